@@ -1,0 +1,35 @@
+"""Showing how far a job has come."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+Progress = bool | Callable[[int, int | None], object] | None
+
+
+@contextmanager
+def watching(progress: Progress, total: int | None, unit: str) -> Iterator[Callable[[int], object]]:
+    """Gives a function to call with the amount done."""
+    if callable(progress):
+        yield lambda done: progress(done, total)
+    elif not progress:
+        yield lambda done: None
+    else:
+        from rich import progress as bars
+        from rich.console import Console
+
+        amounts = (
+            [bars.DownloadColumn(), bars.TransferSpeedColumn()]
+            if unit == "bytes"
+            else [bars.MofNCompleteColumn()]
+        )
+        columns = [
+            bars.BarColumn(),
+            bars.TaskProgressColumn(),
+            *amounts,
+            bars.TimeRemainingColumn(),
+        ]
+        with bars.Progress(*columns, "left", console=Console(stderr=True), transient=True) as bar:
+            task = bar.add_task("", total=total)
+            yield lambda done: bar.update(task, completed=done)

@@ -1,0 +1,1 @@
+"""The `gpmr` command: arguments and printing only."""

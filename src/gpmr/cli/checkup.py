@@ -1,0 +1,51 @@
+"""`gpmr doctor`: tries a small job on every device."""
+
+from __future__ import annotations
+
+import platform
+
+import gpmr
+from gpmr import apps
+from gpmr.compiler import cache, toolchains
+from gpmr.devices import base, discovery
+from gpmr.devices.cpu import NO_COMPILER
+
+
+def report() -> bool:
+    """Whether every device that is present works."""
+    _row("gpmr", gpmr.__version__, f"Python {platform.python_version()}, {platform.platform()}")
+    gpus, compiler, cores = discovery.gpus(), toolchains.cpu_compiler(), base.cores()
+    present = {f"cuda:{index}": description for index, description in gpus.found.items()}
+    if not present:
+        then = "" if gpus.has_driver else "; with an NVIDIA GPU, install one and run `make run`"
+        _row("cuda", "missing", gpus.problem + then)
+    if compiler:
+        present["cpu"] = f"{cores} cores, compiler {' '.join(compiler)}"
+    else:
+        _row("cpu", "missing", NO_COMPILER)
+    present["python"] = f"{cores} worker processes"
+    works = [_try(name, description) for name, description in present.items()]
+    _row("cache", "ok", str(cache.folder()))
+    _row(
+        "auto", "uses", ", ".join(name for name in present if "cuda" in name) or next(iter(present))
+    )
+    return all(works)
+
+
+def _try(name: str, description: str) -> bool:
+    try:
+        with gpmr.Engine(name) as engine:
+            counts = (
+                apps.wordcount(gpmr.from_items(["to be or", "not to be"])).run(engine).to_dict()
+            )
+        problem = (
+            None if counts == {"be": 2, "not": 1, "or": 1, "to": 2} else f"it counted {counts}"
+        )
+    except gpmr.Error as error:
+        problem = str(error)
+    _row(name, "broken" if problem else "ok", problem or description)
+    return problem is None
+
+
+def _row(part: str, state: str, detail: str) -> None:
+    print(f"{part:8}{state:9}{detail}", flush=True)

@@ -1,0 +1,56 @@
+"""Built code, kept under a hash of everything that went into it.
+
+The files are loaded as code, so only a folder that no one else can write to is used.
+"""
+
+from __future__ import annotations
+
+import atexit
+import hashlib
+import os
+import shutil
+import tempfile
+import uuid
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+from gpmr.model.errors import DeviceError
+
+_VERSION = "v1"
+
+
+def folder() -> Path:
+    base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    wanted = Path(os.environ.get("GPMR_CACHE_DIR") or Path(base, "gpmr"), _VERSION).absolute()
+    try:
+        wanted.mkdir(mode=0o700, parents=True, exist_ok=True)
+        status = wanted.stat()
+    except OSError:
+        return _temporary()
+    private = status.st_uid == os.getuid() and not status.st_mode & 0o022
+    return wanted if private and os.access(wanted, os.W_OK) else _temporary()
+
+
+def fetch(recipe: list[str], suffix: str, build: Callable[[Path], object]) -> Path:
+    """The file that `build` writes, built only if this recipe is new."""
+    path = folder() / (hashlib.sha256("\0".join(recipe).encode()).hexdigest()[:40] + suffix)
+    if not path.exists():
+        draft = path.with_name(f"draft-{uuid.uuid4().hex}{suffix}")
+        try:
+            build(draft)
+            with draft.open("rb") as stream:
+                os.fsync(stream.fileno())  # or a crash could leave an empty file under the name
+            draft.replace(path)
+        except OSError as error:
+            raise DeviceError(f"cannot write compiled code to {path.parent}: {error}") from None
+        finally:
+            draft.unlink(missing_ok=True)
+    return path
+
+
+@cache
+def _temporary() -> Path:
+    path = tempfile.mkdtemp(prefix="gpmr-")
+    atexit.register(shutil.rmtree, path, ignore_errors=True)
+    return Path(path)

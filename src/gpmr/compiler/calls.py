@@ -1,0 +1,203 @@
+"""Calls. Built-ins come from tables, and every Python function is inlined."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from types import FunctionType, MethodType
+from typing import Any, Protocol
+
+from gpmr.compiler import functions, iteration, mathematics, methods, scopes, source
+from gpmr.compiler.effects import Effects
+from gpmr.compiler.emitter import Emitter
+from gpmr.compiler.side import Holder, SideData
+from gpmr.compiler.values import NONE, TEXTS, Unsupported, Value, static, tuple_of
+from gpmr.model import counters, types
+
+Named = dict[str, Value]
+
+
+@dataclass(frozen=True)
+class Function:
+    """`home` supplies its globals; `enclosing` is the frame that defined it, if it is nested."""
+
+    definition: source.Definition
+    home: FunctionType
+    enclosing: Frame | None = None
+
+    def __str__(self) -> str:
+        return str(getattr(self.definition, "name", "a lambda"))
+
+
+@dataclass(eq=False)
+class Frame:
+    """One inlined call."""
+
+    function: Function
+    caller: Frame | None
+    storage: dict[str, str]
+    on_return: iteration.Body
+    on_yield: iteration.Body
+
+
+class Inliner(Protocol):
+    def __call__(self, unit: Unit, frame: Frame) -> None: ...
+
+
+@dataclass
+class Unit:
+    """What all the frames of one job share."""
+
+    e: Emitter
+    side: SideData
+    effects: Effects
+    inline: Inliner
+
+    def call(
+        self,
+        caller: Frame | None,
+        callee: Value,
+        arguments: list[Value],
+        named: Named,
+        on_return: iteration.Body | None = None,
+    ) -> Value:
+        """With `on_return`, a plain function's results go there as they are, lazy ones included."""
+        thing = callee.thing
+        if callee.tests:
+            return self.e.dispatch(lambda one: self.call(caller, one, arguments, named), callee)
+        if isinstance(thing, Holder):
+            callee, arguments, named = self._unwrap(thing, arguments, named)
+            return self.call(caller, callee, arguments, named, on_return)
+        if handler := functions.ON_ITERABLES.get(thing):
+            return _checked(handler, f"{callee.type}()", self.e, *arguments, **named)
+        arguments = [self.e.lasting(argument) for argument in arguments]
+        if thing is counters.counter:
+            return self._on_plain_types(self.effects.count, "counter()", arguments, named)
+        if handler := functions.ON_PLAIN_TYPES.get(thing) or mathematics.NATIVE.get(thing):
+            return self._on_plain_types(handler, f"{callee.type}()", arguments, named)
+        thing = mathematics.IN_PYTHON.get(thing, thing)
+        if isinstance(thing, FunctionType):
+            thing = Function(source.definition_of(thing), thing)
+        if not isinstance(thing, Function):
+            raise Unsupported(f"a call to {callee.type}")
+        call = _Call(self, caller, thing, self._bind(thing, arguments, named))
+        return static(call) if scopes.is_generator(thing.definition) else call.result(on_return)
+
+    def call_method(self, owner: Value, name: str, arguments: list[Value], named: Named) -> Value:
+        def method(e: Emitter, text: Value, /, *rest: Value, **more: Value) -> Value:
+            if text.kind not in TEXTS or name not in methods.METHODS:
+                raise Unsupported(f"the method `{name}` of {text.type}")
+            return _checked(methods.METHODS[name], f"{name}()", e, text, *rest, **more)
+
+        lasting = [self.e.lasting(argument) for argument in arguments]
+        return self._on_plain_types(method, name, [owner, *lasting], named)
+
+    def _on_plain_types(
+        self, handler: Callable[..., Value | None], what: str, arguments: list[Value], named: Named
+    ) -> Value:
+        def plain(*values: Value) -> Value:
+            keywords = dict(zip(named, values[len(arguments) :], strict=True))
+            return _checked(handler, what, self.e, *values[: len(arguments)], **keywords)
+
+        return self.e.dispatch(plain, *arguments, *named.values())
+
+    def _unwrap(
+        self, holder: Holder, arguments: list[Value], named: Named
+    ) -> tuple[Value, list[Value], Named]:
+        held, path, capture = holder.held, holder.path, self.side.capture
+        if type(held) is functools.partial:
+            first = [capture((path, index), item) for index, item in enumerate(held.args)]
+            keywords = {name: capture((path, name), v) for name, v in held.keywords.items()}
+            return capture((path, None), held.func), first + arguments, keywords | named
+        if isinstance(held, MethodType):
+            owner = capture((path, 0), held.__self__)
+            return capture((path, None), held.__func__), [owner, *arguments], named
+        if isinstance(method := inspect.getattr_static(type(held), "__call__", None), FunctionType):
+            return static(method), [static(holder), *arguments], named
+        raise Unsupported(f"a call to {holder}")
+
+    def _bind(self, function: Function, arguments: list[Value], named: Named) -> Named:
+        given, home = function.definition.args, function.home
+        if given.kwarg:
+            raise Unsupported(f"{function}, which takes **{given.kwarg.arg}")
+        if function.enclosing is None:
+            defaults, keywords = list(home.__defaults__ or ()), home.__kwdefaults__ or {}
+        else:
+            defaults = [_constant(node) for node in given.defaults]
+            pairs = zip(given.kwonlyargs, given.kw_defaults, strict=True)
+            keywords = {a.arg: _constant(node) for a, node in pairs if node}
+        signature = scopes.signature_of(function.definition, defaults, keywords)
+        try:
+            bound = signature.bind(*arguments, **named).arguments
+        except TypeError as error:
+            raise Unsupported(f"a call to {function}: {error}") from None
+        for name, parameter in signature.parameters.items():
+            if parameter.kind is parameter.VAR_POSITIONAL:
+                bound[name] = tuple_of(bound.get(name, ()))
+            elif name not in bound:
+                path = (function.definition, home, name)
+                bound[name] = self.side.capture(path, parameter.default)
+        return dict(bound)
+
+
+@dataclass(eq=False)
+class _Call(iteration.Stream):
+    """A function with its arguments. As a stream, it is a generator that has not started."""
+
+    unit: Unit
+    caller: Frame | None
+    function: Function
+    arguments: Named
+    _results: list[types.Type] = field(default_factory=list)
+
+    def result(self, on_return: iteration.Body | None) -> Value:
+        e = self.unit.e
+        name = e.name("r")
+        self._run(on_return or (lambda value: self._results.append(e.store(name, value))), _ignore)
+        e.carry_on()
+        return NONE if on_return else e.load(name, types.join(*self._results))
+
+    def each(self, e: Emitter, body: iteration.Body) -> None:
+        self._run(_ignore, body)
+
+    def _run(self, on_return: iteration.Body, on_yield: iteration.Body) -> None:
+        e, above = self.unit.e, self.caller
+        while above:
+            if above.function.definition is self.function.definition:
+                raise Unsupported(f"recursion in {self.function}")
+            above = above.caller
+        names = scopes.local_names(self.function.definition)
+        storage = {name: e.name("v") for name in names}
+        with e.scope(list(storage.values())):
+            for name, value in self.arguments.items():
+                e.assign(storage[name], value)
+            self.unit.inline(
+                self.unit, Frame(self.function, self.caller, storage, on_return, on_yield)
+            )
+
+    def __str__(self) -> str:
+        return f"the generator {self.function}"
+
+
+def _ignore(value: Value) -> None:
+    return None
+
+
+def _constant(node: ast.expr) -> Any:
+    try:
+        return ast.literal_eval(node)
+    except ValueError:
+        raise Unsupported("an inner function whose default is not a constant") from None
+
+
+def _checked(
+    handler: Callable[..., Value | None], what: str, /, *values: Any, **named: Value
+) -> Value:
+    try:
+        inspect.signature(handler).bind(*values, **named)
+    except TypeError as error:
+        raise Unsupported(f"this call to {what}: {error}") from None
+    return handler(*values, **named) or NONE

@@ -1,0 +1,122 @@
+"""Truth, comparisons and `in`."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from gpmr.compiler import arithmetic, iteration
+from gpmr.compiler.emitter import Emitter
+from gpmr.compiler.values import NUMBERS, TEXTS, Value, as_float, boolean, misfit
+from gpmr.model import types
+
+_PLAIN = ("None", "tuple", *NUMBERS, *TEXTS)
+
+
+def truth(e: Emitter, value: Value) -> str:
+    """C++ for `bool(value)`: "true" or "false" where that is known."""
+
+    def plain(a: Value) -> Value:
+        if a.const is not None:
+            return boolean(bool(a.const))
+        if a.kind in NUMBERS:
+            return boolean(f"{a.code} != 0")
+        if a.kind in TEXTS:
+            return boolean(f"{a.code}.size != 0")
+        if a.kind in ("None", "tuple"):
+            return boolean(bool(a.parts))
+        if isinstance(a.type, types.Sequence) and a.type.kind != "array":
+            return boolean(f"{a.code}.length != 0")
+        raise misfit("a truth test", a)
+
+    return e.dispatch(plain, value).code
+
+
+def negation(code: str) -> Value:
+    return boolean(code == "false" if code in ("true", "false") else f"!{code}")
+
+
+def compare(e: Emitter, symbol: str, left: Value, right: Value) -> Value:
+    if symbol in ("is not", "not in"):
+        return negation(compare(e, symbol.replace("not", "").strip(), left, right).code)
+    operation = {"is": _is, "in": partial(_contains, e)}.get(symbol, partial(_order, e, symbol))
+    return e.dispatch(operation, left, right)
+
+
+def _is(a: Value, b: Value) -> Value:
+    if a.type == b.type == types.BOOL:
+        return boolean(f"{a.code} == {b.code}")
+    if {a.type, b.type} & {types.NONE, types.BOOL}:
+        return boolean(a.type == b.type)
+    raise misfit("`is`", a, b)
+
+
+def _order(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
+    equality = symbol in ("==", "!=")
+    if a.kind in NUMBERS and b.kind in NUMBERS:
+        return _numbers(e, symbol, a, b)
+    if a.kind == b.kind and a.kind in TEXTS:
+        test = f"!equal({a.code}, {b.code})" if equality else f"compare({a.code}, {b.code})"
+        return e.compute(types.BOOL, f"({test}) {symbol} 0")
+    if a.kind == b.kind == "tuple":
+        return _tuples(e, symbol, a.parts, b.parts)
+    broadcasts = (a.dtype or b.dtype) and "tuple" in (a.kind, b.kind)
+    if equality and a.kind in _PLAIN and b.kind in _PLAIN and not broadcasts:
+        return boolean((a.kind == b.kind) == (symbol == "=="))
+    raise misfit(f"`{symbol}`", a, b)
+
+
+def _numbers(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
+    floats = (a.kind == "float", b.kind == "float")
+    if a.dtype or b.dtype:
+        if any(floats):
+            dtype = arithmetic.common_dtype(a, b)
+            a, b = arithmetic.convert(e, a, dtype), arithmetic.convert(e, b, dtype)
+        return e.compute(types.numpy_scalar("bool"), f"{a.code} {symbol} {b.code}")
+    if floats[0] == floats[1]:
+        return e.compute(types.BOOL, f"{a.code} {symbol} {b.code}")
+    whole = b if floats[0] else a
+    if whole.const is not None and abs(whole.const) < 2**53:
+        return e.compute(types.BOOL, f"{as_float(a)} {symbol} {as_float(b)}")
+    if floats[0]:
+        return e.compute(types.BOOL, f"0 {symbol} difference({b.code}, {a.code})")
+    return e.compute(types.BOOL, f"difference({a.code}, {b.code}) {symbol} 0")
+
+
+def _same(e: Emitter, left: Value, right: Value) -> str:
+    """Equality inside a container, where Python first asks whether they are one object."""
+
+    def plain(a: Value, b: Value) -> Value:
+        if a.kind == b.kind == "float":
+            e.require(
+                f"!is_nan({a.code}) || !is_nan({b.code})", "two NaNs are compared by identity"
+            )
+        return boolean(_order(e, "==", a, b).code)
+
+    return e.dispatch(plain, left, right).code
+
+
+def _tuples(e: Emitter, symbol: str, a: tuple[Value, ...], b: tuple[Value, ...]) -> Value:
+    if not a or not b:
+        outcomes = ("<", "<=", "!=") if b else (">", ">=", "!=") if a else ("==", "<=", ">=")
+        return boolean(symbol in outcomes)
+
+    def differ() -> Value:
+        return boolean(symbol == "!=") if symbol in ("==", "!=") else compare(e, symbol, a[0], b[0])
+
+    return e.either(_same(e, a[0], b[0]), lambda: _tuples(e, symbol, a[1:], b[1:]), differ)
+
+
+def _contains(e: Emitter, item: Value, container: Value) -> Value:
+    if container.kind == "bytes" and item.type == types.INT:
+        e.require(f"(u64){item.code} < 256", "a byte is out of range")
+        return e.compute(types.BOOL, f"search_back({container.code}, (u8){item.code}) >= 0")
+    if container.kind in TEXTS:
+        if item.kind != container.kind:
+            raise misfit("`in`", item, container)
+        return e.compute(types.BOOL, f"search({container.code}, {item.code}) >= 0")
+    if isinstance(container.type, types.Sequence):
+        if container.type.kind == "range" and item.type in (types.INT, types.BOOL):
+            return e.compute(types.BOOL, f"in_range({item.code}, {container.code})")
+        if container.type.kind == "array" and item.kind not in NUMBERS:
+            raise misfit("`in`", item, container)
+    return iteration.any_of(e, container, lambda element: _same(e, item, element))

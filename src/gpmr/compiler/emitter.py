@@ -1,0 +1,322 @@
+"""Writes the body of one C++ function, and tracks what type each variable has at each point.
+
+A Python variable is one C++ variable for each type that it takes, and a tag that says which is
+live. So paths join without any copying, and the C++ compiler drops the tags that nothing reads.
+Everything is declared at the top, which leaves `goto` free to go anywhere.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import count
+from typing import NoReturn
+
+from gpmr.compiler.values import NONE, Place, Unsupported, Value, cpp_type, tuple_of
+from gpmr.model import types
+from gpmr.model.stops import Stop
+from gpmr.model.types import Tuple, Type, Union
+
+Env = dict[str, Type]
+Case = tuple[str, Callable[[], Value]]
+
+_MOST_PASSES = 8
+_MOST_NAMES = 200_000
+
+
+class Unreachable(Exception):
+    """A value was asked for on a path that has already left."""
+
+
+class TooLarge(Exception):
+    """Inlining has run away. Unlike `Unsupported`, no branch absorbs this."""
+
+
+class Transient:
+    """A lazy value, which must be made `lasting` before it is stored."""
+
+    def lasting(self, emitter: Emitter) -> Value:
+        raise Unsupported(f"keeping {self} for later; loop over it directly")
+
+
+@dataclass
+class Label:
+    name: str
+    arrivals: list[Env] = field(default_factory=list)
+
+
+class Emitter:
+    def __init__(self, place: Place) -> None:
+        self.place = place
+        self.env: Env | None = {}
+        """The variables' types here, or None if this point cannot be reached."""
+        self.problems: list[Unsupported] = []
+        self.reasons: dict[str, int] = {}
+        """Why a record may be handed back, and the number that its note then has."""
+        self.headers: set[str] = set()
+        self.literals: dict[bytes, str] = {}
+        self.inexact = False
+        self.stops_after_giving = False
+        self._gives = 0
+        self._lines: list[str | Callable[[], None]] = []
+        self._declared: dict[str, str] = {}
+        self._tags: dict[Hashable, int] = {}
+        self._numbers = count()
+
+    # Statements
+
+    def emit(self, line: str) -> None:
+        self._lines.append(line)
+
+    def give(self, write: Callable[[], None]) -> None:
+        """Leaves room for a pair or count, to be written once the types of all are known."""
+        self.stops_after_giving |= self._gives > 0
+        self._gives += 1
+        self._lines.append(write)
+
+    def name(self, stem: str) -> str:
+        if (number := next(self._numbers)) > _MOST_NAMES:
+            raise TooLarge
+        return f"{stem}{number}"
+
+    def variable(self, cpp: str, start: str | None = None) -> str:
+        name = self.name("t")
+        self._declared[name] = cpp
+        if start is not None:
+            self.emit(f"{name} = {start};")
+        return name
+
+    def compute(self, type_: Type, code: str) -> Value:
+        return Value(type_, self.variable(str(cpp_type(type_)), code))
+
+    def attempt(self, type_: Type, function: str, *arguments: str, fails: str | Stop) -> Value:
+        """Calls a function that returns whether it could put the answer in its last argument."""
+        out = self.variable(str(cpp_type(type_)))
+        self.require(f"{function}({', '.join([*arguments, out])})", fails)
+        return Value(type_, out)
+
+    def require(self, condition: str, reason: str | Stop) -> None:
+        self.emit(f"if (!({condition})) return {self._code(reason)};")
+
+    def hand_back(self, reason: str) -> NoReturn:
+        self.emit(f"return {self._code(reason)};")
+        self.env = None
+        raise Unreachable
+
+    def _code(self, reason: str | Stop) -> str:
+        self.stops_after_giving |= self._gives > 0
+        if isinstance(reason, Stop):
+            return reason.name
+        text = f"{self.place}: {reason}"
+        return str(self.reasons.setdefault(text, len(Stop) + len(self.reasons)))
+
+    def text(self, literal: str | bytes) -> Value:
+        try:
+            data = literal.encode() if isinstance(literal, str) else literal
+        except UnicodeEncodeError:
+            raise Unsupported("a string with a lone surrogate") from None
+        name = self.literals.setdefault(data, f"LITERAL{len(self.literals)}")
+        narrow = str(len(data) == len(literal)).lower()
+        type_ = types.STR if isinstance(literal, str) else types.BYTES
+        return Value(type_, f"(Text{{{name}, {len(data)}, {narrow}}})")
+
+    # Variables
+
+    def lasting(self, value: Value) -> Value:
+        return value.thing.lasting(self) if isinstance(value.thing, Transient) else value
+
+    def assign(self, name: str, value: Value) -> None:
+        type_ = self.store(name, value)
+        assert self.env is not None
+        self.env[name] = type_
+
+    def read(self, name: str) -> Value:
+        assert self.env is not None
+        return self.load(name, self.env[name])
+
+    @contextmanager
+    def scope(self, names: list[str]) -> Iterator[None]:
+        for name in names:
+            self.assign(name, Value(types.UNBOUND))
+        yield
+        for name in names if self.env is not None else ():
+            del self.env[name]  # type: ignore[union-attr]
+
+    def store(self, name: str, value: Value) -> Type:
+        value = self.lasting(value)
+        if isinstance(value.type, Union):
+            for test, member in zip(value.tests, value.parts, strict=True):
+                self.emit(f"if ({test}) {{")
+                self.store(name, member)
+                self.emit("}")
+            return value.type
+        tag, cell = self._cell(name, value.type)
+        self.emit(f"{name}_is = {tag};")
+        if cpp_type(value.type):
+            self.emit(f"{cell} = {value.code};")
+        for index, item in enumerate(value.parts):
+            self.store(f"{cell}_{index}", item)
+        return value.type
+
+    def load(self, name: str, type_: Type) -> Value:
+        if isinstance(type_, Union):
+            tags = [self._cell(name, member)[0] for member in type_.members]
+            live = self.variable("int", f"{name}_is")
+            parts = tuple(self.load(name, member) for member in type_.members)
+            return Value(type_, parts=parts, tests=tuple(f"{live} == {tag}" for tag in tags))
+        cell = self._cell(name, type_)[1]
+        if isinstance(type_, Tuple):
+            return tuple_of(self.load(f"{cell}_{i}", item) for i, item in enumerate(type_.items))
+        return self.compute(type_, cell) if cpp_type(type_) else Value(type_)
+
+    def _cell(self, name: str, type_: Type) -> tuple[int, str]:
+        tag = self._tags.setdefault(types.variant_of(type_), len(self._tags))
+        self._declared[f"{name}_is"] = "int"
+        if cpp := cpp_type(type_):
+            self._declared[f"{name}_{tag}"] = cpp
+        return tag, f"{name}_{tag}"
+
+    # Control flow
+
+    def label(self) -> Label:
+        return Label(self.name("L"))
+
+    def jump(self, label: Label, condition: str = "true") -> None:
+        if self.env is None or condition == "false":
+            return
+        label.arrivals.append(dict(self.env))
+        if condition == "true":
+            self.emit(f"goto {label.name};")
+            self.env = None
+        else:
+            self.emit(f"if ({condition}) goto {label.name};")
+
+    def land(self, label: Label) -> None:
+        if label.arrivals:
+            self.emit(f"{label.name}:;")
+        self.env = _meet([self.env, *label.arrivals])
+
+    def carry_on(self) -> None:
+        if self.env is None:
+            raise Unreachable
+
+    def choose(self, cases: list[Case]) -> Value:
+        """The value of the first case whose test holds. The last test is taken to hold."""
+        cases = [case for case in cases[:-1] if case[0] != "false"] + cases[-1:]
+        if len(cases) == 1 or cases[0][0] == "true":
+            return cases[0][1]()
+        assert self.env is not None
+        name, entry, found, exits = self.name("c"), self.env, [], []
+        for index, (test, produce) in enumerate(cases):
+            opening = "{" if index == len(cases) - 1 else f"if ({test}) {{"
+            self.emit(f"}} else {opening}" if index else opening)
+            self.env = dict(entry)
+            with suppress(Unreachable):
+                value = produce()
+                self.carry_on()
+                found.append(self.store(name, value))
+            exits.append(self.env)
+        self.emit("}")
+        self.env = _meet(exits)
+        self.carry_on()
+        return self.load(name, types.join(*found))
+
+    def either(self, test: str, yes: Callable[[], Value], no: Callable[[], Value]) -> Value:
+        return self.choose([(test, yes), ("true", no)])
+
+    def dispatch(self, operation: Callable[..., Value | None], *values: Value) -> Value:
+        """Applies an operation on plain types to values that may be unions.
+
+        A member that the operation refuses, such as the None in `None | int`, is handed back.
+        """
+        index = next((i for i, value in enumerate(values) if value.tests), None)
+        if index is None:
+            return operation(*values) or NONE
+        union, refusals = values[index], list[Unsupported]()
+
+        def produce(member: Value) -> Value:
+            with self._absorbing(refusals):
+                return self.dispatch(operation, *values[:index], member, *values[index + 1 :])
+            raise Unreachable
+
+        try:
+            cases = zip(union.tests, union.parts, strict=True)
+            return self.choose([(test, partial(produce, member)) for test, member in cases])
+        finally:
+            if len(refusals) == len(union.parts):
+                raise refusals[-1]
+
+    @contextmanager
+    def statement(self) -> Iterator[None]:
+        """What cannot be compiled is not final until every loop's types have settled."""
+        with suppress(Unreachable), self._absorbing(self.problems):
+            yield
+
+    @contextmanager
+    def _absorbing(self, refusals: list[Unsupported]) -> Iterator[None]:
+        mark = len(self._lines)
+        try:
+            yield
+        except Unsupported as refusal:
+            refusal.place = refusal.place or self.place
+            refusals.append(refusal)
+            del self._lines[mark:]
+            self.hand_back(f"cannot compile {refusal.what}")
+
+    def loop(self, body: Callable[[], object]) -> None:
+        """Repeats `body` until it jumps out. It is compiled again until the types stop changing."""
+        assert self.env is not None
+        head, gives = self.env, self._gives
+        lines, problems = len(self._lines), len(self.problems)
+        for _ in range(_MOST_PASSES):
+            del self._lines[lines:], self.problems[problems:]
+            self.env = dict(head)
+            self.emit("for (;;) {")
+            self.emit("if (run.cancelled()) return CANCELLED;")
+            with suppress(Unreachable):
+                body()
+            self.emit("}")
+            widened = _meet([head, self.env])
+            if widened is None or widened == head:
+                self.stops_after_giving |= self._gives > gives
+                self.env = None
+                return
+            head = widened
+        raise Unsupported("a loop in which a variable keeps changing its type")
+
+    # The result
+
+    def finish(self) -> list[str]:
+        """The function's lines, declarations first."""
+        pending, self._lines = self._lines, []
+        for line in pending:
+            if isinstance(line, str):
+                self.emit(line)
+            else:
+                self.env = {}
+                with suppress(Unreachable):
+                    line()
+        body = [str(line) for line in self._lines]
+        used = set(re.findall(r"\w+", "\n".join(body)))
+        return [f"{cpp} {name}{{}};" for name, cpp in self._declared.items() if name in used] + body
+
+
+def without_dtype(value: Value) -> Value:
+    """A NumPy scalar as the Python number that it equals."""
+    return replace(value, type=types.Scalar(value.kind)) if value.dtype else value
+
+
+def _meet(envs: list[Env | None]) -> Env | None:
+    """A name missing on one path belongs to a helper that has returned."""
+    live = [env for env in envs if env is not None]
+    if len(live) <= 1:
+        return dict(live[0]) if live else None
+    met: Env = {}
+    for name, first in live[0].items():
+        if all(name in env for env in live):
+            others = [env[name] for env in live if env[name] is not first]
+            met[name] = types.join(first, *others) if others else first
+    return met

@@ -1,0 +1,205 @@
+"""Expressions."""
+
+from __future__ import annotations
+
+import ast
+from functools import partial
+
+from gpmr.compiler import arithmetic, comparisons, indexing, iteration, prelude, scopes
+from gpmr.compiler.calls import Frame, Function, Unit
+from gpmr.compiler.side import Holder
+from gpmr.compiler.values import (
+    NONE,
+    Place,
+    Unsupported,
+    Value,
+    boolean,
+    integer,
+    real,
+    static,
+    tuple_of,
+)
+from gpmr.model import types
+
+SYMBOLS: dict[type, str] = {
+    **{ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%"},
+    **{ast.Pow: "**", ast.MatMult: "@", ast.LShift: "<<", ast.RShift: ">>"},
+    **{ast.BitAnd: "&", ast.BitOr: "|", ast.BitXor: "^"},
+    **{ast.UAdd: "+", ast.USub: "-", ast.Invert: "~"},
+    **{ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="},
+    **{ast.Is: "is", ast.IsNot: "is not", ast.In: "in", ast.NotIn: "not in"},
+}
+
+_DESCRIPTIONS: dict[type, str] = {
+    **dict.fromkeys([ast.ListComp, ast.SetComp, ast.DictComp], "a comprehension"),
+    ast.GeneratorExp: "a generator expression",
+    ast.JoinedStr: "an f-string",
+    ast.Dict: "a dict",
+    ast.Set: "a set",
+    ast.Starred: "`*` unpacking",
+    ast.Slice: "a slice of several axes",
+    ast.Yield: "the value of a `yield`",
+    ast.YieldFrom: "the value of a `yield from`",
+    ast.Subscript: "assignment to an item",
+    ast.Attribute: "assignment to an attribute",
+    ast.Delete: "`del`",
+    ast.ClassDef: "`class`",
+}
+
+
+def unsupported(node: ast.AST) -> Unsupported:
+    return Unsupported(_DESCRIPTIONS.get(type(node), f"`{type(node).__name__.lower()}`"))
+
+
+class Expressions:
+    def __init__(self, unit: Unit, frame: Frame) -> None:
+        self.unit = unit
+        self.e = unit.e
+        self.frame = frame
+
+    def locate(self, node: ast.expr | ast.stmt) -> None:
+        """Inside gpmr's own prelude, the place stays the user's line."""
+        home = self.frame.function.home
+        if home.__globals__ is not vars(prelude):
+            self.e.place = Place(home.__code__.co_filename, node.lineno)
+
+    def value(self, node: ast.expr | None) -> Value:
+        return NONE if node is None else self.e.lasting(self.lazy(node))
+
+    def lazy(self, node: ast.expr) -> Value:
+        """May be a stream, which the caller must loop over or make lasting."""
+        self.locate(node)
+        translate = getattr(self, f"_{type(node).__name__.lower()}", None)
+        if translate is None:
+            raise unsupported(node)
+        result: Value = translate(node)
+        self.locate(node)
+        return result
+
+    def condition(self, node: ast.expr) -> str:
+        if isinstance(node, ast.BoolOp):  # only the truth of each operand matters
+            return self._short_circuit(node.op, node.values, as_truth=True).code
+        return comparisons.truth(self.e, self.value(node))
+
+    def _constant(self, node: ast.Constant) -> Value:
+        constant = node.value
+        if isinstance(constant, str | bytes):
+            return self.e.text(constant)
+        if isinstance(constant, int):
+            return boolean(constant) if isinstance(constant, bool) else integer(constant)
+        if isinstance(constant, float):
+            return real(constant)
+        if constant is not None:
+            raise Unsupported(f"the constant {constant!r}")
+        return NONE
+
+    def _name(self, node: ast.Name) -> Value:
+        def bound(value: Value) -> Value:
+            if value.type == types.UNBOUND:
+                self.e.hand_back(f"`{node.id}` is read before it is assigned")
+            return value
+
+        frame: Frame | None = self.frame
+        while frame and node.id not in frame.storage:
+            frame = frame.function.enclosing
+        if frame:
+            if frame.storage[node.id] not in (self.e.env or {}):
+                raise Unsupported("a function that outlives the helper that defined it")
+            value = self.e.read(frame.storage[node.id])
+            unbound = types.UNBOUND in types.members_of(value.type)
+            return self.e.dispatch(bound, value) if unbound else value
+        home = self.frame.function.home
+        if (thing := scopes.outside(home, node.id)) is scopes.MISSING:
+            self.e.hand_back(f"`{node.id}` is not defined")
+        return self.unit.side.capture((home, node.id), thing)
+
+    def _namedexpr(self, node: ast.NamedExpr) -> Value:
+        value = self.value(node.value)
+        self.e.assign(self.frame.storage[node.target.id], value)
+        return value
+
+    def _tuple(self, node: ast.Tuple | ast.List | ast.Set) -> Value:
+        return tuple_of([self.value(item) for item in node.elts])
+
+    def _list(self, node: ast.List) -> Value:
+        return static(iteration.Display(self._tuple(node)))
+
+    def _lambda(self, node: ast.Lambda | ast.FunctionDef) -> Value:
+        return static(Function(node, self.frame.function.home, self.frame))
+
+    def _binop(self, node: ast.BinOp) -> Value:
+        left, right = self.value(node.left), self.value(node.right)
+        return arithmetic.binary(self.e, SYMBOLS[type(node.op)], left, right)
+
+    def _unaryop(self, node: ast.UnaryOp) -> Value:
+        if isinstance(node.op, ast.Not):
+            return comparisons.negation(self.condition(node.operand))
+        return arithmetic.unary(self.e, SYMBOLS[type(node.op)], self.value(node.operand))
+
+    def _boolop(self, node: ast.BoolOp) -> Value:
+        return self._short_circuit(node.op, node.values, as_truth=False)
+
+    def _short_circuit(self, op: ast.boolop, operands: list[ast.expr], *, as_truth: bool) -> Value:
+        first = boolean(self.condition(operands[0])) if as_truth else self.value(operands[0])
+        if len(operands) == 1:
+            return first
+        test = comparisons.truth(self.e, first)
+        decided = test if isinstance(op, ast.Or) else comparisons.negation(test).code
+        rest = partial(self._short_circuit, op, operands[1:], as_truth=as_truth)
+        return self.e.either(decided, lambda: first, rest)
+
+    def _ifexp(self, node: ast.IfExp) -> Value:
+        yes, no = partial(self.value, node.body), partial(self.value, node.orelse)
+        return self.e.either(self.condition(node.test), yes, no)
+
+    def _compare(self, node: ast.Compare) -> Value:
+        def link(left: Value, index: int) -> Value:
+            symbol, operand = SYMBOLS[type(node.ops[index])], node.comparators[index]
+            last = index == len(node.ops) - 1
+            if not last or not symbol.endswith("in"):
+                right = self.value(operand)
+            elif isinstance(operand, ast.Set) and not indexing.holds_sequence(left.type):
+                right = self._tuple(operand)
+            else:
+                right = self.lazy(operand)
+            result = comparisons.compare(self.e, symbol, left, right)
+            if last:
+                return result
+            holds = comparisons.truth(self.e, result)
+            return self.e.either(holds, lambda: link(right, index + 1), lambda: result)
+
+        return link(self.value(node.left), 0)
+
+    def _subscript(self, node: ast.Subscript) -> Value:
+        whole, index = self.value(node.value), node.slice
+        if isinstance(index, ast.Slice):
+            bounds = [self.value(bound) for bound in (index.lower, index.upper, index.step)]
+            return self.e.dispatch(partial(indexing.part, self.e), whole, *bounds)
+        return self.e.dispatch(partial(indexing.item, self.e), whole, self.value(index))
+
+    def _attribute(self, node: ast.Attribute) -> Value:
+        return self.e.dispatch(partial(self._member, node.attr), self.value(node.value))
+
+    def _member(self, name: str, owner: Value) -> Value:
+        if isinstance(owner.thing, Holder):
+            return self.unit.side.attribute(owner.thing, name)
+        if name == "shape" and indexing.is_array(owner):
+            return indexing.shape(self.e, owner)
+        raise Unsupported(f"the attribute `{name}` of {owner.type}")
+
+    def _call(self, node: ast.Call) -> Value:
+        method = None
+        if not isinstance(node.func, ast.Attribute):
+            callee = self.value(node.func)
+        elif (callee := self.value(node.func.value)).kind == "static":
+            callee = self._member(node.func.attr, callee)
+        else:
+            method = node.func.attr
+        arguments = [self.lazy(argument) for argument in node.args]
+        if any(keyword.arg is None for keyword in node.keywords):
+            raise Unsupported("`**` unpacking")
+        named = {str(keyword.arg): self.value(keyword.value) for keyword in node.keywords}
+        self.locate(node)
+        if method is not None:
+            return self.unit.call_method(callee, method, arguments, named)
+        return self.unit.call(self.frame, callee, arguments, named)

@@ -1,0 +1,224 @@
+"""Loops over anything.
+
+Most iterables can be pulled from: `start` sets up a cursor and returns a function that writes the
+code for the next element. A generator can only push, so a loop's body is inlined at its yields.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import NoReturn
+
+from gpmr.compiler import stored
+from gpmr.compiler.arithmetic import OVERFLOW
+from gpmr.compiler.emitter import Emitter, Label, Transient
+from gpmr.compiler.values import Unsupported, Value, boolean, tuple_of
+from gpmr.model import types
+
+Pull = Callable[[Label], Value]
+"""Gives the next element, or jumps to the label."""
+Body = Callable[[Value], object]
+
+
+class Stream(Transient):
+    """An iterable that exists only while compiling."""
+
+    def start(self, e: Emitter) -> Pull:
+        raise Unsupported(f"{self} here; loop over it directly")
+
+    def each(self, e: Emitter, body: Body) -> None:
+        _drain(e, self.start(e), body)
+
+
+def start(e: Emitter, value: Value) -> Pull:
+    if isinstance(value.thing, Stream):
+        return value.thing.start(e)
+    if value.tests:
+        return _start_union(e, value)
+    if value.kind == "str":
+        return cursor(e, "Characters", value.code, types.STR)
+    if value.kind == "tuple":
+        size, element = str(len(value.parts)), partial(pick, e, value)
+    elif value.kind == "bytes":
+        size = f"{value.code}.size"
+        element = partial(_byte, e, value)
+    elif value.kind == "sequence":
+        size, element = f"{value.code}.length", partial(stored.element, e, value)
+    else:
+        raise Unsupported(f"a loop over {value.type}")
+    index = e.variable("i64", "-1")
+
+    def pull(done: Label) -> Value:
+        e.jump(done, "true" if size == "0" else f"++{index} >= {size}")
+        e.carry_on()
+        return element(index)
+
+    return pull
+
+
+def each(e: Emitter, value: Value, body: Body) -> None:
+    if isinstance(value.thing, Stream):
+        value.thing.each(e, body)
+    else:
+        _drain(e, start(e, value), body)
+
+
+def cursor(e: Emitter, cpp: str, fields: str, element: types.Type) -> Pull:
+    """Pulls from a C++ object with a method `bool next(Text&)`."""
+    name = e.variable(cpp, f"{{{fields}}}")
+
+    def pull(done: Label) -> Value:
+        out = e.variable("Text")
+        e.jump(done, f"!{name}.next({out})")
+        return Value(element, out)
+
+    return pull
+
+
+def pick(e: Emitter, items: Value, index: str) -> Value:
+    """A tuple's item at an index that is known only at run time, and is within bounds."""
+    return e.choose([(f"{index} == {i}", partial(_itself, v)) for i, v in enumerate(items.parts)])
+
+
+def any_of(e: Emitter, iterable: Value, test: Callable[[Value], str]) -> Value:
+    found, done = e.variable("bool", "true"), e.label()
+    written = iterable.thing.items if isinstance(iterable.thing, Display) else iterable
+    if written.kind == "tuple":
+        for item in written.parts:
+            if e.env is not None:
+                e.jump(done, test(item))
+    else:
+        each(e, iterable, lambda item: e.jump(done, test(item)))
+    e.emit(f"{found} = false;")
+    e.land(done)
+    e.carry_on()
+    return boolean(found)
+
+
+def unpack(e: Emitter, value: Value, count: int) -> tuple[Value, ...]:
+    wrong = f"the number of values to unpack is not {count}"
+
+    def plain(iterable: Value) -> Value:
+        if iterable.kind == "tuple":
+            return iterable if len(iterable.parts) == count else e.hand_back(wrong)
+        pull, short, exact = start(e, iterable), e.label(), e.label()
+        with e.statement():
+            items.extend(pull(short) for _ in range(count))
+            pull(exact)
+        e.land(short)
+        with e.statement():
+            e.hand_back(wrong)
+        e.land(exact)
+        e.carry_on()
+        return tuple_of(items[-count:] if count else ())
+
+    items: list[Value] = []
+    return e.dispatch(plain, value).parts
+
+
+@dataclass(frozen=True)
+class Display(Stream):
+    """A list or set written out in the place where it is read."""
+
+    items: Value
+
+    def start(self, e: Emitter) -> Pull:
+        return start(e, self.items)
+
+    def __str__(self) -> str:
+        return "a list"
+
+
+@dataclass(frozen=True)
+class Enumeration(Stream):
+    iterable: Value
+    first: str
+
+    def start(self, e: Emitter) -> Pull:
+        pull, number = start(e, self.iterable), self._numbering(e)
+        return lambda done: number(pull(done))
+
+    def each(self, e: Emitter, body: Body) -> None:
+        number = self._numbering(e)
+        each(e, self.iterable, lambda item: body(number(item)))
+
+    def _numbering(self, e: Emitter) -> Callable[[Value], Value]:
+        e.require(f"{self.first} < LARGEST / 2", OVERFLOW)
+        index = e.variable("i64", self.first)
+        return lambda item: tuple_of([e.compute(types.INT, f"{index}++"), item])
+
+    def __str__(self) -> str:
+        return "enumerate()"
+
+
+@dataclass(frozen=True)
+class Zip(Stream):
+    iterables: tuple[Value, ...]
+    strict: bool
+
+    def start(self, e: Emitter) -> Pull:
+        pulls = [start(e, iterable) for iterable in self.iterables]
+        if self.strict:
+            return partial(_pull_strictly, e, pulls)
+        return lambda done: tuple_of([pull(done) for pull in pulls])
+
+    def each(self, e: Emitter, body: Body) -> None:
+        if self.strict:
+            super().each(e, body)
+            return
+        rest, done = [start(e, iterable) for iterable in self.iterables[1:]], e.label()
+        each(e, self.iterables[0], lambda a: body(tuple_of([a, *(pull(done) for pull in rest)])))
+        e.land(done)
+
+    def __str__(self) -> str:
+        return "zip()"
+
+
+def _pull_strictly(e: Emitter, pulls: list[Pull], done: Label) -> Value:
+    ended, uneven, whole, items = e.label(), e.label(), e.label(), []
+    with e.statement():
+        items = [pulls[0](ended), *(pull(uneven) for pull in pulls[1:])]
+        e.jump(whole)
+    for pull in pulls[1:]:
+        e.land(ended)
+        ended = e.label()
+        with e.statement():
+            e.carry_on()
+            pull(ended)
+            e.jump(uneven)
+    e.land(ended)
+    e.jump(done)
+    e.land(uneven)
+    with e.statement():
+        e.hand_back("zip() is given different lengths")
+    e.land(whole)
+    e.carry_on()
+    return tuple_of(items)
+
+
+def _drain(e: Emitter, pull: Pull, body: Body) -> None:
+    done = e.label()
+    e.loop(lambda: body(pull(done)))
+    e.land(done)
+
+
+def _start_union(e: Emitter, value: Value) -> Pull:
+    def refuse(member: Value, done: Label) -> NoReturn:
+        e.hand_back(f"a loop is given {member.type}")
+
+    loopable = ("str", "bytes", "tuple", "sequence")
+    if not any(member.kind in loopable for member in value.parts):
+        raise Unsupported(f"a loop over {value.type}")
+    pulls = [start(e, m) if m.kind in loopable else partial(refuse, m) for m in value.parts]
+    cases = list(zip(value.tests, pulls, strict=True))
+    return lambda done: e.choose([(test, partial(pull, done)) for test, pull in cases])
+
+
+def _byte(e: Emitter, text: Value, index: str) -> Value:
+    return e.compute(types.INT, f"{text.code}.data[{index}]")
+
+
+def _itself(value: Value) -> Value:
+    return value

@@ -1,0 +1,132 @@
+"""Refuses a mapper that changes what lies outside it.
+
+Records run in any order, in several processes and sometimes twice, so such a mapper would not give
+the plain loop's answer. The check reads the mapper and the user's own helpers; it cannot see a
+change made through an alias or inside a library.
+"""
+
+from __future__ import annotations
+
+import ast
+import dis
+import functools
+import sysconfig
+from collections import deque
+from collections.abc import Iterator, MutableMapping, MutableSequence, MutableSet
+from contextlib import suppress
+from types import FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from gpmr.compiler import scopes, source
+from gpmr.compiler.values import Place, Unsupported
+from gpmr.model.errors import UsageError
+
+_CONTAINERS = (MutableMapping, MutableSequence, MutableSet, deque, np.ndarray)
+_CHANGERS = frozenset(
+    "add append appendleft clear difference_update discard extend extendleft fill insert "
+    "intersection_update pop popitem popleft put remove reverse rotate setdefault sort subtract "
+    "symmetric_difference_update update".split()
+)
+_LIBRARIES = ("<frozen", sysconfig.get_path("stdlib"))
+
+Bound = dict[str, Any]
+
+
+def check(mapper: object) -> None:
+    for function, bound in own_functions(mapper):
+        for line, name in (*_rebindings(function), *_mutations(function, bound)):
+            raise UsageError(
+                f"{Place(function.__code__.co_filename, line)}: {function.__name__} changes "
+                f"`{name}`, which lives outside it. Records run in any order and may run twice, so "
+                "yield what you want to keep, or use gpmr.counter()"
+            )
+
+
+def own_functions(mapper: object) -> Iterator[tuple[FunctionType, Bound]]:
+    """The mapper and the helpers that it names, each with the arguments fixed in advance."""
+    pending, seen = [mapper], set()
+    while pending:
+        function, bound = _unwrap(pending.pop())
+        if function is None or function in seen or (seen and is_library(function)):
+            continue
+        seen.add(function)
+        yield function, bound
+        code = function.__code__
+        names = [*code.co_freevars, *(n for c in source.nested_codes(code) for n in c.co_names)]
+        things = [*bound.values(), *(scopes.outside(function, name) for name in names)]
+        for module in [thing for thing in things if isinstance(thing, ModuleType)]:
+            things += [vars(module).get(name) for name in names]
+        pending += filter(callable, things)
+
+
+def is_library(function: FunctionType) -> bool:
+    file = function.__code__.co_filename
+    return (
+        file.startswith(_LIBRARIES)
+        or "-packages" in file
+        or function.__module__ == "gpmr.model.counters"
+    )
+
+
+def _unwrap(thing: Any) -> tuple[FunctionType | None, Bound]:
+    first: tuple[Any, ...] = ()
+    named: Bound = {}
+    if isinstance(thing, functools.partial):
+        thing, first, named = thing.func, thing.args, thing.keywords
+    if not isinstance(thing, FunctionType | MethodType | type):
+        thing = getattr(thing, "__call__", None)  # noqa: B004
+    if isinstance(thing, MethodType):
+        thing, first = thing.__func__, (thing.__self__, *first)
+    if not isinstance(thing, FunctionType):
+        return None, {}
+    names = thing.__code__.co_varnames[: thing.__code__.co_argcount]
+    defaults = dict(zip(reversed(names), reversed(thing.__defaults__ or ()), strict=False))
+    shared = defaults | (thing.__kwdefaults__ or {})
+    containers = {name: value for name, value in shared.items() if isinstance(value, _CONTAINERS)}
+    return thing, containers | dict(zip(names, first, strict=False)) | named
+
+
+def _rebindings(function: FunctionType) -> Iterator[tuple[int, str]]:
+    outer = function.__code__
+    for code in source.nested_codes(outer):
+        for step in dis.get_instructions(code):
+            verb, _, scope = step.opname.partition("_")
+            shared = step.argval in outer.co_freevars and step.argval in code.co_freevars
+            if verb in ("STORE", "DELETE") and (scope == "GLOBAL" or (scope == "DEREF" and shared)):
+                yield (step.positions and step.positions.lineno) or code.co_firstlineno, step.argval
+
+
+def _mutations(function: FunctionType, bound: Bound) -> Iterator[tuple[int, str]]:
+    with suppress(Unsupported):
+        definition = source.definition_of(function)
+        nodes = list(ast.walk(definition))
+        assigned = {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
+        inner = {
+            n for d in nodes if isinstance(d, source.Definition) for n in scopes.local_names(d)
+        }
+
+        def outside(node: ast.expr) -> Any:
+            """The object outside the function that this expression is, or is an item of."""
+            if isinstance(node, ast.Name):
+                if node.id in inner:
+                    return (
+                        scopes.MISSING
+                        if node.id in assigned
+                        else bound.get(node.id, scopes.MISSING)
+                    )
+                return scopes.outside(function, node.id)
+            if isinstance(node, ast.Attribute):
+                return getattr(outside(node.value), "__dict__", {}).get(node.attr, scopes.MISSING)
+            if isinstance(node, ast.Subscript) and not isinstance(node.slice, ast.Slice):
+                return outside(node.value)
+            return scopes.MISSING
+
+        for node in nodes:
+            if isinstance(node, ast.Subscript | ast.Attribute):
+                target = outside(node.value)
+                stores = not isinstance(node.ctx, ast.Load) and target is not scopes.MISSING
+                calls = getattr(node, "attr", None) in _CHANGERS and isinstance(target, _CONTAINERS)
+                if stores or calls:
+                    yield node.lineno, ast.unparse(node.value)

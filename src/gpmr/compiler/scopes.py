@@ -1,0 +1,71 @@
+"""Where a function's names lead."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+from collections.abc import Iterator
+from functools import lru_cache
+from types import FunctionType
+from typing import Any
+
+from gpmr.compiler.source import Definition
+
+MISSING = object()
+
+
+def own_nodes(node: ast.AST) -> Iterator[ast.AST]:
+    """The nodes of a function's body, without entering the functions defined in it."""
+    body = getattr(node, "body", [])
+    pending: list[ast.AST] = list(body) if isinstance(body, list) else [body]
+    while pending:
+        yield (current := pending.pop())
+        if not isinstance(current, Definition):
+            pending.extend(ast.iter_child_nodes(current))
+
+
+@lru_cache(maxsize=256)
+def is_generator(definition: Definition) -> bool:
+    return any(isinstance(node, ast.Yield | ast.YieldFrom) for node in own_nodes(definition))
+
+
+@lru_cache(maxsize=256)
+def local_names(definition: Definition) -> tuple[str, ...]:
+    names = [
+        node.arg for node in ast.iter_child_nodes(definition.args) if isinstance(node, ast.arg)
+    ]
+    for node in own_nodes(definition):
+        if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
+            names.append(node.id)
+        elif isinstance(node, ast.alias):
+            names.append(node.asname or node.name.partition(".")[0])
+        elif isinstance(node, ast.FunctionDef | ast.ClassDef | ast.ExceptHandler) and node.name:
+            names.append(node.name)
+    return tuple(dict.fromkeys(names))
+
+
+def outside(function: FunctionType, name: str) -> Any:
+    """What a name that is not local means: a closure's cell, a global or a builtin."""
+    code = function.__code__
+    if name in code.co_freevars and function.__closure__:
+        try:
+            return function.__closure__[code.co_freevars.index(name)].cell_contents
+        except ValueError:
+            return MISSING
+    return function.__globals__.get(name, function.__builtins__.get(name, MISSING))
+
+
+def signature_of(
+    definition: Definition, defaults: list[Any], named: dict[str, Any]
+) -> inspect.Signature:
+    """`defaults` are those of the last positional parameters, `named` of the keyword-only ones."""
+    given, kind = definition.args, inspect.Parameter
+    positional = [(a, kind.POSITIONAL_ONLY) for a in given.posonlyargs]
+    ordered = [*positional, *((a, kind.POSITIONAL_OR_KEYWORD) for a in given.args)]
+    padded = ([kind.empty] * len(ordered) + defaults)[len(defaults) :]
+    parameters = [kind(a.arg, k, default=d) for (a, k), d in zip(ordered, padded, strict=True)]
+    if given.vararg:
+        parameters.append(kind(given.vararg.arg, kind.VAR_POSITIONAL))
+    for a in given.kwonlyargs:
+        parameters.append(kind(a.arg, kind.KEYWORD_ONLY, default=named.get(a.arg, kind.empty)))
+    return inspect.Signature(parameters)

@@ -1,0 +1,143 @@
+"""Finds a function's syntax tree, and proves that it is the code that Python would run.
+
+A file can be edited after it was imported, and one line can hold several lambdas. So the source
+is compiled again, and only a function that gives the same bytecode and constants is accepted.
+"""
+
+from __future__ import annotations
+
+import __future__
+
+import ast
+import linecache
+import sys
+import warnings
+from collections.abc import Iterator
+from functools import lru_cache
+from types import CodeType, FunctionType
+from typing import Any
+
+from gpmr.compiler.values import Place, Unsupported
+
+Definition = ast.FunctionDef | ast.Lambda
+
+_FUTURE = __future__.annotations.compiler_flag
+
+
+def place_of(function: FunctionType) -> Place:
+    return Place(function.__code__.co_filename, function.__code__.co_firstlineno)
+
+
+def definition_of(function: FunctionType) -> Definition:
+    code = function.__code__
+    text = "".join(linecache.getlines(code.co_filename, function.__globals__))
+    found = _find(code, text)
+    if found is None:
+        linecache.checkcache(code.co_filename)
+        text = "".join(linecache.getlines(code.co_filename, function.__globals__))
+        found = _find(code, text or _command())
+    if found is None:
+        why = "has changed since it was loaded" if text else "is not available; put it in a file"
+        raise Unsupported(f"{code.co_name}, whose source {why}", place_of(function))
+    return found
+
+
+def _command() -> str:
+    """The program given to `python -c`."""
+    if sys.argv[:1] != ["-c"] or len(sys.orig_argv) < len(sys.argv):
+        return ""
+    return sys.orig_argv[-len(sys.argv)]
+
+
+def _find(code: CodeType, text: str) -> Definition | None:
+    for unit in _units(text):
+        candidates = [node for node in unit.definitions if _first_line(node) == code.co_firstlineno]
+        if not candidates:
+            continue
+        wanted = _essence(code)
+        for twin in unit.codes(code.co_flags & _FUTURE):
+            if twin.co_firstlineno == code.co_firstlineno and _essence(twin) == wanted:
+                return _owner(twin, candidates)
+    return None
+
+
+class _Unit:
+    """Statements that Python may have compiled together."""
+
+    def __init__(self, statements: list[ast.stmt]) -> None:
+        self._module = ast.Module(statements, [])
+        self._codes: dict[int, list[CodeType]] = {}
+        self.definitions = [n for n in ast.walk(self._module) if isinstance(n, Definition)]
+
+    def codes(self, flags: int) -> list[CodeType]:
+        if flags not in self._codes:
+            with warnings.catch_warnings(action="ignore"):
+                allowed = flags | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+                top = compile(self._module, "", "exec", allowed, dont_inherit=True)
+            self._codes[flags] = list(nested_codes(top))
+        return self._codes[flags]
+
+
+@lru_cache(maxsize=32)
+def _units(text: str) -> list[_Unit]:
+    """A module is compiled whole, and a notebook's cell one statement at a time."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            statements = ast.parse(text).body
+        whole = _Unit(statements)
+        whole.codes(0)
+    except (SyntaxError, ValueError):
+        return []
+    return [whole, *(_Unit([statement]) for statement in statements)]
+
+
+def nested_codes(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from nested_codes(constant)
+
+
+def _essence(thing: Any) -> Any:
+    """Equal for two code objects that behave alike. Unlike ==, it tells 1 from 1.0."""
+    if isinstance(thing, CodeType):
+        counts = (thing.co_argcount, thing.co_posonlyargcount, thing.co_kwonlyargcount)
+        names = (thing.co_name, thing.co_names, thing.co_varnames, thing.co_freevars)
+        body = (thing.co_code, thing.co_exceptiontable, _essence(thing.co_consts))
+        return counts, names, body, thing.co_flags & ~_FUTURE
+    if isinstance(thing, tuple | frozenset):
+        return type(thing)(map(_essence, thing))
+    return type(thing), thing if isinstance(thing, int) else repr(thing)
+
+
+def _first_line(node: Definition) -> int:
+    decorators = getattr(node, "decorator_list", None)
+    return int(decorators[0].lineno) if decorators else node.lineno
+
+
+def _owner(code: CodeType, candidates: list[Definition]) -> Definition | None:
+    """Which of the definitions that start on one line the code came from."""
+    named = [node for node in candidates if getattr(node, "name", "<lambda>") == code.co_name]
+    if len(named) == 1:
+        return named[0]
+    spans = [
+        ((line, column), (last, end))
+        for line, last, column, end in code.co_positions()
+        if line and last and column is not None and end
+    ]
+    around = [
+        node
+        for node in named
+        if isinstance(node, ast.Lambda)
+        and spans
+        and all(_start(node.body) <= start and end <= _end(node.body) for start, end in spans)
+    ]
+    return max(around, key=_start, default=None)
+
+
+def _start(node: ast.expr) -> tuple[int, int]:
+    return node.lineno, node.col_offset
+
+
+def _end(node: ast.expr) -> tuple[int, int]:
+    return node.end_lineno or 0, node.end_col_offset or 0

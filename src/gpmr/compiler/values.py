@@ -1,0 +1,119 @@
+"""What an expression stands for while it is being compiled."""
+
+from __future__ import annotations
+
+import math
+import struct
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+
+from gpmr.model import types
+from gpmr.model.types import Sequence, Static, Tuple, Type
+
+NUMBERS = ("bool", "int", "float")
+INTEGERS = ("bool", "int")
+TEXTS = ("str", "bytes")
+_CPP_TYPES = {"bool": "bool", "int": "i64", "float": "double", "str": "Text", "bytes": "Text"}
+
+
+@dataclass(frozen=True)
+class Place:
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.file}, line {self.line}"
+
+
+class Unsupported(Exception):
+    """Something is outside the subset. `what` completes the phrase "cannot compile ..."."""
+
+    def __init__(self, what: str, place: Place | None = None) -> None:
+        super().__init__(what)
+        self.what = what
+        self.place = place
+
+    def __str__(self) -> str:
+        where = f"{self.place}: " if self.place else ""
+        return f"{where}cannot compile {self.what}"
+
+
+@dataclass(frozen=True)
+class Value:
+    """`code` is a C++ expression that has no effects and that no later statement changes.
+
+    A tuple has its items in `parts`. A union has its members there, and in `tests` the condition
+    under which it is each. `const` is set for a bool or int known while compiling.
+    """
+
+    type: Type
+    code: str = ""
+    parts: tuple[Value, ...] = ()
+    tests: tuple[str, ...] = ()
+    const: int | None = None
+
+    @property
+    def kind(self) -> str:
+        return types.kind_of(self.type)
+
+    @property
+    def dtype(self) -> str | None:
+        return self.type.dtype if isinstance(self.type, types.Scalar) else None
+
+    @property
+    def thing(self) -> object:
+        return self.type.thing if isinstance(self.type, Static) else None
+
+
+NONE = Value(types.NONE)
+
+
+def cpp_type(type_: Type) -> str | None:
+    """None for a type that needs no storage of its own."""
+    return "Sequence" if isinstance(type_, Sequence) else _CPP_TYPES.get(types.kind_of(type_))
+
+
+def boolean(code: str | bool) -> Value:
+    if code in (True, False, "true", "false"):
+        truth = code in (True, "true")
+        return Value(types.BOOL, str(truth).lower(), const=truth)
+    return Value(types.BOOL, f"({code})")
+
+
+def integer(number: int) -> Value:
+    if not -(2**63) <= number < 2**63:
+        raise Unsupported("an integer past 64 bits")
+    code = "SMALLEST" if number == -(2**63) else f"({number}LL)"
+    return Value(types.INT, code, const=number)
+
+
+def real(number: float) -> Value:
+    if math.isfinite(number):
+        return Value(types.FLOAT, f"({number.hex()})")
+    return Value(types.FLOAT, f"from_bits({struct.unpack('Q', struct.pack('d', number))[0]}ULL)")
+
+
+def tuple_of(items: Iterable[Value]) -> Value:
+    parts = tuple(items)
+    return Value(Tuple(tuple(part.type for part in parts)), parts=parts)
+
+
+def static(thing: Hashable) -> Value:
+    return Value(Static(thing))
+
+
+def as_int(value: Value) -> str:
+    """C++ for a value used as an index or count."""
+    if value.kind not in INTEGERS or value.dtype == "bool":
+        raise Unsupported(f"{value.type} where an integer is needed")
+    return f"(i64){value.code}"
+
+
+def as_float(value: Value) -> str:
+    if value.kind not in NUMBERS:
+        raise Unsupported(f"{value.type} where a number is needed")
+    return f"(double){value.code}"
+
+
+def misfit(what: str, *values: Value) -> Unsupported:
+    return Unsupported(f"{what} with {', '.join(str(v.type) for v in values) or 'no arguments'}")

@@ -1,0 +1,1 @@
+"""Where a mapper runs: `cuda`, `cpu` and `python`, behind the interface in `base`."""

@@ -1,0 +1,121 @@
+"""Turns a table's slots, laid out as kernels/table.h says, into sorted blocks."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from gpmr.compiler.effects import COUNTER
+from gpmr.compiler.program import Program
+from gpmr.model import types
+from gpmr.model.blocks import Block, Partial
+
+Words = NDArray[np.uint64]
+Indices = NDArray[np.int64]
+
+_IN_ARENA = 254
+_PLACE = (1 << 40) - 1
+_TEXTS = {"str": pa.large_string(), "bytes": pa.large_binary()}
+
+
+def read(program: Program, slots: Words, arena: Words) -> Partial:
+    if (used := program.state.used(slots[:, 2:])) is not None:
+        slots = slots[used]
+    marks = slots[:, 1] >> 56
+    shapes = np.where(marks == _IN_ARENA, slots[:, 1] >> 40 & 0xFFFF, marks - 1 >> 4)
+    out = Partial()
+    for index, shape in enumerate(program.shapes):
+        rows = slots if len(program.shapes) == 1 else slots[shapes == index]
+        if len(rows) == 0:
+            continue
+        keys, states = _sorted(types.STR if shape == COUNTER else shape, rows, arena)
+        if shape == COUNTER and program.state.read_counts:
+            out.counters.update(dict(zip(keys, program.state.read_counts(states), strict=True)))
+        else:
+            out.blocks.append(Block(keys, program.state.read(states)))
+    return out
+
+
+def _sorted(shape: types.Type, rows: Words, arena: Words) -> tuple[list[Any], Words]:
+    kinds = list(_kinds(shape))
+    if not kinds:
+        return _assemble(shape, iter(()), 1), rows[:, 2:]
+    away = rows[:, 1] >> 56 == _IN_ARENA
+    near, far = rows[~away], rows[away]
+    far = far[np.argsort(far[:, 1] & _PLACE)]
+    columns = _from_arena(kinds, arena, (far[:, 1] & _PLACE).astype(np.int64))
+    if len(near):
+        columns = [pa.concat_arrays([_from_heads(kinds[0], near), columns[0]])]
+    table = pa.Table.from_arrays(columns, names=[str(index) for index in range(len(columns))])
+    order = pc.sort_indices(table, [(name, "ascending") for name in table.column_names])
+    fields = (
+        _to_list(kind, column.take(order)) for kind, column in zip(kinds, columns, strict=True)
+    )
+    return _assemble(shape, fields, len(rows)), np.concatenate([near, far])[order.to_numpy(), 2:]
+
+
+def _kinds(shape: types.Type) -> Iterator[str]:
+    if isinstance(shape, types.Tuple):
+        for item in shape.items:
+            yield from _kinds(item)
+    elif shape != types.NONE:
+        yield types.kind_of(shape)
+
+
+def _assemble(shape: types.Type, fields: Iterator[list[Any]], count: int) -> list[Any]:
+    if not isinstance(shape, types.Tuple):
+        return [None] * count if shape == types.NONE else next(fields)
+    items = [_assemble(item, fields, count) for item in shape.items]
+    return list(zip(*items, strict=True)) if items else [()] * count
+
+
+def _from_heads(kind: str, rows: Words) -> Any:
+    if kind not in _TEXTS:
+        return _numbers(kind, rows[:, 0])
+    sizes = ((rows[:, 1] >> 56) - 1 & 15).astype(np.int64)
+    return _texts(kind, rows, rows.strides[0] * np.arange(len(rows)), sizes)
+
+
+def _from_arena(kinds: list[str], arena: Words, places: Indices) -> list[Any]:
+    columns, cursor = [], places + 1
+    for kind in kinds:
+        words = arena[cursor]
+        cursor = cursor + 1
+        if kind in _TEXTS:
+            sizes = words.astype(np.int64)
+            columns.append(_texts(kind, arena, 8 * cursor, sizes))
+            cursor = cursor + (sizes + 7) // 8
+        else:
+            columns.append(_numbers(kind, words))
+    return columns
+
+
+def _numbers(kind: str, words: Words) -> Any:
+    type_ = pa.float64() if kind == "float" else pa.int64()
+    return pa.Array.from_buffers(
+        type_, len(words), [None, pa.py_buffer(np.ascontiguousarray(words))]
+    )
+
+
+def _texts(kind: str, memory: Words, starts: Indices, sizes: Indices) -> Any:
+    """`starts` ascend, so the strings and the gaps between them are one Arrow array."""
+    edges = np.zeros(2 * len(starts) + 1, np.int64)
+    edges[1::2], edges[2::2] = starts, starts + sizes
+    buffers = [None, pa.py_buffer(edges), pa.py_buffer(memory)]
+    with_gaps = pa.Array.from_buffers(_TEXTS[kind], len(edges) - 1, buffers)
+    return with_gaps.take(_numbers("int", np.arange(1, len(edges), 2, dtype=np.uint64)))
+
+
+def _to_list(kind: str, column: Any) -> list[Any]:
+    array = column.to_numpy(zero_copy_only=False)
+    items: list[Any] = (array.astype(bool) if kind == "bool" else array).tolist()
+    if kind == "float":
+        for index in np.flatnonzero(np.isnan(array)):
+            items[index] = math.nan
+    return items

@@ -1,0 +1,1 @@
+"""Paths, splits, and one reader or writer per format."""

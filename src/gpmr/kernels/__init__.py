@@ -1,0 +1,1 @@
+"""C++ headers. Those at the top serve every device; `cpu/` and `cuda/` serve one each."""

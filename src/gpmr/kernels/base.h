@@ -1,0 +1,24 @@
+// Integer types. No standard header is used anywhere: NVRTC has none, and they slow the CPU build.
+#pragma once
+
+namespace gpmr {
+
+using i8 = signed char;
+using i16 = short;
+using i32 = int;
+using i64 = long long;
+using u8 = unsigned char;
+using u16 = unsigned short;
+using u32 = unsigned int;
+using u64 = unsigned long long;
+
+constexpr i64 LARGEST = 0x7fffffffffffffffLL;
+constexpr i64 SMALLEST = -LARGEST - 1;
+constexpr u64 TOP_BIT = 1ULL << 63;
+
+// The sixteen bytes that name a table slot's key.
+struct alignas(8) Head {
+  u64 first, second;
+};
+
+}  // namespace gpmr

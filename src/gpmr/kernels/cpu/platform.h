@@ -1,0 +1,64 @@
+// What the shared headers need from a CPU. Each thread owns its table, so nothing here is atomic.
+#pragma once
+#include "base.h"
+
+#define FN inline __attribute__((always_inline))
+#define BULKY inline
+#define COLD static __attribute__((noinline))
+#define DATA static const
+
+extern "C" {
+double acos(double), acosh(double), asin(double), asinh(double), atan(double), atanh(double);
+double cos(double), cosh(double), sin(double), sinh(double), tan(double), tanh(double);
+double exp(double), exp2(double), expm1(double), erf(double), erfc(double);
+double log(double), log10(double), log1p(double), log2(double), lgamma(double), tgamma(double);
+double cbrt(double), sqrt(double), fabs(double), ceil(double), floor(double), rint(double);
+double trunc(double), atan2(double, double), copysign(double, double), fmod(double, double);
+double hypot(double, double), nextafter(double, double), pow(double, double);
+double remainder(double, double), fma(double, double, double);
+double frexp(double, int*), ldexp(double, int);
+}
+
+namespace gpmr {
+
+constexpr int LONGEST_LINE = 0x7fffffff;
+constexpr int SCRATCH_WORDS = 4096;
+constexpr int SLOT_ALIGNMENT = 8;
+
+// Every buffer is padded, so eight bytes can be read from any position in it.
+FN u64 load8(const u8* at) {
+  u64 word;
+  __builtin_memcpy(&word, at, 8);
+  return word;
+}
+
+FN int trailing_zeros(u64 x) { return __builtin_ctzll(x); }
+FN int leading_zeros(u64 x) { return __builtin_clzll(x); }
+FN int ones(u64 x) { return __builtin_popcountll(x); }
+FN u64 high_product(u64 a, u64 b) { return (unsigned __int128)a * b >> 64; }
+FN bool multiply(i64 a, i64 b, i64& out) { return !__builtin_mul_overflow(a, b, &out); }
+FN u64 bits_of(double x) { return load8((const u8*)&x); }
+
+FN double from_bits(u64 bits) {
+  double x;
+  __builtin_memcpy(&x, &bits, 8);
+  return x;
+}
+
+FN double raise(double x, double y) { return pow(x, y); }
+
+FN Head peek(const Head* head) { return *head; }
+FN u64 fresh(const u64* word) { return *word; }
+FN void publish(u64* word, u64 value) { *word = value; }
+
+FN bool claim(u64* word, u64 marker) {
+  *word = marker;
+  return true;
+}
+
+FN u64 fetch_add(u64* word, u64 amount) {
+  *word += amount;
+  return *word - amount;
+}
+
+}  // namespace gpmr

@@ -1,0 +1,52 @@
+// The GPU's entry points. One launch maps one chunk, a record to a thread. Follows the generated Job.
+#pragma once
+#include "cuda/feed.h"
+#include "cuda/sink.h"
+
+namespace gpmr {
+
+using JobSlot = Slot<Job::State>;
+constexpr int THREADS = 512;  // as in devices/cuda.py
+
+extern "C" __global__ void __launch_bounds__(THREADS, 2) gpmr_map(const Launch launch) {
+  __shared__ BlockCache<Job::State> cache;
+  __shared__ int ends[THREADS];
+  cache.clear();
+  __syncthreads();
+
+  u64 stack[SCRATCH_WORDS];
+  Run run(launch, stack, SCRATCH_WORDS);
+  Sink<Job::State> sink{cache, (JobSlot*)launch.table.slots};
+  int warp = (blockIdx.x * THREADS + threadIdx.x) / 32;
+  Feed<Job::READS_LINES> feed(launch, ends + (threadIdx.x & ~31), warp, gridDim.x * (THREADS / 32));
+  int records = 0;
+  Record record;
+  while (int count = feed.next(record)) {
+    records += count;
+    bool carry_on = feed.lane >= count || attempt<Job>(run, sink, record);
+    if (!__all_sync(WHOLE_WARP, carry_on)) {
+      launch.status->paused = 1;
+      break;
+    }
+  }
+
+  u64 pairs = run.pairs;
+  for (int distance = 16; distance > 0; distance >>= 1) pairs += __shfl_xor_sync(WHOLE_WARP, pairs, distance);
+  if (feed.lane == 0) {
+    if (launch.mode != REDO) {
+      launch.cursors[warp] = feed.cursor;
+      atomicAdd(&launch.status->records, (u64)records);
+    }
+    atomicAdd(&launch.status->pairs, pairs);
+  }
+  __syncthreads();
+  cache.flush(sink.slots);
+}
+
+extern "C" __global__ void gpmr_merge(const Merge merge) {
+  u64 stride = (u64)gridDim.x * blockDim.x;
+  for (u64 i = blockIdx.x * blockDim.x + threadIdx.x; i >> merge.from.bits == 0; i += stride)
+    merge_slot<JobSlot>(merge, i, CombineAtomically());
+}
+
+}  // namespace gpmr

@@ -1,0 +1,73 @@
+// What the shared headers need from a GPU.
+#pragma once
+#include "base.h"
+
+#define FN __device__ __forceinline__
+#define BULKY __device__ inline
+#define COLD static __device__ __noinline__
+#define DATA static __device__ const
+
+namespace gpmr {
+
+// One thread maps a line. Past this length CPython is done sooner.
+constexpr int LONGEST_LINE = 1 << 18;
+constexpr int SCRATCH_WORDS = 128;
+constexpr int SLOT_ALIGNMENT = 16;
+constexpr u32 WHOLE_WARP = 0xffffffff;
+
+// A GPU cannot load from an unaligned address. Every buffer is aligned and padded, so both words
+// around any position in it can be read.
+FN u64 load8(const u8* at) {
+  u32 offset = (u64)at & 7;
+  const u64* words = (const u64*)(at - offset);
+  return words[0] >> 8 * offset | (words[1] << 1) << (63 - 8 * offset);
+}
+
+FN int trailing_zeros(u64 x) { return __ffsll(x) - 1; }
+FN int leading_zeros(u64 x) { return __clzll(x); }
+FN int ones(u64 x) { return __popcll(x); }
+FN u64 high_product(u64 a, u64 b) { return __umul64hi(a, b); }
+FN u64 bits_of(double x) { return __double_as_longlong(x); }
+FN double from_bits(u64 bits) { return __longlong_as_double(bits); }
+
+FN bool multiply(i64 a, i64 b, i64& out) {
+  out = (u64)a * (u64)b;
+  return __mul64hi(a, b) == out >> 63;
+}
+
+// CUDA's pow may be two bits off even where the result is exact, as in 10.0 ** 3. Small whole
+// exponents are therefore multiplied out, keeping the rounding error in a second double.
+BULKY double raise(double x, double y) {
+  if (y == 2) return x * x;
+  if (y == 0.5 && x > 0) return sqrt(x);
+  if (y != rint(y) || fabs(y) > 64) return pow(x, y);
+  double high = 1, low = 0;
+  for (int i = (int)fabs(y); i > 0; --i) {
+    double product = high * x, error = fma(high, x, -product) + low * x;
+    high = product + error;
+    low = error - (high - product);
+  }
+  if (!(fabs(high) > 1e-280 && fabs(high) < 1e280)) return pow(x, y);
+  if (y >= 0) return high;
+  double inverse = 1 / high;
+  return fma(fma(-inverse, high, 1.0) - inverse * low, inverse, inverse);
+}
+
+// One load, which the multiprocessor's cache may serve with an old value. A published head never
+// changes, so an old value can only look unpublished, and the caller then asks `fresh`.
+FN Head peek(const Head* head) {
+  Head seen;
+  asm volatile("ld.v2.u64 {%0, %1}, [%2];" : "=l"(seen.first), "=l"(seen.second) : "l"(head));
+  return seen;
+}
+
+FN u64 fresh(const u64* word) { return *(const volatile u64*)word; }
+FN bool claim(u64* word, u64 marker) { return atomicCAS(word, 0ULL, marker) == 0; }
+FN u64 fetch_add(u64* word, u64 amount) { return atomicAdd(word, amount); }
+
+FN void publish(u64* word, u64 value) {
+  __threadfence();
+  atomicExch(word, value);
+}
+
+}  // namespace gpmr

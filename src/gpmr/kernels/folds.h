@@ -1,0 +1,53 @@
+// The fields from which compiler/folds.py builds a job's state. All-zero bytes are each one's
+// starting value, so a cleared table needs no other preparation.
+#pragma once
+#include "numbers.h"
+
+namespace gpmr {
+
+struct Count {
+  u64 count;
+};
+
+struct IntSum {
+  u64 low, high;
+};
+
+struct FloatSum {
+  double sum;
+};
+
+// The greatest rank so far. A minimum ranks its values in reverse.
+struct Best {
+  u64 rank;
+};
+
+FN IntSum int_sum(i64 value) { return {(u64)value, (u64)(value >> 63)}; }
+
+template <bool Least>
+FN Best best(i64 value) {
+  return {value ^ (Least ? ~TOP_BIT : TOP_BIT)};
+}
+
+// NaN outranks everything in both directions.
+template <bool Least>
+FN Best best(double value) {
+  u64 bits = bits_of(value), rank = bits ^ (((i64)bits >> 63) | TOP_BIT);
+  return {(Least ? ~rank : rank) | -(u64)is_nan(value)};
+}
+
+struct Combine {
+  FN void operator()(Count& into, Count more) const { into.count += more.count; }
+  FN void operator()(FloatSum& into, FloatSum more) const { into.sum += more.sum; }
+
+  FN void operator()(IntSum& into, IntSum more) const {
+    into.low += more.low;
+    into.high += more.high + (into.low < more.low);
+  }
+
+  FN void operator()(Best& into, Best more) const {
+    into.rank = more.rank > into.rank ? more.rank : into.rank;
+  }
+};
+
+}  // namespace gpmr

@@ -1,0 +1,58 @@
+// What the host and a kernel tell each other. devices/launch.py mirrors these layouts.
+#pragma once
+#include "base.h"
+
+namespace gpmr {
+
+// Why a record stopped. model/stops.py mirrors these; the compiler numbers its own reasons after.
+enum Stop { FINISHED, TABLE_FULL, SCRATCH_FULL, CANCELLED, NOT_UTF8, LINE_TOO_LONG };
+
+// A record that stopped, to be run again on the device or in CPython.
+struct Note {
+  i64 given;     // pairs and counts that it has already given
+  i32 position;  // its row, or the offset of its newline
+  i32 length;    // of the line
+  i32 reason;
+  i32 unused;
+};
+
+struct Usage {
+  u64 keys, arena;
+};
+
+struct Table {
+  void* slots;
+  u64 bits;  // there are 2^bits slots
+  u64* arena;
+  u64 arena_words;
+  Usage* usage;
+};
+
+struct Status {
+  u64 notes, paused, pool_used, records, pairs;
+};
+
+enum Mode { START, RESUME, REDO };
+
+struct Launch {
+  Table table;
+  const u8* data;
+  i64 extent;  // bytes of text, rows, or with REDO notes
+  i64 rows;    // the chunk's extent in every mode
+  u64 mode;
+  const Note* redo;
+  Note* notes;
+  u64 note_limit;  // a warp or thread pauses once it has written a note past this one
+  i32* cursors;    // where each paused
+  Status* status;
+  const u8* side;
+  u8* pool;
+  u64 pool_size;
+  const volatile u64* cancelled;
+};
+
+struct Merge {
+  Table into, from;
+};
+
+}  // namespace gpmr

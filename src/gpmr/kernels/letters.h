@@ -1,0 +1,80 @@
+// Case and character classes. compiler/tables.py writes unicode_data.h from the running Python's
+// own str methods, so both always agree on the Unicode version.
+#pragma once
+#include "text.h"
+#include "unicode_data.h"
+
+namespace gpmr {
+
+// A character's entry holds these flags, and above them its row in the case tables.
+enum Flag { ALPHA = 1, DIGIT = 2, CASED = 4, CASE_IGNORABLE = 8 };
+
+FN u32 entry_of(Text character) {
+  u32 point = code_point(character);
+  return ((const u16*)CHARACTER_ENTRIES)[((const u16*)CHARACTER_PAGES)[point >> 7] << 7 | (point & 127)];
+}
+
+template <bool Unicode, Flag Class>
+FN bool all_are(Text text) {
+  Text character;
+  for (Characters characters{text}; characters.next(character);) {
+    u8 lead = character.data[0];
+    bool is = Class == ALPHA ? (u8)((lead | 32) - 'a') < 26 : (u8)(lead - '0') < 10;
+    if (Unicode && lead >= 0x80) is = entry_of(character) & Class;
+    if (!is) return false;
+  }
+  return text.size > 0;
+}
+
+template <bool Upper>
+FN u64 change_ascii_case(u64 word) {
+  u8 first = Upper ? 'a' : 'A';
+  return word ^ (mask_below(word, first + 26) & ~mask_below(word, first)) >> 2;
+}
+
+// A capital sigma that ends a word has its own small form.
+COLD bool ends_word(Text text, int offset) {
+  auto ignorable = [](Text rest, int at) { return entry_of(character_at(rest, at)) & CASE_IGNORABLE; };
+  Text left = strip_while<false, true>(text.part(0, offset), ignorable);
+  Text right = strip_while<true, false>(text.from(offset + 2), ignorable);
+  return left.size > 0 && (entry_of(left.from(offset_before(left, left.size))) & CASED) &&
+         !(right.size > 0 && (entry_of(character_at(right, 0)) & CASED));
+}
+
+template <bool Upper>
+BULKY int write_in_case(Text text, u8* out) {
+  int size = 0;
+  for (int offset = 0; offset < text.size;) {
+    Text character = character_at(text, offset);
+    u64 bytes;  // with their number in the top byte
+    if (character.size == 1) {
+      bytes = change_ascii_case<Upper>(character.data[0]) | 1ULL << 56;
+    } else if (u32 row = entry_of(character) >> 4) {
+      bytes = ((const u64*)(Upper ? UPPER_FORMS : LOWER_FORMS))[row];
+      bool sigma = !Upper && character.data[0] == 0xCE && character.data[1] == 0xA3;
+      if (sigma && ends_word(text, offset)) bytes = 0x82CF | 2ULL << 56;
+    } else {
+      bytes = word_at(character, 0) | (u64)character.size << 56;
+    }
+    for (int count = bytes >> 56; count > 0; --count, bytes >>= 8) out[size++] = bytes;
+    offset += character.size;
+  }
+  return size;
+}
+
+template <bool Upper>
+FN bool change_case(Run& run, Text text, Text& out) {
+  // No character more than triples, and lines are short enough for that to fit an int.
+  if (!run.reserve(text.narrow ? text.size : 3LL * text.size)) return false;
+  out = {run.top(), text.size, text.narrow};
+  if (text.narrow) {
+    for (int i = 0; i < text.size; i += 8)
+      *(u64*)(run.top() + i) = change_ascii_case<Upper>(load8(text.data + i));
+  } else {
+    out.size = write_in_case<Upper>(text, run.top());
+  }
+  run.keep(out.size);
+  return true;
+}
+
+}  // namespace gpmr

@@ -1,0 +1,124 @@
+// int(text) and float(text). Underscores and digits outside ASCII are left to CPython.
+#pragma once
+#include "decimal_data.h"
+#include "text.h"
+
+namespace gpmr {
+
+constexpr int LARGEST_DECIMAL_EXPONENT = sizeof(WIDE_POWERS_OF_TEN) / 32 - 1;  // less its padding
+
+FN bool is_digit(u8 byte) { return (u8)(byte - '0') < 10; }
+
+// Drops white space and the sign. False if nothing is left.
+FN bool take_sign(Text& text, bool& negative) {
+  text = strip<false, true, true>(encode(text));
+  if (text.size == 0) return false;
+  negative = text.data[0] == '-';
+  text = text.from(negative | (text.data[0] == '+'));
+  return text.size > 0;
+}
+
+FN bool parse_int(Text text, i64 base, i64& out) {
+  bool negative;
+  if (base < 2 || base > 36 || !take_sign(text, negative) || text.size > 64) return false;
+  i64 value = 0;  // kept negative, which has room for SMALLEST
+  for (int i = 0; i < text.size; ++i) {
+    u8 byte = text.data[i], letter = (byte | 32) - 'a';
+    int digit = is_digit(byte) ? byte - '0' : letter < 26 ? letter + 10 : 36;
+    if (digit >= base || !multiply(value, base, value) || !subtract(value, digit, value)) return false;
+  }
+  out = value;
+  return negative || subtract(0, value, out);
+}
+
+// The bits of digits * 10^exponent, from a product with the power's top 128 bits (the method of
+// Eisel and Lemire). Zero where the bits left out could change the rounding, or out of range.
+BULKY u64 nearest_double(u64 digits, int exponent) {
+  if (exponent == 0) return bits_of((double)digits);
+  if (exponent < -LARGEST_DECIMAL_EXPONENT || exponent > LARGEST_DECIMAL_EXPONENT) return 0;
+  const u64* ten = (const u64*)WIDE_POWERS_OF_TEN + 2 * (exponent + LARGEST_DECIMAL_EXPONENT);
+  int zeros = leading_zeros(digits);
+  digits <<= zeros;
+  u64 carried = high_product(digits, ten[0]), low = digits * ten[1] + carried;
+  u64 high = high_product(digits, ten[1]) + (low < carried);
+  int dropped = 10 + (high >> 63);
+  u64 half = 1ULL << (dropped - 1), rest = high & (2 * half - 1);
+  if ((rest == half && low == 0) || (rest == half - 1 && low >= ~1ULL)) return 0;
+  int biased = (exponent * 217706 >> 16) + dropped - zeros + 1076;  // 217706 / 2^16 is log2(10)
+  if (biased < 1 || biased > 2045) return 0;
+  return ((u64)(biased - 1) << 52) + (high >> dropped) + (rest >= half);
+}
+
+// Any unsigned float literal, or -1 to leave it to CPython.
+COLD double parse_any_float(Text text) {
+  u64 name = word_at(text, 0) | 0x20 * EACH_BYTE;
+  if (text.size == 3 && (u32)name == 0x206e616e) return from_bits(0x7ff8ULL << 48);  // nan
+  if ((text.size == 3 && (u32)name == 0x20666e69) || (text.size == 8 && name == 0x7974696e69666e69))
+    return from_bits(0x7ffULL << 52);  // inf, infinity
+  u64 digits = 0;
+  int i = 0, exponent = 0;
+  bool point = false, inexact = false;
+  for (; i < text.size; ++i) {
+    u8 byte = text.data[i];
+    if (byte == '.' && !point) {
+      point = true;
+    } else if (!is_digit(byte)) {
+      break;
+    } else if (digits < 1000000000000000000ULL) {
+      digits = 10 * digits + (byte - '0');
+      exponent -= point;
+    } else {
+      inexact |= byte != '0';
+      exponent += !point;
+    }
+  }
+  if (i == point) return -1;
+  if (i < text.size) {
+    if ((text.data[i++] | 32) != 'e' || i == text.size) return -1;
+    bool negative = text.data[i] == '-';
+    i += negative || text.data[i] == '+';
+    if (i == text.size || text.size - i > 6) return -1;
+    int written = 0;
+    for (; i < text.size; ++i) {
+      if (!is_digit(text.data[i])) return -1;
+      written = 10 * written + (text.data[i] - '0');
+    }
+    exponent += negative ? -written : written;
+  }
+  if (digits == 0) return 0;
+  if (digits <= EXACT_INTEGERS && exponent >= -22 && exponent <= 22)
+    return exponent < 0 ? digits / POWERS_OF_TEN[-exponent] : digits * POWERS_OF_TEN[exponent];
+  u64 bits = nearest_double(digits, exponent);
+  if (bits == 0 || (inexact && bits != nearest_double(digits + 1, exponent))) return -1;
+  return from_bits(bits);
+}
+
+// Up to eight digits and a point, without a loop whose length the processor must guess. Both the
+// digits and the power of ten are exact doubles, so one division rounds correctly.
+FN bool parse_short_float(Text text, double& out) {
+  if (text.size > 8) return false;
+  u64 word = (load8(text.data) ^ '0' * EACH_BYTE) << 8 * (8 - text.size);
+  u64 others = mask_below(word, 10) ^ HIGH_BITS;
+  if (others != mask_equal(word, '.' ^ '0') || (others & (others - 1)) || (others && text.size == 1))
+    return false;
+  int decimals = 0;
+  if (others) {
+    decimals = 7 - first_in(others);
+    u64 whole = (others >> 7) - 1;
+    word = (word & whole) << 8 | (word & ~(whole << 8 | 0xff));
+  }
+  word = (word * 10 + (word >> 8)) & 0x00ff00ff00ff00ffULL;
+  word = (word * 100 + (word >> 16)) & 0x0000ffff0000ffffULL;
+  out = (int)((u32)word * 10000 + (u32)(word >> 32)) / POWERS_OF_TEN[decimals];
+  return true;
+}
+
+FN bool parse_float(Text text, double& out) {
+  bool negative;
+  if (!take_sign(text, negative)) return false;
+  if (!parse_short_float(text, out) && (out = parse_any_float(text)) < 0) return false;
+  out = from_bits(bits_of(out) | (u64)negative << 63);
+  return true;
+}
+
+}  // namespace gpmr

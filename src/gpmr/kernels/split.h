@@ -1,0 +1,72 @@
+// split and rsplit. A loop or an unpacking takes the pieces one by one; other uses build the list.
+#pragma once
+#include "text.h"
+
+namespace gpmr {
+
+template <bool Unicode, bool Back>
+struct WordSplitter {
+  Text rest;
+  i64 cuts;  // still allowed, or negative for any number
+
+  FN bool next(Text& out) {
+    out = rest = strip<Unicode, !Back, Back>(rest);
+    if (rest.size == 0) return false;
+    if (cuts == 0) {
+      rest.size = 0;
+    } else if (Back) {
+      rest = strip_while<false, true>(
+          rest, [](Text text, int offset) { return !space_at<Unicode>(text.data + offset); });
+      out = out.from(rest.size);
+    } else {
+      out.size = search_space<Unicode>(rest);
+      rest = rest.from(out.size);
+    }
+    cuts -= cuts > 0;
+    return true;
+  }
+};
+
+template <bool Back>
+struct FieldSplitter {
+  Text rest;  // its size is negative after the last piece
+  i64 cuts;
+  Text separator;
+
+  FN bool next(Text& out) {
+    if (rest.size < 0) return false;
+    int offset = cuts == 0 ? -1 : Back ? search_back(rest, separator) : search(rest, separator);
+    cuts -= cuts > 0;
+    if (offset < 0) {
+      out = rest;
+      rest.size = -1;
+      return true;
+    }
+    Text left = rest.part(0, offset), right = rest.from(offset + separator.size);
+    out = Back ? right : left;
+    rest = Back ? left : right;
+    return true;
+  }
+};
+
+// Fills the scratch space that is left, and starts again only if the list did not fit.
+template <bool Back, class Splitter>
+FN bool list_pieces(Run& run, Splitter whole, Sequence& out) {
+  const u8* heap = whole.rest.data;
+  for (;;) {
+    u64* pieces = (u64*)run.top();
+    i64 count = 0, room = run.room() / 8;
+    Text piece;
+    for (Splitter splitter = whole; splitter.next(piece); ++count)
+      if (count < room) pieces[count] = pack_text(piece, heap);
+    if (count <= room) {
+      run.keep(8 * count);
+      out = {(u64)pieces, 8, count, heap};
+      if (Back) out = slice(out, LARGEST, SMALLEST, -1);
+      return true;
+    }
+    if (!run.reserve(8 * count)) return false;
+  }
+}
+
+}  // namespace gpmr

@@ -1,0 +1,156 @@
+// An exact hash table with linear probing, at most half full. devices/table.py grows and reads it.
+//
+// A key has a shape, the number of its type, and the top byte of its head says where it is:
+//   0             an empty slot
+//   1 to 240      16 * shape + size + 1; the other fifteen bytes are the key itself
+//   IN_ARENA      the head holds its hash, its shape (bits 40 to 55) and its place in the arena
+//   CLAIMED       another thread is writing it
+// In the arena a key is its number of words, then a word for each number, and for each string its
+// size and its bytes padded with zeros.
+#pragma once
+#include "bytes.h"
+#include "launch.h"
+#include "numbers.h"
+
+namespace gpmr {
+
+constexpr u64 IN_ARENA = 254ULL << 56, CLAIMED = ~0ULL, PLACE = (1ULL << 40) - 1;
+constexpr int INLINE_SHAPES = 15, INLINE_BYTES = 15;
+
+template <class State>
+struct alignas(SLOT_ALIGNMENT) Slot {
+  Head head;
+  State state;
+};
+
+FN u64 key_word(i64 value) { return value; }
+FN u64 key_word(double value) { return is_nan(value) ? 0x7ff8ULL << 48 : bits_of(value + 0.0); }
+
+template <class Visit>
+FN void visit_words(u64 word, Visit& visit) {
+  visit(word);
+}
+
+template <class Visit>
+FN void visit_words(Text text, Visit& visit) {
+  visit((u64)text.size);
+  for (int i = 0; i < text.size; i += 8) visit(word_at(text, i));
+}
+
+// A key that lies in another table's arena.
+struct Stored {
+  const u64* words;
+};
+
+template <class Visit>
+FN void visit_words(Stored key, Visit& visit) {
+  for (u64 i = 1; i <= key.words[0]; ++i) visit(key.words[i]);
+}
+
+FN u64 mix(u64 hash, u64 word) {
+  hash = (hash ^ word) * 0x9E3779B97F4A7C15ULL;
+  return hash ^ hash >> 32;
+}
+
+FN u64 home(const Table& table, u64 hash) { return hash * 0xD6E8FEB86659FD93ULL >> (64 - table.bits); }
+FN u64 following(const Table& table, u64 index) { return (index + 1) & ((1ULL << table.bits) - 1); }
+FN bool is_published(u64 second) { return second != 0 && second != CLAIMED; }
+FN bool is_in_arena(u64 second) { return second >= IN_ARENA; }
+
+// Whether a published head is this key's. `words` is 0 for a key that lies in its head.
+template <class... Fields>
+FN bool holds(const Table& table, Head seen, Head key, u64 words, Fields... fields) {
+  if (seen.first != key.first) return false;
+  if (words == 0) return seen.second == key.second;
+  const u64* stored = table.arena + (seen.second & PLACE);
+  if ((seen.second & ~PLACE) != key.second || fresh(stored) != words) return false;
+  u64 differences = 0;
+  auto compare = [&](u64 word) { differences |= word ^ fresh(++stored); };
+  (visit_words(fields, compare), ...);
+  return differences == 0;
+}
+
+// No thread passes a claimed slot, so giving a claim up cannot break another key's probe sequence.
+template <class Slot, class... Fields>
+COLD Slot* insert(Table table, u64 index, Head key, u64 words, Fields... fields) {
+  for (;;) {
+    Slot* slot = (Slot*)table.slots + index;
+    u64 second = fresh(&slot->head.second);
+    if (is_published(second)) {
+      if (holds(table, {fresh(&slot->head.first), second}, key, words, fields...)) return slot;
+      index = following(table, index);
+    } else if (second == 0 && claim(&slot->head.second, CLAIMED)) {
+      u64 place = words ? fetch_add(&table.usage->arena, words + 1) : 0;
+      if ((words && place + words >= table.arena_words) ||
+          fetch_add(&table.usage->keys, 1) >> (table.bits - 1)) {
+        publish(&slot->head.second, 0);
+        return nullptr;
+      }
+      if (words) {
+        u64* stored = table.arena + place;
+        auto write = [&](u64 word) { *stored++ = word; };
+        write(words);
+        (visit_words(fields, write), ...);
+      }
+      slot->head.first = key.first;
+      publish(&slot->head.second, key.second | place);
+      return slot;
+    }
+  }
+}
+
+// The key's slot, added if need be, or null when the table is full.
+template <class Slot, class... Fields>
+FN Slot* probe(const Table& table, Head key, u64 words, Fields... fields) {
+  u64 index = home(table, mix(0, key.first) ^ key.second);
+  for (;; index = following(table, index)) {
+    Slot* slot = (Slot*)table.slots + index;
+    Head seen = peek(&slot->head);
+    if (holds(table, seen, key, words, fields...)) return slot;
+    if (!is_published(seen.second)) return insert<Slot>(table, index, key, words, fields...);
+  }
+}
+
+template <class Slot, class... Fields>
+FN Slot* find_in_arena(const Table& table, u64 shape, Fields... fields) {
+  u64 hash = 0, words = 0;
+  auto measure = [&](u64 word) { hash = mix(hash, word), ++words; };
+  (visit_words(fields, measure), ...);
+  return probe<Slot>(table, {hash, IN_ARENA | shape << 40}, words, fields...);
+}
+
+template <class Slot, class... Fields>
+FN Slot* find_slot(const Table& table, u64 shape, Fields... fields) {
+  return find_in_arena<Slot>(table, shape, fields...);
+}
+
+template <class Slot>
+FN Slot* find_slot(const Table& table, u64 shape, u64 word) {
+  if (shape >= INLINE_SHAPES) return find_in_arena<Slot>(table, shape, word);
+  return probe<Slot>(table, {word, (16 * shape + 9) << 56}, 0);
+}
+
+template <class Slot>
+FN Slot* find_slot(const Table& table, u64 shape, Text text) {
+  if (shape >= INLINE_SHAPES || text.size > INLINE_BYTES) return find_in_arena<Slot>(table, shape, text);
+  u64 second = word_at(text, text.size < 8 ? text.size : 8) | (16 * shape + text.size + 1) << 56;
+  return probe<Slot>(table, {word_at(text, 0), second}, 0);
+}
+
+// Folds one slot of a table into another table, for which the host has made room.
+template <class Slot, class Combine>
+FN void merge_slot(const Merge& merge, u64 index, Combine combine) {
+  const Slot& from = ((const Slot*)merge.from.slots)[index];
+  Head head = from.head;
+  if (head.second == 0) return;
+  Slot* into;
+  if (is_in_arena(head.second)) {
+    Stored key{merge.from.arena + (head.second & PLACE)};
+    into = probe<Slot>(merge.into, {head.first, head.second & ~PLACE}, key.words[0], key);
+  } else {
+    into = probe<Slot>(merge.into, head, 0);
+  }
+  into->state.merge(from.state, combine);
+}
+
+}  // namespace gpmr

@@ -1,0 +1,1 @@
+"""What every layer shares: plans, types, keys, folds, counters, reports and errors."""

@@ -1,0 +1,92 @@
+"""What workers give back: folded pairs, the figures for the report, and failures."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from gpmr.model import keys
+from gpmr.model.errors import UsageError
+from gpmr.model.folds import Reducer
+from gpmr.model.sources import Location
+
+
+@dataclass
+class Block:
+    """Distinct canonical keys in key order, and each one's fold state."""
+
+    keys: list[Any]
+    states: list[Any]
+
+
+@dataclass
+class Failure:
+    """A record on which the mapper raised."""
+
+    cause: BaseException
+    trace: str
+    text: str
+    locate: Callable[[], Location]
+
+
+@dataclass
+class Partial:
+    """The outcome of some of a job's records."""
+
+    blocks: list[Block] = field(default_factory=list)
+    states: dict[Any, Any] = field(default_factory=dict)
+    counters: Counter[str] = field(default_factory=Counter)
+    records: int = 0
+    pairs: int = 0
+    interpreted: int = 0
+    skipped: int = 0
+
+    def absorb(self, other: Partial, reducer: Reducer) -> None:
+        self.blocks += other.blocks
+        self._fold(iter(other.states.items()), reducer)
+        self.counters.update(other.counters)
+        self.records += other.records
+        self.pairs += other.pairs
+        self.interpreted += other.interpreted
+        self.skipped += other.skipped
+
+    def restore_keys(self) -> None:
+        """Pickling makes a new object of each NaN."""
+        if not set(map(type, self.states)) <= {str, bytes, int}:
+            self.states = {keys.canonical(key): state for key, state in self.states.items()}
+
+    def finish(self, reducer: Reducer) -> tuple[list[Any], list[Any]]:
+        """The keys in order, and their values."""
+        if len(self.blocks) == 1 and not self.states:
+            whole = self.blocks[0]
+        else:
+            while self.blocks:
+                block = self.blocks.pop(0)
+                self._fold(zip(block.keys, block.states, strict=True), reducer)
+            ordered = sorted(self.states, key=keys.order_for(self.states))
+            whole = Block(ordered, [self.states[key] for key in ordered])
+        with folding(reducer):
+            return whole.keys, list(map(reducer._finish, whole.states))
+
+    def _fold(self, pairs: Iterator[tuple[Any, Any]], reducer: Reducer) -> None:
+        states, merge = self.states, reducer._merge
+        for key, state in pairs:
+            try:
+                states[key] = merge(states.get(key), state)
+            except Exception as error:
+                raise fold_error(reducer, error, f" for key {key!r}") from error
+
+
+def fold_error(reducer: Reducer, error: Exception, where: str = "") -> UsageError:
+    return UsageError(f"{reducer!r} cannot fold the values{where}: {error}")
+
+
+@contextmanager
+def folding(reducer: Reducer) -> Iterator[None]:
+    try:
+        yield
+    except (TypeError, ValueError, ArithmeticError) as error:
+        raise fold_error(reducer, error) from error

@@ -1,0 +1,51 @@
+"""Everything that gpmr raises or warns about."""
+
+from __future__ import annotations
+
+
+class Error(Exception):
+    """The base of every error that gpmr raises."""
+
+
+class UsageError(Error):
+    """A call's arguments, or the job that they describe, cannot work."""
+
+
+class InputError(Error):
+    """The input cannot be found or read."""
+
+
+class OutputError(Error):
+    """A result cannot be written."""
+
+
+class DeviceError(Error):
+    """A device is missing, out of memory or has failed."""
+
+
+class CompileError(Error):
+    """The job cannot run as compiled code, and `strict=True` forbids the alternative."""
+
+
+class RecordError(Error):
+    """The first record that failed. The mapper's own exception is the `__cause__`.
+
+    `file` and `line` (from 1) say where a line of text is. For other records they are None, and
+    `index` counts from 0.
+    """
+
+    def __init__(
+        self,
+        message: str,
+        file: str | None = None,
+        line: int | None = None,
+        index: int | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.file = file
+        self.line = line
+        self.index = index
+
+
+class PerformanceWarning(UserWarning):
+    """The answer is right, but CPython computed all or much of it."""

@@ -1,0 +1,19 @@
+"""Why compiled code stops a record. The numbers are those in kernels/launch.h."""
+
+from enum import IntEnum
+
+
+class Stop(IntEnum):
+    FINISHED = 0
+    TABLE_FULL = 1
+    SCRATCH_FULL = 2
+    CANCELLED = 3
+    NOT_UTF8 = 4
+    LINE_TOO_LONG = 5
+
+
+REASONS = {
+    Stop.SCRATCH_FULL: "the record builds more strings or lists than there is room for",
+    Stop.NOT_UTF8: "the line is not valid UTF-8",
+    Stop.LINE_TOO_LONG: "the line is too long for one GPU thread",
+}

@@ -1,0 +1,1 @@
+"""Which task runs next. A state machine that does no I/O."""
