@@ -20,7 +20,8 @@ from gpmr.compiler.program import Program
 from gpmr.devices import base
 from gpmr.devices.launch import NOTE, NOTE_LIMIT, NOTHING, Buffer, Launch, Mode, Queue, buffer_of
 from gpmr.devices.table import Table
-from gpmr.model.blocks import Partial
+from gpmr.model.blocks import Partial, folding
+from gpmr.model.folds import Reducer
 from gpmr.model.plan import Step
 from gpmr.model.sources import Bytes, Split
 from gpmr.model.stops import Stop
@@ -58,7 +59,7 @@ class CompiledDevice(base.Device):
 
     def open(self, step: Step, program: Program | None) -> base.Session:
         assert program is not None
-        return _Session(self, program)
+        return _Session(self, program, step.reducer)
 
     def close(self) -> None:
         self._idle.clear()
@@ -78,8 +79,9 @@ class CompiledDevice(base.Device):
 
 
 class _Session(base.Session):
-    def __init__(self, device: CompiledDevice, program: Program) -> None:
+    def __init__(self, device: CompiledDevice, program: Program, reducer: Reducer) -> None:
         self.program = program
+        self._reducer = reducer
         self._device = device
         self._tables: list[Table] = []
         self._lanes: list[_Lane] = []
@@ -121,7 +123,9 @@ class _Session(base.Session):
             table = self._tables.pop()
             while self._tables:
                 table.absorb(queue, self._tables.pop())
-            out = slots.read(self.program, *table.download(queue))
+            rows, arena = table.download(queue)
+        with folding(self._reducer):
+            out = slots.read(self.program, rows, arena)
         out.records, out.pairs = records, pairs
         return out
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import io
+import marshal
 import pickle
 import signal
 import sys
@@ -9,6 +11,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
+from types import CodeType
 from typing import Any
 
 from gpmr.compiler import purity
@@ -100,6 +103,12 @@ def _pickled(step: Step) -> bytes:
     """The user's modules go by value, so that workers see their globals as they are now."""
     import cloudpickle
 
+    class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+        def reducer_override(self, thing: Any) -> Any:
+            if isinstance(thing, CodeType):  # cloudpickle drops the file name that tracebacks need
+                return marshal.loads, (marshal.dumps(thing),)
+            return super().reducer_override(thing)
+
     functions = [f for f, _ in purity.own_functions(step.mapper) if not purity.is_library(f)]
     names = {f.__module__ for f in functions} & sys.modules.keys()
     with _registry:
@@ -107,7 +116,8 @@ def _pickled(step: Step) -> bytes:
         try:
             for module in modules:
                 cloudpickle.register_pickle_by_value(module)
-            return bytes(cloudpickle.dumps(step))
+            Pickler(stream := io.BytesIO()).dump(step)
+            return stream.getvalue()
         except (TypeError, pickle.PicklingError) as error:
             raise UsageError(
                 f"cannot send {name_of(step.mapper)} to a worker process: {error}. "

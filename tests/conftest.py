@@ -1,0 +1,87 @@
+import os
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import gpmr
+from gpmr.compiler import toolchains
+from gpmr.devices import discovery
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=int(os.environ.get("GPMR_TEST_EXAMPLES", "30")),
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+COMPILED = ["cpu", *(["cuda"] if discovery.gpus().found else [])]
+
+
+def pytest_configure(config):
+    os.environ["GPMR_CACHE_DIR"] = str(config.rootpath / ".pytest_cache" / "gpmr")
+
+
+def pytest_report_header():
+    return f"devices: {', '.join(COMPILED)}, python"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def build_for_a_gpu_too():
+    """Without a GPU, NVRTC still builds every program that a test builds for the CPU."""
+    build = toolchains.build_for_cpu
+
+    def build_both(source, compiler):
+        toolchains.build_for_cuda(source, 90)
+        return build(source, compiler)
+
+    with pytest.MonkeyPatch.context() as patch:
+        if "cuda" not in COMPILED and find_spec("cupy"):
+            patch.setattr(toolchains, "build_for_cpu", build_both)
+        yield
+
+
+@pytest.fixture(scope="session", params=[*COMPILED, "python"])
+def device(request):
+    return request.param
+
+
+@pytest.fixture(scope="session", params=COMPILED)
+def compiled_device(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def engine(device):
+    """Every device present."""
+    with gpmr.Engine(device, max_workers=3) as made:
+        yield made
+
+
+@pytest.fixture(scope="session")
+def compiled(compiled_device):
+    """Every device present that runs compiled code."""
+    with gpmr.Engine(compiled_device, max_workers=3) as made:
+        yield made
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write_file(content, name="input.txt"):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return write_file
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not os.environ.get("GPMR_TEST_DATA"):
+        pytest.skip("set GPMR_TEST_DATA to a folder with the books and the 1BRC samples")
+    return Path(os.environ["GPMR_TEST_DATA"])

@@ -1,0 +1,53 @@
+"""The build cache, NVRTC, and the benchmark's own machinery."""
+
+import subprocess
+import sys
+
+import pytest
+
+import gpmr
+from gpmr.compiler import cache, toolchains
+from gpmr.compiler.program import compile_step
+from gpmr.model.plan import Step
+from gpmr.model.sources import Lines
+
+
+@pytest.mark.parametrize(
+    ("capability", "start"), [(75, b"\x7fELF"), (90, b"\x7fELF"), (999, b"//")]
+)
+def test_nvrtc_builds_for_old_current_and_future_gpus(capability, start):
+    pytest.importorskip("cupy")
+    step = Step(lambda line: (line.lower(), float(line)), gpmr.Mean())
+    built = toolchains.build_for_cuda(compile_step(step, Lines()).source, capability).read_bytes()
+    assert built.startswith(start)
+    assert b"gpmr_map" in built
+
+
+def test_the_cache_builds_once_and_keeps_no_half_file(tmp_path, monkeypatch):
+    def failing(path):
+        path.write_text("half")
+        raise KeyboardInterrupt
+
+    monkeypatch.setenv("GPMR_CACHE_DIR", str(tmp_path))
+    with pytest.raises(KeyboardInterrupt):
+        cache.fetch(["a"], ".so", failing)
+    assert list(cache.folder().iterdir()) == []
+    cache.fetch(["a"], ".so", lambda path: path.write_text("whole"))
+    assert cache.fetch(["a"], ".so", failing).read_text() == "whole"
+
+
+def test_a_cache_that_others_can_write_to_is_not_used(tmp_path, monkeypatch):
+    monkeypatch.setenv("GPMR_CACHE_DIR", str(tmp_path))
+    private = cache.folder()
+    assert private.stat().st_mode & 0o777 == 0o700
+    private.chmod(0o777)
+    assert tmp_path not in cache.folder().parents
+
+
+def test_the_benchmark_runs_and_its_answers_agree(pytestconfig):
+    command = [sys.executable, "-m", "benchmarks", "--scale", "0.0002", "--repeats", "1"]
+    done = subprocess.run(
+        command, cwd=pytestconfig.rootpath, capture_output=True, text=True, check=True
+    )
+    assert "all answers agree" in done.stdout
+    assert "A new mapper, cpu" in done.stdout

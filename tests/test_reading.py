@@ -1,0 +1,188 @@
+"""Paths, line splitting at every chunk size, encodings, arrays and caching."""
+
+import codecs
+import gzip
+import os
+import random
+import threading
+from collections import Counter
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from plain import check, lines_of
+
+import gpmr
+from gpmr import apps
+from gpmr.io import lines as line_reader
+
+
+def whole_line(line):
+    return line, 1
+
+
+def count_lines(engine, paths, **options):
+    return gpmr.read_text(paths, **options).map(whole_line).reduce(gpmr.Sum()).run(engine).to_dict()
+
+
+@pytest.fixture
+def any_split(engine, monkeypatch):
+    """The same engine at every chunk size, since a new Python device would start new processes."""
+
+    def engines(size):
+        for chunk_size in range(1, size + 3):
+            monkeypatch.setattr(engine, "_chunk_size", chunk_size)
+            yield engine
+
+    return engines
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("a\r\nb\r\nc\r\n", ["a", "b", "c"]),
+        ("10\n2000000\n30", ["10", "2000000", "30"]),
+        ("7\n8\n\n\n\n9\n", ["7", "8", "", "", "", "9"]),
+        ("\ufeffé中\n😀\ufeff\r\r\n\x0b\x85\r", ["é中", "😀\ufeff\r", "\x0b\x85\r"]),
+        ("\n", [""]),
+        ("\ufeff", []),
+        ("", []),
+    ],
+)
+def test_any_split(any_split, write, content, expected):
+    path = write(content)
+    for engine in any_split(path.stat().st_size):
+        assert count_lines(engine, path) == Counter(expected)
+
+
+def test_each_file_may_have_a_byte_order_mark(any_split, write):
+    paths = [write("\ufeffcat cat\n", name) for name in ("a", "b")]
+    for engine in any_split(22):
+        assert apps.wordcount(gpmr.read_text(paths)).run(engine).to_dict() == {"cat": 4}
+
+
+@given(files=st.lists(st.text("ab\n\r é中", max_size=12), min_size=1, max_size=3))
+def test_any_split_of_any_files(any_split, write, files):
+    paths = [write(text, f"part-{n}") for n, text in enumerate(files)]
+    expected = Counter(line for text in files for line in lines_of(text))
+    for engine in any_split(sum(path.stat().st_size for path in paths)):
+        assert count_lines(engine, paths) == expected
+
+
+def test_lines_of_every_length(engine, write):
+    rng = random.Random(4)
+    sizes = [*range(2100), *[0] * 5000, *[1] * 3000, 70_000, 300_000, 3_000_000]
+    rng.shuffle(sizes)
+    lines = [rng.choice("aaaaé") * size for size in sizes]
+    dataset = gpmr.read_text(write("\n".join(lines) + "\n"))
+    check(engine, lines, lambda line: ((len(line), line[-1:]), 1), dataset=dataset)
+
+
+def test_folders_leave_out_markers(engine, write, tmp_path):
+    for name in ("part-0", "_SUCCESS", ".part-0.crc", "_tmp/part-1", "inner/part-2"):
+        write(name, f"out/{name}")
+    (tmp_path / "out/inner/up").symlink_to(tmp_path / "out")
+    assert count_lines(engine, tmp_path / "out") == {"part-0": 1, "inner/part-2": 1}
+    (tmp_path / "out/inner/up").unlink()
+    for pattern in ("out/*", "out/**", "out/**/part-?"):
+        assert count_lines(engine, tmp_path / pattern) == {"part-0": 1, "inner/part-2": 1}
+    assert count_lines(engine, tmp_path / "out/_S*") == {"_SUCCESS": 1}
+
+
+def test_a_name_is_a_file_before_it_is_a_glob(engine, write):
+    write("other", "a1.txt")
+    path = write("named", "a[1].txt")
+    assert count_lines(engine, [path, path]) == {"named": 2}
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [("missing.txt", "no such file"), ("*.log", "matches no files"), ("", "holds no files")],
+)
+def test_nothing_to_read(engine, tmp_path, name, message):
+    with pytest.raises(gpmr.InputError, match=message):
+        count_lines(engine, tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("content", "encoding"),
+    [
+        ("für\r\nß".encode("latin-1"), "latin-1"),
+        ("für\r\nß".encode("utf-16"), None),
+        (codecs.BOM_UTF16_BE + "für\r\nß".encode("utf-16-be"), None),
+        ("für\r\nß".encode("utf-32"), None),
+        ("für\r\nß".encode("utf-16-le"), "utf-16-le"),
+        ("für\r\nß".encode("utf-8-sig"), "latin-1"),
+    ],
+)
+def test_encodings(any_split, write, content, encoding):
+    path = write(content)
+    for engine in any_split(8):
+        assert count_lines(engine, path, encoding=encoding) == {"für": 1, "ß": 1}
+
+
+@pytest.mark.parametrize(
+    ("content", "encoding", "message"),
+    [
+        (b"ok\nf\xfcr\n", None, r"(?s)line 2: .*byte 2 of the line is not valid UTF-8"),
+        (b"ok\n" * 50 + b"\x81\n", "cp1252", "line 51: .*can't decode"),
+        ("one two".encode("utf-16-le"), None, "looks like UTF-16"),
+        (gzip.compress(b"a\n"), None, "is compressed"),
+        (b"", "rot13", "unknown encoding"),
+    ],
+)
+def test_text_is_never_misread(engine, write, content, encoding, message):
+    with pytest.raises(gpmr.Error, match=message):
+        count_lines(engine, write(content), encoding=encoding)
+
+
+def test_a_pipe(engine, tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    writer = threading.Thread(target=pipe.write_text, args=("a\nbb\n" * 200_000 + "c",))
+    writer.start()
+    assert count_lines(engine, pipe) == {"a": 200_000, "bb": 200_000, "c": 1}
+    writer.join()
+
+
+def test_the_limit_on_a_line(write, monkeypatch):
+    monkeypatch.setattr(line_reader, "LONGEST_LINE", 100)
+    with (
+        gpmr.Engine("cpu", chunk_size=16) as engine,
+        pytest.raises(gpmr.InputError, match=r"line 2: .*longer"),
+    ):
+        count_lines(engine, write("a\n" + "b" * 500 + "\nc\n"))
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "uint16", ">i4", "float16", "float32", "U3"])
+def test_arrays(engine, dtype):
+    array = (np.arange(300) % 7).astype(dtype)[::-3]
+    check(engine, array.tolist(), whole_line, dataset=gpmr.from_array(array))
+
+
+def test_rows_of_a_memory_map(engine, tmp_path):
+    np.save(tmp_path / "rows.npy", np.arange(600, dtype=np.float32).reshape(50, 4, 3))
+    array = np.load(tmp_path / "rows.npy", mmap_mode="r")
+
+    def mapper(row):
+        x, y, z = row[-1]
+        return (x > 99, row.shape), (y * z, sum(row[1][:2]), len(row))
+
+    check(engine, array, mapper, dataset=gpmr.from_array(array))
+
+
+def test_a_cached_dataset_is_read_once(engine, write):
+    path = write("1\n2\n1_0\n")
+    dataset = gpmr.read_text(path).cache()
+    for _ in range(2):
+        check(engine, ["1", "2", "1_0"], lambda line: (None, int(line)), dataset=dataset)
+        path.write_text("changed")
+
+
+def test_a_short_list_is_spread_over_the_workers(engine):
+    done = []
+    job = gpmr.from_items(iter("abc")).map(whole_line).reduce(gpmr.Sum())
+    result = job.run(engine, progress=lambda *amounts: done.append(amounts))
+    assert len(result) == 3
+    assert done[-1] == (3, 3)
+    assert result.report.work > result.report.span

@@ -1,0 +1,55 @@
+"""Project Gutenberg's books, and the samples of Gunnar Morling's One Billion Row Challenge."""
+
+import pytest
+from plain import check, lines_of
+from typer.testing import CliRunner
+
+import gpmr
+from gpmr import apps
+from gpmr.cli.main import app
+
+
+def command_rows(*arguments):
+    done = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    return [line.split("\t") for line in lines_of(done.stdout)]
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding", "total", "word", "count"),
+    [
+        ("11-0.txt", "utf-8", 29_465, "the", 1_664),
+        ("2650-0.txt", "utf-8", 169_270, "de", 7_731),
+        ("30774-0.txt", "utf-8", 6_157, "и", 250),
+        ("2229-8.txt", "latin-1", 33_725, "und", 509),
+    ],
+)
+def test_books(real_data, device, engine, name, encoding, total, word, count):
+    path = real_data / "text" / name
+    counts = dict(command_rows("wordcount", path, "--device", device, "--encoding", encoding))
+    assert (sum(map(int, counts.values())), int(counts[word])) == (total, count)
+    assert name != "11-0.txt" or len(counts) == 6_018
+
+    def cleaned(line):
+        for piece in line.lower().split():
+            if piece.strip(".,;!?«»").isalpha():
+                yield piece.strip(".,;!?«»").upper(), 1
+
+    dataset = gpmr.read_text(path, encoding=encoding)
+    lines = lines_of(path.read_bytes().decode(encoding).removeprefix("\ufeff"))
+    reports = [
+        check(engine, lines, cleaned, dataset=dataset),
+        apps.wordcount(dataset).run(engine).report,
+    ]
+    assert device == "python" or [report.interpreted for report in reports] == [0, 0]
+
+
+def test_billion_row_samples(real_data, device, engine):
+    paths = sorted((real_data / "onebrc").glob("*.txt"))
+    assert len(paths) == 12
+    for path in paths:
+        rows = command_rows("stats", path, "--device", device)
+        rows.sort(key=lambda row: row[0].encode("utf-16-be"))  # the answers are in Java's order
+        found = ", ".join(f"{name}={'/'.join(numbers)}" for name, *numbers in rows)
+        assert f"{{{found}}}" == path.with_suffix(".out").read_text(encoding="utf-8").strip()
+        report = apps.stats(gpmr.read_text(path)).run(engine).report
+        assert device == "python" or report.interpreted == 0
