@@ -7,6 +7,7 @@ import math
 import os
 import platform
 import statistics
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -27,8 +28,7 @@ def lowered(lines: gpmr.Dataset) -> gpmr.Pairs:
     return lines.map(processes.lowered_words).reduce(gpmr.Sum())
 
 
-def rows_of(pairs: gpmr.Pairs, engine: gpmr.Engine) -> peers.Rows:
-    result = pairs.run(engine, strict=True)
+def rows_of(result: gpmr.Result) -> peers.Rows:
     if result.report.interpreted:
         raise SystemExit(f"{result.report.interpreted} records ran in CPython")
     return [(key, *value) if isinstance(value, tuple) else (key, value) for key, value in result]
@@ -43,14 +43,14 @@ def agree(a: peers.Rows, b: peers.Rows) -> bool:
     )
 
 
-def timed(run: Callable[[], Any], repeats: int, *, warm_up: bool = True) -> tuple[float, Any]:
+def timed(run: Callable[[], Any], repeats: int) -> tuple[float, Any]:
     """The median seconds, and the last answer."""
-    times, answer = [], run() if warm_up else None
+    times, answers = [], []
     for _ in range(repeats):
         began = time.perf_counter()
-        answer = run()
+        answers.append(run())
         times.append(time.perf_counter() - began)
-    return statistics.median(times), answer
+    return statistics.median(times), answers[-1]
 
 
 def print_table(title: str, header: list[str], rows: list[list[str]]) -> None:
@@ -83,26 +83,22 @@ class Benchmark:
         ]
         bare = peers.BareCopy() if "cuda" in self.devices else None
         for work, path, job, peer_work in works:
-            answers = []
             if bare:
-                self._note(work, "read and copy", path, timed(partial(bare, path), self.repeats)[0])
+                bare(path)
+                self._time(work, "read and copy", path, partial(bare, path), self.repeats)
+            answers = []
             for device in self.devices:
-                for where, lines in (
-                    ("", gpmr.read_text(path)),
-                    (" resident", gpmr.read_text(path).cache()),
-                ):
-                    with gpmr.Engine(device) as engine:
-                        repeats = self.repeats if device == "cuda" else min(self.repeats, 3)
-                        seconds, rows = timed(partial(rows_of, job(lines), engine), repeats)
-                    self._note(work, device + where, path, seconds)
-                    answers.append(rows)
-            for name, run in (
-                peers.installed(peer_work).items() if peer_work and self.with_peers else ()
-            ):
-                run(self.page if peer_work == "words" else self.few_readings)
-                seconds, rows = timed(partial(run, path), 1, warm_up=False)
-                self._note(work, name, path, seconds)
-                answers.append(rows)
+                repeats = (
+                    self.repeats if device == "cuda" else min(self.repeats, 3 if peer_work else 1)
+                )
+                answers.append(self._time_gpmr(work, device, path, job, repeats, resident=False))
+                if device == "cuda" or peer_work:
+                    repeats = self.repeats if device == "cuda" else 1
+                    answers.append(self._time_gpmr(work, device, path, job, repeats, resident=True))
+            if peer_work and self.with_peers:
+                for name, run in peers.installed(peer_work).items():
+                    run(self.page if peer_work == "words" else self.few_readings)
+                    answers.append(self._time(work, name, path, partial(run, path), 1))
             if not all(agree(answers[0], other) for other in answers[1:]):
                 raise SystemExit(f"{work}: the answers differ")
         engines = list(dict.fromkeys(engine for _, engine in self.seconds))
@@ -173,9 +169,26 @@ class Benchmark:
             rows,
         )
 
-    def _note(self, work: str, engine: str, path: Path, seconds: float) -> None:
+    def _time_gpmr(
+        self, work: str, device: str, path: Path, job: Job, repeats: int, *, resident: bool
+    ) -> peers.Rows:
+        """A first run, which is not timed, compiles the job and fills buffers and caches."""
+        lines = gpmr.read_text(path).cache() if resident else gpmr.read_text(path)
+        with gpmr.Engine(device) as engine:
+            run = partial(job(lines).run, engine, strict=True)
+            run()
+            return rows_of(self._time(work, device + " resident" * resident, path, run, repeats))
+
+    def _time(
+        self, work: str, engine: str, path: Path, run: Callable[[], Any], repeats: int
+    ) -> Any:
+        seconds, answer = timed(run, repeats)
         self.seconds[work, engine] = seconds
         self.rates[work, engine] = path.stat().st_size / 1e9 / seconds
+        stages = getattr(getattr(answer, "report", None), "stages", {})
+        detail = ", ".join(f"{stage} {spent:.3f}" for stage, spent in stages.items())
+        print(f"{work}, {engine}: {seconds:.3f} s  {detail}", file=sys.stderr, flush=True)
+        return answer
 
     def _cell(self, work: str, engine: str) -> str:
         if (work, engine) not in self.seconds:

@@ -73,7 +73,7 @@ def installed(work: str) -> dict[str, Callable[[Path], Rows]]:
 
 
 class BareCopy:
-    """Every core reads into two pinned buffers by turns and copies them to the GPU. No kernel runs."""
+    """Every core reads into two pinned buffers by turns and copies them to the GPU."""
 
     def __init__(self, chunk: int = 16 << 20) -> None:
         import cupy

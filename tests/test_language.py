@@ -45,13 +45,13 @@ def changing_types(n):
     y = "many" if n > 20 else (n, x) if n % 2 else n > 5
     a, (b, c) = n, (x, y)
     a, b = b, a
-    return a, b, c, n and x or "nothing"  # noqa: RUF021
+    return a, b, c, n and x or "nothing"
 
 
 def maybe_unbound(n):
     if n > 3:
         x = n
-    for i in range(n % 4):  # noqa: B007
+    for i in range(n % 4):
         pass
     return x + i
 
@@ -89,7 +89,7 @@ def helpers(n):
     def shifted(x, by=1):
         return x + n * by
 
-    square = lambda x: x * x  # noqa: E731
+    square = lambda x: x * x
     chosen = square if n % 2 else shifted
     n += 1
     return scaled(n), scaled(n, 3, 4, 5, offset=1), chosen(3), (lambda f: f(f(2)))(shifted)
@@ -106,12 +106,12 @@ def tuples(n):
         n in (1, 2.0, "x"),
         n in [4],
         n in {5, 6},
-    )  # noqa: RUF005
+    )
 
 
 def tuple_order(n):
     a, b = (n % 3, "x", n % 2), (1, "x", 1.0)
-    return a == b, a != b, a < b, a >= b, a[:2] < b, min(a, b), a == n, () == a[3:]
+    return a == b, a != b, a < b, a >= b, a[:2] < b, min(a, b), a == n, a[3:] == ()
 
 
 def ranges(n):
@@ -307,7 +307,11 @@ def test_edited_source_is_not_trusted(compiled, write, monkeypatch):
 
 @pytest.mark.parametrize("how", ["-c", "stdin"])
 def test_programs_without_a_file(how):
-    code = "import gpmr\nr = gpmr.from_items([1, 2]).map(lambda n: (0, n)).reduce(gpmr.Sum()).run()\nprint(r.to_dict(), r.report.interpreted)"
+    code = (
+        "import gpmr\n"
+        "r = gpmr.from_items([1, 2]).map(lambda n: (0, n)).reduce(gpmr.Sum()).run()\n"
+        "print(r.to_dict(), r.report.interpreted)"
+    )
     command = [sys.executable, *(["-c", code, "argument"] if how == "-c" else [])]
     done = subprocess.run(command, input=code, capture_output=True, text=True, check=True)
     assert done.stdout == f"{{0: 3}} {0 if how == '-c' else 2}\n"
@@ -334,7 +338,7 @@ def stores(n):
     TOTALS["all"][0] += n
 
 
-def remembers(n, seen=[]):  # noqa: B006
+def remembers(n, seen=[]):
     seen.append(n)
 
 

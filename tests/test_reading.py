@@ -128,7 +128,7 @@ def test_encodings(any_split, write, content, encoding):
         (b"ok\nf\xfcr\n", None, r"(?s)line 2: .*byte 2 of the line is not valid UTF-8"),
         (b"ok\n" * 50 + b"\x81\n", "cp1252", "line 51: .*can't decode"),
         ("one two".encode("utf-16-le"), None, "looks like UTF-16"),
-        (gzip.compress(b"a\n"), None, "is compressed"),
+        (gzip.compress(b"a\n", mtime=0), None, "is compressed"),
         (b"", "rot13", "unknown encoding"),
     ],
 )

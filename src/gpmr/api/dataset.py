@@ -54,7 +54,7 @@ class Dataset:
         return Pairs(self, fn, None)
 
     def cache(self) -> Dataset:
-        """The same records, which the first job reads and keeps: in host memory, and on a GPU too."""
+        """The same records, which the first job reads and keeps in host and GPU memory."""
         return Dataset(CachedSource(self._open(_Options())))
 
     def __repr__(self) -> str:
@@ -180,7 +180,7 @@ class Result(Pairs):
         return export.to_cupy(self._keys), export.to_cupy(self._values)
 
     def write(self, path: paths.Path, *, overwrite: bool = False) -> None:
-        """Write the columns of `to_arrow` as tab-separated rows. The file appears whole or not at all."""
+        """Write the columns of `to_arrow` as tab-separated rows, whole or not at all."""
         export.write(self._keys, self._values, os.fspath(path), overwrite=overwrite)
 
     def reduce(

@@ -50,7 +50,7 @@ class Engine:
     ) -> None:
         if max_workers is not None and (not isinstance(max_workers, int) or max_workers < 1):
             raise UsageError(f"max_workers must be a positive integer, not {max_workers!r}")
-        wanted = list(devices) if isinstance(devices, list | tuple) else [devices]
+        wanted: list[Any] = list(devices) if isinstance(devices, list | tuple) else [devices]
         if not wanted:
             raise UsageError("the list of devices is empty")
         self._chunk_size = None if chunk_size is None else _chunk_bytes(chunk_size)

@@ -2,10 +2,10 @@ import gpmr
 
 
 def reading(line: str) -> tuple[str, float] | None:
-    if not line.strip():
-        return None
-    name, number = line.split(";")
-    return name, float(number)
+    name, _, number = line.partition(";")
+    if number or line.strip():
+        return name, float(number)
+    return None
 
 
 def stats(lines: gpmr.Dataset) -> gpmr.Pairs:

@@ -38,8 +38,9 @@ def negation(code: str) -> Value:
 def compare(e: Emitter, symbol: str, left: Value, right: Value) -> Value:
     if symbol in ("is not", "not in"):
         return negation(compare(e, symbol.replace("not", "").strip(), left, right).code)
-    operation = {"is": _is, "in": partial(_contains, e)}.get(symbol, partial(_order, e, symbol))
-    return e.dispatch(operation, left, right)
+    if symbol == "in":
+        return e.dispatch(partial(_contains, e), left, right)
+    return e.dispatch(_is if symbol == "is" else partial(_order, e, symbol), left, right)
 
 
 def _is(a: Value, b: Value) -> Value:

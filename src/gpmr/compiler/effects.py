@@ -106,8 +106,8 @@ class Effects:
             if len(self.shapes) == _MOST_SHAPES:
                 raise Unsupported(f"keys of more than {_MOST_SHAPES} different types")
             self.shapes.append(shape)
-        fields = ", ".join(_fields(key) or ["0ULL"])
-        call = f"give<{str(is_pair).lower()}>(run, sink, {state}, {self.shapes.index(shape)}, {fields})"
+        arguments = [state, str(self.shapes.index(shape)), *(_fields(key) or ["0ULL"])]
+        call = f"give<{str(is_pair).lower()}>(run, sink, {', '.join(arguments)})"
         self._e.emit(f"if (!{call}) return TABLE_FULL;")
 
 

@@ -8,7 +8,7 @@ Everything is declared at the top, which leaves `goto` free to go anywhere.
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -309,7 +309,7 @@ def without_dtype(value: Value) -> Value:
     return replace(value, type=types.Scalar(value.kind)) if value.dtype else value
 
 
-def _meet(envs: list[Env | None]) -> Env | None:
+def _meet(envs: Sequence[Env | None]) -> Env | None:
     """A name missing on one path belongs to a helper that has returned."""
     live = [env for env in envs if env is not None]
     if len(live) <= 1:

@@ -46,7 +46,7 @@ def check(mapper: object) -> None:
 
 def own_functions(mapper: object) -> Iterator[tuple[FunctionType, Bound]]:
     """The mapper and the helpers that it names, each with the arguments fixed in advance."""
-    pending, seen = [mapper], set()
+    pending, seen = [mapper], set[FunctionType]()
     while pending:
         function, bound = _unwrap(pending.pop())
         if function is None or function in seen or (seen and is_library(function)):

@@ -5,7 +5,6 @@ is compiled again, and only a function that gives the same bytecode and constant
 """
 
 from __future__ import annotations
-
 import __future__
 
 import ast

@@ -18,7 +18,13 @@ from gpmr.model.errors import DeviceError
 
 _CPU_FLAGS = [
     *("-std=c++17", "-O2", "-shared", "-fPIC", "-w", "-fno-exceptions", "-fno-threadsafe-statics"),
-    *("-ffp-contract=off", "-fno-builtin-pow", "-fno-math-errno", "-fno-strict-aliasing"),
+    *(
+        "-ffp-contract=off",
+        "-fno-builtin-pow",
+        "-fno-math-errno",
+        "-fno-strict-aliasing",
+        "-fno-tree-slp-vectorize",
+    ),
     *(["-march=native"] if platform.machine() == "x86_64" else []),
 ]
 

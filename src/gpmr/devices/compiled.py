@@ -23,7 +23,7 @@ from gpmr.devices.table import Table
 from gpmr.model.blocks import Partial, folding
 from gpmr.model.folds import Reducer
 from gpmr.model.plan import Step
-from gpmr.model.sources import Bytes, Split
+from gpmr.model.sources import Split
 from gpmr.model.stops import Stop
 
 Notes = NDArray[np.void]
@@ -48,10 +48,6 @@ class CompiledDevice(base.Device):
 
     @abstractmethod
     def new_queue(self) -> Queue: ...
-
-    @abstractmethod
-    def new_flag(self) -> Bytes:
-        """Eight zero bytes that a running kernel sees the host change."""
 
     @abstractmethod
     def guard(self) -> AbstractContextManager[None]:
@@ -89,7 +85,7 @@ class _Session(base.Session):
         with device.queue() as queue:
             self.kernels = device.load(program.source)
             self.side = queue.upload(np.frombuffer(program.side, np.uint8))
-            self._flag = device.new_flag()
+            self._flag = queue.shared(8)
             self.cancelled = buffer_of(self._flag)
 
     @contextmanager
@@ -175,16 +171,16 @@ class _Lane:
             note_limit=NOTE_LIMIT,
             cursors=queue.cursors.address,
             status=queue.status.address,
+            outcome=queue.outcome.address,
             side=session.side.address,
             pool=queue.pool.address,
             pool_size=queue.pool.size,
             cancelled=session.cancelled.address,
         )
         lines = session.program.reads_lines and mode != Mode.REDO
-        with self._table.lock:
-            storage = self._table.storage
-            queue.start(session.kernels, storage.arguments + launch, extent, lines=lines)
-        status = queue.wait()
+        with self._table.in_use() as storage:
+            queue.map(session.kernels, storage.arguments + launch, extent, lines=lines)
+        status = queue.last_status()
         session.check()
         self.records += status.records
         self.pairs += status.pairs

@@ -12,7 +12,7 @@ import numpy as np
 from gpmr.compiler import toolchains
 from gpmr.devices import base
 from gpmr.devices.compiled import CompiledDevice
-from gpmr.devices.launch import Buffer, Queue, Status, buffer_of
+from gpmr.devices.launch import Buffer, Queue, buffer_of
 from gpmr.model import sources
 from gpmr.model.errors import DeviceError
 from gpmr.model.sources import Bytes
@@ -51,9 +51,6 @@ class CpuDevice(CompiledDevice):
     def new_queue(self) -> Queue:
         return _Queue()
 
-    def new_flag(self) -> Bytes:
-        return np.zeros(8, np.uint8)
-
     @contextmanager
     def guard(self) -> Iterator[None]:
         try:
@@ -68,7 +65,9 @@ class _Queue(Queue):
     def __init__(self) -> None:
         super().__init__(threads=1)
         self._staging = sources.allocate(0)
-        self._status = self.status.owner.view(np.uint64)
+
+    def shared(self, size: int) -> Bytes:
+        return np.zeros(size, np.uint8)
 
     def staging(self, size: int) -> Bytes:
         if size > len(self._staging):
@@ -93,18 +92,11 @@ class _Queue(Queue):
         view: Bytes = buffer.owner[:size]
         return view
 
-    def start(self, kernels: Any, arguments: tuple[int, ...], extent: int, *, lines: bool) -> None:
-        self._status.fill(0)
+    def map(self, kernels: Any, arguments: tuple[int, ...], extent: int, *, lines: bool) -> None:
         kernels.gpmr_map(_struct(arguments))
-
-    def wait(self) -> Status:
-        return Status(*self._status.tolist())
 
     def merge(self, kernels: Any, arguments: tuple[int, ...]) -> None:
         kernels.gpmr_merge(_struct(arguments))
-
-    def wait_for_all(self) -> None:
-        """No other queue uses this one's table."""
 
 
 def _struct(arguments: tuple[int, ...]) -> Any:

@@ -19,7 +19,7 @@ from cupy.cuda import driver, runtime
 from gpmr.compiler import toolchains
 from gpmr.devices import base
 from gpmr.devices.compiled import CompiledDevice
-from gpmr.devices.launch import NOTHING, STATUS_BYTES, Buffer, Queue, Status
+from gpmr.devices.launch import NOTHING, Buffer, Queue
 from gpmr.model.errors import DeviceError
 from gpmr.model.sources import PADDING, Bytes
 
@@ -60,11 +60,6 @@ class CudaDevice(CompiledDevice):
         blocks = _BLOCKS_PER_MULTIPROCESSOR * self._gpu.attributes["MultiProcessorCount"]
         return _Queue(self.name, blocks)
 
-    def new_flag(self) -> Bytes:
-        flag = _pinned(8)
-        flag.fill(0)
-        return flag
-
     @contextmanager
     def guard(self) -> Iterator[None]:
         try:
@@ -86,10 +81,14 @@ class _Queue(Queue):
         self._blocks = blocks
         self._stream = cupy.cuda.Stream(non_blocking=True)
         self._done = cupy.cuda.Event(block=True, disable_timing=True)  # sleeps, and frees the core
-        self._status = _pinned(STATUS_BYTES).view(np.uint64)
         self._staging: Bytes = np.empty(0, np.uint8)
         self._chunk = NOTHING
         super().__init__(threads=blocks * _THREADS)
+
+    def shared(self, size: int) -> Bytes:
+        memory = np.frombuffer(cupy.cuda.alloc_pinned_memory(size), np.uint8, size)
+        memory.fill(0)
+        return memory
 
     def staging(self, size: int) -> Bytes:
         if size > len(
@@ -133,33 +132,21 @@ class _Queue(Queue):
         self._stream.synchronize()
         return data
 
-    def start(self, kernels: Any, arguments: tuple[int, ...], extent: int, *, lines: bool) -> None:
+    def map(self, kernels: Any, arguments: tuple[int, ...], extent: int, *, lines: bool) -> None:
         blocks = min(self._blocks, -(-extent // (_BYTES_PER_BLOCK if lines else _THREADS)))
-        runtime.memsetAsync(self.status.address, 0, STATUS_BYTES, self._stream.ptr)
         with self._stream:
             kernels.map((blocks,), (_THREADS,), (_struct(arguments),))
-
-    def wait(self) -> Status:
-        self._copy(self._status.ctypes.data, self.status.address, STATUS_BYTES)
         self._done.record(self._stream)
         self._done.synchronize()
-        return Status(*self._status.tolist())
 
     def merge(self, kernels: Any, arguments: tuple[int, ...]) -> None:
         with self._stream:
             kernels.merge((4 * self._blocks,), (256,), (_struct(arguments),))
         self._stream.synchronize()
 
-    def wait_for_all(self) -> None:
-        runtime.deviceSynchronize()
-
     def _copy(self, to: int, source: int, size: int) -> None:
         if size:
             runtime.memcpyAsync(to, source, size, runtime.memcpyDefault, self._stream.ptr)
-
-
-def _pinned(size: int) -> Bytes:
-    return np.frombuffer(cupy.cuda.alloc_pinned_memory(size), np.uint8, size)
 
 
 def _half_is_free() -> bool:

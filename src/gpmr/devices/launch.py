@@ -28,6 +28,7 @@ class Status(NamedTuple):
     pool_used: int
     records: int
     pairs: int
+    blocks_done: int
 
 
 STATUS_BYTES = 8 * len(Status._fields)
@@ -45,6 +46,7 @@ class Launch(NamedTuple):
     note_limit: int
     cursors: int
     status: int
+    outcome: int
     side: int
     pool: int
     pool_size: int
@@ -67,16 +69,24 @@ def buffer_of(array: Bytes) -> Buffer:
 
 
 class Queue(ABC):
-    """One lane's way to a device, kept from job to job. Only `start` may return before it is done."""
+    """One lane's way to a device, kept between jobs. Only `stage` may return early."""
 
     largest_pool: int
 
     def __init__(self, threads: int) -> None:
         """`threads` is the most that one launch runs; each may add a note past the limit."""
         self.status = self.zeros(STATUS_BYTES)
+        self.outcome = buffer_of(self.shared(STATUS_BYTES))
         self.notes = self.empty(NOTE.itemsize * (NOTE_LIMIT + threads))
         self.cursors = self.empty(4 * threads)
         self.pool = NOTHING
+
+    def last_status(self) -> Status:
+        return Status(*self.outcome.owner.view(np.uint64).tolist())
+
+    @abstractmethod
+    def shared(self, size: int) -> Bytes:
+        """Zeroed host memory that a running kernel can read and write too."""
 
     @abstractmethod
     def staging(self, size: int) -> Bytes:
@@ -100,16 +110,9 @@ class Queue(ABC):
         """May be a view of the buffer itself."""
 
     @abstractmethod
-    def start(self, kernels: Any, arguments: tuple[int, ...], extent: int, *, lines: bool) -> None:
-        """Clears the status and runs gpmr_map, with threads enough for `extent` bytes or rows."""
-
-    @abstractmethod
-    def wait(self) -> Status: ...
+    def map(self, kernels: Any, arguments: tuple[int, ...], extent: int, *, lines: bool) -> None:
+        """Runs gpmr_map, with threads enough for `extent` bytes or rows."""
 
     @abstractmethod
     def merge(self, kernels: Any, arguments: tuple[int, ...]) -> None:
         """Runs gpmr_merge."""
-
-    @abstractmethod
-    def wait_for_all(self) -> None:
-        """Returns when no launch is running that shares a table with this queue."""

@@ -52,12 +52,19 @@ def _sorted(shape: types.Type, rows: Words, arena: Words) -> tuple[list[Any], Wo
     columns = _from_arena(kinds, arena, (far[:, 1] & _PLACE).astype(np.int64))
     if len(near):
         columns = [pa.concat_arrays([_from_heads(kinds[0], near), columns[0]])]
+    order = _order(columns)
+    kinds_and_columns = zip(kinds, columns, strict=True)
+    fields = (_to_list(kind, column.take(order)) for kind, column in kinds_and_columns)
+    states = np.concatenate([near[:, 2:], far[:, 2:]])[_view(order, np.int64)]
+    return _assemble(shape, fields, len(rows)), states
+
+
+def _order(columns: list[Any]) -> Any:
+    """Arrow sorts as model/keys.py does: text by code point, and NaN after the numbers."""
+    if len(columns) == 1:
+        return pc.array_sort_indices(columns[0])
     table = pa.Table.from_arrays(columns, names=[str(index) for index in range(len(columns))])
-    order = pc.sort_indices(table, [(name, "ascending") for name in table.column_names])
-    fields = (
-        _to_list(kind, column.take(order)) for kind, column in zip(kinds, columns, strict=True)
-    )
-    return _assemble(shape, fields, len(rows)), np.concatenate([near, far])[order.to_numpy(), 2:]
+    return pc.sort_indices(table, [(name, "ascending") for name in table.column_names])
 
 
 def _kinds(shape: types.Type) -> Iterator[str]:
@@ -112,10 +119,16 @@ def _texts(kind: str, memory: Words, starts: Indices, sizes: Indices) -> Any:
     return with_gaps.take(_numbers("int", np.arange(1, len(edges), 2, dtype=np.uint64)))
 
 
+def _view(column: Any, dtype: type) -> NDArray[Any]:
+    """Arrow's own `to_numpy` imports pandas, which takes longer than a small job."""
+    return np.frombuffer(column.buffers()[1], dtype, len(column))
+
+
 def _to_list(kind: str, column: Any) -> list[Any]:
-    array = column.to_numpy(zero_copy_only=False)
+    if kind in _TEXTS:
+        return list(column.to_pylist())
+    array = _view(column, np.float64 if kind == "float" else np.int64)
     items: list[Any] = (array.astype(bool) if kind == "bool" else array).tolist()
-    if kind == "float":
-        for index in np.flatnonzero(np.isnan(array)):
-            items[index] = math.nan
+    for index in np.flatnonzero(array != array):
+        items[index] = math.nan
     return items

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,21 +46,41 @@ class Storage:
 
 
 class Table:
-    """Lanes hold `lock` to start a launch, so that none starts while the storage is replaced."""
+    """Any number of launches may use the storage at once. Growing it waits for them to end."""
 
     def __init__(self, queue: Queue, kernels: Any, slot_words: int, bits: int) -> None:
-        self.lock = threading.Lock()
         self._kernels = kernels
         self._slot_words = slot_words
+        self._changed = threading.Condition()
+        self._launches = 0
+        self._growing = False
         self.storage = self._allocate(queue, bits, 2 << bits)
 
+    @contextmanager
+    def in_use(self) -> Iterator[Storage]:
+        with self._changed:
+            self._changed.wait_for(lambda: not self._growing)
+            self._launches += 1
+        try:
+            yield self.storage
+        finally:
+            with self._changed:
+                self._launches -= 1
+                self._changed.notify_all()
+
     def grow(self, queue: Queue, full: Storage) -> None:
-        """Does nothing if another lane has already replaced the storage that was full."""
-        with self.lock:
-            if self.storage is full:
-                queue.wait_for_all()
+        """Does nothing if another lane is replacing the storage that was full, or already has."""
+        with self._changed:
+            if self._growing or self.storage is not full:
+                return
+            self._growing = True
+            try:
+                self._changed.wait_for(lambda: not self._launches)
                 keys, words = full.used(queue)
                 self._resize(queue, min(keys, 1 << full.bits - 1), words)
+            finally:
+                self._growing = False
+                self._changed.notify_all()
 
     def absorb(self, queue: Queue, other: Table) -> None:
         keys, words = map(
@@ -74,7 +96,7 @@ class Table:
         slots = queue.download(storage.slots, storage.slots.size).view(np.uint64)
         rows = slots.reshape(-1, self._slot_words)
         arena = queue.download(storage.arena, 8 * storage.used(queue)[1])
-        return rows[rows[:, 1] != 0], arena.view(np.uint64)
+        return rows.take(np.flatnonzero(rows[:, 1]), axis=0), arena.view(np.uint64)
 
     def _resize(self, queue: Queue, keys: int, words: int) -> None:
         """Makes room for more than that many keys and words."""

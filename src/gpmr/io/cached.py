@@ -67,6 +67,7 @@ class CachedSource(Source):
 
     def splits(self, sizing: Sizing) -> tuple[Iterator[Split], int | None]:
         if self._splits is None:
-            found, _ = self._source.splits(replace(sizing, preferred=_LARGER * sizing.preferred))
+            lanes, preferred = -(-sizing.lanes // _LARGER), _LARGER * sizing.preferred
+            found, _ = self._source.splits(replace(sizing, lanes=lanes, preferred=preferred))
             self._splits = [_Kept(split) for split in found]
         return iter(self._splits), sum(split.size for split in self._splits)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -16,7 +17,9 @@ from gpmr.model.errors import InputError
 from gpmr.model.sources import Allocate, Bytes, Chunk, Location, Split
 
 LONGEST_LINE = 512 << 20
+_FIRST_GUESS = 16 << 10
 _NEWLINE, _RETURN = b"\n\r"
+_NEWLINE_PATTERN = re.compile(b"\n")
 
 
 class LineChunk(Chunk):
@@ -80,45 +83,52 @@ class Piece:
     start: int
     stop: int
 
-    def whole_lines(self) -> tuple[int, int]:
-        """The byte range of the lines that start in this piece."""
-        file = self.file
-        if (self.start, self.stop) == (file.first, file.size):
-            return self.start, self.stop
-        with open(file.path, "rb", buffering=0) as stream:
-            start = self.start
-            if start > file.first:
-                start = _line_start(stream.fileno(), start, self.stop)
-            if start == self.stop:
-                return start, start
-            limit = min(file.size, self.stop + LONGEST_LINE)
-            stop = _line_start(stream.fileno(), self.stop, limit)
-        if stop == limit < file.size:
-            raise too_long(file.locate(self.stop, -1))
-        return start, stop
-
 
 class FileSplit(Split):
-    """Part of a large file, or several small ones."""
+    """Part of a large file, or several small ones: only the first piece can start within its file,
+    and only the last can stop within it.
+
+    Each system call gives up the interpreter lock, which is slow to get back among many lanes. So
+    a piece is read in one go, with the byte before it and a guess at the rest of its last line.
+    """
 
     def __init__(self, pieces: list[Piece]) -> None:
         self._pieces = pieces
         self.size = sum(piece.stop - piece.start for piece in pieces)
 
     def load(self, allocate: Allocate) -> Chunk:
-        try:
-            ranges = [piece.whole_lines() for piece in self._pieces]
-            buffer = allocate(sum(stop - start + 2 for start, stop in ranges))
-            starts, origins, filled = [], [], 0
-            for piece, (start, stop) in zip(self._pieces, ranges, strict=True):
-                starts.append(filled)
-                origins.append(partial(piece.file.locate, start))
-                if stop > start:
-                    _read(piece.file.path, start, buffer[filled : filled + stop - start])
-                    filled = _end_line(buffer, filled + stop - start)
-        except OSError as error:
-            raise unreadable(error.filename or self._pieces[0].file.path, error) from None
-        return LineChunk(buffer[:filled], starts, list(origins))
+        last, extra = self._pieces[-1], min(_FIRST_GUESS, LONGEST_LINE)
+        while (chunk := self._read(allocate, min(extra, last.file.size - last.stop))) is None:
+            if extra >= LONGEST_LINE:
+                raise too_long(last.file.locate(last.stop, -1))
+            extra = min(16 * extra, LONGEST_LINE)
+        return chunk
+
+    def _read(self, allocate: Allocate, extra: int) -> Chunk | None:
+        """None if the last line ends more than `extra` bytes past the split."""
+        buffer = allocate(1 + self.size + 2 * len(self._pieces) + extra)
+        starts: list[int] = []
+        origins: list[Callable[[int], Location]] = []
+        skipped = filled = 0
+        for piece in self._pieces:
+            file = piece.file
+            start = piece.start - (piece.start > file.first)
+            stop = min(piece.stop + extra, file.size)
+            _read(file.path, start, buffer[filled : filled + stop - start])
+            last_byte = filled + piece.stop - start - 1
+            if start < piece.start:
+                skipped = _after_newline(buffer, 0, last_byte)
+            starts.append(filled - skipped)
+            origins.append(partial(file.locate, start))
+            if start < piece.start and not skipped:  # no line starts in this piece
+                continue
+            if end := _after_newline(buffer, last_byte, filled + stop - start):
+                filled = end
+            elif stop == file.size:
+                filled = _end_line(buffer, filled + stop - start)
+            else:
+                return None
+        return LineChunk(buffer[skipped:filled], starts, origins)
 
 
 class StreamSplit(Split):
@@ -143,31 +153,26 @@ def too_long(where: Location) -> InputError:
     return InputError(f"{where}: the line is longer than the limit of {LONGEST_LINE >> 20} MiB")
 
 
-def _line_start(descriptor: int, offset: int, limit: int) -> int:
-    """The first line start from `offset` on, or `limit`."""
-    size = 1024
-    while offset < limit:
-        block = os.pread(descriptor, min(size, limit - offset), offset - 1)
-        if (found := block.find(b"\n")) >= 0:
-            return offset + found
-        if not block:
-            break
-        offset += len(block)
-        size = min(4 * size, 1 << 20)
-    return limit
+def _after_newline(buffer: Bytes, start: int, stop: int) -> int:
+    """0 if there is none."""
+    match = _NEWLINE_PATTERN.search(buffer.data, start, stop)
+    return match.end() if match else 0
 
 
 def _read(path: str, offset: int, into: Bytes) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
     try:
-        done = 0
-        while done < len(into):
-            count = os.preadv(descriptor, [into[done:].data], offset + done)
-            if count == 0:
-                raise InputError(f"{path} became shorter while it was being read")
-            done += count
-    finally:
-        os.close(descriptor)
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            done = 0
+            while done < len(into):
+                count = os.preadv(descriptor, [into[done:].data], offset + done)
+                if count == 0:
+                    raise InputError(f"{path} became shorter while it was being read")
+                done += count
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        raise unreadable(path, error) from None
 
 
 def _end_line(buffer: Bytes, size: int) -> int:

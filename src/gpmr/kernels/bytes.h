@@ -35,12 +35,41 @@ FN int first_in(u64 mask) { return trailing_zeros(mask) >> 3; }
 FN int last_in(u64 mask) { return 7 - (leading_zeros(mask) >> 3); }
 FN u32 one_bit_each(u64 mask) { return (mask >> 7) * 0x0102040810204080ULL >> 56; }
 
-// The eight bytes at `offset`, with zeros past the end. `offset` is at most the size.
+// The eight bytes at `offset`, with zeros past the end.
 FN u64 word_at(Text text, int offset) {
-  int left = text.size - offset;
-  u64 keep = ((1ULL << 8 * (left & 7)) - 1) | -(u64)(left >= 8);
-  return load8(text.data + offset) & keep;
+  return load8(text.data + offset) & low_bytes(text.size - offset);
 }
+
+// Compares as many bytes at once as the processor can. A loop that usually ends in its first round
+// is one that a CPU predicts.
+#ifdef __SSE2__
+struct Span {
+  static constexpr int SIZE = 16;
+  typedef u8 Bytes __attribute__((vector_size(SIZE), aligned(1)));
+  typedef char Flags __attribute__((vector_size(SIZE)));
+  Bytes bytes;
+
+  FN Span(const u8* at) : bytes(*(const Bytes*)at) {}
+  FN u64 equal(u8 byte, u8 ignored = 0) const { return bits((Flags)((bytes | ignored) == byte)); }
+  FN u64 below(u8 limit) const { return bits((Flags)(bytes < limit)); }
+  FN u64 outside_ascii() const { return bits((Flags)bytes); }
+  static FN u64 bits(Flags flags) { return (u32)__builtin_ia32_pmovmskb128(flags); }
+  static FN int first(u64 found) { return trailing_zeros(found); }
+  static FN u64 as_bits(u64 found) { return found; }
+};
+#else
+struct Span {
+  static constexpr int SIZE = 8;
+  u64 word;
+
+  FN Span(const u8* at) : word(load8(at)) {}
+  FN u64 equal(u8 byte, u8 ignored = 0) const { return mask_equal(word | ignored * EACH_BYTE, byte); }
+  FN u64 below(u8 limit) const { return mask_below(word, limit); }
+  FN u64 outside_ascii() const { return word & HIGH_BITS; }
+  static FN int first(u64 found) { return first_in(found); }
+  static FN u64 as_bits(u64 found) { return one_bit_each(found); }
+};
+#endif
 
 FN bool matches_at(Text text, int offset, Text wanted) {
   Text found = text.part(offset, offset + wanted.size);
@@ -64,9 +93,9 @@ BULKY int compare(Text a, Text b) {
 FN int search(Text text, Text wanted) {
   if (wanted.size == 0) return 0;
   int last = text.size - wanted.size;
-  for (int i = 0; i <= last; i += 8)
-    for (u64 mask = mask_equal(load8(text.data + i), wanted.data[0]); mask; mask &= mask - 1) {
-      int offset = i + first_in(mask);
+  for (int i = 0; i <= last; i += Span::SIZE)
+    for (u64 found = Span(text.data + i).equal(wanted.data[0]); found; found &= found - 1) {
+      int offset = i + Span::first(found);
       if (offset > last) return -1;
       if (wanted.size == 1 || matches_at(text, offset, wanted)) return offset;
     }

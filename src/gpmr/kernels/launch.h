@@ -29,7 +29,7 @@ struct Table {
 };
 
 struct Status {
-  u64 notes, paused, pool_used, records, pairs;
+  u64 notes, paused, pool_used, records, pairs, blocks_done;
 };
 
 enum Mode { START, RESUME, REDO };
@@ -44,7 +44,8 @@ struct Launch {
   Note* notes;
   u64 note_limit;  // a warp or thread pauses once it has written a note past this one
   i32* cursors;    // where each paused
-  Status* status;
+  Status* status;   // zero before and after a launch
+  Status* outcome;  // host memory, to which the launch moves its status when it ends
   const u8* side;
   u8* pool;
   u64 pool_size;

@@ -50,7 +50,7 @@ BULKY u64 nearest_double(u64 digits, int exponent) {
 }
 
 // Any unsigned float literal, or -1 to leave it to CPython.
-COLD double parse_any_float(Text text) {
+FN double parse_unsigned(Text text) {
   u64 name = word_at(text, 0) | 0x20 * EACH_BYTE;
   if (text.size == 3 && (u32)name == 0x206e616e) return from_bits(0x7ff8ULL << 48);  // nan
   if ((text.size == 3 && (u32)name == 0x20666e69) || (text.size == 8 && name == 0x7974696e69666e69))
@@ -93,32 +93,40 @@ COLD double parse_any_float(Text text) {
   return from_bits(bits);
 }
 
-// Up to eight digits and a point, without a loop whose length the processor must guess. Both the
-// digits and the power of ten are exact doubles, so one division rounds correctly.
+// The bits of any float literal, or all ones to leave it to CPython.
+COLD u64 parse_any_float(Text text) {
+  bool negative;
+  double size = take_sign(text, negative) ? parse_unsigned(text) : -1;
+  return size < 0 ? ~0ULL : bits_of(size) | (u64)negative << 63;
+}
+
+// Up to eight bytes of minus, digits and point, without a loop whose length a CPU must guess. Both
+// the digits and the power of ten are exact doubles, so one division rounds correctly.
 FN bool parse_short_float(Text text, double& out) {
-  if (text.size > 8) return false;
-  u64 word = (load8(text.data) ^ '0' * EACH_BYTE) << 8 * (8 - text.size);
+  if ((u32)text.size - 1 >= 8) return false;
+  u64 word = load8(text.data) ^ '0' * EACH_BYTE;
+  u64 negative = (u8)word == ('-' ^ '0');
+  word = (word - negative * ('-' ^ '0')) << 8 * (8 - text.size);
   u64 others = mask_below(word, 10) ^ HIGH_BITS;
-  if (others != mask_equal(word, '.' ^ '0') || (others & (others - 1)) || (others && text.size == 1))
-    return false;
   int decimals = 0;
   if (others) {
-    decimals = 7 - first_in(others);
-    u64 whole = (others >> 7) - 1;
-    word = (word & whole) << 8 | (word & ~(whole << 8 | 0xff));
+    int point = trailing_zeros(others) - 7;
+    if ((others & (others - 1)) || (u8)(word >> point) != ('.' ^ '0')) return false;
+    decimals = 7 - point / 8;
+    word = (word & ((others >> 7) - 1)) << 8 | (word & -(others << 1));
   }
-  word = (word * 10 + (word >> 8)) & 0x00ff00ff00ff00ffULL;
-  word = (word * 100 + (word >> 16)) & 0x0000ffff0000ffffULL;
-  out = (int)((u32)word * 10000 + (u32)(word >> 32)) / POWERS_OF_TEN[decimals];
-  return true;
+  word = word * (1 + (10 << 8)) >> 8 & 0x00ff00ff00ff00ffULL;
+  word = word * (1 + (100 << 16)) >> 16 & 0x0000ffff0000ffffULL;
+  int digits = word * (1 + (10000ULL << 32)) >> 32;
+  out = from_bits(bits_of(digits / POWERS_OF_TEN[decimals]) | negative << 63);
+  return text.size > (int)negative + (others != 0);
 }
 
 FN bool parse_float(Text text, double& out) {
-  bool negative;
-  if (!take_sign(text, negative)) return false;
-  if (!parse_short_float(text, out) && (out = parse_any_float(text)) < 0) return false;
-  out = from_bits(bits_of(out) | (u64)negative << 63);
-  return true;
+  if (parse_short_float(text, out)) return true;
+  u64 bits = parse_any_float(text);
+  out = from_bits(bits);
+  return bits != ~0ULL;
 }
 
 }  // namespace gpmr

@@ -20,7 +20,7 @@ struct Run {
       : launch(launch), scratch((u8*)stack), scratch_size(8 * words) {}
 
   FN u8* top() const { return scratch + scratch_used; }
-  FN i64 room() const { return scratch_size - scratch_used - 16; }  // load8 reads past the end
+  FN i64 room() const { return scratch_size - scratch_used - 16; }  // searches read past the end
   FN void keep(i64 bytes) { scratch_used += (bytes + 7) & ~7LL; }
 
   // Makes `bytes` writable at top().

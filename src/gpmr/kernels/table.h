@@ -133,7 +133,7 @@ FN Slot* find_slot(const Table& table, u64 shape, u64 word) {
 template <class Slot>
 FN Slot* find_slot(const Table& table, u64 shape, Text text) {
   if (shape >= INLINE_SHAPES || text.size > INLINE_BYTES) return find_in_arena<Slot>(table, shape, text);
-  u64 second = word_at(text, text.size < 8 ? text.size : 8) | (16 * shape + text.size + 1) << 56;
+  u64 second = word_at(text, 8) | (16 * shape + text.size + 1) << 56;
   return probe<Slot>(table, {word_at(text, 0), second}, 0);
 }
 

@@ -110,11 +110,12 @@ FN int space_at(const u8* at) {
 // The offset of the first white space, or the size.
 template <bool Unicode>
 FN int search_space(Text text) {
-  for (int i = 0; i < text.size; i += 8) {
-    u64 word = load8(text.data + i), mask = mask_below(word, ' ' + 1);
-    if (!text.narrow) mask |= mask_equal(word, 0xC2) | mask_equal(word | 3 * EACH_BYTE, 0xE3);
-    for (; mask; mask &= mask - 1) {
-      int offset = i + first_in(mask);
+  for (int i = 0; i < text.size; i += Span::SIZE) {
+    Span span(text.data + i);
+    u64 found = span.below(' ' + 1);
+    if (!text.narrow) found |= span.equal(0xC2) | span.equal(0xE3, 3);
+    for (; found; found &= found - 1) {
+      int offset = i + Span::first(found);
       if (offset >= text.size) return text.size;
       if (space_at<Unicode>(text.data + offset)) return offset;
     }

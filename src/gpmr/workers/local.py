@@ -25,7 +25,7 @@ _GRACE = 0.4
 
 @dataclass
 class _Request:
-    """An outcome for the calling thread. Its lane waits, which bounds memory and keeps the chunk."""
+    """An outcome for the calling thread. Its lane waits, to bound memory and keep the chunk."""
 
     task: int
     outcome: Outcome

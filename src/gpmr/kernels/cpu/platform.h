@@ -25,11 +25,17 @@ constexpr int LONGEST_LINE = 0x7fffffff;
 constexpr int SCRATCH_WORDS = 4096;
 constexpr int SLOT_ALIGNMENT = 8;
 
-// Every buffer is padded, so eight bytes can be read from any position in it.
+// Every buffer is padded, so sixteen bytes can be read from any position in it.
 FN u64 load8(const u8* at) {
   u64 word;
   __builtin_memcpy(&word, at, 8);
   return word;
+}
+
+// Ones in the first `count` bytes of a word, for any count from -8 up. A table needs no branch.
+FN u64 low_bytes(int count) {
+  static const u64 ONES_THEN_ZEROS[] = {~0ULL, 0, 0};
+  return load8((const u8*)ONES_THEN_ZEROS + 8 - (count < 8 ? count : 8));
 }
 
 FN int trailing_zeros(u64 x) { return __builtin_ctzll(x); }

@@ -39,8 +39,13 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2) gpmr_map(const Launch l
     }
     atomicAdd(&launch.status->pairs, pairs);
   }
+  __threadfence();
   __syncthreads();
   cache.flush(sink.slots);
+  if (threadIdx.x == 0 && atomicAdd(&launch.status->blocks_done, 1ULL) == gridDim.x - 1) {
+    for (int i = 0; i < sizeof(Status) / 8; ++i)
+      ((u64*)launch.outcome)[i] = atomicExch((u64*)launch.status + i, 0ULL);
+  }
 }
 
 extern "C" __global__ void gpmr_merge(const Merge merge) {

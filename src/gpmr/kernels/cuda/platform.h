@@ -23,6 +23,9 @@ FN u64 load8(const u8* at) {
   return words[0] >> 8 * offset | (words[1] << 1) << (63 - 8 * offset);
 }
 
+// Ones in the first `count` bytes of a word, for any count from -8 up.
+FN u64 low_bytes(int count) { return count >= 8 ? ~0ULL : (1ULL << 8 * max(count, 0)) - 1; }
+
 FN int trailing_zeros(u64 x) { return __ffsll(x) - 1; }
 FN int leading_zeros(u64 x) { return __clzll(x); }
 FN int ones(u64 x) { return __popcll(x); }
