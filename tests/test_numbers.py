@@ -157,8 +157,19 @@ def test_parsing_anything(compiled, texts):
 
 @pytest.mark.filterwarnings("ignore::gpmr.PerformanceWarning")
 def test_parsing_every_short_float(compiled):
-    texts = ["".join(t) for n in range(6) for t in itertools.product("09.-e /", repeat=n)]
-    texts += ["nan", "-Inf", "INFINITY", "infinit", "12345678", "1234567.", ".1234567", "123456789"]
+    texts = ["".join(t) for n in range(6) for t in itertools.product("02.-e :", repeat=n)]
+    texts += [
+        "nan",
+        "-Inf",
+        "INFINITY",
+        "infinit",
+        "12345678",
+        "1234567.",
+        ".1234567",
+        "123456789",
+        "+9.9",
+        "-9/9",
+    ]
     check_function(compiled, read_float, texts)
 
 
