@@ -8,6 +8,7 @@ from __future__ import annotations
 import __future__
 
 import ast
+import dis
 import linecache
 import sys
 import warnings
@@ -53,10 +54,10 @@ def _find(code: CodeType, text: str) -> Definition | None:
         candidates = [node for node in unit.definitions if _first_line(node) == code.co_firstlineno]
         if not candidates:
             continue
-        wanted = _essence(code)
-        for twin in unit.codes(code.co_flags & _FUTURE):
+        wanted, codes = _essence(code), unit.codes(code.co_flags & _FUTURE)
+        for twin in codes:
             if twin.co_firstlineno == code.co_firstlineno and _essence(twin) == wanted:
-                return _owner(twin, candidates)
+                return _owner(twin, codes, candidates)
     return None
 
 
@@ -114,29 +115,17 @@ def _first_line(node: Definition) -> int:
     return int(decorators[0].lineno) if decorators else node.lineno
 
 
-def _owner(code: CodeType, candidates: list[Definition]) -> Definition | None:
-    """Which of the definitions that start on one line the code came from."""
+def _owner(
+    code: CodeType, codes: list[CodeType], candidates: list[Definition]
+) -> Definition | None:
+    """Of several lambdas that start on one line, the one at whose place the code is loaded."""
     named = [node for node in candidates if getattr(node, "name", "<lambda>") == code.co_name]
     if len(named) == 1:
         return named[0]
-    spans = [
-        ((line, column), (last, end))
-        for line, last, column, end in code.co_positions()
-        if line and last and column is not None and end
-    ]
-    around = [
-        node
-        for node in named
-        if isinstance(node, ast.Lambda)
-        and spans
-        and all(_start(node.body) <= start and end <= _end(node.body) for start, end in spans)
-    ]
-    return max(around, key=_start, default=None)
-
-
-def _start(node: ast.expr) -> tuple[int, int]:
-    return node.lineno, node.col_offset
-
-
-def _end(node: ast.expr) -> tuple[int, int]:
-    return node.end_lineno or 0, node.end_col_offset or 0
+    places = {(n.lineno, n.end_lineno, n.col_offset, n.end_col_offset): n for n in named}
+    for parent in codes:
+        if any(constant is code for constant in parent.co_consts):
+            for step in dis.get_instructions(parent):
+                if step.argval is code and step.positions in places:
+                    return places[step.positions]  # type: ignore[index]
+    return None

@@ -63,7 +63,9 @@ struct Span {
   u64 word;
 
   FN Span(const u8* at) : word(load8(at)) {}
-  FN u64 equal(u8 byte, u8 ignored = 0) const { return mask_equal(word | ignored * EACH_BYTE, byte); }
+  FN u64 equal(u8 byte, u8 ignored = 0) const {
+    return mask_equal(word | ignored * EACH_BYTE, byte);
+  }
   FN u64 below(u8 limit) const { return mask_below(word, limit); }
   FN u64 outside_ascii() const { return word & HIGH_BITS; }
   static FN int first(u64 found) { return first_in(found); }

@@ -42,8 +42,8 @@ struct Launch {
   u64 mode;
   const Note* redo;
   Note* notes;
-  u64 note_limit;  // a warp or thread pauses once it has written a note past this one
-  i32* cursors;    // where each paused
+  u64 note_limit;   // a warp or thread pauses once it has written a note past this one
+  i32* cursors;     // where each paused
   Status* status;   // zero before and after a launch
   Status* outcome;  // host memory, to which the launch moves its status when it ends
   const u8* side;

@@ -11,7 +11,8 @@ enum Flag { ALPHA = 1, DIGIT = 2, CASED = 4, CASE_IGNORABLE = 8 };
 
 FN u32 entry_of(Text character) {
   u32 point = code_point(character);
-  return ((const u16*)CHARACTER_ENTRIES)[((const u16*)CHARACTER_PAGES)[point >> 7] << 7 | (point & 127)];
+  return ((
+      const u16*)CHARACTER_ENTRIES)[((const u16*)CHARACTER_PAGES)[point >> 7] << 7 | (point & 127)];
 }
 
 template <bool Unicode, Flag Class>
@@ -34,7 +35,9 @@ FN u64 change_ascii_case(u64 word) {
 
 // A capital sigma that ends a word has its own small form.
 COLD bool ends_word(Text text, int offset) {
-  auto ignorable = [](Text rest, int at) { return entry_of(character_at(rest, at)) & CASE_IGNORABLE; };
+  auto ignorable = [](Text rest, int at) {
+    return entry_of(character_at(rest, at)) & CASE_IGNORABLE;
+  };
   Text left = strip_while<false, true>(text.part(0, offset), ignorable);
   Text right = strip_while<true, false>(text.from(offset + 2), ignorable);
   return left.size > 0 && (entry_of(left.from(offset_before(left, left.size))) & CASED) &&

@@ -25,7 +25,8 @@ FN bool parse_int(Text text, i64 base, i64& out) {
   for (int i = 0; i < text.size; ++i) {
     u8 byte = text.data[i], letter = (byte | 32) - 'a';
     int digit = is_digit(byte) ? byte - '0' : letter < 26 ? letter + 10 : 36;
-    if (digit >= base || !multiply(value, base, value) || !subtract(value, digit, value)) return false;
+    if (digit >= base || !multiply(value, base, value) || !subtract(value, digit, value))
+      return false;
   }
   out = value;
   return negative || subtract(0, value, out);

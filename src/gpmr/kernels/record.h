@@ -33,7 +33,8 @@ FN bool give(Run& run, Sink& sink, const State& state, u64 shape, Fields... fiel
 }
 
 // A job that uses inexact math might take another path in CPython, where dropping what was already
-// given would drop the wrong pairs. It rehearses each record first, so that it gives all or nothing.
+// given would drop the wrong pairs. It rehearses each record first, so that it gives all or
+// nothing.
 template <class Job, class Sink>
 FN int run_record(Run& run, Sink& sink, Record& record) {
   Text line{};

@@ -52,7 +52,9 @@ FN u64 mix(u64 hash, u64 word) {
   return hash ^ hash >> 32;
 }
 
-FN u64 home(const Table& table, u64 hash) { return hash * 0xD6E8FEB86659FD93ULL >> (64 - table.bits); }
+FN u64 home(const Table& table, u64 hash) {
+  return hash * 0xD6E8FEB86659FD93ULL >> (64 - table.bits);
+}
 FN u64 following(const Table& table, u64 index) { return (index + 1) & ((1ULL << table.bits) - 1); }
 FN bool is_published(u64 second) { return second != 0 && second != CLAIMED; }
 FN bool is_in_arena(u64 second) { return second >= IN_ARENA; }
@@ -132,7 +134,8 @@ FN Slot* find_slot(const Table& table, u64 shape, u64 word) {
 
 template <class Slot>
 FN Slot* find_slot(const Table& table, u64 shape, Text text) {
-  if (shape >= INLINE_SHAPES || text.size > INLINE_BYTES) return find_in_arena<Slot>(table, shape, text);
+  if (shape >= INLINE_SHAPES || text.size > INLINE_BYTES)
+    return find_in_arena<Slot>(table, shape, text);
   u64 second = word_at(text, 8) | (16 * shape + text.size + 1) << 56;
   return probe<Slot>(table, {word_at(text, 0), second}, 0);
 }

@@ -26,7 +26,8 @@ FN bool decode(Text text, Text& out) {
     if (mask_equal(word | EACH_BYTE, 0xC1)) return false;
     owed = two >> 56 | three >> 48 | four >> 40;
     if (three == 0) continue;
-    for (u64 mask = four | mask_equal(word, 0xE0) | mask_equal(word, 0xED); mask; mask &= mask - 1) {
+    for (u64 mask = four | mask_equal(word, 0xE0) | mask_equal(word, 0xED); mask;
+         mask &= mask - 1) {
       const u8* lead = text.data + i + first_in(mask);
       if (!long_lead_is_valid(lead[0], lead[1])) return false;
     }

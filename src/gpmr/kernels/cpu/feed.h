@@ -1,4 +1,5 @@
-// Hands a thread its records. Lines are found a batch ahead, where no branch depends on their lengths.
+// Hands a thread its records. Lines are found a batch ahead, where no branch depends on their
+// lengths.
 #pragma once
 #include "record.h"
 
@@ -56,7 +57,8 @@ struct Feed {
     } else {
       while (taken == found) scan();  // a chunk ends with a newline
       u32 offset = ends[taken++], block = offset / 64;
-      int end = batch + offset, wide_here = wide_before[block] + ones(wide[block] << (63 - offset % 64));
+      int end = batch + offset,
+          wide_here = wide_before[block] + ones(wide[block] << (63 - offset % 64));
       record = {end, end - cursor, wide_here == wide_taken, 0};
       wide_taken = wide_here;
       cursor = end + 1;

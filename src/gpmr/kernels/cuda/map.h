@@ -1,4 +1,5 @@
-// The GPU's entry points. One launch maps one chunk, a record to a thread. Follows the generated Job.
+// The GPU's entry points. One launch maps one chunk, a record to a thread. Follows the generated
+// Job.
 #pragma once
 #include "cuda/feed.h"
 #include "cuda/sink.h"
@@ -31,7 +32,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2) gpmr_map(const Launch l
   }
 
   u64 pairs = run.pairs;
-  for (int distance = 16; distance > 0; distance >>= 1) pairs += __shfl_xor_sync(WHOLE_WARP, pairs, distance);
+  for (int distance = 16; distance > 0; distance >>= 1)
+    pairs += __shfl_xor_sync(WHOLE_WARP, pairs, distance);
   if (feed.lane == 0) {
     if (launch.mode != REDO) {
       launch.cursors[warp] = feed.cursor;

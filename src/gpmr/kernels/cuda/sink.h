@@ -6,7 +6,8 @@
 
 namespace gpmr {
 
-// Shared memory adds only 32 bits in one instruction. Carries are rare, so most sums touch one limb.
+// Shared memory adds only 32 bits in one instruction. Carries are rare, so most sums touch one
+// limb.
 template <int Limbs>
 FN void add_limbs(void* into, u64 low, u64 high) {
   u64 carry = 0;
@@ -79,7 +80,8 @@ struct Sink {
 
   FN void fold(Slot<State>* slot, State state) {
     u32 owner = slot - slots + 1;
-    if (__activemask() == WHOLE_WARP && __all_sync(WHOLE_WARP, owner == __shfl_sync(WHOLE_WARP, owner, 0))) {
+    if (__activemask() == WHOLE_WARP &&
+        __all_sync(WHOLE_WARP, owner == __shfl_sync(WHOLE_WARP, owner, 0))) {
       state = across_warp(state);
       if (threadIdx.x & 31) return;
     }

@@ -1,0 +1,40 @@
+PYTHON ?= python3
+TEXT ?= README.md docs
+BIN := .venv/bin
+
+# cuda12 or cuda13 to match the NVIDIA driver, and nothing without one.
+CUDA := $(shell $(PYTHON) -c "import ctypes as c; v = c.c_int(); \
+	c.CDLL('libcuda.so.1').cuDriverGetVersion(c.byref(v)); \
+	v.value >= 12000 and print('cuda%d' % min(v.value // 1000, 13))" 2>/dev/null)
+
+EXTRAS.run := $(CUDA)
+EXTRAS.test := test,$(or $(CUDA),nvrtc)
+EXTRAS.lint := lint
+EXTRAS.bench := bench$(CUDA:%=,%)
+
+.PHONY: run test lint bench
+
+run: .venv/run.$(CUDA)
+	$(BIN)/gpmr wordcount $(TEXT) --top 10
+
+test: .venv/test.$(CUDA)
+	$(BIN)/pytest -n auto --maxprocesses 8 $(ARGS)
+
+lint: .venv/lint.
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/bench.$(CUDA)
+	$(BIN)/python -m benchmarks $(ARGS)
+
+$(BIN)/pip:
+	@$(PYTHON) -c "import sys; sys.version_info < (3, 11) and sys.exit('gpmr needs Python 3.11 or later; try make PYTHON=python3.12')"
+	$(PYTHON) -m venv .venv
+
+# Each target's stamp names the CUDA extra, so installing a driver installs that too.
+$(sort .venv/run.$(CUDA) .venv/test.$(CUDA) .venv/lint. .venv/bench.$(CUDA)): .venv/%: pyproject.toml | $(BIN)/pip
+	$(if $(CUDA:cuda13=),@$(BIN)/pip uninstall --quiet --yes cupy-cuda13x 2>/dev/null)
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable ".$(patsubst %,[%],$(EXTRAS.$(basename $*)))"
+	@touch $@
