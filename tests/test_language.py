@@ -5,11 +5,13 @@ import functools
 import importlib
 import math
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
+import programs
 import pytest
 from plain import check, check_function
 
@@ -159,6 +161,12 @@ def raising(n):
 )
 def test_constructs(compiled, function):
     check_function(compiled, function, NUMBERS)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_random_programs(compiled, write, seed):
+    mapper = runpy.run_path(str(write(programs.program(seed), "generated.py")))["mapper"]
+    check(compiled, programs.records(seed), mapper, (gpmr.Count(), gpmr.Sum()), skip=True)
 
 
 def letters(word):

@@ -88,8 +88,10 @@ def stats(
     except gpmr.RecordError as error:
         if type(error.__cause__) is not ValueError:
             raise
-        where = str(error).partition("\n")[0].replace("reading failed on", "cannot read", 1)
-        raise gpmr.InputError(f"{where}; expected name;number, such as Oslo;-3.5") from None
+        raise gpmr.InputError(
+            f"{error.file}, line {error.line}: cannot read {error.text}; "
+            "expected name;number, such as Oslo;-3.5"
+        ) from None
     job.show(result, ["name", "min", "mean", "max"], rounding.rows(list(result.items()), decimals))
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import builtins
 import inspect
 from collections.abc import Iterator
 from functools import lru_cache
@@ -52,7 +53,7 @@ def outside(function: FunctionType, name: str) -> Any:
             return function.__closure__[code.co_freevars.index(name)].cell_contents
         except ValueError:
             return MISSING
-    return function.__globals__.get(name, function.__builtins__.get(name, MISSING))
+    return function.__globals__.get(name, vars(builtins).get(name, MISSING))
 
 
 def signature_of(

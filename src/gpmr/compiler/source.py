@@ -127,5 +127,5 @@ def _owner(
         if any(constant is code for constant in parent.co_consts):
             for step in dis.get_instructions(parent):
                 if step.argval is code and step.positions in places:
-                    return places[step.positions]  # type: ignore[index]
+                    return places[step.positions]
     return None

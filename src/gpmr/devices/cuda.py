@@ -56,6 +56,13 @@ class CudaDevice(CompiledDevice):
             self._loaded[source] = _Kernels(*map(module.get_function, ("gpmr_map", "gpmr_merge")))
         return self._loaded[source]
 
+    def close(self) -> None:
+        used = bool(self._idle)
+        super().close()
+        if used:
+            with self.guard():
+                cupy.get_default_memory_pool().free_all_blocks()
+
     def new_queue(self) -> Queue:
         blocks = _BLOCKS_PER_MULTIPROCESSOR * self._gpu.attributes["MultiProcessorCount"]
         return _Queue(self.name, blocks)

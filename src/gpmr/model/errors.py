@@ -31,7 +31,7 @@ class RecordError(Error):
     """The first record that failed. The mapper's own exception is the `__cause__`.
 
     `file` and `line` (from 1) say where a line of text is. For other records they are None, and
-    `index` counts from 0.
+    `index` counts from 0. `text` is the start of the record's repr.
     """
 
     def __init__(
@@ -40,11 +40,13 @@ class RecordError(Error):
         file: str | None = None,
         line: int | None = None,
         index: int | None = None,
+        text: str = "",
     ) -> None:
         super().__init__(message)
         self.file = file
         self.line = line
         self.index = index
+        self.text = text
 
 
 class PerformanceWarning(UserWarning):

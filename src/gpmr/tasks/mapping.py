@@ -44,6 +44,6 @@ class Gatherer:
 def record_error(step: Step, failure: Failure) -> RecordError:
     where = failure.locate()
     message = f"{where}: {name_of(step.mapper)} failed on {failure.text}\n{failure.trace}"
-    error = RecordError(message, where.file, where.line, where.index)
+    error = RecordError(message, where.file, where.line, where.index, failure.text)
     error.__cause__ = failure.cause
     return error
