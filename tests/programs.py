@@ -20,7 +20,7 @@ _FORMS = {
             "T[I:]",
             "T[:I]",
             "T[::-1]",
-            "T.partition(' ')[2]",
+            "T.partition(s)[2]",
         ),
         *("T.split(',')[-1]", "(T if C else T)", "(T or T)", "max(T, T)", "T.rsplit(None, 1)[0]"),
     ],

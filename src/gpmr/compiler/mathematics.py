@@ -15,7 +15,7 @@ from gpmr.model.types import BOOL, FLOAT, INT
 _DOMAIN = "a math function's result is not finite"
 _EXACT = ("sqrt", "fabs", "copysign", "fmod", "remainder", "nextafter")
 _ONE_ARGUMENT = (
-    "acos acosh asin asinh atan atanh cbrt cos cosh erf erfc exp exp2 expm1 fabs log10 log1p log2 "
+    "acos acosh asin asinh atan atanh cbrt cos cosh erf erfc exp exp2 expm1 fabs log1p "
     "sin sinh sqrt tan tanh"
 )
 _TWO_ARGUMENTS = "atan2 copysign fmod nextafter remainder"
@@ -96,6 +96,8 @@ NATIVE: dict[object, Callable[..., Value]] = {
     math.ldexp: _ldexp,
     math.lgamma: partial(_of_one, "lgamma"),
     math.log: _log,
+    math.log10: partial(_of_one, "decimal_log"),
+    math.log2: partial(_of_one, "binary_log"),
     math.pow: partial(_of_two, "raise"),
     prelude.whole: _whole,
     prelude.real: _real,

@@ -171,6 +171,17 @@ FN i64 exponent_of(double x) {
   return exponent;
 }
 
+// People count digits and bits with these, and CUDA does not promise whole answers for whole
+// powers.
+FN double decimal_log(double x) {
+  double result = log10(x), whole = rint(result);
+  if (!(fabs(whole) <= 22)) return result;
+  double power = POWERS_OF_TEN[(int)fabs(whole)];
+  return x == (whole < 0 ? 1 / power : power) ? whole : result;
+}
+
+FN double binary_log(double x) { return mantissa_of(x) == 0.5 ? exponent_of(x) - 1 : log2(x); }
+
 FN bool scale_by_two(double x, i64 exponent, double& out) {
   out = ldexp(x, (int)exponent);
   return exponent == (int)exponent && in_domain(out, x);
