@@ -1,5 +1,5 @@
 PYTHON ?= python3
-TEXT ?= README.md docs
+TEXT ?= LICENSE README.md
 BIN := .venv/bin
 
 # cuda12 or cuda13 to match the NVIDIA driver, and nothing without one.

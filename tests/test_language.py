@@ -236,6 +236,18 @@ def test_partials_methods_and_objects(engine):
     check(engine, NUMBERS, Scaler(3))
 
 
+def test_empty_inputs_and_side_lists_compile(compiled):
+    prefixes = []
+
+    def mapper(word):
+        for prefix in prefixes:
+            yield prefix.upper(), 1
+        yield word.lower(), 1
+
+    for words in ([], ["A"]):
+        assert check(compiled, words, mapper).interpreted == 0
+
+
 def test_items_of_mixed_types(compiled):
     items = [1, 2.5, "a", b"b", None, True, (1, "x"), (2, None), [1, 2], [], {"a": 1}, 2**80]
 
@@ -274,6 +286,7 @@ STOP = {1, 2}
         (lambda n: (hash(n), n), "a call to hash"),
         (lambda n: (fibonacci(n % 5), 1), "recursion in fibonacci"),
         (lambda n: ("a".title(), n), "the method `title` of str"),
+        (lambda n: (len(re.findall("1", "11")), n), "a call to re.findall"),
         (nests, "keeps changing its type"),
         (catches, "`try`"),
     ],

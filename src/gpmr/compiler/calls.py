@@ -80,6 +80,8 @@ class Unit:
             return self._on_plain_types(handler, f"{callee.type}()", arguments, named)
         thing = mathematics.IN_PYTHON.get(thing, thing)
         if isinstance(thing, FunctionType):
+            if source.is_standard(thing):
+                raise Unsupported(f"a call to {thing.__module__}.{thing.__qualname__}")
             thing = Function(source.definition_of(thing), thing)
         if not isinstance(thing, Function):
             raise Unsupported(f"a call to {callee.type}")

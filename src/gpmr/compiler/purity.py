@@ -10,7 +10,6 @@ from __future__ import annotations
 import ast
 import dis
 import functools
-import sysconfig
 from collections import deque
 from collections.abc import Iterator, MutableMapping, MutableSequence, MutableSet
 from contextlib import suppress
@@ -21,6 +20,7 @@ import numpy as np
 
 from gpmr.compiler import scopes, source
 from gpmr.compiler.values import Place, Unsupported
+from gpmr.model.counters import counter
 from gpmr.model.errors import UsageError
 
 _CONTAINERS = (MutableMapping, MutableSequence, MutableSet, deque, np.ndarray)
@@ -29,7 +29,6 @@ _CHANGERS = frozenset(
     "intersection_update pop popitem popleft put remove reverse rotate setdefault sort subtract "
     "symmetric_difference_update update".split()
 )
-_LIBRARIES = ("<frozen", sysconfig.get_path("stdlib"))
 
 Bound = dict[str, Any]
 
@@ -62,12 +61,7 @@ def own_functions(mapper: object) -> Iterator[tuple[FunctionType, Bound]]:
 
 
 def is_library(function: FunctionType) -> bool:
-    file = function.__code__.co_filename
-    return (
-        file.startswith(_LIBRARIES)
-        or "-packages" in file
-        or function.__module__ == "gpmr.model.counters"
-    )
+    return function is counter or source.is_standard(function) or source.is_installed(function)
 
 
 def _unwrap(thing: Any) -> tuple[FunctionType | None, Bound]:

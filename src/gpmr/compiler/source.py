@@ -9,8 +9,10 @@ import __future__
 
 import ast
 import dis
+import inspect
 import linecache
 import sys
+import sysconfig
 import warnings
 from collections.abc import Iterator
 from functools import lru_cache
@@ -21,6 +23,7 @@ from gpmr.compiler.values import Place, Unsupported
 
 Definition = ast.FunctionDef | ast.Lambda
 
+_STANDARD = ("<frozen", sysconfig.get_path("stdlib"))
 _FUTURE = __future__.annotations.compiler_flag
 
 
@@ -28,8 +31,18 @@ def place_of(function: FunctionType) -> Place:
     return Place(function.__code__.co_filename, function.__code__.co_firstlineno)
 
 
+def is_installed(function: FunctionType) -> bool:
+    return "-packages" in function.__code__.co_filename
+
+
+def is_standard(function: FunctionType) -> bool:
+    return function.__code__.co_filename.startswith(_STANDARD) and not is_installed(function)
+
+
 def definition_of(function: FunctionType) -> Definition:
     code = function.__code__
+    if code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
+        raise Unsupported("`async def`", place_of(function))
     text = "".join(linecache.getlines(code.co_filename, function.__globals__))
     found = _find(code, text)
     if found is None:

@@ -52,6 +52,8 @@ def read_row(e: Emitter, type_: Type, address: str, heap: str) -> Value:
         return e.choose([(f"{word} == {index}", read) for index, read in enumerate(readers)])
     if isinstance(type_, Sequence):
         return e.compute(type_, f"list_at({word}, {heap}, {8 * rows.width(type_.element)})")
+    if type_ == types.NEVER:
+        e.hand_back("an empty list has no items")
     kind = types.kind_of(type_)
     if kind in TEXTS:
         return e.compute(type_, f"text_at({word}, {heap})")

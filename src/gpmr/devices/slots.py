@@ -47,7 +47,7 @@ def _sorted(shape: types.Type, rows: Words, arena: Words) -> tuple[list[Any], Wo
     if not kinds:
         return _assemble(shape, iter(()), 1), rows[:, 2:]
     away = rows[:, 1] >> 56 == _IN_ARENA
-    near, far = rows[~away], rows[away]
+    near, far = rows.compress(~away, axis=0), rows.compress(away, axis=0)
     far = far[np.argsort(far[:, 1] & _PLACE)]
     columns = _from_arena(kinds, arena, (far[:, 1] & _PLACE).astype(np.int64))
     if len(near):
@@ -55,12 +55,14 @@ def _sorted(shape: types.Type, rows: Words, arena: Words) -> tuple[list[Any], Wo
     order = _order(columns)
     kinds_and_columns = zip(kinds, columns, strict=True)
     fields = (_to_list(kind, column.take(order)) for kind, column in kinds_and_columns)
-    states = np.concatenate([near[:, 2:], far[:, 2:]])[_view(order, np.int64)]
+    states = np.concatenate([near[:, 2:], far[:, 2:]]).take(_view(order, np.int64), axis=0)
     return _assemble(shape, fields, len(rows)), states
 
 
 def _order(columns: list[Any]) -> Any:
     """Arrow sorts as model/keys.py does: text by code point, and NaN after the numbers."""
+    if len(columns) == 1 and columns[0].type == pa.int64():  # NumPy is several times faster
+        return _numbers("int", np.argsort(_view(columns[0], np.int64)).view(np.uint64))
     if len(columns) == 1:
         return pc.array_sort_indices(columns[0])
     table = pa.Table.from_arrays(columns, names=[str(index) for index in range(len(columns))])

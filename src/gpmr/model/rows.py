@@ -48,7 +48,7 @@ def infer(column: list[Any], depth: int = 0) -> Type:
             found.append(Tuple(tuple(infer(items, depth + 1) for items in _items(group, variant))))
         else:
             found.append(Sequence(str(variant), infer(list(chain(*group)), depth + 1)))
-    return types.join(*found) if found else types.INT
+    return types.join(*found) if found else types.NEVER
 
 
 def width(type_: Type) -> int:
@@ -57,7 +57,7 @@ def width(type_: Type) -> int:
         return sum(map(width, type_.items))
     if isinstance(type_, Union):
         return 1 + max(map(width, type_.members))
-    return 0 if type_ in (types.NONE, FOREIGN) else 1
+    return 0 if type_ in (types.NONE, types.NEVER, FOREIGN) else 1
 
 
 def pack(type_: Type, column: list[Any]) -> bytes:

@@ -66,6 +66,8 @@ STR = Scalar("str")
 BYTES = Scalar("bytes")
 FOREIGN = Scalar("object")
 """Data that has no compiled form, such as a dict or an int past 64 bits."""
+NEVER = Scalar("never")
+"""The element of an empty list."""
 UNBOUND = Scalar("unbound")
 """A variable that has not been assigned."""
 
