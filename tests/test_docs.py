@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+import gpmr
+
 ROOT = Path(__file__).parent.parent
 SAMPLES = {
     f"{page.stem}-{number}": code
@@ -18,4 +20,6 @@ SAMPLES = {
 def test_sample(name, write, monkeypatch):
     monkeypatch.chdir(ROOT)
     names = runpy.run_path(str(write(SAMPLES[name], "sample.py")))
-    assert "gpmr" in names
+    jobs = [thing for thing in names.values() if isinstance(thing, gpmr.Pairs)]
+    assert jobs
+    assert all(len(result := job.run()) and not result.report.interpreted for job in jobs)

@@ -276,6 +276,7 @@ def catches(n):
 
 
 STOP = {1, 2}
+TENTH = np.float32(0.1)  # equal to 0.1, but with another hash
 
 
 @pytest.mark.parametrize(
@@ -287,6 +288,7 @@ STOP = {1, 2}
         (lambda n: (fibonacci(n % 5), 1), "recursion in fibonacci"),
         (lambda n: ("a".title(), n), "the method `title` of str"),
         (lambda n: (len(re.findall("1", "11")), n), "a call to re.findall"),
+        (lambda n: (TENTH in {0.1}, n), "a set"),
         (nests, "keeps changing its type"),
         (catches, "`try`"),
     ],

@@ -51,6 +51,17 @@ def unsupported(node: ast.AST) -> Unsupported:
     return Unsupported(_DESCRIPTIONS.get(type(node), f"`{type(node).__name__.lower()}`"))
 
 
+def _hashes_plainly(type_: types.Type) -> bool:
+    """Whether a set finds it just as a tuple would. NumPy's equal scalars may hash differently."""
+    if isinstance(type_, types.Scalar):
+        return type_.dtype is None
+    if isinstance(type_, types.Tuple | types.Union):
+        return all(
+            map(_hashes_plainly, type_.items if isinstance(type_, types.Tuple) else type_.members)
+        )
+    return False
+
+
 class Expressions:
     def __init__(self, unit: Unit, frame: Frame) -> None:
         self.unit = unit
@@ -158,8 +169,10 @@ class Expressions:
             last = index == len(node.ops) - 1
             if not last or not symbol.endswith("in"):
                 right = self.value(operand)
-            elif isinstance(operand, ast.Set) and not indexing.holds_sequence(left.type):
+            elif isinstance(operand, ast.Set):
                 right = self._tuple(operand)
+                if not (_hashes_plainly(left.type) and _hashes_plainly(right.type)):
+                    raise unsupported(operand)
             else:
                 right = self.lazy(operand)
             result = comparisons.compare(self.e, symbol, left, right)

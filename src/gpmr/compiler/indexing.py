@@ -34,12 +34,6 @@ def is_array(value: Value) -> bool:
     return isinstance(value.type, types.Sequence) and value.type.kind == "array"
 
 
-def holds_sequence(type_: types.Type) -> bool:
-    """Whether a value might be, or contain, something that cannot be hashed."""
-    inner = type_.items if isinstance(type_, types.Tuple) else getattr(type_, "members", ())
-    return isinstance(type_, types.Sequence) or any(map(holds_sequence, inner))
-
-
 def item(e: Emitter, whole: Value, index: Value) -> Value:
     if is_array(whole) and index.kind == "tuple":
         for axis in index.parts:

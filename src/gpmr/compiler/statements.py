@@ -124,10 +124,13 @@ class Statements(Expressions):
     def _break(self, node: ast.Break) -> None:
         self.e.jump(self._loops[-1][1])
 
-    def _pass(self, node: ast.Pass | ast.Global) -> None:
-        """A function that assigns a global has been refused already."""
+    def _pass(self, node: ast.Pass) -> None:
+        pass
 
-    _global = _pass
+    def _global(self, node: ast.Global) -> None:
+        """Only reading is left: a function that assigns a global has been refused already."""
+        if self.frame.function.enclosing:
+            raise Unsupported("`global` in an inner function")
 
     def _raise(self, node: ast.Raise) -> None:
         self.e.hand_back("an exception is raised")

@@ -91,7 +91,7 @@ def _trace(error: Exception) -> str:
         if in_decoder and isinstance(error, UnicodeDecodeError):
             return (
                 f"byte {error.start + 1} of the line is not valid UTF-8; "
-                "name the file's encoding, such as latin-1 or cp1252"
+                "name the file's encoding, such as latin-1, with --encoding or encoding="
             )
     summary = traceback.TracebackException.from_exception(error)
     summary.stack[:] = [

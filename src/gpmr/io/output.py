@@ -19,7 +19,7 @@ def check_destination(path: str, *, overwrite: bool) -> None:
     if path.lower().endswith(_OTHER_FORMATS):
         raise OutputError(f"{path}: output is tab-separated text; name it .tsv or .txt")
     if not overwrite and os.path.isfile(path):
-        raise OutputError(f"{path} exists; choose another name, or ask to overwrite it")
+        raise OutputError(f"{path} exists; replace it with --overwrite or overwrite=True")
     if not os.path.isdir(folder := os.path.dirname(path) or "."):
         raise OutputError(f"cannot write {path}: there is no folder {folder}")
 
