@@ -185,4 +185,4 @@ def test_a_short_list_is_spread_over_the_workers(engine):
     result = job.run(engine, progress=lambda *amounts: done.append(amounts))
     assert len(result) == 3
     assert done[-1] == (3, 3)
-    assert result.report.work > result.report.span
+    assert result.report.parallelism > 1
