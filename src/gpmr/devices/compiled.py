@@ -98,7 +98,7 @@ class _Session(base.Session):
                     words += -words % (device.slot_alignment // 8)
                     self._tables.append(Table(queue, self.kernels, words, device.table_bits))
                 self._lanes.append(lane := _Lane(self, queue, self._tables[-1]))
-            yield lane.map
+            yield lane
 
     def cancel(self) -> None:
         self._flag[0] = 1
@@ -126,7 +126,7 @@ class _Session(base.Session):
         return out
 
 
-class _Lane:
+class _Lane(base.Lane):
     def __init__(self, session: _Session, queue: Queue, table: Table) -> None:
         self.records = self.pairs = 0
         self._session = session
@@ -134,20 +134,28 @@ class _Lane:
         self._table = table
         self._address = self._extent = 0
 
-    def map(self, split: Split) -> base.Outcome:
-        chunk = split.load(self._queue.staging)
-        data, self._extent = chunk.packed()
-        if self._extent == 0:
+    def load(self, split: Split) -> None:
+        self._chunk = split.load(self._queue.staging)
+        self._data, self._extent = self._chunk.packed()
+        if self._extent:
+            self._address = self._queue.stage(self._data, split.copies())
+
+    def start(self) -> None:
+        if self._extent:
+            self._launch(Mode.START, NOTHING)
+
+    def finish(self) -> base.Outcome:
+        if not self._extent:
             return None
-        self._address = self._queue.stage(data, split.copies())
         handed_back: list[Notes] = []
-        mode, paused = Mode.START, True
-        while paused:
-            again, paused = self._launch(mode, NOTHING, handed_back)
+        while True:
+            again, paused = self._settle(handed_back)
             while len(again):
-                redo = self._queue.upload(again.view(np.uint8))
-                again, _ = self._launch(Mode.REDO, redo, handed_back)
-            mode = Mode.RESUME
+                self._launch(Mode.REDO, self._queue.upload(again.view(np.uint8)))
+                again, _ = self._settle(handed_back)
+            if not paused:
+                break
+            self._launch(Mode.RESUME, NOTHING)
         if not any(map(len, handed_back)):
             return None
         notes = np.concatenate(handed_back)
@@ -155,10 +163,11 @@ class _Lane:
         numbers, counts = np.unique(notes["reason"], return_counts=True)
         texts = [self._session.program.reasons[number] for number in numbers.tolist()]
         given = dict(zip(notes["position"].tolist(), notes["given"].tolist(), strict=True))
-        return base.HandBack(chunk, given, Counter(dict(zip(texts, counts.tolist(), strict=True))))
+        return base.HandBack(
+            self._chunk, given, Counter(dict(zip(texts, counts.tolist(), strict=True)))
+        )
 
-    def _launch(self, mode: Mode, redo: Buffer, handed_back: list[Notes]) -> tuple[Notes, bool]:
-        """The records to run again, for which there is now more room, and whether it paused."""
+    def _launch(self, mode: Mode, redo: Buffer) -> None:
         session, queue = self._session, self._queue
         extent = redo.size // NOTE.itemsize if mode == Mode.REDO else self._extent
         launch = Launch(
@@ -178,10 +187,23 @@ class _Lane:
             cancelled=session.cancelled.address,
         )
         lines = session.program.reads_lines and mode != Mode.REDO
-        with self._table.in_use() as storage:
-            queue.map(session.kernels, storage.arguments + launch, extent, lines=lines)
+        self._redo, self._storage = redo, self._table.acquire()
+        try:
+            queue.map(session.kernels, self._storage.arguments + launch, extent, lines=lines)
+        except BaseException:
+            self._table.release()
+            raise
+
+    def _settle(self, handed_back: list[Notes]) -> tuple[Notes, bool]:
+        """The records to run again, for which there is now more room, and whether it paused."""
+        queue, storage = self._queue, self._storage
+        del self._storage  # or an idle lane would keep a table that has been outgrown
+        try:
+            queue.wait()
+        finally:
+            self._table.release()
         status = queue.last_status()
-        session.check()
+        self._session.check()
         self.records += status.records
         self.pairs += status.pairs
         if status.notes == 0:
@@ -191,7 +213,7 @@ class _Lane:
         if again.any():
             self._table.grow(queue, storage)
         cramped = notes["reason"] == Stop.SCRATCH_FULL
-        stuck = mode == Mode.REDO and cramped.sum() == extent
+        stuck = cramped.sum() == self._redo.size // NOTE.itemsize
         if cramped.any() and (self._grow_pool(status.pool_used) or not stuck):
             again |= cramped
         handed_back.append(notes[~again])

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -56,17 +54,16 @@ class Table:
         self._growing = False
         self.storage = self._allocate(queue, bits, 2 << bits)
 
-    @contextmanager
-    def in_use(self) -> Iterator[Storage]:
+    def acquire(self) -> Storage:
         with self._changed:
             self._changed.wait_for(lambda: not self._growing)
             self._launches += 1
-        try:
-            yield self.storage
-        finally:
-            with self._changed:
-                self._launches -= 1
-                self._changed.notify_all()
+            return self.storage
+
+    def release(self) -> None:
+        with self._changed:
+            self._launches -= 1
+            self._changed.notify_all()
 
     def grow(self, queue: Queue, full: Storage) -> None:
         """Does nothing if another lane is replacing the storage that was full, or already has."""

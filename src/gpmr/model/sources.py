@@ -17,6 +17,7 @@ Allocate = Callable[[int], Bytes]
 """Gives a buffer of that size, with readable padding behind it. It may reuse the last one."""
 
 PADDING = 128
+PAGE = 4096
 
 
 def allocate(size: int) -> Bytes:
@@ -91,16 +92,16 @@ class Split(ABC):
 
 @dataclass(frozen=True)
 class Sizing:
-    """How to cut a source: `chunk_size` bytes if given, else enough splits for every lane."""
+    """How to cut a source: `chunk_size` bytes if given, else enough splits for every thread."""
 
     chunk_size: int | None
     preferred: int
-    lanes: int
+    threads: int
 
     def units(self, total: int, unit_bytes: int, least: int) -> int:
         if self.chunk_size is not None:
             return max(1, self.chunk_size // unit_bytes)
-        spread = -(-total // (4 * self.lanes))
+        spread = -(-total // (4 * self.threads))
         return max(least, min(spread, self.preferred // unit_bytes))
 
 
