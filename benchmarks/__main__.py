@@ -97,7 +97,7 @@ class Benchmark:
                     answers.append(self._time_gpmr(work, device, path, job, repeats, resident=True))
             if peer_work and self.with_peers:
                 for name, run in peers.installed(peer_work).items():
-                    run(self._sample(path))
+                    run(self.page if peer_work == "words" else self.few_readings)
                     answers.append(self._time(work, name, path, partial(run, path), 1))
             if not all(agree(answers[0], other) for other in answers[1:]):
                 raise SystemExit(f"{work}: the answers differ")
@@ -176,14 +176,8 @@ class Benchmark:
         lines = gpmr.read_text(path).cache() if resident else gpmr.read_text(path)
         with gpmr.Engine(device) as engine:
             run = partial(job(lines).run, engine, strict=True)
-            if device == "cuda" or resident:
-                run()
-            else:
-                job(gpmr.read_text(self._sample(path))).run(engine)
+            run()
             return rows_of(self._time(work, device + " resident" * resident, path, run, repeats))
-
-    def _sample(self, path: Path) -> Path:
-        return self.few_readings if path == self.readings else self.page
 
     def _time(
         self, work: str, engine: str, path: Path, run: Callable[[], Any], repeats: int

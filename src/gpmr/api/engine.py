@@ -87,9 +87,8 @@ class Engine:
             began = time.perf_counter()
             purity.check(step.mapper)
             program, devices, slow = self._prepare(source, step, strict=strict)
-            threads = sum(device.threads for device in devices)
-            preferred = min(device.chunk_size for device in devices)
-            splits, total = source.splits(Sizing(self._chunk_size, preferred, threads))
+            lanes, preferred = sum(d.lanes for d in devices), min(d.chunk_size for d in devices)
+            splits, total = source.splits(Sizing(self._chunk_size, preferred, lanes))
             _warn(slow or self._advice)
             self._advice = None
             sessions = [(device, device.open(step, program)) for device in devices]

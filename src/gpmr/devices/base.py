@@ -1,7 +1,7 @@
 """The interface of a device.
 
-A device opens a session for each job. Several threads drive the session's lanes, each of which maps
-one split at a time; reading, copying and computing overlap because the lanes do.
+A device opens a session for each job. A session has several lanes, each driven by one thread that
+maps one split at a time; reading, copying and computing overlap because the lanes do.
 """
 
 from __future__ import annotations
@@ -9,6 +9,7 @@ from __future__ import annotations
 import os
 from abc import ABC, abstractmethod
 from collections import Counter
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
@@ -37,19 +38,7 @@ class HandBack:
 Outcome = HandBack | Partial | Failure | None
 """What a lane leaves for its worker to do. None: all is in the session's table."""
 
-
-class Lane(ABC):
-    """Takes one split at a time through these three steps."""
-
-    @abstractmethod
-    def load(self, split: Split) -> None: ...
-
-    @abstractmethod
-    def start(self) -> None:
-        """May leave the device at work. `finish` must follow, before this thread starts another."""
-
-    @abstractmethod
-    def finish(self) -> Outcome: ...
+Lane = Callable[[Split], Outcome]
 
 
 class Session(ABC):
@@ -67,9 +56,7 @@ class Session(ABC):
 
 class Device(ABC):
     name: str
-    threads: int
-    lanes_per_thread = 1
-    """With two, a thread loads one split while the device maps the last."""
+    lanes: int
     chunk_size: int
     """The size of chunk that suits it, in bytes."""
 

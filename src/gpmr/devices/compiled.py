@@ -98,7 +98,7 @@ class _Session(base.Session):
                     words += -words % (device.slot_alignment // 8)
                     self._tables.append(Table(queue, self.kernels, words, device.table_bits))
                 self._lanes.append(lane := _Lane(self, queue, self._tables[-1]))
-            yield lane
+            yield lane.map
 
     def cancel(self) -> None:
         self._flag[0] = 1
@@ -126,7 +126,7 @@ class _Session(base.Session):
         return out
 
 
-class _Lane(base.Lane):
+class _Lane:
     def __init__(self, session: _Session, queue: Queue, table: Table) -> None:
         self.records = self.pairs = 0
         self._session = session
@@ -134,28 +134,20 @@ class _Lane(base.Lane):
         self._table = table
         self._address = self._extent = 0
 
-    def load(self, split: Split) -> None:
-        self._chunk = split.load(self._queue.staging)
-        self._data, self._extent = self._chunk.packed()
-        if self._extent:
-            self._address = self._queue.stage(self._data, split.copies())
-
-    def start(self) -> None:
-        if self._extent:
-            self._launch(Mode.START, NOTHING)
-
-    def finish(self) -> base.Outcome:
-        if not self._extent:
+    def map(self, split: Split) -> base.Outcome:
+        chunk = split.load(self._queue.staging)
+        data, self._extent = chunk.packed()
+        if self._extent == 0:
             return None
+        self._address = self._queue.stage(data, split.copies())
         handed_back: list[Notes] = []
-        while True:
-            again, paused = self._settle(handed_back)
+        mode, paused = Mode.START, True
+        while paused:
+            again, paused = self._launch(mode, NOTHING, handed_back)
             while len(again):
-                self._launch(Mode.REDO, self._queue.upload(again.view(np.uint8)))
-                again, _ = self._settle(handed_back)
-            if not paused:
-                break
-            self._launch(Mode.RESUME, NOTHING)
+                redo = self._queue.upload(again.view(np.uint8))
+                again, _ = self._launch(Mode.REDO, redo, handed_back)
+            mode = Mode.RESUME
         if not any(map(len, handed_back)):
             return None
         notes = np.concatenate(handed_back)
@@ -163,11 +155,10 @@ class _Lane(base.Lane):
         numbers, counts = np.unique(notes["reason"], return_counts=True)
         texts = [self._session.program.reasons[number] for number in numbers.tolist()]
         given = dict(zip(notes["position"].tolist(), notes["given"].tolist(), strict=True))
-        return base.HandBack(
-            self._chunk, given, Counter(dict(zip(texts, counts.tolist(), strict=True)))
-        )
+        return base.HandBack(chunk, given, Counter(dict(zip(texts, counts.tolist(), strict=True))))
 
-    def _launch(self, mode: Mode, redo: Buffer) -> None:
+    def _launch(self, mode: Mode, redo: Buffer, handed_back: list[Notes]) -> tuple[Notes, bool]:
+        """The records to run again, for which there is now more room, and whether it paused."""
         session, queue = self._session, self._queue
         extent = redo.size // NOTE.itemsize if mode == Mode.REDO else self._extent
         launch = Launch(
@@ -187,23 +178,10 @@ class _Lane(base.Lane):
             cancelled=session.cancelled.address,
         )
         lines = session.program.reads_lines and mode != Mode.REDO
-        self._redo, self._storage = redo, self._table.acquire()
-        try:
-            queue.map(session.kernels, self._storage.arguments + launch, extent, lines=lines)
-        except BaseException:
-            self._table.release()
-            raise
-
-    def _settle(self, handed_back: list[Notes]) -> tuple[Notes, bool]:
-        """The records to run again, for which there is now more room, and whether it paused."""
-        queue, storage = self._queue, self._storage
-        del self._storage  # or an idle lane would keep a table that has been outgrown
-        try:
-            queue.wait()
-        finally:
-            self._table.release()
+        with self._table.in_use() as storage:
+            queue.map(session.kernels, storage.arguments + launch, extent, lines=lines)
         status = queue.last_status()
-        self._session.check()
+        session.check()
         self.records += status.records
         self.pairs += status.pairs
         if status.notes == 0:
@@ -213,7 +191,7 @@ class _Lane(base.Lane):
         if again.any():
             self._table.grow(queue, storage)
         cramped = notes["reason"] == Stop.SCRATCH_FULL
-        stuck = cramped.sum() == self._redo.size // NOTE.itemsize
+        stuck = mode == Mode.REDO and cramped.sum() == extent
         if cramped.any() and (self._grow_pool(status.pool_used) or not stuck):
             again |= cramped
         handed_back.append(notes[~again])

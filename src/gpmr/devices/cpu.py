@@ -32,7 +32,7 @@ class CpuDevice(CompiledDevice):
 
     def __init__(self, compiler: list[str], max_workers: int | None) -> None:
         super().__init__()
-        self.threads = min(base.cores(), max_workers or base.cores())
+        self.lanes = min(base.cores(), max_workers or base.cores())
         self._compiler = compiler
         self._loaded: dict[str, ctypes.CDLL] = {}
 
@@ -94,9 +94,6 @@ class _Queue(Queue):
 
     def map(self, kernels: Any, arguments: tuple[int, ...], extent: int, *, lines: bool) -> None:
         kernels.gpmr_map(_struct(arguments))
-
-    def wait(self) -> None:
-        """The call has already returned."""
 
     def merge(self, kernels: Any, arguments: tuple[int, ...]) -> None:
         kernels.gpmr_merge(_struct(arguments))

@@ -21,7 +21,7 @@ from gpmr.devices import base
 from gpmr.devices.compiled import CompiledDevice
 from gpmr.devices.launch import NOTHING, Buffer, Queue
 from gpmr.model.errors import DeviceError
-from gpmr.model.sources import PADDING, PAGE, Bytes
+from gpmr.model.sources import PADDING, Bytes
 
 _THREADS = 512  # as in kernels/cuda/map.h
 _BLOCKS_PER_MULTIPROCESSOR = 2
@@ -36,7 +36,6 @@ class _Kernels(NamedTuple):
 
 class CudaDevice(CompiledDevice):
     chunk_size = 16 << 20
-    lanes_per_thread = 2
     table_bits = 18
     slot_alignment = 16
     shares_table = True
@@ -44,7 +43,9 @@ class CudaDevice(CompiledDevice):
     def __init__(self, index: int, max_workers: int | None) -> None:
         super().__init__()
         self.name = f"cuda:{index}"
-        self.threads = min(base.cores(), _MOST_READERS, max_workers or _MOST_READERS)
+        readers = min(base.cores(), _MOST_READERS)
+        lanes = readers + max(1, readers // 4)  # a lane sleeps while the GPU has its chunk
+        self.lanes = min(lanes, max_workers or lanes)
         self._gpu = cupy.cuda.Device(index)
         self._loaded: dict[str, _Kernels] = {}
 
@@ -111,12 +112,10 @@ class _Queue(Queue):
                 copies[self._name] = self.upload(data)
             if self._name in copies:
                 return int(copies[self._name].address)
-        offset = data.ctypes.data - self._staging.ctypes.data
-        skipped = offset % PAGE if 0 <= offset < len(self._staging) else 0  # keeps it aligned
-        if PAGE + len(data) > self._chunk.size:
-            self._chunk = self.empty(PAGE + len(data) + len(data) // 32)
-        self._copy(self._chunk.address, data.ctypes.data - skipped, skipped + len(data))
-        return self._chunk.address + skipped
+        if len(data) > self._chunk.size:
+            self._chunk = self.empty(len(data) + len(data) // 32)
+        self._copy(self._chunk.address, data.ctypes.data, len(data))
+        return self._chunk.address
 
     def empty(self, size: int) -> Buffer:
         memory = cupy.cuda.alloc(size + PADDING)
@@ -145,8 +144,6 @@ class _Queue(Queue):
         with self._stream:
             kernels.map((blocks,), (_THREADS,), (_struct(arguments),))
         self._done.record(self._stream)
-
-    def wait(self) -> None:
         self._done.synchronize()
 
     def merge(self, kernels: Any, arguments: tuple[int, ...]) -> None:

@@ -69,7 +69,7 @@ def buffer_of(array: Bytes) -> Buffer:
 
 
 class Queue(ABC):
-    """One lane's way to a device, kept between jobs. `stage` and `map` may return early."""
+    """One lane's way to a device, kept between jobs. Only `stage` may return early."""
 
     largest_pool: int
 
@@ -112,10 +112,6 @@ class Queue(ABC):
     @abstractmethod
     def map(self, kernels: Any, arguments: tuple[int, ...], extent: int, *, lines: bool) -> None:
         """Runs gpmr_map, with threads enough for `extent` bytes or rows."""
-
-    @abstractmethod
-    def wait(self) -> None:
-        """Returns when `map` has ended."""
 
     @abstractmethod
     def merge(self, kernels: Any, arguments: tuple[int, ...]) -> None:

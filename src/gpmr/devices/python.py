@@ -32,7 +32,7 @@ class PythonDevice(base.Device):
     chunk_size = 1 << 20
 
     def __init__(self, max_workers: int | None) -> None:
-        self.threads = min(base.cores(), max_workers or base.cores())
+        self.lanes = min(base.cores(), max_workers or base.cores())
         self._pool: Any = None
 
     def open(self, step: Step, program: Program | None) -> base.Session:
@@ -40,7 +40,7 @@ class PythonDevice(base.Device):
 
         if self._pool is None:
             self._pool = loky.ProcessPoolExecutor(
-                self.threads, timeout=_IDLE_SECONDS, initializer=_ignore_interrupts
+                self.lanes, timeout=_IDLE_SECONDS, initializer=_ignore_interrupts
             )
         return _Session(self, self._pool, _pickled(step))
 
@@ -48,20 +48,6 @@ class PythonDevice(base.Device):
         pool, self._pool = self._pool, None
         if pool is not None:
             pool.shutdown(wait=True, kill_workers=True)
-
-
-class _Lane(base.Lane):
-    def __init__(self, session: _Session) -> None:
-        self._session = session
-
-    def load(self, split: sources.Split) -> None:
-        self._split = split
-
-    def start(self) -> None:
-        """A worker process reads the split itself, and this thread has nothing to do but wait."""
-
-    def finish(self) -> base.Outcome:
-        return self._session.map(self._split)
 
 
 class _Session(base.Session):
@@ -75,7 +61,7 @@ class _Session(base.Session):
 
     @contextmanager
     def lane(self) -> Iterator[base.Lane]:
-        yield _Lane(self)
+        yield self._map
 
     def cancel(self) -> None:
         with self._lock:
@@ -86,7 +72,7 @@ class _Session(base.Session):
     def collect(self) -> Partial:
         return Partial()
 
-    def map(self, split: sources.Split) -> base.Outcome:
+    def _map(self, split: sources.Split) -> base.Outcome:
         import cloudpickle
         from loky import BrokenProcessPool
 

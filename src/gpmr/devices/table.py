@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -54,16 +56,17 @@ class Table:
         self._growing = False
         self.storage = self._allocate(queue, bits, 2 << bits)
 
-    def acquire(self) -> Storage:
+    @contextmanager
+    def in_use(self) -> Iterator[Storage]:
         with self._changed:
             self._changed.wait_for(lambda: not self._growing)
             self._launches += 1
-            return self.storage
-
-    def release(self) -> None:
-        with self._changed:
-            self._launches -= 1
-            self._changed.notify_all()
+        try:
+            yield self.storage
+        finally:
+            with self._changed:
+                self._launches -= 1
+                self._changed.notify_all()
 
     def grow(self, queue: Queue, full: Storage) -> None:
         """Does nothing if another lane is replacing the storage that was full, or already has."""

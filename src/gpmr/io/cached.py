@@ -67,7 +67,7 @@ class CachedSource(Source):
 
     def splits(self, sizing: Sizing) -> tuple[Iterator[Split], int | None]:
         if self._splits is None:
-            threads, preferred = -(-sizing.threads // _LARGER), _LARGER * sizing.preferred
-            found, _ = self._source.splits(replace(sizing, threads=threads, preferred=preferred))
+            lanes, preferred = -(-sizing.lanes // _LARGER), _LARGER * sizing.preferred
+            found, _ = self._source.splits(replace(sizing, lanes=lanes, preferred=preferred))
             self._splits = [_Kept(split) for split in found]
         return iter(self._splits), sum(split.size for split in self._splits)

@@ -14,7 +14,7 @@ import numpy as np
 
 from gpmr.io.paths import unreadable
 from gpmr.model.errors import InputError
-from gpmr.model.sources import PAGE, Allocate, Bytes, Chunk, Location, Split
+from gpmr.model.sources import Allocate, Bytes, Chunk, Location, Split
 
 LONGEST_LINE = 512 << 20
 _FIRST_GUESS = 16 << 10
@@ -106,10 +106,7 @@ class FileSplit(Split):
 
     def _read(self, allocate: Allocate, extra: int) -> Chunk | None:
         """None if the last line ends more than `extra` bytes past the split."""
-        first = self._pieces[0]
-        # The system copies fastest when a byte keeps its place within a page.
-        shift = (first.start - (first.start > first.file.first)) % PAGE
-        buffer = allocate(PAGE + self.size + 2 * len(self._pieces) + extra)[shift:]
+        buffer = allocate(1 + self.size + 2 * len(self._pieces) + extra)
         starts: list[int] = []
         origins: list[Callable[[int], Location]] = []
         skipped = filled = 0

@@ -17,7 +17,6 @@ Allocate = Callable[[int], Bytes]
 """Gives a buffer of that size, with readable padding behind it. It may reuse the last one."""
 
 PADDING = 128
-PAGE = 4096
 
 
 def allocate(size: int) -> Bytes:
@@ -92,16 +91,16 @@ class Split(ABC):
 
 @dataclass(frozen=True)
 class Sizing:
-    """How to cut a source: `chunk_size` bytes if given, else enough splits for every thread."""
+    """How to cut a source: `chunk_size` bytes if given, else enough splits for every lane."""
 
     chunk_size: int | None
     preferred: int
-    threads: int
+    lanes: int
 
     def units(self, total: int, unit_bytes: int, least: int) -> int:
         if self.chunk_size is not None:
             return max(1, self.chunk_size // unit_bytes)
-        spread = -(-total // (4 * self.threads))
+        spread = -(-total // (4 * self.lanes))
         return max(least, min(spread, self.preferred // unit_bytes))
 
 

@@ -1,4 +1,4 @@
-"""Runs map tasks on this machine, with several threads for each device.
+"""Runs map tasks on this machine, with one thread for each lane of each device.
 
 The user's Python runs on the calling thread alone. It holds the interpreter lock anyway, and there
 Ctrl-C can interrupt it.
@@ -9,7 +9,6 @@ from __future__ import annotations
 import queue
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -33,14 +32,6 @@ class _Request:
     answered: threading.Event
 
 
-@dataclass
-class _Started:
-    task: int
-    size: int
-    lane: Lane
-    began: float
-
-
 class LocalRun:
     def __init__(self, sessions: list[tuple[Device, Session]], splits: Iterator[Split]) -> None:
         self.tasks: TaskTable[Failure | BaseException] = TaskTable()
@@ -57,7 +48,7 @@ class LocalRun:
         """Afterwards either `tasks.problem` is set, or every lane has closed."""
         try:
             for device, session in self._sessions:
-                self._spawn(device, session, device.threads - 1)
+                self._spawn(device, session, device.lanes - 1)
             while not self._settled():
                 try:
                     request = self._inbox.get(timeout=_TICK)
@@ -82,7 +73,8 @@ class LocalRun:
 
     def _answer(self, gatherer: Gatherer, request: _Request) -> None:
         if self.tasks.matters(request.task) and (failure := gatherer.accept(request.outcome)):
-            self._fail(request.task, failure)
+            with self._state:
+                self.tasks.fail(request.task, failure)
         request.answered.set()
 
     def _stop(self) -> None:
@@ -99,32 +91,22 @@ class LocalRun:
         self._threads.append(thread)
 
     def _drive(self, device: Device, session: Session, more: int) -> None:
-        """A thread starts the next, and opens a lane, only with a task: small jobs use few."""
+        """A lane opens only once it has a task, and starts the next then: small jobs use few."""
         task = -1
         try:
             with ExitStack() as stack:
-                lanes: deque[Lane] = deque()
-                running: list[_Started] = []
-                try:
-                    while taken := self._take():
-                        task, split = taken
-                        began = time.perf_counter()
-                        if more and not lanes:
+                lane: Lane | None = None
+                while taken := self._take():
+                    task, split = taken
+                    if lane is None:
+                        if more:
                             self._spawn(device, session, more - 1)
-                        if len(lanes) < device.lanes_per_thread:
-                            lanes.appendleft(stack.enter_context(session.lane()))
-                            self.used.add(device.name)
-                        lanes.append(lane := lanes.popleft())
-                        lane.load(split)
-                        self._finish(running)
-                        lane.start()
-                        running.append(_Started(task, split.size, lane, began))
-                        if device.lanes_per_thread == 1:
-                            self._finish(running)
-                finally:
-                    self._finish(running)
+                        lane = stack.enter_context(session.lane())
+                        self.used.add(device.name)
+                    self._perform(lane, task, split)
         except BaseException as error:
-            self._fail(task, error)
+            with self._state:
+                self.tasks.fail(task, error)
         finally:
             self._inbox.put(None)
 
@@ -144,24 +126,12 @@ class LocalRun:
                     return None
                 return self.tasks.start(), split
 
-    def _finish(self, running: list[_Started]) -> None:
-        """Ends the thread's running task, if it has one."""
-        if not running:
-            return
-        started = running.pop()
-        try:
-            outcome = started.lane.finish()
-        except BaseException as error:
-            self._fail(started.task, error)
-            raise
-        if outcome is not None:
-            request = _Request(started.task, outcome, threading.Event())
+    def _perform(self, lane: Lane, task: int, split: Split) -> None:
+        began = time.perf_counter()
+        if (outcome := lane(split)) is not None:
+            request = _Request(task, outcome, threading.Event())
             self._inbox.put(request)
             while not request.answered.wait(_TICK) and not self._stopped:
                 pass
         with self._state:
-            self.tasks.finish(started.task, started.size, time.perf_counter() - started.began)
-
-    def _fail(self, task: int, problem: Failure | BaseException) -> None:
-        with self._state:
-            self.tasks.fail(task, problem)
+            self.tasks.finish(task, split.size, time.perf_counter() - began)

@@ -19,7 +19,7 @@ struct Feed {
     i64 span = ((launch.extent + warps - 1) / warps + 31) & ~31LL;
     stop = min(launch.extent, (warp + 1) * span);
     cursor = launch.mode == RESUME ? launch.cursors[warp] : (int)min(launch.extent, warp * span);
-    scanned = cursor - ((u64)(launch.data + cursor) & 31);  // loads must be aligned
+    scanned = cursor & ~31;
   }
 
   FN void scan() {
