@@ -48,6 +48,8 @@ def _sorted(shape: types.Type, rows: Words, arena: Words) -> tuple[list[Any], Wo
         return _assemble(shape, iter(()), 1), rows[:, 2:]
     away = rows[:, 1] >> 56 == _IN_ARENA
     near, far = rows.compress(~away, axis=0), rows.compress(away, axis=0)
+    if kinds[0] in _TEXTS:  # Arrow sorts much faster once the first eight bytes are in order
+        near = near.take(np.argsort(near[:, 0].byteswap()), axis=0)
     far = far[np.argsort(far[:, 1] & _PLACE)]
     columns = _from_arena(kinds, arena, (far[:, 1] & _PLACE).astype(np.int64))
     if len(near):
