@@ -68,10 +68,8 @@ class Partial:
                 self._fold(zip(block.keys, block.states, strict=True), reducer)
             ordered = sorted(self.states, key=keys.order_for(self.states))
             whole = Block(ordered, [self.states[key] for key in ordered])
-        if set(map(type, whole.states)) <= {int, float}:  # such a state is already its result
-            return whole.keys, whole.states
         with folding(reducer):
-            return whole.keys, list(map(reducer._finish, whole.states))
+            return whole.keys, reducer._finish_all(whole.states)
 
     def _fold(self, pairs: Iterator[tuple[Any, Any]], reducer: Reducer) -> None:
         states, merge = self.states, reducer._merge

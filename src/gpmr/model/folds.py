@@ -29,6 +29,9 @@ class Reducer(ABC):
     def _finish(self, state: Any) -> Any:
         return state
 
+    def _finish_all(self, states: list[Any]) -> list[Any]:
+        return list(map(self._finish, states))
+
     def _merge(self, a: Any, b: Any) -> Any:
         if a is None or b is None:
             return b if a is None else a
@@ -92,6 +95,11 @@ class Sum(_Elementwise):
         if isinstance(state, tuple):
             return tuple(map(self._finish, state))
         return 0 if state is None else _narrowed(state)
+
+    def _finish_all(self, states: list[Any]) -> list[Any]:
+        if set(map(type, states)) <= {int, float}:  # such a sum is already its result
+            return states
+        return super()._finish_all(states)
 
 
 class Mean(_Elementwise):
