@@ -44,7 +44,7 @@ def agree(a: peers.Rows, b: peers.Rows) -> bool:
 
 
 def timed(run: Callable[[], Any], repeats: int) -> tuple[float, Any]:
-    """The median seconds, and the last answer."""
+    """The median seconds, and the last answer. All are kept, so that freeing one is not timed."""
     times, answers = [], []
     for _ in range(repeats):
         began = time.perf_counter()
@@ -88,13 +88,10 @@ class Benchmark:
                 self._time(work, "read and copy", path, partial(bare, path), self.repeats)
             answers = []
             for device in self.devices:
-                repeats = (
-                    self.repeats if device == "cuda" else min(self.repeats, 3 if peer_work else 1)
-                )
-                answers.append(self._time_gpmr(work, device, path, job, repeats, resident=False))
-                if device == "cuda" or peer_work:
-                    repeats = self.repeats if device == "cuda" else 1
-                    answers.append(self._time_gpmr(work, device, path, job, repeats, resident=True))
+                for resident, repeats in self._runs(device, compared=peer_work is not None):
+                    answers.append(
+                        self._time_gpmr(work, device, path, job, repeats, resident=resident)
+                    )
             if peer_work and self.with_peers:
                 for name, run in peers.installed(peer_work).items():
                     run(self.page if peer_work == "words" else self.few_readings)
@@ -168,6 +165,12 @@ class Benchmark:
             ["Work", "Device", "Cold cache, s", "Warm cache, s", "Peak memory, MB"],
             rows,
         )
+
+    def _runs(self, device: str, *, compared: bool) -> list[tuple[bool, int]]:
+        """Whether the input is resident, and how often to time it. The slower CPU gets fewer."""
+        if device == "cuda":
+            return [(False, self.repeats), (True, self.repeats)]
+        return [(False, min(self.repeats, 3)), (True, 1)] if compared else [(False, 1)]
 
     def _time_gpmr(
         self, work: str, device: str, path: Path, job: Job, repeats: int, *, resident: bool

@@ -53,13 +53,11 @@ def unsupported(node: ast.AST) -> Unsupported:
 
 def _hashes_plainly(type_: types.Type) -> bool:
     """Whether a set finds it just as a tuple would. NumPy's equal scalars may hash differently."""
-    if isinstance(type_, types.Scalar):
-        return type_.dtype is None
-    if isinstance(type_, types.Tuple | types.Union):
-        return all(
-            map(_hashes_plainly, type_.items if isinstance(type_, types.Tuple) else type_.members)
-        )
-    return False
+    if isinstance(type_, types.Tuple):
+        return all(map(_hashes_plainly, type_.items))
+    if isinstance(type_, types.Union):
+        return all(map(_hashes_plainly, type_.members))
+    return isinstance(type_, types.Scalar) and type_.dtype is None
 
 
 class Expressions:

@@ -98,9 +98,8 @@ class _Queue(Queue):
         return memory
 
     def staging(self, size: int) -> Bytes:
-        if size > len(
-            self._staging
-        ):  # pinning is slow, so leave room for the next chunk's last line
+        if size > len(self._staging):
+            # Pinning is slow, so leave room for the next chunk's last line.
             size_pinned = size + size // 32
             memory = cupy.cuda.PinnedMemoryPointer(cupy.cuda.PinnedMemory(size_pinned), 0)
             self._staging = np.frombuffer(memory, np.uint8, size_pinned)
