@@ -3,203 +3,18 @@
 from __future__ import annotations
 
 import argparse
-import math
 import os
 import platform
-import statistics
-import sys
 import tempfile
-import time
-from collections.abc import Callable
-from functools import partial
 from importlib import metadata
 from pathlib import Path
-from typing import Any
 
-import gpmr
-from benchmarks import data, peers, processes
-from gpmr import apps
+from benchmarks.pipeline import PipelineBenchmark
+from benchmarks.text import TextBenchmark
+from benchmarks.timing import print_table
 from gpmr.devices import discovery
 
-Job = Callable[[gpmr.Dataset], gpmr.Pairs]
-
-
-def lowered(lines: gpmr.Dataset) -> gpmr.Pairs:
-    return lines.map(processes.lowered_words).reduce(gpmr.Sum())
-
-
-def rows_of(result: gpmr.Result) -> peers.Rows:
-    if result.report.interpreted:
-        raise SystemExit(f"{result.report.interpreted} records ran in CPython")
-    return [(key, *value) if isinstance(value, tuple) else (key, value) for key, value in result]
-
-
-def agree(a: peers.Rows, b: peers.Rows) -> bool:
-    """Floats are added in any order, so means may differ in their last digits."""
-    return len(a) == len(b) and all(
-        math.isclose(x, y, rel_tol=1e-9, abs_tol=1e-9) if isinstance(x, float) else x == y
-        for left, right in zip(sorted(a), sorted(b), strict=True)
-        for x, y in zip(left, right, strict=True)
-    )
-
-
-def timed(run: Callable[[], Any], repeats: int) -> tuple[float, Any]:
-    """The median seconds, and the last answer. All are kept, so that freeing one is not timed."""
-    times, answers = [], []
-    for _ in range(repeats):
-        began = time.perf_counter()
-        answers.append(run())
-        times.append(time.perf_counter() - began)
-    return statistics.median(times), answers[-1]
-
-
-def print_table(title: str, header: list[str], rows: list[list[str]]) -> None:
-    print(f"\n### {title}\n")
-    for row in (header, ["---"] * len(header), *rows):
-        print(f"| {' | '.join(row)} |", flush=True)
-
-
-class Benchmark:
-    def __init__(self, folder: Path, scale: float, repeats: int, *, with_peers: bool) -> None:
-        self.folder, self.repeats, self.with_peers = folder, repeats, with_peers
-        self.devices = ["cuda", "cpu"] if discovery.gpus().found else ["cpu"]
-        self.readings = data.readings(folder / "readings.txt", int(1e9 * scale))
-        self.few_readings = data.readings(folder / "few.txt", int(1e9 * scale / 14))
-        self.latin = data.prose(folder / "latin.txt", int(4e9 * scale), data.LATIN)
-        self.russian = data.prose(folder / "russian.txt", int(4e9 * scale), data.CYRILLIC)
-        self.page = data.prose(folder / "page.txt", 2000, data.LATIN)
-        os.sync()  # or writing back would compete with the first measurements
-        self.seconds: dict[tuple[str, str], float] = {}
-        self.rates: dict[tuple[str, str], float] = {}
-        self.targets: list[list[str]] = []
-
-    def throughput(self) -> None:
-        works: list[tuple[str, Path, Job, str | None]] = [
-            ("Statistics", self.readings, apps.stats, "stats"),
-            ("Word count", self.latin, apps.wordcount, "words"),
-            ("Word count, Russian", self.russian, apps.wordcount, None),
-            ("With `lower()`", self.latin, lowered, None),
-            ("With `lower()`, Russian", self.russian, lowered, None),
-        ]
-        bare = peers.BareCopy() if "cuda" in self.devices else None
-        for work, path, job, peer_work in works:
-            if bare:
-                bare(path)
-                self._time(work, "read and copy", path, partial(bare, path), self.repeats)
-            answers = []
-            for device in self.devices:
-                for resident, repeats in self._runs(device, compared=peer_work is not None):
-                    answers.append(
-                        self._time_gpmr(work, device, path, job, repeats, resident=resident)
-                    )
-            if peer_work and self.with_peers:
-                for name, run in peers.installed(peer_work).items():
-                    run(self.page if peer_work == "words" else self.few_readings)
-                    answers.append(self._time(work, name, path, partial(run, path), 1))
-            if not all(agree(answers[0], other) for other in answers[1:]):
-                raise SystemExit(f"{work}: the answers differ")
-        engines = list(dict.fromkeys(engine for _, engine in self.seconds))
-        rows = [
-            [f"{work}, {path.stat().st_size / 1e9:.1f} GB", *(self._cell(work, e) for e in engines)]
-            for work, path, _, _ in works
-        ]
-        print_table("Seconds (GB/s); all answers agree", ["Work", *engines], rows)
-
-    def ratios(self) -> None:
-        for work, on_gpu in (("Statistics", 15), ("Word count", 30)):
-            times = [
-                s for (w, e), s in self.seconds.items() if w == work and e in ("polars", "duckdb")
-            ]
-            for device in self.devices if times else ():
-                ratio, goal = (
-                    min(times) / self.seconds[work, device],
-                    on_gpu if device == "cuda" else 2,
-                )
-                self._target(
-                    f"{work}, {device}, against the faster peer",
-                    f"{goal}×",
-                    f"{ratio:.1f}×",
-                    ratio >= goal,
-                )
-        if "cuda" in self.devices:
-            share = self.rates["Statistics", "cuda"] / self.rates["Statistics", "read and copy"]
-            self._target(
-                "Statistics, cuda, against read and copy", "80%", f"{share:.0%}", share >= 0.8
-            )
-            share = self.rates["Word count, Russian", "cuda"] / self.rates["Word count", "cuda"]
-            self._target(
-                "Russian, cuda, against the ASCII byte rate", "50%", f"{share:.0%}", share >= 0.5
-            )
-
-    def whole_processes(self) -> None:
-        rows = []
-        for device in self.devices:
-            peaks = []
-            for name, path in (
-                ("stats", self.few_readings),
-                ("stats", self.readings),
-                ("wordcount", self.latin),
-            ):
-                cache = Path(tempfile.mkdtemp(dir=self.folder))
-                arguments = [name, str(path), "--device", device]
-                (cold, _), (warm, peak) = (processes.command(arguments, cache) for _ in range(2))
-                work = f"`gpmr {name}`, {path.stat().st_size / 1e9:.1f} GB"
-                rows.append([work, device, f"{cold:.2f}", f"{warm:.2f}", f"{peak / 1e6:.0f}"])
-                peaks.append(peak)
-            small, large = peaks[:2]
-            flat = large < min(2e9, 1.1 * small)
-            self._target(
-                f"Host memory, {device}, 14 times the input",
-                "flat, under 2 GB",
-                f"{small / 1e6:.0f} to {large / 1e6:.0f} MB",
-                flat,
-            )
-            seconds = processes.new_mapper(
-                device, self.page, Path(tempfile.mkdtemp(dir=self.folder))
-            )
-            self._target(
-                f"A new mapper, {device}, cold cache", "under 2 s", f"{seconds:.2f} s", seconds < 2
-            )
-        print_table(
-            "Whole process",
-            ["Work", "Device", "Cold cache, s", "Warm cache, s", "Peak memory, MB"],
-            rows,
-        )
-
-    def _runs(self, device: str, *, compared: bool) -> list[tuple[bool, int]]:
-        """Whether the input is resident, and how often to time it. The slower CPU gets fewer."""
-        if device == "cuda":
-            return [(False, self.repeats), (True, self.repeats)]
-        return [(False, min(self.repeats, 3)), (True, 1)] if compared else [(False, 1)]
-
-    def _time_gpmr(
-        self, work: str, device: str, path: Path, job: Job, repeats: int, *, resident: bool
-    ) -> peers.Rows:
-        """A first run, which is not timed, compiles the job and fills buffers and caches."""
-        lines = gpmr.read_text(path).cache() if resident else gpmr.read_text(path)
-        with gpmr.Engine(device) as engine:
-            run = partial(job(lines).run, engine, strict=True)
-            run()
-            return rows_of(self._time(work, device + " resident" * resident, path, run, repeats))
-
-    def _time(
-        self, work: str, engine: str, path: Path, run: Callable[[], Any], repeats: int
-    ) -> Any:
-        seconds, answer = timed(run, repeats)
-        self.seconds[work, engine] = seconds
-        self.rates[work, engine] = path.stat().st_size / 1e9 / seconds
-        stages = getattr(getattr(answer, "report", None), "stages", {})
-        detail = ", ".join(f"{stage} {spent:.3f}" for stage, spent in stages.items())
-        print(f"{work}, {engine}: {seconds:.3f} s  {detail}", file=sys.stderr, flush=True)
-        return answer
-
-    def _cell(self, work: str, engine: str) -> str:
-        if (work, engine) not in self.seconds:
-            return ""
-        return f"{self.seconds[work, engine]:.3g} ({self.rates[work, engine]:.3g})"
-
-    def _target(self, what: str, goal: str, measured: str, met: bool) -> None:
-        self.targets.append([what, goal, measured, "met" if met else "missed"])
+PARTS = ["text", *PipelineBenchmark.PARTS]
 
 
 def describe_machine() -> str:
@@ -207,7 +22,7 @@ def describe_machine() -> str:
     text = info.read_text() if info.exists() else ""
     model = text.partition("model name")[2].partition("\n")[0].strip("\t :") or platform.machine()
     versions = {dist.name.lower(): dist.version for dist in metadata.distributions()}
-    named = ("cupy-cuda12x", "cupy-cuda13x", "numpy", "pyarrow", "polars", "duckdb")
+    named = ("cupy-cuda12x", "cupy-cuda13x", "numpy", "pyarrow", "polars", "duckdb", "torch")
     parts = [*discovery.gpus().found.values(), f"{os.cpu_count()} cores of {model}"]
     parts.append(f"Python {platform.python_version()}")
     return "; ".join([*parts, *(f"{name} {versions[name]}" for name in named if name in versions)])
@@ -216,23 +31,25 @@ def describe_machine() -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument(
-        "--scale", type=float, default=1, help="1 needs 23 GB of disk and 48 GB of memory"
+        "--scale", type=float, default=1, help="1 needs 23 GB of disk and 100 GB of memory"
     )
     parser.add_argument(
         "--repeats", type=int, default=7, help="timed runs on a GPU; at most 3 on the CPU"
     )
     parser.add_argument("--folder", help="where to put the inputs, which are removed afterwards")
-    parser.add_argument("--no-peers", action="store_true", help="leave out Polars and DuckDB")
+    parser.add_argument(
+        "--no-peers", action="store_true", help="leave out Polars, DuckDB and PyTorch"
+    )
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS, help="these parts alone")
     options = parser.parse_args()
     print(describe_machine(), flush=True)
+    settings, with_peers = (options.scale, options.repeats), not options.no_peers
     with tempfile.TemporaryDirectory(prefix="gpmr-benchmark-", dir=options.folder) as folder:
-        benchmark = Benchmark(
-            Path(folder), options.scale, options.repeats, with_peers=not options.no_peers
-        )
-        benchmark.throughput()
-        benchmark.ratios()
-        benchmark.whole_processes()
-    print_table("Targets", ["Measure", "Target", "Measured", ""], benchmark.targets)
+        pipeline = PipelineBenchmark(Path(folder), *settings, with_peers=with_peers)
+        targets = pipeline.run([part for part in options.only if part != "text"])
+        if "text" in options.only:
+            targets += TextBenchmark(Path(folder), *settings, with_peers=with_peers).run()
+    print_table("Targets", ["Measure", "Target", "Measured", ""], targets)
 
 
 if __name__ == "__main__":

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,8 @@ import pyarrow.compute as pc
 
 LATIN = "abcdefghijklmnopqrstuvwxyz"
 CYRILLIC = "".join(map(chr, range(0x430, 0x450)))
+
+PIECE = 1 << 22
 
 _VOCABULARY = 43_000
 _STATIONS = 413
@@ -45,6 +49,46 @@ def prose(path: Path, size: int, alphabet: str) -> Path:
     ends[breaks[breaks < count]] = ends[-1] = 1
     chosen = pa.array(words).take(random.choice(_VOCABULARY, count, p=weights))
     return _write(path, _joined(chosen, pa.array([" ", "\n"]).take(ends), ""), repeats)
+
+
+def repeated(count: int, make: Callable[[Any, int], Any]) -> Any:
+    """`count` rows, of which `make(random, n)` gives the first `PIECE`."""
+    piece = make(np.random.default_rng(3), min(count, PIECE))
+    whole = np.empty((count, *piece.shape[1:]), piece.dtype)
+    with ThreadPoolExecutor() as pool:
+        list(
+            pool.map(
+                lambda at: np.copyto(whole[at : at + PIECE], piece[: count - at]),
+                range(0, count, PIECE),
+            )
+        )
+    return whole
+
+
+def integers(count: int, below: int) -> Any:
+    return np.random.default_rng(4).integers(0, below, count, np.int32)
+
+
+def counted(numbers: Any) -> tuple[Any, Any]:
+    return np.unique(numbers, return_counts=True)
+
+
+def records(count: int) -> Any:
+    """Rows of 100 bytes: a random key of 10, the row's own number in 8, and repeated filling."""
+    rows = repeated(
+        count, lambda random, n: np.frombuffer(random.bytes(100 * n), np.uint8).reshape(n, 100)
+    )
+
+    def mark(at: int) -> None:
+        own = rows[at : at + PIECE]
+        own[:, :10] = np.frombuffer(
+            np.random.default_rng(at).bytes(10 * len(own)), np.uint8
+        ).reshape(-1, 10)
+        own[:, 10:18] = np.arange(at, at + len(own)).view(np.uint8).reshape(-1, 8)
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(mark, range(0, count, PIECE)))
+    return rows
 
 
 def _words(random: Any, alphabet: str, count: int, shortest: int, longest: int) -> list[str]:

@@ -63,11 +63,93 @@ def polars_words(path: Path) -> Rows:
     return list(words.group_by("line").len().collect(engine="streaming").rows())
 
 
-def installed(work: str) -> dict[str, Callable[[Path], Rows]]:
-    """The peers that can be imported, for "stats" or "words"."""
+def _arrow_table(records: Any) -> Any:
+    import pyarrow as pa
+
+    def column(rows: Any) -> Any:
+        offsets = np.arange(len(rows) + 1, dtype=np.int32) * rows.shape[1]
+        buffers = [None, pa.py_buffer(offsets), pa.py_buffer(np.ascontiguousarray(rows))]
+        return pa.Array.from_buffers(pa.binary(), len(rows), buffers)
+
+    def batch(at: int) -> Any:
+        rows = records[at : at + (1 << 20)]
+        return pa.record_batch({"key": column(rows[:, :10]), "value": column(rows[:, 10:])})
+
+    with ThreadPoolExecutor() as pool:
+        return pa.Table.from_batches(list(pool.map(batch, range(0, len(records), 1 << 20))))
+
+
+def polars_sort(records: Any) -> Callable[[], Any]:
+    import polars as pl
+
+    frame = pl.from_arrow(_arrow_table(records))
+    return lambda: frame.sort("key")
+
+
+def duckdb_sort(records: Any) -> Callable[[], Any]:
+    import duckdb
+
+    connection = duckdb.connect()
+    connection.execute("set enable_progress_bar = false")
+    connection.register("records", _arrow_table(records))
+    return lambda: connection.sql("select * from records order by key").to_arrow_table()
+
+
+def torch_unique(numbers: Any) -> Any:
+    import torch
+
+    found = torch.unique(torch.from_numpy(numbers).cuda(), return_counts=True)
+    return [tensor.cpu().numpy() for tensor in found]
+
+
+def resident_unique(numbers: Any) -> Callable[[], Any]:
+    import torch
+
+    there = torch.from_numpy(numbers).cuda()
+    return lambda: (torch.unique(there, return_counts=True), torch.cuda.synchronize())
+
+
+def resident_kmeans(points: Any, centres: Any) -> Callable[[], Any]:
+    import torch
+
+    there, old = torch.from_numpy(points).cuda(), torch.from_numpy(centres).cuda()
+
+    def step() -> Any:
+        labels = torch.cdist(there, old).argmin(dim=1)
+        sums = torch.zeros_like(old).index_add_(0, labels, there)
+        return (sums / torch.bincount(labels, minlength=len(old))[:, None]).cpu().numpy()
+
+    return step
+
+
+def numpy_kmeans(points: Any, centres: Any) -> Any:
+    """The reference: the mapper's own arithmetic, and sums in float64."""
+
+    def totals(at: int) -> Any:
+        part = points[at : at + (1 << 14)]
+        labels = sum((centres[:, axis] - part[:, axis, None]) ** 2 for axis in range(4)).argmin(
+            axis=1
+        )
+        return [np.bincount(labels, weights, len(centres)) for weights in (*part.T, None)]
+
+    with ThreadPoolExecutor() as pool:
+        *sums, sizes = np.sum(list(pool.map(totals, range(0, len(points), 1 << 14))), axis=0)
+    return (sums / sizes).T
+
+
+def resident_product(a: Any, b: Any) -> Callable[[], Any]:
+    import cupy
+
+    left, right = cupy.asarray(a), cupy.asarray(b)
+    return lambda: (left @ right, cupy.cuda.Device().synchronize())
+
+
+def installed(work: str) -> dict[str, Callable[[Any], Any]]:
+    """The peers that can be imported. For "sort", each loads its input and gives what to time."""
     known = {
         "stats": {"polars": polars_stats, "duckdb": duckdb_stats},
         "words": {"polars": polars_words, "duckdb": duckdb_words},
+        "sort": {"polars": polars_sort, "duckdb": duckdb_sort},
     }
     return {name: run for name, run in known[work].items() if find_spec(name)}
 
@@ -91,16 +173,28 @@ class BareCopy:
             for _ in range(min(16, os.cpu_count() or 1))
         ]
 
-    def __call__(self, path: Path) -> None:
-        offsets = iter(range(0, path.stat().st_size, self._chunk))
+    def from_file(self, path: Path) -> None:
+        with path.open("rb", buffering=0) as file:
+            self._copy(path.stat().st_size, lambda host, at: os.preadv(file.fileno(), [host], at))
+
+    def from_memory(self, array: Any) -> None:
+        data = array.reshape(-1).view(np.uint8)
+
+        def fill(host: Any, at: int) -> int:
+            part = data[at : at + len(host)]
+            np.copyto(host[: len(part)], part)
+            return len(part)
+
+        self._copy(len(data), fill)
+
+    def _copy(self, total: int, fill: Callable[[Any, int], int]) -> None:
+        offsets = iter(range(0, total, self._chunk))
 
         def read(buffers: list[Any]) -> None:
-            with path.open("rb", buffering=0) as file:
-                for turn, offset in enumerate(offsets):
-                    host, device, stream = buffers[turn % 2]
-                    stream.synchronize()
-                    size = os.preadv(file.fileno(), [host], offset)
-                    device.copy_from_host_async(host.ctypes.data, size, stream)
+            for turn, offset in enumerate(offsets):
+                host, device, stream = buffers[turn % 2]
+                stream.synchronize()
+                device.copy_from_host_async(host.ctypes.data, fill(host, offset), stream)
             for _, _, stream in buffers:
                 stream.synchronize()
 

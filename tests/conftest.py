@@ -69,6 +69,21 @@ def compiled(compiled_device):
         yield made
 
 
+@pytest.fixture(scope="session")
+def cramped(device):
+    """Every device present, with so little memory that a few thousand pairs spill to disk."""
+    with gpmr.Engine(device, memory="200kB", device_memory="200kB", max_workers=3) as made:
+        yield made
+
+
+@pytest.fixture(scope="session")
+def gpu():
+    if "cuda" not in COMPILED:
+        pytest.skip("it needs a GPU")
+    with gpmr.Engine("cuda") as made:
+        yield made
+
+
 @pytest.fixture
 def write(tmp_path):
     def write_file(content, name="input.txt"):
@@ -83,5 +98,5 @@ def write(tmp_path):
 @pytest.fixture(scope="session")
 def real_data():
     if not os.environ.get("GPMR_TEST_DATA"):
-        pytest.skip("set GPMR_TEST_DATA to a folder with the books and the 1BRC samples")
+        pytest.skip("set GPMR_TEST_DATA to a folder with the public data sets")
     return Path(os.environ["GPMR_TEST_DATA"])

@@ -2,6 +2,7 @@
 
 import inspect
 import math
+import statistics
 import warnings
 
 import numpy as np
@@ -34,30 +35,59 @@ def fold(reducer, values):
         return tuple(fold(part, values) for part in reducer)
     if isinstance(reducer, gpmr.Count):
         return len(values)
+    if isinstance(reducer, gpmr.Collect):
+        return values
     values = [value for value in values if value is not None]
+    if isinstance(reducer, gpmr.Distinct):
+        return sorted(dict.fromkeys(values), key=rank)
     if isinstance(reducer, gpmr.Min | gpmr.Max):
         return (min if isinstance(reducer, gpmr.Min) else max)(values, default=None)
     if values and isinstance(values[0], tuple):
         return tuple(fold(reducer, column) for column in zip(*values, strict=True))
     if isinstance(reducer, gpmr.Sum):
         return sum(values)
+    if isinstance(reducer, gpmr.Variance):
+        return float(statistics.variance(values)) if len(values) > 1 else None
     return sum(values) / len(values) if values else None
 
 
-def loop(records, mapper, reducer, *, skip=False):
-    """The pairs in order, and the number of records that failed."""
-    groups, failed = {}, 0
-    for record in records:
+def pairs_of(function, calls, *, skip=False):
+    """What the function gives for each call, and the number of calls that failed."""
+    pairs, failed = [], 0
+    for arguments in calls:
         try:
-            result = mapper(record)
+            result = function(*arguments)
             many = inspect.isgenerator(result) or isinstance(result, list | zip | enumerate)
             for key, value in result if many else [] if result is None else [result]:
-                groups.setdefault(normal(key), []).append(normal(value))
+                pairs.append((normal(key), normal(value)))
         except Exception:
             if not skip:
                 raise
             failed += 1
-    return [(key, fold(reducer, groups[key])) for key in sorted(groups, key=rank)], failed
+    return pairs, failed
+
+
+def mapped(records, mapper):
+    return pairs_of(mapper, zip(records))[0]
+
+
+def grouped(pairs):
+    groups = {}
+    for key, value in pairs:
+        groups.setdefault(key, []).append(value)
+    return [(key, groups[key]) for key in sorted(groups, key=rank)]
+
+
+def reduced(pairs, reducer):
+    if callable(reducer):
+        return pairs_of(reducer, grouped(pairs))[0]
+    return [(key, fold(reducer, values)) for key, values in grouped(pairs)]
+
+
+def loop(records, mapper, reducer, *, skip=False):
+    """The pairs in order, and the number of records that failed."""
+    pairs, failed = pairs_of(mapper, zip(records), skip=skip)
+    return reduced(pairs, reducer), failed
 
 
 def assert_same(found, expected, rel=0.0):
@@ -66,10 +96,27 @@ def assert_same(found, expected, rel=0.0):
         assert len(found) == len(expected), (found, expected)
         for a, b in zip(found, expected, strict=True):
             assert_same(a, b, rel)
+    elif isinstance(expected, np.ndarray):
+        assert (found.dtype, found.shape) == (expected.dtype, expected.shape), (found, expected)
+        assert_same(found.tolist(), expected.tolist(), rel)
     elif isinstance(expected, float):
         assert found == pytest.approx(expected, rel=rel, abs=rel, nan_ok=True)
     else:
         assert found == expected
+
+
+def expect(job, engine, expected, rel=1e-12, **options):
+    """Runs the job, which must compile, and compares its pairs."""
+    result = job.run(engine, **{"strict": True} | options)
+    found = list(result.items())
+    if "array" in (text := repr(expected)) or repr(found) != text:  # which is quicker
+        assert_same(found, expected, rel)
+    assert len(result) == len(expected)
+    return result
+
+
+def itself(pair):
+    return pair
 
 
 def check(

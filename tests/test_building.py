@@ -7,7 +7,7 @@ import pytest
 
 import gpmr
 from gpmr.compiler import cache, toolchains
-from gpmr.compiler.program import compile_step
+from gpmr.compiler.program import compile_folding
 from gpmr.model.plan import Step
 from gpmr.model.sources import Lines
 
@@ -18,9 +18,24 @@ from gpmr.model.sources import Lines
 def test_nvrtc_builds_for_old_current_and_future_gpus(capability, start):
     pytest.importorskip("cupy")
     step = Step(lambda line: (line.lower(), float(line)), gpmr.Mean())
-    built = toolchains.build_for_cuda(compile_step(step, Lines()).source, capability).read_bytes()
+    built = toolchains.build_for_cuda(
+        compile_folding(step, Lines()).source, capability
+    ).read_bytes()
     assert built.startswith(start)
     assert b"gpmr_map" in built
+
+
+def test_a_translation_is_used_again_only_where_it_fits(compiled):
+    def scaled(factor, offset=1):
+        return lambda n, offset=offset: n * factor + offset
+
+    def job(first, second):
+        return gpmr.from_items([3]).map(lambda n: (first(n), second(n))).run(compiled, strict=True)
+
+    one = scaled(2)
+    cases = [(one, one), (scaled(2), scaled(5)), (scaled(4, 9), scaled(7)), (scaled(0.5), abs)]
+    for first, second in cases * 2:
+        assert repr(job(first, second).to_dict()) == repr({first(3): second(3)})
 
 
 def test_the_cache_builds_once_and_keeps_no_half_file(tmp_path, monkeypatch):

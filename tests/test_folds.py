@@ -8,16 +8,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from plain import assert_same, check
+from plain import assert_same, check, itself
 
 import gpmr
 from gpmr import Count, Max, Mean, Min, Sum
 
 EVERY = (Sum(), Count(), Min(), Max(), Mean())
-
-
-def itself(pair):
-    return pair
 
 
 def run(engine, pairs, reducer):
@@ -48,15 +44,13 @@ def test_tuples_fold_element_by_element(engine):
 
 def test_extremes_of_text_and_tuples(compiled):
     for pairs in ([(0, "b"), (0, "é"), (0, "a")], [(0, (2, "x")), (0, (1, "z")), (0, (1, "y"))]):
-        with pytest.warns(gpmr.PerformanceWarning, match=r"Max\(\) over"):
-            check(compiled, pairs, itself, (Min(), Max()), strict=False)
+        assert not check(compiled, [*pairs, (0, None)], itself, (Min(), Max())).interpreted
 
 
-def test_arrays_fold_element_by_element():
+def test_arrays_fold_element_by_element(engine):
     rows = np.array([[2**62, 1], [2**62, 2], [1, 4]])
     job = gpmr.from_array(rows).map(lambda row: (int(row[1]) % 4 > 0, row)).reduce((Sum(), Mean()))
-    with gpmr.Engine("python") as engine:
-        found = job.run(engine).to_dict()
+    found = job.run(engine, strict=True).to_dict()
     assert [a.tolist() for a in found[True]] == [[2**63, 3], [2.0**62, 1.5]]
     assert found[False][0].dtype == np.int64
 
@@ -67,12 +61,6 @@ def test_extremes_do_not_depend_on_order(engine):
         assert (
             repr(run(engine, pairs, (Min(), Max())).to_dict()) == "{0: (nan, nan), 1: (-0.0, 0.0)}"
         )
-
-
-def test_mean_over_chunks(device):
-    with gpmr.Engine(device, chunk_size=24) as engine:
-        job = gpmr.from_array(np.array([1, 2, 3, 10])).map(lambda x: (None, x)).reduce(Mean())
-        assert job.run(engine).to_dict() == {None: 4}
 
 
 def test_sums_do_not_wrap(engine):
@@ -217,6 +205,7 @@ def test_a_record_that_outgrows_all_scratch_space(compiled_device, monkeypatch):
             yield text.upper()[:2], 1
 
     with gpmr.Engine(compiled_device) as engine:
-        with engine._devices[0].queue() as queue:
-            monkeypatch.setattr(type(queue), "largest_pool", 1 << 20)
+        monkeypatch.setattr(engine._devices[0].space, "largest_pool", 1 << 20)
         assert check(engine, ["ab" * 5000, "cd"], mapper).interpreted == 1
+        result = gpmr.from_items(["ab" * 5000, "cd"]).map(mapper).run(engine)
+        assert (len(result), result.report.interpreted) == (1000, 1)

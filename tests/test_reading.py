@@ -1,6 +1,7 @@
 """Paths, line splitting at every chunk size, encodings, arrays and caching."""
 
 import codecs
+import dataclasses
 import gzip
 import os
 import random
@@ -32,7 +33,8 @@ def any_split(engine, monkeypatch):
 
     def engines(size):
         for chunk_size in range(1, size + 3):
-            monkeypatch.setattr(engine, "_chunk_size", chunk_size)
+            resources = dataclasses.replace(engine._resources, chunk_size=chunk_size)
+            monkeypatch.setattr(engine, "_resources", resources)
             yield engine
 
     return engines

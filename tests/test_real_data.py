@@ -1,5 +1,8 @@
 """Project Gutenberg's books, and the samples of Gunnar Morling's One Billion Row Challenge."""
 
+import re
+
+import numpy as np
 import pytest
 from plain import check, lines_of
 from typer.testing import CliRunner
@@ -53,3 +56,34 @@ def test_billion_row_samples(real_data, device, engine):
         assert f"{{{found}}}" == path.with_suffix(".out").read_text(encoding="utf-8").strip()
         report = apps.stats(gpmr.read_text(path)).run(engine).report
         assert device == "python" or report.interpreted == 0
+
+
+@pytest.mark.parametrize(("name", "digits"), [("Norris", 10), ("NoInt1", 10), ("Longley", 7)])
+def test_certified_regressions(engine, real_data, name, digits):
+    path = real_data / f"regression/{name}.dat"
+    text, rows = path.read_text(), np.loadtxt(path, skiprows=60)
+    fit = apps.linreg(gpmr.from_array(rows), target=0, intercept=name != "NoInt1", engine=engine)
+    found = [(fit.intercept, fit.intercept_error)] * (name != "NoInt1")
+    found += zip(fit.coefficients, fit.standard_errors, strict=True)
+    certified = np.array(re.findall(r"^ +B\d +(\S+) +(\S+)", text, re.M), float)
+    np.testing.assert_allclose(found, certified, rtol=10.0**-digits)
+    summary = [
+        float(re.search(rf"{n} +([\d.]+)", text)[1]) for n in ("Standard Deviation", "R-Squared")
+    ]
+    np.testing.assert_allclose([fit.residual_deviation, fit.r_squared], summary, rtol=10.0**-digits)
+
+
+@pytest.mark.parametrize(("name", "deviation"), [("NumAcc1", 1), ("NumAcc4", 0.1)])
+def test_certified_variances(engine, real_data, name, deviation):
+    numbers = (real_data / f"regression/{name}.dat").read_text().rpartition("---")[2].split()
+    job = gpmr.from_items(numbers).map(lambda text: (None, float(text))).reduce(gpmr.Variance())
+    assert job.run(engine, strict=True).to_dict()[None] == pytest.approx(deviation**2, rel=1e-7)
+
+
+def test_kmeans_on_s1(engine, real_data):
+    rows = np.loadtxt(real_data / "clustering/s-set1.arff", delimiter=",", comments=["@", "%"])
+    points, labels = rows[:, :2], rows[:, 2]
+    means = [points[labels == label].mean(axis=0) for label in np.unique(labels)]
+    found = apps.kmeans(gpmr.from_array(points), centres=means, engine=engine)
+    assert found.cost == pytest.approx(8.917650006651e12, rel=1e-12)
+    assert apps.kmeans(gpmr.from_array(points), 15, engine=engine).cost < 1.6 * found.cost

@@ -3,8 +3,9 @@
 The names below and those in `gpmr.apps` are the public API. Every other module is private.
 """
 
-from gpmr.api.dataset import Dataset, Pairs, Result, from_array, from_items, read_text
+from gpmr.api.dataset import Dataset, Pairs, Result
 from gpmr.api.engine import Engine
+from gpmr.api.sources import from_array, from_chunks, from_items, read_binary, read_text
 from gpmr.model.counters import counter
 from gpmr.model.errors import (
     CompileError,
@@ -16,18 +17,23 @@ from gpmr.model.errors import (
     RecordError,
     UsageError,
 )
-from gpmr.model.folds import Count, Max, Mean, Min, Sum
+from gpmr.model.folds import Count, Fold, Max, Mean, Min, Sum, Variance
+from gpmr.model.partitions import ranges, round_robin
 from gpmr.model.report import Report
+from gpmr.model.selections import Collect, Distinct, Quantiles, Sample, Top
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Collect",
     "CompileError",
     "Count",
     "Dataset",
     "DeviceError",
+    "Distinct",
     "Engine",
     "Error",
+    "Fold",
     "InputError",
     "Max",
     "Mean",
@@ -35,13 +41,21 @@ __all__ = [
     "OutputError",
     "Pairs",
     "PerformanceWarning",
+    "Quantiles",
     "RecordError",
     "Report",
     "Result",
+    "Sample",
     "Sum",
+    "Top",
     "UsageError",
+    "Variance",
     "counter",
     "from_array",
+    "from_chunks",
     "from_items",
+    "ranges",
+    "read_binary",
     "read_text",
+    "round_robin",
 ]

@@ -3,59 +3,67 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
-from gpmr.api import export
+from gpmr.api import arguments, explain, export, tables, writing
 from gpmr.api.engine import Engine, default_engine
-from gpmr.api.explain import describe
 from gpmr.api.progress import Progress
-from gpmr.io import memory, paths
+from gpmr.devices.chunks import BlockSource
+from gpmr.io import memory, output, paths
 from gpmr.io.cached import CachedSource
-from gpmr.io.text import TextSource
 from gpmr.model.errors import UsageError
 from gpmr.model.folds import Reducer, as_reducer
-from gpmr.model.plan import Mapper, Step
+from gpmr.model.plan import ChunkMapper, ChunkReducer, Feed, Mapper, Reduction, Scan, Strategy
 from gpmr.model.report import Report
-from gpmr.model.sources import Source
+from gpmr.model.sources import Loaded, Source
+from gpmr.tasks.storing import Computed
 
-
-def read_text(paths: paths.Paths, *, encoding: str | None = None) -> Dataset:
-    """Each line, as a `str` without its `\\n` or `\\r\\n`.
-
-    `paths` is a file, a folder, a glob or a list of them. Text is UTF-8 unless a byte order mark
-    or `encoding` says otherwise. Nothing is read until a job runs.
-    """
-    return Dataset(TextSource(paths, encoding))
-
-
-def from_array(array: Any) -> Dataset:
-    """Each element of a 1-D array as a Python number, or each row of a larger one as an array."""
-    return Dataset(memory.array_source(array))
-
-
-def from_items(iterable: Iterable[Any]) -> Dataset:
-    """Each item. The iterable is read at once."""
-    return Dataset(memory.ItemSource(iterable))
+Folds = Reducer | tuple[Any, ...]
 
 
 class Dataset:
-    """Records, from `read_text`, `from_array` or `from_items`."""
+    """Records, from `read_text`, `from_array` or their kin."""
 
     def __init__(self, source: Source) -> None:
         self._source = source
 
     def map(self, fn: Mapper) -> Pairs:
         """`fn(record)` yields any number of `(key, value)` pairs, or returns one pair or None."""
-        if not callable(fn):
-            raise UsageError(f"map() takes a function, not {fn!r}")
-        return Pairs(self, fn, None)
+        return Pairs([(self, arguments.function("map()", fn))])
+
+    def map_chunks(
+        self,
+        fn: Callable[..., Any],
+        *,
+        rows: int | None = None,
+        located: bool = False,
+        state: Callable[[], Any] | None = None,
+    ) -> Pairs:
+        """`fn(chunk)` returns `(keys, values)` arrays: CuPy's on a GPU, and otherwise NumPy's.
+
+        A chunk has at most `rows` rows. With `located` it is `(file, start, data)`. With `state`,
+        each worker keeps the pairs that `state()` gives, and `fn(chunk, pairs)` updates them.
+        """
+        arguments.function("map_chunks()", fn)
+        arguments.hooks("map_chunks()", state=state)
+        return Pairs([(self, ChunkMapper(fn, arguments.count("rows", rows), located, state))])
+
+    def scan(self, fold: Folds, emit: Callable[[Any, Any], Any] | None = None) -> Pairs:
+        """`(position, emit(state, record))`, where `state` covers the records before this one.
+
+        Without `emit`, the value is the fold's result up to and including the record.
+        """
+        arguments.hooks("scan()", emit=emit)
+        return Pairs([(self, None)], Scan(as_reducer(fold, "scan()"), emit))
 
     def cache(self) -> Dataset:
-        """The same records, which the first job reads and keeps in host and GPU memory."""
-        return Dataset(CachedSource(self._open(_Options())))
+        """The same records, which the first job reads and keeps: on the GPU, the host or the disk."""
+        source = self._open(_Options())
+        needless = source.on_gpu or isinstance(source, BlockSource) or source.layout() == Loaded()
+        return Dataset(source if needless else CachedSource(source))
 
     def __repr__(self) -> str:
         return f"<Dataset: {self._source}>"
@@ -76,46 +84,93 @@ class _Options:
     progress: Progress = None
 
 
-class Pairs(Dataset):
-    """A job that has not run. Once reduced, it is also a dataset of `(key, value)` records."""
+_Input = tuple[Dataset, Mapper | ChunkMapper | None]
 
-    def __init__(self, records: Dataset, mapper: Mapper, reducer: Reducer | None) -> None:
-        self._records = records
-        self._mapper = mapper
-        self._reducer = reducer
+
+class Pairs(Dataset):
+    """A job that has not run. It is also a dataset of `(key, value)` records, so steps chain."""
+
+    def __init__(self, inputs: list[_Input], last: Reduction | Scan | None = None) -> None:
+        self._inputs = inputs
+        self._last = last
+
+    def __add__(self, other: Pairs) -> Pairs:
+        """Both sets of pairs. Under each key, the values of this one come first."""
+        if not isinstance(other, Pairs):
+            raise UsageError(f"only pairs can be added to pairs, not {other!r}; map() it first")
+        return Pairs(self._as_inputs() + other._as_inputs())
 
     def reduce(
         self,
-        reducer: Reducer | tuple[Any, ...],
+        reducer: Folds | Mapper,
         *,
-        strategy: Literal["auto", "accumulate"] = "auto",
+        combine: Mapper | None = None,
+        partition: Callable[[Any, int], int] | None = None,
+        shards: int | None = None,
+        sort_values: bool = False,
+        strategy: Strategy = "auto",
     ) -> Pairs:
-        """Fold each key's values with one fold, or with each of a tuple of folds."""
-        if strategy not in ("auto", "accumulate"):
-            raise UsageError(f'strategy must be "auto" or "accumulate", not {strategy!r}')
-        if self._reducer is None:
-            return Pairs(self._records, self._mapper, as_reducer(reducer))
-        return Pairs(self, _unchanged, as_reducer(reducer))
+        """Reduce each key's values with a fold, a tuple of folds, or `reducer(key, values)`.
+
+        A function gives pairs as a mapper does, and gets the values in input order, or with
+        `sort_values` in the order of keys. `combine(key, values)` gives pairs under the same key,
+        and may run any number of times before it. `partition(key, shards)` chooses the shard of
+        `run(output=...)` for a key's results.
+        """
+        options = arguments.reduction("reduce()", combine, partition, shards, strategy)
+        last = Reduction(arguments.reducer(reducer), sort_values=bool(sort_values), **options)
+        return Pairs(self._as_inputs(), last)
+
+    def reduce_chunks(
+        self,
+        fn: Callable[..., Any],
+        *,
+        groups: Callable[[Any], int] | None = None,
+        combine: Callable[..., Any] | None = None,
+        partition: Callable[[Any, int], Any] | None = None,
+        sorter: Callable[[Any], Any] | None = None,
+        shards: int | None = None,
+        strategy: Strategy = "auto",
+    ) -> Pairs:
+        """`fn(keys, offsets, values)` takes sorted groups as arrays, and returns `(keys, values)`.
+
+        `groups(sizes)` says how many groups the next call takes. `combine` is like `fn`,
+        `partition(keys, shards)` gives an array of shards, and `sorter(keys)` is like `argsort`.
+        """
+        arguments.hooks("reduce_chunks()", groups=groups, sorter=sorter)
+        reducer = ChunkReducer(arguments.function("reduce_chunks()", fn), groups, sorter)
+        options = arguments.reduction("reduce_chunks()", combine, partition, shards, strategy)
+        return Pairs(self._as_inputs(), Reduction(reducer, **options))
+
+    def sort(self, *, shards: int | None = None) -> Pairs:
+        """Every pair in key order, and equal keys in input order. Shards are ranges of keys."""
+        return Pairs(self._as_inputs(), Reduction(None, shards=arguments.shard_count(shards)))
 
     def run(
         self,
         engine: Engine | None = None,
         *,
+        output: paths.Path | None = None,
         on_error: Literal["raise", "skip"] = "raise",
         strict: bool = False,
         progress: Progress = None,
     ) -> Result:
         """Run the job, on a shared default engine unless one is given.
 
-        With `on_error="skip"`, a record that fails is counted in `report.skipped`, and keeps what
-        it gave before. With `strict`, a mapper that does not compile is an error. `progress` is
-        True for a bar on standard error, or a function of the amount done and the total.
+        `output` is a new folder that gets a file for each shard. With `on_error="skip"`, a record
+        or group that fails is counted in `report.skipped`, and keeps what it gave before. With
+        `strict`, a function that does not compile is an error. `progress` is True for a bar on
+        standard error, or a function of the amount done and the total.
         """
         if on_error not in ("raise", "skip"):
             raise UsageError(f'on_error must be "raise" or "skip", not {on_error!r}')
         if engine is not None and not isinstance(engine, Engine):
             raise UsageError(f"run() takes an Engine, such as Engine('cpu'), not {engine!r}")
-        return self._compute(_Options(engine, on_error == "skip", strict, progress))
+        folder = None if output is None else writing.checked_folder(output)
+        result = self._compute(_Options(engine, on_error == "skip", strict, progress))
+        if folder is not None:
+            writing.write_shards(result._computed, folder)
+        return result
 
     def explain(self) -> str:
         """The stages, what compiles, and the line and reason where something does not."""
@@ -124,75 +179,70 @@ class Pairs(Dataset):
     def __repr__(self) -> str:
         return "<Pairs: call run() or explain()>"
 
+    def _as_inputs(self) -> list[_Input]:
+        return self._inputs if self._last is None else [(self, None)]
+
     def _compute(self, options: _Options) -> Result:
-        if self._reducer is None:
-            raise UsageError(
-                "these pairs have not been reduced; add a fold, as in .reduce(gpmr.Sum())"
-            )
-        step, source = (
-            Step(self._mapper, self._reducer, options.skips),
-            self._records._open(options),
-        )
+        sources = {dataset: dataset._open(options) for dataset in dict(self._inputs)}
+        feeds = [Feed(sources[dataset], mapper) for dataset, mapper in self._inputs]
         engine = options.engine or default_engine()
-        return Result(*engine._run(source, step, strict=options.strict, progress=options.progress))
+        flags = {"skips": options.skips, "strict": options.strict}
+        return Result(*engine._run(feeds, self._last, progress=options.progress, **flags))
 
     def _open(self, options: _Options) -> Source:
         return self._compute(options)._source
 
     def _explain(self) -> tuple[list[str], Source | None]:
-        stages, source = self._records._explain()
-        return [*stages, *describe(self._mapper, self._reducer, source)], None
+        inputs = [(*dataset._explain(), mapper) for dataset, mapper in self._inputs]
+        return explain.describe(inputs, self._last), None
 
 
 class Result(Pairs):
-    """The pairs of a job that has run, in key order. It outlives its engine."""
+    """The pairs of a job that has run, in the plain loop's order. It outlives its engine."""
 
-    def __init__(self, keys: list[Any], values: list[Any], report: Report) -> None:
+    def __init__(self, computed: Computed, report: Report) -> None:
         self.report = report
-        self._keys = keys
-        self._values = values
+        self._computed = computed
 
     def items(self) -> Iterator[tuple[Any, Any]]:
         """Each `(key, value)`."""
-        return zip(self._keys, self._values, strict=True)
+        for keys, values in export.batches(self._computed):
+            yield from zip(keys, values, strict=True)
 
     def to_dict(self) -> dict[Any, Any]:
-        return dict(self.items())
+        """It is an error if a key repeats."""
+        return export.to_dict(self._computed)
 
     def top(self, n: int) -> list[tuple[Any, Any]]:
         """The `n` pairs with the largest values, largest first and ties in key order."""
-        return export.top(self._keys, self._values, n)
+        return export.top(self._computed, n)
 
     def to_arrow(self, names: Sequence[str] | None = None) -> Any:
         """A `pyarrow.Table`. Tuples flatten into columns, and an all-None key is left out."""
-        return export.to_arrow(self._keys, self._values, names)
+        return tables.to_arrow(self._computed, names)
 
     def to_pandas(self, names: Sequence[str] | None = None) -> Any:
         """A `pandas.DataFrame` with the columns of `to_arrow`."""
-        return export.to_pandas(self._keys, self._values, names)
+        return tables.to_pandas(self._computed, names)
 
     def to_numpy(self) -> tuple[Any, Any]:
         """The keys and the values as arrays, of objects where no other type holds them exactly."""
-        return export.to_numpy(self._keys), export.to_numpy(self._values)
+        return export.to_numpy(self._computed)
 
     def to_cupy(self) -> tuple[Any, Any]:
-        """The keys and the values, which must be numbers, as arrays on the current GPU."""
-        return export.to_cupy(self._keys), export.to_cupy(self._values)
+        """The keys and the values, which must be numbers, as arrays on the current GPU.
+
+        Where the result lies there in one piece, they are its own memory and not a copy.
+        """
+        return export.to_cupy(self._computed)
 
     def write(self, path: paths.Path, *, overwrite: bool = False) -> None:
         """Write the columns of `to_arrow` as tab-separated rows, whole or not at all."""
-        export.write(self._keys, self._values, os.fspath(path), overwrite=overwrite)
-
-    def reduce(
-        self,
-        reducer: Reducer | tuple[Any, ...],
-        *,
-        strategy: Literal["auto", "accumulate"] = "auto",
-    ) -> Pairs:
-        return self.map(_unchanged).reduce(reducer, strategy=strategy)
+        output.write_text(os.fspath(path), writing.lines(self._computed), overwrite=overwrite)
 
     def __len__(self) -> int:
-        return len(self._keys)
+        lists = self._computed.lists
+        return len(lists[0]) if lists else sum(map(len, self._computed.blocks))
 
     def __iter__(self) -> Iterator[tuple[Any, Any]]:
         return self.items()
@@ -202,14 +252,16 @@ class Result(Pairs):
 
     @cached_property
     def _source(self) -> Source:  # type: ignore[override]
-        return memory.ItemSource(self.items())
+        computed = self._computed
+        if computed.lists or not computed.blocks:
+            return memory.ItemSource(self.items())
+        return BlockSource(computed.space, computed.blocks)
+
+    def _as_inputs(self) -> list[_Input]:
+        return [(self, None)]
 
     def _compute(self, options: _Options) -> Result:
         return self
 
     def _explain(self) -> tuple[list[str], Source | None]:
         return Dataset._explain(self)
-
-
-def _unchanged(pair: tuple[Any, Any]) -> tuple[Any, Any]:
-    return pair

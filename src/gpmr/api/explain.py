@@ -2,35 +2,118 @@
 
 from __future__ import annotations
 
-from gpmr.compiler import purity
+from collections.abc import Callable
+from typing import Any
+
+from gpmr.compiler import purity, summaries
 from gpmr.compiler.effects import COUNTER
-from gpmr.compiler.program import compile_step
+from gpmr.compiler.folds import NoFields
+from gpmr.compiler.program import Program, compile_emitting, compile_folding
 from gpmr.compiler.values import Unsupported
 from gpmr.model.errors import UsageError
-from gpmr.model.folds import Count, Reducer
-from gpmr.model.plan import Mapper, Step, name_of
-from gpmr.model.sources import Source
+from gpmr.model.folds import Reducer
+from gpmr.model.plan import ChunkMapper, ChunkReducer, Mapper, Reduction, Scan, Step, name_of
+from gpmr.model.sources import GroupRows, Layout, Loaded, Source
+from gpmr.tasks import folding, mapping, pipeline, reducing
+
+Input = tuple[list[str], Source | None, Mapper | ChunkMapper | None]
+"""The stages before, their records if those are known, and the mapper."""
 
 _INDENT = " " * 8
+_LATER = "compiled if it can be, once the step before has given its types"
 
 
-def describe(mapper: Mapper, reducer: Reducer | None, source: Source | None) -> list[str]:
-    verdict, *details = _verdict(Step(mapper, reducer or Count()), source)
-    lines = [f"map     {name_of(mapper)}: {verdict}", *(_INDENT + line for line in details)]
-    return [*lines, f"reduce  {reducer!r}, accumulated at each yield"] if reducer else lines
+def describe(inputs: list[Input], last: Reduction | Scan | None) -> list[str]:
+    fold = last.reducer if isinstance(last, Reduction) and pipeline.may_accumulate(last) else None
+    lines: list[str] = []
+    given: list[GroupRows | None] = []
+    for before, source, mapper in inputs:
+        layout = source.layout() if source else None
+        lines += before
+        if isinstance(mapper, ChunkMapper) or isinstance(layout, Loaded):
+            lines.append(f"map     {name_of(getattr(mapper, 'function', mapper))}: on whole chunks")
+            given.append(None)
+            fold = None
+            continue
+        step = Step(mapper or mapping.unchanged)
+        if isinstance(fold, Reducer):
+            try:
+                found = _stage("map", Step(step.mapper, fold), layout, compile_folding)
+            except NoFields:
+                fold = None
+        if fold is None:
+            found = _stage("map", step, layout, compile_emitting)
+        lines += found if mapper else []
+        given.append(None if isinstance(last, Scan) else _given(step, layout))
+    if isinstance(last, Scan):
+        return [*lines, f"scan    {last.fold!r}, in two sweeps over a tree"]
+    if fold is not None:
+        return [*lines, f"reduce  {fold!r}, accumulated at each yield"]
+    return lines + (_reduction(last, _joined(given)) if last else [])
 
 
-def _verdict(step: Step, source: Source | None) -> list[str]:
+def _reduction(last: Reduction, layout: GroupRows | None) -> list[str]:
+    reducer, lines = last.reducer, []
+    if isinstance(reducer, ChunkReducer):
+        return ["sort    by key", f"reduce  {name_of(reducer.function)}: on whole groups"]
+    if last.combine:
+        lines += _stage("combine", Step(last.combine, keeps_key=True), layout, compile_emitting)
+    elif names := summaries.summary_of(reducer):
+        lines.append(f"fold    {', '.join(names)}, in place of the sort if the values allow it")
+    lines.append("sort    by key and value" if last.sort_values else "sort    by key")
+    if isinstance(reducer, Reducer):
+        is_plain = pipeline.is_plain_fold(last)
+        step = folding.step_of(folding.result_of_values if is_plain else reducing.selected, reducer)
+        lines += _stage("reduce", step, layout, compile_emitting, shows_keys=False)
+    elif reducer is not None:
+        lines += _stage("reduce", Step(reducer), layout, compile_emitting)
+    return lines
+
+
+def _given(step: Step, layout: Layout | None) -> GroupRows | None:
+    try:
+        program = compile_emitting(step, layout) if layout else None
+    except Unsupported:
+        return None
+    return (
+        GroupRows(tuple(program.shapes), (program.value_type,))
+        if program and program.shapes
+        else None
+    )
+
+
+def _joined(layouts: list[GroupRows | None]) -> GroupRows | None:
+    known = [layout for layout in layouts if layout]
+    keys = tuple(dict.fromkeys(type_ for layout in known for type_ in layout.keys))
+    values = tuple(dict.fromkeys(type_ for layout in known for type_ in layout.values))
+    return GroupRows(keys, values) if len(known) == len(layouts) else None
+
+
+def _stage(
+    name: str,
+    step: Step,
+    layout: Layout | None,
+    translate: Callable[[Step, Any], Program],
+    *,
+    shows_keys: bool = True,
+) -> list[str]:
+    details: list[str] = []
     try:
         purity.check(step.mapper)
-        if source is None:
-            return ["compiled if it can be, once the step before has given its types"]
-        program = compile_step(step, source.layout())
-    except UsageError as error:
-        return ["refused", str(error)]
-    except Unsupported as refusal:
-        return ["runs in CPython", str(refusal)]
-    keys = " | ".join(str(shape) for shape in program.shapes if shape != COUNTER) or "none"
-    rare = [reason for reason in program.reasons.values() if ", line " in reason]
-    handed = ["a record is handed back to CPython if:", *(f"  {reason}" for reason in rare)]
-    return [f"compiles, with keys of type {keys}", *(handed if rare else [])]
+        program = translate(step, layout) if layout else None
+    except NoFields:
+        raise
+    except (UsageError, Unsupported) as error:
+        verdict, details = (
+            "refused" if isinstance(error, UsageError) else "runs in CPython",
+            [str(error)],
+        )
+    else:
+        verdict = _LATER
+        if program:
+            keys = " | ".join(str(shape) for shape in program.shapes if shape != COUNTER) or "none"
+            verdict = f"compiles, with keys of type {keys}" if shows_keys else "compiles"
+            if rare := [reason for reason in program.reasons.values() if ", line " in reason]:
+                unit = "record" if name == "map" else "group"
+                details = [f"a {unit} is handed back to CPython if:", *(f"  {r}" for r in rare)]
+    return [f"{name:8}{step.name}: {verdict}", *(_INDENT + line for line in details)]

@@ -1,83 +1,180 @@
-"""A result's keys and values in other forms. No conversion may change a value."""
+"""A result as Python objects and as arrays. No conversion may change a value."""
 
 from __future__ import annotations
 
 import heapq
-from collections.abc import Sequence
-from importlib.util import find_spec
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpmr.devices import discovery
-from gpmr.io import columns, output, tsv
+from gpmr.devices import conversion, discovery
+from gpmr.devices.chunks import BATCH
+from gpmr.devices.space import HOST, Space, moved_block
 from gpmr.model import keys as key_rules
+from gpmr.model import rows, types
+from gpmr.model.blocks import Block, Column
 from gpmr.model.errors import DeviceError, UsageError
+from gpmr.tasks.storing import Computed
+
+Lists = tuple[list[Any], list[Any]]
+
+_BATCH_BYTES = 4 << 20
 
 
-def top(keys: list[Any], values: list[Any], n: int) -> list[tuple[Any, Any]]:
+def slices(computed: Computed, size: int = _BATCH_BYTES, most: int = BATCH) -> Iterator[Block]:
+    """The blocks on the host, a little at a time."""
+    space = computed.space
+    for block in computed.blocks:
+        step = max(1, min(most, size * len(block) // block.nbytes))
+        for at in range(0, len(block), step):
+            with space.guard():
+                part = moved_block(block.slice(at, min(at + step, len(block))), space.fetch)
+            yield part
+
+
+def batches(computed: Computed) -> Iterator[Lists]:
+    if computed.lists:
+        yield computed.lists
+    for block in slices(computed):
+        yield block.keys.to_keys(), block.values.to_list()
+
+
+def whole(computed: Computed) -> Lists:
+    keys: list[Any] = []
+    values: list[Any] = []
+    for more_keys, more_values in batches(computed):
+        keys += more_keys
+        values += more_values
+    return keys, values
+
+
+def to_dict(computed: Computed) -> dict[Any, Any]:
+    keys, values = whole(computed)
+    if len(found := dict(zip(keys, values, strict=True))) < len(keys):
+        repeated = next(key for key in keys if found.pop(key, found) is found)
+        raise UsageError(
+            f"the key {repeated!r} repeats, so a dict would lose values; use items() or reduce()"
+        )
+    return found
+
+
+def top(computed: Computed, n: int) -> list[tuple[Any, Any]]:
     if not isinstance(n, int | np.integer) or n < 0:
         raise UsageError(f"top() takes a count of 0 or more, not {n!r}")
+    keys: list[Any] = []
+    values: list[Any] = []
+    for more_keys, more_values in _candidates(computed, n):
+        keys += more_keys
+        values += more_values
+        if len(keys) > 2 * n + BATCH:
+            keys, values = _best(keys, values, n)
+    return list(zip(*_best(keys, values, n), strict=True))
+
+
+def _candidates(computed: Computed, n: int) -> Iterator[Lists]:
+    """Numbers that n others of their slice outrank never become Python objects."""
+    if computed.lists:
+        yield computed.lists
+    for block in slices(computed, most=1 << 20):
+        if block.values.types in ((types.INT,), (types.FLOAT,)) and 0 < n < len(block):
+            numbers = conversion.as_array(HOST, block.values)
+            chosen = np.flatnonzero(~(numbers < np.partition(numbers, -n)[-n]))
+            block = Block(HOST.take(block.keys, chosen), HOST.take(block.values, chosen))
+        yield block.keys.to_keys(), block.values.to_list()
+
+
+def _best(keys: list[Any], values: list[Any], n: int) -> Lists:
     try:
-        plain = key_rules.order_for(values) is None
-        ranks = values if plain else [key_rules.order(key_rules.canonical(v)) for v in values]
+        ranks = values if key_rules.order_for(values) is None else list(map(key_rules.rank, values))
     except TypeError:
         raise UsageError("top() cannot rank these values; sort items() yourself") from None
-    rows = heapq.nlargest(n, range(len(ranks)), key=ranks.__getitem__)
-    return [(keys[row], values[row]) for row in rows]
+    by_key = list(map(key_rules.order, keys)) if key_rules.order_for(keys) else keys
+    chosen = heapq.nlargest(
+        n, sorted(range(len(keys)), key=by_key.__getitem__), key=ranks.__getitem__
+    )
+    return [keys[row] for row in chosen], [values[row] for row in chosen]
 
 
-def to_arrow(keys: list[Any], values: list[Any], names: Sequence[str] | None) -> Any:
-    import pyarrow as pa
-
-    arrays = {}
-    for name, cells in columns.flatten(keys, values, names).items():
-        classes = set(map(type, cells))
-        try:
-            if str in classes and bytes in classes:
-                raise TypeError("it holds both str and bytes")
-            wide = classes <= {int, type(None)} and not _fits(cells, 63)
-            arrays[name] = pa.array(cells, pa.decimal256(76) if wide else None)
-        except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
-            raise UsageError(f"column {name} has no Arrow type ({error}); use items()") from None
-    return pa.table(arrays)
+def columns(computed: Computed) -> tuple[list[Column], list[Column]]:
+    return [block.keys for block in computed.blocks], [block.values for block in computed.blocks]
 
 
-def to_pandas(keys: list[Any], values: list[Any], names: Sequence[str] | None) -> Any:
-    if find_spec("pandas") is None:
-        raise UsageError("to_pandas() needs pandas; run `pip install pandas`")
-    return to_arrow(keys, values, names).to_pandas(integer_object_nulls=True)
+def to_numpy(computed: Computed) -> tuple[Any, Any]:
+    def convert(side: int) -> Any:
+        parts = columns(computed)[side]
+        if _makes_an_array(parts):
+            with computed.space.guard():
+                return conversion.as_array(
+                    HOST, _gathered(computed.space, HOST, parts, copies=True)
+                )
+        cells = computed.lists[side] if computed.lists else _cells(computed, side)
+        return array_of(cells)
+
+    return convert(0), convert(1)
 
 
-def to_numpy(cells: list[Any]) -> NDArray[Any]:
+def to_cupy(computed: Computed) -> tuple[Any, Any]:
+    sides = columns(computed)
+    on_host = None if all(map(_makes_an_array, sides)) else to_numpy(computed)
+    if on_host and any(array.dtype == object for array in on_host):
+        raise UsageError("to_cupy() needs keys and values that are numbers; use to_numpy()")
+    if not discovery.gpus().found:
+        raise DeviceError(f"to_cupy() needs a GPU: {discovery.gpus().problem}")
+    from gpmr.devices import cuda_space
+
+    space = cuda_space.current()
+    with space.guard():
+        if on_host:
+            keys, values = map(space.bring, on_host)
+        else:
+            keys, values = (
+                conversion.as_array(space, _gathered(space, space, s, copies=False)) for s in sides
+            )
+        space.wait()
+    return keys, values
+
+
+def array_of(cells: list[Any]) -> NDArray[Any]:
     classes = set(map(type, cells))
-    if classes == {tuple} and len(set(map(len, cells))) == 1:
-        items = [item for cell in cells for item in cell]
-        flat = to_numpy(items)
+    if cells and all(issubclass(c, tuple) for c in classes) and len(set(map(len, cells))) == 1:
+        flat = array_of([item for cell in cells for item in cell])
         return flat.reshape(len(cells), len(cells[0]), *flat.shape[1:])
     if classes == {np.ndarray} and len({(cell.shape, cell.dtype) for cell in cells}) == 1:
         return np.stack(cells)
-    if classes <= {bool, int, float} and _fits(cells, 53 if float in classes else 63):
+    if classes <= {bool, int, float} and fits(cells, 53 if float in classes else 63):
         return np.array(cells)
     return np.fromiter(cells, object, len(cells))
 
 
-def to_cupy(cells: list[Any]) -> Any:
-    array = to_numpy(cells)
-    if array.dtype == object:
-        raise UsageError("to_cupy() needs keys and values that are numbers; use to_numpy()")
-    if not discovery.gpus().found:
-        raise DeviceError(f"to_cupy() needs a GPU: {discovery.gpus().problem}")
-    import cupy
-
-    return cupy.asarray(array)
-
-
-def write(keys: list[Any], values: list[Any], path: str, *, overwrite: bool) -> None:
-    rows = zip(*columns.flatten(keys, values, None).values(), strict=True)
-    output.write_text(path, tsv.format_rows(rows, for_file=True), overwrite=overwrite)
-
-
-def _fits(cells: list[Any], bits: int) -> bool:
+def fits(cells: list[Any], bits: int) -> bool:
     return all(-(2**bits) <= cell < 2**bits for cell in cells if type(cell) is int)
+
+
+def _cells(computed: Computed, side: int) -> list[Any]:
+    return [
+        cell
+        for b in slices(computed)
+        for cell in (b.values.to_list() if side else b.keys.to_keys())
+    ]
+
+
+def _makes_an_array(parts: list[Column]) -> bool:
+    kinds = tuple({type_ for part in parts for type_ in part.types})
+    return conversion.element_of(kinds) is not None
+
+
+def _gathered(mover: Space, space: Space, parts: list[Column], *, copies: bool) -> Column:
+    """One column in `space`, of parts that all have one type of fixed size."""
+    first, count = parts[0], sum(part.count for part in parts)
+    if len(parts) == 1 and not copies and space.holds(first.data):
+        return first
+    stride = rows.width(first.types[0])
+    data = space.empty(count * stride, np.uint64)
+    mover.fill(
+        data,
+        [np.broadcast_to(p.data, (p.count, stride)) if p.is_constant else p.data for p in parts],
+    )
+    return replace(first, count=count, data=data, stride=stride)

@@ -7,14 +7,14 @@ import platform
 import gpmr
 from gpmr import apps
 from gpmr.compiler import cache, toolchains
-from gpmr.devices import base, discovery
+from gpmr.devices import discovery, machine
 from gpmr.devices.cpu import NO_COMPILER
 
 
 def report() -> bool:
     """Whether every device that is present works."""
     _row("gpmr", gpmr.__version__, f"Python {platform.python_version()}, {platform.platform()}")
-    gpus, compiler, cores = discovery.gpus(), toolchains.cpu_compiler(), base.cores()
+    gpus, compiler, cores = discovery.gpus(), toolchains.cpu_compiler(), machine.cores()
     present = {f"cuda:{index}": description for index, description in gpus.found.items()}
     if not present:
         then = "" if gpus.has_driver else "; with an NVIDIA GPU, install one and run `make run`"

@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from gpmr.compiler import arrays, reductions, ufuncs
 from gpmr.compiler.emitter import Emitter
 from gpmr.compiler.values import (
     INTEGERS,
     NUMBERS,
+    OVERFLOW,
     Unsupported,
     Value,
     as_float,
@@ -21,7 +23,6 @@ from gpmr.compiler.values import (
 from gpmr.model import types
 from gpmr.model.types import BOOL, FLOAT, INT
 
-OVERFLOW = "an integer needs more than 64 bits"
 _BY_ZERO = "division by zero"
 _BITWISE = ("&", "|", "^")
 
@@ -48,6 +49,10 @@ def binary(e: Emitter, symbol: str, left: Value, right: Value) -> Value:
     def plain(a: Value, b: Value) -> Value:
         if symbol == "+" and a.kind == b.kind == "tuple":
             return tuple_of(a.parts + b.parts)
+        if (arrays.is_array(a) or arrays.is_array(b)) and symbol not in ("<<", ">>"):
+            if symbol == "@":
+                return reductions.product(e, a, b)
+            return ufuncs.apply(ufuncs.OPERATORS[symbol], e, a, b)
         if a.kind not in NUMBERS or b.kind not in NUMBERS or symbol == "@":
             raise misfit(f"`{symbol}`", a, b)
         if a.dtype or b.dtype:
@@ -68,6 +73,8 @@ def unary(e: Emitter, symbol: str, operand: Value) -> Value:
     """`symbol` is +, -, ~ or abs."""
 
     def plain(a: Value) -> Value:
+        if arrays.is_array(a):
+            return ufuncs.apply(ufuncs.UNARY[symbol], e, a)
         if a.kind not in (INTEGERS if symbol == "~" else NUMBERS) or a.dtype == "bool":
             raise misfit(f"`{symbol}`", a)
         if a.kind == "float":

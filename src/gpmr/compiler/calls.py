@@ -10,10 +10,20 @@ from dataclasses import dataclass, field
 from types import FunctionType, MethodType
 from typing import Any, Protocol
 
-from gpmr.compiler import functions, iteration, mathematics, methods, scopes, source
+from gpmr.compiler import (
+    arrays,
+    functions,
+    indexing,
+    intrinsics,
+    mathematics,
+    methods,
+    numerics,
+    scopes,
+    source,
+)
 from gpmr.compiler.effects import Effects
-from gpmr.compiler.emitter import Emitter
-from gpmr.compiler.side import Holder, SideData
+from gpmr.compiler.emitter import Body, Emitter, Stream
+from gpmr.compiler.side import Holder, Path, SideData
 from gpmr.compiler.values import NONE, TEXTS, Unsupported, Value, static, tuple_of
 from gpmr.model import counters, types
 
@@ -39,8 +49,8 @@ class Frame:
     function: Function
     caller: Frame | None
     storage: dict[str, str]
-    on_return: iteration.Body
-    on_yield: iteration.Body
+    on_return: Body
+    on_yield: Body
 
 
 class Inliner(Protocol):
@@ -62,7 +72,7 @@ class Unit:
         callee: Value,
         arguments: list[Value],
         named: Named,
-        on_return: iteration.Body | None = None,
+        on_return: Body | None = None,
     ) -> Value:
         """With `on_return`, a plain function's results go there as they are, lazy ones included."""
         thing = callee.thing
@@ -71,8 +81,19 @@ class Unit:
         if isinstance(thing, Holder):
             callee, arguments, named = self._unwrap(thing, arguments, named)
             return self.call(caller, callee, arguments, named, on_return)
-        if handler := functions.ON_ITERABLES.get(thing):
+        if len(arguments) == 1 and (found := indexing.field(f"{callee.type}()", arguments[0])):
+            return found  # the values of a reducer that runs as a fold
+        if handler := functions.ON_ITERABLES.get(thing) or intrinsics.FUNCTIONS.get(thing):
             return _checked(handler, f"{callee.type}()", self.e, *arguments, **named)
+        if handler := intrinsics.HIGHER_ORDER.get(thing):
+            function, *trees = map(self.e.lasting, arguments)
+            return handler(
+                self.e, lambda *given: self.call(caller, function, list(given), {}), *trees
+            )
+        if handler := numerics.FUNCTIONS.get(thing):
+            return self._on_plain_types(handler, f"numpy.{callee.type}()", arguments, named)
+        if thing is abs and len(arguments) == 1 and arrays.is_array(arguments[0]):
+            return functions.ON_PLAIN_TYPES[abs](self.e, *arguments)
         arguments = [self.e.lasting(argument) for argument in arguments]
         if thing is counters.counter:
             return self._on_plain_types(self.effects.count, "counter()", arguments, named)
@@ -80,7 +101,7 @@ class Unit:
             return self._on_plain_types(handler, f"{callee.type}()", arguments, named)
         thing = mathematics.IN_PYTHON.get(thing, thing)
         if isinstance(thing, FunctionType):
-            if source.is_standard(thing):
+            if source.is_standard(thing) or str(thing.__module__).startswith("numpy"):
                 raise Unsupported(f"a call to {thing.__module__}.{thing.__qualname__}")
             thing = Function(source.definition_of(thing), thing)
         if not isinstance(thing, Function):
@@ -90,11 +111,13 @@ class Unit:
 
     def call_method(self, owner: Value, name: str, arguments: list[Value], named: Named) -> Value:
         def method(e: Emitter, text: Value, /, *rest: Value, **more: Value) -> Value:
+            if (arrays.is_array(text) or text.dtype) and name in numerics.METHODS:
+                return _checked(numerics.METHODS[name], f"{name}()", e, text, *rest, **more)
             if text.kind not in TEXTS or name not in methods.METHODS:
                 raise Unsupported(f"the method `{name}` of {text.type}")
             return _checked(methods.METHODS[name], f"{name}()", e, text, *rest, **more)
 
-        lasting = [self.e.lasting(argument) for argument in arguments]
+        lasting = [a if arrays.is_array(a) else self.e.lasting(a) for a in arguments]
         return self._on_plain_types(method, name, [owner, *lasting], named)
 
     def _on_plain_types(
@@ -111,14 +134,16 @@ class Unit:
     ) -> tuple[Value, list[Value], Named]:
         held, path, capture = holder.held, holder.path, self.side.capture
         if type(held) is functools.partial:
-            first = [capture((path, index), item) for index, item in enumerate(held.args)]
-            keywords = {name: capture((path, name), v) for name, v in held.keywords.items()}
-            return capture((path, None), held.func), first + arguments, keywords | named
+            positional, by_name = path.attribute("args"), path.attribute("keywords")
+            first = [capture(positional.item(at), item) for at, item in enumerate(held.args)]
+            keywords = {name: capture(by_name.item(name), v) for name, v in held.keywords.items()}
+            return capture(path.attribute("func"), held.func), first + arguments, keywords | named
         if isinstance(held, MethodType):
-            owner = capture((path, 0), held.__self__)
-            return capture((path, None), held.__func__), [owner, *arguments], named
+            owner = capture(path.attribute("__self__"), held.__self__)
+            return capture(path.attribute("__func__"), held.__func__), [owner, *arguments], named
         if isinstance(method := inspect.getattr_static(type(held), "__call__", None), FunctionType):
-            return static(method), [static(holder), *arguments], named
+            callee = capture(path.attribute("__class__").attribute("__call__"), method)
+            return callee, [static(holder), *arguments], named
         raise Unsupported(f"a call to {holder}")
 
     def _bind(self, function: Function, arguments: list[Value], named: Named) -> Named:
@@ -139,14 +164,16 @@ class Unit:
         for name, parameter in signature.parameters.items():
             if parameter.kind is parameter.VAR_POSITIONAL:
                 bound[name] = tuple_of(bound.get(name, ()))
+            elif name not in bound and function.enclosing:
+                bound[name] = self.side.constant(parameter.default)
             elif name not in bound:
-                path = (function.definition, home, name)
+                path = Path(self.side.path_to(home), scopes.default_of, name)
                 bound[name] = self.side.capture(path, parameter.default)
         return dict(bound)
 
 
 @dataclass(eq=False)
-class _Call(iteration.Stream):
+class _Call(Stream):
     """A function with its arguments. As a stream, it is a generator that has not started."""
 
     unit: Unit
@@ -155,19 +182,19 @@ class _Call(iteration.Stream):
     arguments: Named
     _results: list[types.Type] = field(default_factory=list)
 
-    def result(self, on_return: iteration.Body | None) -> Value:
+    def result(self, on_return: Body | None) -> Value:
         e = self.unit.e
         name = e.name("r")
         self._run(on_return or (lambda value: self._results.append(e.store(name, value))), _ignore)
         e.carry_on()
         return NONE if on_return else e.load(name, types.join(*self._results))
 
-    def each(self, e: Emitter, body: iteration.Body) -> None:
+    def each(self, e: Emitter, body: Body) -> None:
         self._run(_ignore, body)
 
-    def _run(self, on_return: iteration.Body, on_yield: iteration.Body) -> None:
+    def _run(self, on_return: Body, on_yield: Body) -> None:
         e, above = self.unit.e, self.caller
-        while above:
+        while above and not source.is_own(self.function.home.__code__):  # its types end it
             if above.function.definition is self.function.definition:
                 raise Unsupported(f"recursion in {self.function}")
             above = above.caller

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
-from gpmr.compiler import arithmetic, iteration
+from gpmr.compiler import arithmetic, arrays, iteration, ufuncs
 from gpmr.compiler.emitter import Emitter
 from gpmr.compiler.values import NUMBERS, TEXTS, Value, as_float, boolean, misfit
 from gpmr.model import types
@@ -40,7 +40,13 @@ def compare(e: Emitter, symbol: str, left: Value, right: Value) -> Value:
         return negation(compare(e, symbol.replace("not", "").strip(), left, right).code)
     if symbol == "in":
         return e.dispatch(partial(_contains, e), left, right)
-    return e.dispatch(_is if symbol == "is" else partial(_order, e, symbol), left, right)
+    return e.dispatch(_is if symbol == "is" else partial(_broadcast, e, symbol), left, right)
+
+
+def _broadcast(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
+    if arrays.is_array(a) or arrays.is_array(b):
+        return ufuncs.apply(ufuncs.OPERATORS[symbol], e, a, b)
+    return _order(e, symbol, a, b)
 
 
 def _is(a: Value, b: Value) -> Value:
@@ -115,9 +121,9 @@ def _contains(e: Emitter, item: Value, container: Value) -> Value:
         if item.kind != container.kind:
             raise misfit("`in`", item, container)
         return e.compute(types.BOOL, f"search({container.code}, {item.code}) >= 0")
-    if isinstance(container.type, types.Sequence):
-        if container.type.kind == "range" and item.type in (types.INT, types.BOOL):
-            return e.compute(types.BOOL, f"in_range({item.code}, {container.code})")
-        if container.type.kind == "array" and item.kind not in NUMBERS:
-            raise misfit("`in`", item, container)
+    is_range = isinstance(container.type, types.Sequence) and container.type.kind == "range"
+    if is_range and item.type in (types.INT, types.BOOL):
+        return e.compute(types.BOOL, f"in_range({item.code}, {container.code})")
+    if arrays.is_array(container) and item.kind not in NUMBERS:
+        raise misfit("`in`", item, container)
     return iteration.any_of(e, container, lambda element: _same(e, item, element))

@@ -1,14 +1,16 @@
-"""Pairs and counts: what a compiled record gives."""
+"""Pairs and counts: what a compiled record gives, to a table or as rows."""
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import partial
 
-from gpmr.compiler import iteration
-from gpmr.compiler.emitter import Emitter, without_dtype
+from gpmr.compiler import arrays, intrinsics, iteration, writing
+from gpmr.compiler.emitter import Emitter, Stream, without_dtype
 from gpmr.compiler.folds import State
 from gpmr.compiler.values import (
+    NONE,
     NUMBERS,
     TEXTS,
     Place,
@@ -18,29 +20,31 @@ from gpmr.compiler.values import (
     integer,
     tuple_of,
 )
-from gpmr.model import types
-from gpmr.model.folds import Reducer
+from gpmr.model import rows, types
+from gpmr.model.plan import Step
 
 COUNTER = types.Scalar("counter")
 """The shape of a counter's name, which is kept in the table like a key."""
 _MOST_SHAPES = 64
 
 
-class Effects:
-    def __init__(self, emitter: Emitter) -> None:
+class Effects(ABC):
+    def __init__(self, emitter: Emitter, step: Step) -> None:
         self.shapes: list[types.Type] = []
-        """The type of each kind of key, without unions. A key in the table holds its index here."""
+        """The type of each kind of key, without unions. A stored key holds its index here."""
+        self.counts = False
+        self.own_key: Value | None = None
+        """The key that a combiner must keep."""
         self._e = emitter
-        self._values: list[types.Type] = []
-        self._counts = False
-        self._state: State | None = None
+        self._step = step
+        self._values: list[Value] = []
 
     def returned(self, result: Value) -> None:
-        """A mapper's result: a pair, None, or something that gives pairs."""
+        """A function's result: a pair, None, or something that gives pairs."""
 
         def plain(value: Value) -> None:
             is_list = isinstance(value.type, types.Sequence) and value.type.kind == "list"
-            if is_list or isinstance(value.thing, iteration.Stream):
+            if is_list or (isinstance(value.thing, Stream) and not arrays.is_array(value)):
                 iteration.each(self._e, value, self.pair)
             elif value.kind != "None":
                 self.pair(value)
@@ -48,37 +52,42 @@ class Effects:
         self._e.dispatch(plain, result)
 
     def pair(self, given: Value) -> None:
+        e = self._e
+
         def plain(pair: Value) -> None:
             if pair.type == types.FOREIGN:
                 raise Unsupported("a pair that is not a plain tuple")
             if pair.kind != "tuple" or len(pair.parts) != 2:
-                self._e.hand_back(f"{pair.type} is not a pair")
-            self._values.append(pair.parts[1].type)
-            self._e.give(partial(self._write_pair, self._e.place, *pair.parts))
+                e.hand_back(f"{pair.type} is not a pair")
+            key, value = pair.parts[0], NONE if self._step.drops_values else pair.parts[1]
+            if self.own_key is not None:
+                same = f"{intrinsics.key_order(e, key, self.own_key)} == 0"
+                e.require(same, "a combiner gives another key")
+                key = self.own_key
+            if self._step.plain is float:
+                is_plain = f"!is_nan({value.code}) && bits_of({value.code}) != TOP_BIT"
+                e.require(is_plain, "a value is NaN or -0.0")
+            self._values.append(value)
+            e.give(partial(self._write_pair, e.place, key, value))
 
-        self._e.dispatch(plain, given)
+        e.dispatch(plain, given)
 
     def count(self, e: Emitter, name: Value, n: Value | None = None) -> None:
         if name.kind != "str":
             raise Unsupported(f"a counter named by {name.type}")
-        self._counts = True
+        self.counts = True
         e.give(partial(self._write_count, name, as_int(n or integer(1))))
 
-    def settle(self, reducer: Reducer, *, rehearses: bool) -> State:
-        """Lays out the state, once every yield has been seen."""
-        value = types.join(*self._values) if self._values else types.NONE
-        self._state = State(reducer, value, counters=self._counts, rehearses=rehearses)
-        return self._state
+    @property
+    def given_type(self) -> types.Type:
+        """Of the values, once every yield has been seen."""
+        return types.join(*(value.type for value in self._values)) if self._values else types.NONE
 
-    def _write_pair(self, place: Place, key: Value, value: Value) -> None:
-        assert self._state is not None
-        self._e.place = place
-        state = self._state.lift(self._e, value)
-        self._specialise([key], [], lambda done: self._give(True, state, done[0].type, done[0]))
+    @abstractmethod
+    def _write_pair(self, place: Place, key: Value, value: Value) -> None: ...
 
-    def _write_count(self, name: Value, amount: str) -> None:
-        assert self._state is not None
-        self._give(False, self._state.lift_count(self._e, amount), COUNTER, name)
+    @abstractmethod
+    def _write_count(self, name: Value, amount: str) -> None: ...
 
     def _specialise(
         self, todo: list[Value], done: list[Value], then: Callable[[list[Value]], None]
@@ -101,14 +110,75 @@ class Effects:
         else:
             then(done)
 
-    def _give(self, is_pair: bool, state: str, shape: types.Type, key: Value) -> None:
+    def _number_of(self, shape: types.Type) -> int:
         if shape not in self.shapes:
             if len(self.shapes) == _MOST_SHAPES:
                 raise Unsupported(f"keys of more than {_MOST_SHAPES} different types")
             self.shapes.append(shape)
-        arguments = [state, str(self.shapes.index(shape)), *(_fields(key) or ["0ULL"])]
+        return self.shapes.index(shape)
+
+
+class Folding(Effects):
+    """Each pair is folded into the table."""
+
+    state: State
+
+    def settle(self, *, rehearses: bool) -> None:
+        assert self._step.reducer is not None
+        self.state = State(
+            self._step.reducer, self.given_type, counters=self.counts, rehearses=rehearses
+        )
+
+    def _write_pair(self, place: Place, key: Value, value: Value) -> None:
+        self._e.place = place
+        state = self.state.lift(self._e, value)
+        self._specialise([key], [], lambda done: self._give(True, state, done[0].type, done[0]))
+
+    def _write_count(self, name: Value, amount: str) -> None:
+        self._give(False, self.state.lift_count(self._e, amount), COUNTER, name)
+
+    def _give(self, is_pair: bool, state: str, shape: types.Type, key: Value) -> None:
+        arguments = [state, str(self._number_of(shape)), *(_fields(key) or ["0ULL"])]
         call = f"give<{str(is_pair).lower()}>(run, sink, {', '.join(arguments)})"
         self._e.emit(f"if (!{call}) return TABLE_FULL;")
+
+
+class Emitting(Effects):
+    """Each pair is written out. A launch of its own writes the counts, as pairs of str and int."""
+
+    @property
+    def value_type(self) -> types.Type:
+        return writing.stored_type(self.given_type)
+
+    @property
+    def constant(self) -> int | None:
+        """The int that every value is, as in `yield word, 1`. It is then not written."""
+        found = {value.const if value.type == types.INT else None for value in self._values}
+        return found.pop() if len(found) == 1 else None
+
+    def _write_pair(self, place: Place, key: Value, value: Value) -> None:
+        self._e.place = place
+        stored = (self.value_type, value) if self.constant is None else (types.NONE, NONE)
+
+        def give(done: list[Value]) -> None:
+            self._give(False, self._number_of(done[0].type), done[0], *stored)
+
+        self._specialise([key], [], give)
+
+    def _write_count(self, name: Value, amount: str) -> None:
+        self._give(True, 0, name, types.INT, Value(types.INT, amount))
+
+    def _give(
+        self, is_count: bool, shape: int, key: Value, type_: types.Type, value: Value
+    ) -> None:
+        e = self._e
+        keys = e.variable("Writer", f"sink.key({rows.width(key.type)})")
+        values = e.variable("Writer", f"sink.value({rows.width(type_)})")
+        wanted = f"sink.wants({str(is_count).lower()})"
+        e.emit(f"if (!{wanted}) {keys}.row = {values}.row = nullptr;")
+        writing.write(e, keys, "0", key.type, key, is_key=True)
+        writing.write(e, values, "0", type_, value)
+        e.emit(f"if ({wanted}) sink.give({shape}, {keys}, {values});")
 
 
 def _fields(key: Value) -> list[str]:

@@ -48,6 +48,21 @@ class Label:
     arrivals: list[Env] = field(default_factory=list)
 
 
+Pull = Callable[[Label], Value]
+"""Gives the next element, or jumps to the label."""
+Body = Callable[[Value], object]
+
+
+class Stream(Transient):
+    """An iterable that exists only while compiling."""
+
+    def start(self, e: Emitter) -> Pull:
+        raise Unsupported(f"{self} here; loop over it directly")
+
+    def each(self, e: Emitter, body: Body) -> None:
+        e.drain(self.start(e), body)
+
+
 class Emitter:
     def __init__(self, place: Place) -> None:
         self.place = place
@@ -169,7 +184,8 @@ class Emitter:
             return Value(type_, parts=parts, tests=tuple(f"{live} == {tag}" for tag in tags))
         cell = self._cell(name, type_)[1]
         if isinstance(type_, Tuple):
-            return tuple_of(self.load(f"{cell}_{i}", item) for i, item in enumerate(type_.items))
+            items = [self.load(f"{cell}_{i}", item) for i, item in enumerate(type_.items)]
+            return tuple_of(items, type_.names)
         return self.compute(type_, cell) if cpp_type(type_) else Value(type_)
 
     def _cell(self, name: str, type_: Type) -> tuple[int, str]:
@@ -286,6 +302,11 @@ class Emitter:
                 return
             head = widened
         raise Unsupported("a loop in which a variable keeps changing its type")
+
+    def drain(self, pull: Pull, body: Body) -> None:
+        done = self.label()
+        self.loop(lambda: body(pull(done)))
+        self.land(done)
 
     # The result
 

@@ -5,9 +5,18 @@ from __future__ import annotations
 import ast
 from functools import partial
 
-from gpmr.compiler import arithmetic, comparisons, indexing, iteration, prelude, scopes
+from gpmr.compiler import (
+    arithmetic,
+    arrays,
+    comparisons,
+    indexing,
+    iteration,
+    numerics,
+    scopes,
+    source,
+)
 from gpmr.compiler.calls import Frame, Function, Unit
-from gpmr.compiler.side import Holder
+from gpmr.compiler.side import Holder, Path
 from gpmr.compiler.values import (
     NONE,
     Place,
@@ -37,7 +46,6 @@ _DESCRIPTIONS: dict[type, str] = {
     ast.Dict: "a dict",
     ast.Set: "a set",
     ast.Starred: "`*` unpacking",
-    ast.Slice: "a slice of several axes",
     ast.Yield: "the value of a `yield`",
     ast.YieldFrom: "the value of a `yield from`",
     ast.Subscript: "assignment to an item",
@@ -67,13 +75,18 @@ class Expressions:
         self.frame = frame
 
     def locate(self, node: ast.expr | ast.stmt) -> None:
-        """Inside gpmr's own prelude, the place stays the user's line."""
+        """Inside gpmr's own code, the place stays the user's line."""
         home = self.frame.function.home
-        if home.__globals__ is not vars(prelude):
+        if not source.is_own(home.__code__):
             self.e.place = Place(home.__code__.co_filename, node.lineno)
 
     def value(self, node: ast.expr | None) -> Value:
         return NONE if node is None else self.e.lasting(self.lazy(node))
+
+    def operand(self, node: ast.expr) -> Value:
+        """Like `value`, but an array need not be stored."""
+        value = self.lazy(node)
+        return value if arrays.is_array(value) else self.e.lasting(value)
 
     def lazy(self, node: ast.expr) -> Value:
         """May be a stream, which the caller must loop over or make lasting."""
@@ -117,10 +130,10 @@ class Expressions:
             value = self.e.read(frame.storage[node.id])
             unbound = types.UNBOUND in types.members_of(value.type)
             return self.e.dispatch(bound, value) if unbound else value
-        home = self.frame.function.home
+        home, side = self.frame.function.home, self.unit.side
         if (thing := scopes.outside(home, node.id)) is scopes.MISSING:
             self.e.hand_back(f"`{node.id}` is not defined")
-        return self.unit.side.capture((home, node.id), thing)
+        return side.capture(Path(side.path_to(home), scopes.outside, node.id), thing)
 
     def _namedexpr(self, node: ast.NamedExpr) -> Value:
         value = self.value(node.value)
@@ -137,13 +150,13 @@ class Expressions:
         return static(Function(node, self.frame.function.home, self.frame))
 
     def _binop(self, node: ast.BinOp) -> Value:
-        left, right = self.value(node.left), self.value(node.right)
+        left, right = self.operand(node.left), self.operand(node.right)
         return arithmetic.binary(self.e, SYMBOLS[type(node.op)], left, right)
 
     def _unaryop(self, node: ast.UnaryOp) -> Value:
         if isinstance(node.op, ast.Not):
             return comparisons.negation(self.condition(node.operand))
-        return arithmetic.unary(self.e, SYMBOLS[type(node.op)], self.value(node.operand))
+        return arithmetic.unary(self.e, SYMBOLS[type(node.op)], self.operand(node.operand))
 
     def _boolop(self, node: ast.BoolOp) -> Value:
         return self._short_circuit(node.op, node.values, as_truth=False)
@@ -166,7 +179,7 @@ class Expressions:
             symbol, operand = SYMBOLS[type(node.ops[index])], node.comparators[index]
             last = index == len(node.ops) - 1
             if not last or not symbol.endswith("in"):
-                right = self.value(operand)
+                right = self.operand(operand)
             elif isinstance(operand, ast.Set):
                 right = self._tuple(operand)
                 if not (_hashes_plainly(left.type) and _hashes_plainly(right.type)):
@@ -179,30 +192,42 @@ class Expressions:
             holds = comparisons.truth(self.e, result)
             return self.e.either(holds, lambda: link(right, index + 1), lambda: result)
 
-        return link(self.value(node.left), 0)
+        return link(self.operand(node.left), 0)
 
     def _subscript(self, node: ast.Subscript) -> Value:
-        whole, index = self.value(node.value), node.slice
+        whole, index = self.operand(node.value), node.slice
         if isinstance(index, ast.Slice):
-            bounds = [self.value(bound) for bound in (index.lower, index.upper, index.step)]
-            return self.e.dispatch(partial(indexing.part, self.e), whole, *bounds)
+            return self.e.dispatch(partial(indexing.part, self.e), whole, *self._bounds(index))
+        if isinstance(index, ast.Tuple) and any(isinstance(a, ast.Slice) for a in index.elts):
+            axes = [
+                self._bounds(a) if isinstance(a, ast.Slice) else self.value(a) for a in index.elts
+            ]
+            return self.e.dispatch(lambda array: arrays.select(self.e, array, axes), whole)
+        name = index.value if isinstance(index, ast.Constant) else None
+        if isinstance(name, str) and (found := indexing.field(name, whole)):
+            return found
         return self.e.dispatch(partial(indexing.item, self.e), whole, self.value(index))
 
+    def _bounds(self, node: ast.Slice) -> arrays.Bounds:
+        return self.value(node.lower), self.value(node.upper), self.value(node.step)
+
     def _attribute(self, node: ast.Attribute) -> Value:
-        return self.e.dispatch(partial(self._member, node.attr), self.value(node.value))
+        return self.e.dispatch(partial(self._member, node.attr), self.operand(node.value))
 
     def _member(self, name: str, owner: Value) -> Value:
         if isinstance(owner.thing, Holder):
             return self.unit.side.attribute(owner.thing, name)
-        if name == "shape" and indexing.is_array(owner):
-            return indexing.shape(self.e, owner)
+        if arrays.is_array(owner):
+            return numerics.attribute(self.e, name, owner)
+        if found := indexing.field(name, owner):
+            return found
         raise Unsupported(f"the attribute `{name}` of {owner.type}")
 
     def _call(self, node: ast.Call) -> Value:
         method = None
         if not isinstance(node.func, ast.Attribute):
             callee = self.value(node.func)
-        elif (callee := self.value(node.func.value)).kind == "static":
+        elif isinstance((callee := self.operand(node.func.value)).thing, Holder):
             callee = self._member(node.func.attr, callee)
         else:
             method = node.func.attr

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from functools import partial
 
-from gpmr.compiler import arithmetic, comparisons, indexing, iteration
+from gpmr.compiler import arithmetic, arrays, comparisons, indexing, iteration
 from gpmr.compiler.emitter import Emitter
 from gpmr.compiler.values import (
     NONE,
@@ -25,6 +26,7 @@ from gpmr.model import types
 from gpmr.model.types import FLOAT, INT
 
 NOT_AN_INT = "a float is not finite or needs more than 64 bits"
+_OPERATORS = {"add": "+", "sub": "-", "mul": "*", "and_": "&", "or_": "|", "xor": "^"}
 
 # From Python 3.12 sum() adds back what floats lose to rounding, and from 3.14 what ints do.
 _COMPENSATES = sum([1e100, 1.0, -1e100]) == 1
@@ -92,6 +94,8 @@ def _sum(e: Emitter, iterable: Value, /, start: Value | None = None) -> Value:
         return e.compute(FLOAT, whole)
 
     def add(total: Value, item: Value) -> Value:
+        if arrays.is_array(total) or arrays.is_array(item):
+            return arithmetic.binary(e, "+", settled(total), item)
         if total.type == FLOAT:
             counts = _COMPENSATES if item.type == FLOAT else _COMPENSATES_INTS
         else:
@@ -163,6 +167,17 @@ def _divmod(e: Emitter, a: Value, b: Value, /) -> Value:
     return tuple_of([arithmetic.binary(e, symbol, a, b) for symbol in ("//", "%")])
 
 
+def _list(e: Emitter, value: Value, /) -> Value:
+    """Compiled code changes no list, so a copy can be the list itself."""
+    if not isinstance(value.type, types.Sequence) or value.type.kind != "list":
+        raise misfit("list()", value)
+    return value
+
+
+def _operator(symbol: str, e: Emitter, a: Value, b: Value, /) -> Value:
+    return arithmetic.binary(e, symbol, a, b)
+
+
 def _len(e: Emitter, value: Value, /) -> Value:
     return indexing.length(e, value)
 
@@ -174,9 +189,11 @@ ON_PLAIN_TYPES: dict[object, Callable[..., Value]] = {
     float: _float,
     int: _int,
     len: _len,
+    list: _list,
     ord: _ord,
     range: _range,
     round: _round,
+    **{getattr(operator, name): partial(_operator, symbol) for name, symbol in _OPERATORS.items()},
 }
 """These are called once for each member of a union."""
 

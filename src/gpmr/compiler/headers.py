@@ -16,13 +16,12 @@ def assemble(source: str, platform: str) -> str:
     seen: set[str] = set()
 
     def include(match: re.Match[str]) -> str:
-        if (name := match[1]) in seen:
+        if (name := match[1].replace("PLATFORM", platform)) in seen:
             return ""
         seen.add(name)
         return _INCLUDE.sub(include, _header(name))
 
-    whole = f'#include "{platform}/platform.h"\n{source}\n#include "{platform}/map.h"\n'
-    return _INCLUDE.sub(include, whole)
+    return _INCLUDE.sub(include, f'#include "PLATFORM/platform.h"\n{source}\n')
 
 
 def constant(name: str, data: bytes) -> str:

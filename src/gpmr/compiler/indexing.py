@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from functools import partial
-
-from gpmr.compiler import iteration, stored
+from gpmr.compiler import arrays, iteration, stored
+from gpmr.compiler.arrays import OUT_OF_RANGE
 from gpmr.compiler.emitter import Emitter
 from gpmr.compiler.values import TEXTS, Unsupported, Value, as_int, integer, misfit, tuple_of
 from gpmr.model import types
 from gpmr.model.stops import Stop
-
-_RANGE = "an index is out of range"
 
 
 def length(e: Emitter, value: Value) -> Value:
@@ -18,44 +15,38 @@ def length(e: Emitter, value: Value) -> Value:
         return integer(len(value.parts))
     if value.kind in TEXTS:
         return e.compute(types.INT, f"length({value.code})")
+    if arrays.is_array(value):
+        return arrays.number_of(e, arrays.view(value).shape[0])
     if value.kind == "sequence":
         return e.compute(types.INT, f"{value.code}.length")
     raise misfit("len()", value)
 
 
-def shape(e: Emitter, array: Value) -> Value:
-    sizes, axes, type_ = [length(e, array)], f"(u64){array.code}.heap", array.type
-    while isinstance(type_, types.Sequence) and isinstance(type_ := type_.element, types.Sequence):
-        sizes.append(e.compute(types.INT, f"read<i64>({axes} + {16 * (len(sizes) - 1)})"))
-    return tuple_of(sizes)
-
-
-def is_array(value: Value) -> bool:
-    return isinstance(value.type, types.Sequence) and value.type.kind == "array"
-
-
 def item(e: Emitter, whole: Value, index: Value) -> Value:
-    if is_array(whole) and index.kind == "tuple":
-        for axis in index.parts:
-            whole = e.dispatch(partial(_one, e), whole, axis)
-        return whole
-    return _one(e, whole, index)
+    if not arrays.is_array(whole) or (whole.kind == "sequence" and index.kind == "int"):
+        return _one(e, whole, index)  # a row of an array in memory stays where it is
+    axes = index.parts if index.kind == "tuple" else (index,)
+    return e.dispatch(lambda *plain: arrays.select(e, whole, list(plain)), *axes)
+
+
+def field(name: str, row: Value) -> Value | None:
+    """A row's item of that name."""
+    names = row.type.names if isinstance(row.type, types.Tuple) else ()
+    return row.parts[names.index(name)] if name in names else None
 
 
 def _one(e: Emitter, whole: Value, index: Value) -> Value:
-    if whole.kind not in ("tuple", "sequence", *TEXTS) or (
-        is_array(whole) and index.kind == "bool"
-    ):
+    if whole.kind not in ("tuple", "sequence", *TEXTS):
         raise misfit("indexing", whole, index)
     at = as_int(index)
     if whole.kind in TEXTS:
-        character = e.attempt(whole.type, "element", whole.code, at, fails=_RANGE)
+        character = e.attempt(whole.type, "element", whole.code, at, fails=OUT_OF_RANGE)
         return character if whole.kind == "str" else e.compute(types.INT, f"*{character.code}.data")
     if whole.kind == "tuple" and (index.const is not None or not whole.parts):
         if not -len(whole.parts) <= (index.const or 0) < len(whole.parts):
-            e.hand_back(_RANGE)
+            e.hand_back(OUT_OF_RANGE)
         return whole.parts[index.const or 0]
-    at = e.attempt(types.INT, "resolve_index", at, length(e, whole).code, fails=_RANGE).code
+    at = e.attempt(types.INT, "resolve_index", at, length(e, whole).code, fails=OUT_OF_RANGE).code
     return iteration.pick(e, whole, at) if whole.kind == "tuple" else stored.element(e, whole, at)
 
 
@@ -66,14 +57,14 @@ def part(e: Emitter, whole: Value, start: Value, stop: Value, step: Value) -> Va
         if step.const == 0:
             e.hand_back("a slice's step is zero")
         return tuple_of(whole.parts[start.const : stop.const : step.const])
+    sized_later = isinstance(whole.type, types.Sequence) and whole.type.length is None
+    if arrays.is_array(whole) and not sized_later:
+        return arrays.select(e, whole, [(start, stop, step)])
     if whole.kind not in ("sequence", *TEXTS):
         raise misfit("a slice", whole)
-    by = "1LL" if step.kind == "None" else as_int(step)
-    first = f"({by} < 0 ? LARGEST : 0)" if start.kind == "None" else as_int(start)
-    last = f"({by} < 0 ? SMALLEST : LARGEST)" if stop.kind == "None" else as_int(stop)
+    first, last, by = arrays.slice_arguments(e, start, stop, step)
     if whole.kind in TEXTS and (step.kind == "None" or step.const == 1):
         return e.compute(whole.type, f"slice({whole.code}, {first}, {last})")
-    e.require(f"{by} != 0", "a slice's step is zero")
     if whole.kind in TEXTS:
         arguments = ("run", whole.code, first, last, by)
         return e.attempt(whole.type, "slice", *arguments, fails=Stop.SCRATCH_FULL)

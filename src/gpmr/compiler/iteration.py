@@ -11,25 +11,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NoReturn
 
-from gpmr.compiler import stored
-from gpmr.compiler.arithmetic import OVERFLOW
-from gpmr.compiler.emitter import Emitter, Label, Transient
-from gpmr.compiler.values import Unsupported, Value, boolean, tuple_of
+from gpmr.compiler import arrays, stored
+from gpmr.compiler.emitter import Body, Emitter, Label, Pull, Stream
+from gpmr.compiler.values import OVERFLOW, Unsupported, Value, boolean, tuple_of
 from gpmr.model import types
-
-Pull = Callable[[Label], Value]
-"""Gives the next element, or jumps to the label."""
-Body = Callable[[Value], object]
-
-
-class Stream(Transient):
-    """An iterable that exists only while compiling."""
-
-    def start(self, e: Emitter) -> Pull:
-        raise Unsupported(f"{self} here; loop over it directly")
-
-    def each(self, e: Emitter, body: Body) -> None:
-        _drain(e, self.start(e), body)
 
 
 def start(e: Emitter, value: Value) -> Pull:
@@ -37,6 +22,8 @@ def start(e: Emitter, value: Value) -> Pull:
         return value.thing.start(e)
     if value.tests:
         return _start_union(e, value)
+    if value.kind == "vector":
+        return arrays.view(value).start(e)
     if value.kind == "str":
         return cursor(e, "Characters", value.code, types.STR)
     if value.kind == "tuple":
@@ -62,7 +49,7 @@ def each(e: Emitter, value: Value, body: Body) -> None:
     if isinstance(value.thing, Stream):
         value.thing.each(e, body)
     else:
-        _drain(e, start(e, value), body)
+        e.drain(start(e, value), body)
 
 
 def cursor(e: Emitter, cpp: str, fields: str, element: types.Type) -> Pull:
@@ -198,17 +185,11 @@ def _pull_strictly(e: Emitter, pulls: list[Pull], done: Label) -> Value:
     return tuple_of(items)
 
 
-def _drain(e: Emitter, pull: Pull, body: Body) -> None:
-    done = e.label()
-    e.loop(lambda: body(pull(done)))
-    e.land(done)
-
-
 def _start_union(e: Emitter, value: Value) -> Pull:
     def refuse(member: Value, done: Label) -> NoReturn:
         e.hand_back(f"a loop is given {member.type}")
 
-    loopable = ("str", "bytes", "tuple", "sequence")
+    loopable = ("str", "bytes", "tuple", "sequence", "vector")
     if not any(member.kind in loopable for member in value.parts):
         raise Unsupported(f"a loop over {value.type}")
     pulls = [start(e, m) if m.kind in loopable else partial(refuse, m) for m in value.parts]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from gpmr.compiler import iteration
-from gpmr.compiler.emitter import Emitter
+from gpmr.compiler.emitter import Emitter, Pull, Stream
 from gpmr.compiler.values import NONE, Unsupported, Value, as_int, integer, static, tuple_of
 from gpmr.model import types
 from gpmr.model.stops import Stop
@@ -16,7 +16,7 @@ _EMPTY_SEPARATOR = "the separator is empty"
 
 
 @dataclass(frozen=True)
-class Pieces(iteration.Stream):
+class Pieces(Stream):
     """The result of split or rsplit, before anything has asked for a list."""
 
     splitter: str
@@ -24,7 +24,7 @@ class Pieces(iteration.Stream):
     element: types.Type
     back: bool
 
-    def start(self, e: Emitter) -> iteration.Pull:
+    def start(self, e: Emitter) -> Pull:
         if self.back:
             return iteration.start(e, self.lasting(e))
         return iteration.cursor(e, self.splitter, self.fields, self.element)

@@ -2,90 +2,202 @@
 
 from __future__ import annotations
 
-import math
-from dataclasses import dataclass
+from collections import deque
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial, wraps
+from typing import TypeVar
 
-import numpy as np
-
-from gpmr.compiler import headers, statements, stored
+from gpmr.compiler import headers, records, source, statements
 from gpmr.compiler.calls import Unit
-from gpmr.compiler.effects import Effects
-from gpmr.compiler.emitter import Emitter, TooLarge, without_dtype
+from gpmr.compiler.effects import COUNTER, Effects, Emitting, Folding
+from gpmr.compiler.emitter import Emitter, TooLarge
 from gpmr.compiler.folds import State
-from gpmr.compiler.side import SideData
-from gpmr.compiler.values import Place, Unsupported, Value
-from gpmr.model import rows, stops, types
-from gpmr.model.plan import Step, name_of
-from gpmr.model.sources import ArrayRows, Layout, Lines
+from gpmr.compiler.side import ROOT, SideData, Trail
+from gpmr.compiler.values import NONE, TEXTS, Place, Unsupported, Value, tuple_of
+from gpmr.model import stops, types
+from gpmr.model.folds import Reducer
+from gpmr.model.plan import Step
+from gpmr.model.sources import Layout, Lines
 
 
 @dataclass(frozen=True)
 class Program:
     source: str
-    """Defines `Job`. A device puts its platform before it and its entry points after."""
+    """Defines `Job` and its entry points. A device puts its platform before it."""
     side: bytes
+    trail: Trail
     shapes: list[types.Type]
-    state: State
     reasons: dict[int, str]
     """Why a record is handed back, by the number in its note."""
     reads_lines: bool
 
 
-def compile_step(step: Step, layout: Layout) -> Program:
-    """Raises `Unsupported` if the mapper or fold is outside the subset."""
-    code = getattr(getattr(step.mapper, "func", step.mapper), "__code__", None)
-    e = Emitter(
-        Place(code.co_filename, code.co_firstlineno) if code else Place(name_of(step.mapper), 0)
-    )
-    side, effects = SideData(e), Effects(e)
-    unit = Unit(e, side, effects, statements.inline)
-    try:
-        with e.statement():
-            mapper, record = side.capture("mapper", step.mapper), _record(e, side, layout)
-            effects.returned(unit.call(None, mapper, [record], {}, effects.returned))
-        if e.problems:
-            raise e.problems[0]
+@dataclass(frozen=True)
+class FoldingProgram(Program):
+    state: State
+
+
+@dataclass(frozen=True)
+class EmittingProgram(Program):
+    value_type: types.Type
+    constant: int | None
+    counts: bool
+
+
+P = TypeVar("P", bound=Program)
+
+_MOST_REMEMBERED = 256
+_MOST_VARIANTS = 16
+
+
+def _remembering(translate: Callable[[Step, Layout], P]) -> Callable[[Step, Layout], P]:
+    """Translating takes a millisecond or two, which is as long as a job on resident data."""
+
+    @lru_cache(_MOST_REMEMBERED)
+    def programs(*key: Hashable) -> deque[P]:
+        return deque(maxlen=_MOST_VARIANTS)
+
+    @wraps(translate)
+    def remembered(step: Step, layout: Layout) -> P:
+        code = getattr(getattr(step.mapper, "func", step.mapper), "__code__", None)
+        options = (
+            repr(step.reducer),
+            step.name,
+            step.keeps_key,
+            step.drops_values,
+            step.plain,
+            step.summary,
+        )
+        known = programs(code, layout, options)
+        for program in list(known):
+            if (side := program.trail.follow(step.mapper)) is not None:
+                return replace(program, side=side)
+        program = translate(step, layout)
+        known.appendleft(replace(program, side=b""))
+        return program
+
+    return remembered
+
+
+@_remembering
+def compile_folding(step: Step, layout: Layout) -> FoldingProgram:
+    """Raises `Unsupported` if the mapper or fold is outside the subset, as does the next."""
+    with _emitter(step) as e:
+        effects = Folding(e, step)
+        side = _translate(e, effects, step, layout)
         rehearses = e.inexact and e.stops_after_giving
-        state = effects.settle(step.reducer, rehearses=rehearses)
-        body = e.finish()
+        effects.settle(rehearses=rehearses)
+        members = [f"static constexpr bool REHEARSES = {str(rehearses).lower()};"]
+        members += effects.state.declaration()
+        common = _finish(e, effects, side, isinstance(layout, Lines), members, "PLATFORM/map.h")
+    return FoldingProgram(**vars(common), state=effects.state)
+
+
+@_remembering
+def compile_emitting(step: Step, layout: Layout) -> EmittingProgram:
+    translate = partial(_translate, step=step, layout=layout)
+    return _emitting(step, translate, reads_lines=isinstance(layout, Lines))
+
+
+def compile_unloading(fold: Reducer, table: FoldingProgram) -> EmittingProgram:
+    """Gives each slot's key and state. The slots are the launch's values, and the arena its data."""
+
+    def translate(e: Emitter, effects: Effects) -> SideData:
+        slot = e.variable("const u64*", "run.launch.values.at(row)")
+        key = e.variable("SlotKey", f"key_of({slot}, run.launch.data)")
+        if table.state.uses is not None:
+            e.emit(f"if (!{slot}[{2 + table.state.uses}]) return FINISHED;")
+
+        def give(shape: types.Type) -> Value:
+            if shape == COUNTER:
+                e.hand_back("it is a counter")
+            state = table.state.reader.load(e, f"({slot} + 2)")
+            effects.pair(tuple_of([_slot_key(e, key, shape), state]))
+            return NONE
+
+        with e.statement():
+            cases = enumerate(table.shapes)
+            e.choose([(f"{key}.shape() == {n}", partial(give, shape)) for n, shape in cases])
+        return SideData(e)
+
+    return _emitting(Step(fold._merge), translate, reads_lines=False)
+
+
+def _slot_key(e: Emitter, key: str, shape: types.Type) -> Value:
+    if isinstance(shape, types.Tuple):
+        return tuple_of([_slot_key(e, key, item) for item in shape.items])
+    if types.kind_of(shape) in TEXTS:
+        return e.compute(shape, f"{key}.text({str(shape == types.BYTES).lower()})")
+    word = f"from_bits({key}.word())" if shape == types.FLOAT else f"{key}.word()"
+    return NONE if shape == types.NONE else e.compute(shape, word)
+
+
+def _emitting(
+    step: Step, translate: Callable[[Emitter, Effects], SideData], *, reads_lines: bool
+) -> EmittingProgram:
+    with _emitter(step) as e:
+        effects = Emitting(e, step)
+        side = translate(e, effects)
+        members = ["static constexpr bool REHEARSES = false;"]
+        common = _finish(e, effects, side, reads_lines, members, "emit.h")
+    return EmittingProgram(
+        **vars(common),
+        value_type=effects.value_type,
+        constant=effects.constant,
+        counts=effects.counts,
+    )
+
+
+@contextmanager
+def _emitter(step: Step) -> Iterator[Emitter]:
+    code = getattr(getattr(step.mapper, "func", step.mapper), "__code__", None)
+    named = code is None or source.is_own(code)
+    e = Emitter(Place(step.name, 0) if named else Place(code.co_filename, code.co_firstlineno))  # type: ignore[union-attr]
+    try:
+        yield e
     except (TooLarge, RecursionError):
         raise Unsupported("a function this large or this deeply nested", e.place) from None
     except Unsupported as refusal:
         refusal.place = refusal.place or e.place
         raise
-    reads_lines = isinstance(layout, Lines)
+
+
+def _translate(e: Emitter, effects: Effects, step: Step, layout: Layout) -> SideData:
+    side = SideData(e)
+    unit = Unit(e, side, effects, statements.inline)
+    with e.statement():
+        function = side.capture(ROOT, step.mapper)
+        arguments = records.arguments(e, layout, step.summary)
+        effects.own_key = arguments[0] if step.keeps_key else None
+        effects.returned(unit.call(None, function, arguments, {}, effects.returned))
+    if e.problems:
+        raise e.problems[0]
+    return side
+
+
+def _finish(
+    e: Emitter, effects: Effects, side: SideData, reads_lines: bool, members: list[str], entry: str
+) -> Program:
+    body = e.finish()
     lines = [
         *(f'#include "{name}"' for name in ["record.h", "split.h", *sorted(e.headers)]),
         "namespace gpmr {",
         *(headers.constant(name, data) for data, name in e.literals.items()),
         "struct Job {",
         f"static constexpr bool READS_LINES = {str(reads_lines).lower()};",
-        f"static constexpr bool REHEARSES = {str(rehearses).lower()};",
-        *state.declaration(),
+        *members,
         "template <class Sink> static FN int map(Run& run, Sink& sink, Text line, i64 row) {",
         *body,
         "return FINISHED;",
         "}",
         "};",
         "}",
+        f'#include "{entry}"',
     ]
     reasons = {int(stop): text for stop, text in stops.REASONS.items()}
     reasons |= {number: text for text, number in e.reasons.items()}
-    return Program("\n".join(lines), side.packed(), effects.shapes, state, reasons, reads_lines)
-
-
-def _record(e: Emitter, side: SideData, layout: Layout) -> Value:
-    data = "run.launch.data"
-    if isinstance(layout, Lines):
-        return Value(types.STR, "line")
-    if isinstance(layout, ArrayRows):
-        itemsize = np.dtype(layout.dtype).itemsize
-        address = f"(u64){data} + row * {itemsize * math.prod(layout.shape)}"
-        axes = side.axes("record", layout.shape, itemsize) if layout.shape else ""
-        type_ = stored.array_type(layout.dtype, len(layout.shape))
-        return without_dtype(stored.read_array(e, type_, address, axes))
-    if layout.type == types.FOREIGN:
-        raise Unsupported("records that are not numbers, strings, or tuples or lists of those")
-    size = 8 * rows.width(layout.type)
-    heap = f"{data} + run.launch.rows * {size}"
-    return stored.read_row(e, layout.type, f"(u64){data} + row * {size}", heap)
+    return Program(
+        "\n".join(lines), side.packed(), side.trail(), effects.shapes, reasons, reads_lines
+    )

@@ -13,6 +13,7 @@ from typing import Any
 from gpmr.compiler.source import Definition
 
 MISSING = object()
+_MAKE_NEW = ("array", "astype", "copy", "full", "ones", "ones_like", "zeros", "zeros_like")
 
 
 def own_nodes(node: ast.AST) -> Iterator[ast.AST]:
@@ -45,6 +46,36 @@ def local_names(definition: Definition) -> tuple[str, ...]:
     return tuple(dict.fromkeys(names))
 
 
+def is_sole_name(definition: Definition, name: str) -> bool:
+    """Whether an array in this variable is always a new one, to which nothing else refers.
+
+    Changing it in place then means the same as assigning a changed copy.
+    """
+    parents = {child: node for node in ast.walk(definition) for child in ast.iter_child_nodes(node)}
+
+    def is_new(node: ast.expr) -> bool:
+        callee = getattr(getattr(node, "func", None), "attr", None)
+        return isinstance(node, ast.BinOp) or callee in _MAKE_NEW
+
+    def is_safe(node: ast.AST) -> bool:
+        parent = parents[node]
+        if isinstance(getattr(node, "ctx", None), ast.Store):
+            alone = isinstance(parent, ast.Assign) and len(parent.targets) == 1
+            return isinstance(parent, ast.AugAssign) or (alone and is_new(parent.value))  # type: ignore[attr-defined]
+        if isinstance(parent, ast.BinOp | ast.Compare | ast.Return):
+            return True
+        while parent is not definition:  # any other use must come after the last change
+            if isinstance(parent, ast.For | ast.While | Definition):
+                return False
+            parent = parents[parent]
+        return all(change.lineno < node.lineno for change in changes)  # type: ignore[attr-defined]
+
+    uses = [node for node in parents if isinstance(node, ast.Name) and node.id == name]
+    changes = [node for node in uses if isinstance(parents[node], ast.AugAssign)]
+    is_argument = any(isinstance(node, ast.arg) and node.arg == name for node in parents)
+    return not is_argument and all(map(is_safe, uses))
+
+
 def outside(function: FunctionType, name: str) -> Any:
     """What a name that is not local means: a closure's cell, a global or a builtin."""
     code = function.__code__
@@ -54,6 +85,14 @@ def outside(function: FunctionType, name: str) -> Any:
         except ValueError:
             return MISSING
     return function.__globals__.get(name, vars(builtins).get(name, MISSING))
+
+
+def default_of(function: FunctionType, name: str) -> Any:
+    code = function.__code__
+    positional = code.co_varnames[: code.co_argcount]
+    if name in positional:
+        return (function.__defaults__ or ())[positional.index(name) - len(positional)]
+    return (function.__kwdefaults__ or {})[name]
 
 
 def signature_of(

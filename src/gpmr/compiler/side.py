@@ -1,75 +1,148 @@
 """Side data: what a function reads from outside itself, packed anew for each run.
 
 The buffer starts with each entry's offset. So the code depends on the entries' types alone, and new
-values or sizes compile nothing.
+values or sizes compile nothing. Nor is the function translated again: `Trail` finds the same things
+from the next run's function, and checks that they are of the same kinds.
 """
 
 from __future__ import annotations
 
+import ast
 import functools
 import inspect
 import math
-from collections.abc import Hashable
+import operator
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
+from itertools import accumulate
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpmr.compiler import stored
 from gpmr.compiler.emitter import Emitter
 from gpmr.compiler.values import Unsupported, Value, real, static, tuple_of
-from gpmr.model import rows, types
+from gpmr.model import inference, rows, types
 
-_CODE = (FunctionType, BuiltinFunctionType, type)
+_CODE = (FunctionType, BuiltinFunctionType, type, np.ufunc, type(np.sum))
 _ALIGNMENT = 16
+_ABSENT = object()
+
+
+class Path(NamedTuple):
+    """How a thing is reached: by `get(what the parent leads to, key)`. `ROOT` is the function."""
+
+    parent: Path | None
+    get: Callable[[Any, Any], Any]
+    key: Hashable
+
+    def item(self, index: Hashable) -> Path:
+        return Path(self, operator.getitem, index)
+
+    def attribute(self, name: str) -> Path:
+        return Path(self, getattr, name)
+
+
+def _itself(thing: Any, key: Any) -> Any:
+    return thing
+
+
+def _fixed(thing: Any, key: Any) -> Any:
+    return key
+
+
+ROOT = Path(None, _itself, None)
 
 
 @dataclass(frozen=True)
 class Holder:
-    """A module, partial, method or plain object, whose contents are captured when they are used.
+    """A module, partial, method or plain object, whose contents are captured when they are used."""
 
-    `path` says how it was reached, which unlike its identity is the same at every run.
-    """
-
-    path: Hashable
+    path: Path
     held: Any = field(compare=False)
 
     def __str__(self) -> str:
         return str(getattr(self.held, "__name__", f"a {type(self.held).__name__}"))
 
 
+class _Found(NamedTuple):
+    """`kind` is all that compiled code assumes about a thing."""
+
+    kind: tuple[Any, ...]
+    entry: bytes | None = None
+
+
+@dataclass(frozen=True)
+class Trail:
+    kinds: list[tuple[Path, tuple[Any, ...]]]
+
+    def follow(self, function: object) -> bytes | None:
+        """The side data for this function, or None if the code does not fit it."""
+        things: dict[Path | None, Any] = {None: function}
+        functions: dict[FunctionType, Path] = {}
+
+        def reach(path: Path | None) -> Any:
+            if path is not None and path not in things:
+                things[path] = path.get(reach(path.parent), path.key)
+            return things[path]
+
+        entries = []
+        for path, kind in self.kinds:
+            try:
+                found = _examine(path, reach(path), functions)
+            except (AttributeError, LookupError):
+                return None
+            if found.kind != kind:
+                return None
+            entries += [] if found.entry is None else [found.entry]
+        return _packed(entries)
+
+
 class SideData:
     def __init__(self, emitter: Emitter) -> None:
         self._e = emitter
         self._entries: list[bytes] = []
-        self._known: dict[Hashable, tuple[str, types.Type]] = {}
+        self._known: dict[Path, tuple[tuple[Any, ...], str]] = {}
+        self._functions: dict[FunctionType, Path] = {}
 
-    def capture(self, path: Hashable, thing: Any) -> Value:
-        if isinstance(thing, _CODE):
-            return static(thing)
-        if type(thing) is tuple and len(thing) <= rows.LONGEST_TUPLE:
-            return tuple_of([self.capture((path, i), item) for i, item in enumerate(thing)])
-        if (
-            type(thing) in (np.ndarray, np.memmap)
-            and thing.ndim
-            and thing.dtype.name in types.DTYPES
-        ):
-            return self._array(path, thing)
-        if type(thing) is range and max(abs(thing.start), abs(thing.stop), abs(thing.step)) < 2**62:
-            numbers = self.capture((path,), (thing.start, thing.step, len(thing))).parts
-            fields = f"(u64){numbers[0].code}, (u64){numbers[1].code}, {numbers[2].code}, nullptr"
-            return self._e.compute(types.Sequence("range", types.INT), f"{{{fields}}}")
+    def path_to(self, function: FunctionType) -> Path:
+        """One that was never captured stands in for a built-in."""
+        return self._functions.get(function) or Path(None, _fixed, function)
+
+    def capture(self, path: Path, thing: Any) -> Value:
         if path not in self._known:
-            if (type_ := rows.infer([thing])) == types.FOREIGN:
-                return self._object(path, thing)
-            self._known[path] = self._add(rows.pack(type_, [thing])), type_
-        at, type_ = self._known[path]
-        return stored.read_row(self._e, type_, f"(u64){at}", f"{at} + {8 * rows.width(type_)}")
+            found = _examine(path, thing, self._functions)
+            self._known[path] = found.kind, f"side_entry(run, {len(self._entries)})"
+            self._entries += [] if found.entry is None else [found.entry]
+        (kind, *details), at = self._known[path]
+        if kind == "code":
+            return static(thing)
+        if kind == "tuple":
+            return tuple_of([self.capture(path.item(i), item) for i, item in enumerate(thing)])
+        if kind == "array":
+            return stored.read_array(self._e, details[0], f"(u64){at} + {16 * thing.ndim}", at)
+        if kind == "range":
+            fields = ", ".join(
+                f"read<{t}>((u64){at} + {8 * n})" for n, t in enumerate(("u64", "u64", "i64"))
+            )
+            return self._e.compute(types.Sequence("range", types.INT), f"{{{fields}, nullptr}}")
+        if kind == "data":
+            return stored.read_row(self._e, details[0], f"(u64){at}", at)
+        if not isinstance(thing, ModuleType | functools.partial | MethodType) and not hasattr(
+            thing, "__dict__"
+        ):
+            what = "an int past 64 bits" if type(thing) is int else f"a {type(thing).__name__}"
+            raise Unsupported(f"{what} as side data")
+        return static(Holder(path, thing))
+
+    def constant(self, thing: Any) -> Value:
+        """Something written in the source."""
+        return self.capture(Path(None, _literal, repr(thing)), thing)
 
     def attribute(self, holder: Holder, name: str) -> Value:
         held = holder.held
-        if held is math and isinstance(constant := getattr(math, name, None), float):
+        if (held is math or held is np) and type(constant := vars(held).get(name)) is float:
             return real(constant)
         found = inspect.getattr_static(held, name, _ABSENT)
         own = getattr(held, "__dict__", {}).get(name, _ABSENT)
@@ -77,40 +150,58 @@ class SideData:
         computed = found is not own and hasattr(found, "__get__")
         if found is _ABSENT or not plain or (computed and not isinstance(found, FunctionType)):
             raise Unsupported(f"the attribute `{name}` of {holder}")
-        return self.capture((holder.path, name), getattr(held, name))
-
-    def axes(self, path: Hashable, shape: tuple[int, ...], itemsize: int) -> str:
-        """The address of each axis's length and step, for an array in C order."""
-        if path not in self._known:
-            steps = [itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
-            table = np.array([shape, steps], np.int64).T
-            self._known[path] = self._add(table.tobytes()), types.NONE
-        return self._known[path][0]
+        return self.capture(holder.path.attribute(name), getattr(held, name))
 
     def packed(self) -> bytes:
-        blocks = [entry + bytes(-len(entry) % _ALIGNMENT) for entry in self._entries]
-        count = len(blocks) + len(blocks) % 2
-        offsets = 8 * count + np.cumsum([0, *map(len, blocks)], dtype=np.uint64)
-        return b"".join([offsets[:count].tobytes(), *blocks])
+        return _packed(self._entries)
 
-    def _add(self, entry: bytes) -> str:
-        self._entries.append(entry)
-        return f"side_entry(run, {len(self._entries) - 1})"
-
-    def _array(self, path: Hashable, array: Any) -> Value:
-        if path not in self._known:
-            data = np.asarray(array, array.dtype.name).tobytes()
-            self._known[path] = self._add(data), stored.array_type(array.dtype.name, array.ndim)
-        at, type_ = self._known[path]
-        axes = self.axes((path, Holder), array.shape, array.itemsize)
-        return stored.read_array(self._e, type_, f"(u64){at}", axes)
-
-    def _object(self, path: Hashable, thing: Any) -> Value:
-        wraps = isinstance(thing, ModuleType | functools.partial | MethodType)
-        if not wraps and not hasattr(thing, "__dict__"):
-            what = "an int past 64 bits" if type(thing) is int else f"a {type(thing).__name__}"
-            raise Unsupported(f"{what} as side data")
-        return static(Holder(path, thing))
+    def trail(self) -> Trail:
+        return Trail([(path, kind) for path, (kind, _) in self._known.items()])
 
 
-_ABSENT = object()
+def module(held: ModuleType) -> Holder:
+    return Holder(Path(None, _fixed, held), held)
+
+
+def _examine(path: Path, thing: Any, functions: dict[FunctionType, Path]) -> _Found:
+    """Two names for one function share its side data, and so must stay one function."""
+    if isinstance(thing, FunctionType):
+        defaults = len(thing.__defaults__ or ()), tuple(thing.__kwdefaults__ or ())
+        code = thing.__code__, thing.__code__.co_filename
+        return _Found(("code", code, defaults, functions.setdefault(thing, path)))
+    if isinstance(thing, _CODE):
+        return _Found(("code", type(thing), thing))
+    if type(thing) is tuple and len(thing) <= inference.LONGEST_TUPLE:
+        return _Found(("tuple", len(thing)))
+    if (
+        type(thing) in (np.ndarray, np.memmap)
+        and thing.ndim
+        and (dtype := thing.dtype.name) in types.DTYPES
+    ):
+        entry = rows.axes_of(thing.shape, thing.itemsize) + np.asarray(thing, dtype).tobytes()
+        return _Found(("array", types.array_of(dtype, (None,) * thing.ndim)), entry)
+    if type(thing) is range and max(abs(thing.start), abs(thing.stop), abs(thing.step)) < 2**62:
+        return _Found(
+            ("range",), np.array([thing.start, thing.step, len(thing)], np.int64).tobytes()
+        )
+    if type(thing) is functools.partial:
+        return _Found(("partial", len(thing.args), tuple(thing.keywords)))
+    if isinstance(thing, ModuleType):
+        return _Found(("module", thing))
+    if (type_ := inference.infer([thing])) == types.FOREIGN:
+        return _Found(("object", type(thing)))
+    return _Found(("data", type_), rows.pack(type_, [thing])[0].tobytes())
+
+
+def _literal(thing: Any, text: str) -> Any:
+    try:
+        return ast.literal_eval(text)
+    except ValueError:  # such as inf
+        raise LookupError(text) from None
+
+
+def _packed(entries: list[bytes]) -> bytes:
+    blocks = [entry + bytes(-len(entry) % _ALIGNMENT) for entry in entries]
+    count = len(blocks) + len(blocks) % 2
+    offsets = list(accumulate(map(len, blocks), initial=8 * count))
+    return b"".join([np.array(offsets[:count], np.uint64).tobytes(), *blocks])

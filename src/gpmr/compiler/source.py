@@ -11,6 +11,7 @@ import ast
 import dis
 import inspect
 import linecache
+import os
 import sys
 import sysconfig
 import warnings
@@ -18,13 +19,19 @@ from collections.abc import Iterator
 from functools import lru_cache
 from types import CodeType, FunctionType
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from gpmr.compiler.values import Place, Unsupported
 
 Definition = ast.FunctionDef | ast.Lambda
 
 _STANDARD = ("<frozen", sysconfig.get_path("stdlib"))
+_PACKAGE = os.path.dirname(os.path.dirname(__file__))
+_OWN = tuple(
+    os.path.join(_PACKAGE, layer, "") for layer in ("api", "compiler", "devices", "model", "tasks")
+)
 _FUTURE = __future__.annotations.compiler_flag
+_proven: WeakKeyDictionary[CodeType, tuple[str, Definition]] = WeakKeyDictionary()
 
 
 def place_of(function: FunctionType) -> Place:
@@ -35,12 +42,19 @@ def is_installed(function: FunctionType) -> bool:
     return "-packages" in function.__code__.co_filename
 
 
+def is_own(code: CodeType) -> bool:
+    """Whether it is part of the engine. The apps are written as a user's jobs are."""
+    return code.co_filename.startswith(_OWN)
+
+
 def is_standard(function: FunctionType) -> bool:
     return function.__code__.co_filename.startswith(_STANDARD) and not is_installed(function)
 
 
 def definition_of(function: FunctionType) -> Definition:
     code = function.__code__
+    if (definition := _proven.get(code)) and definition[0] == code.co_filename:
+        return definition[1]
     if code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
         raise Unsupported("`async def`", place_of(function))
     text = "".join(linecache.getlines(code.co_filename, function.__globals__))
@@ -52,6 +66,7 @@ def definition_of(function: FunctionType) -> Definition:
     if found is None:
         why = "has changed since it was loaded" if text else "is not available; put it in a file"
         raise Unsupported(f"{code.co_name}, whose source {why}", place_of(function))
+    _proven[code] = code.co_filename, found
     return found
 
 

@@ -7,11 +7,10 @@ import math
 import sys
 from collections.abc import Callable
 
-from gpmr.compiler import arithmetic, comparisons, iteration
+from gpmr.compiler import arithmetic, arrays, comparisons, iteration, numerics, scopes, side
 from gpmr.compiler.calls import Frame, Unit
 from gpmr.compiler.emitter import Label
 from gpmr.compiler.expressions import SYMBOLS, Expressions, unsupported
-from gpmr.compiler.side import Holder
 from gpmr.compiler.values import NONE, Unsupported, Value, static
 
 
@@ -67,8 +66,20 @@ class Statements(Expressions):
             self._bind(node.target, self.lazy(node.value))
 
     def _augassign(self, node: ast.AugAssign) -> None:
-        left, right = self.value(node.target), self.value(node.value)
-        self._bind(node.target, arithmetic.binary(self.e, SYMBOLS[type(node.op)], left, right))
+        symbol, definition = SYMBOLS[type(node.op)], self.frame.function.definition
+
+        def plain(target: Value, operand: Value) -> Value:
+            if not arrays.is_array(target):
+                return arithmetic.binary(self.e, symbol, target, operand)
+            if not scopes.is_sole_name(definition, ast.unparse(node.target)):
+                raise Unsupported(
+                    f"`{symbol}=` on an array that may be shared; write x = x {symbol} y"
+                )
+            return numerics.in_place(self.e, symbol, target, operand)
+
+        self._bind(
+            node.target, self.e.dispatch(plain, self.value(node.target), self.operand(node.value))
+        )
 
     def _expr(self, node: ast.Expr) -> None:
         inner = node.value
@@ -145,7 +156,7 @@ class Statements(Expressions):
         self.e.assign(self.frame.storage[node.name], self._lambda(node))
 
     def _import(self, node: ast.Import | ast.ImportFrom) -> None:
-        module = Holder("math", math)
+        module = side.module(math)
         for alias in node.names:
             whole = isinstance(node, ast.Import)
             if (alias.name if whole else getattr(node, "module", None)) != "math":

@@ -1,21 +1,16 @@
-"""Reading values that lie in memory: packed rows (model/rows.py), arrays, and their elements."""
+"""Reading values that lie in memory: rows (model/rows.py), arrays, and their elements."""
 
 from __future__ import annotations
 
+import math
 from functools import partial
 
-from gpmr.compiler.arithmetic import OVERFLOW
+import numpy as np
+
 from gpmr.compiler.emitter import Emitter
-from gpmr.compiler.values import TEXTS, Value, cpp_type, tuple_of
+from gpmr.compiler.values import OVERFLOW, TEXTS, Value, cpp_type, native_type, tuple_of
 from gpmr.model import rows, types
 from gpmr.model.types import Sequence, Tuple, Type, Union
-
-
-def array_type(dtype: str, dimensions: int) -> Type:
-    type_: Type = types.numpy_scalar(dtype)
-    for _ in range(dimensions):
-        type_ = Sequence("array", type_)
-    return type_
 
 
 def element(e: Emitter, sequence: Value, index: str) -> Value:
@@ -24,19 +19,46 @@ def element(e: Emitter, sequence: Value, index: str) -> Value:
     at = f"{sequence.code}.at({index})"
     if sequence.type.kind == "range":
         return e.compute(types.INT, at)
+    if lookup := sequence.type.lookup:
+        row = f"read<i64>({at})" if lookup.indirect else at
+        return read_column(e, lookup.column, lookup.types, row)
     read = read_array if sequence.type.kind == "array" else read_row
     return read(e, sequence.type.element, at, f"{sequence.code}.heap")
 
 
-def read_array(e: Emitter, type_: Type, address: str, axes: str) -> Value:
-    if not isinstance(type_, types.Scalar):
-        return e.compute(type_, f"array_at({address}, {axes})")
-    dtype = str(type_.dtype)
-    stored = {"bool": "u8", "float32": "float", "float64": "double"}.get(dtype)
-    value = e.compute(type_, f"read<{stored or dtype[0] + dtype.partition('int')[2]}>({address})")
+def read_column(e: Emitter, column: str, members: tuple[Type, ...], row: str) -> Value:
+    """A row of one of the launch's columns."""
+    start = e.variable("const u8*", f"(const u8*)run.launch.{column}.at({row})")
+    return e.choose(
+        [
+            (
+                f"run.launch.{column}.tag({row}) == {tag}",
+                partial(read_row, e, t, f"(u64){start}", start),
+            )
+            for tag, t in enumerate(members)
+        ]
+    )
+
+
+def read_number(e: Emitter, dtype: str, code: str) -> Value:
+    """An array's element as a NumPy scalar."""
+    value = e.compute(types.numpy_scalar(dtype), code)
     if dtype == "uint64":
         e.require(f"{value.code} >= 0", OVERFLOW)
     return value
+
+
+def read_array(e: Emitter, type_: Type, address: str, axes: str) -> Value:
+    """An array in C order. `axes` is read only if the type does not give its shape."""
+    if isinstance(type_, types.Scalar):
+        dtype = str(type_.dtype)
+        stored = "u8" if dtype == "bool" else native_type(dtype)
+        return read_number(e, dtype, f"read<{stored}>({address})")
+    dtype, shape = types.array_parts(type_) or ("", ())
+    if (known := types.fixed(shape)) is None:
+        return e.compute(type_, f"array_at({address}, {axes})")
+    step = np.dtype(dtype).itemsize * math.prod(known[1:])
+    return e.compute(type_, f"{{{address}, {step}, {known[0]}, nullptr}}")
 
 
 def read_row(e: Emitter, type_: Type, address: str, heap: str) -> Value:
@@ -46,10 +68,16 @@ def read_row(e: Emitter, type_: Type, address: str, heap: str) -> Value:
         for item in type_.items:
             items.append(read_row(e, item, f"{address} + {offset}", heap))
             offset += 8 * rows.width(item)
-        return tuple_of(items)
+        return tuple_of(items, type_.names)
     if isinstance(type_, Union):
         readers = [partial(read_row, e, member, f"{address} + 8", heap) for member in type_.members]
         return e.choose([(f"{word} == {index}", read) for index, read in enumerate(readers)])
+    if array := types.array_parts(type_):
+        if None not in array[1]:
+            return read_array(e, type_, address, "")
+        return read_array(
+            e, type_, f"(u64){heap} + {word} + {16 * len(array[1])}", f"{heap} + {word}"
+        )
     if isinstance(type_, Sequence):
         return e.compute(type_, f"list_at({word}, {heap}, {8 * rows.width(type_.element)})")
     if type_ == types.NEVER:
@@ -58,5 +86,5 @@ def read_row(e: Emitter, type_: Type, address: str, heap: str) -> Value:
     if kind in TEXTS:
         return e.compute(type_, f"text_at({word}, {heap})")
     if not cpp_type(type_):
-        return Value(type_)
+        return Value(types.FOREIGN if type_ == types.ODD_KEY else type_)
     return e.compute(type_, f"read<{'double' if kind == 'float' else 'i64'}>({address})")

@@ -8,11 +8,12 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 
 from gpmr.model import types
-from gpmr.model.types import Sequence, Static, Tuple, Type
+from gpmr.model.types import Sequence, Static, Tuple, Type, Vector
 
 NUMBERS = ("bool", "int", "float")
 INTEGERS = ("bool", "int")
 TEXTS = ("str", "bytes")
+OVERFLOW = "an integer needs more than 64 bits"
 _CPP_TYPES = {"bool": "bool", "int": "i64", "float": "double", "str": "Text", "bytes": "Text"}
 
 
@@ -70,7 +71,15 @@ NONE = Value(types.NONE)
 
 def cpp_type(type_: Type) -> str | None:
     """None for a type that needs no storage of its own."""
+    if isinstance(type_, Vector):
+        return f"Vector<{native_type(type_.dtype)}, {math.prod(type_.shape)}>"
     return "Sequence" if isinstance(type_, Sequence) else _CPP_TYPES.get(types.kind_of(type_))
+
+
+def native_type(dtype: str) -> str:
+    """The C++ type of an array's element."""
+    named = {"bool": "bool", "float32": "float", "float64": "double"}
+    return named.get(dtype) or dtype[0] + dtype.partition("int")[2]
 
 
 def boolean(code: str | bool) -> Value:
@@ -93,9 +102,9 @@ def real(number: float) -> Value:
     return Value(types.FLOAT, f"from_bits({struct.unpack('Q', struct.pack('d', number))[0]}ULL)")
 
 
-def tuple_of(items: Iterable[Value]) -> Value:
+def tuple_of(items: Iterable[Value], names: tuple[str, ...] = ()) -> Value:
     parts = tuple(items)
-    return Value(Tuple(tuple(part.type for part in parts)), parts=parts)
+    return Value(Tuple(tuple(part.type for part in parts), names), parts=parts)
 
 
 def static(thing: Hashable) -> Value:

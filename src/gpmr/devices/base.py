@@ -1,75 +1,62 @@
-"""The interface of a device.
+"""The interface of a device, and what it may use of the machine.
 
-A device opens a session for each job. A session has several lanes, each driven by one thread that
-maps one split at a time; reading, copying and computing overlap because the lanes do.
+A device has several lanes, each driven by one thread that maps one split at a time. Reading,
+copying and computing overlap because the lanes do.
 """
 
 from __future__ import annotations
 
-import os
 from abc import ABC, abstractmethod
-from collections import Counter
-from collections.abc import Callable
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
-from gpmr.compiler.program import Program
-from gpmr.model.blocks import Failure, Partial
-from gpmr.model.plan import Step
-from gpmr.model.sources import Chunk, Split
+from gpmr.devices.space import Space
+
+_SMALLEST = 32 << 10
+_LANE = 24 << 20
+_RUN = 32 << 20
 
 
 class Cancelled(Exception):
     """The job was stopped while a lane was at work."""
 
 
-@dataclass
-class HandBack:
-    """Records that CPython must run, by position, with the pairs and counts already given.
+@dataclass(frozen=True)
+class Allowance:
+    """A device's memory budget, shared out. Sizes are in bytes."""
 
-    `chunk` is valid until the lane maps another split.
-    """
+    lanes: int
+    chunk: int
+    sorters: int
+    """The runs or ranges that are sorted at once. Each takes about five times its size."""
+    run: int
+    largest: int
+    """The most that may be sorted at once, or written by one launch."""
+    table: int
+    kept: int = 0
+    """On a GPU, what stays there of the runs, and again of the result."""
 
-    chunk: Chunk
-    given: dict[int, int]
-    reasons: Counter[str]
-
-
-Outcome = HandBack | Partial | Failure | None
-"""What a lane leaves for its worker to do. None: all is in the session's table."""
-
-Lane = Callable[[Split], Outcome]
-
-
-class Session(ABC):
-    @abstractmethod
-    def lane(self) -> AbstractContextManager[Lane]: ...
-
-    @abstractmethod
-    def cancel(self) -> None:
-        """Makes every lane return or raise soon. Any thread may call it."""
-
-    @abstractmethod
-    def collect(self) -> Partial:
-        """What the session holds, once all its lanes have closed."""
+    @staticmethod
+    def on_host(memory: int, lanes: int, chunk: int, swell: int = 1) -> Allowance:
+        """Half goes to the lanes and sorters. Their data is `swell` times as large while in use."""
+        lanes = max(1, min(lanes, memory // _LANE))
+        largest = max(_SMALLEST, min(1 << 30, memory // (16 * lanes * swell)))
+        table = max(_SMALLEST, memory // (8 * lanes))
+        return Allowance(
+            lanes, min(chunk, largest // 2), lanes, min(_RUN // swell, largest), largest, table
+        )
 
 
 class Device(ABC):
     name: str
-    lanes: int
-    chunk_size: int
-    """The size of chunk that suits it, in bytes."""
+    space: Space
+
+    def budget(self, asked: int | None) -> int | None:
+        """Of the device's own memory, if it has any."""
+        return None
 
     @abstractmethod
-    def open(self, step: Step, program: Program | None) -> Session:
-        """Only the Python device can do without the program."""
+    def allowance(self, memory: int, device_memory: int | None) -> Allowance: ...
 
     @abstractmethod
     def close(self) -> None:
         """Releases buffers and processes."""
-
-
-def cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1

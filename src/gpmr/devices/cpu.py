@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from gpmr.compiler import toolchains
-from gpmr.devices import base
-from gpmr.devices.compiled import CompiledDevice
-from gpmr.devices.launch import Buffer, Queue, buffer_of
+from gpmr.devices import machine
+from gpmr.devices.base import Allowance
+from gpmr.devices.launch import CompiledDevice, Queue
+from gpmr.devices.native import NativeSpace
 from gpmr.model import sources
 from gpmr.model.errors import DeviceError
 from gpmr.model.sources import Bytes
@@ -23,81 +22,72 @@ NO_COMPILER = (
 )
 
 
+class CpuSpace(NativeSpace):
+    name = "cpu"
+    largest_pool = 2 << 30
+    team_bits = 0
+    threads = 1
+
+    def __init__(self, compiler: list[str]) -> None:
+        super().__init__()
+        self._compiler = compiler
+
+    def _build(self, source: str) -> Any:
+        path = toolchains.build_for_cpu(source, self._compiler)
+        try:
+            return ctypes.CDLL(str(path))
+        except OSError as error:
+            raise DeviceError(
+                f"cannot load compiled code: {error}. Delete that file, or set GPMR_CACHE_DIR "
+                "to a folder from which programs may run"
+            ) from None
+
+    def launch(self, module: Any, name: str, words: list[int], threads: int) -> None:
+        if not getattr(module, name)((ctypes.c_uint64 * len(words))(*words), len(words)):
+            raise DeviceError(f"{name} does not take {len(words)} words")
+
+    def address(self, array: Any) -> int:
+        return int(array.__array_interface__["data"][0])
+
+    def zeros(self, count: int, dtype: Any) -> Any:
+        return np.zeros(count, dtype)
+
+    def shared(self, size: int) -> Bytes:
+        return np.zeros(size, np.uint8)
+
+
 class CpuDevice(CompiledDevice):
     name = "cpu"
-    chunk_size = 4 << 20
     table_bits = 13
     slot_alignment = 8
     shares_table = False
 
     def __init__(self, compiler: list[str], max_workers: int | None) -> None:
         super().__init__()
-        self.lanes = min(base.cores(), max_workers or base.cores())
-        self._compiler = compiler
-        self._loaded: dict[str, ctypes.CDLL] = {}
+        self.space = CpuSpace(compiler)
+        self._lanes = min(machine.cores(), max_workers or machine.cores())
 
-    def load(self, source: str) -> Any:
-        if source not in self._loaded:
-            path = toolchains.build_for_cpu(source, self._compiler)
-            try:
-                self._loaded[source] = ctypes.CDLL(str(path))
-            except OSError as error:
-                raise DeviceError(
-                    f"cannot load compiled code: {error}. Delete that file, or set GPMR_CACHE_DIR "
-                    "to a folder from which programs may run"
-                ) from None
-        return self._loaded[source]
+    def allowance(self, memory: int, device_memory: int | None) -> Allowance:
+        return Allowance.on_host(memory, self._lanes, 4 << 20)
 
     def new_queue(self) -> Queue:
-        return _Queue()
-
-    @contextmanager
-    def guard(self) -> Iterator[None]:
-        try:
-            yield
-        except MemoryError as error:
-            raise DeviceError("out of memory; a job's keys must fit in it") from error
+        return _Queue(self.space)
 
 
 class _Queue(Queue):
-    largest_pool = 2 << 30
-
-    def __init__(self) -> None:
-        super().__init__(threads=1)
-        self._staging = sources.allocate(0)
-
-    def shared(self, size: int) -> Bytes:
-        return np.zeros(size, np.uint8)
+    threads = 1
+    _staging = sources.allocate(0)
 
     def staging(self, size: int) -> Bytes:
         if size > len(self._staging):
             self._staging = sources.allocate(size + size // 16)
         return self._staging[:size]
 
-    def stage(self, data: Bytes, copies: dict[str, Any] | None) -> int:
-        return data.ctypes.data
+    def send(self, data: Any, copies: dict[str, Any] | None) -> Any:
+        return self.space.bring(data)
 
-    def empty(self, size: int) -> Buffer:
-        return buffer_of(sources.allocate(size))
+    def wait(self) -> None:
+        pass
 
-    def zeros(self, size: int) -> Buffer:
-        return buffer_of(np.zeros(size, np.uint8))
-
-    def upload(self, data: Bytes) -> Buffer:
-        buffer = self.empty(len(data))
-        buffer.owner[:] = data
-        return buffer
-
-    def download(self, buffer: Buffer, size: int) -> Bytes:
-        view: Bytes = buffer.owner[:size]
-        return view
-
-    def map(self, kernels: Any, arguments: tuple[int, ...], extent: int, *, lines: bool) -> None:
-        kernels.gpmr_map(_struct(arguments))
-
-    def merge(self, kernels: Any, arguments: tuple[int, ...]) -> None:
-        kernels.gpmr_merge(_struct(arguments))
-
-
-def _struct(arguments: tuple[int, ...]) -> Any:
-    return (ctypes.c_uint64 * len(arguments))(*arguments)
+    def map(self, module: Any, words: list[int], extent: int, *, lines: bool) -> None:
+        self.space.launch(module, "gpmr_map", words, 1)

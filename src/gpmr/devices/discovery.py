@@ -11,7 +11,6 @@ from functools import cache
 from gpmr.compiler import toolchains
 from gpmr.devices.base import Device
 from gpmr.devices.cpu import CpuDevice
-from gpmr.devices.python import PythonDevice
 from gpmr.model.errors import DeviceError, UsageError
 
 # Threads of one warp wait for each other in the table, which needs Volta's scheduling.
@@ -87,9 +86,7 @@ def resolve(wanted: list[str]) -> list[str]:
 
 
 def create(name: str, max_workers: int | None) -> Device | None:
-    """None for the CPU of a machine without a C++ compiler."""
-    if name == "python":
-        return PythonDevice(max_workers)
+    """A compiled device, or None for the CPU of a machine without a C++ compiler."""
     if name == "cpu":
         compiler = toolchains.cpu_compiler()
         return CpuDevice(compiler, max_workers) if compiler else None

@@ -2,72 +2,114 @@
 
 from __future__ import annotations
 
+import contextvars
 import reprlib
 import traceback
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
-from gpmr.model import counters
-from gpmr.model.blocks import Failure, Partial, fold_error
+import numpy as np
+
+from gpmr.compiler import source
+from gpmr.model import blocks, counters, intrinsics
+from gpmr.model.blocks import Block
 from gpmr.model.keys import canonical
-from gpmr.model.plan import Step
+from gpmr.model.partial import Failed, Failure, Partial, Tally, fold_error
+from gpmr.model.plan import NotPlain, Step
 from gpmr.model.sources import Chunk
 
 _SHOWN = 200
+_BATCH = 1 << 14
 
 
-class _Unfoldable(Exception):
-    """Not the record's own failure, so never skipped."""
+@dataclass
+class Output:
+    block: Block
+    owners: Any = None
+    """On the host, the position of the record that gave each pair."""
 
 
-def interpret(step: Step, chunk: Chunk, given: dict[int, int] | None = None) -> Partial | Failure:
+def fold(step: Step, chunk: Chunk, given: dict[int, int] | None = None) -> Partial:
     """Runs every record, or only those in `given`, less what each has already given."""
+    assert step.reducer is not None
     out = Partial()
-    mapper, decode, states = step.mapper, chunk.decode, out.states
-    lift, merge = step.reducer._lift, step.reducer._merge
-    drop = 0
+    states, lift, merge = out.states, step.reducer._lift, step.reducer._merge
+
+    def run() -> None:
+        for position, raw, key, value in _pairs(step, chunk, given, out.tally):
+            try:
+                states[key] = merge(states.get(key), lift(value))
+            except Exception as error:  # not the record's own failure, so never skipped
+                trace = str(fold_error(step.reducer, error))  # type: ignore[arg-type]
+                raise _failed(step, chunk, position, raw, error, trace) from None
+
+    contextvars.copy_context().run(run)
+    return out
+
+
+def emit(step: Step, chunk: Chunk, positions: list[int] | None, tally: Tally) -> Iterator[Output]:
+    """The pairs of every record, or of those at `positions`, a batch at a time."""
+    context = contextvars.copy_context()
+    pairs = _pairs(step, chunk, None if positions is None else dict.fromkeys(positions, 0), tally)
+    while batch := context.run(lambda: list(islice(pairs, _BATCH))):
+        owners, _, keys, values = map(list, zip(*batch, strict=True))
+        kept = [None] * len(batch) if step.drops_values else list(map(intrinsics.plain, values))
+        yield Output(blocks.of_pairs(keys, kept), np.array(owners))
+
+
+def _pairs(
+    step: Step, chunk: Chunk, given: dict[int, int] | None, tally: Tally
+) -> Iterator[tuple[int, Any, Any, Any]]:
+    """It sets the counters' listener, and so needs a context of its own."""
+    mapper, checks, drop = step.mapper, step.keeps_key or step.plain, 0
 
     def count(name: str, amount: int) -> None:
         nonlocal drop
         if drop:
             drop -= 1
         else:
-            out.counters[name] += amount
+            tally.counters[name] += amount
 
-    token = counters.listener.set(count)
-    try:
-        for position, raw in chunk.records(given):
-            out.interpreted += 1
-            drop = given[position] if given else 0
-            try:
-                for pair in _pairs(mapper(decode(raw))):
-                    if not isinstance(pair, tuple) or len(pair) != 2:
-                        raise _not_a_pair(pair)
-                    key = canonical(pair[0])
-                    if drop:
-                        drop -= 1
-                        continue
-                    try:
-                        states[key] = merge(states.get(key), lift(pair[1]))
-                    except Exception as error:
-                        raise _Unfoldable(fold_error(step.reducer, error)) from error
-                    out.pairs += 1
-            except _Unfoldable as error:
-                cause = error.__cause__ or error
-                return Failure(cause, str(error), _shown(chunk, raw), chunk.locator(position))
-            except Exception as error:
-                if not step.skips:
-                    return Failure(
-                        error, _trace(error), _shown(chunk, raw), chunk.locator(position)
-                    )
-                out.skipped += 1
-    finally:
-        counters.listener.reset(token)
-    out.records = 0 if given else out.interpreted  # the device has counted those it handed back
-    return out
+    counters.listener.set(count)
+    for position, raw in chunk.records(given):
+        tally.interpreted += 1
+        tally.records += given is None  # a device counts those that it hands back
+        drop = given[position] if given else 0
+        try:
+            for pair in _each(mapper(*chunk.arguments(raw))):
+                if not isinstance(pair, tuple) or len(pair) != 2:
+                    raise _not_a_pair(pair)
+                key = canonical(pair[0])
+                if checks:
+                    _check(step, raw, key, pair[1])
+                if drop:
+                    drop -= 1
+                else:
+                    tally.pairs += 1
+                    yield position, raw, key, pair[1]
+        except NotPlain:
+            raise
+        except Exception as error:
+            if not step.skips:
+                raise _failed(step, chunk, position, raw, error, trace_of(error)) from None
+            tally.skipped += 1
 
 
-def _pairs(result: Any) -> Iterable[Any]:
+def _check(step: Step, raw: Any, key: Any, value: Any) -> None:
+    if step.keeps_key and not intrinsics.same_key(key, raw[0]):
+        raise ValueError(
+            f"a combiner must keep its key, but it was given {raw[0]!r} and gave {key!r}"
+        )
+    value = intrinsics.plain(value)
+    if step.plain and (
+        type(value) is not step.plain or (step.plain is float and repr(value) in ("nan", "-0.0"))
+    ):
+        raise NotPlain
+
+
+def _each(result: Any) -> Iterable[Any]:
     if result is None:
         return ()
     return (
@@ -79,24 +121,27 @@ def _pairs(result: Any) -> Iterable[Any]:
 
 def _not_a_pair(thing: Any) -> TypeError:
     return TypeError(
-        f"the mapper gave {reprlib.repr(thing)}, which is not a (key, value) tuple; "
+        f"it gave {reprlib.repr(thing)}, which is not a (key, value) tuple; "
         "for a value without a key, write `yield None, value`"
     )
 
 
-def _trace(error: Exception) -> str:
+def _failed(step: Step, chunk: Chunk, at: int, raw: Any, error: Exception, trace: str) -> Failed:
+    return Failed(step.name, Failure(error, trace, _shown(chunk, raw), chunk.locator(at)))
+
+
+def trace_of(error: Exception) -> str:
     """The user's part of the traceback."""
-    if error.__traceback__ and (first := error.__traceback__.tb_next):
-        in_decoder = first.tb_frame.f_globals.get("__name__", "").startswith("gpmr.io.")
-        if in_decoder and isinstance(error, UnicodeDecodeError):
-            return (
-                f"byte {error.start + 1} of the line is not valid UTF-8; "
-                "name the file's encoding, such as latin-1, with --encoding or encoding="
-            )
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    in_decoder = frames[-1].f_globals.get("__name__", "").startswith("gpmr.io.")
+    if in_decoder and isinstance(error, UnicodeDecodeError):
+        return (
+            f"byte {error.start + 1} of the line is not valid UTF-8; "
+            "name the file's encoding, such as latin-1, with --encoding or encoding="
+        )
     summary = traceback.TracebackException.from_exception(error)
-    summary.stack[:] = [
-        f for f in summary.stack if f.filename not in (__file__, canonical.__code__.co_filename)
-    ]
+    lines = zip(summary.stack, frames, strict=False)
+    summary.stack[:] = [line for line, frame in lines if not source.is_own(frame.f_code)]
     return "".join(summary.format()).rstrip()
 
 
@@ -105,5 +150,5 @@ def _shown(chunk: Chunk, raw: Any) -> str:
         record = chunk.decode(raw)
     except UnicodeDecodeError:
         record = raw
-    text = repr(record[: 2 * _SHOWN] if isinstance(record, str | bytes) else record)
+    text = repr(record[: 2 * _SHOWN] if isinstance(record, str | bytes | list) else record)
     return text if len(text) <= _SHOWN else f"{text[:_SHOWN]}..."

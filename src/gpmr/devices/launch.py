@@ -3,17 +3,28 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from enum import IntEnum
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpmr.model.sources import Bytes
+from gpmr.devices import base
+from gpmr.devices.native import NO_ROWS, NativeSpace
+from gpmr.devices.space import moved
+from gpmr.model.blocks import Block, Column, Groups
+from gpmr.model.sources import Bytes, Chunk, GroupRows, Layout, PairRows
+from gpmr.model.types import NONE, Type
 
 NOTE = np.dtype(
     [("given", "i8"), ("position", "i4"), ("length", "i4"), ("reason", "i4"), ("unused", "i4")]
 )
 NOTE_LIMIT = 1 << 16
+SMALLEST_POOL = 1 << 20
+_LARGEST_IDLE_POOL = 64 << 20
 
 
 class Mode(IntEnum):
@@ -35,84 +46,128 @@ STATUS_BYTES = 8 * len(Status._fields)
 
 
 class Launch(NamedTuple):
-    """What follows the table in a launch's arguments."""
+    """Each field is what `NativeSpace.flatten` takes."""
 
-    data: int
+    table: Any = (0, 0, 0, 0, 0)
+    data: Any = 0
+    extent: int = 0
+    mode: int = Mode.START
+    redo: Any = 0
+    notes: Any = 0
+    note_limit: int = NOTE_LIMIT
+    cursors: Any = 0
+    status: Any = 0
+    outcome: Any = 0
+    side: Any = 0
+    pool: Any = 0
+    pool_size: int = 0
+    cancelled: int = 0
+    columns: Any = (NO_ROWS, NO_ROWS, NO_ROWS, 0)
+
+
+@dataclass(frozen=True)
+class Staged:
+    """A chunk on a device. `extent` is in bytes for lines, and else in records."""
+
+    chunk: Chunk
     extent: int
-    rows: int
-    mode: int
-    redo: int
-    notes: int
-    note_limit: int
-    cursors: int
-    status: int
-    outcome: int
-    side: int
-    pool: int
-    pool_size: int
-    cancelled: int
-
-
-class Buffer(NamedTuple):
-    """Memory that kernels can use, for as long as `owner` lives."""
-
-    address: int
-    size: int
-    owner: Any
-
-
-NOTHING = Buffer(0, 0, None)
-
-
-def buffer_of(array: Bytes) -> Buffer:
-    return Buffer(array.ctypes.data, array.nbytes, array)
+    data: Any = None
+    columns: Any = Launch._field_defaults["columns"]
 
 
 class Queue(ABC):
-    """One lane's way to a device, kept between jobs. Only `stage` may return early."""
+    """One lane's way to a device, kept between jobs."""
 
-    largest_pool: int
+    threads: int
+    """The most that one launch runs; each may add a note past the limit."""
 
-    def __init__(self, threads: int) -> None:
-        """`threads` is the most that one launch runs; each may add a note past the limit."""
-        self.status = self.zeros(STATUS_BYTES)
-        self.outcome = buffer_of(self.shared(STATUS_BYTES))
-        self.notes = self.empty(NOTE.itemsize * (NOTE_LIMIT + threads))
-        self.cursors = self.empty(4 * threads)
-        self.pool = NOTHING
+    def __init__(self, space: NativeSpace) -> None:
+        self.space = space
+        self.pool: Any = None
+
+    @cached_property
+    def launch(self) -> Launch:
+        """With the buffers that every launch on the table needs."""
+        self._outcome = self.space.shared(STATUS_BYTES)
+        return Launch(
+            status=self.space.zeros(STATUS_BYTES, np.uint8),
+            outcome=self._outcome.ctypes.data,
+            notes=self.space.empty(NOTE.itemsize * (NOTE_LIMIT + self.threads), np.uint8),
+            cursors=self.space.empty(self.threads, np.int32),
+        )
 
     def last_status(self) -> Status:
-        return Status(*self.outcome.owner.view(np.uint64).tolist())
-
-    @abstractmethod
-    def shared(self, size: int) -> Bytes:
-        """Zeroed host memory that a running kernel can read and write too."""
+        return Status(*self._outcome.view(np.uint64).tolist())
 
     @abstractmethod
     def staging(self, size: int) -> Bytes:
         """Host memory to read a chunk into, reused for the next."""
 
     @abstractmethod
-    def stage(self, data: Bytes, copies: dict[str, Any] | None) -> int:
-        """The address at which the next launch finds this chunk."""
+    def send(self, data: Any, copies: dict[str, Any] | None) -> Any:
+        """The bytes on the device, until the next are sent. They may still be on their way."""
 
     @abstractmethod
-    def empty(self, size: int) -> Buffer: ...
+    def wait(self) -> None:
+        """Until they have arrived. Only `map` needs no such wait."""
 
     @abstractmethod
-    def zeros(self, size: int) -> Buffer: ...
+    def map(self, module: Any, words: list[int], extent: int, *, lines: bool) -> None:
+        """Runs gpmr_map to its end, with threads enough for `extent` bytes or rows."""
+
+
+class CompiledDevice(base.Device):
+    space: NativeSpace
+    table_bits: int
+    slot_alignment: int
+    shares_table: bool
+    """Whether all lanes fold into one table, or each into its own."""
+
+    def __init__(self) -> None:
+        self._idle: list[Queue] = []
 
     @abstractmethod
-    def upload(self, data: Bytes) -> Buffer: ...
+    def new_queue(self) -> Queue: ...
 
-    @abstractmethod
-    def download(self, buffer: Buffer, size: int) -> Bytes:
-        """May be a view of the buffer itself."""
+    def close(self) -> None:
+        self._idle.clear()
 
-    @abstractmethod
-    def map(self, kernels: Any, arguments: tuple[int, ...], extent: int, *, lines: bool) -> None:
-        """Runs gpmr_map, with threads enough for `extent` bytes or rows."""
+    @contextmanager
+    def queue(self) -> Iterator[Queue]:
+        """One that an error interrupts is not used again."""
+        with self.space.guard():
+            try:
+                queue = self._idle.pop()
+            except IndexError:
+                queue = self.new_queue()
+            yield queue
+            if queue.pool is not None and len(queue.pool) > _LARGEST_IDLE_POOL:
+                queue.pool = None
+            self._idle.append(queue)
 
-    @abstractmethod
-    def merge(self, kernels: Any, arguments: tuple[int, ...]) -> None:
-        """Runs gpmr_merge."""
+
+def stage(
+    space: NativeSpace,
+    chunk: Chunk,
+    layout: Layout,
+    queue: Queue | None = None,
+    copies: dict[str, Any] | None = None,
+) -> Staged:
+    """Only bytes need the queue."""
+    data, extent = chunk.packed()
+    if isinstance(data, Block | Groups):
+        assert isinstance(layout, PairRows | GroupRows)
+        keys = NO_ROWS if layout.keys == (NONE,) else _as(space, data.keys, layout.keys)
+        values = _as(space, data.values, layout.values)
+        if isinstance(data, Block):
+            return Staged(chunk, extent, columns=(keys, values, NO_ROWS, 0))
+        ordered = NO_ROWS if data.ordered is None else _as(space, data.ordered, layout.values)
+        return Staged(chunk, extent, columns=(keys, values, ordered, space.bring(data.starts)))
+    assert queue is not None
+    return Staged(chunk, extent, queue.send(data, copies) if extent else None)
+
+
+def _as(space: NativeSpace, column: Column, kinds: tuple[Type, ...]) -> Column:
+    """On the device, with tags that count among `kinds`."""
+    tags = None if column.types == kinds else space.tags(column, kinds)
+    return moved(column if tags is None else replace(column, tags=tags), space.bring)

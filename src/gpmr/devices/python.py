@@ -8,41 +8,44 @@ import pickle
 import signal
 import sys
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from types import CodeType
 from typing import Any
 
 from gpmr.compiler import purity
-from gpmr.compiler.program import Program
-from gpmr.devices import base
-from gpmr.devices.interpreter import interpret
+from gpmr.devices import base, interpreter, machine
+from gpmr.devices.interpreter import Output
+from gpmr.devices.space import HOST
 from gpmr.model import sources
-from gpmr.model.blocks import Failure, Partial
 from gpmr.model.errors import DeviceError, Error, UsageError
-from gpmr.model.plan import Step, name_of
+from gpmr.model.partial import Failed, Partial, Tally
+from gpmr.model.plan import NotPlain, Step
 
 _IDLE_SECONDS = 60
+_SWELL = 8  # of pairs, as Python objects
 _registry = threading.Lock()  # cloudpickle's list of modules to pickle by value is global
 
 
 class PythonDevice(base.Device):
     name = "python"
-    chunk_size = 1 << 20
+    space = HOST
 
     def __init__(self, max_workers: int | None) -> None:
-        self.lanes = min(base.cores(), max_workers or base.cores())
+        self.lanes = min(machine.cores(), max_workers or machine.cores())
         self._pool: Any = None
 
-    def open(self, step: Step, program: Program | None) -> base.Session:
+    def allowance(self, memory: int, device_memory: int | None) -> base.Allowance:
+        return base.Allowance.on_host(memory, self.lanes, 1 << 20, _SWELL)
+
+    def pool(self) -> Any:
         import loky
 
         if self._pool is None:
             self._pool = loky.ProcessPoolExecutor(
                 self.lanes, timeout=_IDLE_SECONDS, initializer=_ignore_interrupts
             )
-        return _Session(self, self._pool, _pickled(step))
+        return self._pool
 
     def close(self) -> None:
         pool, self._pool = self._pool, None
@@ -50,18 +53,15 @@ class PythonDevice(base.Device):
             pool.shutdown(wait=True, kill_workers=True)
 
 
-class _Session(base.Session):
-    def __init__(self, device: PythonDevice, pool: Any, step: bytes) -> None:
+class Session:
+    """One job's use of the workers."""
+
+    def __init__(self, device: PythonDevice) -> None:
         self._device = device
-        self._pool = pool
-        self._step = step
+        self._steps: dict[Step, bytes] = {}
         self._running = 0
         self._cancelled = False
         self._lock = threading.Lock()
-
-    @contextmanager
-    def lane(self) -> Iterator[base.Lane]:
-        yield self._map
 
     def cancel(self) -> None:
         with self._lock:
@@ -69,34 +69,41 @@ class _Session(base.Session):
             if self._running:
                 self._device.close()
 
-    def collect(self) -> Partial:
-        return Partial()
+    def fold(self, step: Step, split: sources.Split) -> Partial:
+        outcome: Partial = next(self._run(interpreter.fold, step, [split]))
+        outcome.restore_keys()
+        return outcome
 
-    def _map(self, split: sources.Split) -> base.Outcome:
+    def emit(self, step: Step, splits: list[Any]) -> Iterator[tuple[list[Output], Tally]]:
+        """The splits run at the same time."""
+        return self._run(_emit, step, splits)
+
+    def _run(self, work: Callable[..., Any], step: Step, splits: list[Any]) -> Iterator[Any]:
         import cloudpickle
         from loky import BrokenProcessPool
 
         try:
-            parcel = cloudpickle.dumps(split)
+            parcels = list(map(cloudpickle.dumps, splits))
         except (TypeError, pickle.PicklingError) as error:
             raise UsageError(f"cannot send the records to a worker process: {error}") from error
         try:
             with self._lock:
                 if self._cancelled:
                     raise base.Cancelled
-                self._running += 1
-                future = self._pool.submit(_work, self._step, parcel)
-            outcome: base.Outcome = future.result()
+                if step not in self._steps:
+                    self._steps[step] = _pickled(step)
+                self._running += len(parcels)
+                submit = self._device.pool().submit
+                futures = [submit(_work, work, self._steps[step], parcel) for parcel in parcels]
+            for future in futures:
+                outcome = future.result()
+                with self._lock:
+                    self._running -= 1
+                if isinstance(outcome, Exception):
+                    raise outcome
+                yield outcome
         except BrokenProcessPool as error:
             raise DeviceError("a Python worker died; it may have run out of memory") from error
-        self._finished()
-        if isinstance(outcome, Partial):
-            outcome.restore_keys()
-        return outcome
-
-    def _finished(self) -> None:
-        with self._lock:
-            self._running -= 1
 
 
 def _pickled(step: Step) -> bytes:
@@ -120,7 +127,7 @@ def _pickled(step: Step) -> bytes:
             return stream.getvalue()
         except (TypeError, pickle.PicklingError) as error:
             raise UsageError(
-                f"cannot send {name_of(step.mapper)} to a worker process: {error}. "
+                f"cannot send {step.name} to a worker process: {error}. "
                 "Create that object inside the function"
             ) from error
         finally:
@@ -135,11 +142,20 @@ def _ignore_interrupts() -> None:
 _unpickled = lru_cache(maxsize=1)(pickle.loads)
 
 
-def _work(step: bytes, parcel: bytes) -> Partial | Failure:
-    outcome = interpret(_unpickled(step), pickle.loads(parcel).load(sources.allocate))
-    if isinstance(outcome, Failure):
-        outcome.cause = _sendable(outcome.cause)
-    return outcome
+def _work(work: Callable[..., Any], step: bytes, parcel: bytes) -> Any:
+    """A job's own errors are returned, and so leave the workers standing."""
+    try:
+        return work(_unpickled(step), pickle.loads(parcel).load(sources.allocate))
+    except Failed as failed:
+        failed.failure.cause = _sendable(failed.failure.cause)
+        return failed
+    except (Error, NotPlain) as error:
+        return error
+
+
+def _emit(step: Step, chunk: sources.Chunk) -> tuple[list[Output], Tally]:
+    tally = Tally()
+    return list(interpreter.emit(step, chunk, None, tally)), tally
 
 
 def _sendable(error: BaseException) -> BaseException:

@@ -1,4 +1,4 @@
-"""Turns a table's slots, laid out as kernels/table.h says, into sorted blocks."""
+"""Turns a table's slots, laid out as kernels/table.h says, into sorted Python objects."""
 
 from __future__ import annotations
 
@@ -12,9 +12,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from gpmr.compiler.effects import COUNTER
-from gpmr.compiler.program import Program
+from gpmr.compiler.program import FoldingProgram
 from gpmr.model import types
-from gpmr.model.blocks import Block, Partial
+from gpmr.model.partial import Folded, Partial
 
 Words = NDArray[np.uint64]
 Indices = NDArray[np.int64]
@@ -24,9 +24,9 @@ _PLACE = (1 << 40) - 1
 _TEXTS = {"str": pa.large_string(), "bytes": pa.large_binary()}
 
 
-def read(program: Program, slots: Words, arena: Words) -> Partial:
-    if (used := program.state.used(slots[:, 2:])) is not None:
-        slots = slots[used]
+def read(program: FoldingProgram, slots: Words, arena: Words) -> Partial:
+    if program.state.uses is not None:
+        slots = slots[slots[:, 2 + program.state.uses] != 0]
     marks = slots[:, 1] >> 56
     shapes = np.where(marks == _IN_ARENA, slots[:, 1] >> 40 & 0xFFFF, marks - 1 >> 4)
     out = Partial()
@@ -35,10 +35,12 @@ def read(program: Program, slots: Words, arena: Words) -> Partial:
         if len(rows) == 0:
             continue
         keys, states = _sorted(types.STR if shape == COUNTER else shape, rows, arena)
-        if shape == COUNTER and program.state.read_counts:
-            out.counters.update(dict(zip(keys, program.state.read_counts(states), strict=True)))
+        if shape == COUNTER and program.state.counter:
+            out.tally.counters.update(
+                dict(zip(keys, program.state.counter.read(states), strict=True))
+            )
         else:
-            out.blocks.append(Block(keys, program.state.read(states)))
+            out.blocks.append(Folded(keys, program.state.reader.read(states)))
     return out
 
 

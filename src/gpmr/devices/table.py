@@ -1,60 +1,62 @@
-"""The host's side of kernels/table.h: allocating a table, growing it and merging two."""
+"""The host's side of kernels/table.h: allocating a table, growing it, merging two and emptying one."""
 
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from gpmr.devices.launch import Buffer, Queue
-from gpmr.model.errors import DeviceError
+from gpmr.devices.native import NativeSpace
 
 _MOST_BITS = 31  # a block's cache names a slot in 32 bits
 _GROWTH_BITS = 2
+_FIRST_BYTES = 16 << 20
+_MANY_KEYS = 100_000
+_FRESH = 0.9
+
+
+class Storage(NamedTuple):
+    slots: Any
+    bits: int
+    arena: Any
+    arena_words: int
+    usage: Any
 
 
 @dataclass(frozen=True)
-class Storage:
-    slots: Buffer
-    bits: int
-    arena: Buffer
-    usage: Buffer
+class Slots:
+    """A table's slots in use, one after another, and the arena that their keys are in."""
 
-    @property
-    def arena_words(self) -> int:
-        return self.arena.size // 8
-
-    @property
-    def arguments(self) -> tuple[int, ...]:
-        return (
-            self.slots.address,
-            self.bits,
-            self.arena.address,
-            self.arena_words,
-            self.usage.address,
-        )
-
-    def used(self, queue: Queue) -> tuple[int, int]:
-        """The keys and arena words asked for, which after an overflow is more than it holds."""
-        keys, words = queue.download(self.usage, 16).view(np.uint64).tolist()
-        return keys, words
+    words: Any
+    count: int
+    arena: Any
 
 
 class Table:
     """Any number of launches may use the storage at once. Growing it waits for them to end."""
 
-    def __init__(self, queue: Queue, kernels: Any, slot_words: int, bits: int) -> None:
-        self._kernels = kernels
+    def __init__(
+        self, space: NativeSpace, module: Any, slot_words: int, bits: int, limit: int
+    ) -> None:
+        self.pairs = 0
+        self.trial = threading.Lock()
+        self.proven: bool | None = None
+        """Whether keys repeated in the first chunk, once that is known."""
+        self._space = space
+        self._module = module
         self._slot_words = slot_words
+        self._limit = limit
         self._changed = threading.Condition()
         self._launches = 0
         self._growing = False
-        self.storage = self._allocate(queue, bits, 2 << bits)
+        self._at_last_growth = 0, 0
+        room = min(_FIRST_BYTES, limit // 2) // (8 * slot_words)
+        bits = max(2, min(bits, room.bit_length() - 1))
+        self.storage = self._allocate(bits, 2 << bits)
 
     @contextmanager
     def in_use(self) -> Iterator[Storage]:
@@ -68,49 +70,71 @@ class Table:
                 self._launches -= 1
                 self._changed.notify_all()
 
-    def grow(self, queue: Queue, full: Storage) -> None:
-        """Does nothing if another lane is replacing the storage that was full, or already has."""
+    def used(self, storage: Storage | None = None) -> tuple[int, int]:
+        """The keys, and the arena words asked for, which after an overflow is more than it holds."""
+        storage = storage or self.storage
+        keys, words = self._space.fetch(storage.usage).tolist()
+        return min(keys, 1 << storage.bits - 1), words
+
+    def has_stalled(self, full: Storage) -> bool:
+        """Whether nearly every pair since the last growth had a new key."""
+        keys, (earlier_keys, earlier_pairs) = self.used(full)[0], self._at_last_growth
+        return keys >= _MANY_KEYS and keys - earlier_keys > _FRESH * (self.pairs - earlier_pairs)
+
+    def grow(self, full: Storage, evict: Callable[[Slots], None]) -> None:
+        """At its limit it is emptied instead. Nothing happens if another lane sees to it."""
         with self._changed:
             if self._growing or self.storage is not full:
                 return
             self._growing = True
             try:
                 self._changed.wait_for(lambda: not self._launches)
-                keys, words = full.used(queue)
-                self._resize(queue, min(keys, 1 << full.bits - 1), words)
+                keys, words = self.used()
+                if not self._resize(keys, words, forced=keys == 0):
+                    evict(self.slots())
+                    self.storage, keys = self._allocate(full.bits, full.arena_words), 0
+                self._at_last_growth = keys, self.pairs
             finally:
                 self._growing = False
                 self._changed.notify_all()
 
-    def absorb(self, queue: Queue, other: Table) -> None:
-        keys, words = map(
-            sum, zip(self.storage.used(queue), other.storage.used(queue), strict=True)
-        )
-        if keys >= 1 << self.storage.bits - 1 or words >= self.storage.arena_words:
-            self._resize(queue, keys, words)
-        queue.merge(self._kernels, self.storage.arguments + other.storage.arguments)
+    def absorb(self, other: Table) -> bool:
+        """False if both together would be past the limit."""
+        keys, words = map(sum, zip(self.used(), other.used(), strict=True))
+        is_full = keys >= 1 << self.storage.bits - 1 or words >= self.storage.arena_words
+        if is_full and not self._resize(keys, words, forced=False):
+            return False
+        self._merge(self.storage, other.storage)
+        return True
 
-    def download(self, queue: Queue) -> tuple[NDArray[np.uint64], NDArray[np.uint64]]:
-        """The slots in use, a row each, and the arena."""
-        storage = self.storage
-        slots = queue.download(storage.slots, storage.slots.size).view(np.uint64)
-        rows = slots.reshape(-1, self._slot_words)
-        arena = queue.download(storage.arena, 8 * storage.used(queue)[1])
-        return rows.take(np.flatnonzero(rows[:, 1]), axis=0), arena.view(np.uint64)
+    def slots(self) -> Slots:
+        space, storage = self._space, self.storage
+        keys, words = self.used()
+        out = space.zeros(2 + keys * self._slot_words, np.uint64)
+        space.run("GatherSlots", 1 << storage.bits, storage, out, module=self._module)
+        return Slots(out[2:], keys, storage.arena[: min(words, storage.arena_words)])
 
-    def _resize(self, queue: Queue, keys: int, words: int) -> None:
-        """Makes room for more than that many keys and words."""
+    def _resize(self, keys: int, words: int, *, forced: bool) -> bool:
+        """Makes room for more than that many keys and words, if the limit allows."""
         old, bits, arena_words = self.storage, self.storage.bits, self.storage.arena_words
         while keys >= 1 << bits - 1:
             bits += _GROWTH_BITS if bits < 24 else 1
         if 2 * words >= arena_words:
             arena_words = 2 * max(words, arena_words)
-        if bits > _MOST_BITS:
-            raise DeviceError(f"the job has more than {1 << _MOST_BITS - 1:,} keys")
-        new = self._allocate(queue, bits, arena_words)
-        queue.merge(self._kernels, new.arguments + old.arguments)
-        self.storage = new
+        size = 8 * ((self._slot_words << bits) + arena_words)
+        if not forced and (bits > _MOST_BITS or size > self._limit):
+            return False
+        self.storage = self._allocate(bits, arena_words)
+        self._merge(self.storage, old)
+        return True
 
-    def _allocate(self, queue: Queue, bits: int, arena_words: int) -> Storage:
-        slots = queue.zeros(8 * self._slot_words << bits)
-        return Storage(slots, bits, queue.empty(8 * arena_words), queue.zeros(16))
+    def _merge(self, into: Storage, source: Storage) -> None:
+        self._space.run("MergeSlots", 1 << source.bits, into, source, module=self._module)
+
+    def _allocate(self, bits: int, arena_words: int) -> Storage:
+        space = self._space
+        slots, arena = (
+            space.zeros(self._slot_words << bits, np.uint64),
+            space.empty(arena_words, np.uint64),
+        )
+        return Storage(slots, bits, arena, arena_words, space.zeros(2, np.uint64))

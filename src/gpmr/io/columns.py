@@ -7,28 +7,64 @@ from typing import Any
 
 from gpmr.model.errors import UsageError
 
+_Shape = list[Any] | None
+"""None for a plain column, or the shapes of a tuple's items."""
+
+
+class Outline:
+    """The columns that some pairs need. Where tuples are of several lengths, missing items are None."""
+
+    def __init__(self) -> None:
+        self._keys: _Shape = None
+        self._values: _Shape = None
+        self._keyless: bool | None = None
+
+    def widen(self, keys: list[Any], values: list[Any]) -> None:
+        if keys:
+            self._keyless = self._keyless is not False and all(key is None for key in keys)
+            self._keys, self._values = _widened(self._keys, keys), _widened(self._values, values)
+
+    def flatten(self, keys: list[Any], values: list[Any]) -> dict[str, list[Any]]:
+        of_keys = {} if self._keyless else _flatten("key", self._keys, keys)
+        return of_keys | _flatten("value", self._values, values)
+
 
 def flatten(
     keys: list[Any], values: list[Any], names: Sequence[str] | None
 ) -> dict[str, list[Any]]:
-    keyless = bool(keys) and all(key is None for key in keys)
-    columns = ({} if keyless else _flatten("key", keys)) | _flatten("value", values)
+    if names is not None and not keys:
+        return {name: [] for name in names}
+    (outline := Outline()).widen(keys, values)
+    return renamed(outline.flatten(keys, values), names)
+
+
+def renamed(columns: dict[str, Any], names: Sequence[str] | None) -> dict[str, Any]:
     if names is None:
         return columns
-    if not keys:
-        return {name: [] for name in names}
     if len(set(names)) != len(names) or len(names) != len(columns):
         raise UsageError(f"expected {len(columns)} different names, for {', '.join(columns)}")
     return dict(zip(names, columns.values(), strict=True))
 
 
-def _flatten(name: str, cells: list[Any]) -> dict[str, list[Any]]:
-    """Where tuples are of several lengths, missing items are None."""
-    if not any(isinstance(cell, tuple) for cell in cells):
-        return {name: cells}
+def _items(cells: list[Any], count: int) -> list[list[Any]]:
     rows = [cell if isinstance(cell, tuple) else (cell,) for cell in cells]
+    return [[row[index] if index < len(row) else None for row in rows] for index in range(count)]
+
+
+def _widened(shape: _Shape, cells: list[Any]) -> _Shape:
+    if shape is None and not any(isinstance(cell, tuple) for cell in cells):
+        return None
+    count = max(len(shape or ()), *(len(cell) if isinstance(cell, tuple) else 1 for cell in cells))
+    earlier = [*(shape or ()), *[None] * count]
+    return [
+        _widened(inner, items) for inner, items in zip(earlier, _items(cells, count), strict=False)
+    ]
+
+
+def _flatten(name: str, shape: _Shape, cells: list[Any]) -> dict[str, list[Any]]:
+    if shape is None:
+        return {name: cells}
     columns: dict[str, list[Any]] = {}
-    for index in range(max(map(len, rows))):
-        items = [row[index] if index < len(row) else None for row in rows]
-        columns |= _flatten(f"{name}_{index}", items)
+    for index, (inner, items) in enumerate(zip(shape, _items(cells, len(shape)), strict=True)):
+        columns |= _flatten(f"{name}_{index}", inner, items)
     return columns

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
@@ -12,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from gpmr.io.paths import unreadable
+from gpmr.io.paths import read_into
 from gpmr.model.errors import InputError
 from gpmr.model.sources import Allocate, Bytes, Chunk, Location, Split
 
@@ -26,8 +25,13 @@ class LineChunk(Chunk):
     """Text from one or more files. Each of `origins` locates an offset past its `starts`."""
 
     def __init__(
-        self, data: Bytes, starts: list[int], origins: list[Callable[[int], Location]]
+        self,
+        data: Bytes,
+        starts: list[int],
+        origins: list[Callable[[int], Location]],
+        place: tuple[str, int],
     ) -> None:
+        self._place = place
         self._data = data
         self._starts = starts
         self._origins = origins
@@ -54,6 +58,9 @@ class LineChunk(Chunk):
 
     def decode(self, raw: Any) -> Any:
         return raw.removesuffix(b"\r").decode()
+
+    def origin(self) -> tuple[str | None, int]:
+        return self._place
 
     def locator(self, position: int) -> Callable[[], Location]:
         piece = bisect_right(self._starts, position) - 1
@@ -114,7 +121,7 @@ class FileSplit(Split):
             file = piece.file
             start = piece.start - (piece.start > file.first)
             stop = min(piece.stop + extra, file.size)
-            _read(file.path, start, buffer[filled : filled + stop - start])
+            read_into(file.path, start, buffer[filled : filled + stop - start])
             last_byte = filled + piece.stop - start - 1
             if start < piece.start:
                 skipped = _after_newline(buffer, 0, last_byte)
@@ -128,13 +135,16 @@ class FileSplit(Split):
                 filled = _end_line(buffer, filled + stop - start)
             else:
                 return None
-        return LineChunk(buffer[skipped:filled], starts, origins)
+        first = self._pieces[0]
+        place = first.file.path, first.start + max(0, skipped - 1)
+        return LineChunk(buffer[skipped:filled], starts, origins, place)
 
 
 class StreamSplit(Split):
     """Whole lines that were read in order, from a pipe or through a decoder."""
 
-    def __init__(self, path: str, first_line: int, text: bytes, size: int) -> None:
+    def __init__(self, path: str, first_line: int, offset: int, text: bytes, size: int) -> None:
+        self._offset = offset
         self._path = path
         self._first_line = first_line
         self._text = text
@@ -143,7 +153,8 @@ class StreamSplit(Split):
     def load(self, allocate: Allocate) -> Chunk:
         buffer = allocate(len(self._text) + 2)
         buffer[: len(self._text)] = np.frombuffer(self._text, np.uint8)
-        return LineChunk(buffer[: _end_line(buffer, len(self._text))], [0], [self._locate])
+        data = buffer[: _end_line(buffer, len(self._text))]
+        return LineChunk(data, [0], [self._locate], (self._path, self._offset))
 
     def _locate(self, offset: int) -> Location:
         return Location(self._path, self._first_line + self._text.count(b"\n", 0, offset))
@@ -157,22 +168,6 @@ def _after_newline(buffer: Bytes, start: int, stop: int) -> int:
     """0 if there is none."""
     match = _NEWLINE_PATTERN.search(buffer.data, start, stop)
     return match.end() if match else 0
-
-
-def _read(path: str, offset: int, into: Bytes) -> None:
-    try:
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            done = 0
-            while done < len(into):
-                count = os.preadv(descriptor, [into[done:].data], offset + done)
-                if count == 0:
-                    raise InputError(f"{path} became shorter while it was being read")
-                done += count
-        finally:
-            os.close(descriptor)
-    except OSError as error:
-        raise unreadable(path, error) from None
 
 
 def _end_line(buffer: Bytes, size: int) -> int:

@@ -1,4 +1,4 @@
-"""From what the user names to a list of files."""
+"""From what the user names to a list of files, and reading part of one."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import os
 from collections.abc import Iterable, Iterator
 
 from gpmr.model.errors import InputError, UsageError
+from gpmr.model.sources import Bytes
 
 Path = str | os.PathLike[str]
 Paths = Path | Iterable[Path]
@@ -36,6 +37,22 @@ def expand(names: list[str]) -> list[str]:
 
 def unreadable(path: str, error: OSError) -> InputError:
     return InputError(f"cannot read {path}: {error.strerror or error}")
+
+
+def read_into(path: str, offset: int, into: Bytes) -> None:
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            done = 0
+            while done < len(into):
+                count = os.preadv(descriptor, [into[done:].data], offset + done)
+                if count == 0:
+                    raise InputError(f"{path} became shorter while it was being read")
+                done += count
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        raise unreadable(path, error) from None
 
 
 def _expand(name: str) -> list[str]:

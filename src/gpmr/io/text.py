@@ -45,12 +45,17 @@ class TextSource(Source):
     def layout(self) -> Layout:
         return Lines()
 
+    def repeatable(self) -> bool:
+        return all(map(os.path.isfile, paths.expand(self._names)))
+
     def splits(self, sizing: Sizing) -> tuple[Iterator[Split], int | None]:
         inputs = [self._inspect(path) for path in paths.expand(self._names)]
         sizes = [size for _, size in inputs if size is not None]
         known = len(sizes) == len(inputs)
         size = sizing.units(sum(sizes) if known else 16 << 20, 1, _SMALLEST_SPLIT)
-        return self._cut([file for file, _ in inputs], size), sum(sizes) if known else None
+        most_files = 1 if sizing.apart else _MOST_FILES_IN_SPLIT
+        splits = self._cut([file for file, _ in inputs], size, most_files)
+        return splits, sum(sizes) if known else None
 
     def _inspect(self, path: str) -> tuple[TextFile | str, int | None]:
         """A file that can be cut, or else the path to stream; and its size."""
@@ -81,7 +86,7 @@ class TextSource(Source):
             )
         return self._encoding or "utf-8", 0
 
-    def _cut(self, inputs: list[TextFile | str], size: int) -> Iterator[Split]:
+    def _cut(self, inputs: list[TextFile | str], size: int, most_files: int) -> Iterator[Split]:
         pieces: list[Piece] = []
         room = size
         for file in inputs:
@@ -97,22 +102,22 @@ class TextSource(Source):
                 pieces.append(Piece(file, start, stop))
                 room -= stop - start
                 start = stop
-                if room == 0 or len(pieces) == _MOST_FILES_IN_SPLIT:
+                if room == 0 or len(pieces) == most_files:
                     yield FileSplit(pieces)
                     pieces, room = [], size
         if pieces:
             yield FileSplit(pieces)
 
     def _stream(self, path: str, size: int) -> Iterator[Split]:
-        line, held, consumed = 1, bytearray(), 0
+        line, offset, held, consumed = 1, 0, bytearray(), 0
         try:
             for text, read in self._as_utf8(path, size):
                 held += text
                 consumed += read
                 if cut := held.rfind(b"\n", len(held) - len(text)) + 1:
-                    yield StreamSplit(path, line, bytes(held[:cut]), consumed)
+                    yield StreamSplit(path, line, offset, bytes(held[:cut]), consumed)
                     line += held.count(b"\n")
-                    held, consumed = held[cut:], 0
+                    offset, held, consumed = offset + cut, held[cut:], 0
                 if len(held) > lines.LONGEST_LINE:
                     raise lines.too_long(Location(path, line))
         except OSError as error:
@@ -122,7 +127,7 @@ class TextSource(Source):
                 f"{Location(path, line)}: {error}; name the encoding that the file is in"
             ) from None
         if held:
-            yield StreamSplit(path, line, bytes(held), consumed)
+            yield StreamSplit(path, line, offset, bytes(held), consumed)
 
     def _as_utf8(self, path: str, size: int) -> Iterator[tuple[bytes, int]]:
         """The file's text in pieces, each with the bytes read for it, up to any bad byte."""

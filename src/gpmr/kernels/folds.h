@@ -36,6 +36,18 @@ FN Best best(double value) {
   return {(Least ? ~rank : rank) | -(u64)is_nan(value)};
 }
 
+// The inverse of `best`.
+template <bool Least>
+FN u64 best_word(u64 rank, bool is_float) {
+  if (Least) rank = ~rank;
+  return is_float && !(rank & TOP_BIT) ? ~rank : rank ^ TOP_BIT;
+}
+
+template <bool Least>
+FN double extreme(double a, double b) {
+  return best<Least>(a).rank >= best<Least>(b).rank ? a : b;
+}
+
 struct Combine {
   FN void operator()(Count& into, Count more) const { into.count += more.count; }
   FN void operator()(FloatSum& into, FloatSum more) const { into.sum += more.sum; }

@@ -1,11 +1,11 @@
 // What the host and a kernel tell each other. devices/launch.py mirrors these layouts.
 #pragma once
-#include "base.h"
+#include "rows.h"
 
 namespace gpmr {
 
 // Why a record stopped. model/stops.py mirrors these; the compiler numbers its own reasons after.
-enum Stop { FINISHED, TABLE_FULL, SCRATCH_FULL, CANCELLED, NOT_UTF8, LINE_TOO_LONG };
+enum Stop { FINISHED, TABLE_FULL, SCRATCH_FULL, CANCELLED, NOT_UTF8, LINE_TOO_LONG, TOO_MANY_PAIRS };
 
 // A record that stopped, to be run again on the device or in CPython.
 struct Note {
@@ -38,7 +38,6 @@ struct Launch {
   Table table;
   const u8* data;
   i64 extent;  // bytes of text, rows, or with REDO notes
-  i64 rows;    // the chunk's extent in every mode
   u64 mode;
   const Note* redo;
   Note* notes;
@@ -50,10 +49,8 @@ struct Launch {
   u8* pool;
   u64 pool_size;
   const volatile u64* cancelled;
-};
-
-struct Merge {
-  Table into, from;
+  Rows keys, values, ordered;  // the records, if they are pairs or groups
+  const i64* starts;
 };
 
 }  // namespace gpmr

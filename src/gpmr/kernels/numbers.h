@@ -16,6 +16,17 @@ FN bool is_finite(double x) { return fabs(x) <= 1.7976931348623157e308; }
 FN bool is_infinite(double x) { return fabs(x) > 1.7976931348623157e308; }
 FN u64 magnitude(i64 a) { return a < 0 ? 0 - (u64)a : a; }
 
+// SplitMix64's finaliser.
+FN u64 scrambled(u64 word) {
+  word = (word ^ word >> 30) * 0xBF58476D1CE4E5B9ULL;
+  word = (word ^ word >> 27) * 0x94D049BB133111EBULL;
+  return word ^ word >> 31;
+}
+
+FN double uniform(u64 seed, u64 draw) {
+  return (scrambled(scrambled(seed) + (draw + 1) * 0x9E3779B97F4A7C15ULL) >> 11) * 0x1p-53;
+}
+
 FN bool add(i64 a, i64 b, i64& out) {
   out = (u64)a + (u64)b;
   return ((a ^ out) & (b ^ out)) >= 0;

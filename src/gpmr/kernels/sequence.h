@@ -19,6 +19,16 @@ FN T read(u64 address) {
   return *(const T*)address;
 }
 
+// A field of a record need not be aligned.
+template <class T>
+FN T read_unaligned(u64 address) {
+  union {
+    u64 word;
+    T value;
+  } both{load8((const u8*)address)};
+  return both.value;
+}
+
 FN u64 steps_between(i64 start, i64 stop, i64 step) {
   if (step > 0 ? start >= stop : start <= stop) return 0;
   u64 distance = step > 0 ? (u64)stop - start : (u64)start - stop;

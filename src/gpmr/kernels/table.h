@@ -140,20 +140,23 @@ FN Slot* find_slot(const Table& table, u64 shape, Text text) {
   return probe<Slot>(table, {word_at(text, 0), second}, 0);
 }
 
-// Folds one slot of a table into another table, for which the host has made room.
-template <class Slot, class Combine>
-FN void merge_slot(const Merge& merge, u64 index, Combine combine) {
-  const Slot& from = ((const Slot*)merge.from.slots)[index];
-  Head head = from.head;
-  if (head.second == 0) return;
-  Slot* into;
-  if (is_in_arena(head.second)) {
-    Stored key{merge.from.arena + (head.second & PLACE)};
-    into = probe<Slot>(merge.into, {head.first, head.second & ~PLACE}, key.words[0], key);
-  } else {
-    into = probe<Slot>(merge.into, head, 0);
+// Reads the fields of a slot's key in turn.
+struct SlotKey {
+  const u64 *head, *cursor;
+
+  FN u64 shape() const { return cursor ? head[1] >> 40 & 0xffff : ((head[1] >> 56) - 1) >> 4; }
+  FN u64 word() { return cursor ? *cursor++ : head[0]; }
+
+  FN Text text(bool narrow) {
+    if (!cursor) return {(const u8*)head, (int)(((head[1] >> 56) - 1) & 15), narrow};
+    Text found{(const u8*)(cursor + 1), (int)*cursor, narrow};
+    cursor += 1 + (found.size + 7) / 8;
+    return found;
   }
-  into->state.merge(from.state, combine);
+};
+
+FN SlotKey key_of(const u64* head, const u8* arena) {
+  return {head, is_in_arena(head[1]) ? (const u64*)arena + (head[1] & PLACE) + 1 : nullptr};
 }
 
 }  // namespace gpmr

@@ -1,92 +1,179 @@
-"""What workers give back: folded pairs, the figures for the report, and failures."""
+"""Pairs between stages: two columns of rows, laid out as model/rows.py says.
+
+A column's arrays may lie on the host, on a GPU or in a spill file. All that this module asks of
+them is a length, a slice and one element.
+"""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+import math
+from collections import defaultdict
+from dataclasses import dataclass, replace
 from typing import Any
 
-from gpmr.model import keys
-from gpmr.model.errors import UsageError
-from gpmr.model.folds import Reducer
-from gpmr.model.sources import Location
+import numpy as np
+
+from gpmr.model import inference, keys, rows, types
+from gpmr.model.types import Type
+
+_MOST_SHAPES = 64
 
 
-@dataclass
+@dataclass(frozen=True, eq=False)
+class Column:
+    """Row `i` starts at word `offsets[i] - base` of `data`, or without offsets at `i * stride`.
+
+    So with neither, every row is the same, and `data` stays on the host. Where there are several
+    types, `tags` gives each row's. `dtype` is that of the array which a column of numbers came from.
+    """
+
+    types: tuple[Type, ...]
+    count: int
+    data: Any
+    stride: int = 0
+    offsets: Any = None
+    base: int = 0
+    tags: Any = None
+    dtype: str | None = None
+
+    @property
+    def is_constant(self) -> bool:
+        return self.stride == 0 and self.offsets is None
+
+    @property
+    def nbytes(self) -> int:
+        words = 0 if self.is_constant else len(self.data)
+        each = 8 * (self.offsets is not None) + 4 * (self.tags is not None)
+        return 8 * words + each * self.count
+
+    def slice(self, start: int, stop: int) -> Column:
+        if (start, stop) == (0, self.count):
+            return self
+        count, tags = stop - start, None if self.tags is None else self.tags[start:stop]
+        if self.offsets is None:
+            words = slice(start * self.stride, stop * self.stride) if self.stride else slice(None)
+            return replace(self, count=count, data=self.data[words], tags=tags)
+        low, high = int(self.offsets[start]), int(self.offsets[stop])
+        data, offsets = (
+            self.data[low - self.base : high - self.base],
+            self.offsets[start : stop + 1],
+        )
+        return replace(self, count=count, data=data, offsets=offsets, base=low, tags=tags)
+
+    def starts(self) -> rows.Indices:
+        """Of a column on the host, as are the next two."""
+        if self.offsets is None:
+            return np.arange(self.count) * self.stride
+        starts: rows.Indices = self.offsets[:-1] - self.base
+        return starts
+
+    def to_list(self) -> list[Any]:
+        starts = self.starts()
+        if self.tags is None or not self.count:
+            return rows.unpack(self.types[0], self.data, starts)
+        return rows.by_tag(
+            self.tags, lambda i, at: rows.unpack(self.types[i], self.data, starts[at])
+        )
+
+    def to_keys(self) -> list[Any]:
+        """With one object for every NaN."""
+        cells = self.to_list()
+        return list(map(keys.canonical, cells)) if "float" in str(self.types) else cells
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Pickling drops the padding that kernels read into."""
+        padded = rows.new_words(len(state["data"]))
+        padded[:] = state["data"]
+        self.__dict__.update(state, data=padded)
+
+
+@dataclass(frozen=True, eq=False)
 class Block:
-    """Distinct canonical keys in key order, and each one's fold state."""
+    keys: Column
+    values: Column
 
-    keys: list[Any]
-    states: list[Any]
+    def __len__(self) -> int:
+        return self.keys.count
 
+    @property
+    def nbytes(self) -> int:
+        """Pairs that take no room still need it once they are sorted."""
+        return max(self.keys.nbytes + self.values.nbytes, 4 * len(self))
 
-@dataclass
-class Failure:
-    """A record on which the mapper raised."""
+    def slice(self, start: int, stop: int) -> Block:
+        return Block(self.keys.slice(start, stop), self.values.slice(start, stop))
 
-    cause: BaseException
-    trace: str
-    text: str
-    locate: Callable[[], Location]
-
-
-@dataclass
-class Partial:
-    """The outcome of some of a job's records."""
-
-    blocks: list[Block] = field(default_factory=list)
-    states: dict[Any, Any] = field(default_factory=dict)
-    counters: Counter[str] = field(default_factory=Counter)
-    records: int = 0
-    pairs: int = 0
-    interpreted: int = 0
-    skipped: int = 0
-
-    def absorb(self, other: Partial, reducer: Reducer) -> None:
-        self.blocks += other.blocks
-        self._fold(iter(other.states.items()), reducer)
-        self.counters.update(other.counters)
-        self.records += other.records
-        self.pairs += other.pairs
-        self.interpreted += other.interpreted
-        self.skipped += other.skipped
-
-    def restore_keys(self) -> None:
-        """Pickling makes a new object of each NaN."""
-        if not set(map(type, self.states)) <= {str, bytes, int}:
-            self.states = {keys.canonical(key): state for key, state in self.states.items()}
-
-    def finish(self, reducer: Reducer) -> tuple[list[Any], list[Any]]:
-        """The keys in order, and their values."""
-        if len(self.blocks) == 1 and not self.states:
-            whole = self.blocks[0]
-        else:
-            while self.blocks:
-                block = self.blocks.pop(0)
-                self._fold(zip(block.keys, block.states, strict=True), reducer)
-            ordered = sorted(self.states, key=keys.order_for(self.states))
-            whole = Block(ordered, [self.states[key] for key in ordered])
-        with folding(reducer):
-            return whole.keys, reducer._finish_all(whole.states)
-
-    def _fold(self, pairs: Iterator[tuple[Any, Any]], reducer: Reducer) -> None:
-        states, merge = self.states, reducer._merge
-        for key, state in pairs:
-            try:
-                states[key] = merge(states.get(key), state)
-            except Exception as error:
-                raise fold_error(reducer, error, f" for key {key!r}") from error
+    def cut(self, size: int) -> list[Block]:
+        """Into slices of about `size` bytes."""
+        step = max(1, math.ceil(len(self) / math.ceil(max(1, self.nbytes) / size)))
+        return [self.slice(at, min(at + step, len(self))) for at in range(0, len(self), step)]
 
 
-def fold_error(reducer: Reducer, error: Exception, where: str = "") -> UsageError:
-    return UsageError(f"{reducer!r} cannot fold the values{where}: {error}")
+@dataclass(frozen=True, eq=False)
+class Groups:
+    """Group `i` has the rows from `starts[i]` to `starts[i + 1]` of `values`, and of `ordered`."""
+
+    keys: Column
+    starts: Any
+    values: Column
+    ordered: Column | None = None
+
+    def __len__(self) -> int:
+        return self.keys.count
+
+    def slice(self, start: int, stop: int) -> Groups:
+        return replace(
+            self, keys=self.keys.slice(start, stop), starts=self.starts[start : stop + 1]
+        )
 
 
-@contextmanager
-def folding(reducer: Reducer) -> Iterator[None]:
-    try:
-        yield
-    except (TypeError, ValueError, ArithmeticError) as error:
-        raise fold_error(reducer, error) from error
+def constant(value: Any, count: int) -> Column:
+    type_ = inference.infer([value])
+    return Column((type_,), count, rows.pack(type_, [value])[0])
+
+
+def nothing(count: int) -> Column:
+    return Column((types.NONE,), count, _NO_WORDS)
+
+
+def of_values(cells: list[Any]) -> Column:
+    type_ = inference.infer(cells)
+    return _column((type_,), *rows.pack(type_, cells, pickles=True))
+
+
+def of_keys(cells: list[Any]) -> Column:
+    """The keys are canonical. Each has a type without unions, so that kernels can encode it."""
+    if types.is_plain_key(inference.infer(cells)):
+        return of_values(cells)
+    shapes: dict[Type, list[int]] = defaultdict(list)
+    for row, key in enumerate(cells):
+        shape = inference.key_shape(key)
+        shapes[shape if shape in shapes or len(shapes) < _MOST_SHAPES else types.ODD_KEY].append(
+            row
+        )
+    tags, sizes = np.empty(len(cells), np.uint32), np.empty(len(cells), np.int64)
+    packed = []
+    for tag, (shape, members) in enumerate(shapes.items()):
+        words, offsets = rows.pack(shape, [cells[row] for row in members], pickles=True)
+        tags[members], sizes[members] = tag, np.diff(offsets)
+        packed.append((members, words))
+    offsets = np.concatenate([[0], np.cumsum(sizes)])
+    data = rows.new_words(int(offsets[-1]))
+    for members, words in packed:
+        data[rows.spread(offsets[members], sizes[members])] = words
+    column = _column(tuple(shapes) or (types.NONE,), data, offsets)
+    return replace(column, tags=tags) if len(shapes) > 1 else column
+
+
+def of_pairs(keys: list[Any], values: list[Any]) -> Block:
+    return Block(of_keys(keys), of_values(values))
+
+
+def _column(types: tuple[Type, ...], data: rows.Words, offsets: rows.Indices) -> Column:
+    sizes = np.diff(offsets)
+    if len(sizes) and sizes.min() != sizes.max():
+        return Column(types, len(sizes), data, offsets=offsets)
+    return Column(types, len(sizes), data, int(sizes[0]) if len(sizes) else 0)
+
+
+_NO_WORDS = rows.new_words(0)

@@ -16,7 +16,7 @@ class InputError(Error):
 
 
 class OutputError(Error):
-    """A result cannot be written."""
+    """A result or a spill file cannot be written."""
 
 
 class DeviceError(Error):
@@ -28,10 +28,10 @@ class CompileError(Error):
 
 
 class RecordError(Error):
-    """The first record that failed. The mapper's own exception is the `__cause__`.
+    """The first record or group that failed. The function's own exception is the `__cause__`.
 
     `file` and `line` (from 1) say where a line of text is. For other records they are None, and
-    `index` counts from 0. `text` is the start of the record's repr.
+    `index` counts from 0; a group has neither. `text` is the start of the record's repr.
     """
 
     def __init__(

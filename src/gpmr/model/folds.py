@@ -1,41 +1,77 @@
-"""The folds, as CPython runs them. compiler/folds.py gives each the same meaning in C++.
+"""The folds that keep a small state. Their methods are compiled like any user's helper.
 
-A fold lifts each value to a state, merges states in any order, and finishes the last one. The state
-None stands for no values, which is how all but `Count` skip None.
+A fold lifts a value to a state, adds further values to it, merges the states of neighbouring values,
+and finishes the last one. None stands for no values, which is how all but `Count` skip None.
+compiler/folds.py gives those that are `_in_any_order` a second form, which atomics can update.
 """
 
 from __future__ import annotations
 
-import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from gpmr.model import keys
 from gpmr.model.errors import UsageError
+from gpmr.model.intrinsics import (
+    across,
+    added,
+    each,
+    greatest,
+    least,
+    own,
+    plain,
+    quotient,
+    widened,
+)
 
 
 class Reducer(ABC):
-    """The base of the built-in folds. The methods are private because users hold its subclasses."""
+    """The base of all folds. The methods are private because users hold its subclasses."""
+
+    _in_any_order = True
+    _needs_all = False
+    """Whether its state is all the values, so that it is better left until they are together."""
+    _needs_sorting = False
 
     @abstractmethod
     def _lift(self, value: Any) -> Any: ...
 
     @abstractmethod
-    def _combine(self, a: Any, b: Any) -> Any: ...
+    def _merge(self, a: Any, b: Any) -> Any: ...
+
+    def _start(self) -> Any:
+        return None
+
+    def _add(self, state: Any, value: Any) -> Any:
+        return self._merge(state, self._lift(value))
 
     def _finish(self, state: Any) -> Any:
         return state
 
     def _finish_all(self, states: list[Any]) -> list[Any]:
-        return list(map(self._finish, states))
+        return [plain(self._finish(state)) for state in states]
 
-    def _merge(self, a: Any, b: Any) -> Any:
-        if a is None or b is None:
-            return b if a is None else a
-        return self._combine(a, b)
+    def _shown(self, state: Any) -> Any:
+        """What a scan's `emit` sees of a state."""
+        return self._finish(state)
+
+    def _state_of(self, values: Sequence[Any]) -> Any:
+        state = self._lift(values[0])
+        for position in range(1, len(values)):
+            state = self._add(state, values[position])
+        return state
+
+    def _merged(self, states: Sequence[Any]) -> Any:
+        state = states[0]
+        for position in range(1, len(states)):
+            state = self._merge(state, states[position])
+        return state
+
+    def _of(self, values: Sequence[Any], ordered: Sequence[Any]) -> Any:
+        """The result for one key. `ordered` is sorted only if it `_needs_sorting`."""
+        return self._finish(self._state_of(values))
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}()"
@@ -44,57 +80,27 @@ class Reducer(ABC):
 class Count(Reducer):
     """The number of values, None included."""
 
+    def _start(self) -> Any:
+        return 0
+
     def _lift(self, value: Any) -> Any:
         return 1
 
-    def _combine(self, a: Any, b: Any) -> Any:
-        return a + b
+    def _merge(self, a: Any, b: Any) -> Any:
+        return added(a, b)
 
 
-@dataclass(slots=True)
-class Average:
-    total: Any
-    count: int
-
-
-class _Elementwise(Reducer):
-    """Adds numbers, and tuples and arrays element by element."""
-
-    def _leaf(self, total: Any, count: int) -> Any:
-        """The state of `count` numbers that add up to `total`."""
-        return total
-
-    def _lift(self, value: Any) -> Any:
-        if type(value) is int:
-            return self._leaf(value, 1)
-        if value is None:
-            return None
-        if isinstance(value, tuple):
-            return tuple(map(self._lift, value))
-        if isinstance(value, np.ndarray):  # as objects, integers cannot wrap
-            return self._leaf(value.astype(np.float64 if value.dtype.kind == "f" else object), 1)
-        try:
-            return self._leaf(0 + _plain(value), 1)
-        except TypeError:
-            raise TypeError(f"it takes numbers, not {type(value).__name__}") from None
-
-    def _combine(self, a: Any, b: Any) -> Any:
-        if isinstance(a, tuple) or isinstance(b, tuple):
-            if type(a) is not type(b) or len(a) != len(b):
-                raise TypeError("the values must be all numbers, or all tuples of one length")
-            return tuple(map(self._merge, a, b))
-        if isinstance(a, Average):
-            return Average(a.total + b.total, a.count + b.count)
-        return a + b
-
-
-class Sum(_Elementwise):
+class Sum(Reducer):
     """The sum of the values: exact for integers, and 0 if all are None."""
 
+    def _lift(self, value: Any) -> Any:
+        return widened(value)
+
+    def _merge(self, a: Any, b: Any) -> Any:
+        return added(a, b)
+
     def _finish(self, state: Any) -> Any:
-        if isinstance(state, tuple):
-            return tuple(map(self._finish, state))
-        return 0 if state is None else _narrowed(state)
+        return each(_or_zero, state)
 
     def _finish_all(self, states: list[Any]) -> list[Any]:
         if set(map(type, states)) <= {int, float}:  # such a sum is already its result
@@ -102,56 +108,111 @@ class Sum(_Elementwise):
         return super()._finish_all(states)
 
 
-class Mean(_Elementwise):
+class Mean(Reducer):
     """The mean of the values, or None if all are None."""
 
-    def _leaf(self, total: Any, count: int) -> Any:
-        return Average(total, count)
-
-    def _finish(self, state: Any) -> Any:
-        if isinstance(state, tuple):
-            return tuple(map(self._finish, state))
-        return None if state is None else _narrowed(state.total / state.count)
-
-
-class _Extreme(Reducer):
-    """Gives the same answer in any order: NaN wins, and ties are broken by type and sign."""
-
-    _least: bool
+    def _start(self) -> Any:
+        return None, None
 
     def _lift(self, value: Any) -> Any:
-        return _plain(value)
+        return widened(value), each(_one, value)
 
-    def _combine(self, a: Any, b: Any) -> Any:
-        if a < b:
-            return a if self._least else b
-        if b < a:
-            return b if self._least else a
-        if isinstance(a, float) and isinstance(b, float):
-            if math.isnan(a) or math.isnan(b):
-                return math.nan
-            return a if (math.copysign(1, a) < 0) == self._least else b
-        if a != b and isinstance(a, tuple):  # they differ where one holds NaN
-            return (
-                a
-                if (keys.order(keys.canonical(a)) < keys.order(keys.canonical(b))) == self._least
-                else b
-            )
-        if a != b:
-            return a if isinstance(a, float) else b
-        return b if isinstance(a, float) or isinstance(b, bool) else a
+    def _merge(self, a: Any, b: Any) -> Any:
+        return added(a, b)
+
+    def _finish(self, state: Any) -> Any:
+        return each(_mean, state[0], state[1])
 
 
-class Min(_Extreme):
+class Variance(Reducer):
+    """The sample variance of the values, or None if there are fewer than two."""
+
+    def _lift(self, value: Any) -> Any:
+        return each(_moments, widened(value))
+
+    def _merge(self, a: Any, b: Any) -> Any:
+        return each(_pooled, a, b)
+
+    def _finish(self, state: Any) -> Any:
+        return each(_variance, state)
+
+
+class Min(Reducer):
     """The least value: NaN if any is NaN, and None if all are None."""
 
-    _least = True
+    def _lift(self, value: Any) -> Any:
+        return plain(value)
+
+    def _merge(self, a: Any, b: Any) -> Any:
+        return least(a, b)
 
 
-class Max(_Extreme):
+class Max(Reducer):
     """The greatest value: NaN if any is NaN, and None if all are None."""
 
-    _least = False
+    def _lift(self, value: Any) -> Any:
+        return plain(value)
+
+    def _merge(self, a: Any, b: Any) -> Any:
+        return greatest(a, b)
+
+
+class Fold(Reducer):
+    """A fold of your own: `finish(add(add(start, first), second))`, and so on in input order.
+
+    The values are cut into stretches, each begun from `start`, and `merge(a, b)` joins the states of
+    neighbouring ones. So `merge` must be associative, and `start` must change nothing in it.
+    """
+
+    _in_any_order = False
+
+    def __init__(
+        self,
+        start: Any,
+        add: Callable[[Any, Any], Any],
+        merge: Callable[[Any, Any], Any],
+        finish: Callable[[Any], Any] | None = None,
+    ) -> None:
+        if callable(start):
+            raise UsageError("Fold() takes a value as `start`, such as 0, not a function")
+        for name, function in (("add", add), ("merge", merge), ("finish", finish or plain)):
+            if not callable(function):
+                raise UsageError(f"Fold() takes a function as `{name}`, not {function!r}")
+        self._first = own(start)
+        self._functions = add, merge, finish or plain
+        if not self._is_neutral():
+            raise UsageError(
+                f"Fold() needs a `start` that changes nothing, but merge({start!r}, {start!r}) "
+                "differs from it; put the offset in `finish`"
+            )
+
+    def _is_neutral(self) -> bool:
+        try:
+            twice = self._merge(self._start(), self._start())
+            return bool(np.all((twice == self._first) | (twice != twice)))
+        except Exception:  # such a state has no equality, or `merge` expects values in it
+            return True
+
+    def _start(self) -> Any:
+        return own(self._first)
+
+    def _lift(self, value: Any) -> Any:
+        return self._add(self._start(), value)
+
+    def _add(self, state: Any, value: Any) -> Any:
+        return self._functions[0](state, value)
+
+    def _merge(self, a: Any, b: Any) -> Any:
+        return self._functions[1](a, b)
+
+    def _finish(self, state: Any) -> Any:
+        return self._functions[2](state)
+
+    def _shown(self, state: Any) -> Any:
+        return state
+
+    def __repr__(self) -> str:
+        return f"Fold({getattr(self._functions[0], '__name__', '...')})"
 
 
 class Several(Reducer):
@@ -159,44 +220,86 @@ class Several(Reducer):
 
     def __init__(self, parts: tuple[Reducer, ...]) -> None:
         self.parts = parts
+        self._in_any_order = all(part._in_any_order for part in parts)
+        self._needs_all = any(part._needs_all for part in parts)
+        self._needs_sorting = any(part._needs_sorting for part in parts)
+
+    def _start(self) -> Any:
+        return across(lambda part: part._start(), self.parts)
 
     def _lift(self, value: Any) -> Any:
-        return tuple(part._lift(value) for part in self.parts)
+        return across(lambda part: part._lift(value), self.parts)
 
-    def _combine(self, a: Any, b: Any) -> Any:
-        return tuple(part._merge(x, y) for part, x, y in zip(self.parts, a, b, strict=True))
+    def _add(self, state: Any, value: Any) -> Any:
+        return across(lambda part, x: part._add(x, value), self.parts, state)
+
+    def _merge(self, a: Any, b: Any) -> Any:
+        if a is None:
+            return b
+        return across(lambda part, x, y: part._merge(x, y), self.parts, a, b)
 
     def _finish(self, state: Any) -> Any:
-        return tuple(part._finish(x) for part, x in zip(self.parts, state, strict=True))
+        return across(lambda part, x: part._finish(x), self.parts, state)
+
+    def _shown(self, state: Any) -> Any:
+        return across(lambda part, x: part._shown(x), self.parts, state)
+
+    def _of(self, values: Sequence[Any], ordered: Sequence[Any]) -> Any:
+        return across(lambda part: part._of(values, ordered), self.parts)
 
     def __repr__(self) -> str:
         return repr(self.parts)
 
 
-def as_reducer(given: object) -> Reducer:
+def as_reducer(given: object, call: str = "reduce()") -> Reducer:
     if isinstance(given, Reducer):
         return given
     if isinstance(given, tuple) and given:
-        return Several(tuple(map(as_reducer, given)))
+        return Several(tuple(as_reducer(part, call) for part in given))
     if isinstance(given, type) and issubclass(given, Reducer):
-        raise UsageError(f"reduce() takes a fold, not its class: write {given.__name__}()")
-    raise UsageError(
-        f"reduce() takes Sum(), Count(), Min(), Max(), Mean() or a tuple of them, not {given!r}"
-    )
+        raise UsageError(f"{call} takes a fold, not its class: write {given.__name__}()")
+    also = ", or a function of a key and its values" if call == "reduce()" else ""
+    raise UsageError(f"{call} takes Sum() or another fold, a tuple of folds{also}, not {given!r}")
 
 
-def _plain(value: Any) -> Any:
-    if isinstance(value, tuple):
-        return tuple(map(_plain, value))
-    return value.item() if isinstance(value, np.number | np.bool_) else value
+def parts_of(reducer: Reducer) -> list[Reducer]:
+    if isinstance(reducer, Several):
+        return [inner for part in reducer.parts for inner in parts_of(part)]
+    return [reducer]
 
 
-def _narrowed(total: Any) -> Any:
-    """An array of Python numbers as an ordinary one, unless its integers are past 64 bits."""
-    if not isinstance(total, np.ndarray) or total.dtype != object:
-        return total
-    exact = all(isinstance(number, int) for number in total.flat)
-    try:
-        return total.astype(np.int64 if exact else np.float64)
-    except OverflowError:
-        return total
+def _or_zero(total: Any) -> Any:
+    return 0 if total is None else total
+
+
+def _one(number: Any) -> int | None:
+    return None if number is None else 1
+
+
+def _mean(total: Any, count: Any) -> Any:
+    if total is None or count is None:
+        return None
+    return quotient(total, count)
+
+
+def _moments(number: Any) -> Any:
+    """The count, the mean and the sum of squared deviations from it."""
+    if number is None:
+        return None
+    x = np.float64(number)
+    return np.array([np.ones_like(x), x, np.zeros_like(x)])
+
+
+def _pooled(a: Any, b: Any) -> Any:
+    """Chan, Golub and LeVeque's update, which never subtracts two large sums."""
+    if a is None or b is None:
+        return b if a is None else a
+    count, gap = a[0] + b[0], b[1] - a[1]
+    step = gap * (b[0] / count)
+    return np.array([count, a[1] + step, a[2] + b[2] + gap * step * a[0]])
+
+
+def _variance(moments: Any) -> Any:
+    if moments is None or np.max(moments[0]) < 2:
+        return None
+    return moments[2] / (moments[0] - 1)

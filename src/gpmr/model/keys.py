@@ -55,6 +55,11 @@ def order_for(keys: Any) -> Callable[[Any], Any] | None:
     return None if set(map(type, keys)) in ({str}, {bytes}, {int}) else order
 
 
+def rank(thing: Any) -> tuple[Any, ...]:
+    """`order` for a key that may not be canonical."""
+    return order(canonical(thing))
+
+
 def _offset(moment: datetime.datetime) -> datetime.timedelta:
     return moment.utcoffset() or datetime.timedelta()
 

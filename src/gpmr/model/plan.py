@@ -4,20 +4,86 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, get_args
 
 from gpmr.model.folds import Reducer
+from gpmr.model.sources import Source
 
-Mapper = Callable[[Any], Any]
+Mapper = Callable[..., Any]
+Strategy = Literal["auto", "accumulate", "partial", "combine", "none"]
+STRATEGIES: tuple[str, ...] = get_args(Strategy)
+
+
+class NotPlain(Exception):
+    """A value on which a fold would not agree with `sum`, `min` or `max`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """A function that gives pairs, run on each record or group."""
+
+    mapper: Mapper
+    reducer: Reducer | None = None
+    """If set, each pair is folded as it is given."""
+    skips: bool = False
+    """A record that fails is counted and passed over."""
+    label: str | None = None
+    """Its name in messages, where the function is gpmr's own."""
+    keeps_key: bool = False
+    """It is a combiner, and must give its pairs under the key that it was given."""
+    drops_values: bool = False
+    """Every value is stored as None."""
+    plain: type | None = None
+    """Every value must be of this class, and neither NaN nor -0.0, or `NotPlain` is raised."""
+    summary: tuple[str, ...] = ()
+    """Each value is a tuple of what these built-ins give for a key's values, and stands for them."""
+    traced: bool = False
+    """The number of pairs that each record gave is wanted."""
+
+    @property
+    def name(self) -> str:
+        return self.label or name_of(self.mapper)
 
 
 @dataclass(frozen=True)
-class Step:
-    """One map and its fold. With `skips`, a record that fails is counted and passed over."""
+class ChunkMapper:
+    function: Callable[..., Any]
+    rows: int | None = None
+    located: bool = False
+    state: Callable[[], Any] | None = None
 
-    mapper: Mapper
-    reducer: Reducer
-    skips: bool = False
+
+@dataclass(frozen=True)
+class ChunkReducer:
+    function: Callable[..., Any]
+    groups: Callable[[Any], int] | None = None
+    sorter: Callable[[Any], Any] | None = None
+
+
+@dataclass(frozen=True)
+class Feed:
+    """One input of a job. Without a mapper, its records are already the pairs."""
+
+    source: Source
+    mapper: Mapper | ChunkMapper | None
+
+
+@dataclass(frozen=True)
+class Reduction:
+    """Without a reducer, the pairs are only sorted."""
+
+    reducer: Reducer | Mapper | ChunkReducer | None
+    combine: Mapper | None = None
+    partition: Callable[..., Any] | None = None
+    shards: int | None = None
+    sort_values: bool = False
+    strategy: Strategy = "auto"
+
+
+@dataclass(frozen=True)
+class Scan:
+    fold: Reducer
+    emit: Mapper | None
 
 
 def name_of(function: object) -> str:

@@ -14,23 +14,27 @@ class Report:
     pairs: int
     """Pairs that the mapper gave."""
     interpreted: int
-    """Records that ran in CPython."""
+    """Records and groups that ran in CPython."""
     skipped: int
-    """Records that failed under `on_error="skip"`."""
+    """Records and groups that failed under `on_error="skip"`."""
     counters: dict[str, int]
     """The totals of `gpmr.counter`, by name."""
     devices: tuple[str, ...]
     """Where the mapper ran, such as `("cuda:0",)`."""
     strategy: str
-    """How pairs were reduced."""
+    """How pairs were reduced; what `"auto"` ended as."""
+    shuffled_bytes: int = 0
+    """The size of the pairs that went into the sort."""
+    spilled_bytes: int = 0
+    """What was written to disk because it did not fit in memory."""
     seconds: float
     """Wall-clock time."""
     stages: dict[str, float]
     """Seconds in `compile`, `map` (with reading) and `reduce`."""
     work: float
-    """The seconds of all tasks, added up."""
+    """The seconds of all tasks, added up; for a scan, its fold operations."""
     span: float
-    """The seconds of the longest chain of tasks that depend on each other."""
+    """The same for the longest chain that depend on each other."""
 
     @property
     def parallelism(self) -> float:

@@ -1,159 +1,259 @@
-"""Python objects as rows of 64-bit words, for `from_items` and for side data.
+"""Python objects as rows of 64-bit words: items, side data, and the keys and values of pairs.
 
-A number takes one word and None takes none. A string or list takes one, with its offset in the
-heap (low half) and its size; a string's top bit says that it has one byte per element. A tuple is
-its items in turn. A union is its member's index, then the member, padded to the widest.
+A row is its type's fixed words and then its own heap, so it can be moved without knowing its type.
+
+    None        no word
+    number      one
+    str, bytes  its offset in the row (low half) and its size; the top bit says one byte per element
+    list        the offset of its elements' fixed words, and their count
+    tuple       its items in turn
+    union       its member's index, then the member, padded to the widest
+    array       its bytes, if the type gives its shape; else the offset of a (length, step) for each
+                axis, followed by the bytes
+    object      its pickle, as bytes
+    odd key     its encoding and its pickle, as bytes
 """
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Hashable
-from itertools import chain
+import math
+import pickle
+from collections.abc import Callable
+from functools import cache
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpmr.model import types
-from gpmr.model.errors import InputError
-from gpmr.model.types import FOREIGN, Scalar, Sequence, Tuple, Type, Union
+from gpmr.model import encoding, inference, keys, sources, types
+from gpmr.model.errors import UsageError
+from gpmr.model.records import row_class
+from gpmr.model.types import FOREIGN, ODD_KEY, Sequence, Tuple, Type, Union
 
-LONGEST_TUPLE = 32
-"""The most items that are typed one by one. A longer tuple is treated like a list."""
-_DEEPEST = 5
-_LARGEST_HEAP = 2**31 - 1
+Words = NDArray[np.uint64]
+Indices = NDArray[np.int64]
 
-_SCALARS: dict[type, Scalar] = {
-    type(None): types.NONE,
-    bool: types.BOOL,
-    int: types.INT,
-    float: types.FLOAT,
-    str: types.STR,
-    bytes: types.BYTES,
-    **{np.dtype(name).type: types.numpy_scalar(name) for name in types.DTYPES},
-}
+_LARGEST_ROW = 1 << 28
+_ZEROS = [bytes(-size % 8) for size in range(8)]
 
 
-def infer(column: list[Any], depth: int = 0) -> Type:
-    """The type that covers every object in `column`."""
-    found: list[Type] = []
-    for variant, rows in _variants(column).items():
-        group = column if rows is None else [column[row] for row in rows]
-        if isinstance(variant, Scalar):
-            found.append(variant)
-        elif depth >= _DEEPEST:
-            found.append(FOREIGN)
-        elif isinstance(variant, int):
-            found.append(Tuple(tuple(infer(items, depth + 1) for items in _items(group, variant))))
-        else:
-            found.append(Sequence(str(variant), infer(list(chain(*group)), depth + 1)))
-    return types.join(*found) if found else types.NEVER
-
-
+@cache
 def width(type_: Type) -> int:
-    """The words in one row."""
+    """The fixed words in one row."""
     if isinstance(type_, Tuple):
         return sum(map(width, type_.items))
     if isinstance(type_, Union):
         return 1 + max(map(width, type_.members))
-    return 0 if type_ in (types.NONE, types.NEVER, FOREIGN) else 1
+    if (array := types.array_parts(type_)) and (shape := types.fixed(array[1])) is not None:
+        return -(-math.prod(shape) * np.dtype(array[0]).itemsize // 8)
+    return 0 if type_ in (types.NONE, types.NEVER) else 2 if type_ == ODD_KEY else 1
 
 
-def pack(type_: Type, column: list[Any]) -> bytes:
-    """The rows, followed by their heap."""
-    heap = bytearray()
-    return _pack(type_, column, heap).tobytes() + heap
+@cache
+def has_heap(type_: Type) -> bool:
+    if isinstance(type_, Tuple | Union):
+        return any(map(has_heap, type_.items if isinstance(type_, Tuple) else type_.members))
+    if array := types.array_parts(type_):
+        return None in array[1]
+    return types.kind_of(type_) not in ("None", "never", "bool", "int", "float")
 
 
-def _pack(type_: Type, column: list[Any], heap: bytearray) -> NDArray[np.uint64]:
-    words = np.zeros((len(column), width(type_)), np.uint64)
-    if words.size == 0:
-        return words
-    if isinstance(type_, Tuple):
-        parts = zip(type_.items, _items(column, len(type_.items)), strict=True)
-        return np.hstack([_pack(item, values, heap) for item, values in parts])
-    if isinstance(type_, Union):
-        _pack_union(type_, column, heap, words)
-    elif isinstance(type_, Sequence):
-        rows = _pack(type_.element, list(chain(*column)), heap)
-        heap += bytes(-len(heap) % 8)
-        words[:, 0] = _append(heap, rows.tobytes(), _lengths(column), 8 * rows.shape[1])
-    elif type_ in (types.STR, types.BYTES):
-        encoded = [text.encode() for text in column] if type_ == types.STR else column
-        sizes = _lengths(encoded)
-        narrow = (sizes == _lengths(column)).astype(np.uint64)
-        words[:, 0] = _append(heap, b"".join(encoded), sizes, 1) | narrow << np.uint64(63)
-    else:
-        dtype = np.float64 if types.kind_of(type_) == "float" else np.int64
-        words[:, 0] = np.array(column, dtype).view(np.uint64)
-    return words
+def new_words(count: int) -> Words:
+    return sources.allocate(8 * count).view(np.uint64)
 
 
-def _pack_union(type_: Union, column: list[Any], heap: bytearray, out: NDArray[np.uint64]) -> None:
-    names = [m.kind if isinstance(m, Sequence) else types.variant_of(m) for m in type_.members]
-    for variant, rows in _variants(column).items():
-        index = names.index(variant if variant in names else FOREIGN)
-        group = column if rows is None else [column[row] for row in rows]
-        packed = _pack(type_.members[index], group, heap)
-        where = slice(None) if rows is None else rows
-        out[where, 0] = index
-        out[where, 1 : 1 + packed.shape[1]] = packed
+def spread(starts: Indices, sizes: Indices) -> Indices:
+    """Every index in the ranges, one range after another."""
+    ends = np.cumsum(sizes)
+    firsts: Indices = np.repeat(starts - (ends - sizes), sizes)
+    return firsts + np.arange(len(firsts))
 
 
-def _append(heap: bytearray, data: bytes, sizes: NDArray[np.uint64], unit: int) -> Any:
-    offsets = np.uint64(len(heap)) + (np.cumsum(sizes) - sizes) * np.uint64(unit)
-    heap += data
-    if len(heap) > _LARGEST_HEAP:
-        raise InputError("more than 2 GB of strings in one chunk or one side value; use less")
-    return offsets | sizes << np.uint64(32)
+def axes_of(shape: tuple[int, ...], itemsize: int) -> bytes:
+    """The (length, step) of each axis of an array in C order."""
+    steps = [itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+    return np.array([shape, steps], np.int64).T.tobytes()
 
 
-def _lengths(column: list[Any]) -> NDArray[np.uint64]:
-    return np.fromiter(map(len, column), np.uint64, len(column))
+def pack(type_: Type, cells: list[Any], *, pickles: bool = False) -> tuple[Words, Indices]:
+    """The rows, and where each starts and the last ends. Objects are left out unless it `pickles`."""
+    packer = _Packer(len(cells), width(type_), _pickled if pickles else lambda thing: b"")
+    fixed = packer.pack(type_, cells, np.arange(len(cells)))
+    if len(cells) and packer.used.max() > _LARGEST_ROW:
+        raise UsageError("one item, value or piece of side data is larger than 2 GB; split it")
+    offsets = np.concatenate([[0], np.cumsum(packer.used)])
+    data = new_words(int(offsets[-1]))
+    if not packer.pieces:
+        data[:] = fixed.reshape(-1)
+        return data, offsets
+    data[offsets[:-1, None] + np.arange(fixed.shape[1])] = fixed
+    for owners, places, sizes, words in packer.pieces:
+        data[spread(offsets[owners] + places, sizes)] = words
+    return data, offsets
 
 
-def _items(tuples: list[Any], length: int) -> list[list[Any]]:
-    return [[row[index] for row in tuples] for index in range(length)]
+def unpack(type_: Type, data: Words, starts: Indices) -> list[Any]:
+    return _Unpacker(data).unpack(type_, starts, starts)
 
 
-def _variants(column: list[Any]) -> dict[Hashable, list[int] | None]:
-    """The rows of each variant in `column`, or None where one variant has them all."""
-    classes = set(map(type, column))
-    if len(classes) == 1:
-        (class_,) = classes
-        if class_ is int:
-            alike = _variant(min(column)) == _variant(max(column)) == types.INT
-        elif class_ is tuple:
-            alike = len(set(map(len, column))) == 1
-        elif class_ is str:
-            alike = all(map(_is_encodable, (text for text in column if not text.isascii())))
+class _Packer:
+    def __init__(self, rows: int, fixed: int, dump: Callable[[Any], bytes]) -> None:
+        self.used = np.full(rows, fixed, np.int64)
+        self.pieces: list[tuple[Indices, Indices, Indices, Words]] = []
+        self._dump = dump
+
+    def pack(self, type_: Type, cells: list[Any], owners: Indices) -> Words:
+        """The fixed words of cells that belong to the ascending rows `owners`."""
+        words = np.zeros((len(cells), width(type_)), np.uint64)
+        if words.size == 0:
+            return words
+        if isinstance(type_, Tuple):
+            parts = zip(type_.items, inference.items_of(cells, len(type_.items)), strict=True)
+            return np.hstack([self.pack(item, values, owners) for item, values in parts])
+        if isinstance(type_, Union):
+            self._union(type_, cells, owners, words)
+        elif array := types.array_parts(type_):
+            self._arrays(array[0], array[1], cells, owners, words)
+        elif isinstance(type_, Sequence):
+            counts = _lengths(cells)
+            elements = self.pack(type_.element, list(chain(*cells)), np.repeat(owners, counts))
+            sizes = counts * elements.shape[1]
+            words[:, 0] = self._place(owners, sizes, elements.reshape(-1)) | counts << 32
+        elif type_ == types.STR:
+            encoded = [text.encode() for text in cells]
+            words[:, 0] = self._texts(encoded, owners, _lengths(encoded) == _lengths(cells))
+        elif type_ == ODD_KEY:
+            words[:, 0] = self._texts(list(map(encoding.encode, cells)), owners)
+            words[:, 1] = self._texts(list(map(self._dump, cells)), owners)
+        elif type_ in (types.BYTES, FOREIGN):
+            texts = cells if type_ == types.BYTES else list(map(self._dump, cells))
+            words[:, 0] = self._texts(texts, owners)
         else:
-            alike = class_ is not np.uint64
-        if alike:
-            return {_variant(column[0]): None}
-    found: dict[Hashable, list[int]] = defaultdict(list)
-    for row, thing in enumerate(column):
-        found[_variant(thing)].append(row)
-    return dict(found)
+            dtype = np.float64 if types.kind_of(type_) == "float" else np.int64
+            words[:, 0] = np.array(cells, dtype).view(np.uint64)
+        return words
+
+    def _union(self, type_: Union, cells: list[Any], owners: Indices, out: Words) -> None:
+        names = list(map(inference.variant_for, type_.members))
+        for variant, rows in inference.variants(cells).items():
+            index = names.index(variant if variant in names else FOREIGN)
+            where = slice(None) if rows is None else rows
+            group = cells if rows is None else [cells[row] for row in rows]
+            packed = self.pack(type_.members[index], group, owners[where])
+            out[where, 0] = index
+            out[where, 1 : 1 + packed.shape[1]] = packed
+
+    def _arrays(
+        self, dtype: str, shape: types.Shape, cells: list[Any], owners: Indices, out: Words
+    ) -> None:
+        if None in shape:
+            whole = [axes_of(a.shape, a.itemsize) + np.asarray(a, dtype).tobytes() for a in cells]
+            out[:, 0] = self._texts(whole, owners) & np.uint64(0xFFFFFFFF)
+        else:
+            flat = np.array(cells, dtype).reshape(len(cells), -1).view(np.uint8)
+            out.view(np.uint8)[:, : flat.shape[1]] = flat
+
+    def _texts(self, texts: list[bytes], owners: Indices, narrow: Any = True) -> Words:
+        sizes = _lengths(texts)
+        padded = b"".join([text + _ZEROS[len(text) % 8] for text in texts])
+        places = self._place(owners, (sizes + 7) // 8, np.frombuffer(padded, np.uint64))
+        words: Words = (places | sizes << 32).view(np.uint64)
+        return words | np.asarray(narrow, np.uint64) << np.uint64(63)
+
+    def _place(self, owners: Indices, sizes: Indices, words: Words) -> Indices:
+        """Adds to the rows' heaps, and gives each addition's offset in bytes."""
+        starts = np.cumsum(sizes) - sizes
+        places: Indices = self.used[owners] + starts - starts[np.searchsorted(owners, owners)]
+        np.add.at(self.used, owners, sizes)
+        self.pieces.append((owners, places, sizes, words))
+        return 8 * places
 
 
-def _variant(thing: Any) -> Hashable:
-    """A scalar type, a short tuple's length, or a sequence's kind."""
-    class_ = type(thing)
-    if class_ is tuple and len(thing) <= LONGEST_TUPLE:
-        return len(thing)
-    if class_ in (tuple, list):
-        return class_.__name__
-    scalar = _SCALARS.get(class_, FOREIGN)
-    if scalar.kind == "int" and not -(2**63) <= int(thing) < 2**63:
-        return FOREIGN
-    return FOREIGN if class_ is str and not _is_encodable(thing) else scalar
+class _Unpacker:
+    def __init__(self, data: Words) -> None:
+        self._data = data
+
+    def unpack(self, type_: Type, at: Indices, heaps: Indices) -> list[Any]:
+        """The objects whose fixed words are `at` and whose rows start at `heaps`."""
+        if len(at) == 0 or type_ == types.NONE:
+            return [None] * len(at)
+        if isinstance(type_, Tuple):
+            starts = np.cumsum([0, *map(width, type_.items)])
+            items = [
+                self.unpack(t, at + n, heaps) for t, n in zip(type_.items, starts, strict=False)
+            ]
+            tuples = list(zip(*items, strict=True)) if items else [()] * len(at)
+            return list(map(row_class(type_.names), tuples)) if type_.names else tuples
+        if array := types.array_parts(type_):
+            return self._arrays(array[0], array[1], at, heaps)
+        words = self._data[at + (type_ == ODD_KEY)].view(np.int64)
+        if isinstance(type_, Union):
+            return by_tag(
+                words, lambda i, rows: self.unpack(type_.members[i], at[rows] + 1, heaps[rows])
+            )
+        kind = types.kind_of(type_)
+        if kind in ("bool", "int", "float"):
+            return list(
+                words.view(np.float64 if kind == "float" else np.int64).astype(kind).tolist()
+            )
+        offsets, sizes = 8 * heaps + (words & 0xFFFFFFFF), words >> 32 & 0x7FFFFFFF
+        if isinstance(type_, Sequence):
+            return self._lists(type_, offsets // 8, sizes, heaps)
+        whole = self._data.view(np.uint8).data
+        pieces = [
+            whole[a:b] for a, b in zip(offsets.tolist(), (offsets + sizes).tolist(), strict=True)
+        ]
+        if kind == "str":
+            return [str(piece, "utf-8") for piece in pieces]
+        objects = list(map(bytes if kind == "bytes" else pickle.loads, pieces))
+        return list(map(keys.canonical, objects)) if type_ == ODD_KEY else objects
+
+    def _lists(
+        self, type_: Sequence, firsts: Indices, counts: Indices, heaps: Indices
+    ) -> list[Any]:
+        steps = spread(np.zeros_like(counts), counts) * width(type_.element)
+        cells = self.unpack(
+            type_.element, np.repeat(firsts, counts) + steps, np.repeat(heaps, counts)
+        )
+        lists = [cells[a:b] for a, b in pairwise([0, *np.cumsum(counts).tolist()])]
+        return lists if type_.kind == "list" else list(map(tuple, lists))
+
+    def _arrays(self, dtype: str, shape: types.Shape, at: Indices, heaps: Indices) -> list[Any]:
+        def read(first: int, lengths: Any) -> Any:
+            return np.frombuffer(self._data, dtype, math.prod(lengths), 8 * first).reshape(lengths)
+
+        if None not in shape:
+            return [read(first, shape).copy() for first in at.tolist()]
+        table = 2 * len(shape)
+        firsts = (heaps + self._data[at].view(np.int64) // 8).tolist()
+        return [read(n + table, self._data[n : n + table : 2].tolist()).copy() for n in firsts]
 
 
-def _is_encodable(text: str) -> bool:
+def by_tag(tags: NDArray[Any], read: Callable[[int, Any], list[Any]]) -> list[Any]:
+    """Joins what `read` gives for each tag and the rows that have it."""
+    present = np.unique(tags).tolist()
+    if len(present) == 1:
+        return read(present[0], slice(None))
+    cells: list[Any] = [None] * len(tags)
+    for tag in present:
+        rows = np.flatnonzero(tags == tag)
+        for row, cell in zip(rows.tolist(), read(tag, rows), strict=True):
+            cells[row] = cell
+    return cells
+
+
+def _lengths(cells: list[Any]) -> Indices:
+    return np.fromiter(map(len, cells), np.int64, len(cells))
+
+
+def _pickled(thing: Any) -> bytes:
     try:
-        text.encode()
-    except UnicodeEncodeError:
-        return False
-    return True
+        return pickle.dumps(thing)
+    except (TypeError, AttributeError, pickle.PicklingError):
+        import cloudpickle
+
+        try:
+            return bytes(cloudpickle.dumps(thing))
+        except (TypeError, pickle.PicklingError) as error:
+            raise UsageError(f"a value must be something that pickles: {error}") from error

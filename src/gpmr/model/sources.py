@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -37,13 +37,53 @@ class ArrayRows:
 
 
 @dataclass(frozen=True)
+class Field:
+    """`dtype` is a NumPy number's name, or "bytes", in which case `shape` is their count."""
+
+    name: str
+    dtype: str
+    shape: tuple[int, ...]
+    offset: int
+
+
+@dataclass(frozen=True)
+class StructRows:
+    """Records of `size` bytes, at any alignment. One field without a name is the record itself."""
+
+    fields: tuple[Field, ...]
+    size: int
+
+
+@dataclass(frozen=True)
 class PackedRows:
-    """Objects as model/rows.py packs them."""
+    """Objects as model/rows.py packs them. If they vary in size, each one's offset comes first."""
 
     type: Type
 
 
-Layout = Lines | ArrayRows | PackedRows
+@dataclass(frozen=True)
+class PairRows:
+    """The pairs of a block, by the types of its two columns."""
+
+    keys: tuple[Type, ...]
+    values: tuple[Type, ...]
+
+
+@dataclass(frozen=True)
+class GroupRows:
+    """A key and its values. With `ordered`, the same values in key order are a third argument."""
+
+    keys: tuple[Type, ...]
+    values: tuple[Type, ...]
+    ordered: bool = False
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """Whatever the function of `from_chunks` gives. It has no records."""
+
+
+Layout = Lines | ArrayRows | StructRows | PackedRows | PairRows | GroupRows | Loaded
 
 
 @dataclass(frozen=True)
@@ -51,8 +91,11 @@ class Location:
     file: str | None = None
     line: int | None = None
     index: int | None = None
+    key: str | None = None
 
     def __str__(self) -> str:
+        if self.key is not None:
+            return f"key {self.key}"
         return f"record {self.index}" if self.file is None else f"{self.file}, line {self.line}"
 
 
@@ -60,8 +103,11 @@ class Chunk(ABC):
     """A split's records, in memory."""
 
     @abstractmethod
-    def packed(self) -> tuple[Bytes, int]:
-        """The records in their source's layout, and their extent: bytes for lines, else rows."""
+    def packed(self) -> tuple[Any, int]:
+        """The records in their source's layout, and their extent: bytes for lines, else rows.
+
+        They are bytes on the host or a GPU, or else a block or groups.
+        """
 
     @abstractmethod
     def records(self, positions: Iterable[int] | None = None) -> Iterator[tuple[int, Any]]:
@@ -70,6 +116,13 @@ class Chunk(ABC):
     def decode(self, raw: Any) -> Any:
         """What the mapper is given. A failure here is that record's failure."""
         return raw
+
+    def arguments(self, raw: Any) -> tuple[Any, ...]:
+        return (self.decode(raw),)
+
+    @abstractmethod
+    def origin(self) -> tuple[str | None, int]:
+        """The file and byte at which a text starts, or None and the number of the first record."""
 
     @abstractmethod
     def locator(self, position: int) -> Callable[[], Location]:
@@ -91,11 +144,26 @@ class Split(ABC):
 
 @dataclass(frozen=True)
 class Sizing:
-    """How to cut a source: `chunk_size` bytes if given, else enough splits for every lane."""
+    """How to cut a source: `chunk_size` bytes if given, else enough splits for every lane.
+
+    `resident` is the size for input that is already on the GPU, if only GPUs will map it. `rows`
+    outranks all for sources of rows. With `apart`, no split has text from two files. `keep` gives
+    the memory in which a cache holds a chunk.
+    """
 
     chunk_size: int | None
     preferred: int
     lanes: int
+    resident: int | None = None
+    rows: int | None = None
+    apart: bool = False
+    keep: Allocate = allocate
+
+    def at_rest(self) -> Sizing:
+        """For input that nothing has to read or copy, what matters is the number of launches."""
+        if self.resident is None:
+            return self
+        return replace(self, chunk_size=self.chunk_size or self.resident)
 
     def units(self, total: int, unit_bytes: int, least: int) -> int:
         if self.chunk_size is not None:
@@ -106,6 +174,13 @@ class Sizing:
 
 class Source(ABC):
     unit = "records"
+    in_memory = False
+    """Whether loading a split costs no more than a copy."""
+    on_gpu = False
+
+    def repeatable(self) -> bool:
+        """False if it can be read only once, as a pipe can."""
+        return True
 
     @abstractmethod
     def layout(self) -> Layout: ...

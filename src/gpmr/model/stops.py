@@ -10,10 +10,12 @@ class Stop(IntEnum):
     CANCELLED = 3
     NOT_UTF8 = 4
     LINE_TOO_LONG = 5
+    TOO_MANY_PAIRS = 6
 
 
 REASONS = {
     Stop.SCRATCH_FULL: "the record builds more strings or lists than there is room for",
     Stop.NOT_UTF8: "the line is not valid UTF-8",
     Stop.LINE_TOO_LONG: "the line is too long for one GPU thread",
+    Stop.TOO_MANY_PAIRS: "one record gives more pairs than fit in memory",
 }

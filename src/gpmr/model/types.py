@@ -19,21 +19,49 @@ class Scalar:
 
 @dataclass(frozen=True)
 class Tuple:
+    """A row has `names`, by which its items can also be read."""
+
     items: tuple[Type, ...]
+    names: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         return f"tuple[{', '.join(map(str, self.items))}]"
 
 
 @dataclass(frozen=True)
+class Lookup:
+    """Says that a list's elements are rows of one of the launch's columns.
+
+    The list holds their numbers, or if `indirect` the addresses of their numbers.
+    """
+
+    column: str
+    types: tuple[Type, ...]
+    indirect: bool = False
+
+
+@dataclass(frozen=True)
 class Sequence:
-    """A range, list, array or long tuple: `kind` says which. Its length is not part of the type."""
+    """A range, list, array or long tuple: `kind` says which. Only an array may know its length."""
 
     kind: str
     element: Type
+    length: int | None = None
+    lookup: Lookup | None = None
 
     def __str__(self) -> str:
-        return f"{self.kind}[{self.element}]"
+        return f"{self.kind}[{self.element}{'' if self.length is None else f', {self.length}'}]"
+
+
+@dataclass(frozen=True)
+class Vector:
+    """A small array that a function has computed. It is held by value, and so in registers."""
+
+    dtype: str
+    shape: tuple[int, ...]
+
+    def __str__(self) -> str:
+        return str(array_of(self.dtype, self.shape))
 
 
 @dataclass(frozen=True)
@@ -56,7 +84,8 @@ class Static:
         return str(getattr(self.thing, "__name__", self.thing))
 
 
-Type = Scalar | Tuple | Sequence | Union | Static
+Type = Scalar | Tuple | Sequence | Vector | Union | Static
+Shape = tuple[int | None, ...]
 
 NONE = Scalar("None")
 BOOL = Scalar("bool")
@@ -66,6 +95,8 @@ STR = Scalar("str")
 BYTES = Scalar("bytes")
 FOREIGN = Scalar("object")
 """Data that has no compiled form, such as a dict or an int past 64 bits."""
+ODD_KEY = Scalar("odd key")
+"""A key that has no compiled form, such as a date. It is stored with its encoding."""
 NEVER = Scalar("never")
 """The element of an empty list."""
 UNBOUND = Scalar("unbound")
@@ -77,6 +108,36 @@ DTYPES = ("bool", "float32", "float64", *(f"{u}int{n}" for u in ("", "u") for n 
 
 def numpy_scalar(dtype: str) -> Scalar:
     return Scalar(_DTYPE_KINDS[dtype[0]], dtype)
+
+
+def array_of(dtype: str, shape: Shape) -> Type:
+    type_: Type = numpy_scalar(dtype)
+    for length in reversed(shape):
+        type_ = Sequence("array", type_, length)
+    return type_
+
+
+def array_parts(type_: Type) -> tuple[str, Shape] | None:
+    """An array's dtype and shape, or None for any other type."""
+    if isinstance(type_, Vector):
+        return type_.dtype, type_.shape
+    shape: Shape = ()
+    while isinstance(type_, Sequence) and type_.kind == "array":
+        shape, type_ = (*shape, type_.length), type_.element
+    return (str(type_.dtype), shape) if shape and isinstance(type_, Scalar) else None
+
+
+def fixed(shape: Shape) -> tuple[int, ...] | None:
+    """The shape, if all of it is known."""
+    known = tuple(length for length in shape if length is not None)
+    return known if len(known) == len(shape) else None
+
+
+def is_plain_key(type_: Type) -> bool:
+    """Whether it is one kind of key: no unions, lists or arrays."""
+    if isinstance(type_, Tuple):
+        return all(map(is_plain_key, type_.items))
+    return kind_of(type_) in ("None", "bool", "int", "float", "str", "bytes")
 
 
 def kind_of(type_: Type) -> str:
@@ -101,7 +162,8 @@ def join(*types: Type) -> Type:
     for member in (member for type_ in types for member in members_of(type_)):
         earlier = found.get(variant_of(member))
         if isinstance(earlier, Tuple) and isinstance(member, Tuple):
-            found[variant_of(member)] = Tuple(tuple(map(join, earlier.items, member.items)))
+            names = member.names if member.names == earlier.names else ()
+            found[variant_of(member)] = Tuple(tuple(map(join, earlier.items, member.items)), names)
         else:
             found[variant_of(member)] = member
     members = tuple(sorted(found.values(), key=str))

@@ -1,4 +1,4 @@
-"""The table of a job's map tasks.
+"""The table of the tasks in one phase of a job.
 
 Tasks are numbered in input order and started in that order by whichever worker is free. After a
 failure none is started, but earlier ones run on: one of them may hold an earlier failing record,
@@ -13,14 +13,14 @@ Problem = TypeVar("Problem")
 
 
 class TaskTable(Generic[Problem]):
-    def __init__(self) -> None:
+    def __init__(self, first: int = 0) -> None:
         self.done = 0
         """The size of the finished tasks."""
         self.work = self.longest = 0.0
         self.problem: Problem | None = None
         """That of the earliest task known to have failed."""
         self._failed = 0
-        self._started = 0
+        self.started = first
         self._running: set[int] = set()
         self._exhausted = False
 
@@ -36,9 +36,13 @@ class TaskTable(Generic[Problem]):
     def matters(self, task: int) -> bool:
         return self.problem is None or task < self._failed
 
+    def is_first(self, task: int) -> bool:
+        """Whether all earlier tasks have ended."""
+        return task == min(self._running, default=task)
+
     def start(self) -> int:
-        self._running.add(task := self._started)
-        self._started += 1
+        self._running.add(task := self.started)
+        self.started += 1
         return task
 
     def exhaust(self) -> None:

@@ -1,49 +1,136 @@
-"""Finishes map tasks: replays what a device handed back, and gathers what CPython folded."""
+"""The map phase of one input: each lane reads a split, sends it to its device and maps it."""
 
 from __future__ import annotations
 
-from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
-from gpmr.devices.base import HandBack, Outcome
-from gpmr.devices.interpreter import interpret
-from gpmr.model.blocks import Failure, Partial
-from gpmr.model.errors import RecordError
-from gpmr.model.plan import Step, name_of
+from gpmr.devices.base import Device
+from gpmr.devices.chunks import BlockSource, PairChunk
+from gpmr.devices.launch import CompiledDevice, stage
+from gpmr.model.blocks import Block
+from gpmr.model.errors import UsageError
+from gpmr.model.partial import Tally
+from gpmr.model.plan import ChunkMapper, Feed, Step
+from gpmr.model.sources import Layout, Loaded, Sizing, Source, Split
+from gpmr.tasks.accumulating import Accumulator
+from gpmr.tasks.applying import Applier
+from gpmr.tasks.job import Job, Lanes
 
-_LARGE_INPUT = 10_000
-_RARE = 0.001
+Deliver = Callable[[Block], object]
+Lane = Callable[[Any], object]
 
-
-class Gatherer:
-    def __init__(self, step: Step) -> None:
-        self.total = Partial()
-        self._step = step
-        self._reasons: Counter[str] = Counter()
-
-    def accept(self, outcome: Outcome) -> Failure | None:
-        if isinstance(outcome, HandBack):
-            self._reasons += outcome.reasons
-            outcome = interpret(self._step, outcome.chunk, outcome.given)
-        if isinstance(outcome, Partial):
-            self.total.absorb(outcome, self._step.reducer)
-            return None
-        return outcome
-
-    def complaint(self) -> str | None:
-        """Why the job was slow, if hand-backs made it so."""
-        handed, records = self._reasons.total(), self.total.records
-        if records < _LARGE_INPUT or handed <= _RARE * records:
-            return None
-        reason, count = self._reasons.most_common(1)[0]
-        return (
-            f"{handed:,} of {records:,} records were handed back to CPython, which is far slower; "
-            f"{count:,} of them for this reason: {reason}"
-        )
+_RESIDENT = 1 << 30  # a chunk's rows must number less than 2^31
 
 
-def record_error(step: Step, failure: Failure) -> RecordError:
-    where = failure.locate()
-    message = f"{where}: {name_of(step.mapper)} failed on {failure.text}\n{failure.trace}"
-    error = RecordError(message, where.file, where.line, where.index, failure.text)
-    error.__cause__ = failure.cause
-    return error
+def unchanged(pair: tuple[Any, Any]) -> tuple[Any, Any]:
+    return pair
+
+
+def step_of(job: Job, feed: Feed, **options: Any) -> Step:
+    assert not isinstance(feed.mapper, ChunkMapper)
+    if isinstance(feed.source.layout(), Loaded):
+        raise UsageError("from_chunks() gives no records; use map_chunks() on it")
+    return Step(feed.mapper or unchanged, skips=job.options.skips, **options)
+
+
+def map_records(
+    job: Job, feed: Feed, step: Step, deliver: Deliver, accumulator: Accumulator | None = None
+) -> None:
+    source, layout = feed.source, feed.source.layout()
+    if feed.mapper is None and accumulator is None and isinstance(source, BlockSource):
+        _pass_on(job, source, deliver)
+        return
+    applier = Applier(job, step, maps=True)
+    with job.stage("compile"):
+        compiles = bool(accumulator.program if accumulator else applier.program(layout))
+        devices: list[Device] = job.resources.devices if compiles else [job.resources.python]
+        for device in devices if accumulator is None else ():
+            if isinstance(device, CompiledDevice):
+                with device.space.guard():
+                    applier.emission(device, layout)
+    lane = partial(_lane, applier, accumulator, layout, deliver)
+    run_phase(job, source, sizing_for(job, devices), devices, lane)
+
+
+def sizing_for(job: Job, devices: list[Device], **options: Any) -> Sizing:
+    rooms = [job.allowance(device) for device in devices]
+    resident = min(_RESIDENT, *(room.kept // 4 for room in rooms)) or None
+    lanes, preferred = sum(room.lanes for room in rooms), min(room.chunk for room in rooms)
+    sizing = Sizing(job.resources.chunk_size, preferred, lanes, resident, keep=job.resources.keep)
+    return replace(sizing, **options)
+
+
+def run_phase(
+    job: Job,
+    source: Source,
+    sizing: Sizing,
+    devices: list[Device],
+    lane: Callable[[Device], Any],
+    most_lanes: int | None = None,
+) -> None:
+    @contextmanager
+    def opened(device: Device) -> Iterator[Lane]:
+        job.used.add(device.name)
+        with lane(device) as function:
+            yield function
+
+    with job.stage("map"):
+        splits, total = source.splits(sizing)
+        counts = [job.allowance(device).lanes for device in devices]
+        lanes = [
+            Lanes(min(n, most_lanes or n), partial(opened, d))
+            for n, d in zip(counts, devices, strict=True)
+        ]
+        with job.options.watch(total, source.unit) as advance:
+            job.crew.run(splits, lanes, advance)
+
+
+def _pass_on(job: Job, source: BlockSource, deliver: Deliver) -> None:
+    def send(split: PairChunk) -> None:
+        job.count(Tally(records=split.size, pairs=split.size))
+        deliver(split.block)
+
+    with job.stage("map"):
+        job.each(list(source.splits(Sizing(job.room.run, 0, 1))[0]), send)
+
+
+@contextmanager
+def _lane(
+    applier: Applier,
+    accumulator: Accumulator | None,
+    layout: Layout,
+    deliver: Deliver,
+    device: Device,
+) -> Iterator[Lane]:
+    def in_workers(split: Split) -> None:
+        if accumulator and accumulator.active:
+            accumulator.in_workers(split)
+        else:
+            for output in applier.in_workers([split]):
+                deliver(output.block)
+
+    if not isinstance(device, CompiledDevice):
+        yield in_workers
+        return
+    with device.queue() as queue:
+        fold = accumulator.lane(device, queue) if accumulator else None
+
+        def compiled(split: Split) -> None:
+            chunk = split.load(queue.staging)
+            staged = stage(device.space, chunk, layout, queue, split.copies())
+            if not staged.extent or (fold and fold(staged)):
+                return
+            queue.wait()
+            outputs = (
+                applier.compiled(device, layout, staged)
+                if applier.program(layout)
+                else applier.here(chunk)
+            )
+            for output in outputs:
+                deliver(output.block)
+
+        yield compiled

@@ -1,7 +1,7 @@
-"""Runs map tasks on this machine, with one thread for each lane of each device.
+"""Runs a job's tasks on this machine, with one thread for each lane.
 
-The user's Python runs on the calling thread alone. It holds the interpreter lock anyway, and there
-Ctrl-C can interrupt it.
+The user's Python for single records runs on the calling thread alone. It holds the interpreter lock
+anyway, and there Ctrl-C can interrupt it.
 """
 
 from __future__ import annotations
@@ -9,129 +9,201 @@ from __future__ import annotations
 import queue
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
 from contextlib import ExitStack
-from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
 
-from gpmr.devices.base import Device, Lane, Outcome, Session
-from gpmr.model.blocks import Failure
-from gpmr.model.sources import Split
+from gpmr.devices.base import Cancelled
 from gpmr.scheduler.tasks import TaskTable
-from gpmr.tasks.mapping import Gatherer
+from gpmr.tasks.job import Lanes
+
+T = TypeVar("T")
 
 _TICK = 0.1
 _GRACE = 0.4
 
 
-@dataclass
-class _Request:
-    """An outcome for the calling thread. Its lane waits, to bound memory and keep the chunk."""
+class LocalCrew:
+    def __init__(self) -> None:
+        self.cancel: Callable[[], object] = lambda: None
+        """Interrupts the kernels and processes of tasks that no longer matter."""
+        self.work = self.span = self.elapsed = 0.0
+        self._started = 0
+        self._own = threading.local()
 
-    task: int
-    outcome: Outcome
-    answered: threading.Event
+    def run(
+        self,
+        tasks: Iterable[Any],
+        lanes: list[Lanes],
+        progress: Callable[[int], object] | None = None,
+    ) -> None:
+        began, phase = time.perf_counter(), _Phase(iter(tasks), self._own, self._started)
+        try:
+            phase.run(lanes, progress or (lambda done: None))
+        except BaseException:
+            phase.stop(self.cancel)
+            raise
+        finally:
+            self._started = phase.tasks.started
+        self.elapsed += time.perf_counter() - began
+        self.work += phase.tasks.work
+        self.span += phase.tasks.longest
+
+    def task(self) -> int:
+        return int(self._own.task)
+
+    def turn(self) -> None:
+        self._own.phase.turn(self._own.task)
+
+    def ask(self, function: Callable[[], T]) -> T:
+        phase: _Phase | None = getattr(self._own, "phase", None)
+        return phase.ask(self._own.task, function) if phase else function()
+
+    def aside(self, function: Callable[[], object], at_once: int) -> None:
+        self._own.phase.aside(self._own.task, function, at_once)
 
 
-class LocalRun:
-    def __init__(self, sessions: list[tuple[Device, Session]], splits: Iterator[Split]) -> None:
-        self.tasks: TaskTable[Failure | BaseException] = TaskTable()
-        self.used: set[str] = set()
-        self._sessions = sessions
-        self._splits = splits
+class _Phase:
+    def __init__(self, items: Iterator[Any], own: threading.local, first: int) -> None:
+        self.tasks: TaskTable[BaseException] = TaskTable(first)
+        self._items = items
+        self._own = own
         self._feed = threading.Lock()  # may be held while a pipe is read
-        self._state = threading.Lock()
-        self._inbox: queue.SimpleQueue[_Request | None] = queue.SimpleQueue()
+        self._state = threading.Condition()
+        self._inbox: queue.SimpleQueue[tuple[int, Callable[[], Any], Future[Any]] | None] = (
+            queue.SimpleQueue()
+        )
         self._stopped = False
+        self._asides = 0
         self._threads: list[threading.Thread] = []
 
-    def run(self, gatherer: Gatherer, progress: Callable[[int], object]) -> None:
-        """Afterwards either `tasks.problem` is set, or every lane has closed."""
-        try:
-            for device, session in self._sessions:
-                self._spawn(device, session, device.lanes - 1)
-            while not self._settled():
-                try:
-                    request = self._inbox.get(timeout=_TICK)
-                except queue.Empty:
-                    request = None
-                if request:
-                    self._answer(gatherer, request)
-                progress(self.tasks.done)
-        except BaseException:
-            self._stop()
-            raise
-        if self.tasks.problem is not None:
-            self._stop()
-        else:
-            for thread in self._threads:
-                thread.join()
+    def run(self, lanes: list[Lanes], progress: Callable[[int], object]) -> None:
+        for kind in lanes:
+            self._spawn(partial(self._drive, kind, kind.count - 1))
+        while not self._settled():
+            try:
+                if request := self._inbox.get(timeout=_TICK):
+                    self._answer(*request)
+            except queue.Empty:
+                pass
             progress(self.tasks.done)
+        if self.tasks.problem is not None:
+            raise self.tasks.problem
+        for thread in self._threads:
+            thread.join()
+        progress(self.tasks.done)
 
-    def _settled(self) -> bool:
+    def stop(self, cancel: Callable[[], object]) -> None:
         with self._state:
-            return self.tasks.settled
-
-    def _answer(self, gatherer: Gatherer, request: _Request) -> None:
-        if self.tasks.matters(request.task) and (failure := gatherer.accept(request.outcome)):
-            with self._state:
-                self.tasks.fail(request.task, failure)
-        request.answered.set()
-
-    def _stop(self) -> None:
-        self._stopped = True
-        for _, session in self._sessions:
-            session.cancel()
+            self._stopped = True
+            self._state.notify_all()
+        cancel()
         deadline = time.monotonic() + _GRACE
         for thread in self._threads:
             thread.join(max(0, deadline - time.monotonic()))
 
-    def _spawn(self, device: Device, session: Session, more: int) -> None:
-        thread = threading.Thread(target=self._drive, args=(device, session, more), daemon=True)
+    def turn(self, task: int) -> None:
+        self._wait_for(lambda: self.tasks.is_first(task), task)
+
+    def ask(self, task: int, function: Callable[[], T]) -> T:
+        answer: Future[T] = Future()
+        answer.add_done_callback(lambda _: self._notify())
+        self._inbox.put((task, function, answer))
+        self._wait_for(answer.done, task)
+        return answer.result()
+
+    def aside(self, task: int, function: Callable[[], object], at_once: int) -> None:
+        with self._state:
+            self._wait_for(lambda: self._asides < at_once, task)
+            self._asides += 1
+        self._spawn(partial(self._help, task, function))
+
+    def _wait_for(self, condition: Callable[[], bool], task: int) -> None:
+        def is_over() -> bool:
+            return self._stopped or not self.tasks.matters(task)
+
+        with self._state:
+            self._state.wait_for(lambda: is_over() or condition())
+            if is_over():
+                raise Cancelled
+
+    def _notify(self) -> None:
+        with self._state:
+            self._state.notify_all()
+
+    def _settled(self) -> bool:
+        with self._state:
+            return self.tasks.settled and (self.tasks.problem is not None or not self._asides)
+
+    def _answer(self, task: int, function: Callable[[], Any], answer: Future[Any]) -> None:
+        if self.tasks.matters(task):
+            try:
+                answer.set_result(function())
+            except Exception as error:
+                answer.set_exception(error)
+
+    def _spawn(self, target: Callable[[], None]) -> None:
+        thread = threading.Thread(target=target, daemon=True)
         thread.start()
         self._threads.append(thread)
 
-    def _drive(self, device: Device, session: Session, more: int) -> None:
+    def _fail(self, task: int, error: BaseException) -> None:
+        with self._state:
+            self.tasks.fail(task, error)
+            self._state.notify_all()
+
+    def _help(self, task: int, function: Callable[[], object]) -> None:
+        self._own.phase, self._own.task = self, task
+        began = time.perf_counter()
+        try:
+            function()
+        except BaseException as error:
+            self._fail(task, error)
+        finally:
+            with self._state:
+                self._asides -= 1
+                self.tasks.work += time.perf_counter() - began
+                self._state.notify_all()
+            self._inbox.put(None)
+
+    def _drive(self, kind: Lanes, more: int) -> None:
         """A lane opens only once it has a task, and starts the next then: small jobs use few."""
-        task = -1
+        self._own.phase, task = self, -1
         try:
             with ExitStack() as stack:
-                lane: Lane | None = None
+                lane = None
                 while taken := self._take():
-                    task, split = taken
+                    self._own.task = task = taken[0]
                     if lane is None:
                         if more:
-                            self._spawn(device, session, more - 1)
-                        lane = stack.enter_context(session.lane())
-                        self.used.add(device.name)
-                    self._perform(lane, task, split)
+                            self._spawn(partial(self._drive, kind, more - 1))
+                        lane = stack.enter_context(kind.open())
+                    began = time.perf_counter()
+                    lane(taken[1])
+                    with self._state:
+                        self.tasks.finish(
+                            task, getattr(taken[1], "size", 1), time.perf_counter() - began
+                        )
+                        self._state.notify_all()
         except BaseException as error:
-            with self._state:
-                self.tasks.fail(task, error)
+            self._fail(task, error)
         finally:
             self._inbox.put(None)
 
-    def _take(self) -> tuple[int, Split] | None:
+    def _take(self) -> tuple[int, Any] | None:
         with self._feed:
             if self._stopped or not self.tasks.wants_more:
                 return None
             try:
-                split = next(self._splits, None)
+                item = next(self._items)
             except Exception as error:
                 with self._state:
-                    self.tasks.fail(self.tasks.start(), error)
+                    if isinstance(error, StopIteration):
+                        self.tasks.exhaust()
+                    else:
+                        self._fail(self.tasks.start(), error)
                 return None
             with self._state:
-                if split is None:
-                    self.tasks.exhaust()
-                    return None
-                return self.tasks.start(), split
-
-    def _perform(self, lane: Lane, task: int, split: Split) -> None:
-        began = time.perf_counter()
-        if (outcome := lane(split)) is not None:
-            request = _Request(task, outcome, threading.Event())
-            self._inbox.put(request)
-            while not request.answered.wait(_TICK) and not self._stopped:
-                pass
-        with self._state:
-            self.tasks.finish(task, split.size, time.perf_counter() - began)
+                return self.tasks.start(), item

@@ -1,16 +1,16 @@
-// The CPU's entry points. One call maps one chunk on one thread. Follows the generated Job.
+// The CPU's way to accumulate. One call maps one chunk on one thread. Follows the generated Job.
 #pragma once
 #include "cpu/feed.h"
+#include "slots.h"
 
 namespace gpmr {
-
-using JobSlot = Slot<Job::State>;
 
 struct Sink {
   FN void fold(JobSlot* slot, const Job::State& state) { slot->state.merge(state, Combine()); }
 };
 
-extern "C" void gpmr_map(const Launch* arguments) {
+extern "C" int gpmr_map(const Launch* arguments, int words) {
+  if (8 * words != sizeof(Launch)) return false;
   const Launch launch = *arguments;  // a copy that no store to the table can alias
   u64 stack[SCRATCH_WORDS];
   Run run(launch, stack, SCRATCH_WORDS);
@@ -31,10 +31,7 @@ extern "C" void gpmr_map(const Launch* arguments) {
   launch.status->pairs += run.pairs;
   *launch.outcome = *launch.status;
   *launch.status = {};
-}
-
-extern "C" void gpmr_merge(const Merge* merge) {
-  for (u64 i = 0; i >> merge->from.bits == 0; ++i) merge_slot<JobSlot>(*merge, i, Combine());
+  return true;
 }
 
 }  // namespace gpmr

@@ -7,6 +7,14 @@
 #define COLD static __attribute__((noinline))
 #define DATA static const
 
+// The caller says how many words it passed, and is told if that is not what the kernel takes.
+#define KERNEL(Name)                                          \
+  extern "C" int gpmr_##Name(const Call<Name>* call, int words) { \
+    const Call<Name> own = *call;                             \
+    if (8 * words == sizeof own) own.kernel({0, 1, own.count}); \
+    return 8 * words == sizeof own;                           \
+  }
+
 extern "C" {
 double acos(double), acosh(double), asin(double), asinh(double), atan(double), atanh(double);
 double cos(double), cosh(double), sin(double), sinh(double), tan(double), tanh(double);
@@ -61,6 +69,9 @@ FN bool claim(u64* word, u64 marker) {
   *word = marker;
   return true;
 }
+
+FN void raise_to(u64* word, u64 value) { *word = value > *word ? value : *word; }
+FN void set_bits(u64* word, u64 bits) { *word |= bits; }
 
 FN u64 fetch_add(u64* word, u64 amount) {
   *word += amount;

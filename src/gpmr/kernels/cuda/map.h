@@ -1,12 +1,12 @@
-// The GPU's entry points. One launch maps one chunk, a record to a thread. Follows the generated
+// The GPU's way to accumulate. One launch maps one chunk, a record to a thread. Follows the generated
 // Job.
 #pragma once
 #include "cuda/feed.h"
 #include "cuda/sink.h"
+#include "slots.h"
 
 namespace gpmr {
 
-using JobSlot = Slot<Job::State>;
 constexpr int THREADS = 512;  // as in devices/cuda.py
 
 extern "C" __global__ void __launch_bounds__(THREADS, 2) gpmr_map(const Launch launch) {
@@ -48,12 +48,6 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2) gpmr_map(const Launch l
     for (int i = 0; i < sizeof(Status) / 8; ++i)
       ((u64*)launch.outcome)[i] = atomicExch((u64*)launch.status + i, 0ULL);
   }
-}
-
-extern "C" __global__ void gpmr_merge(const Merge merge) {
-  u64 stride = (u64)gridDim.x * blockDim.x;
-  for (u64 i = blockIdx.x * blockDim.x + threadIdx.x; i >> merge.from.bits == 0; i += stride)
-    merge_slot<JobSlot>(merge, i, CombineAtomically());
 }
 
 }  // namespace gpmr

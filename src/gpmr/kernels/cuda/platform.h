@@ -7,6 +7,11 @@
 #define COLD static __device__ __noinline__
 #define DATA static __device__ const
 
+#define KERNEL(Name)                                                                       \
+  extern "C" __global__ void __launch_bounds__(256) gpmr_##Name(const Call<Name> call) {   \
+    call.kernel({blockIdx.x * 256LL + threadIdx.x, gridDim.x * 256LL, call.count});        \
+  }
+
 namespace gpmr {
 
 // One thread maps a line. Past this length CPython is done sooner.
@@ -67,6 +72,14 @@ FN Head peek(const Head* head) {
 FN u64 fresh(const u64* word) { return *(const volatile u64*)word; }
 FN bool claim(u64* word, u64 marker) { return atomicCAS(word, 0ULL, marker) == 0; }
 FN u64 fetch_add(u64* word, u64 amount) { return atomicAdd(word, amount); }
+
+FN void raise_to(u64* word, u64 value) {
+  if (value > fresh(word)) atomicMax(word, value);
+}
+
+FN void set_bits(u64* word, u64 bits) {
+  if (bits & ~fresh(word)) atomicOr(word, bits);
+}
 
 FN void publish(u64* word, u64 value) {
   __threadfence();

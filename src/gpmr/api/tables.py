@@ -1,0 +1,103 @@
+"""A result as a table. Columns of numbers and strings never become Python objects on the way."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+from gpmr.api import export
+from gpmr.devices.space import Space, moved
+from gpmr.io import columns
+from gpmr.model import rows, types
+from gpmr.model.blocks import Column
+from gpmr.model.errors import UsageError
+from gpmr.tasks.storing import Computed
+
+_PIECE = 512 << 20  # so that a piece's strings have 32-bit offsets
+
+_Field = tuple[str, str, int]
+
+
+def to_arrow(computed: Computed, names: Sequence[str] | None) -> Any:
+    import pyarrow as pa
+
+    sides = [
+        {type_ for part in parts for type_ in part.types} for parts in export.columns(computed)
+    ]
+    if all(len(kinds) == 1 and types.is_plain_key(*kinds) for kinds in sides):
+        try:
+            return pa.table(columns.renamed(_from_blocks(computed), names))
+        except OverflowError:  # a few strings have most of the bytes
+            pass
+    arrays = {}
+    for name, cells in columns.flatten(*export.whole(computed), names).items():
+        classes = set(map(type, cells))
+        try:
+            if str in classes and bytes in classes:
+                raise TypeError("it holds both str and bytes")
+            wide = classes <= {int, type(None)} and not export.fits(cells, 63)
+            arrays[name] = pa.array(cells, pa.decimal256(76) if wide else None)
+        except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
+            raise UsageError(f"column {name} has no Arrow type ({error}); use items()") from None
+    return pa.table(arrays)
+
+
+def to_pandas(computed: Computed, names: Sequence[str] | None) -> Any:
+    if find_spec("pandas") is None:
+        raise UsageError("to_pandas() needs pandas; run `pip install pandas`")
+    return to_arrow(computed, names).to_pandas(integer_object_nulls=True)
+
+
+def pieces(computed: Computed, size: int = _PIECE) -> Iterator[dict[str, Any]]:
+    """Arrow arrays by name, for pairs whose keys have one plain type, as have their values."""
+    space = computed.space
+    for whole in computed.blocks:
+        with space.guard():
+            blocks = whole.cut(size)
+        for block in blocks:
+            found = {}
+            with space.guard():
+                for side, column in (("key", block.keys), ("value", block.values)):
+                    if side == "value" or column.types != (types.NONE,):
+                        column = space.written_out(moved(column, space.bring))
+                        for name, kind, word in _fields(side, column.types[0], 0):
+                            found[name] = _array(space, column, kind, word)
+            yield found
+
+
+def _from_blocks(computed: Computed) -> dict[str, Any]:
+    import pyarrow as pa
+
+    found = list(pieces(computed))
+    return {name: pa.chunked_array([piece[name] for piece in found]) for name in found[0]}
+
+
+def _fields(name: str, type_: types.Type, word: int) -> Iterator[_Field]:
+    if not isinstance(type_, types.Tuple):
+        yield name, types.kind_of(type_), word
+    for index, item in enumerate(getattr(type_, "items", ())):
+        yield from _fields(f"{name}_{index}", item, word)
+        word += rows.width(item)
+
+
+def _array(space: Space, column: Column, kind: str, word: int) -> Any:
+    import pyarrow as pa
+
+    if kind == "None":
+        return pa.nulls(column.count)
+    if kind in ("str", "bytes"):
+        data, offsets = space.texts(column, word)
+        if len(data) >= 2**31:
+            raise OverflowError
+        buffers = [pa.py_buffer(space.fetch(a)) for a in (offsets.astype(np.int32), data)]
+        return pa.Array.from_buffers(
+            pa.string() if kind == "str" else pa.binary(), column.count, [None, *buffers]
+        )
+    words = pa.py_buffer(space.fetch(space.words(column, word, 1)))
+    numbers = pa.Array.from_buffers(
+        pa.float64() if kind == "float" else pa.int64(), column.count, [None, words]
+    )
+    return numbers.cast(pa.bool_()) if kind == "bool" else numbers

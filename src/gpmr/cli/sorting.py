@@ -1,0 +1,86 @@
+"""The command that sorts. It writes records as they came, without the escapes of tab-separated rows."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+import typer
+
+import gpmr
+from gpmr import apps
+from gpmr.api import tables
+from gpmr.cli import options as o
+from gpmr.cli import printing
+from gpmr.io import output as files
+from gpmr.io import paths as names
+from gpmr.io.binary import is_npy
+
+_PIECE = 8 << 20
+
+
+def sort(
+    paths: o.Paths,
+    records: Annotated[
+        bool, typer.Option("--records", help="Sort binary records, not lines.")
+    ] = False,
+    record_size: Annotated[
+        int | None, typer.Option(min=1, metavar="BYTES", help="Of a record. Default: 100.")
+    ] = None,
+    key_size: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="BYTES", help="Of the key at its start. Default: 10."),
+    ] = None,
+    dtype: o.Dtype = None,
+    device: o.Device = "auto",
+    output: Annotated[
+        str | None, typer.Option("-o", "--output", metavar="FILE", help="Write here.")
+    ] = None,
+    overwrite: o.Overwrite = False,
+    encoding: o.Encoding = None,
+    memory: o.Memory = None,
+    device_memory: o.DeviceMemory = None,
+    spill_dir: o.SpillDir = None,
+) -> None:
+    """Sort lines by code point, binary records by their keys, or a column of numbers."""
+    job = o.Job(device, memory, device_memory, spill_dir, output, overwrite)
+    is_binary = bool(records or record_size or key_size)
+    if is_binary and output is None and sys.stdout.isatty():
+        raise gpmr.UsageError("binary records are not for a terminal; name a file with -o")
+    of_numbers = not is_binary and bool(dtype or is_npy(names.expand(paths)[0]))
+    with job.engine(writes_rows=of_numbers) as engine:
+        if is_binary:
+            size = record_size or 100
+            pairs = apps.sort(
+                gpmr.read_binary(paths, f"V{size}"), key_size=key_size or min(10, size)
+            )
+        elif of_numbers:
+            numbers, row = o.Numbers(dtype, None, 0, None, None, spill_dir).dataset(paths)
+            if row.shape:
+                raise gpmr.InputError(f"sort takes one column of numbers, not {row.shape[0]}")
+            pairs = apps.sort(numbers)
+        else:
+            pairs = apps.sort(gpmr.read_text(paths, encoding=encoding))
+        result = o.run(pairs, engine)
+    if of_numbers:
+        job.show(["number"], ((key,) for key, _ in result.items()))
+    elif output is not None:
+        with files.opened(output, overwrite=overwrite) as stream:
+            stream.writelines(_bytes(result, is_binary=is_binary))
+    else:
+        with printing.printing():
+            if sys.stdout.isatty():
+                sys.stdout.writelines(printing.harmless(line) + "\n" for line, _ in result.items())
+            else:
+                sys.stdout.buffer.writelines(_bytes(result, is_binary=is_binary))
+
+
+def _bytes(result: gpmr.Result, *, is_binary: bool) -> Iterator[Any]:
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    for piece in tables.pieces(result._computed, _PIECE):
+        rest = piece["value"] if is_binary else pa.scalar(b"\n")
+        joined = pc.binary_join_element_wise(piece["key"].view(pa.binary()), rest, pa.scalar(b""))
+        yield joined.buffers()[2][: pc.sum(pc.binary_length(joined)).as_py()]

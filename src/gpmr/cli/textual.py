@@ -1,0 +1,63 @@
+"""The commands that summarise text."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+import typer
+
+import gpmr
+from gpmr import apps
+from gpmr.cli import options as o
+from gpmr.cli import printing, rounding
+
+
+def wordcount(
+    paths: o.Paths,
+    top: Annotated[
+        int | None, typer.Option(min=0, metavar="N", help="Only the N commonest.")
+    ] = None,
+    device: o.Device = "auto",
+    output: o.Output = None,
+    overwrite: o.Overwrite = False,
+    encoding: o.Encoding = None,
+    memory: o.Memory = None,
+    device_memory: o.DeviceMemory = None,
+    spill_dir: o.SpillDir = None,
+) -> None:
+    """Count words, as str.split gives them. The commonest come first."""
+    job = o.Job(device, memory, device_memory, spill_dir, output, overwrite)
+    with job.engine() as engine:
+        result = o.run(apps.wordcount(gpmr.read_text(paths, encoding=encoding)), engine)
+    job.show(["word", "count"], result.top(len(result) if top is None else top))
+    printing.summarise(result)
+
+
+def stats(
+    paths: o.Paths,
+    decimals: Annotated[
+        int | None,
+        typer.Option(min=0, max=30, metavar="N", help="Decimals to show. Default: as in the data."),
+    ] = None,
+    device: o.Device = "auto",
+    output: o.Output = None,
+    overwrite: o.Overwrite = False,
+    encoding: o.Encoding = None,
+    memory: o.Memory = None,
+    device_memory: o.DeviceMemory = None,
+    spill_dir: o.SpillDir = None,
+) -> None:
+    """The min, mean and max of each name, from name;number lines."""
+    job = o.Job(device, memory, device_memory, spill_dir, output, overwrite)
+    try:
+        with job.engine() as engine:
+            result = o.run(apps.stats(gpmr.read_text(paths, encoding=encoding)), engine)
+    except gpmr.RecordError as error:
+        if type(error.__cause__) is not ValueError:
+            raise
+        raise gpmr.InputError(
+            f"{error.file}, line {error.line}: cannot read {error.text}; "
+            "expected name;number, such as Oslo;-3.5"
+        ) from None
+    job.show(["name", "min", "mean", "max"], rounding.rows(list(result.items()), decimals))
+    printing.summarise(result)

@@ -1,0 +1,182 @@
+"""model/intrinsics.py in C++. Each takes the emitter, and `each` and `across` a way to call."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+from gpmr.compiler import arithmetic, arrays, comparisons, iteration, ufuncs
+from gpmr.compiler.emitter import Emitter, without_dtype
+from gpmr.compiler.values import (
+    NONE,
+    NUMBERS,
+    OVERFLOW,
+    TEXTS,
+    Unsupported,
+    Value,
+    as_int,
+    boolean,
+    misfit,
+    tuple_of,
+)
+from gpmr.model import intrinsics, types
+from gpmr.model.stops import Stop
+
+Call = Callable[..., Value]
+_RANKS = {"None": 0, "bool": 1, "int": 1, "float": 1, "str": 4, "bytes": 5, "tuple": 6}
+
+
+def each(e: Emitter, call: Call, *trees: Value) -> Value:
+    def plain(*given: Value) -> Value:
+        sizes = {len(t.parts) if t.kind == "tuple" else -1 for t in given if t.kind != "None"}
+        if len(sizes) > 1:
+            e.hand_back(intrinsics.UNEVEN)
+        if not sizes or (size := sizes.pop()) < 0:
+            return e.lasting(call(*given))
+        branches = [tree.parts or (NONE,) * size for tree in given]
+        return tuple_of([each(e, call, *items) for items in zip(*branches, strict=True)])
+
+    return e.dispatch(plain, *trees)
+
+
+def across(e: Emitter, call: Call, *tuples: Value) -> Value:
+    def plain(*given: Value) -> Value:
+        if any(one.kind != "tuple" for one in given):
+            raise Unsupported("a tuple this long")
+        items = zip(*(one.parts for one in given), strict=True)
+        return tuple_of([e.lasting(call(*arguments)) for arguments in items])
+
+    return e.dispatch(plain, *tuples)
+
+
+def widened(e: Emitter, tree: Value) -> Value:
+    def leaf(x: Value) -> Value:
+        if x.kind in NUMBERS:
+            return e.compute(types.FLOAT if x.kind == "float" else types.INT, x.code)
+        if x.kind == "None":
+            return x
+        if not arrays.is_array(x) or (array := arrays.view(x)).dtype == "uint64":
+            raise Unsupported(f"a sum of {x.type}")
+        wide = ufuncs.cast(e, array, "float64" if array.dtype[0] == "f" else "int64")
+        return x if wide is array else arrays.value_of(e, wide.dtype, wide.shape, wide.at)
+
+    return each(e, leaf, tree)
+
+
+def added(e: Emitter, left: Value, right: Value) -> Value:
+    def leaf(a: Value, b: Value) -> Value:
+        if "None" in (a.kind, b.kind):
+            return b if a.kind == "None" else a
+        if not (arrays.is_array(a) or arrays.is_array(b)) or ufuncs.result_type(a, b) != "int64":
+            return arithmetic.binary(e, "+", a, b)
+        shape, elements = arrays.broadcast(e, [arrays.view(a), arrays.view(b)])
+        return arrays.value_of(
+            e,
+            "int64",
+            shape,
+            lambda i: e.attempt(types.INT, "add", *elements(i), fails=OVERFLOW).code,
+        )
+
+    return each(e, leaf, left, right)
+
+
+def extreme(symbol: str, e: Emitter, left: Value, right: Value) -> Value:
+    def tie(a: Value, b: Value) -> Value:
+        if a.kind in NUMBERS and b.kind in NUMBERS:
+            e.require(comparisons.compare(e, "==", a, b).code, "NaN is compared with an integer")
+            return b if a.kind == "float" or b.kind == "bool" else a
+        e.require(comparisons.compare(e, "==", a, b).code, "two tuples differ by a NaN")
+        return a
+
+    def plain(a: Value, b: Value) -> Value:
+        if "None" in (a.kind, b.kind):
+            return b if a.kind == "None" else a
+        if a.kind == b.kind == "float":
+            return e.compute(a.type, f"extreme<{str(symbol == '<').lower()}>({a.code}, {b.code})")
+        if arrays.is_array(a) or arrays.is_array(b):
+            raise misfit("Min() or Max()", a, b)
+
+        def wins(x: Value, y: Value) -> str:
+            return comparisons.truth(e, comparisons.compare(e, symbol, x, y))
+
+        return e.either(
+            wins(a, b), lambda: a, lambda: e.either(wins(b, a), lambda: b, lambda: tie(a, b))
+        )
+
+    return e.dispatch(plain, left, right)
+
+
+def plain_value(e: Emitter, value: Value) -> Value:
+    def plain(a: Value) -> Value:
+        if isinstance(a.type, types.Tuple):
+            return tuple_of([plain_value(e, item) for item in a.parts], a.type.names)
+        return e.lasting(without_dtype(a))
+
+    return e.dispatch(plain, value)
+
+
+def key_order(e: Emitter, left: Value, right: Value) -> str:
+    """C++ for a number whose sign compares two keys."""
+
+    def items(a: tuple[Value, ...], b: tuple[Value, ...]) -> Value:
+        if not a or not b:
+            return e.compute(types.INT, str(len(a) - len(b)))
+        first = e.compute(types.INT, key_order(e, a[0], b[0]))
+        return e.either(f"{first.code} != 0", lambda: first, lambda: items(a[1:], b[1:]))
+
+    def plain(a: Value, b: Value) -> Value:
+        if a.kind not in _RANKS or b.kind not in _RANKS:
+            raise misfit("a comparison of keys", a, b)
+        if _RANKS[a.kind] != _RANKS[b.kind] or a.kind == "None":
+            return e.compute(types.INT, str(_RANKS[a.kind] - _RANKS[b.kind]))
+        if a.kind in TEXTS:
+            return e.compute(types.INT, f"compare({a.code}, {b.code})")
+        if a.kind == "tuple":
+            return items(a.parts, b.parts)
+        a, b = without_dtype(a), without_dtype(b)
+        above, below = (comparisons.compare(e, symbol, a, b).code for symbol in "><")
+        nans = f"({a.code} != {a.code}) - ({b.code} != {b.code})"
+        return e.compute(types.INT, f"{above} - {below} + {nans}")
+
+    return e.dispatch(plain, left, right).code
+
+
+def _picked(e: Emitter, values: Value, positions: Value) -> Value:
+    """A list of the rows' numbers. The positions are found twice, first to count them."""
+    if not isinstance(values.type, types.Sequence) or values.type.lookup is None:
+        raise Unsupported("this fold in a scan")
+    count = e.variable("i64", "0")
+    iteration.each(e, positions, lambda position: e.emit(f"++{count};"))
+    e.carry_on()
+    e.require(f"run.reserve(8 * {count})", Stop.SCRATCH_FULL)
+    type_ = replace(values.type, lookup=replace(values.type.lookup, indirect=True))
+    chosen = e.compute(type_, f"{{(u64)run.top(), 8, {count}, nullptr}}")
+    cursor = e.variable("i64*", "(i64*)run.top()")
+    e.emit(f"run.keep(8 * {count});")
+    iteration.each(
+        e, positions, lambda at: e.emit(f"*{cursor}++ = {values.code}.at({as_int(at)});")
+    )
+    e.carry_on()
+    return chosen
+
+
+HIGHER_ORDER: dict[object, Callable[..., Value]] = {
+    intrinsics.each: each,
+    intrinsics.across: across,
+}
+
+FUNCTIONS: dict[object, Callable[..., Value]] = {
+    intrinsics.added: added,
+    intrinsics.greatest: partial(extreme, ">"),
+    intrinsics.least: partial(extreme, "<"),
+    intrinsics.own: lambda e, value: value,
+    intrinsics.picked: _picked,
+    intrinsics.plain: plain_value,
+    intrinsics.precedes: lambda e, a, b: boolean(f"{key_order(e, a, b)} < 0"),
+    intrinsics.quotient: lambda e, total, count: arithmetic.binary(e, "/", total, count),
+    intrinsics.same_key: lambda e, a, b: boolean(f"{key_order(e, a, b)} == 0"),
+    intrinsics.uniform: lambda e, a, b: e.compute(types.FLOAT, f"uniform({a.code}, {b.code})"),
+    intrinsics.widened: widened,
+}
+"""These get their arguments as they are."""

@@ -1,0 +1,184 @@
+"""NumPy's functions that run along an axis, and its products."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from gpmr.compiler import arrays, ufuncs
+from gpmr.compiler.arrays import Index, Lazy, Length
+from gpmr.compiler.emitter import Emitter
+from gpmr.compiler.values import NONE, Unsupported, Value, integer, misfit, native_type, static
+
+Along = Callable[[Emitter, Lazy], str]
+"""Writes the loop over all of an array, and gives C++ for the result."""
+
+_ADDED_IN_TURN = 8  # NumPy adds fewer floats than this from left to right
+
+
+def _reduce(
+    e: Emitter, array: Lazy, axis: Value, dtype: str, along: Along, keepdims: Value | None = None
+) -> Value:
+    count = len(array.shape)
+    if axis.kind != "None" and (axis.kind != "int" or axis.const is None):
+        raise Unsupported("an `axis` that is not written as a number")
+    if keepdims and keepdims.const is None:
+        raise Unsupported("a `keepdims` that is not written as True or False")
+    if axis.const is not None and not -count <= axis.const < count:
+        e.hand_back("an array has no such axis")
+    first = 0 if axis.const is None else axis.const % count
+    last = count if axis.const is None else first + 1
+    kept = (1,) * (last - first) if keepdims and keepdims.const else ()
+
+    def at(index: Index) -> str:
+        before, after = index[:first], index[first + len(kept) :]
+        part = Lazy(array.dtype, array.shape[first:last], lambda i: array.at((*before, *i, *after)))
+        return f"({native_type(dtype)})({along(e, part)})"
+
+    return arrays.value_of(e, dtype, (*array.shape[:first], *kept, *array.shape[last:]), at)
+
+
+def _accumulated(symbol: str, start: int, e: Emitter, array: Lazy) -> str:
+    size, cpp = arrays.size_of(array.shape), native_type(array.dtype)
+    if array.dtype[0] == "f":
+        e.inexact = True
+        cpp = cpp if isinstance(size, int) and size < _ADDED_IN_TURN else "double"
+    total = e.variable("u64" if array.dtype[0] in "iu" else cpp, str(start))
+    with arrays.loops(e, array.shape) as index:
+        element = array.at(index)
+        e.emit(f"{total} = {total} {symbol} ({element});")
+    return total
+
+
+def _best(symbol: str, gives_index: bool, e: Emitter, array: Lazy) -> str:
+    """The first NaN beats everything."""
+    size, cpp = arrays.size_of(array.shape), native_type(array.dtype)
+    e.require(f"{size} > 0", "an empty array has no least or greatest element")
+    is_float = array.dtype[0] == "f"
+    infinity = f"{'' if symbol == '<' else '-'}from_bits(0x7ffULL << 52)"
+    best, where = e.variable(cpp, infinity if is_float else "0"), e.variable("i64", "0")
+    with arrays.loops(e, array.shape) as index:
+        x, at = e.variable(cpp, array.at(index)), arrays.flat(array.shape, index)
+        loses = f"{x} {'>=' if symbol == '<' else '<='} {best}"
+        wins = f"!({loses}) & ({best} == {best})" if is_float else f"!({loses}) || {at} == 0"
+        e.emit(f"if ({wins}) {best} = {x}, {where} = {at};")
+    return where if gives_index else best
+
+
+def _total(
+    symbol: str, e: Emitter, a: Value, /, axis: Value = NONE, *, keepdims: Value | None = None
+) -> Value:
+    array = arrays.view(a)
+    dtype = np.zeros(1, array.dtype).sum().dtype.name
+    along = partial(_accumulated, symbol, int(symbol == "*"))
+    return _reduce(e, ufuncs.cast(e, array, dtype), axis, dtype, along, keepdims)
+
+
+def _truth(symbol: str, e: Emitter, a: Value, /, axis: Value = NONE) -> Value:
+    along = partial(_accumulated, symbol, int(symbol == "&"))
+    return _reduce(e, ufuncs.cast(e, arrays.view(a), "bool"), axis, "bool", along)
+
+
+def _extreme(
+    symbol: str,
+    gives_index: bool,
+    e: Emitter,
+    a: Value,
+    /,
+    axis: Value = NONE,
+    *,
+    keepdims: Value | None = None,
+) -> Value:
+    array = arrays.view(a)
+    dtype = "int64" if gives_index else array.dtype
+    return _reduce(e, array, axis, dtype, partial(_best, symbol, gives_index), keepdims)
+
+
+def _floats(e: Emitter, a: Value) -> Lazy:
+    array = arrays.view(a)
+    return array if array.dtype[0] == "f" else ufuncs.cast(e, array, "float64")
+
+
+def _average(e: Emitter, array: Lazy) -> str:
+    return f"{_accumulated('+', 0, e, array)} / {arrays.size_of(array.shape)}"
+
+
+def _mean(e: Emitter, a: Value, /, axis: Value = NONE, *, keepdims: Value | None = None) -> Value:
+    array = _floats(e, a)
+    return _reduce(e, array, axis, array.dtype, _average, keepdims)
+
+
+def _variance(e: Emitter, a: Value, /, axis: Value = NONE) -> Value:
+    def along(e: Emitter, part: Lazy) -> str:
+        cpp = native_type(part.dtype)
+        mean = e.variable(cpp, _average(e, part))
+
+        def squared(index: Index) -> str:
+            gap = e.variable(cpp, f"{part.at(index)} - {mean}")
+            return f"{gap} * {gap}"
+
+        return _average(e, Lazy(part.dtype, part.shape, squared))
+
+    array = _floats(e, a)
+    return _reduce(e, array, axis, array.dtype, along)
+
+
+def _deviation(e: Emitter, a: Value, /, axis: Value = NONE) -> Value:
+    return ufuncs.apply(np.sqrt, e, _variance(e, a, axis))
+
+
+def _norm(e: Emitter, x: Value, /, *, axis: Value = NONE) -> Value:
+    squares = ufuncs.apply(np.square, e, static(_floats(e, x)))
+    return ufuncs.apply(np.sqrt, e, _total("+", e, squares, axis))
+
+
+def _count_nonzero(e: Emitter, a: Value, /, axis: Value = NONE) -> Value:
+    return _total("+", e, static(ufuncs.cast(e, arrays.view(a), "bool")), axis)
+
+
+def product(e: Emitter, a: Value, b: Value, /) -> Value:
+    """`a @ b`, for one or two axes each."""
+    left, right = arrays.view(a), arrays.view(b)
+    if not {len(left.shape), len(right.shape)} <= {1, 2}:
+        raise misfit("`@`", a, b)
+    inner = arrays.common_length(e, left.shape[-1], right.shape[0], "`@` is given unequal lengths")
+    rows, columns = left.shape[:-1], right.shape[1:]
+    shape: tuple[Length, ...] = (*rows, *columns, inner)
+    factors = [
+        Lazy(left.dtype, shape, lambda i: left.at((*i[: len(rows)], i[-1]))),
+        Lazy(right.dtype, shape, lambda i: right.at((i[-1], *i[len(rows) : -1]))),
+    ]
+    terms = arrays.view(ufuncs.apply(np.multiply, e, *map(static, factors)))
+    return _reduce(e, terms, integer(-1), terms.dtype, partial(_accumulated, "+", 0))
+
+
+def _outer(e: Emitter, a: Value, b: Value, /) -> Value:
+    if len(arrays.view(a).shape) != 1 or len(arrays.view(b).shape) != 1:
+        raise misfit("numpy.outer()", a, b)
+    return ufuncs.apply(np.multiply, e, arrays.select(e, a, [(NONE, NONE, NONE), NONE]), b)
+
+
+METHODS: dict[str, Callable[..., Value]] = {
+    "all": partial(_truth, "&"),
+    "any": partial(_truth, "|"),
+    "argmax": partial(_extreme, ">", True),
+    "argmin": partial(_extreme, "<", True),
+    "dot": product,
+    "max": partial(_extreme, ">", False),
+    "mean": _mean,
+    "min": partial(_extreme, "<", False),
+    "prod": partial(_total, "*"),
+    "std": _deviation,
+    "sum": partial(_total, "+"),
+    "var": _variance,
+}
+
+FUNCTIONS: dict[object, Callable[..., Value]] = {
+    **{getattr(np, name): method for name, method in METHODS.items()},
+    np.count_nonzero: _count_nonzero,
+    np.linalg.norm: _norm,
+    np.matmul: product,
+    np.outer: _outer,
+}

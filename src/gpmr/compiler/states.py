@@ -1,0 +1,153 @@
+"""Reads a table's fields back as model/folds.py's states: on the host, or as compiled code."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpmr.compiler import arrays, intrinsics
+from gpmr.compiler.emitter import Emitter
+from gpmr.compiler.values import NONE, OVERFLOW, Value, tuple_of
+from gpmr.model import intrinsics as plain
+from gpmr.model import types
+
+Words = NDArray[np.uint64]
+
+_TOP = np.uint64(1 << 63)
+
+
+class Reader(ABC):
+    @abstractmethod
+    def read(self, words: Words) -> list[Any]:
+        """The state in each row."""
+
+    @abstractmethod
+    def load(self, e: Emitter, words: str) -> Value:
+        """The state in the row that `words` points to."""
+
+
+@dataclass
+class Count(Reader):
+    offset: int
+
+    def read(self, words: Words) -> list[Any]:
+        return list(words[:, self.offset].tolist())
+
+    def load(self, e: Emitter, words: str) -> Value:
+        return e.compute(types.INT, f"{words}[{self.offset}]")
+
+
+@dataclass
+class FloatSum(Reader):
+    offset: int
+    shape: tuple[int, ...] = ()
+
+    def read(self, words: Words) -> list[Any]:
+        sums = words[:, self.offset : self.offset + math.prod(self.shape)].view(np.float64)
+        return _cells(sums, self.shape)
+
+    def load(self, e: Emitter, words: str) -> Value:
+        def at(index: arrays.Index) -> str:
+            return f"from_bits({words}[{self.offset} + {arrays.flat(self.shape, index)}])"
+
+        return intrinsics.plain_value(e, arrays.value_of(e, "float64", self.shape, at))
+
+
+@dataclass
+class IntSum(Reader):
+    offset: int
+    shape: tuple[int, ...] = ()
+
+    def read(self, words: Words) -> list[Any]:
+        both = words[:, self.offset : self.offset + 2 * math.prod(self.shape)].view(np.int64)
+        low, high = both[:, ::2], both[:, 1::2]
+        sums = _cells(low, self.shape)
+        for row in np.flatnonzero((high != low >> 63).any(axis=1)):
+            exact = high[row].astype(object) << 64 | low[row].astype(np.uint64).astype(object)
+            sums[row] = exact.reshape(self.shape) if self.shape else exact[0]
+        return sums
+
+    def load(self, e: Emitter, words: str) -> Value:
+        def at(index: arrays.Index) -> str:
+            field = e.variable(
+                "const u64*", f"{words} + {self.offset} + 2 * {arrays.flat(self.shape, index)}"
+            )
+            e.require(f"(i64){field}[1] == (i64){field}[0] >> 63", OVERFLOW)
+            return f"(i64){field}[0]"
+
+        return intrinsics.plain_value(e, arrays.value_of(e, "int64", self.shape, at))
+
+
+@dataclass
+class Best(Reader):
+    offset: int
+    kind: str
+    least: bool
+
+    def read(self, words: Words) -> list[Any]:
+        ranks = ~words[:, self.offset] if self.least else words[:, self.offset]
+        if self.kind == "float":
+            return list(np.where(ranks & _TOP, ranks ^ _TOP, ~ranks).view(np.float64).tolist())
+        return list((ranks ^ _TOP).view(np.int64).astype(self.kind).tolist())
+
+    def load(self, e: Emitter, words: str) -> Value:
+        flags = str(self.least).lower(), str(self.kind == "float").lower()
+        word = f"best_word<{flags[0]}>({words}[{self.offset}], {flags[1]})"
+        return e.compute(
+            types.Scalar(self.kind), f"from_bits({word})" if self.kind == "float" else word
+        )
+
+
+@dataclass
+class Zipped(Reader):
+    items: list[Reader]
+
+    def read(self, words: Words) -> list[Any]:
+        columns = [item.read(words) for item in self.items]
+        return list(zip(*columns, strict=True)) if columns else [()] * len(words)
+
+    def load(self, e: Emitter, words: str) -> Value:
+        return tuple_of([item.load(e, words) for item in self.items])
+
+
+@dataclass
+class Present(Reader):
+    """None unless some value took this route."""
+
+    counts: Reader
+    state: Reader
+
+    def read(self, words: Words) -> list[Any]:
+        pairs = zip(self.counts.read(words), self.state.read(words), strict=True)
+        return [state if count else None for count, state in pairs]
+
+    def load(self, e: Emitter, words: str) -> Value:
+        test = f"{self.counts.load(e, words).code} != 0"
+        return e.either(test, partial(self.state.load, e, words), lambda: NONE)
+
+
+@dataclass
+class Merged(Reader):
+    """The states of a union's members, as one."""
+
+    op: str
+    members: list[Reader]
+
+    def read(self, words: Words) -> list[Any]:
+        merge = {"least": plain.least, "greatest": plain.greatest}.get(self.op, plain.added)
+        return [reduce(merge, row, None) for row in Zipped(self.members).read(words)]
+
+    def load(self, e: Emitter, words: str) -> Value:
+        symbol = {"least": "<", "greatest": ">"}.get(self.op)
+        merge = partial(intrinsics.extreme, symbol, e) if symbol else partial(intrinsics.added, e)
+        return reduce(merge, Zipped(self.members).load(e, words).parts, NONE)
+
+
+def _cells(numbers: NDArray[Any], shape: tuple[int, ...]) -> list[Any]:
+    return list(numbers.reshape(-1, *shape).copy() if shape else numbers[:, 0].tolist())

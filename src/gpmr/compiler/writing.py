@@ -1,0 +1,99 @@
+"""Writing a value as a row of model/rows.py, through a Writer of kernels/writer.h."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from gpmr.compiler import arrays, iteration
+from gpmr.compiler.emitter import Emitter
+from gpmr.compiler.values import NUMBERS, TEXTS, Unsupported, Value, native_type
+from gpmr.model import rows, types
+from gpmr.model.types import Sequence, Tuple, Type, Union
+
+
+def stored_type(type_: Type) -> Type:
+    """A value's type in a row. What cannot be stored becomes None, and is handed back."""
+    if isinstance(type_, Union):
+        members = [member for member in type_.members if _can_store(member)]
+        return types.join(*map(stored_type, members)) if members else types.NONE
+    if isinstance(type_, Tuple):
+        return Tuple(tuple(map(stored_type, type_.items)), type_.names)
+    if array := types.array_parts(type_):
+        dtype, shape = array
+        return types.array_of(dtype, (None,) * len(shape) if None in shape else shape)
+    if not _can_store(type_):
+        return types.NONE
+    if isinstance(type_, Sequence):
+        return Sequence(type_.kind, stored_type(type_.element))
+    return types.Scalar(types.kind_of(type_))
+
+
+def write(
+    e: Emitter, writer: str, at: str, type_: Type, value: Value, *, is_key: bool = False
+) -> None:
+    """`type_` covers the value's stored type, and `at` is the first of its fixed words."""
+
+    def plain(part: Value) -> None:
+        if part.type == types.FOREIGN:
+            e.hand_back("a value has no compiled form")
+        if not _can_store(part.type):
+            raise Unsupported(f"{part.type} in a value")
+        own, place = type_, at
+        if isinstance(type_, Union):
+            variants = list(map(types.variant_of, type_.members))
+            index = variants.index(types.variant_of(stored_type(part.type)))
+            e.emit(f"{writer}.put({at}, {index});")
+            own, place = type_.members[index], f"{at} + 1"
+        _write_member(e, writer, place, own, part, is_key)
+
+    e.dispatch(plain, value)
+
+
+def _write_member(
+    e: Emitter, writer: str, at: str, type_: Type, value: Value, is_key: bool
+) -> None:
+    if isinstance(type_, Tuple):
+        offset = 0
+        for item_type, item in zip(type_.items, value.parts, strict=True):
+            write(e, writer, f"{at} + {offset}", item_type, item, is_key=is_key)
+            offset += rows.width(item_type)
+    elif arrays.is_array(value):
+        _write_array(e, writer, at, rows.has_heap(type_), arrays.view(value))
+    elif isinstance(type_, Sequence):
+        length, width = f"{value.code}.length", rows.width(type_.element)
+        cursor = e.variable("i64", f"{writer}.reserve({length} * {width})")
+        e.emit(f"{writer}.put({at}, 8 * {cursor} | (u64){length} << 32);")
+
+        def element(item: Value) -> None:
+            write(e, writer, cursor, type_.element, item)
+            e.emit(f"{cursor} += {width};")
+
+        iteration.each(e, value, element)
+    elif value.kind in TEXTS:
+        e.emit(f"{writer}.put({at}, {writer}.text({value.code}));")
+    elif value.kind == "float":
+        e.emit(f"{writer}.put({at}, {'key_word' if is_key else 'bits_of'}((double){value.code}));")
+    elif value.kind in NUMBERS:
+        e.emit(f"{writer}.put({at}, {value.code});")
+
+
+def _write_array(e: Emitter, writer: str, at: str, in_heap: bool, array: arrays.Lazy) -> None:
+    itemsize, count = np.dtype(array.dtype).itemsize, len(array.shape)
+    if in_heap:
+        words = f"{2 * count} + ({itemsize} * {arrays.size_of(array.shape)} + 7) / 8"
+        axes = e.variable("i64", f"{writer}.reserve({words})")
+        e.emit(f"{writer}.put({at}, 8 * {axes});")
+        for axis, length in enumerate(array.shape):
+            step = f"{itemsize} * {arrays.size_of(array.shape[axis + 1 :])}"
+            e.emit(f"{writer}.put({axes} + {2 * axis}, {length});")
+            e.emit(f"{writer}.put({axes} + {2 * axis + 1}, {step});")
+        at = f"{axes} + {2 * count}"
+    with arrays.loops(e, array.shape) as index:
+        arguments = f"{at}, {arrays.flat(array.shape, index)}, {array.at(index)}"
+        e.emit(f"{writer}.put_element<{native_type(array.dtype)}>({arguments});")
+
+
+def _can_store(type_: Type) -> bool:
+    if isinstance(type_, Sequence):
+        return type_.kind != "range"
+    return types.kind_of(type_) in ("None", "tuple", "vector", *NUMBERS, *TEXTS)

@@ -1,0 +1,180 @@
+"""Folding chunks into a table, until every record is folded or handed back.
+
+A launch pauses when its table or scratch space is full, or when it has written many notes. The
+lane then makes room, runs the records that lacked it again, and resumes.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpmr.compiler.program import FoldingProgram
+from gpmr.devices.base import Cancelled
+from gpmr.devices.launch import NOTE, SMALLEST_POOL, CompiledDevice, Mode, Queue, Staged
+from gpmr.devices.table import Slots, Table
+from gpmr.model.partial import Tally
+from gpmr.model.sources import Bytes
+from gpmr.model.stops import Stop
+
+Notes = NDArray[np.void]
+
+_NO_NOTES: Notes = np.empty(0, NOTE)
+
+
+class Abandoned(Exception):
+    """Keys did not repeat in a table's first chunk. Nothing of that chunk or this one counts."""
+
+
+@dataclass
+class Policy:
+    """When a table is left behind."""
+
+    limit: int
+    evict: Callable[[Session, Slots], None]
+    """Takes the slots of a table that has reached the limit."""
+    stall: Callable[[], None] | None
+    """Hears that keys have stopped repeating, if a table may be given up for that."""
+
+
+class Session:
+    """One job's tables on one device."""
+
+    def __init__(
+        self, device: CompiledDevice, program: FoldingProgram, policy: Policy, cancelled: Bytes
+    ) -> None:
+        self.device = device
+        self.program = program
+        self.policy = policy
+        self.cancelled = cancelled
+        self.slot_words = 2 + program.state.words
+        self.slot_words += -self.slot_words % (device.slot_alignment // 8)
+        self._tables: list[Table] = []
+        self._lock = threading.Lock()
+        self.module = device.space.load(program.source)
+        self.side = device.space.copy(program.side)
+
+    def lane(self, queue: Queue) -> Lane:
+        device = self.device
+        with self._lock:
+            if not (self._tables and device.shares_table):
+                sizes = self.slot_words, device.table_bits, self.policy.limit
+                self._tables.append(Table(device.space, self.module, *sizes))
+            return Lane(self, queue, self._tables[-1])
+
+    def merged_tables(self) -> list[Table]:
+        """As few as the limit allows, once all lanes have closed."""
+        tables = [table for table in self._tables if table.proven]
+        self._tables, merged = [], tables[:1]
+        del tables[:1]
+        while tables:
+            if not merged[-1].absorb(table := tables.pop()):
+                merged.append(table)
+        return merged
+
+
+class Lane:
+    def __init__(self, session: Session, queue: Queue, table: Table) -> None:
+        self._session = session
+        self._queue = queue
+        self._table = table
+
+    def fold(self, staged: Staged) -> tuple[Tally, dict[int, int]]:
+        """Also gives the records for CPython, by position, with what each has already given."""
+        table = self._table
+        if self._session.policy.stall is None:
+            table.proven = True
+        if not table.proven:
+            with table.trial:  # alone, so that the table can be dropped whole
+                if table.proven is None:
+                    table.proven = False
+                    outcome = self._fold(staged)
+                    table.proven = True
+                    return outcome
+            if not table.proven:
+                raise Abandoned
+        return self._fold(staged)
+
+    def _fold(self, staged: Staged) -> tuple[Tally, dict[int, int]]:
+        tally, handed_back = Tally(), list[Notes]()
+        mode, paused = Mode.START, True
+        while paused:
+            again, paused = self._launch(staged, mode, _NO_NOTES, tally, handed_back)
+            while len(again):
+                again, _ = self._launch(staged, Mode.REDO, again, tally, handed_back)
+            mode = Mode.RESUME
+        if not any(map(len, handed_back)):
+            return tally, {}
+        notes = np.concatenate(handed_back)
+        notes = notes[np.argsort(notes["position"])]
+        tally.reasons = reasons_of(self._session.program.reasons, notes["reason"])
+        return tally, dict(zip(notes["position"].tolist(), notes["given"].tolist(), strict=True))
+
+    def _launch(
+        self, staged: Staged, mode: Mode, redo: Notes, tally: Tally, handed_back: list[Notes]
+    ) -> tuple[Notes, bool]:
+        """The records to run again, for which there is now more room, and whether it paused."""
+        session, queue, space = self._session, self._queue, self._queue.space
+        extent = len(redo) if mode == Mode.REDO else staged.extent
+        lines = session.program.reads_lines and mode != Mode.REDO
+        with self._table.in_use() as storage:
+            launch = queue.launch._replace(
+                table=storage,
+                data=staged.data,
+                extent=extent,
+                mode=mode,
+                redo=space.bring(redo.view(np.uint8)) if len(redo) else 0,
+                side=session.side,
+                pool=queue.pool,
+                pool_size=0 if queue.pool is None else len(queue.pool),
+                cancelled=session.cancelled.ctypes.data,
+                columns=staged.columns,
+            )
+            queue.map(session.module, space.flatten(launch), extent, lines=lines)
+            status = queue.last_status()
+            self._table.pairs += status.pairs
+        if session.cancelled[0]:
+            raise Cancelled
+        tally.records += status.records
+        tally.pairs += status.pairs
+        if status.notes == 0:
+            return _NO_NOTES, False
+        if session.policy.stall and self._table.has_stalled(storage):
+            session.policy.stall()
+            if not self._table.proven:
+                raise Abandoned
+        notes = space.fetch(launch.notes[: NOTE.itemsize * status.notes]).view(NOTE)
+        again = notes["reason"] == Stop.TABLE_FULL
+        if again.any():
+            self._table.grow(storage, self._evict)
+        cramped = notes["reason"] == Stop.SCRATCH_FULL
+        stuck = mode == Mode.REDO and cramped.sum() == extent
+        if cramped.any() and (self._grow_pool(launch.pool_size, status.pool_used) or not stuck):
+            again |= cramped
+        handed_back.append(notes[~again])
+        return notes[again], bool(status.paused)
+
+    def _evict(self, slots: Slots) -> None:
+        self._table.proven = True  # what has left the table cannot be taken back
+        self._session.policy.evict(self._session, slots)
+
+    def _grow_pool(self, size: int, wanted: int) -> bool:
+        space = self._queue.space
+        if size >= space.largest_pool:
+            return False
+        size = max(SMALLEST_POOL, 2 * wanted, 4 * size)
+        self._queue.pool = space.empty(min(size, space.largest_pool), np.uint8)
+        return True
+
+
+def reasons_of(texts: dict[int, str], stops: NDArray[Any]) -> Counter[str]:
+    numbers, counts = np.unique(stops, return_counts=True)
+    return Counter(
+        {texts[n]: count for n, count in zip(numbers.tolist(), counts.tolist(), strict=True)}
+    )

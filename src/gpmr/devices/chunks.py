@@ -1,0 +1,258 @@
+"""Blocks and groups as the records of a further step."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+
+from gpmr.devices.space import HOST, Space, moved, moved_block
+from gpmr.model import rows, sources
+from gpmr.model.blocks import Block, Column, Groups
+from gpmr.model.sources import Allocate, Chunk, GroupRows, Layout, Location, PairRows, Split
+from gpmr.model.types import NONE
+
+BATCH = 1 << 14
+"""The rows that become Python objects at a time."""
+
+
+@dataclass
+class _Loaded(Split, Chunk):
+    space: Space
+    first: int
+
+    def load(self, allocate: Allocate) -> Chunk:
+        return self
+
+    def origin(self) -> tuple[str | None, int]:
+        return None, self.first
+
+    def locator(self, position: int) -> Callable[[], Location]:
+        return partial(Location, index=self.first + position)
+
+    def _by_key(self, keys: Column, position: int) -> Callable[[], Location]:
+        with self.space.guard():
+            return partial(Location, key=repr(self._cells(keys, np.array([position]))[0]))
+
+    def _cells(self, column: Column, chosen: Any) -> list[Any]:
+        space = self.space
+        return moved(
+            space.take(moved(column, space.bring), space.bring(chosen)), space.fetch
+        ).to_list()
+
+
+@dataclass
+class PairChunk(_Loaded):
+    block: Block
+    by_key: bool = False
+    """Whether errors name a pair by its key."""
+
+    def __post_init__(self) -> None:
+        self.size = len(self.block)
+
+    @property
+    def layout(self) -> PairRows:
+        return PairRows(self.block.keys.types, self.block.values.types)
+
+    def packed(self) -> tuple[Any, int]:
+        return self.block, self.size
+
+    def records(self, positions: Iterable[int] | None = None) -> Iterator[tuple[int, Any]]:
+        for chosen in _batches(self.size, positions):
+            with self.space.guard():
+                self.block = block = moved_block(self.block, self.space.bring)
+                pairs = zip(
+                    self._cells(block.keys, chosen), self._cells(block.values, chosen), strict=True
+                )
+            yield from zip(chosen.tolist(), pairs, strict=True)
+
+    def parts(self, count: int) -> list[PairChunk]:
+        """On the host, for worker processes. Their positions count on from each other's."""
+        block, edges = moved_block(self.block, self.space.fetch), _edges(self.size, count)
+        return [
+            PairChunk(HOST, self.first + a, block.slice(a, b), self.by_key)
+            for a, b in pairwise(edges)
+        ]
+
+    def locator(self, position: int) -> Callable[[], Location]:
+        return self._by_key(self.block.keys, position) if self.by_key else super().locator(position)
+
+    def __getstate__(self) -> dict[str, Any]:
+        with self.space.guard():
+            return vars(self) | {"space": HOST, "block": moved_block(self.block, self.space.fetch)}
+
+
+@dataclass
+class GroupChunk(_Loaded):
+    """With a `stretch`, each group is that many of a scan's records, and its key is a state."""
+
+    groups: Groups
+    reads_keys: bool = True
+    stretch: int = 0
+
+    def __post_init__(self) -> None:
+        self.size = len(self.groups)
+
+    @property
+    def layout(self) -> GroupRows:
+        """A function that ignores its keys is compiled once for all types of them."""
+        groups = self.groups
+        keys = groups.keys.types if self.reads_keys else (NONE,)
+        return GroupRows(keys, groups.values.types, groups.ordered is not None)
+
+    def packed(self) -> tuple[Any, int]:
+        return self.groups, self.size
+
+    def records(self, positions: Iterable[int] | None = None) -> Iterator[tuple[int, Any]]:
+        space, groups = self.space, self.groups
+        for batch in _batches(self.size, positions):
+            with space.guard():
+                starts, ends = (
+                    space.fetch(space.pick(groups.starts, space.bring(batch + n))) for n in (0, 1)
+                )
+            cuts = np.flatnonzero(np.diff(np.cumsum(ends - starts) // BATCH)) + 1
+            for chosen, firsts, sizes in zip(
+                *(np.split(a, cuts) for a in (batch, starts, ends - starts)), strict=True
+            ):
+                edges = list(pairwise([0, *np.cumsum(sizes).tolist()]))
+                with space.guard():
+                    columns = [self._cells(groups.keys, chosen)]
+                    for column in filter(None, (groups.values, groups.ordered)):
+                        cells = self._cells(column, rows.spread(firsts, sizes))
+                        columns.append([cells[a:b] for a, b in edges])
+                yield from zip(chosen.tolist(), zip(*columns, strict=True), strict=True)
+
+    def decode(self, raw: Any) -> Any:
+        return raw[1]
+
+    def arguments(self, raw: Any) -> tuple[Any, ...]:
+        return tuple(raw)
+
+    def locator(self, position: int) -> Callable[[], Location]:
+        if self.stretch:
+            return partial(Location, index=self.first + position * self.stretch)
+        return self._by_key(self.groups.keys, position)
+
+    def parts(self, count: int) -> list[GroupChunk]:
+        fetch, whole = self.space.fetch, self.groups
+        keys, starts = moved(whole.keys, fetch), fetch(whole.starts)
+        found = []
+        for a, b in pairwise(_edges(self.size, count)):
+            low, high = int(starts[a]), int(starts[b])
+            ordered = whole.ordered and moved(whole.ordered.slice(low, high), fetch)
+            values = moved(whole.values.slice(low, high), fetch)
+            groups = Groups(keys.slice(a, b), starts[a : b + 1] - low, values, ordered)
+            found.append(
+                replace(self, space=HOST, first=self.first + a * self.stretch, groups=groups)
+            )
+        return found
+
+
+class Values(Sequence[Any]):
+    """The values of a key that has more than fit in memory. They are read as they are needed."""
+
+    def __init__(self, space: Space, columns: list[Column]) -> None:
+        self._space = space
+        self._parts = [
+            column.slice(at, min(at + BATCH, column.count))
+            for column in columns
+            for at in range(0, column.count, BATCH)
+        ]
+        self._starts = [0, *accumulate(part.count for part in self._parts)]
+        self._recent: dict[int, list[Any]] = {}
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def __iter__(self) -> Iterator[Any]:
+        for number in range(len(self._parts)):
+            yield from self._part(number)
+
+    def __getitem__(self, index: Any) -> Any:
+        chosen = range(len(self))[index]
+        if isinstance(chosen, range):
+            return [self[at] for at in chosen]
+        number = bisect_right(self._starts, chosen) - 1
+        return self._part(number)[chosen - self._starts[number]]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (list(self),)
+
+    def __repr__(self) -> str:
+        return f"{len(self):,} values"
+
+    def _part(self, number: int) -> list[Any]:
+        if number not in self._recent:
+            with self._space.guard():
+                cells = moved(self._parts[number], self._space.fetch).to_list()
+            self._recent = dict([*self._recent.items(), (number, cells)][-2:])
+        return self._recent[number]
+
+
+@dataclass
+class HugeGroup(_Loaded):
+    """One key with its `Values`, for CPython alone."""
+
+    group: tuple[Any, ...]
+    size = 1
+
+    def packed(self) -> tuple[Any, int]:
+        return self.group, 1
+
+    def records(self, positions: Iterable[int] | None = None) -> Iterator[tuple[int, Any]]:
+        return enumerate([self.group])
+
+    def decode(self, raw: Any) -> Any:
+        return raw[1]
+
+    def arguments(self, raw: Any) -> tuple[Any, ...]:
+        return self.group
+
+    def locator(self, position: int) -> Callable[[], Location]:
+        return partial(Location, key=repr(self.group[0]))
+
+
+class BlockSource(sources.Source):
+    """The pairs of a job that has run."""
+
+    in_memory = True
+
+    def __init__(self, space: Space, blocks: list[Block]) -> None:
+        self._space = space
+        self._blocks = blocks
+
+    def __str__(self) -> str:
+        return f"{sum(map(len, self._blocks)):,} pairs"
+
+    def layout(self) -> Layout:
+        keys = dict.fromkeys(type_ for block in self._blocks for type_ in block.keys.types)
+        values = dict.fromkeys(type_ for block in self._blocks for type_ in block.values.types)
+        return PairRows(tuple(keys) or (NONE,), tuple(values) or (NONE,))
+
+    def splits(self, sizing: sources.Sizing) -> tuple[Iterator[Split], int | None]:
+        total = sum(map(len, self._blocks))
+        each = sum(block.nbytes for block in self._blocks) // max(1, total) + 1
+        return self._cut(sizing.rows or sizing.at_rest().units(total, each, 1)), total
+
+    def _cut(self, step: int) -> Iterator[Split]:
+        first = 0
+        for block in self._blocks:
+            for at in range(0, len(block), step):
+                with self._space.guard():
+                    part = block.slice(at, min(at + step, len(block)))
+                yield PairChunk(self._space, first + at, part)
+            first += len(block)
+
+
+def _batches(size: int, positions: Iterable[int] | None) -> list[Any]:
+    chosen = np.arange(size) if positions is None else np.fromiter(positions, np.int64)
+    return [chosen[at : at + BATCH] for at in range(0, len(chosen), BATCH)]
+
+
+def _edges(size: int, count: int) -> list[int]:
+    return sorted({size * part // count for part in range(count + 1)})

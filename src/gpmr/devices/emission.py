@@ -1,0 +1,246 @@
+"""The host's side of kernels/emit.h: a compiled function's pairs as blocks, in input order."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpmr.compiler.program import EmittingProgram
+from gpmr.devices.base import Cancelled
+from gpmr.devices.launch import SMALLEST_POOL, Launch, Staged, Status
+from gpmr.devices.native import NO_ROWS, NativeSpace
+from gpmr.model import blocks, rows, types
+from gpmr.model.blocks import Block, Column
+from gpmr.model.sources import Bytes
+from gpmr.model.stops import Stop
+
+_MEASURED_BYTES = 28  # what measuring takes for each record
+_FEWEST_THREADS = 256
+
+
+class _Pass(IntEnum):
+    MEASURE = 0
+    WRITE = 1
+    DIRECT = 2
+
+
+class _Seen(NamedTuple):
+    stopped: int
+    cramped: int
+    shapes: int
+    least_key: int
+    greatest_key: int
+    least_value: int
+    greatest_value: int
+    pairs: int
+    key_words: int
+    value_words: int
+
+
+@dataclass
+class Piece:
+    """What some neighbouring records gave. The arrays are on the host, and have a row for each."""
+
+    block: Block
+    records: range
+    counts: Any = None
+    """The pairs of each. It may be None if no record stopped and `traced` was not asked for."""
+    stops: Any = None
+    positions: Any = None
+    """Of those that stopped, in their chunk."""
+
+
+@dataclass
+class _Batch:
+    staged: Staged
+    ends: Any
+    records: range
+    wants_counts: bool
+    sizes: Any = None
+    stops: Any = None
+
+
+class Emission:
+    def __init__(
+        self, space: NativeSpace, program: EmittingProgram, limit: int, cancelled: Bytes
+    ) -> None:
+        """No block is much larger than `limit`: a record that gives more is handed back."""
+        self._space = space
+        self._program = program
+        self._limit = limit
+        self._cancelled = cancelled
+        self._module = space.load(program.source)
+        self._side = space.copy(program.side)
+        self._pool_size = 0
+        stored = [*program.shapes, program.value_type]
+        self._direct = len(stored) == 2 and not any(map(rows.has_heap, stored))
+
+    def run(
+        self,
+        staged: Staged,
+        *,
+        traced: bool = False,
+        counts: bool = False,
+        without: Iterable[int] = (),
+    ) -> Iterator[Piece]:
+        """With `counts`, it gives the counters' names and amounts, but for the records `without`."""
+        ends, total = None, staged.extent
+        if self._program.reads_lines and total:
+            ends = self._space.marked(staged.data, staged.extent, ord("\n"))
+            total = len(ends) - 1
+        gaps = [-1, *sorted(without), total]
+        for before, after in pairwise(gaps):
+            yield from self._batches(_Batch(staged, ends, range(before + 1, after), counts), traced)
+
+    def _batches(self, whole: _Batch, traced: bool) -> Iterator[Piece]:
+        done, total, counts = whole.records.start, whole.records.stop, whole.wants_counts
+        while done < total:
+            batch = replace(whole, records=range(done, total))
+            if self._direct and not counts and (piece := self._directly(batch)):
+                yield replace(piece, counts=np.ones(len(piece.block), np.int64) if traced else None)
+                done = piece.records.stop
+            else:
+                batch.records = batch.records[: max(1, self._limit // _MEASURED_BYTES)]
+                yield from self._in_two_passes(batch, traced)
+                done = batch.records.stop
+
+    def _directly(self, batch: _Batch) -> Piece | None:
+        program = self._program
+        key = rows.width(program.shapes[0])
+        value = rows.width(program.value_type) if program.constant is None else 0
+        batch = replace(
+            batch, records=batch.records[: max(1, self._limit // (8 * (key + value) or 4))]
+        )
+        count = len(batch.records)
+        seen = _Seen(0, 0, 1, ~key, key, ~value, value, count, count * key, count * value)
+        block = self._allocate(seen, wants_counts=False)
+        self._direct = not self._launch(batch, _Pass.DIRECT, range(count), block).stopped
+        return Piece(block, batch.records) if self._direct else None
+
+    def _in_two_passes(self, batch: _Batch, traced: bool) -> Iterator[Piece]:
+        space, count = self._space, len(batch.records)
+        batch.sizes, batch.stops = (
+            space.empty(3 * count + 1, np.int64),
+            space.empty(count, np.int32),
+        )
+        seen = self._launch(batch, _Pass.MEASURE, range(count), None)
+        space.accumulate(batch.sizes)
+        if _size(seen.pairs, seen.key_words, seen.value_words) > self._limit:
+            yield from self._in_parts(batch, seen)
+            return
+        piece = Piece(self._write(batch, range(count), seen), batch.records)
+        if traced or seen.stopped:
+            piece.counts = np.diff(space.fetch(batch.sizes[: count + 1]))
+        yield self._located(piece, batch, space.fetch(batch.stops)) if seen.stopped else piece
+
+    def _in_parts(self, batch: _Batch, seen: _Seen) -> Iterator[Piece]:
+        count, stops = len(batch.records), self._space.fetch(batch.stops)
+        sizes = np.diff(self._space.fetch(batch.sizes)).reshape(3, count)
+        before = np.append(0, np.cumsum(_size(*sizes)))
+        start = 0
+        while start < count:
+            stop = int(np.searchsorted(before, before[start] + self._limit, "right")) - 1
+            if stop == start and not batch.wants_counts:
+                stops[start], sizes[:, start] = Stop.TOO_MANY_PAIRS, 0
+            part = slice(start, max(stop, start + 1))
+            totals = dict(zip(_Seen._fields[-3:], sizes[:, part].sum(axis=1).tolist(), strict=True))
+            block = self._write(batch, range(count)[part], seen._replace(**totals))
+            yield self._located(
+                Piece(block, batch.records[part], sizes[0, part]), batch, stops[part]
+            )
+            start = part.stop
+
+    def _located(self, piece: Piece, batch: _Batch, stops: Any) -> Piece:
+        if not stops.any():
+            return piece
+        space, positions = self._space, piece.records.start + np.flatnonzero(stops)
+        if batch.ends is not None:
+            positions = space.fetch(space.pick(batch.ends, space.bring(positions)))
+        return replace(piece, stops=stops, positions=positions)
+
+    def _write(self, batch: _Batch, part: range, seen: _Seen) -> Block:
+        if not seen.pairs:
+            return Block(blocks.nothing(0), blocks.nothing(0))
+        block = self._allocate(seen, wants_counts=batch.wants_counts)
+        self._launch(batch, _Pass.WRITE, part, block)
+        return block
+
+    def _allocate(self, seen: _Seen, *, wants_counts: bool) -> Block:
+        program, count = self._program, seen.pairs
+        shapes = (types.STR,) if wants_counts else tuple(program.shapes)
+        if seen.shapes.bit_count() == 1:
+            shapes = (shapes[seen.shapes.bit_length() - 1],)
+        keys = self._column(shapes, count, seen.key_words, seen.least_key, seen.greatest_key)
+        if program.constant is not None and not wants_counts:
+            return Block(keys, blocks.constant(program.constant, count))
+        kinds = (types.INT if wants_counts else program.value_type,)
+        return Block(
+            keys,
+            self._column(kinds, count, seen.value_words, seen.least_value, seen.greatest_value),
+        )
+
+    def _column(
+        self, kinds: tuple[types.Type, ...], count: int, words: int, least: int, greatest: int
+    ) -> Column:
+        space = self._space
+        tags = space.empty(count, np.uint32) if len(kinds) > 1 else None
+        if ~least % 2**64 != greatest:
+            offsets = space.empty(count + 1, np.int64)
+            return Column(kinds, count, space.empty(words, np.uint64), 0, offsets, tags=tags)
+        data = space.empty(words, np.uint64) if words else blocks.nothing(0).data
+        return Column(kinds, count, data, greatest, tags=tags)
+
+    def _launch(self, batch: _Batch, pass_: _Pass, part: range, block: Block | None) -> _Seen:
+        """Short of scratch space, it starts again with more, and then with fewer threads."""
+        space, staged, threads = self._space, batch.staged, min(len(part), self._space.threads)
+        outputs = (NO_ROWS, NO_ROWS) if block is None else (block.keys, block.values)
+        pool_size = self._pool_size
+        while True:
+            summary = space.zeros(len(Status._fields) + len(_Seen._fields), np.uint64)
+            launch = Launch(
+                data=staged.data,
+                status=summary,
+                side=self._side,
+                pool=space.empty(pool_size, np.uint8) if pool_size else 0,
+                pool_size=pool_size,
+                cancelled=self._cancelled.ctypes.data,
+                columns=staged.columns,
+            )
+            records = batch.ends, batch.records.start, len(batch.records), part.start
+            arguments = (
+                launch,
+                records,
+                pass_,
+                batch.wants_counts,
+                batch.sizes,
+                batch.stops,
+                outputs,
+            )
+            space.run("Emit", len(part), *arguments, module=self._module, threads=threads)
+            words = space.fetch(summary).tolist()
+            status, seen = (
+                Status(*words[: len(Status._fields)]),
+                _Seen(*words[len(Status._fields) :]),
+            )
+            if self._cancelled[0]:
+                raise Cancelled
+            larger = max(SMALLEST_POOL, 2 * status.pool_used, 4 * pool_size)
+            if not seen.cramped:
+                return seen
+            if pool_size < space.largest_pool:
+                self._pool_size = pool_size = min(larger, space.largest_pool)
+            elif threads > _FEWEST_THREADS:
+                threads //= 8
+            elif pass_ == _Pass.WRITE:  # these records were measured, so they do fit
+                pool_size = larger
+            else:
+                return seen
+
+
+def _size(pairs: Any, key_words: Any, value_words: Any) -> Any:
+    return 8 * (pairs + key_words + value_words)

@@ -1,0 +1,161 @@
+"""A space whose device runs kernels: those of kernels/moving.h, and a job's own.
+
+The CPU and the GPU share all of this, so that a machine without a GPU tests it. On a GPU the
+kernels run in order on one stream, and the host waits only when it needs a number.
+"""
+
+from __future__ import annotations
+
+import threading
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from gpmr.devices.space import Space
+from gpmr.model.blocks import Column
+from gpmr.model.sources import Bytes
+
+LIBRARY = '#include "moving.h"\n#include "sorting.h"'
+NO_ROWS = (0, 0, 0, 0)
+
+
+class NativeSpace(Space, ABC):
+    largest_pool: int
+    """The most scratch space for one launch."""
+    team_bits: int
+    """Up to 2 to this power threads copy one row together."""
+    threads: int
+    """The most that one launch runs."""
+
+    def __init__(self) -> None:
+        self._loaded: dict[str, Any] = {}
+        self._building: dict[str, threading.Lock] = {}
+        self.constant = lru_cache(256)(self.copy)
+
+    @abstractmethod
+    def _build(self, source: str) -> Any: ...
+
+    @abstractmethod
+    def launch(self, module: Any, name: str, words: list[int], threads: int) -> None:
+        """`words` are a Call of kernels/parallel.h. It uses no more threads than asked."""
+
+    @abstractmethod
+    def address(self, array: Any) -> int: ...
+
+    @abstractmethod
+    def zeros(self, count: int, dtype: Any) -> Any: ...
+
+    @abstractmethod
+    def shared(self, size: int) -> Bytes:
+        """Zeroed host memory that a running kernel can read and write too."""
+
+    def load(self, source: str) -> Any:
+        """The source's kernels, built if need be."""
+        if source not in self._loaded:
+            with self._building.setdefault(source, threading.Lock()):
+                if source not in self._loaded:
+                    self._loaded[source] = self._build(source)
+        return self._loaded[source]
+
+    def run(
+        self, name: str, count: int, *arguments: Any, module: Any = None, threads: int = 0
+    ) -> None:
+        """Arguments are numbers, arrays, columns, None for a null pointer, and tuples of these."""
+        if count:
+            words = [count, *self.flatten(arguments)]
+            self.launch(module or self.load(LIBRARY), f"gpmr_{name}", words, threads or count)
+
+    def flatten(self, arguments: tuple[Any, ...]) -> list[int]:
+        words: list[int] = []
+        for argument in arguments:
+            if argument is None or isinstance(argument, int):
+                words.append((argument or 0) % 2**64)
+            elif isinstance(argument, tuple):
+                words += self.flatten(argument)
+            elif isinstance(argument, Column):
+                data = (
+                    self.constant(argument.data.tobytes())
+                    if argument.is_constant
+                    else argument.data
+                )
+                first = self.address(data) - 8 * argument.base
+                words += self.flatten((first, argument.offsets, argument.stride, argument.tags))
+            else:
+                words.append(self.address(argument))
+        return words
+
+    def copy(self, data: bytes) -> Any:
+        out = self.empty(len(data), np.uint8)
+        self.fill(out, [np.frombuffer(data, np.uint8)])
+        return out
+
+    def sums(self, name: str, count: int, *arguments: Any) -> tuple[Any, int]:
+        """Runs a kernel that writes a zero and then a size for each item, and adds them up."""
+        sizes = self.empty(count + 1, np.int64) if count else self.zeros(1, np.int64)
+        self.run(name, count, *arguments, sizes)
+        self.accumulate(sizes)
+        return sizes, self.last(sizes)
+
+    def accumulate(self, array: Any) -> None:
+        self.xp.cumsum(array, out=array)
+
+    def last(self, array: Any) -> int:
+        return int(self.fetch(array[-1:])[0])
+
+    def marked(self, data: Any, size: int, byte: int = 1) -> Any:
+        tiles = -(-size // 32)
+        masks = self.empty(tiles, np.uint32)
+        before, total = self.sums("MarkTiles", tiles, data, size, byte, masks)
+        out = self.empty(total + 1, np.int64) if size else self.zeros(1, np.int64)
+        self.run(
+            "ListMarks", tiles << self.team_bits, self.team_bits, masks, before, size, total, out
+        )
+        return out
+
+    def pick(self, array: Any, order: Any) -> Any:
+        if array is None or array.itemsize != 8:
+            return super().pick(array, order)
+        out = self.empty(len(order), array.dtype)
+        self.run("TakeRows", len(order), 0, (array, 0, 1, 0), (out, 0, 1, 0), order, 0)
+        return out
+
+    def longest(self, starts: Any) -> int:
+        self.run("LongestGroup", len(starts) - 1, starts, out := self.zeros(1, np.int64))
+        return self.last(out)
+
+    def pieces(self, starts: Any, size: int) -> tuple[Any, Any, Any]:
+        firsts, count = self.sums("CountPieces", len(starts) - 1, starts, size)
+        owners, cuts = self.empty(count + 1, np.int64), self.empty(count + 1, np.int64)
+        self.run("ListPieces", count + 1, starts, firsts, len(starts) - 1, size, owners, cuts)
+        return cuts, owners[:-1], firsts
+
+    def words(self, column: Column, first: int, count: int) -> Any:
+        if column.stride == count:
+            return column.data
+        out, bits = self.empty(column.count * count, np.uint64), self._team(count)
+        self.run("TakeRows", column.count << bits, bits, column, (out, 0, count, 0), None, first)
+        return out
+
+    def texts(self, column: Column, field: int) -> tuple[Any, Any]:
+        offsets, size = self.sums("TextSizes", column.count, column, field)
+        data, bits = self.empty(size, np.uint8), self._team(size // max(1, column.count))
+        self.run("TakeTexts", column.count << bits, bits, column, field, offsets, data)
+        return data, offsets
+
+    def _take(self, column: Column, order: Any) -> Column:
+        count = len(order)
+        offsets, words = None, count * column.stride
+        if column.offsets is not None:
+            offsets, words = self.sums("RowSizes", count, column, order)
+        tags = None if column.tags is None else self.empty(count, np.uint32)
+        data = self.empty(words, np.uint64)
+        out = replace(column, count=count, data=data, offsets=offsets, base=0, tags=tags)
+        bits = self._team(words // max(1, count))
+        self.run("TakeRows", count << bits, bits, column, out, order, 0)
+        return out
+
+    def _team(self, items: int) -> int:
+        return min(self.team_bits, max(0, items - 1).bit_length())

@@ -1,0 +1,207 @@
+"""A stable sort for every type of key, on the library's sort of plain integers.
+
+Keys that are one number of a narrow enough range are sorted at once. Any others are encoded, and
+sorted in rounds. Each round packs, for every row that is still tied with a different key, its tie's
+number, the next bits in which that tie's keys differ, and its own place. So a shared prefix costs
+nothing, and neither do repeats of a key.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from gpmr.devices.native import NativeSpace
+from gpmr.devices.space import Space
+from gpmr.model import encoding, keys, rows, types
+from gpmr.model.blocks import Block, Column, Groups
+
+# As in kernels/encoding.h.
+_TOKENS = {"None": 1, "bool": 2, "int": 2, "float": 3, "str": 4, "bytes": 5, "odd key": 8}
+_END, _OPEN, _CLOSE = 0, 6, 7
+
+
+@dataclass
+class _Sorted:
+    order: Any
+    """None if it was not asked for, or is the identity."""
+    starts: Callable[[], Any]
+    keys_at: Callable[[Any], Column] | None = None
+    """A shortcut to the sorted keys at some places, or at all."""
+
+
+def sort(space: Space, block: Block) -> Block:
+    found = _sorted(space, block.keys, wants_order=_varies(block.values))
+    return Block(_keys(space, block.keys, found, None), _reordered(space, block.values, found))
+
+
+def group(space: Space, block: Block) -> Groups:
+    """Each group's key is the first of its equals."""
+    found = _sorted(space, block.keys, wants_order=_varies(block.values))
+    starts = found.starts()
+    distinct = _keys(space, block.keys, found, starts[:-1])
+    return Groups(distinct, starts, _reordered(space, block.values, found))
+
+
+def order(space: Space, column: Column) -> Any:
+    found = _sorted(space, column, wants_order=True).order
+    return space.xp.arange(column.count) if found is None else found
+
+
+def find(space: Space, column: Column, key: Any, *, after: bool) -> int:
+    """How many of the sorted keys come before `key`, or with `after` do not come after it."""
+    if not isinstance(space, NativeSpace):
+        search = bisect_right if after else bisect_left
+        rank = lambda row: keys.order(column.slice(row, row + 1).to_keys()[0])  # noqa: E731
+        return search(range(column.count), keys.order(key), key=rank)
+    wanted, out = (
+        space.bring(np.frombuffer(encoding.encode(key), np.uint8)),
+        space.empty(1, np.int64),
+    )
+    space.run(
+        "FindKey", 1, _described(space, column), column.count, wanted, len(wanted), after, out
+    )
+    return space.last(out)
+
+
+def hashes(space: Space, column: Column, shards: int) -> Any:
+    """Each key's shard, on the host."""
+    if not isinstance(space, NativeSpace):
+        return np.array([encoding.hash_of(key) % shards for key in column.to_keys()], np.int64)
+    out = space.empty(column.count, np.int64)
+    space.run("HashKeys", column.count, _described(space, column), shards, out)
+    return space.fetch(out)
+
+
+def _varies(column: Column) -> bool:
+    return not column.is_constant or column.tags is not None
+
+
+def _reordered(space: Space, column: Column, found: _Sorted) -> Column:
+    return column if found.order is None else space.take(column, found.order)
+
+
+def _keys(space: Space, column: Column, found: _Sorted, places: Any) -> Column:
+    if found.keys_at:
+        return found.keys_at(places)
+    if places is None:
+        return _reordered(space, column, found)
+    return space.take(column, places if found.order is None else space.pick(found.order, places))
+
+
+def _sorted(space: Space, column: Column, *, wants_order: bool) -> _Sorted:
+    if column.count < 2 or not _varies(column):
+        return _Sorted(None, lambda: space.bring(np.unique([0, column.count])))
+    if not isinstance(space, NativeSpace):
+        return _in_python(column.to_keys())
+    is_number = len(column.types) == 1 and column.types[0] in (types.BOOL, types.INT, types.FLOAT)
+    found = _by_number(space, column, wants_order) if is_number and column.stride == 1 else None
+    return found or _by_code(space, column)
+
+
+def _in_python(cells: list[Any]) -> _Sorted:
+    rank = keys.order_for(cells)
+    ranks = list(map(rank, cells)) if rank else cells
+    found = sorted(range(len(ranks)), key=ranks.__getitem__)
+    changes = (at for at in range(1, len(found)) if ranks[found[at]] != ranks[found[at - 1]])
+    return _Sorted(np.array(found), lambda: np.array([0, *changes, len(found)]))
+
+
+def _by_number(space: NativeSpace, column: Column, wants_order: bool) -> _Sorted | None:
+    count, is_float = column.count, column.types[0] == types.FLOAT
+    space.run("RankRange", count, column.data, is_float, extent := space.zeros(2, np.uint64))
+    complement, greatest = space.fetch(extent).tolist()
+    least = 2**64 - 1 - complement
+    index_bits = (count - 1).bit_length() if wants_order else 0
+    if (bits := (greatest - least).bit_length() + index_bits) > 64:
+        return None
+    array = space.empty(count, np.uint64 if bits > 32 else np.uint32)
+    digits = array, bits > 32, index_bits
+    space.run("NumbersToDigits", count, column.data, is_float, least, digits)
+    array.sort()
+
+    def starts() -> Any:
+        space.run("ReadDigits", count, digits, None, heads := space.empty(count, np.uint8))
+        return space.marked(heads, count)
+
+    def keys_at(places: Any) -> Column:
+        out = space.empty(count if places is None else len(places), np.uint64)
+        space.run("DigitsToNumbers", len(out), digits, places, least, is_float, out)
+        return replace(column, count=len(out), data=out)
+
+    found = space.empty(count, np.int64) if wants_order else None
+    space.run("ReadDigits", count * wants_order, digits, found, None)
+    return _Sorted(found, starts, keys_at)
+
+
+def _by_code(space: NativeSpace, column: Column) -> _Sorted:
+    total = count = column.count
+    codes = _codes(space, column)
+    found = heads = members = places = ties = None
+    tie_count = 1
+    while True:
+        depths = space.zeros(tie_count, np.uint64)
+        space.run("FindDepths", count, codes, members, ties, depths)
+        if ties is not None:
+            space.run(
+                "MarkOpen",
+                count,
+                codes,
+                members,
+                ties,
+                depths,
+                flags := space.empty(count, np.uint8),
+            )
+            kept = space.marked(flags, count)[:-1]
+            if (count := len(kept)) == 0:
+                return _Sorted(found, partial(space.marked, heads, total))
+            members, ties = space.pick(members, kept), space.pick(ties, kept)
+            places = kept if places is None else space.pick(places, kept)
+        elif space.last(depths):
+            found, heads = space.empty(total, np.int64), space.empty(total, np.uint8)
+        else:
+            return _Sorted(None, lambda: space.bring(np.array([0, total])))
+        index_bits = (count - 1).bit_length()
+        code_bits = 64 - index_bits - (tie_count - 1).bit_length()
+        digits = (array := space.empty(count, np.uint64)), True, index_bits
+        space.run("CodesToDigits", count, codes, members, ties, depths, code_bits, digits)
+        array.sort()
+        settled, ties = space.empty(count, np.int64), space.empty(count, np.int64)
+        space.run("SettleDigits", count, digits, members, places, settled, ties, found, heads)
+        space.accumulate(ties)
+        members, tie_count = settled, space.last(ties)
+
+
+def _codes(space: NativeSpace, column: Column) -> Column:
+    one_type = len(column.types) == 1 and column.types[0] != types.ODD_KEY
+    described = _described(space, column, one_type=one_type)
+    offsets, stride = None, rows.width(column.types[0])
+    words = column.count * stride
+    if not one_type or rows.has_heap(column.types[0]):
+        (offsets, words), stride = space.sums("CodeSizes", column.count, described), 0
+    codes = Column((), column.count, space.empty(words, np.uint64), stride, offsets)
+    space.run("WriteCodes", column.count, described, codes)
+    return codes
+
+
+def _described(space: NativeSpace, column: Column, *, one_type: bool = False) -> tuple[Any, ...]:
+    return column, space.constant(_token_table(column.types)), one_type
+
+
+@cache
+def _token_table(shapes: tuple[types.Type, ...]) -> bytes:
+    lists = [[*_tokens(shape), _END] for shape in shapes]
+    starts = len(lists) + np.cumsum([0, *map(len, lists[:-1])])
+    return np.concatenate([starts, *lists]).astype(np.uint32).tobytes()
+
+
+def _tokens(shape: types.Type) -> Iterator[int]:
+    if isinstance(shape, types.Tuple):
+        yield from [_OPEN, *(token for item in shape.items for token in _tokens(item)), _CLOSE]
+    else:
+        yield _TOKENS[types.kind_of(shape)]

@@ -1,0 +1,232 @@
+"""Where a device keeps arrays, and the moving of rows. This is the host's, with NumPy alone.
+
+It serves machines without a compiler. devices/native.py replaces the slow parts with kernels.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from gpmr.devices.machine import cores
+from gpmr.io.arrays import is_on_gpu
+from gpmr.io.spill import OnDisk
+from gpmr.model import blocks, rows, sources, types
+from gpmr.model.blocks import Block, Column
+from gpmr.model.errors import DeviceError
+
+WINDOW = 8 << 20
+MOST_COPIERS = 16  # these fill a PCIe 5 link
+
+Window = tuple[int, list[Any]]
+"""The offset in bytes at which some parts go."""
+
+
+class Space:
+    name = "python"
+    xp: Any = np
+
+    @contextmanager
+    def guard(self) -> Iterator[None]:
+        """Makes this the thread's device, and turns its own exceptions into `DeviceError`."""
+        try:
+            yield
+        except MemoryError as error:
+            raise DeviceError("out of memory; give the engine a lower `memory`") from error
+
+    def wait(self) -> None:
+        """Until the work that has been launched has ended."""
+
+    def holds(self, array: Any) -> bool:
+        return isinstance(array, np.ndarray)
+
+    def empty(self, count: int, dtype: Any) -> Any:
+        """With padding behind it."""
+        return sources.allocate(count * np.dtype(dtype).itemsize).view(dtype)
+
+    def fill(self, out: Any, parts: Sequence[Any]) -> None:
+        """Copies parts of `out`'s dtype into it one after another, wherever each of them lies."""
+        flat = out.reshape(-1).view(np.uint8)
+        in_parallel(lambda window: copy_parts(flat[window[0] :], window[1]), windows(parts))
+
+    def bring(self, array: Any) -> Any:
+        """The array in this space."""
+        if array is None or self.holds(array):
+            return array
+        out = self.empty(array.nbytes // array.dtype.itemsize, array.dtype)
+        self.fill(out, [array])
+        return out.reshape(getattr(array, "shape", -1))
+
+    def fetch(self, array: Any) -> Any:
+        """The array on the host."""
+        if array is None or isinstance(array, np.ndarray):
+            return array
+        out = HOST.empty(array.nbytes // array.dtype.itemsize, array.dtype)
+        self.fill(out, [array])
+        return out.reshape(getattr(array, "shape", -1))
+
+    def joined(self, parts: Sequence[Block]) -> Block:
+        return Block(self.concat([p.keys for p in parts]), self.concat([p.values for p in parts]))
+
+    def concat(self, parts: Sequence[Column]) -> Column:
+        """One column in this space, with every type that the parts have."""
+        parts = [part for part in parts if part.count] or parts[:1]
+        first, count = parts[0], sum(part.count for part in parts)
+        if len(parts) == 1:
+            return moved(first, self.bring)
+        kinds = tuple(dict.fromkeys(type_ for part in parts for type_ in part.types))
+        dtype = first.dtype if all(part.dtype == first.dtype for part in parts) else None
+        alike = (p.is_constant and np.array_equal(p.data, first.data) for p in parts)
+        if len(kinds) == 1 and all(alike):
+            return replace(first, count=count)
+        parts = [self.written_out(part) for part in parts]
+        data = self.empty(sum(len(part.data) for part in parts), np.uint64)
+        self.fill(data, [part.data for part in parts])
+        column = Column(kinds, count, data, parts[0].stride, dtype=dtype)
+        if any(part.offsets is not None or part.stride != column.stride for part in parts):
+            column = replace(column, stride=0, offsets=self._offsets(parts, count))
+        elif column.is_constant:
+            column = replace(column, data=blocks.nothing(0).data)
+        if len(kinds) == 1:
+            return column
+        return replace(column, tags=self.xp.concatenate([self.tags(part, kinds) for part in parts]))
+
+    def tags(self, column: Column, kinds: tuple[types.Type, ...]) -> Any:
+        """Its rows' places among `kinds`."""
+        numbers = np.array([kinds.index(type_) for type_ in column.types], np.uint32)
+        if column.tags is None:
+            return self.xp.full(column.count, numbers[0], np.uint32)
+        return self.bring(numbers)[self.bring(column.tags)]
+
+    def written_out(self, column: Column) -> Column:
+        """With a row of its own for each pair, even if all are the same."""
+        if not column.is_constant or not (stride := len(column.data)):
+            return column
+        data = self.empty(column.count * stride, np.uint64)
+        data.reshape(-1, stride)[:] = self.bring(column.data)
+        return replace(column, data=data, stride=stride)
+
+    def take(self, column: Column, order: Any) -> Column:
+        if column.is_constant:
+            return replace(column, count=len(order), tags=self.pick(column.tags, order))
+        return self._take(column, order)
+
+    def pick(self, array: Any, order: Any) -> Any:
+        return None if array is None else array[order]
+
+    def marked(self, data: Any, size: int, byte: int = 1) -> Any:
+        """The places of a byte in padded data, and then its size."""
+        return np.append(np.flatnonzero(data[:size] == byte), size)
+
+    def longest(self, starts: Any) -> int:
+        return int(np.diff(starts).max(initial=0))
+
+    def pieces(self, starts: Any, size: int) -> tuple[Any, Any, Any]:
+        """Cuts groups up: where the pieces start, whose each is, and each group's first."""
+        counts = -(-np.diff(starts) // size)
+        owners = np.repeat(np.arange(len(counts)), counts)
+        cuts = starts[owners] + size * rows.spread(np.zeros_like(counts), counts)
+        return np.append(cuts, starts[-1]), owners, np.append(0, np.cumsum(counts))
+
+    def words(self, column: Column, first: int, count: int) -> Any:
+        """Some fixed words of every row. It may be the column's own memory."""
+        return column.data[column.starts()[:, None] + np.arange(first, first + count)].reshape(-1)
+
+    def texts(self, column: Column, field: int) -> tuple[Any, Any]:
+        """The bytes of every row's string in that word, and where each starts and the last ends."""
+        starts = column.starts()
+        words = column.data[starts + field].view(np.int64)
+        sizes = words >> 32 & 0x7FFFFFFF
+        data = column.data.view(np.uint8)[rows.spread(8 * starts + (words & 0xFFFFFFFF), sizes)]
+        return data, np.append(0, np.cumsum(sizes))
+
+    def _take(self, column: Column, order: Any) -> Column:
+        offsets, starts = None, order * column.stride
+        sizes = np.full(len(order), column.stride)
+        if column.offsets is not None:
+            starts, sizes = column.offsets[order] - column.base, np.diff(column.offsets)[order]
+            offsets = np.append(0, np.cumsum(sizes))
+        data = self.empty(int(sizes.sum()), np.uint64)
+        column.data.take(rows.spread(starts, sizes), out=data)
+        tags = self.pick(column.tags, order)
+        return replace(column, count=len(order), data=data, offsets=offsets, base=0, tags=tags)
+
+    def _offsets(self, parts: Sequence[Column], count: int) -> Any:
+        offsets, row, word = self.empty(count + 1, np.int64), 0, 0
+        for part in parts:
+            own = offsets[row : row + part.count + 1]
+            if part.offsets is None:
+                own[:] = self.xp.arange(len(own)) * part.stride + word
+            else:
+                self.fill(own, [part.offsets])
+                own += word - part.base
+            row, word = row + part.count, word + len(part.data)
+        return offsets
+
+
+HOST = Space()
+
+
+def moved(column: Column, move: Callable[[Any], Any]) -> Column:
+    """With `move` applied to its arrays. The one row of a constant column stays on the host."""
+    return replace(
+        column,
+        data=column.data if column.is_constant else move(column.data),
+        offsets=None if column.offsets is None else move(column.offsets),
+        tags=None if column.tags is None else move(column.tags),
+    )
+
+
+def moved_block(block: Block, move: Callable[[Any], Any]) -> Block:
+    return Block(moved(block.keys, move), moved(block.values, move))
+
+
+def windows(parts: Sequence[Any]) -> list[Window]:
+    """Cuts and gathers parts into copies of at most `WINDOW` bytes. One on a GPU stands alone."""
+    found: list[Window] = []
+    offset = room = 0
+    for part in (piece for whole in parts for piece in _cut(whole)):
+        if part.nbytes > room or is_on_gpu(part):
+            found.append((offset, []))
+            room = 0 if is_on_gpu(part) else WINDOW
+        found[-1][1].append(part)
+        offset, room = offset + part.nbytes, room - part.nbytes
+    return found
+
+
+def copy_parts(out: sources.Bytes, parts: list[Any]) -> None:
+    for part in parts:
+        own, out = out[: part.nbytes], out[part.nbytes :]
+        if isinstance(part, OnDisk):
+            part.read_into(own)
+        else:
+            np.copyto(
+                own.view(part.dtype).reshape(part.shape), part.get() if is_on_gpu(part) else part
+            )
+
+
+def in_parallel(copy: Callable[[Window], object], todo: list[Window]) -> None:
+    if len(todo) == 1:
+        copy(todo[0])
+    elif todo:
+        list(_copiers().map(copy, todo))
+
+
+def _cut(part: Any) -> Iterator[Any]:
+    if part.nbytes <= WINDOW:
+        yield from [part] if part.nbytes else []
+    elif step := WINDOW // (part.nbytes // len(part)):
+        yield from (part[at : at + step] for at in range(0, len(part), step))
+    else:
+        yield from (piece for row in part for piece in _cut(row))
+
+
+@cache
+def _copiers() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(min(cores(), MOST_COPIERS), "gpmr-copy")

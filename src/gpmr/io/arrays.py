@@ -1,0 +1,167 @@
+"""Arrays as a source: on the host, mapped from a file, or on a GPU."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+from gpmr.io.memory import ItemSource, RowChunk, RowSource
+from gpmr.model import sources, types
+from gpmr.model.errors import UsageError
+from gpmr.model.records import row_class
+from gpmr.model.sources import Allocate, ArrayRows, Chunk, Field, Layout, StructRows
+
+_CUDA = (2, 13)  # DLPack's numbers for GPU and managed memory
+
+
+def array_source(given: Any) -> sources.Source:
+    """Text, dates and objects go the way of Python objects."""
+    array = wrapped(given)
+    if array.ndim == 0:
+        raise UsageError(f"from_array() takes an array with rows, not {type(given).__name__}")
+    layout = None if array.dtype.kind == "S" else layout_of(array.dtype, array.shape[1:])
+    if layout is not None:
+        return _ArraySource(array, layout)
+    array = on_host(array)
+    return ItemSource(records_of(array) if array.ndim == 1 else array)
+
+
+def layout_of(dtype: np.dtype[Any], shape: tuple[int, ...]) -> ArrayRows | StructRows | None:
+    """None for rows that have no compiled form."""
+    name = "float32" if dtype == np.float16 and not shape else dtype.name
+    if name in types.DTYPES:
+        return ArrayRows(name, shape)
+    members = {n: dtype.fields[n][:2] for n in dtype.names} if dtype.names else {"": (dtype, 0)}  # type: ignore[index]
+    fields = []
+    for name, (member, offset) in members.items():
+        if _is_bytes(member):
+            fields.append(Field(name, "bytes", (member.itemsize,), offset))
+        elif member.base.name in types.DTYPES:
+            fields.append(Field(name, member.base.name, member.shape, offset))
+    whole = len(fields) == len(members) and not shape
+    return StructRows(tuple(fields), dtype.itemsize) if whole else None
+
+
+def records_of(array: Any) -> Any:
+    """The records of an array on the host. Unlike NumPy, it keeps a field's trailing zeros."""
+    if array.ndim > 1:
+        return array
+    if _is_bytes(array.dtype):
+        return array.view(f"V{array.itemsize}").tolist()
+    if not array.dtype.names:
+        return array.tolist()
+    columns = [records_of(array[name]) for name in array.dtype.names]
+    return list(map(row_class(array.dtype.names), zip(*columns, strict=True)))
+
+
+def is_on_gpu(array: Any) -> bool:
+    return hasattr(type(array), "__cuda_array_interface__")
+
+
+def on_host(array: Any) -> Any:
+    return array.get() if is_on_gpu(array) else array
+
+
+class ArrayChunk(RowChunk):
+    def __init__(self, array: Any, first: int, layout: Layout, allocate: Allocate | None) -> None:
+        """Without `allocate`, the array is already a chunk's own, padded memory."""
+        super().__init__(first)
+        self._array = array
+        self._layout = layout
+        self._allocate = allocate
+
+    def packed(self) -> tuple[Any, int]:
+        array, layout = self._array, self._layout
+        dtype = np.dtype(layout.dtype) if isinstance(layout, ArrayRows) else _native(array.dtype)
+        if is_on_gpu(array):
+            with array.device:
+                if dtype != array.dtype or not array.flags.c_contiguous:
+                    array = array.astype(dtype, order="C")
+                    array.device.synchronize()
+        elif self._allocate or dtype != array.dtype:
+            buffer = (self._allocate or sources.allocate)(array.size * dtype.itemsize)
+            if dtype == array.dtype and array.flags.c_contiguous:  # NumPy copies fields one by one
+                np.copyto(buffer, array.reshape(-1).view(np.uint8))
+            else:
+                np.copyto(buffer.view(dtype).reshape(array.shape), array)
+            return buffer, len(array)
+        return array.reshape(-1).view(np.uint8), len(array)
+
+    def records(self, positions: Iterable[int] | None = None) -> Iterator[tuple[int, Any]]:
+        if positions is None:
+            return enumerate(records_of(on_host(self._array)))
+        chosen = list(positions)
+        if is_on_gpu(self._array):
+            with self._array.device:
+                return zip(chosen, records_of(self._array[np.array(chosen)].get()), strict=True)
+        return zip(chosen, records_of(self._array[chosen]), strict=True)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_array": on_host(self._array), "_allocate": None}
+
+
+class _ArraySplit(sources.Split):
+    def __init__(self, array: Any, first: int, layout: Layout) -> None:
+        self.size = len(array)
+        self._array = array
+        self._first = first
+        self._layout = layout
+
+    def load(self, allocate: Allocate) -> Chunk:
+        return ArrayChunk(self._array, self._first, self._layout, allocate)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_array": on_host(self._array)}
+
+
+class _ArraySource(RowSource):
+    def __init__(self, array: Any, layout: Layout) -> None:
+        super().__init__(array, array.itemsize * math.prod(array.shape[1:]))
+        self.on_gpu = is_on_gpu(array)
+        self._layout = layout
+
+    def __str__(self) -> str:
+        return f"an array of {self._items.dtype} with shape {self._items.shape}"
+
+    def layout(self) -> Layout:
+        return self._layout
+
+    def splits(self, sizing: sources.Sizing) -> tuple[Iterator[sources.Split], int | None]:
+        if self.on_gpu:
+            self._items.device.synchronize()  # any stream may still be writing it
+        return super().splits(sizing.at_rest() if self.on_gpu else sizing)
+
+    def _split(self, items: Any, first: int) -> sources.Split:
+        return _ArraySplit(items, first, self._layout)
+
+
+def _is_bytes(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind in "SV" and not dtype.names and not dtype.shape and dtype.itemsize > 0
+
+
+def _native(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    return dtype if dtype.isnative else dtype.newbyteorder("=")
+
+
+def wrapped(array: Any) -> Any:
+    """As NumPy's array, or if it is on a GPU as CuPy's, without a copy."""
+    if isinstance(array, np.ma.MaskedArray):
+        raise UsageError("from_array() would ignore the mask; use from_items(array.tolist())")
+    try:
+        if hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] in _CUDA:
+            if find_spec("cupy") is None:
+                return np.from_dlpack(array, device="cpu")
+            import cupy
+
+            return array if isinstance(array, cupy.ndarray) else cupy.from_dlpack(array)
+        if hasattr(array, "__dlpack__") and not hasattr(array, "__array__"):
+            return np.from_dlpack(array)
+        return np.asarray(array)
+    except (TypeError, ValueError, BufferError, RuntimeError) as error:
+        raise UsageError(
+            f"from_array() cannot read this {type(array).__name__}: {error}"
+        ) from error

@@ -1,0 +1,46 @@
+"""Chunks that the user's own function loads."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from gpmr.io.memory import RowChunk
+from gpmr.model.errors import UsageError
+from gpmr.model.sources import Allocate, Chunk, Layout, Loaded, Sizing, Source, Split
+
+
+class _Item(RowChunk, Split):
+    size = 1
+
+    def __init__(self, index: int, item: Any, load: Callable[[Any], Any]) -> None:
+        super().__init__(index)
+        self._item = item
+        self._load = load
+
+    def load(self, allocate: Allocate) -> Chunk:
+        return self
+
+    def packed(self) -> tuple[Any, int]:
+        return self._load(self._item), 1
+
+    def records(self, positions: Iterable[int] | None = None) -> Iterator[tuple[int, Any]]:
+        return enumerate([self._item])
+
+
+class LoadedSource(Source):
+    unit = "chunks"
+
+    def __init__(self, items: Iterable[Any], load: Callable[[Any], Any]) -> None:
+        if not isinstance(items, Iterable) or not callable(load):
+            raise UsageError("from_chunks() takes an iterable and a function that loads each item")
+        self._splits: list[Split] = [_Item(at, item, load) for at, item in enumerate(items)]
+
+    def __str__(self) -> str:
+        return f"{len(self._splits):,} chunks"
+
+    def layout(self) -> Layout:
+        return Loaded()
+
+    def splits(self, sizing: Sizing) -> tuple[Iterator[Split], int | None]:
+        return iter(self._splits), len(self._splits)

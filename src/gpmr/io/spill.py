@@ -1,0 +1,117 @@
+"""Arrays that do not fit in memory.
+
+A spill file has no name. So the system frees it when the last array in it is dropped, or however
+the process ends.
+"""
+
+from __future__ import annotations
+
+import os
+import tempfile
+import threading
+import weakref
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpmr.model.errors import OutputError
+from gpmr.model.sources import PADDING, Bytes
+
+
+class SpillFile:
+    def __init__(self, folder: str | None) -> None:
+        self.size = 0
+        self._folder = folder
+        self._lock = threading.Lock()
+        self._discarded = False
+        self._descriptor: int | None = None
+
+    def write(self, pieces: Iterable[NDArray[Any]], dtype: np.dtype[Any], count: int) -> OnDisk:
+        """The pieces make one array of `count` elements."""
+        with self._explaining():
+            descriptor, offset = self._reserve(count * dtype.itemsize)
+            at = offset
+            for piece in pieces:
+                data = piece.view(np.uint8).data
+                while data:
+                    written = os.pwrite(descriptor, data, at)
+                    data, at = data[written:], at + written
+        return OnDisk(self, offset, dtype, count)
+
+    def mapped(self, size: int) -> Bytes:
+        """Memory that the system may write back. The disk's room is claimed now, when it can fail."""
+        whole, zeros = size + PADDING + -size % PADDING, np.zeros(1 << 20, np.uint8)
+        place = self.write(
+            (zeros[: whole - at] for at in range(0, whole, len(zeros))), zeros.dtype, whole
+        )
+        assert self._descriptor is not None
+        with self._explaining(), open(self._descriptor, "r+b", closefd=False) as stream:
+            return np.asarray(np.memmap(stream, np.uint8, "r+", place.offset, whole))[:size]
+
+    def read(self, offset: int, into: Bytes) -> None:
+        assert self._descriptor is not None
+        with self._explaining():
+            done = 0
+            while done < len(into):
+                if not (count := os.preadv(self._descriptor, [into[done:].data], offset + done)):
+                    raise OSError("the file has become shorter")
+                done += count
+
+    def discard(self) -> None:
+        """Frees the disk now, though a traceback may keep this object."""
+        with self._lock:
+            self._discarded = True
+            if self._descriptor is not None:
+                os.ftruncate(self._descriptor, 0)
+
+    def _reserve(self, size: int) -> tuple[int, int]:
+        with self._lock:
+            if self._discarded:
+                raise OSError("the job has ended")
+            if self._descriptor is None:
+                with tempfile.TemporaryFile(prefix="gpmr-", dir=self._folder) as stream:
+                    self._descriptor = os.dup(stream.fileno())
+                weakref.finalize(self, os.close, self._descriptor)
+            self.size += size
+            return self._descriptor, self.size - size
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise OutputError(
+                f"cannot spill to {self._folder or tempfile.gettempdir()}: {error.strerror or error}. "
+                "Make room there, or give the engine another spill_dir or more memory"
+            ) from None
+
+
+@dataclass(frozen=True)
+class OnDisk:
+    """As much of a 1-D array as a column needs."""
+
+    file: SpillFile
+    offset: int
+    dtype: np.dtype[Any]
+    count: int
+
+    def __len__(self) -> int:
+        return self.count
+
+    @property
+    def nbytes(self) -> int:
+        return self.count * self.dtype.itemsize
+
+    def __getitem__(self, index: Any) -> Any:
+        if not isinstance(index, slice):
+            self[index : index + 1].read_into((one := np.empty(1, self.dtype)).view(np.uint8))
+            return one[0]
+        start, stop, _ = index.indices(self.count)
+        return replace(self, offset=self.offset + start * self.dtype.itemsize, count=stop - start)
+
+    def read_into(self, out: Bytes) -> None:
+        self.file.read(self.offset, out)

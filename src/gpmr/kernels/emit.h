@@ -1,0 +1,126 @@
+// Writes a job's pairs out in input order. Follows the generated Job; see devices/emission.py.
+//
+// One launch measures what each record gives, and after a running sum a second writes it. So memory
+// is known before it is needed, and a record that stops has given nothing.
+#pragma once
+#include "parallel.h"
+#include "record.h"
+
+namespace gpmr {
+
+// DIRECT bets that every record gives one pair of fixed size, and writes it without measuring.
+enum Pass : u64 { MEASURE, WRITE, DIRECT };
+
+// What a launch saw. Each field is a maximum or a set of bits, and a minimum is its complement.
+struct Seen {
+  u64 stopped, cramped, shapes;
+  u64 least_key, greatest_key, least_value, greatest_value;
+};
+
+// It starts with a Status, for the scratch pool.
+struct Summary {
+  Status status;
+  Seen seen;
+  u64 totals[3];
+};
+
+struct Emit {
+  Launch launch;
+  const i64* ends;  // of the chunk's lines
+  i64 first, size;  // of the batch, in records
+  i64 skipped;      // its records that earlier launches wrote
+  u64 pass, wants_counts;
+  i64* sizes;  // a zero, and then each record's pairs, then key words, then value words
+  i32* stops;
+  Rows keys, values;
+
+  FN void operator()(Share share) const;
+};
+
+struct PairSink {
+  const Emit& emit;
+  Seen seen = {};
+  i64 pairs = 0, key_words = 0, value_words = 0;
+  i64 limit = 0;  // pairs from this number on are only measured
+
+  FN bool wants(bool is_count) const { return emit.wants_counts == is_count; }
+
+  FN Writer key(i64 width) const {
+    return {pairs < limit ? emit.keys.data + key_words : nullptr, width};
+  }
+
+  FN Writer value(i64 width) const {
+    return {pairs < limit ? emit.values.data + value_words : nullptr, width};
+  }
+
+  FN static void widen(u64& field, u64 to) { field = to > field ? to : field; }
+
+  FN void close(const Rows& column, i64 end) const {
+    if (!column.offsets) return;
+    column.offsets[pairs + 1] = end;
+    if (pairs == 0) column.offsets[0] = 0;
+  }
+
+  FN void give(u32 shape, Writer key, Writer value) {
+    key_words += key.used, value_words += value.used;
+    if (emit.pass == MEASURE) {
+      seen.shapes |= 1ULL << shape;
+      widen(seen.least_key, ~key.used), widen(seen.greatest_key, key.used);
+      widen(seen.least_value, ~value.used), widen(seen.greatest_value, value.used);
+    } else if (emit.pass == WRITE) {
+      close(emit.keys, key_words), close(emit.values, value_words);
+      if (emit.keys.tags) emit.keys.tags[pairs] = shape;
+    }
+    ++pairs;
+  }
+};
+
+FN void Emit::operator()(Share share) const {
+  u64 stack[SCRATCH_WORDS];
+  Run run(launch, stack, SCRATCH_WORDS);
+  PairSink sink{*this};
+  u64 totals[3] = {};
+  for (i64 item : share) {
+    i64 i = skipped + item, row = first + i;
+    if (pass == WRITE) {
+      if (sizes[i] == sizes[i + 1]) continue;
+      sink.pairs = sizes[i] - sizes[skipped];
+      sink.key_words = sizes[size + i] - sizes[size + skipped];
+      sink.value_words = sizes[2 * size + i] - sizes[2 * size + skipped];
+      sink.limit = LARGEST;
+    } else if (pass == DIRECT) {
+      sink.pairs = i, sink.key_words = i * keys.stride, sink.value_words = i * values.stride;
+      sink.limit = i + 1;
+    } else {
+      sink.pairs = sink.key_words = sink.value_words = 0;
+    }
+    Record record{(int)row, 0, false, 0};
+    if (Job::READS_LINES) {
+      record.position = ends[row];
+      record.length = record.position - (row ? ends[row - 1] + 1 : 0);
+    }
+    int stop = run_record<Job>(run, sink, record);
+    sink.seen.stopped |= stop != FINISHED || (pass == DIRECT && sink.pairs != i + 1);
+    sink.seen.cramped |= stop == SCRATCH_FULL;
+    if (stop == CANCELLED || (pass == DIRECT && sink.seen.stopped)) break;
+    if (pass == MEASURE) {
+      i64 given[] = {sink.pairs, sink.key_words, sink.value_words};
+      for (int j = 0; j < 3; ++j) totals[j] += sizes[j * size + i + 1] = stop ? 0 : given[j];
+      stops[i] = stop;
+      if (i == 0) sizes[0] = 0;
+    }
+  }
+  Summary& all = *(Summary*)launch.status;
+  const Seen& seen = sink.seen;
+  raise_to(&all.seen.stopped, seen.stopped), raise_to(&all.seen.cramped, seen.cramped);
+  if (pass != MEASURE) return;
+  set_bits(&all.seen.shapes, seen.shapes);
+  raise_to(&all.seen.least_key, seen.least_key), raise_to(&all.seen.greatest_key, seen.greatest_key);
+  raise_to(&all.seen.least_value, seen.least_value);
+  raise_to(&all.seen.greatest_value, seen.greatest_value);
+  for (int j = 0; j < 3; ++j)
+    if (totals[j]) fetch_add(all.totals + j, totals[j]);
+}
+KERNEL(Emit)
+
+}  // namespace gpmr

@@ -1,0 +1,170 @@
+// The kernels that find, count and copy rows. devices/native.py calls them.
+#pragma once
+#include "bytes.h"
+#include "parallel.h"
+#include "rows.h"
+
+namespace gpmr {
+
+// For each tile of 32 bytes, those that equal `wanted`, and their count.
+struct MarkTiles {
+  const u8* bytes;
+  i64 size;
+  u64 wanted;
+  u32* masks;
+  i64* counts;
+
+  FN void operator()(Share share) const {
+    for (i64 tile : share) {
+      u32 mask = 0;
+      for (int i = 0; i < 4; ++i)
+        mask |= one_bit_each(mask_equal(load8(bytes + 32 * tile + 8 * i), wanted)) << 8 * i;
+      if (size - 32 * tile < 32) mask &= (1u << (size - 32 * tile)) - 1;
+      masks[tile] = mask;
+      counts[tile + 1] = ones(mask);
+      if (tile == 0) counts[0] = 0;
+    }
+  }
+};
+KERNEL(MarkTiles)
+
+// The team is a whole tile or one thread. `size` follows the last mark.
+struct ListMarks {
+  Team team;
+  const u32* masks;
+  const i64* before;
+  i64 size, total;
+  i64* out;
+
+  FN void operator()(Share share) const {
+    for (i64 item : share) {
+      i64 tile = team.row(item);
+      u32 mask = masks[tile];
+      for (u32 left = team.bits ? mask & 1u << (item & 31) : mask; left; left &= left - 1) {
+        int bit = trailing_zeros(left);
+        out[before[tile] + ones(mask & ((1u << bit) - 1))] = 32 * tile + bit;
+      }
+      if (item == 0) out[total] = size;
+    }
+  }
+};
+KERNEL(ListMarks)
+
+struct RowSizes {
+  Rows from;
+  const i64* order;
+  i64* out;
+
+  FN void operator()(Share share) const {
+    for (i64 i : share) {
+      out[i + 1] = from.size(order[i]);
+      if (i == 0) out[0] = 0;
+    }
+  }
+};
+KERNEL(RowSizes)
+
+// Copies each row's words from `first` on, as many as the output's row has.
+struct TakeRows {
+  Team team;
+  Rows from, to;
+  const i64* order;
+  i64 first;
+
+  FN void operator()(Share share) const {
+    for (i64 item : share) {
+      i64 row = team.row(item), source = listed(order, row);
+      const u64* in = from.at(source) + first;
+      u64* out = to.at(row);
+      Share words = team.part(item, to.size(row));
+      for (i64 word : words) out[word] = in[word];
+      if (to.tags && words.first == 0) to.tags[row] = from.tags[source];
+    }
+  }
+};
+KERNEL(TakeRows)
+
+struct TextSizes {
+  Rows from;
+  i64 field;
+  i64* out;
+
+  FN void operator()(Share share) const {
+    for (i64 i : share) {
+      out[i + 1] = text_at(from.at(i)[field], nullptr).size;
+      if (i == 0) out[0] = 0;
+    }
+  }
+};
+KERNEL(TextSizes)
+
+struct TakeTexts {
+  Team team;
+  Rows from;
+  i64 field;
+  const i64* offsets;
+  u8* out;
+
+  FN void operator()(Share share) const {
+    for (i64 item : share) {
+      const u64* row = from.at(team.row(item));
+      Text text = text_at(row[field], (const u8*)row);
+      u8* to = out + offsets[team.row(item)];
+      for (i64 i : team.part(item, text.size)) to[i] = text.data[i];
+    }
+  }
+};
+KERNEL(TakeTexts)
+
+struct LongestGroup {
+  const i64* starts;
+  u64* out;
+
+  FN void operator()(Share share) const {
+    i64 longest = 0;
+    for (i64 i : share)
+      if (starts[i + 1] - starts[i] > longest) longest = starts[i + 1] - starts[i];
+    raise_to(out, longest);
+  }
+};
+KERNEL(LongestGroup)
+
+struct CountPieces {
+  const i64* starts;
+  i64 size;
+  i64* out;
+
+  FN void operator()(Share share) const {
+    for (i64 i : share) {
+      out[i + 1] = (starts[i + 1] - starts[i] + size - 1) / size;
+      if (i == 0) out[0] = 0;
+    }
+  }
+};
+KERNEL(CountPieces)
+
+// Each piece's group and first row. There is one more item than pieces, for the end of the last.
+struct ListPieces {
+  const i64 *starts, *firsts;
+  i64 groups, size;
+  i64 *owners, *out;
+
+  FN void operator()(Share share) const {
+    for (i64 piece : share) {
+      i64 low = 0, high = groups;
+      while (low < high) {
+        i64 middle = (low + high + 1) / 2;
+        if (firsts[middle] <= piece) {
+          low = middle;
+        } else {
+          high = middle - 1;
+        }
+      }
+      owners[piece] = low;
+      out[piece] = starts[low] + (piece - firsts[low]) * size;
+    }
+  }
+};
+KERNEL(ListPieces)
+
+}  // namespace gpmr

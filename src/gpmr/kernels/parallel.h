@@ -1,0 +1,39 @@
+// A kernel is a struct of 64-bit arguments whose call operator handles its share of `count` items.
+// The same text runs as one loop on a CPU and as a grid on a GPU; see KERNEL in platform.h.
+#pragma once
+#include "base.h"
+
+namespace gpmr {
+
+// Every step-th item, so that neighbouring threads touch neighbouring memory.
+struct Share {
+  i64 first, step, count;
+
+  struct Cursor {
+    i64 at, step;
+    FN i64 operator*() const { return at; }
+    FN void operator++() { at += step; }
+    FN bool operator!=(const Cursor& end) const { return at < end.at; }
+  };
+  FN Cursor begin() const { return {first, step}; }
+  FN Cursor end() const { return {count, step}; }
+};
+
+template <class Kernel>
+struct Call {
+  i64 count;
+  Kernel kernel;
+};
+
+// 2^bits items work on one row together: one on a CPU, and on a GPU enough to coalesce.
+struct Team {
+  i64 bits;
+
+  FN i64 row(i64 item) const { return item >> bits; }
+  FN Share part(i64 item, i64 size) const { return {item & ((1 << bits) - 1), 1LL << bits, size}; }
+};
+
+// A missing list of indices stands for 0, 1, 2 and so on.
+FN i64 listed(const i64* indices, i64 at) { return indices ? indices[at] : at; }
+
+}  // namespace gpmr

@@ -1,0 +1,18 @@
+// A column of model/blocks.py, to read and to write.
+#pragma once
+#include "base.h"
+
+namespace gpmr {
+
+struct Rows {
+  u64* data;
+  i64* offsets;
+  i64 stride;
+  u32* tags;
+
+  FN u64* at(i64 row) const { return data + (offsets ? offsets[row] : row * stride); }
+  FN i64 size(i64 row) const { return offsets ? offsets[row + 1] - offsets[row] : stride; }
+  FN u32 tag(i64 row) const { return tags ? tags[row] : 0; }
+};
+
+}  // namespace gpmr

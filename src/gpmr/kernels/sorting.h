@@ -1,0 +1,243 @@
+// The kernels around the sort of plain integers. devices/sorting.py says how they fit together.
+#pragma once
+#include "encoding.h"
+#include "parallel.h"
+
+namespace gpmr {
+
+// What is sorted: some bits of each key, above `index_bits` that say which row it came from.
+struct Digits {
+  void* data;
+  u64 wide, index_bits;
+
+  FN u64 whole(i64 i) const { return wide ? ((u64*)data)[i] : ((u32*)data)[i]; }
+  FN u64 key(i64 i) const { return whole(i) >> index_bits; }
+  FN i64 index(i64 i) const { return whole(i) & ((1ULL << index_bits) - 1); }
+  FN bool is_head(i64 i) const { return i == 0 || key(i) != key(i - 1); }
+
+  FN void set(i64 i, u64 key) const {
+    u64 digit = index_bits ? key << index_bits | i : key;
+    if (wide) {
+      ((u64*)data)[i] = digit;
+    } else {
+      ((u32*)data)[i] = digit;
+    }
+  }
+};
+
+struct Numbers {
+  const u64* words;
+  u64 is_float;
+};
+
+// The complement of the least rank, and the greatest.
+struct RankRange {
+  Numbers keys;
+  u64* out;
+
+  FN void operator()(Share share) const {
+    u64 low = ~0ULL, high = 0;
+    for (i64 i : share) {
+      u64 rank = rank_of(keys.words[i], keys.is_float);
+      low = rank < low ? rank : low;
+      high = rank > high ? rank : high;
+    }
+    raise_to(out, ~low);
+    raise_to(out + 1, high);
+  }
+};
+KERNEL(RankRange)
+
+struct NumbersToDigits {
+  Numbers keys;
+  u64 least;
+  Digits out;
+
+  FN void operator()(Share share) const {
+    for (i64 i : share) out.set(i, rank_of(keys.words[i], keys.is_float) - least);
+  }
+};
+KERNEL(NumbersToDigits)
+
+struct DigitsToNumbers {
+  Digits digits;
+  const i64* rows;
+  u64 least, is_float;
+  u64* out;
+
+  FN void operator()(Share share) const {
+    for (i64 i : share) out[i] = word_of(digits.key(listed(rows, i)) + least, is_float);
+  }
+};
+KERNEL(DigitsToNumbers)
+
+// Either output may be missing.
+struct ReadDigits {
+  Digits digits;
+  i64* order;
+  u8* heads;
+
+  FN void operator()(Share share) const {
+    for (i64 i : share) {
+      if (order) order[i] = digits.index(i);
+      if (heads) heads[i] = digits.is_head(i);
+    }
+  }
+};
+KERNEL(ReadDigits)
+
+// A code is a key's encoding in big-endian words, so its bits count from the top of the first.
+struct CodeSizes {
+  Keys keys;
+  i64* out;
+
+  FN void operator()(Share share) const {
+    for (i64 i : share) {
+      i64 bytes = 0;
+      keys.encode(i, [&](u8) { ++bytes; });
+      out[i + 1] = (bytes + 7) / 8;
+      if (i == 0) out[0] = 0;
+    }
+  }
+};
+KERNEL(CodeSizes)
+
+struct WriteCodes {
+  Keys keys;
+  Rows codes;
+
+  FN void operator()(Share share) const {
+    for (i64 i : share) {
+      u64 word = 0, *out = codes.at(i);
+      int bytes = 0;
+      keys.encode(i, [&](u8 byte) {
+        word = word << 8 | byte;
+        if (++bytes == 8) *out++ = word, bytes = 0;
+      });
+      if (bytes) *out = word << 8 * (8 - bytes);
+    }
+  }
+};
+KERNEL(WriteCodes)
+
+// The rows whose order is still open, and the tie that each is in. Without `ties` there is one.
+// `depths` has the complement of the first bit in which a tie's codes differ, or 0 if none does.
+struct Tied {
+  Rows codes;
+  const i64 *members, *ties;
+  u64* depths;
+
+  FN i64 tie(i64 i) const { return ties ? ties[i] - 1 : 0; }
+};
+
+struct FindDepths {
+  Tied tied;
+
+  FN void operator()(Share share) const {
+    i64 last_tie = -1;
+    u64 last_depth = 0;
+    for (i64 i : share) {
+      i64 tie = tied.tie(i);
+      if (i == 0 || tied.tie(i - 1) != tie) continue;
+      i64 row = listed(tied.members, i), size = tied.codes.size(row), word = 0;
+      const u64 *a = tied.codes.at(row), *b = tied.codes.at(listed(tied.members, i - 1));
+      while (word < size && a[word] == b[word]) ++word;  // no code is the start of another
+      if (word == size) continue;
+      u64 depth = ~(u64)(64 * word + leading_zeros(a[word] ^ b[word]));
+      if (tie != last_tie || depth > last_depth) {
+        raise_to(tied.depths + tie, depth);
+        last_tie = tie, last_depth = depth;
+      }
+    }
+  }
+};
+KERNEL(FindDepths)
+
+struct MarkOpen {
+  Tied tied;
+  u8* out;
+
+  FN void operator()(Share share) const {
+    for (i64 i : share) out[i] = tied.depths[tied.tie(i)] != 0;
+  }
+};
+KERNEL(MarkOpen)
+
+struct CodesToDigits {
+  Tied tied;
+  u64 code_bits;
+  Digits out;
+
+  FN void operator()(Share share) const {
+    for (i64 i : share) {
+      i64 row = listed(tied.members, i), tie = tied.tie(i), depth = ~tied.depths[tie];
+      const u64* code = tied.codes.at(row) + depth / 64;
+      u64 window = code[0] << depth % 64;
+      if (depth % 64 && depth / 64 + 1 < tied.codes.size(row)) window |= code[1] >> (64 - depth % 64);
+      out.set(i, (u64)tie << code_bits | window >> (64 - code_bits));
+    }
+  }
+};
+KERNEL(CodesToDigits)
+
+// Puts sorted members in the `places` of the whole order, and marks where new ties start.
+struct SettleDigits {
+  Digits digits;
+  const i64 *members, *places;
+  i64 *sorted_members, *tie_starts, *order;
+  u8* heads;
+
+  FN void operator()(Share share) const {
+    for (i64 i : share) {
+      i64 place = listed(places, i);
+      order[place] = sorted_members[i] = listed(members, digits.index(i));
+      heads[place] = tie_starts[i] = digits.is_head(i);
+    }
+  }
+};
+KERNEL(SettleDigits)
+
+// How many of the sorted keys come before the encoded one, or with `after` do not come after it.
+struct FindKey {
+  Keys keys;
+  i64 count;
+  const u8* wanted;
+  i64 size, after;
+  i64* out;
+
+  FN void operator()(Share share) const {
+    if (share.first) return;
+    i64 low = 0, high = count;
+    while (low < high) {
+      i64 middle = (low + high) / 2, at = 0;
+      int sign = 0;
+      keys.encode(middle, [&](u8 byte) {
+        if (sign == 0 && at < size) sign = byte - wanted[at++];
+      });
+      if (sign < after) {
+        low = middle + 1;
+      } else {
+        high = middle;
+      }
+    }
+    *out = low;
+  }
+};
+KERNEL(FindKey)
+
+struct HashKeys {
+  Keys keys;
+  u64 shards;
+  i64* out;
+
+  FN void operator()(Share share) const {
+    for (i64 i : share) {
+      u64 state = 0xCBF29CE484222325ULL;
+      keys.encode(i, [&](u8 byte) { state = (state ^ byte) * 0x100000001B3ULL; });
+      out[i] = (scrambled(state) >> 1) % shards;
+    }
+  }
+};
+KERNEL(HashKeys)
+
+}  // namespace gpmr

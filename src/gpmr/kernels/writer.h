@@ -1,0 +1,34 @@
+// Writes one row of model/rows.py, or without a place for it only measures it.
+#pragma once
+#include "bytes.h"
+
+namespace gpmr {
+
+struct Writer {
+  u64* row;
+  i64 used;
+
+  FN void put(i64 at, u64 word) const {
+    if (row) row[at] = word;
+  }
+
+  template <class T>
+  FN void put_element(i64 at, i64 index, T element) const {
+    if (row) ((T*)(row + at))[index] = element;
+  }
+
+  // The place of that many words in the row's heap.
+  FN i64 reserve(i64 words) {
+    used += words;
+    return used - words;
+  }
+
+  FN u64 text(Text text) {
+    i64 at = reserve((text.size + 7LL) / 8);
+    if (row)
+      for (int i = 0; i < text.size; i += 8) row[at + i / 8] = word_at(text, i);
+    return 8 * at | (u64)text.size << 32 | (u64)text.narrow << 63;
+  }
+};
+
+}  // namespace gpmr

@@ -1,0 +1,94 @@
+"""Keys as bytes that compare as the keys do. kernels/encoding.h writes the same bytes.
+
+Equal keys have the same encoding whatever their types, and none is the start of another. So it
+alone defines equality, order and the partition hash, on every device and in every process.
+
+    None     01
+    number   02, the rank of the greatest float not above it, and then 00, or 01 and the rest
+    NaN      03
+    date     04, microseconds, nanoseconds and a byte for its kind
+    str      05, UTF-8, 00; the bytes 00 and 01 are written 01 01 and 01 02
+    bytes    06, likewise
+    tuple    07, its items, 00
+"""
+
+from __future__ import annotations
+
+import datetime
+import math
+import struct
+import sys
+from fractions import Fraction
+from typing import Any
+
+from gpmr.model import keys
+
+_WORD = 2**64 - 1
+_INVERTED = bytes(range(255, -1, -1))
+
+
+def encode(key: Any) -> bytes:
+    """`key` is canonical."""
+    if isinstance(key, str):
+        return b"\5" + _escaped(key.encode(errors="surrogatepass"))
+    if isinstance(key, bytes):
+        return b"\6" + _escaped(key)
+    if isinstance(key, tuple):
+        return b"".join([b"\7", *map(encode, key), b"\0"])
+    if isinstance(key, datetime.date):
+        _, since, kind = keys.order(key)
+        microseconds = since // datetime.timedelta(microseconds=1) + 2**62
+        return struct.pack(">BQHB", 4, microseconds, getattr(key, "nanosecond", 0), kind + 1)
+    if key is None:
+        return b"\1"
+    return b"\3" if key is math.nan else b"\2" + _number(key)
+
+
+def hash_of(key: Any) -> int:
+    """63 bits of FNV-1a, stirred so that the low ones are good too."""
+    state = 0xCBF29CE484222325
+    for byte in encode(key):
+        state = (state ^ byte) * 0x100000001B3 & _WORD
+    return scrambled(state) >> 1
+
+
+def scrambled(word: int) -> int:
+    """SplitMix64's finaliser."""
+    word = (word ^ word >> 30) * 0xBF58476D1CE4E5B9 & _WORD
+    word = (word ^ word >> 27) * 0x94D049BB133111EB & _WORD
+    return word ^ word >> 31
+
+
+def _escaped(data: bytes) -> bytes:
+    return data.replace(b"\1", b"\1\2").replace(b"\0", b"\1\1") + b"\0"
+
+
+def _number(number: Any) -> bytes:
+    if number in (math.inf, -math.inf) or isinstance(number, float):
+        return _rank(float(number)) + b"\0"
+    exact = Fraction(number)
+    if exact < -sys.float_info.max:
+        return _rank(-math.inf) + b"\1" + _continued(-exact).translate(_INVERTED)
+    below = float(min(exact, Fraction(sys.float_info.max)))
+    if below > exact:
+        below = math.nextafter(below, -math.inf)
+    rest = exact - Fraction(below)
+    return _rank(below) + (b"\1" + _continued(rest) if rest else b"\0")
+
+
+def _rank(number: float) -> bytes:
+    (bits,) = struct.unpack(">Q", struct.pack(">d", number + 0.0))
+    return struct.pack(">Q", bits ^ (_WORD if bits >> 63 else 1 << 63))
+
+
+def _continued(fraction: Fraction) -> bytes:
+    """Its continued fraction, ended by an infinite term. Every second term counts downwards."""
+    top, bottom = fraction.numerator, fraction.denominator
+    terms = []
+    while bottom:
+        term, top, bottom = top // bottom, bottom, top % bottom
+        size = (term.bit_length() + 7) // 8
+        prefix = bytes([size]) if size < 254 else struct.pack(">BQ", 254, size)
+        terms.append(prefix + term.to_bytes(size))
+    terms.append(b"\xff")
+    return b"".join(t.translate(_INVERTED) if i % 2 else t for i, t in enumerate(terms))

@@ -1,0 +1,116 @@
+"""The type that covers some Python objects."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from gpmr.model import types
+from gpmr.model.records import Row
+from gpmr.model.types import FOREIGN, Scalar, Sequence, Tuple, Type
+
+LONGEST_TUPLE = 32
+"""The most items that are typed one by one. A longer tuple is treated like a list."""
+_DEEPEST = 5
+
+_SCALARS: dict[type, Scalar] = {
+    type(None): types.NONE,
+    bool: types.BOOL,
+    int: types.INT,
+    float: types.FLOAT,
+    str: types.STR,
+    bytes: types.BYTES,
+    **{np.dtype(name).type: types.numpy_scalar(name) for name in types.DTYPES},
+}
+
+
+def infer(column: list[Any], depth: int = 0) -> Type:
+    found: list[Type] = []
+    for variant, rows in variants(column).items():
+        group = column if rows is None else [column[row] for row in rows]
+        if isinstance(variant, Scalar):
+            found.append(variant)
+        elif depth >= _DEEPEST:
+            found.append(FOREIGN)
+        elif isinstance(variant, int):
+            names = {getattr(class_, "_names", ()) for class_ in set(map(type, group))}
+            items = tuple(infer(cells, depth + 1) for cells in items_of(group, variant))
+            found.append(Tuple(items, names.pop() if len(names) == 1 else ()))
+        elif isinstance(variant, tuple):
+            shapes = {array.shape for array in group}
+            found.append(
+                types.array_of(
+                    variant[0], shapes.pop() if len(shapes) == 1 else (None,) * variant[1]
+                )
+            )
+        else:
+            found.append(Sequence(str(variant), infer(list(chain(*group)), depth + 1)))
+    return types.join(*found) if found else types.NEVER
+
+
+def key_shape(key: Any, depth: int = 0) -> Type:
+    """A canonical key's own type, which has no unions."""
+    variant = _variant(key)
+    if isinstance(variant, int) and depth < _DEEPEST:
+        items = tuple(key_shape(item, depth + 1) for item in key)
+        return types.ODD_KEY if types.ODD_KEY in items else Tuple(items)
+    return variant if isinstance(variant, Scalar) and variant != FOREIGN else types.ODD_KEY
+
+
+def items_of(tuples: list[Any], length: int) -> list[list[Any]]:
+    return [[row[index] for row in tuples] for index in range(length)]
+
+
+def variants(column: list[Any]) -> dict[Hashable, list[int] | None]:
+    """The rows of each variant in `column`, or None where one variant has them all."""
+    classes = set(map(type, column))
+    if len(classes) == 1:
+        (class_,) = classes
+        if class_ is int:
+            alike = _variant(min(column)) == _variant(max(column)) == types.INT
+        elif class_ is tuple:
+            alike = len(set(map(len, column))) == 1
+        elif class_ is str:
+            alike = all(map(_is_encodable, (text for text in column if not text.isascii())))
+        else:
+            alike = class_ not in (np.uint64, np.ndarray)
+        if alike:
+            return {_variant(column[0]): None}
+    found: dict[Hashable, list[int]] = defaultdict(list)
+    for row, thing in enumerate(column):
+        found[_variant(thing)].append(row)
+    return dict(found)
+
+
+def variant_for(type_: Type) -> Hashable:
+    """The variant of the objects that have this type."""
+    if array := types.array_parts(type_):
+        return array[0], len(array[1])
+    return type_.kind if isinstance(type_, Sequence) else types.variant_of(type_)
+
+
+def _variant(thing: Any) -> Hashable:
+    """A scalar type, a short tuple's length, a sequence's kind, or an array's dtype and axes."""
+    class_ = type(thing)
+    if (class_ is tuple or isinstance(thing, Row)) and len(thing) <= LONGEST_TUPLE:
+        return len(thing)
+    if class_ in (tuple, list):
+        return class_.__name__
+    if class_ is np.ndarray and thing.ndim and thing.dtype.name in types.DTYPES:
+        return thing.dtype.name, thing.ndim
+    scalar = _SCALARS.get(class_, FOREIGN)
+    if scalar.kind == "int" and not -(2**63) <= int(thing) < 2**63:
+        return FOREIGN
+    return FOREIGN if class_ is str and not _is_encodable(thing) else scalar
+
+
+def _is_encodable(text: str) -> bool:
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return False
+    return True

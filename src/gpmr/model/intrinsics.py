@@ -1,0 +1,135 @@
+"""What the folds need beyond the compiled subset. compiler/intrinsics.py has each in C++.
+
+A tree is a number, an array, None, or a tuple of trees.
+"""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from gpmr.model import encoding, keys
+
+UNEVEN = "the values must be all numbers, or all tuples of one length"
+
+
+def each(function: Callable[..., Any], *trees: Any) -> Any:
+    """Applies the function to the leaves that correspond. None stands in for any branch."""
+    sizes = {len(tree) if isinstance(tree, tuple) else -1 for tree in trees if tree is not None}
+    if len(sizes) > 1:
+        raise TypeError(UNEVEN)
+    if not sizes or (size := sizes.pop()) < 0:
+        return function(*trees)
+    branches = [(None,) * size if tree is None else tree for tree in trees]
+    return tuple(each(function, *items) for items in zip(*branches, strict=True))
+
+
+def across(function: Callable[..., Any], *tuples: Any) -> tuple[Any, ...]:
+    return tuple(map(function, *tuples))
+
+
+def widened(tree: Any) -> Any:
+    """With Python's numbers, and arrays of 64 bits."""
+    if type(tree) is int or tree is None:
+        return tree
+    if isinstance(tree, tuple):
+        return tuple(map(widened, tree))
+    if isinstance(tree, np.ndarray):
+        return tree.astype(np.float64) if tree.dtype.kind == "f" else _narrowed(tree.astype(object))
+    try:
+        return 0 + plain(tree)
+    except TypeError:
+        raise TypeError(f"it takes numbers, not {type(tree).__name__}") from None
+
+
+def added(a: Any, b: Any) -> Any:
+    """The sum of two widened trees, in which integers never wrap."""
+    if a is None or b is None:
+        return b if a is None else a
+    if isinstance(a, tuple) or isinstance(b, tuple):
+        return each(added, a, b)
+    if isinstance(a, np.ndarray) or isinstance(b, np.ndarray):
+        return _narrowed(_exact(a) + _exact(b))
+    return a + b
+
+
+def quotient(total: Any, count: int) -> Any:
+    return _narrowed(_exact(total) / count)
+
+
+def least(a: Any, b: Any) -> Any:
+    return _extreme(a, b, least=True)
+
+
+def greatest(a: Any, b: Any) -> Any:
+    return _extreme(a, b, least=False)
+
+
+def plain(value: Any) -> Any:
+    """With Python's numbers in place of NumPy's."""
+    if isinstance(value, tuple):
+        return tuple(map(plain, value)) if type(value) is tuple else value
+    return value.item() if isinstance(value, np.number | np.bool_) else value
+
+
+def own(value: Any) -> Any:
+    """A copy that a function may change. Compiled code changes nothing, and needs none."""
+    return copy.deepcopy(value)
+
+
+def same_key(a: Any, b: Any) -> bool:
+    return keys.rank(a) == keys.rank(b)
+
+
+def precedes(a: Any, b: Any) -> bool:
+    return keys.rank(a) < keys.rank(b)
+
+
+def picked(values: Sequence[Any], positions: Iterable[int]) -> list[Any]:
+    return [values[position] for position in positions]
+
+
+def uniform(seed: int, draw: int) -> float:
+    """The draw of that number, from 0 up to 1, in the seed's series."""
+    word = encoding.scrambled(seed % 2**64) + (draw + 1) * 0x9E3779B97F4A7C15
+    return (encoding.scrambled(word % 2**64) >> 11) / 2**53
+
+
+def _extreme(a: Any, b: Any, *, least: bool) -> Any:
+    """The same in any order: NaN wins, and ties are broken by type and sign."""
+    if a is None or b is None:
+        return b if a is None else a
+    if a < b:
+        return a if least else b
+    if b < a:
+        return b if least else a
+    if isinstance(a, float) and isinstance(b, float):
+        if math.isnan(a) or math.isnan(b):
+            return math.nan
+        return a if (math.copysign(1, a) < 0) == least else b
+    if a != b and isinstance(a, tuple):  # they differ where one holds NaN
+        return a if (keys.rank(a) < keys.rank(b)) == least else b
+    if a != b:
+        return a if isinstance(a, float) else b
+    return b if isinstance(a, float) or isinstance(b, bool) else a
+
+
+def _exact(total: Any) -> Any:
+    """As objects, an array's integers cannot wrap."""
+    is_whole = isinstance(total, np.ndarray) and total.dtype.kind != "f"
+    return total.astype(object) if is_whole else total
+
+
+def _narrowed(total: Any) -> Any:
+    """An array of Python numbers as an ordinary one, unless its integers are past 64 bits."""
+    if not isinstance(total, np.ndarray) or total.dtype != object:
+        return total
+    exact = all(isinstance(number, int) for number in total.flat)
+    try:
+        return total.astype(np.int64 if exact else np.float64)
+    except OverflowError:
+        return total

@@ -1,0 +1,127 @@
+"""What workers give back: folded pairs as Python objects, the report's figures, and failures."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from gpmr.model import keys
+from gpmr.model.errors import RecordError, UsageError
+from gpmr.model.folds import Reducer
+from gpmr.model.sources import Location
+
+
+@dataclass
+class Folded:
+    """Distinct canonical keys in key order, and each one's fold state."""
+
+    keys: list[Any]
+    states: list[Any]
+
+
+@dataclass
+class Failure:
+    """A record or group on which a function raised."""
+
+    cause: BaseException
+    trace: str
+    text: str
+    locate: Callable[[], Location]
+
+
+class Failed(Exception):
+    """Carries a failure out of its task. Only the earliest is located, which may read a file."""
+
+    def __init__(self, function: str, failure: Failure) -> None:
+        super().__init__(function, failure)
+        self.function = function
+        self.failure = failure
+
+    def located(self) -> RecordError:
+        failure, where = self.failure, self.failure.locate()
+        message = f"{where}: {self.function} failed on {failure.text}\n{failure.trace}"
+        error = RecordError(message, where.file, where.line, where.index, failure.text)
+        error.__cause__ = failure.cause
+        return error
+
+
+@dataclass
+class Tally:
+    counters: Counter[str] = field(default_factory=Counter)
+    records: int = 0
+    pairs: int = 0
+    interpreted: int = 0
+    skipped: int = 0
+    spilled_bytes: int = 0
+    reasons: Counter[str] = field(default_factory=Counter)
+    """Why records were handed back."""
+
+    def add(self, other: Tally) -> None:
+        if other.reasons or other.counters:  # this runs for every chunk
+            self.reasons.update(other.reasons)
+            self.counters.update(other.counters)
+        self.records += other.records
+        self.pairs += other.pairs
+        self.interpreted += other.interpreted
+        self.skipped += other.skipped
+        self.spilled_bytes += other.spilled_bytes
+
+
+@dataclass
+class Partial:
+    """The outcome of accumulating some of a job's records."""
+
+    blocks: list[Folded] = field(default_factory=list)
+    states: dict[Any, Any] = field(default_factory=dict)
+    tally: Tally = field(default_factory=Tally)
+
+    def absorb(self, other: Partial, reducer: Reducer) -> None:
+        """Takes its pairs, but not its tally."""
+        self.blocks += other.blocks
+        self._fold(iter(other.states.items()), reducer)
+
+    def unordered(self) -> tuple[list[Any], list[Any]]:
+        """The keys, which may repeat, and their states."""
+        parts = [*self.blocks, Folded(list(self.states), list(self.states.values()))]
+        return [k for p in parts for k in p.keys], [s for p in parts for s in p.states]
+
+    def restore_keys(self) -> None:
+        """Pickling makes a new object of each NaN."""
+        if not set(map(type, self.states)) <= {str, bytes, int}:
+            self.states = {keys.canonical(key): state for key, state in self.states.items()}
+
+    def finish(self, reducer: Reducer) -> tuple[list[Any], list[Any]]:
+        """The keys in order, and their values."""
+        if len(self.blocks) == 1 and not self.states:
+            whole = self.blocks[0]
+        else:
+            while self.blocks:
+                block = self.blocks.pop(0)
+                self._fold(zip(block.keys, block.states, strict=True), reducer)
+            ordered = sorted(self.states, key=keys.order_for(self.states))
+            whole = Folded(ordered, [self.states[key] for key in ordered])
+        with folding(reducer):
+            return whole.keys, reducer._finish_all(whole.states)
+
+    def _fold(self, pairs: Iterator[tuple[Any, Any]], reducer: Reducer) -> None:
+        states, merge = self.states, reducer._merge
+        for key, state in pairs:
+            try:
+                states[key] = merge(states.get(key), state)
+            except Exception as error:
+                raise fold_error(reducer, error, f" for key {key!r}") from error
+
+
+def fold_error(reducer: Reducer, error: Exception, where: str = "") -> UsageError:
+    return UsageError(f"{reducer!r} cannot fold the values{where}: {error}")
+
+
+@contextmanager
+def folding(reducer: Reducer) -> Iterator[None]:
+    try:
+        yield
+    except (TypeError, ValueError, ArithmeticError) as error:
+        raise fold_error(reducer, error) from error

@@ -1,0 +1,155 @@
+"""The strategy "accumulate": tables on the devices, a dict for CPython, and what becomes of them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from gpmr.compiler.program import FoldingProgram, compile_unloading
+from gpmr.devices import accumulation, interpreter
+from gpmr.devices.accumulation import Abandoned, Policy
+from gpmr.devices.emission import Emission
+from gpmr.devices.launch import CompiledDevice, Queue, Staged
+from gpmr.devices.native import NO_ROWS
+from gpmr.devices.table import Slots, Table
+from gpmr.model import blocks
+from gpmr.model.blocks import Column
+from gpmr.model.folds import Reducer
+from gpmr.model.partial import Partial, folding
+from gpmr.model.plan import Step
+from gpmr.model.sources import Split
+from gpmr.tasks.job import Job
+from gpmr.tasks.shuffle import Shuffle
+
+_FEW_KEYS = 1 << 17  # so few become Python objects sooner than kernels to finish them compile
+_ENTRY_BYTES = 256  # of a dict, roughly
+
+
+class Accumulated:
+    """What a job's inputs have left in tables and in CPython."""
+
+    def __init__(self, job: Job, fold: Reducer, shuffle: Shuffle) -> None:
+        self.job = job
+        self.fold = fold
+        self.shuffle = shuffle
+        self.sessions: list[accumulation.Session] = []
+        self._held = Partial()
+        self._most = job.resources.memory // (8 * _ENTRY_BYTES)
+
+    def absorb(self, produce: Callable[[], Partial]) -> None:
+        """From any task."""
+
+        def in_python() -> Partial | None:
+            more = produce()
+            self.job.count(more.tally)
+            self._held.absorb(more, self.fold)
+            if len(self._held.states) < self._most:
+                return None
+            full, self._held = self._held, Partial()
+            return full
+
+        if full := self.job.crew.ask(in_python):
+            self._send(full)
+
+    def evict(self, session: accumulation.Session, slots: Slots) -> None:
+        """Into the shuffle. CPython reads the counters and the sums that are past 64 bits."""
+        space, program = session.device.space, compile_unloading(self.fold, session.program)
+        limit = self.job.allowance(session.device).largest
+        column = Column((), slots.count, slots.words, session.slot_words)
+        staged = Staged(None, slots.count, slots.arena, (NO_ROWS, column, NO_ROWS, 0))  # type: ignore[arg-type]
+        for piece in Emission(space, program, limit, session.cancelled).run(staged):
+            self.shuffle.add(piece.block, states=True)
+            if piece.stops is not None:
+                words = space.take(column, space.bring(piece.positions)).data
+                self._send(self._read(session, Slots(words, len(piece.positions), slots.arena)))
+
+    def finish(self) -> tuple[list[Any], list[Any]] | None:
+        """The result, if the keys are few and all here. Otherwise they go into the shuffle."""
+        tables: list[tuple[accumulation.Session, Table]] = []
+        keys = 0
+        for session in self.sessions:
+            with session.device.space.guard():
+                merged = session.merged_tables()
+                keys += sum(table.used()[0] for table in merged)
+            tables += [(session, table) for table in merged]
+        if self.shuffle.is_empty and keys <= _FEW_KEYS:
+            for session, table in tables:
+                with session.device.space.guard():
+                    self._held.absorb(self._read(session, table.slots()), self.fold)
+            return self._held.finish(self.fold)
+        last = [partial(self._unload, *pair) for pair in tables]
+        self.job.each([*last, partial(self._send, self._held)], lambda task: task())
+        return None
+
+    def _unload(self, session: accumulation.Session, table: Table) -> None:
+        with session.device.space.guard():
+            self.evict(session, table.slots())
+
+    def _read(self, session: accumulation.Session, slots: Slots) -> Partial:
+        from gpmr.devices import slots as reader
+
+        fetch = session.device.space.fetch
+        words = fetch(slots.words).reshape(slots.count, session.slot_words)
+        with folding(self.fold):
+            out = reader.read(session.program, words, fetch(slots.arena))
+        self.job.count(out.tally)
+        return out
+
+    def _send(self, states: Partial) -> None:
+        self.shuffle.add(blocks.of_pairs(*states.unordered()), states=True)
+
+
+class Accumulator:
+    """For one input. Under "auto" it stops being `active` when a table no longer pays."""
+
+    def __init__(
+        self, into: Accumulated, step: Step, program: FoldingProgram | None, *, auto: bool
+    ) -> None:
+        self.active = True
+        self.program = program
+        self._into = into
+        self._step = step
+        self._auto = auto
+        self._sessions: dict[CompiledDevice, accumulation.Session] = {}
+        job = into.job
+        for device in job.resources.devices if program else ():
+            if isinstance(device, CompiledDevice) and program:
+                policy = Policy(
+                    job.allowance(device).table, self._evict, self._stall if auto else None
+                )
+                with device.space.guard():
+                    session = accumulation.Session(device, program, policy, job.flag(device.space))
+                self._sessions[device] = session
+                into.sessions.append(session)
+
+    def lane(self, device: CompiledDevice, queue: Queue) -> Callable[[Staged], bool]:
+        """The function says whether it took the chunk."""
+        lanes: list[accumulation.Lane] = []
+
+        def fold(staged: Staged) -> bool:
+            if not self.active:
+                return False
+            if not lanes:
+                lanes.append(self._sessions[device].lane(queue))
+            try:
+                tally, given = lanes[0].fold(staged)
+            except Abandoned:
+                return False
+            self._into.job.count(tally)
+            if given:
+                self._into.absorb(partial(interpreter.fold, self._step, staged.chunk, given))
+            return True
+
+        return fold
+
+    def in_workers(self, split: Split) -> None:
+        outcome = self._into.job.python.fold(self._step, split)
+        self._into.absorb(lambda: outcome)
+
+    def _stall(self) -> None:
+        self.active = False
+
+    def _evict(self, session: accumulation.Session, slots: Slots) -> None:
+        self.active = not self._auto
+        self._into.evict(session, slots)

@@ -1,0 +1,114 @@
+"""Folds over sorted groups. A long group is folded in pieces, and neighbouring states are merged."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from gpmr.devices import sorting
+from gpmr.devices.chunks import GroupChunk
+from gpmr.model import folds
+from gpmr.model.blocks import Block, Column, Groups
+from gpmr.model.errors import UsageError
+from gpmr.model.folds import Reducer
+from gpmr.model.partial import Failed
+from gpmr.model.plan import Step
+from gpmr.tasks.applying import Applier
+from gpmr.tasks.job import Job
+from gpmr.tasks.runs import Part, Range
+from gpmr.tasks.shuffle import Give, Reducing
+
+PIECE = 256
+"""The most values that one thread folds."""
+_WORTHWHILE = 0.5
+
+Pair = tuple[None, Any]
+
+
+def state_of_values(fold: Reducer, key: Any, values: Sequence[Any]) -> Pair:
+    return None, fold._state_of(values)
+
+
+def state_of_states(fold: Reducer, key: Any, states: Sequence[Any]) -> Pair:
+    return None, fold._merged(states)
+
+
+def result_of_values(fold: Reducer, key: Any, values: Sequence[Any]) -> Pair:
+    return None, fold._finish(fold._state_of(values))
+
+
+def result_of_states(fold: Reducer, key: Any, states: Sequence[Any]) -> Pair:
+    return None, fold._finish(fold._merged(states))
+
+
+def step_of(function: Callable[..., Any], fold: Reducer, *more: Any) -> Step:
+    return Step(partial(function, fold, *more), label=repr(fold))
+
+
+def applier_of(job: Job, function: Callable[..., Any], fold: Reducer) -> Applier:
+    """A value may be folded more than once, so counters do not count."""
+    return Applier(job, step_of(function, fold), counts=False)
+
+
+def column_of(applier: Applier, fold: Reducer, chunk: GroupChunk) -> Column:
+    """Where a built-in fold fails, the job is at fault and not one record."""
+    try:
+        return applier.column(chunk)
+    except Failed as failed:
+        raise blamed(fold, failed) from failed.failure.cause
+
+
+def blamed(fold: Reducer, failed: Failed) -> Exception:
+    if any(isinstance(part, folds.Fold) for part in folds.parts_of(fold)):
+        return failed.located()
+    failure = failed.failure
+    return UsageError(f"{fold!r} cannot fold the values for {failure.locate()}: {failure.cause}")
+
+
+class Folding(Reducing):
+    shrinks = True
+
+    def __init__(self, job: Job, fold: Reducer) -> None:
+        super().__init__(job)
+        self.in_any_order = fold._in_any_order
+        self._fold = fold
+        self._to_state = [applier_of(job, f, fold) for f in (state_of_values, state_of_states)]
+        self._to_result = [applier_of(job, f, fold) for f in (result_of_values, result_of_states)]
+
+    def shrink(self, part: Part, *, if_worthwhile: bool = False) -> Part | None:
+        groups = sorting.group(self.space, part.block)
+        if if_worthwhile and len(groups) > _WORTHWHILE * len(part.block):
+            return None
+        return Part(self._folded(groups, part.states, self._to_state), True)
+
+    def finish(self, part: Part, keys: Range, give: Give) -> None:
+        groups = sorting.group(self.space, part.block)
+        groups = groups.slice(*keys.within(self.space, groups.keys))
+        give(self._folded(groups, part.states, self._to_result))
+
+    def finish_huge(self, key: Any, parts: list[Part], give: Give) -> None:
+        def fold(number: int) -> None:
+            block, states = parts[number]
+            parts[number] = self.shrink(Part(self.space.joined([block]), states)) or parts[number]
+
+        def merge(_: None) -> None:
+            self.finish(
+                Part(self.space.joined([part.block for part in parts]), True), Range([]), give
+            )
+
+        self.job.each(list(range(len(parts))), fold)
+        self.job.each([None], merge)
+
+    def _folded(self, groups: Groups, states: bool, last: list[Applier]) -> Block:
+        space, keys = self.space, groups.keys
+        longest = space.longest(groups.starts)
+        while longest > PIECE:
+            starts, owners, firsts = space.pieces(groups.starts, PIECE)
+            pieces = Groups(space.take(keys, owners), starts, groups.values)
+            groups = Groups(keys, firsts, self._column(self._to_state[states], pieces))
+            longest, states = -(-longest // PIECE), True
+        return Block(keys, self._column(last[states], groups))
+
+    def _column(self, applier: Applier, groups: Groups) -> Column:
+        return column_of(applier, self._fold, GroupChunk(self.space, 0, groups, reads_keys=False))

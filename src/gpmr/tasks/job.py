@@ -1,0 +1,200 @@
+"""What all the tasks of one job share."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol, TypeVar
+from weakref import WeakSet
+
+from gpmr.compiler import purity
+from gpmr.compiler.folds import NoFields
+from gpmr.compiler.values import Unsupported
+from gpmr.devices import python
+from gpmr.devices.base import Allowance, Device
+from gpmr.devices.cpu import NO_COMPILER
+from gpmr.devices.launch import CompiledDevice
+from gpmr.devices.native import NativeSpace
+from gpmr.io.spill import SpillFile
+from gpmr.model.errors import CompileError
+from gpmr.model.partial import Tally
+from gpmr.model.plan import Step
+from gpmr.model.sources import Allocate, Bytes, Layout
+
+T = TypeVar("T")
+Watch = Callable[[int | None, str], AbstractContextManager[Callable[[int], object]]]
+
+
+class Lanes(NamedTuple):
+    """Up to `count` threads, each of which opens a function to call on its tasks."""
+
+    count: int  # type: ignore[assignment]
+    open: Callable[[], AbstractContextManager[Callable[[Any], object]]]
+
+
+class Crew(Protocol):
+    """What runs tasks. They are numbered in order, through all the phases of a job."""
+
+    def run(
+        self,
+        tasks: Iterable[Any],
+        lanes: list[Lanes],
+        progress: Callable[[int], object] | None = None,
+    ) -> None:
+        """One phase. It raises the error of the earliest task that fails."""
+
+    def task(self) -> int:
+        """The number of this thread's task."""
+
+    def turn(self) -> None:
+        """Waits until all earlier tasks have ended."""
+
+    def ask(self, function: Callable[[], T]) -> T:
+        """Calls it on the job's own thread, where Ctrl-C can interrupt the user's code."""
+
+    def aside(self, function: Callable[[], object], at_once: int) -> None:
+        """Calls it on another thread before the phase ends. It waits if that many are running."""
+
+
+@dataclass(frozen=True)
+class Resources:
+    """An engine's part in a job."""
+
+    devices: list[Device]
+    python: python.PythonDevice
+    lacks_compiler: bool
+    memory: int
+    device_memory: int | None
+    chunk_size: int | None
+    spill_dir: str | None
+    keep: Allocate
+    """Gives the memory for cached chunks."""
+
+
+@dataclass(frozen=True)
+class Options:
+    skips: bool
+    strict: bool
+    watch: Watch
+    warn: Callable[[str], None]
+
+
+class Job:
+    def __init__(self, resources: Resources, options: Options, crew: Crew) -> None:
+        self.resources = resources
+        self.options = options
+        self.crew = crew
+        compiled = [device for device in resources.devices if isinstance(device, CompiledDevice)]
+        self.primary: Device = compiled[0] if compiled else resources.python
+        """The device that sorts and reduces."""
+        self.space = self.primary.space
+        self.python = python.Session(resources.python)
+        self.tally = Tally()
+        self.stages: Counter[str] = Counter()
+        self.used: set[str] = set()
+        self.strategy = "none"
+        self.shuffled_bytes = 0
+        self.operations: tuple[int, int] | None = None
+        """A scan's work and span."""
+        self._allowances: dict[Device, Allowance] = {}
+        self._spills: WeakSet[SpillFile] = WeakSet()
+        self._flags: dict[NativeSpace, Bytes] = {}
+        self._warned: set[str] = set()
+        self._cancelled = False
+        self._lock = threading.Lock()
+
+    @property
+    def room(self) -> Allowance:
+        return self.allowance(self.primary)
+
+    def allowance(self, device: Device) -> Allowance:
+        if device not in self._allowances:
+            resources = self.resources
+            share = resources.memory // len(resources.devices)
+            self._allowances[device] = device.allowance(share, resources.device_memory)
+        return self._allowances[device]
+
+    def spill_file(self) -> SpillFile:
+        self._spills.add(file := SpillFile(self.resources.spill_dir))
+        return file
+
+    def discard(self) -> None:
+        for file in list(self._spills):
+            file.discard()
+
+    def count(self, tally: Tally) -> None:
+        with self._lock:
+            self.tally.add(tally)
+
+    def flag(self, space: NativeSpace) -> Bytes:
+        """The byte that running kernels poll."""
+        with self._lock:
+            if space not in self._flags:
+                self._flags[space] = space.shared(8)
+                self._flags[space][0] = self._cancelled
+            return self._flags[space]
+
+    def cancel(self) -> None:
+        """Makes every task return or raise soon. Any thread may call it."""
+        with self._lock:
+            self._cancelled = True
+            for flag in self._flags.values():
+                flag[0] = 1
+        self.python.cancel()
+
+    def start_again(self) -> None:
+        """After a failed phase. What its threads still count goes to a tally that is dropped."""
+        self.tally, self._flags, self._cancelled = Tally(), {}, False
+        self.python = python.Session(self.resources.python)
+
+    def each(self, tasks: list[Any], function: Callable[[Any], object]) -> None:
+        """A phase on the primary device."""
+
+        @contextmanager
+        def lane() -> Iterator[Callable[[Any], object]]:
+            with self.space.guard():
+                yield function
+
+        if tasks:
+            self.crew.run(tasks, [Lanes(min(len(tasks), self.room.sorters), lane)])
+
+    @contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        """Counts the time under that name, less what is counted under another meanwhile."""
+        began, inner = time.perf_counter(), self.stages.total()
+        yield
+        self.stages[name] += time.perf_counter() - began - (self.stages.total() - inner)  # type: ignore[assignment]
+
+    def compile(
+        self,
+        translate: Callable[[Step, Layout], T],
+        step: Step,
+        layout: Layout,
+        *,
+        quiet: bool = False,
+    ) -> T | None:
+        """None if CPython must run it. The user hears why, unless it is `quiet`."""
+        purity.check(step.mapper)
+        only_python = not isinstance(self.primary, CompiledDevice)
+        if only_python and not (self.options.strict or self.resources.lacks_compiler):
+            return None
+        try:
+            if self.resources.lacks_compiler:
+                raise Unsupported(f"the job: {NO_COMPILER}")
+            program = translate(step, layout)
+        except NoFields:
+            raise
+        except Unsupported as refusal:
+            if self.options.strict and not quiet:
+                raise CompileError(str(refusal)) from None
+            if not quiet and (message := str(refusal)) not in self._warned:
+                self._warned.add(message)
+                self.crew.ask(
+                    lambda: self.options.warn(f"{message}. It runs in CPython, which is far slower")
+                )
+            return None
+        return None if only_python else program

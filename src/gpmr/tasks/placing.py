@@ -1,0 +1,101 @@
+"""Partitioning: which shard each key's results belong to."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gpmr.devices import conversion, sorting
+from gpmr.devices.chunks import PairChunk
+from gpmr.devices.space import moved
+from gpmr.model import blocks, keys
+from gpmr.model.blocks import Block, Column
+from gpmr.model.errors import UsageError
+from gpmr.model.partial import Failed
+from gpmr.model.plan import Step, name_of
+from gpmr.tasks.applying import Applier
+from gpmr.tasks.job import Job
+from gpmr.tasks.storing import Computed
+
+
+def _shard_of(
+    partition: Callable[[Any, int], int], shards: int, pair: tuple[Any, Any]
+) -> tuple[None, int]:
+    shard = partition(pair[0], shards)
+    if not 0 <= shard < shards:
+        raise ValueError(f"it gave {shard!r}, but the shards are 0 to {shards - 1}")
+    return None, range(shards)[shard]
+
+
+class Placer:
+    """By hash, or by the user's function."""
+
+    def __init__(self, job: Job, partition: Callable[[Any, int], int] | None, shards: int) -> None:
+        self._space = job.space
+        self._shards = shards
+        self._applier = partition and Applier(
+            job, Step(partial(_shard_of, partition, shards), label=name_of(partition)), counts=False
+        )
+
+    def __call__(self, column: Column) -> Any:
+        """On the host, in the smallest type."""
+        space, column = self._space, moved(column, self._space.bring)
+        if not self._applier or not column.count:
+            return self.narrowed(sorting.hashes(space, column, self._shards))
+        chunk = PairChunk(space, 0, Block(column, blocks.nothing(column.count)), by_key=True)
+        try:
+            found = self._applier.column(chunk)
+        except Failed as failed:
+            where, cause = failed.failure.locate(), failed.failure.cause
+            raise UsageError(
+                f"the partition {failed.function} failed for {where}: {cause}"
+            ) from cause
+        return self.narrowed(space.fetch(conversion.as_array(space, found)))
+
+    def narrowed(self, places: Any) -> Any:
+        return places.astype(np.min_scalar_type(self._shards - 1))
+
+
+def place_by_key(job: Job, computed: Computed, placer: Placer) -> None:
+    """For a result whose keys are those that were reduced."""
+    if computed.lists:
+        computed.blocks = [blocks.of_pairs(*computed.lists)] if computed.lists[0] else []
+        computed.lists = None
+    places = computed.places = [None] * len(computed.blocks)
+    job.each(
+        list(enumerate(computed.blocks)), lambda at: places.__setitem__(at[0], placer(at[1].keys))
+    )
+
+
+def place_in_ranges(job: Job, computed: Computed, shards: int) -> None:
+    """For sorted pairs: shards as even as they can be while no key is in two."""
+    space, total = job.space, sum(map(len, computed.blocks))
+    wanted = [total * shard // shards for shard in range(1, shards)]
+    bounds: list[Any] = []
+    computed.places, first = [], 0
+    with space.guard():
+        for block in computed.blocks:
+            rows = [row - first for row in wanted if first <= row < first + len(block)]
+            bounds += [moved(block.keys.slice(r, r + 1), space.fetch).to_keys()[0] for r in rows]
+            first += len(block)
+        for block in computed.blocks:
+            column = moved(block.keys, space.bring)
+            low, high = (
+                keys.order(moved(column.slice(r, r + 1), space.fetch).to_keys()[0])
+                for r in (0, len(block) - 1)
+            )
+            starts = [
+                0
+                if keys.order(b) <= low
+                else len(block)
+                if keys.order(b) > high
+                else sorting.find(space, column, b, after=False)
+                for b in bounds
+            ]
+            sizes = np.diff([0, *starts, len(block)])
+            computed.places.append(
+                np.repeat(np.arange(shards, dtype=np.min_scalar_type(shards - 1)), sizes)
+            )

@@ -1,0 +1,227 @@
+"""The raw level: the user's functions on whole arrays, which are CuPy's on a GPU."""
+
+from __future__ import annotations
+
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpmr.devices import conversion
+from gpmr.devices.base import Device
+from gpmr.devices.interpreter import trace_of
+from gpmr.devices.launch import CompiledDevice, Queue
+from gpmr.devices.space import Space
+from gpmr.io.arrays import is_on_gpu, wrapped
+from gpmr.model import blocks, sources
+from gpmr.model.blocks import Block
+from gpmr.model.errors import Error, UsageError
+from gpmr.model.partial import Failed, Failure, Tally
+from gpmr.model.plan import ChunkMapper, Feed, name_of
+from gpmr.model.sources import (
+    ArrayRows,
+    Chunk,
+    Layout,
+    Lines,
+    Loaded,
+    Location,
+    PackedRows,
+    Split,
+    StructRows,
+)
+from gpmr.tasks import mapping
+from gpmr.tasks.job import Job
+
+_LOADING_LANES = 3  # one computes while two copy, and each copy already has every core
+
+
+class Located(NamedTuple):
+    """`start` is a byte of `file`, or without one the number of the first row or of the item."""
+
+    file: str | None
+    start: int
+    data: Any
+
+
+def call(function: Callable[..., Any], locate: Callable[[], Location], *arguments: Any) -> Any:
+    try:
+        return function(*arguments)
+    except (Error, MemoryError):
+        raise
+    except Exception as error:
+        raise Failed(
+            name_of(function),
+            Failure(error, trace_of(error), "the chunk that starts there", locate),
+        ) from None
+
+
+def block_of(space: Space, function: object, given: Any) -> Block:
+    """From what a function has returned."""
+    if given is None:
+        given = None, None
+    if not isinstance(given, tuple) or len(given) != 2:
+        raise UsageError(f"{name_of(function)} must give (keys, values), two arrays, or None")
+    keys, values = (None if array is None else wrapped(array) for array in given)
+    lengths = {array.shape[:1] for array in (keys, values) if array is not None}
+    if len(lengths) > 1 or () in lengths:
+        shapes = " and ".join(str(array.shape) for array in (keys, values) if array is not None)
+        raise UsageError(
+            f"{name_of(function)} must give a row of keys and of values for each pair, not {shapes}"
+        )
+    if not (count := lengths.pop()[0] if lengths else 0):
+        return Block(blocks.nothing(0), blocks.nothing(0))
+    block = Block(
+        conversion.from_user(space, keys, count, is_key=True),
+        conversion.from_user(space, values, count, is_key=False),
+    )
+    space.wait()  # the function's kernels have read their chunk, and its memory may be reused
+    return block
+
+
+def map_chunks(job: Job, feed: Feed, deliver: mapping.Deliver) -> None:
+    plan, layout = feed.mapper, feed.source.layout()
+    assert isinstance(plan, ChunkMapper)
+    if plan.rows and isinstance(layout, Lines | Loaded):
+        raise UsageError(
+            "map_chunks() takes `rows` for arrays and pairs; text has the engine's chunk_size"
+        )
+    devices = job.resources.devices
+    mappers = {device: _Mapper(job, plan, layout, device, deliver) for device in devices}
+    sizing = mapping.sizing_for(job, devices, rows=plan.rows, apart=plan.located)
+    most = _LOADING_LANES if isinstance(layout, Loaded) else None
+    mapping.run_phase(
+        job, feed.source, sizing, devices, lambda device: mappers[device].lane(), most
+    )
+    job.each(
+        [partial(m.give, state) for m in mappers.values() for state in m.states], lambda f: f()
+    )
+
+
+class _Mapper:
+    def __init__(
+        self, job: Job, plan: ChunkMapper, layout: Layout, device: Device, deliver: mapping.Deliver
+    ) -> None:
+        self.states: list[list[Any]] = []
+        """A GPU has one, since its calls are in turn. The CPU has one for each lane."""
+        self._job = job
+        self._plan = plan
+        self._layout = layout
+        self._device = device
+        self._space = device.space
+        self._deliver = deliver
+        self._on_gpu = device.space.xp is not np
+        self._turn: AbstractContextManager[Any] = (
+            threading.Lock() if self._on_gpu else nullcontext()
+        )
+        self._shared = _Shared(device.space, job.allowance(device).kept * 3 // 2)
+
+    @contextmanager
+    def lane(self) -> Iterator[mapping.Lane]:
+        device = self._device
+        with device.queue() if isinstance(device, CompiledDevice) else nullcontext() as queue:
+            with self._turn:
+                if self._plan.state and not (self._on_gpu and self.states):
+                    made = call(self._plan.state, partial(Location, index=0))
+                    self.states.append(state := [self._on_device(made, shares=False)])
+                else:
+                    state = self.states[0] if self.states else []
+            yield partial(self._map, queue, state)
+
+    def give(self, state: list[Any]) -> None:
+        with self._space.guard():
+            self._hand_on(block_of(self._space, self._plan.state, state[0]))
+
+    def _map(self, queue: Queue | None, state: list[Any], split: Split) -> None:
+        plan, chunk = self._plan, split.load(queue.staging if queue else sources.allocate)
+        data, count = self._arrays(chunk, queue, split.copies())
+        if not count:
+            return
+        self._job.count(Tally(records=count))
+        with self._turn:
+            given = call(
+                plan.function,
+                chunk.locator(0),
+                Located(*chunk.origin(), data) if plan.located else data,
+                *state,
+            )
+            if state and given is not None:
+                state[0] = given
+            block = block_of(self._space, plan.function, None if state else given)
+            self._space.wait()
+        self._hand_on(block)
+
+    def _hand_on(self, block: Block) -> None:
+        self._job.count(Tally(pairs=len(block)))
+        self._deliver(block)
+
+    def _arrays(
+        self, chunk: Chunk, queue: Queue | None, copies: dict[str, Any] | None
+    ) -> tuple[Any, int]:
+        space, layout = self._space, self._layout
+        if isinstance(layout, PackedRows):
+            items = [item for _, item in chunk.records()]
+            return items, len(items)
+        if isinstance(layout, Loaded):
+            return self._on_device(call(chunk.packed, chunk.locator(0))[0], shares=True), 1
+        data, count = chunk.packed()
+        if isinstance(data, Block):
+            return tuple(conversion.for_user(space, c) for c in (data.keys, data.values)), count
+        data = queue.send(data, copies) if queue and count else space.bring(data)
+        if queue:
+            queue.wait()
+        if isinstance(layout, ArrayRows):
+            return data.view(layout.dtype).reshape(count, *layout.shape), count
+        if isinstance(layout, StructRows):
+            rows = data.reshape(count, layout.size)
+            columns = {field.name: _field(space, rows, field) for field in layout.fields}
+            return columns.get("", columns), count
+        ends = space.marked(data, count, ord("\n"))[:-1]
+        return (data, space.xp.concatenate([space.xp.zeros(1, np.int64), ends + 1])), len(ends)
+
+    def _on_device(self, given: Any, *, shares: bool) -> Any:
+        if type(given) in (tuple, list):
+            return type(given)(self._on_device(item, shares=shares) for item in given)
+        if type(given) is dict:
+            return {name: self._on_device(item, shares=shares) for name, item in given.items()}
+        if not (isinstance(given, np.ndarray) or is_on_gpu(given)):
+            return given
+        if not (self._on_gpu and shares and isinstance(given, np.ndarray)) or given.flags.writeable:
+            return self._space.bring(wrapped(given))
+        return self._shared.get(given)
+
+
+class _Shared:
+    """The GPU's copies of the read-only arrays that were loaded last."""
+
+    def __init__(self, space: Space, room: int) -> None:
+        self._space = space
+        self._room = room
+        self._entries: OrderedDict[Any, tuple[Any, threading.Lock, list[Any]]] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def get(self, array: Any) -> Any:
+        """An entry holds on to its array, so no other can come to lie at the same address."""
+        name = array.ctypes.data, array.shape, array.strides, array.dtype
+        with self._lock:
+            _, lock, copy = self._entries.setdefault(name, (array, threading.Lock(), []))
+            self._entries.move_to_end(name)
+            while (
+                self._entries
+                and sum(entry[0].nbytes for entry in self._entries.values()) > self._room
+            ):
+                self._entries.popitem(last=False)
+        with lock:
+            if not copy:
+                copy.append(self._space.bring(array))
+        return copy[0]
+
+
+def _field(space: Space, rows: Any, field: sources.Field) -> Any:
+    dtype = np.dtype(np.uint8 if field.dtype == "bytes" else field.dtype)
+    size = dtype.itemsize * int(np.prod(field.shape))
+    own = space.xp.ascontiguousarray(rows[:, field.offset : field.offset + size])
+    return own.view(dtype).reshape(len(rows), *field.shape)

@@ -1,0 +1,135 @@
+"""`reduce_chunks`: the user's functions on sorted groups as whole arrays."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gpmr.devices import conversion, sorting
+from gpmr.devices.space import moved
+from gpmr.io.arrays import wrapped
+from gpmr.model import blocks
+from gpmr.model.blocks import Block, Column, Groups
+from gpmr.model.errors import UsageError
+from gpmr.model.plan import ChunkReducer, Reduction
+from gpmr.model.sources import Location
+from gpmr.tasks import raw
+from gpmr.tasks.job import Job
+from gpmr.tasks.placing import Placer
+from gpmr.tasks.runs import Part, Range
+from gpmr.tasks.shuffle import Give, Reducing
+
+
+class RawReducing(Reducing):
+    def __init__(self, job: Job, reduction: Reduction) -> None:
+        super().__init__(job)
+        assert isinstance(reduction.reducer, ChunkReducer)
+        self.shrinks = self.combines = reduction.combine is not None
+        self._plan = reduction.reducer
+        self._reduction = reduction
+        self._hashing = Placer(job, None, reduction.shards or 1)
+        self._turn: AbstractContextManager[Any] = (
+            nullcontext() if self.space.xp is np else threading.Lock()
+        )
+
+    def shrink(self, part: Part, *, if_worthwhile: bool = False) -> Part | None:
+        space, groups = self.space, self._grouped(part.block)
+        assert self._reduction.combine is not None
+        combined = space.joined([self._call(self._reduction.combine, groups)])
+        if len(combined):
+            both = Block(
+                space.concat([groups.keys, combined.keys]),
+                blocks.nothing(len(groups) + len(combined)),
+            )
+            if len(sorting.group(space, both)) != len(groups):
+                raise UsageError("a combiner must give its pairs under the keys that it was given")
+        return Part(sorting.sort(space, combined), False)
+
+    def finish(self, part: Part, keys: Range, give: Give) -> None:
+        groups = self._grouped(part.block)
+        done, last = keys.within(self.space, groups.keys)
+        sizes = self.space.xp.diff(groups.starts) if self._plan.groups else None
+        while done < last:
+            count = last - done
+            if self._plan.groups and sizes is not None:
+                asked = raw.call(self._plan.groups, self._locator(groups, done), sizes[done:last])
+                count = min(count, max(1, int(asked)))
+            places = None
+            if len(block := self._call(self._plan.function, groups.slice(done, done + count))):
+                places = self._places(block.keys) if self._reduction.shards else None
+            give(block, places)
+            done += count
+
+    def finish_huge(self, key: Any, parts: list[Part], give: Give) -> None:
+        """The function takes whole groups, so this one goes past the budget."""
+        whole = [part.block for part in parts]
+        self.job.each(
+            [None], lambda _: self.finish(Part(self.space.joined(whole), False), Range([]), give)
+        )
+
+    def _call(self, function: Callable[..., Any], groups: Groups) -> Block:
+        space, first = self.space, int(groups.starts[0])
+        values = groups.values.slice(first, int(groups.starts[-1]))
+        arrays = (
+            conversion.for_user(space, groups.keys),
+            groups.starts - first,
+            conversion.for_user(space, values),
+        )
+        with self._turn:
+            return raw.block_of(
+                space, function, raw.call(function, self._locator(groups, 0), *arrays)
+            )
+
+    def _grouped(self, block: Block) -> Groups:
+        space, xp, sorter = self.space, self.space.xp, self._plan.sorter
+        if sorter is None:
+            return sorting.group(space, block)
+        given = conversion.for_user(space, block.keys)
+        if getattr(given, "ndim", None) != 1:
+            raise UsageError("a sorter needs keys that are single numbers")
+        with self._turn:
+            order = space.bring(wrapped(raw.call(sorter, partial(Location, index=0), given)))
+        is_whole = order.shape == given.shape and order.dtype.kind in "iu"
+        if not is_whole or not (xp.sort(order) == xp.arange(len(order))).all():
+            raise UsageError("a sorter must give every position once, as argsort does")
+        order = xp.ascontiguousarray(order, np.int64)
+        earlier, later = given[order[:-1]], given[order[1:]]
+        if not ((earlier <= later) | (later != later)).all():
+            raise UsageError("a sorter must put the keys in ascending order")
+        changes = xp.flatnonzero((earlier != later) & (earlier == earlier)) + 1
+        starts = xp.concatenate([xp.zeros(1, np.int64), changes, xp.full(1, len(order), np.int64)])
+        return Groups(
+            space.take(block.keys, order[starts[:-1]]), starts, space.take(block.values, order)
+        )
+
+    def _places(self, column: Column) -> Any:
+        partition, shards = self._reduction.partition, self._reduction.shards or 1
+        if partition is None:
+            return self._hashing(column)
+        with self._turn:
+            given = raw.call(
+                partition,
+                partial(Location, index=0),
+                conversion.for_user(self.space, column),
+                shards,
+            )
+        places = self.space.fetch(wrapped(given))
+        is_whole = places.shape == (column.count,) and places.dtype.kind in "iub"
+        if not is_whole or places.min() < 0 or places.max() >= shards:
+            raise UsageError(
+                f"the partition must give an integer from 0 to {shards - 1} for each key"
+            )
+        return self._hashing.narrowed(places)
+
+    def _locator(self, groups: Groups, group: int) -> Callable[[], Location]:
+        def locate() -> Location:
+            with self.space.guard():
+                key = moved(groups.keys.slice(group, group + 1), self.space.fetch).to_list()[0]
+            return Location(key=repr(key))
+
+        return locate

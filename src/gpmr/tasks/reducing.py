@@ -1,0 +1,147 @@
+"""Reducers that see all of a key's values: a user's function, and the folds that select."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from gpmr.devices import sorting
+from gpmr.devices.chunks import GroupChunk, HugeGroup, PairChunk, Values
+from gpmr.devices.interpreter import Output
+from gpmr.model import blocks, types
+from gpmr.model.blocks import Block, Column, Groups
+from gpmr.model.errors import UsageError
+from gpmr.model.folds import Reducer
+from gpmr.model.partial import Failed
+from gpmr.model.plan import Mapper, Reduction, Step
+from gpmr.model.selections import Selection
+from gpmr.tasks import folding
+from gpmr.tasks.applying import Applier
+from gpmr.tasks.job import Job
+from gpmr.tasks.placing import Placer
+from gpmr.tasks.runs import Part, Range
+from gpmr.tasks.shuffle import Give, Reducing, Shuffle, Sorting
+
+_COMBINED = 4096  # the most values that one thread combines
+
+
+def selected(fold: Reducer, key: Any, values: Sequence[Any]) -> tuple[None, Any]:
+    return None, fold._of(values, values)
+
+
+def selected_by_order(
+    fold: Reducer, key: Any, values: Sequence[Any], ordered: Sequence[Any]
+) -> tuple[None, Any]:
+    return None, fold._of(values, ordered)
+
+
+def _thinned(fold: Reducer, key: Any, values: Sequence[Any]) -> Iterator[tuple[Any, Any]]:
+    chosen = fold._of(values, values)
+    for value in chosen:
+        yield key, value
+    if not chosen:  # the key must not vanish
+        yield key, values[0]
+
+
+def _value_as_key(pair: tuple[Any, Any]) -> tuple[Any, None]:
+    return pair[1], None
+
+
+class Calling(Reducing):
+    def __init__(self, job: Job, reduction: Reduction, placer: Placer | None) -> None:
+        super().__init__(job)
+        reducer = reduction.reducer
+        self._fold = fold = reducer if isinstance(reducer, Reducer) else None
+        self._placer = placer
+        self._thins = isinstance(fold, Selection) and fold._thins and not reduction.combine
+        self._sorts = reduction.sort_values or (isinstance(fold, Selection) and fold._needs_sorting)
+        self._both_orders = bool(fold and fold._needs_sorting and not self._sorts)
+        self._keyer = Applier(job, Step(_value_as_key, label="sorting the values"))
+        if fold:
+            self._reducer = folding.applier_of(
+                job, selected_by_order if self._both_orders else selected, fold
+            )
+        else:
+            assert callable(reducer)
+            self._reducer = Applier(
+                job, Step(reducer, skips=job.options.skips, traced=bool(placer))
+            )
+        combine: Mapper | None = (
+            partial(_thinned, fold) if self._thins and fold else reduction.combine
+        )
+        step = Step(
+            combine or selected,
+            keeps_key=not self._thins,
+            label=repr(fold) if self._thins else None,
+        )
+        self._combiner = Applier(job, step, counts=False)
+        self.shrinks = self.combines = combine is not None
+
+    def shrink(self, part: Part, *, if_worthwhile: bool = False) -> Part | None:
+        space = self.space
+        groups = sorting.group(space, self._by_value(part.block) if self._thins else part.block)
+        starts, owners, _ = space.pieces(groups.starts, _COMBINED)
+        pieces = Groups(space.take(groups.keys, owners), starts, groups.values)
+        parts = [output.block for output in self._combiner(GroupChunk(space, 0, pieces))]
+        return Part(space.joined(parts or [Block(blocks.nothing(0), blocks.nothing(0))]), False)
+
+    def finish(self, part: Part, keys: Range, give: Give) -> None:
+        space, block = self.space, part.block
+        groups = sorting.group(space, self._by_value(block) if self._sorts else block)
+        if self._both_orders:
+            groups = replace(groups, ordered=sorting.group(space, self._by_value(block)).values)
+        groups = groups.slice(*keys.within(space, groups.keys))
+        chunk = GroupChunk(space, 0, groups, reads_keys=self._fold is None)
+        self._give(groups.keys, self._reducer(chunk), give)
+
+    def finish_huge(self, key: Any, parts: list[Part], give: Give) -> None:
+        """One thread of a GPU is no faster than CPython, which can read the values as it goes."""
+        stored = [part.block for part in parts]
+        orders = [stored] * (not self._sorts)
+        if self._sorts or self._both_orders:
+            orders.append(self._huge_by_value(stored))
+        with self.space.guard():
+            lists = [Values(self.space, [block.values for block in order]) for order in orders]
+        outputs = self._reducer.here(HugeGroup(self.space, 0, (key, *lists)))
+        self.job.each([outputs], lambda _: self._give(blocks.of_keys([key]), outputs, give))
+
+    def _give(self, keys: Column, outputs: Iterator[Output], give: Give) -> None:
+        if self._fold is None:
+            places = self._placer(keys) if self._placer else None
+            for output in outputs:
+                give(output.block, None if places is None else places[output.owners])
+            return
+        done = 0
+        try:
+            for output in outputs:
+                give(Block(keys.slice(done, done + len(output.block)), output.block.values))
+                done += len(output.block)
+        except Failed as failed:
+            raise folding.blamed(self._fold, failed) from failed.failure.cause
+
+    def _as_keys(self, values: Column) -> Column:
+        if all(map(types.is_plain_key, values.types)):
+            return values
+        chunk = PairChunk(self.space, 0, Block(blocks.nothing(values.count), values))
+        try:
+            return self._keyer.column(chunk, keys=True)
+        except Failed as failed:
+            cause = failed.failure.cause
+            raise UsageError(f"values are sorted as keys are, and {cause}") from cause
+
+    def _by_value(self, block: Block) -> Block:
+        order = sorting.order(self.space, self._as_keys(block.values))
+        return Block(self.space.take(block.keys, order), self.space.take(block.values, order))
+
+    def _huge_by_value(self, stored: list[Block]) -> list[Block]:
+        def send(block: Block) -> None:
+            values = self.space.concat([block.values])
+            shuffle.add(Block(self._as_keys(values), values))
+
+        shuffle = Shuffle(self.job, Sorting(self.job), "none")
+        with self.space.guard():
+            halves = [half for block in stored for half in block.cut(self.job.room.run // 2)]
+        self.job.each(halves, send)
+        return shuffle.finish().blocks

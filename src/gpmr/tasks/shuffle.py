@@ -1,0 +1,220 @@
+"""The bin stage and the sort: pairs are gathered into sorted runs, and leave by ranges of keys.
+
+While maps go on, other threads sort each full bin, shrink it if the strategy says so, and store it.
+If everything fits in one bin, it is sorted once and never stored.
+"""
+
+from __future__ import annotations
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import partial
+from itertools import groupby
+from typing import Any
+
+from gpmr.devices import sorting
+from gpmr.devices.space import moved
+from gpmr.model.blocks import Block
+from gpmr.tasks.job import Job
+from gpmr.tasks.runs import Part, Range, Run, Sampled, cut_into_ranges
+from gpmr.tasks.storing import Collector, Computed, Store
+
+Give = Callable[..., object]
+"""Takes a block of the result, and perhaps its pairs' shards."""
+
+_MOST_RUNS = 256  # with more, the pages that a range loads in vain outweigh the range
+
+
+class Reducing(ABC):
+    """What happens to sorted pairs."""
+
+    in_any_order = False
+    """Whether the order of a key's values makes no difference."""
+    shrinks = False
+    combines = False
+    """Whether it shrinks by a combiner, which is worth running even just before the reducer."""
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.space = job.space
+
+    def shrink(self, part: Part, *, if_worthwhile: bool = False) -> Part | None:
+        """Sorted, with fewer values for each key. None if that would save little, and may."""
+        raise NotImplementedError
+
+    @abstractmethod
+    def finish(self, part: Part, keys: Range, give: Give) -> None: ...
+
+    @abstractmethod
+    def finish_huge(self, key: Any, parts: list[Part], give: Give) -> None:
+        """Unlike `finish`, it is called between phases. Each part fits in memory."""
+
+
+class Sorting(Reducing):
+    def finish(self, part: Part, keys: Range, give: Give) -> None:
+        block = sorting.sort(self.space, part.block)
+        give(block.slice(*keys.within(self.space, block.keys)))
+
+    def finish_huge(self, key: Any, parts: list[Part], give: Give) -> None:
+        self.job.each(parts, lambda part: give(part.block))
+
+
+class Shuffle:
+    def __init__(self, job: Job, reducing: Reducing, strategy: str) -> None:
+        self.strategy = strategy if reducing.shrinks else "none"
+        """It is "auto" until the first bin has shown whether keys repeat."""
+        self.bytes = 0
+        self._job = job
+        self._reducing = reducing
+        self._store = Store(job)
+        self._bins: dict[bool, list[Block]] = {False: [], True: []}
+        self._sizes = {False: 0, True: 0}
+        self._runs: list[Run | None] = []
+        self._lock = threading.Lock()
+        self._deciding = threading.Lock()
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.bytes
+
+    def add(self, block: Block, *, states: bool = False) -> None:
+        """From a task."""
+        job = self._job
+        if len(block) and self.strategy == "partial" and not states:
+            with job.space.guard():
+                block, states = self._shrunk(Part(job.space.joined([block]), states))
+        if not len(block):
+            return
+        if not self._reducing.in_any_order:
+            job.crew.turn()
+        with self._lock:
+            is_full = self._sizes[states] + block.nbytes > job.room.run
+            full = self._take(states) if is_full else None
+            self._bins[states].append(block)
+            self._sizes[states] += block.nbytes
+            self.bytes += block.nbytes
+        if full:
+            job.crew.aside(full, job.room.sorters)
+
+    def finish(self) -> Computed:
+        job, collector = self._job, Collector(self._job)
+        if self._runs:
+            job.each([task for kind in (False, True) if (task := self._take(kind))], lambda f: f())
+            ranges = self._ranges(
+                self._fewer(sorted(filter(None, self._runs), key=lambda run: run.states))
+            )
+        else:
+            if (
+                self._reducing.combines
+                and self.strategy in ("auto", "combine")
+                and self._bins[False]
+            ):
+                job.each([self._bins[False]], self._combine)
+            spans = [(own, kind, 0, sum(map(len, own))) for kind, own in self._bins.items()]
+            ranges = [Range(spans)] if any(span[-1] for span in spans) else []
+            del spans
+        del self._runs, self._bins, self._store  # now each range's memory is freed once it is done
+        _finish(job, self._reducing, ranges, collector.add)
+        return collector.computed()
+
+    def _combine(self, blocks: list[Block]) -> None:
+        blocks[:] = [self._shrunk(Part(self._job.space.joined(blocks), False)).block]
+
+    def _take(self, states: bool) -> Callable[[], None] | None:
+        """Empties a bin, and gives the task that makes a run of it."""
+        blocks, self._bins[states], self._sizes[states] = self._bins[states], [], 0
+        if not blocks:
+            return None
+        self._runs.append(None)
+        return partial(self._make_run, len(self._runs) - 1, blocks, states)
+
+    def _make_run(self, number: int, blocks: list[Block], states: bool) -> None:
+        space = self._job.space
+        with space.guard():
+            part = Part(space.joined(blocks), states)
+            blocks.clear()
+            block, states = self._sorted(part)
+            if len(block):
+                self._runs[number] = Run(
+                    [Sampled.of(space, block, self._store.keep(block))], states=states
+                )
+
+    def _sorted(self, part: Part) -> Part:
+        if self.strategy == "auto" and not part.states:
+            with self._deciding:
+                if self.strategy == "auto":
+                    shrunk = self._reducing.shrink(part, if_worthwhile=True)
+                    self.strategy = "combine" if shrunk else "none"
+                    if shrunk:
+                        return shrunk
+        if self.strategy == "none" and not part.states:
+            return Part(sorting.sort(self._job.space, part.block), False)
+        return self._shrunk(part)
+
+    def _shrunk(self, part: Part) -> Part:
+        return self._reducing.shrink(part) or part
+
+    def _ranges(self, runs: list[Run]) -> list[Range]:
+        job = self._job
+        with job.space.guard():
+            return cut_into_ranges(job.space, runs, job.room.run, job.room.largest) if runs else []
+
+    def _fewer(self, runs: list[Run]) -> list[Run]:
+        """Merges neighbouring runs until they are few enough."""
+        while len(runs) > _MOST_RUNS:
+            step = _MOST_RUNS // 2
+            kinds = [list(alike) for _, alike in groupby(runs, lambda run: run.states)]
+            runs = [
+                self._merged(own[at : at + step])
+                for own in kinds
+                for at in range(0, len(own), step)
+            ]
+        return runs
+
+    def _merged(self, runs: list[Run]) -> Run:
+        job, found = self._job, list[tuple[int, Sampled]]()
+
+        def give(block: Block) -> None:
+            if len(block):
+                found.append(
+                    (job.crew.task(), Sampled.of(job.space, block, self._store.keep(block)))
+                )
+
+        _finish(job, Sorting(job), self._ranges(runs), give)
+        return Run(
+            [piece for _, piece in sorted(found, key=lambda entry: entry[0])], states=runs[0].states
+        )
+
+
+def _finish(job: Job, reducing: Reducing, ranges: list[Range], give: Give) -> None:
+    space = job.space
+
+    def load(keys: Range) -> Part:
+        kinds = groupby(keys.parts(), lambda part: part.states)
+        parts = [
+            Part(space.joined([part.block for part in alike]), states) for states, alike in kinds
+        ]
+        if len(parts) == 1:
+            return parts[0]
+        shrunk = [part if part.states else reducing.shrink(part) or part for part in parts]
+        return Part(space.joined([part.block for part in shrunk]), True)
+
+    def exactly(keys: Range) -> list[Part]:
+        with space.guard():
+            parts = [
+                Part(b, part.states) for part in keys.parts() for b in part.block.cut(job.room.run)
+            ]
+            rows = (keys.within(space, moved(part.block.keys, space.bring)) for part in parts)
+            return [
+                Part(b.slice(*r), states)
+                for (b, states), r in zip(parts, rows, strict=True)
+                if r[0] < r[1]
+            ]
+
+    for is_huge, alike in groupby(ranges, lambda keys: keys.is_huge):
+        if not is_huge:
+            job.each(list(alike), lambda keys: reducing.finish(load(keys), keys, give))
+        for keys in alike if is_huge else ():
+            assert keys.high is not None
+            reducing.finish_huge(keys.high.key, exactly(keys), give)

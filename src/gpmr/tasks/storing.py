@@ -1,0 +1,89 @@
+"""Keeping blocks: on the GPU while there is room, then in host memory, then on disk."""
+
+from __future__ import annotations
+
+import threading
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from gpmr.devices.space import HOST, Space, moved_block
+from gpmr.io.arrays import is_on_gpu
+from gpmr.io.spill import OnDisk
+from gpmr.model.blocks import Block
+from gpmr.model.partial import Tally
+from gpmr.tasks.job import Job
+
+_SHARE = 4  # of `memory`, for the runs and again for the result
+_PIECE = 64 << 20
+
+
+class Store:
+    def __init__(self, job: Job) -> None:
+        self._space = job.space
+        self._count = job.count
+        self._room = {"gpu": job.room.kept, "host": job.resources.memory // _SHARE}
+        self._file = job.spill_file()
+        self._lock = threading.Lock()
+
+    def keep(self, block: Block) -> Block:
+        arrays = block.keys.data, block.keys.tags, block.values.data, block.values.tags
+        if any(isinstance(array, OnDisk) for array in arrays):
+            return block
+        if any(map(is_on_gpu, arrays)) and self._claim("gpu", block.nbytes):
+            return block
+        return moved_block(
+            block, self._to_host if self._claim("host", block.nbytes) else self._to_disk
+        )
+
+    def _claim(self, place: str, size: int) -> bool:
+        with self._lock:
+            if fits := size <= self._room[place]:
+                self._room[place] -= size
+            return fits
+
+    def _to_host(self, array: Any) -> Any:
+        """A small slice is copied, or it would keep all of its parent."""
+        if not isinstance(array, np.ndarray):
+            return self._space.fetch(array)
+        if getattr(array.base, "nbytes", 0) <= 1024 + 9 * array.nbytes // 8:
+            return array
+        HOST.fill(copy := HOST.empty(len(array), array.dtype), [array])
+        return copy
+
+    def _to_disk(self, array: Any) -> OnDisk:
+        self._count(Tally(spilled_bytes=array.nbytes))
+        step = _PIECE // array.itemsize
+        pieces = (self._space.fetch(array[at : at + step]) for at in range(0, len(array), step))
+        return self._file.write(pieces, array.dtype, len(array))
+
+
+@dataclass
+class Computed:
+    """A job's pairs in order: as blocks, or if they are few and came from a table as Python's."""
+
+    space: Space
+    blocks: list[Block] = field(default_factory=list)
+    lists: tuple[list[Any], list[Any]] | None = None
+    shards: int = 1
+    places: list[Any] | None = None
+    """For each block, the shard of each of its pairs."""
+
+
+class Collector:
+    """Takes blocks from tasks in any order, and gives them back in the tasks' order."""
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._store = Store(job)
+        self._found: list[tuple[int, Block, Any]] = []
+
+    def add(self, block: Block, places: Any = None) -> None:
+        if len(block):
+            self._found.append((self._job.crew.task(), self._store.keep(block), places))
+
+    def computed(self) -> Computed:
+        found = sorted(self._found, key=lambda entry: entry[0])
+        places = [places for _, _, places in found if places is not None]
+        return Computed(self._job.space, [block for _, block, _ in found], places=places or None)
