@@ -32,7 +32,7 @@ class Effects(ABC):
     def __init__(self, emitter: Emitter, step: Step) -> None:
         self.shapes: list[types.Type] = []
         """The type of each kind of key, without unions. A stored key holds its index here."""
-        self.counts = False
+        self.counts = self.gives_once = False
         self.own_key: Value | None = None
         """The key that a combiner must keep."""
         self._e = emitter
@@ -67,6 +67,7 @@ class Effects(ABC):
             if self._step.plain is float:
                 is_plain = f"!is_nan({value.code}) && bits_of({value.code}) != TOP_BIT"
                 e.require(is_plain, "a value is NaN or -0.0")
+            self.gives_once = not self._values and not e.open_loops
             self._values.append(value)
             e.give(partial(self._write_pair, e.place, key, value))
 

@@ -74,6 +74,7 @@ class Emitter:
         self.headers: set[str] = set()
         self.literals: dict[bytes, str] = {}
         self.inexact = False
+        self.open_loops = 0
         self.stops_after_giving = False
         self._gives = 0
         self._lines: list[str | Callable[[], None]] = []
@@ -292,8 +293,12 @@ class Emitter:
             self.env = dict(head)
             self.emit("for (;;) {")
             self.emit("if (run.cancelled()) return CANCELLED;")
-            with suppress(Unreachable):
-                body()
+            self.open_loops += 1
+            try:
+                with suppress(Unreachable):
+                    body()
+            finally:
+                self.open_loops -= 1
             self.emit("}")
             widened = _meet([head, self.env])
             if widened is None or widened == head:

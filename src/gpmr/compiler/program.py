@@ -44,6 +44,8 @@ class EmittingProgram(Program):
     value_type: types.Type
     constant: int | None
     counts: bool
+    gives_once: bool
+    """Whether it gives a pair in only one place, and not in a loop."""
 
 
 P = TypeVar("P", bound=Program)
@@ -147,6 +149,7 @@ def _emitting(
         value_type=effects.value_type,
         constant=effects.constant,
         counts=effects.counts,
+        gives_once=effects.gives_once,
     )
 
 

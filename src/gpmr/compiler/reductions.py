@@ -55,10 +55,10 @@ def _accumulated(symbol: str, start: int, e: Emitter, array: Lazy) -> str:
 def _best(symbol: str, gives_index: bool, e: Emitter, array: Lazy) -> str:
     """The first NaN beats everything."""
     size, cpp = arrays.size_of(array.shape), native_type(array.dtype)
-    e.require(f"{size} > 0", "an empty array has no least or greatest element")
+    e.require(f"{size} > 0 && {size} < 1LL << 31", "an array is empty, or too long to search")
     is_float = array.dtype[0] == "f"
     infinity = f"{'' if symbol == '<' else '-'}from_bits(0x7ffULL << 52)"
-    best, where = e.variable(cpp, infinity if is_float else "0"), e.variable("i64", "0")
+    best, where = e.variable(cpp, infinity if is_float else "0"), e.variable("int", "0")
     with arrays.loops(e, array.shape) as index:
         x, at = e.variable(cpp, array.at(index)), arrays.flat(array.shape, index)
         loses = f"{x} {'>=' if symbol == '<' else '<='} {best}"

@@ -34,6 +34,8 @@ class Allowance:
     table: int
     kept: int = 0
     """On a GPU, what stays there of the runs, and again of the result."""
+    bulk: int = 0
+    """On a GPU, the size of a chunk that is already in host memory."""
 
     @staticmethod
     def on_host(memory: int, lanes: int, chunk: int, swell: int = 1) -> Allowance:

@@ -25,6 +25,7 @@ _THREADS = 512  # as in kernels/cuda/map.h
 _BLOCKS_PER_MULTIPROCESSOR = 2
 _BYTES_PER_BLOCK = 64 << 10  # enough lines to repay clearing and flushing the block's cache
 _CHUNK = 16 << 20
+_BULK = 128 << 20
 _LARGEST_RUN = 4 << 30  # at 4 bytes or more a pair, a round of the sort still has bits for the key
 _SMALLEST = 32 << 10
 
@@ -62,10 +63,9 @@ class CudaDevice(CompiledDevice):
         self._cache_room = budget // 2
         chunk = max(_SMALLEST, min(_CHUNK, budget // 64, memory // 16))
         lanes = max(1, min(self._lanes, budget // (10 * chunk), memory // (4 * chunk)))
-        run = max(_SMALLEST, min(_LARGEST_RUN, budget // 12))
-        return Allowance(
-            lanes, chunk, min(2, lanes), run, run, max(_SMALLEST, budget // 4), budget // 4
-        )
+        run = max(_SMALLEST, min(_LARGEST_RUN, budget // 9))
+        table, kept = max(_SMALLEST, budget // 4), max(0, budget - 8 * run) // 2
+        return Allowance(lanes, chunk, min(2, lanes), run, run, table, kept, min(_BULK, run // 2))
 
     def keep(self, data: Bytes) -> _Copy | None:
         """Cached chunks leave half of the budget, and of the GPU, to tables and other programs."""
@@ -100,6 +100,7 @@ class _Queue(Queue):
         self._done = cupy.cuda.Event(block=True, disable_timing=True)  # sleeps, and frees the core
         self._staging: Bytes = np.empty(0, np.uint8)
         self._chunk: Any = ()
+        self._sending = False
 
     def staging(self, size: int) -> Bytes:
         if size > len(self._staging):
@@ -115,24 +116,31 @@ class _Queue(Queue):
             if space.name not in copies and (keep := self._keep()) and (copy := keep(data)):
                 copies[space.name] = copy
             return copies[space.name].array if space.name in copies else space.bring(data)
+        if not np.may_share_memory(data, self._staging):
+            return space.bring(data)
         if len(data) > len(self._chunk):
             self._chunk = space.empty(len(data) + len(data) // 32, np.uint8)
             self._follow_the_space()
         address, kind = space.address(self._chunk), runtime.memcpyDefault
-        if len(data):
-            runtime.memcpyAsync(address, data.ctypes.data, len(data), kind, self._stream.ptr)
+        runtime.memcpyAsync(address, data.ctypes.data, len(data), kind, self._stream.ptr)
+        self._sending = True
         return self._chunk[: len(data)]
 
     def wait(self) -> None:
+        if self._sending:
+            self._sleep()
+
+    def _sleep(self) -> None:
         self._done.record(self._stream)
         self._done.synchronize()
+        self._sending = False
 
     def map(self, module: Any, words: list[int], extent: int, *, lines: bool) -> None:
         blocks = min(self._blocks, -(-extent // (_BYTES_PER_BLOCK if lines else _THREADS)))
         self._follow_the_space()
         with self._stream:
             module("gpmr_map")((blocks,), (_THREADS,), (cuda_space.struct(words),))
-        self.wait()
+        self._sleep()
 
     def _follow_the_space(self) -> None:
         """Its stream may still be clearing the table, or using memory that it has given out again."""

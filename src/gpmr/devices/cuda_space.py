@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, cached_property, partial
+from itertools import groupby
 from typing import Any
 
 import cupy
@@ -16,8 +17,9 @@ import numpy as np
 from cupy.cuda import driver, runtime
 
 from gpmr.compiler import toolchains
+from gpmr.devices.narrow import Narrow
 from gpmr.devices.native import NativeSpace
-from gpmr.devices.space import WINDOW, Window, copy_parts, in_parallel, windows
+from gpmr.devices.space import HOST, WINDOW, Window, copy_parts, in_parallel, windows
 from gpmr.model.errors import DeviceError
 from gpmr.model.sources import PADDING, Bytes
 
@@ -94,6 +96,9 @@ class CudaSpace(NativeSpace):
     def fill(self, out: Any, parts: Sequence[Any]) -> None:
         """A copy to or from the host has ended when this returns."""
         to_host = isinstance(out, np.ndarray)
+        if not to_host and any(isinstance(part, Narrow) for part in parts):
+            self._widen(out, parts)
+            return
         start = out.ctypes.data if to_host else out.data.ptr
         if to_host or not all(isinstance(part, cupy.ndarray) for part in parts):
             todo = windows([self._ready(part) for part in parts])
@@ -119,6 +124,25 @@ class CudaSpace(NativeSpace):
             (ready := cupy.cuda.Event(disable_timing=True)).record(cupy.cuda.Stream.null)
             target = out.reshape(-1).view(np.uint8) if to_host else start
             in_parallel(partial(self._download if to_host else self._upload, target, ready), staged)
+
+    def fetch(self, array: Any) -> Any:
+        if not (self.holds(array) and 0 < array.nbytes <= _SMALL and array.flags.c_contiguous):
+            return super().fetch(array)
+        out = HOST.empty(array.size, array.dtype).reshape(array.shape)
+        runtime.memcpy(out.ctypes.data, array.data.ptr, array.nbytes, runtime.memcpyDeviceToHost)
+        return out
+
+    def _widen(self, out: Any, parts: Sequence[Any]) -> None:
+        """Narrow parts cross the link as they are."""
+        for dtype, alike in groupby(
+            parts, lambda p: p.numbers.dtype.name if isinstance(p, Narrow) else ""
+        ):
+            pieces = [getattr(part, "numbers", part) for part in alike]
+            count = sum(piece.nbytes // piece.dtype.itemsize for piece in pieces)
+            own, out = out[:count], out[count:]
+            self.fill(numbers := self.empty(count, dtype) if dtype else own, pieces)
+            if dtype:
+                own.view(np.int64)[:] = numbers
 
     def _ready(self, part: Any) -> Any:
         if not isinstance(part, cupy.ndarray):

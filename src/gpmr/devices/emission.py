@@ -27,6 +27,7 @@ class _Pass(IntEnum):
     MEASURE = 0
     WRITE = 1
     DIRECT = 2
+    """It has a build of its own, which needs half the registers."""
 
 
 class _Seen(NamedTuple):
@@ -74,11 +75,16 @@ class Emission:
         self._program = program
         self._limit = limit
         self._cancelled = cancelled
-        self._module = space.load(program.source)
         self._side = space.copy(program.side)
         self._pool_size = 0
         stored = [*program.shapes, program.value_type]
-        self._direct = len(stored) == 2 and not any(map(rows.has_heap, stored))
+        is_fixed = len(stored) == 2 and not any(map(rows.has_heap, stored))
+        self._direct = is_fixed and program.gives_once
+        self._module(direct=self._direct)
+
+    def _module(self, *, direct: bool) -> Any:
+        choice = f"namespace gpmr {{ constexpr bool DIRECT = {str(direct).lower()}; }}"
+        return self._space.load(f"{choice}\n{self._program.source}")
 
     def run(
         self,
@@ -199,7 +205,7 @@ class Emission:
         """Short of scratch space, it starts again with more, and then with fewer threads."""
         space, staged, threads = self._space, batch.staged, min(len(part), self._space.threads)
         outputs = (NO_ROWS, NO_ROWS) if block is None else (block.keys, block.values)
-        pool_size = self._pool_size
+        pool_size, module = self._pool_size, self._module(direct=pass_ == _Pass.DIRECT)
         while True:
             summary = space.zeros(len(Status._fields) + len(_Seen._fields), np.uint64)
             launch = Launch(
@@ -221,7 +227,7 @@ class Emission:
                 batch.stops,
                 outputs,
             )
-            space.run("Emit", len(part), *arguments, module=self._module, threads=threads)
+            space.run("Emit", len(part), *arguments, module=module, threads=threads)
             words = space.fetch(summary).tolist()
             status, seen = (
                 Status(*words[: len(Status._fields)]),

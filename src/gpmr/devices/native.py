@@ -122,6 +122,16 @@ class NativeSpace(Space, ABC):
         self.run("TakeRows", len(order), 0, (array, 0, 1, 0), (out, 0, 1, 0), order, 0)
         return out
 
+    def ranks(self, words: Any, *, is_float: bool) -> tuple[int, int]:
+        """The least and the greatest, as unsigned numbers that sort as the words' numbers do."""
+        self.run("RankRange", len(words), words, is_float, out := self.zeros(2, np.uint64))
+        complement, greatest = self.fetch(out).tolist()
+        return 2**64 - 1 - complement, greatest
+
+    def extent(self, words: Any) -> tuple[int, int]:
+        least, greatest = self.ranks(words, is_float=False)
+        return least - 2**63, greatest - 2**63
+
     def longest(self, starts: Any) -> int:
         self.run("LongestGroup", len(starts) - 1, starts, out := self.zeros(1, np.int64))
         return self.last(out)

@@ -114,9 +114,7 @@ def _in_python(cells: list[Any]) -> _Sorted:
 
 def _by_number(space: NativeSpace, column: Column, wants_order: bool) -> _Sorted | None:
     count, is_float = column.count, column.types[0] == types.FLOAT
-    space.run("RankRange", count, column.data, is_float, extent := space.zeros(2, np.uint64))
-    complement, greatest = space.fetch(extent).tolist()
-    least = 2**64 - 1 - complement
+    least, greatest = space.ranks(column.data, is_float=is_float)
     index_bits = (count - 1).bit_length() if wants_order else 0
     if (bits := (greatest - least).bit_length() + index_bits) > 64:
         return None

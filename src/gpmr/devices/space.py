@@ -5,6 +5,7 @@ It serves machines without a compiler. devices/native.py replaces the slow parts
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -15,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from gpmr.devices.machine import cores
+from gpmr.devices.narrow import Narrow
 from gpmr.io.arrays import is_on_gpu
 from gpmr.io.spill import OnDisk
 from gpmr.model import blocks, rows, sources, types
@@ -22,6 +24,7 @@ from gpmr.model.blocks import Block, Column
 from gpmr.model.errors import DeviceError
 
 WINDOW = 8 << 20
+_SMALLEST_WINDOW = 2 << 20
 MOST_COPIERS = 16  # these fill a PCIe 5 link
 
 Window = tuple[int, list[Any]]
@@ -124,6 +127,10 @@ class Space:
         """The places of a byte in padded data, and then its size."""
         return np.append(np.flatnonzero(data[:size] == byte), size)
 
+    def extent(self, words: Any) -> tuple[int, int]:
+        """The least and the greatest, as signed integers."""
+        return int(words.view(np.int64).min()), int(words.view(np.int64).max())
+
     def longest(self, starts: Any) -> int:
         return int(np.diff(starts).max(initial=0))
 
@@ -191,10 +198,11 @@ def windows(parts: Sequence[Any]) -> list[Window]:
     """Cuts and gathers parts into copies of at most `WINDOW` bytes. One on a GPU stands alone."""
     found: list[Window] = []
     offset = room = 0
-    for part in (piece for whole in parts for piece in _cut(whole)):
+    size = max(_SMALLEST_WINDOW, min(WINDOW, sum(part.nbytes for part in parts) // MOST_COPIERS))
+    for part in (piece for whole in parts for piece in _cut(whole, size)):
         if part.nbytes > room or is_on_gpu(part):
             found.append((offset, []))
-            room = 0 if is_on_gpu(part) else WINDOW
+            room = 0 if is_on_gpu(part) else size
         found[-1][1].append(part)
         offset, room = offset + part.nbytes, room - part.nbytes
     return found
@@ -205,6 +213,8 @@ def copy_parts(out: sources.Bytes, parts: list[Any]) -> None:
         own, out = out[: part.nbytes], out[part.nbytes :]
         if isinstance(part, OnDisk):
             part.read_into(own)
+        elif isinstance(part, Narrow):
+            np.copyto(own.view(np.int64), HOST.fetch(part.numbers))
         else:
             np.copyto(
                 own.view(part.dtype).reshape(part.shape), part.get() if is_on_gpu(part) else part
@@ -218,15 +228,18 @@ def in_parallel(copy: Callable[[Window], object], todo: list[Window]) -> None:
         list(_copiers().map(copy, todo))
 
 
-def _cut(part: Any) -> Iterator[Any]:
-    if part.nbytes <= WINDOW:
+def _cut(part: Any, size: int) -> Iterator[Any]:
+    if part.nbytes <= size:
         yield from [part] if part.nbytes else []
-    elif step := WINDOW // (part.nbytes // len(part)):
+    elif step := size // (part.nbytes // len(part)):
         yield from (part[at : at + step] for at in range(0, len(part), step))
     else:
-        yield from (piece for row in part for piece in _cut(row))
+        yield from (piece for row in part for piece in _cut(row, size))
 
 
 @cache
 def _copiers() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(min(cores(), MOST_COPIERS), "gpmr-copy")
+
+
+os.register_at_fork(after_in_child=_copiers.cache_clear)

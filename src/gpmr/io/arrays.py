@@ -68,7 +68,7 @@ def on_host(array: Any) -> Any:
 
 class ArrayChunk(RowChunk):
     def __init__(self, array: Any, first: int, layout: Layout, allocate: Allocate | None) -> None:
-        """Without `allocate`, the array is already a chunk's own, padded memory."""
+        """Without `allocate`, the array is padded already, or only a GPU's copy of it is read."""
         super().__init__(first)
         self._array = array
         self._layout = layout
@@ -82,7 +82,7 @@ class ArrayChunk(RowChunk):
                 if dtype != array.dtype or not array.flags.c_contiguous:
                     array = array.astype(dtype, order="C")
                     array.device.synchronize()
-        elif self._allocate or dtype != array.dtype:
+        elif self._allocate or dtype != array.dtype or not array.flags.c_contiguous:
             buffer = (self._allocate or sources.allocate)(array.size * dtype.itemsize)
             if dtype == array.dtype and array.flags.c_contiguous:  # NumPy copies fields one by one
                 np.copyto(buffer, array.reshape(-1).view(np.uint8))
@@ -105,14 +105,15 @@ class ArrayChunk(RowChunk):
 
 
 class _ArraySplit(sources.Split):
-    def __init__(self, array: Any, first: int, layout: Layout) -> None:
+    def __init__(self, array: Any, first: int, layout: Layout, *, lends: bool) -> None:
         self.size = len(array)
+        self._lends = lends
         self._array = array
         self._first = first
         self._layout = layout
 
     def load(self, allocate: Allocate) -> Chunk:
-        return ArrayChunk(self._array, self._first, self._layout, allocate)
+        return ArrayChunk(self._array, self._first, self._layout, None if self._lends else allocate)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_array": on_host(self._array)}
@@ -135,8 +136,8 @@ class _ArraySource(RowSource):
             self._items.device.synchronize()  # any stream may still be writing it
         return super().splits(sizing.at_rest() if self.on_gpu else sizing)
 
-    def _split(self, items: Any, first: int) -> sources.Split:
-        return _ArraySplit(items, first, self._layout)
+    def _split(self, items: Any, first: int, sizing: sources.Sizing) -> sources.Split:
+        return _ArraySplit(items, first, self._layout, lends=bool(sizing.bulk))
 
 
 def _is_bytes(dtype: np.dtype[Any]) -> bool:

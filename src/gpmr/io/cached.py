@@ -107,7 +107,7 @@ class CachedSource(Source):
     def splits(self, sizing: Sizing) -> tuple[Iterator[Split], int | None]:
         if self._splits is None:
             lanes, preferred = -(-sizing.lanes // _LARGER), _LARGER * sizing.preferred
-            larger = replace(sizing, lanes=lanes, preferred=preferred)
+            larger = replace(sizing, lanes=lanes, preferred=preferred, bulk=None)
             found, _ = self._source.splits(larger.at_rest() if self._source.in_memory else larger)
             self._splits = [_Kept(split, sizing.keep) for split in found]
             self._cut = sizing.rows, sizing.apart

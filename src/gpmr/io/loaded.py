@@ -30,6 +30,7 @@ class _Item(RowChunk, Split):
 
 class LoadedSource(Source):
     unit = "chunks"
+    in_memory = True
 
     def __init__(self, items: Iterable[Any], load: Callable[[Any], Any]) -> None:
         if not isinstance(items, Iterable) or not callable(load):

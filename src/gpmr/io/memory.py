@@ -26,9 +26,11 @@ class RowSource(sources.Source):
     def splits(self, sizing: sources.Sizing) -> tuple[Iterator[sources.Split], int | None]:
         count = len(self._items)
         step = sizing.rows or sizing.units(count, self._row_bytes, 1)
-        return (self._split(self._items[at : at + step], at) for at in range(0, count, step)), count
+        return (
+            self._split(self._items[at : at + step], at, sizing) for at in range(0, count, step)
+        ), count
 
-    def _split(self, items: Any, first: int) -> sources.Split:
+    def _split(self, items: Any, first: int, sizing: sources.Sizing) -> sources.Split:
         return _Items(items, first, self.layout)
 
 

@@ -8,8 +8,9 @@
 
 namespace gpmr {
 
-// DIRECT bets that every record gives one pair of fixed size, and writes it without measuring.
-enum Pass : u64 { MEASURE, WRITE, DIRECT };
+// A program that is built as DIRECT has neither pass. It bets that every record gives one pair of
+// fixed size, and writes it at once.
+enum Pass : u64 { MEASURE, WRITE };
 
 // What a launch saw. Each field is a maximum or a set of bits, and a minimum is its complement.
 struct Seen {
@@ -43,7 +44,7 @@ struct PairSink {
   i64 pairs = 0, key_words = 0, value_words = 0;
   i64 limit = 0;  // pairs from this number on are only measured
 
-  FN bool wants(bool is_count) const { return emit.wants_counts == is_count; }
+  FN bool wants(bool is_count) const { return (!DIRECT && emit.wants_counts) == is_count; }
 
   FN Writer key(i64 width) const {
     return {pairs < limit ? emit.keys.data + key_words : nullptr, width};
@@ -63,11 +64,11 @@ struct PairSink {
 
   FN void give(u32 shape, Writer key, Writer value) {
     key_words += key.used, value_words += value.used;
-    if (emit.pass == MEASURE) {
+    if (!DIRECT && emit.pass == MEASURE) {
       seen.shapes |= 1ULL << shape;
       widen(seen.least_key, ~key.used), widen(seen.greatest_key, key.used);
       widen(seen.least_value, ~value.used), widen(seen.greatest_value, value.used);
-    } else if (emit.pass == WRITE) {
+    } else if (!DIRECT) {
       close(emit.keys, key_words), close(emit.values, value_words);
       if (emit.keys.tags) emit.keys.tags[pairs] = shape;
     }
@@ -82,15 +83,15 @@ FN void Emit::operator()(Share share) const {
   u64 totals[3] = {};
   for (i64 item : share) {
     i64 i = skipped + item, row = first + i;
-    if (pass == WRITE) {
+    if (DIRECT) {
+      sink.pairs = i, sink.key_words = i * keys.stride, sink.value_words = i * values.stride;
+      sink.limit = i + 1;
+    } else if (pass == WRITE) {
       if (sizes[i] == sizes[i + 1]) continue;
       sink.pairs = sizes[i] - sizes[skipped];
       sink.key_words = sizes[size + i] - sizes[size + skipped];
       sink.value_words = sizes[2 * size + i] - sizes[2 * size + skipped];
       sink.limit = LARGEST;
-    } else if (pass == DIRECT) {
-      sink.pairs = i, sink.key_words = i * keys.stride, sink.value_words = i * values.stride;
-      sink.limit = i + 1;
     } else {
       sink.pairs = sink.key_words = sink.value_words = 0;
     }
@@ -100,10 +101,10 @@ FN void Emit::operator()(Share share) const {
       record.length = record.position - (row ? ends[row - 1] + 1 : 0);
     }
     int stop = run_record<Job>(run, sink, record);
-    sink.seen.stopped |= stop != FINISHED || (pass == DIRECT && sink.pairs != i + 1);
+    sink.seen.stopped |= stop != FINISHED || (DIRECT && sink.pairs != i + 1);
     sink.seen.cramped |= stop == SCRATCH_FULL;
-    if (stop == CANCELLED || (pass == DIRECT && sink.seen.stopped)) break;
-    if (pass == MEASURE) {
+    if (stop == CANCELLED || (DIRECT && sink.seen.stopped)) break;
+    if (!DIRECT && pass == MEASURE) {
       i64 given[] = {sink.pairs, sink.key_words, sink.value_words};
       for (int j = 0; j < 3; ++j) totals[j] += sizes[j * size + i + 1] = stop ? 0 : given[j];
       stops[i] = stop;
@@ -113,7 +114,7 @@ FN void Emit::operator()(Share share) const {
   Summary& all = *(Summary*)launch.status;
   const Seen& seen = sink.seen;
   raise_to(&all.seen.stopped, seen.stopped), raise_to(&all.seen.cramped, seen.cramped);
-  if (pass != MEASURE) return;
+  if (DIRECT || pass != MEASURE) return;
   set_bits(&all.seen.shapes, seen.shapes);
   raise_to(&all.seen.least_key, seen.least_key), raise_to(&all.seen.greatest_key, seen.greatest_key);
   raise_to(&all.seen.least_value, seen.least_value);

@@ -123,6 +123,11 @@ class Mean(Reducer):
     def _finish(self, state: Any) -> Any:
         return each(_mean, state[0], state[1])
 
+    def _finish_all(self, states: list[Any]) -> list[Any]:
+        if all(type(count) is int for _, count in states):  # no tuples, and no key without values
+            return [quotient(total, count) for total, count in states]
+        return super()._finish_all(states)
+
 
 class Variance(Reducer):
     """The sample variance of the values, or None if there are fewer than two."""

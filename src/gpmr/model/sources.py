@@ -146,7 +146,8 @@ class Split(ABC):
 class Sizing:
     """How to cut a source: `chunk_size` bytes if given, else enough splits for every lane.
 
-    `resident` is the size for input that is already on the GPU, if only GPUs will map it. `rows`
+    If only GPUs will map it, `resident` is the size for input that is already there, and `bulk`
+    that for input in host memory, which then goes there without a copy of the lane's own. `rows`
     outranks all for sources of rows. With `apart`, no split has text from two files. `keep` gives
     the memory in which a cache holds a chunk.
     """
@@ -155,6 +156,7 @@ class Sizing:
     preferred: int
     lanes: int
     resident: int | None = None
+    bulk: int | None = None
     rows: int | None = None
     apart: bool = False
     keep: Allocate = allocate
@@ -166,8 +168,8 @@ class Sizing:
         return replace(self, chunk_size=self.chunk_size or self.resident)
 
     def units(self, total: int, unit_bytes: int, least: int) -> int:
-        if self.chunk_size is not None:
-            return max(1, self.chunk_size // unit_bytes)
+        if size := self.chunk_size or self.bulk:
+            return max(1, size // unit_bytes)
         spread = -(-total // (4 * self.lanes))
         return max(least, min(spread, self.preferred // unit_bytes))
 

@@ -44,8 +44,9 @@ class Crew(Protocol):
         tasks: Iterable[Any],
         lanes: list[Lanes],
         progress: Callable[[int], object] | None = None,
+        total: int | None = None,
     ) -> None:
-        """One phase. It raises the error of the earliest task that fails."""
+        """One phase, of tasks whose sizes make `total`. It raises the earliest task's error."""
 
     def task(self) -> int:
         """The number of this thread's task."""

@@ -24,6 +24,7 @@ Deliver = Callable[[Block], object]
 Lane = Callable[[Any], object]
 
 _RESIDENT = 1 << 30  # a chunk's rows must number less than 2^31
+_BULK_LANES = 3  # one computes while two copy, and each copy already has every core
 
 
 def unchanged(pair: tuple[Any, Any]) -> tuple[Any, Any]:
@@ -53,40 +54,32 @@ def map_records(
                 with device.space.guard():
                     applier.emission(device, layout)
     lane = partial(_lane, applier, accumulator, layout, deliver)
-    run_phase(job, source, sizing_for(job, devices), devices, lane)
-
-
-def sizing_for(job: Job, devices: list[Device], **options: Any) -> Sizing:
-    rooms = [job.allowance(device) for device in devices]
-    resident = min(_RESIDENT, *(room.kept // 4 for room in rooms)) or None
-    lanes, preferred = sum(room.lanes for room in rooms), min(room.chunk for room in rooms)
-    sizing = Sizing(job.resources.chunk_size, preferred, lanes, resident, keep=job.resources.keep)
-    return replace(sizing, **options)
+    run_phase(job, source, devices, lane)
 
 
 def run_phase(
-    job: Job,
-    source: Source,
-    sizing: Sizing,
-    devices: list[Device],
-    lane: Callable[[Device], Any],
-    most_lanes: int | None = None,
+    job: Job, source: Source, devices: list[Device], lane: Callable[[Device], Any], **cuts: Any
 ) -> None:
+    """`cuts` are fields of `Sizing`."""
+
     @contextmanager
     def opened(device: Device) -> Iterator[Lane]:
         job.used.add(device.name)
         with lane(device) as function:
             yield function
 
+    rooms = [job.allowance(device) for device in devices]
+    counts, chunk_size = [room.lanes for room in rooms], job.resources.chunk_size
+    preferred, bulk = min(room.chunk for room in rooms), min(room.bulk for room in rooms)
+    resident = min(_RESIDENT, *(room.largest // 2 for room in rooms)) if bulk else None
+    sizing = Sizing(chunk_size, preferred, sum(counts), resident, keep=job.resources.keep, **cuts)
+    if bulk and source.in_memory and not chunk_size:
+        counts, sizing = [min(n, _BULK_LANES) for n in counts], replace(sizing, bulk=bulk)
     with job.stage("map"):
         splits, total = source.splits(sizing)
-        counts = [job.allowance(device).lanes for device in devices]
-        lanes = [
-            Lanes(min(n, most_lanes or n), partial(opened, d))
-            for n, d in zip(counts, devices, strict=True)
-        ]
+        lanes = [Lanes(n, partial(opened, d)) for n, d in zip(counts, devices, strict=True)]
         with job.options.watch(total, source.unit) as advance:
-            job.crew.run(splits, lanes, advance)
+            job.crew.run(splits, lanes, advance, total)
 
 
 def _pass_on(job: Job, source: BlockSource, deliver: Deliver) -> None:

@@ -36,8 +36,6 @@ from gpmr.model.sources import (
 from gpmr.tasks import mapping
 from gpmr.tasks.job import Job
 
-_LOADING_LANES = 3  # one computes while two copy, and each copy already has every core
-
 
 class Located(NamedTuple):
     """`start` is a byte of `file`, or without one the number of the first row or of the item."""
@@ -91,11 +89,8 @@ def map_chunks(job: Job, feed: Feed, deliver: mapping.Deliver) -> None:
         )
     devices = job.resources.devices
     mappers = {device: _Mapper(job, plan, layout, device, deliver) for device in devices}
-    sizing = mapping.sizing_for(job, devices, rows=plan.rows, apart=plan.located)
-    most = _LOADING_LANES if isinstance(layout, Loaded) else None
-    mapping.run_phase(
-        job, feed.source, sizing, devices, lambda device: mappers[device].lane(), most
-    )
+    cuts = {"rows": plan.rows, "apart": plan.located}
+    mapping.run_phase(job, feed.source, devices, lambda device: mappers[device].lane(), **cuts)
     job.each(
         [partial(m.give, state) for m in mappers.values() for state in m.states], lambda f: f()
     )
@@ -117,7 +112,9 @@ class _Mapper:
         self._turn: AbstractContextManager[Any] = (
             threading.Lock() if self._on_gpu else nullcontext()
         )
-        self._shared = _Shared(device.space, job.allowance(device).kept * 3 // 2)
+        self._shared = _Shared(
+            device.space, 3 * (device.budget(job.resources.device_memory) or 0) // 8
+        )
 
     @contextmanager
     def lane(self) -> Iterator[mapping.Lane]:
@@ -223,5 +220,5 @@ class _Shared:
 def _field(space: Space, rows: Any, field: sources.Field) -> Any:
     dtype = np.dtype(np.uint8 if field.dtype == "bytes" else field.dtype)
     size = dtype.itemsize * int(np.prod(field.shape))
-    own = space.xp.ascontiguousarray(rows[:, field.offset : field.offset + size])
+    own = rows[:, field.offset : field.offset + size].copy()  # even one row, which may be unaligned
     return own.view(dtype).reshape(len(rows), *field.shape)

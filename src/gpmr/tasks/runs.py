@@ -109,7 +109,7 @@ def cut_into_ranges(space: Space, runs: list[Run], size: int, largest: int) -> l
     pages = np.concatenate([np.diff(run.marks) * run.row_bytes for run in runs])
     weights = np.add.reduceat(pages[order], starts[:-1])
     heavy = np.flatnonzero(weights > size / 4).tolist()
-    steps = np.flatnonzero(np.diff((np.cumsum(weights) - weights) // (0.75 * size))) + 1
+    steps = np.flatnonzero(np.diff((np.cumsum(weights) - weights) // (0.9 * size))) + 1
     plain = set(steps.tolist()) - {group + 1 for group in heavy}
     edges = sorted({(g, False) for g in (*plain, *heavy)} | {(g, True) for g in heavy})
 

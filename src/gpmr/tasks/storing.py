@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from gpmr.devices import narrow
+from gpmr.devices.narrow import Narrow
 from gpmr.devices.space import HOST, Space, moved_block
 from gpmr.io.arrays import is_on_gpu
 from gpmr.io.spill import OnDisk
@@ -29,13 +31,22 @@ class Store:
 
     def keep(self, block: Block) -> Block:
         arrays = block.keys.data, block.keys.tags, block.values.data, block.values.tags
-        if any(isinstance(array, OnDisk) for array in arrays):
+        if any(isinstance(array, OnDisk | Narrow) for array in arrays):  # a part of a stored block
             return block
-        if any(map(is_on_gpu, arrays)) and self._claim("gpu", block.nbytes):
+        on_gpu = any(map(is_on_gpu, arrays))
+        if on_gpu and self._claim("gpu", block.nbytes):
             return block
-        return moved_block(
-            block, self._to_host if self._claim("host", block.nbytes) else self._to_disk
-        )
+        if not on_gpu and self._claim("host", block.nbytes):
+            return moved_block(block, self._to_host)
+        return moved_block(block, self._moved_out)
+
+    def _moved_out(self, array: Any) -> Any:
+        """Words that are all small integers take less of the link, the memory and the disk."""
+        space = self._space if self._space.holds(array) else HOST
+        is_words = array.dtype == np.uint64 and space.holds(array) and len(array)
+        if is_words and (dtype := narrow.dtype_for(*space.extent(array))):
+            return Narrow(self._moved_out(array.view(np.int64).astype(dtype)))
+        return self._to_host(array) if self._claim("host", array.nbytes) else self._to_disk(array)
 
     def _claim(self, place: str, size: int) -> bool:
         with self._lock:

@@ -18,6 +18,7 @@ from typing import Any, TypeVar
 from gpmr.devices.base import Cancelled
 from gpmr.scheduler.tasks import TaskTable
 from gpmr.tasks.job import Lanes
+from gpmr.workers import threads
 
 T = TypeVar("T")
 
@@ -38,8 +39,9 @@ class LocalCrew:
         tasks: Iterable[Any],
         lanes: list[Lanes],
         progress: Callable[[int], object] | None = None,
+        total: int | None = None,
     ) -> None:
-        began, phase = time.perf_counter(), _Phase(iter(tasks), self._own, self._started)
+        began, phase = time.perf_counter(), _Phase(iter(tasks), self._own, self._started, total)
         try:
             phase.run(lanes, progress or (lambda done: None))
         except BaseException:
@@ -66,7 +68,10 @@ class LocalCrew:
 
 
 class _Phase:
-    def __init__(self, items: Iterator[Any], own: threading.local, first: int) -> None:
+    def __init__(
+        self, items: Iterator[Any], own: threading.local, first: int, total: int | None
+    ) -> None:
+        self._total = total
         self.tasks: TaskTable[BaseException] = TaskTable(first)
         self._items = items
         self._own = own
@@ -77,7 +82,7 @@ class _Phase:
         )
         self._stopped = False
         self._asides = 0
-        self._threads: list[threading.Thread] = []
+        self._threads = 0
 
     def run(self, lanes: list[Lanes], progress: Callable[[int], object]) -> None:
         for kind in lanes:
@@ -91,18 +96,14 @@ class _Phase:
             progress(self.tasks.done)
         if self.tasks.problem is not None:
             raise self.tasks.problem
-        for thread in self._threads:
-            thread.join()
-        progress(self.tasks.done)
 
     def stop(self, cancel: Callable[[], object]) -> None:
         with self._state:
             self._stopped = True
             self._state.notify_all()
         cancel()
-        deadline = time.monotonic() + _GRACE
-        for thread in self._threads:
-            thread.join(max(0, deadline - time.monotonic()))
+        with self._state:
+            self._state.wait_for(lambda: not self._threads, _GRACE)
 
     def turn(self, task: int) -> None:
         self._wait_for(lambda: self.tasks.is_first(task), task)
@@ -135,7 +136,7 @@ class _Phase:
 
     def _settled(self) -> bool:
         with self._state:
-            return self.tasks.settled and (self.tasks.problem is not None or not self._asides)
+            return self.tasks.settled and (self.tasks.problem is not None or not self._threads)
 
     def _answer(self, task: int, function: Callable[[], Any], answer: Future[Any]) -> None:
         if self.tasks.matters(task):
@@ -145,9 +146,20 @@ class _Phase:
                 answer.set_exception(error)
 
     def _spawn(self, target: Callable[[], None]) -> None:
-        thread = threading.Thread(target=target, daemon=True)
-        thread.start()
-        self._threads.append(thread)
+        def run() -> None:
+            self._own.phase = self
+            try:
+                target()
+            finally:
+                self._own.phase = None
+                with self._state:
+                    self._threads -= 1
+                    self._state.notify_all()
+                self._inbox.put(None)
+
+        with self._state:
+            self._threads += 1
+        threads.start(run)
 
     def _fail(self, task: int, error: BaseException) -> None:
         with self._state:
@@ -155,7 +167,7 @@ class _Phase:
             self._state.notify_all()
 
     def _help(self, task: int, function: Callable[[], object]) -> None:
-        self._own.phase, self._own.task = self, task
+        self._own.task = task
         began = time.perf_counter()
         try:
             function()
@@ -166,31 +178,27 @@ class _Phase:
                 self._asides -= 1
                 self.tasks.work += time.perf_counter() - began
                 self._state.notify_all()
-            self._inbox.put(None)
 
     def _drive(self, kind: Lanes, more: int) -> None:
         """A lane opens only once it has a task, and starts the next then: small jobs use few."""
-        self._own.phase, task = self, -1
+        task = -1
         try:
             with ExitStack() as stack:
                 lane = None
                 while taken := self._take():
                     self._own.task = task = taken[0]
+                    size = getattr(taken[1], "size", 1)
                     if lane is None:
-                        if more:
+                        if more and size != self._total:
                             self._spawn(partial(self._drive, kind, more - 1))
                         lane = stack.enter_context(kind.open())
                     began = time.perf_counter()
                     lane(taken[1])
                     with self._state:
-                        self.tasks.finish(
-                            task, getattr(taken[1], "size", 1), time.perf_counter() - began
-                        )
+                        self.tasks.finish(task, size, time.perf_counter() - began)
                         self._state.notify_all()
         except BaseException as error:
             self._fail(task, error)
-        finally:
-            self._inbox.put(None)
 
     def _take(self) -> tuple[int, Any] | None:
         with self._feed:

@@ -1,0 +1,31 @@
+"""Threads that are used again, since a new one must first be introduced to CUDA and cuBLAS.
+
+They are daemons, unlike those of the standard library's pools: one may be blocked on a pipe at exit.
+"""
+
+from __future__ import annotations
+
+import os
+import queue
+import threading
+from collections.abc import Callable
+
+_Inbox = queue.SimpleQueue[Callable[[], None]]
+
+_idle: list[_Inbox] = []
+os.register_at_fork(after_in_child=_idle.clear)
+
+
+def start(target: Callable[[], None]) -> None:
+    try:
+        inbox = _idle.pop()
+    except IndexError:
+        inbox = _Inbox()
+        threading.Thread(target=_serve, args=(inbox,), name="gpmr-lane", daemon=True).start()
+    inbox.put(target)
+
+
+def _serve(inbox: _Inbox) -> None:
+    while True:
+        inbox.get()()
+        _idle.append(inbox)
