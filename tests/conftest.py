@@ -36,7 +36,8 @@ def build_for_a_gpu_too():
     build = toolchains.build_for_cpu
 
     def build_both(source, compiler):
-        toolchains.build_for_cuda(source, 90)
+        if '"cpu/' not in source:
+            toolchains.build_for_cuda(source, 90)
         return build(source, compiler)
 
     with pytest.MonkeyPatch.context() as patch:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
@@ -12,11 +14,12 @@ from gpmr.api import export
 from gpmr.devices.space import Space, moved
 from gpmr.io import columns
 from gpmr.model import rows, types
-from gpmr.model.blocks import Column
+from gpmr.model.blocks import Block, Column
 from gpmr.model.errors import UsageError
 from gpmr.tasks.storing import Computed
 
 _PIECE = 512 << 20  # so that a piece's strings have 32-bit offsets
+_AT_ONCE = 3  # while some pieces are copied to the host, another is taken apart
 
 _Field = tuple[str, str, int]
 
@@ -51,28 +54,33 @@ def to_pandas(computed: Computed, names: Sequence[str] | None) -> Any:
     return to_arrow(computed, names).to_pandas(integer_object_nulls=True)
 
 
-def pieces(computed: Computed, size: int = _PIECE) -> Iterator[dict[str, Any]]:
+def pieces(computed: Computed, size: int) -> Iterator[dict[str, Any]]:
     """Arrow arrays by name, for pairs whose keys have one plain type, as have their values."""
-    space = computed.space
-    for whole in computed.blocks:
-        with space.guard():
-            blocks = whole.cut(size)
-        for block in blocks:
-            found = {}
-            with space.guard():
-                for side, column in (("key", block.keys), ("value", block.values)):
-                    if side == "value" or column.types != (types.NONE,):
-                        column = space.written_out(moved(column, space.bring))
-                        for name, kind, word in _fields(side, column.types[0], 0):
-                            found[name] = _array(space, column, kind, word)
-            yield found
+    return map(partial(_arrays, computed.space), _cut(computed, size))
 
 
 def _from_blocks(computed: Computed) -> dict[str, Any]:
     import pyarrow as pa
 
-    found = list(pieces(computed))
+    with ThreadPoolExecutor(_AT_ONCE, "gpmr-export") as pool:
+        found = list(pool.map(partial(_arrays, computed.space), _cut(computed, _PIECE)))
     return {name: pa.chunked_array([piece[name] for piece in found]) for name in found[0]}
+
+
+def _cut(computed: Computed, size: int) -> list[Block]:
+    with computed.space.guard():
+        return [block for whole in computed.blocks for block in whole.cut(size)]
+
+
+def _arrays(space: Space, block: Block) -> dict[str, Any]:
+    found = {}
+    with space.guard():
+        for side, column in (("key", block.keys), ("value", block.values)):
+            if side == "value" or column.types != (types.NONE,):
+                column = space.written_out(moved(column, space.bring))
+                for name, kind, word in _fields(side, column.types[0], 0):
+                    found[name] = _array(space, column, kind, word)
+    return found
 
 
 def _fields(name: str, type_: types.Type, word: int) -> Iterator[_Field]:

@@ -15,10 +15,9 @@ import cupy
 import numpy as np
 from cupy.cuda import runtime
 
-from gpmr.devices import cuda_space, machine
+from gpmr.devices import copying, cuda_space, link
 from gpmr.devices.base import Allowance
 from gpmr.devices.launch import CompiledDevice, Queue
-from gpmr.devices.space import MOST_COPIERS
 from gpmr.model.sources import Bytes
 
 _THREADS = 512  # as in kernels/cuda/map.h
@@ -45,7 +44,7 @@ class CudaDevice(CompiledDevice):
         super().__init__()
         self.space = cuda_space.space_of(index)
         self.name = self.space.name
-        readers = min(machine.cores(), MOST_COPIERS)
+        readers = copying.threads()
         lanes = readers + max(1, readers // 4)  # a lane sleeps while the GPU has its chunk
         self._lanes = min(lanes, max_workers or lanes)
         self._cache_room = self._cached = 0
@@ -105,7 +104,7 @@ class _Queue(Queue):
     def staging(self, size: int) -> Bytes:
         if size > len(self._staging):
             # Pinning is slow, so leave room for the next chunk's last line.
-            self._staging = cuda_space.pinned(size + size // 32)
+            self._staging = link.pinned(size + size // 32)
         return self._staging[:size]
 
     def send(self, data: Any, copies: dict[str, Any] | None) -> Any:

@@ -1,14 +1,10 @@
-"""A GPU's memory. All work in it runs on the default stream, so memory can be reused at once.
-
-Large copies to and from the host go through a small pinned buffer for each copying thread: CUDA's
-own way with ordinary memory is one thread, at a tenth of the link's speed.
-"""
+"""A GPU's memory. All work in it runs on the default stream, so memory can be reused at once."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 from itertools import groupby
 from typing import Any
 
@@ -17,15 +13,15 @@ import numpy as np
 from cupy.cuda import driver, runtime
 
 from gpmr.compiler import toolchains
+from gpmr.devices.link import SMALL, Link
 from gpmr.devices.narrow import Narrow
 from gpmr.devices.native import NativeSpace
-from gpmr.devices.space import HOST, WINDOW, Window, copy_parts, in_parallel, windows
+from gpmr.devices.space import HOST
 from gpmr.model.errors import DeviceError
 from gpmr.model.sources import PADDING, Bytes
 
 _BLOCK = 256  # as in kernels/cuda/platform.h
 _BLOCKS_PER_MULTIPROCESSOR = 8
-_SMALL = 256 << 10
 
 
 class CudaSpace(NativeSpace):
@@ -37,7 +33,7 @@ class CudaSpace(NativeSpace):
         super().__init__()
         self.name = f"cuda:{index}"
         self._index = index
-        self._idle: list[tuple[Bytes, Any]] = []
+        self._link = Link(index)
 
     @cached_property
     def multiprocessors(self) -> int:
@@ -95,38 +91,13 @@ class CudaSpace(NativeSpace):
 
     def fill(self, out: Any, parts: Sequence[Any]) -> None:
         """A copy to or from the host has ended when this returns."""
-        to_host = isinstance(out, np.ndarray)
-        if not to_host and any(isinstance(part, Narrow) for part in parts):
+        if not isinstance(out, np.ndarray) and any(isinstance(part, Narrow) for part in parts):
             self._widen(out, parts)
-            return
-        start = out.ctypes.data if to_host else out.data.ptr
-        if to_host or not all(isinstance(part, cupy.ndarray) for part in parts):
-            todo = windows([self._ready(part) for part in parts])
         else:
-            offsets = np.cumsum([0, *(part.nbytes for part in parts)]).tolist()
-            todo = [
-                (at, [self._ready(p)]) for at, p in zip(offsets, parts, strict=False) if p.nbytes
-            ]
-        staged = []
-        for offset, (first, *rest) in todo:
-            on_gpu = isinstance(first, cupy.ndarray)
-            is_small = not rest and out.nbytes <= _SMALL and hasattr(first, "flags")
-            if on_gpu and not to_host:
-                runtime.memcpyAsync(
-                    start + offset, first.data.ptr, first.nbytes, runtime.memcpyDefault, 0
-                )
-            elif is_small and first.flags.c_contiguous and on_gpu == to_host:
-                source = first.data.ptr if on_gpu else first.ctypes.data
-                runtime.memcpy(start + offset, source, first.nbytes, runtime.memcpyDefault)
-            else:
-                staged.append((offset, [first, *rest]))
-        if staged:
-            (ready := cupy.cuda.Event(disable_timing=True)).record(cupy.cuda.Stream.null)
-            target = out.reshape(-1).view(np.uint8) if to_host else start
-            in_parallel(partial(self._download if to_host else self._upload, target, ready), staged)
+            self._link.fill(out, [self._ready(part) for part in parts if part.nbytes])
 
     def fetch(self, array: Any) -> Any:
-        if not (self.holds(array) and 0 < array.nbytes <= _SMALL and array.flags.c_contiguous):
+        if not (self.holds(array) and 0 < array.nbytes <= SMALL and array.flags.c_contiguous):
             return super().fetch(array)
         out = HOST.empty(array.size, array.dtype).reshape(array.shape)
         runtime.memcpy(out.ctypes.data, array.data.ptr, array.nbytes, runtime.memcpyDeviceToHost)
@@ -154,31 +125,6 @@ class CudaSpace(NativeSpace):
             part.device.synchronize()
         return part
 
-    def _upload(self, start: int, ready: Any, window: Window) -> None:
-        offset, parts = window
-        with self._staging() as (buffer, stream):
-            copy_parts(buffer, parts)
-            _copy(start + offset, buffer.ctypes.data, sum(p.nbytes for p in parts), stream, ready)
-
-    def _download(self, out: Bytes, ready: Any, window: Window) -> None:
-        offset, parts = window
-        if not isinstance(parts[0], cupy.ndarray):
-            copy_parts(out[offset:], parts)
-            return
-        with self._staging() as (buffer, stream):
-            _copy(buffer.ctypes.data, parts[0].data.ptr, parts[0].nbytes, stream, ready)
-            copy_parts(out[offset:], [buffer[: parts[0].nbytes]])
-
-    @contextmanager
-    def _staging(self) -> Iterator[tuple[Bytes, Any]]:
-        with cupy.cuda.Device(self._index):
-            try:
-                both = self._idle.pop()
-            except IndexError:
-                both = pinned(WINDOW), cupy.cuda.Stream(non_blocking=True)
-            yield both
-            self._idle.append(both)
-
 
 @cache
 def space_of(index: int) -> CudaSpace:
@@ -190,22 +136,9 @@ def current() -> CudaSpace:
     return space_of(runtime.getDevice())
 
 
-def pinned(size: int) -> Bytes:
-    """Outside CuPy's pool, which rounds up to a power of two and never gives memory back."""
-    return np.frombuffer(
-        cupy.cuda.PinnedMemoryPointer(cupy.cuda.PinnedMemory(size), 0), np.uint8, size
-    )
-
-
 def struct(words: list[int]) -> Any:
     """CuPy passes a host array of one element by value."""
     return np.array(words, np.uint64).view(_struct_type(len(words)))
-
-
-def _copy(to: int, source: int, size: int, stream: Any, ready: Any) -> None:
-    stream.wait_event(ready)
-    runtime.memcpyAsync(to, source, size, runtime.memcpyDefault, stream.ptr)
-    stream.synchronize()
 
 
 @cache

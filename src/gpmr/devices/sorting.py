@@ -9,9 +9,10 @@ nothing, and neither do repeats of a key.
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -53,20 +54,24 @@ def order(space: Space, column: Column) -> Any:
     return space.xp.arange(column.count) if found is None else found
 
 
-def find(space: Space, column: Column, key: Any, *, after: bool) -> int:
-    """How many of the sorted keys come before `key`, or with `after` do not come after it."""
-    if not isinstance(space, NativeSpace):
-        search = bisect_right if after else bisect_left
-        rank = lambda row: keys.order(column.slice(row, row + 1).to_keys()[0])  # noqa: E731
-        return search(range(column.count), keys.order(key), key=rank)
-    wanted, out = (
-        space.bring(np.frombuffer(encoding.encode(key), np.uint8)),
-        space.empty(1, np.int64),
-    )
-    space.run(
-        "FindKey", 1, _described(space, column), column.count, wanted, len(wanted), after, out
-    )
-    return space.last(out)
+def find(space: Space, column: Column, cuts: Sequence[tuple[Any, bool]]) -> list[int]:
+    """For each key, how many of the sorted keys come before it, or with True not after it."""
+
+    def rank(row: int) -> Any:
+        return keys.order(column.slice(row, row + 1).to_keys()[0])
+
+    if not (cuts and isinstance(space, NativeSpace)):
+        return [
+            (bisect_right if after else bisect_left)(range(column.count), keys.order(key), key=rank)
+            for key, after in cuts
+        ]
+    codes = [encoding.encode(key) for key, _ in cuts]
+    starts = accumulate(map(len, codes), initial=24 * len(cuts))
+    table = [(at, len(code), cut[1]) for at, code, cut in zip(starts, codes, cuts, strict=False)]
+    sought = space.copy(b"".join([np.array(table, np.int64).tobytes(), *codes]))
+    out = space.empty(len(cuts), np.int64)
+    space.run("FindKeys", len(cuts), _described(space, column), column.count, sought, out)
+    return list(space.fetch(out).tolist())
 
 
 def hashes(space: Space, column: Column, shards: int) -> Any:

@@ -5,30 +5,17 @@ It serves machines without a compiler. devices/native.py replaces the slow parts
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cache
 from typing import Any
 
 import numpy as np
 
-from gpmr.devices.machine import cores
-from gpmr.devices.narrow import Narrow
-from gpmr.io.arrays import is_on_gpu
-from gpmr.io.spill import OnDisk
+from gpmr.devices import copying
 from gpmr.model import blocks, rows, sources, types
 from gpmr.model.blocks import Block, Column
 from gpmr.model.errors import DeviceError
-
-WINDOW = 8 << 20
-_SMALLEST_WINDOW = 2 << 20
-MOST_COPIERS = 16  # these fill a PCIe 5 link
-
-Window = tuple[int, list[Any]]
-"""The offset in bytes at which some parts go."""
 
 
 class Space:
@@ -55,8 +42,7 @@ class Space:
 
     def fill(self, out: Any, parts: Sequence[Any]) -> None:
         """Copies parts of `out`'s dtype into it one after another, wherever each of them lies."""
-        flat = out.reshape(-1).view(np.uint8)
-        in_parallel(lambda window: copy_parts(flat[window[0] :], window[1]), windows(parts))
+        copying.fill(out.reshape(-1).view(np.uint8), parts)
 
     def bring(self, array: Any) -> Any:
         """The array in this space."""
@@ -192,54 +178,3 @@ def moved(column: Column, move: Callable[[Any], Any]) -> Column:
 
 def moved_block(block: Block, move: Callable[[Any], Any]) -> Block:
     return Block(moved(block.keys, move), moved(block.values, move))
-
-
-def windows(parts: Sequence[Any]) -> list[Window]:
-    """Cuts and gathers parts into copies of at most `WINDOW` bytes. One on a GPU stands alone."""
-    found: list[Window] = []
-    offset = room = 0
-    size = max(_SMALLEST_WINDOW, min(WINDOW, sum(part.nbytes for part in parts) // MOST_COPIERS))
-    for part in (piece for whole in parts for piece in _cut(whole, size)):
-        if part.nbytes > room or is_on_gpu(part):
-            found.append((offset, []))
-            room = 0 if is_on_gpu(part) else size
-        found[-1][1].append(part)
-        offset, room = offset + part.nbytes, room - part.nbytes
-    return found
-
-
-def copy_parts(out: sources.Bytes, parts: list[Any]) -> None:
-    for part in parts:
-        own, out = out[: part.nbytes], out[part.nbytes :]
-        if isinstance(part, OnDisk):
-            part.read_into(own)
-        elif isinstance(part, Narrow):
-            np.copyto(own.view(np.int64), HOST.fetch(part.numbers))
-        else:
-            np.copyto(
-                own.view(part.dtype).reshape(part.shape), part.get() if is_on_gpu(part) else part
-            )
-
-
-def in_parallel(copy: Callable[[Window], object], todo: list[Window]) -> None:
-    if len(todo) == 1:
-        copy(todo[0])
-    elif todo:
-        list(_copiers().map(copy, todo))
-
-
-def _cut(part: Any, size: int) -> Iterator[Any]:
-    if part.nbytes <= size:
-        yield from [part] if part.nbytes else []
-    elif step := size // (part.nbytes // len(part)):
-        yield from (part[at : at + step] for at in range(0, len(part), step))
-    else:
-        yield from (piece for row in part for piece in _cut(row, size))
-
-
-@cache
-def _copiers() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(min(cores(), MOST_COPIERS), "gpmr-copy")
-
-
-os.register_at_fork(after_in_child=_copiers.cache_clear)

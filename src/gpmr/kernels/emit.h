@@ -81,7 +81,10 @@ FN void Emit::operator()(Share share) const {
   Run run(launch, stack, SCRATCH_WORDS);
   PairSink sink{*this};
   u64 totals[3] = {};
-  for (i64 item : share) {
+  bool ended = false;
+  // The warp meets before each record. Left apart after a branch, its threads would each go on alone.
+  for (i64 item = share.first; any_in_warp(!ended && item < share.count); item += share.step) {
+    if (ended || item >= share.count) continue;
     i64 i = skipped + item, row = first + i;
     if (DIRECT) {
       sink.pairs = i, sink.key_words = i * keys.stride, sink.value_words = i * values.stride;
@@ -103,7 +106,7 @@ FN void Emit::operator()(Share share) const {
     int stop = run_record<Job>(run, sink, record);
     sink.seen.stopped |= stop != FINISHED || (DIRECT && sink.pairs != i + 1);
     sink.seen.cramped |= stop == SCRATCH_FULL;
-    if (stop == CANCELLED || (DIRECT && sink.seen.stopped)) break;
+    ended = stop == CANCELLED || (DIRECT && sink.seen.stopped);
     if (!DIRECT && pass == MEASURE) {
       i64 given[] = {sink.pairs, sink.key_words, sink.value_words};
       for (int j = 0; j < 3; ++j) totals[j] += sizes[j * size + i + 1] = stop ? 0 : given[j];

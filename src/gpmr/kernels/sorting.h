@@ -198,32 +198,33 @@ struct SettleDigits {
 KERNEL(SettleDigits)
 
 // How many of the sorted keys come before the encoded one, or with `after` do not come after it.
-struct FindKey {
+struct FindKeys {
   Keys keys;
   i64 count;
-  const u8* wanted;
-  i64 size, after;
+  const i64* sought;  // for each: where its encoding starts among these bytes, its size, and `after`
   i64* out;
 
   FN void operator()(Share share) const {
-    if (share.first) return;
-    i64 low = 0, high = count;
-    while (low < high) {
-      i64 middle = (low + high) / 2, at = 0;
-      int sign = 0;
-      keys.encode(middle, [&](u8 byte) {
-        if (sign == 0 && at < size) sign = byte - wanted[at++];
-      });
-      if (sign < after) {
-        low = middle + 1;
-      } else {
-        high = middle;
+    for (i64 i : share) {
+      const u8* wanted = (const u8*)sought + sought[3 * i];
+      i64 size = sought[3 * i + 1], after = sought[3 * i + 2], low = 0, high = count;
+      while (low < high) {
+        i64 middle = (low + high) / 2, at = 0;
+        int sign = 0;
+        keys.encode(middle, [&](u8 byte) {
+          if (sign == 0 && at < size) sign = byte - wanted[at++];
+        });
+        if (sign < after) {
+          low = middle + 1;
+        } else {
+          high = middle;
+        }
       }
+      out[i] = low;
     }
-    *out = low;
   }
 };
-KERNEL(FindKey)
+KERNEL(FindKeys)
 
 struct HashKeys {
   Keys keys;

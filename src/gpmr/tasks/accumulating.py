@@ -79,7 +79,9 @@ class Accumulated:
                     self._held.absorb(self._read(session, table.slots()), self.fold)
             return self._held.finish(self.fold)
         last = [partial(self._unload, *pair) for pair in tables]
-        self.job.each([*last, partial(self._send, self._held)], lambda task: task())
+        if self._held.states or self._held.blocks:
+            last.append(partial(self._send, self._held))
+        self.job.each(last, lambda task: task())
         return None
 
     def _unload(self, session: accumulation.Session, table: Table) -> None:

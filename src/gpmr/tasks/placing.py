@@ -11,7 +11,7 @@ import numpy as np
 from gpmr.devices import conversion, sorting
 from gpmr.devices.chunks import PairChunk
 from gpmr.devices.space import moved
-from gpmr.model import blocks, keys
+from gpmr.model import blocks
 from gpmr.model.blocks import Block, Column
 from gpmr.model.errors import UsageError
 from gpmr.model.partial import Failed
@@ -74,28 +74,15 @@ def place_in_ranges(job: Job, computed: Computed, shards: int) -> None:
     """For sorted pairs: shards as even as they can be while no key is in two."""
     space, total = job.space, sum(map(len, computed.blocks))
     wanted = [total * shard // shards for shard in range(1, shards)]
-    bounds: list[Any] = []
+    cuts: list[tuple[Any, bool]] = []
+    numbers = np.arange(shards, dtype=np.min_scalar_type(shards - 1))
     computed.places, first = [], 0
     with space.guard():
         for block in computed.blocks:
-            rows = [row - first for row in wanted if first <= row < first + len(block)]
-            bounds += [moved(block.keys.slice(r, r + 1), space.fetch).to_keys()[0] for r in rows]
+            for row in (row - first for row in wanted if first <= row < first + len(block)):
+                (key,) = moved(block.keys.slice(row, row + 1), space.fetch).to_keys()
+                cuts.append((key, False))
             first += len(block)
         for block in computed.blocks:
-            column = moved(block.keys, space.bring)
-            low, high = (
-                keys.order(moved(column.slice(r, r + 1), space.fetch).to_keys()[0])
-                for r in (0, len(block) - 1)
-            )
-            starts = [
-                0
-                if keys.order(b) <= low
-                else len(block)
-                if keys.order(b) > high
-                else sorting.find(space, column, b, after=False)
-                for b in bounds
-            ]
-            sizes = np.diff([0, *starts, len(block)])
-            computed.places.append(
-                np.repeat(np.arange(shards, dtype=np.min_scalar_type(shards - 1)), sizes)
-            )
+            starts = sorting.find(space, moved(block.keys, space.bring), cuts)
+            computed.places.append(np.repeat(numbers, np.diff([0, *starts, len(block)])))

@@ -80,13 +80,8 @@ class Range:
 
     def within(self, space: Space, keys: Column) -> tuple[int, int]:
         """The rows of sorted keys that belong to it."""
-        low = sorting.find(space, keys, self.low.key, after=self.low.after) if self.low else 0
-        high = (
-            sorting.find(space, keys, self.high.key, after=self.high.after)
-            if self.high
-            else keys.count
-        )
-        return low, high
+        found = sorting.find(space, keys, [cut for cut in (self.low, self.high) if cut])
+        return found[0] if self.low else 0, found[-1] if self.high else keys.count
 
 
 def rows_of(blocks: list[Block], start: int, stop: int) -> Iterator[Block]:

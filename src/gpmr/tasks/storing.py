@@ -36,7 +36,9 @@ class Store:
         on_gpu = any(map(is_on_gpu, arrays))
         if on_gpu and self._claim("gpu", block.nbytes):
             return block
-        if not on_gpu and self._claim("host", block.nbytes):
+        if on_gpu:  # a straggler there would split the copies that bring the rest back
+            self._room["gpu"] = 0
+        elif self._claim("host", block.nbytes):
             return moved_block(block, self._to_host)
         return moved_block(block, self._moved_out)
 

@@ -61,6 +61,8 @@ FN double from_bits(u64 bits) {
 
 FN double raise(double x, double y) { return pow(x, y); }
 
+FN bool any_in_warp(bool holds) { return holds; }
+
 FN Head peek(const Head* head) { return *head; }
 FN u64 fresh(const u64* word) { return *word; }
 FN void publish(u64* word, u64 value) { *word = value; }

@@ -69,6 +69,8 @@ FN Head peek(const Head* head) {
   return seen;
 }
 
+FN bool any_in_warp(bool holds) { return __any_sync(WHOLE_WARP, holds); }
+
 FN u64 fresh(const u64* word) { return *(const volatile u64*)word; }
 FN bool claim(u64* word, u64 marker) { return atomicCAS(word, 0ULL, marker) == 0; }
 FN u64 fetch_add(u64* word, u64 amount) { return atomicAdd(word, amount); }

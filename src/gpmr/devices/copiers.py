@@ -1,0 +1,75 @@
+"""The host's side of kernels/cpu/copiers.h. It knows nothing of CUDA but two functions' addresses.
+
+Python's threads can do the same work, but they lose a fifth of a millisecond to the interpreter
+lock for every window. A copy of some tens of megabytes then has to choose between that and idle
+cores.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import threading
+from collections.abc import Callable
+from ctypes import c_bool, c_uint64, c_void_p
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpmr.compiler import toolchains
+from gpmr.model.sources import Bytes
+
+WINDOW = 4 << 20
+_HUGE_PAGE = 2 << 20  # the window, unless every thread can have two larger ones
+
+
+class Span(NamedTuple):
+    host: int
+    device: int
+    size: int
+
+
+class Driver(NamedTuple):
+    copy: Any
+    """Like cuMemcpyAsync."""
+    wait: Any
+    """Like cuStreamSynchronize."""
+    staging: Callable[[int], tuple[Bytes, Any]]
+    """Gives a pinned buffer of that size, and a stream whose handle is its `ptr`."""
+    enter: Callable[[], object]
+    """Makes the GPU the calling thread's."""
+
+
+class Copiers:
+    """Its threads start as they are needed, and last as long as the process."""
+
+    def __init__(self, compiler: list[str], driver: Driver, most: int) -> None:
+        path = toolchains.build_for_cpu('#include "cpu/copiers.h"', compiler)
+        self._library = library = ctypes.CDLL(str(path))
+        library.gpmr_copiers.argtypes = c_void_p, c_void_p
+        library.gpmr_copiers.restype = c_void_p
+        library.gpmr_serve.argtypes = c_void_p, c_void_p, c_void_p
+        library.gpmr_transfer.argtypes = c_void_p, c_void_p, c_uint64, c_uint64, c_bool
+        self._shared = library.gpmr_copiers(driver.copy, driver.wait)
+        self._driver = driver
+        self._most = most
+        self._threads = 0
+        self._starting = threading.Lock()
+
+    def transfer(self, spans: list[Span], *, to_host: bool) -> int:
+        """Waits for the copy, and gives the driver's error code."""
+        table = np.array([span for span in spans if span.size], np.uint64)
+        size = sum(span.size for span in spans)
+        window = WINDOW if size >= 2 * WINDOW * self._most else _HUGE_PAGE
+        with self._starting:
+            while self._threads < min(self._most, -(-size // window)):
+                staging = self._driver.staging(WINDOW)
+                threading.Thread(None, self._serve, "gpmr-copy", staging, daemon=True).start()
+                self._threads += 1
+        arguments = table.ctypes.data, size, window, to_host
+        return int(self._library.gpmr_transfer(self._shared, *arguments))
+
+    def _serve(self, buffer: Bytes, stream: Any) -> None:
+        try:
+            self._driver.enter()
+        finally:  # without a GPU its copies fail, which is better than copies that wait for ever
+            self._library.gpmr_serve(self._shared, buffer.ctypes.data, stream.ptr)

@@ -1,0 +1,133 @@
+"""Copies between ordinary host memory and one GPU.
+
+CUDA's own way is one thread, at a tenth of the link's speed. So large copies are cut into windows,
+which many threads pass through small pinned buffers. Those are native threads where the bytes are
+contiguous and there is a C++ compiler, and otherwise Python's.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cached_property, partial
+from itertools import accumulate, groupby
+from typing import Any
+
+import cupy
+import numpy as np
+from cupy.cuda import driver, runtime
+
+from gpmr.compiler import toolchains
+from gpmr.devices import copying
+from gpmr.devices.copiers import Copiers, Driver, Span
+from gpmr.devices.machine import cores
+from gpmr.model.errors import DeviceError
+from gpmr.model.sources import Bytes
+
+SMALL = 256 << 10
+"""Up to this size, CUDA's own way is the fastest."""
+_LARGE = 4 << 20  # worth building the native threads for
+
+
+class Link:
+    def __init__(self, index: int) -> None:
+        self._index = index
+        self._idle: list[tuple[Bytes, Any]] = []
+        self._building = threading.Lock()
+        self._has_met_large = False
+
+    def fill(self, out: Any, parts: Sequence[Any]) -> None:
+        """Parts on a GPU are contiguous. It follows the work on the default stream."""
+        to_host = isinstance(out, np.ndarray)
+        out = out.reshape(-1).view(np.uint8) if to_host else out
+        start = _address(out)
+        for (on_gpu, is_flat), group in groupby(parts, _kind):
+            alike = list(group)
+            places = list(accumulate((part.nbytes for part in alike), initial=start))
+            if on_gpu and not to_host:
+                for at, part in zip(places, alike, strict=False):
+                    runtime.memcpyAsync(at, part.data.ptr, part.nbytes, runtime.memcpyDefault, 0)
+            elif to_host and not on_gpu:
+                copying.fill(out[start - _address(out) :], alike)
+            elif not (is_flat and self._crossed(places, alike, to_host=to_host)):
+                cupy.cuda.Stream.null.synchronize()
+                copy = partial(self._download if to_host else self._upload, start)
+                copying.in_parallel(copy, copying.windows(alike))
+            start = places[-1]
+
+    def _crossed(self, places: list[int], parts: list[Any], *, to_host: bool) -> bool:
+        """Without Python's threads, if that can be done and is worth it."""
+        size = places[-1] - places[0]
+        if size <= SMALL and len(parts) == 1:
+            runtime.memcpy(places[0], _address(parts[0]), size, runtime.memcpyDefault)
+            return True
+        with self._building:
+            self._has_met_large |= size >= _LARGE
+            if not (self._has_met_large and (copiers := self._copiers)):
+                return False
+        ends = [(at, _address(part), part.nbytes) for at, part in zip(places, parts, strict=False)]
+        spans = [Span(to, own, n) if to_host else Span(own, to, n) for to, own, n in ends]
+        (ready := cupy.cuda.Event(disable_timing=True)).record(cupy.cuda.Stream.null)
+        ready.synchronize()
+        if error := copiers.transfer(spans, to_host=to_host):
+            raise driver.CUDADriverError(error)
+        return True
+
+    @cached_property
+    def _copiers(self) -> Copiers | None:
+        with suppress(DeviceError, OSError):
+            if compiler := toolchains.cpu_compiler():
+                cuda, enter = ctypes.CDLL("libcuda.so.1"), partial(runtime.setDevice, self._index)
+                calls = Driver(cuda.cuMemcpyAsync, cuda.cuStreamSynchronize, self._new, enter)
+                # They spin while they wait for the GPU, so some cores are left to the lanes.
+                return Copiers(compiler, calls, min(copying.threads(), 1 + 3 * cores() // 4))
+        return None
+
+    def _upload(self, start: int, window: copying.Window) -> None:
+        offset, parts = window
+        with self._staging() as (buffer, stream):
+            copying.copy_parts(buffer, parts)
+            _copy(start + offset, buffer.ctypes.data, sum(part.nbytes for part in parts), stream)
+
+    def _download(self, start: int, window: copying.Window) -> None:
+        offset, (part,) = window
+        with self._staging() as (buffer, stream):
+            _copy(buffer.ctypes.data, part.data.ptr, part.nbytes, stream)
+            ctypes.memmove(start + offset, buffer.ctypes.data, part.nbytes)
+
+    @contextmanager
+    def _staging(self) -> Iterator[tuple[Bytes, Any]]:
+        with cupy.cuda.Device(self._index):
+            try:
+                both = self._idle.pop()
+            except IndexError:
+                both = self._new(copying.WINDOW)
+            yield both
+            self._idle.append(both)
+
+    def _new(self, size: int) -> tuple[Bytes, Any]:
+        with cupy.cuda.Device(self._index):
+            return pinned(size), cupy.cuda.Stream(non_blocking=True)
+
+
+def pinned(size: int) -> Bytes:
+    """Outside CuPy's pool, which rounds up to a power of two and never gives memory back."""
+    memory = cupy.cuda.PinnedMemoryPointer(cupy.cuda.PinnedMemory(size), 0)
+    return np.frombuffer(memory, np.uint8, size)
+
+
+def _kind(part: Any) -> tuple[bool, bool]:
+    """Whether it is on a GPU, and whether its bytes lie together in memory."""
+    on_gpu = isinstance(part, cupy.ndarray)
+    return on_gpu, on_gpu or (isinstance(part, np.ndarray) and part.flags.c_contiguous)
+
+
+def _address(array: Any) -> int:
+    return int(array.data.ptr if isinstance(array, cupy.ndarray) else array.ctypes.data)
+
+
+def _copy(to: int, source: int, size: int, stream: Any) -> None:
+    runtime.memcpyAsync(to, source, size, runtime.memcpyDefault, stream.ptr)
+    stream.synchronize()

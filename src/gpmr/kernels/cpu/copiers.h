@@ -1,0 +1,95 @@
+// Threads that move bytes between ordinary memory and a GPU, each through a pinned buffer of its
+// own. They never take the interpreter lock. See devices/copiers.py.
+#pragma once
+#include <pthread.h>
+
+#include "base.h"
+
+namespace gpmr {
+
+struct Span {
+  u64 host, device, size;
+};
+
+struct Transfer {
+  Span* spans;  // none is empty, and each shrinks as it is handed out
+  u64 window;
+  u64 left;  // bytes that no thread has taken
+  bool to_host;
+  int busy, error;
+  Transfer* next;
+};
+
+struct Copiers {
+  int (*copy)(u64 to, u64 from, u64 size, void* stream);
+  int (*wait)(void* stream);
+  Transfer* transfers = nullptr;
+  pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+  pthread_cond_t posted = PTHREAD_COND_INITIALIZER, ended = PTHREAD_COND_INITIALIZER;
+
+  // The one nearest its end goes first, so that its lane can compute while the others copy.
+  Transfer* shortest() const {
+    Transfer* best = nullptr;
+    for (Transfer* each = transfers; each; each = each->next)
+      if (each->left && (!best || each->left < best->left)) best = each;
+    return best;
+  }
+
+  // Windows end on multiples of their size, or two threads would each clear the same huge page.
+  static Span take(Transfer& transfer) {
+    Span &rest = *transfer.spans, taken = rest;
+    u64 room = transfer.window - rest.host % transfer.window;
+    if (room < rest.size) taken.size = room;
+    rest = {rest.host + taken.size, rest.device + taken.size, rest.size - taken.size};
+    transfer.spans += rest.size == 0;
+    transfer.left -= taken.size;
+    return taken;
+  }
+
+  int move(Span span, bool to_host, void* buffer, void* stream) const {
+    if (!to_host) __builtin_memcpy(buffer, (void*)span.host, span.size);
+    int error = to_host ? copy((u64)buffer, span.device, span.size, stream)
+                        : copy(span.device, (u64)buffer, span.size, stream);
+    if (!error) error = wait(stream);
+    if (!error && to_host) __builtin_memcpy((void*)span.host, buffer, span.size);
+    return error;
+  }
+};
+
+extern "C" Copiers* gpmr_copiers(decltype(Copiers::copy) copy, decltype(Copiers::wait) wait) {
+  return new Copiers{copy, wait};
+}
+
+// The body of a thread. It never returns.
+extern "C" void gpmr_serve(Copiers* all, void* buffer, void* stream) {
+  pthread_mutex_lock(&all->lock);
+  for (;;) {
+    Transfer* transfer;
+    while (!(transfer = all->shortest())) pthread_cond_wait(&all->posted, &all->lock);
+    Span span = all->take(*transfer);
+    ++transfer->busy;
+    // Each wakes two more, so a short transfer disturbs few threads, and no one pays for all.
+    for (int i = 0; i < 2 && transfer->left; ++i) pthread_cond_signal(&all->posted);
+    pthread_mutex_unlock(&all->lock);
+    int error = all->move(span, transfer->to_host, buffer, stream);
+    pthread_mutex_lock(&all->lock);
+    if (error) transfer->error = error, transfer->left = 0;
+    if (--transfer->busy == 0 && transfer->left == 0) pthread_cond_broadcast(&all->ended);
+  }
+}
+
+// Returns once all of it has arrived, or with the driver's error.
+extern "C" int gpmr_transfer(Copiers* all, Span* spans, u64 size, u64 window, bool to_host) {
+  pthread_mutex_lock(&all->lock);
+  Transfer own{spans, window, size, to_host, 0, 0, all->transfers};
+  all->transfers = &own;
+  pthread_cond_signal(&all->posted);
+  while (own.left || own.busy) pthread_cond_wait(&all->ended, &all->lock);
+  Transfer** link = &all->transfers;
+  while (*link != &own) link = &(*link)->next;
+  *link = own.next;
+  pthread_mutex_unlock(&all->lock);
+  return own.error;
+}
+
+}  // namespace gpmr

@@ -1,0 +1,79 @@
+"""The native threads that feed a GPU, here with a driver whose device is ordinary memory."""
+
+import ctypes
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from gpmr.compiler import toolchains
+from gpmr.devices.copiers import WINDOW, Copiers, Driver, Span
+
+BROKEN = 700
+
+
+@ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_uint64, ctypes.c_uint64, ctypes.c_uint64, ctypes.c_void_p)
+def copy(to, source, size, stream):
+    if size == 13:
+        return BROKEN
+    ctypes.memmove(to, source, size)
+    return 0
+
+
+@ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)
+def wait(stream):
+    return 0
+
+
+@pytest.fixture(scope="module")
+def copiers():
+    def staging(size):
+        return np.empty(size, np.uint8), SimpleNamespace(ptr=0)
+
+    return Copiers(toolchains.cpu_compiler(), Driver(copy, wait, staging, lambda: None), 3)
+
+
+@pytest.mark.parametrize("to_host", [False, True])
+def test_every_byte_arrives_while_others_copy(copiers, to_host):
+    def check(seed):
+        sizes = np.random.default_rng(seed).permutation([0, 1, WINDOW, 3 * WINDOW + 5, 1000])
+        source = np.random.default_rng(seed).integers(1, 256, sizes.sum() + 1, np.uint8)
+        target = np.zeros_like(source)
+        host, device = (target, source) if to_host else (source, target)
+        spans = [
+            Span(host.ctypes.data + at, device.ctypes.data + at, size)
+            for at, size in zip((sizes.cumsum() - sizes).tolist(), sizes.tolist(), strict=True)
+        ]
+        assert copiers.transfer(spans, to_host=to_host) == 0
+        assert np.array_equal(target[:-1], source[:-1])
+        assert target[-1] == 0
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(check, range(12)))
+
+
+def test_an_error_ends_only_its_own_transfer(copiers):
+    memory = np.arange(4 * WINDOW, dtype=np.uint8)
+    start = memory.ctypes.data + -memory.ctypes.data % WINDOW
+    assert copiers.transfer([Span(start, start, 13), Span(start, start, WINDOW)], to_host=True) == BROKEN
+    assert copiers.transfer([Span(start, start + 1, 14)], to_host=True) == 0
+
+
+@pytest.mark.parametrize("has_compiler", [True, False])
+def test_parts_of_every_kind_cross_the_link(gpu, monkeypatch, has_compiler):
+    import cupy
+
+    from gpmr.devices.link import Link
+
+    if not has_compiler:
+        monkeypatch.setenv("CXX", "no-such-compiler")
+    numbers = np.random.default_rng(0).integers(0, 2**62, 6_000_003)
+    parts = [numbers[:5], cupy.asarray(numbers[5:3_000_000]), numbers[::-2], numbers[1:], numbers[:7]]
+    expected = np.concatenate(list(map(cupy.asnumpy, parts)))
+    link = Link(0)
+    link.fill(there := cupy.zeros(len(expected), np.int64), parts)
+    link.fill(back := np.zeros_like(expected), [there[:9], expected[9:20], there[20:]])
+    assert np.array_equal(there.get(), expected)
+    assert np.array_equal(back, expected)
+    assert (link._copiers is not None) == has_compiler
