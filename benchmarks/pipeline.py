@@ -125,11 +125,9 @@ class PipelineBenchmark:
         points = data.repeated(
             self._scaled(2**25), lambda random, n: random.random((n, 4), np.float32)
         )
-        centres, cached, work = (
-            points[:32].copy(),
-            gpmr.from_array(points).cache(),
-            "k-means step, cached",
-        )
+        centres = points[:32].copy()
+        cached = gpmr.from_array(points).cache()
+        work = "k-means step, cached"
 
         def step() -> gpmr.Result:
             return finished(cached.map(partial(nearest, centres)).reduce(gpmr.Mean()), engine)

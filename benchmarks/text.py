@@ -96,10 +96,8 @@ class TextBenchmark:
                 s for (w, e), s in self.seconds.items() if w == work and e in ("polars", "duckdb")
             ]
             for device in self.devices if times else ():
-                ratio, goal = (
-                    min(times) / self.seconds[work, device],
-                    on_gpu if device == "cuda" else 2,
-                )
+                ratio = min(times) / self.seconds[work, device]
+                goal = on_gpu if device == "cuda" else 2
                 self._target(
                     f"{work}, {device}, against the faster peer",
                     f"{goal}×",

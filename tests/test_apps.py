@@ -101,23 +101,15 @@ def test_matmul_refuses_a_wrong_shape_and_never_wraps():
 def test_every_form_of_numbers_counts_alike(write, tmp_path):
     numbers = np.array([5, -1, 5, 2**31 - 1], np.int32)
     np.save(tmp_path / "a.npy", numbers)
+    halves = write(numbers[:1].tobytes(), "1.bin"), write(numbers[1:].tobytes(), "2.bin")
+    titled = write('title 1\nid;n\na;5\nb;"-1"\nc;5\nd;2147483647\n', "a.csv")
     inputs = [
         [tmp_path / "a.npy"],
         [write(numbers.tobytes(), "a.bin"), "--dtype", "int32"],
-        [
-            write(numbers[:1].tobytes(), "1.bin"),
-            write(numbers[1:].tobytes(), "2.bin"),
-            "--dtype",
-            "i4",
-        ],
+        [*halves, "--dtype", "i4"],
         [write("\ufeffvalue\r\n5\r\n\r\n# note\r\n-1\r\n 5\r\n2147483647", "a.txt")],
-        [
-            write('title 1\nid;n\na;5\nb;"-1"\nc;5\nd;2147483647\n', "a.csv"),
-            "--skip",
-            1,
-            "--columns",
-            2,
-        ],
+        [write("value,\r5,\r-1,\r,\r5,\r2147483647,\r", "old.csv")],
+        [titled, "--skip", 1, "--columns", 2],
     ]
     for arguments in inputs:
         assert command("count", *arguments).stdout == "-1\t1\n5\t2\n2147483647\t1\n"
@@ -133,6 +125,9 @@ def test_every_form_of_numbers_counts_alike(write, tmp_path):
         ("linreg", "1;2\n1,5;3\n", r"line 2: cannot read '1,5;3'; expected 2 numbers with ';'"),
         ("linreg", "x,y\n1,2\n3\n", "line 3"),
         ("linreg", "1,2\n3,\n", "line 2"),
+        ("linreg", "1,2\n#DIV/0!,3\n4,5\n", "line 2: cannot read '#DIV/0!,3'"),
+        ("linreg", "1,2,\n3,4,5\n", "line 2"),
+        ("count", "1\n#N/A\n", "line 2"),
         ("linreg", "1 2\n3 nan\n4 5\n", "row 2 of the numbers: a number is NaN"),
         ("linreg", "x,y\n", "at least 2 columns"),
     ],

@@ -56,7 +56,10 @@ def test_every_byte_arrives_while_others_copy(copiers, to_host):
 def test_an_error_ends_only_its_own_transfer(copiers):
     memory = np.arange(4 * WINDOW, dtype=np.uint8)
     start = memory.ctypes.data + -memory.ctypes.data % WINDOW
-    assert copiers.transfer([Span(start, start, 13), Span(start, start, WINDOW)], to_host=True) == BROKEN
+    assert (
+        copiers.transfer([Span(start, start, 13), Span(start, start, WINDOW)], to_host=True)
+        == BROKEN
+    )
     assert copiers.transfer([Span(start, start + 1, 14)], to_host=True) == 0
 
 
@@ -69,7 +72,13 @@ def test_parts_of_every_kind_cross_the_link(gpu, monkeypatch, has_compiler):
     if not has_compiler:
         monkeypatch.setenv("CXX", "no-such-compiler")
     numbers = np.random.default_rng(0).integers(0, 2**62, 6_000_003)
-    parts = [numbers[:5], cupy.asarray(numbers[5:3_000_000]), numbers[::-2], numbers[1:], numbers[:7]]
+    parts = [
+        numbers[:5],
+        cupy.asarray(numbers[5:3_000_000]),
+        numbers[::-2],
+        numbers[1:],
+        numbers[:7],
+    ]
     expected = np.concatenate(list(map(cupy.asnumpy, parts)))
     link = Link(0)
     link.fill(there := cupy.zeros(len(expected), np.int64), parts)

@@ -156,7 +156,8 @@ def test_a_full_disk_is_a_clear_error(tmp_path):
         resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
 
     job = "gpmr.from_array(numpy.arange(10**6)).map_chunks(lambda c: (c, c))"
-    code = f"import gpmr, numpy; {job}.run(gpmr.Engine('cpu', memory='1MB', spill_dir={str(tmp_path)!r}))"
+    engine = f"gpmr.Engine('cpu', memory='1MB', spill_dir={str(tmp_path)!r})"
+    code = f"import gpmr, numpy; {job}.run({engine})"
     done = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, preexec_fn=limit
     )

@@ -60,7 +60,7 @@ class Dataset:
         return Pairs([(self, None)], Scan(as_reducer(fold, "scan()"), emit))
 
     def cache(self) -> Dataset:
-        """The same records, which the first job reads and keeps: on the GPU, the host or the disk."""
+        """The same records, which the first job keeps: on the GPU, the host or the disk."""
         source = self._open(_Options())
         needless = source.on_gpu or isinstance(source, BlockSource) or source.layout() == Loaded()
         return Dataset(source if needless else CachedSource(source))

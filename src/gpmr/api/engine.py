@@ -87,7 +87,7 @@ class Engine:
 
     @property
     def device_memory(self) -> int | None:
-        """Each GPU's budget in bytes: by default, three quarters of what is free. None without one."""
+        """A GPU's budget in bytes, or None: by default, three quarters of what is free."""
         budgets = (device.budget(self._resources.device_memory) for device in self._devices)
         return min(filter(None, budgets), default=None)
 

@@ -104,10 +104,8 @@ def _stage(
     except NoFields:
         raise
     except (UsageError, Unsupported) as error:
-        verdict, details = (
-            "refused" if isinstance(error, UsageError) else "runs in CPython",
-            [str(error)],
-        )
+        verdict = "refused" if isinstance(error, UsageError) else "runs in CPython"
+        details = [str(error)]
     else:
         verdict = _LATER
         if program:

@@ -1,7 +1,7 @@
 """Ready jobs, written on the public API alone.
 
-`count`, `sort`, `stats` and `wordcount` take a dataset and give pairs to run. The others run as many
-jobs as they need, and give their answer.
+`count`, `sort`, `stats` and `wordcount` take a dataset and give pairs to run. The others run as
+many jobs as they need, and give their answer.
 """
 
 from gpmr.apps._count import count

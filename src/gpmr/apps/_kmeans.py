@@ -51,9 +51,10 @@ def kmeans(
         raise gpmr.UsageError(f"kmeans() needs `centres`, or a `k` of 1 or more, not {k!r}")
     points, random = points.cache(), np.random.default_rng(seed)
     sample = _sample(points, random, max(_SAMPLE, 20 * (k or 0)), engine)
-    centres = (
-        _spread(sample, int(k or 0), random) if centres is None else _checked(centres, k, sample)
-    )
+    if centres is None:
+        centres = _spread(sample, int(k or 0), random)
+    else:
+        centres = _checked(centres, k, sample)
     for step in range(1, max_steps + 1):
         totals = points.map(partial(assign, centres)).reduce(gpmr.Sum()).run(engine).to_dict()
         moved, sizes, cost = centres.copy(), np.zeros(len(centres), np.int64), 0.0
@@ -61,9 +62,8 @@ def kmeans(
             moved[cluster], sizes[cluster], cost = total / size, size, cost + distances
         if cost and not sizes.all():
             moved[sizes.argmin()] = _furthest(points, moved, engine)
-        slack = _SETTLED * math.sqrt(cost / sizes.sum()) + 1e-13 * abs(
-            centres
-        )  # sums vary a little
+        rounding = 1e-13 * abs(centres)  # sums vary a little from run to run
+        slack = _SETTLED * math.sqrt(cost / sizes.sum()) + rounding
         if (converged := bool((abs(moved - centres) <= slack).all())) or step == max_steps:
             break
         centres = moved
@@ -86,9 +86,8 @@ def _sample(points: gpmr.Dataset, random: Any, size: int, engine: gpmr.Engine | 
         raise gpmr.InputError("the points must be numbers, or vectors of one length")
     sample = rows.reshape(len(rows), -1).astype(np.float64)
     if not (finite := np.isfinite(sample).all(axis=1)).all():
-        raise gpmr.InputError(
-            f"point {chosen[finite.argmin()]}, counting from 0, has a coordinate that is NaN or infinite"
-        )
+        index = chosen[finite.argmin()]
+        raise gpmr.InputError(f"point {index}, counting from 0, has a NaN or infinite coordinate")
     return sample
 
 

@@ -80,10 +80,8 @@ def linreg(
         left = np.where(is_target, unexplained, spread.diagonal())
         total = spread[y, y] + 2 * slopes @ spread[x, y] + slopes @ spread[np.ix_(x, x)] @ slopes
         shift, slopes = shift + means, slopes + change
-        is_accurate = (
-            left * _TOLERATED >= sums.diagonal()[:-1] * condition
-        ).all() and condition < _COLLINEAR
-        if is_accurate or number == _MOST_PASSES - 1:
+        kept_digits = (left * _TOLERATED >= sums.diagonal()[:-1] * condition).all()
+        if (kept_digits and condition < _COLLINEAR) or number == _MOST_PASSES - 1:
             break
         weights = np.insert(-slopes, y, 1.0)
         sums = _sums(rows.map(partial(refined, shift, weights, is_target)), engine)
@@ -115,7 +113,6 @@ def _inverse(spread: Any) -> tuple[Any, float]:
         return np.zeros_like(spread), 10 * _COLLINEAR
     scale = np.outer(*[np.sqrt(spread.diagonal())] * 2)
     condition = min(float(np.linalg.cond(spread / scale)), 10 * _COLLINEAR)
-    inverse = (
-        np.linalg.inv(spread / scale) / scale if condition <= _COLLINEAR else np.zeros_like(spread)
-    )
-    return inverse, condition
+    if condition > _COLLINEAR:
+        return np.zeros_like(spread), condition
+    return np.linalg.inv(spread / scale) / scale, condition

@@ -23,12 +23,8 @@ def matmul(a: Any, b: Any, *, out: Any = None, engine: gpmr.Engine | None = None
     the inner axis, the partial products are added in float64.
     """
     a, b = np.asarray(a), np.asarray(b)
-    if (
-        a.ndim != 2
-        or b.ndim != 2
-        or a.shape[1] != b.shape[0]
-        or {a.dtype.kind, b.dtype.kind} - set("fiu")
-    ):
+    are_numbers = {a.dtype.kind, b.dtype.kind} <= set("fiu")
+    if not (are_numbers and a.ndim == b.ndim == 2 and a.shape[1] == len(b)):
         raise gpmr.UsageError(
             f"cannot multiply {a.dtype} of shape {a.shape} by {b.dtype} of shape {b.shape}"
         )

@@ -4,7 +4,7 @@ import gpmr
 
 
 def sort(records: gpmr.Dataset, *, key_size: int | None = None) -> gpmr.Pairs:
-    """Each record as a key, in order. With `key_size`, its first bytes are the key and the rest the value."""
+    """Each record as a key, in order. What follows its first `key_size` bytes is the value."""
     if key_size is not None and (not isinstance(key_size, int) or key_size < 1):
         raise gpmr.UsageError(f"key_size must be a positive integer, not {key_size!r}")
 

@@ -36,14 +36,11 @@ def count(
     """How often each integer occurs, in ascending order."""
     job = o.Job(device, memory, device_memory, spill_dir, output, overwrite)
     with job.engine() as engine:
-        numbers, row = o.Numbers(dtype, None, skip, columns, encoding, spill_dir).dataset(
-            paths, "int64"
-        )
+        reader = o.Numbers(dtype, None, skip, columns, encoding, spill_dir)
+        numbers, row = reader.dataset(paths, "int64")
         if row.shape or row.kind == "f":
             found = (
-                f"{row.shape[0]} columns; choose one of a text's with --columns"
-                if row.shape
-                else row
+                f"{row.shape[0]} columns; in a text, choose with --columns" if row.shape else row
             )
             raise gpmr.InputError(f"count takes one column of integers, not {found}")
         result = o.run(apps.count(numbers), engine)
@@ -82,11 +79,8 @@ def kmeans(
     job = o.Job(device, memory, device_memory, spill_dir, output, overwrite)
     with job.engine() as engine, _naming_rows():
         points, _ = o.Numbers(dtype, width, skip, columns, encoding, spill_dir).dataset(paths)
-        start = (
-            None
-            if centres is None
-            else o.Numbers(None, None, 0, None, None, spill_dir).matrix(centres)
-        )
+        plain = o.Numbers(None, None, 0, None, None, spill_dir)
+        start = None if centres is None else plain.matrix(centres)
         found = apps.kmeans(points, k, centres=start, seed=seed, max_steps=max_steps, engine=engine)
     header = ["size", *(f"x{axis + 1}" for axis in range(found.centres.shape[1]))]
     job.show(
@@ -136,10 +130,8 @@ def linreg(
         ["term", "estimate", "standard error"],
         [("intercept", fit.intercept, fit.intercept_error)] * intercept + terms,
     )
-    printing.complain(
-        "note",
-        f"{fit.count:,} rows, R² {fit.r_squared:.10g}, residual deviation {fit.residual_deviation:.10g}",
-    )
+    quality = f"R² {fit.r_squared:.10g}, residual deviation {fit.residual_deviation:.10g}"
+    printing.complain("note", f"{fit.count:,} rows, {quality}")
 
 
 def matmul(
@@ -163,23 +155,16 @@ def matmul(
 ) -> None:
     """Multiply two matrices."""
     job = o.Job(device, memory, device_memory, spill_dir, output, overwrite)
-    numbers, as_npy = (
-        o.Numbers(dtype, width, skip, None, encoding, spill_dir),
-        (output or "").lower().endswith(".npy"),
-    )
+    numbers = o.Numbers(dtype, width, skip, None, encoding, spill_dir)
+    as_npy = (output or "").lower().endswith(".npy")
     with job.engine(writes_rows=not as_npy) as engine:
         left = numbers.matrix(a)
         right = numbers.matrix(b, rows=left.shape[1])
-        shape, kind = (
-            (len(left), right.shape[1]),
-            apps.matmul(left[:0], right[:, :0], engine=engine).dtype,
-        )
+        shape = (len(left), right.shape[1])
+        kind = apps.matmul(left[:0], right[:, :0], engine=engine).dtype
         size = kind.itemsize * shape[0] * shape[1]
-        out = (
-            SpillFile(spill_dir).mapped(size).view(kind).reshape(shape)
-            if size > engine.memory // 4
-            else None
-        )
+        is_large = size > engine.memory // 4
+        out = SpillFile(spill_dir).mapped(size).view(kind).reshape(shape) if is_large else None
         product = apps.matmul(left, right, out=out, engine=engine)
     if output and as_npy:
         with files.opened(output, overwrite=overwrite) as stream:

@@ -1,4 +1,4 @@
-"""The command that sorts. It writes records as they came, without the escapes of tab-separated rows."""
+"""The command that sorts. It writes records as they came, without any escapes."""
 
 from __future__ import annotations
 

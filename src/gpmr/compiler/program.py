@@ -104,7 +104,7 @@ def compile_emitting(step: Step, layout: Layout) -> EmittingProgram:
 
 
 def compile_unloading(fold: Reducer, table: FoldingProgram) -> EmittingProgram:
-    """Gives each slot's key and state. The slots are the launch's values, and the arena its data."""
+    """Gives each slot's key and state. A launch's values are the slots, and its data the arena."""
 
     def translate(e: Emitter, effects: Effects) -> SideData:
         slot = e.variable("const u64*", "run.launch.values.at(row)")

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from gpmr.devices.space import Space
 
 _SMALLEST = 32 << 10
-_LANE = 24 << 20
+_LANE = 48 << 20  # with less, runs are so small that their number costs more than a core gives
 _RUN = 32 << 20
 
 
@@ -36,6 +36,7 @@ class Allowance:
     """On a GPU, what stays there of the runs, and again of the result."""
     bulk: int = 0
     """On a GPU, the size of a chunk that is already in host memory."""
+    bulk_lanes: int = 0
 
     @staticmethod
     def on_host(memory: int, lanes: int, chunk: int, swell: int = 1) -> Allowance:
@@ -43,9 +44,8 @@ class Allowance:
         lanes = max(1, min(lanes, memory // _LANE))
         largest = max(_SMALLEST, min(1 << 30, memory // (16 * lanes * swell)))
         table = max(_SMALLEST, memory // (8 * lanes))
-        return Allowance(
-            lanes, min(chunk, largest // 2), lanes, min(_RUN // swell, largest), largest, table
-        )
+        run = min(_RUN // swell, largest)
+        return Allowance(lanes, min(chunk, largest // 4), lanes, run, largest, table)
 
 
 class Device(ABC):

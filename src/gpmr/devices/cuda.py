@@ -25,6 +25,8 @@ _BLOCKS_PER_MULTIPROCESSOR = 2
 _BYTES_PER_BLOCK = 64 << 10  # enough lines to repay clearing and flushing the block's cache
 _CHUNK = 16 << 20
 _BULK = 128 << 20
+_BULK_LANES = 3  # one computes while two copy, and each copy already has many cores
+_RUNS = 7  # a bin, what the lanes hold and two sorts take about this many times a run's size
 _LARGEST_RUN = 4 << 30  # at 4 bytes or more a pair, a round of the sort still has bits for the key
 _SMALLEST = 32 << 10
 
@@ -61,10 +63,18 @@ class CudaDevice(CompiledDevice):
         budget = self.budget(device_memory)
         self._cache_room = budget // 2
         chunk = max(_SMALLEST, min(_CHUNK, budget // 64, memory // 16))
-        lanes = max(1, min(self._lanes, budget // (10 * chunk), memory // (4 * chunk)))
-        run = max(_SMALLEST, min(_LARGEST_RUN, budget // 9))
-        table, kept = max(_SMALLEST, budget // 4), max(0, budget - 8 * run) // 2
-        return Allowance(lanes, chunk, min(2, lanes), run, run, table, kept, min(_BULK, run // 2))
+        run = max(_SMALLEST, min(_LARGEST_RUN, budget // _RUNS))
+        return Allowance(
+            lanes=max(1, min(self._lanes, budget // (20 * chunk), memory // (4 * chunk))),
+            chunk=chunk,
+            sorters=min(2, self._lanes),
+            run=run,
+            largest=run,
+            table=max(_SMALLEST, budget // 4),
+            kept=max(0, budget - _RUNS * run) // 2,
+            bulk=min(_BULK, run // 2),
+            bulk_lanes=max(1, min(_BULK_LANES, self._lanes, run // (2 * _BULK))),
+        )
 
     def keep(self, data: Bytes) -> _Copy | None:
         """Cached chunks leave half of the budget, and of the GPU, to tables and other programs."""
@@ -142,7 +152,7 @@ class _Queue(Queue):
         self._sleep()
 
     def _follow_the_space(self) -> None:
-        """Its stream may still be clearing the table, or using memory that it has given out again."""
+        """Its stream may still be clearing the table, or using memory that it has given out."""
         self._ready.record(cupy.cuda.Stream.null)
         self._stream.wait_event(self._ready)
 

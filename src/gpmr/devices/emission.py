@@ -94,7 +94,7 @@ class Emission:
         counts: bool = False,
         without: Iterable[int] = (),
     ) -> Iterator[Piece]:
-        """With `counts`, it gives the counters' names and amounts, but for the records `without`."""
+        """With `counts`, it gives the counters' names and amounts. It skips those `without`."""
         ends, total = None, staged.extent
         if self._program.reads_lines and total:
             ends = self._space.marked(staged.data, staged.extent, ord("\n"))
@@ -130,10 +130,8 @@ class Emission:
 
     def _in_two_passes(self, batch: _Batch, traced: bool) -> Iterator[Piece]:
         space, count = self._space, len(batch.records)
-        batch.sizes, batch.stops = (
-            space.empty(3 * count + 1, np.int64),
-            space.empty(count, np.int32),
-        )
+        batch.sizes = space.empty(3 * count + 1, np.int64)
+        batch.stops = space.empty(count, np.int32)
         seen = self._launch(batch, _Pass.MEASURE, range(count), None)
         space.accumulate(batch.sizes)
         if _size(seen.pairs, seen.key_words, seen.value_words) > self._limit:
@@ -229,10 +227,8 @@ class Emission:
             )
             space.run("Emit", len(part), *arguments, module=module, threads=threads)
             words = space.fetch(summary).tolist()
-            status, seen = (
-                Status(*words[: len(Status._fields)]),
-                _Seen(*words[len(Status._fields) :]),
-            )
+            status = Status(*words[: len(Status._fields)])
+            seen = _Seen(*words[len(Status._fields) :])
             if self._cancelled[0]:
                 raise Cancelled
             larger = max(SMALLEST_POOL, 2 * status.pool_used, 4 * pool_size)

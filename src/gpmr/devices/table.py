@@ -1,4 +1,4 @@
-"""The host's side of kernels/table.h: allocating a table, growing it, merging two and emptying one."""
+"""The host's side of kernels/table.h: allocating, growing, merging and emptying tables."""
 
 from __future__ import annotations
 
@@ -71,7 +71,7 @@ class Table:
                 self._changed.notify_all()
 
     def used(self, storage: Storage | None = None) -> tuple[int, int]:
-        """The keys, and the arena words asked for, which after an overflow is more than it holds."""
+        """The keys, and the arena words asked for, which after an overflow are more than fit."""
         storage = storage or self.storage
         keys, words = self._space.fetch(storage.usage).tolist()
         return min(keys, 1 << storage.bits - 1), words
@@ -133,8 +133,6 @@ class Table:
 
     def _allocate(self, bits: int, arena_words: int) -> Storage:
         space = self._space
-        slots, arena = (
-            space.zeros(self._slot_words << bits, np.uint64),
-            space.empty(arena_words, np.uint64),
-        )
+        slots = space.zeros(self._slot_words << bits, np.uint64)
+        arena = space.empty(arena_words, np.uint64)
         return Storage(slots, bits, arena, arena_words, space.zeros(2, np.uint64))

@@ -75,13 +75,11 @@ class BinarySource(Source):
 
     def _inspect_npy(self, path: str) -> tuple[int, int]:
         array = open_npy(path)
-        fits = array.dtype == self._dtype.base and math.prod(array.shape[1:]) == math.prod(
-            self._dtype.shape
-        )
-        if not fits or not array.flags.c_contiguous:
+        is_as_wide = math.prod(array.shape[1:]) == math.prod(self._dtype.shape)
+        if not (is_as_wide and array.dtype == self._dtype.base and array.flags.c_contiguous):
             raise InputError(
-                f"{path} holds {array.dtype} with shape {array.shape}, not rows of {self._dtype} in "
-                "C order; use from_array(numpy.load(path, mmap_mode='r'))"
+                f"{path} holds {array.dtype} with shape {array.shape}, not rows of {self._dtype} "
+                "in C order; use from_array(numpy.load(path, mmap_mode='r'))"
             )
         return getattr(array, "offset", 0), len(array)
 

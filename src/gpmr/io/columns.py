@@ -12,7 +12,7 @@ _Shape = list[Any] | None
 
 
 class Outline:
-    """The columns that some pairs need. Where tuples are of several lengths, missing items are None."""
+    """The columns that some pairs need. The missing items of a shorter tuple are None."""
 
     def __init__(self) -> None:
         self._keys: _Shape = None

@@ -6,7 +6,7 @@ import re
 import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from gpmr.model.errors import InputError, OutputError
 _BLOCK = 4 << 20
 _SHOWN = 80
 _NUMBER = re.compile(r"[-+]?(\.?\d|inf(inity)?$|nan$)", re.IGNORECASE)
+# A blank row, or a comment. A spreadsheet's #N/A or #DIV/0! is a cell, and must not vanish.
+_IGNORED = re.compile(r"[\s,;]*$|\s*#(?!N/A|[A-Z/0_]+[!?]|#+\s*[,;\t])")
 
 _Line = tuple[int, str]
 
@@ -33,40 +35,42 @@ class NumberReader:
     notice: Callable[[str], object]
 
     def read(self, files: list[str]) -> Any:
-        width = count = 0
         try:
             with tempfile.TemporaryFile(prefix="gpmr-", dir=self.spill_dir) as stream:
-                for path in files:
-                    for block in self._blocks(path):
-                        if width and block.shape[1] != width:
-                            raise InputError(
-                                f"{path} has {block.shape[1]} columns, and the file before it {width}"
-                            )
-                        width, count = block.shape[1], count + len(block)
-                        stream.write(block.data)
-                stream.flush()
-                return (
-                    np.memmap(stream, self.dtype, "r", shape=(count, width))
-                    if count
-                    else np.empty((0, 1), self.dtype)
-                )
+                if (shape := self._parse_into(stream, files))[0]:
+                    return np.memmap(stream, self.dtype, "r", shape=shape)
         except OSError as error:
             raise OutputError(
                 f"cannot keep the parsed numbers: {error.strerror}; name another --spill-dir"
             ) from None
+        return np.empty((0, 1), self.dtype)
+
+    def _parse_into(self, stream: IO[bytes], files: list[str]) -> tuple[int, int]:
+        width = count = 0
+        for path in files:
+            for block in self._blocks(path):
+                if width and block.shape[1] != width:
+                    raise InputError(
+                        f"{path} has {block.shape[1]} columns, and the file before it {width}"
+                    )
+                width, count = block.shape[1], count + len(block)
+                stream.write(block.data)
+        stream.flush()
+        return count, width
 
     def _blocks(self, path: str) -> Iterator[Any]:
-        delimiter, width, is_first = None, 0, True
-        for lines in self._lines(path):
-            if lines and is_first:
-                (number, first), is_first = lines[0], False
+        delimiter, trailing, width = None, None, 0
+        for lines in filter(None, self._lines(path)):
+            if is_first := trailing is None:
+                number, first = lines[0]
                 delimiter = next((mark for mark in "\t;," if mark in first.strip()), None)
-                if not any(_NUMBER.match(cell.strip(' "')) for cell in first.split(delimiter)):
-                    self.notice(
-                        f"{path}, line {number}: {first[:_SHOWN]!r} is taken to be a header"
-                    )
-                    width = len(first.split(delimiter)) if delimiter else 0
-                    lines = lines[1:]
+                trailing = first[-1] if first[-1] in "\t;," else ""  # some programs end each cell
+            if trailing:
+                lines = [(n, line.removesuffix(trailing)) for n, line in lines]
+            if is_first and not any(_NUMBER.match(c.strip(' "')) for c in first.split(delimiter)):
+                self.notice(f"{path}, line {number}: {first[:_SHOWN]!r} is taken to be a header")
+                _, header = lines.pop(0)
+                width = len(header.split(delimiter)) if delimiter else 0
             if lines:
                 width = width or len(lines[0][1].split(delimiter))
                 yield self._parsed(path, lines, delimiter, width)
@@ -76,18 +80,14 @@ class NumberReader:
         for split in TextSource(path, self.encoding).splits(sources.Sizing(_BLOCK, _BLOCK, 1))[0]:
             data = split.load(sources.allocate).packed()[0].tobytes()
             try:
-                lines = data.decode().split("\n")[:-1]
+                lines = data.decode().replace("\r\n", "\n").replace("\r", "\n").split("\n")[:-1]
             except UnicodeDecodeError as error:
                 line = number + 1 + data.count(b"\n", 0, error.start)
                 raise InputError(
                     f"{path}, line {line}: the text is not UTF-8; name its --encoding"
                 ) from None
-            numbered = enumerate((line.removesuffix("\r") for line in lines), number + 1)
-            yield [
-                (n, line)
-                for n, line in numbered
-                if n > self.skip and line.strip()[:1] not in ("", "#")
-            ]
+            numbered = enumerate(lines, number + 1)
+            yield [(n, line) for n, line in numbered if n > self.skip and not _IGNORED.match(line)]
             number += len(lines)
 
     def _parsed(self, path: str, lines: list[_Line], delimiter: str | None, width: int) -> Any:
@@ -111,11 +111,8 @@ class NumberReader:
             halves = lines[: len(lines) // 2], lines[len(lines) // 2 :]
             return np.concatenate([self._parsed(path, half, delimiter, width) for half in halves])
         kind = "whole number" if self.dtype == "int64" else "number"
-        wanted = (
-            f"{width} {kind}s with {'spaces' if delimiter is None else repr(delimiter)} between them"
-            if width > 1
-            else f"a {kind}"
-        )
+        mark = "spaces" if delimiter is None else repr(delimiter)
+        wanted = f"{width} {kind}s with {mark} between them" if width > 1 else f"a {kind}"
         raise InputError(
             f"{path}, line {lines[0][0]}: cannot read {texts[0][:_SHOWN]!r}; expected {wanted}. "
             "--skip passes over the first lines, and --columns chooses among the columns"

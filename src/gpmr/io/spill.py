@@ -43,7 +43,7 @@ class SpillFile:
         return OnDisk(self, offset, dtype, count)
 
     def mapped(self, size: int) -> Bytes:
-        """Memory that the system may write back. The disk's room is claimed now, when it can fail."""
+        """Memory that the system may write back. Its disk is claimed now, while that can fail."""
         whole, zeros = size + PADDING + -size % PADDING, np.zeros(1 << 20, np.uint8)
         place = self.write(
             (zeros[: whole - at] for at in range(0, whole, len(zeros))), zeros.dtype, whole
@@ -84,8 +84,9 @@ class SpillFile:
         try:
             yield
         except OSError as error:
+            folder = self._folder or tempfile.gettempdir()
             raise OutputError(
-                f"cannot spill to {self._folder or tempfile.gettempdir()}: {error.strerror or error}. "
+                f"cannot spill to {folder}: {error.strerror or error}. "
                 "Make room there, or give the engine another spill_dir or more memory"
             ) from None
 

@@ -82,7 +82,7 @@ FN void Emit::operator()(Share share) const {
   PairSink sink{*this};
   u64 totals[3] = {};
   bool ended = false;
-  // The warp meets before each record. Left apart after a branch, its threads would each go on alone.
+  // The warp meets before each record, or after one branch its threads would each go on alone.
   for (i64 item = share.first; any_in_warp(!ended && item < share.count); item += share.step) {
     if (ended || item >= share.count) continue;
     i64 i = skipped + item, row = first + i;
@@ -119,7 +119,8 @@ FN void Emit::operator()(Share share) const {
   raise_to(&all.seen.stopped, seen.stopped), raise_to(&all.seen.cramped, seen.cramped);
   if (DIRECT || pass != MEASURE) return;
   set_bits(&all.seen.shapes, seen.shapes);
-  raise_to(&all.seen.least_key, seen.least_key), raise_to(&all.seen.greatest_key, seen.greatest_key);
+  raise_to(&all.seen.least_key, seen.least_key);
+  raise_to(&all.seen.greatest_key, seen.greatest_key);
   raise_to(&all.seen.least_value, seen.least_value);
   raise_to(&all.seen.greatest_value, seen.greatest_value);
   for (int j = 0; j < 3; ++j)

@@ -5,7 +5,15 @@
 namespace gpmr {
 
 // Why a record stopped. model/stops.py mirrors these; the compiler numbers its own reasons after.
-enum Stop { FINISHED, TABLE_FULL, SCRATCH_FULL, CANCELLED, NOT_UTF8, LINE_TOO_LONG, TOO_MANY_PAIRS };
+enum Stop {
+  FINISHED,
+  TABLE_FULL,
+  SCRATCH_FULL,
+  CANCELLED,
+  NOT_UTF8,
+  LINE_TOO_LONG,
+  TOO_MANY_PAIRS
+};
 
 // A record that stopped, to be run again on the device or in CPython.
 struct Note {

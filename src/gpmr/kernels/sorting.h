@@ -173,7 +173,8 @@ struct CodesToDigits {
       i64 row = listed(tied.members, i), tie = tied.tie(i), depth = ~tied.depths[tie];
       const u64* code = tied.codes.at(row) + depth / 64;
       u64 window = code[0] << depth % 64;
-      if (depth % 64 && depth / 64 + 1 < tied.codes.size(row)) window |= code[1] >> (64 - depth % 64);
+      if (depth % 64 && depth / 64 + 1 < tied.codes.size(row))
+        window |= code[1] >> (64 - depth % 64);
       out.set(i, (u64)tie << code_bits | window >> (64 - code_bits));
     }
   }
@@ -201,7 +202,7 @@ KERNEL(SettleDigits)
 struct FindKeys {
   Keys keys;
   i64 count;
-  const i64* sought;  // for each: where its encoding starts among these bytes, its size, and `after`
+  const i64* sought;  // for each: the offset here of its encoding, that one's size, and `after`
   i64* out;
 
   FN void operator()(Share share) const {

@@ -24,7 +24,7 @@ class Column:
     """Row `i` starts at word `offsets[i] - base` of `data`, or without offsets at `i * stride`.
 
     So with neither, every row is the same, and `data` stays on the host. Where there are several
-    types, `tags` gives each row's. `dtype` is that of the array which a column of numbers came from.
+    types, `tags` gives each row's. `dtype` is that of the array which the numbers came from.
     """
 
     types: tuple[Type, ...]
@@ -54,10 +54,8 @@ class Column:
             words = slice(start * self.stride, stop * self.stride) if self.stride else slice(None)
             return replace(self, count=count, data=self.data[words], tags=tags)
         low, high = int(self.offsets[start]), int(self.offsets[stop])
-        data, offsets = (
-            self.data[low - self.base : high - self.base],
-            self.offsets[start : stop + 1],
-        )
+        data = self.data[low - self.base : high - self.base]
+        offsets = self.offsets[start : stop + 1]
         return replace(self, count=count, data=data, offsets=offsets, base=low, tags=tags)
 
     def starts(self) -> rows.Indices:

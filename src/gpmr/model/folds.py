@@ -1,6 +1,6 @@
 """The folds that keep a small state. Their methods are compiled like any user's helper.
 
-A fold lifts a value to a state, adds further values to it, merges the states of neighbouring values,
+A fold lifts a value to a state, adds more values to it, merges the states of neighbouring values,
 and finishes the last one. None stands for no values, which is how all but `Count` skip None.
 compiler/folds.py gives those that are `_in_any_order` a second form, which atomics can update.
 """
@@ -165,8 +165,8 @@ class Max(Reducer):
 class Fold(Reducer):
     """A fold of your own: `finish(add(add(start, first), second))`, and so on in input order.
 
-    The values are cut into stretches, each begun from `start`, and `merge(a, b)` joins the states of
-    neighbouring ones. So `merge` must be associative, and `start` must change nothing in it.
+    The values are cut into stretches, each begun from `start`, and `merge(a, b)` joins the states
+    of neighbouring ones. So `merge` must be associative, and `start` must change nothing in it.
     """
 
     _in_any_order = False

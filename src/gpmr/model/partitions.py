@@ -18,7 +18,7 @@ def round_robin(key: int, shards: int) -> int:
 
 
 def ranges(bounds: Iterable[Any]) -> Callable[[Any, int], int]:
-    """Shard 0 takes the keys below `bounds[0]`, shard 1 those from there to `bounds[1]`, and so on."""
+    """Shard 0 takes the keys below `bounds[0]`, shard 1 the rest below `bounds[1]`, and so on."""
     try:
         edges = [keys.canonical(bound) for bound in bounds]
     except TypeError as error:

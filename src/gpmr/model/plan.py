@@ -36,7 +36,7 @@ class Step:
     plain: type | None = None
     """Every value must be of this class, and neither NaN nor -0.0, or `NotPlain` is raised."""
     summary: tuple[str, ...] = ()
-    """Each value is a tuple of what these built-ins give for a key's values, and stands for them."""
+    """In place of a key's values comes a tuple of what these built-ins give for them."""
     traced: bool = False
     """The number of pairs that each record gave is wanted."""
 

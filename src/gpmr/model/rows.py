@@ -77,7 +77,7 @@ def axes_of(shape: tuple[int, ...], itemsize: int) -> bytes:
 
 
 def pack(type_: Type, cells: list[Any], *, pickles: bool = False) -> tuple[Words, Indices]:
-    """The rows, and where each starts and the last ends. Objects are left out unless it `pickles`."""
+    """The rows, and where each starts and the last ends. Only `pickles` keeps other objects."""
     packer = _Packer(len(cells), width(type_), _pickled if pickles else lambda thing: b"")
     fixed = packer.pack(type_, cells, np.arange(len(cells)))
     if len(cells) and packer.used.max() > _LARGEST_ROW:

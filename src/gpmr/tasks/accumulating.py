@@ -1,4 +1,4 @@
-"""The strategy "accumulate": tables on the devices, a dict for CPython, and what becomes of them."""
+"""The strategy "accumulate": tables on the devices, a dict for CPython, and where they go."""
 
 from __future__ import annotations
 

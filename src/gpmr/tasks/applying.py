@@ -162,10 +162,8 @@ def _interleaved(space: Space, piece: Piece, outputs: list[Output], *, traced: b
     records = np.flatnonzero(piece.stops)[np.searchsorted(piece.positions, owners)]
     count, places = len(piece.block), np.cumsum(piece.counts)[records]
     order = np.insert(np.arange(count), places, np.arange(count, count + len(owners)))
-    both, there = (
-        space.joined([piece.block, *(output.block for output in outputs)]),
-        space.bring(order),
-    )
+    both = space.joined([piece.block, *(output.block for output in outputs)])
+    there = space.bring(order)
     block = Block(space.take(both.keys, there), space.take(both.values, there))
     return Output(block, np.append(_owners(piece), owners)[order] if traced else None)
 
@@ -174,10 +172,8 @@ def _totals(space: Space, counts: Block) -> dict[str, int]:
     if not len(counts):
         return {}
     groups = sorting.group(space, counts)
-    amounts, starts = (
-        space.fetch(groups.values.data).view(np.int64),
-        space.fetch(groups.starts)[:-1],
-    )
+    amounts = space.fetch(groups.values.data).view(np.int64)
+    starts = space.fetch(groups.starts)[:-1]
     high, low = (
         np.add.reduceat(half, starts).tolist() for half in (amounts >> 32, amounts & 0xFFFFFFFF)
     )

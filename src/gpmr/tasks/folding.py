@@ -1,4 +1,4 @@
-"""Folds over sorted groups. A long group is folded in pieces, and neighbouring states are merged."""
+"""Folds over sorted groups. A long group is folded in pieces, whose states are then merged."""
 
 from __future__ import annotations
 
@@ -83,9 +83,12 @@ class Folding(Reducing):
         return Part(self._folded(groups, part.states, self._to_state), True)
 
     def finish(self, part: Part, keys: Range, give: Give) -> None:
-        groups = sorting.group(self.space, part.block)
+        groups, states = sorting.group(self.space, part.block), part.states
+        del part
         groups = groups.slice(*keys.within(self.space, groups.keys))
-        give(self._folded(groups, part.states, self._to_result))
+        block = self._folded(groups, states, self._to_result)
+        del groups
+        give(block)
 
     def finish_huge(self, key: Any, parts: list[Part], give: Give) -> None:
         def fold(number: int) -> None:

@@ -24,7 +24,6 @@ Deliver = Callable[[Block], object]
 Lane = Callable[[Any], object]
 
 _RESIDENT = 1 << 30  # a chunk's rows must number less than 2^31
-_BULK_LANES = 3  # one computes while two copy, and each copy already has every core
 
 
 def unchanged(pair: tuple[Any, Any]) -> tuple[Any, Any]:
@@ -74,7 +73,7 @@ def run_phase(
     resident = min(_RESIDENT, *(room.largest // 2 for room in rooms)) if bulk else None
     sizing = Sizing(chunk_size, preferred, sum(counts), resident, keep=job.resources.keep, **cuts)
     if bulk and source.in_memory and not chunk_size:
-        counts, sizing = [min(n, _BULK_LANES) for n in counts], replace(sizing, bulk=bulk)
+        counts, sizing = [room.bulk_lanes for room in rooms], replace(sizing, bulk=bulk)
     with job.stage("map"):
         splits, total = source.splits(sizing)
         lanes = [Lanes(n, partial(opened, d)) for n, d in zip(counts, devices, strict=True)]

@@ -19,7 +19,7 @@ from gpmr.devices.space import Space, moved
 from gpmr.model import types
 from gpmr.model.blocks import Block, Column
 
-_PAGES = 2048
+_PAGES = 4  # of a block, for each run: a range then loads at most a quarter more than it keeps
 _SMALLEST_PAGE = 8
 
 
@@ -43,8 +43,11 @@ class Sampled:
     """The samples' rows."""
 
     @staticmethod
-    def of(space: Space, block: Block, kept: Block) -> Sampled:
-        marks = np.arange(0, len(block), max(_SMALLEST_PAGE, len(block) // _PAGES))
+    def of(space: Space, block: Block, kept: Block, runs: int) -> Sampled:
+        """`runs` is the most that will be cut into ranges together."""
+        marks = np.arange(
+            0, len(block), max(_SMALLEST_PAGE, len(block) // (_PAGES * max(runs, 16)))
+        )
         samples = space.take(moved(block.keys, space.bring), space.bring(marks))
         return Sampled(kept, moved(samples, space.fetch), marks)
 

@@ -85,26 +85,19 @@ class _Scan:
         return computed
 
     def _sweep(self, items: list[Block], weight: int) -> Computed:
-        """For records, the scan's result. For states of `weight` records each, what precedes each."""
+        """For records, the scan's result. For states of `weight` records, what precedes each."""
         job, space, states = self._job, self._job.space, weight > 1
         count = sum(map(len, items))
         stretch = 2 if count <= _SHORT else _STRETCH
         row_bytes = sum(block.nbytes for block in items) // max(1, count) + 1
-        step = (
-            max(
-                1,
-                min(job.room.run // 2 // row_bytes, max(_SHORT, count // job.room.sorters + 1))
-                // stretch,
-            )
-            * stretch
-        )
+        share = max(_SHORT, count // job.room.sorters + 1)
+        step = stretch * max(1, min(job.room.run // 2 // row_bytes, share) // stretch)
         firsts = list(range(0, count, step))
 
         def groups(first: int, keys: Callable[[int], Column]) -> GroupChunk:
             values = space.concat([block.values for block in rows_of(items, first, first + step)])
-            starts = space.xp.minimum(
-                space.xp.arange(-(-values.count // stretch) + 1) * stretch, values.count
-            )
+            edges = space.xp.arange(0, values.count + stretch, stretch)
+            starts = space.xp.minimum(edges, values.count)
             found = Groups(keys(len(starts) - 1), starts, values)
             return GroupChunk(space, first * weight, found, stretch=stretch * weight)
 

@@ -6,8 +6,10 @@ If everything fits in one bin, it is sorted once and never stored.
 
 from __future__ import annotations
 
+import math
 import threading
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Callable
 from functools import partial
 from itertools import groupby
@@ -44,7 +46,8 @@ class Reducing(ABC):
         raise NotImplementedError
 
     @abstractmethod
-    def finish(self, part: Part, keys: Range, give: Give) -> None: ...
+    def finish(self, part: Part, keys: Range, give: Give) -> None:
+        """Nothing else holds `part`, so dropping it once it is sorted frees its memory."""
 
     @abstractmethod
     def finish_huge(self, key: Any, parts: list[Part], give: Give) -> None:
@@ -54,6 +57,7 @@ class Reducing(ABC):
 class Sorting(Reducing):
     def finish(self, part: Part, keys: Range, give: Give) -> None:
         block = sorting.sort(self.space, part.block)
+        del part
         give(block.slice(*keys.within(self.space, block.keys)))
 
     def finish_huge(self, key: Any, parts: list[Part], give: Give) -> None:
@@ -101,22 +105,20 @@ class Shuffle:
         job, collector = self._job, Collector(self._job)
         if self._runs:
             job.each([task for kind in (False, True) if (task := self._take(kind))], lambda f: f())
-            ranges = self._ranges(
-                self._fewer(sorted(filter(None, self._runs), key=lambda run: run.states))
-            )
-        else:
-            if (
-                self._reducing.combines
-                and self.strategy in ("auto", "combine")
-                and self._bins[False]
-            ):
-                job.each([self._bins[False]], self._combine)
-            spans = [(own, kind, 0, sum(map(len, own))) for kind, own in self._bins.items()]
-            ranges = [Range(spans)] if any(span[-1] for span in spans) else []
-            del spans
-        del self._runs, self._bins, self._store  # now each range's memory is freed once it is done
+        runs = sorted(filter(None, self._runs), key=lambda run: run.states)
+        del self._runs, self._store  # now each run's memory is freed once it has been read
+        while len(runs) > _MOST_RUNS:
+            runs = _fewer(job, runs)
+        ranges = _ranges(job, runs) if runs else self._what_the_bins_hold()
+        del runs, self._bins
         _finish(job, self._reducing, ranges, collector.add)
         return collector.computed()
+
+    def _what_the_bins_hold(self) -> list[Range]:
+        if self._reducing.combines and self.strategy in ("auto", "combine") and self._bins[False]:
+            self._job.each([self._bins[False]], self._combine)
+        spans = [(own, kind, 0, sum(map(len, own))) for kind, own in self._bins.items()]
+        return [Range(spans)] if any(span[-1] for span in spans) else []
 
     def _combine(self, blocks: list[Block]) -> None:
         blocks[:] = [self._shrunk(Part(self._job.space.joined(blocks), False)).block]
@@ -135,10 +137,10 @@ class Shuffle:
             part = Part(space.joined(blocks), states)
             blocks.clear()
             block, states = self._sorted(part)
+            del part  # its memory is not held while the run is stored
             if len(block):
-                self._runs[number] = Run(
-                    [Sampled.of(space, block, self._store.keep(block))], states=states
-                )
+                sampled = Sampled.of(space, block, self._store.keep(block), _MOST_RUNS)
+                self._runs[number] = Run([sampled], states=states)
 
     def _sorted(self, part: Part) -> Part:
         if self.strategy == "auto" and not part.states:
@@ -155,36 +157,33 @@ class Shuffle:
     def _shrunk(self, part: Part) -> Part:
         return self._reducing.shrink(part) or part
 
-    def _ranges(self, runs: list[Run]) -> list[Range]:
-        job = self._job
-        with job.space.guard():
-            return cut_into_ranges(job.space, runs, job.room.run, job.room.largest) if runs else []
 
-    def _fewer(self, runs: list[Run]) -> list[Run]:
-        """Merges neighbouring runs until they are few enough."""
-        while len(runs) > _MOST_RUNS:
-            step = _MOST_RUNS // 2
-            kinds = [list(alike) for _, alike in groupby(runs, lambda run: run.states)]
-            runs = [
-                self._merged(own[at : at + step])
-                for own in kinds
-                for at in range(0, len(own), step)
-            ]
-        return runs
+def _ranges(job: Job, runs: list[Run]) -> list[Range]:
+    with job.space.guard():
+        return cut_into_ranges(job.space, runs, job.room.run, job.room.largest)
 
-    def _merged(self, runs: list[Run]) -> Run:
-        job, found = self._job, list[tuple[int, Sampled]]()
 
-        def give(block: Block) -> None:
-            if len(block):
-                found.append(
-                    (job.crew.task(), Sampled.of(job.space, block, self._store.keep(block)))
-                )
+def _fewer(job: Job, runs: list[Run]) -> list[Run]:
+    """Merges neighbours, and empties `runs`. Both this pass and the next then read few at once."""
+    step, store = min(_MOST_RUNS, math.isqrt(len(runs)) + 1), Store(job)
+    kinds = [list(alike) for _, alike in groupby(runs, lambda run: run.states)]
+    groups = deque(own[at : at + step] for own in kinds for at in range(0, len(own), step))
+    runs.clear()
+    kinds.clear()
+    count = len(groups)
+    return [_merged(job, groups.popleft(), store, min(count, _MOST_RUNS)) for _ in range(count)]
 
-        _finish(job, Sorting(job), self._ranges(runs), give)
-        return Run(
-            [piece for _, piece in sorted(found, key=lambda entry: entry[0])], states=runs[0].states
-        )
+
+def _merged(job: Job, runs: list[Run], store: Store, among: int) -> Run:
+    found: list[tuple[int, Sampled]] = []
+
+    def give(block: Block) -> None:
+        if len(block):
+            found.append((job.crew.task(), Sampled.of(job.space, block, store.keep(block), among)))
+
+    _finish(job, Sorting(job), _ranges(job, runs), give)
+    found.sort(key=lambda entry: entry[0])
+    return Run([piece for _, piece in found], states=runs[0].states)
 
 
 def _finish(job: Job, reducing: Reducing, ranges: list[Range], give: Give) -> None:

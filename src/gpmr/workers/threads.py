@@ -1,6 +1,6 @@
 """Threads that are used again, since a new one must first be introduced to CUDA and cuBLAS.
 
-They are daemons, unlike those of the standard library's pools: one may be blocked on a pipe at exit.
+They are daemons, unlike those of the standard pools: one may be blocked on a pipe at exit.
 """
 
 from __future__ import annotations

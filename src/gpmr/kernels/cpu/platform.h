@@ -8,11 +8,11 @@
 #define DATA static const
 
 // The caller says how many words it passed, and is told if that is not what the kernel takes.
-#define KERNEL(Name)                                          \
+#define KERNEL(Name)                                              \
   extern "C" int gpmr_##Name(const Call<Name>* call, int words) { \
-    const Call<Name> own = *call;                             \
-    if (8 * words == sizeof own) own.kernel({0, 1, own.count}); \
-    return 8 * words == sizeof own;                           \
+    const Call<Name> own = *call;                                 \
+    if (8 * words == sizeof own) own.kernel({0, 1, own.count});   \
+    return 8 * words == sizeof own;                               \
   }
 
 extern "C" {

@@ -1,5 +1,5 @@
-// The GPU's way to accumulate. One launch maps one chunk, a record to a thread. Follows the generated
-// Job.
+// The GPU's way to accumulate. One launch maps one chunk, a record to a thread. Follows the
+// generated Job.
 #pragma once
 #include "cuda/feed.h"
 #include "cuda/sink.h"

@@ -7,9 +7,9 @@
 #define COLD static __device__ __noinline__
 #define DATA static __device__ const
 
-#define KERNEL(Name)                                                                       \
-  extern "C" __global__ void __launch_bounds__(256) gpmr_##Name(const Call<Name> call) {   \
-    call.kernel({blockIdx.x * 256LL + threadIdx.x, gridDim.x * 256LL, call.count});        \
+#define KERNEL(Name)                                                                     \
+  extern "C" __global__ void __launch_bounds__(256) gpmr_##Name(const Call<Name> call) { \
+    call.kernel({blockIdx.x * 256LL + threadIdx.x, gridDim.x * 256LL, call.count});      \
   }
 
 namespace gpmr {
