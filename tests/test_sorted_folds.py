@@ -99,7 +99,7 @@ def test_a_fold_whose_state_is_changed_in_place(compiled):
 
     with pytest.warns(gpmr.PerformanceWarning):
         job = reduce_pairs(PAIRS, gpmr.Fold(set(), add, operator.or_, len))
-        expect(job, compiled, [(k, len(set(v))) for k, v in grouped(PAIRS)], strict=False)
+        expect(job, compiled, [(k, len(set(v) - {None})) for k, v in grouped(PAIRS)], strict=False)
         job = gpmr.from_items([1, 2, 1]).scan(gpmr.Fold(set(), add, operator.or_))
         expect(job, compiled, [(0, {1}), (1, {1, 2}), (2, {1, 2})], strict=False)
 
@@ -137,6 +137,25 @@ def test_a_scan_shows_emit_the_state_before_each_record(engine):
     )
     states = [(None, 0), (3, 1), (3, 2), (4, 3), (4, 4)]
     expect(job, engine, list(enumerate(zip(states, [3, 1, 4, 1, 5], strict=True))))
+
+
+@pytest.mark.filterwarnings("ignore::gpmr.PerformanceWarning")
+def test_a_scan_names_the_record_that_fails(engine):
+    def share(total, x):
+        return total // x
+
+    numbers = gpmr.from_array(np.where(np.isin(np.arange(9000), [4999, 7000]), 0, 1))
+    with pytest.raises(gpmr.RecordError, match="record 4999: share failed on 0") as caught:
+        numbers.scan(gpmr.Sum(), share).run(engine, on_error="skip")
+    assert isinstance(caught.value.__cause__, ZeroDivisionError)
+    with pytest.raises(gpmr.RecordError, match=r"record 3: Sum\(\) failed on 'x'"):
+        gpmr.from_items([1, 2, 3, "x", 5]).scan(gpmr.Sum()).run(engine)
+
+
+def test_a_fold_of_ones_own_passes_over_none(engine):
+    fold = gpmr.Fold(0, operator.add, operator.add)
+    job = reduce_pairs([("a", None), ("b", 2), ("b", None), ("b", 5)], fold)
+    expect(job, engine, [("a", 0), ("b", 7)])
 
 
 def test_the_example_of_scans(compiled, pytestconfig, capsys):

@@ -183,3 +183,8 @@ def test_tensors_on_a_gpu(gpu):
     torch = pytest.importorskip("torch")
     rows = gpmr.from_array(torch.ones((9, 2), device="cuda"))
     expect(rows.map(lambda p: (0, p)).reduce(gpmr.Sum()), gpu, [(0, np.full(2, 9.0))])
+
+
+def test_an_array_of_strings_loses_its_padding(engine):
+    job = gpmr.from_array(np.array([b"a", b"bc"])).map(lambda text: (text, None))
+    expect(job, engine, [(b"a", None), (b"bc", None)])

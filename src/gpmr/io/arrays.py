@@ -23,8 +23,9 @@ def array_source(given: Any) -> sources.Source:
     array = wrapped(given)
     if array.ndim == 0:
         raise UsageError(f"from_array() takes an array with rows, not {type(given).__name__}")
-    layout = None if array.dtype.kind == "S" else layout_of(array.dtype, array.shape[1:])
-    if layout is not None:
+    if array.ndim == 1 and array.dtype.kind == "S":
+        return ItemSource(array.tolist())  # as in NumPy, without the zeros that pad them
+    if (layout := layout_of(array.dtype, array.shape[1:])) is not None:
         return _ArraySource(array, layout)
     array = on_host(array)
     return ItemSource(records_of(array) if array.ndim == 1 else array)

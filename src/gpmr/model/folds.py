@@ -167,6 +167,7 @@ class Fold(Reducer):
 
     The values are cut into stretches, each begun from `start`, and `merge(a, b)` joins the states
     of neighbouring ones. So `merge` must be associative, and `start` must change nothing in it.
+    Values that are None are passed over.
     """
 
     _in_any_order = False
@@ -205,6 +206,8 @@ class Fold(Reducer):
         return self._add(self._start(), value)
 
     def _add(self, state: Any, value: Any) -> Any:
+        if value is None:
+            return state
         return self._functions[0](state, value)
 
     def _merge(self, a: Any, b: Any) -> Any:

@@ -51,15 +51,8 @@ def applier_of(job: Job, function: Callable[..., Any], fold: Reducer) -> Applier
     return Applier(job, step_of(function, fold), counts=False)
 
 
-def column_of(applier: Applier, fold: Reducer, chunk: GroupChunk) -> Column:
-    """Where a built-in fold fails, the job is at fault and not one record."""
-    try:
-        return applier.column(chunk)
-    except Failed as failed:
-        raise blamed(fold, failed) from failed.failure.cause
-
-
 def blamed(fold: Reducer, failed: Failed) -> Exception:
+    """Where a built-in fold fails, the job is at fault and not one record."""
     if any(isinstance(part, folds.Fold) for part in folds.parts_of(fold)):
         return failed.located()
     failure = failed.failure
@@ -114,4 +107,7 @@ class Folding(Reducing):
         return Block(keys, self._column(last[states], groups))
 
     def _column(self, applier: Applier, groups: Groups) -> Column:
-        return column_of(applier, self._fold, GroupChunk(self.space, 0, groups, reads_keys=False))
+        try:
+            return applier.column(GroupChunk(self.space, 0, groups, reads_keys=False))
+        except Failed as failed:
+            raise blamed(self._fold, failed) from failed.failure.cause

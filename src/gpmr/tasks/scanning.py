@@ -7,17 +7,22 @@ of the plain loop, and the span grows with the logarithm of the length.
 
 from __future__ import annotations
 
+import reprlib
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from gpmr.devices.chunks import GroupChunk
+from gpmr.devices.interpreter import trace_of
 from gpmr.model import blocks, types
 from gpmr.model.blocks import Block, Column, Groups
 from gpmr.model.folds import Reducer
 from gpmr.model.intrinsics import own
-from gpmr.model.plan import Feed, Scan
+from gpmr.model.partial import Failed, Failure
+from gpmr.model.plan import Feed, Scan, name_of
+from gpmr.model.sources import Location
 from gpmr.tasks import folding, mapping
 from gpmr.tasks.applying import Applier
 from gpmr.tasks.job import Job
@@ -68,6 +73,7 @@ class _Scan:
     def __init__(self, job: Job, plan: Scan) -> None:
         self._job = job
         self._fold = fold = plan.fold
+        self._emit = plan.emit
         self._up = [
             folding.applier_of(job, f, fold)
             for f in (folding.state_of_values, folding.state_of_states)
@@ -102,7 +108,7 @@ class _Scan:
             return GroupChunk(space, first * weight, found, stretch=stretch * weight)
 
         def up(first: int) -> None:
-            column = folding.column_of(self._up[states], self._fold, groups(first, blocks.nothing))
+            column = self._column(self._up[states], groups(first, blocks.nothing), states)
             totals.add(Block(blocks.nothing(column.count), column))
 
         def down(first: int) -> None:
@@ -110,7 +116,7 @@ class _Scan:
                 parts = rows_of(before, first // stretch, first // stretch + size)
                 return space.concat([block.values for block in parts])
 
-            column = folding.column_of(self._down[states], self._fold, groups(first, prefixes))
+            column = self._column(self._down[states], groups(first, prefixes), states)
             positions = space.xp.arange(first, first + column.count, dtype=np.uint64)
             keys = (
                 blocks.nothing(column.count)
@@ -130,3 +136,29 @@ class _Scan:
         self._work += count
         self._span += min(count, stretch)
         return out.computed()
+
+    def _column(self, applier: Applier, chunk: GroupChunk, states: bool) -> Column:
+        try:
+            return applier.column(chunk)
+        except Failed as failed:
+            if not states:
+                replay = partial(self._replay, failed, chunk, going_down=applier is self._down[0])
+                self._job.crew.ask(replay)
+            raise folding.blamed(self._fold, failed) from failed.failure.cause
+
+    def _replay(self, failed: Failed, chunk: GroupChunk, *, going_down: bool) -> None:
+        """Runs the stretch that failed again, to raise the error of its first failing record."""
+        fold, first = self._fold, failed.failure.locate().index or 0
+        ((_, (state, records)),) = chunk.records([(first - chunk.first) // chunk.stretch])
+        state = own(state) if going_down else fold._start()
+        for index, record in enumerate(records, first):
+            try:
+                if going_down and self._emit:
+                    culprit = name_of(self._emit)
+                    self._emit(fold._shown(state), record)
+                culprit = repr(fold)
+                state = fold._add(state, record)
+            except Exception as error:
+                where = partial(Location, index=index)
+                failure = Failure(error, trace_of(error), reprlib.repr(record), where)
+                raise Failed(culprit, failure) from None
