@@ -274,20 +274,17 @@ def test_a_combiner_that_changes_its_key(engine, strategy):
         job.run(engine, on_error="skip")
 
 
-def test_auto_leaves_the_table_when_keys_do_not_repeat(compiled_device):
+@pytest.mark.parametrize("workers", [1, 4])
+def test_auto_leaves_the_table_when_keys_do_not_repeat(compiled_device, workers):
+    """With several workers, when it leaves depends on which of them meets which keys."""
     numbers = np.random.default_rng(0).integers(-(2**30), 2**30, 600_000)
-    with gpmr.Engine(compiled_device, chunk_size="2MB") as engine:
-        for data, stays in (
-            (numbers, False),
-            (numbers % 1000, True),
-            (np.append(numbers % 9, numbers), False),
-        ):
+    cases = (numbers, False), (numbers % 1000, True), (np.append(numbers % 9, numbers), False)
+    with gpmr.Engine(compiled_device, chunk_size="2MB", max_workers=workers) as engine:
+        for data, stays in cases:
             result = gpmr.from_array(data).map(lambda x: (x, 1)).reduce(gpmr.Sum()).run(engine)
             np.testing.assert_array_equal(result.to_numpy(), np.unique(data, return_counts=True))
-            assert (result.report.strategy == "accumulate", result.report.pairs) == (
-                stays,
-                len(data),
-            )
+            assert result.report.pairs == len(data)
+            assert (result.report.strategy == "accumulate") == stays or workers > 1
 
 
 def shards_in(folder):
