@@ -89,6 +89,9 @@ class Count(Reducer):
     def _merge(self, a: Any, b: Any) -> Any:
         return added(a, b)
 
+    def _state_of(self, values: Sequence[Any]) -> Any:
+        return len(values)
+
 
 class Sum(Reducer):
     """The sum of the values: exact for integers, and 0 if all are None."""
