@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial, wraps
+from types import CodeType
 from typing import TypeVar
 
 from gpmr.compiler import headers, records, source, statements
@@ -63,7 +64,6 @@ def _remembering(translate: Callable[[Step, Layout], P]) -> Callable[[Step, Layo
 
     @wraps(translate)
     def remembered(step: Step, layout: Layout) -> P:
-        code = getattr(getattr(step.mapper, "func", step.mapper), "__code__", None)
         options = (
             repr(step.reducer),
             step.name,
@@ -72,7 +72,7 @@ def _remembering(translate: Callable[[Step, Layout], P]) -> Callable[[Step, Layo
             step.plain,
             step.summary,
         )
-        known = programs(code, layout, options)
+        known = programs(_code_of(step), layout, options)
         for program in list(known):
             if (side := program.trail.follow(step.mapper)) is not None:
                 return replace(program, side=side)
@@ -153,11 +153,17 @@ def _emitting(
     )
 
 
+def _code_of(step: Step) -> CodeType | None:
+    """Of its function, or of the function in its partial."""
+    return getattr(getattr(step.mapper, "func", step.mapper), "__code__", None)
+
+
 @contextmanager
 def _emitter(step: Step) -> Iterator[Emitter]:
-    code = getattr(getattr(step.mapper, "func", step.mapper), "__code__", None)
-    named = code is None or source.is_own(code)
-    e = Emitter(Place(step.name, 0) if named else Place(code.co_filename, code.co_firstlineno))  # type: ignore[union-attr]
+    if (code := _code_of(step)) is None or source.is_own(code):
+        e = Emitter(Place(step.name, 0))
+    else:
+        e = Emitter(Place(code.co_filename, code.co_firstlineno))
     try:
         yield e
     except (TooLarge, RecursionError):

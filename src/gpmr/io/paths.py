@@ -43,16 +43,22 @@ def read_into(path: str, offset: int, into: Bytes) -> None:
     try:
         descriptor = os.open(path, os.O_RDONLY)
         try:
-            done = 0
-            while done < len(into):
-                count = os.preadv(descriptor, [into[done:].data], offset + done)
-                if count == 0:
-                    raise InputError(f"{path} became shorter while it was being read")
-                done += count
+            if not fill_from(descriptor, offset, into):
+                raise InputError(f"{path} became shorter while it was being read")
         finally:
             os.close(descriptor)
     except OSError as error:
         raise unreadable(path, error) from None
+
+
+def fill_from(descriptor: int, offset: int, into: Bytes) -> bool:
+    """False if the file ends first."""
+    done = 0
+    while done < len(into):
+        if not (count := os.preadv(descriptor, [into[done:].data], offset + done)):
+            return False
+        done += count
+    return True
 
 
 def _expand(name: str) -> list[str]:

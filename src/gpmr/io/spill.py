@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gpmr.io.paths import fill_from
 from gpmr.model.errors import OutputError
 from gpmr.model.sources import PADDING, Bytes
 
@@ -55,11 +56,8 @@ class SpillFile:
     def read(self, offset: int, into: Bytes) -> None:
         assert self._descriptor is not None
         with self._explaining():
-            done = 0
-            while done < len(into):
-                if not (count := os.preadv(self._descriptor, [into[done:].data], offset + done)):
-                    raise OSError("the file has become shorter")
-                done += count
+            if not fill_from(self._descriptor, offset, into):
+                raise OSError("the file has become shorter")
 
     def discard(self) -> None:
         """Frees the disk now, though a traceback may keep this object."""

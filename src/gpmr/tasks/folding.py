@@ -69,11 +69,14 @@ class Folding(Reducing):
         self._to_state = [applier_of(job, f, fold) for f in (state_of_values, state_of_states)]
         self._to_result = [applier_of(job, f, fold) for f in (result_of_values, result_of_states)]
 
-    def shrink(self, part: Part, *, if_worthwhile: bool = False) -> Part | None:
+    def shrink(self, part: Part) -> Part:
+        return self._states(sorting.group(self.space, part.block), part.states)
+
+    def shrink_if_worthwhile(self, part: Part) -> Part | None:
         groups = sorting.group(self.space, part.block)
-        if if_worthwhile and len(groups) > _WORTHWHILE * len(part.block):
+        if len(groups) > _WORTHWHILE * len(part.block):
             return None
-        return Part(self._folded(groups, part.states, self._to_state), True)
+        return self._states(groups, part.states)
 
     def finish(self, part: Part, keys: Range, give: Give) -> None:
         groups, states = sorting.group(self.space, part.block), part.states
@@ -86,7 +89,7 @@ class Folding(Reducing):
     def finish_huge(self, key: Any, parts: list[Part], give: Give) -> None:
         def fold(number: int) -> None:
             block, states = parts[number]
-            parts[number] = self.shrink(Part(self.space.joined([block]), states)) or parts[number]
+            parts[number] = self.shrink(Part(self.space.joined([block]), states))
 
         def merge(_: None) -> None:
             self.finish(
@@ -95,6 +98,9 @@ class Folding(Reducing):
 
         self.job.each(list(range(len(parts))), fold)
         self.job.each([None], merge)
+
+    def _states(self, groups: Groups, states: bool) -> Part:
+        return Part(self._folded(groups, states, self._to_state), True)
 
     def _folded(self, groups: Groups, states: bool, last: list[Applier]) -> Block:
         space, keys = self.space, groups.keys

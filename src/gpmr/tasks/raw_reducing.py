@@ -37,7 +37,7 @@ class RawReducing(Reducing):
             nullcontext() if self.space.xp is np else threading.Lock()
         )
 
-    def shrink(self, part: Part, *, if_worthwhile: bool = False) -> Part | None:
+    def shrink(self, part: Part) -> Part:
         space, groups = self.space, self._grouped(part.block)
         assert self._reduction.combine is not None
         combined = space.joined([self._call(self._reduction.combine, groups)])

@@ -79,7 +79,7 @@ class Calling(Reducing):
         self._combiner = Applier(job, step, counts=False)
         self.shrinks = self.combines = combine is not None
 
-    def shrink(self, part: Part, *, if_worthwhile: bool = False) -> Part | None:
+    def shrink(self, part: Part) -> Part:
         space = self.space
         groups = sorting.group(space, self._by_value(part.block) if self._thins else part.block)
         starts, owners, _ = space.pieces(groups.starts, _COMBINED)

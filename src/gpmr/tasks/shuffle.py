@@ -41,9 +41,12 @@ class Reducing(ABC):
         self.job = job
         self.space = job.space
 
-    def shrink(self, part: Part, *, if_worthwhile: bool = False) -> Part | None:
-        """Sorted, with fewer values for each key. None if that would save little, and may."""
+    def shrink(self, part: Part) -> Part:
+        """Sorted, with fewer values for each key."""
         raise NotImplementedError
+
+    def shrink_if_worthwhile(self, part: Part) -> Part | None:
+        return self.shrink(part)
 
     @abstractmethod
     def finish(self, part: Part, keys: Range, give: Give) -> None:
@@ -87,7 +90,7 @@ class Shuffle:
         job = self._job
         if len(block) and self.strategy == "partial" and not states:
             with job.space.guard():
-                block, states = self._shrunk(Part(job.space.joined([block]), states))
+                block, states = self._reducing.shrink(Part(job.space.joined([block]), states))
         if not len(block):
             return
         if not self._reducing.in_any_order:
@@ -121,7 +124,7 @@ class Shuffle:
         return [Range(spans)] if any(span[-1] for span in spans) else []
 
     def _combine(self, blocks: list[Block]) -> None:
-        blocks[:] = [self._shrunk(Part(self._job.space.joined(blocks), False)).block]
+        blocks[:] = [self._reducing.shrink(Part(self._job.space.joined(blocks), False)).block]
 
     def _take(self, states: bool) -> Callable[[], None] | None:
         """Empties a bin, and gives the task that makes a run of it."""
@@ -146,16 +149,13 @@ class Shuffle:
         if self.strategy == "auto" and not part.states:
             with self._deciding:
                 if self.strategy == "auto":
-                    shrunk = self._reducing.shrink(part, if_worthwhile=True)
+                    shrunk = self._reducing.shrink_if_worthwhile(part)
                     self.strategy = "combine" if shrunk else "none"
                     if shrunk:
                         return shrunk
         if self.strategy == "none" and not part.states:
             return Part(sorting.sort(self._job.space, part.block), False)
-        return self._shrunk(part)
-
-    def _shrunk(self, part: Part) -> Part:
-        return self._reducing.shrink(part) or part
+        return self._reducing.shrink(part)
 
 
 def _ranges(job: Job, runs: list[Run]) -> list[Range]:
@@ -196,7 +196,7 @@ def _finish(job: Job, reducing: Reducing, ranges: list[Range], give: Give) -> No
         ]
         if len(parts) == 1:
             return parts[0]
-        shrunk = [part if part.states else reducing.shrink(part) or part for part in parts]
+        shrunk = [part if part.states else reducing.shrink(part) for part in parts]
         return Part(space.joined([part.block for part in shrunk]), True)
 
     def exactly(keys: Range) -> list[Part]:
