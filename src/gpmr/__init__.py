@@ -3,15 +3,18 @@
 The names below and those in `gpmr.apps` are the public API. Every other module is private.
 """
 
+from gpmr.api.columnar import from_arrow, read_parquet
 from gpmr.api.dataset import Dataset, Pairs, Result
+from gpmr.api.delimited import read_csv
 from gpmr.api.engine import Engine
-from gpmr.api.sources import from_array, from_chunks, from_items, read_binary, read_text
+from gpmr.api.sources import from_array, from_chunks, from_items, read_binary, read_jsonl, read_text
 from gpmr.model.counters import counter
 from gpmr.model.errors import (
     CompileError,
     DeviceError,
     Error,
     InputError,
+    InputWarning,
     OutputError,
     PerformanceWarning,
     RecordError,
@@ -35,6 +38,7 @@ __all__ = [
     "Error",
     "Fold",
     "InputError",
+    "InputWarning",
     "Max",
     "Mean",
     "Min",
@@ -52,10 +56,14 @@ __all__ = [
     "Variance",
     "counter",
     "from_array",
+    "from_arrow",
     "from_chunks",
     "from_items",
     "ranges",
     "read_binary",
+    "read_csv",
+    "read_jsonl",
+    "read_parquet",
     "read_text",
     "round_robin",
 ]

@@ -5,10 +5,8 @@ from __future__ import annotations
 import atexit
 import os
 import re
-import sys
 import threading
 import time
-import warnings
 from collections.abc import Sequence
 from functools import cache, partial
 from typing import Any, Self
@@ -17,6 +15,7 @@ from gpmr.api.progress import Progress, watching
 from gpmr.devices import discovery, machine
 from gpmr.devices.python import PythonDevice
 from gpmr.io.cached import CacheMemory
+from gpmr.model import notices
 from gpmr.model.errors import PerformanceWarning, UsageError
 from gpmr.model.partial import Failed, Tally
 from gpmr.model.plan import Feed, Reduction, Scan
@@ -29,7 +28,6 @@ from gpmr.workers.local import LocalCrew
 _LARGEST_CHUNK = 1 << 30  # with its last line, a chunk's offsets must fit 31 bits
 _LARGE_INPUT = 10_000
 _RARE = 0.001
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 class Engine:
@@ -180,13 +178,8 @@ def _complaint(tally: Tally) -> str | None:
 
 
 def _warn(message: str | None) -> None:
-    """Names the user's line, however deep in gpmr this is."""
-    if message is None:
-        return
-    level, frame = 1, sys._getframe()
-    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
-        level, frame = level + 1, frame.f_back
-    warnings.warn(message, PerformanceWarning, stacklevel=level)
+    if message is not None:
+        notices.warn(message, PerformanceWarning)
 
 
 def _bytes(name: str, size: int | str | None) -> int | None:

@@ -46,3 +46,7 @@ def from_chunks(items: Iterable[Any], load: Callable[[Any], Any]) -> Dataset:
     so it must not change.
     """
     return Dataset(LoadedSource(items, load))
+
+
+def read_jsonl() -> None:
+    raise NotImplementedError

@@ -13,6 +13,7 @@ import gpmr
 from gpmr import apps
 from gpmr.cli import options as o
 from gpmr.cli import printing
+from gpmr.cli.number_input import Numbers
 from gpmr.io import output as files
 from gpmr.io.spill import SpillFile
 
@@ -36,7 +37,7 @@ def count(
     """How often each integer occurs, in ascending order."""
     job = o.Job(device, memory, device_memory, spill_dir, output, overwrite)
     with job.engine() as engine:
-        reader = o.Numbers(dtype, None, skip, columns, encoding, spill_dir)
+        reader = Numbers(dtype, None, skip, columns, encoding, spill_dir)
         numbers, row = reader.dataset(paths, "int64")
         if row.shape or row.kind == "f":
             found = (
@@ -78,8 +79,8 @@ def kmeans(
         raise typer.BadParameter("give -k or --centres")
     job = o.Job(device, memory, device_memory, spill_dir, output, overwrite)
     with job.engine() as engine, _naming_rows():
-        points, _ = o.Numbers(dtype, width, skip, columns, encoding, spill_dir).dataset(paths)
-        plain = o.Numbers(None, None, 0, None, None, spill_dir)
+        points, _ = Numbers(dtype, width, skip, columns, encoding, spill_dir).dataset(paths)
+        plain = Numbers(None, None, 0, None, None, spill_dir)
         start = None if centres is None else plain.matrix(centres)
         found = apps.kmeans(points, k, centres=start, seed=seed, max_steps=max_steps, engine=engine)
     header = ["size", *(f"x{axis + 1}" for axis in range(found.centres.shape[1]))]
@@ -117,7 +118,7 @@ def linreg(
     """Fit one column to the others by least squares."""
     job = o.Job(device, memory, device_memory, spill_dir, output, overwrite)
     with job.engine() as engine, _naming_rows():
-        rows, row = o.Numbers(dtype, width, skip, columns, encoding, spill_dir).dataset(paths)
+        rows, row = Numbers(dtype, width, skip, columns, encoding, spill_dir).dataset(paths)
         total = row.shape[0] if row.shape else 1
         if total < max(2, target or 0):
             raise gpmr.InputError(
@@ -155,7 +156,7 @@ def matmul(
 ) -> None:
     """Multiply two matrices."""
     job = o.Job(device, memory, device_memory, spill_dir, output, overwrite)
-    numbers = o.Numbers(dtype, width, skip, None, encoding, spill_dir)
+    numbers = Numbers(dtype, width, skip, None, encoding, spill_dir)
     as_npy = (output or "").lower().endswith(".npy")
     with job.engine(writes_rows=not as_npy) as engine:
         left = numbers.matrix(a)

@@ -13,6 +13,7 @@ from gpmr import apps
 from gpmr.api import tables
 from gpmr.cli import options as o
 from gpmr.cli import printing
+from gpmr.cli.number_input import Numbers
 from gpmr.io import output as files
 from gpmr.io import paths as names
 from gpmr.io.binary import is_npy
@@ -56,7 +57,7 @@ def sort(
                 gpmr.read_binary(paths, f"V{size}"), key_size=key_size or min(10, size)
             )
         elif of_numbers:
-            numbers, row = o.Numbers(dtype, None, 0, None, None, spill_dir).dataset(paths)
+            numbers, row = Numbers(dtype, None, 0, None, None, spill_dir).dataset(paths)
             if row.shape:
                 raise gpmr.InputError(f"sort takes one column of numbers, not {row.shape[0]}")
             pairs = apps.sort(numbers)

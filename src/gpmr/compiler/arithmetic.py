@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpmr.compiler import arrays, reductions, ufuncs
+from gpmr.compiler import arrays, kinds, reductions, ufuncs
 from gpmr.compiler.emitter import Emitter
 from gpmr.compiler.values import (
     INTEGERS,
@@ -47,6 +47,8 @@ _FLOAT_OPERATORS = {
 
 def binary(e: Emitter, symbol: str, left: Value, right: Value) -> Value:
     def plain(a: Value, b: Value) -> Value:
+        if found := kinds.ask((a, b), lambda kind: kind.binary(e, symbol, a, b)):
+            return found
         if symbol == "+" and a.kind == b.kind == "tuple":
             return tuple_of(a.parts + b.parts)
         if (arrays.is_array(a) or arrays.is_array(b)) and symbol not in ("<<", ">>"):
@@ -73,6 +75,8 @@ def unary(e: Emitter, symbol: str, operand: Value) -> Value:
     """`symbol` is +, -, ~ or abs."""
 
     def plain(a: Value) -> Value:
+        if found := kinds.ask((a,), lambda kind: kind.unary(e, symbol, a)):
+            return found
         if arrays.is_array(a):
             return ufuncs.apply(ufuncs.UNARY[symbol], e, a)
         if a.kind not in (INTEGERS if symbol == "~" else NUMBERS) or a.dtype == "bool":

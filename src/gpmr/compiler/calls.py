@@ -7,27 +7,36 @@ import functools
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from types import FunctionType, MethodType
+from types import BuiltinFunctionType, FunctionType, MethodDescriptorType, MethodType
 from typing import Any, Protocol
 
 from gpmr.compiler import (
     arrays,
+    dates,
+    documents,
     functions,
     indexing,
     intrinsics,
+    kinds,
     mathematics,
     methods,
     numerics,
+    patterns,
     scopes,
     source,
+    strings,
 )
+from gpmr.compiler import named as named_tuples
 from gpmr.compiler.effects import Effects
 from gpmr.compiler.emitter import Body, Emitter, Stream
+from gpmr.compiler.kinds import checked
 from gpmr.compiler.side import Holder, Path, SideData
 from gpmr.compiler.values import NONE, TEXTS, Unsupported, Value, static, tuple_of
 from gpmr.model import counters, types
 
 Named = dict[str, Value]
+
+_LIBRARY = strings.FUNCTIONS | patterns.FUNCTIONS | dates.FUNCTIONS | documents.FUNCTIONS
 
 
 @dataclass(frozen=True)
@@ -84,7 +93,7 @@ class Unit:
         if len(arguments) == 1 and (found := indexing.field(f"{callee.type}()", arguments[0])):
             return found  # the values of a reducer that runs as a fold
         if handler := functions.ON_ITERABLES.get(thing) or intrinsics.FUNCTIONS.get(thing):
-            return _checked(handler, f"{callee.type}()", self.e, *arguments, **named)
+            return checked(handler, f"{callee.type}()", self.e, *arguments, **named)
         if handler := intrinsics.HIGHER_ORDER.get(thing):
             function, *trees = map(self.e.lasting, arguments)
             return handler(
@@ -95,6 +104,14 @@ class Unit:
         if thing is abs and len(arguments) == 1 and arrays.is_array(arguments[0]):
             return functions.ON_PLAIN_TYPES[abs](self.e, *arguments)
         arguments = [self.e.lasting(argument) for argument in arguments]
+        if thing in _LIBRARY:
+            return self._on_plain_types(_LIBRARY[thing], f"{callee.type}()", arguments, named)
+        if found := named_tuples.construct(self.e, thing, arguments, named):
+            return found
+        if isinstance(thing, MethodDescriptorType) and arguments:  # such as str.lower
+            return self._call_unbound(thing, arguments, named)
+        if isinstance(thing, BuiltinFunctionType) and kinds.is_compiled_in(thing.__self__):
+            return self.call_method(static(thing.__self__), thing.__name__, arguments, named)
         if thing is counters.counter:
             return self._on_plain_types(self.effects.count, "counter()", arguments, named)
         if handler := functions.ON_PLAIN_TYPES.get(thing) or mathematics.NATIVE.get(thing):
@@ -112,20 +129,37 @@ class Unit:
     def call_method(self, owner: Value, name: str, arguments: list[Value], named: Named) -> Value:
         def method(e: Emitter, text: Value, /, *rest: Value, **more: Value) -> Value:
             if (arrays.is_array(text) or text.dtype) and name in numerics.METHODS:
-                return _checked(numerics.METHODS[name], f"{name}()", e, text, *rest, **more)
+                return checked(numerics.METHODS[name], f"{name}()", e, text, *rest, **more)
             if text.kind not in TEXTS or name not in methods.METHODS:
                 raise Unsupported(f"the method `{name}` of {text.type}")
-            return _checked(methods.METHODS[name], f"{name}()", e, text, *rest, **more)
+            return checked(methods.METHODS[name], f"{name}()", e, text, *rest, **more)
 
-        lasting = [a if arrays.is_array(a) else self.e.lasting(a) for a in arguments]
-        return self._on_plain_types(method, name, [owner, *lasting], named)
+        def on_member(one: Value) -> Value:
+            kind, e = kinds.of(one), self.e
+            if kind and name in kind.raw_methods:
+                return checked(kind.raw_methods[name], f"{name}()", e, one, *arguments, **named)
+            lasting = [a if arrays.is_array(a) else e.lasting(a) for a in arguments]
+            if found := named_tuples.method(e, one, name, lasting, named):
+                return found
+            handler = kind.methods.get(name, method) if kind else method
+            return self._on_plain_types(handler, f"{name}()", [one, *lasting], named)
+
+        return self.e.dispatch(on_member, owner)
+
+    def _call_unbound(self, method: Any, arguments: list[Value], named: Named) -> Value:
+        def plain(owner: Value) -> Value:
+            if owner.kind != method.__objclass__.__name__:
+                raise Unsupported(f"{method.__qualname__}() of {owner.type}")
+            return self.call_method(owner, method.__name__, arguments[1:], named)
+
+        return self.e.dispatch(plain, arguments[0])
 
     def _on_plain_types(
         self, handler: Callable[..., Value | None], what: str, arguments: list[Value], named: Named
     ) -> Value:
         def plain(*values: Value) -> Value:
             keywords = dict(zip(named, values[len(arguments) :], strict=True))
-            return _checked(handler, what, self.e, *values[: len(arguments)], **keywords)
+            return checked(handler, what, self.e, *values[: len(arguments)], **keywords)
 
         return self.e.dispatch(plain, *arguments, *named.values())
 
@@ -220,13 +254,3 @@ def _constant(node: ast.expr) -> Any:
         return ast.literal_eval(node)
     except ValueError:
         raise Unsupported("an inner function whose default is not a constant") from None
-
-
-def _checked(
-    handler: Callable[..., Value | None], what: str, /, *values: Any, **named: Value
-) -> Value:
-    try:
-        inspect.signature(handler).bind(*values, **named)
-    except TypeError as error:
-        raise Unsupported(f"this call to {what}: {error}") from None
-    return handler(*values, **named) or NONE

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
-from gpmr.compiler import arithmetic, arrays, iteration, ufuncs
+from gpmr.compiler import arithmetic, arrays, iteration, kinds, ufuncs
 from gpmr.compiler.emitter import Emitter
 from gpmr.compiler.values import NUMBERS, TEXTS, Value, as_float, boolean, misfit
 from gpmr.model import types
@@ -18,6 +18,8 @@ def truth(e: Emitter, value: Value) -> str:
     def plain(a: Value) -> Value:
         if a.const is not None:
             return boolean(bool(a.const))
+        if (kind := kinds.of(a)) and (test := kind.truth(e, a)):
+            return boolean(test)
         if a.kind in NUMBERS:
             return boolean(f"{a.code} != 0")
         if a.kind in TEXTS:
@@ -58,6 +60,8 @@ def _is(a: Value, b: Value) -> Value:
 
 
 def _order(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
+    if found := kinds.ask((a, b), lambda kind: kind.compare(e, symbol, a, b)):
+        return found
     equality = symbol in ("==", "!=")
     if a.kind in NUMBERS and b.kind in NUMBERS:
         return _numbers(e, symbol, a, b)
@@ -114,6 +118,8 @@ def _tuples(e: Emitter, symbol: str, a: tuple[Value, ...], b: tuple[Value, ...])
 
 
 def _contains(e: Emitter, item: Value, container: Value) -> Value:
+    if found := kinds.ask((container,), lambda kind: kind.contains(e, container, item)):
+        return found
     if container.kind == "bytes" and item.type == types.INT:
         e.require(f"(u64){item.code} < 256", "a byte is out of range")
         return e.compute(types.BOOL, f"search_back({container.code}, (u8){item.code}) >= 0")

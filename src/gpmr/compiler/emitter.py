@@ -22,6 +22,8 @@ from gpmr.model.types import Tuple, Type, Union
 
 Env = dict[str, Type]
 Case = tuple[str, Callable[[], Value]]
+Raises = type[Exception] | None
+"""Given only where CPython is certain to raise just that, so that an `except` can stay compiled."""
 
 _MOST_PASSES = 8
 _MOST_NAMES = 200_000
@@ -75,6 +77,12 @@ class Emitter:
         self.literals: dict[bytes, str] = {}
         self.inexact = False
         self.open_loops = 0
+        self.handlers: list[tuple[tuple[type, ...], Label | None]] = []
+        """The enclosing `except` clauses, innermost last. Without a label, CPython must run one."""
+        self.call: Callable[..., Value]
+        """Calls a function value with positional arguments."""
+        self.definitions: dict[str, str] = {}
+        """C++ by its name, which goes between the headers and the job."""
         self.stops_after_giving = False
         self._gives = 0
         self._lines: list[str | Callable[[], None]] = []
@@ -108,19 +116,32 @@ class Emitter:
     def compute(self, type_: Type, code: str) -> Value:
         return Value(type_, self.variable(str(cpp_type(type_)), code))
 
-    def attempt(self, type_: Type, function: str, *arguments: str, fails: str | Stop) -> Value:
+    def attempt(
+        self, type_: Type, function: str, *arguments: str, fails: str | Stop, raises: Raises = None
+    ) -> Value:
         """Calls a function that returns whether it could put the answer in its last argument."""
         out = self.variable(str(cpp_type(type_)))
-        self.require(f"{function}({', '.join([*arguments, out])})", fails)
+        self.require(f"{function}({', '.join([*arguments, out])})", fails, raises)
         return Value(type_, out)
 
-    def require(self, condition: str, reason: str | Stop) -> None:
-        self.emit(f"if (!({condition})) return {self._code(reason)};")
+    def require(self, condition: str, reason: str | Stop, raises: Raises = None) -> None:
+        self.emit(f"if (!({condition})) {self._failure(reason, raises)};")
 
-    def hand_back(self, reason: str) -> NoReturn:
-        self.emit(f"return {self._code(reason)};")
+    def hand_back(self, reason: str, raises: Raises = None) -> NoReturn:
+        self.emit(f"{self._failure(reason, raises)};")
         self.env = None
         raise Unreachable
+
+    def catches(self, raises: Raises) -> Label | None:
+        """The `except` that would take it here."""
+        found = (to for kinds, to in self.handlers[::-1] if raises and issubclass(raises, kinds))
+        return next(found, None)
+
+    def _failure(self, reason: str | Stop, raises: Raises) -> str:
+        if self.env is None or (handler := self.catches(raises)) is None:
+            return f"return {self._code(reason)}"
+        handler.arrivals.append(dict(self.env))
+        return f"goto {handler.name}"
 
     def _code(self, reason: str | Stop) -> str:
         self.stops_after_giving |= self._gives > 0
@@ -137,7 +158,7 @@ class Emitter:
         name = self.literals.setdefault(data, f"LITERAL{len(self.literals)}")
         narrow = str(len(data) == len(literal)).lower()
         type_ = types.STR if isinstance(literal, str) else types.BYTES
-        return Value(type_, f"(Text{{{name}, {len(data)}, {narrow}}})")
+        return Value(type_, f"(Text{{{name}, {len(data)}, {narrow}}})", known=lambda: literal)
 
     # Variables
 

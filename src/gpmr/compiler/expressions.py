@@ -11,9 +11,11 @@ from gpmr.compiler import (
     comparisons,
     indexing,
     iteration,
+    kinds,
     numerics,
     scopes,
     source,
+    strings,
 )
 from gpmr.compiler.calls import Frame, Function, Unit
 from gpmr.compiler.side import Holder, Path
@@ -42,7 +44,6 @@ SYMBOLS: dict[type, str] = {
 _DESCRIPTIONS: dict[type, str] = {
     **dict.fromkeys([ast.ListComp, ast.SetComp, ast.DictComp], "a comprehension"),
     ast.GeneratorExp: "a generator expression",
-    ast.JoinedStr: "an f-string",
     ast.Dict: "a dict",
     ast.Set: "a set",
     ast.Starred: "`*` unpacking",
@@ -135,6 +136,14 @@ class Expressions:
             self.e.hand_back(f"`{node.id}` is not defined")
         return side.capture(Path(side.path_to(home), scopes.outside, node.id), thing)
 
+    def _joinedstr(self, node: ast.JoinedStr) -> Value:
+        return strings.joined(self.e, [self.value(part) for part in node.values])
+
+    def _formattedvalue(self, node: ast.FormattedValue) -> Value:
+        value = self.value(node.value)
+        spec = self.value(node.format_spec) if node.format_spec else None
+        return strings.formatted(self.e, value, node.conversion, spec)
+
     def _namedexpr(self, node: ast.NamedExpr) -> Value:
         value = self.value(node.value)
         self.e.assign(self.frame.storage[node.target.id], value)
@@ -217,6 +226,11 @@ class Expressions:
     def _member(self, name: str, owner: Value) -> Value:
         if isinstance(owner.thing, Holder):
             return self.unit.side.attribute(owner.thing, name)
+        if isinstance(class_ := owner.thing, type) and hasattr(class_, name):
+            side = self.unit.side
+            return side.capture(side.fixed(class_).attribute(name), getattr(class_, name))
+        if found := kinds.ask((owner,), lambda kind: kind.attribute(self.e, owner, name)):
+            return found
         if arrays.is_array(owner):
             return numerics.attribute(self.e, name, owner)
         if found := indexing.field(name, owner):
@@ -227,7 +241,7 @@ class Expressions:
         method = None
         if not isinstance(node.func, ast.Attribute):
             callee = self.value(node.func)
-        elif isinstance((callee := self.operand(node.func.value)).thing, Holder):
+        elif isinstance((callee := self.operand(node.func.value)).thing, Holder | type):
             callee = self._member(node.func.attr, callee)
         else:
             method = node.func.attr
@@ -236,6 +250,7 @@ class Expressions:
             raise Unsupported("`**` unpacking")
         named = {str(keyword.arg): self.value(keyword.value) for keyword in node.keywords}
         self.locate(node)
+        self.e.call = lambda f, *given: self.unit.call(self.frame, f, list(given), {})
         if method is not None:
             return self.unit.call_method(callee, method, arguments, named)
         return self.unit.call(self.frame, callee, arguments, named)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from gpmr.compiler import arrays, iteration, stored
+from gpmr.compiler import arrays, iteration, kinds, stored
 from gpmr.compiler.arrays import OUT_OF_RANGE
 from gpmr.compiler.emitter import Emitter
 from gpmr.compiler.values import TEXTS, Unsupported, Value, as_int, integer, misfit, tuple_of
@@ -11,6 +11,8 @@ from gpmr.model.stops import Stop
 
 
 def length(e: Emitter, value: Value) -> Value:
+    if found := kinds.ask((value,), lambda kind: kind.length(e, value)):
+        return found
     if value.kind == "tuple":
         return integer(len(value.parts))
     if value.kind in TEXTS:
@@ -23,6 +25,8 @@ def length(e: Emitter, value: Value) -> Value:
 
 
 def item(e: Emitter, whole: Value, index: Value) -> Value:
+    if found := kinds.ask((whole,), lambda kind: kind.item(e, whole, index)):
+        return found
     if not arrays.is_array(whole) or (whole.kind == "sequence" and index.kind == "int"):
         return _one(e, whole, index)  # a row of an array in memory stays where it is
     axes = index.parts if index.kind == "tuple" else (index,)
@@ -51,6 +55,8 @@ def _one(e: Emitter, whole: Value, index: Value) -> Value:
 
 
 def part(e: Emitter, whole: Value, start: Value, stop: Value, step: Value) -> Value:
+    if found := kinds.ask((whole,), lambda kind: kind.part(e, whole, start, stop, step)):
+        return found
     if whole.kind == "tuple":
         if any(bound.kind != "None" and bound.const is None for bound in (start, stop, step)):
             raise Unsupported("a slice of a tuple whose bounds are not written as numbers")

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NoReturn
 
-from gpmr.compiler import arrays, stored
+from gpmr.compiler import arrays, kinds, stored
 from gpmr.compiler.emitter import Body, Emitter, Label, Pull, Stream
 from gpmr.compiler.values import OVERFLOW, Unsupported, Value, boolean, tuple_of
 from gpmr.model import types
@@ -22,6 +22,8 @@ def start(e: Emitter, value: Value) -> Pull:
         return value.thing.start(e)
     if value.tests:
         return _start_union(e, value)
+    if (kind := kinds.of(value)) and (found := kind.start(e, value)):
+        return found
     if value.kind == "vector":
         return arrays.view(value).start(e)
     if value.kind == "str":
@@ -189,7 +191,7 @@ def _start_union(e: Emitter, value: Value) -> Pull:
     def refuse(member: Value, done: Label) -> NoReturn:
         e.hand_back(f"a loop is given {member.type}")
 
-    loopable = ("str", "bytes", "tuple", "sequence", "vector")
+    loopable = ("str", "bytes", "tuple", "sequence", "vector", "custom")
     if not any(member.kind in loopable for member in value.parts):
         raise Unsupported(f"a loop over {value.type}")
     pulls = [start(e, m) if m.kind in loopable else partial(refuse, m) for m in value.parts]

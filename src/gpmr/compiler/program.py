@@ -93,14 +93,14 @@ def compile_folding(step: Step, layout: Layout) -> FoldingProgram:
         effects.settle(rehearses=rehearses)
         members = [f"static constexpr bool REHEARSES = {str(rehearses).lower()};"]
         members += effects.state.declaration()
-        common = _finish(e, effects, side, isinstance(layout, Lines), members, "PLATFORM/map.h")
+        common = _finish(e, effects, side, layout, members, "PLATFORM/map.h")
     return FoldingProgram(**vars(common), state=effects.state)
 
 
 @_remembering
 def compile_emitting(step: Step, layout: Layout) -> EmittingProgram:
     translate = partial(_translate, step=step, layout=layout)
-    return _emitting(step, translate, reads_lines=isinstance(layout, Lines))
+    return _emitting(step, translate, layout)
 
 
 def compile_unloading(fold: Reducer, table: FoldingProgram) -> EmittingProgram:
@@ -124,7 +124,7 @@ def compile_unloading(fold: Reducer, table: FoldingProgram) -> EmittingProgram:
             e.choose([(f"{key}.shape() == {n}", partial(give, shape)) for n, shape in cases])
         return SideData(e)
 
-    return _emitting(Step(fold._merge), translate, reads_lines=False)
+    return _emitting(Step(fold._merge), translate, Layout())
 
 
 def _slot_key(e: Emitter, key: str, shape: types.Type) -> Value:
@@ -137,13 +137,13 @@ def _slot_key(e: Emitter, key: str, shape: types.Type) -> Value:
 
 
 def _emitting(
-    step: Step, translate: Callable[[Emitter, Effects], SideData], *, reads_lines: bool
+    step: Step, translate: Callable[[Emitter, Effects], SideData], layout: Layout
 ) -> EmittingProgram:
     with _emitter(step) as e:
         effects = Emitting(e, step)
         side = translate(e, effects)
         members = ["static constexpr bool REHEARSES = false;"]
-        common = _finish(e, effects, side, reads_lines, members, "emit.h")
+        common = _finish(e, effects, side, layout, members, "emit.h")
     return EmittingProgram(
         **vars(common),
         value_type=effects.value_type,
@@ -187,15 +187,18 @@ def _translate(e: Emitter, effects: Effects, step: Step, layout: Layout) -> Side
 
 
 def _finish(
-    e: Emitter, effects: Effects, side: SideData, reads_lines: bool, members: list[str], entry: str
+    e: Emitter, effects: Effects, side: SideData, layout: Layout, members: list[str], entry: str
 ) -> Program:
-    body = e.finish()
+    body, reads_lines = e.finish(), isinstance(layout, Lines)
+    decodes = isinstance(layout, Lines) and layout.decodes
     lines = [
         *(f'#include "{name}"' for name in ["record.h", "split.h", *sorted(e.headers)]),
         "namespace gpmr {",
         *(headers.constant(name, data) for data, name in e.literals.items()),
+        *e.definitions.values(),
         "struct Job {",
         f"static constexpr bool READS_LINES = {str(reads_lines).lower()};",
+        f"static constexpr bool DECODES = {str(decodes).lower()};",
         *members,
         "template <class Sink> static FN int map(Run& run, Sink& sink, Text line, i64 row) {",
         *body,

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpmr.compiler import arrays, stored
+from gpmr.compiler import arrays, columnar, delimited, lines, stored
 from gpmr.compiler.emitter import Emitter, without_dtype
 from gpmr.compiler.values import Unsupported, Value, native_type, static, tuple_of
 from gpmr.model import rows, types
@@ -16,19 +16,18 @@ from gpmr.model.sources import (
     Field,
     GroupRows,
     Layout,
-    Lines,
-    Loaded,
     PackedRows,
     PairRows,
     StructRows,
 )
 
 _DATA = "run.launch.data"
+_RECORDS = lines.RECORDS | delimited.RECORDS | columnar.RECORDS
 
 
 def arguments(e: Emitter, layout: Layout, summary: tuple[str, ...]) -> list[Value]:
-    if isinstance(layout, Lines):
-        return [Value(types.STR, "line")]
+    if record := _RECORDS.get(type(layout)):
+        return [record(e, layout)]
     if isinstance(layout, ArrayRows):
         size = np.dtype(layout.dtype).itemsize * math.prod(layout.shape)
         type_ = types.array_of(layout.dtype, layout.shape)
@@ -39,7 +38,7 @@ def arguments(e: Emitter, layout: Layout, summary: tuple[str, ...]) -> list[Valu
         return [items[0] if names == ("",) else tuple_of(items, names)]
     if isinstance(layout, PackedRows):
         return [_packed(e, layout.type)]
-    assert not isinstance(layout, Loaded)
+    assert isinstance(layout, PairRows | GroupRows)
     key = stored.read_column(e, "keys", layout.keys, "row")
     if isinstance(layout, PairRows):
         value = stored.read_column(e, "values", layout.values, "row")

@@ -8,24 +8,25 @@ from the next run's function, and checks that they are of the same kinds.
 from __future__ import annotations
 
 import ast
+import copy
 import functools
 import inspect
 import math
 import operator
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import accumulate
-from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
+from types import BuiltinFunctionType, FunctionType, MethodDescriptorType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpmr.compiler import stored
+from gpmr.compiler import kinds, stored
 from gpmr.compiler.emitter import Emitter
 from gpmr.compiler.values import Unsupported, Value, real, static, tuple_of
 from gpmr.model import inference, rows, types
 
-_CODE = (FunctionType, BuiltinFunctionType, type, np.ufunc, type(np.sum))
+_CODE = (FunctionType, BuiltinFunctionType, MethodDescriptorType, type, np.ufunc, type(np.sum))
 _ALIGNMENT = 16
 _ABSENT = object()
 
@@ -76,6 +77,8 @@ class _Found(NamedTuple):
 @dataclass(frozen=True)
 class Trail:
     kinds: list[tuple[Path, tuple[Any, ...]]]
+    pinned: dict[Path, Any]
+    """The things whose values are compiled in."""
 
     def follow(self, function: object) -> bytes | None:
         """The side data for this function, or None if the code does not fit it."""
@@ -93,7 +96,7 @@ class Trail:
                 found = _examine(path, reach(path), functions)
             except (AttributeError, LookupError):
                 return None
-            if found.kind != kind:
+            if found.kind != kind or (path in self.pinned and self.pinned[path] != reach(path)):
                 return None
             entries += [] if found.entry is None else [found.entry]
         return _packed(entries)
@@ -105,12 +108,24 @@ class SideData:
         self._entries: list[bytes] = []
         self._known: dict[Path, tuple[tuple[Any, ...], str]] = {}
         self._functions: dict[FunctionType, Path] = {}
+        self._pinned: dict[Path, Any] = {}
 
     def path_to(self, function: FunctionType) -> Path:
         """One that was never captured stands in for a built-in."""
         return self._functions.get(function) or Path(None, _fixed, function)
 
+    def fixed(self, thing: Hashable) -> Path:
+        return Path(None, _fixed, thing)
+
     def capture(self, path: Path, thing: Any) -> Value:
+        def pin() -> Any:
+            self._pinned[path] = copy.copy(thing)
+            return thing
+
+        value = self._capture(path, thing)
+        return value if value.kind == "static" else replace(value, known=pin)
+
+    def _capture(self, path: Path, thing: Any) -> Value:
         if path not in self._known:
             found = _examine(path, thing, self._functions)
             self._known[path] = found.kind, f"side_entry(run, {len(self._entries)})"
@@ -156,7 +171,7 @@ class SideData:
         return _packed(self._entries)
 
     def trail(self) -> Trail:
-        return Trail([(path, kind) for path, (kind, _) in self._known.items()])
+        return Trail([(path, kind) for path, (kind, _) in self._known.items()], self._pinned)
 
 
 def module(held: ModuleType) -> Holder:
@@ -169,7 +184,7 @@ def _examine(path: Path, thing: Any, functions: dict[FunctionType, Path]) -> _Fo
         defaults = len(thing.__defaults__ or ()), tuple(thing.__kwdefaults__ or ())
         code = thing.__code__, thing.__code__.co_filename
         return _Found(("code", code, defaults, functions.setdefault(thing, path)))
-    if isinstance(thing, _CODE):
+    if isinstance(thing, _CODE) or kinds.is_compiled_in(thing):
         return _Found(("code", type(thing), thing))
     if type(thing) is tuple and len(thing) <= inference.LONGEST_TUPLE:
         return _Found(("tuple", len(thing)))

@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from gpmr.compiler import cells
 from gpmr.compiler.emitter import Emitter
 from gpmr.compiler.values import OVERFLOW, TEXTS, Value, cpp_type, native_type, tuple_of
 from gpmr.model import rows, types
@@ -19,6 +20,8 @@ def element(e: Emitter, sequence: Value, index: str) -> Value:
     at = f"{sequence.code}.at({index})"
     if sequence.type.kind == "range":
         return e.compute(types.INT, at)
+    if isinstance(sequence.type, cells.Cells):
+        return cells.load(e, sequence.type.element, at)
     if lookup := sequence.type.lookup:
         row = f"read<i64>({at})" if lookup.indirect else at
         return read_column(e, lookup.column, lookup.types, row)

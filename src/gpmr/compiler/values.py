@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 import struct
-from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, field
+from typing import Any
 
 from gpmr.model import types
 from gpmr.model.types import Sequence, Static, Tuple, Type, Vector
@@ -15,6 +16,7 @@ INTEGERS = ("bool", "int")
 TEXTS = ("str", "bytes")
 OVERFLOW = "an integer needs more than 64 bits"
 _CPP_TYPES = {"bool": "bool", "int": "i64", "float": "double", "str": "Text", "bytes": "Text"}
+_CPP_TYPES |= dict.fromkeys(("date", "datetime", "timedelta"), "i64")
 
 
 @dataclass(frozen=True)
@@ -27,12 +29,16 @@ class Place:
 
 
 class Unsupported(Exception):
-    """Something is outside the subset. `what` completes the phrase "cannot compile ..."."""
+    """Something is outside the subset. `what` completes the phrase "cannot compile ...".
 
-    def __init__(self, what: str, place: Place | None = None) -> None:
+    `advice` says how to rewrite it.
+    """
+
+    def __init__(self, what: str, place: Place | None = None, *, advice: str = "") -> None:
         super().__init__(what)
         self.what = what
         self.place = place
+        self.advice = advice
 
     def __str__(self) -> str:
         where = f"{self.place}: " if self.place else ""
@@ -44,7 +50,8 @@ class Value:
     """`code` is a C++ expression that has no effects and that no later statement changes.
 
     A tuple has its items in `parts`. A union has its members there, and in `tests` the condition
-    under which it is each. `const` is set for a bool or int known while compiling.
+    under which it is each. `const` is set for a bool or int known while compiling. `known`
+    gives a literal or a piece of side data; asking makes the code depend on its value.
     """
 
     type: Type
@@ -52,6 +59,7 @@ class Value:
     parts: tuple[Value, ...] = ()
     tests: tuple[str, ...] = ()
     const: int | None = None
+    known: Callable[[], Any] | None = field(default=None, compare=False)
 
     @property
     def kind(self) -> str:
@@ -71,6 +79,8 @@ NONE = Value(types.NONE)
 
 def cpp_type(type_: Type) -> str | None:
     """None for a type that needs no storage of its own."""
+    if isinstance(type_, types.Custom):
+        return str(type_.kind.cpp)  # type: ignore[attr-defined]
     if isinstance(type_, Vector):
         return f"Vector<{native_type(type_.dtype)}, {math.prod(type_.shape)}>"
     return "Sequence" if isinstance(type_, Sequence) else _CPP_TYPES.get(types.kind_of(type_))
@@ -109,6 +119,17 @@ def tuple_of(items: Iterable[Value], names: tuple[str, ...] = ()) -> Value:
 
 def static(thing: Hashable) -> Value:
     return Value(Static(thing))
+
+
+def constant_of(value: Value, what: str) -> Any:
+    """The object that `what`, such as "a pattern", must be while compiling."""
+    if value.known:
+        return value.known()
+    if value.kind == "tuple":
+        return tuple(constant_of(part, what) for part in value.parts)
+    if value.kind in ("None", "static") or value.const is not None:
+        return value.thing if value.const is None else value.const
+    raise Unsupported(f"{what} that is computed", advice="write it out, or keep it in a global")
 
 
 def as_int(value: Value) -> str:

@@ -43,7 +43,7 @@ FN int run_record(Run& run, Sink& sink, Record& record) {
     if (record.length > LONGEST_LINE) return LINE_TOO_LONG;
     line = {run.launch.data + record.position - record.length, record.length, record.narrow};
     line.size -= line.size > 0 && line.data[line.size - 1] == '\r';
-    if (!line.narrow && !decode(line, line)) return NOT_UTF8;
+    if (Job::DECODES && !line.narrow && !decode(line, line)) return NOT_UTF8;
   }
   for (run.rehearsing = Job::REHEARSES;; run.rehearsing = false) {
     run.scratch_used = 0;

@@ -51,3 +51,7 @@ class RecordError(Error):
 
 class PerformanceWarning(UserWarning):
     """The answer is right, but CPython computed all or much of it."""
+
+
+class InputWarning(UserWarning):
+    """How a file is read is a guess. The message names the option that settles it."""

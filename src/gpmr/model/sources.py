@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,12 +24,20 @@ def allocate(size: int) -> Bytes:
 
 
 @dataclass(frozen=True)
-class Lines:
-    """UTF-8 text in which every line ends with a newline, whose offset is the line's position."""
+class Layout:
+    """How a chunk's records lie in memory. It is all that compiled code knows of the source."""
 
 
 @dataclass(frozen=True)
-class ArrayRows:
+class Lines(Layout):
+    """UTF-8 text in which every line ends with a newline, whose offset is the line's position."""
+
+    decodes: ClassVar[bool] = True
+    """If not, compiled code gets each line as bytes, and checks those that it uses."""
+
+
+@dataclass(frozen=True)
+class ArrayRows(Layout):
     """The rows of a C-ordered array; `shape` is that of one."""
 
     dtype: str
@@ -47,7 +55,7 @@ class Field:
 
 
 @dataclass(frozen=True)
-class StructRows:
+class StructRows(Layout):
     """Records of `size` bytes, at any alignment. One field without a name is the record itself."""
 
     fields: tuple[Field, ...]
@@ -55,14 +63,14 @@ class StructRows:
 
 
 @dataclass(frozen=True)
-class PackedRows:
+class PackedRows(Layout):
     """Objects as model/rows.py packs them. If they vary in size, each one's offset comes first."""
 
     type: Type
 
 
 @dataclass(frozen=True)
-class PairRows:
+class PairRows(Layout):
     """The pairs of a block, by the types of its two columns."""
 
     keys: tuple[Type, ...]
@@ -70,7 +78,7 @@ class PairRows:
 
 
 @dataclass(frozen=True)
-class GroupRows:
+class GroupRows(Layout):
     """A key and its values. With `ordered`, the same values in key order are a third argument."""
 
     keys: tuple[Type, ...]
@@ -79,11 +87,8 @@ class GroupRows:
 
 
 @dataclass(frozen=True)
-class Loaded:
+class Loaded(Layout):
     """Whatever the function of `from_chunks` gives. It has no records."""
-
-
-Layout = Lines | ArrayRows | StructRows | PackedRows | PairRows | GroupRows | Loaded
 
 
 @dataclass(frozen=True)
@@ -119,6 +124,10 @@ class Chunk(ABC):
 
     def arguments(self, raw: Any) -> tuple[Any, ...]:
         return (self.decode(raw),)
+
+    def table(self) -> Any:
+        """For a source with fields, its rows as a `pyarrow.RecordBatch`."""
+        raise NotImplementedError
 
     @abstractmethod
     def origin(self) -> tuple[str | None, int]:
@@ -183,6 +192,14 @@ class Source(ABC):
     def repeatable(self) -> bool:
         """False if it can be read only once, as a pipe can."""
         return True
+
+    def field_names(self) -> tuple[str, ...] | None:
+        """A table's columns. Finding them may read the start of a file."""
+        return None
+
+    def projected(self, used: frozenset[int]) -> Source:
+        """The same table, of which only these columns are read. The others' cells are None."""
+        return self
 
     @abstractmethod
     def layout(self) -> Layout: ...

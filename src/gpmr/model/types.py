@@ -84,7 +84,17 @@ class Static:
         return str(getattr(self.thing, "__name__", self.thing))
 
 
-Type = Scalar | Tuple | Sequence | Vector | Union | Static
+@dataclass(frozen=True)
+class Custom:
+    """Something that lasts only as long as a record, such as a match. See compiler/kinds.py."""
+
+    kind: Hashable
+
+    def __str__(self) -> str:
+        return str(self.kind)
+
+
+Type = Scalar | Tuple | Sequence | Vector | Union | Static | Custom
 Shape = tuple[int | None, ...]
 
 NONE = Scalar("None")
@@ -93,6 +103,12 @@ INT = Scalar("int")
 FLOAT = Scalar("float")
 STR = Scalar("str")
 BYTES = Scalar("bytes")
+DATE = Scalar("date")
+"""Days since 1970, as in Arrow."""
+DATETIME = Scalar("datetime")
+"""Without a zone: microseconds since 1970."""
+TIMEDELTA = Scalar("timedelta")
+"""Microseconds."""
 FOREIGN = Scalar("object")
 """Data that has no compiled form, such as a dict or an int past 64 bits."""
 ODD_KEY = Scalar("odd key")

@@ -1,0 +1,5 @@
+"""Delimited text as a dataset."""
+
+
+def read_csv() -> None:
+    raise NotImplementedError

@@ -1,0 +1,7 @@
+"""The `datetime` module."""
+
+from __future__ import annotations
+
+from gpmr.compiler.kinds import Handler
+
+FUNCTIONS: dict[object, Handler] = {}
