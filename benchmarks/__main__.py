@@ -9,12 +9,13 @@ import tempfile
 from importlib import metadata
 from pathlib import Path
 
+from benchmarks.files import FileBenchmark
 from benchmarks.pipeline import PipelineBenchmark
 from benchmarks.text import TextBenchmark
 from benchmarks.timing import print_table
 from gpmr.devices import discovery
 
-PARTS = ["text", *PipelineBenchmark.PARTS]
+PARTS = ["text", *PipelineBenchmark.PARTS, *FileBenchmark.PARTS]
 
 
 def describe_machine() -> str:
@@ -38,7 +39,12 @@ def main() -> None:
     )
     parser.add_argument("--folder", help="where to put the inputs, which are removed afterwards")
     parser.add_argument(
-        "--no-peers", action="store_true", help="leave out Polars, DuckDB and PyTorch"
+        "--no-peers", action="store_true", help="leave out Polars, DuckDB, PyTorch and grep"
+    )
+    parser.add_argument(
+        "--no-cpu",
+        action="store_true",
+        help=f"on a GPU, leave the CPU out of {', '.join(FileBenchmark.PARTS)}",
     )
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS, help="these parts alone")
     options = parser.parse_args()
@@ -46,10 +52,16 @@ def main() -> None:
     settings, with_peers = (options.scale, options.repeats), not options.no_peers
     with tempfile.TemporaryDirectory(prefix="gpmr-benchmark-", dir=options.folder) as folder:
         pipeline = PipelineBenchmark(Path(folder), *settings, with_peers=with_peers)
-        targets = pipeline.run([part for part in options.only if part != "text"])
+        targets = pipeline.run([part for part in options.only if part in pipeline.PARTS])
+        files = FileBenchmark(
+            Path(folder), *settings, with_peers=with_peers, with_cpu=not options.no_cpu
+        )
+        targets += files.run([part for part in options.only if part in files.PARTS])
         if "text" in options.only:
             targets += TextBenchmark(Path(folder), *settings, with_peers=with_peers).run()
     print_table("Targets", ["Measure", "Target", "Measured", ""], targets)
+    if files.failures:
+        raise SystemExit("\n".join(files.failures))
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyarrow import csv, parquet
 
 LATIN = "abcdefghijklmnopqrstuvwxyz"
 CYRILLIC = "".join(map(chr, range(0x430, 0x450)))
@@ -19,6 +20,8 @@ PIECE = 1 << 22
 
 _VOCABULARY = 43_000
 _STATIONS = 413
+_URLS = 10_000
+_LOG_LINE, _CSV_ROW, _PARQUET_ROW = 228, 48, 13  # bytes on average
 
 
 def readings(path: Path, lines: int) -> Path:
@@ -34,21 +37,81 @@ def readings(path: Path, lines: int) -> Path:
     return _write(path, _joined(pa.array(names).take(station), chosen, ";"), repeats)
 
 
-def prose(path: Path, size: int, alphabet: str) -> Path:
+def prose(path: Path, size: int, alphabet: str, *, punctuated: bool = False) -> Path:
     """43,000 words of 2 to 10 letters by Zipf's law, twelve to a line on average."""
     random = np.random.default_rng(2)
     words = _words(random, alphabet, _VOCABULARY, 2, 10)
     words.sort(key=lambda word: len(word) + random.normal(0, 2))  # common words tend to be short
     words = [word.title() if random.random() < 0.1 else word for word in words]
-    weights = 1 / np.arange(1, _VOCABULARY + 1)
-    weights /= weights.sum()
+    weights = _zipf(_VOCABULARY)
     repeats = math.ceil(size / 100e6)
     count = math.ceil(size / repeats / (weights @ [len(word.encode()) + 1 for word in words]))
     ends = np.zeros(count, np.int8)
     breaks = np.cumsum(random.integers(6, 19, count // 6 + 1))
     ends[breaks[breaks < count]] = ends[-1] = 1
     chosen = pa.array(words).take(random.choice(_VOCABULARY, count, p=weights))
-    return _write(path, _joined(chosen, pa.array([" ", "\n"]).take(ends), ""), repeats)
+    if punctuated:
+        ends += 2 * random.choice(4, count, p=[0.88, 0.06, 0.05, 0.01]).astype(np.int8)
+    gaps = pa.array([mark + gap for mark in ("", ",", ".", "'s") for gap in " \n"])
+    return _write(path, _joined(chosen, gaps.take(ends), ""), repeats)
+
+
+def access_log(path: Path, size: int) -> Path:
+    """The Combined format: 10,000 URLs by Zipf's law, and one line in 10,000 cut short."""
+    random = np.random.default_rng(5)
+    repeats = math.ceil(size / 100e6)
+    count = math.ceil(size / repeats / _LOG_LINE)
+    words = _words(random, LATIN, 2000, 3, 10)
+    urls = [
+        "/" + "/".join(words[at] for at in random.integers(0, 2000, random.integers(1, 5))) + ending
+        for ending in random.choice(
+            ["/", ".html", ".png", ".css", ".js", "?page=2"], _URLS
+        ).tolist()
+    ]
+    hosts = [".".join(map(str, row)) for row in random.integers(1, 255, (20_000, 4)).tolist()]
+    times = [f"[17/May/2025:10:{at // 60:02}:{at % 60:02} +0000]" for at in range(3600)]
+    agents = [
+        f'"Mozilla/5.0 ({system}) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/{version}.0"\n'
+        for system in ("X11; Linux x86_64", "Windows NT 10.0; Win64; x64", "Linux; Android 14")
+        for version in range(100, 140)
+    ]
+
+    def drawn(choices: list[str], weights: Any = None) -> Any:
+        return pa.array(choices).take(random.choice(len(choices), count, p=weights))
+
+    fields = [
+        drawn([f"{host} - -" for host in hosts]),
+        pa.array(times).take(np.arange(count) * len(times) // count),
+        drawn(['"GET', '"POST', '"HEAD'], [0.9, 0.08, 0.02]),
+        drawn(urls, _zipf(_URLS)),
+        drawn(['HTTP/1.1" 200', 'HTTP/1.1" 304', 'HTTP/2.0" 404', "HT"], [0.9, 0.06, 0.0399, 1e-4]),
+        pa.array(random.integers(0, 200_000, count)).cast(pa.string()),
+        drawn(['"-"', *(f'"https://www.example.org{url}"' for url in urls)], _zipf(_URLS + 1)),
+    ]
+    return _write(
+        path, _joined(pc.binary_join_element_wise(*fields, " "), drawn(agents), " "), repeats
+    )
+
+
+def sales_csv(path: Path, size: int) -> Path:
+    """A header and rows of `_sales`, without quotes."""
+    repeats = math.ceil(size / 100e6)
+    table, piece = _sales(math.ceil(size / repeats / _CSV_ROW)), pa.BufferOutputStream()
+    csv.write_csv(table, piece, csv.WriteOptions(include_header=False, quoting_style="none"))
+    header = ",".join(table.column_names) + "\n"
+    return _write(path, memoryview(piece.getvalue()), repeats, header.encode())
+
+
+def sales_parquet(folder: Path, size: int) -> Path:
+    """A folder of equal files with rows of `_sales`, written with PyArrow's defaults."""
+    repeats = math.ceil(size / 100e6)
+    piece = pa.BufferOutputStream()
+    parquet.write_table(_sales(math.ceil(size / repeats / _PARQUET_ROW)), piece)
+    folder.mkdir()
+    content = memoryview(piece.getvalue())
+    for number in range(repeats):
+        _write(folder / f"part-{number:03}.parquet", content, 1)
+    return folder
 
 
 def repeated(count: int, make: Callable[[Any, int], Any]) -> Any:
@@ -91,6 +154,27 @@ def records(count: int) -> Any:
     return rows
 
 
+def _sales(count: int) -> Any:
+    """Six columns, of which the group-by reads three; 413 cities, some accented."""
+    random = np.random.default_rng(6)
+    cities = [word.title() for word in _words(random, LATIN * 8 + "éü", _STATIONS, 3, 14)]
+    products = _words(random, LATIN, 5000, 5, 12)
+    columns = {
+        "customer": random.integers(1, 10**8, count),
+        "day": np.datetime64("2025-01-01") + random.integers(0, 365, count),
+        "city": pa.array(cities).take(random.integers(0, _STATIONS, count)),
+        "product": pa.array(products).take(random.integers(0, len(products), count)),
+        "quantity": random.integers(1, 20, count),
+        "price": random.integers(50, 50_000, count) / 100,
+    }
+    return pa.table(columns)
+
+
+def _zipf(count: int) -> Any:
+    weights = 1 / np.arange(1, count + 1)
+    return weights / weights.sum()
+
+
 def _words(random: Any, alphabet: str, count: int, shortest: int, longest: int) -> list[str]:
     found: dict[str, None] = {}
     while len(found) < count:
@@ -104,8 +188,9 @@ def _joined(left: Any, right: Any, separator: str) -> memoryview:
     return memoryview(lines.buffers()[2])[: pc.sum(pc.binary_length(lines)).as_py()]
 
 
-def _write(path: Path, piece: memoryview, repeats: int) -> Path:
+def _write(path: Path, piece: memoryview, repeats: int, header: bytes = b"") -> Path:
     with path.open("wb") as stream:
+        stream.write(header)
         for _ in range(repeats):
             stream.write(piece)
     return path

@@ -14,12 +14,12 @@ import numpy as np
 Rows = list[tuple[Any, ...]]
 
 
-def _duckdb(query: str, path: Path) -> Rows:
+def duckdb_rows(query: str, *parameters: object) -> Rows:
     import duckdb
 
     with duckdb.connect() as connection:
         connection.execute("set enable_progress_bar = false")
-        rows: Rows = connection.execute(query, [str(path)]).fetchall()
+        rows: Rows = connection.execute(query, list(map(str, parameters))).fetchall()
     return rows
 
 
@@ -31,7 +31,7 @@ def _duckdb_csv(columns: str) -> str:
 
 def duckdb_stats(path: Path) -> Rows:
     table = _duckdb_csv("'name': 'VARCHAR', 'x': 'DOUBLE'")
-    return _duckdb(
+    return duckdb_rows(
         f"select name, min(x), avg(x), max(x), count(*) from {table} group by name", path
     )
 
@@ -39,7 +39,7 @@ def duckdb_stats(path: Path) -> Rows:
 def duckdb_words(path: Path) -> Rows:
     table = _duckdb_csv("'line': 'VARCHAR'")
     words = f"select unnest(string_split(line, ' ')) as word from {table}"
-    return _duckdb(f"select word, count(*) from ({words}) group by word", path)
+    return duckdb_rows(f"select word, count(*) from ({words}) group by word", path)
 
 
 def _polars_csv(path: Path, **schema: Any) -> Any:

@@ -26,7 +26,8 @@ def lowered(lines: gpmr.Dataset) -> gpmr.Pairs:
 def rows_of(result: gpmr.Result) -> peers.Rows:
     if result.report.interpreted:
         raise SystemExit(f"{result.report.interpreted} records ran in CPython")
-    return [(key, *value) if isinstance(value, tuple) else (key, value) for key, value in result]
+    rows = [(key, *value) if isinstance(value, tuple) else (key, value) for key, value in result]
+    return [row[1:] if row[0] is None else row for row in rows]
 
 
 def agree(a: peers.Rows, b: peers.Rows) -> bool:

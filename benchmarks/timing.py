@@ -32,4 +32,8 @@ def target(what: str, goal: str, measured: str, met: bool) -> Row:
 def print_table(title: str, header: Row, rows: list[Row]) -> None:
     print(f"\n### {title}\n")
     for row in (header, ["---"] * len(header), *rows):
-        print(f"| {' | '.join(row)} |", flush=True)
+        print_row(row)
+
+
+def print_row(row: Row) -> None:
+    print(f"| {' | '.join(row)} |", flush=True)

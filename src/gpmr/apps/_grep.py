@@ -1,0 +1,30 @@
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import gpmr
+
+
+def grep(
+    lines: gpmr.Dataset, pattern: str, *, ignore_case: bool = False, invert: bool = False
+) -> gpmr.Pairs:
+    """The lines in which `re.search` finds `pattern`, or with `invert` the others, in order.
+
+    A plain line gives `(None, line)`, and a located one `(file, (number, text))`.
+    """
+    try:
+        wanted = re.compile(pattern, re.IGNORECASE if ignore_case else 0)
+    except (re.error, TypeError, ValueError, OverflowError, RecursionError) as error:
+        raise gpmr.UsageError(f"{pattern!r} is not a Python regular expression: {error}") from None
+
+    def is_selected(text: str) -> bool:
+        return (wanted.search(text) is None) == invert
+
+    def selected(line: Any) -> Iterator[tuple[Any, Any]]:
+        if isinstance(line, str):
+            if is_selected(line):
+                yield None, line
+        elif is_selected(line.text):
+            yield line.file, (line.line, line.text)
+
+    return lines.map(selected)

@@ -1,0 +1,79 @@
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import gpmr
+
+_MOST_ROUNDS = 10_000
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """`ranks` is an array that sums to 1, with an element for each of `nodes`, which are sorted."""
+
+    nodes: list[Any]
+    ranks: Any
+    rounds: int
+    converged: bool
+
+
+def ends(edge: Any) -> Iterator[tuple[Any, int]]:
+    if edge[0] is None or edge[1] is None:
+        raise ValueError("an edge needs a source and a target")
+    yield edge[0], 1
+    yield edge[1], 0
+
+
+def numbered(numbers: dict[Any, int], edge: Any) -> tuple[int, int]:
+    return numbers[edge[0]], numbers[edge[1]]
+
+
+def vote(shares: Any, link: tuple[int, int]) -> tuple[int, float]:
+    source, target = link
+    return target, shares[source]
+
+
+def pagerank(
+    edges: gpmr.Dataset,
+    *,
+    damping: float = 0.85,
+    rounds: int | None = None,
+    tolerance: float = 1e-10,
+    engine: gpmr.Engine | None = None,
+) -> Ranking:
+    """The PageRank of each node, from records that start with a source and a target.
+
+    It takes `rounds` rounds, or else as many as bring the total change below `tolerance`. A node
+    without links spreads its rank evenly over all nodes.
+    """
+    _check(damping, rounds, tolerance)
+    edges = edges.cache()
+    out_links = edges.map(ends).reduce(gpmr.Sum()).run(engine).to_dict()
+    if not out_links:
+        raise gpmr.InputError("there are no edges")
+    numbers = {node: number for number, node in enumerate(out_links)}
+    links = edges.map(partial(numbered, numbers)).run(engine)
+    degrees = np.array(list(out_links.values()))
+    ranks = np.full(len(degrees), 1 / len(degrees))
+    for done in range(1, (rounds or _MOST_ROUNDS) + 1):  # noqa: B007
+        votes = links.map(partial(vote, ranks / np.maximum(degrees, 1))).reduce(gpmr.Sum())
+        targets, sums = votes.run(engine).to_numpy()
+        updated = np.full_like(ranks, (1 - damping + damping * ranks[degrees == 0].sum()))
+        updated /= len(ranks)
+        updated[targets] += damping * sums
+        converged, ranks = bool(abs(updated - ranks).sum() < tolerance), updated
+        if converged and rounds is None:
+            break
+    return Ranking(list(out_links), ranks, done, converged)
+
+
+def _check(damping: object, rounds: object, tolerance: object) -> None:
+    if not isinstance(damping, int | float) or not 0 <= damping <= 1:
+        raise gpmr.UsageError(f"damping must be between 0 and 1, not {damping!r}")
+    if rounds is not None and (not isinstance(rounds, int | np.integer) or rounds < 1):
+        raise gpmr.UsageError(f"rounds must be a positive integer, not {rounds!r}")
+    if not isinstance(tolerance, int | float) or not tolerance > 0:
+        raise gpmr.UsageError(f"tolerance must be above 0, not {tolerance!r}")
