@@ -1,7 +1,157 @@
-"""The `re` module."""
+"""The `re` module: its functions, patterns and flags. A pattern is known while compiling."""
 
 from __future__ import annotations
 
-from gpmr.compiler.kinds import Handler
+import operator
+import re
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, ClassVar
 
-FUNCTIONS: dict[object, Handler] = {}
+from gpmr.compiler import kinds
+from gpmr.compiler.emitter import Emitter
+from gpmr.compiler.kinds import Handler, Kind
+from gpmr.compiler.regex import matches, pieces
+from gpmr.compiler.regex.matches import Search, Subject
+from gpmr.compiler.values import (
+    NONE,
+    TEXTS,
+    Unsupported,
+    Value,
+    as_int,
+    boolean,
+    constant_of,
+    integer,
+    static,
+)
+
+_ZERO = integer(0)
+_ON_FLAGS = {"|": operator.or_, "&": operator.and_, "^": operator.xor, "+": operator.add}
+
+
+def _subject(
+    pattern: Value, string: Value, pos: Value | None = None, endpos: Value | None = None
+) -> Subject:
+    assert isinstance(pattern.thing, re.Pattern)
+    if string.type != (wanted := matches.text_type(pattern.thing)):
+        raise Unsupported(f"a {wanted} pattern on {string.type}")
+    if not pos and not endpos:
+        return Subject(pattern.thing, string)
+    bounds = f"{as_int(pos or _ZERO)}, {as_int(endpos) if endpos else 'LARGEST'}"
+    return Subject(pattern.thing, string, bounds)
+
+
+def _find(
+    method: str,
+    e: Emitter,
+    pattern: Value,
+    /,
+    string: Value,
+    pos: Value | None = None,
+    endpos: Value | None = None,
+) -> Value:
+    subject = _subject(pattern, string, pos, endpos)
+    if method in ("findall", "finditer"):
+        return static(pieces.Found(subject) if method == "findall" else matches.Matches(subject))
+    found, match = Search(e, subject, method).attempt()
+    return e.either(found, lambda: match, lambda: NONE)
+
+
+def _split(e: Emitter, pattern: Value, /, string: Value, maxsplit: Value = _ZERO) -> Value:
+    return static(pieces.Split(_subject(pattern, string), as_int(maxsplit)))
+
+
+def _subn(e: Emitter, pattern: Value, /, repl: Value, string: Value, count: Value = _ZERO) -> Value:
+    return pieces.substitute(e, _subject(pattern, string), repl, as_int(count))
+
+
+def _sub(e: Emitter, pattern: Value, /, repl: Value, string: Value, count: Value = _ZERO) -> Value:
+    return _subn(e, pattern, repl, string, count).parts[0]
+
+
+_FINDERS = ("match", "fullmatch", "search", "findall", "finditer")
+
+
+class _PatternKind(Kind):
+    python_class: ClassVar[type] = re.Pattern
+    methods: ClassVar[Mapping[str, Handler]] = {
+        **{method: partial(_find, method) for method in _FINDERS},
+        "split": _split,
+        "sub": _sub,
+        "subn": _subn,
+    }
+
+    def truth(self, e: Emitter, value: Value) -> str:
+        return "true"
+
+    def attribute(self, e: Emitter, value: Value, name: str) -> Value | None:
+        found: Any = getattr(value.thing, name, None)
+        if name in self.methods:
+            return static(found)
+        if name in ("flags", "groups"):
+            return integer(found)
+        return e.text(found) if name == "pattern" else None
+
+
+class _FlagKind(Kind):
+    python_class: ClassVar[type] = re.RegexFlag
+
+    def truth(self, e: Emitter, value: Value) -> str:
+        return boolean(bool(value.thing)).code
+
+    def binary(self, e: Emitter, symbol: str, a: Value, b: Value) -> Value | None:
+        if symbol not in _ON_FLAGS or not {a.kind, b.kind} <= {"static", "int"}:
+            return None
+        flags = _ON_FLAGS[symbol](constant_of(a, "a flag"), constant_of(b, "a flag"))
+        return static(flags) if isinstance(flags, re.RegexFlag) else integer(flags)
+
+
+def _compile(e: Emitter, pattern: Value, flags: Value = _ZERO) -> Value:
+    source, bits = constant_of(pattern, "a pattern"), constant_of(flags, "a flag")
+    try:
+        return static(re.compile(source, bits))
+    except (re.error, TypeError, ValueError, OverflowError) as error:
+        e.hand_back(f"a pattern is not valid: {error}", type(error))
+
+
+def _escape(e: Emitter, pattern: Value) -> Value:
+    if pattern.kind not in TEXTS:
+        raise Unsupported(f"re.escape() of {pattern.type}")
+    return e.text(re.escape(constant_of(pattern, "a pattern")))
+
+
+def _module_find(
+    method: str, e: Emitter, pattern: Value, string: Value, flags: Value = _ZERO
+) -> Value:
+    return _find(method, e, _compile(e, pattern, flags), string)
+
+
+def _module_split(
+    e: Emitter, pattern: Value, string: Value, maxsplit: Value = _ZERO, flags: Value = _ZERO
+) -> Value:
+    return _split(e, _compile(e, pattern, flags), string, maxsplit)
+
+
+def _module_sub(
+    method: Handler,
+    e: Emitter,
+    pattern: Value,
+    repl: Value,
+    string: Value,
+    count: Value = _ZERO,
+    flags: Value = _ZERO,
+) -> Value | None:
+    return method(e, _compile(e, pattern, flags), repl, string, count)
+
+
+kinds.register(re.Pattern, _PatternKind())
+kinds.register(re.RegexFlag, _FlagKind())
+
+FUNCTIONS: dict[object, Handler] = {
+    **{getattr(re, method): partial(_module_find, method) for method in _FINDERS},
+    re.compile: _compile,
+    re.escape: _escape,
+    re.split: _module_split,
+    re.sub: partial(_module_sub, _sub),
+    re.subn: partial(_module_sub, _subn),
+}

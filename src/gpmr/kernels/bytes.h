@@ -47,11 +47,16 @@ struct Span {
   static constexpr int SIZE = 16;
   typedef u8 Bytes __attribute__((vector_size(SIZE), aligned(1)));
   typedef char Flags __attribute__((vector_size(SIZE)));
+  static constexpr u64 ALL = 0xffff;
   Bytes bytes;
 
   FN Span(const u8* at) : bytes(*(const Bytes*)at) {}
   FN u64 equal(u8 byte, u8 ignored = 0) const { return bits((Flags)((bytes | ignored) == byte)); }
   FN u64 below(u8 limit) const { return bits((Flags)(bytes < limit)); }
+  FN u64 within(u8 first, u8 last, u8 ignored = 0) const {
+    if (first == last) return equal(first, ignored);
+    return bits((Flags)((Bytes)((bytes | ignored) - first) <= (u8)(last - first)));
+  }
   FN u64 outside_ascii() const { return bits((Flags)bytes); }
   static FN u64 bits(Flags flags) { return (u32)__builtin_ia32_pmovmskb128(flags); }
   static FN int first(u64 found) { return trailing_zeros(found); }
@@ -60,6 +65,7 @@ struct Span {
 #else
 struct Span {
   static constexpr int SIZE = 8;
+  static constexpr u64 ALL = HIGH_BITS;
   u64 word;
 
   FN Span(const u8* at) : word(load8(at)) {}
@@ -67,6 +73,14 @@ struct Span {
     return mask_equal(word | ignored * EACH_BYTE, byte);
   }
   FN u64 below(u8 limit) const { return mask_below(word, limit); }
+  // Both bounds are ASCII, or neither is.
+  FN u64 within(u8 first, u8 last, u8 ignored = 0) const {
+    if (first == last) return equal(first, ignored);
+    u64 low = (word | ignored * EACH_BYTE) & ~HIGH_BITS;
+    u64 from = low + (0x80 - first % 0x80) * EACH_BYTE,
+        past = low + (0x7F - last % 0x80) * EACH_BYTE;
+    return from & ~past & (first < 0x80 ? ~word : word) & HIGH_BITS;
+  }
   FN u64 outside_ascii() const { return word & HIGH_BITS; }
   static FN int first(u64 found) { return first_in(found); }
   static FN u64 as_bits(u64 found) { return one_bit_each(found); }

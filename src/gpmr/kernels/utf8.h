@@ -4,6 +4,7 @@
 
 namespace gpmr {
 
+FN bool is_continuation(u8 byte) { return (byte & 0xC0) == 0x80; }
 FN u64 mask_continuations(u64 word) { return word & ~(word << 1) & HIGH_BITS; }
 
 // Rules out overlong forms, surrogates and everything past U+10FFFF.
@@ -46,7 +47,7 @@ FN int width_at(Text text, int offset) {
 
 FN int offset_before(Text text, int offset) {
   do --offset;
-  while (!text.narrow && (text.data[offset] & 0xC0) == 0x80);
+  while (!text.narrow && is_continuation(text.data[offset]));
   return offset;
 }
 

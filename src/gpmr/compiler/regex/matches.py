@@ -1,0 +1,217 @@
+"""`re.Match`, and the search that gives matches one after another."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar
+
+from gpmr.compiler.emitter import Emitter, Label, Pull, Stream
+from gpmr.compiler.kinds import Handler, Kind
+from gpmr.compiler.regex import matcher, tree
+from gpmr.compiler.values import (
+    INTEGERS,
+    NONE,
+    Unsupported,
+    Value,
+    as_int,
+    boolean,
+    constant_of,
+    integer,
+    static,
+    tuple_of,
+)
+from gpmr.model import types
+from gpmr.model.stops import Stop
+
+NO_SUCH_GROUP = "the pattern has no such group"
+
+
+def text_type(pattern: re.Pattern[Any]) -> types.Type:
+    return types.STR if isinstance(pattern.pattern, str) else types.BYTES
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A pattern and the part of a text in which to look for it."""
+
+    pattern: re.Pattern[Any]
+    text: Value
+    bounds: str = "0, LARGEST"
+
+
+class Search:
+    def __init__(self, e: Emitter, subject: Subject, method: str = "finditer") -> None:
+        self._function, definitions = matcher.generate(subject.pattern, method)
+        e.headers.add("regex.h")
+        e.definitions.update(definitions)
+        self._e, self._subject = e, subject
+        self.state = e.variable("Search", f"search_in({subject.text.code}, {subject.bounds})")
+        if subject.bounds != Subject.bounds:
+            e.require(f"{self.state}.at <= {self.state}.text.size", "pos is past endpos")
+
+    def attempt(self) -> tuple[str, Value]:
+        """Whether there is a match, and if so the match."""
+        e, kind = self._e, MatchKind(self._subject.pattern)
+        match = e.variable(kind.cpp, f"{{{self._subject.text.code}}}")
+        outcome = e.variable("Outcome", f"{self._function}(run, {self.state}, {match})")
+        e.require(f"{outcome} != RUNAWAY", "a regular expression backtracks too much")
+        e.require(f"{outcome} != NO_ROOM", Stop.SCRATCH_FULL)
+        return f"{outcome} == FOUND", Value(types.Custom(kind), match)
+
+    def pull(self, done: Label) -> Value:
+        found, match = self.attempt()
+        self._e.jump(done, f"!({found})")
+        self._e.emit(f"{self.state}.pass({match.code});")
+        return match
+
+
+def _pattern(match: Value) -> re.Pattern[Any]:
+    assert isinstance(match.type, types.Custom) and isinstance(match.type.kind, MatchKind)
+    return match.type.kind.pattern
+
+
+def group(e: Emitter, match: Value, number: int, default: Value = NONE) -> Value:
+    pattern = _pattern(match)
+    text = partial(e.compute, text_type(pattern), f"{match.code}.group({number})")
+    if not number or number in tree.certain_groups(tree.parse(pattern)):
+        return text()
+    return e.either(f"{match.code}.has({number})", text, lambda: default)
+
+
+def group_or_empty(e: Emitter, match: Value, number: int) -> Value:
+    return e.compute(text_type(_pattern(match)), f"{match.code}.group_or_empty({number})")
+
+
+def _with_group(e: Emitter, match: Value, key: Value, use: Handler) -> Value:
+    """Calls `use` with the number of the group that the key names."""
+    pattern = _pattern(match)
+    numbers: dict[Any, int] = dict(pattern.groupindex)
+    if key.kind in INTEGERS:
+        numbers = {number: number for number in range(pattern.groups + 1)}
+    elif key.kind != "str":
+        raise Unsupported(f"{key.type} as the name of a group")
+    missing = partial(e.hand_back, NO_SUCH_GROUP, IndexError)
+    if key.known or key.const is not None:
+        name = constant_of(key, "a group")
+        return (use(numbers[name]) if name in numbers else missing()) or NONE
+    cases = [(_names(e, key, name), partial(use, number)) for name, number in numbers.items()]
+    return e.choose([*cases, ("true", missing)])  # type: ignore[list-item]
+
+
+def _names(e: Emitter, key: Value, name: int | str) -> str:
+    if isinstance(name, int):
+        return f"{as_int(key)} == {name}"
+    return f"equal({key.code}, {e.text(name).code})"
+
+
+def _group(e: Emitter, match: Value, /, *keys: Value) -> Value:
+    found = [_with_group(e, match, key, partial(group, e, match)) for key in keys or [integer(0)]]
+    return found[0] if len(found) == 1 else tuple_of(found)
+
+
+def _groups(e: Emitter, match: Value, /, default: Value = NONE) -> Value:
+    return tuple_of([group(e, match, n + 1, default) for n in range(_pattern(match).groups)])
+
+
+def _groupdict(e: Emitter, match: Value, /, default: Value = NONE) -> Value:
+    names = _pattern(match).groupindex
+    items = tuple_of([group(e, match, number, default) for number in names.values()])
+    return static(GroupDict(tuple(names), items))
+
+
+def _position(end: int, e: Emitter, match: Value, key: Value | None = None, /) -> Value:
+    def position(number: int) -> Value:
+        return e.compute(types.INT, f"{match.code}.position({2 * number + end})")
+
+    return _with_group(e, match, key or integer(0), position)
+
+
+def _span(e: Emitter, match: Value, key: Value | None = None, /) -> Value:
+    return tuple_of([_position(end, e, match, key) for end in (0, 1)])
+
+
+def _last(e: Emitter, match: Value, *, by_name: bool) -> Value:
+    """The group that closed last."""
+    pattern = _pattern(match)
+    root = tree.parse(pattern)
+    if any(isinstance(n, tree.Loop) and tree.has_optional_groups(n.body) for n in tree.walk(root)):
+        raise Unsupported("the last group of a pattern that repeats an optional group")
+    names = {number: name for name, number in pattern.groupindex.items()}
+
+    def result(number: int) -> Value:
+        return (
+            integer(number) if not by_name else e.text(names[number]) if number in names else NONE
+        )
+
+    latest_first = tree.groups_in(root)[::-1]
+    cases = [(f"{match.code}.has({number})", partial(result, number)) for number in latest_first]
+    return e.choose([*cases, ("true", lambda: NONE)])
+
+
+@dataclass(frozen=True)
+class MatchKind(Kind):
+    pattern: re.Pattern[Any]
+
+    python_class: ClassVar[type] = re.Match
+    methods: ClassVar[Mapping[str, Handler]] = {
+        "group": _group,
+        "groups": _groups,
+        "groupdict": _groupdict,
+        "start": partial(_position, 0),
+        "end": partial(_position, 1),
+        "span": _span,
+    }
+
+    @property
+    def cpp(self) -> str:  # type: ignore[override]
+        return f"Match<{self.pattern.groups}>"
+
+    @property
+    def words(self) -> int:  # type: ignore[override]
+        return 3 + self.pattern.groups
+
+    def truth(self, e: Emitter, value: Value) -> str:
+        return "true"
+
+    def item(self, e: Emitter, value: Value, index: Value) -> Value:
+        return _group(e, value, index)
+
+    def attribute(self, e: Emitter, value: Value, name: str) -> Value | None:
+        if name in ("lastgroup", "lastindex"):
+            return _last(e, value, by_name=name == "lastgroup")
+        if name == "string":
+            return e.compute(text_type(self.pattern), f"{value.code}.text")
+        return static(self.pattern) if name == "re" else None
+
+    def compare(self, e: Emitter, symbol: str, a: Value, b: Value) -> Value | None:
+        with_none = symbol in ("==", "!=") and types.NONE in (a.type, b.type)
+        return boolean(symbol == "!=") if with_none else None
+
+    def __str__(self) -> str:
+        return "re.Match"
+
+
+@dataclass(frozen=True)
+class GroupDict(Kind):
+    names: tuple[str, ...]
+    items: Value
+
+    def item(self, e: Emitter, value: Value, index: Value) -> Value:
+        name = constant_of(index, "a key")
+        if name not in self.names:
+            e.hand_back(NO_SUCH_GROUP, KeyError)
+        return self.items.parts[self.names.index(name)]
+
+
+@dataclass(frozen=True)
+class Matches(Stream):
+    subject: Subject
+
+    def start(self, e: Emitter) -> Pull:
+        return Search(e, self.subject).pull
+
+    def __str__(self) -> str:
+        return "finditer()"
