@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -13,7 +14,7 @@ import numpy as np
 from gpmr.api import export
 from gpmr.devices.space import Space, moved
 from gpmr.io import columns
-from gpmr.model import rows, types
+from gpmr.model import rows, times, types
 from gpmr.model.blocks import Block, Column
 from gpmr.model.errors import UsageError
 from gpmr.tasks.storing import Computed
@@ -41,11 +42,19 @@ def to_arrow(computed: Computed, names: Sequence[str] | None) -> Any:
         try:
             if str in classes and bytes in classes:
                 raise TypeError("it holds both str and bytes")
+            if datetime.datetime in classes and len(set(map(_sort_of_time, cells)) - {None}) > 1:
+                raise TypeError("it mixes dates, datetimes or aware datetimes")
             wide = classes <= {int, type(None)} and not export.fits(cells, 63)
             arrays[name] = pa.array(cells, pa.decimal256(76) if wide else None)
         except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
             raise UsageError(f"column {name} has no Arrow type ({error}); use items()") from None
     return pa.table(arrays)
+
+
+def _sort_of_time(cell: Any) -> str | None:
+    if isinstance(cell, datetime.datetime):
+        return "naive" if cell.utcoffset() is None else "aware"
+    return "date" if isinstance(cell, datetime.date) else None
 
 
 def to_pandas(computed: Computed, names: Sequence[str] | None) -> Any:
@@ -64,7 +73,10 @@ def _from_blocks(computed: Computed) -> dict[str, Any]:
 
     with ThreadPoolExecutor(_AT_ONCE, "gpmr-export") as pool:
         found = list(pool.map(partial(_arrays, computed.space), _cut(computed, _PIECE)))
-    return {name: pa.chunked_array([piece[name] for piece in found]) for name in found[0]}
+    return {  # a column of aware datetimes has one zone, that of the first
+        name: pa.chunked_array([piece[name].view(first.type) for piece in found])
+        for name, first in found[0].items()
+    }
 
 
 def _cut(computed: Computed, size: int) -> list[Block]:
@@ -108,4 +120,11 @@ def _array(space: Space, column: Column, kind: str, word: int) -> Any:
     numbers = pa.Array.from_buffers(
         pa.float64() if kind == "float" else pa.int64(), column.count, [None, words]
     )
-    return numbers.cast(pa.bool_()) if kind == "bool" else numbers
+    if kind == types.AWARE.kind:
+        (offset,) = space.fetch(space.words(column.slice(0, 1), word + 1, 1)).view(np.int64).flat
+        zone = times.zone_at(0 if offset % 60_000_000 else int(offset))  # Arrow's are whole minutes
+        return numbers.view(pa.scalar(datetime.datetime(1970, 1, 1, tzinfo=zone)).type)
+    if kind == "date":
+        return numbers.cast(pa.int32()).view(pa.date32())
+    others = {"bool": pa.bool_(), "datetime": pa.timestamp("us"), "timedelta": pa.duration("us")}
+    return numbers.cast(others[kind]) if kind in others else numbers

@@ -1,7 +1,353 @@
-"""The `datetime` module."""
+"""The `datetime` module: its constructors, fields, methods and operators."""
 
 from __future__ import annotations
 
-from gpmr.compiler.kinds import Handler
+from collections import namedtuple
+from dataclasses import replace
+from datetime import date, datetime, time, timedelta, timezone
+from functools import partial
+from typing import ClassVar, NoReturn
 
-FUNCTIONS: dict[object, Handler] = {}
+from gpmr.compiler import date_text, kinds, moments
+from gpmr.compiler.emitter import Emitter
+from gpmr.compiler.kinds import Handler, Kind
+from gpmr.compiler.moments import OUT_OF_RANGE, days, instant, local, name_of, offset
+from gpmr.compiler.values import (
+    INTEGERS,
+    NONE,
+    NUMBERS,
+    TEXTS,
+    Unsupported,
+    Value,
+    as_int,
+    boolean,
+    integer,
+    misfit,
+    tuple_of,
+)
+from gpmr.model import types
+from gpmr.model.types import AWARE, DATE, DATETIME, FLOAT, INT, TIMEDELTA
+
+IsoCalendarDate = namedtuple("IsoCalendarDate", "year week weekday")
+
+_ZERO = integer(0)
+_TOO_LONG = "a timedelta is past 292,000 years, or is divided by zero"
+_CALENDAR = {name: f"civil_of({{}}).{name}" for name in ("year", "month", "day")}
+_CLOCK = {"hour": "/ HOUR", "minute": "/ MINUTE % 60", "second": "/ SECOND % 60"}
+_CLOCK |= {"microsecond": "% SECOND"}
+_SPAN = {"days": "day_of({})", "seconds": "clock_of({}) / SECOND"}
+_SPAN |= {"microseconds": "clock_of({}) % SECOND"}
+_UNITS = {"microseconds": "1", "milliseconds": "1000", "seconds": "SECOND", "minutes": "MINUTE"}
+_UNITS |= {"hours": "HOUR", "days": "DAY", "weeks": "7 * DAY"}
+"""In the order in which CPython adds them."""
+_ON_SPANS = {  # by the operator and the kind on its right: the C++ function, and its result
+    ("+", "timedelta"): ("add", TIMEDELTA),
+    ("-", "timedelta"): ("subtract", TIMEDELTA),
+    ("%", "timedelta"): ("modulo", TIMEDELTA),
+    ("/", "timedelta"): ("divide", FLOAT),
+    ("//", "timedelta"): ("floor_divide", INT),
+    ("*", "int"): ("multiply", TIMEDELTA),
+    ("/", "int"): ("divide_span", TIMEDELTA),
+    ("//", "int"): ("floor_divide", TIMEDELTA),
+    ("*", "float"): ("scale_span<false>", TIMEDELTA),
+    ("/", "float"): ("scale_span<true>", TIMEDELTA),
+}
+
+
+def _compute(e: Emitter, type_: types.Type, code: str) -> Value:
+    e.headers.add("calendar.h")
+    return e.compute(type_, code)
+
+
+def _small_ints(e: Emitter, *fields: Value) -> list[str]:
+    """Past a C int, the error is an OverflowError."""
+    e.headers.add("calendar.h")
+    codes = list(map(as_int, fields))
+    e.require(" && ".join(f"{code} == (int){code}" for code in codes), OUT_OF_RANGE)
+    return codes
+
+
+def _made(e: Emitter, type_: types.Type, function: str, fields: list[str]) -> Value:
+    return e.attempt(type_, function, *fields, fails=OUT_OF_RANGE, raises=ValueError)
+
+
+def _date(e: Emitter, year: Value, month: Value, day: Value) -> Value:
+    return _made(e, DATE, "make_date", _small_ints(e, year, month, day))
+
+
+def _time(
+    e: Emitter,
+    hour: Value = _ZERO,
+    minute: Value = _ZERO,
+    second: Value = _ZERO,
+    microsecond: Value = _ZERO,
+) -> Value:
+    return _made(e, _TIME, "make_time", _small_ints(e, hour, minute, second, microsecond))
+
+
+def _datetime(
+    e: Emitter,
+    year: Value,
+    month: Value,
+    day: Value,
+    hour: Value = _ZERO,
+    minute: Value = _ZERO,
+    second: Value = _ZERO,
+    microsecond: Value = _ZERO,
+    tzinfo: Value = NONE,
+) -> Value:
+    fields = _small_ints(e, year, month, day, hour, minute, second, microsecond)
+    day, clock = _made(e, DATE, "make_date", fields[:3]), _made(e, _TIME, "make_time", fields[3:])
+    return _combine(e, day, clock, tzinfo)
+
+
+def _combine(e: Emitter, date: Value, time: Value, tzinfo: Value = NONE) -> Value:
+    if date.type not in (DATE, DATETIME, AWARE) or name_of(time) != "time" or tzinfo.type == AWARE:
+        raise misfit("combine()", date, time, tzinfo)
+    midnight = _compute(e, DATE, days(date))
+    return moments.in_zone(e, f"{local(midnight)} + {local(time)}", tzinfo)
+
+
+def _timedelta(e: Emitter, /, *amounts: Value, **named: Value) -> Value:
+    order = ["days", "seconds", "microseconds", "milliseconds", "minutes", "hours", "weeks"]
+    given = dict(zip(order, amounts, strict=False)) | named
+    if len(given) < len(amounts) + len(named) or not given.keys() <= _UNITS.keys():
+        raise Unsupported("these arguments of timedelta()")
+    e.headers.add("calendar.h")
+    total = e.variable("Duration", "{}")
+    for name, unit in _UNITS.items():
+        if name in given:
+            e.require(f"{total}.take({_number('timedelta()', given[name])}, {unit})", _TOO_LONG)
+    return e.attempt(TIMEDELTA, f"{total}.finish", fails=_TOO_LONG)
+
+
+def _number(what: str, value: Value) -> str:
+    """Of NumPy's scalars, only float64 is also one of Python's numbers."""
+    if value.kind not in NUMBERS or value.dtype not in (None, "float64"):
+        raise misfit(what, value)
+    return value.code if value.kind == "float" else as_int(value)
+
+
+def _timezone(e: Emitter, offset: Value) -> Value:
+    if offset.type != TIMEDELTA:
+        raise misfit("timezone()", offset)
+    e.require(f"magnitude({offset.code}) < DAY", "an offset is a day or more", ValueError)
+    return replace(offset, type=_ZONE, known=None)
+
+
+def _from_ordinal(type_: types.Type, e: Emitter, ordinal: Value, /) -> Value:
+    day = _compute(e, DATE, f"{_small_ints(e, ordinal)[0]} + FIRST_DAY - 1")
+    e.require(f"is_date({day.code})", OUT_OF_RANGE, ValueError)
+    return day if type_ == DATE else e.compute(type_, local(day))
+
+
+def _from_week(type_: types.Type, e: Emitter, year: Value, week: Value, day: Value) -> Value:
+    found = _made(e, DATE, "make_iso_date", _small_ints(e, year, week, day))
+    return found if type_ == DATE else e.compute(type_, local(found))
+
+
+def _from_utc_timestamp(e: Emitter, timestamp: Value, /) -> Value:
+    e.headers.add("calendar.h")
+    seconds = _number("fromtimestamp()", timestamp)
+    return e.attempt(DATETIME, "from_timestamp", seconds, fails=OUT_OF_RANGE)
+
+
+def _from_timestamp(e: Emitter, timestamp: Value, tz: Value = NONE) -> Value:
+    if name_of(tz) != "timezone":
+        _refuse_local("fromtimestamp()", "write datetime.fromtimestamp(x, timezone.utc)")
+    return moments.seen_from(e, _from_utc_timestamp(e, timestamp).code, tz)
+
+
+def _refuse_local(what: str, advice: str, *ignored: object) -> NoReturn:
+    raise Unsupported(f"{what} in a zone whose offset may change", advice=advice)
+
+
+def _astimezone(e: Emitter, value: Value, tz: Value = NONE) -> Value:
+    if value.type != AWARE or name_of(tz) != "timezone":
+        _refuse_local("astimezone()", "give the datetime and the call each a datetime.timezone")
+    e.headers.add("calendar.h")
+    e.require(f"is_datetime({instant(value)})", OUT_OF_RANGE)
+    return moments.seen_from(e, instant(value), tz)
+
+
+def _timestamp(e: Emitter, value: Value) -> Value:
+    if value.type != AWARE:
+        _refuse_local("timestamp()", "first replace(tzinfo=timezone.utc)")
+    return _seconds(e, value)
+
+
+def _seconds(e: Emitter, value: Value) -> Value:
+    out = e.variable("double")
+    e.emit(f"divide({instant(value)}, SECOND, {out});")
+    return Value(FLOAT, out)
+
+
+def _replace(e: Emitter, value: Value, /, *first: Value, **named: Value) -> Value:
+    make, names = _PARTS[name_of(value)]
+    changed = dict(zip(names, first, strict=False)) | named
+    if len(changed) < len(first) + len(named) or not changed.keys() <= set(names):
+        raise Unsupported("these arguments of replace()")
+    if changed.keys() == {"tzinfo"} and changed["tzinfo"].type != AWARE:
+        return moments.in_zone(e, local(value), changed["tzinfo"])
+    return make(e, *(changed.get(name) or _field(e, value, name) for name in names)) or NONE
+
+
+def _field(e: Emitter, value: Value, name: str) -> Value | None:
+    if value.type == TIMEDELTA:
+        return _compute(e, INT, _SPAN[name].format(value.code)) if name in _SPAN else None
+    if name not in _PARTS.get(name_of(value), (None, ()))[1]:
+        return None
+    if name == "tzinfo":
+        return e.compute(_ZONE, offset(value)) if value.type == AWARE else NONE
+    if name in _CALENDAR:
+        return _compute(e, INT, _CALENDAR[name].format(days(value)))
+    return _compute(e, INT, f"clock_of({local(value)}) {_CLOCK[name]}")
+
+
+def _of_day(type_: types.Type, form: str, e: Emitter, value: Value) -> Value:
+    return _compute(e, type_, form.format(days(value)))
+
+
+def _isocalendar(e: Emitter, value: Value) -> Value:
+    forms = "iso_year_of({})", "iso_week_of({})", "weekday_of({}) + 1"
+    return tuple_of([_of_day(INT, form, e, value) for form in forms], types.Fields(IsoCalendarDate))
+
+
+def _time_of_day(e: Emitter, value: Value) -> Value:
+    return _compute(e, _TIME, f"clock_of({local(value)})")
+
+
+def _utcoffset(e: Emitter, value: Value) -> Value:
+    return e.compute(TIMEDELTA, offset(value)) if value.type == AWARE else NONE
+
+
+def _shifted(e: Emitter, symbol: str, value: Value, span: Value) -> Value:
+    e.headers.add("calendar.h")
+    if value.type == DATE:
+        day = e.compute(DATE, f"{value.code} {symbol} day_of({span.code})")
+        e.require(f"is_date({day.code})", OUT_OF_RANGE, OverflowError)
+        return day
+    function = _ON_SPANS[symbol, "timedelta"][0]
+    moved = e.attempt(DATETIME, function, local(value), span.code, fails=OUT_OF_RANGE)
+    e.require(f"is_datetime({moved.code})", OUT_OF_RANGE, OverflowError)
+    return moments.in_zone(e, moved.code, value) if value.type == AWARE else moved
+
+
+class _Times(Kind):
+    """What all the module's classes share."""
+
+    def truth(self, e: Emitter, value: Value) -> str:
+        return f"{value.code} != 0" if value.type == TIMEDELTA else "true"
+
+    def attribute(self, e: Emitter, value: Value, name: str) -> Value | None:
+        return _field(e, value, name)
+
+    def hashed(self, e: Emitter, value: Value) -> Value:
+        return e.compute(INT, instant(value))
+
+    def compare(self, e: Emitter, symbol: str, a: Value, b: Value) -> Value | None:
+        names, equality = {name_of(a), name_of(b)}, symbol in ("==", "!=")
+        if len(names) == 1 and (equality or names != {"timezone"}):
+            return e.compute(types.BOOL, f"{instant(a)} {symbol} {instant(b)}")
+        plain = {"None", "tuple", "time", "timezone", *NUMBERS, *TEXTS, *types.TIMES}
+        if equality and names <= plain and not (a.dtype or b.dtype):
+            return boolean(symbol == "!=")
+        return None
+
+    def unary(self, e: Emitter, symbol: str, value: Value) -> Value | None:
+        if value.type != TIMEDELTA or symbol == "~":
+            return None
+        e.require(f"{value.code} != SMALLEST", _TOO_LONG)
+        return e.compute(TIMEDELTA, f"{'magnitude' if symbol == 'abs' else symbol}({value.code})")
+
+    def binary(self, e: Emitter, symbol: str, a: Value, b: Value) -> Value | None:
+        if symbol in ("+", "*") and b.type == TIMEDELTA and a.kind in NUMBERS:
+            a, b = b, a
+        if symbol == "+" and a.type == TIMEDELTA and b.type in (DATE, DATETIME, AWARE):
+            a, b = b, a
+        if a.type == TIMEDELTA:
+            found = _ON_SPANS.get((symbol, "int" if b.kind in INTEGERS else b.kind))
+            if found is None or b.dtype:
+                return None
+            e.headers.add("calendar.h")
+            right = as_int(b) if b.kind in INTEGERS else b.code
+            if symbol in ("/", "//", "%"):
+                e.require(f"{right} != 0", "division by zero", ZeroDivisionError)
+            return e.attempt(found[1], found[0], a.code, right, fails=_TOO_LONG)
+        if a.type not in (DATE, DATETIME, AWARE) or symbol not in ("+", "-"):
+            return None
+        if symbol == "-" and a.type == b.type:
+            unit = "DAY" if a.type == DATE else "1"
+            return e.compute(TIMEDELTA, f"({instant(a)} - {instant(b)}) * {unit}")
+        return _shifted(e, symbol, a, b) if b.type == TIMEDELTA else None
+
+
+_AS_TEXT: dict[str, Handler] = {"isoformat": date_text.isoformat, "strftime": date_text.strftime}
+
+
+class _Date(_Times):
+    methods: ClassVar[dict[str, Handler]] = _AS_TEXT | {
+        "isocalendar": _isocalendar,
+        "isoweekday": partial(_of_day, INT, "weekday_of({}) + 1"),
+        "replace": _replace,
+        "toordinal": partial(_of_day, INT, "{} - FIRST_DAY + 1"),
+        "weekday": partial(_of_day, INT, "weekday_of({})"),
+    }
+
+
+class _Datetime(_Times):
+    methods: ClassVar[dict[str, Handler]] = _Date.methods | {
+        "astimezone": _astimezone,
+        "date": partial(_of_day, DATE, "{}"),
+        "time": _time_of_day,
+        "timestamp": _timestamp,
+        "utcoffset": _utcoffset,
+    }
+
+
+class _Timedelta(_Times):
+    methods: ClassVar[dict[str, Handler]] = {"total_seconds": _seconds}
+
+
+class _Time(moments.Brief, _Times):
+    methods: ClassVar[dict[str, Handler]] = _AS_TEXT | {"replace": _replace}
+
+
+class _Zone(moments.Brief, _Times):
+    pass
+
+
+_TIME, _ZONE = types.Custom(_Time("time")), types.Custom(_Zone("timezone"))
+_PARTS: dict[str, tuple[Handler, tuple[str, ...]]] = {
+    "date": (_date, (*_CALENDAR,)),
+    "time": (_time, (*_CLOCK,)),
+    **dict.fromkeys(("datetime", AWARE.kind), (_datetime, (*_CALENDAR, *_CLOCK, "tzinfo"))),
+}
+
+kinds.register(DATE, _Date())
+kinds.register(DATETIME, _Datetime())
+kinds.register(AWARE, _Datetime())
+kinds.register(TIMEDELTA, _Timedelta())
+kinds.register(time, _Time("time"))
+kinds.register(timezone, _Zone("timezone"))
+
+FUNCTIONS: dict[object, Handler] = {
+    date: _date,
+    date.fromisocalendar: partial(_from_week, DATE),
+    date.fromisoformat: partial(date_text.from_iso, False),
+    date.fromordinal: partial(_from_ordinal, DATE),
+    date.fromtimestamp: partial(
+        _refuse_local, "fromtimestamp()", "write datetime.fromtimestamp(x, timezone.utc).date()"
+    ),
+    datetime: _datetime,
+    datetime.combine: _combine,
+    datetime.fromisocalendar: partial(_from_week, DATETIME),
+    datetime.fromisoformat: partial(date_text.from_iso, True),
+    datetime.fromordinal: partial(_from_ordinal, DATETIME),
+    datetime.fromtimestamp: _from_timestamp,
+    datetime.strptime: date_text.strptime,
+    datetime.utcfromtimestamp: _from_utc_timestamp,
+    time: _time,
+    timedelta: _timedelta,
+    timezone: _timezone,
+}

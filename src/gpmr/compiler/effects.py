@@ -101,7 +101,7 @@ class Effects(ABC):
         def plain(value: Value) -> None:
             if value.kind == "tuple":
                 self._specialise(list(value.parts), [], lambda items: carry_on(tuple_of(items)))
-            elif value.kind in ("None", *NUMBERS, *TEXTS):
+            elif value.kind in ("None", *NUMBERS, *TEXTS, *types.TIMES):
                 carry_on(without_dtype(value))
             else:
                 raise Unsupported(f"{value.type} in a key")
@@ -187,4 +187,6 @@ def _fields(key: Value) -> list[str]:
         return [key.code]
     if key.kind in NUMBERS:
         return [f"key_word({key.code if key.kind == 'float' else as_int(key)})"]
+    if key.kind in types.TIMES:
+        return [f"key_word((i64){word})" for word in writing.words_of(key)]
     return [field for item in key.parts for field in _fields(item)]

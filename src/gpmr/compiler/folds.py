@@ -22,6 +22,7 @@ Route = tuple[Hashable, ...]
 
 _COUNTER: Route = ("counter",)
 _MOST_WORDS = 512
+_ADDED, _COMPARED = (*NUMBERS, "timedelta"), (*NUMBERS, *types.TIMES)
 _FIELDS = {  # the C++ type, its words, and its value for one number
     "count": ("Count", 1, "{{1}}"),
     "int_sum": ("IntSum", 2, "int_sum((i64){})"),
@@ -104,6 +105,8 @@ class State:
                     e.emit(f"{state}.at{offset}[{arrays.flat(array.shape, index)}] = {field};")
             else:
                 code = value.code if value.kind == "float" else f"(i64){value.code}"
+                if value.type == types.AWARE and op != "count":
+                    code = states.packed_moment(e, value)
                 e.emit(f"{state}.at{offset}[0] = {_FIELDS[op][2].format(code)};")
 
     def _field(self, op: str, route: Route, count: int = 1) -> int:
@@ -139,7 +142,7 @@ class State:
                 read = states.Zipped(
                     [self._plan(fold, op, t, (*route, i), certain=certain) for i, t in items]
                 )
-            elif kind not in NUMBERS and fixed is None:
+            elif kind not in (_ADDED if adds else _COMPARED) and fixed is None:
                 if dtype if adds else kind in ("tuple", *TEXTS):
                     raise NoFields(f"{fold!r} over {member}")
                 if kind != "None":
@@ -149,6 +152,8 @@ class State:
                 read = self._counts(() if certain else route)
             elif not adds:
                 read = states.Best(self._field(op, route), kind, least=op == "least")
+            elif kind == "timedelta":
+                read = states.Duration(states.IntSum(self._field("int_sum", route)))
             elif kind == "float" or dtype.startswith("float"):
                 read = states.FloatSum(
                     self._field("float_sum", route, math.prod(fixed or ())), fixed or ()

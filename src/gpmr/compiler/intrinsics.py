@@ -17,6 +17,7 @@ from gpmr.compiler.values import (
     Value,
     as_int,
     boolean,
+    integer,
     misfit,
     tuple_of,
 )
@@ -25,6 +26,7 @@ from gpmr.model.stops import Stop
 
 Call = Callable[..., Value]
 _RANKS = {"None": 0, "bool": 1, "int": 1, "float": 1, "str": 4, "bytes": 5, "tuple": 6}
+_RANKS |= {"date": 2, "datetime": 2, types.AWARE.kind: 2, "timedelta": 3}
 
 
 def each(e: Emitter, call: Call, *trees: Value) -> Value:
@@ -54,7 +56,7 @@ def widened(e: Emitter, tree: Value) -> Value:
     def leaf(x: Value) -> Value:
         if x.kind in NUMBERS:
             return e.compute(types.FLOAT if x.kind == "float" else types.INT, x.code)
-        if x.kind == "None":
+        if x.kind in ("None", "timedelta"):
             return x
         if not arrays.is_array(x) or (array := arrays.view(x)).dtype == "uint64":
             raise Unsupported(f"a sum of {x.type}")
@@ -86,6 +88,8 @@ def extreme(symbol: str, e: Emitter, left: Value, right: Value) -> Value:
         if a.kind in NUMBERS and b.kind in NUMBERS:
             e.require(comparisons.compare(e, "==", a, b).code, "NaN is compared with an integer")
             return b if a.kind == "float" or b.kind == "bool" else a
+        if a.type == b.type == types.AWARE:
+            return e.either(f"{a.code}.offset {symbol} {b.code}.offset", lambda: a, lambda: b)
         e.require(comparisons.compare(e, "==", a, b).code, "two tuples differ by a NaN")
         return a
 
@@ -134,12 +138,21 @@ def key_order(e: Emitter, left: Value, right: Value) -> str:
             return e.compute(types.INT, f"compare({a.code}, {b.code})")
         if a.kind == "tuple":
             return items(a.parts, b.parts)
+        if a.kind in types.TIMES:
+            return items(_as_numbers(a), _as_numbers(b))
         a, b = without_dtype(a), without_dtype(b)
         above, below = (comparisons.compare(e, symbol, a, b).code for symbol in "><")
         nans = f"({a.code} != {a.code}) - ({b.code} != {b.code})"
         return e.compute(types.INT, f"{above} - {below} + {nans}")
 
     return e.dispatch(plain, left, right).code
+
+
+def _as_numbers(time: Value) -> tuple[Value, Value]:
+    """Its microseconds, and then what puts a date before the datetime of its midnight."""
+    forms = {"date": "({} * DAY)", types.AWARE.kind: "{}.utc"}
+    microseconds = Value(types.INT, forms.get(time.kind, "{}").format(time.code))
+    return microseconds, integer(types.TIMES.index(time.kind))
 
 
 def _picked(e: Emitter, values: Value, positions: Value) -> Value:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any
 
@@ -15,11 +15,12 @@ from gpmr.compiler import arrays, intrinsics
 from gpmr.compiler.emitter import Emitter
 from gpmr.compiler.values import NONE, OVERFLOW, Value, tuple_of
 from gpmr.model import intrinsics as plain
-from gpmr.model import types
+from gpmr.model import times, types
 
 Words = NDArray[np.uint64]
 
 _TOP = np.uint64(1 << 63)
+_QUARTER_HOUR = 900 * 10**6
 
 
 class Reader(ABC):
@@ -85,6 +86,27 @@ class IntSum(Reader):
 
 
 @dataclass
+class Duration(Reader):
+    microseconds: Reader
+
+    def read(self, words: Words) -> list[Any]:
+        return [count * times.MICROSECOND for count in self.microseconds.read(words)]
+
+    def load(self, e: Emitter, words: str) -> Value:
+        return replace(self.microseconds.load(e, words), type=types.TIMEDELTA)
+
+
+def packed_moment(e: Emitter, moment: Value) -> str:
+    """An aware datetime in the one word that an atomic can update: its offset is the low byte."""
+    utc, offset = f"{moment.code}.utc", f"{moment.code}.offset"
+    e.require(
+        f"{offset} % {_QUARTER_HOUR} == 0 && magnitude({utc}) >> 55 == 0",
+        "Min() or Max() meets an aware datetime with an odd offset, or a thousand years away",
+    )
+    return f"(256 * {utc} + {offset} / {_QUARTER_HOUR} + 128)"
+
+
+@dataclass
 class Best(Reader):
     offset: int
     kind: str
@@ -94,11 +116,20 @@ class Best(Reader):
         ranks = ~words[:, self.offset] if self.least else words[:, self.offset]
         if self.kind == "float":
             return list(np.where(ranks & _TOP, ranks ^ _TOP, ~ranks).view(np.float64).tolist())
-        return list((ranks ^ _TOP).view(np.int64).astype(self.kind).tolist())
+        numbers = (ranks ^ _TOP).view(np.int64)
+        if self.kind not in types.TIMES:
+            return list(numbers.astype(self.kind).tolist())
+        if self.kind != "timedelta":  # a field that no value has reached holds no date
+            numbers[words[:, self.offset] == 0] = 128
+        if self.kind == types.AWARE.kind:
+            return times.from_words(self.kind, numbers >> 8, (numbers % 256 - 128) * _QUARTER_HOUR)
+        return times.from_words(self.kind, numbers)
 
     def load(self, e: Emitter, words: str) -> Value:
         flags = str(self.least).lower(), str(self.kind == "float").lower()
         word = f"best_word<{flags[0]}>({words}[{self.offset}], {flags[1]})"
+        if self.kind == types.AWARE.kind:
+            word = f"{{(i64){word} >> 8, ((i64)({word} & 255) - 128) * {_QUARTER_HOUR}}}"
         return e.compute(
             types.Scalar(self.kind), f"from_bits({word})" if self.kind == "float" else word
         )

@@ -88,6 +88,6 @@ def read_row(e: Emitter, type_: Type, address: str, heap: str) -> Value:
     kind = types.kind_of(type_)
     if kind in TEXTS:
         return e.compute(type_, f"text_at({word}, {heap})")
-    if not cpp_type(type_):
+    if not (cpp := cpp_type(type_)):
         return Value(types.FOREIGN if type_ == types.ODD_KEY else type_)
-    return e.compute(type_, f"read<{'double' if kind == 'float' else 'i64'}>({address})")
+    return e.compute(type_, f"read<{'i64' if kind == 'bool' else cpp}>({address})")

@@ -73,8 +73,15 @@ def _write_member(
         e.emit(f"{writer}.put({at}, {writer}.text({value.code}));")
     elif value.kind == "float":
         e.emit(f"{writer}.put({at}, {'key_word' if is_key else 'bits_of'}((double){value.code}));")
-    elif value.kind in NUMBERS:
-        e.emit(f"{writer}.put({at}, {value.code});")
+    elif value.kind in (*NUMBERS, *types.TIMES):
+        for index, word in enumerate(words_of(value)):
+            e.emit(f"{writer}.put({at} + {index}, {word});")
+
+
+def words_of(value: Value) -> list[str]:
+    """Of an int, a date or the like."""
+    is_aware = value.type == types.AWARE
+    return [f"{value.code}.utc", f"{value.code}.offset"] if is_aware else [value.code]
 
 
 def _write_array(e: Emitter, writer: str, at: str, in_heap: bool, array: arrays.Lazy) -> None:
@@ -96,4 +103,4 @@ def _write_array(e: Emitter, writer: str, at: str, in_heap: bool, array: arrays.
 def _can_store(type_: Type) -> bool:
     if isinstance(type_, Sequence):
         return type_.kind != "range"
-    return types.kind_of(type_) in ("None", "tuple", "vector", *NUMBERS, *TEXTS)
+    return types.kind_of(type_) in ("None", "tuple", "vector", *NUMBERS, *TEXTS, *types.TIMES)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 
 from gpmr.compiler.effects import COUNTER
 from gpmr.compiler.program import FoldingProgram
-from gpmr.model import types
+from gpmr.model import times, types
 from gpmr.model.partial import Folded, Partial
 
 Words = NDArray[np.uint64]
@@ -21,6 +22,7 @@ Indices = NDArray[np.int64]
 
 _IN_ARENA = 254
 _PLACE = (1 << 40) - 1
+_OFFSET = "offset"
 _TEXTS = {"str": pa.large_string(), "bytes": pa.large_binary()}
 
 
@@ -40,8 +42,23 @@ def read(program: FoldingProgram, slots: Words, arena: Words) -> Partial:
                 dict(zip(keys, program.state.counter.read(states), strict=True))
             )
         else:
-            out.blocks.append(Folded(keys, program.state.reader.read(states)))
+            folded = Folded(keys, program.state.reader.read(states))
+            out.blocks += _by_offsets(folded) if _OFFSET in _kinds(shape) else [folded]
     return out
+
+
+def _by_offsets(folded: Folded) -> list[Folded]:
+    """One moment has a slot for each offset that it came with, but a block's keys must differ."""
+
+    def offsets(key: Any) -> Any:
+        return tuple(map(offsets, key)) if type(key) is tuple else getattr(key, "tzinfo", None)
+
+    blocks: dict[Any, Folded] = defaultdict(lambda: Folded([], []))
+    for key, state in zip(folded.keys, folded.states, strict=True):
+        block = blocks[offsets(key)]
+        block.keys.append(key)
+        block.states.append(state)
+    return list(blocks.values())
 
 
 def _sorted(shape: types.Type, rows: Words, arena: Words) -> tuple[list[Any], Words]:
@@ -57,8 +74,7 @@ def _sorted(shape: types.Type, rows: Words, arena: Words) -> tuple[list[Any], Wo
     if len(near):
         columns = [pa.concat_arrays([_from_heads(kinds[0], near), columns[0]])]
     order = _order(columns)
-    kinds_and_columns = zip(kinds, columns, strict=True)
-    fields = (_to_list(kind, column.take(order)) for kind, column in kinds_and_columns)
+    fields = (column.take(order) for column in columns)
     states = np.concatenate([near[:, 2:], far[:, 2:]]).take(_view(order, np.int64), axis=0)
     return _assemble(shape, fields, len(rows)), states
 
@@ -77,13 +93,18 @@ def _kinds(shape: types.Type) -> Iterator[str]:
     if isinstance(shape, types.Tuple):
         for item in shape.items:
             yield from _kinds(item)
+    elif shape == types.AWARE:
+        yield from (types.AWARE.kind, _OFFSET)
     elif shape != types.NONE:
         yield types.kind_of(shape)
 
 
-def _assemble(shape: types.Type, fields: Iterator[list[Any]], count: int) -> list[Any]:
+def _assemble(shape: types.Type, fields: Iterator[Any], count: int) -> list[Any]:
+    if (kind := types.kind_of(shape)) in types.TIMES:
+        words = [_view(next(fields), np.int64) for _ in _kinds(shape)]
+        return times.from_words(kind, *words)
     if not isinstance(shape, types.Tuple):
-        return [None] * count if shape == types.NONE else next(fields)
+        return [None] * count if shape == types.NONE else _to_list(kind, next(fields))
     items = [_assemble(item, fields, count) for item in shape.items]
     return list(zip(*items, strict=True)) if items else [()] * count
 

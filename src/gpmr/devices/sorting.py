@@ -24,7 +24,9 @@ from gpmr.model.blocks import Block, Column, Groups
 
 # As in kernels/encoding.h.
 _TOKENS = {"None": 1, "bool": 2, "int": 2, "float": 3, "str": 4, "bytes": 5, "odd key": 8}
+_TOKENS |= {"date": 9, "datetime": 10, types.AWARE.kind: 11, "timedelta": 12}
 _END, _OPEN, _CLOSE = 0, 6, 7
+_ONE_NUMBER = (types.BOOL, types.INT, types.FLOAT, types.DATE, types.DATETIME, types.TIMEDELTA)
 
 
 @dataclass
@@ -104,7 +106,7 @@ def _sorted(space: Space, column: Column, *, wants_order: bool) -> _Sorted:
         return _Sorted(None, lambda: space.bring(np.unique([0, column.count])))
     if not isinstance(space, NativeSpace):
         return _in_python(column.to_keys())
-    is_number = len(column.types) == 1 and column.types[0] in (types.BOOL, types.INT, types.FLOAT)
+    is_number = len(column.types) == 1 and column.types[0] in _ONE_NUMBER
     found = _by_number(space, column, wants_order) if is_number and column.stride == 1 else None
     return found or _by_code(space, column)
 

@@ -7,7 +7,7 @@
 namespace gpmr {
 
 // devices/sorting.py describes each type of key with these.
-enum Token : u32 { END, NONE, INT, FLOAT, STR, BYTES, OPEN, CLOSE, ODD };
+enum Token : u32 { END, NONE, INT, FLOAT, STR, BYTES, OPEN, CLOSE, ODD, DATE, NAIVE, AWARE, SPAN };
 
 FN u64 rank_of(double x) {
   u64 bits = is_nan(x) ? 0x7ff8ULL << 48 : bits_of(x + 0.0);
@@ -41,6 +41,20 @@ FN void put_int(i64 number, Put& put) {
   put(0);
 }
 
+template <class Put>
+FN void put_time(u32 token, i64 word, Put& put) {
+  put(4);
+  if (token == SPAN) {
+    i64 days = whole_units(word, DAY);
+    put_number((255ULL << 32) + (1LL << 31) + days, 5, put);
+    put_number(word - (u64)days * DAY, 8, put);
+    put_number(0, 2, put);
+  } else {
+    put_number((token == DATE ? word * DAY : word) + DAYS_BEFORE_1970 * DAY + (1LL << 62), 8, put);
+    put_number(token - DATE, 3, put);
+  }
+}
+
 struct Keys {
   Rows rows;
   const u32* tokens;  // where each type's tokens start, and then the tokens
@@ -60,6 +74,14 @@ struct Keys {
           put(text.data[i] + (escapes && text.data[i] < 2));
         }
         if (escapes) put(0);
+      } else if (*token >= DATE) {
+        if (one_type) {
+          put_number(rank_of(*field, false), 8, put);
+          if (*token == AWARE) put_number(0, 8, put);  // a code is as wide as its row
+        } else {
+          put_time(*token, *field, put);
+        }
+        field += 1 + (*token == AWARE);
       } else if (*token != INT && *token != FLOAT) {
         if (!one_type) put(*token == NONE ? 1 : *token == OPEN ? 7 : 0);
       } else if (one_type) {

@@ -11,6 +11,19 @@ DATA double POWERS_OF_TEN[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
                                1e8,  1e9,  1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
                                1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
 
+constexpr i64 SECOND = 1000000, MINUTE = 60 * SECOND, HOUR = 60 * MINUTE, DAY = 24 * HOUR;
+constexpr i64 DAYS_BEFORE_1970 = 719162;
+
+// A datetime with a fixed offset, in microseconds.
+struct Aware {
+  i64 utc, offset;
+
+  FN i64 local() const { return utc + offset; }
+};
+
+// Rounds down, for a positive unit.
+FN i64 whole_units(i64 amount, i64 unit) { return amount / unit - (amount % unit < 0); }
+
 FN bool is_nan(double x) { return x != x; }
 FN bool is_finite(double x) { return fabs(x) <= 1.7976931348623157e308; }
 FN bool is_infinite(double x) { return fabs(x) > 1.7976931348623157e308; }

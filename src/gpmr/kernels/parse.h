@@ -130,4 +130,61 @@ FN bool parse_float(Text text, double& out) {
   return bits != ~0ULL;
 }
 
+// For text with underscores or characters outside ASCII, whose rules are left to CPython: whether
+// it has a character that no number has, or nothing that could be a digit. `letters` has a bit for
+// each that may occur.
+FN bool has_no_number(Text text, u32 letters, bool has_point) {
+  bool has_digit = false;
+  Text character;
+  for (Characters characters{text}; characters.next(character);) {
+    u8 lead = character.data[0], letter = (lead | 32) - 'a';
+    if (lead >= 0x80 && text.narrow) return true;
+    if (space_at<true>(character.data) || lead == '_' || lead == '+' || lead == '-') continue;
+    if (lead == '.' && has_point) continue;
+    // There are no digits among the letters of Europe, the symbols or the Chinese characters.
+    bool may_be_digit = lead >= 0xD9 && (lead < 0xE2 || lead > 0xE9);
+    if (!is_digit(lead) && !may_be_digit && !(letter < 26 && letters >> letter & 1)) return true;
+    has_digit = true;
+  }
+  return !has_digit;
+}
+
+FN bool is_plain(Text text) {
+  for (int i = 0; i < text.size; ++i)
+    if (text.data[i] == '_' || text.data[i] >= 0x80 || (u8)(text.data[i] - 0x1C) < 4) return false;
+  return true;
+}
+
+FN int digits_at(Text text, int offset) {
+  int end = offset;
+  while (end < text.size && is_digit(text.data[end])) ++end;
+  return end - offset;
+}
+
+// Whether int() is certain to raise ValueError.
+COLD bool never_int(Text text, i64 base) {
+  if (base < 0 || base == 1 || base > 36) return true;
+  constexpr u32 PREFIXES = 1 << ('b' - 'a') | 1 << ('o' - 'a') | 1 << ('x' - 'a');
+  u32 letters = base == 0 ? 63 : base > 10 ? (1 << (base - 10)) - 1 : 0;
+  if (has_no_number(text, base == 10 ? 0 : letters | PREFIXES, false)) return true;
+  if (base != 10 || !is_plain(text)) return false;
+  bool negative;
+  return !take_sign(text, negative) || digits_at(text, 0) < text.size;
+}
+
+// The same for float().
+COLD bool never_float(Text text) {
+  constexpr u32 LETTERS = 0x1082131;  // those of e, nan and infinity
+  if (!is_plain(text)) return has_no_number(text, LETTERS, true);
+  bool negative;
+  if (parse_any_float(text) != ~0ULL) return false;
+  if (!take_sign(text, negative)) return true;
+  int digits = digits_at(text, 0), at = digits;
+  if (at < text.size && text.data[at] == '.') at = 1 + (digits += digits_at(text, at + 1));
+  if (digits == 0 || at == text.size) return digits == 0;
+  if ((text.data[at++] | 32) != 'e') return true;
+  at += at < text.size && (text.data[at] == '+' || text.data[at] == '-');
+  return at == text.size || at + digits_at(text, at) < text.size;
+}
+
 }  // namespace gpmr

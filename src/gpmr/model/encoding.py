@@ -3,13 +3,14 @@
 Equal keys have the same encoding whatever their types, and none is the start of another. So it
 alone defines equality, order and the partition hash, on every device and in every process.
 
-    None     01
-    number   02, the rank of the greatest float not above it, and then 00, or 01 and the rest
-    NaN      03
-    date     04, microseconds, nanoseconds and a byte for its kind
-    str      05, UTF-8, 00; the bytes 00 and 01 are written 01 01 and 01 02
-    bytes    06, likewise
-    tuple    07, its items, 00
+    None       01
+    number     02, the rank of the greatest float not above it, and then 00, or 01 and the rest
+    NaN        03
+    date       04, microseconds, nanoseconds and a byte for its kind
+    timedelta  04, FF, days, microseconds and nanoseconds
+    str        05, UTF-8, 00; the bytes 00 and 01 are written 01 01 and 01 02
+    bytes      06, likewise
+    tuple      07, its items, 00
 """
 
 from __future__ import annotations
@@ -39,6 +40,9 @@ def encode(key: Any) -> bytes:
         _, since, kind = keys.order(key)
         microseconds = since // datetime.timedelta(microseconds=1) + 2**62
         return struct.pack(">BQHB", 4, microseconds, getattr(key, "nanosecond", 0), kind + 1)
+    if isinstance(key, datetime.timedelta):
+        rest = key.seconds * 10**6 + key.microseconds, getattr(key, "nanoseconds", 0)
+        return struct.pack(">BBIQH", 4, 255, key.days + 2**31, *rest)
     if key is None:
         return b"\1"
     return b"\3" if key is math.nan else b"\2" + _number(key)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 from collections import defaultdict
 from collections.abc import Hashable
 from itertools import chain
@@ -9,13 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from gpmr.model import types
-from gpmr.model.records import Row
-from gpmr.model.types import FOREIGN, Scalar, Sequence, Tuple, Type
+from gpmr.model import times, types
+from gpmr.model.records import Row, is_named_tuple
+from gpmr.model.types import FOREIGN, Fields, Scalar, Sequence, Tuple, Type
 
 LONGEST_TUPLE = 32
 """The most items that are typed one by one. A longer tuple is treated like a list."""
 _DEEPEST = 5
+_TIMES = (datetime.datetime, datetime.timedelta)
 
 _SCALARS: dict[type, Scalar] = {
     type(None): types.NONE,
@@ -24,6 +26,7 @@ _SCALARS: dict[type, Scalar] = {
     float: types.FLOAT,
     str: types.STR,
     bytes: types.BYTES,
+    datetime.date: types.DATE,
     **{np.dtype(name).type: types.numpy_scalar(name) for name in types.DTYPES},
 }
 
@@ -40,6 +43,9 @@ def infer(column: list[Any], depth: int = 0) -> Type:
             names = {getattr(class_, "_names", ()) for class_ in set(map(type, group))}
             items = tuple(infer(cells, depth + 1) for cells in items_of(group, variant))
             found.append(Tuple(items, names.pop() if len(names) == 1 else ()))
+        elif isinstance(variant, Fields):
+            items = tuple(infer(cells, depth + 1) for cells in items_of(group, len(variant)))
+            found.append(Tuple(items, variant))
         elif isinstance(variant, tuple):
             shapes = {array.shape for array in group}
             found.append(
@@ -77,13 +83,14 @@ def variants(column: list[Any]) -> dict[Hashable, list[int] | None]:
         elif class_ is str:
             alike = all(map(_is_encodable, (text for text in column if not text.isascii())))
         else:
-            alike = class_ not in (np.uint64, np.ndarray)
+            may_differ = class_ in (np.uint64, np.ndarray, *_TIMES)
+            alike = not (may_differ or (is_named_tuple(class_) and hasattr(column[0], "__dict__")))
         if alike:
             return {_variant(column[0]): None}
     found: dict[Hashable, list[int]] = defaultdict(list)
     for row, thing in enumerate(column):
         found[_variant(thing)].append(row)
-    return dict(found)
+    return dict.fromkeys(found) if len(found) == 1 else dict(found)
 
 
 def variant_for(type_: Type) -> Hashable:
@@ -94,12 +101,16 @@ def variant_for(type_: Type) -> Hashable:
 
 
 def _variant(thing: Any) -> Hashable:
-    """A scalar type, a short tuple's length, a sequence's kind, or an array's dtype and axes."""
+    """A scalar type, a tuple's length or fields, a list's kind, or an array's dtype and axes."""
     class_ = type(thing)
     if (class_ is tuple or isinstance(thing, Row)) and len(thing) <= LONGEST_TUPLE:
         return len(thing)
     if class_ in (tuple, list):
         return class_.__name__
+    if class_ in _TIMES:
+        return times.type_of(thing)
+    if isinstance(thing, tuple) and is_named_tuple(class_) and not getattr(thing, "__dict__", None):
+        return Fields(class_)
     if class_ is np.ndarray and thing.ndim and thing.dtype.name in types.DTYPES:
         return thing.dtype.name, thing.ndim
     scalar = _SCALARS.get(class_, FOREIGN)

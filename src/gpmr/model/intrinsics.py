@@ -1,11 +1,12 @@
 """What the folds need beyond the compiled subset. compiler/intrinsics.py has each in C++.
 
-A tree is a number, an array, None, or a tuple of trees.
+A tree is a number, a timedelta, an array, None, or a tuple of trees.
 """
 
 from __future__ import annotations
 
 import copy
+import datetime
 import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -34,7 +35,7 @@ def across(function: Callable[..., Any], *tuples: Any) -> tuple[Any, ...]:
 
 def widened(tree: Any) -> Any:
     """With Python's numbers, and arrays of 64 bits."""
-    if type(tree) is int or tree is None:
+    if type(tree) is int or tree is None or isinstance(tree, datetime.timedelta):
         return tree
     if isinstance(tree, tuple):
         return tuple(map(widened, tree))
@@ -100,7 +101,7 @@ def uniform(seed: int, draw: int) -> float:
 
 
 def _extreme(a: Any, b: Any, *, least: bool) -> Any:
-    """The same in any order: NaN wins, and ties are broken by type and sign."""
+    """The same in any order: NaN wins, and ties are broken by type, sign and offset."""
     if a is None or b is None:
         return b if a is None else a
     if a < b:
@@ -111,6 +112,8 @@ def _extreme(a: Any, b: Any, *, least: bool) -> Any:
         if math.isnan(a) or math.isnan(b):
             return math.nan
         return a if (math.copysign(1, a) < 0) == least else b
+    if isinstance(a, datetime.datetime) and a.utcoffset() != b.utcoffset():
+        return a if (a.utcoffset() < b.utcoffset()) == least else b
     if a != b and isinstance(a, tuple):  # they differ where one holds NaN
         return a if (keys.rank(a) < keys.rank(b)) == least else b
     if a != b:

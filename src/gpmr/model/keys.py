@@ -25,7 +25,7 @@ def canonical(key: Any) -> Any:
         return canonical(key.item())
     if isinstance(key, Decimal):
         return math.nan if key.is_nan() else key
-    if isinstance(key, str | bytes | numbers.Real | datetime.date):
+    if isinstance(key, str | bytes | numbers.Real | datetime.date | datetime.timedelta):
         return key
     raise TypeError(
         f"a key must be None, a number, a date, str, bytes or a tuple of these, "
@@ -34,7 +34,7 @@ def canonical(key: Any) -> Any:
 
 
 def order(key: Any) -> tuple[Any, ...]:
-    """Sorts canonical keys: None < numbers < NaN < dates < str < bytes < tuples."""
+    """Sorts canonical keys: None < numbers < NaN < dates < timedeltas < str < bytes < tuples."""
     if isinstance(key, str):
         return 4, key
     if isinstance(key, bytes):
@@ -45,6 +45,8 @@ def order(key: Any) -> tuple[Any, ...]:
         return 3, key.replace(tzinfo=None) - datetime.datetime.min - _offset(key), _zoned(key)
     if isinstance(key, datetime.date):
         return 3, key - datetime.date.min, -1
+    if isinstance(key, datetime.timedelta):
+        return 3, datetime.timedelta.max, key
     if key is None:
         return (0,)
     return (2,) if key is math.nan else (1, key)

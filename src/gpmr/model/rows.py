@@ -3,7 +3,7 @@
 A row is its type's fixed words and then its own heap, so it can be moved without knowing its type.
 
     None        no word
-    number      one
+    number      one, as has a date, datetime or timedelta; an aware datetime has two
     str, bytes  its offset in the row (low half) and its size; the top bit says one byte per element
     list        the offset of its elements' fixed words, and their count
     tuple       its items in turn
@@ -26,10 +26,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpmr.model import encoding, inference, keys, sources, types
+from gpmr.model import encoding, inference, keys, sources, times, types
 from gpmr.model.errors import UsageError
-from gpmr.model.records import row_class
-from gpmr.model.types import FOREIGN, ODD_KEY, Sequence, Tuple, Type, Union
+from gpmr.model.records import maker
+from gpmr.model.types import AWARE, FOREIGN, ODD_KEY, Sequence, Tuple, Type, Union
 
 Words = NDArray[np.uint64]
 Indices = NDArray[np.int64]
@@ -47,7 +47,7 @@ def width(type_: Type) -> int:
         return 1 + max(map(width, type_.members))
     if (array := types.array_parts(type_)) and (shape := types.fixed(array[1])) is not None:
         return -(-math.prod(shape) * np.dtype(array[0]).itemsize // 8)
-    return 0 if type_ in (types.NONE, types.NEVER) else 2 if type_ == ODD_KEY else 1
+    return 0 if type_ in (types.NONE, types.NEVER) else 2 if type_ in (ODD_KEY, AWARE) else 1
 
 
 @cache
@@ -56,7 +56,7 @@ def has_heap(type_: Type) -> bool:
         return any(map(has_heap, type_.items if isinstance(type_, Tuple) else type_.members))
     if array := types.array_parts(type_):
         return None in array[1]
-    return types.kind_of(type_) not in ("None", "never", "bool", "int", "float")
+    return types.kind_of(type_) not in ("None", "never", "bool", "int", "float", *types.TIMES)
 
 
 def new_words(count: int) -> Words:
@@ -129,6 +129,8 @@ class _Packer:
         elif type_ in (types.BYTES, FOREIGN):
             texts = cells if type_ == types.BYTES else list(map(self._dump, cells))
             words[:, 0] = self._texts(texts, owners)
+        elif types.kind_of(type_) in types.TIMES:
+            return times.to_words(types.kind_of(type_), cells).view(np.uint64)
         else:
             dtype = np.float64 if types.kind_of(type_) == "float" else np.int64
             words[:, 0] = np.array(cells, dtype).view(np.uint64)
@@ -184,7 +186,7 @@ class _Unpacker:
                 self.unpack(t, at + n, heaps) for t, n in zip(type_.items, starts, strict=False)
             ]
             tuples = list(zip(*items, strict=True)) if items else [()] * len(at)
-            return list(map(row_class(type_.names), tuples)) if type_.names else tuples
+            return list(map(maker(type_.names), tuples)) if type_.names else tuples
         if array := types.array_parts(type_):
             return self._arrays(array[0], array[1], at, heaps)
         words = self._data[at + (type_ == ODD_KEY)].view(np.int64)
@@ -193,6 +195,8 @@ class _Unpacker:
                 words, lambda i, rows: self.unpack(type_.members[i], at[rows] + 1, heaps[rows])
             )
         kind = types.kind_of(type_)
+        if kind in types.TIMES:
+            return times.from_words(kind, words, self._data[at + 1] if type_ == AWARE else None)
         if kind in ("bool", "int", "float"):
             return list(
                 words.view(np.float64 if kind == "float" else np.int64).astype(kind).tolist()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -17,15 +18,39 @@ class Scalar:
         return f"numpy.{self.dtype}" if self.dtype else self.kind
 
 
+class Fields(tuple[str, ...]):
+    """The names of a named tuple's items, which bring its class along."""
+
+    class_: Any
+
+    def __new__(cls, class_: Any) -> Fields:
+        fields = super().__new__(cls, class_._fields)
+        fields.class_ = class_
+        return fields
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Fields, (self.class_,)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Fields) and other.class_ is self.class_
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return hash(self.class_)
+
+
 @dataclass(frozen=True)
 class Tuple:
-    """A row has `names`, by which its items can also be read."""
+    """A row or a named tuple has `names`, by which its items can also be read."""
 
     items: tuple[Type, ...]
     names: tuple[str, ...] = ()
 
     def __str__(self) -> str:
-        return f"tuple[{', '.join(map(str, self.items))}]"
+        name = self.names.class_.__name__ if isinstance(self.names, Fields) else "tuple"
+        return f"{name}[{', '.join(map(str, self.items))}]"
 
 
 @dataclass(frozen=True)
@@ -66,7 +91,7 @@ class Vector:
 
 @dataclass(frozen=True)
 class Union:
-    """At least two members, none a union, and at most one tuple of each length."""
+    """At least two members, none a union, and at most one tuple of each length and class."""
 
     members: tuple[Type, ...]
 
@@ -109,10 +134,13 @@ DATETIME = Scalar("datetime")
 """Without a zone: microseconds since 1970."""
 TIMEDELTA = Scalar("timedelta")
 """Microseconds."""
+AWARE = Scalar("aware datetime")
+"""A datetime with a fixed offset: microseconds since 1970 in UTC, and then the offset's."""
+TIMES = ("date", "datetime", "timedelta", AWARE.kind)
 FOREIGN = Scalar("object")
 """Data that has no compiled form, such as a dict or an int past 64 bits."""
 ODD_KEY = Scalar("odd key")
-"""A key that has no compiled form, such as a date. It is stored with its encoding."""
+"""A key that has no compiled form, such as a Decimal. It is stored with its encoding."""
 NEVER = Scalar("never")
 """The element of an empty list."""
 UNBOUND = Scalar("unbound")
@@ -153,7 +181,7 @@ def is_plain_key(type_: Type) -> bool:
     """Whether it is one kind of key: no unions, lists or arrays."""
     if isinstance(type_, Tuple):
         return all(map(is_plain_key, type_.items))
-    return kind_of(type_) in ("None", "bool", "int", "float", "str", "bytes")
+    return kind_of(type_) in ("None", "bool", "int", "float", "str", "bytes", *TIMES)
 
 
 def kind_of(type_: Type) -> str:
@@ -169,7 +197,9 @@ def members_of(type_: Type) -> tuple[Type, ...]:
 
 def variant_of(type_: Type) -> Hashable:
     """What tells a union's members apart at run time."""
-    return len(type_.items) if isinstance(type_, Tuple) else type_
+    if isinstance(type_, Tuple):
+        return type_.names if isinstance(type_.names, Fields) else len(type_.items)
+    return type_
 
 
 def join(*types: Type) -> Type:

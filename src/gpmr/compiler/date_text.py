@@ -1,0 +1,134 @@
+"""Dates and times from text, and as text."""
+
+from __future__ import annotations
+
+import locale
+import re
+from datetime import datetime
+
+from gpmr.compiler import moments
+from gpmr.compiler.emitter import Emitter
+from gpmr.compiler.values import Unsupported, Value, constant_of, misfit
+from gpmr.model import types
+from gpmr.model.stops import Stop
+from gpmr.model.types import AWARE, DATE, DATETIME, STR, TIMEDELTA
+
+# As in kernels/date_parse.h and kernels/date_format.h.
+_READ, _WRITTEN, _UNPADDED = "YymbBdjaAHIpMSfzZ%", "aAbBpfFRTzZ%", "YGymdejUWVuwHIMS"
+_IN_WORDS = "aAbBp"
+_TIMESPECS = {"auto": -1, "hours": 1, "minutes": 2, "seconds": 3}
+_TIMESPECS |= {"milliseconds": 4, "microseconds": 5}
+
+
+def from_iso(has_time: bool, e: Emitter, text: Value, /) -> Value:
+    if text.kind != "str":
+        raise misfit("fromisoformat()", text)
+    flags = f"{has_time}, {_takes_a_space()}".lower()
+    found = _read(e, f"parse_iso<{flags}>({text.code})", "fromisoformat()")
+    return _moment(e, found) if has_time else e.compute(DATE, f"day_of({found}.local)")
+
+
+def strptime(e: Emitter, text: Value, format_: Value, /) -> Value:
+    if text.kind != "str" or format_.kind != "str":
+        raise misfit("strptime()", text, format_)
+    if not format_.known:
+        allowed = e.text("".join(c for c in _READ if _is_english() or c not in _IN_WORDS))
+        call = f"parse_by_format({text.code}, {format_.code}, {allowed.code})"
+        return _moment(e, _read(e, call, "strptime()"))
+    parts = re.findall(r"%.?|\s+|.", format_.known(), re.DOTALL)
+    directives = [part for part in parts if part[0] == "%" and part != "%%"]
+    _check("strptime()", directives, [f"%{code}" for code in _READ])
+    if len(set(once := [part.replace("Z", "z") for part in directives])) < len(once):
+        raise Unsupported("strptime() with a directive or a zone twice")
+    reader = e.variable("FormatReader", f"{{{{{text.code}}}}}")
+    steps = " && ".join(f"{reader}.{step}" for part in parts for step in _steps(part)) or "true"
+    call = f"{reader}.finish({steps}, {text.code}, {format_.code})"
+    return _moment(e, _read(e, call, "strptime()"), "%z" in directives)
+
+
+def strftime(e: Emitter, value: Value, format: Value) -> Value:
+    if format.kind != "str":
+        raise misfit("strftime()", format)
+    if format.known or not _is_english():
+        known = [*(f"%{c}" for c in _WRITTEN + _UNPADDED), *(f"%-{c}" for c in _UNPADDED)]
+        _check("strftime()", re.findall(r"%-?.?", constant_of(format, "a format")), known)
+    e.headers.add("date_format.h")
+    e.require(f"run.reserve((i64)MOST_PER_FORMAT_BYTE * {format.code}.size)", Stop.SCRATCH_FULL)
+    reason = "strftime() meets an unusual directive, or a year before 1000"
+    return e.attempt(STR, "write_by_format", "run", *_fields(value), format.code, fails=reason)
+
+
+def isoformat(
+    e: Emitter, value: Value, sep: Value | None = None, timespec: Value | None = None
+) -> Value:
+    is_time = moments.name_of(value) == "time"
+    if (value.type == DATE and (sep or timespec)) or (sep and (is_time or sep.kind != "str")):
+        raise Unsupported("these arguments of isoformat()")
+    fields = _TIMESPECS.get(constant_of(timespec, "a timespec") if timespec else "auto")
+    if fields is None:
+        raise Unsupported("an unknown timespec")
+    if sep:
+        e.require(f"length({sep.code}) == 1", "a separator is not one character", TypeError)
+    e.headers.add("date_format.h")
+    between = sep or e.text("" if is_time else "T")
+    arguments = *_fields(value), between.code, str(0 if value.type == DATE else fields)
+    return e.attempt(STR, "write_iso", "run", *arguments, fails=Stop.SCRATCH_FULL)
+
+
+def as_str(e: Emitter, value: Value) -> Value | None:
+    """None unless it is a date, a time or a timedelta."""
+    if value.type == TIMEDELTA:
+        e.headers.add("date_format.h")
+        return e.attempt(STR, "write_span", "run", value.code, fails=Stop.SCRATCH_FULL)
+    if value.type in (DATETIME, AWARE):
+        return isoformat(e, value, e.text(" "))
+    return isoformat(e, value) if moments.name_of(value) in ("date", "time") else None
+
+
+def _fields(value: Value) -> tuple[str, str, str]:
+    time = moments.local(value)
+    if moments.name_of(value) == "time":
+        time = f"{time} - 25567 * DAY"  # strftime() puts it in 1900
+    return (time, moments.offset(value), "true") if value.type == AWARE else (time, "0", "false")
+
+
+def _steps(part: str) -> list[str]:
+    if part[0] == "%":
+        return [f"directive('{part[1]}')"]
+    return ["spaces()"] if part.isspace() else [f"literal({byte})" for byte in part.encode()]
+
+
+def _read(e: Emitter, call: str, what: str) -> str:
+    e.headers.add("date_parse.h")
+    found = e.variable("Moment", call)
+    e.require(f"{found}.verdict != INVALID", f"{what} is given no such date", ValueError)
+    e.require(f"{found}.verdict == VALID", f"{what} is given an unusual form of date")
+    return found
+
+
+def _moment(e: Emitter, found: str, is_aware: bool | None = None) -> Value:
+    return e.either(
+        f"{found}.is_aware" if is_aware is None else str(is_aware).lower(),
+        lambda: e.compute(types.AWARE, f"{{{found}.local - {found}.offset, {found}.offset}}"),
+        lambda: e.compute(DATETIME, f"{found}.local"),
+    )
+
+
+def _check(what: str, directives: list[str], known: list[str]) -> None:
+    for directive in directives:
+        if directive not in known:
+            raise Unsupported(f"{what} with {directive}", advice=f"use {' '.join(known[:28])}")
+        if directive[1] in _IN_WORDS and not _is_english():
+            raise Unsupported(f"{what} with {directive} in this locale", advice="use numbers")
+
+
+def _is_english() -> bool:
+    """Other English locales have their own forms, such as "pm" and "Sept"."""
+    return locale.setlocale(locale.LC_TIME).partition(".")[0] in ("C", "POSIX", "en_US")
+
+
+def _takes_a_space() -> bool:
+    try:
+        return bool(datetime.fromisoformat("2000-01-01 00:00:00 +0100"))
+    except ValueError:
+        return False

@@ -1,0 +1,90 @@
+"""The numbers inside the `datetime` module's objects, and the objects that numbers make.
+
+Dates, datetimes and timedeltas are types of model/types.py. A time of day and a zone are each a
+count of microseconds too, but last only as long as a record.
+"""
+
+from __future__ import annotations
+
+import datetime
+from dataclasses import dataclass
+
+from gpmr.compiler.emitter import Emitter, Raises
+from gpmr.compiler.kinds import Kind
+from gpmr.compiler.values import Unsupported, Value, integer
+from gpmr.model import times, types
+from gpmr.model.types import AWARE, DATE, DATETIME
+
+OUT_OF_RANGE = "a date or time is out of range"
+
+
+@dataclass(frozen=True)
+class Brief(Kind):
+    """The kind of a time of day or a zone."""
+
+    name: str
+    cpp = "i64"
+    words = 1
+
+    def __str__(self) -> str:
+        return self.name
+
+
+def name_of(value: Value) -> str:
+    """Its class's name, with aware datetimes set apart."""
+    if isinstance(value.thing, datetime.time | datetime.tzinfo):
+        return type(value.thing).__name__
+    custom = value.type.kind if isinstance(value.type, types.Custom) else None
+    return custom.name if isinstance(custom, Brief) else value.kind
+
+
+def local(value: Value) -> str:
+    """Microseconds on its own clock: since 1970, or for a time of day since midnight."""
+    if isinstance(clock := value.thing, datetime.time):
+        if clock.tzinfo or clock.fold:
+            raise Unsupported("a time with a zone", advice="give the zone to combine()")
+        seconds = 3600 * clock.hour + 60 * clock.minute + clock.second
+        return integer(seconds * 10**6 + clock.microsecond).code
+    forms = {DATE.kind: "({} * DAY)", AWARE.kind: "{}.local()"}
+    return forms.get(value.kind, "{}").format(value.code)
+
+
+def days(value: Value) -> str:
+    return value.code if value.type == DATE else f"day_of({local(value)})"
+
+
+def instant(value: Value) -> str:
+    """The number by which it is compared with its like."""
+    if name_of(value) == "timezone":
+        return offset(value)
+    if value.type == AWARE:
+        return f"{value.code}.utc"
+    return value.code or local(value)
+
+
+def offset(value: Value) -> str:
+    """Of a zone or an aware datetime."""
+    if value.type == AWARE:
+        return f"{value.code}.offset"
+    if times.is_plain_zone(zone := value.thing):
+        assert isinstance(zone, datetime.timezone)
+        return integer(zone.utcoffset(None) // times.MICROSECOND).code
+    if name_of(value) != "timezone" or value.thing:
+        raise Unsupported(
+            f"{value.type} as a zone",
+            advice="use timezone.utc or timezone(timedelta(...)), without a name",
+        )
+    return value.code
+
+
+def in_zone(e: Emitter, time: str, zone: Value) -> Value:
+    """The datetime whose own clock shows `time`. The zone may be None, or an aware datetime."""
+    if zone.kind == "None":
+        return e.compute(DATETIME, time)
+    return e.compute(AWARE, f"{{{time} - {offset(zone)}, {offset(zone)}}}")
+
+
+def seen_from(e: Emitter, utc: str, zone: Value, raises: Raises = None) -> Value:
+    moment = e.compute(AWARE, f"{{{utc}, {offset(zone)}}}")
+    e.require(f"is_datetime({local(moment)})", OUT_OF_RANGE, raises)
+    return moment

@@ -1,0 +1,208 @@
+// strftime, isoformat and str() of a timedelta.
+#pragma once
+#include "calendar.h"
+#include "date_names.h"
+#include "run.h"
+
+namespace gpmr {
+
+// Writes at the top of the scratch space, where the caller has reserved room.
+struct DateWriter {
+  u8* at;
+
+  FN void put(u8 byte) { *at++ = byte; }
+
+  FN void put(Text text) {
+    for (int i = 0; i < text.size; ++i) put(text.data[i]);
+  }
+
+  FN void number(u32 value, int width, u8 pad = '0') {
+    int size = 1;
+    for (u32 rest = value; rest >= 10; rest /= 10) ++size;
+    for (; width > size; --width) put(pad);
+    for (int i = size; i-- > 0; value /= 10) at[i] = '0' + value % 10;
+    at += size;
+  }
+
+  FN void date(i64 days) {
+    Civil civil = civil_of(days);
+    number(civil.year, 4), put('-'), number(civil.month, 2), put('-'), number(civil.day, 2);
+  }
+
+  // `fields` is 1 for the hour alone, up to 4 with milliseconds and 5 with microseconds.
+  FN void clock(i64 time, int fields, bool colons = true, int hour_width = 2) {
+    u32 seconds = time / SECOND, microseconds = time % SECOND;
+    number(seconds / 3600, hour_width);
+    for (int field = 2; field <= fields && field <= 3; ++field) {
+      if (colons) put(':');
+      number(field == 2 ? seconds / 60 % 60 : seconds % 60, 2);
+    }
+    if (fields > 3) put('.'), number(microseconds / (fields == 4 ? 1000 : 1), 3 * (fields - 3));
+  }
+
+  FN void zone(i64 offset, bool colons) {
+    put(offset < 0 ? '-' : '+');
+    clock(magnitude(offset), offset % SECOND ? 5 : offset % MINUTE ? 3 : 2, colons);
+  }
+
+  FN Text finish(Run& run, bool narrow) const {
+    Text text{run.top(), (int)(at - run.top()), narrow};
+    run.keep(text.size);
+    return text;
+  }
+};
+
+// Without a separator there is no date. `fields` is as for `clock`, 0 for no time, or -1 to choose.
+BULKY bool write_iso(Run& run, i64 local, i64 offset, bool is_aware, Text separator, int fields,
+                     Text& out) {
+  if (!run.reserve(48)) return false;
+  DateWriter writer{run.top()};
+  if (separator.size) writer.date(day_of(local));
+  if (fields < 0) fields = local % SECOND ? 5 : 3;
+  if (fields) writer.put(separator), writer.clock(clock_of(local), fields);
+  if (is_aware) writer.zone(offset, true);
+  out = writer.finish(run, separator.narrow);
+  return true;
+}
+
+BULKY bool write_span(Run& run, i64 span, Text& out) {
+  if (!run.reserve(40)) return false;
+  DateWriter writer{run.top()};
+  if (i64 days = day_of(span)) {
+    if (days < 0) writer.put('-');
+    writer.number(magnitude(days), 1);
+    writer.put(' '), writer.put('d'), writer.put('a'), writer.put('y');
+    if (magnitude(days) != 1) writer.put('s');
+    writer.put(','), writer.put(' ');
+  }
+  writer.clock(clock_of(span), span % SECOND ? 5 : 3, true, 1);
+  out = writer.finish(run, true);
+  return true;
+}
+
+struct FormatWriter {
+  DateWriter w;
+  i64 days, clock, offset;
+  bool is_aware;
+  Civil date;
+
+  FN FormatWriter(u8* at, i64 local, i64 offset, bool is_aware)
+      : w{at},
+        days(day_of(local)),
+        clock(clock_of(local)),
+        offset(offset),
+        is_aware(is_aware),
+        date(civil_of(days)) {}
+
+  // False for one that is left to CPython. `padded` is false after a minus, as in %-d.
+  FN bool directive(u8 code, bool padded) {
+    int hour = clock / HOUR, weekday = weekday_of(days), value, width = 2;
+    switch (code) {
+      case 'Y':
+        value = date.year, width = 4;
+        break;
+      case 'G':
+        value = iso_year_of(days), width = 4;
+        break;
+      case 'y':
+        value = date.year % 100;
+        break;
+      case 'm':
+        value = date.month;
+        break;
+      case 'd':
+      case 'e':
+        value = date.day;
+        break;
+      case 'j':
+        value = day_in_year(days) + 1, width = 3;
+        break;
+      case 'U':
+        value = (day_in_year(days) + 7 - (weekday + 1) % 7) / 7;
+        break;
+      case 'W':
+        value = (day_in_year(days) + 7 - weekday) / 7;
+        break;
+      case 'V':
+        value = iso_week_of(days);
+        break;
+      case 'u':
+        value = weekday + 1, width = 1;
+        break;
+      case 'w':
+        value = (weekday + 1) % 7, width = 1;
+        break;
+      case 'H':
+        value = hour;
+        break;
+      case 'I':
+        value = (hour + 11) % 12 + 1;
+        break;
+      case 'M':
+        value = clock / MINUTE % 60;
+        break;
+      case 'S':
+        value = clock / SECOND % 60;
+        break;
+      default:
+        return padded && words(code, hour, weekday);
+    }
+    w.number(value, padded ? width : 1, code == 'e' ? ' ' : '0');
+    return width < 4 || value >= 1000;  // whether such a year is padded depends on the system
+  }
+
+  FN bool words(u8 code, int hour, int weekday) {
+    switch (code) {
+      case 'a':
+      case 'A':
+        w.put(date_name(WEEKDAYS + weekday, code == 'a'));
+        break;
+      case 'b':
+      case 'B':
+        w.put(date_name(MONTHS + date.month - 1, code == 'b'));
+        break;
+      case 'p':
+        w.put(hour < 12 ? 'A' : 'P'), w.put('M');
+        break;
+      case 'f':
+        w.number(clock % SECOND, 6);
+        break;
+      case 'F':
+        w.date(days);
+        return date.year >= 1000;
+      case 'R':
+      case 'T':
+        w.clock(clock, code == 'R' ? 2 : 3);
+        break;
+      case 'z':
+      case 'Z':
+        if (is_aware && code == 'Z') w.put('U'), w.put('T'), w.put('C');
+        if (is_aware && (offset || code == 'z')) w.zone(offset, code == 'Z');
+        break;
+      default:
+        w.put('%');
+        return code == '%';
+    }
+    return true;
+  }
+};
+
+constexpr int MOST_PER_FORMAT_BYTE = 10;
+
+// The caller has reserved that much. False if the format is left to CPython.
+BULKY bool write_by_format(Run& run, i64 local, i64 offset, bool is_aware, Text format, Text& out) {
+  FormatWriter writer(run.top(), local, offset, is_aware);
+  for (int i = 0; i < format.size; ++i) {
+    if (format.data[i] == 0) return false;
+    if (format.data[i] != '%') {
+      writer.w.put(format.data[i]);
+      continue;
+    }
+    bool padded = i + 1 == format.size || format.data[i + 1] != '-';
+    if ((i += 2 - padded) >= format.size || !writer.directive(format.data[i], padded)) return false;
+  }
+  out = writer.w.finish(run, format.narrow);
+  return true;
+}
+
+}  // namespace gpmr
