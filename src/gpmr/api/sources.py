@@ -8,17 +8,31 @@ from typing import Any
 from gpmr.api.dataset import Dataset
 from gpmr.io import arrays, memory, paths
 from gpmr.io.binary import BinarySource
+from gpmr.io.jsonl import JsonSource
 from gpmr.io.loaded import LoadedSource
+from gpmr.io.located import LocatedSource
 from gpmr.io.text import TextSource
+from gpmr.io.whole import WholeSource
 
 
-def read_text(paths: paths.Paths, *, encoding: str | None = None) -> Dataset:
-    """Each line, as a `str` without its `\\n` or `\\r\\n`.
+def read_text(
+    paths: paths.Paths, *, encoding: str | None = None, located: bool = False, whole: bool = False
+) -> Dataset:
+    """Each line, as a `str` without its ending, or with `whole` each file.
 
-    `paths` is a file, a folder, a glob or a list of them. Text is UTF-8 unless a byte order mark
-    or `encoding` says otherwise. Nothing is read until a job runs.
+    With `located`, a record is the named tuple `(file, line, offset, text)`: `line` counts from 1,
+    and `offset` is in bytes. `paths` is a file, a folder, a glob, a URL, `-` for standard input, or
+    a list of them. Compression and, unless it is named, the encoding are found from the content.
+    Nothing is read until a job runs.
     """
-    return Dataset(TextSource(paths, encoding))
+    if whole:
+        return Dataset(WholeSource(paths, encoding, located=bool(located)))
+    return Dataset((LocatedSource if located else TextSource)(paths, encoding))
+
+
+def read_jsonl(paths: paths.Paths, *, encoding: str | None = None) -> Dataset:
+    """What `json.loads` gives for each line that is not blank. Files are read as by `read_text`."""
+    return Dataset(JsonSource(paths, encoding))
 
 
 def read_binary(paths: paths.Paths, dtype: Any) -> Dataset:
@@ -46,7 +60,3 @@ def from_chunks(items: Iterable[Any], load: Callable[[Any], Any]) -> Dataset:
     so it must not change.
     """
     return Dataset(LoadedSource(items, load))
-
-
-def read_jsonl() -> None:
-    raise NotImplementedError

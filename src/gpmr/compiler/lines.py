@@ -2,14 +2,58 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable
 from typing import Any
 
+from gpmr.compiler import documents
 from gpmr.compiler.emitter import Emitter
-from gpmr.compiler.values import Value
+from gpmr.compiler.values import NONE, Unsupported, Value, integer, tuple_of
+from gpmr.io.located import FIELDS, NO_NAME
 from gpmr.model import types
-from gpmr.model.sources import Lines
+from gpmr.model.sources import JsonLines, Lines, LocatedLines, WholeFiles
+
+_LINE = Value(types.STR, "line")
+_DATA = "run.launch.data"
+
+
+def _located(e: Emitter, layout: LocatedLines) -> Value:
+    e.headers.add("places.h")
+    start = e.variable("i64", f"line.data - {_DATA}")
+    part = e.variable("Part", f"part_at(run.launch, {start})")
+    file = _name(e, f"{part}[Part::NAME]", f"{part}.table")
+    offset = e.compute(types.INT, f"{part}[Part::OFFSET] + {start} - {part}[Part::START]")
+    number = f"line_number(run.launch.places, {part}, {start})"
+    line = e.compute(types.INT, number) if layout.numbered else NONE
+    return tuple_of([file, line, offset, _LINE], FIELDS)
+
+
+def _whole(e: Emitter, layout: WholeFiles) -> Value:
+    e.headers.add("places.h")
+    packed = f"load8({_DATA} + 16 * row)"
+    text = e.attempt(types.STR, "checked_text", packed, _DATA, fails="the file is not valid UTF-8")
+    e.require(f"{text.code}.size <= LONGEST_FILE", "the file is too long for one GPU thread")
+    if not layout.located:
+        return text
+    file = _name(e, f"load8({_DATA} + 16 * row + 8)", _DATA)
+    return tuple_of([file, integer(1), integer(0), text], FIELDS)
+
+
+def _name(e: Emitter, packed: str, heap: str) -> Value:
+    e.require(f"{packed} != {NO_NAME}", "the file's name is not valid UTF-8")
+    return e.compute(types.STR, f"text_at({packed}, {heap})")
+
+
+def _document(e: Emitter, layout: JsonLines) -> Value:
+    if json.loads not in documents.FUNCTIONS:
+        raise Unsupported("JSON")
+    e.emit("if (is_blank(line)) return pass_over(run);")
+    return documents.FUNCTIONS[json.loads](e, _LINE) or NONE
+
 
 RECORDS: dict[type, Callable[[Emitter, Any], Value]] = {
-    Lines: lambda e, layout: Value(types.STR, "line"),
+    Lines: lambda e, layout: _LINE,
+    LocatedLines: _located,
+    WholeFiles: _whole,
+    JsonLines: _document,
 }

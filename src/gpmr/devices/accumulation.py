@@ -135,6 +135,7 @@ class Lane:
                 pool_size=0 if queue.pool is None else len(queue.pool),
                 cancelled=session.cancelled.ctypes.data,
                 columns=staged.columns,
+                places=staged.places,
             )
             queue.map(session.module, space.flatten(launch), extent, lines=lines)
             status = queue.last_status()

@@ -214,6 +214,7 @@ class Emission:
                 pool_size=pool_size,
                 cancelled=self._cancelled.ctypes.data,
                 columns=staged.columns,
+                places=staged.places,
             )
             records = batch.ends, batch.records.start, len(batch.records), part.start
             arguments = (

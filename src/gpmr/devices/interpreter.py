@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextvars
+import json
 import reprlib
 import traceback
 from collections.abc import Iterable, Iterator
@@ -15,9 +16,11 @@ import numpy as np
 from gpmr.compiler import source
 from gpmr.model import blocks, counters, intrinsics
 from gpmr.model.blocks import Block
+from gpmr.model.errors import InputError
 from gpmr.model.keys import canonical
 from gpmr.model.partial import Failed, Failure, Partial, Tally, fold_error
 from gpmr.model.plan import NotPlain, Step
+from gpmr.model.records import Row
 from gpmr.model.sources import Chunk
 
 _SHOWN = 200
@@ -73,9 +76,10 @@ def _pairs(
             tally.counters[name] += amount
 
     counters.listener.set(count)
+    tally.records -= len(given or ())  # the device has counted them, though some may be no record
     for position, raw in chunk.records(given):
         tally.interpreted += 1
-        tally.records += given is None  # a device counts those that it hands back
+        tally.records += 1
         drop = given[position] if given else 0
         try:
             for pair in _each(mapper(*chunk.arguments(raw))):
@@ -134,11 +138,18 @@ def trace_of(error: Exception) -> str:
     """The user's part of the traceback."""
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
     in_decoder = frames[-1].f_globals.get("__name__", "").startswith("gpmr.io.")
+    if in_decoder and isinstance(error, InputError):
+        return str(error)
     if in_decoder and isinstance(error, UnicodeDecodeError):
+        unit = "file" if frames[-1].f_globals["__name__"] == "gpmr.io.whole" else "line"
         return (
-            f"byte {error.start + 1} of the line is not valid UTF-8; "
+            f"byte {error.start + 1} of the {unit} is not valid UTF-8; "
             "name the file's encoding, such as latin-1, with --encoding or encoding="
         )
+    if any(frame.f_globals.get("__name__") == "gpmr.io.jsonl" for frame in frames):
+        is_syntax = isinstance(error, json.JSONDecodeError)
+        problem = f"{error.msg} (character {error.pos + 1})" if is_syntax else error  # type: ignore[attr-defined]
+        return f"the line is not JSON: {problem}. Each line must hold one whole document"
     summary = traceback.TracebackException.from_exception(error)
     lines = zip(summary.stack, frames, strict=False)
     summary.stack[:] = [line for line, frame in lines if not source.is_own(frame.f_code)]
@@ -150,5 +161,16 @@ def _shown(chunk: Chunk, raw: Any) -> str:
         record = chunk.decode(raw)
     except UnicodeDecodeError:
         record = raw
-    text = repr(record[: 2 * _SHOWN] if isinstance(record, str | bytes | list) else record)
+    except Exception:
+        record = raw.decode(errors="replace") if isinstance(raw, bytes) else raw
+    try:
+        text = repr(_start_of(record))
+    except (ValueError, RecursionError):  # an integer too long to print, or nesting too deep
+        text = f"a {type(record).__name__}"
     return text if len(text) <= _SHOWN else f"{text[:_SHOWN]}..."
+
+
+def _start_of(record: Any) -> Any:
+    if type(record) is tuple or isinstance(record, Row):
+        return tuple(map(_start_of, record))
+    return record[: 2 * _SHOWN] if isinstance(record, str | bytes | list) else record

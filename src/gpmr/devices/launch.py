@@ -16,7 +16,7 @@ from gpmr.devices import base
 from gpmr.devices.native import NO_ROWS, NativeSpace
 from gpmr.devices.space import moved
 from gpmr.model.blocks import Block, Column, Groups
-from gpmr.model.sources import Bytes, Chunk, GroupRows, Layout, PairRows
+from gpmr.model.sources import Bytes, Chunk, GroupRows, Layout, LocatedLines, PairRows
 from gpmr.model.types import NONE, Type
 
 NOTE = np.dtype(
@@ -25,6 +25,7 @@ NOTE = np.dtype(
 NOTE_LIMIT = 1 << 16
 SMALLEST_POOL = 1 << 20
 _LARGEST_IDLE_POOL = 64 << 20
+_TILE = 64
 
 
 class Mode(IntEnum):
@@ -63,6 +64,7 @@ class Launch(NamedTuple):
     pool_size: int = 0
     cancelled: int = 0
     columns: Any = (NO_ROWS, NO_ROWS, NO_ROWS, 0)
+    places: Any = (0, 0, 0, 0)
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,7 @@ class Staged:
     extent: int
     data: Any = None
     columns: Any = Launch._field_defaults["columns"]
+    places: Any = Launch._field_defaults["places"]
 
 
 class Queue(ABC):
@@ -164,7 +167,28 @@ def stage(
         ordered = NO_ROWS if data.ordered is None else _as(space, data.ordered, layout.values)
         return Staged(chunk, extent, columns=(keys, values, ordered, space.bring(data.starts)))
     assert queue is not None
-    return Staged(chunk, extent, queue.send(data, copies) if extent else None)
+    staged = Staged(chunk, extent, queue.send(data, copies) if extent else None)
+    if not (isinstance(layout, LocatedLines) and extent):
+        return staged
+    numbers = _numbers(queue, staged, data) if layout.numbered else (0, 0, 0)
+    return replace(staged, places=(extent + -extent % 8, *numbers))
+
+
+def _numbers(queue: Queue, staged: Staged, on_host: Bytes) -> tuple[int, Any, Any]:
+    """The number of the first line, and the index of the newlines."""
+    space, tiles = queue.space, -(-staged.extent // _TILE)
+    newlines, before = space.empty(tiles, np.uint64), space.empty(tiles + 1, np.int64)
+    queue.wait()
+    arguments = staged.data, staged.extent, newlines, before
+    space.run("MarkNewlines", tiles, *arguments, module=space.load('#include "newlines.h"'))
+    space.accumulate(before)
+
+    def lines_before(position: int) -> int:
+        tile, rest = divmod(position, _TILE)
+        earlier = space.last(before[: tile + 1]) if tile else 0
+        return earlier + on_host[position - rest : position].tobytes().count(b"\n")
+
+    return staged.chunk.first_line(lines_before), newlines, before
 
 
 def _as(space: NativeSpace, column: Column, kinds: tuple[Type, ...]) -> Column:

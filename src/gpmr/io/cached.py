@@ -74,6 +74,12 @@ class _Kept(Split, Chunk):
     def decode(self, raw: Any) -> Any:
         return self._loaded().decode(raw)
 
+    def table(self) -> Any:
+        return self._loaded().table()
+
+    def first_line(self, lines_before: Callable[[int], int]) -> int:
+        return self._loaded().first_line(lines_before)
+
     def origin(self) -> tuple[str | None, int]:
         return self._loaded().origin()
 

@@ -3,50 +3,94 @@
 from __future__ import annotations
 
 import re
+from abc import abstractmethod
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from operator import attrgetter
+from typing import Any, NamedTuple, Protocol, SupportsIndex
 
 import numpy as np
 
-from gpmr.io.paths import read_into
+from gpmr.io import decoding, paths, remote
+from gpmr.io.decoding import WESTERN, WINDOW, Decoding
+from gpmr.model import sources
 from gpmr.model.errors import InputError
 from gpmr.model.sources import Allocate, Bytes, Chunk, Location, Split
 
 LONGEST_LINE = 512 << 20
 _FIRST_GUESS = 16 << 10
+_BLOCK = 4 << 20
 _NEWLINE, _RETURN = b"\n\r"
 _NEWLINE_PATTERN = re.compile(b"\n")
 
 
-class LineChunk(Chunk):
-    """Text from one or more files. Each of `origins` locates an offset past its `starts`."""
+class Text(Protocol):
+    @property
+    def path(self) -> str: ...
 
-    def __init__(
-        self,
-        data: Bytes,
-        starts: list[int],
-        origins: list[Callable[[int], Location]],
-        place: tuple[str, int],
-    ) -> None:
+    def locate(self, offset: int) -> Location: ...
+
+
+class Part(NamedTuple):
+    """A stretch of a chunk from one file. `line` is None if it follows on from a chunk."""
+
+    start: int
+    offset: int
+    line: int | None
+    text: Text
+
+
+class LineChunk(Chunk):
+    """The first `size` bytes of a buffer, which are text from one or more files."""
+
+    def __init__(self, buffer: Bytes, size: int, parts: list[Part], place: tuple[str, int]) -> None:
+        self.buffer = buffer
+        self.parts = parts
+        self._data = buffer[:size]
         self._place = place
-        self._data = data
-        self._starts = starts
-        self._origins = origins
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if len(self._data) and self._data.max() > 127:
+            for part in self.parts:
+                if isinstance(part.text, TextFile):
+                    part.text.encoding_by(part.offset + len(self._data))
+        return LineChunk, (self._data, len(self._data), self.parts, self._place)
 
     def packed(self) -> tuple[Bytes, int]:
         return self._data, len(self._data)
 
     def records(self, positions: Iterable[int] | None = None) -> Iterator[tuple[int, Any]]:
+        return ((end, line) for _, end, line in self.lines(positions))
+
+    def lines(self, positions: Iterable[int] | None) -> Iterator[tuple[int, int, bytes]]:
+        """Where each starts and ends, and its bytes."""
         if positions is not None:
-            yield from ((end, self._line_ending_at(end)) for end in positions)
+            for end in positions:
+                line = self._line_ending_at(end)
+                yield end - len(line), end, self._mended(line, end)
             return
-        end = -1
-        for line in self._data.tobytes().split(b"\n")[:-1]:
-            end += len(line) + 1
-            yield end, line
+        data, start = self._data.tobytes(), 0
+        is_sound = decoding.is_utf8(data)
+        for line in data.split(b"\n")[:-1]:
+            end = start + len(line)
+            yield start, end, line if is_sound else self._mended(line, end)
+            start = end + 1
+
+    def decode(self, raw: Any) -> Any:
+        return raw.removesuffix(b"\r").decode()
+
+    def origin(self) -> tuple[str | None, int]:
+        return self._place
+
+    def locator(self, position: int) -> Callable[[], Location]:
+        part = self.part_at(position)
+        return partial(part.text.locate, part.offset + position - part.start)
+
+    def part_at(self, position: int) -> Part:
+        return self.parts[bisect_right(self.parts, position, key=attrgetter("start")) - 1]
 
     def _line_ending_at(self, end: int) -> bytes:
         reach = 256
@@ -56,32 +100,54 @@ class LineChunk(Chunk):
                 return line
             reach *= 8
 
-    def decode(self, raw: Any) -> Any:
-        return raw.removesuffix(b"\r").decode()
+    def _mended(self, line: bytes, end: int) -> bytes:
+        """A file that began as ASCII shows only by such a line that it is not UTF-8."""
+        if not decoding.is_utf8(line):
+            start, offset, _, file = self.part_at(end)
+            if isinstance(file, TextFile) and file.encoding_by(offset + end - start) == WESTERN:
+                with suppress(UnicodeDecodeError):
+                    return line.decode(WESTERN).encode()
+        return line
 
-    def origin(self) -> tuple[str | None, int]:
-        return self._place
 
-    def locator(self, position: int) -> Callable[[], Location]:
-        piece = bisect_right(self._starts, position) - 1
-        return partial(self._origins[piece], position - self._starts[piece])
-
-
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class TextFile:
-    """`first` is where its text begins, past any byte order mark."""
+    """`first` is where its text begins, past any byte order mark.
+
+    Until its `encoding` is known, it has been seen to be ASCII as far as `looked`.
+    """
 
     path: str
     first: int
     size: int
+    decoding: Decoding
+    encoding: str | None
+    looked: int = 0
 
-    def locate(self, start: int, offset: int) -> Location:
-        line, left = 1, min(start + offset, self.size)
-        with open(self.path, "rb") as stream:
-            while block := stream.read(min(left, 1 << 22)):
-                line += int(np.count_nonzero(np.frombuffer(block, np.uint8) == _NEWLINE))
-                left -= len(block)
-        return Location(self.path, line)
+    def locate(self, offset: int) -> Location:
+        return Location(self.path, 1 + self.newlines(0, offset))
+
+    def newlines(self, start: int, stop: int) -> int:
+        stop = min(stop, self.size)
+        starts = range(start, stop, _BLOCK)
+        return sum(count(paths.read(self.path, at, min(_BLOCK, stop - at))) for at in starts)
+
+    def encoding_by(self, stop: int) -> str | None:
+        """None if it is ASCII at least that far."""
+        with self.decoding.lock:
+            while self.encoding is None and self.looked < min(stop, self.size):
+                size = min(_BLOCK, self.size - self.looked)
+                self.look_at(paths.read(self.path, self.looked, size).ljust(size))
+        return self.encoding
+
+    def look_at(self, block: bytes) -> None:
+        """Takes the bytes from `looked` on."""
+        size = decoding.ascii_prefix(block)
+        self.looked += size
+        if window := block[size : size + WINDOW]:
+            missing = min(WINDOW, self.size - self.looked) - len(window)
+            window += paths.read(self.path, self.looked + len(window), missing) if missing else b""
+            self.encoding = self.decoding.by_letters(self.path, window)
 
 
 @dataclass(frozen=True)
@@ -91,7 +157,16 @@ class Piece:
     stop: int
 
 
-class FileSplit(Split):
+class TextSplit(Split):
+    @abstractmethod
+    def load(self, allocate: Allocate) -> LineChunk: ...
+
+    @abstractmethod
+    def paths(self) -> list[str]:
+        """One for each part that its chunk may have."""
+
+
+class FileSplit(TextSplit):
     """Part of a large file, or several small ones: only the first piece can start within its file,
     and only the last can stop within it.
 
@@ -100,80 +175,89 @@ class FileSplit(Split):
     """
 
     def __init__(self, pieces: list[Piece]) -> None:
-        self._pieces = pieces
+        self.pieces = pieces
         self.size = sum(piece.stop - piece.start for piece in pieces)
 
-    def load(self, allocate: Allocate) -> Chunk:
-        last, extra = self._pieces[-1], min(_FIRST_GUESS, LONGEST_LINE)
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
+        """A worker process has neither this one's connections nor a way to warn the user."""
+        if any(map(remote.is_url, self.paths())):
+            return Loaded, (self.load(sources.allocate), self.size)
+        for piece in self.pieces:
+            piece.file.encoding_by(piece.stop + _FIRST_GUESS)
+        return FileSplit, (self.pieces,)
+
+    def paths(self) -> list[str]:
+        return [piece.file.path for piece in self.pieces]
+
+    def load(self, allocate: Allocate) -> LineChunk:
+        last, extra = self.pieces[-1], min(_FIRST_GUESS, LONGEST_LINE)
         while (chunk := self._read(allocate, min(extra, last.file.size - last.stop))) is None:
             if extra >= LONGEST_LINE:
-                raise too_long(last.file.locate(last.stop, -1))
+                raise too_long(last.file.locate(last.stop - 1))
             extra = min(16 * extra, LONGEST_LINE)
         return chunk
 
-    def _read(self, allocate: Allocate, extra: int) -> Chunk | None:
+    def _read(self, allocate: Allocate, extra: int) -> LineChunk | None:
         """None if the last line ends more than `extra` bytes past the split."""
-        buffer = allocate(1 + self.size + 2 * len(self._pieces) + extra)
-        starts: list[int] = []
-        origins: list[Callable[[int], Location]] = []
+        buffer = allocate(1 + self.size + 2 * len(self.pieces) + extra)
+        parts: list[Part] = []
         skipped = filled = 0
-        for piece in self._pieces:
+        for piece in self.pieces:
             file = piece.file
             start = piece.start - (piece.start > file.first)
             stop = min(piece.stop + extra, file.size)
-            read_into(file.path, start, buffer[filled : filled + stop - start])
+            paths.read_into(file.path, start, buffer[filled : filled + stop - start])
             last_byte = filled + piece.stop - start - 1
-            if start < piece.start:
-                skipped = _after_newline(buffer, 0, last_byte)
-            starts.append(filled - skipped)
-            origins.append(partial(file.locate, start))
-            if start < piece.start and not skipped:  # no line starts in this piece
+            if start == piece.start:
+                parts.append(Part(filled - skipped, start, 1, file))
+            elif skipped := _after_newline(buffer, 0, last_byte):
+                parts.append(Part(0, start + skipped, None, file))
+            else:  # no line starts in this piece
                 continue
             if end := _after_newline(buffer, last_byte, filled + stop - start):
                 filled = end
             elif stop == file.size:
-                filled = _end_line(buffer, filled + stop - start)
+                filled = end_line(buffer, filled + stop - start)
             else:
                 return None
-        first = self._pieces[0]
+        first = self.pieces[0]
         place = first.file.path, first.start + max(0, skipped - 1)
-        return LineChunk(buffer[skipped:filled], starts, origins, place)
+        return LineChunk(buffer[skipped:], filled - skipped, parts, place)
 
 
-class StreamSplit(Split):
-    """Whole lines that were read in order, from a pipe or through a decoder."""
+@dataclass
+class Loaded(Split):
+    """A split that is read before it goes to another process."""
 
-    def __init__(self, path: str, first_line: int, offset: int, text: bytes, size: int) -> None:
-        self._offset = offset
-        self._path = path
-        self._first_line = first_line
-        self._text = text
-        self.size = size
+    chunk: Chunk
+    size: int
 
     def load(self, allocate: Allocate) -> Chunk:
-        buffer = allocate(len(self._text) + 2)
-        buffer[: len(self._text)] = np.frombuffer(self._text, np.uint8)
-        data = buffer[: _end_line(buffer, len(self._text))]
-        return LineChunk(data, [0], [self._locate], (self._path, self._offset))
-
-    def _locate(self, offset: int) -> Location:
-        return Location(self._path, self._first_line + self._text.count(b"\n", 0, offset))
+        return self.chunk
 
 
 def too_long(where: Location) -> InputError:
-    return InputError(f"{where}: the line is longer than the limit of {LONGEST_LINE >> 20} MiB")
+    return InputError(
+        f"{where}: the line is longer than the limit of {LONGEST_LINE >> 20} MiB; "
+        "break it into shorter ones"
+    )
 
 
-def _after_newline(buffer: Bytes, start: int, stop: int) -> int:
-    """0 if there is none."""
-    match = _NEWLINE_PATTERN.search(buffer.data, start, stop)
-    return match.end() if match else 0
+def count(text: bytes | Bytes) -> int:
+    """Of its newlines."""
+    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == _NEWLINE))
 
 
-def _end_line(buffer: Bytes, size: int) -> int:
+def end_line(buffer: Bytes, size: int) -> int:
     """Ends a last line that has no newline. A return at its end is text, and must survive."""
     if buffer[size - 1] == _NEWLINE:
         return size
     ending = (_RETURN, _NEWLINE) if buffer[size - 1] == _RETURN else (_NEWLINE,)
     buffer[size : size + len(ending)] = ending
     return size + len(ending)
+
+
+def _after_newline(buffer: Bytes, start: int, stop: int) -> int:
+    """0 if there is none."""
+    match = _NEWLINE_PATTERN.search(buffer.data, start, stop)
+    return match.end() if match else 0

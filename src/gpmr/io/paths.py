@@ -1,19 +1,28 @@
-"""From what the user names to a list of files, and reading part of one."""
+"""From what the user names to a list of files, and reading one: local, remote or standard input."""
 
 from __future__ import annotations
 
 import glob
 import os
-from collections.abc import Iterable, Iterator
+import stat
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import IO, TypeVar
 
+from gpmr.io import remote
 from gpmr.model.errors import InputError, UsageError
-from gpmr.model.sources import Bytes
+from gpmr.model.sources import STDIN, Bytes, shown_path
+
+T = TypeVar("T")
 
 Path = str | os.PathLike[str]
 Paths = Path | Iterable[Path]
 
 # Other engines leave _SUCCESS and .crc files beside their data.
 _MARKERS = ("_", ".")
+_REQUESTS = 16
 
 
 def as_names(paths: Paths) -> list[str]:
@@ -36,19 +45,93 @@ def expand(names: list[str]) -> list[str]:
 
 
 def unreadable(path: str, error: OSError) -> InputError:
-    return InputError(f"cannot read {path}: {error.strerror or error}")
+    return InputError(f"cannot read {shown_path(path)}: {error.strerror or error}")
+
+
+def inspected(inspect: Callable[[str], T], files: list[str]) -> list[T]:
+    """`inspect` of each. Remote files are asked together, since each answer is slow to come."""
+    if sum(map(remote.is_url, files)) < 2:
+        return list(map(inspect, files))
+    with ThreadPoolExecutor(_REQUESTS, "gpmr-inspect") as pool:
+        return list(pool.map(inspect, files))
+
+
+def size_of(path: str) -> int | None:
+    """None for what can only be read from start to end, as a pipe can."""
+    if path == STDIN:
+        return None
+    if remote.is_url(path):
+        return remote.size_of(path)
+    try:
+        status = os.stat(path)
+    except OSError as error:
+        raise unreadable(path, error) from None
+    return status.st_size if stat.S_ISREG(status.st_mode) else None
+
+
+def is_pipe(path: str) -> bool:
+    """Whether what is read from it is gone."""
+    return not remote.is_url(path) and size_of(path) is None
+
+
+@contextmanager
+def open_stream(path: str) -> Iterator[IO[bytes]]:
+    """To read in order. A read may give less than was asked for."""
+    if remote.is_url(path):
+        with remote.opened(path, seekable=False) as stream:
+            yield stream
+        return
+    try:
+        # Without a buffer, whose lock a waiting thread would hold while Python exits.
+        with _standard_input() if path == STDIN else open(path, "rb", buffering=0) as stream:
+            yield stream
+    except OSError as error:
+        raise unreadable(path, error) from None
+
+
+@contextmanager
+def open_seekable(path: str) -> Iterator[IO[bytes]]:
+    """Any file that `expand` gave, but a pipe. A failure to read it becomes an `InputError`."""
+    if remote.is_url(path):
+        with remote.opened(path, seekable=True) as stream:
+            yield stream
+        return
+    if size_of(path) is None:
+        raise InputError(f"{shown_path(path)} can only be read in order; save it to a file first")
+    try:
+        with open(path, "rb") as stream:
+            yield stream
+    except OSError as error:
+        raise unreadable(path, error) from None
+
+
+def read(path: str, offset: int, size: int) -> bytes:
+    """Fewer bytes if the file ends first."""
+    if remote.is_url(path):
+        return remote.read(path, offset, size)
+    try:
+        with open(path, "rb") as stream:
+            stream.seek(offset)
+            return stream.read(size)
+    except OSError as error:
+        raise unreadable(path, error) from None
 
 
 def read_into(path: str, offset: int, into: Bytes) -> None:
-    try:
-        descriptor = os.open(path, os.O_RDONLY)
+    if remote.is_url(path):
+        data = remote.read(path, offset, len(into))
+        into[: len(data)], whole = memoryview(data), len(data) == len(into)
+    else:
         try:
-            if not fill_from(descriptor, offset, into):
-                raise InputError(f"{path} became shorter while it was being read")
-        finally:
-            os.close(descriptor)
-    except OSError as error:
-        raise unreadable(path, error) from None
+            descriptor = os.open(path, os.O_RDONLY)
+            try:
+                whole = fill_from(descriptor, offset, into)
+            finally:
+                os.close(descriptor)
+        except OSError as error:
+            raise unreadable(path, error) from None
+    if not whole:
+        raise InputError(f"{path} became shorter while it was being read")
 
 
 def fill_from(descriptor: int, offset: int, into: Bytes) -> bool:
@@ -61,33 +144,44 @@ def fill_from(descriptor: int, offset: int, into: Bytes) -> bool:
     return True
 
 
+@contextmanager
+def _standard_input() -> Iterator[IO[bytes]]:
+    if sys.stdin is None:
+        raise InputError("standard input is closed")
+    yield getattr(sys.stdin.buffer, "raw", sys.stdin.buffer)
+
+
 def _expand(name: str) -> list[str]:
-    path = name if os.path.lexists(name) else os.path.expanduser(name)
-    if os.path.lexists(path):
-        found, complaint = [path], "holds no files"
-    elif "://" in name:
-        raise InputError(f"{name}: only local paths can be read; download it first")
-    elif any(character in name for character in "*?["):
-        found, complaint = _matches(path), "matches no files"
+    if name == STDIN:
+        return [name]
+    is_glob = any(character in name for character in "*?[")
+    if remote.is_url(name):
+        pattern, found = remote.listed(name)
+        files = [url for path, url in found if _is_wanted(path, pattern)]
+        complaint = "matches no files" if is_glob else "holds no files"
     else:
-        raise InputError(f"{name}: no such file or folder")
-    # `**` matches a folder and its files too.
-    files = list(dict.fromkeys(file for match in found for file in _files(match, frozenset())))
+        path = name if os.path.lexists(name) else os.path.expanduser(name)
+        if os.path.lexists(path):
+            matches, complaint = [path], "holds no files"
+        elif is_glob:
+            matches, complaint = _matches(path), "matches no files"
+        else:
+            raise InputError(f"{name}: no such file or folder")
+        files = [file for match in matches for file in _files(match, frozenset())]
     if not files:
         raise InputError(f"{name} {complaint} (names that start with _ or . are left out)")
-    return files
+    return list(dict.fromkeys(files))  # `**` matches a folder and its files too
 
 
 def _matches(pattern: str) -> list[str]:
-    """A marker matches only a pattern that spells out its first character."""
-    parts = os.path.normpath(pattern).split(os.sep)
-    spelled = sum(part.startswith(_MARKERS) for part in parts)
     matches = map(os.path.normpath, glob.glob(pattern, recursive=True))
-    return sorted(
-        match
-        for match in matches
-        if sum(part.startswith(_MARKERS) for part in match.split(os.sep)) <= spelled
-    )
+    return sorted(match for match in matches if _is_wanted(match, os.path.normpath(pattern)))
+
+
+def _is_wanted(path: str, pattern: str) -> bool:
+    """A marker matches only a pattern that spells out its first character."""
+    found, spelled = (sum(p.startswith(_MARKERS) for p in n.split("/")) for n in (path, pattern))
+    return found <= spelled
 
 
 def _files(path: str, above: frozenset[str]) -> Iterator[str]:

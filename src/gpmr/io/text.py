@@ -1,168 +1,149 @@
 """Text files as a source.
 
-Regular UTF-8 files are cut by offset and read in parallel. Pipes and other encodings are read in
-order and turned into UTF-8 on the way.
+Plain UTF-8 files are cut by offset and read in parallel. The others are streams: each is read in
+order and turned into UTF-8 on the way, and several are read at once.
 """
 
 from __future__ import annotations
 
-import codecs
-import os
-import re
-import stat
 from collections.abc import Iterator
+from functools import partial
+from itertools import groupby
+from typing import NamedTuple
 
-from gpmr.io import lines, paths
-from gpmr.io.lines import FileSplit, Piece, StreamSplit, TextFile
-from gpmr.model.errors import InputError, UsageError
-from gpmr.model.sources import Layout, Lines, Location, Sizing, Source, Split
+from gpmr.io import ahead, compression, decoding, paths
+from gpmr.io.decoding import UTF8, WINDOW, Decoding
+from gpmr.io.lines import FileSplit, Piece, TextFile, TextSplit
+from gpmr.io.streams import Passage, Stream, StreamSplit
+from gpmr.model.errors import InputError
+from gpmr.model.sources import Layout, Lines, Sizing, Source, Split, shown_path
 
+MOST_FILES_IN_SPLIT = 512
 _SMALLEST_SPLIT = 256 << 10
-_MOST_FILES_IN_SPLIT = 512
-_HEAD = 64
+_UNKNOWN_SIZE = 16 << 20
 
-_MARKS = {  # UTF-32's little-endian mark starts with UTF-16's
-    codecs.BOM_UTF8: "utf-8",
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-}
-_COMPRESSED = re.compile(rb"\x1f\x8b\x08|\x28\xb5\x2f\xfd|BZh[1-9]1AY&SY|\xfd7zXZ\0|PK\x03\x04")
-_WIDE = re.compile(rb"(?:[^\0]\0){4}|(?:\0[^\0]){4}")
+
+class _Input(NamedTuple):
+    text: TextFile | Stream
+    size: int | None
+    is_pipe: bool = False
 
 
 class TextSource(Source):
+    """Without `warns` it keeps its guesses to itself, as suits a first look at a file."""
+
     unit = "bytes"
 
-    def __init__(self, given: paths.Paths, encoding: str | None) -> None:
+    def __init__(self, given: paths.Paths, encoding: str | None, *, warns: bool = True) -> None:
         self._names = paths.as_names(given)
-        self._encoding = None if encoding is None else _codec_name(encoding)
+        self._encoding = None if encoding is None else decoding.codec_name(encoding)
+        self._warns = warns
 
     def __str__(self) -> str:
-        return f"lines of {', '.join(self._names)}"
+        return f"lines of {', '.join(map(shown_path, self._names))}"
 
     def layout(self) -> Layout:
         return Lines()
 
     def repeatable(self) -> bool:
-        return all(map(os.path.isfile, paths.expand(self._names)))
+        return not any(map(paths.is_pipe, paths.expand(self._names)))
 
     def splits(self, sizing: Sizing) -> tuple[Iterator[Split], int | None]:
-        inputs = [self._inspect(path) for path in paths.expand(self._names)]
-        sizes = [size for _, size in inputs if size is not None]
-        known = len(sizes) == len(inputs)
-        size = sizing.units(sum(sizes) if known else 16 << 20, 1, _SMALLEST_SPLIT)
-        most_files = 1 if sizing.apart else _MOST_FILES_IN_SPLIT
-        splits = self._cut([file for file, _ in inputs], size, most_files)
-        return splits, sum(sizes) if known else None
+        return self._text_splits(sizing)
 
-    def _inspect(self, path: str) -> tuple[TextFile | str, int | None]:
-        """A file that can be cut, or else the path to stream; and its size."""
-        try:
-            status = os.stat(path)
-            if not stat.S_ISREG(status.st_mode):
-                return path, None
-            with open(path, "rb") as stream:
-                head = stream.read(_HEAD)
-        except OSError as error:
-            raise paths.unreadable(path, error) from None
-        encoding, first = self._sniff(path, head)
-        if encoding != "utf-8" or status.st_size < len(head):  # /proc's files have no size
-            return path, status.st_size
-        return TextFile(path, first, status.st_size), status.st_size - first
+    def _decoding(self) -> Decoding:
+        return Decoding(self._encoding, warns=self._warns)
 
-    def _sniff(self, path: str, head: bytes) -> tuple[str, int]:
-        """The encoding, and the size of the byte order mark, which outranks the user's word."""
-        for mark, encoding in _MARKS.items():
-            if head.startswith(mark):
-                return encoding, len(mark)
-        if _COMPRESSED.match(head):
-            raise InputError(f"{path} is compressed; unpack it first")
-        if self._encoding is None and _WIDE.search(head):
-            raise InputError(
-                f"{path} looks like UTF-16 without a byte order mark; "
-                "name its encoding: utf-16-le, utf-16-be, or utf-8 to read it as it is"
-            )
-        return self._encoding or "utf-8", 0
-
-    def _cut(self, inputs: list[TextFile | str], size: int, most_files: int) -> Iterator[Split]:
-        pieces: list[Piece] = []
-        room = size
-        for file in inputs:
-            if isinstance(file, str):
-                if pieces:
-                    yield FileSplit(pieces)
-                    pieces, room = [], size
-                yield from self._stream(file, size)
-                continue
-            start = file.first
-            while start < file.size:
-                stop = min(start + room, file.size)
-                pieces.append(Piece(file, start, stop))
-                room -= stop - start
-                start = stop
-                if room == 0 or len(pieces) == most_files:
-                    yield FileSplit(pieces)
-                    pieces, room = [], size
-        if pieces:
-            yield FileSplit(pieces)
-
-    def _stream(self, path: str, size: int) -> Iterator[Split]:
-        line, offset, held, consumed = 1, 0, bytearray(), 0
-        try:
-            for text, read in self._as_utf8(path, size):
-                held += text
-                consumed += read
-                if cut := held.rfind(b"\n", len(held) - len(text)) + 1:
-                    yield StreamSplit(path, line, offset, bytes(held[:cut]), consumed)
-                    line += held.count(b"\n")
-                    offset, held, consumed = offset + cut, held[cut:], 0
-                if len(held) > lines.LONGEST_LINE:
-                    raise lines.too_long(Location(path, line))
-        except OSError as error:
-            raise paths.unreadable(path, error) from None
-        except UnicodeError as error:
-            raise InputError(
-                f"{Location(path, line)}: {error}; name the encoding that the file is in"
-            ) from None
-        if held:
-            yield StreamSplit(path, line, offset, bytes(held), consumed)
-
-    def _as_utf8(self, path: str, size: int) -> Iterator[tuple[bytes, int]]:
-        """The file's text in pieces, each with the bytes read for it, up to any bad byte."""
-        with open(path, "rb") as stream:
-            head = stream.read(_HEAD)
-            encoding, first = self._sniff(path, head)
-            decoder = codecs.getincrementaldecoder(encoding)()
-            block = head[first:] + stream.read(max(0, size - _HEAD))
-            while block:
-                state = decoder.getstate()
-                try:
-                    text = block if encoding == "utf-8" else decoder.decode(block).encode()
-                except UnicodeError:
-                    decoder.setstate(state)
-                    yield from _bytewise(decoder, block)
-                    raise
-                yield text, len(block)
-                block = stream.read(size)
-            yield decoder.decode(b"", final=True).encode(), 0
+    def _text_splits(self, sizing: Sizing) -> tuple[Iterator[TextSplit], int | None]:
+        inputs = paths.inspected(partial(_inspect, self._decoding()), paths.expand(self._names))
+        size, total = split_size(sizing, [found.size for found in inputs])
+        return _cut(inputs, size, sizing), total
 
 
-def _bytewise(decoder: codecs.IncrementalDecoder, block: bytes) -> Iterator[tuple[bytes, int]]:
-    """Gives what precedes a bad byte, so that the error names its line and earlier errors win."""
-    good = bytearray()
+def split_size(sizing: Sizing, sizes: list[int | None]) -> tuple[int, int | None]:
+    """For files of these sizes; and their total, if it is known."""
+    total = None if None in sizes else sum(filter(None, sizes))
+    return sizing.units(_UNKNOWN_SIZE if total is None else total, 1, _SMALLEST_SPLIT), total
+
+
+def _inspect(decoder: Decoding, path: str) -> _Input:
+    if (size := paths.size_of(path)) is None:
+        return _Input(Stream(path, decoder), None, paths.is_pipe(path))
+    file = _plain(decoder, path, size) if size else None  # /proc's files have text, but no size
+    return _Input(file, size - file.first) if file else _Input(Stream(path, decoder), size)
+
+
+def _plain(decoder: Decoding, path: str, size: int) -> TextFile | None:
+    """None unless it can be cut as it is."""
+    head = paths.read(path, 0, min(size, WINDOW))
+    if compression.format_of(head) or len(head) < min(size, WINDOW):
+        return None
+    encoding, first = decoder.by_head(path, head)
+    file = TextFile(path, first, size, decoder, encoding)
+    if encoding is None:
+        file.look_at(head)
+    if file.encoding not in (None, UTF8):
+        return None
+    if b"\n" not in head and size > len(head):
+        head = paths.read(path, first, min(size - first, decoding.FIRST_LINE))
+    return None if decoding.returns_end_lines(head) else file
+
+
+def _cut(inputs: list[_Input], size: int, sizing: Sizing) -> Iterator[TextSplit]:
+    streams = [found.text for found in inputs if isinstance(found.text, Stream)]
+    threads = 1 if any(found.is_pipe for found in inputs) else sizing.lanes
+    passages = ahead.chained(
+        [_ended(stream.passages(size)) for stream in streams],
+        lambda passage: len(passage.text) if passage else 0,
+        threads=threads,
+        room=sizing.ahead,
+    )
+    for is_stream, group in groupby(inputs, lambda found: isinstance(found.text, Stream)):
+        texts = [found.text for found in group]
+        if not is_stream:
+            files = [text for text in texts if isinstance(text, TextFile)]
+            yield from _cut_files(files, size, 1 if sizing.apart else MOST_FILES_IN_SPLIT)
+            continue
+        for count in [1] * len(texts) if sizing.apart else [len(texts)]:
+            own = (passage for _ in range(count) for passage in iter(passages.__next__, None))
+            yield from _gathered(own, size)
+
+
+def _ended(passages: Iterator[Passage]) -> Iterator[Passage | None]:
+    yield from passages
+    yield None
+
+
+def _cut_files(files: list[TextFile], size: int, most_files: int) -> Iterator[FileSplit]:
+    pieces: list[Piece] = []
+    room = size
+    for file in files:
+        start = file.first
+        while start < file.size:
+            stop = min(start + room, file.size)
+            pieces.append(Piece(file, start, stop))
+            room -= stop - start
+            start = stop
+            if room == 0 or len(pieces) == most_files:
+                yield FileSplit(pieces)
+                pieces, room = [], size
+    if pieces:
+        yield FileSplit(pieces)
+
+
+def _gathered(passages: Iterator[Passage], size: int) -> Iterator[StreamSplit]:
+    held: list[Passage] = []
+    room = size
     try:
-        for index in range(len(block)):
-            good += decoder.decode(block[index : index + 1]).encode()
-    except UnicodeError:
-        yield bytes(good), 0
-
-
-def _codec_name(encoding: str) -> str:
-    try:
-        "a".encode(encoding)
-        name = codecs.lookup(encoding).name
-    except (LookupError, TypeError, UnicodeError):
-        raise UsageError(f"unknown encoding {encoding!r}; try utf-8, latin-1 or cp1252") from None
-    return "utf-8" if name == "utf-8-sig" else name
+        for passage in passages:
+            is_full = len(passage.text) > room or len(held) >= MOST_FILES_IN_SPLIT
+            if is_full and passage.text and room < size:
+                yield StreamSplit(held)
+                held, room = [], size
+            held.append(passage)
+            room -= len(passage.text)
+    except InputError:  # a record before it may fail first
+        yield from [StreamSplit(held)] if held else []
+        raise
+    if room < size:
+        yield StreamSplit(held)

@@ -40,6 +40,14 @@ struct Status {
   u64 notes, paused, pool_used, records, pairs, blocks_done;
 };
 
+// Where a chunk's lines come from; see places.h.
+struct Places {
+  i64 table;  // its offset in the data
+  i64 first_line;
+  const u64* newlines;  // a bit for each byte
+  const i64* before;    // how many are set in the earlier words
+};
+
 enum Mode { START, RESUME, REDO };
 
 struct Launch {
@@ -59,6 +67,7 @@ struct Launch {
   const volatile u64* cancelled;
   Rows keys, values, ordered;  // the records, if they are pairs or groups
   const i64* starts;
+  Places places;
 };
 
 }  // namespace gpmr

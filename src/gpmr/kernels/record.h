@@ -19,6 +19,18 @@ struct Record {
 
 FN Record record_of(const Note& note) { return {note.position, note.length, false, note.given}; }
 
+// A line that is no record, such as a blank one, is taken off the count. A Job may return this.
+FN int pass_over(const Run& run) {
+  if (!run.rehearsing) fetch_add(&run.launch.status->records, -1);
+  return FINISHED;
+}
+
+FN bool is_blank(Text line) {
+  for (int i = 0; i < line.size; ++i)
+    if (line.data[i] != ' ' && line.data[i] != '\t' && line.data[i] != '\r') return false;
+  return true;
+}
+
 // A pair or a count takes effect whole, or, if the table is full, not at all.
 template <bool IsPair, class Sink, class State, class... Fields>
 FN bool give(Run& run, Sink& sink, const State& state, u64 shape, Fields... fields) {

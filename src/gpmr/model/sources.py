@@ -17,10 +17,15 @@ Allocate = Callable[[int], Bytes]
 """Gives a buffer of that size, with readable padding behind it. It may reuse the last one."""
 
 PADDING = 128
+STDIN = "-"
 
 
 def allocate(size: int) -> Bytes:
     return np.empty(size + PADDING, np.uint8)[:size]
+
+
+def shown_path(path: str) -> str:
+    return "standard input" if path == STDIN else path
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,25 @@ class Lines(Layout):
 
     decodes: ClassVar[bool] = True
     """If not, compiled code gets each line as bytes, and checks those that it uses."""
+
+
+@dataclass(frozen=True)
+class LocatedLines(Lines):
+    """Lines, and behind them the table of kernels/places.h. Only if `numbered` are they counted."""
+
+    numbered: bool = True
+
+
+@dataclass(frozen=True)
+class JsonLines(Lines):
+    """Lines that each hold a JSON document, or nothing."""
+
+
+@dataclass(frozen=True)
+class WholeFiles(Layout):
+    """Two packed strings for each file, its text and its name, and then what they refer to."""
+
+    located: bool
 
 
 @dataclass(frozen=True)
@@ -101,7 +125,9 @@ class Location:
     def __str__(self) -> str:
         if self.key is not None:
             return f"key {self.key}"
-        return f"record {self.index}" if self.file is None else f"{self.file}, line {self.line}"
+        if self.file is None:
+            return f"record {self.index}"
+        return shown_path(self.file) + ("" if self.line is None else f", line {self.line}")
 
 
 class Chunk(ABC):
@@ -127,6 +153,13 @@ class Chunk(ABC):
 
     def table(self) -> Any:
         """For a source with fields, its rows as a `pyarrow.RecordBatch`."""
+        raise NotImplementedError
+
+    def first_line(self, lines_before: Callable[[int], int]) -> int:
+        """For located lines, the number of the first. It may wait for earlier chunks to be asked.
+
+        The function counts the lines before a position, which a device does faster than the host.
+        """
         raise NotImplementedError
 
     @abstractmethod
@@ -158,7 +191,8 @@ class Sizing:
     If only GPUs will map it, `resident` is the size for input that is already there, and `bulk`
     that for input in host memory, which then goes there without a copy of the lane's own. `rows`
     outranks all for sources of rows. With `apart`, no split has text from two files. `keep` gives
-    the memory in which a cache holds a chunk.
+    the memory in which a cache holds a chunk, and `ahead` bounds what is read before its turn.
+    `largest` is the most that a chunk may take where the input is costly to cut finer.
     """
 
     chunk_size: int | None
@@ -169,6 +203,8 @@ class Sizing:
     rows: int | None = None
     apart: bool = False
     keep: Allocate = allocate
+    ahead: int = 64 << 20
+    largest: int = 0
 
     def at_rest(self) -> Sizing:
         """For input that nothing has to read or copy, what matters is the number of launches."""

@@ -1,0 +1,52 @@
+"""JSON Lines as a source."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from gpmr.io.text import TextSource
+from gpmr.model.sources import Allocate, Chunk, JsonLines, Layout, Location, Sizing, Split
+
+
+class JsonSource(TextSource):
+    def __str__(self) -> str:
+        return f"JSON {super().__str__()}"
+
+    def layout(self) -> Layout:
+        return JsonLines()
+
+    def splits(self, sizing: Sizing) -> tuple[Iterator[Split], int | None]:
+        splits, total = super().splits(sizing)
+        return (_JsonSplit(split, split.size) for split in splits), total
+
+
+@dataclass
+class _JsonSplit(Split):
+    lines: Split
+    size: int
+
+    def load(self, allocate: Allocate) -> Chunk:
+        return _JsonChunk(self.lines.load(allocate))
+
+
+@dataclass
+class _JsonChunk(Chunk):
+    lines: Chunk
+
+    def packed(self) -> tuple[Any, int]:
+        return self.lines.packed()
+
+    def records(self, positions: Iterable[int] | None = None) -> Iterator[tuple[int, Any]]:
+        return ((end, line) for end, line in self.lines.records(positions) if line.strip(b" \t\r"))
+
+    def decode(self, raw: Any) -> Any:
+        return json.loads(self.lines.decode(raw))
+
+    def origin(self) -> tuple[str | None, int]:
+        return self.lines.origin()
+
+    def locator(self, position: int) -> Callable[[], Location]:
+        return self.lines.locator(position)

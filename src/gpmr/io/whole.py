@@ -1,0 +1,132 @@
+"""Each file as one record. The lane that maps a split also unpacks and decodes its files."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from gpmr.io import lines, located, paths, streams
+from gpmr.io.decoding import Decoding
+from gpmr.io.text import MOST_FILES_IN_SPLIT, TextSource, split_size
+from gpmr.model import sources
+from gpmr.model.errors import InputError
+from gpmr.model.sources import (
+    Allocate,
+    Bytes,
+    Chunk,
+    Layout,
+    Location,
+    Sizing,
+    Split,
+    WholeFiles,
+    shown_path,
+)
+
+_FILES_IN_SPLIT = 8 * MOST_FILES_IN_SPLIT  # on a GPU, each keeps only one thread busy
+_LARGEST_CHUNK = (1 << 32) - (64 << 20)  # offsets have 32 bits
+
+
+class WholeSource(TextSource):
+    def __init__(self, given: paths.Paths, encoding: str | None, *, located: bool) -> None:
+        super().__init__(given, encoding)
+        self._layout = WholeFiles(located)
+
+    def __str__(self) -> str:
+        return f"whole files of {', '.join(map(shown_path, self._names))}"
+
+    def layout(self) -> Layout:
+        return self._layout
+
+    def splits(self, sizing: Sizing) -> tuple[Iterator[Split], int | None]:
+        files = paths.expand(self._names)
+        sizes = paths.inspected(paths.size_of, files)
+        size, total = split_size(sizing, sizes)
+        return self._cut(zip(files, sizes, strict=True), size), total
+
+    def _cut(self, files: Iterable[tuple[str, int | None]], most: int) -> Iterator[Split]:
+        fresh = partial(_FilesSplit, self._layout, self._decoding())
+        split = fresh([], 0)
+        for path, size in files:
+            is_full = split.size + (size or 0) > most or len(split.files) == _FILES_IN_SPLIT
+            if split.files and is_full:
+                yield split
+                split = fresh([], 0)
+            split.files.append(path)
+            split.size += size or 0
+        yield split
+
+
+@dataclass
+class _FilesSplit(Split):
+    layout: WholeFiles
+    decoding: Decoding
+    files: list[str]
+    size: int
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker process has neither this one's input nor a way to warn the user."""
+        return lines.Loaded, (self.load(sources.allocate), self.size)
+
+    def load(self, allocate: Allocate) -> Chunk:
+        texts, total = [], 0
+        for path in self.files:
+            texts.append(_text_of(streams.Stream(path, self.decoding)))
+            if (total := total + len(texts[-1])) > _LARGEST_CHUNK:
+                raise InputError(
+                    f"{path} and the files before it unpack to more than a chunk can hold; "
+                    "give the engine a smaller chunk_size"
+                )
+        starts = list(accumulate(map(len, texts), initial=16 * len(texts)))
+        names, heap = located.packed_names(self.files, starts[-1])
+        words = np.array([list(map(located.packed_text, starts, texts)), names], np.uint64)
+        buffer = allocate(starts[-1] + len(heap))
+        for start, data in zip([0, *starts], [words.T.tobytes(), *texts, heap], strict=True):
+            buffer.data[start : start + len(data)] = data
+        return _FilesChunk(self.layout, self.files, starts, buffer)
+
+
+@dataclass
+class _FilesChunk(Chunk):
+    layout: WholeFiles
+    files: list[str]
+    starts: list[int]
+    data: Bytes
+
+    def packed(self) -> tuple[Any, int]:
+        return self.data, len(self.files)
+
+    def records(self, positions: Iterable[int] | None = None) -> Iterator[tuple[int, Any]]:
+        for at in range(len(self.files)) if positions is None else positions:
+            yield at, (self.files[at], self.data[self.starts[at] : self.starts[at + 1]].tobytes())
+
+    def decode(self, raw: Any) -> Any:
+        path, text = raw[0], raw[1].decode()
+        return located.Row((path, 1, 0, text)) if self.layout.located else text
+
+    def origin(self) -> tuple[str | None, int]:
+        return self.files[0], 0
+
+    def locator(self, position: int) -> Callable[[], Location]:
+        return partial(Location, self.files[position])
+
+
+def _text_of(stream: streams.Stream) -> bytes:
+    blocks: list[bytes] = []
+    size = 0
+    try:
+        for block in stream.text():
+            blocks.append(block)
+            if (size := size + len(block)) > lines.LONGEST_LINE:
+                raise InputError(
+                    f"{shown_path(stream.path)} is larger than the limit of "
+                    f"{lines.LONGEST_LINE >> 20} MiB for a whole file; read it by lines"
+                )
+    except UnicodeError as error:
+        line = 1 + sum(map(lines.count, blocks))
+        raise streams.undecodable(Location(stream.path, line), error) from None
+    return b"".join(blocks)

@@ -1,0 +1,49 @@
+// Where a line comes from. io/located.py writes the table: a count, and then a Part for each
+// stretch of the chunk that is from one file.
+//
+// Nothing here has an effect, so the compiler can leave it to the records that use it.
+#pragma once
+#include "launch.h"
+#include "utf8.h"
+
+namespace gpmr {
+
+// One thread maps a whole file too, but a GPU has many such threads and CPython only one.
+constexpr int LONGEST_FILE = LONGEST_LINE < 32 << 20 ? 32 << 20 : LONGEST_LINE;
+
+struct Part {
+  enum Field { START, OFFSET, LINE, NAME, FIELDS };
+
+  const u8* table;
+  i64 index;
+
+  FN i64 operator[](Field field) const { return load8(table + 8 * (1 + FIELDS * index + field)); }
+};
+
+FN Part part_at(const Launch& launch, i64 position) {
+  Part part{launch.data + launch.places.table, 0};
+  for (i64 count = load8(part.table); count > 1; count -= count / 2) {
+    Part middle{part.table, part.index + count / 2};
+    if (middle[Part::START] <= position) part = middle;
+  }
+  return part;
+}
+
+FN i64 lines_before(const Places& places, i64 position) {
+  u64 tile = (u64)position / 64, earlier = (1ULL << (u64)position % 64) - 1;
+  return places.before[tile] + ones(places.newlines[tile] & earlier);
+}
+
+// Only the first part can follow on from another chunk.
+FN i64 line_number(const Places& places, Part part, i64 position) {
+  i64 first = part.index ? part[Part::LINE] : places.first_line;
+  return first + lines_before(places, position) - lines_before(places, part[Part::START]);
+}
+
+// The host has looked only whether it is ASCII.
+FN bool checked_text(u64 packed, const u8* heap, Text& out) {
+  out = text_at(packed, heap);
+  return out.narrow || decode(out, out);
+}
+
+}  // namespace gpmr

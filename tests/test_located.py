@@ -1,0 +1,99 @@
+"""Lines with their place, and whole files."""
+
+import gzip
+import os
+import random
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from plain import check, expect, mapped
+from reading import any_split, placed, places, resized
+
+import gpmr
+from gpmr.io import located
+from gpmr.model import sources
+
+
+def rows_of(path, content):
+    offset = 3 * content.startswith("\ufeff".encode())
+    for number, line in enumerate(content[offset:].split(b"\n")[:-1], 1):
+        yield str(path), number, offset, line.removesuffix(b"\r").decode()
+        offset += len(line) + 1
+
+
+def awkward(row):
+    file, line, offset, text = row
+    if text == "big":  # which is handed back
+        yield (file, line), offset * 2**62 * 4 // 2**64
+    elif text:
+        yield (row["file"], row[1]), offset
+
+
+@settings(max_examples=8)
+@given(files=st.lists(st.text("a\n\n\r\ufeffé", max_size=9), min_size=1, max_size=3))
+def test_any_split_of_any_files(engine, write, files):
+    contents = [f"{text}\n".encode() for text in files]
+    paths = [write(content, f"é{n}") for n, content in enumerate(contents)]
+    expected = [row for pair in zip(paths, contents, strict=True) for row in rows_of(*pair)]
+    for _ in any_split(engine, sum(map(len, contents))):
+        assert places(engine, paths) == expected
+
+
+def test_pairs_keep_their_places_and_order(engine, write):
+    rng, paths, rows = random.Random(1), [], []
+    for n, count in enumerate([900, 0, 1, 40, 700, 3, 600]):
+        lines = rng.choices(["", "big", "é\r", "word " * 9, "x" * 700], [9, 1, 9, 9, 1], k=count)
+        content = "".join(f"{line}\n" for line in lines).encode()
+        paths.append(write(gzip.compress(content) if n in (3, 4) else content, f"part-{n}"))
+        rows += rows_of(paths[-1], content)
+    expected = mapped(map(located.Row, rows), awkward)
+    dataset = gpmr.read_text(paths, located=True)
+    for _ in resized(engine, [300, 5000, None]):
+        cached = dataset.cache()
+        for records in (dataset, cached, cached):
+            assert expect(records.map(awkward), engine, expected).report.records == len(rows)
+        assert places(engine, paths) == rows
+
+
+def test_a_chunk_counts_for_itself_if_the_earlier_ones_never_do(write, monkeypatch):
+    monkeypatch.setattr(located, "_PATIENCE", 0)
+    path = write(content := "\ufeffa\n\nbcd\nefghijk\n\n\nl\n".encode())
+    for size in range(1, 9):
+        splits = list(located.LocatedSource(path, None).splits(sources.Sizing(size, 0, 1))[0])
+        random.Random(size).shuffle(splits)
+        chunks = [split.load(sources.allocate) for split in splits]
+        rows = [chunk.decode(raw) for chunk in chunks for _, raw in chunk.records()]
+        assert sorted(rows) == list(rows_of(path, content))
+
+
+def test_a_name_that_is_not_utf8(engine, write):
+    path = write("a\n", os.fsdecode(b"caf\xe9"))
+    assert places(engine, path) == [(str(path), 1, 0, "a")]
+    assert places(engine, path, whole=True) == [(str(path), 1, 0, "a\n")]
+
+
+def test_whole_files(engine, write):
+    texts = ["", "one\r\ntwo", "é\n\n", "packed\n", "wide ü", "word " * 200_000]
+    contents = [text.encode() for text in texts]
+    contents[2:5] = (
+        texts[2].encode("utf-8-sig"),
+        gzip.compress(b"packed\n"),
+        texts[4].encode("utf-16"),
+    )
+    paths = [write(content, f"part-{n}") for n, content in enumerate(contents)]
+    for _ in resized(engine, [1, 40, None]):
+        rows = [located.Row((str(p), 1, 0, text)) for p, text in zip(paths, texts, strict=True)]
+        report = check(
+            engine, rows, placed, dataset=gpmr.read_text(paths, located=True, whole=True)
+        )
+        assert report.interpreted == (6 if report.devices == ("python",) else 0)
+    job = gpmr.read_text(paths, whole=True).map(lambda text: (text[:4], len(text.split())))
+    expect(job, engine, [(text[:4], len(text.split())) for text in texts])
+
+
+def test_a_whole_file_that_fails_is_named(engine, write):
+    paths = [write("fine", "a"), write("é".encode() + b"\xff", "b")]
+    with pytest.raises(gpmr.RecordError, match=r"(?s)/b: placed .*byte 3 of the file") as caught:
+        places(engine, paths, whole=True)
+    assert (caught.value.file, caught.value.line) == (str(paths[1]), None)
