@@ -1,7 +1,194 @@
-"""The `json` module."""
+"""`json.loads`. A value is a union, and its arrays and objects are read where the text lies."""
 
 from __future__ import annotations
 
-from gpmr.compiler.kinds import Handler
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import ClassVar
 
-FUNCTIONS: dict[object, Handler] = {}
+from gpmr.compiler.emitter import Emitter, Label, Pull, Stream
+from gpmr.compiler.kinds import Handler, Kind
+from gpmr.compiler.values import (
+    INTEGERS,
+    NONE,
+    NUMBERS,
+    TEXTS,
+    Unsupported,
+    Value,
+    as_int,
+    boolean,
+    misfit,
+    static,
+    tuple_of,
+)
+from gpmr.model import types
+from gpmr.model.stops import Stop
+
+_SCALARS = ("None", *NUMBERS, *TEXTS)
+_UNREADABLE = "JSON has an int past 64 bits, an extreme float or a lone surrogate"
+
+
+def _check(e: Emitter, call: str, irregular: str) -> str:
+    outcome = e.variable("JsonOutcome", call)
+    e.require(f"{outcome} != JSON_NO_ROOM", Stop.SCRATCH_FULL)
+    e.require(f"{outcome} != JSON_IRREGULAR", irregular)
+    return outcome
+
+
+def _read(e: Emitter, place: str) -> Value:
+    """The value at a `Json`."""
+    at, item = e.variable("Json", place), e.variable("JsonItem")
+    _check(e, f"read_json(run, {at}, {item})", _UNREADABLE)
+    found: dict[types.Type, tuple[str, str]] = {
+        types.NONE: ("NULL", ""),
+        types.BOOL: ("BOOL", f"({item}.word != 0)"),
+        types.INT: ("INT", f"{item}.word"),
+        types.FLOAT: ("FLOAT", f"from_bits({item}.word)"),
+        types.STR: ("STR", f"{item}.text"),
+        types.Custom(_Array()): ("ARRAY", at),
+        types.Custom(_Object()): ("OBJECT", at),
+    }
+    members = types.members_of(union := types.join(*found))
+    parts = tuple(Value(member, found[member][1]) for member in members)
+    tests = tuple(f"{item}.kind == JSON_{found[member][0]}" for member in members)
+    return Value(union, parts=parts, tests=tests)
+
+
+@dataclass(frozen=True)
+class _Container(Kind):
+    cpp = "Json"
+    words = 2
+
+    def truth(self, e: Emitter, value: Value) -> str:
+        return e.variable("bool", f"{value.code}.node->start != 0")
+
+    def compare(self, e: Emitter, symbol: str, a: Value, b: Value) -> Value | None:
+        is_plain = any(v.kind in (*_SCALARS, "tuple") and not v.dtype for v in (a, b))
+        return boolean(symbol == "!=") if is_plain and symbol in ("==", "!=") else None
+
+
+@dataclass(frozen=True)
+class _Array(_Container):
+    python_class: ClassVar[type] = list
+
+    def length(self, e: Emitter, value: Value) -> Value:
+        return e.compute(types.INT, f"{value.code}.node->start")
+
+    def item(self, e: Emitter, value: Value, index: Value) -> Value:
+        if index.kind not in INTEGERS:
+            e.hand_back(f"a JSON array is indexed by {index.type}", TypeError)
+        found, reason = e.variable("Json"), "a JSON array has no such index"
+        e.require(f"find_element({value.code}, {as_int(index)}, {found})", reason, IndexError)
+        return _read(e, found)
+
+    def start(self, e: Emitter, value: Value) -> Pull:
+        element = e.variable("Json", "{}")
+
+        def pull(done: Label) -> Value:
+            e.jump(done, f"!next_element({value.code}, {element})")
+            return _read(e, element)
+
+        return pull
+
+    def __str__(self) -> str:
+        return "a JSON array"
+
+
+def _find(e: Emitter, owner: Value, key: Value) -> tuple[str, str]:
+    """Whether the object has the key, and if so the place of its value."""
+    if key.kind not in _SCALARS:
+        raise misfit("a look-up", owner, key)
+    found = e.variable("Json")
+    if key.kind != "str":
+        return "false", found
+    return e.variable("bool", f"find_member({owner.code}, {key.code}, {found})"), found
+
+
+def _get(e: Emitter, owner: Value, key: Value, default: Value = NONE, /) -> Value:
+    def plain(one: Value) -> Value:
+        is_there, found = _find(e, owner, one)
+        return e.either(is_there, partial(_read, e, found), lambda: default)
+
+    default = e.lasting(default)
+    return e.dispatch(plain, e.lasting(key))
+
+
+@dataclass(frozen=True)
+class _View(Stream):
+    """`part` is keys, values or items."""
+
+    owner: Value
+    part: str
+
+    def start(self, e: Emitter) -> Pull:
+        listed, index = e.variable("JsonMembers"), e.variable("int", "-1")
+
+        def pull(done: Label) -> Value:
+            # Not sooner, since a loop over a union starts each of its members.
+            listing = f"list_members(run, {self.owner.code}, {listed})"
+            _check(e, f"{index} < 0 ? {listing} : JSON_FINE", _UNREADABLE)
+            e.jump(done, f"++{index} >= {listed}.count")
+            key = e.compute(types.STR, f"{listed}.members[{index}].key")
+            if self.part == "keys":
+                return key
+            value = _read(e, f"{{{self.owner.code}.text, {listed}.members[{index}].value}}")
+            return value if self.part == "values" else tuple_of([key, value])
+
+        return pull
+
+    def __str__(self) -> str:
+        return f"{self.part}()"
+
+
+def _view(part: str, e: Emitter, owner: Value, /) -> Value:
+    return static(_View(owner, part))
+
+
+@dataclass(frozen=True)
+class _Object(_Container):
+    python_class: ClassVar[type] = dict
+    methods: ClassVar[Mapping[str, Handler]] = {
+        part: partial(_view, part) for part in ("keys", "values", "items")
+    }
+    raw_methods: ClassVar[Mapping[str, Handler]] = {"get": _get}
+
+    def length(self, e: Emitter, value: Value) -> Value:
+        listed = e.variable("JsonMembers")
+        _check(e, f"list_members(run, {value.code}, {listed})", _UNREADABLE)
+        return e.compute(types.INT, f"{listed}.count")
+
+    def item(self, e: Emitter, value: Value, index: Value) -> Value:
+        is_there, found = _find(e, value, index)
+        e.require(is_there, "a JSON object has no such key", KeyError)
+        return _read(e, found)
+
+    def contains(self, e: Emitter, value: Value, item: Value) -> Value:
+        return boolean(_find(e, value, item)[0])
+
+    def start(self, e: Emitter, value: Value) -> Pull:
+        return _View(value, "keys").start(e)
+
+    def __str__(self) -> str:
+        return "a JSON object"
+
+
+def _loads(e: Emitter, s: Value, **options: Value) -> Value:
+    if options:
+        raise Unsupported(f"json.loads() with {', '.join(options)}", advice="convert what it gives")
+    if s.kind not in TEXTS:
+        raise misfit("json.loads()", s)
+    e.headers.add("json.h")
+    # CPython may find another encoding in bytes that fail here.
+    raises = json.JSONDecodeError if s.kind == "str" else None
+    if s.kind == "bytes":
+        s = e.attempt(types.STR, "decode", s.code, fails="the bytes are not valid UTF-8")
+    root = e.variable("Json")
+    limits = "JSON is nested too deeply, or it or one of its numbers is too long"
+    outcome = _check(e, f"parse_json(run, {s.code}, {root})", limits)
+    e.require(f"{outcome} == JSON_FINE", "the text is not valid JSON", raises)
+    return _read(e, root)
+
+
+FUNCTIONS: dict[object, Handler] = {json.loads: _loads}
