@@ -1,9 +1,27 @@
 """Parquet files and Arrow data as datasets."""
 
+from __future__ import annotations
 
-def read_parquet() -> None:
-    raise NotImplementedError
+from typing import Any
+
+from gpmr.api.dataset import Dataset
+from gpmr.io import frames, paths
+from gpmr.io.parquet import ParquetSource
 
 
-def from_arrow() -> None:
-    raise NotImplementedError
+def read_parquet(paths: paths.Paths) -> Dataset:
+    """Each row: `row.city`, `row["city"]`, `row[0]`, or unpacked. A null is None.
+
+    Only the columns that the mapper uses are read. Files are matched by their columns' names, and
+    a folder named `key=value` adds a column. Nothing is read until a job runs.
+    """
+    return Dataset(ParquetSource(paths))
+
+
+def from_arrow(table: Any) -> Dataset:
+    """Each row of anything with the Arrow stream interface, as `read_parquet` gives it.
+
+    What has a length, as a data frame does, is taken at once. Anything else is a stream, which one
+    job reads as it goes; `cache()` keeps it for more.
+    """
+    return Dataset(frames.arrow_source(table))

@@ -11,8 +11,9 @@ from typing import Any, Literal
 from gpmr.api import arguments, explain, export, tables, writing
 from gpmr.api.engine import Engine, default_engine
 from gpmr.api.progress import Progress
+from gpmr.compiler import projection
 from gpmr.devices.chunks import BlockSource
-from gpmr.io import memory, output, paths
+from gpmr.io import memory, output, paths, tabular
 from gpmr.io.cached import CachedSource
 from gpmr.model.errors import UsageError
 from gpmr.model.folds import Reducer, as_reducer
@@ -22,6 +23,7 @@ from gpmr.model.sources import Loaded, Source
 from gpmr.tasks.storing import Computed
 
 Folds = Reducer | tuple[Any, ...]
+_Function = Mapper | ChunkMapper | None
 
 
 class Dataset:
@@ -62,6 +64,8 @@ class Dataset:
     def cache(self) -> Dataset:
         """The same records, which the first job keeps: on the GPU, the host or the disk."""
         source = self._open(_Options())
+        if (names := tabular.columns_of(source)) is not None:
+            return Dataset(tabular.CachedTable(source, names))
         needless = source.on_gpu or isinstance(source, BlockSource) or source.layout() == Loaded()
         return Dataset(source if needless else CachedSource(source))
 
@@ -71,9 +75,10 @@ class Dataset:
     def _open(self, options: _Options) -> Source:
         return self._source
 
-    def _explain(self) -> tuple[list[str], Source | None]:
-        """The stages so far, and their records if those are known without running anything."""
-        return [f"read    {self._source}"], self._source
+    def _explain(self, mapper: _Function = None) -> tuple[list[str], Source | None]:
+        """The stages so far, and the mapper's records if those are known without running any."""
+        source = projection.narrowed(self._source, mapper)
+        return [f"read    {source}"], source
 
 
 @dataclass(frozen=True)
@@ -84,7 +89,7 @@ class _Options:
     progress: Progress = None
 
 
-_Input = tuple[Dataset, Mapper | ChunkMapper | None]
+_Input = tuple[Dataset, _Function]
 
 
 class Pairs(Dataset):
@@ -184,7 +189,7 @@ class Pairs(Dataset):
 
     def _compute(self, options: _Options) -> Result:
         sources = {dataset: dataset._open(options) for dataset in dict(self._inputs)}
-        feeds = [Feed(sources[dataset], mapper) for dataset, mapper in self._inputs]
+        feeds = [Feed(projection.narrowed(sources[data], fn), fn) for data, fn in self._inputs]
         engine = options.engine or default_engine()
         flags = {"skips": options.skips, "strict": options.strict}
         return Result(*engine._run(feeds, self._last, progress=options.progress, **flags))
@@ -192,8 +197,8 @@ class Pairs(Dataset):
     def _open(self, options: _Options) -> Source:
         return self._compute(options)._source
 
-    def _explain(self) -> tuple[list[str], Source | None]:
-        inputs = [(*dataset._explain(), mapper) for dataset, mapper in self._inputs]
+    def _explain(self, mapper: _Function = None) -> tuple[list[str], Source | None]:
+        inputs = [(*dataset._explain(fn), fn) for dataset, fn in self._inputs]
         return explain.describe(inputs, self._last), None
 
 
@@ -263,5 +268,5 @@ class Result(Pairs):
     def _compute(self, options: _Options) -> Result:
         return self
 
-    def _explain(self) -> tuple[list[str], Source | None]:
+    def _explain(self, mapper: _Function = None) -> tuple[list[str], Source | None]:
         return Dataset._explain(self)

@@ -2,10 +2,219 @@
 
 from __future__ import annotations
 
+import datetime
 from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar
 
-from gpmr.compiler.emitter import Emitter
-from gpmr.compiler.values import Value
+from gpmr.compiler import cells, stored
+from gpmr.compiler.emitter import Emitter, without_dtype
+from gpmr.compiler.kinds import Kind
+from gpmr.compiler.values import (
+    NONE,
+    Unsupported,
+    Value,
+    boolean,
+    constant_of,
+    integer,
+    native_type,
+    tuple_of,
+)
+from gpmr.io.schemas import ArrowRows, Column
+from gpmr.model import types
+from gpmr.model.stops import Stop
 
-RECORDS: dict[type, Callable[[Emitter, Any], Value]] = {}
+_MICROSECONDS = {"s": 10**6, "ms": 10**3, "us": 1}
+_DAY = 86_400 * 10**6
+_FIRST_DAY, _LAST_DAY = (
+    (day - datetime.date(1970, 1, 1)).days for day in (datetime.date.min, datetime.date.max)
+)
+_SCALARS = {"null": types.NONE, "str": types.STR, "date": types.DATE, "duration": types.TIMEDELTA}
+_SCALARS |= dict.fromkeys(("bytes", "fixed bytes"), types.BYTES)
+
+
+def _row(e: Emitter, layout: ArrowRows) -> Value:
+    e.headers.add("columns.h")
+    items = [_cell(e, c, f"column_at(run, {at})", "row") for at, c in enumerate(layout.columns)]
+    return tuple_of(items, tuple(column.name for column in layout.columns))
+
+
+def _cell(e: Emitter, column: Column, view: str, row: str) -> Value:
+    if column.kind == "null":
+        return NONE
+    read = partial(_READERS.get(column.kind, _number), e, column, view, row)
+    if column.nullable:
+        return e.either(f"{view}.is_null({row})", lambda: NONE, read)
+    e.require(f"!{view}.is_null({row})", f"`{column.name}` has a null that was not declared")
+    return read()
+
+
+def _type_of(column: Column, view: str) -> types.Type:
+    """What `_cell` gives, which a list must know before it reads any."""
+    own: types.Type
+    inner = [_type_of(c, f"{view}.child({at})") for at, c in enumerate(column.children)]
+    if column.kind == "list":
+        own = cells.Cells("list", inner[0])
+    elif column.kind == "pair":
+        own = types.Tuple(tuple(inner))
+    elif column.kind == "struct":
+        own = types.Custom(_Struct(column, view))
+    elif column.kind == "timestamp":
+        own = types.DATETIME if column.size is None else types.AWARE
+    elif column.kind in types.DTYPES:
+        own = types.Scalar(types.numpy_scalar(column.kind).kind)
+    else:
+        own = _SCALARS.get(column.kind, types.FOREIGN)
+    return types.join(own, types.NONE) if column.nullable else own
+
+
+def _number(e: Emitter, column: Column, view: str, row: str) -> Value:
+    code = f"{view}.number<{native_type(column.kind)}>({row})"
+    return without_dtype(stored.read_number(e, column.kind, code))
+
+
+def _truth(e: Emitter, column: Column, view: str, row: str) -> Value:
+    return e.compute(types.BOOL, f"{view}.truth({row})")
+
+
+def _text(e: Emitter, column: Column, view: str, row: str) -> Value:
+    return e.attempt(types.STR, f"{view}.text", row, fails=f"`{column.name}` is not valid UTF-8")
+
+
+def _bytes(e: Emitter, column: Column, view: str, row: str) -> Value:
+    if column.size is not None:
+        return e.compute(types.BYTES, f"{view}.fixed_bytes({row}, {column.size})")
+    return e.attempt(types.BYTES, f"{view}.bytes", row, fails=f"`{column.name}` is damaged")
+
+
+def _date(e: Emitter, column: Column, view: str, row: str) -> Value:
+    days = e.compute(types.DATE, f"{view}.number<i32>({row})")
+    _require_year(e, column, days.code, _FIRST_DAY, _LAST_DAY)
+    return days
+
+
+def _timestamp(e: Emitter, column: Column, view: str, row: str) -> Value:
+    moment, offset = _microseconds(e, column, view, row), 10**6 * (column.size or 0)
+    first, last = _FIRST_DAY * _DAY + abs(offset), (_LAST_DAY + 1) * _DAY - 1 - abs(offset)
+    _require_year(e, column, moment, first, last)
+    if column.size is None:
+        return Value(types.DATETIME, moment)
+    return e.compute(types.AWARE, f"{{{moment}, {offset}LL}}")
+
+
+def _duration(e: Emitter, column: Column, view: str, row: str) -> Value:
+    return Value(types.TIMEDELTA, _microseconds(e, column, view, row))
+
+
+def _microseconds(e: Emitter, column: Column, view: str, row: str) -> str:
+    count = e.variable("i64", f"{view}.number<i64>({row})")
+    if column.unit == "ns":
+        e.require(f"{count} % 1000 == 0", f"`{column.name}` has parts of a microsecond")
+        return e.variable("i64", f"{count} / 1000")
+    factor, reason = str(_MICROSECONDS[column.unit]), f"`{column.name}` is too large"
+    return e.attempt(types.INT, "multiply", count, factor, fails=reason).code
+
+
+def _require_year(e: Emitter, column: Column, code: str, first: int, last: int) -> None:
+    within = f"{code} >= {first}LL && {code} <= {last}LL"
+    e.require(within, f"`{column.name}` is outside the years 1 to 9999")
+
+
+def _list(e: Emitter, column: Column, view: str, row: str) -> Value:
+    """Its items become cells, so that it can do all that a function's own lists can."""
+    (item,), inner = column.children, f"{view}.child(0)"
+    element = _type_of(item, inner)
+    step = cells.size(element)
+    first, stop = (
+        e.variable(
+            "i64", f"{view}.offset({at})" if column.size is None else f"{at} * {column.size}"
+        )
+        for at in (row, f"({row} + 1)")
+    )
+    length = e.variable("i64", f"{stop} - {first}")
+    e.require(f"run.reserve({length} * {step})", Stop.SCRATCH_FULL)
+    start, at, done = e.variable("u64", "(u64)run.top()"), e.variable("i64", "-1"), e.label()
+    e.emit(f"run.keep({length} * {step});")
+
+    def copy() -> None:
+        e.jump(done, f"++{at} >= {length}")
+        cell = _cell(e, item, inner, f"({first} + {at})")
+        cells.store(e, element, f"{start} + {at} * {step}", cell)
+
+    e.loop(copy)
+    e.land(done)
+    return e.compute(cells.Cells("list", element), f"{{{start}, {step}, {length}, nullptr}}")
+
+
+def _pair(e: Emitter, column: Column, view: str, row: str) -> Value:
+    children = enumerate(column.children)
+    return tuple_of([_cell(e, child, f"{view}.child({at})", row) for at, child in children])
+
+
+def _struct(e: Emitter, column: Column, view: str, row: str) -> Value:
+    return e.compute(types.Custom(_Struct(column, view)), row)
+
+
+def _other(e: Emitter, column: Column, view: str, row: str) -> Value:
+    raise Unsupported(
+        f"the column `{column.name}`, of type {column.unit}",
+        advice="cast it to a number, a string or a timestamp in UTC where the table is made",
+    )
+
+
+@dataclass(frozen=True)
+class _Struct(Kind):
+    """A dict to Python. Here it is the number of its row, and a field is read when it is used."""
+
+    column: Column
+    view: str
+    cpp = "i64"
+    words = 1
+
+    def __str__(self) -> str:
+        return f"the struct `{self.column.name}`"
+
+    def truth(self, e: Emitter, value: Value) -> str:
+        return boolean(bool(self.column.children)).code
+
+    def length(self, e: Emitter, value: Value) -> Value:
+        return integer(len(self.column.children))
+
+    def item(self, e: Emitter, value: Value, index: Value) -> Value:
+        return self.field(e, value, index) or e.hand_back(f"{self} has no such field", KeyError)
+
+    def contains(self, e: Emitter, value: Value, item: Value) -> Value:
+        name = constant_of(item, "a field's name")
+        return boolean(any(child.name == name for child in self.column.children))
+
+    def field(self, e: Emitter, value: Value, index: Value) -> Value | None:
+        name = constant_of(index, "a field's name")
+        for at, child in enumerate(self.column.children):
+            if child.name == name:
+                return _cell(e, child, f"{self.view}.child({at})", value.code)
+        return None
+
+    @staticmethod
+    def _get(e: Emitter, value: Value, index: Value, default: Value = NONE, /) -> Value:
+        assert isinstance(value.type, types.Custom) and isinstance(value.type.kind, _Struct)
+        return value.type.kind.field(e, value, index) or default
+
+    methods: ClassVar = {"get": _get}
+
+
+_READERS = {
+    "bool": _truth,
+    "str": _text,
+    "bytes": _bytes,
+    "fixed bytes": _bytes,
+    "date": _date,
+    "timestamp": _timestamp,
+    "duration": _duration,
+    "list": _list,
+    "pair": _pair,
+    "struct": _struct,
+    "other": _other,
+}
+
+RECORDS: dict[type, Callable[[Emitter, Any], Value]] = {ArrowRows: _row}

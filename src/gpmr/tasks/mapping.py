@@ -24,6 +24,8 @@ Deliver = Callable[[Block], object]
 Lane = Callable[[Any], object]
 
 _RESIDENT = 1 << 30  # a chunk's rows must number less than 2^31
+_LARGEST = 256 << 20
+_AHEAD = 2 << 30
 
 
 def unchanged(pair: tuple[Any, Any]) -> tuple[Any, Any]:
@@ -71,7 +73,10 @@ def run_phase(
     counts, chunk_size = [room.lanes for room in rooms], job.resources.chunk_size
     preferred, bulk = min(room.chunk for room in rooms), min(room.bulk for room in rooms)
     resident = min(_RESIDENT, *(room.largest // 2 for room in rooms)) if bulk else None
-    sizing = Sizing(chunk_size, preferred, sum(counts), resident, keep=job.resources.keep, **cuts)
+    memory, keep = job.resources.memory, job.resources.keep
+    largest = min(_LARGEST, memory // (8 * sum(counts)), *(room.largest for room in rooms))
+    cuts |= {"keep": keep, "ahead": min(_AHEAD, memory // 8), "largest": largest}
+    sizing = Sizing(chunk_size, preferred, sum(counts), resident, **cuts)
     if bulk and source.in_memory and not chunk_size:
         counts, sizing = [room.bulk_lanes for room in rooms], replace(sizing, bulk=bulk)
     with job.stage("map"):

@@ -16,6 +16,7 @@ from gpmr.devices.base import Device
 from gpmr.devices.interpreter import trace_of
 from gpmr.devices.launch import CompiledDevice, Queue
 from gpmr.devices.space import Space
+from gpmr.io import tabular
 from gpmr.io.arrays import is_on_gpu, wrapped
 from gpmr.model import blocks, sources
 from gpmr.model.blocks import Block
@@ -25,16 +26,18 @@ from gpmr.model.plan import ChunkMapper, Feed, name_of
 from gpmr.model.sources import (
     ArrayRows,
     Chunk,
-    Layout,
     Lines,
     Loaded,
     Location,
     PackedRows,
+    Source,
     Split,
     StructRows,
+    WholeFiles,
 )
 from gpmr.tasks import mapping
 from gpmr.tasks.job import Job
+from gpmr.tasks.raw_tables import Columns
 
 
 class Located(NamedTuple):
@@ -81,14 +84,16 @@ def block_of(space: Space, function: object, given: Any) -> Block:
 
 
 def map_chunks(job: Job, feed: Feed, deliver: mapping.Deliver) -> None:
-    plan, layout = feed.mapper, feed.source.layout()
+    plan, layout, names = feed.mapper, feed.source.layout(), tabular.columns_of(feed.source)
     assert isinstance(plan, ChunkMapper)
-    if plan.rows and isinstance(layout, Lines | Loaded):
+    if isinstance(layout, WholeFiles):
+        raise UsageError("map_chunks() takes lines; leave out whole=True")
+    if plan.rows and names is None and isinstance(layout, Lines | Loaded):
         raise UsageError(
-            "map_chunks() takes `rows` for arrays and pairs; text has the engine's chunk_size"
+            "map_chunks() takes `rows` for arrays, tables and pairs; text is cut by chunk_size"
         )
     devices = job.resources.devices
-    mappers = {device: _Mapper(job, plan, layout, device, deliver) for device in devices}
+    mappers = {device: _Mapper(job, plan, feed.source, device, deliver) for device in devices}
     cuts = {"rows": plan.rows, "apart": plan.located}
     mapping.run_phase(job, feed.source, devices, lambda device: mappers[device].lane(), **cuts)
     job.each(
@@ -98,13 +103,14 @@ def map_chunks(job: Job, feed: Feed, deliver: mapping.Deliver) -> None:
 
 class _Mapper:
     def __init__(
-        self, job: Job, plan: ChunkMapper, layout: Layout, device: Device, deliver: mapping.Deliver
+        self, job: Job, plan: ChunkMapper, source: Source, device: Device, deliver: mapping.Deliver
     ) -> None:
         self.states: list[list[Any]] = []
         """A GPU has one, since its calls are in turn. The CPU has one for each lane."""
         self._job = job
         self._plan = plan
-        self._layout = layout
+        self._layout = source.layout()
+        self._names = tabular.columns_of(source)
         self._device = device
         self._space = device.space
         self._deliver = deliver
@@ -133,18 +139,29 @@ class _Mapper:
             self._hand_on(block_of(self._space, self._plan.state, state[0]))
 
     def _map(self, queue: Queue | None, state: list[Any], split: Split) -> None:
-        plan, chunk = self._plan, split.load(queue.staging if queue else sources.allocate)
-        data, count = self._arrays(chunk, queue, split.copies())
+        chunk = split.load(queue.staging if queue else sources.allocate)
+        if self._names is None:
+            self._apply(state, chunk, 0, *self._arrays(chunk, queue, split.copies()))
+            return
+        batch = chunk.table()
+        count = len(batch)
+        for at in range(0, count, step := self._plan.rows or max(1, count)):
+            columns = Columns(
+                self._space, self._names, batch[at : at + step], min(step, count - at)
+            )
+            columns.prepare()
+            self._apply(state, chunk, at, columns, min(step, count - at))
+
+    def _apply(self, state: list[Any], chunk: Chunk, first: int, data: Any, count: int) -> None:
+        plan = self._plan
         if not count:
             return
         self._job.count(Tally(records=count))
         with self._turn:
-            given = call(
-                plan.function,
-                chunk.locator(0),
-                Located(*chunk.origin(), data) if plan.located else data,
-                *state,
-            )
+            if plan.located:
+                file, start = chunk.origin()
+                data = Located(file, start + first, data)
+            given = call(plan.function, chunk.locator(0), data, *state)
             if state and given is not None:
                 state[0] = given
             block = block_of(self._space, plan.function, None if state else given)
@@ -177,7 +194,8 @@ class _Mapper:
             columns = {field.name: _field(space, rows, field) for field in layout.fields}
             return columns.get("", columns), count
         ends = space.marked(data, count, ord("\n"))[:-1]
-        return (data, space.xp.concatenate([space.xp.zeros(1, np.int64), ends + 1])), len(ends)
+        offsets = space.xp.concatenate([space.xp.zeros(1, np.int64), ends + 1])
+        return (data[:count], offsets), len(ends)
 
     def _on_device(self, given: Any, *, shares: bool) -> Any:
         if type(given) in (tuple, list):

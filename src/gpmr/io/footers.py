@@ -1,0 +1,101 @@
+"""Opening a Parquet file, and what its footer says."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from typing import Any
+
+from gpmr.io import hive, paths
+from gpmr.model.errors import InputError
+from gpmr.model.sources import STDIN
+
+Key = tuple[str, int]
+"""A column's name, and how many before it have the same."""
+
+_MAGIC = b"PAR1"
+
+
+@dataclass
+class Footer:
+    path: str
+    size: int
+    metadata: Any
+    fields: dict[Key, Any]
+    leaves: dict[Key, range]
+    """Parquet's own columns, of which a nested one has several."""
+    folders: dict[str, str | None]
+
+    def has_nulls(self, key: Key) -> bool:
+        """False only if the file says so."""
+        if key not in self.fields:
+            return self.folders.get(key[0]) is None
+        groups = map(self.metadata.row_group, range(self.metadata.num_row_groups))
+        known = (group.column(leaf).statistics for group in groups for leaf in self.leaves[key])
+        return any(counts is None or counts.null_count != 0 for counts in known)
+
+
+def read(path: str) -> Footer:
+    with opened(path) as source:
+        size = source.size()
+        if source.read_at(min(size, len(_MAGIC)), 0) != _MAGIC:
+            what = "is not a Parquet file" if size else "is empty"
+            raise InputError(f"{path} {what}; to read only some files, use a glob: *.parquet")
+        file = reader_of(source)
+        schema, seen = file.schema_arrow, Counter[str]()
+    keys = [(name, seen.update([name]) or seen[name] - 1) for name in schema.names]
+    edges = accumulate(map(_count_leaves, schema.types), initial=0)
+    leaves = {key: range(*pair) for key, pair in zip(keys, pairwise(edges), strict=True)}
+    fields = dict(zip(keys, schema, strict=True))
+    return Footer(path, size, file.metadata, fields, leaves, hive.cells_in(path))
+
+
+@contextmanager
+def opened(path: str, part: str = "") -> Iterator[Any]:
+    """Arrow reads a local file itself, and so without the interpreter lock."""
+    import pyarrow as pa
+
+    if path != STDIN and os.path.isfile(path):
+        with _explaining(path, part), pa.OSFile(os.fsencode(path)) as source:
+            yield source
+    else:
+        with paths.open_seekable(path) as stream, _explaining(path, part):
+            yield pa.PythonFile(stream, "r")
+
+
+def reader_of(source: Any, **options: Any) -> Any:
+    """Spark's old timestamps would wrap around as nanoseconds, outside the years 1677 to 2262."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    # Few large requests suit a URL, but they hold whole row groups, which `buffer_size` is against.
+    gathers = isinstance(source, pa.PythonFile) and "buffer_size" not in options
+    options |= {"coerce_int96_timestamp_unit": "us", "page_checksum_verification": True}
+    return pq.ParquetFile(source, pre_buffer=gathers, **options)
+
+
+@contextmanager
+def _explaining(path: str, part: str) -> Iterator[None]:
+    import pyarrow as pa
+
+    try:
+        yield
+    except pa.ArrowMemoryError:
+        raise
+    except (OSError, pa.ArrowException, UnicodeDecodeError) as error:
+        if isinstance(error, OSError) and error.errno:
+            raise paths.unreadable(path, error) from None
+        raise damaged(path, part, " ".join(str(error).split())) from None
+
+
+def damaged(path: str, part: str, reason: str) -> InputError:
+    return InputError(f"{path}{part} is damaged or cut short; get the file again ({reason})")
+
+
+def _count_leaves(type_: Any) -> int:
+    type_ = getattr(type_, "storage_type", type_)
+    return sum(_count_leaves(type_.field(at).type) for at in range(type_.num_fields)) or 1

@@ -1,0 +1,130 @@
+"""Arrow data from another library as a source: a table in memory, or a stream that is read once."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator, Sized
+from typing import Any
+
+from gpmr.io import schemas
+from gpmr.io.batches import Rows, Selection, Start
+from gpmr.io.tabular import LEAST_ROW_BYTES, TableSource
+from gpmr.model.errors import InputError, UsageError
+from gpmr.model.sources import Sizing, Split
+
+
+def arrow_source(given: Any) -> TableSource:
+    """What has a length is a table. Anything else may be larger than memory, or give rows once."""
+    import pyarrow as pa
+
+    what = type(given).__name__
+    if not (hasattr(given, "__arrow_c_stream__") or hasattr(given, "__arrow_c_array__")):
+        raise UsageError(
+            "from_arrow() takes a table with the Arrow stream interface, such as one from pandas, "
+            f"Polars or DuckDB, not {what}"
+        )
+    try:
+        if isinstance(given, pa.Table):
+            return _Table(given)
+        if isinstance(given, Sized) or not hasattr(given, "__arrow_c_stream__"):
+            return _Table(pa.table(given))
+        return _Stream(pa.RecordBatchReader.from_stream(given))
+    except Exception as error:  # each library has its own
+        raise UsageError(f"from_arrow() cannot read this {what} as a table: {error}") from error
+
+
+class _Table(TableSource):
+    def __init__(self, table: Any) -> None:
+        super().__init__(table.schema.names)
+        self._table = table
+
+    def __str__(self) -> str:
+        return f"a table of {self._table.num_rows:,} rows{self._columns_read()}"
+
+    def _field(self, at: int) -> tuple[Any, bool]:
+        import pyarrow as pa
+
+        column = self._table.column(at)
+        field = pa.field(self._names[at], schemas.plain(column.type))
+        return field, any(map(_has_nulls, column.chunks))
+
+    def _cut(self, selection: Selection, sizing: Sizing) -> tuple[Iterator[Split], int]:
+        total, columns = self._table.num_rows, [self._table.column(at) for at in self._used]
+        step = sizing.rows or sizing.units(total, _row_bytes(columns, total), 1)
+        return _slices(Rows(selection, columns, total, Start(0)), step), total
+
+
+class _Stream(TableSource):
+    def __init__(self, reader: Any) -> None:
+        super().__init__(reader.schema.names)
+        self._reader = reader
+        self._unread = threading.Semaphore()
+
+    def __str__(self) -> str:
+        return f"a stream of rows{self._columns_read()}"
+
+    def repeatable(self) -> bool:
+        return False
+
+    def _field(self, at: int) -> tuple[Any, bool]:
+        field = self._reader.schema.field(at)
+        return field.with_type(schemas.plain(field.type)), True
+
+    def _cut(self, selection: Selection, sizing: Sizing) -> tuple[Iterator[Split], None]:
+        if not self._unread.acquire(blocking=False):
+            raise UsageError(
+                "this Arrow stream has been read already; to use it twice, cache() the dataset "
+                "before the first job, or give from_arrow() a table"
+            )
+        return self._splits(selection, sizing), None
+
+    def _splits(self, selection: Selection, sizing: Sizing) -> Iterator[Split]:
+        import pyarrow as pa
+
+        limit, start = sizing.chunk_size or sizing.preferred, Start(0)
+        for batches in self._gathered(limit):
+            table, count = pa.Table.from_batches(batches), sum(map(len, batches))
+            parts = max(1, round(count * _row_bytes(table.columns, count) / limit))
+            rows = Rows(selection, table.columns, count, start)
+            yield from _slices(rows, sizing.rows or -(-count // parts))
+            start = start.after(count)
+
+    def _gathered(self, limit: int) -> Iterator[list[Any]]:
+        """The stream's batches, which may be tiny, in lists of about `limit` bytes."""
+        held, size, rows = [], 0, 0
+        try:
+            for batch in filter(len, self._reader):
+                held.append(batch.select(self._used))
+                size += len(batch) * _row_bytes(held[-1].columns, len(batch))
+                rows += len(batch)
+                if size >= limit:
+                    yield held
+                    held, size = [], 0
+        except Exception as error:
+            raise InputError(f"the Arrow stream failed after {rows:,} rows: {error}") from error
+        if held:
+            yield held
+
+
+def _slices(rows: Rows, step: int) -> Iterator[Split]:
+    for at in range(0, rows.size, step):
+        columns = [column.slice(at, step) for column in rows.columns]
+        yield Rows(rows.selection, columns, min(step, rows.size - at), rows.start.after(at))
+
+
+def _row_bytes(columns: list[Any], count: int) -> int:
+    return max(LEAST_ROW_BYTES, sum(map(_size, columns)) // max(1, count))
+
+
+def _size(column: Any) -> int:
+    import pyarrow as pa
+
+    try:
+        return int(column.nbytes)
+    except pa.ArrowException:  # it cannot measure a slice of every type
+        return int(column.get_total_buffer_size())
+
+
+def _has_nulls(array: Any) -> bool:
+    inner = [array.dictionary] if hasattr(array, "dictionary") else schemas.children_of(array)
+    return bool(array.null_count) or any(map(_has_nulls, inner))

@@ -1,0 +1,267 @@
+"""Parquet files as a source.
+
+A split is a run of row groups, which its lane decodes. A row group can be decoded only from its
+start, so one that is too large for a lane is decoded a batch at a time, as lanes ask for work.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from gpmr.io import footers, hive, paths, schemas
+from gpmr.io.batches import Rows, Selection, Start
+from gpmr.io.footers import Footer, Key
+from gpmr.io.tabular import LEAST_ROW_BYTES, TableSource
+from gpmr.model import notices
+from gpmr.model.errors import InputError, InputWarning
+from gpmr.model.sources import Allocate, Chunk, Layout, Sizing, Source, Split
+
+_BUFFER = 1 << 20
+_FULL_DICTIONARY = 1 << 20  # at which writers fall back on plain values
+_WIDTHS = {"BOOLEAN": 0, "INT32": 4, "FLOAT": 4}
+
+
+class _Group(NamedTuple):
+    number: int
+    rows: int
+    size: int
+    """Roughly, once it is decoded."""
+    encoded: frozenset[int]
+    """The columns of text that are best left as dictionaries."""
+
+
+@dataclass
+class _File:
+    """What a lane or a worker process needs in order to read a file."""
+
+    path: str
+    size: int
+    metadata: Any
+    selection: Selection
+    leaves: list[int]
+    origins: list[int | str | None]
+    """For each column of the selection: its place among those that are read, or its one cell."""
+
+    @contextmanager
+    def opened(self, groups: list[_Group], start: Start, **options: Any) -> Iterator[Any]:
+        encoded = frozenset.intersection(*(group.encoded for group in groups))
+        with footers.opened(self.path, _part(groups, start)) as source:
+            if source.size() != self.size:
+                raise InputError(f"{self.path} changed while it was being read")
+            options |= {"metadata": self.metadata, "read_dictionary": list(encoded)}
+            yield footers.reader_of(source, **options).reader
+
+    def rows(self, read: list[Any], count: int, start: Start) -> Rows:
+        columns = [
+            read[origin] if isinstance(origin, int) else hive.column_of(origin, type_, count)
+            for origin, type_ in zip(self.origins, self.selection.types.values(), strict=True)
+        ]
+        return Rows(self.selection, columns, count, start)
+
+    def in_batches(self, group: _Group, start: Start, step: int) -> Iterator[Split]:
+        import pyarrow as pa
+
+        done = 0
+        with self.opened([group], start, buffer_size=_BUFFER) as reader:
+            for batch in reader.iter_batches(step, [group.number], self.leaves):
+                columns = pa.Table.from_batches([batch]).columns
+                yield self.rows(columns, len(batch), start.after(done))
+                done += len(batch)
+        self.check([group], start, done)
+
+    def check(self, groups: list[_Group], start: Start, found: int) -> None:
+        if found != sum(group.rows for group in groups):
+            raise footers.damaged(self.path, _part(groups, start), f"it has {found:,} of these")
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The footer is quicker to read again than to send."""
+        return vars(self) | {"metadata": None}
+
+
+@dataclass
+class _Groups(Split):
+    file: _File
+    groups: list[_Group]
+    start: Start
+    size: int
+
+    def load(self, allocate: Allocate) -> Chunk:
+        file, read = self.file, []
+        if file.leaves:
+            with file.opened(self.groups, self.start) as reader:
+                numbers = [group.number for group in self.groups]
+                table = reader.read_row_groups(numbers, file.leaves, use_threads=False)
+            file.check(self.groups, self.start, table.num_rows)
+            read = table.columns
+        return file.rows(read, self.size, self.start).load(allocate)
+
+
+class ParquetSource(Source):
+    """Each job starts by asking for the names, and then reads the files as they were found."""
+
+    unit = TableSource.unit
+
+    def __init__(self, given: paths.Paths) -> None:
+        self._names = paths.as_names(given)
+        self._found: _Files | None = None
+        self._warned: set[str] = set()
+
+    def __str__(self) -> str:
+        return f"rows of {', '.join(self._names)}"
+
+    def field_names(self) -> tuple[str, ...]:
+        self._found = None
+        return self._files().field_names()
+
+    def projected(self, used: frozenset[int]) -> Source:
+        return self._files().projected(used)
+
+    def layout(self) -> Layout:
+        return self._files().layout()
+
+    def splits(self, sizing: Sizing) -> tuple[Iterator[Split], int | None]:
+        return self._files().splits(sizing)
+
+    def _files(self) -> _Files:
+        for name in self._names:
+            if os.path.isdir(os.path.join(name, "_delta_log")):
+                raise InputError(
+                    f"{name} is a Delta table, whose folder also holds rows that were deleted; "
+                    "open it with the deltalake package, and give that to from_arrow()"
+                )
+        if self._found is None:
+            found = paths.inspected(footers.read, paths.expand(self._names))
+            self._found = _Files(str(self), found, self._warned)
+        return self._found
+
+
+class _Files(TableSource):
+    """Columns are matched by name. Those in the names of folders come last."""
+
+    def __init__(self, title: str, files: list[Footer], warned: set[str]) -> None:
+        self._keys = list(dict.fromkeys(key for file in files for key in file.fields))
+        in_folders = dict.fromkeys((name, 0) for file in files for name in file.folders)
+        self._keys += [key for key in in_folders if key not in self._keys]
+        super().__init__(name for name, _ in self._keys)
+        self._title = title
+        self._files = files
+        self._warned = warned
+
+    def __str__(self) -> str:
+        return self._title + self._columns_read()
+
+    def _field(self, at: int) -> tuple[Any, bool]:
+        import pyarrow as pa
+
+        key, name = self._keys[at], self._names[at]
+        lacking = [file for file in self._files if key not in file.fields]
+        absent = [file.path for file in lacking if name not in file.folders]
+        if absent and name not in self._warned:
+            self._warned.add(name)
+            notices.warn(
+                f"{len(absent):,} of {len(self._files):,} files, such as {absent[0]}, have no "
+                f"column {name!r}. It is None in their rows",
+                InputWarning,
+            )
+        type_ = self._type_in_files(key) or hive.type_of([f.folders.get(name) for f in lacking])
+        return pa.field(name, type_), any(file.has_nulls(key) for file in self._files)
+
+    def _type_in_files(self, key: Key) -> Any:
+        joint, seen = None, dict[Any, str]()
+        for file in self._files:
+            if key in file.fields and (own := schemas.plain(file.fields[key].type)) not in seen:
+                if (joint := schemas.unified(joint or own, own)) is None:
+                    other = next((t for t in seen if not schemas.unified(t, own)), [*seen][-1])
+                    raise InputError(
+                        f"the column {key[0]!r} is {other} in {seen[other]}, but {own} in "
+                        f"{file.path}; read them as two datasets, and add their pairs with +"
+                    )
+                seen[own] = file.path
+        return joint
+
+    def _cut(self, selection: Selection, sizing: Sizing) -> tuple[Iterator[Split], int]:
+        total = sum(file.metadata.num_rows for file in self._files)
+        return self._splits(selection, sizing, total), total
+
+    def _splits(self, selection: Selection, sizing: Sizing, total: int) -> Iterator[Split]:
+        start = Start(0)
+        for footer in self._files:
+            file, start = self._file(footer, selection), Start(start.index, footer.path)
+            held: list[_Group] = []
+            rows = size = 0
+            for group in _groups(footer, file):
+                step = _step(sizing, total, rows + group.rows, size + group.size)
+                if held and rows + group.rows > step:
+                    yield _Groups(file, held, start, rows)
+                    start, held, rows, size = start.after(rows), [], 0, 0
+                if held or _fits(group, sizing, total):
+                    held.append(group)
+                    rows, size = rows + group.rows, size + group.size
+                else:
+                    yield from _parts(file, group, start, sizing, total)
+                    start = start.after(group.rows)
+            if held:
+                yield _Groups(file, held, start, rows)
+                start = start.after(rows)
+
+    def _file(self, footer: Footer, selection: Selection) -> _File:
+        wanted = [self._keys[at] for at in selection.types]
+        places = {key: at for at, key in enumerate(key for key in wanted if key in footer.fields)}
+        leaves = [leaf for key in places for leaf in footer.leaves[key]]
+        origins = [places.get(key, footer.folders.get(key[0])) for key in wanted]
+        return _File(footer.path, footer.size, footer.metadata, selection, leaves, origins)
+
+
+def _groups(footer: Footer, file: _File) -> Iterator[_Group]:
+    flat = {
+        own.start for key, own in footer.leaves.items() if not footer.fields[key].type.num_fields
+    }
+    constant = 8 * sum(not isinstance(origin, int) for origin in file.origins)
+    for number in range(footer.metadata.num_row_groups):
+        group, encoded = footer.metadata.row_group(number), set()
+        size = constant * group.num_rows
+        for leaf in file.leaves:
+            part = group.column(leaf)
+            kind, count, stored = part.physical_type, part.num_values, part.total_uncompressed_size
+            if kind != "BYTE_ARRAY":
+                size += max(stored, count * _WIDTHS.get(kind, 8))
+            elif (
+                leaf in flat and part.has_dictionary_page and stored < _FULL_DICTIONARY + 3 * count
+            ):
+                encoded.add(leaf)
+                size += 4 * count + min(stored, _FULL_DICTIONARY) // 2
+            else:
+                size += max(stored, 16 * count)
+        if group.num_rows:
+            yield _Group(number, group.num_rows, size, frozenset(encoded))
+
+
+def _step(sizing: Sizing, total: int, rows: int, size: int) -> int:
+    """How many rows make a split, if `rows` take `size` bytes."""
+    return sizing.rows or sizing.units(total, max(LEAST_ROW_BYTES, size // rows), 1)
+
+
+def _fits(group: _Group, sizing: Sizing, total: int) -> bool:
+    """Whether a lane has room for it, and such groups would keep half of the lanes busy."""
+    if group.rows <= _step(sizing, total, group.rows, group.size):
+        return True
+    if sizing.rows or sizing.chunk_size:
+        return False
+    size = max(group.size, LEAST_ROW_BYTES * group.rows)
+    return size <= sizing.largest and group.rows * sizing.lanes <= 2 * total
+
+
+def _parts(file: _File, group: _Group, start: Start, sizing: Sizing, total: int) -> Iterator[Split]:
+    step = _step(sizing, total, group.rows, group.size)
+    if file.leaves:
+        return file.in_batches(group, start, step)
+    sizes = ((at, min(step, group.rows - at)) for at in range(0, group.rows, step))
+    return (_Groups(file, [], start.after(at), size) for at, size in sizes)
+
+
+def _part(groups: list[_Group], start: Start) -> str:
+    return f", in rows {start.row + 1:,} to {start.row + sum(group.rows for group in groups):,},"

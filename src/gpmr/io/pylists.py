@@ -1,0 +1,77 @@
+"""An Arrow array's cells as Python objects."""
+
+from __future__ import annotations
+
+import datetime
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from gpmr.io import schemas
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    """A cell that Python has no value for, such as a date past the year 9999."""
+
+    column: str
+    reason: str
+
+    def __repr__(self) -> str:
+        return "<unreadable>"
+
+
+def cells_of(array: Any, column: str) -> tuple[list[Any], bool]:
+    """What `to_pylist` gives, and whether every cell could be read."""
+    import pyarrow as pa
+
+    if pa.types.is_dictionary(array.type):
+        entries, whole = cells_of(array.dictionary, column)
+        return [None if at is None else entries[at] for at in array.indices.to_pylist()], whole
+    try:
+        cells = array.to_pylist()
+    except (ValueError, OverflowError, pa.ArrowException) as error:
+        if len(array) == 1:
+            return [Unreadable(column, str(error))], False
+        halves = array[: len(array) // 2], array[len(array) // 2 :]
+        return [cell for half in halves for cell in cells_of(half, column)[0]], False
+    return (list(map(mend, cells)) if (mend := _mender(array.type)) else cells), True
+
+
+def _mender(type_: Any) -> Callable[[Any], Any] | None:
+    """Arrow's classes for times depend on whether pandas and pytz are installed. Ours do not."""
+    import pyarrow as pa
+
+    if pa.types.is_timestamp(type_) and (type_.tz or type_.unit == "ns"):
+        return partial(_moment, type_.tz and schemas.fixed_zone(type_.tz))
+    if pa.types.is_duration(type_) and type_.unit == "ns":
+        return _span
+    fields = [type_.field(at) for at in range(type_.num_fields)]
+    inner = {field.name: mend for field in fields if (mend := _mender(field.type))}
+    if inner and pa.types.is_struct(type_):
+        return partial(_struct, inner)
+    if inner and pa.types.is_map(type_):
+        key, item = (_mender(part) or _itself for part in (type_.key_type, type_.item_type))
+        return lambda cell: cell and [(key(k), item(v)) for k, v in cell]
+    if inner and schemas.is_list(type_):
+        return lambda cell: cell and list(map(inner[fields[0].name], cell))
+    return None
+
+
+def _moment(zone: datetime.timezone | None, cell: Any) -> Any:
+    if getattr(cell, "nanosecond", None) == 0:
+        cell = cell.to_pydatetime()
+    return cell.replace(tzinfo=zone) if zone and cell is not None else cell
+
+
+def _span(cell: Any) -> Any:
+    return cell.to_pytimedelta() if getattr(cell, "nanoseconds", None) == 0 else cell
+
+
+def _struct(menders: dict[str, Callable[[Any], Any]], cell: Any) -> Any:
+    return cell and cell | {name: mend(cell[name]) for name, mend in menders.items()}
+
+
+def _itself(cell: Any) -> Any:
+    return cell

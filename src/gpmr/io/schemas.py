@@ -1,0 +1,170 @@
+"""Arrow's types: which of them compiled code reads, and the one form that each is brought into."""
+
+from __future__ import annotations
+
+import datetime
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from gpmr.model import types
+from gpmr.model.sources import Layout
+
+_UTC = ("UTC", "Etc/UTC", "Z")
+
+
+@dataclass(frozen=True)
+class Column:
+    """`kind` is one of NumPy's numbers, or the name of a reader in compiler/columnar.py."""
+
+    name: str
+    kind: str
+    nullable: bool
+    children: tuple[Column, ...] = ()
+    unit: str = ""
+    """Of a time. For a kind that has no reader, the whole type in words."""
+    size: int | None = None
+    """Of a list or bytes whose size is fixed. For a timestamp, its zone's offset in seconds."""
+
+
+@dataclass(frozen=True)
+class ArrowRows(Layout):
+    """Arrow's buffers, behind a table of where each lies. See kernels/columns.h."""
+
+    columns: tuple[Column, ...]
+
+
+def described(field: Any, *, has_nulls: bool = True) -> Column:
+    """Of a field whose type is `plain`."""
+    import pyarrow as pa
+
+    type_, nullable = field.type, field.nullable and has_nulls
+
+    def column(kind: str, *inner: Any, unit: str = "", size: int | None = None) -> Column:
+        children = tuple(described(child, has_nulls=has_nulls) for child in inner)
+        return Column(field.name, kind, nullable, children, unit, size)
+
+    if (name := {"float": "float32", "double": "float64"}.get(str(type_), str(type_))) == "null":
+        return column("null")
+    if name in types.DTYPES:
+        return column(name)
+    if is_text(type_):
+        return column("str" if "string" in name else "bytes")
+    if pa.types.is_fixed_size_binary(type_):
+        return column("fixed bytes", size=type_.byte_width)
+    if pa.types.is_date32(type_):
+        return column("date")
+    if pa.types.is_duration(type_):
+        return column("duration", unit=type_.unit)
+    if pa.types.is_timestamp(type_) and not type_.tz:
+        return column("timestamp", unit=type_.unit)
+    if pa.types.is_timestamp(type_) and (zone := fixed_zone(type_.tz)):
+        return column("timestamp", unit=type_.unit, size=int(zone.utcoffset(None).total_seconds()))
+    if pa.types.is_map(type_):
+        pair = Column("", "pair", False, column("", type_.key_field, type_.item_field).children)
+        return Column(field.name, "list", nullable, (pair,))
+    if is_list(type_):
+        return column("list", type_.value_field, size=getattr(type_, "list_size", None))
+    if pa.types.is_struct(type_):
+        return column("struct", *type_)
+    return column("other", unit=name)
+
+
+def plain(type_: Any) -> Any:
+    """A type with the same Python values, without dictionaries, views and rare widths."""
+    import pyarrow as pa
+
+    def inner(field: Any) -> Any:
+        return field.with_type(plain(field.type))
+
+    if pa.types.is_dictionary(type_):
+        return plain(type_.value_type)
+    if getattr(type_, "extension_name", None) == "arrow.json":
+        return plain(type_.storage_type)
+    if pa.types.is_map(type_):
+        return pa.map_(inner(type_.key_field), inner(type_.item_field))
+    if pa.types.is_large_list(type_):
+        return pa.large_list(inner(type_.value_field))
+    if is_list(type_):
+        return pa.list_(inner(type_.value_field), getattr(type_, "list_size", -1))
+    if pa.types.is_struct(type_):
+        return pa.struct(map(inner, type_))
+    return {
+        pa.string_view().id: pa.large_string(),
+        pa.binary_view().id: pa.large_binary(),
+        pa.float16().id: pa.float32(),
+        pa.date64().id: pa.date32(),
+    }.get(type_.id, type_)
+
+
+def conformed(column: Any, wanted: Any) -> Any:
+    """A chunked array as one array of a `plain` type. Text may keep its width and dictionary."""
+    import pyarrow as pa
+
+    own = column.type
+    if is_text(wanted) and pa.types.is_dictionary(own):
+        entries = [chunk.dictionary for chunk in column.chunks]
+        encoded = pa.dictionary(pa.int32(), plain(own))
+        column = column if own == encoded else column.cast(encoded)
+        if sum(map(len, entries)) > len(column) or any(part.null_count for part in entries):
+            column = column.cast(wanted)
+    elif own != wanted and not (is_text(own) and is_text(wanted)):
+        column = column.cast(wanted, safe=not pa.types.is_date64(own))
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def unified(a: Any, b: Any) -> Any:
+    """The `plain` type that holds the values of two, or None if they are of different kinds."""
+    import pyarrow as pa
+
+    if a == b:
+        return a
+    try:
+        both = [pa.schema([("", a)]), pa.schema([("", b)])]
+        joint = pa.unify_schemas(both, promote_options="permissive").field(0).type
+    except pa.ArrowException:
+        return None
+    return joint if _keeps_kind(a, joint) and _keeps_kind(b, joint) else None
+
+
+def _keeps_kind(own: Any, joint: Any) -> bool:
+    """Arrow would also make bytes of a string, and a float of a decimal."""
+    import pyarrow as pa
+
+    if pa.types.is_struct(own):
+        return all(_keeps_kind(field.type, joint.field(field.name).type) for field in own)
+    if own.num_fields:
+        return _keeps_kind(own.field(0).type, joint.field(0).type)
+    if pa.types.is_decimal(own) or pa.types.is_decimal(joint):
+        return not (pa.types.is_floating(own) or pa.types.is_floating(joint))
+    return "string" not in str(own) or "string" in str(joint)
+
+
+def fixed_zone(name: str) -> datetime.timezone | None:
+    """None for a zone whose offset depends on the date."""
+    if name in _UTC:
+        return datetime.UTC
+    if not (match := re.fullmatch(r"([+-])(\d\d):?(\d\d)", name)):
+        return None
+    offset = datetime.timedelta(hours=int(match[2]), minutes=int(match[3]))
+    return datetime.timezone(-offset if match[1] == "-" else offset)
+
+
+def is_text(type_: Any) -> bool:
+    return str(type_) in ("string", "large_string", "binary", "large_binary")
+
+
+def is_list(type_: Any) -> bool:
+    import pyarrow as pa
+
+    kinds = pa.ListType, pa.LargeListType, pa.FixedSizeListType
+    return isinstance(type_, kinds)
+
+
+def children_of(array: Any) -> list[Any]:
+    """The arrays inside a list, map or struct."""
+    import pyarrow as pa
+
+    if pa.types.is_struct(array.type):
+        return [array.field(at) for at in range(array.type.num_fields)]
+    return [array.values] if is_list(array.type) else []

@@ -1,0 +1,101 @@
+"""What all sources of Arrow's columns share, and the cache of any table."""
+
+from __future__ import annotations
+
+import copy
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import Any, Self
+
+from gpmr.io import schemas
+from gpmr.io.batches import Rows, Selection
+from gpmr.io.cached import CachedSource
+from gpmr.io.located import LocatedSource
+from gpmr.io.schemas import ArrowRows, Column
+from gpmr.io.whole import WholeSource
+from gpmr.model.sources import Layout, Sizing, Source, Split
+
+LEAST_ROW_BYTES = 8  # even a row of no columns gives pairs, which need room
+
+
+def columns_of(source: Source) -> tuple[str, ...] | None:
+    """A table's names. Located lines have fields too, but they are text."""
+    names = source.field_names()
+    return None if names is None or isinstance(source, LocatedSource | WholeSource) else names
+
+
+class TableSource(Source):
+    unit = "rows"
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._names = tuple(names)
+        self._used = tuple(range(len(self._names)))
+        self._for_cache = False
+
+    def field_names(self) -> tuple[str, ...]:
+        return self._names
+
+    def projected(self, used: frozenset[int]) -> Self:
+        narrower = copy.copy(self)
+        narrower._used = tuple(sorted(used))
+        vars(narrower).pop("_fields", None)
+        return narrower
+
+    def layout(self) -> Layout:
+        columns = [Column(name, "null", False) for name in self._names]
+        for at, (field, has_nulls) in self._fields.items():
+            columns[at] = schemas.described(field, has_nulls=has_nulls)
+        return ArrowRows(tuple(columns))
+
+    def splits(self, sizing: Sizing) -> tuple[Iterator[Split], int | None]:
+        types = {at: field.type for at, (field, _) in self._fields.items()}
+        found, total = self._cut(Selection(self._names, types), sizing)
+        if self._for_cache:  # which lists every split, so none may hold rows outside its memory
+            found = (s.load(sizing.keep) if isinstance(s, Rows) else s for s in found)
+        return found, total
+
+    def _columns_read(self) -> str:
+        if len(self._used) == len(self._names):
+            return ""
+        return f" (columns: {', '.join(self._names[at] for at in self._used) or 'none'})"
+
+    @cached_property
+    def _fields(self) -> dict[int, tuple[Any, bool]]:
+        return {at: self._field(at) for at in self._used}
+
+    @abstractmethod
+    def _field(self, at: int) -> tuple[Any, bool]:
+        """A column's field, of a plain type, and whether it may have a null at any depth."""
+
+    @abstractmethod
+    def _cut(self, selection: Selection, sizing: Sizing) -> tuple[Iterator[Split], int | None]: ...
+
+
+class CachedTable(Source):
+    """It keeps every column, since the next job may use others than the first."""
+
+    def __init__(self, source: Source, names: tuple[str, ...]) -> None:
+        self.unit = source.unit
+        self._names = names
+        self._whole = self._seen = source.projected(frozenset(range(len(names))))
+        if isinstance(self._whole, TableSource):
+            self._whole._for_cache = True
+        self._cache = CachedSource(self._whole)
+
+    def __str__(self) -> str:
+        return str(self._cache)
+
+    def field_names(self) -> tuple[str, ...]:
+        return self._names
+
+    def projected(self, used: frozenset[int]) -> Source:
+        narrower = copy.copy(self)
+        narrower._seen = self._whole.projected(used)
+        return narrower
+
+    def layout(self) -> Layout:
+        return self._seen.layout()
+
+    def splits(self, sizing: Sizing) -> tuple[Iterator[Split], int | None]:
+        return self._cache.splits(sizing)

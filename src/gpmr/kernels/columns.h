@@ -1,0 +1,59 @@
+// Arrow's columns. io/batches.py puts a Column for each at the start of the chunk, and then those
+// of their children.
+#pragma once
+#include "run.h"
+#include "sequence.h"
+#include "utf8.h"
+
+namespace gpmr {
+
+// Each buffer is given by its offset in the chunk, or 0 if there is none.
+struct Column {
+  u64 validity;
+  u64 values;   // or the offsets of texts or lists
+  u64 data;     // the bytes of texts, or the number of the first child
+  u64 indices;  // of a dictionary, which `values`, `data` and `length` then describe
+  u64 length;
+  u64 wide;  // whether offsets have 64 bits
+};
+
+struct ColumnView {
+  const u8* chunk;
+  const Column* column;
+
+  FN ColumnView child(int index) const {
+    return {chunk, (const Column*)chunk + column->data + index};
+  }
+
+  FN bool bit(u64 buffer, i64 row) const { return chunk[buffer + (row >> 3)] >> (row & 7) & 1; }
+  FN bool is_null(i64 row) const { return column->validity && !bit(column->validity, row); }
+  FN bool truth(i64 row) const { return bit(column->values, row); }
+
+  template <class T>
+  FN T number(i64 row) const {
+    return ((const T*)(chunk + column->values))[row];
+  }
+
+  FN i64 offset(i64 row) const { return column->wide ? number<i64>(row) : number<i32>(row); }
+
+  FN Text fixed_bytes(i64 row, int size) const {
+    return {chunk + column->values + row * size, size, true};
+  }
+
+  // False for an index that is outside its dictionary.
+  FN bool bytes(i64 row, Text& out) const {
+    if (column->indices) row = ((const u32*)(chunk + column->indices))[row];
+    if ((u64)row >= column->length) return false;
+    i64 start = offset(row);
+    out = {chunk + column->data + start, (int)(offset(row + 1) - start), true};
+    return true;
+  }
+
+  FN bool text(i64 row, Text& out) const { return bytes(row, out) && decode(out, out); }
+};
+
+FN ColumnView column_at(const Run& run, int index) {
+  return {run.launch.data, (const Column*)run.launch.data + index};
+}
+
+}  // namespace gpmr
