@@ -1,0 +1,42 @@
+// Keys whose shape is known only at run time. See compiler/mixed.py.
+#pragma once
+#include "table.h"
+#include "writer.h"
+
+namespace gpmr {
+
+// A field of a key that is a word, a string, or not there.
+struct Mixed {
+  enum Form { ABSENT, WORD, TEXT } form;
+  u64 word;  // or the string's address
+  int size;
+
+  FN Text text() const { return {(const u8*)word, size, false}; }
+};
+
+FN Mixed mixed(u64 word) { return {Mixed::WORD, word, 0}; }
+FN Mixed mixed(Text text) { return {Mixed::TEXT, (u64)text.data, text.size}; }
+
+template <class Visit>
+FN void visit_words(Mixed field, Visit& visit) {
+  if (field.form == Mixed::WORD) visit(field.word);
+  if (field.form == Mixed::TEXT) visit_words(field.text(), visit);
+}
+
+// The same slot as the fields that are there would have by themselves.
+template <class Slot, class... More>
+FN Slot* find_slot(const Table& table, u64 shape, Mixed first, More... more) {
+  int present = (first.form != Mixed::ABSENT) + (0 + ... + (more.form != Mixed::ABSENT));
+  if (present > 1) return find_in_arena<Slot>(table, shape, first, more...);
+  ((first = more.form == Mixed::ABSENT ? first : more), ...);
+  if (first.form == Mixed::TEXT) return find_slot<Slot>(table, shape, first.text());
+  return find_slot<Slot>(table, shape, first.word);
+}
+
+// From a slot to a row. The recipe has a letter for each word, str or bytes.
+FN void copy_key(SlotKey key, const u8* recipe, Writer& out) {
+  for (int i = 0; recipe[i]; ++i)
+    out.put(i, recipe[i] == 'w' ? key.word() : out.text(key.text(recipe[i] == 'b')));
+}
+
+}  // namespace gpmr
