@@ -18,6 +18,7 @@ from plain import check, check_function
 import gpmr
 
 NUMBERS = list(range(-3, 30))
+TENTH = np.float32(0.1)  # equal to 0.1, but with another hash
 
 
 def loops(n):
@@ -108,6 +109,7 @@ def tuples(n):
         n in (1, 2.0, "x"),
         n in [4],
         n in {5, 6},
+        TENTH in {0.1},
     )
 
 
@@ -268,29 +270,35 @@ def nests(n):
     return t, 1
 
 
-def catches(n):
+def cleans_up(n):
     try:
-        return 1 // n, 1
-    except ZeroDivisionError:
-        return None
+        yield n, 1
+    finally:
+        n = None
 
 
-STOP = {1, 2}
-TENTH = np.float32(0.1)  # equal to 0.1, but with another hash
+def changes_an_alias(n):
+    alias = NUMBERS
+    if n > 1000:
+        alias.append(n)
+
+
+def twice(n):
+    digits = (n % base for base in (2, 3))
+    return sum(digits), sum(digits)
 
 
 @pytest.mark.parametrize(
     ("mapper", "reason"),
     [
-        (lambda n: (f"{n}", 1), "an f-string"),
-        (lambda n: (n in STOP, 1), "a set as side data"),
         (lambda n: (hash(n), n), "a call to hash"),
         (lambda n: (fibonacci(n % 5), 1), "recursion in fibonacci"),
-        (lambda n: ("a".title(), n), "the method `title` of str"),
-        (lambda n: (len(re.findall("1", "11")), n), "a call to re.findall"),
-        (lambda n: (TENTH in {0.1}, n), "a set"),
+        (lambda n: ("a".expandtabs(), n), "the method `expandtabs` of str"),
+        (lambda n: (next(iter({n / 2})), n), "the order of a set of float"),
+        (changes_an_alias, "a list that the function did not make"),
+        (twice, "keeping the generator expression for later"),
         (nests, "keeps changing its type"),
-        (catches, "`try`"),
+        (cleans_up, "`finally`"),
     ],
 )
 def test_outside_the_subset(compiled, mapper, reason):

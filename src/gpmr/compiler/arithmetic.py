@@ -12,12 +12,14 @@ from gpmr.compiler.values import (
     INTEGERS,
     NUMBERS,
     OVERFLOW,
+    TEXTS,
     Unsupported,
     Value,
     as_float,
     boolean,
     integer,
     misfit,
+    not_for_none,
     tuple_of,
 )
 from gpmr.model import types
@@ -56,9 +58,13 @@ def binary(e: Emitter, symbol: str, left: Value, right: Value) -> Value:
                 return reductions.product(e, a, b)
             return ufuncs.apply(ufuncs.OPERATORS[symbol], e, a, b)
         if a.kind not in NUMBERS or b.kind not in NUMBERS or symbol == "@":
-            raise misfit(f"`{symbol}`", a, b)
+            raise not_for_none(
+                misfit(f"`{symbol}`", a, b), *([a] if a.kind in TEXTS and symbol == "%" else [a, b])
+            )
         if a.dtype or b.dtype:
             return _numpy(e, symbol, a, b)
+        if symbol in ("/", "//", "%") and e.catches(ZeroDivisionError):
+            e.require(f"{b.code} != 0", _BY_ZERO, ZeroDivisionError)
         if "float" in (a.kind, b.kind):
             return _floats(e, symbol, a, b)
         if symbol == "**":  # a negative exponent gives a float
@@ -80,7 +86,7 @@ def unary(e: Emitter, symbol: str, operand: Value) -> Value:
         if arrays.is_array(a):
             return ufuncs.apply(ufuncs.UNARY[symbol], e, a)
         if a.kind not in (INTEGERS if symbol == "~" else NUMBERS) or a.dtype == "bool":
-            raise misfit(f"`{symbol}`", a)
+            raise not_for_none(misfit(f"`{symbol}`", a), a)
         if a.kind == "float":
             return e.compute(a.type, f"{'fabs' if symbol == 'abs' else symbol}({a.code})")
         if symbol == "-" and a.const is not None:

@@ -5,8 +5,9 @@ from __future__ import annotations
 import ast
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
+from functools import partial
 from types import BuiltinFunctionType, FunctionType, MethodDescriptorType, MethodType
 from typing import Any, Protocol
 
@@ -17,11 +18,15 @@ from gpmr.compiler import (
     functions,
     indexing,
     intrinsics,
+    iteration,
     kinds,
+    lists,
+    mappings,
     mathematics,
     methods,
     numerics,
     patterns,
+    recipes,
     scopes,
     source,
     strings,
@@ -31,12 +36,20 @@ from gpmr.compiler.effects import Effects
 from gpmr.compiler.emitter import Body, Emitter, Stream
 from gpmr.compiler.kinds import checked
 from gpmr.compiler.side import Holder, Path, SideData
-from gpmr.compiler.values import NONE, TEXTS, Unsupported, Value, static, tuple_of
+from gpmr.compiler.values import NONE, TEXTS, Unsupported, Value, not_for_none, static, tuple_of
 from gpmr.model import counters, types
 
 Named = dict[str, Value]
 
 _LIBRARY = strings.FUNCTIONS | patterns.FUNCTIONS | dates.FUNCTIONS | documents.FUNCTIONS
+_AS_THEY_ARE: dict[object, kinds.Handler] = {
+    **functions.ON_ITERABLES,
+    **intrinsics.FUNCTIONS,
+    **lists.FUNCTIONS,
+    **mappings.FUNCTIONS,
+}
+_NATIVE = {counters.counter, *_LIBRARY, *mathematics.NATIVE}
+_IN_PYTHON = mathematics.IN_PYTHON | recipes.FUNCTIONS
 
 
 @dataclass(frozen=True)
@@ -60,6 +73,30 @@ class Frame:
     storage: dict[str, str]
     on_return: Body
     on_yield: Body
+    where: Hashable
+    kept: Named = field(default_factory=dict)
+    """Variables that need no storage: constants, and streams that are used once."""
+
+    def bind(self, e: Emitter, name: str, value: Value) -> None:
+        once = scopes.bound_once(self.function.definition).get(name)
+        if once is not None and (_is_constant(value) or _stays_lazy(self.function, value, once)):
+            self.kept[name] = value
+        else:
+            self.kept.pop(name, None)
+            e.assign(self.storage[name], value)
+
+
+def _is_constant(value: Value) -> bool:
+    is_tuple = value.kind == "tuple" and bool(value.parts) and all(map(_is_constant, value.parts))
+    return is_tuple or value.known is not None or value.const is not None
+
+
+def _stays_lazy(function: Function, value: Value, is_used_once: bool) -> bool:
+    """A recipe may name a generator in several branches, but it loops over it in only one."""
+    if not isinstance(value.thing, Stream) or arrays.is_array(value):
+        return False
+    is_recipe = function.home.__module__ == recipes.__name__
+    return is_used_once or (is_recipe and kinds.class_of(value) is not list)
 
 
 class Inliner(Protocol):
@@ -74,6 +111,14 @@ class Unit:
     side: SideData
     effects: Effects
     inline: Inliner
+    frame: Frame | None = None
+    """The one whose code is being translated."""
+
+    def __post_init__(self) -> None:
+        self.e.call = lambda f, /, *given, **named: self.call(self.frame, f, list(given), named)
+        self.e.call_method = lambda owner, name, *given: self.call_method(
+            owner, name, list(given), {}
+        )
 
     def call(
         self,
@@ -92,7 +137,11 @@ class Unit:
             return self.call(caller, callee, arguments, named, on_return)
         if len(arguments) == 1 and (found := indexing.field(f"{callee.type}()", arguments[0])):
             return found  # the values of a reducer that runs as a fold
-        if handler := functions.ON_ITERABLES.get(thing) or intrinsics.FUNCTIONS.get(thing):
+        if isinstance(thing, functions.Getter):
+            return self._on_plain_types(
+                thing, str(thing), list(map(self.e.lasting, arguments)), named
+            )
+        if handler := _AS_THEY_ARE.get(thing):
             return checked(handler, f"{callee.type}()", self.e, *arguments, **named)
         if handler := intrinsics.HIGHER_ORDER.get(thing):
             function, *trees = map(self.e.lasting, arguments)
@@ -103,6 +152,19 @@ class Unit:
             return self._on_plain_types(handler, f"numpy.{callee.type}()", arguments, named)
         if thing is abs and len(arguments) == 1 and arrays.is_array(arguments[0]):
             return functions.ON_PLAIN_TYPES[abs](self.e, *arguments)
+        if isinstance(thing, BuiltinFunctionType) and isinstance(thing.__self__, str):
+            return self.call_method(self.e.text(thing.__self__), thing.__name__, arguments, named)
+        thing = _IN_PYTHON.get(thing, thing)
+        if isinstance(thing, FunctionType) and thing not in _NATIVE:
+            if source.is_standard(thing) or str(thing.__module__).startswith("numpy"):
+                raise Unsupported(f"a call to {thing.__module__}.{thing.__qualname__}")
+            thing = Function(source.definition_of(thing), thing)
+        if isinstance(thing, Function):
+            call = _Call(self, caller, thing, self._bind(thing, arguments, named), self.e.where)
+            is_lazy = scopes.is_generator(thing.definition) or scopes.returns_generator(
+                thing.definition
+            )
+            return static(call) if is_lazy else call.result(on_return)
         arguments = [self.e.lasting(argument) for argument in arguments]
         if thing in _LIBRARY:
             return self._on_plain_types(_LIBRARY[thing], f"{callee.type}()", arguments, named)
@@ -116,28 +178,21 @@ class Unit:
             return self._on_plain_types(self.effects.count, "counter()", arguments, named)
         if handler := functions.ON_PLAIN_TYPES.get(thing) or mathematics.NATIVE.get(thing):
             return self._on_plain_types(handler, f"{callee.type}()", arguments, named)
-        thing = mathematics.IN_PYTHON.get(thing, thing)
-        if isinstance(thing, FunctionType):
-            if source.is_standard(thing) or str(thing.__module__).startswith("numpy"):
-                raise Unsupported(f"a call to {thing.__module__}.{thing.__qualname__}")
-            thing = Function(source.definition_of(thing), thing)
-        if not isinstance(thing, Function):
-            raise Unsupported(f"a call to {callee.type}")
-        call = _Call(self, caller, thing, self._bind(thing, arguments, named))
-        return static(call) if scopes.is_generator(thing.definition) else call.result(on_return)
+        raise Unsupported(f"a call to {callee.type}")
 
     def call_method(self, owner: Value, name: str, arguments: list[Value], named: Named) -> Value:
         def method(e: Emitter, text: Value, /, *rest: Value, **more: Value) -> Value:
             if (arrays.is_array(text) or text.dtype) and name in numerics.METHODS:
                 return checked(numerics.METHODS[name], f"{name}()", e, text, *rest, **more)
             if text.kind not in TEXTS or name not in methods.METHODS:
-                raise Unsupported(f"the method `{name}` of {text.type}")
+                refusal = Unsupported(f"the method `{name}` of {text.type}")
+                raise not_for_none(refusal, text, raises=AttributeError)
             return checked(methods.METHODS[name], f"{name}()", e, text, *rest, **more)
 
         def on_member(one: Value) -> Value:
             kind, e = kinds.of(one), self.e
-            if kind and name in kind.raw_methods:
-                return checked(kind.raw_methods[name], f"{name}()", e, one, *arguments, **named)
+            if kind and (raw := kind.method(name)):
+                return checked(raw, f"{name}()", e, one, *arguments, **named)
             lasting = [a if arrays.is_array(a) else e.lasting(a) for a in arguments]
             if found := named_tuples.method(e, one, name, lasting, named):
                 return found
@@ -148,7 +203,7 @@ class Unit:
 
     def _call_unbound(self, method: Any, arguments: list[Value], named: Named) -> Value:
         def plain(owner: Value) -> Value:
-            if owner.kind != method.__objclass__.__name__:
+            if not issubclass(kinds.class_of(owner) or object, method.__objclass__):
                 raise Unsupported(f"{method.__qualname__}() of {owner.type}")
             return self.call_method(owner, method.__name__, arguments[1:], named)
 
@@ -197,13 +252,19 @@ class Unit:
             raise Unsupported(f"a call to {function}: {error}") from None
         for name, parameter in signature.parameters.items():
             if parameter.kind is parameter.VAR_POSITIONAL:
-                bound[name] = tuple_of(bound.get(name, ()))
+                bound[name] = tuple_of(map(self.e.lasting, bound.get(name, ())))
             elif name not in bound and function.enclosing:
                 bound[name] = self.side.constant(parameter.default)
             elif name not in bound:
                 path = Path(self.side.path_to(home), scopes.default_of, name)
                 bound[name] = self.side.capture(path, parameter.default)
-        return dict(bound)
+        once = scopes.bound_once(function.definition)
+        return {
+            name: value
+            if name in once and _stays_lazy(function, value, once[name])
+            else self.e.lasting(value)
+            for name, value in bound.items()
+        }
 
 
 @dataclass(eq=False)
@@ -214,17 +275,37 @@ class _Call(Stream):
     caller: Frame | None
     function: Function
     arguments: Named
+    where: Hashable
     _results: list[types.Type] = field(default_factory=list)
 
     def result(self, on_return: Body | None) -> Value:
         e = self.unit.e
         name = e.name("r")
-        self._run(on_return or (lambda value: self._results.append(e.store(name, value))), _ignore)
+
+        def keep(value: Value) -> None:
+            self._results.append(e.store(name, value))
+
+        self._run(on_return or keep, _ignore)
         e.carry_on()
         return NONE if on_return else e.load(name, types.join(*self._results))
 
     def each(self, e: Emitter, body: Body) -> None:
-        self._run(_ignore, body)
+        if scopes.is_generator(self.function.definition):
+            self._run(_ignore, self._outside(body))
+        else:
+            self._run(partial(iteration.each, e, body=self._outside(body)), _ignore)
+
+    def _outside(self, body: Body) -> Body:
+        """The caller's code, which is inlined within this function but not subject to its `try`."""
+        unit, e = self.unit, self.unit.e
+        handlers, frame, where = e.handlers, unit.frame, e.where
+
+        def outside(value: Value) -> None:
+            unit.frame, e.where = frame, where
+            with e.handling(handlers):
+                body(value)
+
+        return outside
 
     def _run(self, on_return: Body, on_yield: Body) -> None:
         e, above = self.unit.e, self.caller
@@ -234,15 +315,16 @@ class _Call(Stream):
             above = above.caller
         names = scopes.local_names(self.function.definition)
         storage = {name: e.name("v") for name in names}
+        frame = Frame(self.function, self.caller, storage, on_return, on_yield, self.where)
+        before = self.unit.frame, e.where
         with e.scope(list(storage.values())):
             for name, value in self.arguments.items():
-                e.assign(storage[name], value)
-            self.unit.inline(
-                self.unit, Frame(self.function, self.caller, storage, on_return, on_yield)
-            )
+                frame.bind(e, name, value)
+            self.unit.inline(self.unit, frame)
+        self.unit.frame, e.where = before
 
     def __str__(self) -> str:
-        return f"the generator {self.function}"
+        return f"the generator {self.function}".replace("a comprehension", "expression")
 
 
 def _ignore(value: Value) -> None:

@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 from functools import partial
+from numbers import Real
+from types import NoneType
+
+import numpy as np
 
 from gpmr.compiler import arithmetic, arrays, iteration, kinds, ufuncs
 from gpmr.compiler.emitter import Emitter
-from gpmr.compiler.values import NUMBERS, TEXTS, Value, as_float, boolean, misfit
+from gpmr.compiler.values import NUMBERS, TEXTS, Value, as_float, boolean, misfit, not_for_none
 from gpmr.model import types
 
-_PLAIN = ("None", "tuple", *NUMBERS, *TEXTS)
+_FAMILIES = (NoneType, tuple, list, str, bytes, dict, set | frozenset, Real | np.bool_)
+"""Nothing of one equals anything of another."""
 
 
 def truth(e: Emitter, value: Value) -> str:
@@ -54,7 +59,8 @@ def _broadcast(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
 def _is(a: Value, b: Value) -> Value:
     if a.type == b.type == types.BOOL:
         return boolean(f"{a.code} == {b.code}")
-    if {a.type, b.type} & {types.NONE, types.BOOL}:
+    are_classes = isinstance(a.thing, type) and isinstance(b.thing, type)
+    if are_classes or {a.type, b.type} & {types.NONE, types.BOOL}:
         return boolean(a.type == b.type)
     raise misfit("`is`", a, b)
 
@@ -70,10 +76,20 @@ def _order(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
         return e.compute(types.BOOL, f"({test}) {symbol} 0")
     if a.kind == b.kind == "tuple":
         return _tuples(e, symbol, a.parts, b.parts)
-    broadcasts = (a.dtype or b.dtype) and "tuple" in (a.kind, b.kind)
-    if equality and a.kind in _PLAIN and b.kind in _PLAIN and not broadcasts:
-        return boolean((a.kind == b.kind) == (symbol == "=="))
+    if not equality:
+        raise not_for_none(misfit(f"`{symbol}`", a, b), a, b)
+    families = _family(a), _family(b)
+    broadcasts = (a.dtype or b.dtype) and (tuple in families or list in families)
+    if a.kind == b.kind == "None" or (isinstance(a.thing, type) and isinstance(b.thing, type)):
+        return boolean((a.type == b.type) == (symbol == "=="))
+    if None not in families and families[0] != families[1] and not broadcasts:
+        return boolean(symbol == "!=")
     raise misfit(f"`{symbol}`", a, b)
+
+
+def _family(value: Value) -> object:
+    class_ = kinds.class_of(value)
+    return class_ and next((family for family in _FAMILIES if issubclass(class_, family)), None)
 
 
 def _numbers(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
@@ -93,7 +109,7 @@ def _numbers(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
     return e.compute(types.BOOL, f"difference({a.code}, {b.code}) {symbol} 0")
 
 
-def _same(e: Emitter, left: Value, right: Value) -> str:
+def same(e: Emitter, left: Value, right: Value) -> str:
     """Equality inside a container, where Python first asks whether they are one object."""
 
     def plain(a: Value, b: Value) -> Value:
@@ -114,7 +130,7 @@ def _tuples(e: Emitter, symbol: str, a: tuple[Value, ...], b: tuple[Value, ...])
     def differ() -> Value:
         return boolean(symbol == "!=") if symbol in ("==", "!=") else compare(e, symbol, a[0], b[0])
 
-    return e.either(_same(e, a[0], b[0]), lambda: _tuples(e, symbol, a[1:], b[1:]), differ)
+    return e.either(same(e, a[0], b[0]), lambda: _tuples(e, symbol, a[1:], b[1:]), differ)
 
 
 def _contains(e: Emitter, item: Value, container: Value) -> Value:
@@ -132,4 +148,4 @@ def _contains(e: Emitter, item: Value, container: Value) -> Value:
         return e.compute(types.BOOL, f"in_range({item.code}, {container.code})")
     if arrays.is_array(container) and item.kind not in NUMBERS:
         raise misfit("`in`", item, container)
-    return iteration.any_of(e, container, lambda element: _same(e, item, element))
+    return iteration.any_of(e, container, lambda element: same(e, item, element))

@@ -15,6 +15,7 @@ from functools import partial
 from itertools import count
 from typing import NoReturn
 
+from gpmr.compiler.sites import Sites
 from gpmr.compiler.values import NONE, Place, Unsupported, Value, cpp_type, tuple_of
 from gpmr.model import types
 from gpmr.model.stops import Stop
@@ -41,7 +42,9 @@ class Transient:
     """A lazy value, which must be made `lasting` before it is stored."""
 
     def lasting(self, emitter: Emitter) -> Value:
-        raise Unsupported(f"keeping {self} for later; loop over it directly")
+        raise Unsupported(
+            f"keeping {self} for later", advice="use it only once, or make a list of it"
+        )
 
 
 @dataclass
@@ -53,21 +56,29 @@ class Label:
 Pull = Callable[[Label], Value]
 """Gives the next element, or jumps to the label."""
 Body = Callable[[Value], object]
+Clause = tuple[tuple[type, ...], Label | None]
 
 
 class Stream(Transient):
     """An iterable that exists only while compiling."""
 
+    @property
+    def can_pull(self) -> bool:
+        return type(self).start is not Stream.start
+
     def start(self, e: Emitter) -> Pull:
-        raise Unsupported(f"{self} here; loop over it directly")
+        raise Unsupported(f"{self} here", advice="make a list of it first")
 
     def each(self, e: Emitter, body: Body) -> None:
         e.drain(self.start(e), body)
 
 
 class Emitter:
-    def __init__(self, place: Place) -> None:
+    def __init__(self, place: Place, sites: Sites) -> None:
         self.place = place
+        self.where: Hashable = None
+        """The expression at hand and the calls that led to it, which is what names a site."""
+        self.sites = sites
         self.env: Env | None = {}
         """The variables' types here, or None if this point cannot be reached."""
         self.problems: list[Unsupported] = []
@@ -77,10 +88,11 @@ class Emitter:
         self.literals: dict[bytes, str] = {}
         self.inexact = False
         self.open_loops = 0
-        self.handlers: list[tuple[tuple[type, ...], Label | None]] = []
+        self.handlers: list[Clause] = []
         """The enclosing `except` clauses, innermost last. Without a label, CPython must run one."""
         self.call: Callable[..., Value]
-        """Calls a function value with positional arguments."""
+        """Calls a function value, as the next does a value's method of some name."""
+        self.call_method: Callable[..., Value]
         self.definitions: dict[str, str] = {}
         """C++ by its name, which goes between the headers and the job."""
         self.stops_after_giving = False
@@ -137,6 +149,14 @@ class Emitter:
         found = (to for kinds, to in self.handlers[::-1] if raises and issubclass(raises, kinds))
         return next(found, None)
 
+    @contextmanager
+    def handling(self, clauses: list[Clause]) -> Iterator[None]:
+        outer, self.handlers = self.handlers, clauses
+        try:
+            yield
+        finally:
+            self.handlers = outer
+
     def _failure(self, reason: str | Stop, raises: Raises) -> str:
         if self.env is None or (handler := self.catches(raises)) is None:
             return f"return {self._code(reason)}"
@@ -163,7 +183,14 @@ class Emitter:
     # Variables
 
     def lasting(self, value: Value) -> Value:
-        return value.thing.lasting(self) if isinstance(value.thing, Transient) else value
+        return (
+            self.fresh(value.thing.lasting(self)) if isinstance(value.thing, Transient) else value
+        )
+
+    def fresh(self, value: Value) -> Value:
+        """For a list that is new in CPython. A view will do, unless it is going to be changed."""
+        thaw = self.sites.thawed.get(value.type)
+        return thaw(self, value) if thaw else value
 
     def assign(self, name: str, value: Value) -> None:
         type_ = self.store(name, value)
@@ -247,7 +274,7 @@ class Emitter:
         if len(cases) == 1 or cases[0][0] == "true":
             return cases[0][1]()
         assert self.env is not None
-        name, entry, found, exits = self.name("c"), self.env, [], []
+        entry, ends = self.env, list[tuple[int, Env, Hashable, Value]]()
         for index, (test, produce) in enumerate(cases):
             opening = "{" if index == len(cases) - 1 else f"if ({test}) {{"
             self.emit(f"}} else {opening}" if index else opening)
@@ -255,12 +282,21 @@ class Emitter:
             with suppress(Unreachable):
                 value = produce()
                 self.carry_on()
+                ends.append((len(self._lines), self.env, self.where, value))
+        self.emit("}")
+        if len(ends) == 1:  # so it may stay lazy
+            self.env = ends[0][1]
+            return ends[0][3]
+        name, found, exits = self.name("c"), [], []
+        for position, self.env, self.where, value in reversed(ends):
+            rest, self._lines[position:] = self._lines[position:], []
+            with suppress(Unreachable):
                 found.append(self.store(name, value))
             exits.append(self.env)
-        self.emit("}")
-        self.env = _meet(exits)
+            self._lines += rest
+        self.env = _meet(exits[::-1])
         self.carry_on()
-        return self.load(name, types.join(*found))
+        return self.load(name, types.join(*found[::-1]))
 
     def either(self, test: str, yes: Callable[[], Value], no: Callable[[], Value]) -> Value:
         return self.choose([(test, yes), ("true", no)])
@@ -294,6 +330,13 @@ class Emitter:
             yield
 
     @contextmanager
+    def tolerating(self) -> Iterator[None]:
+        """For code that runs only after an error: what does not compile there is handed back."""
+        count = len(self.problems)
+        yield
+        del self.problems[count:]
+
+    @contextmanager
     def _absorbing(self, refusals: list[Unsupported]) -> Iterator[None]:
         mark = len(self._lines)
         try:
@@ -302,9 +345,9 @@ class Emitter:
             refusal.place = refusal.place or self.place
             refusals.append(refusal)
             del self._lines[mark:]
-            self.hand_back(f"cannot compile {refusal.what}")
+            self.hand_back(f"cannot compile {refusal.what}", refusal.raises)
 
-    def loop(self, body: Callable[[], object]) -> None:
+    def loop(self, body: Callable[[], object], *, is_short: bool = False) -> None:
         """Repeats `body` until it jumps out. It is compiled again until the types stop changing."""
         assert self.env is not None
         head, gives = self.env, self._gives
@@ -313,7 +356,7 @@ class Emitter:
             del self._lines[lines:], self.problems[problems:]
             self.env = dict(head)
             self.emit("for (;;) {")
-            self.emit("if (run.cancelled()) return CANCELLED;")
+            self.emit("" if is_short else "if (run.cancelled()) return CANCELLED;")
             self.open_loops += 1
             try:
                 with suppress(Unreachable):

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 from gpmr.compiler import (
     arithmetic,
     arrays,
     comparisons,
+    displays,
     indexing,
-    iteration,
     kinds,
+    narrowing,
     numerics,
     scopes,
     source,
@@ -26,9 +29,9 @@ from gpmr.compiler.values import (
     Value,
     boolean,
     integer,
+    not_for_none,
     real,
     static,
-    tuple_of,
 )
 from gpmr.model import types
 
@@ -42,18 +45,13 @@ SYMBOLS: dict[type, str] = {
 }
 
 _DESCRIPTIONS: dict[type, str] = {
-    **dict.fromkeys([ast.ListComp, ast.SetComp, ast.DictComp], "a comprehension"),
-    ast.GeneratorExp: "a generator expression",
-    ast.Dict: "a dict",
-    ast.Set: "a set",
-    ast.Starred: "`*` unpacking",
     ast.Yield: "the value of a `yield`",
     ast.YieldFrom: "the value of a `yield from`",
-    ast.Subscript: "assignment to an item",
     ast.Attribute: "assignment to an attribute",
-    ast.Delete: "`del`",
     ast.ClassDef: "`class`",
 }
+
+_FEW = 8
 
 
 def unsupported(node: ast.AST) -> Unsupported:
@@ -78,6 +76,7 @@ class Expressions:
     def locate(self, node: ast.expr | ast.stmt) -> None:
         """Inside gpmr's own code, the place stays the user's line."""
         home = self.frame.function.home
+        self.unit.frame, self.e.where = self.frame, (self.frame.where, node)
         if not source.is_own(home.__code__):
             self.e.place = Place(home.__code__.co_filename, node.lineno)
 
@@ -104,6 +103,30 @@ class Expressions:
             return self._short_circuit(node.op, node.values, as_truth=True).code
         return comparisons.truth(self.e, self.value(node))
 
+    def branch(
+        self, node: ast.expr, test: str, yes: Callable[[], Value], no: Callable[[], Value]
+    ) -> Value:
+        """`test` is the truth of `node`."""
+
+        def taken(holds: bool) -> Value:
+            self.assume(node, holds)
+            return yes() if holds else no()
+
+        return self.e.either(test, partial(taken, True), partial(taken, False))
+
+    def assume(self, node: ast.expr, holds: bool) -> None:
+        for name, may_be in narrowing.facts(node, holds, self.value):
+            env, frame = self.e.env or {}, self.owner(name)
+            if frame and (storage := frame.storage[name]) in env:
+                members = [type_ for type_ in types.members_of(env[storage]) if may_be(type_)]
+                env[storage] = types.join(*members) if members else env[storage]
+
+    def owner(self, name: str) -> Frame | None:
+        frame: Frame | None = self.frame
+        while frame and name not in frame.storage:
+            frame = frame.function.enclosing
+        return frame
+
     def _constant(self, node: ast.Constant) -> Value:
         constant = node.value
         if isinstance(constant, str | bytes):
@@ -122,10 +145,9 @@ class Expressions:
                 self.e.hand_back(f"`{node.id}` is read before it is assigned")
             return value
 
-        frame: Frame | None = self.frame
-        while frame and node.id not in frame.storage:
-            frame = frame.function.enclosing
-        if frame:
+        if frame := self.owner(node.id):
+            if node.id in frame.kept:
+                return frame.kept[node.id]
             if frame.storage[node.id] not in (self.e.env or {}):
                 raise Unsupported("a function that outlives the helper that defined it")
             value = self.e.read(frame.storage[node.id])
@@ -146,14 +168,29 @@ class Expressions:
 
     def _namedexpr(self, node: ast.NamedExpr) -> Value:
         value = self.value(node.value)
-        self.e.assign(self.frame.storage[node.target.id], value)
+        frame = self.owner(node.target.id)  # in a comprehension, it is the function's
+        assert frame is not None
+        self.e.assign(frame.storage[node.target.id], value)
         return value
 
-    def _tuple(self, node: ast.Tuple | ast.List | ast.Set) -> Value:
-        return tuple_of([self.value(item) for item in node.elts])
+    def _tuple(self, node: ast.Tuple | ast.List) -> Value:
+        return displays.sequence(self.e, node, self.lazy)
 
-    def _list(self, node: ast.List) -> Value:
-        return static(iteration.Display(self._tuple(node)))
+    _list = _tuple
+
+    def _set(self, node: ast.Set) -> Value:
+        return displays.set_of(self.e, node, self.lazy)
+
+    def _dict(self, node: ast.Dict) -> Value:
+        return displays.dict_of(self.e, node, self.lazy)
+
+    def _generatorexp(self, node: scopes.Comprehension) -> Value:
+        function = Function(scopes.generator_of(node), self.frame.function.home, self.frame)
+        iterable = self.lazy(node.generators[0].iter)
+        self.locate(node)
+        return displays.comprehended(self.e, node, self.e.call(static(function), iterable))
+
+    _listcomp = _setcomp = _dictcomp = _generatorexp
 
     def _lambda(self, node: ast.Lambda | ast.FunctionDef) -> Value:
         return static(Function(node, self.frame.function.home, self.frame))
@@ -174,14 +211,24 @@ class Expressions:
         first = boolean(self.condition(operands[0])) if as_truth else self.value(operands[0])
         if len(operands) == 1:
             return first
-        test = comparisons.truth(self.e, first)
-        decided = test if isinstance(op, ast.Or) else comparisons.negation(test).code
+        test, is_or = comparisons.truth(self.e, first), isinstance(op, ast.Or)
         rest = partial(self._short_circuit, op, operands[1:], as_truth=as_truth)
-        return self.e.either(decided, lambda: first, rest)
+
+        def itself() -> Value:
+            return self.e.dispatch(partial(self._if_true, first), first) if is_or else first
+
+        return self.branch(operands[0], test, *((itself, rest) if is_or else (rest, itself)))
+
+    def _if_true(self, whole: Value, member: Value) -> Value:
+        """So that `x or default` is never None."""
+        if whole.tests and member.kind == "None":
+            self.e.env = None
+            self.e.carry_on()
+        return member
 
     def _ifexp(self, node: ast.IfExp) -> Value:
-        yes, no = partial(self.value, node.body), partial(self.value, node.orelse)
-        return self.e.either(self.condition(node.test), yes, no)
+        yes, no = partial(self.lazy, node.body), partial(self.lazy, node.orelse)
+        return self.branch(node.test, self.condition(node.test), yes, no)
 
     def _compare(self, node: ast.Compare) -> Value:
         def link(left: Value, index: int) -> Value:
@@ -190,9 +237,7 @@ class Expressions:
             if not last or not symbol.endswith("in"):
                 right = self.operand(operand)
             elif isinstance(operand, ast.Set):
-                right = self._tuple(operand)
-                if not (_hashes_plainly(left.type) and _hashes_plainly(right.type)):
-                    raise unsupported(operand)
+                right = self._searched(operand, left)
             else:
                 right = self.lazy(operand)
             result = comparisons.compare(self.e, symbol, left, right)
@@ -203,8 +248,31 @@ class Expressions:
 
         return link(self.operand(node.left), 0)
 
+    def _searched(self, node: ast.Set, wanted: Value) -> Value:
+        """A set that is written after `in` need not be built."""
+        if len(node.elts) <= _FEW and _hashes_plainly(wanted.type):
+            items = self.value(ast.copy_location(ast.Tuple(node.elts, ast.Load()), node))
+            if _hashes_plainly(items.type):
+                return items
+            return self.e.call(static(set), items)
+        return self._only_read(node)
+
+    def _only_read(self, node: ast.expr) -> Value:
+        """A set or dict of literals is side data then, and is not built for each record."""
+        if isinstance(node, ast.Set | ast.Dict):
+            with suppress(ValueError, TypeError):
+                literal = ast.literal_eval(node)
+                if not any(
+                    isinstance(n, ast.List | ast.Set | ast.Dict) for n in [*ast.walk(node)][1:]
+                ):
+                    return self.unit.side.constant(literal)
+        return self.lazy(node)
+
     def _subscript(self, node: ast.Subscript) -> Value:
-        whole, index = self.operand(node.value), node.slice
+        whole, index = self._only_read(node.value), node.slice
+        if isinstance(index, ast.Constant) and (found := self.unit.side.entry(whole, index.value)):
+            return found
+        whole = whole if arrays.is_array(whole) else self.e.lasting(whole)
         if isinstance(index, ast.Slice):
             return self.e.dispatch(partial(indexing.part, self.e), whole, *self._bounds(index))
         if isinstance(index, ast.Tuple) and any(isinstance(a, ast.Slice) for a in index.elts):
@@ -212,9 +280,6 @@ class Expressions:
                 self._bounds(a) if isinstance(a, ast.Slice) else self.value(a) for a in index.elts
             ]
             return self.e.dispatch(lambda array: arrays.select(self.e, array, axes), whole)
-        name = index.value if isinstance(index, ast.Constant) else None
-        if isinstance(name, str) and (found := indexing.field(name, whole)):
-            return found
         return self.e.dispatch(partial(indexing.item, self.e), whole, self.value(index))
 
     def _bounds(self, node: ast.Slice) -> arrays.Bounds:
@@ -235,22 +300,24 @@ class Expressions:
             return numerics.attribute(self.e, name, owner)
         if found := indexing.field(name, owner):
             return found
-        raise Unsupported(f"the attribute `{name}` of {owner.type}")
+        refusal = Unsupported(f"the attribute `{name}` of {owner.type}")
+        raise not_for_none(refusal, owner, raises=AttributeError)
 
     def _call(self, node: ast.Call) -> Value:
         method = None
         if not isinstance(node.func, ast.Attribute):
             callee = self.value(node.func)
+        elif isinstance(node.func.value, ast.Dict) and node.func.attr == "get":
+            callee, method = self.e.lasting(self._only_read(node.func.value)), "get"
         elif isinstance((callee := self.operand(node.func.value)).thing, Holder | type):
             callee = self._member(node.func.attr, callee)
         else:
             method = node.func.attr
-        arguments = [self.lazy(argument) for argument in node.args]
+        arguments = displays.spread(self.e, node.args, self.lazy)
         if any(keyword.arg is None for keyword in node.keywords):
             raise Unsupported("`**` unpacking")
         named = {str(keyword.arg): self.value(keyword.value) for keyword in node.keywords}
         self.locate(node)
-        self.e.call = lambda f, *given: self.unit.call(self.frame, f, list(given), {})
         if method is not None:
             return self.unit.call_method(callee, method, arguments, named)
         return self.unit.call(self.frame, callee, arguments, named)

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 
-from gpmr.compiler import arithmetic, arrays, comparisons, indexing, iteration
-from gpmr.compiler.emitter import Emitter
+from gpmr.compiler import arithmetic, arrays, comparisons, indexing, iteration, kinds, recipes
+from gpmr.compiler.emitter import Emitter, Stream
 from gpmr.compiler.values import (
     NONE,
     TEXTS,
@@ -16,8 +17,10 @@ from gpmr.compiler.values import (
     as_float,
     as_int,
     boolean,
+    constant_of,
     integer,
     misfit,
+    not_for_none,
     real,
     static,
     tuple_of,
@@ -27,6 +30,7 @@ from gpmr.model.types import FLOAT, INT
 
 NOT_AN_INT = "a float is not finite or needs more than 64 bits"
 _OPERATORS = {"add": "+", "sub": "-", "mul": "*", "and_": "&", "or_": "|", "xor": "^"}
+_ORDERS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
 
 # From Python 3.12 sum() adds back what floats lose to rounding, and from 3.14 what ints do.
 _COMPENSATES = sum([1e100, 1.0, -1e100]) == 1
@@ -55,7 +59,13 @@ def _zip(e: Emitter, first: Value, /, *rest: Value, strict: Value | None = None)
 
 
 def _extreme(
-    symbol: str, e: Emitter, first: Value, /, *rest: Value, default: Value | None = None
+    symbol: str,
+    e: Emitter,
+    first: Value,
+    /,
+    *rest: Value,
+    key: Value = NONE,
+    default: Value | None = None,
 ) -> Value:
     def better(best: Value, item: Value) -> Value:
         if best.type == types.UNBOUND:
@@ -66,15 +76,19 @@ def _extreme(
     def result(best: Value) -> Value:
         if best.type != types.UNBOUND:
             return best
-        return default or e.hand_back("min() or max() is given nothing")
+        return default or e.hand_back("min() or max() is given nothing", ValueError)
 
+    if rest and default:
+        raise Unsupported("min() or max() with several arguments and a default")
+    if key.kind != "None":
+        items = tuple_of(map(e.lasting, (first, *rest))) if rest else first
+        wins = static(operator.lt if symbol == "<" else operator.gt)
+        return e.call(static(recipes.best_by), key, wins, items, *filter(None, [default]))
     if rest:
-        if default:
-            raise Unsupported("min() or max() with several arguments and a default")
         for item in rest:
             first = better(e.lasting(first), e.lasting(item))
         return first
-    name = e.name("best")
+    name, first = e.name("best"), iteration.unordered(e, first)
     with e.scope([name]):
         iteration.each(
             e, first, lambda item: e.assign(name, e.dispatch(better, e.read(name), item))
@@ -110,6 +124,8 @@ def _sum(e: Emitter, iterable: Value, /, start: Value | None = None) -> Value:
         raise Unsupported("sum() that starts from a bool")  # CPython then does not compensate
     with e.scope([name]):
         e.assign(name, start or integer(0))
+        if getattr(kinds.of(iterable), "keys", None) == INT and (not start or start.type == INT):
+            iterable = iteration.unordered(e, iterable)
         iteration.each(
             e, iterable, lambda item: e.assign(name, e.dispatch(add, e.read(name), item))
         )
@@ -129,14 +145,23 @@ def _round(e: Emitter, number: Value, ndigits: Value = NONE) -> Value:
     return e.attempt(type_, "round_to", code, as_int(ndigits), fails="round() needs more precision")
 
 
+def _parsed(e: Emitter, type_: types.Type, reason: str, *arguments: str) -> Value:
+    e.headers.add("parse.h")
+    number, given = e.compute(type_, "0"), ", ".join(arguments)
+    parses = e.variable("bool", f"parse_{type_}({given}, {number.code})")
+    if e.catches(ValueError):
+        e.require(f"{parses} || !never_{type_}({given})", reason, ValueError)
+    e.require(parses, reason)
+    return number
+
+
 def _int(e: Emitter, value: Value | None = None, /, base: Value | None = None) -> Value:
     value = value or integer(0)
     if value.kind in TEXTS:
-        e.headers.add("parse.h")
         reason = "int() is given more than plain digits, or more than 64 bits"
-        return e.attempt(INT, "parse_int", value.code, as_int(base or integer(10)), fails=reason)
+        return _parsed(e, INT, reason, value.code, as_int(base or integer(10)))
     if base or value.kind not in ("bool", "int", "float"):
-        raise misfit("int()", value)
+        raise not_for_none(misfit("int()", value), value)
     if value.kind == "float":
         return e.attempt(INT, "truncate", value.code, fails=NOT_AN_INT)
     return e.compute(INT, value.code)
@@ -144,8 +169,9 @@ def _int(e: Emitter, value: Value | None = None, /, base: Value | None = None) -
 
 def _float(e: Emitter, value: Value | None = None, /) -> Value:
     if value and value.kind in TEXTS:
-        e.headers.add("parse.h")
-        return e.attempt(FLOAT, "parse_float", value.code, fails="float() is given no plain number")
+        return _parsed(e, FLOAT, "float() is given no plain number", value.code)
+    if value and value.kind == "None":
+        raise not_for_none(misfit("float()", value), value)
     return e.compute(FLOAT, as_float(value or real(0.0)))
 
 
@@ -167,11 +193,56 @@ def _divmod(e: Emitter, a: Value, b: Value, /) -> Value:
     return tuple_of([arithmetic.binary(e, symbol, a, b) for symbol in ("//", "%")])
 
 
-def _list(e: Emitter, value: Value, /) -> Value:
-    """Compiled code changes no list, so a copy can be the list itself."""
-    if not isinstance(value.type, types.Sequence) or value.type.kind != "list":
-        raise misfit("list()", value)
-    return value
+def _map(e: Emitter, function: Value, first: Value, /, *rest: Value) -> Value:
+    return static(iteration.Mapped(function, (first, *rest)))
+
+
+def _next(e: Emitter, iterator: Value, /, *default: Value) -> Value:
+    """An iterator is used only once, so nothing can ask for its second item."""
+    if not isinstance(iterator.thing, Stream) or kinds.class_of(iterator) in (list, kinds.ARRAY):
+        raise misfit("next()", iterator)
+    return e.call(static(recipes.first), iterator, *default)
+
+
+def _isinstance(e: Emitter, value: Value, classes: Value, /) -> Value:
+    def plain(part: Value) -> Value:
+        if (holds := kinds.is_instance(part, classes)) is None:
+            raise misfit("isinstance()", part)
+        return boolean(holds)
+
+    return e.dispatch(plain, value)
+
+
+def _type(e: Emitter, value: Value, /) -> Value:
+    if (class_ := kinds.class_of(value)) is None or getattr(value.type, "names", None):
+        raise misfit("type()", value)
+    return static(class_)
+
+
+@dataclass(frozen=True)
+class Getter:
+    """What `operator.itemgetter` gives."""
+
+    indices: tuple[int | str, ...]
+
+    def __call__(self, e: Emitter, whole: Value, /) -> Value:
+        indices = [e.text(at) if isinstance(at, str) else integer(at) for at in self.indices]
+        items = [indexing.item(e, whole, index) for index in indices]
+        return items[0] if len(items) == 1 else tuple_of(items)
+
+    def __str__(self) -> str:
+        return "itemgetter"
+
+
+def _itemgetter(e: Emitter, first: Value, /, *rest: Value) -> Value:
+    indices = tuple(constant_of(index, "an itemgetter's index") for index in (first, *rest))
+    if not all(isinstance(index, int | str) for index in indices):
+        raise misfit("itemgetter()", first, *rest)
+    return static(Getter(indices))
+
+
+def _comparison(symbol: str, e: Emitter, a: Value, b: Value, /) -> Value:
+    return comparisons.compare(e, symbol, a, b)
 
 
 def _operator(symbol: str, e: Emitter, a: Value, b: Value, /) -> Value:
@@ -189,16 +260,23 @@ ON_PLAIN_TYPES: dict[object, Callable[..., Value]] = {
     float: _float,
     int: _int,
     len: _len,
-    list: _list,
     ord: _ord,
     range: _range,
     round: _round,
     **{getattr(operator, name): partial(_operator, symbol) for name, symbol in _OPERATORS.items()},
+    **{getattr(operator, name): partial(_comparison, symbol) for name, symbol in _ORDERS.items()},
+    operator.itemgetter: _itemgetter,
+    type: _type,
 }
 """These are called once for each member of a union."""
 
 ON_ITERABLES: dict[object, Callable[..., Value]] = {
     enumerate: _enumerate,
+    isinstance: _isinstance,
+    iter: lambda e, iterable, /: static(iteration.Mapped(None, (iterable,))),
+    map: _map,
+    next: _next,
+    recipes.unordered: iteration.unordered,
     max: partial(_extreme, ">"),
     min: partial(_extreme, "<"),
     sum: _sum,

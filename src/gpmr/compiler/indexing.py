@@ -2,10 +2,21 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from gpmr.compiler import arrays, iteration, kinds, stored
 from gpmr.compiler.arrays import OUT_OF_RANGE
 from gpmr.compiler.emitter import Emitter
-from gpmr.compiler.values import TEXTS, Unsupported, Value, as_int, integer, misfit, tuple_of
+from gpmr.compiler.values import (
+    TEXTS,
+    Value,
+    as_int,
+    integer,
+    misfit,
+    not_for_none,
+    static,
+    tuple_of,
+)
 from gpmr.model import types
 from gpmr.model.stops import Stop
 
@@ -21,12 +32,15 @@ def length(e: Emitter, value: Value) -> Value:
         return arrays.number_of(e, arrays.view(value).shape[0])
     if value.kind == "sequence":
         return e.compute(types.INT, f"{value.code}.length")
-    raise misfit("len()", value)
+    raise not_for_none(misfit("len()", value), value)
 
 
 def item(e: Emitter, whole: Value, index: Value) -> Value:
     if found := kinds.ask((whole,), lambda kind: kind.item(e, whole, index)):
         return found
+    names = getattr(whole.type, "names", ())
+    if index.kind == "str" and names and not getattr(names, "class_", None):
+        return _column(e, whole, names, index)
     if not arrays.is_array(whole) or (whole.kind == "sequence" and index.kind == "int"):
         return _one(e, whole, index)  # a row of an array in memory stays where it is
     axes = index.parts if index.kind == "tuple" else (index,)
@@ -39,18 +53,36 @@ def field(name: str, row: Value) -> Value | None:
     return row.parts[names.index(name)] if name in names else None
 
 
+def _column(e: Emitter, row: Value, names: tuple[str, ...], name: Value) -> Value:
+    def at(wanted: str | None) -> Value:
+        found = None if wanted is None else field(wanted, row)
+        return found or e.hand_back("a row has no such column", KeyError)
+
+    if name.known:
+        return at(name.known())
+    cases = [(f"equal({name.code}, {e.text(n).code})", partial(at, n)) for n in names]
+    return e.choose([*cases, ("true", partial(at, None))])
+
+
+def resolved(e: Emitter, index: str, count: str) -> str:
+    arguments = types.INT, "resolve_index", index, count
+    return e.attempt(*arguments, fails=OUT_OF_RANGE, raises=IndexError).code
+
+
 def _one(e: Emitter, whole: Value, index: Value) -> Value:
     if whole.kind not in ("tuple", "sequence", *TEXTS):
-        raise misfit("indexing", whole, index)
+        raise not_for_none(misfit("indexing", whole, index), whole)
     at = as_int(index)
     if whole.kind in TEXTS:
-        character = e.attempt(whole.type, "element", whole.code, at, fails=OUT_OF_RANGE)
+        character = e.attempt(
+            whole.type, "element", whole.code, at, fails=OUT_OF_RANGE, raises=IndexError
+        )
         return character if whole.kind == "str" else e.compute(types.INT, f"*{character.code}.data")
     if whole.kind == "tuple" and (index.const is not None or not whole.parts):
         if not -len(whole.parts) <= (index.const or 0) < len(whole.parts):
-            e.hand_back(OUT_OF_RANGE)
+            e.hand_back(OUT_OF_RANGE, IndexError)
         return whole.parts[index.const or 0]
-    at = e.attempt(types.INT, "resolve_index", at, length(e, whole).code, fails=OUT_OF_RANGE).code
+    at = resolved(e, at, length(e, whole).code)
     return iteration.pick(e, whole, at) if whole.kind == "tuple" else stored.element(e, whole, at)
 
 
@@ -59,7 +91,7 @@ def part(e: Emitter, whole: Value, start: Value, stop: Value, step: Value) -> Va
         return found
     if whole.kind == "tuple":
         if any(bound.kind != "None" and bound.const is None for bound in (start, stop, step)):
-            raise Unsupported("a slice of a tuple whose bounds are not written as numbers")
+            return part(e, e.call(static(tuple), e.call(static(iter), whole)), start, stop, step)
         if step.const == 0:
             e.hand_back("a slice's step is zero")
         return tuple_of(whole.parts[start.const : stop.const : step.const])
@@ -67,7 +99,7 @@ def part(e: Emitter, whole: Value, start: Value, stop: Value, step: Value) -> Va
     if arrays.is_array(whole) and not sized_later:
         return arrays.select(e, whole, [(start, stop, step)])
     if whole.kind not in ("sequence", *TEXTS):
-        raise misfit("a slice", whole)
+        raise not_for_none(misfit("a slice", whole), whole)
     first, last, by = arrays.slice_arguments(e, start, stop, step)
     if whole.kind in TEXTS and (step.kind == "None" or step.const == 1):
         return e.compute(whole.type, f"slice({whole.code}, {first}, {last})")
@@ -77,4 +109,4 @@ def part(e: Emitter, whole: Value, start: Value, stop: Value, step: Value) -> Va
     result = e.compute(whole.type, f"slice({whole.code}, {first}, {last}, {by})")
     if isinstance(whole.type, types.Sequence) and whole.type.kind == "range":
         e.require(f"step_fits({whole.code}, {by})", "a range's step needs more than 64 bits")
-    return result
+    return e.fresh(result)

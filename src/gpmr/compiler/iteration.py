@@ -11,16 +11,25 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NoReturn
 
-from gpmr.compiler import arrays, kinds, stored
+from gpmr.compiler import arrays, kinds, recipes, stored
 from gpmr.compiler.emitter import Body, Emitter, Label, Pull, Stream
-from gpmr.compiler.values import OVERFLOW, Unsupported, Value, boolean, tuple_of
+from gpmr.compiler.values import (
+    OVERFLOW,
+    Unsupported,
+    Value,
+    boolean,
+    integer,
+    not_for_none,
+    static,
+    tuple_of,
+)
 from gpmr.model import types
 
 
 def start(e: Emitter, value: Value) -> Pull:
     if isinstance(value.thing, Stream):
         return value.thing.start(e)
-    if value.tests:
+    if (value := e.lasting(value)).tests:
         return _start_union(e, value)
     if (kind := kinds.of(value)) and (found := kind.start(e, value)):
         return found
@@ -36,7 +45,7 @@ def start(e: Emitter, value: Value) -> Pull:
     elif value.kind == "sequence":
         size, element = f"{value.code}.length", partial(stored.element, e, value)
     else:
-        raise Unsupported(f"a loop over {value.type}")
+        raise not_for_none(Unsupported(f"a loop over {value.type}"), value)
     index = e.variable("i64", "-1")
 
     def pull(done: Label) -> Value:
@@ -52,6 +61,21 @@ def each(e: Emitter, value: Value, body: Body) -> None:
         value.thing.each(e, body)
     else:
         e.drain(start(e, value), body)
+
+
+def unordered(e: Emitter, iterable: Value) -> Value:
+    """For a loop whose order makes no difference."""
+
+    def plain(value: Value) -> Value:
+        return kind.unordered(value) if (kind := kinds.of(value)) else value
+
+    return e.dispatch(plain, iterable)
+
+
+def written(value: Value) -> tuple[Value, ...] | None:
+    """The items, if their number is known while compiling."""
+    items = value.thing.items if isinstance(value.thing, Display) else value
+    return items.parts if items.kind == "tuple" else None
 
 
 def cursor(e: Emitter, cpp: str, fields: str, element: types.Type) -> Pull:
@@ -73,9 +97,8 @@ def pick(e: Emitter, items: Value, index: str) -> Value:
 
 def any_of(e: Emitter, iterable: Value, test: Callable[[Value], str]) -> Value:
     found, done = e.variable("bool", "true"), e.label()
-    written = iterable.thing.items if isinstance(iterable.thing, Display) else iterable
-    if written.kind == "tuple":
-        for item in written.parts:
+    if (items := written(iterable)) is not None:
+        for item in items:
             if e.env is not None:
                 e.jump(done, test(item))
     else:
@@ -90,15 +113,17 @@ def unpack(e: Emitter, value: Value, count: int) -> tuple[Value, ...]:
     wrong = f"the number of values to unpack is not {count}"
 
     def plain(iterable: Value) -> Value:
-        if iterable.kind == "tuple":
-            return iterable if len(iterable.parts) == count else e.hand_back(wrong)
+        if (known := written(iterable)) is not None:
+            return tuple_of(known) if len(known) == count else e.hand_back(wrong, ValueError)
+        if isinstance(iterable.thing, Stream) and not iterable.thing.can_pull:
+            iterable = e.call(static(recipes.taken), iterable, integer(count + 1))
         pull, short, exact = start(e, iterable), e.label(), e.label()
         with e.statement():
             items.extend(pull(short) for _ in range(count))
             pull(exact)
         e.land(short)
         with e.statement():
-            e.hand_back(wrong)
+            e.hand_back(wrong, ValueError)
         e.land(exact)
         e.carry_on()
         return tuple_of(items[-count:] if count else ())
@@ -109,7 +134,7 @@ def unpack(e: Emitter, value: Value, count: int) -> tuple[Value, ...]:
 
 @dataclass(frozen=True)
 class Display(Stream):
-    """A list or set written out in the place where it is read."""
+    """A list that is written out. Nothing is built if it is only read where it stands."""
 
     items: Value
 
@@ -120,10 +145,50 @@ class Display(Stream):
         return "a list"
 
 
+def _can_pull(*iterables: Value) -> bool:
+    return all(getattr(iterable.thing, "can_pull", True) for iterable in iterables)
+
+
+@dataclass(frozen=True)
+class Mapped(Stream):
+    """Without a function, it is `iter()`."""
+
+    function: Value | None
+    iterables: tuple[Value, ...]
+
+    @property
+    def can_pull(self) -> bool:
+        return _can_pull(*self.iterables)
+
+    def start(self, e: Emitter) -> Pull:
+        pull, apply = Zip(self.iterables, False).start(e), self._applying(e)
+        return lambda done: apply(pull(done))
+
+    def each(self, e: Emitter, body: Body) -> None:
+        apply = self._applying(e)
+        Zip(self.iterables, False).each(e, lambda items: body(apply(items)))
+
+    def _applying(self, e: Emitter) -> Callable[[Value], Value]:
+        function, where = self.function, (e.where, map)
+
+        def apply(items: Value) -> Value:
+            e.where = where
+            return e.lasting(e.call(function, *items.parts)) if function else items.parts[0]
+
+        return apply
+
+    def __str__(self) -> str:
+        return "map()" if self.function else "iter()"
+
+
 @dataclass(frozen=True)
 class Enumeration(Stream):
     iterable: Value
     first: str
+
+    @property
+    def can_pull(self) -> bool:
+        return _can_pull(self.iterable)
 
     def start(self, e: Emitter) -> Pull:
         pull, number = start(e, self.iterable), self._numbering(e)
@@ -146,6 +211,10 @@ class Enumeration(Stream):
 class Zip(Stream):
     iterables: tuple[Value, ...]
     strict: bool
+
+    @property
+    def can_pull(self) -> bool:
+        return _can_pull(*self.iterables)
 
     def start(self, e: Emitter) -> Pull:
         pulls = [start(e, iterable) for iterable in self.iterables]
@@ -189,7 +258,7 @@ def _pull_strictly(e: Emitter, pulls: list[Pull], done: Label) -> Value:
 
 def _start_union(e: Emitter, value: Value) -> Pull:
     def refuse(member: Value, done: Label) -> NoReturn:
-        e.hand_back(f"a loop is given {member.type}")
+        e.hand_back(f"a loop is given {member.type}", TypeError if member.kind == "None" else None)
 
     loopable = ("str", "bytes", "tuple", "sequence", "vector", "custom")
     if not any(member.kind in loopable for member in value.parts):

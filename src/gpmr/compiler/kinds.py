@@ -7,22 +7,34 @@ that are only stored or looked up.
 
 from __future__ import annotations
 
+import datetime
 import inspect
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar
+from types import GeneratorType, NoneType
+from typing import Any, ClassVar, TypeVar
 
-from gpmr.compiler.emitter import Emitter, Pull
-from gpmr.compiler.values import NONE, Unsupported, Value
+import numpy as np
+
+from gpmr.compiler.emitter import Emitter, Pull, Stream
+from gpmr.compiler.values import NONE, Unsupported, Value, constant_of, static
 from gpmr.model import types
 
 Handler = Callable[..., Value | None]
 """Takes the emitter, then the arguments of the function that it stands for."""
+
+ARRAY: type = np.ndarray
+_CLASSES: dict[str, type] = {
+    **{c.__name__: c for c in (bool, int, float, str, bytes, list, tuple, range)},
+    **{c.__name__: c for c in (datetime.date, datetime.datetime, datetime.timedelta)},
+    **{"None": NoneType, "aware datetime": datetime.datetime},
+}
 
 
 class Kind:
     cpp: str
     """For a `types.Custom`: its C++ type, of `words` 64-bit words. Such a kind is hashable."""
     words: int
+    python_class: Any
     methods: ClassVar[Mapping[str, Handler]] = {}
     """They get the value first, and every argument lasting and as one member of its union."""
     raw_methods: ClassVar[Mapping[str, Handler]] = {}
@@ -61,16 +73,35 @@ class Kind:
     def compare(self, e: Emitter, symbol: str, a: Value, b: Value) -> Value | None:
         return None
 
+    def in_place(self, e: Emitter, symbol: str, value: Value, operand: Value) -> Value | None:
+        """`value += operand` and its kin, where that changes the value. `operand` is as it is."""
+        return None
+
+    def assign(self, e: Emitter, value: Value, index: Value, item: Value) -> None:
+        raise Unsupported(f"assignment to an item of {value.type}")
+
+    def delete(self, e: Emitter, value: Value, index: Value) -> None:
+        raise Unsupported(f"`del` on an item of {value.type}")
+
+    def unordered(self, value: Value) -> Value:
+        """For a loop whose order makes no difference."""
+        return value
+
+    def method(self, name: str) -> Handler | None:
+        return self.raw_methods.get(name)
+
     def hashed(self, e: Emitter, value: Value) -> Value | None:
         """An int that is the same for equal values, so that they can be in a set or dict."""
         return None
 
 
+K = TypeVar("K", bound=Kind)
+
 _REGISTERED: dict[object, Kind] = {}
 
 
-def register(key: types.Scalar | type, kind: Kind) -> None:
-    """For a scalar type, or for a class whose instances are compiled in, as patterns are."""
+def register(key: types.Scalar | type | str, kind: Kind) -> None:
+    """For a scalar type, "list" or "tuple", or a class whose instances are compiled in."""
     _REGISTERED[key] = kind
 
 
@@ -84,7 +115,42 @@ def of(value: Value) -> Kind | None:
         return value.type.kind
     if isinstance(value.thing, Kind):
         return value.thing
+    if isinstance(value.type, types.Sequence | types.Tuple):
+        return _REGISTERED.get(getattr(value.type, "kind", "tuple"))
     return _REGISTERED.get(type(value.thing) if value.kind == "static" else value.type)
+
+
+def as_(class_: type[K], value: Value) -> K:
+    """Its kind, which is known to be of that class."""
+    kind = of(value)
+    assert isinstance(kind, class_)
+    return kind
+
+
+def class_of(value: Value) -> type | None:
+    """In CPython, if that is known. Every tuple counts as a plain one."""
+    if value.dtype:
+        return np.dtype(value.dtype).type
+    if types.array_parts(getattr(thing := value.thing, "type", value.type)):
+        return ARRAY
+    if isinstance(value.type, types.Custom) or isinstance(thing, Stream | Kind):
+        default = GeneratorType if isinstance(thing, Stream) else None
+        return getattr(thing or of(value), "python_class", default)
+    if isinstance(value.type, types.Static):
+        return type(thing) if is_compiled_in(thing) else None
+    return _CLASSES.get(getattr(value.type, "kind", value.kind))
+
+
+def is_instance(value: Value, classes: Value) -> bool | None:
+    """None if that cannot be told."""
+    named = getattr(getattr(value.type, "names", None), "class_", None)
+    wanted, own = constant_of(classes, "a class"), named or class_of(value)
+    return None if own is None else issubclass(own, wanted)
+
+
+def in_python(function: Callable[..., object]) -> Handler:
+    """For a function of recipes.py."""
+    return lambda e, /, *arguments, **named: e.call(static(function), *arguments, **named)
 
 
 def ask(values: tuple[Value, ...], question: Callable[[Kind], Value | None]) -> Value | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import locale
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
@@ -10,12 +11,13 @@ from functools import lru_cache, partial, wraps
 from types import CodeType
 from typing import TypeVar
 
-from gpmr.compiler import headers, records, source, statements
+from gpmr.compiler import giving, headers, records, source, statements
 from gpmr.compiler.calls import Unit
 from gpmr.compiler.effects import COUNTER, Effects, Emitting, Folding
 from gpmr.compiler.emitter import Emitter, TooLarge
 from gpmr.compiler.folds import State
 from gpmr.compiler.side import ROOT, SideData, Trail
+from gpmr.compiler.sites import Sites
 from gpmr.compiler.values import NONE, TEXTS, Place, Unsupported, Value, tuple_of
 from gpmr.model import stops, types
 from gpmr.model.folds import Reducer
@@ -50,9 +52,11 @@ class EmittingProgram(Program):
 
 
 P = TypeVar("P", bound=Program)
+E = TypeVar("E", bound=Effects)
 
 _MOST_REMEMBERED = 256
 _MOST_VARIANTS = 16
+_MOST_PASSES = 16
 
 
 def _remembering(translate: Callable[[Step, Layout], P]) -> Callable[[Step, Layout], P]:
@@ -71,6 +75,7 @@ def _remembering(translate: Callable[[Step, Layout], P]) -> Callable[[Step, Layo
             step.drops_values,
             step.plain,
             step.summary,
+            locale.setlocale(locale.LC_TIME),  # the names of months are compiled in
         )
         known = programs(_code_of(step), layout, options)
         for program in list(known):
@@ -86,9 +91,8 @@ def _remembering(translate: Callable[[Step, Layout], P]) -> Callable[[Step, Layo
 @_remembering
 def compile_folding(step: Step, layout: Layout) -> FoldingProgram:
     """Raises `Unsupported` if the mapper or fold is outside the subset, as does the next."""
-    with _emitter(step) as e:
-        effects = Folding(e, step)
-        side = _translate(e, effects, step, layout)
+    effects, side = _settled(step, Folding, partial(_translate, step=step, layout=layout))
+    with _blaming(e := side.emitter):
         rehearses = e.inexact and e.stops_after_giving
         effects.settle(rehearses=rehearses)
         members = [f"static constexpr bool REHEARSES = {str(rehearses).lower()};"]
@@ -132,6 +136,8 @@ def _slot_key(e: Emitter, key: str, shape: types.Type) -> Value:
         return tuple_of([_slot_key(e, key, item) for item in shape.items])
     if types.kind_of(shape) in TEXTS:
         return e.compute(shape, f"{key}.text({str(shape == types.BYTES).lower()})")
+    if types.kind_of(shape) == "aware datetime":
+        return e.compute(shape, f"{{(i64){key}.word(), (i64){key}.word()}}")
     word = f"from_bits({key}.word())" if shape == types.FLOAT else f"{key}.word()"
     return NONE if shape == types.NONE else e.compute(shape, word)
 
@@ -139,9 +145,8 @@ def _slot_key(e: Emitter, key: str, shape: types.Type) -> Value:
 def _emitting(
     step: Step, translate: Callable[[Emitter, Effects], SideData], layout: Layout
 ) -> EmittingProgram:
-    with _emitter(step) as e:
-        effects = Emitting(e, step)
-        side = translate(e, effects)
+    effects, side = _settled(step, Emitting, translate)
+    with _blaming(e := side.emitter):
         members = ["static constexpr bool REHEARSES = false;"]
         common = _finish(e, effects, side, layout, members, "emit.h")
     return EmittingProgram(
@@ -158,14 +163,30 @@ def _code_of(step: Step) -> CodeType | None:
     return getattr(getattr(step.mapper, "func", step.mapper), "__code__", None)
 
 
+def _settled(
+    step: Step, kind: type[E], translate: Callable[[Emitter, Effects], SideData]
+) -> tuple[E, SideData]:
+    """Translates until it is known what every list, set and dict holds."""
+    code, sites = _code_of(step), Sites()
+    is_own = code is None or source.is_own(code)
+    start = (
+        Place(code.co_filename, code.co_firstlineno) if code and not is_own else Place(step.name, 0)
+    )
+    for _ in range(_MOST_PASSES):
+        sites.changed = False
+        with _blaming(e := Emitter(start, sites)):
+            side = translate(e, effects := kind(e, step))
+        if not sites.changed:
+            if e.problems:
+                raise e.problems[0]
+            return effects, side
+    raise Unsupported("a list, set or dict whose items keep changing their type", start)
+
+
 @contextmanager
-def _emitter(step: Step) -> Iterator[Emitter]:
-    if (code := _code_of(step)) is None or source.is_own(code):
-        e = Emitter(Place(step.name, 0))
-    else:
-        e = Emitter(Place(code.co_filename, code.co_firstlineno))
+def _blaming(e: Emitter) -> Iterator[None]:
     try:
-        yield e
+        yield
     except (TooLarge, RecursionError):
         raise Unsupported("a function this large or this deeply nested", e.place) from None
     except Unsupported as refusal:
@@ -179,10 +200,10 @@ def _translate(e: Emitter, effects: Effects, step: Step, layout: Layout) -> Side
     with e.statement():
         function = side.capture(ROOT, step.mapper)
         arguments = records.arguments(e, layout, step.summary)
+        arguments[1:] = map(e.fresh, arguments[1:])  # a reducer may change its values
         effects.own_key = arguments[0] if step.keeps_key else None
-        effects.returned(unit.call(None, function, arguments, {}, effects.returned))
-    if e.problems:
-        raise e.problems[0]
+        returned = partial(giving.returned, e, effects)
+        returned(unit.call(None, function, arguments, {}, returned))
     return side
 
 

@@ -110,6 +110,7 @@ def _survey(
     nodes = list(ast.walk(definition))
     assigned = {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
     inner = {n for d in nodes if isinstance(d, source.Definition) for n in scopes.local_names(d)}
+    inner |= assigned
     suspects = [
         node
         for node in nodes

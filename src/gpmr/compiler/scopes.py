@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import builtins
 import inspect
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
 from types import FunctionType
@@ -12,7 +13,11 @@ from typing import Any
 
 from gpmr.compiler.source import Definition
 
+Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
+
 MISSING = object()
+_REPEATS = object()
+_OUTERMOST = "__outermost__"
 _MAKE_NEW = ("array", "astype", "copy", "full", "ones", "ones_like", "zeros", "zeros_like")
 
 
@@ -22,7 +27,9 @@ def own_nodes(node: ast.AST) -> Iterator[ast.AST]:
     pending: list[ast.AST] = list(body) if isinstance(body, list) else [body]
     while pending:
         yield (current := pending.pop())
-        if not isinstance(current, Definition):
+        if isinstance(current, ast.comprehension):  # its variables are its own
+            pending += [current.iter, *current.ifs]
+        elif not isinstance(current, Definition):
             pending.extend(ast.iter_child_nodes(current))
 
 
@@ -32,7 +39,43 @@ def is_generator(definition: Definition) -> bool:
 
 
 @lru_cache(maxsize=256)
+def returns_generator(definition: Definition) -> bool:
+    """Whether it does nothing but return a generator expression."""
+    if isinstance(definition, ast.Lambda):
+        return isinstance(definition.body, ast.GeneratorExp)
+    *before, last = definition.body
+    is_alone = all(isinstance(getattr(node, "value", None), ast.Constant) for node in before)
+    gives = isinstance(last, ast.Return) and isinstance(last.value, ast.GeneratorExp)
+    return is_alone and gives and all(isinstance(node, ast.Expr) for node in before)
+
+
+class _Comprehension(ast.FunctionDef):
+    names: tuple[str, ...]
+
+
+@lru_cache(maxsize=4096)
+def generator_of(node: Comprehension) -> Definition:
+    """A generator function for it, whose one argument is the outermost iterable."""
+    is_dict = isinstance(node, ast.DictComp)
+    element = ast.Tuple([node.key, node.value], ast.Load()) if is_dict else node.elt  # type: ignore[union-attr]
+    body: ast.stmt = ast.Expr(ast.Yield(element))
+    for clause in reversed(node.generators):
+        for test in reversed(clause.ifs):
+            body = ast.If(test, [body], [])
+        iterable = ast.Name(_OUTERMOST, ast.Load()) if clause is node.generators[0] else clause.iter
+        body = ast.For(clause.target, iterable, [body], [])
+    made = _Comprehension.__new__(_Comprehension)
+    made.name, made.body = "a comprehension", [body]
+    made.args = ast.arguments([], [ast.arg(_OUTERMOST)], None, [], [], None, [])
+    targets = (inner for clause in node.generators for inner in ast.walk(clause.target))
+    made.names = (_OUTERMOST, *dict.fromkeys(n.id for n in targets if isinstance(n, ast.Name)))
+    return ast.fix_missing_locations(ast.copy_location(made, node))
+
+
+@lru_cache(maxsize=256)
 def local_names(definition: Definition) -> tuple[str, ...]:
+    if isinstance(definition, _Comprehension):
+        return definition.names
     names = [
         node.arg for node in ast.iter_child_nodes(definition.args) if isinstance(node, ast.arg)
     ]
@@ -44,6 +87,62 @@ def local_names(definition: Definition) -> tuple[str, ...]:
         elif isinstance(node, ast.FunctionDef | ast.ClassDef | ast.ExceptHandler) and node.name:
             names.append(node.name)
     return tuple(dict.fromkeys(names))
+
+
+@lru_cache(maxsize=256)
+def bound_once(definition: Definition) -> dict[str, bool]:
+    """The variables that are given one value before any use, and whether it is used just once.
+
+    The compiler can keep such a value as it is, with all that is known about it.
+    """
+    Trail = tuple[object, ...]  # the blocks around a node, and among them the loops and functions
+    bindings: dict[str, list[Trail | None]] = defaultdict(list)
+    uses: dict[str, list[Trail | None]] = defaultdict(list)
+
+    def visit(node: ast.AST, trail: Trail) -> None:
+        if isinstance(node, ast.Assign) and isinstance(name := node.targets[0], ast.Name):
+            visit(node.value, trail)
+            bindings[name.id].append(trail if len(node.targets) == 1 else None)
+            for target in node.targets[1:]:
+                visit(target, trail)
+        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
+            uses[node.id].append(trail if node.id in bindings else None)
+        elif bound := getattr(node, "id", None) or getattr(node, "arg", None):
+            if not isinstance(node, ast.keyword):
+                bindings[bound].append(None)
+            for child in ast.iter_child_nodes(node):
+                visit(child, trail)
+        else:
+            if bound := getattr(node, "asname", None) or getattr(node, "name", None):
+                bindings[bound].append(None)
+            first = node.generators[0] if isinstance(node, Comprehension) else node
+            repeats = isinstance(node, ast.For | ast.While | Comprehension | Definition)
+            if outermost := getattr(first, "iter", None) if repeats else None:
+                visit(outermost, trail)
+                seen.add(outermost)
+            for field, child in ast.iter_fields(node):
+                children = child if isinstance(child, list) else [child]
+                is_block = any(isinstance(item, ast.stmt) for item in children)
+                inner = (*trail, *[_REPEATS] * repeats, *[(node, field)] * is_block)
+                for item in children:
+                    if isinstance(item, ast.AST) and item not in seen:
+                        visit(item, inner)
+
+    seen: set[ast.AST] = set()
+    for parameter in ast.iter_child_nodes(definition.args):
+        if isinstance(parameter, ast.arg):
+            bindings[parameter.arg].append(())
+    for node in definition.body if isinstance(definition.body, list) else [definition.body]:
+        visit(node, ())
+    found = {}
+    for name in local_names(definition):
+        if len(bindings[name]) == 1 and (start := bindings[name][0]) is not None:
+            trails = [
+                t[len(start) :] for t in uses[name] if t is not None and t[: len(start)] == start
+            ]
+            if len(trails) == len(uses[name]):
+                found[name] = len(trails) == 1 and _REPEATS not in trails[0]
+    return found
 
 
 def is_sole_name(definition: Definition, name: str) -> bool:

@@ -21,13 +21,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpmr.compiler import kinds, stored
-from gpmr.compiler.emitter import Emitter
+from gpmr.compiler import kinds, lists, lookups, stored
+from gpmr.compiler.emitter import Emitter, Transient
 from gpmr.compiler.values import Unsupported, Value, real, static, tuple_of
 from gpmr.model import inference, rows, types
 
 _CODE = (FunctionType, BuiltinFunctionType, MethodDescriptorType, type, np.ufunc, type(np.sum))
 _ALIGNMENT = 16
+_FEW = inference.LONGEST_TUPLE
 _ABSENT = object()
 
 
@@ -67,6 +68,44 @@ class Holder:
         return str(getattr(self.held, "__name__", f"a {type(self.held).__name__}"))
 
 
+@dataclass(frozen=True, eq=False)
+class _Mixed(Transient):
+    """A small list or dict that holds patterns, functions or sets. It is built where it is used."""
+
+    side: SideData
+    path: Path
+    held: Any
+
+    def lasting(self, emitter: Emitter) -> Value:
+        path, is_dict = Path(self.path, _listed, None), type(self.held) is dict
+        items = enumerate(_listed(self.held, None))
+        made = lists.Display(
+            tuple_of(emitter.lasting(self.side.capture(path.item(i), item)) for i, item in items)
+        )
+        return emitter.call(static(dict if is_dict else list), static(made))
+
+    def __str__(self) -> str:
+        return f"a {type(self.held).__name__}"
+
+
+def _listed(thing: Any, key: Any) -> list[Any]:
+    return list(thing.items() if type(thing) is dict else thing)
+
+
+def _is_mixed(thing: Any) -> bool:
+    def has_no_row(item: Any) -> bool:
+        if type(item) is tuple:
+            return len(item) <= _FEW and any(map(has_no_row, item))
+        return (
+            isinstance(item, _CODE) or kinds.is_compiled_in(item) or type(item) in lookups.CLASSES
+        )
+
+    if type(thing) not in (list, dict) or len(thing) > _FEW:
+        return False
+    is_table = type(thing) is dict and lookups.fields_of(list(thing.values())) is not None
+    return not is_table and any(map(has_no_row, _listed(thing, None)))
+
+
 class _Found(NamedTuple):
     """`kind` is all that compiled code assumes about a thing."""
 
@@ -104,11 +143,12 @@ class Trail:
 
 class SideData:
     def __init__(self, emitter: Emitter) -> None:
-        self._e = emitter
+        self.emitter = self._e = emitter
         self._entries: list[bytes] = []
         self._known: dict[Path, tuple[tuple[Any, ...], str]] = {}
         self._functions: dict[FunctionType, Path] = {}
         self._pinned: dict[Path, Any] = {}
+        self._dicts: dict[Hashable, Any] = {}
 
     def path_to(self, function: FunctionType) -> Path:
         """One that was never captured stands in for a built-in."""
@@ -127,14 +167,26 @@ class SideData:
 
     def _capture(self, path: Path, thing: Any) -> Value:
         if path not in self._known:
-            found = _examine(path, thing, self._functions)
+            examined = self._e.sites.examined
+            if path not in examined or isinstance(thing, FunctionType):
+                examined[path] = _examine(path, thing, self._functions)
+            found = examined[path]
             self._known[path] = found.kind, f"side_entry(run, {len(self._entries)})"
             self._entries += [] if found.entry is None else [found.entry]
         (kind, *details), at = self._known[path]
         if kind == "code":
             return static(thing)
         if kind == "tuple":
-            return tuple_of([self.capture(path.item(i), item) for i, item in enumerate(thing)])
+            items = (self.capture(path.item(i), item) for i, item in enumerate(thing))
+            return tuple_of(map(self._e.lasting, items))
+        if kind == "getter":
+            return self._e.call(static(operator.itemgetter), *map(self.constant, details))
+        if kind == "mixed":
+            return static(_Mixed(self, path, thing))
+        if kind == "lookup":
+            self._e.headers.add("dict.h")
+            self._dicts[path] = thing
+            return Value(types.Custom(lookups.Lookup(details[0], path)), at)
         if kind == "array":
             return stored.read_array(self._e, details[0], f"(u64){at} + {16 * thing.ndim}", at)
         if kind == "range":
@@ -150,6 +202,17 @@ class SideData:
             what = "an int past 64 bits" if type(thing) is int else f"a {type(thing).__name__}"
             raise Unsupported(f"{what} as side data")
         return static(Holder(path, thing))
+
+    def entry(self, whole: Value, key: Hashable) -> Value | None:
+        """Of a small dict, such as one of settings, with the type that this entry alone has."""
+        if isinstance(mixed := whole.thing, _Mixed):
+            path, thing = mixed.path, mixed.held
+        elif isinstance(lookup := kinds.of(whole), lookups.Lookup):
+            path, thing = lookup.path, self._dicts[lookup.path]  # type: ignore[assignment]
+        else:
+            return None
+        is_small = type(thing) is dict and len(thing) <= _FEW
+        return self.capture(path.item(key), thing[key]) if is_small and key in thing else None
 
     def constant(self, thing: Any) -> Value:
         """Something written in the source."""
@@ -199,6 +262,13 @@ def _examine(path: Path, thing: Any, functions: dict[FunctionType, Path]) -> _Fo
         return _Found(
             ("range",), np.array([thing.start, thing.step, len(thing)], np.int64).tobytes()
         )
+    if _is_mixed(thing):
+        return _Found(("mixed", type(thing), len(thing)))
+    if type(thing) in lookups.CLASSES:
+        shape, entry = lookups.examine(thing)
+        return _Found(("lookup", shape), entry)
+    if type(thing) is operator.itemgetter:
+        return _Found(("getter", *thing.__reduce__()[1]))
     if type(thing) is functools.partial:
         return _Found(("partial", len(thing.args), tuple(thing.keywords)))
     if isinstance(thing, ModuleType):

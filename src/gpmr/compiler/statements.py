@@ -3,15 +3,46 @@
 from __future__ import annotations
 
 import ast
-import math
+import contextlib
 import sys
 from collections.abc import Callable
+from functools import partial
+from importlib import import_module
+from typing import TypeGuard
 
-from gpmr.compiler import arithmetic, arrays, comparisons, iteration, numerics, scopes, side
+from gpmr.compiler import (
+    arithmetic,
+    arrays,
+    comparisons,
+    displays,
+    indexing,
+    iteration,
+    kinds,
+    numerics,
+    scopes,
+    side,
+)
 from gpmr.compiler.calls import Frame, Unit
 from gpmr.compiler.emitter import Label
 from gpmr.compiler.expressions import SYMBOLS, Expressions, unsupported
-from gpmr.compiler.values import NONE, Unsupported, Value, static
+from gpmr.compiler.kinds import Kind
+from gpmr.compiler.values import NONE, Unsupported, Value, constant_of, static
+from gpmr.model import types
+
+_RAISED = "an exception is raised"
+_IMPORTABLE = "bisect collections datetime heapq itertools json math operator re string".split()
+
+
+def _is_plain_error(class_: type) -> TypeGuard[type[Exception]]:
+    """Whether making one cannot fail."""
+    own = (
+        name in vars(base)
+        for base in class_.__mro__
+        if base.__module__ != "builtins"
+        for name in ("__init__", "__new__")
+    )
+    special = UnicodeError, OSError, SyntaxError, StopIteration, BaseExceptionGroup
+    return issubclass(class_, Exception) and not issubclass(class_, special) and not any(own)
 
 
 def inline(unit: Unit, frame: Frame) -> None:
@@ -46,15 +77,39 @@ class Statements(Expressions):
 
     def _bind(self, target: ast.expr, value: Value) -> None:
         if isinstance(target, ast.Name):
-            self.e.assign(self.frame.storage[target.id], value)
+            self.frame.bind(self.e, target.id, value)
         elif isinstance(target, ast.Tuple | ast.List):
-            if starred := [item for item in target.elts if isinstance(item, ast.Starred)]:
-                raise unsupported(starred[0])
-            items = iteration.unpack(self.e, value, len(target.elts))
+            count, items = len(target.elts), list[Value]()
+            for at, inner in enumerate(target.elts):
+                if isinstance(inner, ast.Starred):
+                    items = displays.unpack_starred(self.e, value, at, count - at - 1)
+            items = items or list(iteration.unpack(self.e, value, count))
             for inner, item in zip(target.elts, items, strict=True):
-                self._bind(inner, item)
+                self._bind(inner.value if isinstance(inner, ast.Starred) else inner, item)
+        elif isinstance(target, ast.Subscript):
+            value = self.e.lasting(value)
+            self._store(*self._place(target), value)
         else:
             raise unsupported(target)
+
+    def _place(self, node: ast.Subscript) -> tuple[Value, Value]:
+        if isinstance(node.slice, ast.Slice):
+            raise Unsupported("changing a slice", advice="build a new list from the parts")
+        return self.value(node.value), self.value(node.slice)
+
+    def _store(self, whole: Value, index: Value, item: Value) -> None:
+        self.e.dispatch(
+            lambda one: (kinds.of(one) or Kind()).assign(self.e, one, index, item), whole
+        )
+
+    def _delete(self, node: ast.Delete) -> None:
+        for target in node.targets:
+            if not isinstance(target, ast.Subscript):
+                raise Unsupported("`del` of a variable", advice="leave it out")
+            whole, index = self._place(target)
+            self.e.dispatch(
+                lambda one, at=index: (kinds.of(one) or Kind()).delete(self.e, one, at), whole
+            )
 
     def _assign(self, node: ast.Assign) -> None:
         value = self.lazy(node.value) if len(node.targets) == 1 else self.value(node.value)
@@ -68,6 +123,15 @@ class Statements(Expressions):
     def _augassign(self, node: ast.AugAssign) -> None:
         symbol, definition = SYMBOLS[type(node.op)], self.frame.function.definition
 
+        def on_target(operand: Value, target: Value) -> Value:
+            found = kinds.ask(
+                (target,), lambda kind: kind.in_place(self.e, symbol, target, operand)
+            )
+            stays = arrays.is_array(operand)
+            return found or self.e.dispatch(
+                plain, target, operand if stays else self.e.lasting(operand)
+            )
+
         def plain(target: Value, operand: Value) -> Value:
             if not arrays.is_array(target):
                 return arithmetic.binary(self.e, symbol, target, operand)
@@ -77,9 +141,17 @@ class Statements(Expressions):
                 )
             return numerics.in_place(self.e, symbol, target, operand)
 
-        self._bind(
-            node.target, self.e.dispatch(plain, self.value(node.target), self.operand(node.value))
+        place = self._place(node.target) if isinstance(node.target, ast.Subscript) else None
+        old = (
+            self.e.dispatch(partial(indexing.item, self.e), *place)
+            if place
+            else self.value(node.target)
         )
+        new = self.e.dispatch(partial(on_target, self.lazy(node.value)), old)
+        if place:
+            self._store(*place, new)
+        else:
+            self._bind(node.target, new)
 
     def _expr(self, node: ast.Expr) -> None:
         inner = node.value
@@ -96,7 +168,9 @@ class Statements(Expressions):
 
     def _if(self, node: ast.If) -> None:
         test = self.condition(node.test)
-        self.e.either(test, lambda: self._block(node.body), lambda: self._block(node.orelse))
+        self.branch(
+            node.test, test, partial(self._block, node.body), partial(self._block, node.orelse)
+        )
 
     def _for(self, node: ast.For) -> None:
         iterable, broken = self.lazy(node.iter), self.e.label()
@@ -114,6 +188,8 @@ class Statements(Expressions):
 
         def test() -> None:
             self.e.jump(ended, comparisons.negation(self.condition(node.test)).code)
+            self.e.carry_on()
+            self.assume(node.test, True)
 
         self.e.loop(lambda: self._round(node, broken, test))
         self.e.land(ended)
@@ -144,11 +220,59 @@ class Statements(Expressions):
             raise Unsupported("`global` in an inner function")
 
     def _raise(self, node: ast.Raise) -> None:
-        self.e.hand_back("an exception is raised")
+        raised, call = None, node.exc if isinstance(node.exc, ast.Call) else None
+        if self.e.handlers and node.exc and not node.cause and not (call and call.keywords):
+            with contextlib.suppress(Unsupported):
+                raised = self.value(call.func if call else node.exc).thing
+        if not (isinstance(raised, type) and _is_plain_error(raised) and self.e.catches(raised)):
+            self.e.hand_back(_RAISED)
+        with self.e.tolerating(), self.e.statement():
+            for argument in call.args if call else ():  # for the errors that they may raise
+                self.value(argument)
+            self.e.hand_back(_RAISED, raised)
+
+    def _try(self, node: ast.Try) -> None:
+        if node.finalbody:
+            raise Unsupported("`finally`", advice="put its statements after the `try`")
+        e, ended = self.e, self.e.label()
+        clauses = [(self._classes(handler.type), e.label()) for handler in node.handlers]
+        with e.handling([*e.handlers, *reversed(clauses)]):
+            self._block(node.body)
+        self._block(node.orelse)
+        for handler, (_, caught) in zip(node.handlers, clauses, strict=True):
+            e.jump(ended)
+            e.land(caught)
+            if handler.name and e.env is not None:  # CPython runs a handler that reads it
+                e.assign(self.frame.storage[handler.name], Value(types.UNBOUND))
+            with e.tolerating():
+                self._block(handler.body)
+        e.land(ended)
+
+    def _with(self, node: ast.With) -> None:
+        (item, *more), caught = node.items, self.e.label()
+        call = item.context_expr
+        if more or item.optional_vars or not isinstance(call, ast.Call):
+            raise unsupported(node)
+        if self.value(call.func).thing is not contextlib.suppress:
+            raise unsupported(node)
+        classes = tuple(class_ for argument in call.args for class_ in self._classes(argument))
+        with self.e.handling([*self.e.handlers, (classes, caught)]):
+            self._block(node.body)
+        self.e.land(caught)
+
+    def _classes(self, node: ast.expr | None) -> tuple[type, ...]:
+        given = constant_of(self.value(node), "an exception's class") if node else BaseException
+        classes = given if isinstance(given, tuple) else (given,)
+        if not all(isinstance(c, type) and issubclass(c, BaseException) for c in classes):
+            raise Unsupported(f"`except {given!r}`")
+        return classes
 
     def _assert(self, node: ast.Assert) -> None:
         if not sys.flags.optimize:
-            self.e.require(self.condition(node.test), "an assertion fails")
+            plain = node.msg is None or isinstance(node.msg, ast.Constant)
+            self.e.require(
+                self.condition(node.test), "an assertion fails", AssertionError if plain else None
+            )
 
     def _functiondef(self, node: ast.FunctionDef) -> None:
         if node.decorator_list:
@@ -156,12 +280,13 @@ class Statements(Expressions):
         self.e.assign(self.frame.storage[node.name], self._lambda(node))
 
     def _import(self, node: ast.Import | ast.ImportFrom) -> None:
-        module = side.module(math)
         for alias in node.names:
             whole = isinstance(node, ast.Import)
-            if (alias.name if whole else getattr(node, "module", None)) != "math":
-                raise Unsupported("an import inside a function; move it to the top of the file")
+            name = alias.name if whole else getattr(node, "module", None)
+            if name not in _IMPORTABLE or getattr(node, "level", None):
+                raise Unsupported("this import", advice="move it to the top of the file")
+            module = side.module(import_module(name))
             value = static(module) if whole else self.unit.side.attribute(module, alias.name)
-            self.e.assign(self.frame.storage[alias.asname or alias.name], value)
+            self.frame.bind(self.e, alias.asname or alias.name, value)
 
     _importfrom = _import

@@ -17,6 +17,7 @@ TEXTS = ("str", "bytes")
 OVERFLOW = "an integer needs more than 64 bits"
 _CPP_TYPES = {"bool": "bool", "int": "i64", "float": "double", "str": "Text", "bytes": "Text"}
 _CPP_TYPES |= dict.fromkeys(("date", "datetime", "timedelta"), "i64")
+_CPP_TYPES["aware datetime"] = "Aware"
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,9 @@ class Unsupported(Exception):
 
     `advice` says how to rewrite it.
     """
+
+    raises: type[Exception] | None = None
+    """What CPython is certain to raise here, as it does for an operation on None."""
 
     def __init__(self, what: str, place: Place | None = None, *, advice: str = "") -> None:
         super().__init__(what)
@@ -147,3 +151,11 @@ def as_float(value: Value) -> str:
 
 def misfit(what: str, *values: Value) -> Unsupported:
     return Unsupported(f"{what} with {', '.join(str(v.type) for v in values) or 'no arguments'}")
+
+
+def not_for_none(
+    refusal: Unsupported, *values: Value, raises: type[Exception] = TypeError
+) -> Unsupported:
+    """For an operation that always fails in CPython if one of the values is None."""
+    refusal.raises = raises if any(value.kind == "None" for value in values) else None
+    return refusal

@@ -34,6 +34,7 @@ FN void visit_words(u64 word, Visit& visit) {
 template <class Visit>
 FN void visit_words(Text text, Visit& visit) {
   visit((u64)text.size);
+#pragma unroll 1
   for (int i = 0; i < text.size; i += 8) visit(word_at(text, i));
 }
 
@@ -45,6 +46,22 @@ struct Stored {
 template <class Visit>
 FN void visit_words(Stored key, Visit& visit) {
   for (u64 i = 1; i <= key.words[0]; ++i) visit(key.words[i]);
+}
+
+// The fields of a long key. A number is kept in place of a string's address, with a negative size.
+struct Listed {
+  const Text* fields;
+  int count;
+};
+
+FN Text as_listed(Text text) { return text; }
+FN Text as_listed(u64 word) { return {(const u8*)word, -1}; }
+
+template <class Visit>
+FN void visit_words(Listed key, Visit& visit) {
+#pragma unroll 1
+  for (int i = 0; i < key.count; ++i)
+    key.fields[i].size < 0 ? visit((u64)key.fields[i].data) : visit_words(key.fields[i], visit);
 }
 
 FN u64 mix(u64 hash, u64 word) {
@@ -121,9 +138,20 @@ FN Slot* find_in_arena(const Table& table, u64 shape, Fields... fields) {
   return probe<Slot>(table, {hash, IN_ARENA | shape << 40}, words, fields...);
 }
 
+template <class Slot>
+COLD Slot* find_listed(Table table, u64 shape, Listed fields) {
+  return find_in_arena<Slot>(table, shape, fields);
+}
+
+// Every type of long key shares one function, or the build would take seconds for each.
 template <class Slot, class... Fields>
 FN Slot* find_slot(const Table& table, u64 shape, Fields... fields) {
-  return find_in_arena<Slot>(table, shape, fields...);
+  if constexpr (sizeof...(fields) > 2) {
+    const Text all[] = {as_listed(fields)...};
+    return find_listed<Slot>(table, shape, {all, sizeof...(fields)});
+  } else {
+    return find_in_arena<Slot>(table, shape, fields...);
+  }
 }
 
 template <class Slot>

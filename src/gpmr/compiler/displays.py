@@ -1,0 +1,104 @@
+"""Lists, tuples, sets and dicts that are written out, and comprehensions."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+from functools import partial
+
+from gpmr.compiler import iteration, lists, mappings, recipes
+from gpmr.compiler.emitter import Emitter
+from gpmr.compiler.values import Unsupported, Value, static, tuple_of
+
+Evaluate = Callable[[ast.expr], Value]
+
+
+def spread(e: Emitter, nodes: list[ast.expr], lazy: Evaluate) -> list[Value]:
+    """A call's arguments."""
+    found: list[Value] = []
+    for node in nodes:
+        if not isinstance(node, ast.Starred):
+            found.append(lazy(node))
+        elif (items := iteration.written(value := lazy(node.value))) is not None:
+            found += items
+        else:
+            raise Unsupported(
+                f"`*` before {value.type} in a call", advice="unpack it into variables first"
+            )
+    return found
+
+
+def sequence(e: Emitter, node: ast.Tuple | ast.List, lazy: Evaluate) -> Value:
+    """Nothing is built unless a `*` stands before something of unknown length."""
+    where, is_tuple = e.where, isinstance(node, ast.Tuple)
+    items: list[Value] = []
+    made = None
+    for element in node.elts:
+        if not isinstance(element, ast.Starred):
+            items.append(e.lasting(lazy(element)))
+        elif (written := iteration.written(value := lazy(element.value))) is not None:
+            items += written
+        else:
+            e.where = where
+            made = made or lists.new(e)
+            while items:
+                lists.append(e, made, items.pop(0))
+            iteration.each(e, value, partial(lists.append, e, made))
+            e.carry_on()
+    if made is None:
+        return tuple_of(items) if is_tuple else static(lists.Display(tuple_of(items)))
+    for item in items:
+        lists.append(e, made, item)
+    return lists.view(e, made, "tuple") if is_tuple else made
+
+
+def set_of(e: Emitter, node: ast.Set, lazy: Evaluate) -> Value:
+    made = mappings.new(e, set)
+    if len(node.elts) > 2:  # CPython may copy it from a constant
+        mappings.shuffle(e, made)
+    for element in node.elts:
+        if isinstance(element, ast.Starred):
+            e.call(static(recipes.set_update), made, lazy(element.value))
+        else:
+            mappings.put(e, made, lazy(element))
+    return made
+
+
+def dict_of(e: Emitter, node: ast.Dict, lazy: Evaluate) -> Value:
+    made = mappings.new(e, dict)
+    for key, value in zip(node.keys, node.values, strict=True):
+        if key is None:
+            e.call(static(recipes.dict_update), made, e.call_method(lazy(value), "items"))
+        else:
+            mappings.put(e, made, e.lasting(lazy(key)), lazy(value))
+    return made
+
+
+def comprehended(e: Emitter, node: ast.expr, generator: Value) -> Value:
+    if isinstance(node, ast.GeneratorExp):
+        return generator
+    if isinstance(node, ast.ListComp):
+        return lists.collect(e, generator)
+    is_set = isinstance(node, ast.SetComp)
+    made = mappings.new(e, set if is_set else dict)
+    iteration.each(e, generator, lambda it: mappings.put(e, made, *([it] if is_set else it.parts)))
+    e.carry_on()
+    return made
+
+
+def unpack_starred(e: Emitter, value: Value, before: int, after: int) -> list[Value]:
+    """The values for `a, *rest, z`."""
+    too_few = f"there are fewer than {before + after} values to unpack"
+    if (items := iteration.written(value)) is not None:
+        if len(items) < before + after:
+            e.hand_back(too_few, ValueError)
+        stop = len(items) - after
+        return [
+            *items[:before],
+            e.lasting(static(lists.Display(tuple_of(items[before:stop])))),
+            *items[stop:],
+        ]
+    rest = lists.collect(e, value, "rest")
+    e.require(f"{rest.code}->length >= {before + after}", too_few, ValueError)
+    last = [e.call_method(rest, "pop") for _ in range(after)]
+    return [*(lists.pop_first(e, rest) for _ in range(before)), rest, *reversed(last)]

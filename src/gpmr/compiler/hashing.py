@@ -1,0 +1,141 @@
+"""The hashes of kernels/dict.h, in compiled code and for side data, and those of CPython."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gpmr.compiler import iteration, kinds
+from gpmr.compiler.emitter import Emitter, Label
+from gpmr.compiler.values import INTEGERS, TEXTS, Unsupported, Value, cpp_type
+from gpmr.model import rows, types
+from gpmr.model.rows import Indices, Words
+from gpmr.model.stops import Stop
+from gpmr.model.types import INT, Tuple, Type, Union
+
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_SORT_FIRST = "loop over sorted() of it"
+_IS_KNOWN_PYTHON = sys.implementation.name == "cpython" and sys.hash_info.width == 64
+
+
+def of_key(e: Emitter, key: Value) -> str:
+    e.headers.add("dict.h")
+    return e.variable("u64", f"final_hash({_hashed(e, e.lasting(key))})")
+
+
+def _hashed(e: Emitter, key: Value) -> str:
+    def plain(part: Value) -> Value:
+        if found := kinds.ask((part,), lambda kind: kind.hashed(e, part)):
+            return found
+        if part.kind == "float":
+            e.require(f"!is_nan({part.code})", "NaN is in a set, or is a key of a dict")
+        if part.kind in ("None", "float", *INTEGERS, *TEXTS):
+            whole = part.kind in ("None", *INTEGERS)
+            return e.compute(INT, part.code or "0" if whole else f"hash_of({part.code})")
+        if kinds.class_of(part) is not tuple:
+            raise Unsupported(f"{part.type} in a set, or as a key of a dict")
+        total = e.compute(INT, "0")
+
+        def add(item: Value) -> None:
+            e.emit(f"{total.code} = hash_with({total.code}, {_hashed(e, item)});")
+
+        for item in part.parts:
+            add(item)
+        if part.kind != "tuple":
+            iteration.each(e, part, add)
+        return total
+
+    return e.dispatch(plain, key).code
+
+
+def can_hash(type_: Type) -> bool:
+    """Whether `of_rows` can."""
+    if isinstance(type_, Tuple | Union):
+        return all(map(can_hash, type_.items if isinstance(type_, Tuple) else type_.members))
+    plain = type_ in (types.NONE, types.NEVER) or (cpp_type(type_) and rows.width(type_) == 1)
+    return isinstance(type_, types.Scalar) and bool(plain)
+
+
+def of_rows(type_: Type, data: Words, starts: Indices) -> Words:
+    def hashed(type_: Type, at: Indices, heaps: Indices) -> Words:
+        out = np.zeros(len(at), np.uint64)
+        if isinstance(type_, Tuple):
+            for item in type_.items:
+                out, at = _scrambled(out + _GOLDEN) + hashed(item, at, heaps), at + rows.width(item)
+        elif isinstance(type_, Union):
+            for index, member in enumerate(type_.members):
+                chosen = np.flatnonzero(data[at] == index)
+                out[chosen] = hashed(member, at[chosen] + 1, heaps[chosen])
+        elif types.kind_of(type_) in TEXTS:
+            out = _of_texts(data, data[at].view(np.int64), heaps)
+        elif rows.width(type_):
+            out = data[at]
+            if types.kind_of(type_) == "float":
+                x = out.view(np.float64)
+                whole = (x == np.trunc(x)) & (x >= -(2.0**63)) & (x < 2.0**63)
+                out[whole] = x[whole].astype(np.int64).view(np.uint64)
+        return out
+
+    return _scrambled(hashed(type_, starts, starts)) | np.uint64(1)
+
+
+def _of_texts(data: Words, packed: Indices, heaps: Indices) -> Words:
+    sizes = packed >> 32 & 0x7FFFFFFF
+    counts = (sizes + 7) // 8
+    steps = rows.spread(np.zeros_like(counts), counts)
+    words = data[np.repeat(heaps + (packed & 0xFFFFFFFF) // 8, counts) + steps]
+    terms = _scrambled(words + (steps + 1).view(np.uint64) * _GOLDEN)
+    sums, ends = np.append(np.uint64(0), np.cumsum(terms)), np.cumsum(counts)
+    hashes: Words = sums[ends] - sums[ends - counts] + sizes.view(np.uint64)
+    return hashes
+
+
+def _scrambled(words: Any) -> Words:
+    words = (words ^ words >> 30) * np.uint64(0xBF58476D1CE4E5B9)
+    words = (words ^ words >> 27) * np.uint64(0x94D049BB133111EB)
+    return words ^ words >> 31  # type: ignore[no-any-return]
+
+
+def differs_by_process(type_: Type) -> bool:
+    """Whether CPython salts the hash of such keys, so that a set of them has no one order."""
+    if isinstance(type_, Tuple | Union):
+        inner = type_.items if isinstance(type_, Tuple) else type_.members
+        return any(map(differs_by_process, inner))
+    if isinstance(type_, types.Sequence):
+        return differs_by_process(type_.element)
+    return types.kind_of(type_) in TEXTS or type_ in (types.DATE, types.DATETIME)
+
+
+def in_set_order(
+    e: Emitter, whole: Value, size: int, load: Callable[[str], Value]
+) -> Callable[[Label], str]:
+    """The entries of a function's own set, in the order in which CPython would give them."""
+
+    def python_hash(key: Value) -> Value:
+        if key.kind in INTEGERS and _IS_KNOWN_PYTHON:
+            return e.compute(INT, f"python_hash({key.code})")
+        if key.kind != "tuple":
+            raise Unsupported(f"the order of a set of {key.type}", advice=_SORT_FIRST)
+        code = "TUPLE_SEED"
+        for item in key.parts:
+            code = f"python_hash_with({code}, {e.dispatch(python_hash, item).code})"
+        return e.compute(INT, f"python_tuple_hash({code}, {len(key.parts)})")
+
+    e.headers.add("set_order.h")
+    reason = f"a set of numbers was not built an item at a time; {_SORT_FIRST}"
+    e.require(f"!{whole.code}->shuffled || {whole.code}->entries.length < 2", reason)
+    order, entry, count = e.variable("SetOrder"), e.variable("u64"), f"{whole.code}->count"
+    e.require(f"take(run, {count}, {order}.hashes)", Stop.SCRATCH_FULL)
+    e.emit(f"for ({order}.at = 0; {order}.at < {count}; ++{order}.at) {{")
+    key = load(f"{whole.code}->entries.at({order}.at, {size})")
+    e.emit(f"{order}.hashes[{order}.at] = {e.dispatch(python_hash, key).code}; }}")
+    e.require(f"{order}.build(run, {count})", Stop.SCRATCH_FULL)
+
+    def pull(done: Label) -> str:
+        e.jump(done, f"!{order}.next(*{whole.code}, {size}, {entry})")
+        return entry
+
+    return pull

@@ -1,0 +1,142 @@
+"""Sets and dicts as side data: hashed on the host at each run, and laid out as kernels/dict.h says.
+
+An entry is its hash, and the offsets of its key's row and of its value's.
+"""
+
+from __future__ import annotations
+
+from collections import Counter, OrderedDict, defaultdict
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from gpmr.compiler import hashing, indexing, kinds, stored
+from gpmr.compiler.emitter import Emitter
+from gpmr.compiler.kinds import Handler, Kind
+from gpmr.compiler.mappings import MISSING_KEY, SETS, Keyed
+from gpmr.compiler.values import NONE, Unsupported, Value, boolean, constant_of, integer
+from gpmr.model import inference, rows, types
+from gpmr.model.types import Type
+
+CLASSES = (*SETS, dict, Counter, defaultdict, OrderedDict)
+
+_HEAD = _ENTRY = 3  # words
+
+
+@dataclass(frozen=True)
+class Shape:
+    """All that compiled code assumes about one. With `fields`, each value is a dict of those."""
+
+    class_: type
+    keys: Type
+    values: Type
+    fields: tuple[str, ...] | None
+
+
+def examine(thing: Any) -> tuple[Shape, bytes]:
+    keys = list(thing)
+    values = [] if type(thing) in SETS else list(thing.values())
+    if (fields := fields_of(values)) is not None:
+        values = [tuple(value.values()) for value in values]
+    shape = Shape(type(thing), inference.infer(keys), inference.infer(values), fields)
+    key_words, key_starts = rows.pack(shape.keys, keys)
+    value_words, value_starts = rows.pack(shape.values, values)
+    count, bits = len(keys), max(1, (2 * len(keys)).bit_length())
+    entries = np.zeros((count, _ENTRY), np.uint64)
+    if hashing.can_hash(shape.keys):
+        entries[:, 0] = hashing.of_rows(shape.keys, key_words, key_starts[:-1])
+    first = _HEAD + entries.size
+    entries[:, 1] = 8 * (first + key_starts[:-1])
+    entries[: len(values), 2] = 8 * (first + len(key_words) + value_starts[:-1])
+    head = np.array([count, bits, 8 * (first + len(key_words) + len(value_words))], np.uint64)
+    parts = head, entries, key_words, value_words, _index(entries[:, 0], bits)
+    return shape, b"".join(part.reshape(-1).view(np.uint8).data for part in parts)
+
+
+def fields_of(values: list[Any]) -> tuple[str, ...] | None:
+    if set(map(type, values)) != {dict} or len(names := set(map(tuple, values))) > 1:
+        return None
+    (fields,) = names
+    return (
+        fields
+        if set(map(type, fields)) == {str} and len(fields) <= inference.LONGEST_TUPLE
+        else None
+    )
+
+
+def _index(hashes: rows.Words, bits: int) -> Any:
+    """In the order of their homes, each entry takes its own or the place after the last one's."""
+    homes = (hashes >> np.uint64(64 - bits)).view(np.int64)
+    order, steps = np.argsort(homes), np.arange(len(homes))
+    places = np.maximum.accumulate(homes[order] - steps) + steps
+    index = np.zeros(max(1 << bits, places.max(initial=0) + 1) + 1, np.uint32)
+    index[places] = order + 1
+    return index
+
+
+@dataclass(frozen=True)
+class Lookup(Keyed):
+    shape: Shape
+    path: Hashable
+    cpp = "const u8*"
+    size = 8 * _ENTRY
+
+    @property
+    def python_class(self) -> type:  # type: ignore[override]
+        return self.shape.class_
+
+    def table(self, value: Value) -> str:
+        return f"dict_at({value.code})"
+
+    def find(self, e: Emitter, value: Value, key: Value) -> tuple[str, str]:
+        if not hashing.can_hash(self.shape.keys):
+            raise Unsupported(f"a {self} whose keys are {self.shape.keys} as side data")
+        return super().find(e, value, key)
+
+    def key_at(self, e: Emitter, value: Value, entry: str) -> Value:
+        row = e.variable("const u8*", f"{value.code} + read<u64>({entry} + 8)")
+        return stored.read_row(e, self.shape.keys, f"(u64){row}", row)
+
+    def value_at(self, e: Emitter, value: Value, entry: str) -> Value:
+        row = e.variable("const u8*", f"{value.code} + read<u64>({entry} + 16)")
+        if isinstance(type_ := self.shape.values, types.Tuple) and self.shape.fields:
+            return Value(types.Custom(_Fields(types.Tuple(type_.items, self.shape.fields))), row)
+        return stored.read_row(e, type_, f"(u64){row}", row)
+
+    def assign(self, e: Emitter, value: Value, index: Value, item: Value) -> None:
+        raise Unsupported(f"changing a {self} that the function did not make")
+
+
+def _get(e: Emitter, whole: Value, name: Value, default: Value = NONE, /) -> Value:
+    return _field(e, whole, name) or default
+
+
+def _field(e: Emitter, whole: Value, name: Value) -> Value | None:
+    row = stored.read_row(e, kinds.as_(_Fields, whole).row, f"(u64){whole.code}", whole.code)
+    return indexing.field(constant_of(name, "a key of a dict within a dict"), row)
+
+
+@dataclass(frozen=True)
+class _Fields(Kind):
+    """One of many dicts that have the same keys, as a table's rows do."""
+
+    row: types.Tuple
+    cpp, words, python_class = "const u8*", 1, dict
+    raw_methods: ClassVar[dict[str, Handler]] = {"get": _get}
+
+    def __str__(self) -> str:
+        return "a dict within a dict"
+
+    def truth(self, e: Emitter, value: Value) -> str:
+        return "true"
+
+    def length(self, e: Emitter, value: Value) -> Value:
+        return integer(len(self.row.items))
+
+    def contains(self, e: Emitter, value: Value, item: Value) -> Value:
+        return boolean(_field(e, value, item) is not None)
+
+    def item(self, e: Emitter, value: Value, index: Value) -> Value:
+        return _field(e, value, index) or e.hand_back(MISSING_KEY, KeyError)

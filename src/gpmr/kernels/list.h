@@ -1,0 +1,122 @@
+// The lists that a function makes. Their cells lie in scratch space; see compiler/cells.py.
+// A function that returns bool returns false when there is no room.
+#pragma once
+#include "run.h"
+#include "sequence.h"
+
+namespace gpmr {
+
+struct List {
+  u8* data;
+  int length, capacity;
+  bool given;  // in a pair, which a later change could no longer reach
+
+  FN u64 at(i64 index, int size) const { return (u64)data + index * size; }
+  FN Sequence cells(int size) const { return {(u64)data, (u64)size, length, nullptr}; }
+};
+
+template <class T>
+FN bool take(Run& run, i64 count, T*& out) {
+  if (!run.reserve(count * sizeof(T))) return false;
+  out = (T*)run.top();
+  run.keep(count * sizeof(T));
+  return true;
+}
+
+template <class T>
+FN bool make(Run& run, T*& out) {
+  if (!take(run, 1, out)) return false;
+  *out = T{};
+  return true;
+}
+
+FN void copy_cell(u64 to, u64 from, int size) {
+  for (int i = 0; i < size; i += 8) *(u64*)(to + i) = read<u64>(from + i);
+}
+
+// A list that ends where the free space starts grows in place.
+BULKY bool grow(Run& run, List& list, int size) {
+  if (list.capacity >= 1 << 28) return false;
+  int more = list.capacity / 2 + 4;
+  if (list.at(list.capacity, size) == (u64)run.top() && (i64)more * size <= run.room()) {
+    run.keep((i64)more * size);
+  } else {
+    u8* data;
+    if (!take(run, (i64)(list.capacity + more) * size, data)) return false;
+    for (i64 i = 0; i < (i64)list.length * size; i += 8) *(u64*)(data + i) = *(u64*)(list.data + i);
+    list.data = data;
+  }
+  list.capacity += more;
+  return true;
+}
+
+FN bool append(Run& run, List& list, int size, u64& out) {
+  if (list.length == list.capacity && !grow(run, list, size)) return false;
+  out = list.at(list.length++, size);
+  return true;
+}
+
+FN bool insert(Run& run, List& list, int size, i64 index, u64& out) {
+  index = clamp_bound(index, list.length, false);
+  if (!append(run, list, size, out)) return false;
+  for (i64 i = list.length - 1; i > index; --i, out -= size) copy_cell(out, out - size, size);
+  return true;
+}
+
+FN void erase(List& list, int size, i64 index) {
+  for (--list.length; index < list.length; ++index)
+    copy_cell(list.at(index, size), list.at(index + 1, size), size);
+}
+
+// A stable merge sort of positions, which asks its caller for each comparison. So the code that
+// compares is written only once, and in line.
+struct Sorter {
+  int *from, *to;
+  int length, width, left, right, middle, stop, out;
+
+  FN bool start(Run& run, int count) {
+    *this = {nullptr, nullptr, count, 1};
+    if (!take(run, 2LL * count, from)) return false;
+    to = from + count;
+    for (int i = 0; i < count; ++i) from[i] = i;
+    return true;
+  }
+
+  // Whether from[left] and from[right] are to be compared. If not, `from` is in order.
+  FN bool asks() {
+    while (left == middle || right == stop) {
+      while (left < middle) to[out++] = from[left++];
+      while (right < stop) to[out++] = from[right++];
+      if (out == length) {
+        int* merged = to;
+        to = from, from = merged;
+        if ((width *= 2) >= length) return false;
+        out = 0;
+      }
+      left = out;
+      right = middle = out + width < length ? out + width : length;
+      stop = middle + width < length ? middle + width : length;
+    }
+    return true;
+  }
+
+  FN void answer(bool right_is_first) { to[out++] = from[right_is_first ? right++ : left++]; }
+
+  // Moves the cells round each cycle of the order.
+  BULKY void apply(const List& list, int size) {
+    for (int start = 0; start < length; ++start)
+      for (int at = start;;) {
+        int next = from[at];
+        from[at] = at;
+        if (next == start) break;
+        u64 *a = (u64*)list.at(at, size), *b = (u64*)list.at(next, size);
+        for (int i = 0; i < size / 8; ++i) {
+          u64 word = a[i];
+          a[i] = b[i], b[i] = word;
+        }
+        at = next;
+      }
+  }
+};
+
+}  // namespace gpmr
