@@ -11,7 +11,7 @@ import datetime
 import inspect
 from collections.abc import Callable, Mapping
 from types import GeneratorType, NoneType
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar, cast
 
 import numpy as np
 
@@ -31,10 +31,11 @@ _CLASSES: dict[str, type] = {
 
 
 class Kind:
+    """One that has a `python_class` works with isinstance()."""
+
     cpp: str
     """For a `types.Custom`: its C++ type, of `words` 64-bit words. Such a kind is hashable."""
     words: int
-    python_class: Any
     methods: ClassVar[Mapping[str, Handler]] = {}
     """They get the value first, and every argument lasting and as one member of its union."""
     raw_methods: ClassVar[Mapping[str, Handler]] = {}
@@ -120,11 +121,11 @@ def of(value: Value) -> Kind | None:
     return _REGISTERED.get(type(value.thing) if value.kind == "static" else value.type)
 
 
-def as_(class_: type[K], value: Value) -> K:
+def as_(class_: Callable[..., K], value: Value) -> K:
     """Its kind, which is known to be of that class."""
     kind = of(value)
-    assert isinstance(kind, class_)
-    return kind
+    assert isinstance(class_, type) and isinstance(kind, class_)
+    return cast(K, kind)
 
 
 def class_of(value: Value) -> type | None:

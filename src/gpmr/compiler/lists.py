@@ -78,7 +78,10 @@ def held(e: Emitter, item: Value) -> Value:
         for inner in (*getattr(type_, "items", ()), *getattr(type_, "members", ())):
             check(inner)
         thing = type_.thing if isinstance(type_, types.Static) else None
-        if thing and not (isinstance(thing, type | FunctionType | BuiltinFunctionType) or kinds.is_compiled_in(thing)):
+        if thing and not (
+            isinstance(thing, type | FunctionType | BuiltinFunctionType)
+            or kinds.is_compiled_in(thing)
+        ):
             raise Unsupported(f"{thing} in a list, set or dict")
 
     check((item := e.lasting(item)).type)

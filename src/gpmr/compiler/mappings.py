@@ -54,6 +54,7 @@ def _is_set_like(value: Value) -> bool:
 class Keyed(_SetLike, ABC):
     """An entry is named by its address, and 0 stands for none."""
 
+    python_class: type
     words = 1
 
     def __str__(self) -> str:
@@ -167,7 +168,7 @@ class View(_SetLike):
         return self.of.cpp
 
     @property
-    def python_class(self) -> type:  # type: ignore[override]
+    def python_class(self) -> type:
         return type(getattr({}, self.which)())
 
     def truth(self, e: Emitter, value: Value) -> str:
