@@ -11,6 +11,7 @@ from plain import check, expect, mapped
 from reading import any_split, placed, places, resized
 
 import gpmr
+from gpmr.devices import emission, launch
 from gpmr.io import located
 from gpmr.model import sources
 
@@ -54,6 +55,30 @@ def test_pairs_keep_their_places_and_order(engine, write):
         for records in (dataset, cached, cached):
             assert expect(records.map(awkward), engine, expected).report.records == len(rows)
         assert places(engine, paths) == rows
+
+
+def sparing(row):
+    """Gives several shapes of key, needs scratch space, and is handed back after a pair."""
+    if row.text.startswith("x"):
+        for word in row.text.lower().split():
+            yield word, (row.line, row.text[:9])
+            yield len(word), (row.offset * 2 ** (64 * (word == "big")) % 1000, "")
+
+
+def test_a_filter_takes_one_launch_unless_its_pairs_do_not_fit(compiled, write, monkeypatch):
+    for queue in launch.Queue.__subclasses__():
+        monkeypatch.setattr(queue, "repays_a_build", 0)
+    sifted, sift = [], emission.sifting.sift
+    monkeypatch.setattr(emission.sifting, "sift", lambda *a: sifted.append(sift(*a)) or sifted[-1])
+    kinds = ["é nothing", "", "x A É", "x big", "xY " + "Z" * 40_000]
+    lines = random.Random(2).choices(kinds, [9000, 999, 60, 9, 0.5], k=100_000)
+    lines[80_000:80_000] = ["x y"] * 9000
+    path = write(content := "".join(f"{line}\n" for line in lines).encode())
+    expected = mapped(map(located.Row, rows_of(path, content)), sparing)
+    for _ in resized(compiled, [100_000]):
+        report = expect(gpmr.read_text(path, located=True).map(sparing), compiled, expected).report
+    assert (report.records, report.interpreted) == (len(lines), lines.count("x big"))
+    assert 0 < sifted.count(None) < len(sifted) / 2
 
 
 def test_a_chunk_counts_for_itself_if_the_earlier_ones_never_do(write, monkeypatch):

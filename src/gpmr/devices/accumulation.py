@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from gpmr.compiler.program import FoldingProgram
 from gpmr.devices.base import Cancelled
-from gpmr.devices.launch import NOTE, SMALLEST_POOL, CompiledDevice, Mode, Queue, Staged
+from gpmr.devices.launch import NOTE, CompiledDevice, Mode, Queue, Staged
 from gpmr.devices.table import Slots, Table
 from gpmr.model.partial import Tally
 from gpmr.model.sources import Bytes
@@ -156,7 +156,7 @@ class Lane:
             self._table.grow(storage, self._evict)
         cramped = notes["reason"] == Stop.SCRATCH_FULL
         stuck = mode == Mode.REDO and cramped.sum() == extent
-        if cramped.any() and (self._grow_pool(launch.pool_size, status.pool_used) or not stuck):
+        if cramped.any() and (queue.grow_pool(status.pool_used) or not stuck):
             again |= cramped
         handed_back.append(notes[~again])
         return notes[again], bool(status.paused)
@@ -164,14 +164,6 @@ class Lane:
     def _evict(self, slots: Slots) -> None:
         self._table.proven = True  # what has left the table cannot be taken back
         self._session.policy.evict(self._session, slots)
-
-    def _grow_pool(self, size: int, wanted: int) -> bool:
-        space = self._queue.space
-        if size >= space.largest_pool:
-            return False
-        size = max(SMALLEST_POOL, 2 * wanted, 4 * size)
-        self._queue.pool = space.empty(min(size, space.largest_pool), np.uint8)
-        return True
 
 
 def reasons_of(texts: dict[int, str], stops: NDArray[Any]) -> Counter[str]:

@@ -76,6 +76,7 @@ class CpuDevice(CompiledDevice):
 
 class _Queue(Queue):
     threads = 1
+    repays_a_build = 1 << 30
     _staging = sources.allocate(0)
 
     def staging(self, size: int) -> Bytes:
@@ -91,3 +92,6 @@ class _Queue(Queue):
 
     def map(self, module: Any, words: list[int], extent: int, *, lines: bool) -> None:
         self.space.launch(module, "gpmr_map", words, 1)
+
+    def run(self, module: Any, name: str, count: int, *arguments: Any) -> None:
+        self.space.run(name, count, *arguments, module=module)

@@ -20,7 +20,7 @@ from gpmr.devices.base import Allowance
 from gpmr.devices.launch import CompiledDevice, Queue
 from gpmr.model.sources import Bytes
 
-_THREADS = 512  # as in kernels/cuda/map.h
+_THREADS = 512  # as in kernels/cuda/feed.h
 _BLOCKS_PER_MULTIPROCESSOR = 2
 _BYTES_PER_BLOCK = 64 << 10  # enough lines to repay clearing and flushing the block's cache
 _CHUNK = 16 << 20
@@ -99,6 +99,8 @@ class CudaDevice(CompiledDevice):
 
 
 class _Queue(Queue):
+    repays_a_build = 64 << 20
+
     def __init__(self, device: CudaDevice) -> None:
         super().__init__(device.space)
         self._keep = weakref.WeakMethod(device.keep)
@@ -149,6 +151,12 @@ class _Queue(Queue):
         self._follow_the_space()
         with self._stream:
             module("gpmr_map")((blocks,), (_THREADS,), (cuda_space.struct(words),))
+        self._sleep()
+
+    def run(self, module: Any, name: str, count: int, *arguments: Any) -> None:
+        self._follow_the_space()
+        with self._stream:
+            self.space.run(name, count, *arguments, module=module)
         self._sleep()
 
     def _follow_the_space(self) -> None:

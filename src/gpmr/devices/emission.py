@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from enum import IntEnum
@@ -11,8 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpmr.compiler.program import EmittingProgram
+from gpmr.devices import sifting
 from gpmr.devices.base import Cancelled
-from gpmr.devices.launch import SMALLEST_POOL, Launch, Staged, Status
+from gpmr.devices.launch import SMALLEST_POOL, Launch, Queue, Staged, Status
 from gpmr.devices.native import NO_ROWS, NativeSpace
 from gpmr.model import blocks, rows, types
 from gpmr.model.blocks import Block, Column
@@ -21,6 +23,8 @@ from gpmr.model.stops import Stop
 
 _MEASURED_BYTES = 28  # what measuring takes for each record
 _FEWEST_THREADS = 256
+_SAMPLE = 4096
+_TOTALS = ("pairs", "key_words", "value_words")
 
 
 class _Pass(IntEnum):
@@ -41,11 +45,16 @@ class _Seen(NamedTuple):
     pairs: int
     key_words: int
     value_words: int
+    passed: int = 0
+    """The lines that are no record. The kernel has them in its status."""
 
 
 @dataclass
 class Piece:
-    """What some neighbouring records gave. The arrays are on the host, and have a row for each."""
+    """What some neighbouring records gave. The arrays are on the host, and have a row for each.
+
+    If they were sifted, the arrays instead have a row for each pair and each record that stopped.
+    """
 
     block: Block
     records: range
@@ -54,6 +63,8 @@ class Piece:
     stops: Any = None
     positions: Any = None
     """Of those that stopped, in their chunk."""
+    passed: int = 0
+    """How many of `records` are none after all, as a blank line may be."""
 
 
 @dataclass
@@ -81,6 +92,10 @@ class Emission:
         is_fixed = len(stored) == 2 and not any(map(rows.has_heap, stored))
         self._direct = is_fixed and program.gives_once
         self._module(direct=self._direct)
+        self._is_sparse = None if limit >= sifting.ROOM else False
+        self._bytes_seen = 0
+        self._sampling = threading.Lock()
+        self._sifter = sifting.source_of(program)
 
     def _module(self, *, direct: bool) -> Any:
         choice = f"namespace gpmr {{ constexpr bool DIRECT = {str(direct).lower()}; }}"
@@ -95,13 +110,57 @@ class Emission:
         without: Iterable[int] = (),
     ) -> Iterator[Piece]:
         """With `counts`, it gives the counters' names and amounts. It skips those `without`."""
-        ends, total = None, staged.extent
-        if self._program.reads_lines and total:
-            ends = self._space.marked(staged.data, staged.extent, ord("\n"))
-            total = len(ends) - 1
-        gaps = [-1, *sorted(without), total]
-        for before, after in pairwise(gaps):
-            yield from self._batches(_Batch(staged, ends, range(before + 1, after), counts), traced)
+        queue = staged.queue
+        may_sift = queue and not (traced or counts) and self._sifts(queue, staged)
+        if queue and may_sift and (piece := self._sifted(queue, staged)):
+            yield piece
+            return
+        whole = self._whole(staged, wants_counts=counts)
+        for before, after in pairwise([-1, *sorted(without), len(whole.records)]):
+            yield from self._batches(replace(whole, records=range(before + 1, after)), traced)
+
+    def _whole(self, staged: Staged, *, wants_counts: bool) -> _Batch:
+        if staged.queue:
+            staged.queue.wait()
+        if not (self._program.reads_lines and staged.extent):
+            return _Batch(staged, None, range(staged.extent), wants_counts)
+        ends = self._space.marked(staged.data, staged.extent, ord("\n"))
+        return _Batch(staged, ends, range(len(ends) - 1), wants_counts)
+
+    def _sifts(self, queue: Queue, staged: Staged) -> bool:
+        """A sample of one chunk decides, once there has been enough input to repay the build."""
+        if self._is_sparse is None and self._program.reads_lines:
+            self._bytes_seen += staged.extent
+            with self._sampling:
+                if self._is_sparse is None and self._bytes_seen >= queue.repays_a_build:
+                    batch = self._whole(staged, wants_counts=False)
+                    scale = max(1, len(batch.records) / _SAMPLE)
+                    seen = self._measure(replace(batch, records=batch.records[:_SAMPLE]))
+                    self._is_sparse = sifting.suits(
+                        scale * seen.pairs, scale * max(seen.key_words, seen.value_words)
+                    )
+        return bool(self._is_sparse)
+
+    def _sifted(self, queue: Queue, staged: Staged) -> Piece | None:
+        launch = queue.launch._replace(
+            data=staged.data,
+            extent=staged.extent,
+            side=self._side,
+            cancelled=self._cancelled.ctypes.data,
+            places=staged.places,
+        )
+        found = sifting.sift(queue, self._program, self._space.load(self._sifter), launch)
+        if self._cancelled[0]:
+            raise Cancelled
+        if found is None:
+            return None
+        piece = Piece(found.block, range(found.records))
+        if len(found.notes):
+            piece.positions = found.notes["position"]
+            places = np.searchsorted(found.positions, piece.positions)
+            piece.counts = np.insert(np.ones(len(found.block), np.int64), places, 0)
+            piece.stops = np.insert(np.zeros(len(found.block), int), places, found.notes["reason"])
+        return piece
 
     def _batches(self, whole: _Batch, traced: bool) -> Iterator[Piece]:
         done, total, counts = whole.records.start, whole.records.stop, whole.wants_counts
@@ -128,16 +187,19 @@ class Emission:
         self._direct = not self._launch(batch, _Pass.DIRECT, range(count), block).stopped
         return Piece(block, batch.records) if self._direct else None
 
-    def _in_two_passes(self, batch: _Batch, traced: bool) -> Iterator[Piece]:
+    def _measure(self, batch: _Batch) -> _Seen:
         space, count = self._space, len(batch.records)
         batch.sizes = space.empty(3 * count + 1, np.int64)
         batch.stops = space.empty(count, np.int32)
-        seen = self._launch(batch, _Pass.MEASURE, range(count), None)
+        return self._launch(batch, _Pass.MEASURE, range(count), None)
+
+    def _in_two_passes(self, batch: _Batch, traced: bool) -> Iterator[Piece]:
+        space, count, seen = self._space, len(batch.records), self._measure(batch)
         space.accumulate(batch.sizes)
         if _size(seen.pairs, seen.key_words, seen.value_words) > self._limit:
             yield from self._in_parts(batch, seen)
             return
-        piece = Piece(self._write(batch, range(count), seen), batch.records)
+        piece = Piece(self._write(batch, range(count), seen), batch.records, passed=seen.passed)
         if traced or seen.stopped:
             piece.counts = np.diff(space.fetch(batch.sizes[: count + 1]))
         yield self._located(piece, batch, space.fetch(batch.stops)) if seen.stopped else piece
@@ -152,11 +214,11 @@ class Emission:
             if stop == start and not batch.wants_counts:
                 stops[start], sizes[:, start] = Stop.TOO_MANY_PAIRS, 0
             part = slice(start, max(stop, start + 1))
-            totals = dict(zip(_Seen._fields[-3:], sizes[:, part].sum(axis=1).tolist(), strict=True))
+            totals = dict(zip(_TOTALS, sizes[:, part].sum(axis=1).tolist(), strict=True))
             block = self._write(batch, range(count)[part], seen._replace(**totals))
-            yield self._located(
-                Piece(block, batch.records[part], sizes[0, part]), batch, stops[part]
-            )
+            piece = Piece(block, batch.records[part], sizes[0, part])
+            piece.passed = 0 if start else seen.passed
+            yield self._located(piece, batch, stops[part])
             start = part.stop
 
     def _located(self, piece: Piece, batch: _Batch, stops: Any) -> Piece:
@@ -229,7 +291,7 @@ class Emission:
             space.run("Emit", len(part), *arguments, module=module, threads=threads)
             words = space.fetch(summary).tolist()
             status = Status(*words[: len(Status._fields)])
-            seen = _Seen(*words[len(Status._fields) :])
+            seen = _Seen(*words[len(Status._fields) :])._replace(passed=-status.records % 2**64)
             if self._cancelled[0]:
                 raise Cancelled
             larger = max(SMALLEST_POOL, 2 * status.pool_used, 4 * pool_size)

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from enum import IntEnum
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpmr.devices import base
+from gpmr.devices import base, newlines
 from gpmr.devices.native import NO_ROWS, NativeSpace
 from gpmr.devices.space import moved
 from gpmr.model.blocks import Block, Column, Groups
@@ -25,7 +25,6 @@ NOTE = np.dtype(
 NOTE_LIMIT = 1 << 16
 SMALLEST_POOL = 1 << 20
 _LARGEST_IDLE_POOL = 64 << 20
-_TILE = 64
 
 
 class Mode(IntEnum):
@@ -64,7 +63,7 @@ class Launch(NamedTuple):
     pool_size: int = 0
     cancelled: int = 0
     columns: Any = (NO_ROWS, NO_ROWS, NO_ROWS, 0)
-    places: Any = (0, 0, 0, 0)
+    places: Any = (0, 0, 0, 0, 0)
 
 
 @dataclass(frozen=True)
@@ -76,6 +75,8 @@ class Staged:
     data: Any = None
     columns: Any = Launch._field_defaults["columns"]
     places: Any = Launch._field_defaults["places"]
+    queue: Queue | None = None
+    """Its bytes may still be on their way there."""
 
 
 class Queue(ABC):
@@ -83,10 +84,14 @@ class Queue(ABC):
 
     threads: int
     """The most that one launch runs; each may add a note past the limit."""
+    repays_a_build: int
+    """The bytes of input from which a faster kernel is worth building."""
 
     def __init__(self, space: NativeSpace) -> None:
         self.space = space
         self.pool: Any = None
+        self._shared: Bytes = np.empty(0, np.uint8)
+        self._index: newlines.NewlineIndex | None = None
 
     @cached_property
     def launch(self) -> Launch:
@@ -102,6 +107,29 @@ class Queue(ABC):
     def last_status(self) -> Status:
         return Status(*self._outcome.view(np.uint64).tolist())
 
+    def shared(self, size: int) -> Bytes:
+        """Host memory that kernels can write to, reused for the next chunk."""
+        if size != len(self._shared):
+            self._shared = self.space.shared(size)
+        return self._shared
+
+    def grow_pool(self, wanted: int) -> bool:
+        space, size = self.space, 0 if self.pool is None else len(self.pool)
+        if size >= space.largest_pool:
+            return False
+        size = max(SMALLEST_POOL, 2 * wanted, 4 * size)
+        self.pool = space.empty(min(size, space.largest_pool), np.uint8)
+        return True
+
+    def index(self, data: Any, size: int) -> newlines.NewlineIndex:
+        """Of the text that was last sent, until the next is."""
+        if self._index is None or self._index.size < size:
+            self._index = newlines.NewlineIndex(self.space, size + size // 32)
+        module, stretches = self.space.load(newlines.SOURCE), -(-size // newlines.STRETCH)
+        self.run(module, "MarkNewlines", stretches, data, size, self._index.words)
+        self._index.add_up(stretches)
+        return self._index
+
     @abstractmethod
     def staging(self, size: int) -> Bytes:
         """Host memory to read a chunk into, reused for the next."""
@@ -112,11 +140,15 @@ class Queue(ABC):
 
     @abstractmethod
     def wait(self) -> None:
-        """Until they have arrived. Only `map` needs no such wait."""
+        """Until they have arrived. Only `map` and `run` need no such wait."""
 
     @abstractmethod
     def map(self, module: Any, words: list[int], extent: int, *, lines: bool) -> None:
         """Runs gpmr_map to its end, with threads enough for `extent` bytes or rows."""
+
+    @abstractmethod
+    def run(self, module: Any, name: str, count: int, *arguments: Any) -> None:
+        """As `NativeSpace.run`, but to its end."""
 
 
 class CompiledDevice(base.Device):
@@ -167,28 +199,14 @@ def stage(
         ordered = NO_ROWS if data.ordered is None else _as(space, data.ordered, layout.values)
         return Staged(chunk, extent, columns=(keys, values, ordered, space.bring(data.starts)))
     assert queue is not None
-    staged = Staged(chunk, extent, queue.send(data, copies) if extent else None)
+    staged = Staged(chunk, extent, queue.send(data, copies) if extent else None, queue=queue)
     if not (isinstance(layout, LocatedLines) and extent):
         return staged
-    numbers = _numbers(queue, staged, data) if layout.numbered else (0, 0, 0)
-    return replace(staged, places=(extent + -extent % 8, *numbers))
-
-
-def _numbers(queue: Queue, staged: Staged, on_host: Bytes) -> tuple[int, Any, Any]:
-    """The number of the first line, and the index of the newlines."""
-    space, tiles = queue.space, -(-staged.extent // _TILE)
-    newlines, before = space.empty(tiles, np.uint64), space.empty(tiles + 1, np.int64)
-    queue.wait()
-    arguments = staged.data, staged.extent, newlines, before
-    space.run("MarkNewlines", tiles, *arguments, module=space.load('#include "newlines.h"'))
-    space.accumulate(before)
-
-    def lines_before(position: int) -> int:
-        tile, rest = divmod(position, _TILE)
-        earlier = space.last(before[: tile + 1]) if tile else 0
-        return earlier + on_host[position - rest : position].tobytes().count(b"\n")
-
-    return staged.chunk.first_line(lines_before), newlines, before
+    first_line, words = 0, Launch._field_defaults["places"][2:]
+    if layout.numbered:
+        index = queue.index(staged.data, extent)
+        first_line, words = chunk.first_line(partial(index.lines_before, data)), index.words
+    return replace(staged, places=(extent + -extent % 8, first_line, words))
 
 
 def _as(space: NativeSpace, column: Column, kinds: tuple[Type, ...]) -> Column:

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import io
 import math
-import os
-import stat
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from gpmr.io import arrays, paths
+from gpmr.io import arrays, compression, paths, remote
+from gpmr.model import sources
 from gpmr.model.errors import InputError, UsageError
-from gpmr.model.sources import Allocate, Chunk, Layout, Sizing, Source, Split
+from gpmr.model.sources import Allocate, Chunk, Layout, Sizing, Source, Split, shown_path
 
 _NPY = b"\x93NUMPY"
+_LONGEST_HEADER = 1 << 16
+_COMPRESSED = (".gz", ".zst", ".bz2", ".xz")
 
 
 @dataclass
@@ -26,6 +28,11 @@ class _Records(Split):
     first: int
     dtype: np.dtype[Any]
     layout: Layout
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if remote.is_url(self.path):
+            return sources.sent_loaded(self)
+        return _Records, tuple(vars(self).values())
 
     def load(self, allocate: Allocate) -> Chunk:
         buffer = allocate(self.size * self.dtype.itemsize)
@@ -55,7 +62,9 @@ class BinarySource(Source):
         return self._layout
 
     def splits(self, sizing: Sizing) -> tuple[Iterator[Split], int | None]:
-        files = [(path, *self._inspect(path)) for path in paths.expand(self._names)]
+        files = paths.inspected(
+            lambda path: (path, *self._inspect(path)), paths.expand(self._names)
+        )
         total = sum(count for _, _, count in files)
         return self._cut(files, sizing.rows or sizing.units(total, self._dtype.itemsize, 1)), total
 
@@ -74,48 +83,68 @@ class BinarySource(Source):
         return 0, count_records(path, self._dtype.itemsize)
 
     def _inspect_npy(self, path: str) -> tuple[int, int]:
-        array = open_npy(path)
-        is_as_wide = math.prod(array.shape[1:]) == math.prod(self._dtype.shape)
-        if not (is_as_wide and array.dtype == self._dtype.base and array.flags.c_contiguous):
+        start, shape, dtype, is_in_order = _npy_header(path)
+        is_as_wide = math.prod(shape[1:]) == math.prod(self._dtype.shape)
+        if not (is_as_wide and dtype == self._dtype.base and is_in_order):
             raise InputError(
-                f"{path} holds {array.dtype} with shape {array.shape}, not rows of {self._dtype} "
+                f"{path} holds {dtype} with shape {shape}, not rows of {self._dtype} "
                 "in C order; use from_array(numpy.load(path, mmap_mode='r'))"
             )
-        return getattr(array, "offset", 0), len(array)
+        return start, shape[0]
 
 
 def count_records(path: str, size: int) -> int:
-    try:
-        status = os.stat(path)
-    except OSError as error:
-        raise paths.unreadable(path, error) from None
-    if not stat.S_ISREG(status.st_mode):
-        raise InputError(f"{path}: binary records are read from regular files; save it first")
-    if status.st_size % size:
+    if (total := paths.size_of(path)) is None:
         raise InputError(
-            f"{path} has {status.st_size:,} bytes, which is not a whole number of records of "
+            f"{shown_path(path)}: binary records are read from regular files; save it first"
+        )
+    # Numbers may start with any bytes, so the name must agree.
+    if path.endswith(_COMPRESSED) and compression.format_of(paths.read(path, 0, compression.HEAD)):
+        raise InputError(f"{path} is compressed; unpack it to read binary records from it")
+    if total % size:
+        raise InputError(
+            f"{path} has {total:,} bytes, which is not a whole number of records of "
             f"{size} bytes; check their type, or whether the file was cut short"
         )
-    return status.st_size // size
+    return total // size
 
 
 def is_npy(path: str) -> bool:
     """A pipe is not looked into, which would use up its start."""
-    if not os.path.isfile(path):
-        return False
-    try:
-        with open(path, "rb") as stream:
-            return stream.read(len(_NPY)) == _NPY
-    except OSError as error:
-        raise paths.unreadable(path, error) from None
+    return (paths.size_of(path) or 0) >= len(_NPY) and paths.read(path, 0, len(_NPY)) == _NPY
 
 
 def open_npy(path: str) -> Any:
-    """Mapped, so nothing is read yet."""
+    """A local file is mapped, so nothing is read yet."""
     try:
-        array = np.load(path, mmap_mode="r")
+        if remote.is_url(path):
+            array = np.load(io.BytesIO(paths.read(path, 0, paths.size_of(path) or 0)))
+        else:
+            array = np.load(path, mmap_mode="r")
     except (ValueError, EOFError) as error:
-        raise InputError(f"{path} is not a whole .npy file of numbers: {error}") from None
+        raise _not_npy(path, error) from None
     if array.ndim == 0:
         raise InputError(f"{path} holds one number, not rows")
     return array
+
+
+def _npy_header(path: str) -> tuple[int, tuple[int, ...], np.dtype[Any], bool]:
+    """Where its array starts, its shape and dtype, and whether it is in C order."""
+    if not remote.is_url(path):
+        array = open_npy(path)
+        return getattr(array, "offset", 0), array.shape, array.dtype, array.flags.c_contiguous
+    head, npy = io.BytesIO(paths.read(path, 0, _LONGEST_HEADER)), np.lib.format
+    try:
+        read = (
+            npy.read_array_header_1_0 if npy.read_magic(head)[0] == 1 else npy.read_array_header_2_0
+        )
+        shape, is_fortran, dtype = read(head)
+    except ValueError as error:
+        raise _not_npy(path, error) from None
+    if not shape or head.tell() + math.prod(shape) * dtype.itemsize > (paths.size_of(path) or 0):
+        raise _not_npy(path, "it has no rows, or fewer than it says")
+    return head.tell(), shape, dtype, not is_fortran
+
+
+def _not_npy(path: str, problem: object) -> InputError:
+    return InputError(f"{path} is not a whole .npy file of numbers: {problem}")

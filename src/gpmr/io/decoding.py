@@ -48,6 +48,7 @@ _CONTROL = re.compile(r"[\0-\x08\x0e-\x19\x1c-\x1f]")
 _PLAIN = re.compile(rb"[\0\t-\r -~]*")
 _ASCII = bytes(range(128))
 _NOT_WESTERN = re.compile(rb"[\0\x81\x83\x88\x8d-\x90\x98\x9d\x9f]")  # Mac's and DOS's letters
+_UTF8_BY_CHANCE = re.compile("ß[…’“”«»\xa0]|é[…\xa0][”»\xa0]".encode(WESTERN))
 _RUN = re.compile(rb"[\x80-\xff]{4,}")
 
 
@@ -164,7 +165,8 @@ def _is_western(window: bytes) -> bool:
     """Whether its bytes past ASCII are lone accents and quotes, and hardly ever UTF-8."""
     kept = _start_of(window, UTF8, "ignore")
     invalid = len(_start_of(window, UTF8, "surrogateescape")) - len(kept)
-    if not invalid or invalid <= 10 * (len(kept) - len(kept.encode("ascii", "ignore"))):
+    valid = len(kept) - len(kept.encode("ascii", "ignore")) if invalid else 0
+    if not invalid or invalid <= 10 * (valid - len(_UTF8_BY_CHANCE.findall(window))):
         return False
     letters = window.translate(None, _ASCII)
     in_words = sum(map(len, _RUN.findall(window)))  # of another alphabet

@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from operator import attrgetter
-from typing import Any, NamedTuple, Protocol, SupportsIndex
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -178,10 +178,10 @@ class FileSplit(TextSplit):
         self.pieces = pieces
         self.size = sum(piece.stop - piece.start for piece in pieces)
 
-    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[Any, ...]:
         """A worker process has neither this one's connections nor a way to warn the user."""
         if any(map(remote.is_url, self.paths())):
-            return Loaded, (self.load(sources.allocate), self.size)
+            return sources.sent_loaded(self)
         for piece in self.pieces:
             piece.file.encoding_by(piece.stop + _FIRST_GUESS)
         return FileSplit, (self.pieces,)
@@ -223,17 +223,6 @@ class FileSplit(TextSplit):
         first = self.pieces[0]
         place = first.file.path, first.start + max(0, skipped - 1)
         return LineChunk(buffer[skipped:], filled - skipped, parts, place)
-
-
-@dataclass
-class Loaded(Split):
-    """A split that is read before it goes to another process."""
-
-    chunk: Chunk
-    size: int
-
-    def load(self, allocate: Allocate) -> Chunk:
-        return self.chunk
 
 
 def too_long(where: Location) -> InputError:

@@ -107,7 +107,7 @@ class _LocatedSplit(Split):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Other processes cannot tell each other their counts."""
-        return lines.Loaded, (self.load(sources.allocate), self.size)
+        return sources.sent_loaded(self)
 
     def load(self, allocate: Allocate) -> Chunk:
         room = 16 + sum(_PART_BYTES + 4 * len(path) for path in self._split.paths())

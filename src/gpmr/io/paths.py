@@ -154,6 +154,7 @@ def _standard_input() -> Iterator[IO[bytes]]:
 def _expand(name: str) -> list[str]:
     if name == STDIN:
         return [name]
+    name = name.removeprefix("file://")
     is_glob = any(character in name for character in "*?[")
     if remote.is_url(name):
         pattern, found = remote.listed(name)

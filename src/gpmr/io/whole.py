@@ -70,7 +70,7 @@ class _FilesSplit(Split):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker process has neither this one's input nor a way to warn the user."""
-        return lines.Loaded, (self.load(sources.allocate), self.size)
+        return sources.sent_loaded(self)
 
     def load(self, allocate: Allocate) -> Chunk:
         texts, total = [], 0

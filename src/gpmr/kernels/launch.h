@@ -40,12 +40,20 @@ struct Status {
   u64 notes, paused, pool_used, records, pairs, blocks_done;
 };
 
+// A chunk's newlines, by tiles of 64 bytes and stretches of tiles.
+struct Newlines {
+  static constexpr int TILES = 32;  // in a stretch, as in devices/newlines.py
+
+  u64* bits;
+  u16* before_tile;  // within its stretch
+  i64* before_stretch;
+};
+
 // Where a chunk's lines come from; see places.h.
 struct Places {
   i64 table;  // its offset in the data
   i64 first_line;
-  const u64* newlines;  // a bit for each byte
-  const i64* before;    // how many are set in the earlier words
+  Newlines newlines;
 };
 
 enum Mode { START, RESUME, REDO };

@@ -29,15 +29,17 @@ FN Part part_at(const Launch& launch, i64 position) {
   return part;
 }
 
-FN i64 lines_before(const Places& places, i64 position) {
-  u64 tile = (u64)position / 64, earlier = (1ULL << (u64)position % 64) - 1;
-  return places.before[tile] + ones(places.newlines[tile] & earlier);
+FN i64 lines_before(const Newlines& newlines, u64 position) {
+  u64 tile = position / 64, earlier = (1ULL << position % 64) - 1;
+  return newlines.before_stretch[tile / Newlines::TILES] + newlines.before_tile[tile] +
+         ones(newlines.bits[tile] & earlier);
 }
 
 // Only the first part can follow on from another chunk.
 FN i64 line_number(const Places& places, Part part, i64 position) {
-  i64 first = part.index ? part[Part::LINE] : places.first_line;
-  return first + lines_before(places, position) - lines_before(places, part[Part::START]);
+  i64 before = lines_before(places.newlines, position);
+  if (part.index == 0) return places.first_line + before;
+  return part[Part::LINE] + before - lines_before(places.newlines, part[Part::START]);
 }
 
 // The host has looked only whether it is ASCII.

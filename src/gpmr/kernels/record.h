@@ -66,14 +66,17 @@ FN int run_record(Run& run, Sink& sink, Record& record) {
   }
 }
 
-// False when the host must act before more records are started.
-template <class Job, class Sink>
-FN bool attempt(Run& run, Sink& sink, Record record) {
-  int stop = run_record<Job>(run, sink, record);
-  if (stop == FINISHED) return true;
+// False when the host must act before more records are started, as is the next.
+FN bool note(const Run& run, const Record& record, int stop) {
   u64 index = fetch_add(&run.launch.status->notes, 1);
   run.launch.notes[index] = {record.given, record.position, record.length, stop, 0};
   return run.launch.mode == REDO || (stop > CANCELLED && index < run.launch.note_limit);
+}
+
+template <class Job, class Sink>
+FN bool attempt(Run& run, Sink& sink, Record record) {
+  int stop = run_record<Job>(run, sink, record);
+  return stop == FINISHED || note(run, record, stop);
 }
 
 }  // namespace gpmr

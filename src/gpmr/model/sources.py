@@ -184,6 +184,20 @@ class Split(ABC):
         return None
 
 
+@dataclass
+class _Sent(Split):
+    chunk: Chunk
+    size: int
+
+    def load(self, allocate: Allocate) -> Chunk:
+        return self.chunk
+
+
+def sent_loaded(split: Split) -> tuple[Any, ...]:
+    """The `__reduce__` of a split that another process could not load for itself."""
+    return _Sent, (split.load(allocate), split.size)
+
+
 @dataclass(frozen=True)
 class Sizing:
     """How to cut a source: `chunk_size` bytes if given, else enough splits for every lane.

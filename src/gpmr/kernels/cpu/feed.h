@@ -67,4 +67,9 @@ struct Feed {
   }
 };
 
+FN void report(const Launch& launch) {
+  *launch.outcome = *launch.status;
+  *launch.status = {};
+}
+
 }  // namespace gpmr

@@ -29,8 +29,7 @@ extern "C" int gpmr_map(const Launch* arguments, int words) {
     launch.status->records += records;
   }
   launch.status->pairs += run.pairs;
-  *launch.outcome = *launch.status;
-  *launch.status = {};
+  report(launch);
   return true;
 }
 

@@ -5,6 +5,8 @@
 
 namespace gpmr {
 
+constexpr int THREADS = 512;  // as in devices/cuda.py
+
 template <bool ReadsLines>
 struct Feed {
   const Launch& launch;
@@ -86,5 +88,13 @@ struct Feed {
     return count;
   }
 };
+
+// Each block calls this once it has added to the status, and the last moves that to the host.
+FN void report(const Launch& launch) {
+  if (threadIdx.x == 0 && atomicAdd(&launch.status->blocks_done, 1ULL) == gridDim.x - 1) {
+    for (int i = 0; i < sizeof(Status) / 8; ++i)
+      ((u64*)launch.outcome)[i] = atomicExch((u64*)launch.status + i, 0ULL);
+  }
+}
 
 }  // namespace gpmr

@@ -7,8 +7,6 @@
 
 namespace gpmr {
 
-constexpr int THREADS = 512;  // as in devices/cuda.py
-
 extern "C" __global__ void __launch_bounds__(THREADS, 2) gpmr_map(const Launch launch) {
   __shared__ BlockCache<Job::State> cache;
   __shared__ int ends[THREADS];
@@ -44,10 +42,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2) gpmr_map(const Launch l
   __threadfence();
   __syncthreads();
   cache.flush(sink.slots);
-  if (threadIdx.x == 0 && atomicAdd(&launch.status->blocks_done, 1ULL) == gridDim.x - 1) {
-    for (int i = 0; i < sizeof(Status) / 8; ++i)
-      ((u64*)launch.outcome)[i] = atomicExch((u64*)launch.status + i, 0ULL);
-  }
+  report(launch);
 }
 
 }  // namespace gpmr

@@ -1,0 +1,31 @@
+"""The host's side of kernels/newlines.h: counting a chunk's lines where it is mapped."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from gpmr.devices.native import NativeSpace
+from gpmr.model.sources import Bytes
+
+SOURCE = '#include "newlines.h"'
+STRETCH = 2048
+_TILE = 64
+
+
+class NewlineIndex:
+    """For chunks of up to `size` bytes. Stretches' counts are in host memory, to save copies."""
+
+    def __init__(self, space: NativeSpace, size: int) -> None:
+        self.size = size
+        tiles = size // _TILE + 1
+        self._arrays = space.empty(tiles, np.uint64), space.empty(tiles, np.uint16)
+        self._before = space.shared(8 * (size // STRETCH + 2)).view(np.int64)
+        self.words = (*map(space.address, self._arrays), self._before.ctypes.data)
+
+    def add_up(self, stretches: int) -> None:
+        """Once the kernel has ended."""
+        np.cumsum(counts := self._before[: stretches + 1], out=counts)
+
+    def lines_before(self, text: Bytes, position: int) -> int:
+        stretch, rest = divmod(position, STRETCH)
+        return int(self._before[stretch]) + text[position - rest : position].tobytes().count(b"\n")

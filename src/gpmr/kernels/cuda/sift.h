@@ -1,0 +1,30 @@
+// The GPU's way to sift. Follows the generated Job.
+#pragma once
+#include "cuda/feed.h"
+#include "sift.h"
+
+namespace gpmr {
+
+extern "C" __global__ void __launch_bounds__(THREADS, 2) gpmr_map(const Sift arguments) {
+  __shared__ int ends[THREADS];
+  const Launch& launch = arguments.launch;
+  u64 stack[SCRATCH_WORDS];
+  Run run(launch, stack, SCRATCH_WORDS);
+  int warp = (blockIdx.x * THREADS + threadIdx.x) / 32;
+  Feed<true> feed(launch, ends + (threadIdx.x & ~31), warp, gridDim.x * (THREADS / 32));
+  int records = 0;
+  Record record;
+  while (int count = feed.next(record)) {
+    records += count;
+    if (!__all_sync(WHOLE_WARP, feed.lane >= count || sift(run, *arguments.finds, record))) {
+      launch.status->paused = 1;
+      break;
+    }
+  }
+  if (feed.lane == 0) atomicAdd(&launch.status->records, (u64)records);
+  __threadfence();
+  __syncthreads();
+  report(launch);
+}
+
+}  // namespace gpmr
