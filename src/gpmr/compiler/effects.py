@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import partial
 
-from gpmr.compiler import arrays, intrinsics, iteration, writing
+from gpmr.compiler import arrays, intrinsics, iteration, mixed, writing
 from gpmr.compiler.emitter import Emitter, Stream, without_dtype
 from gpmr.compiler.folds import State
 from gpmr.compiler.values import (
@@ -38,6 +38,7 @@ class Effects(ABC):
         self._e = emitter
         self._step = step
         self._values: list[Value] = []
+        self._keys: dict[types.Type, mixed.Key] = {}
 
     def returned(self, result: Value) -> None:
         """A function's result: a pair, None, or something that gives pairs."""
@@ -69,6 +70,7 @@ class Effects(ABC):
                 e.require(is_plain, "a value is NaN or -0.0")
             self.gives_once = not self._values and not e.open_loops
             self._values.append(value)
+            self._keys[key.type] = mixed.key(key)
             e.give(partial(self._write_pair, e.place, key, value))
 
         e.dispatch(plain, given)
@@ -111,6 +113,13 @@ class Effects(ABC):
         else:
             then(done)
 
+    def _mixed_shape(self, key: mixed.Key) -> str:
+        """Mixed keys share the shapes that the others leave."""
+        others = [other.combinations for other in self._keys.values() if not other.is_mixed]
+        spare = _MOST_SHAPES - self.counts - sum(others)
+        most = max(1, spare // (len(self._keys) - len(others)))
+        return key.shape(self._e, self._number_of, most)
+
     def _number_of(self, shape: types.Type) -> int:
         if shape not in self.shapes:
             if len(self.shapes) == _MOST_SHAPES:
@@ -133,13 +142,19 @@ class Folding(Effects):
     def _write_pair(self, place: Place, key: Value, value: Value) -> None:
         self._e.place = place
         state = self.state.lift(self._e, value)
-        self._specialise([key], [], lambda done: self._give(True, state, done[0].type, done[0]))
+        if (whole := mixed.key(key)).is_mixed:
+            self._fold(True, state, self._mixed_shape(whole), whole.fields(self._e, _fields))
+        else:
+            self._specialise([key], [], lambda done: self._give(True, state, done[0].type, done[0]))
 
     def _write_count(self, name: Value, amount: str) -> None:
         self._give(False, self.state.lift_count(self._e, amount), COUNTER, name)
 
     def _give(self, is_pair: bool, state: str, shape: types.Type, key: Value) -> None:
-        arguments = [state, str(self._number_of(shape)), *(_fields(key) or ["0ULL"])]
+        self._fold(is_pair, state, str(self._number_of(shape)), _fields(key) or ["0ULL"])
+
+    def _fold(self, is_pair: bool, state: str, shape: str, fields: list[str]) -> None:
+        arguments = [state, shape, *fields]
         call = f"give<{str(is_pair).lower()}>(run, sink, {', '.join(arguments)})"
         self._e.emit(f"if (!{call}) return TABLE_FULL;")
 
@@ -164,20 +179,23 @@ class Emitting(Effects):
         def give(done: list[Value]) -> None:
             self._give(False, self._number_of(done[0].type), done[0], *stored)
 
-        self._specialise([key], [], give)
+        if (whole := mixed.key(key)).is_mixed:
+            self._give(False, self._mixed_shape(whole), key, *stored)
+        else:
+            self._specialise([key], [], give)
 
     def _write_count(self, name: Value, amount: str) -> None:
         self._give(True, 0, name, types.INT, Value(types.INT, amount))
 
     def _give(
-        self, is_count: bool, shape: int, key: Value, type_: types.Type, value: Value
+        self, is_count: bool, shape: int | str, key: Value, type_: types.Type, value: Value
     ) -> None:
         e = self._e
-        keys = e.variable("Writer", f"sink.key({rows.width(key.type)})")
+        keys = e.variable("Writer", f"sink.key({mixed.key(key).width(e)})")
         values = e.variable("Writer", f"sink.value({rows.width(type_)})")
         wanted = f"sink.wants({str(is_count).lower()})"
         e.emit(f"if (!{wanted}) {keys}.row = {values}.row = nullptr;")
-        writing.write(e, keys, "0", key.type, key, is_key=True)
+        mixed.key(key).write(e, keys)
         writing.write(e, values, "0", type_, value)
         e.emit(f"if ({wanted}) sink.give({shape}, {keys}, {values});")
 

@@ -6,8 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from gpmr.compiler import iteration
+from gpmr.compiler import iteration, recoding
+from gpmr.compiler.building import built, like
 from gpmr.compiler.emitter import Emitter, Pull, Stream
+from gpmr.compiler.kinds import checked
 from gpmr.compiler.values import NONE, Unsupported, Value, as_int, integer, static, tuple_of
 from gpmr.model import types
 from gpmr.model.stops import Stop
@@ -17,7 +19,7 @@ _EMPTY_SEPARATOR = "the separator is empty"
 
 @dataclass(frozen=True)
 class Pieces(Stream):
-    """The result of split or rsplit, before anything has asked for a list."""
+    """The result of split, rsplit or splitlines, before anything has asked for a list."""
 
     splitter: str
     fields: str
@@ -50,12 +52,6 @@ def _unicode(text: Value) -> str:
     return _flag(text.kind == "str")
 
 
-def _like(text: Value, other: Value) -> str:
-    if other.type != text.type:
-        raise Unsupported(f"{other.type} where {text.type} is needed")
-    return other.code
-
-
 def _bounds(start: Value, stop: Value) -> str:
     first = "0" if start.kind == "None" else as_int(start)
     return f"{first}, {'LARGEST' if stop.kind == 'None' else as_int(stop)}"
@@ -68,14 +64,22 @@ def _split(
     if sep.kind == "None":
         splitter = f"WordSplitter<{_unicode(text)}, {_flag(back)}>"
     else:
-        e.require(f"{_like(text, sep)}.size > 0", _EMPTY_SEPARATOR)
+        e.require(f"{like(text, sep)}.size > 0", _EMPTY_SEPARATOR, ValueError)
         splitter, fields = f"FieldSplitter<{_flag(back)}>", f"{fields}, {sep.code}"
     return static(Pieces(splitter, fields, text.type, back))
 
 
+def _splitlines(e: Emitter, text: Value, keepends: Value | None = None) -> Value:
+    keeps = as_int(keepends or integer(0))
+    if keepends and keepends.kind != "bool":
+        e.require(f"{keeps} == (int){keeps}", "`keepends` is huge")
+    splitter = f"LineSplitter<{_unicode(text)}>"
+    return static(Pieces(splitter, f"{text.code}, {keeps} != 0", text.type, False))
+
+
 def _partition(back: bool, e: Emitter, text: Value, sep: Value, /) -> Value:
-    function = f"find_cut<{_flag(back)}>"
-    cut = e.attempt(text.type, function, text.code, _like(text, sep), fails=_EMPTY_SEPARATOR)
+    call = f"find_cut<{_flag(back)}>", text.code, like(text, sep)
+    cut = e.attempt(text.type, *call, fails=_EMPTY_SEPARATOR, raises=ValueError)
     left, right = (
         e.compute(text.type, f"{f}({text.code}, {cut.code})") for f in ("before", "after")
     )
@@ -83,14 +87,30 @@ def _partition(back: bool, e: Emitter, text: Value, sep: Value, /) -> Value:
 
 
 def _strip(ends: str, e: Emitter, text: Value, chars: Value = NONE, /) -> Value:
-    arguments = text.code if chars.kind == "None" else f"{text.code}, {_like(text, chars)}"
+    arguments = text.code if chars.kind == "None" else f"{text.code}, {like(text, chars)}"
     return e.compute(text.type, f"strip<{_unicode(text)}, {ends}>({arguments})")
 
 
 def _case(upper: bool, e: Emitter, text: Value, /) -> Value:
-    e.headers.add("letters.h")
-    function = f"change_case<{_flag(upper)}>"
-    return e.attempt(text.type, function, "run", text.code, fails=Stop.SCRATCH_FULL)
+    return built(e, text.type, "letters.h", f"change_case<{_flag(upper)}>", text.code)
+
+
+def _recase(how: str, e: Emitter, text: Value, /) -> Value:
+    return built(e, text.type, "classes.h", f"recase<{how}>", text.code)
+
+
+def _test(function: str, wanted: str, e: Emitter, text: Value, /) -> Value:
+    e.headers.add("classes.h")
+    return e.compute(types.BOOL, f"{function}({text.code}, {wanted})")
+
+
+def _isascii(e: Emitter, text: Value, /) -> Value:
+    return e.compute(types.BOOL, f"is_ascii({text.code})")
+
+
+def _isspace(e: Emitter, text: Value, /) -> Value:
+    rest = _strip("true, false", e, text)
+    return e.compute(types.BOOL, f"{text.code}.size > 0 && {rest.code}.size == 0")
 
 
 def _all_are(flag: str, e: Emitter, text: Value, /) -> Value:
@@ -109,7 +129,7 @@ def _affix(
 ) -> Value:
     def test(one: Value) -> Value:
         return e.compute(
-            types.BOOL, f"{function}({text.code}, {_like(text, one)}, {_bounds(start, stop)})"
+            types.BOOL, f"{function}({text.code}, {like(text, one)}, {_bounds(start, stop)})"
         )
 
     long_tuple = isinstance(wanted.type, types.Sequence) and wanted.type.kind == "tuple"
@@ -121,25 +141,59 @@ def _affix(
 def _find(
     back: bool, e: Emitter, text: Value, wanted: Value, start: Value = NONE, stop: Value = NONE, /
 ) -> Value:
-    arguments = f"{text.code}, {_like(text, wanted)}, {_bounds(start, stop)}"
+    arguments = f"{text.code}, {like(text, wanted)}, {_bounds(start, stop)}"
     return e.compute(types.INT, f"find<{_flag(back)}>({arguments})")
 
 
-def _encode(e: Emitter, text: Value, /) -> Value:
+def _index(back: bool, e: Emitter, text: Value, wanted: Value, /, *bounds: Value) -> Value:
+    found = checked(partial(_find, back), "index()", e, text, wanted, *bounds)
+    e.require(f"{found.code} >= 0", "index() finds nothing", ValueError)
+    return found
+
+
+def _count(
+    e: Emitter, text: Value, wanted: Value, start: Value = NONE, stop: Value = NONE, /
+) -> Value:
+    arguments = f"{text.code}, {like(text, wanted)}, {_bounds(start, stop)}"
+    return e.compute(types.INT, f"count_in({arguments})")
+
+
+def _without(function: str, e: Emitter, text: Value, affix: Value, /) -> Value:
+    return e.compute(text.type, f"{function}({text.code}, {like(text, affix)})")
+
+
+def _replace(
+    e: Emitter, text: Value, old: Value, new: Value, count: Value | None = None, /
+) -> Value:
+    arguments = text.code, like(text, old), like(text, new), as_int(count or integer(-1))
+    return built(e, text.type, "editing.h", "replace", *arguments)
+
+
+def _pad(align: str, e: Emitter, text: Value, width: Value, fill: Value | None = None, /) -> Value:
+    fill = fill or _literal(e, text, " ")
+    e.require(f"length({like(text, fill)}) == 1", "a fill is not one character", TypeError)
+    arguments = text.code, as_int(width), fill.code, f"'{align}'"
+    return built(e, text.type, "editing.h", "pad", *arguments)
+
+
+def _zfill(e: Emitter, text: Value, width: Value, /) -> Value:
+    return _pad("z", e, text, width, _literal(e, text, "0"))
+
+
+def _literal(e: Emitter, text: Value, characters: str) -> Value:
+    return e.text(characters if text.kind == "str" else characters.encode())
+
+
+def _for_str(method: Callable[..., Value], e: Emitter, text: Value, /) -> Value:
     if text.kind != "str":
-        raise Unsupported("bytes.encode()")
-    return e.compute(types.BYTES, f"encode({text.code})")
-
-
-def _decode(e: Emitter, text: Value, /) -> Value:
-    if text.kind != "bytes":
-        raise Unsupported("str.decode()")
-    return e.attempt(types.STR, "decode", text.code, fails="the bytes are not valid UTF-8")
+        raise Unsupported("a method that bytes do not have")
+    return method(e, text)
 
 
 METHODS: dict[str, Callable[..., Value]] = {
     "split": partial(_split, False),
     "rsplit": partial(_split, True),
+    "splitlines": _splitlines,
     "partition": partial(_partition, False),
     "rpartition": partial(_partition, True),
     "strip": partial(_strip, "true, true"),
@@ -147,12 +201,36 @@ METHODS: dict[str, Callable[..., Value]] = {
     "rstrip": partial(_strip, "false, true"),
     "lower": partial(_case, False),
     "upper": partial(_case, True),
+    "title": partial(_recase, "AS_TITLE"),
+    "capitalize": partial(_recase, "AS_SENTENCE"),
+    "swapcase": partial(_recase, "SWAPPED"),
+    "casefold": partial(_for_str, partial(_recase, "FOLDED")),
+    "isupper": partial(_test, "is_in_case", "UPPER"),
+    "islower": partial(_test, "is_in_case", "LOWER"),
+    "istitle": partial(_test, "is_in_case", "TITLE"),
+    "isalnum": partial(_test, "all_in", "ALNUM"),
+    "isdecimal": partial(_for_str, partial(_test, "all_in", "DECIMAL")),
+    "isnumeric": partial(_for_str, partial(_test, "all_in", "NUMERIC")),
+    "isprintable": partial(_for_str, partial(_test, "all_in", "PRINTABLE")),
+    "isascii": _isascii,
+    "isspace": _isspace,
     "isalpha": partial(_all_are, "ALPHA"),
     "isdigit": partial(_all_are, "DIGIT"),
     "startswith": partial(_affix, "starts_with"),
     "endswith": partial(_affix, "ends_with"),
     "find": partial(_find, False),
     "rfind": partial(_find, True),
-    "encode": _encode,
-    "decode": _decode,
+    "index": partial(_index, False),
+    "rindex": partial(_index, True),
+    "count": _count,
+    "removeprefix": partial(_without, "without_prefix"),
+    "removesuffix": partial(_without, "without_suffix"),
+    "replace": _replace,
+    "ljust": partial(_pad, "<"),
+    "rjust": partial(_pad, ">"),
+    "center": partial(_pad, "c"),
+    "zfill": _zfill,
+    "translate": recoding.translate,
+    "encode": recoding.encode,
+    "decode": recoding.decode,
 }

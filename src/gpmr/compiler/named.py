@@ -1,20 +1,76 @@
-"""Named tuples."""
+"""Named tuples. Their type's `names` are `Fields`, which have the class."""
 
 from __future__ import annotations
 
+import inspect
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any
+
+from gpmr.compiler import iteration
 from gpmr.compiler.emitter import Emitter
-from gpmr.compiler.values import Value
+from gpmr.compiler.values import NONE, Unsupported, Value, boolean, integer, real, static, tuple_of
+from gpmr.model import records
+from gpmr.model.types import Fields
+
+
+def class_of(value: Value) -> Any:
+    """None unless it is a named tuple."""
+    return getattr(getattr(value.type, "names", ()), "class_", None)
 
 
 def construct(
-    e: Emitter, class_: object, arguments: list[Value], named: dict[str, Value]
+    e: Emitter, class_: Any, arguments: list[Value], named: dict[str, Value]
 ) -> Value | None:
     """None unless it is a named tuple's class, or that one's `_make`."""
-    return None
+    if records.is_make(class_) and len(arguments) == 2 and not named:
+        class_ = arguments[0].thing
+        if records.is_named_tuple(class_):
+            return tuple_of(iteration.unpack(e, arguments[1], len(class_._fields)), Fields(class_))
+    if not records.is_named_tuple(class_):
+        return None
+    try:
+        bound = inspect.signature(class_).bind(*arguments, **named)
+    except TypeError as error:
+        raise Unsupported(f"this call to {class_.__name__}: {error}") from None
+    bound.apply_defaults()
+    items = [item if isinstance(item, Value) else _constant(e, item) for item in bound.args]
+    return tuple_of(items, Fields(class_))
 
 
 def method(
     e: Emitter, row: Value, name: str, arguments: list[Value], named: dict[str, Value]
 ) -> Value | None:
-    """None unless it is a named tuple's own method."""
-    return None
+    """None unless it is `_replace`, or a method that the user gave a named tuple."""
+    if (class_ := class_of(row)) is None:
+        return None
+    if name == "_replace":
+        if arguments or not named.keys() <= set(class_._fields):
+            raise Unsupported(f"this call to _replace: the fields are {', '.join(class_._fields)}")
+        items = zip(class_._fields, row.parts, strict=True)
+        return tuple_of([named.get(field, item) for field, item in items], Fields(class_))
+    if not isinstance(function := inspect.getattr_static(class_, name, None), FunctionType):
+        return None
+    if name == "_asdict" or named:
+        raise Unsupported(f"this call to {name}", advice="read fields, and pass no keywords")
+    return e.call(static(function), row, *arguments)
+
+
+def attribute(e: Emitter, row: Value, name: str) -> Value | None:
+    """None unless it is `_fields`, or a property that the user gave a named tuple."""
+    if (class_ := class_of(row)) is None:
+        return None
+    found = inspect.getattr_static(class_, name, None)
+    if type(found) is property and isinstance(found.fget, FunctionType):
+        return e.call(static(found.fget), row)
+    return _constant(e, found) if name == "_fields" else None
+
+
+def _constant(e: Emitter, thing: Any) -> Value:
+    if type(thing) is tuple:
+        return tuple_of([_constant(e, item) for item in thing])
+    makers: dict[type, Callable[[Any], Value]] = {bool: boolean, int: integer, float: real}
+    makers |= {str: e.text, bytes: e.text}
+    if thing is not None and type(thing) not in makers:
+        raise Unsupported(f"a field whose default is {thing!r}", advice="pass it in the call")
+    return NONE if thing is None else makers[type(thing)](thing)

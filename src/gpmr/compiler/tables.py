@@ -1,4 +1,4 @@
-"""The tables behind kernels/letters.h and kernels/parse.h, worked out by the running Python."""
+"""The tables behind letters.h, classes.h and parse.h, worked out by the running Python."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import io
 import sys
 import unicodedata
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,47 +15,70 @@ import numpy as np
 from gpmr.compiler import cache
 
 _ALPHA, _DIGIT, _CASED, _CASE_IGNORABLE = 1, 2, 4, 8
+_CLASSES = "isupper islower istitle isdecimal isnumeric isalnum isprintable".split()
 _PAGE = 128
 _LARGEST_DECIMAL_EXPONENT = 330
 
 
-def _unicode() -> dict[str, bytes]:
+def _surveyed(survey: Callable[[], dict[str, Any]]) -> dict[str, bytes]:
     def build(path: Path) -> None:
         with path.open("wb") as stream:
-            np.savez(stream, **_survey_characters())
+            np.savez(stream, **survey())
 
-    recipe = [unicodedata.unidata_version, sys.version, Path(__file__).read_text(encoding="utf-8")]
+    source = Path(__file__).read_text(encoding="utf-8")
+    recipe = [survey.__name__, unicodedata.unidata_version, sys.version, source]
     with np.load(io.BytesIO(cache.fetch(recipe, ".npz", build).read_bytes())) as arrays:
         return {name: arrays[name].tobytes() for name in sorted(arrays)}
 
 
-def _survey_characters() -> dict[str, Any]:
-    everything = np.arange(sys.maxunicode + 1, dtype=np.uint32)
-    characters = everything.tobytes().decode("utf-32-le", "surrogatepass")
-    entries = np.zeros(len(everything), np.uint16)
-    lower, upper = [0], [0]
-    for point, category in enumerate(map(unicodedata.category, characters)):
-        if category in ("Cn", "Co", "Cs"):
-            continue
-        character = characters[point]
+def _letters() -> dict[str, Any]:
+    entries, changing = np.zeros(sys.maxunicode + 1, np.uint16), list[str]()
+    for character in _assigned():
         entry = _ALPHA * character.isalpha() | _DIGIT * character.isdigit()
         # Python shows these two properties only through the small form that it gives a sigma.
         if f"{character}\u03a3".lower()[-1] == "\u03c2":
             entry |= _CASED
         elif f"A{character}\u03a3".lower()[-1] == "\u03c2":
             entry |= _CASE_IGNORABLE
-        if character.lower() != character or character.upper() != character:
-            entry |= len(lower) << 4
-            lower.append(_as_word(character.lower()))
-            upper.append(_as_word(character.upper()))
-        entries[point] = entry
+        if _changes(character):
+            changing.append(character)
+            entry |= len(changing) << 4
+        entries[ord(character)] = entry
+    forms = {"LOWER_FORMS": _forms(str.lower, changing), "UPPER_FORMS": _forms(str.upper, changing)}
+    return _paged("CHARACTER", entries) | forms
+
+
+def _classes() -> dict[str, Any]:
+    """What fewer jobs need, and the others should not wait to have built."""
+    entries, characters = np.zeros(sys.maxunicode + 1, np.uint8), _assigned()
+    points = np.array(list(map(ord, characters)))
+    for bit, test in enumerate(_CLASSES):
+        entries[points] |= np.array(list(map(getattr(str, test), characters)), np.uint8) << bit
+    changing = list(filter(_changes, characters))
+    forms = {"TITLE_FORMS": str.title, "FOLDED_FORMS": str.casefold}
+    return _paged("CLASS", entries) | {name: _forms(f, changing) for name, f in forms.items()}
+
+
+def _assigned() -> list[str]:
+    everything = np.arange(sys.maxunicode + 1, dtype=np.uint32).tobytes()
+    characters = everything.decode("utf-32-le", "surrogatepass")
+    return [c for c in characters if unicodedata.category(c) not in ("Cn", "Co", "Cs")]
+
+
+def _changes(character: str) -> bool:
+    return character.lower() != character or character.upper() != character
+
+
+def _forms(change: Callable[[str], str], characters: list[str]) -> Any:
+    return np.array([0, *(_as_word(change(character)) for character in characters)], np.uint64)
+
+
+def _paged(name: str, entries: Any) -> dict[str, Any]:
     pages: dict[bytes, int] = {}
     index = [pages.setdefault(page.tobytes(), len(pages)) for page in entries.reshape(-1, _PAGE)]
     return {
-        "CHARACTER_PAGES": np.array(index, np.uint16),
-        "CHARACTER_ENTRIES": np.frombuffer(b"".join(pages), np.uint16),
-        "LOWER_FORMS": np.array(lower, np.uint64),
-        "UPPER_FORMS": np.array(upper, np.uint64),
+        f"{name}_PAGES": np.array(index, np.uint16),
+        f"{name}_ENTRIES": np.frombuffer(b"".join(pages), entries.dtype),
     }
 
 
@@ -73,6 +97,7 @@ def _decimal() -> dict[str, bytes]:
 
 
 GENERATED: dict[str, Callable[[], dict[str, bytes]]] = {
-    "unicode_data.h": _unicode,
+    "unicode_data.h": partial(_surveyed, _letters),
+    "class_data.h": partial(_surveyed, _classes),
     "decimal_data.h": _decimal,
 }

@@ -5,6 +5,8 @@
 
 namespace gpmr {
 
+FN u8 digit_for(int value) { return value + (value < 10 ? '0' : 'a' - 10); }
+
 // It starts as all zeros. A method that returns bool returns false when there is no room.
 struct Builder {
   u8* data;
@@ -29,14 +31,68 @@ struct Builder {
     return true;
   }
 
+  // Into room that is reserved. It writes whole words, since the rest of the last one is its own.
+  BULKY void put(Text text) {
+    if (text.size == 0) return;
+    int used = size & 7;
+    u64* word = (u64*)(data + size - used);
+    *word = (*word & low_bytes(used)) | load8(text.data) << 8 * used;
+    for (int i = 8 - used; i < text.size; i += 8) *++word = load8(text.data + i);
+    size += text.size, wide |= !text.narrow;
+  }
+
+  FN void put(u8 byte) { data[size++] = byte; }
+
+  FN void repeat(Text text, i64 times) {
+    for (; times > 0; --times) put(text);
+  }
+
   FN bool add(Run& run, Text text) {
     if (!reserve(run, text.size)) return false;
-    for (int i = 0; i < text.size; ++i) data[size + i] = text.data[i];
-    size += text.size, wide |= !text.narrow;
+    put(text);
     return true;
   }
 
   FN Text text(const Run& run) const { return {data ? data : run.top(), size, !wide}; }
+
+  // Gives back the room that was not needed, if nothing has been built behind it.
+  FN bool finish(Run& run, Text& out) {
+    if (data && data + capacity == run.top()) run.scratch_used -= (capacity - size) & ~7;
+    out = text(run);
+    return true;
+  }
 };
+
+// The long strings that a record's loops have last added to. Adding to one of them again fills the
+// room behind it, which no other string can see, so `s += piece` takes linear time.
+struct Growing {
+  static constexpr int COUNT = 4, SHORTEST = 24;
+  Builder recent[COUNT];
+};
+
+// Puts the text's builder first, or else an empty one.
+COLD void recall(Growing* growing, Text text) {
+  Builder* recent = growing->recent;
+  auto holds = [&](int at) { return recent[at].data == text.data && recent[at].size == text.size; };
+  int at = 0;
+  while (at < Growing::COUNT - 1 && !holds(at)) ++at;
+  Builder found = holds(at) ? recent[at] : Builder{};
+  for (; at > 0; --at) recent[at] = recent[at - 1];
+  recent[0] = found;
+}
+
+template <class... Texts>
+FN bool concatenate(Run& run, Growing* growing, Text& out, Text first, Texts... rest) {
+  Builder builder{};
+  bool grows = growing && first.size >= Growing::SHORTEST;
+  if (grows) recall(growing, first), builder = growing->recent[0];
+  builder.wide = !first.narrow;
+  first = first.from(builder.size);
+  if (!builder.reserve(run, ((i64)first.size + ... + rest.size))) return false;
+  builder.put(first), (builder.put(rest), ...);
+  if (grows) growing->recent[0] = builder;
+  out = builder.text(run);
+  return true;
+}
 
 }  // namespace gpmr

@@ -208,10 +208,8 @@ struct FormatReader {
   }
 
   FN Moment finish(bool matched, Text text, Text format) {
-    if (!matched || r.rest.size > 0) {
-      decode(text, text), decode(format, format);  // Unicode has more digits, and more cases
-      return unread((matched || !is_unsure) && text.narrow && format.narrow);
-    }
+    if (!matched || r.rest.size > 0)  // Unicode has more digits, and more cases
+      return unread((matched || !is_unsure) && is_ascii(text) && is_ascii(format));
     if (of_twelve) r.hour = r.hour % 12 + (half_of_day == 2 ? 12 : 0);
     if (day_in_year && (r.month > 1 || r.day > 1)) return unread(false);
     Moment found = r.finish();

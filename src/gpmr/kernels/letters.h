@@ -44,21 +44,23 @@ COLD bool ends_word(Text text, int offset) {
          !(right.size > 0 && (entry_of(character_at(right, 0)) & CASED));
 }
 
+// A character's bytes in one of the case tables, with their number in the top byte.
+template <bool Upper>
+FN u64 form_of(Text text, Text character, const u8* forms) {
+  if (character.size == 1) return change_ascii_case<Upper>(character.data[0]) | 1ULL << 56;
+  u32 row = entry_of(character) >> 4;
+  if (row == 0) return word_at(character, 0) | (u64)character.size << 56;
+  bool sigma = forms == LOWER_FORMS && character.data[0] == 0xCE && character.data[1] == 0xA3;
+  if (sigma && ends_word(text, character.data - text.data)) return 0x82CF | 2ULL << 56;
+  return ((const u64*)forms)[row];
+}
+
 template <bool Upper>
 BULKY int write_in_case(Text text, u8* out) {
   int size = 0;
   for (int offset = 0; offset < text.size;) {
     Text character = character_at(text, offset);
-    u64 bytes;  // with their number in the top byte
-    if (character.size == 1) {
-      bytes = change_ascii_case<Upper>(character.data[0]) | 1ULL << 56;
-    } else if (u32 row = entry_of(character) >> 4) {
-      bytes = ((const u64*)(Upper ? UPPER_FORMS : LOWER_FORMS))[row];
-      bool sigma = !Upper && character.data[0] == 0xCE && character.data[1] == 0xA3;
-      if (sigma && ends_word(text, offset)) bytes = 0x82CF | 2ULL << 56;
-    } else {
-      bytes = word_at(character, 0) | (u64)character.size << 56;
-    }
+    u64 bytes = form_of<Upper>(text, character, Upper ? UPPER_FORMS : LOWER_FORMS);
     for (int count = bytes >> 56; count > 0; --count, bytes >>= 8) out[size++] = bytes;
     offset += character.size;
   }

@@ -1,4 +1,5 @@
-// split and rsplit. A loop or an unpacking takes the pieces one by one; other uses build the list.
+// split, rsplit and splitlines. A loop or an unpacking takes the pieces one by one; other uses
+// build the list.
 #pragma once
 #include "text.h"
 
@@ -45,6 +46,30 @@ struct FieldSplitter {
     Text left = rest.part(0, offset), right = rest.from(offset + separator.size);
     out = Back ? right : left;
     rest = Back ? left : right;
+    return true;
+  }
+};
+
+template <bool Unicode>
+struct LineSplitter {
+  Text rest;
+  bool keeps_ends;
+
+  // The size of the line break there, or 0.
+  FN int break_at(int offset) const {
+    const u8* at = rest.data + offset;
+    if (at[0] == '\r') return 1 + (offset + 1 < rest.size && at[1] == '\n');
+    if (at[0] < ' ') return (Unicode ? 0x70001C00 : 0x400) >> at[0] & 1;
+    if (Unicode && at[0] == 0xC2 && at[1] == 0x85) return 2;
+    return Unicode && at[0] == 0xE2 && at[1] == 0x80 && (at[2] | 1) == 0xA9 ? 3 : 0;
+  }
+
+  FN bool next(Text& out) {
+    if (rest.size == 0) return false;
+    int offset = 0, size = 0;
+    while (offset < rest.size && (size = break_at(offset)) == 0) ++offset;
+    out = rest.part(0, offset + keeps_ends * size);
+    rest = rest.from(offset + size);
     return true;
   }
 };

@@ -81,6 +81,29 @@ FN i64 find(Text text, Text wanted, i64 start, i64 stop) {
   return offset < 0 ? -1 : length(text.part(0, part.data - text.data + offset));
 }
 
+FN i64 count_in(Text text, Text wanted, i64 start, i64 stop) {
+  if (!window(text, start, stop, text)) return 0;
+  if (wanted.size == 0) return length(text) + 1;
+  i64 count = 0;
+  for (int offset; (offset = search(text, wanted)) >= 0; ++count)
+    text = text.from(offset + wanted.size);
+  return count;
+}
+
+FN Text without_prefix(Text text, Text prefix) {
+  return text.from(starts_with(text, prefix) ? prefix.size : 0);
+}
+
+FN Text without_suffix(Text text, Text suffix) {
+  return text.part(0, text.size - (ends_with(text, suffix) ? suffix.size : 0));
+}
+
+FN bool is_ascii(Text text) {
+  u64 seen = 0;
+  for (int i = 0; i < text.size; i += 8) seen |= word_at(text, i);
+  return !(seen & HIGH_BITS);
+}
+
 // The separator where partition cuts, or nothing at the far end.
 template <bool Back>
 FN bool find_cut(Text text, Text separator, Text& out) {

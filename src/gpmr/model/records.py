@@ -54,6 +54,17 @@ def is_named_tuple(class_: object) -> bool:
     return is_tuple and hasattr(class_, "_fields") and _is_unchanged(class_)
 
 
+def is_make(function: object) -> bool:
+    """Whether it is the function behind a named tuple's `_make`."""
+    return getattr(function, "__code__", None) is _MODEL._make.__code__
+
+
+def overrides(class_: type, name: str) -> bool:
+    """Whether a named tuple's class has its own way to be shown."""
+    found, usual = getattr(class_, name), getattr(_MODEL, name)
+    return getattr(found, "__code__", found) is not getattr(usual, "__code__", usual)
+
+
 @lru_cache(maxsize=256)
 def _is_unchanged(class_: Any) -> bool:
     *added, made = [base for base in class_.__mro__[:-1] if base not in (tuple, Generic)]

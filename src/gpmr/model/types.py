@@ -188,7 +188,7 @@ def kind_of(type_: Type) -> str:
     """What the compiler's tables call a type; a long tuple is a "sequence"."""
     if isinstance(type_, Scalar):
         return type_.kind
-    return type(type_).__name__.lower()
+    return "sequence" if isinstance(type_, Sequence) else type(type_).__name__.lower()
 
 
 def members_of(type_: Type) -> tuple[Type, ...]:

@@ -1,0 +1,60 @@
+"""Putting strings together in scratch space."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import reduce
+from operator import add
+from weakref import WeakKeyDictionary
+
+from gpmr.compiler import iteration
+from gpmr.compiler.emitter import Emitter
+from gpmr.compiler.values import Unsupported, Value, constant_of, tuple_of
+from gpmr.model import types
+from gpmr.model.stops import Stop
+
+_growing: WeakKeyDictionary[Emitter, str] = WeakKeyDictionary()
+"""Each function's one `Growing` of kernels/builder.h."""
+
+
+def built(e: Emitter, type_: types.Type, header: str, function: str, *arguments: str) -> Value:
+    """Calls a function that fails only for want of room."""
+    e.headers.add(header)
+    return e.attempt(type_, function, "run", *arguments, fails=Stop.SCRATCH_FULL)
+
+
+def like(text: Value, other: Value) -> str:
+    if other.type != text.type:
+        raise Unsupported(f"{other.type} where {text.type} is needed")
+    return other.code
+
+
+def joined(e: Emitter, parts: list[Value]) -> Value:
+    """The string that some of one type make. It is known while compiling if they all are."""
+    if len(parts) < 2:
+        return parts[0] if parts else e.text("")
+    if e.open_loops and e not in _growing:
+        _growing[e] = e.variable("Growing")
+    e.headers.add("builder.h")
+    out, growing = e.variable("Text"), f"&{_growing[e]}" if e.open_loops else "nullptr"
+    codes = ", ".join(like(parts[0], part) for part in parts)
+    e.require(f"concatenate(run, {growing}, {out}, {codes})", Stop.SCRATCH_FULL)
+    if not all(part.known for part in parts):
+        return Value(parts[0].type, out)
+    return Value(parts[0].type, out, known=lambda: reduce(add, constant_of(tuple_of(parts), "")))
+
+
+def join(
+    e: Emitter, between: Value, iterable: Value, show: Callable[[Value], Value] | None = None, /
+) -> Value:
+    e.headers.add("builder.h")
+    builder, gap = e.variable("Builder", "{}"), e.variable("Text", f"{between.code}.part(0, 0)")
+
+    def append(item: Value) -> None:
+        code = like(between, show(item) if show else item)
+        e.require(f"{builder}.reserve(run, (i64){gap}.size + {code}.size)", Stop.SCRATCH_FULL)
+        e.emit(f"{builder}.put({gap}), {builder}.put({code}), {gap} = {between.code};")
+
+    iteration.each(e, iterable, lambda item: e.dispatch(append, e.lasting(item)))
+    e.carry_on()
+    return e.compute(between.type, f"{builder}.text(run)")

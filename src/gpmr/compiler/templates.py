@@ -1,0 +1,120 @@
+"""`%` and `.format()`, whose templates are taken apart while compiling."""
+
+from __future__ import annotations
+
+import operator
+import re
+import string
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import count
+
+from gpmr.compiler import formatting, indexing, kinds
+from gpmr.compiler.building import joined
+from gpmr.compiler.emitter import Emitter
+from gpmr.compiler.values import NUMBERS, Unsupported, Value, as_float, constant_of, integer, misfit
+from gpmr.model import types
+
+_PERCENT = re.compile(r"%(?:\(([^()]*)\))?([-+ #0]*)([0-9]*)(?:\.([0-9]*))?[hlL]?(.?)", re.DOTALL)
+_STEP = re.compile(r"\.([^.\[]+)|\[([^\]]+)\]")
+
+
+def percent(e: Emitter, template: Value, given: Value) -> Value:
+    source = constant_of(template, "a template")
+    is_bytes = isinstance(source, bytes)
+    text = source.decode("latin-1") if is_bytes else source
+    fields = [match for match in _PERCENT.finditer(text) if match[0] != "%%"]
+    if fields and all(match[1] is not None for match in fields) and not is_bytes:
+        values = [indexing.item(e, given, e.text(match[1])) for match in fields]
+    elif any(match[1] is not None for match in fields) or _is_long_tuple(given):
+        raise misfit("this template", given)
+    elif len(values := list(given.parts) if given.kind == "tuple" else [given]) != len(fields):
+        raise Unsupported(f"a template for {len(fields)} values, given {len(values)}")
+    parts, done = [], 0
+
+    def literal(stop: int) -> None:
+        if between := text[done:stop].replace("%%", "%"):
+            parts.append(e.text(between.encode("latin-1") if is_bytes else between))
+
+    for match, value in zip(fields, values, strict=True):
+        literal(match.start())
+        parts.append(e.dispatch(partial(_percent_field, e, template.type, match), value))
+        done = match.end()
+    literal(len(text))
+    return joined(e, parts or [template])
+
+
+def _percent_field(e: Emitter, type_: types.Type, match: re.Match[str], value: Value) -> Value:
+    _, flags, width, precision, code = match.groups()
+    size = width + ("" if precision is None else f".{precision or 0}")
+    if code in (("s", "b") if type_ == types.BYTES else ("s", "r", "a")):
+        text = value if type_ == types.BYTES else formatting.converted(e, value, code)
+        if text.type != type_:
+            raise misfit(f"`{match[0]}`", value)
+        spec = ("<" if "-" in flags else ">") + size
+        return formatting.padded(e, text, e.text(spec)) if size else text
+    is_whole = code in ("d", "i", "u", "x", "X", "o")
+    if not (precision is None if is_whole else code in ("e", "E", "f", "F", "g", "G")):
+        raise Unsupported(f"`{match[0]}` in a template", advice="write an f-string")
+    if value.kind not in NUMBERS or (code in "xXo" and (value.kind == "float" or value.dtype)):
+        raise misfit(f"`{match[0]}`", value)
+    if not is_whole:
+        number = Value(types.FLOAT, as_float(value))
+    elif value.kind == "float":
+        number = e.attempt(types.INT, "truncate", value.code, fails="`%d` is given a huge float")
+    else:
+        number = e.compute(types.INT, value.code)
+    options = ["<" if "-" in flags else "", "+" if "+" in flags else " " if " " in flags else ""]
+    options += ["#" * ("#" in flags), "0" * ("0" in flags and "-" not in flags)]
+    spec = "".join(options) + size + ("" if code in "diu" else code)
+    return replace(formatting.as_format(e, number, e.text(spec)), type=type_)
+
+
+def _is_long_tuple(value: Value) -> bool:
+    return isinstance(value.type, types.Sequence) and value.type.kind == "tuple"
+
+
+def format_method(e: Emitter, template: Value, /, *given: Value, **named: Value) -> Value:
+    if template.kind != "str":
+        raise Unsupported("bytes.format()")
+    positional, numbers, styles = [e.lasting(value) for value in given], count(), set[bool]()
+
+    def look_up(field: str) -> Value:
+        name, steps = re.split(r"(?=[.\[])|\Z", field, maxsplit=1)
+        if name and not name.isdecimal():
+            value = named[name]
+        else:
+            styles.add(bool(name))
+            value = positional[int(name) if name else next(numbers)]
+        if len(styles) > 1 or _STEP.sub("", steps):
+            raise ValueError(f"its field {field!r} is not valid")
+        for attribute, index in _STEP.findall(steps):
+            value = e.dispatch(partial(_step, e, attribute, index), value)
+        return value
+
+    def parts_of(text: str, depth: int) -> Iterator[Value]:
+        for literal, field, spec, conversion in string.Formatter().parse(text):
+            if literal:
+                yield e.text(literal)
+            if field is not None:
+                if depth > 1 or conversion not in (None, "s", "r", "a"):
+                    raise ValueError(f"its field {field!r} is not valid")
+                value = formatting.converted(e, look_up(field), conversion)
+                yield formatting.as_format(e, value, joined(e, [*parts_of(spec or "", depth + 1)]))
+
+    try:
+        return joined(e, list(parts_of(constant_of(template, "a template"), 0)))
+    except ValueError as error:
+        raise Unsupported(f"this template: {error}") from None
+    except LookupError:
+        raise Unsupported("a template with more fields than format() is given") from None
+
+
+def _step(e: Emitter, attribute: str, index: str, value: Value) -> Value:
+    if index:
+        return indexing.item(e, value, integer(int(index)) if index.isdecimal() else e.text(index))
+    found = kinds.ask((value,), operator.methodcaller("attribute", e, value, attribute))
+    if found := found or indexing.field(attribute, value):
+        return found
+    raise Unsupported(f"the attribute `{attribute}` of {value.type} in a template")

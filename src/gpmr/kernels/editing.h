@@ -1,0 +1,129 @@
+// Strings made from others. A function that returns bool returns false when there is no room.
+#pragma once
+#include "builder.h"
+#include "text.h"
+
+namespace gpmr {
+
+constexpr i64 TOO_LONG = 1 << 29;
+
+BULKY bool repeat(Run& run, Text text, i64 times, Text& out) {
+  Builder builder{};
+  if (text.size == 0 || times < 0) times = 0;
+  if (times >= TOO_LONG || !builder.reserve(run, times * text.size)) return false;
+  builder.repeat(text, times);
+  return builder.finish(run, out);
+}
+
+// `align` is as in a format, or 'c' for center(), which has its own way with an odd margin, or 'z'
+// for zfill().
+BULKY bool pad(Run& run, Text text, i64 width, Text fill, u8 align, Text& out) {
+  out = text;
+  if (width <= length(text)) return true;
+  i64 margin = width - length(text);
+  i64 left = align == '<' ? 0 : align == '^' || align == 'c' ? margin / 2 : margin;
+  left += align == 'c' && (margin & width & 1);
+  Builder builder{};
+  if (margin >= TOO_LONG || !builder.reserve(run, text.size + margin * fill.size)) return false;
+  bool has_sign = align == 'z' && text.size > 0 && (text.data[0] == '+' || text.data[0] == '-');
+  builder.put(text.part(0, has_sign));
+  builder.repeat(fill, left);
+  builder.put(text.from(has_sign));
+  builder.repeat(fill, margin - left);
+  return builder.finish(run, out);
+}
+
+BULKY bool replace(Run& run, Text text, Text old, Text fresh, i64 most, Text& out) {
+  Builder builder{};
+  out = text;
+  bool found = false;
+  for (; most != 0; most -= most > 0) {
+    int offset = search(text, old);
+    if (old.size == 0 && found) offset = text.size ? width_at(text, 0) : -1;
+    if (offset < 0) break;
+    if (!builder.reserve(run, (i64)text.size - old.size + fresh.size)) return false;
+    builder.put(text.part(0, offset)), builder.put(fresh);
+    text = text.from(offset + old.size);
+    found = true;
+  }
+  return !found || (builder.add(run, text) && builder.finish(run, out));
+}
+
+// `point` is no surrogate.
+FN bool character_for(Run& run, u32 point, Text& out) {
+  if (!run.reserve(4)) return false;
+  int size = 1 + (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
+  u8* bytes = run.top();
+  for (int i = size - 1; i > 0; --i, point >>= 6) bytes[i] = 0x80 | (point & 0x3F);
+  bytes[0] = size == 1 ? point : point | 0xFF00 >> size;
+  out = {bytes, size, size == 1};
+  run.keep(size);
+  return true;
+}
+
+// What becomes of each character, as compiler/recoding.py lays it out. An entry is a packed text.
+struct Mapping {
+  static constexpr u64 KEPT = 0, REFUSED = 1;
+  u64 direct[256], otherwise,
+      count;  // and then that many code points in order, each with its entry
+
+  FN u64 entry_for(u32 point) const {
+    if (point < 256) return direct[point];
+    const u64* pairs = &count + 1;
+    for (u32 low = 0, high = count; low < high;) {
+      u32 middle = (low + high) / 2;
+      if (pairs[2 * middle] == point) return pairs[2 * middle + 1];
+      pairs[2 * middle] < point ? low = middle + 1 : high = middle;
+    }
+    return otherwise;
+  }
+};
+
+// If a character is refused, the size of `out` is negative.
+BULKY bool translate(Run& run, Text text, const u8* table, Text& out) {
+  Builder builder{};
+  int done = 0;
+  for (int offset = 0; offset < text.size;) {
+    Text character = character_at(text, offset);
+    u64 entry = ((const Mapping*)table)->entry_for(code_point(character));
+    if (entry == Mapping::REFUSED) return out.size = -1, true;
+    if (entry != Mapping::KEPT) {
+      Text fresh = text_at(entry, table);
+      if (!builder.reserve(run, (i64)text.size - done + fresh.size)) return false;
+      builder.put(text.part(done, offset)), builder.put(fresh);
+      done = offset + character.size;
+    }
+    offset += character.size;
+  }
+  out = text;
+  return done == 0 || (builder.add(run, text.from(done)) && builder.finish(run, out));
+}
+
+// An empty table changes nothing.
+BULKY bool translate_bytes(Run& run, Text text, Text table, Text deleted, Text& out) {
+  Builder builder{};
+  if (!builder.reserve(run, text.size)) return false;
+  for (int i = 0; i < text.size; ++i)
+    if (u8 byte = text.data[i]; search_back(deleted, byte) < 0)
+      builder.put(table.size ? table.data[byte] : byte);
+  return builder.finish(run, out);
+}
+
+// Decodes UTF-8, with `mark` for each stretch that could only be the start of a character.
+BULKY bool decode_leniently(Run& run, Text text, Text mark, Text& out) {
+  if (decode(text, out)) return true;
+  Builder builder{};
+  if (!builder.reserve(run, 3LL * text.size)) return false;
+  for (int size; text.size > 0; text = text.from(size)) {
+    u8 lead = text.data[0];
+    int whole = lead < 0x80                  ? 1
+                : lead < 0xC2 || lead > 0xF4 ? 0
+                                             : 2 + (lead >= 0xE0) + (lead >= 0xF0);
+    for (size = 1; size < whole && size < text.size && (text.data[size] & 0xC0) == 0x80; ++size)
+      if (size == 1 && !long_lead_is_valid(lead, text.data[1])) break;
+    builder.put(size == whole ? Text{text.data, size, size == 1} : mark);
+  }
+  return builder.finish(run, out);
+}
+
+}  // namespace gpmr

@@ -1,0 +1,30 @@
+"""Compares a compiled function with CPython to the repr, which also shows classes and zones."""
+
+import gpmr
+
+
+def outcome(function, call):
+    try:
+        return repr(function(call))
+    except Exception:
+        return None
+
+
+def agree(engine, function, calls):
+    """Each call gives CPython's result, or fails as there. Returns the report."""
+
+    def mapper(record):
+        return record[0], function(record[1])
+
+    job = gpmr.from_items(list(enumerate(calls))).map(mapper)
+    result = job.run(engine, strict=True, on_error="skip")
+    found = {row: repr(value) for row, value in result.items()}
+    for row, call in enumerate(calls):
+        assert found.get(row) == outcome(function, call), call
+    return result.report
+
+
+def stays_compiled(engine, function, calls):
+    """Only the calls that fail are handed back."""
+    report = agree(engine, function, calls)
+    assert report.interpreted == report.skipped
