@@ -6,9 +6,9 @@ import ast
 import functools
 import inspect
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
-from types import BuiltinFunctionType, FunctionType, MethodDescriptorType, MethodType
+from types import FunctionType, MethodDescriptorType, MethodType
 from typing import Any, Protocol
 
 from gpmr.compiler import (
@@ -18,7 +18,7 @@ from gpmr.compiler import (
     functions,
     indexing,
     intrinsics,
-    iteration,
+    iterators,
     kinds,
     lists,
     mappings,
@@ -34,21 +34,28 @@ from gpmr.compiler import (
 from gpmr.compiler import named as named_tuples
 from gpmr.compiler.effects import Effects
 from gpmr.compiler.emitter import Body, Emitter, Stream
-from gpmr.compiler.kinds import checked
+from gpmr.compiler.kinds import Method, checked
 from gpmr.compiler.side import Holder, Path, SideData
 from gpmr.compiler.values import NONE, TEXTS, Unsupported, Value, not_for_none, static, tuple_of
 from gpmr.model import counters, types
 
 Named = dict[str, Value]
 
-_LIBRARY = strings.FUNCTIONS | patterns.FUNCTIONS | dates.FUNCTIONS | documents.FUNCTIONS
+_ON_PLAIN_TYPES: dict[object, kinds.Handler] = {
+    **functions.ON_PLAIN_TYPES,
+    **mathematics.NATIVE,
+    **strings.FUNCTIONS,
+    **patterns.FUNCTIONS,
+    **dates.FUNCTIONS,
+    **documents.FUNCTIONS,
+}
 _AS_THEY_ARE: dict[object, kinds.Handler] = {
     **functions.ON_ITERABLES,
     **intrinsics.FUNCTIONS,
+    **iterators.FUNCTIONS,
     **lists.FUNCTIONS,
     **mappings.FUNCTIONS,
 }
-_NATIVE = {counters.counter, *_LIBRARY, *mathematics.NATIVE}
 _IN_PYTHON = mathematics.IN_PYTHON | recipes.FUNCTIONS
 
 
@@ -94,7 +101,7 @@ def _is_constant(value: Value) -> bool:
 def _stays_lazy(function: Function, value: Value, is_used_once: bool) -> bool:
     """A recipe may name a generator in several branches, but it loops over it in only one."""
     if not isinstance(value.thing, Stream) or arrays.is_array(value):
-        return False
+        return isinstance(value.thing, Method)
     is_recipe = function.home.__module__ == recipes.__name__
     return is_used_once or (is_recipe and kinds.class_of(value) is not list)
 
@@ -132,6 +139,8 @@ class Unit:
         thing = callee.thing
         if callee.tests:
             return self.e.dispatch(lambda one: self.call(caller, one, arguments, named), callee)
+        if isinstance(thing, Method):
+            return self.call_method(thing.owner, thing.name, arguments, named)
         if isinstance(thing, Holder):
             callee, arguments, named = self._unwrap(thing, arguments, named)
             return self.call(caller, callee, arguments, named, on_return)
@@ -152,32 +161,27 @@ class Unit:
             return self._on_plain_types(handler, f"numpy.{callee.type}()", arguments, named)
         if thing is abs and len(arguments) == 1 and arrays.is_array(arguments[0]):
             return functions.ON_PLAIN_TYPES[abs](self.e, *arguments)
-        if isinstance(thing, BuiltinFunctionType) and isinstance(thing.__self__, str):
-            return self.call_method(self.e.text(thing.__self__), thing.__name__, arguments, named)
         thing = _IN_PYTHON.get(thing, thing)
-        if isinstance(thing, FunctionType) and thing not in _NATIVE:
+        if (
+            isinstance(thing, FunctionType)
+            and thing not in _ON_PLAIN_TYPES
+            and thing is not counters.counter
+        ):
             if source.is_standard(thing) or str(thing.__module__).startswith("numpy"):
                 raise Unsupported(f"a call to {thing.__module__}.{thing.__qualname__}")
             thing = Function(source.definition_of(thing), thing)
         if isinstance(thing, Function):
             call = _Call(self, caller, thing, self._bind(thing, arguments, named), self.e.where)
-            is_lazy = scopes.is_generator(thing.definition) or scopes.returns_generator(
-                thing.definition
-            )
-            return static(call) if is_lazy else call.result(on_return)
-        arguments = [self.e.lasting(argument) for argument in arguments]
-        if thing in _LIBRARY:
-            return self._on_plain_types(_LIBRARY[thing], f"{callee.type}()", arguments, named)
-        if found := named_tuples.construct(self.e, thing, arguments, named):
-            return found
+            return static(call) if scopes.is_generator(thing.definition) else call.result(on_return)
         if isinstance(thing, MethodDescriptorType) and arguments:  # such as str.lower
             return self._call_unbound(thing, arguments, named)
-        if isinstance(thing, BuiltinFunctionType) and kinds.is_compiled_in(thing.__self__):
-            return self.call_method(static(thing.__self__), thing.__name__, arguments, named)
-        if thing is counters.counter:
-            return self._on_plain_types(self.effects.count, "counter()", arguments, named)
-        if handler := functions.ON_PLAIN_TYPES.get(thing) or mathematics.NATIVE.get(thing):
-            return self._on_plain_types(handler, f"{callee.type}()", arguments, named)
+        if plain := self.effects.count if thing is counters.counter else _ON_PLAIN_TYPES.get(thing):
+            lasting = list(map(self.e.lasting, arguments))
+            return self._on_plain_types(plain, f"{callee.type}()", lasting, named)
+        with suppress(Unsupported):
+            arguments = list(map(self.e.lasting, arguments))
+        if found := named_tuples.construct(self.e, thing, arguments, named):
+            return found
         raise Unsupported(f"a call to {callee.type}")
 
     def call_method(self, owner: Value, name: str, arguments: list[Value], named: Named) -> Value:
@@ -276,24 +280,30 @@ class _Call(Stream):
     function: Function
     arguments: Named
     where: Hashable
-    _results: list[types.Type] = field(default_factory=list)
 
     def result(self, on_return: Body | None) -> Value:
-        e = self.unit.e
-        name = e.name("r")
+        e, name = self.unit.e, self.unit.e.name("r")
+        stored: list[types.Type] = []
+        lazy: list[Value] = []
 
         def keep(value: Value) -> None:
-            self._results.append(e.store(name, value))
+            needs_frame = isinstance(value.thing, Stream | Function) and kinds.class_of(
+                value
+            ) not in (list, kinds.ARRAY)
+            if needs_frame and scopes.returns_at_its_end(self.function.definition):
+                lazy.append(value)
+            else:
+                stored.append(e.store(name, value))
 
-        self._run(on_return or keep, _ignore)
+        names = self._run(on_return or keep, _ignore)
         e.carry_on()
-        return NONE if on_return else e.load(name, types.join(*self._results))
+        if lazy:  # it will read the function's variables
+            return lazy[0]
+        e.forget(names)
+        return NONE if on_return else e.load(name, types.join(*stored))
 
     def each(self, e: Emitter, body: Body) -> None:
-        if scopes.is_generator(self.function.definition):
-            self._run(_ignore, self._outside(body))
-        else:
-            self._run(partial(iteration.each, e, body=self._outside(body)), _ignore)
+        e.forget(self._run(_ignore, self._outside(body)))
 
     def _outside(self, body: Body) -> Body:
         """The caller's code, which is inlined within this function but not subject to its `try`."""
@@ -307,7 +317,8 @@ class _Call(Stream):
 
         return outside
 
-    def _run(self, on_return: Body, on_yield: Body) -> None:
+    def _run(self, on_return: Body, on_yield: Body) -> list[str]:
+        """Gives the names of its variables."""
         e, above = self.unit.e, self.caller
         while above and not source.is_own(self.function.home.__code__):  # its types end it
             if above.function.definition is self.function.definition:
@@ -317,11 +328,13 @@ class _Call(Stream):
         storage = {name: e.name("v") for name in names}
         frame = Frame(self.function, self.caller, storage, on_return, on_yield, self.where)
         before = self.unit.frame, e.where
-        with e.scope(list(storage.values())):
-            for name, value in self.arguments.items():
-                frame.bind(e, name, value)
-            self.unit.inline(self.unit, frame)
+        for name, variable in storage.items():
+            e.assign(variable, Value(types.UNBOUND))
+            if name in self.arguments:
+                frame.bind(e, name, self.arguments[name])
+        self.unit.inline(self.unit, frame)
         self.unit.frame, e.where = before
+        return list(storage.values())
 
     def __str__(self) -> str:
         return f"the generator {self.function}".replace("a comprehension", "expression")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from functools import partial
 from numbers import Real
 from types import NoneType
@@ -13,6 +14,8 @@ from gpmr.compiler.emitter import Emitter
 from gpmr.compiler.values import NUMBERS, TEXTS, Value, as_float, boolean, misfit, not_for_none
 from gpmr.model import types
 
+ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+ORDERS |= {"==": operator.eq, "!=": operator.ne}
 _FAMILIES = (NoneType, tuple, list, str, bytes, dict, set | frozenset, Real | np.bool_)
 """Nothing of one equals anything of another."""
 
@@ -93,6 +96,8 @@ def _family(value: Value) -> object:
 
 
 def _numbers(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
+    if a.const is not None and b.const is not None:
+        return boolean(ORDERS[symbol](a.const, b.const))
     floats = (a.kind == "float", b.kind == "float")
     if a.dtype or b.dtype:
         if any(floats):

@@ -28,6 +28,13 @@ def spread(e: Emitter, nodes: list[ast.expr], lazy: Evaluate) -> list[Value]:
     return found
 
 
+def transposed(e: Emitter, rows: Value) -> Value:
+    """`zip(*rows)`."""
+    if items := iteration.written(rows):
+        return e.call(static(zip), *items)
+    return e.call(static(recipes.columns), lists.collect(e, rows))
+
+
 def sequence(e: Emitter, node: ast.Tuple | ast.List, lazy: Evaluate) -> Value:
     """Nothing is built unless a `*` stands before something of unknown length."""
     where, is_tuple = e.where, isinstance(node, ast.Tuple)

@@ -206,8 +206,11 @@ class Emitter:
         for name in names:
             self.assign(name, Value(types.UNBOUND))
         yield
-        for name in names if self.env is not None else ():
-            del self.env[name]  # type: ignore[union-attr]
+        self.forget(names)
+
+    def forget(self, names: list[str]) -> None:
+        for name in names:
+            (self.env or {}).pop(name, None)
 
     def store(self, name: str, value: Value) -> Type:
         value = self.lasting(value)

@@ -6,6 +6,7 @@ import ast
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from types import MethodDescriptorType
 
 from gpmr.compiler import (
     arithmetic,
@@ -84,9 +85,10 @@ class Expressions:
         return NONE if node is None else self.e.lasting(self.lazy(node))
 
     def operand(self, node: ast.expr) -> Value:
-        """Like `value`, but an array need not be stored."""
+        """Like `value`, but an array need not be stored, and a method can still be called."""
         value = self.lazy(node)
-        return value if arrays.is_array(value) else self.e.lasting(value)
+        stays = arrays.is_array(value) or isinstance(value.thing, kinds.Method)
+        return value if stays else self.e.lasting(value)
 
     def lazy(self, node: ast.expr) -> Value:
         """May be a stream, which the caller must loop over or make lasting."""
@@ -300,23 +302,36 @@ class Expressions:
             return numerics.attribute(self.e, name, owner)
         if found := indexing.field(name, owner):
             return found
+        if isinstance(getattr(kinds.class_of(owner), name, None), MethodDescriptorType):
+            return static(kinds.Method(owner, name))
         refusal = Unsupported(f"the attribute `{name}` of {owner.type}")
         raise not_for_none(refusal, owner, raises=AttributeError)
 
     def _call(self, node: ast.Call) -> Value:
         method = None
         if not isinstance(node.func, ast.Attribute):
-            callee = self.value(node.func)
+            callee = self.operand(node.func)
         elif isinstance(node.func.value, ast.Dict) and node.func.attr == "get":
             callee, method = self.e.lasting(self._only_read(node.func.value)), "get"
         elif isinstance((callee := self.operand(node.func.value)).thing, Holder | type):
             callee = self._member(node.func.attr, callee)
         else:
             method = node.func.attr
+        if (
+            callee.thing is zip
+            and [type(a) for a in node.args] == [ast.Starred]
+            and not node.keywords
+        ):
+            return displays.transposed(self.e, self.lazy(node.args[0].value))  # type: ignore[attr-defined]
         arguments = displays.spread(self.e, node.args, self.lazy)
         if any(keyword.arg is None for keyword in node.keywords):
             raise Unsupported("`**` unpacking")
-        named = {str(keyword.arg): self.value(keyword.value) for keyword in node.keywords}
+        named = {
+            str(keyword.arg): self.lazy(keyword.value)
+            if keyword.arg == "key"
+            else self.value(keyword.value)
+            for keyword in node.keywords
+        }
         self.locate(node)
         if method is not None:
             return self.unit.call_method(callee, method, arguments, named)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from gpmr.compiler import arithmetic, arrays, comparisons, indexing, iteration, kinds, recipes
-from gpmr.compiler.emitter import Emitter, Stream
+from gpmr.compiler.emitter import Emitter
 from gpmr.compiler.values import (
     NONE,
     TEXTS,
@@ -30,7 +30,6 @@ from gpmr.model.types import FLOAT, INT
 
 NOT_AN_INT = "a float is not finite or needs more than 64 bits"
 _OPERATORS = {"add": "+", "sub": "-", "mul": "*", "and_": "&", "or_": "|", "xor": "^"}
-_ORDERS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
 
 # From Python 3.12 sum() adds back what floats lose to rounding, and from 3.14 what ints do.
 _COMPENSATES = sum([1e100, 1.0, -1e100]) == 1
@@ -82,7 +81,7 @@ def _extreme(
         raise Unsupported("min() or max() with several arguments and a default")
     if key.kind != "None":
         items = tuple_of(map(e.lasting, (first, *rest))) if rest else first
-        wins = static(operator.lt if symbol == "<" else operator.gt)
+        wins = static(comparisons.ORDERS[symbol])
         return e.call(static(recipes.best_by), key, wins, items, *filter(None, [default]))
     if rest:
         for item in rest:
@@ -197,11 +196,12 @@ def _map(e: Emitter, function: Value, first: Value, /, *rest: Value) -> Value:
     return static(iteration.Mapped(function, (first, *rest)))
 
 
-def _next(e: Emitter, iterator: Value, /, *default: Value) -> Value:
-    """An iterator is used only once, so nothing can ask for its second item."""
-    if not isinstance(iterator.thing, Stream) or kinds.class_of(iterator) in (list, kinds.ARRAY):
-        raise misfit("next()", iterator)
-    return e.call(static(recipes.first), iterator, *default)
+def _need(e: Emitter, condition: Value, /) -> Value:
+    reason = "a function of the standard library is given unusual arguments"
+    if (holds := comparisons.truth(e, condition)) == "false":
+        raise Unsupported("a call with these arguments")
+    e.require(holds, reason)
+    return NONE
 
 
 def _isinstance(e: Emitter, value: Value, classes: Value, /) -> Value:
@@ -264,7 +264,7 @@ ON_PLAIN_TYPES: dict[object, Callable[..., Value]] = {
     range: _range,
     round: _round,
     **{getattr(operator, name): partial(_operator, symbol) for name, symbol in _OPERATORS.items()},
-    **{getattr(operator, name): partial(_comparison, symbol) for name, symbol in _ORDERS.items()},
+    **{test: partial(_comparison, symbol) for symbol, test in comparisons.ORDERS.items()},
     operator.itemgetter: _itemgetter,
     type: _type,
 }
@@ -273,9 +273,8 @@ ON_PLAIN_TYPES: dict[object, Callable[..., Value]] = {
 ON_ITERABLES: dict[object, Callable[..., Value]] = {
     enumerate: _enumerate,
     isinstance: _isinstance,
-    iter: lambda e, iterable, /: static(iteration.Mapped(None, (iterable,))),
     map: _map,
-    next: _next,
+    recipes.need: _need,
     recipes.unordered: iteration.unordered,
     max: partial(_extreme, ">"),
     min: partial(_extreme, "<"),

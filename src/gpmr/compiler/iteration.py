@@ -7,12 +7,13 @@ code for the next element. A generator can only push, so a loop's body is inline
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import NoReturn
 
 from gpmr.compiler import arrays, kinds, recipes, stored
-from gpmr.compiler.emitter import Body, Emitter, Label, Pull, Stream
+from gpmr.compiler.emitter import Body, Emitter, Label, Pull, Stream, Unreachable
 from gpmr.compiler.values import (
     OVERFLOW,
     Unsupported,
@@ -151,9 +152,7 @@ def _can_pull(*iterables: Value) -> bool:
 
 @dataclass(frozen=True)
 class Mapped(Stream):
-    """Without a function, it is `iter()`."""
-
-    function: Value | None
+    function: Value
     iterables: tuple[Value, ...]
 
     @property
@@ -173,12 +172,12 @@ class Mapped(Stream):
 
         def apply(items: Value) -> Value:
             e.where = where
-            return e.lasting(e.call(function, *items.parts)) if function else items.parts[0]
+            return e.lasting(e.call(function, *items.parts))
 
         return apply
 
     def __str__(self) -> str:
-        return "map()" if self.function else "iter()"
+        return "map()"
 
 
 @dataclass(frozen=True)
@@ -226,8 +225,23 @@ class Zip(Stream):
         if self.strict:
             super().each(e, body)
             return
-        rest, done = [start(e, iterable) for iterable in self.iterables[1:]], e.label()
-        each(e, self.iterables[0], lambda a: body(tuple_of([a, *(pull(done) for pull in rest)])))
+        # One generator can drive the loop, and the others are pulled before or after it.
+        at = next((i for i, one in enumerate(self.iterables) if not _can_pull(one)), 0)
+        pulls = [start(e, one) for i, one in enumerate(self.iterables) if i != at]
+        earlier, done = e.name("zip"), e.label()
+
+        def pull_earlier() -> None:
+            if at and e.env is not None:
+                e.assign(earlier, tuple_of(pull(done) for pull in pulls[:at]))
+
+        def round_(item: Value) -> None:
+            first = e.read(earlier).parts if at else ()
+            body(tuple_of([*first, item, *(pull(done) for pull in pulls[at:])]))
+            pull_earlier()
+
+        with suppress(Unreachable):
+            pull_earlier()
+            each(e, self.iterables[at], round_)
         e.land(done)
 
     def __str__(self) -> str:

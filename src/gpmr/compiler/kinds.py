@@ -10,12 +10,13 @@ from __future__ import annotations
 import datetime
 import inspect
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from types import GeneratorType, NoneType
 from typing import Any, ClassVar, TypeVar, cast
 
 import numpy as np
 
-from gpmr.compiler.emitter import Emitter, Pull, Stream
+from gpmr.compiler.emitter import Emitter, Pull, Stream, Transient
 from gpmr.compiler.values import NONE, Unsupported, Value, constant_of, static
 from gpmr.model import types
 
@@ -94,6 +95,17 @@ class Kind:
     def hashed(self, e: Emitter, value: Value) -> Value | None:
         """An int that is the same for equal values, so that they can be in a set or dict."""
         return None
+
+
+@dataclass(frozen=True)
+class Method(Transient):
+    """One that is not called where it is named, as in `key=counts.get`."""
+
+    owner: Value
+    name: str
+
+    def __str__(self) -> str:
+        return f"the method `{self.name}` of {self.owner.type}"
 
 
 K = TypeVar("K", bound=Kind)

@@ -6,7 +6,6 @@ other is a `types.Sequence`: a view that cannot change. recipes.py has the metho
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Hashable
 from functools import partial
 from types import BuiltinFunctionType, FunctionType
@@ -27,8 +26,6 @@ from gpmr.compiler.values import (
 )
 from gpmr.model import types
 from gpmr.model.stops import Stop
-
-_ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
 class Listed(Stream):
@@ -211,8 +208,8 @@ class _Sequences(Kind):
     def compare(self, e: Emitter, symbol: str, a: Value, b: Value) -> Value | None:
         if kinds.class_of(a) is not kinds.class_of(b) or a.kind == b.kind == "tuple":
             return None
-        if symbol in _ORDERS:
-            return e.call(static(recipes.in_order), static(_ORDERS[symbol]), a, b)
+        if symbol not in ("==", "!="):
+            return e.call(static(recipes.in_order), static(comparisons.ORDERS[symbol]), a, b)
         same = e.call(static(recipes.same_items), a, b)
         return same if symbol == "==" else comparisons.negation(same.code)
 

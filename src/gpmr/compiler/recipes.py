@@ -6,12 +6,19 @@ CPython never runs them. The first few stand for operations that the compiler ha
 from __future__ import annotations
 
 import bisect
+import functools
 import heapq
 import itertools
+import operator
+import statistics
 from collections.abc import Callable, Iterator
 from typing import Any
 
 Key = Callable[[Any], Any] | None
+
+
+def need(condition: object) -> None:
+    """Hands the record back unless it holds."""
 
 
 def unordered(items: Any) -> Any:
@@ -85,7 +92,7 @@ def flattened(iterables: Any, /) -> Iterator[Any]:
 
 
 def islice(items: Any, stop: int, /) -> Iterator[Any]:
-    assert stop >= 0
+    need(stop >= 0)
     left = len(range(stop))
     if left:
         for item in items:
@@ -109,9 +116,63 @@ def product(items: Any, others: Any, /) -> Iterator[tuple[Any, Any]]:
             yield a, b
 
 
+def permutations(items: Any, r: int) -> Iterator[tuple[Any, Any]]:
+    pool = list(items)
+    need(r == 2)
+    for i, a in enumerate(pool):
+        for j, b in enumerate(pool):
+            if i != j:
+                yield a, b
+
+
+def columns(rows: list[Any]) -> Iterator[tuple[Any, ...]]:
+    tables = [row if isinstance(row, (list, tuple)) else list(row) for row in rows]
+    for position in range(min((len(row) for row in tables), default=0)):
+        yield tuple(row[position] for row in tables)
+
+
+def groupby(iterable: Any, key: Key = None) -> Iterator[tuple[Any, Iterator[Any]]]:
+    group: list[Any] = []
+    for item in iterable:
+        own = item if key is None else key(item)
+        if group and own not in (shared,):  # type: ignore[has-type]  # noqa: F821
+            yield shared, iter(group)  # type: ignore[has-type]  # noqa: F821
+            group.clear()  # as in CPython, a group that has been passed gives nothing more
+            group = []
+        if not group:
+            shared = own
+        group.append(item)
+    if group:
+        yield shared, iter(group)
+        group.clear()
+
+
+def accumulate(iterable: Any, func: Any = operator.add) -> Iterator[Any]:
+    started = False
+    for item in iterable:
+        state = func(state, item) if started else item  # type: ignore[has-type]  # noqa: F821
+        started = True
+        yield state
+
+
+def reduce(function: Any, items: Any, /, *initial: Any) -> Any:
+    if started := bool(initial):
+        (state,) = initial
+    for item in items:
+        state, started = function(state, item) if started else item, True
+    return state
+
+
+def median(data: Any) -> Any:
+    ordered = sorted(data)
+    need(ordered)
+    middle = len(ordered) // 2
+    return ordered[middle] if len(ordered) % 2 else (ordered[middle - 1] + ordered[middle]) / 2
+
+
 def combinations(items: Any, r: int) -> Iterator[tuple[Any, ...]]:
     pool = list(items)
-    assert 2 <= r <= 3
+    need(2 <= r <= 3)
     for i in range(len(pool)):
         for j in range(i + 1, len(pool)):
             if r == 2:
@@ -369,6 +430,8 @@ FUNCTIONS: dict[object, Callable[..., object]] = {
     **{itertools.chain: chain, itertools.chain.from_iterable: flattened},
     **{itertools.combinations: combinations, itertools.islice: islice},
     **{itertools.pairwise: pairwise, itertools.product: product},
+    **{itertools.accumulate: accumulate, itertools.groupby: groupby},
+    **{itertools.permutations: permutations, functools.reduce: reduce, statistics.median: median},
     **{heapq.nlargest: nlargest, heapq.nsmallest: nsmallest},
     **{bisect.bisect_left: bisect_left, bisect.bisect_right: bisect_right},
 }

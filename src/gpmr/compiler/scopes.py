@@ -39,14 +39,10 @@ def is_generator(definition: Definition) -> bool:
 
 
 @lru_cache(maxsize=256)
-def returns_generator(definition: Definition) -> bool:
-    """Whether it does nothing but return a generator expression."""
-    if isinstance(definition, ast.Lambda):
-        return isinstance(definition.body, ast.GeneratorExp)
-    *before, last = definition.body
-    is_alone = all(isinstance(getattr(node, "value", None), ast.Constant) for node in before)
-    gives = isinstance(last, ast.Return) and isinstance(last.value, ast.GeneratorExp)
-    return is_alone and gives and all(isinstance(node, ast.Expr) for node in before)
+def returns_at_its_end(definition: Definition) -> bool:
+    """Whether it has no other `return`."""
+    returns = [node for node in own_nodes(definition) if isinstance(node, ast.Return)]
+    return isinstance(definition, ast.Lambda) or returns == definition.body[-1:]
 
 
 class _Comprehension(ast.FunctionDef):
@@ -86,7 +82,10 @@ def local_names(definition: Definition) -> tuple[str, ...]:
             names.append(node.asname or node.name.partition(".")[0])
         elif isinstance(node, ast.FunctionDef | ast.ClassDef | ast.ExceptHandler) and node.name:
             names.append(node.name)
-    return tuple(dict.fromkeys(names))
+    outer = {
+        n for node in own_nodes(definition) if isinstance(node, ast.Nonlocal) for n in node.names
+    }
+    return tuple(name for name in dict.fromkeys(names) if name not in outer)
 
 
 @lru_cache(maxsize=256)

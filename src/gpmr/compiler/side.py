@@ -27,6 +27,7 @@ from gpmr.compiler.values import Unsupported, Value, real, static, tuple_of
 from gpmr.model import inference, rows, types
 
 _CODE = (FunctionType, BuiltinFunctionType, MethodDescriptorType, type, np.ufunc, type(np.sum))
+_NOT_OWNERS = (ModuleType, type, type(None))
 _ALIGNMENT = 16
 _FEW = inference.LONGEST_TUPLE
 _ABSENT = object()
@@ -179,6 +180,9 @@ class SideData:
         if kind == "tuple":
             items = (self.capture(path.item(i), item) for i, item in enumerate(thing))
             return tuple_of(map(self._e.lasting, items))
+        if kind == "method":
+            owner = self._e.lasting(self.capture(path.attribute("__self__"), thing.__self__))
+            return static(kinds.Method(owner, thing.__name__))
         if kind == "getter":
             return self._e.call(static(operator.itemgetter), *map(self.constant, details))
         if kind == "mixed":
@@ -247,6 +251,8 @@ def _examine(path: Path, thing: Any, functions: dict[FunctionType, Path]) -> _Fo
         defaults = len(thing.__defaults__ or ()), tuple(thing.__kwdefaults__ or ())
         code = thing.__code__, thing.__code__.co_filename
         return _Found(("code", code, defaults, functions.setdefault(thing, path)))
+    if type(thing) is BuiltinFunctionType and not isinstance(thing.__self__, _NOT_OWNERS):
+        return _Found(("method", thing.__name__))
     if isinstance(thing, _CODE) or kinds.is_compiled_in(thing):
         return _Found(("code", type(thing), thing))
     if type(thing) is tuple and len(thing) <= inference.LONGEST_TUPLE:

@@ -77,7 +77,9 @@ class Statements(Expressions):
 
     def _bind(self, target: ast.expr, value: Value) -> None:
         if isinstance(target, ast.Name):
-            self.frame.bind(self.e, target.id, value)
+            if (frame := self.owner(target.id)) is None:
+                raise Unsupported(f"assignment to `{target.id}`")
+            frame.bind(self.e, target.id, value)
         elif isinstance(target, ast.Tuple | ast.List):
             count, items = len(target.elts), list[Value]()
             for at, inner in enumerate(target.elts):
@@ -213,6 +215,8 @@ class Statements(Expressions):
 
     def _pass(self, node: ast.Pass) -> None:
         pass
+
+    _nonlocal = _pass
 
     def _global(self, node: ast.Global) -> None:
         """Only reading is left: a function that assigns a global has been refused already."""

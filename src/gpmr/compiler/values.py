@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from gpmr.compiler.advice import for_refusal
 from gpmr.model import types
 from gpmr.model.types import Sequence, Static, Tuple, Type, Vector
 
@@ -46,7 +47,8 @@ class Unsupported(Exception):
 
     def __str__(self) -> str:
         where = f"{self.place}: " if self.place else ""
-        return f"{where}cannot compile {self.what}"
+        advice = self.advice or for_refusal(self.what)
+        return f"{where}cannot compile {self.what}" + f"; {advice}" * bool(advice)
 
 
 @dataclass(frozen=True)

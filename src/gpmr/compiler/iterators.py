@@ -1,0 +1,95 @@
+"""iter() and next()."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+from gpmr.compiler import cells, indexing, iteration, kinds, recipes
+from gpmr.compiler.emitter import Body, Emitter, Label, Pull, Stream
+from gpmr.compiler.kinds import Kind
+from gpmr.compiler.values import Value, misfit, static
+from gpmr.model import types
+from gpmr.model.stops import Stop
+
+
+@dataclass(frozen=True)
+class _Fresh(Stream):
+    """It needs no memory if only one loop uses it."""
+
+    iterable: Value
+
+    @property
+    def can_pull(self) -> bool:
+        return getattr(self.iterable.thing, "can_pull", True)
+
+    def start(self, e: Emitter) -> Pull:
+        return iteration.start(e, self.iterable)
+
+    def each(self, e: Emitter, body: Body) -> None:
+        iteration.each(e, self.iterable, body)
+
+    def lasting(self, emitter: Emitter) -> Value:
+        return emitter.dispatch(partial(_position_in, emitter), emitter.lasting(self.iterable))
+
+    def __str__(self) -> str:
+        return "iter()"
+
+
+def _position_in(e: Emitter, whole: Value) -> Value:
+    if kinds.class_of(whole) not in (list, tuple, range, str, bytes):
+        raise misfit("an iterator that is kept", whole)
+    e.headers.add("list.h")
+    words = 1 + cells.size(whole.type) // 8
+    kept = e.attempt(
+        types.Custom(_Kept(whole.type)), "take", "run", str(words), fails=Stop.SCRATCH_FULL
+    )
+    e.emit(f"*{kept.code} = 0;")
+    cells.store(e, whole.type, f"(u64)({kept.code} + 1)", whole)
+    return kept
+
+
+@dataclass(frozen=True)
+class _Kept(Kind):
+    """The next position, and then the cell of what it runs over."""
+
+    over: types.Type
+    cpp, words, python_class = "i64*", 1, Iterator
+
+    def __str__(self) -> str:
+        return "an iterator"
+
+    def start(self, e: Emitter, value: Value) -> Pull:
+        def pull(done: Label) -> Value:
+            whole = cells.load(e, self.over, f"(u64)({value.code} + 1)")
+            at = e.compute(types.INT, f"*{value.code}")
+            ended = e.variable("bool", f"{at.code} >= {indexing.length(e, whole).code}")
+            e.emit(f"*{value.code} = {ended} ? LARGEST : {at.code} + 1;")
+            e.jump(done, ended)
+            return indexing.item(e, whole, at)
+
+        return pull
+
+
+def _is_iterator(value: Value) -> bool:
+    is_stream = isinstance(value.thing, Stream) and kinds.class_of(value) not in (list, kinds.ARRAY)
+    return is_stream or isinstance(kinds.of(value), _Kept)
+
+
+def _iter(e: Emitter, iterable: Value, /) -> Value:
+    return iterable if _is_iterator(iterable) else static(_Fresh(iterable))
+
+
+def _next(e: Emitter, iterator: Value, /, *default: Value) -> Value:
+    """A stream is used only once, so nothing can ask for its second item."""
+
+    def plain(one: Value) -> Value:
+        if not _is_iterator(one):
+            raise misfit("next()", one)
+        return e.call(static(recipes.first), one, *default)
+
+    return e.dispatch(plain, iterator)
+
+
+FUNCTIONS: dict[object, Callable[..., Value]] = {iter: _iter, next: _next}
