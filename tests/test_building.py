@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from importlib import resources
 
 import pytest
 
@@ -66,3 +67,17 @@ def test_the_benchmark_runs_and_its_answers_agree(pytestconfig):
     )
     assert "all answers agree" in done.stdout
     assert "A new mapper, cpu" in done.stdout
+
+
+def test_any_headers_can_be_in_one_program():
+    folder = resources.files("gpmr.kernels")
+    names = sorted(path.name for path in folder.iterdir() if path.name.endswith(".h"))
+    shared = [
+        name for name in names if "Follows the generated" not in folder.joinpath(name).read_text()
+    ]
+    source = "\n".join(
+        f'#include "{name}"'
+        for name in shared
+        if name not in ("moving.h", "sorting.h", "encoding.h")
+    )
+    assert toolchains.build_for_cpu(source, toolchains.cpu_compiler()).exists()

@@ -6,7 +6,7 @@ import re
 
 _BY_REFUSAL = {
     r"^recursion": "use a loop, with a list as its stack",
-    r"^a call to (print|logging\.|open\b)": "count with gpmr.counter(), or yield what you want to see",
+    r"^a call to (print|logging\.|open\b)": "use gpmr.counter(), or yield what you want to see",
     r"^a call to (hash|id)\b": "compute a number from the text with ord(), or use the key itself",
     r"^a call to (random\.|numpy\.random)": "functions must be deterministic; see gpmr.Sample",
     r"^a call to (statistics\.|fsum)": "write sum(xs) / len(xs), or reduce with Mean or Variance",

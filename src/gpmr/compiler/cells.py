@@ -21,11 +21,8 @@ _BYTES = {"bool": 8, "i64": 8, "double": 8, "Text": 16, "Sequence": 32}
 
 
 @dataclass(frozen=True)
-class Sequence(types.Sequence):
+class Cells(types.Sequence):
     """A list or tuple of cells that no longer change."""
-
-
-Cells = Sequence
 
 
 def size(type_: Type) -> int:

@@ -13,14 +13,17 @@ from gpmr.compiler.values import Unsupported, Value, static, tuple_of
 Evaluate = Callable[[ast.expr], Value]
 
 
-def spread(e: Emitter, nodes: list[ast.expr], lazy: Evaluate) -> list[Value]:
-    """A call's arguments."""
+def spread(e: Emitter, nodes: list[ast.expr], lazy: Evaluate, arity: int | None) -> list[Value]:
+    """A call's arguments, of which the function takes `arity` if that is known."""
     found: list[Value] = []
     for node in nodes:
         if not isinstance(node, ast.Starred):
             found.append(lazy(node))
         elif (items := iteration.written(value := lazy(node.value))) is not None:
             found += items
+        elif arity and arity >= len(found) and node is nodes[-1]:
+            with e.handling([]):  # the wrong number is no ValueError here
+                found += iteration.unpack(e, value, arity - len(found))
         else:
             raise Unsupported(
                 f"`*` before {value.type} in a call", advice="unpack it into variables first"

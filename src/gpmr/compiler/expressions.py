@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import ast
+import inspect
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from types import MethodDescriptorType
+from types import FunctionType, MethodDescriptorType
 
 from gpmr.compiler import (
     arithmetic,
@@ -21,6 +22,7 @@ from gpmr.compiler import (
     source,
     strings,
 )
+from gpmr.compiler import named as named_tuples
 from gpmr.compiler.calls import Frame, Function, Unit
 from gpmr.compiler.side import Holder, Path
 from gpmr.compiler.values import (
@@ -34,7 +36,7 @@ from gpmr.compiler.values import (
     real,
     static,
 )
-from gpmr.model import types
+from gpmr.model import records, types
 
 SYMBOLS: dict[type, str] = {
     **{ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%"},
@@ -66,6 +68,19 @@ def _hashes_plainly(type_: types.Type) -> bool:
     if isinstance(type_, types.Union):
         return all(map(_hashes_plainly, type_.members))
     return isinstance(type_, types.Scalar) and type_.dtype is None
+
+
+def _arity(callee: Value, node: ast.Call) -> int | None:
+    """The number of positional arguments, if the function takes no other."""
+    thing = callee.thing
+    if node.keywords:
+        return None
+    if isinstance(thing, type) and records.is_named_tuple(thing):
+        return len(thing._fields)  # type: ignore[attr-defined]
+    is_fixed = isinstance(thing, FunctionType) and not (
+        thing.__defaults__ or thing.__code__.co_flags & inspect.CO_VARARGS
+    )
+    return thing.__code__.co_argcount if is_fixed else None  # type: ignore[attr-defined]
 
 
 class Expressions:
@@ -302,6 +317,8 @@ class Expressions:
             return numerics.attribute(self.e, name, owner)
         if found := indexing.field(name, owner):
             return found
+        if found := named_tuples.attribute(self.e, owner, name):
+            return found
         if isinstance(getattr(kinds.class_of(owner), name, None), MethodDescriptorType):
             return static(kinds.Method(owner, name))
         refusal = Unsupported(f"the attribute `{name}` of {owner.type}")
@@ -323,7 +340,11 @@ class Expressions:
             and not node.keywords
         ):
             return displays.transposed(self.e, self.lazy(node.args[0].value))  # type: ignore[attr-defined]
-        arguments = displays.spread(self.e, node.args, self.lazy)
+        is_table = method == "translate" or callee.thing is str.maketrans
+        evaluate = self._only_read if is_table else self.lazy
+        arguments = displays.spread(
+            self.e, node.args, evaluate, None if method else _arity(callee, node)
+        )
         if any(keyword.arg is None for keyword in node.keywords):
             raise Unsupported("`**` unpacking")
         named = {

@@ -83,7 +83,12 @@ class Keyed(_SetLike, ABC):
     def find(self, e: Emitter, value: Value, key: Value) -> tuple[str, str]:
         """The entry, and the key's hash."""
         table, hashed = self.table(value), hashing.of_key(e, key)
-        probe, entry, found, absent = e.variable("Probe"), e.variable("u64"), e.label(), e.label()
+        probe, entry, found, absent = (
+            e.variable("Candidates"),
+            e.variable("u64"),
+            e.label(),
+            e.label(),
+        )
         e.emit(f"{probe}.start({table}, {hashed});")
 
         def candidate() -> None:

@@ -11,14 +11,14 @@ from functools import lru_cache, partial, wraps
 from types import CodeType
 from typing import TypeVar
 
-from gpmr.compiler import giving, headers, records, source, statements
+from gpmr.compiler import giving, headers, mixed, records, source, statements
 from gpmr.compiler.calls import Unit
 from gpmr.compiler.effects import COUNTER, Effects, Emitting, Folding
 from gpmr.compiler.emitter import Emitter, TooLarge
 from gpmr.compiler.folds import State
 from gpmr.compiler.side import ROOT, SideData, Trail
 from gpmr.compiler.sites import Sites
-from gpmr.compiler.values import NONE, TEXTS, Place, Unsupported, Value, tuple_of
+from gpmr.compiler.values import NONE, TEXTS, Place, Unsupported, Value, static, tuple_of
 from gpmr.model import stops, types
 from gpmr.model.folds import Reducer
 from gpmr.model.plan import Step
@@ -124,8 +124,13 @@ def compile_unloading(fold: Reducer, table: FoldingProgram) -> EmittingProgram:
             return NONE
 
         with e.statement():
-            cases = enumerate(table.shapes)
-            e.choose([(f"{key}.shape() == {n}", partial(give, shape)) for n, shape in cases])
+            cases = list(enumerate(table.shapes))
+            if len(cases) > mixed.MOST_WRITTEN_OUT:
+                any_key = mixed.InSlot(key, {n: shape for n, shape in cases if shape != COUNTER})
+                state = table.state.reader.load(e, f"({slot} + 2)")
+                effects.pair(tuple_of([static(any_key), state]))
+            else:
+                e.choose([(f"{key}.shape() == {n}", partial(give, shape)) for n, shape in cases])
         return SideData(e)
 
     return _emitting(Step(fold._merge), translate, Layout())

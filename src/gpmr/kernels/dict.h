@@ -80,7 +80,7 @@ struct Dict {
 };
 
 // The entries that have a hash.
-struct Probe {
+struct Candidates {
   u64 hash;
   u32 at;
 
