@@ -8,7 +8,7 @@ from typing import Any
 
 from gpmr.compiler import documents
 from gpmr.compiler.emitter import Emitter
-from gpmr.compiler.values import NONE, Unsupported, Value, integer, tuple_of
+from gpmr.compiler.values import NONE, Value, integer, tuple_of
 from gpmr.io.located import FIELDS, NO_NAME
 from gpmr.model import types
 from gpmr.model.sources import JsonLines, Lines, LocatedLines, WholeFiles
@@ -45,8 +45,6 @@ def _name(e: Emitter, packed: str, heap: str) -> Value:
 
 
 def _document(e: Emitter, layout: JsonLines) -> Value:
-    if json.loads not in documents.FUNCTIONS:
-        raise Unsupported("JSON")
     e.emit("if (is_blank(line)) return pass_over(run);")
     return documents.FUNCTIONS[json.loads](e, _LINE) or NONE
 

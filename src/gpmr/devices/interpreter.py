@@ -6,7 +6,7 @@ import contextvars
 import json
 import reprlib
 import traceback
-from collections.abc import Iterable, Iterator
+from collections.abc import ItemsView, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from gpmr.compiler import source
-from gpmr.model import blocks, counters, intrinsics
+from gpmr.model import blocks, counters, intrinsics, limits
 from gpmr.model.blocks import Block
 from gpmr.model.errors import InputError
 from gpmr.model.keys import canonical
@@ -85,6 +85,7 @@ def _pairs(
             for pair in _each(mapper(*chunk.arguments(raw))):
                 if not isinstance(pair, tuple) or len(pair) != 2:
                     raise _not_a_pair(pair)
+                limits.check(*pair)
                 key = canonical(pair[0])
                 if checks:
                     _check(step, raw, key, pair[1])
@@ -118,7 +119,7 @@ def _each(result: Any) -> Iterable[Any]:
         return ()
     return (
         (result,)
-        if isinstance(result, tuple) or not isinstance(result, Iterator | list)
+        if isinstance(result, tuple) or not isinstance(result, Iterator | list | ItemsView)
         else result
     )
 
