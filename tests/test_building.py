@@ -1,5 +1,6 @@
 """The build cache, NVRTC, and the benchmark's own machinery."""
 
+import re
 import subprocess
 import sys
 from importlib import resources
@@ -73,7 +74,7 @@ def test_any_headers_can_be_in_one_program():
     folder = resources.files("gpmr.kernels")
     names = sorted(path.name for path in folder.iterdir() if path.name.endswith(".h"))
     shared = [
-        name for name in names if "Follows the generated" not in folder.joinpath(name).read_text()
+        name for name in names if not re.search(r"\bJob\b", folder.joinpath(name).read_text())
     ]
     source = "\n".join(
         f'#include "{name}"'

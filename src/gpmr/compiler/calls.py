@@ -8,7 +8,7 @@ import inspect
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from types import FunctionType, MethodDescriptorType, MethodType
+from types import FunctionType, GeneratorType, MethodDescriptorType, MethodType
 from typing import Any, Protocol
 
 from gpmr.compiler import (
@@ -280,6 +280,7 @@ class _Call(Stream):
     function: Function
     arguments: Named
     where: Hashable
+    python_class = GeneratorType
 
     def result(self, on_return: Body | None) -> Value:
         e, name = self.unit.e, self.unit.e.name("r")

@@ -154,6 +154,7 @@ def _can_pull(*iterables: Value) -> bool:
 class Mapped(Stream):
     function: Value
     iterables: tuple[Value, ...]
+    python_class = map
 
     @property
     def can_pull(self) -> bool:
@@ -184,6 +185,7 @@ class Mapped(Stream):
 class Enumeration(Stream):
     iterable: Value
     first: str
+    python_class = enumerate
 
     @property
     def can_pull(self) -> bool:
@@ -210,6 +212,7 @@ class Enumeration(Stream):
 class Zip(Stream):
     iterables: tuple[Value, ...]
     strict: bool
+    python_class = zip
 
     @property
     def can_pull(self) -> bool:

@@ -19,6 +19,7 @@ class _Fresh(Stream):
     """It needs no memory if only one loop uses it."""
 
     iterable: Value
+    python_class = Iterator
 
     @property
     def can_pull(self) -> bool:
@@ -73,8 +74,7 @@ class _Kept(Kind):
 
 
 def _is_iterator(value: Value) -> bool:
-    is_stream = isinstance(value.thing, Stream) and kinds.class_of(value) not in (list, kinds.ARRAY)
-    return is_stream or isinstance(kinds.of(value), _Kept)
+    return issubclass(kinds.class_of(value) or object, Iterator)
 
 
 def _iter(e: Emitter, iterable: Value, /) -> Value:

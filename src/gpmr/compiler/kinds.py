@@ -11,7 +11,7 @@ import datetime
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from types import GeneratorType, NoneType
+from types import NoneType
 from typing import Any, ClassVar, TypeVar, cast
 
 import numpy as np
@@ -147,8 +147,7 @@ def class_of(value: Value) -> type | None:
     if types.array_parts(getattr(thing := value.thing, "type", value.type)):
         return ARRAY
     if isinstance(value.type, types.Custom) or isinstance(thing, Stream | Kind):
-        default = GeneratorType if isinstance(thing, Stream) else None
-        return getattr(thing or of(value), "python_class", default)
+        return getattr(thing or of(value), "python_class", None)
     if isinstance(value.type, types.Static):
         return type(thing) if is_compiled_in(thing) else None
     return _CLASSES.get(getattr(value.type, "kind", value.kind))

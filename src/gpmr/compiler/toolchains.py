@@ -61,7 +61,7 @@ def build_for_cuda(source: str, capability: int) -> Path:
     # A driver can finish the build for a GPU that is newer than NVRTC.
     known = max((n for n in nvrtc.getSupportedArchs() if n <= capability), default=capability)
     native = known == capability
-    flags = ["--std=c++17", "--fmad=false", f"-arch={'sm' if native else 'compute'}_{known}"]
+    flags = ["--std=c++17", "-w", "--fmad=false", f"-arch={'sm' if native else 'compute'}_{known}"]
 
     def build(path: Path) -> None:
         program = nvrtc.createProgram(text, "job.cu", [], [])

@@ -112,7 +112,7 @@ class Applier:
         assert program is not None
         tally, whole_in_python = Tally(), set[int]()
         for piece in emission.run(staged, traced=self._step.traced):
-            tally.records += len(piece.records)
+            tally.records += len(piece.records) - piece.passed
             tally.pairs += len(piece.block)
             if piece.stops is None:
                 yield Output(piece.block, _owners(piece) if self._step.traced else None)
