@@ -7,7 +7,7 @@ import pytest
 
 import gpmr
 from gpmr.devices import discovery
-from gpmr.io import output
+from gpmr.io import writers
 
 
 def result_of(pairs, reducer=None):
@@ -78,14 +78,14 @@ def test_version_1_of_the_written_format(tmp_path):
 
 def test_a_file_is_replaced_only_when_asked_and_only_whole(tmp_path, write):
     def failing():
-        yield "half\n"
+        yield b"half\n"
         raise KeyboardInterrupt
 
     path, result = write("old", "out.tsv"), result_of([("a", 1)])
     with pytest.raises(gpmr.OutputError, match="exists"):
         result.write(path)
     with pytest.raises(KeyboardInterrupt):
-        output.write_text(str(path), failing(), overwrite=True)
+        writers.write_bytes(str(path), failing(), overwrite=True)
     assert (path.read_text(), list(tmp_path.iterdir())) == ("old", [path])
     result.write(path, overwrite=True)
     assert path.read_text() == "a\t1\n"

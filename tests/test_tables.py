@@ -81,7 +81,7 @@ def each_cell(row):
     yield 0, (row[0], row[1], row[2], row[3], row[4], row[5], row[6], row[7])
     yield 0, (row[8], row[9], row[10], row[11], row[12], row[13], row[14], row[15])
     yield 0, (row.ms, row.us, row.ns, row.bool, row.fixed, row.coded, row.coded_int, row.date)
-    yield 0, (row.span, row.null)
+    yield 0, (row.span, row.null, row.utc)
 
 
 def test_every_flat_type_compiles_however_it_is_cut(device, save):
@@ -98,6 +98,34 @@ def test_every_flat_type_compiles_however_it_is_cut(device, save):
                     dt.datetime,
                     type(None),
                 }
+
+
+def nested(row):
+    for tag in row.tags or ():
+        yield tag, len(row.tags)
+    if row.who and "age" in row.who:
+        yield row.who["name"], row.who.get("age", 0)
+        yield "other", row.who.get("other", 1)
+    for item in row.items:
+        yield "item", item["n"]
+    for name, count in row.counts:
+        yield name, -count
+    yield "point", row.point[-1] + len(row.grid[0][1:])
+
+
+def test_lists_structs_and_maps(engine, save):
+    cells = {
+        "tags": [["a", "é", None], None, [], ["b"] * 3000],
+        "who": [{"name": "x", "age": 3}, None, {"name": None, "age": None}, {"name": "", "age": 1}],
+        "items": [[{"n": 1}, {"n": 2}], [], [{"n": None}], []],
+        "counts": pa.array([[("k", 1)], [], [("k", 2), ("l", 3)], []], pa.map_("string", "int8")),
+        "point": pa.array([[1, 2], [3, 4], [5, 6], [7, 8]], pa.list_(pa.int32(), 2)),
+        "grid": pa.array([[[1, 2]], [[], [3]], [[4]], [[5]]], pa.large_list(pa.list_(pa.int8()))),
+    }
+    table = pa.concat_tables([pa.table(cells)] * 3).combine_chunks().slice(1)
+    for data in (gpmr.from_arrow(table), gpmr.read_parquet(save(table, row_group_size=3))):
+        report = check(engine, rows_of(table), nested, dataset=data)
+        assert report.interpreted == 0 or "python" in report.devices
 
 
 def test_other_types_run_in_cpython_only_if_used(compiled, save):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,7 +12,7 @@ from gpmr.api.engine import Engine, default_engine
 from gpmr.api.progress import Progress
 from gpmr.compiler import projection
 from gpmr.devices.chunks import BlockSource
-from gpmr.io import memory, output, paths, tabular
+from gpmr.io import memory, paths, tabular
 from gpmr.io.cached import CachedSource
 from gpmr.model.errors import UsageError
 from gpmr.model.folds import Reducer, as_reducer
@@ -156,25 +155,27 @@ class Pairs(Dataset):
         engine: Engine | None = None,
         *,
         output: paths.Path | None = None,
+        format: str | None = None,
+        names: Sequence[str] | None = None,
         on_error: Literal["raise", "skip"] = "raise",
         strict: bool = False,
         progress: Progress = None,
     ) -> Result:
         """Run the job, on a shared default engine unless one is given.
 
-        `output` is a new folder that gets a file for each shard. With `on_error="skip"`, a record
-        or group that fails is counted in `report.skipped`, and keeps what it gave before. With
-        `strict`, a function that does not compile is an error. `progress` is True for a bar on
-        standard error, or a function of the amount done and the total.
+        `output` is a new folder that gets a file for each shard, with `format` and `names` as in
+        `Result.write`. With `on_error="skip"`, a record or group that fails is counted in
+        `report.skipped`, and keeps what it gave before. With `strict`, a function that does not
+        compile is an error. `progress` is True for a bar on standard error, or a function of the
+        amount done and the total.
         """
         if on_error not in ("raise", "skip"):
             raise UsageError(f'on_error must be "raise" or "skip", not {on_error!r}')
         if engine is not None and not isinstance(engine, Engine):
             raise UsageError(f"run() takes an Engine, such as Engine('cpu'), not {engine!r}")
-        folder = None if output is None else writing.checked_folder(output)
+        write = writing.shard_writer(output, format, names)
         result = self._compute(_Options(engine, on_error == "skip", strict, progress))
-        if folder is not None:
-            writing.write_shards(result._computed, folder)
+        write(result._computed)
         return result
 
     def explain(self) -> str:
@@ -241,9 +242,20 @@ class Result(Pairs):
         """
         return export.to_cupy(self._computed)
 
-    def write(self, path: paths.Path, *, overwrite: bool = False) -> None:
-        """Write the columns of `to_arrow` as tab-separated rows, whole or not at all."""
-        output.write_text(os.fspath(path), writing.lines(self._computed), overwrite=overwrite)
+    def write(
+        self,
+        path: paths.Path,
+        *,
+        format: str | None = None,
+        names: Sequence[str] | None = None,
+        overwrite: bool = False,
+    ) -> None:
+        """Write the columns of `to_arrow` to one file, whole or not at all.
+
+        `format` is "tsv", "csv", "jsonl", "parquet", "text" or "binary". By default it is what the
+        name ends in, or else "tsv". A name that ends in .gz, .zst, .bz2 or .xz is compressed.
+        """
+        writing.write_file(self._computed, path, format, names, overwrite=overwrite)
 
     def __len__(self) -> int:
         lists = self._computed.lists

@@ -10,10 +10,15 @@ from typing import Annotated, Any
 import typer
 
 import gpmr
+from gpmr.api import writing
 from gpmr.cli import printing
 from gpmr.io import output as files
+from gpmr.io import writers
 
-Paths = Annotated[list[str], typer.Argument(metavar="PATH...", help="Files, folders or globs.")]
+Paths = Annotated[
+    list[str],
+    typer.Argument(metavar="PATH...", help="Files, folders, globs or URLs; - for standard input."),
+]
 Device = Annotated[str, typer.Option(help="auto, cuda, cuda:N, cpu or python.")]
 Memory = Annotated[str | None, typer.Option(metavar="SIZE", help="Past this, pairs go to disk.")]
 DeviceMemory = Annotated[
@@ -22,10 +27,17 @@ DeviceMemory = Annotated[
 SpillDir = Annotated[str | None, typer.Option(metavar="FOLDER", help="Where on disk they go.")]
 Output = Annotated[
     str | None,
-    typer.Option("-o", "--output", metavar="FILE", help="Write tab-separated rows here."),
+    typer.Option(
+        "-o",
+        "--output",
+        metavar="FILE",
+        help="Write here: .csv, .jsonl, .parquet, or else tab-separated. Add .gz to compress.",
+    ),
 ]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Let -o replace a file.")]
-Encoding = Annotated[str | None, typer.Option(help="The input's encoding, if it is not UTF-8.")]
+Encoding = Annotated[
+    str | None, typer.Option(help="The input's encoding. Default: found from the content.")
+]
 Dtype = Annotated[
     str | None, typer.Option(help="Read raw binary numbers of this type, such as int32.")
 ]
@@ -49,13 +61,23 @@ class Job:
 
     def engine(self, *, writes_rows: bool = True) -> gpmr.Engine:
         if self.output is not None:
-            check = files.check_destination if writes_rows else files.check_room
-            check(self.output, overwrite=self.overwrite)
+            if writes_rows:
+                writers.format_of(self.output)
+            files.check_room(self.output, overwrite=self.overwrite)
         sizes = {"memory": self.memory, "device_memory": self.device_memory}
         return gpmr.Engine(self.device, spill_dir=self.spill_dir, **sizes)  # type: ignore[arg-type]
 
     def show(self, header: list[str], rows: Iterable[tuple[Any, ...]]) -> None:
         printing.show(header, rows, self.output, overwrite=self.overwrite)
+
+    def show_result(self, result: gpmr.Result, names: list[str] | None = None) -> None:
+        """With the columns of `to_arrow`."""
+        sheet = writing.sheet_of(result._computed, names)
+        printing.show_sheet(sheet, self.output, overwrite=self.overwrite)
+
+    def show_lines(self, lines: Iterable[str]) -> None:
+        """As they are, without escapes. Each is given without its ending."""
+        printing.show_lines(lines, self.output, overwrite=self.overwrite)
 
 
 def run(pairs: gpmr.Pairs, engine: gpmr.Engine) -> gpmr.Result:

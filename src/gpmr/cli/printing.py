@@ -6,28 +6,68 @@ import io
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import islice, starmap
+from numbers import Number
 from typing import Any
 
 import gpmr
-from gpmr.io import output, tsv
+from gpmr.io import encoders, sheets, writers
+from gpmr.io.sheets import Numeral, Sheet
 from gpmr.model.errors import OutputError
 
 _WIDEST = 48
+_LINES = 1 << 14
 
 
 def show(
     header: list[str], rows: Iterable[tuple[Any, ...]], path: str | None, *, overwrite: bool
 ) -> None:
+    show_sheet(sheets.of_rows(header, rows), path, overwrite=overwrite)
+
+
+def show_sheet(sheet: Sheet, path: str | None, *, overwrite: bool) -> None:
     if path is not None:
-        output.write_text(path, tsv.format_rows(rows, for_file=True), overwrite=overwrite)
+        writers.write_file(path, writers.format_of(path), sheet, overwrite=overwrite)
+    elif sys.stdout.isatty():
+        rows = (row for piece in sheet.pieces for row in zip(*piece.lists(), strict=True))
+        _to_terminal(_aligned(sheet.names, rows))
+    else:
+        encode = encoders.tab_separated(sheet.names, for_file=False)
+        show_bytes(writers.in_order(encode, sheet.pieces), None, overwrite=overwrite)
+
+
+def show_lines(lines: Iterable[str], path: str | None, *, overwrite: bool) -> None:
+    def pieces(rest: Iterator[str]) -> Iterator[bytes]:
+        while batch := list(islice(rest, _LINES)):
+            yield "\n".join([*batch, ""]).encode(errors="surrogateescape")
+
+    if is_for_parquet(path):
+        show(["line"], zip(lines), path, overwrite=overwrite)
+    elif path is None and sys.stdout.isatty():
+        _to_terminal("\t".join(map(harmless, line.split("\t"))) + "\n" for line in lines)
+    else:
+        show_bytes(pieces(iter(lines)), path, overwrite=overwrite)
+
+
+def show_bytes(pieces: Iterable[Any], path: str | None, *, overwrite: bool) -> None:
+    if path is not None:
+        writers.write_bytes(path, pieces, overwrite=overwrite)
         return
-    terminal = sys.stdout.isatty()
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding=None if terminal else "utf-8", errors="backslashreplace")
     with printing():
-        sys.stdout.writelines(
-            _aligned(header, rows) if terminal else tsv.format_rows(rows, for_file=False)
-        )
+        sys.stdout.flush()
+        sys.stdout.buffer.writelines(pieces)
+
+
+def is_for_parquet(path: str | None) -> bool:
+    """Lines from a CSV or JSON Lines file are in that format already, but none are Parquet."""
+    return path is not None and writers.endings(path)[0] == "parquet"
+
+
+def _to_terminal(lines: Iterable[str]) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    with printing():
+        sys.stdout.writelines(lines)
 
 
 @contextmanager
@@ -56,16 +96,19 @@ def complain(kind: str, message: object) -> None:
 
 
 def _aligned(header: list[str], rows: Iterable[tuple[Any, ...]]) -> list[str]:
-    """The first column is text and the others are numbers. Rich's tables are slow past a page."""
+    """Numbers after the first column are set to the right. Rich's tables are slow past a page."""
     from rich.cells import cell_len
 
-    table = [header, *([harmless(str(cell)) for cell in row] for row in rows)]
-    widths = [min(_WIDEST, max(map(cell_len, column))) for column in zip(*table, strict=True)]
-    return [
-        "  ".join([name + " " * (widths[0] - cell_len(name)), *map(str.rjust, numbers, widths[1:])])
-        + "\n"
-        for name, *numbers in table
-    ]
+    def padded(at: int, name: str, *cells: Any) -> list[str]:
+        texts = [harmless(str(cell)) for cell in (name, *cells)]
+        width = min(_WIDEST, max(map(cell_len, texts)))
+        if at and all(isinstance(cell, Number | Numeral | None) for cell in cells):
+            return [text.rjust(width) for text in texts]
+        is_last = at == len(header) - 1
+        return texts if is_last else [text + " " * (width - cell_len(text)) for text in texts]
+
+    columns = starmap(padded, zip(range(len(header)), header, *rows, strict=True))
+    return ["  ".join(row) + "\n" for row in zip(*columns, strict=True)]
 
 
 def harmless(text: str) -> str:

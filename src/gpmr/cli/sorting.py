@@ -14,7 +14,7 @@ from gpmr.api import tables
 from gpmr.cli import options as o
 from gpmr.cli import printing
 from gpmr.cli.number_input import Numbers
-from gpmr.io import output as files
+from gpmr.io import encoders
 from gpmr.io import paths as names
 from gpmr.io.binary import is_npy
 
@@ -66,22 +66,14 @@ def sort(
         result = o.run(pairs, engine)
     if of_numbers:
         job.show(["number"], ((key,) for key, _ in result.items()))
-    elif output is not None:
-        with files.opened(output, overwrite=overwrite) as stream:
-            stream.writelines(_bytes(result, is_binary=is_binary))
+    elif is_binary and printing.is_for_parquet(output):
+        job.show_result(result)
+    elif printing.is_for_parquet(output) or (output is None and sys.stdout.isatty()):
+        job.show_lines(line for line, _ in result.items())
     else:
-        with printing.printing():
-            if sys.stdout.isatty():
-                sys.stdout.writelines(printing.harmless(line) + "\n" for line, _ in result.items())
-            else:
-                sys.stdout.buffer.writelines(_bytes(result, is_binary=is_binary))
+        printing.show_bytes(_bytes(result, is_binary=is_binary), output, overwrite=overwrite)
 
 
 def _bytes(result: gpmr.Result, *, is_binary: bool) -> Iterator[Any]:
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
     for piece in tables.pieces(result._computed, _PIECE):
-        rest = piece["value"] if is_binary else pa.scalar(b"\n")
-        joined = pc.binary_join_element_wise(piece["key"].view(pa.binary()), rest, pa.scalar(b""))
-        yield joined.buffers()[2][: pc.sum(pc.binary_length(joined)).as_py()]
+        yield encoders.joined([piece["key"], piece["value"] if is_binary else b"\n"])

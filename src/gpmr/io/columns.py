@@ -19,6 +19,10 @@ class Outline:
         self._values: _Shape = None
         self._keyless: bool | None = None
 
+    @property
+    def is_empty(self) -> bool:
+        return self._keyless is None
+
     def widen(self, keys: list[Any], values: list[Any]) -> None:
         if keys:
             self._keyless = self._keyless is not False and all(key is None for key in keys)

@@ -6,48 +6,40 @@ import contextlib
 import os
 import shutil
 import uuid
-from collections.abc import Iterable, Iterator
-from typing import BinaryIO
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, BinaryIO
 
+from gpmr.io import remote
+from gpmr.io.sheets import Sink
 from gpmr.model.errors import OutputError
-
-_OTHER_FORMATS = (".csv", ".json", ".jsonl", ".parquet", ".xlsx", ".npy", ".gz", ".zst")
-
-
-def check_destination(path: str, *, overwrite: bool) -> None:
-    """For tab-separated rows. It lets a command fail before its job rather than after."""
-    if path.lower().endswith(_OTHER_FORMATS) and not os.path.isdir(path):
-        raise OutputError(f"{path}: output is tab-separated text; name it .tsv or .txt")
-    check_room(path, overwrite=overwrite)
 
 
 def check_room(path: str, *, overwrite: bool) -> None:
+    """It lets a command fail before its job rather than after."""
     if os.path.isdir(path):
         raise OutputError(f"{path} is a folder; name a file in it")
     if not overwrite and os.path.isfile(path):
-        raise OutputError(f"{path} exists; replace it with --overwrite or overwrite=True")
-    if not os.path.isdir(folder := os.path.dirname(path) or "."):
-        raise OutputError(f"cannot write {path}: there is no folder {folder}")
+        raise _exists(path)
+    _check_parent(path, os.path.dirname(path) or ".")
 
 
 def check_folder(path: str) -> None:
     if os.path.lexists(path) and not (os.path.isdir(path) and not os.listdir(path)):
         raise OutputError(f"{path} exists; name a new or empty folder")
-    if not os.path.isdir(parent := os.path.dirname(os.path.abspath(path))):
-        raise OutputError(f"cannot write {path}: there is no folder {parent}")
+    _check_parent(path, os.path.dirname(os.path.abspath(path)))
 
 
-def write_text(path: str, lines: Iterable[str], *, overwrite: bool) -> None:
-    check_destination(path, overwrite=overwrite)
-    with opened(path, overwrite=overwrite) as stream:
-        _write(stream, lines)
+def scratch_for(path: str) -> str | None:
+    """The folder that has room for it. For a pipe, that of temporary files will do."""
+    return None if _is_stream(path) else os.path.dirname(os.path.realpath(path))
 
 
 @contextlib.contextmanager
 def opened(path: str, *, overwrite: bool) -> Iterator[BinaryIO]:
     check_room(path, overwrite=overwrite)
     with _explaining(path):
-        if os.path.exists(path) and not os.path.isfile(path):  # a pipe or a device
+        if _is_stream(path):
             with open(path, "wb") as stream:
                 yield stream
             return
@@ -55,31 +47,64 @@ def opened(path: str, *, overwrite: bool) -> Iterator[BinaryIO]:
         draft = _draft_beside(target)
         try:
             with open(draft, "xb") as stream:
+                with contextlib.suppress(OSError):  # a private file stays private
+                    shutil.copymode(target, draft)
                 yield stream
-            check_room(path, overwrite=overwrite)
-            os.replace(draft, target)
+            (os.replace if overwrite else _place)(draft, target)
+        except FileExistsError:
+            raise _exists(path) from None
         finally:
             with contextlib.suppress(FileNotFoundError):
                 os.unlink(draft)
 
 
-def write_shards(path: str, shards: int, batches: Iterable[dict[int, list[str]]]) -> None:
-    """Each batch has some more lines for some of the shards."""
+@contextlib.contextmanager
+def shard_folder(path: str, shards: int, ending: str) -> Iterator[list[Sink]]:
+    """There may be more shards than open files, so each write opens its own."""
     target = os.path.realpath(path)
     draft = _draft_beside(target)
-    names = [os.path.join(draft, f"part-{shard:05}-of-{shards:05}") for shard in range(shards)]
+    names = [os.path.join(draft, f"part-{at:05}-of-{shards:05}{ending}") for at in range(shards)]
     with _explaining(path):
         try:
             os.mkdir(draft)
-            for name in (*names, os.path.join(draft, "_SUCCESS")):
+            for name in names:
                 open(name, "xb").close()
-            for batch in batches:
-                for shard, lines in batch.items():
-                    with open(names[shard], "ab") as stream:
-                        _write(stream, lines)
+            yield [partial(_append, name) for name in names]
+            open(os.path.join(draft, "_SUCCESS"), "xb").close()
             os.rename(draft, target)  # which replaces nothing but an empty folder
         finally:
             shutil.rmtree(draft, ignore_errors=True)
+
+
+def _place(draft: str, target: str) -> None:
+    """A link, unlike a rename, fails if another process has taken the name meanwhile."""
+    try:
+        os.link(draft, target)
+    except FileExistsError:
+        raise
+    except OSError:  # a file system without links
+        open(target, "xb").close()
+        os.replace(draft, target)
+
+
+def _append(name: str, data: Any) -> None:
+    with open(name, "ab") as stream:
+        stream.write(data)
+
+
+def _is_stream(path: str) -> bool:
+    """A pipe or a device."""
+    return os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
+
+
+def _check_parent(path: str, folder: str) -> None:
+    if not os.path.isdir(folder):
+        reason = "output must be local" if remote.is_url(path) else f"there is no folder {folder}"
+        raise OutputError(f"cannot write {path}: {reason}")
+
+
+def _exists(path: str) -> OutputError:
+    return OutputError(f"{path} exists; replace it with --overwrite or overwrite=True")
 
 
 def _draft_beside(target: str) -> str:
@@ -91,8 +116,4 @@ def _explaining(path: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise OutputError(f"cannot write {path}: {error.strerror}") from None
-
-
-def _write(stream: BinaryIO, lines: Iterable[str]) -> None:
-    stream.writelines(line.encode(errors="backslashreplace") for line in lines)
+        raise OutputError(f"cannot write {path}: {error.strerror or error}") from None

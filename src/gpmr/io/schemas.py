@@ -157,7 +157,7 @@ def is_text(type_: Any) -> bool:
 def is_list(type_: Any) -> bool:
     import pyarrow as pa
 
-    kinds = pa.ListType, pa.LargeListType, pa.FixedSizeListType
+    kinds = pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.MapType
     return isinstance(type_, kinds)
 
 

@@ -3,20 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
 from typing import Any
 
 _ESCAPES = str.maketrans({"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r"})
 _FORMULA = re.compile(r'"?(=.|[-+@].*[(|])')
 
 
-def format_rows(rows: Iterable[Iterable[Any]], *, for_file: bool) -> Iterator[str]:
-    """With `for_file`, text that a spreadsheet would run as a formula is escaped too."""
-    for row in rows:
-        yield "\t".join([format_cell(cell, for_file=for_file) for cell in row]) + "\n"
-
-
 def format_cell(cell: Any, *, for_file: bool = False) -> str:
+    """With `for_file`, text that a spreadsheet would run as a formula is escaped too."""
     if isinstance(cell, str):
         text = cell.translate(_ESCAPES)
     elif isinstance(cell, bytes):

@@ -1,0 +1,170 @@
+"""Pieces of a sheet as lines.
+
+A Python function defines how a cell is spelled. Arrow's kernels spell the ordinary cells of a
+column at once, without the interpreter lock, and leave the others to that function.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from gpmr.io import sheets, spelling, tsv
+from gpmr.io.sheets import Piece, Unfit
+
+_FEW = 256  # rows, for which Python is as quick as Arrow
+
+
+@dataclass(frozen=True)
+class Lines:
+    names: list[str]
+    spell: Callable[[Any], str]
+    special: str
+    """A pattern for the strings that are spelled as more than themselves between `quote`s."""
+    glue: list[str]
+    """What comes before each cell, and what ends the line."""
+    quote: str = ""
+    head: bytes = b""
+    errors: str = "backslashreplace"
+
+    def __call__(self, piece: Piece) -> Any:
+        if piece.count < _FEW or not piece.columns:
+            columns = sheets.each_column(self.names, piece.lists(), self._in_python)
+            line = "%s".join(part.replace("%", "%%") for part in self.glue)
+            rows = zip(*columns, strict=True) if columns else [()] * piece.count
+            return "".join([line % row for row in rows]).encode(errors=self.errors)
+        columns = sheets.each_column(self.names, piece.columns, self._in_arrow)
+        glue = [part.encode(errors=self.errors) for part in self.glue]
+        return joined(
+            [part for pair in zip(glue, columns, strict=False) for part in pair] + glue[-1:]
+        )
+
+    def _in_python(self, cells: list[Any]) -> list[str]:
+        try:
+            return list(map(self.spell, cells))
+        except (TypeError, ValueError, RecursionError) as error:
+            raise Unfit(f"one of the cells ({error})") from None
+
+    def _spelled(self, cells: list[Any]) -> Any:
+        import pyarrow as pa
+
+        texts = [text.encode(errors=self.errors) for text in self._in_python(cells)]
+        return pa.array(texts, pa.large_binary())
+
+    def _in_arrow(self, cells: Any) -> Any:
+        import pyarrow as pa
+        import pyarrow.compute as pc
+
+        array = _simple_array(cells) if isinstance(cells, list) else cells
+        if array is None:
+            return self._spelled(cells)
+        if array.type in (pa.int64(), pa.null()):
+            texts, odd = array.cast(pa.large_string()), None
+        elif array.type == pa.float64():
+            texts, odd = _floats(array)
+        elif array.type == pa.string():
+            texts = (
+                _joined([self.quote.encode(), array, self.quote.encode()]) if self.quote else array
+            )
+            odd = pc.match_substring_regex(array, self.special).fill_null(False)
+        else:
+            return self._spelled(array.to_pylist())
+        texts = texts.cast(pa.large_binary())
+        if odd is not None and odd.true_count:
+            texts = pc.replace_with_mask(texts, odd, self._spelled(array.filter(odd).to_pylist()))
+        return texts.fill_null(self._spelled([None])[0]) if texts.null_count else texts
+
+
+def tab_separated(names: list[str], *, for_file: bool = True) -> Lines:
+    spell = partial(tsv.format_cell, for_file=for_file)
+    return Lines(names, spell, r'[\\\t\n\r]|^"?[-=+@]', _between("\t", len(names)))
+
+
+def comma_separated(names: list[str]) -> Lines:
+    """The mark makes a spreadsheet read UTF-8, and tells `read_csv` that formulas are guarded."""
+
+    def spell_alone(cell: Any) -> str:
+        return spelling.csv_cell(cell) or '""'  # a blank line would be no row
+
+    head = "\ufeff" + ",".join(map(spelling.csv_cell, names)) + "\n"
+    spell = spell_alone if len(names) == 1 else spelling.csv_cell
+    return Lines(
+        names, spell, r""""|^['=+\-@\t\r]""", _between(",", len(names)), '"', head.encode()
+    )
+
+
+def json_lines(names: list[str]) -> Lines:
+    keys = [f"{',' if at else '{'}{spelling.json_cell(name)}:" for at, name in enumerate(names)]
+    glue = [*keys, "}\n" if names else "{}\n"]
+    return Lines(names, spelling.json_cell, r'["\\\x00-\x1f]', glue, '"')
+
+
+class PlainText:
+    """Columns that are all None are left out, so that sorted lines come out as they went in."""
+
+    head = b""
+
+    def __init__(self, names: list[str]) -> None:
+        self._names = names
+        self._kept: list[Any] = []
+
+    def __call__(self, piece: Piece) -> Any:
+        kept = [at for at, cells in enumerate(piece.columns) if not is_blank(cells)]
+        sheets.agreed(self._kept, kept, "None among other cells")
+        spell, glue = partial(spelling.text_cell, alone=len(kept) == 1), _between("\t", len(kept))
+        names = [self._names[at] for at in kept]
+        lines = Lines(names, spell, r"[\t\n\r]", glue, errors="surrogateescape")
+        return lines(replace(piece, columns=[piece.columns[at] for at in kept]))
+
+
+def is_blank(cells: Any) -> bool:
+    if isinstance(cells, list):
+        return all(cell is None for cell in cells)
+    return bool(cells.null_count == len(cells))
+
+
+def joined(parts: list[Any]) -> Any:
+    """The bytes of each row's parts in turn. A part is an array of texts, or the same for all."""
+    import pyarrow.compute as pc
+
+    rows = _joined(parts)
+    return memoryview(rows.buffers()[2])[: pc.sum(pc.binary_length(rows)).as_py()]
+
+
+def _joined(parts: list[Any]) -> Any:
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    wide = pa.large_binary()
+    given = [pa.scalar(p, wide) if isinstance(p, bytes) else p.cast(wide) for p in (*parts, b"")]
+    return pc.binary_join_element_wise(*given)
+
+
+def _between(separator: str, count: int) -> list[str]:
+    return ["", *[separator] * (count - 1), "\n"] if count else ["\n"]
+
+
+def _simple_array(cells: list[Any]) -> Any:
+    """None unless they are all ints, all floats or all strings, and Arrow holds them."""
+    import pyarrow as pa
+
+    kinds = {int: pa.int64(), float: pa.float64(), str: pa.string()}
+    classes = set(map(type, cells)) - {type(None)}
+    if len(classes) != 1 or (type_ := kinds.get(classes.pop())) is None:
+        return None
+    try:
+        return array if isinstance(array := pa.array(cells, type_), pa.Array) else None
+    except (OverflowError, UnicodeError):
+        return None
+
+
+def _floats(array: Any) -> tuple[Any, Any]:
+    """Arrow finds the digits that `repr` does, but leaves out ".0" and has other exponents."""
+    import pyarrow.compute as pc
+
+    size, texts = pc.abs(array), array.cast("large_string")
+    ordinary = pc.or_(pc.and_(pc.greater_equal(size, 1e-4), pc.less(size, 1e9)), pc.equal(size, 0))
+    ending = pc.if_else(pc.equal(pc.floor(size), size), ".0", "")
+    return _joined([texts, ending]), pc.invert(ordinary).fill_null(False)

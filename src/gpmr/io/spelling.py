@@ -1,0 +1,90 @@
+"""How each format of lines spells a cell. docs/formats.md describes them."""
+
+from __future__ import annotations
+
+import datetime
+import json
+import re
+import reprlib
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+from gpmr.io.sheets import Numeral, Unfit
+from gpmr.model import keys
+
+_FORMULA = re.compile(r"'*[=+\-@\t\r]")
+_JSON_NAMES = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
+
+
+def csv_cell(cell: Any) -> str:
+    if cell is None or isinstance(cell, Numeral):
+        return cell or ""
+    if isinstance(cell, str | bytes):
+        text = _text(cell)
+        return _quoted("'" + text if _FORMULA.match(text) else text)
+    if isinstance(cell, datetime.timedelta):
+        return _seconds(cell)
+    if isinstance(cell, int | float | Decimal | np.number | np.bool_ | datetime.date):
+        return str(cell)
+    return csv_cell(cell.isoformat() if isinstance(cell, datetime.time) else json_cell(cell))
+
+
+def json_cell(cell: Any) -> str:
+    if isinstance(cell, Numeral):
+        return _JSON_NAMES.get(cell, cell)
+    if isinstance(cell, Decimal) and cell.is_finite():
+        return str(cell)
+    return _seconds(cell) if isinstance(cell, datetime.timedelta) else _json(cell)
+
+
+def text_cell(cell: Any, *, alone: bool) -> str:
+    """Bytes that are not UTF-8 come out as they are."""
+    if cell is None:
+        raise Unfit("None among other cells")
+    if isinstance(cell, bytes):
+        text = cell.decode(errors="surrogateescape")
+    elif isinstance(cell, str):
+        text = _text(cell)
+    else:
+        text = str(cell.tolist() if isinstance(cell, np.ndarray) else cell)
+    if "\n" in text or text.endswith("\r") or ("\t" in text and not alone):
+        raise Unfit(f"the line break or tab in {reprlib.repr(cell)}")
+    return text
+
+
+def _text(cell: str | bytes) -> str:
+    try:
+        return cell.decode() if isinstance(cell, bytes) else cell.encode().decode()
+    except UnicodeError:
+        raise Unfit(f"{reprlib.repr(cell)}, which is not valid UTF-8") from None
+
+
+def _quoted(text: str) -> str:
+    return '"' + text.replace('"', '""') + '"'
+
+
+def _seconds(span: datetime.timedelta) -> str:
+    """Exactly, as a float might not be."""
+    whole, part = divmod(abs(count := span // datetime.timedelta(microseconds=1)), 10**6)
+    return f"{'-' * (count < 0)}{whole}.{f'{part:06}'.rstrip('0') or 0}"
+
+
+def _as_json(thing: Any) -> Any:
+    if isinstance(thing, np.ndarray | np.generic):
+        return thing.tolist()
+    if isinstance(thing, bytes):
+        return _text(thing)
+    if isinstance(thing, datetime.date | datetime.time):
+        return thing.isoformat()
+    if isinstance(thing, datetime.timedelta):
+        return thing.total_seconds()
+    if isinstance(thing, set | frozenset):
+        return sorted(thing, key=keys.rank)
+    if isinstance(thing, Decimal):
+        return str(thing)
+    raise Unfit(f"a {type(thing).__name__}")
+
+
+_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_as_json).encode

@@ -1,0 +1,217 @@
+"""The formats in which a column has one type: Parquet, and raw binary records."""
+
+from __future__ import annotations
+
+import datetime
+import pickle
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from decimal import Decimal
+from itertools import accumulate, chain
+from typing import Any
+
+import numpy as np
+
+from gpmr.io import encoders, schemas, sheets
+from gpmr.io.sheets import Numeral, Piece, Sheet, Sink, Unfit
+from gpmr.model import keys
+
+_ROW_GROUP = 32 << 20  # bytes that all shards together hold back
+_LISTS = {list, tuple, set, frozenset, np.ndarray}
+_SCALARS = {bool, float, str, bytes, Decimal, datetime.date, datetime.time, datetime.timedelta}
+_AWARE = "aware datetime"
+_SIDES = dict.keys, dict.values
+
+
+def write_parquet(sheet: Sheet, sinks: list[Sink], scratch: str | None) -> None:
+    """Until the columns' types are known, the rows wait in a file in the folder `scratch`."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    with ExitStack() as stack:
+        if sheet.typed:
+            first = next(found := iter(sheet.pieces))
+            types, found = [cells.type for cells in first.columns], chain([first], found)
+        else:
+            types, found = _surveyed(
+                sheet, stack.enter_context(tempfile.TemporaryFile(dir=scratch))
+            )
+        schema = pa.schema(zip(sheet.names, types, strict=True))
+        if not schema:
+            raise Unfit("rows without columns")
+        files = [
+            pq.ParquetWriter(_Stream(sink), schema, write_page_checksum=True) for sink in sinks
+        ]
+        for file in files:
+            stack.enter_context(file)
+        for groups in _row_groups(sheet.names, found, schema):
+            for shard, batches in groups.items():
+                files[shard].write_table(pa.Table.from_batches(batches))
+
+
+class Records:
+    """Little-endian, without padding. Columns that are all None are left out."""
+
+    head = b""
+
+    def __init__(self, names: list[str]) -> None:
+        self._names = names
+        self._kinds: list[Any] = []
+
+    def __call__(self, piece: Piece) -> Any:
+        fields = sheets.each_column(self._names, piece.columns, _field)
+        kinds = [(field.dtype, field.shape[1:]) for field in fields]
+        sheets.agreed(self._kinds, kinds, "records of several types or sizes")
+        rows = [field.reshape(-1).view(np.uint8).reshape(piece.count, -1) for field in fields]
+        if not sum(part.size for part in rows):
+            raise Unfit("records of no bytes")
+        return np.hstack(rows).reshape(-1).data
+
+
+def _field(cells: Any) -> Any:
+    """A row for each cell, in C order."""
+    if encoders.is_blank(cells):
+        return np.empty((len(cells), 0), np.uint8)
+    if not isinstance(cells, list):
+        if str(cells.type) in ("int64", "double", "bool"):
+            return cells.to_numpy(zero_copy_only=False)
+        cells = cells.to_pylist()
+    cells = [_number(cell) if isinstance(cell, Numeral) else cell for cell in cells]
+    classes = set(map(type, cells))
+    if classes == {bytes} and len(set(map(len, cells))) == 1:
+        return np.frombuffer(b"".join(cells), np.uint8).reshape(len(cells), -1)
+    if classes == {np.ndarray} and len({(cell.dtype, cell.shape) for cell in cells}) == 1:
+        if (stacked := np.stack(cells)).dtype.kind in "biuf":
+            return np.ascontiguousarray(stacked, stacked.dtype.newbyteorder("<"))
+    elif classes in ({bool}, {float}) or (classes == {int} and _digits(cells) is None):
+        return np.array(cells, classes.pop())
+    raise Unfit(f"{_named(classes)}, but only 64-bit numbers, and bytes or arrays of one size")
+
+
+class _Stream:
+    """As much of a file as Arrow needs."""
+
+    closed = False
+
+    def __init__(self, sink: Sink) -> None:
+        self.write = sink
+
+
+def _surveyed(sheet: Sheet, file: Any) -> tuple[list[Any], Iterator[Piece]]:
+    import pyarrow as pa
+
+    types, count = [pa.null()] * len(sheet.names), 0
+    for piece in sheet.pieces:
+        arrays = sheets.each_column(sheet.names, piece.lists(), _array)
+        pairs = list(zip(types, (array.type for array in arrays), strict=True))
+        types = sheets.each_column(sheet.names, pairs, _joint)
+        pickle.dump(replace(piece, columns=arrays), file, pickle.HIGHEST_PROTOCOL)
+        count += 1
+    file.seek(0)
+    return types, (pickle.load(file) for _ in range(count))
+
+
+def _joint(pair: tuple[Any, Any]) -> Any:
+    if (joint := schemas.unified(*pair)) is None:
+        raise Unfit(f"both {pair[0]} and {pair[1]} in one column")
+    return joint
+
+
+def _row_groups(
+    names: list[str], pieces: Iterable[Piece], schema: Any
+) -> Iterator[dict[int, list[Any]]]:
+    import pyarrow as pa
+
+    held, size = defaultdict[int, list[Any]](list), 0
+    for piece in pieces:
+        pairs = list(zip(piece.columns, schema.types, strict=True))
+        arrays = sheets.each_column(names, pairs, _cast)
+        for shard, part in replace(piece, columns=arrays).by_shard():
+            held[shard].append(pa.RecordBatch.from_arrays(part.columns, schema=schema))
+        if (size := size + sum(array.nbytes for array in arrays)) >= _ROW_GROUP:
+            yield held
+            held, size = defaultdict(list), 0
+    yield held
+
+
+def _cast(pair: tuple[Any, Any]) -> Any:
+    import pyarrow as pa
+
+    try:
+        return pair[0].cast(pair[1])
+    except pa.ArrowException as error:
+        raise Unfit(f"both {pair[0].type} and {pair[1]} exactly ({error})") from None
+
+
+def _array(cells: list[Any]) -> Any:
+    """Arrow's own inference would make bytes of strings, and drop the time of a date."""
+    import pyarrow as pa
+
+    classes: set[Any] = set(map(type, cells))
+    if Numeral in classes or any(issubclass(class_, np.generic) for class_ in classes):
+        return _array(list(map(_number, cells)))
+    if datetime.datetime in classes:
+        classes = {_AWARE if getattr(cell, "tzinfo", None) else type(cell) for cell in cells}
+    classes -= {type(None)}
+    if classes and classes <= _LISTS:
+        lists = [None if cell is None else _items(cell) for cell in cells]
+        return pa.ListArray.from_arrays(_offsets(lists), _array(_flat(lists)))
+    if classes and all(isinstance(class_, type) and issubclass(class_, dict) for class_ in classes):
+        sides = [_flat([cell and list(side(cell)) for cell in cells]) for side in _SIDES]
+        if None in sides[0] or not sides[0]:
+            raise Unfit("a dict with None as a key, or only empty dicts")
+        return pa.MapArray.from_arrays(_offsets(cells), *map(_array, sides))
+    if classes == {int}:
+        digits = _digits(cells)
+        type_ = pa.int64() if digits is None else pa.decimal128(38) if digits <= 38 else None
+        type_ = type_ or pa.decimal256(76)
+    elif classes == {_AWARE}:
+        type_ = pa.timestamp("us", "UTC")
+    elif classes == {int, float} or (
+        len(classes) <= 1 and classes <= {*_SCALARS, datetime.datetime}
+    ):
+        type_ = None
+    else:
+        raise Unfit(_named(classes) + " in one column" * (len(classes) > 1))
+    try:
+        return pa.array(cells, type_)
+    except (pa.ArrowException, ValueError, OverflowError) as error:
+        raise Unfit(f"this {_named(classes)} exactly ({error})") from None
+
+
+def _items(cell: Any) -> list[Any]:
+    if isinstance(cell, set | frozenset):
+        return sorted(cell, key=keys.rank)
+    return cell.tolist() if isinstance(cell, np.ndarray) else cell  # type: ignore[no-any-return]
+
+
+def _flat(lists: list[Any]) -> list[Any]:
+    return [item for items in lists for item in items or ()]
+
+
+def _offsets(lists: list[Any]) -> Any:
+    """Arrow takes a null offset for a null list."""
+    import pyarrow as pa
+
+    edges = list(accumulate((len(items or ()) for items in lists), initial=0))
+    return pa.array(edges, pa.int32(), mask=np.array([items is None for items in [*lists, ()]]))
+
+
+def _number(cell: Any) -> Any:
+    if isinstance(cell, Numeral):
+        return int(cell) if cell.lstrip("-").isdigit() else float(cell)
+    return cell.item() if isinstance(cell, np.generic) else cell
+
+
+def _digits(cells: list[Any]) -> int | None:
+    """How many the longest int has, or None if all fit in 64 bits."""
+    numbers = [cell for cell in cells if cell is not None]
+    least, most = min(numbers), max(numbers)
+    return None if -(2**63) <= least <= most < 2**63 else Decimal(max(most, -least)).adjusted() + 1
+
+
+def _named(classes: set[Any]) -> str:
+    return " and ".join(sorted(getattr(class_, "__name__", class_) for class_ in classes))

@@ -1,0 +1,152 @@
+"""Which format a name asks for, and writing a sheet in it."""
+
+from __future__ import annotations
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from gpmr.io import encoders, output, typed_writers
+from gpmr.io.sheets import Piece, Sheet, Sink, Unfit
+from gpmr.model.errors import OutputError, UsageError
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+_THREADS = 4
+_ENCODERS: dict[str, Callable[[list[str]], Any]] = {
+    "tsv": encoders.tab_separated,
+    "csv": encoders.comma_separated,
+    "jsonl": encoders.json_lines,
+    "text": encoders.PlainText,
+    "binary": typed_writers.Records,
+}
+_KINDS = (*_ENCODERS, "parquet")
+_CODECS = ("gz", "zst", "bz2", "xz")
+_BY_ENDING = ("csv", "jsonl", "parquet")  # every other name has always meant tab-separated rows
+_NOT_WRITTEN = ("json", "xlsx", "npy")
+_ENDINGS = {"tsv": "", "text": ".txt", "binary": ".bin"}
+
+
+@dataclass(frozen=True)
+class Format:
+    kind: str = "tsv"
+    codec: str = ""
+
+    def __post_init__(self) -> None:
+        if self.kind == "parquet" and self.codec:
+            raise OutputError(f"Parquet is compressed inside already; leave out .{self.codec}")
+
+    @property
+    def ending(self) -> str:
+        """Of a shard's name."""
+        return _ENDINGS.get(self.kind, f".{self.kind}") + (self.codec and f".{self.codec}")
+
+    def compressed(self, data: Any) -> Any:
+        """A whole stream. In all four codecs, such streams may follow one another."""
+        if not self.codec:
+            return data
+        import bz2
+        import gzip
+        import lzma
+
+        import pyarrow as pa
+
+        if self.codec == "zst":
+            return pa.compress(data, "zstd")
+        if self.codec == "gz":
+            return gzip.compress(data, 6, mtime=0)
+        return bz2.compress(data) if self.codec == "bz2" else lzma.compress(data, preset=3)
+
+
+def named(format: Any) -> Format:
+    kind, dot, codec = format.partition(".") if isinstance(format, str) else ("", "", "")
+    if kind not in _KINDS or (dot and codec not in _CODECS):
+        raise UsageError(
+            f"format must be one of {', '.join(_KINDS)}, alone or with an ending such as .gz, "
+            f"not {format!r}"
+        )
+    return Format(kind, codec)
+
+
+def endings(path: str) -> tuple[str, str]:
+    """What its name says of the content and of the compression."""
+    stem, ending = os.path.splitext("x" + os.path.basename(path).lower())
+    if ending[1:] in _CODECS:
+        return os.path.splitext(stem)[1][1:], ending[1:]
+    return ending[1:], ""
+
+
+def format_of(path: str, format: str | None = None) -> Format:
+    ending, codec = endings(path)
+    if format is not None:
+        return Format((given := named(format)).kind, given.codec or codec)
+    if ending in _NOT_WRITTEN and not os.path.isdir(path):
+        raise OutputError(
+            f"{path}: gpmr does not write .{ending}; name it .tsv, .csv, .jsonl or .parquet"
+        )
+    return Format(ending if ending in _BY_ENDING else "tsv", codec)
+
+
+def write_file(path: str, format: Format, sheet: Sheet, *, overwrite: bool) -> None:
+    with output.opened(path, overwrite=overwrite) as stream:
+        _write(path, format, sheet, [stream.write])
+
+
+def write_shards(path: str, format: Format, sheet: Sheet, shards: int) -> None:
+    with output.shard_folder(path, shards, format.ending) as sinks:
+        _write(path, format, sheet, sinks)
+
+
+def write_bytes(path: str, pieces: Iterable[Any], *, overwrite: bool) -> None:
+    """As they are, but for the compression that the name asks for."""
+    compress = Format(codec=endings(path)[1]).compressed
+    with output.opened(path, overwrite=overwrite) as stream:
+        if not sum(map(stream.write, in_order(compress, pieces))):
+            stream.write(compress(b""))
+
+
+def in_order(function: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
+    """Like `map` on a few threads, which take only a few items ahead."""
+    with ThreadPoolExecutor(_THREADS, "gpmr-write") as pool:
+        pending = deque[Future[U]]()
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > _THREADS:
+                yield pending.popleft().result()
+        yield from (future.result() for future in pending)
+
+
+def _write(path: str, format: Format, sheet: Sheet, sinks: list[Sink]) -> None:
+    try:
+        if format.kind == "parquet":
+            typed_writers.write_parquet(sheet, sinks, output.scratch_for(path))
+        else:
+            _write_encoded(format, sheet, sinks)
+    except Unfit as unfit:
+        where = "" if unfit.column is None else f", column {unfit.column}"
+        advice = (
+            "change those cells" if format.kind == "tsv" else "write .tsv, which takes any cell"
+        )
+        raise OutputError(
+            f"{path}{where}: the format {format.kind} cannot hold {unfit}; {advice}"
+        ) from None
+
+
+def _write_encoded(format: Format, sheet: Sheet, sinks: list[Sink]) -> None:
+    def encoded(piece: Piece) -> list[tuple[int, Any]]:
+        return [(shard, format.compressed(encode(part))) for shard, part in piece.by_shard()]
+
+    encode = _ENCODERS[format.kind](sheet.names)
+    head, unstarted = format.compressed(encode.head), set(range(len(sinks)))
+    for parts in in_order(encoded, sheet.pieces):
+        for shard, data in parts:
+            if shard in unstarted and encode.head:
+                sinks[shard](head)
+            unstarted.discard(shard)
+            sinks[shard](data)
+    for shard in unstarted if len(head) else ():
+        sinks[shard](head)
