@@ -1,0 +1,152 @@
+"""Rows of delimited text as Arrow columns. Arrow reads those that it is sure to read as we do."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from gpmr.io.delimited import cells
+from gpmr.io.delimited.quotes import NEWLINE, find
+from gpmr.model import types
+from gpmr.model.delimited import BREAK, Column, DelimitedRows
+from gpmr.model.sources import Bytes
+
+_TYPES = {
+    types.STR: pa.string(),
+    types.INT: pa.int64(),
+    types.FLOAT: pa.float64(),
+    types.BOOL: pa.bool_(),
+    types.DATE: pa.date32(),
+    types.DATETIME: pa.timestamp("us"),
+    types.AWARE: pa.timestamp("us", "UTC"),
+}
+
+
+def of_rows(
+    rows: list[tuple[int, Any]], layout: DelimitedRows, refusal: Callable[[int, str], Exception]
+) -> Any:
+    arrays = {}
+    for index in layout.used:
+        column = layout.columns[index]
+        try:
+            arrays[column.name] = pa.array([row[index] for _, row in rows], _TYPES[column.type])
+        except OverflowError:
+            at = next(at for at, row in rows if not -(2**63) <= (row[index] or 0) < 2**63)
+            raise refusal(at, f"a number in column {column.name} needs more than 64 bits") from None
+    return pa.record_batch(arrays)
+
+
+def parsed(data: Bytes, layout: DelimitedRows, places: tuple[int, ...]) -> Any:
+    """None if anything in it is irregular."""
+    dialect, columns = layout.dialect, [layout.columns[index] for index in layout.used]
+    has_quotes = bool(dialect.quote) and find(data, ord(dialect.quote)) >= 0
+    if not len(data) or not columns or not _is_regular(data, layout, has_quotes=has_quotes):
+        return None
+    if has_quotes and find(data, BREAK) >= 0:
+        data = np.where(data == BREAK, np.uint8(NEWLINE), data)
+    elif dialect.delimiter == " " and not has_quotes:
+        data = _squeezed(data)
+    names = [str(place) for place in range(len(places) + layout.spare)]
+    wanted, spare = [names[places[index]] for index in layout.used], names[len(places) :]
+    missing = next((column.missing for column in columns if column.type == types.STR), ())
+    try:
+        table = csv.read_csv(
+            pa.py_buffer(data),
+            csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
+            csv.ParseOptions(
+                delimiter=dialect.delimiter,
+                quote_char=dialect.quote or False,
+                newlines_in_values=True,
+            ),
+            csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.string()),
+                include_columns=wanted + spare,
+                null_values=["", *missing],
+                strings_can_be_null=True,
+                quoted_strings_can_be_null=False,
+            ),
+        )
+        if any(table[name].null_count < len(table) for name in spare) or (spare and missing):
+            return None
+        arrays = []
+        for name, column in zip(wanted, columns, strict=True):
+            texts = table[name].combine_chunks()
+            if column.type != types.STR:
+                texts = _converted(_trimmed(texts, column), column)
+            elif layout.strip and not has_quotes:
+                texts = _trimmed(texts, column)
+            arrays.append(texts)
+    except ValueError:
+        return None
+    return pa.record_batch(arrays, [column.name for column in columns])
+
+
+def _is_regular(data: Bytes, layout: DelimitedRows, *, has_quotes: bool) -> bool:
+    """Whether each line is empty or a row, and any quotes stand tightly around whole cells."""
+
+    def escaped(text: bytes) -> str:
+        return "".join(f"\\x{byte:02x}" for byte in text)
+
+    def has(pattern: str) -> bool:
+        return bool(pc.match_substring_regex(whole, pattern)[0].as_py())
+
+    offsets = pa.py_buffer(np.array([0, len(data)], np.int32))
+    whole = pa.Array.from_buffers(pa.binary(), 1, [None, offsets, pa.py_buffer(data)])
+    dialect = layout.dialect
+    d, q = escaped(dialect.delimiter.encode()), escaped(dialect.quote.encode())
+    comment = "#" if dialect.comment is None else dialect.comment
+    starts = [rf"[\0-\t\v\f\x0e- {d}]+\r?\n", r"\xef\xbb\xbf"]
+    starts += [rf"[ \t]*{escaped(comment.encode())}"] * bool(comment)
+    starts += [rf"{escaped(layout.header)}\r?\n"] * bool(layout.header)
+    if has(rf"(?:\A|\n)(?:{'|'.join(starts)})|\r[^\n]" + "|'" * layout.guarded):
+        return False
+    if not has_quotes:
+        return True
+    spaced = dialect.delimiter == " "
+    inner = rf"[^{q}{d}\r\n\xff" + r"\t" * spaced
+    bare = f"(?:{inner} ](?:{inner}]*{inner} ])?){'' if spaced else '?'}"
+    cell = rf"(?:{q}(?:[^{q}]|{q}{q})*{q}|{bare})"
+    return has(rf"\A(?:(?:{cell}(?:{d}{cell})*)?\r?\n)*\z")
+
+
+def _squeezed(data: Bytes) -> Bytes:
+    """With one space between cells, and none around them."""
+    is_blank, is_end = (data == ord(" ")) | (data == ord("\t")), data == NEWLINE
+    is_end |= data == ord("\r")
+    data = data[~(is_blank & np.append(True, (is_blank | is_end)[:-1]))]
+    data[data == ord("\t")] = ord(" ")
+    is_last = np.append((data[1:] == NEWLINE) | (data[1:] == ord("\r")), False)
+    return data[~(is_last & (data == ord(" ")))]  # type: ignore[no-any-return]
+
+
+def _trimmed(texts: Any, column: Column) -> Any:
+    texts = pc.ascii_trim(texts, " ")
+    absent = pc.is_in(texts, pa.array(["", *column.missing]))
+    return pc.if_else(absent, None, texts) if absent.true_count else texts
+
+
+def _converted(texts: Any, column: Column) -> Any:
+    """It raises ValueError for all that `cells.converter` refuses, and for more."""
+
+    def count(pattern: str) -> int:
+        return int(pc.match_substring_regex(texts, pattern).true_count)
+
+    pattern = cells.pattern(column.type, column.style)
+    if count(f"^(?:{pattern})$") + texts.null_count < len(texts):
+        raise ValueError
+    if column.type in (types.INT, types.FLOAT):
+        if column.style.thousands:
+            texts = pc.replace_substring(texts, column.style.thousands, "")
+        if column.style.decimal != ".":
+            texts = pc.replace_substring(texts, column.style.decimal, ".")
+        inexact = r"|^[-+]?[0-9]{16,}$|[eE]\+?[0-9]{3}|[0-9]{99}" * (column.type == types.FLOAT)
+        if not column.declared and count(cells.CODE.pattern + inexact):
+            raise ValueError
+    elif count("^0000"):
+        raise ValueError
+    return pc.cast(texts, _TYPES[column.type])

@@ -1,0 +1,100 @@
+"""The value of a cell. kernels/csv_cells.h accepts less, and gives the same values."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable
+from datetime import date, datetime
+from functools import cache, partial
+from typing import Any
+
+from gpmr.model import types
+from gpmr.model.delimited import Column, Style
+
+MINUS = "\N{MINUS SIGN}"
+_DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
+_TIME = r"[T ][0-9]{2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]{1,6})?)?"
+_PATTERNS = {
+    types.BOOL: "(?i:true|false)",
+    types.DATE: _DATE,
+    types.DATETIME: f"{_DATE}(?:{_TIME})?",
+    types.AWARE: f"{_DATE}{_TIME}(?:Z|[-+][0-9]{{2}}(?::?[0-5][0-9])?)",
+}
+_TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "1"), True)
+_TRUTHS |= dict.fromkeys(("false", "f", "no", "n", "0"), False)
+CODE = re.compile(rf"^(?:[-+{MINUS}]?0[0-9]|\+[0-9]{{7,}}$)", re.MULTILINE)
+"""A number would lose its zeros or its plus, which in a postcode or a phone number matter."""
+_LOOKS = re.compile(
+    rf"""(?P<date>[0-9]{{1,4}}([-/.])[0-9]{{1,2}}\2[0-9]{{2,4}}(?:[T ].*)?)
+    |(?P<number>[-+{MINUS}(]?[$€£]?[.,]?\d[\d.,'\s]*(?:e[-+]?\d+)?[-)%€]?|[-+]?(?:nan|inf(?:inity)?)
+        |\#[A-Z/0]+[!?])
+    |(?P<truth>true|false)""",
+    re.VERBOSE | re.IGNORECASE,
+)
+
+
+def kind_of(cell: str) -> str | None:
+    """What a person would take it for, however it is written: a date, a number or a truth."""
+    match = _LOOKS.fullmatch(cell)
+    return match.lastgroup if match else None
+
+
+@cache
+def pattern(type_: types.Scalar, style: Style) -> str:
+    """What such a cell looks like. Python's `re` and Arrow's both take it."""
+    if type_ in _PATTERNS:
+        return _PATTERNS[type_]
+    sign, whole, point = f"[-+{MINUS}]?", "[0-9]+", re.escape(style.decimal)
+    if style.thousands:
+        whole = f"(?:[1-9][0-9]{{0,2}}(?:[{style.thousands}][0-9]{{3}})+|[0-9]+)"
+    if type_ == types.INT:
+        return sign + whole
+    digits = f"(?:{whole}(?:{point}[0-9]*)?|{point}[0-9]+)(?:[eE][-+]?[0-9]+)?"
+    return f"{sign}(?:{digits}|(?i:nan|inf|infinity))"
+
+
+def respelled(cell: str, style: Style) -> str:
+    """As Python writes numbers."""
+    return cell.replace(style.thousands, "").replace(style.decimal, ".").replace(MINUS, "-")
+
+
+def converter(column: Column) -> Callable[[str], Any]:
+    """For a cell that is not missing. It raises ValueError."""
+    if column.type == types.STR:
+        return str
+    if column.type == types.BOOL and column.declared:
+        return _truth
+    fits = re.compile(pattern(column.type, column.style)).fullmatch
+    convert: Callable[[str], Any] = {
+        types.BOOL: _truth,
+        types.DATE: date.fromisoformat,
+        types.DATETIME: datetime.fromisoformat,
+        types.AWARE: datetime.fromisoformat,
+    }.get(column.type) or partial(_number, column)
+
+    def checked(cell: str) -> Any:
+        if not fits(cell):
+            raise ValueError
+        return convert(cell)
+
+    return checked
+
+
+def _truth(cell: str) -> bool:
+    if (truth := _TRUTHS.get(cell.lower())) is None:
+        raise ValueError
+    return truth
+
+
+def _number(column: Column, cell: str) -> int | float:
+    cell = respelled(cell, column.style)
+    if not column.declared and CODE.match(cell):
+        raise ValueError("as a number it would lose its first characters")
+    if column.type == types.INT:
+        return int(cell)
+    number = float(cell)
+    is_large = not column.declared and abs(number) >= 2**53 and cell[-1].isdigit()
+    if is_large and (math.isinf(number) or (cell.lstrip("+-").isdigit() and int(cell) != number)):
+        raise ValueError("a float cannot hold it exactly")
+    return number

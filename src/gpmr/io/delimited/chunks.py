@@ -1,0 +1,174 @@
+"""Rows of delimited text in memory, one to a line."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from gpmr.io.delimited.options import Options, shown
+from gpmr.io.delimited.quotes import NEWLINE
+from gpmr.io.delimited.rows import RowReader, splitter_of
+from gpmr.model import sources
+from gpmr.model.delimited import BREAK, DelimitedRows
+from gpmr.model.errors import InputError
+from gpmr.model.sources import Bytes, Chunk, Location
+
+Locator = Callable[[], Location]
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How one file is read. Its columns stand at `places`.
+
+    Compiled code knows only the first file's layout, which is `compiled` if it differs.
+    """
+
+    layout: DelimitedRows
+    places: tuple[int, ...]
+    options: Options
+    compiled: DelimitedRows | None = None
+
+    @cached_property
+    def reader(self) -> RowReader:
+        return RowReader(self.layout, self.places, self.options)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Reading, (self.layout, self.places, self.options, self.compiled)
+
+
+class RowChunk(Chunk):
+    """`first` locates its first line. Blank rows and comments are lines too, but no records."""
+
+    def __init__(
+        self, reading: Reading, data: Bytes, first: Locator, place: tuple[str | None, int]
+    ) -> None:
+        self._reading = reading
+        self._data = data
+        self._first = first
+        self._place = place
+
+    @staticmethod
+    def of(reading: Reading, data: Bytes, first: Locator, place: tuple[str | None, int]) -> Chunk:
+        return (_Rewritten if reading.compiled else RowChunk)(reading, data, first, place)
+
+    def packed(self) -> tuple[Bytes, int]:
+        return self._data, len(self._data)
+
+    def records(self, positions: Iterable[int] | None = None) -> Iterator[tuple[int, Any]]:
+        is_row = self._reading.reader.is_row
+        return (found for found in self._lines(positions) if is_row(found[1]))
+
+    def decode(self, raw: Any) -> Any:
+        return self._reading.reader.row(raw)
+
+    def table(self) -> Any:
+        from gpmr.io.delimited import arrow
+
+        reading = self._reading
+        batch = arrow.parsed(self._data, reading.layout, reading.places)
+        return arrow.of_rows(self.rows(), reading.layout, self._refusal) if batch is None else batch
+
+    def rows(self) -> list[tuple[int, Any]]:
+        """Each row with its position. A bad one is an error in the input, and not in a job."""
+        found = []
+        for position, raw in self.records():
+            try:
+                found.append((position, self.decode(raw)))
+            except InputError as error:
+                raise self._refusal(position, str(error)) from None
+            except UnicodeDecodeError:
+                settled = self._reading.options.spell("encoding", "latin-1")
+                raise self._refusal(
+                    position, f"it is not UTF-8; name it, as in {settled}"
+                ) from None
+        return found
+
+    def origin(self) -> tuple[str | None, int]:
+        return self._place
+
+    def locator(self, position: int) -> Locator:
+        before = self._data[:position]
+        ends = np.flatnonzero(before == NEWLINE)
+        return partial(below, self._first, lines_in(before[: ends[-1] + 1]) if len(ends) else 0)
+
+    def _lines(self, positions: Iterable[int] | None) -> Iterator[tuple[int, bytes]]:
+        return lines_at(self._data, positions)
+
+    def _refusal(self, position: int, why: str) -> InputError:
+        _, line = next(self._lines([position]))
+        return InputError(f"{self.locator(position)()}: cannot read {shown(line)}; {why}")
+
+
+class _Rewritten(RowChunk):
+    """Compiled code gets a copy in the first file's layout, in which what is odd is ragged."""
+
+    @cached_property
+    def _copy(self) -> tuple[Bytes, dict[int, int]]:
+        """The text, and for each position in it the position in the original."""
+        lines, positions, end = [], {}, -1
+        for position, line in super()._lines(None):
+            lines.append(self._rewritten(line) + b"\n")
+            end += len(lines[-1])
+            positions[end] = position
+        data = sources.allocate(end + 1)
+        data[:] = np.frombuffer(b"".join(lines), np.uint8)
+        return data, positions
+
+    def packed(self) -> tuple[Bytes, int]:
+        return self._copy[0], len(self._copy[0])
+
+    def locator(self, position: int) -> Locator:
+        return super().locator(self._copy[1].get(position, 0))
+
+    def _lines(self, positions: Iterable[int] | None) -> Iterator[tuple[int, bytes]]:
+        originals = self._copy[1]
+        wanted = list(originals if positions is None else positions)
+        lines = super()._lines(None if positions is None else map(originals.__getitem__, wanted))
+        return zip(wanted, (line for _, line in lines), strict=True)
+
+    def _rewritten(self, line: bytes) -> bytes:
+        reading, target = self._reading, self._reading.compiled
+        assert target is not None
+        splitter, delimiter = splitter_of(reading.layout.dialect), target.dialect.delimiter.encode()
+        ragged = delimiter.join([b"?"] * (len(target.columns) + target.spare + 1))
+        if delimiter == b" " or splitter.may_be_comment(line) or not reading.reader.is_row(line):
+            return ragged
+        try:
+            cells = reading.reader.cells(line)
+        except InputError:
+            return ragged
+        bare = (cell for cell in cells if not splitter.is_quoted(cell))
+        if target.dialect != splitter.dialect and any(delimiter in cell for cell in bare):
+            return ragged
+        return delimiter.join(cells) + delimiter * target.spare
+
+
+def lines_at(data: Bytes, positions: Iterable[int] | None) -> Iterator[tuple[int, bytes]]:
+    """Each line, or those that end at ascending `positions`, with where it ends."""
+    if positions is not None:
+        yield from ((end, _line_ending_at(data, end)) for end in positions)
+        return
+    end = -1
+    for line in data.tobytes().split(b"\n")[:-1]:
+        end += len(line) + 1
+        yield end, line
+
+
+def _line_ending_at(data: Bytes, end: int, reach: int = 256) -> bytes:
+    _, newline, line = data[max(0, end - reach) : end].tobytes().rpartition(b"\n")
+    return line if newline or reach >= end else _line_ending_at(data, end, 8 * reach)
+
+
+def lines_in(data: Bytes, *, breaks: bool = True) -> int:
+    """Of the file, so those within cells count."""
+    count = np.count_nonzero(data == NEWLINE)
+    return int(count + np.count_nonzero(data == BREAK) if breaks else count)
+
+
+def below(first: Locator, lines: int) -> Location:
+    where = first()
+    return replace(where, line=(where.line or 1) + lines)

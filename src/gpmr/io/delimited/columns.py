@@ -1,0 +1,218 @@
+"""The names and types of the columns, from the header and the first rows."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from gpmr.io.delimited import cells
+from gpmr.io.delimited.options import THOUSANDS, Declared, Options, shown
+from gpmr.model import types
+from gpmr.model.delimited import NOT_AVAILABLE, PLAIN, Column, Style
+from gpmr.model.errors import InputError
+
+_NUMBERS = types.INT, types.FLOAT
+_STYLES = [Style(point, mark) for mark in ("", *THOUSANDS) for point in ".," if point != mark]
+_MARK = re.compile(f"[{THOUSANDS}]")
+
+
+@dataclass
+class Finding:
+    """A job that uses the column is told of the `guess`, and stopped by the `doubt`."""
+
+    column: Column
+    guess: str = ""
+    doubt: str = ""
+
+
+def names_of(labels: Sequence[str]) -> tuple[str, ...]:
+    """A column without a name is `column3`, and the second `a` is `a_2`."""
+    names: dict[str, None] = {}
+    taken = set(labels)
+    for number, label in enumerate(labels, 1):
+        name = stem = label or f"column{number}"
+        repeat = 1
+        while name in names or (name != label and name in taken):
+            repeat += 1
+            name = f"{stem}_{repeat}"
+        names[name] = None
+    return tuple(names)
+
+
+def findings(
+    names: tuple[str, ...],
+    samples: list[list[str]],
+    quoted: list[bool],
+    delimiter: str,
+    options: Options,
+) -> list[Finding]:
+    """`samples` has each column's distinct cells, and `quoted` says whether all are in quotes.
+
+    A file that leaves some numbers bare says by quoting others that they are text.
+    """
+    declared = _declared(names, options)
+    columns = [
+        _Sample(name, texts, declared.get(index), options)
+        for index, (name, texts) in enumerate(zip(names, samples, strict=True))
+    ]
+    decimals = {marks.pop() for column in columns if len(marks := column.decimals()) == 1}
+    decimal = options.decimal or (decimals.pop() if len(decimals) == 1 else None)
+    found = [column.finding(decimal, delimiter) for column in columns]
+    if any(f.column.type != types.STR and not q for f, q in zip(found, quoted, strict=True)):
+        for index, column in enumerate(columns):
+            is_plain = found[index].column.type in (*_NUMBERS, types.BOOL) and not column.declared
+            if quoted[index] and is_plain and not any(delimiter in t for t in column.texts):
+                found[index] = column.of_type(types.STR)
+    return found
+
+
+def _declared(names: tuple[str, ...], options: Options) -> dict[int, Declared]:
+    if not isinstance(options.types, Mapping):
+        return dict.fromkeys(range(len(names)), options.types) if options.types else {}
+    found = {}
+    for key, type_ in options.types.items():
+        if key not in names and key not in range(len(names)) and not options.command:
+            raise InputError(f"types names {key!r}, but the columns are {', '.join(names)}")
+        found[names.index(key) if isinstance(key, str) else key] = type_
+    return found
+
+
+@dataclass
+class _Sample:
+    name: str
+    texts: list[str]
+    declared: Declared | None
+    options: Options
+    styles: list[Style] = field(default_factory=list)
+    """Those in which it holds numbers."""
+
+    def __post_init__(self) -> None:
+        self._missing = NOT_AVAILABLE if self.options.missing is None else self.options.missing
+        absent = {"", *self._missing}
+        self._present = [text for text in self.texts if text not in absent]
+        self._joined = "".join(text.replace("\n", "\r") + "\n" for text in self._present)
+        self._is_marked = bool(_MARK.search(self._joined))
+        if self.declared is None or self.declared.type in _NUMBERS:
+            self.styles = self._fitting_styles()
+
+    def decimals(self) -> set[str]:
+        """The decimal marks that its cells show to be possible."""
+        shows = any(style.decimal in self._joined for style in self.styles)
+        return {style.decimal for style in self.styles if shows}
+
+    def finding(self, decimal: str | None, delimiter: str) -> Finding:
+        if self.declared:
+            if (
+                self.declared.type == types.DATETIME
+                and self._present
+                and self._all_fit(types.AWARE)
+            ):
+                return self.of_type(types.AWARE)
+            is_number = self.declared.type in _NUMBERS
+            return (
+                self._number(decimal, delimiter) if is_number else self.of_type(self.declared.type)
+            )
+        if not self._present:
+            return self.of_type(types.STR)
+        if self.styles and re.search("[0-9]", self._joined):
+            return self._number(decimal, delimiter)
+        for type_ in (types.BOOL, types.DATE, types.DATETIME, types.AWARE):
+            if self._all_fit(type_):
+                return self.of_type(type_)
+        return self._text()
+
+    def _all_fit(self, type_: types.Scalar, style: Style = PLAIN) -> bool:
+        return bool(re.fullmatch(f"(?:(?:{cells.pattern(type_, style)})\n)*+", self._joined))
+
+    def _fitting_styles(self) -> list[Style]:
+        decimal, thousands = self.options.decimal, self.options.thousands
+        styles = _STYLES if thousands is None else [Style(m, thousands) for m in ".,"]
+        styles = [s for s in styles if s.decimal == (decimal or s.decimal) != s.thousands]
+        if not self._is_marked:
+            return styles if self.declared or self._all_fit(types.FLOAT, styles[0]) else []
+        if thousands is None:
+            styles = [style for style in styles if style.thousands in self._joined]
+        fitting = [style for style in styles if self._all_fit(types.FLOAT, style)]
+        if fitting or not self.declared:
+            return fitting
+        for text in self._present:  # the cells that disagree with those before will be refused
+            agreed = [s for s in styles if re.fullmatch(cells.pattern(types.FLOAT, s), text)]
+            styles = agreed or styles
+        return styles
+
+    def _number(self, decimal: str | None, delimiter: str) -> Finding:
+        options, spell = self.options, self.options.spell
+        styles = [style for style in self.styles if style.decimal == decimal] or self.styles
+        style, plain = styles[0], Style(".", options.thousands or "")
+        marked = [text for text in self._present if _MARK.search(text)] if self._is_marked else []
+        example = shown(max(marked, key=len, default=""))
+        whole = self._all_fit(types.INT, style)
+        type_ = self.declared.type if self.declared else types.INT if whole else types.FLOAT
+        if type_ == types.INT and not marked and not options.thousands:
+            style = PLAIN
+        found = self.of_type(type_, style)
+        if not self.declared and not self._converts(found.column):
+            return self._text()
+        either = f"{spell('decimal', '.')} or {spell('decimal', ',')}"
+        if len(self.decimals()) > 1 and not any(s.decimal == decimal for s in self.styles):
+            if "," in self._joined or (delimiter == ";" and not options.command):
+                found.doubt = (
+                    f"{example} in column {self.name} could have a decimal mark or a thousands "
+                    f"separator; name the decimal mark with {either}"
+                )
+            elif delimiter not in ", ":
+                found.guess = f"{example} is taken to have a decimal point ({either} says which)"
+        elif style.thousands and options.thousands is None:
+            if whole and style.thousands in ". " and decimal != "," and not self.declared:
+                return self._text()  # as likely an address or a phone number
+            settled = spell("thousands", style.thousands)
+            found.guess = f"{example} is taken to have thousands separators ({settled} says so)"
+        elif style.decimal != plain.decimal and not options.decimal and marked:
+            found.guess = (
+                f"numbers are taken to have decimal commas ({spell('decimal', ',')} says so)"
+            )
+        return found
+
+    def _converts(self, column: Column) -> bool:
+        """Whether no number would lose its zeros or its last digits."""
+        if cells.CODE.search(self._joined):
+            return False
+        try:
+            suspects = (text for text in self._present if len(text) > 15 or "e" in text.lower())
+            list(map(cells.converter(column), suspects))
+        except ValueError:
+            return False
+        return True
+
+    def of_type(self, type_: types.Scalar, style: Style = PLAIN) -> Finding:
+        is_guess = self.options.missing is None
+        missing = () if is_guess and type_ == types.STR else self._missing
+        seen = [text for text in missing if text in self.texts]
+        gappy = bool(seen) or "" in self.texts or bool(self.declared and self.declared.gappy)
+        found = Finding(Column(self.name, type_, bool(self.declared), gappy, style, missing))
+        if seen and is_guess:
+            found.guess = f"{seen[0]!r} is taken for a missing cell (missing={seen!r} says so)"
+        return found
+
+    def _text(self) -> Finding:
+        """It says why, if a person would have expected numbers or dates."""
+        found, first = self.of_type(types.STR), self._present[:1000]
+        kinds = [cells.kind_of(text) for text in first]
+        has_digits = re.search("[0-9]", self._joined) or "truth" in kinds
+        is_codes = all(text.removeprefix("+").isdigit() for text in self._present)
+        if 2 * kinds.count(None) > len(kinds) or is_codes or not has_digits:
+            return found
+        usual = [cells.pattern(type_, PLAIN) for type_ in (types.FLOAT, types.DATETIME)]
+        is_usual = re.compile("|".join(usual)).fullmatch
+        odd = (text for text in self._present if cells.kind_of(text) is None)
+        unusual = (text for text in self._present if not is_usual(text) or cells.CODE.match(text))
+        example = next(odd, None) or next(unusual, None) or max(self._present, key=len)
+        remedy = "missing=, decimal= or thousands= may make it numbers"
+        if "date" in kinds:
+            remedy = "only dates like 2024-01-31 are converted"
+        return replace(
+            found,
+            guess=f"column {self.name} is text, since it holds {shown(example)} "
+            f"(types={{{self.name!r}: str}} says so; {remedy})",
+        )

@@ -1,0 +1,78 @@
+"""What the user has said about a file, and how a message tells them to say more."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from gpmr.model import types
+from gpmr.model.delimited import Dialect
+from gpmr.model.errors import UsageError
+
+LONGEST_CELL = 1 << 20
+THOUSANDS = ",. '’\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"
+_MARK = re.compile(r"[^\0\n\r0-9A-Za-z\x80-\U0010ffff]")
+_SHOWN = 60
+
+
+class Declared(NamedTuple):
+    type: types.Scalar
+    gappy: bool = False
+
+
+@dataclass(frozen=True)
+class Options:
+    """None leaves a choice to the text. `types` is for every column, or by name or number.
+
+    With `command`, messages name a command's flags, and not the arguments of `read_csv`.
+    """
+
+    delimiter: str | None = None
+    header: bool | None = None
+    names: tuple[str, ...] | None = None
+    types: Declared | Mapping[str | int, Declared] | None = None
+    encoding: str | None = None
+    decimal: str | None = None
+    thousands: str | None = None
+    missing: tuple[str, ...] | None = None
+    quote: str = '"'
+    comment: str | None = None
+    skip: int = 0
+    fill: bool = False
+    strip: bool = True
+    longest_cell: int = LONGEST_CELL
+    command: bool = False
+
+    def __post_init__(self) -> None:
+        marks = {"delimiter": self.delimiter, "quote": self.quote, "comment": self.comment}
+        for name, mark in marks.items():
+            is_absent = (mark is None and name != "quote") or (mark == "" and name != "delimiter")
+            if not is_absent and not (isinstance(mark, str) and _MARK.fullmatch(mark)):
+                raise UsageError(
+                    f"{name} must be one ASCII character that is no letter or digit, not {mark!r}"
+                )
+        given = [mark for mark in marks.values() if mark]
+        if len(set(given)) < len(given) or {self.quote, self.comment} & {" ", "\t"}:
+            raise UsageError(
+                "quote and comment must differ from each other, spaces and the delimiter"
+            )
+        if self.decimal not in (None, ".", ","):
+            raise UsageError(f"decimal must be '.' or ',', not {self.decimal!r}")
+        if self.thousands not in (None, "", *THOUSANDS) or (self.thousands or 0) == self.decimal:
+            raise UsageError(
+                f"thousands must be one of {THOUSANDS!r} but `decimal`, not {self.thousands!r}"
+            )
+
+    def dialect(self, delimiter: str) -> Dialect:
+        return Dialect(delimiter, self.quote, self.comment, self.longest_cell)
+
+    def spell(self, name: str, value: object) -> str:
+        return f"--{name} {value!r}" if self.command else f"{name}={value!r}"
+
+
+def shown(text: str | bytes) -> str:
+    if isinstance(text, bytes):
+        text = text[: 4 * _SHOWN].replace(b"\xff", b"\n").rstrip(b"\r").decode(errors="replace")
+    return repr(text) if len(text) <= _SHOWN else f"{text[:_SHOWN]!r}..."

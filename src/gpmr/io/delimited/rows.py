@@ -1,0 +1,218 @@
+"""From a line to a row, in CPython: the twin of kernels/csv.h, and judge of what that refuses."""
+
+from __future__ import annotations
+
+import re
+from functools import cache
+from typing import Any
+
+from gpmr.io.delimited import cells
+from gpmr.io.delimited.options import Options, shown
+from gpmr.model import types
+from gpmr.model.delimited import BREAK, Column, DelimitedRows, Dialect, Style
+from gpmr.model.errors import InputError
+from gpmr.model.records import Row, row_class
+
+# A spreadsheet's #N/A, #DIV/0! or ##### is a cell, and must not vanish.
+_FAILED_FORMULA = re.compile(rb"#(?:N/A|[A-Z/0_]+[!?]|##+\s*[,;|\t])")
+_REMARK = re.compile(rb"#+(?: |\r*$)")
+_GUARDED = re.compile(r"'+[=+\-@\t\r]")
+_CONTROLS = bytes(range(33))
+_WANTED = {
+    types.INT: "a whole number",
+    types.FLOAT: "a number",
+    types.BOOL: "true or false",
+    types.DATE: "a date such as 2024-01-31",
+    types.DATETIME: "a time such as 2024-01-31 12:00:00",
+    types.AWARE: "a time with a zone, such as 2024-01-31T12:00:00Z",
+}
+
+
+class Splitter:
+    """Cuts a line into cells as they are written, with their quotes and padding."""
+
+    def __init__(self, dialect: Dialect) -> None:
+        self.dialect = dialect
+        self._delimiter, self._quote = dialect.delimiter.encode(), dialect.quote.encode()
+        self._spaced = dialect.delimiter == " "
+        self._padding = b" \t" if self._spaced else b" "
+        q, d = re.escape(self._quote or b"\0"), re.escape(self._delimiter)
+        quoted = b"%b[^%b]*+(?:%b%b[^%b]*+)*+%b" % ((q,) * 6)
+        self._cell = re.compile(
+            b"(%b|(?!%b)[^ \t]++)([ \t]++|\\Z)" % (quoted, q)
+            if self._spaced
+            else b"( *+%b *+|(?! *+%b)[^%b]*+)(%b|\\Z)" % (quoted, q, d, d)
+        )
+
+    def split(self, line: bytes) -> list[bytes] | None:
+        """None if a cell goes on after its closing quote."""
+        line = line.rstrip(b"\r")
+        if self._spaced:
+            line = line.strip(self._padding)
+        if not self._quote or self._quote not in line:
+            return re.split(b"[ \t]+", line) if self._spaced else line.split(self._delimiter)
+        found, at = [], 0
+        while match := self._cell.match(line, at):
+            found.append(match[1])
+            if not match[2]:
+                return found
+            at = match.end()
+        return None
+
+    def is_quoted(self, cell: bytes) -> bool:
+        return bool(self._quote) and cell.lstrip(self._padding).startswith(self._quote)
+
+    def content(self, cell: bytes) -> bytes:
+        cell, quote = cell.strip(self._padding), self._quote
+        if quote and cell.startswith(quote):
+            return cell[1:-1].replace(2 * quote, quote).replace(bytes([BREAK]), b"\n")
+        return cell
+
+    def texts(self, written: list[bytes]) -> list[str]:
+        """What the cells hold, well enough to judge a file by."""
+        joined = b"\n".join(written)
+        if self._quote and self._quote in joined:
+            return [self.content(cell).decode(errors="replace").strip() for cell in written]
+        return list(map(str.strip, joined.decode(errors="replace").split("\n")))[: len(written)]
+
+    def labels(self, line: bytes) -> list[str] | None:
+        return None if (found := self.split(line)) is None else self.texts(found)
+
+    def is_blank(self, line: bytes) -> bool:
+        return not line.strip(_CONTROLS + self._delimiter)
+
+    def may_be_comment(self, line: bytes) -> bool:
+        mark = b"#" if self.dialect.comment is None else self.dialect.comment.encode()
+        line = line.lstrip(self._padding)
+        return bool(mark) and line.startswith(mark) and not _FAILED_FORMULA.match(line)
+
+    def is_remark(self, line: bytes) -> bool:
+        """Whether it is written as a comment is, and not as #hashtag or #ff0000."""
+        return self.may_be_comment(line) and (
+            self.dialect.comment is not None or bool(_REMARK.match(line.lstrip(self._padding)))
+        )
+
+
+@cache
+def splitter_of(dialect: Dialect) -> Splitter:
+    return Splitter(dialect)
+
+
+class RowReader:
+    """For one file, in which the layout's columns stand at `places`."""
+
+    def __init__(self, layout: DelimitedRows, places: tuple[int, ...], options: Options) -> None:
+        self._layout = layout
+        self._places = places
+        self._options = options
+        self._splitter = splitter_of(layout.dialect)
+        self._class = row_class(layout.names)
+        self._converters = [cells.converter(column) for column in layout.columns]
+
+    def is_row(self, line: bytes) -> bool:
+        splitter = self._splitter
+        if splitter.is_blank(line) or line.rstrip(b"\r") == self._layout.header:
+            return False
+        if not splitter.may_be_comment(line):
+            return True
+        if splitter.is_remark(line):
+            return self._layout.dialect.comment is None and self._could_be_row(line)
+        return len(self._places) == 1 or len(splitter.split(line) or "..") > 1
+
+    def row(self, line: bytes) -> Row:
+        if self._splitter.is_remark(line):
+            raise InputError(
+                f"{shown(line)} could be a comment or a row; say which with "
+                f"{self._options.spell('comment', '#')} or {self._options.spell('comment', '')}"
+            )
+        written, values = self.cells(line), [None] * len(self._places)
+        for index in self._layout.used:
+            values[index] = self._value(index, written[index])
+        return self._class(values)
+
+    def cells(self, line: bytes) -> list[bytes]:
+        """As they are written, in the layout's order."""
+        layout, width = self._layout, len(self._places)
+        if (found := self._splitter.split(line)) is None:
+            advice = "" if self._options.command else ", or read quotes as text with quote=''"
+            raise InputError(
+                f"a cell goes on after its closing quote; double the quotes within it{advice}"
+            )
+        count = len(found)
+        while len(found) > width and not self._splitter.content(found[-1]):
+            found.pop()
+        if layout.fill and len(found) <= width:
+            found += [b""] * (width - len(found))
+        elif len(found) != width or not (
+            count == width + layout.spare or (count == width and found[-1])
+        ):
+            raise InputError(self._ragged(count))
+        return [found[place] for place in self._places]
+
+    def _could_be_row(self, line: bytes) -> bool:
+        try:
+            if len(self._splitter.split(line) or ()) < len(self._places):
+                return False
+            for index, cell in enumerate(self.cells(line)):
+                self._value(index, cell)
+        except (InputError, UnicodeDecodeError):
+            return False
+        return True
+
+    def _value(self, index: int, written: bytes) -> Any:
+        column, content = self._layout.columns[index], self._splitter.content(written)
+        if column.type == types.STR:
+            is_quoted = self._splitter.is_quoted(written)
+            text = (content if is_quoted or self._layout.strip else written).decode()
+            if not is_quoted and (not text or text in column.missing):
+                return None
+            return text[1:] if self._layout.guarded and _GUARDED.match(text) else text
+        if not (text := content.decode().strip()) or text in column.missing:
+            return None
+        try:
+            return self._converters[index](text)
+        except ValueError as error:
+            raise InputError(self._misfit(index, text, str(error))) from None
+
+    def _ragged(self, count: int) -> str:
+        wanted, delimiter = len(self._places) + self._layout.spare, self._layout.dialect.delimiter
+        between = "spaces" if delimiter == " " else repr(delimiter)
+        if self._options.command:
+            advice = "--skip passes over the first lines, and --delimiter names another"
+        elif count < wanted:
+            advice = "fill=True gives None for the rest, and on_error='skip' leaves such rows out"
+        else:
+            advice = (
+                "quote a cell that holds the delimiter, or leave the row out with on_error='skip'"
+            )
+        return f"expected {wanted} cells with {between} between them, not {count}; {advice}"
+
+    def _misfit(self, index: int, text: str, why: str) -> str:
+        column = self._layout.columns[index]
+        where = f"column {self._places[index] + 1}"
+        if column.name != where.replace(" ", ""):
+            where += f" ({column.name})"
+        found = f"expected {_WANTED[column.type]} in {where}, not {shown(text)}"
+        if not column.declared:
+            found += ", going by the first rows"
+        return "; ".join(filter(None, [found, why, self._remedy(column, text)]))
+
+    def _remedy(self, column: Column, text: str) -> str:
+        def fits(style: Style) -> bool:
+            return bool(re.fullmatch(cells.pattern(types.FLOAT, style), text))
+
+        options, is_number = self._options, column.type in (types.INT, types.FLOAT)
+        if is_number and not fits(column.style):
+            for style in (Style("."), Style(","), Style(".", ","), Style(",", ".")):
+                if fits(style):
+                    return (
+                        f"name the marks with {options.spell('decimal', style.decimal)}"
+                        + f" and {options.spell('thousands', style.thousands)}"
+                        * bool(style.thousands)
+                    )
+        if options.command:
+            return "--skip passes over the first lines, and --columns chooses among the columns"
+        if is_number and fits(column.style):
+            number = "int" if column.type == types.INT and text.lstrip("+-").isdigit() else "float"
+            return f"choose with types={{{column.name!r}: {number}}} or {{{column.name!r}: str}}"
+        return f"keep it with types={{{column.name!r}: str}}, or name it in missing=[...]"

@@ -1,0 +1,190 @@
+"""What the start of the input says about the whole: it is decided once, before any chunk is cut."""
+
+from __future__ import annotations
+
+import re
+import threading
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from gpmr.io import decoding, paths
+from gpmr.io.delimited import columns
+from gpmr.io.delimited.chunks import Reading
+from gpmr.io.delimited.files import File
+from gpmr.io.delimited.options import Options, shown
+from gpmr.io.delimited.rows import RowReader, splitter_of
+from gpmr.io.delimited.shape import Shape, lines_of, shape_of
+from gpmr.model import notices, types
+from gpmr.model.delimited import Column, DelimitedRows
+from gpmr.model.errors import InputError, InputWarning
+from gpmr.model.sources import Split, shown_path
+
+_SAMPLE = 256 << 10  # of a file that is not read whole at once
+_MOST_SAMPLED_FILES = 64
+_TOTAL = re.compile(rb'[" ]*(?:(?:grand )?totals?|sum|summe|gesamt)[:" ]*', re.IGNORECASE)
+
+
+class _Model(NamedTuple):
+    """The first file that has rows or a header, and the bytes that stand above its rows."""
+
+    path: str
+    shape: Shape
+    top: bytes
+
+
+class Table:
+    """`first_rows` are the cells of a few, as text. Without any columns, the input is empty."""
+
+    def __init__(self, files: list[str], options: Options) -> None:
+        self.options = options
+        self.labels: tuple[str, ...] | None = None
+        self.first_rows: list[list[str]] = []
+        self.guesses: list[str] = []
+        self._decoding = decoding.Decoding(options.encoding)
+        self._model: _Model | None = None
+        self._pipes: dict[str, File] = {}
+        self._said: set[str] = set()
+        self._lock = threading.Lock()
+        self.layout = DelimitedRows(options.dialect(options.delimiter or ","), (), ())
+        self._findings = self._sample(files)
+        found = tuple(finding.column for finding in self._findings)
+        is_typed = any(column.type != types.STR for column in found)  # else a row may equal it
+        header = self.layout.header if is_typed else b""
+        self.layout = replace(self.layout, columns=found, header=header)
+
+    def confirm(self, used: tuple[int, ...]) -> None:
+        """Reports what is uncertain about the file and these columns."""
+        if self._model is None:
+            return
+        findings = [self._findings[index] for index in used]
+        if doubt := next((finding.doubt for finding in findings if finding.doubt), None):
+            raise InputError(f"{shown_path(self._model.path)}: {doubt}")
+        self._tell(self._model.path, [*self.guesses, *(f.guess for f in findings if f.guess)])
+
+    def splits(self, path: str, used: tuple[int, ...], size: int) -> Iterator[Split]:
+        file = self._pipes.pop(path, None) or File(path, self.options, self._decoding)
+        if (shape := self._shape(path, file)) is None:
+            return
+        if self._model is None:
+            raise InputError(f"{shown_path(path)} was empty at first; call read_csv() again")
+        if shape.guesses and not self.guesses:
+            self.guesses = shape.guesses  # one file speaks for those like it
+            self._tell(path, shape.guesses)
+        yield from file.splits(self._reading(path, shape, used), shape.offset, size)
+
+    def _tell(self, path: str, guesses: list[str]) -> None:
+        with self._lock:
+            news = [guess for guess in dict.fromkeys(guesses) if guess not in self._said]
+            self._said.update(news)
+        if news:
+            notices.warn(f"{shown_path(path)}: {'; '.join(news)}", InputWarning)
+
+    def _shape(self, path: str, file: File) -> Shape | None:
+        options, model = self.options, self._model
+        if model and model.shape.header:
+            if file.head.startswith(model.top) and (path == model.path or not model.shape.spare):
+                return model.shape
+            options = replace(options, header=True)
+        shape = shape_of(file.head, file.where, options)
+        if shape is None and not file.is_whole:
+            raise InputError(f"{shown_path(path)} starts with too many blank lines or comments")
+        return shape
+
+    def _reading(self, path: str, shape: Shape, used: tuple[int, ...]) -> Reading:
+        assert self._model is not None
+        common, places = replace(self.layout, used=used), tuple(range(len(self.layout.columns)))
+        if shape.labels and self.labels and shape.labels != self.labels:
+            own, wanted = (
+                columns.names_of([label.casefold() for label in labels])
+                for labels in (shape.labels, self.labels)
+            )
+            if sorted(own) == sorted(wanted):
+                places = tuple(map(own.index, wanted))
+            elif not self.options.command or len(own) != len(wanted):
+                raise InputError(
+                    f"{shown_path(path)} has the columns {', '.join(shape.labels)}, but "
+                    f"{shown_path(self._model.path)} has {', '.join(self.labels)}; "
+                    "read such files apart"
+                )
+        if shape.width + shape.spare < len(places) and not self.options.fill:
+            raise InputError(
+                f"{shown_path(path)} has {shape.width} columns, and "
+                f"{shown_path(self._model.path)} has {len(places)}; read such files apart"
+            )
+        spare = max(0, shape.width + shape.spare - len(places)) if shape.spare else 0
+        is_same = (shape.dialect, spare) == (common.dialect, common.spare)
+        if is_same and list(places) == sorted(places):
+            return Reading(common, places, self.options)
+        header = shape.header if common.header else b""
+        layout = replace(common, dialect=shape.dialect, spare=spare, header=header)
+        return Reading(layout, places, self.options, common)
+
+    def _sample(self, files: list[str]) -> list[columns.Finding]:
+        rows: list[list[bytes]] = []
+        sampled = seen = 0
+        for path in files:
+            file = File(path, self.options, self._decoding)
+            if paths.is_pipe(path):
+                self._pipes[path] = file
+            if (shape := self._shape(path, file)) is None:
+                continue
+            if self._model is None:
+                self._adopt(path, file, shape)
+            text = file.head[shape.offset :]
+            lines = lines_of(text, shape.dialect, len(text) if file.is_whole else _SAMPLE)
+            rows += _cells(lines, self._reading(path, shape, ()))
+            if (
+                file.is_whole
+                and rows
+                and _TOTAL.fullmatch(last := next(filter(None, rows[-1]), b""))
+            ):
+                self.guesses.append(f"the last row, {shown(last)}, may be a total, but is a row")
+            sampled, seen = sampled + len(text), seen + 1
+            if sampled >= _SAMPLE or (rows and seen >= _MOST_SAMPLED_FILES):
+                break
+        if self._model is None:
+            return [columns.Finding(Column(name, types.STR)) for name in self.options.names or ()]
+        splitter, names = splitter_of(self.layout.dialect), self.layout.names
+        written = [list(dict.fromkeys(column)) for column in zip(*rows, strict=True)]
+        written = written or [[] for _ in names]
+        self.first_rows = [splitter.texts(row) for row in rows[:10]]
+        quoted = [all(map(splitter.is_quoted, filter(None, column))) for column in written]
+        samples = list(map(splitter.texts, written))
+        return columns.findings(names, samples, quoted, splitter.dialect.delimiter, self.options)
+
+    def _adopt(self, path: str, file: File, shape: Shape) -> None:
+        options, splitter = self.options, splitter_of(shape.dialect)
+        names = options.names or columns.names_of(shape.labels or [""] * shape.width)
+        if len(names) != shape.width:
+            raise InputError(
+                f"{shown_path(path)} has {shape.width} columns, but there are {len(names)} names"
+            )
+        self._model = _Model(path, shape, file.head[: shape.offset])
+        self.labels, self.guesses = shape.labels, list(shape.guesses)
+        # That is how `Result.write` marks its files.
+        guarded = file.has_mark and all(map(splitter.is_quoted, splitter.split(shape.header) or ()))
+        found = tuple(Column(name, types.STR) for name in names)
+        self.layout = DelimitedRows(
+            shape.dialect,
+            found,
+            (),
+            shape.spare,
+            options.fill,
+            options.strip,
+            shape.header,
+            guarded,
+        )
+
+
+def _cells(lines: list[bytes], reading: Reading) -> list[list[bytes]]:
+    """Of the sound rows. The others will be refused in their turn."""
+    reader: RowReader = reading.reader
+    splitter, rows = splitter_of(reading.layout.dialect), []
+    for line in filter(reader.is_row, lines):
+        if not splitter.is_remark(line):
+            try:
+                rows.append(reader.cells(line))
+            except InputError:
+                continue
+    return rows

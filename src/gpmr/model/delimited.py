@@ -1,0 +1,79 @@
+"""How delimited text is written. Compiled code and CPython both read it by this description."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+from gpmr.model import types
+from gpmr.model.sources import Lines
+
+BREAK = 0xFF
+"""Stands for a newline within quotes, so that each row is one line. UTF-8 never has this byte."""
+
+NOT_AVAILABLE = ("NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "\\N")
+"""What a missing cell holds, unless the user says. In a column of text these are text."""
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """Where rows and cells end. A space as the `delimiter` stands for any run of spaces and tabs.
+
+    `quote` and `comment` may be empty. If `comment` is None, each line that starts with # is judged
+    by what it holds. `longest_cell` bounds the bytes of a cell that spans lines.
+    """
+
+    delimiter: str
+    quote: str
+    comment: str | None
+    longest_cell: int
+
+
+class Style(NamedTuple):
+    """How numbers are written."""
+
+    decimal: str = "."
+    thousands: str = ""
+
+
+PLAIN = Style()
+
+
+@dataclass(frozen=True)
+class Column:
+    """Unless the user has `declared` its type, a cell that would lose something is refused: 007.
+
+    Any cell may be missing. Compiled code expects that only if the column is `gappy`, and otherwise
+    hands the row back, which spares most jobs a union for each column.
+    """
+
+    name: str
+    type: types.Scalar
+    declared: bool = False
+    gappy: bool = False
+    style: Style = PLAIN
+    missing: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class DelimitedRows(Lines):
+    """Each row has a cell for each column, then `spare` empty ones; with `fill`, it may have fewer.
+
+    A line that equals `header` is no row. Only the columns in `used` are converted. If it is
+    `guarded`, an apostrophe stands before text that a spreadsheet would take for a formula.
+    """
+
+    decodes: ClassVar[bool] = False
+
+    dialect: Dialect
+    columns: tuple[Column, ...]
+    used: tuple[int, ...]
+    spare: int = 0
+    fill: bool = False
+    strip: bool = True
+    header: bytes = b""
+    guarded: bool = False
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(column.name for column in self.columns)
