@@ -310,11 +310,12 @@ class _Timedelta(_Times):
 
 
 class _Time(moments.Brief, _Times):
+    python_class = time
     methods: ClassVar[dict[str, Handler]] = _AS_TEXT | {"replace": _replace}
 
 
 class _Zone(moments.Brief, _Times):
-    pass
+    python_class = timezone
 
 
 _TIME, _ZONE = types.Custom(_Time("time")), types.Custom(_Zone("timezone"))

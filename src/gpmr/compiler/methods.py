@@ -25,6 +25,7 @@ class Pieces(Stream):
     fields: str
     element: types.Type
     back: bool
+    python_class = list
 
     def start(self, e: Emitter) -> Pull:
         if self.back:

@@ -51,9 +51,7 @@ def method(
         return tuple_of([named.get(field, item) for field, item in items], Fields(class_))
     if not isinstance(function := inspect.getattr_static(class_, name, None), FunctionType):
         return None
-    if name == "_asdict" or named:
-        raise Unsupported(f"this call to {name}", advice="read fields, and pass no keywords")
-    return e.call(static(function), row, *arguments)
+    return e.call(static(function), row, *arguments, **named)
 
 
 def attribute(e: Emitter, row: Value, name: str) -> Value | None:

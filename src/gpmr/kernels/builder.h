@@ -7,6 +7,16 @@ namespace gpmr {
 
 FN u8 digit_for(int value) { return value + (value < 10 ? '0' : 'a' - 10); }
 
+// Writes whole words, and so spoils the rest of the last one. This, and whatever is built on it, is
+// kept out of line: NVRTC takes a second for each copy of a function that formats or edits.
+COLD void copy_bytes(u8* to, const u8* from, int size) {
+  if (size == 0) return;
+  int used = (u64)to & 7;
+  u64* word = (u64*)(to - used);
+  *word = (*word & low_bytes(used)) | load8(from) << 8 * used;
+  for (int i = 8 - used; i < size; i += 8) *++word = load8(from + i);
+}
+
 // It starts as all zeros. A method that returns bool returns false when there is no room.
 struct Builder {
   u8* data;
@@ -23,7 +33,7 @@ struct Builder {
     } else {
       wanted += (size + 7) & ~7;
       if (!run.reserve(wanted)) return false;
-      for (int i = 0; i < size; i += 8) *(u64*)(run.top() + i) = *(const u64*)(data + i);
+      copy_bytes(run.top(), data, size);
       data = run.top();
       run.keep(wanted);
     }
@@ -31,13 +41,9 @@ struct Builder {
     return true;
   }
 
-  // Into room that is reserved. It writes whole words, since the rest of the last one is its own.
-  BULKY void put(Text text) {
-    if (text.size == 0) return;
-    int used = size & 7;
-    u64* word = (u64*)(data + size - used);
-    *word = (*word & low_bytes(used)) | load8(text.data) << 8 * used;
-    for (int i = 8 - used; i < text.size; i += 8) *++word = load8(text.data + i);
+  // Into room that is reserved.
+  FN void put(Text text) {
+    copy_bytes(data + size, text.data, text.size);
     size += text.size, wide |= !text.narrow;
   }
 

@@ -24,7 +24,7 @@ FN u32 classes_of(Text character) {
   return CLASS_ENTRIES[((const u16*)CLASS_PAGES)[point >> 7] << 7 | (point & 127)];
 }
 
-BULKY bool all_in(Text text, Class wanted) {
+COLD bool all_in(Text text, Class wanted) {
   Text character;
   for (Characters characters{text}; characters.next(character);)
     if (!(classes_of(character) & wanted)) return false;
@@ -32,7 +32,7 @@ BULKY bool all_in(Text text, Class wanted) {
 }
 
 // isupper, islower or istitle.
-BULKY bool is_in_case(Text text, Class wanted) {
+COLD bool is_in_case(Text text, Class wanted) {
   bool has_case = false, in_word = false;
   Text character;
   for (Characters characters{text}; characters.next(character);) {
@@ -46,7 +46,7 @@ BULKY bool is_in_case(Text text, Class wanted) {
 enum Recasing { AS_TITLE, AS_SENTENCE, SWAPPED, FOLDED };
 
 template <Recasing How>
-BULKY bool recase(Run& run, Text text, Text& out) {
+COLD bool recase(Run& run, Text text, Text& out) {
   Builder builder{};
   if (!builder.reserve(run, text.narrow ? text.size : 3LL * text.size)) return false;
   builder.wide = !text.narrow;
@@ -68,7 +68,7 @@ BULKY bool recase(Run& run, Text text, Text& out) {
 }
 
 // repr(), or with `only_ascii` ascii().
-BULKY bool quote(Run& run, Text text, bool is_bytes, bool only_ascii, Text& out) {
+COLD bool quote(Run& run, Text text, bool is_bytes, bool only_ascii, Text& out) {
   Builder builder{};
   if (!builder.reserve(run, 4LL * text.size + 3)) return false;
   u8 mark = search_back(text, (u8)'\'') >= 0 && search_back(text, (u8)'"') < 0 ? '"' : '\'';

@@ -53,8 +53,8 @@ struct DateWriter {
 };
 
 // Without a separator there is no date. `fields` is as for `clock`, 0 for no time, or -1 to choose.
-BULKY bool write_iso(Run& run, i64 local, i64 offset, bool is_aware, Text separator, int fields,
-                     Text& out) {
+COLD bool write_iso(Run& run, i64 local, i64 offset, bool is_aware, Text separator, int fields,
+                    Text& out) {
   if (!run.reserve(48)) return false;
   DateWriter writer{run.top()};
   if (separator.size) writer.date(day_of(local));
@@ -65,7 +65,7 @@ BULKY bool write_iso(Run& run, i64 local, i64 offset, bool is_aware, Text separa
   return true;
 }
 
-BULKY bool write_span(Run& run, i64 span, Text& out) {
+COLD bool write_span(Run& run, i64 span, Text& out) {
   if (!run.reserve(40)) return false;
   DateWriter writer{run.top()};
   if (i64 days = day_of(span)) {
@@ -190,7 +190,7 @@ struct FormatWriter {
 constexpr int MOST_PER_FORMAT_BYTE = 10;
 
 // The caller has reserved that much. False if the format is left to CPython.
-BULKY bool write_by_format(Run& run, i64 local, i64 offset, bool is_aware, Text format, Text& out) {
+COLD bool write_by_format(Run& run, i64 local, i64 offset, bool is_aware, Text format, Text& out) {
   FormatWriter writer(run.top(), local, offset, is_aware);
   for (int i = 0; i < format.size; ++i) {
     if (format.data[i] == 0) return false;

@@ -83,7 +83,7 @@ FN bool has_any(Text text, u8 a, u8 b, u8 c) {
 // Weeks, seconds in an offset, and the slips that some versions of CPython forgive are left to it.
 // With `MaySpace`, it is one of those that take a space before the offset.
 template <bool HasTime, bool MaySpace>
-BULKY Moment parse_iso(Text text) {
+COLD Moment parse_iso(Text text) {
   DateReader r{text};
   if (!r.digits(4, r.year)) return unread(true);
   bool dashes = r.take('-');
@@ -233,7 +233,7 @@ FN bool is_readable_format(Text format, Text allowed) {
 }
 
 // For a format that is not known while compiling. The steps of any other are written out.
-BULKY Moment parse_by_format(Text text, Text format, Text allowed) {
+COLD Moment parse_by_format(Text text, Text format, Text allowed) {
   if (!is_readable_format(format, allowed)) return unread(false);
   FormatReader reader{{text}};
   bool matched = true;

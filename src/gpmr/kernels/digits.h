@@ -60,7 +60,7 @@ struct Binary {
 };
 
 // All of them, since 2^-n is 5^n / 10^n.
-BULKY Decimal exact_digits(Binary x, u8* room) {
+COLD Decimal exact_digits(Binary x, u8* room) {
   Decimal found{room, 0, x.exponent < 0 ? x.exponent : 0};
   found.prepend(x.digits);
   for (int left = magnitude(x.exponent); left > 0;) {
@@ -86,7 +86,7 @@ FN Decimal fixed_digits(double x, int places, u8* room) {
 
 // Giulietti's Schubfach: the float and the edges of what rounds to it are scaled by a power of ten,
 // such that one or two whole numbers lie between the edges.
-BULKY Decimal shortest_digits(Binary x, u8* room) {
+COLD Decimal shortest_digits(Binary x, u8* room) {
   if (x.digits == 0) return {room, 0, 0};
   bool is_lopsided = x.digits == 1ULL << 52 && x.exponent > -1074, is_odd = x.digits & 1;
   int place = (x.exponent * 1262611 - is_lopsided * 524031) >> 22;  // log10(2) and log10(4 / 3)

@@ -7,7 +7,7 @@ namespace gpmr {
 
 constexpr i64 TOO_LONG = 1 << 29;
 
-BULKY bool repeat(Run& run, Text text, i64 times, Text& out) {
+COLD bool repeat(Run& run, Text text, i64 times, Text& out) {
   Builder builder{};
   if (text.size == 0 || times < 0) times = 0;
   if (times >= TOO_LONG || !builder.reserve(run, times * text.size)) return false;
@@ -17,7 +17,7 @@ BULKY bool repeat(Run& run, Text text, i64 times, Text& out) {
 
 // `align` is as in a format, or 'c' for center(), which has its own way with an odd margin, or 'z'
 // for zfill().
-BULKY bool pad(Run& run, Text text, i64 width, Text fill, u8 align, Text& out) {
+COLD bool pad(Run& run, Text text, i64 width, Text fill, u8 align, Text& out) {
   out = text;
   if (width <= length(text)) return true;
   i64 margin = width - length(text);
@@ -33,7 +33,7 @@ BULKY bool pad(Run& run, Text text, i64 width, Text fill, u8 align, Text& out) {
   return builder.finish(run, out);
 }
 
-BULKY bool replace(Run& run, Text text, Text old, Text fresh, i64 most, Text& out) {
+COLD bool replace(Run& run, Text text, Text old, Text fresh, i64 most, Text& out) {
   Builder builder{};
   out = text;
   bool found = false;
@@ -80,7 +80,7 @@ struct Mapping {
 };
 
 // If a character is refused, the size of `out` is negative.
-BULKY bool translate(Run& run, Text text, const u8* table, Text& out) {
+COLD bool translate(Run& run, Text text, const u8* table, Text& out) {
   Builder builder{};
   int done = 0;
   for (int offset = 0; offset < text.size;) {
@@ -100,7 +100,7 @@ BULKY bool translate(Run& run, Text text, const u8* table, Text& out) {
 }
 
 // An empty table changes nothing.
-BULKY bool translate_bytes(Run& run, Text text, Text table, Text deleted, Text& out) {
+COLD bool translate_bytes(Run& run, Text text, Text table, Text deleted, Text& out) {
   Builder builder{};
   if (!builder.reserve(run, text.size)) return false;
   for (int i = 0; i < text.size; ++i)
@@ -110,7 +110,7 @@ BULKY bool translate_bytes(Run& run, Text text, Text table, Text deleted, Text& 
 }
 
 // Decodes UTF-8, with `mark` for each stretch that could only be the start of a character.
-BULKY bool decode_leniently(Run& run, Text text, Text mark, Text& out) {
+COLD bool decode_leniently(Run& run, Text text, Text mark, Text& out) {
   if (decode(text, out)) return true;
   Builder builder{};
   if (!builder.reserve(run, 3LL * text.size)) return false;

@@ -29,7 +29,7 @@ struct Spec {
 };
 
 // False if it is not valid, or has a number past 99,999.
-BULKY bool parse_spec(Text text, Spec& spec) {
+COLD bool parse_spec(Text text, Spec& spec) {
   spec = {};
   auto is_align = [&](int at) {
     return at < text.size && (text.data[at] == '^' || (u8)(text.data[at] - '<') < 3);
@@ -65,7 +65,7 @@ FN bool format_text(Run& run, Text text, const Spec& spec, Text& out) {
 }
 
 // Gives a number its sign, prefix, separators and padding. `body` starts with `whole` digits.
-BULKY bool lay_out(Run& run, Text body, int whole, bool negative, const Spec& spec, Text& out) {
+COLD bool lay_out(Run& run, Text body, int whole, bool negative, const Spec& spec, Text& out) {
   u8 sign = negative ? '-' : spec.sign == '-' ? 0 : spec.sign;
   u8 align = spec.align ? spec.align : spec.pads_with_zeros ? '=' : '>';
   bool has_prefix = spec.is_alternate && spec.bits_per_digit();
@@ -93,7 +93,7 @@ BULKY bool lay_out(Run& run, Text body, int whole, bool negative, const Spec& sp
 }
 
 // str() of an int.
-BULKY bool write_int(Run& run, i64 number, Text& out) {
+COLD bool write_int(Run& run, i64 number, Text& out) {
   if (!run.reserve(20)) return false;
   u64 rest = magnitude(number);
   int size = 1 + (number < 0);
@@ -106,7 +106,7 @@ BULKY bool write_int(Run& run, i64 number, Text& out) {
   return true;
 }
 
-BULKY bool format_int(Run& run, i64 number, const Spec& spec, Text& out) {
+COLD bool format_int(Run& run, i64 number, const Spec& spec, Text& out) {
   Text body;
   if (int bits = spec.bits_per_digit()) {
     Builder builder{};

@@ -27,7 +27,7 @@ FN Notation notation_of(double x, const Spec& spec, u8* room) {
   return {number, decimals > fewest ? decimals : fewest, has_exponent};
 }
 
-BULKY bool format_float(Run& run, double x, const Spec& spec, Text& out) {
+COLD bool format_float(Run& run, double x, const Spec& spec, Text& out) {
   if (spec.type == '%') x *= 100;
   bool negative = !is_nan(x) && bits_of(x) >> 63;
   u8 capitals = spec.type >= 'A' && spec.type <= 'Z' ? 32 : 0;
