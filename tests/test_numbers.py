@@ -183,6 +183,39 @@ def test_floats_as_programs_print_them_stay_compiled(compiled):
     assert check_function(compiled, read_float, usual, stays_compiled=False).interpreted < 48
 
 
+def number_or_none(call):
+    way, text = call
+    try:
+        return float(text) if way < 0 else int(text, way)
+    except ValueError:
+        return None
+
+
+def test_what_is_no_number_is_caught_without_cpython(compiled):
+    texts = [
+        "",
+        " ",
+        "-",
+        "N/A",
+        "abc",
+        "1.5.",
+        "1e",
+        ".",
+        "1,5",
+        "12 kg",
+        "—",
+        "5 €",
+        "无",
+        "n_a!",
+    ]
+    calls = [*itertools.product((-1, 10), texts), (10, "1.5"), (10, "1e3"), (16, "xyz!"), (1, "0")]
+    assert check_function(compiled, number_or_none, calls).interpreted == 0
+    odd = ["".join(t) for n in range(4) for t in itertools.product("10_.e-x \x1c٣\xa0", repeat=n)]
+    odd += ["1e999999999", "0x_f", "\u2003inf", "9" * 30, "5e-324"]
+    calls = list(itertools.product((-1, 0, 10, 16), odd))
+    check_function(compiled, number_or_none, calls, stays_compiled=False)
+
+
 def test_parsing_integers(compiled):
     calls = [(str(n), 10) for n in EDGES] + [
         ("ff", 16),

@@ -20,7 +20,7 @@ from gpmr.compiler.values import (
     integer,
     tuple_of,
 )
-from gpmr.model import rows, types
+from gpmr.model import limits, rows, types
 from gpmr.model.plan import Step
 
 COUNTER = types.Scalar("counter")
@@ -68,6 +68,8 @@ class Effects(ABC):
             if self._step.plain is float:
                 is_plain = f"!is_nan({value.code}) && bits_of({value.code}) != TOP_BIT"
                 e.require(is_plain, "a value is NaN or -0.0")
+            if sizes := _text_sizes(key):  # CPython then raises, so there is nothing to rehearse
+                e.emit(f"if ({' + '.join(sizes)} > {limits.LONGEST_KEY}) return LINE_TOO_LONG;")
             self.gives_once = not self._values and not e.open_loops
             self._values.append(value)
             self._keys[key.type] = mixed.key(key)
@@ -198,6 +200,15 @@ class Emitting(Effects):
         mixed.key(key).write(e, keys)
         writing.write(e, values, "0", type_, value)
         e.emit(f"if ({wanted}) sink.give({shape}, {keys}, {values});")
+
+
+def _text_sizes(key: Value) -> list[str]:
+    if key.tests:
+        members = zip(key.tests, map(_text_sizes, key.parts), strict=True)
+        return [f"({test} ? {size} : 0)" for test, sizes in members for size in sizes]
+    if key.kind in TEXTS:
+        return [f"(i64){key.code}.size"]
+    return [size for item in key.parts for size in _text_sizes(item)]
 
 
 def _fields(key: Value) -> list[str]:
