@@ -10,4 +10,8 @@ def reading(line: str) -> tuple[str, float] | None:
 
 def stats(lines: gpmr.Dataset) -> gpmr.Pairs:
     """The `(min, mean, max, count)` of each name, from `name;number` lines."""
-    return lines.map(reading).reduce((gpmr.Min(), gpmr.Mean(), gpmr.Max(), gpmr.Count()))
+    return summarised(lines.map(reading))
+
+
+def summarised(readings: gpmr.Pairs) -> gpmr.Pairs:
+    return readings.reduce((gpmr.Min(), gpmr.Mean(), gpmr.Max(), gpmr.Count()))

@@ -3,15 +3,26 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+import typer
 
 import gpmr
-from gpmr.cli import printing
-from gpmr.io import binary, paths
+from gpmr.io import binary, decoding, paths
 from gpmr.io.binary import is_npy
+from gpmr.io.delimited.options import Options
 from gpmr.io.numbers import NumberReader
+
+
+def _mark(meaning: str) -> Any:
+    return typer.Option(metavar="MARK", help=f"{meaning}. Default: found from the text.")
+
+
+Delimiter = Annotated[str | None, _mark("What is between cells, such as ';' or tab")]
+Decimal = Annotated[str | None, _mark("The decimal mark, '.' or ','")]
+Thousands = Annotated[str | None, _mark("What is between thousands")]
+Comment = Annotated[str | None, _mark("What starts a comment, or '' for nothing")]
 
 
 @dataclass(frozen=True)
@@ -24,6 +35,9 @@ class Numbers:
     columns: str | None
     encoding: str | None
     spill_dir: str | None
+    delimiter: str | None = None
+    decimal: str | None = None
+    thousands: str | None = None
 
     def dataset(
         self, names: list[str], text_dtype: str = "float64"
@@ -48,8 +62,10 @@ class Numbers:
             if self.width:
                 raise gpmr.UsageError("--width is for raw binary; name its --dtype too")
             return self._text([path], text_dtype)
-        if self.skip or self.columns:
-            raise gpmr.UsageError("--skip and --columns are for text")
+        if self.skip or self.columns or self.delimiter or self.decimal or self.thousands:
+            raise gpmr.UsageError(
+                "--skip and --columns are for text, as are --delimiter, --decimal and --thousands"
+            )
         array = binary.open_npy(path) if is_npy(path) else self._raw(path, rows)
         if array.ndim > 2 or array.dtype.kind not in "biuf":
             raise gpmr.InputError(
@@ -69,18 +85,27 @@ class Numbers:
         return np.memmap(path, dtype, "r", shape=shape) if count else np.empty(shape, dtype)
 
     def _text(self, found: list[str], dtype: str) -> Any:
-        chosen = None
-        if self.columns is not None:
-            cells = self.columns.replace(" ", "").split(",")
-            if not all(cell.isdecimal() and int(cell) for cell in cells):
-                raise gpmr.UsageError(
-                    f"--columns takes numbers from 1, such as 1,3, not {self.columns!r}"
-                )
-            chosen = [int(cell) - 1 for cell in cells]
-
-        def notice(message: str) -> None:
-            printing.complain("note", message)
-
-        return NumberReader(dtype, self.skip, chosen, self.encoding, self.spill_dir, notice).read(
+        marks = {"delimiter": self.delimiter, "decimal": self.decimal, "thousands": self.thousands}
+        options = text_options(skip=self.skip, encoding=self.encoding, **marks)
+        return NumberReader(dtype, chosen_columns(self.columns), options, self.spill_dir).read(
             found
         )
+
+
+def text_options(*, delimiter: str | None, encoding: str | None, **more: Any) -> Options:
+    """A tab is hard to type, so it has two more spellings."""
+    return Options(
+        delimiter="\t" if delimiter in ("tab", "\\t") else delimiter,
+        encoding=encoding and decoding.codec_name(encoding),
+        command=True,
+        **more,
+    )
+
+
+def chosen_columns(given: str | None) -> list[int] | None:
+    if given is None:
+        return None
+    cells = given.replace(" ", "").split(",")
+    if not all(cell.isdecimal() and int(cell) for cell in cells):
+        raise gpmr.UsageError(f"--columns takes numbers from 1, such as 1,3, not {given!r}")
+    return [int(cell) - 1 for cell in cells]

@@ -13,8 +13,9 @@ import gpmr
 from gpmr import apps
 from gpmr.cli import options as o
 from gpmr.cli import printing
-from gpmr.cli.number_input import Numbers
+from gpmr.cli.number_input import Decimal, Delimiter, Numbers, Thousands
 from gpmr.io import output as files
+from gpmr.io.sheets import Numeral
 from gpmr.io.spill import SpillFile
 
 
@@ -26,6 +27,9 @@ def count(
     dtype: o.Dtype = None,
     skip: o.Skip = 0,
     columns: o.Columns = None,
+    delimiter: Delimiter = None,
+    decimal: Decimal = None,
+    thousands: Thousands = None,
     device: o.Device = "auto",
     output: o.Output = None,
     overwrite: o.Overwrite = False,
@@ -37,7 +41,9 @@ def count(
     """How often each integer occurs, in ascending order."""
     job = o.Job(device, memory, device_memory, spill_dir, output, overwrite)
     with job.engine() as engine:
-        reader = Numbers(dtype, None, skip, columns, encoding, spill_dir)
+        reader = Numbers(
+            dtype, None, skip, columns, encoding, spill_dir, delimiter, decimal, thousands
+        )
         numbers, row = reader.dataset(paths, "int64")
         if row.shape or row.kind == "f":
             found = (
@@ -66,6 +72,9 @@ def kmeans(
     width: o.Width = None,
     skip: o.Skip = 0,
     columns: o.Columns = None,
+    delimiter: Delimiter = None,
+    decimal: Decimal = None,
+    thousands: Thousands = None,
     device: o.Device = "auto",
     output: o.Output = None,
     overwrite: o.Overwrite = False,
@@ -79,8 +88,9 @@ def kmeans(
         raise typer.BadParameter("give -k or --centres")
     job = o.Job(device, memory, device_memory, spill_dir, output, overwrite)
     with job.engine() as engine, _naming_rows():
-        points, _ = Numbers(dtype, width, skip, columns, encoding, spill_dir).dataset(paths)
-        plain = Numbers(None, None, 0, None, None, spill_dir)
+        marks = delimiter, decimal, thousands
+        points, _ = Numbers(dtype, width, skip, columns, encoding, spill_dir, *marks).dataset(paths)
+        plain = Numbers(None, None, 0, None, None, spill_dir, decimal=decimal)
         start = None if centres is None else plain.matrix(centres)
         found = apps.kmeans(points, k, centres=start, seed=seed, max_steps=max_steps, engine=engine)
     header = ["size", *(f"x{axis + 1}" for axis in range(found.centres.shape[1]))]
@@ -107,6 +117,9 @@ def linreg(
     width: o.Width = None,
     skip: o.Skip = 0,
     columns: o.Columns = None,
+    delimiter: Delimiter = None,
+    decimal: Decimal = None,
+    thousands: Thousands = None,
     device: o.Device = "auto",
     output: o.Output = None,
     overwrite: o.Overwrite = False,
@@ -118,7 +131,8 @@ def linreg(
     """Fit one column to the others by least squares."""
     job = o.Job(device, memory, device_memory, spill_dir, output, overwrite)
     with job.engine() as engine, _naming_rows():
-        rows, row = Numbers(dtype, width, skip, columns, encoding, spill_dir).dataset(paths)
+        marks = delimiter, decimal, thousands
+        rows, row = Numbers(dtype, width, skip, columns, encoding, spill_dir, *marks).dataset(paths)
         total = row.shape[0] if row.shape else 1
         if total < max(2, target or 0):
             raise gpmr.InputError(
@@ -147,6 +161,9 @@ def matmul(
         int | None, typer.Option(min=1, metavar="N", help="The columns of A, if it is raw binary.")
     ] = None,
     skip: o.Skip = 0,
+    delimiter: Delimiter = None,
+    decimal: Decimal = None,
+    thousands: Thousands = None,
     device: o.Device = "auto",
     overwrite: o.Overwrite = False,
     encoding: o.Encoding = None,
@@ -156,7 +173,7 @@ def matmul(
 ) -> None:
     """Multiply two matrices."""
     job = o.Job(device, memory, device_memory, spill_dir, output, overwrite)
-    numbers = Numbers(dtype, width, skip, None, encoding, spill_dir)
+    numbers = Numbers(dtype, width, skip, None, encoding, spill_dir, delimiter, decimal, thousands)
     as_npy = (output or "").lower().endswith(".npy")
     with job.engine(writes_rows=not as_npy) as engine:
         left = numbers.matrix(a)
@@ -173,7 +190,7 @@ def matmul(
     else:
         job.show(
             [str(column + 1) for column in range(shape[1])],
-            (tuple(map(str, row)) for row in product),
+            (tuple(map(Numeral, row)) for row in product),
         )
 
 

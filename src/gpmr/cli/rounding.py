@@ -7,6 +7,8 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
+from gpmr.io.sheets import Numeral
+
 _MOST_DECIMALS = 17
 
 
@@ -16,7 +18,7 @@ def rows(pairs: list[tuple[str, Any]], decimals: int | None) -> list[tuple[Any, 
     written = max([1, *map(_decimals, extremes)])
     shown = written if decimals is None else decimals
     if decimals is None and written > _MOST_DECIMALS:
-        return [(name, *map(repr, numbers[:3])) for name, numbers in pairs]
+        return [(name, *map(Numeral, numbers[:3])) for name, numbers in pairs]
     texts = {number: _format(_as_written(number), shown) for number in extremes}
     return [
         (name, texts[least], _format(_mean(least, mean, most, count, written), shown), texts[most])
@@ -46,6 +48,6 @@ def _mean(least: float, mean: float, most: float, count: int, decimals: int) -> 
 
 def _format(number: Fraction | float, decimals: int) -> str:
     if isinstance(number, float):
-        return str(number)
+        return Numeral(number)
     units = math.floor(number * 10**decimals + Fraction(1, 2))
-    return f"{Decimal(f'{units}e-{decimals}'):f}"
+    return Numeral(f"{Decimal(f'{units}e-{decimals}'):f}")

@@ -9,7 +9,15 @@ import typer
 import gpmr
 from gpmr import apps
 from gpmr.cli import options as o
-from gpmr.cli import printing, rounding
+from gpmr.cli import printing, readings, rounding
+from gpmr.cli.number_input import (
+    Comment,
+    Decimal,
+    Delimiter,
+    Thousands,
+    chosen_columns,
+    text_options,
+)
 
 
 def wordcount(
@@ -39,6 +47,12 @@ def stats(
         int | None,
         typer.Option(min=0, max=30, metavar="N", help="Decimals to show. Default: as in the data."),
     ] = None,
+    skip: o.Skip = 0,
+    columns: o.Columns = None,
+    delimiter: Delimiter = None,
+    decimal: Decimal = None,
+    thousands: Thousands = None,
+    comment: Comment = None,
     device: o.Device = "auto",
     output: o.Output = None,
     overwrite: o.Overwrite = False,
@@ -47,17 +61,11 @@ def stats(
     device_memory: o.DeviceMemory = None,
     spill_dir: o.SpillDir = None,
 ) -> None:
-    """The min, mean and max of each name, from name;number lines."""
+    """The min, mean and max of each name, from name;number lines or a table like them."""
     job = o.Job(device, memory, device_memory, spill_dir, output, overwrite)
-    try:
-        with job.engine() as engine:
-            result = o.run(apps.stats(gpmr.read_text(paths, encoding=encoding)), engine)
-    except gpmr.RecordError as error:
-        if type(error.__cause__) is not ValueError:
-            raise
-        raise gpmr.InputError(
-            f"{error.file}, line {error.line}: cannot read {error.text}; "
-            "expected name;number, such as Oslo;-3.5"
-        ) from None
+    marks = {"decimal": decimal, "thousands": thousands, "comment": comment}
+    options = text_options(delimiter=delimiter, encoding=encoding, skip=skip, **marks)
+    with job.engine() as engine:
+        result = readings.summarise(paths, options, chosen_columns(columns), engine)
     job.show(["name", "min", "mean", "max"], rounding.rows(list(result.items()), decimals))
     printing.summarise(result)

@@ -70,7 +70,7 @@ class RowChunk(Chunk):
 
         reading = self._reading
         batch = arrow.parsed(self._data, reading.layout, reading.places)
-        return arrow.of_rows(self.rows(), reading.layout, self._refusal) if batch is None else batch
+        return arrow.of_rows(self.rows(), reading.layout, self.refusal) if batch is None else batch
 
     def rows(self) -> list[tuple[int, Any]]:
         """Each row with its position. A bad one is an error in the input, and not in a job."""
@@ -79,12 +79,10 @@ class RowChunk(Chunk):
             try:
                 found.append((position, self.decode(raw)))
             except InputError as error:
-                raise self._refusal(position, str(error)) from None
+                raise self.refusal(position, str(error)) from None
             except UnicodeDecodeError:
                 settled = self._reading.options.spell("encoding", "latin-1")
-                raise self._refusal(
-                    position, f"it is not UTF-8; name it, as in {settled}"
-                ) from None
+                raise self.refusal(position, f"it is not UTF-8; name it, as in {settled}") from None
         return found
 
     def origin(self) -> tuple[str | None, int]:
@@ -98,7 +96,7 @@ class RowChunk(Chunk):
     def _lines(self, positions: Iterable[int] | None) -> Iterator[tuple[int, bytes]]:
         return lines_at(self._data, positions)
 
-    def _refusal(self, position: int, why: str) -> InputError:
+    def refusal(self, position: int, why: str) -> InputError:
         _, line = next(self._lines([position]))
         return InputError(f"{self.locator(position)()}: cannot read {shown(line)}; {why}")
 

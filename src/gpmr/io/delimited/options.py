@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gpmr.model import types
 from gpmr.model.delimited import Dialect
@@ -32,7 +32,7 @@ class Options:
     delimiter: str | None = None
     header: bool | None = None
     names: tuple[str, ...] | None = None
-    types: Declared | Mapping[str | int, Declared] | None = None
+    types: Declared | Mapping[Any, Declared] | None = None
     encoding: str | None = None
     decimal: str | None = None
     thousands: str | None = None

@@ -93,6 +93,10 @@ class Splitter:
         )
 
 
+def unguarded(text: str) -> str:
+    return text[1:] if _GUARDED.match(text) else text
+
+
 @cache
 def splitter_of(dialect: Dialect) -> Splitter:
     return Splitter(dialect)
@@ -166,7 +170,7 @@ class RowReader:
             text = (content if is_quoted or self._layout.strip else written).decode()
             if not is_quoted and (not text or text in column.missing):
                 return None
-            return text[1:] if self._layout.guarded and _GUARDED.match(text) else text
+            return unguarded(text) if self._layout.guarded else text
         if not (text := content.decode().strip()) or text in column.missing:
             return None
         try:

@@ -13,7 +13,7 @@ from gpmr.io.delimited import columns
 from gpmr.io.delimited.chunks import Reading
 from gpmr.io.delimited.files import File
 from gpmr.io.delimited.options import Options, shown
-from gpmr.io.delimited.rows import RowReader, splitter_of
+from gpmr.io.delimited.rows import splitter_of, unguarded
 from gpmr.io.delimited.shape import Shape, lines_of, shape_of
 from gpmr.model import notices, types
 from gpmr.model.delimited import Column, DelimitedRows
@@ -155,15 +155,16 @@ class Table:
 
     def _adopt(self, path: str, file: File, shape: Shape) -> None:
         options, splitter = self.options, splitter_of(shape.dialect)
-        names = options.names or columns.names_of(shape.labels or [""] * shape.width)
+        # That is how `Result.write` marks its files.
+        guarded = file.has_mark and all(map(splitter.is_quoted, splitter.split(shape.header) or ()))
+        labels = [unguarded(label) if guarded else label for label in shape.labels or ()]
+        names = options.names or columns.names_of(labels or [""] * shape.width)
         if len(names) != shape.width:
             raise InputError(
                 f"{shown_path(path)} has {shape.width} columns, but there are {len(names)} names"
             )
         self._model = _Model(path, shape, file.head[: shape.offset])
         self.labels, self.guesses = shape.labels, list(shape.guesses)
-        # That is how `Result.write` marks its files.
-        guarded = file.has_mark and all(map(splitter.is_quoted, splitter.split(shape.header) or ()))
         found = tuple(Column(name, types.STR) for name in names)
         self.layout = DelimitedRows(
             shape.dialect,
@@ -179,7 +180,7 @@ class Table:
 
 def _cells(lines: list[bytes], reading: Reading) -> list[list[bytes]]:
     """Of the sound rows. The others will be refused in their turn."""
-    reader: RowReader = reading.reader
+    reader = reading.reader
     splitter, rows = splitter_of(reading.layout.dialect), []
     for line in filter(reader.is_row, lines):
         if not splitter.is_remark(line):

@@ -1,0 +1,74 @@
+"""The input of `gpmr stats`: names and numbers, however they are written."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import gpmr
+from gpmr import apps
+from gpmr.apps._stats import summarised
+from gpmr.cli import options as o
+from gpmr.io import paths
+from gpmr.io.delimited.options import Declared, Options
+from gpmr.io.delimited.source import DelimitedSource
+from gpmr.model import types
+from gpmr.model.sources import Location
+
+_QUOTED = re.compile(r' *"(?:[^"]|"")*" *')
+
+
+def summarise(
+    names: list[str], options: Options, columns: list[int] | None, engine: gpmr.Engine
+) -> gpmr.Result:
+    """Plain `name;number` lines are tried first: nothing is faster, and all else fails at once."""
+    is_plain = not columns and options == Options(encoding=options.encoding, command=True)
+    if is_plain and not any(map(paths.is_pipe, paths.expand(names))):
+        try:
+            result = o.run(apps.stats(gpmr.read_text(names, encoding=options.encoding)), engine)
+        except gpmr.RecordError as error:
+            if type(error.__cause__) is not ValueError:
+                raise
+        else:
+            if not any(_QUOTED.fullmatch(name) for name, _ in result.items()):
+                return result
+    return _as_table(names, options, columns, engine)
+
+
+def _as_table(
+    names: list[str], options: Options, columns: list[int] | None, engine: gpmr.Engine
+) -> gpmr.Result:
+    if columns and (len(columns) != 2 or columns[0] == columns[1]):
+        raise gpmr.UsageError("--columns takes the name's column and the number's, such as 1,3")
+    name, number = columns or (0, 1)
+    declared = {name: Declared(types.STR), number: Declared(types.FLOAT)}
+    source = DelimitedSource(names, replace(options, types=declared, missing=(), strip=False))
+    width = len(source.field_names())
+    if not width:
+        return o.run(apps.stats(gpmr.from_items([])), engine)
+    if width <= max(name, number) or (width > 2 and not columns):
+        raise gpmr.InputError(
+            f"{source} have {width} columns; expected name;number, such as Oslo;-3.5. "
+            "--columns chooses two columns, and --delimiter names what is between them"
+        )
+    mapper = partial(_chosen, name, number) if columns else _both
+    try:
+        return o.run(summarised(gpmr.Dataset(source).map(mapper)), engine)
+    except gpmr.RecordError as error:
+        if not isinstance(error.__cause__, gpmr.InputError | TypeError):
+            raise
+        is_empty = isinstance(error.__cause__, TypeError)
+        why = (
+            "the number is missing" if is_empty else f"cannot read {error.text}; {error.__cause__}"
+        )
+        raise gpmr.InputError(f"{Location(error.file, error.line)}: {why}") from None
+
+
+def _both(row: Any) -> tuple[str, float]:
+    return row[0] or "", float(row[1])
+
+
+def _chosen(name: int, number: int, row: Any) -> tuple[str, float]:
+    return row[name] or "", float(row[number])
