@@ -3,7 +3,9 @@
 import gzip
 import os
 import random
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -11,9 +13,9 @@ from plain import check, expect, mapped
 from reading import any_split, placed, places, resized
 
 import gpmr
-from gpmr.devices import emission, launch
+from gpmr.devices import launch, sifting
 from gpmr.io import located
-from gpmr.model import sources
+from gpmr.model import rows, sources, types
 
 
 def rows_of(path, content):
@@ -42,19 +44,19 @@ def test_any_split_of_any_files(engine, write, files):
 
 
 def test_pairs_keep_their_places_and_order(engine, write):
-    rng, paths, rows = random.Random(1), [], []
+    rng, paths, found = random.Random(1), [], []
     for n, count in enumerate([900, 0, 1, 40, 700, 3, 600]):
         lines = rng.choices(["", "big", "é\r", "word " * 9, "x" * 700], [9, 1, 9, 9, 1], k=count)
         content = "".join(f"{line}\n" for line in lines).encode()
         paths.append(write(gzip.compress(content) if n in (3, 4) else content, f"part-{n}"))
-        rows += rows_of(paths[-1], content)
-    expected = mapped(map(located.Row, rows), awkward)
+        found += rows_of(paths[-1], content)
+    expected = mapped(map(located.Row, found), awkward)
     dataset = gpmr.read_text(paths, located=True)
     for _ in resized(engine, [300, 5000, None]):
         cached = dataset.cache()
         for records in (dataset, cached, cached):
-            assert expect(records.map(awkward), engine, expected).report.records == len(rows)
-        assert places(engine, paths) == rows
+            assert expect(records.map(awkward), engine, expected).report.records == len(found)
+        assert places(engine, paths) == found
 
 
 def sparing(row):
@@ -68,8 +70,8 @@ def sparing(row):
 def test_a_filter_takes_one_launch_unless_its_pairs_do_not_fit(compiled, write, monkeypatch):
     for queue in launch.Queue.__subclasses__():
         monkeypatch.setattr(queue, "repays_a_build", 0)
-    sifted, sift = [], emission.sifting.sift
-    monkeypatch.setattr(emission.sifting, "sift", lambda *a: sifted.append(sift(*a)) or sifted[-1])
+    sifted, sift = [], sifting.sift
+    monkeypatch.setattr(sifting, "sift", lambda *a: sifted.append(sift(*a)) or sifted[-1])
     kinds = ["é nothing", "", "x A É", "x big", "xY " + "Z" * 40_000]
     lines = random.Random(2).choices(kinds, [9000, 999, 60, 9, 0.5], k=100_000)
     lines[80_000:80_000] = ["x y"] * 9000
@@ -81,6 +83,26 @@ def test_a_filter_takes_one_launch_unless_its_pairs_do_not_fit(compiled, write, 
     assert 0 < sifted.count(None) < len(sifted) / 2
 
 
+def test_sifted_pairs_are_put_in_order():
+    """Only a GPU finds them out of order."""
+    finds, positions, words = np.zeros(1, sifting._FINDS), [9, 9, 2, 5], ["b", "a" * 20, "c", "d"]
+    finds["positions"][0, :4] = positions
+    for name, type_, cells in [("keys", types.STR, words), ("values", types.INT, [0, 1, 2, 3])]:
+        data, ends = rows.pack(type_, cells)
+        finds[name]["words"][0, : len(data)], finds[name]["ends"][0, :5] = data, ends
+    program = SimpleNamespace(shapes=[types.STR], value_type=types.INT, constant=None)
+    block, found = sifting._pairs(program, finds, 4)
+    assert block.keys.to_list() == ["c", "d", "b", "a" * 20]
+    assert (block.values.to_list(), found.tolist()) == ([2, 3, 0, 1], [2, 5, 9, 9])
+
+
+def test_lines_are_counted_only_for_a_mapper_that_reads_their_numbers(engine, write, monkeypatch):
+    monkeypatch.delattr(located._Counts, "tell")
+    job = gpmr.read_text(write("a\nb\n"), located=True).map(lambda row: (row.text, row.offset))
+    for _ in resized(engine, [1]):
+        expect(job, engine, [("a", 0), ("b", 2)])
+
+
 def test_a_chunk_counts_for_itself_if_the_earlier_ones_never_do(write, monkeypatch):
     monkeypatch.setattr(located, "_PATIENCE", 0)
     path = write(content := "\ufeffa\n\nbcd\nefghijk\n\n\nl\n".encode())
@@ -88,8 +110,8 @@ def test_a_chunk_counts_for_itself_if_the_earlier_ones_never_do(write, monkeypat
         splits = list(located.LocatedSource(path, None).splits(sources.Sizing(size, 0, 1))[0])
         random.Random(size).shuffle(splits)
         chunks = [split.load(sources.allocate) for split in splits]
-        rows = [chunk.decode(raw) for chunk in chunks for _, raw in chunk.records()]
-        assert sorted(rows) == list(rows_of(path, content))
+        found = [chunk.decode(raw) for chunk in chunks for _, raw in chunk.records()]
+        assert sorted(found) == list(rows_of(path, content))
 
 
 def test_a_name_that_is_not_utf8(engine, write):
@@ -108,9 +130,9 @@ def test_whole_files(engine, write):
     )
     paths = [write(content, f"part-{n}") for n, content in enumerate(contents)]
     for _ in resized(engine, [1, 40, None]):
-        rows = [located.Row((str(p), 1, 0, text)) for p, text in zip(paths, texts, strict=True)]
+        found = [located.Row((str(p), 1, 0, text)) for p, text in zip(paths, texts, strict=True)]
         report = check(
-            engine, rows, placed, dataset=gpmr.read_text(paths, located=True, whole=True)
+            engine, found, placed, dataset=gpmr.read_text(paths, located=True, whole=True)
         )
         assert report.interpreted == (6 if report.devices == ("python",) else 0)
     job = gpmr.read_text(paths, whole=True).map(lambda text: (text[:4], len(text.split())))

@@ -115,6 +115,7 @@ def test_faust_needs_no_option(engine, real_data):
         ("ok\n日本語です".encode("shift-jis"), "line 2: .*not valid UTF-8"),
         ("ok\ncafé für".encode("mac-roman"), "line 2: .*not valid UTF-8"),
         ("für\n".encode() + "für\n".encode("latin-1"), "line 2: .*not valid UTF-8"),
+        (b"f\xfcr\n" * 20_000 + "für".encode(), "line 20001: this line is UTF-8, but earlier"),
         (b"f\xfcr\n" * 20_000 + b"\x81\n", "line 20001: can't decode .*encoding="),
         (codecs.BOM_UTF16_LE + b"a\0\r\0b\0\r\0c", "line 3: .*truncated"),
         (bytes(range(1, 9)).decode().encode("utf-16-le"), "is binary, or looks like UTF-16"),

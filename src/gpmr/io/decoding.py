@@ -8,6 +8,7 @@ from __future__ import annotations
 import codecs
 import re
 import threading
+from collections.abc import Iterator
 from typing import Any
 
 from gpmr.model import notices
@@ -49,6 +50,7 @@ _PLAIN = re.compile(rb"[\0\t-\r -~]*")
 _ASCII = bytes(range(128))
 _NOT_WESTERN = re.compile(rb"[\0\x81\x83\x88\x8d-\x90\x98\x9d\x9f]")  # Mac's and DOS's letters
 _UTF8_BY_CHANCE = re.compile("ß[…’“”«»\xa0]|é[…\xa0][”»\xa0]".encode(WESTERN))
+_SURELY_UTF8 = re.compile(rb"\xc3[\xa1-\xbf]"), re.compile(rb"\xe2\x80")  # faster apart
 _RUN = re.compile(rb"[\x80-\xff]{4,}")
 
 
@@ -118,6 +120,17 @@ def codec_name(encoding: str) -> str:
     except (LookupError, TypeError, UnicodeError):
         raise UsageError(f"unknown encoding {encoding!r}; try utf-8, latin-1 or cp1252") from None
     return UTF8 if name == "utf-8-sig" else name
+
+
+def unmixed(blocks: Iterator[bytes]) -> Iterator[bytes]:
+    """Holds a guess of Windows-1252 to the rest of the file, which may have been joined to it."""
+    last = b""
+    for block in filter(None, blocks):
+        if starts := [m.start() for sign in _SURELY_UTF8 if (m := sign.search(last + block))]:
+            yield block[: min(starts)]
+            raise UnicodeError("this line is UTF-8, but earlier ones are not")
+        yield block
+        last = block[-1:]
 
 
 def ascii_prefix(data: bytes) -> int:

@@ -146,8 +146,8 @@ def fill_from(descriptor: int, offset: int, into: Bytes) -> bool:
 
 @contextmanager
 def _standard_input() -> Iterator[IO[bytes]]:
-    if sys.stdin is None:
-        raise InputError("standard input is closed")
+    if not hasattr(sys.stdin, "buffer"):
+        raise InputError("this program has no standard input to read bytes from")
     yield getattr(sys.stdin.buffer, "raw", sys.stdin.buffer)
 
 

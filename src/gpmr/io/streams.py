@@ -40,6 +40,7 @@ class Stream:
             if size < len(block):
                 window, blocks = _peek(chain([block[size:]], blocks), WINDOW)
                 encoding = self._decoding.by_letters(self.path, window)
+                blocks = blocks if encoding == UTF8 else decoding.unmixed(blocks)
         yield from blocks if encoding in (None, UTF8) else _recoded(blocks, str(encoding))
 
     def passages(self, size: int) -> Iterator[Passage]:
