@@ -37,7 +37,7 @@ from gpmr.compiler.emitter import Body, Emitter, Stream
 from gpmr.compiler.kinds import Method, checked
 from gpmr.compiler.side import Holder, Path, SideData
 from gpmr.compiler.values import NONE, TEXTS, Unsupported, Value, not_for_none, static, tuple_of
-from gpmr.model import counters, types
+from gpmr.model import counters, records, types
 
 Named = dict[str, Value]
 
@@ -166,6 +166,7 @@ class Unit:
             isinstance(thing, FunctionType)
             and thing not in _ON_PLAIN_TYPES
             and thing is not counters.counter
+            and not records.is_make(thing)
         ):
             if source.is_standard(thing) or str(thing.__module__).startswith("numpy"):
                 raise Unsupported(f"a call to {thing.__module__}.{thing.__qualname__}")
