@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
 
-from gpmr.compiler.emitter import Emitter, Label, Pull, Stream
+from gpmr.compiler.emitter import Emitter, Label, Pull
 from gpmr.compiler.kinds import Handler, Kind
 from gpmr.compiler.values import (
     INTEGERS,
@@ -20,7 +20,6 @@ from gpmr.compiler.values import (
     as_int,
     boolean,
     misfit,
-    static,
     tuple_of,
 )
 from gpmr.model import types
@@ -115,60 +114,58 @@ def _get(e: Emitter, owner: Value, key: Value, default: Value = NONE, /) -> Valu
     return e.dispatch(plain, e.lasting(key))
 
 
-@dataclass(frozen=True)
-class _View(Stream):
-    """`part` is keys, values or items."""
-
-    owner: Value
-    part: str
-
-    def start(self, e: Emitter) -> Pull:
-        listed, index = e.variable("JsonMembers"), e.variable("int", "-1")
-
-        def pull(done: Label) -> Value:
-            # Not sooner, since a loop over a union starts each of its members.
-            listing = f"list_members(run, {self.owner.code}, {listed})"
-            _check(e, f"{index} < 0 ? {listing} : JSON_FINE", _UNREADABLE)
-            e.jump(done, f"++{index} >= {listed}.count")
-            key = e.compute(types.STR, f"{listed}.members[{index}].key")
-            if self.part == "keys":
-                return key
-            value = _read(e, f"{{{self.owner.code}.text, {listed}.members[{index}].value}}")
-            return value if self.part == "values" else tuple_of([key, value])
-
-        return pull
-
-    def __str__(self) -> str:
-        return f"{self.part}()"
-
-
 def _view(part: str, e: Emitter, owner: Value, /) -> Value:
-    return static(_View(owner, part))
+    return Value(types.Custom(_View(part)), owner.code)
 
 
 @dataclass(frozen=True)
-class _Object(_Container):
-    python_class: ClassVar[type] = dict
-    methods: ClassVar[Mapping[str, Handler]] = {
-        part: partial(_view, part) for part in ("keys", "values", "items")
-    }
-    raw_methods: ClassVar[Mapping[str, Handler]] = {"get": _get}
+class _View(_Container):
+    """An object's keys, values or items."""
+
+    shows: str
 
     def length(self, e: Emitter, value: Value) -> Value:
         listed = e.variable("JsonMembers")
         _check(e, f"list_members(run, {value.code}, {listed})", _UNREADABLE)
         return e.compute(types.INT, f"{listed}.count")
 
+    def contains(self, e: Emitter, value: Value, item: Value) -> Value | None:
+        return boolean(_find(e, value, item)[0]) if self.shows == "keys" else None
+
+    def start(self, e: Emitter, value: Value) -> Pull:
+        listed, index = e.variable("JsonMembers"), e.variable("int", "-1")
+
+        def pull(done: Label) -> Value:
+            # Not sooner, since a loop over a union starts each of its members.
+            listing = f"list_members(run, {value.code}, {listed})"
+            _check(e, f"{index} < 0 ? {listing} : JSON_FINE", _UNREADABLE)
+            e.jump(done, f"++{index} >= {listed}.count")
+            key = e.compute(types.STR, f"{listed}.members[{index}].key")
+            if self.shows == "keys":
+                return key
+            found = _read(e, f"{{{value.code}.text, {listed}.members[{index}].value}}")
+            return found if self.shows == "values" else tuple_of([key, found])
+
+        return pull
+
+    def __str__(self) -> str:
+        return f"a JSON object's {self.shows}"
+
+
+@dataclass(frozen=True)
+class _Object(_View):
+    shows: str = "keys"
+
+    python_class: ClassVar[type] = dict
+    methods: ClassVar[Mapping[str, Handler]] = {
+        part: partial(_view, part) for part in ("keys", "values", "items")
+    }
+    raw_methods: ClassVar[Mapping[str, Handler]] = {"get": _get}
+
     def item(self, e: Emitter, value: Value, index: Value) -> Value:
         is_there, found = _find(e, value, index)
         e.require(is_there, "a JSON object has no such key", KeyError)
         return _read(e, found)
-
-    def contains(self, e: Emitter, value: Value, item: Value) -> Value:
-        return boolean(_find(e, value, item)[0])
-
-    def start(self, e: Emitter, value: Value) -> Pull:
-        return _View(value, "keys").start(e)
 
     def __str__(self) -> str:
         return "a JSON object"

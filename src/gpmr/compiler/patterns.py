@@ -12,7 +12,7 @@ from gpmr.compiler import kinds
 from gpmr.compiler.emitter import Emitter
 from gpmr.compiler.kinds import Handler, Kind
 from gpmr.compiler.regex import matches, pieces
-from gpmr.compiler.regex.matches import Search, Subject
+from gpmr.compiler.regex.searches import Matches, Subject
 from gpmr.compiler.values import (
     NONE,
     TEXTS,
@@ -52,8 +52,8 @@ def _find(
 ) -> Value:
     subject = _subject(pattern, string, pos, endpos)
     if method in ("findall", "finditer"):
-        return static(pieces.Found(subject) if method == "findall" else matches.Matches(subject))
-    found, match = Search(e, subject, method).attempt()
+        return static(pieces.Found(subject) if method == "findall" else Matches(subject))
+    found, match = subject.search(e).attempt(method)
     return e.either(found, lambda: match, lambda: NONE)
 
 

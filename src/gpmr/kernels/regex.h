@@ -45,6 +45,19 @@ FN Search search_in(Text text, i64 pos, i64 endpos) {
   return {text.part(0, stop), start, -1, (1 << 20) + 256LL * stop};
 }
 
+struct KeptSearch {
+  Text text;
+  Search* search;
+};
+
+FN bool keep_search(Run& run, Text text, Search search, KeptSearch& out) {
+  if (!run.reserve(sizeof search)) return false;
+  out = {text, (Search*)run.top()};
+  *out.search = search;
+  run.keep(sizeof search);
+  return true;
+}
+
 // The earlier rounds of loops. It borrows the free scratch space for as long as one match takes.
 struct Stack {
   int* data;

@@ -1,16 +1,17 @@
-"""`re.Match`, and the search that gives matches one after another."""
+"""`re.Match`."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar
 
-from gpmr.compiler.emitter import Emitter, Label, Pull, Stream
+from gpmr.compiler import iteration
+from gpmr.compiler.emitter import Emitter, Pull
 from gpmr.compiler.kinds import Handler, Kind
-from gpmr.compiler.regex import matcher, tree
+from gpmr.compiler.regex import tree
 from gpmr.compiler.values import (
     INTEGERS,
     NONE,
@@ -20,11 +21,11 @@ from gpmr.compiler.values import (
     boolean,
     constant_of,
     integer,
+    misfit,
     static,
     tuple_of,
 )
 from gpmr.model import types
-from gpmr.model.stops import Stop
 
 NO_SUCH_GROUP = "the pattern has no such group"
 
@@ -33,43 +34,8 @@ def text_type(pattern: re.Pattern[Any]) -> types.Type:
     return types.STR if isinstance(pattern.pattern, str) else types.BYTES
 
 
-@dataclass(frozen=True)
-class Subject:
-    """A pattern and the part of a text in which to look for it."""
-
-    pattern: re.Pattern[Any]
-    text: Value
-    bounds: str = "0, LARGEST"
-
-
-class Search:
-    def __init__(self, e: Emitter, subject: Subject, method: str = "finditer") -> None:
-        self._function, definitions = matcher.generate(subject.pattern, method)
-        e.headers.add("regex.h")
-        e.definitions.update(definitions)
-        self._e, self._subject = e, subject
-        self.state = e.variable("Search", f"search_in({subject.text.code}, {subject.bounds})")
-        if subject.bounds != Subject.bounds:
-            e.require(f"{self.state}.at <= {self.state}.text.size", "pos is past endpos")
-
-    def attempt(self) -> tuple[str, Value]:
-        """Whether there is a match, and if so the match."""
-        e, kind = self._e, MatchKind(self._subject.pattern)
-        match = e.variable(kind.cpp, f"{{{self._subject.text.code}}}")
-        outcome = e.variable("Outcome", f"{self._function}(run, {self.state}, {match})")
-        e.require(f"{outcome} != RUNAWAY", "a regular expression backtracks too much")
-        e.require(f"{outcome} != NO_ROOM", Stop.SCRATCH_FULL)
-        return f"{outcome} == FOUND", Value(types.Custom(kind), match)
-
-    def pull(self, done: Label) -> Value:
-        found, match = self.attempt()
-        self._e.jump(done, f"!({found})")
-        self._e.emit(f"{self.state}.pass({match.code});")
-        return match
-
-
 def _pattern(match: Value) -> re.Pattern[Any]:
-    assert isinstance(match.type, types.Custom) and isinstance(match.type.kind, MatchKind)
+    assert isinstance(match.type, types.Custom) and isinstance(match.type.kind, _Marks)
     return match.type.kind.pattern
 
 
@@ -85,7 +51,13 @@ def group_or_empty(e: Emitter, match: Value, number: int) -> Value:
     return e.compute(text_type(_pattern(match)), f"{match.code}.group_or_empty({number})")
 
 
-def _with_group(e: Emitter, match: Value, key: Value, use: Handler) -> Value:
+def _with_group(
+    e: Emitter,
+    match: Value,
+    key: Value,
+    use: Callable[[int], Value],
+    missing: Callable[[], Value] | None = None,
+) -> Value:
     """Calls `use` with the number of the group that the key names."""
     pattern = _pattern(match)
     numbers: dict[Any, int] = dict(pattern.groupindex)
@@ -93,12 +65,12 @@ def _with_group(e: Emitter, match: Value, key: Value, use: Handler) -> Value:
         numbers = {number: number for number in range(pattern.groups + 1)}
     elif key.kind != "str":
         raise Unsupported(f"{key.type} as the name of a group")
-    missing = partial(e.hand_back, NO_SUCH_GROUP, IndexError)
+    missing = missing or partial(e.hand_back, NO_SUCH_GROUP, IndexError)
     if key.known or key.const is not None:
         name = constant_of(key, "a group")
-        return (use(numbers[name]) if name in numbers else missing()) or NONE
+        return use(numbers[name]) if name in numbers else missing()
     cases = [(_names(e, key, name), partial(use, number)) for name, number in numbers.items()]
-    return e.choose([*cases, ("true", missing)])  # type: ignore[list-item]
+    return e.choose([*cases, ("true", missing)])
 
 
 def _names(e: Emitter, key: Value, name: int | str) -> str:
@@ -117,9 +89,10 @@ def _groups(e: Emitter, match: Value, /, default: Value = NONE) -> Value:
 
 
 def _groupdict(e: Emitter, match: Value, /, default: Value = NONE) -> Value:
-    names = _pattern(match).groupindex
-    items = tuple_of([group(e, match, number, default) for number in names.values()])
-    return static(GroupDict(tuple(names), items))
+    filler = constant_of(default, "a default")
+    if not isinstance(filler, str | bytes | None):
+        raise misfit("groupdict()", default)
+    return Value(types.Custom(_GroupDict(_pattern(match), filler)), match.code)
 
 
 def _position(end: int, e: Emitter, match: Value, key: Value | None = None, /) -> Value:
@@ -152,9 +125,20 @@ def _last(e: Emitter, match: Value, *, by_name: bool) -> Value:
 
 
 @dataclass(frozen=True)
-class MatchKind(Kind):
+class _Marks(Kind):
     pattern: re.Pattern[Any]
 
+    @property
+    def cpp(self) -> str:  # type: ignore[override]
+        return f"Match<{self.pattern.groups}>"
+
+    @property
+    def words(self) -> int:  # type: ignore[override]
+        return 3 + self.pattern.groups
+
+
+@dataclass(frozen=True)
+class MatchKind(_Marks):
     python_class: ClassVar[type] = re.Match
     methods: ClassVar[Mapping[str, Handler]] = {
         "group": _group,
@@ -164,14 +148,6 @@ class MatchKind(Kind):
         "end": partial(_position, 1),
         "span": _span,
     }
-
-    @property
-    def cpp(self) -> str:  # type: ignore[override]
-        return f"Match<{self.pattern.groups}>"
-
-    @property
-    def words(self) -> int:  # type: ignore[override]
-        return 3 + self.pattern.groups
 
     def truth(self, e: Emitter, value: Value) -> str:
         return "true"
@@ -194,24 +170,49 @@ class MatchKind(Kind):
         return "re.Match"
 
 
+def _entry(e: Emitter, groups: Value, key: Value, missing: Callable[[], Value]) -> Value:
+    assert isinstance(groups.type, types.Custom) and isinstance(groups.type.kind, _GroupDict)
+    if key.kind != "str":
+        raise misfit("a look-up", groups, key)
+    filler = NONE if (default := groups.type.kind.default) is None else e.text(default)
+    return _with_group(e, groups, key, lambda number: group(e, groups, number, filler), missing)
+
+
+def _get(e: Emitter, groups: Value, key: Value, default: Value = NONE, /) -> Value:
+    return _entry(e, groups, key, lambda: default)
+
+
+def _listed(part: str, e: Emitter, groups: Value, /) -> Value:
+    keys = [e.text(name) for name in _pattern(groups).groupindex]
+    if part != "keys":
+        values = [_get(e, groups, key) for key in keys]
+        keys = values if part == "values" else list(map(tuple_of, zip(keys, values, strict=True)))
+    return static(iteration.Display(tuple_of(keys)))
+
+
 @dataclass(frozen=True)
-class GroupDict(Kind):
-    names: tuple[str, ...]
-    items: Value
+class _GroupDict(_Marks):
+    """It reads from the match, and so cannot be changed."""
+
+    default: str | bytes | None
+
+    python_class: ClassVar[type] = dict
+    methods: ClassVar[Mapping[str, Handler]] = {
+        "get": _get,
+        **{part: partial(_listed, part) for part in ("keys", "values", "items")},
+    }
+
+    def truth(self, e: Emitter, value: Value) -> str:
+        return boolean(bool(self.pattern.groupindex)).code
+
+    def length(self, e: Emitter, value: Value) -> Value:
+        return integer(len(self.pattern.groupindex))
 
     def item(self, e: Emitter, value: Value, index: Value) -> Value:
-        name = constant_of(index, "a key")
-        if name not in self.names:
-            e.hand_back(NO_SUCH_GROUP, KeyError)
-        return self.items.parts[self.names.index(name)]
+        return _entry(e, value, index, partial(e.hand_back, NO_SUCH_GROUP, KeyError))
 
-
-@dataclass(frozen=True)
-class Matches(Stream):
-    subject: Subject
-
-    def start(self, e: Emitter) -> Pull:
-        return Search(e, self.subject).pull
+    def start(self, e: Emitter, value: Value) -> Pull:
+        return iteration.start(e, _listed("keys", e, value))
 
     def __str__(self) -> str:
-        return "finditer()"
+        return "groupdict()"

@@ -12,7 +12,8 @@ from gpmr.compiler.emitter import Emitter, Label, Pull
 from gpmr.compiler.lists import Listed
 from gpmr.compiler.regex import matches
 from gpmr.compiler.regex.characters import parser
-from gpmr.compiler.regex.matches import MatchKind, Search, Subject
+from gpmr.compiler.regex.matches import MatchKind
+from gpmr.compiler.regex.searches import Subject
 from gpmr.compiler.values import TEXTS, Unsupported, Value, constant_of, tuple_of
 from gpmr.model import types
 from gpmr.model.stops import Stop
@@ -23,7 +24,7 @@ class Found(Listed):
     subject: Subject
 
     def start(self, e: Emitter) -> Pull:
-        search, count = Search(e, self.subject), self.subject.pattern.groups
+        search, count = self.subject.search(e), self.subject.pattern.groups
 
         def pull(done: Label) -> Value:
             match = search.pull(done)
@@ -42,7 +43,7 @@ class Split(Listed):
     most: str
 
     def start(self, e: Emitter) -> Pull:
-        search, text = Search(e, self.subject), self.subject.text
+        search, text = self.subject.search(e), self.subject.text
         kind, cuts = MatchKind(self.subject.pattern), e.variable("i64", "0")
         latest, count = Value(types.Custom(kind), e.variable(kind.cpp)), kind.pattern.groups
         turn = e.variable("int", "0")  # 0 for a piece, a group's number for it, and -1 at the end
@@ -76,9 +77,9 @@ class Split(Listed):
 
 def substitute(e: Emitter, subject: Subject, replacement: Value, most: str) -> Value:
     """The new text and the number of replacements."""
-    text, replace = subject.text, replacer(e, subject.pattern, replacement)
+    text, replace = subject.text, _replacer(e, subject.pattern, replacement)
     e.headers.add("builder.h")
-    search, built, count = Search(e, subject), e.variable("Builder", "{}"), e.variable("i64", "0")
+    search, built, count = subject.search(e), e.variable("Builder", "{}"), e.variable("i64", "0")
     kept = e.variable("int", "0")
 
     def pull(done: Label) -> Value:
@@ -105,7 +106,7 @@ def substitute(e: Emitter, subject: Subject, replacement: Value, most: str) -> V
     return tuple_of([e.either(f"{count} == 0", lambda: text, whole), e.compute(types.INT, count)])
 
 
-def replacer(
+def _replacer(
     e: Emitter, pattern: re.Pattern[Any], replacement: Value
 ) -> Callable[[Value], list[Value]]:
     """From a match to the parts of what stands in its place."""

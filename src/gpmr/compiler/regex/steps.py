@@ -19,6 +19,7 @@ from gpmr.compiler.regex.sets import Definitions
 from gpmr.compiler.regex.tree import ENDLESS, Node
 
 SPEND = "if (--steps < 0) return RUNAWAY;"
+_OPTIONS_IN_A_STEP = 16
 _OFF_BOUNDARY_IF_EMPTY = str(bool(re.match(r"\B", ""))).lower()  # from Python 3.14
 
 
@@ -178,6 +179,7 @@ class Steps:
         for option in reversed(node.items):
             overlaps.append(bool(later & before(option, NOTHING_MORE).opens))
             later |= before(option, rest).opens
+        self._emit(f"steps -= {len(node.items) // _OPTIONS_IN_A_STEP};")
         here, taken, done, retries = self._variable("at"), self._variable(), self._label(), []
         for index, option in enumerate(node.items):
             failed = self._label()
@@ -185,7 +187,7 @@ class Steps:
             retry = self.add(option, rest, failed)
             retries.append(retry if overlaps.pop() or retry != failed else fail)
             self._emit(f"{taken} = {index};", f"goto {done};", f"{failed}:", f"at = {here};")
-        self._emit("--steps;", f"goto {fail};")
+        self._emit(f"goto {fail};")
         return self._rejoin(taken, retries, fail, done)
 
     def _conditional(self, node: tree.Conditional, rest: Rest, fail: str) -> str:

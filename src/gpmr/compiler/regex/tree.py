@@ -6,8 +6,9 @@ import re
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, reduce
 from itertools import groupby
+from operator import or_
 from typing import Any
 
 from gpmr.compiler.regex import characters
@@ -16,6 +17,7 @@ from gpmr.compiler.values import Unsupported
 
 ENDLESS = 2**31 - 1
 """As a number of repeats. No text is longer."""
+_MOST_IN_TURN = 8
 
 
 @dataclass(frozen=True)
@@ -194,7 +196,7 @@ class _Reader:
             case "AT":
                 return self._anchor(argument.name, flags)
             case "BRANCH":
-                return Choice(tuple(self.chain(option, flags) for option in argument[1]))
+                return self._choice([list(option) for option in argument[1]], flags)
             case "SUBPATTERN":
                 number, added, removed, items = argument
                 body = self.chain(items, compiler._combine_flags(flags, added, removed))
@@ -220,6 +222,20 @@ class _Reader:
             case "GROUPREF_EXISTS":
                 raise Unsupported("a pattern with a condition on a group that has not closed")
         raise Unsupported(f"a pattern with {name}")
+
+    def _choice(self, options: list[list[characters.Item]], flags: int) -> Node:
+        """Many words become a trie. Those that start with different characters may change order."""
+        if len(options) > _MOST_IN_TURN and all(o and o[0][0] is parser.LITERAL for o in options):
+            tails: dict[int, list[list[characters.Item]]] = {}
+            for first, *tail in options:
+                tails.setdefault(characters.matching(first, flags, self._everything), []).append(
+                    tail
+                )
+            if sum(map(int.bit_count, tails)) == reduce(or_, tails).bit_count():
+                pairs = ((OneOf(head), self._choice(more, flags)) for head, more in tails.items())
+                return Choice(tuple(map(Chain, pairs)))
+        items = tuple(self.chain(option, flags) for option in options)
+        return Choice(items) if len(items) > 1 else items[0]
 
     def _anchor(self, name: str, flags: int) -> Node:
         if name.endswith("BOUNDARY"):

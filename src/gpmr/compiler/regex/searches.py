@@ -1,0 +1,94 @@
+"""Calling a pattern's matcher, once or for each match in turn."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from gpmr.compiler.emitter import Emitter, Label, Pull, Stream
+from gpmr.compiler.kinds import Kind
+from gpmr.compiler.regex import matcher
+from gpmr.compiler.regex.matches import MatchKind
+from gpmr.compiler.values import Value
+from gpmr.model import types
+from gpmr.model.stops import Stop
+
+_WHOLE = "0, LARGEST"
+
+
+@dataclass(frozen=True)
+class Search:
+    """`text` is C++ for a `Text`, and `state` for a `Search` that may be changed."""
+
+    e: Emitter
+    pattern: re.Pattern[Any]
+    text: str
+    state: str
+
+    def attempt(self, method: str) -> tuple[str, Value]:
+        """Whether there is a match, and if so the match."""
+        e, kind = self.e, MatchKind(self.pattern)
+        function, definitions = matcher.generate(self.pattern, method)
+        e.definitions.update(definitions)
+        match = e.variable(kind.cpp, f"{{{self.text}}}")
+        outcome = e.variable("Outcome", f"{function}(run, {self.state}, {match})")
+        e.require(f"{outcome} != RUNAWAY", "a regular expression backtracks too much")
+        e.require(f"{outcome} != NO_ROOM", Stop.SCRATCH_FULL)
+        return f"{outcome} == FOUND", Value(types.Custom(kind), match)
+
+    def pull(self, done: Label) -> Value:
+        found, match = self.attempt("finditer")
+        self.e.jump(done, f"!({found})")
+        self.e.emit(f"{self.state}.pass({match.code});")
+        return match
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A pattern and the part of a text in which to look for it."""
+
+    pattern: re.Pattern[Any]
+    text: Value
+    bounds: str = _WHOLE
+
+    def search(self, e: Emitter) -> Search:
+        e.headers.add("regex.h")
+        state = e.variable("Search", f"search_in({self.text.code}, {self.bounds})")
+        if self.bounds != _WHOLE:
+            e.require(f"{state}.at <= {state}.text.size", "pos is past endpos")
+        return Search(e, self.pattern, self.text.code, state)
+
+
+@dataclass(frozen=True)
+class Matches(Stream):
+    subject: Subject
+
+    def start(self, e: Emitter) -> Pull:
+        return self.subject.search(e).pull
+
+    def lasting(self, emitter: Emitter) -> Value:
+        search, type_ = self.subject.search(emitter), types.Custom(_Kept(self.subject.pattern))
+        arguments = "run", search.text, search.state
+        return emitter.attempt(type_, "keep_search", *arguments, fails=Stop.SCRATCH_FULL)
+
+    def __str__(self) -> str:
+        return "finditer()"
+
+
+@dataclass(frozen=True)
+class _Kept(Kind):
+    """An iterator of matches. Every name for it shares its place in the text."""
+
+    pattern: re.Pattern[Any]
+    cpp = "KeptSearch"
+    words = 3
+
+    def truth(self, e: Emitter, value: Value) -> str:
+        return "true"
+
+    def start(self, e: Emitter, value: Value) -> Pull:
+        return Search(e, self.pattern, f"{value.code}.text", f"(*{value.code}.search)").pull
+
+    def __str__(self) -> str:
+        return "finditer()"
