@@ -70,6 +70,11 @@ def _hashes_plainly(type_: types.Type) -> bool:
     return isinstance(type_, types.Scalar) and type_.dtype is None
 
 
+def _has_method(owner: Value, name: str) -> bool:
+    found = getattr(kinds.class_of(owner), name, None)
+    return isinstance(found, MethodDescriptorType) and name not in getattr(owner.type, "names", ())
+
+
 def _arity(callee: Value, node: ast.Call) -> int | None:
     """The number of positional arguments, if the function takes no other."""
     thing = callee.thing
@@ -303,7 +308,10 @@ class Expressions:
         return self.value(node.lower), self.value(node.upper), self.value(node.step)
 
     def _attribute(self, node: ast.Attribute) -> Value:
-        return self.e.dispatch(partial(self._member, node.attr), self.operand(node.value))
+        owner = self.operand(node.value)
+        if all(_has_method(one, node.attr) for one in (owner.parts if owner.tests else [owner])):
+            return static(kinds.Method(owner, node.attr))
+        return self.e.dispatch(partial(self._member, node.attr), owner)
 
     def _member(self, name: str, owner: Value) -> Value:
         if isinstance(owner.thing, Holder):
@@ -319,8 +327,6 @@ class Expressions:
             return found
         if found := named_tuples.attribute(self.e, owner, name):
             return found
-        if isinstance(getattr(kinds.class_of(owner), name, None), MethodDescriptorType):
-            return static(kinds.Method(owner, name))
         refusal = Unsupported(f"the attribute `{name}` of {owner.type}")
         raise not_for_none(refusal, owner, raises=AttributeError)
 

@@ -10,7 +10,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import NoReturn
 
 from gpmr.compiler import arrays, kinds, recipes, stored
 from gpmr.compiler.emitter import Body, Emitter, Label, Pull, Stream, Unreachable
@@ -274,14 +273,14 @@ def _pull_strictly(e: Emitter, pulls: list[Pull], done: Label) -> Value:
 
 
 def _start_union(e: Emitter, value: Value) -> Pull:
-    def refuse(member: Value, done: Label) -> NoReturn:
-        e.hand_back(f"a loop is given {member.type}", TypeError if member.kind == "None" else None)
+    pulls: dict[types.Type, Pull] = {}
 
-    loopable = ("str", "bytes", "tuple", "sequence", "vector", "custom")
-    if not any(member.kind in loopable for member in value.parts):
-        raise Unsupported(f"a loop over {value.type}")
-    pulls = [start(e, m) if m.kind in loopable else partial(refuse, m) for m in value.parts]
-    cases = list(zip(value.tests, pulls, strict=True))
+    def begin(member: Value) -> None:
+        pulls[member.type] = start(e, member)
+
+    e.dispatch(begin, value)
+    members = zip(value.tests, (member.type for member in value.parts), strict=True)
+    cases = [(test, pulls[type_]) for test, type_ in members if type_ in pulls]
     return lambda done: e.choose([(test, partial(pull, done)) for test, pull in cases])
 
 
