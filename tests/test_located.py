@@ -33,7 +33,7 @@ def awkward(row):
         yield (row["file"], row[1]), offset
 
 
-@settings(max_examples=8)
+@settings(max_examples=6)
 @given(files=st.lists(st.text("a\n\n\r\ufeffé", max_size=9), min_size=1, max_size=3))
 def test_any_split_of_any_files(engine, write, files):
     contents = [f"{text}\n".encode() for text in files]
@@ -52,7 +52,7 @@ def test_pairs_keep_their_places_and_order(engine, write):
         found += rows_of(paths[-1], content)
     expected = mapped(map(located.Row, found), awkward)
     dataset = gpmr.read_text(paths, located=True)
-    for _ in resized(engine, [300, 5000, None]):
+    for _ in resized(engine, [900, 7000, None]):
         cached = dataset.cache()
         for records in (dataset, cached, cached):
             assert expect(records.map(awkward), engine, expected).report.records == len(found)

@@ -124,13 +124,14 @@ def test_a_pipe(engine, tmp_path):
     writer.join()
 
 
-def test_the_limit_on_a_line(write, monkeypatch):
-    monkeypatch.setattr(line_reader, "LONGEST_LINE", 100)
-    with (
-        gpmr.Engine("cpu", chunk_size=16) as engine,
-        pytest.raises(gpmr.InputError, match=r"line 2: .*longer"),
-    ):
-        count_lines(engine, write("a\n" + "b" * 500 + "\nc\n"))
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_the_limit_on_a_line(compiled, write, monkeypatch, encoding):
+    monkeypatch.setattr(line_reader, "LONGEST_LINE", 20)
+    longest, too_long = (write(f"a\n{'b' * n}\nc\n".encode(encoding), str(n)) for n in (20, 21))
+    for _ in any_split(compiled, 26):
+        assert count_lines(compiled, longest) == {"a": 1, "b" * 20: 1, "c": 1}
+        with pytest.raises(gpmr.InputError, match=r"line 2: .*longer"):
+            count_lines(compiled, too_long)
 
 
 @pytest.mark.parametrize("dtype", ["bool", "int8", "uint16", ">i4", "float16", "float32", "U3"])

@@ -51,6 +51,11 @@ class LineChunk(Chunk):
         self.parts = parts
         self._data = buffer[:size]
         self._place = place
+        start = 0
+        while (end := start + LONGEST_LINE + 1) < size:  # so that the limit holds for any cut
+            if len(line := self._line_ending_at(end)) > LONGEST_LINE:
+                raise too_long(self.locator(start)())
+            start = end - len(line)
 
     def __reduce__(self) -> tuple[Any, ...]:
         if len(self._data) and self._data.max() > 127:
