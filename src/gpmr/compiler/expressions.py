@@ -327,6 +327,8 @@ class Expressions:
             return found
         if found := named_tuples.attribute(self.e, owner, name):
             return found
+        if fields := ", ".join(getattr(owner.type, "names", ())):
+            raise Unsupported(f"the field `{name}`", advice=f"the fields are {fields}")
         refusal = Unsupported(f"the attribute `{name}` of {owner.type}")
         raise not_for_none(refusal, owner, raises=AttributeError)
 

@@ -18,6 +18,7 @@ from cupy.cuda import runtime
 from gpmr.devices import copying, cuda_space, link
 from gpmr.devices.base import Allowance
 from gpmr.devices.launch import CompiledDevice, Queue
+from gpmr.devices.stream import Stream
 from gpmr.model.sources import Bytes
 
 _THREADS = 512  # as in kernels/cuda/feed.h
@@ -106,9 +107,7 @@ class _Queue(Queue):
         self._keep = weakref.WeakMethod(device.keep)
         self._blocks = _BLOCKS_PER_MULTIPROCESSOR * device.space.multiprocessors
         self.threads = self._blocks * _THREADS
-        self._stream = cupy.cuda.Stream(non_blocking=True)
-        self._ready = cupy.cuda.Event(disable_timing=True)
-        self._done = cupy.cuda.Event(block=True, disable_timing=True)  # sleeps, and frees the core
+        self._stream = Stream()
         self._staging: Bytes = np.empty(0, np.uint8)
         self._chunk: Any = ()
         self._sending = False
@@ -131,38 +130,31 @@ class _Queue(Queue):
             return space.bring(data)
         if len(data) > len(self._chunk):
             self._chunk = space.empty(len(data) + len(data) // 32, np.uint8)
-            self._follow_the_space()
-        address, kind = space.address(self._chunk), runtime.memcpyDefault
-        runtime.memcpyAsync(address, data.ctypes.data, len(data), kind, self._stream.ptr)
+            self._stream.follow_the_space()
+        self._stream.copy(space.address(self._chunk), data.ctypes.data, len(data))
         self._sending = True
         return self._chunk[: len(data)]
 
     def wait(self) -> None:
         if self._sending:
-            self._sleep()
-
-    def _sleep(self) -> None:
-        self._done.record(self._stream)
-        self._done.synchronize()
-        self._sending = False
+            self._stream.wait()
+            self._sending = False
 
     def map(self, module: Any, words: list[int], extent: int, *, lines: bool) -> None:
         blocks = min(self._blocks, -(-extent // (_BYTES_PER_BLOCK if lines else _THREADS)))
-        self._follow_the_space()
-        with self._stream:
-            module("gpmr_map")((blocks,), (_THREADS,), (cuda_space.struct(words),))
-        self._sleep()
+        self._launch(module("gpmr_map"), blocks, _THREADS, words)
 
     def run(self, module: Any, name: str, count: int, *arguments: Any) -> None:
-        self._follow_the_space()
-        with self._stream:
-            self.space.run(name, count, *arguments, module=module)
-        self._sleep()
+        if count:
+            blocks = -(-min(count, self.space.threads) // cuda_space.BLOCK)
+            words = [count, *self.space.flatten(arguments)]
+            self._launch(module(f"gpmr_{name}"), blocks, cuda_space.BLOCK, words)
 
-    def _follow_the_space(self) -> None:
-        """Its stream may still be clearing the table, or using memory that it has given out."""
-        self._ready.record(cupy.cuda.Stream.null)
-        self._stream.wait_event(self._ready)
+    def _launch(self, kernel: Any, blocks: int, threads: int, words: list[int]) -> None:
+        self._stream.follow_the_space()
+        self._stream.launch(kernel, blocks, threads, words)
+        self._stream.wait()
+        self._sending = False
 
 
 def _free() -> int:

@@ -20,7 +20,7 @@ from gpmr.devices.space import HOST
 from gpmr.model.errors import DeviceError
 from gpmr.model.sources import PADDING, Bytes
 
-_BLOCK = 256  # as in kernels/cuda/platform.h
+BLOCK = 256  # as in kernels/cuda/platform.h
 _BLOCKS_PER_MULTIPROCESSOR = 8
 
 
@@ -41,7 +41,7 @@ class CudaSpace(NativeSpace):
 
     @cached_property
     def threads(self) -> int:  # type: ignore[override]
-        return _BLOCK * _BLOCKS_PER_MULTIPROCESSOR * self.multiprocessors
+        return BLOCK * _BLOCKS_PER_MULTIPROCESSOR * self.multiprocessors
 
     @contextmanager
     def guard(self) -> Iterator[None]:
@@ -62,8 +62,8 @@ class CudaSpace(NativeSpace):
         )
 
     def launch(self, module: Any, name: str, words: list[int], threads: int) -> None:
-        blocks = -(-min(threads, self.threads) // _BLOCK)
-        module(name)((blocks,), (_BLOCK,), (struct(words),))
+        blocks = -(-min(threads, self.threads) // BLOCK)
+        module(name)((blocks,), (BLOCK,), (struct(words),))
 
     def wait(self) -> None:
         cupy.cuda.Stream.null.synchronize()
