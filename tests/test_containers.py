@@ -72,6 +72,10 @@ def library(line, numbers, n):
     pieces, ordered = line.split(), sorted(numbers)
     yield list(itertools.pairwise(lengths(line))), list(itertools.combinations(pieces[:4], 2))
     yield list(itertools.islice(itertools.chain(pieces, numbers), abs(n)))
+    yield [(k, len(list(group))) for k, group in itertools.groupby(pieces, key=len)]
+    rest, sizes = iter(pieces), dict(zip(pieces, lengths(line), strict=False))
+    yield next(rest, None), list(rest), max(sizes, key=sizes.get, default=0)
+    yield list(zip(*(pieces[at:] for at in range(abs(n)))))  # noqa: B905
     yield heapq.nlargest(n, numbers), bisect.bisect(ordered, n), bisect.bisect_left(ordered, n)
 
 
@@ -137,7 +141,9 @@ def catching(line, numbers, n):
     with contextlib.suppress(TypeError, ValueError):
         _, _ = line.split()
         best += 1
-    yield best, isinstance(best, int), type(best) is int
+    with contextlib.suppress(ValueError):
+        next(word for word in line.split() if word != "0")  # its error is another
+    yield best, isinstance(best, int | str), type(best) is int
     for number in careful(line.split()):
         yield number or 0, int("x" if number == 0 else "1")
 

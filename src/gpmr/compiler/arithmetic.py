@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from types import UnionType
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from gpmr.compiler.values import (
     integer,
     misfit,
     not_for_none,
+    static,
     tuple_of,
 )
 from gpmr.model import types
@@ -51,6 +53,8 @@ def binary(e: Emitter, symbol: str, left: Value, right: Value) -> Value:
     def plain(a: Value, b: Value) -> Value:
         if found := kinds.ask((a, b), lambda kind: kind.binary(e, symbol, a, b)):
             return found
+        if symbol == "|" and all(isinstance(v.thing, type | UnionType) for v in (a, b)):
+            return static(a.thing | b.thing)  # type: ignore[operator]
         if symbol == "+" and a.kind == b.kind == "tuple":
             return tuple_of(a.parts + b.parts)
         if (arrays.is_array(a) or arrays.is_array(b)) and symbol not in ("<<", ">>"):

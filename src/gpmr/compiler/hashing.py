@@ -101,9 +101,10 @@ def _scrambled(words: Any) -> Words:
 
 def differs_by_process(type_: Type) -> bool:
     """Whether CPython salts the hash of such keys, so that a set of them has no one order."""
-    if isinstance(type_, Tuple | Union):
-        inner = type_.items if isinstance(type_, Tuple) else type_.members
-        return any(map(differs_by_process, inner))
+    if isinstance(type_, Tuple):
+        return any(map(differs_by_process, type_.items))
+    if isinstance(type_, Union):
+        return all(member == types.NONE or differs_by_process(member) for member in type_.members)
     if isinstance(type_, types.Sequence):
         return differs_by_process(type_.element)
     return types.kind_of(type_) in TEXTS or type_ in (types.DATE, types.DATETIME)

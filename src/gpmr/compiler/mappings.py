@@ -301,7 +301,11 @@ class Made(Keyed):
             own |= _recipes(*_IN_PLACE.values(), prefix="set_")
         elif self.python_class is not frozenset:
             own |= _recipes("pop", "setdefault", "update", prefix="dict_")
-            own |= _recipes("update", prefix="counter_") if self.python_class is Counter else {}
+            own |= (
+                _recipes("update", "subtract", prefix="counter_")
+                if self.python_class is Counter
+                else {}
+            )
         return (None if self.python_class is frozenset else own.get(name)) or super().method(name)
 
 

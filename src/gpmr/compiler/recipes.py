@@ -37,6 +37,11 @@ def shuffle(items: Any) -> None:
     """Notes that CPython's order for this set does not follow from the order of adding."""
 
 
+def _only(optional: tuple[Any, ...]) -> Any:
+    need(len(optional) == 1)
+    return optional[0]
+
+
 # Iterables
 
 
@@ -63,8 +68,9 @@ def filtered(function: Key, items: Any, /) -> Iterator[Any]:
 def first(items: Any, /, *default: Any) -> Any:
     for item in items:
         return item
-    (only,) = default
-    return only
+    if not default:
+        raise StopIteration
+    return _only(default)
 
 
 def taken(items: Any, most: int) -> list[Any]:
@@ -157,7 +163,7 @@ def accumulate(iterable: Any, func: Any = operator.add) -> Iterator[Any]:
 
 def reduce(function: Any, items: Any, /, *initial: Any) -> Any:
     if started := bool(initial):
-        (state,) = initial
+        state = _only(initial)
     for item in items:
         state, started = function(state, item) if started else item, True
     return state
@@ -192,8 +198,7 @@ def best_by(key: Any, wins: Any, items: Any, *default: Any) -> Any:
         return best
     if not default:
         raise ValueError
-    (only,) = default
-    return only
+    return _only(default)
 
 
 def nlargest(n: int, iterable: Any, key: Key = None) -> list[Any]:
@@ -381,8 +386,7 @@ def dict_pop(entries: dict[Any, Any], key: Any, /, *default: Any) -> Any:
         return value
     if not default:
         raise KeyError
-    (only,) = default
-    return only
+    return _only(default)
 
 
 def dict_setdefault(entries: dict[Any, Any], key: Any, default: Any = None, /) -> Any:
@@ -401,13 +405,22 @@ def same_entries(a: dict[Any, Any], b: dict[Any, Any]) -> bool:
 
 def counter_update(counts: dict[Any, Any], more: Any, /) -> None:
     if not isinstance(more, dict):
-        for item in more:
+        for item in () if more is None else more:
             counts[item] = counts.get(item, 0) + 1
     elif not counts:
         dict_update(counts, more)
     else:
         for item, number in more.items():
             counts[item] = number + counts.get(item, 0)
+
+
+def counter_subtract(counts: dict[Any, Any], more: Any, /) -> None:
+    if isinstance(more, dict):
+        for item, number in more.items():
+            counts[item] = counts.get(item, 0) - number
+    else:
+        for item in () if more is None else more:
+            counts[item] = counts.get(item, 0) - 1
 
 
 def elements(counts: dict[Any, int], /) -> Iterator[Any]:
