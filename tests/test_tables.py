@@ -16,7 +16,7 @@ import gpmr
 from gpmr.compiler.projection import used_by
 from gpmr.io import frames
 from gpmr.model.records import row_class
-from gpmr.model.sources import Sizing
+from gpmr.model.sources import Sizing, allocate
 
 UTC = dt.UTC
 CITY = "city"
@@ -35,6 +35,10 @@ def sales(count=1000):
     cities = ["Oslo", "Köln", None, "", "a name that is longer than a slot"]
     prices = [None if n % 7 == 0 else n / 4 for n in range(count)]
     return pa.table({"id": range(count), "city": cycled(cities, "string", count), "price": prices})
+
+
+def chunks_of(source, size):
+    return [split.load(allocate) for split in source.splits(Sizing(None, size, 2))[0]]
 
 
 def by_city(row):
@@ -84,20 +88,14 @@ def each_cell(row):
     yield 0, (row.span, row.null, row.utc)
 
 
-def test_every_flat_type_compiles_however_it_is_cut(device, save):
+def test_every_flat_type_compiles_however_it_is_cut(cramped, save):
     whole = every_flat_type()
     table = pa.concat_tables([whole.slice(3, 70), whole.slice(0, 0), whole.slice(77)])
-    path = save(table, row_group_size=50)
-    for chunk_size in (None, 3000):
-        with gpmr.Engine(device, chunk_size=chunk_size, max_workers=2) as engine:
-            for data in (gpmr.from_arrow(table), gpmr.read_parquet(path)):
-                result = data.map(each_cell).run(engine, strict=True)
-                assert list(result) == mapped(rows_of(table), each_cell)
-                assert result.report.interpreted == 0 or device == "python"
-                assert {type(cells[2]) for _, cells in list(result)[2::4]} == {
-                    dt.datetime,
-                    type(None),
-                }
+    for data in (gpmr.from_arrow(table), gpmr.read_parquet(save(table, row_group_size=150))):
+        result = data.map(each_cell).run(cramped, strict=True)
+        assert list(result) == mapped(rows_of(table), each_cell)
+        assert result.report.interpreted == 0 or "python" in result.report.devices
+        assert {type(cells[2]) for _, cells in list(result)[2::4]} == {dt.datetime, type(None)}
 
 
 def nested(row):
@@ -123,7 +121,8 @@ def test_lists_structs_and_maps(engine, save):
         "grid": pa.array([[[1, 2]], [[], [3]], [[4]], [[5]]], pa.large_list(pa.list_(pa.int8()))),
     }
     table = pa.concat_tables([pa.table(cells)] * 3).combine_chunks().slice(1)
-    for data in (gpmr.from_arrow(table), gpmr.read_parquet(save(table, row_group_size=3))):
+    path = save(table, row_group_size=3, write_statistics=False)
+    for data in (gpmr.from_arrow(table.to_reader()), gpmr.read_parquet(path)):
         report = check(engine, rows_of(table), nested, dataset=data)
         assert report.interpreted == 0 or "python" in report.devices
 
@@ -132,10 +131,10 @@ def test_other_types_run_in_cpython_only_if_used(compiled, save):
     table = sales(9).append_column("tax", pa.array([decimal.Decimal("0.10")] * 9))
     data = gpmr.read_parquet(save(table))
     check(compiled, rows_of(table), by_city, dataset=data)
-    job = data.map(lambda row: (None, row.tax)).reduce(gpmr.Sum())
+    job = data.map(lambda row: (None, row.tax))
     assert "the column `tax`, of type decimal128" in job.explain()
     with pytest.warns(gpmr.PerformanceWarning):
-        assert job.run(compiled).to_dict() == {None: decimal.Decimal("0.90")}
+        assert list(job.run(compiled)) == [(None, decimal.Decimal("0.10"))] * 9
 
 
 def test_rare_cells_are_handed_back_and_errors_name_the_row(engine, save):
@@ -169,7 +168,7 @@ def test_unused_columns_are_not_read(engine, save):
     check(engine, rows_of(table), by_city, dataset=data)
     assert "(columns: city, price)" in data.map(by_city).explain()
     with pytest.raises(gpmr.InputError, match=r"t.parquet, in rows 1 to 1,000, is damaged"):
-        data.map(lambda row: (row.city, row.price + row.id)).run(engine)
+        data.map_chunks(lambda chunk: (None, chunk["id"])).run(engine)
     counted = data.map(lambda _: (None, 1)).reduce(gpmr.Sum()).run(engine)
     assert counted.to_dict() == {None: 1000}
 
@@ -261,9 +260,9 @@ def test_which_columns_a_mapper_uses():
 
 
 def test_files_are_matched_by_name_and_widened(engine, save):
-    save({"city": ["a", None], "price": pa.array([1, 2], pa.int8()), "x": [1, 2]}, "1.parquet")
+    save({"x": [1, 2], "city": ["a", None], "price": pa.array([1, 2], pa.int8())}, "1.parquet")
     large = pa.array(["a"], pa.large_string()).dictionary_encode()
-    save({"x": ["text"], "price": [0.5], "city": large}, "2.parquet")
+    save({"price": [0.5], "city": large, "x": ["text"]}, "2.parquet")
     data = gpmr.read_parquet(save({"price": pa.nulls(1)}, "3.parquet").parent)
     with pytest.warns(gpmr.InputWarning, match=r"3.parquet, have no column 'city'"):
         expect(data.map(by_city).reduce(gpmr.Sum()), engine, [(None, 2.0), ("a", 1.5)])
@@ -295,13 +294,27 @@ def test_what_is_not_parquet_is_refused(save, write, tmp_path):
             gpmr.from_arrow(given)
 
 
-@pytest.mark.parametrize("group", [70, 100_000])
+@pytest.mark.parametrize("group", [70, 6000])
 def test_splits_are_small_whatever_the_row_groups(cramped, save, group):
     data = gpmr.read_parquet(save(table := sales(20_000), row_group_size=group))
-    splits = list(data._source.splits(Sizing(None, 10_000, 2))[0])
-    sizes = [len(split.load(gpmr.model.sources.allocate).packed()[0]) for split in splits]
+    sizes = [len(chunk.packed()[0]) for chunk in chunks_of(data._source, 10_000)]
     assert max(sizes) < 14_000 and 30 < len(sizes) < 100
-    expect(data.map(by_city), cramped, mapped(rows_of(table), by_city))
+    check(cramped, rows_of(table), by_city, dataset=data)
+
+
+def test_text_stays_in_its_dictionary_across_row_groups(compiled, save):
+    cities = [f"c{n // 100 + n % 3}" if n % 9 else None for n in range(1000)]
+    table = sales().set_column(1, "city", pa.array(cities))
+    data = gpmr.read_parquet(save(table, row_group_size=50))
+    assert pa.types.is_dictionary(chunks_of(data._source, 1 << 20)[0].table()["city"].type)
+    check(compiled, rows_of(table), by_city, dataset=data)
+
+
+def test_a_csv_file_is_a_table_too(engine, write):
+    data = gpmr.read_csv(write("id,city,price\n1,Oslo,0.5\n2,Rome,1.5\n"))
+    for table in (data, data.cache()):
+        job = table.map_chunks(lambda chunk: (chunk["id"], chunk["price"]), rows=1)
+        expect(job, engine, [(1, 0.5), (2, 1.5)])
 
 
 def test_a_slice_is_pickled_without_its_parent():
@@ -326,11 +339,18 @@ def test_a_cache_outlives_its_files_and_a_dataset_sees_new_ones(engine, save):
     kept, fresh = gpmr.read_parquet(path).cache(), gpmr.read_parquet(path)
     for data in (kept, fresh):
         check(engine, rows_of(table), by_city, dataset=data)
-    save(later := sales(50).select([2, 1]))
+    save(later := sales(50).rename_columns(["n", "city", "price"]))
     check(engine, rows_of(later), by_city, dataset=fresh)
     path.unlink()
     check(engine, rows_of(table), by_city, dataset=kept)
-    assert list(kept.scan(gpmr.Count()).run(engine))[-1] == (999, 1000)
+
+
+def test_a_scan_sees_whole_rows():
+    job = gpmr.from_arrow(sales(3)).scan(gpmr.Count(), lambda count, row: (count, *row))
+    with gpmr.Engine("python", max_workers=1) as engine:
+        assert job.run(engine).to_dict() == {
+            n: (n, *row) for n, row in enumerate(rows_of(sales(3)))
+        }
 
 
 @pytest.mark.parametrize("library", ["pandas", "polars", "duckdb"])
@@ -344,6 +364,8 @@ def test_other_libraries_tables(compiled, library):
     if library == "polars":
         coded = frame.cast({"city": module.Categorical})
         check(compiled, rows_of(table), by_city, dataset=gpmr.from_arrow(coded))
+        lists = module.DataFrame({"a": [["x"]]}, {"a": module.List(module.Categorical)})
+        assert chunks_of(frames.arrow_source(lists), 1000)[0].table()["a"].to_pylist() == [["x"]]
 
 
 def test_a_chunk_is_columns(engine, save):

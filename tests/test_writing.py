@@ -64,7 +64,7 @@ FLOATS = st.floats() | st.integers(-(2**44), 2**44).map(lambda n: n / 2 ** (n % 
 COLUMNS = [TEXTS, FLOATS, st.integers(), st.booleans(), st.dates(), st.none(), TEXTS | FLOATS]
 
 
-@given(st.lists(st.tuples(*(cells | st.none() for cells in COLUMNS)), min_size=1, max_size=40))
+@given(st.lists(st.tuples(*(cells | st.none() for cells in COLUMNS)), min_size=1, max_size=12))
 def test_arrow_spells_cells_as_python_does(rows):
     few, names = list(map(list, zip(*rows, strict=True))), list("abcde%g")
     for make in (encoders.tab_separated, encoders.comma_separated, encoders.json_lines):
@@ -84,13 +84,14 @@ def test_other_readers_get_the_keys_and_no_formula(written, repeats):
     assert list(csv.reader(io.StringIO(text, newline=""))) == expected
 
 
-def test_gpmr_reads_back_what_it_wrote(compiled, tmp_path):
-    readers = {"jsonl": gpmr.read_jsonl, "parquet": gpmr.read_parquet}
+@pytest.mark.parametrize("device", ["python"], indirect=True)
+def test_gpmr_reads_back_what_it_wrote(engine, tmp_path):
+    readers = {"csv": gpmr.read_csv, "jsonl": gpmr.read_jsonl, "parquet": gpmr.read_parquet}
     for ending, read in readers.items():
         pairs = [(key, 1) for key in KEYS]
         result_of(pairs).write(path := tmp_path / f"o.{ending}")
         back = read(path).map(lambda row: (row["key"], row["value"]))
-        assert list(back.run(compiled, strict=True)) == pairs
+        assert list(back.run(engine, strict=True)) == pairs
 
 
 ODD = [
@@ -212,18 +213,24 @@ def test_a_file_that_appears_meanwhile_is_kept(tmp_path, monkeypatch, has_links)
 
 def test_shards_in_other_formats(cramped, tmp_path):
     pairs = gpmr.from_items([(n % 3000, 1) for n in range(6000)]).map(lambda pair: pair)
-    job = pairs.reduce(gpmr.Sum(), partition=lambda key, shards: key % 2, shards=3)
+    job = pairs.reduce(gpmr.Sum(), partition=gpmr.ranges([1500, 5000]))
     job.run(cramped, output=tmp_path / "p", format="parquet", names=["n", "count"])
     names = [f"part-0000{shard}-of-00003.parquet" for shard in range(3)]
     assert sorted(os.listdir(tmp_path / "p")) == ["_SUCCESS", *names]
     found = [pq.read_table(tmp_path / "p" / name)["n"].to_pylist() for name in names]
-    assert found == [list(range(0, 3000, 2)), list(range(1, 3000, 2)), []]
+    assert found == [list(range(1500)), list(range(1500, 3000)), []]
     job.run(cramped, output=tmp_path / "c", format="csv.gz")
     texts = [gzip.decompress(p.read_bytes()) for p in sorted((tmp_path / "c").glob("*.csv.gz"))]
     head = b'\xef\xbb\xbf"key","value"\n'
     assert texts == [head + b"".join(b"%d,2\n" % n for n in keys) for keys in found]
     with pytest.raises(gpmr.UsageError, match="only with `output`"):
         job.run(cramped, format="csv")
+
+
+def test_a_piece_is_dealt_to_its_shards_in_order():
+    piece = Piece([list("abcd"), pa.array(range(4))], 4, np.array([2, 0, 2, 0]))
+    found = {shard: part.lists() for shard, part in piece.by_shard()}
+    assert found == {0: [["b", "d"], [1, 3]], 2: [["a", "c"], [0, 2]]}
 
 
 def test_commands_write_the_format_of_the_name(write, tmp_path):

@@ -79,7 +79,7 @@ def _truth(e: Emitter, column: Column, view: str, row: str) -> Value:
 
 
 def _text(e: Emitter, column: Column, view: str, row: str) -> Value:
-    return e.attempt(types.STR, f"{view}.text", row, fails=f"`{column.name}` is not valid UTF-8")
+    return e.attempt(types.STR, f"{view}.text", row, fails=f"`{column.name}` is not valid text")
 
 
 def _bytes(e: Emitter, column: Column, view: str, row: str) -> Value:

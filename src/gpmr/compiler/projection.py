@@ -45,6 +45,7 @@ def used_by(mapper: Mapper | ChunkMapper | None, names: tuple[str, ...]) -> froz
         else:
             first = _UNKNOWN if mapper.located else _ROW
             survey.call(mapper.function, [first, *[_UNKNOWN] * bool(mapper.state)], {})
+            survey.used = survey.used or set(range(len(names))[:1])  # a chunk needs its length
     except (_Everything, Unsupported):
         return frozenset(range(len(names)))
     return frozenset(survey.used)

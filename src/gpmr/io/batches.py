@@ -22,7 +22,7 @@ from gpmr.model.errors import InputError
 from gpmr.model.records import row_class
 from gpmr.model.sources import Allocate, Bytes, Chunk, Location, Split
 
-_WORDS = 6  # of a Column in kernels/columns.h
+_WORDS = 7  # of a Column in kernels/columns.h
 _AT_ONCE = 1 << 14  # rows that are Python objects
 
 
@@ -185,9 +185,11 @@ def _entry(array: Any, base: int, first_child: int) -> list[int]:
 
     validity, values, data = places(array)
     validity, indices = validity if array.null_count else 0, 0
+    narrow = False
     if pa.types.is_dictionary(array.type):
         indices, array = values, array.dictionary
         _, values, data = places(array)
+        narrow = not data or array.buffers()[2].to_pybytes().isascii()
     wide = str(array.type).startswith("large_")
     return [
         validity,
@@ -196,6 +198,7 @@ def _entry(array: Any, base: int, first_child: int) -> list[int]:
         indices,
         len(array),
         wide,
+        narrow,
     ]
 
 

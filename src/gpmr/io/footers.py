@@ -25,6 +25,7 @@ class Footer:
     path: str
     size: int
     metadata: Any
+    groups: list[Any]
     fields: dict[Key, Any]
     leaves: dict[Key, range]
     """Parquet's own columns, of which a nested one has several."""
@@ -34,9 +35,17 @@ class Footer:
         """False only if the file says so."""
         if key not in self.fields:
             return self.folders.get(key[0]) is None
-        groups = map(self.metadata.row_group, range(self.metadata.num_row_groups))
-        known = (group.column(leaf).statistics for group in groups for leaf in self.leaves[key])
-        return any(counts is None or counts.null_count != 0 for counts in known)
+        return any(map(self._leaf_has_nulls, self.leaves[key]))
+
+    def _leaf_has_nulls(self, leaf: int) -> bool:
+        kind = self.metadata.schema.column(leaf).physical_type
+        for group in self.groups:
+            part = group.column(leaf)
+            if part.physical_type != kind:  # asking for its statistics would abort the process
+                raise damaged(self.path, "", "its footer gives a column two types")
+            if (counts := part.statistics) is None or counts.null_count != 0:
+                return True
+        return False
 
 
 def read(path: str) -> Footer:
@@ -46,12 +55,17 @@ def read(path: str) -> Footer:
             what = "is not a Parquet file" if size else "is empty"
             raise InputError(f"{path} {what}; to read only some files, use a glob: *.parquet")
         file = reader_of(source)
-        schema, seen = file.schema_arrow, Counter[str]()
-    keys = [(name, seen.update([name]) or seen[name] - 1) for name in schema.names]
-    edges = accumulate(map(_count_leaves, schema.types), initial=0)
+        schema, metadata = file.schema_arrow, file.metadata
+        keys = list(_keys(schema.names))
+        edges = list(accumulate(map(_count_leaves, schema.types), initial=0))
+    groups = list(map(metadata.row_group, range(metadata.num_row_groups)))
+    counts = [group.num_rows for group in groups]
+    is_even = {edges[-1]} >= {group.num_columns for group in groups}
+    if not is_even or sum(counts) != metadata.num_rows or min(counts, default=0) < 0:
+        raise damaged(path, "", "its footer's counts of rows or columns disagree")
     leaves = {key: range(*pair) for key, pair in zip(keys, pairwise(edges), strict=True)}
     fields = dict(zip(keys, schema, strict=True))
-    return Footer(path, size, file.metadata, fields, leaves, hive.cells_in(path))
+    return Footer(path, size, metadata, groups, fields, leaves, hive.cells_in(path))
 
 
 @contextmanager
@@ -94,6 +108,13 @@ def _explaining(path: str, part: str) -> Iterator[None]:
 
 def damaged(path: str, part: str, reason: str) -> InputError:
     return InputError(f"{path}{part} is damaged or cut short; get the file again ({reason})")
+
+
+def _keys(names: list[str]) -> Iterator[Key]:
+    seen = Counter[str]()
+    for name in names:
+        yield name, seen[name]
+        seen[name] += 1
 
 
 def _count_leaves(type_: Any) -> int:

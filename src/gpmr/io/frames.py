@@ -8,7 +8,7 @@ from typing import Any
 
 from gpmr.io import schemas
 from gpmr.io.batches import Rows, Selection, Start
-from gpmr.io.tabular import LEAST_ROW_BYTES, TableSource
+from gpmr.io.tabular import LEAST_ROW_BYTES, TableSource, rows_per_split
 from gpmr.model.errors import InputError, UsageError
 from gpmr.model.sources import Sizing, Split
 
@@ -50,7 +50,7 @@ class _Table(TableSource):
 
     def _cut(self, selection: Selection, sizing: Sizing) -> tuple[Iterator[Split], int]:
         total, columns = self._table.num_rows, [self._table.column(at) for at in self._used]
-        step = sizing.rows or sizing.units(total, _row_bytes(columns, total), 1)
+        step = rows_per_split(sizing, total, _row_bytes(columns, total))
         return _slices(Rows(selection, columns, total, Start(0)), step), total
 
 

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote
+
+from gpmr.io import remote
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
 def cells_in(path: str) -> dict[str, str | None]:
+    path = path.partition("?")[0] if remote.is_url(path) else path
     folders = (folder.partition("=") for folder in path.split("/")[:-1])
     return {
         unquote(key): None if text == _NULL else unquote(text)
@@ -32,5 +36,7 @@ def column_of(text: str | None, type_: Any, count: int) -> Any:
 
     if text is None:
         return pa.chunked_array([pa.nulls(count, type_)])
-    entry, first = pa.array([text]).cast(type_), pa.repeat(pa.scalar(0, pa.int32()), count)
+    entry, first = pa.array([text]), pa.repeat(pa.scalar(0, pa.int32()), count)
+    with suppress(pa.ArrowException):  # it is reported with the column's name, when that is read
+        entry = entry.cast(type_)
     return pa.chunked_array([pa.DictionaryArray.from_arrays(first, entry, safe=False)])

@@ -1,7 +1,7 @@
 """Parquet files as a source.
 
 A split is a run of row groups, which its lane decodes. A row group can be decoded only from its
-start, so one that is too large for a lane is decoded a batch at a time, as lanes ask for work.
+start, so one that is too large for a lane is decoded a batch at a time, ahead of the lanes.
 """
 
 from __future__ import annotations
@@ -10,12 +10,13 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any, NamedTuple
 
-from gpmr.io import footers, hive, paths, schemas
+from gpmr.io import ahead, footers, hive, paths, schemas
 from gpmr.io.batches import Rows, Selection, Start
 from gpmr.io.footers import Footer, Key
-from gpmr.io.tabular import LEAST_ROW_BYTES, TableSource
+from gpmr.io.tabular import LEAST_ROW_BYTES, TableSource, rows_per_split
 from gpmr.model import notices
 from gpmr.model.errors import InputError, InputWarning
 from gpmr.model.sources import Allocate, Chunk, Layout, Sizing, Source, Split
@@ -185,16 +186,17 @@ class _Files(TableSource):
 
     def _cut(self, selection: Selection, sizing: Sizing) -> tuple[Iterator[Split], int]:
         total = sum(file.metadata.num_rows for file in self._files)
-        return self._splits(selection, sizing, total), total
+        return _in_turn(self._plan(selection, sizing, total), sizing), total
 
-    def _splits(self, selection: Selection, sizing: Sizing, total: int) -> Iterator[Split]:
+    def _plan(self, selection: Selection, sizing: Sizing, total: int) -> Iterator[Any]:
+        """Splits, and for each row group that is too large an iterator of them."""
         start = Start(0)
         for footer in self._files:
             file, start = self._file(footer, selection), Start(start.index, footer.path)
             held: list[_Group] = []
             rows = size = 0
             for group in _groups(footer, file):
-                step = _step(sizing, total, rows + group.rows, size + group.size)
+                step = rows_per_split(sizing, total, (size + group.size) // (rows + group.rows))
                 if held and rows + group.rows > step:
                     yield _Groups(file, held, start, rows)
                     start, held, rows, size = start.after(rows), [], 0, 0
@@ -202,7 +204,7 @@ class _Files(TableSource):
                     held.append(group)
                     rows, size = rows + group.rows, size + group.size
                 else:
-                    yield from _parts(file, group, start, sizing, total)
+                    yield _parts(file, group, start, sizing, total)
                     start = start.after(group.rows)
             if held:
                 yield _Groups(file, held, start, rows)
@@ -216,14 +218,27 @@ class _Files(TableSource):
         return _File(footer.path, footer.size, footer.metadata, selection, leaves, origins)
 
 
+def _in_turn(plan: Iterator[Any], sizing: Sizing) -> Iterator[Split]:
+    """Large row groups that follow one another are decoded at once, as far as there is room."""
+
+    def size_of(split: Split) -> int:
+        return sum(column.nbytes for column in split.columns) if isinstance(split, Rows) else 0
+
+    threads = min(sizing.lanes, sizing.ahead // (2 * max(_BUFFER, sizing.preferred)))
+    for are_splits, run in groupby(plan, lambda step: isinstance(step, Split)):
+        if are_splits:
+            yield from run
+        else:
+            yield from ahead.chained(list(run), size_of, threads=threads, room=sizing.ahead)
+
+
 def _groups(footer: Footer, file: _File) -> Iterator[_Group]:
     flat = {
         own.start for key, own in footer.leaves.items() if not footer.fields[key].type.num_fields
     }
     constant = 8 * sum(not isinstance(origin, int) for origin in file.origins)
-    for number in range(footer.metadata.num_row_groups):
-        group, encoded = footer.metadata.row_group(number), set()
-        size = constant * group.num_rows
+    for number, group in enumerate(footer.groups):
+        size, encoded = constant * group.num_rows, set()
         for leaf in file.leaves:
             part = group.column(leaf)
             kind, count, stored = part.physical_type, part.num_values, part.total_uncompressed_size
@@ -240,23 +255,19 @@ def _groups(footer: Footer, file: _File) -> Iterator[_Group]:
             yield _Group(number, group.num_rows, size, frozenset(encoded))
 
 
-def _step(sizing: Sizing, total: int, rows: int, size: int) -> int:
-    """How many rows make a split, if `rows` take `size` bytes."""
-    return sizing.rows or sizing.units(total, max(LEAST_ROW_BYTES, size // rows), 1)
-
-
 def _fits(group: _Group, sizing: Sizing, total: int) -> bool:
-    """Whether a lane has room for it, and such groups would keep half of the lanes busy."""
-    if group.rows <= _step(sizing, total, group.rows, group.size):
+    """Whether a lane has room for it, and such groups keep a GPU or half of the lanes busy."""
+    if group.rows <= rows_per_split(sizing, total, group.size // group.rows):
         return True
     if sizing.rows or sizing.chunk_size:
         return False
     size = max(group.size, LEAST_ROW_BYTES * group.rows)
-    return size <= sizing.largest and group.rows * sizing.lanes <= 2 * total
+    is_spread = bool(sizing.resident) or group.rows * sizing.lanes <= 2 * total
+    return size <= sizing.largest and is_spread
 
 
 def _parts(file: _File, group: _Group, start: Start, sizing: Sizing, total: int) -> Iterator[Split]:
-    step = _step(sizing, total, group.rows, group.size)
+    step = rows_per_split(sizing, total, group.size // group.rows)
     if file.leaves:
         return file.in_batches(group, start, step)
     sizes = ((at, min(step, group.rows - at)) for at in range(0, group.rows, step))

@@ -26,11 +26,9 @@ def cells_of(array: Any, column: str) -> tuple[list[Any], bool]:
     """What `to_pylist` gives, and whether every cell could be read."""
     import pyarrow as pa
 
-    if pa.types.is_dictionary(array.type):
-        entries, whole = cells_of(array.dictionary, column)
-        return [None if at is None else entries[at] for at in array.indices.to_pylist()], whole
+    is_encoded = pa.types.is_dictionary(array.type)
     try:
-        cells = array.to_pylist()
+        cells = (array.dictionary_decode() if is_encoded else array).to_pylist()
     except (ValueError, OverflowError, pa.ArrowException) as error:
         if len(array) == 1:
             return [Unreadable(column, str(error))], False

@@ -7,6 +7,8 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from gpmr.model import types
 from gpmr.model.sources import Layout
 
@@ -70,15 +72,16 @@ def described(field: Any, *, has_nulls: bool = True) -> Column:
     return column("other", unit=name)
 
 
-def plain(type_: Any) -> Any:
-    """A type with the same Python values, without dictionaries, views and rare widths."""
+def plain(type_: Any, *, decoded: bool = True) -> Any:
+    """A type with the same Python values, without views, rare widths or, if `decoded`, codes."""
     import pyarrow as pa
 
     def inner(field: Any) -> Any:
-        return field.with_type(plain(field.type))
+        return field.with_type(plain(field.type, decoded=decoded))
 
     if pa.types.is_dictionary(type_):
-        return plain(type_.value_type)
+        values = plain(type_.value_type)
+        return values if decoded else pa.dictionary(pa.int32(), values)
     if getattr(type_, "extension_name", None) == "arrow.json":
         return plain(type_.storage_type)
     if pa.types.is_map(type_):
@@ -101,16 +104,30 @@ def conformed(column: Any, wanted: Any) -> Any:
     """A chunked array as one array of a `plain` type. Text may keep its width and dictionary."""
     import pyarrow as pa
 
-    own = column.type
-    if is_text(wanted) and pa.types.is_dictionary(own):
-        entries = [chunk.dictionary for chunk in column.chunks]
-        encoded = pa.dictionary(pa.int32(), plain(own))
-        column = column if own == encoded else column.cast(encoded)
-        if sum(map(len, entries)) > len(column) or any(part.null_count for part in entries):
-            column = column.cast(wanted)
-    elif own != wanted and not (is_text(own) and is_text(wanted)):
-        column = column.cast(wanted, safe=not pa.types.is_date64(own))
+    if (own := column.type) not in (wanted, pa.dictionary(pa.int32(), pa.string())):
+        column = column.cast(plain(own, decoded=False), safe=not pa.types.is_date64(own))
+    if pa.types.is_dictionary(own):
+        chunks = column.chunks
+        entries = [chunk.dictionary for chunk in chunks]
+        is_worth_it = sum(map(len, entries)) <= len(column) and is_text(entries[0].type)
+        if is_worth_it and is_text(wanted) and not any(part.null_count for part in entries):
+            return chunks[0] if len(chunks) == 1 else _end_to_end(chunks, entries)
+        column = pa.chunked_array([chunk.dictionary_decode() for chunk in chunks])
+    if column.type != wanted and not (is_text(column.type) and is_text(wanted)):
+        column = column.cast(wanted)
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def _end_to_end(chunks: list[Any], entries: list[Any]) -> Any:
+    """One dictionary that repeats itself. Arrow's merge of them takes four times as long."""
+    import pyarrow as pa
+
+    indices = pa.concat_arrays([chunk.indices for chunk in chunks])
+    rest, before = np.frombuffer(indices.buffers()[1], np.int32), 0
+    for chunk, own in zip(chunks, entries, strict=True):
+        rest[: len(chunk)] += before
+        rest, before = rest[len(chunk) :], before + len(own)
+    return pa.DictionaryArray.from_arrays(indices, pa.concat_arrays(entries), safe=False)
 
 
 def unified(a: Any, b: Any) -> Any:

@@ -19,6 +19,13 @@ from gpmr.model.sources import Layout, Sizing, Source, Split
 LEAST_ROW_BYTES = 8  # even a row of no columns gives pairs, which need room
 
 
+def rows_per_split(sizing: Sizing, total: int, row_bytes: int) -> int:
+    """A GPU spreads a chunk over its threads, so small ones would only cost more launches."""
+    row_bytes = max(LEAST_ROW_BYTES, row_bytes)
+    least = sizing.preferred // (2 * row_bytes) if sizing.resident else 0
+    return sizing.rows or sizing.units(total, row_bytes, max(1, least))
+
+
 def columns_of(source: Source) -> tuple[str, ...] | None:
     """A table's names. Located lines have fields too, but they are text."""
     names = source.field_names()

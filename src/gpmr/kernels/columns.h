@@ -14,7 +14,8 @@ struct Column {
   u64 data;     // the bytes of texts, or the number of the first child
   u64 indices;  // of a dictionary, which `values`, `data` and `length` then describe
   u64 length;
-  u64 wide;  // whether offsets have 64 bits
+  u64 wide;    // whether offsets have 64 bits
+  u64 narrow;  // whether all the text is known to be ASCII
 };
 
 struct ColumnView {
@@ -49,7 +50,9 @@ struct ColumnView {
     return true;
   }
 
-  FN bool text(i64 row, Text& out) const { return bytes(row, out) && decode(out, out); }
+  FN bool text(i64 row, Text& out) const {
+    return bytes(row, out) && (column->narrow || decode(out, out));
+  }
 };
 
 FN ColumnView column_at(const Run& run, int index) {

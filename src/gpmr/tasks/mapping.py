@@ -121,12 +121,11 @@ def _lane(
             staged = stage(device.space, chunk, layout, queue, split.copies())
             if not staged.extent or (fold and fold(staged)):
                 return
-            queue.wait()
-            outputs = (
-                applier.compiled(device, layout, staged)
-                if applier.program(layout)
-                else applier.here(chunk)
-            )
+            if applier.program(layout):
+                outputs = applier.compiled(device, layout, staged)
+            else:
+                queue.wait()
+                outputs = applier.here(chunk)
             for output in outputs:
                 deliver(output.block)
 

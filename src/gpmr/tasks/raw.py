@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpmr.compiler import projection
 from gpmr.devices import conversion
 from gpmr.devices.base import Device
 from gpmr.devices.interpreter import trace_of
@@ -110,7 +111,8 @@ class _Mapper:
         self._job = job
         self._plan = plan
         self._layout = source.layout()
-        self._names = tabular.columns_of(source)
+        self._names = names = tabular.columns_of(source)
+        self._wanted = [names[at] for at in projection.used_by(plan, names)] if names else []
         self._device = device
         self._space = device.space
         self._deliver = deliver
@@ -141,7 +143,7 @@ class _Mapper:
     def _map(self, queue: Queue | None, state: list[Any], split: Split) -> None:
         chunk = split.load(queue.staging if queue else sources.allocate)
         if self._names is None:
-            self._apply(state, chunk, 0, *self._arrays(chunk, queue, split.copies()))
+            self._apply(state, chunk, *self._arrays(chunk, queue, split.copies()))
             return
         batch = chunk.table()
         count = len(batch)
@@ -149,18 +151,16 @@ class _Mapper:
             columns = Columns(
                 self._space, self._names, batch[at : at + step], min(step, count - at)
             )
-            columns.prepare()
-            self._apply(state, chunk, at, columns, min(step, count - at))
+            columns.prepare(self._wanted)
+            self._apply(state, chunk, columns, min(step, count - at))
 
-    def _apply(self, state: list[Any], chunk: Chunk, first: int, data: Any, count: int) -> None:
+    def _apply(self, state: list[Any], chunk: Chunk, data: Any, count: int) -> None:
         plan = self._plan
         if not count:
             return
         self._job.count(Tally(records=count))
         with self._turn:
-            if plan.located:
-                file, start = chunk.origin()
-                data = Located(file, start + first, data)
+            data = Located(*chunk.origin(), data) if plan.located else data
             given = call(plan.function, chunk.locator(0), data, *state)
             if state and given is not None:
                 state[0] = given

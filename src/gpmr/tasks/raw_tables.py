@@ -27,9 +27,10 @@ class Columns(Mapping[str, Any]):
         self._columns = {name: read.get(name, pa.nulls(0)) for name in names}
         self._ready: dict[str, Any] = {}
 
-    def prepare(self) -> None:
+    def prepare(self, wanted: list[str]) -> None:
         """Copies what it can to the device, while another lane's chunk has its turn there."""
-        for name, column in self._columns.items():
+        for name in wanted:
+            column = self._columns[name]
             if len(column) and not column.null_count and (arrays := _arrays(column)) is not None:
                 self._ready[name] = self._brought(arrays)
 
@@ -79,8 +80,10 @@ class Columns(Mapping[str, Any]):
         return self._brought(arrays)
 
     def _brought(self, arrays: Any) -> Any:
-        bring = self._space.bring
-        return tuple(map(bring, arrays)) if isinstance(arrays, tuple) else bring(arrays)
+        """A function may change its chunk, but not Arrow's memory, which a cache keeps."""
+        if isinstance(arrays, tuple):
+            return tuple(map(self._brought, arrays))
+        return arrays.copy() if self._space.holds(arrays) else self._space.bring(arrays)
 
 
 def _decoded(column: Any) -> Any:
