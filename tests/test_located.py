@@ -5,7 +5,6 @@ import os
 import random
 from types import SimpleNamespace
 
-import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -83,17 +82,30 @@ def test_a_filter_takes_one_launch_unless_its_pairs_do_not_fit(compiled, write, 
     assert 0 < sifted.count(None) < len(sifted) / 2
 
 
-def test_sifted_pairs_are_put_in_order():
+def test_sifted_pairs_are_put_in_order(compiled):
     """Only a GPU finds them out of order."""
-    finds, positions, words = np.zeros(1, sifting._FINDS), [9, 9, 2, 5], ["b", "a" * 20, "c", "d"]
-    finds["positions"][0, :4] = positions
+    source = """#include "finds.h"
+    namespace gpmr {
+    struct Order {
+      Finds *from, *to;
+      FN void operator()(Share share) const { put_in_order(*from, *to, share); }
+    };
+    KERNEL(Order)
+    }"""
+    space = compiled._devices[0].space
+    given, found = (space.shared(sifting.ROOM).view(sifting._FINDS) for _ in range(2))
+    words = ["b", "a" * 20, "c", ""]
+    given["positions"][0, :4] = 9, 9, 2, 8
     for name, type_, cells in [("keys", types.STR, words), ("values", types.INT, [0, 1, 2, 3])]:
         data, ends = rows.pack(type_, cells)
-        finds[name]["words"][0, : len(data)], finds[name]["ends"][0, :5] = data, ends
+        given[name]["words"][0, : len(data)], given[name]["ends"][0, :5] = data, ends
+    with space.guard():
+        space.run("Order", 4, given.ctypes.data, found.ctypes.data, module=space.load(source))
+        space.wait()
     program = SimpleNamespace(shapes=[types.STR], value_type=types.INT, constant=None)
-    block, found = sifting._pairs(program, finds, 4)
-    assert block.keys.to_list() == ["c", "d", "b", "a" * 20]
-    assert (block.values.to_list(), found.tolist()) == ([2, 3, 0, 1], [2, 5, 9, 9])
+    block, positions = sifting._pairs(program, found, 4)
+    assert block.keys.to_list() == ["c", "", "b", "a" * 20]
+    assert (block.values.to_list(), positions.tolist()) == ([2, 3, 0, 1], [2, 8, 9, 9])
 
 
 def test_lines_are_counted_only_for_a_mapper_that_reads_their_numbers(engine, write, monkeypatch):

@@ -16,6 +16,8 @@ from reading import any_split, count_lines, whole_line
 import gpmr
 from gpmr import apps
 from gpmr.io import lines as line_reader
+from gpmr.io.text import TextSource
+from gpmr.model import sources
 
 
 @pytest.mark.parametrize(
@@ -114,6 +116,16 @@ def test_encodings(engine, write, content, encoding):
 def test_text_is_never_misread(engine, write, content, encoding, message):
     with pytest.raises(gpmr.Error, match=message):
         count_lines(engine, write(content), encoding=encoding)
+
+
+def test_few_files_stay_open(write):
+    names = [write("a\n" * 9, f"part-{n}") for n in range(100)]
+    before = len(os.listdir("/dev/fd"))
+    splits = list(TextSource(names, None).splits(sources.Sizing(8, 0, 1))[0])
+    assert len(os.listdir("/dev/fd")) <= before + 64
+    assert sum(split.load(sources.allocate).packed()[1] for split in splits) == 1800
+    del splits
+    assert len(os.listdir("/dev/fd")) <= before
 
 
 def test_a_pipe(engine, tmp_path):

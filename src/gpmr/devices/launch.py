@@ -90,7 +90,7 @@ class Queue(ABC):
     def __init__(self, space: NativeSpace) -> None:
         self.space = space
         self.pool: Any = None
-        self._shared: Bytes = np.empty(0, np.uint8)
+        self._twins: tuple[Bytes, Any] = np.empty(0, np.uint8), None
         self._index: newlines.NewlineIndex | None = None
 
     @cached_property
@@ -107,11 +107,11 @@ class Queue(ABC):
     def last_status(self) -> Status:
         return Status(*self._outcome.view(np.uint64).tolist())
 
-    def shared(self, size: int) -> Bytes:
-        """Host memory that kernels can write to, reused for the next chunk."""
-        if size != len(self._shared):
-            self._shared = self.space.shared(size)
-        return self._shared
+    def twins(self, size: int) -> tuple[Bytes, Any]:
+        """Host memory that kernels can write to, and as much on the device. Both are reused."""
+        if size != len(self._twins[0]):
+            self._twins = self.space.shared(size), self.space.empty(size, np.uint8)
+        return self._twins
 
     def grow_pool(self, wanted: int) -> bool:
         space, size = self.space, 0 if self.pool is None else len(self.pool)

@@ -1,7 +1,9 @@
 """The host's side of kernels/sift.h: a filter's pairs, for no more launches than a fold takes.
 
 Writing pairs out in order takes an index of the lines, two passes and a dozen calls for each chunk.
-Where few lines give any, one launch writes them straight to host memory, to be put in order here.
+Where few lines give any, one launch finds them and leaves them in order in host memory.
+
+Few of NumPy's functions are used here, since each would give up the interpreter lock.
 """
 
 from __future__ import annotations
@@ -53,12 +55,11 @@ def suits(pairs: float, words: float) -> bool:
 
 def sift(queue: Queue, program: EmittingProgram, module: Any, launch: Launch) -> Sifted | None:
     """None if there is more than fits."""
-    space, memory = queue.space, queue.shared(ROOM)
+    space, (memory, unsorted) = queue.space, queue.twins(ROOM)
     while True:
         size = 0 if queue.pool is None else len(queue.pool)
-        words = space.flatten(
-            (launch._replace(pool=queue.pool, pool_size=size), memory.ctypes.data)
-        )
+        pooled = launch._replace(pool=queue.pool, pool_size=size)
+        words = space.flatten((pooled, memory.ctypes.data, unsorted))
         queue.map(module, words, launch.extent, lines=True)
         status = queue.last_status()
         if not status.paused:
@@ -78,25 +79,25 @@ def _pairs(program: EmittingProgram, finds: Any, count: int) -> tuple[Block, Any
     positions = finds["positions"][0, :count]
     if not count:
         return Block(blocks.nothing(0), blocks.nothing(0)), positions
-    order = positions.argsort(kind="stable") if (positions[1:] < positions[:-1]).any() else None
     shapes, tags = tuple(program.shapes), finds["shapes"][0, :count]
-    if len(shapes) > 1 and (tags == tags[0]).all():
+    if len(shapes) > 1 and len(set(tags.data)) == 1:
         shapes = (shapes[tags[0]],)
-    keys = _column(finds["keys"], count, shapes, tags.copy() if len(shapes) > 1 else None, order)
-    if program.constant is None:
-        values = _column(finds["values"], count, (program.value_type,), None, order)
-    else:
-        values = blocks.constant(program.constant, count)
-    return Block(keys, values), positions if order is None else positions[order]
+    keys = _column(finds["keys"], count, shapes, _copy(tags) if len(shapes) > 1 else None)
+    if program.constant is not None:
+        return Block(keys, blocks.constant(program.constant, count)), positions
+    return Block(keys, _column(finds["values"], count, (program.value_type,), None)), positions
 
 
-def _column(found: Any, count: int, kinds: tuple[Type, ...], tags: Any, order: Any) -> Column:
-    """A copy, since the lane's next chunk goes to the same memory."""
+def _column(found: Any, count: int, kinds: tuple[Type, ...], tags: Any) -> Column:
     ends = found["ends"][0, : count + 1]
-    data = HOST.empty(size := int(ends[-1]), np.uint64)
-    data[:] = found["words"][0, :size]
+    data = _copy(found["words"][0, : ends[-1]])
     if tags is None and not rows.has_heap(kinds[0]):
-        column = Column(kinds, count, data, size // count)
-    else:
-        column = Column(kinds, count, data, offsets=ends.copy(), tags=tags)
-    return column if order is None else HOST.take(column, order)
+        return Column(kinds, count, data, len(data) // count)
+    return Column(kinds, count, data, offsets=_copy(ends), tags=tags)
+
+
+def _copy(array: Any) -> Any:
+    """The lane's next chunk goes to the same memory."""
+    out = HOST.empty(len(array), array.dtype)
+    out.view(np.uint8).data[:] = array.view(np.uint8).data
+    return out

@@ -89,6 +89,7 @@ class _Kept(Split, Chunk):
     def _loaded(self) -> Chunk:
         if self._chunk is None:
             self._chunk = self._split.load(self._keep)
+            del self._split  # which may hold a file open, or a copy of the text
         return self._chunk
 
     def __getstate__(self) -> dict[str, Any]:

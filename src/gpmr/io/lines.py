@@ -160,6 +160,7 @@ class Piece:
     file: TextFile
     start: int
     stop: int
+    handle: paths.Handle | None = None
 
 
 class TextSplit(Split):
@@ -211,7 +212,7 @@ class FileSplit(TextSplit):
             file = piece.file
             start = piece.start - (piece.start > file.first)
             stop = min(piece.stop + extra, file.size)
-            paths.read_into(file.path, start, buffer[filled : filled + stop - start])
+            paths.read_into(file.path, start, buffer[filled : filled + stop - start], piece.handle)
             last_byte = filled + piece.stop - start - 1
             if start == piece.start:
                 parts.append(Part(filled - skipped, start, 1, file))

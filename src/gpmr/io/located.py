@@ -115,7 +115,8 @@ class _LocatedSplit(Split):
         pieces = self._split.pieces if isinstance(self._split, FileSplit) else []
         if self._counts and pieces and not chunk.parts:
             self._counts.tell(pieces[-1], 0)
-        return _LocatedChunk(chunk, self._counts, pieces)
+        ends = [Piece(piece.file, piece.start, piece.stop) for piece in pieces[:1] + pieces[-1:]]
+        return _LocatedChunk(chunk, self._counts, ends)  # a cached chunk must hold no file open
 
 
 class _LocatedChunk(Chunk):

@@ -6,10 +6,11 @@ import glob
 import os
 import stat
 import sys
+import weakref
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from typing import IO, TypeVar
+from contextlib import contextmanager, suppress
+from typing import IO, Any, ClassVar, TypeVar
 
 from gpmr.io import remote
 from gpmr.model.errors import InputError, UsageError
@@ -23,6 +24,7 @@ Paths = Path | Iterable[Path]
 # Other engines leave _SUCCESS and .crc files beside their data.
 _MARKERS = ("_", ".")
 _REQUESTS = 16
+_MOST_HANDLES = 64
 
 
 def as_names(paths: Paths) -> list[str]:
@@ -117,17 +119,37 @@ def read(path: str, offset: int, size: int) -> bytes:
         raise unreadable(path, error) from None
 
 
-def read_into(path: str, offset: int, into: Bytes) -> None:
+class Handle:
+    """Keeps a local file open while something refers to it, unless many others are."""
+
+    _open: ClassVar[weakref.WeakSet[Handle]] = weakref.WeakSet()
+
+    def __init__(self, path: str) -> None:
+        self.descriptor: int | None = None
+        if not remote.is_url(path) and len(self._open) < _MOST_HANDLES:
+            self._open.add(self)
+            with suppress(OSError):  # which the read will report
+                self.descriptor = os.open(path, os.O_RDONLY)
+                weakref.finalize(self, os.close, self.descriptor)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process gets None."""
+        return type(None), ()
+
+
+def read_into(path: str, offset: int, into: Bytes, handle: Handle | None = None) -> None:
     if remote.is_url(path):
         data = remote.read(path, offset, len(into))
         into[: len(data)], whole = memoryview(data), len(data) == len(into)
     else:
+        kept = handle.descriptor if handle else None
         try:
-            descriptor = os.open(path, os.O_RDONLY)
+            descriptor = os.open(path, os.O_RDONLY) if kept is None else kept
             try:
                 whole = fill_from(descriptor, offset, into)
             finally:
-                os.close(descriptor)
+                if kept is None:
+                    os.close(descriptor)
         except OSError as error:
             raise unreadable(path, error) from None
     if not whole:

@@ -118,10 +118,10 @@ def _cut_files(files: list[TextFile], size: int, most_files: int) -> Iterator[Fi
     pieces: list[Piece] = []
     room = size
     for file in files:
-        start = file.first
+        start, handle = file.first, paths.Handle(file.path) if file.size > size else None
         while start < file.size:
             stop = min(start + room, file.size)
-            pieces.append(Piece(file, start, stop))
+            pieces.append(Piece(file, start, stop, handle))
             room -= stop - start
             start = stop
             if room == 0 or len(pieces) == most_files:

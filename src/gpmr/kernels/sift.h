@@ -1,31 +1,19 @@
-// Gives the pairs of a chunk in which few lines have any, in one launch and in any order. See
-// devices/sifting.py, which mirrors these layouts.
+// Gives the pairs of a chunk in which few lines have any, in one launch. See devices/sifting.py.
 #pragma once
+#include "finds.h"
 #include "record.h"
 
 namespace gpmr {
 
-// In host memory. Pair `i` is from the line at positions[i], and its rows end at ends[i + 1].
-struct Finds {
-  static constexpr i64 PAIRS = 1 << 14, WORDS = 1 << 17;
-
-  struct Column {
-    i64 ends[PAIRS + 1];
-    u64 words[WORDS];
-  };
-  Column keys, values;
-  i32 positions[PAIRS];
-  u32 shapes[PAIRS];
-};
-
 struct Sift {
   Launch launch;
-  Finds* finds;
+  Finds* finds;     // in host memory, and in the order of their lines
+  Finds* unsorted;  // where several threads put them first
 };
 
 // It measures a record until it has claimed room for it.
 struct FindSink {
-  static constexpr int BITS = 21;
+  static constexpr int BITS = 21, MASK = (1 << BITS) - 1;
 
   Finds& finds;
   int position;
@@ -54,8 +42,7 @@ struct FindSink {
   FN bool claim(u64* totals) {
     if (!fit(pairs, key_words, value_words)) return false;
     u64 before = fetch_add(totals, pairs | key_words << BITS | value_words << 2 * BITS);
-    i64 mask = (1 << BITS) - 1, first = before & mask;
-    i64 first_key = before >> BITS & mask, first_value = before >> 2 * BITS;
+    i64 first = before & MASK, first_key = before >> BITS & MASK, first_value = before >> 2 * BITS;
     writes = fit(first + pairs, first_key + key_words, first_value + value_words);
     pairs = first, key_words = first_key, value_words = first_value;
     return writes;

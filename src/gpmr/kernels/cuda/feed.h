@@ -89,12 +89,14 @@ struct Feed {
   }
 };
 
-// Each block calls this once it has added to the status, and the last moves that to the host.
+// One thread of each block asks this, once the block has added to the status.
+FN bool is_last_block(const Launch& launch) {
+  return atomicAdd(&launch.status->blocks_done, 1ULL) == gridDim.x - 1;
+}
+
 FN void report(const Launch& launch) {
-  if (threadIdx.x == 0 && atomicAdd(&launch.status->blocks_done, 1ULL) == gridDim.x - 1) {
-    for (int i = 0; i < sizeof(Status) / 8; ++i)
-      ((u64*)launch.outcome)[i] = atomicExch((u64*)launch.status + i, 0ULL);
-  }
+  for (int i = 0; i < sizeof(Status) / 8; ++i)
+    ((u64*)launch.outcome)[i] = atomicExch((u64*)launch.status + i, 0ULL);
 }
 
 }  // namespace gpmr

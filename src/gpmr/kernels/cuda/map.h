@@ -42,7 +42,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2) gpmr_map(const Launch l
   __threadfence();
   __syncthreads();
   cache.flush(sink.slots);
-  report(launch);
+  if (threadIdx.x == 0 && is_last_block(launch)) report(launch);
 }
 
 }  // namespace gpmr

@@ -7,6 +7,7 @@ namespace gpmr {
 
 extern "C" __global__ void __launch_bounds__(THREADS, 2) gpmr_map(const Sift arguments) {
   __shared__ int ends[THREADS];
+  __shared__ bool is_last;
   const Launch& launch = arguments.launch;
   u64 stack[SCRATCH_WORDS];
   Run run(launch, stack, SCRATCH_WORDS);
@@ -16,7 +17,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2) gpmr_map(const Sift arg
   Record record;
   while (int count = feed.next(record)) {
     records += count;
-    if (!__all_sync(WHOLE_WARP, feed.lane >= count || sift(run, *arguments.finds, record))) {
+    if (!__all_sync(WHOLE_WARP, feed.lane >= count || sift(run, *arguments.unsorted, record))) {
       launch.status->paused = 1;
       break;
     }
@@ -24,7 +25,15 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2) gpmr_map(const Sift arg
   if (feed.lane == 0) atomicAdd(&launch.status->records, (u64)records);
   __threadfence();
   __syncthreads();
-  report(launch);
+  if (threadIdx.x == 0) is_last = is_last_block(launch);
+  __syncthreads();
+  if (!is_last) return;
+  __threadfence();
+  i64 count = fresh(&launch.status->paused) ? 0 : fresh(&launch.status->pairs) & FindSink::MASK;
+  put_in_order(*arguments.unsorted, *arguments.finds, {threadIdx.x, THREADS, count});
+  __threadfence_system();
+  __syncthreads();
+  if (threadIdx.x == 0) report(launch);
 }
 
 }  // namespace gpmr

@@ -1,0 +1,43 @@
+// The pairs that sift.h has found. devices/sifting.py mirrors this layout.
+#pragma once
+#include "parallel.h"
+
+namespace gpmr {
+
+// Pair `i` is from the line at positions[i], and its rows end at ends[i + 1].
+struct Finds {
+  static constexpr i64 PAIRS = 1 << 14, WORDS = 1 << 17;
+
+  struct Column {
+    i64 ends[PAIRS + 1];
+    u64 words[WORDS];
+  };
+  Column keys, values;
+  i32 positions[PAIRS];
+  u32 shapes[PAIRS];
+};
+
+FN void move_row(const Finds::Column& from, i64 row, Finds::Column& to, i64 rank, i64 start) {
+  i64 first = row ? from.ends[row] : 0, size = from.ends[row + 1] - first;
+  for (i64 i = 0; i < size; ++i) to.words[start + i] = from.words[first + i];
+  to.ends[rank + 1] = start + size;
+}
+
+// They are few, so each finds its place by adding up those that come before it.
+FN void put_in_order(const Finds& from, Finds& to, Share share) {
+  for (i64 pair : share) {
+    int position = from.positions[pair], rank = 0, key_start = 0, value_start = 0;
+    for (int other = 0, key_end = 0, value_end = 0; other < share.count; ++other) {
+      int key_size = from.keys.ends[other + 1] - key_end;
+      int value_size = from.values.ends[other + 1] - value_end;
+      key_end += key_size, value_end += value_size;
+      if (from.positions[other] < position + (other < pair))
+        ++rank, key_start += key_size, value_start += value_size;
+    }
+    to.positions[rank] = position, to.shapes[rank] = from.shapes[pair];
+    move_row(from.keys, pair, to.keys, rank, key_start);
+    move_row(from.values, pair, to.values, rank, value_start);
+  }
+}
+
+}  // namespace gpmr
