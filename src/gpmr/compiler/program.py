@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import locale
+import time
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
@@ -76,6 +77,7 @@ def _remembering(translate: Callable[[Step, Layout], P]) -> Callable[[Step, Layo
             step.plain,
             step.summary,
             locale.setlocale(locale.LC_TIME),  # the names of months are compiled in
+            (time.tzname, time.timezone),
         )
         known = programs(_code_of(step), layout, options)
         for program in list(known):
