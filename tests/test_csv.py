@@ -1,5 +1,6 @@
 """read_csv. Many files go through few programs, since each program takes seconds to build."""
 
+import contextlib
 import csv
 import gzip
 import io
@@ -281,7 +282,7 @@ def test_compiled_code_agrees_with_python(compiled, write, rows, times):
 
 SAMPLES = {
     int: "0 -7 +7 007 12345678 -123456789 9223372036854775807 9223372036854775808 1.0 1_0 - 0x1",
-    float: "0.1 -0 1e5 1e999 .5 5. . nan -Infinity 1e 00.5 123456789.123456789 9007199254740993",
+    float: "0.1 -0 1e5 1e999 .5 5. . nan -Infinity 1e nan(1) 0x1p3 1d2 00.5 123456789.123456789 9007199254740993",
     bool: "true FALSE True 1 0 no tru 10",
     date: "2024-02-29 2023-02-29 0001-01-01 0000-01-01 9999-12-31 2024-1-1 20240101",
     datetime: "2024-02-29 1969-12-31T23:59 2024-01-01T01:02:03.5 2024-01-01T24:00 2024-01-01T01",
@@ -310,6 +311,9 @@ def test_every_cell_is_read_alike_everywhere(compiled, write, monkeypatch, types
             with pytest.raises(gpmr.InputError):
                 chunk.table()
             continue
+        with contextlib.suppress(gpmr.InputError):  # for an int past 64 bits
+            found = zip(*chunk.table().to_pydict().values(), strict=True)
+            assert [repr(row[:5] + row[6:]) for row in found] == [repr(r[:5] + r[6:]) for r in rows]
         expected += rows
     found, report = rows_of(gpmr.read_csv(path, types=types), compiled, on_error="skip")
     same(found, expected)
@@ -323,3 +327,26 @@ def test_latin_1_that_starts_late(write):
     for size in (1 << 16, 4 << 20):
         with pytest.warns(gpmr.InputWarning, match="Latin-1"):
             assert read(path, size)[-1] == ("ÿé\n", 2, 1.0)
+
+
+def test_what_is_written_is_read_back(compiled, tmp_path):
+    keys = ["=1+1", "'=1", "'a", "-x", "007", "12", "", " é ", "a\r\n", "NA", "# a", None]
+    pairs = [(key, number) for number, key in enumerate(keys)] + [(None, None)]
+    gpmr.from_items(pairs).map(lambda pair: pair).run(compiled).write(tmp_path / "out.csv")
+    assert read(tmp_path / "out.csv") == pairs
+    assert rows_of(gpmr.read_csv(tmp_path / "out.csv"), compiled)[0] == pairs
+
+
+def test_only_the_columns_in_use_are_read(compiled, write):
+    path = write(LONG.replace("k,n,x", "city,n,temp") + "b,A1,2.5\n")
+    for dataset in (gpmr.read_csv(path), gpmr.read_csv(path).cache()):
+        result = dataset.map(by_city).reduce(gpmr.Sum()).run(compiled, strict=True)
+        assert (result.to_dict(), result.report.interpreted) == ({"a" * 93: 6000, "b": 2.5}, 0)
+    job = gpmr.read_csv(path).map_chunks(lambda chunk: (None, chunk["temp"])).reduce(gpmr.Sum())
+    assert job.run(compiled).to_dict() == {None: 6002.5}
+
+
+@pytest.mark.parametrize("text", ["", "\n# nothing\n", "city,n,temp\n"])
+def test_no_rows(compiled, write, text):
+    job = gpmr.read_csv(write(text)).map(by_city).reduce(gpmr.Sum())
+    assert job.run(compiled, strict=True).to_dict() == {}

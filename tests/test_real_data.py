@@ -1,5 +1,6 @@
-"""Project Gutenberg's books, and the samples of Gunnar Morling's One Billion Row Challenge."""
+"""Public data sets, against their published answers or those of a plain script."""
 
+import json
 import re
 
 import numpy as np
@@ -78,6 +79,17 @@ def test_certified_variances(engine, real_data, name, deviation):
     numbers = (real_data / f"regression/{name}.dat").read_text().rpartition("---")[2].split()
     job = gpmr.from_items(numbers).map(lambda text: (None, float(text))).reduce(gpmr.Variance())
     assert job.run(engine, strict=True).to_dict()[None] == pytest.approx(deviation**2, rel=1e-7)
+
+
+def test_csv_spectrum(engine, real_data):
+    paths = sorted((real_data / "csv").glob("*.csv"))
+    assert len(paths) == 11
+    for path in paths:
+        expected = json.loads(path.with_suffix(".json").read_text(encoding="utf-8"))
+        job = gpmr.read_csv(path, types=str).map(lambda row: (None, row))
+        rows = [row for _, row in job.run(engine, strict=True).items()]
+        assert [{name: row[name] for name in expected[0]} for row in rows] == expected
+        assert {len(row) for row in rows} == {len(expected[0])}
 
 
 def test_kmeans_on_s1(engine, real_data):

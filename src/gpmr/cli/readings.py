@@ -50,7 +50,7 @@ def _as_table(
         return o.run(apps.stats(gpmr.from_items([])), engine)
     if width <= max(name, number) or (width > 2 and not columns):
         raise gpmr.InputError(
-            f"{source} have {width} columns; expected name;number, such as Oslo;-3.5. "
+            f"expected name;number, such as Oslo;-3.5, but the {source} are {width} wide. "
             "--columns chooses two columns, and --delimiter names what is between them"
         )
     mapper = partial(_chosen, name, number) if columns else _both

@@ -14,15 +14,22 @@ from gpmr.model.stops import Stop
 
 def _row(e: Emitter, layout: DelimitedRows) -> Value:
     """The whole row is walked before any cell is read, since a ragged row's cells mean nothing."""
+    if layout.empty:
+        e.hand_back("the input had no rows at first")
     e.headers |= {"csv.h", "csv_cells.h"}
     dialect = layout.dialect
     class_ = f"Cells<{ord(dialect.delimiter)}, {ord(dialect.quote or chr(0))}>"
     cells = e.variable(class_)
     first = e.variable("int", f"{class_}::first_offset(line)")
+    if layout.guarded:
+        e.require(f"{first} < line.size", "all of a row's cells are empty")
     e.emit(f"if ({first} == line.size) return pass_over(run);")
     if comment := "#" if dialect.comment is None else dialect.comment:
         e.require(f"line.data[{first}] != {ord(comment)}", f"a line starts with {comment}")
-    e.require(f"{cells}.open(line, {layout.spare})", "a row lacks the delimiter that ends others")
+    fill = _truth(layout.fill)
+    e.require(
+        f"{cells}.open(line, {layout.spare}, {fill})", "a row lacks the delimiter that ends others"
+    )
     if layout.header:
         e.require(f"!equal(line, {e.text(layout.header).code})", "the header is repeated")
     texts, passed = {}, 0
@@ -32,7 +39,7 @@ def _row(e: Emitter, layout: DelimitedRows) -> Value:
         texts[index], passed = e.variable("Text", f"{cells}.take()"), index + 1
     if passed < len(layout.columns):
         e.emit(f"{cells}.skip({len(layout.columns) - passed});")
-    e.require(f"{cells}.close({_truth(layout.fill)})", "a row is ragged or wrongly quoted")
+    e.require(f"{cells}.close({fill})", "a row is ragged or wrongly quoted")
     items = [
         _cell(e, class_, texts[index], column, layout) if index in texts else NONE
         for index, column in enumerate(layout.columns)

@@ -25,7 +25,7 @@ _MOST_THREADS = 16
 
 @dataclass
 class NumberReader:
-    """`columns` count from 0. They are those of the first file, if others have them elsewhere."""
+    """`columns` count from 0. Without them, headers say which columns of several files match."""
 
     dtype: str
     columns: list[int] | None
@@ -76,11 +76,17 @@ class NumberReader:
 
     def _options(self) -> Options:
         type_ = Declared(types.INT if self.dtype == "int64" else types.FLOAT)
-        return replace(self.options, types=type_, comment="#", missing=())
+        declared = type_ if self.columns is None else dict.fromkeys(self.columns, type_)
+        return replace(self.options, types=declared, comment="#", missing=())
 
     def _chosen(self, path: str, source: DelimitedSource, labels: tuple[str, ...]) -> list[str]:
         names, own = list(source.field_names()), source.table().labels or ()
         if own != labels and sorted(own) == sorted(labels) and len(set(own)) == len(own):
+            if self.columns is not None:
+                raise InputError(
+                    f"{shown_path(path)} has its columns in another order than the first file, "
+                    "so --columns could mean either; put them in one order"
+                )
             names = [names[own.index(label)] for label in labels]
         if self.columns is None or not names:
             return names

@@ -46,12 +46,12 @@ struct Cells {
   }
 
   // For a row that is not blank. False if it lacks its spare delimiters.
-  FN bool open(Text whole, int spare) {
+  FN bool open(Text whole, int spare, bool fill) {
     line = whole;
     while (line.size > 0 && line.data[line.size - 1] == '\r') --line.size;
     if (SPACED) line = trim(line);
     for (; spare > 0; --spare, --line.size) {
-      while (line.data[line.size - 1] == ' ') --line.size;
+      while (!fill && line.data[line.size - 1] == ' ') --line.size;
       if (line.data[line.size - 1] != Delimiter) return false;
     }
     window = quoted = 0, end = -1, broken = false;

@@ -59,8 +59,9 @@ class Column:
 class DelimitedRows(Lines):
     """Each row has a cell for each column, then `spare` empty ones; with `fill`, it may have fewer.
 
-    A line that equals `header` is no row. Only the columns in `used` are converted. If it is
-    `guarded`, an apostrophe stands before text that a spreadsheet would take for a formula.
+    A line that equals `header` is no row. Only the columns in `used` are converted. A file
+    that gpmr wrote is `guarded`: an apostrophe stands before text that a spreadsheet would take for
+    a formula, and a row of empty cells is a row.
     """
 
     decodes: ClassVar[bool] = False
@@ -73,6 +74,8 @@ class DelimitedRows(Lines):
     strip: bool = True
     header: bytes = b""
     guarded: bool = False
+    empty: bool = False
+    """Whether no row was found, so that the types say nothing."""
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -13,9 +13,10 @@ from pyarrow import csv
 from gpmr.io.delimited import cells
 from gpmr.io.delimited.quotes import NEWLINE, find
 from gpmr.model import types
-from gpmr.model.delimited import BREAK, Column, DelimitedRows
+from gpmr.model.delimited import BREAK, PLAIN, Column, DelimitedRows
 from gpmr.model.sources import Bytes
 
+_NUMBERS = types.INT, types.FLOAT
 _TYPES = {
     types.STR: pa.string(),
     types.INT: pa.int64(),
@@ -137,9 +138,14 @@ def _converted(texts: Any, column: Column) -> Any:
         return int(pc.match_substring_regex(texts, pattern).true_count)
 
     pattern = cells.pattern(column.type, column.style)
+    if column.declared and column.type in _NUMBERS and column.style == PLAIN:
+        # Beyond what we take, Arrow takes only 0x1f and nan(1).
+        written = np.frombuffer(texts.buffers()[2] or b"", np.uint8)
+        if all(find(written, byte) < 0 for byte in b"xX("):
+            return pc.cast(texts, _TYPES[column.type])
     if count(f"^(?:{pattern})$") + texts.null_count < len(texts):
         raise ValueError
-    if column.type in (types.INT, types.FLOAT):
+    if column.type in _NUMBERS:
         if column.style.thousands:
             texts = pc.replace_substring(texts, column.style.thousands, "")
         if column.style.decimal != ".":

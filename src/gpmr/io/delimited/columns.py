@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from gpmr.io.delimited import cells
 from gpmr.io.delimited.options import THOUSANDS, Declared, Options, shown
 from gpmr.model import types
-from gpmr.model.delimited import NOT_AVAILABLE, PLAIN, Column, Style
+from gpmr.model.delimited import NOT_AVAILABLE, PLAIN, Column, DelimitedRows, Style
 from gpmr.model.errors import InputError
 
 _NUMBERS = types.INT, types.FLOAT
@@ -41,16 +41,14 @@ def names_of(labels: Sequence[str]) -> tuple[str, ...]:
 
 
 def findings(
-    names: tuple[str, ...],
-    samples: list[list[str]],
-    quoted: list[bool],
-    delimiter: str,
-    options: Options,
+    samples: list[list[str]], quoted: list[bool], layout: DelimitedRows, options: Options
 ) -> list[Finding]:
     """`samples` has each column's distinct cells, and `quoted` says whether all are in quotes.
 
-    A file that leaves some numbers bare says by quoting others that they are text.
+    A file that leaves some numbers bare says by quoting others that they are text, as do all
+    files that gpmr has written.
     """
+    names, delimiter = layout.names, layout.dialect.delimiter
     declared = _declared(names, options)
     columns = [
         _Sample(name, texts, declared.get(index), options)
@@ -59,11 +57,17 @@ def findings(
     decimals = {marks.pop() for column in columns if len(marks := column.decimals()) == 1}
     decimal = options.decimal or (decimals.pop() if len(decimals) == 1 else None)
     found = [column.finding(decimal, delimiter) for column in columns]
-    if any(f.column.type != types.STR and not q for f, q in zip(found, quoted, strict=True)):
-        for index, column in enumerate(columns):
-            is_plain = found[index].column.type in (*_NUMBERS, types.BOOL) and not column.declared
-            if quoted[index] and is_plain and not any(delimiter in t for t in column.texts):
-                found[index] = column.of_type(types.STR)
+    has_bare = any(f.column.type != types.STR and not q for f, q in zip(found, quoted, strict=True))
+    for index, column in enumerate(columns):
+        if column.declared or not quoted[index]:
+            continue
+        is_plain = found[index].column.type in (*_NUMBERS, types.BOOL)
+        if layout.guarded:
+            found[index] = column.of_type(types.STR)
+            if is_plain and not has_bare:
+                found[index].guess = f"column {column.name} is text, as it is quoted (see types=)"
+        elif has_bare and is_plain and not any(delimiter in text for text in column.texts):
+            found[index] = column.of_type(types.STR)
     return found
 
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from gpmr.model import types
 from gpmr.model.delimited import Dialect
 from gpmr.model.errors import UsageError
+from gpmr.model.sources import Location
 
 LONGEST_CELL = 1 << 20
 THOUSANDS = ",. '’\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"
@@ -27,6 +28,7 @@ class Options:
     """None leaves a choice to the text. `types` is for every column, or by name or number.
 
     With `command`, messages name a command's flags, and not the arguments of `read_csv`.
+    `is_header(where, cells, rows)` judges each file's first row, in place of the usual rules.
     """
 
     delimiter: str | None = None
@@ -44,6 +46,7 @@ class Options:
     strip: bool = True
     longest_cell: int = LONGEST_CELL
     command: bool = False
+    is_header: Callable[[Location, list[str], list[list[str]]], bool] | None = None
 
     def __post_init__(self) -> None:
         marks = {"delimiter": self.delimiter, "quote": self.quote, "comment": self.comment}
@@ -67,6 +70,12 @@ class Options:
 
     def dialect(self, delimiter: str) -> Dialect:
         return Dialect(delimiter, self.quote, self.comment, self.longest_cell)
+
+    def minds(self, column: int) -> bool:
+        """Whether its cells tell a header from a row. A command goes by its numbers alone."""
+        if not self.command or not isinstance(self.types, Mapping):
+            return True
+        return column in self.types and self.types[column].type != types.STR
 
     def spell(self, name: str, value: object) -> str:
         return f"--{name} {value!r}" if self.command else f"{name}={value!r}"

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ctypes
 import re
+from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -20,6 +21,7 @@ NEWLINE = ord("\n")
 _NOWHERE = np.empty(0, np.int64)
 _SMALL = 32 << 10  # so little is read cell by cell, so that one stray quote does not slow a chunk
 _PARTS = 16
+_LARGE = 3 << 20  # the arrays for much more would be fresh pages each time
 
 
 class Unclosed(Exception):
@@ -59,9 +61,9 @@ class Quotes:
     def scan(self, data: Bytes) -> Scan:
         if not self._dialect.quote or find(data, self._quote) < 0:
             return Scan(len(data))
-        if len(data) <= _SMALL:
-            return self._by_cells(data)
-        return self._by_parity(data) or self._in_parts(data)
+        if len(data) > 2 * _LARGE:
+            return _in_parts(data, _LARGE, self._scan_quoted)
+        return self._scan_quoted(data)
 
     def mark(self, data: Bytes, scan: Scan) -> Bytes:
         """The whole rows, each as one line."""
@@ -106,6 +108,14 @@ class Quotes:
         except Unclosed:
             return None
 
+    def _scan_quoted(self, data: Bytes) -> Scan:
+        def scan_part(part: Bytes) -> Scan:
+            return self._scan_quoted(part) if 2 * len(part) < len(data) else self._by_cells(part)
+
+        if len(data) <= _SMALL:
+            return self._by_cells(data)
+        return self._by_parity(data) or _in_parts(data, len(data) // _PARTS, scan_part)
+
     def _by_cells(self, data: Bytes) -> Scan:
         at, breaks = 0, list[int]()
         while (at := _matched(self._lines, data.data, at)) < len(data):
@@ -114,21 +124,6 @@ class Quotes:
             breaks += (at + m.start() for m in re.finditer(b"\n", data[at : end - 1].data))
             at = end
         return Scan(at, np.array(breaks, np.int64))
-
-    def _in_parts(self, data: Bytes) -> Scan:
-        at = stop = 0
-        breaks = []
-        while stop < len(data):
-            stop = min(stop + len(data) // _PARTS, len(data) - 1)
-            stop += find(data[stop:], NEWLINE) + 1
-            part = data[at:stop]
-            try:
-                scan = self.scan(part) if 2 * len(part) < len(data) else self._by_cells(part)
-            except Unclosed as error:
-                raise Unclosed(at + error.offset) from None
-            breaks.append(scan.breaks + at)
-            at += scan.end
-        return Scan(at, np.concatenate(breaks))
 
     def _by_parity(self, data: Bytes) -> Scan | None:
         """None if a quote stands elsewhere than at either end of a cell."""
@@ -143,8 +138,13 @@ class Quotes:
         delimiters, inside = bits(self._delimiters), _parity(quotes)
         edges = quotes | newlines | delimiters
         strays = quotes & inside & ~_later(edges, 1)
-        if strays.any() and (strays & ~_later(_later(delimiters) & bits(b" "))).any():
-            return None
+        if strays.any():
+            starts, spaces = _later(newlines | delimiters, 1), bits(b" ")
+            padded = _later(starts & spaces)
+            if not (quotes & (starts | padded | _later(_later(spaces) & spaces))).any():
+                return Scan(len(data))  # no cell is quoted
+            if (strays & ~padded).any():
+                return None
         if not (breaks := newlines & inside).any():
             return Scan(len(data))
         ends = _offsets(newlines ^ breaks) + 1
@@ -157,6 +157,21 @@ class Quotes:
             return None
         end, found = int(ends[-1]) if len(ends) else 0, _offsets(breaks)
         return Scan(end, found[found < end])
+
+
+def _in_parts(data: Bytes, size: int, scan_part: Callable[[Bytes], Scan]) -> Scan:
+    at = stop = 0
+    breaks = []
+    while stop < len(data):
+        stop = min(stop + size, len(data) - 1)
+        stop += find(data[stop:], NEWLINE) + 1
+        try:
+            scan = scan_part(data[at:stop])
+        except Unclosed as error:
+            raise Unclosed(at + error.offset) from None
+        breaks.append(scan.breaks + at)
+        at += scan.end
+    return Scan(at, np.concatenate(breaks))
 
 
 @cache

@@ -115,7 +115,8 @@ class RowReader:
 
     def is_row(self, line: bytes) -> bool:
         splitter = self._splitter
-        if splitter.is_blank(line) or line.rstrip(b"\r") == self._layout.header:
+        is_blank = not line.strip() if self._layout.guarded else splitter.is_blank(line)
+        if is_blank or line.rstrip(b"\r") == self._layout.header:
             return False
         if not splitter.may_be_comment(line):
             return True
@@ -181,6 +182,7 @@ class RowReader:
     def _ragged(self, count: int) -> str:
         wanted, delimiter = len(self._places) + self._layout.spare, self._layout.dialect.delimiter
         between = "spaces" if delimiter == " " else repr(delimiter)
+        what = f"{wanted} cells with {between} between them" if wanted > 1 else "one cell"
         if self._options.command:
             advice = "--skip passes over the first lines, and --delimiter names another"
         elif count < wanted:
@@ -189,7 +191,7 @@ class RowReader:
             advice = (
                 "quote a cell that holds the delimiter, or leave the row out with on_error='skip'"
             )
-        return f"expected {wanted} cells with {between} between them, not {count}; {advice}"
+        return f"expected {what}, not {count}; {advice}"
 
     def _misfit(self, index: int, text: str, why: str) -> str:
         column = self._layout.columns[index]

@@ -26,6 +26,8 @@ _BYTES = 32 << 10
 _SEPARATOR_LINE = re.compile(rb'"?sep=([^\r\n])"?[,;\t]*\r?\n', re.IGNORECASE)
 _RETURN_ENDS_LINE = re.compile(rb'(?:[^"\r\n]++|"[^"\n]*+")*+\r++[^\n]')
 _ONE_NUMBER = re.compile(rb"\s*[-+]?[0-9][0-9.]*(,[0-9][0-9.,]*)?\s*")
+_NUMBER_IN_TEXT = re.compile(r"^\W*\d|\b\d+[.,]\d")
+_SPACED_NUMBERS = re.compile(rb"\s*(?:[-+.0-9eE]++\s++)++[-+.0-9eE]++\s*")
 _LABEL = re.compile(r"[^\W\d][^@:\n]{0,60}|")
 
 
@@ -122,6 +124,8 @@ def _delimiter(text: bytes, start: int, options: Options) -> tuple[str, str | No
         if not cut or (delimiter == "\t" and all(r.filled < 2 and not r.labels[0] for r in cut)):
             return 0
         width, first = _commonest_width(cut), rows.index(cut[0])
+        if first and _SPACED_NUMBERS.fullmatch(rows[first - 1].line):
+            return 0
         count = sum(len(row.labels) == width for row in cut)
         is_table = len(cut) > 1 and 2 * count > len(rows) - first
         return count if is_table or first == 0 or cut == rows[1:] else 0
@@ -165,7 +169,10 @@ class _Table:
         self._missing = {"", *NOT_AVAILABLE, *(options.missing or ())}
         self._width = _commonest_width(rows[len(rows) // 2 :])
         body = [row.labels for row in rows[len(rows) // 2 :] if len(row.labels) == self._width]
-        self._kinds = [self._kind(column) for column in zip(*body, strict=True)]
+        self._kinds = [
+            self._kind(column) if options.minds(index) else None
+            for index, column in enumerate(zip(*body, strict=True))
+        ]
 
     def shape(self) -> Shape:
         options = self._options
@@ -251,7 +258,8 @@ class _Table:
         data = next((index for index, row in enumerate(rows) if self._is_data(row)), 0)
         for index in reversed(range(1, data)):
             header = rows[index]
-            stands_out = header.above is not None or all(
+            is_apart = header.above is not None or not rows[index - 1].filled
+            stands_out = is_apart or all(
                 row.filled < header.filled or len(row.labels) != len(header.labels) == self._width
                 for row in rows[:index]
             )
@@ -267,15 +275,20 @@ class _Table:
             return False
         if len(row.labels) == 1:  # but a lone name may head a column of cells like `1,`
             return self._widths(self._rows[len(self._rows) // 2 :])[1] > 1
-        is_apart = self._width > 2 or following.above is not None
-        return is_apart and following.filled > 1 and not self._evidence(following)[0]
+        if following.above is not None:
+            return following.filled > 1
+        return self._width > 2 and following.filled > 1 and not self._evidence(following)[0]
 
     def _is_header(self, top: _Row, below: list[_Row]) -> bool:
         options, (values, texts) = self._options, self._evidence(top)
+        if options.is_header:
+            return options.is_header(self._at(top), top.labels, [row.labels for row in below])
         taken = f"line {self._line(top)}, {shown(top.line)}, is taken to be a header"
         if options.names and [*map(str.lower, options.names)] == [*map(str.lower, top.labels)]:
             return True
-        if values and texts:
+        typed = (label for label, kind in zip(top.labels, self._kinds, strict=False) if kind)
+        has_numbers = any(map(_NUMBER_IN_TEXT.search, typed))
+        if texts and (values or (has_numbers and options.command)):
             either = "header=True or header=False says which"
             skip = f"if it is a header, pass over it with {options.spell('skip', self._line(top))}"
             raise InputError(
@@ -293,7 +306,7 @@ class _Table:
         )
         is_odd = recurs or not all(map(_LABEL.fullmatch, top.labels)) or any(self._kinds)
         has_rival = len(splitter_of(self._dialect).split(top.above or b"") or ()) == self._width > 1
-        if options.names or (not texts and (is_odd or has_rival)):
+        if options.names or has_numbers or (not texts and (is_odd or has_rival)):
             self._guesses.append(f"{taken} (header=True or header=False says which)")
         return True
 

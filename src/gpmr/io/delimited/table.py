@@ -22,6 +22,7 @@ from gpmr.model.sources import Split, shown_path
 
 _SAMPLE = 256 << 10  # of a file that is not read whole at once
 _MOST_SAMPLED_FILES = 64
+_QUOTED_HEADER = re.compile(rb'(?:"[^"]*+")++(?:,(?:"[^"]*+")++)*+\n')
 _TOTAL = re.compile(rb'[" ]*(?:(?:grand )?totals?|sum|summe|gesamt)[:" ]*', re.IGNORECASE)
 
 
@@ -85,7 +86,9 @@ class Table:
         if model and model.shape.header:
             if file.head.startswith(model.top) and (path == model.path or not model.shape.spare):
                 return model.shape
-            options = replace(options, header=True)
+        if options.header is None and not options.is_header:
+            has_header = (model and model.shape.header) or _is_own(file)
+            options = replace(options, header=True if has_header else None)
         shape = shape_of(file.head, file.where, options)
         if shape is None and not file.is_whole:
             raise InputError(f"{shown_path(path)} starts with too many blank lines or comments")
@@ -143,6 +146,7 @@ class Table:
             sampled, seen = sampled + len(text), seen + 1
             if sampled >= _SAMPLE or (rows and seen >= _MOST_SAMPLED_FILES):
                 break
+        self.layout = replace(self.layout, empty=not rows)
         if self._model is None:
             return [columns.Finding(Column(name, types.STR)) for name in self.options.names or ()]
         splitter, names = splitter_of(self.layout.dialect), self.layout.names
@@ -151,12 +155,11 @@ class Table:
         self.first_rows = [splitter.texts(row) for row in rows[:10]]
         quoted = [all(map(splitter.is_quoted, filter(None, column))) for column in written]
         samples = list(map(splitter.texts, written))
-        return columns.findings(names, samples, quoted, splitter.dialect.delimiter, self.options)
+        return columns.findings(samples, quoted, self.layout, self.options)
 
     def _adopt(self, path: str, file: File, shape: Shape) -> None:
-        options, splitter = self.options, splitter_of(shape.dialect)
-        # That is how `Result.write` marks its files.
-        guarded = file.has_mark and all(map(splitter.is_quoted, splitter.split(shape.header) or ()))
+        options = self.options
+        guarded = _is_own(file) and bool(shape.header)
         labels = [unguarded(label) if guarded else label for label in shape.labels or ()]
         names = options.names or columns.names_of(labels or [""] * shape.width)
         if len(names) != shape.width:
@@ -176,6 +179,11 @@ class Table:
             shape.header,
             guarded,
         )
+
+
+def _is_own(file: File) -> bool:
+    """`Result.write` gives a byte order mark, a header in quotes, and no returns."""
+    return file.has_mark and bool(_QUOTED_HEADER.match(file.head))
 
 
 def _cells(lines: list[bytes], reading: Reading) -> list[list[bytes]]:

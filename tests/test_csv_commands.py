@@ -1,0 +1,74 @@
+"""The commands read delimited text as read_csv does."""
+
+import pytest
+from typer.testing import CliRunner
+
+import gpmr
+from gpmr.cli.main import app
+
+pytestmark = pytest.mark.filterwarnings("ignore::gpmr.InputWarning")
+
+
+def command(*arguments, **options):
+    done = CliRunner().invoke(app, [*map(str, arguments)], catch_exceptions=False, **options)
+    assert done.exit_code == 0, done.output
+    return done.stdout
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ("name;temp\nb c;1.5\na;-2\nb c;1234.5\n", []),
+        ("Weather;\n\nb c;1,5\na;-2\n;\nb c;1.234,5", []),
+        ('"b c";1.5\n"a";-2\nb c;1234.5\n', []),
+        ("# by hand\rb c\t1.5\ra\t-2\r# more\rb c\t1234.5\r", []),
+        ("sep=,\nb c, 1.5,\na, -2,\nb c, 1234.5,\n", []),
+        ("x\ny\n1.5|0|b c\n-2|0|a\n1234.5|0|b c\n", ["--skip", 2, "--columns", "3,1"]),
+    ],
+)
+def test_stats(write, text, options):
+    expected = "a\t-2.0\t-2.0\t-2.0\nb c\t1.5\t618.0\t1234.5\n"
+    assert command("stats", write(text), *options) == expected
+    assert command("stats", "-", *options, input=text) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ("Points\n\nx;y\n1,5;2\n3;4.000,5\n", []),
+        ('"x","y"\r"1.5","2"\r"3","4,000.5"\r', []),
+        ("#x y\n  1.5   2\n  3 \t4000.5  \n", []),
+        ("first x and y\n1.5 2\n3 4000.5\n", []),
+        ("1.5\t2\n3\t4'000.5\n", ["--delimiter", "tab", "--thousands", "'"]),
+    ],
+)
+def test_matrices(write, text, options):
+    ones = write("1\n1\n", "ones.txt")
+    assert command("matmul", write(text), ones, *options) == "3.5\n4003.5\n"
+
+
+def test_files_with_their_columns_in_another_order(write):
+    paths = write("x,y\n0,1\n1,3\n", "a.csv"), write("y;x\n5;2\n7;3\n", "b.csv")
+    assert command("kmeans", *paths, "-k", 1) == "4\t1.5\t4.0\n"
+    with pytest.raises(gpmr.InputError, match="another order"):
+        command("count", *paths, "--columns", 1)
+    assert command("count", write("a,5\n1,5\n2,6\n"), "--columns", 2) == "5\t2\n6\t1\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("stats", "a;1\nb;\n", "line 2: the number is missing"),
+        ("stats", "a;about 1.5\nb;2\n", "line 1: .* a header or a row"),
+        ("stats", "a;1,234\n", "--decimal '.' or --decimal ','"),
+        ("stats", "a;1.5\nb;1,5\n", "line 2: cannot read 'b;1,5'.* --decimal ','"),
+        ("stats", "a;1;2\n", "--columns chooses two"),
+        ("count", "n\n1.234\n", "line 2: .* expected a whole number"),
+        ("count", "n\n1,5\n2\n", "line 2: '1,5' could be one number or several"),
+        ("count", "1\n0x1f\n", "line 2"),
+        ("linreg", "1,2\r3,4\n5,6\n", "one kind of ending"),
+    ],
+)
+def test_what_is_unclear_is_refused(write, name, text, message):
+    with pytest.raises(gpmr.InputError, match=message):
+        command(name, write(text))
