@@ -79,6 +79,6 @@ def test_any_headers_can_be_in_one_program():
     source = "\n".join(
         f'#include "{name}"'
         for name in shared
-        if name not in ("moving.h", "sorting.h", "encoding.h")
+        if name not in ("moving.h", "sorting.h", "encoding.h", "large.h")
     )
     assert toolchains.build_for_cpu(source, toolchains.cpu_compiler()).exists()

@@ -58,6 +58,7 @@ E = TypeVar("E", bound=Effects)
 _MOST_REMEMBERED = 256
 _MOST_VARIANTS = 16
 _MOST_PASSES = 16
+_LARGE = 1000  # lines of C++
 
 
 def _remembering(translate: Callable[[Step, Layout], P]) -> Callable[[Step, Layout], P]:
@@ -218,9 +219,10 @@ def _finish(
     e: Emitter, effects: Effects, side: SideData, layout: Layout, members: list[str], entry: str
 ) -> Program:
     body, reads_lines = e.finish(), isinstance(layout, Lines)
+    first = ["large.h"] if len(body) > _LARGE else []
     decodes = isinstance(layout, Lines) and layout.decodes
     lines = [
-        *(f'#include "{name}"' for name in ["record.h", "split.h", *sorted(e.headers)]),
+        *(f'#include "{name}"' for name in [*first, "record.h", "split.h", *sorted(e.headers)]),
         "namespace gpmr {",
         *(headers.constant(name, data) for data, name in e.literals.items()),
         *e.definitions.values(),

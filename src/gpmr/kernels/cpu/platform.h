@@ -4,6 +4,7 @@
 
 #define FN inline __attribute__((always_inline))
 #define BULKY inline
+#define OUT_OF_LINE inline __attribute__((noinline))
 #define COLD static __attribute__((noinline))
 #define DATA static const
 

@@ -4,6 +4,7 @@
 
 #define FN __device__ __forceinline__
 #define BULKY __device__ inline
+#define OUT_OF_LINE __device__ __noinline__ inline
 #define COLD static __device__ __noinline__
 #define DATA static __device__ const
 
