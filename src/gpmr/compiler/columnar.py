@@ -169,6 +169,7 @@ class _Struct(Kind):
 
     column: Column
     view: str
+    python_class = dict
     cpp = "i64"
     words = 1
 

@@ -1,28 +1,23 @@
-"""Rows of an Arrow table as a chunk.
+"""Rows of an Arrow table as splits and chunks.
 
-A chunk is one piece of memory: a table of where each buffer lies (kernels/columns.h), and then the
-rows as an Arrow IPC stream. Arrow writes that in one call without the interpreter lock, and leaves
-no offsets into bitmaps or slices for compiled code to deal with. CPython reads the same bytes.
+Lanes share the interpreter lock, and most of Arrow's calls release it, so these make few.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from itertools import repeat
 from typing import Any
 
-import numpy as np
-
-from gpmr.io import pylists, schemas
+from gpmr.io import packing, pylists, schemas
 from gpmr.io.pylists import Unreadable
 from gpmr.model import sources
 from gpmr.model.errors import InputError
 from gpmr.model.records import row_class
 from gpmr.model.sources import Allocate, Bytes, Chunk, Location, Split
 
-_WORDS = 7  # of a Column in kernels/columns.h
 _AT_ONCE = 1 << 14  # rows that are Python objects
 
 
@@ -54,6 +49,8 @@ class Selection:
 
     names: tuple[str, ...]
     types: dict[int, Any]
+    cached: bool
+    """Then a chunk must lie wholly in the memory that it is given."""
 
 
 @dataclass
@@ -64,20 +61,18 @@ class Rows(Split):
     columns: list[Any]
     size: int
     start: Start
+    sliced: bool = True
+    """Whether their buffers may hold many more rows."""
 
-    def load(self, allocate: Allocate) -> BatchChunk:
-        import pyarrow as pa
-
-        names, used = self.selection.names, tuple(self.selection.types)
-        arrays = list(map(self._conformed, used, self.columns))
-        batch = pa.RecordBatch.from_arrays(arrays, [names[at] for at in used])
-        if not arrays:
-            batch = pa.record_batch([pa.nulls(self.size)], [""]).select([])
-        header = 8 * _WORDS * (len(names) + sum(map(_count_inner, arrays)))
-        _serialise(batch, counter := pa.MockOutputStream())
-        memory = allocate(header + counter.size())
-        _serialise(batch, pa.FixedSizeBufferWriter(pa.py_buffer(memory[header:])))
-        return BatchChunk(memory, header, names, used, self.size, self.start)
+    def load(self, allocate: Allocate) -> _Batch:
+        names, types = self.selection.names, self.selection.types
+        arrays = dict(zip(types, map(self._conformed, types, self.columns), strict=True))
+        nodes = packing.nodes_of(len(names), arrays)
+        if self.sliced or self.selection.cached or packing.has_offsets(nodes):
+            stream = packing.serialised(len(names), arrays, allocate)
+            return _serialised(names, *stream, self.size, self.start)
+        pack = partial(packing.gathered, len(names), nodes, allocate)
+        return _Batch(names, arrays, self.size, self.start, pack)
 
     def _conformed(self, at: int, column: Any) -> Any:
         import pyarrow as pa
@@ -96,30 +91,23 @@ class Rows(Split):
 
 
 @dataclass
-class BatchChunk(Split, Chunk):
-    memory: Bytes
-    header: int
+class _Batch(Split, Chunk):
     names: tuple[str, ...]
-    used: tuple[int, ...]
+    arrays: dict[int, Any]
     size: int
     start: Start
+    pack: Callable[[], Bytes]
 
     def load(self, allocate: Allocate) -> Chunk:
         return self
 
     def packed(self) -> tuple[Any, int]:
-        arrays: list[Any] = [None] * len(self.names)
-        for at, array in zip(self.used, self._batch.columns, strict=True):
-            arrays[at] = array
-        table, base = self.memory[: self.header].view(np.int64), self.memory.ctypes.data
-        for at, array in enumerate(arrays):  # which grows by the children of each
-            if array is not None:
-                table[_WORDS * at : _WORDS * (at + 1)] = _entry(array, base, len(arrays))
-                arrays += schemas.children_of(array)
-        return self.memory, self.size
+        return self.pack(), self.size
 
     def table(self) -> Any:
-        return self._batch
+        import pyarrow as pa
+
+        return pa.record_batch([*self.arrays.values()], [self.names[at] for at in self.arrays])
 
     def records(self, positions: Iterable[int] | None = None) -> Iterator[tuple[int, Any]]:
         chosen = range(self.size) if positions is None else list(positions)
@@ -132,7 +120,7 @@ class BatchChunk(Split, Chunk):
 
         columns: list[Any] = [repeat(None)] * len(self.names)
         whole, make = True, row_class(self.names)
-        for at, array in zip(self.used, self._batch.columns, strict=True):
+        for at, array in self.arrays.items():
             if positions[-1] - positions[0] < len(positions):
                 array = array.slice(positions[0], len(positions))
             else:
@@ -153,53 +141,13 @@ class BatchChunk(Split, Chunk):
     def locator(self, position: int) -> Callable[[], Location]:
         return partial(Start.place, self.start.after(position))
 
-    @cached_property
-    def _batch(self) -> Any:
-        import pyarrow as pa
-
-        return pa.ipc.open_stream(pa.py_buffer(self.memory[self.header :])).read_next_batch()
-
     def __reduce__(self) -> tuple[Any, ...]:
-        return BatchChunk, (self.memory, self.header, self.names, self.used, self.size, self.start)
+        stream = packing.serialised(len(self.names), self.arrays, sources.allocate)
+        return _serialised, (self.names, *stream, self.size, self.start)
 
 
-def _serialise(batch: Any, sink: Any) -> None:
-    import pyarrow as pa
-
-    pa.ipc.new_stream(sink, batch.schema).write_batch(batch)
-
-
-def _count_inner(array: Any) -> int:
-    return sum(1 + _count_inner(child) for child in schemas.children_of(array))
-
-
-def _entry(array: Any, base: int, first_child: int) -> list[int]:
-    import pyarrow as pa
-
-    def places(of: Any) -> list[int]:
-        own = of.buffers()[: of.type.num_buffers]
-        found = [
-            buffer.address - base if buffer is not None and buffer.size else 0 for buffer in own
-        ]
-        return [*found, 0, 0, 0][:3]
-
-    validity, values, data = places(array)
-    validity, indices = validity if array.null_count else 0, 0
-    narrow = False
-    if pa.types.is_dictionary(array.type):
-        indices, array = values, array.dictionary
-        _, values, data = places(array)
-        narrow = not data or array.buffers()[2].to_pybytes().isascii()
-    wide = str(array.type).startswith("large_")
-    return [
-        validity,
-        values,
-        first_child if array.type.num_fields else data,
-        indices,
-        len(array),
-        wide,
-        narrow,
-    ]
+def _serialised(names: tuple[str, ...], memory: Bytes, at: int, size: int, start: Start) -> _Batch:
+    return _Batch(names, packing.opened(memory, at, len(names)), size, start, lambda: memory)
 
 
 def _checked(row: Any) -> Any:

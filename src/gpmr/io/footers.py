@@ -10,9 +10,8 @@ from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import Any
 
-from gpmr.io import hive, paths
+from gpmr.io import hive, paths, remote
 from gpmr.model.errors import InputError
-from gpmr.model.sources import STDIN
 
 Key = tuple[str, int]
 """A column's name, and how many before it have the same."""
@@ -49,7 +48,7 @@ class Footer:
 
 
 def read(path: str) -> Footer:
-    with opened(path) as source:
+    with explaining(path), opened(path) as source:
         size = source.size()
         if source.read_at(min(size, len(_MAGIC)), 0) != _MAGIC:
             what = "is not a Parquet file" if size else "is empty"
@@ -69,15 +68,14 @@ def read(path: str) -> Footer:
 
 
 @contextmanager
-def opened(path: str, part: str = "") -> Iterator[Any]:
-    """Arrow reads a local file itself, and so without the interpreter lock."""
+def opened(path: str) -> Iterator[Any]:
+    """Arrow reads a local file itself, without the interpreter lock, and closes it when unused."""
     import pyarrow as pa
 
-    if path != STDIN and os.path.isfile(path):
-        with _explaining(path, part), pa.OSFile(os.fsencode(path)) as source:
-            yield source
+    if not remote.is_url(path) and not paths.is_pipe(path):
+        yield pa.OSFile(os.fsencode(path))
     else:
-        with paths.open_seekable(path) as stream, _explaining(path, part):
+        with paths.open_seekable(path) as stream, explaining(path):
             yield pa.PythonFile(stream, "r")
 
 
@@ -93,7 +91,7 @@ def reader_of(source: Any, **options: Any) -> Any:
 
 
 @contextmanager
-def _explaining(path: str, part: str) -> Iterator[None]:
+def explaining(path: str, part: str = "") -> Iterator[None]:
     import pyarrow as pa
 
     try:

@@ -7,13 +7,14 @@ start, so one that is too large for a lane is decoded a batch at a time, ahead o
 from __future__ import annotations
 
 import os
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from gpmr.io import ahead, footers, hive, paths, schemas
+from gpmr.io import ahead, footers, hive, paths, remote, schemas
 from gpmr.io.batches import Rows, Selection, Start
 from gpmr.io.footers import Footer, Key
 from gpmr.io.tabular import LEAST_ROW_BYTES, TableSource, rows_per_split
@@ -22,7 +23,7 @@ from gpmr.model.errors import InputError, InputWarning
 from gpmr.model.sources import Allocate, Chunk, Layout, Sizing, Source, Split
 
 _BUFFER = 1 << 20
-_FULL_DICTIONARY = 1 << 20  # at which writers fall back on plain values
+_DICTIONARY = 1 << 20  # the size at which writers fall back on plain values
 _WIDTHS = {"BOOLEAN": 0, "INT32": 4, "FLOAT": 4}
 
 
@@ -33,6 +34,17 @@ class _Group(NamedTuple):
     """Roughly, once it is decoded."""
     encoded: frozenset[int]
     """The columns of text that are best left as dictionaries."""
+
+
+class _Readers:
+    """Of one local file, for its splits. It closes when the last of them has let go."""
+
+    def __init__(self) -> None:
+        self.by_encoded: dict[frozenset[int], Any] = {}
+        self.lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Readers, ()
 
 
 @dataclass
@@ -48,26 +60,36 @@ class _File:
     """For each column of the selection: its place among those that are read, or its one cell."""
 
     @contextmanager
-    def opened(self, groups: list[_Group], start: Start, **options: Any) -> Iterator[Any]:
+    def opened(
+        self, groups: list[_Group], start: Start, shared: _Readers, **options: Any
+    ) -> Iterator[Any]:
+        """Opening a file releases the interpreter lock more often than the rest of a split does."""
         encoded = frozenset.intersection(*(group.encoded for group in groups))
-        with footers.opened(self.path, _part(groups, start)) as source:
-            if source.size() != self.size:
-                raise InputError(f"{self.path} changed while it was being read")
-            options |= {"metadata": self.metadata, "read_dictionary": list(encoded)}
-            yield footers.reader_of(source, **options).reader
+        with ExitStack() as stack:
+            stack.enter_context(footers.explaining(self.path, _part(groups, start)))
+            with shared.lock:
+                if (reader := shared.by_encoded.get(encoded)) is None:
+                    source = stack.enter_context(footers.opened(self.path))
+                    if source.size() != self.size:
+                        raise InputError(f"{self.path} changed while it was being read")
+                    options |= {"metadata": self.metadata, "read_dictionary": list(encoded)}
+                    reader = footers.reader_of(source, **options).reader
+                    if not remote.is_url(self.path):
+                        shared.by_encoded[encoded] = reader
+            yield reader
 
     def rows(self, read: list[Any], count: int, start: Start) -> Rows:
         columns = [
             read[origin] if isinstance(origin, int) else hive.column_of(origin, type_, count)
             for origin, type_ in zip(self.origins, self.selection.types.values(), strict=True)
         ]
-        return Rows(self.selection, columns, count, start)
+        return Rows(self.selection, columns, count, start, sliced=False)
 
     def in_batches(self, group: _Group, start: Start, step: int) -> Iterator[Split]:
         import pyarrow as pa
 
         done = 0
-        with self.opened([group], start, buffer_size=_BUFFER) as reader:
+        with self.opened([group], start, _Readers(), buffer_size=_BUFFER) as reader:
             for batch in reader.iter_batches(step, [group.number], self.leaves):
                 columns = pa.Table.from_batches([batch]).columns
                 yield self.rows(columns, len(batch), start.after(done))
@@ -89,11 +111,13 @@ class _Groups(Split):
     groups: list[_Group]
     start: Start
     size: int
+    readers: _Readers
 
     def load(self, allocate: Allocate) -> Chunk:
-        file, read = self.file, []
+        file, readers, read = self.file, self.readers, []
+        self.readers = _Readers()  # a cache keeps its splits, but must not keep their files open
         if file.leaves:
-            with file.opened(self.groups, self.start) as reader:
+            with file.opened(self.groups, self.start, readers) as reader:
                 numbers = [group.number for group in self.groups]
                 table = reader.read_row_groups(numbers, file.leaves, use_threads=False)
             file.check(self.groups, self.start, table.num_rows)
@@ -194,11 +218,11 @@ class _Files(TableSource):
         for footer in self._files:
             file, start = self._file(footer, selection), Start(start.index, footer.path)
             held: list[_Group] = []
-            rows = size = 0
+            rows, size, readers = 0, 0, _Readers()
             for group in _groups(footer, file):
                 step = rows_per_split(sizing, total, (size + group.size) // (rows + group.rows))
                 if held and rows + group.rows > step:
-                    yield _Groups(file, held, start, rows)
+                    yield _Groups(file, held, start, rows, readers)
                     start, held, rows, size = start.after(rows), [], 0, 0
                 if held or _fits(group, sizing, total):
                     held.append(group)
@@ -207,7 +231,7 @@ class _Files(TableSource):
                     yield _parts(file, group, start, sizing, total)
                     start = start.after(group.rows)
             if held:
-                yield _Groups(file, held, start, rows)
+                yield _Groups(file, held, start, rows, readers)
                 start = start.after(rows)
 
     def _file(self, footer: Footer, selection: Selection) -> _File:
@@ -233,9 +257,8 @@ def _in_turn(plan: Iterator[Any], sizing: Sizing) -> Iterator[Split]:
 
 
 def _groups(footer: Footer, file: _File) -> Iterator[_Group]:
-    flat = {
-        own.start for key, own in footer.leaves.items() if not footer.fields[key].type.num_fields
-    }
+    fields = footer.fields.items()
+    flat = {footer.leaves[key].start for key, field in fields if not field.type.num_fields}
     constant = 8 * sum(not isinstance(origin, int) for origin in file.origins)
     for number, group in enumerate(footer.groups):
         size, encoded = constant * group.num_rows, set()
@@ -244,11 +267,9 @@ def _groups(footer: Footer, file: _File) -> Iterator[_Group]:
             kind, count, stored = part.physical_type, part.num_values, part.total_uncompressed_size
             if kind != "BYTE_ARRAY":
                 size += max(stored, count * _WIDTHS.get(kind, 8))
-            elif (
-                leaf in flat and part.has_dictionary_page and stored < _FULL_DICTIONARY + 3 * count
-            ):
+            elif leaf in flat and part.has_dictionary_page and stored - 3 * count < _DICTIONARY:
                 encoded.add(leaf)
-                size += 4 * count + min(stored, _FULL_DICTIONARY) // 2
+                size += 4 * count + min(stored, _DICTIONARY) // 2
             else:
                 size += max(stored, 16 * count)
         if group.num_rows:
@@ -271,7 +292,7 @@ def _parts(file: _File, group: _Group, start: Start, sizing: Sizing, total: int)
     if file.leaves:
         return file.in_batches(group, start, step)
     sizes = ((at, min(step, group.rows - at)) for at in range(0, group.rows, step))
-    return (_Groups(file, [], start.after(at), size) for at, size in sizes)
+    return (_Groups(file, [], start.after(at), size, _Readers()) for at, size in sizes)
 
 
 def _part(groups: list[_Group], start: Start) -> str:

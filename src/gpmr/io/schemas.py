@@ -7,8 +7,6 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from gpmr.model import types
 from gpmr.model.sources import Layout
 
@@ -106,28 +104,26 @@ def conformed(column: Any, wanted: Any) -> Any:
 
     if (own := column.type) not in (wanted, pa.dictionary(pa.int32(), pa.string())):
         column = column.cast(plain(own, decoded=False), safe=not pa.types.is_date64(own))
-    if pa.types.is_dictionary(own):
-        chunks = column.chunks
-        entries = [chunk.dictionary for chunk in chunks]
-        is_worth_it = sum(map(len, entries)) <= len(column) and is_text(entries[0].type)
-        if is_worth_it and is_text(wanted) and not any(part.null_count for part in entries):
-            return chunks[0] if len(chunks) == 1 else _end_to_end(chunks, entries)
-        column = pa.chunked_array([chunk.dictionary_decode() for chunk in chunks])
-    if column.type != wanted and not (is_text(column.type) and is_text(wanted)):
+    if pa.types.is_dictionary(own) and not (is_text(wanted) and _is_worth_keeping(column)):
+        column = pa.chunked_array([chunk.dictionary_decode() for chunk in column.chunks])
+    if column.type != wanted and not (is_text(plain(column.type)) and is_text(wanted)):
         column = column.cast(wanted)
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
-def _end_to_end(chunks: list[Any], entries: list[Any]) -> Any:
-    """One dictionary that repeats itself. Arrow's merge of them takes four times as long."""
+def _is_worth_keeping(column: Any) -> bool:
+    """Whether to leave it as a dictionary. Merging several would follow a damaged index."""
     import pyarrow as pa
 
-    indices = pa.concat_arrays([chunk.indices for chunk in chunks])
-    rest, before = np.frombuffer(indices.buffers()[1], np.int32), 0
-    for chunk, own in zip(chunks, entries, strict=True):
-        rest[: len(chunk)] += before
-        rest, before = rest[len(chunk) :], before + len(own)
-    return pa.DictionaryArray.from_arrays(indices, pa.concat_arrays(entries), safe=False)
+    entries = [chunk.dictionary for chunk in column.chunks]
+    if sum(map(len, entries)) > len(column) or any(part.null_count for part in entries):
+        return False
+    try:
+        if len(entries) > 1:
+            column.validate(full=True)
+    except pa.ArrowException:
+        return False
+    return is_text(column.type.value_type)
 
 
 def unified(a: Any, b: Any) -> Any:

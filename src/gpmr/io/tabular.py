@@ -57,7 +57,7 @@ class TableSource(Source):
 
     def splits(self, sizing: Sizing) -> tuple[Iterator[Split], int | None]:
         types = {at: field.type for at, (field, _) in self._fields.items()}
-        found, total = self._cut(Selection(self._names, types), sizing)
+        found, total = self._cut(Selection(self._names, types, self._for_cache), sizing)
         if self._for_cache:  # which lists every split, so none may hold rows outside its memory
             found = (s.load(sizing.keep) if isinstance(s, Rows) else s for s in found)
         return found, total

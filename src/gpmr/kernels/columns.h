@@ -1,4 +1,4 @@
-// Arrow's columns. io/batches.py puts a Column for each at the start of the chunk, and then those
+// Arrow's columns. io/packing.py puts a Column for each at the start of the chunk, and then those
 // of their children.
 #pragma once
 #include "run.h"
