@@ -324,7 +324,7 @@ class Emitter:
             return self.choose([(test, partial(produce, member)) for test, member in cases])
         finally:
             if len(refusals) == len(union.parts):
-                raise refusals[-1]
+                raise max(reversed(refusals), key=lambda refusal: bool(refusal.advice))
 
     @contextmanager
     def statement(self) -> Iterator[None]:

@@ -184,7 +184,7 @@ def _thaw(e: Emitter, whole: Value, /, *rest: Value, **named: Value) -> None:
     e.hand_back("a list is changed")
 
 
-class _Sequences(Kind):
+class Sequences(Kind):
     """What all lists and tuples do."""
 
     raw_methods: ClassVar[dict[str, Handler]] = {
@@ -214,9 +214,9 @@ class _Sequences(Kind):
         return same if symbol == "==" else comparisons.negation(same.code)
 
 
-class _ListViews(_Sequences):
+class _ListViews(Sequences):
     raw_methods: ClassVar[dict[str, Handler]] = {
-        **_Sequences.raw_methods,
+        **Sequences.raw_methods,
         **dict.fromkeys("append clear extend insert pop remove reverse sort".split(), _thaw),
         "copy": lambda e, whole, /: e.fresh(whole),
     }
@@ -240,7 +240,7 @@ class Built(_ListViews):
     cpp, words, python_class = "List*", 1, list
     methods: ClassVar[dict[str, Handler]] = {"pop": _pop}
     raw_methods: ClassVar[dict[str, Handler]] = {
-        **_Sequences.raw_methods,
+        **Sequences.raw_methods,
         **{"append": append, "clear": _clear, "copy": collect, "insert": _insert, "sort": sort},
         **{name: in_python(getattr(recipes, name)) for name in ("extend", "remove", "reverse")},
     }
@@ -312,7 +312,8 @@ def _sorted(e: Emitter, iterable: Value, /, *, key: Value = NONE, reverse: Value
     return made
 
 
-kinds.register("tuple", _Sequences())
+_Sequences = Sequences
+kinds.register("tuple", Sequences())
 kinds.register("list", _ListViews())
 
 FUNCTIONS: dict[object, Callable[..., Value]] = {list: _list, sorted: _sorted, tuple: _tuple}

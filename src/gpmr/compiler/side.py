@@ -251,7 +251,7 @@ def _examine(path: Path, thing: Any, functions: dict[FunctionType, Path]) -> _Fo
         defaults = len(thing.__defaults__ or ()), tuple(thing.__kwdefaults__ or ())
         code = thing.__code__, thing.__code__.co_filename
         return _Found(("code", code, defaults, functions.setdefault(thing, path)))
-    if type(thing) is BuiltinFunctionType and not isinstance(thing.__self__, _NOT_OWNERS):
+    if isinstance(thing, BuiltinFunctionType) and not isinstance(thing.__self__, _NOT_OWNERS):
         return _Found(("method", thing.__name__))
     if isinstance(thing, _CODE) or kinds.is_compiled_in(thing):
         return _Found(("code", type(thing), thing))
