@@ -83,9 +83,9 @@ class Table:
 
     def _shape(self, path: str, file: File) -> Shape | None:
         options, model = self.options, self._model
-        if model and model.shape.header:
-            if file.head.startswith(model.top) and (path == model.path or not model.shape.spare):
-                return model.shape
+        is_alike = model and model.shape.header and file.head.startswith(model.top)
+        if model and is_alike and (path == model.path or not model.shape.spare):
+            return model.shape
         if options.header is None and not options.is_header:
             has_header = (model and model.shape.header) or _is_own(file)
             options = replace(options, header=True if has_header else None)
