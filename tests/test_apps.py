@@ -5,6 +5,7 @@ import math
 
 import numpy as np
 import pytest
+from strictness import strictly
 from typer.testing import CliRunner
 
 import gpmr
@@ -24,6 +25,7 @@ def table_of(done):
     return np.loadtxt(io.StringIO(done.stdout), ndmin=2)
 
 
+@strictly()
 def test_kmeans_finds_clusters_whatever_the_chunks(compiled_device):
     means = np.array([[0, 0], [50, 0], [0, 90]])
     points = (means[np.arange(3000) % 3] + RANDOM.normal(size=(3000, 2))).astype(np.float32)
@@ -51,6 +53,7 @@ def test_kmeans_with_an_empty_cluster_or_nan(engine):
 
 @pytest.mark.parametrize("offset", [0, 1e9])
 @pytest.mark.parametrize("intercept", [True, False])
+@strictly()
 def test_linreg_is_stable(compiled, offset, intercept):
     x = RANDOM.integers(-999, 999, (2000, 2)) / 8
     y = x @ [3, -0.5] + 7 * intercept + RANDOM.integers(-8, 9, 2000) / 1024
@@ -82,6 +85,7 @@ def test_linreg_refuses_what_has_no_answer(compiled, rows, message):
 
 
 @pytest.mark.parametrize("shape", [(70, 50, 30), (3, 9000, 2), (200, 5, 700), (2, 0, 3), (0, 2, 2)])
+@strictly()
 def test_matmul(compiled_device, shape):
     a, b = RANDOM.integers(-9, 9, shape[:2]), RANDOM.integers(-9, 9, shape[1:])
     for budget in (None, "100kB"):
@@ -96,6 +100,15 @@ def test_matmul_refuses_a_wrong_shape_and_never_wraps():
         apps.matmul(np.ones((2, 3)), np.ones((2, 3)))
     with pytest.raises(gpmr.InputError, match="may not fit 64 bits"):
         apps.matmul(np.full((1, 2), 2**40), np.full((2, 1), 2**40))
+
+
+@strictly()
+def test_the_apps_that_give_pairs(compiled, write):
+    lines = gpmr.read_text(write("é;2\na;1\né;4\n"))
+    assert apps.wordcount(lines).run(compiled).to_dict() == {"a;1": 1, "é;2": 1, "é;4": 1}
+    assert apps.stats(lines).run(compiled).to_dict() == {"a": (1, 1, 1, 1), "é": (2, 3, 4, 2)}
+    assert [line for line, _ in apps.sort(lines).run(compiled)] == ["a;1", "é;2", "é;4"]
+    assert apps.count(gpmr.from_array(np.array([7, 3, 7]))).run(compiled).to_dict() == {3: 1, 7: 2}
 
 
 def test_every_form_of_numbers_counts_alike(write, tmp_path):
@@ -122,11 +135,11 @@ def test_every_form_of_numbers_counts_alike(write, tmp_path):
         ("count", "1\n2.5\n", r"line 2: cannot read '2.5'; expected a whole number"),
         ("count", "1\n" + "9" * 20, "line 2"),
         ("count", "1,5\n2,5\n", "one column of integers"),
-        ("linreg", "1;2\n1,5;3\n", r"line 2: cannot read '1,5;3'; expected 2 numbers with ';'"),
+        ("linreg", "1;2\n1,234;3\n", "could have a decimal mark"),
         ("linreg", "x,y\n1,2\n3\n", "line 3"),
         ("linreg", "1,2\n3,\n", "line 2"),
         ("linreg", "1,2\n#DIV/0!,3\n4,5\n", "line 2: cannot read '#DIV/0!,3'"),
-        ("linreg", "1,2,\n3,4,5\n", "line 2"),
+        ("linreg", "1,2,\n3,4,5\n", "line 1"),
         ("count", "1\n#N/A\n", "line 2"),
         ("linreg", "1 2\n3 nan\n4 5\n", "row 2 of the numbers: a number is NaN"),
         ("linreg", "x,y\n", "at least 2 columns"),

@@ -51,11 +51,11 @@ def test_output_file(write, tmp_path):
         (["wordcount", "input.txt", "*.log"], "*.log matches no files"),
         (["wordcount", "input.txt", "--device", "cuda"], "cannot use cuda"),
         (["wordcount", "input.txt", "-o", "no/out.tsv"], "there is no folder no"),
-        (["stats", "input.txt", "-o", "out.tsv"], "input.txt, line 2: cannot read 'b;1,5'"),
+        (["stats", "input.txt", "-o", "out.tsv"], "input.txt, line 2: cannot read 'b;x1'"),
     ],
 )
 def test_bad_input_gets_one_message_and_no_answer(write, tmp_path, arguments, message):
-    path = write("a;1\nb;1,5\n")
+    path = write("a;1\nb;x1\nc;2\n")
     done = gpmr(*arguments, cwd=tmp_path, env=os.environ | {"CUDA_VISIBLE_DEVICES": ""})
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (1, "", 1)
     assert message in done.stderr

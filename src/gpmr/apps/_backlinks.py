@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import gpmr
-from gpmr.apps._html import links
+from gpmr.apps._html import FILE, links
 
 
 def reversed_edge(edge: Any) -> tuple[Any, Any]:
@@ -18,7 +18,7 @@ def backlinks(
     A record is an edge that starts with its source and its target, or with `html` a whole and
     located page. Links that start with `/` lead into the folder `root`.
     """
-    folder = os.fspath(root)
+    folder = FILE.findall(os.fspath(root))[0][2]  # of a URL, the path alone
 
     def reversed_links(page: Any) -> Iterator[tuple[str, str]]:
         for source, target in links(page.file, page.text, folder):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from html.entities import html5
+from typing import NamedTuple
 
 # Comments and scripts match too, so that what looks like a link inside them does not.
 TAG = re.compile(
@@ -11,24 +12,37 @@ TAG = re.compile(
     re.IGNORECASE | re.DOTALL,
 )
 ATTRIBUTE = re.compile(r"""([^\s=]+)\s*=\s*(?:"([^"]*)"|'([^']*)'|(\S*))""")
-ENTITY = re.compile(r"(?:#([0-9]{1,7})|#[xX]([0-9a-fA-F]{1,6})|[a-zA-Z0-9]+);")
-SCHEME = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]*:")
-ORIGIN = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]*://[^/?]*")
+ENTITY = re.compile(r"&(?:#[0-9]{1,7}|#[xX][0-9a-fA-F]{1,6}|[a-zA-Z0-9]+);")
+ADDRESS = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]*:|)(//[^/?#]*|)([^?#]*)([^#]*)")
+FILE = re.compile(r"(?:([a-z][a-z0-9+.-]*:)(//[^/]*))?(.*)", re.DOTALL)
 
-WEB = ("http://", "https://")
+WEB = ("http:", "https:")
 HEX = "0123456789abcdefABCDEF"
 BYTES = {(high + low).encode(): bytes.fromhex(high + low) for high in HEX for low in HEX}
 
 
+class Address(NamedTuple):
+    """Each part keeps its marks, so that they join into the whole. A local file has only a path."""
+
+    scheme: str
+    host: str
+    path: str
+    query: str
+
+
 def links(file: str, text: str, root: str) -> Iterator[tuple[str, str]]:
     """The page's own name, with each web address or file that it links to."""
-    page = base = normalised(file)
-    for tag in TAG.finditer(text):
-        if tag[1] and (target := resolved(base, unescaped(href(tag[2])), root)):
-            if tag[1].lower() == "base":
+    scheme, host, path = FILE.findall(file)[0]
+    base = Address(scheme, host, normalised(path), "")
+    page = scheme + host + base.path
+    for name, attributes in TAG.findall(text):
+        link = Address(*ADDRESS.findall(ENTITY.sub(character, href(attributes)))[0])
+        if link.host or (not link.scheme and (link.path or link.query)):  # not `#top` or `mailto:`
+            target = resolved(base, link, root)
+            if name.lower() == "base":
                 base = target
             else:
-                yield page, target
+                yield page, target.scheme + target.host + target.path + target.query
 
 
 def href(attributes: str) -> str:
@@ -38,35 +52,26 @@ def href(attributes: str) -> str:
     return ""
 
 
-def resolved(base: str, link: str, root: str) -> str:
-    """Empty for a link within the page, or to something that is no page, such as `mailto:`."""
-    link = link.partition("#")[0]
-    if SCHEME.match(link):
-        return link if link.lower().startswith(WEB) else ""
-    on_web = base.lower().startswith(WEB)
-    if link.startswith("//"):
-        return base.partition("//")[0] + link if on_web else link
-    origin, here = split_origin(base.partition("?")[0] if on_web else base)
-    path, mark, query = link.partition("?")
+def resolved(base: Address, link: Address, root: str) -> Address:
+    """As a browser resolves it. Among files, it is also the file that a server would send."""
+    if link.host:
+        return Address(link.scheme or base.scheme, link.host, link.path, link.query)
+    on_web = base.scheme in WEB
+    path = link.path if on_web else unquoted(link.path)
     if not path:
-        return origin + here + mark + query if on_web and mark else ""
-    is_folder = path.rpartition("/")[2] in ("", ".", "..")
-    folder = "" if path.startswith("/") else here[: here.rfind("/") + 1]
-    if on_web:
-        address = normalised(f"{origin}/{folder}{path}")
-        return address.rstrip("/") + ("/" if is_folder else "") + mark + query
-    start = root if path.startswith("/") else origin + folder
-    return normalised(start + unquoted(path) + ("/index.html" if is_folder else ""))
+        path = base.path
+    elif not path.startswith("/"):
+        path = (base.path[: base.path.rfind("/") + 1] or ("/" if on_web else "")) + path
+    elif not on_web:
+        path = root + path
+    is_folder, path = path.rpartition("/")[2] in ("", ".", ".."), normalised(path)
+    if is_folder:
+        path += ("/" if path not in ("", "/") else "") + ("" if on_web else "index.html")
+    return Address(base.scheme, base.host, path, link.query if on_web else "")
 
 
-def split_origin(address: str) -> tuple[str, str]:
-    origin = ORIGIN.match(address)
-    return (origin[0], address[origin.end() :]) if origin else ("", address)
-
-
-def normalised(address: str) -> str:
+def normalised(path: str) -> str:
     """Without `.`, empty steps, and the `..` that can be taken."""
-    origin, path = split_origin(address)
     top = "/" if path.startswith("/") else ""
     steps: list[str] = []
     for step in path.split("/"):
@@ -74,23 +79,16 @@ def normalised(address: str) -> str:
             steps.pop()
         elif step not in ("", ".") and not (step == ".." and top):
             steps.append(step)
-    return origin + top + "/".join(steps)
+    return top + "/".join(steps)
 
 
-def unescaped(text: str) -> str:
-    """With the characters that `&amp;`, `&#38;` and their kin stand for."""
-    first, *rest = text.split("&")
-    for part in rest:
-        entity = ENTITY.match(part)
-        if entity and (entity[1] or entity[2]):
-            code = int(entity[1]) if entity[1] else int(entity[2], 16)
-            is_character = 0 < code < 0xD800 or 0xE000 <= code < 0x110000
-            first += (chr(code) if is_character else "\ufffd") + part[entity.end() :]
-        elif entity and entity[0] in html5:
-            first += html5[entity[0]] + part[entity.end() :]
-        else:
-            first += "&" + part
-    return first
+def character(entity: re.Match[str]) -> str:
+    """What `&amp;`, `&#38;` or `&#x26;` stands for."""
+    name = entity[0][1:]
+    if not name.startswith("#"):
+        return html5.get(name, entity[0])
+    code = int(name[2:-1], 16) if name[1] in "xX" else int(name[1:-1])
+    return chr(code) if 0 < code < 0xD800 or 0xE000 <= code < 0x110000 else "\ufffd"
 
 
 def unquoted(path: str) -> str:

@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 import gpmr
-from gpmr.cli import checkup, numeric, printing, sorting, textual
+from gpmr.cli import checkup, numeric, printing, running, searching, sorting, textual, web
 
 app = typer.Typer(
     help="MapReduce in ordinary Python, on GPUs.",
@@ -23,7 +23,13 @@ app = typer.Typer(
 )
 
 for command in (
+    running.run,
     textual.wordcount,
+    searching.grep,
+    web.urls,
+    web.index,
+    web.backlinks,
+    web.pagerank,
     textual.stats,
     numeric.count,
     numeric.kmeans,

@@ -1,0 +1,130 @@
+"""Edge lists as people save them: which row is a header, and which columns hold the ends."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import gpmr
+from gpmr.cli import printing
+from gpmr.cli.number_input import text_options
+from gpmr.cli.options import run
+from gpmr.model import types
+from gpmr.model.sources import Location
+
+_TWO_ENDS = "an edge needs a source and a target"
+_KIND = r"[ _-]?(node)?[ _-]?(id|url|page)?"
+_SOURCE = re.compile("(source|src|from|origin|start|citing|follower)" + _KIND)
+_TARGET = re.compile("(target|tgt|dst|dest|destination|to|end|cited|followee)" + _KIND)
+_NUMBER = re.compile(r"[-+]?[0-9.,]*[0-9](?:[eE][-+]?[0-9]+)?")
+_LABEL = re.compile(r"[^\W\d][\w -]*|")
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+
+
+@dataclass(frozen=True)
+class EdgeLists:
+    delimiter: str | None
+    header: bool | None
+    skip: int
+    columns: str | None
+    encoding: str | None
+
+    def read(self, paths: list[str], engine: gpmr.Engine) -> gpmr.Dataset:
+        """Ids are numbers only if all are written as Python would, so `007` never meets `7`."""
+        from gpmr.io.delimited.options import Declared
+        from gpmr.io.delimited.source import DelimitedSource
+
+        options = text_options(
+            delimiter=self.delimiter,
+            header=self.header,
+            is_header=_is_header,
+            skip=self.skip,
+            encoding=self.encoding,
+            types=Declared(types.STR),
+            missing=(),
+        )
+        rows = DelimitedSource(paths, options)
+        table = rows.table()
+        if not table.first_rows:
+            return gpmr.from_items([])
+        source, target = self._ends(table.labels, table.first_rows)
+        labels = (table.labels[source], table.labels[target]) if table.labels else ("", "")
+
+        def edge(row: Any) -> Iterator[tuple[str, str]]:
+            if not row[source] or not row[target]:
+                raise ValueError(_TWO_ENDS)
+            if (row[source], row[target]) != labels:  # as in files joined by `cat`
+                if not (_INTEGER.fullmatch(row[source]) and _INTEGER.fullmatch(row[target])):
+                    gpmr.counter("names")
+                yield row[source], row[target]
+
+        try:
+            edges = run(gpmr.Dataset(rows).map(edge), engine)
+        except gpmr.RecordError as error:
+            if str(error.__cause__) != _TWO_ENDS:
+                raise
+            where = Location(error.file, error.line)
+            raise gpmr.InputError(f"{where}: {_TWO_ENDS}, but one is empty") from None
+        return edges if edges.report.counters else edges.map(_as_numbers).run(engine)
+
+    def _ends(self, labels: tuple[str, ...] | None, rows: list[list[str]]) -> tuple[int, int]:
+        width, first = len(rows[0]), ", ".join(map(repr, rows[0]))
+        if width < 2:
+            raise gpmr.InputError(
+                f"{_TWO_ENDS}, but the first row has only {first}; "
+                "name what stands between them with --delimiter"
+            )
+        if self.columns is not None:
+            return _chosen(self.columns, width)
+        if named := _named(labels or ()):
+            return named
+        rest = [cell for row in rows for cell in row[2:] if cell]
+        if width > 2 and ((labels and not labels[0]) or not all(map(_NUMBER.fullmatch, rest))):
+            raise gpmr.InputError(
+                f"the first row has {first}; say which are the source and the target, "
+                "as in --columns 1,2"
+            )
+        if width > 2:
+            printing.complain("note", "only columns 1 and 2 are read (--columns chooses others)")
+        return 0, 1
+
+
+def _as_numbers(edge: tuple[str, str]) -> tuple[int, int]:
+    return int(edge[0]), int(edge[1])
+
+
+def _chosen(columns: str, width: int) -> tuple[int, int]:
+    given = re.fullmatch(r" *([1-9][0-9]*) *, *([1-9][0-9]*) *", columns)
+    if not given or max(map(int, given.groups())) > width:
+        raise gpmr.UsageError(
+            f"--columns takes the source's and the target's, from 1 to {width}, not {columns!r}"
+        )
+    return int(given[1]) - 1, int(given[2]) - 1
+
+
+def _named(labels: tuple[str, ...] | list[str]) -> tuple[int, int] | None:
+    sources, targets = (
+        [at for at, label in enumerate(labels) if usual.fullmatch(label.lower())]
+        for usual in (_SOURCE, _TARGET)
+    )
+    return (sources[0], targets[0]) if sources and targets else None
+
+
+def _is_header(where: Location, cells: list[str], rows: list[list[str]]) -> bool:
+    rows = [row for row in rows if row != cells]
+    nodes = {cell for row in rows for cell in row[:2]}
+    if nodes.intersection(filter(None, cells[:2])) or any(map(_NUMBER.fullmatch, cells)):
+        return False
+    if _named(cells):
+        return True
+    shown = ", ".join(map(repr, cells))
+    if any(all(map(_NUMBER.fullmatch, column)) for column in zip(*rows, strict=False)):
+        printing.complain("note", f"{where}: {shown} is taken to be a header (see --no-header)")
+        return True
+    if not all(map(_LABEL.fullmatch, cells)):
+        return False
+    raise gpmr.InputError(
+        f"{where}: {shown} could be a header or an edge; say which with --header or --no-header"
+    )

@@ -1,0 +1,111 @@
+"""The command that runs a user's job."""
+
+from __future__ import annotations
+
+import sys
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+import gpmr
+from gpmr.cli import options as o
+from gpmr.cli import printing
+from gpmr.cli.endings import format_of
+from gpmr.cli.job_file import JobFile
+from gpmr.io import paths as names
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    CSV = "csv"
+    JSONL = "jsonl"
+    PARQUET = "parquet"
+
+
+def run(
+    job_file: Annotated[
+        str, typer.Argument(metavar="JOB.py", help="Defines mapper, and perhaps reducer.")
+    ],
+    paths: o.Paths,
+    format: Annotated[
+        Format | None, typer.Option(help="How to read the input. Default: by its ending.")
+    ] = None,
+    located: Annotated[
+        bool, typer.Option("--located", help="Read text as rows of (file, line, offset, text).")
+    ] = False,
+    whole: Annotated[bool, typer.Option("--whole", help="Read each file as one text.")] = False,
+    top: Annotated[
+        int | None, typer.Option(min=0, metavar="N", help="Only the N largest values.")
+    ] = None,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Fail if a function does not compile.")
+    ] = False,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Say what compiles, and run nothing.")
+    ] = False,
+    skip_errors: Annotated[
+        bool, typer.Option("--skip-errors", help="Count the records that fail, and go on.")
+    ] = False,
+    device: o.Device = "auto",
+    output: o.Output = None,
+    overwrite: o.Overwrite = False,
+    encoding: o.Encoding = None,
+    memory: o.Memory = None,
+    device_memory: o.DeviceMemory = None,
+    spill_dir: o.SpillDir = None,
+) -> None:
+    """Run the mapper and the reducer of a Python file."""
+    job = o.Job(device, memory, device_memory, spill_dir, output, overwrite)
+    defined = JobFile.load(job_file)
+    if defined.reader is None:
+        pairs = defined.on(_records(paths, format, encoding, located=located, whole=whole))
+    elif format or encoding or located or whole:
+        raise gpmr.UsageError(
+            f"{job_file} has its own `reader`; leave out --format, --encoding, --located, --whole"
+        )
+    else:
+        pairs = defined.on(defined.read(paths))
+    if explain:
+        printing.show_lines(pairs.explain().split("\n"), None, overwrite=False)
+        return
+    with job.engine() as engine:
+        result = pairs.run(
+            engine,
+            on_error="skip" if skip_errors else "raise",
+            strict=strict,
+            progress=sys.stderr.isatty(),
+        )
+        job.show_result(result if top is None else _largest(result, top, engine))
+    for name, count in result.report.counters.items():
+        printing.complain("counter", f"{name}: {count:,}")
+    if result.report.skipped:
+        printing.complain("warning", f"failed, and were skipped: {result.report.skipped:,}")
+    printing.summarise(result, "records")
+
+
+def _largest(result: gpmr.Result, count: int, engine: gpmr.Engine) -> gpmr.Result:
+    return gpmr.from_items(result.top(count)).map(lambda pair: pair).run(engine)
+
+
+def _records(
+    paths: list[str], format: Format | None, encoding: str | None, *, located: bool, whole: bool
+) -> gpmr.Dataset:
+    if (located or whole) and format not in (None, Format.TEXT):
+        raise gpmr.UsageError(f"--located and --whole are for text, not for {format}")
+    match Format.TEXT if located or whole else format or _by_ending(paths):
+        case Format.CSV:
+            return gpmr.read_csv(paths, encoding=encoding)
+        case Format.JSONL:
+            return gpmr.read_jsonl(paths, encoding=encoding)
+        case Format.PARQUET:
+            return gpmr.read_parquet(paths)
+    return gpmr.read_text(paths, encoding=encoding, located=located, whole=whole)
+
+
+def _by_ending(paths: list[str]) -> Format:
+    files = {format_of(file).replace("html", "text"): file for file in names.expand(paths)}
+    if len(files) > 1:
+        found = " and ".join(f"{file} as {format}" for format, file in files.items())
+        raise gpmr.UsageError(f"the input is mixed, with {found}; name fewer, or give --format")
+    return Format(*files)

@@ -1,0 +1,108 @@
+"""The command that searches. Its output and exit status are GNU grep's."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Annotated
+
+import typer
+
+import gpmr
+from gpmr import apps
+from gpmr.cli import options as o
+from gpmr.cli import printing
+from gpmr.io import paths as names
+
+_FOUND, _NOT_FOUND, _TROUBLE = 0, 1, 2
+_POSIX_CLASS = re.compile(r"(?<!\\)\[:[a-z]{5,6}:\]")
+
+
+def grep(
+    pattern: Annotated[str, typer.Argument(metavar="PATTERN", help="As Python's re reads it.")],
+    paths: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[PATH]...", help="Files, folders or globs, or standard input."),
+    ] = None,
+    ignore_case: Annotated[
+        bool, typer.Option("-i", "--ignore-case", help="Take no notice of case.")
+    ] = False,
+    invert: Annotated[
+        bool, typer.Option("-v", "--invert-match", help="Select the lines that do not match.")
+    ] = False,
+    count: Annotated[
+        bool, typer.Option("-c", "--count", help="Print only how many each file has.")
+    ] = False,
+    numbered: Annotated[
+        bool, typer.Option("-n", "--line-number", help="Print each line's number.")
+    ] = False,
+    device: o.Device = "auto",
+    output: Annotated[
+        str | None, typer.Option("-o", "--output", metavar="FILE", help="Write here.")
+    ] = None,
+    overwrite: o.Overwrite = False,
+    encoding: o.Encoding = None,
+    memory: o.Memory = None,
+    device_memory: o.DeviceMemory = None,
+    spill_dir: o.SpillDir = None,
+) -> None:
+    """Print the lines that match a pattern. Exit with 1 if there are none, and 2 on an error."""
+    job = o.Job(device, memory, device_memory, spill_dir, output, overwrite)
+    given = paths or ["-"]
+    try:
+        _refuse_posix_classes(pattern)
+        found, is_complete = _readable(given)
+        if not found:
+            raise typer.Exit(_TROUBLE)
+        named, numbered = len(given) > 1 or found != given, numbered and not count
+        lines = gpmr.read_text(
+            list(dict.fromkeys(found)) if count else found,
+            encoding=encoding,
+            located=named or numbered,
+        )
+        selected = apps.grep(
+            lines, pattern, ignore_case=ignore_case, invert=invert, numbered=numbered
+        )
+        with job.engine(writes_rows=False) as engine:
+            result = o.run(selected.reduce(gpmr.Count()) if count else selected, engine)
+        job.show_lines(_counts(result, found, named) if count else _lines(result, named, numbered))
+    except gpmr.Error as error:
+        printing.complain("error", error)
+        raise typer.Exit(_TROUBLE) from None
+    raise typer.Exit(_TROUBLE if not is_complete else _FOUND if len(result) else _NOT_FOUND)
+
+
+def _refuse_posix_classes(pattern: str) -> None:
+    """Python would read `[[:digit:]]` as a set of letters with a bracket after it."""
+    if found := _POSIX_CLASS.search(pattern):
+        raise gpmr.UsageError(
+            rf"Python's re has no {found[0]}; write \d, \w, \s or a range such as [a-z]"
+        )
+
+
+def _readable(given: list[str]) -> tuple[list[str], bool]:
+    """The files, and whether all are there. One that is missing does not stop the search."""
+    found: list[str] = []
+    is_complete = True
+    for name in given:
+        try:
+            found += names.expand([name])
+        except gpmr.InputError as error:
+            printing.complain("error", error)
+            is_complete = False
+    return found, is_complete
+
+
+def _label(file: str) -> str:
+    return "(standard input):" if file == "-" else file + ":"
+
+
+def _counts(result: gpmr.Result, found: list[str], named: bool) -> Iterator[str]:
+    counts = result.to_dict()
+    for file in found:
+        yield f"{_label(file)}{counts.get(file, 0)}" if named else str(sum(counts.values()))
+
+
+def _lines(result: gpmr.Result, named: bool, numbered: bool) -> Iterator[str]:
+    for file, line in result.items():
+        yield (_label(file) if named else "") + (f"{line[0]}:{line[1]}" if numbered else line)
