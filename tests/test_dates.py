@@ -3,6 +3,7 @@
 import random
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
+from time import tzset
 
 import pyarrow as pa
 import pytest
@@ -248,7 +249,26 @@ def test_what_numbers_cannot_hold_is_left_to_cpython(compiled):
     assert agree(compiled, itself, [NOON, *odd]).interpreted == len(odd)
 
 
-def test_the_local_zone_is_refused():
-    job = gpmr.from_items([1]).map(lambda seconds: (datetime.fromtimestamp(seconds), 1))
-    with pytest.raises(gpmr.CompileError, match="whose offset may change"):
-        job.run(strict=True)
+@pytest.fixture
+def local_zone(monkeypatch):
+    def move(name):
+        monkeypatch.setenv("TZ", name)
+        tzset()
+
+    yield move
+    monkeypatch.undo()
+    tzset()
+
+
+def locally(seconds):
+    moment = datetime.fromtimestamp(seconds)
+    return moment, date.fromtimestamp(seconds), moment.timestamp(), moment.astimezone(INDIA)
+
+
+def test_local_time_compiles_only_where_it_is_utc(compiled, local_zone):
+    local_zone("UTC0")
+    stamps = [0, -1, 1.7e9 + 0.1234565, -0.0000005, 86399.9999999, -1e9 - 0.3, 1e15, -62135596800]
+    stays_compiled(compiled, locally, stamps)
+    local_zone("CET-1CEST")
+    with pytest.raises(gpmr.CompileError, match="local zone other than UTC"):
+        agree(compiled, locally, stamps)

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import gpmr
 
 Pair = namedtuple("Pair", "left right", defaults=[None])
+Tally = namedtuple("Tally", "index count")
 
 
 class Visit(NamedTuple):
@@ -19,6 +20,10 @@ class Visit(NamedTuple):
 
     def longer(self, by):
         return self._replace(seconds=self.seconds + by)
+
+    @property
+    def minutes(self):
+        return self.seconds / 60
 
     @classmethod
     def parse(cls, line):
@@ -50,6 +55,7 @@ def used(call):
         (visit, visit.page, visit[1], visit[:1], visit == (page, seconds), visit < HOME, HOME),
         (Visit(page), Visit(seconds=n, page=page), Pair._make(f"{n},a".split(",")), either),
         (visit.longer(n), Visit.parse(page), Pair(visit, Pair(1))._replace(right=n), f"{visit}"),
+        (visit.minutes, visit._fields, Tally(*f"{n} 2".split()).count, isinstance(either, Pair)),
     )
 
 
@@ -64,6 +70,13 @@ def test_values_keep_their_class_and_keys_do_not(engine):
     found = pairs.reduce((gpmr.Max(), gpmr.Collect())).run(engine, strict=True).items()
     expected = [((f"/{n}", None), (visits[6 + n], visits[n::3])) for n in range(3)]
     assert repr(list(found)) == repr(expected)
+
+
+def test_a_field_is_no_index(compiled):
+    def by_name(pair):
+        return pair["left"] if isinstance(pair, Pair) else pair
+
+    assert agree(compiled, by_name, [1, Pair(1, 2)]).skipped == 1
 
 
 def test_classes_that_behave_otherwise_are_left_to_cpython(compiled):

@@ -1,4 +1,4 @@
-"""The `datetime` module: its constructors, fields, methods and operators."""
+"""The `datetime` module: its constructors, fields and methods."""
 
 from __future__ import annotations
 
@@ -6,14 +6,13 @@ from collections import namedtuple
 from dataclasses import replace
 from datetime import date, datetime, time, timedelta, timezone
 from functools import partial
-from typing import ClassVar, NoReturn
+from typing import ClassVar
 
-from gpmr.compiler import date_text, kinds, moments
+from gpmr.compiler import date_text, kinds, moments, spans
 from gpmr.compiler.emitter import Emitter
 from gpmr.compiler.kinds import Handler, Kind
 from gpmr.compiler.moments import OUT_OF_RANGE, days, instant, local, name_of, offset
 from gpmr.compiler.values import (
-    INTEGERS,
     NONE,
     NUMBERS,
     TEXTS,
@@ -31,27 +30,11 @@ from gpmr.model.types import AWARE, DATE, DATETIME, FLOAT, INT, TIMEDELTA
 IsoCalendarDate = namedtuple("IsoCalendarDate", "year week weekday")
 
 _ZERO = integer(0)
-_TOO_LONG = "a timedelta is past 292,000 years, or is divided by zero"
+_NAME_THE_ZONE = "write datetime.fromtimestamp(x, timezone.utc)"
+_GIVE_A_ZONE = "first give it a zone, with replace(tzinfo=timezone.utc)"
 _CALENDAR = {name: f"civil_of({{}}).{name}" for name in ("year", "month", "day")}
 _CLOCK = {"hour": "/ HOUR", "minute": "/ MINUTE % 60", "second": "/ SECOND % 60"}
 _CLOCK |= {"microsecond": "% SECOND"}
-_SPAN = {"days": "day_of({})", "seconds": "clock_of({}) / SECOND"}
-_SPAN |= {"microseconds": "clock_of({}) % SECOND"}
-_UNITS = {"microseconds": "1", "milliseconds": "1000", "seconds": "SECOND", "minutes": "MINUTE"}
-_UNITS |= {"hours": "HOUR", "days": "DAY", "weeks": "7 * DAY"}
-"""In the order in which CPython adds them."""
-_ON_SPANS = {  # by the operator and the kind on its right: the C++ function, and its result
-    ("+", "timedelta"): ("add", TIMEDELTA),
-    ("-", "timedelta"): ("subtract", TIMEDELTA),
-    ("%", "timedelta"): ("modulo", TIMEDELTA),
-    ("/", "timedelta"): ("divide", FLOAT),
-    ("//", "timedelta"): ("floor_divide", INT),
-    ("*", "int"): ("multiply", TIMEDELTA),
-    ("/", "int"): ("divide_span", TIMEDELTA),
-    ("//", "int"): ("floor_divide", TIMEDELTA),
-    ("*", "float"): ("scale_span<false>", TIMEDELTA),
-    ("/", "float"): ("scale_span<true>", TIMEDELTA),
-}
 
 
 def _compute(e: Emitter, type_: types.Type, code: str) -> Value:
@@ -108,26 +91,6 @@ def _combine(e: Emitter, date: Value, time: Value, tzinfo: Value = NONE) -> Valu
     return moments.in_zone(e, f"{local(midnight)} + {local(time)}", tzinfo)
 
 
-def _timedelta(e: Emitter, /, *amounts: Value, **named: Value) -> Value:
-    order = ["days", "seconds", "microseconds", "milliseconds", "minutes", "hours", "weeks"]
-    given = dict(zip(order, amounts, strict=False)) | named
-    if len(given) < len(amounts) + len(named) or not given.keys() <= _UNITS.keys():
-        raise Unsupported("these arguments of timedelta()")
-    e.headers.add("calendar.h")
-    total = e.variable("Duration", "{}")
-    for name, unit in _UNITS.items():
-        if name in given:
-            e.require(f"{total}.take({_number('timedelta()', given[name])}, {unit})", _TOO_LONG)
-    return e.attempt(TIMEDELTA, f"{total}.finish", fails=_TOO_LONG)
-
-
-def _number(what: str, value: Value) -> str:
-    """Of NumPy's scalars, only float64 is also one of Python's numbers."""
-    if value.kind not in NUMBERS or value.dtype not in (None, "float64"):
-        raise misfit(what, value)
-    return value.code if value.kind == "float" else as_int(value)
-
-
 def _timezone(e: Emitter, offset: Value) -> Value:
     if offset.type != TIMEDELTA:
         raise misfit("timezone()", offset)
@@ -148,32 +111,42 @@ def _from_week(type_: types.Type, e: Emitter, year: Value, week: Value, day: Val
 
 def _from_utc_timestamp(e: Emitter, timestamp: Value, /) -> Value:
     e.headers.add("calendar.h")
-    seconds = _number("fromtimestamp()", timestamp)
+    seconds = spans.number("fromtimestamp()", timestamp)
     return e.attempt(DATETIME, "from_timestamp", seconds, fails=OUT_OF_RANGE)
 
 
 def _from_timestamp(e: Emitter, timestamp: Value, tz: Value = NONE) -> Value:
-    if name_of(tz) != "timezone":
-        _refuse_local("fromtimestamp()", "write datetime.fromtimestamp(x, timezone.utc)")
-    return moments.seen_from(e, _from_utc_timestamp(e, timestamp).code, tz)
+    utc = _from_utc_timestamp(e, timestamp)
+    if tz.kind == "None":
+        return moments.as_utc(e, utc, "fromtimestamp()", _NAME_THE_ZONE)
+    return moments.seen_from(e, utc.code, _zone(tz))
 
 
-def _refuse_local(what: str, advice: str, *ignored: object) -> NoReturn:
-    raise Unsupported(f"{what} in a zone whose offset may change", advice=advice)
+def _date_from_timestamp(e: Emitter, timestamp: Value, /) -> Value:
+    seconds = spans.number("fromtimestamp()", timestamp)
+    whole = Value(FLOAT, f"floor((double){seconds})")
+    return _of_day(DATE, "{}", e, _from_timestamp(e, whole))
 
 
 def _astimezone(e: Emitter, value: Value, tz: Value = NONE) -> Value:
-    if value.type != AWARE or name_of(tz) != "timezone":
-        _refuse_local("astimezone()", "give the datetime and the call each a datetime.timezone")
+    if value.type != AWARE:
+        value = moments.as_utc(e, value, "astimezone()", _GIVE_A_ZONE)
     e.headers.add("calendar.h")
     e.require(f"is_datetime({instant(value)})", OUT_OF_RANGE)
-    return moments.seen_from(e, instant(value), tz)
+    return moments.seen_from(e, instant(value), _zone(tz))
 
 
 def _timestamp(e: Emitter, value: Value) -> Value:
-    if value.type != AWARE:
-        _refuse_local("timestamp()", "first replace(tzinfo=timezone.utc)")
-    return _seconds(e, value)
+    if value.type == AWARE:
+        return _seconds(e, value)
+    utc = moments.as_utc(e, value, "timestamp()", _GIVE_A_ZONE).code
+    return e.compute(FLOAT, f"whole_units({utc}, SECOND) + clock_of({utc}) % SECOND / 1e6")
+
+
+def _zone(value: Value) -> Value:
+    if value.type == AWARE:
+        raise Unsupported("a datetime as a zone", advice="use its tzinfo")
+    return value
 
 
 def _seconds(e: Emitter, value: Value) -> Value:
@@ -194,7 +167,7 @@ def _replace(e: Emitter, value: Value, /, *first: Value, **named: Value) -> Valu
 
 def _field(e: Emitter, value: Value, name: str) -> Value | None:
     if value.type == TIMEDELTA:
-        return _compute(e, INT, _SPAN[name].format(value.code)) if name in _SPAN else None
+        return spans.field(e, value, name)
     if name not in _PARTS.get(name_of(value), (None, ()))[1]:
         return None
     if name == "tzinfo":
@@ -221,18 +194,6 @@ def _utcoffset(e: Emitter, value: Value) -> Value:
     return e.compute(TIMEDELTA, offset(value)) if value.type == AWARE else NONE
 
 
-def _shifted(e: Emitter, symbol: str, value: Value, span: Value) -> Value:
-    e.headers.add("calendar.h")
-    if value.type == DATE:
-        day = e.compute(DATE, f"{value.code} {symbol} day_of({span.code})")
-        e.require(f"is_date({day.code})", OUT_OF_RANGE, OverflowError)
-        return day
-    function = _ON_SPANS[symbol, "timedelta"][0]
-    moved = e.attempt(DATETIME, function, local(value), span.code, fails=OUT_OF_RANGE)
-    e.require(f"is_datetime({moved.code})", OUT_OF_RANGE, OverflowError)
-    return moments.in_zone(e, moved.code, value) if value.type == AWARE else moved
-
-
 class _Times(Kind):
     """What all the module's classes share."""
 
@@ -255,31 +216,10 @@ class _Times(Kind):
         return None
 
     def unary(self, e: Emitter, symbol: str, value: Value) -> Value | None:
-        if value.type != TIMEDELTA or symbol == "~":
-            return None
-        e.require(f"{value.code} != SMALLEST", _TOO_LONG)
-        return e.compute(TIMEDELTA, f"{'magnitude' if symbol == 'abs' else symbol}({value.code})")
+        return spans.unary(e, symbol, value)
 
     def binary(self, e: Emitter, symbol: str, a: Value, b: Value) -> Value | None:
-        if symbol in ("+", "*") and b.type == TIMEDELTA and a.kind in NUMBERS:
-            a, b = b, a
-        if symbol == "+" and a.type == TIMEDELTA and b.type in (DATE, DATETIME, AWARE):
-            a, b = b, a
-        if a.type == TIMEDELTA:
-            found = _ON_SPANS.get((symbol, "int" if b.kind in INTEGERS else b.kind))
-            if found is None or b.dtype:
-                return None
-            e.headers.add("calendar.h")
-            right = as_int(b) if b.kind in INTEGERS else b.code
-            if symbol in ("/", "//", "%"):
-                e.require(f"{right} != 0", "division by zero", ZeroDivisionError)
-            return e.attempt(found[1], found[0], a.code, right, fails=_TOO_LONG)
-        if a.type not in (DATE, DATETIME, AWARE) or symbol not in ("+", "-"):
-            return None
-        if symbol == "-" and a.type == b.type:
-            unit = "DAY" if a.type == DATE else "1"
-            return e.compute(TIMEDELTA, f"({instant(a)} - {instant(b)}) * {unit}")
-        return _shifted(e, symbol, a, b) if b.type == TIMEDELTA else None
+        return spans.binary(e, symbol, a, b)
 
 
 _AS_TEXT: dict[str, Handler] = {"isoformat": date_text.isoformat, "strftime": date_text.strftime}
@@ -337,9 +277,7 @@ FUNCTIONS: dict[object, Handler] = {
     date.fromisocalendar: partial(_from_week, DATE),
     date.fromisoformat: partial(date_text.from_iso, False),
     date.fromordinal: partial(_from_ordinal, DATE),
-    date.fromtimestamp: partial(
-        _refuse_local, "fromtimestamp()", "write datetime.fromtimestamp(x, timezone.utc).date()"
-    ),
+    date.fromtimestamp: _date_from_timestamp,
     datetime: _datetime,
     datetime.combine: _combine,
     datetime.fromisocalendar: partial(_from_week, DATETIME),
@@ -349,6 +287,6 @@ FUNCTIONS: dict[object, Handler] = {
     datetime.strptime: date_text.strptime,
     datetime.utcfromtimestamp: _from_utc_timestamp,
     time: _time,
-    timedelta: _timedelta,
+    timedelta: spans.make,
     timezone: _timezone,
 }

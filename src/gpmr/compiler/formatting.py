@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
-from gpmr.compiler import date_text, moments
+from gpmr.compiler import date_text, kinds, moments
 from gpmr.compiler.building import built, join, joined
 from gpmr.compiler.emitter import Emitter
 from gpmr.compiler.values import (
@@ -48,8 +48,11 @@ def as_repr(only_ascii: bool, e: Emitter, value: Value, /) -> Value:
             return e.text("None")
         if one.kind in NUMBERS and not one.dtype:
             return _number(e, one)
-        if isinstance(one.type, types.Sequence) and one.type.kind == "list":
+        if kinds.class_of(one) is list:
             return joined(e, [e.text("["), join(e, e.text(", "), one, show), e.text("]")])
+        if kinds.class_of(one) is tuple and one.kind == "sequence":
+            end = f"{one.code}.length == 1 ? {e.text(',)').code} : {e.text(')').code}"
+            return joined(e, [e.text("("), join(e, e.text(", "), one, show), e.compute(STR, end)])
         if not isinstance(one.type, types.Tuple) or _defines(one, "__repr__"):
             raise Unsupported(f"the text of {one.type}", advice="format its parts")
         texts = _around_items(one.type)

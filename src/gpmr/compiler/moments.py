@@ -7,9 +7,10 @@ count of microseconds too, but last only as long as a record.
 from __future__ import annotations
 
 import datetime
+import time
 from dataclasses import dataclass
 
-from gpmr.compiler.emitter import Emitter, Raises
+from gpmr.compiler.emitter import Emitter
 from gpmr.compiler.kinds import Kind
 from gpmr.compiler.values import Unsupported, Value, integer
 from gpmr.model import times, types
@@ -77,14 +78,24 @@ def offset(value: Value) -> str:
     return value.code
 
 
-def in_zone(e: Emitter, time: str, zone: Value) -> Value:
-    """The datetime whose own clock shows `time`. The zone may be None, or an aware datetime."""
+def in_zone(e: Emitter, shown: str, zone: Value) -> Value:
+    """The datetime whose own clock shows that. The zone may be None, or an aware datetime."""
     if zone.kind == "None":
-        return e.compute(DATETIME, time)
-    return e.compute(AWARE, f"{{{time} - {offset(zone)}, {offset(zone)}}}")
+        return e.compute(DATETIME, shown)
+    return e.compute(AWARE, f"{{{shown} - {offset(zone)}, {offset(zone)}}}")
 
 
-def seen_from(e: Emitter, utc: str, zone: Value, raises: Raises = None) -> Value:
+def seen_from(e: Emitter, utc: str, zone: Value) -> Value:
     moment = e.compute(AWARE, f"{{{utc}, {offset(zone)}}}")
-    e.require(f"is_datetime({local(moment)})", OUT_OF_RANGE, raises)
+    e.require(f"is_datetime({local(moment)})", OUT_OF_RANGE)
     return moment
+
+
+def as_utc(e: Emitter, naive: Value, what: str, advice: str) -> Value:
+    """A naive datetime that stands for local time, which compiles only where that is UTC."""
+    if time.tzname != ("UTC", "UTC") or time.timezone:
+        raise Unsupported(f"{what} in a local zone other than UTC", advice=advice)
+    e.headers.add("calendar.h")
+    around = (f"is_datetime({naive.code} {sign} 2 * DAY)" for sign in "+-")
+    e.require(" && ".join(around), OUT_OF_RANGE)  # CPython looks there for a change of offset
+    return naive

@@ -127,7 +127,8 @@ def _mapped(e: Emitter, text: Value, table: Mapping[int, Outcome], otherwise: Ou
         heap.extend(data)
         return offset | len(data) << 32 | (len(data) == len(outcome)) << 63
 
-    words = [entry(table.get(point, otherwise)) for point in range(_DIRECT)]
+    direct = ((point, table.get(point, otherwise)) for point in range(_DIRECT))
+    words = [entry(chr(p) if outcome == _KEPT and p < 128 else outcome) for p, outcome in direct]
     words += [entry(otherwise), len(far), *(n for p in far for n in (p, entry(table[p])))]
     packed = e.text(np.array(words, np.uint64).tobytes() + heap)
     return built(e, STR, "editing.h", "translate", text.code, f"{packed.code}.data")

@@ -16,6 +16,7 @@ from gpmr.compiler.emitter import Emitter
 from gpmr.compiler.values import NONE, OVERFLOW, Value, tuple_of
 from gpmr.model import intrinsics as plain
 from gpmr.model import times, types
+from gpmr.model.errors import UsageError
 
 Words = NDArray[np.uint64]
 
@@ -90,7 +91,10 @@ class Duration(Reader):
     microseconds: Reader
 
     def read(self, words: Words) -> list[Any]:
-        return [count * times.MICROSECOND for count in self.microseconds.read(words)]
+        try:
+            return [count * times.MICROSECOND for count in self.microseconds.read(words)]
+        except OverflowError:
+            raise UsageError("a sum is too long for a timedelta; add total_seconds()") from None
 
     def load(self, e: Emitter, words: str) -> Value:
         return replace(self.microseconds.load(e, words), type=types.TIMEDELTA)

@@ -82,21 +82,21 @@ struct Mapping {
 // If a character is refused, the size of `out` is negative.
 COLD bool translate(Run& run, Text text, const u8* table, Text& out) {
   Builder builder{};
-  int done = 0;
-  for (int offset = 0; offset < text.size;) {
-    Text character = character_at(text, offset);
+  if (!builder.reserve(run, text.size)) return false;
+  Text character;
+  for (Characters characters{text}; characters.next(character);) {
     u64 entry = ((const Mapping*)table)->entry_for(code_point(character));
     if (entry == Mapping::REFUSED) return out.size = -1, true;
-    if (entry != Mapping::KEPT) {
-      Text fresh = text_at(entry, table);
-      if (!builder.reserve(run, (i64)text.size - done + fresh.size)) return false;
-      builder.put(text.part(done, offset)), builder.put(fresh);
-      done = offset + character.size;
+    Text fresh = entry == Mapping::KEPT ? character : text_at(entry, table);
+    if (fresh.size <= 1) {  // without a branch for those that are deleted
+      builder.data[builder.size] = fresh.data[0];
+      builder.size += fresh.size;
+    } else {
+      if (!builder.reserve(run, (i64)fresh.size + characters.rest.size)) return false;
+      builder.put(fresh);
     }
-    offset += character.size;
   }
-  out = text;
-  return done == 0 || (builder.add(run, text.from(done)) && builder.finish(run, out));
+  return builder.finish(run, out);
 }
 
 // An empty table changes nothing.

@@ -29,6 +29,9 @@ class Row(tuple[Any, ...]):
             index = self._names.index(index)
         return super().__getitem__(index)
 
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(f"{name!r} is not among the fields {', '.join(self._names)}")
+
     def __reduce__(self) -> tuple[Any, ...]:
         return _rebuilt, (self._names, tuple(self))
 
@@ -56,13 +59,13 @@ def is_named_tuple(class_: object) -> bool:
 
 def is_make(function: object) -> bool:
     """Whether it is the function behind a named tuple's `_make`."""
-    return getattr(function, "__code__", None) is _MODEL._make.__code__
+    return getattr(function, "__code__", None) == _MODEL._make.__code__
 
 
 def overrides(class_: type, name: str) -> bool:
     """Whether a named tuple's class has its own way to be shown."""
     found, usual = getattr(class_, name), getattr(_MODEL, name)
-    return getattr(found, "__code__", found) is not getattr(usual, "__code__", usual)
+    return getattr(found, "__code__", found) != getattr(usual, "__code__", usual)
 
 
 @lru_cache(maxsize=256)
@@ -71,7 +74,7 @@ def _is_unchanged(class_: Any) -> bool:
     names, own = class_._fields, vars(made)
     return (
         all(type(own.get(name)) is type(_MODEL.field) for name in names)
-        and all(_is_as_made(name, own.get(name)) for name in _BEHAVIOUR)
+        and all(_is_as_made(name, own.get(name)) for name in _BEHAVIOUR.difference(names))
         and not any(name in _BEHAVIOUR or name in names for base in added for name in vars(base))
     )
 
@@ -81,7 +84,7 @@ def _is_as_made(name: str, member: Any) -> bool:
         return "_tuple_new" in getattr(getattr(member, "__func__", None), "__globals__", ())
     members = member, vars(_MODEL).get(name)
     codes = [getattr(getattr(m, "__func__", m), "__code__", type(m)) for m in members]
-    return codes[0] is codes[1]
+    return bool(codes[0] == codes[1])  # a class that was pickled has copies
 
 
 def _rebuilt(names: tuple[str, ...], items: tuple[Any, ...]) -> Row:
