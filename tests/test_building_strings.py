@@ -74,7 +74,7 @@ def recoded(call):
     return (
         s.translate(TABLE),
         s.translate(str.maketrans("aд", "Aé", string.punctuation + "\u2019")),
-        (data.translate(BYTE_TABLE), data.translate(None, b"a\x80")),
+        (data.translate(BYTE_TABLE), data.translate(None, b"a\x80"), data.count(128)),
         (s.encode("ascii", "ignore"), s.encode("cp1252", errors="replace"), bytes(s, "UTF8")),
         (data.decode("latin-1"), data.decode(errors="replace"), str(data, "utf-8", "ignore")),
         (data.decode("windows-1252", "replace"), len(data.decode("ascii", "ignore"))),
@@ -93,7 +93,7 @@ def shown(call):
     n, x, s, width = call
     maybe = n if n % 2 else None
     return (
-        (str(n), str(x), str(maybe), str(n > 0), repr((n, x, (s,), ())), str(s.split())),
+        (str(n), str(x), str(maybe), str(n > 0), repr((n, x, (s,), ())), str([n, s.split()])),
         (f"{n}{s}", f"{s!r:>9}|{x=}", f"{n:+08,d} {n:#x} {n:.1e} {n > 0:3}", hex(n), bin(n)),
         f"{x:.2f} {x:10.3e} {x:g} {x:,.1%} {s:é^{width}.3} {x:.{width}f} {maybe}",
         "%s|%5d|%-7.2f|%+x|%05d%%|%4.2s|%r|%g" % (maybe, n, x, n, n > 0, s, s, n),  # noqa: UP031

@@ -36,6 +36,7 @@ def calendar(call):
         (day.year, day.month, day.day, moment.hour, moment.minute, moment.second),
         (aware.day, aware.hour, aware.microsecond, aware.weekday(), aware.date()),
         (day.isoweekday(), day.toordinal(), year, aware.isocalendar().week),
+        (aware.timetuple(), day.timetuple().tm_yday, day.isocalendar()),
         (span.days, span.seconds, span.microseconds, span.total_seconds(), bool(span)),
     )
     made = (

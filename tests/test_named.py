@@ -73,10 +73,9 @@ def test_values_keep_their_class_and_keys_do_not(engine):
 
 
 def test_a_field_is_no_index(compiled):
-    def by_name(pair):
-        return pair["left"] if isinstance(pair, Pair) else pair
-
-    assert agree(compiled, by_name, [1, Pair(1, 2)]).skipped == 1
+    job = gpmr.from_items([Pair(1, 2)]).map(lambda pair: (pair["left"], 1))
+    with pytest.warns(gpmr.PerformanceWarning), pytest.raises(gpmr.RecordError, match="TypeError"):
+        job.run(compiled)
 
 
 def test_classes_that_behave_otherwise_are_left_to_cpython(compiled):

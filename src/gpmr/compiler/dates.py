@@ -28,6 +28,11 @@ from gpmr.model import types
 from gpmr.model.types import AWARE, DATE, DATETIME, FLOAT, INT, TIMEDELTA
 
 IsoCalendarDate = namedtuple("IsoCalendarDate", "year week weekday")
+StructTime = namedtuple(
+    "StructTime", "tm_year tm_mon tm_mday tm_hour tm_min tm_sec tm_wday tm_yday tm_isdst"
+)
+# These stand in for two classes that are written in C, and are shown under their names.
+IsoCalendarDate.__name__, StructTime.__name__ = "datetime.IsoCalendarDate", "time.struct_time"
 
 _ZERO = integer(0)
 _NAME_THE_ZONE = "write datetime.fromtimestamp(x, timezone.utc)"
@@ -186,6 +191,13 @@ def _isocalendar(e: Emitter, value: Value) -> Value:
     return tuple_of([_of_day(INT, form, e, value) for form in forms], types.Fields(IsoCalendarDate))
 
 
+def _timetuple(e: Emitter, value: Value) -> Value:
+    moment = e.compute(DATETIME, local(value))
+    fields = [_field(e, moment, name) or NONE for name in (*_CALENDAR, "hour", "minute", "second")]
+    counts = [_of_day(INT, form, e, value) for form in ("weekday_of({})", "day_in_year({}) + 1")]
+    return tuple_of([*fields, *counts, integer(-1)], types.Fields(StructTime))
+
+
 def _time_of_day(e: Emitter, value: Value) -> Value:
     return _compute(e, _TIME, f"clock_of({local(value)})")
 
@@ -230,6 +242,7 @@ class _Date(_Times):
         "isocalendar": _isocalendar,
         "isoweekday": partial(_of_day, INT, "weekday_of({}) + 1"),
         "replace": _replace,
+        "timetuple": _timetuple,
         "toordinal": partial(_of_day, INT, "{} - FIRST_DAY + 1"),
         "weekday": partial(_of_day, INT, "weekday_of({})"),
     }

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
-from gpmr.compiler import date_text, kinds, moments
+from gpmr.compiler import date_text, kinds, lists, moments
 from gpmr.compiler.building import built, join, joined
 from gpmr.compiler.emitter import Emitter
 from gpmr.compiler.values import (
@@ -48,9 +48,10 @@ def as_repr(only_ascii: bool, e: Emitter, value: Value, /) -> Value:
             return e.text("None")
         if one.kind in NUMBERS and not one.dtype:
             return _number(e, one)
-        if kinds.class_of(one) is list:
+        is_own = one.kind == "sequence" or isinstance(kinds.of(one), lists.Built)
+        if is_own and kinds.class_of(one) is list:
             return joined(e, [e.text("["), join(e, e.text(", "), one, show), e.text("]")])
-        if kinds.class_of(one) is tuple and one.kind == "sequence":
+        if is_own and kinds.class_of(one) is tuple:
             end = f"{one.code}.length == 1 ? {e.text(',)').code} : {e.text(')').code}"
             return joined(e, [e.text("("), join(e, e.text(", "), one, show), e.compute(STR, end)])
         if not isinstance(one.type, types.Tuple) or _defines(one, "__repr__"):

@@ -139,10 +139,18 @@ def _affix(
     return test(wanted)
 
 
+def _needle(e: Emitter, text: Value, wanted: Value) -> str:
+    """In bytes, it may be an int."""
+    if text.kind != "bytes" or wanted.type != types.INT:
+        return like(text, wanted)
+    e.require(f"(u64){wanted.code} < 256", "a byte is out of range", ValueError)
+    return f"{e.text(bytes(range(256))).code}.part({wanted.code}, {wanted.code} + 1)"
+
+
 def _find(
     back: bool, e: Emitter, text: Value, wanted: Value, start: Value = NONE, stop: Value = NONE, /
 ) -> Value:
-    arguments = f"{text.code}, {like(text, wanted)}, {_bounds(start, stop)}"
+    arguments = f"{text.code}, {_needle(e, text, wanted)}, {_bounds(start, stop)}"
     return e.compute(types.INT, f"find<{_flag(back)}>({arguments})")
 
 
@@ -155,7 +163,7 @@ def _index(back: bool, e: Emitter, text: Value, wanted: Value, /, *bounds: Value
 def _count(
     e: Emitter, text: Value, wanted: Value, start: Value = NONE, stop: Value = NONE, /
 ) -> Value:
-    arguments = f"{text.code}, {like(text, wanted)}, {_bounds(start, stop)}"
+    arguments = f"{text.code}, {_needle(e, text, wanted)}, {_bounds(start, stop)}"
     return e.compute(types.INT, f"count_in({arguments})")
 
 
