@@ -16,10 +16,11 @@ def agree(engine, function, calls):
     def mapper(record):
         return record[0], function(record[1])
 
-    job = gpmr.from_items(list(enumerate(calls))).map(mapper)
+    rows = [(str(row), call) for row, call in enumerate(calls)]  # such a key needs only one build
+    job = gpmr.from_items(rows).map(mapper)
     result = job.run(engine, strict=True, on_error="skip")
     found = {row: repr(value) for row, value in result.items()}
-    for row, call in enumerate(calls):
+    for row, call in rows:
         assert found.get(row) == outcome(function, call), call
     return result.report
 
@@ -27,4 +28,4 @@ def agree(engine, function, calls):
 def stays_compiled(engine, function, calls):
     """Only the calls that fail are handed back."""
     report = agree(engine, function, calls)
-    assert report.interpreted == report.skipped
+    assert report.interpreted == report.skipped < len(calls)

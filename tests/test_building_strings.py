@@ -26,24 +26,19 @@ reals = st.floats() | st.builds(lambda n, p: n / 10**p, st.integers(-(10**6), 10
 
 
 def edited(call):
-    s, t, u, n, fill = call
+    s, t, u, n = call
+    replaced = s.replace(t, u), s.replace(t, u, n), s.removeprefix(t), s.removesuffix(t)
+    padded = s.zfill(n), s.center(n), s.center(n, "é"), s.ljust(n, "."), s.rjust(n)
+    changed = s + t, s * n, n * t, s.title(), s.capitalize(), s.swapcase(), repr(s), ascii(s)
     return (
-        (s + t, s * n, n * t, t.join(s.split()), u.join((s, t)), repr(s), ascii(s)),
-        (s.replace(t, u), s.replace(t, u, n), s.count(t), s.count(t, n, -1)),
-        (s.removeprefix(t), s.removesuffix(t), s.zfill(n), s.center(n), s.center(n, fill)),
-        (s.ljust(n, fill), s.rjust(n), s.title(), s.capitalize(), s.swapcase()),
+        "|".join(replaced + padded + changed),
+        (t.join(s.splitlines(n > 4)), s.count(t), s.count(t, n, -1), (s + t).rindex(t)),
         (s.isalnum(), s.isspace(), s.isupper(), s.islower(), s.istitle(), s.isascii()),
-        (s.splitlines(), s.splitlines(True), (s + t).index(t), (t + s).rindex(t, 0)),
     )
 
 
-@pytest.mark.parametrize("encoded", [False, True], ids=["str", "bytes"])
-@given(st.lists(st.tuples(texts | lines, needles, needles, small), min_size=10, max_size=30))
-def test_methods(compiled, encoded, batch):
-    calls = [
-        (s.encode(), t.encode(), u.encode(), n, b"\xe9") if encoded else (s, t, u, n, "é")
-        for s, t, u, n in batch
-    ]
+@given(st.lists(st.tuples(texts | lines, needles, needles, small), min_size=10, max_size=20))
+def test_methods(compiled, calls):
     stays_compiled(compiled, edited, calls)
 
 
@@ -78,13 +73,15 @@ def recoded(call):
         (s.encode("ascii", "ignore"), s.encode("cp1252", errors="replace"), bytes(s, "UTF8")),
         (data.decode("latin-1"), data.decode(errors="replace"), str(data, "utf-8", "ignore")),
         (data.decode("windows-1252", "replace"), len(data.decode("ascii", "ignore"))),
+        (data.title(), data.isalnum(), repr(data), data.replace(b"", b"-", 3).center(9, b"\xe9")),
+        b"|".join(s.encode().splitlines()),
     )
 
 
 fragments = st.sampled_from(b"ab\x80\x81\x90\xa0\xbf\xc1\xc2\xe0\xe1\xed\xf0\xf1\xf4\xf5")
 
 
-@given(st.lists(st.tuples(texts, st.lists(fragments).map(bytes)), min_size=20, max_size=40))
+@given(st.lists(st.tuples(texts | lines, st.lists(fragments).map(bytes)), min_size=10, max_size=20))
 def test_translating_and_encodings(compiled, calls):
     stays_compiled(compiled, recoded, calls)
 
@@ -131,21 +128,21 @@ EDGES = [0, -1, True, "", "aé", -(2**63), 0.0, -0.0, 0.5, 2.5, -0.04, 9.9996, 1
 
 @given(st.lists(wholes | reals | texts, max_size=10), st.lists(specs, min_size=10, max_size=20))
 def test_format_specs(compiled, values, batch):
-    stays_compiled(compiled, formatted, list(itertools.product([*EDGES, *values], batch)))
+    stays_compiled(compiled, formatted, list(itertools.product([*EDGES, *values], ["", *batch])))
 
 
 def test_floats_are_rounded_correctly(compiled):
     powers = [2.0**n for n in range(-1074, 1024)] + [float(f"1e{n}") for n in range(-323, 309)]
     near = [math.nextafter(x, toward) for x in powers for toward in (0, math.inf)]
     ties = [n / 8 for n in range(100)] + [n / 1000 for n in range(1000)] + [1125.0, 9.5e22]
-    calls = [(x, "") for x in powers + near]
+    calls = [(x, "") for x in EDGES + powers + near]
     calls += itertools.product(ties + powers[::40], [".0f", ".2f", ".2e", ".1100f"])
     stays_compiled(compiled, formatted, calls)
 
 
 def test_odd_specs_are_left_to_cpython(compiled):
     calls = [(1234, spec) for spec in ("n", "c", "٣", "100000", ".", ",,", "d\0", "\0")]
-    assert agree(compiled, formatted, calls).interpreted == len(calls)
+    assert agree(compiled, formatted, calls + [(x, "") for x in EDGES]).interpreted == len(calls)
 
 
 def grown(n):

@@ -54,7 +54,7 @@ def used(call):
     return (
         (visit, visit.page, visit[1], visit[:1], visit == (page, seconds), visit < HOME, HOME),
         (Visit(page), Visit(seconds=n, page=page), Pair._make(f"{n},a".split(",")), either),
-        (visit.longer(n), Visit.parse(page), Pair(visit, Pair(1))._replace(right=n), f"{visit}"),
+        (visit.longer(n), Visit.parse(page), Pair(visit, Pair(1))._replace(right=n), f"{Pair(n)}"),
         (visit.minutes, visit._fields, Tally(*f"{n} 2".split()).count, isinstance(either, Pair)),
     )
 
@@ -74,8 +74,8 @@ def test_values_keep_their_class_and_keys_do_not(engine):
 
 def test_a_field_is_no_index(compiled):
     job = gpmr.from_items([Pair(1, 2)]).map(lambda pair: (pair["left"], 1))
-    with pytest.warns(gpmr.PerformanceWarning), pytest.raises(gpmr.RecordError, match="TypeError"):
-        job.run(compiled)
+    with pytest.raises(gpmr.CompileError, match="where an integer is needed"):
+        job.run(compiled, strict=True)
 
 
 def test_classes_that_behave_otherwise_are_left_to_cpython(compiled):

@@ -14,6 +14,7 @@ COLD void copy_bytes(u8* to, const u8* from, int size) {
   int used = (u64)to & 7;
   u64* word = (u64*)(to - used);
   *word = (*word & low_bytes(used)) | load8(from) << 8 * used;
+#pragma unroll 1
   for (int i = 8 - used; i < size; i += 8) *++word = load8(from + i);
 }
 
