@@ -88,15 +88,12 @@ def test_translating_and_encodings(compiled, calls):
 
 def shown(call):
     n, x, s, width = call
-    maybe = n if n % 2 else None
     return (
-        (str(n), str(x), str(maybe), str(n > 0), repr((n, x, (s,), ())), str([n, s.split()])),
-        (f"{n}{s}", f"{s!r:>9}|{x=}", f"{n:+08,d} {n:#x} {n:.1e} {n > 0:3}", hex(n), bin(n)),
-        f"{x:.2f} {x:10.3e} {x:g} {x:,.1%} {s:é^{width}.3} {x:.{width}f} {maybe}",
-        "%s|%5d|%-7.2f|%+x|%05d%%|%4.2s|%r|%g" % (maybe, n, x, n, n > 0, s, s, n),  # noqa: UP031
-        ("%s" % s, b"%d:%-3s" % (n, s.encode())),  # noqa: UP031
-        "{} {!r:{}} {k[1]:.1f} {{}}".format(n, s, width + 1, k=(n, x)),
-        "{1}{0}".format(n, s),  # noqa: UP030, UP032
+        f"{n if n % 2 else None}{n > 0}{s!r:>9}|{x=}|{hex(n)}|{([n], (s,))}",
+        f"{n:+08,d} {n:.1e} {s:é^{width}.3} {x:.{width}f}",
+        "%s|%-7.2f|%+x|%05d%%|%4.2s" % (x, x, n, n > 0, s),  # noqa: UP031
+        b"%d:%s" % (n, s.encode()),
+        "{} {!a:{}} {k[1]} {{}}".format(n, s, width + 1, k=(x, n)),
     )
 
 

@@ -25,9 +25,10 @@ def percent(e: Emitter, template: Value, given: Value) -> Value:
     is_bytes = isinstance(source, bytes)
     text = source.decode("latin-1") if is_bytes else source
     fields = [match for match in _PERCENT.finditer(text) if match[0] != "%%"]
-    if fields and all(match[1] is not None for match in fields) and not is_bytes:
+    keyed = [match[1] is not None for match in fields]
+    if any(keyed) and all(keyed) and not is_bytes and kinds.class_of(given) is dict:
         values = [indexing.item(e, given, e.text(match[1])) for match in fields]
-    elif any(match[1] is not None for match in fields) or _is_long_tuple(given):
+    elif any(keyed) or (kinds.class_of(given) is tuple and given.kind != "tuple"):
         raise misfit("this template", given)
     elif len(values := list(given.parts) if given.kind == "tuple" else [given]) != len(fields):
         raise Unsupported(f"a template for {len(fields)} values, given {len(values)}")
@@ -69,10 +70,6 @@ def _percent_field(e: Emitter, type_: types.Type, match: re.Match[str], value: V
     options += ["#" * ("#" in flags), "0" * ("0" in flags and "-" not in flags)]
     spec = "".join(options) + size + ("" if code in "diu" else code)
     return replace(formatting.as_format(e, number, e.text(spec)), type=type_)
-
-
-def _is_long_tuple(value: Value) -> bool:
-    return isinstance(value.type, types.Sequence) and value.type.kind == "tuple"
 
 
 def format_method(e: Emitter, template: Value, /, *given: Value, **named: Value) -> Value:

@@ -59,7 +59,7 @@ def is_named_tuple(class_: object) -> bool:
 
 def is_make(function: object) -> bool:
     """Whether it is the function behind a named tuple's `_make`."""
-    return getattr(function, "__code__", None) == _MODEL._make.__code__
+    return bool(getattr(function, "__code__", None) == _MODEL._make.__code__)
 
 
 def overrides(class_: type, name: str) -> bool:
