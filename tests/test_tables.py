@@ -294,6 +294,19 @@ def test_what_is_not_parquet_is_refused(save, write, tmp_path):
             gpmr.from_arrow(given)
 
 
+def test_damage_inside_a_page_is_found(save):
+    table = pa.table({"city": ["a", "b", "c"] * 100})
+    for checksums in (True, False):  # without them, by an index past the dictionary
+        options = {"compression": "none", "write_page_checksum": checksums, "row_group_size": 150}
+        part = pq.read_metadata(path := save(table, **options)).row_group(0).column(0)
+        data = bytearray(path.read_bytes())
+        data[part.dictionary_page_offset + part.total_compressed_size - 5] = 0xFF
+        path.write_bytes(data)
+        splits, _ = gpmr.read_parquet(path)._source.splits(Sizing(1 << 20, 0, 1))
+        with pytest.raises(gpmr.InputError, match=r"t\.parquet"):
+            next(splits).load(allocate)
+
+
 @pytest.mark.parametrize("group", [70, 6000])
 def test_splits_are_small_whatever_the_row_groups(cramped, save, group):
     data = gpmr.read_parquet(save(table := sales(20_000), row_group_size=group))
@@ -335,7 +348,8 @@ def test_a_stream_is_read_once_unless_it_is_cached(engine):
 
 
 def test_a_cache_outlives_its_files_and_a_dataset_sees_new_ones(engine, save):
-    path = save(table := sales())
+    table, never = sales(), pa.array([2**31 - 1] * 1000, pa.int32()).view(pa.date32())
+    path = save(table.append_column("unused", never))
     kept, fresh = gpmr.read_parquet(path).cache(), gpmr.read_parquet(path)
     for data in (kept, fresh):
         check(engine, rows_of(table), by_city, dataset=data)

@@ -132,7 +132,8 @@ def test_a_parquet_column_has_one_type_for_all_its_blocks(written):
     assert column([1], [10**30], [10**60]) == [1, 10**30, 10**60]
     assert column([[]], [None, [b"\xff"]]) == [[], None, [b"\xff"]]
     assert column([np.eye(2, dtype="int8")]) == [[[1, 0], [0, 1]]]
-    assert column([{"a": 1}, None, {}]) == [[("a", 1)], None, []]
+    assert column([{"a": 1}, None], [{}]) == [[{"item_0": "a", "item_1": 1}], None, []]
+    assert column([[("a", 1), None]]) == [[{"item_0": "a", "item_1": 1}, None]]
     zones = [dt.datetime(2024, 1, 1, tzinfo=dt.timezone(dt.timedelta(hours=n))) for n in (1, 2)]
     assert column(zones) == zones
     day, moment = dt.date(2024, 1, 1), dt.datetime(2024, 1, 1, 1)
@@ -163,6 +164,7 @@ def test_text_and_binary(written, tmp_path):
         ("binary", [[(1, 2**63)]], "64-bit"),
         ("csv", [[(b"\xff", 1)]], "not valid UTF-8"),
         ("jsonl", [[(1, 1j)]], "a complex"),
+        ("parquet", [[(1, [()])]], "cannot hold"),
         ("parquet", [[(1, 10**80)]], "int exactly"),
     ],
 )

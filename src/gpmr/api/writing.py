@@ -68,7 +68,7 @@ def sheet_of(computed: Computed, names: Names) -> Sheet:
 
 
 def _has_an_array(type_: types.Type) -> bool:
-    """One of aware datetimes would have the same zone for all."""
+    """Aware datetimes have none that keeps the zone of each."""
     if isinstance(type_, types.Tuple):
         return bool(type_.items) and all(map(_has_an_array, type_.items))
     return types.is_plain_key(type_) and type_ != types.AWARE

@@ -6,7 +6,7 @@ Lanes share the interpreter lock, and most of Arrow's calls release it, so these
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import repeat
 from typing import Any
@@ -64,7 +64,7 @@ class Rows(Split):
     sliced: bool = True
     """Whether their buffers may hold many more rows."""
 
-    def load(self, allocate: Allocate) -> _Batch:
+    def load(self, allocate: Allocate) -> Batch:
         names, types = self.selection.names, self.selection.types
         arrays = dict(zip(types, map(self._conformed, types, self.columns), strict=True))
         nodes = packing.nodes_of(len(names), arrays)
@@ -72,7 +72,7 @@ class Rows(Split):
             stream = packing.serialised(len(names), arrays, allocate)
             return _serialised(names, *stream, self.size, self.start)
         pack = partial(packing.gathered, len(names), nodes, allocate)
-        return _Batch(names, arrays, self.size, self.start, pack)
+        return Batch(names, arrays, self.size, self.start, pack)
 
     def _conformed(self, at: int, column: Any) -> Any:
         import pyarrow as pa
@@ -91,7 +91,7 @@ class Rows(Split):
 
 
 @dataclass
-class _Batch(Split, Chunk):
+class Batch(Split, Chunk):
     names: tuple[str, ...]
     arrays: dict[int, Any]
     size: int
@@ -103,6 +103,10 @@ class _Batch(Split, Chunk):
 
     def packed(self) -> tuple[Any, int]:
         return self.pack(), self.size
+
+    def narrowed(self, used: Iterable[int]) -> Batch:
+        """With the same packed form, but None in CPython for the other columns."""
+        return replace(self, arrays={at: self.arrays[at] for at in used})
 
     def table(self) -> Any:
         import pyarrow as pa
@@ -146,8 +150,8 @@ class _Batch(Split, Chunk):
         return _serialised, (self.names, *stream, self.size, self.start)
 
 
-def _serialised(names: tuple[str, ...], memory: Bytes, at: int, size: int, start: Start) -> _Batch:
-    return _Batch(names, packing.opened(memory, at, len(names)), size, start, lambda: memory)
+def _serialised(names: tuple[str, ...], memory: Bytes, at: int, size: int, start: Start) -> Batch:
+    return Batch(names, packing.opened(memory, at, len(names)), size, start, lambda: memory)
 
 
 def _checked(row: Any) -> Any:

@@ -5,16 +5,18 @@ from __future__ import annotations
 import copy
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
 from gpmr.io import schemas
-from gpmr.io.batches import Rows, Selection
+from gpmr.io.batches import Batch, Rows, Selection
 from gpmr.io.cached import CachedSource
 from gpmr.io.located import LocatedSource
 from gpmr.io.schemas import ArrowRows, Column
 from gpmr.io.whole import WholeSource
-from gpmr.model.sources import Layout, Sizing, Source, Split
+from gpmr.model import sources
+from gpmr.model.sources import Allocate, Layout, Sizing, Source, Split
 
 LEAST_ROW_BYTES = 8  # even a row of no columns gives pairs, which need room
 
@@ -105,4 +107,26 @@ class CachedTable(Source):
         return self._seen.layout()
 
     def splits(self, sizing: Sizing) -> tuple[Iterator[Split], int | None]:
-        return self._cache.splits(sizing)
+        found, total = self._cache.splits(sizing)
+        if isinstance(self._seen, TableSource) and not (sizing.rows or sizing.apart):
+            found = (_Seen(kept, self._seen._used, kept.size) for kept in found)
+        return found, total
+
+
+@dataclass
+class _Seen(Split):
+    """A cached split, of which CPython is to convert only the columns that this job uses."""
+
+    kept: Any
+    used: tuple[int, ...]
+    size: int
+
+    def load(self, allocate: Allocate) -> Batch:
+        whole: Batch = self.kept._loaded()
+        return whole.narrowed(self.used)
+
+    def copies(self) -> Any:
+        return self.kept.copies()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.load(sources.allocate).__reduce__()

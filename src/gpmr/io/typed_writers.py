@@ -10,7 +10,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from decimal import Decimal
-from itertools import accumulate, chain
+from functools import partial
+from itertools import accumulate, chain, zip_longest
 from typing import Any
 
 import numpy as np
@@ -20,14 +21,23 @@ from gpmr.io.sheets import Numeral, Piece, Sheet, Sink, Unfit
 from gpmr.model import keys
 
 _ROW_GROUP = 32 << 20  # bytes that all shards together hold back
-_LISTS = {list, tuple, set, frozenset, np.ndarray}
-_SCALARS = {bool, float, str, bytes, Decimal, datetime.date, datetime.time, datetime.timedelta}
+_LISTED = (list, set, frozenset, dict, np.ndarray, type(None))
+_TIMES = {datetime.date, datetime.datetime, datetime.time, datetime.timedelta}
+_SCALARS = {bool, int, float, str, bytes, Decimal, *_TIMES}
 _AWARE = "aware datetime"
-_SIDES = dict.keys, dict.values
 
 
 def write_parquet(sheet: Sheet, sinks: list[Sink], scratch: str | None) -> None:
     """Until the columns' types are known, the rows wait in a file in the folder `scratch`."""
+    import pyarrow as pa
+
+    try:
+        _write_parquet(sheet, sinks, scratch)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+        raise Unfit(f"these columns ({error})") from None
+
+
+def _write_parquet(sheet: Sheet, sinks: list[Sink], scratch: str | None) -> None:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -36,17 +46,13 @@ def write_parquet(sheet: Sheet, sinks: list[Sink], scratch: str | None) -> None:
             first = next(found := iter(sheet.pieces))
             types, found = [cells.type for cells in first.columns], chain([first], found)
         else:
-            types, found = _surveyed(
-                sheet, stack.enter_context(tempfile.TemporaryFile(dir=scratch))
-            )
+            spool = stack.enter_context(tempfile.TemporaryFile(dir=scratch))
+            types, found = _surveyed(sheet, spool)
         schema = pa.schema(zip(sheet.names, types, strict=True))
         if not schema:
             raise Unfit("rows without columns")
-        files = [
-            pq.ParquetWriter(_Stream(sink), schema, write_page_checksum=True) for sink in sinks
-        ]
-        for file in files:
-            stack.enter_context(file)
+        start = partial(pq.ParquetWriter, schema=schema, write_page_checksum=True)
+        files = [stack.enter_context(start(_Stream(sink))) for sink in sinks]
         for groups in _row_groups(sheet.names, found, schema):
             for shard, batches in groups.items():
                 files[shard].write_table(pa.Table.from_batches(batches))
@@ -156,23 +162,19 @@ def _array(cells: list[Any]) -> Any:
     if datetime.datetime in classes:
         classes = {_AWARE if getattr(cell, "tzinfo", None) else type(cell) for cell in cells}
     classes -= {type(None)}
-    if classes and classes <= _LISTS:
+    if classes and all(isinstance(cell, _LISTED) for cell in cells):
         lists = [None if cell is None else _items(cell) for cell in cells]
-        return pa.ListArray.from_arrays(_offsets(lists), _array(_flat(lists)))
-    if classes and all(isinstance(class_, type) and issubclass(class_, dict) for class_ in classes):
-        sides = [_flat([cell and list(side(cell)) for cell in cells]) for side in _SIDES]
-        if None in sides[0] or not sides[0]:
-            raise Unfit("a dict with None as a key, or only empty dicts")
-        return pa.MapArray.from_arrays(_offsets(cells), *map(_array, sides))
-    if classes == {int}:
-        digits = _digits(cells)
-        type_ = pa.int64() if digits is None else pa.decimal128(38) if digits <= 38 else None
-        type_ = type_ or pa.decimal256(76)
+        flat = [item for items in lists for item in items or ()]
+        return pa.ListArray.from_arrays(_offsets(lists), _array(flat))
+    if classes and all(isinstance(cell, tuple | None) for cell in cells):
+        items = [_array(list(own)) for own in zip_longest(*(cell or () for cell in cells))]
+        names, absent = [f"item_{at}" for at in range(len(items))], [c is None for c in cells]
+        return pa.StructArray.from_arrays(items, names, mask=pa.array(absent))
+    if classes == {int} and (digits := _digits(cells)):
+        type_ = pa.decimal128(38) if digits <= 38 else pa.decimal256(76)
     elif classes == {_AWARE}:
         type_ = pa.timestamp("us", "UTC")
-    elif classes == {int, float} or (
-        len(classes) <= 1 and classes <= {*_SCALARS, datetime.datetime}
-    ):
+    elif classes == {int, float} or (len(classes) <= 1 and classes <= _SCALARS):
         type_ = None
     else:
         raise Unfit(_named(classes) + " in one column" * (len(classes) > 1))
@@ -183,13 +185,11 @@ def _array(cells: list[Any]) -> Any:
 
 
 def _items(cell: Any) -> list[Any]:
+    if isinstance(cell, dict):
+        return list(cell.items())
     if isinstance(cell, set | frozenset):
         return sorted(cell, key=keys.rank)
     return cell.tolist() if isinstance(cell, np.ndarray) else cell  # type: ignore[no-any-return]
-
-
-def _flat(lists: list[Any]) -> list[Any]:
-    return [item for items in lists for item in items or ()]
 
 
 def _offsets(lists: list[Any]) -> Any:
