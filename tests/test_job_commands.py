@@ -106,11 +106,11 @@ def test_an_edge_list_as_people_save_it(strict, write, content):
         ('NA,"Lee, A"\nnull,NA\n', [], "Lee, A\tNA\nNA\tnull\n"),
         ("ann bob\ncy dee\n", ["--no-header"], "bob\tann\ndee\tcy\n"),
         ("who,whom\ncy,dee\n", ["--header", "--columns", "2,1"], "cy\tdee\n"),
-        ("source,target\n", [], ""),
     ],
 )
 def test_ids_stay_as_they_are_written(strict, write, content, options, expected):
-    assert strict("backlinks", write(content), *options).stdout == expected
+    done = strict("backlinks", write(content), *options)
+    assert (done.stdout, "compared as text" in done.stderr) == (expected, expected[0].isdigit())
 
 
 def test_each_edge_list_has_its_own_header_or_none(strict, write):
@@ -128,6 +128,7 @@ def test_each_edge_list_has_its_own_header_or_none(strict, write):
         ("1\n2\n", "--delimiter"),
         ("1,likes,2\n2,likes,1\n3,likes,ann\n", "--columns"),
         ("# nothing\n", "no edges"),
+        ("source,target\n", "no edges"),
     ],
 )
 def test_an_edge_list_that_is_unclear(command, write, content, message):

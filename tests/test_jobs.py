@@ -56,9 +56,9 @@ def test_urls_of_a_real_log_keep_the_line_whose_last_quote_is_not_closed(compile
 
 
 def test_index(compiled, write):
-    b, a = str(write("Été, été\nthe end", "b.txt")), str(write("THE\r\nİ x_1", "a.txt"))
+    b, a = str(write("Été, été\nthe हिन्दी", "b.txt")), str(write("THE\r\nİ x_1", "a.txt"))
     assert apps.index(gpmr.read_text([b, a], located=True)).run(compiled).to_dict() == {
-        "end": [(b, 1)],
+        "हिन्दी": [(b, 1)],
         "İ".lower(): [(a, 1)],
         "the": [(a, 1), (b, 1)],
         "x_1": [(a, 1)],

@@ -1,12 +1,20 @@
 import re
+import unicodedata
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import gpmr
 
 
-def occurrences(document: Any) -> Iterator[tuple[tuple[str, str], int]]:
-    for word in re.findall(r"\w+", document.text):
+def word_pattern() -> re.Pattern[str]:
+    r"""`\w+` alone would cut a word at a combining accent, and at each vowel of Hindi."""
+    marks = "".join(c for c in map(chr, range(0x10000)) if unicodedata.category(c)[0] == "M")
+    return re.compile(rf"\w[\w{marks}]*")
+
+
+def occurrences(pattern: re.Pattern[str], document: Any) -> Iterator[tuple[tuple[str, str], int]]:
+    for word in pattern.findall(document.text):
         yield (word.lower(), document.file), 1
 
 
@@ -20,5 +28,5 @@ def index(documents: gpmr.Dataset) -> gpmr.Pairs:
 
     `documents` is located text, in lines or whole.
     """
-    counts = documents.map(occurrences).reduce(gpmr.Count())
+    counts = documents.map(partial(occurrences, word_pattern())).reduce(gpmr.Count())
     return counts.map(posting).reduce(gpmr.Collect())

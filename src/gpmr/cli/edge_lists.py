@@ -48,7 +48,7 @@ class EdgeLists:
         rows = DelimitedSource(paths, options)
         table = rows.table()
         if not table.first_rows:
-            return gpmr.from_items([])
+            raise gpmr.InputError("there are no edges")
         source, target = self._ends(table.labels, table.first_rows)
         labels = (table.labels[source], table.labels[target]) if table.labels else ("", "")
 
@@ -67,7 +67,15 @@ class EdgeLists:
                 raise
             where = Location(error.file, error.line)
             raise gpmr.InputError(f"{where}: {_TWO_ENDS}, but one is empty") from None
-        return edges if edges.report.counters else edges.map(_as_numbers).run(engine)
+        if not (named := edges.report.counters.get("names")):
+            return edges.map(_as_numbers).run(engine)
+        if any(_NUMBER.fullmatch(row[at]) for row in table.first_rows for at in (source, target)):
+            printing.complain(
+                "note",
+                "ids are compared as text, so 7, 007 and 7.0 differ; "
+                f"edges with one that is no plain integer: {named:,} of {len(edges):,}",
+            )
+        return edges
 
     def _ends(self, labels: tuple[str, ...] | None, rows: list[list[str]]) -> tuple[int, int]:
         width, first = len(rows[0]), ", ".join(map(repr, rows[0]))
@@ -126,5 +134,6 @@ def _is_header(where: Location, cells: list[str], rows: list[list[str]]) -> bool
     if not all(map(_LABEL.fullmatch, cells)):
         return False
     raise gpmr.InputError(
-        f"{where}: {shown} could be a header or an edge; say which with --header or --no-header"
+        f"{where}: {shown} could be a header or an edge; say which with --header or --no-header, "
+        "or pass over a title with --skip"
     )
