@@ -10,7 +10,7 @@ import pytest
 from exactly import agree, stays_compiled
 from hypothesis import given
 from hypothesis import strategies as st
-from plain import expect, itself
+from plain import expect, grouped, itself
 
 import gpmr
 from gpmr.model import encoding, keys
@@ -196,6 +196,19 @@ def test_times_sort_and_hash_among_other_keys(engine, tmp_path):
         rows = (tmp_path / "out" / f"part-{shard:05}-of-00007").read_text().splitlines()
         expected = [at for key, at in pairs if encoding.hash_of(key) % 7 == shard]
         assert [int(row.split("\t")[-1]) for row in rows] == expected
+
+
+def request_time(line):
+    moment = datetime.strptime(line.split("[")[1].split("]")[0], "%d/%b/%Y:%H:%M:%S %z")
+    return f"{moment:%a %H}h", moment
+
+
+def test_the_times_in_a_real_log(compiled, real_data):
+    path = real_data / "logs" / "access.log"
+    groups = grouped(map(request_time, path.read_text().splitlines()))
+    job = gpmr.read_text(path).map(request_time).reduce((gpmr.Count(), gpmr.Max()))
+    result = expect(job, compiled, [(key, (len(group), max(group))) for key, group in groups])
+    assert (result.report.records, result.report.interpreted) == (10_000, 0)
 
 
 def visits():

@@ -117,7 +117,8 @@ def _moment(e: Emitter, found: str, is_aware: bool | None = None) -> Value:
 def _check(what: str, directives: list[str], known: list[str]) -> None:
     for directive in directives:
         if directive not in known:
-            raise Unsupported(f"{what} with {directive}", advice=f"use {' '.join(known[:28])}")
+            usual = " ".join(one for one in known if "-" not in one)
+            raise Unsupported(f"{what} with {directive}", advice=f"use {usual}")
         if directive[1] in _IN_WORDS and not _is_english():
             raise Unsupported(f"{what} with {directive} in this locale", advice="use numbers")
 

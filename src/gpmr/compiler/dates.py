@@ -90,10 +90,10 @@ def _datetime(
 
 
 def _combine(e: Emitter, date: Value, time: Value, tzinfo: Value = NONE) -> Value:
-    if date.type not in (DATE, DATETIME, AWARE) or name_of(time) != "time" or tzinfo.type == AWARE:
-        raise misfit("combine()", date, time, tzinfo)
+    if date.type not in (DATE, DATETIME, AWARE) or name_of(time) != "time":
+        raise misfit("combine()", date, time)
     midnight = _compute(e, DATE, days(date))
-    return moments.in_zone(e, f"{local(midnight)} + {local(time)}", tzinfo)
+    return moments.in_zone(e, f"{local(midnight)} + {local(time)}", _zone(tzinfo))
 
 
 def _timezone(e: Emitter, offset: Value) -> Value:
@@ -165,8 +165,8 @@ def _replace(e: Emitter, value: Value, /, *first: Value, **named: Value) -> Valu
     changed = dict(zip(names, first, strict=False)) | named
     if len(changed) < len(first) + len(named) or not changed.keys() <= set(names):
         raise Unsupported("these arguments of replace()")
-    if changed.keys() == {"tzinfo"} and changed["tzinfo"].type != AWARE:
-        return moments.in_zone(e, local(value), changed["tzinfo"])
+    if changed.keys() == {"tzinfo"}:
+        return moments.in_zone(e, local(value), _zone(changed["tzinfo"]))
     return make(e, *(changed.get(name) or _field(e, value, name) for name in names)) or NONE
 
 

@@ -65,7 +65,7 @@ def is_make(function: object) -> bool:
 def overrides(class_: type, name: str) -> bool:
     """Whether a named tuple's class has its own way to be shown."""
     found, usual = getattr(class_, name), getattr(_MODEL, name)
-    return getattr(found, "__code__", found) != getattr(usual, "__code__", usual)
+    return bool(getattr(found, "__code__", found) != getattr(usual, "__code__", usual))
 
 
 @lru_cache(maxsize=256)
