@@ -1,6 +1,10 @@
 import re
+from re import IGNORECASE, sub
 
-from plain import check, lines_of
+import pytest
+from hypothesis import Phase, given, settings
+from hypothesis import strategies as st
+from plain import check, check_function, lines_of
 
 import gpmr
 
@@ -9,18 +13,141 @@ LOG = re.compile(
     r'(\d{3}) (\d+|-)(?: "((?:[^"\\]|\\.)*)" "((?:[^"\\]|\\.)*)")?$'
 )
 PAIR = re.compile(r"(?P<name>\w+)=(?P<number>\d+)?")
+GAP = re.compile(r"\s*")
+
+# The Kelvin sign, the long s and the dotless i have ASCII letters as their other case.
+LETTERS = "aabbkK\u212asſıİ_1٣ \néÉж€𐐀𐐨"
+TEXTS = st.lists(
+    st.lists(st.sampled_from([*LETTERS, "=", "=12", ",", "ab", "é" * 9, "a" * 17])).map("".join),
+    min_size=20,
+)
 
 
 def test_words_and_requests(compiled, real_data):
-    def words(line):
-        for word in re.findall(r"\w+", line):
-            yield word, 1
-
-    def urls(line):
+    def found(line):
         if m := LOG.match(line):
-            return m["url"], int(m.group(6))
+            yield m["url"], int(m.group(6))
+        else:
+            for word in re.findall(r"\w+", line):
+                yield word, 1
 
-    for name, mapper in [("text/30774-0.txt", words), ("logs/access.log", urls)]:
-        lines = lines_of((real_data / name).read_bytes().decode("utf-8-sig"))
-        report = check(compiled, lines, mapper, dataset=gpmr.read_text(real_data / name))
-        assert report.interpreted == 0
+    for path in (real_data / "text/30774-0.txt", real_data / "logs/access.log"):
+        lines = lines_of(path.read_bytes().decode("utf-8-sig"))
+        assert check(compiled, lines, found, dataset=gpmr.read_text(path)).interpreted == 0
+
+
+def of_a_match(text):
+    if not (m := PAIR.search(text, 1, len(text) + 1 - len(text) % 3)):
+        return "none", 0
+    named = m.groupdict("-")
+    try:
+        chosen = m[len(text) % 4] or ""
+    except IndexError:
+        chosen = "no such group"
+    parts = [m.group(), *m.group("name", 1), m.groups("")[1], named["number"], m.lastgroup or ""]
+    return "|".join([*parts, chosen, *named.values()]), m.start() + 99 * m.span("number")[1]
+
+
+def of_all_matches(text):
+    gaps = GAP.finditer(text)
+    first = next(gaps).end()
+    parts = [str(part) for part in re.split(r"(,)|=|\b", text, maxsplit=len(text) % 5 - 1)]
+    parts += [name + "~" + number for name, number in PAIR.findall(text)]
+    return "|".join(parts), first + sum(m.start() * m.end() for m in gaps)
+
+
+def replaced(text):
+    text, count = PAIR.subn(r"\g<number>\n\1", text, count=len(text) % 3)
+    text = sub(r"^[ks]|i$", lambda m: m[0] + "!", text, flags=IGNORECASE | re.M)
+    data = re.sub(rb"\xc3[\x80-\xbf]|\W", b"?" * (count + 1), text.encode())
+    return data.decode(), count
+
+
+def every_call(text):
+    return of_a_match(text), of_all_matches(text), replaced(text)
+
+
+@given(TEXTS)
+def test_functions_and_methods(compiled, texts):
+    check_function(compiled, every_call, ["", "xa=1,b=,é=٣", *(text for text in texts if text)])
+
+
+ATOMS = st.sampled_from(
+    [*"abksi é𐐀.", *r"\w \W \d \s \S [a-zé] [^aж] [^\W\d] ^ $ \b \B \Z (?<=a) (?<!\w.)".split()]
+)
+REPEATS = st.sampled_from("* + ? *? +? ?? {2} {1,2} {2,}?".split())
+PARTS = st.recursive(
+    ATOMS,
+    lambda inner: st.one_of(
+        st.builds("{}{}".format, inner, inner),
+        st.builds("(?:{}){}".format, inner, REPEATS),
+        st.builds("(?:{}|{})".format, inner, inner),
+        st.builds("({}{})".format, st.sampled_from(["?>", "?=", "?!", "?i:", "?s:"]), inner),
+    ),
+    max_leaves=4,
+)
+FRAMES = r"({})({}){} (?:({})|({}))+{} ({})?{}(?(1)|{}) ({}){}\1{} (?i)({})*?({}){}".split()
+PATTERNS = st.builds(str.format, st.sampled_from(FRAMES), PARTS, PARTS, PARTS).map(re.compile)
+TRICKY = [
+    r"(?i)(\w)\1",
+    r"(?:(a)|b|)*?(k|$)",
+    r"((?:a|ab)+){2}b",
+    r"(\w++|\s*+)(?:ab)*+=",
+    r"(?i)\b(ab|abb|ask|bk|é|ééé|ka|si|sk|жa)",
+]
+
+
+def compare_patterns(engine, patterns, texts):
+    def matches(text):
+        for number, pattern in enumerate(patterns):
+            yield (text, number, pattern.sub(r"<\g<0>|\1>", text)), 1
+
+    assert check(engine, texts, matches).interpreted == 0
+
+
+# Each example builds a program, so there are few of them with many patterns.
+@settings(max_examples=max(2, settings().max_examples // 15), phases=[Phase.generate])
+@given(
+    st.lists(PATTERNS, min_size=10, max_size=10, unique=True),
+    st.lists(st.text(LETTERS, max_size=12), min_size=100, unique=True),
+)
+def test_random_patterns(compiled, patterns, texts):
+    compare_patterns(compiled, (*patterns, *map(re.compile, TRICKY)), texts)
+
+
+def test_only_a_runaway_is_handed_back(compiled):
+    def lengths(line):
+        if line.startswith("!"):
+            return "runaway", len(re.findall(r"(a+)+b", line))
+        address, path = re.search(r"\w+@\w+", line), re.fullmatch(r"(?:a|ab)*c|.*?(z)", line)
+        return "fine", len(re.split(r"\s*,\s*", line)) + bool(address) + 2 * bool(path)
+
+    fine = ["ab" * 5000 + "c", "a" * 5000 + " @", " " * 5000 + "z,z", "a, " * 30_000 + "a@b"]
+    assert check(compiled, [*fine, "!aaab"], lengths).interpreted == 0
+    one_start, many_starts = "!" + "a" * 22 + " b", "!" + ("a" * 16 + " ab ") * 40
+    assert check(compiled, [one_start, many_starts], lengths).interpreted == 2
+
+
+def test_a_new_pattern_is_a_new_program(compiled):
+    def finder(pattern):
+        return lambda line: (bool(re.match(pattern, line)), 1)
+
+    for pattern in ("a", "("):
+        report = check(compiled, ["a", "b"], finder(pattern), skip=True)
+        assert report.skipped == 2 * (pattern == "(")
+
+
+@pytest.mark.parametrize(
+    ("mapper", "reason"),
+    [
+        (lambda line: (bool(re.match(line, "a")), 1), "a pattern that is computed"),
+        (lambda line: (bool(re.match(rb"a", line)), 1), "a bytes pattern on str"),
+        (lambda line: (bool(re.match(rb"(?L)\w", line.encode())), 1), "re.LOCALE"),
+        (lambda line: (bool(re.match(r"(?!(a)b)", line)), 1), "write (?:...) there"),
+        (lambda line: (bool(re.match(r"(?:(a)|b)*+", line)), 1), "possessive repeat"),
+        (lambda line: (bool(re.search(r"(?a:\W)", line)), 1), "to the whole pattern"),
+        (lambda line: (re.match(r"(?:(a)|(b))*", line).lastindex, 1), "the last group"),
+    ],
+)
+def test_explains_what_does_not_compile(mapper, reason):
+    assert reason in gpmr.from_items(["a"]).map(mapper).reduce(gpmr.Sum()).explain()

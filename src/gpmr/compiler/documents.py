@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
 
+from gpmr.compiler import indexing, lists
 from gpmr.compiler.emitter import Emitter, Label, Pull
 from gpmr.compiler.kinds import Handler, Kind
 from gpmr.compiler.values import (
@@ -63,14 +64,23 @@ class _Container(Kind):
     def truth(self, e: Emitter, value: Value) -> str:
         return e.variable("bool", f"{value.code}.node->start != 0")
 
-    def compare(self, e: Emitter, symbol: str, a: Value, b: Value) -> Value | None:
-        is_plain = any(v.kind in (*_SCALARS, "tuple") and not v.dtype for v in (a, b))
-        return boolean(symbol == "!=") if is_plain and symbol in ("==", "!=") else None
+    def assign(self, e: Emitter, value: Value, index: Value, item: Value) -> None:
+        self.delete(e, value, index)
+
+    def delete(self, e: Emitter, value: Value, index: Value) -> None:
+        raise Unsupported(f"changing {self}", advice="copy it first with dict() or list()")
 
 
 @dataclass(frozen=True)
-class _Array(_Container):
+class _Array(_Container, lists._Sequences):
     python_class: ClassVar[type] = list
+
+    def compare(self, e: Emitter, symbol: str, a: Value, b: Value) -> Value | None:
+        """Two from JSON could be nested without end."""
+        return None if a.type == b.type else super().compare(e, symbol, a, b)
+
+    def part(self, e: Emitter, value: Value, start: Value, stop: Value, step: Value) -> Value:
+        return indexing.part(e, lists.collect(e, value, "whole"), start, stop, step)
 
     def length(self, e: Emitter, value: Value) -> Value:
         return e.compute(types.INT, f"{value.code}.node->start")
@@ -124,6 +134,10 @@ class _View(_Container):
 
     shows: str
 
+    @property
+    def python_class(self) -> type:
+        return type(getattr({}, self.shows)())
+
     def length(self, e: Emitter, value: Value) -> Value:
         listed = e.variable("JsonMembers")
         _check(e, f"list_members(run, {value.code}, {listed})", _UNREADABLE)
@@ -156,7 +170,7 @@ class _View(_Container):
 class _Object(_View):
     shows: str = "keys"
 
-    python_class: ClassVar[type] = dict
+    python_class = dict
     methods: ClassVar[Mapping[str, Handler]] = {
         part: partial(_view, part) for part in ("keys", "values", "items")
     }

@@ -187,7 +187,15 @@ def _listed(part: str, e: Emitter, groups: Value, /) -> Value:
     if part != "keys":
         values = [_get(e, groups, key) for key in keys]
         keys = values if part == "values" else list(map(tuple_of, zip(keys, values, strict=True)))
-    return static(iteration.Display(tuple_of(keys)))
+    return static(_Entries(tuple_of(keys), getattr({}, part)().__class__))
+
+
+@dataclass(frozen=True)
+class _Entries(iteration.Display):
+    python_class: type
+
+    def __str__(self) -> str:
+        return "a view of groupdict()"
 
 
 @dataclass(frozen=True)

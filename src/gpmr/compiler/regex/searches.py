@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -63,6 +64,7 @@ class Subject:
 @dataclass(frozen=True)
 class Matches(Stream):
     subject: Subject
+    python_class = Iterator
 
     def start(self, e: Emitter) -> Pull:
         return self.subject.search(e).pull
@@ -83,6 +85,7 @@ class _Kept(Kind):
     pattern: re.Pattern[Any]
     cpp = "KeptSearch"
     words = 3
+    python_class = Iterator
 
     def truth(self, e: Emitter, value: Value) -> str:
         return "true"
