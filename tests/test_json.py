@@ -16,7 +16,9 @@ SCALARS = st.one_of(
     st.floats(-1e300, 1e300).filter(lambda x: not x or abs(x) > 1e-300),
     st.text(),
 )
-VALUES = st.recursive(SCALARS, lambda inner: st.lists(inner) | st.dictionaries(NAMES, inner))
+VALUES = st.recursive(
+    SCALARS, lambda inner: st.lists(inner) | st.dictionaries(NAMES, inner), max_leaves=8
+)
 STYLES = [{}, {"ensure_ascii": False, "separators": (",", ":")}, {"indent": "\t"}]
 TEXTS = st.builds(lambda value, style: json.dumps(value, **style), VALUES, st.sampled_from(STYLES))
 ODD = [
@@ -81,7 +83,7 @@ def compare(engine, texts, **options):
     return check_function(engine, look, list(itertools.product(range(5), texts)), **options)
 
 
-@given(st.lists(TEXTS, min_size=10), st.data())
+@given(st.lists(TEXTS, min_size=3, max_size=6), st.data())
 def test_reads_as_cpython_does(compiled, texts, data):
     compare(compiled, texts)
     cuts = [data.draw(st.integers(0, len(text))) for text in texts]

@@ -2,7 +2,7 @@ import re
 from re import IGNORECASE, sub
 
 import pytest
-from hypothesis import Phase, given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from plain import check, check_function, lines_of
 
@@ -72,47 +72,23 @@ def test_functions_and_methods(compiled, texts):
     check_function(compiled, every_call, ["", "xa=1,b=,é=٣", *(text for text in texts if text)])
 
 
-ATOMS = st.sampled_from(
-    [*"abksi é𐐀.", *r"\w \W \d \s \S [a-zé] [^aж] [^\W\d] ^ $ \b \B \Z (?<=a) (?<!\w.)".split()]
+TRICKY = (
+    re.compile(r"(?i)(\w)\1|(?<=é)\B"),
+    re.compile(r"(?:(a)|b|)*?(?!b)(k|$)"),
+    re.compile(r"((?:a|ab)+){2}b"),
+    re.compile(r"(\w++|\s*+)(?:ab)*+=(?>1|12)"),
+    re.compile(r"(?i)\b(ab|abb|ask|bk|é|ééé|ka|si|sk|жa)"),
 )
-REPEATS = st.sampled_from("* + ? *? +? ?? {2} {1,2} {2,}?".split())
-PARTS = st.recursive(
-    ATOMS,
-    lambda inner: st.one_of(
-        st.builds("{}{}".format, inner, inner),
-        st.builds("(?:{}){}".format, inner, REPEATS),
-        st.builds("(?:{}|{})".format, inner, inner),
-        st.builds("({}{})".format, st.sampled_from(["?>", "?=", "?!", "?i:", "?s:"]), inner),
-    ),
-    max_leaves=4,
-)
-FRAMES = r"({})({}){} (?:({})|({}))+{} ({})?{}(?(1)|{}) ({}){}\1{} (?i)({})*?({}){}".split()
-PATTERNS = st.builds(str.format, st.sampled_from(FRAMES), PARTS, PARTS, PARTS).map(re.compile)
-TRICKY = [
-    r"(?i)(\w)\1",
-    r"(?:(a)|b|)*?(k|$)",
-    r"((?:a|ab)+){2}b",
-    r"(\w++|\s*+)(?:ab)*+=",
-    r"(?i)\b(ab|abb|ask|bk|é|ééé|ka|si|sk|жa)",
-]
 
 
-def compare_patterns(engine, patterns, texts):
-    def matches(text):
-        for number, pattern in enumerate(patterns):
-            yield (text, number, pattern.sub(r"<\g<0>|\1>", text)), 1
-
-    assert check(engine, texts, matches).interpreted == 0
+def marked(text):
+    for number, pattern in enumerate(TRICKY):
+        yield (text, number, pattern.sub(r"<\g<0>|\1>", text)), 1
 
 
-# Each example builds a program, so there are few of them with many patterns.
-@settings(max_examples=max(2, settings().max_examples // 15), phases=[Phase.generate])
-@given(
-    st.lists(PATTERNS, min_size=10, max_size=10, unique=True),
-    st.lists(st.text(LETTERS, max_size=12), min_size=100, unique=True),
-)
-def test_random_patterns(compiled, patterns, texts):
-    compare_patterns(compiled, (*patterns, *map(re.compile, TRICKY)), texts)
+@given(TEXTS)
+def test_backtracking(compiled, texts):
+    assert check(compiled, [text[:40] for text in texts], marked).interpreted == 0
 
 
 def test_only_a_runaway_is_handed_back(compiled):

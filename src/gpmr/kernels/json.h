@@ -66,15 +66,26 @@ struct JsonItem {
   i64 word;
 };
 
-BULKY JsonOutcome read_json(Run& run, Json value, JsonItem& out) {
+struct JsonNumber {
+  i64 word;
+  bool fits;
+};
+
+COLD JsonNumber read_number(Text source, bool is_float) {
+  i64 whole = 0;
+  double real = 0;
+  bool fits = is_float ? parse_float(source, real) : parse_int(source, 10, whole);
+  return {is_float ? (i64)bits_of(real) : whole, fits};
+}
+
+FN JsonOutcome read_json(Run& run, Json value, JsonItem& out) {
   out.kind = value.node->kind();
   if (out.kind == JSON_STR) return read_string(run, value, out.text);
-  bool fits = true;
-  if (out.kind == JSON_BOOL) out.word = value.node->size() == 4;
-  if (out.kind == JSON_INT) fits = parse_int(source_of(value), 10, out.word);
-  if (double number; out.kind == JSON_FLOAT)
-    fits = parse_float(source_of(value), number), out.word = bits_of(number);
-  return fits ? JSON_FINE : JSON_IRREGULAR;
+  JsonNumber number{value.node->size() == 4, true};  // as in `true`
+  if (out.kind == JSON_INT || out.kind == JSON_FLOAT)
+    number = read_number(source_of(value), out.kind == JSON_FLOAT);
+  out.word = number.word;
+  return number.fits ? JSON_FINE : JSON_IRREGULAR;
 }
 
 // Of several equal keys the last one counts.

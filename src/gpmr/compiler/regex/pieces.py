@@ -86,16 +86,17 @@ def substitute(e: Emitter, subject: Subject, replacement: Value, most: str) -> V
         e.jump(done, f"{most} != 0 && {count} >= {most}")
         return search.pull(done)
 
-    def add(part: Value) -> None:
-        if part.type == text.type:
-            e.require(f"{built}.add(run, {part.code})", Stop.SCRATCH_FULL)
-        elif part.kind != "None":
-            raise Unsupported(f"{part.type} as a replacement in {text.type}")
+    def add(*parts: Value) -> None:
+        if wrong := [part.type for part in parts if part.type not in (text.type, types.NONE)]:
+            raise Unsupported(f"{wrong[0]} as a replacement in {text.type}")
+        codes = [part.code for part in parts if part.type == text.type]
+        size = " + ".join(f"(i64){code}.size" for code in codes)
+        e.require(f"{built}.reserve(run, {size})", Stop.SCRATCH_FULL)
+        e.emit(" ".join(f"{built}.put({code});" for code in codes))
 
     def body(match: Value) -> None:
-        add(Value(text.type, f"{text.code}.part({kept}, {match.code}.marks[0])"))
-        for part in replace(match):
-            e.dispatch(add, part)
+        between = Value(text.type, f"{text.code}.part({kept}, {match.code}.marks[0])")
+        e.dispatch(add, between, *replace(match))
         e.emit(f"{kept} = {match.code}.marks[1], ++{count};")
 
     def whole() -> Value:
