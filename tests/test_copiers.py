@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from gpmr.compiler import toolchains
-from gpmr.devices.copiers import WINDOW, Copiers, Driver, Span
+from gpmr.devices.copiers import UNREADABLE, WINDOW, Copiers, Driver, Span
 
 BROKEN = 700
 
@@ -61,6 +61,16 @@ def test_an_error_ends_only_its_own_transfer(copiers):
         == BROKEN
     )
     assert copiers.transfer([Span(start, start + 1, 14)], to_host=True) == 0
+
+
+def test_bytes_come_straight_from_a_file(copiers, write):
+    content = np.random.default_rng(0).integers(1, 256, 2 * WINDOW + 100, np.uint8)
+    target = np.zeros_like(content)
+    with write(content.tobytes()).open("rb") as stream:
+        for offset, error in ((7, UNREADABLE), (0, 0)):
+            span = Span(offset, target.ctypes.data, len(target))
+            assert copiers.transfer([span], to_host=False, file=stream.fileno()) == error
+    assert np.array_equal(target, content)
 
 
 @pytest.mark.parametrize("has_compiler", [True, False])

@@ -3,13 +3,14 @@
 import gzip
 import os
 import random
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from plain import check, expect, mapped
-from reading import any_split, placed, places, resized
+from reading import any_split, count_lines, placed, places, resized
 
 import gpmr
 from gpmr.devices import launch, sifting
@@ -156,3 +157,30 @@ def test_a_whole_file_that_fails_is_named(engine, write):
     with pytest.raises(gpmr.RecordError, match=r"(?s)/b: placed .*byte 3 of the file") as caught:
         places(engine, paths, whole=True)
     assert (caught.value.file, caught.value.line) == (str(paths[1]), None)
+
+
+def test_chunks_that_stay_in_their_file(compiled, write, monkeypatch):
+    """As large files go to a GPU, here at sizes from a byte to more than a thread's window."""
+    device = compiled._devices[0]
+    usual = device.allowance
+
+    def cut_at(size):
+        monkeypatch.setattr(device, "allowance", lambda *sizes: replace(usual(*sizes), direct=size))
+
+    for content in ("\ufeffa\r\n\nbig\né\r", "big\n" + "x" * 20_000 + "\ny\n"):
+        path = write(content)
+        found = list(rows_of(path, content.encode() + b"\r\n" * (content[-1] != "\n")))
+        for size in range(1, 18) if len(content) < 20 else (3000, 20_004):
+            cut_at(size)
+            assert places(compiled, path) == found
+            job = gpmr.read_text(path, located=True).map(awkward)
+            expect(job, compiled, mapped(map(located.Row, found), awkward))
+    cut_at(5 << 20)
+    path = write(("é" * 500 + "\nb\n") * 12_000 + "c")
+    assert count_lines(compiled, path) == {"é" * 500: 12_000, "b": 12_000, "c": 1}
+    with pytest.raises(gpmr.InputError, match="became shorter"):
+        splits, _ = gpmr.read_text(path)._source.splits(sources.Sizing(None, 1, 1, direct=5 << 20))
+        chunk = next(splits).load(sources.allocate)
+        os.truncate(path, 1000)
+        with device.queue() as queue:
+            launch.stage(device.space, chunk, sources.Lines(), queue)

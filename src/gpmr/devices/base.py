@@ -37,6 +37,8 @@ class Allowance:
     bulk: int = 0
     """On a GPU, the size of a chunk that is already in host memory."""
     bulk_lanes: int = 0
+    direct: int = 0
+    """On a GPU, the size of a chunk that goes there straight from its file."""
 
     @staticmethod
     def on_host(memory: int, lanes: int, chunk: int, swell: int = 1) -> Allowance:

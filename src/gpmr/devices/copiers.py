@@ -10,7 +10,7 @@ from __future__ import annotations
 import ctypes
 import threading
 from collections.abc import Callable
-from ctypes import c_bool, c_uint64, c_void_p
+from ctypes import c_bool, c_int, c_uint64, c_void_p
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ import numpy as np
 from gpmr.compiler import toolchains
 from gpmr.model.sources import Bytes
 
+UNREADABLE = -1
 WINDOW = 4 << 20
 _HUGE_PAGE = 2 << 20  # the window, unless every thread can have two larger ones
 
@@ -48,15 +49,18 @@ class Copiers:
         library.gpmr_copiers.argtypes = c_void_p, c_void_p
         library.gpmr_copiers.restype = c_void_p
         library.gpmr_serve.argtypes = c_void_p, c_void_p, c_void_p
-        library.gpmr_transfer.argtypes = c_void_p, c_void_p, c_uint64, c_uint64, c_bool
+        library.gpmr_transfer.argtypes = c_void_p, c_void_p, c_uint64, c_uint64, c_bool, c_int
         self._shared = library.gpmr_copiers(driver.copy, driver.wait)
         self._driver = driver
         self._most = most
         self._threads = 0
         self._starting = threading.Lock()
 
-    def transfer(self, spans: list[Span], *, to_host: bool) -> int:
-        """Waits for the copy, and gives the driver's error code."""
+    def transfer(self, spans: list[Span], *, to_host: bool, file: int = -1) -> int:
+        """Waits for the copy, and gives the driver's error code, or `UNREADABLE`.
+
+        With a `file` descriptor, each span's `host` is an offset in it.
+        """
         table = np.array([span for span in spans if span.size], np.uint64)
         size = sum(span.size for span in spans)
         window = WINDOW if size >= 2 * WINDOW * self._most else _HUGE_PAGE
@@ -65,7 +69,7 @@ class Copiers:
                 staging = self._driver.staging(WINDOW)
                 threading.Thread(None, self._serve, "gpmr-copy", staging, daemon=True).start()
                 self._threads += 1
-        arguments = table.ctypes.data, size, window, to_host
+        arguments = table.ctypes.data, size, window, to_host, file
         return int(self._library.gpmr_transfer(self._shared, *arguments))
 
     def _serve(self, buffer: Bytes, stream: Any) -> None:

@@ -25,6 +25,7 @@ _THREADS = 512  # as in kernels/cuda/feed.h
 _BLOCKS_PER_MULTIPROCESSOR = 2
 _BYTES_PER_BLOCK = 64 << 10  # enough lines to repay clearing and flushing the block's cache
 _CHUNK = 16 << 20
+_DIRECT = 64 << 20
 _BULK = 128 << 20
 _BULK_LANES = 3  # one computes while two copy, and each copy already has many cores
 _RUNS = 7  # a bin, what the lanes hold and two sorts take about this many times a run's size
@@ -65,8 +66,9 @@ class CudaDevice(CompiledDevice):
         self._cache_room = budget // 2
         chunk = max(_SMALLEST, min(_CHUNK, budget // 64, memory // 16))
         run = max(_SMALLEST, min(_LARGEST_RUN, budget // _RUNS))
+        lanes = max(1, min(self._lanes, budget // (20 * chunk), memory // (4 * chunk)))
         return Allowance(
-            lanes=max(1, min(self._lanes, budget // (20 * chunk), memory // (4 * chunk))),
+            lanes=lanes,
             chunk=chunk,
             sorters=min(2, self._lanes),
             run=run,
@@ -75,6 +77,7 @@ class CudaDevice(CompiledDevice):
             kept=max(0, budget - _RUNS * run) // 2,
             bulk=min(_BULK, run // 2),
             bulk_lanes=max(1, min(_BULK_LANES, self._lanes, run // (2 * _BULK))),
+            direct=max(chunk, min(_DIRECT, budget // (20 * lanes))),
         )
 
     def keep(self, data: Bytes) -> _Copy | None:

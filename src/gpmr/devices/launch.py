@@ -15,6 +15,7 @@ import numpy as np
 from gpmr.devices import base, newlines
 from gpmr.devices.native import NO_ROWS, NativeSpace
 from gpmr.devices.space import moved
+from gpmr.io.unread import Unread
 from gpmr.model.blocks import Block, Column, Groups
 from gpmr.model.sources import Bytes, Chunk, GroupRows, Layout, LocatedLines, PairRows
 from gpmr.model.types import NONE, Type
@@ -199,7 +200,11 @@ def stage(
         ordered = NO_ROWS if data.ordered is None else _as(space, data.ordered, layout.values)
         return Staged(chunk, extent, columns=(keys, values, ordered, space.bring(data.starts)))
     assert queue is not None
-    staged = Staged(chunk, extent, queue.send(data, copies) if extent else None, queue=queue)
+    if isinstance(data, Unread):
+        space.fill(sent := space.empty(len(data), np.uint8), data.parts())
+    else:
+        sent = queue.send(data, copies) if extent else None
+    staged = Staged(chunk, extent, sent, queue=queue)
     if not (isinstance(layout, LocatedLines) and extent):
         return staged
     first_line, words = 0, Launch._field_defaults["places"][2:]

@@ -21,8 +21,10 @@ from cupy.cuda import driver, runtime
 
 from gpmr.compiler import toolchains
 from gpmr.devices import copying
-from gpmr.devices.copiers import Copiers, Driver, Span
+from gpmr.devices.copiers import UNREADABLE, Copiers, Driver, Span
 from gpmr.devices.machine import cores
+from gpmr.io.spill import OnDisk
+from gpmr.io.unread import OpenFile
 from gpmr.model.errors import DeviceError
 from gpmr.model.sources import Bytes
 
@@ -43,7 +45,7 @@ class Link:
         to_host = isinstance(out, np.ndarray)
         out = out.reshape(-1).view(np.uint8) if to_host else out
         start = _address(out)
-        for (on_gpu, is_flat), group in groupby(parts, _kind):
+        for (on_gpu, is_flat, _), group in groupby(parts, _kind):
             alike = list(group)
             places = list(accumulate((part.nbytes for part in alike), initial=start))
             if on_gpu and not to_host:
@@ -60,7 +62,8 @@ class Link:
     def _crossed(self, places: list[int], parts: list[Any], *, to_host: bool) -> bool:
         """Without Python's threads, if that can be done and is worth it."""
         size = places[-1] - places[0]
-        if size <= SMALL and len(parts) == 1:
+        file = _descriptor(parts[0])
+        if size <= SMALL and len(parts) == 1 and file < 0:
             runtime.memcpy(places[0], _address(parts[0]), size, runtime.memcpyDefault)
             return True
         with self._building:
@@ -71,9 +74,9 @@ class Link:
         spans = [Span(to, own, n) if to_host else Span(own, to, n) for to, own, n in ends]
         (ready := cupy.cuda.Event(disable_timing=True)).record(cupy.cuda.Stream.null)
         ready.synchronize()
-        if error := copiers.transfer(spans, to_host=to_host):
+        if (error := copiers.transfer(spans, to_host=to_host, file=file)) not in (0, UNREADABLE):
             raise driver.CUDADriverError(error)
-        return True
+        return not error  # Python's threads then find out what is wrong with the file
 
     @cached_property
     def _copiers(self) -> Copiers | None:
@@ -118,13 +121,22 @@ def pinned(size: int) -> Bytes:
     return np.frombuffer(memory, np.uint8, size)
 
 
-def _kind(part: Any) -> tuple[bool, bool]:
-    """Whether it is on a GPU, and whether its bytes lie together in memory."""
-    on_gpu = isinstance(part, cupy.ndarray)
-    return on_gpu, on_gpu or (isinstance(part, np.ndarray) and part.flags.c_contiguous)
+def _kind(part: Any) -> tuple[bool, bool, int]:
+    """Whether it is on a GPU, whether its bytes lie together, and the file that they are in."""
+    on_gpu, file = isinstance(part, cupy.ndarray), _descriptor(part)
+    is_flat = on_gpu or file >= 0 or (isinstance(part, np.ndarray) and part.flags.c_contiguous)
+    return on_gpu, is_flat, file
+
+
+def _descriptor(part: Any) -> int:
+    file = part.file if isinstance(part, OnDisk) else None
+    found = file.handle.descriptor if isinstance(file, OpenFile) else None
+    return -1 if found is None else found
 
 
 def _address(array: Any) -> int:
+    if isinstance(array, OnDisk):
+        return array.offset
     return int(array.data.ptr if isinstance(array, cupy.ndarray) else array.ctypes.data)
 
 

@@ -16,6 +16,7 @@ import numpy as np
 
 from gpmr.io import decoding, paths, remote
 from gpmr.io.decoding import WESTERN, WINDOW, Decoding
+from gpmr.io.unread import OpenFile, Unread
 from gpmr.model import sources
 from gpmr.model.errors import InputError
 from gpmr.model.sources import Allocate, Bytes, Chunk, Location, Split
@@ -46,10 +47,12 @@ class Part(NamedTuple):
 class LineChunk(Chunk):
     """The first `size` bytes of a buffer, which are text from one or more files."""
 
-    def __init__(self, buffer: Bytes, size: int, parts: list[Part], place: tuple[str, int]) -> None:
-        self.buffer = buffer
+    def __init__(
+        self, buffer: Bytes | Unread, size: int, parts: list[Part], place: tuple[str, int]
+    ) -> None:
+        self._buffer = buffer
         self.parts = parts
-        self._data = buffer[:size]
+        self._data = buffer if isinstance(buffer, Unread) else buffer[:size]
         self._place = place
         start = 0
         while (end := start + LONGEST_LINE + 1) < size:  # so that the limit holds for any cut
@@ -58,14 +61,22 @@ class LineChunk(Chunk):
             start = end - len(line)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        if len(self._data) and self._data.max() > 127:
+        if len(self._data) and self._data[:].max() > 127:
             for part in self.parts:
                 if isinstance(part.text, TextFile):
                     part.text.encoding_by(part.offset + len(self._data))
-        return LineChunk, (self._data, len(self._data), self.parts, self._place)
+        return LineChunk, (self._data[:], len(self._data), self.parts, self._place)
 
-    def packed(self) -> tuple[Bytes, int]:
+    def packed(self) -> tuple[Any, int]:
         return self._data, len(self._data)
+
+    def followed_by(self, more: bytes) -> Bytes | Unread:
+        """Its buffer must have room."""
+        if isinstance(self._buffer, Unread):
+            return self._buffer.followed_by(more)
+        size = len(self._data)
+        self._buffer.data[size : size + len(more)] = more
+        return self._buffer[: size + len(more)]
 
     def records(self, positions: Iterable[int] | None = None) -> Iterator[tuple[int, Any]]:
         return ((end, line) for _, end, line in self.lines(positions))
@@ -77,7 +88,7 @@ class LineChunk(Chunk):
                 line = self._line_ending_at(end)
                 yield end - len(line), end, self._mended(line, end)
             return
-        data, start = self._data.tobytes(), 0
+        data, start = self._data[:].tobytes(), 0
         is_sound = decoding.is_utf8(data)
         for line in data.split(b"\n")[:-1]:
             end = start + len(line)
@@ -231,6 +242,31 @@ class FileSplit(TextSplit):
         return LineChunk(buffer[skipped:], filled - skipped, parts, place)
 
 
+class DirectSplit(FileSplit):
+    """One piece of an open file, of which the host reads only the two ends."""
+
+    def load(self, allocate: Allocate) -> LineChunk:
+        (piece,) = self.pieces
+        file, start, stop, handle = piece.file, piece.start, piece.stop, piece.handle
+        assert handle is not None
+        whole, guess = Unread.of(OpenFile(file.path, handle), 0, file.size), _FIRST_GUESS
+
+        def next_line(offset: int) -> int | None:
+            window = whole[offset - 1 : offset + guess]
+            if found := _after_newline(window, 0, len(window)):
+                return offset - 1 + found
+            return file.size if offset + guess >= file.size else None
+
+        first, last = start if start == file.first else next_line(start), next_line(stop)
+        if first is None or last is None or first >= last:
+            return super().load(allocate)
+        data = Unread(whole.stored[first:last])
+        if last == file.size:
+            data = data.followed_by(_ending(whole[last - 1 : last][0]))
+        part = Part(0, first, 1 if start == file.first else None, file)
+        return LineChunk(data, len(data), [part], (file.path, first))
+
+
 def too_long(where: Location) -> InputError:
     return InputError(
         f"{where}: the line is longer than the limit of {LONGEST_LINE >> 20} MiB; "
@@ -244,12 +280,14 @@ def count(text: bytes | Bytes) -> int:
 
 
 def end_line(buffer: Bytes, size: int) -> int:
-    """Ends a last line that has no newline. A return at its end is text, and must survive."""
-    if buffer[size - 1] == _NEWLINE:
-        return size
-    ending = (_RETURN, _NEWLINE) if buffer[size - 1] == _RETURN else (_NEWLINE,)
-    buffer[size : size + len(ending)] = ending
+    ending = _ending(buffer[size - 1])
+    buffer.data[size : size + len(ending)] = ending
     return size + len(ending)
+
+
+def _ending(last: int) -> bytes:
+    """For a last line that may have no newline. A return at its end is text, and must survive."""
+    return b"" if last == _NEWLINE else b"\r\n" if last == _RETURN else b"\n"
 
 
 def _after_newline(buffer: Bytes, start: int, stop: int) -> int:

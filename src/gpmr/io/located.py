@@ -20,7 +20,6 @@ from gpmr.model import sources
 from gpmr.model.records import row_class
 from gpmr.model.sources import (
     Allocate,
-    Bytes,
     Chunk,
     Layout,
     LocatedLines,
@@ -131,15 +130,13 @@ class _LocatedChunk(Chunk):
         self.first_line(self._lines_before)
         return vars(self) | {"_counts": None, "_pieces": []}
 
-    def packed(self) -> tuple[Bytes, int]:
+    def packed(self) -> tuple[Any, int]:
         """With the table of kernels/places.h."""
         parts, (_, size) = self._chunk.parts, self._chunk.packed()
         names, heap = packed_names([p.text.path for p in parts], 8 + _PART_BYTES * len(parts))
         rows = ((p.start, p.offset, p.line or 0, n) for p, n in zip(parts, names, strict=True))
         words = np.array([len(parts), *(word for row in rows for word in row)], np.uint64)
-        table, start = words.tobytes() + heap, size + -size % 8
-        self._chunk.buffer.data[start : start + len(table)] = table
-        return self._chunk.buffer[: start + len(table)], size
+        return self._chunk.followed_by(bytes(-size % 8) + words.tobytes() + heap), size
 
     def first_line(self, lines_before: Callable[[int], int]) -> int:
         counts, parts, pieces = self._counts, self._chunk.parts, self._pieces
@@ -174,7 +171,7 @@ class _LocatedChunk(Chunk):
         return self._chunk.locator(position)
 
     def _lines_before(self, position: int) -> int:
-        return lines.count(self._chunk.buffer[:position])
+        return lines.count(self._chunk.packed()[0][:position])
 
 
 def packed_text(offset: int, text: bytes) -> int:

@@ -13,7 +13,7 @@ import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -89,11 +89,15 @@ class SpillFile:
             ) from None
 
 
+class Readable(Protocol):
+    def read(self, offset: int, into: Bytes) -> None: ...
+
+
 @dataclass(frozen=True)
 class OnDisk:
     """As much of a 1-D array as a column needs."""
 
-    file: SpillFile
+    file: Readable
     offset: int
     dtype: np.dtype[Any]
     count: int

@@ -6,14 +6,14 @@ order and turned into UTF-8 on the way, and several are read at once.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import groupby
 from typing import NamedTuple
 
 from gpmr.io import ahead, compression, decoding, paths
 from gpmr.io.decoding import UTF8, WINDOW, Decoding
-from gpmr.io.lines import FileSplit, Piece, TextFile, TextSplit
+from gpmr.io.lines import DirectSplit, FileSplit, Piece, TextFile, TextSplit
 from gpmr.io.streams import Passage, Stream, StreamSplit
 from gpmr.model.errors import InputError
 from gpmr.model.sources import Layout, Lines, Sizing, Source, Split, shown_path
@@ -33,6 +33,7 @@ class TextSource(Source):
     """Without `warns` it keeps its guesses to itself, as suits a first look at a file."""
 
     unit = "bytes"
+    can_stay_unread = True
 
     def __init__(self, given: paths.Paths, encoding: str | None, *, warns: bool = True) -> None:
         self._names = paths.as_names(given)
@@ -102,7 +103,10 @@ def _cut(inputs: list[_Input], size: int, sizing: Sizing) -> Iterator[TextSplit]
         texts = [found.text for found in group]
         if not is_stream:
             files = [text for text in texts if isinstance(text, TextFile)]
-            yield from _cut_files(files, size, 1 if sizing.apart else MOST_FILES_IN_SPLIT)
+            most = 1 if sizing.apart else MOST_FILES_IN_SPLIT
+            for is_large, alike in groupby(files, lambda file: 0 < sizing.direct <= 4 * file.size):
+                cut = partial(_cut_files, size=size, most_files=most)
+                yield from _cut_directly(alike, sizing.direct, cut) if is_large else cut(alike)
             continue
         for count in [1] * len(texts) if sizing.apart else [len(texts)]:
             own = (passage for _ in range(count) for passage in iter(passages.__next__, None))
@@ -114,7 +118,18 @@ def _ended(passages: Iterator[Passage]) -> Iterator[Passage | None]:
     yield None
 
 
-def _cut_files(files: list[TextFile], size: int, most_files: int) -> Iterator[FileSplit]:
+def _cut_directly(
+    files: Iterable[TextFile], size: int, otherwise: Callable[[list[TextFile]], Iterator[FileSplit]]
+) -> Iterator[FileSplit]:
+    for file in files:
+        if (handle := paths.Handle(file.path)).descriptor is None:
+            yield from otherwise([file])
+            continue
+        for start in range(file.first, file.size, size):
+            yield DirectSplit([Piece(file, start, min(start + size, file.size), handle)])
+
+
+def _cut_files(files: Iterable[TextFile], size: int, most_files: int) -> Iterator[FileSplit]:
     pieces: list[Piece] = []
     room = size
     for file in files:

@@ -206,7 +206,8 @@ class Sizing:
     that for input in host memory, which then goes there without a copy of the lane's own. `rows`
     outranks all for sources of rows. With `apart`, no split has text from two files. `keep` gives
     the memory in which a cache holds a chunk, and `ahead` bounds what is read before its turn.
-    `largest` is the most that a chunk may take where the input is costly to cut finer.
+    `largest` is the most that a chunk may take where the input is costly to cut finer. `direct`
+    is the size for a part of a file that goes to a GPU unread, if any may.
     """
 
     chunk_size: int | None
@@ -219,6 +220,7 @@ class Sizing:
     keep: Allocate = allocate
     ahead: int = 64 << 20
     largest: int = 0
+    direct: int = 0
 
     def at_rest(self) -> Sizing:
         """For input that nothing has to read or copy, what matters is the number of launches."""
@@ -238,6 +240,8 @@ class Source(ABC):
     in_memory = False
     """Whether loading a split costs no more than a copy."""
     on_gpu = False
+    can_stay_unread = False
+    """Whether the host needs none of a chunk's bytes to have it mapped."""
 
     def repeatable(self) -> bool:
         """False if it can be read only once, as a pipe can."""

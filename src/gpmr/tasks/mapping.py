@@ -55,7 +55,9 @@ def map_records(
                 with device.space.guard():
                     applier.emission(device, layout)
     lane = partial(_lane, applier, accumulator, layout, deliver)
-    run_phase(job, source, devices, lane)
+    may = source.can_stay_unread and not job.resources.chunk_size
+    direct = min(job.allowance(device).direct for device in devices) if may else 0
+    run_phase(job, source, devices, lane, direct=direct)
 
 
 def run_phase(

@@ -1,11 +1,14 @@
-// Threads that move bytes between ordinary memory and a GPU, each through a pinned buffer of its
-// own. They never take the interpreter lock. See devices/copiers.py.
+// Threads that move bytes between ordinary memory or a file and a GPU, each through a pinned buffer
+// of its own. They never take the interpreter lock. See devices/copiers.py.
 #pragma once
 #include <pthread.h>
+#include <unistd.h>
 
 #include "base.h"
 
 namespace gpmr {
+
+constexpr int UNREADABLE = -1;
 
 struct Span {
   u64 host, device, size;
@@ -16,6 +19,7 @@ struct Transfer {
   u64 window;
   u64 left;  // bytes that no thread has taken
   bool to_host;
+  int file;  // if not negative, a span's `host` is an offset in it
   int busy, error;
   Transfer* next;
 };
@@ -28,10 +32,11 @@ struct Copiers {
   pthread_cond_t posted = PTHREAD_COND_INITIALIZER, ended = PTHREAD_COND_INITIALIZER;
 
   // The one nearest its end goes first, so that its lane can compute while the others copy.
+  // Among equals it is the oldest.
   Transfer* shortest() const {
     Transfer* best = nullptr;
     for (Transfer* each = transfers; each; each = each->next)
-      if (each->left && (!best || each->left < best->left)) best = each;
+      if (each->left && (!best || each->left <= best->left)) best = each;
     return best;
   }
 
@@ -46,8 +51,9 @@ struct Copiers {
     return taken;
   }
 
-  int move(Span span, bool to_host, void* buffer, void* stream) const {
-    if (!to_host) __builtin_memcpy(buffer, (void*)span.host, span.size);
+  int move(Span span, bool to_host, int file, void* buffer, void* stream) const {
+    if (file >= 0 && pread(file, buffer, span.size, span.host) != (i64)span.size) return UNREADABLE;
+    if (file < 0 && !to_host) __builtin_memcpy(buffer, (void*)span.host, span.size);
     int error = to_host ? copy((u64)buffer, span.device, span.size, stream)
                         : copy(span.device, (u64)buffer, span.size, stream);
     if (!error) error = wait(stream);
@@ -71,7 +77,7 @@ extern "C" void gpmr_serve(Copiers* all, void* buffer, void* stream) {
     // Each wakes two more, so a short transfer disturbs few threads, and no one pays for all.
     for (int i = 0; i < 2 && transfer->left; ++i) pthread_cond_signal(&all->posted);
     pthread_mutex_unlock(&all->lock);
-    int error = all->move(span, transfer->to_host, buffer, stream);
+    int error = all->move(span, transfer->to_host, transfer->file, buffer, stream);
     pthread_mutex_lock(&all->lock);
     if (error) transfer->error = error, transfer->left = 0;
     if (--transfer->busy == 0 && transfer->left == 0) pthread_cond_broadcast(&all->ended);
@@ -79,9 +85,10 @@ extern "C" void gpmr_serve(Copiers* all, void* buffer, void* stream) {
 }
 
 // Returns once all of it has arrived, or with the driver's error.
-extern "C" int gpmr_transfer(Copiers* all, Span* spans, u64 size, u64 window, bool to_host) {
+extern "C" int gpmr_transfer(Copiers* all, Span* spans, u64 size, u64 window, bool to_host,
+                             int file) {
   pthread_mutex_lock(&all->lock);
-  Transfer own{spans, window, size, to_host, 0, 0, all->transfers};
+  Transfer own{spans, window, size, to_host, file, 0, 0, all->transfers};
   all->transfers = &own;
   pthread_cond_signal(&all->posted);
   while (own.left || own.busy) pthread_cond_wait(&all->ended, &all->lock);

@@ -1,0 +1,51 @@
+"""A chunk that stays in its file, from where it goes to a GPU without a copy on the host."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from gpmr.io import paths
+from gpmr.io.spill import OnDisk
+from gpmr.model.sources import Bytes
+
+
+@dataclass(frozen=True)
+class OpenFile:
+    path: str
+    handle: paths.Handle
+
+    def read(self, offset: int, into: Bytes) -> None:
+        paths.read_into(self.path, offset, into, self.handle)
+
+
+@dataclass(frozen=True)
+class Unread:
+    """Part of a file, and then `tail`. It passes for an array, of which a slice is read."""
+
+    stored: OnDisk
+    tail: bytes = b""
+
+    @staticmethod
+    def of(file: OpenFile, start: int, stop: int) -> Unread:
+        return Unread(OnDisk(file, start, np.dtype(np.uint8), stop - start))
+
+    def __len__(self) -> int:
+        return len(self.stored) + len(self.tail)
+
+    def __getitem__(self, index: slice) -> Bytes:
+        start, stop, _ = index.indices(len(self))
+        inside, size = self.stored[start : max(start, stop)], len(self.stored)
+        tail = np.frombuffer(self.tail[max(0, start - size) : max(0, stop - size)], np.uint8)
+        out = np.empty(len(inside) + len(tail), np.uint8)
+        inside.read_into(out[: len(inside)])
+        out[len(inside) :] = tail
+        return out
+
+    def followed_by(self, more: bytes) -> Unread:
+        return replace(self, tail=self.tail + more)
+
+    def parts(self) -> list[Any]:
+        return [self.stored, np.frombuffer(self.tail, np.uint8)]
