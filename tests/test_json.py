@@ -101,6 +101,22 @@ def test_irregular_texts_are_handed_back(compiled):
     assert check_function(compiled, look, calls, stays_compiled=False).interpreted == len(calls)
 
 
+def totals(line):
+    d = json.loads(line.encode())
+    first, *others = d["tags"][::-1]
+    counts = d.get("counts", {})
+    total = 1 + d["price"] * len(counts) + sum(counts.values())
+    return (first.upper(), len(others), d["tags"].count("x"), "y" in d["tags"]), total
+
+
+def test_values_act_as_pythons_own(compiled):
+    documents = [
+        {"tags": ["x", 1, "x", "é"], "price": 2.5, "counts": {"a": 1, "b": True}},
+        {"tags": [[], "y"], "price": 3},
+    ]
+    assert check(compiled, list(map(json.dumps, documents)), totals).interpreted == 0
+
+
 def visits(line):
     d = json.loads(line)
     yield (d["user"], d["page"], d.get("day")), d["ms"]
@@ -136,7 +152,7 @@ def changes(line):
     ("mapper", "reason"),
     [
         (lambda line: (json.loads(line, parse_int=str), 1), "json.loads() with parse_int"),
-        (changes, "line"),
+        (changes, "copy it first"),
     ],
 )
 def test_explains_what_does_not_compile(mapper, reason):

@@ -13,7 +13,7 @@ LOG = re.compile(
     r'(\d{3}) (\d+|-)(?: "((?:[^"\\]|\\.)*)" "((?:[^"\\]|\\.)*)")?$'
 )
 PAIR = re.compile(r"(?P<name>\w+)=(?P<number>\d+)?")
-GAP = re.compile(r"\s*")
+find_gaps = re.compile(r"\s*").finditer
 
 # The Kelvin sign, the long s and the dotless i have ASCII letters as their other case.
 LETTERS = "aabbkK\u212asſıİ_1٣ \néÉж€𐐀𐐨"
@@ -49,7 +49,7 @@ def of_a_match(text):
 
 
 def of_all_matches(text):
-    gaps = GAP.finditer(text)
+    gaps = find_gaps(text)
     first = next(gaps).end()
     parts = [str(part) for part in re.split(r"(,)|=|\b", text, maxsplit=len(text) % 5 - 1)]
     parts += [name + "~" + number for name, number in PAIR.findall(text)]

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
 
-from gpmr.compiler import indexing, lists
+from gpmr.compiler import indexing, kinds, lists
 from gpmr.compiler.emitter import Emitter, Label, Pull
 from gpmr.compiler.kinds import Handler, Kind
 from gpmr.compiler.values import (
@@ -72,8 +72,13 @@ class _Container(Kind):
 
 
 @dataclass(frozen=True)
-class _Array(_Container, lists._Sequences):
+class _Array(_Container, lists.Sequences):
     python_class: ClassVar[type] = list
+
+    def binary(self, e: Emitter, symbol: str, a: Value, b: Value) -> Value | None:
+        """Only with a list from elsewhere, or all arithmetic on JSON would carry code for lists."""
+        joins = a.type != b.type and kinds.class_of(a) is kinds.class_of(b)
+        return super().binary(e, symbol, a, b) if joins else None
 
     def compare(self, e: Emitter, symbol: str, a: Value, b: Value) -> Value | None:
         """Two from JSON could be nested without end."""
@@ -124,6 +129,12 @@ def _get(e: Emitter, owner: Value, key: Value, default: Value = NONE, /) -> Valu
     return e.dispatch(plain, e.lasting(key))
 
 
+def _members(e: Emitter, owner: Value) -> str:
+    listed = e.variable("JsonMembers")
+    _check(e, f"list_members(run, {owner.code}, {listed})", _UNREADABLE)
+    return listed
+
+
 def _view(part: str, e: Emitter, owner: Value, /) -> Value:
     return Value(types.Custom(_View(part)), owner.code)
 
@@ -139,20 +150,15 @@ class _View(_Container):
         return type(getattr({}, self.shows)())
 
     def length(self, e: Emitter, value: Value) -> Value:
-        listed = e.variable("JsonMembers")
-        _check(e, f"list_members(run, {value.code}, {listed})", _UNREADABLE)
-        return e.compute(types.INT, f"{listed}.count")
+        return e.compute(types.INT, f"{_members(e, value)}.count")
 
     def contains(self, e: Emitter, value: Value, item: Value) -> Value | None:
         return boolean(_find(e, value, item)[0]) if self.shows == "keys" else None
 
     def start(self, e: Emitter, value: Value) -> Pull:
-        listed, index = e.variable("JsonMembers"), e.variable("int", "-1")
+        listed, index = _members(e, value), e.variable("int", "-1")
 
         def pull(done: Label) -> Value:
-            # Not sooner, since a loop over a union starts each of its members.
-            listing = f"list_members(run, {value.code}, {listed})"
-            _check(e, f"{index} < 0 ? {listing} : JSON_FINE", _UNREADABLE)
             e.jump(done, f"++{index} >= {listed}.count")
             key = e.compute(types.STR, f"{listed}.members[{index}].key")
             if self.shows == "keys":
