@@ -111,6 +111,20 @@ def test_the_apps_that_give_pairs(compiled, write):
     assert apps.count(gpmr.from_array(np.array([7, 3, 7]))).run(compiled).to_dict() == {3: 1, 7: 2}
 
 
+def test_workers_with_different_hash_seeds_agree_on_a_key(monkeypatch, tmp_path):
+    counts = []
+    for seed in "12":
+        monkeypatch.setenv("PYTHONHASHSEED", seed)
+        with gpmr.Engine("python", max_workers=1) as engine:
+            job = gpmr.from_items(["key"]).map(lambda word: (word, hash(word)))
+            counts.append(job.reduce(gpmr.Min(), shards=64).run(engine, output=tmp_path / seed))
+    first, second = ([p.name for p in (tmp_path / s).iterdir() if p.stat().st_size] for s in "12")
+    assert (first, len(first)) == (second, 1)
+    with gpmr.Engine("python", max_workers=1) as engine:
+        ((key, hashes),) = (counts[0] + counts[1]).reduce(gpmr.Distinct()).run(engine)
+    assert (key, len(hashes)) == ("key", 2)
+
+
 def test_every_form_of_numbers_counts_alike(write, tmp_path):
     numbers = np.array([5, -1, 5, 2**31 - 1], np.int32)
     np.save(tmp_path / "a.npy", numbers)

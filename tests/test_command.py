@@ -69,9 +69,10 @@ def test_doctor():
     assert "cpu     missing  no C++ compiler was found; install" in done.stdout
 
 
-def test_a_terminal_gets_progress_and_a_table_without_control_codes(write):
+@pytest.mark.parametrize("arguments", [["wordcount"], ["grep", "-i", "^kö|^="]])
+def test_a_terminal_gets_progress_and_no_control_codes(write, arguments):
     ours, theirs = pty.openpty()
-    command = [*GPMR, "wordcount", write("a a \x1b]0;title\x07 [bold]")]
+    command = [*GPMR, *arguments, write("= count \x1b]0;title\x07 [bold]")]
     shown = b""
     environment = os.environ | {"TERM": "xterm", "COLUMNS": "120"}
     with subprocess.Popen(command, stdout=theirs, stderr=theirs, env=environment):

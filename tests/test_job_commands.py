@@ -87,6 +87,7 @@ EDGE_LISTS = [
     "\ufeffsource,target\r\n10,9\r\n\r\n2,9\r\n,\r\n9,10",
     "# 3 edges, sorted\n# From\tTo\n10\t9\n2\t9\n# more\n9\t10\n",
     'Links in May;;\n\nvon;nach;Gewicht\n"10";"9";0,5\n2;9;1\n9;10;2\n',
+    "#from,to\n10,9\n2,9\n9,10\n",
     ",Target,Source,kind\n0,9,10,a\n1,9,2,b\n2,10,9,c\n",
     "from,to\r10,9\rfrom,to\r2,9\r9,10\r".encode("utf-16"),
 ]
@@ -104,6 +105,8 @@ def test_an_edge_list_as_people_save_it(strict, write, content):
         ("007,1\n7,1\n1,7\n", [], "1\t007\n1\t7\n7\t1\n"),
         ("A1,5\n6,5\n", [], "5\t6\n5\tA1\n"),
         ('NA,"Lee, A"\nnull,NA\n', [], "Lee, A\tNA\nNA\tnull\n"),
+        ("#from,to\na,b\n#c,d\n", ["--comment", "#", "--no-header"], "b\ta\n"),
+        ("#a,#b\n#b,c\n", ["--comment", ""], "#b\t#a\nc\t#b\n"),
         ("ann bob\ncy dee\n", ["--no-header"], "bob\tann\ndee\tcy\n"),
         ("who,whom\ncy,dee\n", ["--header", "--columns", "2,1"], "cy\tdee\n"),
     ],
@@ -117,6 +120,9 @@ def test_each_edge_list_has_its_own_header_or_none(strict, write):
     paths = write("source,target\n1,2\n", "a.csv"), write("3,2\n4,2\n", "b.csv")
     for order in (paths, paths[::-1]):
         assert strict("backlinks", *order).stdout == "2\t1\n2\t3\n2\t4\n"
+    assert strict("backlinks", paths[0], write("Target,Source\n2,3")).stdout == "2\t1\n2\t3\n"
+    with pytest.raises(gpmr.InputError, match="same header"):
+        strict("backlinks", paths[0], write("to,from\n2,3"))
 
 
 @pytest.mark.parametrize(
@@ -126,6 +132,9 @@ def test_each_edge_list_has_its_own_header_or_none(strict, write):
         ("1,2\n3,\n4,5\n", "line 2.*needs a source and a target"),
         ("1 2\n3 4 5\n6 7\n", "line 2"),
         ("1\n2\n", "--delimiter"),
+        ("% sym\na b\nb c\n", "could be a comment or an edge"),
+        ("1 2\n" * 20 + "#3 4\n", "line 21: it could be a comment or an edge"),
+        ("from,to\nto,be\n", "could be a header or an edge"),
         ("1,likes,2\n2,likes,1\n3,likes,ann\n", "--columns"),
         ("# nothing\n", "no edges"),
         ("source,target\n", "no edges"),

@@ -15,6 +15,10 @@ from gpmr.model import types
 from gpmr.model.sources import Location
 
 _TWO_ENDS = "an edge needs a source and a target"
+_COMMENTS = ("#", "%")
+_COMMENT_OR_ID = (
+    "it could be a comment or an edge; give its mark, as in --comment '#', or else --comment ''"
+)
 _KIND = r"[ _-]?(node)?[ _-]?(id|url|page)?"
 _SOURCE = re.compile("(source|src|from|origin|start|citing|follower)" + _KIND)
 _TARGET = re.compile("(target|tgt|dst|dest|destination|to|end|cited|followee)" + _KIND)
@@ -23,11 +27,16 @@ _LABEL = re.compile(r"[^\W\d][\w -]*|")
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
+class _Refused(Exception):
+    """Why a row is no edge."""
+
+
 @dataclass(frozen=True)
 class EdgeLists:
     delimiter: str | None
     header: bool | None
     skip: int
+    comment: str | None
     columns: str | None
     encoding: str | None
 
@@ -36,10 +45,18 @@ class EdgeLists:
         from gpmr.io.delimited.options import Declared
         from gpmr.io.delimited.source import DelimitedSource
 
+        headers: dict[Location, list[str]] = {}
+
+        def is_header(where: Location, cells: list[str], rows: list[list[str]]) -> bool:
+            if _is_header(where, cells, rows):
+                headers[where] = cells
+            return where in headers
+
         options = text_options(
             delimiter=self.delimiter,
             header=self.header,
-            is_header=_is_header,
+            is_header=is_header,
+            comment=self.comment,
             skip=self.skip,
             encoding=self.encoding,
             types=Declared(types.STR),
@@ -49,13 +66,19 @@ class EdgeLists:
         table = rows.table()
         if not table.first_rows:
             raise gpmr.InputError("there are no edges")
+        is_unsure = self.comment is None
+        doubtful = [row[0] for row in table.first_rows if row[0].startswith(_COMMENTS)]
+        if is_unsure and doubtful:
+            raise gpmr.InputError(f"a row starts with {doubtful[0]!r}: {_COMMENT_OR_ID}")
         source, target = self._ends(table.labels, table.first_rows)
         labels = (table.labels[source], table.labels[target]) if table.labels else ("", "")
 
         def edge(row: Any) -> Iterator[tuple[str, str]]:
             if not row[source] or not row[target]:
-                raise ValueError(_TWO_ENDS)
+                raise _Refused(f"{_TWO_ENDS}, but one is empty")
             if (row[source], row[target]) != labels:  # as in files joined by `cat`
+                if is_unsure and row[0] and row[0].startswith(_COMMENTS):
+                    raise _Refused(_COMMENT_OR_ID)
                 if not (_INTEGER.fullmatch(row[source]) and _INTEGER.fullmatch(row[target])):
                     gpmr.counter("names")
                 yield row[source], row[target]
@@ -63,10 +86,12 @@ class EdgeLists:
         try:
             edges = run(gpmr.Dataset(rows).map(edge), engine)
         except gpmr.RecordError as error:
-            if str(error.__cause__) != _TWO_ENDS:
+            if not isinstance(error.__cause__, _Refused):
                 raise
             where = Location(error.file, error.line)
-            raise gpmr.InputError(f"{where}: {_TWO_ENDS}, but one is empty") from None
+            raise gpmr.InputError(f"{where}: {error.__cause__}") from None
+        if self.columns is None:
+            _check_order(headers, table.labels or (), (source, target))
         if not (named := edges.report.counters.get("names")):
             return edges.map(_as_numbers).run(engine)
         if any(_NUMBER.fullmatch(row[at]) for row in table.first_rows for at in (source, target)):
@@ -114,19 +139,33 @@ def _chosen(columns: str, width: int) -> tuple[int, int]:
 
 def _named(labels: tuple[str, ...] | list[str]) -> tuple[int, int] | None:
     sources, targets = (
-        [at for at, label in enumerate(labels) if usual.fullmatch(label.lower())]
+        [at for at, label in enumerate(labels) if usual.fullmatch(label.lower().lstrip("#"))]
         for usual in (_SOURCE, _TARGET)
     )
     return (sources[0], targets[0]) if sources and targets else None
 
 
+def _check_order(
+    headers: dict[Location, list[str]], first: tuple[str, ...], ends: tuple[int, int]
+) -> None:
+    """The reader matches the columns of several files by name only if they have the same names."""
+    for where, cells in headers.items():
+        is_matched = {*map(str.casefold, cells)} == {*map(str.casefold, first)}
+        if not is_matched and _named(cells) not in (None, ends):
+            raise gpmr.InputError(
+                f"{where}: the source and the target are not in the first file's columns; "
+                "give the files the same header"
+            )
+
+
 def _is_header(where: Location, cells: list[str], rows: list[list[str]]) -> bool:
     rows = [row for row in rows if row != cells]
     nodes = {cell for row in rows for cell in row[:2]}
-    if nodes.intersection(filter(None, cells[:2])) or any(map(_NUMBER.fullmatch, cells)):
-        return False
-    if _named(cells):
+    recurs = nodes.intersection(filter(None, cells[:2]))
+    if _named(cells) and not recurs:
         return True
+    if (recurs and not _named(cells)) or any(map(_NUMBER.fullmatch, cells)):
+        return False
     shown = ", ".join(map(repr, cells))
     if any(all(map(_NUMBER.fullmatch, column)) for column in zip(*rows, strict=False)):
         printing.complain("note", f"{where}: {shown} is taken to be a header (see --no-header)")

@@ -14,7 +14,7 @@ from gpmr.cli import options as o
 from gpmr.cli import printing
 from gpmr.cli.edge_lists import EdgeLists
 from gpmr.cli.endings import format_of
-from gpmr.cli.number_input import Delimiter
+from gpmr.cli.number_input import Comment, Delimiter
 from gpmr.io import paths as names
 
 Top = Annotated[int | None, typer.Option(min=0, metavar="N", help="Only the first N.")]
@@ -84,6 +84,7 @@ def backlinks(
     delimiter: Delimiter = None,
     header: Header = None,
     skip: o.Skip = 0,
+    comment: Comment = None,
     columns: Ends = None,
     device: o.Device = "auto",
     output: o.Output = None,
@@ -101,8 +102,8 @@ def backlinks(
             top = _common_folder(paths, pages) if root is None else root
             links = apps.backlinks(records, html=True, root=top)
         else:
-            edges = EdgeLists(delimiter, header, skip, columns, encoding).read(paths, engine)
-            links = apps.backlinks(edges)
+            lists = EdgeLists(delimiter, header, skip, comment, columns, encoding)
+            links = apps.backlinks(lists.read(paths, engine))
         result = o.run(links, engine)
     rows = ((target, source) for target, sources in result for source in sources)
     job.show(["target", "source"], rows)
@@ -123,6 +124,7 @@ def pagerank(
     delimiter: Delimiter = None,
     header: Header = None,
     skip: o.Skip = 0,
+    comment: Comment = None,
     columns: Ends = None,
     device: o.Device = "auto",
     output: o.Output = None,
@@ -135,7 +137,7 @@ def pagerank(
     """Each node's PageRank, from edge lists. The highest come first."""
     job = o.Job(device, memory, device_memory, spill_dir, output, overwrite)
     with job.engine() as engine:
-        edges = EdgeLists(delimiter, header, skip, columns, encoding).read(paths, engine)
+        edges = EdgeLists(delimiter, header, skip, comment, columns, encoding).read(paths, engine)
         found = apps.pagerank(
             edges, damping=damping, rounds=rounds, tolerance=tolerance, engine=engine
         )
