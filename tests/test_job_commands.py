@@ -207,6 +207,8 @@ def test_run_reads_each_format_by_its_ending(command, write, tmp_path):
         assert (done.stdout, done.stderr) == ("a\t5\nb\t12\n", "gpmr: counter: sales: 3\n")
     with pytest.raises(gpmr.UsageError, match="mixed"):
         command(*run, "sales.*")
+    with pytest.raises(gpmr.Error, match=r"fill=True.*\n.*jobs/job.py, as `def reader"):
+        command(*run, write("city,n\na,1\nb\nc,2\n", "short.csv"))
 
     run = ["run", "jobs/job.py", "--strict", "--format", "csv", write("city,n\na,0\nb,5\nc,2\n")]
     assert "mapper: compiles" in command(*run, "--explain").stdout

@@ -11,7 +11,7 @@ TAG = re.compile(
     r"""|<(a|area|base)\s([^>=]*(?:=\s*(?:"[^"]*"|'[^']*'|)[^>=]*)*)""",
     re.IGNORECASE | re.DOTALL,
 )
-ATTRIBUTE = re.compile(r"""([^\s=]+)\s*=\s*(?:"([^"]*)"|'([^']*)'|(\S*))""")
+ATTRIBUTE = re.compile(r"""([^\s=]+)\s*(?:=\s*(?:"([^"]*)"|'([^']*)'|(\S*)))?""")
 ENTITY = re.compile(r"&(?:#[0-9]{1,7}|#[xX][0-9a-fA-F]{1,6}|[a-zA-Z0-9]+);")
 ADDRESS = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]*:|)(//[^/?#]*|)([^?#]*)([^#]*)")
 FILE = re.compile(r"(?:([a-z][a-z0-9+.-]*:)(//[^/]*))?(.*)", re.DOTALL)

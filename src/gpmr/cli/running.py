@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import StrEnum
 from typing import Annotated
 
@@ -13,7 +16,10 @@ from gpmr.cli import options as o
 from gpmr.cli import printing
 from gpmr.cli.endings import format_of
 from gpmr.cli.job_file import JobFile
+from gpmr.io import columns
 from gpmr.io import paths as names
+
+_CSV_OPTION = re.compile(r"\b(types|header|delimiter|decimal|thousands|comment|skip|fill)=")
 
 
 class Format(StrEnum):
@@ -69,14 +75,14 @@ def run(
     if explain:
         printing.show_lines(pairs.explain().split("\n"), None, overwrite=False)
         return
-    with job.engine() as engine:
+    with job.engine() as engine, _advising_on_options(defined):
         result = pairs.run(
             engine,
             on_error="skip" if skip_errors else "raise",
             strict=strict,
             progress=sys.stderr.isatty(),
         )
-        job.show_result(result if top is None else _largest(result, top, engine))
+    _show(job, result, top)
     for name, count in result.report.counters.items():
         printing.complain("counter", f"{name}: {count:,}")
     if result.report.skipped:
@@ -84,8 +90,25 @@ def run(
     printing.summarise(result, "records")
 
 
-def _largest(result: gpmr.Result, count: int, engine: gpmr.Engine) -> gpmr.Result:
-    return gpmr.from_items(result.top(count)).map(lambda pair: pair).run(engine)
+def _show(job: o.Job, result: gpmr.Result, top: int | None) -> None:
+    if top is None:
+        job.show_result(result)
+        return
+    best = result.top(top)
+    found = columns.flatten([key for key, _ in best], [value for _, value in best], None)
+    job.show(list(found), zip(*found.values(), strict=True))
+
+
+@contextmanager
+def _advising_on_options(defined: JobFile) -> Iterator[None]:
+    """A reader's errors name its arguments, which are not flags of this command."""
+    try:
+        yield
+    except gpmr.Error as error:
+        if defined.reader is None and _CSV_OPTION.search(str(error).rpartition("\n")[2]):
+            hint = "def reader(paths): return gpmr.read_csv(paths, ...)"
+            error.args = (f"{error}\nsuch options go in {defined.path}, as `{hint}`",)
+        raise
 
 
 def _records(

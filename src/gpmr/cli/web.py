@@ -64,7 +64,7 @@ def index(
     device_memory: o.DeviceMemory = None,
     spill_dir: o.SpillDir = None,
 ) -> None:
-    """An inverted index: each word in lower case, each file that has it, and how often."""
+    """Build an inverted index. A row has a word in lower case, a file that has it, and a count."""
     job = o.Job(device, memory, device_memory, spill_dir, output, overwrite)
     with job.engine() as engine:
         result = o.run(apps.index(gpmr.read_text(paths, encoding=encoding, located=True)), engine)
@@ -94,7 +94,7 @@ def backlinks(
     device_memory: o.DeviceMemory = None,
     spill_dir: o.SpillDir = None,
 ) -> None:
-    """Each target, with each source that links to it, from edge lists or HTML pages."""
+    """Reverse the links of edge lists or HTML pages. A row has a target and a source."""
     job = o.Job(device, memory, device_memory, spill_dir, output, overwrite)
     with job.engine() as engine:
         if pages := names.expand(paths) if html else _pages(paths):
