@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -20,6 +21,7 @@ Input = tuple[list[str], Source | None, Mapper | ChunkMapper | None]
 """The stages before, their records if those are known, and the mapper."""
 
 _INDENT = " " * 8
+_REFUSED = ": cannot compile "
 _LATER = "compiled if it can be, once the step before has given its types"
 
 
@@ -111,7 +113,20 @@ def _stage(
         if program:
             keys = " | ".join(str(shape) for shape in program.shapes if shape != COUNTER) or "none"
             verdict = f"compiles, with keys of type {keys}" if shows_keys else "compiles"
-            if rare := [reason for reason in program.reasons.values() if ", line " in reason]:
+            if rare := _hand_backs(program):
                 unit = "record" if name == "map" else "group"
                 details = [f"a {unit} is handed back to CPython if:", *(f"  {r}" for r in rare)]
     return [f"{name:8}{step.name}: {verdict}", *(_INDENT + line for line in details)]
+
+
+def _hand_backs(program: Program) -> list[str]:
+    """A value of many types, as in JSON, is refused once for each that an operation cannot take."""
+    reasons = [reason for reason in program.reasons.values() if ", line " in reason]
+    places = Counter(r.partition(_REFUSED)[0] for r in reasons if _REFUSED in r)
+
+    def brief(reason: str) -> str:
+        place, refused, _ = reason.partition(_REFUSED)
+        is_one_of_many = refused and places[place] > 2
+        return f"{place}: a value has a type that does not fit" if is_one_of_many else reason
+
+    return list(dict.fromkeys(map(brief, reasons)))

@@ -199,7 +199,11 @@ class Sequences(Kind):
             if whole.kind == "tuple" and other.const is not None and other.const <= 32:
                 return tuple_of(whole.parts * other.const)
             made = e.call(static(recipes.repeated), whole, other)
-        elif symbol == "+" and kinds.class_of(b) is class_ and not a.kind == b.kind == "tuple":
+        elif (
+            symbol == "+"
+            and kinds.class_of(a) is kinds.class_of(b)
+            and not a.kind == b.kind == "tuple"
+        ):
             made = e.call(static(recipes.joined), a, b)
         else:
             return None
@@ -312,7 +316,6 @@ def _sorted(e: Emitter, iterable: Value, /, *, key: Value = NONE, reverse: Value
     return made
 
 
-_Sequences = Sequences
 kinds.register("tuple", Sequences())
 kinds.register("list", _ListViews())
 

@@ -106,7 +106,7 @@ def _cut(inputs: list[_Input], size: int, sizing: Sizing) -> Iterator[TextSplit]
             most = 1 if sizing.apart else MOST_FILES_IN_SPLIT
             for is_large, alike in groupby(files, lambda file: 0 < sizing.direct <= 4 * file.size):
                 cut = partial(_cut_files, size=size, most_files=most)
-                yield from _cut_directly(alike, sizing.direct, cut) if is_large else cut(alike)
+                yield from (partial(_cut_directly, sizing.direct, cut) if is_large else cut)(alike)
             continue
         for count in [1] * len(texts) if sizing.apart else [len(texts)]:
             own = (passage for _ in range(count) for passage in iter(passages.__next__, None))
@@ -119,7 +119,7 @@ def _ended(passages: Iterator[Passage]) -> Iterator[Passage | None]:
 
 
 def _cut_directly(
-    files: Iterable[TextFile], size: int, otherwise: Callable[[list[TextFile]], Iterator[FileSplit]]
+    size: int, otherwise: Callable[[list[TextFile]], Iterator[FileSplit]], files: Iterable[TextFile]
 ) -> Iterator[FileSplit]:
     for file in files:
         if (handle := paths.Handle(file.path)).descriptor is None:

@@ -26,6 +26,7 @@ struct Writer {
   FN u64 text(Text text) {
     i64 at = reserve((text.size + 7LL) / 8);
     if (row)
+#pragma unroll 1
       for (int i = 0; i < text.size; i += 8) row[at + i / 8] = word_at(text, i);
     return 8 * at | (u64)text.size << 32 | (u64)text.narrow << 63;
   }
