@@ -10,6 +10,7 @@ import threading
 import warnings
 from datetime import UTC, date, datetime, timedelta, timezone
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -17,6 +18,7 @@ from hypothesis import strategies as st
 import gpmr
 from gpmr.io.delimited import files, quotes
 from gpmr.model import sources
+from gpmr.model.delimited import Dialect
 
 pytestmark = pytest.mark.filterwarnings("error::gpmr.InputWarning")
 
@@ -241,6 +243,20 @@ def test_quoted_newlines_at_any_split(compiled_device, write):
         with gpmr.Engine(compiled_device, chunk_size=size, max_workers=2) as engine:
             job = gpmr.read_csv(path).map(lambda row: (None, row.v))
             assert job.reduce((gpmr.Count(), gpmr.Sum())).run(engine).to_dict() == {None: (2, 3)}
+
+
+@given(st.text('a,"\n\r #\t', max_size=150), st.sampled_from(", "), st.integers(1, 40))
+def test_both_searches_for_quoted_newlines_agree(monkeypatch, text, delimiter, longest):
+    finder, outcomes = quotes.Quotes(Dialect(delimiter, '"', None, longest)), []
+    for small in (0, 1000):
+        monkeypatch.setattr(quotes, "_SMALL", small)
+        try:
+            scan = finder.scan(np.frombuffer(f"{text}\n".encode(), np.uint8))
+            outcomes.append((scan.end, scan.breaks.tolist()))
+        except quotes.Unclosed as error:
+            outcomes.append(error.offset)
+    assert quotes._native()
+    assert outcomes[0] == outcomes[1]
 
 
 CELLS = st.text('ab,"\n é#', max_size=5)

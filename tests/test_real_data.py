@@ -71,6 +71,9 @@ def test_certified_regressions(engine, real_data, name, digits):
     summary = [
         float(re.search(rf"{n} +([\d.]+)", text)[1]) for n in ("Standard Deviation", "R-Squared")
     ]
+    options = ["--skip", 60, "--target", 1, *["--no-intercept"] * (name == "NoInt1")]
+    printed = [row[1:] for row in command_rows("linreg", path, *options)]
+    np.testing.assert_allclose(np.array(printed, float), certified, rtol=10.0**-digits)
     np.testing.assert_allclose([fit.residual_deviation, fit.r_squared], summary, rtol=10.0**-digits)
 
 

@@ -13,12 +13,16 @@ template <u8 Delimiter, u8 Quote>
 struct Cells {
   static constexpr bool SPACED = Delimiter == ' ';
 
+  struct Window {
+    u64 ends;     // the delimiters among its 64 bytes that are not yet passed
+    int quoted;   // the end of the last quoted cell that was seen
+    bool broken;  // by a quote
+  };
+
   Text line;
-  int window;   // where the 64 bytes start
-  u64 ends;     // the delimiters in them that are not yet passed
-  int end;      // of the last cell that was passed
-  int quoted;   // the end of the last quoted cell that was seen
-  bool broken;  // by a quote
+  Window window;
+  int start;  // of the window
+  int end;    // of the last cell that was passed
 
   static FN bool is_padding(u8 byte) { return byte == ' ' || (SPACED && byte == '\t'); }
   static FN bool is_delimiter(u8 byte) { return SPACED ? is_padding(byte) : byte == Delimiter; }
@@ -33,8 +37,12 @@ struct Cells {
     return Quote && trimmed.size > 0 && trimmed.data[0] == Quote;
   }
 
-  static FN Text unquote(Text trimmed) {
-    return is_quoted(trimmed) ? trimmed.part(1, trimmed.size - 1) : trimmed;
+  static FN Text inside(Text quoted) { return quoted.part(1, quoted.size - 1); }
+
+  // Of a cell that is not text, and so has nothing to unescape.
+  static FN Text content(Text cell) {
+    cell = trim(cell);
+    return is_quoted(cell) ? trim(inside(cell)) : cell;
   }
 
   // Of the first byte that is neither white space nor a delimiter. A blank row has none.
@@ -54,66 +62,71 @@ struct Cells {
       while (!fill && line.data[line.size - 1] == ' ') --line.size;
       if (line.data[line.size - 1] != Delimiter) return false;
     }
-    window = quoted = 0, end = -1, broken = false;
-    scan();
+    start = 0, end = -1;
+    window = scan(line, 0, {});
     return true;
   }
 
+  // Passes `count` cells.
   FN void skip(int count) {
-    for (; ones(ends) < count; window += 64, scan()) count -= ones(ends);
-    for (; count > 1; --count) ends &= ends - 1;
-    end = window + trailing_zeros(ends);
-    ends &= ends - 1;
+    while (ones(window.ends) < count) {
+      count -= ones(window.ends);
+      window = scan_on(line, start += 64, window);
+    }
+    for (; count > 1; --count) window.ends &= window.ends - 1;
+    end = start + trailing_zeros(window.ends);
+    window.ends &= window.ends - 1;
   }
 
-  FN Text take() {
-    int start = end + 1;
-    skip(1);
-    return start > line.size ? line.part(0, 0) : line.part(start, end);
+  // The cell after the next `skipped`.
+  static FN Text take(Cells& cells, int skipped) {
+    if (skipped > 0) cells.skip(skipped);
+    int first = cells.end + 1;
+    cells.skip(1);
+    return first > cells.line.size ? cells.line.part(0, 0) : cells.line.part(first, cells.end);
   }
 
   // Whether the last cell that was passed is the row's last, or with `fill` lies beyond it.
-  FN bool close(bool fill) const { return !broken && (fill ? end >= line.size : end == line.size); }
+  FN bool close(bool fill) const {
+    return !window.broken && (fill ? end >= line.size : end == line.size);
+  }
 
-  FN void scan() {
-    int left = line.size - window;
-    u64 quotes = ends = 0;
-    if (left < 0) {
-      ends = ~0ULL;
-      return;
-    }
+  static FN Window scan(Text line, int start, Window window) {
+    int left = line.size - start;
+    u64 ends = 0, quotes = 0;
     for (int i = 0; i < 64 && i < left; i += Span::SIZE) {
-      Span span(line.data + window + i);
+      Span span(line.data + start + i);
       ends |= Span::as_bits(span.equal(Delimiter) | (SPACED ? span.equal('\t') : 0)) << i;
       if (Quote) quotes |= Span::as_bits(span.equal(Quote)) << i;
     }
-    if (SPACED) ends &= ~(ends << 1 | (window > 0 && is_padding(line.data[window - 1])));
-    if (left < 64) {
-      u64 last = 1ULL << left;
-      ends = (ends & (last - 1)) | last, quotes &= last - 1;
-    }
-    if (quotes || quoted > window) hide_quoted(quotes);
+    if (SPACED) ends &= ~(ends << 1 | (start > 0 && left > 0 && is_padding(line.data[start - 1])));
+    u64 beyond = from(left);
+    window.ends = (ends & ~beyond) | (left < 0 ? beyond : beyond & -beyond);
+    quotes &= ~beyond;
+    return quotes || window.quoted > start ? hide_quoted(line, start, window, quotes) : window;
   }
 
-  // The bits of this window from `offset` on.
-  FN u64 from(int offset) const {
-    return offset <= window ? ~0ULL : offset - window < 64 ? ~0ULL << (offset - window) : 0;
-  }
+  COLD Window scan_on(Text line, int start, Window window) { return scan(line, start, window); }
+
+  // The bits from `offset` on.
+  static FN u64 from(int offset) { return offset <= 0 ? ~0ULL : offset < 64 ? ~0ULL << offset : 0; }
 
   // A quote opens a cell only at its start. Elsewhere it is text, as in 5" nail.
-  BULKY void hide_quoted(u64 quotes) {
-    ends &= from(quoted);
-    for (quotes &= from(quoted); quotes; quotes &= from(quoted)) {
-      int opening = window + trailing_zeros(quotes), before = opening;
+  COLD Window hide_quoted(Text line, int start, Window window, u64 quotes) {
+    window.ends &= from(window.quoted - start);
+    while (quotes &= from(window.quoted - start)) {
+      int opening = start + trailing_zeros(quotes), before = opening;
       quotes &= quotes - 1;
       while (!SPACED && before > 0 && line.data[before - 1] == ' ') --before;
       if (before > 0 && !is_delimiter(line.data[before - 1])) continue;
-      quoted = after_closing(quotes ? window + trailing_zeros(quotes) : opening + 1);
-      ends &= ~from(opening) | from(quoted);
+      int next = quotes ? start + trailing_zeros(quotes) : opening + 1;
+      window.quoted = after_closing(line, next, window.broken);
+      window.ends &= ~from(opening - start) | from(window.quoted - start);
     }
+    return window;
   }
 
-  FN int after_closing(int at) {
+  static FN int after_closing(Text line, int at, bool& broken) {
     for (;; at += 2) {
       while (at < line.size && line.data[at] != Quote) {
         u64 found = Span(line.data + at).equal(Quote);
@@ -127,23 +140,47 @@ struct Cells {
     return at < line.size ? at + 1 : line.size;
   }
 
-  // What a quoted cell stands for. False if there is no room for it.
-  static BULKY bool unescape(Run& run, Text inside, Text& out) {
+  // If the cell is quoted, makes `text` what it stands for. False if there is no room for that.
+  static FN bool unquote(Run& run, Text trimmed, Text& text) {
+    if (!is_quoted(trimmed)) return true;
+    text = inside(trimmed);
     u64 escapes = 0;
-    for (int i = 0; i < inside.size; i += 8)
-      escapes |= mask_equal(word_at(inside, i), Quote) | mask_equal(word_at(inside, i), LINE_BREAK);
-    out = inside;
+    for (int i = 0; i < text.size; i += 8)
+      escapes |= mask_equal(word_at(text, i), Quote) | mask_equal(word_at(text, i), LINE_BREAK);
     if (!escapes) return true;
-    if (!run.reserve(inside.size)) return false;
-    u8* bytes = run.top();
-    int size = 0;
-    for (int i = 0; i < inside.size; i += 1 + (inside.data[i] == Quote))
-      bytes[size++] = inside.data[i] == LINE_BREAK ? '\n' : inside.data[i];
-    run.keep(size);
-    out = {bytes, size, inside.narrow};
+    if (!run.reserve(text.size)) return false;
+    text = {run.top(), unescape(text, run.top()), text.narrow};
+    run.keep(text.size);
     return true;
   }
+
+  COLD int unescape(Text text, u8* into) {
+    int size = 0;
+    for (int i = 0; i < text.size; i += 1 + (text.data[i] == Quote))
+      into[size++] = text.data[i] == LINE_BREAK ? '\n' : text.data[i];
+    return size;
+  }
 };
+
+// Each text in `list` follows its size, in one byte.
+COLD bool is_listed(Text cell, Text list) {
+  for (int at = 0; at < list.size; at += 1 + list.data[at])
+    if (equal(cell, list.part(at + 1, at + 1 + list.data[at]))) return true;
+  return false;
+}
+
+// `initials` has a bit for each marker's first byte, modulo 64.
+FN bool is_missing(Text cell, Text markers, u64 initials) {
+  return cell.size == 0 || ((initials >> cell.data[0] % 64 & 1) && is_listed(cell, markers));
+}
+
+FN bool check_text(Text& text) { return text.narrow || decode(text, text); }
+
+// Calls a function out of line. With a copy for each cell, a wide row would take minutes to build.
+template <auto Function, class... Arguments>
+COLD auto apart(Arguments&&... arguments) {
+  return Function(arguments...);
+}
 
 // Without the apostrophe that keeps a spreadsheet from running it.
 FN Text unguard(Text text) {

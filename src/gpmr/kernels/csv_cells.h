@@ -50,9 +50,9 @@ struct Respelled {
   static constexpr int LONGEST = 40;
   u64 words[LONGEST / 8 + 2];
 
-  BULKY bool read(Text cell, u8 decimal, Text thousands, Text& out) {
+  COLD bool write(Respelled& into, Text cell, u8 decimal, Text thousands, Text& out) {
     if (cell.size > LONGEST) return false;
-    u8* bytes = (u8*)words;
+    u8* bytes = (u8*)into.words;
     int size = 0, i = 0, digits = 0;
     bool grouped = false;
     if (cell.size > 0 && (cell.data[0] == '-' || cell.data[0] == '+'))

@@ -10,37 +10,24 @@ from __future__ import annotations
 
 import codecs
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
-from itertools import chain, islice
+from itertools import chain
 
 import numpy as np
 
-from gpmr.io.decoding import UTF8, WESTERN, Decoding
+from gpmr.io.decoding import UTF8, WESTERN, WINDOW, Decoding
 from gpmr.io.delimited.chunks import Locator, Reading, RowChunk, below, lines_in
 from gpmr.io.delimited.options import Options
-from gpmr.io.delimited.quotes import NEWLINE, Quotes, Unclosed, find, quotes_of
-from gpmr.io.lines import FileSplit, LineChunk, TextFile
+from gpmr.io.delimited.quotes import NEWLINE, Quotes, Unclosed, address, find, quotes_of
+from gpmr.io.lines import FileSplit, LineChunk, Piece, TextFile
 from gpmr.io.text import TextSource
 from gpmr.model import sources
 from gpmr.model.errors import InputError
 from gpmr.model.sources import Allocate, Bytes, Chunk, Location, Sizing, Split
 
 HEAD = 1 << 20
-_NEAR = 64 << 10
+_NEAR = 16 << 10
 _NOTHING = np.empty(0, np.uint8)
-
-
-@dataclass(frozen=True)
-class _Text:
-    """A file's lines, in splits of `size` bytes."""
-
-    path: str
-    decoding: Decoding
-    size: int
-
-    def splits(self) -> Iterator[Split]:
-        return _Lines(self.path, self.decoding).splits(Sizing(self.size, self.size, 1))[0]
 
 
 class _Lines(TextSource):
@@ -76,19 +63,18 @@ class File:
 
     def __init__(self, path: str, options: Options, decoding: Decoding) -> None:
         self.where = Location(path, options.skip + 1)
-        self._path = path
-        self._decoding = decoding
-        self._options = options
-        self._rest = _Text(path, decoding, HEAD).splits()
-        self._by_offset = True
-        self._read = self._skipped = 0
         self.head, self.is_whole, self.has_mark = b"", True, False
+        self._path = path
+        self._options = options
+        self._rest = _Lines(path, decoding).splits(Sizing(HEAD, HEAD, 1))[0]
+        self._plain: TextFile | None = None
+        self._read = self._skipped = 0
         left = options.skip
         for split in self._rest:
-            self._read += split.size
-            self._by_offset &= isinstance(split, FileSplit)
             chunk = split.load(sources.allocate)
-            self.has_mark |= chunk.origin()[1] == len(codecs.BOM_UTF8) and not self.head
+            self._plain = split.pieces[0].file if isinstance(split, FileSplit) else None
+            self.has_mark |= chunk.origin()[1] == len(codecs.BOM_UTF8) and not self._read
+            self._read += split.size
             *skipped, text = _as_utf8(chunk, sources.allocate).tobytes().split(b"\n", left)
             left -= len(skipped)
             self._skipped += sum(map(len, skipped)) + len(skipped)
@@ -99,18 +85,15 @@ class File:
 
     def splits(self, reading: Reading, offset: int, size: int) -> Iterator[Split]:
         """Of the rows that start at that `offset` in the head."""
-        start = self._skipped + offset
-        if (
-            self._by_offset
-            and not self.is_whole
-            and size >= 2 * max(start, self._options.longest_cell)
-        ):
-            text = _Text(self._path, self._decoding, size)
-            return (
-                _CutSplit(reading, text, start, index, split)
-                for index, split in enumerate(text.splits())
-            )
-        return self._in_order(reading, offset, size)
+        file, start = self._plain, self._skipped + offset
+        # Past the window, offsets in the head may not be those in the file.
+        if not file or self.is_whole or start > WINDOW or size < 2 * self._options.longest_cell:
+            return self._in_order(reading, offset, size)
+        starts = range(file.first + start, file.size, size)
+        return (
+            _CutSplit(reading, Piece(file, at, min(at + size, file.size)), starts[0])
+            for at in starts
+        )
 
     def _in_order(self, reading: Reading, offset: int, size: int) -> Iterator[Split]:
         line, start = (
@@ -164,42 +147,48 @@ class HeldSplit(Split):
 
 
 class _CutSplit(Split):
-    """The file's rows begin at byte `start` of its first split."""
+    """The file's rows begin at byte `first`."""
 
-    def __init__(self, reading: Reading, text: _Text, start: int, index: int, own: Split) -> None:
-        self.size = own.size
+    def __init__(self, reading: Reading, piece: Piece, first: int) -> None:
+        self._own = FileSplit([piece])
+        self.size = self._own.size + (first - piece.file.first) * (piece.start == first)
         self._reading = reading
-        self._text = text
-        self._start = start
-        self._index = index
-        self._own = own
+        self._piece = piece
+        self._first = first
 
     @property
     def _quotes(self) -> Quotes:
         return quotes_of(self._reading.layout.dialect)
 
     def load(self, allocate: Allocate) -> Chunk:
-        chunk = self._own.load(allocate)
-        data, (file, origin) = _as_utf8(chunk, allocate), chunk.origin()
+        buffers: list[Bytes] = []
+
+        def with_room(size: int) -> Bytes:
+            buffers[:] = [allocate(size + _NEAR)]
+            return buffers[0][:size]
+
+        chunk = self._own.load(with_room)
+        data, (file, origin) = _as_utf8(chunk, with_room), chunk.origin()
         if not len(data):
             return RowChunk(self._reading, data, partial(Location, file), (file, origin))
-        start = self._first_row(data) if self._index else self._start
-        first = partial(below, chunk.locator(0), lines_in(data[:start]))
-        rows = self._rows(data[start:], first, allocate)
+        start = self._first_row(data) if self._piece.start > self._first else 0
+        first = partial(below, chunk.locator(0), lines_in(data[:start]) if start else 0)
+        rows, last = self._rows(data[start:], first)
+        if len(last):
+            rows = _joined(rows, last, buffers[0] if buffers else _NOTHING, allocate)
         return RowChunk.of(self._reading, rows, first, (file, origin + start))
 
-    def _rows(self, data: Bytes, first: Locator, allocate: Allocate) -> Bytes:
+    def _rows(self, data: Bytes, first: Locator) -> tuple[Bytes, Bytes]:
+        """Those that end within it, and the one that goes on into the next split."""
         quotes, at = self._quotes, 0
         try:
             scan = quotes.scan(data)
-            rows, at = quotes.mark(data, scan), scan.end
-            if at == len(data):
-                return rows
-            last = data[at:]
+            rows, last, at = quotes.mark(data, scan), data[scan.end :], scan.end
+            if not len(last):
+                return rows, last
             for more in self._later():
                 if end := quotes.row_end(last := np.concatenate([last, more])):
-                    both = np.concatenate([rows, quotes.mark(last, quotes.scan(last[:end]))])
-                    return np.concatenate([both], out=allocate(len(both)))  # it may reuse `data`
+                    return rows, quotes.mark(last, quotes.scan(last[:end]))
             raise Unclosed(0)
         except Unclosed as error:
             where = below(first, lines_in(data[: at + error.offset]))
@@ -233,15 +222,27 @@ class _CutSplit(Split):
         return here[False]
 
     def _later(self) -> Iterator[Bytes]:
-        yield from map(_bytes_of, islice(self._text.splits(), self._index + 1, None))
+        file, at, size = self._piece.file, self._piece.stop, _NEAR
+        while at < file.size:
+            yield _bytes_of(FileSplit([Piece(file, at, min(at + size, file.size))]))
+            at, size = at + size, min(2 * size, max(_NEAR, self.size))
 
     def _earlier(self) -> Iterator[Bytes]:
         """Backwards. The nearest lines usually decide."""
-        splits = list(islice(self._text.splits(), self._index))
-        while splits:
-            data = _bytes_of(splits.pop())[0 if splits else self._start :]
-            near = max(0, len(data) - _NEAR)
-            yield from np.split(data, [near + find(data[near:], NEWLINE) + 1])[::-1]
+        file, at, size = self._piece.file, self._piece.start, _NEAR
+        while at > self._first:
+            yield _bytes_of(FileSplit([Piece(file, max(self._first, at - size), at)]))
+            at, size = at - size, min(4 * size, 2 * self._reading.options.longest_cell + _NEAR)
+
+
+def _joined(rows: Bytes, last: Bytes, buffer: Bytes, allocate: Allocate) -> Bytes:
+    """Where `rows` are, if their `buffer` has room."""
+    start, size = address(rows) - address(buffer), len(rows) + len(last)
+    if len(rows) and 0 <= start <= len(buffer) - size:
+        buffer[start + len(rows) : start + size] = last
+        return buffer[start : start + size]
+    both = np.concatenate([rows, last])  # since `allocate` may give that buffer again
+    return np.concatenate([both], out=allocate(size))
 
 
 def _unclosed(where: Location, options: Options) -> InputError:

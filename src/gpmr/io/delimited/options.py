@@ -15,6 +15,7 @@ from gpmr.model.sources import Location
 LONGEST_CELL = 1 << 20
 THOUSANDS = ",. '’\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"
 _MARK = re.compile(r"[^\0\n\r0-9A-Za-z\x80-\U0010ffff]")
+_LONGEST_MARKER = 255
 _SHOWN = 60
 
 
@@ -61,6 +62,8 @@ class Options:
             raise UsageError(
                 "quote and comment must differ from each other, spaces and the delimiter"
             )
+        if any(len(text.encode(errors="replace")) > _LONGEST_MARKER for text in self.missing or ()):
+            raise UsageError(f"each text in missing may have at most {_LONGEST_MARKER} bytes")
         if self.decimal not in (None, ".", ","):
             raise UsageError(f"decimal must be '.' or ',', not {self.decimal!r}")
         if self.thousands not in (None, "", *THOUSANDS) or (self.thousands or 0) == self.decimal:

@@ -1,13 +1,14 @@
 """Finds the newlines that lie within quoted cells. It is all that the host does to a chunk.
 
-Text without a quote costs one search. Where quotes stand only around whole cells, their parity says
-what is inside, 64 bytes to a word. Only the rest is read cell by cell, under the interpreter lock.
+Text without a quote costs one search. The rest goes to kernels/cpu/quotes.h, or, if it is short or
+there is no C++ compiler, to regular expressions.
 """
 
 from __future__ import annotations
 
 import ctypes
 import re
+import threading
 from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
@@ -18,10 +19,12 @@ from gpmr.model.delimited import BREAK, Dialect
 from gpmr.model.sources import Bytes
 
 NEWLINE = ord("\n")
-_NOWHERE = np.empty(0, np.int64)
-_SMALL = 32 << 10  # so little is read cell by cell, so that one stray quote does not slow a chunk
-_PARTS = 16
-_LARGE = 3 << 20  # the arrays for much more would be fresh pages each time
+_NO_QUOTES = np.empty(0, np.int64)
+_building = threading.Lock()
+_SMALL = 512 << 10  # so little is read sooner than a compiler starts
+
+build: Callable[[str], str | None] = lambda source: None  # noqa: E731
+"""Makes a library from C++, if it can. The compiler, which lies above this layer, sets it."""
 
 
 class Unclosed(Exception):
@@ -35,7 +38,7 @@ class Scan(NamedTuple):
     """The whole rows end at `end`, and hold the newlines at `breaks` within their cells."""
 
     end: int
-    breaks: Any = _NOWHERE
+    breaks: Any = _NO_QUOTES
 
 
 class Quotes:
@@ -61,14 +64,14 @@ class Quotes:
     def scan(self, data: Bytes) -> Scan:
         if not self._dialect.quote or find(data, self._quote) < 0:
             return Scan(len(data))
-        if len(data) > 2 * _LARGE:
-            return _in_parts(data, _LARGE, self._scan_quoted)
-        return self._scan_quoted(data)
+        if len(data) > _SMALL and (native := _native()):
+            return self._natively(native, data, len(data) // 64)
+        return self._by_cells(data)
 
     def mark(self, data: Bytes, scan: Scan) -> Bytes:
         """The whole rows, each as one line."""
         rows = data[: scan.end]
-        if self._dialect.quote and find(rows, self._quote) >= 0:
+        if scan.breaks is not _NO_QUOTES:
             if find(rows, BREAK) >= 0:  # it must stay as invalid as it is
                 rows[rows == BREAK] = BREAK - 1
             rows[scan.breaks] = BREAK
@@ -108,14 +111,6 @@ class Quotes:
         except Unclosed:
             return None
 
-    def _scan_quoted(self, data: Bytes) -> Scan:
-        def scan_part(part: Bytes) -> Scan:
-            return self._scan_quoted(part) if 2 * len(part) < len(data) else self._by_cells(part)
-
-        if len(data) <= _SMALL:
-            return self._by_cells(data)
-        return self._by_parity(data) or _in_parts(data, len(data) // _PARTS, scan_part)
-
     def _by_cells(self, data: Bytes) -> Scan:
         at, breaks = 0, list[int]()
         while (at := _matched(self._lines, data.data, at)) < len(data):
@@ -125,53 +120,48 @@ class Quotes:
             at = end
         return Scan(at, np.array(breaks, np.int64))
 
-    def _by_parity(self, data: Bytes) -> Scan | None:
-        """None if a quote stands elsewhere than at either end of a cell."""
-        flags = np.zeros(len(data) // 64 * 64 + 64, bool)
-
-        def bits(wanted: bytes) -> Any:
-            np.equal(data, wanted[0], out=flags[: len(data)])
-            found = np.packbits(flags, bitorder="little").view("<u8")
-            return found | bits(wanted[1:]) if wanted[1:] else found
-
-        quotes, newlines = bits(bytes([self._quote])), bits(b"\n")
-        delimiters, inside = bits(self._delimiters), _parity(quotes)
-        edges = quotes | newlines | delimiters
-        strays = quotes & inside & ~_later(edges, 1)
-        if strays.any():
-            starts, spaces = _later(newlines | delimiters, 1), bits(b" ")
-            padded = _later(starts & spaces)
-            if not (quotes & (starts | padded | _later(_later(spaces) & spaces))).any():
-                return Scan(len(data))  # no cell is quoted
-            if (strays & ~padded).any():
-                return None
-        if not (breaks := newlines & inside).any():
-            return Scan(len(data))
-        ends = _offsets(newlines ^ breaks) + 1
-        closed, returns = _later(quotes & ~inside), bits(b"\r")
-        if (
-            (closed & ~(edges | returns) | _later(closed & returns) & ~newlines).any()
-            or np.diff(ends, prepend=0, append=len(data)).max() > self._dialect.longest_cell
-            or (self._comment and self._comment[0] in data[np.append(0, ends[ends < len(data)])])
-        ):
-            return None
-        end, found = int(ends[-1]) if len(ends) else 0, _offsets(breaks)
-        return Scan(end, found[found < end])
+    def _natively(self, native: Any, data: Bytes, capacity: int) -> Scan:
+        breaks, dialect = np.empty(capacity, np.uint32), self._dialect
+        marks = ord(dialect.delimiter), self._quote, *self._comment.ljust(2, b"\0")
+        scan = _QuoteScan(
+            address(data),
+            len(data),
+            min(dialect.longest_cell, len(data)),
+            marks,
+            address(breaks),
+            capacity,
+        )
+        native(ctypes.byref(scan))
+        if scan.unclosed >= 0:
+            raise Unclosed(scan.unclosed)
+        if scan.count > capacity:
+            return self._natively(native, data, scan.count)
+        return Scan(scan.end, breaks[: scan.count].astype(np.int64))
 
 
-def _in_parts(data: Bytes, size: int, scan_part: Callable[[Bytes], Scan]) -> Scan:
-    at = stop = 0
-    breaks = []
-    while stop < len(data):
-        stop = min(stop + size, len(data) - 1)
-        stop += find(data[stop:], NEWLINE) + 1
-        try:
-            scan = scan_part(data[at:stop])
-        except Unclosed as error:
-            raise Unclosed(at + error.offset) from None
-        breaks.append(scan.breaks + at)
-        at += scan.end
-    return Scan(at, np.concatenate(breaks))
+class _QuoteScan(ctypes.Structure):
+    _fields_ = (
+        ("data", ctypes.c_void_p),
+        ("size", ctypes.c_int64),
+        ("longest_cell", ctypes.c_int64),
+        ("marks", ctypes.c_uint8 * 4),
+        ("breaks", ctypes.c_void_p),
+        *((name, ctypes.c_int64) for name in ("capacity", "count", "end", "unclosed")),
+    )
+
+
+def _native() -> Any:
+    with _building:
+        return _built()
+
+
+@cache
+def _built() -> Any:
+    path = build('#include "cpu/quotes.h"')
+    try:
+        return path and ctypes.CDLL(path).gpmr_scan_quotes
+    except OSError:  # as where programs may not run from the cache's folder
+        return None
 
 
 @cache
@@ -181,7 +171,7 @@ def quotes_of(dialect: Dialect) -> Quotes:
 
 def find(data: Bytes, byte: int) -> int:
     """Like `bytes.find`, but without the interpreter lock."""
-    start = data.__array_interface__["data"][0]
+    start = address(data)
     found = _memchr()(start, byte, len(data))
     return int(found - start) if found else -1
 
@@ -198,22 +188,5 @@ def _matched(pattern: re.Pattern[bytes], text: Any, *span: int) -> int:
     return match.end()
 
 
-def _parity(bits: Any) -> Any:
-    """Whether the bits up to and including each are odd in number."""
-    odd, shifted = bits.copy(), np.empty_like(bits)
-    for distance in (1, 2, 4, 8, 16, 32):
-        odd ^= np.left_shift(odd, distance, out=shifted)
-    odd[1:] ^= np.bitwise_xor.accumulate(odd[:-1].view(np.int64) >> 63).view(np.uint64)
-    return odd
-
-
-def _later(bits: Any, first: int = 0) -> Any:
-    """The bits of the bytes that follow those of `bits`."""
-    moved = bits << 1
-    moved[0] |= first
-    moved[1:] |= bits[:-1] >> 63
-    return moved
-
-
-def _offsets(bits: Any) -> Any:
-    return np.flatnonzero(np.unpackbits(bits.view(np.uint8), bitorder="little").view(bool))
+def address(array: Any) -> int:
+    return int(array.__array_interface__["data"][0])
