@@ -80,7 +80,7 @@ GERMAN = TEXT.replace(",", ";").replace(".", ",")
         ('# made by hand,"5\n#\n' + TEXT.replace("7,-2.25", "7,-2.25\n# a, b, c\n#end"), None),
         (TEXT + TEXT[:12], None),
         (TEXT.encode("utf-16"), None),
-        (gzip.compress(TEXT.encode()), None),
+        (gzip.compress(TEXT.encode(), mtime=0), None),
         (TEXT.encode("latin-1"), "Latin-1"),
         (GERMAN, "decimal commas"),
         (GERMAN.replace("1234", "1.234"), "thousands='.'"),
@@ -92,6 +92,7 @@ GERMAN = TEXT.replace(",", ";").replace(".", ",")
         ("Place,Reading,\n" + TEXT, "skip=1"),
         ("# city,n,temp\n" + BODY, "comment .* is taken to be the header"),
     ],
+    ids=lambda given: "",
 )
 def test_files_as_people_save_them(write, text, guess):
     dataset = gpmr.read_csv(path := write(text))

@@ -48,7 +48,7 @@ def _bytes_of(split: Split) -> Bytes:
 def _as_utf8(chunk: Chunk, allocate: Allocate) -> Bytes:
     """A file that is cut by offset may start as ASCII and go on as Latin-1."""
     assert isinstance(chunk, LineChunk)
-    data = chunk.packed()[0]
+    data: Bytes = chunk.packed()[0]
     for _, offset, _, file in chunk.parts:
         if not isinstance(file, TextFile) or file.encoding == UTF8 or data.max() < 128:
             continue
