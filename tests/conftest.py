@@ -32,12 +32,13 @@ def pytest_report_header():
 
 @pytest.fixture(scope="session", autouse=True)
 def build_for_a_gpu_too():
-    """Without a GPU, NVRTC still builds every program that a test builds for the CPU."""
+    """Without a GPU, NVRTC still checks every program that a test builds for the CPU."""
+    options = [] if os.environ.get("GPMR_TEST_CUBINS") else ["--fdevice-syntax-only"]
     build = toolchains.build_for_cpu
 
     def build_both(source, compiler):
         if '"cpu/' not in source:
-            toolchains.build_for_cuda(source, 90)
+            toolchains.build_for_cuda(source, 90, *options)
         return build(source, compiler)
 
     with pytest.MonkeyPatch.context() as patch:

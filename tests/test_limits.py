@@ -21,10 +21,10 @@ def test_the_limit_on_nesting(compiled):
     def run(*depths):
         return list(gpmr.from_items([depths]).map(deep).sort().run(compiled))
 
-    assert run(200, 200) == [(nested(200, tuple), nested(200, list))]
-    for depth in (201, 100_000):
+    assert run(400, 400) == [(nested(400, tuple), nested(400, list))]
+    for depth in (401, 100_000):
         for what, depths in {"key": (depth, 1), "value": (1, depth)}.items():
-            with pytest.raises(gpmr.RecordError, match=f"{what} is nested deeper .* 200 levels"):
+            with pytest.raises(gpmr.RecordError, match=f"{what} is nested deeper .* 400 levels"):
                 run(*depths)
 
 

@@ -53,7 +53,7 @@ def build_for_cpu(source: str, compiler: list[str]) -> Path:
     return cache.fetch([text, *compiler, *_CPU_FLAGS, identity, _processor()], ".so", build)
 
 
-def build_for_cuda(source: str, capability: int) -> Path:
+def build_for_cuda(source: str, capability: int, *options: str) -> Path:
     """Needs no GPU and no driver."""
     from cupy.cuda import nvrtc
 
@@ -62,6 +62,7 @@ def build_for_cuda(source: str, capability: int) -> Path:
     known = max((n for n in nvrtc.getSupportedArchs() if n <= capability), default=capability)
     native = known == capability
     flags = ["--std=c++17", "-w", "--fmad=false", f"-arch={'sm' if native else 'compute'}_{known}"]
+    flags += options
 
     def build(path: Path) -> None:
         program = nvrtc.createProgram(text, "job.cu", [], [])

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
-LONGEST_KEY = 512 << 20
-"""The bytes of all its strings together. Any line may be a key."""
-DEEPEST = 200
+LONGEST_KEY = 2000 << 20
+"""The bytes of all its strings together. With its other fields, its row must stay under 2 GiB."""
+DEEPEST = 400
 
 _CONTAINERS = (tuple, list, dict, set, frozenset)
 _FLAT = frozenset({type(None), bool, int, float, str, bytes})
