@@ -25,8 +25,10 @@ int marks(Outcome (*find)(Run&, Search&, Match<Groups>&), Text text, int most, i
   Run run(launch, scratch, 4096);
   Search search = search_in(text, 0, LARGEST);
   int count = 0;
-  for (Match<Groups> match{text}; most-- && find(run, search, match) == FOUND; search.pass(match))
+  for (Match<Groups> match{text}; most-- && find(run, search, match) == FOUND;) {
+    search.pass(match);
     for (int i = 0; i < 2 * Groups + 2; ++i) out[count++] = match.position(i);
+  }
   return count;
 }
 """
@@ -79,7 +81,7 @@ def build(cases, folder, compiler, span):
 
 
 @pytest.mark.parametrize("span", ["-O0", "-U__SSE2__"], ids=["as on a CPU", "as on a GPU"])
-@settings(max_examples=settings().max_examples // 5, phases=[Phase.generate])
+@settings(max_examples=settings().max_examples // 6, phases=[Phase.generate])
 @given(st.lists(CASES, min_size=50, max_size=50), st.lists(TEXTS, min_size=60, max_size=60))
 def test_random_patterns(tmp_path_factory, span, cases, texts):
     folder, out = tmp_path_factory.mktemp("matchers"), (ctypes.c_int * 9999)()

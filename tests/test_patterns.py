@@ -120,6 +120,7 @@ def test_a_new_pattern_is_a_new_program(compiled):
         (lambda line: (bool(re.match(rb"a", line)), 1), "a bytes pattern on str"),
         (lambda line: (bool(re.match(rb"(?L)\w", line.encode())), 1), "re.LOCALE"),
         (lambda line: (bool(re.match(r"(?!(a)b)", line)), 1), "write (?:...) there"),
+        (lambda line: (bool(re.match(r"(?!(?!(a)))", line)), 1), "write (?:...) there"),
         (lambda line: (bool(re.match(r"(?:(a)|b)*+", line)), 1), "possessive repeat"),
         (lambda line: (bool(re.search(r"(?a:\W)", line)), 1), "to the whole pattern"),
         (lambda line: (re.match(r"(?:(a)|(b))*", line).lastindex, 1), "the last group"),

@@ -17,12 +17,16 @@ template <int Groups>
 struct Match {
   Text text;
   int marks[2 * Groups + 2];
+  int anchor, characters;  // an offset near the match, and the number of characters before it
 
   FN bool has(int group) const { return marks[2 * group + 1] >= 0; }
   FN Text group(int group) const { return text.part(marks[2 * group], marks[2 * group + 1]); }
   FN Text group_or_empty(int number) const { return has(number) ? group(number) : text.part(0, 0); }
   FN i64 position(int mark) const {
-    return marks[mark] < 0 ? -1 : length(text.part(0, marks[mark]));
+    int at = marks[mark];
+    if (at < 0) return -1;
+    if (at < anchor) return characters - length(text.part(at, anchor));
+    return characters + length(text.part(anchor, at));
   }
 };
 
@@ -32,9 +36,13 @@ struct Search {
   int at;
   int barred;  // where the last match was empty, the next one must not end
   i64 steps;   // left: a byte scanned or an alternative tried is one
+  int anchor, characters;
 
+  // Counting characters as it goes keeps positions cheap. If none is asked for, that is dead code.
   template <int Groups>
-  FN void pass(const Match<Groups>& match) {
+  FN void pass(Match<Groups>& match) {
+    match.characters = characters += length(text.part(anchor, match.marks[0]));
+    match.anchor = anchor = match.marks[0];
     at = match.marks[1];
     barred = at == match.marks[0] ? at : -1;
   }

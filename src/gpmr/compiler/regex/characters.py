@@ -71,7 +71,7 @@ def _matching(item: Item, flags: int) -> int:
     members = _with_case(item, flags)
     if not flags & re.IGNORECASE:
         return members
-    doubtful = np.array(cased()) if flags & re.UNICODE else np.arange(128)
+    doubtful = np.array(cased())
     return members & ~_bits(doubtful) | _survey(item, flags, doubtful)
 
 

@@ -134,7 +134,7 @@ class _Marks(Kind):
 
     @property
     def words(self) -> int:  # type: ignore[override]
-        return 3 + self.pattern.groups
+        return 4 + self.pattern.groups
 
 
 @dataclass(frozen=True)

@@ -179,7 +179,8 @@ class Steps:
         for option in reversed(node.items):
             overlaps.append(bool(later & before(option, NOTHING_MORE).opens))
             later |= before(option, rest).opens
-        self._emit(f"steps -= {len(node.items) // _OPTIONS_IN_A_STEP};")
+        if cost := len(node.items) // _OPTIONS_IN_A_STEP:
+            self._emit(f"steps -= {cost};")
         here, taken, done, retries = self._variable("at"), self._variable(), self._label(), []
         for index, option in enumerate(node.items):
             failed = self._label()

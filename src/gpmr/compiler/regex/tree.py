@@ -200,8 +200,10 @@ class _Reader:
             case "SUBPATTERN":
                 number, added, removed, items = argument
                 body = self.chain(items, compiler._combine_flags(flags, added, removed))
+                if not number:
+                    return body
                 self._closed.add(number)
-                return Group(body, number) if number else body
+                return Group(body, number)
             case "ATOMIC_GROUP":
                 return Atomic(self.chain(argument, flags))
             case "MAX_REPEAT" | "MIN_REPEAT" | "POSSESSIVE_REPEAT":
@@ -209,10 +211,7 @@ class _Reader:
                 bounds = min(int(least), ENDLESS), min(int(most), ENDLESS)
                 return self._repeat(name, self.chain(items, flags), *bounds)
             case "ASSERT" | "ASSERT_NOT":
-                behind = argument[1].getwidth()[0] if argument[0] < 0 else 0
-                body = self.chain(argument[1], flags)
-                negated = name == "ASSERT_NOT"
-                return Look(_uncaptured(body) if negated else body, min(behind, ENDLESS), negated)
+                return self._look(*argument, flags, negated=name == "ASSERT_NOT")
             case "GROUPREF":
                 folding = "UNICODE_CASE" if flags & re.UNICODE else "ASCII_CASE"
                 return Reference(argument, folding if flags & re.IGNORECASE else "SAME_CASE")
@@ -236,6 +235,15 @@ class _Reader:
                 return Choice(tuple(map(Chain, pairs)))
         items = tuple(self.chain(option, flags) for option in options)
         return Choice(items) if len(items) > 1 else items[0]
+
+    def _look(self, direction: int, items: Any, flags: int, *, negated: bool) -> Node:
+        earlier, body = len(self._closed), self.chain(items, flags)
+        if negated and len(self._closed) - earlier > isinstance(body, Group):
+            # Some versions of CPython keep what the failed attempt captured.
+            advice = "write (?:...) there"
+            raise Unsupported("a group in part of a negative lookaround", advice=advice)
+        behind = min(items.getwidth()[0], ENDLESS) if direction < 0 else 0
+        return Look(body.body if negated and isinstance(body, Group) else body, behind, negated)
 
     def _anchor(self, name: str, flags: int) -> Node:
         if name.endswith("BOUNDARY"):
@@ -269,11 +277,3 @@ class _Reader:
 
 def _is_single(node: Node) -> bool:
     return isinstance(node, OneOf) and node.members.bit_count() == 1
-
-
-def _uncaptured(body: Node) -> Node:
-    """Of a negative lookaround. Some versions of CPython keep what a failed attempt captured."""
-    body = body.body if isinstance(body, Group) else body
-    if groups_in(body):
-        raise Unsupported("a group in part of a negative lookaround", advice="write (?:...) there")
-    return body
