@@ -139,7 +139,8 @@ def test_keys_of_many_types(compiled):
 def test_keys_of_many_types_leave_a_full_table(compiled_device):
     lines = lines_for((f"u{n}", [None, "é", 5][n % 3], n) for n in range(20_000))
     with gpmr.Engine(compiled_device, memory="2MB", device_memory="2MB", max_workers=1) as small:
-        report = check(small, lines, visits)
+        job = gpmr.from_items(lines).map(visits).reduce(gpmr.Sum(), strategy="accumulate")
+        report = expect(job, small, sorted(mapped(lines, visits))).report
     assert report.shuffled_bytes and not report.interpreted
 
 

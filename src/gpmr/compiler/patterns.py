@@ -86,8 +86,6 @@ class _PatternKind(Kind):
 
     def attribute(self, e: Emitter, value: Value, name: str) -> Value | None:
         found: Any = getattr(value.thing, name, None)
-        if name in self.methods:
-            return static(found)
         if name in ("flags", "groups"):
             return integer(found)
         return e.text(found) if name == "pattern" else None

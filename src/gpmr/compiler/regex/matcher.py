@@ -12,7 +12,7 @@ from gpmr.compiler.regex.steps import SPEND, Steps, marks_of
 from gpmr.compiler.values import Unsupported
 
 _LONGEST_INLINED = 400
-_LONGEST = 20_000
+_LONGEST = 10_000
 
 
 @lru_cache(maxsize=256)

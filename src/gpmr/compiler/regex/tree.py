@@ -211,7 +211,8 @@ class _Reader:
                 bounds = min(int(least), ENDLESS), min(int(most), ENDLESS)
                 return self._repeat(name, self.chain(items, flags), *bounds)
             case "ASSERT" | "ASSERT_NOT":
-                return self._look(*argument, flags, negated=name == "ASSERT_NOT")
+                direction, items = argument
+                return self._look(direction, items, flags, negated=name == "ASSERT_NOT")
             case "GROUPREF":
                 folding = "UNICODE_CASE" if flags & re.UNICODE else "ASCII_CASE"
                 return Reference(argument, folding if flags & re.IGNORECASE else "SAME_CASE")
