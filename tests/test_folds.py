@@ -175,6 +175,20 @@ def test_counters_count_once_when_a_record_is_handed_back(engine):
     assert report.pairs == 20
 
 
+def test_counters_count_once_when_a_task_runs_twice(compiled):
+    """The reducer starts as a fold, and at the NaN the job starts again with a sort."""
+
+    def mapper(x):
+        gpmr.counter("records")
+        return None, x
+
+    def total(key, values):
+        return key, sum(values)
+
+    result = gpmr.from_items([1.0] * 9 + [math.nan]).map(mapper).reduce(total).run(compiled)
+    assert (result.report.strategy, result.report.counters) == ("none", {"records": 10})
+
+
 def test_inexact_math_gives_all_or_nothing(compiled):
     def mapper(n):
         yield "early", math.cos(0 * n)

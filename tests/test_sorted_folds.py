@@ -150,6 +150,9 @@ def test_a_scan_names_the_record_that_fails(engine):
     assert isinstance(caught.value.__cause__, ZeroDivisionError)
     with pytest.raises(gpmr.RecordError, match=r"record 3: Sum\(\) failed on 'x'"):
         gpmr.from_items([1, 2, 3, "x", 5]).scan(gpmr.Sum()).run(engine)
+    inverse = gpmr.Fold(0, operator.add, operator.add, lambda total: 1 / total)
+    with pytest.raises(gpmr.RecordError, match=r"record 3: Fold\(add\) failed on -6"):
+        gpmr.from_items([1, 2, 3, -6, 5]).scan(inverse).run(engine)
 
 
 def test_a_fold_of_ones_own_passes_over_none(engine):

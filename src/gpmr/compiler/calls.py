@@ -13,6 +13,7 @@ from typing import Any, Protocol
 
 from gpmr.compiler import (
     arrays,
+    containers,
     dates,
     documents,
     functions,
@@ -21,7 +22,6 @@ from gpmr.compiler import (
     iterators,
     kinds,
     lists,
-    mappings,
     mathematics,
     methods,
     numerics,
@@ -35,6 +35,7 @@ from gpmr.compiler import named as named_tuples
 from gpmr.compiler.effects import Effects
 from gpmr.compiler.emitter import Body, Emitter, Stream
 from gpmr.compiler.kinds import Method, checked
+from gpmr.compiler.recipes import iterables
 from gpmr.compiler.side import Holder, Path, SideData
 from gpmr.compiler.values import NONE, TEXTS, Unsupported, Value, not_for_none, static, tuple_of
 from gpmr.model import counters, records, types
@@ -54,9 +55,9 @@ _AS_THEY_ARE: dict[object, kinds.Handler] = {
     **intrinsics.FUNCTIONS,
     **iterators.FUNCTIONS,
     **lists.FUNCTIONS,
-    **mappings.FUNCTIONS,
+    **containers.FUNCTIONS,
 }
-_IN_PYTHON = mathematics.IN_PYTHON | recipes.FUNCTIONS
+_IN_PYTHON = mathematics.IN_PYTHON | iterables.FUNCTIONS
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,7 @@ def _stays_lazy(function: Function, value: Value, is_used_once: bool) -> bool:
     """A recipe may name a generator in several branches, but it loops over it in only one."""
     if not isinstance(value.thing, Stream) or arrays.is_array(value):
         return isinstance(value.thing, Method)
-    is_recipe = function.home.__module__ == recipes.__name__
+    is_recipe = str(function.home.__module__).startswith(recipes.__name__)
     return is_used_once or (is_recipe and kinds.class_of(value) is not list)
 
 

@@ -6,8 +6,9 @@ import ast
 from collections.abc import Callable
 from functools import partial
 
-from gpmr.compiler import iteration, lists, mappings, recipes
+from gpmr.compiler import containers, iteration, lists
 from gpmr.compiler.emitter import Emitter
+from gpmr.compiler.recipes import dicts, iterables, sets
 from gpmr.compiler.values import Unsupported, Value, static, tuple_of
 
 Evaluate = Callable[[ast.expr], Value]
@@ -35,7 +36,7 @@ def transposed(e: Emitter, rows: Value) -> Value:
     """`zip(*rows)`."""
     if items := iteration.written(rows):
         return e.call(static(zip), *items)
-    return e.call(static(recipes.columns), lists.collect(e, rows))
+    return e.call(static(iterables.columns), lists.collect(e, rows))
 
 
 def sequence(e: Emitter, node: ast.Tuple | ast.List, lazy: Evaluate) -> Value:
@@ -63,24 +64,24 @@ def sequence(e: Emitter, node: ast.Tuple | ast.List, lazy: Evaluate) -> Value:
 
 
 def set_of(e: Emitter, node: ast.Set, lazy: Evaluate) -> Value:
-    made = mappings.new(e, set)
+    made = containers.new(e, set)
     if len(node.elts) > 2:  # CPython may copy it from a constant
-        mappings.shuffle(e, made)
+        containers.shuffle(e, made)
     for element in node.elts:
         if isinstance(element, ast.Starred):
-            e.call(static(recipes.set_update), made, lazy(element.value))
+            e.call(static(sets.update), made, lazy(element.value))
         else:
-            mappings.put(e, made, lazy(element))
+            containers.put(e, made, lazy(element))
     return made
 
 
 def dict_of(e: Emitter, node: ast.Dict, lazy: Evaluate) -> Value:
-    made = mappings.new(e, dict)
+    made = containers.new(e, dict)
     for key, value in zip(node.keys, node.values, strict=True):
         if key is None:
-            e.call(static(recipes.dict_update), made, e.call_method(lazy(value), "items"))
+            e.call(static(dicts.update), made, e.call_method(lazy(value), "items"))
         else:
-            mappings.put(e, made, e.lasting(lazy(key)), lazy(value))
+            containers.put(e, made, e.lasting(lazy(key)), lazy(value))
     return made
 
 
@@ -90,8 +91,10 @@ def comprehended(e: Emitter, node: ast.expr, generator: Value) -> Value:
     if isinstance(node, ast.ListComp):
         return lists.collect(e, generator)
     is_set = isinstance(node, ast.SetComp)
-    made = mappings.new(e, set if is_set else dict)
-    iteration.each(e, generator, lambda it: mappings.put(e, made, *([it] if is_set else it.parts)))
+    made = containers.new(e, set if is_set else dict)
+    iteration.each(
+        e, generator, lambda it: containers.put(e, made, *([it] if is_set else it.parts))
+    )
     e.carry_on()
     return made
 

@@ -7,8 +7,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from gpmr.compiler import arithmetic, arrays, comparisons, indexing, iteration, kinds, recipes
+from gpmr.compiler import (
+    arithmetic,
+    arrays,
+    comparisons,
+    indexing,
+    iteration,
+    kinds,
+)
 from gpmr.compiler.emitter import Emitter
+from gpmr.compiler.recipes import basics, iterables
 from gpmr.compiler.values import (
     NONE,
     TEXTS,
@@ -82,7 +90,7 @@ def _extreme(
     if key.kind != "None":
         items = tuple_of(map(e.lasting, (first, *rest))) if rest else first
         wins = static(comparisons.ORDERS[symbol])
-        return e.call(static(recipes.best_by), key, wins, items, *filter(None, [default]))
+        return e.call(static(iterables.best_by), key, wins, items, *filter(None, [default]))
     if rest:
         for item in rest:
             first = better(e.lasting(first), e.lasting(item))
@@ -274,8 +282,8 @@ ON_ITERABLES: dict[object, Callable[..., Value]] = {
     enumerate: _enumerate,
     isinstance: _isinstance,
     map: _map,
-    recipes.need: _need,
-    recipes.unordered: iteration.unordered,
+    basics.need: _need,
+    basics.unordered: iteration.unordered,
     max: partial(_extreme, ">"),
     min: partial(_extreme, "<"),
     sum: _sum,

@@ -11,8 +11,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
-from gpmr.compiler import arrays, kinds, recipes, stored
+from gpmr.compiler import arrays, kinds, stored
 from gpmr.compiler.emitter import Body, Emitter, Label, Pull, Stream, Unreachable
+from gpmr.compiler.recipes import iterables
 from gpmr.compiler.values import (
     OVERFLOW,
     Unsupported,
@@ -116,7 +117,7 @@ def unpack(e: Emitter, value: Value, count: int) -> tuple[Value, ...]:
         if (known := written(iterable)) is not None:
             return tuple_of(known) if len(known) == count else e.hand_back(wrong, ValueError)
         if isinstance(iterable.thing, Stream) and not iterable.thing.can_pull:
-            iterable = e.call(static(recipes.taken), iterable, integer(count + 1))
+            iterable = e.call(static(iterables.taken), iterable, integer(count + 1))
         pull, short, exact = start(e, iterable), e.label(), e.label()
         with e.statement():
             items.extend(pull(short) for _ in range(count))

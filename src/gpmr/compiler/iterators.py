@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from gpmr.compiler import cells, indexing, iteration, kinds, recipes
+from gpmr.compiler import cells, indexing, iteration, kinds
 from gpmr.compiler.emitter import Body, Emitter, Label, Pull, Stream
 from gpmr.compiler.kinds import Kind
+from gpmr.compiler.recipes import iterables
 from gpmr.compiler.values import Value, misfit, static
 from gpmr.model import types
 from gpmr.model.stops import Stop
@@ -87,7 +88,7 @@ def _next(e: Emitter, iterator: Value, /, *default: Value) -> Value:
     def plain(one: Value) -> Value:
         if not _is_iterator(one):
             raise misfit("next()", one)
-        return e.call(static(recipes.first), one, *default)
+        return e.call(static(iterables.first), one, *default)
 
     return e.dispatch(plain, iterator)
 

@@ -11,7 +11,7 @@ import datetime
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from types import NoneType
+from types import ModuleType, NoneType
 from typing import Any, ClassVar, TypeVar, cast
 
 import numpy as np
@@ -161,8 +161,12 @@ def is_instance(value: Value, classes: Value) -> bool | None:
 
 
 def in_python(function: Callable[..., object]) -> Handler:
-    """For a function of recipes.py."""
+    """For a recipe."""
     return lambda e, /, *arguments, **named: e.call(static(function), *arguments, **named)
+
+
+def from_recipes(module: ModuleType, *names: str) -> dict[str, Handler]:
+    return {name: in_python(getattr(module, name)) for name in names}
 
 
 def ask(values: tuple[Value, ...], question: Callable[[Kind], Value | None]) -> Value | None:

@@ -1,7 +1,7 @@
 """Lists, and tuples whose length is known only at run time.
 
 A list that a function builds lies in scratch space, and variables share it as Python's do. Any
-other is a `types.Sequence`: a view that cannot change. recipes.py has the methods of both.
+other is a `types.Sequence`: a view that cannot change. recipes/ has the methods of both.
 """
 
 from __future__ import annotations
@@ -11,9 +11,17 @@ from functools import partial
 from types import BuiltinFunctionType, FunctionType
 from typing import ClassVar
 
-from gpmr.compiler import arrays, cells, comparisons, indexing, iteration, kinds, recipes
+from gpmr.compiler import (
+    arrays,
+    cells,
+    comparisons,
+    indexing,
+    iteration,
+    kinds,
+)
 from gpmr.compiler.emitter import Emitter, Label, Pull, Stream
-from gpmr.compiler.kinds import Handler, Kind, in_python
+from gpmr.compiler.kinds import Handler, Kind, from_recipes
+from gpmr.compiler.recipes import sequences
 from gpmr.compiler.values import (
     INTEGERS,
     NONE,
@@ -187,10 +195,7 @@ def _thaw(e: Emitter, whole: Value, /, *rest: Value, **named: Value) -> None:
 class Sequences(Kind):
     """What all lists and tuples do."""
 
-    raw_methods: ClassVar[dict[str, Handler]] = {
-        "count": in_python(recipes.count),
-        "index": in_python(recipes.index),
-    }
+    raw_methods: ClassVar[dict[str, Handler]] = from_recipes(sequences, "count", "index")
 
     def binary(self, e: Emitter, symbol: str, a: Value, b: Value) -> Value | None:
         whole, other = (b, a) if a.kind in INTEGERS else (a, b)
@@ -198,13 +203,13 @@ class Sequences(Kind):
         if symbol == "*" and other.kind in INTEGERS and not other.dtype:
             if whole.kind == "tuple" and other.const is not None and other.const <= 32:
                 return tuple_of(whole.parts * other.const)
-            made = e.call(static(recipes.repeated), whole, other)
+            made = e.call(static(sequences.repeated), whole, other)
         elif (
             symbol == "+"
             and kinds.class_of(a) is kinds.class_of(b)
             and not a.kind == b.kind == "tuple"
         ):
-            made = e.call(static(recipes.joined), a, b)
+            made = e.call(static(sequences.joined), a, b)
         else:
             return None
         return made if class_ is list else view(e, made, "tuple")
@@ -213,8 +218,8 @@ class Sequences(Kind):
         if kinds.class_of(a) is not kinds.class_of(b) or a.kind == b.kind == "tuple":
             return None
         if symbol not in ("==", "!="):
-            return e.call(static(recipes.in_order), static(comparisons.ORDERS[symbol]), a, b)
-        same = e.call(static(recipes.same_items), a, b)
+            return e.call(static(sequences.in_order), static(comparisons.ORDERS[symbol]), a, b)
+        same = e.call(static(sequences.same_items), a, b)
         return same if symbol == "==" else comparisons.negation(same.code)
 
 
@@ -246,7 +251,7 @@ class Built(_ListViews):
     raw_methods: ClassVar[dict[str, Handler]] = {
         **Sequences.raw_methods,
         **{"append": append, "clear": _clear, "copy": collect, "insert": _insert, "sort": sort},
-        **{name: in_python(getattr(recipes, name)) for name in ("extend", "remove", "reverse")},
+        **from_recipes(sequences, "extend", "remove", "reverse"),
     }
 
     def __init__(self) -> None:

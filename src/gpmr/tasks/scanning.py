@@ -158,6 +158,8 @@ class _Scan:
                     self._emit(fold._shown(state), record)
                 culprit = repr(fold)
                 state = fold._add(state, record)
+                if going_down and not self._emit:
+                    fold._finish(state)
             except Exception as error:
                 where = partial(Location, index=index)
                 failure = Failure(error, trace_of(error), reprlib.repr(record), where)

@@ -1,0 +1,192 @@
+"""The sets and dicts that a function makes."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from functools import partial
+
+from gpmr.compiler import cells, hashing, kinds, lists
+from gpmr.compiler.emitter import Emitter, Label, Pull
+from gpmr.compiler.kinds import Handler, from_recipes
+from gpmr.compiler.mappings import MISSING_KEY, SETS, Keyed
+from gpmr.compiler.recipes import basics, counters, dicts, sets
+from gpmr.compiler.values import NONE, Unsupported, Value, static
+from gpmr.model import types
+from gpmr.model.stops import Stop
+
+_IN_PLACE = {"|": "update", "&": "intersection_update", "-": "difference_update"}
+
+
+class Made(Keyed):
+    """The sets or dicts of one site. An entry is its hash, its key's cell and its value's."""
+
+    cpp = "Dict*"
+
+    def __init__(self, class_: type, where: object) -> None:
+        self.python_class = class_
+        self.keys: types.Type = types.NEVER
+        self.values: types.Type = types.NEVER
+        self.factory = NONE
+        self._where = where
+
+    @property
+    def size(self) -> int:
+        return 8 + cells.size(self.keys) + cells.size(self.values)
+
+    def table(self, value: Value) -> str:
+        return f"(*{value.code})"
+
+    def key_at(self, e: Emitter, value: Value, entry: str) -> Value:
+        return cells.load(e, self.keys, f"{entry} + 8")
+
+    def value_at(self, e: Emitter, value: Value, entry: str) -> Value:
+        return cells.load(e, self.values, f"{entry} + {8 + cells.size(self.keys)}")
+
+    def missing(self, e: Emitter, value: Value, key: Value) -> Value:
+        if self.factory.kind == "None":
+            return super().missing(e, value, key)
+        where, e.where = e.where, (self._where, "default")
+        item = e.lasting(e.call(self.factory))
+        e.where = where
+        self.assign(e, value, key, item)
+        return item
+
+    def assign(self, e: Emitter, value: Value, index: Value, item: Value) -> None:
+        if self.python_class in SETS:
+            raise Unsupported("assignment to an item of a set")
+        self.put(e, value, index, item)
+
+    def put(self, e: Emitter, value: Value, key: Value, item: Value = NONE) -> None:
+        key, item = lists.held(e, key), lists.held(e, item)
+        self.keys = e.sites.widened(self.keys, key.type)
+        self.values = e.sites.widened(self.values, item.type)
+        entry, hashed = self.find(e, value, key)
+
+        def add() -> Value:
+            e.require(f"{value.code}->add(run, {self.size}, {hashed}, {entry})", Stop.SCRATCH_FULL)
+            cells.store(e, self.keys, f"{entry} + 8", key)
+            return NONE
+
+        e.either(entry, lambda: NONE, add)
+        cells.store(e, self.values, f"{entry} + {8 + cells.size(self.keys)}", item)
+
+    def delete(self, e: Emitter, value: Value, index: Value) -> None:
+        if self.python_class in SETS:
+            raise Unsupported("`del` on a set", advice="use discard()")
+        _remove(self.python_class is not Counter, e, value, index)
+
+    def entries(self, e: Emitter, value: Value) -> Callable[[Label], str]:
+        return self.unchanged(e, value, super().entries(e, value))
+
+    def unchanged(
+        self, e: Emitter, value: Value, entries: Callable[[Label], str]
+    ) -> Callable[[Label], str]:
+        changes = e.variable("u32", f"{value.code}->changes")
+
+        def pull(done: Label) -> str:
+            e.require(
+                f"{value.code}->changes == {changes}", f"a {self} is changed in a loop over it"
+            )
+            return entries(done)
+
+        return pull
+
+    def start(self, e: Emitter, value: Value) -> Pull:
+        if self.python_class not in SETS or self.keys == types.NEVER:
+            return super().start(e, value)
+        if hashing.differs_by_process(self.keys):
+            e.inexact = True  # CPython would go on from a hand-back in an order of its own
+            return super().start(e, value)
+        load = partial(self.key_at, e, value)
+        entries = self.unchanged(e, value, hashing.in_set_order(e, value, self.size, load))
+        return lambda done: load(entries(done))
+
+    def in_place(self, e: Emitter, symbol: str, value: Value, operand: Value) -> Value | None:
+        if self.python_class is frozenset:
+            return None
+        alike = kinds.class_of(operand) in SETS and self.python_class is set
+        if not (alike and symbol in _IN_PLACE) and (symbol, self.python_class) != ("|", dict):
+            raise Unsupported(f"`{symbol}=` on a {self} and {operand.type}")
+        e.call_method(value, _IN_PLACE[symbol], operand)
+        return value
+
+    def method(self, name: str) -> Handler | None:
+        own: dict[str, Handler] = {"clear": lambda e, whole, /: e.emit(f"{whole.code}->clear();")}
+        if self.python_class is set:
+            own |= {"add": lambda e, whole, item, /: self.put(e, whole, item)}
+            own |= {"discard": partial(_remove, False), "remove": partial(_remove, True)}
+            own |= from_recipes(sets, *_IN_PLACE.values())
+        elif self.python_class is not frozenset:
+            own |= from_recipes(dicts, "pop", "setdefault", "update")
+            own |= (
+                from_recipes(counters, "update", "subtract") if self.python_class is Counter else {}
+            )
+        return (None if self.python_class is frozenset else own.get(name)) or super().method(name)
+
+
+def _remove(required: bool, e: Emitter, whole: Value, key: Value, /) -> None:
+    entry, _ = kinds.as_(Keyed, whole).find(e, whole, key)
+    if required:
+        e.require(entry, MISSING_KEY, KeyError)
+    e.emit(f"if ({entry}) {whole.code}->remove({entry});")
+
+
+def new(e: Emitter, class_: type) -> Value:
+    e.headers.add("dict.h")
+    site = e.sites.at((e.where, class_), partial(Made, class_, e.where))
+    return e.attempt(types.Custom(site), "make", "run", fails=Stop.SCRATCH_FULL)
+
+
+def put(e: Emitter, whole: Value, key: Value, item: Value = NONE, /) -> None:
+    """Even into a frozenset, which is how one is built."""
+    kinds.as_(Made, whole).put(e, whole, key, item)
+
+
+def shuffle(e: Emitter, whole: Value, /) -> None:
+    e.emit(f"{whole.code}->shuffled = true;")
+
+
+def _empty_like(e: Emitter, whole: Value, /) -> Value:
+    if (class_ := kinds.class_of(whole)) is defaultdict:
+        raise Unsupported("a copy of a defaultdict", advice="copy it with dict()")
+    return new(e, class_ if class_ in (frozenset, dict, Counter) else set)
+
+
+def _construct(
+    class_: type,
+    fill: Callable[..., None],
+    e: Emitter,
+    given: Value | None = None,
+    /,
+    **more: Value,
+) -> Value:
+    if more and class_ not in (dict, defaultdict):
+        raise Unsupported(f"{class_.__name__}() with keywords")
+    made = new(e, class_)
+    if given is not None:
+        e.call(static(fill), made, given)
+    for name, item in more.items():
+        put(e, made, e.text(name), item)
+    return made
+
+
+def _defaultdict(e: Emitter, factory: Value, given: Value | None = None, /, **more: Value) -> Value:
+    if factory.kind != "static":
+        raise Unsupported(f"a defaultdict whose factory is {factory.type}")
+    where, e.where = e.where, (e.where, getattr(factory.thing, "definition", factory.thing))
+    made = _construct(defaultdict, dicts.update, e, given, **more)
+    kinds.as_(Made, made).factory, e.where = factory, where
+    return made
+
+
+FUNCTIONS: dict[object, Handler] = {
+    **{class_: partial(_construct, class_, sets.update) for class_ in SETS},
+    dict: partial(_construct, dict, dicts.update),
+    Counter: partial(_construct, Counter, counters.update),
+    defaultdict: _defaultdict,
+    basics.empty_like: _empty_like,
+    basics.put: put,
+    basics.shuffle: shuffle,
+}
+"""These get their arguments as they are, lazy ones included."""

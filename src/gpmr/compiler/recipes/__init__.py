@@ -1,0 +1,4 @@
+"""Built-ins and methods of containers that are compiled from Python, like any helper.
+
+CPython never runs them.
+"""

@@ -1,0 +1,30 @@
+"""What recipes need beyond the subset. The compiler has each one that lacks a body."""
+
+from __future__ import annotations
+
+from typing import Any
+
+
+def need(condition: object) -> None:
+    """Hands the record back unless it holds."""
+
+
+def unordered(items: Any) -> Any:
+    """The items in any order, which for a set is the cheapest."""
+
+
+def empty_like(container: Any) -> Any:
+    """A new set or dict of its class."""
+
+
+def put(container: Any, key: Any, value: Any = None) -> None:
+    """Adds to a set or dict that is being built."""
+
+
+def shuffle(items: Any) -> None:
+    """Notes that CPython's order for this set does not follow from the order of adding."""
+
+
+def only(optional: tuple[Any, ...]) -> Any:
+    need(len(optional) == 1)
+    return optional[0]

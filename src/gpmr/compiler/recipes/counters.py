@@ -1,0 +1,43 @@
+"""Counters."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from gpmr.compiler.recipes import dicts
+
+
+def update(counts: dict[Any, Any], more: Any, /) -> None:
+    if not isinstance(more, dict):
+        for item in () if more is None else more:
+            counts[item] = counts.get(item, 0) + 1
+    elif not counts:
+        dicts.update(counts, more)
+    else:
+        for item, number in more.items():
+            counts[item] = number + counts.get(item, 0)
+
+
+def subtract(counts: dict[Any, Any], more: Any, /) -> None:
+    if isinstance(more, dict):
+        for item, number in more.items():
+            counts[item] = counts.get(item, 0) - number
+    else:
+        for item in () if more is None else more:
+            counts[item] = counts.get(item, 0) - 1
+
+
+def elements(counts: dict[Any, int], /) -> Iterator[Any]:
+    for item, number in counts.items():
+        for _ in range(number):
+            yield item
+
+
+def most_common(counts: dict[Any, Any], n: int | None = None) -> list[tuple[Any, Any]]:
+    ranked = sorted(counts.items(), key=lambda entry: entry[1], reverse=True)
+    return ranked if n is None else ranked[: max(n, 0)]
+
+
+def total(counts: dict[Any, Any], /) -> Any:
+    return sum(counts.values())
