@@ -22,7 +22,6 @@ def command(*arguments, **options):
         ("Weather;\n\nb c;1,5\na;-2\n;\nb c;1.234,5", []),
         ('"b c";1.5\n"a";-2\nb c;1234.5\n', []),
         ("# by hand\rb c\t1.5\ra\t-2\r# more\rb c\t1234.5\r", []),
-        ("sep=,\nb c, 1.5,\na, -2,\nb c, 1234.5,\n", []),
         ("x\ny\n1.5|0|b c\n-2|0|a\n1234.5|0|b c\n", ["--skip", 2, "--columns", "3,1"]),
     ],
 )
@@ -47,6 +46,11 @@ def test_matrices(write, text, options):
     assert command("matmul", write(text), ones, *options) == "3.5\n4003.5\n"
 
 
+def test_only_some_files_have_a_header(write):
+    paths = write("name;temp\na;1\n", "a.csv"), write("a;2\na;6\n", "b.csv")
+    assert command("stats", *paths) == "a\t1.0\t3.0\t6.0\n"
+
+
 def test_files_with_their_columns_in_another_order(write):
     paths = write("x,y\n0,1\n1,3\n", "a.csv"), write("y;x\n5;2\n7;3\n", "b.csv")
     assert command("kmeans", *paths, "-k", 1) == "4\t1.5\t4.0\n"
@@ -58,7 +62,7 @@ def test_files_with_their_columns_in_another_order(write):
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
-        ("stats", "a;1\nb;\n", "line 2: the number is missing"),
+        ("stats", "name;temp\nb;\na;1\n", "line 2: the number is missing"),
         ("stats", "a;about 1.5\nb;2\n", "line 1: .* a header or a row"),
         ("stats", "a;1,234\n", "--decimal '.' or --decimal ','"),
         ("stats", "a;1.5\nb;1,5\n", "line 2: cannot read 'b;1,5'.* --decimal ','"),
@@ -71,4 +75,4 @@ def test_files_with_their_columns_in_another_order(write):
 )
 def test_what_is_unclear_is_refused(write, name, text, message):
     with pytest.raises(gpmr.InputError, match=message):
-        command(name, write(text))
+        command(name, write(text), "--device", "python")

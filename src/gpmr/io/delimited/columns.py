@@ -95,7 +95,9 @@ class _Sample:
         self._missing = NOT_AVAILABLE if self.options.missing is None else self.options.missing
         absent = {"", *self._missing}
         self._present = [text for text in self.texts if text not in absent]
-        self._joined = "".join(text.replace("\n", "\r") + "\n" for text in self._present)
+        self._joined = "\n".join([*self._present, ""])
+        if self._joined.count("\n") > len(self._present):  # cells with newlines hold no values
+            self._joined = "?\n"
         self._is_marked = bool(_MARK.search(self._joined))
         if self.declared is None or self.declared.type in _NUMBERS:
             self.styles = self._fitting_styles()
@@ -149,7 +151,7 @@ class _Sample:
         options, spell = self.options, self.options.spell
         styles = [style for style in self.styles if style.decimal == decimal] or self.styles
         style, plain = styles[0], Style(".", options.thousands or "")
-        marked = [text for text in self._present if _MARK.search(text)] if self._is_marked else []
+        marked = list(filter(_MARK.search, self._present)) if self._is_marked else []
         example = shown(max(marked, key=len, default=""))
         whole = self._all_fit(types.INT, style)
         type_ = self.declared.type if self.declared else types.INT if whole else types.FLOAT
@@ -183,8 +185,8 @@ class _Sample:
         if cells.CODE.search(self._joined):
             return False
         try:
-            suspects = (text for text in self._present if len(text) > 15 or "e" in text.lower())
-            list(map(cells.converter(column), suspects))
+            if max(map(len, self._present)) > 15 or "e" in self._joined.lower():
+                list(map(cells.converter(column), self._present))
         except ValueError:
             return False
         return True

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import threading
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -23,6 +24,7 @@ from gpmr.model.sources import Split, shown_path
 _SAMPLE = 256 << 10  # of a file that is not read whole at once
 _MOST_SAMPLED_FILES = 64
 _QUOTED_HEADER = re.compile(rb'(?:"[^"]*+")++(?:,(?:"[^"]*+")++)*+\n')
+_PARTICULARS = re.compile(r"'[^']*'|\b\d+")
 _TOTAL = re.compile(rb'[" ]*(?:(?:grand )?totals?|sum|summe|gesamt)[:" ]*', re.IGNORECASE)
 
 
@@ -69,17 +71,17 @@ class Table:
             return
         if self._model is None:
             raise InputError(f"{shown_path(path)} was empty at first; call read_csv() again")
-        if shape.guesses and not self.guesses:
-            self.guesses = shape.guesses  # one file speaks for those like it
-            self._tell(path, shape.guesses)
+        self._tell(path, shape.guesses)
         yield from file.splits(self._reading(path, shape, used), shape.offset, size)
 
     def _tell(self, path: str, guesses: list[str]) -> None:
+        """Of each kind of guess once: one file speaks for those like it."""
+        kinds = {_PARTICULARS.sub("", guess): guess for guess in reversed(guesses)}
         with self._lock:
-            news = [guess for guess in dict.fromkeys(guesses) if guess not in self._said]
-            self._said.update(news)
+            news = [guess for kind, guess in kinds.items() if kind not in self._said]
+            self._said.update(kinds)
         if news:
-            notices.warn(f"{shown_path(path)}: {'; '.join(news)}", InputWarning)
+            notices.warn(f"{shown_path(path)}: {'; '.join(reversed(news))}", InputWarning)
 
     def _shape(self, path: str, file: File) -> Shape | None:
         options, model = self.options, self._model
@@ -87,7 +89,7 @@ class Table:
         if model and is_alike and (path == model.path or not model.shape.spare):
             return model.shape
         if options.header is None and not options.is_header:
-            has_header = (model and model.shape.header) or _is_own(file)
+            has_header = (model and model.shape.header and not options.command) or _is_own(file)
             options = replace(options, header=True if has_header else None)
         shape = shape_of(file.head, file.where, options)
         if shape is None and not file.is_whole:
@@ -188,12 +190,15 @@ def _is_own(file: File) -> bool:
 
 def _cells(lines: list[bytes], reading: Reading) -> list[list[bytes]]:
     """Of the sound rows. The others will be refused in their turn."""
-    reader = reading.reader
-    splitter, rows = splitter_of(reading.layout.dialect), []
-    for line in filter(reader.is_row, lines):
-        if not splitter.is_remark(line):
-            try:
+    reader, layout, rows = reading.reader, reading.layout, []
+    splitter = splitter_of(layout.dialect)
+    width = 0 if reading.compiled or layout.spare else len(layout.columns)
+    for line in lines:
+        found = splitter.split(line) or []
+        # Every job waits for this, so the usual row takes a short way.
+        if len(found) == width > 0 and line[:1].isalnum() and line.rstrip(b"\r") != layout.header:
+            rows.append(found)
+        elif reader.is_row(line) and not splitter.is_remark(line):
+            with suppress(InputError):
                 rows.append(reader.cells(line))
-            except InputError:
-                continue
     return rows
