@@ -150,9 +150,9 @@ def test_values_that_cannot_be_sorted(engine):
 
 def test_a_reducer_outside_the_subset(compiled):
     def reducer(key, values):
-        return f"{key}!", sorted(set(values))[:2]
+        return f"{key}\t!".expandtabs(), sorted(set(values))[:2]
 
-    with pytest.warns(gpmr.PerformanceWarning, match="f-string") as caught:
+    with pytest.warns(gpmr.PerformanceWarning, match="expandtabs") as caught:
         job = gpmr.from_items(range(99)).map(fanned).reduce(reducer)
         expect(job, compiled, reduced(mapped(range(99), fanned), reducer), strict=False)
     assert len(caught) == 1
