@@ -19,6 +19,8 @@ from gpmr.devices import discovery
 
 _SIZE = 4e9
 _WARM_UP = 100_000
+_QUICK = 2.5
+"""A peer that takes fewer seconds is timed again, as its first run is the slowest."""
 
 
 def words(line: str) -> Iterator[tuple[str, int]]:
@@ -122,11 +124,14 @@ class FileBenchmark:
         seconds: dict[str, float] = {}
         answers: dict[str, peers.Rows] = {}
 
-        def measure(engine: str, run: Callable[[], Any], repeats: int) -> Any:
-            spent, answer = timed(f"{work.title}, {engine}", run, repeats)
+        def note(engine: str, spent: float) -> None:
             seconds[engine] = spent
             title = f"{work.title}, {size / 1e9:.1f} GB"
             print_row([title, engine, f"{spent:.3g}", f"{size / 1e9 / spent:.3g}"])
+
+        def measure(engine: str, run: Callable[[], Any], repeats: int) -> Any:
+            spent, answer = timed(f"{work.title}, {engine}", run, repeats)
+            note(engine, spent)
             return answer
 
         if "cuda" in self.repeats and path.is_file():
@@ -145,7 +150,9 @@ class FileBenchmark:
             small = work.make(self.folder / "small", _WARM_UP)
             for name, query in queries.installed(part).items():
                 query(small)
-                answers[name] = measure(name, partial(query, path), 1)
+                run_peer = partial(query, path)
+                spent, answers[name] = timed(f"{work.title}, {name}", run_peer, 1)
+                note(name, timed(name, run_peer, 3)[0] if spent < _QUICK else spent)
         for name, answer in answers.items():
             if not agree(answer, answers[first := next(iter(answers))]):
                 self._fail(work, name, f"the answer differs from that of {first}")

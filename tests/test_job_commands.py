@@ -60,11 +60,17 @@ def test_grep_prints_and_exits_as_grep_does(strict, write, flags):
 
 
 @pytest.mark.parametrize(
-    ("pattern", "message"), [("a(", "missing ), unterminated"), ("[[:digit:]]", "no [:digit:]")]
+    ("pattern", "message"),
+    [("a(", "missing ), unterminated"), ("[[:digit:]]", "no [:digit:]"), ("\udce9", "not UTF-8")],
 )
 def test_grep_refuses_a_pattern_that_python_cannot_read(command, write, pattern, message):
     done = command("grep", pattern, write("a(1"))
     assert (done.exit_code, done.stdout, message in done.stderr) == (2, "", True)
+
+
+def test_grep_reads_its_pattern_as_utf8_in_an_ascii_locale(strict, write):
+    pattern = "é".encode().decode("ascii", "surrogateescape")
+    assert strict("grep", pattern, write("tea\ncafé\n")).stdout == "café\n"
 
 
 def test_urls_reports_malformed_lines(strict, write):

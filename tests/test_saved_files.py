@@ -80,7 +80,14 @@ def test_utf16_without_a_mark_in_any_script(cpu, write, text):
 
 
 @pytest.mark.parametrize(
-    "text", ["a\0b\nc", "./one\0./other\0./and/more\0", "a\rb\nc\rd", "é\0\0\nx"]
+    "text",
+    [
+        "a\0b\nc",
+        "./one\0./other\0./and/more\0",
+        "a\rb\nc\rd",
+        "é\0\0\nx",
+        "The café is open\0\nnothing here\nCafé time, café!",
+    ],
 )
 def test_zeros_and_lone_returns_are_text(cpu, write, text):
     assert texts(cpu, write(text)) == text.split("\n")

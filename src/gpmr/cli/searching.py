@@ -50,6 +50,7 @@ def grep(
     job = o.Job(device, memory, device_memory, spill_dir, output, overwrite)
     given = paths or ["-"]
     try:
+        pattern = _as_text(pattern)
         _refuse_posix_classes(pattern)
         found, is_complete = _readable(given)
         if not found:
@@ -70,6 +71,14 @@ def grep(
         printing.complain("error", error)
         raise typer.Exit(_TROUBLE) from None
     raise typer.Exit(_TROUBLE if not is_complete else _FOUND if len(result) else _NOT_FOUND)
+
+
+def _as_text(pattern: str) -> str:
+    """Bytes that the locale cannot read arrive as surrogates, which no line would match."""
+    try:
+        return pattern.encode(errors="surrogateescape").decode()
+    except UnicodeError:
+        raise gpmr.UsageError(f"the pattern {pattern!a} is not UTF-8") from None
 
 
 def _refuse_posix_classes(pattern: str) -> None:

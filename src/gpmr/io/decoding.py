@@ -46,7 +46,7 @@ _NOT_TEXT = {
 _ANY_NOT_TEXT = re.compile(b"|".join(b"(%b)" % pattern for pattern in _NOT_TEXT), re.DOTALL)
 _WIDE = re.compile(rb"(?:[^\0]\0){4}|(?:\0[^\0]){4}")
 _CONTROL = re.compile(r"[\0-\x08\x0e-\x19\x1c-\x1f]")
-_PLAIN = re.compile(rb"[\0\t-\r -~]*")
+_PLAIN = re.compile(rb"[\0\t-\r -~\x80-\xff]*")
 _ASCII = bytes(range(128))
 _NOT_WESTERN = re.compile(rb"[\0\x81\x83\x88\x8d-\x90\x98\x9d\x9f]")  # Mac's and DOS's letters
 _UTF8_BY_CHANCE = re.compile("ß[…’“”«»\xa0]|é[…\xa0][”»\xa0]".encode(WESTERN))
@@ -157,10 +157,18 @@ def _start_of(data: bytes, encoding: str, errors: str = "strict") -> str:
     return codecs.getincrementaldecoder(encoding)(errors).decode(data, final=len(data) < WINDOW)
 
 
+def _is_utf8_with_some_zeros(head: bytes) -> bool:
+    try:
+        _start_of(head, UTF8)
+    except UnicodeDecodeError:
+        return False
+    return bool(_PLAIN.fullmatch(head)) and 5 * head.count(0) < 2 * len(head)
+
+
 def _wide(head: bytes) -> str | None:
     """The one wide encoding in which it is text with spaces, digits or Latin letters."""
-    if len(head) < 4 or (_PLAIN.fullmatch(head) and 5 * head.count(0) < 2 * len(head)):
-        return None  # ASCII with some zeros in it
+    if len(head) < 4 or _is_utf8_with_some_zeros(head):
+        return None
     shares = {}
     for encoding in ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be"):
         try:

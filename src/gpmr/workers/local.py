@@ -96,6 +96,7 @@ class _Phase:
             progress(self.tasks.done)
         if self.tasks.problem is not None:
             raise self.tasks.problem
+        progress(self.tasks.done)  # the last task may have ended since the last look
 
     def stop(self, cancel: Callable[[], object]) -> None:
         with self._state:
