@@ -22,11 +22,12 @@ def describe_machine() -> str:
     info = Path("/proc/cpuinfo")
     text = info.read_text() if info.exists() else ""
     model = text.partition("model name")[2].partition("\n")[0].strip("\t :") or platform.machine()
-    versions = {dist.name.lower(): dist.version for dist in metadata.distributions()}
+    installed = {dist.name.lower() for dist in metadata.distributions()}
     named = ("cupy-cuda12x", "cupy-cuda13x", "numpy", "pyarrow", "polars", "duckdb", "torch")
     parts = [*discovery.gpus().found.values(), f"{os.cpu_count()} cores of {model}"]
     parts.append(f"Python {platform.python_version()}")
-    return "; ".join([*parts, *(f"{name} {versions[name]}" for name in named if name in versions)])
+    parts += [f"{name} {metadata.version(name)}" for name in named if name in installed]
+    return "; ".join(parts)
 
 
 def main() -> None:

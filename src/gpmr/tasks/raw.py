@@ -141,7 +141,8 @@ class _Mapper:
             self._hand_on(block_of(self._space, self._plan.state, state[0]))
 
     def _map(self, queue: Queue | None, state: list[Any], split: Split) -> None:
-        chunk = split.load(queue.staging if queue else sources.allocate)
+        # A function may keep a table's chunk, whose columns it gets only when it asks for them.
+        chunk = split.load(queue.staging if queue and self._names is None else sources.allocate)
         if self._names is None:
             self._apply(state, chunk, *self._arrays(chunk, queue, split.copies()))
             return
