@@ -11,10 +11,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from plain import check, expect, mapped
+from reading import resized
 
 import gpmr
 from gpmr.compiler.projection import used_by
-from gpmr.io import frames, parquet
+from gpmr.io import frames
 from gpmr.model.records import row_class
 from gpmr.model.sources import Sizing, allocate
 
@@ -96,32 +97,6 @@ def test_every_flat_type_compiles_however_it_is_cut(cramped, save):
         assert list(result) == mapped(rows_of(table), each_cell)
         assert result.report.interpreted == 0 or "python" in result.report.devices
         assert {type(cells[2]) for _, cells in list(result)[2::4]} == {dt.datetime, type(None)}
-
-
-@pytest.mark.parametrize("group", [50, 1000])
-def test_columns_decoded_in_turn_give_the_same_rows(compiled, save, monkeypatch, group):
-    monkeypatch.setattr(parquet, "_TURN", 0)
-    table = every_flat_type()
-    data = gpmr.read_parquet(save(table, row_group_size=group))
-    assert list(data.map(each_cell).run(compiled, strict=True)) == mapped(rows_of(table), each_cell)
-    chunks = chunks_of(data._source, 1 << 30)
-    assert [row for chunk in chunks for _, row in chunk.records()] == rows_of(table)
-
-
-def long_or_rare(row):
-    return row.part, len(row.text) + row.count * 2**62
-
-
-def test_columns_in_turn_outgrow_the_footers_estimate(compiled, save, monkeypatch, tmp_path):
-    monkeypatch.setattr(parquet, "_TURN", 0)
-    columns = {"count": [n % 3 for n in range(500)], "text": [f"{n:0400}" for n in range(500)]}
-    options = {"use_dictionary": False, "column_encoding": {"text": "DELTA_BYTE_ARRAY"}}
-    for name in "ab":
-        save(columns, f"part={name}/t.parquet", row_group_size=100, **options)
-    rows = [r for name in "ab" for r in rows_of(pa.table(columns | {"part": [name] * 500}))]
-    result = gpmr.read_parquet(tmp_path).map(long_or_rare).run(compiled)
-    assert list(result) == [long_or_rare(row) for row in rows]
-    assert 0 < result.report.interpreted < len(rows)
 
 
 def nested(row):
@@ -426,3 +401,12 @@ def test_a_chunk_is_columns(engine, save):
         data.map_chunks(lambda chunk: (None, chunk["price"])).run(engine)
     with pytest.raises(gpmr.UsageError, match="'unused' is list"):
         data.map_chunks(lambda chunk: (None, chunk["unused"])).run(engine)
+
+
+def test_a_chunk_that_is_kept_keeps_its_cells(compiled):
+    kept, table = [], sales(60_000)
+    for _ in resized(compiled, [100_000]):
+        gpmr.from_arrow(table).map_chunks(lambda chunk: kept.append(chunk)).run(compiled)
+    assert len(kept) > 2
+    total = sum(float(chunk.filled("price", 0).sum()) for chunk in kept)
+    assert total == sum(filter(None, table["price"].to_pylist()))

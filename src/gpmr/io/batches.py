@@ -52,21 +52,6 @@ class Selection:
     cached: bool
     """Then a chunk must lie wholly in the memory that it is given."""
 
-    def conformed(self, columns: Iterable[Any], start: Start) -> Iterator[Any]:
-        """Each chunked array as one array of its type. It keeps none alive."""
-        return map(partial(self._conformed, start), self.types, columns)
-
-    def _conformed(self, start: Start, at: int, column: Any) -> Any:
-        import pyarrow as pa
-
-        try:
-            return schemas.conformed(column, wanted := self.types[at])
-        except pa.ArrowException as error:
-            raise InputError(
-                f"{start.place()} or after: cannot read the column "
-                f"{self.names[at]!r} of type {column.type} as {wanted}: {error}"
-            ) from None
-
 
 @dataclass
 class Rows(Split):
@@ -81,13 +66,24 @@ class Rows(Split):
 
     def load(self, allocate: Allocate) -> Batch:
         names, types = self.selection.names, self.selection.types
-        arrays = dict(zip(types, self.selection.conformed(self.columns, self.start), strict=True))
+        arrays = dict(zip(types, map(self._conformed, types, self.columns), strict=True))
         nodes = packing.nodes_of(len(names), arrays)
         if self.sliced or self.selection.cached or packing.has_offsets(nodes):
             stream = packing.serialised(len(names), arrays, allocate)
             return _serialised(names, *stream, self.size, self.start)
-        pack = partial(packing.Packer(allocate, len(nodes)).gathered, len(names), nodes)
+        pack = partial(packing.gathered, len(names), nodes, allocate)
         return Batch(names, arrays, self.size, self.start, pack)
+
+    def _conformed(self, at: int, column: Any) -> Any:
+        import pyarrow as pa
+
+        try:
+            return schemas.conformed(column, wanted := self.selection.types[at])
+        except pa.ArrowException as error:
+            raise InputError(
+                f"{self.start.place()} or after: cannot read the column "
+                f"{self.selection.names[at]!r} of type {column.type} as {wanted}: {error}"
+            ) from None
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickled slice of an array would carry all of its parent."""
@@ -152,19 +148,6 @@ class Batch(Split, Chunk):
     def __reduce__(self) -> tuple[Any, ...]:
         stream = packing.serialised(len(self.names), self.arrays, sources.allocate)
         return _serialised, (self.names, *stream, self.size, self.start)
-
-
-def packed_in_turn(
-    selection: Selection, columns: Iterator[Any], size: int, start: Start, packer: packing.Packer
-) -> Batch:
-    """Of flat columns that are decoded as they are asked for.
-
-    Each is packed while it is still in the processor's cache, and the next reuses its memory.
-    """
-    names, moved = selection.names, map(packer.moved, selection.conformed(columns, start))
-    arrays = dict(zip(selection.types, moved, strict=True))
-    pack = partial(packer.gathered, len(names), packing.nodes_of(len(names), arrays))
-    return Batch(names, arrays, size, start, pack)
 
 
 def _serialised(names: tuple[str, ...], memory: Bytes, at: int, size: int, start: Start) -> Batch:

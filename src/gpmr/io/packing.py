@@ -31,59 +31,23 @@ def has_offsets(nodes: list[Any]) -> bool:
     return any(node is not None and node.offset for node in nodes)
 
 
-class Packer:
+def gathered(count: int, nodes: list[Any], allocate: Allocate) -> Bytes:
     """Copies whole buffers, and so suits arrays that are no slices."""
+    copies: list[tuple[int, Any]] = []
+    size = _ENTRY * len(nodes)
 
-    def __init__(self, allocate: Allocate, entries: int, expected: int = 0) -> None:
-        self._allocate = allocate
-        self._size = _ENTRY * entries
-        self._expected = self._size + expected
-        self._memory: Bytes = np.empty(0, np.uint8)
-        self._copied = 0
-        self._waiting: list[tuple[int, Any]] = []
-        self._places: dict[int, int] = {}  # of the buffers of moved arrays, by their address
-
-    def moved(self, array: Any) -> Any:
-        """An equal array that lies in the packed memory, so that this one can be freed."""
-        import pyarrow as pa
-
-        type_, is_coded = array.type, pa.types.is_dictionary(array.type)
-        assert not array.offset and not type_.num_fields
-        if not (is_coded or pa.types.is_primitive(type_) or schemas.is_text(type_)):
-            return array
-        buffers = array.buffers()
-        starts = {at: self._place(own) for at, own in enumerate(buffers) if at and own}
-        memory = self._copy(max(self._size, self._expected))
-        for at, start in starts.items():
-            buffers[at] = pa.py_buffer(memory[start : start + buffers[at].size])
-            self._places[buffers[at].address] = start
-        parts = type_, len(array), buffers
-        if is_coded:
-            return pa.DictionaryArray.from_buffers(*parts, array.dictionary, array.null_count)
-        return pa.Array.from_buffers(*parts, array.null_count)
-
-    def gathered(self, count: int, nodes: list[Any]) -> Bytes:
-        self._waiting.append((0, _table(count, nodes, self._place)))
-        return self._copy(self._size)
-
-    def _place(self, buffer: Any) -> int:
-        if (start := self._places.get(buffer.address)) is None:
-            self._waiting.append((start := self._size + -self._size % _ALIGNMENT, buffer))
-            self._size = start + buffer.size
+    def place(buffer: Any) -> int:
+        nonlocal size
+        copies.append((start := size + -size % _ALIGNMENT, buffer))
+        size = start + buffer.size
         return start
 
-    def _copy(self, size: int) -> Bytes:
-        """Fills the places that were given out."""
-        if size > len(self._memory):
-            earlier, self._memory = self._memory[: self._copied], self._allocate(size)
-            if not np.may_share_memory(earlier, self._memory):
-                self._memory[: self._copied] = earlier
-        view = (memory := self._memory[:size]).data
-        for start, buffer in self._waiting:
-            own = np.frombuffer(buffer, np.uint8)
-            (view if len(own) < _BRIEF else memory)[start : start + len(own)] = own.data
-        self._waiting, self._copied = [], self._size
-        return memory
+    table = _table(count, nodes, place)
+    view = (memory := allocate(size)).data
+    for start, buffer in [(0, table), *copies]:
+        own = np.frombuffer(buffer, np.uint8)
+        (view if len(own) < _BRIEF else memory)[start : start + len(own)] = own.data
+    return memory
 
 
 def serialised(count: int, arrays: dict[int, Any], allocate: Allocate) -> tuple[Bytes, int]:

@@ -8,16 +8,15 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, NamedTuple
 
 from gpmr.io import ahead, footers, hive, paths, remote, schemas
-from gpmr.io.batches import Rows, Selection, Start, packed_in_turn
+from gpmr.io.batches import Rows, Selection, Start
 from gpmr.io.footers import Footer, Key
-from gpmr.io.packing import Packer
 from gpmr.io.tabular import LEAST_ROW_BYTES, TableSource, rows_per_split
 from gpmr.model import notices
 from gpmr.model.errors import InputError, InputWarning
@@ -25,7 +24,6 @@ from gpmr.model.sources import Allocate, Chunk, Layout, Sizing, Source, Split
 
 _BUFFER = 1 << 20
 _DICTIONARY = 1 << 20  # the size at which writers fall back on plain values
-_TURN = 1 << 20  # the bytes of a column that repay a call of its own
 _WIDTHS = {"BOOLEAN": 0, "INT32": 4, "FLOAT": 4}
 
 
@@ -80,20 +78,12 @@ class _File:
                         shared.by_encoded[encoded] = reader
             yield reader
 
-    def columns(self, read: Callable[[int], Any], count: int) -> Iterator[Any]:
-        for origin, type_ in zip(self.origins, self.selection.types.values(), strict=True):
-            yield read(origin) if isinstance(origin, int) else hive.column_of(origin, type_, count)
-
     def rows(self, read: list[Any], count: int, start: Start) -> Rows:
-        columns = list(self.columns(read.__getitem__, count))
+        columns = [
+            read[origin] if isinstance(origin, int) else hive.column_of(origin, type_, count)
+            for origin, type_ in zip(self.origins, self.selection.types.values(), strict=True)
+        ]
         return Rows(self.selection, columns, count, start, sliced=False)
-
-    def suits_turns(self, size: int) -> bool:
-        """Whether to decode `size` bytes a column at a time. A URL is best read all at once."""
-        types = self.selection.types.values()
-        is_flat = not any(getattr(t, "storage_type", t).num_fields for t in types)
-        is_wanted = not (self.selection.cached or remote.is_url(self.path))
-        return is_flat and is_wanted and size >= _TURN * len(types)
 
     def in_batches(self, group: _Group, start: Start, step: int) -> Iterator[Split]:
         import pyarrow as pa
@@ -124,22 +114,15 @@ class _Groups(Split):
     readers: _Readers
 
     def load(self, allocate: Allocate) -> Chunk:
-        file, readers = self.file, self.readers
+        file, readers, read = self.file, self.readers, []
         self.readers = _Readers()  # a cache keeps its splits, but must not keep their files open
-        size = sum(group.size for group in self.groups)
-        if len(file.leaves) > 1 and file.suits_turns(size):
-            columns = file.columns(lambda at: self._read(readers, [file.leaves[at]])[0], self.size)
-            packer = Packer(allocate, len(file.selection.names), size)
-            return packed_in_turn(file.selection, columns, self.size, self.start, packer)
-        read = self._read(readers, file.leaves) if file.leaves else []
+        if file.leaves:
+            with file.opened(self.groups, self.start, readers) as reader:
+                numbers = [group.number for group in self.groups]
+                table = reader.read_row_groups(numbers, file.leaves, use_threads=False)
+            file.check(self.groups, self.start, table.num_rows)
+            read = table.columns
         return file.rows(read, self.size, self.start).load(allocate)
-
-    def _read(self, readers: _Readers, leaves: list[int]) -> Any:
-        with self.file.opened(self.groups, self.start, readers) as reader:
-            numbers = [group.number for group in self.groups]
-            table = reader.read_row_groups(numbers, leaves, use_threads=False)
-        self.file.check(self.groups, self.start, table.num_rows)
-        return table.columns
 
 
 class ParquetSource(Source):
