@@ -73,6 +73,12 @@ def test_grep_reads_its_pattern_as_utf8_in_an_ascii_locale(strict, write):
     assert strict("grep", pattern, write("tea\ncafé\n")).stdout == "café\n"
 
 
+def test_matrices_that_do_not_fit_are_named_with_their_shapes(command, write):
+    write("1,2,3\n4,5,6\n", "a.csv"), write("1,2\n3,4\n", "b.csv")
+    with pytest.raises(gpmr.InputError, match=r"a.csv of shape \(2, 3\) by b.csv of shape \(2, 2"):
+        command("matmul", "a.csv", "b.csv")
+
+
 def test_urls_reports_malformed_lines(strict, write):
     request = 'h - - [01/Jan/2026:10:00:00 +0000] "GET {} HTTP/1.1" 200 5\r\n'.format
     log = request("/b") + "cut sho\n\n" + request("/a") + request("/b")

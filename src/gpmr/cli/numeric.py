@@ -178,6 +178,11 @@ def matmul(
     with job.engine(writes_rows=not as_npy) as engine:
         left = numbers.matrix(a)
         right = numbers.matrix(b, rows=left.shape[1])
+        if left.shape[1] != len(right):
+            raise gpmr.InputError(
+                f"cannot multiply {a} of shape {left.shape} by {b} of shape {right.shape}; "
+                "the first needs a column for each row of the second"
+            )
         shape = (len(left), right.shape[1])
         kind = apps.matmul(left[:0], right[:, :0], engine=engine).dtype
         size = kind.itemsize * shape[0] * shape[1]
