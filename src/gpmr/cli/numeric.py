@@ -18,7 +18,13 @@ from gpmr.io import output as files
 from gpmr.io.sheets import Numeral
 from gpmr.io.spill import SpillFile
 
+_Product = Annotated[
+    str | None,
+    typer.Option("-o", "--output", metavar="FILE", help="A .npy file, or tab-separated rows."),
+]
 
+
+@o.with_job()
 def count(
     paths: o.Paths,
     top: Annotated[
@@ -30,19 +36,13 @@ def count(
     delimiter: Delimiter = None,
     decimal: Decimal = None,
     thousands: Thousands = None,
-    device: o.Device = "auto",
-    output: o.Output = None,
-    overwrite: o.Overwrite = False,
-    encoding: o.Encoding = None,
-    memory: o.Memory = None,
-    device_memory: o.DeviceMemory = None,
-    spill_dir: o.SpillDir = None,
+    *,
+    job: o.Job,
 ) -> None:
     """How often each integer occurs, in ascending order."""
-    job = o.Job(device, memory, device_memory, spill_dir, output, overwrite)
     with job.engine() as engine:
         reader = Numbers(
-            dtype, None, skip, columns, encoding, spill_dir, delimiter, decimal, thousands
+            dtype, None, skip, columns, job.encoding, job.spill_dir, delimiter, decimal, thousands
         )
         numbers, row = reader.dataset(paths, "int64")
         if row.shape or row.kind == "f":
@@ -55,6 +55,7 @@ def count(
     printing.summarise(result, "numbers")
 
 
+@o.with_job()
 def kmeans(
     paths: o.Paths,
     k: Annotated[
@@ -75,22 +76,18 @@ def kmeans(
     delimiter: Delimiter = None,
     decimal: Decimal = None,
     thousands: Thousands = None,
-    device: o.Device = "auto",
-    output: o.Output = None,
-    overwrite: o.Overwrite = False,
-    encoding: o.Encoding = None,
-    memory: o.Memory = None,
-    device_memory: o.DeviceMemory = None,
-    spill_dir: o.SpillDir = None,
+    *,
+    job: o.Job,
 ) -> None:
     """Cluster points. Each row of the output is a cluster's size and its centre."""
     if k is None and centres is None:
         raise typer.BadParameter("give -k or --centres")
-    job = o.Job(device, memory, device_memory, spill_dir, output, overwrite)
     with job.engine() as engine, _naming_rows():
         marks = delimiter, decimal, thousands
-        points, _ = Numbers(dtype, width, skip, columns, encoding, spill_dir, *marks).dataset(paths)
-        plain = Numbers(None, None, 0, None, None, spill_dir, decimal=decimal)
+        points, _ = Numbers(
+            dtype, width, skip, columns, job.encoding, job.spill_dir, *marks
+        ).dataset(paths)
+        plain = Numbers(None, None, 0, None, None, job.spill_dir, decimal=decimal)
         start = None if centres is None else plain.matrix(centres)
         found = apps.kmeans(points, k, centres=start, seed=seed, max_steps=max_steps, engine=engine)
     header = ["size", *(f"x{axis + 1}" for axis in range(found.centres.shape[1]))]
@@ -104,6 +101,7 @@ def kmeans(
     )
 
 
+@o.with_job()
 def linreg(
     paths: o.Paths,
     target: Annotated[
@@ -120,19 +118,15 @@ def linreg(
     delimiter: Delimiter = None,
     decimal: Decimal = None,
     thousands: Thousands = None,
-    device: o.Device = "auto",
-    output: o.Output = None,
-    overwrite: o.Overwrite = False,
-    encoding: o.Encoding = None,
-    memory: o.Memory = None,
-    device_memory: o.DeviceMemory = None,
-    spill_dir: o.SpillDir = None,
+    *,
+    job: o.Job,
 ) -> None:
     """Fit one column to the others by least squares."""
-    job = o.Job(device, memory, device_memory, spill_dir, output, overwrite)
     with job.engine() as engine, _naming_rows():
         marks = delimiter, decimal, thousands
-        rows, row = Numbers(dtype, width, skip, columns, encoding, spill_dir, *marks).dataset(paths)
+        rows, row = Numbers(
+            dtype, width, skip, columns, job.encoding, job.spill_dir, *marks
+        ).dataset(paths)
         total = row.shape[0] if row.shape else 1
         if total < max(2, target or 0):
             raise gpmr.InputError(
@@ -149,13 +143,10 @@ def linreg(
     printing.complain("note", f"{fit.count:,} rows, {quality}")
 
 
+@o.with_job(output=_Product)
 def matmul(
     a: Annotated[str, typer.Argument(metavar="A", help="The left matrix.")],
     b: Annotated[str, typer.Argument(metavar="B", help="The right matrix.")],
-    output: Annotated[
-        str | None,
-        typer.Option("-o", "--output", metavar="FILE", help="A .npy file, or tab-separated rows."),
-    ] = None,
     dtype: o.Dtype = None,
     width: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="The columns of A, if it is raw binary.")
@@ -164,17 +155,14 @@ def matmul(
     delimiter: Delimiter = None,
     decimal: Decimal = None,
     thousands: Thousands = None,
-    device: o.Device = "auto",
-    overwrite: o.Overwrite = False,
-    encoding: o.Encoding = None,
-    memory: o.Memory = None,
-    device_memory: o.DeviceMemory = None,
-    spill_dir: o.SpillDir = None,
+    *,
+    job: o.Job,
 ) -> None:
     """Multiply two matrices."""
-    job = o.Job(device, memory, device_memory, spill_dir, output, overwrite)
-    numbers = Numbers(dtype, width, skip, None, encoding, spill_dir, delimiter, decimal, thousands)
-    as_npy = (output or "").lower().endswith(".npy")
+    numbers = Numbers(
+        dtype, width, skip, None, job.encoding, job.spill_dir, delimiter, decimal, thousands
+    )
+    as_npy = (job.output or "").lower().endswith(".npy")
     with job.engine(writes_rows=not as_npy) as engine:
         left = numbers.matrix(a)
         right = numbers.matrix(b, rows=left.shape[1])
@@ -187,10 +175,10 @@ def matmul(
         kind = apps.matmul(left[:0], right[:, :0], engine=engine).dtype
         size = kind.itemsize * shape[0] * shape[1]
         is_large = size > engine.memory // 4
-        out = SpillFile(spill_dir).mapped(size).view(kind).reshape(shape) if is_large else None
+        out = SpillFile(job.spill_dir).mapped(size).view(kind).reshape(shape) if is_large else None
         product = apps.matmul(left, right, out=out, engine=engine)
-    if output and as_npy:
-        with files.opened(output, overwrite=overwrite) as stream:
+    if job.output and as_npy:
+        with files.opened(job.output, overwrite=job.overwrite) as stream:
             np.save(stream, product)
     else:
         job.show(

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import inspect
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Annotated, Any
+from functools import wraps
+from typing import Annotated, Any, get_type_hints
 
 import typer
 
@@ -34,6 +36,9 @@ Output = Annotated[
         help="Write here: .csv, .jsonl, .parquet, or else tab-separated. Add .gz to compress.",
     ),
 ]
+RawOutput = Annotated[
+    str | None, typer.Option("-o", "--output", metavar="FILE", help="Write here.")
+]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Let -o replace a file.")]
 Encoding = Annotated[
     str | None, typer.Option(help="The input's encoding. Default: found from the content.")
@@ -52,12 +57,15 @@ Columns = Annotated[
 
 @dataclass(frozen=True)
 class Job:
-    device: str
-    memory: str | None
-    device_memory: str | None
-    spill_dir: str | None
-    output: str | None
-    overwrite: bool
+    """Its fields are the options that every job's command has."""
+
+    device: Device = "auto"
+    output: Output = None
+    overwrite: Overwrite = False
+    encoding: Encoding = None
+    memory: Memory = None
+    device_memory: DeviceMemory = None
+    spill_dir: SpillDir = None
 
     def engine(self, *, writes_rows: bool = True) -> gpmr.Engine:
         if self.output is not None:
@@ -78,6 +86,28 @@ class Job:
     def show_lines(self, lines: Iterable[str]) -> None:
         """As they are, without escapes. Each is given without its ending."""
         printing.show_lines(lines, self.output, overwrite=self.overwrite)
+
+
+def with_job(**reworded: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Shows Typer the fields of `Job` in place of a command's parameter `job`."""
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @wraps(command)
+        def with_options(**given: Any) -> None:
+            command(job=Job(**{name: given.pop(name) for name in shared}), **given)
+
+        own = dict(inspect.signature(command, eval_str=True).parameters)
+        del own["job"]
+        hints = get_type_hints(Job, include_extras=True) | reworded
+        shared = {
+            name: field.replace(annotation=hints[name])
+            for name, field in inspect.signature(Job).parameters.items()
+        }
+        with_options.__signature__ = inspect.Signature([*(own | shared).values()])  # type: ignore[attr-defined]
+        with_options.__annotations__ = {name: p.annotation for name, p in (own | shared).items()}
+        return with_options
+
+    return decorate
 
 
 def run(pairs: gpmr.Pairs, engine: gpmr.Engine) -> gpmr.Result:

@@ -29,6 +29,7 @@ class Format(StrEnum):
     PARQUET = "parquet"
 
 
+@o.with_job()
 def run(
     job_file: Annotated[
         str, typer.Argument(metavar="JOB.py", help="Defines mapper, and perhaps reducer.")
@@ -53,20 +54,14 @@ def run(
     skip_errors: Annotated[
         bool, typer.Option("--skip-errors", help="Count the records that fail, and go on.")
     ] = False,
-    device: o.Device = "auto",
-    output: o.Output = None,
-    overwrite: o.Overwrite = False,
-    encoding: o.Encoding = None,
-    memory: o.Memory = None,
-    device_memory: o.DeviceMemory = None,
-    spill_dir: o.SpillDir = None,
+    *,
+    job: o.Job,
 ) -> None:
     """Run the mapper and the reducer of a Python file."""
-    job = o.Job(device, memory, device_memory, spill_dir, output, overwrite)
     defined = JobFile.load(job_file)
     if defined.reader is None:
-        pairs = defined.on(_records(paths, format, encoding, located=located, whole=whole))
-    elif format or encoding or located or whole:
+        pairs = defined.on(_records(paths, format, job.encoding, located=located, whole=whole))
+    elif format or job.encoding or located or whole:
         raise gpmr.UsageError(
             f"{job_file} has its own `reader`; leave out --format, --encoding, --located, --whole"
         )

@@ -18,6 +18,7 @@ _FOUND, _NOT_FOUND, _TROUBLE = 0, 1, 2
 _POSIX_CLASS = re.compile(r"(?<!\\)\[:[a-z]{5,6}:\]")
 
 
+@o.with_job(output=o.RawOutput)
 def grep(
     pattern: Annotated[str, typer.Argument(metavar="PATTERN", help="As Python's re reads it.")],
     paths: Annotated[
@@ -36,18 +37,10 @@ def grep(
     numbered: Annotated[
         bool, typer.Option("-n", "--line-number", help="Print each line's number.")
     ] = False,
-    device: o.Device = "auto",
-    output: Annotated[
-        str | None, typer.Option("-o", "--output", metavar="FILE", help="Write here.")
-    ] = None,
-    overwrite: o.Overwrite = False,
-    encoding: o.Encoding = None,
-    memory: o.Memory = None,
-    device_memory: o.DeviceMemory = None,
-    spill_dir: o.SpillDir = None,
+    *,
+    job: o.Job,
 ) -> None:
     """Print the lines that match a pattern. Exit with 1 if there are none, and 2 on an error."""
-    job = o.Job(device, memory, device_memory, spill_dir, output, overwrite)
     given = paths or ["-"]
     try:
         pattern = _as_text(pattern)
@@ -58,7 +51,7 @@ def grep(
         named, numbered = len(given) > 1 or found != given, numbered and not count
         lines = gpmr.read_text(
             list(dict.fromkeys(found)) if count else found,
-            encoding=encoding,
+            encoding=job.encoding,
             located=named or numbered,
         )
         selected = apps.grep(

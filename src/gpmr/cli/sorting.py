@@ -21,6 +21,7 @@ from gpmr.io.binary import is_npy
 _PIECE = 8 << 20
 
 
+@o.with_job(output=o.RawOutput)
 def sort(
     paths: o.Paths,
     records: Annotated[
@@ -34,20 +35,12 @@ def sort(
         typer.Option(min=1, metavar="BYTES", help="Of the key at its start. Default: 10."),
     ] = None,
     dtype: o.Dtype = None,
-    device: o.Device = "auto",
-    output: Annotated[
-        str | None, typer.Option("-o", "--output", metavar="FILE", help="Write here.")
-    ] = None,
-    overwrite: o.Overwrite = False,
-    encoding: o.Encoding = None,
-    memory: o.Memory = None,
-    device_memory: o.DeviceMemory = None,
-    spill_dir: o.SpillDir = None,
+    *,
+    job: o.Job,
 ) -> None:
     """Sort lines by code point, binary records by their keys, or a column of numbers."""
-    job = o.Job(device, memory, device_memory, spill_dir, output, overwrite)
     is_binary = bool(records or record_size or key_size)
-    if is_binary and output is None and sys.stdout.isatty():
+    if is_binary and job.output is None and sys.stdout.isatty():
         raise gpmr.UsageError("binary records are not for a terminal; name a file with -o")
     of_numbers = not is_binary and bool(dtype or is_npy(names.expand(paths)[0]))
     with job.engine(writes_rows=of_numbers) as engine:
@@ -57,21 +50,23 @@ def sort(
                 gpmr.read_binary(paths, f"V{size}"), key_size=key_size or min(10, size)
             )
         elif of_numbers:
-            numbers, row = Numbers(dtype, None, 0, None, None, spill_dir).dataset(paths)
+            numbers, row = Numbers(dtype, None, 0, None, None, job.spill_dir).dataset(paths)
             if row.shape:
                 raise gpmr.InputError(f"sort takes one column of numbers, not {row.shape[0]}")
             pairs = apps.sort(numbers)
         else:
-            pairs = apps.sort(gpmr.read_text(paths, encoding=encoding))
+            pairs = apps.sort(gpmr.read_text(paths, encoding=job.encoding))
         result = o.run(pairs, engine)
     if of_numbers:
         job.show(["number"], ((key,) for key, _ in result.items()))
-    elif is_binary and printing.is_for_parquet(output):
+    elif is_binary and printing.is_for_parquet(job.output):
         job.show_result(result)
-    elif printing.is_for_parquet(output) or (output is None and sys.stdout.isatty()):
+    elif printing.is_for_parquet(job.output) or (job.output is None and sys.stdout.isatty()):
         job.show_lines(line for line, _ in result.items())
     else:
-        printing.show_bytes(_bytes(result, is_binary=is_binary), output, overwrite=overwrite)
+        printing.show_bytes(
+            _bytes(result, is_binary=is_binary), job.output, overwrite=job.overwrite
+        )
 
 
 def _bytes(result: gpmr.Result, *, is_binary: bool) -> Iterator[Any]:

@@ -20,27 +20,23 @@ from gpmr.cli.number_input import (
 )
 
 
+@o.with_job()
 def wordcount(
     paths: o.Paths,
     top: Annotated[
         int | None, typer.Option(min=0, metavar="N", help="Only the N commonest.")
     ] = None,
-    device: o.Device = "auto",
-    output: o.Output = None,
-    overwrite: o.Overwrite = False,
-    encoding: o.Encoding = None,
-    memory: o.Memory = None,
-    device_memory: o.DeviceMemory = None,
-    spill_dir: o.SpillDir = None,
+    *,
+    job: o.Job,
 ) -> None:
     """Count words, as str.split gives them. The commonest come first."""
-    job = o.Job(device, memory, device_memory, spill_dir, output, overwrite)
     with job.engine() as engine:
-        result = o.run(apps.wordcount(gpmr.read_text(paths, encoding=encoding)), engine)
+        result = o.run(apps.wordcount(gpmr.read_text(paths, encoding=job.encoding)), engine)
     job.show(["word", "count"], result.top(len(result) if top is None else top))
     printing.summarise(result)
 
 
+@o.with_job()
 def stats(
     paths: o.Paths,
     decimals: Annotated[
@@ -53,18 +49,12 @@ def stats(
     decimal: Decimal = None,
     thousands: Thousands = None,
     comment: Comment = None,
-    device: o.Device = "auto",
-    output: o.Output = None,
-    overwrite: o.Overwrite = False,
-    encoding: o.Encoding = None,
-    memory: o.Memory = None,
-    device_memory: o.DeviceMemory = None,
-    spill_dir: o.SpillDir = None,
+    *,
+    job: o.Job,
 ) -> None:
     """The min, mean and max of each name, from name;number lines or a table like them."""
-    job = o.Job(device, memory, device_memory, spill_dir, output, overwrite)
     marks = {"decimal": decimal, "thousands": thousands, "comment": comment}
-    options = text_options(delimiter=delimiter, encoding=encoding, skip=skip, **marks)
+    options = text_options(delimiter=delimiter, encoding=job.encoding, skip=skip, **marks)
     with job.engine() as engine:
         result = readings.summarise(paths, options, chosen_columns(columns), engine)
     job.show(["name", "min", "mean", "max"], rounding.rows(list(result.items()), decimals))

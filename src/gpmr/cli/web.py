@@ -26,21 +26,16 @@ Ends = Annotated[
 ]
 
 
+@o.with_job()
 def urls(
     paths: o.Paths,
     top: Top = None,
-    device: o.Device = "auto",
-    output: o.Output = None,
-    overwrite: o.Overwrite = False,
-    encoding: o.Encoding = None,
-    memory: o.Memory = None,
-    device_memory: o.DeviceMemory = None,
-    spill_dir: o.SpillDir = None,
+    *,
+    job: o.Job,
 ) -> None:
     """Count the requests for each URL in Common or Combined logs. The commonest come first."""
-    job = o.Job(device, memory, device_memory, spill_dir, output, overwrite)
     with job.engine() as engine:
-        result = o.run(apps.urls(gpmr.read_text(paths, encoding=encoding)), engine)
+        result = o.run(apps.urls(gpmr.read_text(paths, encoding=job.encoding)), engine)
     malformed = result.report.counters.get("malformed", 0)
     if malformed and not len(result):
         raise gpmr.InputError(
@@ -54,24 +49,22 @@ def urls(
     printing.summarise(result)
 
 
+@o.with_job()
 def index(
     paths: o.Paths,
-    device: o.Device = "auto",
-    output: o.Output = None,
-    overwrite: o.Overwrite = False,
-    encoding: o.Encoding = None,
-    memory: o.Memory = None,
-    device_memory: o.DeviceMemory = None,
-    spill_dir: o.SpillDir = None,
+    *,
+    job: o.Job,
 ) -> None:
     """Build an inverted index. A row has a word in lower case, a file that has it, and a count."""
-    job = o.Job(device, memory, device_memory, spill_dir, output, overwrite)
     with job.engine() as engine:
-        result = o.run(apps.index(gpmr.read_text(paths, encoding=encoding, located=True)), engine)
+        result = o.run(
+            apps.index(gpmr.read_text(paths, encoding=job.encoding, located=True)), engine
+        )
     rows = ((word, *posting) for word, postings in result for posting in postings)
     job.show(["word", "file", "count"], rows)
 
 
+@o.with_job()
 def backlinks(
     paths: o.Paths,
     html: Annotated[
@@ -86,29 +79,24 @@ def backlinks(
     skip: o.Skip = 0,
     comment: Comment = None,
     columns: Ends = None,
-    device: o.Device = "auto",
-    output: o.Output = None,
-    overwrite: o.Overwrite = False,
-    encoding: o.Encoding = None,
-    memory: o.Memory = None,
-    device_memory: o.DeviceMemory = None,
-    spill_dir: o.SpillDir = None,
+    *,
+    job: o.Job,
 ) -> None:
     """Reverse the links of edge lists or HTML pages. A row has a target and a source."""
-    job = o.Job(device, memory, device_memory, spill_dir, output, overwrite)
     with job.engine() as engine:
         if pages := names.expand(paths) if html else _pages(paths):
-            records = gpmr.read_text(pages, encoding=encoding, whole=True, located=True)
+            records = gpmr.read_text(pages, encoding=job.encoding, whole=True, located=True)
             top = _common_folder(paths, pages) if root is None else root
             links = apps.backlinks(records, html=True, root=top)
         else:
-            lists = EdgeLists(delimiter, header, skip, comment, columns, encoding)
+            lists = EdgeLists(delimiter, header, skip, comment, columns, job.encoding)
             links = apps.backlinks(lists.read(paths, engine))
         result = o.run(links, engine)
     rows = ((target, source) for target, sources in result for source in sources)
     job.show(["target", "source"], rows)
 
 
+@o.with_job()
 def pagerank(
     paths: o.Paths,
     damping: Annotated[
@@ -126,18 +114,14 @@ def pagerank(
     skip: o.Skip = 0,
     comment: Comment = None,
     columns: Ends = None,
-    device: o.Device = "auto",
-    output: o.Output = None,
-    overwrite: o.Overwrite = False,
-    encoding: o.Encoding = None,
-    memory: o.Memory = None,
-    device_memory: o.DeviceMemory = None,
-    spill_dir: o.SpillDir = None,
+    *,
+    job: o.Job,
 ) -> None:
     """Each node's PageRank, from edge lists. The highest come first."""
-    job = o.Job(device, memory, device_memory, spill_dir, output, overwrite)
     with job.engine() as engine:
-        edges = EdgeLists(delimiter, header, skip, comment, columns, encoding).read(paths, engine)
+        edges = EdgeLists(delimiter, header, skip, comment, columns, job.encoding).read(
+            paths, engine
+        )
         found = apps.pagerank(
             edges, damping=damping, rounds=rounds, tolerance=tolerance, engine=engine
         )
