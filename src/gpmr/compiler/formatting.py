@@ -144,8 +144,8 @@ def _number(e: Emitter, value: Value) -> Value:
 
 
 def _defines(value: Value, method: str) -> bool:
-    names = getattr(value.type, "names", ())
-    return isinstance(names, types.Fields) and records.overrides(names.class_, method)
+    class_ = kinds.named_class(value)
+    return class_ is not None and records.overrides(class_, method)
 
 
 def _around_items(type_: types.Tuple) -> list[str]:

@@ -39,7 +39,7 @@ def item(e: Emitter, whole: Value, index: Value) -> Value:
     if found := kinds.ask((whole,), lambda kind: kind.item(e, whole, index)):
         return found
     names = getattr(whole.type, "names", ())
-    if index.kind == "str" and names and not getattr(names, "class_", None):
+    if index.kind == "str" and names and not kinds.named_class(whole):
         return _column(e, whole, names, index)
     if not arrays.is_array(whole) or (whole.kind == "sequence" and index.kind == "int"):
         return _one(e, whole, index)  # a row of an array in memory stays where it is

@@ -146,7 +146,7 @@ class Display(Stream):
         return "a list"
 
 
-def _can_pull(*iterables: Value) -> bool:
+def can_pull(*iterables: Value) -> bool:
     return all(getattr(iterable.thing, "can_pull", True) for iterable in iterables)
 
 
@@ -158,7 +158,7 @@ class Mapped(Stream):
 
     @property
     def can_pull(self) -> bool:
-        return _can_pull(*self.iterables)
+        return can_pull(*self.iterables)
 
     def start(self, e: Emitter) -> Pull:
         pull, apply = Zip(self.iterables, False).start(e), self._applying(e)
@@ -189,7 +189,7 @@ class Enumeration(Stream):
 
     @property
     def can_pull(self) -> bool:
-        return _can_pull(self.iterable)
+        return can_pull(self.iterable)
 
     def start(self, e: Emitter) -> Pull:
         pull, number = start(e, self.iterable), self._numbering(e)
@@ -216,7 +216,7 @@ class Zip(Stream):
 
     @property
     def can_pull(self) -> bool:
-        return _can_pull(*self.iterables)
+        return can_pull(*self.iterables)
 
     def start(self, e: Emitter) -> Pull:
         pulls = [start(e, iterable) for iterable in self.iterables]
@@ -229,7 +229,7 @@ class Zip(Stream):
             super().each(e, body)
             return
         # One generator can drive the loop, and the others are pulled before or after it.
-        at = next((i for i, one in enumerate(self.iterables) if not _can_pull(one)), 0)
+        at = next((i for i, one in enumerate(self.iterables) if not can_pull(one)), 0)
         pulls = [start(e, one) for i, one in enumerate(self.iterables) if i != at]
         earlier, done = e.name("zip"), e.label()
 

@@ -24,7 +24,7 @@ class _Fresh(Stream):
 
     @property
     def can_pull(self) -> bool:
-        return getattr(self.iterable.thing, "can_pull", True)
+        return iteration.can_pull(self.iterable)
 
     def start(self, e: Emitter) -> Pull:
         return iteration.start(e, self.iterable)

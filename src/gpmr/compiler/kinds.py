@@ -153,10 +153,14 @@ def class_of(value: Value) -> type | None:
     return _CLASSES.get(getattr(value.type, "kind", value.kind))
 
 
+def named_class(value: Value) -> Any:
+    """None unless it is a named tuple."""
+    return getattr(getattr(value.type, "names", ()), "class_", None)
+
+
 def is_instance(value: Value, classes: Value) -> bool | None:
     """None if that cannot be told."""
-    named = getattr(getattr(value.type, "names", None), "class_", None)
-    wanted, own = constant_of(classes, "a class"), named or class_of(value)
+    wanted, own = constant_of(classes, "a class"), named_class(value) or class_of(value)
     return None if own is None else issubclass(own, wanted)
 
 

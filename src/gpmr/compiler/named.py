@@ -9,14 +9,10 @@ from typing import Any
 
 from gpmr.compiler import iteration
 from gpmr.compiler.emitter import Emitter
+from gpmr.compiler.kinds import named_class
 from gpmr.compiler.values import NONE, Unsupported, Value, boolean, integer, real, static, tuple_of
 from gpmr.model import records
 from gpmr.model.types import Fields
-
-
-def class_of(value: Value) -> Any:
-    """None unless it is a named tuple."""
-    return getattr(getattr(value.type, "names", ()), "class_", None)
 
 
 def construct(
@@ -42,7 +38,7 @@ def method(
     e: Emitter, row: Value, name: str, arguments: list[Value], named: dict[str, Value]
 ) -> Value | None:
     """None unless it is `_replace`, or a method that the user gave a named tuple."""
-    if (class_ := class_of(row)) is None:
+    if (class_ := named_class(row)) is None:
         return None
     if name == "_replace":
         if arguments or not named.keys() <= set(class_._fields):
@@ -56,7 +52,7 @@ def method(
 
 def attribute(e: Emitter, row: Value, name: str) -> Value | None:
     """None unless it is `_fields`, or a property that the user gave a named tuple."""
-    if (class_ := class_of(row)) is None:
+    if (class_ := named_class(row)) is None:
         return None
     found = inspect.getattr_static(class_, name, None)
     if type(found) is property and isinstance(found.fget, FunctionType):
