@@ -10,6 +10,7 @@ import lzma
 import math
 import os
 from decimal import Decimal
+from unittest import mock
 
 import numpy as np
 import pyarrow as pa
@@ -69,7 +70,8 @@ def test_arrow_spells_cells_as_python_does(rows):
     few, names = list(map(list, zip(*rows, strict=True))), list("abcde%g")
     for make in (encoders.tab_separated, encoders.comma_separated, encoders.json_lines):
         many = Piece([cells * 300 for cells in few], 300 * len(rows))
-        assert bytes(make(names)(many)) == 300 * make(names)(Piece(few, len(rows)))
+        with mock.patch.object(encoders, "_FEW_OBJECTS", 0):
+            assert bytes(make(names)(many)) == 300 * make(names)(Piece(few, len(rows)))
 
 
 @pytest.mark.parametrize("repeats", [1, 100])

@@ -15,6 +15,7 @@ from gpmr.io import sheets, spelling, tsv
 from gpmr.io.sheets import Piece, Unfit
 
 _FEW = 256  # rows, for which Python is as quick as Arrow
+_FEW_OBJECTS = 1 << 14  # cells; Arrow imports pandas, if it can, before it converts any
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,8 @@ class Lines:
     errors: str = "backslashreplace"
 
     def __call__(self, piece: Piece) -> Any:
-        if piece.count < _FEW or not piece.columns:
+        objects = sum(len(cells) for cells in piece.columns if isinstance(cells, list))
+        if piece.count < _FEW or not piece.columns or 0 < objects < _FEW_OBJECTS:
             columns = sheets.each_column(self.names, piece.lists(), self._in_python)
             line = "%s".join(part.replace("%", "%%") for part in self.glue)
             rows = zip(*columns, strict=True) if columns else [()] * piece.count
