@@ -11,6 +11,8 @@ import gpmr
 from gpmr.cli import printing
 from gpmr.cli.number_input import text_options
 from gpmr.cli.options import run
+from gpmr.io.delimited.options import Declared
+from gpmr.io.delimited.source import DelimitedSource
 from gpmr.model import types
 from gpmr.model.sources import Location
 
@@ -42,9 +44,6 @@ class EdgeLists:
 
     def read(self, paths: list[str], engine: gpmr.Engine) -> gpmr.Dataset:
         """Ids are numbers only if all are written as Python would, so `007` never meets `7`."""
-        from gpmr.io.delimited.options import Declared
-        from gpmr.io.delimited.source import DelimitedSource
-
         headers: dict[Location, list[str]] = {}
 
         def is_header(where: Location, cells: list[str], rows: list[list[str]]) -> bool:

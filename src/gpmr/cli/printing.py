@@ -11,7 +11,7 @@ from numbers import Number
 from typing import Any
 
 import gpmr
-from gpmr.io import encoders, sheets, writers
+from gpmr.io import ahead, encoders, sheets, writers
 from gpmr.io.sheets import Numeral, Sheet
 from gpmr.model.errors import OutputError
 
@@ -33,7 +33,7 @@ def show_sheet(sheet: Sheet, path: str | None, *, overwrite: bool) -> None:
         _to_terminal(_aligned(sheet.names, rows))
     else:
         encode = encoders.tab_separated(sheet.names, for_file=False)
-        show_bytes(writers.in_order(encode, sheet.pieces), None, overwrite=overwrite)
+        show_bytes(ahead.mapped(encode, sheet.pieces), None, overwrite=overwrite)
 
 
 def show_lines(lines: Iterable[str], path: str | None, *, overwrite: bool) -> None:

@@ -1,15 +1,28 @@
-"""Running several slow iterators at once, for a reader who wants their items in order."""
+"""Slow work on several threads, for a reader who wants its results in order."""
 
 from __future__ import annotations
 
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
+U = TypeVar("U")
 
 _ENTRY = 1024  # what even an empty item costs
+
+
+def mapped(function: Callable[[T], U], items: Iterable[T], *, threads: int = 4) -> Iterator[U]:
+    """As `map`. Each thread takes only one item ahead."""
+    with ThreadPoolExecutor(threads, "gpmr-ahead") as pool:
+        pending = deque[Future[U]]()
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > threads:
+                yield pending.popleft().result()
+        yield from (future.result() for future in pending)
 
 
 def chained(

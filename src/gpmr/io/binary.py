@@ -17,7 +17,7 @@ from gpmr.model.sources import Allocate, Chunk, Layout, Sizing, Source, Split, s
 
 _NPY = b"\x93NUMPY"
 _LONGEST_HEADER = 1 << 16
-_COMPRESSED = (".gz", ".zst", ".bz2", ".xz")
+_COMPRESSED = tuple(f".{ending}" for ending in compression.ENDINGS)
 
 
 @dataclass

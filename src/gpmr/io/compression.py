@@ -13,6 +13,7 @@ from gpmr.model.sources import shown_path
 
 BLOCK = 1 << 20
 HEAD = 16
+ENDINGS = ("gz", "zst", "bz2", "xz")
 
 _FORMATS = re.compile(
     rb"(?P<gzip>\x1f\x8b\x08)"

@@ -56,7 +56,7 @@ class LineChunk(Chunk):
         self._place = place
         start = 0
         while (end := start + LONGEST_LINE + 1) < size:  # so that the limit holds for any cut
-            if len(line := self._line_ending_at(end)) > LONGEST_LINE:
+            if len(line := ending_at(self._data, end)) > LONGEST_LINE:
                 raise too_long(self.locator(start)())
             start = end - len(line)
 
@@ -85,7 +85,7 @@ class LineChunk(Chunk):
         """Where each starts and ends, and its bytes."""
         if positions is not None:
             for end in positions:
-                line = self._line_ending_at(end)
+                line = ending_at(self._data, end)
                 yield end - len(line), end, self._mended(line, end)
             return
         data, start = self._data[:].tobytes(), 0
@@ -107,14 +107,6 @@ class LineChunk(Chunk):
 
     def part_at(self, position: int) -> Part:
         return self.parts[bisect_right(self.parts, position, key=attrgetter("start")) - 1]
-
-    def _line_ending_at(self, end: int) -> bytes:
-        reach = 256
-        while True:
-            _, newline, line = self._data[max(0, end - reach) : end].tobytes().rpartition(b"\n")
-            if newline or reach >= end:
-                return line
-            reach *= 8
 
     def _mended(self, line: bytes, end: int) -> bytes:
         """A file that began as ASCII shows only by such a line that it is not UTF-8."""
@@ -272,6 +264,16 @@ def too_long(where: Location) -> InputError:
         f"{where}: the line is longer than the limit of {LONGEST_LINE >> 20} MiB; "
         "break it into shorter ones"
     )
+
+
+def ending_at(data: Bytes | Unread, end: int) -> bytes:
+    """The line whose newline is there."""
+    reach = 256
+    while True:
+        _, newline, line = data[max(0, end - reach) : end].tobytes().rpartition(b"\n")
+        if newline or reach >= end:
+            return line
+        reach *= 8
 
 
 def count(text: bytes | Bytes) -> int:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import os
 import tempfile
-from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import IO, Any
 
 import numpy as np
 
+from gpmr.io import ahead
 from gpmr.io.delimited.chunks import RowChunk
 from gpmr.io.delimited.options import Declared, Options
 from gpmr.io.delimited.source import DelimitedSource
@@ -59,20 +59,14 @@ class NumberReader:
     def _blocks(self, files: list[str]) -> Iterator[tuple[str, Any]]:
         threads = min(_MOST_THREADS, os.cpu_count() or 1)
         labels: tuple[str, ...] = ()
-        with ThreadPoolExecutor(threads) as pool:
-            for path in files:
-                source = DelimitedSource(path, self._options())
-                labels = labels or source.table().labels or ()
-                names = self._chosen(path, source, labels)
-                used = frozenset(map(source.field_names().index, names))
-                splits, _ = source.projected(used).splits(sources.Sizing(_BLOCK, _BLOCK, threads))
-                waiting: deque[Future[Any]] = deque()
-                for split in splits:
-                    waiting.append(pool.submit(self._parsed, split, names))
-                    if len(waiting) > threads:
-                        yield from _unless_empty(path, waiting.popleft().result())
-                for future in waiting:
-                    yield from _unless_empty(path, future.result())
+        for path in files:
+            source = DelimitedSource(path, self._options())
+            labels = labels or source.table().labels or ()
+            names = self._chosen(path, source, labels)
+            used = frozenset(map(source.field_names().index, names))
+            splits, _ = source.projected(used).splits(sources.Sizing(_BLOCK, _BLOCK, threads))
+            blocks = ahead.mapped(partial(self._parsed, names=names), splits, threads=threads)
+            yield from ((path, block) for block in blocks if len(block))
 
     def _options(self) -> Options:
         type_ = Declared(types.INT if self.dtype == "int64" else types.FLOAT)
@@ -108,7 +102,3 @@ class NumberReader:
                 raise chunk.refusal(at, "a cell is empty; --columns chooses among the columns")
             block[:, index] = table[name].to_numpy()
         return block
-
-
-def _unless_empty(path: str, block: Any) -> list[tuple[str, Any]]:
-    return [(path, block)] if len(block) else []

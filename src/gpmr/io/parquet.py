@@ -114,10 +114,9 @@ class _Groups(Split):
     readers: _Readers
 
     def load(self, allocate: Allocate) -> Chunk:
-        file, readers, read = self.file, self.readers, []
-        self.readers = _Readers()  # a cache keeps its splits, but must not keep their files open
+        file, read = self.file, []
         if file.leaves:
-            with file.opened(self.groups, self.start, readers) as reader:
+            with file.opened(self.groups, self.start, self.readers) as reader:
                 numbers = [group.number for group in self.groups]
                 table = reader.read_row_groups(numbers, file.leaves, use_threads=False)
             file.check(self.groups, self.start, table.num_rows)

@@ -30,15 +30,12 @@ class _Input(NamedTuple):
 
 
 class TextSource(Source):
-    """Without `warns` it keeps its guesses to itself, as suits a first look at a file."""
-
     unit = "bytes"
     can_stay_unread = True
 
-    def __init__(self, given: paths.Paths, encoding: str | None, *, warns: bool = True) -> None:
+    def __init__(self, given: paths.Paths, encoding: str | None) -> None:
         self._names = paths.as_names(given)
         self._encoding = None if encoding is None else decoding.codec_name(encoding)
-        self._warns = warns
 
     def __str__(self) -> str:
         return f"lines of {', '.join(map(shown_path, self._names))}"
@@ -53,7 +50,7 @@ class TextSource(Source):
         return self._text_splits(sizing)
 
     def _decoding(self) -> Decoding:
-        return Decoding(self._encoding, warns=self._warns)
+        return Decoding(self._encoding)
 
     def _text_splits(self, sizing: Sizing) -> tuple[Iterator[TextSplit], int | None]:
         inputs = paths.inspected(partial(_inspect, self._decoding()), paths.expand(self._names))

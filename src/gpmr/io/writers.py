@@ -3,20 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
-from gpmr.io import encoders, output, typed_writers
+from gpmr.io import ahead, compression, encoders, output, typed_writers
 from gpmr.io.sheets import Piece, Sheet, Sink, Unfit
 from gpmr.model.errors import OutputError, UsageError
 
-T = TypeVar("T")
-U = TypeVar("U")
-
-_THREADS = 4
 _ENCODERS: dict[str, Callable[[list[str]], Any]] = {
     "tsv": encoders.tab_separated,
     "csv": encoders.comma_separated,
@@ -25,7 +19,6 @@ _ENCODERS: dict[str, Callable[[list[str]], Any]] = {
     "binary": typed_writers.Records,
 }
 _KINDS = (*_ENCODERS, "parquet")
-_CODECS = ("gz", "zst", "bz2", "xz")
 _BY_ENDING = ("csv", "jsonl", "parquet")  # every other name has always meant tab-separated rows
 _NOT_WRITTEN = ("json", "xlsx", "npy")
 _ENDINGS = {"tsv": "", "text": ".txt", "binary": ".bin"}
@@ -64,7 +57,7 @@ class Format:
 
 def named(format: Any) -> Format:
     kind, dot, codec = format.partition(".") if isinstance(format, str) else ("", "", "")
-    if kind not in _KINDS or (dot and codec not in _CODECS):
+    if kind not in _KINDS or (dot and codec not in compression.ENDINGS):
         raise UsageError(
             f"format must be one of {', '.join(_KINDS)}, alone or with an ending such as .gz, "
             f"not {format!r}"
@@ -75,7 +68,7 @@ def named(format: Any) -> Format:
 def endings(path: str) -> tuple[str, str]:
     """What its name says of the content and of the compression."""
     stem, ending = os.path.splitext("x" + os.path.basename(path).lower())
-    if ending[1:] in _CODECS:
+    if ending[1:] in compression.ENDINGS:
         return os.path.splitext(stem)[1][1:], ending[1:]
     return ending[1:], ""
 
@@ -105,19 +98,8 @@ def write_bytes(path: str, pieces: Iterable[Any], *, overwrite: bool) -> None:
     """As they are, but for the compression that the name asks for."""
     compress = Format(codec=endings(path)[1]).compressed
     with output.opened(path, overwrite=overwrite) as stream:
-        if not sum(map(stream.write, in_order(compress, pieces))):
+        if not sum(map(stream.write, ahead.mapped(compress, pieces))):
             stream.write(compress(b""))
-
-
-def in_order(function: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
-    """Like `map` on a few threads, which take only a few items ahead."""
-    with ThreadPoolExecutor(_THREADS, "gpmr-write") as pool:
-        pending = deque[Future[U]]()
-        for item in items:
-            pending.append(pool.submit(function, item))
-            if len(pending) > _THREADS:
-                yield pending.popleft().result()
-        yield from (future.result() for future in pending)
 
 
 def _write(path: str, format: Format, sheet: Sheet, sinks: list[Sink]) -> None:
@@ -142,7 +124,7 @@ def _write_encoded(format: Format, sheet: Sheet, sinks: list[Sink]) -> None:
 
     encode = _ENCODERS[format.kind](sheet.names)
     head, unstarted = format.compressed(encode.head), set(range(len(sinks)))
-    for parts in in_order(encoded, sheet.pieces):
+    for parts in ahead.mapped(encoded, sheet.pieces):
         for shard, data in parts:
             if shard in unstarted and encode.head:
                 sinks[shard](head)

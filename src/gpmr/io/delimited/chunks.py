@@ -12,6 +12,7 @@ import numpy as np
 from gpmr.io.delimited.options import Options, shown
 from gpmr.io.delimited.quotes import NEWLINE
 from gpmr.io.delimited.rows import RowReader, splitter_of
+from gpmr.io.lines import ending_at
 from gpmr.model import sources
 from gpmr.model.delimited import BREAK, DelimitedRows
 from gpmr.model.errors import InputError
@@ -148,17 +149,12 @@ class _Rewritten(RowChunk):
 def lines_at(data: Bytes, positions: Iterable[int] | None) -> Iterator[tuple[int, bytes]]:
     """Each line, or those that end at ascending `positions`, with where it ends."""
     if positions is not None:
-        yield from ((end, _line_ending_at(data, end)) for end in positions)
+        yield from ((end, ending_at(data, end)) for end in positions)
         return
     end = -1
     for line in data.tobytes().split(b"\n")[:-1]:
         end += len(line) + 1
         yield end, line
-
-
-def _line_ending_at(data: Bytes, end: int, reach: int = 256) -> bytes:
-    _, newline, line = data[max(0, end - reach) : end].tobytes().rpartition(b"\n")
-    return line if newline or reach >= end else _line_ending_at(data, end, 8 * reach)
 
 
 def lines_in(data: Bytes, *, breaks: bool = True) -> int:
