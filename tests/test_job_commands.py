@@ -8,12 +8,11 @@ import sys
 
 import pyarrow as pa
 import pytest
+from commands import invoke
 from pyarrow import parquet
 from strictness import strictly
-from typer.testing import CliRunner
 
 import gpmr
-from gpmr.cli.main import app
 
 
 @pytest.fixture
@@ -22,11 +21,10 @@ def command(compiled_device, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
 
-    def invoke(name, *arguments, stdin=None):
-        line = [name, "--device", compiled_device, *map(str, arguments)]
-        return CliRunner().invoke(app, line, input=stdin, catch_exceptions=False)
+    def on_the_device(name, *arguments, stdin=None):
+        return invoke(name, "--device", compiled_device, *arguments, input=stdin)
 
-    return invoke
+    return on_the_device
 
 
 @pytest.fixture

@@ -1,0 +1,9 @@
+"""The `gpmr` command, run in this process."""
+
+from typer.testing import CliRunner
+
+from gpmr.cli.main import app
+
+
+def invoke(*arguments, **options):
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False, **options)
