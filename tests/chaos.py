@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from benchmarks import loopback
-from gpmr.orders.shelf import InShards, Keys
+from gpmr.orders.selections import InShards, Keys
 from gpmr.workers.ray.pool import RayPool
 
 FAULTS = ("kill a node", "kill a worker", "freeze a worker")

@@ -13,7 +13,7 @@ import uuid
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from gpmr.io import output, saved
 from gpmr.model.errors import InputError, UsageError
@@ -27,11 +27,20 @@ _BLOCKS = ".blocks"
 _START = b'{"format":"gpmr checkpoint","version":'
 
 
+class _Finished(NamedTuple):
+    start: int
+    stop: int
+    file: str
+    """Its name in the folder, or "" if the task left no pairs."""
+    size: int
+    receipt: Receipt
+
+
 class Checkpoint:
     def __init__(self, folder: str) -> None:
         self.folder = folder
         self._facts: dict[str, Any] = {}
-        self._tasks = defaultdict[str, list[dict[str, Any]]](list)
+        self._tasks = defaultdict[str, list[_Finished]](list)
         self._root = os.path.abspath(folder)
         journal = os.path.join(self._root, JOURNAL)
         with output.explaining(folder):
@@ -84,11 +93,11 @@ class Checkpoint:
 
     def finished(self, stage: str) -> Iterator[tuple[int, int, str, Receipt]]:
         """The latest first, without those whose files are gone or cut short."""
-        for line in reversed(self._tasks[stage]):
-            file = line["file"] and os.path.join(self._root, os.path.basename(line["file"]))
+        for task in reversed(self._tasks[stage]):
+            file = task.file and os.path.join(self._root, task.file)
             with suppress(OSError):
-                if not file or os.path.getsize(file) == line["bytes"]:
-                    yield line["start"], line["stop"], file, _from_json(line)
+                if not file or os.path.getsize(file) == task.size:
+                    yield task.start, task.stop, file, task.receipt
 
     def _lock(self) -> None:
         try:
@@ -100,7 +109,8 @@ class Checkpoint:
 
     def _load(self) -> None:
         self._file.seek(0)
-        *lines, torn = (text := self._file.readall()).split(b"\n")
+        text = self._file.readall()
+        *lines, torn = text.split(b"\n")
         try:
             head, *entries = map(json.loads, lines or [b"null"])
             if not _START.startswith(text[: len(_START)]):
@@ -113,8 +123,7 @@ class Checkpoint:
                 if "fact" in entry:
                     self._facts[entry["fact"]] = entry["value"]
                 else:
-                    _from_json(entry)
-                    self._tasks[entry["stage"]].append(entry)
+                    self._tasks[entry["stage"]].append(_from_json(entry))
         except (ValueError, KeyError, TypeError) as error:
             raise InputError(
                 f"the checkpoint {self.folder} is damaged ({error!r}); delete it to start afresh"
@@ -122,7 +131,7 @@ class Checkpoint:
         self._file.truncate(len(text) - len(torn))
         if not lines:
             self._add({"format": "gpmr checkpoint", "version": VERSION})
-        wanted = {line["file"] for own in self._tasks.values() for line in own}
+        wanted = {task.file for tasks in self._tasks.values() for task in tasks}
         for name in os.listdir(self._root):
             if name.endswith(_BLOCKS) and name not in wanted:
                 self.discard(os.path.join(self._root, name))
@@ -153,11 +162,11 @@ def _to_json(receipt: Receipt) -> dict[str, Any]:
     }
 
 
-def _from_json(line: dict[str, Any]) -> Receipt:
+def _from_json(line: dict[str, Any]) -> _Finished:
     counts = {name: Counter(line["tally"][name]) for name in ("counters", "reasons")}
     keys, values = (tuple(map(saved.type_from_json, side)) for side in line["types"])
     samples = [(bytes.fromhex(code), weight) for code, weight in line["samples"]]
-    return Receipt(
+    receipt = Receipt(
         Tally(**line["tally"] | counts | {"retries": 0}),
         Summary(line["pairs"], line["size"], PairRows(keys, values), samples),
         line["value"],
@@ -166,3 +175,5 @@ def _from_json(line: dict[str, Any]) -> Receipt:
         shuffled_bytes=line["shuffled"],
         operations=line["operations"] and tuple(line["operations"]),
     )
+    file = os.path.basename(line["file"])
+    return _Finished(line["start"], line["stop"], file, line["bytes"], receipt)

@@ -31,7 +31,12 @@ _PIECE = 16 << 20
 
 
 def of(thing: Any) -> str:
-    (hasher := _Hasher({})).add(thing)
+    return _digest(thing, {})
+
+
+def _digest(thing: Any, open_: dict[int, int]) -> str:
+    hasher = _Hasher(open_)
+    hasher.add(thing)
     return hasher.state.hexdigest()
 
 
@@ -68,7 +73,7 @@ class _Hasher:
             yield from (part for item in thing.items() for part in item)
         elif type(thing) in (set, frozenset):
             yield "set"
-            yield from sorted(map(self._apart, thing))
+            yield from sorted(_digest(item, self._open) for item in thing)
         elif isinstance(thing, np.ndarray) or is_on_gpu(thing):
             yield from self._array(thing)
         elif isinstance(thing, FunctionType):
@@ -78,10 +83,6 @@ class _Hasher:
             yield [(p._first, p._functions) for p in parts_of(thing) if isinstance(p, Fold)]
         else:
             yield from _other(thing)
-
-    def _apart(self, thing: Any) -> str:
-        (hasher := _Hasher(self._open)).add(thing)
-        return hasher.state.hexdigest()
 
     def _array(self, array: Any) -> Iterator[Any]:
         yield str(array.dtype), array.shape
@@ -95,7 +96,8 @@ class _Hasher:
 
 def _function(function: FunctionType) -> Iterator[Any]:
     code = function.__code__
-    yield [scopes.outside(function, name) for name in code.co_freevars]
+    closure = [scopes.outside(function, name) for name in code.co_freevars]
+    yield closure
     if source.is_standard(function) or (function.__module__ or "").startswith("gpmr."):
         yield code.co_name
         return
@@ -112,8 +114,7 @@ def _function(function: FunctionType) -> Iterator[Any]:
     read = {step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
     things = {n: function.__globals__[n] for n in sorted(read & function.__globals__.keys())}
     yield things
-    outside = [*things.values(), *(scopes.outside(function, name) for name in code.co_freevars)]
-    for module in outside:
+    for module in (*things.values(), *closure):
         if isinstance(module, ModuleType) and _is_users(module.__name__):
             yield {name: vars(module)[name] for name in names if name in vars(module)}
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable
 from functools import cached_property
 
 from gpmr.devices.space import moved_block
@@ -13,15 +12,20 @@ from gpmr.driver.stages import Outputs
 from gpmr.model.errors import DeviceError
 from gpmr.model.sources import Source
 from gpmr.orders.messages import Missing
-from gpmr.orders.shelf import Held, Piece, Request, Rows
+from gpmr.orders.outputs import Piece
+from gpmr.orders.selections import Held, Rows
+from gpmr.orders.shelf import Request
+from gpmr.tasks.job import Resources
 from gpmr.tasks.storing import Computed, Store
 
 _ALL = Rows(0, 1 << 62)
 _MOST_LOSSES = 20
 
 
-def gather(driver: Driver, outputs: Outputs, store: Store) -> Computed:
-    """A lost output is made again."""
+def gather(driver: Driver, outputs: Outputs, home: Resources) -> Computed:
+    """A lost output is made again. `home` is what the driver itself has."""
+    copies = driver.pool.is_remote or any(stage.key for stage in outputs.stages)
+    store = Store.on_host(driver.pool.space, home) if copies else None
     found: dict[int, list[Piece]] = {}
     for _ in range(_MOST_LOSSES):
         for stage in outputs.stages:
@@ -31,11 +35,8 @@ def gather(driver: Driver, outputs: Outputs, store: Store) -> Computed:
             if at not in found and (done := outputs.done(task)).receipt.summary.count:
                 wanted.setdefault(outputs.holder(at), []).append(Held(at, done.name, 0))
         try:
-            is_saved = any(stage.key for stage in outputs.stages)
             for holder, held in wanted.items():
-                found |= _fetched(
-                    driver, holder, held, store if is_saved or driver.pool.is_remote else None
-                )
+                found |= _fetched(driver, holder, held, store)
             return _computed(driver, found, outputs.shards)
         except Missing:
             continue
@@ -50,9 +51,8 @@ def _fetched(
     for piece in driver.pieces(holder, Request(held, _ALL)):
         if store:
             with driver.pool.space.guard():
-                piece = piece._replace(
-                    block=store.keep(moved_block(piece.block, driver.pool.space.fetch))
-                )
+                copy = store.keep(moved_block(piece.block, driver.pool.space.fetch))
+            piece = piece._replace(block=copy)
         found[piece.position].append(piece)
     return found
 
@@ -69,9 +69,7 @@ def _computed(driver: Driver, found: dict[int, list[Piece]], shards: int) -> Com
 class Left:
     """A large result that a cluster has written. It comes to the driver only if it is read."""
 
-    def __init__(
-        self, driver: Driver, outputs: Outputs, folder: str, store: Callable[[], Store]
-    ) -> None:
+    def __init__(self, driver: Driver, outputs: Outputs, folder: str, home: Resources) -> None:
         for stage in outputs.stages:
             driver.complete(stage)
         self.size = outputs.size
@@ -80,7 +78,7 @@ class Left:
         self._manifest = outputs.manifest(range(len(outputs.tasks)))
         self._driver = driver
         self._folder = folder
-        self._store = store
+        self._home = home
         names = [(holder, one.name) for holder, held in self._manifest.items() for one in held]
         self._let_go = weakref.finalize(self, driver.unwanted.extend, names)
         for stage in outputs.stages:
@@ -95,7 +93,8 @@ class Left:
 
     @cached_property
     def computed(self) -> Computed:
-        driver, store = self._driver, self._store()
+        driver = self._driver
+        store = Store.on_host(driver.pool.space, self._home)
         found: dict[int, list[Piece]] = {}
         try:
             with driver.lock:

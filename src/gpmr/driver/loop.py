@@ -17,9 +17,10 @@ from gpmr.io.cached import CachedSource
 from gpmr.model import notices
 from gpmr.model.errors import DeviceError, PassingError, PerformanceWarning
 from gpmr.orders.messages import Card, Mishap, Missing, Receipt, Trouble
-from gpmr.orders.shelf import Piece, Request
+from gpmr.orders.outputs import Piece
+from gpmr.orders.shelf import Request
 from gpmr.results.trace import Bar, Trace
-from gpmr.scheduler.phases import Speeds, Task
+from gpmr.scheduler.phases import Speeds
 from gpmr.scheduler.policy import SUSPECT, Attempt, Scheduler
 from gpmr.workers.pool import Answered, Event, Joined, Lost, Pool
 
@@ -29,6 +30,7 @@ _LEAST_WAIT = 60.0  # for any worker at all
 _PAGES_AT_ONCE = 4
 _MOST_DEATHS = 5
 _MOST_REMEMBERED = 64
+_WITHHELD = "it did not give what it held"
 _MOST_TRIES = {Mishap.PASSING: 3, Mishap.OUT_OF_MEMORY: 2, Mishap.MISSING: 20}
 _REASONS = {
     Mishap.PASSING: "a read failed",
@@ -90,7 +92,8 @@ class Driver:
     def complete(self, stage: Stage, advance: Callable[[int], object] | None = None) -> None:
         """And first those that it needs, if any of their outputs have been lost."""
         scheduler = self._scheduler
-        self.stages += [] if stage in self.stages else [stage]
+        if stage not in self.stages:
+            self.stages.append(stage)
         for attempt in scheduler.aim(stage):
             self._cancel(attempt)
         while not (front := scheduler.front() or stage).is_settled:
@@ -106,11 +109,14 @@ class Driver:
 
     def release(self, stage: Stage) -> None:
         """Frees its outputs. They are made again if a loss makes them needed after all."""
-        for holder in list(stage.held) if stage.holds else ():
-            tasks = self._unhold(stage, holder) if stage.key else Scheduler.forget(stage, holder)
-            for worker in [holder] if holder and not stage.key else self.cards:
-                self.unwanted += [(worker, stage.results[task].name) for task in tasks]
         stage.version += 1
+        if not stage.holds:
+            return
+        for holder in list(stage.held):
+            names = [stage.results[task].name for task in stage.let_go(holder)]
+            # Any worker may have opened a checkpoint's file.
+            workers = [holder] if holder and not stage.key else self.cards
+            self.unwanted += [(worker, name) for worker in workers for name in names]
 
     def pieces(self, holder: str, request: Request) -> Iterator[Piece]:
         """For the driver itself. It raises `Missing` once the holder is known to be lost."""
@@ -119,7 +125,7 @@ class Driver:
             while not coming[0].done():
                 self.wait([coming[0]], 1.0)
             if isinstance(coming[0].exception(), Missing):
-                self.pool.dismiss(holder, "it did not give what it held")
+                self.pool.dismiss(holder, _WITHHELD)
                 self._pump(0)
             page = coming.popleft().result()
             while asked < page.among and len(coming) < _PAGES_AT_ONCE:
@@ -138,12 +144,15 @@ class Driver:
         while not self.cards:
             may_come = pool.expected or pool.is_bare or (pool.is_remote and self._last_loss)
             if not may_come or time.monotonic() - began > max(_LEAST_WAIT, self.timeout):
-                busy = "the cluster's CPUs or GPUs stay taken, perhaps by another engine"
-                last = (
-                    self._last_loss and f"every worker is lost; the last because {self._last_loss}"
-                )
-                raise DeviceError(busy if pool.expected else last or pool.problem)
+                raise DeviceError(self._why_no_workers())
             self._pump(_TICK)
+
+    def _why_no_workers(self) -> str:
+        if self.pool.expected:
+            return "the cluster's CPUs or GPUs stay taken, perhaps by another engine"
+        if self._last_loss:
+            return f"every worker is lost; the last because {self._last_loss}"
+        return self.pool.problem
 
     def _pump(self, timeout: float) -> None:
         self._events += self.pool.events(0 if self._events else timeout)
@@ -233,7 +242,8 @@ class Driver:
         stage.version += 1
         for rival in self._scheduler.finish(attempt, now, receipt.stages["compile"]):
             self._cancel(rival)
-        stage.progress += 0 if earlier else task.size
+        if not earlier:
+            stage.progress += task.size
         stage.accept(task, worker, receipt)
         if self.checkpoint and stage.key:
             self.checkpoint.record(
@@ -245,7 +255,7 @@ class Driver:
         self._note(attempt, "failed", why=str(error).partition("\n")[0])
         task.failures[kind] += 1
         if kind is Mishap.MISSING:
-            self.pool.dismiss(error.args[0], "it did not give what it held")
+            self.pool.dismiss(error.args[0], _WITHHELD)
             error = DeviceError(f"{task.phase.where(task)} cannot get its input from other workers")
         if task.failures[kind] <= _MOST_TRIES.get(kind, 0):
             self.trace.retries[_REASONS[kind]] += 1
@@ -265,7 +275,8 @@ class Driver:
         if attempt and attempt.counts:
             self._note(attempt, "lost", why=why)
             self.trace.retries["its worker was lost"] += 1
-            if (task := attempt.task).deaths < _MOST_DEATHS:
+            task = attempt.task
+            if task.deaths < _MOST_DEATHS:
                 self._scheduler.put_back(attempt)
             else:
                 problem = f"{task.phase.where(task)}: {task.deaths} workers were lost to it; "
@@ -273,15 +284,7 @@ class Driver:
         for stage in self.stages:
             if stage.holds:
                 stage.version += 1
-                self._unhold(stage, worker) if stage.key else Scheduler.forget(stage, worker)
-
-    @staticmethod
-    def _unhold(stage: Stage, holder: str | None) -> list[Task]:
-        """Their files remain."""
-        tasks = list(stage.held.pop(holder, ()))
-        for task in tasks:
-            stage.finish(task, None)
-        return tasks
+                stage.let_go(worker)
 
     def _note(
         self, attempt: Attempt, outcome: str, receipt: Receipt | None = None, why: str = ""

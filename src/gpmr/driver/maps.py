@@ -23,6 +23,7 @@ from gpmr.workers.pool import Pool
 
 _SAMPLES = 200_000  # that the driver takes of all tasks' keys together
 _FEWEST_SAMPLES, _MOST_SAMPLES = 4, 256
+_STREAM_SAMPLES = 16  # for each task, while nobody knows how many there will be
 
 
 class Files(Protocol):
@@ -37,9 +38,8 @@ class _Mapping(Stage):
     kind = "map"
 
     def _order(self, task: Task, output: str, items: Parcel[Any]) -> Order:
-        share = 0 if self.is_open else _SAMPLES * task.size // self.total
-        samples = max(_FEWEST_SAMPLES * (1 + 3 * self.is_open), min(_MOST_SAMPLES, share))
-        return Order(output, self.work, items, samples)
+        samples = max(_FEWEST_SAMPLES, min(_MOST_SAMPLES, _SAMPLES * task.size // self.total))
+        return Order(output, self.work, items, _STREAM_SAMPLES if self.is_open else samples)
 
 
 class SplitStage(_Mapping):
@@ -175,6 +175,8 @@ class Broken(Split):
 
 @dataclass
 class _Parked:
+    """A split from a pipe, pickled on the disk."""
+
     stored: OnDisk
     size: int
 
@@ -198,8 +200,7 @@ def _for(worker: str, split: Any) -> Any:
         return replace(split, split=None if worker in split.keepers else split.split, keepers=[])
     if not isinstance(split, _Parked):
         return split
-    split.stored.read_into(data := np.empty(len(split.stored), np.uint8))
-    return Unopened(split.size, [], partial(_unparked, data))
+    return Unopened(split.size, [], partial(_unparked, split.stored.loaded()))
 
 
 def _unparked(data: Any) -> Iterator[Split]:

@@ -11,7 +11,7 @@ from typing import Any
 
 from gpmr.driver.stages import Outputs, Stage
 from gpmr.orders.messages import AtHand, Order, Parcel
-from gpmr.orders.shelf import Keys
+from gpmr.orders.selections import Keys
 from gpmr.scheduler.phases import Speeds, Task
 from gpmr.workers.pool import Pool
 

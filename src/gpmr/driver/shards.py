@@ -22,7 +22,7 @@ from gpmr.io import output, writers
 from gpmr.io.columns import Outline
 from gpmr.orders import work
 from gpmr.orders.messages import AtHand, Order, Parcel, Receipt
-from gpmr.orders.shelf import InShards
+from gpmr.orders.selections import InShards
 from gpmr.results import sheets
 from gpmr.results.sheets import Form, Shards
 from gpmr.scheduler.phases import Task

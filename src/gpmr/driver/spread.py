@@ -25,7 +25,6 @@ from gpmr.scheduler.phases import Phase, Task
 from gpmr.tasks import mapping, pipeline, raw, scanning
 from gpmr.tasks.job import Resources
 from gpmr.tasks.pipeline import Shortcut
-from gpmr.tasks.storing import Store
 
 _FETCHED = 64 << 20  # a written result of up to this size comes to the driver at once
 
@@ -83,11 +82,12 @@ class SpreadRun(Run):
         if wanted:
             shards.write(self._runner, pairs, wanted, self._row_step(pairs), self._steps)
             if self._pool.is_remote and pairs.size > min(_FETCHED, self._home.memory // 4):
-                self.left = Left(self._driver, pairs, wanted.folder, self._store)
+                self.left = Left(self._driver, pairs, wanted.folder, self._home)
                 return self.left
-        computed = gathering.gather(self._driver, pairs, self._store())
-        assert self._figures is not None
-        self._figures.seconds += 0 if wanted else time.perf_counter() - began
+        computed = gathering.gather(self._driver, pairs, self._home)
+        if not wanted:
+            assert self._figures is not None
+            self._figures.seconds += time.perf_counter() - began
         return Here(computed)
 
     def _attempt(
@@ -146,10 +146,8 @@ class SpreadRun(Run):
             found = ranges.cut(runs, len(self._driver.workers()), least, self._largest())
             return [(start.hex(), size) for start, size in found]
 
-        own, found = (
-            work.Reduce(reduction, shortcut, **self._flags),
-            self._runner.fact("ranges", cut),
-        )
+        own = work.Reduce(reduction, shortcut, **self._flags)
+        found = self._runner.fact("ranges", cut)
         cuts = [bytes.fromhex(start) for start, _ in found[1:]]
         speeds = self._driver.speeds(_title(reduction.reducer), runs.layout())
         parcel = self._pool.share(own, own.functions())
@@ -166,7 +164,7 @@ class SpreadRun(Run):
         up, down = (_Sweeping(parcel, self._pool, records) for _ in range(2))
         self._runner.complete(up, "up", self._rows(up, records, "up"))
         totals = self._outputs([up])
-        _, states = export.whole(gathering.gather(self._driver, totals, self._store()))
+        _, states = export.whole(gathering.gather(self._driver, totals, self._home))
         down.starts, down.most = scanning.prefixes_of(plan.fold, states), 1
         down.rows = [range(up.rows[t.start].start, up.rows[t.stop - 1].stop) for t in totals.tasks]
         homes = (task.holder for task in totals.tasks)
@@ -187,9 +185,6 @@ class SpreadRun(Run):
 
     def _outputs(self, stages: list[Stage]) -> Outputs:
         return Outputs(stages, self._driver.workers)
-
-    def _store(self) -> Store:
-        return Store.on_host(self._pool.space, self._home)
 
 
 def _fingerprints(feeds: list[Feed], last: Last, *, skips: bool) -> dict[str, str]:

@@ -12,8 +12,9 @@ from gpmr.devices.chunks import joint_layout
 from gpmr.model.sources import PairRows, Sizing, Source, Split
 from gpmr.orders.inputs import Manifest, Stretch
 from gpmr.orders.messages import Order, Parcel, Receipt
-from gpmr.orders.shelf import Held, Rows
+from gpmr.orders.selections import Held, Rows
 from gpmr.scheduler.phases import Phase, Speeds, Task
+from gpmr.scheduler.policy import Scheduler
 
 
 @dataclass
@@ -68,6 +69,15 @@ class Stage(Phase):
 
     def where(self, task: Task) -> str:
         return f"a task of the {self.kind} phase"
+
+    def let_go(self, holder: str | None) -> list[Task]:
+        """Of the outputs that a worker held. A checkpoint still has them; others are made again."""
+        if not self.key:
+            return Scheduler.forget(self, holder)
+        tasks = list(self.held.pop(holder, ()))
+        for task in tasks:
+            self.finish(task, None)
+        return tasks
 
     def done(self) -> list[Done]:
         return [self.results[task] for task in sorted(self.results)]

@@ -75,7 +75,8 @@ def read(path: str) -> Iterator[Entry]:
     def column(own: dict[str, Any]) -> Column:
         data, offsets, tags = (array(own[name]) for name in ("data", "offsets", "tags"))
         if not own["stride"] and offsets is None:
-            data = _loaded(data, rows.new_words(len(data)))
+            stored, data = data, rows.new_words(len(data))
+            stored.read_into(data.view(np.uint8))
         kinds = tuple(map(type_from_json, own["types"]))
         details = own["stride"], offsets, own["base"], tags, own["dtype"]
         return Column(kinds, own["count"], data, *details)
@@ -88,7 +89,7 @@ def read(path: str) -> Iterator[Entry]:
         raise InputError(f"{path} is damaged; delete it, and its task will run again")
     for entry in json.loads(paths.read(path, end - length, length)):
         if (places := array(entry["shards"])) is not None:
-            places = _loaded(places, np.empty(len(places), places.dtype))
+            places = places.loaded()
         yield Block(column(entry["keys"]), column(entry["values"])), entry["states"], places
 
 
@@ -131,8 +132,3 @@ class _File:
 
     def read(self, offset: int, into: Bytes) -> None:
         paths.read_into(self.path, offset, into)
-
-
-def _loaded(stored: OnDisk, into: Any) -> Any:
-    stored.read_into(into.view(np.uint8))
-    return into

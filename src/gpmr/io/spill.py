@@ -111,10 +111,14 @@ class OnDisk:
 
     def __getitem__(self, index: Any) -> Any:
         if not isinstance(index, slice):
-            self[index : index + 1].read_into((one := np.empty(1, self.dtype)).view(np.uint8))
-            return one[0]
+            return self[index : index + 1].loaded()[0]
         start, stop, _ = index.indices(self.count)
         return replace(self, offset=self.offset + start * self.dtype.itemsize, count=stop - start)
 
     def read_into(self, out: Bytes) -> None:
         self.file.read(self.offset, out)
+
+    def loaded(self) -> NDArray[Any]:
+        array = np.empty(self.count, self.dtype)
+        self.read_into(array.view(np.uint8))
+        return array

@@ -20,7 +20,8 @@ _copies: WeakSet[type] = WeakSet()
 def dumps(thing: Any, reduce: Reduce | None = None, buffers: list[Any] | None = None) -> bytes:
     """`reduce` may take the place of an object's `__reduce__`. Arrays may go into `buffers`."""
     stream, aside = io.BytesIO(), None if buffers is None else buffers.append
-    (pickler := _pickler()(stream, pickle.HIGHEST_PROTOCOL, aside)).own = reduce
+    pickler = _pickler()(stream, pickle.HIGHEST_PROTOCOL, aside)
+    pickler.own = reduce
     pickler.dump(thing)
     return stream.getvalue()
 

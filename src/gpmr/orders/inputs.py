@@ -15,7 +15,9 @@ from gpmr.devices.chunks import BlockSource
 from gpmr.io import ahead
 from gpmr.io.cached import Kept, Lodged
 from gpmr.model.sources import Layout, Sizing, Source, Split, Unopened
-from gpmr.orders.shelf import Held, Piece, Request, Rows, Selection
+from gpmr.orders.outputs import Piece
+from gpmr.orders.selections import Held, Rows, Selection
+from gpmr.orders.shelf import Request
 from gpmr.tasks.job import Job
 from gpmr.tasks.storing import Store
 

@@ -20,7 +20,8 @@ from gpmr.model.errors import OutputError
 from gpmr.model.plan import ChunkMapper, ChunkReducer, Feed, Mapper, Reduction, Scan
 from gpmr.orders.inputs import Inputs, Manifest, Portion, Stretch
 from gpmr.orders.messages import Parcel
-from gpmr.orders.shelf import InShards, Keys, Output, Piece
+from gpmr.orders.outputs import Output, Piece
+from gpmr.orders.selections import InShards, Keys
 from gpmr.results import sheets
 from gpmr.results.sheets import Form, Shards
 from gpmr.tasks import pipeline
@@ -66,7 +67,8 @@ class Map(Work):
         if self.reduction is None:
             return Output.of(pipeline.collected(inputs.job, [feed]))
         job, reduction = inputs.job, self.reduction
-        (reduce := pipeline.Reduce(job, reduction, self.shortcut)).map(feed)
+        reduce = pipeline.Reduce(job, reduction, self.shortcut)
+        reduce.map(feed)
         runs = reduce.runs()
         if (
             reduction.strategy == "auto"

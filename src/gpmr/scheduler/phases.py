@@ -33,7 +33,6 @@ class Task:
     """Those that are running."""
     holder: str | None = None
     """The worker that has its output."""
-    is_done: bool = False
     was_done: bool = False
     deaths: int = 0
     """Of workers that were running it."""
@@ -119,7 +118,7 @@ class Phase:
         self.left += size
         self._left_at[home] += size
 
-    def add_done(self, sizes: Sequence[int], holder: str | None) -> Task:
+    def add_done(self, sizes: Sequence[int], holder: None = None) -> Task:
         """Grains that an earlier run has finished."""
         start = len(self._ends) - 1
         for size in sizes:
@@ -164,13 +163,13 @@ class Phase:
         return task in self._unfinished
 
     def finish(self, task: Task, holder: str | None) -> None:
-        task.is_done = task.was_done = True
+        task.was_done = True
         task.holder = holder
         self._unfinished.discard(task)
         self.held.setdefault(holder, set()).add(task)
 
     def put_back(self, task: Task) -> None:
-        task.is_done, task.holder = False, None
+        task.holder = None
         if task.start < self._failed:
             self._unfinished.add(task)
             heapq.heappush(self._idle, task)
@@ -179,7 +178,8 @@ class Phase:
         """Into single grains, each under suspicion."""
         self._unfinished.discard(task)
         for at in range(task.start, task.stop):
-            (part := self._task(at, at + 1)).deaths = task.deaths - 1
+            part = self._task(at, at + 1)
+            part.deaths = task.deaths - 1
             self.put_back(part)
 
     def fail(self, task: Task, problem: BaseException) -> None:

@@ -163,7 +163,8 @@ class Scheduler:
     def release(self, attempt: Attempt) -> None:
         """Its worker is free again."""
         self._dismiss(attempt)
-        (worker := attempt.worker).attempt = None
+        worker = attempt.worker
+        worker.attempt = None
         if worker.name in self.workers:
             self._free[worker] = None
 
@@ -221,7 +222,8 @@ class Scheduler:
     def _to_back_up(self, phase: Phase, worker: Worker, now: float) -> Task | None:
         """One that this worker could have done by now, and that would otherwise end last."""
         while self._overdue:
-            task = (attempt := self._overdue[-1]).task
+            attempt = self._overdue[-1]
+            task = attempt.task
             if attempt.counts and len(task.attempts) == 1 and phase.matters(task):
                 speed = phase.speeds.of(worker.name) or math.inf
                 is_too_slow = task.size / speed > now - attempt.began

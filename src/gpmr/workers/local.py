@@ -10,7 +10,8 @@ from typing import Any, TypeVar
 from gpmr.devices.space import HOST, Space
 from gpmr.model.errors import DeviceError, DeviceFault
 from gpmr.orders.messages import AtHand, Missing, Order, Parcel
-from gpmr.orders.shelf import Page, Piece, Request
+from gpmr.orders.outputs import Piece
+from gpmr.orders.shelf import Page, Request
 from gpmr.tasks.job import Resources
 from gpmr.workers import threads
 from gpmr.workers.pool import Answered, Joined, Lost, Pool

@@ -10,6 +10,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from dataclasses import replace
+from typing import NamedTuple
 
 from gpmr.devices.base import Cancelled
 from gpmr.devices.launch import CompiledDevice
@@ -23,14 +24,13 @@ from gpmr.model.errors import (
     PerformanceWarning,
 )
 from gpmr.model.partial import Failed
-from gpmr.orders.inputs import Cache, Inputs
+from gpmr.orders.inputs import Cache, Fetch, Inputs
 from gpmr.orders.messages import Card, Mishap, Missing, Order, Receipt, Trouble
-from gpmr.orders.shelf import Output, Piece, Request, Shelf
+from gpmr.orders.outputs import Output, Piece
+from gpmr.orders.shelf import Request, Shelf
 from gpmr.orders.work import Work
 from gpmr.tasks.job import Job, Options, Resources
 from gpmr.workers.crew import ThreadCrew
-
-Reach = Callable[[str, Request], Iterator[tuple[Piece, bool]]]
 
 _MISHAPS = {
     Cancelled: Mishap.CANCELLED,
@@ -41,15 +41,21 @@ _MISHAPS = {
 }
 
 
+class _Running(NamedTuple):
+    output: str
+    job: Job
+    crew: ThreadCrew
+
+
 class Worker:
-    def __init__(self, name: str, resources: Resources, reach: Reach) -> None:
+    def __init__(self, name: str, resources: Resources, reach: Fetch) -> None:
         """It gets other workers' outputs through `reach`."""
         self.name = name
         self.resources = resources
         self.shelf = Shelf(name, resources.device.space)
         self._reach = reach
         self._cache: Cache = {}
-        self._running: tuple[str, Job, ThreadCrew] | None = None
+        self._running: _Running | None = None
         self._unwanted: str | None = None
         self._lock = threading.Lock()
 
@@ -73,7 +79,7 @@ class Worker:
             outcome = self._trouble(error)
         with self._lock:
             if self._running:
-                self._running[2].cancel = lambda: None
+                self._running.crew.cancel = lambda: None
             self._running = None
         outcome.notices = said + notices.taken()
         return outcome
@@ -82,19 +88,21 @@ class Worker:
         """Unless `at_once`, it ends with its chunks, which spares its Python workers."""
         with self._lock:
             self._unwanted, running = name, self._running
-        if running and running[0] == name:
-            running[2].is_dismissed = True
+        if running and running.output == name:
+            running.crew.is_dismissed = True
             if at_once:
-                running[1].cancel()
+                running.job.cancel()
 
     def forget(self, outputs: list[str], caches: list[str]) -> None:
         self.shelf.drop(outputs)
-        for key in [key for key in list(self._cache) if key[0] in caches] if caches else ():
-            del self._cache[key]
+        if caches:
+            for key in list(self._cache):
+                if key[0] in caches:
+                    del self._cache[key]
 
     def close(self) -> None:
         if running := self._running:
-            self.cancel(running[0], True)
+            self.cancel(running.output, at_once=True)
         self._cache.clear()
         self.resources.close()
 
@@ -106,11 +114,12 @@ class Worker:
         device = own.python if order.is_careful else own.device
         resources = replace(own, device=device, squeeze=order.squeeze, held=self.shelf.resident)
         options = Options(work.skips, work.strict, _unwatched, warn, work.programs)
-        crew.cancel = (job := Job(resources, options, crew)).cancel
+        job = Job(resources, options, crew)
+        crew.cancel = job.cancel
         with self._lock:
             if self._unwanted == order.output:
                 raise Cancelled
-            self._running = order.output, job, crew
+            self._running = _Running(order.output, job, crew)
         return job
 
     def _carry_out(self, order: Order, work: Work, job: Job) -> Receipt:

@@ -20,7 +20,8 @@ from gpmr.io import ahead, paths, remote
 from gpmr.model import notices, pickles
 from gpmr.model.errors import DeviceError, Error, NotFound, PassingError
 from gpmr.orders.messages import Card, Missing, Order, Parcel, Trouble
-from gpmr.orders.shelf import Page, Piece, Request
+from gpmr.orders.outputs import Piece
+from gpmr.orders.shelf import Page, Request
 from gpmr.workers.ray import files, modules, shipping
 from gpmr.workers.settings import Settings
 from gpmr.workers.worker import Worker
@@ -82,13 +83,9 @@ class GpmrWorker:
         if isinstance(outcome, Trouble):
             error, cause = outcome.error, outcome.cause
             if not isinstance(error, Error):
-                error.add_note(
-                    "".join(["On a worker:\n", *traceback.format_tb(error.__traceback__)])
-                )
-            outcome.error, outcome.cause = (
-                pickling.sendable(error),
-                cause and pickling.sendable(cause),
-            )
+                error.add_note("On a worker:\n" + "".join(traceback.format_tb(error.__traceback__)))
+            outcome.error = pickling.sendable(error)
+            outcome.cause = cause and pickling.sendable(cause)
         return pickles.dumps(outcome)
 
     @ray.method(concurrency_group="control")

@@ -83,9 +83,7 @@ class Finder:
         pool, digest, began = self._pool, files.digest(own), time.monotonic()
         lenders, found, hired = pool.lenders(), dict[int, Listing](), set[int]()
         asked = {node: list(map(ask, lenders.get(node, [])[:1])) for node in pool.nodes()}
-        while asked := {
-            n: own_ for n, own_ in asked.items() if n in pool.nodes() and n not in found
-        }:
+        while asked := {node: asked[node] for node in (asked.keys() & pool.nodes()) - found.keys()}:
             waited = time.monotonic() - began
             for node, futures in asked.items():
                 for future in [future for future in futures if future.done()]:
@@ -100,7 +98,7 @@ class Finder:
             if waited > max(60, self._timeout):
                 raise InputError(f"a node does not say which files it has under {name}")
             if asked.keys() - found.keys():
-                self._wait([future for own_ in asked.values() for future in own_], 0.1)
+                self._wait([future for futures in asked.values() for future in futures], 0.1)
         return found
 
     def _read(self, nodes: tuple[int, ...], path: str, offset: int, size: int) -> bytes:

@@ -55,6 +55,7 @@ class Modules:
 
 def install(files: dict[str, bytes], folder: str) -> None:
     for name, text in files.items():
-        (path := Path(folder, name)).parent.mkdir(parents=True, exist_ok=True)
+        path = Path(folder, name)
+        path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(text)
     invalidate_caches()

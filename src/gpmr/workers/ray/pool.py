@@ -65,6 +65,9 @@ class _Member:
     asked: float | None = None
     """Since when it has owed a sign of life."""
 
+    def hear(self, answer: Future[Any]) -> None:
+        self.asked = None
+
 
 class RayPool(Pool):
     is_remote = True
@@ -180,14 +183,21 @@ class RayPool(Pool):
             connection.leave()
 
     def _number(self, node: str) -> int:
-        self._ids += [] if node in self._ids else [node]
+        if node not in self._ids:
+            self._ids.append(node)
         return self._ids.index(node)
 
     def _tend(self) -> None:
         now = time.monotonic()
         if now - self._looked < _BEAT * max(1, len(self._members) / _AT_A_BEAT):
             return
-        self._looked, numbers = now, {node: at for at, node in enumerate(self._ids)}
+        self._looked = now
+        self._look_at_nodes()
+        self._refill_seats()
+        self._look_at_members(now)
+
+    def _look_at_nodes(self) -> None:
+        numbers = {node: at for at, node in enumerate(self._ids)}
         alive = {node["NodeID"]: node for node in ray.nodes() if node["Alive"]}
         for key in alive.keys() - numbers.keys():
             numbers[key] = self._number(key)
@@ -195,21 +205,26 @@ class RayPool(Pool):
         self._clerks = {node: own for node, own in self._clerks.items() if node in self._alive}
         self.is_bare = not any(node["Resources"].get("CPU") for node in alive.values())
         for key, node in alive.items():
-            for seat in () if numbers[key] in known else self._seats(numbers[key], node):
-                self._seat(seat)
+            if numbers[key] not in known:
+                for seat in self._seats(numbers[key], node):
+                    self._seat(seat)
+
+    def _refill_seats(self) -> None:
         vacant, self._vacant = [seat for seat in self._vacant if seat.node in self._alive], []
         for seat in vacant:
             if seat.failed_starts < _MOST_STARTS:
                 self._seat(seat)
             else:
                 self.complaints.append(self.problem)
+
+    def _look_at_members(self, now: float) -> None:
         for member in list(self._members.values()):
             if member.seat.node not in self._alive:
                 self.dismiss(member.name, "its node was lost")
             elif member.asked is None and member.is_ready:
                 member.asked = now
                 future = self._watch(member, "ping", member.handle.forget.remote([], []))
-                future.add_done_callback(lambda _, own=member: setattr(own, "asked", None))  # type: ignore[misc]
+                future.add_done_callback(member.hear)
             elif now - (member.asked or now) > self._settings.timeout:
                 self.dismiss(member.name, "it stopped answering")
 
