@@ -5,18 +5,17 @@ import math
 
 import numpy as np
 import pytest
+from commands import invoke
 from strictness import strictly
-from typer.testing import CliRunner
 
 import gpmr
 from gpmr import apps
-from gpmr.cli.main import app
 
 RANDOM = np.random.default_rng(0)
 
 
 def command(*arguments):
-    done = CliRunner().invoke(app, [*map(str, arguments)], catch_exceptions=False)
+    done = invoke(*arguments)
     assert done.exit_code == 0, done.output
     return done
 

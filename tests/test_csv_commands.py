@@ -1,16 +1,15 @@
 """The commands read delimited text as read_csv does."""
 
 import pytest
-from typer.testing import CliRunner
+from commands import invoke
 
 import gpmr
-from gpmr.cli.main import app
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpmr.InputWarning")
 
 
 def command(*arguments, **options):
-    done = CliRunner().invoke(app, [*map(str, arguments)], catch_exceptions=False, **options)
+    done = invoke(*arguments, **options)
     assert done.exit_code == 0, done.output
     return done.stdout
 

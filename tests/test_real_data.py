@@ -5,16 +5,15 @@ import re
 
 import numpy as np
 import pytest
+from commands import invoke
 from plain import check, lines_of
-from typer.testing import CliRunner
 
 import gpmr
 from gpmr import apps
-from gpmr.cli.main import app
 
 
 def command_rows(*arguments):
-    done = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    done = invoke(*arguments)
     return [line.split("\t") for line in lines_of(done.stdout)]
 
 

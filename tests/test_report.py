@@ -1,10 +1,9 @@
 from html.parser import HTMLParser
 
 import pytest
-from typer.testing import CliRunner
+from commands import invoke
 
 import gpmr
-from gpmr.cli.main import app
 
 HOSTILE = '<script>alert("x")</script><img src=x onerror=alert(1)>&amp;\x1b\ud800'
 SHOWN = HOSTILE.replace("\x1b", r"\x1b").replace("\ud800", r"\ud800")
@@ -89,7 +88,7 @@ def test_a_command_with_two_devices_a_checkpoint_and_a_report(write, tmp_path):
     points, page = write("0 0\n0 1\n9 9\n9 8\n"), tmp_path / "run.html"
     command = ["kmeans", str(points), "-k", "2", "--device", "cpu,cpu", "--report", str(page)]
     command += ["--checkpoint", str(tmp_path / "checkpoint")]
-    first = CliRunner().invoke(app, command, catch_exceptions=False).stdout
+    first = invoke(*command).stdout
     assert "8.5" in first and "from the checkpoint" not in page.read_text("utf-8")
-    assert CliRunner().invoke(app, command, catch_exceptions=False).stdout == first
+    assert invoke(*command).stdout == first
     assert "from the checkpoint" in page.read_text("utf-8")

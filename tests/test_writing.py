@@ -16,12 +16,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from commands import invoke
 from hypothesis import given
 from hypothesis import strategies as st
-from typer.testing import CliRunner
 
 import gpmr
-from gpmr.cli.main import app
+from gpmr.cli import printing
 from gpmr.devices.space import HOST
 from gpmr.driver.run import Here
 from gpmr.io import encoders, output, sheets
@@ -56,7 +56,7 @@ def written(tmp_path):
 
 
 def gpmr_(*arguments, **options):
-    done = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False, **options)
+    done = invoke(*arguments, **options)
     assert done.exit_code == 0
     return done.stdout_bytes
 
@@ -244,7 +244,7 @@ def test_commands_write_the_format_of_the_name(write, tmp_path):
     assert pq.read_table(tmp_path / "o.parquet").to_pydict() == expected
     rows = [("a", sheets.Numeral("-1.50"))]
     for name in ("n.csv", "n.jsonl", "n.parquet"):
-        gpmr.cli.printing.show(["name", "mean"], rows, str(tmp_path / name), overwrite=False)
+        printing.show(["name", "mean"], rows, str(tmp_path / name), overwrite=False)
     assert (tmp_path / "n.csv").read_bytes().endswith(b'\n"a",-1.50\n')
     assert (tmp_path / "n.jsonl").read_bytes() == b'{"name":"a","mean":-1.50}\n'
     assert pq.read_table(tmp_path / "n.parquet")["mean"].to_pylist() == [-1.5]
