@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import reprlib
+
 
 class Error(Exception):
     """The base of every error that gpmr raises."""
@@ -74,3 +76,18 @@ class PerformanceWarning(UserWarning):
 
 class InputWarning(UserWarning):
     """How a file is read is a guess. The message names the option that settles it."""
+
+
+def not_a_pair(thing: object) -> TypeError:
+    if isinstance(thing, tuple) and len(thing) > 2:
+        advice = "put several things in a tuple, as in `yield a, (b, c)`"
+    elif isinstance(thing, dict):
+        advice = "for the pairs of a dict, return its items()"
+    elif isinstance(thing, list):
+        advice = "write `yield key, value`, without brackets"
+    else:
+        advice = (
+            "a mapper or reducer must `yield key, value`, with None if there is no key, or return "
+            "such a tuple or a list of them"
+        )
+    return TypeError(f"it gave {reprlib.repr(thing)}, which is not a (key, value) tuple; {advice}")
