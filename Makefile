@@ -1,5 +1,5 @@
 PYTHON ?= python3
-TEXT ?= LICENSE README.md
+TEXT ?= LICENSE
 BIN := .venv/bin
 
 # cuda12 or cuda13 to match the NVIDIA driver, and nothing without one.
