@@ -8,7 +8,7 @@
 
 namespace gpmr {
 
-// compiler/lookups.py computes the same hashes. Equal numbers have the same one.
+// compiler/hashing.py computes the same hashes. Equal numbers have the same one.
 constexpr u64 GOLDEN = 0x9E3779B97F4A7C15ULL;
 
 FN u64 hash_of(double x) {

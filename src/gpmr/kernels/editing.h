@@ -1,6 +1,7 @@
 // Strings made from others. A function that returns bool returns false when there is no room.
 #pragma once
 #include "builder.h"
+#include "code_points.h"
 #include "text.h"
 
 namespace gpmr {
@@ -52,10 +53,9 @@ COLD bool replace(Run& run, Text text, Text old, Text fresh, i64 most, Text& out
 // `point` is no surrogate.
 FN bool character_for(Run& run, u32 point, Text& out) {
   if (!run.reserve(4)) return false;
-  int size = 1 + (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
   u8* bytes = run.top();
-  for (int i = size - 1; i > 0; --i, point >>= 6) bytes[i] = 0x80 | (point & 0x3F);
-  bytes[0] = size == 1 ? point : point | 0xFF00 >> size;
+  int size = 0;
+  visit_utf8(point, [&](u8 byte) { bytes[size++] = byte; });
   out = {bytes, size, size == 1};
   run.keep(size);
   return true;
@@ -64,18 +64,11 @@ FN bool character_for(Run& run, u32 point, Text& out) {
 // What becomes of each character, as compiler/recoding.py lays it out. An entry is a packed text.
 struct Mapping {
   static constexpr u64 KEPT = 0, REFUSED = 1;
-  u64 direct[256], otherwise,
-      count;  // and then that many code points in order, each with its entry
+  u64 direct[256], otherwise;
+  u64 count;  // and then that many code points in order, each with its entry
 
   FN u64 entry_for(u32 point) const {
-    if (point < 256) return direct[point];
-    const u64* pairs = &count + 1;
-    for (u32 low = 0, high = count; low < high;) {
-      u32 middle = (low + high) / 2;
-      if (pairs[2 * middle] == point) return pairs[2 * middle + 1];
-      pairs[2 * middle] < point ? low = middle + 1 : high = middle;
-    }
-    return otherwise;
+    return point < 256 ? direct[point] : look_up(point, &count + 1, count, otherwise);
   }
 };
 
@@ -119,7 +112,7 @@ COLD bool decode_leniently(Run& run, Text text, Text mark, Text& out) {
     int whole = lead < 0x80                  ? 1
                 : lead < 0xC2 || lead > 0xF4 ? 0
                                              : 2 + (lead >= 0xE0) + (lead >= 0xF0);
-    for (size = 1; size < whole && size < text.size && (text.data[size] & 0xC0) == 0x80; ++size)
+    for (size = 1; size < whole && size < text.size && is_continuation(text.data[size]); ++size)
       if (size == 1 && !long_lead_is_valid(lead, text.data[1])) break;
     builder.put(size == whole ? Text{text.data, size, size == 1} : mark);
   }

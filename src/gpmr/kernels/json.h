@@ -1,5 +1,7 @@
 // Reading what json_parser.h has listed.
 #pragma once
+#include "code_points.h"
+#include "dict.h"
 #include "json_parser.h"
 #include "parse.h"
 
@@ -28,9 +30,7 @@ FN bool unescape(Text source, Visit visit) {
         point = 0x10000 + ((point - 0xD800) << 10 | (low - 0xDC00));
         at += 6;
       }
-      int more = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
-      visit(more ? 0xFF80 >> more | point >> 6 * more : point);
-      while (more--) visit(0x80 | (point >> 6 * more & 0x3F));
+      visit_utf8(point, visit);
     }
   }
   return true;
@@ -135,10 +135,7 @@ BULKY JsonOutcome list_members(Run& run, Json object, JsonMembers& out) {
   for (const JsonNode* node = object.node + 1; node < end; node = node[1].after()) {
     Text key;
     if (JsonOutcome failure = read_string(run, {object.text, node}, key)) return failure;
-    u64 hash = key.size;
-    for (int i = 0; i < key.size; i += 8)
-      hash = (hash ^ hash >> 32 ^ word_at(key, i)) * 0x9E3779B97F4A7C15ULL;
-    int slot = hash >> (64 - bits);
+    int slot = hash_of(key) >> (64 - bits);
     while (places[slot] >= 0 && !equal(out.members[places[slot]].key, key))
       slot = (slot + 1) & ((1 << bits) - 1);
     if (places[slot] < 0) places[slot] = out.count++;

@@ -3,6 +3,7 @@
 // A Set has `has(byte)`, `find(span)` for the same bytes, and `has_wide(point)` for characters
 // outside ASCII. Its WIDE says whether the bytes alone decide.
 #pragma once
+#include "code_points.h"
 #include "run.h"
 #include "utf8.h"
 
@@ -217,13 +218,7 @@ FN bool off_boundary(Text text, int at) {
 // The table has each character that has a small form, in order, and that form.
 BULKY u32 lower_point(u32 point, const u8* table, int count) {
   if (point < 0x80) return point - 'A' < 26 ? point + 32 : point;
-  const u32* pairs = (const u32*)table;
-  for (int low = 0, high = count; low < high;) {
-    int middle = (low + high) / 2;
-    if (pairs[2 * middle] == point) return pairs[2 * middle + 1];
-    pairs[2 * middle] < point ? low = middle + 1 : high = middle;
-  }
-  return point;
+  return look_up(point, (const u32*)table, count, point);
 }
 
 // Takes what a group has matched.
