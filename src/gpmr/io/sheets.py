@@ -85,6 +85,7 @@ def each_column(names: list[str], columns: list[Any], convert: Callable[[Any], A
 
 def agreed(seen: list[Any], found: Any, complaint: str) -> None:
     """Checks that every piece has what the first had. Any thread may call it."""
-    seen += [] if seen else [found]
+    if not seen:
+        seen.append(found)
     if seen[0] != found:
         raise Unfit(complaint)

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from gpmr.io import ahead, compression, encoders, output, typed_writers
+from gpmr.io import ahead, binary_writer, compression, encoders, output, parquet_writer
 from gpmr.io.sheets import Piece, Sheet, Sink, Unfit
 from gpmr.model.errors import OutputError, UsageError
 
@@ -17,12 +17,9 @@ _ENCODERS: dict[str, Callable[[list[str]], Any]] = {
     "csv": encoders.comma_separated,
     "jsonl": encoders.json_lines,
     "text": encoders.PlainText,
-    "binary": typed_writers.Records,
+    "binary": binary_writer.Records,
 }
-_TYPED = {
-    "parquet": (typed_writers.parquet_types, typed_writers.joint_types),
-    "binary": (typed_writers.record_types, typed_writers.same_types),
-}
+_TYPED = {"parquet": parquet_writer, "binary": binary_writer}
 _KINDS = (*_ENCODERS, "parquet")
 _BY_ENDING = ("csv", "jsonl", "parquet")  # every other name has always meant tab-separated rows
 _NOT_WRITTEN = ("json", "xlsx", "npy")
@@ -81,7 +78,8 @@ def endings(path: str) -> tuple[str, str]:
 def format_of(path: str, format: str | None = None) -> Format:
     ending, codec = endings(path)
     if format is not None:
-        return Format((given := named(format)).kind, given.codec or codec)
+        given = named(format)
+        return Format(given.kind, given.codec or codec)
     if ending in _NOT_WRITTEN and not os.path.isdir(path):
         raise OutputError(
             f"{path}: gpmr does not write .{ending}; name it .tsv, .csv, .jsonl or .parquet"
@@ -106,17 +104,17 @@ def has_types(format: Format) -> bool:
 
 def types_of(path: str, format: Format, sheet: Sheet) -> list[Any] | None:
     """None without rows."""
-    return joint_types(path, format, sheet.names, _TYPED[format.kind][0](sheet))
+    return joint_types(path, format, sheet.names, _TYPED[format.kind].types_of(sheet))
 
 
 def joint_types(
     path: str, format: Format, names: list[str], found: Iterable[list[Any] | None]
 ) -> list[Any] | None:
-    joint = None
+    joint, join = None, _TYPED[format.kind].joint_types
     with _explaining(path, format):
         for types in found:
             if types is not None:
-                joint = types if joint is None else _TYPED[format.kind][1](names, joint, types)
+                joint = types if joint is None else join(names, joint, types)
     return joint
 
 
@@ -131,7 +129,7 @@ def write_bytes(path: str, pieces: Iterable[Any], *, overwrite: bool) -> None:
 def write(path: str, format: Format, sheet: Sheet, sinks: list[Sink]) -> None:
     with _explaining(path, format):
         if format.kind == "parquet":
-            typed_writers.write_parquet(sheet, sinks, output.scratch_for(path))
+            parquet_writer.write(sheet, sinks, output.scratch_for(path))
         else:
             _write_encoded(format, sheet, sinks)
 
@@ -162,5 +160,6 @@ def _write_encoded(format: Format, sheet: Sheet, sinks: list[Sink]) -> None:
                 sinks[shard](head)
             unstarted.discard(shard)
             sinks[shard](data)
-    for shard in unstarted if len(head) else ():
-        sinks[shard](head)
+    if len(head):
+        for shard in unstarted:
+            sinks[shard](head)

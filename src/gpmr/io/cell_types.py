@@ -1,0 +1,84 @@
+"""The one type that a column of Python objects has in a file that keeps types."""
+
+from __future__ import annotations
+
+import datetime
+from decimal import Decimal
+from itertools import accumulate, zip_longest
+from typing import Any
+
+import numpy as np
+
+from gpmr.io.sheets import Numeral, Unfit
+from gpmr.model import keys
+
+_LISTED = (list, set, frozenset, dict, np.ndarray, type(None))
+_TIMES = {datetime.date, datetime.datetime, datetime.time, datetime.timedelta}
+_SCALARS = {bool, int, float, str, bytes, Decimal, *_TIMES}
+_AWARE = "aware datetime"
+
+
+def array_of(cells: list[Any]) -> Any:
+    """Arrow's own inference would make bytes of strings, and drop the time of a date."""
+    import pyarrow as pa
+
+    classes: set[Any] = set(map(type, cells))
+    if Numeral in classes or any(issubclass(class_, np.generic) for class_ in classes):
+        return array_of(list(map(unwrapped, cells)))
+    if datetime.datetime in classes:
+        classes = {_AWARE if getattr(cell, "tzinfo", None) else type(cell) for cell in cells}
+    classes -= {type(None)}
+    if classes and all(isinstance(cell, _LISTED) for cell in cells):
+        lists = [None if cell is None else _items(cell) for cell in cells]
+        flat = [item for items in lists for item in items or ()]
+        return pa.ListArray.from_arrays(_offsets(lists), array_of(flat))
+    if classes and all(isinstance(cell, tuple | None) for cell in cells):
+        items = [array_of(list(own)) for own in zip_longest(*(cell or () for cell in cells))]
+        names, absent = [f"item_{at}" for at in range(len(items))], [c is None for c in cells]
+        return pa.StructArray.from_arrays(items, names, mask=pa.array(absent))
+    if classes == {int} and (digits := digits_past_64_bits(cells)):
+        type_ = pa.decimal128(38) if digits <= 38 else pa.decimal256(76)
+    elif classes == {_AWARE}:
+        type_ = pa.timestamp("us", "UTC")
+    elif classes == {int, float} or (len(classes) <= 1 and classes <= _SCALARS):
+        type_ = None
+    else:
+        raise Unfit(names_of(classes) + " in one column" * (len(classes) > 1))
+    try:
+        return pa.array(cells, type_)
+    except (pa.ArrowException, ValueError, OverflowError) as error:
+        raise Unfit(f"this {names_of(classes)} exactly ({error})") from None
+
+
+def _items(cell: Any) -> list[Any]:
+    if isinstance(cell, dict):
+        return list(cell.items())
+    if isinstance(cell, set | frozenset):
+        return sorted(cell, key=keys.rank)
+    return cell.tolist() if isinstance(cell, np.ndarray) else cell  # type: ignore[no-any-return]
+
+
+def _offsets(lists: list[Any]) -> Any:
+    """Arrow takes a null offset for a null list."""
+    import pyarrow as pa
+
+    edges = list(accumulate((len(items or ()) for items in lists), initial=0))
+    return pa.array(edges, pa.int32(), mask=np.array([items is None for items in [*lists, ()]]))
+
+
+def unwrapped(cell: Any) -> Any:
+    """With Python's own number for a numeral or a NumPy scalar."""
+    if isinstance(cell, Numeral):
+        return int(cell) if cell.lstrip("-").isdigit() else float(cell)
+    return cell.item() if isinstance(cell, np.generic) else cell
+
+
+def digits_past_64_bits(cells: list[Any]) -> int | None:
+    """How many the longest int has, or None if all fit in 64 bits."""
+    numbers = [cell for cell in cells if cell is not None]
+    least, most = min(numbers), max(numbers)
+    return None if -(2**63) <= least <= most < 2**63 else Decimal(max(most, -least)).adjusted() + 1
+
+
+def names_of(classes: set[Any]) -> str:
+    return " and ".join(sorted(getattr(class_, "__name__", class_) for class_ in classes))
