@@ -24,14 +24,15 @@ from gpmr.compiler import (
     lists,
     mathematics,
     methods,
+    named_tuples,
     numerics,
     patterns,
     recipes,
     scopes,
     source,
     strings,
+    uses,
 )
-from gpmr.compiler import named as named_tuples
 from gpmr.compiler.effects import Effects
 from gpmr.compiler.emitter import Body, Emitter, Stream
 from gpmr.compiler.kinds import Method, checked
@@ -86,7 +87,7 @@ class Frame:
     """Variables that need no storage: constants, and streams that are used once."""
 
     def bind(self, e: Emitter, name: str, value: Value) -> None:
-        once = scopes.bound_once(self.function.definition).get(name)
+        once = uses.bound_once(self.function.definition).get(name)
         if once is not None and (_is_constant(value) or _stays_lazy(self.function, value, once)):
             self.kept[name] = value
         else:
@@ -264,7 +265,7 @@ class Unit:
             elif name not in bound:
                 path = Path(self.side.path_to(home), scopes.default_of, name)
                 bound[name] = self.side.capture(path, parameter.default)
-        once = scopes.bound_once(function.definition)
+        once = uses.bound_once(function.definition)
         return {
             name: value
             if name in once and _stays_lazy(function, value, once[name])
@@ -290,9 +291,8 @@ class _Call(Stream):
         lazy: list[Value] = []
 
         def keep(value: Value) -> None:
-            needs_frame = isinstance(value.thing, Stream | Function) and kinds.class_of(
-                value
-            ) not in (list, kinds.ARRAY)
+            is_lazy = isinstance(value.thing, Stream | Function)
+            needs_frame = is_lazy and kinds.class_of(value) not in (list, kinds.ARRAY)
             if needs_frame and scopes.returns_at_its_end(self.function.definition):
                 lazy.append(value)
             else:

@@ -112,17 +112,18 @@ class Made(Keyed):
         return value
 
     def method(self, name: str) -> Handler | None:
+        if self.python_class is frozenset:
+            return super().method(name)
         own: dict[str, Handler] = {"clear": lambda e, whole, /: e.emit(f"{whole.code}->clear();")}
         if self.python_class is set:
             own |= {"add": lambda e, whole, item, /: self.put(e, whole, item)}
             own |= {"discard": partial(_remove, False), "remove": partial(_remove, True)}
             own |= from_recipes(sets, *_IN_PLACE.values())
-        elif self.python_class is not frozenset:
+        else:
             own |= from_recipes(dicts, "pop", "setdefault", "update")
-            own |= (
-                from_recipes(counters, "update", "subtract") if self.python_class is Counter else {}
-            )
-        return (None if self.python_class is frozenset else own.get(name)) or super().method(name)
+        if self.python_class is Counter:
+            own |= from_recipes(counters, "update", "subtract")
+        return own.get(name) or super().method(name)
 
 
 def _remove(required: bool, e: Emitter, whole: Value, key: Value, /) -> None:

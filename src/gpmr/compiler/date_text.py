@@ -8,7 +8,7 @@ from datetime import datetime
 
 from gpmr.compiler import moments
 from gpmr.compiler.emitter import Emitter
-from gpmr.compiler.values import Unsupported, Value, constant_of, misfit
+from gpmr.compiler.values import Unsupported, Value, constant_of, flag, misfit
 from gpmr.model import types
 from gpmr.model.stops import Stop
 from gpmr.model.types import AWARE, DATE, DATETIME, STR, TIMEDELTA
@@ -23,7 +23,7 @@ _TIMESPECS |= {"milliseconds": 4, "microseconds": 5}
 def from_iso(has_time: bool, e: Emitter, text: Value, /) -> Value:
     if text.kind != "str":
         raise misfit("fromisoformat()", text)
-    flags = f"{has_time}, {_takes_a_space()}".lower()
+    flags = f"{flag(has_time)}, {flag(_takes_a_space())}"
     found = _read(e, f"parse_iso<{flags}>({text.code})", "fromisoformat()")
     return _moment(e, found) if has_time else e.compute(DATE, f"day_of({found}.local)")
 
@@ -108,7 +108,7 @@ def _read(e: Emitter, call: str, what: str) -> str:
 
 def _moment(e: Emitter, found: str, is_aware: bool | None = None) -> Value:
     return e.either(
-        f"{found}.is_aware" if is_aware is None else str(is_aware).lower(),
+        f"{found}.is_aware" if is_aware is None else flag(is_aware),
         lambda: e.compute(types.AWARE, f"{{{found}.local - {found}.offset, {found}.offset}}"),
         lambda: e.compute(DATETIME, f"{found}.local"),
     )

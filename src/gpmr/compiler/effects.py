@@ -17,6 +17,7 @@ from gpmr.compiler.values import (
     Unsupported,
     Value,
     as_int,
+    flag,
     integer,
     tuple_of,
 )
@@ -157,7 +158,7 @@ class Folding(Effects):
 
     def _fold(self, is_pair: bool, state: str, shape: str, fields: list[str]) -> None:
         arguments = [state, shape, *fields]
-        call = f"give<{str(is_pair).lower()}>(run, sink, {', '.join(arguments)})"
+        call = f"give<{flag(is_pair)}>(run, sink, {', '.join(arguments)})"
         self._e.emit(f"if (!{call}) return TABLE_FULL;")
 
 
@@ -195,7 +196,7 @@ class Emitting(Effects):
         e = self._e
         keys = e.variable("Writer", f"sink.key({mixed.key(key).width(e)})")
         values = e.variable("Writer", f"sink.value({rows.width(type_)})")
-        wanted = f"sink.wants({str(is_count).lower()})"
+        wanted = f"sink.wants({flag(is_count)})"
         e.emit(f"if (!{wanted}) {keys}.row = {values}.row = nullptr;")
         mixed.key(key).write(e, keys)
         writing.write(e, values, "0", type_, value)

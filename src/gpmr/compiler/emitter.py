@@ -13,10 +13,22 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import count
-from typing import NoReturn
+from types import NoneType
+from typing import Any, NoReturn
 
 from gpmr.compiler.sites import Sites
-from gpmr.compiler.values import NONE, Place, Unsupported, Value, cpp_type, tuple_of
+from gpmr.compiler.values import (
+    NONE,
+    Place,
+    Unsupported,
+    Value,
+    boolean,
+    cpp_type,
+    flag,
+    integer,
+    real,
+    tuple_of,
+)
 from gpmr.model import types
 from gpmr.model.stops import Stop
 from gpmr.model.types import Tuple, Type, Union
@@ -176,9 +188,18 @@ class Emitter:
         except UnicodeEncodeError:
             raise Unsupported("a string with a lone surrogate") from None
         name = self.literals.setdefault(data, f"LITERAL{len(self.literals)}")
-        narrow = str(len(data) == len(literal)).lower()
+        narrow = flag(len(data) == len(literal))
         type_ = types.STR if isinstance(literal, str) else types.BYTES
         return Value(type_, f"(Text{{{name}, {len(data)}, {narrow}}})", known=lambda: literal)
+
+    def literal(self, thing: object) -> Value | None:
+        """None unless it is a plain number or text, None, or a tuple of those."""
+        if type(thing) is tuple:
+            items = list(map(self.literal, thing))
+            return tuple_of(filter(None, items)) if all(items) else None
+        makers: dict[type, Callable[[Any], Value]] = {bool: boolean, int: integer, float: real}
+        makers |= {str: self.text, bytes: self.text, NoneType: lambda _: NONE}
+        return make(thing) if (make := makers.get(type(thing))) else None
 
     # Variables
 

@@ -16,13 +16,13 @@ from gpmr.compiler import (
     displays,
     indexing,
     kinds,
+    named_tuples,
     narrowing,
     numerics,
     scopes,
     source,
     strings,
 )
-from gpmr.compiler import named as named_tuples
 from gpmr.compiler.calls import Frame, Function, Unit
 from gpmr.compiler.side import Holder, Path
 from gpmr.compiler.values import (
@@ -31,9 +31,7 @@ from gpmr.compiler.values import (
     Unsupported,
     Value,
     boolean,
-    integer,
     not_for_none,
-    real,
     static,
 )
 from gpmr.model import records, types
@@ -63,10 +61,8 @@ def unsupported(node: ast.AST) -> Unsupported:
 
 def _hashes_plainly(type_: types.Type) -> bool:
     """Whether a set finds it just as a tuple would. NumPy's equal scalars may hash differently."""
-    if isinstance(type_, types.Tuple):
-        return all(map(_hashes_plainly, type_.items))
-    if isinstance(type_, types.Union):
-        return all(map(_hashes_plainly, type_.members))
+    if isinstance(type_, types.Tuple | types.Union):
+        return all(map(_hashes_plainly, types.parts_of(type_)))
     return isinstance(type_, types.Scalar) and type_.dtype is None
 
 
@@ -150,16 +146,9 @@ class Expressions:
         return frame
 
     def _constant(self, node: ast.Constant) -> Value:
-        constant = node.value
-        if isinstance(constant, str | bytes):
-            return self.e.text(constant)
-        if isinstance(constant, int):
-            return boolean(constant) if isinstance(constant, bool) else integer(constant)
-        if isinstance(constant, float):
-            return real(constant)
-        if constant is not None:
-            raise Unsupported(f"the constant {constant!r}")
-        return NONE
+        if (value := self.e.literal(node.value)) is None:
+            raise Unsupported(f"the constant {node.value!r}")
+        return value
 
     def _name(self, node: ast.Name) -> Value:
         def bound(value: Value) -> Value:

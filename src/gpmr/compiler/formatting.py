@@ -15,6 +15,7 @@ from gpmr.compiler.values import (
     Value,
     as_float,
     as_int,
+    flag,
     misfit,
 )
 from gpmr.model import records, types
@@ -42,8 +43,8 @@ def as_repr(only_ascii: bool, e: Emitter, value: Value, /) -> Value:
 
     def plain(one: Value) -> Value:
         if one.kind in TEXTS:
-            flags = f"{one.kind == 'bytes'}, {only_ascii}".lower()
-            return built(e, STR, "classes.h", "quote", one.code, flags)
+            flags = flag(one.kind == "bytes"), flag(only_ascii)
+            return built(e, STR, "classes.h", "quote", one.code, *flags)
         if one.kind == "None":
             return e.text("None")
         if one.kind in NUMBERS and not one.dtype:

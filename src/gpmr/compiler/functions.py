@@ -7,14 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from gpmr.compiler import (
-    arithmetic,
-    arrays,
-    comparisons,
-    indexing,
-    iteration,
-    kinds,
-)
+from gpmr.compiler import arithmetic, arrays, comparisons, indexing, iteration, kinds
 from gpmr.compiler.emitter import Emitter
 from gpmr.compiler.recipes import basics, iterables
 from gpmr.compiler.values import (
@@ -257,17 +250,13 @@ def _operator(symbol: str, e: Emitter, a: Value, b: Value, /) -> Value:
     return arithmetic.binary(e, symbol, a, b)
 
 
-def _len(e: Emitter, value: Value, /) -> Value:
-    return indexing.length(e, value)
-
-
 ON_PLAIN_TYPES: dict[object, Callable[..., Value]] = {
     abs: _abs,
     bool: _bool,
     divmod: _divmod,
     float: _float,
     int: _int,
-    len: _len,
+    len: indexing.length,
     ord: _ord,
     range: _range,
     round: _round,

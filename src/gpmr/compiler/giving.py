@@ -48,10 +48,9 @@ def _pair(e: Emitter, given: Value) -> Value:
 
 
 def _is_loose(type_: Type) -> bool:
-    inner = (*getattr(type_, "items", ()), *getattr(type_, "members", ()))
     if isinstance(type_, types.Sequence):
         return type_.kind == "tuple" or _is_loose(type_.element)
-    return isinstance(type_, types.Custom) or any(map(_is_loose, inner))
+    return isinstance(type_, types.Custom) or any(map(_is_loose, types.parts_of(type_)))
 
 
 def _key(e: Emitter, key: Value) -> Value:

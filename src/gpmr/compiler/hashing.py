@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from gpmr.compiler import iteration, kinds
 from gpmr.compiler.emitter import Emitter, Label
 from gpmr.compiler.values import INTEGERS, TEXTS, Unsupported, Value, cpp_type
 from gpmr.model import rows, types
+from gpmr.model.encoding import scrambled
 from gpmr.model.rows import Indices, Words
 from gpmr.model.stops import Stop
 from gpmr.model.types import INT, Tuple, Type, Union
@@ -54,7 +54,7 @@ def _hashed(e: Emitter, key: Value) -> str:
 def can_hash(type_: Type) -> bool:
     """Whether `of_rows` can."""
     if isinstance(type_, Tuple | Union):
-        return all(map(can_hash, type_.items if isinstance(type_, Tuple) else type_.members))
+        return all(map(can_hash, types.parts_of(type_)))
     plain = type_ in (types.NONE, types.NEVER) or (cpp_type(type_) and rows.width(type_) == 1)
     return isinstance(type_, types.Scalar) and bool(plain)
 
@@ -64,7 +64,7 @@ def of_rows(type_: Type, data: Words, starts: Indices) -> Words:
         out = np.zeros(len(at), np.uint64)
         if isinstance(type_, Tuple):
             for item in type_.items:
-                out, at = _scrambled(out + _GOLDEN) + hashed(item, at, heaps), at + rows.width(item)
+                out, at = scrambled(out + _GOLDEN) + hashed(item, at, heaps), at + rows.width(item)
         elif isinstance(type_, Union):
             for index, member in enumerate(type_.members):
                 chosen = np.flatnonzero(data[at] == index)
@@ -79,7 +79,7 @@ def of_rows(type_: Type, data: Words, starts: Indices) -> Words:
                 out[whole] = x[whole].astype(np.int64).view(np.uint64)
         return out
 
-    return _scrambled(hashed(type_, starts, starts)) | np.uint64(1)
+    return scrambled(hashed(type_, starts, starts)) | np.uint64(1)
 
 
 def _of_texts(data: Words, packed: Indices, heaps: Indices) -> Words:
@@ -87,16 +87,10 @@ def _of_texts(data: Words, packed: Indices, heaps: Indices) -> Words:
     counts = (sizes + 7) // 8
     steps = rows.spread(np.zeros_like(counts), counts)
     words = data[np.repeat(heaps + (packed & 0xFFFFFFFF) // 8, counts) + steps]
-    terms = _scrambled(words + (steps + 1).view(np.uint64) * _GOLDEN)
+    terms = scrambled(words + (steps + 1).view(np.uint64) * _GOLDEN)
     sums, ends = np.append(np.uint64(0), np.cumsum(terms)), np.cumsum(counts)
     hashes: Words = sums[ends] - sums[ends - counts] + sizes.view(np.uint64)
     return hashes
-
-
-def _scrambled(words: Any) -> Words:
-    words = (words ^ words >> 30) * np.uint64(0xBF58476D1CE4E5B9)
-    words = (words ^ words >> 27) * np.uint64(0x94D049BB133111EB)
-    return words ^ words >> 31  # type: ignore[no-any-return]
 
 
 def differs_by_process(type_: Type) -> bool:

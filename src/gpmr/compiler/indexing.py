@@ -21,7 +21,7 @@ from gpmr.model import types
 from gpmr.model.stops import Stop
 
 
-def length(e: Emitter, value: Value) -> Value:
+def length(e: Emitter, value: Value, /) -> Value:
     if found := kinds.ask((value,), lambda kind: kind.length(e, value)):
         return found
     if value.kind == "tuple":

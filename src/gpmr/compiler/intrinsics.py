@@ -17,6 +17,7 @@ from gpmr.compiler.values import (
     Value,
     as_int,
     boolean,
+    flag,
     integer,
     misfit,
     tuple_of,
@@ -97,7 +98,7 @@ def extreme(symbol: str, e: Emitter, left: Value, right: Value) -> Value:
         if "None" in (a.kind, b.kind):
             return b if a.kind == "None" else a
         if a.kind == b.kind == "float":
-            return e.compute(a.type, f"extreme<{str(symbol == '<').lower()}>({a.code}, {b.code})")
+            return e.compute(a.type, f"extreme<{flag(symbol == '<')}>({a.code}, {b.code})")
         if arrays.is_array(a) or arrays.is_array(b):
             raise misfit("Min() or Max()", a, b)
 

@@ -11,14 +11,7 @@ from functools import partial
 from types import BuiltinFunctionType, FunctionType
 from typing import ClassVar
 
-from gpmr.compiler import (
-    arrays,
-    cells,
-    comparisons,
-    indexing,
-    iteration,
-    kinds,
-)
+from gpmr.compiler import arrays, cells, comparisons, indexing, iteration, kinds
 from gpmr.compiler.emitter import Emitter, Label, Pull, Stream
 from gpmr.compiler.kinds import Handler, Kind, from_recipes
 from gpmr.compiler.recipes import sequences
@@ -80,7 +73,7 @@ def held(e: Emitter, item: Value) -> Value:
     """As a container can hold it."""
 
     def check(type_: types.Type) -> None:
-        for inner in (*getattr(type_, "items", ()), *getattr(type_, "members", ())):
+        for inner in types.parts_of(type_):
             check(inner)
         thing = type_.thing if isinstance(type_, types.Static) else None
         if thing and not (
@@ -89,7 +82,8 @@ def held(e: Emitter, item: Value) -> Value:
         ):
             raise Unsupported(f"{thing} in a list, set or dict")
 
-    check((item := e.lasting(item)).type)
+    item = e.lasting(item)
+    check(item.type)
     return item
 
 
@@ -280,10 +274,8 @@ class Built(_ListViews):
         return collect(e, e.compute(whole.type, f"slice({whole.code}, {bounds})"))
 
     def assign(self, e: Emitter, value: Value, index: Value, item: Value) -> None:
-        item, at = (
-            held(e, item),
-            e.dispatch(lambda i: Value(types.INT, _resolved(e, value, i)), index),
-        )
+        item = held(e, item)
+        at = e.dispatch(lambda i: Value(types.INT, _resolved(e, value, i)), index)
         self.element = e.sites.widened(_changing(e, value).element, item.type)
         cells.store(e, self.element, f"{value.code}->at({at.code}, {self.size})", item)
 

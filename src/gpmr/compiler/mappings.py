@@ -78,12 +78,8 @@ class Keyed(_SetLike, ABC):
     def find(self, e: Emitter, value: Value, key: Value) -> tuple[str, str]:
         """The entry, and the key's hash."""
         table, hashed = self.table(value), hashing.of_key(e, key)
-        probe, entry, found, absent = (
-            e.variable("Candidates"),
-            e.variable("u64"),
-            e.label(),
-            e.label(),
-        )
+        probe, entry = e.variable("Candidates"), e.variable("u64")
+        found, absent = e.label(), e.label()
         e.emit(f"{probe}.start({table}, {hashed});")
 
         def candidate() -> None:
@@ -187,9 +183,11 @@ class View(_SetLike):
 
         def pull(done: Label) -> Value:
             entry = entries(done)
-            readers = {"keys": [self.of.key_at], "values": [self.of.value_at]}
-            both = [self.of.key_at, self.of.value_at]
-            found = [read(e, value, entry) for read in readers.get(self.which, both)]
-            return tuple_of(found) if self.which == "items" else found[0]
+            if self.which == "values":
+                return self.of.value_at(e, value, entry)
+            key = self.of.key_at(e, value, entry)
+            return (
+                key if self.which == "keys" else tuple_of([key, self.of.value_at(e, value, entry)])
+            )
 
         return pull

@@ -43,10 +43,11 @@ def attribute(e: Emitter, name: str, owner: Value) -> Value:
 def in_place(e: Emitter, symbol: str, target: Value, operand: Value) -> Value:
     """`target += operand` and its kin, which keep the target's dtype and shape."""
     old, new = arrays.view(target), arrays.view(arithmetic.binary(e, symbol, target, operand))
+    unfit = f"the result of `{symbol}=` does not fit its array"
     if not np.can_cast(new.dtype, old.dtype, "same_kind") or len(new.shape) != len(old.shape):
-        e.hand_back(f"the result of `{symbol}=` does not fit its array")
+        e.hand_back(unfit)
     for a, b in zip(old.shape, new.shape, strict=True):
-        arrays.common_length(e, a, b, f"the result of `{symbol}=` does not fit its array")
+        arrays.common_length(e, a, b, unfit)
     return _value(e, ufuncs.cast(e, new, old.dtype))
 
 
@@ -116,12 +117,6 @@ def _arange(e: Emitter, stop: Value, /) -> Value:
     return arrays.value_of(e, "int64", (_length(e, stop),), lambda index: index[0])
 
 
-def _written(value: Value) -> Value | None:
-    """The items of a tuple, or of a list that is written in place."""
-    items = value.thing.items if isinstance(value.thing, iteration.Display) else value
-    return items if items.kind == "tuple" and items.parts else None
-
-
 def _array(e: Emitter, source: Value, /, dtype: Value = NONE) -> Value:
     def stacked(*items: Value) -> Value:
         parts = [_array(e, item, dtype) for item in items]
@@ -129,8 +124,8 @@ def _array(e: Emitter, source: Value, /, dtype: Value = NONE) -> Value:
             e.hand_back("the items of an array differ in shape")
         return _joined(e, [arrays.view(arrays.select(e, part, [NONE])) for part in parts])
 
-    if items := _written(source):
-        return e.dispatch(stacked, *items.parts)
+    if items := iteration.written(source):
+        return e.dispatch(stacked, *items)
     return _value(e, ufuncs.as_dtype(e, source, _dtype(dtype, arrays.view(source).dtype)))
 
 
@@ -140,11 +135,9 @@ def _at_least_1d(e: Emitter, source: Value, /) -> Value:
 
 
 def _concatenate(e: Emitter, given: Value, /) -> Value:
-    if (items := _written(given)) is None:
+    if not (items := iteration.written(given)):
         raise misfit("numpy.concatenate()", given)
-    return e.dispatch(
-        lambda *parts: _joined(e, [arrays.view(_array(e, p)) for p in parts]), *items.parts
-    )
+    return e.dispatch(lambda *parts: _joined(e, [arrays.view(_array(e, p)) for p in parts]), *items)
 
 
 def _append(e: Emitter, a: Value, values: Value, /) -> Value:

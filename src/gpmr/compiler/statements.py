@@ -19,8 +19,8 @@ from gpmr.compiler import (
     iteration,
     kinds,
     numerics,
-    scopes,
     side,
+    uses,
 )
 from gpmr.compiler.calls import Frame, Unit
 from gpmr.compiler.emitter import Label
@@ -137,7 +137,7 @@ class Statements(Expressions):
         def plain(target: Value, operand: Value) -> Value:
             if not arrays.is_array(target):
                 return arithmetic.binary(self.e, symbol, target, operand)
-            if not scopes.is_sole_name(definition, ast.unparse(node.target)):
+            if not uses.is_sole_name(definition, ast.unparse(node.target)):
                 raise Unsupported(
                     f"`{symbol}=` on an array that may be shared; write x = x {symbol} y"
                 )

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from gpmr.compiler import arrays, intrinsics
 from gpmr.compiler.emitter import Emitter
-from gpmr.compiler.values import NONE, OVERFLOW, Value, tuple_of
+from gpmr.compiler.values import NONE, OVERFLOW, Value, flag, tuple_of
 from gpmr.model import intrinsics as plain
 from gpmr.model import times, types
 from gpmr.model.errors import UsageError
@@ -130,13 +130,11 @@ class Best(Reader):
         return times.from_words(self.kind, numbers)
 
     def load(self, e: Emitter, words: str) -> Value:
-        flags = str(self.least).lower(), str(self.kind == "float").lower()
-        word = f"best_word<{flags[0]}>({words}[{self.offset}], {flags[1]})"
+        is_float = self.kind == "float"
+        word = f"best_word<{flag(self.least)}>({words}[{self.offset}], {flag(is_float)})"
         if self.kind == types.AWARE.kind:
             word = f"{{(i64){word} >> 8, ((i64)({word} & 255) - 128) * {_QUARTER_HOUR}}}"
-        return e.compute(
-            types.Scalar(self.kind), f"from_bits({word})" if self.kind == "float" else word
-        )
+        return e.compute(types.Scalar(self.kind), f"from_bits({word})" if is_float else word)
 
 
 @dataclass

@@ -32,15 +32,9 @@ def element(e: Emitter, sequence: Value, index: str) -> Value:
 def read_column(e: Emitter, column: str, members: tuple[Type, ...], row: str) -> Value:
     """A row of one of the launch's columns."""
     start = e.variable("const u8*", f"(const u8*)run.launch.{column}.at({row})")
-    return e.choose(
-        [
-            (
-                f"run.launch.{column}.tag({row}) == {tag}",
-                partial(read_row, e, t, f"(u64){start}", start),
-            )
-            for tag, t in enumerate(members)
-        ]
-    )
+    tag = f"run.launch.{column}.tag({row})"
+    readers = [partial(read_row, e, member, f"(u64){start}", start) for member in members]
+    return e.choose([(f"{tag} == {index}", read) for index, read in enumerate(readers)])
 
 
 def read_number(e: Emitter, dtype: str, code: str) -> Value:

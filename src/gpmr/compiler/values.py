@@ -98,10 +98,15 @@ def native_type(dtype: str) -> str:
     return named.get(dtype) or dtype[0] + dtype.partition("int")[2]
 
 
+def flag(on: object) -> str:
+    """C++ for its truth."""
+    return "true" if on else "false"
+
+
 def boolean(code: str | bool) -> Value:
     if code in (True, False, "true", "false"):
         truth = code in (True, "true")
-        return Value(types.BOOL, str(truth).lower(), const=truth)
+        return Value(types.BOOL, flag(truth), const=truth)
     return Value(types.BOOL, f"({code})")
 
 

@@ -20,9 +20,11 @@ import math
 import struct
 import sys
 from fractions import Fraction
-from typing import Any
+from typing import Any, TypeVar
 
 from gpmr.model import keys
+
+W = TypeVar("W", bound=Any)
 
 _WORD = 2**64 - 1
 _INVERTED = bytes(range(255, -1, -1))
@@ -56,11 +58,11 @@ def hash_of(key: Any) -> int:
     return scrambled(state) >> 1
 
 
-def scrambled(word: int) -> int:
-    """SplitMix64's finaliser."""
+def scrambled(word: W) -> W:
+    """SplitMix64's finaliser, of an int or of each in an array of uint64."""
     word = (word ^ word >> 30) * 0xBF58476D1CE4E5B9 & _WORD
     word = (word ^ word >> 27) * 0x94D049BB133111EB & _WORD
-    return word ^ word >> 31
+    return word ^ word >> 31  # type: ignore[no-any-return]
 
 
 def _escaped(data: bytes) -> bytes:

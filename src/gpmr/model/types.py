@@ -195,6 +195,13 @@ def members_of(type_: Type) -> tuple[Type, ...]:
     return type_.members if isinstance(type_, Union) else (type_,)
 
 
+def parts_of(type_: Type) -> tuple[Type, ...]:
+    """A tuple's items or a union's members. Other types have none."""
+    if isinstance(type_, Tuple):
+        return type_.items
+    return type_.members if isinstance(type_, Union) else ()
+
+
 def variant_of(type_: Type) -> Hashable:
     """What tells a union's members apart at run time."""
     if isinstance(type_, Tuple):

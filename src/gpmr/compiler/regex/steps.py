@@ -17,10 +17,11 @@ from gpmr.compiler.regex import analysis, tree
 from gpmr.compiler.regex.analysis import NOTHING_MORE, Rest, before
 from gpmr.compiler.regex.sets import Definitions
 from gpmr.compiler.regex.tree import ENDLESS, Node
+from gpmr.compiler.values import flag
 
 SPEND = "if (--steps < 0) return RUNAWAY;"
 _OPTIONS_IN_A_STEP = 16
-_OFF_BOUNDARY_IF_EMPTY = str(bool(re.match(r"\B", ""))).lower()  # from Python 3.14
+_OFF_BOUNDARY_IF_EMPTY = flag(re.match(r"\B", ""))  # from Python 3.14
 
 
 def marks_of(groups: list[int]) -> list[str]:

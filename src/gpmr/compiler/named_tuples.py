@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
 from gpmr.compiler import iteration
 from gpmr.compiler.emitter import Emitter
 from gpmr.compiler.kinds import named_class
-from gpmr.compiler.values import NONE, Unsupported, Value, boolean, integer, real, static, tuple_of
+from gpmr.compiler.values import Unsupported, Value, static, tuple_of
 from gpmr.model import records
 from gpmr.model.types import Fields
 
@@ -30,7 +29,7 @@ def construct(
     except TypeError as error:
         raise Unsupported(f"this call to {class_.__name__}: {error}") from None
     bound.apply_defaults()
-    items = [item if isinstance(item, Value) else _constant(e, item) for item in bound.args]
+    items = [item if isinstance(item, Value) else _default(e, item) for item in bound.args]
     return tuple_of(items, Fields(class_))
 
 
@@ -57,14 +56,10 @@ def attribute(e: Emitter, row: Value, name: str) -> Value | None:
     found = inspect.getattr_static(class_, name, None)
     if type(found) is property and isinstance(found.fget, FunctionType):
         return e.call(static(found.fget), row)
-    return _constant(e, found) if name == "_fields" else None
+    return e.literal(found) if name == "_fields" else None
 
 
-def _constant(e: Emitter, thing: Any) -> Value:
-    if type(thing) is tuple:
-        return tuple_of([_constant(e, item) for item in thing])
-    makers: dict[type, Callable[[Any], Value]] = {bool: boolean, int: integer, float: real}
-    makers |= {str: e.text, bytes: e.text}
-    if thing is not None and type(thing) not in makers:
+def _default(e: Emitter, thing: Any) -> Value:
+    if (value := e.literal(thing)) is None:
         raise Unsupported(f"a field whose default is {thing!r}", advice="pass it in the call")
-    return NONE if thing is None else makers[type(thing)](thing)
+    return value
