@@ -5,11 +5,10 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from gpmr.compiler.effects import COUNTER
@@ -23,7 +22,9 @@ Indices = NDArray[np.int64]
 _IN_ARENA = 254
 _PLACE = (1 << 40) - 1
 _OFFSET = "offset"
-_TEXTS = {"str": pa.large_string(), "bytes": pa.large_binary()}
+_TEXTS = ("str", "bytes")
+_SHORT = 4  # words of a string
+_LOW = np.array([256**count - 1 for count in range(9)], np.uint64)
 
 
 def read(program: FoldingProgram, slots: Words, arena: Words) -> Partial:
@@ -62,31 +63,24 @@ def _by_offsets(folded: Folded) -> list[Folded]:
 
 
 def _sorted(shape: types.Type, rows: Words, arena: Words) -> tuple[list[Any], Words]:
-    kinds = list(_kinds(shape))
-    if not kinds:
-        return _assemble(shape, iter(()), 1), rows[:, 2:]
-    away = rows[:, 1] >> 56 == _IN_ARENA
-    near, far = rows.compress(~away, axis=0), rows.compress(away, axis=0)
-    if kinds[0] in _TEXTS:  # Arrow sorts much faster once the first eight bytes are in order
-        near = near.take(np.argsort(near[:, 0].byteswap()), axis=0)
-    far = far[np.argsort(far[:, 1] & _PLACE)]
-    columns = _from_arena(kinds, arena, (far[:, 1] & _PLACE).astype(np.int64))
-    if len(near):
-        columns = [pa.concat_arrays([_from_heads(kinds[0], near), columns[0]])]
-    order = _order(columns)
-    fields = (column.take(order) for column in columns)
-    states = np.concatenate([near[:, 2:], far[:, 2:]]).take(_view(order, np.int64), axis=0)
-    return _assemble(shape, fields, len(rows)), states
+    fields = _fields(list(_kinds(shape)), rows, arena)
+    if len(fields) == 1 and isinstance(fields[0], _Texts):
+        order, texts = fields[0].in_order()
+        return _assemble(shape, iter([texts]), len(rows)), rows[:, 2:].take(order, axis=0)
+    columns = [field.to_list() if isinstance(field, _Texts) else field for field in fields]
+    ranks = [_ranks(column) if isinstance(column, list) else column for column in columns]
+    order = np.lexsort(ranks[::-1]) if len(ranks) > 1 else np.argsort(ranks[0] if ranks else [0])
+    taken = (_taken(c, order) if isinstance(c, list) else c[order] for c in columns)
+    return _assemble(shape, taken, len(rows)), rows[:, 2:].take(order, axis=0)
 
 
-def _order(columns: list[Any]) -> Any:
-    """Arrow sorts as model/keys.py does: text by code point, and NaN after the numbers."""
-    if len(columns) == 1 and columns[0].type == pa.int64():  # NumPy is several times faster
-        return _numbers("int", np.argsort(_view(columns[0], np.int64)).view(np.uint64))
-    if len(columns) == 1:
-        return pc.array_sort_indices(columns[0])
-    table = pa.Table.from_arrays(columns, names=[str(index) for index in range(len(columns))])
-    return pc.sort_indices(table, [(name, "ascending") for name in table.column_names])
+def _ranks(texts: list[Any]) -> Indices:
+    rank = {text: at for at, text in enumerate(sorted(set(texts)))}
+    return np.fromiter(map(rank.__getitem__, texts), np.int64, len(texts))
+
+
+def _taken(texts: list[Any], order: Indices) -> list[Any]:
+    return list(map(texts.__getitem__, order.tolist()))
 
 
 def _kinds(shape: types.Type) -> Iterator[str]:
@@ -101,61 +95,79 @@ def _kinds(shape: types.Type) -> Iterator[str]:
 
 def _assemble(shape: types.Type, fields: Iterator[Any], count: int) -> list[Any]:
     if (kind := types.kind_of(shape)) in types.TIMES:
-        words = [_view(next(fields), np.int64) for _ in _kinds(shape)]
-        return times.from_words(kind, *words)
+        return times.from_words(kind, *(next(fields) for _ in _kinds(shape)))
     if not isinstance(shape, types.Tuple):
         return [None] * count if shape == types.NONE else _to_list(kind, next(fields))
     items = [_assemble(item, fields, count) for item in shape.items]
     return list(zip(*items, strict=True)) if items else [()] * count
 
 
-def _from_heads(kind: str, rows: Words) -> Any:
+def _to_list(kind: str, field: Any) -> list[Any]:
+    items: list[Any] = field
     if kind not in _TEXTS:
-        return _numbers(kind, rows[:, 0])
-    sizes = ((rows[:, 1] >> 56) - 1 & 15).astype(np.int64)
-    return _texts(kind, rows, rows.strides[0] * np.arange(len(rows)), sizes)
-
-
-def _from_arena(kinds: list[str], arena: Words, places: Indices) -> list[Any]:
-    columns, cursor = [], places + 1
-    for kind in kinds:
-        words = arena[cursor]
-        cursor = cursor + 1
-        if kind in _TEXTS:
-            sizes = words.astype(np.int64)
-            columns.append(_texts(kind, arena, 8 * cursor, sizes))
-            cursor = cursor + (sizes + 7) // 8
-        else:
-            columns.append(_numbers(kind, words))
-    return columns
-
-
-def _numbers(kind: str, words: Words) -> Any:
-    type_ = pa.float64() if kind == "float" else pa.int64()
-    return pa.Array.from_buffers(
-        type_, len(words), [None, pa.py_buffer(np.ascontiguousarray(words))]
-    )
-
-
-def _texts(kind: str, memory: Words, starts: Indices, sizes: Indices) -> Any:
-    """`starts` ascend, so the strings and the gaps between them are one Arrow array."""
-    edges = np.zeros(2 * len(starts) + 1, np.int64)
-    edges[1::2], edges[2::2] = starts, starts + sizes
-    buffers = [None, pa.py_buffer(edges), pa.py_buffer(memory)]
-    with_gaps = pa.Array.from_buffers(_TEXTS[kind], len(edges) - 1, buffers)
-    return with_gaps.take(_numbers("int", np.arange(1, len(edges), 2, dtype=np.uint64)))
-
-
-def _view(column: Any, dtype: type) -> NDArray[Any]:
-    """Arrow's own `to_numpy` imports pandas, which takes longer than a small job."""
-    return np.frombuffer(column.buffers()[1], dtype, len(column))
-
-
-def _to_list(kind: str, column: Any) -> list[Any]:
-    if kind in _TEXTS:
-        return list(column.to_pylist())
-    array = _view(column, np.float64 if kind == "float" else np.int64)
-    items: list[Any] = (array.astype(bool) if kind == "bool" else array).tolist()
-    for index in np.flatnonzero(array != array):
-        items[index] = math.nan
+        items = (field.astype(bool) if kind == "bool" else field).tolist()
+        for index in np.flatnonzero(field != field):
+            items[index] = math.nan
     return items
+
+
+def _fields(kinds: list[str], rows: Words, arena: Words) -> list[Any]:
+    """An array for each number of the keys, and `_Texts` for each string."""
+    marks = (rows[:, 1] >> 56).astype(np.int64)
+    is_far = marks == _IN_ARENA
+    memory = np.concatenate([arena, rows[:, :2].ravel(), np.zeros(_SHORT, np.uint64)])
+    near = len(arena) + 2 * np.arange(len(rows))  # where a key of one field may lie
+    cursor = np.where(is_far, (rows[:, 1] & _PLACE).astype(np.int64) + 1, near)
+    fields: list[Any] = []
+    for kind in kinds:
+        words = memory.view(np.float64 if kind == "float" else np.int64)[cursor]
+        cursor = cursor + is_far
+        if kind in _TEXTS:
+            fields.append(_Texts(kind, memory, cursor, np.where(is_far, words, marks - 1 & 15)))
+            cursor = cursor + (fields[-1].sizes + 7) // 8
+        else:
+            fields.append(words)
+    return fields
+
+
+@dataclass
+class _Texts:
+    kind: str
+    memory: Words
+    starts: Indices
+    """In words."""
+    sizes: Indices
+
+    def in_order(self) -> tuple[Indices, list[Any]]:
+        """NumPy sorts by the first sixteen bytes, which leaves Python little or nothing to do."""
+        first, second = (self._word(index).byteswap() for index in (0, 1))
+        order = np.argsort(first)
+        is_tied = np.diff(first[order]) == 0
+        tied = np.flatnonzero(np.append(is_tied, False) | np.append(False, is_tied))
+        order[tied] = order[tied][np.lexsort((second[order[tied]], first[order[tied]]))]
+        texts = _Texts(self.kind, self.memory, self.starts[order], self.sizes[order]).to_list()
+        if (ordered := sorted(texts)) != texts:
+            order = order[sorted(range(len(texts)), key=texts.__getitem__)]
+        return order, ordered
+
+    def to_list(self) -> list[Any]:
+        """NumPy makes the short ones, but for those that end in a zero, which it would drop."""
+        width = min(_SHORT, max(1, (int(self.sizes.max()) + 7) // 8))
+        cut = np.column_stack([self._word(index) for index in range(width)]).view(f"S{8 * width}")
+        texts: list[Any] = cut[:, 0].tolist()
+        data, starts = self.memory.view(np.uint8), 8 * self.starts
+        stops = starts + self.sizes
+        rest = np.flatnonzero((self.sizes > 8 * width) | (data[stops - 1] == 0) & (stops > starts))
+        whole = data.tobytes() if len(rest) else b""
+        for row, start, stop in zip(
+            *(a.tolist() for a in (rest, starts[rest], stops[rest])), strict=True
+        ):
+            texts[row] = whole[start:stop]
+        return list(map(bytes.decode, texts)) if self.kind == "str" else texts
+
+    def _word(self, index: int) -> Words:
+        """With zeros past the end."""
+        words: Words = (
+            self.memory[self.starts + index] & _LOW[np.clip(self.sizes - 8 * index, 0, 8)]
+        )
+        return words

@@ -16,6 +16,7 @@ from gpmr.model.sources import Allocate, Bytes, Chunk, Layout, Location, Sizing,
 
 # Nothing waits for a read, so what matters is the number of launches.
 _LARGER = 4
+_ON_GPU = 256 << 20
 
 
 class CacheMemory:
@@ -174,6 +175,8 @@ class CachedSource(Source):
 
     def _cut(self, sizing: Sizing) -> list[Split]:
         lanes, preferred = -(-sizing.lanes // _LARGER), _LARGER * sizing.preferred
+        if sizing.resident and not sizing.spread:  # a GPU maps less in the time of a lane's Python
+            lanes, preferred = 1, max(preferred, min(sizing.resident, _ON_GPU))
         larger = replace(sizing, lanes=lanes, preferred=preferred, bulk=None, spread=sizing.remote)
         at_rest = self._source.in_memory and not sizing.spread  # else one worker would get it all
         found, _ = self._source.splits(larger.at_rest() if at_rest else larger)

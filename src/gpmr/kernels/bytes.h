@@ -36,9 +36,7 @@ FN int last_in(u64 mask) { return 7 - (leading_zeros(mask) >> 3); }
 FN u32 one_bit_each(u64 mask) { return (mask >> 7) * 0x0102040810204080ULL >> 56; }
 
 // The eight bytes at `offset`, with zeros past the end.
-FN u64 word_at(Text text, int offset) {
-  return load8(text.data + offset) & low_bytes(text.size - offset);
-}
+FN u64 word_at(Text text, int offset) { return load_first(text.data + offset, text.size - offset); }
 
 // Compares as many bytes at once as the processor can. A loop that usually ends in its first round
 // is one that a CPU predicts.
@@ -51,6 +49,7 @@ struct Span {
   Bytes bytes;
 
   FN Span(const u8* at) : bytes(*(const Bytes*)at) {}
+  FN u8 operator[](int index) const { return bytes[index]; }
   FN u64 equal(u8 byte, u8 ignored = 0) const { return bits((Flags)((bytes | ignored) == byte)); }
   FN u64 below(u8 limit) const { return bits((Flags)(bytes < limit)); }
   FN u64 within(u8 first, u8 last, u8 ignored = 0) const {
@@ -69,6 +68,7 @@ struct Span {
   u64 word;
 
   FN Span(const u8* at) : word(load8(at)) {}
+  FN u8 operator[](int index) const { return word >> 8 * index; }
   FN u64 equal(u8 byte, u8 ignored = 0) const {
     return mask_equal(word | ignored * EACH_BYTE, byte);
   }

@@ -11,19 +11,29 @@ struct WordSplitter {
   i64 cuts;  // still allowed, or negative for any number
 
   FN bool next(Text& out) {
+    if (Back || cuts == 0) return next_from_stripped(out);
+    for (; rest.size > 0; rest = strip<Unicode, true, false>(rest)) {  // most gaps are one space
+      Text space = find_space<Unicode>(rest);
+      out = before(rest, space);
+      rest = after(rest, space);
+      if (out.size == 0) continue;
+      cuts -= cuts > 0;
+      return true;
+    }
+    return false;
+  }
+
+  FN bool next_from_stripped(Text& out) {
     out = rest = strip<Unicode, !Back, Back>(rest);
     if (rest.size == 0) return false;
     if (cuts == 0) {
       rest.size = 0;
-    } else if (Back) {
+    } else {
       rest = strip_while<false, true>(
           rest, [](Text text, int offset) { return !space_at<Unicode>(text.data + offset); });
       out = out.from(rest.size);
-    } else {
-      out.size = search_space<Unicode>(rest);
-      rest = rest.from(out.size);
+      cuts -= cuts > 0;
     }
-    cuts -= cuts > 0;
     return true;
   }
 };

@@ -130,20 +130,21 @@ FN int space_at(const u8* at) {
   return space ? 3 : 0;
 }
 
-// The offset of the first white space, or the size.
+// The first white space character, or nothing at the end.
 template <bool Unicode>
-FN int search_space(Text text) {
+FN Text find_space(Text text) {
   for (int i = 0; i < text.size; i += Span::SIZE) {
     Span span(text.data + i);
     u64 found = span.below(' ' + 1);
     if (!text.narrow) found |= span.equal(0xC2) | span.equal(0xE3, 3);
     for (; found; found &= found - 1) {
       int offset = i + Span::first(found);
-      if (offset >= text.size) return text.size;
-      if (space_at<Unicode>(text.data + offset)) return offset;
+      if (offset >= text.size) return text.from(text.size);
+      int size = span[offset - i] == ' ' ? 1 : space_at<Unicode>(text.data + offset);
+      if (size) return text.part(offset, offset + size);
     }
   }
-  return text.size;
+  return text.from(text.size);
 }
 
 template <bool Left, bool Right, class Test>

@@ -34,6 +34,8 @@ class Reducer(ABC):
     _needs_all = False
     """Whether its state is all the values, so that it is better left until they are together."""
     _needs_sorting = False
+    _number_is_result = False
+    """Whether a state that is a number needs no finishing."""
 
     @abstractmethod
     def _lift(self, value: Any) -> Any: ...
@@ -51,6 +53,8 @@ class Reducer(ABC):
         return state
 
     def _finish_all(self, states: list[Any]) -> list[Any]:
+        if self._number_is_result and set(map(type, states)) <= {int, float}:
+            return states
         return [plain(self._finish(state)) for state in states]
 
     def _shown(self, state: Any) -> Any:
@@ -80,6 +84,8 @@ class Reducer(ABC):
 class Count(Reducer):
     """The number of values, None included."""
 
+    _number_is_result = True
+
     def _start(self) -> Any:
         return 0
 
@@ -96,6 +102,8 @@ class Count(Reducer):
 class Sum(Reducer):
     """The sum of the values: exact for integers, and 0 if all are None."""
 
+    _number_is_result = True
+
     def _lift(self, value: Any) -> Any:
         return widened(value)
 
@@ -104,11 +112,6 @@ class Sum(Reducer):
 
     def _finish(self, state: Any) -> Any:
         return each(_or_zero, state)
-
-    def _finish_all(self, states: list[Any]) -> list[Any]:
-        if set(map(type, states)) <= {int, float}:  # such a sum is already its result
-            return states
-        return super()._finish_all(states)
 
 
 class Mean(Reducer):
@@ -127,8 +130,8 @@ class Mean(Reducer):
         return each(_mean, state[0], state[1])
 
     def _finish_all(self, states: list[Any]) -> list[Any]:
-        if all(type(count) is int for _, count in states):  # no tuples, and no key without values
-            return [quotient(total, count) for total, count in states]
+        if all(type(total) in (int, float) for total, _ in states):
+            return [total / count for total, count in states]
         return super()._finish_all(states)
 
 
@@ -148,6 +151,8 @@ class Variance(Reducer):
 class Min(Reducer):
     """The least value: NaN if any is NaN, and None if all are None."""
 
+    _number_is_result = True
+
     def _lift(self, value: Any) -> Any:
         return plain(value)
 
@@ -157,6 +162,8 @@ class Min(Reducer):
 
 class Max(Reducer):
     """The greatest value: NaN if any is NaN, and None if all are None."""
+
+    _number_is_result = True
 
     def _lift(self, value: Any) -> Any:
         return plain(value)
@@ -251,6 +258,10 @@ class Several(Reducer):
 
     def _finish(self, state: Any) -> Any:
         return across(lambda part, x: part._finish(x), self.parts, state)
+
+    def _finish_all(self, states: list[Any]) -> list[Any]:
+        columns = zip(self.parts, zip(*states, strict=True), strict=False)
+        return list(zip(*(part._finish_all(list(own)) for part, own in columns), strict=True))
 
     def _shown(self, state: Any) -> Any:
         return across(lambda part, x: part._shown(x), self.parts, state)

@@ -47,6 +47,8 @@ FN u64 low_bytes(int count) {
   return load8((const u8*)ONES_THEN_ZEROS + 8 - (count < 8 ? count : 8));
 }
 
+FN u64 load_first(const u8* at, int count) { return load8(at) & low_bytes(count); }
+
 FN int trailing_zeros(u64 x) { return __builtin_ctzll(x); }
 FN int leading_zeros(u64 x) { return __builtin_clzll(x); }
 FN int ones(u64 x) { return __builtin_popcountll(x); }

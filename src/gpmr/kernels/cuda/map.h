@@ -21,6 +21,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2) gpmr_map(const Launch l
   int records = 0;
   Record record;
   while (int count = feed.next(record)) {
+    bool has_doubled = (records ^ (records + count)) > records;
+    if (records && has_doubled) sink.expect(fresh(&launch.table.usage->keys));
     records += count;
     bool carry_on = feed.lane >= count || attempt<Job>(run, sink, record);
     if (!__all_sync(WHOLE_WARP, carry_on)) {

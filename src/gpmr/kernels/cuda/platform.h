@@ -32,6 +32,15 @@ FN u64 load8(const u8* at) {
 // Ones in the first `count` bytes of a word, for any count from -8 up.
 FN u64 low_bytes(int count) { return count >= 8 ? ~0ULL : (1ULL << 8 * max(count, 0)) - 1; }
 
+// At most `count` bytes. The threads of a warp read far apart, so a load costs by the threads that
+// take part in it, and each leaves out the words that it does not need.
+FN u64 load_first(const u8* at, int count) {
+  int offset = (u64)at & 7;
+  const u64* words = (const u64*)(at - offset);
+  u64 low = count > 0 ? words[0] : 0, high = offset + count > 8 ? words[1] : 0;
+  return (low >> 8 * offset | (high << 1) << (63 - 8 * offset)) & low_bytes(count);
+}
+
 FN int trailing_zeros(u64 x) { return __ffsll(x) - 1; }
 FN int leading_zeros(u64 x) { return __clzll(x); }
 FN int ones(u64 x) { return __popcll(x); }

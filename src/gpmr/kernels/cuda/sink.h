@@ -6,6 +6,25 @@
 
 namespace gpmr {
 
+struct CombineInTable {
+  FN void operator()(Count& into, Count more) const {
+    if (more.count) atomicAdd(&into.count, more.count);
+  }
+
+  FN void operator()(IntSum& into, IntSum more) const {
+    if (more.low) more.high += atomicAdd(&into.low, more.low) + more.low < more.low;
+    if (more.high) atomicAdd(&into.high, more.high);
+  }
+
+  FN void operator()(FloatSum& into, FloatSum more) const {
+    if (more.sum != 0) atomicAdd(&into.sum, more.sum);
+  }
+
+  FN void operator()(Best& into, Best more) const {
+    if (more.rank > into.rank) atomicMax(&into.rank, more.rank);  // an old value is only lower
+  }
+};
+
 // Shared memory adds only 32 bits in one instruction. Carries are rare, so most sums touch one
 // limb.
 template <int Limbs>
@@ -19,17 +38,10 @@ FN void add_limbs(void* into, u64 low, u64 high) {
   }
 }
 
-struct CombineAtomically {
+struct CombineInBlock : CombineInTable {
+  using CombineInTable::operator();
   FN void operator()(Count& into, Count more) const { add_limbs<2>(&into, more.count, 0); }
   FN void operator()(IntSum& into, IntSum more) const { add_limbs<4>(&into, more.low, more.high); }
-
-  FN void operator()(FloatSum& into, FloatSum more) const {
-    if (more.sum != 0) atomicAdd(&into.sum, more.sum);
-  }
-
-  FN void operator()(Best& into, Best more) const {
-    if (more.rank > into.rank) atomicMax(&into.rank, more.rank);  // an old value is only lower
-  }
 };
 
 template <class State>
@@ -46,25 +58,42 @@ FN State across_warp(State state) {
 }
 
 // The first keys that a block meets keep their place, and hot keys are likely to be among them.
+// Each field of the states is an array of its own, so that a warp's accesses use all the banks.
 template <class State>
 struct BlockCache {
-  static constexpr u32 BYTES = 40 << 10, PROBES = 4, SIZE = BYTES / (sizeof(State) + 4);
+  static constexpr u32 BYTES = 44 << 10, PROBES = 4, SIZE = BYTES / (sizeof(State) + 4);
+  u64 columns[SIZE * sizeof(State) / 8];
   u32 owners[SIZE];  // a slot's index + 1
-  State states[SIZE];
+
+  // Where that place has the field which is `field` in `state`.
+  template <class Field>
+  FN Field& cell(u32 place, const State& state, const Field& field) {
+    return ((Field*)((u8*)columns + SIZE * ((const u8*)&field - (const u8*)&state)))[place];
+  }
 
   FN void clear() {
-    for (u32 i = threadIdx.x; i < SIZE; i += blockDim.x) owners[i] = 0, states[i] = State{};
+    for (u32 i = threadIdx.x; i < SIZE; i += blockDim.x) owners[i] = 0;
+    for (u32 i = threadIdx.x; i < sizeof(columns) / 8; i += blockDim.x) columns[i] = 0;
+  }
+
+  FN void fold(u32 place, State state) {
+    state.merge(state, [&](auto& own, auto) { CombineInBlock()(cell(place, state, own), own); });
   }
 
   FN void flush(Slot<State>* slots) {
-    for (u32 i = threadIdx.x; i < SIZE; i += blockDim.x)
-      if (owners[i]) slots[owners[i] - 1].state.merge(states[i], CombineAtomically());
+    for (u32 i = threadIdx.x; i < SIZE; i += blockDim.x) {
+      if (!owners[i]) continue;
+      State& state = slots[owners[i] - 1].state;
+      State unused{};
+      state.merge(unused, [&](auto& into, auto) { CombineInTable()(into, cell(i, state, into)); });
+    }
   }
 
-  // The place of a slot's state, or -1.
-  FN int place_of(u32 owner) {
-    u32 place = __umulhi(owner * 0x9E3779B9u, SIZE);
-    for (u32 i = 0; i < PROBES; ++i, place = place + 1 == SIZE ? 0 : place + 1) {
+  // The place of a slot's state, or -1. Lanes that differ in their low `copy_bits` have their own.
+  FN int place_of(u32 owner, int copy_bits) {
+    u32 step = 1 << copy_bits, copy = threadIdx.x & (step - 1);
+    u32 place = __umulhi(owner * 0x9E3779B9u, SIZE >> copy_bits) << copy_bits | copy;
+    for (u32 i = 0; i < PROBES; ++i, place = place + step < SIZE ? place + step : copy) {
       u32 seen = *(volatile u32*)&owners[place];
       if (seen == 0) seen = atomicCAS(&owners[place], 0u, owner);
       if (seen == 0 || seen == owner) return place;
@@ -77,6 +106,13 @@ template <class State>
 struct Sink {
   BlockCache<State>& cache;
   Slot<State>* slots;
+  int copy_bits = 0;
+
+  // Lanes that fold into one state take turns, so few keys get as many copies as there is room for.
+  FN void expect(u64 keys) {
+    u32 copies = keys < cache.SIZE ? cache.SIZE / (2 * (u32)keys + 1) : 0;
+    copy_bits = min(5, 31 - __clz(copies | 1));
+  }
 
   FN void fold(Slot<State>* slot, State state) {
     u32 owner = slot - slots + 1;
@@ -85,11 +121,11 @@ struct Sink {
       state = across_warp(state);
       if (threadIdx.x & 31) return;
     }
-    int place = cache.place_of(owner);
+    int place = cache.place_of(owner, copy_bits);
     if (place >= 0) {
-      cache.states[place].merge(state, CombineAtomically());
+      cache.fold(place, state);
     } else {
-      slot->state.merge(state, CombineAtomically());
+      slot->state.merge(state, CombineInTable());
     }
   }
 };
