@@ -260,8 +260,9 @@ class Several(Reducer):
         return across(lambda part, x: part._finish(x), self.parts, state)
 
     def _finish_all(self, states: list[Any]) -> list[Any]:
-        columns = zip(self.parts, zip(*states, strict=True), strict=False)
-        return list(zip(*(part._finish_all(list(own)) for part, own in columns), strict=True))
+        parts = enumerate(self.parts)
+        columns = [part._finish_all([state[at] for state in states]) for at, part in parts]
+        return list(zip(*columns, strict=True))
 
     def _shown(self, state: Any) -> Any:
         return across(lambda part, x: part._shown(x), self.parts, state)

@@ -25,6 +25,9 @@ T = TypeVar("T")
 
 _TICK = 0.1
 _GRACE = 0.4
+_SMALL = 1 << 16
+_ALONE = 0.002
+"""One lane has that long for a small input, since starting the others may take longer."""
 _MOST_SPELLS = 2000  # after these, each lane's tasks in a phase are shown as one
 
 
@@ -89,6 +92,7 @@ class _Phase:
     ) -> None:
         self._crew = crew
         self._total = total
+        self._is_small = total is not None and total < _SMALL
         self.tasks: TaskTable[BaseException] = TaskTable(first)
         self._items = items
         self._own = crew._own
@@ -102,13 +106,17 @@ class _Phase:
         self._threads = 0
 
     def run(self, lanes: Lanes, progress: Callable[[int], object]) -> None:
+        is_alone = self._is_small and lanes.count > 1
         self._spawn(partial(self._drive, lanes, 0))
         while not self._settled():
             try:
-                if request := self._inbox.get(timeout=_TICK):
+                if request := self._inbox.get(timeout=_ALONE if is_alone else _TICK):
                     self._answer(*request)
             except queue.Empty:
                 pass
+            if is_alone and self.tasks.wants_more:
+                self._spawn(partial(self._drive, lanes, 1))
+            is_alone = False
             progress(self.tasks.done)
         if self.tasks.problem is not None:
             raise self.tasks.problem
@@ -206,7 +214,8 @@ class _Phase:
                     self._own.task = task = taken[0]
                     size = getattr(taken[1], "size", 1)
                     if lane is None:
-                        if number + 1 < lanes.count and size != self._total:
+                        is_enough = size == self._total or (self._is_small and number == 0)
+                        if number + 1 < lanes.count and not is_enough:
                             self._spawn(partial(self._drive, lanes, number + 1))
                         lane = stack.enter_context(lanes.open())
                     began = time.perf_counter()

@@ -65,27 +65,45 @@ struct BlockCache {
   u64 columns[SIZE * sizeof(State) / 8];
   u32 owners[SIZE];  // a slot's index + 1
 
-  // Where that place has the field which is `field` in `state`.
-  template <class Field>
-  FN Field& cell(u32 place, const State& state, const Field& field) {
-    return ((Field*)((u8*)columns + SIZE * ((const u8*)&field - (const u8*)&state)))[place];
-  }
+  // For a state's `merge`, which visits its fields. NVRTC 13.0 takes no generic lambda.
+  struct Cells {
+    u64* columns;
+    u32 place;
+    const State& state;
+
+    // Where the place has the field which is `field` in `state`.
+    template <class Field>
+    FN Field& of(const Field& field) const {
+      return ((Field*)((u8*)columns + SIZE * ((const u8*)&field - (const u8*)&state)))[place];
+    }
+  };
+
+  struct IntoCells : Cells {
+    template <class Field>
+    FN void operator()(Field& own, Field) const {
+      CombineInBlock()(this->of(own), own);
+    }
+  };
+
+  struct FromCells : Cells {
+    template <class Field>
+    FN void operator()(Field& into, Field) const {
+      CombineInTable()(into, this->of(into));
+    }
+  };
 
   FN void clear() {
     for (u32 i = threadIdx.x; i < SIZE; i += blockDim.x) owners[i] = 0;
     for (u32 i = threadIdx.x; i < sizeof(columns) / 8; i += blockDim.x) columns[i] = 0;
   }
 
-  FN void fold(u32 place, State state) {
-    state.merge(state, [&](auto& own, auto) { CombineInBlock()(cell(place, state, own), own); });
-  }
+  FN void fold(u32 place, State state) { state.merge(state, IntoCells{{columns, place, state}}); }
 
   FN void flush(Slot<State>* slots) {
     for (u32 i = threadIdx.x; i < SIZE; i += blockDim.x) {
       if (!owners[i]) continue;
       State& state = slots[owners[i] - 1].state;
-      State unused{};
-      state.merge(unused, [&](auto& into, auto) { CombineInTable()(into, cell(i, state, into)); });
+      state.merge(state, FromCells{{columns, i, state}});
     }
   }
 
