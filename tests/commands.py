@@ -1,6 +1,6 @@
 """The `gpmr` command, run in this process."""
 
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 from gpmr.cli.main import app
 

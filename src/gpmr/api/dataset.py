@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import Any, Literal
 
-from gpmr.api import arguments, explain, writing
+from gpmr.api import arguments, writing
 from gpmr.api.engine import Engine, default_engine
 from gpmr.api.progress import Progress, watching
 from gpmr.compiler import projection
 from gpmr.devices.chunks import BlockSource
 from gpmr.driver.run import Product, Run, Wishes
 from gpmr.io import output as files
-from gpmr.io import paths, tabular
+from gpmr.io import paths
 from gpmr.io.cached import CachedSource
 from gpmr.model.errors import UsageError
 from gpmr.model.folds import Reducer, as_reducer
@@ -64,6 +64,8 @@ class Dataset:
 
     def cache(self) -> Dataset:
         """The same records, which the first job keeps: on the GPU, the host or the disk."""
+        from gpmr.io import tabular
+
         source = self.run()._source if isinstance(self, Pairs) else self._source
         if (names := tabular.columns_of(source)) is not None:
             return Dataset(tabular.CachedTable(source, names))
@@ -198,6 +200,8 @@ class Pairs(Dataset):
         return source
 
     def _explain(self, mapper: _Function = None) -> tuple[list[str], Source | None]:
+        from gpmr.api import explain
+
         inputs = [(*dataset._explain(fn), fn) for dataset, fn in self._inputs]
         return explain.describe(inputs, self._last), None
 

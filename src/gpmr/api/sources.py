@@ -7,12 +7,8 @@ from typing import Any
 
 from gpmr.api.dataset import Dataset
 from gpmr.io import arrays, memory, paths
-from gpmr.io.binary import BinarySource
-from gpmr.io.jsonl import JsonSource
-from gpmr.io.loaded import LoadedSource
 from gpmr.io.located import LocatedSource
 from gpmr.io.text import TextSource
-from gpmr.io.whole import WholeSource
 
 
 def read_text(
@@ -26,17 +22,23 @@ def read_text(
     Nothing is read until a job runs.
     """
     if whole:
+        from gpmr.io.whole import WholeSource
+
         return Dataset(WholeSource(paths, encoding, located=bool(located)))
     return Dataset((LocatedSource if located else TextSource)(paths, encoding))
 
 
 def read_jsonl(paths: paths.Paths, *, encoding: str | None = None) -> Dataset:
     """What `json.loads` gives for each line that is not blank. Files are read as by `read_text`."""
+    from gpmr.io.jsonl import JsonSource
+
     return Dataset(JsonSource(paths, encoding))
 
 
 def read_binary(paths: paths.Paths, dtype: Any) -> Dataset:
     """Each record of a NumPy dtype, as `from_array` gives it. `("float32", 4)` reads vectors."""
+    from gpmr.io.binary import BinarySource
+
     return Dataset(BinarySource(paths, dtype))
 
 
@@ -59,4 +61,6 @@ def from_chunks(items: Iterable[Any], load: Callable[[Any], Any]) -> Dataset:
     A read-only array that several items give is copied to a GPU once while there is room for it,
     so it must not change.
     """
+    from gpmr.io.loaded import LoadedSource
+
     return Dataset(LoadedSource(items, load))

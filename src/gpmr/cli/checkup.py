@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import platform
+import sys
+
+import click
 
 import gpmr
 from gpmr import apps
@@ -11,8 +14,9 @@ from gpmr.devices import discovery, machine
 from gpmr.devices.cpu import NO_COMPILER
 
 
-def report() -> bool:
-    """Whether every device that is present works."""
+@click.command()
+def doctor() -> None:
+    """Check the devices and compilers, and say how to get what is missing."""
     _row("gpmr", gpmr.__version__, f"Python {platform.python_version()}, {platform.platform()}")
     gpus, compiler, cores = discovery.gpus(), toolchains.cpu_compiler(), machine.cores()
     present = {f"cuda:{index}": description for index, description in gpus.found.items()}
@@ -29,7 +33,7 @@ def report() -> bool:
     _row(
         "auto", "uses", ", ".join(name for name in present if "cuda" in name) or next(iter(present))
     )
-    return all(works)
+    sys.exit(0 if all(works) else 1)
 
 
 def _try(name: str, description: str) -> bool:

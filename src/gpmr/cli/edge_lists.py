@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import gpmr
@@ -14,6 +13,7 @@ from gpmr.cli.options import run
 from gpmr.io.delimited.options import Declared
 from gpmr.io.delimited.source import DelimitedSource
 from gpmr.model import types
+from gpmr.model.frozen import frozen
 from gpmr.model.sources import Location
 
 _TWO_ENDS = "an edge needs a source and a target"
@@ -33,7 +33,7 @@ class _Refused(Exception):
     """Why a row is no edge."""
 
 
-@dataclass(frozen=True)
+@frozen
 class EdgeLists:
     delimiter: str | None
     header: bool | None

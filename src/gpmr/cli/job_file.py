@@ -8,17 +8,17 @@ import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from inspect import isbuiltin
 from typing import Any
 
 import gpmr
 from gpmr.api import arguments
+from gpmr.model.frozen import frozen
 
 _NEAR_MISSES = ("reduce", "Reducer", "REDUCER", "reduce_fn", "reducers")
 
 
-@dataclass(frozen=True)
+@frozen
 class JobFile:
     path: str
     mapper: Any

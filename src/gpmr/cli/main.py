@@ -1,75 +1,90 @@
-"""The list of commands, and how the program starts and ends."""
+"""The list of commands, and how the program starts and ends.
+
+A small job takes less time than its imports, so only the command that is asked for is imported.
+"""
 
 from __future__ import annotations
 
+import gc
 import os
 import signal
 import sys
 import warnings
-from typing import Annotated
+from importlib import import_module
+from typing import Any
 
-import typer
+import click
 
 import gpmr
-from gpmr.cli import checkup, numeric, printing, running, searching, sorting, textual, web
 
-app = typer.Typer(
-    help="MapReduce in ordinary Python, on GPUs.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
+_MODULES = {
+    "run": "running",
+    "wordcount": "words",
+    "grep": "searching",
+    **dict.fromkeys(["urls", "index", "backlinks", "pagerank"], "web"),
+    "stats": "readings",
+    **dict.fromkeys(["count", "kmeans", "linreg", "matmul"], "numeric"),
+    "sort": "sorting",
+    "doctor": "checkup",
+}
+_INTERRUPTED = 128 + signal.SIGINT
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, name: str) -> Any:
+        return _command(name)
+
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        try:
+            return super().resolve_command(ctx, args)
+        except click.NoSuchCommand as error:
+            raise click.NoSuchCommand(error.command_name, possibilities=_MODULES, ctx=ctx) from None
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            ctx.exit(_INTERRUPTED)
+
+
+@click.group(
+    "gpmr",
+    _Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
-
-for command in (
-    running.run,
-    textual.wordcount,
-    searching.grep,
-    web.urls,
-    web.index,
-    web.backlinks,
-    web.pagerank,
-    textual.stats,
-    numeric.count,
-    numeric.kmeans,
-    numeric.linreg,
-    numeric.matmul,
-    sorting.sort,
-):
-    app.command()(command)
-
-
-@app.command()
-def doctor() -> None:
-    """Check the devices and compilers, and say how to get what is missing."""
-    if not checkup.report():
-        raise typer.Exit(1)
-
-
-def _version(asked: bool) -> None:
-    if asked:
-        print(f"gpmr {gpmr.__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_version, is_eager=True, help="Show the version.")
-    ] = False,
-) -> None:
-    warnings.showwarning = lambda message, *rest, **more: printing.complain("warning", message)
+@click.version_option(gpmr.__version__, message="gpmr %(version)s", help="Show the version.")
+def app() -> None:
+    """MapReduce in ordinary Python, on GPUs."""
+    warnings.showwarning = lambda message, *rest, **more: _complain("warning", message)
 
 
 def main() -> None:
+    gc.disable()  # imports make many objects, and no garbage
     try:
+        _command("".join(sys.argv[1:2]))
+        gc.freeze()
+        gc.enable()
         app(prog_name="gpmr")
     except gpmr.Error as error:
-        printing.complain("error", error)
+        _complain("error", error)
         sys.exit(1)
     except SystemExit as exit_:
-        if exit_.code == 128 + signal.SIGINT:  # Typer's answer to Ctrl-C
+        if exit_.code == _INTERRUPTED:
             sys.stderr.flush()
-            os._exit(exit_.code)  # a reader may still be blocked on a pipe
+            os._exit(_INTERRUPTED)  # a reader may still be blocked on a pipe
         raise
+    finally:
+        gc.freeze()  # or Python would search every object for garbage as it exits
+
+
+def _command(name: str) -> Any:
+    return getattr(import_module(f"gpmr.cli.{_MODULES[name]}"), name) if name in _MODULES else None
+
+
+def _complain(kind: str, message: object) -> None:
+    from gpmr.cli import printing
+
+    printing.complain(kind, message)

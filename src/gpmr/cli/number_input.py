@@ -2,39 +2,28 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
-import typer
 
 import gpmr
 from gpmr.io import binary, decoding, paths
 from gpmr.io.binary import is_npy
 from gpmr.io.delimited.options import Options
 from gpmr.io.numbers import NumberReader
+from gpmr.model.frozen import frozen
 
 
-def _mark(meaning: str) -> Any:
-    return typer.Option(metavar="MARK", help=f"{meaning}. Default: found from the text.")
-
-
-Delimiter = Annotated[str | None, _mark("What is between cells, such as ';' or tab")]
-Decimal = Annotated[str | None, _mark("The decimal mark, '.' or ','")]
-Thousands = Annotated[str | None, _mark("What is between thousands")]
-Comment = Annotated[str | None, _mark("What starts a comment, or '' for nothing")]
-
-
-@dataclass(frozen=True)
+@frozen
 class Numbers:
     """How to read `.npy` files, raw binary and delimited text."""
 
-    dtype: str | None
-    width: int | None
-    skip: int
-    columns: str | None
-    encoding: str | None
     spill_dir: str | None
+    encoding: str | None = None
+    dtype: str | None = None
+    width: int | None = None
+    skip: int = 0
+    columns: str | None = None
     delimiter: str | None = None
     decimal: str | None = None
     thousands: str | None = None

@@ -4,46 +4,38 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Annotated
+from typing import Any
 
+import click
 import numpy as np
-import typer
 
 import gpmr
 from gpmr import apps
 from gpmr.cli import options as o
 from gpmr.cli import printing
-from gpmr.cli.number_input import Decimal, Delimiter, Numbers, Thousands
+from gpmr.cli.number_input import Numbers
 from gpmr.io import output as files
 from gpmr.io.sheets import Numeral
 from gpmr.io.spill import SpillFile
 
-_Product = Annotated[
-    str | None,
-    typer.Option("-o", "--output", metavar="FILE", help="A .npy file, or tab-separated rows."),
-]
+_marks = o.together(o.delimiter, o.decimal, o.thousands)
+_rows = o.together(
+    o.dtype,
+    o.number("--width", least=1, help="The numbers in a row of raw binary."),
+    o.skip,
+    o.columns,
+    _marks,
+)
 
 
-@o.with_job()
-def count(
-    paths: o.Paths,
-    top: Annotated[
-        int | None, typer.Option(min=0, metavar="N", help="Only the N commonest.")
-    ] = None,
-    dtype: o.Dtype = None,
-    skip: o.Skip = 0,
-    columns: o.Columns = None,
-    delimiter: Delimiter = None,
-    decimal: Decimal = None,
-    thousands: Thousands = None,
-    *,
-    job: o.Job,
-) -> None:
+@o.command()
+@o.paths
+@o.top("Only the N commonest.")
+@o.together(o.dtype, o.skip, o.columns, _marks)
+def count(job: o.Job, paths: list[str], top: int | None, **reading: Any) -> None:
     """How often each integer occurs, in ascending order."""
     with job.engine() as engine:
-        reader = Numbers(
-            dtype, None, skip, columns, job.encoding, job.spill_dir, delimiter, decimal, thousands
-        )
+        reader = Numbers(job.spill_dir, job.encoding, **reading)
         numbers, row = reader.dataset(paths, "int64")
         if row.shape or row.kind == "f":
             found = (
@@ -55,39 +47,28 @@ def count(
     printing.summarise(result, "numbers")
 
 
-@o.with_job()
+@o.command()
+@o.paths
+@o.number("-k", "--clusters", "k", least=1, metavar="K", help="The number of clusters.")
+@click.option("--centres", metavar="FILE", help="Start from these, not from k-means++.")
+@o.number("--seed", default=0, help="For k-means++.")
+@o.number("--max-steps", least=1, default=300, help="Stop here if it has not converged.")
+@_rows
 def kmeans(
-    paths: o.Paths,
-    k: Annotated[
-        int | None,
-        typer.Option("-k", "--clusters", min=1, metavar="K", help="The number of clusters."),
-    ] = None,
-    centres: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Start from these, not from k-means++.")
-    ] = None,
-    seed: Annotated[int, typer.Option(min=0, help="For k-means++.")] = 0,
-    max_steps: Annotated[
-        int, typer.Option(min=1, metavar="N", help="Stop here if it has not converged.")
-    ] = 300,
-    dtype: o.Dtype = None,
-    width: o.Width = None,
-    skip: o.Skip = 0,
-    columns: o.Columns = None,
-    delimiter: Delimiter = None,
-    decimal: Decimal = None,
-    thousands: Thousands = None,
-    *,
     job: o.Job,
+    paths: list[str],
+    k: int | None,
+    centres: str | None,
+    seed: int,
+    max_steps: int,
+    **reading: Any,
 ) -> None:
     """Cluster points. Each row of the output is a cluster's size and its centre."""
     if k is None and centres is None:
-        raise typer.BadParameter("give -k or --centres")
+        raise click.UsageError("give -k or --centres")
     with job.engine() as engine, _naming_rows():
-        marks = delimiter, decimal, thousands
-        points, _ = Numbers(
-            dtype, width, skip, columns, job.encoding, job.spill_dir, *marks
-        ).dataset(paths)
-        plain = Numbers(None, None, 0, None, None, job.spill_dir, decimal=decimal)
+        points, _ = Numbers(job.spill_dir, job.encoding, **reading).dataset(paths)
+        plain = Numbers(job.spill_dir, decimal=reading["decimal"])
         start = None if centres is None else plain.matrix(centres)
         found = apps.kmeans(points, k, centres=start, seed=seed, max_steps=max_steps, engine=engine)
     header = ["size", *(f"x{axis + 1}" for axis in range(found.centres.shape[1]))]
@@ -101,32 +82,21 @@ def kmeans(
     )
 
 
-@o.with_job()
+@o.command()
+@o.paths
+@o.number("--target", least=1, help="The column to predict. Default: the last.")
+@click.option(
+    "--intercept/--no-intercept",
+    default=True,
+    help="Without one, the fit passes through the origin.",
+)
+@_rows
 def linreg(
-    paths: o.Paths,
-    target: Annotated[
-        int | None,
-        typer.Option(min=1, metavar="N", help="The column to predict. Default: the last."),
-    ] = None,
-    intercept: Annotated[
-        bool, typer.Option(help="Without one, the fit passes through the origin.")
-    ] = True,
-    dtype: o.Dtype = None,
-    width: o.Width = None,
-    skip: o.Skip = 0,
-    columns: o.Columns = None,
-    delimiter: Delimiter = None,
-    decimal: Decimal = None,
-    thousands: Thousands = None,
-    *,
-    job: o.Job,
+    job: o.Job, paths: list[str], target: int | None, *, intercept: bool, **reading: Any
 ) -> None:
     """Fit one column to the others by least squares."""
     with job.engine() as engine, _naming_rows():
-        marks = delimiter, decimal, thousands
-        rows, row = Numbers(
-            dtype, width, skip, columns, job.encoding, job.spill_dir, *marks
-        ).dataset(paths)
+        rows, row = Numbers(job.spill_dir, job.encoding, **reading).dataset(paths)
         total = row.shape[0] if row.shape else 1
         if total < max(2, target or 0):
             raise gpmr.InputError(
@@ -143,25 +113,15 @@ def linreg(
     printing.complain("note", f"{fit.count:,} rows, {quality}")
 
 
-@o.with_job(output=_Product)
-def matmul(
-    a: Annotated[str, typer.Argument(metavar="A", help="The left matrix.")],
-    b: Annotated[str, typer.Argument(metavar="B", help="The right matrix.")],
-    dtype: o.Dtype = None,
-    width: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="The columns of A, if it is raw binary.")
-    ] = None,
-    skip: o.Skip = 0,
-    delimiter: Delimiter = None,
-    decimal: Decimal = None,
-    thousands: Thousands = None,
-    *,
-    job: o.Job,
-) -> None:
+@o.command(output="A .npy file, or tab-separated rows.")
+@click.argument("a", help="The left matrix.")
+@click.argument("b", help="The right matrix.")
+@o.dtype
+@o.number("--width", least=1, help="The columns of A, if it is raw binary.")
+@o.together(o.skip, _marks)
+def matmul(job: o.Job, a: str, b: str, **reading: Any) -> None:
     """Multiply two matrices."""
-    numbers = Numbers(
-        dtype, width, skip, None, job.encoding, job.spill_dir, delimiter, decimal, thousands
-    )
+    numbers = Numbers(job.spill_dir, job.encoding, **reading)
     as_npy = (job.output or "").lower().endswith(".npy")
     with job.engine(writes_rows=not as_npy) as engine:
         left = numbers.matrix(a)

@@ -1,84 +1,82 @@
-"""The options that commands share, and the engine and input that they describe."""
+"""The options that commands share, and the engine and output that they describe."""
 
 from __future__ import annotations
 
-import inspect
 import sys
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from functools import wraps
-from typing import Annotated, Any, get_type_hints
+from dataclasses import fields
+from functools import reduce, wraps
+from typing import Any
 
-import typer
+import click
 
 import gpmr
 from gpmr.cli import printing
 from gpmr.cli.engines import CommandEngine
 from gpmr.io import output as files
 from gpmr.io import writers
+from gpmr.model.frozen import frozen
 from gpmr.results import sheets
 
-Paths = Annotated[
-    list[str],
-    typer.Argument(metavar="PATH...", help="Files, folders, globs or URLs; - for standard input."),
-]
-Device = Annotated[str, typer.Option(help="auto, cuda, cuda:N, cpu, python, or several: cuda,cpu.")]
-Memory = Annotated[str | None, typer.Option(metavar="SIZE", help="Past this, pairs go to disk.")]
-DeviceMemory = Annotated[
-    str | None, typer.Option(metavar="SIZE", help="Past this on a GPU, pairs go to the host.")
-]
-SpillDir = Annotated[str | None, typer.Option(metavar="FOLDER", help="Where on disk they go.")]
-Cluster = Annotated[
-    str | None, typer.Option(metavar="ADDRESS", help="Run on a Ray cluster: auto, or host:port.")
-]
-Checkpoint = Annotated[
-    str | None, typer.Option(metavar="FOLDER", help="Keep finished tasks here, and resume from it.")
-]
-Report = Annotated[
-    str | None, typer.Option(metavar="FILE.html", help="Write a page on how the job ran.")
-]
-Output = Annotated[
-    str | None,
-    typer.Option(
-        "-o",
-        "--output",
-        metavar="FILE",
-        help="Write here: .csv, .jsonl, .parquet, or else tab-separated. Add .gz to compress.",
-    ),
-]
-RawOutput = Annotated[
-    str | None, typer.Option("-o", "--output", metavar="FILE", help="Write here.")
-]
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Let -o replace a file.")]
-Encoding = Annotated[
-    str | None, typer.Option(help="The input's encoding. Default: found from the content.")
-]
-Dtype = Annotated[
-    str | None, typer.Option(help="Read raw binary numbers of this type, such as int32.")
-]
-Width = Annotated[
-    int | None, typer.Option(min=1, metavar="N", help="The numbers in a row of raw binary.")
-]
-Skip = Annotated[int, typer.Option(min=0, metavar="N", help="Pass over a text's first N lines.")]
-Columns = Annotated[
-    str | None, typer.Option(metavar="1,2,...", help="Read only these columns of a text.")
-]
+Function = Callable[..., None]
+Decorator = Callable[[Function], Function]
+
+_ROWS = "Write here: .csv, .jsonl, .parquet, or else tab-separated. Add .gz to compress."
 
 
-@dataclass(frozen=True)
+def together(*options: Decorator) -> Decorator:
+    return lambda function: reduce(lambda inner, add: add(inner), reversed(options), function)
+
+
+def flag(*names: str, help: str) -> Decorator:
+    return click.option(*names, is_flag=True, help=help)
+
+
+def number(*names: str, least: int = 0, metavar: str = "N", **more: Any) -> Decorator:
+    return click.option(*names, type=click.IntRange(least), metavar=metavar, **more)
+
+
+def top(help: str) -> Decorator:
+    return number("--top", help=help)
+
+
+def _mark(name: str, meaning: str) -> Decorator:
+    return click.option(name, metavar="MARK", help=f"{meaning}. Default: found from the text.")
+
+
+paths = click.argument(
+    "paths",
+    nargs=-1,
+    required=True,
+    callback=lambda context, parameter, given: list(given),
+    metavar="PATH...",
+    help="Files, folders, globs or URLs; - for standard input.",
+)
+dtype = click.option(
+    "--dtype", metavar="TYPE", help="Read raw binary numbers of this type, such as int32."
+)
+skip = number("--skip", default=0, help="Pass over a text's first N lines.")
+columns = click.option("--columns", metavar="1,2,...", help="Read only these columns of a text.")
+delimiter = _mark("--delimiter", "What is between cells, such as ';' or tab")
+decimal = _mark("--decimal", "The decimal mark, '.' or ','")
+thousands = _mark("--thousands", "What is between thousands")
+comment = _mark("--comment", "What starts a comment, or '' for nothing")
+
+
+@frozen
 class Job:
     """Its fields are the options that every job's command has."""
 
-    device: Device = "auto"
-    output: Output = None
-    overwrite: Overwrite = False
-    encoding: Encoding = None
-    memory: Memory = None
-    device_memory: DeviceMemory = None
-    spill_dir: SpillDir = None
-    cluster: Cluster = None
-    checkpoint: Checkpoint = None
-    report: Report = None
+    device: str
+    output: str | None
+    overwrite: bool
+    encoding: str | None
+    memory: str | None
+    device_memory: str | None
+    spill_dir: str | None
+    cluster: str | None
+    checkpoint: str | None
+    report: str | None
 
     def engine(self, *, writes_rows: bool = True) -> gpmr.Engine:
         if self.output is not None:
@@ -102,24 +100,32 @@ class Job:
         printing.show_lines(lines, self.output, overwrite=self.overwrite)
 
 
-def with_job(**reworded: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Shows Typer the fields of `Job` in place of a command's parameter `job`."""
+def command(output: str = _ROWS) -> Callable[[Function], click.Command]:
+    """Adds the options of a `Job`, which the function takes first. `output` is the help for -o."""
 
-    def decorate(command: Callable[..., None]) -> Callable[..., None]:
-        @wraps(command)
-        def with_options(**given: Any) -> None:
-            command(job=Job(**{name: given.pop(name) for name in shared}), **given)
+    def option(name: str, metavar: str, help: str, **more: Any) -> click.Option:
+        return click.Option(name.split(), metavar=metavar, help=help, **more)
 
-        own = dict(inspect.signature(command, eval_str=True).parameters)
-        del own["job"]
-        hints = get_type_hints(Job, include_extras=True) | reworded
-        shared = {
-            name: field.replace(annotation=hints[name])
-            for name, field in inspect.signature(Job).parameters.items()
-        }
-        with_options.__signature__ = inspect.Signature([*(own | shared).values()])  # type: ignore[attr-defined]
-        with_options.__annotations__ = {name: p.annotation for name, p in (own | shared).items()}
-        return with_options
+    def decorate(function: Function) -> click.Command:
+        @click.command()
+        @wraps(function)
+        def made(**given: Any) -> None:
+            function(Job(*(given.pop(field.name) for field in fields(Job))), **given)
+
+        devices = "auto, cuda, cuda:N, cpu, python, or several: cuda,cpu."
+        made.params += [
+            option("--device", "NAME", devices, default="auto"),
+            option("-o --output", "FILE", output),
+            click.Option(["--overwrite"], is_flag=True, help="Let -o replace a file."),
+            option("--encoding", "NAME", "The input's encoding. Default: found from the content."),
+            option("--memory", "SIZE", "Past this, pairs go to disk."),
+            option("--device-memory", "SIZE", "Past this on a GPU, pairs go to the host."),
+            option("--spill-dir", "FOLDER", "Where on disk they go."),
+            option("--cluster", "ADDRESS", "Run on a Ray cluster: auto, or host:port."),
+            option("--checkpoint", "FOLDER", "Keep finished tasks here, and resume from it."),
+            option("--report", "FILE.html", "Write a page on how the job ran."),
+        ]
+        return made
 
     return decorate
 

@@ -75,7 +75,7 @@ def printing() -> Iterator[None]:
     try:
         yield
         sys.stdout.flush()
-    except BrokenPipeError:  # as after `| head`, which Typer ends quietly
+    except BrokenPipeError:  # as after `| head`, which Click ends quietly
         raise
     except OSError as error:
         raise OutputError(f"cannot write to standard output: {error.strerror}") from None

@@ -1,4 +1,4 @@
-"""The input of `gpmr stats`: names and numbers, however they are written."""
+"""The command that summarises names and numbers, however they are written."""
 
 from __future__ import annotations
 
@@ -7,25 +7,49 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import click
+
 import gpmr
 from gpmr import apps
 from gpmr.apps._stats import summarised
 from gpmr.cli import options as o
-from gpmr.io import paths
+from gpmr.cli import printing, rounding
+from gpmr.cli.number_input import chosen_columns, text_options
 from gpmr.io.delimited.options import Declared, Options
 from gpmr.io.delimited.source import DelimitedSource
+from gpmr.io.paths import expand, is_pipe
 from gpmr.model import types
 from gpmr.model.sources import Location
 
 _QUOTED = re.compile(r' *"(?:[^"]|"")*" *')
 
 
-def summarise(
+@o.command()
+@o.paths
+@click.option(
+    "--decimals",
+    type=click.IntRange(0, 30),
+    metavar="N",
+    help="Decimals to show. Default: as in the data.",
+)
+@o.together(o.skip, o.columns, o.delimiter, o.decimal, o.thousands, o.comment)
+def stats(
+    job: o.Job, paths: list[str], decimals: int | None, columns: str | None, **reading: Any
+) -> None:
+    """The min, mean and max of each name, from name;number lines or a table like them."""
+    options = text_options(encoding=job.encoding, **reading)
+    with job.engine() as engine:
+        result = _summarise(paths, options, chosen_columns(columns), engine)
+    job.show(["name", "min", "mean", "max"], rounding.rows(list(result.items()), decimals))
+    printing.summarise(result)
+
+
+def _summarise(
     names: list[str], options: Options, columns: list[int] | None, engine: gpmr.Engine
 ) -> gpmr.Result:
     """Plain `name;number` lines are tried first: nothing is faster, and all else fails at once."""
     is_plain = not columns and options == Options(encoding=options.encoding, command=True)
-    if is_plain and not any(map(paths.is_pipe, paths.expand(names))):
+    if is_plain and not any(map(is_pipe, expand(names))):
         try:
             result = o.run(apps.stats(gpmr.read_text(names, encoding=options.encoding)), engine)
         except gpmr.RecordError as error:

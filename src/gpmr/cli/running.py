@@ -6,10 +6,8 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from enum import StrEnum
-from typing import Annotated
 
-import typer
+import click
 
 import gpmr
 from gpmr.cli import options as o
@@ -19,43 +17,34 @@ from gpmr.cli.job_file import JobFile
 from gpmr.io import columns
 from gpmr.io import paths as names
 
+_FORMATS = ("text", "csv", "jsonl", "parquet")
 _CSV_OPTION = re.compile(r"\b(types|header|delimiter|decimal|thousands|comment|skip|fill)=")
 
 
-class Format(StrEnum):
-    TEXT = "text"
-    CSV = "csv"
-    JSONL = "jsonl"
-    PARQUET = "parquet"
-
-
-@o.with_job()
+@o.command()
+@click.argument("job_file", metavar="JOB.py", help="Defines mapper, and perhaps reducer.")
+@o.paths
+@click.option(
+    "--format", type=click.Choice(_FORMATS), help="How to read the input. Default: by its ending."
+)
+@o.flag("--located", help="Read text as rows of (file, line, offset, text).")
+@o.flag("--whole", help="Read each file as one text.")
+@o.top("Only the N largest values.")
+@o.flag("--strict", help="Fail if a function does not compile.")
+@o.flag("--explain", help="Say what compiles, and run nothing.")
+@o.flag("--skip-errors", help="Count the records that fail, and go on.")
 def run(
-    job_file: Annotated[
-        str, typer.Argument(metavar="JOB.py", help="Defines mapper, and perhaps reducer.")
-    ],
-    paths: o.Paths,
-    format: Annotated[
-        Format | None, typer.Option(help="How to read the input. Default: by its ending.")
-    ] = None,
-    located: Annotated[
-        bool, typer.Option("--located", help="Read text as rows of (file, line, offset, text).")
-    ] = False,
-    whole: Annotated[bool, typer.Option("--whole", help="Read each file as one text.")] = False,
-    top: Annotated[
-        int | None, typer.Option(min=0, metavar="N", help="Only the N largest values.")
-    ] = None,
-    strict: Annotated[
-        bool, typer.Option("--strict", help="Fail if a function does not compile.")
-    ] = False,
-    explain: Annotated[
-        bool, typer.Option("--explain", help="Say what compiles, and run nothing.")
-    ] = False,
-    skip_errors: Annotated[
-        bool, typer.Option("--skip-errors", help="Count the records that fail, and go on.")
-    ] = False,
-    *,
     job: o.Job,
+    job_file: str,
+    paths: list[str],
+    format: str | None,
+    top: int | None,
+    *,
+    located: bool,
+    whole: bool,
+    strict: bool,
+    explain: bool,
+    skip_errors: bool,
 ) -> None:
     """Run the mapper and the reducer of a Python file."""
     defined = JobFile.load(job_file)
@@ -107,23 +96,23 @@ def _advising_on_options(defined: JobFile) -> Iterator[None]:
 
 
 def _records(
-    paths: list[str], format: Format | None, encoding: str | None, *, located: bool, whole: bool
+    paths: list[str], format: str | None, encoding: str | None, *, located: bool, whole: bool
 ) -> gpmr.Dataset:
-    if (located or whole) and format not in (None, Format.TEXT):
+    if (located or whole) and format not in (None, "text"):
         raise gpmr.UsageError(f"--located and --whole are for text, not for {format}")
-    match Format.TEXT if located or whole else format or _by_ending(paths):
-        case Format.CSV:
+    match "text" if located or whole else format or _by_ending(paths):
+        case "csv":
             return gpmr.read_csv(paths, encoding=encoding)
-        case Format.JSONL:
+        case "jsonl":
             return gpmr.read_jsonl(paths, encoding=encoding)
-        case Format.PARQUET:
+        case "parquet":
             return gpmr.read_parquet(paths)
     return gpmr.read_text(paths, encoding=encoding, located=located, whole=whole)
 
 
-def _by_ending(paths: list[str]) -> Format:
+def _by_ending(paths: list[str]) -> str:
     files = {format_of(file).replace("html", "text"): file for file in names.expand(paths)}
     if len(files) > 1:
         found = " and ".join(f"{file} as {format}" for format, file in files.items())
         raise gpmr.UsageError(f"the input is mixed, with {found}; name fewer, or give --format")
-    return Format(*files)
+    return next(iter(files))

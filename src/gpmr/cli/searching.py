@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
+import sys
 from collections.abc import Iterator
-from typing import Annotated
 
-import typer
+import click
 
 import gpmr
 from gpmr import apps
@@ -18,36 +18,33 @@ _FOUND, _NOT_FOUND, _TROUBLE = 0, 1, 2
 _POSIX_CLASS = re.compile(r"(?<!\\)\[:[a-z]{5,6}:\]")
 
 
-@o.with_job(output=o.RawOutput)
+@o.command(output="Write here.")
+@click.argument("pattern", help="As Python's re reads it.")
+@click.argument(
+    "paths", nargs=-1, metavar="[PATH]...", help="Files, folders or globs, or standard input."
+)
+@o.flag("-i", "--ignore-case", help="Take no notice of case.")
+@o.flag("-v", "--invert-match", "invert", help="Select the lines that do not match.")
+@o.flag("-c", "--count", help="Print only how many each file has.")
+@o.flag("-n", "--line-number", "numbered", help="Print each line's number.")
 def grep(
-    pattern: Annotated[str, typer.Argument(metavar="PATTERN", help="As Python's re reads it.")],
-    paths: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="[PATH]...", help="Files, folders or globs, or standard input."),
-    ] = None,
-    ignore_case: Annotated[
-        bool, typer.Option("-i", "--ignore-case", help="Take no notice of case.")
-    ] = False,
-    invert: Annotated[
-        bool, typer.Option("-v", "--invert-match", help="Select the lines that do not match.")
-    ] = False,
-    count: Annotated[
-        bool, typer.Option("-c", "--count", help="Print only how many each file has.")
-    ] = False,
-    numbered: Annotated[
-        bool, typer.Option("-n", "--line-number", help="Print each line's number.")
-    ] = False,
-    *,
     job: o.Job,
+    pattern: str,
+    paths: tuple[str, ...],
+    *,
+    ignore_case: bool,
+    invert: bool,
+    count: bool,
+    numbered: bool,
 ) -> None:
     """Print the lines that match a pattern. Exit with 1 if there are none, and 2 on an error."""
-    given = paths or ["-"]
+    given = list(paths) or ["-"]
     try:
         pattern = _as_text(pattern)
         _refuse_posix_classes(pattern)
         found, is_complete = _readable(given)
         if not found:
-            raise typer.Exit(_TROUBLE)
+            sys.exit(_TROUBLE)
         named, numbered = len(given) > 1 or found != given, numbered and not count
         lines = gpmr.read_text(
             list(dict.fromkeys(found)) if count else found,
@@ -62,8 +59,8 @@ def grep(
         job.show_lines(_counts(result, found, named) if count else _lines(result, named, numbered))
     except gpmr.Error as error:
         printing.complain("error", error)
-        raise typer.Exit(_TROUBLE) from None
-    raise typer.Exit(_TROUBLE if not is_complete else _FOUND if len(result) else _NOT_FOUND)
+        sys.exit(_TROUBLE)
+    sys.exit(_TROUBLE if not is_complete else _FOUND if len(result) else _NOT_FOUND)
 
 
 def _as_text(pattern: str) -> str:

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterator
-from typing import Annotated, Any
-
-import typer
+from typing import Any
 
 import gpmr
 from gpmr import apps
@@ -21,22 +19,20 @@ from gpmr.results import tables
 _PIECE = 8 << 20
 
 
-@o.with_job(output=o.RawOutput)
+@o.command(output="Write here.")
+@o.paths
+@o.flag("--records", help="Sort binary records, not lines.")
+@o.number("--record-size", least=1, metavar="BYTES", help="Of a record. Default: 100.")
+@o.number("--key-size", least=1, metavar="BYTES", help="Of the key at its start. Default: 10.")
+@o.dtype
 def sort(
-    paths: o.Paths,
-    records: Annotated[
-        bool, typer.Option("--records", help="Sort binary records, not lines.")
-    ] = False,
-    record_size: Annotated[
-        int | None, typer.Option(min=1, metavar="BYTES", help="Of a record. Default: 100.")
-    ] = None,
-    key_size: Annotated[
-        int | None,
-        typer.Option(min=1, metavar="BYTES", help="Of the key at its start. Default: 10."),
-    ] = None,
-    dtype: o.Dtype = None,
-    *,
     job: o.Job,
+    paths: list[str],
+    record_size: int | None,
+    key_size: int | None,
+    dtype: str | None,
+    *,
+    records: bool,
 ) -> None:
     """Sort lines by code point, binary records by their keys, or a column of numbers."""
     is_binary = bool(records or record_size or key_size)
@@ -50,7 +46,7 @@ def sort(
                 gpmr.read_binary(paths, f"V{size}"), key_size=key_size or min(10, size)
             )
         elif of_numbers:
-            numbers, row = Numbers(dtype, None, 0, None, None, job.spill_dir).dataset(paths)
+            numbers, row = Numbers(job.spill_dir, dtype=dtype).dataset(paths)
             if row.shape:
                 raise gpmr.InputError(f"sort takes one column of numbers, not {row.shape[0]}")
             pairs = apps.sort(numbers)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 from itertools import takewhile
-from typing import Annotated
+from typing import Any
 
-import typer
+import click
 
 import gpmr
 from gpmr import apps
@@ -14,25 +14,24 @@ from gpmr.cli import options as o
 from gpmr.cli import printing
 from gpmr.cli.edge_lists import EdgeLists
 from gpmr.cli.endings import format_of
-from gpmr.cli.number_input import Comment, Delimiter
 from gpmr.io import paths as names
 
-Top = Annotated[int | None, typer.Option(min=0, metavar="N", help="Only the first N.")]
-Header = Annotated[
-    bool | None, typer.Option("--header/--no-header", help="Whether an edge list starts with one.")
-]
-Ends = Annotated[
-    str | None, typer.Option(metavar="1,2", help="The columns of the source and the target.")
-]
+_top = o.top("Only the first N.")
+_edge_lists = o.together(
+    o.delimiter,
+    click.option(
+        "--header/--no-header", default=None, help="Whether an edge list starts with one."
+    ),
+    o.skip,
+    o.comment,
+    click.option("--columns", metavar="1,2", help="The columns of the source and the target."),
+)
 
 
-@o.with_job()
-def urls(
-    paths: o.Paths,
-    top: Top = None,
-    *,
-    job: o.Job,
-) -> None:
+@o.command()
+@o.paths
+@_top
+def urls(job: o.Job, paths: list[str], top: int | None) -> None:
     """Count the requests for each URL in Common or Combined logs. The commonest come first."""
     with job.engine() as engine:
         result = o.run(apps.urls(gpmr.read_text(paths, encoding=job.encoding)), engine)
@@ -49,12 +48,9 @@ def urls(
     printing.summarise(result)
 
 
-@o.with_job()
-def index(
-    paths: o.Paths,
-    *,
-    job: o.Job,
-) -> None:
+@o.command()
+@o.paths
+def index(job: o.Job, paths: list[str]) -> None:
     """Build an inverted index. A row has a word in lower case, a file that has it, and a count."""
     with job.engine() as engine:
         result = o.run(
@@ -64,23 +60,15 @@ def index(
     job.show(["word", "file", "count"], rows)
 
 
-@o.with_job()
+@o.command()
+@o.paths
+@o.flag("--html", help="Read HTML pages, whatever their names end in.")
+@click.option(
+    "--root", metavar="FOLDER", help="Where the link / leads. Default: the input's folder."
+)
+@_edge_lists
 def backlinks(
-    paths: o.Paths,
-    html: Annotated[
-        bool, typer.Option("--html", help="Read HTML pages, whatever their names end in.")
-    ] = False,
-    root: Annotated[
-        str | None,
-        typer.Option(metavar="FOLDER", help="Where the link / leads. Default: the input's folder."),
-    ] = None,
-    delimiter: Delimiter = None,
-    header: Header = None,
-    skip: o.Skip = 0,
-    comment: Comment = None,
-    columns: Ends = None,
-    *,
-    job: o.Job,
+    job: o.Job, paths: list[str], root: str | None, *, html: bool, **reading: Any
 ) -> None:
     """Reverse the links of edge lists or HTML pages. A row has a target and a source."""
     with job.engine() as engine:
@@ -89,39 +77,43 @@ def backlinks(
             top = _common_folder(paths, pages) if root is None else root
             links = apps.backlinks(records, html=True, root=top)
         else:
-            lists = EdgeLists(delimiter, header, skip, comment, columns, job.encoding)
+            lists = EdgeLists(encoding=job.encoding, **reading)
             links = apps.backlinks(lists.read(paths, engine))
         result = o.run(links, engine)
     rows = ((target, source) for target, sources in result for source in sources)
     job.show(["target", "source"], rows)
 
 
-@o.with_job()
+@o.command()
+@o.paths
+@click.option(
+    "--damping",
+    type=click.FloatRange(0, 1),
+    default=0.85,
+    metavar="D",
+    help="The chance of following a link.",
+)
+@o.number("--rounds", least=1, help="Take exactly this many rounds.")
+@click.option(
+    "--tolerance",
+    default=1e-10,
+    metavar="T",
+    help="Or else stop once the ranks change less in all.",
+)
+@_top
+@_edge_lists
 def pagerank(
-    paths: o.Paths,
-    damping: Annotated[
-        float, typer.Option(min=0, max=1, metavar="D", help="The chance of following a link.")
-    ] = 0.85,
-    rounds: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Take exactly this many rounds.")
-    ] = None,
-    tolerance: Annotated[
-        float, typer.Option(metavar="T", help="Or else stop once the ranks change less in all.")
-    ] = 1e-10,
-    top: Top = None,
-    delimiter: Delimiter = None,
-    header: Header = None,
-    skip: o.Skip = 0,
-    comment: Comment = None,
-    columns: Ends = None,
-    *,
     job: o.Job,
+    paths: list[str],
+    damping: float,
+    rounds: int | None,
+    tolerance: float,
+    top: int | None,
+    **reading: Any,
 ) -> None:
     """Each node's PageRank, from edge lists. The highest come first."""
     with job.engine() as engine:
-        edges = EdgeLists(delimiter, header, skip, comment, columns, job.encoding).read(
-            paths, engine
-        )
+        edges = EdgeLists(encoding=job.encoding, **reading).read(paths, engine)
         found = apps.pagerank(
             edges, damping=damping, rounds=rounds, tolerance=tolerance, engine=engine
         )

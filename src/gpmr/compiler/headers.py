@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 from functools import cache
-from importlib import resources
+from pathlib import Path
 
+from gpmr import kernels
 from gpmr.compiler import tables
 
 _INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
@@ -35,5 +36,5 @@ def _header(name: str) -> str:
     if name in tables.GENERATED:
         lines = [constant(*entry) for entry in tables.GENERATED[name]().items()]
         return "\n".join(["namespace gpmr {", *lines, "}"])
-    text = resources.files("gpmr.kernels").joinpath(name).read_text(encoding="utf-8")
+    text = Path(kernels.__file__).parent.joinpath(name).read_text(encoding="utf-8")
     return text.replace("#pragma once\n", "")

@@ -9,7 +9,6 @@ import os
 import platform
 import shlex
 import shutil
-import subprocess
 from functools import cache as memoised
 from pathlib import Path
 
@@ -42,6 +41,8 @@ def build_for_cpu(source: str, compiler: list[str]) -> Path:
     text = headers.assemble(source, "cpu")
 
     def build(path: Path) -> None:
+        import subprocess
+
         command = [*compiler, *_CPU_FLAGS, "-x", "c++", "-", "-o", str(path), "-lm"]
         done = subprocess.run(command, input=text.encode(), capture_output=True, check=False)
         if done.returncode:

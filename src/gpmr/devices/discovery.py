@@ -5,19 +5,19 @@ from __future__ import annotations
 import ctypes
 import os
 import re
-from dataclasses import dataclass
 from functools import cache
 
 from gpmr.compiler import toolchains
 from gpmr.devices.base import Device
 from gpmr.devices.cpu import CpuDevice
 from gpmr.model.errors import DeviceError, UsageError
+from gpmr.model.frozen import frozen
 
 # Threads of one warp wait for each other in the table, which needs Volta's scheduling.
 _LEAST_CAPABILITY = (7, 0)
 
 
-@dataclass(frozen=True)
+@frozen
 class Gpus:
     """The usable GPUs' descriptions by index, or why there are none."""
 

@@ -7,7 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, NamedTuple, Protocol, TypeVar
 from weakref import WeakSet
 
@@ -21,6 +21,7 @@ from gpmr.devices.launch import CompiledDevice
 from gpmr.devices.native import NativeSpace
 from gpmr.io.spill import SpillFile
 from gpmr.model.errors import CompileError, PassingError
+from gpmr.model.frozen import frozen
 from gpmr.model.partial import Tally
 from gpmr.model.plan import Step
 from gpmr.model.sources import Allocate, Bytes, Layout
@@ -66,7 +67,7 @@ class Crew(Protocol):
         """Calls it on another thread before the phase ends. It waits if that many are running."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Resources:
     """What one worker has."""
 
@@ -89,7 +90,7 @@ class Resources:
         self.python.close()
 
 
-@dataclass(frozen=True)
+@frozen
 class Options:
     skips: bool
     strict: bool

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from gpmr.devices import discovery, machine
 from gpmr.devices.python import PythonDevice
 from gpmr.io.cached import CacheMemory
+from gpmr.model.frozen import frozen
 from gpmr.tasks.job import Resources
 
 _FEWEST_LANES = 4
 _FEEDERS = 14  # the cores that it takes to keep a GPU's link full, and that the CPU leaves alone
 
 
-@dataclass(frozen=True)
+@frozen
 class Settings:
     """`memory` is for a whole machine."""
 

@@ -1,0 +1,30 @@
+"""Frozen dataclasses that are quick to define, and to make.
+
+`dataclass(frozen=True)` compiles six methods for each class, and for gpmr's classes that took as
+long as importing NumPy. Here only `__init__` is compiled. It is the type checker that refuses an
+assignment to a field.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, fields
+from operator import attrgetter
+from typing import Any, TypeVar, dataclass_transform
+
+T = TypeVar("T")
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(field,))
+def frozen(class_: type[T]) -> type[T]:
+    class_.__doc__ = class_.__doc__ or class_.__name__  # or `dataclass` works out its signature
+    made: Any = dataclass(class_, eq=False, repr=False)
+    key = attrgetter("__class__", *(one.name for one in fields(made) if one.compare))
+    made.__eq__ = lambda a, b: key(a) == key(b) if type(a) is type(b) else NotImplemented
+    made.__hash__ = lambda self: hash(key(self))
+    made.__repr__ = vars(class_).get("__repr__", _shown)
+    return class_
+
+
+def _shown(self: Any) -> str:
+    shown = (f"{one.name}={getattr(self, one.name)!r}" for one in fields(self) if one.repr)
+    return f"{type(self).__qualname__}({', '.join(shown)})"
