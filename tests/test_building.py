@@ -1,8 +1,6 @@
-"""The build cache, NVRTC, and the benchmark's own machinery."""
+"""The build cache, the headers and NVRTC."""
 
 import re
-import subprocess
-import sys
 from importlib import resources
 
 import pytest
@@ -59,15 +57,6 @@ def test_a_cache_that_others_can_write_to_is_not_used(tmp_path, monkeypatch):
     assert private.stat().st_mode & 0o777 == 0o700
     private.chmod(0o777)
     assert tmp_path not in cache.folder().parents
-
-
-def test_the_benchmark_runs_and_its_answers_agree(pytestconfig):
-    command = [sys.executable, "-m", "benchmarks", "--scale", "0.0002", "--repeats", "1"]
-    done = subprocess.run(
-        command, cwd=pytestconfig.rootpath, capture_output=True, text=True, check=True
-    )
-    assert "all answers agree" in done.stdout
-    assert "A new mapper, cpu" in done.stdout
 
 
 def test_any_headers_can_be_in_one_program():

@@ -86,12 +86,14 @@ _HOMES = (
     *("model.folds", "model.partitions", "model.selections"),
     *("api.engine", "api.dataset", "api.sources", "api.delimited", "api.columnar"),
 )
+_FOR_FRAMES = ("from_pandas", "from_polars", "from_dataframe")
 
 if not TYPE_CHECKING:  # or a type checker would take any name
 
     def __getattr__(name):
         if name not in __all__:
-            raise AttributeError(f"module 'gpmr' has no attribute {name!r}")
+            hint = "; from_arrow(frame) reads a data frame" * (name in _FOR_FRAMES)
+            raise AttributeError(f"module 'gpmr' has no attribute {name!r}{hint}")
         homes = (vars(import_module(f"gpmr.{home}")) for home in _HOMES)
         return globals().setdefault(name, next(home[name] for home in homes if name in home))
 

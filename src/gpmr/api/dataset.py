@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import Any, Literal
 
-from gpmr.api import arguments, writing
+from gpmr.api import arguments, hints, writing
 from gpmr.api.engine import Engine, default_engine
 from gpmr.api.progress import Progress, watching
 from gpmr.compiler import projection
@@ -27,7 +27,7 @@ Folds = Reducer | tuple[Any, ...]
 _Function = Mapper | ChunkMapper | None
 
 
-class Dataset:
+class Dataset(hints.Hinting):
     """Records, from `read_text`, `from_array` or their kin."""
 
     def __init__(self, source: Source) -> None:
@@ -35,6 +35,7 @@ class Dataset:
 
     def map(self, fn: Mapper) -> Pairs:
         """`fn(record)` yields any number of `(key, value)` pairs, or returns one pair or None."""
+        hints.check_mapper(fn)
         return Pairs([(self, arguments.function("map()", fn))])
 
     def map_chunks(
@@ -117,6 +118,7 @@ class Pairs(Dataset):
         and may run any number of times before it. `partition(key, shards)` chooses the shard of
         `run(output=...)` for a key's results.
         """
+        hints.check_reducer(reducer)
         options = arguments.reduction("reduce()", combine, partition, shards, strategy)
         last = Reduction(arguments.reducer(reducer), sort_values=bool(sort_values), **options)
         return Pairs(self._as_inputs(), last)
@@ -178,7 +180,9 @@ class Pairs(Dataset):
 
     def explain(self) -> str:
         """The stages, what compiles, and the line and reason where something does not."""
-        return "\n".join(self._explain()[0])
+        from gpmr.api import explain
+
+        return explain.Text("\n".join(self._explain()[0]))
 
     def __repr__(self) -> str:
         return "<Pairs: call run() or explain()>"

@@ -25,6 +25,13 @@ _REFUSED = ": cannot compile "
 _LATER = "compiled if it can be, once the step before has given its types"
 
 
+class Text(str):
+    """A prompt or a notebook shows it as `print` would."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
 def describe(inputs: list[Input], last: Reduction | Scan | None) -> list[str]:
     fold = last.reducer if isinstance(last, Reduction) and pipeline.may_accumulate(last) else None
     lines: list[str] = []

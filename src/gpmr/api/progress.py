@@ -30,6 +30,9 @@ def watching(progress: Progress, total: int | None, unit: str) -> Iterator[Calla
             *amounts,
             bars.TimeRemainingColumn(),
         ]
-        with bars.Progress(*columns, "left", console=Console(stderr=True), transient=True) as bar:
+        console = Console(stderr=True)
+        if console.is_jupyter:  # there Rich would need ipywidgets, and a line redrawn does as well
+            console = Console(stderr=True, force_jupyter=False, force_terminal=True, width=80)
+        with bars.Progress(*columns, "left", console=console, transient=True) as bar:
             task = bar.add_task("", total=total)
             yield lambda done: bar.update(task, completed=done)

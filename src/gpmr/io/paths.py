@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from io import IOBase
 from typing import IO, Any, ClassVar, TypeVar
 
 from gpmr.io import remote
@@ -32,6 +33,10 @@ finder: ContextVar[Callable[[str], list[str]] | None] = ContextVar("finder", def
 
 
 def as_names(paths: Paths) -> list[str]:
+    if hasattr(paths, "columns"):  # a loop over a data frame gives the names of its columns
+        raise UsageError("expected a path, not a table; from_arrow(table) reads its rows")
+    if isinstance(paths, IOBase):
+        raise UsageError("expected a path, not an open file; from_items(file) reads its lines")
     given = paths if isinstance(paths, Iterable) and not isinstance(paths, str | bytes) else [paths]
     try:
         names = [os.fsdecode(path) for path in given]
@@ -94,6 +99,14 @@ def size_of(path: str) -> int | None:
     except OSError as error:
         raise unreadable(path, error) from None
     return status.st_size if stat.S_ISREG(status.st_mode) else None
+
+
+def local_size(names: list[str]) -> int | None:
+    """Of all the files. None for a pipe, and for URLs, which are slow to list and to ask."""
+    if any(map(remote.is_url, names)):
+        return None
+    sizes = list(map(size_of, expand(names)))
+    return None if None in sizes else sum(filter(None, sizes))
 
 
 def is_pipe(path: str) -> bool:

@@ -46,6 +46,9 @@ class TextSource(Source):
     def repeatable(self) -> bool:
         return not any(map(paths.is_pipe, paths.expand(self._names)))
 
+    def host_bytes(self) -> int | None:
+        return paths.local_size(self._names)
+
     def identity(self) -> Any:
         return paths.stamps(self._names), self._encoding
 

@@ -1,0 +1,63 @@
+"""What a new user gets wrong, and the advice that it brings."""
+
+import functools
+import io
+import operator
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import gpmr
+
+DATA = gpmr.from_items([1])
+JOB = DATA.map(lambda n: (n, 1))
+FRAME = pd.DataFrame({"a": [1]})
+
+
+@pytest.mark.parametrize(
+    ("slip", "kind", "advice"),
+    [
+        (lambda: JOB.top(3), AttributeError, "run() gives a Result"),
+        (lambda: JOB.collect(), AttributeError, "list(job.run())"),
+        (lambda: list(JOB), TypeError, "list(job.run())"),
+        (lambda: JOB.reduceByKey(max), AttributeError, "reduce(Sum())"),
+        (lambda: DATA.run(), AttributeError, "call map(fn) first"),
+        (lambda: DATA.filter(bool), AttributeError, "yield nothing"),
+        (lambda: DATA.head(), AttributeError, "lambda record: (None, record)"),
+        (lambda: DATA.nonsense, AttributeError, "has no attribute 'nonsense'"),
+        (lambda: DATA.map(lambda key, value: None), gpmr.UsageError, "with one argument"),
+        (lambda: JOB.reduce(lambda values: None), gpmr.UsageError, "with two arguments"),
+        (lambda: JOB.reduce(len), gpmr.UsageError, "write gpmr.Count()"),
+        (lambda: JOB.reduce("sum"), gpmr.UsageError, "write gpmr.Sum()"),
+        (lambda: JOB.reduce(operator.add), gpmr.UsageError, "write gpmr.Sum()"),
+        (lambda: JOB.reduce(np.mean), gpmr.UsageError, "write gpmr.Mean()"),
+        (lambda: gpmr.read_csv(FRAME), gpmr.UsageError, "from_arrow"),
+        (lambda: gpmr.from_items(FRAME), gpmr.UsageError, "from_arrow"),
+        (lambda: gpmr.read_text(io.StringIO("a")), gpmr.UsageError, "from_items"),
+    ],
+)
+def test_a_slip_says_what_to_write(slip, kind, advice):
+    with pytest.raises(kind) as caught:
+        slip()
+    assert advice in str(caught.value)
+
+
+def test_what_only_looks_like_a_slip_runs():
+    def mean(key, values):
+        yield key, sum(values) / len(values)
+
+    @functools.wraps(mean)
+    def wrapper(n):
+        return mean(n, [2, 4])
+
+    with gpmr.Engine("python", max_workers=1) as engine:
+        result = pickle.loads(pickle.dumps(DATA)).map(wrapper).reduce(mean).run(engine)
+    assert dict(result) == {1: 3.0}
+    with pytest.raises(AttributeError, match=r"result\.write\(path\)"):
+        result.to_csv("out.csv")
+
+
+def test_a_prompt_shows_an_explanation_as_lines():
+    assert repr(JOB.explain()).splitlines() == JOB.explain().splitlines()
