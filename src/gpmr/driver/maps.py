@@ -12,6 +12,7 @@ import numpy as np
 
 from gpmr.devices import pickling
 from gpmr.driver.stages import Outputs, Stage
+from gpmr.io import url_settings
 from gpmr.io.cached import Lodged
 from gpmr.io.spill import OnDisk, SpillFile
 from gpmr.model import sources
@@ -47,7 +48,7 @@ class SplitStage(_Mapping):
         self, pool: Pool, files: Files | None, work: Parcel[Any], speeds: Speeds, common: Any
     ) -> None:
         super().__init__(work, speeds=speeds)
-        self.splits: list[Any] = []
+        self.splits: list[Split] = []
         self._pool = pool
         self.files = files
         self._common = None if common is None else (common, work)
@@ -85,10 +86,10 @@ class SplitStage(_Mapping):
 
     def order(self, task: Task, worker: str, output: str) -> Order:
         self._taken = max(self._taken, task.stop)
-        splits = [_for(worker, split) for split in self.splits[task.start : task.stop]]
-        order = self._order(task, output, self._pool.enclose(splits, self._common))
-        order.files = files_of(self.files, splits)
-        return order
+        splits = self.splits[task.start : task.stop]
+        items = self._pool.enclose([_for(worker, split) for split in splits], self._common)
+        # A cached split needs its files too, to find the line on which a record fails.
+        return _with_files(self._order(task, output, items), self.files, splits)
 
     def accept(self, task: Task, worker: str, receipt: Receipt) -> None:
         for at, split in enumerate(self.splits[task.start : task.stop], task.start):
@@ -99,12 +100,12 @@ class SplitStage(_Mapping):
 
     def where(self, task: Task) -> str:
         try:
-            chunk = _for("", self.splits[task.start]).load(sources.allocate)
+            chunk = self.splits[task.start].load(sources.allocate)
             return f"the chunk that starts at {chunk.locator(0)()}"
         except (Error, IndexError, StopIteration):
             return super().where(task)
 
-    def _parked(self, split: Split) -> Any:
+    def _parked(self, split: Split) -> Split:
         assert self._parking is not None
         if split.files() or isinstance(split, Broken):
             return split
@@ -132,7 +133,7 @@ class CountStage(Stage):
     def order(self, task: Task, worker: str, output: str) -> Order:
         splits = self._splits[task.start : task.stop]
         surveys = self._pool.enclose([split.survey() for split in splits], None)
-        return Order(output, self.work, surveys, files=files_of(self._files, splits))
+        return _with_files(Order(output, self.work, surveys), self._files, splits)
 
 
 class RowStage(_Mapping):
@@ -174,11 +175,14 @@ class Broken(Split):
 
 
 @dataclass
-class _Parked:
+class _Parked(Split):
     """A split from a pipe, pickled on the disk."""
 
     stored: OnDisk
     size: int
+
+    def load(self, allocate: Allocate) -> Chunk:
+        return next(_unparked(self.stored.loaded())).load(allocate)
 
 
 def unbroken(splits: Iterator[Split]) -> Iterator[Split]:
@@ -190,12 +194,16 @@ def unbroken(splits: Iterator[Split]) -> Iterator[Split]:
         yield Broken(error)
 
 
-def files_of(files: Files | None, splits: list[Split]) -> dict[str, Any]:
-    known = files.files if files else {}
-    return {path: known[path] for s in splits if known for path in s.files() if path in known}
+def _with_files(order: Order, files: Files | None, splits: list[Split]) -> Order:
+    """With what a cluster's worker needs to read the splits for itself."""
+    if files is not None:
+        paths = dict.fromkeys(path for split in splits for path in split.files())
+        order.files = {path: files.files[path] for path in paths if path in files.files}
+        order.url_settings = url_settings.of(paths)
+    return order
 
 
-def _for(worker: str, split: Any) -> Any:
+def _for(worker: str, split: Split) -> Split:
     if isinstance(split, Lodged):
         return replace(split, split=None if worker in split.keepers else split.split, keepers=[])
     if not isinstance(split, _Parked):

@@ -57,7 +57,9 @@ class Order:
     """It has killed workers, so it runs in Python's own, which can say at what record they die."""
     is_saved: bool = False
     files: dict[str, Any] = field(default_factory=dict)
-    """Those of its files that some nodes lack."""
+    """On a cluster, where each of its files is."""
+    url_settings: dict[str, str] = field(default_factory=dict, repr=False)
+    """On a cluster, what the driver reads its URLs with."""
 
 
 @dataclass

@@ -16,7 +16,7 @@ import ray
 from ray.exceptions import RayError
 
 from gpmr.devices import discovery, pickling
-from gpmr.io import ahead, paths, remote
+from gpmr.io import ahead, paths, remote, url_settings
 from gpmr.model import notices, pickles
 from gpmr.model.errors import DeviceError, Error, NotFound, PassingError
 from gpmr.orders.messages import Card, Missing, Order, Parcel, Trouble
@@ -75,6 +75,7 @@ class GpmrWorker:
             self._directory = ray.get(context.directory)
         if known is None or known.modules != context.modules:
             modules.install(context.modules.open(), self._folder)
+        url_settings.adopt(order.url_settings)
         remote.borrowed.clear()
         for path, file in order.files.items():
             if not file.is_at(self._node, path):
