@@ -4,6 +4,7 @@ import itertools
 import random
 import time
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 
 import psutil
 import pytest
@@ -14,6 +15,7 @@ from gpmr.workers.ray.pool import RayPool
 
 FAULTS = ("kill a node", "kill a worker", "freeze a worker")
 MOMENTS = ("map", "shuffle", "reduce", "write")
+_PATIENCE = 4  # seconds
 
 
 def choice(seed):
@@ -55,9 +57,13 @@ def striking(cluster, engine, seed):
     def strike(worker):
         if fault == "kill a node":
             cluster.remove(nodes[worker])
-        for process in cluster.workers(nodes[worker]) if fault != "kill a node" else ():
-            process.kill() if fault == "kill a worker" else process.suspend()
-            frozen.append(process)
+        elif fault == "kill a worker":
+            for process in cluster.workers(nodes[worker]):
+                process.kill()
+        else:
+            frozen.extend(cluster.workers(nodes[worker]))
+            for process in frozen:
+                process.suspend()
         struck.append(worker)
 
     def start_and_strike(pool, worker, order):
@@ -73,6 +79,10 @@ def striking(cluster, engine, seed):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(RayPool, "start", start_and_strike)
+        if fault == "freeze a worker":  # at other times, a busy machine would look the same
+            pool = engine._driver.pool
+            patch.setattr(pool, "_settings", replace(pool._settings, timeout=_PATIENCE))
+            patch.setattr(engine._driver, "timeout", _PATIENCE)
         try:
             yield
         finally:

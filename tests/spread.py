@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import math
 import zlib
 from collections import namedtuple
 from functools import partial
@@ -12,6 +13,7 @@ import pyarrow.parquet as pq
 from plain import assert_same
 
 import gpmr
+from gpmr.scheduler import policy
 
 Visit = namedtuple("Visit", "line length")
 STOP_WORDS = {"w1", "w2"}
@@ -108,6 +110,12 @@ NAMES = [
     *("word count", "a chain", "located lines", "whole files", "a join", "a cached table", "Arrow"),
     *("JSON", "a sort", "a fold in order", "a scan", "CPython", "raw", "chunks", "nothing"),
 ]
+
+
+def unhurried(monkeypatch):
+    """No task is stolen or backed up, so a busy machine cannot change where it runs."""
+    for name in ("_PATIENCE", "_SLACK", "_UNHEARD"):
+        monkeypatch.setattr(policy, name, math.inf)
 
 
 def files(folder):

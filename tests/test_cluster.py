@@ -10,6 +10,7 @@ import time
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
+import buckets
 import chaos
 import numpy as np
 import pytest
@@ -25,6 +26,7 @@ pytestmark = [
     pytest.mark.filterwarnings("ignore:.*It runs in CPython"),
 ]
 SEEDS = int(os.environ.get("GPMR_TEST_CHAOS", "4"))
+WITHOUT_CREDENTIALS = {"AWS_ACCESS_KEY_ID": "", "NO_PROXY": "127.0.0.1"}
 
 
 @pytest.fixture(scope="module")
@@ -33,13 +35,13 @@ def cluster(tmp_path_factory):
     with loopback.started() as started:
         started.homes = [tmp_path_factory.mktemp("home") for _ in range(2)]
         for home in started.homes:
-            started.add(HOME=str(home))
+            started.add(HOME=str(home), **WITHOUT_CREDENTIALS)
         yield started
 
 
 @pytest.fixture(scope="module")
 def on_ray(cluster):
-    with gpmr.Engine("cpu", cluster="auto", chunk_size="4kB", memory="400MB", timeout=4) as engine:
+    with gpmr.Engine("cpu", cluster="auto", chunk_size="4kB", memory="400MB") as engine:
         chaos.restore(cluster, engine)
         yield engine
 
@@ -84,7 +86,8 @@ def test_neither_input_nor_shuffle_passes_through_the_driver(on_ray, tmp_path, o
     assert len(result) == 60_000 and result.to_dict() == dict.fromkeys(range(60_000), 2)
 
 
-def test_cached_data_and_results_stay_with_their_workers(on_ray, orders):
+def test_cached_data_and_results_stay_with_their_workers(on_ray, orders, monkeypatch):
+    spread.unhurried(monkeypatch)
     points = gpmr.from_array(np.arange(40_000)).cache()
     for dataset in (points, points.map(lambda n: (n, n)).run(on_ray)):
         job = dataset.map(lambda record: (0, 1)).reduce(gpmr.Count())
@@ -103,6 +106,7 @@ def test_kmeans_and_pagerank(on_ray):
 
 
 def test_files_that_one_node_has(cluster, on_ray, tmp_path, monkeypatch, orders):
+    spread.unhurried(monkeypatch)
     monkeypatch.setenv("HOME", str(tmp_path))
     expected = []
     for home in sorted([*cluster.homes, tmp_path], key=lambda path: path.parts):
@@ -192,10 +196,29 @@ def test_workers_read_urls_themselves(on_ray, inputs, orders):
     assert [line for _, line in result] == spread.LINES and sent_bytes(orders) < 5000
 
 
+def test_workers_read_s3_with_the_drivers_settings(on_ray, inputs, orders):
+    with buckets.served() as s3:
+        s3.put([str(inputs / "text" / "a.txt"), str(inputs / "rows.parquet")], "bucket/")
+        lines = gpmr.read_text("s3://bucket/a.txt", located=True)
+        assert list(lines.map(numbered).run(on_ray)) == list(enumerate(spread.LINES, 1))
+        rows = gpmr.read_parquet("s3://bucket/*.parquet").map(spread.by_key).reduce(gpmr.Sum())
+        assert sum(rows.run(on_ray).to_dict().values()) == sum(range(6000))
+        assert sent_bytes(orders) < (inputs / "text" / "a.txt").stat().st_size / 2
+        s3.pipe("bucket/numbers", b"1\n" * 9000 + b"x\n")
+        job = gpmr.read_text("s3://bucket/numbers").cache().map(lambda line: (0, int(line)))
+        assert job.run(on_ray, on_error="skip").report.skipped == 1
+        with pytest.raises(gpmr.RecordError, match="line 9001"):  # which is counted in the file
+            job.run(on_ray)
+
+
+def numbered(row):
+    return row.line, row.text
+
+
 def test_a_pipe(on_ray, tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
     threading.Thread(target=pipe.write_text, args=["\n".join(spread.LINES)], daemon=True).start()
-    job = gpmr.read_text(pipe, located=True).map(lambda row: (row.line, row.text))
+    job = gpmr.read_text(pipe, located=True).map(numbered)
     assert list(job.run(on_ray)) == list(enumerate(spread.LINES, 1))
 
 
@@ -244,7 +267,7 @@ def test_chaos(cluster, on_ray, undisturbed, tmp_path, seed):
     assert not list(tmp_path.glob(".gpmr*"))
 
 
-def test_a_node_that_joins_during_a_job_gets_work(cluster, on_ray):
+def test_a_node_that_joins_during_a_job_gets_work(cluster, on_ray, monkeypatch):
     def patient(chunk):
         time.sleep(0.002)
         return None, chunk
@@ -256,6 +279,7 @@ def test_a_node_that_joins_during_a_job_gets_work(cluster, on_ray):
                 on_ray._driver.muster()
                 time.sleep(0.05)
 
+    spread.unhurried(monkeypatch)
     before = set(chaos.restore(cluster, on_ray))
     job = gpmr.from_array(np.arange(500)).map_chunks(patient, rows=1).reduce(gpmr.Sum())
     result = job.run(on_ray, progress=add_a_node)

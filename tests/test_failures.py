@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 
 import numpy as np
 import pytest
@@ -40,6 +41,7 @@ def test_a_read_error_is_tried_again(engine, counting, monkeypatch, failures):
             raise OSError(errno.EIO, "Input/output error")
         return read(*arguments)
 
+    spread.unhurried(monkeypatch)  # a cancelled attempt's retries are not counted
     monkeypatch.setattr(os, "preadv", flaky)
     monkeypatch.setattr("gpmr.tasks.job._PAUSES", (0, 0, 0))
     if failures > 2:
@@ -89,12 +91,16 @@ def test_a_device_that_faults_leaves_its_work_to_the_others(counting, monkeypatc
         raise DeviceFault("cpu failed: an illegal address")
 
     def carry_out(worker, *arguments):
-        if worker.name == "cpu#0" and worker.shelf.resident != (0, 0):
+        if worker.name != "cpu#0":
+            assert struck.wait(60)
+        elif worker.shelf.resident != (0, 0):
+            struck.set()
             monkeypatch.setattr(worker.resources.device.space, "check", fault)
             raise RuntimeError("what a fault happens to look like")
         return sound(worker, *arguments)
 
-    sound = Worker._carry_out
+    sound, struck = Worker._carry_out, threading.Event()
+    spread.unhurried(monkeypatch)
     monkeypatch.setattr(Worker, "_carry_out", carry_out)
     with gpmr.Engine(["cpu", "cpu"], chunk_size="1kB", max_workers=1) as engine:
         result = counting.run(engine)

@@ -2,44 +2,28 @@
 
 import gzip
 import io
+import json
 import sys
 import threading
 from collections import Counter
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
+import buckets
+import fsspec
 import numpy as np
 import pytest
 from plain import check
 from reading import count_lines, places, resized, whole_line
 
 import gpmr
-from gpmr.io import paths, remote
-
-fsspec = pytest.importorskip("fsspec")
+from gpmr.io import paths, remote, url_settings
 
 
 @pytest.fixture(scope="module")
 def s3():
-    pytest.importorskip("s3fs")
-    server = pytest.importorskip("moto.server").ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-        patch.setenv("NO_PROXY", "127.0.0.1")
-        server.start()
-        settings = {
-            "key": "testing",
-            "secret": "testing",
-            "endpoint_url": f"http://127.0.0.1:{server.get_host_and_port()[1]}",
-            "client_kwargs": {"region_name": "eu-west-1"},
-        }
-        patch.setitem(fsspec.config.conf, "s3", settings)
-        # Not the instance that gpmr gets, whose listings must not go stale.
-        system = fsspec.filesystem("s3", skip_instance_cache=True)
-        system.mkdir("bucket")
+    with buckets.served() as system:
         yield system
-        system.rm("bucket", recursive=True)
-        server.stop()
 
 
 def test_files_folders_and_globs(engine, s3):
@@ -95,6 +79,23 @@ def test_binary_records(engine, s3):
 def test_nothing_to_read(s3, url, message):
     with pytest.raises(gpmr.InputError, match=message):
         paths.expand([url])
+
+
+def test_the_settings_that_travel_to_a_worker(monkeypatch):
+    """Only those of the job's URLs, and never over the worker's own."""
+    monkeypatch.setattr(fsspec.config, "conf", conf := {})
+    conf |= {"zip": {"mode": "r"}, "ftp": {"password": "secret"}, "memory": {"lock": object()}}
+    conf |= {"tar": {"compression": "gzip"}}
+    sent = url_settings.of(["zip://a::tar://b::memory://c", "ftp", "nonsense://d"])
+    assert {name: json.loads(text) for name, text in sent.items()} == {
+        "zip": {"mode": "r"},
+        "tar": {"compression": "gzip"},
+    }
+    monkeypatch.setattr(fsspec.config, "conf", conf := {"tar": {"compression": "bz2"}})
+    url_settings.adopt(sent)
+    assert conf == {"zip": {"mode": "r"}, "tar": {"compression": "bz2"}}
+    url_settings.adopt({})
+    assert conf == {"tar": {"compression": "bz2"}}
 
 
 def test_a_missing_package_is_named(monkeypatch):
