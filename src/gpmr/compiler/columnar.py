@@ -43,11 +43,12 @@ def _row(e: Emitter, layout: ArrowRows) -> Value:
 def _cell(e: Emitter, column: Column, view: str, row: str) -> Value:
     if column.kind == "null":
         return NONE
-    read = partial(_READERS.get(column.kind, _number), e, column, view, row)
+    read = partial(_READERS.get(column.kind, _number), e, column, view)
     if column.nullable:
-        return e.either(f"{view}.is_null({row})", lambda: NONE, read)
+        present = partial(read, row if column.children else f"{view}.place({row})")
+        return e.either(f"{view}.is_null({row})", lambda: NONE, present)
     e.require(f"!{view}.is_null({row})", f"`{column.name}` has a null that was not declared")
-    return read()
+    return read(row)
 
 
 def _type_of(column: Column, view: str) -> types.Type:

@@ -12,9 +12,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpmr.devices import base, newlines
+from gpmr.devices import base, newlines, pages
 from gpmr.devices.native import NO_ROWS, NativeSpace
 from gpmr.devices.space import moved
+from gpmr.io.pages import Pages
 from gpmr.io.unread import Unread
 from gpmr.model.blocks import Block, Column, Groups
 from gpmr.model.sources import Bytes, Chunk, GroupRows, Layout, LocatedLines, PairRows
@@ -92,6 +93,7 @@ class Queue(ABC):
         self.space = space
         self.pool: Any = None
         self._twins: tuple[Bytes, Any] = np.empty(0, np.uint8), None
+        self._room: Any = ()
         self._index: newlines.NewlineIndex | None = None
 
     @cached_property
@@ -104,6 +106,18 @@ class Queue(ABC):
             notes=self.space.empty(NOTE.itemsize * (NOTE_LIMIT + self.threads), np.uint8),
             cursors=self.space.empty(self.threads, np.int32),
         )
+
+    @cached_property
+    def flag(self) -> Any:
+        """A word of host memory that a kernel can set."""
+        return self.space.shared(8).view(np.uint64)
+
+    def room(self, size: int) -> Any:
+        """Memory on the device for what is made of a chunk, reused for the next."""
+        if size > len(self._room):
+            self._room = ()
+            self._room = self.space.empty(size + size // 32, np.uint8)
+        return self._room
 
     def last_status(self) -> Status:
         return Status(*self._outcome.view(np.uint64).tolist())
@@ -200,6 +214,10 @@ def stage(
         ordered = NO_ROWS if data.ordered is None else _as(space, data.ordered, layout.values)
         return Staged(chunk, extent, columns=(keys, values, ordered, space.bring(data.starts)))
     assert queue is not None
+    if isinstance(data, Pages):
+        if (columns := pages.expanded(queue, data)) is None:
+            return stage(space, data.decoded(), layout, queue)
+        return Staged(chunk, extent, columns, queue=queue)
     if isinstance(data, Unread):
         space.fill(sent := space.empty(len(data), np.uint8), data.parts())
     else:

@@ -23,11 +23,15 @@ def cells_in(path: str) -> dict[str, str | None]:
     }
 
 
+def is_integer(text: str) -> bool:
+    """Only if it is written as Python would, so that `007` stays text."""
+    return bool(_INTEGER.fullmatch(text))
+
+
 def type_of(texts: list[str | None]) -> Any:
-    """Integers only if each is written as Python would, so that `007` stays text."""
     import pyarrow as pa
 
-    whole = all(text is None or _INTEGER.fullmatch(text) for text in texts)
+    whole = all(text is None or is_integer(text) for text in texts)
     return pa.int64() if whole else pa.string()
 
 

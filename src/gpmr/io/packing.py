@@ -14,7 +14,7 @@ import numpy as np
 from gpmr.io import schemas
 from gpmr.model.sources import Allocate, Bytes
 
-_ENTRY = 7 * 8  # a Column of kernels/columns.h
+_ENTRY = 8 * 8  # a Column of kernels/column.h
 _ALIGNMENT = 16
 _BRIEF = 256 << 10  # a copy that takes less time than winning back the interpreter lock
 
@@ -99,4 +99,4 @@ def _entry(array: Any, first_child: int, place: Callable[[Any], int]) -> bytes:
     words = [place(b) if b is not None and b.size else 0 for b in (validity, values, data, indices)]
     words[2] = first_child if array.type.num_fields else words[2]
     wide = str(array.type).startswith("large_")
-    return np.array([*words, len(array), wide, narrow], np.int64).tobytes()
+    return np.array([*words, len(array), wide, narrow, 0], np.int64).tobytes()

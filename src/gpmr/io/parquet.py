@@ -11,16 +11,16 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from itertools import groupby
 from operator import methodcaller
 from typing import Any, NamedTuple
 
-from gpmr.io import ahead, footers, hive, paths, remote, schemas
+from gpmr.io import ahead, footers, hive, pages, paths, remote, schemas
 from gpmr.io.batches import Rows, Selection, Start
 from gpmr.io.footers import Footer, Key
 from gpmr.io.tabular import LEAST_ROW_BYTES, TableSource, rows_per_split
-from gpmr.model import notices
+from gpmr.model import notices, sources
 from gpmr.model.errors import InputError, InputWarning
 from gpmr.model.sources import Allocate, Chunk, Layout, Sizing, Source, Split, Unopened
 
@@ -36,6 +36,8 @@ class _Group(NamedTuple):
     """Roughly, once it is decoded."""
     encoded: frozenset[int]
     """The columns of text that are best left as dictionaries."""
+    parts: list[pages.Part] | None
+    """One for each column that is read, if a device can decode them all."""
 
 
 class _Readers:
@@ -60,6 +62,8 @@ class _File:
     leaves: list[int]
     origins: list[int | str | None]
     """For each column of the selection: its place among those that are read, or its one cell."""
+    flat: list[pages.Leaf] | None
+    """The same columns, if a device can decode them all."""
 
     @contextmanager
     def opened(
@@ -128,6 +132,14 @@ class _Groups(Split):
             read = table.columns
         return file.rows(read, self.size, self.start).load(allocate)
 
+    def load_for_compiled(self, allocate: Allocate) -> Chunk:
+        file, parts = self.file, [group.parts for group in self.groups if group.parts]
+        if file.flat is None or not parts or len(parts) < len(self.groups):
+            return self.load(allocate)
+        table = len(file.selection.names), file.flat, parts, self.size
+        decoded = cache(partial(self.load, sources.allocate))
+        return pages.Pages(file.path, file.size, *table, self.start, decoded)
+
 
 class ParquetSource(Source):
     """Each job starts by asking for the names, and then reads the files as they were found."""
@@ -170,6 +182,8 @@ class ParquetSource(Source):
 
 class _Files(TableSource):
     """Columns are matched by name. Those in the names of folders come last."""
+
+    can_stay_unread = True
 
     def __init__(self, title: str, files: list[Footer], warned: set[str]) -> None:
         self._keys = list(dict.fromkeys(key for file in files for key in file.fields))
@@ -227,7 +241,7 @@ class _Files(TableSource):
             held: list[_Group] = []
             rows, size, readers = 0, 0, _Readers()
             for group in _groups(footer, file):
-                step = rows_per_split(sizing, total, (size + group.size) // (rows + group.rows))
+                step = _step(file, sizing, total, (size + group.size) // (rows + group.rows))
                 if held and rows + group.rows > step:
                     yield _Groups(file, held, start, rows, readers)
                     start, held, rows, size = start.after(rows), [], 0, 0
@@ -246,7 +260,14 @@ class _Files(TableSource):
         places = {key: at for at, key in enumerate(key for key in wanted if key in footer.fields)}
         leaves = [leaf for key in places for leaf in footer.leaves[key]]
         origins = [places.get(key, footer.folders.get(key[0])) for key in wanted]
-        return _File(footer.path, footer.size, footer.metadata, selection, leaves, origins)
+        found = [
+            pages.stored_leaf(at, type_, footer, key, has_nulls=self._fields[at][1])
+            if key in footer.fields
+            else pages.folder_leaf(at, type_, footer.folders.get(key[0]))
+            for (at, type_), key in zip(selection.types.items(), wanted, strict=True)
+        ]
+        flat = None if None in found or remote.is_url(footer.path) else list(filter(None, found))
+        return _File(footer.path, footer.size, footer.metadata, selection, leaves, origins, flat)
 
 
 def _in_turn(plan: Iterator[Any], sizing: Sizing) -> Iterator[Split]:
@@ -266,10 +287,12 @@ def _groups(footer: Footer, file: _File) -> Iterator[_Group]:
     flat = {footer.leaves[key].start for key, field in fields if not field.type.num_fields}
     constant = 8 * sum(not isinstance(origin, int) for origin in file.origins)
     for number, group in enumerate(footer.groups):
-        size, encoded = constant * group.num_rows, set()
+        size, encoded, parts = constant * group.num_rows, set(), []
         for leaf in file.leaves:
             part = group.column(leaf)
             kind, count, stored = part.physical_type, part.num_values, part.total_uncompressed_size
+            if file.flat and (own := pages.part_of(part, group.num_rows, footer.size)):
+                parts.append(own)
             if kind != "BYTE_ARRAY":
                 size += max(stored, count * _WIDTHS.get(kind, 8))
             elif leaf in flat and part.has_dictionary_page and stored - 3 * count < _DICTIONARY:
@@ -278,7 +301,17 @@ def _groups(footer: Footer, file: _File) -> Iterator[_Group]:
             else:
                 size += max(stored, 16 * count)
         if group.num_rows:
-            yield _Group(number, group.num_rows, size, frozenset(encoded))
+            all_parts = parts if len(parts) == len(file.leaves) else None
+            yield _Group(number, group.num_rows, size, frozenset(encoded), all_parts)
+
+
+def _step(file: _File, sizing: Sizing, total: int, row_bytes: int) -> int:
+    """Pages that stay encoded cost the host so little that it matters how many chunks there are."""
+    rows = rows_per_split(sizing, total, row_bytes)
+    if not file.flat:
+        return rows
+    most = min(sizing.direct, sizing.largest) // max(LEAST_ROW_BYTES, row_bytes)
+    return max(rows, min(most, total // (4 * sizing.lanes)))
 
 
 def _fits(group: _Group, sizing: Sizing, total: int) -> bool:

@@ -1,22 +1,11 @@
-// Arrow's columns. io/packing.py puts a Column for each at the start of the chunk, and then those
-// of their children.
+// The cells of a table's columns, which lie as Arrow has them.
 #pragma once
+#include "column.h"
 #include "run.h"
 #include "sequence.h"
 #include "utf8.h"
 
 namespace gpmr {
-
-// Each buffer is given by its offset in the chunk, or 0 if there is none.
-struct Column {
-  u64 validity;
-  u64 values;   // or the offsets of texts or lists
-  u64 data;     // the bytes of texts, or the number of the first child
-  u64 indices;  // of a dictionary, which `values`, `data` and `length` then describe
-  u64 length;
-  u64 wide;    // whether offsets have 64 bits
-  u64 narrow;  // whether all the text is known to be ASCII
-};
 
 struct ColumnView {
   const u8* chunk;
@@ -28,6 +17,14 @@ struct ColumnView {
 
   FN bool bit(u64 buffer, i64 row) const { return chunk[buffer + (row >> 3)] >> (row & 7) & 1; }
   FN bool is_null(i64 row) const { return column->validity && !bit(column->validity, row); }
+
+  // Where the value of a row that is not null lies.
+  FN i64 place(i64 row) const {
+    if (!column->ranks) return row;
+    u64 before = ((const u64*)(chunk + column->validity))[row >> 6] & ((1ULL << (row& 63)) - 1);
+    return ((const u32*)(chunk + column->ranks))[row >> 6] + ones(before);
+  }
+
   FN bool truth(i64 row) const { return bit(column->values, row); }
 
   template <class T>

@@ -151,6 +151,9 @@ class Chunk(ABC):
     def records(self, positions: Iterable[int] | None = None) -> Iterator[tuple[int, Any]]:
         """The position and raw form of every record, or of those at ascending `positions`."""
 
+    def prepare_records(self) -> None:  # noqa: B027
+        """Does on a lane's thread what `records` would do on the one thread that runs CPython."""
+
     def decode(self, raw: Any) -> Any:
         """What the mapper is given. A failure here is that record's failure."""
         return raw
@@ -185,6 +188,10 @@ class Split(ABC):
 
     @abstractmethod
     def load(self, allocate: Allocate) -> Chunk: ...
+
+    def load_for_compiled(self, allocate: Allocate) -> Chunk:
+        """For a lane that stages it at once, and so can leave part of the work to its device."""
+        return self.load(allocate)
 
     def copies(self) -> dict[str, Any] | None:
         """Where devices may keep this split between jobs, by their name, if it is cached."""

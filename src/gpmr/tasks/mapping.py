@@ -131,7 +131,7 @@ def _lane(
         fold = accumulator.lane(queue) if accumulator else None
 
         def compiled(split: Split) -> None:
-            chunk = job.persist(partial(split.load, queue.staging))
+            chunk = job.persist(partial(split.load_for_compiled, queue.staging))
             staged = stage(device.space, chunk, layout, queue, split.copies())
             if not staged.extent or (fold and fold(staged)):
                 return

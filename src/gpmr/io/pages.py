@@ -1,0 +1,152 @@
+"""Which of Parquet's pages can stay encoded until they are on a device, and where they lie.
+
+The plans are what kernels/cpu/page_walk.h takes.
+"""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+from gpmr.io import hive, schemas
+from gpmr.io.batches import Start
+from gpmr.io.footers import Footer, Key
+from gpmr.model.sources import Chunk, Location
+
+_CODECS = {"UNCOMPRESSED": 0, "SNAPPY": 1, "GZIP": 2, "BROTLI": 3, "ZSTD": 4, "LZ4": 5}
+_STORED = {"INT32": 4, "INT64": 8, "FLOAT": 4, "DOUBLE": 8}
+_UNITS = {"ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
+
+
+class _Form(IntEnum):
+    NUMBERS = 0
+    TRUTHS = 1
+    TEXTS = 2
+
+
+class Leaf(NamedTuple):
+    """A column of one file. If it is not `in_file`, each row has the plain value `cell`."""
+
+    entry: int
+    form: int
+    stored: int
+    width: int
+    is_optional: bool
+    has_nulls: bool
+    in_file: bool = True
+    cell: bytes | None = None
+
+
+class Part(NamedTuple):
+    """A column in one row group."""
+
+    rows: int
+    start: int
+    size: int
+    codec: int
+    unpacked: int
+
+
+@dataclass
+class Pages(Chunk):
+    """Row groups that only a device decodes, unless CPython wants some of their rows."""
+
+    path: str
+    file_size: int
+    columns: int
+    leaves: list[Leaf]
+    groups: list[list[Part]]
+    rows: int
+    start: Start
+    decoded: Callable[[], Chunk]
+    """By Arrow. It gives the same chunk each time."""
+
+    def packed(self) -> tuple[Any, int]:
+        return self, self.rows
+
+    def prepare_records(self) -> None:
+        self.decoded()
+
+    def records(self, positions: Iterable[int] | None = None) -> Iterator[tuple[int, Any]]:
+        return self.decoded().records(positions)
+
+    def decode(self, raw: Any) -> Any:
+        return self.decoded().decode(raw)
+
+    def origin(self) -> tuple[str | None, int]:
+        return self.path, self.start.row
+
+    def locator(self, position: int) -> Callable[[], Location]:
+        return partial(Start.place, self.start.after(position))
+
+
+def stored_leaf(
+    entry: int, wanted: Any, footer: Footer, key: Key, *, has_nulls: bool
+) -> Leaf | None:
+    """None unless Arrow would make the `wanted` type of it by no more than a copy."""
+    own = footer.fields[key].type
+    column = footer.metadata.schema.column(footer.leaves[key].start)
+    if own.num_fields or column.max_repetition_level or column.max_definition_level > 1:
+        return None
+    physical, own = column.physical_type, schemas.plain(own)
+    if own != wanted and not (schemas.is_text(own) and schemas.is_text(wanted)):
+        return None
+    if (shape := _shape(wanted)) is None or physical != shape[0]:
+        return None
+    if str(wanted).startswith("timestamp") and _UNITS.get(wanted.unit, "?") not in str(
+        column.logical_type
+    ):
+        return None
+    _, form, width = shape
+    is_optional = column.max_definition_level == 1
+    return Leaf(entry, form, _STORED.get(physical, 0), width, is_optional, has_nulls)
+
+
+def folder_leaf(entry: int, wanted: Any, text: str | None) -> Leaf | None:
+    """Of a column that is in the file's path, or nowhere."""
+    if (shape := _shape(wanted)) is None:
+        return None
+    physical, form, width = shape
+    leaf = Leaf(
+        entry, form, _STORED.get(physical, 0), width, text is None, text is None, in_file=False
+    )
+    if text is None:
+        return leaf
+    if form == _Form.TEXTS and text.isprintable():
+        return leaf._replace(cell=struct.pack("<I", len(data := text.encode())) + data)
+    if str(wanted) == "int64" and hive.is_integer(text):
+        return leaf._replace(cell=struct.pack("<q", int(text)))
+    return None
+
+
+def part_of(part: Any, rows: int, file_size: int) -> Part | None:
+    """From Arrow's metadata of a column in a row group."""
+    start, size = part.data_page_offset, part.total_compressed_size
+    if part.has_dictionary_page and 0 < part.dictionary_page_offset < start:
+        start = part.dictionary_page_offset
+    codec, unpacked = _CODECS.get(part.compression), part.total_uncompressed_size
+    if codec is None or part.num_values != rows or min(start, size, unpacked) <= 0:
+        return None
+    return Part(rows, start, size, codec, unpacked) if start + size <= file_size else None
+
+
+@cache
+def _shape(type_: Any) -> tuple[str, _Form, int] | None:
+    """How Parquet stores it, and the bytes of a value, or of a text's number, on a device."""
+    import pyarrow as pa
+
+    kinds = pa.types
+    if schemas.is_text(type_):
+        return "BYTE_ARRAY", _Form.TEXTS, 4
+    if kinds.is_boolean(type_):
+        return "BOOLEAN", _Form.TRUTHS, 0
+    if kinds.is_floating(type_):
+        return "DOUBLE" if type_.byte_width == 8 else "FLOAT", _Form.NUMBERS, type_.byte_width
+    whole = kinds.is_integer, kinds.is_date32, kinds.is_timestamp, kinds.is_duration
+    if any(test(type_) for test in whole):
+        return "INT64" if type_.byte_width == 8 else "INT32", _Form.NUMBERS, type_.byte_width
+    return None

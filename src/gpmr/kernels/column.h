@@ -1,0 +1,20 @@
+// Where a column lies in its chunk, which starts with one of these for each column, and then for
+// their children. io/packing.py and cpu/page_walk.h write them, and columns.h reads them.
+#pragma once
+#include "base.h"
+
+namespace gpmr {
+
+// Each buffer is given by its offset in the chunk, or 0 if there is none.
+struct Column {
+  u64 validity;
+  u64 values;   // or the offsets of texts or lists
+  u64 data;     // the bytes of texts, or the number of the first child
+  u64 indices;  // of a dictionary, which `values`, `data` and `length` then describe
+  u64 length;
+  u64 wide;    // whether offsets have 64 bits
+  u64 narrow;  // whether all the text is known to be ASCII
+  u64 ranks;   // where nulls take no room, as in Parquet: how many values precede each 64th row
+};
+
+}  // namespace gpmr

@@ -1,0 +1,78 @@
+// The pages of one column in one row group, read from their file through a window that stays in
+// the processor's cache.
+#pragma once
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "cpu/page_header.h"
+
+namespace gpmr {
+
+constexpr i64 MARGIN = 64;  // behind every buffer here, which may be read or overwritten
+
+template <class T>
+struct Buffer {
+  T* items = nullptr;
+  i64 count = 0, capacity = 0;
+
+  Buffer() = default;
+  Buffer(const Buffer&) = delete;
+  ~Buffer() { free(items); }
+
+  bool reserve(i64 wanted) {
+    if (items && wanted <= capacity) return true;
+    if (wanted < 2 * capacity) wanted = 2 * capacity;
+    T* larger = (T*)realloc(items, wanted * sizeof(T) + MARGIN);
+    if (larger) items = larger, capacity = wanted;
+    return larger;
+  }
+
+  bool push(const T& item) {
+    if (!reserve(count + 1)) return false;
+    items[count++] = item;
+    return true;
+  }
+};
+
+class PageInput {
+  static constexpr i64 WINDOW = 256 << 10, LONGEST_HEADER = 16 << 10;
+
+  int file;
+  i64 offset = 0, unread = 0, taken = 0;
+  Buffer<u8> window;
+
+  i64 held() const { return window.count - taken; }
+
+  // Holds that many bytes, or all that are left.
+  bool hold(i64 wanted) {
+    if (held() >= wanted || !unread) return true;
+    i64 more = wanted - held() < WINDOW ? WINDOW : wanted - held() + LONGEST_HEADER;
+    if (more > unread) more = unread;
+    if (!window.reserve(held() + more)) return false;
+    __builtin_memmove(window.items, window.items + taken, held());
+    window.count = held(), taken = 0;
+    if (pread(file, window.items + window.count, more, offset) != more) return false;
+    window.count += more, offset += more, unread -= more;
+    return true;
+  }
+
+ public:
+  PageInput(int file) : file(file) {}
+
+  void seek(i64 start, i64 size) { offset = start, unread = size, window.count = taken = 0; }
+  bool has_ended() const { return !unread && !held(); }
+
+  // The page's bytes as they are stored, until the next call, or null.
+  const u8* next(PageHeader& header) {
+    if (!hold(LONGEST_HEADER)) return nullptr;
+    const u8* start = window.items + taken;
+    Thrift in{start, start + (held() < LONGEST_HEADER ? held() : LONGEST_HEADER)};
+    if (!header.read(in)) return nullptr;
+    taken += in.at - start;
+    if (header.stored_size > held() + unread || !hold(header.stored_size)) return nullptr;
+    taken += header.stored_size;
+    return window.items + taken - header.stored_size;
+  }
+};
+
+}  // namespace gpmr

@@ -1,0 +1,114 @@
+// Expands Parquet's pages into the columns of columns.h. The host has cut them into pieces, and has
+// checked everything but the indices into dictionaries; see cpu/page_walk.h.
+#pragma once
+#include "parallel.h"
+
+namespace gpmr {
+
+// Seven bits to a byte, the lowest first. It stops after five bytes, with a number past 32 bits.
+FN u64 varint(const u8*& at) {
+  u64 number = 0;
+  for (int shift = 0; shift < 35; shift += 7) {
+    u8 byte = *at++;
+    number |= (u64)(byte & 0x7f) << shift;
+    if (byte < 0x80) return number;
+  }
+  return 1ULL << 35;
+}
+
+// One run of Parquet's hybrid encoding: a number that repeats, or numbers of `bits` bits each.
+struct HybridRun {
+  const u8* data;
+  i64 count, size;
+  bool is_packed;
+
+  FN HybridRun(const u8* at, int bits) {
+    u64 header = varint(at);
+    data = at;
+    is_packed = header & 1;
+    count = (header >> 1) * (is_packed ? 8 : 1);
+    size = is_packed ? (header >> 1) * bits : (bits + 7) / 8;
+  }
+
+  FN const u8* end() const { return data + size; }
+  FN u64 repeated() const { return load8(data) & low_bytes(size); }
+};
+
+enum Coding : u8 {
+  PLAIN,      // values, one after another
+  LOOKED_UP,  // runs of indices into the values at the offset `dictionary`
+  NUMBERED,   // runs of indices of texts, whose numbers start at `dictionary`
+  COUNTED,    // texts, each of which has the next number
+};
+
+// Some values in a row, for one team of threads.
+struct Piece {
+  static constexpr int MOST = 1024;
+
+  u32 from, to;  // offsets in the pages and in the columns
+  u32 skip;      // what earlier pieces take of the run at `from`
+  u32 count;
+  u32 dictionary, entries;
+  Coding coding;
+  u8 bits;           // of an index
+  u8 stored, width;  // a value's bytes in the pages and in the columns
+};
+
+struct ExpandPages {
+  Team team;
+  const u8* pages;
+  const Piece* pieces;
+  u8* columns;
+  u64* damaged;  // set by an index that is outside its dictionary
+
+  FN void operator()(Share share) const {
+    for (i64 item : share) {
+      const Piece piece = pieces[team.row(item)];
+      if (piece.width == 8) expand<u64>(piece, item);
+      if (piece.width == 4) expand<u32>(piece, item);
+      if (piece.width == 2) expand<u16>(piece, item);
+      if (piece.width == 1) expand<u8>(piece, item);
+    }
+  }
+
+  template <class T>
+  FN void expand(const Piece piece, i64 item) const {
+    T* out = (T*)(columns + piece.to);
+    const u8 *from = pages + piece.from, *entries = pages + piece.dictionary;
+    if (piece.coding == PLAIN) {
+      for (i64 i : team.part(item, piece.count)) out[i] = load8(from + i * piece.stored);
+    } else if (piece.coding == COUNTED) {
+      for (i64 i : team.part(item, piece.count)) out[i] = piece.dictionary + i;
+    } else if (piece.coding == NUMBERED) {
+      unpack(piece, item, out, [=](u64 index) { return piece.dictionary + index; });
+    } else {
+      unpack(piece, item, out, [=](u64 index) { return *(T*)(entries + index * piece.stored); });
+    }
+  }
+
+  // Every thread of the team reads each run's header, and then its own share of the run.
+  template <class T, class Entry>
+  FN void unpack(const Piece piece, i64 item, T* out, Entry entry) const {
+    const u8* at = pages + piece.from;
+    const u64 mask = (1ULL << piece.bits) - 1;
+    for (i64 left = piece.count, skip = piece.skip; left > 0; skip = 0) {
+      HybridRun run(at, piece.bits);
+      i64 count = run.count - skip < left ? run.count - skip : left;
+      if (run.is_packed) {
+        for (i64 i : team.part(item, count)) {
+          u64 bit = (skip + i) * piece.bits, index = load8(run.data + bit / 8) >> bit % 8 & mask;
+          if (index >= piece.entries) return void(*damaged = 1);
+          out[i] = entry(index);
+        }
+      } else {
+        if (run.repeated() >= piece.entries) return void(*damaged = 1);
+        T value = entry(run.repeated());
+        for (i64 i : team.part(item, count)) out[i] = value;
+      }
+      at = run.end(), out += count, left -= count;
+    }
+  }
+};
+KERNEL(ExpandPages)
+
+}  // namespace gpmr

@@ -1,0 +1,134 @@
+"""Parquet's pages as a device decodes them, against what Arrow makes of the same bytes."""
+
+import itertools
+import random
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import gpmr
+from gpmr.devices import pages
+
+TYPES = ["int8", "uint16", "int32", "int64", "float32", "float64", "bool", "string", "binary"]
+TYPES += ["date32", "timestamp[us]"]
+
+
+def cells(row):
+    return None, row[:]
+
+
+def text(number):
+    return None if number is None else ("é" * (number % 3) + str(number)) * (number != -1)
+
+
+def mixed(count):
+    """Each column has stretches of one value, of a few, and of many, with and without nulls."""
+    draw = np.random.default_rng(count)
+    lengths = draw.choice([1, 5, 40, count // 5], 30)
+
+    def column(name):
+        kinds = np.resize(np.repeat(draw.choice([1, 3, 30_000], 30), lengths), count)
+        gaps = np.resize(np.repeat(draw.choice([0, 0, 0.3, 1], 30), lengths), count)
+        gaps[:2] = 1, 0
+        numbers = draw.integers(0, kinds) - 2
+        own = pa.array(numbers, pa.int32(), mask=draw.random(count) < gaps)
+        if name in ("string", "binary"):
+            return pa.array([text(n) for n in own.to_pylist()], name)
+        return (own.cast("int64") if "time" in name else own).cast(name, safe=False)
+
+    return pa.table({name: column(name) for name in TYPES})
+
+
+def rows_in(path, engine):
+    return [row for _, row in gpmr.read_parquet(path).map(cells).run(engine, strict=True)]
+
+
+def rows_of(table):
+    return list(zip(*table.to_pydict().values(), strict=True))
+
+
+@pytest.fixture
+def taken(monkeypatch):
+    """For each chunk that a device was offered, whether it decoded it."""
+    outcomes, expanded = [], pages.expanded
+
+    def watched(*arguments):
+        outcomes.append((columns := expanded(*arguments)) is not None)
+        return columns
+
+    monkeypatch.setattr(pages, "expanded", watched)
+    return outcomes
+
+
+def test_what_arrow_writes_is_decoded_on_the_device(compiled, tmp_path, taken):
+    table, path = mixed(6000), tmp_path / "t.parquet"
+    table = pa.concat_tables([table] * 2)
+    codecs = itertools.cycle(["none", "snappy", "zstd", "gzip", "lz4"])
+    dictionaries = {"use_dictionary": False}, {"dictionary_pagesize_limit": 300}, {}
+    expected = rows_of(table)
+    for version, options in itertools.product(["1.0", "2.0"], dictionaries):
+        options = options | {"data_page_version": version, "write_page_checksum": version == "2.0"}
+        pq.write_table(table, path, 2500, compression=next(codecs), **options)
+        assert rows_in(path, compiled) == expected
+    assert len(taken) >= 6 and all(taken)
+
+
+@pytest.mark.parametrize("library", ["polars", "duckdb"])
+def test_what_others_write_is_too(compiled, tmp_path, taken, library):
+    frame, path = pytest.importorskip(library).from_arrow(table := mixed(3000)), tmp_path / "t"
+    frame.write_parquet(str(path))
+    assert rows_in(path, compiled) == rows_of(table)
+    assert taken and all(taken)
+
+
+def test_other_encodings_and_false_statistics_are_left_to_arrow(compiled, tmp_path, taken):
+    table, path = mixed(300), tmp_path / "t.parquet"
+    pq.write_table(
+        table, path, use_dictionary=False, column_encoding={"int64": "DELTA_BINARY_PACKED"}
+    )
+    assert rows_in(path, compiled) == rows_of(table)
+    pq.write_table(pa.table({"n": [1] + [None] * 21 + [2, 3]}), path)
+    data = path.read_bytes()
+    assert data.count(b"\x16\x2a") >= 1  # a count of 21 nulls
+    head, _, tail = data.rpartition(b"\x16\x2a")
+    path.write_bytes(head + b"\x16\x00" + tail)
+    assert pq.read_metadata(path).row_group(0).column(0).statistics.null_count == 0
+    found = gpmr.read_parquet(path).map(lambda row: (None, row.n)).run(compiled)
+    assert [n for _, n in found] == [1] + [None] * 21 + [2, 3]
+    assert taken == [False, False]
+
+
+def test_columns_in_folders_and_columns_that_are_missing(compiled, tmp_path, taken):
+    table = mixed(1500)
+    for folder, lacking in [
+        ("int64=-7/string=é", ["int64", "string", "bool", "binary"]),
+        ("a", []),
+    ]:
+        (tmp_path / folder).mkdir(parents=True)
+        pq.write_table(table.drop_columns(lacking), tmp_path / folder / "t.parquet")
+    with pytest.warns(gpmr.InputWarning):
+        found = rows_in(tmp_path, compiled)
+    later = [(*r[:3], -7, *r[4:6], None, "é", None, *r[9:]) for r in rows_of(table)]
+    assert found == rows_of(table) + later
+    assert taken and all(taken)
+
+
+@pytest.mark.parametrize("version", ["1.0", "2.0"])
+def test_damage_gives_what_arrow_gives(compiled, tmp_path, taken, version):
+    def outcome(read):
+        try:
+            return repr(read())
+        except (gpmr.Error, OSError, ValueError, OverflowError, pa.ArrowException):
+            return "refused"
+
+    draw, path = random.Random(1), tmp_path / "t.parquet"
+    options = {"data_page_version": version, "use_dictionary": TYPES[:7]}
+    pq.write_table(mixed(60), path, compression="none" if version == "1.0" else "snappy", **options)
+    whole = path.read_bytes()
+    for at in draw.sample(range(4, len(whole) - 8 - pq.read_metadata(path).serialized_size), 60):
+        path.write_bytes(whole[:at] + bytes([whole[at] ^ 1 << draw.randrange(8)]) + whole[at + 1 :])
+        expected = outcome(lambda: rows_of(pq.read_table(path)))
+        assert outcome(lambda: rows_in(path, compiled)) == expected, at
+    assert any(taken) and not all(taken)
