@@ -6,13 +6,11 @@ import operator
 import re
 from collections.abc import Mapping
 from functools import partial
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from gpmr.compiler import kinds
 from gpmr.compiler.emitter import Emitter
 from gpmr.compiler.kinds import Handler, Kind
-from gpmr.compiler.regex import matches, pieces
-from gpmr.compiler.regex.searches import Matches, Subject
 from gpmr.compiler.values import (
     NONE,
     TEXTS,
@@ -25,6 +23,9 @@ from gpmr.compiler.values import (
     static,
 )
 
+if TYPE_CHECKING:  # most jobs have no pattern, and do not wait for regex/ to be imported
+    from gpmr.compiler.regex.searches import Subject
+
 _ZERO = integer(0)
 _ON_FLAGS = {"|": operator.or_, "&": operator.and_, "^": operator.xor, "+": operator.add}
 
@@ -32,6 +33,9 @@ _ON_FLAGS = {"|": operator.or_, "&": operator.and_, "^": operator.xor, "+": oper
 def _subject(
     pattern: Value, string: Value, pos: Value | None = None, endpos: Value | None = None
 ) -> Subject:
+    from gpmr.compiler.regex import matches
+    from gpmr.compiler.regex.searches import Subject
+
     assert isinstance(pattern.thing, re.Pattern)
     if string.type != (wanted := matches.text_type(pattern.thing)):
         raise Unsupported(f"a {wanted} pattern on {string.type}")
@@ -50,6 +54,9 @@ def _find(
     pos: Value | None = None,
     endpos: Value | None = None,
 ) -> Value:
+    from gpmr.compiler.regex import pieces
+    from gpmr.compiler.regex.searches import Matches
+
     subject = _subject(pattern, string, pos, endpos)
     if method in ("findall", "finditer"):
         return static(pieces.Found(subject) if method == "findall" else Matches(subject))
@@ -58,10 +65,14 @@ def _find(
 
 
 def _split(e: Emitter, pattern: Value, /, string: Value, maxsplit: Value = _ZERO) -> Value:
+    from gpmr.compiler.regex import pieces
+
     return static(pieces.Split(_subject(pattern, string), as_int(maxsplit)))
 
 
 def _subn(e: Emitter, pattern: Value, /, repl: Value, string: Value, count: Value = _ZERO) -> Value:
+    from gpmr.compiler.regex import pieces
+
     return pieces.substitute(e, _subject(pattern, string), repl, as_int(count))
 
 

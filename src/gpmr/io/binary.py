@@ -64,6 +64,9 @@ class BinarySource(Source):
     def layout(self) -> Layout:
         return self._layout
 
+    def host_bytes(self) -> int | None:
+        return paths.local_size(self._names)
+
     def identity(self) -> Any:
         return paths.stamps(self._names), str(self._dtype)
 
