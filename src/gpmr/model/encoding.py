@@ -70,7 +70,8 @@ def _escaped(data: bytes) -> bytes:
 
 
 def _number(number: Any) -> bytes:
-    if number in (math.inf, -math.inf) or isinstance(number, float):
+    is_small = isinstance(number, int) and abs(number) <= 2**53
+    if is_small or isinstance(number, float) or number in (math.inf, -math.inf):
         return _rank(float(number)) + b"\0"
     exact = Fraction(number)
     if exact < -sys.float_info.max:
