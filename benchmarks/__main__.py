@@ -1,68 +1,120 @@
-"""Generates the inputs, times gpmr and its peers, checks their answers and prints the tables."""
+"""Generates inputs, times gpmr with its peers and floors, checks all answers and prints a table."""
 
 from __future__ import annotations
 
 import argparse
+import gc
 import os
 import platform
+import subprocess
+import sys
 import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
 from importlib import metadata
 from pathlib import Path
 
-from benchmarks.files import FileBenchmark
-from benchmarks.pipeline import PipelineBenchmark
-from benchmarks.text import TextBenchmark
-from benchmarks.timing import print_table
-from gpmr.devices import discovery
+from benchmarks import files, growth, interpreted, pipeline, small, tables, text
+from benchmarks.bench import Bench
+from benchmarks.rows import Run
+from benchmarks.timing import say
+from gpmr.devices import discovery, machine
 
-PARTS = ["text", *PipelineBenchmark.PARTS, *FileBenchmark.PARTS]
+PARTS = {
+    part.__name__: part
+    for part in (
+        *(text.stats, text.words, text.distinct),
+        *(files.urls, files.findall, files.grep, files.parquet, files.csv),
+        *(pipeline.counts, pipeline.strategies, pipeline.kmeans, pipeline.linreg),
+        *(pipeline.matmul, pipeline.sort, pipeline.spill),
+        *(small.book, small.overhead, small.new_mapper, interpreted.python, growth.growth),
+    )
+}
+_TEXT = ("stats", "words", "new_mapper")
+_NOT_REHEARSED = ("stats", "book", "new_mapper", "python", "growth")  # slow even when tiny
+_MANY_CORES, _LONG_RUN, _TINY = 8, 0.25, "0.002"
+_PACKAGES = "cupy-cuda12x cupy-cuda13x numpy pyarrow polars duckdb dask torch".split()
 
 
 def describe_machine() -> str:
     info = Path("/proc/cpuinfo")
-    text = info.read_text() if info.exists() else ""
-    model = text.partition("model name")[2].partition("\n")[0].strip("\t :") or platform.machine()
-    installed = {dist.name.lower() for dist in metadata.distributions()}
-    named = ("cupy-cuda12x", "cupy-cuda13x", "numpy", "pyarrow", "polars", "duckdb", "torch")
-    parts = [*discovery.gpus().found.values(), f"{os.cpu_count()} cores of {model}"]
+    lines = info.read_text() if info.exists() else ""
+    model = lines.partition("model name")[2].partition("\n")[0].strip("\t :") or platform.machine()
+    installed = {(dist.name or "").lower() for dist in metadata.distributions()}
+    parts = [*discovery.gpus().found.values(), f"{machine.cores()} cores of {model}"]
     parts.append(f"Python {platform.python_version()}")
-    parts += [f"{name} {metadata.version(name)}" for name in named if name in installed]
+    parts += [f"{name} {metadata.version(name)}" for name in _PACKAGES if name in installed]
     return "; ".join(parts)
 
 
 def main() -> None:
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
+    options = _parser().parse_args()
+    run = Run.load(options.show) if options.show else _measured(options)
+    print(tables.report(run))
+    sys.exit(bool(run.failures))
+
+
+def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument(
-        "--scale", type=float, default=1, help="1 needs 23 GB of disk and 100 GB of memory"
-    )
-    parser.add_argument(
-        "--repeats", type=int, default=7, help="timed runs on a GPU; at most 3 on the CPU"
-    )
-    parser.add_argument("--folder", help="where to put the inputs, which are removed afterwards")
-    parser.add_argument(
-        "--no-peers", action="store_true", help="leave out Polars, DuckDB, PyTorch and grep"
-    )
-    parser.add_argument(
-        "--no-cpu",
-        action="store_true",
-        help=f"on a GPU, leave the CPU out of {', '.join(FileBenchmark.PARTS)}",
-    )
-    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS, help="these parts alone")
-    options = parser.parse_args()
-    print(describe_machine(), flush=True)
-    settings, with_peers = (options.scale, options.repeats), not options.no_peers
-    with tempfile.TemporaryDirectory(prefix="gpmr-benchmark-", dir=options.folder) as folder:
-        pipeline = PipelineBenchmark(Path(folder), *settings, with_peers=with_peers)
-        targets = pipeline.run([part for part in options.only if part in pipeline.PARTS])
-        files = FileBenchmark(
-            Path(folder), *settings, with_peers=with_peers, with_cpu=not options.no_cpu
-        )
-        targets += files.run([part for part in options.only if part in files.PARTS])
-        if "text" in options.only:
-            targets += TextBenchmark(Path(folder), *settings, with_peers=with_peers).run()
-    print_table("Targets", ["Measure", "Target", "Measured", ""], targets)
-    if files.failures:
-        raise SystemExit("\n".join(files.failures))
+    add = parser.add_argument
+    add("--scale", type=float, default=1, help="1 needs 25 GB of disk and 100 GB of memory")
+    add("--repeats", type=int, default=7, help="the most timed runs; slow work gets fewer")
+    add("--folder", help="where to put the inputs, which are removed afterwards")
+    add("--no-peers", action="store_true", help="leave out Polars, DuckDB, PyTorch, dask and grep")
+    add("--no-cpu", action="store_true", help="on a GPU, leave out the CPU's rows of the same work")
+    add("--only", nargs="+", choices=[*PARTS, "text"], help=f"text is {', '.join(_TEXT)}")
+    add("--save", type=Path, metavar="FILE.json", help="keep the measurements, after each part")
+    add("--show", type=Path, metavar="FILE.json", help="print saved measurements, and run nothing")
+    return parser
+
+
+def _measured(options: argparse.Namespace) -> Run:
+    wanted = {*(options.only or PARTS), *(_TEXT if "text" in (options.only or ()) else ())}
+    parts = [part for part in PARTS if part in wanted]
+    devices = ["cuda", "cpu"][: 1 if options.no_cpu else 2] if discovery.gpus().found else ["cpu"]
+    run = Run(describe_machine(), options.scale)
+    say(run.machine)
+    if machine.cores() >= _MANY_CORES and options.scale >= _LONG_RUN and len(parts) > 3:
+        run.parts["building"] = _build(parts)
+    for part in parts:
+        began, first = time.perf_counter(), len(run.rows)
+        # Its files go before the system spends time on writing them back.
+        with tempfile.TemporaryDirectory(prefix="gpmr-benchmark-", dir=options.folder) as folder:
+            settings = options.scale, options.repeats, devices, not options.no_peers
+            bench = Bench(Path(folder), *settings, run.rows, run.failures)
+            with bench.attempt(part):
+                PARTS[part](bench)
+            _tidy(bench)
+        run.parts[part] = time.perf_counter() - began
+        for row in run.rows[first:]:
+            say(tables.line(tables.cells(row)))
+        say(f"{part} took {run.parts[part]:.0f} s, of {sum(run.parts.values()):.0f} s so far\n")
+        if options.save:
+            run.save(options.save)
+    return run
+
+
+def _build(parts: list[str]) -> float:
+    """Tiny runs of all parts at once fill the build cache. It gives the seconds."""
+
+    def rehearse(part: str) -> None:
+        options = ["--only", part, "--scale", _TINY, "--repeats", "1", "--no-peers"]
+        subprocess.run([sys.executable, "-m", __package__, *options], capture_output=True)
+
+    began = time.perf_counter()
+    with ThreadPoolExecutor(machine.cores()) as pool:
+        list(pool.map(rehearse, [part for part in parts if part not in _NOT_REHEARSED]))
+    return time.perf_counter() - began
+
+
+def _tidy(bench: Bench) -> None:
+    """gpmr's default budget is a share of the GPU's free memory, which the pools would hold."""
+    gc.collect()
+    if bench.on_gpu and "torch" in sys.modules:
+        sys.modules["torch"].cuda.empty_cache()
+    if bench.on_gpu and "cupy" in sys.modules:
+        sys.modules["cupy"].get_default_memory_pool().free_all_blocks()
 
 
 if __name__ == "__main__":

@@ -19,9 +19,11 @@ import numpy as np
 import gpmr
 from benchmarks import data, loopback, peers
 from benchmarks.__main__ import describe_machine
+from benchmarks.checks import finished, require
 from benchmarks.cluster_processes import computing
-from benchmarks.pipeline import finished, nearest, require
-from benchmarks.timing import Row, print_table, target, timed
+from benchmarks.pipeline import nearest
+from benchmarks.tables import Cells, print_table, verdict
+from benchmarks.timing import say, timed
 from gpmr import apps
 from gpmr.devices import discovery, machine
 
@@ -40,8 +42,8 @@ class ClusterBenchmark:
     def __init__(self, folder: Path, scale: float, repeats: int) -> None:
         self.folder, self.scale, self.repeats = folder, scale, repeats
         self.count = int(scale * 4_000_000)
-        self.rows: list[Row] = []
-        self.targets: list[Row] = []
+        self.rows: list[Cells] = []
+        self.targets: list[Cells] = []
 
     def scheduler(self) -> None:
         found = []
@@ -93,9 +95,7 @@ class ClusterBenchmark:
                 with gpmr.Engine("cpu", cluster="auto") as engine:
                     finished(job, engine)
                     with _slowed(*cluster.workers(node)):
-                        seconds, result = timed(
-                            "With a slow one", partial(finished, job, engine), 1
-                        )
+                        seconds, result = timed(partial(finished, job, engine), 1)
                 require(list(result) == list(expected), "The job with a slow worker")
                 worst = max(worst, seconds)
                 print(f"backups: {result.report.backups}", file=sys.stderr)
@@ -139,7 +139,7 @@ class ClusterBenchmark:
             counts = list(finished(counting, engine))
         (numbers := data.integers(int(self.scale * 2**26), 2**31)).tofile(self.folder / "numbers")
         in_order = np.sort(numbers)
-        points = data.repeated(int(self.scale * 2**25), lambda r, n: r.random((n, 4), np.float32))
+        points = data.points(int(self.scale * 2**25))
         points.tofile(self.folder / "points")
         cached, centres = gpmr.read_binary(self.folder / "points", ("f4", 4)).cache(), points[:32]
         means = peers.numpy_kmeans(points, centres)
@@ -177,12 +177,17 @@ class ClusterBenchmark:
 
     def _time(self, work: str, job: gpmr.Pairs, engine: gpmr.Engine) -> tuple[float, gpmr.Result]:
         finished(job, engine)
-        seconds, result = timed(work, partial(finished, job, engine), self.repeats)
+        seconds, result = timed(partial(finished, job, engine), self.repeats)
         self._row(work, seconds)
         return seconds, result
 
     def _row(self, work: str, seconds: float) -> None:
+        say(f"{work}: {seconds:.3g} s")
         self.rows.append([work, f"{seconds:.3g}"])
+
+
+def target(what: str, goal: str, measured: str, met: bool) -> Cells:
+    return [what, goal, measured, verdict(met)]
 
 
 @contextmanager

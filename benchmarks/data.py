@@ -1,10 +1,11 @@
-"""Seeded inputs. A large file repeats one piece of about 100 MB, far more than any cache holds."""
+"""Seeded inputs. A large file repeats one piece of about 30 MB."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -18,33 +19,35 @@ CYRILLIC = "".join(map(chr, range(0x430, 0x450)))
 
 PIECE = 1 << 22
 
+_PIECE_BYTES, _PIECE_LINES, _PARQUET_FILE = 32e6, 2_000_000, 100e6
 _VOCABULARY = 43_000
 _STATIONS = 413
 _URLS = 10_000
 _LOG_LINE, _CSV_ROW, _PARQUET_ROW = 228, 48, 13  # bytes on average
 
 
-def readings(path: Path, lines: int) -> Path:
-    """`name;number` lines: 413 names of 3 to 14 letters, some accented, and one decimal."""
+def readings(path: Path, lines: int, names: int = _STATIONS) -> Path:
+    """`name;number` lines: names of 3 to 14 letters, some accented, and one decimal.
+
+    A lone name has the others' average length.
+    """
     random = np.random.default_rng(1)
-    repeats = math.ceil(lines / 8_000_000)
+    repeats = math.ceil(lines / _PIECE_LINES)
     count = lines // repeats
-    names = [word.title() for word in _words(random, LATIN * 8 + "éü", _STATIONS, 3, 14)]
-    station = random.integers(0, _STATIONS, count)
-    tenths = random.normal(random.uniform(-50, 300, _STATIONS)[station], 100)
+    lengths = (3, 14) if names > 1 else (9, 9)
+    stations = [word.title() for word in _words(random, LATIN * 8 + "éü", names, *lengths)]
+    station = random.integers(0, names, count)
+    tenths = random.normal(random.uniform(-50, 300, names)[station], 100)
     numbers = pa.array([f"{tenth / 10:.1f}\n" for tenth in range(-999, 1000)])
     chosen = numbers.take(np.clip(tenths.round().astype(int), -999, 999) + 999)
-    return _write(path, _joined(pa.array(names).take(station), chosen, ";"), repeats)
+    return write(path, _joined(pa.array(stations).take(station), chosen, ";"), repeats)
 
 
 def prose(path: Path, size: int, alphabet: str, *, punctuated: bool = False) -> Path:
     """43,000 words of 2 to 10 letters by Zipf's law, twelve to a line on average."""
-    random = np.random.default_rng(2)
-    words = _words(random, alphabet, _VOCABULARY, 2, 10)
-    words.sort(key=lambda word: len(word) + random.normal(0, 2))  # common words tend to be short
-    words = [word.title() if random.random() < 0.1 else word for word in words]
-    weights = _zipf(_VOCABULARY)
-    repeats = math.ceil(size / 100e6)
+    random = np.random.default_rng(7)
+    words, weights = _vocabulary(alphabet), _zipf(_VOCABULARY)
+    repeats = math.ceil(size / _PIECE_BYTES)
     count = math.ceil(size / repeats / (weights @ [len(word.encode()) + 1 for word in words]))
     ends = np.zeros(count, np.int8)
     breaks = np.cumsum(random.integers(6, 19, count // 6 + 1))
@@ -53,13 +56,40 @@ def prose(path: Path, size: int, alphabet: str, *, punctuated: bool = False) -> 
     if punctuated:
         ends += 2 * random.choice(4, count, p=[0.88, 0.06, 0.05, 0.01]).astype(np.int8)
     gaps = pa.array([mark + gap for mark in ("", ",", ".", "'s") for gap in " \n"])
-    return _write(path, _joined(chosen, gaps.take(ends), ""), repeats)
+    return write(path, _joined(chosen, gaps.take(ends), ""), repeats)
+
+
+def distinct_words(path: Path, count: int) -> Any:
+    """That many words of 6 to 10 letters in no order, of which a tenth come twice.
+
+    It gives an Arrow table of the words and their counts.
+    """
+
+    def piece(at: int) -> tuple[Any, memoryview, memoryview]:
+        random, numbers = np.random.default_rng(at), np.arange(at, min(count, at + (1 << 19)))
+        letters = random.integers(0, 26, (len(numbers), 10), np.uint8)
+        scrambled = (numbers * 190_920_449 % 26**6).astype(np.uint32)  # a factor prime to 26
+        for place in range(6):
+            scrambled, letters[:, place] = np.divmod(scrambled, 26)
+        lengths = random.integers(6, 11, len(numbers))
+        offsets = np.append(0, lengths.cumsum()).astype(np.int32)
+        joined = (letters + ord("a"))[np.arange(10) < lengths[:, None]]
+        words = pa.StringArray.from_buffers(len(numbers), *map(pa.py_buffer, (offsets, joined)))
+        twice = numbers % 10 == 0
+        table = pa.table({"word": words, "count": 1 + twice})
+        return table, _lines(words), _lines(words.filter(pa.array(twice)))
+
+    with ThreadPoolExecutor() as pool:
+        tables, firsts, seconds = zip(*pool.map(piece, range(0, count, 1 << 19)), strict=True)
+    with path.open("wb") as stream:
+        stream.writelines(firsts + seconds)
+    return pa.concat_tables(tables)
 
 
 def access_log(path: Path, size: int) -> Path:
     """The Combined format: 10,000 URLs by Zipf's law, and one line in 10,000 cut short."""
     random = np.random.default_rng(5)
-    repeats = math.ceil(size / 100e6)
+    repeats = math.ceil(size / _PIECE_BYTES)
     count = math.ceil(size / repeats / _LOG_LINE)
     words = _words(random, LATIN, 2000, 3, 10)
     urls = [
@@ -88,29 +118,29 @@ def access_log(path: Path, size: int) -> Path:
         pa.array(random.integers(0, 200_000, count)).cast(pa.string()),
         drawn(['"-"', *(f'"https://www.example.org{url}"' for url in urls)], _zipf(_URLS + 1)),
     ]
-    return _write(
+    return write(
         path, _joined(pc.binary_join_element_wise(*fields, " "), drawn(agents), " "), repeats
     )
 
 
 def sales_csv(path: Path, size: int) -> Path:
     """A header and rows of `_sales`, without quotes."""
-    repeats = math.ceil(size / 100e6)
+    repeats = math.ceil(size / _PIECE_BYTES)
     table, piece = _sales(math.ceil(size / repeats / _CSV_ROW)), pa.BufferOutputStream()
     csv.write_csv(table, piece, csv.WriteOptions(include_header=False, quoting_style="none"))
     header = ",".join(table.column_names) + "\n"
-    return _write(path, memoryview(piece.getvalue()), repeats, header.encode())
+    return write(path, memoryview(piece.getvalue()), repeats, header.encode())
 
 
 def sales_parquet(folder: Path, size: int) -> Path:
     """A folder of equal files with rows of `_sales`, written with PyArrow's defaults."""
-    repeats = math.ceil(size / 100e6)
+    repeats = math.ceil(size / _PARQUET_FILE)
     piece = pa.BufferOutputStream()
     parquet.write_table(_sales(math.ceil(size / repeats / _PARQUET_ROW)), piece)
     folder.mkdir()
     content = memoryview(piece.getvalue())
     for number in range(repeats):
-        _write(folder / f"part-{number:03}.parquet", content, 1)
+        write(folder / f"part-{number:03}.parquet", content, 1)
     return folder
 
 
@@ -130,6 +160,33 @@ def repeated(count: int, make: Callable[[Any, int], Any]) -> Any:
 
 def integers(count: int, below: int) -> Any:
     return np.random.default_rng(4).integers(0, below, count, np.int32)
+
+
+def points(count: int) -> Any:
+    """Of four `float32` in the unit cube."""
+    return repeated(count, lambda random, n: random.random((n, 4), np.float32))
+
+
+def points_by_a_line(count: int) -> Any:
+    def make(random: Any, n: int) -> Any:
+        x = random.uniform(0, 100, n)
+        return np.column_stack([x, 3 * x + 2 + random.normal(0, 10, n)]).astype(np.float32)
+
+    return repeated(count, make)
+
+
+def matrix(rows: int, columns: int, seed: int) -> Any:
+    """Of `float32`. No two rows are alike."""
+    whole = np.empty((rows, columns), np.float32)
+
+    def fill(top: int) -> None:
+        band = whole[top : top + 256]
+        np.random.default_rng([seed, top]).random(dtype=np.float32, out=band)
+        band -= 0.5
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(fill, range(0, rows, 256)))
+    return whole
 
 
 def counted(numbers: Any) -> tuple[Any, Any]:
@@ -154,6 +211,23 @@ def records(count: int) -> Any:
     return rows
 
 
+def write(path: Path, piece: memoryview, repeats: int, header: bytes = b"") -> Path:
+    path.unlink(missing_ok=True)  # ext4 would write a truncated file to disk as it is closed
+    with path.open("wb") as stream:
+        stream.write(header)
+        for _ in range(repeats):
+            stream.write(piece)
+    return path
+
+
+def files_in(path: Path) -> list[Path]:
+    return sorted(path.iterdir()) if path.is_dir() else [path]
+
+
+def size_of(path: Path) -> int:
+    return sum(file.stat().st_size for file in files_in(path))
+
+
 def _sales(count: int) -> Any:
     """Six columns, of which the group-by reads three; 413 cities, some accented."""
     random = np.random.default_rng(6)
@@ -168,6 +242,14 @@ def _sales(count: int) -> Any:
         "price": random.integers(50, 50_000, count) / 100,
     }
     return pa.table(columns)
+
+
+@cache
+def _vocabulary(alphabet: str) -> list[str]:
+    random = np.random.default_rng(2)
+    words = _words(random, alphabet, _VOCABULARY, 2, 10)
+    words.sort(key=lambda word: len(word) + random.normal(0, 2))  # common words tend to be short
+    return [word.title() if random.random() < 0.1 else word for word in words]
 
 
 def _zipf(count: int) -> Any:
@@ -188,9 +270,7 @@ def _joined(left: Any, right: Any, separator: str) -> memoryview:
     return memoryview(lines.buffers()[2])[: pc.sum(pc.binary_length(lines)).as_py()]
 
 
-def _write(path: Path, piece: memoryview, repeats: int, header: bytes = b"") -> Path:
-    with path.open("wb") as stream:
-        stream.write(header)
-        for _ in range(repeats):
-            stream.write(piece)
-    return path
+def _lines(words: Any) -> memoryview:
+    """Twelve to a line."""
+    ends = np.arange(len(words))[::-1] % 12 == 0
+    return _joined(words, pa.array([" ", "\n"]).take(ends.view(np.int8)), "")

@@ -1,26 +1,97 @@
-"""Regular expressions over text, and a group-by over tables, from file to result."""
+"""Jobs from file to result: regular expressions over text, and a group-by over tables.
+
+The file is in the page cache and the engine has started. Opening the input is timed, since a
+table's reader looks at it first. No record runs in CPython.
+"""
 
 from __future__ import annotations
 
 import re
-import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import gpmr
-from benchmarks import data, peers, queries
-from benchmarks.text import agree, rows_of
-from benchmarks.timing import Row, print_row, print_table, target, timed
+from benchmarks import checks, data, floors, queries
+from benchmarks.bench import Bench
+from benchmarks.checks import Answer, require
+from benchmarks.race import race
+from benchmarks.rows import Row
 from gpmr import apps
-from gpmr.devices import discovery
 
-_SIZE = 4e9
-_WARM_UP = 100_000
-_QUICK = 2.5
-"""A peer that takes fewer seconds is timed again, as its first run is the slowest."""
+SIZE = 4e9
+SAMPLE = 100_000
+
+
+@dataclass
+class Input:
+    """`sample` is like `path` but small. The CPU and the peers warm up on it."""
+
+    path: Path
+    sample: Path
+
+    @staticmethod
+    def made(bench: Bench, make: Callable[[Path, int], Path], amount: float = SIZE) -> Input:
+        whole = bench.scaled(amount)
+        sample = make(bench.folder / "sample", min(whole, SAMPLE))
+        return Input(make(bench.folder / "input", whole), sample)
+
+    @property
+    def size(self) -> int:
+        return data.size_of(self.path)
+
+
+@dataclass
+class Measured:
+    """The rows of one work, by device, and the answer that they share."""
+
+    rows: dict[str, Row]
+    answer: Answer
+
+    def add_peers(self, bench: Bench, query: str, given: Input, only: Sequence[str] = ()) -> None:
+        if not bench.with_peers:
+            return
+        for time, answer in race(query, given.path, given.sample, bench.repeats, only):
+            require(answer is None or checks.agree(answer, self.answer), time.name)
+            for row in self.rows.values():
+                row.peers.append(time)
+
+    def aim_to_beat(self, name: str | None = None, **times: float) -> None:
+        """By a factor for each device."""
+        for device in times.keys() & self.rows.keys():
+            self.rows[device].aim_to_beat(times[device], name)
+
+    @property
+    def winner(self) -> list[str]:
+        """The fastest peer, if any ran. It alone runs the variants of this work."""
+        peer = next(iter(self.rows.values())).peer
+        return [peer.name] if peer else []
+
+
+def measure(
+    bench: Bench,
+    work: str,
+    given: Input,
+    job: Callable[[Path], gpmr.Pairs],
+    answer_of: Callable[[gpmr.Result], Answer] = checks.flattened,
+) -> Measured:
+    def run(path: Path, engine: gpmr.Engine) -> gpmr.Result:
+        return checks.finished(job(path), engine)
+
+    rows, answers = {}, []
+    for device in bench.devices:
+        with gpmr.Engine(device) as engine:
+            warm = partial(run, given.sample, engine) if device == "cpu" else None
+            rows[device], result = bench.measure(
+                work, device, partial(run, given.path, engine), size=given.size, warm=warm
+            )
+        rows[device].floor = floors.reading(bench, device, given.path)
+        answers.append(answer_of(result))
+        del result
+    require(checks.agree(answers[0], answers[-1]), f"{work}, the GPU against the CPU")
+    return Measured(rows, answers[0])
 
 
 def words(line: str) -> Iterator[tuple[str, int]]:
@@ -32,146 +103,52 @@ def revenue(sale: Any) -> tuple[str, float]:
     return sale.city, sale.quantity * sale.price
 
 
-def totals(sales: gpmr.Dataset) -> gpmr.Pairs:
-    return sales.map(revenue).reduce((gpmr.Sum(), gpmr.Count()))
+def urls(bench: Bench) -> None:
+    given = Input.made(bench, data.access_log)
+    found = measure(bench, "Requests per URL", given, lambda path: apps.urls(gpmr.read_text(path)))
+    found.add_peers(bench, "urls", given)
+    found.aim_to_beat(cuda=10)
+    found.aim_to_beat("DuckDB", cpu=1)
 
 
-def prose(path: Path, size: int) -> Path:
+def findall(bench: Bench) -> None:
+    def job(path: Path) -> gpmr.Pairs:
+        return gpmr.read_text(path).map(words).reduce(gpmr.Count())
+
+    given = Input.made(bench, _punctuated)
+    found = measure(bench, "Word count by `re.findall`", given, job)
+    found.add_peers(bench, "findall", given)
+    found.aim_to_beat(cuda=10)
+    found.aim_to_beat("DuckDB", cpu=1)
+
+
+def grep(bench: Bench) -> None:
+    """For three letters that are on about one line in 2,000."""
+    given = Input.made(bench, _punctuated)
+    found = measure(bench, "grep", given, lambda p: apps.grep(gpmr.read_text(p), queries.RARE))
+    found.add_peers(bench, "grep", given)
+    found.aim_to_beat("DuckDB", cpu=1)
+    if bench.on_gpu:
+        found.rows["cuda"].aim_at_floor(0.8)
+
+
+def parquet(bench: Bench) -> None:
+    _group_by(bench, "Parquet", data.sales_parquet, gpmr.read_parquet)
+
+
+def csv(bench: Bench) -> None:
+    _group_by(bench, "CSV", data.sales_csv, gpmr.read_csv)
+
+
+def _group_by(bench: Bench, format: str, make: Any, read: Callable[[Path], gpmr.Dataset]) -> None:
+    def job(path: Path) -> gpmr.Pairs:
+        return read(path).map(revenue).reduce((gpmr.Sum(), gpmr.Count()))
+
+    given = Input.made(bench, make)
+    found = measure(bench, f"Group-by over {format}", given, job)
+    found.add_peers(bench, format.lower(), given)
+    found.aim_to_beat("DuckDB", cuda=1)
+
+
+def _punctuated(path: Path, size: int) -> Path:
     return data.prose(path, size, data.LATIN, punctuated=True)
-
-
-@dataclass(frozen=True)
-class Goal:
-    """`device` is to be at least `ratio` times as fast as the fastest of `rivals`."""
-
-    device: str
-    rivals: tuple[str, ...]
-    ratio: float
-
-
-@dataclass(frozen=True)
-class Work:
-    title: str
-    make: Callable[[Path, int], Path]
-    job: Callable[[Path], gpmr.Pairs]
-    goals: tuple[Goal, ...]
-
-
-COPY = "read and copy"
-CPU_LEVEL, GPU_LEVEL = Goal("cpu", ("duckdb",), 1), Goal("cuda", ("duckdb",), 1)
-GPU_TENFOLD = Goal("cuda", ("duckdb", "polars"), 10)
-
-WORKS = {
-    "urls": Work(
-        "Requests per URL",
-        data.access_log,
-        lambda path: apps.urls(gpmr.read_text(path)),
-        (GPU_TENFOLD, CPU_LEVEL),
-    ),
-    "findall": Work(
-        "Word count by `re.findall`",
-        prose,
-        lambda path: gpmr.read_text(path).map(words).reduce(gpmr.Count()),
-        (GPU_TENFOLD, CPU_LEVEL),
-    ),
-    "grep": Work(
-        "grep",
-        prose,
-        lambda path: apps.grep(gpmr.read_text(path), queries.RARE),
-        (Goal("cuda", (COPY,), 0.8), CPU_LEVEL),
-    ),
-    "parquet": Work(
-        "Group-by over Parquet",
-        data.sales_parquet,
-        lambda path: totals(gpmr.read_parquet(path)),
-        (GPU_LEVEL,),
-    ),
-    "csv": Work(
-        "Group-by over CSV", data.sales_csv, lambda path: totals(gpmr.read_csv(path)), (GPU_LEVEL,)
-    ),
-}
-
-
-class FileBenchmark:
-    """Each row is printed once it is measured. What fails is noted, and the rest goes on."""
-
-    PARTS = tuple(WORKS)
-
-    def __init__(
-        self, folder: Path, scale: float, repeats: int, *, with_peers: bool, with_cpu: bool
-    ) -> None:
-        self.folder, self.size, self.with_peers = folder / "files", int(_SIZE * scale), with_peers
-        self.repeats = {"cuda": repeats} if discovery.gpus().found else {}
-        if with_cpu or not self.repeats:
-            self.repeats["cpu"] = min(repeats, 3)
-        self.failures: list[str] = []
-
-    def run(self, parts: list[str]) -> list[Row]:
-        if parts:
-            print_table("From file to result", ["Work", "Engine", "Seconds", "GB/s"], [])
-        targets = []
-        for part in parts:
-            self.folder.mkdir()
-            seconds = self._measure(part)
-            shutil.rmtree(self.folder)  # before the system spends time on writing it back
-            targets += _targets(WORKS[part], seconds)
-        return targets
-
-    def _measure(self, part: str) -> dict[str, float]:
-        work = WORKS[part]
-        path = work.make(self.folder / "input", self.size)
-        size = sum(file.stat().st_size for file in self.folder.rglob("*") if file.is_file())
-        seconds: dict[str, float] = {}
-        answers: dict[str, peers.Rows] = {}
-
-        def note(engine: str, spent: float) -> None:
-            seconds[engine] = spent
-            title = f"{work.title}, {size / 1e9:.1f} GB"
-            print_row([title, engine, f"{spent:.3g}", f"{size / 1e9 / spent:.3g}"])
-
-        def measure(engine: str, run: Callable[[], Any], repeats: int) -> Any:
-            spent, answer = timed(f"{work.title}, {engine}", run, repeats)
-            note(engine, spent)
-            return answer
-
-        if "cuda" in self.repeats and path.is_file():
-            copy = partial(peers.BareCopy().from_file, path)
-            copy()
-            measure(COPY, copy, self.repeats["cuda"])
-        for device, repeats in self.repeats.items():
-            try:
-                with gpmr.Engine(device) as engine:
-                    run = partial(_finished, work, path, engine)
-                    run()  # which compiles the job, and fills buffers and caches
-                    answers[device] = rows_of(measure(device, run, repeats))
-            except (gpmr.Error, SystemExit) as error:
-                self._fail(work, device, str(error))
-        if self.with_peers:
-            small = work.make(self.folder / "small", _WARM_UP)
-            for name, query in queries.installed(part).items():
-                query(small)
-                run_peer = partial(query, path)
-                spent, answers[name] = timed(f"{work.title}, {name}", run_peer, 1)
-                note(name, timed(name, run_peer, 3)[0] if spent < _QUICK else spent)
-        for name, answer in answers.items():
-            if not agree(answer, answers[first := next(iter(answers))]):
-                self._fail(work, name, f"the answer differs from that of {first}")
-        return seconds
-
-    def _fail(self, work: Work, engine: str, why: str) -> None:
-        self.failures.append(f"{work.title}, {engine}: {why}")
-        print_row([work.title, engine, "failed: " + why.partition("\n")[0], ""])
-
-
-def _finished(work: Work, path: Path, engine: gpmr.Engine) -> gpmr.Result:
-    """Opening the input is timed too, since a table's reader looks at it first."""
-    return work.job(path).run(engine, strict=True)
-
-
-def _targets(work: Work, seconds: dict[str, float]) -> Iterator[Row]:
-    for goal in work.goals:
-        if goal.device in seconds and (rivals := [r for r in goal.rivals if r in seconds]):
-            rival = min(rivals, key=seconds.__getitem__)
-            ratio = seconds[rival] / seconds[goal.device]
-            what = f"{work.title}, {goal.device}, against {rival}"
-            yield target(what, f"{goal.ratio:g}× as fast", f"{ratio:.2f}×", ratio >= goal.ratio)

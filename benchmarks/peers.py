@@ -1,71 +1,19 @@
-"""The same work in other engines, on all cores, and the floor: reading and copying alone."""
+"""The jobs on arrays in other libraries. One that gives a function first loads its input."""
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
-Rows = list[tuple[Any, ...]]
-
-
-def duckdb_rows(query: str, *parameters: object) -> Rows:
-    import duckdb
-
-    with duckdb.connect() as connection:
-        connection.execute("set enable_progress_bar = false")
-        rows: Rows = connection.execute(query, list(map(str, parameters))).fetchall()
-    return rows
-
-
-def _duckdb_csv(columns: str) -> str:
-    return (
-        f"read_csv(?, header=false, delim=';', quote='', auto_detect=false, columns={{{columns}}})"
-    )
-
-
-def duckdb_stats(path: Path) -> Rows:
-    table = _duckdb_csv("'name': 'VARCHAR', 'x': 'DOUBLE'")
-    return duckdb_rows(
-        f"select name, min(x), avg(x), max(x), count(*) from {table} group by name", path
-    )
-
-
-def duckdb_words(path: Path) -> Rows:
-    table = _duckdb_csv("'line': 'VARCHAR'")
-    words = f"select unnest(string_split(line, ' ')) as word from {table}"
-    return duckdb_rows(f"select word, count(*) from ({words}) group by word", path)
-
-
-def _polars_csv(path: Path, **schema: Any) -> Any:
-    import polars as pl
-
-    return pl.scan_csv(path, separator=";", has_header=False, quote_char=None, schema=schema)
-
-
-def polars_stats(path: Path) -> Rows:
-    import polars as pl
-
-    groups = _polars_csv(path, name=pl.String, x=pl.Float64).group_by("name")
-    query = groups.agg(least=pl.min("x"), mean=pl.mean("x"), most=pl.max("x"), count=pl.len())
-    return list(query.collect(engine="streaming").rows())
-
-
-def polars_words(path: Path) -> Rows:
-    import polars as pl
-
-    words = _polars_csv(path, line=pl.String).select(pl.col("line").str.split(" ").explode())
-    return list(words.group_by("line").len().collect(engine="streaming").rows())
+from benchmarks.queries import duckdb_connection
+from gpmr.devices import machine
 
 
 def _arrow_table(records: Any) -> Any:
-    import pyarrow as pa
-
     def column(rows: Any) -> Any:
         offsets = np.arange(len(rows) + 1, dtype=np.int32) * rows.shape[1]
         buffers = [None, pa.py_buffer(offsets), pa.py_buffer(np.ascontiguousarray(rows))]
@@ -87,10 +35,7 @@ def polars_sort(records: Any) -> Callable[[], Any]:
 
 
 def duckdb_sort(records: Any) -> Callable[[], Any]:
-    import duckdb
-
-    connection = duckdb.connect()
-    connection.execute("set enable_progress_bar = false")
+    connection = duckdb_connection()
     connection.register("records", _arrow_table(records))
     return lambda: connection.sql("select * from records order by key").to_arrow_table()
 
@@ -137,66 +82,21 @@ def numpy_kmeans(points: Any, centres: Any) -> Any:
     return (sums / sizes).T
 
 
-def resident_product(a: Any, b: Any) -> Callable[[], Any]:
+def numpy_line(points: Any) -> list[float]:
+    """The slope and the intercept, from sums in float64 that all cores take."""
+
+    def totals(at: int) -> Any:
+        z = np.array(points[at : at + (1 << 17)].T, np.float64, order="C")
+        return [*z.sum(axis=1), *np.einsum("j,ij->i", z[0], z)]
+
+    with ThreadPoolExecutor(machine.cores()) as pool:
+        sums = np.sum(list(pool.map(totals, range(0, len(points), 1 << 17))), axis=0)
+    x, y, xx, xy = sums / len(points)
+    slope = (xy - x * y) / (xx - x * x)
+    return [slope, y - slope * x]
+
+
+def cupy_product(a: Any, b: Any) -> Any:
     import cupy
 
-    left, right = cupy.asarray(a), cupy.asarray(b)
-    return lambda: (left @ right, cupy.cuda.Device().synchronize())
-
-
-def installed(work: str) -> dict[str, Callable[[Any], Any]]:
-    """The peers that can be imported. For "sort", each loads its input and gives what to time."""
-    known = {
-        "stats": {"polars": polars_stats, "duckdb": duckdb_stats},
-        "words": {"polars": polars_words, "duckdb": duckdb_words},
-        "sort": {"polars": polars_sort, "duckdb": duckdb_sort},
-    }
-    return {name: run for name, run in known[work].items() if find_spec(name)}
-
-
-class BareCopy:
-    """Every core reads into two pinned buffers by turns and copies them to the GPU."""
-
-    def __init__(self, chunk: int = 16 << 20) -> None:
-        import cupy
-
-        self._chunk = chunk
-        self._readers = [
-            [
-                (
-                    np.frombuffer(cupy.cuda.alloc_pinned_memory(chunk), np.uint8, chunk),
-                    cupy.cuda.alloc(chunk),
-                    cupy.cuda.Stream(non_blocking=True),
-                )
-                for _ in range(2)
-            ]
-            for _ in range(min(16, os.cpu_count() or 1))
-        ]
-
-    def from_file(self, path: Path) -> None:
-        with path.open("rb", buffering=0) as file:
-            self._copy(path.stat().st_size, lambda host, at: os.preadv(file.fileno(), [host], at))
-
-    def from_memory(self, array: Any) -> None:
-        data = array.reshape(-1).view(np.uint8)
-
-        def fill(host: Any, at: int) -> int:
-            part = data[at : at + len(host)]
-            np.copyto(host[: len(part)], part)
-            return len(part)
-
-        self._copy(len(data), fill)
-
-    def _copy(self, total: int, fill: Callable[[Any, int], int]) -> None:
-        offsets = iter(range(0, total, self._chunk))
-
-        def read(buffers: list[Any]) -> None:
-            for turn, offset in enumerate(offsets):
-                host, device, stream = buffers[turn % 2]
-                stream.synchronize()
-                device.copy_from_host_async(host.ctypes.data, fill(host, offset), stream)
-            for _, _, stream in buffers:
-                stream.synchronize()
-
-        with ThreadPoolExecutor(len(self._readers)) as pool:
-            list(pool.map(read, self._readers))
+    return (cupy.asarray(a) @ cupy.asarray(b)).get()

@@ -1,92 +1,77 @@
-"""Measurements that need a process of their own. This file is also that process."""
+"""Measurements that need a process of their own."""
 
 from __future__ import annotations
 
-import atexit
+import multiprocessing
 import os
+import statistics
 import subprocess
 import sys
-import time
-from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
-import gpmr
-from gpmr import apps
+from benchmarks.bench import Bench
+from benchmarks.checks import Wrong
 
+_RUNS = 3
 
-def command(arguments: list[str], cache: Path) -> tuple[float, int]:
-    """The seconds and peak resident bytes of the `gpmr` command."""
-    began = time.perf_counter()
-    (most,) = _child(["command", *arguments], cache)
-    return time.perf_counter() - began, int(most)
-
-
-def new_mapper(device: str, path: Path, cache: Path) -> float:
-    """The seconds that a started engine takes to compile a mapper, Unicode tables included."""
-    return _child(["mapper", device, str(path)], cache)[0]
-
-
-def shuffle(path: Path, memory: int) -> list[float]:
-    """The seconds to sort records on the CPU, and the peak resident bytes before and after."""
-    return _child(["shuffle", str(path), str(memory)], None)
+# A process inherits its parent's peak memory, so the parent must be a small one.
+_STOPWATCH = """
+import os, sys, time
+began = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
+print(f"\\n{time.perf_counter() - began} {usage.ru_maxrss * 1024}", file=sys.stderr)
+sys.exit(status != 0)
+"""
 
 
-def lowered_words(line: str) -> Iterator[tuple[str, int]]:
-    for word in line.lower().split():
-        yield word, 1
+class Ended(NamedTuple):
+    seconds: float
+    peak: int
+    """Of resident bytes."""
+    output: str
+    messages: str
 
 
-def _child(arguments: list[str], cache: Path | None) -> list[float]:
+def gpmr(*arguments: object) -> list[str]:
+    return [sys.executable, "-m", "gpmr", *map(str, arguments)]
+
+
+def whole(bench: Bench, command: list[str], warm: list[str] | None = None) -> Ended:
+    """From start to exit: the median of three runs after an untimed one, or after `warm`."""
+    once(warm or command)
+    runs = [once(command) for _ in range(min(_RUNS, bench.repeats))]
+    return runs[-1]._replace(seconds=statistics.median(run.seconds for run in runs))
+
+
+def once(command: list[str], **variables: str) -> Ended:
     done = subprocess.run(
-        [sys.executable, "-m", __name__, *arguments],
-        env=os.environ | ({"GPMR_CACHE_DIR": str(cache)} if cache else {}),
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.PIPE,
-        text=True,
+        [sys.executable, "-S", "-c", _STOPWATCH, *command],
+        env=os.environ | variables,
+        capture_output=True,
+        encoding="utf-8",
         check=False,
     )
     if done.returncode:
-        raise SystemExit(f"gpmr failed:\n{done.stderr}")
-    return list(map(float, done.stderr.splitlines()[-1].split()))
+        raise Wrong(f"{' '.join(command)} failed:\n{done.stderr}")
+    messages, _, last = done.stderr.rstrip().rpartition("\n")
+    seconds, peak = last.split()
+    return Ended(float(seconds), int(peak), done.stdout, messages)
+
+
+def fresh(count: int = 1) -> ProcessPoolExecutor:
+    """Processes that share no memory and no threads with this one."""
+    return ProcessPoolExecutor(count, multiprocessing.get_context("spawn"))
+
+
+def memory(*fields: str, process: int | str = "self") -> int:
+    """The sum of fields of a process's status, in bytes: 0 where Linux's /proc is missing."""
+    status = Path(f"/proc/{process}/status")
+    lines = map(str.split, status.read_text().splitlines() if status.exists() else [])
+    return sum(1024 * int(words[1]) for words in lines if words[0].rstrip(":") in fields)
 
 
 def peak() -> int:
     """The high-water mark of this program alone: getrusage would count the parent's too."""
-    status = Path("/proc/self/status")
-    kilobytes = status.read_text().split("VmHWM:")[1].split()[0] if status.exists() else 0
-    return 1024 * int(kilobytes)
-
-
-def _sort(path: str, memory: int) -> None:
-    """Reading the result back counts towards the peak. Each record holds its own number."""
-    with gpmr.Engine("cpu", memory=memory, spill_dir=Path(path).parent) as engine:
-        before = peak()
-        result = apps.sort(gpmr.read_binary(path, "V100"), key_size=10).run(engine, strict=True)
-    count, total, last = Path(path).stat().st_size // 100, 0, b""
-    for key, value in result.items():
-        if key < last:
-            raise SystemExit("the records are out of order")
-        total, last = total + int.from_bytes(value[:8], "little"), key
-    if (len(result), total) != (count, count * (count - 1) // 2):
-        raise SystemExit("records are missing")
-    print(result.report.seconds, before, peak(), file=sys.stderr)
-
-
-def _main() -> None:
-    kind = sys.argv.pop(1)
-    if kind == "shuffle":
-        _sort(sys.argv[1], int(sys.argv[2]))
-    elif kind == "command":
-        from gpmr.cli.main import main
-
-        atexit.register(lambda: print(peak(), file=sys.stderr))
-        main()
-    else:
-        with gpmr.Engine(sys.argv[1]) as engine:
-            gpmr.from_items([0]).map(lambda x: (x, x)).reduce(gpmr.Count()).run(engine)
-            job = gpmr.read_text(sys.argv[2]).map(lowered_words).reduce(gpmr.Sum())
-            print(job.run(engine, strict=True).report.stages["compile"], file=sys.stderr)
-
-
-if __name__ == "__main__":
-    _main()
+    return memory("VmHWM")

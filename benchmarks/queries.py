@@ -1,97 +1,156 @@
-"""The jobs of `files.py` in DuckDB, Polars and grep. Each is told the columns and their types."""
+"""The jobs on files in Polars, DuckDB and grep, on all cores.
+
+Each is told the columns and their types. In the plain word count they split at single spaces,
+which is less work than `str.split`. grep is a whole process in the C locale, where it is fastest.
+"""
 
 from __future__ import annotations
 
 import os
 import shutil
 import subprocess
-import sys
 from collections.abc import Callable
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from benchmarks.peers import Rows, duckdb_rows
+from benchmarks import checks
+from benchmarks.checks import Answer
 from gpmr.apps._urls import REQUEST
 
 RARE = "xyz"
 
 _REQUEST = "^" + REQUEST.pattern
-_LINES = "read_csv($1, header=false, delim='\t', quote='', auto_detect=false, columns={line: text})"
-_TOTALS = "select city, sum(quantity * price), count(*) from {} group by city"
+_PLAIN = "header=false, quote='', auto_detect=false"
+_LINES = f"read_csv($1, {_PLAIN}, delim='\t', columns={{line: text}})"
+_READINGS = f"read_csv($1, {_PLAIN}, delim=';', columns={{name: text, x: double}})"
+_SALES = (
+    "read_csv($1, header=true, auto_detect=false, columns="
+    "{customer: bigint, day: date, city: text, product: text, quantity: bigint, price: double})"
+)
+_WORDS = "unnest(string_split(line, ' '))"
 
 
-def duckdb_urls(path: Path) -> Rows:
-    urls = f"select regexp_extract(line, $2, 1) as url from {_LINES}"
-    # A `where` would be pushed down, and the pattern matched twice.
-    counts = duckdb_rows(f"select url, count(*) from ({urls}) group by url", path, _REQUEST)
-    return [row for row in counts if row[0]]
+def duckdb_connection() -> Any:
+    import duckdb
+
+    connection = duckdb.connect()
+    connection.execute("set enable_progress_bar = false")
+    return connection
 
 
-def duckdb_findall(path: Path) -> Rows:
-    words = rf"select unnest(regexp_extract_all(line, '\w+')) as word from {_LINES}"
-    return duckdb_rows(f"select word, count(*) from ({words}) group by word", path)
+def _duckdb(query: str, path: Path, *parameters: str) -> Answer:
+    with duckdb_connection() as connection:
+        return list(connection.execute(query, [str(path), *parameters]).fetchall())
 
 
-def duckdb_grep(path: Path) -> Rows:
-    return duckdb_rows(f"select line from {_LINES} where regexp_matches(line, '{RARE}')", path)
+def _counts(words: str) -> str:
+    return f"select word, count(*) from (select {words} as word from {_LINES}) group by word"
 
 
-def duckdb_parquet(folder: Path) -> Rows:
-    return duckdb_rows(_TOTALS.format("read_parquet($1)"), folder / "*.parquet")
+def _totals(sales: str) -> str:
+    return f"select city, sum(quantity * price), count(*) from {sales} group by city"
 
 
-def duckdb_csv(path: Path) -> Rows:
-    columns = (
-        "{customer: bigint, day: date, city: text, product: text, quantity: bigint, price: double}"
+def _duckdb_urls(path: Path) -> Answer:
+    """A `where` would be pushed down, and the pattern matched twice."""
+    return [
+        row for row in _duckdb(_counts("regexp_extract(line, $2, 1)"), path, _REQUEST) if row[0]
+    ]
+
+
+def _duckdb_distinct(path: Path) -> Callable[[], Answer]:
+    connection = duckdb_connection()
+    connection.execute("set preserve_insertion_order = false")
+    connection.execute(f"create table counts as {_counts(_WORDS)}", [str(path)])
+    return lambda: checks.digest(connection.table("counts").to_arrow_table())
+
+
+def _polars_counts(words: Callable[[Any], Any], path: Path) -> Any:
+    import polars as pl
+
+    lines = pl.scan_csv(
+        path, separator="\t", has_header=False, quote_char=None, schema={"line": pl.String}
     )
-    table = f"read_csv($1, header=true, auto_detect=false, columns={columns})"
-    return duckdb_rows(_TOTALS.format(table), path)
+    return lines.select(words(pl.col("line"))).group_by("line").len().collect(engine="streaming")
 
 
-def _polars_lines(path: Path) -> Any:
+def _polars_rows(words: Callable[[Any], Any], path: Path) -> Answer:
+    return list(_polars_counts(words, path).drop_nulls().rows())
+
+
+def _polars_words(line: Any) -> Any:
+    return line.str.split(" ").explode()
+
+
+def _polars_distinct(path: Path) -> Callable[[], Answer]:
+    frame = _polars_counts(_polars_words, path)
+    return lambda: checks.digest(frame.to_arrow())
+
+
+def _polars_stats(path: Path) -> Answer:
     import polars as pl
 
-    schema = {"line": pl.String}
-    return pl.scan_csv(path, separator="\t", has_header=False, quote_char=None, schema=schema)
+    schema = {"name": pl.String, "x": pl.Float64}
+    table = pl.scan_csv(path, separator=";", has_header=False, quote_char=None, schema=schema)
+    folds = {"least": pl.min("x"), "mean": pl.mean("x"), "most": pl.max("x"), "count": pl.len()}
+    return list(table.group_by("name").agg(**folds).collect(engine="streaming").rows())
 
 
-def polars_urls(path: Path) -> Rows:
+def _polars_totals(path: Path) -> Answer:
     import polars as pl
 
-    urls = _polars_lines(path).select(pl.col("line").str.extract(_REQUEST, 1)).drop_nulls()
-    return list(urls.group_by("line").len().collect(engine="streaming").rows())
+    sales = pl.scan_parquet(path / "*.parquet") if path.is_dir() else pl.scan_csv(path)
+    totals = sales.group_by("city").agg((pl.col("quantity") * pl.col("price")).sum(), pl.len())
+    return list(totals.collect(engine="streaming").rows())
 
 
-def polars_findall(path: Path) -> Rows:
-    import polars as pl
-
-    words = _polars_lines(path).select(pl.col("line").str.extract_all(r"\w+").explode())
-    return list(words.group_by("line").len().collect(engine="streaming").rows())
-
-
-def command_grep(command: str, path: Path) -> Rows:
-    """In the C locale, where GNU grep is at its fastest. It exits with 1 if it finds nothing."""
+def _grep(command: str, path: Path) -> Answer:
+    """It exits with 1 if it finds nothing."""
     environment = os.environ | {"LC_ALL": "C"}
     done = subprocess.run([command, RARE, path], capture_output=True, env=environment, check=False)
     return [(line,) for line in done.stdout.decode().splitlines()]
 
 
-def installed(part: str) -> dict[str, Callable[[Path], Rows]]:
-    """The peers of a part that are there. A note names each of the others."""
-    tool = "rg" if shutil.which("rg") else "grep"
-    known = {
-        "urls": {"duckdb": duckdb_urls, "polars": polars_urls},
-        "findall": {"duckdb": duckdb_findall, "polars": polars_findall},
-        "grep": {"duckdb": duckdb_grep, tool: partial(command_grep, tool)},
-        "parquet": {"duckdb": duckdb_parquet},
-        "csv": {"duckdb": duckdb_csv},
-    }
-    found = {}
-    for name, run in known[part].items():
-        if shutil.which(name) if name == tool else find_spec(name):
-            found[name] = run
-        else:
-            print(f"{part}: {name} is not installed, and is left out", file=sys.stderr)
-    return found
+_GREP = (
+    {"ripgrep": partial(_grep, "rg")} if shutil.which("rg") else {"grep": partial(_grep, "grep")}
+)
+
+QUERIES: dict[str, dict[str, Callable[[Path], Any]]] = {
+    "stats": {
+        "Polars": _polars_stats,
+        "DuckDB": partial(
+            _duckdb, f"select name, min(x), avg(x), max(x), count(*) from {_READINGS} group by name"
+        ),
+    },
+    "words": {
+        "DuckDB": partial(_duckdb, _counts(_WORDS)),
+        "Polars": partial(_polars_rows, _polars_words),
+    },
+    "lowered": {
+        "DuckDB": partial(_duckdb, _counts("unnest(string_split(lower(line), ' '))")),
+        "Polars": partial(_polars_rows, lambda line: _polars_words(line.str.to_lowercase())),
+    },
+    "distinct": {"DuckDB": _duckdb_distinct, "Polars": _polars_distinct},
+    "urls": {
+        "Polars": partial(_polars_rows, lambda line: line.str.extract(_REQUEST, 1)),
+        "DuckDB": _duckdb_urls,
+    },
+    "findall": {
+        "Polars": partial(_polars_rows, lambda line: line.str.extract_all(r"\w+").explode()),
+        "DuckDB": partial(_duckdb, _counts(r"unnest(regexp_extract_all(line, '\w+'))")),
+    },
+    "grep": {
+        **_GREP,
+        "DuckDB": partial(
+            _duckdb, f"select line from {_LINES} where regexp_matches(line, '{RARE}')"
+        ),
+    },
+    "parquet": {
+        "DuckDB": partial(_duckdb, _totals("read_parquet($1 || '/*.parquet')")),
+        "Polars": _polars_totals,
+    },
+    "csv": {"DuckDB": partial(_duckdb, _totals(_SALES)), "Polars": _polars_totals},
+}
+"""For each work, the peer that is usually faster comes first. A query that ends with the peer's own
+table gives a function that makes the answer of it."""

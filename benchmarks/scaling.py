@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.simulator import Simulator, phase_of
-from benchmarks.timing import print_table
+from benchmarks.tables import print_table
 from gpmr.driver import ranges
 from gpmr.scheduler.phases import Speeds, Task
 

@@ -57,7 +57,7 @@ def jobs(folder: Path, scale: float) -> dict[str, gpmr.Pairs]:
         np.save(folder / f"{name}.npy", random.random((rows, side), np.float32))
     data.integers(max(1, int(scale * 2**26)), 2**26).tofile(folder / "integers")
     data.prose(folder / "prose", max(1000, int(scale * 8e9)), data.LATIN)
-    points = data.repeated(max(1, int(scale * 2**28)), lambda r, n: r.random((n, 4), np.float32))
+    points = data.points(max(1, int(scale * 2**28)))
     points.tofile(folder / "points")
     bands = gpmr.from_chunks(range(0, 4 * side, BAND), partial(band_of, folder))
     cached = gpmr.read_binary(folder / "points", ("f4", 4)).cache()

@@ -1,183 +1,165 @@
-"""Statistics and word count, from text files."""
+"""Statistics and word count: from file to result, resident, and as a whole process.
+
+"Resident" input is `cache()`d on the GPU, or without one on the host. No peer holds text there.
+A whole process is the `gpmr` command with a warm build cache. Its peer's time is that from file to
+result, which leaves out the peer's own start.
+"""
 
 from __future__ import annotations
 
-import math
-import os
-import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
+
+import numpy as np
 
 import gpmr
-from benchmarks import data, peers, processes
-from benchmarks.timing import Row, print_table, target, timed
+from benchmarks import checks, data, files, floors, processes
+from benchmarks.bench import Bench
+from benchmarks.checks import require
+from benchmarks.files import Input, Measured
+from benchmarks.rows import Row, Time, amount
 from gpmr import apps
-from gpmr.devices import discovery
 
-Job = Callable[[gpmr.Dataset], gpmr.Pairs]
+App = Callable[[gpmr.Dataset], gpmr.Pairs]
+
+_LINES = 1e9
+_DISTINCT = 1e8
+_FEWER = 14
+_MANY_KEYS = 400_000  # enough to take the path of a hundred million
+
+
+def lowered_words(line: str) -> Iterator[tuple[str, int]]:
+    for word in line.lower().split():
+        yield word, 1
 
 
 def lowered(lines: gpmr.Dataset) -> gpmr.Pairs:
-    return lines.map(processes.lowered_words).reduce(gpmr.Sum())
+    return lines.map(lowered_words).reduce(gpmr.Sum())
 
 
-def rows_of(result: gpmr.Result) -> peers.Rows:
-    if result.report.interpreted:
-        raise SystemExit(f"{result.report.interpreted} records ran in CPython")
-    rows = [(key, *value) if isinstance(value, tuple) else (key, value) for key, value in result]
-    return [row[1:] if row[0] is None else row for row in rows]
+def stats(bench: Bench) -> None:
+    """With 413 names, and then with 10,000 and with one against that."""
+    given = Input.made(bench, data.readings, _LINES)
+    found = _from_file(bench, "Statistics", given, apps.stats)
+    resident = _resident(bench, "Statistics", given, apps.stats, found)
+    starts = {device: floors.starting(bench, device) for device in bench.devices}
+    fewer = data.readings(bench.folder / "fewer", bench.scaled(_LINES / _FEWER))
+    commands = {}
+    for device in bench.devices:
+        commands[device] = _command(bench, "`gpmr stats`", given, found, device, starts[device])
+        _aim_at_flat_memory(commands[device], fewer)
+    fewer.unlink()
+    found.add_peers(bench, "stats", given)
+    found.aim_to_beat(cuda=15, cpu=2)
+    if bench.on_gpu:
+        found.rows["cuda"].aim_at_floor(0.8)
+        commands["cuda"].aim_under(2.5)
+        _aim_at_rate(resident, 220)
+    usual = [*found.rows.values(), resident, commands[bench.device]]
+    for names, label in ((10_000, "10,000 keys"), (1, "one key")):
+        given = Input.made(bench, partial(data.readings, names=names), _LINES)
+        work = f"Statistics, {label}"
+        other = _from_file(bench, work, given, apps.stats)
+        rows = [
+            *other.rows.values(),
+            _resident(bench, work, given, apps.stats, other),
+            _command(
+                bench, f"`gpmr stats`, {label}", given, other, bench.device, starts[bench.device]
+            ),
+        ]
+        for row, base in zip(rows, usual, strict=True):
+            row.aim_within(1.5, Time("413 keys", base.seconds))
+        other.add_peers(bench, "stats", given, found.winner)
 
 
-def agree(a: peers.Rows, b: peers.Rows) -> bool:
-    """Floats are added in any order, so means may differ in their last digits."""
-    return len(a) == len(b) and all(
-        math.isclose(x, y, rel_tol=1e-9, abs_tol=1e-9) if isinstance(x, float) else x == y
-        for left, right in zip(sorted(a), sorted(b), strict=True)
-        for x, y in zip(left, right, strict=True)
+def words(bench: Bench) -> None:
+    given = Input.made(bench, partial(data.prose, alphabet=data.LATIN))
+    found = _from_file(bench, "Word count", given, apps.wordcount)
+    resident = _resident(bench, "Word count", given, apps.wordcount, found)
+    lower = _from_file(bench, "Word count with `lower()`", given, lowered)
+    found.add_peers(bench, "words", given)
+    found.aim_to_beat(cuda=30, cpu=2)
+    lower.add_peers(bench, "lowered", given, found.winner)
+
+    given = Input.made(bench, partial(data.prose, alphabet=data.CYRILLIC))
+    russian = _from_file(bench, "Word count, Russian", given, apps.wordcount)
+    lower = _from_file(bench, "Word count with `lower()`, Russian", given, lowered)
+    russian.add_peers(bench, "words", given, found.winner)
+    lower.add_peers(bench, "lowered", given, found.winner)
+    if bench.on_gpu:
+        _aim_at_rate(resident, 100)
+        share = russian.rows["cuda"].rate / found.rows["cuda"].rate
+        russian.rows["cuda"].aim("50% of the ASCII byte rate", f"{share:.0%}", share >= 0.5)
+
+
+def distinct(bench: Bench) -> None:
+    """Each engine ends with its own table, and makes no Python objects.
+
+    gpmr's is also sorted, and on a GPU it stays there.
+    """
+    count = bench.scaled(_DISTINCT)
+    given = Input(bench.folder / "input", bench.folder / "sample")
+    data.distinct_words(given.sample, min(count, _MANY_KEYS))
+    expected = checks.digest(data.distinct_words(given.path, count))
+    found = files.measure(
+        bench,
+        f"Word count, {count:,} distinct words",
+        given,
+        lambda path: apps.wordcount(gpmr.read_text(path)),
+        lambda result: checks.digest(result.to_arrow()),
+    )
+    require(found.answer == expected, "Distinct words")
+    if bench.on_gpu:
+        row = found.rows["cuda"]
+        row.floor = row.floor and row.floor.then(floors.sorting(bench, count, np.uint64))
+    found.add_peers(bench, "distinct", given)
+    found.rows[bench.device].aim_to_beat(5)
+
+
+def _from_file(bench: Bench, work: str, given: Input, app: App) -> Measured:
+    return files.measure(bench, work, given, lambda path: app(gpmr.read_text(path)))
+
+
+def _resident(bench: Bench, work: str, given: Input, app: App, known: Measured) -> Row:
+    work, job = f"{work}, resident", app(gpmr.read_text(given.path).cache())
+    with gpmr.Engine(bench.device) as engine:
+        run = partial(checks.finished, job, engine)
+        row, result = bench.measure(work, bench.device, run, size=given.size)
+    require(checks.agree(checks.flattened(result), known.answer), work)
+    row.floor = floors.memory_pass(bench, bench.device, given.size)
+    return row
+
+
+def _aim_at_rate(row: Row, rate: float) -> None:
+    row.aim(f"{rate} GB/s", f"{row.rate:.0f} GB/s", row.rate >= rate)
+
+
+def _command(
+    bench: Bench, work: str, given: Input, known: Measured, device: str, start: Time
+) -> Row:
+    """It shares the list of peers with the row from file to result."""
+    ended = processes.whole(
+        bench, _stats_command(given.path, device), warm=_stats_command(given.sample, device)
+    )
+    lines = [line.split("\t") for line in ended.output.splitlines()]
+    printed = [(name, *map(float, numbers)) for name, *numbers in lines]
+    require(checks.agree(printed, [row[:4] for row in known.answer], 0.0501), work)
+    inner = known.rows[device]
+    assert inner.floor is not None
+    row = Row(f"{work}, whole process", device, ended.seconds, given.size, inner.peers)
+    row.floor, row.figures = start.then(inner.floor), {"peak": ended.peak}
+    return bench.add(row)
+
+
+def _aim_at_flat_memory(row: Row, fewer: Path) -> None:
+    small, large = processes.once(_stats_command(fewer, row.device)).peak, row.figures["peak"]
+    row.aim(
+        f"host memory flat over {_FEWER}× the input, under 2 GB",
+        f"{amount(small)} to {amount(large)}",
+        large < min(2e9, 1.1 * small),
     )
 
 
-class TextBenchmark:
-    def __init__(self, folder: Path, scale: float, repeats: int, *, with_peers: bool) -> None:
-        self.folder, self.repeats, self.with_peers = folder, repeats, with_peers
-        self.devices = ["cuda", "cpu"] if discovery.gpus().found else ["cpu"]
-        self.readings = data.readings(folder / "readings.txt", int(1e9 * scale))
-        self.few_readings = data.readings(folder / "few.txt", int(1e9 * scale / 14))
-        self.latin = data.prose(folder / "latin.txt", int(4e9 * scale), data.LATIN)
-        self.russian = data.prose(folder / "russian.txt", int(4e9 * scale), data.CYRILLIC)
-        self.page = data.prose(folder / "page.txt", 2000, data.LATIN)
-        os.sync()  # or writing back would compete with the first measurements
-        self.seconds: dict[tuple[str, str], float] = {}
-        self.rates: dict[tuple[str, str], float] = {}
-        self.targets: list[Row] = []
-
-    def run(self) -> list[Row]:
-        self.throughput()
-        self.ratios()
-        self.whole_processes()
-        return self.targets
-
-    def throughput(self) -> None:
-        works: list[tuple[str, Path, Job, str | None]] = [
-            ("Statistics", self.readings, apps.stats, "stats"),
-            ("Word count", self.latin, apps.wordcount, "words"),
-            ("Word count, Russian", self.russian, apps.wordcount, None),
-            ("With `lower()`", self.latin, lowered, None),
-            ("With `lower()`, Russian", self.russian, lowered, None),
-        ]
-        bare = peers.BareCopy() if "cuda" in self.devices else None
-        for work, path, job, peer_work in works:
-            if bare:
-                bare.from_file(path)
-                self._time(work, "read and copy", path, partial(bare.from_file, path), self.repeats)
-            answers = []
-            for device in self.devices:
-                for resident, repeats in self._runs(device, compared=peer_work is not None):
-                    answers.append(
-                        self._time_gpmr(work, device, path, job, repeats, resident=resident)
-                    )
-            if peer_work and self.with_peers:
-                for name, run in peers.installed(peer_work).items():
-                    run(self.page if peer_work == "words" else self.few_readings)
-                    answers.append(self._time(work, name, path, partial(run, path), 1))
-            if not all(agree(answers[0], other) for other in answers[1:]):
-                raise SystemExit(f"{work}: the answers differ")
-        engines = list(dict.fromkeys(engine for _, engine in self.seconds))
-        rows = [
-            [f"{work}, {path.stat().st_size / 1e9:.1f} GB", *(self._cell(work, e) for e in engines)]
-            for work, path, _, _ in works
-        ]
-        print_table("Seconds (GB/s); all answers agree", ["Work", *engines], rows)
-
-    def ratios(self) -> None:
-        for work, on_gpu in (("Statistics", 15), ("Word count", 30)):
-            times = [
-                s for (w, e), s in self.seconds.items() if w == work and e in ("polars", "duckdb")
-            ]
-            for device in self.devices if times else ():
-                ratio = min(times) / self.seconds[work, device]
-                goal = on_gpu if device == "cuda" else 2
-                self._target(
-                    f"{work}, {device}, against the faster peer",
-                    f"{goal}×",
-                    f"{ratio:.1f}×",
-                    ratio >= goal,
-                )
-        if "cuda" in self.devices:
-            share = self.rates["Statistics", "cuda"] / self.rates["Statistics", "read and copy"]
-            self._target(
-                "Statistics, cuda, against read and copy", "80%", f"{share:.0%}", share >= 0.8
-            )
-            share = self.rates["Word count, Russian", "cuda"] / self.rates["Word count", "cuda"]
-            self._target(
-                "Russian, cuda, against the ASCII byte rate", "50%", f"{share:.0%}", share >= 0.5
-            )
-
-    def whole_processes(self) -> None:
-        rows = []
-        for device in self.devices:
-            peaks = []
-            for name, path in (
-                ("stats", self.few_readings),
-                ("stats", self.readings),
-                ("wordcount", self.latin),
-            ):
-                cache = Path(tempfile.mkdtemp(dir=self.folder))
-                arguments = [name, str(path), "--device", device]
-                (cold, _), (warm, peak) = (processes.command(arguments, cache) for _ in range(2))
-                work = f"`gpmr {name}`, {path.stat().st_size / 1e9:.1f} GB"
-                rows.append([work, device, f"{cold:.2f}", f"{warm:.2f}", f"{peak / 1e6:.0f}"])
-                peaks.append(peak)
-            small, large = peaks[:2]
-            flat = large < min(2e9, 1.1 * small)
-            self._target(
-                f"Host memory, {device}, 14 times the input",
-                "flat, under 2 GB",
-                f"{small / 1e6:.0f} to {large / 1e6:.0f} MB",
-                flat,
-            )
-            seconds = processes.new_mapper(
-                device, self.page, Path(tempfile.mkdtemp(dir=self.folder))
-            )
-            self._target(
-                f"A new mapper, {device}, cold cache", "under 2 s", f"{seconds:.2f} s", seconds < 2
-            )
-        print_table(
-            "Whole process",
-            ["Work", "Device", "Cold cache, s", "Warm cache, s", "Peak memory, MB"],
-            rows,
-        )
-
-    def _runs(self, device: str, *, compared: bool) -> list[tuple[bool, int]]:
-        """Whether the input is resident, and how often to time it. The slower CPU gets fewer."""
-        if device == "cuda":
-            return [(False, self.repeats), (True, self.repeats)]
-        return [(False, min(self.repeats, 3)), (True, 1)] if compared else [(False, 1)]
-
-    def _time_gpmr(
-        self, work: str, device: str, path: Path, job: Job, repeats: int, *, resident: bool
-    ) -> peers.Rows:
-        """A first run, which is not timed, compiles the job and fills buffers and caches."""
-        lines = gpmr.read_text(path).cache() if resident else gpmr.read_text(path)
-        with gpmr.Engine(device) as engine:
-            run = partial(job(lines).run, engine, strict=True)
-            run()
-            return rows_of(self._time(work, device + " resident" * resident, path, run, repeats))
-
-    def _time(
-        self, work: str, engine: str, path: Path, run: Callable[[], Any], repeats: int
-    ) -> Any:
-        seconds, answer = timed(f"{work}, {engine}", run, repeats)
-        self.seconds[work, engine] = seconds
-        self.rates[work, engine] = path.stat().st_size / 1e9 / seconds
-        return answer
-
-    def _cell(self, work: str, engine: str) -> str:
-        if (work, engine) not in self.seconds:
-            return ""
-        return f"{self.seconds[work, engine]:.3g} ({self.rates[work, engine]:.3g})"
-
-    def _target(self, what: str, goal: str, measured: str, met: bool) -> None:
-        self.targets.append(target(what, goal, measured, met))
+def _stats_command(path: Path, device: str) -> list[str]:
+    return processes.gpmr("stats", path, "--device", device)

@@ -1,0 +1,102 @@
+"""Whether answers are right."""
+
+from __future__ import annotations
+
+import math
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+import gpmr
+
+Answer = list[tuple[Any, ...]]
+
+
+class Wrong(Exception):
+    """A measurement that does not count."""
+
+
+def require(holds: object, what: str) -> None:
+    if not holds:
+        raise Wrong(f"{what}: the answer is wrong")
+
+
+def finished(job: gpmr.Pairs, engine: gpmr.Engine) -> gpmr.Result:
+    """All of it in compiled code."""
+    result = job.run(engine, strict=True)
+    if result.report.interpreted:
+        raise Wrong(f"{result.report.interpreted} records ran in CPython")
+    return result
+
+
+def flattened(result: gpmr.Result) -> Answer:
+    """As a query would give it."""
+    rows = [(key, *value) if isinstance(value, tuple) else (key, value) for key, value in result]
+    return [row[1:] if row[0] is None else row for row in rows]
+
+
+def agree(a: Answer, b: Answer, tolerance: float = 1e-9) -> bool:
+    """Floats are added in any order, so means may differ in their last digits."""
+    return len(a) == len(b) and all(
+        math.isclose(x, y, rel_tol=1e-9, abs_tol=tolerance) if isinstance(x, float) else x == y
+        for left, right in zip(sorted(a), sorted(b), strict=True)
+        for x, y in zip(left, right, strict=True)
+    )
+
+
+def is_product(product: Any, a: Any, b: Any) -> bool:
+    """By Freivalds' method: both sides times a random vector."""
+    probe = np.random.default_rng(3).normal(size=b.shape[1]).astype(np.float32)
+    expected = a @ (b @ probe)
+    return bool(np.linalg.norm(product @ probe - expected) < 1e-4 * np.linalg.norm(expected))
+
+
+def is_sorted(records: Any, table: Any) -> bool:
+    """Every record is there once and whole, and the keys ascend. Each holds its own number."""
+
+    def check(batch: Any) -> tuple[Any, Any, bool]:
+        keys, values = (
+            np.frombuffer(column.buffers()[2], np.uint8).reshape(-1, size)[column.offset :][
+                : len(column)
+            ]
+            for column, size in zip(batch.columns, (10, 90), strict=True)
+        )
+        numbers, texts = values[:, :8].copy().view(np.int64)[:, 0], keys.view("S10")[:, 0]
+        own = records.take(numbers, axis=0)
+        is_whole = np.array_equal(own[:, :10], keys) and np.array_equal(own[:, 10:], values)
+        return numbers, texts[[0, -1]], is_whole and bool((texts[:-1] <= texts[1:]).all())
+
+    with ThreadPoolExecutor() as pool:
+        numbers, ends, fine = zip(*pool.map(check, table.to_batches(1 << 19)), strict=True)
+    seen, edges = np.zeros(len(records), bool), np.concatenate(ends)
+    seen[np.concatenate(numbers)] = True
+    return (
+        all(fine)
+        and len(table) == len(records)
+        and bool(seen.all() and (edges[:-1] <= edges[1:]).all())
+    )
+
+
+def digest(table: Any) -> Answer:
+    """Of an Arrow table of words and their counts, in any order: its length and a checksum.
+
+    The checksum covers every letter of a word of 4 to 12.
+    """
+
+    def checksum(batch: Any) -> int:
+        words = batch.column(0).cast(pa.large_string())
+        _, offsets, letters = words.buffers()
+        edges = np.frombuffer(offsets, np.int64)[words.offset :][: len(words) + 1]
+        fours = np.ndarray(letters.size - 3, np.uint32, letters, strides=(1,))
+        starts, lasts = edges[:-1], edges[1:] - 4
+        mixed = (lasts - starts).astype(np.uint64)
+        for places in (starts, np.minimum(starts + 4, lasts), lasts):
+            mixed = (mixed ^ fours[places]) * np.uint64(0x9E3779B97F4A7C15)
+            mixed ^= mixed >> np.uint64(29)
+        return int((mixed * batch.column(1).to_numpy().astype(np.uint64)).sum())
+
+    with ThreadPoolExecutor() as pool:
+        batches = filter(len, table.to_batches(1 << 18))
+        return [(len(table), sum(pool.map(checksum, batches)) % 2**64)]

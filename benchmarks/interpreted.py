@@ -1,0 +1,113 @@
+"""Mappers that do not compile, against `dask.bag` on the same cores.
+
+dask is at its best: warm processes, one partition for each, and `frequencies` over a function that
+gives the keys alone. Both end with a Python dict. The floor is gpmr's mapper called on every line
+by those processes, with its pairs thrown away.
+"""
+
+from __future__ import annotations
+
+import unicodedata
+import warnings
+import zlib
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor
+from functools import partial
+from importlib.util import find_spec
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import gpmr
+from benchmarks import data, processes
+from benchmarks.bench import Bench
+from benchmarks.checks import require
+from gpmr.devices import machine
+
+Mapper = Callable[[str], Iterator[Any]]
+
+_SIZE = 300e6
+
+
+def bucket_pairs(line: str) -> Iterator[tuple[int, int]]:
+    for word in line.split():
+        yield zlib.crc32(word.encode()) % 1000, 1
+
+
+def buckets(line: str) -> Iterator[int]:
+    for word in line.split():
+        yield zlib.crc32(word.encode()) % 1000
+
+
+def word_pairs(line: str) -> Iterator[tuple[str, int]]:
+    for word in unicodedata.normalize("NFKC", line).split():
+        yield word, 1
+
+
+def words(line: str) -> Iterator[str]:
+    return iter(unicodedata.normalize("NFKC", line).split())
+
+
+def checksum_pairs(line: str) -> Iterator[tuple[int, int]]:
+    yield zlib.crc32(line.encode()), 1
+
+
+def checksums(line: str) -> Iterator[int]:
+    yield zlib.crc32(line.rstrip("\n").encode())
+
+
+_WORKS = {
+    "`zlib.crc32` of each word into 1,000 keys": (bucket_pairs, buckets),
+    "word count after `unicodedata.normalize`": (word_pairs, words),
+    "`zlib.crc32` of each line as its key": (checksum_pairs, checksums),
+}
+
+
+def python(bench: Bench) -> None:
+    path = data.prose(bench.folder / "input", bench.scaled(_SIZE), data.LATIN)
+    sample = data.prose(bench.folder / "sample", bench.scaled(_SIZE / 10), data.LATIN)
+    with gpmr.Engine("cpu") as engine, processes.fresh(machine.cores()) as pool:
+        for name, (mapper, keys) in _WORKS.items():
+            work, run = f"Not compiled: {name}", partial(_in_gpmr, engine, mapper)
+            row, counts = bench.measure(
+                work, "cpu", partial(run, path), size=data.size_of(path), warm=partial(run, sample)
+            )
+            run = partial(_mapper_alone, pool, mapper)
+            row.floor, _ = bench.time("the mapper alone", partial(run, path), partial(run, sample))
+            if bench.with_peers and find_spec("dask"):
+                run = partial(_in_dask, pool, keys)
+                peer, found = bench.time("dask.bag", partial(run, path), partial(run, sample))
+                require(found == counts, work)
+                row.peers.append(peer)
+                row.aim_to_beat(1)
+
+
+def _in_gpmr(engine: gpmr.Engine, mapper: Mapper, path: Path) -> dict[Any, int]:
+    with warnings.catch_warnings(action="ignore", category=gpmr.PerformanceWarning):
+        result = gpmr.read_text(path).map(mapper).reduce(gpmr.Sum()).run(engine)
+    require(result.report.interpreted >= result.report.records, "A mapper that did compile")
+    return result.to_dict()
+
+
+def _in_dask(pool: Executor, keys: Mapper, path: Path) -> dict[Any, int]:
+    from dask import bag
+
+    lines = bag.read_text(str(path), blocksize=_share(path))
+    counts = lines.map(keys).flatten().frequencies()
+    return dict(counts.compute(scheduler="processes", pool=pool, chunksize=1))
+
+
+def _mapper_alone(pool: Executor, mapper: Mapper, path: Path) -> None:
+    starts = range(0, data.size_of(path), _share(path))
+    list(pool.map(partial(_call_on_lines, mapper, path, starts.step), starts))
+
+
+def _call_on_lines(mapper: Mapper, path: Path, size: int, start: int) -> None:
+    with path.open("rb") as file:
+        file.seek(start)
+        deque(chain.from_iterable(map(mapper, file.read(size).decode().split("\n"))), 0)
+
+
+def _share(path: Path) -> int:
+    return -(-data.size_of(path) // machine.cores())

@@ -1,0 +1,66 @@
+"""Timing the peers of a job on files.
+
+Each has a process of its own, whose start is not timed, and first runs on a small sample. A peer is
+stopped once it has taken longer than one before it, since only the fastest is shown.
+"""
+
+from __future__ import annotations
+
+import signal
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures.process import BrokenProcessPool
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+
+from benchmarks import processes
+from benchmarks.checks import Answer
+from benchmarks.queries import QUERIES
+from benchmarks.rows import Time, duration
+from benchmarks.timing import PATIENCE, say, timed
+
+_SHORTEST_LIMIT, _LONGEST_LIMIT = 3.0, 40.0
+_PACKAGES = {"Polars": "polars", "DuckDB": "duckdb"}
+
+
+def is_installed(peer: str) -> bool:
+    if peer in _PACKAGES and not find_spec(_PACKAGES[peer]):
+        say(f"  {peer} is not installed, and is left out")
+        return False
+    return True
+
+
+def race(
+    query: str, path: Path, sample: Path, repeats: int, only: Sequence[str] = ()
+) -> Iterator[tuple[Time, Answer | None]]:
+    """Each peer's time, and its answer unless it was stopped."""
+    limit = _LONGEST_LIMIT
+    for peer in filter(is_installed, only or QUERIES[query]):
+        with processes.fresh() as process:
+            process.submit(_warm_up, query, peer, sample).result()
+            began = time.perf_counter()
+            try:
+                seconds, answer = process.submit(_run, query, peer, path, repeats, limit).result()
+            except BrokenProcessPool:
+                if time.perf_counter() - began < limit:
+                    raise
+                seconds, answer = limit, None
+        say(f"  {peer}: {'over ' * (answer is None)}{duration(seconds)}")
+        yield Time(peer, seconds, stopped=answer is None), answer
+        limit = max(_SHORTEST_LIMIT, min(limit, seconds))
+
+
+def _warm_up(query: str, peer: str, sample: Path) -> None:
+    QUERIES[query][peer](sample)
+
+
+def _run(query: str, peer: str, path: Path, repeats: int, limit: float) -> tuple[float, Answer]:
+    """The alarm ends the process, which is the one way to stop any library."""
+    run = partial(QUERIES[query][peer], path)
+    signal.setitimer(signal.ITIMER_REAL, limit)
+    seconds, answer = timed(run, 1)
+    signal.setitimer(signal.ITIMER_REAL, 0)
+    if seconds < PATIENCE and repeats > 1:  # the first run is the slowest
+        seconds, answer = timed(run, repeats, PATIENCE / 2)
+    return seconds, answer() if callable(answer) else answer

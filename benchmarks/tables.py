@@ -1,0 +1,81 @@
+"""Measurements as Markdown."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from benchmarks.rows import Row, Run, Time, amount, duration, figure
+
+Cells = list[str]
+
+STRATEGIES = ("auto", "accumulate", "partial", "combine", "none")
+
+
+def report(run: Run) -> str:
+    sections = [run.machine + (f"; scale {run.scale:g}" if run.scale != 1 else "")]
+    for name, (title, header, _) in _TABLES.items():
+        if rows := [cells(row) for row in run.rows if row.table == name]:
+            sections.append(table(title, header, rows))
+    spent = ", ".join(f"{part} {seconds:.0f}" for part, seconds in run.parts.items())
+    sections.append(f"The run took {sum(run.parts.values()):.0f} s: {spent}.")
+    sections += [f"Failed: {failure}" for failure in run.failures] or ["All answers agree."]
+    return "\n\n".join(sections)
+
+
+def table(title: str, header: Cells, rows: Iterable[Cells]) -> str:
+    return "\n".join([f"### {title}\n", *map(line, [header, ["---"] * len(header), *rows])])
+
+
+def print_table(title: str, header: Cells, rows: Iterable[Cells]) -> None:
+    print(f"\n{table(title, header, rows)}")
+
+
+def line(cells: Cells) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
+def cells(row: Row) -> Cells:
+    targets = "; ".join(f"{t.goal}: {t.measured}, {verdict(t.met)}" for t in row.targets)
+    return [row.work, row.device, *_TABLES[row.table][2](row), targets]
+
+
+def verdict(met: bool) -> str:
+    return "met" if met else "**missed**"
+
+
+def _comparison(row: Row) -> Cells:
+    peer, floor = row.peer, row.floor
+    return [
+        amount(row.size) if row.size else "",
+        duration(row.seconds),
+        *([_named(peer), _times(peer.seconds / row.seconds)] if peer else ["", ""]),
+        *([_named(floor), _times(row.seconds / floor.seconds)] if floor else ["", ""]),
+    ]
+
+
+def _growth(row: Row) -> Cells:
+    figures = row.figures
+    return [
+        f"{amount(figures['small size'])}, {duration(figures['small'])}",
+        f"{amount(row.size or 0)}, {duration(row.seconds)}",
+    ]
+
+
+def _strategies(row: Row) -> Cells:
+    return [duration(row.figures[strategy]) for strategy in STRATEGIES]
+
+
+def _named(time: Time) -> str:
+    return f"{time.name}, {'over ' * time.stopped}{duration(time.seconds)}"
+
+
+def _times(ratio: float) -> str:
+    return f"{figure(ratio)}×"
+
+
+_COMPARED = ["Input", "gpmr", "Fastest peer", "Peer ÷ gpmr", "Floor", "gpmr ÷ floor"]
+_TABLES = {
+    "main": ("Speed", ["Work", "Device", *_COMPARED, "Target"], _comparison),
+    "growth": ("Ten times the input", ["App", "Device", "Once", "Ten times", "Target"], _growth),
+    "strategies": ("Strategies", ["Integer counts", "Device", *STRATEGIES, "Target"], _strategies),
+}
