@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import datetime
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -26,10 +25,6 @@ from gpmr.model import types
 from gpmr.model.stops import Stop
 
 _MICROSECONDS = {"s": 10**6, "ms": 10**3, "us": 1}
-_DAY = 86_400 * 10**6
-_FIRST_DAY, _LAST_DAY = (
-    (day - datetime.date(1970, 1, 1)).days for day in (datetime.date.min, datetime.date.max)
-)
 _SCALARS = {"null": types.NONE, "str": types.STR, "date": types.DATE, "duration": types.TIMEDELTA}
 _SCALARS |= dict.fromkeys(("bytes", "fixed bytes"), types.BYTES)
 
@@ -91,14 +86,13 @@ def _bytes(e: Emitter, column: Column, view: str, row: str) -> Value:
 
 def _date(e: Emitter, column: Column, view: str, row: str) -> Value:
     days = e.compute(types.DATE, f"{view}.number<i32>({row})")
-    _require_year(e, column, days.code, _FIRST_DAY, _LAST_DAY)
+    _require_year(e, column, f"is_date({days.code})")
     return days
 
 
 def _timestamp(e: Emitter, column: Column, view: str, row: str) -> Value:
     moment, offset = _microseconds(e, column, view, row), 10**6 * (column.size or 0)
-    first, last = _FIRST_DAY * _DAY + abs(offset), (_LAST_DAY + 1) * _DAY - 1 - abs(offset)
-    _require_year(e, column, moment, first, last)
+    _require_year(e, column, f"is_datetime({moment}) && is_datetime({moment} + {offset}LL)")
     if column.size is None:
         return Value(types.DATETIME, moment)
     return e.compute(types.AWARE, f"{{{moment}, {offset}LL}}")
@@ -117,8 +111,8 @@ def _microseconds(e: Emitter, column: Column, view: str, row: str) -> str:
     return e.attempt(types.INT, "multiply", count, factor, fails=reason).code
 
 
-def _require_year(e: Emitter, column: Column, code: str, first: int, last: int) -> None:
-    within = f"{code} >= {first}LL && {code} <= {last}LL"
+def _require_year(e: Emitter, column: Column, within: str) -> None:
+    e.headers.add("calendar.h")
     e.require(within, f"`{column.name}` is outside the years 1 to 9999")
 
 

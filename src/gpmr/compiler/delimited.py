@@ -8,7 +8,7 @@ from typing import Any
 
 from gpmr.compiler import toolchains
 from gpmr.compiler.emitter import Emitter
-from gpmr.compiler.values import NONE, Value, tuple_of
+from gpmr.compiler.values import NONE, Place, Value, tuple_of
 from gpmr.io.delimited import quotes
 from gpmr.model import types
 from gpmr.model.delimited import NOT_AVAILABLE, PLAIN, Column, DelimitedRows
@@ -112,6 +112,14 @@ class _Row:
         return f"{self._callee(function)}({', '.join(arguments)})"
 
 
+def _row(e: Emitter, layout: DelimitedRows) -> Value:
+    """What is handed back here is no fault of the mapper's."""
+    own, e.place = e.place, Place("the input", 0)
+    row = _Row(e, layout).value()
+    e.place = own
+    return row
+
+
 def _truth(flag: bool) -> str:
     return str(flag).lower()
 
@@ -126,6 +134,4 @@ def _for_the_host(source: str) -> str | None:
 
 quotes.build = _for_the_host
 
-RECORDS: dict[type, Callable[[Emitter, Any], Value]] = {
-    DelimitedRows: lambda e, layout: _Row(e, layout).value()
-}
+RECORDS: dict[type, Callable[[Emitter, Any], Value]] = {DelimitedRows: _row}

@@ -12,13 +12,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpmr.devices import base, newlines, pages
+from gpmr.devices import base, newlines
 from gpmr.devices.native import NO_ROWS, NativeSpace
 from gpmr.devices.space import moved
-from gpmr.io.pages import Pages
 from gpmr.io.unread import Unread
 from gpmr.model.blocks import Block, Column, Groups
-from gpmr.model.sources import Bytes, Chunk, GroupRows, Layout, LocatedLines, PairRows
+from gpmr.model.delimited import UncheckedRows
+from gpmr.model.sources import Bytes, Chunk, GroupRows, Layout, LocatedLines, PairRows, Unfinished
 from gpmr.model.types import NONE, Type
 
 NOTE = np.dtype(
@@ -27,6 +27,7 @@ NOTE = np.dtype(
 NOTE_LIMIT = 1 << 16
 SMALLEST_POOL = 1 << 20
 _LARGEST_IDLE_POOL = 64 << 20
+_STRETCH = 1024  # as in kernels/quotes.h
 
 
 class Mode(IntEnum):
@@ -108,9 +109,14 @@ class Queue(ABC):
         )
 
     @cached_property
-    def flag(self) -> Any:
-        """A word of host memory that a kernel can set."""
+    def _failed(self) -> Any:
         return self.space.shared(8).view(np.uint64)
+
+    def passes(self, header: str, name: str, count: int, *arguments: Any) -> bool:
+        """Runs a kernel whose last argument is a word that it sets if it fails."""
+        self._failed[0], module = 0, self.space.load(f'#include "{header}"')
+        self.run(module, name, count, *arguments, self._failed.ctypes.data)
+        return not self._failed[0]
 
     def room(self, size: int) -> Any:
         """Memory on the device for what is made of a chunk, reused for the next."""
@@ -214,12 +220,11 @@ def stage(
         ordered = NO_ROWS if data.ordered is None else _as(space, data.ordered, layout.values)
         return Staged(chunk, extent, columns=(keys, values, ordered, space.bring(data.starts)))
     assert queue is not None
-    if isinstance(data, Pages):
-        if (columns := pages.expanded(queue, data)) is None:
-            return stage(space, data.decoded(), layout, queue)
-        return Staged(chunk, extent, columns, queue=queue)
-    if isinstance(data, Unread):
-        space.fill(sent := space.empty(len(data), np.uint8), data.parts())
+    if isinstance(data, Unfinished):
+        if (sent := _finished(queue, data)) is None:
+            return stage(space, data.on_host(), layout, queue)
+    elif isinstance(data, Unread):
+        sent = _from_file(space, data)
     else:
         sent = queue.send(data, copies) if extent else None
     staged = Staged(chunk, extent, sent, queue=queue)
@@ -230,6 +235,22 @@ def stage(
         index = queue.index(staged.data, extent)
         first_line, words = chunk.first_line(partial(index.lines_before, data)), index.words
     return replace(staged, places=(extent + -extent % 8, first_line, words))
+
+
+def _from_file(space: NativeSpace, data: Unread) -> Any:
+    space.fill(sent := space.empty(len(data), np.uint8), data.parts())
+    return sent
+
+
+def _finished(queue: Queue, data: Any) -> Any:
+    """None if it takes the host."""
+    if not isinstance(data, UncheckedRows):
+        from gpmr.devices import pages
+
+        return pages.expanded(queue, data)
+    sent, size = _from_file(queue.space, data.text), len(data.text)
+    arguments = sent, size, data.dialect.marks, data.must_be_ascii
+    return sent if queue.passes("quotes.h", "CheckRows", -(-size // _STRETCH), *arguments) else None
 
 
 def _as(space: NativeSpace, column: Column, kinds: tuple[Type, ...]) -> Column:

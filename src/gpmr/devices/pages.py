@@ -11,15 +11,12 @@ import struct
 import sys
 from ctypes import c_bool, c_char_p, c_int64, c_void_p
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from gpmr.compiler import host
+from gpmr.devices.launch import Queue
 from gpmr.io.pages import Pages
 
-if TYPE_CHECKING:
-    from gpmr.devices.launch import Queue
-
-_SOURCE = '#include "pages.h"'
 _SPARE = 4096
 
 
@@ -34,11 +31,13 @@ def expanded(queue: Queue, pages: Pages) -> Any:
     if not walk(*file, *table, staging.ctypes.data, room, outcome):
         return None
     (size, pieces_at, pieces, columns_size), space = outcome, queue.space
-    module, columns, bits = space.load(_SOURCE), queue.room(columns_size), space.team_bits
-    sent, queue.flag[0] = queue.send(staging[:size], None), 0
-    arguments = bits, sent, space.address(sent) + pieces_at, columns, queue.flag.ctypes.data
-    queue.run(module, "ExpandPages", pieces << bits, *arguments)
-    return None if queue.flag[0] else columns
+    columns, sent, bits = (
+        queue.room(columns_size),
+        queue.send(staging[:size], None),
+        space.team_bits,
+    )
+    arguments = bits, sent, space.address(sent) + pieces_at, columns
+    return columns if queue.passes("pages.h", "ExpandPages", pieces << bits, *arguments) else None
 
 
 def _plan(pages: Pages) -> tuple[bytes, int]:

@@ -41,6 +41,9 @@ class _Table(TableSource):
     def __str__(self) -> str:
         return f"a table of {self._table.num_rows:,} rows{self._columns_read()}"
 
+    def host_bytes(self) -> int | None:
+        return int(self._table.get_total_buffer_size())
+
     def identity(self) -> Any:
         chunks = (chunk for at in self._used for chunk in self._table.column(at).chunks)
         return self._table.num_rows, Lazy(map(_serialised, chunks))

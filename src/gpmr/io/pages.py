@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from gpmr.io import hive, schemas
 from gpmr.io.batches import Start
 from gpmr.io.footers import Footer, Key
-from gpmr.model.sources import Chunk, Location
+from gpmr.model.sources import Chunk, Location, Unfinished
 
 _CODECS = {"UNCOMPRESSED": 0, "SNAPPY": 1, "GZIP": 2, "BROTLI": 3, "ZSTD": 4, "LZ4": 5}
 _STORED = {"INT32": 4, "INT64": 8, "FLOAT": 4, "DOUBLE": 8}
@@ -52,8 +52,11 @@ class Part(NamedTuple):
 
 
 @dataclass
-class Pages(Chunk):
-    """Row groups that only a device decodes, unless CPython wants some of their rows."""
+class Pages(Chunk, Unfinished):
+    """Row groups that only a device decodes, unless CPython wants some of their rows.
+
+    `on_host` has Arrow decode them, and gives the same chunk each time.
+    """
 
     path: str
     file_size: int
@@ -62,20 +65,18 @@ class Pages(Chunk):
     groups: list[list[Part]]
     rows: int
     start: Start
-    decoded: Callable[[], Chunk]
-    """By Arrow. It gives the same chunk each time."""
 
     def packed(self) -> tuple[Any, int]:
         return self, self.rows
 
     def prepare_records(self) -> None:
-        self.decoded()
+        self.on_host()
 
     def records(self, positions: Iterable[int] | None = None) -> Iterator[tuple[int, Any]]:
-        return self.decoded().records(positions)
+        return self.on_host().records(positions)
 
     def decode(self, raw: Any) -> Any:
-        return self.decoded().decode(raw)
+        return self.on_host().decode(raw)
 
     def origin(self) -> tuple[str | None, int]:
         return self.path, self.start.row

@@ -138,7 +138,7 @@ class _Groups(Split):
             return self.load(allocate)
         table = len(file.selection.names), file.flat, parts, self.size
         decoded = cache(partial(self.load, sources.allocate))
-        return pages.Pages(file.path, file.size, *table, self.start, decoded)
+        return pages.Pages(decoded, file.path, file.size, *table, self.start)
 
 
 class ParquetSource(Source):
@@ -153,6 +153,9 @@ class ParquetSource(Source):
 
     def __str__(self) -> str:
         return f"rows of {', '.join(self._names)}"
+
+    def host_bytes(self) -> int | None:
+        return paths.local_size(self._names)
 
     def field_names(self) -> tuple[str, ...]:
         self._found = None

@@ -1,11 +1,10 @@
 // The cells of a row of delimited text. What is irregular is left to io/delimited/rows.py, which
 // gives the same value for everything that is accepted here.
 #pragma once
+#include "line_break.h"
 #include "text.h"
 
 namespace gpmr {
-
-constexpr u8 LINE_BREAK = 0xFF;  // BREAK in model/delimited.py
 
 // Walks a row by the bits of its delimiters, 64 bytes at a time. The row's end counts as one more,
 // and every cell past it is empty. A Quote of zero is none.

@@ -1,6 +1,6 @@
 // The values of cells. What is refused here is left to io/delimited/cells.py.
 #pragma once
-#include "calendar.h"
+#include "date_parse.h"
 #include "parse.h"
 
 namespace gpmr {
@@ -77,54 +77,37 @@ struct Respelled {
   }
 };
 
-// The number that `count` digits at `offset` spell, if they follow `mark`, or else a negative one.
-FN int field_at(Text cell, u8 mark, int offset, int count) {
-  int value = 0;
-  if (mark && cell.data[offset - 1] != mark) return -1;
-  for (int i = offset; i < offset + count; ++i) {
-    if (!is_digit(cell.data[i])) return -1;
-    value = 10 * value + (cell.data[i] - '0');
-  }
-  return value;
+// Of all that fromisoformat takes, a cell may have only the forms with dashes and colons.
+FN bool read_date(DateReader& r) {
+  return r.digits(4, r.year) && r.take('-') && r.digits(2, r.month) && r.take('-') &&
+         r.digits(2, r.day);
+}
+
+FN bool read_time(DateReader& r) {
+  if (!r.take('T') && !r.take(' ')) return false;
+  if (!r.digits(2, r.hour) || !r.take(':') || !r.digits(2, r.minute)) return false;
+  return !r.take(':') || (r.digits(2, r.second) && (!r.take('.') || r.fraction()));
 }
 
 FN bool cell_date(Text cell, bool, i64& out) {
-  return cell.size == 10 && make_date(field_at(cell, 0, 0, 4), field_at(cell, '-', 5, 2),
-                                      field_at(cell, '-', 8, 2), out);
+  DateReader r{cell};
+  return cell.size == 10 && read_date(r) && make_date(r.year, r.month, r.day, out);
 }
 
 FN bool cell_datetime(Text cell, bool, i64& out) {
-  int size = cell.size, hour = 0, minute = 0, second = 0, micro = 0;
-  if (size != 10 && size != 16 && size != 19 && (size < 21 || size > 26)) return false;
-  if (size > 10) {
-    hour = field_at(cell, cell.data[10] == 'T' ? 'T' : ' ', 11, 2);
-    minute = field_at(cell, ':', 14, 2);
-  }
-  if (size > 16) second = field_at(cell, ':', 17, 2);
-  if (size > 19) micro = field_at(cell, '.', 20, size - 20);
-  for (int i = size; micro > 0 && i < 26; ++i) micro *= 10;
-  i64 days, time;
-  if (!cell_date(cell.part(0, 10), false, days) || !make_time(hour, minute, second, micro, time))
-    return false;
-  out = days * DAY + time;
-  return true;
+  DateReader r{cell};
+  if (!read_date(r) || (r.rest.size > 0 && !read_time(r)) || r.rest.size > 0) return false;
+  Moment moment = r.finish();
+  out = moment.local;
+  return moment.verdict == VALID;
 }
 
 FN bool cell_aware(Text cell, bool, Aware& out) {
-  if (cell.size < 17) return false;
-  int zone = cell.size - 1;
-  i64 local, offset = 0;
-  if (cell.data[zone] != 'Z') {
-    zone = cell.size - 6;
-    u8 sign = cell.data[zone] == '-' ? '-' : '+';
-    if (!make_time(field_at(cell, sign, zone + 1, 2), field_at(cell, ':', zone + 4, 2), 0, 0,
-                   offset))
-      return false;
-    if (sign == '-') offset = -offset;
-  }
-  if (zone < 16 || !cell_datetime(cell.part(0, zone), false, local)) return false;
-  out = {local - offset, offset};
-  return true;
+  DateReader r{cell};
+  if (!read_date(r) || !read_time(r) || !r.zone(false) || r.rest.size > 0) return false;
+  Moment moment = r.finish();
+  out = {moment.local - moment.offset, moment.offset};
+  return moment.verdict == VALID;
 }
 
 }  // namespace gpmr

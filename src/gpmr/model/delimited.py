@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from gpmr.model import types
-from gpmr.model.sources import Lines
+from gpmr.model.sources import Lines, Unfinished
 
 BREAK = 0xFF
 """Stands for a newline within quotes, so that each row is one line. UTF-8 never has this byte."""
@@ -27,6 +27,16 @@ class Dialect:
     quote: str
     comment: str | None
     longest_cell: int
+
+    @property
+    def comment_start(self) -> bytes:
+        """Of a line whose quotes mean nothing."""
+        return b"# " if self.comment is None else self.comment.encode()
+
+    @property
+    def marks(self) -> tuple[int, ...]:
+        """As kernels/quotes.h takes them."""
+        return ord(self.delimiter), ord(self.quote or "\0"), *self.comment_start.ljust(2, b"\0")
 
 
 class Style(NamedTuple):
@@ -80,3 +90,12 @@ class DelimitedRows(Lines):
     @property
     def names(self) -> tuple[str, ...]:
         return tuple(column.name for column in self.columns)
+
+
+@dataclass
+class UncheckedRows(Unfinished):
+    """Lines that are still in their file. The first starts a row, and probably each is one."""
+
+    text: Any
+    dialect: Dialect
+    must_be_ascii: bool

@@ -144,7 +144,7 @@ class Chunk(ABC):
     def packed(self) -> tuple[Any, int]:
         """The records in their source's layout, and their extent: bytes for lines, else rows.
 
-        They are bytes on the host or a GPU, or else a block or groups.
+        They are bytes on the host or a GPU, `Unfinished`, or else a block or groups.
         """
 
     @abstractmethod
@@ -179,6 +179,16 @@ class Chunk(ABC):
     @abstractmethod
     def locator(self, position: int) -> Callable[[], Location]:
         """Finds a record's place later, since that may mean reading its file. It can be pickled."""
+
+
+@dataclass
+class Unfinished:
+    """What `packed` gives if the device has to do more than take a copy.
+
+    Where it meets anything unusual, it is sent the chunk that `on_host` loads instead.
+    """
+
+    on_host: Callable[[], Chunk]
 
 
 class Split(ABC):
@@ -314,6 +324,10 @@ class Source(ABC):
     def repeatable(self) -> bool:
         """False if it can be read only once, as a pipe can."""
         return True
+
+    def host_bytes(self) -> int | None:
+        """Roughly, if that is quick to tell. None also for what is on a GPU, or may stay there."""
+        return None
 
     def identity(self) -> Any:
         """Plain data that changes whenever the records may have. A checkpoint has its hash.

@@ -139,7 +139,7 @@ def _lane(
                 outputs = applier.compiled(device, layout, staged)
             else:
                 queue.wait()
-                outputs = applier.here(chunk)
+                outputs = applier.here(staged.chunk)
             for output in outputs:
                 deliver(output.block)
 

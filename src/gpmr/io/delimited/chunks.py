@@ -14,7 +14,7 @@ from gpmr.io.delimited.quotes import NEWLINE
 from gpmr.io.delimited.rows import RowReader, splitter_of
 from gpmr.io.lines import ending_at
 from gpmr.model import sources
-from gpmr.model.delimited import BREAK, DelimitedRows
+from gpmr.model.delimited import BREAK, DelimitedRows, UncheckedRows
 from gpmr.model.errors import InputError
 from gpmr.model.sources import Bytes, Chunk, Location
 
@@ -102,6 +102,19 @@ class RowChunk(Chunk):
         return InputError(f"{self.locator(position)()}: cannot read {shown(line)}; {why}")
 
 
+class UnreadRows(RowChunk):
+    """Its lines are still in their file, and are rows only once a device has checked them."""
+
+    def __init__(
+        self, reading: Reading, rows: UncheckedRows, first: Locator, place: tuple[str | None, int]
+    ) -> None:
+        super().__init__(reading, rows.text, first, place)
+        self._rows = rows
+
+    def packed(self) -> tuple[Any, int]:
+        return self._rows, len(self._data)
+
+
 class _Rewritten(RowChunk):
     """Compiled code gets a copy in the first file's layout, in which what is odd is ragged."""
 
@@ -152,7 +165,7 @@ def lines_at(data: Bytes, positions: Iterable[int] | None) -> Iterator[tuple[int
         yield from ((end, ending_at(data, end)) for end in positions)
         return
     end = -1
-    for line in data.tobytes().split(b"\n")[:-1]:
+    for line in data[:].tobytes().split(b"\n")[:-1]:
         end += len(line) + 1
         yield end, line
 

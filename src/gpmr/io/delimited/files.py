@@ -4,6 +4,9 @@ A row belongs to the split in which it starts. Streams are cut as they are read.
 by offset, and each split works out alone whether it starts within a quoted cell: such a cell must
 close properly within `longest_cell` bytes, or the split that owns it stops the job, and that rules
 it out for almost every split. The others read back until the quotes allow only one answer.
+
+For a GPU, a split that starts with a row stays in its file, and the device checks that no cell
+spans lines. If one does, the host reads the split after all.
 """
 
 from __future__ import annotations
@@ -15,13 +18,16 @@ from itertools import chain
 
 import numpy as np
 
+from gpmr.io import paths, remote
 from gpmr.io.decoding import UTF8, WESTERN, WINDOW, Decoding
-from gpmr.io.delimited.chunks import Locator, Reading, RowChunk, below, lines_in
+from gpmr.io.delimited.chunks import Locator, Reading, RowChunk, UnreadRows, below, lines_in
 from gpmr.io.delimited.options import Options
 from gpmr.io.delimited.quotes import NEWLINE, Quotes, Unclosed, address, find, quotes_of
-from gpmr.io.lines import FileSplit, LineChunk, Piece, TextFile
+from gpmr.io.lines import DirectSplit, FileSplit, LineChunk, Piece, TextFile, ending_at
 from gpmr.io.text import TextSource
+from gpmr.io.unread import Unread
 from gpmr.model import sources
+from gpmr.model.delimited import UncheckedRows
 from gpmr.model.errors import InputError
 from gpmr.model.sources import Allocate, Bytes, Chunk, Location, Sizing, Split
 
@@ -83,17 +89,30 @@ class File:
                 self.is_whole = False
                 break
 
-    def splits(self, reading: Reading, offset: int, size: int) -> Iterator[Split]:
-        """Of the rows that start at that `offset` in the head."""
+    def splits(self, reading: Reading, offset: int, size: int, direct: int) -> Iterator[Split]:
+        """Of the rows that start at that `offset` in the head. `direct` is as in `Sizing`."""
         file, start = self._plain, self._skipped + offset
         # Past the window, offsets in the head may not be those in the file.
         if not file or self.is_whole or start > WINDOW or size < 2 * self._options.longest_cell:
             return self._in_order(reading, offset, size)
+        handle = None
+        if size <= direct <= 4 * file.size and self._may_stay_unread(reading, offset):
+            size, handle = direct, paths.Handle(file.path)
         starts = range(file.first + start, file.size, size)
         return (
-            _CutSplit(reading, Piece(file, at, min(at + size, file.size)), starts[0])
+            _CutSplit(reading, Piece(file, at, min(at + size, file.size), handle), starts[0])
             for at in starts
         )
+
+    def _may_stay_unread(self, reading: Reading, offset: int) -> bool:
+        """Where the first rows span lines, nearly every split would be sent twice."""
+        if reading.compiled or remote.is_url(self._path):
+            return False
+        sample = _whole_lines(np.frombuffer(self.head, np.uint8)[offset : offset + 4 * _NEAR])
+        try:
+            return not len(quotes_of(reading.layout.dialect).scan(sample).breaks)
+        except Unclosed:
+            return False
 
     def _in_order(self, reading: Reading, offset: int, size: int) -> Iterator[Split]:
         line, start = (
@@ -184,6 +203,25 @@ class _CutSplit(Split):
             rows = _joined(rows, last, buffers[0] if buffers else _NOTHING, allocate)
         return RowChunk.of(self._reading, rows, first, (file, origin + start))
 
+    def load_for_compiled(self, allocate: Allocate) -> Chunk:
+        piece, dialect = self._piece, self._reading.layout.dialect
+        if piece.handle is None or piece.handle.descriptor is None:
+            return self.load(allocate)
+        text, _ = (chunk := DirectSplit([piece]).load(allocate)).packed()
+        if not (isinstance(text, Unread) and self._starts_with_row(text)):
+            return self.load(allocate)
+        on_host = partial(self.load, sources.allocate)
+        rows = UncheckedRows(on_host, text, dialect, must_be_ascii=piece.file.encoding != UTF8)
+        return UnreadRows(self._reading, rows, chunk.locator(0), chunk.origin())
+
+    def _starts_with_row(self, text: Unread) -> bool:
+        """False also if its start cannot tell."""
+        if self._piece.start == self._first:
+            return True
+        head = _whole_lines(text[: self._reading.options.longest_cell + _NEAR])
+        doubt = self._quotes.may_start_inside(head)
+        return doubt is not None and not (doubt and self._starts_inside())
+
     def _rows(self, data: Bytes, first: Locator) -> tuple[Bytes, Bytes]:
         """Those that end within it, and the one that goes on into the next split."""
         quotes, at = self._quotes, 0
@@ -239,6 +277,10 @@ class _CutSplit(Split):
         while at > self._first:
             yield _bytes_of(FileSplit([Piece(file, max(self._first, at - size), at)]))
             at, size = at - size, min(4 * size, 2 * self._reading.options.longest_cell + _NEAR)
+
+
+def _whole_lines(data: Bytes) -> Bytes:
+    return data[: len(data) - len(ending_at(data, len(data)))]
 
 
 def _joined(rows: Bytes, last: Bytes, buffer: Bytes, allocate: Allocate) -> Bytes:

@@ -1,6 +1,6 @@
 """Finds the newlines that lie within quoted cells. It is all that the host does to a chunk.
 
-Text without a quote costs one search. The rest goes to kernels/cpu/quotes.h, or, if it is short or
+Text without a quote costs one search. The rest goes to kernels/quotes.h, or, if it is short or
 there is no C++ compiler, to regular expressions.
 """
 
@@ -48,13 +48,12 @@ class Quotes:
         self._dialect = dialect
         self._quote = ord(dialect.quote or "\0")
         self._delimiters = b" \t" if dialect.delimiter == " " else dialect.delimiter.encode()
-        self._comment = b"# " if dialect.comment is None else dialect.comment.encode()
         q, d = re.escape(bytes([self._quote])), re.escape(self._delimiters)
         pad = b"" if dialect.delimiter == " " else b" *+"
         body = b"[^%b]*+(?:%b%b[^%b]*+)*+" % (q, q, q, q)
         in_line = body.replace(b"[^", b"[^\n")
         cell = b"(?:%b%b%b%b|(?!%b%b))[^%b\n]*+" % (pad, q, in_line, q, pad, q, d)
-        comment = re.escape(self._comment) + b"[^\n]*+\n|" if self._comment else b""
+        comment = dialect.comment_start and re.escape(dialect.comment_start) + b"[^\n]*+\n|"
         self._lines = re.compile(b"(?:%b%b(?:[%b]%b)*+\n)*+" % (comment, cell, d, cell))
         self._to_opening = re.compile(b"(?:%b[%b])*+%b%b" % (cell, d, pad, q))
         self._to_newline = re.compile(b"%b(?:[%b]%b)*+\n" % (cell, d, cell))
@@ -122,12 +121,11 @@ class Quotes:
 
     def _natively(self, native: Any, data: Bytes, capacity: int) -> Scan:
         breaks, dialect = np.empty(capacity, np.uint32), self._dialect
-        marks = ord(dialect.delimiter), self._quote, *self._comment.ljust(2, b"\0")
         scan = _QuoteScan(
             address(data),
             len(data),
             min(dialect.longest_cell, len(data)),
-            marks,
+            dialect.marks,
             address(breaks),
             capacity,
         )

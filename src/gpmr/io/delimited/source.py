@@ -22,6 +22,7 @@ class DelimitedSource(Source):
     """`table()` reads the start of the input when it is first called. Projections share it."""
 
     unit = "bytes"
+    can_stay_unread = True
 
     def __init__(self, given: paths.Paths, options: Options) -> None:
         self._names = names = paths.as_names(given)
@@ -33,6 +34,9 @@ class DelimitedSource(Source):
 
     def repeatable(self) -> bool:
         return not any(map(paths.is_pipe, paths.expand(self._names)))
+
+    def host_bytes(self) -> int | None:
+        return paths.local_size(self._names)
 
     def identity(self) -> Any:
         return paths.stamps(self._names), self.table().options
@@ -57,7 +61,8 @@ class DelimitedSource(Source):
         size, total = text.split_size(sizing, sizes)
         if not sizing.chunk_size:  # large enough to be cut by offset, where there is room
             size = max(size, min(sizing.preferred, 2 * table.options.longest_cell))
-        openers = [partial(table.splits, path, used, size) for path in files]
+        direct = min(sizing.direct, sizing.largest)
+        openers = [partial(table.splits, path, used, size, direct) for path in files]
         if sizing.spread:
             return chain(*map(partial(_lazily, size), openers, files, sizes)), total
         splits = ahead.chained(

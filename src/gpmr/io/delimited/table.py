@@ -71,14 +71,14 @@ class Table:
             raise InputError(f"{shown_path(self._model.path)}: {doubt}")
         self._tell(self._model.path, [*self.guesses, *(f.guess for f in findings if f.guess)])
 
-    def splits(self, path: str, used: tuple[int, ...], size: int) -> Iterator[Split]:
+    def splits(self, path: str, used: tuple[int, ...], size: int, direct: int) -> Iterator[Split]:
         file = self._pipes.pop(path, None) or File(path, self.options, self._decoding)
         if (shape := self._shape(path, file)) is None:
             return
         if self._model is None:
             raise InputError(f"{shown_path(path)} was empty at first; call read_csv() again")
         self._tell(path, shape.guesses)
-        yield from file.splits(self._reading(path, shape, used), shape.offset, size)
+        yield from file.splits(self._reading(path, shape, used), shape.offset, size, direct)
 
     def _tell(self, path: str, guesses: list[str]) -> None:
         """Of each kind of guess once: one file speaks for those like it."""

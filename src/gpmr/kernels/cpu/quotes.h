@@ -1,84 +1,8 @@
-// The newlines within the quoted cells of delimited text. It is the twin of `Quotes.scan` in
-// io/delimited/quotes.py, and runs on the host whatever the device is.
+// What io/delimited/quotes.py calls on the host, whatever the device is.
 #pragma once
-#include "bytes.h"
+#include "quotes.h"
 
 namespace gpmr {
-
-struct QuoteScan {
-  const u8* data;  // whole lines
-  i64 size, longest_cell;
-  u8 delimiter, quote, comment[2];  // a comment starts with these, of which zeros are left out
-  u32* breaks;
-  i64 capacity;  // past it, breaks are only counted
-  i64 count, end, unclosed;
-
-  FN bool is_delimiter(u8 byte) const {
-    return byte == delimiter || (delimiter == ' ' && byte == '\t');
-  }
-
-  FN bool is_comment(i64 at) const {
-    if (!comment[0] || at == size || data[at] != comment[0]) return false;
-    return !comment[1] || data[at + 1] == comment[1];
-  }
-
-  FN bool starts_cell(i64 at) const {
-    while (delimiter != ' ' && at > 0 && data[at - 1] == ' ') --at;
-    return at == 0 || data[at - 1] == '\n' || is_delimiter(data[at - 1]);
-  }
-
-  FN bool ends_cell(i64 at) const {
-    do ++at;
-    while (delimiter != ' ' && data[at] == ' ');
-    if (is_delimiter(data[at])) return true;
-    while (data[at] == '\r') ++at;
-    return data[at] == '\n';
-  }
-
-  // A bit for each quote and newline among the next 64 bytes. The text has no padding.
-  FN u64 marks_at(i64 block) const {
-    u64 marks = 0;
-    if (size - block < 64) {
-      for (int i = 0; i < size - block; ++i)
-        marks |= (u64)(data[block + i] == quote || data[block + i] == '\n') << i;
-      return marks;
-    }
-#pragma GCC unroll 8
-    for (int i = 0; i < 64; i += Span::SIZE) {
-      Span span(data + block + i);
-      marks |= Span::as_bits(span.equal(quote) | span.equal('\n')) << i;
-    }
-    return marks;
-  }
-
-  FN void run() {
-    i64 opening = -1, doubled = -1, found = 0, before_cell = 0;
-    bool in_comment = is_comment(0);
-    count = end = 0, unclosed = -1;
-    for (i64 block = 0; block < size; block += 64)
-      for (u64 marks = marks_at(block); marks; marks &= marks - 1) {
-        i64 at = block + trailing_zeros(marks);
-        if (opening < 0) {
-          if (data[at] == '\n') {
-            end = at + 1, count = found, in_comment = is_comment(end);
-          } else if (!in_comment && starts_cell(at)) {
-            opening = at, before_cell = found;
-          }
-        } else if (data[at] == '\n') {
-          if (found++ < capacity) breaks[found - 1] = at;
-        } else if (at != doubled && data[at + 1] == quote) {
-          doubled = at + 1;
-        } else if (at != doubled) {
-          if (found > before_cell && (at - opening - 1 > longest_cell || !ends_cell(at))) {
-            unclosed = opening;
-            return;
-          }
-          opening = -1;
-        }
-      }
-    if (opening >= 0 && size - opening - 1 > longest_cell) unclosed = opening;
-  }
-};
 
 extern "C" void gpmr_scan_quotes(QuoteScan* asked) {
   QuoteScan scan = *asked;

@@ -1,0 +1,9 @@
+// Stands for a newline within a quoted cell; see BREAK in model/delimited.py.
+#pragma once
+#include "base.h"
+
+namespace gpmr {
+
+constexpr u8 LINE_BREAK = 0xFF;
+
+}  // namespace gpmr
