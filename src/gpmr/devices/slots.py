@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -139,35 +139,49 @@ class _Texts:
     sizes: Indices
 
     def in_order(self) -> tuple[Indices, list[Any]]:
-        """NumPy sorts by the first sixteen bytes, which leaves Python little or nothing to do."""
-        first, second = (self._word(index).byteswap() for index in (0, 1))
+        """NumPy sorts them if they differ in their first sixteen bytes, and else prepares them."""
+        first = self._word(0).byteswap()
         order = np.argsort(first)
-        is_tied = np.diff(first[order]) == 0
+        is_tied = np.diff(first := first[order]) == 0
         tied = np.flatnonzero(np.append(is_tied, False) | np.append(False, is_tied))
-        order[tied] = order[tied][np.lexsort((second[order[tied]], first[order[tied]]))]
-        texts = _Texts(self.kind, self.memory, self.starts[order], self.sizes[order]).to_list()
-        if (ordered := sorted(texts)) != texts:
-            order = order[sorted(range(len(texts)), key=texts.__getitem__)]
-        return order, ordered
+        first, second = first[tied], self._at(order[tied])._word(1).byteswap()
+        order[tied] = order[tied][within := np.lexsort((second, first))]
+        texts = self._at(order).to_list()
+        if not ((np.diff(first) == 0) & (np.diff(second[within]) == 0)).any():
+            return order, texts
+        within = np.array(sorted(range(len(texts)), key=texts.__getitem__))
+        return order[within], _taken(texts, within)
 
     def to_list(self) -> list[Any]:
-        """NumPy makes the short ones, but for those that end in a zero, which it would drop."""
-        width = min(_SHORT, max(1, (int(self.sizes.max()) + 7) // 8))
-        cut = np.column_stack([self._word(index) for index in range(width)]).view(f"S{8 * width}")
-        texts: list[Any] = cut[:, 0].tolist()
-        data, starts = self.memory.view(np.uint8), 8 * self.starts
-        stops = starts + self.sizes
-        rest = np.flatnonzero((self.sizes > 8 * width) | (data[stops - 1] == 0) & (stops > starts))
-        whole = data.tobytes() if len(rest) else b""
-        for row, start, stop in zip(
-            *(a.tolist() for a in (rest, starts[rest], stops[rest])), strict=True
-        ):
-            texts[row] = whole[start:stop]
+        """One `split` makes the short ones, unless one holds the padding or the separator."""
+        is_long = self.sizes >= 8 * _SHORT
+        short = replace(self, sizes=np.where(is_long, 0, self.sizes))
+        width = int(short.sizes.max()) // 8 + 1
+        padded = np.column_stack([short._word(index) for index in range(width)])
+        padded[:, -1] |= 1 << 56
+        joined = padded.tobytes().translate(None, b"\0")
+        texts: list[Any] = (
+            joined.decode().split("\1") if self.kind == "str" else joined.split(b"\1")
+        )
+        del texts[-1]
+        if (len(texts), len(joined)) != (len(padded), len(padded) + short.sizes.sum()):
+            return self._sliced()
+        long = np.flatnonzero(is_long)
+        for row, text in zip(long.tolist(), self._at(long)._sliced(), strict=True):
+            texts[row] = text
+        return texts
+
+    def _sliced(self) -> list[Any]:
+        data, starts = self.memory.tobytes() if len(self.sizes) else b"", 8 * self.starts
+        cuts = zip(starts.tolist(), (starts + self.sizes).tolist(), strict=True)
+        texts = [data[start:stop] for start, stop in cuts]
         return list(map(bytes.decode, texts)) if self.kind == "str" else texts
+
+    def _at(self, rows: Indices) -> _Texts:
+        return replace(self, starts=self.starts[rows], sizes=self.sizes[rows])
 
     def _word(self, index: int) -> Words:
         """With zeros past the end."""
-        words: Words = (
-            self.memory[self.starts + index] & _LOW[np.clip(self.sizes - 8 * index, 0, 8)]
-        )
+        masks = _LOW.take(self.sizes - 8 * index, mode="clip")
+        words: Words = self.memory.take(self.starts + index) & masks
         return words

@@ -84,8 +84,6 @@ class Reducer(ABC):
 class Count(Reducer):
     """The number of values, None included."""
 
-    _number_is_result = True
-
     def _start(self) -> Any:
         return 0
 
@@ -97,6 +95,9 @@ class Count(Reducer):
 
     def _state_of(self, values: Sequence[Any]) -> Any:
         return len(values)
+
+    def _finish_all(self, states: list[Any]) -> list[Any]:
+        return states
 
 
 class Sum(Reducer):

@@ -21,24 +21,35 @@ constexpr int SCRATCH_WORDS = 128;
 constexpr int SLOT_ALIGNMENT = 16;
 constexpr u32 WHOLE_WARP = 0xffffffff;
 
-// A GPU cannot load from an unaligned address. Every buffer is aligned and padded, so both words
-// around any position in it can be read.
+// A GPU cannot load from an unaligned address, and computes in 32 bits. Every buffer is aligned and
+// padded, so the three halves of a word around any position in it can be read.
+FN const u32* halves_around(const u8* at) { return (const u32*)(at - ((u64)at & 3)); }
+
+FN u64 from_halves(u32 low, u32 high) { return (u64)high << 32 | low; }
+
+FN u64 shifted_to(const u8* at, u32 first, u32 second, u32 third) {
+  u32 shift = 8 * (u32)(u64)at;  // of which the low five bits count
+  return from_halves(__funnelshift_r(first, second, shift), __funnelshift_r(second, third, shift));
+}
+
 FN u64 load8(const u8* at) {
-  u32 offset = (u64)at & 7;
-  const u64* words = (const u64*)(at - offset);
-  return words[0] >> 8 * offset | (words[1] << 1) << (63 - 8 * offset);
+  const u32* halves = halves_around(at);
+  return shifted_to(at, halves[0], halves[1], halves[2]);
 }
 
 // Ones in the first `count` bytes of a word, for any count from -8 up.
-FN u64 low_bytes(int count) { return count >= 8 ? ~0ULL : (1ULL << 8 * max(count, 0)) - 1; }
+FN u64 low_bytes(int count) {
+  int bits = 8 * min(count, 8);
+  return from_halves(__funnelshift_lc(~0u, 0, max(bits, 0)),
+                     __funnelshift_lc(~0u, 0, max(bits - 32, 0)));
+}
 
-// At most `count` bytes. The threads of a warp read far apart, so a load costs by the threads that
-// take part in it, and each leaves out the words that it does not need.
+// At most `count` bytes. A load costs by the threads that take part in it, so each leaves out what
+// it cannot need.
 FN u64 load_first(const u8* at, int count) {
-  int offset = (u64)at & 7;
-  const u64* words = (const u64*)(at - offset);
-  u64 low = count > 0 ? words[0] : 0, high = offset + count > 8 ? words[1] : 0;
-  return (low >> 8 * offset | (high << 1) << (63 - 8 * offset)) & low_bytes(count);
+  const u32* halves = halves_around(at);
+  u32 first = count > 0 ? halves[0] : 0, second = count > 0 ? halves[1] : 0;
+  return shifted_to(at, first, second, count > 5 ? halves[2] : 0) & low_bytes(count);
 }
 
 FN int trailing_zeros(u64 x) { return __ffsll(x) - 1; }

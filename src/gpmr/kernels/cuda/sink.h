@@ -108,10 +108,11 @@ struct BlockCache {
   }
 
   // The place of a slot's state, or -1. Lanes that differ in their low `copy_bits` have their own.
-  FN int place_of(u32 owner, int copy_bits) {
+  FN int place_of(u32 owner, int copy_bits, bool is_crowded) {
     u32 step = 1 << copy_bits, copy = threadIdx.x & (step - 1);
     u32 place = __umulhi(owner * 0x9E3779B9u, SIZE >> copy_bits) << copy_bits | copy;
     for (u32 i = 0; i < PROBES; ++i, place = place + step < SIZE ? place + step : copy) {
+      if (i == PROBES / 2 && is_crowded) break;  // then many look in vain
       u32 seen = *(volatile u32*)&owners[place];
       if (seen == 0) seen = atomicCAS(&owners[place], 0u, owner);
       if (seen == 0 || seen == owner) return place;
@@ -125,10 +126,12 @@ struct Sink {
   BlockCache<State>& cache;
   Slot<State>* slots;
   int copy_bits = 0;
+  bool is_crowded = false;
 
   // Lanes that fold into one state take turns, so few keys get as many copies as there is room for.
   FN void expect(u64 keys) {
-    u32 copies = keys < cache.SIZE ? cache.SIZE / (2 * (u32)keys + 1) : 0;
+    is_crowded = keys > cache.SIZE;
+    u32 copies = is_crowded ? 0 : cache.SIZE / (2 * (u32)keys + 1);
     copy_bits = min(5, 31 - __clz(copies | 1));
   }
 
@@ -139,7 +142,7 @@ struct Sink {
       state = across_warp(state);
       if (threadIdx.x & 31) return;
     }
-    int place = cache.place_of(owner, copy_bits);
+    int place = cache.place_of(owner, copy_bits, is_crowded);
     if (place >= 0) {
       cache.fold(place, state);
     } else {
