@@ -223,3 +223,23 @@ def test_a_record_that_outgrows_all_scratch_space(compiled_device, monkeypatch):
         assert check(engine, ["ab" * 5000, "cd"], mapper).interpreted == 1
         result = gpmr.from_items(["ab" * 5000, "cd"]).map(mapper).run(engine)
         assert (len(result), result.report.interpreted) == (1000, 1)
+
+
+@pytest.mark.parametrize("keys", [1, 2, 9, 150, 5000])
+def test_any_number_of_keys_carries_between_words(compiled, keys):
+    """A GPU's block keeps several copies of few keys, and sends most of many to the table."""
+    numbers = np.random.default_rng(keys).integers(-(2**62), 2**62, 600_000)
+    job = gpmr.from_array(numbers).map(lambda n: (n % keys, n)).reduce(EVERY[:4])
+    groups = {}
+    for number in numbers.tolist():
+        groups.setdefault(number % keys, []).append(number)
+    expected = [(key, (sum(v), len(v), min(v), max(v))) for key, v in sorted(groups.items())]
+    assert list(job.run(compiled, strict=True)) == expected
+
+
+@pytest.mark.parametrize("odd", ["", "\0", "\1"])
+def test_text_keys_come_out_of_a_table_whole_and_in_order(compiled, odd):
+    stems = ["", "é", "a" * 7, "a" * 8, "a" * 15, "a" * 16, "я" * 15, "a" * 31, "a" * 40]
+    texts = [stem + end for stem in stems for end in ("b", "", odd, odd + "a", "é")]
+    for keys in (texts, [t.encode() for t in texts], [(t, -len(t), t[::-1]) for t in texts]):
+        check(compiled, [(key, 1) for key in keys], itself, Count())

@@ -29,13 +29,17 @@ from gpmr.model.sources import Layout, Lines
 @dataclass(frozen=True)
 class Program:
     source: str
-    """Defines `Job` and its entry points. A device puts its platform before it."""
+    """Defines `Job`. A device puts its platform before it."""
     side: bytes
     trail: Trail
     shapes: list[types.Type]
     reasons: dict[int, str]
     """Why a record is handed back, by the number in its note."""
     reads_lines: bool
+
+    def with_entry(self, header: str) -> str:
+        """The source, and the kernels of that header which call it."""
+        return f'{self.source}\n#include "{header}"'
 
 
 @dataclass(frozen=True)
@@ -100,7 +104,7 @@ def compile_folding(step: Step, layout: Layout) -> FoldingProgram:
         effects.settle(rehearses=rehearses)
         members = [f"static constexpr bool REHEARSES = {str(rehearses).lower()};"]
         members += effects.state.declaration()
-        common = _finish(e, effects, side, layout, members, "PLATFORM/map.h")
+        common = _finish(e, effects, side, layout, members)
     return FoldingProgram(**vars(common), state=effects.state)
 
 
@@ -156,7 +160,7 @@ def _emitting(
     effects, side = _settled(step, Emitting, translate)
     with _blaming(e := side.emitter):
         members = ["static constexpr bool REHEARSES = false;"]
-        common = _finish(e, effects, side, layout, members, "emit.h")
+        common = _finish(e, effects, side, layout, members)
     return EmittingProgram(
         **vars(common),
         value_type=effects.value_type,
@@ -216,7 +220,7 @@ def _translate(e: Emitter, effects: Effects, step: Step, layout: Layout) -> Side
 
 
 def _finish(
-    e: Emitter, effects: Effects, side: SideData, layout: Layout, members: list[str], entry: str
+    e: Emitter, effects: Effects, side: SideData, layout: Layout, members: list[str]
 ) -> Program:
     body, reads_lines = e.finish(), isinstance(layout, Lines)
     first = ["large.h"] if len(body) > _LARGE else []
@@ -236,7 +240,6 @@ def _finish(
         "}",
         "};",
         "}",
-        f'#include "{entry}"',
     ]
     reasons = {int(stop): text for stop, text in stops.REASONS.items()}
     reasons |= {number: text for text, number in e.reasons.items()}

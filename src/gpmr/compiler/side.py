@@ -13,6 +13,7 @@ import functools
 import inspect
 import math
 import operator
+import sys
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
@@ -226,6 +227,8 @@ class SideData:
         held = holder.held
         if (held is math or held is np) and type(constant := vars(held).get(name)) is float:
             return real(constant)
+        if held is sys.modules["gpmr"]:
+            getattr(held, name, None)  # which imports it
         found = inspect.getattr_static(held, name, _ABSENT)
         own = getattr(held, "__dict__", {}).get(name, _ABSENT)
         plain = not isinstance(inspect.getattr_static(type(held), "__getattribute__"), FunctionType)

@@ -17,10 +17,12 @@ import sysconfig
 import warnings
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import chain
 from types import CodeType, FunctionType
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from gpmr.compiler import prompts
 from gpmr.compiler.values import Place, Unsupported
 
 Definition = ast.FunctionDef | ast.Lambda
@@ -62,7 +64,8 @@ def definition_of(function: FunctionType) -> Definition:
     if found is None:
         linecache.checkcache(code.co_filename)
         text = "".join(linecache.getlines(code.co_filename, function.__globals__))
-        found = _find(code, text or _command())
+        texts = [text] if text else chain([_command()], prompts.texts_for(code))
+        found = next(filter(None, (_find(code, guess) for guess in texts)), None)
     if found is None:
         why = "has changed since it was loaded" if text else "is not available; put it in a file"
         raise Unsupported(f"{code.co_name}, whose source {why}", place_of(function))

@@ -57,7 +57,7 @@ class Session:
         self.slot_words += -self.slot_words % (device.slot_alignment // 8)
         self._tables: list[Table] = []
         self._lock = threading.Lock()
-        self.module = device.space.load(program.source)
+        self.module = device.space.load(program.with_entry("PLATFORM/map.h"))
         self.side = device.space.copy(program.side)
 
     def lane(self, queue: Queue) -> Lane:
@@ -84,6 +84,16 @@ class Lane:
         self._session = session
         self._queue = queue
         self._table = table
+        space, own = queue.space, queue.launch
+        self._common = (
+            own._replace(  # flattening these for every chunk would take a third of its time
+                notes=space.address(own.notes),
+                cursors=space.address(own.cursors),
+                status=space.address(own.status),
+                side=space.address(session.side),
+                cancelled=session.cancelled.ctypes.data,
+            )
+        )
 
     def fold(self, staged: Staged) -> tuple[Tally, dict[int, int]]:
         """Also gives the records for CPython, by position, with what each has already given."""
@@ -124,16 +134,14 @@ class Lane:
         extent = len(redo) if mode == Mode.REDO else staged.extent
         lines = session.program.reads_lines and mode != Mode.REDO
         with self._table.in_use() as storage:
-            launch = queue.launch._replace(
-                table=storage,
+            launch = self._common._replace(
+                table=storage.words,
                 data=staged.data,
                 extent=extent,
                 mode=mode,
                 redo=space.bring(redo.view(np.uint8)) if len(redo) else 0,
-                side=session.side,
                 pool=queue.pool,
                 pool_size=0 if queue.pool is None else len(queue.pool),
-                cancelled=session.cancelled.ctypes.data,
                 columns=staged.columns,
                 places=staged.places,
             )
@@ -150,7 +158,7 @@ class Lane:
             session.policy.stall()
             if not self._table.proven:
                 raise Abandoned
-        notes = space.fetch(launch.notes[: NOTE.itemsize * status.notes]).view(NOTE)
+        notes = space.fetch(queue.launch.notes[: NOTE.itemsize * status.notes]).view(NOTE)
         again = notes["reason"] == Stop.TABLE_FULL
         if again.any():
             self._table.grow(storage, self._evict)

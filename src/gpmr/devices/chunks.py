@@ -233,6 +233,9 @@ class BlockSource(sources.Source):
     def layout(self) -> PairRows:
         return joint_layout([PairRows(b.keys.types, b.values.types) for b in self._blocks])
 
+    def host_bytes(self) -> int | None:
+        return None if self._space.xp is not np else sum(block.nbytes for block in self._blocks)
+
     def identity(self) -> Any:
         splits, _ = self.splits(sources.Sizing(None, 0, 1, rows=BATCH))
         chunks = (split.load(sources.allocate) for split in splits)

@@ -13,7 +13,7 @@ import numpy as np
 from cupy.cuda import driver, runtime
 
 from gpmr.compiler import toolchains
-from gpmr.devices.link import SMALL, Link
+from gpmr.devices.link import Link
 from gpmr.devices.narrow import Narrow
 from gpmr.devices.native import NativeSpace
 from gpmr.devices.space import HOST
@@ -22,6 +22,7 @@ from gpmr.model.sources import PADDING, Bytes
 
 BLOCK = 256  # as in kernels/cuda/platform.h
 _BLOCKS_PER_MULTIPROCESSOR = 8
+_AT_ONCE = 2 << 20  # CUDA's own copy to the host ends before other threads would have woken
 _NO_MEMORY = 2  # for both the runtime and the driver
 
 
@@ -115,10 +116,11 @@ class CudaSpace(NativeSpace):
             self._link.fill(out, [self._ready(part) for part in parts if part.nbytes])
 
     def fetch(self, array: Any) -> Any:
-        if not (self.holds(array) and 0 < array.nbytes <= SMALL and array.flags.c_contiguous):
+        if not (self.holds(array) and array.nbytes <= _AT_ONCE and array.flags.c_contiguous):
             return super().fetch(array)
         out = HOST.empty(array.size, array.dtype).reshape(array.shape)
-        runtime.memcpy(out.ctypes.data, array.data.ptr, array.nbytes, runtime.memcpyDeviceToHost)
+        if size := array.nbytes:
+            runtime.memcpy(out.ctypes.data, array.data.ptr, size, runtime.memcpyDeviceToHost)
         return out
 
     def _widen(self, out: Any, parts: Sequence[Any]) -> None:

@@ -95,11 +95,11 @@ class Emission:
         self._is_sparse = None if limit >= sifting.ROOM else False
         self._bytes_seen = 0
         self._sampling = threading.Lock()
-        self._sifter = sifting.source_of(program)
+        self._sifter = program.with_entry("PLATFORM/sift.h")
 
     def _module(self, *, direct: bool) -> Any:
         choice = f"namespace gpmr {{ constexpr bool DIRECT = {str(direct).lower()}; }}"
-        return self._space.load(f"{choice}\n{self._program.source}")
+        return self._space.load(choice + "\n" + self._program.with_entry("emit.h"))
 
     def run(
         self,

@@ -19,7 +19,13 @@ from gpmr.model.blocks import Column
 from gpmr.model.sources import Bytes
 
 LIBRARY = '#include "moving.h"\n#include "sorting.h"'
-NO_ROWS = (0, 0, 0, 0)
+
+
+class Flat(tuple[int, ...]):
+    """Arguments that are words already. Whoever flattened an array must keep it alive."""
+
+
+NO_ROWS = Flat((0, 0, 0, 0))
 
 
 class NativeSpace(Space, ABC):
@@ -71,10 +77,14 @@ class NativeSpace(Space, ABC):
     def flatten(self, arguments: tuple[Any, ...]) -> list[int]:
         words: list[int] = []
         for argument in arguments:
-            if argument is None or isinstance(argument, int):
-                words.append((argument or 0) % 2**64)
+            if isinstance(argument, int):
+                words.append(argument % 2**64)
+            elif isinstance(argument, Flat):
+                words += argument
             elif isinstance(argument, tuple):
                 words += self.flatten(argument)
+            elif argument is None:
+                words.append(0)
             elif isinstance(argument, Column):
                 data = (
                     self.constant(argument.data.tobytes())
@@ -87,9 +97,13 @@ class NativeSpace(Space, ABC):
                 words.append(self.address(argument))
         return words
 
+    def flat(self, *arguments: Any) -> Flat:
+        return Flat(self.flatten(arguments))
+
     def copy(self, data: bytes) -> Any:
         out = self.empty(len(data), np.uint8)
-        self.fill(out, [np.frombuffer(data, np.uint8)])
+        if data:
+            self.fill(out, [np.frombuffer(data, np.uint8)])
         return out
 
     def sums(self, name: str, count: int, *arguments: Any) -> tuple[Any, int]:

@@ -44,10 +44,6 @@ class Sifted(NamedTuple):
     notes: Any
 
 
-def source_of(program: EmittingProgram) -> str:
-    return program.source.removesuffix('#include "emit.h"') + '#include "PLATFORM/sift.h"'
-
-
 def suits(pairs: float, words: float) -> bool:
     """For a chunk that is expected to give so many."""
     return 2 * pairs <= _MOST_PAIRS and 2 * words <= _MOST_WORDS

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -19,12 +19,15 @@ _MANY_KEYS = 100_000
 _FRESH = 0.9
 
 
-class Storage(NamedTuple):
-    slots: Any
-    bits: int
-    arena: Any
-    arena_words: int
-    usage: Any
+class Storage:
+    def __init__(self, space: NativeSpace, slot_words: int, bits: int, arena_words: int) -> None:
+        self.bits = bits
+        self.arena_words = arena_words
+        self._memory = space.zeros(2 + (slot_words << bits), np.uint64)
+        self.usage = self._memory[-2:]
+        self.arena = space.empty(arena_words, np.uint64)
+        self.words = space.flat(self._memory, bits, self.arena, arena_words, self.usage)
+        """A Table of kernels/launch.h."""
 
 
 @dataclass(frozen=True)
@@ -107,11 +110,11 @@ class Table:
         self._merge(self.storage, other.storage)
         return True
 
-    def slots(self) -> Slots:
+    def slots(self, used: tuple[int, int] | None = None) -> Slots:
         space, storage = self._space, self.storage
-        keys, words = self.used()
+        keys, words = used or self.used()
         out = space.zeros(2 + keys * self._slot_words, np.uint64)
-        space.run("GatherSlots", 1 << storage.bits, storage, out, module=self._module)
+        space.run("GatherSlots", 1 << storage.bits, storage.words, out, module=self._module)
         return Slots(out[2:], keys, storage.arena[: min(words, storage.arena_words)])
 
     def _resize(self, keys: int, words: int, *, forced: bool) -> bool:
@@ -129,10 +132,8 @@ class Table:
         return True
 
     def _merge(self, into: Storage, source: Storage) -> None:
-        self._space.run("MergeSlots", 1 << source.bits, into, source, module=self._module)
+        both = into.words, source.words
+        self._space.run("MergeSlots", 1 << source.bits, both, module=self._module)
 
     def _allocate(self, bits: int, arena_words: int) -> Storage:
-        space = self._space
-        slots = space.zeros(self._slot_words << bits, np.uint64)
-        arena = space.empty(arena_words, np.uint64)
-        return Storage(slots, bits, arena, arena_words, space.zeros(2, np.uint64))
+        return Storage(self._space, self._slot_words, bits, arena_words)

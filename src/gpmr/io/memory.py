@@ -26,6 +26,9 @@ class RowSource(sources.Source):
     def identity(self) -> Any:
         return self._items
 
+    def host_bytes(self) -> int | None:
+        return None if self.on_gpu else len(self._items) * self._row_bytes
+
     def splits(self, sizing: sources.Sizing) -> tuple[Iterator[sources.Split], int | None]:
         count = len(self._items)
         step = sizing.rows or sizing.units(count, self._row_bytes, 1)

@@ -18,10 +18,6 @@ FN u64 rank_of(u64 word, bool is_float) {
   return is_float ? rank_of(from_bits(word)) : word ^ TOP_BIT;
 }
 
-FN u64 word_of(u64 rank, bool is_float) {
-  return is_float && !(rank & TOP_BIT) ? ~rank : rank ^ TOP_BIT;
-}
-
 template <class Put>
 FN void put_number(u64 number, int bytes, Put& put) {
   while (bytes--) put((u8)(number >> 8 * bytes));

@@ -39,8 +39,7 @@ FN Best best(double value) {
 // The inverse of `best`.
 template <bool Least>
 FN u64 best_word(u64 rank, bool is_float) {
-  if (Least) rank = ~rank;
-  return is_float && !(rank & TOP_BIT) ? ~rank : rank ^ TOP_BIT;
+  return word_of(Least ? ~rank : rank, is_float);
 }
 
 template <bool Least>

@@ -211,4 +211,9 @@ FN bool scale_by_two(double x, i64 exponent, double& out) {
   return exponent == (int)exponent && in_domain(out, x);
 }
 
+// A number's bits, from a word that sorts as the number does.
+FN u64 word_of(u64 rank, bool is_float) {
+  return is_float && !(rank & TOP_BIT) ? ~rank : rank ^ TOP_BIT;
+}
+
 }  // namespace gpmr

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpmr.devices import conversion, discovery
+from gpmr.devices import conversion, discovery, sorting
 from gpmr.devices.chunks import BATCH
-from gpmr.devices.space import HOST, Space, moved_block
+from gpmr.devices.space import HOST, Space, moved, moved_block
 from gpmr.model import keys as key_rules
 from gpmr.model import rows, types
 from gpmr.model.blocks import Block, Column
@@ -22,6 +22,7 @@ from gpmr.tasks.storing import Computed
 Lists = tuple[list[Any], list[Any]]
 
 _BATCH_BYTES = 4 << 20
+_RANKED_BYTES = 16 << 20
 
 
 def slices(computed: Computed, size: int = _BATCH_BYTES, most: int = BATCH) -> Iterator[Block]:
@@ -75,15 +76,32 @@ def top(computed: Computed, n: int) -> list[tuple[Any, Any]]:
 
 
 def _candidates(computed: Computed, n: int) -> Iterator[Lists]:
-    """Numbers that n others of their slice outrank never become Python objects."""
+    """Numbers that n others of their piece outrank never become Python objects."""
     if computed.lists:
         yield computed.lists
-    for block in slices(computed, most=1 << 20):
-        if block.values.types in ((types.INT,), (types.FLOAT,)) and 0 < n < len(block):
-            numbers = conversion.as_array(HOST, block.values)
-            chosen = np.flatnonzero(~(numbers < np.partition(numbers, -n)[-n]))
-            block = Block(HOST.take(block.keys, chosen), HOST.take(block.values, chosen))
-        yield block.keys.to_keys(), block.values.to_list()
+    space = computed.space
+    for whole in computed.blocks:
+        with space.guard():
+            pieces = list(whole.cut(_RANKED_BYTES))
+        for block in pieces:
+            if block.values.types in ((types.INT,), (types.FLOAT,)) and n < len(block):
+                with space.guard():
+                    block = _leading(space, block, n)
+            yield from batches(Computed(space, [block] if len(block) else []))
+
+
+def _leading(space: Space, block: Block, n: int) -> Block:
+    """Its best n pairs, and perhaps a few more. Many may tie, as words that occur once do."""
+    numbers = conversion.as_array(HOST, moved(block.values, space.fetch))
+    if n == 0 or (least := np.sort(numbers)[-n]) != least:
+        return block.slice(0, len(block) if n else 0)
+    above, tied = np.flatnonzero(~(numbers <= least)), np.flatnonzero(numbers == least)
+    block = moved_block(block, space.bring)
+    if len(tied) > n + BATCH:
+        order = sorting.order(space, space.take(block.keys, space.bring(tied)))
+        tied = tied[space.fetch(order[:n])]
+    chosen = space.bring(np.sort(np.append(above, tied)))
+    return Block(space.take(block.keys, chosen), space.take(block.values, chosen))
 
 
 def _best(keys: list[Any], values: list[Any], n: int) -> Lists:

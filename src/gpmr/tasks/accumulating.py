@@ -69,18 +69,13 @@ class Accumulated:
 
     def finish(self, *, is_all: bool) -> tuple[list[Any], list[Any]] | None:
         """The result, if the keys are few and `is_all` the input. Otherwise they are shuffled."""
-        tables: list[tuple[accumulation.Session, Table]] = []
-        keys = 0
-        for session in self.sessions:
-            with session.device.space.guard():
-                merged = session.merged_tables()
-                keys += sum(table.used()[0] for table in merged)
-            tables += [(session, table) for table in merged]
-        if is_all and self.shuffle.is_empty and keys <= _FEW_KEYS:
-            for session, table in tables:
-                with session.device.space.guard():
-                    self._held.absorb(self._read(session, table.slots()), self.fold)
-            return self._held.finish(self.fold)
+        with self.job.space.guard():
+            tables = [(own, table) for own in self.sessions for table in own.merged_tables()]
+            usage = [table.used() for _, table in tables]
+            if is_all and self.shuffle.is_empty and sum(keys for keys, _ in usage) <= _FEW_KEYS:
+                for (session, table), used in zip(tables, usage, strict=True):
+                    self._held.absorb(self._read(session, table.slots(used)), self.fold)
+                return self._held.finish(self.fold)
         last = [partial(self._unload, *pair) for pair in tables]
         if self._held.states or self._held.blocks:
             last.append(partial(self._send, self._held))
@@ -141,6 +136,7 @@ class Accumulator:
                 return False
             self._into.job.count(tally)
             if given:
+                staged.chunk.prepare_records()
                 self._into.absorb(partial(interpreter.fold, self._step, staged.chunk, given))
             return True
 

@@ -101,6 +101,7 @@ class Applier:
     def here(self, chunk: Chunk, positions: list[int] | None = None) -> Iterator[Output]:
         """In this process's CPython."""
         tally = Tally()
+        chunk.prepare_records()
         outputs = interpreter.emit(self._python_step, chunk, positions, tally)
         while output := self._job.crew.ask(lambda: next(outputs, None)):
             yield output

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from gpmr.devices import sorting
@@ -66,8 +66,14 @@ class Folding(Reducing):
         super().__init__(job)
         self.in_any_order = fold._in_any_order
         self._fold = fold
-        self._to_state = [applier_of(job, f, fold) for f in (state_of_values, state_of_states)]
-        self._to_result = [applier_of(job, f, fold) for f in (result_of_values, result_of_states)]
+
+    @cached_property
+    def _to_state(self) -> list[Applier]:
+        return [applier_of(self.job, f, self._fold) for f in (state_of_values, state_of_states)]
+
+    @cached_property
+    def _to_result(self) -> list[Applier]:
+        return [applier_of(self.job, f, self._fold) for f in (result_of_values, result_of_states)]
 
     def shrink(self, part: Part) -> Part:
         return self._states(sorting.group(self.space, part.block), part.states)

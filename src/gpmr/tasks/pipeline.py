@@ -15,13 +15,12 @@ from gpmr.model.blocks import Block
 from gpmr.model.folds import Reducer
 from gpmr.model.plan import ChunkMapper, ChunkReducer, Feed, Reduction, Scan, Step
 from gpmr.model.sources import Loaded
-from gpmr.tasks import mapping, placing, raw, scanning
+from gpmr.tasks import mapping, placing
 from gpmr.tasks.accumulating import Accumulated, Accumulator
 from gpmr.tasks.applying import Applier
 from gpmr.tasks.folding import Folding
 from gpmr.tasks.job import Job
 from gpmr.tasks.placing import Placer
-from gpmr.tasks.raw_reducing import RawReducing
 from gpmr.tasks.reducing import Calling
 from gpmr.tasks.runs import Run
 from gpmr.tasks.shuffle import Reducing, Shuffle, Sorting
@@ -45,6 +44,8 @@ def run(
     job: Job, feeds: list[Feed], last: Reduction | Scan | None, shortcut: Shortcut | None
 ) -> Computed:
     if isinstance(last, Scan):
+        from gpmr.tasks import scanning
+
         return scanning.scan(job, feeds[0], last)
     if last is None:
         return collected(job, feeds)
@@ -152,6 +153,8 @@ class Reduce:
         if reducer is None:
             return Sorting(job)
         if isinstance(reducer, ChunkReducer):
+            from gpmr.tasks.raw_reducing import RawReducing
+
             return RawReducing(job, reduction)
         if isinstance(reducer, Reducer) and is_plain_fold(reduction):
             return Folding(job, reducer)
@@ -186,6 +189,8 @@ class Reduce:
 
 def _map(job: Job, feed: Feed, deliver: mapping.Deliver, **options: Any) -> None:
     if isinstance(feed.mapper, ChunkMapper):
+        from gpmr.tasks import raw
+
         raw.map_chunks(job, feed, deliver)
     else:
         mapping.map_records(job, feed, mapping.step_of(job, feed, **options), deliver)
