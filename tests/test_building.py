@@ -19,7 +19,7 @@ def test_nvrtc_builds_for_old_current_and_future_gpus(capability, start):
     pytest.importorskip("cupy")
     step = Step(lambda line: (line.lower(), float(line)), gpmr.Mean())
     built = toolchains.build_for_cuda(
-        compile_folding(step, Lines()).source, capability
+        compile_folding(step, Lines()).with_entry("PLATFORM/map.h"), capability
     ).read_bytes()
     assert built.startswith(start)
     assert b"gpmr_map" in built

@@ -10,10 +10,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from plain import expect, grouped, itself, mapped, normal, rank, reduced
+from plain import assert_same, expect, grouped, itself, mapped, normal, rank, reduced
 
 import gpmr
 from gpmr.model import encoding, keys
+from gpmr.model.blocks import Column
 
 STRATEGIES = ["auto", "accumulate", "partial", "combine", "none"]
 ODD_KEYS = [
