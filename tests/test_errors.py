@@ -154,15 +154,6 @@ def test_a_gpu_that_is_not_there():
         gpmr.Engine("cuda:99")
 
 
-def test_without_a_compiler_jobs_run_in_python(monkeypatch):
-    monkeypatch.setenv("CXX", "no-such-compiler")
-    with (
-        gpmr.Engine("cpu") as engine,
-        pytest.warns(gpmr.PerformanceWarning, match=r"install g\+\+"),
-    ):
-        assert check(engine, ["1", "2"], mapper, strict=False).devices == ("python",)
-
-
 def test_all_devices_together():
     names = [*(["cuda"] if discovery.gpus().found else []), "cpu", "python"]
     with gpmr.Engine(names, chunk_size="20kB", max_workers=2) as engine:

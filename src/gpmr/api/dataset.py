@@ -9,6 +9,7 @@ from typing import Any, Literal
 from gpmr.api import arguments, hints, writing
 from gpmr.api.engine import Engine, default_engine
 from gpmr.api.progress import Progress, watching
+from gpmr.api.trial import Part
 from gpmr.compiler import projection
 from gpmr.devices.chunks import BlockSource
 from gpmr.driver.run import Product, Run, Wishes
@@ -75,6 +76,9 @@ class Dataset(hints.Hinting):
 
     def __repr__(self) -> str:
         return f"<Dataset: {self._source}>"
+
+    def _parts(self) -> Iterator[Part]:
+        yield self._source
 
     def _open(self, run: Run) -> Source:
         return self._source
@@ -191,8 +195,16 @@ class Pairs(Dataset):
         return self._inputs if self._last is None else [(self, None)]
 
     def _run(self, engine: Engine | None, wishes: Wishes) -> Result:
-        with (engine or default_engine())._running(wishes) as run:
+        def carry_out(run: Run) -> Result:
             return Result(run.finish(self._step(run)), run.report())
+
+        return (engine or default_engine())._run(carry_out, self._parts(), wishes)
+
+    def _parts(self) -> Iterator[Part]:
+        for dataset in dict(self._inputs):
+            yield from dataset._parts()
+        yield from (fn for _, fn in self._inputs if isinstance(fn, ChunkMapper))
+        yield self._last
 
     def _step(self, run: Run) -> Any:
         sources = {dataset: dataset._open(run) for dataset in dict(self._inputs)}
@@ -298,6 +310,9 @@ class Result(Pairs):
             files.check_folder(wishes.shards.folder)
             wishes.shards.write(self._computed)
         return self
+
+    def _parts(self) -> Iterator[Part]:
+        return Dataset._parts(self)
 
     def _open(self, run: Run) -> Source:
         return run.source_of(self._product, lambda: self._lodged)

@@ -6,13 +6,15 @@ import atexit
 import os
 import re
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import replace
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, Self
 from weakref import WeakSet
 
-from gpmr.devices import discovery
+from gpmr.api.trial import Outgrown, Part, Trial
+from gpmr.devices import discovery, machine
 from gpmr.driver.direct import DirectRun
 from gpmr.driver.run import Run, Wishes, warn
 from gpmr.io import output, paths
@@ -20,6 +22,7 @@ from gpmr.model.errors import DeviceError, UsageError
 from gpmr.workers.settings import Settings
 
 if TYPE_CHECKING:
+    from gpmr.api.dataset import Result
     from gpmr.driver.gathering import Left
     from gpmr.driver.loop import Driver
 
@@ -29,10 +32,11 @@ _LARGEST_CHUNK = 1 << 30  # with its last line, a chunk's offsets must fit 31 bi
 class Engine:
     """Owns the devices, their buffers and their worker processes. Use it in a `with` block.
 
-    `devices` is "auto" (every GPU, else the CPU), "cuda", "cuda:N", "cpu", "python" or a list of
-    these. Past `device_memory` on each GPU, pairs go to the host, and past `memory` to files in
-    `spill_dir`. Sizes are bytes or text such as "4MB". `max_workers` limits the threads or
-    processes of each device. An engine runs one job at a time.
+    `devices` is "auto", "cuda", "cuda:N", "cpu", "python" or a list of these. "auto" is every GPU
+    once the work repays starting them, and otherwise the CPU. Past `device_memory` on each GPU,
+    pairs go to the host, and past `memory` to files in `spill_dir`. Sizes are bytes or text such as
+    "4MB". `max_workers` limits the threads or processes of each device. An engine runs one job at a
+    time.
 
     With `cluster`, "auto" or the address of a Ray cluster's head, all this applies to each node.
     A worker there that is silent for `timeout` seconds is replaced.
@@ -62,14 +66,17 @@ class Engine:
             raise UsageError(f"chunk_size must be at most 1 GiB, not {chunk_size!r}")
         budgets = _bytes("memory", memory), _bytes("device_memory", device_memory)
         folder = None if spill_dir is None else _folder(spill_dir)
-        self._settings = settings = Settings(*budgets, chunk_bytes, folder, max_workers, timeout)
+        self._settings = Settings(*budgets, chunk_bytes, folder, max_workers, timeout)
         self._cluster = cluster
-        self._names = names = wanted if cluster is not None else discovery.resolve(wanted)
-        self._workers = [settings.resources(n, names) for n in names if cluster is None]
-        is_alone = len(self._workers) == 1
-        self._resources = self._workers[0] if is_alone else settings.resources("python", ["python"])
-        """The one worker's, or else the driver's own."""
-        self._advice = _gpu_advice() if "auto" in wanted and cluster is None else None
+        self._trial: Trial | None = None
+        self._advice: str | None = None
+        if cluster is not None:
+            self._take(wanted, [])
+        elif wanted == ["auto"] and discovery.may_put_off_gpus():
+            self._trial = Trial(min(machine.cores(), max_workers or machine.cores()))
+            self._take(wanted, ["cpu"])
+        else:
+            self._resolve(wanted)
         self._lock = threading.RLock()
         self._left: WeakSet[Left] = WeakSet()
         self._closed = False
@@ -84,6 +91,8 @@ class Engine:
     @property
     def device_memory(self) -> int | None:
         """A GPU's budget in bytes, or None: by default, three quarters of what is free."""
+        if self._trial:
+            self._end_trial()
         budgets = [own.device.budget(own.device_memory) for own in self._workers]
         if self._cluster is not None and not self._closed:
             with self._lock:
@@ -116,6 +125,26 @@ class Engine:
         cluster = "" if self._cluster is None else f", cluster={self._cluster!r}"
         return f"Engine({self._names!r}{cluster})"
 
+    def _take(self, names: list[str], here: list[str]) -> None:
+        self._names = names
+        self._workers = workers = [self._settings.resources(name, here) for name in here]
+        is_alone = len(workers) == 1
+        self._resources = workers[0] if is_alone else self._settings.resources("python", ["python"])
+        """The one worker's, or else the driver's own."""
+
+    def _resolve(self, wanted: list[str]) -> None:
+        names = discovery.resolve(wanted)
+        self._take(names, names)
+        self._advice = discovery.advice() if "auto" in wanted else None
+
+    def _end_trial(self) -> None:
+        with self._lock:
+            if self._trial and not self._closed:
+                stand_in = self._resources
+                self._resolve(["auto"])
+                self._trial = None
+                stand_in.close()
+
     @cached_property
     def _driver(self) -> Driver:
         from gpmr.driver.loop import Driver
@@ -134,19 +163,33 @@ class Engine:
         pool = RayPool(self._cluster, self._names, self._settings, leaves)
         return Driver(pool, self._settings.timeout, self._lock)
 
-    @contextmanager
-    def _running(self, wishes: Wishes) -> Iterator[Run]:
+    def _run(
+        self, carry_out: Callable[[Run], Result], parts: Iterable[Part], wishes: Wishes
+    ) -> Result:
         if self._closed:
             raise UsageError("this engine has been closed")
         with self._lock:
-            advice, self._advice = self._advice, None
-            warn(advice)
-            if len(self._workers) == 1 and wishes.checkpoint is None:
-                if wishes.shards:
-                    output.check_folder(wishes.shards.folder)
-                yield DirectRun(wishes, self._resources)
-            else:
-                yield from self._spread(wishes)
+            if self._trial and wishes.checkpoint is None and self._trial.admits(parts):
+                with (
+                    suppress(Outgrown, DeviceError),  # a GPU needs no working C++ compiler
+                    self._trial.timing(wishes.watch) as watch,
+                    self._running(replace(wishes, watch=watch)) as run,
+                ):
+                    return carry_out(run)
+            self._end_trial()
+            if self._advice and discovery.is_news(self._advice):
+                warn(self._advice)
+            with self._running(wishes) as run:
+                return carry_out(run)
+
+    @contextmanager
+    def _running(self, wishes: Wishes) -> Iterator[Run]:
+        if len(self._workers) == 1 and wishes.checkpoint is None:
+            if wishes.shards:
+                output.check_folder(wishes.shards.folder)
+            yield DirectRun(wishes, self._resources)
+        else:
+            yield from self._spread(wishes)
 
     def _spread(self, wishes: Wishes) -> Iterator[Run]:
         from gpmr.driver.checkpoint import Checkpoint
@@ -177,11 +220,6 @@ def default_engine() -> Engine:
     engine = Engine()
     atexit.register(engine.close)
     return engine
-
-
-def _gpu_advice() -> str | None:
-    gpus = discovery.gpus()
-    return f"the GPU is not used: {gpus.problem}" if gpus.has_driver and not gpus.found else None
 
 
 def _bytes(name: str, size: int | str | None) -> int | None:

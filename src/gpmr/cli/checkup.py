@@ -21,7 +21,7 @@ def doctor() -> None:
     gpus, compiler, cores = discovery.gpus(), toolchains.cpu_compiler(), machine.cores()
     present = {f"cuda:{index}": description for index, description in gpus.found.items()}
     if not present:
-        then = "" if gpus.has_driver else "; with an NVIDIA GPU, install one and run `make run`"
+        then = "" if gpus.has_driver else "; with an NVIDIA GPU, install one and ask again"
         _row("cuda", "missing", gpus.problem + then)
     if compiler:
         present["cpu"] = f"{cores} cores, compiler {' '.join(compiler)}"
@@ -30,9 +30,8 @@ def doctor() -> None:
     present["python"] = f"{cores} worker processes"
     works = [_try(name, description) for name, description in present.items()]
     _row("cache", "ok", str(cache.folder()))
-    _row(
-        "auto", "uses", ", ".join(name for name in present if "cuda" in name) or next(iter(present))
-    )
+    first = [name for name in present if "cuda" in name] or list(present)[:1]
+    _row("auto", "uses", ", ".join(first) + "; cpu for small jobs" * bool(gpus.found and compiler))
     sys.exit(0 if all(works) else 1)
 
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
 import gpmr
+from gpmr.api.trial import Part
 from gpmr.driver.run import Run, Wishes
 
 
@@ -36,11 +36,12 @@ class CommandEngine(gpmr.Engine):
         if self._report is not None and self._last and details[0] is None:
             self._last.save(self._report, overwrite=self._overwrite)
 
-    @contextmanager
-    def _running(self, wishes: Wishes) -> Iterator[Run]:
+    def _run(
+        self, carry_out: Callable[[Run], gpmr.Result], parts: Iterable[Part], wishes: Wishes
+    ) -> gpmr.Result:
         self._jobs += 1
         if self._checkpoint is not None:
             wishes = replace(wishes, checkpoint=os.path.join(self._checkpoint, str(self._jobs)))
-        with super()._running(wishes) as run:
-            yield run
-            self._last = run.report()
+        result = super()._run(carry_out, parts, wishes)
+        self._last = result.report
+        return result

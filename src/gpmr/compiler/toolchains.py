@@ -47,7 +47,10 @@ def build_for_cpu(source: str, compiler: list[str]) -> Path:
         done = subprocess.run(command, input=text.encode(), capture_output=True, check=False)
         if done.returncode:
             log = done.stderr.decode(errors="replace")[:2000]
-            raise DeviceError(f"{compiler[0]} could not build the job:\n{log}")
+            raise DeviceError(
+                f"{compiler[0]} could not build the job. CXX can name another C++17 compiler, and "
+                f"the device python needs none:\n{log}"
+            )
 
     binary = os.stat(compiler[0])
     identity = f"{os.path.realpath(compiler[0])} {binary.st_size} {binary.st_mtime_ns}"

@@ -5,7 +5,10 @@ from __future__ import annotations
 import ctypes
 import os
 import re
+import sys
+import threading
 from functools import cache
+from importlib.util import find_spec
 
 from gpmr.compiler import toolchains
 from gpmr.devices.base import Device
@@ -15,6 +18,9 @@ from gpmr.model.frozen import frozen
 
 # Threads of one warp wait for each other in the table, which needs Volta's scheduling.
 _LEAST_CAPABILITY = (7, 0)
+_DRIVER = "libcuda.so.1"
+
+_said: set[str] = set()
 
 
 @frozen
@@ -29,7 +35,7 @@ class Gpus:
 def driver_version() -> int | None:
     """The newest CUDA that the NVIDIA driver runs, such as 13, without loading CuPy."""
     try:
-        library = ctypes.CDLL("libcuda.so.1")
+        library = ctypes.CDLL(_DRIVER)
     except OSError:
         return None
     version = ctypes.c_int()
@@ -42,16 +48,16 @@ def gpus() -> Gpus:
         return Gpus({}, "no NVIDIA driver is installed", has_driver=False)
     if version < 12:
         return Gpus({}, f"the NVIDIA driver supports CUDA {version}; update it to 12 or later")
-    remedy = f"in gpmr's folder, run `pip install '.[cuda{min(version, 13)}]'`"
+    remedy = f"run `pip install 'cupy-cuda{min(version, 13)}x[ctk]>=14'`"
     try:
         from cupy.cuda import nvrtc, runtime
-    except ImportError:
-        return Gpus({}, f"CuPy cannot be imported; {remedy}")
+    except ImportError as error:
+        state = "is not installed" if error.name == "cupy" else "cannot be imported"
+        return Gpus({}, f"CuPy {state}; {remedy}")
     try:
         every = [runtime.getDeviceProperties(index) for index in range(runtime.getDeviceCount())]
     except RuntimeError as error:
-        hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
-        return Gpus({}, f"CUDA finds no GPU ({error})", has_driver=not hidden)
+        return Gpus({}, f"CUDA finds no GPU ({error})")
     try:
         nvrtc.getVersion()
     except (RuntimeError, ImportError, OSError):
@@ -64,6 +70,50 @@ def gpus() -> Gpus:
     return Gpus(found, "" if found else "no GPU has compute capability 7.0 or later")
 
 
+def advice() -> str | None:
+    """For a machine that has a driver, but no GPU that can be used."""
+    own, are_hidden = gpus(), os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    is_amiss = own.has_driver and not own.found and not are_hidden
+    return f"the GPU is not used: {own.problem}" if is_amiss else None
+
+
+def is_news(advice: str) -> bool:
+    """What a machine lacks is said once in a process."""
+    is_new = advice not in _said
+    _said.add(advice)
+    return is_new
+
+
+def is_started() -> bool:
+    """Whoever has imported CuPy has begun to pay for a GPU, and may have arrays on it."""
+    return sys.modules.get("cupy") is not None
+
+
+def may_put_off_gpus() -> bool:
+    """Whether the compiled CPU can stand in for GPUs that no one has started."""
+    return _has_unstarted_gpus() and bool(toolchains.cpu_compiler())
+
+
+def _has_unstarted_gpus() -> bool:
+    """As far as can be told at no cost."""
+    return not is_started() and (driver_version() or 0) >= 12 and find_spec("cupy") is not None
+
+
+def _start(wanted: list[str]) -> None:
+    """Makes their contexts, which takes as long as importing CuPy and needs no interpreter lock.
+
+    Whatever fails here fails again for CuPy, which says why.
+    """
+    driver = ctypes.CDLL(_DRIVER)
+    count, device, context = ctypes.c_int(), ctypes.c_int(), ctypes.c_void_p()
+    if driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)):
+        return
+    for index in range(count.value):
+        is_wanted = {"auto", "cuda", f"cuda:{index}"}.intersection(wanted)
+        if is_wanted and not driver.cuDeviceGet(ctypes.byref(device), index):
+            driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), device)
+
+
 def check_name(name: object) -> None:
     if not isinstance(name, str) or not re.fullmatch(r"auto|cpu|python|cuda(:\d+)?", name):
         raise UsageError(f"unknown device {name!r}; choose auto, cuda, cuda:N, cpu or python")
@@ -71,9 +121,12 @@ def check_name(name: object) -> None:
 
 def resolve(wanted: list[str]) -> list[str]:
     """Each device by its full name. Asking for a GPU that is not there is an error."""
-    names: list[str] = []
     for name in wanted:
         check_name(name)
+    if set(wanted) - {"cpu", "python"} and _has_unstarted_gpus():
+        threading.Thread(target=_start, args=[wanted], name="gpmr-start").start()
+    names: list[str] = []
+    for name in wanted:
         if name in ("cpu", "python"):
             names.append(name)
             continue

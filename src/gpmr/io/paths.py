@@ -103,7 +103,7 @@ def size_of(path: str) -> int | None:
 
 def local_size(names: list[str]) -> int | None:
     """Of all the files. None for a pipe, and for URLs, which are slow to list and to ask."""
-    if any(map(remote.is_url, names)):
+    if any(remote.is_url(name.removeprefix("file://")) for name in names):
         return None
     sizes = list(map(size_of, expand(names)))
     return None if None in sizes else sum(filter(None, sizes))

@@ -14,7 +14,7 @@ from weakref import WeakSet
 from gpmr.compiler import purity
 from gpmr.compiler.folds import NoFields
 from gpmr.compiler.values import Unsupported
-from gpmr.devices import python
+from gpmr.devices import discovery, python
 from gpmr.devices.base import Allowance, Device
 from gpmr.devices.cpu import NO_COMPILER
 from gpmr.devices.launch import CompiledDevice
@@ -206,24 +206,29 @@ class Job:
         """None if CPython must run it. The user hears why, unless it is `quiet`."""
         purity.check(step.mapper)
         only_python = not isinstance(self.device, CompiledDevice)
-        if only_python and not (self.options.strict or self.resources.lacks_compiler):
+        if self.resources.lacks_compiler and not quiet:
+            if self.options.strict:
+                raise CompileError(f"cannot compile the job: {NO_COMPILER}")
+            if discovery.is_news(NO_COMPILER):
+                self._warn(f"{NO_COMPILER}. Until then jobs run in CPython, which is far slower")
+        if self.resources.lacks_compiler or (only_python and not self.options.strict):
             return None
         try:
-            if self.resources.lacks_compiler:
-                raise Unsupported(f"the job: {NO_COMPILER}")
             program = self._translated(translate, step, layout)
         except NoFields:
             raise
         except Unsupported as refusal:
             if self.options.strict and not quiet:
                 raise CompileError(str(refusal)) from None
-            if not quiet and (message := str(refusal)) not in self._warned:
-                self._warned.add(message)
-                self.crew.ask(
-                    lambda: self.options.warn(f"{message}. It runs in CPython, which is far slower")
-                )
+            if not quiet:
+                self._warn(f"{refusal}. It runs in CPython, which is far slower")
             return None
         return None if only_python else program
+
+    def _warn(self, message: str) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            self.crew.ask(lambda: self.options.warn(message))
 
     def _translated(self, translate: Callable[[Step, Layout], T], step: Step, layout: Layout) -> T:
         if step.label is not None:  # gpmr's own functions are made anew for each task
