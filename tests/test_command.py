@@ -9,6 +9,7 @@ import sys
 import time
 
 import pytest
+from commands import invoke
 
 GPMR = [sys.executable, "-m", "gpmr"]
 
@@ -34,7 +35,29 @@ def test_wordcount_prints_plain_rows_to_a_pipe(device, write):
     ],
 )
 def test_stats(write, content, options, expected):
-    assert gpmr("stats", write(content), *options).stdout == expected
+    assert invoke("stats", write(content), *options).stdout == expected
+
+
+def test_stats_warns_of_spaces_around_names(write):
+    done = invoke("stats", write("Oslo ;1\nOslo;3\n"))
+    assert done.stdout == "Oslo\t3.0\t3.0\t3.0\nOslo \t1.0\t1.0\t1.0\n"
+    assert "'Oslo ' is counted apart from 'Oslo'" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["wordcont", "a"], "'wordcount'"),
+        (["wordcount"], "Missing argument"),
+        (["wordcount", "a", "--top", "-1"], "--top"),
+        (["kmeans", "a"], "give -k or --centres"),
+        (["run", "job.py", "a", "--format", "xml"], "'parquet'"),
+    ],
+)
+def test_a_bad_command_line_exits_with_2(arguments, message):
+    done = invoke(*arguments)
+    assert (done.exit_code, done.stdout) == (2, "")
+    assert message in done.stderr
 
 
 def test_output_file(write, tmp_path):

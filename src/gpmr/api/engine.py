@@ -13,6 +13,7 @@ from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, Self
 from weakref import WeakSet
 
+from gpmr.api import arguments
 from gpmr.api.trial import Outgrown, Part, Trial
 from gpmr.devices import discovery, machine
 from gpmr.driver.direct import DirectRun
@@ -54,8 +55,7 @@ class Engine:
         max_workers: int | None = None,
         timeout: float = 60,
     ) -> None:
-        if max_workers is not None and (not isinstance(max_workers, int) or max_workers < 1):
-            raise UsageError(f"max_workers must be a positive integer, not {max_workers!r}")
+        max_workers = arguments.count("max_workers", max_workers)
         if not isinstance(timeout, int | float) or not timeout > 0:
             raise UsageError(f"timeout must be a positive number of seconds, not {timeout!r}")
         wanted: list[Any] = list(devices) if isinstance(devices, list | tuple) else [devices]

@@ -8,7 +8,7 @@ from typing import Any
 
 import gpmr
 from gpmr.cli import printing
-from gpmr.cli.number_input import text_options
+from gpmr.cli.number_input import chosen_columns, text_options
 from gpmr.cli.options import run
 from gpmr.io.delimited.options import Declared
 from gpmr.io.delimited.source import DelimitedSource
@@ -128,12 +128,12 @@ def _as_numbers(edge: tuple[str, str]) -> tuple[int, int]:
 
 
 def _chosen(columns: str, width: int) -> tuple[int, int]:
-    given = re.fullmatch(r" *([1-9][0-9]*) *, *([1-9][0-9]*) *", columns)
-    if not given or max(map(int, given.groups())) > width:
+    given = chosen_columns(columns) or []
+    if len(given) != 2 or max(given) >= width:
         raise gpmr.UsageError(
             f"--columns takes the source's and the target's, from 1 to {width}, not {columns!r}"
         )
-    return int(given[1]) - 1, int(given[2]) - 1
+    return given[0], given[1]
 
 
 def _named(labels: tuple[str, ...] | list[str]) -> tuple[int, int] | None:

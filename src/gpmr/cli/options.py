@@ -130,5 +130,5 @@ def command(output: str = _ROWS) -> Callable[[Function], click.Command]:
     return decorate
 
 
-def run(pairs: gpmr.Pairs, engine: gpmr.Engine) -> gpmr.Result:
-    return pairs.run(engine, progress=sys.stderr.isatty())
+def run(pairs: gpmr.Pairs, engine: gpmr.Engine, **options: Any) -> gpmr.Result:
+    return pairs.run(engine, progress=sys.stderr.isatty(), **options)

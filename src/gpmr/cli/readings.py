@@ -40,7 +40,14 @@ def stats(
     options = text_options(encoding=job.encoding, **reading)
     with job.engine() as engine:
         result = _summarise(paths, options, chosen_columns(columns), engine)
-    job.show(["name", "min", "mean", "max"], rounding.rows(list(result.items()), decimals))
+    pairs = list(result.items())
+    job.show(["name", "min", "mean", "max"], rounding.rows(pairs, decimals))
+    if spaced := [name for name, _ in pairs if name != name.strip()]:
+        printing.complain(
+            "warning",
+            f"{spaced[0]!r} is counted apart from {spaced[0].strip()!r}, since names keep their "
+            f"spaces; names like it: {len(spaced):,} of {len(pairs):,}",
+        )
     printing.summarise(result)
 
 

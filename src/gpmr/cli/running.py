@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -60,12 +59,7 @@ def run(
         printing.show_lines(pairs.explain().split("\n"), None, overwrite=False)
         return
     with job.engine() as engine, _advising_on_options(defined):
-        result = pairs.run(
-            engine,
-            on_error="skip" if skip_errors else "raise",
-            strict=strict,
-            progress=sys.stderr.isatty(),
-        )
+        result = o.run(pairs, engine, on_error="skip" if skip_errors else "raise", strict=strict)
     _show(job, result, top)
     for name, count in result.report.counters.items():
         printing.complain("counter", f"{name}: {count:,}")

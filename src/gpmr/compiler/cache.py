@@ -10,7 +10,6 @@ import hashlib
 import os
 import shutil
 import tempfile
-import uuid
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -36,7 +35,7 @@ def fetch(recipe: list[str], suffix: str, build: Callable[[Path], object]) -> Pa
     """The file that `build` writes, built only if this recipe is new."""
     path = folder() / (hashlib.sha256("\0".join(recipe).encode()).hexdigest()[:40] + suffix)
     if not path.exists():
-        draft = path.with_name(f"draft-{uuid.uuid4().hex}{suffix}")
+        draft = path.with_name(f"draft-{os.urandom(16).hex()}{suffix}")
         try:
             build(draft)
             with draft.open("rb") as stream:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
-from functools import cache
+import sys
+import unicodedata
+from functools import cache as memoised
 from pathlib import Path
 
 from gpmr import kernels
-from gpmr.compiler import tables
+from gpmr.compiler import cache, tables
 
 _INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
 _OCTAL = [f"\\{byte:o}" for byte in range(256)]
@@ -31,10 +33,16 @@ def constant(name: str, data: bytes) -> str:
     return f'alignas(8) DATA u8 {name}[{len(data) + 24}] = "{escaped}";'
 
 
-@cache
+@memoised
 def _header(name: str) -> str:
-    if name in tables.GENERATED:
-        lines = [constant(*entry) for entry in tables.GENERATED[name]().items()]
-        return "\n".join(["namespace gpmr {", *lines, "}"])
-    text = Path(kernels.__file__).parent.joinpath(name).read_text(encoding="utf-8")
-    return text.replace("#pragma once\n", "")
+    path = _generated(name) if name in tables.GENERATED else Path(kernels.__file__).parent / name
+    return path.read_text(encoding="utf-8").replace("#pragma once\n", "")
+
+
+def _generated(name: str) -> Path:
+    def build(path: Path) -> None:
+        lines = [constant(key, bytes(data)) for key, data in tables.GENERATED[name]().items()]
+        path.write_text("\n".join(["namespace gpmr {", *lines, "}"]), encoding="utf-8")
+
+    makers = [Path(file).read_text(encoding="utf-8") for file in (__file__, tables.__file__)]
+    return cache.fetch([name, unicodedata.unidata_version, sys.version, *makers], ".h", build)

@@ -2,33 +2,17 @@
 
 from __future__ import annotations
 
-import io
 import sys
 import unicodedata
 from collections.abc import Callable
-from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-
-from gpmr.compiler import cache
 
 _ALPHA, _DIGIT, _CASED, _CASE_IGNORABLE = 1, 2, 4, 8
 _CLASSES = "isupper islower istitle isdecimal isnumeric isalnum isprintable".split()
 _PAGE = 128
 _LARGEST_DECIMAL_EXPONENT = 330
-
-
-def _surveyed(survey: Callable[[], dict[str, Any]]) -> dict[str, bytes]:
-    def build(path: Path) -> None:
-        with path.open("wb") as stream:
-            np.savez(stream, **survey())
-
-    source = Path(__file__).read_text(encoding="utf-8")
-    recipe = [survey.__name__, unicodedata.unidata_version, sys.version, source]
-    with np.load(io.BytesIO(cache.fetch(recipe, ".npz", build).read_bytes())) as arrays:
-        return {name: arrays[name].tobytes() for name in sorted(arrays)}
 
 
 def _letters() -> dict[str, Any]:
@@ -96,8 +80,9 @@ def _decimal() -> dict[str, bytes]:
     return {"WIDE_POWERS_OF_TEN": b"".join(rows)}
 
 
-GENERATED: dict[str, Callable[[], dict[str, bytes]]] = {
-    "unicode_data.h": partial(_surveyed, _letters),
-    "class_data.h": partial(_surveyed, _classes),
+GENERATED: dict[str, Callable[[], dict[str, Any]]] = {
+    "unicode_data.h": _letters,
+    "class_data.h": _classes,
     "decimal_data.h": _decimal,
 }
+"""Each header's constants, as bytes or arrays."""
