@@ -9,6 +9,7 @@ import os
 import platform
 import shlex
 import shutil
+import threading
 from functools import cache as memoised
 from pathlib import Path
 
@@ -26,6 +27,7 @@ _CPU_FLAGS = [
     ),
     *(["-march=native"] if platform.machine() == "x86_64" else []),
 ]
+_loading = threading.Lock()
 
 
 def cpu_compiler() -> list[str] | None:
@@ -62,8 +64,11 @@ def build_for_cuda(source: str, capability: int, *options: str) -> Path:
     from cupy.cuda import nvrtc
 
     text = headers.assemble(source, "cuda")
+    # The first call loads NVRTC. Version 13.0 cannot build on another thread until that has ended.
+    with _loading:
+        supported = nvrtc.getSupportedArchs()
     # A driver can finish the build for a GPU that is newer than NVRTC.
-    known = max((n for n in nvrtc.getSupportedArchs() if n <= capability), default=capability)
+    known = max((n for n in supported if n <= capability), default=capability)
     native = known == capability
     flags = ["--std=c++17", "-w", "--fmad=false", f"-arch={'sm' if native else 'compute'}_{known}"]
     flags += options
