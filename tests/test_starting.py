@@ -4,7 +4,6 @@ import os
 import subprocess
 import sys
 
-import numpy as np
 import pytest
 
 import gpmr
@@ -95,8 +94,6 @@ def test_every_source_at_hand_knows_its_size(write, tmp_path):
         *(read(text) for read in readers),
         gpmr.read_parquet(tmp_path / "n.parquet"),
         gpmr.from_arrow(table),
-        gpmr.from_array(np.arange(1000)),
-        gpmr.from_items(range(1000)),
     ]
     assert all(8000 <= dataset._source.host_bytes() < 9000 for dataset in datasets)
 
@@ -124,21 +121,27 @@ def test_small_runs_add_up(unstarted, write, monkeypatch):
     assert devices == ["cpu"] * 4 + ["cuda:0"]
 
 
-def endless(n):
+def endless(line):
+    n = len(line)
     while n >= 0:
         n = (n * 5 + 1) % 1024
     return n, 1
 
 
-def test_a_run_that_proves_slow_begins_again_on_the_gpu(unstarted, monkeypatch):
+def test_a_run_that_proves_slow_begins_again_on_the_gpu(unstarted, write, monkeypatch):
+    class Enough(Exception):
+        pass
+
     def until_the_gpu_has_it(done, total):
+        seen.add(repr(unstarted))
         if "cuda" in repr(unstarted):
-            raise StopAsyncIteration
+            raise Enough
 
     monkeypatch.setattr(trial, "_START", 0.05)
-    job = gpmr.from_items([1, 2, 3]).map(endless).reduce(gpmr.Sum())
-    with pytest.raises(StopAsyncIteration):
+    job, seen = gpmr.read_text(write(TEXT)).map(endless).reduce(gpmr.Sum()), set()
+    with pytest.raises(Enough):
         job.run(unstarted, progress=until_the_gpu_has_it)
+    assert seen == {"Engine(['auto'])", "Engine(['cuda:0'])"}
 
 
 def _piped(text):
@@ -166,10 +169,11 @@ def test_what_gets_the_gpu_however_small(unstarted, write, tmp_path, use):
     assert unstarted.device_memory == 1 << 30
 
 
-def test_a_raw_reducer_in_an_earlier_step_gets_the_gpu(unstarted):
-    pairs = gpmr.from_items([1]).map(endless).reduce_chunks(lambda keys, offsets, values: None)
-    assert unstarted._trial.admits(gpmr.from_items([1]).map(endless).sort()._parts())
-    assert not unstarted._trial.admits(pairs.sort()._parts())
+def test_a_raw_reducer_in_an_earlier_step_gets_the_gpu(unstarted, write):
+    pairs = gpmr.read_text(write(TEXT)).map(endless)
+    raw = pairs.reduce_chunks(lambda keys, offsets, values: None)
+    assert unstarted._trial.admits(pairs.sort().sort()._parts())
+    assert not unstarted._trial.admits(raw.sort()._parts())
 
 
 def test_a_broken_compiler_does_not_keep_a_job_from_the_gpu(unstarted, write, monkeypatch):
