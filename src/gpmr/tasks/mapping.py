@@ -15,6 +15,7 @@ from gpmr.model.errors import UsageError
 from gpmr.model.partial import Tally
 from gpmr.model.plan import ChunkMapper, Feed, Step
 from gpmr.model.sources import Layout, Loaded, PairRows, Sizing, Source, Split, allocate
+from gpmr.tasks import read_only
 from gpmr.tasks.accumulating import Accumulator
 from gpmr.tasks.applying import Applier
 from gpmr.tasks.job import Job, Lanes, Resources
@@ -46,6 +47,7 @@ def map_records(
     job: Job, feed: Feed, step: Step, deliver: Deliver, accumulator: Accumulator | None = None
 ) -> None:
     source, layout = feed.source, feed.source.layout()
+    read_only.release_others(job)
     if feed.mapper is None and accumulator is None and isinstance(layout, PairRows):
         _pass_on(job, source, deliver)
         return

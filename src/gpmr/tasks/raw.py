@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import threading
-from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
@@ -35,7 +34,7 @@ from gpmr.model.sources import (
     StructRows,
     WholeFiles,
 )
-from gpmr.tasks import mapping
+from gpmr.tasks import mapping, read_only
 from gpmr.tasks.job import Job
 from gpmr.tasks.raw_tables import Columns
 
@@ -96,6 +95,7 @@ def check(feed: Feed) -> ChunkMapper:
 
 
 def map_chunks(job: Job, feed: Feed, deliver: mapping.Deliver) -> None:
+    read_only.release_others(job)
     mapper = _Mapper(job, check(feed), feed.source, deliver)
     mapping.run_phase(job, feed, job.device, mapper.lane)
     job.each(mapper.states, mapper.give)
@@ -120,9 +120,7 @@ class _Mapper:
         self._turn: AbstractContextManager[Any] = (
             threading.Lock() if self._on_gpu else nullcontext()
         )
-        self._shared = _Shared(
-            device.space, 3 * (device.budget(job.resources.device_memory) or 0) // 8
-        )
+        self._shared = read_only.copies_of(job)
 
     @contextmanager
     def lane(self) -> Iterator[mapping.Lane]:
@@ -209,32 +207,6 @@ class _Mapper:
         if not (self._on_gpu and shares and isinstance(given, np.ndarray)) or given.flags.writeable:
             return self._space.bring(wrapped(given))
         return self._shared.get(given)
-
-
-class _Shared:
-    """The GPU's copies of the read-only arrays that were loaded last."""
-
-    def __init__(self, space: Space, room: int) -> None:
-        self._space = space
-        self._room = room
-        self._entries: OrderedDict[Any, tuple[Any, threading.Lock, list[Any]]] = OrderedDict()
-        self._lock = threading.Lock()
-
-    def get(self, array: Any) -> Any:
-        """An entry holds on to its array, so no other can come to lie at the same address."""
-        name = array.ctypes.data, array.shape, array.strides, array.dtype
-        with self._lock:
-            _, lock, copy = self._entries.setdefault(name, (array, threading.Lock(), []))
-            self._entries.move_to_end(name)
-            while (
-                self._entries
-                and sum(entry[0].nbytes for entry in self._entries.values()) > self._room
-            ):
-                self._entries.popitem(last=False)
-        with lock:
-            if not copy:
-                copy.append(self._space.bring(array))
-        return copy[0]
 
 
 def _field(space: Space, rows: Any, field: sources.Field) -> Any:

@@ -1,0 +1,31 @@
+"""The copies of read-only arrays, here in a space that only counts them."""
+
+from types import SimpleNamespace
+
+import numpy as np
+
+from gpmr.tasks import read_only
+
+
+class Counting:
+    copies = 0
+
+    def bring(self, array):
+        self.copies += 1
+        return array.copy()
+
+
+def test_an_array_is_copied_once_for_all_tasks_and_released_for_other_work():
+    def task(programs):
+        job = SimpleNamespace(
+            space=space,
+            device=SimpleNamespace(budget=lambda asked: 1000),
+            resources=SimpleNamespace(device_memory=None, squeeze=0),
+            options=SimpleNamespace(programs=programs),
+        )
+        read_only.release_others(job)
+        assert read_only.copies_of(job).get(panel).tolist() == panel.tolist()
+        return space.copies
+
+    space, panel, first, second = Counting(), np.arange(10), {}, {}
+    assert [task(work) for work in (first, first, second, second, first)] == [1, 1, 2, 2, 3]
