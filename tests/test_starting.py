@@ -3,7 +3,9 @@
 import os
 import subprocess
 import sys
+from dataclasses import dataclass, field, replace
 
+import numpy as np
 import pytest
 
 import gpmr
@@ -12,6 +14,7 @@ from gpmr.api import trial
 from gpmr.compiler import toolchains
 from gpmr.devices import discovery
 from gpmr.devices.cpu import CpuDevice
+from gpmr.model.frozen import frozen
 
 TEXT = "to be or\nnot to be\n"
 COUNTS = {"be": 2, "not": 1, "or": 1, "to": 2}
@@ -94,6 +97,8 @@ def test_every_source_at_hand_knows_its_size(write, tmp_path):
         *(read(text) for read in readers),
         gpmr.read_parquet(tmp_path / "n.parquet"),
         gpmr.from_arrow(table),
+        gpmr.from_array(np.arange(1000)),
+        gpmr.from_items(range(1000)),
     ]
     assert all(8000 <= dataset._source.host_bytes() < 9000 for dataset in datasets)
 
@@ -229,3 +234,21 @@ def test_strictness_needs_a_compiler(monkeypatch):
     monkeypatch.setenv("CXX", "no-such-compiler")
     with gpmr.Engine("cpu") as engine, pytest.raises(gpmr.CompileError, match=r"install g\+\+"):
         apps.wordcount(gpmr.from_items(["a"])).run(engine, strict=True)
+
+
+def test_a_frozen_class_behaves_as_a_frozen_dataclass_does():
+    def made_by(decorate):
+        @decorate
+        class Shape:
+            sides: int = 0
+            note: str = field(default="", compare=False, repr=False)
+
+        @decorate
+        class Solid(Shape):
+            pass
+
+        things = [Shape(3), Shape(3, "noted"), Shape(4), Solid(3), replace(Solid(4), sides=3), 3]
+        equal = [a == b for a in things for b in things]
+        return equal, len(set(things)), list(map(repr, things))
+
+    assert made_by(frozen) == made_by(dataclass(frozen=True))
