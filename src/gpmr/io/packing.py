@@ -15,6 +15,7 @@ from gpmr.io import schemas
 from gpmr.model.sources import Allocate, Bytes
 
 _ENTRY = 8 * 8  # a Column of kernels/column.h
+_UNCHECKED, _ALL_UTF8, _ALL_ASCII = range(3)
 _ALIGNMENT = 16
 _BRIEF = 256 << 10  # a copy that takes less time than winning back the interpreter lock
 
@@ -91,12 +92,22 @@ def _entry(array: Any, first_child: int, place: Callable[[Any], int]) -> bytes:
         return [*of.buffers()[: of.type.num_buffers], None, None, None][:3]
 
     validity, values, data = own(array)
-    validity, indices, narrow = validity if array.null_count else None, None, False
+    validity, indices, checked = validity if array.null_count else None, None, _UNCHECKED
     if pa.types.is_dictionary(array.type):
         indices, array = values, array.dictionary
         _, values, data = own(array)
-        narrow = data is None or data.to_pybytes().isascii()
+        checked = _ALL_ASCII if data is None or data.to_pybytes().isascii() else _checked(array)
     words = [place(b) if b is not None and b.size else 0 for b in (validity, values, data, indices)]
     words[2] = first_child if array.type.num_fields else words[2]
     wide = str(array.type).startswith("large_")
-    return np.array([*words, len(array), wide, narrow, 0], np.int64).tobytes()
+    return np.array([*words, len(array), wide, checked, 0], np.int64).tobytes()
+
+
+def _checked(texts: Any) -> int:
+    import pyarrow as pa
+
+    try:
+        texts.validate(full=True)
+    except pa.ArrowException:
+        return _UNCHECKED
+    return _ALL_UTF8 if "string" in str(texts.type) else _UNCHECKED

@@ -5,6 +5,9 @@
 
 namespace gpmr {
 
+// What the host has found out about all of a column's texts. io/packing.py mirrors these.
+enum Checked : u64 { UNCHECKED, ALL_UTF8, ALL_ASCII };
+
 // Each buffer is given by its offset in the chunk, or 0 if there is none.
 struct Column {
   u64 validity;
@@ -12,9 +15,9 @@ struct Column {
   u64 data;     // the bytes of texts, or the number of the first child
   u64 indices;  // of a dictionary, which `values`, `data` and `length` then describe
   u64 length;
-  u64 wide;    // whether offsets have 64 bits
-  u64 narrow;  // whether all the text is known to be ASCII
-  u64 ranks;   // where nulls take no room, as in Parquet: how many values precede each 64th row
+  u64 wide;  // whether offsets have 64 bits
+  Checked checked;
+  u64 ranks;  // where nulls take no room, as in Parquet: how many values precede each 64th row
 };
 
 }  // namespace gpmr

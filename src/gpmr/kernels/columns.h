@@ -48,7 +48,11 @@ struct ColumnView {
   }
 
   FN bool text(i64 row, Text& out) const {
-    return bytes(row, out) && (column->narrow || decode(out, out));
+    if (!bytes(row, out)) return false;
+    if (column->checked == UNCHECKED) return decode(out, out);
+    if (column->checked == ALL_UTF8)  // a mapper that only passes the text on pays nothing for this
+      for (int i = 0; i < out.size; i += 8) out.narrow &= !(word_at(out, i) & HIGH_BITS);
+    return true;
   }
 };
 

@@ -54,6 +54,8 @@ struct PageHeader {
   i32 level_encoding = RLE, nulls, levels_size = 0;
   bool has_checksum = false, is_compressed = true;
 
+  bool is_plain_dictionary() const { return encoding == PLAIN || encoding == PLAIN_DICTIONARY; }
+
   bool read(Thrift& in) {
     bool has_details = false;
     auto field = [&](int number, int type) {

@@ -1,38 +1,12 @@
 // The pages of one column in one row group, read from their file through a window that stays in
 // the processor's cache.
 #pragma once
-#include <stdlib.h>
 #include <unistd.h>
 
+#include "cpu/buffers.h"
 #include "cpu/page_header.h"
 
 namespace gpmr {
-
-constexpr i64 MARGIN = 64;  // behind every buffer here, which may be read or overwritten
-
-template <class T>
-struct Buffer {
-  T* items = nullptr;
-  i64 count = 0, capacity = 0;
-
-  Buffer() = default;
-  Buffer(const Buffer&) = delete;
-  ~Buffer() { free(items); }
-
-  bool reserve(i64 wanted) {
-    if (items && wanted <= capacity) return true;
-    if (wanted < 2 * capacity) wanted = 2 * capacity;
-    T* larger = (T*)realloc(items, wanted * sizeof(T) + MARGIN);
-    if (larger) items = larger, capacity = wanted;
-    return larger;
-  }
-
-  bool push(const T& item) {
-    if (!reserve(count + 1)) return false;
-    items[count++] = item;
-    return true;
-  }
-};
 
 class PageInput {
   static constexpr i64 WINDOW = 256 << 10, LONGEST_HEADER = 16 << 10;

@@ -9,10 +9,11 @@
 #include "column.h"
 #include "cpu/codecs.h"
 #include "cpu/page_input.h"
+#include "utf8.h"
 
 namespace gpmr {
 
-// io/pages.py mirrors these three.
+// io/pages.py has these three too, and devices/pages.py writes them.
 enum Form : i64 { NUMBERS, TRUTHS, TEXTS };
 
 struct Part {  // a column in one row group
@@ -29,43 +30,6 @@ struct Leaf {
   i64 parts;      // that follow it. Without any, each row has the plain value `cell`, or null
   const u8* cell;
   i64 cell_size;
-};
-
-struct Bitmap {
-  Buffer<u64> words;
-  i64 count, set;
-
-  bool clear(i64 most) {
-    count = set = 0;
-    return words.reserve(most / 64 + 1) && __builtin_memset(words.items, 0, 8 * (most / 64 + 1));
-  }
-
-  // Adds `more` of the bits at `from`, or, if that is null, copies of `bit`.
-  void add(const u8* from, bool bit, i64 more) {
-    for (i64 done = 0; done < more; done += 56) {
-      u64 mask = (1ULL << (more - done < 56 ? more - done : 56)) - 1;
-      u64 bits = (from ? load8(from + done / 8) : -(u64)bit) & mask;
-      u8* at = (u8*)words.items + (count + done) / 8;
-      u64 word = (*at & ((1 << count % 8) - 1)) | bits << count % 8;
-      __builtin_memcpy(at, &word, 8);
-      set += ones(bits);
-    }
-    count += more;
-  }
-};
-
-struct Bytes {
-  u8 *at, *end;
-
-  i64 size() const { return end - at; }
-
-  bool take(i64 count, Bytes& out) {
-    if (count > size()) return false;
-    out = {at, at + count}, at += count;
-    return true;
-  }
-
-  bool take_prefixed(Bytes& out) { return take(4, out) && take((u32)load8(out.at), out); }
 };
 
 // Calls `each` with every run, where it starts, and how many of `count` numbers it has.
@@ -108,7 +72,12 @@ class PageWalk {
     return {pages + start, pages + used};
   }
 
-  i64 place(i64 size) { return (expanded += (size + 7) & ~7) - ((size + 7) & ~7); }
+  // The offset of new, aligned room in the columns.
+  i64 place(i64 size) {
+    i64 start = expanded;
+    expanded += (size + 7) & ~7;
+    return start;
+  }
 
   bool add_pieces(Piece piece, i64 count) {
     for (; count > 0; count -= Piece::MOST) {
@@ -133,17 +102,12 @@ class PageWalk {
   }
 
   Piece piece_at(const u8* from, Coding coding, i64 first_entry, int bits = 0) const {
-    u32 to = (leaf.form == TEXTS ? column.indices : column.values) + values * leaf.width;
-    return {u32(from - pages),
-            to,
-            0,
-            0,
-            u32(first_entry),
-            u32(entries),
-            coding,
-            u8(bits),
-            u8(leaf.stored),
-            u8(leaf.width)};
+    Piece piece{};
+    piece.from = from - pages;
+    piece.to = (leaf.form == TEXTS ? column.indices : column.values) + values * leaf.width;
+    piece.dictionary = first_entry, piece.entries = entries;
+    piece.coding = coding, piece.bits = bits, piece.stored = leaf.stored, piece.width = leaf.width;
+    return piece;
   }
 
   static bool read_bits(Bytes runs, i64 count, Bitmap& out) {
@@ -153,28 +117,35 @@ class PageWalk {
     });
   }
 
+  // A dictionary's texts stand for many rows, and so are worth checking here.
+  void check_entry(Text text) {
+    if (!decode(text, text)) column.checked = UNCHECKED;
+    if (!text.narrow && column.checked == ALL_ASCII) column.checked = ALL_UTF8;
+  }
+
   // Closes the gaps that the lengths leave. They are the last bytes of the pages.
-  bool read_texts(Bytes page, i64 count) {
+  bool read_texts(Bytes page, i64 count, bool is_dictionary) {
     u8 *start = pages + ((page.at - pages) & ~7), *end = start;
     if (count > page.size() / 4 || !offsets.reserve(offsets.count + count + 1)) return false;
     for (Bytes text; count > 0; --count) {
       if (!page.take_prefixed(text)) return false;
       offsets.items[offsets.count++] = expanded + (end - start);
+      if (is_dictionary) check_entry({text.at, (int)text.size()});
       __builtin_memmove(end, text.at, text.size());
       end += text.size();
     }
     offsets.items[offsets.count++] = expanded + (end - start);
+    used = end - pages;
     u64 seen = 0, offset;
     for (u8* at = start; at < end; at += 8) seen |= load8(at) & low_bytes(end - at);
-    column.narrow &= !(seen & 0x8080808080808080);
-    used = end - pages;
+    if (!is_dictionary && seen & HIGH_BITS) column.checked = UNCHECKED;
     return page.size() == 0 && pass_on({start, end}, offset);
   }
 
   bool read_dictionary(Bytes page, i64 count) {
     entries = count;
     dictionary = leaf.form == TEXTS ? offsets.count : page.at - pages;
-    if (leaf.form == TEXTS) return read_texts(page, count);
+    if (leaf.form == TEXTS) return read_texts(page, count, true);
     return leaf.form == NUMBERS && page.size() == count * leaf.stored;
   }
 
@@ -200,7 +171,7 @@ class PageWalk {
   bool read_plain(Bytes page, i64 count) {
     if (leaf.form == TEXTS) {
       Piece numbers = piece_at(pages, COUNTED, offsets.count);
-      return read_texts(page, count) && add_pieces(numbers, count);
+      return read_texts(page, count, false) && add_pieces(numbers, count);
     }
     if (leaf.form == NUMBERS)
       return page.size() == count * leaf.stored && add_pieces(piece_at(page.at, PLAIN, 0), count);
@@ -264,9 +235,7 @@ class PageWalk {
         if (header.count == 0 || header.count > left || !read_data(header, page)) return false;
         left -= header.count;
       } else {
-        bool is_plain =
-            header.encoding == PageHeader::PLAIN || header.encoding == PageHeader::PLAIN_DICTIONARY;
-        if (!is_plain || entries >= 0 || left < part.rows) return false;
+        if (!header.is_plain_dictionary() || entries >= 0 || left < part.rows) return false;
         if (!read_dictionary(page, header.count)) return false;
       }
     }
@@ -303,7 +272,7 @@ class PageWalk {
     if (leaf.is_optional && !validity.clear(rows)) return false;
     if (leaf.form == TRUTHS && !truths.clear(rows)) return false;
     if (leaf.form == NUMBERS) column.values = place(rows * leaf.width);
-    if (leaf.form == TEXTS) column.indices = place(rows * leaf.width), column.narrow = true;
+    if (leaf.form == TEXTS) column.indices = place(rows * leaf.width), column.checked = ALL_ASCII;
     if (!leaf.parts && !read_cell()) return false;
     for (i64 at = 0; at < leaf.parts; ++at)
       if (!read_part(parts[at])) return false;
