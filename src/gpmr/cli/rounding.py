@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import math
 from decimal import Decimal
-from fractions import Fraction
 from typing import Any
 
 from gpmr.io.sheets import Numeral
+
+Exact = tuple[int, int] | float
+"""A numerator and a denominator, which are far quicker than a Fraction; or infinity or NaN."""
 
 _MOST_DECIMALS = 17
 
@@ -31,23 +33,28 @@ def _decimals(number: float) -> int:
     return -exponent if isinstance(exponent, int) else 0
 
 
-def _as_written(number: float) -> Fraction | float:
-    return Fraction(repr(number)) if math.isfinite(number) else number
+def _as_written(number: float) -> Exact:
+    return Decimal(repr(number)).as_integer_ratio() if math.isfinite(number) else number
 
 
-def _mean(least: float, mean: float, most: float, count: int, decimals: int) -> Fraction | float:
+def _mean(least: float, mean: float, most: float, count: int, decimals: int) -> Exact:
     """Numbers with that many decimals add up to a multiple of the last one. Where the float sum is
     within its rounding error of such a multiple, that is the exact sum, and ties come out right."""
     if not math.isfinite(mean):
         return mean
-    unit, total = Fraction(1, 10**decimals), Fraction(mean) * count
-    nearest = round(total / unit) * unit
+    (above, below), scale = mean.as_integer_ratio(), 10**decimals
+    units = _rounded(above * count * scale, below)
+    miss = abs(above * count * scale - units * below) / (below * scale)
     error = max(abs(least), abs(most)) * 2**-52 * count * (count + 2)
-    return nearest / count if abs(total - nearest) <= error else _as_written(mean)
+    return (units, scale * count) if miss <= error else _as_written(mean)
 
 
-def _format(number: Fraction | float, decimals: int) -> str:
-    if isinstance(number, float):
+def _format(number: Exact, decimals: int) -> str:
+    if not isinstance(number, tuple):
         return Numeral(number)
-    units = math.floor(number * 10**decimals + Fraction(1, 2))
+    units = _rounded(number[0] * 10**decimals, number[1])
     return Numeral(f"{Decimal(f'{units}e-{decimals}'):f}")
+
+
+def _rounded(above: int, below: int) -> int:
+    return (2 * above + below) // (2 * below)
