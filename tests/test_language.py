@@ -313,6 +313,21 @@ def test_outside_the_subset(compiled, mapper, reason):
         job.run(compiled, strict=True)
 
 
+def test_a_class_that_is_none_is_refused():
+    job = gpmr.from_items(["a"]).map(lambda text: (isinstance(text, "str"), 1))
+    assert "cannot compile isinstance()" in job.explain()
+
+
+def test_what_a_package_cannot_compile_is_blamed_on_its_call(write):
+    text = "def fine(n):\n    return n + 1\n\ndef odd(n):\n    return hash(fine(n))\n"
+    names = runpy.run_path(str(write(text, "site-packages/tools.py")), run_name="tools.inner")
+    fine, odd, numbers = names["fine"], names["odd"], gpmr.from_items([1])
+    assert "cannot compile" not in numbers.map(lambda n: (fine(n), 1)).explain()
+    blamed = r"test_language.py, line \d+: cannot compile a call to tools.odd"
+    assert re.search(blamed, numbers.map(lambda n: (odd(n), 1)).explain())
+    assert "tools.py, line 5: cannot compile a call to hash" in numbers.map(odd).explain()
+
+
 def test_explain_names_the_stages_and_hand_backs():
     text = gpmr.read_text("logs/").map(lambda line: (line, int(line))).reduce(gpmr.Sum()).explain()
     assert re.search(

@@ -5,8 +5,8 @@ from __future__ import annotations
 import ast
 import functools
 import inspect
-from collections.abc import Callable, Hashable
-from contextlib import suppress
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from types import FunctionType, GeneratorType, MethodDescriptorType, MethodType
 from typing import Any, Protocol
@@ -335,9 +335,23 @@ class _Call(Stream):
             e.assign(variable, Value(types.UNBOUND))
             if name in self.arguments:
                 frame.bind(e, name, self.arguments[name])
-        self.unit.inline(self.unit, frame)
+        with self._blamed():
+            self.unit.inline(self.unit, frame)
         self.unit.frame, e.where = before
         return list(storage.values())
+
+    @contextmanager
+    def _blamed(self) -> Iterator[None]:
+        """A user can change the call to a package's function, but not the lines within it."""
+        e, home = self.unit.e, self.function.home
+        place, known = e.place, len(e.problems)
+        yield
+        if place.is_installed or not source.is_installed(home):
+            return
+        call = f"a call to {str(home.__module__).partition('.')[0]}.{home.__qualname__}"
+        for at, problem in enumerate(e.problems[known:], known):
+            if problem.place and problem.place.is_installed:
+                e.problems[at] = Unsupported(call, place)
 
     def __str__(self) -> str:
         return f"the generator {self.function}".replace("a comprehension", "expression")

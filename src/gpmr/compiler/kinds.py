@@ -161,7 +161,10 @@ def named_class(value: Value) -> Any:
 def is_instance(value: Value, classes: Value) -> bool | None:
     """None if that cannot be told."""
     wanted, own = constant_of(classes, "a class"), named_class(value) or class_of(value)
-    return None if own is None else issubclass(own, wanted)
+    try:
+        return None if own is None else issubclass(own, wanted)
+    except TypeError:  # it is no class, or one that only instances can be tested against
+        return None
 
 
 def in_python(function: Callable[..., object]) -> Handler:

@@ -26,6 +26,10 @@ class Place:
     file: str
     line: int
 
+    @property
+    def is_installed(self) -> bool:
+        return "-packages" in self.file
+
     def __str__(self) -> str:
         return f"{self.file}, line {self.line}" if self.line else self.file
 
