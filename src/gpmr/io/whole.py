@@ -58,6 +58,7 @@ class WholeSource(TextSource):
                 split = fresh([], 0)
             split.names.append(path)
             split.size += size or 0
+            split.has_pipe |= size is None and paths.is_pipe(path)
         yield split
 
 
@@ -67,13 +68,14 @@ class _FilesSplit(Split):
     decoding: Decoding
     names: list[str]
     size: int
+    has_pipe: bool = False
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A Python worker has neither this process's pipes nor its connections."""
         return sources.sent_loaded(self)
 
     def files(self) -> list[str]:
-        return [] if any(map(paths.is_pipe, self.names)) else self.names
+        return [] if self.has_pipe else self.names
 
     def load(self, allocate: Allocate) -> Chunk:
         texts, total = [], 0
