@@ -82,7 +82,6 @@ def jobs(folder):
     csv = gpmr.read_csv(folder / "rows.csv", longest_cell=100).map(by_key)
     parquet = gpmr.read_parquet(folder / "rows.parquet")
     table = gpmr.from_arrow(pq.read_table(folder / "rows.parquet"))
-    in_order = gpmr.Fold((0, 1), lambda s, n: ((s[0] * 7 + n) % 1009, s[1] * 7 % 1009), hashed)
     return {
         "word count": counts,
         "a chain": counts.map(lambda pair: (pair[1], pair[0])).reduce(gpmr.Top(2)).sort(shards=2),
@@ -93,8 +92,8 @@ def jobs(folder):
         "Arrow": table.map(by_key).reduce(lambda key, values: (key, sum(values))),
         "JSON": gpmr.read_jsonl(folder / "rows.jsonl").map(by_key).reduce(gpmr.Quantiles([0.5])),
         "a sort": numbers.map(lambda n: (n // 7, n)).sort(shards=5),
-        "a fold in order": digits.reduce(in_order),
-        "a scan": gpmr.from_array(np.arange(9000)).scan(in_order),
+        "a fold in order": digits.reduce(IN_ORDER),
+        "a scan": gpmr.from_array(np.arange(9000)).scan(IN_ORDER),
         "CPython": text.map(uncompiled).reduce(gpmr.Count()),
         "raw": numbers.map_chunks(lambda n: (n % 100, n)).reduce_chunks(sums, shards=2),
         "chunks": gpmr.from_chunks(range(40), partial(tile, 2)).map_chunks(lambda a: (a, a)),
@@ -106,6 +105,7 @@ def hashed(a, b):
     return (a[0] * b[1] + b[0]) % 1009, a[1] * b[1] % 1009
 
 
+IN_ORDER = gpmr.Fold((0, 1), lambda s, n: ((s[0] * 7 + n) % 1009, s[1] * 7 % 1009), hashed)
 NAMES = [
     *("word count", "a chain", "located lines", "whole files", "a join", "a cached table", "Arrow"),
     *("JSON", "a sort", "a fold in order", "a scan", "CPython", "raw", "chunks", "nothing"),

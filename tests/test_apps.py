@@ -11,7 +11,10 @@ from strictness import strictly
 import gpmr
 from gpmr import apps
 
-RANDOM = np.random.default_rng(0)
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
 
 
 def command(*arguments):
@@ -25,9 +28,9 @@ def table_of(done):
 
 
 @strictly()
-def test_kmeans_finds_clusters_whatever_the_chunks(compiled_device):
+def test_kmeans_finds_clusters_whatever_the_chunks(compiled_device, rng):
     means = np.array([[0, 0], [50, 0], [0, 90]])
-    points = (means[np.arange(3000) % 3] + RANDOM.normal(size=(3000, 2))).astype(np.float32)
+    points = (means[np.arange(3000) % 3] + rng.normal(size=(3000, 2))).astype(np.float32)
     found = []
     for chunk_size in (None, 1000):
         with gpmr.Engine(compiled_device, chunk_size=chunk_size) as engine:
@@ -53,9 +56,9 @@ def test_kmeans_with_an_empty_cluster_or_nan(engine):
 @pytest.mark.parametrize("offset", [0, 1e9])
 @pytest.mark.parametrize("intercept", [True, False])
 @strictly()
-def test_linreg_is_stable(compiled, offset, intercept):
-    x = RANDOM.integers(-999, 999, (2000, 2)) / 8
-    y = x @ [3, -0.5] + 7 * intercept + RANDOM.integers(-8, 9, 2000) / 1024
+def test_linreg_is_stable(compiled, rng, offset, intercept):
+    x = rng.integers(-999, 999, (2000, 2)) / 8
+    y = x @ [3, -0.5] + 7 * intercept + rng.integers(-8, 9, 2000) / 1024
     design = np.column_stack([x, np.ones(2000)])[:, : 2 + intercept]
     exact, (residual,), *_ = np.linalg.lstsq(design, y)
     rows = np.column_stack([x[:, 0], y, x[:, 1]]) + offset * intercept
@@ -85,8 +88,8 @@ def test_linreg_refuses_what_has_no_answer(compiled, rows, message):
 
 @pytest.mark.parametrize("shape", [(70, 50, 30), (3, 9000, 2), (200, 5, 700), (2, 0, 3), (0, 2, 2)])
 @strictly()
-def test_matmul(compiled_device, shape):
-    a, b = RANDOM.integers(-9, 9, shape[:2]), RANDOM.integers(-9, 9, shape[1:])
+def test_matmul(compiled_device, rng, shape):
+    a, b = rng.integers(-9, 9, shape[:2]), rng.integers(-9, 9, shape[1:])
     for budget in (None, "100kB"):
         with gpmr.Engine(compiled_device, memory=budget, device_memory=budget) as engine:
             for dtype in (np.float32, np.int64):
@@ -176,9 +179,9 @@ def test_the_commands_for_kmeans_linreg_and_matmul(write, tmp_path):
     assert np.load(tmp_path / "c.npy").tolist() == [[3, 4, 5], [9, 14, 19]]
 
 
-def test_the_sort_command(write, tmp_path):
+def test_the_sort_command(write, tmp_path, rng):
     assert command("sort", write("b\tx\r\n=1\né\n\nB\nb\\")).stdout == "\n=1\nB\nb\tx\nb\\\né\n"
-    records = RANDOM.integers(0, 256, (3000, 100), np.uint8)
+    records = rng.integers(0, 256, (3000, 100), np.uint8)
     records[:, :10] &= 1
     path = write(records.tobytes(), "records")
     command("sort", path, "--records", "--memory", "200kB", "-o", tmp_path / "sorted")

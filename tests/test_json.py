@@ -22,21 +22,8 @@ VALUES = st.recursive(
 STYLES = [{}, {"ensure_ascii": False, "separators": (",", ":")}, {"indent": "\t"}]
 TEXTS = st.builds(lambda value, style: json.dumps(value, **style), VALUES, st.sampled_from(STYLES))
 ODD = [
-    *(
-        "",
-        " ",
-        "{",
-        "[",
-        "]",
-        "[1,]",
-        "[,1]",
-        "[1 2]",
-        "[1}",
-        '{"a"}',
-        '{"a":}',
-        '{"a":1,}',
-        "{1:2}",
-    ),
+    *("", " ", "{", "[", "]", "[1,]", "[,1]", "[1 2]", "[1}"),
+    *('{"a"}', '{"a":}', '{"a":1,}', "{1:2}"),
     *('{"a":1]', '{"a",1}', '["a":1]', "1,2", "[]]", "[] x", "\ufeff1", "\x0c1", "1\0", " 1\r\n"),
     *("-", "-0", "-0.0", "01", "1.", ".5", "1.e1", "1e", "1e+", "1E+2", "1e-2", "+1", "--1", "٣"),
     *("tru", "truee", "True", "nul", "-true", "NaN", "-NaN", "nan", "Infinity", "-Infinity"),

@@ -5,8 +5,10 @@ import os
 import random
 import threading
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -118,14 +120,16 @@ def test_text_is_never_misread(engine, write, content, encoding, message):
         count_lines(engine, write(content), encoding=encoding)
 
 
-def test_few_files_stay_open(write):
+def test_few_files_stay_open(write, tmp_path):
+    def count_open():
+        return sum(tmp_path.samefile(Path(f.path).parent) for f in psutil.Process().open_files())
+
     names = [write("a\n" * 9, f"part-{n}") for n in range(100)]
-    before = len(os.listdir("/dev/fd"))
     splits = list(TextSource(names, None).splits(sources.Sizing(8, 0, 1))[0])
-    assert len(os.listdir("/dev/fd")) <= before + 64
+    assert count_open() <= 64
     assert sum(split.load(sources.allocate).packed()[1] for split in splits) == 1800
     del splits
-    assert len(os.listdir("/dev/fd")) <= before
+    assert count_open() == 0
 
 
 def test_a_pipe(engine, tmp_path):

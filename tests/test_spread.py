@@ -50,7 +50,7 @@ def test_unlike_devices_together_and_with_little_memory(compiled_device, inputs,
 @pytest.mark.parametrize("strategy", ["auto", "partial", "combine", "none"])
 def test_tasks_that_choose_different_strategies_keep_the_order(twins, strategy):
     keys = [*range(3000), *[7] * 3000, *range(3000)]
-    fold = gpmr.Fold((0, 1), lambda s, n: ((s[0] * 7 + n) % 1009, s[1] * 7 % 1009), spread.hashed)
+    fold = spread.IN_ORDER
     expected = {}
     for number, key in enumerate(keys):
         expected[key] = fold._add(expected.get(key, (0, 1)), number)

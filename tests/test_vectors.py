@@ -6,9 +6,8 @@ from plain import expect, itself, mapped, reduced
 
 import gpmr
 
-RANDOM = np.random.default_rng(0)
-CENTRES = RANDOM.normal(size=(5, 4)).astype(np.float32)
-MATRIX = RANDOM.integers(-9, 9, (4, 3))
+CENTRES = np.random.default_rng(0).normal(size=(5, 4)).astype(np.float32)
+MATRIX = np.random.default_rng(1).integers(-9, 9, (4, 3))
 ROW = np.dtype([("key", "S3"), ("n", ">i2"), ("x", "f8"), ("v", "f4", 2), ("raw", "V2")])
 
 
@@ -78,7 +77,7 @@ def indexing(p):
 @pytest.mark.parametrize("dtype", ["float32", "int16"])
 @pytest.mark.parametrize("mapper", [arithmetic, reductions, indexing])
 def test_numpy_on_vectors(compiled, mapper, dtype):
-    rows = RANDOM.normal(1, 3, (40, 4)).astype(dtype)
+    rows = np.random.default_rng(2).normal(1, 3, (40, 4)).astype(dtype)
     result = expect(gpmr.from_array(rows).map(mapper), compiled, mapped(rows, mapper), rel=2e-6)
     assert not result.report.interpreted
 
@@ -121,7 +120,7 @@ def test_changing_a_shared_array_is_not_compiled():
 
 
 def test_long_vectors(compiled):
-    rows = RANDOM.normal(size=(700, 600))
+    rows = np.random.default_rng(3).normal(size=(700, 600))
     job = gpmr.from_array(rows).map(lambda p: (None, 2 * p)).reduce(gpmr.Mean())
     assert not expect(job, compiled, [(None, 2 * rows.mean(axis=0))]).report.interpreted
 
