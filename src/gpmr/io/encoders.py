@@ -6,6 +6,7 @@ column at once, without the interpreter lock, and leave the others to that funct
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,6 +17,7 @@ from gpmr.io.sheets import Piece, Unfit
 
 _FEW = 256  # rows, for which Python is as quick as Arrow
 _FEW_OBJECTS = 1 << 14  # cells; Arrow imports pandas, if it can, before it converts any
+_FEW_WITHOUT_ARROW = 1 << 18  # cells, which Python spells sooner than Arrow is imported
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,8 @@ class Lines:
 
     def __call__(self, piece: Piece) -> Any:
         objects = sum(len(cells) for cells in piece.columns if isinstance(cells, list))
-        if piece.count < _FEW or not piece.columns or 0 < objects < _FEW_OBJECTS:
+        few = _FEW_OBJECTS if "pyarrow" in sys.modules else _FEW_WITHOUT_ARROW
+        if piece.count < _FEW or not piece.columns or 0 < objects < few:
             columns = sheets.each_column(self.names, piece.lists(), self._in_python)
             line = "%s".join(part.replace("%", "%%") for part in self.glue)
             rows = zip(*columns, strict=True) if columns else [()] * piece.count
