@@ -358,7 +358,7 @@ def test_results_in_blocks_convert_as_others_do(cramped):
 @pytest.mark.parametrize("best", [2.0, math.nan])
 def test_top_of_many_ties_makes_few_objects(compiled, monkeypatch, best):
     pairs = [(str(n * 7919 % 50_000), best if n == 123 else 1.0) for n in range(50_000)]
-    result, made = gpmr.from_items(pairs).map(itself).run(compiled), []
+    result, made = gpmr.from_items(pairs).map(itself).sort().run(compiled), []
     to_keys = Column.to_keys
     monkeypatch.setattr(Column, "to_keys", lambda own: made.append(own.count) or to_keys(own))
     assert_same(result.top(3), [(pairs[123][0], best), ("0", 1.0), ("1", 1.0)])

@@ -18,9 +18,35 @@ FN u64 rank_of(u64 word, bool is_float) {
   return is_float ? rank_of(from_bits(word)) : word ^ TOP_BIT;
 }
 
+// A `put` takes the low `bytes` of a number, highest first, or one byte. This makes one of a
+// function that takes only bytes.
+template <class Take>
+struct ByBytes {
+  Take take;
+
+  FN void operator()(u64 number, int bytes = 1) {
+    while (bytes--) take((u8)(number >> 8 * bytes));
+  }
+};
+
+template <class Take>
+FN ByBytes<Take> by_bytes(Take take) {
+  return {take};
+}
+
+// Bytes below 2 are escaped, so that a zero can end it.
 template <class Put>
-FN void put_number(u64 number, int bytes, Put& put) {
-  while (bytes--) put((u8)(number >> 8 * bytes));
+FN void put_text(Text text, bool escapes, Put& put) {
+  for (int i = 0; i < text.size; i += 8) {
+    int count = text.size - i < 8 ? text.size - i : 8;
+    u64 word = load8(text.data + i);
+    if (!escapes || !(mask_below(word, 2) & low_bytes(count))) {
+      put(reversed_bytes(word) >> 8 * (8 - count), count);
+      continue;
+    }
+    for (; count--; word >>= 8) (u8) word < 2 ? put(0x101 + (u8)word, 2) : put((u8)word);
+  }
+  if (escapes) put(0);
 }
 
 template <class Put>
@@ -28,11 +54,11 @@ FN void put_int(i64 number, Put& put) {
   int spare = 11 - leading_zeros(magnitude(number) | 1);  // the bits that a float cannot hold
   u64 rest = spare > 0 ? number & ((1LL << spare) - 1) : 0;
   put(2);
-  put_number(rank_of((double)(number - (i64)rest)), 8, put);
+  put(rank_of((double)(number - (i64)rest)), 8);
   if (rest) {
     put(1);
     put(1 + (rest > 255));
-    put_number(rest, 1 + (rest > 255), put);
+    put(rest, 1 + (rest > 255));
   }
   put(0);
 }
@@ -42,12 +68,12 @@ FN void put_time(u32 token, i64 word, Put& put) {
   put(4);
   if (token == SPAN) {
     i64 days = whole_units(word, DAY);
-    put_number((255ULL << 32) + (1LL << 31) + days, 5, put);
-    put_number(word - (u64)days * DAY, 8, put);
-    put_number(0, 2, put);
+    put((255ULL << 32) + (1LL << 31) + days, 5);
+    put(word - (u64)days * DAY, 8);
+    put(0, 2);
   } else {
-    put_number((token == DATE ? word * DAY : word) + DAYS_BEFORE_1970 * DAY + (1LL << 62), 8, put);
-    put_number(token - DATE, 3, put);
+    put((token == DATE ? word * DAY : word) + DAYS_BEFORE_1970 * DAY + (1LL << 62), 8);
+    put(token - DATE, 3);
   }
 }
 
@@ -65,15 +91,11 @@ struct Keys {
         Text text = text_at(*field++, heap);
         bool escapes = *token != ODD;
         if (escapes && !one_type) put(*token == STR ? 5 : 6);
-        for (int i = 0; i < text.size; ++i) {
-          if (escapes && text.data[i] < 2) put(1);
-          put(text.data[i] + (escapes && text.data[i] < 2));
-        }
-        if (escapes) put(0);
+        put_text(text, escapes, put);
       } else if (*token >= DATE) {
         if (one_type) {
-          put_number(rank_of(*field, false), 8, put);
-          if (*token == AWARE) put_number(0, 8, put);  // a code is as wide as its row
+          put(rank_of(*field, false), 8);
+          if (*token == AWARE) put(0, 8);  // a code is as wide as its row
         } else {
           put_time(*token, *field, put);
         }
@@ -81,14 +103,14 @@ struct Keys {
       } else if (*token != INT && *token != FLOAT) {
         if (!one_type) put(*token == NONE ? 1 : *token == OPEN ? 7 : 0);
       } else if (one_type) {
-        put_number(rank_of(*field++, *token == FLOAT), 8, put);
+        put(rank_of(*field++, *token == FLOAT), 8);
       } else if (*token == INT) {
         put_int(*field++, put);
       } else if (double x = from_bits(*field++); is_nan(x)) {
         put(3);
       } else {
         put(2);
-        put_number(rank_of(x), 8, put);
+        put(rank_of(x), 8);
         put(0);
       }
     }

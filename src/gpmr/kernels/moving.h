@@ -74,6 +74,11 @@ struct TakeRows {
   FN void operator()(Share share) const {
     for (i64 item : share) {
       i64 row = team.row(item), source = listed(order, row);
+      if (AHEAD && order && item + 2 * AHEAD < share.count) {
+        if (from.offsets) prefetch(from.offsets + order[row + 2 * AHEAD]);
+        const u64* next = from.at(order[row + AHEAD]) + first;
+        prefetch(next), prefetch(next + to.size(row + AHEAD) - 1);
+      }
       const u64* in = from.at(source) + first;
       u64* out = to.at(row);
       Share words = team.part(item, to.size(row));

@@ -87,15 +87,36 @@ struct ReadDigits {
 KERNEL(ReadDigits)
 
 // A code is a key's encoding in big-endian words, so its bits count from the top of the first.
+struct CodeWriter {
+  u64* out;
+  u64 word = 0;
+  int filled = 0;  // of its bytes
+
+  FN void operator()(u64 number, int bytes = 1) {
+    number <<= 8 * (8 - bytes);
+    word |= number >> 8 * filled;
+    if ((filled += bytes) < 8) return;
+    *out++ = word;
+    filled -= 8;
+    word = filled ? number << 8 * (bytes - filled) : 0;
+  }
+};
+
+struct CodeSize {
+  i64 bytes = 0;
+
+  FN void operator()(u64, int more = 1) { bytes += more; }
+};
+
 struct CodeSizes {
   Keys keys;
   i64* out;
 
   FN void operator()(Share share) const {
     for (i64 i : share) {
-      i64 bytes = 0;
-      keys.encode(i, [&](u8) { ++bytes; });
-      out[i + 1] = (bytes + 7) / 8;
+      CodeSize size;
+      keys.encode(i, size);
+      out[i + 1] = (size.bytes + 7) / 8;
       if (i == 0) out[0] = 0;
     }
   }
@@ -108,13 +129,9 @@ struct WriteCodes {
 
   FN void operator()(Share share) const {
     for (i64 i : share) {
-      u64 word = 0, *out = codes.at(i);
-      int bytes = 0;
-      keys.encode(i, [&](u8 byte) {
-        word = word << 8 | byte;
-        if (++bytes == 8) *out++ = word, bytes = 0;
-      });
-      if (bytes) *out = word << 8 * (8 - bytes);
+      CodeWriter writer{codes.at(i)};
+      keys.encode(i, writer);
+      if (writer.filled) *writer.out = writer.word;
     }
   }
 };
@@ -212,9 +229,10 @@ struct FindKeys {
       while (low < high) {
         i64 middle = (low + high) / 2, at = 0;
         int sign = 0;
-        keys.encode(middle, [&](u8 byte) {
+        auto compare = [&](u8 byte) {
           if (sign == 0 && at < size) sign = byte - wanted[at++];
-        });
+        };
+        keys.encode(middle, by_bytes(compare));
         if (sign < after) {
           low = middle + 1;
         } else {
@@ -235,7 +253,7 @@ struct HashKeys {
   FN void operator()(Share share) const {
     for (i64 i : share) {
       u64 state = 0xCBF29CE484222325ULL;
-      keys.encode(i, [&](u8 byte) { state = (state ^ byte) * 0x100000001B3ULL; });
+      keys.encode(i, by_bytes([&](u8 byte) { state = (state ^ byte) * 0x100000001B3ULL; }));
       out[i] = (scrambled(state) >> 1) % shards;
     }
   }

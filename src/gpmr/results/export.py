@@ -96,10 +96,12 @@ def _leading(space: Space, block: Block, n: int) -> Block:
     if n == 0 or (least := np.sort(numbers)[-n]) != least:
         return block.slice(0, len(block) if n else 0)
     above, tied = np.flatnonzero(~(numbers <= least)), np.flatnonzero(numbers == least)
-    block = moved_block(block, space.bring)
     if len(tied) > n + BATCH:
+        block = moved_block(block, space.bring)
         order = sorting.order(space, space.take(block.keys, space.bring(tied)))
         tied = tied[space.fetch(order[:n])]
+    else:  # which needs no kernels built
+        block, space = moved_block(block, space.fetch), HOST
     chosen = space.bring(np.sort(np.append(above, tied)))
     return Block(space.take(block.keys, chosen), space.take(block.values, chosen))
 

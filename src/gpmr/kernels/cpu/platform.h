@@ -33,6 +33,7 @@ namespace gpmr {
 constexpr int LONGEST_LINE = 0x7fffffff;
 constexpr int SCRATCH_WORDS = 4096;
 constexpr int SLOT_ALIGNMENT = 8;
+constexpr int AHEAD = 12;  // rows that are asked for before their turn
 
 // Every buffer is padded, so sixteen bytes can be read from any position in it.
 FN u64 load8(const u8* at) {
@@ -49,6 +50,7 @@ FN u64 low_bytes(int count) {
 
 FN u64 load_first(const u8* at, int count) { return load8(at) & low_bytes(count); }
 
+FN u64 reversed_bytes(u64 x) { return __builtin_bswap64(x); }
 FN int trailing_zeros(u64 x) { return __builtin_ctzll(x); }
 FN int leading_zeros(u64 x) { return __builtin_clzll(x); }
 FN int ones(u64 x) { return __builtin_popcountll(x); }
@@ -64,6 +66,7 @@ FN double from_bits(u64 bits) {
 
 FN double raise(double x, double y) { return pow(x, y); }
 
+FN void prefetch(const void* address) { __builtin_prefetch(address); }
 FN bool any_in_warp(bool holds) { return holds; }
 
 FN Head peek(const Head* head) { return *head; }

@@ -19,6 +19,7 @@ namespace gpmr {
 constexpr int LONGEST_LINE = 1 << 18;
 constexpr int SCRATCH_WORDS = 128;
 constexpr int SLOT_ALIGNMENT = 16;
+constexpr int AHEAD = 0;  // other warps run while one waits for memory
 constexpr u32 WHOLE_WARP = 0xffffffff;
 
 // A GPU cannot load from an unaligned address, and computes in 32 bits. Every buffer is aligned and
@@ -50,6 +51,10 @@ FN u64 load_first(const u8* at, int count) {
   const u32* halves = halves_around(at);
   u32 first = count > 0 ? halves[0] : 0, second = count > 0 ? halves[1] : 0;
   return shifted_to(at, first, second, count > 5 ? halves[2] : 0) & low_bytes(count);
+}
+
+FN u64 reversed_bytes(u64 x) {
+  return from_halves(__byte_perm(x >> 32, 0, 0x0123), __byte_perm(x, 0, 0x0123));
 }
 
 FN int trailing_zeros(u64 x) { return __ffsll(x) - 1; }
@@ -90,6 +95,7 @@ FN Head peek(const Head* head) {
   return seen;
 }
 
+FN void prefetch(const void*) {}
 FN bool any_in_warp(bool holds) { return __any_sync(WHOLE_WARP, holds); }
 
 FN u64 fresh(const u64* word) { return *(const volatile u64*)word; }
