@@ -10,7 +10,7 @@ from gpmr.compiler import iteration, recoding
 from gpmr.compiler.building import built, like
 from gpmr.compiler.emitter import Emitter, Pull, Stream
 from gpmr.compiler.kinds import checked
-from gpmr.compiler.values import NONE, Unsupported, Value, as_int, integer, static, tuple_of
+from gpmr.compiler.values import NONE, Unsupported, Value, as_int, flag, integer, static, tuple_of
 from gpmr.model import types
 from gpmr.model.stops import Stop
 
@@ -35,7 +35,7 @@ class Pieces(Stream):
     def lasting(self, emitter: Emitter) -> Value:
         return emitter.attempt(
             types.Sequence("list", self.element),
-            f"list_pieces<{_flag(self.back)}>",
+            f"list_pieces<{flag(self.back)}>",
             "run",
             f"{self.splitter}{{{self.fields}}}",
             fails=Stop.SCRATCH_FULL,
@@ -45,12 +45,8 @@ class Pieces(Stream):
         return f"list[{self.element}]"
 
 
-def _flag(on: bool) -> str:
-    return str(on).lower()
-
-
 def _unicode(text: Value) -> str:
-    return _flag(text.kind == "str")
+    return flag(text.kind == "str")
 
 
 def _bounds(start: Value, stop: Value) -> str:
@@ -63,10 +59,10 @@ def _split(
 ) -> Value:
     fields = f"{text.code}, {as_int(maxsplit or integer(-1))}"
     if sep.kind == "None":
-        splitter = f"WordSplitter<{_unicode(text)}, {_flag(back)}>"
+        splitter = f"WordSplitter<{_unicode(text)}, {flag(back)}>"
     else:
         e.require(f"{like(text, sep)}.size > 0", _EMPTY_SEPARATOR, ValueError)
-        splitter, fields = f"FieldSplitter<{_flag(back)}>", f"{fields}, {sep.code}"
+        splitter, fields = f"FieldSplitter<{flag(back)}>", f"{fields}, {sep.code}"
     return static(Pieces(splitter, fields, text.type, back))
 
 
@@ -79,7 +75,7 @@ def _splitlines(e: Emitter, text: Value, keepends: Value | None = None) -> Value
 
 
 def _partition(back: bool, e: Emitter, text: Value, sep: Value, /) -> Value:
-    call = f"find_cut<{_flag(back)}>", text.code, like(text, sep)
+    call = f"find_cut<{flag(back)}>", text.code, like(text, sep)
     cut = e.attempt(text.type, *call, fails=_EMPTY_SEPARATOR, raises=ValueError)
     left, right = (
         e.compute(text.type, f"{f}({text.code}, {cut.code})") for f in ("before", "after")
@@ -93,7 +89,7 @@ def _strip(ends: str, e: Emitter, text: Value, chars: Value = NONE, /) -> Value:
 
 
 def _case(upper: bool, e: Emitter, text: Value, /) -> Value:
-    return built(e, text.type, "letters.h", f"change_case<{_flag(upper)}>", text.code)
+    return built(e, text.type, "letters.h", f"change_case<{flag(upper)}>", text.code)
 
 
 def _recase(how: str, e: Emitter, text: Value, /) -> Value:
@@ -114,9 +110,9 @@ def _isspace(e: Emitter, text: Value, /) -> Value:
     return e.compute(types.BOOL, f"{text.code}.size > 0 && {rest.code}.size == 0")
 
 
-def _all_are(flag: str, e: Emitter, text: Value, /) -> Value:
+def _all_are(class_: str, e: Emitter, text: Value, /) -> Value:
     e.headers.add("letters.h")
-    return e.compute(types.BOOL, f"all_are<{_unicode(text)}, {flag}>({text.code})")
+    return e.compute(types.BOOL, f"all_are<{_unicode(text)}, {class_}>({text.code})")
 
 
 def _affix(
@@ -151,7 +147,7 @@ def _find(
     back: bool, e: Emitter, text: Value, wanted: Value, start: Value = NONE, stop: Value = NONE, /
 ) -> Value:
     arguments = f"{text.code}, {_needle(e, text, wanted)}, {_bounds(start, stop)}"
-    return e.compute(types.INT, f"find<{_flag(back)}>({arguments})")
+    return e.compute(types.INT, f"find<{flag(back)}>({arguments})")
 
 
 def _index(back: bool, e: Emitter, text: Value, wanted: Value, /, *bounds: Value) -> Value:

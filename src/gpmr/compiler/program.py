@@ -19,7 +19,7 @@ from gpmr.compiler.emitter import Emitter, TooLarge
 from gpmr.compiler.folds import State
 from gpmr.compiler.side import ROOT, SideData, Trail
 from gpmr.compiler.sites import Sites
-from gpmr.compiler.values import NONE, TEXTS, Place, Unsupported, Value, static, tuple_of
+from gpmr.compiler.values import NONE, TEXTS, Place, Unsupported, Value, flag, static, tuple_of
 from gpmr.model import stops, types
 from gpmr.model.folds import Reducer
 from gpmr.model.plan import Step
@@ -102,7 +102,7 @@ def compile_folding(step: Step, layout: Layout) -> FoldingProgram:
     with _blaming(e := side.emitter):
         rehearses = e.inexact and e.stops_after_giving
         effects.settle(rehearses=rehearses)
-        members = [f"static constexpr bool REHEARSES = {str(rehearses).lower()};"]
+        members = [f"static constexpr bool REHEARSES = {flag(rehearses)};"]
         members += effects.state.declaration()
         common = _finish(e, effects, side, layout, members)
     return FoldingProgram(**vars(common), state=effects.state)
@@ -147,7 +147,7 @@ def _slot_key(e: Emitter, key: str, shape: types.Type) -> Value:
     if isinstance(shape, types.Tuple):
         return tuple_of([_slot_key(e, key, item) for item in shape.items])
     if types.kind_of(shape) in TEXTS:
-        return e.compute(shape, f"{key}.text({str(shape == types.BYTES).lower()})")
+        return e.compute(shape, f"{key}.text({flag(shape == types.BYTES)})")
     if types.kind_of(shape) == "aware datetime":
         return e.compute(shape, f"{{(i64){key}.word(), (i64){key}.word()}}")
     word = f"from_bits({key}.word())" if shape == types.FLOAT else f"{key}.word()"
@@ -231,8 +231,8 @@ def _finish(
         *(headers.constant(name, data) for data, name in e.literals.items()),
         *e.definitions.values(),
         "struct Job {",
-        f"static constexpr bool READS_LINES = {str(reads_lines).lower()};",
-        f"static constexpr bool DECODES = {str(decodes).lower()};",
+        f"static constexpr bool READS_LINES = {flag(reads_lines)};",
+        f"static constexpr bool DECODES = {flag(decodes)};",
         *members,
         "template <class Sink> static FN int map(Run& run, Sink& sink, Text line, i64 row) {",
         *body,

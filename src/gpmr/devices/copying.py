@@ -50,7 +50,8 @@ def copy_parts(out: Bytes, parts: list[Any]) -> None:
         if isinstance(part, OnDisk):
             part.read_into(own)
         elif isinstance(part, Narrow):
-            np.copyto(own.view(np.int64), _loaded(part.numbers))
+            numbers = part.numbers.loaded() if isinstance(part.numbers, OnDisk) else part.numbers
+            np.copyto(own.view(np.int64), numbers)
         else:
             np.copyto(own.view(part.dtype).reshape(part.shape), on_host(part))
 
@@ -60,13 +61,6 @@ def in_parallel(copy: Callable[[Window], object], todo: list[Window]) -> None:
         copy(todo[0])
     elif todo:
         list(_pool().map(copy, todo))
-
-
-def _loaded(numbers: Any) -> Any:
-    if not isinstance(numbers, OnDisk):
-        return numbers
-    numbers.read_into((out := np.empty(len(numbers), numbers.dtype)).view(np.uint8))
-    return out
 
 
 def _cut(part: Any) -> Iterator[Any]:

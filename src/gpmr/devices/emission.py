@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpmr.compiler.program import EmittingProgram
+from gpmr.compiler.values import flag
 from gpmr.devices import sifting
 from gpmr.devices.base import Cancelled
 from gpmr.devices.launch import SMALLEST_POOL, Launch, Queue, Staged, Status
@@ -98,7 +99,7 @@ class Emission:
         self._sifter = program.with_entry("PLATFORM/sift.h")
 
     def _module(self, *, direct: bool) -> Any:
-        choice = f"namespace gpmr {{ constexpr bool DIRECT = {str(direct).lower()}; }}"
+        choice = f"namespace gpmr {{ constexpr bool DIRECT = {flag(direct)}; }}"
         return self._space.load(choice + "\n" + self._program.with_entry("emit.h"))
 
     def run(
@@ -231,7 +232,7 @@ class Emission:
 
     def _write(self, batch: _Batch, part: range, seen: _Seen) -> Block:
         if not seen.pairs:
-            return Block(blocks.nothing(0), blocks.nothing(0))
+            return blocks.NO_PAIRS
         block = self._allocate(seen, wants_counts=batch.wants_counts)
         self._launch(batch, _Pass.WRITE, part, block)
         return block

@@ -74,7 +74,7 @@ def sift(queue: Queue, program: EmittingProgram, module: Any, launch: Launch) ->
 def _pairs(program: EmittingProgram, finds: Any, count: int) -> tuple[Block, Any]:
     positions = finds["positions"][0, :count]
     if not count:
-        return Block(blocks.nothing(0), blocks.nothing(0)), positions
+        return blocks.NO_PAIRS, positions
     shapes, tags = tuple(program.shapes), finds["shapes"][0, :count]
     if len(shapes) > 1 and len(set(tags.data)) == 1:
         shapes = (shapes[tags[0]],)

@@ -108,11 +108,11 @@ class Run(ABC):
             except NotPlain:
                 shortcut = None
             except OutOfMemory:
-                if (squeeze := squeeze + 1) > _MOST_SQUEEZES or not _repeatable(feeds):
+                if (squeeze := squeeze + 1) > _MOST_SQUEEZES or not repeatable(feeds):
                     raise
                 self.trace.retries["memory ran out"] += 1
             except PassingError as error:
-                if error.tries or not pauses or not _repeatable(feeds):
+                if error.tries or not pauses or not repeatable(feeds):
                     raise
                 self.trace.retries["a read failed"] += 1
                 time.sleep(pauses.pop(0))
@@ -167,7 +167,7 @@ def warn(message: str | None) -> None:
         notices.warn(message, PerformanceWarning)
 
 
-def _repeatable(feeds: list[Feed]) -> bool:
+def repeatable(feeds: list[Feed]) -> bool:
     return all(feed.source.repeatable() for feed in feeds)
 
 

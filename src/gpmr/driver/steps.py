@@ -95,7 +95,7 @@ class StepRunner:
         while at < len(grains):
             if at in restored:
                 stop, done = restored[at]
-                stage.results[task := stage.add_done(sizes[at:stop], None)] = done
+                stage.results[task := stage.add_done(sizes[at:stop])] = done
                 stage.progress, at = stage.progress + task.size, stop
                 self.driver.trace.resumed += 1
             else:

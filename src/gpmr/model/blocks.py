@@ -176,3 +176,4 @@ def _column(types: tuple[Type, ...], data: rows.Words, offsets: rows.Indices) ->
 
 
 _NO_WORDS = rows.new_words(0)
+NO_PAIRS = Block(nothing(0), nothing(0))

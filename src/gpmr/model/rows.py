@@ -53,7 +53,7 @@ def width(type_: Type) -> int:
 @cache
 def has_heap(type_: Type) -> bool:
     if isinstance(type_, Tuple | Union):
-        return any(map(has_heap, type_.items if isinstance(type_, Tuple) else type_.members))
+        return any(map(has_heap, types.parts_of(type_)))
     if array := types.array_parts(type_):
         return None in array[1]
     return types.kind_of(type_) not in ("None", "never", "bool", "int", "float", *types.TIMES)

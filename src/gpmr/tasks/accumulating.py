@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from gpmr.compiler.program import FoldingProgram, compile_unloading
+from gpmr.compiler.program import EmittingProgram, FoldingProgram, compile_unloading
 from gpmr.devices import accumulation, interpreter
 from gpmr.devices.accumulation import Abandoned, Policy
 from gpmr.devices.emission import Emission
@@ -57,7 +57,7 @@ class Accumulated:
         """Into the shuffle. CPython reads the counters and the sums that are past 64 bits."""
         if not slots.count:
             return
-        space, program = session.device.space, compile_unloading(self.fold, session.program)
+        space, program = session.device.space, self._unloading(session.program)
         limit = self.job.allowance(session.device).largest
         column = Column((), slots.count, slots.words, session.slot_words)
         staged = Staged(None, slots.count, slots.arena, (NO_ROWS, column, NO_ROWS, 0))  # type: ignore[arg-type]
@@ -81,6 +81,14 @@ class Accumulated:
             last.append(partial(self._send, self._held))
         self.job.each(last, lambda task: task())
         return None
+
+    def _unloading(self, table: FoldingProgram) -> EmittingProgram:
+        """A worker needs it at the end of each of its tasks."""
+        programs, key = self.job.options.programs, (compile_unloading, id(table))
+        if key not in programs:
+            programs[key] = compile_unloading(self.fold, table), table  # which keeps the id in use
+        program: EmittingProgram = programs[key][0]
+        return program
 
     def _unload(self, session: accumulation.Session, table: Table) -> None:
         with session.device.space.guard():

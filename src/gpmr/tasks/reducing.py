@@ -85,7 +85,7 @@ class Calling(Reducing):
         starts, owners, _ = space.pieces(groups.starts, _COMBINED)
         pieces = Groups(space.take(groups.keys, owners), starts, groups.values)
         parts = [output.block for output in self._combiner(GroupChunk(space, 0, pieces))]
-        return Part(space.joined(parts or [Block(blocks.nothing(0), blocks.nothing(0))]), False)
+        return Part(space.joined(parts or [blocks.NO_PAIRS]), False)
 
     def finish(self, part: Part, keys: Range, give: Give) -> None:
         space, block = self.space, part.block

@@ -17,7 +17,7 @@ from typing import Any
 
 from gpmr.devices import sorting
 from gpmr.devices.space import moved
-from gpmr.model.blocks import Block, nothing
+from gpmr.model.blocks import NO_PAIRS, Block
 from gpmr.tasks.job import Job
 from gpmr.tasks.runs import Part, Range, Run, Sampled, cut_into_ranges
 from gpmr.tasks.storing import Collector, Computed, Store
@@ -27,7 +27,6 @@ Give = Callable[..., object]
 
 _MOST_RUNS = 256  # with more, the pages that a range loads in vain outweigh the range
 _WORTH_A_RUN = 1 << 20  # smaller parts are sorted again together
-_NO_PAIRS = Block(nothing(0), nothing(0))
 
 
 class Reducing(ABC):
@@ -115,7 +114,7 @@ class Shuffle:
         are_runs = size > max(job.room.run, _WORTH_A_RUN * len(parts))
 
         def take(number: int) -> None:
-            (block, states), parts[number] = parts[number], Part(_NO_PAIRS, False)
+            (block, states), parts[number] = parts[number], Part(NO_PAIRS, False)
             if are_runs and self.strategy != "partial":
                 self._runs[number] = self._run_of(block, block, states)
             else:
