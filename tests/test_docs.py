@@ -79,6 +79,21 @@ def test_no_sample_escapes_the_tests(page):
     assert "python" in languages or "console" not in languages
 
 
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", BLOCK.sub("", PAGES[page]), re.M)
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+@each_page()
+def test_links_resolve(page):
+    prose = re.sub(r"`[^`]*`", "", BLOCK.sub("", PAGES[page]))
+    for link in re.findall(r"\]\((?!https:)([^)]*)\)", prose):
+        name, _, anchor = link.partition("#")
+        target = (page.parent / name).resolve() if name else page
+        assert target.exists(), link
+        assert not anchor or anchors_of(target).count(anchor) == 1, link
+
+
 def test_the_readme_lists_every_page_and_the_source_names_no_other():
     pages = {f"docs/{page.name}" for page in ROOT.glob("docs/*.md")}
     assert set(re.findall(r"^\| \[.*?\]\((.*?)\)", PAGES[ROOT / "README.md"], re.M)) == pages
