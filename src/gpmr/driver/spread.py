@@ -11,7 +11,7 @@ from gpmr.driver import cutting, fingerprint, gathering, ranges, shards
 from gpmr.driver.gathering import Left
 from gpmr.driver.loop import Driver
 from gpmr.driver.maps import Files, RowStage, SplitStage
-from gpmr.driver.run import Figures, Here, Last, Product, Run, Wishes
+from gpmr.driver.run import Figures, Here, Last, Product, Run, Wishes, repeatable
 from gpmr.driver.stages import Outputs, Stage
 from gpmr.driver.steps import SAVES, Grains, StepRunner
 from gpmr.io import tabular
@@ -190,7 +190,7 @@ class SpreadRun(Run):
 def _fingerprints(feeds: list[Feed], last: Last, *, skips: bool) -> dict[str, str]:
     sources = [feed.source for feed in feeds]
     try:
-        if not all(source.repeatable() for source in sources):
+        if not repeatable(feeds):
             raise NotImplementedError
         inputs = [(None if isinstance(s, Outputs) else s.layout(), s.identity()) for s in sources]
     except NotImplementedError:

@@ -118,12 +118,12 @@ class Phase:
         self.left += size
         self._left_at[home] += size
 
-    def add_done(self, sizes: Sequence[int], holder: None = None) -> Task:
+    def add_done(self, sizes: Sequence[int]) -> Task:
         """Grains that an earlier run has finished."""
         start = len(self._ends) - 1
         for size in sizes:
             self._ends.append(self._ends[-1] + max(1, size))
-        self.finish(task := self._task(start, start + len(sizes)), holder)
+        self.finish(task := self._task(start, start + len(sizes)), None)
         return task
 
     def homes(self) -> Sequence[Place]:
