@@ -132,3 +132,10 @@ def test_damage_gives_what_arrow_gives(compiled, tmp_path, taken, version):
         expected = outcome(lambda: rows_of(pq.read_table(path)))
         assert outcome(lambda: rows_in(path, compiled)) == expected, at
     assert any(taken) and not all(taken)
+
+
+def test_an_unknown_codec_is_an_error_and_not_a_crash(compiled, tmp_path):
+    pq.write_table(mixed(60), path := tmp_path / "t.parquet", compression="snappy")
+    path.write_bytes(path.read_bytes().replace(b"int8\x15\x02\x16", b"int8\x15\x22\x16"))
+    with pytest.raises(gpmr.InputError, match=r"t\.parquet"):
+        rows_in(path, compiled)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,6 +18,7 @@ Key = tuple[str, int]
 """A column's name, and how many before it have the same."""
 
 _MAGIC = b"PAR1"
+_TRAILER = 8  # the footer's length, and the magic again
 
 
 @dataclass
@@ -29,6 +31,21 @@ class Footer:
     leaves: dict[Key, range]
     """Parquet's own columns, of which a nested one has several."""
     folders: dict[str, str | None]
+    stored: bytes
+    """The footer's own bytes, if the file is local."""
+
+    def codecs(self, key: Key) -> list[int] | None:
+        """A flat column's in each row group, as Parquet numbers them, if that is plain to see.
+
+        Asking Arrow for one that it does not know would abort the process. In Thrift's bytes it
+        is the integer between the column's path, a list of one name, and its count of values.
+        """
+        if len(name := key[0].encode()) > 127:
+            return None
+        path = re.escape(b"\x19\x18%c%b" % (len(name), name))
+        found = re.findall(path + b"\x15([\x00-\x7f])\x16", self.stored)
+        is_plain = len(found) == len(self.groups) and not any(zigzag[0] % 2 for zigzag in found)
+        return [zigzag[0] // 2 for zigzag in found] if is_plain else None
 
     def has_nulls(self, key: Key) -> bool:
         """False only if the file says so."""
@@ -55,6 +72,8 @@ def read(path: str) -> Footer:
             raise InputError(f"{path} {what}; to read only some files, use a glob: *.parquet")
         file = reader_of(source)
         schema, metadata = file.schema_arrow, file.metadata
+        length = 0 if remote.is_url(path) else metadata.serialized_size
+        stored = source.read_at(length, size - _TRAILER - length) if length else b""
         keys = list(_keys(schema.names))
         edges = list(accumulate(map(_count_leaves, schema.types), initial=0))
     groups = list(map(metadata.row_group, range(metadata.num_row_groups)))
@@ -64,7 +83,7 @@ def read(path: str) -> Footer:
         raise damaged(path, "", "its footer's counts of rows or columns disagree")
     leaves = {key: range(*pair) for key, pair in zip(keys, pairwise(edges), strict=True)}
     fields = dict(zip(keys, schema, strict=True))
-    return Footer(path, size, metadata, groups, fields, leaves, hive.cells_in(path))
+    return Footer(path, size, metadata, groups, fields, leaves, hive.cells_in(path), stored)
 
 
 @contextmanager

@@ -17,7 +17,8 @@ from gpmr.io.batches import Start
 from gpmr.io.footers import Footer, Key
 from gpmr.model.sources import Chunk, Location, Unfinished
 
-_CODECS = {"UNCOMPRESSED": 0, "SNAPPY": 1, "GZIP": 2, "BROTLI": 3, "ZSTD": 4, "LZ4": 5}
+_CODECS = {0: 0, 1: 1, 2: 2, 4: 3, 6: 4, 7: 5}
+"""From Parquet's numbers to Arrow's: none, Snappy, gzip, Brotli, Zstandard and raw LZ4."""
 _STORED = {"INT32": 4, "INT64": 8, "FLOAT": 4, "DOUBLE": 8}
 _UNITS = {"ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
 
@@ -124,15 +125,15 @@ def folder_leaf(entry: int, wanted: Any, text: str | None) -> Leaf | None:
     return None
 
 
-def part_of(part: Any, rows: int, file_size: int) -> Part | None:
+def part_of(part: Any, codec: int, rows: int, file_size: int) -> Part | None:
     """From Arrow's metadata of a column in a row group."""
     start, size = part.data_page_offset, part.total_compressed_size
     if part.has_dictionary_page and 0 < part.dictionary_page_offset < start:
         start = part.dictionary_page_offset
-    codec, unpacked = _CODECS.get(part.compression), part.total_uncompressed_size
-    if codec is None or part.num_values != rows or min(start, size, unpacked) <= 0:
+    unpacked = part.total_uncompressed_size
+    if codec not in _CODECS or part.num_values != rows or min(start, size, unpacked) <= 0:
         return None
-    return Part(rows, start, size, codec, unpacked) if start + size <= file_size else None
+    return Part(rows, start, size, _CODECS[codec], unpacked) if start + size <= file_size else None
 
 
 @cache

@@ -269,7 +269,7 @@ class _Files(TableSource):
             else pages.folder_leaf(at, type_, footer.folders.get(key[0]))
             for (at, type_), key in zip(selection.types.items(), wanted, strict=True)
         ]
-        flat = None if None in found or remote.is_url(footer.path) else list(filter(None, found))
+        flat = None if None in found or not footer.stored else list(filter(None, found))
         return _File(footer.path, footer.size, footer.metadata, selection, leaves, origins, flat)
 
 
@@ -289,13 +289,15 @@ def _groups(footer: Footer, file: _File) -> Iterator[_Group]:
     fields = footer.fields.items()
     flat = {footer.leaves[key].start for key, field in fields if not field.type.num_fields}
     constant = 8 * sum(not isinstance(origin, int) for origin in file.origins)
+    used = [key for key, own in footer.leaves.items() if file.flat and own.start in file.leaves]
+    codecs = {footer.leaves[key].start: footer.codecs(key) for key in used}
     for number, group in enumerate(footer.groups):
         size, encoded, parts = constant * group.num_rows, set(), []
         for leaf in file.leaves:
             part = group.column(leaf)
             kind, count, stored = part.physical_type, part.num_values, part.total_uncompressed_size
-            if file.flat and (own := pages.part_of(part, group.num_rows, footer.size)):
-                parts.append(own)
+            if known := codecs.get(leaf):
+                parts.append(pages.part_of(part, known[number], group.num_rows, footer.size))
             if kind != "BYTE_ARRAY":
                 size += max(stored, count * _WIDTHS.get(kind, 8))
             elif leaf in flat and part.has_dictionary_page and stored - 3 * count < _DICTIONARY:
@@ -304,7 +306,8 @@ def _groups(footer: Footer, file: _File) -> Iterator[_Group]:
             else:
                 size += max(stored, 16 * count)
         if group.num_rows:
-            all_parts = parts if len(parts) == len(file.leaves) else None
+            sound = list(filter(None, parts))
+            all_parts = sound if len(sound) == len(file.leaves) else None
             yield _Group(number, group.num_rows, size, frozenset(encoded), all_parts)
 
 
