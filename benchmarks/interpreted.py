@@ -1,8 +1,8 @@
 """Mappers that do not compile, against `dask.bag` on the same cores.
 
-dask is at its best: warm processes, one partition for each, and `frequencies` over a function that
-gives the keys alone. Both end with a Python dict. The floor is gpmr's mapper called on every line
-by those processes, with its pairs thrown away.
+dask is at its best: warm processes, one partition for each, and `frequencies` over the keys of
+the same mapper's pairs, which beats `foldby`. That ignores the values, and checks no pair. Both end
+with a Python dict. The floor is the mapper alone, called on every line by those processes.
 """
 
 from __future__ import annotations
@@ -35,32 +35,19 @@ def bucket_pairs(line: str) -> Iterator[tuple[int, int]]:
         yield zlib.crc32(word.encode()) % 1000, 1
 
 
-def buckets(line: str) -> Iterator[int]:
-    for word in line.split():
-        yield zlib.crc32(word.encode()) % 1000
-
-
 def word_pairs(line: str) -> Iterator[tuple[str, int]]:
     for word in unicodedata.normalize("NFKC", line).split():
         yield word, 1
 
 
-def words(line: str) -> Iterator[str]:
-    return iter(unicodedata.normalize("NFKC", line).split())
-
-
 def checksum_pairs(line: str) -> Iterator[tuple[int, int]]:
-    yield zlib.crc32(line.encode()), 1
-
-
-def checksums(line: str) -> Iterator[int]:
-    yield zlib.crc32(line.rstrip("\n").encode())
+    yield zlib.crc32(line.strip().encode()), 1
 
 
 _WORKS = {
-    "`zlib.crc32` of each word into 1,000 keys": (bucket_pairs, buckets),
-    "word count after `unicodedata.normalize`": (word_pairs, words),
-    "`zlib.crc32` of each line as its key": (checksum_pairs, checksums),
+    "`zlib.crc32` of each word into 1,000 keys": bucket_pairs,
+    "word count after `unicodedata.normalize`": word_pairs,
+    "`zlib.crc32` of each line as its key": checksum_pairs,
 }
 
 
@@ -68,7 +55,7 @@ def python(bench: Bench) -> None:
     path = data.prose(bench.folder / "input", bench.scaled(_SIZE), data.LATIN)
     sample = data.prose(bench.folder / "sample", bench.scaled(_SIZE / 10), data.LATIN)
     with gpmr.Engine("cpu") as engine, processes.fresh(machine.cores()) as pool:
-        for name, (mapper, keys) in _WORKS.items():
+        for name, mapper in _WORKS.items():
             work, run = f"Not compiled: {name}", partial(_in_gpmr, engine, mapper)
             row, counts = bench.measure(
                 work, "cpu", partial(run, path), size=data.size_of(path), warm=partial(run, sample)
@@ -76,7 +63,7 @@ def python(bench: Bench) -> None:
             run = partial(_mapper_alone, pool, mapper)
             row.floor, _ = bench.time("the mapper alone", partial(run, path), partial(run, sample))
             if bench.with_peers and find_spec("dask"):
-                run = partial(_in_dask, pool, keys)
+                run = partial(_in_dask, pool, mapper)
                 peer, found = bench.time("dask.bag", partial(run, path), partial(run, sample))
                 require(found == counts, work)
                 row.peers.append(peer)
@@ -90,11 +77,11 @@ def _in_gpmr(engine: gpmr.Engine, mapper: Mapper, path: Path) -> dict[Any, int]:
     return result.to_dict()
 
 
-def _in_dask(pool: Executor, keys: Mapper, path: Path) -> dict[Any, int]:
+def _in_dask(pool: Executor, mapper: Mapper, path: Path) -> dict[Any, int]:
     from dask import bag
 
     lines = bag.read_text(str(path), blocksize=_share(path))
-    counts = lines.map(keys).flatten().frequencies()
+    counts = lines.map(mapper).flatten().pluck(0).frequencies()
     return dict(counts.compute(scheduler="processes", pool=pool, chunksize=1))
 
 

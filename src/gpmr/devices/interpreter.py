@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import contextvars
 import json
-import reprlib
 import traceback
 from collections.abc import ItemsView, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
+from types import GeneratorType
 from typing import Any
 
 import numpy as np
 
 from gpmr.compiler import source
+from gpmr.devices.grouping import NOTHING, ROOM, Waiting
 from gpmr.model import blocks, counters, intrinsics, limits
 from gpmr.model.blocks import Block
-from gpmr.model.errors import InputError
+from gpmr.model.errors import InputError, not_a_pair
 from gpmr.model.keys import canonical
 from gpmr.model.partial import Failed, Failure, Partial, Tally, fold_error
 from gpmr.model.plan import NotPlain, Step
@@ -25,6 +26,9 @@ from gpmr.model.sources import Chunk
 
 _SHOWN = 200
 _BATCH = 1 << 14
+_SHORT, _FEW = 1 << 16, 1 << 10  # so few strings of that length are far below the limit on a key
+_FLAT = frozenset({int, float, str, bytes, bool, type(None)})
+_SEVERAL = list, Iterator, ItemsView
 
 
 @dataclass
@@ -39,9 +43,10 @@ def fold(step: Step, chunk: Chunk, given: dict[int, int] | None = None) -> Parti
     assert step.reducer is not None
     out = Partial()
     states, lift, merge = out.states, step.reducer._lift, step.reducer._merge
+    waiting = Waiting(step.reducer, out)
 
     def run() -> None:
-        for position, raw, key, value in _pairs(step, chunk, given, out.tally):
+        for position, raw, key, value in _pairs(step, chunk, given, out.tally, waiting):
             try:
                 states[key] = merge(states.get(key), lift(value))
             except Exception as error:  # not the record's own failure, so never skipped
@@ -49,23 +54,37 @@ def fold(step: Step, chunk: Chunk, given: dict[int, int] | None = None) -> Parti
                 raise _failed(step, chunk, position, raw, error, trace) from None
 
     contextvars.copy_context().run(run)
+    waiting.fold()
     return out
 
 
 def emit(step: Step, chunk: Chunk, positions: list[int] | None, tally: Tally) -> Iterator[Output]:
-    """The pairs of every record, or of those at `positions`, a batch at a time."""
+    """The pairs of every record, or of those at `positions`, a batch at a time.
+
+    A batch is one flat list, since so many tuples would keep the garbage collector busy.
+    """
     context = contextvars.copy_context()
     pairs = _pairs(step, chunk, None if positions is None else dict.fromkeys(positions, 0), tally)
-    while batch := context.run(lambda: list(islice(pairs, _BATCH))):
-        owners, _, keys, values = map(list, zip(*batch, strict=True))
-        kept = [None] * len(batch) if step.drops_values else list(map(intrinsics.plain, values))
-        yield Output(blocks.of_pairs(keys, kept), np.array(owners))
+    while batch := context.run(lambda: list(chain.from_iterable(islice(pairs, _BATCH)))):
+        owners, keys, values = batch[0::4], batch[2::4], batch[3::4]
+        if step.drops_values:
+            values = [None] * len(keys)
+        elif not _FLAT.issuperset(map(type, values)):
+            values = list(map(intrinsics.plain, values))
+        yield Output(blocks.of_pairs(keys, values), np.array(owners))
 
 
 def _pairs(
-    step: Step, chunk: Chunk, given: dict[int, int] | None, tally: Tally
+    step: Step,
+    chunk: Chunk,
+    given: dict[int, int] | None,
+    tally: Tally,
+    waiting: Waiting | None = None,
 ) -> Iterator[tuple[int, Any, Any, Any]]:
-    """It sets the counters' listener, and so needs a context of its own."""
+    """Those that are not left `waiting`. The common pair costs no call of a Python function.
+
+    It sets the counters' listener, and so needs a context of its own.
+    """
     mapper, checks, drop = step.mapper, step.keeps_key or step.plain, 0
 
     def count(name: str, amount: int) -> None:
@@ -76,30 +95,70 @@ def _pairs(
             tally.counters[name] += amount
 
     counters.listener.set(count)
-    tally.records -= len(given or ())  # the device has counted them, though some may be no record
+    decode = chunk.decode if getattr(type(chunk), "arguments", None) is Chunk.arguments else None
+    counts, lists = (waiting.counts, waiting.lists) if waiting else ({}, {})
+    unit, listed, room = NOTHING, None, ROOM
+    records, is_simple = 0, not (given or checks)
     for position, raw in chunk.records(given):
-        tally.interpreted += 1
-        tally.records += 1
-        drop = given[position] if given else 0
+        records += 1
+        if given:
+            drop = given[position]
         try:
-            for pair in pairs_in(mapper(*chunk.arguments(raw))):
-                if not isinstance(pair, tuple) or len(pair) != 2:
-                    raise _not_a_pair(pair)
-                limits.check(*pair)
-                key = canonical(pair[0])
+            result = mapper(decode(raw)) if decode else mapper(*chunk.arguments(raw))
+            for pair in result if type(result) is GeneratorType else pairs_in(result):
+                if type(pair) is not tuple and not isinstance(pair, tuple):
+                    raise not_a_pair(pair)
+                try:
+                    key, value = pair
+                except ValueError:
+                    raise not_a_pair(pair) from None
+                if (type(key) is str and len(key) < _SHORT) or type(key) is int or _is_plain(key):
+                    if value is unit:
+                        counts[key] += 1
+                        continue
+                    if type(value) is listed and room:
+                        lists[key].append(value)
+                        room -= 1
+                        continue
+                    if type(value) not in _FLAT:
+                        limits.check(key, value)
+                else:
+                    limits.check(key, value)
+                    key = canonical(key)
                 if checks:
-                    _check(step, raw, key, pair[1])
+                    _check(step, raw, key, value)
                 if drop:
                     drop -= 1
+                elif waiting and waiting.take(key, value):
+                    if is_simple:
+                        unit, listed = waiting.unit, waiting.class_
+                    if (room := room - 1) <= 0:
+                        waiting.fold()
+                        room = ROOM
                 else:
+                    unit, listed, waiting = NOTHING, None, None
                     tally.pairs += 1
-                    yield position, raw, key, pair[1]
+                    yield position, raw, key, value
         except NotPlain:
             raise
         except Exception as error:
             if not step.skips:
                 raise _failed(step, chunk, position, raw, error, trace_of(error)) from None
             tally.skipped += 1
+    tally.interpreted += records
+    tally.records += records - len(given or ())  # the device counted those, even if no records
+
+
+def _is_plain(key: Any) -> bool:
+    """A quick look: if so, the key is canonical and within the limits."""
+    items = key if type(key) is tuple else (key,)
+    for item in items:
+        if type(item) is str or type(item) is bytes:
+            if len(item) >= _SHORT:
+                return False
+        elif type(item) is not int and item is not None:
+            return False
+    return len(items) < _FEW
 
 
 def _check(step: Step, raw: Any, key: Any, value: Any) -> None:
@@ -117,18 +176,7 @@ def _check(step: Step, raw: Any, key: Any, value: Any) -> None:
 def pairs_in(result: Any) -> Iterable[Any]:
     if result is None:
         return ()
-    return (
-        (result,)
-        if isinstance(result, tuple) or not isinstance(result, Iterator | list | ItemsView)
-        else result
-    )
-
-
-def _not_a_pair(thing: Any) -> TypeError:
-    return TypeError(
-        f"it gave {reprlib.repr(thing)}, which is not a (key, value) tuple; "
-        "for a value without a key, write `yield None, value`"
-    )
+    return (result,) if isinstance(result, tuple) or not isinstance(result, _SEVERAL) else result
 
 
 def _failed(step: Step, chunk: Chunk, at: int, raw: Any, error: Exception, trace: str) -> Failed:

@@ -22,6 +22,7 @@ from gpmr.model.partial import Failed, Partial, Tally
 from gpmr.model.plan import NotPlain, Step
 
 _IDLE_SECONDS = 60
+_CHUNK = 4 << 20  # one thread merges all chunks' keys, so few chunks are better
 _SWELL = 8  # of pairs, as Python objects
 
 
@@ -34,7 +35,7 @@ class PythonDevice(base.Device):
         self._pool: Any = None
 
     def allowance(self, memory: int, device_memory: int | None) -> base.Allowance:
-        return base.Allowance.on_host(memory, self.lanes, 1 << 20, _SWELL)
+        return base.Allowance.on_host(memory, self.lanes, _CHUNK, _SWELL)
 
     def pool(self) -> Any:
         if self._pool is None:
