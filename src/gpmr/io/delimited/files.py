@@ -23,7 +23,7 @@ from gpmr.io.decoding import UTF8, WESTERN, WINDOW, Decoding
 from gpmr.io.delimited.chunks import Locator, Reading, RowChunk, UnreadRows, below, lines_in
 from gpmr.io.delimited.options import Options
 from gpmr.io.delimited.quotes import NEWLINE, Quotes, Unclosed, address, find, quotes_of
-from gpmr.io.lines import DirectSplit, FileSplit, LineChunk, Piece, TextFile, ending_at
+from gpmr.io.lines import DirectSplit, FileSplit, LineChunk, Piece, TextFile, count, ending_at
 from gpmr.io.text import TextSource
 from gpmr.io.unread import Unread
 from gpmr.model import sources
@@ -130,7 +130,7 @@ class File:
                 scan = quotes.scan(data)
             except Unclosed as error:
                 yield held
-                where = Location(self._path, line + lines_in(data[: error.offset]))
+                where = Location(self._path, line + count(data[: error.offset]))
                 raise _unclosed(where, self._options) from None
             rows, tail = quotes.mark(data, scan), data[scan.end :]
             while len(rows):
@@ -197,7 +197,7 @@ class _CutSplit(Split):
         if not len(data):
             return RowChunk(self._reading, data, partial(Location, file), (file, origin))
         start = self._first_row(data) if self._piece.start > self._first else 0
-        first = partial(below, chunk.locator(0), lines_in(data[:start]) if start else 0)
+        first = partial(below, chunk.locator(0), count(data[:start]) if start else 0)
         rows, last = self._rows(data[start:], first)
         if len(last):
             rows = _joined(rows, last, buffers[0] if buffers else _NOTHING, allocate)
@@ -235,7 +235,7 @@ class _CutSplit(Split):
                     return rows, quotes.mark(last, quotes.scan(last[:end]))
             raise Unclosed(0)
         except Unclosed as error:
-            where = below(first, lines_in(data[: at + error.offset]))
+            where = below(first, lines_in(data[:at]) + count(data[at : at + error.offset]))
             raise _unclosed(where, self._reading.options) from None
 
     def _first_row(self, data: Bytes) -> int:
