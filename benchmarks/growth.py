@@ -10,6 +10,8 @@ file backs, sampled from outside. The GPU's is the most that CuPy's pool has in 
 
 from __future__ import annotations
 
+import ctypes
+import gc
 import os
 import signal
 import time
@@ -17,6 +19,8 @@ from concurrent.futures import Executor, wait
 from contextlib import ExitStack
 from functools import partial
 from typing import Any
+
+import pyarrow as pa
 
 import gpmr
 from benchmarks import processes
@@ -41,12 +45,12 @@ def growth(bench: Bench) -> None:
         pools = {app: stack.enter_context(processes.fresh()) for app in CASES}
         ready = {app: pool.submit(_prepare, app, bench) for app, pool in pools.items()}
         wait(ready.values())
-        for app, pool in list(pools.items()):
+        measured = []
+        for app, pool in pools.items():
             with bench.attempt(f"growth of {app}"):
-                del pools[app]
                 _measure(bench, app, pool, ready[app].result())
-                pools[app] = pool
-        for app, verdict in [(app, pool.submit(_is_right)) for app, pool in pools.items()]:
+                measured.append(app)
+        for app, verdict in [(app, pools[app].submit(_is_right)) for app in measured]:
             with bench.attempt(f"growth of {app}"):
                 require(verdict.result(), app)
 
@@ -85,11 +89,20 @@ def _prepare(app: str, bench: Bench) -> int:
         _cases[times] = CASES[app](Maker(folder, bench.scale, times))
     with _engine(bench) as engine:
         _cases[1].run(engine)
+    _release_host_memory(bench)
+    return os.getpid()
+
+
+def _release_host_memory(bench: Bench) -> None:
+    """What the allocators have kept would hide as much of the peak."""
+    gc.collect()
+    pa.default_memory_pool().release_unused()
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
     if bench.on_gpu:
         import cupy
 
         cupy.get_default_pinned_memory_pool().free_all_blocks()
-    return os.getpid()
 
 
 def _time(bench: Bench, times: int) -> tuple[int, float, int]:

@@ -221,7 +221,7 @@ def _matmul(make: Maker) -> Case:
 CASES = {
     case.__name__.lstrip("_"): case
     for case in (
-        *(_wordcount, _stats, _grep, _urls, _index, _count),
-        *(_sort, _backlinks, _pagerank, _kmeans, _linreg, _matmul),
+        *(_count, _sort, _index, _backlinks, _pagerank, _kmeans),
+        *(_matmul, _linreg, _wordcount, _stats, _grep, _urls),
     )
 }
