@@ -208,18 +208,19 @@ class _CutSplit(Split):
         if piece.handle is None or piece.handle.descriptor is None:
             return self.load(allocate)
         text, _ = (chunk := DirectSplit([piece]).load(allocate)).packed()
-        if not (isinstance(text, Unread) and self._starts_with_row(text)):
+        if not (isinstance(text, Unread) and self._starts_with_row(text, allocate)):
             return self.load(allocate)
         on_host = partial(self.load, sources.allocate)
         rows = UncheckedRows(on_host, text, dialect, must_be_ascii=piece.file.encoding != UTF8)
         return UnreadRows(self._reading, rows, chunk.locator(0), chunk.origin())
 
-    def _starts_with_row(self, text: Unread) -> bool:
+    def _starts_with_row(self, text: Unread, allocate: Allocate) -> bool:
         """False also if its start cannot tell."""
         if self._piece.start == self._first:
             return True
-        head = _whole_lines(text[: self._reading.options.longest_cell + _NEAR])
-        doubt = self._quotes.may_start_inside(head)
+        stored = text.stored[: self._reading.options.longest_cell + _NEAR]
+        stored.read_into(head := allocate(len(stored)))
+        doubt = self._quotes.may_start_inside(_whole_lines(head))
         return doubt is not None and not (doubt and self._starts_inside())
 
     def _rows(self, data: Bytes, first: Locator) -> tuple[Bytes, Bytes]:

@@ -43,6 +43,11 @@ struct Bitmap {
 
   // Adds `more` of the bits at `from`, or, if that is null, copies of `bit`.
   void add(const u8* from, bool bit, i64 more) {
+    if (i64 odd = -count & 7, whole = (more - odd) / 8; !from && whole > 8) {
+      add(nullptr, bit, odd);
+      __builtin_memset((u8*)words.items + count / 8, -bit, whole);
+      count += 8 * whole, set += 8 * whole * bit, more -= odd + 8 * whole;
+    }
     for (i64 done = 0; done < more; done += 56) {
       u64 mask = (1ULL << (more - done < 56 ? more - done : 56)) - 1;
       u64 bits = (from ? load8(from + done / 8) : -(u64)bit) & mask;
