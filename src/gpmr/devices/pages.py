@@ -31,13 +31,10 @@ def expanded(queue: Queue, pages: Pages) -> Any:
     if not walk(*file, *table, staging.ctypes.data, room, outcome):
         return None
     (size, pieces_at, pieces, columns_size), space = outcome, queue.space
-    columns, sent, bits = (
-        queue.room(columns_size),
-        queue.send(staging[:size], None),
-        space.team_bits,
-    )
-    arguments = bits, sent, space.address(sent) + pieces_at, columns
-    return columns if queue.passes("pages.h", "ExpandPages", pieces << bits, *arguments) else None
+    columns, sent = queue.room(columns_size), queue.send(staging[:size], None)
+    arguments = space.team_bits, sent, space.address(sent) + pieces_at, columns
+    is_sound = queue.passes("pages.h", "ExpandPages", pieces << space.team_bits, *arguments)
+    return columns if is_sound else None
 
 
 def _plan(pages: Pages) -> tuple[bytes, int]:
@@ -46,10 +43,11 @@ def _plan(pages: Pages) -> tuple[bytes, int]:
     room, in_file = _SPARE + 128 * pages.columns, zip(*pages.groups, strict=True)
     for leaf in pages.leaves:
         parts, cell = next(in_file) if leaf.in_file else (), leaf.cell or b""
-        words += *leaf[:6], len(parts), _address(leaf.cell), len(cell)
+        words += leaf.entry, leaf.form, leaf.stored, leaf.width, leaf.is_optional, leaf.has_nulls
+        words += len(parts), _address(leaf.cell), len(cell)
         room += pages.rows // 2 + len(cell) + _SPARE
         for part in parts:
-            words += part[:4]
+            words += part.rows, part.start, part.size, part.codec
             room += part.unpacked + part.unpacked // 16 + 512
     return struct.pack(f"{len(words)}q", *words), room
 

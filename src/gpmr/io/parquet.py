@@ -1,7 +1,8 @@
 """Parquet files as a source.
 
-A split is a run of row groups, which its lane decodes. A row group can be decoded only from its
-start, so one that is too large for a lane is decoded a batch at a time, ahead of the lanes.
+A split is a run of row groups, which its device decodes if it can (pages.py), and otherwise Arrow.
+A row group can be decoded only from its start, so one that is too large for a lane is decoded by
+Arrow a batch at a time, ahead of the lanes.
 """
 
 from __future__ import annotations
