@@ -79,6 +79,9 @@ class LineChunk(Chunk):
         return self._buffer[: size + len(more)]
 
     def records(self, positions: Iterable[int] | None = None) -> Iterator[tuple[int, Any]]:
+        if positions is None and decoding.is_utf8(data := self._data[:].tobytes()):
+            ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")).tolist()
+            return zip(ends, data.split(b"\n"), strict=False)  # far faster than a generator
         return ((end, line) for _, end, line in self.lines(positions))
 
     def lines(self, positions: Iterable[int] | None) -> Iterator[tuple[int, int, bytes]]:

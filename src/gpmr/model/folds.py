@@ -133,6 +133,8 @@ class Mean(Reducer):
     def _finish_all(self, states: list[Any]) -> list[Any]:
         if all(type(total) in (int, float) for total, _ in states):
             return [total / count for total, count in states]
+        if all(type(count) is int for _, count in states):  # no tuples, and no key without values
+            return [quotient(total, count) for total, count in states]
         return super()._finish_all(states)
 
 

@@ -10,8 +10,10 @@ from typing import Any
 
 from gpmr.model import keys
 from gpmr.model.errors import RecordError, UsageError
-from gpmr.model.folds import Reducer
+from gpmr.model.folds import Count, Reducer, Sum
 from gpmr.model.sources import Location
+
+_NUMBERS = int, float
 
 
 @dataclass
@@ -83,7 +85,10 @@ class Partial:
     def absorb(self, other: Partial, reducer: Reducer) -> None:
         """Takes its pairs, but not its tally."""
         self.blocks += other.blocks
-        self._fold(iter(other.states.items()), reducer)
+        if self.states:
+            self._fold(iter(other.states.items()), reducer)
+        else:
+            self.states.update(other.states)
 
     def unordered(self) -> tuple[list[Any], list[Any]]:
         """The keys, which may repeat, and their states."""
@@ -110,9 +115,16 @@ class Partial:
 
     def _fold(self, pairs: Iterator[tuple[Any, Any]], reducer: Reducer) -> None:
         states, merge = self.states, reducer._merge
+        adds = type(reducer) in (Count, Sum)
         for key, state in pairs:
+            held = states.get(key)
             try:
-                states[key] = merge(states.get(key), state)
+                if held is None:
+                    states[key] = state
+                elif adds and type(held) is type(state) in _NUMBERS:  # a call costs thrice as much
+                    states[key] = held + state
+                else:
+                    states[key] = merge(held, state)
             except Exception as error:
                 raise fold_error(reducer, error, f" for key {key!r}") from error
 
