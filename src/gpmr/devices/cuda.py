@@ -9,7 +9,7 @@ from __future__ import annotations
 import weakref
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import cupy
 import numpy as np
@@ -106,6 +106,8 @@ class CudaDevice(CompiledDevice):
 
 class _Queue(Queue):
     repays_a_build = 64 << 20
+    _waiting: ClassVar[list[None]] = []
+    """One for each lane that waits for a GPU. The first may keep its core."""
 
     def __init__(self, device: CudaDevice) -> None:
         super().__init__(device.space)
@@ -131,19 +133,19 @@ class _Queue(Queue):
             if space.name not in copies and (keep := self._keep()) and (copy := keep(data)):
                 copies[space.name] = copy
             return copies[space.name].array if space.name in copies else space.bring(data)
-        if not np.may_share_memory(data, self._staging):
+        address = data.ctypes.data  # NumPy's own test would give up the interpreter lock
+        if not 0 <= address - self._staging.ctypes.data < len(self._staging):
             return space.bring(data)
         if len(data) > len(self._chunk):
             self._chunk = space.empty(len(data) + len(data) // 32, np.uint8)
             self._stream.follow_the_space()
-        self._stream.copy(space.address(self._chunk), data.ctypes.data, len(data))
+        self._stream.copy(space.address(self._chunk), address, len(data))
         self._sending = True
         return self._chunk[: len(data)]
 
     def wait(self) -> None:
         if self._sending:
-            self._stream.wait()
-            self._sending = False
+            self._wait()
 
     def map(self, module: Any, words: list[int], extent: int, *, lines: bool) -> None:
         blocks = min(self._blocks, -(-extent // (_BYTES_PER_BLOCK if lines else _THREADS)))
@@ -158,7 +160,14 @@ class _Queue(Queue):
     def _launch(self, kernel: Any, blocks: int, threads: int, words: list[int]) -> None:
         self._stream.follow_the_space()
         self._stream.launch(kernel, blocks, threads, words)
-        self._stream.wait()
+        self._wait()
+
+    def _wait(self) -> None:
+        self._waiting.append(None)
+        try:
+            self._stream.wait(spins=len(self._waiting) == 1)
+        finally:
+            self._waiting.pop()
         self._sending = False
 
 

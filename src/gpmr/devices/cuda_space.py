@@ -13,6 +13,7 @@ import numpy as np
 from cupy.cuda import driver, runtime
 
 from gpmr.compiler import toolchains
+from gpmr.devices import queueing
 from gpmr.devices.link import Link
 from gpmr.devices.narrow import Narrow
 from gpmr.devices.native import NativeSpace
@@ -82,7 +83,7 @@ class CudaSpace(NativeSpace):
 
     def launch(self, module: Any, name: str, words: list[int], threads: int) -> None:
         blocks = -(-min(threads, self.threads) // BLOCK)
-        module(name)((blocks,), (BLOCK,), (struct(words),))
+        queueing.launch(module(name), blocks, BLOCK, words, cupy.cuda.Stream.null)
 
     def wait(self) -> None:
         cupy.cuda.Stream.null.synchronize()
@@ -154,13 +155,3 @@ def space_of(index: int) -> CudaSpace:
 
 def current() -> CudaSpace:
     return space_of(runtime.getDevice())
-
-
-def struct(words: list[int]) -> Any:
-    """CuPy passes a host array of one element by value."""
-    return np.array(words, np.uint64).view(_struct_type(len(words)))
-
-
-@cache
-def _struct_type(words: int) -> np.dtype[np.void]:
-    return np.dtype([(f"word{index}", np.uint64) for index in range(words)])

@@ -124,9 +124,8 @@ class NativeSpace(Space, ABC):
         masks = self.empty(tiles, np.uint32)
         before, total = self.sums("MarkTiles", tiles, data, size, byte, masks)
         out = self.empty(total + 1, np.int64) if size else self.zeros(1, np.int64)
-        self.run(
-            "ListMarks", tiles << self.team_bits, self.team_bits, masks, before, size, total, out
-        )
+        bits = min(3, self._team(total // max(1, tiles)))
+        self.run("ListMarks", tiles << bits, bits, masks, before, size, total, out)
         return out
 
     def pick(self, array: Any, order: Any) -> Any:

@@ -28,7 +28,7 @@ struct MarkTiles {
 };
 KERNEL(MarkTiles)
 
-// The team is a whole tile or one thread. `size` follows the last mark.
+// A team shares a tile's bits, and has at most 8 threads. `size` follows the last mark.
 struct ListMarks {
   Team team;
   const u32* masks;
@@ -37,10 +37,11 @@ struct ListMarks {
   i64* out;
 
   FN void operator()(Share share) const {
+    u32 spaced = ~0u / ((1 << (1 << team.bits)) - 1);  // the first thread's bits
     for (i64 item : share) {
       i64 tile = team.row(item);
       u32 mask = masks[tile];
-      for (u32 left = team.bits ? mask & 1u << (item & 31) : mask; left; left &= left - 1) {
+      for (u32 left = mask & spaced << team.part(item, 32).first; left; left &= left - 1) {
         int bit = trailing_zeros(left);
         out[before[tile] + ones(mask & ((1u << bit) - 1))] = 32 * tile + bit;
       }

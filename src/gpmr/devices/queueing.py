@@ -1,0 +1,53 @@
+"""Calls of the CUDA driver that only queue work, made without giving up the interpreter lock.
+
+CuPy releases the lock around every call. Queueing takes microseconds, but getting the lock back
+among many lanes takes far longer, and so those calls bounded the rate of every file job.
+"""
+
+from __future__ import annotations
+
+import ctypes
+from ctypes import c_size_t, c_uint, c_void_p
+from functools import cache
+from typing import Any
+
+import numpy as np
+from cupy.cuda import driver
+
+_SIGNATURES = {
+    "cuCtxSetCurrent": [c_void_p],
+    "cuEventRecord": [c_void_p, c_void_p],
+    "cuLaunchKernel": [c_void_p, *[c_uint] * 7, c_void_p, c_void_p, c_void_p],
+    "cuMemcpyAsync": [c_void_p, c_void_p, c_size_t, c_void_p],
+    "cuStreamWaitEvent": [c_void_p, c_void_p, c_uint],
+}
+_contexts: dict[int, int] = {}
+"""Of each kernel that has run."""
+
+
+def call(context: int, name: str, *arguments: Any) -> None:
+    calls = _calls()
+    if error := calls["cuCtxSetCurrent"](context) or calls[name](*arguments):
+        raise driver.CUDADriverError(error)
+
+
+def launch(kernel: Any, blocks: int, threads: int, words: list[int], stream: Any) -> None:
+    """A kernel's first launch may wait for the whole GPU, and Ctrl-C must work meanwhile."""
+    if (context := _contexts.get(function := kernel.kernel.ptr)) is None:
+        struct = np.dtype([(f"word{index}", np.uint64) for index in range(len(words))])
+        with stream:  # CuPy passes a host array of one element by value
+            kernel((blocks,), (threads,), (np.array(words, np.uint64).view(struct),))
+        _contexts[function] = driver.ctxGetCurrent()
+        return
+    argument = (ctypes.c_uint64 * len(words))(*words)
+    arguments = (c_void_p * 1)(ctypes.addressof(argument))
+    shape = blocks, 1, 1, threads, 1, 1
+    call(context, "cuLaunchKernel", function, *shape, 0, stream.ptr, arguments, None)
+
+
+@cache
+def _calls() -> dict[str, Any]:
+    library = ctypes.PyDLL("libcuda.so.1")
+    for name, types in _SIGNATURES.items():
+        getattr(library, name).argtypes = types
+    return {name: getattr(library, name) for name in _SIGNATURES}
