@@ -6,14 +6,13 @@ import operator
 import pickle
 
 import numpy as np
-import pandas as pd
 import pytest
 
 import gpmr
 
 DATA = gpmr.from_items([1])
 JOB = DATA.map(lambda n: (n, 1))
-FRAME = pd.DataFrame({"a": [1]})
+FRAME = pytest.importorskip("pandas").DataFrame({"a": [1]})
 
 
 @pytest.mark.parametrize(
@@ -34,7 +33,6 @@ FRAME = pd.DataFrame({"a": [1]})
         (lambda: JOB.reduce(operator.add), gpmr.UsageError, "write gpmr.Sum()"),
         (lambda: JOB.reduce(np.mean), gpmr.UsageError, "write gpmr.Mean()"),
         (lambda: gpmr.read_csv(FRAME), gpmr.UsageError, "from_arrow"),
-        (lambda: gpmr.from_items(FRAME), gpmr.UsageError, "from_arrow"),
         (lambda: gpmr.read_text(io.StringIO("a")), gpmr.UsageError, "from_items"),
     ],
 )
@@ -61,3 +59,8 @@ def test_what_only_looks_like_a_slip_runs():
 
 def test_a_prompt_shows_an_explanation_as_lines():
     assert repr(JOB.explain()).splitlines() == JOB.explain().splitlines()
+
+
+def test_the_items_of_a_frame_are_its_columns():
+    with pytest.warns(gpmr.InputWarning, match="from_arrow"):
+        assert repr(gpmr.from_items(FRAME)) == "<Dataset: 1 items>"

@@ -9,7 +9,8 @@ from gpmr.api.dataset import Dataset
 from gpmr.io import arrays, memory, paths
 from gpmr.io.located import LocatedSource
 from gpmr.io.text import TextSource
-from gpmr.model.errors import UsageError
+from gpmr.model import notices
+from gpmr.model.errors import InputWarning
 
 
 def read_text(
@@ -54,7 +55,8 @@ def from_array(array: Any) -> Dataset:
 def from_items(iterable: Iterable[Any]) -> Dataset:
     """Each item. The iterable is read at once."""
     if hasattr(iterable, "columns") and hasattr(iterable, "__arrow_c_stream__"):
-        raise UsageError("from_items() would give a table's columns; from_arrow() gives its rows")
+        advice = "from_items() gives a table's columns; from_arrow() gives its rows"
+        notices.warn(advice, InputWarning)
     return Dataset(memory.ItemSource(iterable))
 
 

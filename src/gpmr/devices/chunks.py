@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from gpmr.devices.space import HOST, Space, moved, moved_block
+from gpmr.io.memory import RowChunk
 from gpmr.model import rows, sources
 from gpmr.model.blocks import Block, Column, Groups
 from gpmr.model.sources import Allocate, Chunk, GroupRows, Location, PairRows, Split
@@ -22,18 +23,12 @@ BATCH = 1 << 14
 
 
 @dataclass
-class _Loaded(Split, Chunk):
+class _Loaded(Split, RowChunk):
     space: Space
     first: int
 
     def load(self, allocate: Allocate) -> Chunk:
         return self
-
-    def origin(self) -> tuple[str | None, int]:
-        return None, self.first
-
-    def locator(self, position: int) -> Callable[[], Location]:
-        return partial(Location, index=self.first + position)
 
     def _by_key(self, keys: Column, position: int) -> Callable[[], Location]:
         with self.space.guard():

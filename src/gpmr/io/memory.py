@@ -42,13 +42,13 @@ class RowSource(sources.Source):
 
 class RowChunk(Chunk):
     def __init__(self, first: int) -> None:
-        self._first = first
+        self.first = first
 
     def origin(self) -> tuple[str | None, int]:
-        return None, self._first
+        return None, self.first
 
     def locator(self, position: int) -> Callable[[], Location]:
-        return partial(Location, index=self._first + position)
+        return partial(Location, index=self.first + position)
 
 
 class _Items(sources.Split):
