@@ -6,7 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import gpmr
-from gpmr.compiler import toolchains
+from gpmr.builds import toolchains
 from gpmr.devices import discovery
 
 settings.register_profile(

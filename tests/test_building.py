@@ -6,7 +6,7 @@ from importlib import resources
 import pytest
 
 import gpmr
-from gpmr.compiler import cache, toolchains
+from gpmr.builds import cache, toolchains
 from gpmr.compiler.program import compile_folding
 from gpmr.model.plan import Step
 from gpmr.model.sources import Lines

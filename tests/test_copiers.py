@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from gpmr.compiler import toolchains
-from gpmr.devices.copiers import UNREADABLE, WINDOW, Copiers, Driver, Span
+from gpmr.builds import host
+from gpmr.devices.copiers import HEADER, UNREADABLE, WINDOW, Copiers, Driver, Span
 
 BROKEN = 700
 
@@ -31,7 +31,7 @@ def copiers():
     def staging(size):
         return np.empty(size, np.uint8), SimpleNamespace(ptr=0)
 
-    return Copiers(toolchains.cpu_compiler(), Driver(copy, wait, staging, lambda: None), 3)
+    return Copiers(host.library(HEADER), Driver(copy, wait, staging, lambda: None), 3)
 
 
 @pytest.mark.parametrize("to_host", [False, True])
@@ -40,9 +40,9 @@ def test_every_byte_arrives_while_others_copy(copiers, to_host):
         sizes = np.random.default_rng(seed).permutation([0, 1, WINDOW, 3 * WINDOW + 5, 1000])
         source = np.random.default_rng(seed).integers(1, 256, sizes.sum() + 1, np.uint8)
         target = np.zeros_like(source)
-        host, device = (target, source) if to_host else (source, target)
+        here, there = (target, source) if to_host else (source, target)
         spans = [
-            Span(host.ctypes.data + at, device.ctypes.data + at, size)
+            Span(here.ctypes.data + at, there.ctypes.data + at, size)
             for at, size in zip((sizes.cumsum() - sizes).tolist(), sizes.tolist(), strict=True)
         ]
         assert copiers.transfer(spans, to_host=to_host) == 0

@@ -16,7 +16,7 @@ from strictness import strictly
 
 import gpmr
 from gpmr import apps
-from gpmr.compiler import toolchains
+from gpmr.builds import toolchains
 
 LOG = r"""::1 - - [01/Jan/2026:10:00:00 +0000] "GET /a?q=\"é\" HTTP/1.1" 200 5
 ann - Ann Lee [01/Jan/2026:10:40:00 +0000] "POST /b HTTP/2.0" 404 - "-" "GET /c HTTP/1.1"

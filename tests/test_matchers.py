@@ -9,7 +9,7 @@ import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from gpmr.compiler import headers, toolchains
+from gpmr.builds import headers, toolchains
 from gpmr.compiler.regex import matcher
 from gpmr.compiler.values import Unsupported
 

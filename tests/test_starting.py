@@ -11,7 +11,7 @@ import pytest
 import gpmr
 from gpmr import apps
 from gpmr.api import trial
-from gpmr.compiler import toolchains
+from gpmr.builds import toolchains
 from gpmr.devices import discovery
 from gpmr.devices.cpu import CpuDevice
 from gpmr.model.frozen import frozen

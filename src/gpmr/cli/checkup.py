@@ -9,7 +9,7 @@ import click
 
 import gpmr
 from gpmr import apps
-from gpmr.compiler import cache, toolchains
+from gpmr.builds import cache, toolchains
 from gpmr.devices import discovery, machine
 from gpmr.devices.cpu import NO_COMPILER
 

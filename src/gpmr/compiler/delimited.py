@@ -6,13 +6,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from gpmr.compiler import toolchains
 from gpmr.compiler.emitter import Emitter
 from gpmr.compiler.values import NONE, Place, Value, tuple_of
-from gpmr.io.delimited import quotes
 from gpmr.model import types
 from gpmr.model.delimited import NOT_AVAILABLE, PLAIN, Column, DelimitedRows
-from gpmr.model.errors import DeviceError
 from gpmr.model.stops import Stop
 
 _MOST_INLINED = 4
@@ -123,15 +120,5 @@ def _row(e: Emitter, layout: DelimitedRows) -> Value:
 def _truth(flag: bool) -> str:
     return str(flag).lower()
 
-
-def _for_the_host(source: str) -> str | None:
-    compiler = toolchains.cpu_compiler()
-    try:
-        return str(toolchains.build_for_cpu(source, compiler)) if compiler else None
-    except DeviceError:  # a GPU's job must not fail for want of this
-        return None
-
-
-quotes.build = _for_the_host
 
 RECORDS: dict[type, Callable[[Emitter, Any], Value]] = {DelimitedRows: _row}

@@ -12,7 +12,8 @@ from functools import lru_cache, partial, wraps
 from types import CodeType
 from typing import TypeVar
 
-from gpmr.compiler import giving, headers, mixed, records, source, statements
+from gpmr.builds import headers
+from gpmr.compiler import giving, mixed, records, source, statements
 from gpmr.compiler.calls import Unit
 from gpmr.compiler.effects import COUNTER, Effects, Emitting, Folding
 from gpmr.compiler.emitter import Emitter, TooLarge

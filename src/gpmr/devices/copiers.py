@@ -15,9 +15,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpmr.compiler import toolchains
 from gpmr.model.sources import Bytes
 
+HEADER = "cpu/copiers.h"
 UNREADABLE = -1
 WINDOW = 4 << 20
 _HUGE_PAGE = 2 << 20  # the window, unless every thread can have two larger ones
@@ -43,9 +43,8 @@ class Driver(NamedTuple):
 class Copiers:
     """Its threads start as they are needed, and last as long as the process."""
 
-    def __init__(self, compiler: list[str], driver: Driver, most: int) -> None:
-        path = toolchains.build_for_cpu('#include "cpu/copiers.h"', compiler)
-        self._library = library = ctypes.CDLL(str(path))
+    def __init__(self, library: ctypes.CDLL, driver: Driver, most: int) -> None:
+        self._library = library
         library.gpmr_copiers.argtypes = c_void_p, c_void_p
         library.gpmr_copiers.restype = c_void_p
         library.gpmr_serve.argtypes = c_void_p, c_void_p, c_void_p

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gpmr.compiler import toolchains
+from gpmr.builds import toolchains
 from gpmr.devices import machine
 from gpmr.devices.base import Allowance
 from gpmr.devices.launch import CompiledDevice, Queue

@@ -12,7 +12,7 @@ import cupy
 import numpy as np
 from cupy.cuda import driver, runtime
 
-from gpmr.compiler import toolchains
+from gpmr.builds import toolchains
 from gpmr.devices import queueing
 from gpmr.devices.link import Link
 from gpmr.devices.narrow import Narrow

@@ -10,7 +10,7 @@ import threading
 from functools import cache
 from importlib.util import find_spec
 
-from gpmr.compiler import toolchains
+from gpmr.builds import toolchains
 from gpmr.devices.base import Device
 from gpmr.devices.cpu import CpuDevice
 from gpmr.model.errors import DeviceError, UsageError

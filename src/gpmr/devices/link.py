@@ -10,7 +10,7 @@ from __future__ import annotations
 import ctypes
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cached_property, partial
 from itertools import accumulate, groupby
 from typing import Any
@@ -19,13 +19,12 @@ import cupy
 import numpy as np
 from cupy.cuda import driver, runtime
 
-from gpmr.compiler import toolchains
+from gpmr.builds import host
 from gpmr.devices import copying
-from gpmr.devices.copiers import UNREADABLE, Copiers, Driver, Span
+from gpmr.devices.copiers import HEADER, UNREADABLE, Copiers, Driver, Span
 from gpmr.devices.machine import cores
 from gpmr.io.spill import OnDisk
 from gpmr.io.unread import OpenFile
-from gpmr.model.errors import DeviceError
 from gpmr.model.sources import Bytes
 
 SMALL = 256 << 10
@@ -80,13 +79,12 @@ class Link:
 
     @cached_property
     def _copiers(self) -> Copiers | None:
-        with suppress(DeviceError, OSError):
-            if compiler := toolchains.cpu_compiler():
-                cuda, enter = ctypes.CDLL("libcuda.so.1"), partial(runtime.setDevice, self._index)
-                calls = Driver(cuda.cuMemcpyAsync, cuda.cuStreamSynchronize, self._new, enter)
-                # They spin while they wait for the GPU, so some cores are left to the lanes.
-                return Copiers(compiler, calls, min(copying.threads(), 1 + 3 * cores() // 4))
-        return None
+        if (library := host.library(HEADER)) is None:
+            return None
+        cuda, enter = ctypes.CDLL("libcuda.so.1"), partial(runtime.setDevice, self._index)
+        calls = Driver(cuda.cuMemcpyAsync, cuda.cuStreamSynchronize, self._new, enter)
+        # They spin while they wait for the GPU, so some cores are left to the lanes.
+        return Copiers(library, calls, min(copying.threads(), 1 + 3 * cores() // 4))
 
     def _upload(self, start: int, window: copying.Window) -> None:
         offset, parts = window
@@ -130,7 +128,7 @@ def _kind(part: Any) -> tuple[bool, bool, int]:
 
 def _descriptor(part: Any) -> int:
     file = part.file if isinstance(part, OnDisk) else None
-    found = file.handle.descriptor if isinstance(file, OpenFile) else None
+    found = file.handle.descriptor if isinstance(file, OpenFile) and file.handle else None
     return -1 if found is None else found
 
 

@@ -13,7 +13,7 @@ from ctypes import c_bool, c_char_p, c_int64, c_void_p
 from functools import cache
 from typing import Any
 
-from gpmr.compiler import host
+from gpmr.builds import host
 from gpmr.devices.launch import Queue
 from gpmr.io.pages import Pages
 

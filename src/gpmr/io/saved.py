@@ -9,17 +9,16 @@ import pickle
 import struct
 import zlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import Any, BinaryIO
 
 import numpy as np
 
 from gpmr.io import paths
 from gpmr.io.spill import OnDisk
+from gpmr.io.unread import OpenFile
 from gpmr.model import rows, types
 from gpmr.model.blocks import Block, Column
 from gpmr.model.errors import InputError
-from gpmr.model.sources import Bytes
 from gpmr.model.types import Type
 
 _MARK = b"gpmr blocks 1\n\0\0"
@@ -70,7 +69,7 @@ def read(path: str) -> Iterator[Entry]:
     """The columns stay on the disk."""
 
     def array(place: list[Any] | None) -> Any:
-        return place and OnDisk(_File(path), place[1], np.dtype(place[0]), place[2])
+        return place and OnDisk(OpenFile(path), place[1], np.dtype(place[0]), place[2])
 
     def column(own: dict[str, Any]) -> Column:
         data, offsets, tags = (array(own[name]) for name in ("data", "offsets", "tags"))
@@ -124,11 +123,3 @@ def type_from_json(written: list[Any]) -> Type:
     _, items, class_ = written
     names = types.Fields(pickle.loads(base64.b64decode(class_)))
     return types.Tuple(tuple(map(type_from_json, items)), names)
-
-
-@dataclass(frozen=True)
-class _File:
-    path: str
-
-    def read(self, offset: int, into: Bytes) -> None:
-        paths.read_into(self.path, offset, into)

@@ -15,7 +15,7 @@ from gpmr.model.sources import Bytes
 @dataclass(frozen=True)
 class OpenFile:
     path: str
-    handle: paths.Handle
+    handle: paths.Handle | None = None
 
     def read(self, offset: int, into: Bytes) -> None:
         paths.read_into(self.path, offset, into, self.handle)

@@ -1,4 +1,4 @@
-// Case and character classes. compiler/tables.py writes unicode_data.h from the running Python's
+// Case and character classes. builds/tables.py writes unicode_data.h from the running Python's
 // own str methods, so both always agree on the Unicode version.
 #pragma once
 #include "text.h"

@@ -6,7 +6,7 @@ import hashlib
 
 import numpy as np
 
-from gpmr.compiler import headers
+from gpmr.builds import headers
 from gpmr.compiler.regex.characters import ASCII, BYTES, UNICODE, between, cased, compiler, ranges
 
 _WIDE = UNICODE & ~ASCII

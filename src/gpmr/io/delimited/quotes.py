@@ -8,23 +8,18 @@ from __future__ import annotations
 
 import ctypes
 import re
-import threading
-from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpmr.builds import host
 from gpmr.model.delimited import BREAK, Dialect
 from gpmr.model.sources import Bytes
 
 NEWLINE = ord("\n")
 _NO_QUOTES = np.empty(0, np.int64)
-_building = threading.Lock()
 _SMALL = 512 << 10  # so little is read sooner than a compiler starts
-
-build: Callable[[str], str | None] = lambda source: None  # noqa: E731
-"""Makes a library from C++, if it can. The compiler, which lies above this layer, sets it."""
 
 
 class Unclosed(Exception):
@@ -149,17 +144,8 @@ class _QuoteScan(ctypes.Structure):
 
 
 def _native() -> Any:
-    with _building:
-        return _built()
-
-
-@cache
-def _built() -> Any:
-    path = build('#include "cpu/quotes.h"')
-    try:
-        return path and ctypes.CDLL(path).gpmr_scan_quotes
-    except OSError:  # as where programs may not run from the cache's folder
-        return None
+    library = host.library("cpu/quotes.h")
+    return library and library.gpmr_scan_quotes
 
 
 @cache

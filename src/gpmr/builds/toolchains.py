@@ -13,7 +13,7 @@ import threading
 from functools import cache as memoised
 from pathlib import Path
 
-from gpmr.compiler import cache, headers
+from gpmr.builds import cache, headers
 from gpmr.model.errors import DeviceError
 
 _CPU_FLAGS = [

@@ -9,7 +9,7 @@ from functools import cache as memoised
 from pathlib import Path
 
 from gpmr import kernels
-from gpmr.compiler import cache, tables
+from gpmr.builds import cache, tables
 
 _INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
 _OCTAL = [f"\\{byte:o}" for byte in range(256)]

@@ -7,7 +7,7 @@ import threading
 from collections import defaultdict
 from functools import cache
 
-from gpmr.compiler import toolchains
+from gpmr.builds import toolchains
 from gpmr.model.errors import DeviceError
 
 _building: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
