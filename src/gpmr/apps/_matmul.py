@@ -11,7 +11,7 @@ _MOST_ROWS = 2048
 
 def multiply(dtype: Any, tiles: tuple[int, Any, Any]) -> tuple[Any, Any]:
     """On a GPU, `@` is cuBLAS."""
-    first, left, right = tiles
+    first, right, left = tiles
     product = left.astype(dtype, copy=False) @ right.astype(dtype, copy=False)
     return np.arange(first, first + len(left)), product
 
@@ -59,7 +59,8 @@ def _product(a: Any, b: Any, dtype: Any, rows: int, depth: int, engine: gpmr.Eng
         at, top = item
         right = b[at : at + depth]
         right.flags.writeable = False  # so it is copied once
-        return top, a[top : top + rows, at : at + depth], right
+        # It goes first, so that later bands arrive while the first is multiplied.
+        return top, right, a[top : top + rows, at : at + depth]
 
     items = [(at, top) for at in range(0, len(b), depth) for top in range(0, len(a), rows)]
     bands = gpmr.from_chunks(items, load).map_chunks(partial(multiply, dtype))

@@ -61,7 +61,7 @@ _AS_THEY_ARE: dict[object, kinds.Handler] = {
 _IN_PYTHON = mathematics.IN_PYTHON | iterables.FUNCTIONS
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True)  # with `frozen`, mypy would take `home` for a method
 class Function:
     """`home` supplies its globals; `enclosing` is the frame that defined it, if it is nested."""
 

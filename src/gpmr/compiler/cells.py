@@ -7,7 +7,6 @@ the member, and a tuple is its items in turn.
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -15,12 +14,13 @@ import numpy as np
 from gpmr.compiler.emitter import Emitter
 from gpmr.compiler.values import Value, cpp_type, tuple_of
 from gpmr.model import types
+from gpmr.model.frozen import frozen
 from gpmr.model.types import Tuple, Type, Union
 
 _BYTES = {"bool": 8, "i64": 8, "double": 8, "Text": 16, "Sequence": 32}
 
 
-@dataclass(frozen=True)
+@frozen
 class Cells(types.Sequence):
     """A list or tuple of cells that no longer change."""
 

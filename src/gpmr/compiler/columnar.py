@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar
 
@@ -22,6 +21,7 @@ from gpmr.compiler.values import (
 )
 from gpmr.io.schemas import ArrowRows, Column
 from gpmr.model import types
+from gpmr.model.frozen import frozen
 from gpmr.model.stops import Stop
 
 _MICROSECONDS = {"s": 10**6, "ms": 10**3, "us": 1}
@@ -158,7 +158,7 @@ def _other(e: Emitter, column: Column, view: str, row: str) -> Value:
     )
 
 
-@dataclass(frozen=True)
+@frozen
 class _Struct(Kind):
     """A dict to Python. Here it is the number of its row, and a field is read when it is used."""
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
 
@@ -24,6 +23,7 @@ from gpmr.compiler.values import (
     tuple_of,
 )
 from gpmr.model import types
+from gpmr.model.frozen import frozen
 from gpmr.model.stops import Stop
 
 _SCALARS = ("None", *NUMBERS, *TEXTS)
@@ -56,7 +56,7 @@ def _read(e: Emitter, place: str) -> Value:
     return Value(union, parts=parts, tests=tests)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Container(Kind):
     cpp = "Json"
     words = 2
@@ -71,7 +71,7 @@ class _Container(Kind):
         raise Unsupported(f"changing {self}", advice="copy it first with dict() or list()")
 
 
-@dataclass(frozen=True)
+@frozen
 class _Array(_Container, lists.Sequences):
     python_class: ClassVar[type] = list
 
@@ -139,7 +139,7 @@ def _view(part: str, e: Emitter, owner: Value, /) -> Value:
     return Value(types.Custom(_View(part)), owner.code)
 
 
-@dataclass(frozen=True)
+@frozen
 class _View(_Container):
     """An object's keys, values or items."""
 
@@ -172,7 +172,7 @@ class _View(_Container):
         return f"a JSON object's {self.shows}"
 
 
-@dataclass(frozen=True)
+@frozen
 class _Object(_View):
     shows: str = "keys"
 

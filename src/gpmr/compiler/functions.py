@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 
 from gpmr.compiler import arithmetic, arrays, comparisons, indexing, iteration, kinds
@@ -27,6 +26,7 @@ from gpmr.compiler.values import (
     tuple_of,
 )
 from gpmr.model import types
+from gpmr.model.frozen import frozen
 from gpmr.model.types import FLOAT, INT
 
 NOT_AN_INT = "a float is not finite or needs more than 64 bits"
@@ -220,7 +220,7 @@ def _type(e: Emitter, value: Value, /) -> Value:
     return static(class_)
 
 
-@dataclass(frozen=True)
+@frozen
 class Getter:
     """What `operator.itemgetter` gives."""
 

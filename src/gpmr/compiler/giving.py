@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import partial
 
 from gpmr.compiler import iteration, kinds, lists, mappings, stored
@@ -10,6 +9,7 @@ from gpmr.compiler.effects import Effects
 from gpmr.compiler.emitter import Body, Emitter, Stream
 from gpmr.compiler.values import Unsupported, Value, static, tuple_of
 from gpmr.model import types
+from gpmr.model.frozen import frozen
 from gpmr.model.types import Type
 
 LONGEST_KEY = 8
@@ -27,7 +27,7 @@ def returned(e: Emitter, effects: Effects, result: Value) -> None:
     e.dispatch(plain, result)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Pairs(Stream):
     iterable: Value
 

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 
 from gpmr.compiler import arrays, kinds, stored
@@ -25,6 +24,7 @@ from gpmr.compiler.values import (
     tuple_of,
 )
 from gpmr.model import types
+from gpmr.model.frozen import frozen
 
 
 def start(e: Emitter, value: Value) -> Pull:
@@ -133,7 +133,7 @@ def unpack(e: Emitter, value: Value, count: int) -> tuple[Value, ...]:
     return e.dispatch(plain, value).parts
 
 
-@dataclass(frozen=True)
+@frozen
 class Display(Stream):
     """A list that is written out. Nothing is built if it is only read where it stands."""
 
@@ -150,7 +150,7 @@ def can_pull(*iterables: Value) -> bool:
     return all(getattr(iterable.thing, "can_pull", True) for iterable in iterables)
 
 
-@dataclass(frozen=True)
+@frozen
 class Mapped(Stream):
     function: Value
     iterables: tuple[Value, ...]
@@ -181,7 +181,7 @@ class Mapped(Stream):
         return "map()"
 
 
-@dataclass(frozen=True)
+@frozen
 class Enumeration(Stream):
     iterable: Value
     first: str
@@ -208,7 +208,7 @@ class Enumeration(Stream):
         return "enumerate()"
 
 
-@dataclass(frozen=True)
+@frozen
 class Zip(Stream):
     iterables: tuple[Value, ...]
     strict: bool

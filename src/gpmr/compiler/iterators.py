@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import partial
 
 from gpmr.compiler import cells, indexing, iteration, kinds
@@ -12,10 +11,11 @@ from gpmr.compiler.kinds import Kind
 from gpmr.compiler.recipes import iterables
 from gpmr.compiler.values import Value, misfit, static
 from gpmr.model import types
+from gpmr.model.frozen import frozen
 from gpmr.model.stops import Stop
 
 
-@dataclass(frozen=True)
+@frozen
 class _Fresh(Stream):
     """It needs no memory if only one loop uses it."""
 
@@ -52,7 +52,7 @@ def _position_in(e: Emitter, whole: Value) -> Value:
     return kept
 
 
-@dataclass(frozen=True)
+@frozen
 class _Kept(Kind):
     """The next position, and then the cell of what it runs over."""
 

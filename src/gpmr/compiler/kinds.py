@@ -10,7 +10,6 @@ from __future__ import annotations
 import datetime
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from types import ModuleType, NoneType
 from typing import Any, ClassVar, TypeVar, cast
 
@@ -19,6 +18,7 @@ import numpy as np
 from gpmr.compiler.emitter import Emitter, Pull, Stream, Transient
 from gpmr.compiler.values import NONE, Unsupported, Value, constant_of, static
 from gpmr.model import types
+from gpmr.model.frozen import frozen
 
 Handler = Callable[..., Value | None]
 """Takes the emitter, then the arguments of the function that it stands for."""
@@ -97,7 +97,7 @@ class Kind:
         return None
 
 
-@dataclass(frozen=True)
+@frozen
 class Method(Transient):
     """One that is not called where it is named, as in `key=counts.get`."""
 

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Hashable
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -18,6 +17,7 @@ from gpmr.compiler.kinds import Handler, Kind
 from gpmr.compiler.mappings import MISSING_KEY, SETS, Keyed
 from gpmr.compiler.values import NONE, Unsupported, Value, boolean, constant_of, integer
 from gpmr.model import inference, rows, types
+from gpmr.model.frozen import frozen
 from gpmr.model.types import Type
 
 CLASSES = (*SETS, dict, Counter, defaultdict, OrderedDict)
@@ -25,7 +25,7 @@ CLASSES = (*SETS, dict, Counter, defaultdict, OrderedDict)
 _HEAD = _ENTRY = 3  # words
 
 
-@dataclass(frozen=True)
+@frozen
 class Shape:
     """All that compiled code assumes about one. With `fields`, each value is a dict of those."""
 
@@ -76,7 +76,7 @@ def _index(hashes: rows.Words, bits: int) -> Any:
     return index
 
 
-@dataclass(frozen=True)
+@frozen
 class Lookup(Keyed):
     shape: Shape
     path: Hashable
@@ -118,7 +118,7 @@ def _field(e: Emitter, whole: Value, name: Value) -> Value | None:
     return indexing.field(constant_of(name, "a key of a dict within a dict"), row)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Fields(Kind):
     """One of many dicts that have the same keys, as a table's rows do."""
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 
 from gpmr.compiler import comparisons, hashing, kinds
@@ -14,6 +13,7 @@ from gpmr.compiler.kinds import Handler, Kind, from_recipes, in_python
 from gpmr.compiler.recipes import counters, dicts, sets
 from gpmr.compiler.values import NONE, Unsupported, Value, boolean, integer, static, tuple_of
 from gpmr.model import types
+from gpmr.model.frozen import frozen
 
 SETS = (set, frozenset)
 MISSING_KEY = "a key is missing"
@@ -148,7 +148,7 @@ def _viewed(which: str, e: Emitter, whole: Value, /) -> Value:
     return _view(which, whole)
 
 
-@dataclass(frozen=True)
+@frozen
 class View(_SetLike):
     """A dict's keys, values or items."""
 

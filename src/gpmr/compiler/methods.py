@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 
 from gpmr.compiler import iteration, recoding
@@ -12,12 +11,13 @@ from gpmr.compiler.emitter import Emitter, Pull, Stream
 from gpmr.compiler.kinds import checked
 from gpmr.compiler.values import NONE, Unsupported, Value, as_int, flag, integer, static, tuple_of
 from gpmr.model import types
+from gpmr.model.frozen import frozen
 from gpmr.model.stops import Stop
 
 _EMPTY_SEPARATOR = "the separator is empty"
 
 
-@dataclass(frozen=True)
+@frozen
 class Pieces(Stream):
     """The result of split, rsplit or splitlines, before anything has asked for a list."""
 

@@ -8,18 +8,18 @@ from __future__ import annotations
 
 import datetime
 import time
-from dataclasses import dataclass
 
 from gpmr.compiler.emitter import Emitter
 from gpmr.compiler.kinds import Kind
 from gpmr.compiler.values import Unsupported, Value, integer
 from gpmr.model import times, types
+from gpmr.model.frozen import frozen
 from gpmr.model.types import AWARE, DATE, DATETIME
 
 OUT_OF_RANGE = "a date or time is out of range"
 
 
-@dataclass(frozen=True)
+@frozen
 class Brief(Kind):
     """The kind of a time of day or a zone."""
 

@@ -7,7 +7,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache, partial, wraps
 from types import CodeType
 from typing import TypeVar
@@ -23,11 +23,12 @@ from gpmr.compiler.sites import Sites
 from gpmr.compiler.values import NONE, TEXTS, Place, Unsupported, Value, flag, static, tuple_of
 from gpmr.model import stops, types
 from gpmr.model.folds import Reducer
+from gpmr.model.frozen import frozen
 from gpmr.model.plan import Step
 from gpmr.model.sources import Layout, Lines
 
 
-@dataclass(frozen=True)
+@frozen
 class Program:
     source: str
     """Defines `Job`. A device puts its platform before it."""
@@ -43,12 +44,12 @@ class Program:
         return f'{self.source}\n#include "{header}"'
 
 
-@dataclass(frozen=True)
+@frozen
 class FoldingProgram(Program):
     state: State
 
 
-@dataclass(frozen=True)
+@frozen
 class EmittingProgram(Program):
     value_type: types.Type
     constant: int | None

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import codecs
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ import numpy as np
 from gpmr.compiler.building import built, like
 from gpmr.compiler.emitter import Emitter
 from gpmr.compiler.values import NONE, Unsupported, Value, constant_of, misfit, static
+from gpmr.model.frozen import frozen
 from gpmr.model.types import BYTES, STR
 
 # As in kernels/editing.h.
@@ -22,7 +22,7 @@ Outcome = str | bytes | int
 """What a character becomes: a text, `_KEPT` or `_REFUSED`."""
 
 
-@dataclass(frozen=True)
+@frozen
 class _Table:
     """What `str.maketrans` gives inside a function."""
 

@@ -26,6 +26,7 @@ from gpmr.compiler import kinds, lists, lookups, stored
 from gpmr.compiler.emitter import Emitter, Transient
 from gpmr.compiler.values import Unsupported, Value, real, static, tuple_of
 from gpmr.model import inference, rows, types
+from gpmr.model.frozen import frozen
 
 _CODE = (FunctionType, BuiltinFunctionType, MethodDescriptorType, type, np.ufunc, type(np.sum))
 _NOT_OWNERS = (ModuleType, type, type(None))
@@ -59,7 +60,7 @@ def _fixed(thing: Any, key: Any) -> Any:
 ROOT = Path(None, _itself, None)
 
 
-@dataclass(frozen=True)
+@frozen
 class Holder:
     """A module, partial, method or plain object, whose contents are captured when they are used."""
 
@@ -115,7 +116,7 @@ class _Found(NamedTuple):
     entry: bytes | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Trail:
     kinds: list[tuple[Path, tuple[Any, ...]]]
     pinned: dict[Path, Any]

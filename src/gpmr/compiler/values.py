@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 import struct
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from gpmr.compiler.advice import for_refusal
 from gpmr.model import types
+from gpmr.model.frozen import frozen
 from gpmr.model.types import Sequence, Static, Tuple, Type, Vector
 
 NUMBERS = ("bool", "int", "float")
@@ -21,7 +22,7 @@ _CPP_TYPES |= dict.fromkeys(("date", "datetime", "timedelta"), "i64")
 _CPP_TYPES["aware datetime"] = "Aware"
 
 
-@dataclass(frozen=True)
+@frozen
 class Place:
     file: str
     line: int
@@ -55,7 +56,7 @@ class Unsupported(Exception):
         return f"{where}cannot compile {self.what}" + f"; {advice}" * bool(advice)
 
 
-@dataclass(frozen=True)
+@frozen
 class Value:
     """`code` is a C++ expression that has no effects and that no later statement changes.
 

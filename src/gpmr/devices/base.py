@@ -7,9 +7,10 @@ copying and computing overlap because the lanes do.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from gpmr.devices.space import Space
+from gpmr.model.frozen import frozen
 
 _SMALLEST = 32 << 10
 _LANE = 48 << 20  # with less, runs are so small that their number costs more than a core gives
@@ -20,7 +21,7 @@ class Cancelled(Exception):
     """The job was stopped while a lane was at work."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Allowance:
     """A device's memory budget, shared out. Sizes are in bytes."""
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from enum import IntEnum
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -18,6 +18,7 @@ from gpmr.devices.space import moved
 from gpmr.io.unread import Unread
 from gpmr.model.blocks import Block, Column, Groups
 from gpmr.model.delimited import UncheckedRows
+from gpmr.model.frozen import frozen
 from gpmr.model.sources import Bytes, Chunk, GroupRows, Layout, LocatedLines, PairRows, Unfinished
 from gpmr.model.types import NONE, Type
 
@@ -69,7 +70,7 @@ class Launch(NamedTuple):
     places: Any = (0, 0, 0, 0, 0)
 
 
-@dataclass(frozen=True)
+@frozen
 class Staged:
     """A chunk on a device. `extent` is in bytes for lines, and else in records."""
 

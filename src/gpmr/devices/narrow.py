@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
+from gpmr.model.frozen import frozen
+
 _TYPES = [np.iinfo(dtype) for dtype in (np.int8, np.int16, np.int32)]
 
 
-@dataclass(frozen=True)
+@frozen
 class Narrow:
     """It passes for the array of words, and a space widens it in copying."""
 

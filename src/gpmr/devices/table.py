@@ -5,12 +5,12 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from gpmr.devices.native import NativeSpace
+from gpmr.model.frozen import frozen
 
 _MOST_BITS = 31  # a block's cache names a slot in 32 bits
 _GROWTH_BITS = 2
@@ -30,7 +30,7 @@ class Storage:
         """A Table of kernels/launch.h."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Slots:
     """A table's slots in use, one after another, and the arena that their keys are in."""
 

@@ -13,6 +13,7 @@ from gpmr.devices.chunks import BlockSource
 from gpmr.io import memory
 from gpmr.model import notices
 from gpmr.model.errors import OutOfMemory, PassingError, PerformanceWarning
+from gpmr.model.frozen import frozen
 from gpmr.model.partial import Tally
 from gpmr.model.plan import Feed, NotPlain, Reduction, Scan
 from gpmr.model.sources import Source
@@ -33,7 +34,7 @@ _MOST_SQUEEZES = 4
 _PAUSES = (0.1, 1.0)
 
 
-@dataclass(frozen=True)
+@frozen
 class Wishes:
     """The arguments of `Pairs.run`."""
 

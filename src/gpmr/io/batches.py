@@ -15,6 +15,7 @@ from gpmr.io import packing, pylists, schemas
 from gpmr.io.pylists import Unreadable
 from gpmr.model import sources
 from gpmr.model.errors import InputError
+from gpmr.model.frozen import frozen
 from gpmr.model.records import row_class
 from gpmr.model.sources import Allocate, Bytes, Chunk, Location, Split
 
@@ -28,7 +29,7 @@ class RowPlace(Location):
         return super().__str__() if self.file is None else f"{self.file}, row {self.line}"
 
 
-@dataclass(frozen=True)
+@frozen
 class Start:
     """Where a split's first row is: among all the rows, and in its file."""
 
@@ -43,7 +44,7 @@ class Start:
         return RowPlace(self.file, None if self.file is None else self.row + 1, self.index)
 
 
-@dataclass(frozen=True)
+@frozen
 class Selection:
     """A table's names, and by position the plain type of each column that is read."""
 

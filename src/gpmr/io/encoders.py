@@ -8,19 +8,20 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from gpmr.io import sheets, spelling, tsv
 from gpmr.io.sheets import Piece, Unfit
+from gpmr.model.frozen import frozen
 
 _FEW = 256  # rows, for which Python is as quick as Arrow
 _FEW_OBJECTS = 1 << 14  # cells; Arrow imports pandas, if it can, before it converts any
 _FEW_WITHOUT_ARROW = 1 << 18  # cells, which Python spells sooner than Arrow is imported
 
 
-@dataclass(frozen=True)
+@frozen
 class Lines:
     names: list[str]
     spell: Callable[[Any], str]

@@ -19,6 +19,7 @@ from gpmr.io.decoding import WESTERN, WINDOW, Decoding
 from gpmr.io.unread import OpenFile, Unread
 from gpmr.model import sources
 from gpmr.model.errors import InputError
+from gpmr.model.frozen import frozen
 from gpmr.model.sources import Allocate, Bytes, Chunk, Location, Split
 
 LONGEST_LINE = 512 << 20
@@ -161,7 +162,7 @@ class TextFile:
             self.encoding = self.decoding.by_letters(self.path, window)
 
 
-@dataclass(frozen=True)
+@frozen
 class Piece:
     file: TextFile
     start: int

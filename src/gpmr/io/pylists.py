@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import datetime
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from gpmr.io import schemas
+from gpmr.model.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Unreadable:
     """A cell that Python has no value for, such as a date past the year 9999."""
 

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import datetime
 import re
-from dataclasses import dataclass
 from typing import Any
 
 from gpmr.model import types
+from gpmr.model.frozen import frozen
 from gpmr.model.sources import Layout
 
 _UTC = ("UTC", "Etc/UTC", "Z")
 
 
-@dataclass(frozen=True)
+@frozen
 class Column:
     """`kind` is one of NumPy's numbers, or the name of a reader in compiler/columnar.py."""
 
@@ -27,7 +27,7 @@ class Column:
     """Of a list or bytes whose size is fixed. For a timestamp, its zone's offset in seconds."""
 
 
-@dataclass(frozen=True)
+@frozen
 class ArrowRows(Layout):
     """Arrow's buffers, behind a table of where each lies. See kernels/columns.h."""
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import islice, pairwise
 from typing import Any
 
 import numpy as np
+
+from gpmr.model.frozen import frozen
 
 Sink = Callable[[Any], object]
 """Takes the next bytes of a file."""
@@ -25,7 +26,7 @@ class Unfit(Exception):
     column: str | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Piece:
     """Each column is an Arrow array or a list. `shards` says where each row goes."""
 
@@ -51,7 +52,7 @@ class Piece:
             yield shard, Piece([cells[start:stop] for cells in columns], stop - start)
 
 
-@dataclass(frozen=True)
+@frozen
 class Sheet:
     """No piece is empty. If it is `typed`, all have Arrow arrays of the same types.
 

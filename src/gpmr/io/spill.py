@@ -12,7 +12,7 @@ import threading
 import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 
 from gpmr.io.paths import fill_from
 from gpmr.model.errors import OutputError
+from gpmr.model.frozen import frozen
 from gpmr.model.sources import PADDING, Bytes
 
 
@@ -93,7 +94,7 @@ class Readable(Protocol):
     def read(self, offset: int, into: Bytes) -> None: ...
 
 
-@dataclass(frozen=True)
+@frozen
 class OnDisk:
     """As much of a 1-D array as a column needs."""
 

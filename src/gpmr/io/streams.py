@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import codecs
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
@@ -13,6 +12,7 @@ from gpmr.io import compression, decoding, lines, paths
 from gpmr.io.decoding import UTF8, WINDOW, Decoding
 from gpmr.io.lines import LineChunk, Part, TextSplit
 from gpmr.model.errors import InputError
+from gpmr.model.frozen import frozen
 from gpmr.model.sources import Allocate, Location, shown_path
 
 Blocks = Iterator[bytes]
@@ -88,7 +88,7 @@ class Stream:
                 )
 
 
-@dataclass(frozen=True)
+@frozen
 class Passage:
     """Some lines of a stream, for which `size` bytes of its file were read."""
 

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from gpmr.io import paths
 from gpmr.io.spill import OnDisk
+from gpmr.model.frozen import frozen
 from gpmr.model.sources import Bytes
 
 
-@dataclass(frozen=True)
+@frozen
 class OpenFile:
     path: str
     handle: paths.Handle | None = None
@@ -21,7 +22,7 @@ class OpenFile:
         paths.read_into(self.path, offset, into, self.handle)
 
 
-@dataclass(frozen=True)
+@frozen
 class Unread:
     """Part of a file, and then `tail`. It passes for an array, of which a slice is read."""
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any
 
 from gpmr.io import ahead, binary_writer, compression, encoders, output, parquet_writer
 from gpmr.io.sheets import Piece, Sheet, Sink, Unfit
 from gpmr.model.errors import OutputError, UsageError
+from gpmr.model.frozen import frozen
 
 _ENCODERS: dict[str, Callable[[list[str]], Any]] = {
     "tsv": encoders.tab_separated,
@@ -26,7 +26,7 @@ _NOT_WRITTEN = ("json", "xlsx", "npy")
 _ENDINGS = {"tsv": "", "text": ".txt", "binary": ".bin"}
 
 
-@dataclass(frozen=True)
+@frozen
 class Format:
     kind: str = "tsv"
     codec: str = ""

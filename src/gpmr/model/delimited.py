@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 from gpmr.model import types
+from gpmr.model.frozen import frozen
 from gpmr.model.sources import Lines, Unfinished
 
 BREAK = 0xFF
@@ -15,7 +16,7 @@ NOT_AVAILABLE = ("NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "\\N")
 """What a missing cell holds, unless the user says. In a column of text these are text."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Dialect:
     """Where rows and cells end. A space as the `delimiter` stands for any run of spaces and tabs.
 
@@ -49,7 +50,7 @@ class Style(NamedTuple):
 PLAIN = Style()
 
 
-@dataclass(frozen=True)
+@frozen
 class Column:
     """Unless the user has `declared` its type, a cell that would lose something is refused: 007.
 
@@ -65,7 +66,7 @@ class Column:
     missing: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class DelimitedRows(Lines):
     """Each row has a cell for each column, then `spare` empty ones; with `fill`, it may have fewer.
 

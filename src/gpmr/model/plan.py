@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
 from gpmr.model.folds import Reducer
+from gpmr.model.frozen import frozen
 from gpmr.model.sources import Source
 
 Mapper = Callable[..., Any]
@@ -45,7 +46,7 @@ class Step:
         return self.label or name_of(self.mapper)
 
 
-@dataclass(frozen=True)
+@frozen
 class ChunkMapper:
     function: Callable[..., Any]
     rows: int | None = None
@@ -53,14 +54,14 @@ class ChunkMapper:
     state: Callable[[], Any] | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class ChunkReducer:
     function: Callable[..., Any]
     groups: Callable[[Any], int] | None = None
     sorter: Callable[[Any], Any] | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Feed:
     """One input of a job. Without a mapper, its records are already the pairs."""
 
@@ -68,7 +69,7 @@ class Feed:
     mapper: Mapper | ChunkMapper | None
 
 
-@dataclass(frozen=True)
+@frozen
 class Reduction:
     """Without a reducer, the pairs are only sorted."""
 
@@ -80,7 +81,7 @@ class Reduction:
     strategy: Strategy = "auto"
 
 
-@dataclass(frozen=True)
+@frozen
 class Scan:
     fold: Reducer
     emit: Mapper | None

@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
+from gpmr.model.frozen import frozen
 from gpmr.model.types import Type
 
 Bytes = NDArray[np.uint8]
@@ -35,12 +36,12 @@ def shown_path(path: str) -> str:
     return "standard input" if path == STDIN else path
 
 
-@dataclass(frozen=True)
+@frozen
 class Layout:
     """How a chunk's records lie in memory. It is all that compiled code knows of the source."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Lines(Layout):
     """UTF-8 text in which every line ends with a newline, whose offset is the line's position."""
 
@@ -48,26 +49,26 @@ class Lines(Layout):
     """If not, compiled code gets each line as bytes, and checks those that it uses."""
 
 
-@dataclass(frozen=True)
+@frozen
 class LocatedLines(Lines):
     """Lines, and behind them the table of kernels/places.h. Only if `numbered` are they counted."""
 
     numbered: bool = True
 
 
-@dataclass(frozen=True)
+@frozen
 class JsonLines(Lines):
     """Lines that each hold a JSON document, or nothing."""
 
 
-@dataclass(frozen=True)
+@frozen
 class WholeFiles(Layout):
     """Two packed strings for each file, its text and its name, and then what they refer to."""
 
     located: bool
 
 
-@dataclass(frozen=True)
+@frozen
 class ArrayRows(Layout):
     """The rows of a C-ordered array; `shape` is that of one."""
 
@@ -75,7 +76,7 @@ class ArrayRows(Layout):
     shape: tuple[int, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class Field:
     """`dtype` is a NumPy number's name, or "bytes", in which case `shape` is their count."""
 
@@ -85,7 +86,7 @@ class Field:
     offset: int
 
 
-@dataclass(frozen=True)
+@frozen
 class StructRows(Layout):
     """Records of `size` bytes, at any alignment. One field without a name is the record itself."""
 
@@ -93,14 +94,14 @@ class StructRows(Layout):
     size: int
 
 
-@dataclass(frozen=True)
+@frozen
 class PackedRows(Layout):
     """Objects as model/rows.py packs them. If they vary in size, each one's offset comes first."""
 
     type: Type
 
 
-@dataclass(frozen=True)
+@frozen
 class PairRows(Layout):
     """The pairs of a block, by the types of its two columns."""
 
@@ -108,7 +109,7 @@ class PairRows(Layout):
     values: tuple[Type, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class GroupRows(Layout):
     """A key and its values. With `ordered`, the same values in key order are a third argument."""
 
@@ -117,12 +118,12 @@ class GroupRows(Layout):
     ordered: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class Loaded(Layout):
     """Whatever the function of `from_chunks` gives. It has no records."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Location:
     file: str | None = None
     line: int | None = None
@@ -265,7 +266,7 @@ def sent_loaded(split: Split, chunk: Chunk | None = None) -> tuple[Any, ...]:
     return _Sent, (chunk or split.load(allocate), split.size)
 
 
-@dataclass(frozen=True)
+@frozen
 class Sizing:
     """How to cut a source: `chunk_size` bytes if given, else enough splits for every lane.
 

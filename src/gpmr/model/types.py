@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass
 from typing import Any
 
+from gpmr.model.frozen import frozen
 
-@dataclass(frozen=True)
+
+@frozen
 class Scalar:
     """`dtype` marks a NumPy scalar, which is held like Python's but follows NumPy's rules."""
 
@@ -41,7 +42,7 @@ class Fields(tuple[str, ...]):
         return hash(self.class_)
 
 
-@dataclass(frozen=True)
+@frozen
 class Tuple:
     """A row or a named tuple has `names`, by which its items can also be read."""
 
@@ -53,7 +54,7 @@ class Tuple:
         return f"{name}[{', '.join(map(str, self.items))}]"
 
 
-@dataclass(frozen=True)
+@frozen
 class Lookup:
     """Says that a list's elements are rows of one of the launch's columns.
 
@@ -65,7 +66,7 @@ class Lookup:
     indirect: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class Sequence:
     """A range, list, array or long tuple: `kind` says which. Only an array may know its length."""
 
@@ -78,7 +79,7 @@ class Sequence:
         return f"{self.kind}[{self.element}{'' if self.length is None else f', {self.length}'}]"
 
 
-@dataclass(frozen=True)
+@frozen
 class Vector:
     """A small array that a function has computed. It is held by value, and so in registers."""
 
@@ -89,7 +90,7 @@ class Vector:
         return str(array_of(self.dtype, self.shape))
 
 
-@dataclass(frozen=True)
+@frozen
 class Union:
     """At least two members, none a union, and at most one tuple of each length and class."""
 
@@ -99,7 +100,7 @@ class Union:
         return " | ".join(map(str, self.members))
 
 
-@dataclass(frozen=True)
+@frozen
 class Static:
     """A function, module or the like, which exists only while compiling."""
 
@@ -109,7 +110,7 @@ class Static:
         return str(getattr(self.thing, "__name__", self.thing))
 
 
-@dataclass(frozen=True)
+@frozen
 class Custom:
     """Something that lasts only as long as a record, such as a match. See compiler/kinds.py."""
 

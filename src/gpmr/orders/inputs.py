@@ -5,7 +5,7 @@ from __future__ import annotations
 import random
 import threading
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import groupby
 from operator import attrgetter, methodcaller
@@ -14,6 +14,7 @@ from typing import Any
 from gpmr.devices.chunks import BlockSource
 from gpmr.io import ahead
 from gpmr.io.cached import Kept, Lodged
+from gpmr.model.frozen import frozen
 from gpmr.model.sources import Layout, Sizing, Source, Split, Unopened
 from gpmr.orders.outputs import Piece
 from gpmr.orders.selections import Held, Rows, Selection
@@ -28,7 +29,7 @@ Fetch = Callable[[str, Request], Iterator[tuple[Piece, bool]]]
 Cache = dict[tuple[str, int], list[Split]]
 
 
-@dataclass(frozen=True)
+@frozen
 class Stretch:
     """Some of an earlier step's pairs."""
 
@@ -94,7 +95,7 @@ def _is_unopened(item: Any) -> bool:
     return isinstance(item.split if isinstance(item, Lodged) else item, Unopened)
 
 
-@dataclass(frozen=True)
+@frozen
 class Portion(Source):
     """What a worker knows of a source, and once it is `of` some items, a task's part of it."""
 

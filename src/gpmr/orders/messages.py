@@ -8,6 +8,7 @@ from enum import Enum, auto
 from typing import Any, Generic, Protocol, TypeVar
 
 from gpmr.devices.base import Allowance
+from gpmr.model.frozen import frozen
 from gpmr.model.notices import Notice
 from gpmr.model.partial import Tally
 from gpmr.model.sources import PairRows
@@ -21,7 +22,7 @@ class Parcel(Protocol[T_co]):
     def open(self) -> T_co: ...
 
 
-@dataclass(frozen=True)
+@frozen
 class AtHand(Generic[T_co]):
     """A parcel for workers in this process."""
 
@@ -31,7 +32,7 @@ class AtHand(Generic[T_co]):
         return self.content
 
 
-@dataclass(frozen=True)
+@frozen
 class Card:
     """What a worker says of itself."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 from gpmr.devices import sorting
 from gpmr.devices.space import Space, moved
 from gpmr.model.blocks import Block
+from gpmr.model.frozen import frozen
 from gpmr.orders.messages import Parcel
 from gpmr.orders.outputs import Output, Piece
 from gpmr.tasks import placing
@@ -29,7 +29,7 @@ class Selection(Protocol):
     def of(self, space: Space, output: Output, held: Held) -> Iterator[Piece]: ...
 
 
-@dataclass(frozen=True)
+@frozen
 class Keys:
     """Of sorted runs, the ranges from `start` to `stop`. Each but the first begins at a cut."""
 
@@ -45,7 +45,7 @@ class Keys:
                 yield piece.slice(start, stop)
 
 
-@dataclass(frozen=True)
+@frozen
 class Rows:
     """By their numbers among all the phase's pairs."""
 
@@ -61,7 +61,7 @@ class Rows:
             first += len(piece.block)
 
 
-@dataclass(frozen=True)
+@frozen
 class InShards:
     """The pairs of some shards. A sort's are placed now, when their `total` is known."""
 

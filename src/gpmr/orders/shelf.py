@@ -5,11 +5,12 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import NamedTuple
 
 from gpmr.devices.space import Space, moved_block
 from gpmr.io import saved
+from gpmr.model.frozen import frozen
 from gpmr.orders.messages import Missing
 from gpmr.orders.outputs import Output, Piece
 from gpmr.orders.selections import Held, Selection
@@ -17,7 +18,7 @@ from gpmr.orders.selections import Held, Selection
 _PAGE = 8 << 20  # so that several on their way fit even a small object store
 
 
-@dataclass(frozen=True)
+@frozen
 class Request:
     outputs: list[Held]
     selection: Selection

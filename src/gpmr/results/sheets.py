@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from gpmr.io.columns import Outline
 from gpmr.io.sheets import Piece, Sheet
 from gpmr.model import types
 from gpmr.model.errors import UsageError
+from gpmr.model.frozen import frozen
 from gpmr.model.sources import PairRows
 from gpmr.results import export, tables
 from gpmr.tasks.storing import Computed
@@ -27,7 +28,7 @@ _PIECE = 4 << 20
 _ROWS = 1 << 16
 
 
-@dataclass(frozen=True)
+@frozen
 class Shards:
     """The `output` of a job."""
 

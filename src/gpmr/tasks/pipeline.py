@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from gpmr.compiler import summaries
@@ -13,6 +13,7 @@ from gpmr.devices.chunks import PairChunk
 from gpmr.model import blocks, folds, types
 from gpmr.model.blocks import Block
 from gpmr.model.folds import Reducer
+from gpmr.model.frozen import frozen
 from gpmr.model.plan import ChunkMapper, ChunkReducer, Feed, Reduction, Scan, Step
 from gpmr.model.sources import Loaded
 from gpmr.tasks import mapping, placing
@@ -29,7 +30,7 @@ from gpmr.tasks.storing import Collector, Computed
 _SUMMARIES = {"sum": folds.Sum(), "len": folds.Count(), "min": folds.Min(), "max": folds.Max()}
 
 
-@dataclass(frozen=True)
+@frozen
 class Shortcut:
     """A reducer that only summarises its values runs as a fold, and then a map.
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar
 
@@ -26,6 +25,7 @@ from gpmr.compiler.values import (
     tuple_of,
 )
 from gpmr.model import types
+from gpmr.model.frozen import frozen
 
 NO_SUCH_GROUP = "the pattern has no such group"
 
@@ -124,7 +124,7 @@ def _last(e: Emitter, match: Value, *, by_name: bool) -> Value:
     return e.choose([*cases, ("true", lambda: NONE)])
 
 
-@dataclass(frozen=True)
+@frozen
 class _Marks(Kind):
     pattern: re.Pattern[Any]
 
@@ -137,7 +137,7 @@ class _Marks(Kind):
         return 4 + self.pattern.groups
 
 
-@dataclass(frozen=True)
+@frozen
 class MatchKind(_Marks):
     python_class: ClassVar[type] = re.Match
     methods: ClassVar[Mapping[str, Handler]] = {
@@ -190,7 +190,7 @@ def _listed(part: str, e: Emitter, groups: Value, /) -> Value:
     return static(_Entries(tuple_of(keys), getattr({}, part)().__class__))
 
 
-@dataclass(frozen=True)
+@frozen
 class _Entries(iteration.Display):
     python_class: type
 
@@ -198,7 +198,7 @@ class _Entries(iteration.Display):
         return "a view of groupdict()"
 
 
-@dataclass(frozen=True)
+@frozen
 class _GroupDict(_Marks):
     """It reads from the match, and so cannot be changed."""
 

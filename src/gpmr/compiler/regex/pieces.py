@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -16,10 +15,11 @@ from gpmr.compiler.regex.matches import MatchKind
 from gpmr.compiler.regex.searches import Subject
 from gpmr.compiler.values import TEXTS, Unsupported, Value, constant_of, tuple_of
 from gpmr.model import types
+from gpmr.model.frozen import frozen
 from gpmr.model.stops import Stop
 
 
-@dataclass(frozen=True)
+@frozen
 class Found(Listed):
     subject: Subject
 
@@ -37,7 +37,7 @@ class Found(Listed):
         return "findall()"
 
 
-@dataclass(frozen=True)
+@frozen
 class Split(Listed):
     subject: Subject
     most: str

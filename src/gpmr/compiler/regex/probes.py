@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import string
-from dataclasses import dataclass
 
 from gpmr.compiler.regex import characters, sets
 from gpmr.compiler.regex.tree import (
@@ -20,6 +19,7 @@ from gpmr.compiler.regex.tree import (
     OneOf,
     Run,
 )
+from gpmr.model.frozen import frozen
 
 _DEPTH = 6
 _MOST_SPELLED = 8
@@ -36,7 +36,7 @@ for _byte in (string.digits + ',./"').encode():
 _SHARES[ord(" ")] = 0.15
 
 
-@dataclass(frozen=True)
+@frozen
 class Probe:
     offset: int
     members: int

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 from gpmr.compiler.emitter import Emitter, Label, Pull, Stream
@@ -13,12 +12,13 @@ from gpmr.compiler.regex import matcher
 from gpmr.compiler.regex.matches import MatchKind
 from gpmr.compiler.values import Value
 from gpmr.model import types
+from gpmr.model.frozen import frozen
 from gpmr.model.stops import Stop
 
 _WHOLE = "0, LARGEST"
 
 
-@dataclass(frozen=True)
+@frozen
 class Search:
     """`text` is C++ for a `Text`, and `state` for a `Search` that may be changed."""
 
@@ -45,7 +45,7 @@ class Search:
         return match
 
 
-@dataclass(frozen=True)
+@frozen
 class Subject:
     """A pattern and the part of a text in which to look for it."""
 
@@ -61,7 +61,7 @@ class Subject:
         return Search(e, self.pattern, self.text.code, state)
 
 
-@dataclass(frozen=True)
+@frozen
 class Matches(Stream):
     subject: Subject
     python_class = Iterator
@@ -78,7 +78,7 @@ class Matches(Stream):
         return "finditer()"
 
 
-@dataclass(frozen=True)
+@frozen
 class _Kept(Kind):
     """An iterator of matches. Every name for it shares its place in the text."""
 

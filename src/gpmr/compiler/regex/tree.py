@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import lru_cache, reduce
 from itertools import groupby
 from operator import or_
@@ -14,32 +13,33 @@ from typing import Any
 from gpmr.compiler.regex import characters
 from gpmr.compiler.regex.characters import compiler, parser
 from gpmr.compiler.values import Unsupported
+from gpmr.model.frozen import frozen
 
 ENDLESS = 2**31 - 1
 """As a number of repeats. No text is longer."""
 _MOST_IN_TURN = 8
 
 
-@dataclass(frozen=True)
+@frozen
 class Node:
     @property
     def children(self) -> tuple[Node, ...]:
         return ()
 
 
-@dataclass(frozen=True)
+@frozen
 class OneOf(Node):
     members: int
 
 
-@dataclass(frozen=True)
+@frozen
 class Literal(Node):
     data: bytes
     first: int
     """Its first character."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Run(Node):
     """A repeat of one character."""
 
@@ -49,7 +49,7 @@ class Run(Node):
     lazy: bool
 
 
-@dataclass(frozen=True)
+@frozen
 class Anchor(Node):
     """`test` is its function in kernels/regex.h."""
 
@@ -57,7 +57,7 @@ class Anchor(Node):
     word: int = 0
 
 
-@dataclass(frozen=True)
+@frozen
 class Reference(Node):
     """`case` is a `Case` in kernels/regex.h."""
 
@@ -65,7 +65,7 @@ class Reference(Node):
     case: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Many(Node):
     items: tuple[Node, ...]
 
@@ -74,24 +74,24 @@ class Many(Node):
         return self.items
 
 
-@dataclass(frozen=True)
+@frozen
 class Chain(Many):
     pass
 
 
-@dataclass(frozen=True)
+@frozen
 class Choice(Many):
     pass
 
 
-@dataclass(frozen=True)
+@frozen
 class Conditional(Many):
     """The first item if the group has matched, else the second."""
 
     group: int
 
 
-@dataclass(frozen=True)
+@frozen
 class Around(Node):
     body: Node
 
@@ -100,24 +100,24 @@ class Around(Node):
         return (self.body,)
 
 
-@dataclass(frozen=True)
+@frozen
 class Group(Around):
     number: int
 
 
-@dataclass(frozen=True)
+@frozen
 class Atomic(Around):
     pass
 
 
-@dataclass(frozen=True)
+@frozen
 class Loop(Around):
     least: int
     most: int
     lazy: bool
 
 
-@dataclass(frozen=True)
+@frozen
 class Look(Around):
     behind: int
     negated: bool

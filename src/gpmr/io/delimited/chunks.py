@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -16,12 +16,13 @@ from gpmr.io.lines import ending_at
 from gpmr.model import sources
 from gpmr.model.delimited import BREAK, DelimitedRows, UncheckedRows
 from gpmr.model.errors import InputError
+from gpmr.model.frozen import frozen
 from gpmr.model.sources import Bytes, Chunk, Location
 
 Locator = Callable[[], Location]
 
 
-@dataclass(frozen=True)
+@frozen
 class Reading:
     """How one file is read. Its columns stand at `places`.
 

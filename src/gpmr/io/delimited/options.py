@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from gpmr.model import types
 from gpmr.model.delimited import Dialect
 from gpmr.model.errors import UsageError
+from gpmr.model.frozen import frozen
 from gpmr.model.sources import Location
 
 LONGEST_CELL = 1 << 20
@@ -24,7 +24,7 @@ class Declared(NamedTuple):
     gappy: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class Options:
     """None leaves a choice to the text. `types` is for every column, or by name or number.
 

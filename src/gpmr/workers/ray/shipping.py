@@ -13,7 +13,6 @@ import threading
 import uuid
 from collections import OrderedDict
 from contextvars import ContextVar
-from dataclasses import dataclass
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -24,6 +23,7 @@ from gpmr.compiler import purity, source
 from gpmr.devices import pickling
 from gpmr.io.paths import Handle
 from gpmr.model import pickles
+from gpmr.model.frozen import frozen
 from gpmr.model.sources import Split
 from gpmr.orders.messages import Parcel
 
@@ -35,7 +35,7 @@ _opening = threading.RLock()
 _work: ContextVar[Parcel[Any]] = ContextVar("work")
 
 
-@dataclass(frozen=True)
+@frozen
 class Shipped:
     """A parcel. Its `data` is a pickle, or a large one's place in the object store."""
 
@@ -71,7 +71,7 @@ class Shipped:
             return _open[self.name]
 
 
-@dataclass(frozen=True)
+@frozen
 class Enclosed:
     """One order's items."""
 
