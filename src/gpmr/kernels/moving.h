@@ -75,7 +75,7 @@ struct TakeRows {
   FN void operator()(Share share) const {
     for (i64 item : share) {
       i64 row = team.row(item), source = listed(order, row);
-      if (AHEAD && order && item + 2 * AHEAD < share.count) {
+      if (AHEAD && order && row + 2 * AHEAD < team.row(share.count)) {
         if (from.offsets) prefetch(from.offsets + order[row + 2 * AHEAD]);
         const u64* next = from.at(order[row + AHEAD]) + first;
         prefetch(next), prefetch(next + to.size(row + AHEAD) - 1);
