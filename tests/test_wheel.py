@@ -5,6 +5,8 @@ import subprocess
 import sys
 import tarfile
 
+import pytest
+
 JOB = """
 import gpmr
 
@@ -32,6 +34,7 @@ def files_in(package):
 
 
 def test_the_wheel_has_every_file_and_compiles_a_job(pytestconfig, tmp_path, write):
+    pytest.importorskip("hatchling")
     with tarfile.open(build("sdist", pytestconfig.rootpath, tmp_path)) as archive:
         archive.extractall(tmp_path / "unpacked", filter="data")
     wheel = build("wheel", next((tmp_path / "unpacked").iterdir()), tmp_path)

@@ -15,16 +15,16 @@ _building: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
 
 def library(header: str, *options: str) -> ctypes.CDLL | None:
     """None without a C++ compiler, or where programs may not run from the cache's folder."""
+    if (compiler := toolchains.cpu_compiler()) is None:
+        return None
     with _building[header]:
-        return _built(header, options)
+        return _built(header, (*compiler, *options))
 
 
 @cache
-def _built(header: str, options: tuple[str, ...]) -> ctypes.CDLL | None:
-    if (compiler := toolchains.cpu_compiler()) is None:
-        return None
+def _built(header: str, command: tuple[str, ...]) -> ctypes.CDLL | None:
     try:
-        path = toolchains.build_for_cpu(f'#include "{header}"', [*compiler, *options])
+        path = toolchains.build_for_cpu(f'#include "{header}"', list(command))
         return ctypes.CDLL(str(path))
     except (DeviceError, OSError):
         return None

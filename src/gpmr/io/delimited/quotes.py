@@ -143,6 +143,7 @@ class _QuoteScan(ctypes.Structure):
     )
 
 
+@cache
 def _native() -> Any:
     library = host.library("cpu/quotes.h")
     return library and library.gpmr_scan_quotes
