@@ -65,6 +65,17 @@ def test_a_full_table_is_emptied_into_the_shuffle(cramped):
     assert expect(job, cramped, expected).report.counters == {"seen": 6000}
 
 
+@pytest.mark.parametrize(("repeats", "stays"), [(200, True), (1, False)])
+def test_a_full_table_is_filled_again_while_keys_repeat(compiled_device, repeats, stays):
+    numbers = np.arange(20_000).repeat(repeats)
+    job = gpmr.from_array(numbers).map(lambda n: (n, 1)).reduce(gpmr.Sum())
+    budgets = {"memory": "1MB", "device_memory": "1MB"}
+    with gpmr.Engine(compiled_device, chunk_size="16kB", **budgets) as engine:
+        report = expect(job, engine, [(n, repeats) for n in range(20_000)]).report
+    assert report.shuffled_bytes
+    assert (report.strategy == "accumulate") == stays
+
+
 def test_values_keep_their_order_through_the_disk(cramped):
     pairs = mapped(range(COUNT), scattered)
     assert expect(job_of(checksum), cramped, reduced(pairs, checksum)).report.spilled_bytes

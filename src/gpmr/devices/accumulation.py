@@ -26,6 +26,7 @@ from gpmr.model.stops import Stop
 Notes = NDArray[np.void]
 
 _NO_NOTES: Notes = np.empty(0, NOTE)
+_WORTH_REFILLING = 4  # pairs for each key of a full table
 
 
 class Abandoned(Exception):
@@ -169,9 +170,12 @@ class Lane:
         handed_back.append(notes[~again])
         return notes[again], bool(status.paused)
 
-    def _evict(self, slots: Slots) -> None:
+    def _evict(self, slots: Slots, pairs: int) -> None:
+        policy = self._session.policy
         self._table.proven = True  # what has left the table cannot be taken back
-        self._session.policy.evict(self._session, slots)
+        if policy.stall and pairs < _WORTH_REFILLING * slots.count:
+            policy.stall()
+        policy.evict(self._session, slots)
 
 
 def reasons_of(texts: dict[int, str], stops: NDArray[Any]) -> Counter[str]:

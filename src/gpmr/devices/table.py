@@ -57,6 +57,7 @@ class Table:
         self._launches = 0
         self._growing = False
         self._at_last_growth = 0, 0
+        self._at_last_emptying = 0
         room = min(_FIRST_BYTES, limit // 2) // (8 * slot_words)
         bits = max(2, min(bits, room.bit_length() - 1))
         self.storage = self._allocate(bits, 2 << bits)
@@ -84,8 +85,11 @@ class Table:
         keys, (earlier_keys, earlier_pairs) = self.used(full)[0], self._at_last_growth
         return keys >= _MANY_KEYS and keys - earlier_keys > _FRESH * (self.pairs - earlier_pairs)
 
-    def grow(self, full: Storage, evict: Callable[[Slots], None]) -> None:
-        """At its limit it is emptied instead. Nothing happens if another lane sees to it."""
+    def grow(self, full: Storage, evict: Callable[[Slots, int], None]) -> None:
+        """At its limit it is emptied instead, and `evict` also hears how many pairs it had folded.
+
+        Nothing happens if another lane sees to it.
+        """
         with self._changed:
             if self._growing or self.storage is not full:
                 return
@@ -94,7 +98,8 @@ class Table:
                 self._changed.wait_for(lambda: not self._launches)
                 keys, words = self.used()
                 if not self._resize(keys, words, forced=keys == 0):
-                    evict(self.slots())
+                    evict(self.slots(), self.pairs - self._at_last_emptying)
+                    self._at_last_emptying = self.pairs
                     self.storage, keys = self._allocate(full.bits, full.arena_words), 0
                 self._at_last_growth = keys, self.pairs
             finally:

@@ -119,10 +119,9 @@ class Accumulator:
         into.is_used = True
         self._into = into
         self._step = step
-        self._auto = auto
         job, device = into.job, into.job.device
         if isinstance(device, CompiledDevice) and program:
-            policy = Policy(job.room.table, self._evict, self._stall if auto else None)
+            policy = Policy(job.room.table, into.evict, self._stall if auto else None)
             with device.space.guard():
                 self._session = accumulation.Session(
                     device, program, policy, job.flag(device.space)
@@ -157,7 +156,3 @@ class Accumulator:
 
     def _stall(self) -> None:
         self.active = False
-
-    def _evict(self, session: accumulation.Session, slots: Slots) -> None:
-        self.active = not self._auto
-        self._into.evict(session, slots)

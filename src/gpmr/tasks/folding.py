@@ -76,13 +76,16 @@ class Folding(Reducing):
         return [applier_of(self.job, f, self._fold) for f in (result_of_values, result_of_states)]
 
     def shrink(self, part: Part) -> Part:
-        return self._states(sorting.group(self.space, part.block), part.states)
+        groups, states = sorting.group(self.space, part.block), part.states
+        del part
+        return self._states(groups, states)
 
-    def shrink_if_worthwhile(self, part: Part) -> Part | None:
-        groups = sorting.group(self.space, part.block)
-        if len(groups) > _WORTHWHILE * len(part.block):
+    def shrink_if_worthwhile(self, held: list[Block]) -> Part | None:
+        groups = sorting.group(self.space, held[0])
+        if len(groups) > _WORTHWHILE * len(held[0]):
             return None
-        return self._states(groups, part.states)
+        held.clear()
+        return self._states(groups, False)
 
     def finish(self, part: Part, keys: Range, give: Give) -> None:
         groups, states = sorting.group(self.space, part.block), part.states

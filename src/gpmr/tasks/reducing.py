@@ -80,18 +80,24 @@ class Calling(Reducing):
         self.shrinks = self.combines = combine is not None
 
     def shrink(self, part: Part) -> Part:
-        space = self.space
-        groups = sorting.group(space, self._by_value(part.block) if self._thins else part.block)
-        starts, owners, _ = space.pieces(groups.starts, _COMBINED)
-        pieces = Groups(space.take(groups.keys, owners), starts, groups.values)
-        parts = [output.block for output in self._combiner(GroupChunk(space, 0, pieces))]
+        space, block = self.space, self._by_value(part.block) if self._thins else part.block
+        del part
+        groups = sorting.group(space, block)
+        del block
+        if space.longest(groups.starts) > _COMBINED:
+            starts, owners, _ = space.pieces(groups.starts, _COMBINED)
+            groups = Groups(space.take(groups.keys, owners), starts, groups.values)
+        parts = [output.block for output in self._combiner(GroupChunk(space, 0, groups))]
+        del groups
         return Part(space.joined(parts or [blocks.NO_PAIRS]), False)
 
     def finish(self, part: Part, keys: Range, give: Give) -> None:
-        space, block = self.space, part.block
-        groups = sorting.group(space, self._by_value(block) if self._sorts else block)
+        space, block = self.space, self._by_value(part.block) if self._sorts else part.block
+        del part
+        groups = sorting.group(space, block)
         if self._both_orders:
             groups = replace(groups, ordered=sorting.group(space, self._by_value(block)).values)
+        del block
         groups = groups.slice(*keys.within(space, groups.keys))
         chunk = GroupChunk(space, 0, groups, reads_keys=self._fold is None)
         self._give(groups.keys, self._reducer(chunk), give)

@@ -43,11 +43,12 @@ class Reducing(ABC):
         self.space = job.space
 
     def shrink(self, part: Part) -> Part:
-        """Sorted, with fewer values for each key."""
+        """Sorted, with fewer values for each key. It drops `part` as `finish` does."""
         raise NotImplementedError
 
-    def shrink_if_worthwhile(self, part: Part) -> Part | None:
-        return self.shrink(part)
+    def shrink_if_worthwhile(self, held: list[Block]) -> Part | None:
+        """Of one block of values, which it takes out of the list if it shrinks it."""
+        return self.shrink(Part(held.pop(), False))
 
     @abstractmethod
     def finish(self, part: Part, keys: Range, give: Give) -> None:
@@ -160,29 +161,28 @@ class Shuffle:
         return partial(self._make_run, len(self._runs) - 1, blocks, states)
 
     def _make_run(self, number: int, blocks: list[Block], states: bool) -> None:
-        space = self._job.space
-        with space.guard():
-            part = Part(space.joined(blocks), states)
-            blocks.clear()
-            block, states = self._sorted(part)
-            del part  # its memory is not held while the run is stored
+        with self._job.space.guard():
+            block, states = self._sorted(blocks, states)
             if len(block):
                 self._runs[number] = self._run_of(block, self._store.keep(block), states)
 
     def _run_of(self, block: Block, kept: Block, states: bool) -> Run:
         return Run([Sampled.of(self._job.space, block, kept, _MOST_RUNS)], states=states)
 
-    def _sorted(self, part: Part) -> Part:
-        if self.strategy == "auto" and not part.states:
+    def _sorted(self, blocks: list[Block], states: bool) -> Part:
+        """It empties the list, and so holds no memory that the sort is done with."""
+        space = self._job.space
+        blocks[:] = [space.joined(blocks)]
+        if self.strategy == "auto" and not states:
             with self._deciding:
                 if self.strategy == "auto":
-                    shrunk = self._reducing.shrink_if_worthwhile(part)
+                    shrunk = self._reducing.shrink_if_worthwhile(blocks)
                     self.strategy = "combine" if shrunk else "none"
                     if shrunk:
                         return shrunk
-        if self.strategy == "none" and not part.states:
-            return Part(sorting.sort(self._job.space, part.block), False)
-        return self._reducing.shrink(part)
+        if self.strategy == "none" and not states:
+            return Part(sorting.sort(space, blocks.pop()), False)
+        return self._reducing.shrink(Part(blocks.pop(), states))
 
 
 def _ranges(job: Job, runs: list[Run]) -> list[Range]:
