@@ -20,6 +20,7 @@ CYRILLIC = "".join(map(chr, range(0x430, 0x450)))
 PIECE = 1 << 22
 
 _PIECE_BYTES, _PIECE_LINES, _PARQUET_FILE = 32e6, 2_000_000, 100e6
+_WRITERS = 4
 _VOCABULARY = 43_000
 _STATIONS = 413
 _URLS = 10_000
@@ -213,10 +214,16 @@ def records(count: int) -> Any:
 
 def write(path: Path, piece: memoryview, repeats: int, header: bytes = b"") -> Path:
     path.unlink(missing_ok=True)  # ext4 would write a truncated file to disk as it is closed
-    with path.open("wb") as stream:
-        stream.write(header)
-        for _ in range(repeats):
+    places = range(len(header), len(header) + repeats * len(piece), len(piece))
+
+    def put(at: int) -> None:
+        with path.open("r+b") as stream:
+            stream.seek(at)
             stream.write(piece)
+
+    path.write_bytes(header)
+    with ThreadPoolExecutor(_WRITERS) as pool:
+        list(pool.map(put, places))
     return path
 
 

@@ -32,7 +32,7 @@ from benchmarks.timing import timed
 
 _BUDGET, _LEAST_BUDGET = 256e6, 64_000_000
 _TIMES = 10
-_SLOW, _LIMIT, _PATIENCE = 3, 20, 0.4
+_SLOW, _LIMIT, _PATIENCE = 2, 40, 0.4
 _SAMPLING = 0.005
 
 # In an app's process, by how many times the input they have.

@@ -21,7 +21,7 @@ from benchmarks.checks import finished
 from gpmr import apps
 from gpmr.apps._urls import REQUEST
 
-_TEXT = 1.2e9
+_TEXT = 6e8
 _PIECE = 4_000_000
 _STEPS = 3
 

@@ -27,7 +27,7 @@ from gpmr.devices import machine
 
 Mapper = Callable[[str], Iterator[Any]]
 
-_SIZE = 300e6
+_SIZE = 200e6
 
 
 def bucket_pairs(line: str) -> Iterator[tuple[int, int]]:

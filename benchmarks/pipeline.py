@@ -81,7 +81,8 @@ def _resident_counts(bench: Bench, numbers: Any, expected: Any) -> None:
 def strategies(bench: Bench) -> None:
     for name, below in (("1,000 keys", 1000), ("keys below 2²⁶", 2**26)):
         numbers = data.integers(bench.scaled(2**27), below)
-        places, expected = {"from the host": numbers}, data.counted(numbers)
+        places, tally = {"from the host": numbers}, np.bincount(numbers)
+        expected = np.flatnonzero(tally), tally[tally > 0]
         if bench.on_gpu:
             import cupy
 

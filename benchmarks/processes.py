@@ -14,7 +14,7 @@ from typing import NamedTuple
 from benchmarks.bench import Bench
 from benchmarks.checks import Wrong
 
-_RUNS = 3
+_PATIENCE = 3.5  # time for three starts of a GPU
 
 # A process inherits its parent's peak memory, so the parent must be a small one.
 _STOPWATCH = """
@@ -39,9 +39,11 @@ def gpmr(*arguments: object) -> list[str]:
 
 
 def whole(bench: Bench, command: list[str], warm: list[str] | None = None) -> Ended:
-    """From start to exit: the median of three runs after an untimed one, or after `warm`."""
+    """From start to exit: the median of the runs after an untimed one, or after `warm`."""
     once(warm or command)
-    runs = [once(command) for _ in range(min(_RUNS, bench.repeats))]
+    runs: list[Ended] = []
+    while len(runs) < bench.repeats and sum(run.seconds for run in runs) < _PATIENCE:
+        runs.append(once(command))
     return runs[-1]._replace(seconds=statistics.median(run.seconds for run in runs))
 
 

@@ -8,6 +8,7 @@ result, which leaves out the peer's own start.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -56,13 +57,14 @@ def stats(bench: Bench) -> None:
         found.rows["cuda"].aim_at_floor(0.8)
         commands["cuda"].aim_under(2.5)
         _aim_at_rate(resident, 220)
-    usual = [*found.rows.values(), resident, commands[bench.device]]
+    usual = [found.rows[bench.device], resident, commands[bench.device]]
+    bench = replace(bench, devices=[bench.device])
     for names, label in ((10_000, "10,000 keys"), (1, "one key")):
         given = Input.made(bench, partial(data.readings, names=names), _LINES)
         work = f"Statistics, {label}"
         other = _from_file(bench, work, given, apps.stats)
         rows = [
-            *other.rows.values(),
+            other.rows[bench.device],
             _resident(bench, work, given, apps.stats, other),
             _command(
                 bench, f"`gpmr stats`, {label}", given, other, bench.device, starts[bench.device]
@@ -84,9 +86,7 @@ def words(bench: Bench) -> None:
 
     given = Input.made(bench, partial(data.prose, alphabet=data.CYRILLIC))
     russian = _from_file(bench, "Word count, Russian", given, apps.wordcount)
-    lower = _from_file(bench, "Word count with `lower()`, Russian", given, lowered)
     russian.add_peers(bench, "words", given, found.winner)
-    lower.add_peers(bench, "lowered", given, found.winner)
     if bench.on_gpu:
         _aim_at_rate(resident, 100)
         share = russian.rows["cuda"].rate / found.rows["cuda"].rate

@@ -100,17 +100,20 @@ def assert_same(found, expected, rel=0.0):
         assert (found.dtype, found.shape) == (expected.dtype, expected.shape), (found, expected)
         assert_same(found.tolist(), expected.tolist(), rel)
     elif isinstance(expected, float):
-        assert found == pytest.approx(expected, rel=rel, abs=rel, nan_ok=True)
+        assert found == expected or found == pytest.approx(expected, rel=rel, abs=rel, nan_ok=True)
     else:
         assert found == expected
+
+
+def assert_same_pairs(found, expected, rel):
+    if "array" in (text := repr(expected)) or repr(found) != text:  # which is quicker
+        assert_same(found, expected, rel)
 
 
 def expect(job, engine, expected, rel=1e-12, **options):
     """Runs the job, which must compile, and compares its pairs."""
     result = job.run(engine, **{"strict": True} | options)
-    found = list(result.items())
-    if "array" in (text := repr(expected)) or repr(found) != text:  # which is quicker
-        assert_same(found, expected, rel)
+    assert_same_pairs(list(result.items()), expected, rel)
     assert len(result) == len(expected)
     return result
 
@@ -128,7 +131,7 @@ def check(
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
         result = job.run(engine, on_error="skip" if skip else "raise", strict=strict)
         expected, failed = loop(records, mapper, reducer, skip=skip)
-    assert_same(list(result.items()), expected, rel)
+    assert_same_pairs(list(result.items()), expected, rel)
     assert (result.report.records, result.report.skipped) == (len(records), failed)
     return result.report
 
