@@ -36,5 +36,5 @@ $(BIN)/pip:
 # Each target's stamp names the CUDA extra, so installing a driver installs that too.
 $(sort .venv/run.$(CUDA) .venv/test.$(CUDA) .venv/lint. .venv/bench.$(CUDA)): .venv/%: pyproject.toml | $(BIN)/pip
 	$(if $(CUDA:cuda13=),@$(BIN)/pip uninstall --quiet --yes cupy-cuda13x 2>/dev/null)
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable ".$(patsubst %,[%],$(EXTRAS.$(basename $*)))"
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-compile --editable ".$(patsubst %,[%],$(EXTRAS.$(basename $*)))"
 	@touch $@
