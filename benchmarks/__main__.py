@@ -25,9 +25,9 @@ PARTS = {
     for part in (
         *(text.stats, text.words, text.distinct),
         *(files.urls, files.findall, files.grep, files.parquet, files.csv),
-        *(pipeline.counts, pipeline.strategies, pipeline.kmeans, pipeline.linreg),
-        *(pipeline.matmul, pipeline.sort, pipeline.spill),
-        *(small.book, small.overhead, small.new_mapper, interpreted.python, growth.growth),
+        *(pipeline.counts, pipeline.kmeans, pipeline.linreg, pipeline.matmul, pipeline.sort),
+        *(small.book, small.overhead, small.new_mapper, interpreted.python),
+        *(growth.growth, pipeline.strategies, pipeline.spill),
     )
 }
 _TEXT = ("stats", "words", "new_mapper")
