@@ -1,11 +1,11 @@
 """Every app on an input and on ten times that, under one `memory` and one `device_memory`.
 
-The budgets are so small that a shuffle spills at both sizes, or the ratio would show the step from
-memory to disk. Each app has a process of its own. They make their inputs and compile at the same
-time, are timed one by one, and then check their answers.
+The budgets are so small that a shuffle has several runs at both sizes, or the ratio would show the
+step to a slower path. Each app has a process of its own. They make their inputs and compile at the
+same time, are timed one by one, and then check their answers.
 
 Peaks are those of the larger input. The host's is what the warm process gains in memory that no
-file backs, sampled from outside. The GPU's is the most that CuPy's pool has in use.
+file on a disk backs, sampled from outside. The GPU's is the most that CuPy's pool has in use.
 """
 
 from __future__ import annotations

@@ -48,7 +48,7 @@ def _comparison(row: Row) -> Cells:
     return [
         amount(row.size) if row.size else "",
         duration(row.seconds),
-        *([_named(peer), _times(peer.seconds / row.seconds)] if peer else ["", ""]),
+        *([_named(peer), _times(peer.seconds / row.seconds)] if peer else ["none", ""]),
         *([_named(floor), _times(row.seconds / floor.seconds)] if floor else ["", ""]),
     ]
 
