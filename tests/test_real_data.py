@@ -94,10 +94,10 @@ def test_csv_spectrum(engine, real_data):
         assert {len(row) for row in rows} == {len(expected[0])}
 
 
-def test_kmeans_on_s1(engine, real_data):
+def test_kmeans_on_s1(compiled, real_data):
     rows = np.loadtxt(real_data / "clustering/s-set1.arff", delimiter=",", comments=["@", "%"])
     points, labels = rows[:, :2], rows[:, 2]
     means = [points[labels == label].mean(axis=0) for label in np.unique(labels)]
-    found = apps.kmeans(gpmr.from_array(points), centres=means, engine=engine)
+    found = apps.kmeans(gpmr.from_array(points), centres=means, engine=compiled)
     assert found.cost == pytest.approx(8.917650006651e12, rel=1e-12)
-    assert apps.kmeans(gpmr.from_array(points), 15, engine=engine).cost < 1.6 * found.cost
+    assert apps.kmeans(gpmr.from_array(points), 15, engine=compiled).cost < 1.6 * found.cost
