@@ -105,15 +105,12 @@ def assert_same(found, expected, rel=0.0):
         assert found == expected
 
 
-def assert_same_pairs(found, expected, rel):
-    if "array" in (text := repr(expected)) or repr(found) != text:  # which is quicker
-        assert_same(found, expected, rel)
-
-
 def expect(job, engine, expected, rel=1e-12, **options):
     """Runs the job, which must compile, and compares its pairs."""
     result = job.run(engine, **{"strict": True} | options)
-    assert_same_pairs(list(result.items()), expected, rel)
+    found = list(result.items())
+    if "array" in (text := repr(expected)) or repr(found) != text:  # which is quicker
+        assert_same(found, expected, rel)
     assert len(result) == len(expected)
     return result
 
@@ -131,7 +128,7 @@ def check(
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
         result = job.run(engine, on_error="skip" if skip else "raise", strict=strict)
         expected, failed = loop(records, mapper, reducer, skip=skip)
-    assert_same_pairs(list(result.items()), expected, rel)
+    assert_same(list(result.items()), expected, rel)
     assert (result.report.records, result.report.skipped) == (len(records), failed)
     return result.report
 
