@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from benchmarks.bench import Bench
 from benchmarks.checks import Wrong
+from benchmarks.timing import timed
 
 _PATIENCE = 3.5  # time for three starts of a GPU
 
@@ -42,8 +43,7 @@ def whole(bench: Bench, command: list[str], warm: list[str] | None = None) -> En
     """From start to exit: the median of the runs after an untimed one, or after `warm`."""
     once(warm or command)
     runs: list[Ended] = []
-    while len(runs) < bench.repeats and sum(run.seconds for run in runs) < _PATIENCE:
-        runs.append(once(command))
+    timed(lambda: runs.append(once(command)), bench.repeats, _PATIENCE)
     return runs[-1]._replace(seconds=statistics.median(run.seconds for run in runs))
 
 
