@@ -5,17 +5,18 @@ from __future__ import annotations
 from typing import Any
 
 from gpmr.api.dataset import Dataset
-from gpmr.io import frames, paths
+from gpmr.io import frames, hive, paths
 from gpmr.io.parquet import ParquetSource
 
 
-def read_parquet(paths: paths.Paths) -> Dataset:
+def read_parquet(paths: paths.Paths, *, partitions: hive.Partitions = True) -> Dataset:
     """Each row: `row.city`, `row["city"]`, `row[0]`, or unpacked. A null is None.
 
-    Only the columns that the mapper uses are read. Files are matched by their columns' names, and
-    a folder named `key=value` adds a column. Nothing is read until a job runs.
+    Only the columns that the mapper uses are read. Files are matched by their columns' names. A
+    folder named `key=value` adds a column of integers or text, unless `partitions` is False; a dict
+    such as `{"day": datetime.date}` declares the types of some. Nothing is read until a job runs.
     """
-    return Dataset(ParquetSource(paths))
+    return Dataset(ParquetSource(paths, hive.checked(partitions)))
 
 
 def from_arrow(table: Any) -> Dataset:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import Any
 
-from gpmr.io import hive, paths, remote
+from gpmr.io import paths, remote
 from gpmr.model.errors import InputError
 
 Key = tuple[str, int]
@@ -30,7 +30,6 @@ class Footer:
     fields: dict[Key, Any]
     leaves: dict[Key, range]
     """Parquet's own columns, of which a nested one has several."""
-    folders: dict[str, str | None]
     stored: bytes
     """The footer's own bytes, if the file is local."""
 
@@ -49,8 +48,6 @@ class Footer:
 
     def has_nulls(self, key: Key) -> bool:
         """False only if the file says so."""
-        if key not in self.fields:
-            return self.folders.get(key[0]) is None
         return any(map(self._leaf_has_nulls, self.leaves[key]))
 
     def _leaf_has_nulls(self, leaf: int) -> bool:
@@ -83,7 +80,7 @@ def read(path: str) -> Footer:
         raise damaged(path, "", "its footer's counts of rows or columns disagree")
     leaves = {key: range(*pair) for key, pair in zip(keys, pairwise(edges), strict=True)}
     fields = dict(zip(keys, schema, strict=True))
-    return Footer(path, size, metadata, groups, fields, leaves, hive.cells_in(path), stored)
+    return Footer(path, size, metadata, groups, fields, leaves, stored)
 
 
 @contextmanager

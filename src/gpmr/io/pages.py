@@ -12,7 +12,7 @@ from enum import IntEnum
 from functools import cache, partial
 from typing import Any, NamedTuple
 
-from gpmr.io import hive, schemas
+from gpmr.io import schemas
 from gpmr.io.batches import Start
 from gpmr.io.footers import Footer, Key
 from gpmr.model.sources import Chunk, Location, Unfinished
@@ -120,8 +120,10 @@ def folder_leaf(entry: int, wanted: Any, text: str | None) -> Leaf | None:
         return leaf
     if form == _Form.TEXTS and text.isprintable():
         return leaf._replace(cell=struct.pack("<I", len(data := text.encode())) + data)
-    if str(wanted) == "int64" and hive.is_integer(text):
-        return leaf._replace(cell=struct.pack("<q", int(text)))
+    if form == _Form.NUMBERS and width == leaf.stored:
+        value = schemas.constant(text, wanted, 1).chunk(0).dictionary
+        if value.type == wanted:
+            return leaf._replace(cell=value.buffers()[1].to_pybytes()[:width])
     return None
 
 

@@ -87,7 +87,7 @@ class _File:
 
     def rows(self, read: list[Any], count: int, start: Start) -> Rows:
         columns = [
-            read[origin] if isinstance(origin, int) else hive.column_of(origin, type_, count)
+            read[origin] if isinstance(origin, int) else schemas.constant(origin, type_, count)
             for origin, type_ in zip(self.origins, self.selection.types.values(), strict=True)
         ]
         return Rows(self.selection, columns, count, start, sliced=False)
@@ -147,8 +147,9 @@ class ParquetSource(Source):
 
     unit = TableSource.unit
 
-    def __init__(self, given: paths.Paths) -> None:
+    def __init__(self, given: paths.Paths, partitions: hive.Partitions) -> None:
         self._names = paths.as_names(given)
+        self._partitions = partitions
         self._found: _Files | None = None
         self._warned: set[str] = set()
 
@@ -180,7 +181,7 @@ class ParquetSource(Source):
                 )
         if self._found is None:
             found = paths.inspected(footers.read, paths.expand(self._names))
-            self._found = _Files(str(self), found, self._warned)
+            self._found = _Files(str(self), found, self._partitions, self._warned)
         return self._found
 
 
@@ -189,10 +190,13 @@ class _Files(TableSource):
 
     can_stay_unread = True
 
-    def __init__(self, title: str, files: list[Footer], warned: set[str]) -> None:
+    def __init__(
+        self, title: str, files: list[Footer], partitions: hive.Partitions, warned: set[str]
+    ) -> None:
+        self._partitions = partitions
+        self._folders = hive.columns([file.path for file in files], partitions)
         self._keys = list(dict.fromkeys(key for file in files for key in file.fields))
-        in_folders = dict.fromkeys((name, 0) for file in files for name in file.folders)
-        self._keys += [key for key in in_folders if key not in self._keys]
+        self._keys += [(name, 0) for name in self._folders if (name, 0) not in self._keys]
         super().__init__(name for name, _ in self._keys)
         self._title = title
         self._files = files
@@ -202,14 +206,16 @@ class _Files(TableSource):
         return self._title + self._columns_read()
 
     def identity(self) -> Any:
-        return paths.stamps([file.path for file in self._files])
+        stamps = paths.stamps([file.path for file in self._files])
+        return stamps if self._partitions is True else (stamps, self._partitions)
 
     def _field(self, at: int) -> tuple[Any, bool]:
         import pyarrow as pa
 
         key, name = self._keys[at], self._names[at]
-        lacking = [file for file in self._files if key not in file.fields]
-        absent = [file.path for file in lacking if name not in file.folders]
+        cells = self._folders[name].cells if name in self._folders else {}
+        lacking = [file.path for file in self._files if key not in file.fields]
+        absent = [path for path in lacking if path not in cells]
         if absent and name not in self._warned:
             self._warned.add(name)
             notices.warn(
@@ -217,8 +223,28 @@ class _Files(TableSource):
                 f"column {name!r}. It is None in their rows",
                 InputWarning,
             )
-        type_ = self._type_in_files(key) or hive.type_of([f.folders.get(name) for f in lacking])
-        return pa.field(name, type_), any(file.has_nulls(key) for file in self._files)
+        has_nulls = any(cells.get(path) is None for path in lacking) or any(
+            file.has_nulls(key) for file in self._files if key in file.fields
+        )
+        return pa.field(name, self._type(key)), has_nulls
+
+    def _type(self, key: Key) -> Any:
+        stored, in_folders = self._type_in_files(key), self._folders.get(key[0])
+        if in_folders is None or (stored is not None and not in_folders.declared):
+            return stored
+        wanted = schemas.of_class(in_folders.type)
+        if stored is not None and schemas.unified(stored, wanted) is None:
+            path = next(file.path for file in self._files if key in file.fields)
+            raise InputError(
+                f"partitions= says that {key[0]!r} is {in_folders.type.__name__}, but {path} has "
+                f"a column of that name, which is {stored}; convert it in the mapper instead"
+            )
+        return wanted if stored is None else schemas.unified(stored, wanted)
+
+    def _folder_cell(self, footer: Footer, name: str) -> str | None:
+        """Return a file's partition value as text, which Arrow casts to the column's type."""
+        cell = self._folders[name].cells.get(footer.path) if name in self._folders else None
+        return None if cell is None else str(cell)
 
     def _type_in_files(self, key: Key) -> Any:
         joint, seen = None, dict[Any, str]()
@@ -263,11 +289,11 @@ class _Files(TableSource):
         wanted = [self._keys[at] for at in selection.types]
         places = {key: at for at, key in enumerate(key for key in wanted if key in footer.fields)}
         leaves = [leaf for key in places for leaf in footer.leaves[key]]
-        origins = [places.get(key, footer.folders.get(key[0])) for key in wanted]
+        origins = [places.get(key, self._folder_cell(footer, key[0])) for key in wanted]
         found = [
             pages.stored_leaf(at, type_, footer, key, has_nulls=self._fields[at][1])
             if key in footer.fields
-            else pages.folder_leaf(at, type_, footer.folders.get(key[0]))
+            else pages.folder_leaf(at, type_, self._folder_cell(footer, key[0]))
             for (at, type_), key in zip(selection.types.items(), wanted, strict=True)
         ]
         flat = None if None in found or not footer.stored else list(filter(None, found))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime
 import re
+from contextlib import suppress
 from typing import Any
 
 from gpmr.model import types
@@ -109,6 +110,27 @@ def conformed(column: Any, wanted: Any) -> Any:
     if column.type != wanted and not (is_text(plain(column.type)) and is_text(wanted)):
         column = column.cast(wanted)
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def constant(text: str | None, type_: Any, count: int) -> Any:
+    """Return a chunked array that repeats the value which `text` spells, or null."""
+    import pyarrow as pa
+
+    if text is None:
+        return pa.chunked_array([pa.nulls(count, type_)])
+    entry, first = pa.array([text]), pa.repeat(pa.scalar(0, pa.int32()), count)
+    with suppress(pa.ArrowException):  # it is reported with the column's name, when that is read
+        entry = entry.cast(type_)
+    return pa.chunked_array([pa.DictionaryArray.from_arrays(first, entry, safe=False)])
+
+
+def of_class(class_: type) -> Any:
+    """Return the type whose cells are of this Python class."""
+    import pyarrow as pa
+
+    aliases = {str: "string", int: "int64", float: "double", bool: "bool"}
+    aliases |= {datetime.date: "date32", datetime.datetime: "timestamp[us]"}
+    return pa.type_for_alias(aliases[class_])
 
 
 def _is_worth_keeping(column: Any) -> bool:
