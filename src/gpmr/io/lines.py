@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from abc import abstractmethod
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ import numpy as np
 
 from gpmr.io import decoding, paths, remote
 from gpmr.io.decoding import WESTERN, WINDOW, Decoding
+from gpmr.io.line_numbers import LineAt, RunningCount, below
 from gpmr.io.unread import OpenFile, Unread
 from gpmr.model import sources
 from gpmr.model.errors import InputError
@@ -55,6 +57,7 @@ class LineChunk(Chunk):
         self.parts = parts
         self._data = buffer if isinstance(buffer, Unread) else buffer[:size]
         self._place = place
+        self._counts: dict[int, RunningCount] = defaultdict(RunningCount)
         start = 0
         while (end := start + LONGEST_LINE + 1) < size:  # so that the limit holds for any cut
             if len(line := ending_at(self._data, end)) > LONGEST_LINE:
@@ -106,8 +109,12 @@ class LineChunk(Chunk):
         return self._place
 
     def locator(self, position: int) -> Callable[[], Location]:
-        part = self.part_at(position)
-        return partial(part.text.locate, part.offset + position - part.start)
+        start, offset, _, text = self.part_at(position)
+        if isinstance(text, TextFile):
+            return LineAt(text.path, min(offset + position - start, text.size))
+        data = self._data[start:position]
+        lines = self._counts[start].before(len(data), lambda a, b: count(data[a:b]))
+        return below(partial(Location, text.path, text.locate(offset).line), lines)
 
     def part_at(self, position: int) -> Part:
         return self.parts[bisect_right(self.parts, position, key=attrgetter("start")) - 1]
@@ -137,7 +144,7 @@ class TextFile:
     looked: int = 0
 
     def locate(self, offset: int) -> Location:
-        return Location(self.path, 1 + self.newlines(0, offset))
+        return LineAt(self.path, min(offset, self.size))()
 
     def newlines(self, start: int, stop: int) -> int:
         stop = min(stop, self.size)

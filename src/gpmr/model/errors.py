@@ -74,6 +74,10 @@ class PerformanceWarning(UserWarning):
     """The answer is right, but CPython computed all or much of it."""
 
 
+class SmallJobWarning(PerformanceWarning):
+    """CPython computed most of a small job, and would be slow on more records of the kind."""
+
+
 class InputWarning(UserWarning):
     """How a file is read is a guess. The message names the option that settles it."""
 

@@ -6,11 +6,13 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any
 
 from gpmr.model import keys
 from gpmr.model.errors import RecordError, UsageError
 from gpmr.model.folds import Count, Reducer, Sum
+from gpmr.model.skips import MOST_SKIPS, Skip
 from gpmr.model.sources import Location
 
 _NUMBERS = int, float
@@ -61,17 +63,39 @@ class Tally:
     retries: int = 0
     reasons: Counter[str] = field(default_factory=Counter)
     """Why records were handed back."""
+    redone: int = 0
+    """The input records that compiled code handed back, and on which CPython did not fail."""
+    skips: list[Skip] = field(default_factory=list)
+    """The first of the skipped records, in input order."""
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> Tally:
+        """Rebuild a tally from the JSON of its `vars`. Older checkpoints lack some fields."""
+        counts = {name: Counter(fields[name]) for name in ("counters", "reasons")}
+        return cls(**fields | counts | {"skips": [Skip(*one) for one in fields.get("skips", ())]})
 
     def add(self, other: Tally) -> None:
         if other.reasons or other.counters:  # this runs for every chunk
             self.reasons.update(other.reasons)
             self.counters.update(other.counters)
+        if other.skips:
+            self.skips = sorted(self.skips + other.skips, key=attrgetter("task"))[:MOST_SKIPS]
+        self.redone += other.redone
         self.records += other.records
         self.pairs += other.pairs
         self.interpreted += other.interpreted
         self.skipped += other.skipped
         self.spilled_bytes += other.spilled_bytes
         self.retries += other.retries
+
+    def number_skips(self, task: int) -> None:
+        """Give the skipped records their task's number, by which `add` keeps them in order."""
+        self.skips = [skip._replace(task=task) for skip in self.skips]
+
+    def wants_skips(self, task: int) -> bool:
+        """Return whether a record that this task skips could be among the first."""
+        skips = self.skips
+        return len(skips) < MOST_SKIPS or task < skips[-1].task
 
 
 @dataclass

@@ -1,0 +1,23 @@
+"""What is kept of the records that fail under `on_error="skip"`."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+MOST_SKIPS = 1000
+"""A run describes this many of its skipped records, and only counts the rest."""
+
+
+class Skip(NamedTuple):
+    """A skipped record, as plain data that a checkpoint can hold."""
+
+    function: str
+    text: str
+    error: str
+    file: str | None
+    line: int | None
+    index: int | None  # type: ignore[assignment]
+    offset: int = 0
+    """The byte of the file from which `line` counts. The lines before it are counted later."""
+    task: int = 0
+    """The number of the task that met it. Tasks end in any order, but are numbered in order."""
