@@ -10,9 +10,10 @@ import warnings
 from contextlib import contextmanager
 from pathlib import Path
 
-import gpmr
 import lazy_programs
 from exactly import outcome
+
+import gpmr
 from gpmr.compiler.program import compile_emitting
 from gpmr.compiler.values import Unsupported
 from gpmr.io.memory import ItemSource

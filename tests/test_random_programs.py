@@ -5,8 +5,8 @@ import os
 from itertools import islice
 
 import pytest
-
 from batches import Batch
+
 from gpmr.builds import toolchains
 
 LONG_RUN = int(os.environ.get("GPMR_TEST_PROGRAMS", "0"))
@@ -24,7 +24,11 @@ if LONG_RUN:
 # CPython only warns of a generator that catches GeneratorExit and then yields again.
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 @pytest.mark.parametrize("number", range(BATCHES))
-def test_effects_come_in_order(compiled, number, tmp_path, monkeypatch, record_property):
+def test_effects_come_in_order(
+    compiled_device, compiled, number, tmp_path, monkeypatch, record_property
+):
+    if compiled_device == "cuda" and number and not LONG_RUN:
+        pytest.skip("NVRTC takes half a minute for a batch; set GPMR_TEST_PROGRAMS for more")
     if number % 8:  # optimising takes three quarters of a build, so only some batches have it
         monkeypatch.setattr(toolchains, "_CPU_FLAGS", [*toolchains._CPU_FLAGS, "-O0"])
     tried = range(number * SEEDS_PER_BATCH, (number + 1) * SEEDS_PER_BATCH)
