@@ -10,7 +10,7 @@ import fcntl
 import json
 import os
 import uuid
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -163,11 +163,10 @@ def _to_json(receipt: Receipt) -> dict[str, Any]:
 
 
 def _from_json(line: dict[str, Any]) -> _Finished:
-    counts = {name: Counter(line["tally"][name]) for name in ("counters", "reasons")}
     keys, values = (tuple(map(saved.type_from_json, side)) for side in line["types"])
     samples = [(bytes.fromhex(code), weight) for code, weight in line["samples"]]
     receipt = Receipt(
-        Tally(**line["tally"] | counts | {"retries": 0}),
+        Tally.from_json(line["tally"] | {"retries": 0}),
         Summary(line["pairs"], line["size"], PairRows(keys, values), samples),
         line["value"],
         devices=line["devices"],

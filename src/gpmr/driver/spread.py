@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -78,17 +77,13 @@ class SpreadRun(Run):
         return lodged() if stays else product.source
 
     def finish(self, product: OnWorkers) -> Product:
-        began, pairs, wanted = time.perf_counter(), product.source, self.wishes.shards
+        pairs, wanted = product.source, self.wishes.shards
         if wanted:
             shards.write(self._runner, pairs, wanted, self._row_step(pairs), self._steps)
             if self._pool.is_remote and pairs.size > min(_FETCHED, self._home.memory // 4):
                 self.left = Left(self._driver, pairs, wanted.folder, self._home)
                 return self.left
-        computed = gathering.gather(self._driver, pairs, self._home)
-        if not wanted:
-            assert self._figures is not None
-            self._figures.seconds += time.perf_counter() - began
-        return Here(computed)
+        return Here(gathering.gather(self._driver, pairs, self._home))
 
     def _attempt(
         self, feeds: list[Feed], last: Last, shortcut: Shortcut | None, squeeze: int
