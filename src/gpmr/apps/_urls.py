@@ -4,8 +4,11 @@ from collections.abc import Iterator
 import gpmr
 
 # host ident user [time] "method URL protocol" status size. What the Combined format adds is left
-# unread, since servers cut long lines short there.
-REQUEST = re.compile(r'\S+ \S+ [^\[]+\[[^\]]+\] "[A-Z_-]+ (\S+)(?: HTTP/[0-9.]+)?" [0-9]{3} [0-9-]')
+# unread, since servers cut long lines short there. The request is logged as the client sent it,
+# with any extra spaces or odd version.
+REQUEST = re.compile(
+    r'\S+ \S+ [^\[]+\[[^\]]+\] "[A-Z_-]+ +(\S+)(?: +HTTP/[^ "]*)? *" [0-9]{3} [0-9-]'
+)
 
 
 def requested(line: str) -> Iterator[tuple[str, int]]:
