@@ -6,11 +6,13 @@ import gzip
 import io
 import lzma
 import random
+import struct
 import sys
 import tarfile
 import threading
 import warnings
 import zipfile
+import zlib
 from collections import Counter
 
 import pyarrow as pa
@@ -29,7 +31,9 @@ PACKERS = {
     "zstd": lambda data: pa.compress(data, "zstd", asbytes=True),
     "bz2": bz2.compress,
     "xz": lambda data: lzma.compress(data, preset=0),
+    "deflate": zlib.compress,
 }
+ZSTD = b"\x28\xb5\x2f\xfd"
 LINES = ["„Grüß“ dich", "", "café\xa0» 5 €"]
 
 
@@ -44,6 +48,11 @@ def texts(engine, paths, **options):
     rows = places(engine, paths, **options)
     assert [row[1] for row in rows] == list(range(1, len(rows) + 1))
     return [row[3] for row in rows]
+
+
+def last_raw_block(data):
+    """Return a zstd block that holds the data as it is, and ends its frame."""
+    return (len(data) << 3 | 1).to_bytes(3, "little") + data
 
 
 def guesses(function, *arguments, **options):
@@ -93,6 +102,41 @@ def test_zeros_and_lone_returns_are_text(cpu, write, text):
     assert texts(cpu, write(text)) == text.split("\n")
 
 
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+def test_returns_may_be_followed_by_a_final_newline(cpu, write, monkeypatch, ending):
+    monkeypatch.setattr(decoding, "FIRST_LINE", 100_000)
+    for count in (2, 40_000, 60_000):  # within the first window, within the first line, and past it
+        for pack in (bytes, gzip.compress):
+            path = write(pack(b"\r".join([b"a"] * count) + ending.encode()))
+            assert count_lines(cpu, path) == {"a": count}
+    assert texts(cpu, write("a" + ending)) == ["a"]
+    rows = gpmr.read_csv(write("k,v\ra,1\rb,2" + ending)).map(lambda row: (row.k, row.v))
+    assert list(rows.run(cpu)) == [("a", 1), ("b", 2)]
+
+
+@pytest.mark.parametrize(
+    "line", ["é", "5 €", "7,21.5°C", "été", "Ääkköset", "ÇÃO;1", "1\x01Zoë\x012", "\x1b[1mcafé"]
+)
+def test_western_text_need_not_be_prose(cpu, write, line):
+    for count in (1, 2000):
+        found, said = guesses(count_lines, cpu, write(f"{line}\n".encode("cp1252") * count))
+        assert (found, len(said)) == ({line: count}, 1)
+
+
+@pytest.mark.parametrize("text", ["bad\nZoë", "Łódź\nbad"])
+def test_damaged_utf8_loses_only_its_damaged_lines(cpu, write, text):
+    data = gpmr.read_text(write(text.encode().replace(b"bad", b"caf\xe9")))
+    result = data.map(whole_line).run(cpu, on_error="skip")
+    assert [line for line, _ in result] == text.replace("bad", "").split()
+
+
+def test_the_window_may_cut_a_surrogate_pair(cpu, write):
+    text = "a b\n" * (decoding.WINDOW // 8 - 1) + "a b😀\n"
+    for encoding in ("utf-16-le", "utf-16-be"):
+        found, _ = guesses(count_lines, cpu, write(text.encode(encoding)))
+        assert found == Counter(text.splitlines())
+
+
 def test_a_job_hears_of_a_guess_once(engine, write):
     paths = [write("für\n".encode("latin-1"), name) for name in "abc"]
     found, said = guesses(count_lines, engine, [*paths, write("für\n")])
@@ -119,14 +163,14 @@ def test_faust_needs_no_option(engine, real_data):
     ("content", "message"),
     [
         ("ok\nпривет всем".encode("cp1251"), "line 2: .*not valid UTF-8; name the file's encoding"),
-        ("ok\n日本語です".encode("shift-jis"), "line 2: .*not valid UTF-8"),
+        ("ok\n日本語の文字はこの表では読めません".encode("shift-jis"), "line 2: .*not valid UTF-8"),
         ("ok\ncafé für".encode("mac-roman"), "line 2: .*not valid UTF-8"),
         ("für\n".encode() + "für\n".encode("latin-1"), "line 2: .*not valid UTF-8"),
         (b"f\xfcr\n" * 20_000 + "für".encode(), "line 20001: this line is UTF-8, but earlier"),
         (b"f\xfcr\n" * 20_000 + b"\x81\n", "line 20001: can't decode .*encoding="),
         (codecs.BOM_UTF16_LE + b"a\0\r\0b\0\r\0c", "line 3: .*truncated"),
         (bytes(range(1, 9)).decode().encode("utf-16-le"), "is binary, or looks like UTF-16"),
-        (b"a\r" * 600 + b"\n", r"line 601: the lines so far end with \\r"),
+        (b"a\r" * 600 + b"\nb", r"line 601: the lines so far end with \\r"),
     ],
     ids=lambda given: given if isinstance(given, str) else "",
 )
@@ -150,10 +194,48 @@ def test_other_formats_are_named(cpu, tmp_path):
                 places(cpu, path, whole=whole)
 
 
+def test_other_compression_is_named(cpu, write):
+    text = b"red fox\nblue fox\n" * 20
+
+    def packed(codec):
+        return pa.compress(text, codec, asbytes=True)
+
+    def in_a_block(data):
+        return struct.pack(">II", len(text), len(data)) + data
+
+    cases = [
+        ("Hadoop's blocks", in_a_block(packed("snappy")), "a"),
+        ("Hadoop's blocks", in_a_block(packed("lz4_raw")), "a"),
+        ("LZ4", packed("lz4"), "a"),
+        ("LZMA", lzma.compress(text, lzma.FORMAT_ALONE, preset=0), "a"),
+        ("Brotli", packed("brotli"), "a.br"),
+        ("LZO", b"\x89LZO\0\r\n\x1a\n\x10\x40", "a"),
+        ("LZW", b"\x1f\x9d\x90a\x14\0", "a"),
+        ("Snappy", b"\xff\x06\0\0sNaPpY\x01", "a"),
+        ("a zstd dictionary", ZSTD + b"\x01\0\x07" + last_raw_block(text), "a"),
+    ]
+    for cause, content, name in cases:
+        with pytest.raises(gpmr.InputError, match=f"compressed (with|in) {cause}.*; unpack it"):
+            count_lines(cpu, write(content, name))
+    assert count_lines(cpu, write("são\n", "example.com.br")) == {"são": 1}
+
+
+def test_deflate_at_any_level(cpu, write):
+    paths = [write(zlib.compress(b"x^2\n", level), f"{level}.deflate") for level in (1, 3, 6, 9)]
+    assert count_lines(cpu, [*paths, write(zlib.compress(b"x^2"), "a"), write("x^2")]) == {"x^2": 6}
+
+
+def test_zstd_with_the_longest_window_and_skippable_frames(cpu, write):
+    frame = ZSTD + bytes([0, (31 - 10) << 3]) + last_raw_block(b"a\n")
+    skippable = b"\x50\x2a\x4d\x18" + struct.pack("<I", 3) + b"b\n\0"
+    assert count_lines(cpu, write(frame)) == {"a": 1}
+    assert count_lines(cpu, write((skippable + frame) * 2 + skippable)) == {"a": 2}
+
+
 def test_several_members_at_any_split(engine, write):
     paths = [write(pack(b"a\nb") + pack(b"") + pack(b"\nc"), n) for n, pack in PACKERS.items()]
     for _ in any_split(engine, 20):
-        assert count_lines(engine, paths) == {"a": 4, "b": 4, "c": 4}
+        assert count_lines(engine, paths) == dict.fromkeys("abc", len(PACKERS))
 
 
 @pytest.mark.parametrize("name", PACKERS)
@@ -184,7 +266,7 @@ def test_long_streams_keep_their_order(cpu, write):
 
 
 def test_a_failing_record_comes_before_later_damage(cpu, write):
-    packed = gzip.compress(b"a\n\xff\n" + b"b\n" * 99)
+    packed = gzip.compress(b"a\n\x81\n" + b"b\n" * 99)
     with pytest.raises(gpmr.RecordError, match="line 2"):
         count_lines(cpu, [write(packed[:-4], "a"), write(packed[:20], "b")])
 
@@ -210,7 +292,7 @@ def test_standard_input(engine, write, monkeypatch, whole):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(piped)))
     expected = [("-", 1, 0, "é\n2")] if whole else [("-", 1, 0, "é"), ("-", 2, 3, "2")]
     assert places(engine, "-", whole=whole) == expected
-    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"\xff")))
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"\x81")))
     with pytest.raises(gpmr.RecordError, match=r"^standard input"):
         places(engine, "-", whole=whole)
 

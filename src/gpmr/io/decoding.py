@@ -11,6 +11,7 @@ import threading
 from collections.abc import Iterator
 from typing import Any
 
+from gpmr.io import signatures
 from gpmr.model import notices
 from gpmr.model.errors import InputError, InputWarning, UsageError
 from gpmr.model.sources import shown_path
@@ -28,30 +29,14 @@ _MARKS = {  # UTF-32's little-endian mark starts with UTF-16's
     codecs.BOM_UTF16_LE: "utf-16-le",
     codecs.BOM_UTF16_BE: "utf-16-be",
 }
-_NOT_TEXT = {
-    rb"PK\x03\x04.{26}(?:\[Content_Types\]|_rels/|xl/|docProps/|mimetype)|\xd0\xcf\x11\xe0": (
-        "a spreadsheet or another office document; save it as CSV or text"
-    ),
-    rb"PK\x03\x04|PK\x05\x06": "a zip archive; unpack it first",
-    rb"PAR1\x15": "a Parquet file; read it with read_parquet()",
-    rb"ARROW1\0\0": "an Arrow file; open it with PyArrow and use from_arrow()",
-    rb"\x93NUMPY": "a NumPy array; read it with read_binary()",
-    rb"SQLite format 3\0": "a database; export its tables as CSV",
-    rb"%PDF-\d\.\d\s+%[\x80-\xff]": "a PDF document; extract its text first",
-    rb".{257}ustar(?:\x0000|  \0)": "a tar archive; unpack it first",
-    rb"7z\xbc\xaf\x27\x1c|Rar!\x1a\x07|\x04\x22\x4d\x18|\x1f\x9d[\x89-\x90]|\xff\x06\0\0sNaPpY": (
-        "compressed, but not with gzip, zstd, bz2 or xz; unpack it first"
-    ),
-}
-_ANY_NOT_TEXT = re.compile(b"|".join(b"(%b)" % pattern for pattern in _NOT_TEXT), re.DOTALL)
-_WIDE = re.compile(rb"(?:[^\0]\0){4}|(?:\0[^\0]){4}")
-_CONTROL = re.compile(r"[\0-\x08\x0e-\x19\x1c-\x1f]")
+_WIDE = "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be"
+_LOOKS_WIDE = re.compile(rb"(?:[^\0]\0){4}|(?:\0[^\0]){4}")
 _PLAIN = re.compile(rb"[\0\t-\r -~\x80-\xff]*")
-_ASCII = bytes(range(128))
-_NOT_WESTERN = re.compile(rb"[\0\x81\x83\x88\x8d-\x90\x98\x9d\x9f]")  # Mac's and DOS's letters
-_UTF8_BY_CHANCE = re.compile("ß[…’“”«»\xa0]|é[…\xa0][”»\xa0]".encode(WESTERN))
 _SURELY_UTF8 = re.compile(rb"\xc3[\xa1-\xbf]"), re.compile(rb"\xe2\x80")  # faster apart
-_RUN = re.compile(rb"[\x80-\xff]{4,}")
+_NOT_WESTERN = re.compile(rb"[\0\x81\x83\x88\x8d-\x90\x98\x9d\x9f]")  # Mac's and DOS's letters
+_WORD = re.compile(rb"[0-9A-Za-z\x80-\xff]{1,20}")
+_MOST_MESS = 1.05
+"""charset_normalizer adds up its signs of a wrong encoding, and sound text can max out one."""
 
 
 class Decoding:
@@ -78,15 +63,13 @@ class Decoding:
         for mark, encoding in _MARKS.items():
             if head.startswith(mark):
                 return encoding, len(mark)
-        if match := _ANY_NOT_TEXT.match(head):
-            what = list(_NOT_TEXT.values())[(match.lastindex or 1) - 1]
-            raise InputError(f"{shown_path(path)} is not text, but {what}")
+        signatures.refuse_unless_text(path, head)
         if self._encoding not in (None, "utf-16", "utf-32") or b"\0" not in head:
             return self._encoding, 0
-        if (wide := _wide(head)) and wide.startswith(self._encoding or ""):
+        if wide := _best_fit(_without_cut_pair(head), self._wide_candidates(head)):
             self._guess(path, wide, "has no byte order mark")
             return wide, 0
-        if _WIDE.search(head, 0, 64):
+        if _LOOKS_WIDE.search(head, 0, 64):
             raise InputError(
                 f"{shown_path(path)} is binary, or looks like UTF-16 without a byte order mark; "
                 "name its encoding: utf-16-le, utf-16-be, or utf-8 to read it as it is"
@@ -94,11 +77,24 @@ class Decoding:
         return self._encoding, 0
 
     def by_letters(self, path: str, window: bytes) -> str:
-        """If it is neither, it stays UTF-8, so that each line that is not fails by its number."""
-        if not _is_western(window):
+        """Return the encoding of a file whose first byte past ASCII starts the window.
+
+        UTF-8 with some damage stays UTF-8, as does whatever does not read as Windows-1252, so that
+        each line that is not fails by its number.
+        """
+        if _starts_utf8(window.splitlines()[0]) or any(s.search(window) for s in _SURELY_UTF8):
+            return UTF8
+        if _NOT_WESTERN.search(window) or not _best_fit(_vocabulary(window), [WESTERN]):
             return UTF8
         self._guess(path, WESTERN, "is not UTF-8")
         return WESTERN
+
+    def _wide_candidates(self, head: bytes) -> list[str]:
+        """Return the wide encodings in which some of the zeros would be those of ASCII."""
+        if len(head) < 4 or _is_utf8_with_some_zeros(head):
+            return []
+        allowed = (wide for wide in _WIDE if wide.startswith(self._encoding or ""))
+        return [wide for wide in allowed if re.search("[\t-~]", head.decode(wide, "ignore"))]
 
     def _guess(self, path: str, encoding: str, why: str) -> None:
         with self.lock:
@@ -148,48 +144,54 @@ def is_utf8(data: bytes) -> bool:
 
 
 def returns_end_lines(start: bytes) -> bool:
-    """`start` is the first `FIRST_LINE` bytes. A return at the very end may be half of a CRLF."""
-    return b"\n" not in start and b"\r" in start[: FIRST_LINE - 1]
+    """Return whether returns end the lines of a text, given its first `FIRST_LINE` bytes.
+
+    A newline at the very end does not count, since editors add one to any file.
+    """
+    if has_inner_newline(start):
+        return False
+    # A return at the end of `FIRST_LINE` bytes may be half of a CRLF.
+    return b"\r" in (start.rstrip(b"\r\n") if start.endswith(b"\n") else start[: FIRST_LINE - 1])
 
 
-def _start_of(data: bytes, encoding: str, errors: str = "strict") -> str:
-    """Without a last character that the window cuts."""
-    return codecs.getincrementaldecoder(encoding)(errors).decode(data, final=len(data) < WINDOW)
+def has_inner_newline(data: bytes) -> bool:
+    return data.find(b"\n", 0, len(data) - 1) >= 0
+
+
+def _best_fit(sample: bytes, encodings: list[str]) -> str | None:
+    """Return the encoding that makes the most plausible text of the sample, if any makes some."""
+    if not encodings:  # which would allow all that the library knows
+        return None
+    from charset_normalizer import from_bytes
+
+    best = from_bytes(sample, cp_isolation=encodings, threshold=_MOST_MESS).best()
+    return None if best is None else codec_name(best.encoding)
+
+
+def _starts_utf8(data: bytes) -> bool:
+    """Return whether it is UTF-8, but for a last character that the window cuts."""
+    try:
+        codecs.utf_8_decode(data, "strict", len(data) < WINDOW)
+    except UnicodeDecodeError:
+        return False
+    return True
 
 
 def _is_utf8_with_some_zeros(head: bytes) -> bool:
-    try:
-        _start_of(head, UTF8)
-    except UnicodeDecodeError:
-        return False
-    return bool(_PLAIN.fullmatch(head)) and 5 * head.count(0) < 2 * len(head)
+    return _starts_utf8(head) and bool(_PLAIN.fullmatch(head)) and 5 * head.count(0) < 2 * len(head)
 
 
-def _wide(head: bytes) -> str | None:
-    """The one wide encoding in which it is text with spaces, digits or Latin letters."""
-    if len(head) < 4 or _is_utf8_with_some_zeros(head):
-        return None
-    shares = {}
-    for encoding in ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be"):
-        try:
-            text = _start_of(head, encoding)
-        except UnicodeDecodeError:
-            continue
-        if not _CONTROL.search(text):
-            shares[encoding] = len(text.encode("ascii", "ignore")) / len(text)
-    best = max(shares, key=shares.__getitem__, default=None)
-    rest = sum(share for encoding, share in shares.items() if encoding != best)
-    return best if best and shares[best] > max(1 / 128, 4 * rest) else None
+def _without_cut_pair(head: bytes) -> bytes:
+    """Drop the end of a full window if that may be the first half of a surrogate pair."""
+    end = len(head)
+    while len(head) == WINDOW and end > 4 and any(0xD8 <= b <= 0xDB for b in head[end - 2 : end]):
+        end -= 4
+    return head[:end]
 
 
-def _is_western(window: bytes) -> bool:
-    """Whether its bytes past ASCII are lone accents and quotes, and hardly ever UTF-8."""
-    kept = _start_of(window, UTF8, "ignore")
-    invalid = len(_start_of(window, UTF8, "surrogateescape")) - len(kept)
-    valid = len(kept) - len(kept.encode("ascii", "ignore")) if invalid else 0
-    if not invalid or invalid <= 10 * (valid - len(_UTF8_BY_CHANCE.findall(window))):
-        return False
-    letters = window.translate(None, _ASCII)
-    in_words = sum(map(len, _RUN.findall(window)))  # of another alphabet
-    is_junk = not letters.strip(b"\xfe\xff") or _NOT_WESTERN.search(window)
-    return not is_junk and 4 * in_words < len(letters)
+def _vocabulary(window: bytes) -> bytes:
+    """Return the distinct words, padded so that a lone symbol is not all of the sample.
+
+    charset_normalizer expects prose, and takes the marks and repeats of a table or log for mess.
+    """
+    return b" ".join(dict.fromkeys(_WORD.findall(window))).ljust(16)

@@ -71,7 +71,7 @@ class Stream:
 
     def _unpacked(self) -> Blocks:
         head, blocks = _peek(self._read(), compression.HEAD)
-        if format_ := compression.format_of(head):
+        if format_ := compression.format_of(head, self.path):
             head, blocks = _peek(compression.unpacked(self.path, format_, blocks), compression.HEAD)
             if compression.format_of(head):
                 raise InputError(f"{shown_path(self.path)} is compressed twice; unpack it once")
@@ -187,12 +187,16 @@ def _before_the_error(decoder: codecs.IncrementalDecoder, block: bytes) -> bytes
 
 
 def _with_newlines(blocks: Blocks) -> Blocks:
-    start, blocks = _peek(blocks, decoding.FIRST_LINE, lambda block: b"\n" in block)
+    start, blocks = _peek(blocks, decoding.FIRST_LINE, decoding.has_inner_newline)
     if not decoding.returns_end_lines(start):
         yield from blocks
         return
+    last = b""
     for block in blocks:
-        before, newline, _ = block.partition(b"\n")
+        before, newline, after = block.partition(b"\n")
         yield before.replace(b"\r", b"\n")
-        if newline:
+        last = before[-1:] or last
+        if newline and (after or any(blocks)):
             raise _MixedEndings
+        if newline and last != b"\r":
+            yield newline

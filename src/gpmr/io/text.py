@@ -80,7 +80,7 @@ def _inspect(decoder: Decoding, path: str) -> _Input:
 def _plain(decoder: Decoding, path: str, size: int) -> TextFile | None:
     """None unless it can be cut as it is."""
     head = paths.read(path, 0, min(size, WINDOW))
-    if compression.format_of(head) or len(head) < min(size, WINDOW):
+    if compression.format_of(head, path) or len(head) < min(size, WINDOW):
         return None
     encoding, first = decoder.by_head(path, head)
     file = TextFile(path, first, size, decoder, encoding)
@@ -88,7 +88,7 @@ def _plain(decoder: Decoding, path: str, size: int) -> TextFile | None:
         file.look_at(head)
     if file.encoding not in (None, UTF8):
         return None
-    if b"\n" not in head and size > len(head):
+    if not decoding.has_inner_newline(head) and size > len(head):
         head = paths.read(path, first, min(size - first, decoding.FIRST_LINE))
     return None if decoding.returns_end_lines(head) else file
 
