@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import ast
 import functools
 import inspect
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from types import FunctionType, GeneratorType, MethodDescriptorType, MethodType
 from typing import Any, Protocol
@@ -17,11 +16,11 @@ from gpmr.compiler import (
     dates,
     documents,
     functions,
-    indexing,
     intrinsics,
     iterators,
     kinds,
     lists,
+    lookahead,
     mathematics,
     methods,
     named_tuples,
@@ -31,8 +30,10 @@ from gpmr.compiler import (
     scopes,
     source,
     strings,
+    summaries,
     uses,
 )
+from gpmr.compiler.accesses import Use
 from gpmr.compiler.effects import Effects
 from gpmr.compiler.emitter import Body, Emitter, Stream
 from gpmr.compiler.kinds import Method, checked
@@ -57,8 +58,10 @@ _AS_THEY_ARE: dict[object, kinds.Handler] = {
     **iterators.FUNCTIONS,
     **lists.FUNCTIONS,
     **containers.FUNCTIONS,
+    **lookahead.FUNCTIONS,
 }
 _IN_PYTHON = mathematics.IN_PYTHON | iterables.FUNCTIONS
+_CLOSED_EARLY = "a generator is closed early, and catches the GeneratorExit; catch Exception there"
 
 
 @dataclass(frozen=True)  # with `frozen`, mypy would take `home` for a method
@@ -68,6 +71,10 @@ class Function:
     definition: source.Definition
     home: FunctionType
     enclosing: Frame | None = None
+
+    @property
+    def is_recipe(self) -> bool:
+        return str(self.home.__module__).startswith(recipes.__name__)
 
     def __str__(self) -> str:
         return str(getattr(self.definition, "name", "a lambda"))
@@ -85,11 +92,19 @@ class Frame:
     where: Hashable
     kept: Named = field(default_factory=dict)
     """Variables that need no storage: constants, and streams that are used once."""
+    caught: frozenset[str] = frozenset()
+    """The names that the `except` clauses around this point delete when they end."""
 
-    def bind(self, e: Emitter, name: str, value: Value) -> None:
+    def bind(self, e: Emitter, name: str, value: Value, *, in_loop: bool = False) -> None:
+        """Assign a variable. A loop's body keeps a value only until the end of that round."""
+        if name in self.caught:
+            e.hand_back(f"`{name}` is assigned while it names an exception")
+        e.access(Use.WRITE, self.storage[name])
         once = uses.bound_once(self.function.definition).get(name)
         if once is not None and (_is_constant(value) or _stays_lazy(self.function, value, once)):
             self.kept[name] = value
+            if in_loop and _is_constant(value):  # for a closure that is called later
+                e.assign(self.storage[name], value)
         else:
             self.kept.pop(name, None)
             e.assign(self.storage[name], value)
@@ -104,8 +119,7 @@ def _stays_lazy(function: Function, value: Value, is_used_once: bool) -> bool:
     """A recipe may name a generator in several branches, but it loops over it in only one."""
     if not isinstance(value.thing, Stream) or arrays.is_array(value):
         return isinstance(value.thing, Method)
-    is_recipe = str(function.home.__module__).startswith(recipes.__name__)
-    return is_used_once or (is_recipe and kinds.class_of(value) is not list)
+    return is_used_once or (function.is_recipe and kinds.class_of(value) is not list)
 
 
 class Inliner(Protocol):
@@ -146,12 +160,10 @@ class Unit:
         if isinstance(thing, Holder):
             callee, arguments, named = self._unwrap(thing, arguments, named)
             return self.call(caller, callee, arguments, named, on_return)
-        if len(arguments) == 1 and (found := indexing.field(f"{callee.type}()", arguments[0])):
-            return found  # the values of a reducer that runs as a fold
+        if len(arguments) == 1 and (found := summaries.lookup(thing, arguments[0])):
+            return found
         if isinstance(thing, functions.Getter):
-            return self._on_plain_types(
-                thing, str(thing), list(map(self.e.lasting, arguments)), named
-            )
+            return self._on_plain_types(thing, str(thing), *self._lasting(arguments, named))
         if handler := _AS_THEY_ARE.get(thing):
             return checked(handler, f"{callee.type}()", self.e, *arguments, **named)
         if handler := intrinsics.HIGHER_ORDER.get(thing):
@@ -179,10 +191,9 @@ class Unit:
         if isinstance(thing, MethodDescriptorType) and arguments:  # such as str.lower
             return self._call_unbound(thing, arguments, named)
         if plain := self.effects.count if thing is counters.counter else _ON_PLAIN_TYPES.get(thing):
-            lasting = list(map(self.e.lasting, arguments))
-            return self._on_plain_types(plain, f"{callee.type}()", lasting, named)
+            return self._on_plain_types(plain, f"{callee.type}()", *self._lasting(arguments, named))
         with suppress(Unsupported):
-            arguments = list(map(self.e.lasting, arguments))
+            arguments, named = self._lasting(arguments, named)
         if found := named_tuples.construct(self.e, thing, arguments, named):
             return found
         raise Unsupported(f"a call to {callee.type}")
@@ -201,12 +212,19 @@ class Unit:
             if kind and (raw := kind.method(name)):
                 return checked(raw, f"{name}()", e, one, *arguments, **named)
             lasting = [a if arrays.is_array(a) else e.lasting(a) for a in arguments]
-            if found := named_tuples.method(e, one, name, lasting, named):
+            keywords = {
+                k: v if isinstance(v.thing, Method) else e.lasting(v) for k, v in named.items()
+            }
+            if found := named_tuples.method(e, one, name, lasting, keywords):
                 return found
             handler = kind.methods.get(name, method) if kind else method
-            return self._on_plain_types(handler, f"{name}()", [one, *lasting], named)
+            return self._on_plain_types(handler, f"{name}()", [one, *lasting], keywords)
 
         return self.e.dispatch(on_member, owner)
+
+    def _lasting(self, arguments: list[Value], named: Named) -> tuple[list[Value], Named]:
+        lasting = self.e.lasting
+        return list(map(lasting, arguments)), {key: lasting(value) for key, value in named.items()}
 
     def _call_unbound(self, method: Any, arguments: list[Value], named: Named) -> Value:
         def plain(owner: Value) -> Value:
@@ -249,9 +267,7 @@ class Unit:
         if function.enclosing is None:
             defaults, keywords = list(home.__defaults__ or ()), home.__kwdefaults__ or {}
         else:
-            defaults = [_constant(node) for node in given.defaults]
-            pairs = zip(given.kwonlyargs, given.kw_defaults, strict=True)
-            keywords = {a.arg: _constant(node) for a, node in pairs if node}
+            defaults, keywords = scopes.literal_defaults(function.definition)
         signature = scopes.signature_of(function.definition, defaults, keywords)
         try:
             bound = signature.bind(*arguments, **named).arguments
@@ -283,7 +299,10 @@ class _Call(Stream):
     function: Function
     arguments: Named
     where: Hashable
-    python_class = GeneratorType
+
+    @property
+    def python_class(self) -> type:
+        return Iterator if self.function.is_recipe else GeneratorType
 
     def result(self, on_return: Body | None) -> Value:
         e, name = self.unit.e, self.unit.e.name("r")
@@ -298,7 +317,12 @@ class _Call(Stream):
             else:
                 stored.append(e.store(name, value))
 
-        names = self._run(on_return or keep, _ignore)
+        def deliver(value: Value) -> None:
+            with e.handling(handlers):  # a `try` around the `return` has ended by then
+                (on_return or keep)(value)
+
+        handlers = e.handlers
+        names = self._run(deliver, _ignore)
         e.carry_on()
         if lazy:  # it will read the function's variables
             return lazy[0]
@@ -315,7 +339,10 @@ class _Call(Stream):
 
         def outside(value: Value) -> None:
             unit.frame, e.where = frame, where
-            with e.handling(handlers):
+            own = e.handlers[len(handlers) :]
+            if resists := any(issubclass(GeneratorExit, classes) for classes, _ in own):
+                e.access(Use.WRITE, self)  # whether it has ended makes a difference
+            with e.handling(handlers), e.confining(_CLOSED_EARLY) if resists else nullcontext():
                 body(value)
 
         return outside
@@ -332,6 +359,7 @@ class _Call(Stream):
         frame = Frame(self.function, self.caller, storage, on_return, on_yield, self.where)
         before = self.unit.frame, e.where
         for name, variable in storage.items():
+            e.access(Use.CREATE, variable)
             e.assign(variable, Value(types.UNBOUND))
             if name in self.arguments:
                 frame.bind(e, name, self.arguments[name])
@@ -359,10 +387,3 @@ class _Call(Stream):
 
 def _ignore(value: Value) -> None:
     return None
-
-
-def _constant(node: ast.expr) -> Any:
-    try:
-        return ast.literal_eval(node)
-    except ValueError:
-        raise Unsupported("an inner function whose default is not a constant") from None

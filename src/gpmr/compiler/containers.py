@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import partial
 
 from gpmr.compiler import cells, hashing, kinds, lists
+from gpmr.compiler.accesses import Use
 from gpmr.compiler.emitter import Emitter, Label, Pull
 from gpmr.compiler.kinds import Handler, from_recipes
 from gpmr.compiler.mappings import MISSING_KEY, SETS, Keyed
@@ -62,6 +63,7 @@ class Made(Keyed):
         self.keys = e.sites.widened(self.keys, key.type)
         self.values = e.sites.widened(self.values, item.type)
         entry, hashed = self.find(e, value, key)
+        e.access(Use.WRITE, self)
 
         def add() -> Value:
             e.require(f"{value.code}->add(run, {self.size}, {hashed}, {entry})", Stop.SCRATCH_FULL)
@@ -85,6 +87,7 @@ class Made(Keyed):
         changes = e.variable("u32", f"{value.code}->changes")
 
         def pull(done: Label) -> str:
+            e.access(Use.READ, self)
             e.require(
                 f"{value.code}->changes == {changes}", f"a {self} is changed in a loop over it"
             )
@@ -114,7 +117,7 @@ class Made(Keyed):
     def method(self, name: str) -> Handler | None:
         if self.python_class is frozenset:
             return super().method(name)
-        own: dict[str, Handler] = {"clear": lambda e, whole, /: e.emit(f"{whole.code}->clear();")}
+        own: dict[str, Handler] = {"clear": _clear}
         if self.python_class is set:
             own |= {"add": lambda e, whole, item, /: self.put(e, whole, item)}
             own |= {"discard": partial(_remove, False), "remove": partial(_remove, True)}
@@ -126,16 +129,23 @@ class Made(Keyed):
         return own.get(name) or super().method(name)
 
 
+def _clear(e: Emitter, whole: Value, /) -> None:
+    e.access(Use.WRITE, kinds.of(whole))
+    e.emit(f"{whole.code}->clear();")
+
+
 def _remove(required: bool, e: Emitter, whole: Value, key: Value, /) -> None:
     entry, _ = kinds.as_(Keyed, whole).find(e, whole, key)
     if required:
         e.require(entry, MISSING_KEY, KeyError)
+    e.access(Use.WRITE, kinds.of(whole))
     e.emit(f"if ({entry}) {whole.code}->remove({entry});")
 
 
 def new(e: Emitter, class_: type) -> Value:
     e.headers.add("dict.h")
     site = e.sites.at((e.where, class_), partial(Made, class_, e.where))
+    e.access(Use.CREATE, site)
     return e.attempt(types.Custom(site), "make", "run", fails=Stop.SCRATCH_FULL)
 
 

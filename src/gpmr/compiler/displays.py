@@ -6,7 +6,7 @@ import ast
 from collections.abc import Callable
 from functools import partial
 
-from gpmr.compiler import containers, iteration, lists
+from gpmr.compiler import containers, iteration, kinds, lists, lookahead
 from gpmr.compiler.emitter import Emitter
 from gpmr.compiler.recipes import dicts, iterables, sets
 from gpmr.compiler.values import Unsupported, Value, static, tuple_of
@@ -36,7 +36,9 @@ def transposed(e: Emitter, rows: Value) -> Value:
     """`zip(*rows)`."""
     if items := iteration.written(rows):
         return e.call(static(zip), *items)
-    return e.call(static(iterables.columns), lists.collect(e, rows))
+    listed = lists.collect(e, rows)
+    columns = e.call(static(iterables.columns), listed)
+    return lookahead.over_copies(e, columns, kinds.as_(lists.Built, listed).element)
 
 
 def sequence(e: Emitter, node: ast.Tuple | ast.List, lazy: Evaluate) -> Value:

@@ -16,6 +16,7 @@ from itertools import count
 from types import NoneType
 from typing import Any, NoReturn
 
+from gpmr.compiler.accesses import Access, AccessLog, Use
 from gpmr.compiler.sites import Sites
 from gpmr.compiler.values import (
     NONE,
@@ -37,6 +38,9 @@ Env = dict[str, Type]
 Case = tuple[str, Callable[[], Value]]
 Raises = type[Exception] | None
 """Given only where CPython is certain to raise just that, so that an `except` can stay compiled."""
+
+OUTPUT = "the pairs and counts"
+"""The place in the access log that giving either one writes to."""
 
 _MOST_PASSES = 8
 _MOST_NAMES = 200_000
@@ -61,8 +65,12 @@ class Transient:
 
 @dataclass
 class Label:
-    name: str
+    number: int
     arrivals: list[Env] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        return f"L{self.number}"
 
 
 Pull = Callable[[Label], Value]
@@ -108,6 +116,9 @@ class Emitter:
         self.definitions: dict[str, str] = {}
         """C++ by its name, which goes between the headers and the job."""
         self.stops_after_giving = False
+        self.accesses = AccessLog()
+        self._confinement = 0, ""
+        """A jump to a label below this number hands the record back, for this reason."""
         self._gives = 0
         self._lines: list[str | Callable[[], None]] = []
         self._declared: dict[str, str] = {}
@@ -124,6 +135,10 @@ class Emitter:
         self.stops_after_giving |= self._gives > 0
         self._gives += 1
         self._lines.append(write)
+        self.access(Use.WRITE, OUTPUT)
+
+    def access(self, use: Use, place: Hashable) -> None:
+        self.accesses.add(Access(use, place, self.open_loops))
 
     def name(self, stem: str) -> str:
         if (number := next(self._numbers)) > _MOST_NAMES:
@@ -172,8 +187,13 @@ class Emitter:
     def _failure(self, reason: str | Stop, raises: Raises) -> str:
         if self.env is None or (handler := self.catches(raises)) is None:
             return f"return {self._code(reason)}"
-        handler.arrivals.append(dict(self.env))
-        return f"goto {handler.name}"
+        return self._goto(handler, self.env)
+
+    def _goto(self, label: Label, env: Env) -> str:
+        if reason := self.forbids(label):
+            return f"return {self._code(reason)}"
+        label.arrivals.append(dict(env))
+        return f"goto {label.name}"
 
     def _code(self, reason: str | Stop) -> str:
         self.stops_after_giving |= self._gives > 0
@@ -271,17 +291,31 @@ class Emitter:
     # Control flow
 
     def label(self) -> Label:
-        return Label(self.name("L"))
+        return Label(next(self._numbers))
+
+    @contextmanager
+    def confining(self, reason: str) -> Iterator[None]:
+        """Hand the record back wherever the code translated within jumps out of it."""
+        outer, self._confinement = self._confinement, (next(self._numbers), reason)
+        try:
+            yield
+        finally:
+            self._confinement = outer
+
+    def forbids(self, label: Label) -> str | None:
+        """Return the reason why a jump from here to the label is handed back, if it is."""
+        first, reason = self._confinement
+        return reason if label.number < first else None
 
     def jump(self, label: Label, condition: str = "true") -> None:
         if self.env is None or condition == "false":
             return
-        label.arrivals.append(dict(self.env))
+        goto = self._goto(label, self.env)
         if condition == "true":
-            self.emit(f"goto {label.name};")
+            self.emit(f"{goto};")
             self.env = None
         else:
-            self.emit(f"if ({condition}) goto {label.name};")
+            self.emit(f"if ({condition}) {goto};")
 
     def land(self, label: Label) -> None:
         if label.arrivals:
@@ -345,7 +379,10 @@ class Emitter:
             return self.choose([(test, partial(produce, member)) for test, member in cases])
         finally:
             if len(refusals) == len(union.parts):
-                raise max(reversed(refusals), key=lambda refusal: bool(refusal.advice))
+                chosen = max(reversed(refusals), key=lambda refusal: bool(refusal.advice))
+                if any(refusal.raises is not chosen.raises for refusal in refusals):
+                    chosen.raises = None
+                raise chosen
 
     @contextmanager
     def statement(self) -> Iterator[None]:
@@ -369,6 +406,9 @@ class Emitter:
             refusal.place = refusal.place or self.place
             refusals.append(refusal)
             del self._lines[mark:]
+            if refusals is self.problems and self.catches(refusal.raises):
+                # The statement's earlier effects are gone, so its handler gets only the types.
+                self.require("false", f"cannot compile {refusal.what}")
             self.hand_back(f"cannot compile {refusal.what}", refusal.raises)
 
     def loop(self, body: Callable[[], object], *, is_short: bool = False) -> None:

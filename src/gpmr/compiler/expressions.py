@@ -15,6 +15,7 @@ from gpmr.compiler import (
     comparisons,
     displays,
     indexing,
+    iteration,
     kinds,
     named_tuples,
     narrowing,
@@ -23,6 +24,7 @@ from gpmr.compiler import (
     source,
     strings,
 )
+from gpmr.compiler.accesses import Use
 from gpmr.compiler.calls import Frame, Function, Unit
 from gpmr.compiler.side import Holder, Path
 from gpmr.compiler.values import (
@@ -89,6 +91,8 @@ class Expressions:
         self.unit = unit
         self.e = unit.e
         self.frame = frame
+        self._evaluated: dict[ast.expr, int] = {}
+        """The access log's position at the end of each expression."""
 
     def locate(self, node: ast.expr | ast.stmt) -> None:
         """Inside gpmr's own code, the place stays the user's line."""
@@ -114,6 +118,7 @@ class Expressions:
             raise unsupported(node)
         result: Value = translate(node)
         self.locate(node)
+        self._evaluated[node] = self.e.accesses.position
         return result
 
     def condition(self, node: ast.expr) -> str:
@@ -125,24 +130,44 @@ class Expressions:
         self, node: ast.expr, test: str, yes: Callable[[], Value], no: Callable[[], Value]
     ) -> Value:
         """`test` is the truth of `node`."""
+        tested = self.e.accesses.position
 
         def taken(holds: bool) -> Value:
-            self.assume(node, holds)
+            self.assume(node, holds, tested)
             return yes() if holds else no()
 
         return self.e.either(test, partial(taken, True), partial(taken, False))
 
-    def assume(self, node: ast.expr, holds: bool) -> None:
-        for name, may_be in narrowing.facts(node, holds, self.value):
-            env, frame = self.e.env or {}, self.owner(name)
-            if frame and (storage := frame.storage[name]) in env:
+    def assume(self, node: ast.expr, holds: bool, tested: int | None = None) -> None:
+        """Narrow the variables' types by a test that ended at that position of the access log."""
+        for test, outcome in narrowing.outcomes(node, holds):
+            if self._is_stale(test, tested) or not (
+                fact := narrowing.fact(test, outcome, self.value)
+            ):
+                continue
+            (name, may_be), env = fact, self.e.env or {}
+            if (frame := self.owner(name)) and (storage := frame.storage[name]) in env:
                 members = [type_ for type_ in types.members_of(env[storage]) if may_be(type_)]
                 env[storage] = types.join(*members) if members else env[storage]
+
+    def _is_stale(self, test: ast.expr, tested: int | None) -> bool:
+        """Tell whether a later operand may have assigned a variable that the test names."""
+        written = self.e.accesses.places(Use.WRITE, self._evaluated.get(test, 0), tested)
+        names = (node.id for node in ast.walk(test) if isinstance(node, ast.Name))
+        return bool(written) and any(
+            (frame := self.owner(name)) and frame.storage[name] in written for name in names
+        )
 
     def owner(self, name: str) -> Frame | None:
         frame: Frame | None = self.frame
         while frame and name not in frame.storage:
             frame = frame.function.enclosing
+        return frame
+
+    def binder(self, name: str) -> Frame:
+        """Return the frame whose variable an assignment to this name changes."""
+        if (frame := self.owner(name)) is None:
+            raise Unsupported(f"assignment to `{name}`")
         return frame
 
     def _constant(self, node: ast.Constant) -> Value:
@@ -159,6 +184,7 @@ class Expressions:
         if frame := self.owner(node.id):
             if node.id in frame.kept:
                 return frame.kept[node.id]
+            self.e.access(Use.READ, frame.storage[node.id])
             if frame.storage[node.id] not in (self.e.env or {}):
                 raise Unsupported("a function that outlives the helper that defined it")
             value = self.e.read(frame.storage[node.id])
@@ -179,9 +205,7 @@ class Expressions:
 
     def _namedexpr(self, node: ast.NamedExpr) -> Value:
         value = self.value(node.value)
-        frame = self.owner(node.target.id)  # in a comprehension, it is the function's
-        assert frame is not None
-        self.e.assign(frame.storage[node.target.id], value)
+        self.binder(node.target.id).bind(self.e, node.target.id, value)
         return value
 
     def _tuple(self, node: ast.Tuple | ast.List) -> Value:
@@ -199,11 +223,14 @@ class Expressions:
         function = Function(scopes.generator_of(node), self.frame.function.home, self.frame)
         iterable = self.lazy(node.generators[0].iter)
         self.locate(node)
+        if isinstance(node, ast.GeneratorExp):
+            iterable = iteration.opened(self.e, iterable)
         return displays.comprehended(self.e, node, self.e.call(static(function), iterable))
 
     _listcomp = _setcomp = _dictcomp = _generatorexp
 
     def _lambda(self, node: ast.Lambda | ast.FunctionDef) -> Value:
+        scopes.literal_defaults(node)  # any other would be evaluated here, even if it is not used
         return static(Function(node, self.frame.function.home, self.frame))
 
     def _binop(self, node: ast.BinOp) -> Value:
@@ -312,7 +339,8 @@ class Expressions:
             return found
         if arrays.is_array(owner):
             return numerics.attribute(self.e, name, owner)
-        if found := indexing.field(name, owner):
+        is_hidden = name.startswith("_") and not kinds.named_class(owner)  # a row's, by records.Row
+        if not is_hidden and (found := indexing.field(name, owner)):
             return found
         if found := named_tuples.attribute(self.e, owner, name):
             return found
@@ -320,6 +348,15 @@ class Expressions:
             raise Unsupported(f"the field `{name}`", advice=f"the fields are {fields}")
         refusal = Unsupported(f"the attribute `{name}` of {owner.type}")
         raise not_for_none(refusal, owner, raises=AttributeError)
+
+    def _require_method(self, owner: Value, name: str) -> None:
+        """Fail for the members of a union that lack the method, before any argument has effects."""
+        for test, member in zip(owner.tests, owner.parts, strict=False):
+            class_ = kinds.named_class(member) or kinds.class_of(member)
+            if member.type == types.FOREIGN or (class_ and not hasattr(class_, name)):
+                reason = f"cannot compile the method `{name}` of {member.type}"
+                raises = AttributeError if member.kind == "None" else None
+                self.e.require(f"!({test})", reason, raises)
 
     def _call(self, node: ast.Call) -> Value:
         method = None
@@ -331,6 +368,10 @@ class Expressions:
             callee = self._member(node.func.attr, callee)
         else:
             method = node.func.attr
+            if not all(
+                isinstance(argument, ast.Constant) for argument in node.args + node.keywords
+            ):
+                self._require_method(callee, method)
         if (
             callee.thing is zip
             and [type(a) for a in node.args] == [ast.Starred]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from gpmr.compiler import arithmetic, arrays, comparisons, indexing, iteration, kinds
@@ -47,15 +47,19 @@ def _range(
     return e.attempt(types.Sequence("range", INT), "make_range", *arguments, fails=reason)
 
 
+def _opened(e: Emitter, *iterables: Value) -> tuple[Value, ...]:
+    return tuple(iteration.opened(e, iterable) for iterable in iterables)
+
+
 def _enumerate(e: Emitter, iterable: Value, start: Value | None = None) -> Value:
     first = e.dispatch(lambda v: Value(INT, as_int(v)), start or integer(0))
-    return static(iteration.Enumeration(iterable, first.code))
+    return static(iteration.Enumeration(iteration.opened(e, iterable), first.code))
 
 
 def _zip(e: Emitter, first: Value, /, *rest: Value, strict: Value | None = None) -> Value:
     if strict and strict.const is None:
         raise Unsupported("zip() whose `strict` is not written as True or False")
-    return static(iteration.Zip((first, *rest), bool(strict and strict.const)))
+    return static(iteration.Zip(_opened(e, first, *rest), bool(strict and strict.const)))
 
 
 def _extreme(
@@ -120,6 +124,8 @@ def _sum(e: Emitter, iterable: Value, /, start: Value | None = None) -> Value:
             e.emit(f"{lost} += lost_in_sum({as_float(total)}, {as_float(item)});")
         return arithmetic.binary(e, "+", total, item)
 
+    if start and any(types.kind_of(member) in TEXTS for member in types.members_of(start.type)):
+        raise Unsupported("sum() that may start from a string", advice="use join()")
     if _COMPENSATES and start and types.BOOL in types.members_of(start.type):
         raise Unsupported("sum() that starts from a bool")  # CPython then does not compensate
     with e.scope([name]):
@@ -194,7 +200,7 @@ def _divmod(e: Emitter, a: Value, b: Value, /) -> Value:
 
 
 def _map(e: Emitter, function: Value, first: Value, /, *rest: Value) -> Value:
-    return static(iteration.Mapped(function, (first, *rest)))
+    return static(iteration.Mapped(function, _opened(e, first, *rest)))
 
 
 def _need(e: Emitter, condition: Value, /) -> Value:
@@ -215,7 +221,7 @@ def _isinstance(e: Emitter, value: Value, classes: Value, /) -> Value:
 
 
 def _type(e: Emitter, value: Value, /) -> Value:
-    if (class_ := kinds.class_of(value)) is None or getattr(value.type, "names", None):
+    if (class_ := kinds.class_of(value)) in (None, Iterator) or getattr(value.type, "names", None):
         raise misfit("type()", value)
     return static(class_)
 

@@ -64,6 +64,27 @@ def each(e: Emitter, value: Value, body: Body) -> None:
         e.drain(start(e, value), body)
 
 
+def opened(e: Emitter, value: Value) -> Value:
+    """Call iter() on the value now, for an iterator that will take its items later.
+
+    This is where CPython refuses what is no iterable, and from where a set or dict must not change.
+    """
+    return value if isinstance(value.thing, Stream) else static(_Opened(start(e, value)))
+
+
+@frozen
+class _Opened(Stream):
+    """A cursor that is already set up, so each loop over it goes on where the last one stopped."""
+
+    pull: Pull
+
+    def start(self, e: Emitter) -> Pull:
+        return self.pull
+
+    def __str__(self) -> str:
+        return "an iterator"
+
+
 def unordered(e: Emitter, iterable: Value) -> Value:
     """For a loop whose order makes no difference."""
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from gpmr.compiler import cells, indexing, iteration, kinds
+from gpmr.compiler.accesses import Use
 from gpmr.compiler.emitter import Body, Emitter, Label, Pull, Stream
 from gpmr.compiler.kinds import Kind
 from gpmr.compiler.recipes import iterables
@@ -20,17 +21,18 @@ class _Fresh(Stream):
     """It needs no memory if only one loop uses it."""
 
     iterable: Value
+    opened: Value
     python_class = Iterator
 
     @property
     def can_pull(self) -> bool:
-        return iteration.can_pull(self.iterable)
+        return iteration.can_pull(self.opened)
 
     def start(self, e: Emitter) -> Pull:
-        return iteration.start(e, self.iterable)
+        return iteration.start(e, self.opened)
 
     def each(self, e: Emitter, body: Body) -> None:
-        iteration.each(e, self.iterable, body)
+        iteration.each(e, self.opened, body)
 
     def lasting(self, emitter: Emitter) -> Value:
         return emitter.dispatch(partial(_position_in, emitter), emitter.lasting(self.iterable))
@@ -40,20 +42,21 @@ class _Fresh(Stream):
 
 
 def _position_in(e: Emitter, whole: Value) -> Value:
+    if _is_iterator(whole):
+        return whole
     if kinds.class_of(whole) not in (list, tuple, range, str, bytes):
         raise misfit("an iterator that is kept", whole)
     e.headers.add("list.h")
     words = 1 + cells.size(whole.type) // 8
-    kept = e.attempt(
-        types.Custom(_Kept(whole.type)), "take", "run", str(words), fails=Stop.SCRATCH_FULL
-    )
+    e.access(Use.READ, kind := Kept(whole.type))
+    kept = e.attempt(types.Custom(kind), "take", "run", str(words), fails=Stop.SCRATCH_FULL)
     e.emit(f"*{kept.code} = 0;")
     cells.store(e, whole.type, f"(u64)({kept.code} + 1)", whole)
     return kept
 
 
 @frozen
-class _Kept(Kind):
+class Kept(Kind):
     """The next position, and then the cell of what it runs over."""
 
     over: types.Type
@@ -64,6 +67,7 @@ class _Kept(Kind):
 
     def start(self, e: Emitter, value: Value) -> Pull:
         def pull(done: Label) -> Value:
+            e.access(Use.WRITE, self)
             whole = cells.load(e, self.over, f"(u64)({value.code} + 1)")
             at = e.compute(types.INT, f"*{value.code}")
             ended = e.variable("bool", f"{at.code} >= {indexing.length(e, whole).code}")
@@ -79,7 +83,10 @@ def _is_iterator(value: Value) -> bool:
 
 
 def _iter(e: Emitter, iterable: Value, /) -> Value:
-    return iterable if _is_iterator(iterable) else static(_Fresh(iterable))
+    if _is_iterator(iterable):
+        return iterable
+    iterable = iterable if isinstance(iterable.thing, Stream) else e.lasting(iterable)
+    return static(_Fresh(iterable, iteration.opened(e, iterable)))
 
 
 def _next(e: Emitter, iterator: Value, /, *default: Value) -> Value:

@@ -9,9 +9,9 @@ from __future__ import annotations
 
 import datetime
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from types import ModuleType, NoneType
-from typing import Any, ClassVar, TypeVar, cast
+from typing import Any, ClassVar, TypeVar, cast, get_args
 
 import numpy as np
 
@@ -162,9 +162,18 @@ def is_instance(value: Value, classes: Value) -> bool | None:
     """None if that cannot be told."""
     wanted, own = constant_of(classes, "a class"), named_class(value) or class_of(value)
     try:
-        return None if own is None else issubclass(own, wanted)
+        if own is None or (own is Iterator and _names_an_iterator(wanted)):
+            return None
+        return issubclass(own, wanted)
     except TypeError:  # it is no class, or one that only instances can be tested against
         return None
+
+
+def _names_an_iterator(classes: Any) -> bool:
+    """Tell whether one of the classes is a particular kind of iterator, such as `filter`."""
+    if members := classes if isinstance(classes, tuple) else get_args(classes):
+        return any(map(_names_an_iterator, members))
+    return classes not in ((), Iterator) and issubclass(classes, Iterator)
 
 
 def in_python(function: Callable[..., object]) -> Handler:

@@ -12,6 +12,7 @@ from types import BuiltinFunctionType, FunctionType
 from typing import ClassVar
 
 from gpmr.compiler import arrays, cells, comparisons, indexing, iteration, kinds
+from gpmr.compiler.accesses import Use
 from gpmr.compiler.emitter import Emitter, Label, Pull, Stream
 from gpmr.compiler.kinds import Handler, Kind, from_recipes
 from gpmr.compiler.recipes import sequences
@@ -49,6 +50,7 @@ class Display(iteration.Display, Listed):
 def new(e: Emitter, purpose: Hashable = "") -> Value:
     e.headers.add("list.h")
     site = e.sites.at((e.where, list, purpose), Built)
+    e.access(Use.CREATE, site)
     return e.attempt(types.Custom(site), "make", "run", fails=Stop.SCRATCH_FULL)
 
 
@@ -65,7 +67,7 @@ def append(e: Emitter, whole: Value, item: Value, /) -> None:
 
 def view(e: Emitter, whole: Value, kind: str = "list") -> Value:
     """Its cells as they are now."""
-    site = kinds.as_(Built, whole)
+    e.access(Use.READ, site := kinds.as_(Built, whole))
     return e.compute(cells.Cells(kind, site.element), f"{whole.code}->cells({site.size})")
 
 
@@ -88,7 +90,8 @@ def held(e: Emitter, item: Value) -> Value:
 
 
 def _changing(e: Emitter, whole: Value) -> Built:
-    if (site := kinds.as_(Built, whole)).given:
+    e.access(Use.WRITE, site := kinds.as_(Built, whole))
+    if site.given:
         e.require(f"!{whole.code}->given", "a list is changed after it was given in a pair")
     return site
 
@@ -260,12 +263,15 @@ class Built(_ListViews):
         return cells.size(self.element)
 
     def truth(self, e: Emitter, value: Value) -> str:
+        e.access(Use.READ, self)
         return e.variable("bool", f"{value.code}->length != 0")
 
     def length(self, e: Emitter, value: Value) -> Value:
+        e.access(Use.READ, self)
         return e.compute(types.INT, f"{value.code}->length")
 
     def item(self, e: Emitter, value: Value, index: Value) -> Value:
+        e.access(Use.READ, self)
         at = _resolved(e, value, index)
         return cells.load(e, self.element, f"{value.code}->at({at}, {self.size})")
 
@@ -286,6 +292,7 @@ class Built(_ListViews):
         index = e.variable("i64", "-1")
 
         def pull(done: Label) -> Value:
+            e.access(Use.READ, self)
             e.jump(done, f"++{index} >= {value.code}->length")
             return cells.load(e, self.element, f"{value.code}->at({index}, {self.size})")
 

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import partial
 
 from gpmr.compiler import comparisons, hashing, kinds
+from gpmr.compiler.accesses import Use
 from gpmr.compiler.emitter import Emitter, Label, Pull
 from gpmr.compiler.kinds import Handler, Kind, from_recipes, in_python
 from gpmr.compiler.recipes import counters, dicts, sets
@@ -27,6 +28,13 @@ class _SetLike(Kind):
     def binary(self, e: Emitter, symbol: str, a: Value, b: Value) -> Value | None:
         if symbol not in _SET_OPERATORS or not (_is_set_like(a) and _is_set_like(b)):
             return None
+        has_view = not (kinds.class_of(a) in SETS and kinds.class_of(b) in SETS)
+        if has_view and symbol == "&":
+            return e.call(
+                static(sets.shared_keys), *((b, a) if kinds.class_of(a) in SETS else (a, b))
+            )
+        if has_view and kinds.class_of(a) is frozenset:  # the view's operator gives a set
+            a = e.call(static(set), a)
         return e.call(static(getattr(sets, _SET_OPERATORS[symbol])), a, b)
 
     def compare(self, e: Emitter, symbol: str, a: Value, b: Value) -> Value | None:
@@ -77,6 +85,7 @@ class Keyed(_SetLike, ABC):
 
     def find(self, e: Emitter, value: Value, key: Value) -> tuple[str, str]:
         """The entry, and the key's hash."""
+        e.access(Use.READ, self)
         table, hashed = self.table(value), hashing.of_key(e, key)
         probe, entry = e.variable("Candidates"), e.variable("u64")
         found, absent = e.label(), e.label()
@@ -97,15 +106,18 @@ class Keyed(_SetLike, ABC):
         at, entry = e.variable("int", "0"), e.variable("u64")
 
         def pull(done: Label) -> str:
+            e.access(Use.READ, self)
             e.jump(done, f"!{self.table(value)}.next({at}, {self.size}, {entry})")
             return entry
 
         return pull
 
     def truth(self, e: Emitter, value: Value) -> str:
+        e.access(Use.READ, self)
         return e.variable("bool", f"{self.table(value)}.count != 0")
 
     def length(self, e: Emitter, value: Value) -> Value:
+        e.access(Use.READ, self)
         return e.compute(types.INT, f"{self.table(value)}.count")
 
     def contains(self, e: Emitter, value: Value, item: Value) -> Value:

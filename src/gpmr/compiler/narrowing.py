@@ -14,29 +14,35 @@ Fact = tuple[str, Callable[[Type], bool]]
 """A variable, and whether it may still have a type."""
 
 
-def facts(test: ast.expr, holds: bool, evaluate: Callable[[ast.expr], Value]) -> Iterator[Fact]:
+def outcomes(test: ast.expr, holds: bool) -> Iterator[tuple[ast.expr, bool]]:
+    """Yield the simple tests whose truth follows from that of the whole test."""
     if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
-        yield from facts(test.operand, not holds, evaluate)
+        yield from outcomes(test.operand, not holds)
     elif isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And) == holds:
-        for operand in reversed(test.values):
-            yield from facts(operand, holds, evaluate)
-            if any(isinstance(node, ast.NamedExpr) for node in ast.walk(operand)):
-                break  # it may have assigned what an earlier operand tested
-    elif holds and (name := _name_in(test)):
-        yield name, lambda type_: type_ != types.NONE
-    elif isinstance(test, ast.Compare) and (name := _name_in(test.left)):
+        for operand in test.values:
+            yield from outcomes(operand, holds)
+    else:
+        yield test, holds
+
+
+def fact(test: ast.expr, holds: bool, evaluate: Callable[[ast.expr], Value]) -> Fact | None:
+    """Return what a simple test says about a variable at the moment when it is made."""
+    if holds and (name := _name_in(test)):
+        return name, lambda type_: type_ != types.NONE
+    if isinstance(test, ast.Compare) and (name := _name_in(test.left)):
         (op, *_), (other, *more) = test.ops, test.comparators
         if isinstance(op, ast.Is | ast.IsNot) and not more and ast.unparse(other) == "None":
-            yield name, lambda type_: (type_ == types.NONE) == (holds == isinstance(op, ast.Is))
+            return name, lambda type_: (type_ == types.NONE) == (holds == isinstance(op, ast.Is))
     elif isinstance(test, ast.Call) and len(test.args) == 2 and (name := _name_in(test.args[0])):
-        is_plain = not any(isinstance(node, ast.Call) for node in ast.walk(test.args[1]))
+        effects = ast.Call | ast.NamedExpr  # the classes are evaluated a second time
         if (
-            _name_in(test.func) == "isinstance"
-            and is_plain
+            getattr(test.func, "id", None) == "isinstance"
+            and not any(isinstance(node, effects) for node in ast.walk(test.args[1]))
             and evaluate(test.func).thing is isinstance
         ):
             classes = evaluate(test.args[1])
-            yield name, lambda type_: kinds.is_instance(Value(type_), classes) in (holds, None)
+            return name, lambda type_: kinds.is_instance(Value(type_), classes) in (holds, None)
+    return None
 
 
 def _name_in(node: ast.expr) -> str | None:

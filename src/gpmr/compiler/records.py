@@ -9,6 +9,7 @@ import numpy as np
 
 from gpmr.compiler import arrays, columnar, delimited, lines, stored
 from gpmr.compiler.emitter import Emitter, without_dtype
+from gpmr.compiler.summaries import SummaryNames
 from gpmr.compiler.values import Unsupported, Value, native_type, static, tuple_of
 from gpmr.model import rows, types
 from gpmr.model.sources import (
@@ -43,7 +44,7 @@ def arguments(e: Emitter, layout: Layout, summary: tuple[str, ...]) -> list[Valu
     if isinstance(layout, PairRows):
         value = stored.read_column(e, "values", layout.values, "row")
         if summary:
-            return [key, tuple_of(value.parts, tuple(f"{name}()" for name in summary))]
+            return [key, tuple_of(value.parts, SummaryNames(summary))]
         return [tuple_of([key, value])]
     columns = ["values", "ordered"] if layout.ordered else ["values"]
     return [key, *(_values(e, layout, column) for column in columns)]

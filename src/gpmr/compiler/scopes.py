@@ -11,11 +11,11 @@ from types import FunctionType
 from typing import Any
 
 from gpmr.compiler.source import Definition
+from gpmr.compiler.values import Unsupported
 
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
 MISSING = object()
-_OUTERMOST = "__outermost__"
 
 
 def own_nodes(node: ast.AST) -> Iterator[ast.AST]:
@@ -49,19 +49,22 @@ class _Comprehension(ast.FunctionDef):
 @lru_cache(maxsize=4096)
 def generator_of(node: Comprehension) -> Definition:
     """A generator function for it, whose one argument is the outermost iterable."""
+    names = (inner.id for inner in ast.walk(node) if isinstance(inner, ast.Name))
+    outermost = max(names, key=len, default="") + "_"  # longer than any name that it could hide
     is_dict = isinstance(node, ast.DictComp)
     element = ast.Tuple([node.key, node.value], ast.Load()) if is_dict else node.elt  # type: ignore[union-attr]
     body: ast.stmt = ast.Expr(ast.Yield(element))
     for clause in reversed(node.generators):
         for test in reversed(clause.ifs):
             body = ast.If(test, [body], [])
-        iterable = ast.Name(_OUTERMOST, ast.Load()) if clause is node.generators[0] else clause.iter
+        iterable = ast.Name(outermost, ast.Load()) if clause is node.generators[0] else clause.iter
         body = ast.For(clause.target, iterable, [body], [])
     made = _Comprehension.__new__(_Comprehension)
     made.name, made.body = "a comprehension", [body]
-    made.args = ast.arguments([], [ast.arg(_OUTERMOST)], None, [], [], None, [])
+    made.args = ast.arguments([], [ast.arg(outermost)], None, [], [], None, [])
     targets = (inner for clause in node.generators for inner in ast.walk(clause.target))
-    made.names = (_OUTERMOST, *dict.fromkeys(n.id for n in targets if isinstance(n, ast.Name)))
+    bound = (n.id for n in targets if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store))
+    made.names = (outermost, *dict.fromkeys(bound))
     return ast.fix_missing_locations(ast.copy_location(made, node))
 
 
@@ -79,9 +82,8 @@ def local_names(definition: Definition) -> tuple[str, ...]:
             names.append(node.asname or node.name.partition(".")[0])
         elif isinstance(node, ast.FunctionDef | ast.ClassDef | ast.ExceptHandler) and node.name:
             names.append(node.name)
-    outer = {
-        n for node in own_nodes(definition) if isinstance(node, ast.Nonlocal) for n in node.names
-    }
+    declarations = (n for n in own_nodes(definition) if isinstance(n, ast.Nonlocal | ast.Global))
+    outer = {name for node in declarations for name in node.names}
     return tuple(name for name in dict.fromkeys(names) if name not in outer)
 
 
@@ -102,6 +104,17 @@ def default_of(function: FunctionType, name: str) -> Any:
     if name in positional:
         return (function.__defaults__ or ())[positional.index(name) - len(positional)]
     return (function.__kwdefaults__ or {})[name]
+
+
+def literal_defaults(definition: Definition) -> tuple[list[Any], dict[str, Any]]:
+    """Return an inner function's positional and keyword-only defaults, which must be literals."""
+    given = definition.args
+    named = zip(given.kwonlyargs, given.kw_defaults, strict=True)
+    try:
+        keywords = {a.arg: ast.literal_eval(node) for a, node in named if node}
+        return list(map(ast.literal_eval, given.defaults)), keywords
+    except ValueError:
+        raise Unsupported("an inner function whose default is not a constant") from None
 
 
 def signature_of(

@@ -22,6 +22,7 @@ from gpmr.compiler import (
     side,
     uses,
 )
+from gpmr.compiler.accesses import Use
 from gpmr.compiler.calls import Frame, Unit
 from gpmr.compiler.emitter import Label
 from gpmr.compiler.expressions import SYMBOLS, Expressions, unsupported
@@ -77,9 +78,7 @@ class Statements(Expressions):
 
     def _bind(self, target: ast.expr, value: Value) -> None:
         if isinstance(target, ast.Name):
-            if (frame := self.owner(target.id)) is None:
-                raise Unsupported(f"assignment to `{target.id}`")
-            frame.bind(self.e, target.id, value)
+            self.binder(target.id).bind(self.e, target.id, value, in_loop=bool(self._loops))
         elif isinstance(target, ast.Tuple | ast.List):
             count, items = len(target.elts), list[Value]()
             for at, inner in enumerate(target.elts):
@@ -165,7 +164,10 @@ class Statements(Expressions):
             self.value(inner)
 
     def _return(self, node: ast.Return) -> None:
-        self.frame.on_return(self.lazy(node.value) if node.value else NONE)
+        value = self.lazy(node.value) if node.value else NONE
+        if reason := self.e.forbids(self._returned):
+            self.e.hand_back(reason)
+        self.frame.on_return(value)
         self.e.jump(self._returned)
 
     def _if(self, node: ast.If) -> None:
@@ -199,12 +201,13 @@ class Statements(Expressions):
         self.e.land(broken)
 
     def _round(self, node: ast.For | ast.While, broken: Label, first: Callable[[], None]) -> None:
-        continued = self.e.label()
+        continued, kept = self.e.label(), dict(self.frame.kept)
         with self.e.statement():
             first()
         self._loops.append((continued, broken))
         self._block(node.body)
         self._loops.pop()
+        self.frame.kept = kept  # the body may be translated again, for another yield or type
         self.e.land(continued)
 
     def _continue(self, node: ast.Continue) -> None:
@@ -219,7 +222,7 @@ class Statements(Expressions):
     _nonlocal = _pass
 
     def _global(self, node: ast.Global) -> None:
-        """Only reading is left: a function that assigns a global has been refused already."""
+        """Allow reading globals. Assigning one is refused where that happens."""
         if self.frame.function.enclosing:
             raise Unsupported("`global` in an inner function")
 
@@ -238,19 +241,33 @@ class Statements(Expressions):
     def _try(self, node: ast.Try) -> None:
         if node.finalbody:
             raise Unsupported("`finally`", advice="put its statements after the `try`")
-        e, ended = self.e, self.e.label()
+        e, ended, log = self.e, self.e.label(), self.e.accesses
+        start = log.position
         clauses = [(self._classes(handler.type), e.label()) for handler in node.handlers]
+        named, has_effects = log.places(Use.READ, start), bool(log.places(Use.WRITE, start))
         with e.handling([*e.handlers, *reversed(clauses)]):
             self._block(node.body)
+        if has_effects or (named and named & log.places(Use.WRITE, start)):
+            # CPython evaluates a clause's classes only once there is an exception.
+            raise Unsupported("an `except` whose classes are computed", advice="write them out")
         self._block(node.orelse)
         for handler, (_, caught) in zip(node.handlers, clauses, strict=True):
             e.jump(ended)
             e.land(caught)
-            if handler.name and e.env is not None:  # CPython runs a handler that reads it
-                e.assign(self.frame.storage[handler.name], Value(types.UNBOUND))
-            with e.tolerating():
-                self._block(handler.body)
+            if e.env is not None:
+                with e.tolerating(), e.statement():
+                    self._handle(handler)
         e.land(ended)
+
+    def _handle(self, handler: ast.ExceptHandler) -> None:
+        frame = self.binder(handler.name) if handler.name else self.frame
+        outer = frame.caught
+        if handler.name:  # CPython runs a handler that reads or assigns it
+            frame.caught = outer - {handler.name}
+            frame.bind(self.e, handler.name, Value(types.UNBOUND))
+            frame.caught = outer | {handler.name}
+        self._block(handler.body)
+        frame.caught = outer
 
     def _with(self, node: ast.With) -> None:
         (item, *more), caught = node.items, self.e.label()
@@ -281,7 +298,7 @@ class Statements(Expressions):
     def _functiondef(self, node: ast.FunctionDef) -> None:
         if node.decorator_list:
             raise Unsupported("a decorator on an inner function")
-        self.e.assign(self.frame.storage[node.name], self._lambda(node))
+        self.binder(node.name).bind(self.e, node.name, self._lambda(node))
 
     def _import(self, node: ast.Import | ast.ImportFrom) -> None:
         for alias in node.names:
@@ -291,6 +308,6 @@ class Statements(Expressions):
                 raise Unsupported("this import", advice="move it to the top of the file")
             module = side.module(import_module(name))
             value = static(module) if whole else self.unit.side.attribute(module, alias.name)
-            self.frame.bind(self.e, alias.asname or alias.name, value)
+            self._bind(ast.Name(alias.asname or alias.name), value)
 
     _importfrom = _import

@@ -10,13 +10,25 @@ from types import FunctionType
 from typing import Any
 
 from gpmr.compiler import scopes, source
-from gpmr.compiler.values import Unsupported
+from gpmr.compiler.values import Unsupported, Value
 
 _SUMMARIES = ("sum", "len", "min", "max")
 
 
 class Summary(dict[str, Any]):
     """Stands for a key's values, by what each built-in gives for them."""
+
+
+class SummaryNames(tuple[str, ...]):
+    """The built-ins whose results a compiled tuple holds, where it stands for a key's values."""
+
+
+def lookup(function: object, values: Value) -> Value | None:
+    """Return what a built-in gives for compiled summaries, or None for any other value."""
+    names = getattr(values.type, "names", ())
+    if not isinstance(names, SummaryNames):
+        return None
+    return values.parts[[getattr(builtins, name) for name in names].index(function)]
 
 
 def summary_of(reducer: object) -> tuple[str, ...]:

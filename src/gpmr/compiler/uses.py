@@ -6,7 +6,7 @@ import ast
 from collections import defaultdict
 from functools import lru_cache
 
-from gpmr.compiler.scopes import Comprehension, local_names
+from gpmr.compiler.scopes import Comprehension, local_names, own_nodes
 from gpmr.compiler.source import Definition
 
 _REPEATS = object()
@@ -85,7 +85,7 @@ def is_sole_name(definition: Definition, name: str) -> bool:
         if isinstance(getattr(node, "ctx", None), ast.Store):
             alone = isinstance(parent, ast.Assign) and len(parent.targets) == 1
             return isinstance(parent, ast.AugAssign) or (alone and is_new(parent.value))  # type: ignore[attr-defined]
-        if isinstance(parent, ast.BinOp | ast.Compare | ast.Return):
+        if isinstance(parent, ast.BinOp | ast.Compare) or parent in returns:
             return True
         while parent is not definition:  # any other use must come after the last change
             if isinstance(parent, ast.For | ast.While | Definition):
@@ -95,5 +95,7 @@ def is_sole_name(definition: Definition, name: str) -> bool:
 
     uses = [node for node in parents if isinstance(node, ast.Name) and node.id == name]
     changes = [node for node in uses if isinstance(parents[node], ast.AugAssign)]
+    returns = {node for node in own_nodes(definition) if isinstance(node, ast.Return)}
+    is_outer = bool(uses) and name not in local_names(definition)
     is_argument = any(isinstance(node, ast.arg) and node.arg == name for node in parents)
-    return not is_argument and all(map(is_safe, uses))
+    return not (is_argument or is_outer) and all(map(is_safe, uses))

@@ -25,6 +25,15 @@ def shuffle(items: Any) -> None:
     """Notes that CPython's order for this set does not follow from the order of adding."""
 
 
+def read_ahead(items: Any) -> Any:
+    """Return the items for a loop that takes them sooner than CPython would; see lookahead.py."""
+
+
+def need_integer(number: Any) -> None:
+    """Hand the record back unless the number can be an index."""
+    range(number)
+
+
 def only(optional: tuple[Any, ...]) -> Any:
     need(len(optional) == 1)
     return optional[0]

@@ -29,12 +29,10 @@ def subtract(counts: dict[Any, Any], more: Any, /) -> None:
 
 
 def elements(counts: dict[Any, int], /) -> Iterator[Any]:
-    for item, number in counts.items():
-        for _ in range(number):
-            yield item
+    return (item for item, number in counts.items() for _ in range(number))
 
 
-def most_common(counts: dict[Any, Any], n: int | None = None) -> list[tuple[Any, Any]]:
+def most_common(counts: dict[Any, Any], /, n: int | None = None) -> list[tuple[Any, Any]]:
     ranked = sorted(counts.items(), key=lambda entry: entry[1], reverse=True)
     return ranked if n is None else ranked[: max(n, 0)]
 

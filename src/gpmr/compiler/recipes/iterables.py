@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from gpmr.compiler.recipes import dicts
-from gpmr.compiler.recipes.basics import need, only, unordered
+from gpmr.compiler.recipes.basics import need, need_integer, only, read_ahead, unordered
 
 Key = Callable[[Any], Any] | None
 
@@ -32,9 +32,7 @@ def all_of(items: Any, /) -> bool:
 
 
 def filtered(function: Key, items: Any, /) -> Iterator[Any]:
-    for item in items:
-        if item if function is None else function(item):
-            yield item
+    return (item for item in items if (item if function is None else function(item)))
 
 
 def first(items: Any, /, *default: Any) -> Any:
@@ -50,12 +48,23 @@ def taken(items: Any, most: int) -> list[Any]:
 
 
 def backwards(items: Any, /) -> Iterator[Any]:
+    is_dict = isinstance(items, dict)
+    keys = iter(items if is_dict else ())
     if not isinstance(items, (list, tuple, range, str, bytes)):
         items = list(items.keys() if isinstance(items, dict) else items[:])
-    for position in range(len(items) - 1, -1, -1):
+    return _backwards(items, len(items), is_dict, keys)
+
+
+def _backwards(items: Any, size: int, is_dict: bool, keys: Iterator[Any]) -> Iterator[Any]:
+    """Yield the first `size` items, last first. Advancing `keys` fails if a dict has changed."""
+    for position in range(size - 1, -1, -1):
+        if is_dict:
+            next(keys)
         if position >= len(items):
             return
         yield items[position]
+    if is_dict:
+        next(keys, None)
 
 
 def chain(items: Any = (), more: Any = (), last: Any = (), /) -> Iterator[Any]:
@@ -65,13 +74,15 @@ def chain(items: Any = (), more: Any = (), last: Any = (), /) -> Iterator[Any]:
 
 
 def flattened(iterables: Any, /) -> Iterator[Any]:
-    for items in iterables:
-        yield from items
+    return (item for items in iterables for item in items)
 
 
-def islice(items: Any, stop: int, /) -> Iterator[Any]:
-    need(stop >= 0)
-    left = len(range(stop))
+def islice(items: Any, stop: int | None, /) -> Iterator[Any]:
+    need(stop is None or stop >= 0)
+    return _limited(iter(items), -1 if stop is None else len(range(stop)))
+
+
+def _limited(items: Iterator[Any], left: int) -> Iterator[Any]:
     if left:
         for item in items:
             yield item
@@ -80,6 +91,10 @@ def islice(items: Any, stop: int, /) -> Iterator[Any]:
 
 
 def pairwise(items: Any, /) -> Iterator[tuple[Any, Any]]:
+    return _neighbours(iter(items))
+
+
+def _neighbours(items: Iterator[Any]) -> Iterator[tuple[Any, Any]]:
     started = False
     for item in items:
         if started:
@@ -89,46 +104,79 @@ def pairwise(items: Any, /) -> Iterator[tuple[Any, Any]]:
 
 def product(items: Any, others: Any, /) -> Iterator[tuple[Any, Any]]:
     left, right = list(items), list(others)
-    for a in left:
-        for b in right:
-            yield a, b
+    return ((a, b) for a in left for b in right)
 
 
-def permutations(items: Any, r: int) -> Iterator[tuple[Any, Any]]:
-    pool = list(items)
+def permutations(iterable: Any, r: int) -> Iterator[tuple[Any, Any]]:
+    need_integer(r)
     need(r == 2)
-    for i, a in enumerate(pool):
-        for j, b in enumerate(pool):
-            if i != j:
-                yield a, b
+    pool = list(iterable)
+    return ((a, b) for i, a in enumerate(pool) for j, b in enumerate(pool) if i != j)
 
 
 def columns(rows: list[Any]) -> Iterator[tuple[Any, ...]]:
-    tables = [row if isinstance(row, (list, tuple)) else list(row) for row in rows]
-    for position in range(min((len(row) for row in tables), default=0)):
-        yield tuple(row[position] for row in tables)
+    return _columns(
+        [row if isinstance(row, (list, tuple, Iterator)) else list(row) for row in rows]
+    )
+
+
+def _columns(rows: list[Any]) -> Iterator[tuple[Any, ...]]:
+    position = 0
+    while rows and len(column := tuple(_cells(rows, position))) == len(rows):
+        yield column
+        position += 1
+
+
+def _cells(rows: list[Any], position: int) -> Iterator[Any]:
+    """Yield the next item of each row, up to the first row that has ended."""
+    for row in rows:
+        if isinstance(row, Iterator):
+            for item in row:
+                yield item
+                break
+            else:
+                return
+        elif position < len(row):
+            yield row[position]
+        else:
+            return
 
 
 def groupby(iterable: Any, key: Key = None) -> Iterator[tuple[Any, Iterator[Any]]]:
-    group: list[Any] = []
-    for item in iterable:
+    return _groups(read_ahead(_keyed(iter(iterable), key)))
+
+
+def _keyed(items: Iterator[Any], key: Key) -> Iterator[tuple[bool, Any, Any] | None]:
+    """Yield whether each item starts a group, that group's key and the item, and at last None."""
+    started = False
+    for item in items:
         own = item if key is None else key(item)
-        if group and own not in (shared,):  # type: ignore[has-type]  # noqa: F821
+        if starts := not started or own not in (shared,):  # type: ignore[has-type]  # noqa: F821
+            started, shared = True, own
+        yield starts, shared, item
+    yield None
+
+
+def _groups(entries: Iterator[tuple[bool, Any, Any] | None]) -> Iterator[tuple[Any, Iterator[Any]]]:
+    group: list[Any] = []
+    for entry in entries:
+        if group and (entry is None or entry[0]):
             yield shared, iter(group)  # type: ignore[has-type]  # noqa: F821
             group.clear()  # as in CPython, a group that has been passed gives nothing more
             group = []
-        if not group:
-            shared = own
-        group.append(item)
-    if group:
-        yield shared, iter(group)
-        group.clear()
+        if entry is not None:
+            _, shared, item = entry  # noqa: RUF059
+            group.append(item)
 
 
-def accumulate(iterable: Any, func: Any = operator.add) -> Iterator[Any]:
+def accumulate(iterable: Any, func: Any = None) -> Iterator[Any]:
+    return _running(iter(iterable), operator.add if func is None else func)
+
+
+def _running(items: Iterator[Any], function: Any) -> Iterator[Any]:
     started = False
-    for item in iterable:
-        state = func(state, item) if started else item  # type: ignore[has-type]  # noqa: F821
+    for item in items:
+        state = function(state, item) if started else item  # type: ignore[has-type]  # noqa: F821
         started = True
         yield state
 
@@ -148,9 +196,13 @@ def median(data: Any) -> Any:
     return ordered[middle] if len(ordered) % 2 else (ordered[middle - 1] + ordered[middle]) / 2
 
 
-def combinations(items: Any, r: int) -> Iterator[tuple[Any, ...]]:
-    pool = list(items)
+def combinations(iterable: Any, r: int) -> Iterator[tuple[Any, ...]]:
+    need_integer(r)
     need(2 <= r <= 3)
+    return _combinations(list(iterable), r)
+
+
+def _combinations(pool: list[Any], r: int) -> Iterator[tuple[Any, ...]]:
     for i in range(len(pool)):
         for j in range(i + 1, len(pool)):
             if r == 2:
@@ -160,7 +212,7 @@ def combinations(items: Any, r: int) -> Iterator[tuple[Any, ...]]:
                     yield pool[i], pool[j], pool[k]
 
 
-def best_by(key: Any, wins: Any, items: Any, *default: Any) -> Any:
+def best_by(key: Any, wins: Any, items: Any, /, *default: Any) -> Any:
     found = False
     for item in items:
         rank = key(item)
@@ -174,11 +226,27 @@ def best_by(key: Any, wins: Any, items: Any, *default: Any) -> Any:
 
 
 def nlargest(n: int, iterable: Any, key: Key = None) -> list[Any]:
-    return sorted(iterable, key=key, reverse=True)[: max(n, 0)]
+    return _ranked(n, iterable, key, True)
 
 
 def nsmallest(n: int, iterable: Any, key: Key = None) -> list[Any]:
-    return sorted(iterable, key=key)[: max(n, 0)]
+    return _ranked(n, iterable, key, False)
+
+
+def _ranked(n: int, items: Any, key: Key, reverse: bool) -> list[Any]:
+    need_integer(n)
+    if not isinstance(items, Iterator):
+        ordered = [*(unordered(items) if key is None else items)]
+        if n > 0:
+            ordered.sort(key=key, reverse=reverse)
+        return ordered[: max(n, 0)]
+    wanted = islice(items, None if n > 0 else 0)
+    try:
+        ranked = [(item if key is None else key(item), item) for item in wanted]
+    except Exception:
+        raise  # which hands back: CPython compares as it reads, so that may have failed first
+    ranked.sort(key=lambda entry: entry[0], reverse=reverse)
+    return [item for _, item in ranked[:n]]
 
 
 def bisect_left(a: Any, x: Any) -> int:

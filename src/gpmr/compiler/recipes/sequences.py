@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from gpmr.compiler.recipes.basics import need
+
 
 def count(items: Any, wanted: Any, /) -> int:
     total = 0
@@ -14,6 +16,7 @@ def count(items: Any, wanted: Any, /) -> int:
 
 
 def index(items: Any, wanted: Any, start: int = 0, stop: int = 2**62, /) -> int:
+    need(start is not None and stop is not None)
     for position in range(len(items))[start:stop]:
         if items[position] in (wanted,):
             return position

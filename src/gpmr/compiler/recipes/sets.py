@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import sys
+from collections.abc import Iterator, KeysView
 from typing import Any
 
 from gpmr.compiler.recipes.basics import empty_like, put, shuffle, unordered
+
+_SUBSET_STOPS_EARLY = sys.version_info >= (3, 12)  # once it has seen every member
 
 
 def update(items: set[Any], more: Any, /) -> None:
@@ -21,8 +25,12 @@ def intersection_update(items: set[Any], others: Any, /) -> None:
 
 
 def difference_update(items: set[Any], others: Any, /) -> None:
-    for item in list(unordered(others)):
-        items.discard(item)
+    if isinstance(others, set):  # it may be the set itself
+        for item in list(unordered(others)):
+            items.discard(item)
+    else:
+        for item in unordered(others):
+            items.discard(item)
 
 
 def copy(items: Any, /) -> Any:
@@ -50,13 +58,29 @@ def intersection(items: Any, others: Any, /) -> Any:
         for item in unordered(others):
             if item in items:
                 put(made, item)
+                if len(made) >= len(items):
+                    break
+    return made
+
+
+def shared_keys(keys: Any, others: Any, /) -> Any:
+    """Intersect a dict's keys with a set or with other keys. The result is always a set."""
+    made = empty_like(keys)
+    shuffle(made)
+    if (isinstance(others, set) and len(others) >= len(keys)) or (
+        isinstance(others, KeysView) and len(others) > len(keys)
+    ):
+        update(made, (key for key in keys if key in others))
+    else:
+        update(made, (item for item in unordered(others) if item in keys))
     return made
 
 
 def difference(items: Any, others: Any, /) -> Any:
+    members = copy(items) if isinstance(others, Iterator) else items  # which may change the set
     made, unwanted = empty_like(items), _searchable(others)
     shuffle(made)
-    for item in unordered(items):
+    for item in unordered(members):
         if item not in unwanted:
             put(made, item)
     return made
@@ -78,6 +102,8 @@ def isdisjoint(items: Any, others: Any, /) -> bool:
 
 
 def issubset(items: Any, others: Any, /) -> bool:
+    if isinstance(others, Iterator) and _SUBSET_STOPS_EARLY:
+        return len(intersection(items, others)) == len(items)
     return issuperset(_searchable(others), items)
 
 

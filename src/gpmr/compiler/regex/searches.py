@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from gpmr.compiler.accesses import Use
 from gpmr.compiler.emitter import Emitter, Label, Pull, Stream
 from gpmr.compiler.kinds import Kind
 from gpmr.compiler.regex import matcher
@@ -91,7 +92,13 @@ class _Kept(Kind):
         return "true"
 
     def start(self, e: Emitter, value: Value) -> Pull:
-        return Search(e, self.pattern, f"{value.code}.text", f"(*{value.code}.search)").pull
+        search = Search(e, self.pattern, f"{value.code}.text", f"(*{value.code}.search)")
+
+        def pull(done: Label) -> Value:
+            e.access(Use.WRITE, self)
+            return search.pull(done)
+
+        return pull
 
     def __str__(self) -> str:
         return "finditer()"

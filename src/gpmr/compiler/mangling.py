@@ -1,0 +1,60 @@
+"""Private names. Within a class `Scale`, CPython reads `__factor` as `_Scale__factor`."""
+
+from __future__ import annotations
+
+import ast
+import copy
+from collections.abc import Iterator
+from typing import TypeVar
+
+Node = TypeVar("Node", bound=ast.AST)
+
+# A call's keywords are not among these: CPython leaves them as they are written.
+_NAME_FIELDS: dict[type[ast.AST], str] = {
+    ast.Name: "id",
+    ast.Attribute: "attr",
+    ast.arg: "arg",
+    ast.FunctionDef: "name",
+    ast.AsyncFunctionDef: "name",
+    ast.ClassDef: "name",
+    ast.ExceptHandler: "name",
+    ast.MatchAs: "name",
+    ast.MatchStar: "name",
+    ast.MatchMapping: "rest",
+    ast.ImportFrom: "module",
+}
+
+
+def mangled(definition: Node, module: ast.AST) -> Node:
+    """Return a function of the module with its private names spelt as in its bytecode."""
+    class_name = next(name for node, name in _with_classes(module, "") if node is definition)
+    if not class_name and not any(isinstance(n, ast.ClassDef) for n in ast.walk(definition)):
+        return definition
+    result = copy.deepcopy(definition)
+    for node, name in list(_with_classes(result, class_name))[1:]:  # it keeps its own name
+        _rename(node, name.lstrip("_"))
+    return result
+
+
+def _with_classes(root: ast.AST, class_name: str) -> Iterator[tuple[ast.AST, str]]:
+    """Yield each node with the name of the innermost class whose body it is in."""
+    pending = [(root, class_name)]
+    while pending:
+        node, outer = pending.pop()
+        yield node, outer
+        inner = node.name if isinstance(node, ast.ClassDef) else outer
+        for child in ast.iter_child_nodes(node):
+            pending.append((child, inner if isinstance(child, ast.stmt) else outer))
+
+
+def _rename(node: ast.AST, class_name: str) -> None:
+    def spelt(name: str) -> str:
+        is_private = name.startswith("__") and not name.endswith("__") and "." not in name
+        return f"_{class_name}{name}" if is_private and class_name else name
+
+    if isinstance(node, ast.Global | ast.Nonlocal):
+        node.names = list(map(spelt, node.names))
+    elif isinstance(node, ast.alias):
+        node.name, node.asname = spelt(node.name), node.asname and spelt(node.asname)
+    elif (field := _NAME_FIELDS.get(type(node))) and (name := getattr(node, field)):
+        setattr(node, field, spelt(name))
