@@ -122,7 +122,7 @@ def _survey(
 
 def _mutations(function: FunctionType, bound: Bound) -> Iterator[tuple[int, str]]:
     with suppress(Unsupported):
-        assigned, inner, suspects = _survey(source.definition_of(function))
+        assigned, inner, suspects = _survey(source.as_written(function))
 
         def outside(node: ast.expr) -> Any:
             """The object outside the function that this expression is, or is an item of."""

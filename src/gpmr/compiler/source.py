@@ -19,10 +19,10 @@ from collections.abc import Iterator
 from functools import lru_cache
 from itertools import chain
 from types import CodeType, FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
-from gpmr.compiler import prompts
+from gpmr.compiler import mangling, prompts
 from gpmr.compiler.values import Place, Unsupported
 
 Definition = ast.FunctionDef | ast.Lambda
@@ -33,7 +33,15 @@ _OWN = tuple(
     os.path.join(_PACKAGE, layer, "") for layer in ("api", "compiler", "devices", "model", "tasks")
 )
 _FUTURE = __future__.annotations.compiler_flag
-_proven: WeakKeyDictionary[CodeType, tuple[str, Definition]] = WeakKeyDictionary()
+
+
+class _Found(NamedTuple):
+    file: str
+    written: Definition
+    mangled: Definition
+
+
+_proven: WeakKeyDictionary[CodeType, _Found] = WeakKeyDictionary()
 
 
 def place_of(function: FunctionType) -> Place:
@@ -54,9 +62,19 @@ def is_standard(function: FunctionType) -> bool:
 
 
 def definition_of(function: FunctionType) -> Definition:
+    """Return a function's syntax tree, with private names mangled as Python runs them."""
+    return _prove(function).mangled
+
+
+def as_written(function: FunctionType) -> Definition:
+    """Return a function's syntax tree, with its names as they stand in the source."""
+    return _prove(function).written
+
+
+def _prove(function: FunctionType) -> _Found:
     code = function.__code__
-    if (definition := _proven.get(code)) and definition[0] == code.co_filename:
-        return definition[1]
+    if (known := _proven.get(code)) and known.file == code.co_filename:
+        return known
     if code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
         raise Unsupported("`async def`", place_of(function))
     text = "".join(linecache.getlines(code.co_filename, function.__globals__))
@@ -69,7 +87,7 @@ def definition_of(function: FunctionType) -> Definition:
     if found is None:
         why = "has changed since it was loaded" if text else "is not available; put it in a file"
         raise Unsupported(f"{code.co_name}, whose source {why}", place_of(function))
-    _proven[code] = code.co_filename, found
+    _proven[code] = found
     return found
 
 
@@ -86,7 +104,7 @@ def _command() -> str:
     return sys.orig_argv[-len(sys.argv)]
 
 
-def _find(code: CodeType, text: str) -> Definition | None:
+def _find(code: CodeType, text: str) -> _Found | None:
     for unit in _units(text):
         candidates = [node for node in unit.definitions if _first_line(node) == code.co_firstlineno]
         if not candidates:
@@ -94,7 +112,9 @@ def _find(code: CodeType, text: str) -> Definition | None:
         wanted, codes = _essence(code), unit.codes(code.co_flags & _FUTURE)
         for twin in codes:
             if twin.co_firstlineno == code.co_firstlineno and _essence(twin) == wanted:
-                return _owner(twin, codes, candidates)
+                if (node := _owner(twin, codes, candidates)) is None:
+                    return None
+                return _Found(code.co_filename, node, mangling.mangled(node, unit.module))
     return None
 
 
@@ -102,15 +122,15 @@ class _Unit:
     """Statements that Python may have compiled together."""
 
     def __init__(self, statements: list[ast.stmt]) -> None:
-        self._module = ast.Module(statements, [])
+        self.module = ast.Module(statements, [])
         self._codes: dict[int, list[CodeType]] = {}
-        self.definitions = [n for n in ast.walk(self._module) if isinstance(n, Definition)]
+        self.definitions = [n for n in ast.walk(self.module) if isinstance(n, Definition)]
 
     def codes(self, flags: int) -> list[CodeType]:
         if flags not in self._codes:
             with warnings.catch_warnings(action="ignore"):
                 allowed = flags | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
-                top = compile(self._module, "", "exec", allowed, dont_inherit=True)
+                top = compile(self.module, "", "exec", allowed, dont_inherit=True)
             self._codes[flags] = list(nested_codes(top))
         return self._codes[flags]
 

@@ -105,7 +105,7 @@ def _function(function: FunctionType) -> Iterator[Any]:
         yield code.co_name, source.text_of(code)
         return
     try:
-        yield ast.unparse(source.definition_of(function))
+        yield ast.unparse(source.as_written(function))
     except Unsupported:
         yield code
     yield function.__defaults__, function.__kwdefaults__
