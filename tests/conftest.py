@@ -1,4 +1,5 @@
 import os
+from collections import Counter
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -28,6 +29,15 @@ def pytest_configure(config):
 
 def pytest_report_header():
     return f"devices: {', '.join(COMPILED)}, python"
+
+
+def pytest_terminal_summary(terminalreporter):
+    """Print the totals of the counts that passing tests gave to `record_property`."""
+    totals = Counter()
+    for report in terminalreporter.getreports("passed"):
+        totals.update(dict(report.user_properties))
+    for name, total in totals.items():
+        terminalreporter.write_line(f"{name}: {total:,}")
 
 
 @pytest.fixture(scope="session", autouse=True)
