@@ -5,13 +5,13 @@ import csv
 import gzip
 import io
 import os
-import pickle
 import threading
 import warnings
 from datetime import UTC, date, datetime, timedelta, timezone
 
 import numpy as np
 import pytest
+from csv_rows import chunks, read, rows_of, same, shrink_limits
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -21,38 +21,6 @@ from gpmr.model import sources
 from gpmr.model.delimited import Dialect
 
 pytestmark = pytest.mark.filterwarnings("error::gpmr.InputWarning")
-
-
-def whole(row):
-    return None, row
-
-
-def rows_of(dataset, engine, **options):
-    result = dataset.map(whole).run(engine, strict=True, **options)
-    rows = [tuple(row) for _, row in result.items()]
-    assert result.report.records == len(rows) + result.report.skipped
-    return rows, result.report
-
-
-def chunks(path, size=1 << 20, **options):
-    splits, _ = gpmr.read_csv(path, **options)._source.splits(sources.Sizing(size, size, 1))
-    return [pickle.loads(pickle.dumps(split)).load(sources.allocate) for split in splits]
-
-
-def read(path, size=1 << 20, **options):
-    """In this process's CPython. Arrow's columns must agree."""
-    found = []
-    for chunk in chunks(path, size, **options):
-        rows = [tuple(row) for _, row in chunk.rows()]
-        if not any(type(cell) is int and abs(cell) >= 2**63 for row in rows for cell in row):
-            assert list(zip(*chunk.table().to_pydict().values(), strict=True)) == rows
-        found += rows
-    return found
-
-
-def same(found, expected):
-    assert repr(found) == repr(expected)
-
 
 CLEAN = [("Oslo", 12, 1.5), ("Köln", 7, -2.25), ("New York", 35, 1234.5)]
 BODY = "Oslo,12,1.5\nKöln,7,-2.25\nNew York,35,1234.5\n"
@@ -68,6 +36,7 @@ GERMAN = TEXT.replace(",", ";").replace(".", ",")
         (TEXT.replace("\n", "\r\n"), None),
         (TEXT.replace("\n", "\r\r\n"), None),
         (TEXT.replace("\n", "\r"), None),
+        (TEXT.replace("\n", "\r", 3), None),
         (TEXT.replace(",", "\t"), None),
         (TEXT.replace(",", "|"), None),
         (TEXT.replace(",", " , "), None),
@@ -192,6 +161,12 @@ def test_an_error_names_the_option_that_settles_it(write, text, message, options
         {"types": {"a": list}},
         {"decimal": ",", "thousands": ","},
         {"skip": -1},
+        {"escape": "ab"},
+        {"escape": "\\", "quote": ""},
+        {"escape": ";", "delimiter": ";"},
+        {"dialect": "tsv"},
+        {"dialect": "gpmr-tsv", "delimiter": ","},
+        {"partitions": ["k"]},
     ],
 )
 def test_bad_options(options):
@@ -246,9 +221,10 @@ def test_quoted_newlines_at_any_split(compiled_device, write):
             assert job.reduce((gpmr.Count(), gpmr.Sum())).run(engine).to_dict() == {None: (2, 3)}
 
 
-@given(st.text('a,"\n\r #\t', max_size=150), st.sampled_from(", "), st.integers(1, 40))
-def test_both_searches_for_quoted_newlines_agree(monkeypatch, text, delimiter, longest):
-    finder, outcomes = quotes.Quotes(Dialect(delimiter, '"', None, longest)), []
+@pytest.mark.parametrize("escape", ["", "\\"])
+@given(st.text('a,"\n\r #\t\\', max_size=150), st.sampled_from(", "), st.integers(1, 40))
+def test_both_searches_for_quoted_newlines_agree(monkeypatch, escape, text, delimiter, longest):
+    finder, outcomes = quotes.Quotes(Dialect(delimiter, '"', None, longest, escape)), []
     for small in (0, 1000):
         monkeypatch.setattr(quotes, "_SMALL", small)
         try:
@@ -269,16 +245,11 @@ def written(rows, ending="\n", quoting=csv.QUOTE_ALL):
     return text.getvalue()
 
 
-@pytest.fixture
-def tiny(monkeypatch):
-    """Small files take the paths of large ones."""
-    monkeypatch.setattr(files, "HEAD", 32)
-    monkeypatch.setattr(files, "_NEAR", 8)
-    monkeypatch.setattr(quotes, "_SMALL", 24)
-
-
 @given(TABLES, st.integers(1, 90), st.sampled_from(["\n", "\r\n"]), st.booleans())
-def test_splits_that_are_cut_by_offset_agree_with_python(tiny, write, rows, size, ending, strays):
+def test_splits_that_are_cut_by_offset_agree_with_python(
+    monkeypatch, write, rows, size, ending, strays
+):
+    shrink_limits(monkeypatch)
     text = written([("x", "y", "z"), *rows], ending, csv.QUOTE_MINIMAL)
     text = text.replace("ab", 'a"b', strays) if '"' not in text.partition("ab")[0][-5:] else text
     expected = [

@@ -1,5 +1,7 @@
 """The commands read delimited text as read_csv does."""
 
+import warnings
+
 import pytest
 from commands import invoke
 
@@ -45,6 +47,31 @@ def test_matrices(write, text, options):
     assert command("matmul", write(text), ones, *options) == "3.5\n4003.5\n"
 
 
+@pytest.mark.parametrize("top", ["", "name;temp\n"])
+def test_stats_warns_of_a_last_row_that_may_be_a_total(write, top):
+    warnings.simplefilter("always", gpmr.InputWarning)
+    done = invoke("stats", write(top + "a;1\na;2\nTotal;3\n"))
+    assert done.stderr.count("the last row, 'Total', may be a total") == 1
+    assert done.stdout == "Total\t3.0\t3.0\t3.0\na\t1.0\t1.5\t2.0\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "flags", "expected"),
+    [
+        ("stats", "Total;3\na;1\n", [], "Total\t3.0\t3.0\t3.0\na\t1.0\t1.0\t1.0\n"),
+        ("stats", "name;2024\na;1\n", ["--header"], "a\t1.0\t1.0\t1.0\n"),
+        ("stats", '"\\"a\\", b",1\n', ["--escape", "\\"], '"a", b\t1.0\t1.0\t1.0\n'),
+        ("stats", '"a\\tb\t1\n', ["--dialect", "gpmr-tsv"], '"a\\tb\t1.0\t1.0\t1.0\n'),
+        ("count", "2024\n7\n", ["--header"], "7\t1\n"),
+        ("count", "#a\t7\n", ["--dialect", "gpmr-tsv", "--columns", 2], "7\t1\n"),
+        ("backlinks", 'ann\t"b\n#c\td\n', ["--dialect", "gpmr-tsv"], '"b\tann\nd\t#c\n'),
+    ],
+)
+def test_flags_settle_what_the_options_of_read_csv_do(write, name, text, flags, expected):
+    warnings.simplefilter("error", gpmr.InputWarning)
+    assert command(name, write(text), *flags, "--device", "python") == expected
+
+
 def test_only_some_files_have_a_header(write):
     paths = write("name;temp\na;1\n", "a.csv"), write("a;2\na;6\n", "b.csv")
     assert command("stats", *paths) == "a\t1.0\t3.0\t6.0\n"
@@ -69,6 +96,9 @@ def test_files_with_their_columns_in_another_order(write):
         ("count", "n\n1.234\n", "line 2: .* expected a whole number"),
         ("count", "n\n1,5\n2\n", "line 2: '1,5' could be one number or several"),
         ("count", "1\n0x1f\n", "line 2"),
+        ("linreg", "x,y\n", "there are no rows"),
+        ("linreg", "", "there are no rows"),
+        ("stats", 'a;1\n"b\\"; c";2\n', r"line 2: .* --escape '\\' if"),
         ("linreg", "1,2\r3,4\n5,6\n", "one kind of ending"),
     ],
 )

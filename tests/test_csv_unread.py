@@ -27,11 +27,13 @@ def outcomes(compiled, monkeypatch, write):
         taken.append((sent := finished(*arguments)) is not None)
         return sent
 
-    def read(path, direct, **options):
+    def read(path, direct, escape=None, **options):
         room = {"chunk": 100, "direct": direct}
         monkeypatch.setattr(device, "allowance", lambda *sizes: replace(usual(*sizes), **room))
         named = {"names": ["a", "b"], "types": {"a": str | None, "b": str | None}, "header": False}
-        data = gpmr.read_csv(path, delimiter=",", comment="#", longest_cell=40, **named)
+        data = gpmr.read_csv(
+            path, delimiter=",", comment="#", longest_cell=40, escape=escape, **named
+        )
         try:
             return list(data.map(cells).run(compiled, strict=True, **options))
         except gpmr.Error as error:
@@ -67,6 +69,15 @@ def test_other_chunks_are_read_by_the_host(outcomes):
         found, expected, taken = outcomes(text_of(seed, [odd]), 1100 + seed, on_error="skip")
         assert found == expected and len(found) > 600
         assert any(taken) and not all(taken)
+
+
+def test_escaped_quotes_neither_open_nor_close_a_cell(outcomes):
+    rows = ['"a\\",b",x', '"a\\\\",x', "a\\,x"] * 60
+    text = "\n".join(["é,b", *rows, '"a\\",x\nb",y', *rows])
+    found, expected, taken = outcomes(text, 400, escape="\\")
+    cells = [('a",b', "x"), ("a\\", "x"), ("a\\", "x")] * 60
+    assert [row for _, row in found] == [("é", "b"), *cells, ('a",x\nb', "y"), *cells]
+    assert found == expected and taken.count(False) == 1 < taken.count(True)
 
 
 def test_a_chunk_may_start_anywhere_within_a_cell(outcomes):

@@ -4,25 +4,14 @@ from __future__ import annotations
 
 import typing
 from collections.abc import Iterable, Mapping
-from datetime import date, datetime
 from types import NoneType
 from typing import Any
 
 from gpmr.api import arguments
 from gpmr.api.dataset import Dataset
-from gpmr.io import decoding, paths
-from gpmr.io.delimited.options import LONGEST_CELL, Declared, Options
-from gpmr.model import types as kinds
+from gpmr.io import decoding, hive, paths
+from gpmr.io.delimited.options import LONGEST_CELL, TYPES, Declared, Options
 from gpmr.model.errors import UsageError
-
-_TYPES = {
-    str: kinds.STR,
-    int: kinds.INT,
-    float: kinds.FLOAT,
-    bool: kinds.BOOL,
-    date: kinds.DATE,
-    datetime: kinds.DATETIME,
-}
 
 
 def read_csv(
@@ -42,6 +31,10 @@ def read_csv(
     fill: bool = False,
     strip: bool = True,
     longest_cell: int = LONGEST_CELL,
+    escape: str | None = None,
+    dialect: str | None = None,
+    keep_empty_rows: bool = False,
+    partitions: hive.Partitions = False,
 ) -> Dataset:
     """Each row, whose cells are `row.city`, `row["city"]` or `row[0]`. A missing cell is None.
 
@@ -50,6 +43,10 @@ def read_csv(
     list of them, or a dict by name or position. `missing` has the texts that stand for None.
     `skip` passes over each file's first lines, `fill` lets rows be short, `strip` drops the spaces
     around unquoted text, and `longest_cell` bounds the bytes of a cell that spans lines.
+
+    `escape` is the character before a quote within quotes, as Spark writes them. The `dialect`
+    "gpmr-tsv" reads the tab-separated rows that gpmr writes. `keep_empty_rows` makes a row of a
+    line that has only delimiters. With `partitions`, folders such as `year=2024` give columns.
     """
     from gpmr.io.delimited.source import DelimitedSource
 
@@ -72,6 +69,10 @@ def read_csv(
         fill=bool(fill),
         strip=bool(strip),
         longest_cell=arguments.count("longest_cell", longest_cell) or LONGEST_CELL,
+        escape="" if escape in (None, quote) else escape,
+        dialect=dialect,
+        keep_empty_rows=bool(keep_empty_rows),
+        partitions=hive.checked(partitions),
     )
     return Dataset(DelimitedSource(paths, options))
 
@@ -103,7 +104,7 @@ def _types(given: Any) -> Declared | dict[str | int, Declared] | None:
 def _declared(given: Any) -> Declared:
     members = typing.get_args(given) if NoneType in typing.get_args(given) else (given,)
     found = [member for member in members if member is not NoneType]
-    if len(found) != 1 or not isinstance(found[0], type) or found[0] not in _TYPES:
-        known = ", ".join(type_.__name__ for type_ in _TYPES)
+    if len(found) != 1 or not isinstance(found[0], type) or found[0] not in TYPES:
+        known = ", ".join(type_.__name__ for type_ in TYPES)
         raise UsageError(f"a column's type is one of {known}, perhaps `| None`, not {given!r}")
-    return Declared(_TYPES[found[0]], gappy=len(members) > 1)
+    return Declared(TYPES[found[0]], gappy=len(members) > 1)

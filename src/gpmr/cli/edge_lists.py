@@ -13,7 +13,6 @@ from gpmr.cli.options import run
 from gpmr.io.delimited.options import Declared
 from gpmr.io.delimited.source import DelimitedSource
 from gpmr.model import types
-from gpmr.model.frozen import frozen
 from gpmr.model.sources import Location
 
 _TWO_ENDS = "an edge needs a source and a target"
@@ -33,94 +32,81 @@ class _Refused(Exception):
     """Why a row is no edge."""
 
 
-@frozen
-class EdgeLists:
-    delimiter: str | None
-    header: bool | None
-    skip: int
-    comment: str | None
-    columns: str | None
-    encoding: str | None
+def read_edges(
+    paths: list[str], engine: gpmr.Engine, columns: str | None, **flags: Any
+) -> gpmr.Dataset:
+    """Ids are numbers only if all are written as Python would, so `007` never meets `7`."""
+    headers: dict[Location, list[str]] = {}
 
-    def read(self, paths: list[str], engine: gpmr.Engine) -> gpmr.Dataset:
-        """Ids are numbers only if all are written as Python would, so `007` never meets `7`."""
-        headers: dict[Location, list[str]] = {}
+    def is_header(where: Location, cells: list[str], rows: list[list[str]]) -> bool:
+        if _is_header(where, cells, rows):
+            headers[where] = cells
+        return where in headers
 
-        def is_header(where: Location, cells: list[str], rows: list[list[str]]) -> bool:
-            if _is_header(where, cells, rows):
-                headers[where] = cells
-            return where in headers
+    options = text_options(is_header=is_header, types=Declared(types.STR), missing=(), **flags)
+    rows = DelimitedSource(paths, options)
+    table = rows.table()
+    if not table.first_rows:
+        raise gpmr.InputError("there are no edges")
+    is_unsure = table.options.comment is None
+    doubtful = [row[0] for row in table.first_rows if row[0].startswith(_COMMENTS)]
+    if is_unsure and doubtful:
+        raise gpmr.InputError(f"a row starts with {doubtful[0]!r}: {_COMMENT_OR_ID}")
+    source, target = _ends(table.labels, table.first_rows, columns)
+    labels = (table.labels[source], table.labels[target]) if table.labels else ("", "")
 
-        options = text_options(
-            delimiter=self.delimiter,
-            header=self.header,
-            is_header=is_header,
-            comment=self.comment,
-            skip=self.skip,
-            encoding=self.encoding,
-            types=Declared(types.STR),
-            missing=(),
+    def edge(row: Any) -> Iterator[tuple[str, str]]:
+        if not row[source] or not row[target]:
+            raise _Refused(f"{_TWO_ENDS}, but one is empty")
+        if (row[source], row[target]) != labels:  # as in files joined by `cat`
+            if is_unsure and row[0] and row[0].startswith(_COMMENTS):
+                raise _Refused(_COMMENT_OR_ID)
+            if not (_INTEGER.fullmatch(row[source]) and _INTEGER.fullmatch(row[target])):
+                gpmr.counter("names")
+            yield row[source], row[target]
+
+    try:
+        edges = run(gpmr.Dataset(rows).map(edge), engine)
+    except gpmr.RecordError as error:
+        if not isinstance(error.__cause__, _Refused):
+            raise
+        where = Location(error.file, error.line)
+        raise gpmr.InputError(f"{where}: {error.__cause__}") from None
+    if columns is None:
+        _check_order(headers, table.labels or (), (source, target))
+    if not (named := edges.report.counters.get("names")):
+        return edges.map(_as_numbers).run(engine)
+    if any(_NUMBER.fullmatch(row[at]) for row in table.first_rows for at in (source, target)):
+        printing.complain(
+            "note",
+            "ids are compared as text, so 7, 007 and 7.0 differ; "
+            f"edges with one that is no plain integer: {named:,} of {len(edges):,}",
         )
-        rows = DelimitedSource(paths, options)
-        table = rows.table()
-        if not table.first_rows:
-            raise gpmr.InputError("there are no edges")
-        is_unsure = self.comment is None
-        doubtful = [row[0] for row in table.first_rows if row[0].startswith(_COMMENTS)]
-        if is_unsure and doubtful:
-            raise gpmr.InputError(f"a row starts with {doubtful[0]!r}: {_COMMENT_OR_ID}")
-        source, target = self._ends(table.labels, table.first_rows)
-        labels = (table.labels[source], table.labels[target]) if table.labels else ("", "")
+    return edges
 
-        def edge(row: Any) -> Iterator[tuple[str, str]]:
-            if not row[source] or not row[target]:
-                raise _Refused(f"{_TWO_ENDS}, but one is empty")
-            if (row[source], row[target]) != labels:  # as in files joined by `cat`
-                if is_unsure and row[0] and row[0].startswith(_COMMENTS):
-                    raise _Refused(_COMMENT_OR_ID)
-                if not (_INTEGER.fullmatch(row[source]) and _INTEGER.fullmatch(row[target])):
-                    gpmr.counter("names")
-                yield row[source], row[target]
 
-        try:
-            edges = run(gpmr.Dataset(rows).map(edge), engine)
-        except gpmr.RecordError as error:
-            if not isinstance(error.__cause__, _Refused):
-                raise
-            where = Location(error.file, error.line)
-            raise gpmr.InputError(f"{where}: {error.__cause__}") from None
-        if self.columns is None:
-            _check_order(headers, table.labels or (), (source, target))
-        if not (named := edges.report.counters.get("names")):
-            return edges.map(_as_numbers).run(engine)
-        if any(_NUMBER.fullmatch(row[at]) for row in table.first_rows for at in (source, target)):
-            printing.complain(
-                "note",
-                "ids are compared as text, so 7, 007 and 7.0 differ; "
-                f"edges with one that is no plain integer: {named:,} of {len(edges):,}",
-            )
-        return edges
-
-    def _ends(self, labels: tuple[str, ...] | None, rows: list[list[str]]) -> tuple[int, int]:
-        width, first = len(rows[0]), ", ".join(map(repr, rows[0]))
-        if width < 2:
-            raise gpmr.InputError(
-                f"{_TWO_ENDS}, but the first row has only {first}; "
-                "name what stands between them with --delimiter"
-            )
-        if self.columns is not None:
-            return _chosen(self.columns, width)
-        if named := _named(labels or ()):
-            return named
-        rest = [cell for row in rows for cell in row[2:] if cell]
-        if width > 2 and ((labels and not labels[0]) or not all(map(_NUMBER.fullmatch, rest))):
-            raise gpmr.InputError(
-                f"the first row has {first}; say which are the source and the target, "
-                "as in --columns 1,2"
-            )
-        if width > 2:
-            printing.complain("note", "only columns 1 and 2 are read (--columns chooses others)")
-        return 0, 1
+def _ends(
+    labels: tuple[str, ...] | None, rows: list[list[str]], columns: str | None
+) -> tuple[int, int]:
+    width, first = len(rows[0]), ", ".join(map(repr, rows[0]))
+    if width < 2:
+        raise gpmr.InputError(
+            f"{_TWO_ENDS}, but the first row has only {first}; "
+            "name what stands between them with --delimiter"
+        )
+    if columns is not None:
+        return _chosen(columns, width)
+    if named := _named(labels or ()):
+        return named
+    rest = [cell for row in rows for cell in row[2:] if cell]
+    if width > 2 and ((labels and not labels[0]) or not all(map(_NUMBER.fullmatch, rest))):
+        raise gpmr.InputError(
+            f"the first row has {first}; say which are the source and the target, "
+            "as in --columns 1,2"
+        )
+    if width > 2:
+        printing.complain("note", "only columns 1 and 2 are read (--columns chooses others)")
+    return 0, 1
 
 
 def _as_numbers(edge: tuple[str, str]) -> tuple[int, int]:

@@ -4,14 +4,29 @@ from __future__ import annotations
 
 from typing import Any
 
+import click
 import numpy as np
 
 import gpmr
+from gpmr.cli import options as o
 from gpmr.io import binary, decoding, paths
 from gpmr.io.binary import is_npy
-from gpmr.io.delimited.options import Options
+from gpmr.io.delimited.options import DIALECTS, Options
 from gpmr.io.numbers import NumberReader
 from gpmr.model.frozen import frozen
+from gpmr.model.sources import shown_path
+
+table_flags = o.together(
+    o.skip,
+    click.option("--header/--no-header", default=None, help="Whether a text starts with one."),
+    o.delimiter,
+    click.option(
+        "--escape", default="", metavar="MARK", help="What comes before a quote within quotes."
+    ),
+    click.option(
+        "--dialect", type=click.Choice(DIALECTS), help="gpmr-tsv reads the rows that gpmr writes."
+    ),
+)
 
 
 @frozen
@@ -19,17 +34,24 @@ class Numbers:
     """How to read `.npy` files, raw binary and delimited text."""
 
     spill_dir: str | None
-    encoding: str | None = None
+    text: Options
     dtype: str | None = None
     width: int | None = None
-    skip: int = 0
-    columns: str | None = None
-    delimiter: str | None = None
-    decimal: str | None = None
-    thousands: str | None = None
+    columns: list[int] | None = None
+
+    @staticmethod
+    def of(
+        job: o.Job,
+        dtype: str | None,
+        width: int | None = None,
+        columns: str | None = None,
+        **flags: Any,
+    ) -> Numbers:
+        text = text_options(encoding=job.encoding, **flags)
+        return Numbers(job.spill_dir, text, dtype, width, chosen_columns(columns))
 
     def dataset(
-        self, names: list[str], text_dtype: str = "float64"
+        self, names: list[str], text_dtype: str = "float64", *, needs_rows: bool = False
     ) -> tuple[gpmr.Dataset, np.dtype[Any]]:
         """The rows, and the type of one. A row of one number is that number."""
         found = paths.expand(names)
@@ -42,6 +64,8 @@ class Numbers:
         array = (
             self.matrix(found[0], text_dtype) if len(found) == 1 else self._text(found, text_dtype)
         )
+        if needs_rows and not len(array):
+            raise gpmr.InputError(f"there are no rows in {', '.join(map(shown_path, names))}")
         array = array[:, 0] if array.shape[1] == 1 else array
         return gpmr.from_array(array), np.dtype((array.dtype, array.shape[1:]))
 
@@ -51,9 +75,10 @@ class Numbers:
             if self.width:
                 raise gpmr.UsageError("--width is for raw binary; name its --dtype too")
             return self._text([path], text_dtype)
-        if self.skip or self.columns or self.delimiter or self.decimal or self.thousands:
+        if self.columns or has_flags(self.text):
             raise gpmr.UsageError(
-                "--skip and --columns are for text, as are --delimiter, --decimal and --thousands"
+                "--skip and --columns are for text, as are --header, --delimiter, --escape, "
+                "--dialect, --decimal and --thousands"
             )
         array = binary.open_npy(path) if is_npy(path) else self._raw(path, rows)
         if array.ndim > 2 or array.dtype.kind not in "biuf":
@@ -74,21 +99,27 @@ class Numbers:
         return np.memmap(path, dtype, "r", shape=shape) if count else np.empty(shape, dtype)
 
     def _text(self, found: list[str], dtype: str) -> Any:
-        marks = {"delimiter": self.delimiter, "decimal": self.decimal, "thousands": self.thousands}
-        options = text_options(skip=self.skip, encoding=self.encoding, **marks)
-        return NumberReader(dtype, chosen_columns(self.columns), options, self.spill_dir).read(
-            found
-        )
+        return NumberReader(dtype, self.columns, self.text, self.spill_dir).read(found)
 
 
-def text_options(*, delimiter: str | None, encoding: str | None, **more: Any) -> Options:
-    """A tab is hard to type, so it has two more spellings."""
+def text_options(
+    *, delimiter: str | None = None, encoding: str | None = None, **more: Any
+) -> Options:
+    """Return the options that the flags stand for, and those in which all commands differ."""
     return Options(
-        delimiter="\t" if delimiter in ("tab", "\\t") else delimiter,
+        delimiter="\t" if delimiter in ("tab", "\\t") else delimiter,  # a tab is hard to type
         encoding=encoding and decoding.codec_name(encoding),
         command=True,
+        by_position=True,
+        fallback_delimiter=" ",
+        likely_decimal=".",
         **more,
     )
+
+
+def has_flags(options: Options) -> bool:
+    """Whether the user has said anything about the text but its encoding."""
+    return options != text_options(encoding=options.encoding)
 
 
 def chosen_columns(given: str | None) -> list[int] | None:

@@ -13,30 +13,28 @@ import gpmr
 from gpmr import apps
 from gpmr.cli import options as o
 from gpmr.cli import printing
-from gpmr.cli.number_input import Numbers
+from gpmr.cli.number_input import Numbers, table_flags, text_options
 from gpmr.io import output as files
 from gpmr.io.sheets import Numeral
 from gpmr.io.spill import SpillFile
 
-_marks = o.together(o.delimiter, o.decimal, o.thousands)
+_text = o.together(table_flags, o.decimal, o.thousands)
 _rows = o.together(
     o.dtype,
     o.number("--width", least=1, help="The numbers in a row of raw binary."),
-    o.skip,
     o.columns,
-    _marks,
+    _text,
 )
 
 
 @o.command()
 @o.paths
 @o.top("Only the N commonest.")
-@o.together(o.dtype, o.skip, o.columns, _marks)
+@o.together(o.dtype, o.columns, _text)
 def count(job: o.Job, paths: list[str], top: int | None, **reading: Any) -> None:
     """How often each integer occurs, in ascending order."""
     with job.engine() as engine:
-        reader = Numbers(job.spill_dir, job.encoding, **reading)
-        numbers, row = reader.dataset(paths, "int64")
+        numbers, row = Numbers.of(job, **reading).dataset(paths, "int64")
         if row.shape or row.kind == "f":
             found = (
                 f"{row.shape[0]} columns; in a text, choose with --columns" if row.shape else row
@@ -67,8 +65,8 @@ def kmeans(
     if k is None and centres is None:
         raise click.UsageError("give -k or --centres")
     with job.engine() as engine, _naming_rows():
-        points, _ = Numbers(job.spill_dir, job.encoding, **reading).dataset(paths)
-        plain = Numbers(job.spill_dir, decimal=reading["decimal"])
+        points, _ = Numbers.of(job, **reading).dataset(paths, needs_rows=True)
+        plain = Numbers(job.spill_dir, text_options(decimal=reading["decimal"]))
         start = None if centres is None else plain.matrix(centres)
         found = apps.kmeans(points, k, centres=start, seed=seed, max_steps=max_steps, engine=engine)
     header = ["size", *(f"x{axis + 1}" for axis in range(found.centres.shape[1]))]
@@ -96,7 +94,7 @@ def linreg(
 ) -> None:
     """Fit one column to the others by least squares."""
     with job.engine() as engine, _naming_rows():
-        rows, row = Numbers(job.spill_dir, job.encoding, **reading).dataset(paths)
+        rows, row = Numbers.of(job, **reading).dataset(paths, needs_rows=True)
         total = row.shape[0] if row.shape else 1
         if total < max(2, target or 0):
             raise gpmr.InputError(
@@ -118,10 +116,10 @@ def linreg(
 @click.argument("b", help="The right matrix.")
 @o.dtype
 @o.number("--width", least=1, help="The columns of A, if it is raw binary.")
-@o.together(o.skip, _marks)
+@_text
 def matmul(job: o.Job, a: str, b: str, **reading: Any) -> None:
     """Multiply two matrices."""
-    numbers = Numbers(job.spill_dir, job.encoding, **reading)
+    numbers = Numbers.of(job, **reading)
     as_npy = (job.output or "").lower().endswith(".npy")
     with job.engine(writes_rows=not as_npy) as engine:
         left = numbers.matrix(a)

@@ -14,9 +14,10 @@ from gpmr import apps
 from gpmr.apps._stats import summarised
 from gpmr.cli import options as o
 from gpmr.cli import printing, rounding
-from gpmr.cli.number_input import chosen_columns, text_options
+from gpmr.cli.number_input import chosen_columns, has_flags, table_flags, text_options
 from gpmr.io.delimited.options import Declared, Options
 from gpmr.io.delimited.source import DelimitedSource
+from gpmr.io.delimited.table import is_total
 from gpmr.io.paths import expand, is_pipe
 from gpmr.model import types
 from gpmr.model.sources import Location
@@ -32,7 +33,7 @@ _QUOTED = re.compile(r' *"(?:[^"]|"")*" *')
     metavar="N",
     help="Decimals to show. Default: as in the data.",
 )
-@o.together(o.skip, o.columns, o.delimiter, o.decimal, o.thousands, o.comment)
+@o.together(o.columns, table_flags, o.decimal, o.thousands, o.comment)
 def stats(
     job: o.Job, paths: list[str], decimals: int | None, columns: str | None, **reading: Any
 ) -> None:
@@ -55,15 +56,18 @@ def _summarise(
     names: list[str], options: Options, columns: list[int] | None, engine: gpmr.Engine
 ) -> gpmr.Result:
     """Plain `name;number` lines are tried first: nothing is faster, and all else fails at once."""
-    is_plain = not columns and options == Options(encoding=options.encoding, command=True)
-    if is_plain and not any(map(is_pipe, expand(names))):
+    if not columns and not has_flags(options) and not any(map(is_pipe, expand(names))):
         try:
             result = o.run(apps.stats(gpmr.read_text(names, encoding=options.encoding)), engine)
         except gpmr.RecordError as error:
             if type(error.__cause__) is not ValueError:
                 raise
         else:
-            if not any(_QUOTED.fullmatch(name) for name, _ in result.items()):
+            found = [name for name, _ in result.items()]
+            if not any(map(_QUOTED.fullmatch, found)):
+                if any(is_total(name.encode()) for name in found):  # for the reader's warning
+                    plain = replace(options, delimiter=";", header=False, quote="", comment="")
+                    DelimitedSource(names, plain).table().confirm(())
                 return result
     return _as_table(names, options, columns, engine)
 

@@ -46,7 +46,7 @@ def sort(
                 gpmr.read_binary(paths, f"V{size}"), key_size=key_size or min(10, size)
             )
         elif of_numbers:
-            numbers, row = Numbers(job.spill_dir, dtype=dtype).dataset(paths)
+            numbers, row = Numbers.of(job, dtype).dataset(paths)
             if row.shape:
                 raise gpmr.InputError(f"sort takes one column of numbers, not {row.shape[0]}")
             pairs = apps.sort(numbers)

@@ -12,17 +12,14 @@ import gpmr
 from gpmr import apps
 from gpmr.cli import options as o
 from gpmr.cli import printing
-from gpmr.cli.edge_lists import EdgeLists
+from gpmr.cli.edge_lists import read_edges
 from gpmr.cli.endings import format_of
+from gpmr.cli.number_input import table_flags
 from gpmr.io import paths as names
 
 _top = o.top("Only the first N.")
 _edge_lists = o.together(
-    o.delimiter,
-    click.option(
-        "--header/--no-header", default=None, help="Whether an edge list starts with one."
-    ),
-    o.skip,
+    table_flags,
     o.comment,
     click.option("--columns", metavar="1,2", help="The columns of the source and the target."),
 )
@@ -77,8 +74,7 @@ def backlinks(
             top = _common_folder(paths, pages) if root is None else root
             links = apps.backlinks(records, html=True, root=top)
         else:
-            lists = EdgeLists(encoding=job.encoding, **reading)
-            links = apps.backlinks(lists.read(paths, engine))
+            links = apps.backlinks(read_edges(paths, engine, encoding=job.encoding, **reading))
         result = o.run(links, engine)
     rows = ((target, source) for target, sources in result for source in sources)
     job.show(["target", "source"], rows)
@@ -113,7 +109,7 @@ def pagerank(
 ) -> None:
     """Each node's PageRank, from edge lists. The highest come first."""
     with job.engine() as engine:
-        edges = EdgeLists(encoding=job.encoding, **reading).read(paths, engine)
+        edges = read_edges(paths, engine, encoding=job.encoding, **reading)
         found = apps.pagerank(
             edges, damping=damping, rounds=rounds, tolerance=tolerance, engine=engine
         )

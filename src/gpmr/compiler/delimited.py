@@ -6,9 +6,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from gpmr.compiler import stored
 from gpmr.compiler.emitter import Emitter
 from gpmr.compiler.values import NONE, Place, Value, tuple_of
-from gpmr.model import types
+from gpmr.model import rows, types
 from gpmr.model.delimited import NOT_AVAILABLE, PLAIN, Column, DelimitedRows
 from gpmr.model.stops import Stop
 
@@ -21,8 +22,7 @@ class _Row:
     def __init__(self, e: Emitter, layout: DelimitedRows) -> None:
         self._e = e
         self._layout = layout
-        dialect = layout.dialect
-        self._cells = f"Cells<{ord(dialect.delimiter)}, {ord(dialect.quote or chr(0))}>"
+        self._cells = f"Cells<{', '.join(map(str, layout.dialect.cell_marks))}>"
         self._respelled = e.variable("Respelled")
 
     def value(self) -> Value:
@@ -36,14 +36,25 @@ class _Row:
             self._cell(written[index], column) if index in written else NONE
             for index, column in enumerate(layout.columns)
         ]
-        return tuple_of(items, layout.names)
+        return tuple_of([*items, *self._partitions()], layout.names)
+
+    def _partitions(self) -> list[Value]:
+        layout, cells = self._layout, []
+        row, offset = "(run.launch.data + run.launch.places.table)", 0
+        for index, type_ in enumerate(layout.partition_type.items, len(layout.columns)):
+            address, is_used = f"(u64){row} + {offset}", index in layout.used
+            cells.append(stored.read_row(self._e, type_, address, row) if is_used else NONE)
+            offset += 8 * rows.width(type_)
+        return cells
 
     def _pass_over_other_lines(self) -> None:
         e, layout = self._e, self._layout
         first = e.variable("int", f"{self._cells}::first_offset(line)")
-        if layout.guarded:
-            e.require(f"{first} < line.size", "all of a row's cells are empty")
-        e.emit(f"if ({first} == line.size) return pass_over(run);")
+        is_blank = f"{first} == line.size"
+        if layout.keeps_bare_delimiters:
+            is_blank += f" && search_back(line, (u8){ord(layout.dialect.delimiter)}) < 0"
+        if not layout.keeps_blank_lines:
+            e.emit(f"if ({is_blank}) return pass_over(run);")
         if comment := "#" if layout.dialect.comment is None else layout.dialect.comment:
             e.require(f"line.data[{first}] != {ord(comment)}", f"a line starts with {comment}")
         if layout.header:
@@ -55,7 +66,7 @@ class _Row:
         cells, fill = e.variable(self._cells), _truth(layout.fill)
         e.require(f"{cells}.open(line, {layout.spare}, {fill})", "a row lacks its last delimiter")
         written, passed = {}, 0
-        for index in layout.used:
+        for index in layout.parsed:
             take = self._call(f"{self._cells}::take", cells, str(index - passed))
             written[index], passed = e.variable("Text", take), index + 1
         if passed < len(layout.columns):
@@ -66,7 +77,8 @@ class _Row:
     def _cell(self, written: str, column: Column) -> Value:
         e, is_text = self._e, column.type == types.STR
         trim = f"{self._cells}::{'trim' if is_text else 'content'}"
-        trimmed = e.variable("Text", self._call(trim, written))
+        is_tsv = self._layout.dialect.is_gpmr_tsv
+        trimmed = written if is_tsv else e.variable("Text", self._call(trim, written))
         cell = written if is_text and not self._layout.strip else trimmed
         present = (
             partial(self._text, cell, trimmed) if is_text else partial(self._typed, cell, column)
@@ -76,7 +88,10 @@ class _Row:
         markers = [text.encode() for text in texts if text]
         listed = e.text(b"".join(bytes([len(marker)]) + marker for marker in markers)).code
         initials = sum({1 << marker[0] % 64 for marker in markers})
-        absent = e.variable("bool", f"is_missing({cell}, {listed}, {initials}ULL)")
+        test = f"is_missing({cell}, {listed}, {initials}ULL)"
+        if is_tsv and "" not in column.missing:
+            test = f"{cell}.size > 0 && {test}"
+        absent = e.variable("bool", test)
         if column.gappy:
             return e.either(absent, lambda: NONE, present)
         e.require(
@@ -89,7 +104,13 @@ class _Row:
     def _text(self, cell: str, trimmed: str) -> Value:
         e = self._e
         text = e.variable("Text", cell)
-        e.require(self._call(f"{self._cells}::unquote", "run", trimmed, text), Stop.SCRATCH_FULL)
+        if self._layout.dialect.is_gpmr_tsv:
+            known = e.variable("bool")
+            e.require(self._call("read_tsv", "run", text, known), Stop.SCRATCH_FULL)
+            e.require(known, "a cell has an escape for a formula or for what is not UTF-8")
+        else:
+            unquoted = self._call(f"{self._cells}::unquote", "run", trimmed, text)
+            e.require(unquoted, Stop.SCRATCH_FULL)
         e.require(self._call("check_text", text), Stop.NOT_UTF8)
         return e.compute(types.STR, self._call("unguard", text) if self._layout.guarded else text)
 
@@ -103,7 +124,7 @@ class _Row:
         return e.attempt(column.type, parse, cell, _truth(column.declared), fails=reason)
 
     def _callee(self, function: str) -> str:
-        return f"apart<{function}>" if len(self._layout.used) > _MOST_INLINED else function
+        return f"apart<{function}>" if len(self._layout.parsed) > _MOST_INLINED else function
 
     def _call(self, function: str, *arguments: str) -> str:
         return f"{self._callee(function)}({', '.join(arguments)})"

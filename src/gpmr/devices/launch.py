@@ -17,7 +17,7 @@ from gpmr.devices.native import NO_ROWS, NativeSpace
 from gpmr.devices.space import moved
 from gpmr.io.unread import Unread
 from gpmr.model.blocks import Block, Column, Groups
-from gpmr.model.delimited import UncheckedRows
+from gpmr.model.delimited import DelimitedRows, UncheckedRows
 from gpmr.model.frozen import frozen
 from gpmr.model.sources import Bytes, Chunk, GroupRows, Layout, LocatedLines, PairRows, Unfinished
 from gpmr.model.types import NONE, Type
@@ -229,10 +229,11 @@ def stage(
     else:
         sent = queue.send(data, copies) if extent else None
     staged = Staged(chunk, extent, sent, queue=queue)
-    if not (isinstance(layout, LocatedLines) and extent):
+    has_partitions = isinstance(layout, DelimitedRows) and layout.partitions
+    if not ((isinstance(layout, LocatedLines) or has_partitions) and extent):
         return staged
     first_line, words = 0, Launch._field_defaults["places"][2:]
-    if layout.numbered:
+    if isinstance(layout, LocatedLines) and layout.numbered:
         index = queue.index(staged.data, extent)
         first_line, words = chunk.first_line(partial(index.lines_before, data)), index.words
     return replace(staged, places=(extent + -extent % 8, first_line, words))

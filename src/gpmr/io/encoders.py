@@ -85,7 +85,7 @@ class Lines:
 
 def tab_separated(names: list[str], *, for_file: bool = True) -> Lines:
     spell = partial(tsv.format_cell, for_file=for_file)
-    return Lines(names, spell, r'[\\\t\n\r]|^"?[-=+@]', _between("\t", len(names)))
+    return Lines(names, spell, r'[\\\t\n\r]|^"?[-=+@]|^\x{feff}', _between("\t", len(names)))
 
 
 def comma_separated(names: list[str]) -> Lines:

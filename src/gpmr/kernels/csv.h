@@ -1,14 +1,15 @@
 // The cells of a row of delimited text. What is irregular is left to io/delimited/rows.py, which
 // gives the same value for everything that is accepted here.
 #pragma once
+#include "escapes.h"
 #include "line_break.h"
 #include "text.h"
 
 namespace gpmr {
 
 // Walks a row by the bits of its delimiters, 64 bytes at a time. The row's end counts as one more,
-// and every cell past it is empty. A Quote of zero is none.
-template <u8 Delimiter, u8 Quote>
+// and every cell past it is empty. A Quote or an Escape of zero is none.
+template <u8 Delimiter, u8 Quote, u8 Escape>
 struct Cells {
   static constexpr bool SPACED = Delimiter == ' ';
 
@@ -52,14 +53,14 @@ struct Cells {
     return first;
   }
 
-  // For a row that is not blank. False if it lacks its spare delimiters.
+  // False if the row lacks its spare delimiters.
   FN bool open(Text whole, int spare, bool fill) {
     line = whole;
     while (line.size > 0 && line.data[line.size - 1] == '\r') --line.size;
     if (SPACED) line = trim(line);
     for (; spare > 0; --spare, --line.size) {
-      while (!fill && line.data[line.size - 1] == ' ') --line.size;
-      if (line.data[line.size - 1] != Delimiter) return false;
+      while (!fill && line.size > 0 && line.data[line.size - 1] == ' ') --line.size;
+      if (line.size == 0 || line.data[line.size - 1] != Delimiter) return false;
     }
     start = 0, end = -1;
     window = scan(line, 0, {});
@@ -126,12 +127,14 @@ struct Cells {
   }
 
   static FN int after_closing(Text line, int at, bool& broken) {
-    for (;; at += 2) {
+    for (;; ++at) {
       while (at < line.size && line.data[at] != Quote) {
         u64 found = Span(line.data + at).equal(Quote);
         at += found ? Span::first(found) : Span::SIZE;
       }
+      if (at < line.size && is_escaped(line.data + at, Escape)) continue;
       if (at + 1 >= line.size || line.data[at + 1] != Quote) break;
+      ++at;
     }
     int next = at + 1;
     while (!SPACED && next < line.size && line.data[next] == ' ') ++next;
@@ -144,8 +147,11 @@ struct Cells {
     if (!is_quoted(trimmed)) return true;
     text = inside(trimmed);
     u64 escapes = 0;
-    for (int i = 0; i < text.size; i += 8)
-      escapes |= mask_equal(word_at(text, i), Quote) | mask_equal(word_at(text, i), LINE_BREAK);
+    for (int i = 0; i < text.size; i += 8) {
+      u64 word = word_at(text, i);
+      escapes |= mask_equal(word, Quote) | mask_equal(word, LINE_BREAK);
+      if (Escape) escapes |= mask_equal(word, Escape);
+    }
     if (!escapes) return true;
     if (!run.reserve(text.size)) return false;
     text = {run.top(), unescape(text, run.top()), text.narrow};
@@ -155,11 +161,42 @@ struct Cells {
 
   COLD int unescape(Text text, u8* into) {
     int size = 0;
-    for (int i = 0; i < text.size; i += 1 + (text.data[i] == Quote))
+    for (int i = 0; i < text.size; ++i) {
+      bool escapes = Escape && text.data[i] == Escape &&
+                     (text.data[i + 1] == Quote || text.data[i + 1] == Escape);
+      i += escapes || text.data[i] == Quote;
       into[size++] = text.data[i] == LINE_BREAK ? '\n' : text.data[i];
+    }
     return size;
   }
 };
+
+// Gives the size of a cell of gpmr's own TSV without its escapes. Only those for a tab, a newline,
+// a return and a backslash are known here: any other gives -1, and is left to io/tsv.py.
+COLD int unescape_tsv(Text text, u8* into) {
+  int size = 0;
+  for (int i = 0; i < text.size; ++i) {
+    u8 byte = text.data[i];
+    if (byte == '\\') {
+      u8 next = ++i < text.size ? text.data[i] : 0;
+      byte = next == 't' ? '\t' : next == 'n' ? '\n' : next == 'r' ? '\r' : next;
+      if (byte == next && next != '\\') return -1;
+    }
+    into[size++] = byte;
+  }
+  return size;
+}
+
+// Makes `text` what it stands for, unless it has an escape that is not `known` here. False if there
+// is no room for that.
+FN bool read_tsv(Run& run, Text& text, bool& known) {
+  known = true;
+  if (search_back(text, (u8)'\\') < 0) return true;
+  if (!run.reserve(text.size)) return false;
+  text = {run.top(), unescape_tsv(text, run.top()), text.narrow};
+  if ((known = text.size >= 0)) run.keep(text.size);
+  return true;
+}
 
 // Each text in `list` follows its size, in one byte.
 COLD bool is_listed(Text cell, Text list) {

@@ -2,6 +2,7 @@
 // io/delimited/quotes.py.
 #pragma once
 #include "bytes.h"
+#include "escapes.h"
 #include "line_break.h"
 #include "parallel.h"
 
@@ -10,7 +11,8 @@ namespace gpmr {
 struct QuoteScan {
   const u8* data;  // whole lines
   i64 size, longest_cell;
-  u8 delimiter, quote, comment[2];  // a comment starts with these, of which zeros are left out
+  u8 delimiter, quote, escape;
+  u8 comment[2];  // a comment starts with these, of which zeros are left out
   u32* breaks;
   i64 capacity;  // past it, breaks are only counted
   i64 count, end, unclosed;
@@ -68,9 +70,11 @@ struct QuoteScan {
           }
         } else if (data[at] == '\n') {
           if (found++ < capacity) breaks[found - 1] = at;
-        } else if (at != doubled && data[at + 1] == quote) {
+        } else if (at == doubled || is_escaped(data + at, escape)) {
+          continue;
+        } else if (data[at + 1] == quote) {
           doubled = at + 1;
-        } else if (at != doubled) {
+        } else {
           if (found > before_cell && (at - opening - 1 > longest_cell || !ends_cell(at))) {
             unclosed = opening;
             return;
@@ -90,7 +94,7 @@ struct CheckRows {
 
   const u8* data;  // whole lines
   i64 size;
-  u64 delimiter, quote, comment[2];
+  u64 delimiter, quote, escape, comment[2];
   u64 must_be_ascii;
   u64* needs_host;
 
@@ -113,8 +117,8 @@ struct CheckRows {
       if (--start < limit) return false;
     for (i64 limit = stop + REACH; stop < size && data[stop - 1] != '\n';)
       if (++stop > limit) return false;
-    QuoteScan scan{data + start,  stop - start, size,
-                   (u8)delimiter, (u8)quote,    {(u8)comment[0], (u8)comment[1]}};
+    QuoteScan scan{data + start, stop - start, size, (u8)delimiter, (u8)quote, (u8)escape};
+    scan.comment[0] = comment[0], scan.comment[1] = comment[1];
     scan.run();
     return scan.count == 0 && scan.end == scan.size;
   }

@@ -20,14 +20,18 @@ NOT_AVAILABLE = ("NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "\\N")
 class Dialect:
     """Where rows and cells end. A space as the `delimiter` stands for any run of spaces and tabs.
 
-    `quote` and `comment` may be empty. If `comment` is None, each line that starts with # is judged
-    by what it holds. `longest_cell` bounds the bytes of a cell that spans lines.
+    `quote`, `comment` and `escape` may be empty. If `comment` is None, each line that starts with #
+    is judged by what it holds. `longest_cell` bounds the bytes of a cell that spans lines. Within
+    quotes, `escape` makes text of a quote or of another `escape` that follows it.
     """
 
     delimiter: str
     quote: str
     comment: str | None
     longest_cell: int
+    escape: str = ""
+    is_gpmr_tsv: bool = False
+    """Whether cells are spelled as io/tsv.py writes them, so that even an empty one is text."""
 
     @property
     def comment_start(self) -> bytes:
@@ -37,7 +41,12 @@ class Dialect:
     @property
     def marks(self) -> tuple[int, ...]:
         """As kernels/quotes.h takes them."""
-        return ord(self.delimiter), ord(self.quote or "\0"), *self.comment_start.ljust(2, b"\0")
+        return *self.cell_marks, *self.comment_start.ljust(2, b"\0")
+
+    @property
+    def cell_marks(self) -> tuple[int, ...]:
+        """The bytes of the delimiter, the quote and the escape, with zero for none."""
+        return tuple(ord(mark or "\0") for mark in (self.delimiter, self.quote, self.escape))
 
 
 class Style(NamedTuple):
@@ -73,6 +82,9 @@ class DelimitedRows(Lines):
     A line that equals `header` is no row. Only the columns in `used` are converted. A file
     that gpmr wrote is `guarded`: an apostrophe stands before text that a spreadsheet would take for
     a formula, and a row of empty cells is a row.
+
+    The `partitions` are further columns, which `used` counts after the others. Their cells are the
+    same throughout a chunk, and lie behind its text as one row of model/rows.py.
     """
 
     decodes: ClassVar[bool] = False
@@ -87,10 +99,34 @@ class DelimitedRows(Lines):
     guarded: bool = False
     empty: bool = False
     """Whether no row was found, so that the types say nothing."""
+    keep_empty_rows: bool = False
+    partitions: tuple[Column, ...] = ()
 
     @property
     def names(self) -> tuple[str, ...]:
-        return tuple(column.name for column in self.columns)
+        return tuple(column.name for column in self.columns + self.partitions)
+
+    @property
+    def parsed(self) -> tuple[int, ...]:
+        """The columns in use whose cells are in the text."""
+        return tuple(index for index in self.used if index < len(self.columns))
+
+    @property
+    def partition_type(self) -> types.Tuple:
+        """The type of the row that holds a chunk's partition cells."""
+        return types.Tuple(
+            tuple(types.join(c.type, types.NONE) if c.gappy else c.type for c in self.partitions)
+        )
+
+    @property
+    def keeps_bare_delimiters(self) -> bool:
+        """Whether a line of only delimiters is a row."""
+        return (self.guarded or self.keep_empty_rows) and self.dialect.delimiter != " "
+
+    @property
+    def keeps_blank_lines(self) -> bool:
+        """Whether a blank line is a row, as it can be only if rows have no delimiter."""
+        return self.keep_empty_rows and len(self.columns) + self.spare == 1
 
 
 @dataclass

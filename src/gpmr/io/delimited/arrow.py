@@ -17,6 +17,7 @@ from gpmr.model.delimited import BREAK, PLAIN, Column, DelimitedRows
 from gpmr.model.sources import Bytes
 
 _NUMBERS = types.INT, types.FLOAT
+_ODD_IN_TSV = r"\\[^N]|(?:\A|[\t\n])[ \t\r\n]| [\t\r\n]"  # an escape, an empty cell or padding
 _TYPES = {
     types.STR: pa.string(),
     types.INT: pa.int64(),
@@ -32,19 +33,34 @@ def of_rows(
     rows: list[tuple[int, Any]], layout: DelimitedRows, refusal: Callable[[int, str], Exception]
 ) -> Any:
     arrays = {}
-    for index in layout.used:
+    for index in layout.parsed:
         column = layout.columns[index]
         try:
             arrays[column.name] = pa.array([row[index] for _, row in rows], _TYPES[column.type])
         except OverflowError:
             at = next(at for at, row in rows if not -(2**63) <= (row[index] or 0) < 2**63)
             raise refusal(at, f"a number in column {column.name} needs more than 64 bits") from None
+        except UnicodeEncodeError as error:
+            at = next(at for at, row in rows if row[index] == error.object)
+            raise refusal(at, f"Arrow cannot hold the text in column {column.name}") from None
+    return pa.record_batch(arrays)
+
+
+def with_partitions(
+    batch: Any, count: int, layout: DelimitedRows, partition_cells: tuple[Any, ...]
+) -> Any:
+    """Return the batch of `count` rows with the partition columns that are in use."""
+    arrays = dict(zip(batch.schema.names, batch.columns, strict=True))
+    pairs = zip(layout.partitions, partition_cells, strict=True)
+    for index, (column, cell) in enumerate(pairs, len(layout.columns)):
+        if index in layout.used:
+            arrays[column.name] = pa.repeat(pa.scalar(cell, _TYPES[column.type]), count)
     return pa.record_batch(arrays)
 
 
 def parsed(data: Bytes, layout: DelimitedRows, places: tuple[int, ...]) -> Any:
     """None if anything in it is irregular."""
-    dialect, columns = layout.dialect, [layout.columns[index] for index in layout.used]
+    dialect, columns = layout.dialect, [layout.columns[index] for index in layout.parsed]
     has_quotes = bool(dialect.quote) and find(data, ord(dialect.quote)) >= 0
     if not len(data) or not columns or not _is_regular(data, layout, has_quotes=has_quotes):
         return None
@@ -53,7 +69,7 @@ def parsed(data: Bytes, layout: DelimitedRows, places: tuple[int, ...]) -> Any:
     elif dialect.delimiter == " " and not has_quotes:
         data = _squeezed(data)
     names = [str(place) for place in range(len(places) + layout.spare)]
-    wanted, spare = [names[places[index]] for index in layout.used], names[len(places) :]
+    wanted, spare = [names[places[index]] for index in layout.parsed], names[len(places) :]
     missing = next((column.missing for column in columns if column.type == types.STR), ())
     try:
         table = csv.read_csv(
@@ -104,7 +120,11 @@ def _is_regular(data: Bytes, layout: DelimitedRows, *, has_quotes: bool) -> bool
     starts = [rf"[\0-\t\v\f\x0e- {d}]+\r?\n", r"\xef\xbb\xbf"]
     starts += [rf"[ \t]*{escaped(comment.encode())}"] * bool(comment)
     starts += [rf"{escaped(layout.header)}\r?\n"] * bool(layout.header)
-    if has(rf"(?:\A|\n)(?:{'|'.join(starts)})|\r[^\n]" + "|'" * layout.guarded):
+    starts += [r"\r?\n"] * layout.keeps_blank_lines
+    odd = [rf"(?:\A|\n)(?:{'|'.join(starts)})", r"\r[^\n]", *["'"] * layout.guarded]
+    odd += [escaped(dialect.escape.encode())] * (has_quotes and bool(dialect.escape))
+    odd += [_ODD_IN_TSV] * dialect.is_gpmr_tsv
+    if has("|".join(odd)):
         return False
     if not has_quotes:
         return True

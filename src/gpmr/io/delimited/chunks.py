@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,14 +12,17 @@ import numpy as np
 from gpmr.io.delimited.options import Options, shown
 from gpmr.io.delimited.quotes import NEWLINE
 from gpmr.io.delimited.rows import RowReader, splitter_of
+from gpmr.io.line_numbers import LineAt, Locator, RunningCount, below
 from gpmr.io.lines import ending_at
+from gpmr.model import rows as packed_rows
 from gpmr.model import sources
 from gpmr.model.delimited import BREAK, DelimitedRows, UncheckedRows
 from gpmr.model.errors import InputError
 from gpmr.model.frozen import frozen
-from gpmr.model.sources import Bytes, Chunk, Location
+from gpmr.model.sources import Bytes, Chunk
 
-Locator = Callable[[], Location]
+Place = tuple[str | None, int]
+NOTHING = np.empty(0, np.uint8)
 
 
 @frozen
@@ -33,32 +36,51 @@ class Reading:
     places: tuple[int, ...]
     options: Options
     compiled: DelimitedRows | None = None
+    partition_cells: tuple[Any, ...] = ()
 
     @cached_property
     def reader(self) -> RowReader:
-        return RowReader(self.layout, self.places, self.options)
+        return RowReader(self.layout, self.places, self.options, self.partition_cells)
+
+    def trailer(self, size: int) -> Bytes:
+        """Return what lies behind `size` bytes of rows: the partition cells, from a whole word."""
+        if not self.partition_cells:
+            return NOTHING
+        words, _ = packed_rows.pack(self.layout.partition_type, [self.partition_cells])
+        return np.concatenate([np.zeros(-size % 8, np.uint8), words.view(np.uint8)])
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Reading, (self.layout, self.places, self.options, self.compiled)
+        fields = self.layout, self.places, self.options, self.compiled, self.partition_cells
+        return Reading, fields
 
 
 class RowChunk(Chunk):
-    """`first` locates its first line. Blank rows and comments are lines too, but no records."""
+    """`first` locates its first line. Blank rows and comments are lines too, but no records.
+
+    The lines take the first `size` bytes of `data`, and the reading's trailer the rest.
+    """
 
     def __init__(
-        self, reading: Reading, data: Bytes, first: Locator, place: tuple[str | None, int]
+        self, reading: Reading, data: Bytes, size: int, first: Locator, place: Place
     ) -> None:
         self._reading = reading
-        self._data = data
+        self._whole = data
+        self._size = size
         self._first = first
         self._place = place
+        self._count = RunningCount()
 
     @staticmethod
-    def of(reading: Reading, data: Bytes, first: Locator, place: tuple[str | None, int]) -> Chunk:
-        return (_Rewritten if reading.compiled else RowChunk)(reading, data, first, place)
+    def of(reading: Reading, data: Bytes, size: int, first: Locator, place: Place) -> Chunk:
+        return (_Rewritten if reading.compiled else RowChunk)(reading, data, size, first, place)
+
+    @property
+    def _data(self) -> Bytes:
+        """The lines. Those that are still in their file have no trailer, and must not be sliced."""
+        return self._whole if len(self._whole) == self._size else self._whole[: self._size]
 
     def packed(self) -> tuple[Bytes, int]:
-        return self._data, len(self._data)
+        return self._whole, self._size
 
     def records(self, positions: Iterable[int] | None = None) -> Iterator[tuple[int, Any]]:
         is_row = self._reading.reader.is_row
@@ -70,9 +92,12 @@ class RowChunk(Chunk):
     def table(self) -> Any:
         from gpmr.io.delimited import arrow
 
-        reading = self._reading
-        batch = arrow.parsed(self._data, reading.layout, reading.places)
-        return arrow.of_rows(self.rows(), reading.layout, self.refusal) if batch is None else batch
+        reading, layout = self._reading, self._reading.layout
+        if (batch := arrow.parsed(self._data, layout, reading.places)) is not None:
+            count = len(batch)
+        else:
+            batch, count = arrow.of_rows(rows := self.rows(), layout, self.refusal), len(rows)
+        return arrow.with_partitions(batch, count, layout, reading.partition_cells)
 
     def rows(self) -> list[tuple[int, Any]]:
         """Each row with its position. A bad one is an error in the input, and not in a job."""
@@ -87,13 +112,13 @@ class RowChunk(Chunk):
                 raise self.refusal(position, f"it is not UTF-8; name it, as in {settled}") from None
         return found
 
-    def origin(self) -> tuple[str | None, int]:
+    def origin(self) -> Place:
         return self._place
 
     def locator(self, position: int) -> Locator:
-        before = self._data[:position]
-        ends = np.flatnonzero(before == NEWLINE)
-        return partial(below, self._first, lines_in(before[: ends[-1] + 1]) if len(ends) else 0)
+        data = self._data
+        start = position - len(ending_at(data, position))
+        return below(self._first, self._count.before(start, lambda a, b: lines_in(data[a:b])))
 
     def _lines(self, positions: Iterable[int] | None) -> Iterator[tuple[int, bytes]]:
         return lines_at(self._data, positions)
@@ -106,14 +131,17 @@ class RowChunk(Chunk):
 class UnreadRows(RowChunk):
     """Its lines are still in their file, and are rows only once a device has checked them."""
 
-    def __init__(
-        self, reading: Reading, rows: UncheckedRows, first: Locator, place: tuple[str | None, int]
-    ) -> None:
-        super().__init__(reading, rows.text, first, place)
+    def __init__(self, reading: Reading, rows: UncheckedRows, first: Locator, place: Place) -> None:
+        super().__init__(reading, rows.text, len(rows.text), first, place)
         self._rows = rows
 
     def packed(self) -> tuple[Any, int]:
-        return self._rows, len(self._data)
+        return self._rows, self._size
+
+    def locator(self, position: int) -> Locator:
+        first = self._first
+        assert isinstance(first, LineAt)
+        return replace(first, offset=first.offset + position)
 
 
 class _Rewritten(RowChunk):
@@ -127,12 +155,12 @@ class _Rewritten(RowChunk):
             lines.append(self._rewritten(line) + b"\n")
             end += len(lines[-1])
             positions[end] = position
-        data = sources.allocate(end + 1)
-        data[:] = np.frombuffer(b"".join(lines), np.uint8)
-        return data, positions
+        text = b"".join([*lines, self._reading.trailer(end + 1).tobytes()])
+        return sources.padded(np.frombuffer(text, np.uint8)), positions
 
     def packed(self) -> tuple[Bytes, int]:
-        return self._copy[0], len(self._copy[0])
+        data, positions = self._copy
+        return data, next(reversed(positions), -1) + 1
 
     def locator(self, position: int) -> Locator:
         return super().locator(self._copy[1].get(position, 0))
@@ -175,8 +203,3 @@ def lines_in(data: Bytes, *, breaks: bool = True) -> int:
     """Of the file, so those within cells count."""
     count = np.count_nonzero(data == NEWLINE)
     return int(count + np.count_nonzero(data == BREAK) if breaks else count)
-
-
-def below(first: Locator, lines: int) -> Location:
-    where = first()
-    return replace(where, line=(where.line or 1) + lines)

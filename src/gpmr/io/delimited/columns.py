@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from gpmr.io.delimited import cells
-from gpmr.io.delimited.options import THOUSANDS, Declared, Options, shown
+from gpmr.io.delimited.options import GPMR_TSV, THOUSANDS, Declared, Options, shown
 from gpmr.model import types
 from gpmr.model.delimited import NOT_AVAILABLE, PLAIN, Column, DelimitedRows, Style
 from gpmr.model.errors import InputError
@@ -41,17 +41,24 @@ def names_of(labels: Sequence[str]) -> tuple[str, ...]:
 
 
 def findings(
-    samples: list[list[str]], quoted: list[bool], layout: DelimitedRows, options: Options
+    samples: list[list[str]],
+    quoted: list[bool],
+    layout: DelimitedRows,
+    options: Options,
+    *,
+    is_partial: bool,
 ) -> list[Finding]:
     """`samples` has each column's distinct cells, and `quoted` says whether all are in quotes.
 
     A file that leaves some numbers bare says by quoting others that they are text, as do all
-    files that gpmr has written.
+    files that gpmr has written. The sample `is_partial` if the input has more rows.
     """
+    if layout.guarded:  # or quoted text such as "1,5" would be evidence against the point
+        options = replace(options, decimal=options.decimal or ".")
     names, delimiter = layout.names, layout.dialect.delimiter
-    declared = _declared(names, options)
+    declared, is_own = _declared(names, options), layout.guarded or layout.dialect.is_gpmr_tsv
     columns = [
-        _Sample(name, texts, declared.get(index), options)
+        _Sample(name, texts, declared.get(index), options, is_own)
         for index, (name, texts) in enumerate(zip(names, samples, strict=True))
     ]
     decimals = {marks.pop() for column in columns if len(marks := column.decimals()) == 1}
@@ -68,6 +75,12 @@ def findings(
                 found[index].guess = f"column {column.name} is text, as it is quoted (see types=)"
         elif has_bare and is_plain and not any(delimiter in text for text in column.texts):
             found[index] = column.of_type(types.STR)
+    for finding, column in zip(found, columns, strict=True):
+        if is_partial and column.is_empty and not column.declared:
+            finding.guess = (
+                f"column {column.name} has no values in the first rows, and is taken to be text "
+                f"(types={{{column.name!r}: str}} says so; or name int, float or another type)"
+            )
     return found
 
 
@@ -76,7 +89,7 @@ def _declared(names: tuple[str, ...], options: Options) -> dict[int, Declared]:
         return dict.fromkeys(range(len(names)), options.types) if options.types else {}
     found = {}
     for key, type_ in options.types.items():
-        if key not in names and key not in range(len(names)) and not options.command:
+        if key not in names and key not in range(len(names)) and not options.by_position:
             raise InputError(f"types names {key!r}, but the columns are {', '.join(names)}")
         found[names.index(key) if isinstance(key, str) else key] = type_
     return found
@@ -88,12 +101,14 @@ class _Sample:
     texts: list[str]
     declared: Declared | None
     options: Options
+    is_own: bool
+    """Whether gpmr wrote it, so that `nan` and `inf` are numbers even with no others."""
     styles: list[Style] = field(default_factory=list)
     """Those in which it holds numbers."""
 
     def __post_init__(self) -> None:
         self._missing = NOT_AVAILABLE if self.options.missing is None else self.options.missing
-        absent = {"", *self._missing}
+        absent = {*self._missing} if self.options.dialect == GPMR_TSV else {"", *self._missing}
         self._present = [text for text in self.texts if text not in absent]
         self._joined = "\n".join([*self._present, ""])
         if self._joined.count("\n") > len(self._present):  # cells with newlines hold no values
@@ -101,6 +116,10 @@ class _Sample:
         self._is_marked = bool(_MARK.search(self._joined))
         if self.declared is None or self.declared.type in _NUMBERS:
             self.styles = self._fitting_styles()
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._present
 
     def decimals(self) -> set[str]:
         """The decimal marks that its cells show to be possible."""
@@ -121,7 +140,7 @@ class _Sample:
             )
         if not self._present:
             return self.of_type(types.STR)
-        if self.styles and re.search("[0-9]", self._joined):
+        if self.styles and (self.is_own or re.search("[0-9]", self._joined)):
             return self._number(decimal, delimiter)
         for type_ in (types.BOOL, types.DATE, types.DATETIME, types.AWARE):
             if self._all_fit(type_):
@@ -162,7 +181,7 @@ class _Sample:
             return self._text()
         either = f"{spell('decimal', '.')} or {spell('decimal', ',')}"
         if len(self.decimals()) > 1 and not any(s.decimal == decimal for s in self.styles):
-            if "," in self._joined or (delimiter == ";" and not options.command):
+            if "," in self._joined or (delimiter == ";" and options.likely_decimal != "."):
                 found.doubt = (
                     f"{example} in column {self.name} could have a decimal mark or a thousands "
                     f"separator; name the decimal mark with {either}"

@@ -20,9 +20,10 @@ import numpy as np
 
 from gpmr.io import paths, remote
 from gpmr.io.decoding import UTF8, WESTERN, WINDOW, Decoding
-from gpmr.io.delimited.chunks import Locator, Reading, RowChunk, UnreadRows, below, lines_in
+from gpmr.io.delimited.chunks import NOTHING, Reading, RowChunk, UnreadRows, lines_in
 from gpmr.io.delimited.options import Options
 from gpmr.io.delimited.quotes import NEWLINE, Quotes, Unclosed, address, find, quotes_of
+from gpmr.io.line_numbers import Locator, below
 from gpmr.io.lines import DirectSplit, FileSplit, LineChunk, Piece, TextFile, count, ending_at
 from gpmr.io.text import TextSource
 from gpmr.io.unread import Unread
@@ -33,7 +34,6 @@ from gpmr.model.sources import Allocate, Bytes, Chunk, Location, Sizing, Split
 
 HEAD = 1 << 20
 _NEAR = 16 << 10
-_NOTHING = np.empty(0, np.uint8)
 
 
 class _Lines(TextSource):
@@ -106,7 +106,7 @@ class File:
 
     def _may_stay_unread(self, reading: Reading, offset: int) -> bool:
         """Where the first rows span lines, nearly every split would be sent twice."""
-        if reading.compiled or remote.is_url(self._path):
+        if reading.compiled or reading.partition_cells or remote.is_url(self._path):
             return False
         sample = _whole_lines(np.frombuffer(self.head, np.uint8)[offset : offset + 4 * _NEAR])
         try:
@@ -119,7 +119,7 @@ class File:
             self._options.skip + 1 + self.head.count(b"\n", 0, offset),
             self._skipped + offset,
         )
-        quotes, tail = quotes_of(reading.layout.dialect), _NOTHING
+        quotes, tail = quotes_of(reading.layout.dialect), NOTHING
         first = np.frombuffer(bytearray(self.head[offset:]), np.uint8), self._read
         blocks = chain([first], ((_bytes_of(split), split.size) for split in self._rest))
         held = HeldSplit(reading, Location(self._path, line), start)
@@ -163,9 +163,10 @@ class HeldSplit(Split):
         return self.bytes
 
     def load(self, allocate: Allocate) -> Chunk:
-        data = np.concatenate([_NOTHING, *self._parts], out=allocate(self.bytes))
-        file, line = self._where.file, self._where.line
-        return RowChunk.of(self._reading, data, partial(Location, file, line), (file, self._start))
+        trailer = self._reading.trailer(self.bytes)
+        data = np.concatenate([*self._parts, trailer], out=allocate(self.bytes + len(trailer)))
+        file, first = self._where.file, partial(Location, self._where.file, self._where.line)
+        return RowChunk.of(self._reading, data, self.bytes, first, (file, self._start))
 
 
 class _CutSplit(Split):
@@ -195,13 +196,16 @@ class _CutSplit(Split):
         chunk = self._own.load(with_room)
         data, (file, origin) = _as_utf8(chunk, with_room), chunk.origin()
         if not len(data):
-            return RowChunk(self._reading, data, partial(Location, file), (file, origin))
+            return RowChunk(self._reading, data, 0, partial(Location, file), (file, origin))
         start = self._first_row(data) if self._piece.start > self._first else 0
-        first = partial(below, chunk.locator(0), count(data[:start]) if start else 0)
+        first = below(chunk.locator(0), count(data[:start]) if start else 0)
         rows, last = self._rows(data[start:], first)
-        if len(last):
-            rows = _joined(rows, last, buffers[0] if buffers else _NOTHING, allocate)
-        return RowChunk.of(self._reading, rows, first, (file, origin + start))
+        trailer = self._reading.trailer(size := len(rows) + len(last))
+        if len(last) or len(trailer):
+            can_stay = buffers and not (len(trailer) and address(rows) % 8)  # words are aligned
+            more = np.concatenate([last, trailer])
+            rows = _joined(rows, more, buffers[0] if can_stay else NOTHING, allocate)
+        return RowChunk.of(self._reading, rows, size, first, (file, origin + start))
 
     def load_for_compiled(self, allocate: Allocate) -> Chunk:
         piece, dialect = self._piece, self._reading.layout.dialect
@@ -236,7 +240,7 @@ class _CutSplit(Split):
                     return rows, quotes.mark(last, quotes.scan(last[:end]))
             raise Unclosed(0)
         except Unclosed as error:
-            where = below(first, lines_in(data[:at]) + count(data[at : at + error.offset]))
+            where = below(first, lines_in(data[:at]) + count(data[at : at + error.offset]))()
             raise _unclosed(where, self._reading.options) from None
 
     def _first_row(self, data: Bytes) -> int:
@@ -295,12 +299,8 @@ def _joined(rows: Bytes, last: Bytes, buffer: Bytes, allocate: Allocate) -> Byte
 
 
 def _unclosed(where: Location, options: Options) -> InputError:
-    advice = (
-        ""
-        if options.command
-        else (". quote='' reads quotes as text, and longest_cell= allows a longer cell")
-    )
+    longer = "" if options.command else "; longest_cell= allows a longer cell"
     return InputError(
         f"{where}: a quote opens a cell, but none ends it within {options.longest_cell:,} bytes; "
-        f"close it, and double the quotes within{advice}"
+        f"close it, and {options.quote_advice()}{longer}"
     )

@@ -45,7 +45,7 @@ class Quotes:
         self._delimiters = b" \t" if dialect.delimiter == " " else dialect.delimiter.encode()
         q, d = re.escape(bytes([self._quote])), re.escape(self._delimiters)
         pad = b"" if dialect.delimiter == " " else b" *+"
-        body = b"[^%b]*+(?:%b%b[^%b]*+)*+" % (q, q, q, q)
+        body = quoted_body(dialect)
         in_line = body.replace(b"[^", b"[^\n")
         cell = b"(?:%b%b%b%b|(?!%b%b))[^%b\n]*+" % (pad, q, in_line, q, pad, q, d)
         comment = dialect.comment_start and re.escape(dialect.comment_start) + b"[^\n]*+\n|"
@@ -92,7 +92,7 @@ class Quotes:
         longest = self._dialect.longest_cell
         if not self._dialect.quote or (stop := find(data[: longest + 1], self._quote)) < 0:
             return None if self._dialect.quote and len(data) <= longest else False
-        stop = _matched(self._body, data.data, stop, longest + 2)
+        stop = _matched(self._body, data.data, 0 if self._dialect.escape else stop, longest + 2)
         if stop <= longest and stop == len(data):
             return None
         return stop <= longest and bool(self._closing.match(data.data, stop))
@@ -132,12 +132,19 @@ class Quotes:
         return Scan(scan.end, breaks[: scan.count].astype(np.int64))
 
 
+def quoted_body(dialect: Dialect) -> bytes:
+    """Return a pattern for what stands between a cell's quotes."""
+    q, e = re.escape(dialect.quote.encode() or b"\0"), re.escape(dialect.escape.encode())
+    text, escaped = b"[^%b%b]*+" % (q, e), e and b"|%b[%b%b]?+" % (e, q, e)
+    return b"%b(?:(?:%b%b%b)%b)*+" % (text, q, q, escaped, text)
+
+
 class _QuoteScan(ctypes.Structure):
     _fields_ = (
         ("data", ctypes.c_void_p),
         ("size", ctypes.c_int64),
         ("longest_cell", ctypes.c_int64),
-        ("marks", ctypes.c_uint8 * 4),
+        ("marks", ctypes.c_uint8 * 5),
         ("breaks", ctypes.c_void_p),
         *((name, ctypes.c_int64) for name in ("capacity", "count", "end", "unclosed")),
     )

@@ -6,8 +6,10 @@ import re
 from functools import cache
 from typing import Any
 
+from gpmr.io import tsv
 from gpmr.io.delimited import cells
 from gpmr.io.delimited.options import Options, shown
+from gpmr.io.delimited.quotes import quoted_body
 from gpmr.model import types
 from gpmr.model.delimited import BREAK, Column, DelimitedRows, Dialect, Style
 from gpmr.model.errors import InputError
@@ -37,7 +39,8 @@ class Splitter:
         self._spaced = dialect.delimiter == " "
         self._padding = b" \t" if self._spaced else b" "
         q, d = re.escape(self._quote or b"\0"), re.escape(self._delimiter)
-        quoted = b"%b[^%b]*+(?:%b%b[^%b]*+)*+%b" % ((q,) * 6)
+        quoted, e = q + quoted_body(dialect) + q, re.escape(dialect.escape.encode())
+        self._escaped = re.compile(b"[%b%b]([%b%b])" % (q, e, q, e)) if e else None
         self._cell = re.compile(
             b"(%b|(?!%b)[^ \t]++)([ \t]++|\\Z)" % (quoted, q)
             if self._spaced
@@ -65,11 +68,16 @@ class Splitter:
     def content(self, cell: bytes) -> bytes:
         cell, quote = cell.strip(self._padding), self._quote
         if quote and cell.startswith(quote):
-            return cell[1:-1].replace(2 * quote, quote).replace(bytes([BREAK]), b"\n")
+            cell = cell[1:-1].replace(bytes([BREAK]), b"\n")
+            return (
+                self._escaped.sub(rb"\1", cell) if self._escaped else cell.replace(2 * quote, quote)
+            )
         return cell
 
     def texts(self, written: list[bytes]) -> list[str]:
         """What the cells hold, well enough to judge a file by."""
+        if self.dialect.is_gpmr_tsv:
+            return [cell.decode(errors="replace") for cell in written]
         joined = b"\n".join(written)
         if self._quote and self._quote in joined:
             return [self.content(cell).decode(errors="replace").strip() for cell in written]
@@ -81,6 +89,10 @@ class Splitter:
     def is_blank(self, line: bytes) -> bool:
         return not line.strip(_CONTROLS + self._delimiter)
 
+    def seems_escaped(self, line: bytes) -> bool:
+        """Whether a backslash stands before a quote, though the dialect has no escape."""
+        return bool(self._quote) and not self.dialect.escape and b"\\" + self._quote in line
+
     def may_be_comment(self, line: bytes) -> bool:
         mark = b"#" if self.dialect.comment is None else self.dialect.comment.encode()
         line = line.lstrip(self._padding)
@@ -91,6 +103,11 @@ class Splitter:
         return self.may_be_comment(line) and (
             self.dialect.comment is not None or bool(_REMARK.match(line.lstrip(self._padding)))
         )
+
+
+def misquoted(options: Options) -> str:
+    """Say what to do about a cell whose closing quote is not its end."""
+    return f"a cell goes on after its closing quote; {options.quote_advice()}"
 
 
 def unguarded(text: str) -> str:
@@ -105,8 +122,16 @@ def splitter_of(dialect: Dialect) -> Splitter:
 class RowReader:
     """For one file, in which the layout's columns stand at `places`."""
 
-    def __init__(self, layout: DelimitedRows, places: tuple[int, ...], options: Options) -> None:
+    def __init__(
+        self,
+        layout: DelimitedRows,
+        places: tuple[int, ...],
+        options: Options,
+        partition_cells: tuple[Any, ...],
+    ) -> None:
         self._layout = layout
+        self._parsed = layout.parsed
+        self._unparsed = [*[None] * len(places), *partition_cells]
         self._places = places
         self._options = options
         self._splitter = splitter_of(layout.dialect)
@@ -114,14 +139,17 @@ class RowReader:
         self._converters = [cells.converter(column) for column in layout.columns]
 
     def is_row(self, line: bytes) -> bool:
-        splitter = self._splitter
-        is_blank = not line.strip() if self._layout.guarded else splitter.is_blank(line)
-        if is_blank or line.rstrip(b"\r") == self._layout.header:
+        splitter, layout = self._splitter, self._layout
+        if splitter.is_blank(line):
+            return layout.keeps_blank_lines or (
+                layout.keeps_bare_delimiters and layout.dialect.delimiter.encode() in line
+            )
+        if line.rstrip(b"\r") == layout.header:
             return False
         if not splitter.may_be_comment(line):
             return True
         if splitter.is_remark(line):
-            return self._layout.dialect.comment is None and self._could_be_row(line)
+            return layout.dialect.comment is None and self._could_be_row(line)
         return len(self._places) == 1 or len(splitter.split(line) or "..") > 1
 
     def row(self, line: bytes) -> Row:
@@ -130,8 +158,8 @@ class RowReader:
                 f"{shown(line)} could be a comment or a row; say which with "
                 f"{self._options.spell('comment', '#')} or {self._options.spell('comment', '')}"
             )
-        written, values = self.cells(line), [None] * len(self._places)
-        for index in self._layout.used:
+        written, values = self.cells(line), self._unparsed.copy()
+        for index in self._parsed:
             values[index] = self._value(index, written[index])
         return self._class(values)
 
@@ -139,10 +167,7 @@ class RowReader:
         """As they are written, in the layout's order."""
         layout, width = self._layout, len(self._places)
         if (found := self._splitter.split(line)) is None:
-            advice = "" if self._options.command else ", or read quotes as text with quote=''"
-            raise InputError(
-                f"a cell goes on after its closing quote; double the quotes within it{advice}"
-            )
+            raise InputError(misquoted(self._options))
         count = len(found)
         while len(found) > width and not self._splitter.content(found[-1]):
             found.pop()
@@ -151,7 +176,7 @@ class RowReader:
         elif len(found) != width or not (
             count == width + layout.spare or (count == width and found[-1])
         ):
-            raise InputError(self._ragged(count))
+            raise InputError(self._ragged(line, count))
         return [found[place] for place in self._places]
 
     def _could_be_row(self, line: bytes) -> bool:
@@ -166,6 +191,10 @@ class RowReader:
 
     def _value(self, index: int, written: bytes) -> Any:
         column, content = self._layout.columns[index], self._splitter.content(written)
+        if self._layout.dialect.is_gpmr_tsv:
+            if (text := written.decode()) in column.missing:
+                return None
+            return self._converted(index, tsv.parse_cell(text))
         if column.type == types.STR:
             is_quoted = self._splitter.is_quoted(written)
             text = (content if is_quoted or self._layout.strip else written).decode()
@@ -174,16 +203,21 @@ class RowReader:
             return unguarded(text) if self._layout.guarded else text
         if not (text := content.decode().strip()) or text in column.missing:
             return None
+        return self._converted(index, text)
+
+    def _converted(self, index: int, text: str) -> Any:
         try:
             return self._converters[index](text)
         except ValueError as error:
             raise InputError(self._misfit(index, text, str(error))) from None
 
-    def _ragged(self, count: int) -> str:
+    def _ragged(self, line: bytes, count: int) -> str:
         wanted, delimiter = len(self._places) + self._layout.spare, self._layout.dialect.delimiter
         between = "spaces" if delimiter == " " else repr(delimiter)
         what = f"{wanted} cells with {between} between them" if wanted > 1 else "one cell"
-        if self._options.command:
+        if self._splitter.seems_escaped(line):
+            advice = f"if a cell holds quotes, {self._options.quote_advice()}"
+        elif self._options.command:
             advice = "--skip passes over the first lines, and --delimiter names another"
         elif count < wanted:
             advice = "fill=True gives None for the rest, and on_error='skip' leaves such rows out"

@@ -12,10 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpmr.io import tsv
 from gpmr.io.delimited import cells
-from gpmr.io.delimited.options import Options, shown
+from gpmr.io.delimited.options import GPMR_TSV, Options, shown
 from gpmr.io.delimited.quotes import Unclosed, quotes_of
-from gpmr.io.delimited.rows import splitter_of
+from gpmr.io.delimited.rows import misquoted, splitter_of
 from gpmr.model.delimited import NOT_AVAILABLE, Dialect
 from gpmr.model.errors import InputError
 from gpmr.model.sources import Location
@@ -71,6 +72,8 @@ def lines_of(text: bytes, dialect: Dialect, size: int) -> list[bytes]:
 
 def shape_of(text: bytes, where: Location, options: Options) -> Shape | None:
     """None if it has no rows. `text` is whole lines, which start `where`."""
+    if options.dialect == GPMR_TSV:
+        return _by_first_line(text, 0, options.dialect_for("\t"), has_header=bool(options.header))
     if _RETURN_ENDS_LINE.match(text):
         raise InputError(
             f"{where}: some lines end with \\r and some with \\n; "
@@ -85,10 +88,23 @@ def shape_of(text: bytes, where: Location, options: Options) -> Shape | None:
         if rival:
             settled = options.spell("delimiter", rival)
             guesses.append(f"cells are taken to end at {delimiter!r}, though {settled} fits too")
-    dialect = options.dialect(delimiter)
-    if not (rows := _rows(text, start, dialect)):
+    dialect = options.dialect_for(delimiter)
+    if rows := _rows(text, start, dialect):
+        return _Table(text, start, where, options, dialect, rows, guesses).shape()
+    if options.keep_empty_rows and not options.header:
+        return _by_first_line(text, start, dialect, has_header=False)
+    return None
+
+
+def _by_first_line(text: bytes, start: int, dialect: Dialect, *, has_header: bool) -> Shape | None:
+    """Return the shape of a table that begins with the line at `start`, whatever that holds."""
+    if (end := text.find(b"\n", start)) < 0:
         return None
-    return _Table(text, where, options, dialect, rows, guesses).shape()
+    line = text[start:end].rstrip(b"\r")
+    labels = splitter_of(dialect).labels(line) or [""]
+    if has_header:
+        return Shape(dialect, end + 1, len(labels), 0, tuple(map(tsv.parse_cell, labels)), line)
+    return Shape(dialect, start, len(labels), 0, None, b"")
 
 
 def _rows(text: bytes, start: int, dialect: Dialect) -> list[_Row]:
@@ -119,7 +135,7 @@ def _delimiter(text: bytes, start: int, options: Options) -> tuple[str, str | No
     def score(delimiter: str) -> int:
         if delimiter.encode() not in text:
             return 0
-        rows = _rows(text, start, options.dialect(delimiter))
+        rows = _rows(text, start, options.dialect_for(delimiter))
         cut = [row for row in rows if len(row.labels) > 1]
         if not cut or (delimiter == "\t" and all(r.filled < 2 and not r.labels[0] for r in cut)):
             return 0
@@ -130,7 +146,7 @@ def _delimiter(text: bytes, start: int, options: Options) -> tuple[str, str | No
         is_table = len(cut) > 1 and 2 * count > len(rows) - first
         return count if is_table or first == 0 or cut == rows[1:] else 0
 
-    rows = _rows(text, start, options.dialect(" "))
+    rows = _rows(text, start, options.dialect_for(" "))
     if "," in (options.decimal, options.thousands) and _are_single_numbers(rows[1:] or rows):
         return ";", None
     scores = {delimiter: score(delimiter) for delimiter in _DELIMITERS}
@@ -139,7 +155,7 @@ def _delimiter(text: bytes, start: int, options: Options) -> tuple[str, str | No
         return best, second if scores[second] == scores[best] else None
     if not rows or _commonest_width(rows) == 1 or len(rows[-1].labels) == 1:
         return ",", None
-    if options.command:
+    if options.fallback_delimiter == " ":
         return " ", None
     return (" ", ",") if set(map(cells.kind_of, rows[-1].labels)) == {"number"} else (",", None)
 
@@ -154,6 +170,7 @@ class _Table:
     def __init__(
         self,
         text: bytes,
+        start: int,
         where: Location,
         options: Options,
         dialect: Dialect,
@@ -161,11 +178,18 @@ class _Table:
         guesses: list[str],
     ) -> None:
         self._text = text
+        self._start = start
         self._where = where
         self._options = options
         self._dialect = dialect
         self._rows = rows
         self._guesses = guesses
+        self._expects_names = not options.names and not options.by_position
+        self._may_be_gpmr_tsv = (
+            options.dialect is None
+            and options.delimiter in (None, "\t")
+            and tsv.may_be(where.file or "", text)
+        )
         self._missing = {"", *NOT_AVAILABLE, *(options.missing or ())}
         self._width = _commonest_width(rows[len(rows) // 2 :])
         body = [row.labels for row in rows[len(rows) // 2 :] if len(row.labels) == self._width]
@@ -178,6 +202,7 @@ class _Table:
         options = self._options
         first = 0 if options.header is False else self._first_row()
         top, *below = self._rows[first:]
+        self._check_escapes(self._rows[: first + 1])
         self._check_single_column(first)
         if first:
             last = self._line(self._rows[first - 1])
@@ -191,7 +216,7 @@ class _Table:
         full, least = self._widths(below or [top])
         width = max(len(top.labels) - top.trailing, min(len(top.labels), least))
         labels: tuple[str, ...] = tuple(top.labels[:width])
-        if self._dialect.delimiter == " " and options.command and width != full:
+        if self._dialect.delimiter == " " and options.by_position and width != full:
             width, labels = full, ("",) * full  # the names themselves hold spaces
         spare = full - width if least <= width < full else 0
         offset, line = top.start + len(top.line) + 1, top.line.rstrip(b"\r")
@@ -208,14 +233,15 @@ class _Table:
         labels = self._names_in_comment(top, width) if options.header is None else None
         if labels:
             self._guesses.append(f"the comment {shown(top.above or b'')} is taken to be the header")
-        elif options.header is None and not options.names and not options.command:
+        elif options.header is None and self._expects_names:
             self._guesses.append(
-                f"line {self._line(top)} is taken to be a row, not a header "
-                "(header=False or header=True says which)"
+                f"line {self._line(top)} is taken to be a row, not a header ({self._either})"
             )
-        # A comment that could be a row must be judged as the rows are.
-        is_judged = not labels and top is self._rows[0] and options.header is False
-        offset = 0 if is_judged and not _SEPARATOR_LINE.match(self._text) else top.start
+        if self._may_be_gpmr_tsv and (self._guesses or tsv.differs_from_csv(self._text)):
+            self._guesses.append(self._dialect_advice)
+        # An empty row, or a comment that could be a row, must be judged as the rows are.
+        is_judged = options.header is False or options.keep_empty_rows
+        offset = self._start if is_judged and not labels and top is self._rows[0] else top.start
         spare = full - width if least <= width < full else 0
         return Shape(self._dialect, offset, width, spare, labels, b"", self._guesses)
 
@@ -223,8 +249,7 @@ class _Table:
         """As `numpy.savetxt` writes them."""
         labels = splitter_of(self._dialect).labels((top.above or b"").lstrip(b"# ")) or []
         fits = width > 1 and len(labels) == width and all(map(str.isidentifier, labels))
-        is_wanted = not self._options.names and not self._options.command
-        return tuple(labels) if fits and is_wanted else None
+        return tuple(labels) if fits and self._expects_names else None
 
     def _widths(self, rows: list[_Row]) -> tuple[int, int]:
         """The cells of most rows, with and without those at the end that are always empty."""
@@ -283,32 +308,52 @@ class _Table:
         options, (values, texts) = self._options, self._evidence(top)
         if options.is_header:
             return options.is_header(self._at(top), top.labels, [row.labels for row in below])
-        taken = f"line {self._line(top)}, {shown(top.line)}, is taken to be a header"
         if options.names and [*map(str.lower, options.names)] == [*map(str.lower, top.labels)]:
             return True
         typed = (label for label, kind in zip(top.labels, self._kinds, strict=False) if kind)
         has_numbers = any(map(_NUMBER_IN_TEXT.search, typed))
-        if texts and (values or (has_numbers and options.command)):
-            either = "header=True or header=False says which"
-            skip = f"if it is a header, pass over it with {options.spell('skip', self._line(top))}"
+        if texts and (values or (has_numbers and options.by_position)):
             raise InputError(
-                f"{self._at(top)}: {shown(top.line)} could be a header or a row; "
-                f"{skip if options.command else either}"
+                f"{self._at(top)}: {shown(top.line)} could be a header or a row; {self._either}"
             )
-        if values or (options.names and not texts):
+        if values or (not texts and (options.names or (options.by_position and any(self._kinds)))):
             return False
-        if options.command:
-            is_header = bool(texts) or not any(self._kinds) or not below
-            self._guesses += [taken] * is_header
-            return is_header
+        if not self._expects_names or has_numbers or (not texts and self._is_odd(top, below)):
+            self._guesses.append(
+                f"line {self._line(top)}, {shown(top.line)}, is taken to be a header "
+                f"({self._either})"
+            )
+            self._guesses += [self._dialect_advice] * (self._may_be_gpmr_tsv and not texts)
+        return True
+
+    def _is_odd(self, top: _Row, below: list[_Row]) -> bool:
+        """Whether there is a reason to doubt a header for which the columns give no evidence."""
         recurs = any(
             a and a == b for r in below for a, b in zip(top.labels, r.labels, strict=False)
         )
-        is_odd = recurs or not all(map(_LABEL.fullmatch, top.labels)) or any(self._kinds)
         has_rival = len(splitter_of(self._dialect).split(top.above or b"") or ()) == self._width > 1
-        if options.names or has_numbers or (not texts and (is_odd or has_rival)):
-            self._guesses.append(f"{taken} (header=True or header=False says which)")
-        return True
+        are_names = all(map(_LABEL.fullmatch, top.labels))
+        return recurs or has_rival or not are_names or any(self._kinds) or self._may_be_gpmr_tsv
+
+    @property
+    def _either(self) -> str:
+        spell = self._options.spell
+        return f"{spell('header', True)} or {spell('header', False)} says which"
+
+    @property
+    def _dialect_advice(self) -> str:
+        spell = self._options.spell
+        return (
+            f"if gpmr wrote these rows, only {spell('dialect', GPMR_TSV)} reads them exactly "
+            f"({spell('dialect', 'csv')} says that it did not)"
+        )
+
+    def _check_escapes(self, rows: list[_Row]) -> None:
+        """Refuse a row with escaped quotes that would otherwise pass for a title or a header."""
+        splitter = splitter_of(self._dialect)
+        for row in rows:
+            if splitter.seems_escaped(row.line) and splitter.split(row.line) is None:
+                raise InputError(f"{self._at(row)}: {misquoted(self._options)}")
 
     def _check_second_header(self, top: _Row, below: list[_Row]) -> None:
         if len(below) < 3 or self._options.types is not None:

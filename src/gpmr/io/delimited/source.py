@@ -12,6 +12,7 @@ from typing import Any
 
 from gpmr.io import ahead, paths, text
 from gpmr.io.delimited.files import HeldSplit
+from gpmr.io.delimited.folders import Folders
 from gpmr.io.delimited.options import Options
 from gpmr.io.delimited.table import Table
 from gpmr.model.delimited import DelimitedRows
@@ -27,7 +28,14 @@ class DelimitedSource(Source):
     def __init__(self, given: paths.Paths, options: Options) -> None:
         self._names = names = paths.as_names(given)
         self._used: frozenset[int] | None = None
-        self.table = cache(lambda: Table(paths.expand(names), options))
+        self.table = table = cache(lambda: Table(paths.expand(names), options.settled()))
+
+        @cache
+        def folders() -> Folders:
+            files = paths.expand(names) if options.partitions else []
+            return Folders(files, options.partitions, table().layout.names)
+
+        self._folders = folders
 
     def __str__(self) -> str:
         return f"rows of {', '.join(map(shown_path, self._names))}"
@@ -39,10 +47,10 @@ class DelimitedSource(Source):
         return paths.local_size(self._names)
 
     def identity(self) -> Any:
-        return paths.stamps(self._names), self.table().options
+        return paths.stamps(self._names), self.table().options.identity()
 
     def field_names(self) -> tuple[str, ...]:
-        return self.table().layout.names
+        return self.layout().names
 
     def projected(self, used: frozenset[int]) -> DelimitedSource:
         narrower = copy(self)
@@ -50,19 +58,24 @@ class DelimitedSource(Source):
         return narrower
 
     def layout(self) -> DelimitedRows:
-        layout = self.table().layout
-        used = range(len(layout.columns)) if self._used is None else sorted(self._used)
-        return replace(layout, used=tuple(used))
+        layout, partitions = self.table().layout, self._folders().columns
+        used = range(len(layout.columns + partitions)) if self._used is None else sorted(self._used)
+        return replace(layout, used=tuple(used), partitions=partitions)
 
     def splits(self, sizing: Sizing) -> tuple[Iterator[Split], int | None]:
-        table, used, files = self.table(), self.layout().used, paths.expand(self._names)
-        table.confirm(used)
+        table, layout, files = self.table(), self.layout(), paths.expand(self._names)
+        folders = self._folders()
+        table.confirm(layout.parsed)
+        folders.confirm([layout.names[index] for index in layout.used[len(layout.parsed) :]])
         sizes = paths.inspected(paths.size_of, files)
         size, total = text.split_size(sizing, sizes)
         if not sizing.chunk_size:  # large enough to be cut by offset, where there is room
             size = max(size, min(sizing.preferred, 2 * table.options.longest_cell))
         direct = min(sizing.direct, sizing.largest)
-        openers = [partial(table.splits, path, used, size, direct) for path in files]
+        openers = [
+            partial(table.splits, path, layout, folders.cells_of(path), size, direct)
+            for path in files
+        ]
         if sizing.spread:
             return chain(*map(partial(_lazily, size), openers, files, sizes)), total
         splits = ahead.chained(

@@ -49,7 +49,7 @@ class Table:
         self._pipes: dict[str, File] = {}
         self._said: set[str] = set()
         self._lock = threading.Lock()
-        self.layout = DelimitedRows(options.dialect(options.delimiter or ","), (), ())
+        self.layout = DelimitedRows(options.dialect_for(options.delimiter or ","), (), ())
         self._findings = self._sample(files)
         found = tuple(finding.column for finding in self._findings)
         is_typed = any(column.type != types.STR for column in found)  # else a row may equal it
@@ -71,14 +71,18 @@ class Table:
             raise InputError(f"{shown_path(self._model.path)}: {doubt}")
         self._tell(self._model.path, [*self.guesses, *(f.guess for f in findings if f.guess)])
 
-    def splits(self, path: str, used: tuple[int, ...], size: int, direct: int) -> Iterator[Split]:
+    def splits(
+        self, path: str, layout: DelimitedRows, cells: tuple[Any, ...], size: int, direct: int
+    ) -> Iterator[Split]:
+        """Cut one file. `layout` is the job's, and `cells` are those of the file's partitions."""
         file = self._pipes.pop(path, None) or File(path, self.options, self._decoding)
         if (shape := self._shape(path, file)) is None:
             return
         if self._model is None:
             raise InputError(f"{shown_path(path)} was empty at first; call read_csv() again")
         self._tell(path, shape.guesses)
-        yield from file.splits(self._reading(path, shape, used), shape.offset, size, direct)
+        reading = replace(self._reading(path, shape, layout), partition_cells=cells)
+        yield from file.splits(reading, shape.offset, size, direct)
 
     def _tell(self, path: str, guesses: list[str]) -> None:
         """Of each kind of guess once: one file speaks for those like it."""
@@ -95,16 +99,16 @@ class Table:
         if model and is_alike and (path == model.path or not model.shape.spare):
             return model.shape
         if options.header is None and not options.is_header:
-            has_header = (model and model.shape.header and not options.command) or _is_own(file)
+            has_header = (model and model.shape.header and not options.by_position) or _is_own(file)
             options = replace(options, header=True if has_header else None)
         shape = shape_of(file.head, file.where, options)
         if shape is None and not file.is_whole:
             raise InputError(f"{shown_path(path)} starts with too many blank lines or comments")
         return shape
 
-    def _reading(self, path: str, shape: Shape, used: tuple[int, ...]) -> Reading:
+    def _reading(self, path: str, shape: Shape, common: DelimitedRows) -> Reading:
         assert self._model is not None
-        common, places = replace(self.layout, used=used), tuple(range(len(self.layout.columns)))
+        places = tuple(range(len(common.columns)))
         if shape.labels and self.labels and shape.labels != self.labels:
             own, wanted = (
                 columns.names_of([label.casefold() for label in labels])
@@ -112,7 +116,7 @@ class Table:
             )
             if sorted(own) == sorted(wanted):
                 places = tuple(map(own.index, wanted))
-            elif not self.options.command or len(own) != len(wanted):
+            elif not self.options.by_position or len(own) != len(wanted):
                 raise InputError(
                     f"{shown_path(path)} has the columns {', '.join(shape.labels)}, but "
                     f"{shown_path(self._model.path)} has {', '.join(self.labels)}; "
@@ -134,6 +138,7 @@ class Table:
     def _sample(self, files: list[str]) -> list[columns.Finding]:
         rows: list[list[bytes]] = []
         sampled = seen = 0
+        is_partial = False
         for path in files:
             file = File(path, self.options, self._decoding)
             if paths.is_pipe(path):
@@ -144,15 +149,13 @@ class Table:
                 self._adopt(path, file, shape)
             text = file.head[shape.offset :]
             lines = lines_of(text, shape.dialect, len(text) if file.is_whole else _SAMPLE)
-            rows += _cells(lines, self._reading(path, shape, ()))
-            if (
-                file.is_whole
-                and rows
-                and _TOTAL.fullmatch(last := next(filter(None, rows[-1]), b""))
-            ):
+            rows += _cells(lines, self._reading(path, shape, self.layout))
+            last = next(filter(None, rows[-1]), b"") if rows and file.is_whole else b""
+            if is_total(last) and not (_is_own(file) or shape.dialect.is_gpmr_tsv):
                 self.guesses.append(f"the last row, {shown(last)}, may be a total, but is a row")
             sampled, seen = sampled + len(text), seen + 1
             if sampled >= _SAMPLE or (rows and seen >= _MOST_SAMPLED_FILES):
+                is_partial = not file.is_whole or path != files[-1]
                 break
         self.layout = replace(self.layout, empty=not rows)
         if self._model is None:
@@ -163,7 +166,7 @@ class Table:
         self.first_rows = [splitter.texts(row) for row in rows[:10]]
         quoted = [all(map(splitter.is_quoted, filter(None, column))) for column in written]
         samples = list(map(splitter.texts, written))
-        return columns.findings(samples, quoted, self.layout, self.options)
+        return columns.findings(samples, quoted, self.layout, self.options, is_partial=is_partial)
 
     def _adopt(self, path: str, file: File, shape: Shape) -> None:
         options = self.options
@@ -186,7 +189,13 @@ class Table:
             options.strip,
             shape.header,
             guarded,
+            keep_empty_rows=options.keep_empty_rows,
         )
+
+
+def is_total(cell: bytes) -> bool:
+    """Whether a row that starts with this cell is named as a sum of the others would be."""
+    return bool(_TOTAL.fullmatch(cell))
 
 
 def _is_own(file: File) -> bool:

@@ -1,0 +1,56 @@
+"""The partition columns of delimited text, whose cells are in the names of its folders."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from gpmr.io import hive
+from gpmr.io.delimited.options import TYPES
+from gpmr.model import notices
+from gpmr.model.delimited import Column
+from gpmr.model.errors import InputError, InputWarning
+from gpmr.model.sources import shown_path
+
+
+class Folders:
+    """The columns that the files' folders give, except those whose names are `taken`."""
+
+    def __init__(
+        self, files: list[str], partitions: hive.Partitions, taken: tuple[str, ...]
+    ) -> None:
+        found = {n: c for n, c in hive.columns(files, partitions).items() if n not in taken}
+        self._rows = {
+            path: tuple(column.cells.get(path) for column in found.values()) for path in files
+        }
+        self.columns = tuple(
+            Column(name, TYPES[type_], declared, any(cells.get(path) is None for path in files))
+            for name, (type_, declared, cells) in found.items()
+        )
+        self._lacking = {
+            name: [path for path in files if path not in column.cells]
+            for name, column in found.items()
+        }
+
+    def confirm(self, used: list[str]) -> None:
+        """Warn, once for each of these columns, if some files lie under no folder for it."""
+        for name in used:
+            if lacking := self._lacking.pop(name, None):
+                notices.warn(
+                    f"{len(lacking):,} of {len(self._rows):,} files, such as "
+                    f"{shown_path(lacking[0])}, lie in no folder {name}=VALUE. "
+                    f"The column {name!r} is None in their rows",
+                    InputWarning,
+                )
+
+    def cells_of(self, path: str) -> tuple[Any, ...]:
+        if not self.columns:
+            return ()
+        if path not in self._rows:
+            raise InputError(f"{shown_path(path)} was not there at first; call read_csv() again")
+        try:
+            "".join(map(str, self._rows[path])).encode()
+        except UnicodeEncodeError:
+            raise InputError(
+                f"{path!r} lies in a folder whose name is not UTF-8; rename it"
+            ) from None
+        return self._rows[path]

@@ -1,0 +1,15 @@
+// The escape character within the quoted cells of delimited text.
+#pragma once
+#include "base.h"
+
+namespace gpmr {
+
+// Whether an odd number of escapes stand before a quote within a cell. An escape of zero is none.
+// The cell's opening quote ends the search.
+FN bool is_escaped(const u8* quote, u8 escape) {
+  bool odd = false;
+  while (escape && *--quote == escape) odd = !odd;
+  return odd;
+}
+
+}  // namespace gpmr
