@@ -18,6 +18,8 @@ Key = tuple[str, int]
 """A column's name, and how many before it have the same."""
 
 _MAGIC = b"PAR1"
+_ENCRYPTED_MAGIC = b"PARE"
+_BATCH = 1 << 16
 _TRAILER = 8  # the footer's length, and the magic again
 
 
@@ -32,6 +34,8 @@ class Footer:
     """Parquet's own columns, of which a nested one has several."""
     stored: bytes
     """The footer's own bytes, if the file is local."""
+    is_signed: bool
+    """Whether a signature follows the footer, as one does where only columns are encrypted."""
 
     def codecs(self, key: Key) -> list[int] | None:
         """A flat column's in each row group, as Parquet numbers them, if that is plain to see.
@@ -46,41 +50,84 @@ class Footer:
         is_plain = len(found) == len(self.groups) and not any(zigzag[0] % 2 for zigzag in found)
         return [zigzag[0] // 2 for zigzag in found] if is_plain else None
 
+    @property
+    def rows(self) -> int:
+        """The number of rows. Some old writers left the footer's own count at 0."""
+        return sum(group.num_rows for group in self.groups)
+
+    def refuse_if_encrypted(self, key: Key) -> None:
+        """Raise InputError for an encrypted column, whose metadata would abort the process."""
+        if not self.is_signed or key not in self.fields:
+            return
+        with self._batches(key, 1) as batches:
+            try:
+                next(batches, None)
+            except OSError as error:
+                if error.errno:
+                    raise
+                raise _encrypted(f"the column {key[0]!r} of {self.path}") from None
+
     def has_nulls(self, key: Key) -> bool:
         """False only if the file says so."""
-        return any(map(self._leaf_has_nulls, self.leaves[key]))
+        return any(counts is None or counts.null_count != 0 for counts in self._statistics(key))
 
-    def _leaf_has_nulls(self, leaf: int) -> bool:
-        kind = self.metadata.schema.column(leaf).physical_type
-        for group in self.groups:
-            part = group.column(leaf)
-            if part.physical_type != kind:  # asking for its statistics would abort the process
-                raise damaged(self.path, "", "its footer gives a column two types")
-            if (counts := part.statistics) is None or counts.null_count != 0:
-                return True
-        return False
+    def has_values(self, key: Key) -> bool:
+        """Return whether any cell is not null. The column is read unless the footer says so."""
+        if any(c and c.has_null_count and c.num_values for c in self._statistics(key)):
+            return True
+        with self._batches(key, _BATCH) as batches:
+            return any(batch.column(0).null_count < len(batch) for batch in batches)
+
+    def extremes(self, key: Key) -> list[int]:
+        """Return the least and greatest integers or ticks of the row groups that state them."""
+        stated = (c for c in self._statistics(key) if c and c.has_min_max)
+        if getattr(self.fields[key].type, "unit", None):
+            return [n for c in stated if c.physical_type == "INT64" for n in (c.min_raw, c.max_raw)]
+        return [number for c in stated for number in (c.min, c.max)]
+
+    def _statistics(self, key: Key) -> Iterator[Any]:
+        """Yield those of each leaf in each row group, or None where the file has none."""
+        for leaf in self.leaves[key]:
+            kind = self.metadata.schema.column(leaf).physical_type
+            for group in self.groups:
+                part = group.column(leaf)
+                if part.physical_type != kind:  # asking for its statistics would abort the process
+                    raise damaged(self.path, "", "its footer gives a column two types")
+                yield part.statistics
+
+    @contextmanager
+    def _batches(self, key: Key, size: int) -> Iterator[Iterator[Any]]:
+        with explaining(self.path), opened(self.path) as source:
+            reader = reader_of(source, metadata=self.metadata, buffer_size=_BATCH).reader
+            yield reader.iter_batches(size, range(len(self.groups)), self.leaves[key])
 
 
 def read(path: str) -> Footer:
     with explaining(path), opened(path) as source:
         size = source.size()
-        if source.read_at(min(size, len(_MAGIC)), 0) != _MAGIC:
+        trailer = source.read_at(min(size, _TRAILER), max(0, size - _TRAILER))
+        if trailer.endswith(_ENCRYPTED_MAGIC):
+            raise _encrypted(path)
+        if not trailer.endswith(_MAGIC) and source.read_at(min(size, len(_MAGIC)), 0) != _MAGIC:
             what = "is not a Parquet file" if size else "is empty"
             raise InputError(f"{path} {what}; to read only some files, use a glob: *.parquet")
         file = reader_of(source)
         schema, metadata = file.schema_arrow, file.metadata
-        length = 0 if remote.is_url(path) else metadata.serialized_size
-        stored = source.read_at(length, size - _TRAILER - length) if length else b""
+        length = int.from_bytes(trailer[:4], "little")
+        is_signed = length > metadata.serialized_size
+        stored = (
+            source.read_at(length, size - _TRAILER - length) if not remote.is_url(path) else b""
+        )
         keys = list(_keys(schema.names))
         edges = list(accumulate(map(_count_leaves, schema.types), initial=0))
     groups = list(map(metadata.row_group, range(metadata.num_row_groups)))
     counts = [group.num_rows for group in groups]
     is_even = {edges[-1]} >= {group.num_columns for group in groups}
-    if not is_even or sum(counts) != metadata.num_rows or min(counts, default=0) < 0:
+    if not is_even or metadata.num_rows not in (0, sum(counts)) or min(counts, default=0) < 0:
         raise damaged(path, "", "its footer's counts of rows or columns disagree")
     leaves = {key: range(*pair) for key, pair in zip(keys, pairwise(edges), strict=True)}
     fields = dict(zip(keys, schema, strict=True))
-    return Footer(path, size, metadata, groups, fields, leaves, stored)
+    return Footer(path, size, metadata, groups, fields, leaves, stored, is_signed)
 
 
 @contextmanager
@@ -122,6 +169,12 @@ def explaining(path: str, part: str = "") -> Iterator[None]:
 
 def damaged(path: str, part: str, reason: str) -> InputError:
     return InputError(f"{path}{part} is damaged or cut short; get the file again ({reason})")
+
+
+def _encrypted(what: str) -> InputError:
+    return InputError(
+        f"{what} is encrypted; read it with PyArrow and its keys, and give that to from_arrow()"
+    )
 
 
 def _keys(names: list[str]) -> Iterator[Key]:

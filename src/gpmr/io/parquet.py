@@ -7,17 +7,17 @@ Arrow a batch at a time, ahead of the lanes.
 
 from __future__ import annotations
 
+import itertools
 import os
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
-from itertools import groupby
 from operator import methodcaller
 from typing import Any, NamedTuple
 
-from gpmr.io import ahead, footers, hive, pages, paths, remote, schemas
+from gpmr.io import ahead, footers, hive, merging, pages, paths, remote, schemas
 from gpmr.io.batches import Rows, Selection, Start
 from gpmr.io.footers import Footer, Key
 from gpmr.io.tabular import LEAST_ROW_BYTES, TableSource, rows_per_split
@@ -201,6 +201,7 @@ class _Files(TableSource):
         self._title = title
         self._files = files
         self._warned = warned
+        self._merges: dict[Key, merging.Merged] = {}
 
     def __str__(self) -> str:
         return self._title + self._columns_read()
@@ -209,27 +210,54 @@ class _Files(TableSource):
         stamps = paths.stamps([file.path for file in self._files])
         return stamps if self._partitions is True else (stamps, self._partitions)
 
+    def layout(self) -> schemas.ArrowRows:
+        columns = list(super().layout().columns)
+        for at in self._used:
+            if own := self._merged(self._keys[at]).own_types:
+                in_words = " or ".join(dict.fromkeys(map(str, own.values())))
+                columns[at] = schemas.Column(self._names[at], "other", True, unit=in_words)
+        return schemas.ArrowRows(tuple(columns))
+
     def _field(self, at: int) -> tuple[Any, bool]:
         import pyarrow as pa
 
         key, name = self._keys[at], self._names[at]
+        lacking = [file for file in self._files if key not in file.fields]
         cells = self._folders[name].cells if name in self._folders else {}
-        lacking = [file.path for file in self._files if key not in file.fields]
-        absent = [path for path in lacking if path not in cells]
-        if absent and name not in self._warned:
-            self._warned.add(name)
-            notices.warn(
-                f"{len(absent):,} of {len(self._files):,} files, such as {absent[0]}, have no "
-                f"column {name!r}. It is None in their rows",
-                InputWarning,
-            )
-        has_nulls = any(cells.get(path) is None for path in lacking) or any(
-            file.has_nulls(key) for file in self._files if key in file.fields
+        if absent := [file for file in lacking if file.path not in cells]:
+            self._warn_of_absence(name, absent)
+        has_nulls = (
+            bool(self._merged(key).blank)
+            or any(cells.get(file.path) is None for file in lacking)
+            or any(file.has_nulls(key) for file in self._files if key in file.fields)
         )
         return pa.field(name, self._type(key)), has_nulls
 
+    def _warn_of_absence(self, name: str, absent: list[Footer]) -> None:
+        if name in self._warned:
+            return
+        self._warned.add(name)
+        namesakes = (
+            f". {file.path} has {other!r}, but names must match exactly"
+            for file in absent
+            for other, _ in file.fields
+            if other != name and other.strip().casefold() == name.strip().casefold()
+        )
+        notices.warn(
+            f"{len(absent):,} of {len(self._files):,} files, such as {absent[0].path}, have no "
+            f"column {name!r}. It is None in their rows{next(namesakes, '')}",
+            InputWarning,
+        )
+
+    def _merged(self, key: Key) -> merging.Merged:
+        if key not in self._merges:
+            for file in self._files:
+                file.refuse_if_encrypted(key)
+            self._merges[key] = merging.merged(self._files, key)
+        return self._merges[key]
+
     def _type(self, key: Key) -> Any:
-        stored, in_folders = self._type_in_files(key), self._folders.get(key[0])
+        stored, in_folders = self._merged(key).type, self._folders.get(key[0])
         if in_folders is None or (stored is not None and not in_folders.declared):
             return stored
         wanted = schemas.of_class(in_folders.type)
@@ -246,21 +274,8 @@ class _Files(TableSource):
         cell = self._folders[name].cells.get(footer.path) if name in self._folders else None
         return None if cell is None else str(cell)
 
-    def _type_in_files(self, key: Key) -> Any:
-        joint, seen = None, dict[Any, str]()
-        for file in self._files:
-            if key in file.fields and (own := schemas.plain(file.fields[key].type)) not in seen:
-                if (joint := schemas.unified(joint or own, own)) is None:
-                    other = next((t for t in seen if not schemas.unified(t, own)), [*seen][-1])
-                    raise InputError(
-                        f"the column {key[0]!r} is {other} in {seen[other]}, but {own} in "
-                        f"{file.path}; read them as two datasets, and add their pairs with +"
-                    )
-                seen[own] = file.path
-        return joint
-
     def _cut(self, selection: Selection, sizing: Sizing) -> tuple[Iterator[Split], int]:
-        total = sum(file.metadata.num_rows for file in self._files)
+        total = sum(file.rows for file in self._files)
         return _in_turn(self._plan(selection, sizing, total), sizing), total
 
     def _plan(self, selection: Selection, sizing: Sizing, total: int) -> Iterator[Any]:
@@ -286,16 +301,21 @@ class _Files(TableSource):
                 start = start.after(rows)
 
     def _file(self, footer: Footer, selection: Selection) -> _File:
-        wanted = [self._keys[at] for at in selection.types]
-        places = {key: at for at, key in enumerate(key for key in wanted if key in footer.fields)}
-        leaves = [leaf for key in places for leaf in footer.leaves[key]]
-        origins = [places.get(key, self._folder_cell(footer, key[0])) for key in wanted]
-        found = [
-            pages.stored_leaf(at, type_, footer, key, has_nulls=self._fields[at][1])
-            if key in footer.fields
-            else pages.folder_leaf(at, type_, self._folder_cell(footer, key[0]))
-            for (at, type_), key in zip(selection.types.items(), wanted, strict=True)
-        ]
+        types, leaves, found = dict(selection.types), list[int](), []
+        origins, places = list[int | str | None](), itertools.count()
+        for at in types:
+            merged = self._merged(key := self._keys[at])
+            if key in footer.fields and footer.path not in merged.blank:
+                types[at] = merged.own_types[footer.path] if merged.own_types else types[at]
+                leaves += footer.leaves[key]
+                origins.append(next(places))
+                has_nulls = self._fields[at][1]
+                found.append(pages.stored_leaf(at, types[at], footer, key, has_nulls=has_nulls))
+            else:
+                cell = None if key in footer.fields else self._folder_cell(footer, key[0])
+                origins.append(cell)
+                found.append(pages.folder_leaf(at, types[at], cell))
+        selection = replace(selection, types=types)
         flat = None if None in found or not footer.stored else list(filter(None, found))
         return _File(footer.path, footer.size, footer.metadata, selection, leaves, origins, flat)
 
@@ -303,7 +323,7 @@ class _Files(TableSource):
 def _in_turn(plan: Iterator[Any], sizing: Sizing) -> Iterator[Split]:
     """Large row groups that follow one another are decoded at once, as far as there is room."""
     threads = min(sizing.lanes, sizing.ahead // (2 * max(_BUFFER, sizing.preferred)))
-    for are_splits, run in groupby(plan, lambda step: isinstance(step, Split)):
+    for are_splits, run in itertools.groupby(plan, lambda step: isinstance(step, Split)):
         if are_splits:
             yield from run
         else:

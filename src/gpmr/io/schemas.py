@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import datetime
 import re
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from gpmr.model import types
@@ -75,28 +77,44 @@ def plain(type_: Any, *, decoded: bool = True) -> Any:
     """A type with the same Python values, without views, rare widths or, if `decoded`, codes."""
     import pyarrow as pa
 
-    def inner(field: Any) -> Any:
-        return field.with_type(plain(field.type, decoded=decoded))
-
     if pa.types.is_dictionary(type_):
         values = plain(type_.value_type)
         return values if decoded else pa.dictionary(pa.int32(), values)
     if getattr(type_, "extension_name", None) == "arrow.json":
         return plain(type_.storage_type)
+    if pa.types.is_timestamp(type_) and type_.tz and fixed_zone(type_.tz) == datetime.UTC:
+        return in_utc(type_)  # which has several spellings
+    return {
+        pa.string_view().id: pa.large_string(),
+        pa.binary_view().id: pa.large_binary(),
+        pa.float16().id: pa.float32(),
+        pa.date64().id: pa.date32(),
+    }.get(type_.id, _with_children(type_, partial(plain, decoded=decoded)))
+
+
+def in_utc(type_: Any) -> Any:
+    """Return the type with UTC in place of every time zone in it."""
+    import pyarrow as pa
+
+    if pa.types.is_timestamp(type_) and type_.tz:
+        return pa.timestamp(type_.unit, "UTC")
+    return _with_children(type_, in_utc)
+
+
+def _with_children(type_: Any, change: Callable[[Any], Any]) -> Any:
+    """Return a list, map or struct with `change` applied to its types, and any other as it is."""
+    import pyarrow as pa
+
+    def inner(field: Any) -> Any:
+        return field.with_type(change(field.type))
+
     if pa.types.is_map(type_):
         return pa.map_(inner(type_.key_field), inner(type_.item_field))
     if pa.types.is_large_list(type_):
         return pa.large_list(inner(type_.value_field))
     if is_list(type_):
         return pa.list_(inner(type_.value_field), getattr(type_, "list_size", -1))
-    if pa.types.is_struct(type_):
-        return pa.struct(map(inner, type_))
-    return {
-        pa.string_view().id: pa.large_string(),
-        pa.binary_view().id: pa.large_binary(),
-        pa.float16().id: pa.float32(),
-        pa.date64().id: pa.date32(),
-    }.get(type_.id, type_)
+    return pa.struct(map(inner, type_)) if pa.types.is_struct(type_) else type_
 
 
 def conformed(column: Any, wanted: Any) -> Any:

@@ -50,7 +50,7 @@ class TableSource(Source):
         vars(narrower).pop("_fields", None)
         return narrower
 
-    def layout(self) -> Layout:
+    def layout(self) -> ArrowRows:
         columns = [Column(name, "null", False) for name in self._names]
         for at, (field, has_nulls) in self._fields.items():
             columns[at] = schemas.described(field, has_nulls=has_nulls)

@@ -1,0 +1,73 @@
+"""The type of a column that Parquet files disagree on.
+
+Where one type holds all the values, the files are cast to it. Where the values are of one kind but
+no type does, each file keeps its own, which only CPython can read. Values of different kinds are
+refused, since `1` beside `"1"` is a mistake.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import reduce
+from typing import Any, NamedTuple
+
+from gpmr.io import schemas
+from gpmr.io.footers import Footer, Key
+from gpmr.model.errors import InputError
+
+
+class Merged(NamedTuple):
+    type: Any
+    """The plain type of the column, or None if no file has it."""
+    blank: frozenset[str] = frozenset()
+    """The paths of the files in which it is all null, and is not read."""
+    own_types: dict[str, Any] | None = None
+    """Each file's type by its path, if no one type holds all the values."""
+
+
+def merged(files: list[Footer], key: Key) -> Merged:
+    """Return how to read a column of these files, or raise InputError if they cannot be mixed."""
+    files = [file for file in files if key in file.fields]
+    types = {file.path: schemas.plain(file.fields[key].type) for file in files}
+    if len(set(types.values())) <= 1:
+        return Merged(next(iter(types.values()), None))
+    # A writer that sees no value guesses the type, as pandas does with `double`.
+    files = [file for file in files if file.has_values(key)] or files[:1]
+    blank = frozenset(types) - {file.path for file in files}
+    types = {file.path: types[file.path] for file in files}
+    joint = _joint(types.values())
+    if joint is not None and all(_fits(file, key, joint) for file in files):
+        return Merged(joint, blank)
+    if (in_utc := _joint(map(schemas.in_utc, types.values()))) is None:
+        raise _conflict(key[0], types)
+    return Merged(in_utc, blank, types)
+
+
+def _joint(types: Iterable[Any]) -> Any:
+    return reduce(lambda a, b: None if a is None else schemas.unified(a, b), dict.fromkeys(types))
+
+
+def _fits(file: Footer, key: Key, joint: Any) -> bool:
+    """Return False if the file's statistics show a value that `joint` cannot hold exactly."""
+    import pyarrow as pa
+
+    own = file.fields[key].type
+    if own == joint or not (pa.types.is_integer(own) or pa.types.is_timestamp(own)):
+        return True
+    try:
+        pa.array(file.extremes(key), own).cast(joint)
+    except pa.ArrowInvalid:
+        return False
+    return True
+
+
+def _conflict(name: str, types: dict[str, Any]) -> InputError:
+    first_with = {type_: path for path, type_ in reversed(types.items())}
+    distinct = list(dict.fromkeys(types.values()))
+    pairs = ((a, b) for at, b in enumerate(distinct) for a in distinct[:at])
+    clashes = (pair for pair in pairs if _joint(map(schemas.in_utc, pair)) is None)
+    a, b = next(clashes, (distinct[0], distinct[-1]))
+    return InputError(
+        f"the column {name!r} is {a} in {first_with[a]}, but {b} in {first_with[b]}; "
+        "read them as two datasets, and add their pairs with +"
+    )
