@@ -22,7 +22,7 @@ from gpmr.compiler.values import (
     misfit,
     tuple_of,
 )
-from gpmr.model import intrinsics, types
+from gpmr.model import intrinsics, moments, types
 from gpmr.model.stops import Stop
 
 Call = Callable[..., Value]
@@ -192,5 +192,7 @@ FUNCTIONS: dict[object, Callable[..., Value]] = {
     intrinsics.same_key: lambda e, a, b: boolean(f"{key_order(e, a, b)} == 0"),
     intrinsics.uniform: lambda e, a, b: e.compute(types.FLOAT, f"uniform({a.code}, {b.code})"),
     intrinsics.widened: widened,
+    moments.is_exact: lambda e, value: boolean(False),
+    moments.is_whole: lambda e, value: boolean(arrays.view(value).dtype == "int64"),
 }
 """These get their arguments as they are."""

@@ -6,7 +6,7 @@ alone defines equality, order and the partition hash, on every device and in eve
     None       01
     number     02, the rank of the greatest float not above it, and then 00, or 01 and the rest
     NaN        03
-    date       04, microseconds, nanoseconds and a byte for its kind
+    date       04, microseconds, nanoseconds and a byte for its kind; where clocks change, a str too
     timedelta  04, FF, days, microseconds and nanoseconds
     str        05, UTF-8, 00; the bytes 00 and 01 are written 01 01 and 01 02
     bytes      06, likewise
@@ -39,9 +39,10 @@ def encode(key: Any) -> bytes:
     if isinstance(key, tuple):
         return b"".join([b"\7", *map(encode, key), b"\0"])
     if isinstance(key, datetime.date):
-        _, since, kind = keys.order(key)
+        _, since, nanoseconds, kind, *texts = keys.order(key)
         microseconds = since // datetime.timedelta(microseconds=1) + 2**62
-        return struct.pack(">BQHB", 4, microseconds, getattr(key, "nanosecond", 0), kind + 1)
+        head = struct.pack(">BQHB", 4, microseconds, nanoseconds, kind)
+        return b"".join([head, *map(encode, texts)])
     if isinstance(key, datetime.timedelta):
         rest = key.seconds * 10**6 + key.microseconds, getattr(key, "nanoseconds", 0)
         return struct.pack(">BBIQH", 4, 255, key.days + 2**31, *rest)

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from gpmr.model import moments
 from gpmr.model.errors import UsageError
 from gpmr.model.intrinsics import (
     across,
@@ -101,7 +102,7 @@ class Count(Reducer):
 
 
 class Sum(Reducer):
-    """The sum of the values: exact for integers, and 0 if all are None."""
+    """The sum of the values: exact for all but floats, and 0 if all are None."""
 
     _number_is_result = True
 
@@ -142,13 +143,13 @@ class Variance(Reducer):
     """The sample variance of the values, or None if there are fewer than two."""
 
     def _lift(self, value: Any) -> Any:
-        return each(_moments, widened(value))
+        return each(moments.lifted, widened(value))
 
     def _merge(self, a: Any, b: Any) -> Any:
-        return each(_pooled, a, b)
+        return each(moments.pooled, a, b)
 
     def _finish(self, state: Any) -> Any:
-        return each(_variance, state)
+        return each(moments.variance, state)
 
 
 class Min(Reducer):
@@ -306,26 +307,3 @@ def _mean(total: Any, count: Any) -> Any:
     if total is None or count is None:
         return None
     return quotient(total, count)
-
-
-def _moments(number: Any) -> Any:
-    """The count, the mean and the sum of squared deviations from it."""
-    if number is None:
-        return None
-    x = np.float64(number)
-    return np.array([np.ones_like(x), x, np.zeros_like(x)])
-
-
-def _pooled(a: Any, b: Any) -> Any:
-    """Chan, Golub and LeVeque's update, which never subtracts two large sums."""
-    if a is None or b is None:
-        return b if a is None else a
-    count, gap = a[0] + b[0], b[1] - a[1]
-    step = gap * (b[0] / count)
-    return np.array([count, a[1] + step, a[2] + b[2] + gap * step * a[0]])
-
-
-def _variance(moments: Any) -> Any:
-    if moments is None or np.max(moments[0]) < 2:
-        return None
-    return moments[2] / (moments[0] - 1)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import copy
 import datetime
+import decimal
 import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -16,6 +17,12 @@ import numpy as np
 from gpmr.model import encoding, keys
 
 UNEVEN = "the values must be all numbers, or all tuples of one length"
+
+# Decimals are added without rounding, or the sum would depend on how its values were cut up.
+# Every sum of numbers within the default context's exponents fits this precision.
+_UNROUNDED = decimal.Context(
+    prec=3 * 10**6, traps=[decimal.Inexact, decimal.InvalidOperation, decimal.Overflow]
+)
 
 
 def each(function: Callable[..., Any], *trees: Any) -> Any:
@@ -41,6 +48,8 @@ def widened(tree: Any) -> Any:
         return tuple(map(widened, tree))
     if isinstance(tree, np.ndarray):
         return tree.astype(np.float64) if tree.dtype.kind == "f" else _narrowed(tree.astype(object))
+    if isinstance(tree, decimal.Decimal):
+        return _UNROUNDED.add(0, tree)
     try:
         return 0 + plain(tree)
     except TypeError:
@@ -48,13 +57,15 @@ def widened(tree: Any) -> Any:
 
 
 def added(a: Any, b: Any) -> Any:
-    """The sum of two widened trees, in which integers never wrap."""
+    """The sum of two widened trees, in which integers never wrap and decimals are not rounded."""
     if a is None or b is None:
         return b if a is None else a
     if isinstance(a, tuple) or isinstance(b, tuple):
         return each(added, a, b)
     if isinstance(a, np.ndarray) or isinstance(b, np.ndarray):
         return _narrowed(_exact(a) + _exact(b))
+    if isinstance(a, decimal.Decimal) or isinstance(b, decimal.Decimal):
+        return _UNROUNDED.add(a, b)
     return a + b
 
 
@@ -104,6 +115,8 @@ def _extreme(a: Any, b: Any, *, least: bool) -> Any:
     """The same in any order: NaN wins, and ties are broken by type, sign and offset."""
     if a is None or b is None:
         return b if a is None else a
+    if decimal.Decimal in (type(a), type(b)) and (a != a or b != b):
+        return a if a != a else b  # a decimal refuses to be ordered with NaN
     if a < b:
         return a if least else b
     if b < a:

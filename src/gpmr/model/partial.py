@@ -132,10 +132,23 @@ class Partial:
             while self.blocks:
                 block = self.blocks.pop(0)
                 self._fold(zip(block.keys, block.states, strict=True), reducer)
-            ordered = sorted(self.states, key=keys.order_for(self.states))
+            ordered = self._in_order(reducer)
             whole = Folded(ordered, [self.states[key] for key in ordered])
         with folding(reducer):
             return whole.keys, reducer._finish_all(whole.states)
+
+    def _in_order(self, reducer: Reducer) -> list[Any]:
+        """Return the sorted keys, after merging those that only pickling has made unequal.
+
+        That befalls a time at which clocks change, since Python compares its zone by identity.
+        """
+        if (order := keys.order_for(self.states)) is None:
+            return sorted(self.states)
+        firsts: dict[Any, Any] = {}
+        for key in list(self.states):
+            if (first := firsts.setdefault(order(key), key)) is not key:
+                self._fold(iter([(first, self.states.pop(key))]), reducer)
+        return [firsts[rank] for rank in sorted(firsts)]
 
     def _fold(self, pairs: Iterator[tuple[Any, Any]], reducer: Reducer) -> None:
         states, merge = self.states, reducer._merge

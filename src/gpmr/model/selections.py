@@ -22,7 +22,7 @@ class Selection(Reducer):
     _in_any_order = False
     _needs_all = True
     _thins = False
-    """Whether its result for some values can stand in for them."""
+    """Whether a few of some values can stand in for them all."""
 
     @abstractmethod
     def _of(self, values: Sequence[Any], ordered: Sequence[Any]) -> Any: ...
@@ -34,7 +34,11 @@ class Selection(Reducer):
         return [plain(value)]
 
     def _merge(self, a: Any, b: Any) -> Any:
-        return self._finish(a + b) if self._thins else a + b
+        return self._thinned(sorted(a + b, key=keys.rank)) if self._thins else a + b
+
+    def _thinned(self, ordered: Sequence[Any]) -> Any:
+        """Return those of some sorted values that can stand in for all, with ties kept in order."""
+        return self._of(ordered, ordered)
 
     def _finish(self, state: Any) -> Any:
         return self._of(state, sorted(state, key=keys.rank) if self._needs_sorting else state)
@@ -67,6 +71,9 @@ class Top(Selection):
     def _of(self, values: Sequence[Any], ordered: Sequence[Any]) -> Any:
         last = len(ordered) - 1
         return picked(ordered, range(last, max(last - self._n, _nones(ordered) - 1), -1))
+
+    def _thinned(self, ordered: Sequence[Any]) -> Any:
+        return picked(ordered, range(max(len(ordered) - self._n, _nones(ordered)), len(ordered)))
 
     def __repr__(self) -> str:
         return f"Top({self._n})"

@@ -37,8 +37,8 @@ def selected_by_order(
     return None, fold._of(values, ordered)
 
 
-def _thinned(fold: Reducer, key: Any, values: Sequence[Any]) -> Iterator[tuple[Any, Any]]:
-    chosen = fold._of(values, values)
+def _thinned(fold: Selection, key: Any, values: Sequence[Any]) -> Iterator[tuple[Any, Any]]:
+    chosen = fold._thinned(values)
     for value in chosen:
         yield key, value
     if not chosen:  # the key must not vanish
@@ -68,9 +68,9 @@ class Calling(Reducing):
             self._reducer = Applier(
                 job, Step(reducer, skips=job.options.skips, traced=bool(placer))
             )
-        combine: Mapper | None = (
-            partial(_thinned, fold) if self._thins and fold else reduction.combine
-        )
+        combine: Mapper | None = reduction.combine
+        if self._thins and isinstance(fold, Selection):
+            combine = partial(_thinned, fold)
         step = Step(
             combine or selected,
             keeps_key=not self._thins,
