@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from gpmr.model.partitions import ranges, round_robin
     from gpmr.model.selections import Collect, Distinct, Quantiles, Sample, Top
     from gpmr.results.report import Report
+    from gpmr.results.skipped import SkippedRecord
 
 __version__ = "0.1.0"
 
@@ -62,6 +63,7 @@ __all__ = [
     "Report",
     "Result",
     "Sample",
+    "SkippedRecord",
     "Sum",
     "Top",
     "UsageError",
@@ -85,6 +87,7 @@ __all__ = [
 _HOMES = (
     *("model.folds", "model.partitions", "model.selections"),
     *("api.engine", "api.dataset", "api.sources", "api.delimited", "api.columnar"),
+    "results.skipped",
 )
 _FOR_FRAMES = ("from_pandas", "from_polars", "from_dataframe")
 

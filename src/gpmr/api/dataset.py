@@ -22,6 +22,7 @@ from gpmr.model.plan import ChunkMapper, ChunkReducer, Feed, Mapper, Reduction, 
 from gpmr.model.sources import Loaded, Source
 from gpmr.results import export, tables
 from gpmr.results.report import Report
+from gpmr.results.trace import Timed
 from gpmr.tasks.storing import Computed
 
 Folds = Reducer | tuple[Any, ...]
@@ -168,10 +169,10 @@ class Pairs(Dataset):
 
         `output` is a new folder that gets a file for each shard, with `format` and `names` as in
         `Result.write`. With `on_error="skip"`, a record or group that fails is counted in
-        `report.skipped`, and keeps what it gave before. With `strict`, a function that does not
-        compile is an error. `checkpoint` is a folder that keeps finished tasks, which the same job
-        does not run again. `progress` is True for a bar on standard error, or a function of the
-        amount done and the total.
+        `report.skipped`, is listed in `report.skipped_records`, and keeps what it gave before. With
+        `strict`, a function that does not compile is an error. `checkpoint` is a folder that keeps
+        finished tasks, which the same job does not run again. `progress` is True for a bar on
+        standard error, or a function of the amount done and the total.
         """
         if on_error not in ("raise", "skip"):
             raise UsageError(f'on_error must be "raise" or "skip", not {on_error!r}')
@@ -196,19 +197,22 @@ class Pairs(Dataset):
 
     def _run(self, engine: Engine | None, wishes: Wishes) -> Result:
         def carry_out(run: Run) -> Result:
-            return Result(run.finish(self._step(run)), run.report())
+            return Result(*run.conclude(self._step(run)))
 
         return (engine or default_engine())._run(carry_out, self._parts(), wishes)
 
     def _parts(self) -> Iterator[Part]:
         for dataset in dict(self._inputs):
             yield from dataset._parts()
-        yield from (fn for _, fn in self._inputs if isinstance(fn, ChunkMapper))
+        yield from (fn for _, fn in self._inputs)
         yield self._last
 
     def _step(self, run: Run) -> Any:
         sources = {dataset: dataset._open(run) for dataset in dict(self._inputs)}
-        feeds = [Feed(projection.narrowed(sources[data], fn), fn) for data, fn in self._inputs]
+        with Timed(run.trace, "read"):
+            feeds = [Feed(projection.narrowed(sources[data], fn), fn) for data, fn in self._inputs]
+            for feed in feeds:
+                feed.source.layout()  # which looks into the input, and is remembered
         return run.step(feeds, self._last)
 
     def _open(self, run: Run) -> Source:

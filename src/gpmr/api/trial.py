@@ -14,13 +14,13 @@ from functools import partial
 
 from gpmr.devices import discovery
 from gpmr.model.errors import InputError
-from gpmr.model.plan import ChunkMapper, ChunkReducer, Reduction, Scan
+from gpmr.model.plan import ChunkMapper, ChunkReducer, Mapper, Reduction, Scan
 from gpmr.model.sources import Source
 from gpmr.tasks import pipeline
 from gpmr.tasks.job import Watch
 
-Part = Source | ChunkMapper | Reduction | Scan | None
-"""Of a job: an input, a raw mapper, or how a step ends."""
+Part = Source | Mapper | ChunkMapper | Reduction | Scan | None
+"""Of a job: an input, a mapper, or how a step ends."""
 
 _START = 1.0  # seconds for CuPy, the driver, a context and pinned memory, and to give them back
 _FOLDING_RATE = 150e6  # bytes in a second on one core

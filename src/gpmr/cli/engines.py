@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
@@ -10,10 +11,12 @@ from typing import Any
 import gpmr
 from gpmr.api.trial import Part
 from gpmr.driver.run import Run, Wishes
+from gpmr.results.report import combined
+from gpmr.results.trace import DRIVER, Bar
 
 
 class CommandEngine(gpmr.Engine):
-    """It may run several jobs. Each has a folder in the checkpoint, and the last the report."""
+    """An engine for a command's jobs. Each has a folder in the checkpoint; all share a report."""
 
     def __init__(
         self, device: str, checkpoint: str | None, report: str | None, overwrite: bool, **more: Any
@@ -29,12 +32,26 @@ class CommandEngine(gpmr.Engine):
         self._checkpoint = checkpoint
         self._report = report
         self._jobs = 0
-        self._last: gpmr.Report | None = None
+        self._steps: list[gpmr.Report] = []
+        self._began = time.perf_counter()
+        self._succeeded_at: float | None = None
 
     def __exit__(self, *details: object) -> None:
         super().__exit__(*details)
-        if self._report is not None and self._last and details[0] is None:
-            self._last.save(self._report, overwrite=self._overwrite)
+        if details[0] is None:
+            self._succeeded_at = time.perf_counter()
+
+    def save_report(self) -> None:
+        """Write the page, if one is wanted. The command must have written its output.
+
+        A command reads before its first job, and writes once it has closed its engine.
+        """
+        if self._report is None or self._succeeded_at is None or not self._steps:
+            return
+        reading = Bar(DRIVER, "read", self._began, self._steps[0]._trace.began)
+        writing = Bar(DRIVER, "write", self._succeeded_at, time.perf_counter())
+        whole = combined(self._steps, [reading, writing])
+        whole.save(self._report, overwrite=self._overwrite)
 
     def _run(
         self, carry_out: Callable[[Run], gpmr.Result], parts: Iterable[Part], wishes: Wishes
@@ -43,5 +60,6 @@ class CommandEngine(gpmr.Engine):
         if self._checkpoint is not None:
             wishes = replace(wishes, checkpoint=os.path.join(self._checkpoint, str(self._jobs)))
         result = super()._run(carry_out, parts, wishes)
-        self._last = result.report
+        if self._report is not None:
+            self._steps += result.report.steps
         return result

@@ -85,7 +85,9 @@ class Job:
             files.check_room(self.output, overwrite=self.overwrite)
         sizes = {"memory": self.memory, "device_memory": self.device_memory}
         more = sizes | {"spill_dir": self.spill_dir, "cluster": self.cluster}
-        return CommandEngine(self.device, self.checkpoint, self.report, self.overwrite, **more)
+        engine = CommandEngine(self.device, self.checkpoint, self.report, self.overwrite, **more)
+        click.get_current_context().call_on_close(engine.save_report)
+        return engine
 
     def show(self, header: list[str], rows: Iterable[tuple[Any, ...]]) -> None:
         printing.show(header, rows, self.output, overwrite=self.overwrite)

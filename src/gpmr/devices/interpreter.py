@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextvars
 import json
 import traceback
-from collections.abc import ItemsView, Iterable, Iterator
+from collections.abc import Callable, ItemsView, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
 from types import GeneratorType
@@ -15,6 +15,7 @@ import numpy as np
 
 from gpmr.compiler import source
 from gpmr.devices.grouping import NOTHING, ROOM, Waiting
+from gpmr.io.line_numbers import LineAt
 from gpmr.model import blocks, counters, intrinsics, limits
 from gpmr.model.blocks import Block
 from gpmr.model.errors import InputError, not_a_pair
@@ -22,9 +23,11 @@ from gpmr.model.keys import canonical
 from gpmr.model.partial import Failed, Failure, Partial, Tally, fold_error
 from gpmr.model.plan import NotPlain, Step
 from gpmr.model.records import Row
-from gpmr.model.sources import Chunk
+from gpmr.model.skips import MOST_SKIPS, Skip
+from gpmr.model.sources import Chunk, Location
 
 _SHOWN = 200
+_ERROR_SHOWN = 500
 _BATCH = 1 << 14
 _SHORT, _FEW = 1 << 16, 1 << 10  # so few strings of that length are far below the limit on a key
 _FLAT = frozenset({int, float, str, bytes, bool, type(None)})
@@ -38,15 +41,21 @@ class Output:
     """On the host, the position of the record that gave each pair."""
 
 
-def fold(step: Step, chunk: Chunk, given: dict[int, int] | None = None) -> Partial:
-    """Runs every record, or only those in `given`, less what each has already given."""
+def fold(
+    step: Step, chunk: Chunk, given: dict[int, int] | None = None, *, lists_skips: bool = True
+) -> Partial:
+    """Run every record, or only those in `given`, less what each has already given.
+
+    Unless it `lists_skips`, skipped records are only counted, which is several times faster.
+    """
     assert step.reducer is not None
     out = Partial()
     states, lift, merge = out.states, step.reducer._lift, step.reducer._merge
     waiting = Waiting(step.reducer, out)
 
     def run() -> None:
-        for position, raw, key, value in _pairs(step, chunk, given, out.tally, waiting):
+        pairs = _pairs(step, chunk, given, out.tally, lists_skips, waiting)
+        for position, raw, key, value in pairs:
             try:
                 states[key] = merge(states.get(key), lift(value))
             except Exception as error:  # not the record's own failure, so never skipped
@@ -58,13 +67,16 @@ def fold(step: Step, chunk: Chunk, given: dict[int, int] | None = None) -> Parti
     return out
 
 
-def emit(step: Step, chunk: Chunk, positions: list[int] | None, tally: Tally) -> Iterator[Output]:
+def emit(
+    step: Step, chunk: Chunk, positions: list[int] | None, tally: Tally, *, lists_skips: bool = True
+) -> Iterator[Output]:
     """The pairs of every record, or of those at `positions`, a batch at a time.
 
     A batch is one flat list, since so many tuples would keep the garbage collector busy.
     """
     context = contextvars.copy_context()
-    pairs = _pairs(step, chunk, None if positions is None else dict.fromkeys(positions, 0), tally)
+    given = None if positions is None else dict.fromkeys(positions, 0)
+    pairs = _pairs(step, chunk, given, tally, lists_skips)
     while batch := context.run(lambda: list(chain.from_iterable(islice(pairs, _BATCH)))):
         owners, keys, values = batch[0::4], batch[2::4], batch[3::4]
         if step.drops_values:
@@ -79,6 +91,7 @@ def _pairs(
     chunk: Chunk,
     given: dict[int, int] | None,
     tally: Tally,
+    lists_skips: bool,
     waiting: Waiting | None = None,
 ) -> Iterator[tuple[int, Any, Any, Any]]:
     """Those that are not left `waiting`. The common pair costs no call of a Python function.
@@ -145,7 +158,10 @@ def _pairs(
             if not step.skips:
                 raise _failed(step, chunk, position, raw, error, trace_of(error)) from None
             tally.skipped += 1
+            if lists_skips and tally.skipped <= MOST_SKIPS:
+                tally.skips.append(_skip(step, chunk, position, raw, error))
     tally.interpreted += records
+    tally.redone += records - tally.skipped if given else 0
     tally.records += records - len(given or ())  # the device counted those, even if no records
 
 
@@ -183,26 +199,48 @@ def _failed(step: Step, chunk: Chunk, at: int, raw: Any, error: Exception, trace
     return Failed(step.name, Failure(error, trace, _shown(chunk, raw), chunk.locator(at)))
 
 
+def _skip(step: Step, chunk: Chunk, at: int, raw: Any, error: Exception) -> Skip:
+    locate, offset = chunk.locator(at), 0
+    if isinstance(locate, LineAt):
+        where, offset = Location(locate.path, 1 + locate.below), locate.offset
+    else:
+        where = locate()
+    # A key stands for its group, whose values depend on how far they were already combined.
+    text = _shown(chunk, raw) if where.key is None else _cut(where.key, _SHOWN)
+    said = _input_problem(error) or _printed(str, error)
+    problem = _cut(type(error).__name__ + (said and f": {said}"), _ERROR_SHOWN)
+    return Skip(step.name, text, problem, where.file, where.line, where.index, offset)
+
+
 def trace_of(error: Exception) -> str:
-    """The user's part of the traceback."""
+    """Return the user's part of the traceback, or else what is wrong with the input."""
+    if problem := _input_problem(error):
+        return problem
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
-    in_decoder = frames[-1].f_globals.get("__name__", "").startswith("gpmr.io.")
-    if in_decoder and isinstance(error, InputError):
-        return str(error)
-    if in_decoder and isinstance(error, UnicodeDecodeError):
-        unit = "file" if frames[-1].f_globals["__name__"] == "gpmr.io.whole" else "line"
-        return (
-            f"byte {error.start + 1} of the {unit} is not valid UTF-8; "
-            "name the file's encoding, such as latin-1, with --encoding or encoding="
-        )
-    if any(frame.f_globals.get("__name__") == "gpmr.io.jsonl" for frame in frames):
-        is_syntax = isinstance(error, json.JSONDecodeError)
-        problem = f"{error.msg} (character {error.pos + 1})" if is_syntax else error  # type: ignore[attr-defined]
-        return f"the line is not JSON: {problem}. Each line must hold one whole document"
     summary = traceback.TracebackException.from_exception(error)
     lines = zip(summary.stack, frames, strict=False)
     summary.stack[:] = [line for line, frame in lines if not source.is_own(frame.f_code)]
     return "".join(summary.format()).rstrip()
+
+
+def _input_problem(error: Exception) -> str | None:
+    """Explain an error that arose in decoding a record, before the user's function got it."""
+    frames = traceback.walk_tb(error.__traceback__)
+    modules = [frame.f_globals.get("__name__", "") for frame, _ in frames]
+    in_decoder = modules[-1].startswith("gpmr.io.")
+    if in_decoder and isinstance(error, InputError):
+        return str(error)
+    if in_decoder and isinstance(error, UnicodeDecodeError):
+        unit = "file" if modules[-1] == "gpmr.io.whole" else "line"
+        return (
+            f"byte {error.start + 1} of the {unit} is not valid UTF-8; "
+            "name the file's encoding, such as latin-1, with --encoding or encoding="
+        )
+    if "gpmr.io.jsonl" in modules:
+        is_syntax = isinstance(error, json.JSONDecodeError)
+        problem = f"{error.msg} (character {error.pos + 1})" if is_syntax else error  # type: ignore[attr-defined]
+        return f"the line is not JSON: {problem}. Each line must hold one whole document"
+    return None
 
 
 def _shown(chunk: Chunk, raw: Any) -> str:
@@ -212,11 +250,18 @@ def _shown(chunk: Chunk, raw: Any) -> str:
         record = raw
     except Exception:
         record = raw.decode(errors="replace") if isinstance(raw, bytes) else raw
+    return _cut(_printed(lambda whole: repr(_start_of(whole)), record), _SHOWN)
+
+
+def _printed(show: Callable[[Any], str], thing: Any) -> str:
     try:
-        text = repr(_start_of(record))
-    except (ValueError, RecursionError):  # an integer too long to print, or nesting too deep
-        text = f"a {type(record).__name__}"
-    return text if len(text) <= _SHOWN else f"{text[:_SHOWN]}..."
+        return show(thing)
+    except Exception:  # an integer too long to print, nesting too deep, or a user's broken method
+        return f"a {type(thing).__name__}"
+
+
+def _cut(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[:most]}..."
 
 
 def _start_of(record: Any) -> Any:

@@ -15,6 +15,7 @@ from gpmr.model.plan import ChunkMapper, Feed, Step
 from gpmr.model.sources import Split
 from gpmr.orders import work
 from gpmr.orders.messages import Card
+from gpmr.results.trace import Timed
 from gpmr.tasks import mapping
 from gpmr.tasks.job import Resources
 
@@ -30,7 +31,8 @@ def cut(
     source, is_remote = feed.source, runner.pool.is_remote
     workers = runner.driver.workers()
     cards = [runner.driver.cards[worker] for worker in workers]
-    compiles = any(card.is_compiled for card in cards) and _compiles(feed)
+    with Timed(runner.driver.trace, "compile"):
+        compiles = any(card.is_compiled for card in cards) and _compiles(feed)
     rooms = _rooms(cards) if compiles else [card.python_room for card in cards]
     rooms = [room.squeezed(runner.squeeze) for room in rooms]
     sizing = mapping.sizing_of(feed, rooms, replace(home, squeeze=runner.squeeze))
@@ -41,13 +43,15 @@ def cut(
     if runner.driver.checkpoint:  # which other devices may resume
         kept = runner.fact(f"{name} sizing", lambda: {n: getattr(sizing, n) for n in _KEPT})
         sizing = replace(sizing, bulk=None, **kept)
-    found, total = source.splits(replace(sizing, spread=True, remote=is_remote))
+    with Timed(runner.driver.trace, "read"):
+        found, total = source.splits(replace(sizing, spread=True, remote=is_remote))
+        splits = list(maps.unbroken(found)) if source.repeatable() else None
     lanes = [room.bulk_lanes if sizing.bulk else room.lanes for room in rooms]
     stage.least, stage.lanes = max(lanes), dict(zip(workers, lanes, strict=True))
-    if not source.repeatable():
+    if splits is None:
         stage.follow(maps.unbroken(found), home.spill_dir)
         return None, total
-    stage.splits = splits = list(maps.unbroken(found))
+    stage.splits = splits
     if is_remote and source.common() is None and any(map(_is_sent, splits)):
         stage.most = max(1, _SENT // (sizing.chunk_size or sizing.bulk or sizing.preferred))
     if uncounted := [split for split in splits if split.survey()]:

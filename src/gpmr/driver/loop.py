@@ -244,6 +244,7 @@ class Driver:
             self._cancel(rival)
         if not earlier:
             stage.progress += task.size
+        stage.trim_skips(task)
         stage.accept(task, worker, receipt)
         if self.checkpoint and stage.key:
             self.checkpoint.record(

@@ -12,15 +12,16 @@ from typing import Any, Protocol
 from gpmr.devices.chunks import BlockSource
 from gpmr.io import memory
 from gpmr.model import notices
-from gpmr.model.errors import OutOfMemory, PassingError, PerformanceWarning
+from gpmr.model.errors import OutOfMemory, PassingError, PerformanceWarning, SmallJobWarning
+from gpmr.model.folds import Reducer
 from gpmr.model.frozen import frozen
 from gpmr.model.partial import Tally
-from gpmr.model.plan import Feed, NotPlain, Reduction, Scan
+from gpmr.model.plan import Feed, NotPlain, Reduction, Scan, name_of
 from gpmr.model.sources import Source
 from gpmr.results import export
-from gpmr.results.report import Report
+from gpmr.results.report import STAGES, Report, combined
 from gpmr.results.sheets import Shards
-from gpmr.results.trace import Trace
+from gpmr.results.trace import Timed, Trace
 from gpmr.tasks import pipeline
 from gpmr.tasks.job import Watch
 from gpmr.tasks.pipeline import Shortcut
@@ -29,7 +30,7 @@ from gpmr.tasks.storing import Computed
 Last = Reduction | Scan | None
 
 _LARGE_INPUT = 10_000
-_RARE = 0.001
+_RARE, _MOST = 0.001, 0.5
 _MOST_SQUEEZES = 4
 _PAUSES = (0.1, 1.0)
 
@@ -43,6 +44,7 @@ class Wishes:
     watch: Watch
     shards: Shards | None = None
     checkpoint: str | None = None
+    began: float = field(default_factory=time.perf_counter)
 
 
 class Product(Protocol):
@@ -89,18 +91,19 @@ class Figures:
     work: float
     span: float
     operations: tuple[int, int] | None
-    seconds: float = field(init=False)
 
 
 class Run(ABC):
     def __init__(self, wishes: Wishes) -> None:
         self.wishes = wishes
-        self.trace = Trace()
-        self._figures: Figures | None = None
+        self.trace = Trace(wishes.began)
+        """The events since the last step ended."""
+        self._finished: list[tuple[Figures, Trace]] = []
 
     def step(self, feeds: list[Feed], last: Last) -> Any:
         """A `Product`. Only input that can be read twice lets it start again."""
-        began, shortcut = time.perf_counter(), pipeline.shortcut_of(feeds, last)
+        with Timed(self.trace, "compile"):
+            shortcut = pipeline.shortcut_of(feeds, last)
         squeeze, pauses = 0, list(_PAUSES)
         while True:
             try:
@@ -117,37 +120,25 @@ class Run(ABC):
                     raise
                 self.trace.retries["a read failed"] += 1
                 time.sleep(pauses.pop(0))
-        self._figures, figures.seconds = figures, time.perf_counter() - began
         if figures.tally.retries:
             self.trace.retries["a read failed, or a Python worker died"] += figures.tally.retries
-        self.trace.hand_backs += figures.tally.reasons
-        warn(_complaint(figures.tally))
+        self.trace.hand_backs, self.trace.title = figures.tally.reasons, _title(feeds, last)
+        self._finished.append((figures, self.trace.cut()))
+        _warn_of_hand_backs(figures.tally)
         return product
 
-    def report(self) -> Report:
-        own, trace = self._figures, self.trace
-        assert own is not None
-        tally, serial, trace.ended = own.tally, own.seconds - own.parallel, time.perf_counter()
-        work, span = own.operations or (serial + own.work, serial + own.span)
-        return Report(
-            records=tally.records,
-            pairs=tally.pairs,
-            interpreted=tally.interpreted,
-            skipped=tally.skipped,
-            counters=dict(sorted(tally.counters.items())),
-            devices=tuple(sorted(own.devices)),
-            strategy=own.strategy,
-            shuffled_bytes=own.shuffled_bytes,
-            spilled_bytes=tally.spilled_bytes,
-            retries=trace.retries.total(),
-            backups=trace.backups,
-            resumed=trace.resumed,
-            seconds=own.seconds,
-            stages={name: own.stages.get(name, 0.0) for name in ("compile", "map", "reduce")},
-            work=work,
-            span=span,
-            _trace=trace,
-        )
+    def conclude(self, last: Any) -> tuple[Product, Report]:
+        """Finish the last step's product, and report on the whole run."""
+        with Timed(self.trace, "write" if self.wishes.shards else "gather"):
+            product = self.finish(last)
+        (figures, trace), ending = self._finished[-1], self.trace.cut()
+        trace.add(ending)
+        if tasks := [bar.ended - bar.began for bar in ending.bars if bar.outcome == "done"]:
+            figures.parallel += ending.ended - ending.began
+            figures.work += sum(tasks)
+            figures.span += max(tasks)
+        steps = [_report(*finished) for finished in self._finished]
+        return product, combined(steps) if steps[1:] else steps[0]
 
     def source_of(self, product: Product, lodged: Callable[[], Source]) -> Source:
         """Of an earlier run's result. `lodged` is the same, to be kept by a cluster's workers."""
@@ -172,13 +163,64 @@ def repeatable(feeds: list[Feed]) -> bool:
     return all(feed.source.repeatable() for feed in feeds)
 
 
-def _complaint(tally: Tally) -> str | None:
-    """Why the job was slow, if hand-backs made it so."""
-    handed, records = tally.reasons.total(), tally.records
-    if records < _LARGE_INPUT or handed <= _RARE * records:
-        return None
+def _title(feeds: list[Feed], last: Last) -> str:
+    mappers = " + ".join(_name(feed.mapper) for feed in feeds if feed.mapper)
+    if isinstance(last, Scan):
+        return f"scan with {last.fold!r}"
+    ending = last and (_name(last.reducer) if last.reducer else "sort")
+    return " → ".join(filter(None, (mappers, ending)))
+
+
+def _name(function: object) -> str:
+    if isinstance(function, Reducer):
+        return repr(function)
+    return name_of(getattr(function, "function", function))
+
+
+def _report(figures: Figures, trace: Trace) -> Report:
+    tally, seconds, skips = figures.tally, trace.ended - trace.began, None
+    stages = {name: figures.stages.get(name, 0.0) for name in STAGES}
+    for spell in trace.spells:
+        if spell.stage in stages:
+            stages[spell.stage] += spell.ended - spell.began
+    if tally.skips:
+        from gpmr.results.skipped import SkipList
+
+        skips = SkipList(tally.skips)
+    serial = seconds - figures.parallel
+    work, span = figures.operations or (serial + figures.work, serial + figures.span)
+    return Report(
+        records=tally.records,
+        pairs=tally.pairs,
+        interpreted=tally.interpreted,
+        skipped=tally.skipped,
+        counters=dict(sorted(tally.counters.items())),
+        devices=tuple(sorted(figures.devices)),
+        strategy=figures.strategy,
+        shuffled_bytes=figures.shuffled_bytes,
+        spilled_bytes=tally.spilled_bytes,
+        retries=trace.retries.total(),
+        backups=trace.backups,
+        resumed=trace.resumed,
+        seconds=seconds,
+        stages=stages,
+        work=work,
+        span=span,
+        _trace=trace,
+        _skips=skips,
+        _counts_operations=figures.operations is not None,
+    )
+
+
+def _warn_of_hand_backs(tally: Tally) -> None:
+    """Warn if hand-backs slowed a large job, or took most of a small one, as in a trial run."""
+    records, is_large = tally.records, tally.records >= _LARGE_INPUT
+    handed = tally.reasons.total() if is_large else tally.redone
+    if handed <= (_RARE if is_large else _MOST) * records:
+        return
     reason, count = tally.reasons.most_common(1)[0]
-    return (
+    notices.warn(
         f"{handed:,} of {records:,} records were handed back to CPython, which is far slower; "
-        f"{count:,} of them for this reason: {reason}"
+        f"{min(count, handed):,} of them for this reason: {reason}",
+        PerformanceWarning if is_large else SmallJobWarning,
     )

@@ -9,6 +9,7 @@ from itertools import accumulate
 from typing import Any
 
 from gpmr.devices.chunks import joint_layout
+from gpmr.model.skips import MOST_SKIPS
 from gpmr.model.sources import PairRows, Sizing, Source, Split
 from gpmr.orders.inputs import Manifest, Stretch
 from gpmr.orders.messages import Order, Parcel, Receipt
@@ -52,12 +53,25 @@ class Stage(Phase):
         self.is_numbered = False
         """Whether a later stage has counted on the number of pairs in each output."""
         self.progress = 0
+        self._with_skips: set[Task] = set()
 
     def order(self, task: Task, worker: str, output: str) -> Order:
         raise NotImplementedError
 
     def accept(self, task: Task, worker: str, receipt: Receipt) -> None:
         """Before the checkpoint hears of it."""
+
+    def trim_skips(self, task: Task) -> None:
+        """Take in a finished task's skipped records, and drop all but the stage's first."""
+        if not self.results[task].receipt.tally.skips:
+            return
+        tasks, self._with_skips, room = sorted({task, *self._with_skips}), set(), MOST_SKIPS
+        for one in tasks:
+            skips = self.results[one].receipt.tally.skips
+            del skips[room:]
+            room -= len(skips)
+            if skips:
+                self._with_skips.add(one)
 
     def is_intact(self, start: int, stop: int, receipt: Receipt) -> bool:
         """Whether what an earlier run left of a task is still there."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
+from itertools import count
 from typing import Any
 
 from gpmr.driver import fingerprint
@@ -58,15 +59,16 @@ class StepRunner:
     def figures(self, mapped: list[Stage]) -> Figures:
         """Each task counts once, by its last accepted attempt."""
         tally, stages, work, span = Tally(), defaultdict[str, float](float), 0.0, 0.0
-        operations = None
+        operations, numbers = None, count()
         for stage, seconds in self._seconds.items():
             done = stage.done()
             compiling = max((one.receipt.stages["compile"] for one in done), default=0.0)
             stages["compile"] += compiling
-            stages[stage.kind.replace("count", "map")] += max(0.0, seconds - compiling)
+            stages[stage.kind.replace("count", "read")] += max(0.0, seconds - compiling)
             work += sum(one.seconds for one in done)
             span += max((one.seconds for one in done), default=0.0)
             for one in done:
+                one.receipt.tally.number_skips(next(numbers))
                 tally.add(one.receipt.tally)
             if counts := [one.receipt.operations for one in done if one.receipt.operations]:
                 (works, spans), merges = zip(*counts, strict=True), len(counts) - 1

@@ -8,11 +8,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from importlib import resources
+from itertools import groupby, islice, starmap
 from typing import TYPE_CHECKING
 
 from gpmr.io import output
+from gpmr.model.skips import MOST_SKIPS
 from gpmr.results.markup import escaped, table
-from gpmr.results.trace import Bar, Trace
+from gpmr.results.trace import DRIVER, Bar, Trace
 
 if TYPE_CHECKING:
     from gpmr.results.report import Report
@@ -26,8 +28,11 @@ _HEAD = """<!doctype html>
 """
 _MARK = "".join(_HEAD.splitlines(True)[:2]).encode()
 _MOST_BARS = 20_000
-_STAGES = ("compile", "count", "map", "shuffle", "reduce", "write", "checkpoint")
+_PIXEL = 1 / 1000  # of the timeline's width
+_STEP_COLUMNS = "Step", "Functions", "Strategy", "Records", "Pairs", "In CPython", "Skipped", "Time"
+_STAGES = ("read", "compile", "count", "map", "shuffle", "reduce", "write", "checkpoint")
 _LEGEND = {
+    "read": "read",
     "map": "map",
     "shuffle": "shuffle",
     "reduce": "reduce",
@@ -54,14 +59,16 @@ def _is_report(path: str) -> bool:
 
 
 def _page(report: Report) -> Iterator[str]:
-    trace = report._trace
+    trace, steps = report._trace, report.steps
     style = resources.files(__package__).joinpath("page.css").read_text("utf-8")
     yield f"{_HEAD}<style>\n{style}</style>\n<h1>gpmr report</h1>"
-    yield f"<p>On {escaped(', '.join(report.devices))}, with the strategy {report.strategy}.</p>"
+    how = f"in {len(steps):,} steps" if steps[1:] else f"with the strategy {report.strategy}"
+    yield f"<p>On {escaped(', '.join(report.devices))}, {how}.</p>"
+    scope = ", all steps" if steps[1:] else ""
     headline = {
-        "Time": _seconds(max(report.seconds, trace.ended - trace.began)),
-        "Records": f"{report.records:,}",
-        "Pairs": f"{report.pairs:,}",
+        "Time": _seconds(report.seconds),
+        f"Records{scope}": f"{sum(step.records for step in steps):,}",
+        f"Pairs{scope}": f"{sum(step.pairs for step in steps):,}",
         "Ran in CPython": f"{report.interpreted:,}",
         "Skipped": f"{report.skipped:,}",
         "Retries": f"{report.retries:,}",
@@ -69,7 +76,9 @@ def _page(report: Report) -> Iterator[str]:
     } | ({"Tasks from the checkpoint": f"{report.resumed:,}"} if report.resumed else {})
     yield "<dl>" + "".join(f"<div><dt>{k}<dd>{v}</div>" for k, v in headline.items()) + "</dl>"
     yield "<h2>Timeline</h2>"
-    yield from _timeline(trace)
+    yield from _timeline(report)
+    yield "<h2>Steps</h2>"
+    yield from _steps(steps)
     sizes = {
         "Pairs shuffled": report.shuffled_bytes,
         "Moved between workers": trace.moved_bytes,
@@ -88,27 +97,41 @@ def _page(report: Report) -> Iterator[str]:
     }
     yield '<div class="panels">'
     yield from (f"<section><h2>{title}</h2>{body}</section>" for title, body in panels.items())
-    yield "</div>\n"
+    yield "</div>"
+    if report.skipped:
+        yield "<h2>Skipped records</h2>"
+        yield from _skipped(report)
+    yield ""
 
 
-def _timeline(trace: Trace) -> Iterator[str]:
+def _timeline(report: Report) -> Iterator[str]:
+    trace = report._trace
     if not trace.bars:
         yield "<p>No task ran.</p>"
         return
     length = max(trace.ended, *(bar.ended for bar in trace.bars)) - trace.began
     rows = defaultdict[str, list[Bar]](list)
-    for bar in sorted(trace.bars, key=lambda bar: bar.began):
+    for bar in sorted([*trace.spells, *trace.bars], key=lambda bar: bar.began):
         rows[bar.worker].append(bar)
+    is_crowded = len(trace.spells) + len(trace.bars) > _MOST_BARS
+    finest = length * max(_PIXEL, len(rows) / _MOST_BARS)
 
-    def box(classes: str, began: float, seconds: float, title: str) -> str:
+    def box(classes: str, began: float, seconds: float, title: str, text: str = "") -> str:
         place = f"left:{(began - trace.began) / length:.3%};width:{seconds / length:.3%}"
-        return f'<i class="{classes}" style="{place}" title="{escaped(title)}"></i>'
+        return f'<i class="{classes}" style="{place}" title="{escaped(title)}">{escaped(text)}</i>'
 
     yield '<div class="timeline">'
-    for worker in sorted(rows, key=lambda name: (len(name), name)):
-        name = escaped(worker)
-        yield f'<div class="name" title="{name}">{name}</div><div class="lane">'
-        for bar in rows[worker] if len(trace.bars) <= _MOST_BARS else _joined(rows[worker]):
+    if report.steps[1:]:
+        yield '<div class="name">steps</div><div class="lane chain">'
+        for numbers, alike in _grouped(report.steps):
+            first, last = alike[0]._trace, alike[-1]._trace
+            label = f"{numbers}: {first.title}"
+            yield box("step", first.began, last.ended - first.began, label, label)
+        yield "</div>"
+    for worker in sorted(rows, key=lambda name: (name != DRIVER, len(name), name)):
+        name, classes = escaped(worker), "lane driver" if worker == DRIVER else "lane"
+        yield f'<div class="name" title="{name}">{name}</div><div class="{classes}">'
+        for bar in _joined(rows[worker], finest) if is_crowded else rows[worker]:
             seconds, backup = bar.ended - bar.began, " backup" * bar.is_backup
             title = f"{bar.stage}{backup}: {bar.outcome} after {_seconds(seconds)}"
             title += f", {bar.why}" if bar.why else ""
@@ -125,16 +148,60 @@ def _timeline(trace: Trace) -> Iterator[str]:
     yield f'<p class="legend">{" ".join(keys)}</p>'
 
 
-def _joined(bars: list[Bar]) -> list[Bar]:
-    """Neighbours that went alike become one."""
-    found: list[Bar] = []
-    for bar in bars:
-        last = found[-1] if found else None
-        if last and (last.stage, last.outcome, last.is_backup) == (bar.stage, bar.outcome, False):
-            last.ended = bar.ended
-        else:
-            found.append(replace(bar, parts={}))
-    return found
+def _joined(bars: list[Bar], finest: float) -> Iterator[Bar]:
+    """Make one bar of neighbours that start too close to tell apart. It shows their main stage."""
+    for _, found in groupby(bars, lambda bar: (bar.began // finest, bar.outcome, bar.is_backup)):
+        close, times = list(found), defaultdict[str, float](float)
+        for bar in close:
+            times[bar.stage] += bar.ended - bar.began
+        stage = max(times, key=times.__getitem__)
+        yield replace(close[0], stage=stage, ended=close[-1].ended, parts={})
+
+
+def _grouped(steps: Sequence[Report]) -> Iterator[tuple[str, list[Report]]]:
+    """Group neighbouring steps that have the same functions, as the rounds of a loop do."""
+    first = 1
+    for _, found in groupby(steps, lambda step: step._trace.title):
+        last = first + len(alike := list(found)) - 1
+        yield f"{first}–{last}" if first < last else str(first), alike
+        first = last + 1
+
+
+def _steps(steps: Sequence[Report]) -> Iterator[str]:
+    def listed(groups: Iterable[tuple[str, list[Report]]]) -> str:
+        return _scrolling("steps", _STEP_COLUMNS, starmap(_step_row, groups))
+
+    yield listed(groups := list(_grouped(steps)))
+    if len(groups) < len(steps):
+        each = listed((str(number), [step]) for number, step in enumerate(steps, 1))
+        yield f"<details><summary>Each of the {len(steps):,} steps</summary>{each}</details>"
+
+
+def _step_row(numbers: str, alike: list[Report]) -> list[str]:
+    counts = [(step.records, step.pairs, step.interpreted, step.skipped) for step in alike]
+    return [
+        numbers,
+        alike[0]._trace.title,
+        ", ".join(dict.fromkeys(step.strategy for step in alike)),
+        *(f"{sum(column):,}" for column in zip(*counts, strict=True)),
+        _seconds(sum(step.seconds for step in alike)),
+    ]
+
+
+def _skipped(report: Report) -> Iterator[str]:
+    found = (
+        (str(number), record._place, record.function, record.text, record.error)
+        for number, step in enumerate(report.steps, 1)
+        for record in step.skipped_records
+    )
+    rows = list(islice(found, MOST_SKIPS))
+    if len(rows) < report.skipped:
+        yield f"<p>The first {len(rows):,} of {report.skipped:,}.</p>"
+    yield _scrolling("skipped", ("Step", "Where", "Function", "Record", "Error"), rows)
+
+
+def _scrolling(class_: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    return f'<div class="scrolling {class_}" tabindex="0">{table(header, rows)}</div>'
 
 
 def _stages(report: Report) -> Iterator[tuple[str, ...]]:
@@ -145,6 +212,7 @@ def _stages(report: Report) -> Iterator[tuple[str, ...]]:
     for name in _STAGES:
         if any(times := (report.stages.get(name), busy[name])):
             yield name, *(_seconds(seconds) if seconds else "" for seconds in times)
+    yield "other", _seconds(max(0.0, report.seconds - sum(report.stages.values()))), ""
 
 
 def _skew(trace: Trace) -> Iterator[tuple[str, ...]]:

@@ -6,6 +6,8 @@ import time
 from collections import Counter
 from dataclasses import dataclass, field
 
+DRIVER = "driver"
+
 
 @dataclass(slots=True)
 class Bar:
@@ -28,11 +30,15 @@ class Bar:
 
 @dataclass
 class Trace:
-    """Of all a job's steps. Times are those of `time.perf_counter`."""
+    """The events of one step or of several. Times are those of `time.perf_counter`."""
 
     began: float = field(default_factory=time.perf_counter)
     ended: float = 0.0
+    title: str = ""
+    """The names of a step's functions."""
     bars: list[Bar] = field(default_factory=list)
+    spells: list[Bar] = field(default_factory=list)
+    """What the driver did itself, between the tasks."""
     retries: Counter[str] = field(default_factory=Counter)
     """By their reasons."""
     backups: int = 0
@@ -42,3 +48,37 @@ class Trace:
     ranges: list[int] = field(default_factory=list)
     """The bytes in each range of keys, in the last shuffle between workers."""
     hand_backs: Counter[str] = field(default_factory=Counter)
+
+    def add(self, later: Trace) -> None:
+        """Extend the trace to the end of a later one."""
+        self.ended = later.ended
+        self.bars += later.bars
+        self.spells += later.spells
+        self.retries.update(later.retries)
+        self.backups += later.backups
+        self.resumed += later.resumed
+        self.moved_bytes += later.moved_bytes
+        self.ranges = later.ranges or self.ranges
+        self.hand_backs.update(later.hand_backs)
+
+    def cut(self) -> Trace:
+        """Return the events so far, and carry on from now without them."""
+        self.ended = time.perf_counter()
+        past = Trace(self.ended)
+        past.__dict__, self.__dict__ = self.__dict__, past.__dict__  # the driver holds this one
+        return past
+
+
+@dataclass(slots=True)
+class Timed:
+    """A `with` block whose time is noted as the driver's own work on a stage."""
+
+    trace: Trace
+    stage: str
+    _began: float = 0.0
+
+    def __enter__(self) -> None:
+        self._began = time.perf_counter()
+
+    def __exit__(self, *details: object) -> None:
+        self.trace.spells.append(Bar(DRIVER, self.stage, self._began, time.perf_counter()))

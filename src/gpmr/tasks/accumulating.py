@@ -40,9 +40,11 @@ class Accumulated:
 
     def absorb(self, produce: Callable[[], Partial]) -> None:
         """From any task."""
+        task = self.job.crew.task()
 
         def in_python() -> Partial | None:
             more = produce()
+            more.tally.number_skips(task)
             self.job.count(more.tally)
             self._held.absorb(more, self.fold)
             if len(self._held.states) < self._most:
@@ -141,10 +143,13 @@ class Accumulator:
                 tally, given = lanes[0].fold(staged)
             except Abandoned:
                 return False
-            self._into.job.count(tally)
+            job, chunk = self._into.job, staged.chunk
+            job.count(tally)
             if given:
-                staged.chunk.prepare_records()
-                self._into.absorb(partial(interpreter.fold, self._step, staged.chunk, given))
+                chunk.prepare_records()
+                wanted = job.tally.wants_skips(job.crew.task())
+                redo = partial(interpreter.fold, self._step, chunk, given, lists_skips=wanted)
+                self._into.absorb(redo)
             return True
 
         return fold

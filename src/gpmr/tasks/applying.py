@@ -100,10 +100,11 @@ class Applier:
 
     def here(self, chunk: Chunk, positions: list[int] | None = None) -> Iterator[Output]:
         """In this process's CPython."""
-        tally = Tally()
+        tally, job, step = Tally(), self._job, self._python_step
         chunk.prepare_records()
-        outputs = interpreter.emit(self._python_step, chunk, positions, tally)
-        while output := self._job.crew.ask(lambda: next(outputs, None)):
+        wanted = step.skips and job.tally.wants_skips(job.crew.task())
+        outputs = interpreter.emit(step, chunk, positions, tally, lists_skips=wanted)
+        while output := job.crew.ask(lambda: next(outputs, None)):
             yield output
         self._count(tally)
 
@@ -132,7 +133,9 @@ class Applier:
 
     def _count(self, tally: Tally) -> None:
         if not self._maps:
-            tally.records = tally.pairs = 0
+            tally.records = tally.pairs = tally.redone = 0
+        if tally.skips:
+            tally.number_skips(self._job.crew.task())
         if not self._counts:
             tally.counters.clear()
         self._job.count(tally)

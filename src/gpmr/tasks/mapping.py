@@ -94,11 +94,11 @@ def run_phase(
 
     room = job.allowance(device)
     sizing = sizing_of(feed, [room], job.resources)
-    with job.stage("map"):
+    with job.stage("read"):
         splits, total = feed.source.splits(sizing)
-        with job.options.watch(total, feed.source.unit) as advance:
-            lanes = Lanes(room.bulk_lanes if sizing.bulk else room.lanes, opened)
-            job.crew.run(splits, lanes, advance, total)
+    with job.stage("map"), job.options.watch(total, feed.source.unit) as advance:
+        lanes = Lanes(room.bulk_lanes if sizing.bulk else room.lanes, opened)
+        job.crew.run(splits, lanes, advance, total)
 
 
 def _pass_on(job: Job, source: Source, deliver: Deliver) -> None:

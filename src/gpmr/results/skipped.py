@@ -1,0 +1,94 @@
+"""The records that a run skipped, as its report shows them."""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+from gpmr.io import line_numbers, paths, remote
+from gpmr.model.errors import InputError
+from gpmr.model.skips import Skip
+from gpmr.model.sources import Location
+
+_QUICK_BYTES = 16 << 20
+
+
+@dataclass(frozen=True, kw_only=True)
+class SkippedRecord:
+    """A record or a key on which a function failed under `on_error="skip"`."""
+
+    file: str | None
+    """The file that holds the record, if any."""
+    line: int | None
+    """The record's line in its file, or its row in a Parquet file, from 1."""
+    index: int | None
+    """The position from 0 of a record that is not in a text. A key has none."""
+    text: str
+    """The start of the record's or the key's repr."""
+    error: str
+    """The exception's class and the start of its message."""
+    function: str
+    """The name of the mapper or reducer."""
+
+    @property
+    def _place(self) -> str:
+        if self.file is None and self.index is None:
+            return "a key"
+        if self.file is not None and self.index is not None:
+            return f"{self.file}, row {self.line}"
+        return str(Location(self.file, self.line, self.index))
+
+    def __str__(self) -> str:
+        return f"{self._place}: {self.function} failed on {self.text}: {self.error}"
+
+
+class SkipList:
+    """One step's skipped records.
+
+    Their line numbers take another pass over their files. Where that is slow, it waits until they
+    are asked for, and a file that has changed by then gives none.
+    """
+
+    def __init__(self, skips: list[Skip]) -> None:
+        self._skips = skips
+        self._offsets: dict[str, list[int]] = defaultdict(list)
+        for skip in skips:
+            if skip.file and skip.offset:
+                self._offsets[skip.file].append(skip.offset)
+        self._paths = {
+            file: file if remote.is_url(file) else os.path.abspath(file) for file in self._offsets
+        }
+        self._stamps = paths.inspected(_stamp, list(self._paths.values()))
+        is_quick = sum(map(max, self._offsets.values())) <= _QUICK_BYTES
+        if is_quick or any(file in remote.borrowed for file in self._offsets):
+            self.records  # noqa: B018  (another node lends its files only during the run)
+
+    @cached_property
+    def records(self) -> tuple[SkippedRecord, ...]:
+        before: dict[str | None, dict[int, int]] = {}
+        for (file, path), stamp in zip(self._paths.items(), self._stamps, strict=True):
+            with suppress(InputError):
+                if _stamp(path) == stamp:
+                    before[file] = line_numbers.lines_before(path, self._offsets[file])
+        return tuple(_record(skip, before.get(skip.file)) for skip in self._skips)
+
+
+def _record(skip: Skip, lines_before: dict[int, int] | None) -> SkippedRecord:
+    function, text, error, file, line, index, offset, _ = skip
+    if line and offset:
+        line = line + lines_before[offset] if lines_before else None
+    return SkippedRecord(
+        file=file, line=line, index=index, text=text, error=error, function=function
+    )
+
+
+def _stamp(path: str) -> object:
+    """Return something that changes whenever the file does, or None if it is gone."""
+    try:
+        changed = remote.stamp(path) if remote.is_url(path) else paths.changed_at(path)
+        return paths.size_of(path), changed
+    except (InputError, OSError):
+        return None
