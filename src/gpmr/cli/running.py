@@ -17,7 +17,7 @@ from gpmr.io import columns
 from gpmr.io import paths as names
 
 _FORMATS = ("text", "csv", "jsonl", "parquet")
-_CSV_OPTION = re.compile(r"\b(types|header|delimiter|decimal|thousands|comment|skip|fill)=")
+_CSV_OPTION = re.compile(r"\b(types|header|delimiter|decimal|thousands|comment|skip|fill|escape)=")
 
 
 @o.command()
