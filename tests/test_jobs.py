@@ -25,6 +25,7 @@ ann - - [01/Jan/2026:12:00:01 +0200] "GET /b   HTTP/1.0" 200 5
 ann - - [01/Jan/2026:12:00:02 +0200] "GET  /b HTTP/V1.0 " 200 5
 
 ann - - [01/Jan/2026:10:30:00 +0000] "-" 408 0
+ann - - [01/Jan/2026:10:30:01 +0000] "GET  HTTP/1.0" 400 0
 ann - - [01/Jan/2026:11:00:01 +0000] "GET /b HT
 not a request
 """
@@ -48,7 +49,7 @@ def test_grep(compiled, write):
 def test_urls(compiled, write):
     result = apps.urls(gpmr.read_text(write(LOG))).run(compiled)
     assert result.to_dict() == {r"/a?q=\"é\"": 1, "/b": 4}
-    assert result.report.counters == {"malformed": 3}
+    assert result.report.counters == {"malformed": 4}
 
 
 def test_urls_of_a_real_log_keep_the_line_whose_last_quote_is_not_closed(compiled, real_data):

@@ -7,7 +7,7 @@ import gpmr
 # unread, since servers cut long lines short there. The request is logged as the client sent it,
 # with any extra spaces or odd version.
 REQUEST = re.compile(
-    r'\S+ \S+ [^\[]+\[[^\]]+\] "[A-Z_-]+ +(\S+)(?: +HTTP/[^ "]*)? *" [0-9]{3} [0-9-]'
+    r'\S+ \S+ [^\[]+\[[^\]]+\] "[A-Z_-]+ +(?!HTTP/)(\S+)(?: +HTTP/[^ "]*)? *" [0-9]{3} [0-9-]'
 )
 
 
