@@ -95,6 +95,8 @@ def test_utf16_without_a_mark_in_any_script(cpu, write, text):
         "./one\0./other\0./and/more\0",
         "a\rb\nc\rd",
         "é\0\0\nx",
+        "\x1b[32mstarted\x1b[0m\0\n\x1b[31mstopped\x1b[0m\0",
+        "1\x01ann\0\x01oslo\n2\x01bob\x01lima",
         "The café is open\0\nnothing here\nCafé time, café!",
     ],
 )

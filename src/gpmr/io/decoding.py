@@ -31,7 +31,7 @@ _MARKS = {  # UTF-32's little-endian mark starts with UTF-16's
 }
 _WIDE = "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be"
 _LOOKS_WIDE = re.compile(rb"(?:[^\0]\0){4}|(?:\0[^\0]){4}")
-_PLAIN = re.compile(rb"[\0\t-\r -~\x80-\xff]*")
+_PLAIN = re.compile(rb"[^\x03-\x06\x0e-\x19]*")  # those are UTF-16's bytes for other alphabets
 _SURELY_UTF8 = re.compile(rb"\xc3[\xa1-\xbf]"), re.compile(rb"\xe2\x80")  # faster apart
 _NOT_WESTERN = re.compile(rb"[\0\x81\x83\x88\x8d-\x90\x98\x9d\x9f]")  # Mac's and DOS's letters
 _WORD = re.compile(rb"[0-9A-Za-z\x80-\xff]{1,20}")
@@ -90,11 +90,14 @@ class Decoding:
         return WESTERN
 
     def _wide_candidates(self, head: bytes) -> list[str]:
-        """Return the wide encodings in which some of the zeros would be those of ASCII."""
+        """Return the wide encodings in which it has spaces, digits or Latin letters.
+
+        Any bytes at all pass for Chinese in UTF-16, so one stray zero must not be enough.
+        """
         if len(head) < 4 or _is_utf8_with_some_zeros(head):
             return []
-        allowed = (wide for wide in _WIDE if wide.startswith(self._encoding or ""))
-        return [wide for wide in allowed if re.search("[\t-~]", head.decode(wide, "ignore"))]
+        texts = {w: head.decode(w, "ignore") for w in _WIDE if w.startswith(self._encoding or "")}
+        return [w for w, text in texts.items() if 128 * len(re.findall("[\t-~]", text)) > len(text)]
 
     def _guess(self, path: str, encoding: str, why: str) -> None:
         with self.lock:
