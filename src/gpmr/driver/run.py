@@ -164,11 +164,12 @@ def repeatable(feeds: list[Feed]) -> bool:
 
 
 def _title(feeds: list[Feed], last: Last) -> str:
-    mappers = " + ".join(_name(feed.mapper) for feed in feeds if feed.mapper)
     if isinstance(last, Scan):
         return f"scan with {last.fold!r}"
-    ending = last and (_name(last.reducer) if last.reducer else "sort")
-    return " → ".join(filter(None, (mappers, ending)))
+    names = [" + ".join(_name(feed.mapper) for feed in feeds if feed.mapper)]
+    if last:
+        names.append(_name(last.reducer) if last.reducer else "sort")
+    return " → ".join(filter(None, names))
 
 
 def _name(function: object) -> str:

@@ -71,8 +71,10 @@ class Tally:
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Tally:
         """Rebuild a tally from the JSON of its `vars`. Older checkpoints lack some fields."""
-        counts = {name: Counter(fields[name]) for name in ("counters", "reasons")}
-        return cls(**fields | counts | {"skips": [Skip(*one) for one in fields.get("skips", ())]})
+        tally = cls(**fields)
+        tally.counters, tally.reasons = Counter(tally.counters), Counter(tally.reasons)
+        tally.skips = list(map(Skip._make, tally.skips))
+        return tally
 
     def add(self, other: Tally) -> None:
         if other.reasons or other.counters:  # this runs for every chunk

@@ -90,8 +90,8 @@ def combined(steps: Sequence[Report], around: Sequence[Bar] = ()) -> Report:
     last, trace = steps[-1], Trace(spells=list(around))
     for step in steps:
         trace.add(step._trace)
-    trace.began = min(one.began for one in (steps[0]._trace, *around))
-    trace.ended = max(one.ended for one in (last._trace, *around))
+    trace.began = min([steps[0]._trace.began, *(spell.began for spell in around)])
+    trace.ended = max([last._trace.ended, *(spell.ended for spell in around)])
     stages = {name: sum(step.stages[name] for step in steps) for name in STAGES}
     for spell in around:
         stages[spell.stage] += spell.ended - spell.began

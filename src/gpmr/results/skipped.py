@@ -11,7 +11,7 @@ from functools import cached_property
 from gpmr.io import line_numbers, paths, remote
 from gpmr.model.errors import InputError
 from gpmr.model.skips import Skip
-from gpmr.model.sources import Location
+from gpmr.model.sources import Location, shown_path
 
 _QUICK_BYTES = 16 << 20
 
@@ -38,7 +38,7 @@ class SkippedRecord:
         if self.file is None and self.index is None:
             return "a key"
         if self.file is not None and self.index is not None:
-            return f"{self.file}, row {self.line}"
+            return f"{shown_path(self.file)}, row {self.line}"
         return str(Location(self.file, self.line, self.index))
 
     def __str__(self) -> str:
