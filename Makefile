@@ -2,10 +2,8 @@ PYTHON ?= python3
 TEXT ?= LICENSE
 BIN := .venv/bin
 
-# cuda12 or cuda13 to match the NVIDIA driver, and nothing without one.
-CUDA := $(shell $(PYTHON) -c "import ctypes as c; v = c.c_int(); \
-	c.CDLL('libcuda.so.1').cuDriverGetVersion(c.byref(v)); \
-	v.value >= 12000 and print('cuda%d' % min(v.value // 1000, 13))" 2>/dev/null)
+# cuda12 or cuda13 to match the NVIDIA driver and its GPUs, and nothing without one.
+CUDA := $(shell $(PYTHON) -I src/gpmr/devices/nvidia.py 2>/dev/null)
 
 EXTRAS.run := $(CUDA)
 EXTRAS.test := test,$(or $(CUDA),nvrtc)

@@ -11,35 +11,23 @@ from functools import cache
 from importlib.util import find_spec
 
 from gpmr.builds import toolchains
+from gpmr.devices import nvidia
 from gpmr.devices.base import Device
 from gpmr.devices.cpu import CpuDevice
+from gpmr.devices.nvidia import driver_version
 from gpmr.model.errors import DeviceError, UsageError
 from gpmr.model.frozen import frozen
-
-# Threads of one warp wait for each other in the table, which needs Volta's scheduling.
-_LEAST_CAPABILITY = (7, 0)
-_DRIVER = "libcuda.so.1"
 
 _said: set[str] = set()
 
 
 @frozen
 class Gpus:
-    """The usable GPUs' descriptions by index, or why there are none."""
+    """The usable GPUs' descriptions by index, and why there are none or some are left out."""
 
     found: dict[int, str]
     problem: str = ""
     has_driver: bool = True
-
-
-def driver_version() -> int | None:
-    """The newest CUDA that the NVIDIA driver runs, such as 13, without loading CuPy."""
-    try:
-        library = ctypes.CDLL(_DRIVER)
-    except OSError:
-        return None
-    version = ctypes.c_int()
-    return None if library.cuDriverGetVersion(ctypes.byref(version)) else version.value // 1000
 
 
 @cache
@@ -48,33 +36,45 @@ def gpus() -> Gpus:
         return Gpus({}, "no NVIDIA driver is installed", has_driver=False)
     if version < 12:
         return Gpus({}, f"the NVIDIA driver supports CUDA {version}; update it to 12 or later")
-    remedy = f"run `pip install 'cupy-cuda{min(version, 13)}x[ctk]>=14'`"
     try:
         from cupy.cuda import nvrtc, runtime
     except ImportError as error:
         state = "is not installed" if error.name == "cupy" else "cannot be imported"
-        return Gpus({}, f"CuPy {state}; {remedy}")
+        return Gpus({}, f"CuPy {state}; run `{_installing(version)}`")
     try:
         every = [runtime.getDeviceProperties(index) for index in range(runtime.getDeviceCount())]
     except RuntimeError as error:
         return Gpus({}, f"CUDA finds no GPU ({error})")
     try:
-        nvrtc.getVersion()
+        least = max(nvidia.LEAST_CAPABILITY, min(nvrtc.getSupportedArchs()))
     except (RuntimeError, ImportError, OSError):
-        return Gpus({}, f"NVRTC, the CUDA compiler, is missing; {remedy}")
+        return Gpus({}, f"NVRTC, the CUDA compiler, is missing; run `{_installing(version)}`")
+    capabilities = [10 * gpu["major"] + gpu["minor"] for gpu in every]
     found = {
         index: f"{gpu['name'].decode()}, {gpu['totalGlobalMem'] / 2**30:.0f} GiB"
         for index, gpu in enumerate(every)
-        if (gpu["major"], gpu["minor"]) >= _LEAST_CAPABILITY
+        if capabilities[index] >= least
     }
+    if too_old := [n for n in capabilities if nvidia.LEAST_CAPABILITY <= n < least]:
+        return Gpus(
+            found,
+            f"CUDA 13 cannot build for a GPU of compute capability {too_old[0] / 10}; "
+            f"run `pip uninstall cupy-cuda13x` and then `{_installing(12)}`",
+        )
     return Gpus(found, "" if found else "no GPU has compute capability 7.0 or later")
 
 
+def _installing(driver_version: int) -> str:
+    """Return the command that installs the CuPy that suits this machine."""
+    return f"pip install 'cupy-cuda{nvidia.best_toolkit(driver_version)}x[ctk]>=14'"
+
+
 def advice() -> str | None:
-    """For a machine that has a driver, but no GPU that can be used."""
+    """Return what to tell a machine that has a driver, but a GPU that cannot be used."""
     own, are_hidden = gpus(), os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
-    is_amiss = own.has_driver and not own.found and not are_hidden
-    return f"the GPU is not used: {own.problem}" if is_amiss else None
+    is_amiss = own.has_driver and own.problem and not are_hidden
+    which = "a" if own.found else "the"
+    return f"{which} GPU is not used: {own.problem}" if is_amiss else None
 
 
 def is_news(advice: str) -> bool:
@@ -104,7 +104,7 @@ def _start(wanted: list[str]) -> None:
 
     Whatever fails here fails again for CuPy, which says why.
     """
-    driver = ctypes.CDLL(_DRIVER)
+    driver = ctypes.CDLL(nvidia.LIBRARY)
     count, device, context = ctypes.c_int(), ctypes.c_int(), ctypes.c_void_p()
     if driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)):
         return

@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
+import math
 import os
-from contextlib import suppress
 from functools import cache
-from pathlib import Path
 
-_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+from gpmr.devices import cgroups
 
 
 def cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    has_affinity = hasattr(os, "sched_getaffinity")
+    allowed = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
+    return min([allowed, *_quotas()])
 
 
 @cache
 def memory() -> int:
-    sizes = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
-    for path in _LIMITS:
-        with suppress(OSError, ValueError):
-            sizes.append(int(Path(path).read_text(encoding="ascii")))
-    return min(sizes)
+    return min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *cgroups.memory_limits()])
+
+
+@cache
+def _quotas() -> list[int]:
+    return list(map(math.ceil, cgroups.cpu_quotas()))
