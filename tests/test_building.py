@@ -51,6 +51,18 @@ def test_the_cache_builds_once_and_keeps_no_half_file(tmp_path, monkeypatch):
     assert cache.fetch(["a"], ".so", failing).read_text() == "whole"
 
 
+@pytest.mark.parametrize("suffix", [".so", ".cubin", ".ptx", ".h"])
+@pytest.mark.parametrize("left", [b"", b"who", b"wh\0le", None])
+def test_a_damaged_file_in_the_cache_is_built_again(tmp_path, monkeypatch, suffix, left):
+    def fetch():
+        return cache.fetch(["a"], suffix, lambda path: path.write_bytes(b"whole"))
+
+    monkeypatch.setenv("GPMR_CACHE_DIR", str(tmp_path))
+    for path in list(fetch().parent.iterdir()):
+        path.unlink() if left is None else path.write_bytes(left)
+        assert fetch().read_bytes() == b"whole"
+
+
 def test_a_cache_that_others_can_write_to_is_not_used(tmp_path, monkeypatch):
     monkeypatch.setenv("GPMR_CACHE_DIR", str(tmp_path))
     private = cache.folder()

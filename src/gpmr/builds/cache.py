@@ -1,6 +1,7 @@
 """Built code, kept under a hash of everything that went into it.
 
-The files are loaded as code, so only a folder that no one else can write to is used.
+The files are loaded as code, so only a folder that no one else can write to is used. Each has a
+checksum beside it, since loading one that a crash or a full disk has damaged kills the process.
 """
 
 from __future__ import annotations
@@ -11,6 +12,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -32,20 +34,26 @@ def folder() -> Path:
 
 
 def fetch(recipe: list[str], suffix: str, build: Callable[[Path], object]) -> Path:
-    """The file that `build` writes, built only if this recipe is new."""
+    """Return the file that `build` writes, building it unless the cache has an intact copy."""
     path = folder() / (hashlib.sha256("\0".join(recipe).encode()).hexdigest()[:40] + suffix)
-    if not path.exists():
-        draft = path.with_name(f"draft-{os.urandom(16).hex()}{suffix}")
-        try:
-            build(draft)
-            with draft.open("rb") as stream:
-                os.fsync(stream.fileno())  # or a crash could leave an empty file under the name
-            draft.replace(path)
-        except OSError as error:
-            raise DeviceError(f"cannot write compiled code to {path.parent}: {error}") from None
-        finally:
-            draft.unlink(missing_ok=True)
+    checksum = path.with_name(f"{path.name}.sha256")
+    with suppress(OSError):
+        if checksum.read_bytes() == _digest(path):
+            return path
+    draft = path.with_name(f"draft-{os.urandom(16).hex()}{suffix}")
+    try:
+        build(draft)
+        checksum.write_bytes(_digest(draft))
+        draft.replace(path)
+    except OSError as error:
+        raise DeviceError(f"cannot write compiled code to {path.parent}: {error}") from None
+    finally:
+        draft.unlink(missing_ok=True)
     return path
+
+
+def _digest(path: Path) -> bytes:
+    return hashlib.sha256(path.read_bytes()).hexdigest().encode()
 
 
 @cache
