@@ -2,6 +2,8 @@
 
 import os
 import pty
+import re
+import select
 import subprocess
 import sys
 
@@ -43,23 +45,46 @@ def verdicts(output):
     return [line.strip() for line in output.splitlines() if line.startswith("is ")]
 
 
-def test_at_the_prompt(tmp_path):
-    pytest.importorskip("readline")
+def at_the_prompt(lines, prompt, home, **settings):
+    """Type each line when `prompt` has matched once more, and return what the terminal got."""
     ours, theirs = pty.openpty()
-    settings = {"PYTHON_BASIC_REPL": "1", "TERM": "dumb", "HOME": str(tmp_path)}
     streams = dict.fromkeys(["stdin", "stdout", "stderr"], theirs)
+    settings |= {"HOME": str(home)}
     with subprocess.Popen([sys.executable], env=os.environ | settings, **streams) as python:
         os.close(theirs)
         output = b""
         try:
-            for count, line in enumerate([*TYPED.splitlines(), "exit()"]):
-                while output.count(b">>> ") + output.count(b"... ") <= count:
-                    output += os.read(ours, 4096)
+            for count, line in enumerate([*lines, "exit()"]):
+                while len(re.findall(prompt, output)) <= count:
+                    assert select.select([ours], [], [], 60)[0], output
+                    output += os.read(ours, 1 << 16)
                 os.write(ours, f"{line}\n".encode())
         finally:
             python.kill()
             os.close(ours)
-    assert verdicts(output.decode()) == VERDICTS
+    return output.decode()
+
+
+def test_at_the_basic_prompt(tmp_path):
+    pytest.importorskip("readline")
+    settings = {"PYTHON_BASIC_REPL": "1", "TERM": "dumb"}
+    output = at_the_prompt(TYPED.splitlines(), rb">>> |\.\.\. ", tmp_path, **settings)
+    assert verdicts(output) == VERDICTS
+
+
+@pytest.mark.skipif(sys.version_info < (3, 13), reason="Python 3.13 brought this prompt")
+def test_at_the_new_prompt(tmp_path):
+    lines = [
+        "import gpmr",
+        "def verdict(fn): print(gpmr.from_items([1]).map(fn).explain())\n",
+        "def mapper(n): yield n, 1\n",
+        "first = mapper",
+        "def mapper(n): yield str(n), 1\n",
+        "verdict(first); verdict(mapper); verdict(lambda n: (n / 2, 1))",
+    ]
+    welcomes_pastes = rb"\x1b\[\?2004h"  # the prompt itself is drawn again at each key
+    output = at_the_prompt(lines, welcomes_pastes, tmp_path, TERM="xterm", PYTHON_BASIC_REPL="")
+    assert re.findall(r"compiles, with keys of type (\w+)", output) == ["int", "str", "float"]
 
 
 def test_in_a_timed_cell(tmp_path):

@@ -6,6 +6,7 @@ These are only guesses: `source.py` accepts one if it compiles to the function's
 from __future__ import annotations
 
 import ast
+import linecache
 import sys
 import warnings
 from collections.abc import Iterator
@@ -15,7 +16,10 @@ _LONGEST = 500  # lines in a statement
 
 
 def texts_for(code: CodeType) -> Iterator[str]:
-    """The latest first."""
+    """Yield the guesses, the likeliest first."""
+    # From later releases of 3.13 on, linecache keeps a prompt's statements by their code.
+    if lines_of := getattr(linecache, "_getlines_from_code", None):
+        yield "".join(lines_of(code))
     if code.co_filename == "<stdin>":
         yield from _typed(code)
     elif code.co_filename in ("<timed exec>", "<timed eval>"):
