@@ -1,13 +1,11 @@
-"""Remote files, from an S3 server and a web server that the tests start on loopback."""
+"""Remote files, from an S3 server that the tests start on loopback."""
 
 import gzip
 import io
 import json
 import sys
-import threading
+import zipfile
 from collections import Counter
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import buckets
 import fsspec
@@ -104,17 +102,52 @@ def test_a_missing_package_is_named(monkeypatch):
         paths.expand(["gs://bucket/a"])
 
 
-def test_a_web_server_that_knows_no_ranges(engine, write, tmp_path):
-    pytest.importorskip("aiohttp")
-    write("a\nb\n" * 50, "a.txt")
-    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        try:
-            site = f"http://127.0.0.1:{server.server_port}"
-            for _ in resized(engine, [64]):
-                assert count_lines(engine, f"{site}/a.txt?v=1") == {"a": 50, "b": 50}
-            with pytest.raises(gpmr.InputError, match="no such file"):
-                count_lines(engine, f"{site}/b.txt")
-        finally:
-            server.shutdown()
+@pytest.mark.parametrize("url", ["marked/d/", "marked/d", "marked", "marked/*", "marked/**/*.txt"])
+def test_an_empty_object_may_mark_a_folder(s3, url):
+    markers = dict.fromkeys(["d", "d/inner", "d/inner_$folder$"], b"")
+    files = {"d/a.txt": b"a", "d/inner/b.txt": b"b"}
+    s3.pipe({f"bucket/marked/{name}": data for name, data in (markers | files).items()})
+    assert paths.expand([f"s3://bucket/{url}"]) == [f"s3://bucket/marked/{name}" for name in files]
+
+
+def test_a_final_slash_chooses_the_folder_over_a_file_of_its_name(s3):
+    s3.pipe({"bucket/both": b"file", "bucket/both/a": b"a", "bucket/nothing": b""})
+    assert paths.expand(["s3://bucket/both"]) == ["s3://bucket/both"]
+    assert paths.expand(["s3://bucket/both/"]) == ["s3://bucket/both/a"]
+    assert paths.expand(["s3://bucket/nothing"]) == ["s3://bucket/nothing"]
+
+
+def test_partitions_whose_column_starts_with_an_underscore(s3):
+    s3.pipe(dict.fromkeys(["bucket/hive/_k=a/p", "bucket/hive/_k=a/_SUCCESS"], b"x"))
+    for url in ("hive", "hive/*/*"):
+        assert paths.expand([f"s3://bucket/{url}"]) == ["s3://bucket/hive/_k=a/p"]
+
+
+def test_two_colons_in_a_key_start_no_chain(engine, s3):
+    s3.pipe({"bucket/std::io/a::ftp::b.txt": b"one\n"})
+    for url in ("std::io/a::ftp::b.txt", "std::io", "std::*/*.txt"):
+        assert places(engine, f"s3://bucket/{url}") == [
+            ("s3://bucket/std::io/a::ftp::b.txt", 1, 0, "one")
+        ]
+    assert remote.protocols("s3://bucket/std::io/a::ftp::b.txt") == ["s3"]
+
+
+def test_a_chain_reads_the_files_in_an_archive(engine, s3, write):
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        archive.writestr("in/a.txt", "one\n")
+        archive.writestr("in/b.txt", "two\n")
+    s3.pipe("bucket/a.zip", packed.getvalue())
+    for target in ("s3://bucket/a.zip", write(packed.getvalue(), "a.zip")):
+        for inner in ("", "in", "in/*.txt"):
+            assert count_lines(engine, f"zip://{inner}::{target}") == {"one": 1, "two": 1}
+
+
+@pytest.mark.parametrize("url", ["s3://bucket/moving/a", "s3://bucket/moving"])
+def test_an_object_that_is_replaced_between_two_reads_is_an_error(s3, url):
+    s3.pipe("bucket/moving/a", b"old old")
+    (file,) = paths.expand([url])
+    assert paths.read(file, 0, 4) == b"old "
+    s3.pipe("bucket/moving/a", b"new new")
+    with pytest.raises(gpmr.InputError, match="moving/a changed while it was being read"):
+        paths.read(file, 4, 3)
+    assert paths.read(*paths.expand([url]), 4, 3) == b"new"

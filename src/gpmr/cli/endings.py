@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from gpmr.io import writers
+from gpmr.model.urls import without_query
 
 _FORMATS = {
     "csv": ("csv", "tsv"),
@@ -14,5 +15,5 @@ _FORMATS = {
 
 def format_of(path: str) -> str:
     """An ending such as `.gz` is passed over."""
-    ending, _ = writers.endings(path)
+    ending, _ = writers.endings(without_query(path))
     return next((name for name, endings in _FORMATS.items() if ending in endings), "text")

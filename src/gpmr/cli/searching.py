@@ -13,6 +13,7 @@ from gpmr import apps
 from gpmr.cli import options as o
 from gpmr.cli import printing
 from gpmr.io import paths as names
+from gpmr.model.urls import without_secrets
 
 _FOUND, _NOT_FOUND, _TROUBLE = 0, 1, 2
 _POSIX_CLASS = re.compile(r"(?<!\\)\[:[a-z]{5,6}:\]")
@@ -57,6 +58,7 @@ def grep(
         with job.engine(writes_rows=False) as engine:
             result = o.run(selected.reduce(gpmr.Count()) if count else selected, engine)
         job.show_lines(_counts(result, found, named) if count else _lines(result, named, numbered))
+        click.get_current_context().close()  # which writes the report, and may fail too
     except gpmr.Error as error:
         printing.complain("error", error)
         sys.exit(_TROUBLE)
@@ -93,7 +95,7 @@ def _readable(given: list[str]) -> tuple[list[str], bool]:
 
 
 def _label(file: str) -> str:
-    return "(standard input):" if file == "-" else file + ":"
+    return "(standard input):" if file == "-" else without_secrets(file) + ":"
 
 
 def _counts(result: gpmr.Result, found: list[str], named: bool) -> Iterator[str]:

@@ -26,7 +26,9 @@ class RowPlace(Location):
     """In a file, `line` is the row's number from 1."""
 
     def __str__(self) -> str:
-        return super().__str__() if self.file is None else f"{self.file}, row {self.line}"
+        if self.file is None:
+            return super().__str__()
+        return f"{sources.shown_path(self.file)}, row {self.line}"
 
 
 @frozen

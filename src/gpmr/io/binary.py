@@ -14,6 +14,7 @@ from gpmr.io import arrays, compression, paths, remote
 from gpmr.model import sources
 from gpmr.model.errors import InputError, UsageError
 from gpmr.model.sources import Allocate, Chunk, Layout, Sizing, Source, Split, shown_path
+from gpmr.model.urls import without_query
 
 _NPY = b"\x93NUMPY"
 _LONGEST_HEADER = 1 << 16
@@ -96,7 +97,7 @@ class BinarySource(Source):
         is_as_wide = math.prod(shape[1:]) == math.prod(self._dtype.shape)
         if not (is_as_wide and dtype == self._dtype.base and is_in_order):
             raise InputError(
-                f"{path} holds {dtype} with shape {shape}, not rows of {self._dtype} "
+                f"{shown_path(path)} holds {dtype} with shape {shape}, not rows of {self._dtype} "
                 "in C order; use from_array(numpy.load(path, mmap_mode='r'))"
             )
         return start, shape[0]
@@ -108,11 +109,14 @@ def count_records(path: str, size: int) -> int:
             f"{shown_path(path)}: binary records are read from regular files; save it first"
         )
     # Numbers may start with any bytes, so the name must agree.
-    if path.endswith(_COMPRESSED) and compression.format_of(paths.read(path, 0, compression.HEAD)):
-        raise InputError(f"{path} is compressed; unpack it to read binary records from it")
+    is_named_so = without_query(path).endswith(_COMPRESSED)
+    if is_named_so and compression.format_of(paths.read(path, 0, compression.HEAD)):
+        raise InputError(
+            f"{shown_path(path)} is compressed; unpack it to read binary records from it"
+        )
     if total % size:
         raise InputError(
-            f"{path} has {total:,} bytes, which is not a whole number of records of "
+            f"{shown_path(path)} has {total:,} bytes, which is not a whole number of records of "
             f"{size} bytes; check their type, or whether the file was cut short"
         )
     return total // size
@@ -133,7 +137,7 @@ def open_npy(path: str) -> Any:
     except (ValueError, EOFError) as error:
         raise _not_npy(path, error) from None
     if array.ndim == 0:
-        raise InputError(f"{path} holds one number, not rows")
+        raise InputError(f"{shown_path(path)} holds one number, not rows")
     return array
 
 
@@ -156,4 +160,4 @@ def _npy_header(path: str) -> tuple[int, tuple[int, ...], np.dtype[Any], bool]:
 
 
 def _not_npy(path: str, problem: object) -> InputError:
-    return InputError(f"{path} is not a whole .npy file of numbers: {problem}")
+    return InputError(f"{shown_path(path)} is not a whole .npy file of numbers: {problem}")

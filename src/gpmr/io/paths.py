@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import glob
 import os
 import stat
 import sys
@@ -14,7 +13,7 @@ from contextvars import ContextVar
 from io import IOBase
 from typing import IO, Any, ClassVar, TypeVar
 
-from gpmr.io import remote
+from gpmr.io import folders, remote
 from gpmr.model.errors import InputError, NotFound, PassingError, UsageError
 from gpmr.model.sources import STDIN, Bytes, shown_path
 
@@ -23,8 +22,6 @@ T = TypeVar("T")
 Path = str | os.PathLike[str]
 Paths = Path | Iterable[Path]
 
-# Other engines leave _SUCCESS and .crc files beside their data.
-_MARKERS = ("_", ".")
 _REQUESTS = 16
 _MOST_HANDLES = 64
 
@@ -192,7 +189,7 @@ def read_into(path: str, offset: int, into: Bytes, handle: Handle | None = None)
         except OSError as error:
             raise unreadable(path, error) from None
     if not whole:
-        raise InputError(f"{path} became shorter while it was being read")
+        raise InputError(f"{shown_path(path)} became shorter while it was being read")
 
 
 def fill_from(descriptor: int, offset: int, into: Bytes) -> bool:
@@ -219,37 +216,18 @@ def found_here(name: str) -> list[str]:
     is_glob = any(character in name for character in "*?[")
     if remote.is_url(name):
         pattern, found = remote.listed(name)
-        files = [url for path, url in found if _is_wanted(path, pattern)]
+        files = [url for path, url in found if folders.is_wanted(path, pattern)]
         complaint = "matches no files" if is_glob else "holds no files"
     else:
         path = name if os.path.lexists(name) else os.path.expanduser(name)
         if os.path.lexists(path):
-            matches, complaint = [path], "holds no files"
+            files, complaint = folders.files_under(path), "holds no files"
         elif is_glob:
-            matches, complaint = _matches(path), "matches no files"
+            files, complaint = folders.files_matching(path), "matches no files"
         else:
             raise NotFound(f"{name}: no such file or folder")
-        files = [file for match in matches for file in _files(match, frozenset())]
     if not files:
-        raise NotFound(f"{name} {complaint} (names that start with _ or . are left out)")
-    return list(dict.fromkeys(files))  # `**` matches a folder and its files too
-
-
-def _matches(pattern: str) -> list[str]:
-    matches = map(os.path.normpath, glob.glob(pattern, recursive=True))
-    return sorted(match for match in matches if _is_wanted(match, os.path.normpath(pattern)))
-
-
-def _is_wanted(path: str, pattern: str) -> bool:
-    """A marker matches only a pattern that spells out its first character."""
-    found, spelled = (sum(p.startswith(_MARKERS) for p in n.split("/")) for n in (path, pattern))
-    return found <= spelled
-
-
-def _files(path: str, above: frozenset[str]) -> Iterator[str]:
-    if not os.path.isdir(path):
-        yield path
-    elif (real := os.path.realpath(path)) not in above:  # a link may lead back up
-        for name in sorted(os.listdir(path)):
-            if not name.startswith(_MARKERS):
-                yield from _files(os.path.join(path, name), above | {real})
+        raise NotFound(
+            f"{shown_path(name)} {complaint} (names that start with _ or . are left out)"
+        )
+    return files

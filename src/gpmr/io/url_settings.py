@@ -6,21 +6,25 @@ Without them a worker would look for the same URL at another endpoint, or as nob
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Iterable
 from contextlib import suppress
+
+from gpmr.io import remote
 
 Settings = dict[str, str]
 """As JSON, by their protocol."""
 
-_PROTOCOL = re.compile(r"(?:^|::)([a-z][a-z0-9+.-]*)(?=://|::)", re.IGNORECASE)
 _adopted: Settings = {}
 
 
 def of(paths: Iterable[str]) -> Settings:
     """Only those that the paths need. A protocol's stay here if they hold more than plain data."""
     found: Settings = {}
-    for protocol in {name for path in paths if "://" in path for name in _PROTOCOL.findall(path)}:
+    protocols = set[str]()
+    for path in paths:
+        with suppress(ImportError, ValueError):  # which the read will report
+            protocols.update(remote.protocols(path) if "://" in path else [])
+    for protocol in protocols:
         with suppress(TypeError, ValueError):
             if own := _configured(protocol):
                 found[protocol] = json.dumps(own)

@@ -83,8 +83,8 @@ class _FilesSplit(Split):
             texts.append(_text_of(streams.Stream(path, self.decoding)))
             if (total := total + len(texts[-1])) > _LARGEST_CHUNK:
                 raise InputError(
-                    f"{path} and the files before it unpack to more than a chunk can hold; "
-                    "give the engine a smaller chunk_size"
+                    f"{shown_path(path)} and the files before it unpack to more than a chunk can "
+                    "hold; give the engine a smaller chunk_size"
                 )
         starts = list(accumulate(map(len, texts), initial=16 * len(texts)))
         names, heap = located.packed_names(self.names, starts[-1])

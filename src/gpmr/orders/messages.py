@@ -61,6 +61,8 @@ class Order:
     """On a cluster, where each of its files is."""
     url_settings: dict[str, str] = field(default_factory=dict, repr=False)
     """On a cluster, what the driver reads its URLs with."""
+    url_versions: dict[str, Any] = field(default_factory=dict, repr=False)
+    """On a cluster, the version of each URL that the driver has seen."""
 
 
 @dataclass

@@ -1,0 +1,71 @@
+"""Which version of each remote file a job is reading, so that it never joins parts of two.
+
+A job lists its files before it reads them. The first answer after that fixes a file's version, and
+each later answer must agree with it. A cluster's workers get the versions from their driver.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from gpmr.model.errors import InputError
+from gpmr.model.urls import without_secrets
+
+
+@dataclass(frozen=True, eq=False)
+class Version:
+    """What a server has said about a file. It may leave out any part."""
+
+    size: int | None
+    etag: str | None = None
+    modified: str | None = None
+    has_ranges: bool = True
+    coding: str | None = None
+    """The Content-Encoding in which it comes, though none was asked for."""
+
+    def check(self, url: str, later: Version) -> None:
+        """Raise an error if a later answer is about other contents."""
+        marks = (self.etag, later.etag) if self.etag else (self.modified, later.modified)
+        if _differ(self.size, later.size) or _differ(*(m and m.removeprefix("W/") for m in marks)):
+            raise changed(url)
+
+
+_known: dict[str, Version | None] = {}
+
+
+def forget(urls: Iterable[str]) -> None:
+    """Let the next answer about each file fix its version."""
+    _known.update(dict.fromkeys(urls))
+
+
+def fixed(url: str, ask: Callable[[], Version]) -> Version:
+    """Return the file's version. A process that has not listed it asks every time."""
+    if version := _known.get(url):
+        return version
+    version = ask()
+    if url in _known:
+        _known[url] = version = _known.get(url) or version
+    return version
+
+
+def of(urls: Iterable[str]) -> dict[str, Version]:
+    """Return the versions that a worker needs in order to read these files."""
+    return {url: version for url in urls if (version := _known.get(url))}
+
+
+def adopt(versions: dict[str, Version]) -> None:
+    """Replace a worker's versions with its driver's."""
+    _known.clear()
+    _known.update(versions)
+
+
+def changed(url: str) -> InputError:
+    return InputError(
+        f"{without_secrets(url)} changed while it was being read; "
+        "run the job again when nothing is writing to it"
+    )
+
+
+def _differ(first: object, second: object) -> bool:
+    return None not in (first, second) and first != second

@@ -1,0 +1,287 @@
+"""A file system for web addresses that checks each answer against its request.
+
+fsspec's own takes whatever comes back for the range that it asked for. But RFC 9110 lets a server
+send the whole file instead, or less than was asked for. This one keeps fsspec's settings and
+session, and makes its own requests.
+"""
+
+from __future__ import annotations
+
+import gzip
+import io
+import os
+import re
+import shutil
+import tempfile
+from asyncio import AbstractEventLoop, sleep
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import IO, Any, cast
+from urllib.parse import quote, urlsplit
+from weakref import WeakKeyDictionary, finalize
+
+import aiohttp
+from fsspec import register_implementation
+from fsspec.asyn import sync
+from fsspec.implementations.http import HTTPFileSystem
+from fsspec.spec import AbstractBufferedFile
+from yarl import URL
+
+from gpmr.io import versions
+from gpmr.io.versions import Version
+from gpmr.model.errors import InputError
+from gpmr.model.urls import without_secrets
+
+PROTOCOL = "gpmr-web"
+"""Put before a web address in a chain of URLs, it has this file system read that address."""
+
+_SILENCE = 300.0  # seconds
+_PAUSES = (0.1, 0.4, 1.6)
+_LONGEST_PAUSE = 60
+_BUSY = (429, 500, 502, 503, 504)
+_BLOCK = 1 << 20
+_MOST_COPIES = 64
+_CONTENT_RANGE = re.compile(r"bytes[ =](\d+)-(\d+)/(?:(\d+)|\*)", re.IGNORECASE)
+_ILLEGAL = re.compile(r"%(?![0-9a-fA-F]{2})|[^!-~]")
+
+
+def _wrong_answer(url: str, problem: str) -> InputError:
+    return InputError(
+        f"{without_secrets(url)}: its server {problem}; download the file, and read that"
+    )
+
+
+def as_given(url: str) -> URL:
+    """Escape only what cannot be sent. Any other change to a URL would break its signature."""
+    parts, parsed = urlsplit(url), URL(url)
+    escaped = partial(_ILLEGAL.sub, lambda found: quote(found[0], errors="surrogateescape"))
+    return URL.build(
+        scheme=parsed.scheme,
+        authority=str(parsed.with_path("")).partition("://")[2].rstrip("/"),
+        path=escaped(parts.path) or "/",
+        query_string=escaped(parts.query),
+        encoded=True,
+    )
+
+
+class _Request(aiohttp.ClientRequest):
+    """Sends the target of a redirect as given too, since that is often a signed URL."""
+
+    def __init__(self, method: str, url: URL, **options: Any) -> None:
+        super().__init__(method, as_given(str(url)), **options)
+
+
+async def _client(**settings: Any) -> aiohttp.ClientSession:
+    timeout = aiohttp.ClientTimeout(total=None, sock_connect=30, sock_read=_SILENCE)
+    defaults: dict[str, Any]
+    defaults = {"timeout": timeout, "requote_redirect_url": False, "request_class": _Request}
+    return aiohttp.ClientSession(**defaults | settings)
+
+
+class WebFileSystem(HTTPFileSystem):  # type: ignore[misc]
+    """Reads `http` and `https` URLs, each of which is one file."""
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**{"get_client": _client} | settings)
+
+    @classmethod
+    def _strip_protocol(cls, path: str) -> str:
+        return path.removeprefix(f"{PROTOCOL}://")
+
+    def encode_url(self, url: str) -> URL:
+        return as_given(url)
+
+    def version(self, url: str) -> Version:
+        """Return the version that the job reads."""
+        return versions.fixed(url, partial(self.current_version, url))
+
+    def current_version(self, url: str) -> Version:
+        return cast(Version, sync(self.loop, self._probe, url))
+
+    def read(self, url: str, offset: int, size: int) -> bytes:
+        """Return a part of the file, which is shorter only if the file ends first."""
+        with self._open(url, cache_type="none") as file:
+            file.seek(offset)
+            return bytes(file.read(size))
+
+    @contextmanager
+    def stream(self, url: str) -> Iterator[IO[bytes]]:
+        """Open the whole file, to be read in order with one request."""
+        version = self.version(url)
+        # aiohttp would take a gzip file that is cut short for a whole one.
+        is_stored_packed = version.coding in ("gzip", "x-gzip")
+        response = sync(self.loop, partial(self._get, url, {}, decodes=not is_stored_packed))
+        with io.BufferedReader(_Body(self.loop, response)) as body:
+            if response.status == 206:
+                raise _wrong_answer(url, "was asked for the whole file, and sent a part")
+            if version.has_ranges and not _coding(response):
+                version.check(url, _version_in(response))
+            is_packed = is_stored_packed and _coding(response)
+            yield cast(IO[bytes], gzip.GzipFile(fileobj=body) if is_packed else body)
+
+    def _open(
+        self,
+        path: str,
+        mode: str = "rb",
+        block_size: int | None = None,
+        cache_type: str | None = None,
+        **options: Any,
+    ) -> _File:
+        """Open the file to be read in any order. Without ranges, it is downloaded first."""
+        if not (version := self.version(path)).has_ranges:
+            copy = self._copy(path, version)
+            return _File(self, path, copy.read, size=copy.size, cache_type="none")
+        return _File(
+            self,
+            path,
+            partial(sync, self.loop, self._range, path, version),
+            size=version.size,
+            block_size=block_size or self.block_size,
+            cache_type=cache_type or self.cache_type,
+        )
+
+    def _copy(self, url: str, version: Version) -> _Copy:
+        if (copy := _copies.get(version)) is None:
+            if len(_copies) >= _MOST_COPIES:  # each holds a descriptor
+                _copies.clear()
+            with self.stream(url) as stream:
+                copy = _copies[version] = _Copy(stream)
+        return copy
+
+    async def _probe(self, url: str) -> Version:
+        """Ask for the first byte. A URL that is signed for GET would refuse HEAD."""
+        try:
+            response = await self._get(url, _asking_for(0, 1), decodes=False)
+        except aiohttp.ClientResponseError as error:
+            if error.status != 416:
+                raise
+            response = await self._get(url, {}, decodes=False)  # an empty file has no such byte
+        async with response:
+            return _version_in(response)
+
+    async def _range(self, url: str, version: Version, start: int, stop: int) -> bytes:
+        parts, stop = [], min(stop, version.size or 0)
+        while start < stop:
+            try:
+                response = await self._get(url, _asking_for(start, stop))
+            except aiohttp.ClientResponseError as error:
+                raise (versions.changed(url) if error.status == 416 else error) from None
+            async with response:
+                if not _coding(response):
+                    version.check(url, _version_in(response))
+                if not (part := await _part_of(url, response, start, stop)):
+                    raise _wrong_answer(url, f"was asked for byte {start:,}, and left it out")
+            parts.append(part)
+            start += len(part)
+        return b"".join(parts)
+
+    async def _get(
+        self, url: str, headers: dict[str, str], *, decodes: bool = True
+    ) -> aiohttp.ClientResponse:
+        """Send a request, and send it again while the server says that it is busy."""
+        options = self.kwargs | {"auto_decompress": decodes, "raise_for_status": False}
+        options["headers"] = {**options.get("headers", {}), **headers}
+        session, pauses = await self.set_session(), iter(_PAUSES)
+        while True:
+            response: aiohttp.ClientResponse = await session.get(as_given(url), **options)
+            if response.status < 300:
+                return response
+            response.release()
+            if response.status not in _BUSY or (pause := next(pauses, None)) is None:
+                raise aiohttp.ClientResponseError(
+                    response.request_info, (), status=response.status, message=response.reason or ""
+                )
+            with suppress(KeyError, ValueError):
+                pause = max(pause, min(int(response.headers["Retry-After"]), _LONGEST_PAUSE))
+            await sleep(pause)
+
+
+register_implementation(PROTOCOL, WebFileSystem)
+
+
+def _asking_for(start: int, stop: int) -> dict[str, str]:
+    return {"Range": f"bytes={start}-{stop - 1}", "Accept-Encoding": "identity"}
+
+
+def _coding(response: aiohttp.ClientResponse) -> str | None:
+    coding = response.headers.get("Content-Encoding", "").lower()
+    return coding if coding in ("gzip", "x-gzip", "deflate", "br", "zstd") else None
+
+
+def _version_in(response: aiohttp.ClientResponse) -> Version:
+    headers, coding = response.headers, _coding(response)
+    span = _CONTENT_RANGE.fullmatch(headers.get("Content-Range", ""))
+    if span or response.status == 206:
+        size = int(span[3]) if span and span[3] else None
+    else:
+        size = response.content_length
+    # The ranges of an encoded file are those of its encoded bytes.
+    has_ranges = bool(span and size and not coding)
+    return Version(size, headers.get("ETag"), headers.get("Last-Modified"), has_ranges, coding)
+
+
+async def _part_of(url: str, response: aiohttp.ClientResponse, start: int, stop: int) -> bytes:
+    """Return as much of the range as the answer has, from its start."""
+    stated = response.headers.get("Content-Range", "")
+    if span := _CONTENT_RANGE.fullmatch(stated):
+        first, last, body = int(span[1]), int(span[2]), await response.read()
+        if first > start or len(body) > last + 1 - first:
+            raise _wrong_answer(
+                url, f"was asked for bytes {start}-{stop - 1}, and sent {len(body):,} as {stated!r}"
+            )
+        return body[start - first : stop - first]
+    if response.status == 206:
+        raise _wrong_answer(url, "sent a part of it, and did not say which")
+    parts, at = [], 0
+    while at < stop and (block := await response.content.read(_BLOCK)):
+        parts.append(block[max(start - at, 0) : stop - at])
+        at += len(block)
+    return b"".join(parts)
+
+
+class _File(AbstractBufferedFile):  # type: ignore[misc]
+    """A file whose bytes come from `fetch(start, stop)`."""
+
+    def __init__(
+        self, system: WebFileSystem, url: str, fetch: Callable[[int, int], bytes], **options: Any
+    ) -> None:
+        self._fetch_range = fetch
+        super().__init__(system, url, **options)
+
+
+class _Body(io.RawIOBase):
+    """A response's body, for a thread outside the event loop."""
+
+    def __init__(self, loop: AbstractEventLoop, response: aiohttp.ClientResponse) -> None:
+        self._loop = loop
+        self._response = response
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = sync(self._loop, self._response.content.read, len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+    def close(self) -> None:
+        self._loop.call_soon_threadsafe(self._response.release)
+        super().close()
+
+
+class _Copy:
+    """A download in a file without a name, which lasts while something refers to it."""
+
+    def __init__(self, source: IO[bytes]) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        finalize(self, self._file.close)
+        shutil.copyfileobj(source, self._file, _BLOCK)
+        self._file.flush()
+        self.size = self._file.tell()
+
+    def read(self, start: int, stop: int) -> bytes:
+        return os.pread(self._file.fileno(), stop - start, start)
+
+
+_copies: WeakKeyDictionary[Version, _Copy] = WeakKeyDictionary()
