@@ -7,8 +7,6 @@ into the draft, which gets its real name last.
 from __future__ import annotations
 
 import os
-import shutil
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -18,7 +16,7 @@ from gpmr.driver import fingerprint
 from gpmr.driver.maps import RowStage
 from gpmr.driver.stages import Outputs, Stage
 from gpmr.driver.steps import StepRunner
-from gpmr.io import output, writers
+from gpmr.io import drafts, output, writers
 from gpmr.io.columns import Outline
 from gpmr.orders import work
 from gpmr.orders.messages import AtHand, Order, Parcel, Receipt
@@ -123,11 +121,7 @@ def write(runner: StepRunner, pairs: Outputs, shards: Shards, step: int, steps: 
 @contextmanager
 def _attempts(shards: Shards, draft: str) -> Iterator[str]:
     folder = f"{draft}-attempts"
-    with output.explaining(shards.folder):
-        os.makedirs(folder, exist_ok=True)
-    try:
+    with drafts.temporary(folder):
+        with output.explaining(shards.folder):
+            os.makedirs(folder, exist_ok=True)
         yield folder
-    finally:
-        with suppress(OSError):  # under another name, an attempt that has lost cannot add to it
-            os.rename(folder, gone := f"{folder}-{uuid.uuid4().hex}")
-            shutil.rmtree(gone, ignore_errors=True)

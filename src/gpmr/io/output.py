@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import os
-import shutil
-import uuid
+import stat
 from collections.abc import Iterator
 from functools import partial
 from typing import Any, BinaryIO
 
-from gpmr.io import remote
+from gpmr.io import drafts, remote
 from gpmr.io.sheets import Sink
 from gpmr.model.errors import OutputError
+from gpmr.model.urls import without_secrets
 
 SUCCESS = "_SUCCESS"
 
@@ -55,18 +55,16 @@ def opened(path: str, *, overwrite: bool) -> Iterator[BinaryIO]:
                 yield stream
             return
         target = os.path.realpath(path)
-        draft = _draft_beside(target)
+        draft = drafts.path_beside(target)
         try:
-            with open(draft, "xb") as stream:
-                with contextlib.suppress(OSError):  # a private file stays private
-                    shutil.copymode(target, draft)
-                yield stream
-            (os.replace if overwrite else _place)(draft, target)
+            with drafts.temporary(draft):
+                with _new_file(draft) as stream:
+                    with contextlib.suppress(OSError):  # a private file stays private
+                        os.fchmod(stream.fileno(), stat.S_IMODE(os.stat(target).st_mode))
+                    yield stream
+                (os.replace if overwrite else _place)(draft, target)
         except FileExistsError:
             raise _exists(path) from None
-        finally:
-            with contextlib.suppress(FileNotFoundError):
-                os.unlink(draft)
 
 
 @contextlib.contextmanager
@@ -79,17 +77,14 @@ def shard_folder(path: str, shards: int, ending: str) -> Iterator[list[Sink]]:
 def draft_folder(path: str, lasting: str | None = None) -> Iterator[str]:
     """It becomes `path` if all goes well. With a `lasting` name it is found again if not."""
     target = os.path.realpath(path)
-    draft = _draft_beside(target, lasting)
-    try:
+    draft = drafts.path_beside(target, lasting)
+    with drafts.temporary(draft) if lasting is None else contextlib.nullcontext():
         with explaining(path):
             os.makedirs(draft, exist_ok=True)
         yield draft
         with explaining(path):
             open(os.path.join(draft, SUCCESS), "wb").close()
             os.rename(draft, target)  # which replaces nothing but an empty folder
-    finally:
-        if lasting is None:
-            shutil.rmtree(draft, ignore_errors=True)
 
 
 def shard_name(shard: int, shards: int, ending: str) -> str:
@@ -102,6 +97,21 @@ def shard_files(folder: str, chosen: range, shards: int, ending: str) -> list[Si
     for name in names:
         open(name, "xb").close()
     return [partial(_append, name) for name in names]
+
+
+@contextlib.contextmanager
+def _new_file(path: str) -> Iterator[BinaryIO]:
+    """Open a file that gets its name only when it is whole, so not even SIGKILL leaves a part."""
+    with contextlib.ExitStack() as stack:
+        try:
+            stack.callback(os.close, descriptors := os.open("/proc/self/fd", os.O_RDONLY))
+            nameless = os.open(os.path.dirname(path), os.O_TMPFILE | os.O_WRONLY, 0o666)
+        except (OSError, AttributeError):  # NFS has no such files, nor has any system but Linux
+            nameless = None
+        with open(path, "xb") if nameless is None else open(nameless, "wb") as stream:
+            yield stream
+            if nameless is not None:
+                os.link(str(nameless), path, src_dir_fd=descriptors)
 
 
 def _place(draft: str, target: str) -> None:
@@ -128,15 +138,11 @@ def _is_stream(path: str) -> bool:
 def _check_parent(path: str, folder: str) -> None:
     if not os.path.isdir(folder):
         reason = "output must be local" if remote.is_url(path) else f"there is no folder {folder}"
-        raise OutputError(f"cannot write {path}: {reason}")
+        raise OutputError(f"cannot write {without_secrets(path)}: {reason}")
 
 
 def _exists(path: str) -> OutputError:
     return OutputError(f"{path} exists; replace it with --overwrite or overwrite=True")
-
-
-def _draft_beside(target: str, name: str | None = None) -> str:
-    return os.path.join(os.path.dirname(target), f".gpmr-{name or uuid.uuid4().hex}")
 
 
 @contextlib.contextmanager
