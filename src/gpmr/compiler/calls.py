@@ -6,7 +6,8 @@ import functools
 import inspect
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from itertools import count
 from types import FunctionType, GeneratorType, MethodDescriptorType, MethodType
 from typing import Any, Protocol
 
@@ -26,7 +27,6 @@ from gpmr.compiler import (
     named_tuples,
     numerics,
     patterns,
-    recipes,
     scopes,
     source,
     strings,
@@ -36,13 +36,12 @@ from gpmr.compiler import (
 from gpmr.compiler.accesses import Use
 from gpmr.compiler.effects import Effects
 from gpmr.compiler.emitter import Body, Emitter, Stream
+from gpmr.compiler.frames import Frame, Function, Named, stays_lazy
 from gpmr.compiler.kinds import Method, checked
 from gpmr.compiler.recipes import iterables
 from gpmr.compiler.side import Holder, Path, SideData
 from gpmr.compiler.values import NONE, TEXTS, Unsupported, Value, not_for_none, static, tuple_of
 from gpmr.model import counters, records, types
-
-Named = dict[str, Value]
 
 _ON_PLAIN_TYPES: dict[object, kinds.Handler] = {
     **functions.ON_PLAIN_TYPES,
@@ -64,64 +63,6 @@ _IN_PYTHON = mathematics.IN_PYTHON | iterables.FUNCTIONS
 _CLOSED_EARLY = "a generator is closed early, and catches the GeneratorExit; catch Exception there"
 
 
-@dataclass(frozen=True)  # with `frozen`, mypy would take `home` for a method
-class Function:
-    """`home` supplies its globals; `enclosing` is the frame that defined it, if it is nested."""
-
-    definition: source.Definition
-    home: FunctionType
-    enclosing: Frame | None = None
-
-    @property
-    def is_recipe(self) -> bool:
-        return str(self.home.__module__).startswith(recipes.__name__)
-
-    def __str__(self) -> str:
-        return str(getattr(self.definition, "name", "a lambda"))
-
-
-@dataclass(eq=False)
-class Frame:
-    """One inlined call."""
-
-    function: Function
-    caller: Frame | None
-    storage: dict[str, str]
-    on_return: Body
-    on_yield: Body
-    where: Hashable
-    kept: Named = field(default_factory=dict)
-    """Variables that need no storage: constants, and streams that are used once."""
-    caught: frozenset[str] = frozenset()
-    """The names that the `except` clauses around this point delete when they end."""
-
-    def bind(self, e: Emitter, name: str, value: Value, *, in_loop: bool = False) -> None:
-        """Assign a variable. A loop's body keeps a value only until the end of that round."""
-        if name in self.caught:
-            e.hand_back(f"`{name}` is assigned while it names an exception")
-        e.access(Use.WRITE, self.storage[name])
-        once = uses.bound_once(self.function.definition).get(name)
-        if once is not None and (_is_constant(value) or _stays_lazy(self.function, value, once)):
-            self.kept[name] = value
-            if in_loop and _is_constant(value):  # for a closure that is called later
-                e.assign(self.storage[name], value)
-        else:
-            self.kept.pop(name, None)
-            e.assign(self.storage[name], value)
-
-
-def _is_constant(value: Value) -> bool:
-    is_tuple = value.kind == "tuple" and bool(value.parts) and all(map(_is_constant, value.parts))
-    return is_tuple or value.known is not None or value.const is not None
-
-
-def _stays_lazy(function: Function, value: Value, is_used_once: bool) -> bool:
-    """A recipe may name a generator in several branches, but it loops over it in only one."""
-    if not isinstance(value.thing, Stream) or arrays.is_array(value):
-        return isinstance(value.thing, Method)
-    return is_used_once or (function.is_recipe and kinds.class_of(value) is not list)
-
-
 class Inliner(Protocol):
     def __call__(self, unit: Unit, frame: Frame) -> None: ...
 
@@ -138,6 +79,7 @@ class Unit:
     """The one whose code is being translated."""
 
     def __post_init__(self) -> None:
+        self.numbers, self.calls = count(), self.e.variable("u32")
         self.e.call = lambda f, /, *given, **named: self.call(self.frame, f, list(given), named)
         self.e.call_method = lambda owner, name, *given: self.call_method(
             owner, name, list(given), {}
@@ -284,7 +226,7 @@ class Unit:
         once = uses.bound_once(function.definition)
         return {
             name: value
-            if name in once and _stays_lazy(function, value, once[name])
+            if name in once and stays_lazy(function, value, once[name])
             else self.e.lasting(value)
             for name, value in bound.items()
         }
@@ -356,7 +298,12 @@ class _Call(Stream):
             above = above.caller
         names = scopes.local_names(self.function.definition)
         storage = {name: e.name("v") for name in names}
-        frame = Frame(self.function, self.caller, storage, on_return, on_yield, self.where)
+        has_closures = scopes.defines_functions(self.function.definition)
+        stamp = e.variable("u32", f"++{self.unit.calls}") if has_closures else "0"
+        number = next(self.unit.numbers)
+        frame = Frame(
+            self.function, self.caller, storage, on_return, on_yield, self.where, number, stamp
+        )
         before = self.unit.frame, e.where
         for name, variable in storage.items():
             e.access(Use.CREATE, variable)
@@ -382,6 +329,8 @@ class _Call(Stream):
                 e.problems[at] = Unsupported(call, place)
 
     def __str__(self) -> str:
+        if self.function.is_recipe:
+            return "a built-in iterator"
         return f"the generator {self.function}".replace("a comprehension", "expression")
 
 

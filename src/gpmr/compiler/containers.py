@@ -9,6 +9,7 @@ from functools import partial
 from gpmr.compiler import cells, hashing, kinds, lists
 from gpmr.compiler.accesses import Use
 from gpmr.compiler.emitter import Emitter, Label, Pull
+from gpmr.compiler.frames import Function
 from gpmr.compiler.kinds import Handler, from_recipes
 from gpmr.compiler.mappings import MISSING_KEY, SETS, Keyed
 from gpmr.compiler.recipes import basics, counters, dicts, sets
@@ -29,6 +30,8 @@ class Made(Keyed):
         self.keys: types.Type = types.NEVER
         self.values: types.Type = types.NEVER
         self.factory = NONE
+        self.closure: tuple[Emitter, str] | None = None
+        """The translation that made the factory and its stamp, if the factory is a closure."""
         self._where = where
 
     @property
@@ -47,6 +50,12 @@ class Made(Keyed):
     def missing(self, e: Emitter, value: Value, key: Value) -> Value:
         if self.factory.kind == "None":
             return super().missing(e, value, key)
+        if self.closure:  # the site has one factory, which reads the variables of the latest call
+            reason = "a defaultdict's factory reads the variables of an earlier call"
+            maker, stamp = self.closure
+            if maker is not e:
+                e.hand_back(reason)
+            e.require(f"{value.code}->stamp == {stamp}", reason)
         where, e.where = e.where, (self._where, "default")
         item = e.lasting(e.call(self.factory))
         e.where = where
@@ -187,7 +196,11 @@ def _defaultdict(e: Emitter, factory: Value, given: Value | None = None, /, **mo
         raise Unsupported(f"a defaultdict whose factory is {factory.type}")
     where, e.where = e.where, (e.where, getattr(factory.thing, "definition", factory.thing))
     made = _construct(defaultdict, dicts.update, e, given, **more)
-    kinds.as_(Made, made).factory, e.where = factory, where
+    site = kinds.as_(Made, made)
+    site.factory, e.where = factory, where
+    if isinstance(factory.thing, Function) and (stamp := factory.thing.closure_stamp()):
+        site.closure = e, stamp
+        e.emit(f"{made.code}->stamp = {stamp};")
     return made
 
 

@@ -25,7 +25,8 @@ from gpmr.compiler import (
     strings,
 )
 from gpmr.compiler.accesses import Use
-from gpmr.compiler.calls import Frame, Function, Unit
+from gpmr.compiler.calls import Unit
+from gpmr.compiler.frames import Frame, Function
 from gpmr.compiler.side import Holder, Path
 from gpmr.compiler.values import (
     NONE,
@@ -146,7 +147,7 @@ class Expressions:
             ):
                 continue
             (name, may_be), env = fact, self.e.env or {}
-            if (frame := self.owner(name)) and (storage := frame.storage[name]) in env:
+            if (frame := self.frame.owner(name)) and (storage := frame.storage[name]) in env:
                 members = [type_ for type_ in types.members_of(env[storage]) if may_be(type_)]
                 env[storage] = types.join(*members) if members else env[storage]
 
@@ -155,18 +156,12 @@ class Expressions:
         written = self.e.accesses.places(Use.WRITE, self._evaluated.get(test, 0), tested)
         names = (node.id for node in ast.walk(test) if isinstance(node, ast.Name))
         return bool(written) and any(
-            (frame := self.owner(name)) and frame.storage[name] in written for name in names
+            (frame := self.frame.owner(name)) and frame.storage[name] in written for name in names
         )
-
-    def owner(self, name: str) -> Frame | None:
-        frame: Frame | None = self.frame
-        while frame and name not in frame.storage:
-            frame = frame.function.enclosing
-        return frame
 
     def binder(self, name: str) -> Frame:
         """Return the frame whose variable an assignment to this name changes."""
-        if (frame := self.owner(name)) is None:
+        if (frame := self.frame.owner(name)) is None:
             raise Unsupported(f"assignment to `{name}`")
         return frame
 
@@ -181,7 +176,7 @@ class Expressions:
                 self.e.hand_back(f"`{node.id}` is read before it is assigned")
             return value
 
-        if frame := self.owner(node.id):
+        if frame := self.frame.owner(node.id):
             if node.id in frame.kept:
                 return frame.kept[node.id]
             self.e.access(Use.READ, frame.storage[node.id])
@@ -339,8 +334,9 @@ class Expressions:
             return found
         if arrays.is_array(owner):
             return numerics.attribute(self.e, name, owner)
-        is_hidden = name.startswith("_") and not kinds.named_class(owner)  # a row's, by records.Row
-        if not is_hidden and (found := indexing.field(name, owner)):
+        if found := indexing.field(name, owner):
+            if name.startswith("_") and not kinds.named_class(owner):  # a Row has no such attribute
+                raise Unsupported(f"the attribute `{name}` of a row", advice=f'write row["{name}"]')
             return found
         if found := named_tuples.attribute(self.e, owner, name):
             return found

@@ -42,6 +42,13 @@ def returns_at_its_end(definition: Definition) -> bool:
     return isinstance(definition, ast.Lambda) or returns == definition.body[-1:]
 
 
+@lru_cache(maxsize=256)
+def defines_functions(definition: Definition) -> bool:
+    return any(
+        isinstance(node, Definition) for node in ast.walk(definition) if node is not definition
+    )
+
+
 class _Comprehension(ast.FunctionDef):
     names: tuple[str, ...]
 

@@ -23,9 +23,10 @@ from gpmr.compiler import (
     uses,
 )
 from gpmr.compiler.accesses import Use
-from gpmr.compiler.calls import Frame, Unit
+from gpmr.compiler.calls import Unit
 from gpmr.compiler.emitter import Label
 from gpmr.compiler.expressions import SYMBOLS, Expressions, unsupported
+from gpmr.compiler.frames import Frame
 from gpmr.compiler.kinds import Kind
 from gpmr.compiler.values import NONE, Unsupported, Value, constant_of, static
 from gpmr.model import types

@@ -34,6 +34,7 @@ struct Dict {
   int count;
   u32 changes;
   bool shuffled;  // CPython would not have built this set by adding its items in turn
+  u32 stamp;      // of the closure that is a defaultdict's factory; see compiler/frames.py
 
   FN u32 home(u64 hash) const { return hash >> (64 - bits); }
 
@@ -69,7 +70,9 @@ struct Dict {
   }
 
   FN void remove(u64 entry) { *(u64*)entry = 0, --count, ++changes, shuffled = true; }
-  FN void clear() { *this = {{entries.data, 0, entries.capacity}, nullptr, 0, 0, 0, changes + 1}; }
+  FN void clear() {
+    *this = {{entries.data, 0, entries.capacity}, nullptr, 0, 0, 0, changes + 1, false, stamp};
+  }
 
   // The first entry from `at` on that is not deleted.
   FN bool next(int& at, int size, u64& out) const {

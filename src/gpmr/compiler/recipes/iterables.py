@@ -147,26 +147,27 @@ def groupby(iterable: Any, key: Key = None) -> Iterator[tuple[Any, Iterator[Any]
 
 
 def _keyed(items: Iterator[Any], key: Key) -> Iterator[tuple[bool, Any, Any] | None]:
-    """Yield whether each item starts a group, that group's key and the item, and at last None."""
+    """Yield whether each item starts a group, its key and the item, and at last None."""
     started = False
     for item in items:
         own = item if key is None else key(item)
         if starts := not started or own not in (shared,):  # type: ignore[has-type]  # noqa: F821
-            started, shared = True, own
-        yield starts, shared, item
+            started, shared = True, own  # noqa: F841
+        yield starts, own, item
     yield None
 
 
 def _groups(entries: Iterator[tuple[bool, Any, Any] | None]) -> Iterator[tuple[Any, Iterator[Any]]]:
-    group: list[Any] = []
+    group: list[Any] | None = None
     for entry in entries:
-        if group and (entry is None or entry[0]):
-            yield shared, iter(group)  # type: ignore[has-type]  # noqa: F821
-            group.clear()  # as in CPython, a group that has been passed gives nothing more
-            group = []
-        if entry is not None:
-            _, shared, item = entry  # noqa: RUF059
-            group.append(item)
+        if entry is None or entry[0]:
+            if group is not None:
+                yield shared, iter(group)  # type: ignore[has-type]  # noqa: F821
+                group.clear()  # as in CPython, a group that has been passed gives nothing more
+            if entry is None:
+                continue  # `break` would count as leaving early
+            shared, group = entry[1], []  # noqa: F841
+        group.append(entry[2])  # type: ignore[union-attr]
 
 
 def accumulate(iterable: Any, func: Any = None) -> Iterator[Any]:
@@ -237,16 +238,23 @@ def _ranked(n: int, items: Any, key: Key, reverse: bool) -> list[Any]:
     need_integer(n)
     if not isinstance(items, Iterator):
         ordered = [*(unordered(items) if key is None else items)]
-        if n > 0:
-            ordered.sort(key=key, reverse=reverse)
-        return ordered[: max(n, 0)]
-    wanted = islice(items, None if n > 0 else 0)
+    elif key is None:
+        ordered = _candidates(n, items)
+    else:  # the key is called between one item and the next
+        ranked = _candidates(n, ((key(item), item) for item in items))
+        ranked.sort(key=lambda entry: entry[0], reverse=reverse)
+        return [item for _, item in ranked[:n]]
+    if n > 0:
+        ordered.sort(key=key, reverse=reverse)
+    return ordered[: max(n, 0)]
+
+
+def _candidates(n: int, items: Iterator[Any]) -> list[Any]:
+    """Return the items among which to find the `n` best. If none is wanted, none is read."""
     try:
-        ranked = [(item if key is None else key(item), item) for item in wanted]
+        return [*islice(items, None if n > 0 else 0)]
     except Exception:
         raise  # which hands back: CPython compares as it reads, so that may have failed first
-    ranked.sort(key=lambda entry: entry[0], reverse=reverse)
-    return [item for _, item in ranked[:n]]
 
 
 def bisect_left(a: Any, x: Any) -> int:

@@ -1,0 +1,96 @@
+"""Functions as values, and the variables of each inlined call."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from types import FunctionType
+
+from gpmr.compiler import arrays, kinds, recipes, scopes, source, uses
+from gpmr.compiler.accesses import Use
+from gpmr.compiler.emitter import Body, Emitter, Stream
+from gpmr.compiler.kinds import Method
+from gpmr.compiler.values import Value
+
+Named = dict[str, Value]
+
+
+@dataclass(frozen=True)  # with `frozen`, mypy would take `home` for a method
+class Function:
+    """`home` supplies its globals; `enclosing` is the frame that defined it, if it is nested."""
+
+    definition: source.Definition
+    home: FunctionType
+    enclosing: Frame | None = None
+
+    @property
+    def is_recipe(self) -> bool:
+        return str(self.home.__module__).startswith(recipes.__name__)
+
+    def closure_stamp(self) -> str | None:
+        """Return C++ for a number that tells this closure from those of other calls.
+
+        It is None if the function reads no variable of an enclosing function.
+        """
+        names = {node.id for node in ast.walk(self.definition) if isinstance(node, ast.Name)}
+        stamps = {
+            str(frame.number) if name in frame.kept else frame.stamp
+            for name in names.difference(scopes.local_names(self.definition))
+            if self.enclosing and (frame := self.enclosing.owner(name))
+        }
+        return " + ".join(sorted(stamps)) or None
+
+    def __str__(self) -> str:
+        return str(getattr(self.definition, "name", "a lambda"))
+
+
+@dataclass(eq=False)
+class Frame:
+    """One inlined call."""
+
+    function: Function
+    caller: Frame | None
+    storage: dict[str, str]
+    on_return: Body
+    on_yield: Body
+    where: Hashable
+    number: int
+    """It differs for each time that a call is translated."""
+    stamp: str
+    """C++ for a number that differs for each time that a call runs, if it defines functions."""
+    kept: Named = field(default_factory=dict)
+    """Variables that need no storage: constants, and streams that are used once."""
+    caught: frozenset[str] = frozenset()
+    """The names that the `except` clauses around this point delete when they end."""
+
+    def owner(self, name: str) -> Frame | None:
+        """Return this frame or the enclosing one that has the variable, or None for a global."""
+        enclosing = self.function.enclosing
+        return self if name in self.storage else enclosing and enclosing.owner(name)
+
+    def bind(self, e: Emitter, name: str, value: Value, *, in_loop: bool = False) -> None:
+        """Assign a variable. A loop's body keeps a value only until the end of that round."""
+        if name in self.caught:
+            e.hand_back(f"`{name}` is assigned while it names an exception")
+        e.access(Use.WRITE, self.storage[name])
+        once = uses.bound_once(self.function.definition).get(name)
+        if once is not None and (_is_constant(value) or stays_lazy(self.function, value, once)):
+            self.kept[name] = value
+            if in_loop and _is_constant(value):  # for a closure that is called later
+                e.assign(self.storage[name], value)
+        else:
+            self.kept.pop(name, None)
+            e.assign(self.storage[name], value)
+
+
+def _is_constant(value: Value) -> bool:
+    is_tuple = value.kind == "tuple" and bool(value.parts) and all(map(_is_constant, value.parts))
+    return is_tuple or value.known is not None or value.const is not None
+
+
+def stays_lazy(function: Function, value: Value, is_used_once: bool) -> bool:
+    """A recipe may name a generator in several branches, but it loops over it in only one."""
+    if not isinstance(value.thing, Stream) or arrays.is_array(value):
+        return isinstance(value.thing, Method)
+    return is_used_once or (function.is_recipe and kinds.class_of(value) is not list)
