@@ -6,6 +6,7 @@ import inspect
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
+from gpmr.model.annotations import signature
 from gpmr.model.errors import UsageError
 from gpmr.model.plan import name_of
 
@@ -120,4 +121,4 @@ def _takes(function: object, count: int) -> bool:
 
 
 def _signature(function: Any) -> inspect.Signature:
-    return inspect.signature(function, follow_wrapped=False)
+    return signature(function, follow_wrapped=False)
