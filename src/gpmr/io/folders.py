@@ -9,17 +9,21 @@ from __future__ import annotations
 import glob
 import os
 import re
+import stat
 from collections import deque
 from collections.abc import Iterable, Iterator
 from functools import cache
 
 # Other engines leave _SUCCESS and .crc files beside their data.
 _MARKERS = ("_", ".")
+_MAY_HAVE_MARKER = re.compile(r"^[_.]|/[_.]")
 _PARTITION = re.compile(r"_[^=.]*=")
 
 
 def is_wanted(path: str, pattern: str, *, is_folder: bool = False) -> bool:
     """Return whether a match has no more markers in it than its pattern spells out."""
+    if not _MAY_HAVE_MARKER.search(path):
+        return True
     *folders, last = path.split("/")
     found = sum(_is_marker(name, True) for name in folders) + _is_marker(last, is_folder)
     *folders, last = pattern.split("/")
@@ -35,9 +39,10 @@ def files_matching(pattern: str) -> list[str]:
     """Return the files that match a glob or lie in a folder that does, in sorted order."""
     spelled, found = os.path.normpath(pattern), []
     for match in sorted(set(map(_tidied, _matches(pattern)))):
-        is_folder = os.path.isdir(match)
+        is_link = stat.S_ISLNK(mode := os.lstat(match).st_mode)
+        is_folder = os.path.isdir(match) if is_link else stat.S_ISDIR(mode)
         if is_wanted(match, spelled, is_folder=is_folder):
-            found += _files(match) if is_folder else [(match, os.path.islink(match))]
+            found += _files(match) if is_folder else [(match, is_link)]
     return _distinct(found)
 
 
@@ -111,10 +116,11 @@ def _distinct(files: Iterable[tuple[str, bool]]) -> list[str]:
     Two links to one file elsewhere both stay, since that is how stores that keep files by their
     hash, such as git-annex, spell two files with equal contents.
     """
+    listed = dict(files)
     real_folder, whole_folder = cache(os.path.realpath), cache(os.path.abspath)
     names: dict[tuple[str, str], str] = {}
     links = set[str]()
-    for path, is_link in (listed := dict(files)).items():
+    for path, is_link in listed.items():
         folder, name = os.path.split(path)
         place = real_folder(folder), name
         if place not in names or place[0] == whole_folder(folder):

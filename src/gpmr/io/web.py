@@ -217,7 +217,7 @@ def _version_in(response: aiohttp.ClientResponse) -> Version:
     else:
         size = response.content_length
     # The ranges of an encoded file are those of its encoded bytes.
-    has_ranges = bool(span and size and not coding)
+    has_ranges = bool(span and size and size > 1 and not coding)
     return Version(size, headers.get("ETag"), headers.get("Last-Modified"), has_ranges, coding)
 
 
