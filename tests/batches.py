@@ -38,7 +38,7 @@ class Batch:
         path = folder / f"functions_{seeds[0]}_to_{seeds[-1]}.py"
         mapper = _MAPPER.format(branches="\n".join(map(_BRANCH.format, seeds)))
         path.write_text(
-            "\n".join([lazy_programs.IMPORTS, *map(lazy_programs.function, seeds), mapper])
+            "\n".join([lazy_programs.PRELUDE, *map(lazy_programs.function, seeds), mapper])
         )
         self._mapper = runpy.run_path(str(path))["mapper"]
         self._records = [

@@ -12,7 +12,7 @@ from itertools import count
 from pathlib import Path
 from textwrap import indent
 
-IMPORTS = """\
+PRELUDE = """\
 import operator
 import re
 from bisect import bisect_left
@@ -24,6 +24,8 @@ from itertools import accumulate, chain, combinations, groupby, islice, pairwise
 from itertools import permutations, product
 from math import prod
 from statistics import median
+
+SIDE_LIST, SIDE_DICT = [2, 2, 0, 1], {3: 1, 1: 0}
 """
 
 _HOLE = re.compile(r"<(\w+)(?: ((?:<\w+>|[^<>])+))?>")
@@ -49,7 +51,7 @@ _DEFINITIONS = {_NAME.findall(form)[0]: form for form in _GRAMMAR["definition"]}
 _ASSIGNED = ("xs", "it", "k", "x", "v", "u", "chosen")
 _REMAINS = {
     **{name: f"log.append({name})" for name in ("k", "x", "v", "u")},
-    **{name: f"log.extend({name})" for name in ("xs", "it", "unread")},
+    **{name: f"for a in {name}: log.append(a)" for name in ("xs", "it", "unread")},
     **{name: f"log.extend({name}.items())" for name in ("table", "tally")},
     "members": "log.extend(a in members for a in range(6))",
 }

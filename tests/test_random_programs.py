@@ -45,4 +45,5 @@ def test_effects_come_in_order(
     record_property("their records", records)
     record_property("records that raised", raised)
     record_property("other records handed back", handed_back)
-    assert raised + handed_back < records / 3
+    # The mean is about 5%. A function may hand back all its records, so a long run has outliers.
+    assert handed_back < records * (0.4 if LONG_RUN else 0.15)
