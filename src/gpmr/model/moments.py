@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-_LOST = 1 << 11  # a float holds any 64-bit multiple of this
+_LOW_BITS = (1 << 11) - 1  # without them, a float holds any 64-bit integer
 
 
 @dataclass(slots=True)
@@ -53,7 +53,7 @@ def lifted(number: Any) -> Any:
         return Sums(1, Fraction(number), Fraction(number) ** 2)
     x = np.float64(number)
     if is_whole(number):
-        low = number % _LOST
+        low = number & _LOW_BITS
         return np.array([np.ones_like(x), np.float64(number - low) - x + low, np.zeros_like(x), x])
     return np.array([np.ones_like(x), x - x, np.zeros_like(x), x])  # NaN for an infinity
 
@@ -64,7 +64,7 @@ def pooled(a: Any, b: Any) -> Any:
         return b if a is None else a
     if is_exact(a) or is_exact(b):
         return _pooled_exactly(a, b)
-    count, gap = a[0] + b[0], (_origin(b) - _origin(a)) + (b[1] - a[1])
+    count, gap = a[0] + b[0], _origin(b) - _origin(a) + b[1] - a[1]
     step = gap * (b[0] / count)
     return np.array([count, a[1] + step, a[2] + b[2] + gap * step * a[0], _origin(a)])
 
@@ -92,7 +92,7 @@ def is_whole(number: Any) -> bool:
 
 def _origin(moments: Any) -> Any:
     """A state in an older checkpoint has three items, and so is measured from zero."""
-    return moments[3:].sum(axis=0)
+    return moments[3] if len(moments) > 3 else np.zeros_like(moments[0])
 
 
 def _pooled_exactly(a: Any, b: Any) -> Any:

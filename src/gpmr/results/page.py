@@ -111,9 +111,11 @@ def _timeline(report: Report) -> Iterator[str]:
         return
     length = max(trace.ended, *(bar.ended for bar in trace.bars)) - trace.began
     rows = defaultdict[str, list[Bar]](list)
-    for bar in sorted([*trace.spells, *trace.bars], key=lambda bar: bar.began):
+    # Hundreds of instants, each drawn a pixel wide, would make the driver look busy.
+    spells = [s for s in trace.spells if s.stage == "write" or s.ended - s.began > length * _PIXEL]
+    for bar in sorted([*spells, *trace.bars], key=lambda bar: bar.began):
         rows[bar.worker].append(bar)
-    is_crowded = len(trace.spells) + len(trace.bars) > _MOST_BARS
+    is_crowded = len(trace.bars) > _MOST_BARS
     finest = length * max(_PIXEL, len(rows) / _MOST_BARS)
 
     def box(classes: str, began: float, seconds: float, title: str, text: str = "") -> str:
