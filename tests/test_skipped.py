@@ -10,6 +10,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import gpmr
+from gpmr.model.partial import Tally
+from gpmr.model.skips import Skip
 from gpmr.results import skipped
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*handed back to CPython")
@@ -129,6 +131,12 @@ def test_a_checkpoint_keeps_them_and_no_more(compiled_device, write, tmp_path):
             report = job.run(engine, on_error="skip", checkpoint=journal.parent).report
             assert report.resumed and report.skipped_records == first
     assert [record.line for record in first] == [number for number, _ in BAD[:1000]]
+
+
+def test_a_checkpoint_holds_no_signature():
+    skip = Skip("parse", "'?'", "ValueError", "https://localhost/a?sig=secret", 1, None, 70)
+    (stored,) = Tally.from_json(json.loads(json.dumps(Tally(skips=[skip]).to_json()))).skips
+    assert (stored.file, stored.line, stored.offset) == ("https://localhost/a?***", None, 0)
 
 
 def test_a_large_file_is_read_again_only_on_request(compiled, write, tmp_path, monkeypatch):

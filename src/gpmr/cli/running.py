@@ -15,6 +15,7 @@ from gpmr.cli.endings import format_of
 from gpmr.cli.job_file import JobFile
 from gpmr.io import columns
 from gpmr.io import paths as names
+from gpmr.model.sources import shown_path
 
 _FORMATS = ("text", "csv", "jsonl", "parquet")
 _CSV_OPTION = re.compile(r"\b(types|header|delimiter|decimal|thousands|comment|skip|fill|escape)=")
@@ -107,6 +108,6 @@ def _records(
 def _by_ending(paths: list[str]) -> str:
     files = {format_of(file).replace("html", "text"): file for file in names.expand(paths)}
     if len(files) > 1:
-        found = " and ".join(f"{file} as {format}" for format, file in files.items())
+        found = " and ".join(f"{shown_path(file)} as {format}" for format, file in files.items())
         raise gpmr.UsageError(f"the input is mixed, with {found}; name fewer, or give --format")
     return next(iter(files))

@@ -208,7 +208,8 @@ def _skip(step: Step, chunk: Chunk, at: int, raw: Any, error: Exception) -> Skip
     # A key stands for its group, whose values depend on how far they were already combined.
     text = _shown(chunk, raw) if where.key is None else _cut(where.key, _SHOWN)
     said = _input_problem(error) or _printed(str, error)
-    problem = _cut(type(error).__name__ + (said and f": {said}"), _ERROR_SHOWN)
+    problem = type(error).__name__ + (said and f": {where.hiding_secrets(said)}")
+    text, problem = where.hiding_secrets(text), _cut(problem, _ERROR_SHOWN)
     return Skip(step.name, text, problem, where.file, where.line, where.index, offset)
 
 

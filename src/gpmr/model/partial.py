@@ -46,8 +46,9 @@ class Failed(Exception):
 
     def located(self) -> RecordError:
         failure, where = self.failure, self.failure.locate()
-        message = f"{where}: {self.function} failed on {failure.text}\n{failure.trace}"
-        error = RecordError(message, where.file, where.line, where.index, failure.text)
+        text, trace = where.hiding_secrets(failure.text), where.hiding_secrets(failure.trace)
+        message = f"{where}: {self.function} failed on {text}\n{trace}"
+        error = RecordError(message, where.file, where.line, where.index, text)
         error.__cause__ = failure.cause
         return error
 
@@ -68,9 +69,13 @@ class Tally:
     skips: list[Skip] = field(default_factory=list)
     """The first of the skipped records, in input order."""
 
+    def to_json(self) -> dict[str, Any]:
+        """Return its fields as a checkpoint's journal holds them."""
+        return vars(self) | {"skips": [skip.for_storing() for skip in self.skips]}
+
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Tally:
-        """Rebuild a tally from the JSON of its `vars`. Older checkpoints lack some fields."""
+        """Rebuild a tally from a journal. Older checkpoints lack some fields."""
         tally = cls(**fields)
         tally.counters, tally.reasons = Counter(tally.counters), Counter(tally.reasons)
         tally.skips = list(map(Skip._make, tally.skips))

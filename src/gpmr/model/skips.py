@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from gpmr.model.urls import without_secrets
+
 MOST_SKIPS = 1000
 """A run describes this many of its skipped records, and only counts the rest."""
 
@@ -21,3 +23,9 @@ class Skip(NamedTuple):
     """The byte of the file from which `line` counts. The lines before it are counted later."""
     task: int = 0
     """The number of the task that met it. Tasks end in any order, but are numbered in order."""
+
+    def for_storing(self) -> Skip:
+        """Return it without a URL's secrets, and so without a line that only they could find."""
+        if self.file is None or (file := without_secrets(self.file)) == self.file:
+            return self
+        return self._replace(file=file, line=None if self.offset else self.line, offset=0)

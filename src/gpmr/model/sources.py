@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from gpmr.model.frozen import frozen
 from gpmr.model.types import Type
+from gpmr.model.urls import without_secrets, without_secrets_in
 
 Bytes = NDArray[np.uint8]
 Allocate = Callable[[int], Bytes]
@@ -33,7 +34,7 @@ def padded(data: Bytes) -> Bytes:
 
 
 def shown_path(path: str) -> str:
-    return "standard input" if path == STDIN else path
+    return "standard input" if path == STDIN else without_secrets(path)
 
 
 @frozen
@@ -136,6 +137,11 @@ class Location:
         if self.file is None:
             return f"record {self.index}"
         return shown_path(self.file) + ("" if self.line is None else f", line {self.line}")
+
+    def hiding_secrets(self, text: str) -> str:
+        """Return a text about the record here, which may quote a signed URL as its file."""
+        is_secret = self.file and without_secrets(self.file) != self.file
+        return without_secrets_in(text) if is_secret else text
 
 
 class Chunk(ABC):

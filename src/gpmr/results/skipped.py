@@ -12,6 +12,7 @@ from gpmr.io import line_numbers, paths, remote
 from gpmr.model.errors import InputError
 from gpmr.model.skips import Skip
 from gpmr.model.sources import Location, shown_path
+from gpmr.model.urls import without_secrets
 
 _QUICK_BYTES = 16 << 20
 
@@ -21,7 +22,7 @@ class SkippedRecord:
     """A record or a key on which a function failed under `on_error="skip"`."""
 
     file: str | None
-    """The file that holds the record, if any."""
+    """The file that holds the record, if any. A URL has stars for its secrets."""
     line: int | None
     """The record's line in its file, or its row in a Parquet file, from 1."""
     index: int | None
@@ -80,6 +81,7 @@ def _record(skip: Skip, lines_before: dict[int, int] | None) -> SkippedRecord:
     function, text, error, file, line, index, offset, _ = skip
     if line and offset:
         line = line + lines_before[offset] if lines_before else None
+    file = file and without_secrets(file)
     return SkippedRecord(
         file=file, line=line, index=index, text=text, error=error, function=function
     )
