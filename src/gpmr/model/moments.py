@@ -27,7 +27,7 @@ class Sums:
 
     @staticmethod
     def of(moments: Any) -> Sums:
-        count, offset, deviations, origin = map(Fraction, (*moments[:3], _origin(moments)))
+        count, offset, deviations, origin = map(Fraction, (*moments[:3], float(_origin(moments))))
         mean = origin + offset
         return Sums(int(count), count * mean, deviations + count * mean**2)
 
