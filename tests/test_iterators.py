@@ -2,8 +2,9 @@
 
 import contextlib
 import heapq
+import math
 import re
-from collections import Counter
+from collections import Counter, namedtuple
 from itertools import (
     accumulate,
     chain,
@@ -23,6 +24,7 @@ from plain import check
 import gpmr
 
 LINES = ["", "1", "1 1 2", "2 1 1 3 3", "1 1 x 2", "x 0 3 3"]
+Pair = namedtuple("Pair", "a b")
 
 
 def shared_by_zip(line):
@@ -94,6 +96,13 @@ def without_a_limit(line):
     return taken, list(words), list(accumulate(line.split(), None))
 
 
+def taken_whole(line):
+    numbers, words = iter([1, 2, len(line), 9]), iter(line.split())
+    with contextlib.suppress(ValueError):
+        dict([words])
+    return math.dist(islice(numbers, 2), numbers), list(words)
+
+
 def left_by_set_methods(line):
     a, b, c, d = iter(line.split()), iter(line.split()), iter(line.split()), iter(line.split())
     members, numbers = {"1", "2"}, {1, 2, 3}
@@ -158,6 +167,7 @@ def method_before_arguments(line):
         read_at_the_call,
         none_fails_at_the_call,
         without_a_limit,
+        taken_whole,
         left_by_set_methods,
         sets_with_keys,
         ranked_as_they_come,
@@ -247,6 +257,16 @@ def test_what_compiled_code_cannot_time_is_handed_back(compiled):
     calls = [(which, line) for which in range(7) for line in LINES]
     report = agree(compiled, each, calls)
     assert report.skipped < report.interpreted < len(calls)
+
+
+def test_too_few_fields_are_no_value_error(compiled):
+    def parse(line):
+        try:
+            return Pair._make(map(int, line.split()[-2:]))
+        except ValueError:
+            return None
+
+    assert agree(compiled, parse, LINES).skipped == 2
 
 
 def test_a_returned_generator_runs_outside_the_try(compiled):

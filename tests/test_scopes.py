@@ -107,6 +107,22 @@ def factories(n):
     return tables[0]["k"], own["c"]["d"], own["a"]["e"]
 
 
+def arrays_of_their_own(n):
+    sums = defaultdict(lambda: np.zeros(2))
+    rows, counts = [np.ones(2) for _ in range(2)], [0] * 2
+    firsts = {}
+    for x in range(n + 1):
+        sums[x % 2] += x
+        rows[x % len(rows)] *= 2
+        counts[x % 2] += np.ones(2)
+        firsts.setdefault(x % 2, np.ones(2))
+        firsts[x % 2] -= x
+    seen = []
+    for key, total in sums.items():
+        seen.append(float((total + rows[key] + counts[key] * firsts[key]).sum()))
+    return seen
+
+
 class _Scale:
     def __init__(self):
         self.__factor = 2
@@ -140,6 +156,7 @@ def private_names(n):
         bound_from_within,
         keywords_that_are_lists,
         factories,
+        arrays_of_their_own,
         private_names,
     ],
 )
@@ -211,15 +228,30 @@ def changes_an_outer_array(n):
     return 0, float(alias[0])
 
 
+def changes_a_repeated_array(n):
+    totals = [np.zeros(2)] * 2
+    totals[0] += n
+    return 0, totals[1]
+
+
+def changes_a_stored_array(n):
+    start, totals = np.zeros(2), {}
+    totals["a"] = start
+    totals["a"] += n
+    return 0, start
+
+
 @pytest.mark.parametrize(
     ("mapper", "reason"),
     [
         (changes_its_clause, "an `except` whose classes are computed"),
         (has_an_unused_default, "default is not a constant"),
         (changes_an_outer_array, "an array that may be shared"),
+        (changes_a_repeated_array, "an array that may be shared"),
+        (changes_a_stored_array, "an array that may be shared"),
     ],
 )
-def test_what_is_evaluated_at_another_time_is_refused(mapper, reason):
+def test_what_would_differ_is_refused(mapper, reason):
     assert reason in gpmr.from_items(NUMBERS).map(mapper).explain()
 
 

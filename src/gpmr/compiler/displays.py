@@ -23,8 +23,7 @@ def spread(e: Emitter, nodes: list[ast.expr], lazy: Evaluate, arity: int | None)
         elif (items := iteration.written(value := lazy(node.value))) is not None:
             found += items
         elif arity and arity >= len(found) and node is nodes[-1]:
-            with e.handling([]):  # the wrong number is no ValueError here
-                found += iteration.unpack(e, value, arity - len(found))
+            found += iteration.unpack(e, value, arity - len(found))
         else:
             raise Unsupported(
                 f"`*` before {value.type} in a call", advice="unpack it into variables first"

@@ -11,7 +11,7 @@ from contextlib import suppress
 from functools import partial
 
 from gpmr.compiler import arrays, kinds, stored
-from gpmr.compiler.emitter import Body, Emitter, Label, Pull, Stream, Unreachable
+from gpmr.compiler.emitter import Body, Emitter, Label, Pull, Raises, Stream, Unreachable
 from gpmr.compiler.recipes import iterables
 from gpmr.compiler.values import (
     OVERFLOW,
@@ -131,12 +131,13 @@ def any_of(e: Emitter, iterable: Value, test: Callable[[Value], str]) -> Value:
     return boolean(found)
 
 
-def unpack(e: Emitter, value: Value, count: int) -> tuple[Value, ...]:
+def unpack(e: Emitter, value: Value, count: int, raises: Raises = None) -> tuple[Value, ...]:
+    """Take exactly `count` items. Any other number raises `raises`, or without it hands back."""
     wrong = f"the number of values to unpack is not {count}"
 
     def plain(iterable: Value) -> Value:
         if (known := written(iterable)) is not None:
-            return tuple_of(known) if len(known) == count else e.hand_back(wrong, ValueError)
+            return tuple_of(known) if len(known) == count else e.hand_back(wrong, raises)
         if isinstance(iterable.thing, Stream) and not iterable.thing.can_pull:
             iterable = e.call(static(iterables.taken), iterable, integer(count + 1))
         pull, short, exact = start(e, iterable), e.label(), e.label()
@@ -145,7 +146,7 @@ def unpack(e: Emitter, value: Value, count: int) -> tuple[Value, ...]:
             pull(exact)
         e.land(short)
         with e.statement():
-            e.hand_back(wrong, ValueError)
+            e.hand_back(wrong, raises)
         e.land(exact)
         e.carry_on()
         return tuple_of(items[-count:] if count else ())

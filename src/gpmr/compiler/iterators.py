@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from gpmr.compiler import cells, indexing, iteration, kinds
+from gpmr.compiler import cells, indexing, iteration, kinds, lists
 from gpmr.compiler.accesses import Use
 from gpmr.compiler.emitter import Body, Emitter, Label, Pull, Stream
 from gpmr.compiler.kinds import Kind
-from gpmr.compiler.recipes import iterables
+from gpmr.compiler.recipes import basics, iterables
 from gpmr.compiler.values import Value, misfit, static
 from gpmr.model import types
 from gpmr.model.frozen import frozen
@@ -100,4 +100,10 @@ def _next(e: Emitter, iterator: Value, /, *default: Value) -> Value:
     return e.dispatch(plain, iterator)
 
 
-FUNCTIONS: dict[object, Callable[..., Value]] = {iter: _iter, next: _next}
+def _drained(e: Emitter, iterable: Value, /) -> Value:
+    if not any(map(_is_iterator, iterable.parts if iterable.tests else [iterable])):
+        return iterable
+    return lists.collect(e, iterable)
+
+
+FUNCTIONS: dict[object, Callable[..., Value]] = {iter: _iter, next: _next, basics.drained: _drained}

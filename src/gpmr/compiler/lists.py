@@ -6,6 +6,7 @@ other is a `types.Sequence`: a view that cannot change. recipes/ has the methods
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Hashable
 from functools import partial
 from types import BuiltinFunctionType, FunctionType
@@ -22,12 +23,15 @@ from gpmr.compiler.values import (
     Unsupported,
     Value,
     as_int,
+    boolean,
     integer,
     static,
     tuple_of,
 )
 from gpmr.model import types
 from gpmr.model.stops import Stop
+
+_FALSE = boolean(False)
 
 
 class Listed(Stream):
@@ -128,8 +132,10 @@ def _clear(e: Emitter, whole: Value, /) -> None:
     e.emit(f"{whole.code}->length = 0;")
 
 
-def sort(e: Emitter, whole: Value, /, *, key: Value = NONE, reverse: Value = NONE) -> None:
+def sort(e: Emitter, whole: Value, /, *, key: Value = NONE, reverse: Value = _FALSE) -> None:
     """Any stable sort gives CPython's order, provided that no key holds a NaN."""
+    if sys.version_info < (3, 12):  # which takes only an integer
+        e.dispatch(lambda flag: Value(types.INT, as_int(flag)), reverse)
     site, backwards = _changing(e, whole), comparisons.truth(e, reverse)
     keys = items = view(e, whole)
     if key.kind != "None":  # as in CPython, the key function finds the list empty
@@ -314,7 +320,7 @@ def _tuple(e: Emitter, iterable: Value | None = None, /) -> Value:
     return view(e, collect(e, iterable), "tuple")
 
 
-def _sorted(e: Emitter, iterable: Value, /, *, key: Value = NONE, reverse: Value = NONE) -> Value:
+def _sorted(e: Emitter, iterable: Value, /, *, key: Value = NONE, reverse: Value = _FALSE) -> Value:
     made = collect(e, iteration.unordered(e, iterable) if key.kind == "None" else iterable)
     sort(e, made, key=key, reverse=reverse)
     return made

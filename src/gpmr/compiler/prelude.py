@@ -7,6 +7,8 @@ import operator
 from collections.abc import Iterable
 from typing import Any
 
+from gpmr.compiler.recipes.basics import drained
+
 __all__ = [
     "comb",
     "degrees",
@@ -58,7 +60,7 @@ def isclose(a: float, b: float, *, rel_tol: float = 1e-09, abs_tol: float = 0.0)
 
 def dist(p: Iterable[float], q: Iterable[float], /) -> float:
     distance = 0.0
-    for a, b in zip(p, q, strict=True):
+    for a, b in zip(drained(p), drained(q), strict=True):
         distance = math.hypot(distance, real(a) - real(b))
     return distance
 

@@ -85,7 +85,7 @@ class Statements(Expressions):
             for at, inner in enumerate(target.elts):
                 if isinstance(inner, ast.Starred):
                     items = displays.unpack_starred(self.e, value, at, count - at - 1)
-            items = items or list(iteration.unpack(self.e, value, count))
+            items = items or list(iteration.unpack(self.e, value, count, ValueError))
             for inner, item in zip(target.elts, items, strict=True):
                 self._bind(inner.value if isinstance(inner, ast.Starred) else inner, item)
         elif isinstance(target, ast.Subscript):
@@ -137,7 +137,7 @@ class Statements(Expressions):
         def plain(target: Value, operand: Value) -> Value:
             if not arrays.is_array(target):
                 return arithmetic.binary(self.e, symbol, target, operand)
-            if not uses.is_sole_name(definition, ast.unparse(node.target)):
+            if not uses.is_unshared(definition, node.target):
                 raise Unsupported(
                     f"`{symbol}=` on an array that may be shared; write x = x {symbol} y"
                 )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import lru_cache
 
 from gpmr.compiler.scopes import Comprehension, local_names, own_nodes
@@ -69,33 +70,92 @@ def bound_once(definition: Definition) -> dict[str, bool]:
     return found
 
 
-def is_sole_name(definition: Definition, name: str) -> bool:
-    """Whether an array in this variable is always a new one, to which nothing else refers.
+def is_unshared(definition: Definition, target: ast.expr) -> bool:
+    """Tell whether nothing else can refer to an array in this variable, or in this item of one.
 
-    Changing it in place then means the same as assigning a changed copy.
+    Changing the array in place then means the same as assigning a changed copy.
     """
+    depth = 0
+    while isinstance(target, ast.Subscript):
+        target, depth = target.value, depth + 1
+    if not isinstance(target, ast.Name) or target.id not in local_names(definition):
+        return False
     parents = {child: node for node in ast.walk(definition) for child in ast.iter_child_nodes(node)}
-
-    def is_new(node: ast.expr) -> bool:
-        callee = getattr(getattr(node, "func", None), "attr", None)
-        return isinstance(node, ast.BinOp) or callee in _MAKE_NEW
-
-    def is_safe(node: ast.AST) -> bool:
-        parent = parents[node]
-        if isinstance(getattr(node, "ctx", None), ast.Store):
-            alone = isinstance(parent, ast.Assign) and len(parent.targets) == 1
-            return isinstance(parent, ast.AugAssign) or (alone and is_new(parent.value))  # type: ignore[attr-defined]
-        if isinstance(parent, ast.BinOp | ast.Compare) or parent in returns:
-            return True
-        while parent is not definition:  # any other use must come after the last change
-            if isinstance(parent, ast.For | ast.While | Definition):
-                return False
-            parent = parents[parent]
-        return all(change.lineno < node.lineno for change in changes)  # type: ignore[attr-defined]
-
-    uses = [node for node in parents if isinstance(node, ast.Name) and node.id == name]
-    changes = [node for node in uses if isinstance(parents[node], ast.AugAssign)]
     returns = {node for node in own_nodes(definition) if isinstance(node, ast.Return)}
-    is_outer = bool(uses) and name not in local_names(definition)
-    is_argument = any(isinstance(node, ast.arg) and node.arg == name for node in parents)
-    return not (is_argument or is_outer) and all(map(is_safe, uses))
+
+    def indexed(node: ast.expr) -> tuple[ast.expr, int]:
+        """Return the node with its subscripts, and the levels of containers above the arrays."""
+        levels = depth
+        while (
+            isinstance(parent := parents[node], ast.Subscript) and parent.value is node and levels
+        ):
+            node, levels = parent, levels - 1
+        return node, levels
+
+    def loops_around(node: ast.AST) -> Iterator[ast.AST]:
+        while (node := parents[node]) is not definition:
+            if isinstance(node, ast.For | ast.While):
+                yield node
+
+    def assigned_to(node: ast.expr) -> ast.expr | None:
+        match parent := parents[node]:
+            case ast.Assign(targets=[_], value=value) | ast.AnnAssign(value=value):
+                return value
+            case ast.Tuple(elts=names) if isinstance(whole := assigned_to(parent), ast.Tuple):
+                is_starred = any(isinstance(item, ast.Starred) for item in names + whole.elts)
+                return None if is_starred else dict(zip(names, whole.elts, strict=False)).get(node)
+        return None
+
+    def is_safe(node: ast.expr, levels: int) -> bool:
+        parent = parents[node]
+        if isinstance(parent, ast.AugAssign) and node is parent.target:
+            return not levels
+        if isinstance(getattr(node, "ctx", None), ast.Store):
+            return (value := assigned_to(node)) is not None and _is_new(value, levels)
+        if isinstance(parent, ast.Compare) or parent in returns:
+            return True
+        if isinstance(parent, ast.BinOp) and not levels:
+            return True
+        if levels and getattr(parent, "attr", None) in ("append", "setdefault"):
+            match parents[parents[parent]]:
+                case ast.Expr(value=ast.Call(args=[*_, item])):
+                    return _is_new(item, levels - 1)
+        if getattr(getattr(parent, "func", None), "id", None) == "len":
+            return True
+        is_last = all(change.lineno < node.lineno for change in changes)
+        return is_last and changing_loops.isdisjoint(loops_around(node))
+
+    uses = [indexed(n) for n in parents if isinstance(n, ast.Name) and n.id == target.id]
+    changes = [
+        node
+        for node, _ in uses
+        if isinstance(parent := parents[node], ast.AugAssign) and parent.target is node
+    ]
+    changing_loops = {loop for change in changes for loop in loops_around(change)}
+    is_argument = any(isinstance(node, ast.arg) and node.arg == target.id for node in parents)
+    return not is_argument and all(is_safe(*use) for use in uses)
+
+
+def _is_new(node: ast.expr, levels: int) -> bool:
+    """Tell whether it makes a new array, or so many levels of new containers around new arrays."""
+    callee = getattr(node, "func", None)
+    name = getattr(callee, "attr", None) or getattr(callee, "id", None)
+    if not levels:
+        return (
+            isinstance(node, ast.BinOp | ast.Constant) or getattr(callee, "attr", None) in _MAKE_NEW
+        )
+    match node:
+        case ast.List(elts=items) | ast.Dict(values=items):
+            is_merged = None in getattr(node, "keys", ())
+            return not is_merged and all(_is_new(item, levels - 1) for item in items)
+        case ast.BinOp(left=ast.List(elts=[ast.Constant()]), op=ast.Mult()):
+            return True
+        case ast.ListComp(elt=item) | ast.DictComp(value=item):
+            return _is_new(item, levels - 1)
+        case ast.Call(args=[ast.Lambda(body=item)], keywords=[]) if name == "defaultdict":
+            return _is_new(item, levels - 1)
+        case ast.Call(args=[ast.Name(id="int" | "float" | "list" | "dict")], keywords=[]):
+            return name == "defaultdict"
+        case ast.Call(args=[], keywords=[]):
+            return name in ("dict", "list", "Counter")
+    return False

@@ -29,6 +29,10 @@ def read_ahead(items: Any) -> Any:
     """Return the items for a loop that takes them sooner than CPython would; see lookahead.py."""
 
 
+def drained(items: Any) -> Any:
+    """Return a list of an iterator's items, and any other iterable as it is."""
+
+
 def need_integer(number: Any) -> None:
     """Hand the record back unless the number can be an index."""
     range(number)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from gpmr.compiler.recipes.basics import empty_like, only, put
+from gpmr.compiler.recipes.basics import drained, empty_like, only, put
 
 
 def update(entries: dict[Any, Any], more: Any, /) -> None:
-    for key, value in more.items() if isinstance(more, dict) else more:
+    for entry in more.items() if isinstance(more, dict) else more:
+        key, value = drained(entry)
         put(entries, key, value)
 
 
