@@ -22,7 +22,7 @@ from functools import reduce
 from heapq import nlargest, nsmallest
 from itertools import accumulate, chain, combinations, groupby, islice, pairwise
 from itertools import permutations, product
-from math import prod
+from math import dist, prod
 from statistics import median
 
 SIDE_LIST, SIDE_DICT = [2, 2, 0, 1], {3: 1, 1: 0}
