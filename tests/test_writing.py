@@ -201,7 +201,7 @@ def test_an_empty_result_has_its_columns(written):
 
 @pytest.mark.parametrize("has_links", [True, False])
 def test_a_file_that_appears_meanwhile_is_kept(tmp_path, monkeypatch, has_links):
-    def refuse(*paths):
+    def refuse(*paths, **options):
         raise PermissionError
 
     if not has_links:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import shutil
 import stat
 from collections.abc import Iterator
 from functools import partial
@@ -105,13 +106,19 @@ def _new_file(path: str) -> Iterator[BinaryIO]:
     with contextlib.ExitStack() as stack:
         try:
             stack.callback(os.close, descriptors := os.open("/proc/self/fd", os.O_RDONLY))
-            nameless = os.open(os.path.dirname(path), os.O_TMPFILE | os.O_WRONLY, 0o666)
+            nameless = os.open(os.path.dirname(path), os.O_TMPFILE | os.O_RDWR, 0o666)
         except (OSError, AttributeError):  # NFS has no such files, nor has any system but Linux
-            nameless = None
-        with open(path, "xb") if nameless is None else open(nameless, "wb") as stream:
-            yield stream
-            if nameless is not None:
-                os.link(str(nameless), path, src_dir_fd=descriptors)
+            yield stack.enter_context(open(path, "xb"))
+            return
+        yield (stream := stack.enter_context(open(nameless, "r+b")))
+        stream.flush()
+        try:
+            os.link(str(nameless), path, src_dir_fd=descriptors)
+        except OSError:  # a file system without links
+            with open(path, "xb") as copy:
+                os.fchmod(copy.fileno(), os.fstat(nameless).st_mode)
+                stream.seek(0)
+                shutil.copyfileobj(stream, copy)
 
 
 def _place(draft: str, target: str) -> None:
