@@ -70,6 +70,11 @@ def test_csv_needs_no_options(tmp_path, rows):
     same(read(written(tmp_path / "out.csv", rows)), rows)
 
 
+def test_no_row_of_csv_passes_for_its_header(tmp_path):
+    rows = [("",), ("a",), ("2",), ("1",)]
+    assert read(written(tmp_path / "out.csv", rows)) == rows
+
+
 @given(tables(TEXTS))
 @example([("",), ("\ufeff",), (None,), ("",)])
 def test_tsv_of_one_column(compiled, tmp_path, rows):

@@ -121,7 +121,8 @@ class DelimitedRows(Lines):
     @property
     def keeps_bare_delimiters(self) -> bool:
         """Whether a line of only delimiters is a row."""
-        return (self.guarded or self.keep_empty_rows) and self.dialect.delimiter != " "
+        delimiter = self.dialect.delimiter
+        return delimiter != " " and (self.keep_empty_rows or (self.guarded and delimiter != "\t"))
 
     @property
     def keeps_blank_lines(self) -> bool:

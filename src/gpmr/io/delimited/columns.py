@@ -53,15 +53,14 @@ def findings(
     A file that leaves some numbers bare says by quoting others that they are text, as do all
     files that gpmr has written. The sample `is_partial` if the input has more rows.
     """
-    if layout.guarded:  # or quoted text such as "1,5" would be evidence against the point
-        options = replace(options, decimal=options.decimal or ".")
     names, delimiter = layout.names, layout.dialect.delimiter
     declared, is_own = _declared(names, options), layout.guarded or layout.dialect.is_gpmr_tsv
     columns = [
         _Sample(name, texts, declared.get(index), options, is_own)
         for index, (name, texts) in enumerate(zip(names, samples, strict=True))
     ]
-    decimals = {marks.pop() for column in columns if len(marks := column.decimals()) == 1}
+    judged = [c for c, q in zip(columns, quoted, strict=True) if c.declared or not (q and is_own)]
+    decimals = {marks.pop() for column in judged if len(marks := column.decimals()) == 1}
     decimal = options.decimal or (decimals.pop() if len(decimals) == 1 else None)
     found = [column.finding(decimal, delimiter) for column in columns]
     has_bare = any(f.column.type != types.STR and not q for f, q in zip(found, quoted, strict=True))

@@ -73,7 +73,7 @@ def lines_of(text: bytes, dialect: Dialect, size: int) -> list[bytes]:
 def shape_of(text: bytes, where: Location, options: Options) -> Shape | None:
     """None if it has no rows. `text` is whole lines, which start `where`."""
     if options.dialect == GPMR_TSV:
-        return _by_first_line(text, 0, options.dialect_for("\t"), has_header=bool(options.header))
+        return by_first_line(text, 0, options.dialect_for("\t"), has_header=bool(options.header))
     if _RETURN_ENDS_LINE.match(text):
         raise InputError(
             f"{where}: some lines end with \\r and some with \\n; "
@@ -92,19 +92,20 @@ def shape_of(text: bytes, where: Location, options: Options) -> Shape | None:
     if rows := _rows(text, start, dialect):
         return _Table(text, start, where, options, dialect, rows, guesses).shape()
     if options.keep_empty_rows and not options.header:
-        return _by_first_line(text, start, dialect, has_header=False)
+        return by_first_line(text, start, dialect, has_header=False)
     return None
 
 
-def _by_first_line(text: bytes, start: int, dialect: Dialect, *, has_header: bool) -> Shape | None:
+def by_first_line(text: bytes, start: int, dialect: Dialect, *, has_header: bool) -> Shape | None:
     """Return the shape of a table that begins with the line at `start`, whatever that holds."""
     if (end := text.find(b"\n", start)) < 0:
         return None
     line = text[start:end].rstrip(b"\r")
     labels = splitter_of(dialect).labels(line) or [""]
-    if has_header:
-        return Shape(dialect, end + 1, len(labels), 0, tuple(map(tsv.parse_cell, labels)), line)
-    return Shape(dialect, start, len(labels), 0, None, b"")
+    if not has_header:
+        return Shape(dialect, start, len(labels), 0, None, b"")
+    names = tuple(map(tsv.parse_cell, labels) if dialect.is_gpmr_tsv else labels)
+    return Shape(dialect, end + 1, len(labels), 0, names, line)
 
 
 def _rows(text: bytes, start: int, dialect: Dialect) -> list[_Row]:
@@ -240,7 +241,7 @@ class _Table:
         if self._may_be_gpmr_tsv and (self._guesses or tsv.differs_from_csv(self._text)):
             self._guesses.append(self._dialect_advice)
         # An empty row, or a comment that could be a row, must be judged as the rows are.
-        is_judged = options.header is False or options.keep_empty_rows
+        is_judged = (options.header is False and not self._start) or options.keep_empty_rows
         offset = self._start if is_judged and not labels and top is self._rows[0] else top.start
         spare = full - width if least <= width < full else 0
         return Shape(self._dialect, offset, width, spare, labels, b"", self._guesses)

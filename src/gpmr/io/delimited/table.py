@@ -15,7 +15,7 @@ from gpmr.io.delimited.chunks import Reading
 from gpmr.io.delimited.files import File
 from gpmr.io.delimited.options import Options, shown
 from gpmr.io.delimited.rows import splitter_of, unguarded
-from gpmr.io.delimited.shape import Shape, lines_of, shape_of
+from gpmr.io.delimited.shape import Shape, by_first_line, lines_of, shape_of
 from gpmr.model import notices, types
 from gpmr.model.delimited import Column, DelimitedRows
 from gpmr.model.errors import InputError, InputWarning
@@ -23,7 +23,9 @@ from gpmr.model.sources import Split, shown_path
 
 _SAMPLE = 256 << 10  # of a file that is not read whole at once
 _MOST_SAMPLED_FILES = 64
+_OWN_START = 4 << 10
 _QUOTED_HEADER = re.compile(rb'(?:"[^"]*+")++(?:,(?:"[^"]*+")++)*+\n')
+_OWN_CELL = re.compile(rb'".*"|[-+.: 0-9eE]*|True|False|nan|-?inf', re.DOTALL)
 _PARTICULARS = re.compile(r"'[^']*'|\b\d+")
 _TOTAL = re.compile(rb'[" ]*(?:(?:grand )?totals?|sum|summe|gesamt)[:" ]*', re.IGNORECASE)
 
@@ -98,6 +100,8 @@ class Table:
         is_alike = model and model.shape.header and file.head.startswith(model.top)
         if model and is_alike and (path == model.path or not model.shape.spare):
             return model.shape
+        if own := _own_shape(file, options):
+            return own
         if options.header is None and not options.is_header:
             has_header = (model and model.shape.header and not options.by_position) or _is_own(file)
             options = replace(options, header=True if has_header else None)
@@ -201,6 +205,20 @@ def is_total(cell: bytes) -> bool:
 def _is_own(file: File) -> bool:
     """`Result.write` gives a byte order mark, a header in quotes, and no returns."""
     return file.has_mark and bool(_QUOTED_HEADER.match(file.head))
+
+
+def _own_shape(file: File, options: Options) -> Shape | None:
+    """Return the shape of a file whose start is just as gpmr writes CSV, and so needs no guess."""
+    fits = options.header is not False and options.delimiter in (None, ",") and options.quote == '"'
+    if not fits or options.is_header or not _is_own(file):
+        return None
+    dialect = options.dialect_for(",")
+    shape, split = by_first_line(file.head, 0, dialect, has_header=True), splitter_of(dialect).split
+    if not shape or not all(shape.labels or ()):
+        return None
+    rows = (split(line) or [] for line in lines_of(file.head, dialect, _OWN_START))
+    are_own = all(len(row) == shape.width and all(map(_OWN_CELL.fullmatch, row)) for row in rows)
+    return shape if are_own else None
 
 
 def _cells(lines: list[bytes], reading: Reading) -> list[list[bytes]]:
