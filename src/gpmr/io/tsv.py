@@ -53,10 +53,9 @@ def differs_from_csv(text: bytes) -> bool:
 
 
 def _printed(cell: Any) -> str:
-    if not isinstance(cell, np.ndarray | list | tuple | dict):
-        return str(cell)
-    with np.printoptions(threshold=sys.maxsize, linewidth=sys.maxsize, floatmode="unique"):
-        return str(cell)  # by default, NumPy leaves out elements and digits
+    if isinstance(cell, np.ndarray) and cell.ndim:  # `str` would leave out elements and digits
+        return np.array2string(cell, sys.maxsize, threshold=sys.maxsize, floatmode="unique")
+    return str(cell)
 
 
 def _unescaped(match: re.Match[str]) -> str:
