@@ -72,7 +72,7 @@ def test_csv_needs_no_options(tmp_path, rows):
 
 def test_no_row_of_csv_passes_for_its_header(tmp_path):
     rows = [("",), ("a",), ("2",), ("1",)]
-    assert read(written(tmp_path / "out.csv", rows)) == rows
+    assert read(written(tmp_path / "out.csv", rows), types=str) == rows
 
 
 @given(tables(TEXTS))

@@ -9,6 +9,7 @@ import numpy as np
 
 import gpmr
 from gpmr.cli import options as o
+from gpmr.devices import machine
 from gpmr.io import binary, decoding, paths
 from gpmr.io.binary import is_npy
 from gpmr.io.delimited.options import DIALECTS, Options
@@ -59,7 +60,9 @@ class Numbers:
             first = self.matrix(found[0])
             row = np.dtype((first.dtype, first.shape[1:] if first.shape[1] > 1 else ()))
             if not self.dtype and not all(map(is_npy, found)):
-                raise gpmr.InputError(f"{found[0]} is a .npy file, but not all the others are")
+                raise gpmr.InputError(
+                    f"{shown_path(found[0])} is a .npy file, but not all the others are"
+                )
             return gpmr.read_binary(found, row), row
         array = (
             self.matrix(found[0], text_dtype) if len(found) == 1 else self._text(found, text_dtype)
@@ -83,7 +86,8 @@ class Numbers:
         array = binary.open_npy(path) if is_npy(path) else self._raw(path, rows)
         if array.ndim > 2 or array.dtype.kind not in "biuf":
             raise gpmr.InputError(
-                f"{path} holds {array.dtype} of shape {array.shape}, not rows of numbers"
+                f"{shown_path(path)} holds {array.dtype} of shape {array.shape}, "
+                "not rows of numbers"
             )
         return array[:, None] if array.ndim == 1 else array
 
@@ -99,7 +103,9 @@ class Numbers:
         return np.memmap(path, dtype, "r", shape=shape) if count else np.empty(shape, dtype)
 
     def _text(self, found: list[str], dtype: str) -> Any:
-        return NumberReader(dtype, self.columns, self.text, self.spill_dir).read(found)
+        return NumberReader(dtype, self.columns, self.text, self.spill_dir, machine.cores()).read(
+            found
+        )
 
 
 def text_options(

@@ -17,6 +17,7 @@ from gpmr.cli.number_input import Numbers, table_flags, text_options
 from gpmr.io import output as files
 from gpmr.io.sheets import Numeral
 from gpmr.io.spill import SpillFile
+from gpmr.model.sources import shown_path
 
 _text = o.together(table_flags, o.decimal, o.thousands)
 _rows = o.together(
@@ -126,7 +127,8 @@ def matmul(job: o.Job, a: str, b: str, **reading: Any) -> None:
         right = numbers.matrix(b, rows=left.shape[1])
         if left.shape[1] != len(right):
             raise gpmr.InputError(
-                f"cannot multiply {a} of shape {left.shape} by {b} of shape {right.shape}; "
+                f"cannot multiply {shown_path(a)} of shape {left.shape} "
+                f"by {shown_path(b)} of shape {right.shape}; "
                 "the first needs a column for each row of the second"
             )
         shape = (len(left), right.shape[1])

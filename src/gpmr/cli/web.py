@@ -16,6 +16,8 @@ from gpmr.cli.edge_lists import read_edges
 from gpmr.cli.endings import format_of
 from gpmr.cli.number_input import table_flags
 from gpmr.io import paths as names
+from gpmr.model.sources import shown_path
+from gpmr.model.urls import without_secrets
 
 _top = o.top("Only the first N.")
 _edge_lists = o.together(
@@ -53,7 +55,7 @@ def index(job: o.Job, paths: list[str]) -> None:
         result = o.run(
             apps.index(gpmr.read_text(paths, encoding=job.encoding, located=True)), engine
         )
-    rows = ((word, *posting) for word, postings in result for posting in postings)
+    rows = ((word, without_secrets(file), n) for word, postings in result for file, n in postings)
     job.show(["word", "file", "count"], rows)
 
 
@@ -128,8 +130,8 @@ def _pages(paths: list[str]) -> list[str]:
     if pages and (others := [file for file in files if format_of(file) != "html"]):
         if named := set(others) & set(paths):
             raise gpmr.UsageError(
-                f"{pages[0]} is a page, but {min(named)} is not named as one; "
-                "give pages or edge lists, or say --html"
+                f"{shown_path(pages[0])} is a page, but {shown_path(min(named))} is not named as "
+                "one; give pages or edge lists, or say --html"
             )
         printing.complain("note", f"files that are not HTML, left out: {len(others):,}")
     return pages

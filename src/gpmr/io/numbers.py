@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -31,6 +30,7 @@ class NumberReader:
     columns: list[int] | None
     options: Options
     spill_dir: str | None
+    cores: int
 
     def read(self, files: list[str]) -> Any:
         try:
@@ -57,7 +57,7 @@ class NumberReader:
         return count, width
 
     def _blocks(self, files: list[str]) -> Iterator[tuple[str, Any]]:
-        threads = min(_MOST_THREADS, os.cpu_count() or 1)
+        threads = min(_MOST_THREADS, self.cores)
         labels: tuple[str, ...] = ()
         for path in files:
             source = DelimitedSource(path, self._options())

@@ -51,6 +51,6 @@ class Folders:
             "".join(map(str, self._rows[path])).encode()
         except UnicodeEncodeError:
             raise InputError(
-                f"{path!r} lies in a folder whose name is not UTF-8; rename it"
+                f"{shown_path(path)!r} lies in a folder whose name is not UTF-8; rename it"
             ) from None
         return self._rows[path]
