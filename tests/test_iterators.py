@@ -132,7 +132,10 @@ def ranked_as_they_come(line):
 
     log, words = [], iter(line.split())
     none = heapq.nlargest(0, words) + heapq.nsmallest(-1, line.split(), key=noted)
-    return none, heapq.nsmallest(2, map(noted, words), key=noted), log
+    stack = line.split()
+    popping = heapq.nlargest(2, stack, key=lambda _: stack.pop() if stack else "")
+    longest = heapq.nlargest(9, zip(map(len, line), line, strict=False))
+    return none, heapq.nsmallest(2, map(noted, words), key=noted), log, popping, longest
 
 
 def fields(line):
@@ -148,8 +151,9 @@ def groups(line):
         sizes[key[0]] = len(list(group))
     first, run = next(groupby(line.split() or ["none"]))
     rows = [(key, len(list(group))) for key, group in groupby(fields(line))]
+    steps = [key for key, _ in groupby(zip(line, line[2:], strict=False))]
     passed = [list(group) for _, group in list(groupby(line))]
-    return list(sizes.items()), first, list(run), rows, passed
+    return list(sizes.items()), first, list(run), rows, steps, passed
 
 
 def method_before_arguments(line):
@@ -233,6 +237,16 @@ def ranking_fails_first(line):
         return []
 
 
+def asked_again_at_the_end(line):
+    words = iter(line.split())
+    if "x" in line:
+        heapq.nlargest(2, map(max, words, ["0"]))
+    else:
+        for _, group in groupby(zip(words, "a", strict=False)):
+            list(group)
+    return list(words)
+
+
 def effects_before_a_certain_error(line):
     words = ["kept", line]
     try:
@@ -252,9 +266,11 @@ def test_what_compiled_code_cannot_time_is_handed_back(compiled):
             return (groups_fail_part_way, groups_are_left, group_outlives_a_change)[which](line)
         if which < 5:
             return closed_early(line) if which == 3 else dict_changes_before_the_loop(line)
-        return ranking_fails_first(line) if which == 5 else effects_before_a_certain_error(line)
+        return (ranking_fails_first, asked_again_at_the_end, effects_before_a_certain_error)[
+            which - 5
+        ](line)
 
-    calls = [(which, line) for which in range(7) for line in LINES]
+    calls = [(which, line) for which in range(8) for line in LINES]
     report = agree(compiled, each, calls)
     assert report.skipped < report.interpreted < len(calls)
 

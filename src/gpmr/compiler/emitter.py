@@ -124,6 +124,8 @@ class Emitter:
         self._declared: dict[str, str] = {}
         self._tags: dict[Hashable, int] = {}
         self._numbers = count()
+        self.dropped = self.variable("u32")
+        """C++ for how often a zip() has ended, and dropped an item that took effects to read."""
 
     # Statements
 

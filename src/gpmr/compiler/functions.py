@@ -217,6 +217,9 @@ def _isinstance(e: Emitter, value: Value, classes: Value, /) -> Value:
             raise misfit("isinstance()", part)
         return boolean(holds)
 
+    answers = {kinds.is_instance(part, classes) for part in value.parts if value.tests}
+    if answers in ({True}, {False}):  # so that only one branch of an `if` is compiled
+        return boolean(True in answers)
     return e.dispatch(plain, value)
 
 

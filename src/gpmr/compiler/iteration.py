@@ -6,7 +6,7 @@ code for the next element. A generator can only push, so a loop's body is inline
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 
@@ -69,7 +69,19 @@ def opened(e: Emitter, value: Value) -> Value:
 
     This is where CPython refuses what is no iterable, and from where a set or dict must not change.
     """
-    return value if isinstance(value.thing, Stream) else static(_Opened(start(e, value)))
+    if isinstance(value.thing, Stream):
+        return value
+    is_shared = any(map(is_iterator, value.parts if value.tests else [value]))
+    return static(_Opened(start(e, value), not is_shared))
+
+
+def is_iterator(value: Value) -> bool:
+    return issubclass(kinds.class_of(value) or object, Iterator)
+
+
+def is_quiet(*iterables: Value) -> bool:
+    """Tell whether taking an item from any of these streams has no effect, and cannot fail."""
+    return all(getattr(one.thing, "is_quiet", kinds.class_of(one) is list) for one in iterables)
 
 
 @frozen
@@ -77,6 +89,7 @@ class _Opened(Stream):
     """A cursor that is already set up, so each loop over it goes on where the last one stopped."""
 
     pull: Pull
+    is_quiet: bool
 
     def start(self, e: Emitter) -> Pull:
         return self.pull
@@ -213,6 +226,10 @@ class Enumeration(Stream):
     def can_pull(self) -> bool:
         return can_pull(self.iterable)
 
+    @property
+    def is_quiet(self) -> bool:
+        return is_quiet(self.iterable)
+
     def start(self, e: Emitter) -> Pull:
         pull, number = start(e, self.iterable), self._numbering(e)
         return lambda done: number(pull(done))
@@ -244,7 +261,20 @@ class Zip(Stream):
         pulls = [start(e, iterable) for iterable in self.iterables]
         if self.strict:
             return partial(_pull_strictly, e, pulls)
-        return lambda done: tuple_of([pull(done) for pull in pulls])
+
+        def pull(done: Label) -> Value:
+            items = [pulls[0](done)]
+            self._count_dropped(e, "++")
+            items += [later(done) for later in pulls[1:]]
+            self._count_dropped(e, "--")
+            return tuple_of(items)
+
+        return pull
+
+    def _count_dropped(self, e: Emitter, step: str) -> None:
+        """Count a round from its first item to its last, so one that is cut short stays counted."""
+        if not is_quiet(*self.iterables[:-1]):
+            e.emit(f"{step}{e.dropped};")
 
     def each(self, e: Emitter, body: Body) -> None:
         if self.strict:
@@ -257,11 +287,17 @@ class Zip(Stream):
 
         def pull_earlier() -> None:
             if at and e.env is not None:
-                e.assign(earlier, tuple_of(pull(done) for pull in pulls[:at]))
+                items = [pulls[0](done)]
+                self._count_dropped(e, "++")
+                e.assign(earlier, tuple_of(items + [pull(done) for pull in pulls[1:at]]))
 
         def round_(item: Value) -> None:
+            if not at:
+                self._count_dropped(e, "++")
             first = e.read(earlier).parts if at else ()
-            body(tuple_of([*first, item, *(pull(done) for pull in pulls[at:])]))
+            items = tuple_of([*first, item, *(pull(done) for pull in pulls[at:])])
+            self._count_dropped(e, "--")
+            body(items)
             pull_earlier()
 
         with suppress(Unreachable):

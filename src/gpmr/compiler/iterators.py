@@ -8,6 +8,7 @@ from functools import partial
 from gpmr.compiler import cells, indexing, iteration, kinds, lists
 from gpmr.compiler.accesses import Use
 from gpmr.compiler.emitter import Body, Emitter, Label, Pull, Stream
+from gpmr.compiler.iteration import is_iterator
 from gpmr.compiler.kinds import Kind
 from gpmr.compiler.recipes import basics, iterables
 from gpmr.compiler.values import Value, misfit, static
@@ -28,6 +29,10 @@ class _Fresh(Stream):
     def can_pull(self) -> bool:
         return iteration.can_pull(self.opened)
 
+    @property
+    def is_quiet(self) -> bool:
+        return iteration.is_quiet(self.opened)
+
     def start(self, e: Emitter) -> Pull:
         return iteration.start(e, self.opened)
 
@@ -42,7 +47,7 @@ class _Fresh(Stream):
 
 
 def _position_in(e: Emitter, whole: Value) -> Value:
-    if _is_iterator(whole):
+    if is_iterator(whole):
         return whole
     if kinds.class_of(whole) not in (list, tuple, range, str, bytes):
         raise misfit("an iterator that is kept", whole)
@@ -78,12 +83,8 @@ class Kept(Kind):
         return pull
 
 
-def _is_iterator(value: Value) -> bool:
-    return issubclass(kinds.class_of(value) or object, Iterator)
-
-
 def _iter(e: Emitter, iterable: Value, /) -> Value:
-    if _is_iterator(iterable):
+    if is_iterator(iterable):
         return iterable
     iterable = iterable if isinstance(iterable.thing, Stream) else e.lasting(iterable)
     return static(_Fresh(iterable, iteration.opened(e, iterable)))
@@ -93,7 +94,7 @@ def _next(e: Emitter, iterator: Value, /, *default: Value) -> Value:
     """A stream is used only once, so nothing can ask for its second item."""
 
     def plain(one: Value) -> Value:
-        if not _is_iterator(one):
+        if not is_iterator(one):
             raise misfit("next()", one)
         return e.call(static(iterables.first), one, *default)
 
@@ -101,9 +102,14 @@ def _next(e: Emitter, iterator: Value, /, *default: Value) -> Value:
 
 
 def _drained(e: Emitter, iterable: Value, /) -> Value:
-    if not any(map(_is_iterator, iterable.parts if iterable.tests else [iterable])):
+    if not any(map(is_iterator, iterable.parts if iterable.tests else [iterable])):
         return iterable
     return lists.collect(e, iterable)
 
 
-FUNCTIONS: dict[object, Callable[..., Value]] = {iter: _iter, next: _next, basics.drained: _drained}
+FUNCTIONS: dict[object, Callable[..., Value]] = {
+    iter: _iter,
+    next: _next,
+    basics.drained: _drained,
+    basics.dropped: lambda e: e.compute(types.INT, e.dropped),
+}

@@ -33,6 +33,13 @@ def drained(items: Any) -> Any:
     """Return a list of an iterator's items, and any other iterable as it is."""
 
 
+def dropped() -> Any:
+    """Return a count that grows when a zip() or map() ends because a later input is shorter.
+
+    Such an iterator takes another item from its earlier inputs each time that it is asked again.
+    """
+
+
 def need_integer(number: Any) -> None:
     """Hand the record back unless the number can be an index."""
     range(number)

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from gpmr.compiler.recipes import dicts
-from gpmr.compiler.recipes.basics import need, need_integer, only, read_ahead, unordered
+from gpmr.compiler.recipes.basics import dropped, need, need_integer, only, read_ahead, unordered
 
 Key = Callable[[Any], Any] | None
 
@@ -148,12 +148,14 @@ def groupby(iterable: Any, key: Key = None) -> Iterator[tuple[Any, Iterator[Any]
 
 def _keyed(items: Iterator[Any], key: Key) -> Iterator[tuple[bool, Any, Any] | None]:
     """Yield whether each item starts a group, its key and the item, and at last None."""
-    started = False
+    started, before = False, dropped()
     for item in items:
         own = item if key is None else key(item)
         if starts := not started or own not in (shared,):  # type: ignore[has-type]  # noqa: F821
             started, shared = True, own  # noqa: F841
         yield starts, own, item
+        before = dropped()
+    need(dropped() == before)  # CPython asks again after the last group has met the end
     yield None
 
 
@@ -236,25 +238,27 @@ def nsmallest(n: int, iterable: Any, key: Key = None) -> list[Any]:
 
 def _ranked(n: int, items: Any, key: Key, reverse: bool) -> list[Any]:
     need_integer(n)
-    if not isinstance(items, Iterator):
-        ordered = [*(unordered(items) if key is None else items)]
-    elif key is None:
-        ordered = _candidates(n, items)
-    else:  # the key is called between one item and the next
-        ranked = _candidates(n, ((key(item), item) for item in items))
-        ranked.sort(key=lambda entry: entry[0], reverse=reverse)
-        return [item for _, item in ranked[:n]]
-    if n > 0:
-        ordered.sort(key=key, reverse=reverse)
-    return ordered[: max(n, 0)]
+    if key is None:
+        ordered = _candidates(n, items) if isinstance(items, Iterator) else [*unordered(items)]
+        if n > 0:
+            ordered.sort(reverse=reverse)
+        return ordered[: max(n, 0)]
+    # CPython calls the key between one item and the next, unless it sorts a copy of them all.
+    is_live = isinstance(items, Iterator) or n == 1 or n < len(items)
+    ranked = _candidates(n, ((key(item), item) for item in (items if is_live else [*items])))
+    ranked.sort(key=lambda entry: entry[0], reverse=reverse)
+    return [item for _, item in ranked[:n]]
 
 
 def _candidates(n: int, items: Iterator[Any]) -> list[Any]:
     """Return the items among which to find the `n` best. If none is wanted, none is read."""
+    before = dropped()
     try:
-        return [*islice(items, None if n > 0 else 0)]
+        found = [*islice(items, None if n > 0 else 0)]
     except Exception:
         raise  # which hands back: CPython compares as it reads, so that may have failed first
+    need(len(found) >= n or dropped() == before)  # with fewer, CPython asks again at the end
+    return found
 
 
 def bisect_left(a: Any, x: Any) -> int:
