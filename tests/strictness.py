@@ -18,7 +18,7 @@ def strictly():
         return running(engine, replace(wishes, strict=set(engine._names) != {"python"}))
 
     def checked_step(run, feeds, last):
-        product, report = step(run, feeds, last), run.report()
+        product, report = step(run, feeds, last), run.report().steps[-1]
         assert not run.wishes.strict or report.interpreted <= 0.001 * report.records
         return product
 

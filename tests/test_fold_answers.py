@@ -82,6 +82,12 @@ def test_utc_keeps_the_two_hours_apart_and_sorting_keeps_their_folds(engine):
     assert [moment.fold for moment, _ in ordered] == [0, 0, 1, 0]
 
 
+def test_the_first_of_the_repeated_hours_is_the_least(answers):
+    hours = autumn_night(LISBON)[2:0:-1] * 40
+    for ((_, extremes),) in answers([(0, hour) for hour in hours], (gpmr.Min(), gpmr.Max())):
+        assert [hour.fold for hour in extremes] == [0, 1]
+
+
 def test_decimals_are_folded_without_rounding(answers):
     with localcontext(prec=100):
         total = sum(PRICES)

@@ -137,8 +137,12 @@ class Run(ABC):
             figures.parallel += ending.ended - ending.began
             figures.work += sum(tasks)
             figures.span += max(tasks)
+        return product, self.report()
+
+    def report(self) -> Report:
+        """Report on the steps that have finished."""
         steps = [_report(*finished) for finished in self._finished]
-        return product, combined(steps) if steps[1:] else steps[0]
+        return combined(steps) if steps[1:] else steps[0]
 
     def source_of(self, product: Product, lodged: Callable[[], Source]) -> Source:
         """Of an earlier run's result. `lodged` is the same, to be kept by a cluster's workers."""

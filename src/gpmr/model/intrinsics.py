@@ -112,7 +112,7 @@ def uniform(seed: int, draw: int) -> float:
 
 
 def _extreme(a: Any, b: Any, *, least: bool) -> Any:
-    """The same in any order: NaN wins, and ties are broken by type, sign and offset."""
+    """The same in any order: NaN wins, and ties are broken by type, sign, fold and offset."""
     if a is None or b is None:
         return b if a is None else a
     if decimal.Decimal in (type(a), type(b)) and (a != a or b != b):
@@ -125,6 +125,8 @@ def _extreme(a: Any, b: Any, *, least: bool) -> Any:
         if math.isnan(a) or math.isnan(b):
             return math.nan
         return a if (math.copysign(1, a) < 0) == least else b
+    if isinstance(a, datetime.datetime) and a.tzinfo is b.tzinfo and a.fold != b.fold:
+        return a if (a.fold < b.fold) == least else b
     if isinstance(a, datetime.datetime) and a.utcoffset() != b.utcoffset():
         return a if (a.utcoffset() < b.utcoffset()) == least else b
     if a != b and isinstance(a, tuple):  # they differ where one holds NaN
