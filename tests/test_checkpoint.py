@@ -149,7 +149,7 @@ def test_damage_is_noticed(engine, tmp_path):
     assert list(scaled(2).run(engine, checkpoint=folder)) == expected
     for text, message in (
         ("{\n", "damaged"),
-        ('{"format":"gpmr checkpoint","version":2}\n', "later"),
+        ('{"format":"gpmr checkpoint","version":3}\n', "later"),
     ):
         (folder / "journal.jsonl").write_text(text)
         with pytest.raises(gpmr.Error, match=message):

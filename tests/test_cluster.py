@@ -2,6 +2,7 @@
 
 import gzip
 import importlib
+import itertools
 import os
 import subprocess
 import sys
@@ -15,6 +16,7 @@ import chaos
 import numpy as np
 import pytest
 import spread
+import worlds
 
 import gpmr
 from benchmarks import loopback
@@ -161,6 +163,20 @@ def test_user_modules_that_the_nodes_lack(on_ray, write, monkeypatch):
     assert list(found)[-1] == (1, (2, 3)) and type(list(found)[-1][1]) is module.Pair
     tags = gpmr.from_items(range(2)).map(module.tagged).run(on_ray).to_dict()
     assert tags == dict.fromkeys((0, 1), module.Tag("far"))
+
+
+@pytest.mark.filterwarnings("ignore::gpmr.PerformanceWarning")
+@pytest.mark.parametrize("world", worlds.ALL)
+def test_workers_see_what_the_caller_sees(on_ray, world, tmp_path, monkeypatch):
+    world(on_ray, worlds.Project(tmp_path, monkeypatch), monkeypatch)
+
+
+def test_a_stateful_mapper_reads_the_nodes_files_in_order(cluster, on_ray):
+    numbers = itertools.count()
+    (cluster.homes[0] / "in_order.txt").write_text("a\n" * 5000)
+    with pytest.warns(gpmr.PerformanceWarning, match="in input order"):
+        result = gpmr.read_text("~/in_order.txt").map(lambda a: (next(numbers), a)).run(on_ray)
+    assert list(result) == [(n, "a") for n in range(5000)]
 
 
 def test_errors_and_warnings_reach_the_user(on_ray, write):

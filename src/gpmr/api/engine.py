@@ -13,9 +13,10 @@ from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, Self
 from weakref import WeakSet
 
-from gpmr.api import arguments
+from gpmr.api import arguments, examination
 from gpmr.api.trial import Outgrown, Part, Trial
-from gpmr.devices import discovery, machine
+from gpmr.closures import scope
+from gpmr.devices import discovery, in_order, machine
 from gpmr.driver.direct import DirectRun
 from gpmr.driver.run import Run, Wishes, warn
 from gpmr.io import output, paths
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from gpmr.api.dataset import Result
     from gpmr.driver.gathering import Left
     from gpmr.driver.loop import Driver
+    from gpmr.workers.ray.finding import Finder
 
 _LARGEST_CHUNK = 1 << 30  # with its last line, a chunk's offsets must fit 31 bits
 
@@ -168,28 +170,50 @@ class Engine:
     ) -> Result:
         if self._closed:
             raise UsageError("this engine has been closed")
-        with self._lock:
+        parts = list(parts)
+        found = examination.examine(parts)
+        if found.reason:
+            warn(_in_order(found.reason, wishes))
+        with self._lock, ExitStack() as stack:
+            stack.callback(scope.current.reset, scope.current.set(found.scope))
             if self._trial and wishes.checkpoint is None and self._trial.admits(parts):
                 with (
                     suppress(Outgrown, DeviceError),  # a GPU needs no working C++ compiler
                     self._trial.timing(wishes.watch) as watch,
-                    self._running(replace(wishes, watch=watch)) as run,
+                    self._running(replace(wishes, watch=watch), found.in_order) as run,
                 ):
                     return carry_out(run)
             self._end_trial()
             if self._advice and discovery.is_news(self._advice):
                 warn(self._advice)
-            with self._running(wishes) as run:
+            with self._running(wishes, found.in_order) as run:
                 return carry_out(run)
 
     @contextmanager
-    def _running(self, wishes: Wishes) -> Iterator[Run]:
-        if len(self._workers) == 1 and wishes.checkpoint is None:
-            if wishes.shards:
-                output.check_folder(wishes.shards.folder)
-            yield DirectRun(wishes, self._resources)
-        else:
+    def _running(self, wishes: Wishes, stateful: list[Any]) -> Iterator[Run]:
+        """State cannot be shared or saved, so a job with `stateful` functions is never spread."""
+        if not stateful and (len(self._workers) != 1 or wishes.checkpoint is not None):
             yield from self._spread(wishes)
+            return
+        if wishes.shards:
+            output.check_folder(wishes.shards.folder)
+        with ExitStack() as stack:
+            if stateful:
+                stack.enter_context(in_order.serving(stateful))
+            if self._cluster is not None:
+                self._driver.muster()
+                self._find_on_nodes(stack)
+            yield DirectRun(wishes, self._workers[0] if self._workers else self._resources)
+
+    def _find_on_nodes(self, stack: ExitStack) -> Finder:
+        """Make paths mean the files of all the cluster's nodes, until the stack is closed."""
+        from gpmr.workers.ray.finding import Finder
+
+        driver = self._driver
+        finder = Finder(driver.pool, driver.wait, driver.timeout)  # type: ignore[arg-type]
+        stack.enter_context(closing(finder))
+        stack.callback(paths.finder.reset, paths.finder.set(finder))
+        return finder
 
     def _spread(self, wishes: Wishes) -> Iterator[Run]:
         from gpmr.driver.checkpoint import Checkpoint
@@ -202,11 +226,7 @@ class Engine:
             if shards and not (checkpoint and shards.is_written(checkpoint.knows)):
                 output.check_folder(shards.folder)
             if self._cluster is not None:
-                from gpmr.workers.ray.finding import Finder
-
-                finder = Finder(driver.pool, driver.wait, driver.timeout)  # type: ignore[arg-type]
-                stack.enter_context(closing(finder))
-                stack.callback(paths.finder.reset, paths.finder.set(finder))
+                finder = self._find_on_nodes(stack)
             run = SpreadRun(wishes, driver, self._resources, finder)
             stack.push(lambda kind, *_: driver.end(at_once=kind is not None))
             driver.begin(run.trace, checkpoint)
@@ -220,6 +240,15 @@ def default_engine() -> Engine:
     engine = Engine()
     atexit.register(engine.close)
     return engine
+
+
+def _in_order(reason: str, wishes: Wishes) -> str:
+    unsaved = ", and without its checkpoint" * (wishes.checkpoint is not None)
+    return (
+        f"{reason}. So the job runs it in input order in one CPython worker, on a copy of that "
+        f"state{unsaved}, which is far slower. Yield what you want to keep, or load or remember a "
+        "value in a helper with @functools.cache"
+    )
 
 
 def _bytes(name: str, size: int | str | None) -> int | None:

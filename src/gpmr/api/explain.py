@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from gpmr.compiler import purity, summaries
+from gpmr.api import examination
+from gpmr.compiler import summaries
 from gpmr.compiler.effects import COUNTER
 from gpmr.compiler.folds import NoFields
 from gpmr.compiler.program import Program, compile_emitting, compile_folding
@@ -108,7 +109,12 @@ def _stage(
 ) -> list[str]:
     details: list[str] = []
     try:
-        purity.check(step.mapper)
+        folds = [part for part in getattr(step.mapper, "args", ()) if isinstance(part, Reducer)]
+        if state := examination.examine([*folds] if step.label else [step.mapper]).reason:
+            return [
+                f"{name:8}{step.name}: runs in CPython, in order in one worker",
+                _INDENT + state,
+            ]
         program = translate(step, layout) if layout else None
     except NoFields:
         raise

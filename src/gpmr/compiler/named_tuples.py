@@ -11,6 +11,7 @@ from gpmr.compiler.emitter import Emitter
 from gpmr.compiler.kinds import named_class
 from gpmr.compiler.values import Unsupported, Value, static, tuple_of
 from gpmr.model import records
+from gpmr.model.annotations import signature
 from gpmr.model.types import Fields
 
 
@@ -25,7 +26,7 @@ def construct(
     if not records.is_named_tuple(class_):
         return None
     try:
-        bound = inspect.signature(class_).bind(*arguments, **named)
+        bound = signature(class_).bind(*arguments, **named)
     except TypeError as error:
         raise Unsupported(f"this call to {class_.__name__}: {error}") from None
     bound.apply_defaults()

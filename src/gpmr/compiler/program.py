@@ -13,6 +13,7 @@ from types import CodeType
 from typing import TypeVar
 
 from gpmr.builds import headers
+from gpmr.closures import walk
 from gpmr.compiler import giving, mixed, records, source, statements
 from gpmr.compiler.calls import Unit
 from gpmr.compiler.effects import COUNTER, Effects, Emitting, Folding
@@ -91,7 +92,8 @@ def _remembering(translate: Callable[[Step, Layout], P]) -> Callable[[Step, Layo
             if (side := program.trail.follow(step.mapper)) is not None:
                 return replace(program, side=side)
         program = translate(step, layout)
-        known.appendleft(replace(program, side=b""))
+        trail = program.trail.with_classes(walk.closure_of([step.mapper], [layout]).classes)
+        known.appendleft(replace(program, side=b"", trail=trail))
         return program
 
     return remembered

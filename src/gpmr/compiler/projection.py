@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from types import FunctionType, MethodType, ModuleType
 from typing import Any, cast
 
+from gpmr.closures.bytecode import nested_codes
 from gpmr.compiler import scopes, source
 from gpmr.compiler.values import Unsupported
 from gpmr.model.plan import ChunkMapper, Mapper
@@ -139,7 +140,7 @@ class _Frame:
         """What a name that only an inner scope binds may mean elsewhere in the function."""
         code = self.function.__code__
         is_read = name in code.co_freevars or any(
-            name in inner.co_names for inner in source.nested_codes(code)
+            name in inner.co_names for inner in nested_codes(code)
         )
         found = scopes.outside(self.function, name) if is_read else _UNKNOWN
         return [] if found is _UNKNOWN else [found]

@@ -22,6 +22,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpmr.closures import walk
 from gpmr.compiler import kinds, lists, lookups, stored
 from gpmr.compiler.emitter import Emitter, Transient
 from gpmr.compiler.values import Unsupported, Value, real, static, tuple_of
@@ -33,6 +34,7 @@ _NOT_OWNERS = (ModuleType, type, type(None))
 _ALIGNMENT = 16
 _FEW = inference.LONGEST_TUPLE
 _ABSENT = object()
+_OF_A_FUNCTION = "__code__", "__defaults__", "__kwdefaults__"
 
 
 class Path(NamedTuple):
@@ -121,9 +123,18 @@ class Trail:
     kinds: list[tuple[Path, tuple[Any, ...]]]
     pinned: dict[Path, Any]
     """The things whose values are compiled in."""
+    classes: dict[type, list[Any]] = field(default_factory=dict)
+    """The user's classes that the function or its records lead to, each as it was."""
+
+    def with_classes(self, classes: list[type]) -> Trail:
+        """Return a trail that also ends when any of these classes is changed."""
+        return replace(self, classes={class_: _behaviour(class_) for class_ in classes})
 
     def follow(self, function: object) -> bytes | None:
         """The side data for this function, or None if the code does not fit it."""
+        for class_, before in self.classes.items():
+            if list(map(id, _behaviour(class_))) != list(map(id, before)):
+                return None
         things: dict[Path | None, Any] = {None: function}
         functions: dict[FunctionType, Path] = {}
 
@@ -286,6 +297,17 @@ def _examine(path: Path, thing: Any, functions: dict[FunctionType, Path]) -> _Fo
     if (type_ := inference.infer([thing])) == types.FOREIGN:
         return _Found(("object", type(thing)))
     return _Found(("data", type_), rows.pack(type_, [thing])[0].tobytes())
+
+
+def _behaviour(class_: type) -> list[Any]:
+    """Return the objects that decide what a class's methods and properties do."""
+    found: list[Any] = []
+    for name, member in walk.members_of(class_).items():
+        found.append(name)
+        if hasattr(type(member), "__get__"):  # other members are side data
+            function = getattr(member, "__func__", None) or getattr(member, "fget", member)
+            found += [member, *(getattr(function, part, None) for part in _OF_A_FUNCTION)]
+    return found
 
 
 def _literal(thing: Any, text: str) -> Any:

@@ -13,21 +13,21 @@ import inspect
 import linecache
 import os
 import sys
-import sysconfig
 import warnings
-from collections.abc import Iterator
 from functools import lru_cache
 from itertools import chain
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
+from gpmr.closures import origins
+from gpmr.closures.bytecode import nested_codes
+from gpmr.closures.origins import Origin
 from gpmr.compiler import mangling, prompts
 from gpmr.compiler.values import Place, Unsupported
 
 Definition = ast.FunctionDef | ast.Lambda
 
-_STANDARD = ("<frozen", sysconfig.get_path("stdlib"))
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
 _OWN = tuple(
     os.path.join(_PACKAGE, layer, "") for layer in ("api", "compiler", "devices", "model", "tasks")
@@ -37,6 +37,7 @@ _FUTURE = __future__.annotations.compiler_flag
 
 class _Found(NamedTuple):
     file: str
+    text: str
     written: Definition
     mangled: Definition
 
@@ -49,7 +50,7 @@ def place_of(function: FunctionType) -> Place:
 
 
 def is_installed(function: FunctionType) -> bool:
-    return "-packages" in function.__code__.co_filename
+    return origins.of(function) is Origin.INSTALLED
 
 
 def is_own(code: CodeType) -> bool:
@@ -58,7 +59,7 @@ def is_own(code: CodeType) -> bool:
 
 
 def is_standard(function: FunctionType) -> bool:
-    return function.__code__.co_filename.startswith(_STANDARD) and not is_installed(function)
+    return origins.of(function) is Origin.STANDARD
 
 
 def definition_of(function: FunctionType) -> Definition:
@@ -69,6 +70,20 @@ def definition_of(function: FunctionType) -> Definition:
 def as_written(function: FunctionType) -> Definition:
     """Return a function's syntax tree, with its names as they stand in the source."""
     return _prove(function).written
+
+
+def proven_text(function: FunctionType) -> str:
+    """Return the text of the file, cell or statement that defined a function, or "" if unknown."""
+    try:
+        return _prove(function).text
+    except Unsupported:
+        return ""
+
+
+def offer(code: CodeType, text: str) -> None:
+    """Take another process's text as the source of some code, if it compiles to that code."""
+    if found := _find(code, text):
+        _proven[code] = found
 
 
 def _prove(function: FunctionType) -> _Found:
@@ -114,7 +129,7 @@ def _find(code: CodeType, text: str) -> _Found | None:
             if twin.co_firstlineno == code.co_firstlineno and _essence(twin) == wanted:
                 if (node := _owner(twin, codes, candidates)) is None:
                     return None
-                return _Found(code.co_filename, node, mangling.mangled(node, unit.module))
+                return _Found(code.co_filename, text, node, mangling.mangled(node, unit.module))
     return None
 
 
@@ -146,13 +161,6 @@ def _units(text: str) -> list[_Unit]:
     except (SyntaxError, ValueError):
         return []
     return [whole, *(_Unit([statement]) for statement in statements)]
-
-
-def nested_codes(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from nested_codes(constant)
 
 
 def _essence(thing: Any) -> Any:

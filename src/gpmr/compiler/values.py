@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import field
 from typing import Any
 
+from gpmr.closures import origins
 from gpmr.compiler.advice import for_refusal
 from gpmr.model import types
 from gpmr.model.frozen import frozen
@@ -29,7 +30,7 @@ class Place:
 
     @property
     def is_installed(self) -> bool:
-        return "-packages" in self.file
+        return origins.of_file(self.file) is origins.Origin.INSTALLED
 
     def __str__(self) -> str:
         return f"{self.file}, line {self.line}" if self.line else self.file

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import os
 import pickle
-import signal
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from functools import lru_cache, partial
+from functools import partial
 from itertools import count
 from typing import Any, NamedTuple
+from weakref import WeakSet
 
-from gpmr.devices import base, interpreter, machine, pickling, watching
+from gpmr.closures import logs, process, scope, snapshot
+from gpmr.closures.replica import Snapshot
+from gpmr.devices import base, in_order, interpreter, machine, pickling, processes, watching
+from gpmr.devices.in_order import OrderedStep, OrderedWorker
 from gpmr.devices.interpreter import Output
 from gpmr.devices.space import HOST
 from gpmr.devices.watching import Watch
@@ -21,9 +25,10 @@ from gpmr.model.errors import Error
 from gpmr.model.partial import Failed, Partial, Tally
 from gpmr.model.plan import NotPlain, Step
 
-_IDLE_SECONDS = 60
 _CHUNK = 4 << 20  # one thread merges all chunks' keys, so few chunks are better
 _SWELL = 8  # of pairs, as Python objects
+
+_devices: WeakSet[PythonDevice] = WeakSet()
 
 
 class PythonDevice(base.Device):
@@ -33,13 +38,17 @@ class PythonDevice(base.Device):
     def __init__(self, max_workers: int | None) -> None:
         self.lanes = min(machine.cores(), max_workers or machine.cores())
         self._pool: Any = None
+        self._variables: dict[str, str] = {}
+        _devices.add(self)
 
     def allowance(self, memory: int, device_memory: int | None) -> base.Allowance:
         return base.Allowance.on_host(memory, self.lanes, _CHUNK, _SWELL)
 
     def pool(self) -> Any:
+        if (variables := process.startup_variables()) != self._variables:
+            self.close()
         if self._pool is None:
-            self._pool = _new_pool(self.lanes)
+            self._pool, self._variables = processes.new_pool(self.lanes), variables
         return self._pool
 
     def forget(self, broken: Any) -> None:
@@ -52,12 +61,24 @@ class PythonDevice(base.Device):
             pool.shutdown(wait=True, kill_workers=True)
 
 
-class Session:
-    """One job's use of the workers."""
+def _disown_workers() -> None:
+    """After a fork the workers are still the parent's, and the threads that serve them are gone."""
+    for device in _devices:
+        device._pool = None
 
-    def __init__(self, device: PythonDevice) -> None:
+
+os.register_at_fork(after_in_child=_disown_workers)
+
+
+class Session:
+    """One job's use of the workers. `turn()` waits until the job's earlier tasks have ended."""
+
+    def __init__(self, device: PythonDevice, turn: Callable[[], object]) -> None:
         self._device = device
-        self._steps: dict[Step, bytes] = {}
+        self._turn = turn
+        self._ordered = in_order.current.get()
+        self._in_order: dict[Step, bytes | None] = {}
+        self._steps: dict[Step, Snapshot] = {}
         self._running = 0
         self._lone: set[Any] = set()
         self._cancelled = False
@@ -70,6 +91,24 @@ class Session:
                 self._device.close()
             for pool in self._lone:
                 pool.shutdown(wait=True, kill_workers=True)
+        self.abandon()
+
+    def abandon(self) -> None:
+        """Drop the state that this job's functions have built up, since the job has failed."""
+        with self._lock:
+            if self._ordered:
+                self._ordered.abandon(self)
+
+    def is_in_order(self, step: Step) -> bool:
+        """Return whether a step keeps state, and so runs in one worker in input order."""
+        if self._ordered and step not in self._in_order:
+            takes = self._ordered.takes(step)
+            self._in_order[step] = self._ordered.pickled(step) if takes else None
+        return self._in_order.get(step) is not None
+
+    def needs_worker(self, step: Step) -> bool:
+        """Return whether a step might give other pairs in this process than in a worker."""
+        return scope.current.get().uses_hash or self.is_in_order(step)
 
     def fold(self, step: Step, split: sources.Split) -> Partial:
         outcome: Partial = next(self._run(interpreter.fold, step, [split]))
@@ -84,10 +123,13 @@ class Session:
         from loky import BrokenProcessPool
 
         parcels = list(map(_parcel, splits))
+        if self.is_in_order(step):
+            yield from (self._in_turn(work, step, parcel) for parcel in parcels)
+            return
         with self._lock:
             self._check()
             if step not in self._steps:
-                self._steps[step] = _pickled(step)
+                self._steps[step] = _snapshot(step)
             self._running += len(parcels)
             pool, call = self._device.pool(), partial(_work, work, self._steps[step])
             futures = [_submitted(pool, call, parcel) for parcel in parcels]
@@ -104,6 +146,24 @@ class Session:
                 raise outcome
             yield outcome
 
+    def _in_turn(self, work: Callable[..., Any], step: Step, parcel: bytes) -> Any:
+        from loky import BrokenProcessPool
+
+        pickled = self._in_order[step]
+        assert self._ordered and pickled
+        self._turn()
+        with self._lock:
+            self._check()
+            pool, functions = self._ordered.start(self)
+            future = _submitted(pool, partial(_work, work, OrderedStep(functions, pickled)), parcel)
+        try:
+            outcome = _received(future)
+        except BrokenProcessPool:
+            raise OrderedWorker.loss() from None
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome
+
     def _alone(self, call: Callable[[Watch], Any]) -> Any:
         """One death takes the whole pool, so each of its splits gets a process of its own."""
         from loky import BrokenProcessPool
@@ -112,7 +172,7 @@ class Session:
             for retries in count(1):
                 with self._lock:
                     self._check()
-                    self._lone.add(pool := _new_pool(1))
+                    self._lone.add(pool := processes.new_pool(1))
                 try:
                     outcome = _received(_submitted(pool, call, watch))
                 except BrokenProcessPool:
@@ -136,12 +196,6 @@ class Emitted(NamedTuple):
     tally: Tally
 
 
-def _new_pool(size: int) -> Any:
-    import loky
-
-    return loky.ProcessPoolExecutor(size, timeout=_IDLE_SECONDS, initializer=_start)
-
-
 def _submitted(pool: Any, call: Callable[..., Any], argument: Any) -> Future[Any]:
     from loky import BrokenProcessPool
 
@@ -153,44 +207,48 @@ def _submitted(pool: Any, call: Callable[..., Any], argument: Any) -> Future[Any
 
 
 def _received(future: Future[Any]) -> Any:
-    outcome, said = pickle.loads(future.result())
+    outcome, said, logged = pickle.loads(future.result())
+    logs.replay(logged)
     for notice in said:
         notices.warn(*notice)
     return outcome
 
 
 def _parcel(split: sources.Split) -> bytes:
-    if remote.borrowed and any(map(remote.borrowed.__contains__, split.files())):
+    """Return a split's pickle, loaded if only this process has the means to read its files."""
+    if any(path in remote.borrowed or remote.is_url(path) for path in split.files()):
         make, arguments = sources.sent_loaded(split)
         split = make(*arguments)
-    return pickling.dumps(split, [], "the records")
+    return pickling.dumps(split)
 
 
-def _pickled(step: Step) -> bytes:
-    return pickling.dumps(step, [step.mapper], step.name)
-
-
-def _start() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    notices.hold()
-
-
-_unpickled = lru_cache(maxsize=1)(pickle.loads)
+def _snapshot(step: Step) -> Snapshot:
+    """Return a step's snapshot. All the tasks of a run share that of a user's function."""
+    run = scope.current.get()
+    if step.label is not None:  # gpmr's own functions are made anew for each task
+        return snapshot.take(step, run, run.process, step.name)
+    if step.key not in run.snapshots:
+        run.snapshots.setdefault(step.key, (snapshot.take(step, run, run.process, step.name), step))
+    found: Snapshot = run.snapshots[step.key][0]  # the step keeps its ids from another use
+    return found
 
 
 def _work(
-    work: Callable[..., Any], pickled: bytes, parcel: bytes, watch: Watch | None = None
+    work: Callable[..., Any],
+    sent: Snapshot | OrderedStep,
+    parcel: bytes,
+    watch: Watch | None = None,
 ) -> bytes:
     """A job's own errors are returned, and so leave the workers standing."""
     try:
-        step, chunk = _unpickled(pickled), pickle.loads(parcel).load(sources.allocate)
+        step, chunk = sent.restore(), pickle.loads(parcel).load(sources.allocate)
         outcome = work(*watch.over(step, chunk)) if watch else work(step, chunk)
     except Failed as failed:
         failed.failure.cause = pickling.sendable(failed.failure.cause)
         outcome = failed
     except (Error, NotPlain) as error:
         outcome = error
-    return pickles.dumps((outcome, notices.taken()))
+    return pickles.dumps((outcome, notices.taken(), logs.taken()))
 
 
 def _emit(step: Step, chunk: sources.Chunk) -> Emitted:

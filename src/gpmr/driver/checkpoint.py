@@ -21,7 +21,7 @@ from gpmr.model.partial import Tally
 from gpmr.model.sources import PairRows
 from gpmr.orders.messages import Receipt, Summary
 
-VERSION = 1
+VERSION = 2
 JOURNAL = "journal.jsonl"
 _BLOCKS = ".blocks"
 _START = b'{"format":"gpmr checkpoint","version":'
@@ -39,6 +39,8 @@ class _Finished(NamedTuple):
 class Checkpoint:
     def __init__(self, folder: str) -> None:
         self.folder = folder
+        self.version = VERSION
+        """That of its format, which says how the job's fingerprints are taken."""
         self._facts: dict[str, Any] = {}
         self._tasks = defaultdict[str, list[_Finished]](list)
         self._root = os.path.abspath(folder)
@@ -115,7 +117,8 @@ class Checkpoint:
             head, *entries = map(json.loads, lines or [b"null"])
             if not _START.startswith(text[: len(_START)]):
                 raise ValueError("it is of another program")
-            if lines and head["version"] > VERSION:
+            self.version = head["version"] if lines else VERSION
+            if self.version > VERSION:
                 raise UsageError(
                     f"the checkpoint {self.folder} is from a later gpmr; update this one"
                 )
@@ -149,7 +152,7 @@ class Checkpoint:
 def _to_json(receipt: Receipt) -> dict[str, Any]:
     summary, layout = receipt.summary, receipt.summary.layout
     return {
-        "tally": vars(receipt.tally),
+        "tally": receipt.tally.to_json(),
         "pairs": summary.count,
         "size": summary.size,
         "types": [list(map(saved.type_to_json, side)) for side in (layout.keys, layout.values)],

@@ -12,7 +12,7 @@ import numpy as np
 
 from gpmr.devices import pickling
 from gpmr.driver.stages import Outputs, Stage
-from gpmr.io import url_settings
+from gpmr.io import url_settings, versions
 from gpmr.io.cached import Lodged
 from gpmr.io.spill import OnDisk, SpillFile
 from gpmr.model import sources
@@ -109,7 +109,7 @@ class SplitStage(_Mapping):
         assert self._parking is not None
         if split.files() or isinstance(split, Broken):
             return split
-        data = np.frombuffer(pickling.dumps(split, [], "the records"), np.uint8)
+        data = np.frombuffer(pickling.dumps(split), np.uint8)
         return _Parked(self._parking.write([data], data.dtype, len(data)), split.size)
 
 
@@ -200,6 +200,7 @@ def _with_files(order: Order, files: Files | None, splits: list[Split]) -> Order
         paths = dict.fromkeys(path for split in splits for path in split.files())
         order.files = {path: files.files[path] for path in paths if path in files.files}
         order.url_settings = url_settings.of(paths)
+        order.url_versions = versions.of(paths)
     return order
 
 

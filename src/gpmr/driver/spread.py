@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from gpmr.compiler import purity
-from gpmr.driver import cutting, fingerprint, gathering, ranges, shards
+from gpmr.closures import scope
+from gpmr.driver import cutting, fingerprint, fingerprint_v1, gathering, ranges, shards
+from gpmr.driver.checkpoint import Checkpoint
 from gpmr.driver.gathering import Left
 from gpmr.driver.loop import Driver
 from gpmr.driver.maps import Files, RowStage, SplitStage
@@ -25,6 +26,7 @@ from gpmr.tasks import mapping, pipeline, raw, scanning
 from gpmr.tasks.job import Resources
 from gpmr.tasks.pipeline import Shortcut
 
+_CODE = "code or side data"
 _FETCHED = 64 << 20  # a written result of up to this size comes to the driver at once
 
 
@@ -65,8 +67,7 @@ class SpreadRun(Run):
             _check(feed)
         prints = None
         if checkpoint := self._driver.checkpoint:
-            prints = _fingerprints(feeds, last, skips=self.wishes.skips)
-            checkpoint.require(f"step {self._steps}", prints)
+            prints = self._identify(checkpoint, feeds, last)
         product: OnWorkers = super().step(feeds, last)
         product.source.fingerprint = prints
         return product
@@ -84,6 +85,20 @@ class SpreadRun(Run):
                 self.left = Left(self._driver, pairs, wanted.folder, self._home)
                 return self.left
         return Here(gathering.gather(self._driver, pairs, self._home))
+
+    def _identify(self, checkpoint: Checkpoint, feeds: list[Feed], last: Last) -> dict[str, str]:
+        """Return a step's fingerprints, once the checkpoint has proved to be of this job."""
+        name, packages = f"step {self._steps}", scope.current.get().reader.packages
+        parts = _identity(feeds, last, skips=self.wishes.skips)
+        if checkpoint.version > 1:
+            prints = {part: fingerprint.of(thing, packages) for part, thing in parts.items()}
+            checkpoint.require(name, prints)
+            return prints
+        prints = {part: fingerprint_v1.of(thing) for part, thing in parts.items()}
+        checkpoint.require(name, prints)
+        # From here on, it is also held to what the first version overlooked.
+        checkpoint.require(f"{name} version 2", {_CODE: fingerprint.of(parts[_CODE], packages)})
+        return prints
 
     def _attempt(
         self, feeds: list[Feed], last: Last, shortcut: Shortcut | None, squeeze: int
@@ -118,7 +133,7 @@ class SpreadRun(Run):
         source, pool = feed.source, self._pool
         described = source.layout(), tabular.columns_of(source), source.in_memory, source.common()
         own = work.Map(Portion(*described), feed.mapper, reduction, shortcut, **self._flags)
-        parcel = pool.share(own, own.functions())
+        parcel = pool.share(own)
         speeds = self._driver.speeds(_title(feed.mapper), described[0], reduction is None)
         stage: RowStage | SplitStage
         grains: Grains | None
@@ -145,7 +160,7 @@ class SpreadRun(Run):
         found = self._runner.fact("ranges", cut)
         cuts = [bytes.fromhex(start) for start, _ in found[1:]]
         speeds = self._driver.speeds(_title(reduction.reducer), runs.layout())
-        parcel = self._pool.share(own, own.functions())
+        parcel = self._pool.share(own)
         stage = ranges.RangeStage(parcel, self._pool, runs, cuts, speeds)
         stage.largest = self._largest()
         stage.isolates = not isinstance(reduction.reducer, ChunkReducer)
@@ -155,7 +170,7 @@ class SpreadRun(Run):
 
     def _scan(self, records: Outputs, plan: Scan) -> Stage:
         own = work.Sweep(plan, **self._flags)
-        parcel = self._pool.share(own, own.functions())
+        parcel = self._pool.share(own)
         up, down = (_Sweeping(parcel, self._pool, records) for _ in range(2))
         self._runner.complete(up, "up", self._rows(up, records, "up"))
         totals = self._outputs([up])
@@ -182,7 +197,8 @@ class SpreadRun(Run):
         return Outputs(stages, self._driver.workers)
 
 
-def _fingerprints(feeds: list[Feed], last: Last, *, skips: bool) -> dict[str, str]:
+def _identity(feeds: list[Feed], last: Last, *, skips: bool) -> dict[str, Any]:
+    """Return what a step's result depends on, under the names that messages give the parts."""
     sources = [feed.source for feed in feeds]
     try:
         if not repeatable(feeds):
@@ -193,7 +209,7 @@ def _fingerprints(feeds: list[Feed], last: Last, *, skips: bool) -> dict[str, st
             "a checkpoint needs input that can be read again; save the pipe or stream to a file"
         ) from None
     code = [feed.mapper for feed in feeds], last, skips
-    return {"code or side data": fingerprint.of(code), "input": fingerprint.of(inputs)}
+    return {_CODE: code, "input": inputs}
 
 
 def _title(function: Any) -> Any:
@@ -206,4 +222,3 @@ def _check(feed: Feed) -> None:
         raw.check(feed)
     else:
         mapping.require_records(feed)
-        purity.check(feed.mapper)

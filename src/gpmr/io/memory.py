@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from gpmr.closures.walk import Closure
 from gpmr.model import inference, rows, sources
 from gpmr.model.errors import UsageError
 from gpmr.model.sources import Allocate, ArrayRows, Chunk, Layout, Location, PackedRows
@@ -104,6 +105,12 @@ class ItemSource(RowSource):
 
     def layout(self) -> Layout:
         return self._layout
+
+    @cached_property
+    def code(self) -> list[Any]:
+        """The user's classes and functions that the items are of, or hold."""
+        closure = Closure([self._items])
+        return [*closure.classes, *closure.functions]
 
     @cached_property
     def _layout(self) -> Layout:

@@ -1,19 +1,25 @@
-"""cloudpickle, mended for functions that are compiled and for classes that come back."""
+"""cloudpickle, mended for compiled and memoised functions, and for classes that come back."""
 
 from __future__ import annotations
 
 import io
 import marshal
 import pickle
+import sys
 from collections.abc import Callable
-from functools import cache, partial
-from types import CodeType
+from functools import cache, cached_property, lru_cache, partial
+from types import CodeType, FunctionType, MemberDescriptorType
 from typing import Any
 from weakref import WeakSet
 
-Reduce = Callable[[Any], Any]
+from gpmr.model.annotations import picklable
 
-_originals: WeakSet[type] = WeakSet()
+Reduce = Callable[[Any], Any]
+Memoised: Any = type(cache(len))
+"""The class of what `functools.cache` and `lru_cache` make."""
+
+settled: WeakSet[type] = WeakSet()
+"""The classes that keep their members when a copy of them arrives."""
 _copies: WeakSet[type] = WeakSet()
 
 
@@ -24,6 +30,35 @@ def dumps(thing: Any, reduce: Reduce | None = None, buffers: list[Any] | None = 
     pickler.own = reduce
     pickler.dump(thing)
     return stream.getvalue()
+
+
+def by_value(thing: Any) -> Any:
+    """Return cloudpickle's reduction of a function or class that it cannot find by name."""
+    import cloudpickle
+
+    return cloudpickle.Pickler(io.BytesIO()).reducer_override(_readable(thing))
+
+
+def class_by_value(class_: type) -> tuple[Any, ...]:
+    """Return how to copy a class: a function and its arguments, its state, and what sets that."""
+    return _mended(class_, by_value(class_))
+
+
+def memoised_by_value(thing: Any) -> Any:
+    """Return the reduction of a memoised function to a copy with an empty cache."""
+    return _memoised, (thing.__wrapped__, thing.cache_parameters())
+
+
+def lookup(thing: Any) -> tuple[Any, str] | None:
+    """Return the module or class where another process finds an object by name, and that name."""
+    module, qualified = getattr(thing, "__module__", None), getattr(thing, "__qualname__", None)
+    if not isinstance(module, str) or not isinstance(qualified, str) or module == "__main__":
+        return None
+    owner: Any = sys.modules.get(module)
+    *path, name = qualified.split(".")
+    for part in path:
+        owner = getattr(owner, "__dict__", {}).get(part)
+    return (owner, name) if getattr(owner, "__dict__", {}).get(name) is thing else None
 
 
 @cache
@@ -38,18 +73,40 @@ def _pickler() -> Any:
                 return reduced
             if isinstance(thing, CodeType):  # cloudpickle drops the file's name
                 return marshal.loads, (marshal.dumps(thing),)
-            reduced = super().reducer_override(thing)
+            if type(thing) is cached_property:  # which holds a lock in Python 3.11
+                return cached_property, (thing.func,), {"attrname": thing.attrname}
+            if type(thing) is Memoised and lookup(thing) is None:
+                return memoised_by_value(thing)
+            reduced = super().reducer_override(_readable(thing))
             if not (isinstance(thing, type) and isinstance(reduced, tuple) and len(reduced) == 6):
                 return reduced
-            if thing not in _copies:
-                _originals.add(thing)
-            return *reduced[:5], partial(_fill, reduced[5])
+            make, arguments, state, set_state = _mended(thing, reduced)
+            return make, arguments, state, None, None, partial(_fill, set_state)
 
     return Pickler
 
 
+def _readable(thing: Any) -> Any:
+    """cloudpickle reads the annotations of a function that it copies."""
+    is_copied = isinstance(thing, FunctionType) and lookup(thing) is None
+    return picklable(thing) if is_copied else thing
+
+
+def _mended(class_: type, reduced: tuple[Any, ...]) -> tuple[Any, ...]:
+    """cloudpickle leaves a class's slots out by name, and so misses those with private ones."""
+    make, arguments, (members, rest), *_, set_state = reduced
+    if class_ not in _copies:
+        settled.add(class_)
+    members = {n: m for n, m in members.items() if not isinstance(m, MemberDescriptorType)}
+    return make, arguments, (members, rest), set_state
+
+
+def _memoised(function: Callable[..., Any], options: dict[str, Any]) -> Any:
+    return lru_cache(**options)(function)
+
+
 def _fill(set_state: Callable[[type, Any], object], class_: type, state: Any) -> None:
     """A class that went out by value must not get its copy's methods when that comes back."""
-    if class_ not in _originals:
+    if class_ not in settled:
         _copies.add(class_)
         set_state(class_, state)

@@ -45,6 +45,12 @@ class Step:
     def name(self) -> str:
         return self.label or name_of(self.mapper)
 
+    @property
+    def key(self) -> tuple[Any, ...]:
+        """What is equal for two steps of one run that do the same, while both are alive."""
+        details = [value for name, value in vars(self).items() if name not in ("mapper", "reducer")]
+        return id(self.mapper), repr(self.reducer), *details
+
 
 @frozen
 class ChunkMapper:

@@ -54,7 +54,10 @@ def maker(names: tuple[str, ...]) -> Callable[[Iterable[Any]], Any]:
 def is_named_tuple(class_: object) -> bool:
     """Whether `namedtuple` made it or its base, and it changes nothing that such a tuple does."""
     is_tuple = isinstance(class_, type) and issubclass(class_, tuple)
-    return is_tuple and hasattr(class_, "_fields") and _is_unchanged(class_)
+    if not (is_tuple and hasattr(class_, "_fields")):
+        return False
+    bases = class_.__mro__[:-2]  # type: ignore[attr-defined]
+    return _is_unchanged(class_, tuple(id(m) for base in bases for m in vars(base).values()))
 
 
 def is_make(function: object) -> bool:
@@ -69,7 +72,8 @@ def overrides(class_: type, name: str) -> bool:
 
 
 @lru_cache(maxsize=256)
-def _is_unchanged(class_: Any) -> bool:
+def _is_unchanged(class_: Any, members: tuple[int, ...]) -> bool:
+    """The ids of its `members` are in the key of the cache, since a class can be patched."""
     *added, made = [base for base in class_.__mro__[:-1] if base not in (tuple, Generic)]
     names, own = class_._fields, vars(made)
     return (

@@ -17,7 +17,7 @@ from gpmr.devices.space import HOST
 from gpmr.io import output, writers
 from gpmr.model import encoding
 from gpmr.model.errors import OutputError
-from gpmr.model.plan import ChunkMapper, ChunkReducer, Feed, Mapper, Reduction, Scan
+from gpmr.model.plan import ChunkMapper, Feed, Mapper, Reduction, Scan
 from gpmr.orders.inputs import Inputs, Manifest, Portion, Stretch
 from gpmr.orders.messages import Parcel
 from gpmr.orders.outputs import Output, Piece
@@ -40,10 +40,6 @@ class Work:
     strict: bool = False
     programs: dict[Any, Any] = field(default_factory=dict)
 
-    def functions(self) -> list[Any]:
-        """The user's."""
-        return []
-
     def __call__(self, inputs: Inputs, items: Any) -> Any:
         raise NotImplementedError
 
@@ -56,11 +52,6 @@ class Map(Work):
     mapper: Mapper | ChunkMapper | None
     reduction: Reduction | None = None
     shortcut: Shortcut | None = None
-
-    def functions(self) -> list[Any]:
-        mapper = self.mapper
-        own = [mapper.function, mapper.state] if isinstance(mapper, ChunkMapper) else [mapper]
-        return [*own, self.portion.shared, *_functions_of(self.reduction)]
 
     def __call__(self, inputs: Inputs, items: list[Any]) -> Output:
         feed = Feed(self.portion.of(inputs, items), self.mapper)
@@ -85,9 +76,6 @@ class Reduce(Work):
     reduction: Reduction
     shortcut: Shortcut | None
 
-    def functions(self) -> list[Any]:
-        return _functions_of(self.reduction)
-
     def __call__(self, inputs: Inputs, items: tuple[Parcel[Manifest], Keys]) -> Output:
         parts = [Part(p.block, p.states) for p in inputs.gather(items[0].open(), items[1])]
         # Maps have done what the strategy asks of each chunk.
@@ -104,9 +92,6 @@ class Sweep(Work):
     """Part of a scan: the state of some records, or given the state before them, their results."""
 
     plan: Scan
-
-    def functions(self) -> list[Any]:
-        return [self.plan.fold, self.plan.emit]
 
     def __call__(self, inputs: Inputs, items: tuple[Any, ...]) -> Output:
         stretch, *start = items
@@ -169,14 +154,6 @@ class Write(Work):
             sinks = output.shard_files(folder, chosen, wanted.shards, shards.format.ending)
             writers.write(shards.folder, shards.format, sheets.placed(sheet, computed), sinks)
         return name
-
-
-def _functions_of(reduction: Reduction | None) -> list[Any]:
-    if reduction is None:
-        return []
-    reducer = reduction.reducer
-    own = list(vars(reducer).values()) if isinstance(reducer, ChunkReducer) else [reducer]
-    return [*own, reduction.combine, reduction.partition]
 
 
 def _samples(runs: list[Run], wanted: int) -> list[tuple[bytes, int]]:

@@ -12,7 +12,7 @@ import numpy as np
 from gpmr.compiler.program import EmittingProgram, compile_emitting
 from gpmr.devices import interpreter, sorting
 from gpmr.devices.accumulation import reasons_of
-from gpmr.devices.chunks import GroupChunk, PairChunk
+from gpmr.devices.chunks import GroupChunk, HugeGroup, PairChunk
 from gpmr.devices.emission import Emission, Piece
 from gpmr.devices.interpreter import Output
 from gpmr.devices.launch import CompiledDevice, Staged, stage
@@ -79,7 +79,7 @@ class Applier:
             return
         if isinstance(device, CompiledDevice) and _has_objects(layout):
             self._job.count(Tally(reasons=Counter({_NO_FORM: chunk.size})))
-            if chunk.size < _FEW:
+            if chunk.size < _FEW and not self._job.python.needs_worker(self._python_step):
                 yield from self.here(chunk)
                 return
         parts = chunk.parts(min(self._job.resources.python.lanes, -(-chunk.size // _FEW)))
@@ -89,6 +89,11 @@ class Applier:
         """All the values that it gives, or all the keys."""
         parts = [out.block.keys if keys else out.block.values for out in self(chunk)]
         return self._job.space.concat(parts or [blocks.nothing(0)])
+
+    def huge(self, group: HugeGroup) -> Iterator[Output]:
+        """Run on a group in this process, which can read its values as it goes, if that is safe."""
+        is_safe = not self._job.python.needs_worker(self._python_step)
+        return self.here(group) if is_safe else self.in_workers([group])
 
     def in_workers(self, splits: list[Any]) -> Iterator[Output]:
         first = 0

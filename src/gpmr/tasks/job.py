@@ -11,7 +11,6 @@ from dataclasses import field
 from typing import Any, NamedTuple, Protocol, TypeVar
 from weakref import WeakSet
 
-from gpmr.compiler import purity
 from gpmr.compiler.folds import NoFields
 from gpmr.compiler.values import Unsupported
 from gpmr.devices import discovery, python
@@ -58,7 +57,7 @@ class Crew(Protocol):
         """The number of this thread's task."""
 
     def turn(self) -> None:
-        """Waits until all earlier tasks have ended."""
+        """In a lane, waits until all earlier tasks have ended. Elsewhere it returns at once."""
 
     def ask(self, function: Callable[[], T]) -> T:
         """Calls it on the job's own thread, where Ctrl-C can interrupt the user's code."""
@@ -107,7 +106,7 @@ class Job:
         self.crew = crew
         self.device = resources.device
         self.space = self.device.space
-        self.python = python.Session(resources.python)
+        self.python = python.Session(resources.python, crew.turn)
         self.tally = Tally()
         self.stages: Counter[str] = Counter()
         self.used: set[str] = set()
@@ -138,6 +137,7 @@ class Job:
         return file
 
     def discard(self) -> None:
+        self.python.abandon()
         for file in list(self._spills):
             file.discard()
 
@@ -204,8 +204,7 @@ class Job:
         quiet: bool = False,
     ) -> T | None:
         """None if CPython must run it. The user hears why, unless it is `quiet`."""
-        purity.check(step.mapper)
-        only_python = not isinstance(self.device, CompiledDevice)
+        only_python = not isinstance(self.device, CompiledDevice) or self.python.is_in_order(step)
         if self.resources.lacks_compiler and not quiet:
             if self.options.strict:
                 raise CompileError(f"cannot compile the job: {NO_COMPILER}")
@@ -233,8 +232,7 @@ class Job:
     def _translated(self, translate: Callable[[Step, Layout], T], step: Step, layout: Layout) -> T:
         if step.label is not None:  # gpmr's own functions are made anew for each task
             return translate(step, layout)
-        details = [value for name, value in vars(step).items() if name not in ("mapper", "reducer")]
-        key = translate, id(step.mapper), repr(step.reducer), layout, *details
+        key = translate, layout, step.key
         if key not in (programs := self.options.programs):
             programs[key] = translate(step, layout), step  # which keeps the id from another use
         program: T = programs[key][0]

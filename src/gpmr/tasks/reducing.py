@@ -10,6 +10,7 @@ from typing import Any
 from gpmr.devices import sorting
 from gpmr.devices.chunks import GroupChunk, HugeGroup, PairChunk, Values
 from gpmr.devices.interpreter import Output
+from gpmr.devices.space import HOST
 from gpmr.model import blocks, types
 from gpmr.model.blocks import Block, Column, Groups
 from gpmr.model.errors import UsageError
@@ -110,7 +111,7 @@ class Calling(Reducing):
             orders.append(self._huge_by_value(stored))
         with self.space.guard():
             lists = [Values(self.space, [block.values for block in order]) for order in orders]
-        outputs = self._reducer.here(HugeGroup(self.space, 0, (key, *lists)))
+        outputs = self._reducer.huge(HugeGroup(HOST, 0, (key, *lists)))
         self.job.each([outputs], lambda _: self._give(blocks.of_keys([key]), outputs, give))
 
     def _give(self, keys: Column, outputs: Iterator[Output], give: Give) -> None:

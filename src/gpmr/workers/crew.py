@@ -76,7 +76,8 @@ class ThreadCrew:
         return int(self._own.task)
 
     def turn(self) -> None:
-        self._own.phase.turn(self._own.task)
+        if getattr(self._own, "is_lane", False):
+            self._own.phase.turn(self._own.task)
 
     def ask(self, function: Callable[[], T]) -> T:
         phase: _Phase | None = getattr(self._own, "phase", None)
@@ -176,7 +177,7 @@ class _Phase:
             try:
                 target()
             finally:
-                self._own.phase = None
+                self._own.phase, self._own.is_lane = None, False
                 with self._state:
                     self._threads -= 1
                     self._state.notify_all()
@@ -206,7 +207,7 @@ class _Phase:
 
     def _drive(self, lanes: Lanes, number: int) -> None:
         """A lane opens only once it has a task, and starts the next then: small jobs use few."""
-        task, spell = -1, None
+        task, spell, self._own.is_lane = -1, None, True
         try:
             with ExitStack() as stack:
                 lane = None

@@ -48,7 +48,7 @@ class LocalPool(Pool):
     def expected(self) -> int:
         return 0
 
-    def share(self, content: T, functions: list[Any] | None = None) -> Parcel[T]:
+    def share(self, content: T) -> Parcel[T]:
         return AtHand(content)
 
     def enclose(self, items: T, common: tuple[Any, Parcel[Any]] | None) -> Parcel[T]:

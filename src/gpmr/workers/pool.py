@@ -75,8 +75,8 @@ class Pool(ABC):
         """The workers that are starting."""
 
     @abstractmethod
-    def share(self, content: T, functions: list[Any] | None = None) -> Parcel[T]:
-        """With the user's `functions` in it as they are now."""
+    def share(self, content: T) -> Parcel[T]:
+        """Return a parcel for all workers. Work comes with the user's functions as they are now."""
 
     @abstractmethod
     def enclose(self, items: T, common: tuple[Any, Parcel[Any]] | None) -> Parcel[T]:

@@ -9,6 +9,8 @@ import os
 import queue
 import threading
 from collections.abc import Callable
+from contextvars import copy_context
+from functools import partial
 
 _Inbox = queue.SimpleQueue[Callable[[], None]]
 
@@ -17,12 +19,13 @@ os.register_at_fork(after_in_child=_idle.clear)
 
 
 def start(target: Callable[[], None]) -> None:
+    """Call it on another thread, which sees this one's context, such as that of `decimal`."""
     try:
         inbox = _idle.pop()
     except IndexError:
         inbox = _Inbox()
         threading.Thread(target=_serve, args=(inbox,), name="gpmr-lane", daemon=True).start()
-    inbox.put(target)
+    inbox.put(partial(copy_context().run, target))
 
 
 def _serve(inbox: _Inbox) -> None:

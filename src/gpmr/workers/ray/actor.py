@@ -15,8 +15,9 @@ from typing import Any, NamedTuple
 import ray
 from ray.exceptions import RayError
 
+from gpmr.closures import logs
 from gpmr.devices import discovery, pickling
-from gpmr.io import ahead, paths, remote, url_settings
+from gpmr.io import ahead, paths, remote, url_settings, versions
 from gpmr.model import notices, pickles
 from gpmr.model.errors import DeviceError, Error, NotFound, PassingError
 from gpmr.orders.messages import Card, Missing, Order, Parcel, Trouble
@@ -56,6 +57,7 @@ class GpmrWorker:
         os.mkdir(os.path.join(self._folder, "empty"))
         sys.path.append(self._folder)
         notices.hold()
+        logs.hold()
 
     def start(
         self, name: str, version: str, settings: Settings, device: str, among: list[str], cores: int
@@ -76,6 +78,7 @@ class GpmrWorker:
         if known is None or known.modules != context.modules:
             modules.install(context.modules.open(), self._folder)
         url_settings.adopt(order.url_settings)
+        versions.adopt(order.url_versions)
         remote.borrowed.clear()
         for path, file in order.files.items():
             if not file.is_at(self._node, path):
@@ -87,7 +90,7 @@ class GpmrWorker:
                 error.add_note("On a worker:\n" + "".join(traceback.format_tb(error.__traceback__)))
             outcome.error = pickling.sendable(error)
             outcome.cause = cause and pickling.sendable(cause)
-        return pickles.dumps(outcome)
+        return pickles.dumps((outcome, logs.taken()))
 
     @ray.method(concurrency_group="control")
     def forget(self, outputs: list[str], caches: list[str]) -> None:

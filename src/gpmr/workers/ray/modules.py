@@ -1,26 +1,22 @@
-"""The user's own modules, for nodes that lack them.
+"""The source of the user's own modules, for nodes that lack them.
 
-A job's functions travel by value. This is for what they refer to by name: classes, and modules that
-they import as they run.
+A job's functions travel by value. This is for the modules that a worker imports: those of classes
+and settings, and those that the functions import as they run.
 """
 
 from __future__ import annotations
 
-import dis
 import os
 import sys
-import sysconfig
 from contextlib import suppress
 from importlib import invalidate_caches
-from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
-from gpmr.compiler import source
-from gpmr.devices import pickling
+from gpmr.closures import origins
+from gpmr.closures.origins import Origin
+from gpmr.closures.scope import Scope
 
 _MOST = 16 << 20
-_LIBRARIES = ("-packages", sysconfig.get_path("stdlib"))
 
 
 class Modules:
@@ -29,28 +25,33 @@ class Modules:
     def __init__(self) -> None:
         self.files: dict[str, bytes] = {}
         """By their paths under a folder on `sys.path`."""
-        self._seen = {"__main__"}
+        self._stamps: dict[str, tuple[str, int]] = {}
+        """The path and the time of change of each module's file, as it was last read."""
+        self._run = ""
 
-    def look(self, functions: list[Any]) -> bool:
-        """Whether there are more."""
-        count = len(self.files)
-        for name in sys.modules.keys() - self._seen:
-            self._add(name, getattr(sys.modules.get(name), "__dict__", {}).get("__file__"))
-        for function in pickling.users_functions(functions):
-            steps = (s for c in source.nested_codes(function.__code__) for s in dis.Bytecode(c))
-            for name in {s.argval for s in steps if s.opname == "IMPORT_NAME"} - self._seen:
-                with suppress(ImportError, ValueError):
-                    self._add(name, getattr(find_spec(name), "origin", None))
-        return len(self.files) > count
+    def look(self, run: Scope) -> bool:
+        """Read the modules that are new or changed, and return whether there are any."""
+        if run.name == self._run or run.closure is None:
+            return False
+        self._run, before = run.name, dict(self.files)
+        paths = {
+            n: getattr(m, "__dict__", {}).get("__file__") for n, m in list(sys.modules.items())
+        }
+        for name, path in (paths | {n: str(p) for n, p in run.closure.unloaded.items()}).items():
+            is_source = isinstance(path, str) and path.endswith(".py") and name != "__main__"
+            if is_source and origins.of_file(path) is Origin.USER:
+                with suppress(OSError):
+                    self._add(name, str(path))
+        return self.files != before
 
-    def _add(self, name: str, path: Any) -> None:
-        self._seen.add(name)
-        is_users = isinstance(path, str) and not any(part in path for part in _LIBRARIES)
-        if is_users and path.endswith(".py") and name.partition(".")[0] != "gpmr":
-            inner = "/__init__" if os.path.basename(path) == "__init__.py" else ""
-            with suppress(OSError):
-                if os.path.getsize(path) + sum(map(len, self.files.values())) <= _MOST:
-                    self.files[f"{name.replace('.', '/')}{inner}.py"] = Path(path).read_bytes()
+    def _add(self, name: str, path: str) -> None:
+        status = os.stat(path)
+        if self._stamps.get(name) == (stamp := (path, status.st_ctime_ns)):
+            return
+        self._stamps[name] = stamp
+        inner = "/__init__" if os.path.basename(path) == "__init__.py" else ""
+        if status.st_size + sum(map(len, self.files.values())) <= _MOST:
+            self.files[f"{name.replace('.', '/')}{inner}.py"] = Path(path).read_bytes()
 
 
 def install(files: dict[str, bytes], folder: str) -> None:

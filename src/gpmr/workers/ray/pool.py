@@ -23,15 +23,17 @@ import ray
 from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from gpmr.closures import logs, process, scope
 from gpmr.model.errors import Error
 from gpmr.orders.messages import Order, Parcel
 from gpmr.orders.shelf import Page, Request
+from gpmr.orders.work import Work
 from gpmr.workers.pool import Answered, Event, Joined, Lost, Pool
 from gpmr.workers.ray import actor, connection
 from gpmr.workers.ray.actor import Context, Directory
 from gpmr.workers.ray.files import NodeFile
 from gpmr.workers.ray.modules import Modules
-from gpmr.workers.ray.shipping import Enclosed, Shipped
+from gpmr.workers.ray.shipping import Enclosed, Shipped, ShippedWork
 from gpmr.workers.settings import Settings
 
 T = TypeVar("T")
@@ -89,7 +91,7 @@ class RayPool(Pool):
         self._directory: Any = None
         self._fetchers = ThreadPoolExecutor(actor.GROUPS["serve"], "gpmr-fetch")
         self._modules = Modules()
-        self._shipped_modules = Shipped.of({}, [])
+        self._shipped_modules = Shipped.of({})
         self._looked = -math.inf
         self._pending: list[Event] = []
         self._tend()
@@ -105,10 +107,12 @@ class RayPool(Pool):
         pending, self._pending = self._pending, []
         return found + pending
 
-    def share(self, content: T, functions: list[Any] | None = None) -> Parcel[T]:
-        if functions is not None and self._modules.look(functions):
-            self._shipped_modules = Shipped.of(self._modules.files, [])
-        return Shipped.of(content, functions or [])
+    def share(self, content: T) -> Parcel[T]:
+        if not isinstance(content, Work):
+            return Shipped.of(content)
+        if self._modules.look(run := scope.current.get()):
+            self._shipped_modules = Shipped.of(self._modules.files)
+        return ShippedWork.of(content, run)
 
     def enclose(self, items: T, common: tuple[Any, Parcel[Any]] | None) -> Parcel[T]:
         return Enclosed.of(items, common)
@@ -255,6 +259,7 @@ class RayPool(Pool):
     def _actor(self, node: int, demands: dict[str, float]) -> Any:
         there = NodeAffinitySchedulingStrategy(self._ids[node], soft=False)
         options = {"scheduling_strategy": there, "max_restarts": 0, "max_task_retries": 0}
+        options["runtime_env"] = {"env_vars": process.startup_variables()}
         return self._class.options(**options, **demands).remote(node)
 
     def _watch(self, member: _Member, call: str, answer: Any) -> Future[Any]:
@@ -272,7 +277,9 @@ class RayPool(Pool):
             member.is_ready, member.seat.failed_starts, self._directory = True, 0, None
             yield Joined(member.name, member.seat.node, future.result())
         elif call == "run":
-            yield Answered(member.name, pickle.loads(future.result()))
+            outcome, logged = pickle.loads(future.result())
+            logs.replay(logged)
+            yield Answered(member.name, outcome)
 
 
 def _reason(error: BaseException, *, started: bool) -> str:

@@ -13,19 +13,21 @@ import threading
 import uuid
 from collections import OrderedDict
 from contextvars import ContextVar
-from types import CodeType, FunctionType
 from typing import Any
 
 import numpy as np
 import ray
 
-from gpmr.compiler import purity, source
+from gpmr.closures import snapshot
+from gpmr.closures.scope import Scope
+from gpmr.compiler import source
 from gpmr.devices import pickling
 from gpmr.io.paths import Handle
 from gpmr.model import pickles
 from gpmr.model.frozen import frozen
 from gpmr.model.sources import Split
 from gpmr.orders.messages import Parcel
+from gpmr.orders.work import Work
 
 _INLINE = 64 << 10
 _MOST_OPEN = 8
@@ -43,32 +45,48 @@ class Shipped:
     data: Any
 
     @staticmethod
-    def of(content: Any, functions: list[Any]) -> Shipped:
-        """The compiler needs the functions' source, and the files may not be on the node."""
-
-        def note(thing: Any) -> Any:
-            if isinstance(thing, FunctionType) and not purity.is_library(thing):
-                codes[thing.__code__.co_filename] = thing.__code__
-            return NotImplemented
-
-        codes: dict[str, CodeType] = {}
-        inner = pickling.dumps(content, functions, "the job", note)
-        texts = {path: text for path, code in codes.items() if (text := source.text_of(code))}
-        data = pickle.dumps((texts, inner))
+    def of(content: Any) -> Shipped:
+        data = pickles.dumps(content)
         return Shipped(uuid.uuid4().hex, data if len(data) <= _INLINE else ray.put(data))
 
     def open(self) -> Any:
         with _opening:
             if self.name not in _open:
                 data = self.data if isinstance(self.data, bytes) else got(self.data)
-                texts, inner = pickle.loads(data)
-                _open[self.name] = pickle.loads(inner)
-                for path, text in texts.items():  # without a time, the entry never goes stale
-                    linecache.cache[path] = len(text), None, text.splitlines(True), path
+                _open[self.name] = pickle.loads(data)
             _open.move_to_end(self.name)
             while len(_open) > _MOST_OPEN:
                 _open.popitem(last=False)
             return _open[self.name]
+
+
+@frozen
+class ShippedWork:
+    """A parcel of work: a snapshot of it, and the text of the files that its functions are in.
+
+    The compiler needs that source, and the files may not be on the node.
+    """
+
+    parcel: Shipped
+
+    @staticmethod
+    def of(work: Work, run: Scope) -> ShippedWork:
+        assert run.closure is not None
+        codes = {f.__code__.co_filename: f.__code__ for f in run.closure.functions}
+        texts = {path: text for path, code in codes.items() if (text := source.text_of(code))}
+        typed = [f for f in run.closure.functions if f.__code__.co_filename not in texts]
+        at_a_prompt = {f.__code__: text for f in typed if (text := source.proven_text(f))}
+        process = run.process.for_another_node(run.reader.names)
+        taken = snapshot.take(work, run, process, "the job")
+        return ShippedWork(Shipped.of((texts, at_a_prompt, taken)))
+
+    def open(self) -> Any:
+        texts, at_a_prompt, taken = self.parcel.open()
+        for path, text in texts.items():  # without a time, the entry never goes stale
+            linecache.cache[path] = len(text), None, text.splitlines(True), path
+        for code, text in at_a_prompt.items():
+            source.offer(code, text)
+        return taken.restore()
 
 
 @frozen
@@ -89,7 +107,7 @@ class Enclosed:
                 return copyreg.__newobj__, (type(thing),), vars(thing)  # type: ignore[attr-defined]
             return NotImplemented
 
-        return Enclosed(pickling.dumps(items, [], "the records", reduce), common and common[1])
+        return Enclosed(pickling.dumps(items, reduce), common and common[1])
 
     def open(self) -> Any:
         if self.work:

@@ -1,0 +1,76 @@
+"""The look at a job's functions before it runs: what they read, and whether they keep state."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from gpmr.api.trial import Part
+from gpmr.closures import walk
+from gpmr.closures.scope import Scope
+from gpmr.compiler.purity import verdict
+from gpmr.devices.chunks import BlockSource
+from gpmr.io.memory import ItemSource
+from gpmr.model.folds import Fold, Reducer, parts_of
+from gpmr.model.plan import ChunkMapper, ChunkReducer, Reduction, Scan
+from gpmr.model.sources import Source
+
+
+class Examination(NamedTuple):
+    """What is known of a job's functions."""
+
+    scope: Scope
+    in_order: list[Any]
+    """The functions that must run in one worker, in input order."""
+    reason: str | None
+    """The state that makes it so."""
+
+
+def examine(parts: Iterable[Part | Reducer]) -> Examination:
+    """Walk over a job's functions and what they read.
+
+    Raises:
+        UsageError: A function changes outside state outright.
+    """
+    groups: list[list[Any]] = []
+    raw: list[Any] = []  # functions of whole chunks, which may keep state
+    data: list[Any] = []
+    for part in parts:
+        match part:
+            case Source():
+                raw.append(part.common())
+                data += _code_in(part)
+            case ChunkMapper(function, state=state):
+                raw += [function, state]
+            case Reduction(ChunkReducer() as reducer, combine, partition):
+                raw += [*vars(reducer).values(), combine, partition]
+            case Reduction(reducer, combine, partition):
+                groups += map(_functions_in, (reducer, combine, partition))
+                data.append(reducer)
+            case Scan(fold, emit):
+                groups.append(_functions_in(fold) + _functions_in(emit))
+                data.append(fold)
+            case _:
+                groups.append(_functions_in(part))
+    checked = [function for group in groups for function in group]
+    functions = checked + list(filter(callable, raw))
+    closure = walk.closure_of(functions, data)
+    scope, found = Scope.of(closure, functions), verdict.check(closure, checked)
+    if not found.mutations:
+        return Examination(scope, [], None)
+    ordered = set(map(id, found.in_order))
+    together = [f for group in groups if ordered.intersection(map(id, group)) for f in group]
+    return Examination(scope, together, str(found.mutations[0]))
+
+
+def _functions_in(thing: Any) -> list[Any]:
+    if isinstance(thing, Reducer):
+        return [f for part in parts_of(thing) if isinstance(part, Fold) for f in part._functions]
+    return [] if thing is None else [thing]
+
+
+def _code_in(source: Source) -> list[Any]:
+    """Return what leads to the user's classes among a source's records."""
+    if isinstance(source, ItemSource):
+        return source.code
+    return [source.layout()] if isinstance(source, BlockSource) else []

@@ -1,0 +1,1 @@
+"""A job's functions with everything that they read: finding it, and reproducing it in a worker."""

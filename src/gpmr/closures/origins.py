@@ -1,0 +1,99 @@
+"""Whose code a function, class or module is: the user's, a package's, Python's or gpmr's.
+
+The folders come from `sysconfig` and `site`, and from the records that an installer leaves in any
+other folder on `sys.path`. A package that is installed in editable mode is the user's.
+"""
+
+from __future__ import annotations
+
+import os
+import site
+import sys
+import sysconfig
+from contextlib import suppress
+from enum import Enum, auto
+from functools import cache, lru_cache
+from importlib.machinery import EXTENSION_SUFFIXES
+from types import FunctionType, ModuleType
+
+
+class Origin(Enum):
+    USER = auto()
+    INSTALLED = auto()
+    STANDARD = auto()
+    GPMR = auto()
+
+
+_GPMR = os.path.dirname(os.path.dirname(os.path.realpath(__file__)))
+
+
+def of(thing: FunctionType | ModuleType | type) -> Origin:
+    """Return the origin of a function, a module or a class."""
+    if isinstance(thing, FunctionType):
+        path = thing.__code__.co_filename
+        is_generated = path.startswith("<")  # such as the `__init__` of a dataclass
+        return of_file((is_generated and thing.__globals__.get("__file__")) or path)
+    if isinstance(thing, ModuleType):
+        return _of_module(thing)
+    name = thing.__module__
+    module = sys.modules.get(name) if isinstance(name, str) else None
+    return _of_module(module) if isinstance(module, ModuleType) else Origin.USER
+
+
+@lru_cache(maxsize=8192)
+def of_file(path: str) -> Origin:
+    """Return the origin of the code in a file. Code without a file is the user's, unless frozen."""
+    if path.startswith("<"):
+        return Origin.STANDARD if path.startswith("<frozen") else Origin.USER
+    spellings = os.path.abspath(path), os.path.realpath(path)
+    for folder, origin in _library_folders():
+        if any(spelling.startswith(folder) for spelling in spellings):
+            return origin
+    is_installed = path.endswith(tuple(EXTENSION_SUFFIXES)) or _is_recorded(spellings[0])
+    return Origin.INSTALLED if is_installed else Origin.USER
+
+
+def _of_module(module: ModuleType) -> Origin:
+    own = vars(module)
+    name = own.get("__name__", "")
+    if name == "__main__":
+        return Origin.USER
+    if path := own.get("__file__") or next(iter(own.get("__path__") or ()), None):
+        return of_file(str(path))
+    top = name.partition(".")[0]
+    if top in sys.stdlib_module_names or top in sys.builtin_module_names:
+        return Origin.STANDARD
+    parent = sys.modules.get(top)
+    return _of_module(parent) if top != name and isinstance(parent, ModuleType) else Origin.USER
+
+
+@cache
+def _library_folders() -> list[tuple[str, Origin]]:
+    """Return the folders that hold libraries, innermost first."""
+    installed = [*map(sysconfig.get_path, ("purelib", "platlib")), *site.getsitepackages()]
+    installed += [site.getusersitepackages(), *site.getsitepackages([sys.base_prefix])]
+    folders = [(_GPMR, Origin.GPMR), *((folder, Origin.INSTALLED) for folder in installed)]
+    folders += [(sysconfig.get_path(name), Origin.STANDARD) for name in ("stdlib", "platstdlib")]
+    return [(os.path.join(os.path.realpath(folder), ""), origin) for folder, origin in folders]
+
+
+def _is_recorded(path: str) -> bool:
+    """Return whether an installer put the file under `sys.path`, as `pip --target` does."""
+    for entry in sys.path:
+        folder = os.path.join(os.path.abspath(entry), "")
+        if path.startswith(folder) and path[len(folder) :].split(os.sep)[0] in _recorded(folder):
+            return True
+    return False
+
+
+@cache
+def _recorded(folder: str) -> frozenset[str]:
+    """Return the names in a folder that belong to the distributions installed there."""
+    with suppress(OSError):
+        if any(name.endswith(".dist-info") for name in os.listdir(folder)):
+            from importlib.metadata import distributions
+
+            records = (one.read_text("RECORD") or "" for one in distributions(path=[folder]))
+            lines = (line for record in records for line in record.splitlines())
+            return frozenset(line.partition(",")[0].partition("/")[0] for line in lines)
+    return frozenset()

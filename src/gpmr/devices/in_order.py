@@ -1,0 +1,120 @@
+"""The one Python worker in which functions that keep state run, a chunk after the other."""
+
+from __future__ import annotations
+
+import pickle
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cached_property, lru_cache
+from typing import Any
+
+from gpmr.closures import scope, snapshot
+from gpmr.closures.process import ProcessState
+from gpmr.closures.replica import Snapshot
+from gpmr.closures.walk import Closure
+from gpmr.devices import processes
+from gpmr.model import pickles
+from gpmr.model.errors import DeviceError
+from gpmr.model.frozen import frozen
+from gpmr.model.plan import Step
+
+current: ContextVar[OrderedWorker | None] = ContextVar("ordered worker", default=None)
+"""That of the run which this thread works for, if the run needs one."""
+
+_functions: list[Any] = []  # in the worker
+
+
+class OrderedWorker:
+    """For one run. Its functions share one copy of their state, as it was when the run began."""
+
+    def __init__(self, functions: list[Any]) -> None:
+        self._functions = functions
+        self._pool: Any = None
+        self._users: set[object] = set()
+        self._is_lost = False
+
+    def takes(self, step: Step) -> bool:
+        """Return whether a step calls any of these functions."""
+        found = Closure([step.mapper, step.reducer], scope.current.get().reader.packages)
+        codes = {function.__code__ for function in found.functions}
+        return any(f in found or getattr(f, "__code__", None) in codes for f in self._functions)
+
+    def start(self, user: object) -> tuple[Any, Snapshot | None]:
+        """Return the process's pool, and the snapshot to send if the process is a new one."""
+        if self._is_lost:
+            raise self.loss()
+        self._users.add(user)
+        if self._pool is not None:
+            return self._pool, None
+        first = self._snapshot
+        self._pool = processes.new_pool(1, lasting=True)
+        return self._pool, first
+
+    def pickled(self, step: Step) -> bytes:
+        """Return a step's pickle, which refers to the worker's copies of the functions."""
+
+        def reduce(thing: Any) -> Any:
+            return (_function, (places[id(thing)],)) if id(thing) in places else NotImplemented
+
+        places = {id(function): at for at, function in enumerate(self._functions)}
+        return pickles.dumps(step, reduce)
+
+    def abandon(self, user: object) -> None:
+        """End the process if this attempt at a step has used it. Only a first step can restart."""
+        if user in self._users:
+            self._is_lost = len(self._users) > 1
+            self._users.clear()
+            self.close()
+
+    def close(self) -> None:
+        pool, self._pool = self._pool, None
+        if pool is not None:
+            pool.shutdown(wait=True, kill_workers=True)
+
+    @staticmethod
+    def loss() -> DeviceError:
+        """Return the error for a process that has ended early."""
+        return DeviceError(
+            "the worker that ran the job's functions in order has died, and their state with it; "
+            "it may have crashed or run out of memory"
+        )
+
+    @cached_property
+    def _snapshot(self) -> Snapshot:
+        process = ProcessState.capture(generators=True)
+        return snapshot.take(self._functions, scope.current.get(), process, "the job")
+
+
+@frozen
+class OrderedStep:
+    """A step on its way to that worker. The first comes with the functions."""
+
+    functions: Snapshot | None
+    step: bytes
+
+    def restore(self) -> Step:
+        if self.functions:
+            _functions[:] = self.functions.restore()
+        if not _functions:
+            raise OrderedWorker.loss()
+        step: Step = _unpickled(self.step)
+        return step
+
+
+@contextmanager
+def serving(functions: list[Any]) -> Iterator[None]:
+    """Make these functions run in order, for the run within."""
+    token = current.set(worker := OrderedWorker(functions))
+    try:
+        yield
+    finally:
+        current.reset(token)
+        worker.close()
+
+
+_unpickled = lru_cache(maxsize=None)(pickle.loads)
+
+
+def _function(at: int) -> Any:
+    return _functions[at]

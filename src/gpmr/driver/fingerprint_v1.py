@@ -1,0 +1,74 @@
+"""Version 1 of a job's fingerprint, by which a checkpoint of that version is recognised.
+
+It must stay as it is, faults included: it misses what lies deeper in a package, and takes any path
+with "-packages" in it for a library's.
+"""
+
+from __future__ import annotations
+
+import ast
+import dis
+import sys
+import sysconfig
+from collections.abc import Iterator
+from types import FunctionType, ModuleType
+from typing import Any
+
+from gpmr.closures.bytecode import nested_codes
+from gpmr.compiler import scopes, source
+from gpmr.compiler.values import Unsupported
+from gpmr.driver.hashing import Hasher
+
+_STANDARD = ("<frozen", sysconfig.get_path("stdlib"))
+
+
+def of(thing: Any) -> str:
+    """Return the version 1 hash of functions, what they read, and data."""
+    return _Version1().digest(thing)
+
+
+class _Version1(Hasher):
+    def _code(self, thing: FunctionType | ModuleType | type) -> Iterator[Any]:
+        if isinstance(thing, FunctionType):
+            yield from _function(thing)
+            return
+        yield thing.__name__
+        if isinstance(thing, ModuleType):
+            yield None
+            return
+        for base in thing.__mro__:
+            own = vars(base).items() if _is_users(base.__module__) else ()
+            yield {n: v for n, v in own if not n.startswith(("__", "_abc")) or callable(v)}
+
+
+def _function(function: FunctionType) -> Iterator[Any]:
+    code = function.__code__
+    closure = [scopes.outside(function, name) for name in code.co_freevars]
+    yield closure
+    is_installed = "-packages" in code.co_filename
+    is_standard = code.co_filename.startswith(_STANDARD) and not is_installed
+    if is_standard or (function.__module__ or "").startswith("gpmr."):
+        yield code.co_name
+        return
+    if is_installed:
+        yield code.co_name, source.text_of(code)
+        return
+    try:
+        yield ast.unparse(source.as_written(function))
+    except Unsupported:
+        yield code
+    yield function.__defaults__, function.__kwdefaults__
+    steps = [step for inner in nested_codes(code) for step in dis.get_instructions(inner)]
+    names = sorted({name for inner in nested_codes(code) for name in inner.co_names})
+    read = {step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
+    things = {n: function.__globals__[n] for n in sorted(read & function.__globals__.keys())}
+    yield things
+    for module in (*things.values(), *closure):
+        if isinstance(module, ModuleType) and _is_users(module.__name__):
+            yield {name: vars(module)[name] for name in names if name in vars(module)}
+
+
+def _is_users(module: str) -> bool:
+    if module.partition(".")[0] in (*sys.stdlib_module_names, "gpmr"):
+        return module == "__main__"
+    return "-packages" not in (getattr(sys.modules.get(module), "__file__", None) or "")
