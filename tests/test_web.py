@@ -5,6 +5,8 @@ import io
 import pickle
 import threading
 import time
+import traceback
+import warnings
 import zipfile
 import zlib
 from collections import Counter
@@ -15,7 +17,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import websites
-from reading import count_lines, resized
+from reading import count_lines, resized, whole_line
 from websites import Answer, part, whole
 
 import gpmr
@@ -213,3 +215,50 @@ def test_a_local_cache_may_stand_before_an_address(cpu, site):
     site.answer = lambda request: part(b"one", request.span)
     assert count_lines(cpu, f"simplecache::{site.url}/a{QUERY}") == {"one": 1}
     assert {request.path for request in site.requests} == {f"/a{QUERY}"}
+
+
+def failing(record):
+    raise ValueError("no")
+
+
+READERS = [
+    gpmr.read_text,
+    lambda url: gpmr.read_text(url, located=True),
+    lambda url: gpmr.read_text(url, located=True, whole=True),
+    gpmr.read_csv,
+    gpmr.read_jsonl,
+    gpmr.read_parquet,
+    lambda url: gpmr.read_binary(url, "int64"),
+]
+
+
+@pytest.mark.parametrize("read", READERS)
+def test_no_error_or_warning_shows_a_signature(site, read):
+    contents = [
+        b"a,b\n1,2\n3",
+        "café,été\nthé,1\n".encode("cp1252"),
+        b"\x1f\x8b\x08",
+        b"PAR1\n1\n23",
+        parquet(),
+    ]
+    answers = [lambda request, data=data: part(data, request.span) for data in contents]
+    answers += [lambda request: Answer(403), lambda r: Answer(302, headers={"Location": r.path})]
+    url = f"{site.url.replace('//', '//me:SECRET@')}/a{QUERY}"
+    with gpmr.Engine("cpu", max_workers=1) as engine:
+        for site.answer in answers:
+            with warnings.catch_warnings(record=True) as said, pytest.raises(gpmr.Error) as raised:
+                warnings.simplefilter("always")
+                read(url).map(failing).run(engine)
+            shown = "".join([*traceback.format_exception(raised.value), *map(str, said)])
+            assert "SECRET" not in shown
+            assert f"{site.server_port}/a?***" in shown
+
+
+def test_nothing_that_describes_a_job_shows_a_signature(cpu, site, tmp_path):
+    site.answer = lambda request: part(b"one\n", request.span)
+    lines = gpmr.read_text(f"{site.url}/a{QUERY}")
+    job = lines.map(whole_line).reduce(gpmr.Sum())
+    result = job.run(cpu, checkpoint=tmp_path / "checkpoint")
+    result.report.save(tmp_path / "report.html")
+    assert "SECRET" not in repr([lines, job, job.explain(), result, result.report])
+    assert not any(b"SECRET" in path.read_bytes() for path in tmp_path.rglob("*.*"))

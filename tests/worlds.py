@@ -127,9 +127,7 @@ def a_module_that_is_reloaded(engine, project, monkeypatch):
 def a_module_that_only_workers_import(engine, project, monkeypatch):
     project.write("weights", "VALUE = 1")
     project.write("model", "from . import weights")
-    text = (
-        "def mapper(x):\n    from .model import weights\n    return x, weights.VALUE"
-    )
+    text = "def mapper(x):\n    from .model import weights\n    return x, weights.VALUE"
     job = gpmr.from_items([1]).map(project.load("job", text).mapper)
     assert list(job.run(engine)) == [(1, 1)]
     project.write("weights", "VALUE = 20")

@@ -13,6 +13,7 @@ from typing import Any
 
 from gpmr.io import paths, remote
 from gpmr.model.errors import InputError
+from gpmr.model.sources import shown_path
 
 Key = tuple[str, int]
 """A column's name, and how many before it have the same."""
@@ -65,7 +66,7 @@ class Footer:
             except OSError as error:
                 if error.errno:
                     raise
-                raise _encrypted(f"the column {key[0]!r} of {self.path}") from None
+                raise _encrypted(f"the column {key[0]!r} of {shown_path(self.path)}") from None
 
     def has_nulls(self, key: Key) -> bool:
         """False only if the file says so."""
@@ -107,10 +108,12 @@ def read(path: str) -> Footer:
         size = source.size()
         trailer = source.read_at(min(size, _TRAILER), max(0, size - _TRAILER))
         if trailer.endswith(_ENCRYPTED_MAGIC):
-            raise _encrypted(path)
+            raise _encrypted(shown_path(path))
         if not trailer.endswith(_MAGIC) and source.read_at(min(size, len(_MAGIC)), 0) != _MAGIC:
             what = "is not a Parquet file" if size else "is empty"
-            raise InputError(f"{path} {what}; to read only some files, use a glob: *.parquet")
+            raise InputError(
+                f"{shown_path(path)} {what}; to read only some files, use a glob: *.parquet"
+            )
         file = reader_of(source)
         schema, metadata = file.schema_arrow, file.metadata
         length = int.from_bytes(trailer[:4], "little")
@@ -168,7 +171,9 @@ def explaining(path: str, part: str = "") -> Iterator[None]:
 
 
 def damaged(path: str, part: str, reason: str) -> InputError:
-    return InputError(f"{path}{part} is damaged or cut short; get the file again ({reason})")
+    return InputError(
+        f"{shown_path(path)}{part} is damaged or cut short; get the file again ({reason})"
+    )
 
 
 def _encrypted(what: str) -> InputError:

@@ -23,7 +23,7 @@ from gpmr.io.footers import Footer, Key
 from gpmr.io.tabular import LEAST_ROW_BYTES, TableSource, rows_per_split
 from gpmr.model import notices, sources
 from gpmr.model.errors import InputError, InputWarning
-from gpmr.model.sources import Allocate, Chunk, Layout, Sizing, Source, Split, Unopened
+from gpmr.model.sources import Allocate, Chunk, Layout, Sizing, Source, Split, Unopened, shown_path
 
 _BUFFER = 1 << 20
 _DICTIONARY = 1 << 20  # the size at which writers fall back on plain values
@@ -78,7 +78,7 @@ class _File:
                 if (reader := shared.by_encoded.get(encoded)) is None:
                     source = stack.enter_context(footers.opened(self.path))
                     if source.size() != self.size:
-                        raise InputError(f"{self.path} changed while it was being read")
+                        raise InputError(f"{shown_path(self.path)} changed while it was being read")
                     options |= {"metadata": self.metadata, "read_dictionary": list(encoded)}
                     reader = footers.reader_of(source, **options).reader
                     if not remote.is_url(self.path):
@@ -154,7 +154,7 @@ class ParquetSource(Source):
         self._warned: set[str] = set()
 
     def __str__(self) -> str:
-        return f"rows of {', '.join(self._names)}"
+        return f"rows of {', '.join(map(shown_path, self._names))}"
 
     def host_bytes(self) -> int | None:
         return paths.local_size(self._names)
@@ -238,14 +238,14 @@ class _Files(TableSource):
             return
         self._warned.add(name)
         namesakes = (
-            f". {file.path} has {other!r}, but names must match exactly"
+            f". {shown_path(file.path)} has {other!r}, but names must match exactly"
             for file in absent
             for other, _ in file.fields
             if other != name and other.strip().casefold() == name.strip().casefold()
         )
         notices.warn(
-            f"{len(absent):,} of {len(self._files):,} files, such as {absent[0].path}, have no "
-            f"column {name!r}. It is None in their rows{next(namesakes, '')}",
+            f"{len(absent):,} of {len(self._files):,} files, such as {shown_path(absent[0].path)}, "
+            f"have no column {name!r}. It is None in their rows{next(namesakes, '')}",
             InputWarning,
         )
 
@@ -264,8 +264,9 @@ class _Files(TableSource):
         if stored is not None and schemas.unified(stored, wanted) is None:
             path = next(file.path for file in self._files if key in file.fields)
             raise InputError(
-                f"partitions= says that {key[0]!r} is {in_folders.type.__name__}, but {path} has "
-                f"a column of that name, which is {stored}; convert it in the mapper instead"
+                f"partitions= says that {key[0]!r} is {in_folders.type.__name__}, "
+                f"but {shown_path(path)} has a column of that name, which is {stored}; "
+                "convert it in the mapper instead"
             )
         return wanted if stored is None else schemas.unified(stored, wanted)
 
