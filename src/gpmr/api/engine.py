@@ -8,6 +8,7 @@ import re
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
+from contextvars import copy_context
 from dataclasses import replace
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, Self
@@ -174,19 +175,29 @@ class Engine:
         found = examination.examine(parts)
         if found.reason:
             warn(_in_order(found.reason, wishes))
-        with self._lock, ExitStack() as stack:
-            stack.callback(scope.current.reset, scope.current.set(found.scope))
+        context = copy_context()
+        context.run(scope.current.set, found.scope)
+        return context.run(self._run_examined, carry_out, parts, wishes, found.in_order)
+
+    def _run_examined(
+        self,
+        carry_out: Callable[[Run], Result],
+        parts: list[Part],
+        wishes: Wishes,
+        stateful: list[Any],
+    ) -> Result:
+        with self._lock:
             if self._trial and wishes.checkpoint is None and self._trial.admits(parts):
                 with (
                     suppress(Outgrown, DeviceError),  # a GPU needs no working C++ compiler
                     self._trial.timing(wishes.watch) as watch,
-                    self._running(replace(wishes, watch=watch), found.in_order) as run,
+                    self._running(replace(wishes, watch=watch), stateful) as run,
                 ):
                     return carry_out(run)
             self._end_trial()
             if self._advice and discovery.is_news(self._advice):
                 warn(self._advice)
-            with self._running(wishes, found.in_order) as run:
+            with self._running(wishes, stateful) as run:
                 return carry_out(run)
 
     @contextmanager
@@ -197,9 +208,10 @@ class Engine:
             return
         if wishes.shards:
             output.check_folder(wishes.shards.folder)
-        with ExitStack() as stack:
-            if stateful:
-                stack.enter_context(in_order.serving(stateful))
+        if not stateful:
+            yield DirectRun(wishes, self._resources)
+            return
+        with in_order.serving(stateful), ExitStack() as stack:
             if self._cluster is not None:
                 self._driver.muster()
                 self._find_on_nodes(stack)

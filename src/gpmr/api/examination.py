@@ -37,25 +37,27 @@ def examine(parts: Iterable[Part | Reducer]) -> Examination:
     data: list[Any] = []
     for part in parts:
         match part:
-            case Source():
-                raw.append(part.common())
-                data += _code_in(part)
+            case None:
+                continue
             case ChunkMapper(function, state=state):
                 raw += [function, state]
             case Reduction(ChunkReducer() as reducer, combine, partition):
                 raw += [*vars(reducer).values(), combine, partition]
             case Reduction(reducer, combine, partition):
-                groups += map(_functions_in, (reducer, combine, partition))
-                data.append(reducer)
+                groups += [_functions_in(one) for one in (reducer, combine, partition) if one]
+                data += _folds_in(reducer)
             case Scan(fold, emit):
                 groups.append(_functions_in(fold) + _functions_in(emit))
-                data.append(fold)
+                data += _folds_in(fold)
+            case Source():
+                raw.append(part.common())
+                data += _code_in(part)
             case _:
                 groups.append(_functions_in(part))
     checked = [function for group in groups for function in group]
     functions = checked + list(filter(callable, raw))
     closure = walk.closure_of(functions, data)
-    scope, found = Scope.of(closure, functions), verdict.check(closure, checked)
+    scope, found = Scope(closure, functions), verdict.check(closure, checked)
     if not found.mutations:
         return Examination(scope, [], None)
     ordered = set(map(id, found.in_order))
@@ -64,9 +66,13 @@ def examine(parts: Iterable[Part | Reducer]) -> Examination:
 
 
 def _functions_in(thing: Any) -> list[Any]:
-    if isinstance(thing, Reducer):
-        return [f for part in parts_of(thing) if isinstance(part, Fold) for f in part._functions]
-    return [] if thing is None else [thing]
+    return [thing] if callable(thing) else [f for fold in _folds_in(thing) for f in fold._functions]
+
+
+def _folds_in(thing: Any) -> list[Fold]:
+    """Return the user's own folds among a reducer's parts."""
+    parts = parts_of(thing) if isinstance(thing, Reducer) else []
+    return [part for part in parts if isinstance(part, Fold)]
 
 
 def _code_in(source: Source) -> list[Any]:

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import os
 from contextvars import ContextVar
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from gpmr.closures.process import ProcessState
-from gpmr.closures.walk import Closure, Reader
+from gpmr.closures.walk import Closure
 
 
 class Copies(NamedTuple):
@@ -20,37 +19,40 @@ class Copies(NamedTuple):
     """Those that the functions read, each with its module."""
 
 
-@dataclass(eq=False)
 class Scope:
-    """One call of `run()`. It travels with each snapshot, so a worker can take its own."""
+    """One call of `run()`. It travels with each snapshot, so a worker can take its own.
 
-    name: str
-    reader: Reader
-    classes: list[type]
-    """The user's classes, whose objects may travel as records or values."""
-    uses_hash: bool
-    closure: Closure | None = None
-    """In the caller's process only, as are the job's `functions`."""
-    functions: list[Any] = field(default_factory=list)
-    snapshots: dict[Any, Any] = field(default_factory=dict)
-    """Those that have been taken, so that a worker restores each function once in a run."""
+    Most runs need no worker process, so all of it is worked out when it is first asked for.
+    """
 
-    @staticmethod
-    def of(closure: Closure, functions: list[Any]) -> Scope:
-        """Return the scope of a new run of these functions."""
-        facts = closure.reader, closure.classes, closure.uses_hash
-        return Scope(os.urandom(16).hex(), *facts, closure, functions)
+    def __init__(self, closure: Closure, functions: list[Any]) -> None:
+        self.closure = closure
+        """In a worker this is empty, as are the `functions`."""
+        self.reader = closure.reader
+        self.classes = closure.classes
+        """The user's, whose objects may travel as records or values."""
+        self.snapshots: dict[Any, Any] = {}
+        """Those that have been taken, so that a worker restores each function once in a run."""
+        self._functions = functions
+
+    @cached_property
+    def name(self) -> str:
+        """What tells this run from every other. Lanes may ask at once, and get the same."""
+        name: str = vars(self).setdefault("name", os.urandom(16).hex())
+        return name
+
+    @cached_property
+    def uses_hash(self) -> bool:
+        return self.closure.uses_hash
 
     @cached_property
     def process(self) -> ProcessState:
-        """This process's settings. Most runs need no worker process, and so never ask."""
         return ProcessState.capture()
 
     @cached_property
     def copies(self) -> Copies:
-        assert self.closure is not None
         reader = self.reader
-        helpers = (h.function for root in self.functions for h in self.closure.helpers(root))
+        helpers = (h.function for root in self._functions for h in self.closure.helpers(root))
         homes = {f: str(f.__globals__.get("__name__")) for f in helpers if reader.is_users(f)}
         homes = {f: name for f, name in homes.items() if name.split(".")[0] not in reader.packages}
         read = {(home, name) for f, home in homes.items() for name in reader.globals_of(f)}
@@ -58,8 +60,9 @@ class Scope:
 
     def portable(self, classes: list[type]) -> Scope:
         """Return it as a worker gets it, with those of its classes that can be sent."""
-        sent = Scope(self.name, self.reader, classes, self.uses_hash)
-        sent.copies = self.copies
+        sent = Scope(Closure([]), [])
+        sent.name, sent.reader, sent.classes = self.name, self.reader, classes
+        sent.uses_hash, sent.copies = self.uses_hash, self.copies
         return sent
 
 

@@ -15,6 +15,7 @@ from __future__ import annotations
 
 import builtins
 import gc
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -35,6 +36,7 @@ Code = FunctionType | ModuleType | type
 
 ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, range, type(...)})
 _REFLECTION = frozenset({"getattr", "vars", "__dict__", "attrgetter", "methodcaller"})
+_IMMUTABLE = frozenset({FunctionType, tuple, frozenset, re.Pattern})
 _MANY = 1000  # objects; of more, those that the collector does not track are passed over
 
 
@@ -115,6 +117,8 @@ class Closure:
         self._modules: list[ModuleType] = []
         self._seen: dict[int, Any] = {}
         self._names: set[str] = set()
+        self.is_inert = True
+        """Whether it holds nothing that could change, but for the functions themselves."""
         pending, attributes = list(roots), set[int]()
         while pending:  # each new name may lead further into a module that is known already
             while pending:
@@ -175,9 +179,15 @@ class Closure:
         Side data may have millions of objects, so plain ones cost no Python code each.
         """
         if len(level) > _MANY:
+            self.is_inert = False
             level = list(filter(gc.is_tracked, level))
         else:
             level = [thing for thing in level if type(thing) not in ATOMS]
+        if all(type(thing) is FunctionType for thing in level):
+            new = [f for f in dict.fromkeys(level) if id(f) not in self._seen]
+            self._seen.update((id(function), function) for function in new)
+            return [thing for function in new for thing in self._function(function)]
+        self.is_inert &= _IMMUTABLE.issuperset(map(type, level))
         fresh = dict(zip(map(id, level), level, strict=True))
         for known in fresh.keys() & self._seen.keys():
             del fresh[known]
@@ -207,12 +217,16 @@ class Closure:
     def _function(self, function: FunctionType) -> list[Any]:
         held = [*cells_of(function).values(), *vars(function).values()]
         if not self.reader.is_users(function):
+            self.is_inert = False  # since it is not followed
             return held
         self.functions.append(function)
         self._names |= bytecode.uses(function.__code__).names
-        held += [function.__defaults__, function.__kwdefaults__]
+        held += defaults_of(function).values()
         held += self.reader.globals_of(function).values()
-        return held + list(self.reader.imports_of(function).values())
+        if bytecode.uses(function.__code__).imports:
+            self.is_inert = False
+            held += self.reader.imports_of(function).values()
+        return held
 
     def _class(self, class_: type) -> list[Any]:
         if not self.reader.is_users(class_):
@@ -251,7 +265,9 @@ def members_of(class_: type) -> dict[str, Any]:
 
 def cells_of(function: FunctionType) -> dict[str, Any]:
     """Return the values of a function's closure by name, without those that are not set yet."""
-    cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+    if function.__closure__ is None:
+        return {}
+    cells = zip(function.__code__.co_freevars, function.__closure__, strict=True)
     return {name: value for name, cell in cells for value in contents_of(cell)}
 
 
@@ -284,8 +300,10 @@ def unwrap(thing: Any) -> Helper | None:
 
 def defaults_of(function: FunctionType) -> dict[str, Any]:
     """Return the default values of a function's parameters, by name."""
+    if function.__defaults__ is None:
+        return dict(function.__kwdefaults__ or {})
     names = function.__code__.co_varnames[: function.__code__.co_argcount]
-    positional = zip(reversed(names), reversed(function.__defaults__ or ()), strict=False)
+    positional = zip(reversed(names), reversed(function.__defaults__), strict=False)
     return dict(positional) | (function.__kwdefaults__ or {})
 
 

@@ -39,6 +39,9 @@ def check(closure: Closure, functions: Iterable[Any]) -> Verdict:
     Raises:
         UsageError: One of them changes outside state outright.
     """
+    uses = (bytecode.uses(function.__code__) for function in closure.functions)
+    if closure.is_inert and not any(own.rebinds or own.stores for own in uses):
+        return Verdict([], [])
     found = []
     for root in functions:
         found.append((root, effects := mutations.effects_of(root, closure)))

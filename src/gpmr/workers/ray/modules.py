@@ -31,7 +31,7 @@ class Modules:
 
     def look(self, run: Scope) -> bool:
         """Read the modules that are new or changed, and return whether there are any."""
-        if run.name == self._run or run.closure is None:
+        if run.name == self._run:
             return False
         self._run, before = run.name, dict(self.files)
         paths = {

@@ -71,7 +71,6 @@ class ShippedWork:
 
     @staticmethod
     def of(work: Work, run: Scope) -> ShippedWork:
-        assert run.closure is not None
         codes = {f.__code__.co_filename: f.__code__ for f in run.closure.functions}
         texts = {path: text for path, code in codes.items() if (text := source.text_of(code))}
         typed = [f for f in run.closure.functions if f.__code__.co_filename not in texts]
