@@ -326,6 +326,11 @@ def changes_its_key(line):
     return 0, width
 
 
+def formats_a_changing_list(line):
+    items = [line]
+    return 0, "%s %s" % (items, items.pop())  # noqa: UP031
+
+
 def changes_a_transposed_dict(line):
     tables = [dict.fromkeys(line, 0) for _ in range(2)]
     for first, _ in zip(*[table.values() for table in tables]):  # noqa: B905
@@ -341,6 +346,7 @@ def changes_a_transposed_dict(line):
         (changes_a_transposed_dict, "sets or dicts that change while it is used"),
         (lambda line: (0, isinstance(filter(None, line), GeneratorType)), "isinstance()"),
         (lambda line: (0, type(reversed(line)) is type(iter(line))), "cannot compile"),
+        (formats_a_changing_list, "use an f-string"),
         (lambda line: (0, sum(line.split(), "")), "use join()"),
     ],
 )

@@ -69,6 +69,11 @@ def _hashes_plainly(type_: types.Type) -> bool:
     return isinstance(type_, types.Scalar) and type_.dtype is None
 
 
+def _holds_a_container(type_: types.Type) -> bool:
+    inner = [type_.element] if isinstance(type_, types.Sequence) else types.parts_of(type_)
+    return isinstance(type_, types.Custom) or any(map(_holds_a_container, inner))
+
+
 def _has_method(owner: Value, name: str) -> bool:
     found = getattr(kinds.class_of(owner), name, None)
     return isinstance(found, MethodDescriptorType) and name not in getattr(owner.type, "names", ())
@@ -229,8 +234,15 @@ class Expressions:
         return static(Function(node, self.frame.function.home, self.frame))
 
     def _binop(self, node: ast.BinOp) -> Value:
-        left, right = self.operand(node.left), self.operand(node.right)
-        return arithmetic.binary(self.e, SYMBOLS[type(node.op)], left, right)
+        log = self.e.accesses
+        left, start = self.operand(node.left), log.position
+        right, symbol = self.operand(node.right), SYMBOLS[type(node.op)]
+        if symbol == "%" and isinstance(node.right, ast.Tuple) and _holds_a_container(right.type):
+            # CPython may have made an f-string of it, which formats each item as it is found.
+            changed = log.places(Use.WRITE, start) - log.places(Use.CREATE, start)
+            if any(isinstance(place, kinds.Kind) for place in changed):
+                raise Unsupported("`%` whose values change a container", advice="use an f-string")
+        return arithmetic.binary(self.e, symbol, left, right)
 
     def _unaryop(self, node: ast.UnaryOp) -> Value:
         if isinstance(node.op, ast.Not):
