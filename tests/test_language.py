@@ -277,10 +277,12 @@ def cleans_up(n):
         n = None
 
 
-def changes_an_alias(n):
-    alias = NUMBERS
-    if n > 1000:
-        alias.append(n)
+def changes_a_default(n):
+    def count(seen=[0]):
+        seen.append(n)
+        return len(seen)
+
+    return count(), count()
 
 
 def twice(n):
@@ -295,7 +297,7 @@ def twice(n):
         (lambda n: (fibonacci(n % 5), 1), "recursion in fibonacci"),
         (lambda n: ("a".expandtabs(), n), "the method `expandtabs` of str"),
         (lambda n: (next(iter({n / 2})), n), "the order of a set of float"),
-        (changes_an_alias, "a list that the function did not make"),
+        (changes_a_default, "a list that the function did not make"),
         (twice, "keeping the generator expression for later"),
         (nests, "keeps changing its type"),
         (cleans_up, "`finally`"),
@@ -318,9 +320,12 @@ def test_a_class_that_is_none_is_refused():
     assert "cannot compile isinstance()" in job.explain()
 
 
-def test_what_a_package_cannot_compile_is_blamed_on_its_call(write):
+def test_what_a_package_cannot_compile_is_blamed_on_its_call(write, monkeypatch):
     text = "def fine(n):\n    return n + 1\n\ndef odd(n):\n    return hash(fine(n))\n"
-    names = runpy.run_path(str(write(text, "site-packages/tools.py")), run_name="tools.inner")
+    write("tools.py,,", "lib/tools-1.dist-info/RECORD")
+    path = write(text, "lib/tools.py")
+    monkeypatch.syspath_prepend(path.parent)
+    names = runpy.run_path(str(path), run_name="tools.inner")
     fine, odd, numbers = names["fine"], names["odd"], gpmr.from_items([1])
     assert "cannot compile" not in numbers.map(lambda n: (fine(n), 1)).explain()
     blamed = r"test_language.py, line \d+: cannot compile a call to tools.odd"
