@@ -117,6 +117,8 @@ def test_what_cannot_be_printed_is_skipped_all_the_same(engine):
     mute, long = listed(gpmr.from_items([Mute(), "y" * 10**5]).map(fail), engine)
     assert (mute.text, mute.error) == ("a Mute", "Mute: a Mute")
     assert len(str(long)) < 1000
+    job = gpmr.from_items([5000]).map(lambda n: (10**n, 0)).reduce(lambda key, values: fail(1))
+    assert [record.error for record in listed(job, engine)] == ["KeyError: 1"]
 
 
 def test_a_checkpoint_keeps_them_and_no_more(compiled_device, write, tmp_path):

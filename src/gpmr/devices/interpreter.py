@@ -200,17 +200,24 @@ def _failed(step: Step, chunk: Chunk, at: int, raw: Any, error: Exception, trace
 
 
 def _skip(step: Step, chunk: Chunk, at: int, raw: Any, error: Exception) -> Skip:
-    locate, offset = chunk.locator(at), 0
-    if isinstance(locate, LineAt):
-        where, offset = Location(locate.path, 1 + locate.below), locate.offset
-    else:
-        where = locate()
+    where, offset = _place(chunk, at)
     # A key stands for its group, whose values depend on how far they were already combined.
     text = _shown(chunk, raw) if where.key is None else _cut(where.key, _SHOWN)
     said = _input_problem(error) or _printed(str, error)
     problem = type(error).__name__ + (said and f": {where.hiding_secrets(said)}")
     text, problem = where.hiding_secrets(text), _cut(problem, _ERROR_SHOWN)
     return Skip(step.name, text, problem, where.file, where.line, where.index, offset)
+
+
+def _place(chunk: Chunk, at: int) -> tuple[Location, int]:
+    """Return a record's place without reading its file, and the byte from which its line counts."""
+    try:
+        locate = chunk.locator(at)
+    except ValueError:
+        return Location(key="a key too long to print"), 0
+    if isinstance(locate, LineAt):
+        return Location(locate.path, 1 + locate.below), locate.offset
+    return locate(), 0
 
 
 def trace_of(error: Exception) -> str:
