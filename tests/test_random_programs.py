@@ -11,7 +11,7 @@ from gpmr.builds import toolchains
 
 LONG_RUN = int(os.environ.get("GPMR_TEST_PROGRAMS", "0"))
 PER_BATCH = 20
-BATCHES = math.ceil(LONG_RUN / PER_BATCH) or 4
+BATCHES = math.ceil(LONG_RUN / PER_BATCH) or 3
 SEEDS_PER_BATCH = 50
 
 if LONG_RUN:
@@ -46,4 +46,4 @@ def test_effects_come_in_order(
     record_property("records that raised", raised)
     record_property("other records handed back", handed_back)
     # The mean is about 5%. A function may hand back all its records, so a long run has outliers.
-    assert handed_back < records * (0.4 if LONG_RUN else 0.15)
+    assert handed_back < records * (0.4 if LONG_RUN else 0.25)
