@@ -14,8 +14,9 @@ def strictly():
     """Every step runs with `strict=True`, and under 0.1% of its records may be interpreted."""
     running, step = gpmr.Engine._running, Run.step
 
-    def run_strictly(engine, wishes):
-        return running(engine, replace(wishes, strict=set(engine._names) != {"python"}))
+    def run_strictly(engine, wishes, stateful):
+        assert not stateful
+        return running(engine, replace(wishes, strict=set(engine._names) != {"python"}), stateful)
 
     def checked_step(run, feeds, last):
         product, report = step(run, feeds, last), run.report().steps[-1]

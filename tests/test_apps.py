@@ -158,7 +158,7 @@ def test_every_form_of_numbers_counts_alike(write, tmp_path):
         ("linreg", "1,2,\n3,4,5\n", "line 1"),
         ("count", "1\n#N/A\n", "line 2"),
         ("linreg", "1 2\n3 nan\n4 5\n", "row 2 of the numbers: a number is NaN"),
-        ("linreg", "x,y\n", "at least 2 columns"),
+        ("linreg", "x,y\n", "no rows"),
     ],
 )
 def test_numbers_that_cannot_be_read(write, name, text, message):

@@ -61,7 +61,7 @@ def test_chunks_get_smaller_when_memory_runs_out(engine):
 
     numbers = gpmr.from_array(np.arange(1 << 24))
     result = (
-        numbers.map_chunks(lambda chunk: greedy(1 << 17, chunk)).reduce(gpmr.Count()).run(engine)
+        numbers.map_chunks(lambda chunk: greedy(100_000, chunk)).reduce(gpmr.Count()).run(engine)
     )
     assert result.to_dict() == {0: 1 << 23, 1: 1 << 23} and result.report.retries
     assert result.report.records == 1 << 24

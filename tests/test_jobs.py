@@ -21,11 +21,8 @@ from gpmr.builds import toolchains
 LOG = r"""::1 - - [01/Jan/2026:10:00:00 +0000] "GET /a?q=\"é\" HTTP/1.1" 200 5
 ann - Ann Lee [01/Jan/2026:10:40:00 +0000] "POST /b HTTP/2.0" 404 - "-" "GET /c HTTP/1.1"
 ann - - [01/Jan/2026:12:00:00 +0200] "GET /b" 200 5
-ann - - [01/Jan/2026:12:00:01 +0200] "GET /b   HTTP/1.0" 200 5
-ann - - [01/Jan/2026:12:00:02 +0200] "GET  /b HTTP/V1.0 " 200 5
 
 ann - - [01/Jan/2026:10:30:00 +0000] "-" 408 0
-ann - - [01/Jan/2026:10:30:01 +0000] "GET  HTTP/1.0" 400 0
 ann - - [01/Jan/2026:11:00:01 +0000] "GET /b HT
 not a request
 """
@@ -47,7 +44,9 @@ def test_grep(compiled, write):
 
 
 def test_urls(compiled, write):
-    result = apps.urls(gpmr.read_text(write(LOG))).run(compiled)
+    odd = "GET /b   HTTP/1.0", "GET  /b HTTP/V1.0 ", "GET  HTTP/1.0"
+    log = LOG + "".join(f'ann - - [01/Jan/2026:12:00:01 +0200] "{one}" 200 5\n' for one in odd)
+    result = apps.urls(gpmr.read_text(write(log))).run(compiled)
     assert result.to_dict() == {r"/a?q=\"é\"": 1, "/b": 4}
     assert result.report.counters == {"malformed": 4}
 

@@ -36,7 +36,7 @@ def awkward(row):
 @settings(max_examples=6)
 @given(files=st.lists(st.text("a\n\n\r\ufeffé", max_size=9), min_size=1, max_size=3))
 def test_any_split_of_any_files(engine, write, files):
-    contents = [f"{text}\n\n".encode() for text in files]
+    contents = [f"{text}\n".encode() for text in files]
     paths = [write(content, f"é{n}") for n, content in enumerate(contents)]
     expected = [row for pair in zip(paths, contents, strict=True) for row in rows_of(*pair)]
     for _ in any_split(engine, sum(map(len, contents))):

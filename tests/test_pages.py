@@ -49,6 +49,13 @@ def rows_of(table):
     return list(zip(*table.to_pydict().values(), strict=True))
 
 
+@pytest.fixture(scope="module")
+def compiled(compiled_device):
+    """With more lanes, a small row group is cut up, and so is left to Arrow."""
+    with gpmr.Engine(compiled_device, max_workers=2) as engine:
+        yield engine
+
+
 @pytest.fixture
 def taken(monkeypatch):
     """For each chunk that a device was offered, whether it decoded it."""

@@ -46,17 +46,11 @@ def test_each_file_may_have_a_byte_order_mark(engine, write):
         assert apps.wordcount(gpmr.read_text(paths)).run(engine).to_dict() == {"cat": 4}
 
 
-def with_newlines(text):
-    """Turn returns into newlines, if there is no newline or just a final one after other lines."""
-    if "\n" in text[:-1] or (text.endswith("\n") and "\r" not in text.rstrip("\r\n")):
-        return text
-    return text.replace("\r\n", "\n").replace("\r", "\n")
-
-
 @given(files=st.lists(st.text("ab\n\r é中", max_size=12), min_size=1, max_size=3))
 def test_any_split_of_any_files(engine, write, files):
     paths = [write(text, f"part-{n}") for n, text in enumerate(files)]
-    expected = Counter(line for text in files for line in lines_of(with_newlines(text)))
+    texts = [text if "\n" in text else text.replace("\r", "\n") for text in files]
+    expected = Counter(line for text in texts for line in lines_of(text))
     for _ in any_split(engine, sum(path.stat().st_size for path in paths)):
         assert count_lines(engine, paths) == expected
 

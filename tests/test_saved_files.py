@@ -105,13 +105,14 @@ def test_zeros_and_lone_returns_are_text(cpu, write, text):
 
 
 @pytest.mark.parametrize("ending", ["\n", "\r\n"])
-def test_returns_may_be_followed_by_a_final_newline(cpu, write, monkeypatch, ending):
+def test_a_tables_returns_may_be_followed_by_a_final_newline(cpu, write, monkeypatch, ending):
     monkeypatch.setattr(decoding, "FIRST_LINE", 100_000)
     for count in (2, 40_000, 60_000):  # within the first window, within the first line, and past it
         for pack in (bytes, gzip.compress):
             path = write(pack(b"\r".join([b"a"] * count) + ending.encode()))
-            assert count_lines(cpu, path) == {"a": count}
-    assert texts(cpu, write("a" + ending)) == ["a"]
+            rows = gpmr.read_csv(path, header=False).map(lambda row: (row[0], 1))
+            assert rows.reduce(gpmr.Sum()).run(cpu).to_dict() == {"a": count}
+    assert texts(cpu, write("10%\r20%" + ending)) == ["10%\r20%"]  # in text, it is one line
     rows = gpmr.read_csv(write("k,v\ra,1\rb,2" + ending)).map(lambda row: (row.k, row.v))
     assert list(rows.run(cpu)) == [("a", 1), ("b", 2)]
 
@@ -172,7 +173,7 @@ def test_faust_needs_no_option(engine, real_data):
         (b"f\xfcr\n" * 20_000 + b"\x81\n", "line 20001: can't decode .*encoding="),
         (codecs.BOM_UTF16_LE + b"a\0\r\0b\0\r\0c", "line 3: .*truncated"),
         (bytes(range(1, 9)).decode().encode("utf-16-le"), "is binary, or looks like UTF-16"),
-        (b"a\r" * 600 + b"\nb", r"line 601: the lines so far end with \\r"),
+        (b"a\r" * 600 + b"\n", r"line 601: the lines so far end with \\r"),
     ],
     ids=lambda given: given if isinstance(given, str) else "",
 )

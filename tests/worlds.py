@@ -160,7 +160,7 @@ def objects_that_cannot_be_sent(engine, project, monkeypatch):
 def a_memoised_loader(engine, project, monkeypatch):
     @functools.cache
     def model():
-        gpmr.counter("loads")
+        gpmr.counter(f"loads in {os.getpid()}")
         return path.read_text()
 
     path = project.folder / "model.txt"
@@ -168,7 +168,8 @@ def a_memoised_loader(engine, project, monkeypatch):
     for text in ("first", "second"):
         path.write_text(text)
         result = job.run(engine)
-        assert result.to_dict() == {text: 60_000} and result.report.counters["loads"] <= 2
+        assert result.to_dict() == {text: 60_000}
+        assert max(result.report.counters.values(), default=1) == 1
 
 
 def the_folder_and_the_environment(engine, project, monkeypatch):

@@ -108,13 +108,10 @@ def _stage(
     shows_keys: bool = True,
 ) -> list[str]:
     details: list[str] = []
+    state = None
     try:
         folds = [part for part in getattr(step.mapper, "args", ()) if isinstance(part, Reducer)]
-        if state := examination.examine([*folds] if step.label else [step.mapper]).reason:
-            return [
-                f"{name:8}{step.name}: runs in CPython, in order in one worker",
-                _INDENT + state,
-            ]
+        state = examination.examine([*folds] if step.label else [step.mapper]).reason
         program = translate(step, layout) if layout else None
     except NoFields:
         raise
@@ -129,6 +126,8 @@ def _stage(
             if rare := _hand_backs(program):
                 unit = "record" if name == "map" else "group"
                 details = [f"a {unit} is handed back to CPython if:", *(f"  {r}" for r in rare)]
+    if state:
+        verdict, details = "runs in CPython, in order in one worker", [state, *details]
     return [f"{name:8}{step.name}: {verdict}", *(_INDENT + line for line in details)]
 
 

@@ -102,7 +102,7 @@ class Reader:
 class Helper:
     """A function that a job names outright, with the arguments that are fixed in advance."""
 
-    function: FunctionType
+    function: Any
     bound: dict[str, Any]
 
 

@@ -42,17 +42,18 @@ _MOST_MESS = 1.05
 class Decoding:
     """For one job, which hears of each kind of guess once."""
 
-    def __init__(self, encoding: str | None) -> None:
+    def __init__(self, encoding: str | None, *, is_table: bool = False) -> None:
+        self.is_table = is_table
         self.lock = threading.RLock()
         self.is_copy = False
         self._encoding = encoding
         self._guessed: set[str] = set()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"encoding": self._encoding, "guessed": set(self._guessed)}
+        return {"encoding": self._encoding, "table": self.is_table, "guessed": set(self._guessed)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        Decoding.__init__(self, state["encoding"])
+        Decoding.__init__(self, state["encoding"], is_table=state["table"])
         self.is_copy, self._guessed = True, state["guessed"]
 
     def by_head(self, path: str, head: bytes) -> tuple[str | None, int]:
@@ -88,6 +89,23 @@ class Decoding:
             return UTF8
         self._guess(path, WESTERN, "is not UTF-8")
         return WESTERN
+
+    def has_newline(self, start: bytes) -> bool:
+        """Return whether the start of a file shows that newlines end its lines.
+
+        In a table, one at the very end does not, since editors add one to any file. In other text
+        it does: a progress bar leaves one line with many returns.
+        """
+        return start.find(b"\n", 0, len(start) - self.is_table) >= 0
+
+    def returns_end_lines(self, start: bytes) -> bool:
+        """Return whether returns end the lines of a text, given its first `FIRST_LINE` bytes."""
+        if self.has_newline(start):
+            return False
+        # A return at the end of `FIRST_LINE` bytes may be half of a CRLF.
+        return b"\r" in (
+            start.rstrip(b"\r\n") if start.endswith(b"\n") else start[: FIRST_LINE - 1]
+        )
 
     def _wide_candidates(self, head: bytes) -> list[str]:
         """Return the wide encodings in which it has spaces, digits or Latin letters.
@@ -144,21 +162,6 @@ def is_utf8(data: bytes) -> bool:
         return data.isascii() or bool(data.decode())
     except UnicodeDecodeError:
         return False
-
-
-def returns_end_lines(start: bytes) -> bool:
-    """Return whether returns end the lines of a text, given its first `FIRST_LINE` bytes.
-
-    A newline at the very end does not count, since editors add one to any file.
-    """
-    if has_inner_newline(start):
-        return False
-    # A return at the end of `FIRST_LINE` bytes may be half of a CRLF.
-    return b"\r" in (start.rstrip(b"\r\n") if start.endswith(b"\n") else start[: FIRST_LINE - 1])
-
-
-def has_inner_newline(data: bytes) -> bool:
-    return data.find(b"\n", 0, len(data) - 1) >= 0
 
 
 def _best_fit(sample: bytes, encodings: list[str]) -> str | None:

@@ -51,7 +51,7 @@ class Stream:
             return Passage(self.path, line, self.first + offset, text, self.consumed - counted)
 
         try:
-            for block in _with_newlines(self.text()):
+            for block in _with_newlines(self.text(), self._decoding):
                 for piece in (block[at : at + size] for at in range(0, len(block), size)):
                     if cut := piece.rfind(b"\n") + 1:
                         yield passage(text := b"".join([*held, piece[:cut]]))
@@ -186,9 +186,9 @@ def _before_the_error(decoder: codecs.IncrementalDecoder, block: bytes) -> bytes
     return bytes(good)
 
 
-def _with_newlines(blocks: Blocks) -> Blocks:
-    start, blocks = _peek(blocks, decoding.FIRST_LINE, decoding.has_inner_newline)
-    if not decoding.returns_end_lines(start):
+def _with_newlines(blocks: Blocks, decoder: Decoding) -> Blocks:
+    start, blocks = _peek(blocks, decoding.FIRST_LINE, decoder.has_newline)
+    if not decoder.returns_end_lines(start):
         yield from blocks
         return
     last = b""
@@ -196,7 +196,7 @@ def _with_newlines(blocks: Blocks) -> Blocks:
         before, newline, after = block.partition(b"\n")
         yield before.replace(b"\r", b"\n")
         last = before[-1:] or last
-        if newline and (after or any(blocks)):
+        if newline and (not decoder.is_table or after or any(blocks)):
             raise _MixedEndings
         if newline and last != b"\r":
             yield newline

@@ -88,9 +88,9 @@ def _plain(decoder: Decoding, path: str, size: int) -> TextFile | None:
         file.look_at(head)
     if file.encoding not in (None, UTF8):
         return None
-    if not decoding.has_inner_newline(head) and size > len(head):
+    if not decoder.has_newline(head) and size > len(head):
         head = paths.read(path, first, min(size - first, decoding.FIRST_LINE))
-    return None if decoding.returns_end_lines(head) else file
+    return None if decoder.returns_end_lines(head) else file
 
 
 def _cut_lazily(

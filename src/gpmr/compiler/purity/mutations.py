@@ -169,8 +169,8 @@ class _Calls:
 
     def _enter(self, callee: Any, arguments: list[Aliases], named: Named) -> Aliases:
         """Interpret one of the user's functions, once for each set of arguments."""
-        given = *map(aliases.key_of, arguments), *((n, aliases.key_of(v)) for n, v in named.items())
-        key: Hashable = callee.state() if type(callee) is Inner else callee, given
+        given = tuple(map(aliases.key_of, (*arguments, *named.values())))
+        key = callee.state() if type(callee) is Inner else callee, given, tuple(named)
         if key in self._results:
             return self._results[key]
         if self._depth > _DEEPEST:

@@ -46,7 +46,7 @@ class Table:
         self.labels: tuple[str, ...] | None = None
         self.first_rows: list[list[str]] = []
         self.guesses: list[str] = []
-        self._decoding = decoding.Decoding(options.encoding)
+        self._decoding = decoding.Decoding(options.encoding, is_table=True)
         self._model: _Model | None = None
         self._pipes: dict[str, File] = {}
         self._said: set[str] = set()
