@@ -38,6 +38,7 @@ class Dedup:
     def __init__(self):
         Dedup.made += 1
         self.seen, self.__count, self.limit = set(), 0, 5
+        self.groups = collections.defaultdict(list)
 
     def is_new(self, x):
         if x in self.seen:
@@ -48,6 +49,9 @@ class Dedup:
     def number(self):
         self.__count += 1
         return self.__count
+
+    def group(self, x):
+        self.groups[x].append(x)
 
     def is_small(self, x):
         return x < self.limit
@@ -60,13 +64,13 @@ class Dedup:
     def count(cls):
         cls.made += 1
 
-    def __contains__(self, x):
-        return not self.is_new(x)
-
 
 class Stricter(Dedup):
     def is_new(self, x):
         return x and super().is_new(x)
+
+    def __contains__(self, x):
+        return not self.is_new(x)
 
 
 class Slotted:
@@ -77,6 +81,9 @@ class Slotted:
 
     def push(self, x):
         self.items.append(x)
+
+    def __add__(self, x):
+        self.push(x)
 
 
 class Links(html.parser.HTMLParser):
@@ -169,6 +176,12 @@ def through_a_later_round(x):
         target = SEEN
 
 
+def through_a_pattern(x):
+    match x, dedup:
+        case _, own:
+            own.seen.add(x)
+
+
 def on_a_copy(x):
     names = SETTINGS["names"]
     names = list(names)
@@ -200,7 +213,7 @@ STATEFUL = [
     ("self._Dedup__count", lambda x: dedup.ticket),
     ("cls.made", lambda x: Dedup.count()),
     ("Dedup.made", lambda x: Dedup()),
-    ("self.seen", lambda x: x in dedup),
+    ("self.seen", lambda x: x in stricter),
     ("self.seen", lambda x: stricter.is_new(x)),
     ("self.seen", lambda x: list(filter(dedup.is_new, x))),
     ("self.seen", lambda x: HANDLERS[x](x)),
@@ -222,6 +235,10 @@ STATEFUL = [
     ("GENERATOR", lambda x: GENERATOR.random()),
     ("random.random", lambda x: random.random()),
     ("np.random.rand", lambda x: np.random.rand()),
+    ("self.groups[x]", lambda x: dedup.group(x)),
+    ("self.seen", lambda x: Dedup.is_new(*(dedup, x))),
+    ("self.items", lambda x: slotted + x),
+    ("own.seen", through_a_pattern),
     ("seen", through_an_alias),
     ("names", through_a_loop),
     ("row", through_an_operator),

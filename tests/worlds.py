@@ -75,6 +75,14 @@ def settings_deep_in_a_package(engine, project, monkeypatch):
     agrees(engine, mapper)
 
 
+def a_large_table_behind_a_computed_import(engine, project, monkeypatch):
+    tables = project.load("tables", "SQUARES = None")
+    text = "def mapper(n):\n    return 0, __import__('sys').modules['PROJECT.tables'].SQUARES[n]"
+    tables.SQUARES = np.arange(200_000) ** 2
+    job = gpmr.from_items(range(0, 200_000, 5)).map(project.load("job", text).mapper)
+    assert job.reduce(gpmr.Sum()).run(engine).to_dict() == {0: tables.SQUARES[::5].sum()}
+
+
 def classes_beside_the_mapper(engine, project, monkeypatch):
     orders = project.load(
         "orders",
@@ -262,5 +270,5 @@ ALL = [
     *(settings_deep_in_a_package, classes_beside_the_mapper, methods_of_the_records),
     *(a_module_that_is_reloaded, a_module_that_only_workers_import, objects_that_cannot_be_sent),
     *(a_memoised_loader, the_folder_and_the_environment, the_interpreters_settings),
-    *(one_hash_throughout, logging_reaches_the_caller),
+    *(one_hash_throughout, logging_reaches_the_caller, a_large_table_behind_a_computed_import),
 ]

@@ -9,6 +9,7 @@ from types import CodeType
 from typing import NamedTuple
 
 _GLOBAL_READS = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS", "DELETE_GLOBAL")
+_IMPORTERS = ("import_module", "__import__", "modules")  # which take a module's name as text
 
 
 class Import(NamedTuple):
@@ -28,7 +29,7 @@ class Uses(NamedTuple):
     rebinds: tuple[tuple[int, str], ...]
     """The line and name of each assignment to a global or to a variable of the closure."""
     stores: bool
-    """Whether it assigns to, or deletes, an item or an attribute."""
+    """Whether it may assign to, or delete, an item or an attribute."""
 
 
 def nested_codes(code: CodeType) -> Iterator[CodeType]:
@@ -59,7 +60,11 @@ def uses(outer: CodeType) -> Uses:
                 if target == "GLOBAL" or (target == "DEREF" and is_free):
                     line = step.positions and step.positions.lineno
                     rebinds.append((line or code.co_firstlineno, step.argval))
+    if not names.isdisjoint(_IMPORTERS):
+        texts = (c for code in nested_codes(outer) for c in code.co_consts if isinstance(c, str))
+        imports += [Import(t, ()) for t in texts if all(map(str.isidentifier, t.split(".")))]
     ordered = tuple(sorted(names if "globals" in read else read))
+    stores |= not read.isdisjoint(("globals", "vars", "setattr", "delattr"))
     return Uses(ordered, frozenset(names), tuple(imports), tuple(rebinds), stores)
 
 

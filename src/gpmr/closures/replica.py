@@ -13,7 +13,7 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from importlib import import_module
 from importlib.machinery import ModuleSpec
@@ -30,7 +30,12 @@ from gpmr.model.frozen import frozen
 
 _ABSENT = object()
 _MOST_RESTORED = 8
+_LARGE = 1 << 20
 _CLOCK_SLACK = 1.0  # seconds by which a file system may round a time down
+
+
+class NotRestored(Exception):
+    """A snapshot came without its data to a process that does not have it yet."""
 
 
 @dataclass(eq=False)
@@ -55,6 +60,10 @@ class Snapshot:
     imports: list[Home]
     data: bytes
 
+    def brief(self) -> Snapshot:
+        """Return it without its data if that is large, for a worker that may have restored it."""
+        return replace(self, data=b"") if len(self.data) > _LARGE else self
+
     def restore(self) -> Any:
         """Adopt that state in this process and this thread, and return the objects."""
         global _run
@@ -70,6 +79,8 @@ class Snapshot:
         return content
 
     def _load(self) -> Any:
+        if not self.data:
+            raise NotRestored
         self.process.enter()
         try:
             for home in self.imports:

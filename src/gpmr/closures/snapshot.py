@@ -105,7 +105,7 @@ class _Taker:
             owner, name, value = entry = self._untried.pop()
             module = owner if isinstance(owner, ModuleType) else sys.modules[owner.__module__]
             if _is_importable(module) and not self._can_pickle(value):
-                if (owner.__name__, name) in self._needed:
+                if (owner.__name__, name) in self._needed and not callable(value):
                     return False  # importing it again might, say, empty a file that it opens
                 self._copied.discard(module.__name__)
                 self._unsent[id(value)] = entry

@@ -22,6 +22,7 @@ from contextlib import suppress
 from functools import cached_property, partial
 from importlib.machinery import PathFinder
 from importlib.util import find_spec, resolve_name
+from itertools import islice
 from pathlib import Path
 from types import CellType, FrameType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -36,7 +37,8 @@ Code = FunctionType | ModuleType | type
 
 ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, range, type(...)})
 _REFLECTION = frozenset({"getattr", "vars", "__dict__", "attrgetter", "methodcaller"})
-_IMMUTABLE = frozenset({FunctionType, tuple, frozenset, re.Pattern})
+_LEAVES = ATOMS | {re.Pattern}
+_IMMUTABLE = frozenset({FunctionType, tuple, frozenset})
 _MANY = 1000  # objects; of more, those that the collector does not track are passed over
 
 
@@ -182,17 +184,16 @@ class Closure:
             self.is_inert = False
             level = list(filter(gc.is_tracked, level))
         else:
-            level = [thing for thing in level if type(thing) not in ATOMS]
+            level = [thing for thing in level if type(thing) not in _LEAVES]
         if all(type(thing) is FunctionType for thing in level):
             new = [f for f in dict.fromkeys(level) if id(f) not in self._seen]
             self._seen.update((id(function), function) for function in new)
             return [thing for function in new for thing in self._function(function)]
         self.is_inert &= _IMMUTABLE.issuperset(map(type, level))
-        fresh = dict(zip(map(id, level), level, strict=True))
-        for known in fresh.keys() & self._seen.keys():
-            del fresh[known]
-        self._seen.update(fresh)
-        plain, found = list(fresh.values()), list[Any]()
+        known = len(self._seen)
+        self._seen.update(zip(map(id, level), level, strict=True))
+        plain = list(islice(reversed(self._seen.values()), len(self._seen) - known))
+        found: list[Any] = []
         rules = {class_: rule for class_ in set(map(type, plain)) if (rule := self._rule(class_))}
         if rules:
             for thing in [thing for thing in plain if type(thing) in rules]:

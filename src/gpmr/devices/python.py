@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from weakref import WeakSet
 
 from gpmr.closures import logs, process, scope, snapshot
-from gpmr.closures.replica import Snapshot
+from gpmr.closures.replica import NotRestored, Snapshot
 from gpmr.devices import base, in_order, interpreter, machine, pickling, processes, watching
 from gpmr.devices.in_order import OrderedStep, OrderedWorker
 from gpmr.devices.interpreter import Output
@@ -132,10 +132,15 @@ class Session:
                 self._steps[step] = _snapshot(step)
             self._running += len(parcels)
             pool, call = self._device.pool(), partial(_work, work, self._steps[step])
-            futures = [_submitted(pool, call, parcel) for parcel in parcels]
+            brief = partial(_work, work, self._steps[step].brief())
+            futures = [_submitted(pool, brief, parcel) for parcel in parcels]
         for parcel, future in zip(parcels, futures, strict=True):
             try:
-                outcome = _received(future)
+                if isinstance(outcome := _received(future), NotRestored):
+                    with self._lock:
+                        self._check()
+                        future = _submitted(pool, call, parcel)
+                    outcome = _received(future)
             except BrokenProcessPool:
                 with self._lock:
                     self._device.forget(pool)
@@ -246,7 +251,7 @@ def _work(
     except Failed as failed:
         failed.failure.cause = pickling.sendable(failed.failure.cause)
         outcome = failed
-    except (Error, NotPlain) as error:
+    except (Error, NotPlain, NotRestored) as error:
         outcome = error
     return pickles.dumps((outcome, notices.taken(), logs.taken()))
 

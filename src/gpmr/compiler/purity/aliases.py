@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import io
 import sys
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import (
     Collection,
     Hashable,
@@ -107,6 +107,8 @@ def items_of(thing: Any) -> Aliases:
         if thing.dtype == object:
             return _sample(thing.ravel())
         return [thing[0]] if thing.ndim > 1 and len(thing) else []  # a row is a view
+    if isinstance(thing, defaultdict) and not any(thing.default_factory is c for c in ATOMS):
+        return merged(_sample(dict.values(thing)), [Kept(thing)])
     if isinstance(thing, dict):
         return _sample(dict.values(thing))
     if isinstance(thing, list | tuple | set | frozenset | deque):

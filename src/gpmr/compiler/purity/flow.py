@@ -30,6 +30,8 @@ from gpmr.compiler.purity.aliases import (
 from gpmr.compiler.purity.effects import Effects
 from gpmr.compiler.source import Definition
 
+_MOST_UNPACKED = 4  # the parameters that a starred argument is taken to reach
+
 
 class Calls(Protocol):
     """What gives calls, attributes and items their meaning. Each returns what may result."""
@@ -54,6 +56,9 @@ class Calls(Protocol):
 
     def special(self, things: Aliases, name: str) -> Aliases:
         """Call a special method of those objects whose classes are the user's."""
+
+    def operate(self, things: Aliases) -> None:
+        """Call whatever an operator or a conversion may call on these objects."""
 
 
 class Inner(Placeholder):
@@ -186,8 +191,13 @@ class Flow:
             case ast.Try(body, handlers, orelse, last):
                 self._maybe([*body, *orelse])
                 self._block([*handlers, *last])
-            case ast.ExceptHandler(body=body) | ast.match_case(body=body):
+            case ast.ExceptHandler(body=body):
                 self._maybe(body)
+            case ast.Match(subject, cases):
+                self._match(self._value(subject), cases)
+            case ast.ClassDef(body=body):
+                methods = [Inner(one, self) for one in body if isinstance(one, ast.FunctionDef)]
+                self._calls.call(methods, [], {})
             case ast.FunctionDef(name):
                 self.variables[name] = [Inner(node, self)]
             case ast.Import() | ast.ImportFrom():
@@ -201,6 +211,14 @@ class Flow:
         if self._maybe(body):  # a later round sees what this one assigned
             self._maybe(body)
         self._maybe(orelse)
+
+    def _match(self, things: Aliases, cases: list[ast.match_case]) -> None:
+        """Run each case, with every name in its pattern bound to any part of the subject."""
+        parts = merged(things, self._items(things), things and self._calls.any_attribute(things))
+        for case in cases:
+            names = (node.name for node in ast.walk(case.pattern) if isinstance(node, ast.MatchAs))
+            self.variables |= {name: parts for name in names if name}
+            self._maybe([*filter(None, [case.guard]), *case.body])
 
     def _import(self, node: ast.Import | ast.ImportFrom) -> None:
         package = self.function.__globals__.get("__package__")
@@ -302,12 +320,10 @@ class Flow:
                 return things
             case ast.Tuple() | ast.List() | ast.Set() | ast.Dict():
                 return holding(*parts, is_tuple=isinstance(node, ast.Tuple))
-            case ast.Compare():
-                self._calls.special(things, "__contains__")
-            case ast.BinOp(op=ast.Add() | ast.BitOr()):
-                joined = [one for one in things if isinstance(one, Fresh | list | tuple | dict)]
-                return holding(self._items(joined))
-        return []
+        self._calls.operate(things)
+        joins = isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.BitOr)
+        joined = [one for one in things if joins and isinstance(one, Fresh | list | tuple | dict)]
+        return holding(self._items(joined))
 
     def _items(self, things: Aliases) -> Aliases:
         return self._calls.items(things, "__iter__") if things else []
@@ -332,7 +348,11 @@ class Flow:
         arguments = [self._value(argument) for argument in node.args]
         named = {keyword.arg or "**": self._value(keyword.value) for keyword in node.keywords}
         callees = self._value(node.func)
+        if any(isinstance(argument, ast.Starred) for argument in node.args) and any(arguments):
+            return self._calls.call(callees, [merged(*arguments)] * _MOST_UNPACKED, named)
         match node, callees:
+            case _, [callee] if callee is globals:
+                return [self.function.__globals__]
             case ast.Call(args=[_, name, *_]), [callee] if callee is getattr:
                 if isinstance(name, ast.Constant):
                     return self._calls.attribute(arguments[0], str(name.value))
@@ -358,7 +378,7 @@ class Flow:
 
 @lru_cache(maxsize=8192)
 def _children(node: ast.AST) -> list[ast.AST]:
-    kinds = ast.stmt | ast.expr | ast.withitem | ast.match_case
+    kinds = ast.stmt | ast.expr | ast.withitem
     return [child for child in ast.iter_child_nodes(node) if isinstance(child, kinds)]
 
 

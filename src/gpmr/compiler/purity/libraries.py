@@ -5,6 +5,8 @@ from __future__ import annotations
 import bisect
 import copy
 import heapq
+import itertools
+import operator
 from functools import partial
 from typing import Any
 
@@ -34,9 +36,13 @@ def _ids(*functions: Any) -> frozenset[int]:
 _CHANGE_THEIR_FIRST = _ids(
     *(heapq.heappush, heapq.heappop, heapq.heappushpop, heapq.heapreplace, heapq.heapify),
     *(bisect.insort_left, bisect.insort_right, setattr, delattr, np.copyto, np.put),
+    *(operator.setitem, operator.delitem, operator.iadd, operator.ior),
 )
-_GIVE_AN_ITEM = _ids(min, max, next)
-_GIVE_THE_ITEMS = _ids(list, tuple, set, dict, sorted, reversed, iter, filter, copy.copy)
+_GIVE_AN_ITEM = _ids(min, max, next, operator.getitem)
+_GIVE_THE_ITEMS = _ids(
+    *(list, tuple, set, dict, sorted, reversed, iter, filter, copy.copy),
+    *(itertools.chain, itertools.cycle, itertools.islice, itertools.takewhile),
+)
 
 
 def method(effects: Effects, owner: Any, name: str, arguments: list[Aliases]) -> Aliases:

@@ -38,6 +38,11 @@ from gpmr.compiler.values import Unsupported
 from gpmr.model import pickles
 
 _CONSTRUCTORS = ("__new__", "__init__", "__post_init__")
+_OPERATORS = frozenset(
+    f"__{name}__"
+    for name in "len bool str repr format hash int float contains eq ne lt le gt ge neg add sub "
+    "mul truediv floordiv mod pow matmul and or xor radd rsub rmul".split()
+)
 _PLAIN_BASES = ("builtins", "typing", "abc", "enum", "collections.abc")
 _FIELD = type(vars(Mutation)["place"])  # the class of a named tuple's fields
 _DEEPEST = 12  # calls within each other; deeper ones are put off, to spare the stack
@@ -121,6 +126,12 @@ class _Calls:
             found += (self._enter(f, [[thing]], {}) for f in self._methods(type(thing), name))
         return merged(*found)
 
+    def operate(self, things: Aliases) -> None:
+        for thing in filter(self._is_users, things):
+            names = (name for base in type(thing).__mro__[:-1] for name in vars(base))
+            for name in _OPERATORS.intersection(names):
+                self.special([thing], name)
+
     def _call(self, callee: Any, arguments: list[Aliases], named: Named) -> Aliases:
         class_ = type(callee)
         if class_ is Inner or self._is_users_function(callee):
@@ -162,6 +173,7 @@ class _Calls:
     def _hand_over(self, arguments: list[Aliases], named: Named) -> Aliases:
         """Call the functions that a library is given, on the items of its other arguments."""
         things = merged(*arguments, *named.values())
+        self.operate(things)
         callees = [one for one in things if type(one) in (Inner, Method, _Bound) or callable(one)]
         callees = [one for one in callees if not isinstance(one, type)]
         items = self.effects.contents(things) if callees else []

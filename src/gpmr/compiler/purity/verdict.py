@@ -44,9 +44,8 @@ def check(closure: Closure, functions: Iterable[Any]) -> Verdict:
         return Verdict([], [])
     found = []
     for root in functions:
-        found.append((root, effects := mutations.effects_of(root, closure)))
-        if effects.mutations:
-            _refuse_if_outright(closure, root)
+        _refuse_if_outright(closure, root)
+        found.append((root, mutations.effects_of(root, closure)))
     changed = {target for _, effects in found for target in effects.changed}
     in_order = [root for root, effects in found if effects.mutations or effects.read & changed]
     return Verdict(in_order, [one for _, effects in found for one in effects.mutations])
