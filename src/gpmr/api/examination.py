@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from types import FunctionType
 from typing import Any, NamedTuple
 
 from gpmr.api.trial import Part
@@ -32,8 +33,9 @@ def examine(parts: Iterable[Part | Reducer]) -> Examination:
     Raises:
         UsageError: A function changes outside state outright.
     """
-    groups: list[list[Any]] = []
+    groups: list[list[Any]] = []  # functions that one step calls together
     raw: list[Any] = []  # functions of whole chunks, which may keep state
+    folds: list[Fold] = []
     data: list[Any] = []
     for part in parts:
         match part:
@@ -44,29 +46,29 @@ def examine(parts: Iterable[Part | Reducer]) -> Examination:
             case Reduction(ChunkReducer() as reducer, combine, partition):
                 raw += [*vars(reducer).values(), combine, partition]
             case Reduction(reducer, combine, partition):
-                groups += [_functions_in(one) for one in (reducer, combine, partition) if one]
-                data += _folds_in(reducer)
+                groups += [[one] for one in (reducer, combine, partition) if callable(one)]
+                folds += _folds_in(reducer)
             case Scan(fold, emit):
-                groups.append(_functions_in(fold) + _functions_in(emit))
-                data += _folds_in(fold)
+                folds += (own := _folds_in(fold))
+                groups.append([emit, *(f for one in own for f in one._functions)] if emit else [])
+            case FunctionType():
+                groups.append([part])
             case Source():
                 raw.append(part.common())
                 data += _code_in(part)
             case _:
-                groups.append(_functions_in(part))
+                groups.append([part] if callable(part) else [])
+                folds += _folds_in(part)
+    groups += [list(fold._functions) for fold in folds]
     checked = [function for group in groups for function in group]
     functions = checked + list(filter(callable, raw))
-    closure = walk.closure_of(functions, data)
+    closure = walk.closure_of(functions, data + folds)
     scope, found = Scope(closure, functions), verdict.check(closure, checked)
     if not found.mutations:
         return Examination(scope, [], None)
     ordered = set(map(id, found.in_order))
     together = [f for group in groups if ordered.intersection(map(id, group)) for f in group]
     return Examination(scope, together, str(found.mutations[0]))
-
-
-def _functions_in(thing: Any) -> list[Any]:
-    return [thing] if callable(thing) else [f for fold in _folds_in(thing) for f in fold._functions]
 
 
 def _folds_in(thing: Any) -> list[Fold]:

@@ -17,7 +17,7 @@ import builtins
 import gc
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from importlib.machinery import PathFinder
@@ -126,6 +126,8 @@ class Closure:
             while pending:
                 pending = self._visit(pending)
             self.reader = Reader(frozenset(self._names), packages)
+            if not self._modules:
+                break
             found = (v for m in self._modules for v in self.reader.attributes_of(m).values())
             pending = [value for value in found if id(value) not in attributes]
             attributes.update(map(id, pending))
@@ -240,18 +242,18 @@ class Closure:
         return []
 
 
-def closure_of(functions: list[Any], data: Iterable[Any] = ()) -> Closure:
+def closure_of(functions: list[Any], data: Sequence[Any] = ()) -> Closure:
     """Return the closure of a job's functions and of other `data` that it uses.
 
     A job that was installed as a package is followed through that package.
     """
-    packages = set()
+    closure, packages = Closure([*functions, *data]), set[str]()
     for root in functions:
-        helper = unwrap(root)
+        helper = None if any(root is f for f in closure.functions) else unwrap(root)
         if helper and origins.of(helper.function) is Origin.INSTALLED:
             is_wrapper = Closure([root]).functions
             packages |= set() if is_wrapper else {str(helper.function.__module__).partition(".")[0]}
-    return Closure([*functions, *data], frozenset(packages))
+    return Closure([*functions, *data], frozenset(packages)) if packages else closure
 
 
 def members_of(class_: type) -> dict[str, Any]:

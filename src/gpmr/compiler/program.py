@@ -90,7 +90,7 @@ def _remembering(translate: Callable[[Step, Layout], P]) -> Callable[[Step, Layo
         known = programs(_code_of(step), layout, options)
         for program in list(known):
             if (side := program.trail.follow(step.mapper)) is not None:
-                return replace(program, side=side)
+                return replace(program, side=side) if side else program
         program = translate(step, layout)
         trail = program.trail.with_classes(walk.closure_of([step.mapper], [layout]).classes)
         known.appendleft(replace(program, side=b"", trail=trail))

@@ -186,14 +186,9 @@ class Job:
         if tasks:
             self.crew.run(tasks, Lanes(min(len(tasks), self.room.sorters), lane))
 
-    @contextmanager
-    def stage(self, name: str) -> Iterator[None]:
+    def stage(self, name: str) -> _Stage:
         """Counts the time under that name, less what is counted under another meanwhile."""
-        began, inner = time.perf_counter(), self.stages.total()
-        outer, self.crew.stage = self.crew.stage, name
-        yield
-        self.crew.stage = outer
-        self.stages[name] += time.perf_counter() - began - (self.stages.total() - inner)  # type: ignore[assignment]
+        return _Stage(self, name)
 
     def compile(
         self,
@@ -237,3 +232,24 @@ class Job:
             programs[key] = translate(step, layout), step  # which keeps the id from another use
         program: T = programs[key][0]
         return program
+
+
+class _Stage:
+    """A `with` block of `Job.stage`. A small job has several, so a generator would show."""
+
+    def __init__(self, job: Job, name: str) -> None:
+        self._job = job
+        self._name = name
+
+    def __enter__(self) -> None:
+        crew = self._job.crew
+        self._outer, crew.stage = crew.stage, self._name
+        self._began = self._uncounted()
+
+    def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
+        if kind is None:
+            self._job.crew.stage = self._outer
+            self._job.stages[self._name] += self._uncounted() - self._began  # type: ignore[assignment]
+
+    def _uncounted(self) -> float:
+        return time.perf_counter() - sum(self._job.stages.values())

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -67,7 +66,9 @@ def sizing_of(feed: Feed, rooms: list[Allowance], resources: Resources) -> Sizin
     source, mapper, chunk_size = feed.source, feed.mapper, resources.chunk_size
     lanes, bulk = sum(room.lanes for room in rooms), min(room.bulk for room in rooms)
     memory, most = resources.memory, max(room.lanes for room in rooms)
-    sizing = Sizing(
+    raw = mapper if isinstance(mapper, ChunkMapper) else None
+    may_stay = source.can_stay_unread and not chunk_size and not raw
+    return Sizing(
         chunk_size and max(1, chunk_size >> 2 * resources.squeeze),
         min(room.chunk for room in rooms),
         lanes,
@@ -76,21 +77,18 @@ def sizing_of(feed: Feed, rooms: list[Allowance], resources: Resources) -> Sizin
         keep=resources.keep,
         ahead=min(_AHEAD, memory // 8),
         largest=min(_LARGEST, memory // (8 * most), *(room.largest for room in rooms)),
+        rows=raw.rows if raw else None,
+        apart=raw.located if raw else False,
+        direct=min(room.direct for room in rooms) if may_stay else 0,
     )
-    if isinstance(mapper, ChunkMapper):
-        return replace(sizing, rows=mapper.rows, apart=mapper.located)
-    may = source.can_stay_unread and not chunk_size
-    return replace(sizing, direct=min(room.direct for room in rooms) if may else 0)
 
 
 def run_phase(
     job: Job, feed: Feed, device: Device, lane: Callable[[], AbstractContextManager[Lane]]
 ) -> None:
-    @contextmanager
-    def opened() -> Iterator[Lane]:
+    def opened() -> AbstractContextManager[Lane]:
         job.used.add(device.name)
-        with lane() as function:
-            yield function
+        return lane()
 
     room = job.allowance(device)
     sizing = sizing_of(feed, [room], job.resources)
