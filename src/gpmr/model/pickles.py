@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import ast
 import io
+import itertools
 import marshal
 import pickle
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, cached_property, lru_cache, partial
 from types import CodeType, FunctionType, MemberDescriptorType
 from typing import Any
@@ -75,6 +78,9 @@ def _pickler() -> Any:
                 return marshal.loads, (marshal.dumps(thing),)
             if type(thing) is cached_property:  # which holds a lock in Python 3.11
                 return cached_property, (thing.func,), {"attrname": thing.attrname}
+            if type(thing) is itertools.count:  # which Python 3.14 no longer pickles
+                with suppress(ValueError):
+                    return itertools.count, ast.literal_eval(repr(thing)[len("count") : -1] + ",)")
             if type(thing) is Memoised and lookup(thing) is None:
                 return memoised_by_value(thing)
             reduced = super().reducer_override(_readable(thing))

@@ -225,7 +225,9 @@ class _Calls:
         """Call an object's special methods, or all of them if a library's base class may."""
         calls_all = self._is_called_back(class_)
         for name in {
-            n for base in filter(self._reader.is_users, class_.__mro__) for n in vars(base)
+            n
+            for base in filter(self._reader.is_users, class_.__mro__)
+            for n in walk.members_of(base)
         }:
             if name not in _CONSTRUCTORS and (calls_all or walk.is_dunder(name)):
                 for method in self._methods(class_, name):
