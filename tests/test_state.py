@@ -339,6 +339,14 @@ def test_seeded_random_numbers_are_the_loops(compiled):
     assert results[0] == results[1]
 
 
+def test_state_that_cannot_be_sent_is_used_where_it_is(device):
+    squares = (n * n for n in itertools.count())
+    job = gpmr.from_items(range(20_000)).map(lambda n: (n, next(squares)))
+    with gpmr.Engine(device, chunk_size="16kB") as engine:
+        assert run_in_order(job, engine) == [(n, n * n) for n in range(20_000)]
+    assert next(squares) == 20_000**2
+
+
 def test_a_scan_emits_in_order(compiled):
     own = Dedup()
     job = gpmr.from_items(range(3000)).scan(gpmr.Sum(), lambda total, n: own.number())

@@ -16,6 +16,7 @@ from worlds import Project
 import gpmr
 from gpmr.closures import origins
 from gpmr.closures.origins import Origin
+from gpmr.closures.walk import Closure
 from gpmr.driver import fingerprint
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpmr.PerformanceWarning")
@@ -134,6 +135,17 @@ def test_a_checkpoint_under_any_path_knows_its_side_data(project, tmp_path):
     job.FACTOR = 10
     with pytest.raises(gpmr.UsageError, match="side data changed"):
         pairs.run(checkpoint=tmp_path / "kept")
+
+
+def test_the_walk_finds_a_class_in_large_shared_and_cyclic_data():
+    class Rare:
+        pass
+
+    nodes = [{"links": []} for _ in range(5000)]
+    for node, following in zip(nodes, [*nodes[1:], nodes[0]], strict=True):
+        node["links"] += [following, nodes]
+    nodes[1234]["links"].append([[Rare()]])
+    assert Closure([nodes]).classes == Closure([[nodes] * 5000]).classes == [Rare]
 
 
 def test_a_fingerprint_sees_into_views_and_buffers():

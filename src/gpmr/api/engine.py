@@ -187,6 +187,9 @@ class Engine:
         stateful: list[Any],
     ) -> Result:
         with self._lock:
+            if self._trial and stateful:  # which must not begin again
+                with self._running(wishes, stateful) as run:
+                    return carry_out(run)
             if self._trial and wishes.checkpoint is None and self._trial.admits(parts):
                 with (
                     suppress(Outgrown, DeviceError),  # a GPU needs no working C++ compiler
@@ -255,11 +258,11 @@ def default_engine() -> Engine:
 
 
 def _in_order(reason: str, wishes: Wishes) -> str:
-    unsaved = ", and without its checkpoint" * (wishes.checkpoint is not None)
+    unsaved = " and without its checkpoint" * (wishes.checkpoint is not None)
     return (
-        f"{reason}. So the job runs it in input order in one CPython worker, on a copy of that "
-        f"state{unsaved}, which is far slower. Yield what you want to keep, or load or remember a "
-        "value in a helper with @functools.cache"
+        f"{reason}. So the job runs it in input order in one CPython worker{unsaved}, which is "
+        "far slower. The change may not reach you, so yield what you want to keep; load or "
+        "remember a value in a helper with @functools.cache"
     )
 
 

@@ -39,6 +39,7 @@ ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, range, typ
 _REFLECTION = frozenset({"getattr", "vars", "__dict__", "attrgetter", "methodcaller"})
 _LEAVES = ATOMS | {re.Pattern}
 _IMMUTABLE = frozenset({FunctionType, tuple, frozenset})
+_NO_IDS = np.empty(0, np.uint64)
 _MANY = 1000  # objects; of more, those that the collector does not track are passed over
 
 
@@ -118,6 +119,7 @@ class Closure:
         self.classes: list[type] = []
         self._modules: list[ModuleType] = []
         self._seen: dict[int, Any] = {}
+        self._sorted_ids = _NO_IDS
         self._names: set[str] = set()
         self.is_inert = True
         """Whether it holds nothing that could change, but for the functions themselves."""
@@ -188,20 +190,30 @@ class Closure:
         else:
             level = [thing for thing in level if type(thing) not in _LEAVES]
         if all(type(thing) is FunctionType for thing in level):
-            new = [f for f in dict.fromkeys(level) if id(f) not in self._seen]
-            self._seen.update((id(function), function) for function in new)
-            return [thing for function in new for thing in self._function(function)]
+            return [thing for function in self._new(level) for thing in self._function(function)]
         self.is_inert &= _IMMUTABLE.issuperset(map(type, level))
-        known = len(self._seen)
-        self._seen.update(zip(map(id, level), level, strict=True))
-        plain = list(islice(reversed(self._seen.values()), len(self._seen) - known))
         found: list[Any] = []
-        rules = {class_: rule for class_ in set(map(type, plain)) if (rule := self._rule(class_))}
+        rules = {class_: rule for class_ in set(map(type, level)) if (rule := self._rule(class_))}
         if rules:
-            for thing in [thing for thing in plain if type(thing) in rules]:
+            for thing in self._new([thing for thing in level if type(thing) in rules]):
                 found += rules[type(thing)](thing)
-            plain = [thing for thing in plain if type(thing) not in rules]
-        return found + gc.get_referents(*plain)
+            level = [thing for thing in level if type(thing) not in rules]
+        return found + gc.get_referents(*(level if self._are_all_new(level) else self._new(level)))
+
+    def _new(self, things: list[Any]) -> list[Any]:
+        """Note these objects, and return those that are new, each once."""
+        known = len(self._seen)
+        self._seen.update(zip(map(id, things), things, strict=True))
+        return list(islice(reversed(self._seen.values()), len(self._seen) - known))
+
+    def _are_all_new(self, things: list[Any]) -> bool:
+        """Note many objects at once if none repeats. Sorting ids is far faster than hashing."""
+        if len(things) <= _MANY:
+            return False
+        ids = np.sort(np.append(self._sorted_ids, np.fromiter(map(id, things), np.uint64)))
+        if are_new := bool(np.diff(ids).all()):
+            self._sorted_ids = ids
+        return are_new
 
     def _rule(self, class_: type) -> Callable[[Any], Iterable[Any]] | None:
         """Return what follows an object of this class, or None if that is all that it holds."""

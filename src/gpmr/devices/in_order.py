@@ -15,7 +15,7 @@ from gpmr.closures.replica import Snapshot
 from gpmr.closures.walk import Closure
 from gpmr.devices import processes
 from gpmr.model import pickles
-from gpmr.model.errors import DeviceError
+from gpmr.model.errors import DeviceError, UsageError
 from gpmr.model.frozen import frozen
 from gpmr.model.plan import Step
 
@@ -31,6 +31,7 @@ class OrderedWorker:
     def __init__(self, functions: list[Any]) -> None:
         self._functions = functions
         self._pool: Any = None
+        self._steps: dict[Step, bytes] = {}
         self._users: set[object] = set()
         self._is_lost = False
 
@@ -40,18 +41,23 @@ class OrderedWorker:
         codes = {function.__code__ for function in found.functions}
         return any(f in found or getattr(f, "__code__", None) in codes for f in self._functions)
 
-    def start(self, user: object) -> tuple[Any, Snapshot | None]:
-        """Return the process's pool, and the snapshot to send if the process is a new one."""
+    def start(self, user: object, step: Step) -> tuple[Any, OrderedStep] | None:
+        """Return the process's pool and what to send it, or None if no process can take the state.
+
+        Then the step must run in this process, on the caller's own objects.
+        """
         if self._is_lost:
             raise self.loss()
         self._users.add(user)
-        if self._pool is not None:
-            return self._pool, None
-        first = self._snapshot
-        self._pool = processes.new_pool(1, lasting=True)
-        return self._pool, first
+        if self._snapshot is None:
+            return None
+        if is_new := self._pool is None:
+            self._pool = processes.new_pool(1, lasting=True)
+        if step not in self._steps:
+            self._steps[step] = self._pickled(step)
+        return self._pool, OrderedStep(self._snapshot if is_new else None, self._steps[step])
 
-    def pickled(self, step: Step) -> bytes:
+    def _pickled(self, step: Step) -> bytes:
         """Return a step's pickle, which refers to the worker's copies of the functions."""
 
         def reduce(thing: Any) -> Any:
@@ -63,7 +69,7 @@ class OrderedWorker:
     def abandon(self, user: object) -> None:
         """End the process if this attempt at a step has used it. Only a first step can restart."""
         if user in self._users:
-            self._is_lost = len(self._users) > 1
+            self._is_lost = len(self._users) > 1 or self._snapshot is None
             self._users.clear()
             self.close()
 
@@ -81,9 +87,12 @@ class OrderedWorker:
         )
 
     @cached_property
-    def _snapshot(self) -> Snapshot:
+    def _snapshot(self) -> Snapshot | None:
         process = ProcessState.capture(generators=True)
-        return snapshot.take(self._functions, scope.current.get(), process, "the job")
+        try:
+            return snapshot.take(self._functions, scope.current.get(), process, "the job")
+        except UsageError:  # such as a generator, or an open file
+            return None
 
 
 @frozen

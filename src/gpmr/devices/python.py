@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from functools import partial
 from itertools import count
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 from weakref import WeakSet
 
 from gpmr.closures import logs, process, scope, snapshot
@@ -70,14 +70,24 @@ def _disown_workers() -> None:
 os.register_at_fork(after_in_child=_disown_workers)
 
 
-class Session:
-    """One job's use of the workers. `turn()` waits until the job's earlier tasks have ended."""
+class Turns(Protocol):
+    """What a session needs of the threads that run its job's tasks."""
 
-    def __init__(self, device: PythonDevice, turn: Callable[[], object]) -> None:
+    def turn(self) -> None:
+        """Wait until all earlier tasks have ended."""
+
+    def ask(self, function: Callable[[], Any]) -> Any:
+        """Call a function on the job's own thread."""
+
+
+class Session:
+    """One job's use of the workers."""
+
+    def __init__(self, device: PythonDevice, turns: Turns) -> None:
         self._device = device
-        self._turn = turn
+        self._turns = turns
         self._ordered = in_order.current.get()
-        self._in_order: dict[Step, bytes | None] = {}
+        self._in_order: dict[Step, bool] = {}
         self._steps: dict[Step, Snapshot] = {}
         self._running = 0
         self._lone: set[Any] = set()
@@ -102,9 +112,8 @@ class Session:
     def is_in_order(self, step: Step) -> bool:
         """Return whether a step keeps state, and so runs in one worker in input order."""
         if self._ordered and step not in self._in_order:
-            takes = self._ordered.takes(step)
-            self._in_order[step] = self._ordered.pickled(step) if takes else None
-        return self._in_order.get(step) is not None
+            self._in_order[step] = self._ordered.takes(step)
+        return self._in_order.get(step, False)
 
     def needs_worker(self, step: Step) -> bool:
         """Return whether a step might give other pairs in this process than in a worker."""
@@ -122,10 +131,10 @@ class Session:
     def _run(self, work: Callable[..., Any], step: Step, splits: list[Any]) -> Iterator[Any]:
         from loky import BrokenProcessPool
 
-        parcels = list(map(_parcel, splits))
         if self.is_in_order(step):
-            yield from (self._in_turn(work, step, parcel) for parcel in parcels)
+            yield from (self._in_turn(work, step, split) for split in splits)
             return
+        parcels = list(map(_parcel, splits))
         with self._lock:
             self._check()
             if step not in self._steps:
@@ -151,16 +160,19 @@ class Session:
                 raise outcome
             yield outcome
 
-    def _in_turn(self, work: Callable[..., Any], step: Step, parcel: bytes) -> Any:
+    def _in_turn(self, work: Callable[..., Any], step: Step, split: Any) -> Any:
         from loky import BrokenProcessPool
 
-        pickled = self._in_order[step]
-        assert self._ordered and pickled
-        self._turn()
+        assert self._ordered is not None
+        self._turns.turn()
         with self._lock:
             self._check()
-            pool, functions = self._ordered.start(self)
-            future = _submitted(pool, partial(_work, work, OrderedStep(functions, pickled)), parcel)
+            started = self._ordered.start(self, step)
+        if started is None:
+            (chunk := split.load(sources.allocate)).prepare_records()
+            return self._turns.ask(partial(work, step, chunk))
+        pool, sent = started
+        future = _submitted(pool, partial(_work, work, sent), _parcel(split))
         try:
             outcome = _received(future)
         except BrokenProcessPool:

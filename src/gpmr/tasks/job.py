@@ -106,7 +106,7 @@ class Job:
         self.crew = crew
         self.device = resources.device
         self.space = self.device.space
-        self.python = python.Session(resources.python, crew.turn)
+        self.python = python.Session(resources.python, crew)
         self.tally = Tally()
         self.stages: Counter[str] = Counter()
         self.used: set[str] = set()
