@@ -57,19 +57,19 @@ def settings_deep_in_a_package(engine, project, monkeypatch):
     rules = project.load(
         "rules",
         """
-        import PROJECT.config
-        class Rule:
-            bonus = 0
+        import abc, PROJECT.config
+        class Rule(abc.ABC):
+            _bonus = old = 0
             def apply(self, x):
                 from . import config
                 extra = PROJECT.config.TABLE.get(x), getattr(config, "DEBUG", None)
-                return config.scale(x) * config.RATE + self.bonus, extra
+                return config.scale(x) * config.RATE + self._bonus, extra, hasattr(self, "old")
         """,
     )
     mapper = in_cpython(lambda x: rules.Rule().apply(x))
     agrees(engine, mapper)
-    config.RATE, config.TABLE[1], rules.Rule.bonus, config.scale = 100, "one", 7, lambda x: -x
-    del config.DEBUG
+    config.RATE, config.TABLE[1], rules.Rule._bonus, config.scale = 100, "one", 7, lambda x: -x
+    del config.DEBUG, rules.Rule.old
     agrees(engine, mapper)
     rules.Rule.apply = lambda self, x: "patched"
     agrees(engine, mapper)

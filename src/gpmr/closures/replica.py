@@ -151,7 +151,8 @@ def module(home: Home) -> ModuleType:
     return home.module
 
 
-def fill_module(made: ModuleType, state: tuple[dict[str, Any], frozenset[str]]) -> None:
+def mirror(made: ModuleType | type, state: tuple[dict[str, Any], frozenset[str]]) -> None:
+    """Give a module or a class the caller's attributes, and remove those that the caller lacks."""
     values, absent = state
     gone = {name for name in absent & vars(made).keys() if not walk.is_dunder(name)}
     overwrite(made, values | dict.fromkeys(gone, _ABSENT))
@@ -160,10 +161,12 @@ def fill_module(made: ModuleType, state: tuple[dict[str, Any], frozenset[str]]) 
 
 
 def function(code: CodeType, home: Home, cells: tuple[CellType, ...]) -> FunctionType:
+    """Return a function whose globals are its module's, and whose closure is still empty."""
     return FunctionType(code, vars(module(home)), None, None, cells)
 
 
 def fill_function(made: FunctionType, state: tuple[Any, ...]) -> None:
+    """Give a function its attributes, its closure's values and the globals that it reads."""
     fields, cells, read, _ = state
     for name, value in fields.items():
         setattr(made, name, value)
@@ -178,6 +181,7 @@ def fill_function(made: FunctionType, state: tuple[Any, ...]) -> None:
 
 
 def cell() -> CellType:
+    """Return an empty cell, which `fill_function` fills."""
     return CellType()
 
 
@@ -203,6 +207,7 @@ def copied(home: Home | None, qualified: str, make: Callable[..., type], parts: 
 
 
 def fill_class(made: type, state: tuple[Callable[[type, Any], object], Any, Any]) -> None:
+    """Give a copied class its members. One that was here already keeps the rest of its own."""
     set_whole, whole, members = state
     if made in pickles.settled:
         overwrite(made, members)
@@ -219,12 +224,7 @@ def overwrite(owner: Any, values: dict[str, Any]) -> None:
     """Set attributes of a module or a class for the length of the run."""
     for name, value in values.items():
         before = vars(owner).get(name, _ABSENT)
-        is_same = (
-            type(value) in walk.ATOMS
-            and type(before) is type(value)
-            and (before == value or (before != before and value != value))
-        )
-        if before is not value and not is_same:
+        if not _is_same(before, value):
             _run.replaced.append((owner, name, before))
             _assign(owner, name, value)
 
@@ -315,6 +315,13 @@ def _spec(name: str, file: str | None) -> ModuleSpec | None:
     if file and os.path.isfile(file) and not (spec and spec.origin == file):
         return spec_from_file_location(name, file)
     return spec
+
+
+def _is_same(first: Any, second: Any) -> bool:
+    """Return whether one can stay in the other's place. A constant may be compared with `is`."""
+    if first is second or type(first) is not type(second) or type(first) not in walk.ATOMS:
+        return first is second
+    return repr(first) == repr(second) if type(first) is float else bool(first == second)
 
 
 def _assign(owner: Any, name: str, value: Any) -> None:

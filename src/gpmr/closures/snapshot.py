@@ -14,6 +14,7 @@ from __future__ import annotations
 import os
 import sys
 import threading
+from abc import ABCMeta
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -175,17 +176,17 @@ class _Taker:
             self._reader.imports_of(function),
         )
         arguments = function.__code__, self._home(function.__globals__), shared
-        return replica.function, arguments, state, None, None, replica.fill_function
+        return _two_steps(replica.function, arguments, replica.fill_function, state)
 
     def _module(self, module: ModuleType) -> Any:
         values = self._reader.attributes_of(module)
         if not self._reader.is_users(module):
             if sys.modules.get(module.__name__) is not module:
                 return NotImplemented
-            return import_module, (module.__name__,), values, None, None, replica.overwrite
+            return _two_steps(import_module, (module.__name__,), replica.overwrite, values)
         absent = self._reader.names - vars(module).keys()
         state = self._sendable(module, values), absent
-        return replica.module, (self._home(vars(module)),), state, None, None, replica.fill_module
+        return _two_steps(replica.module, (self._home(vars(module)),), replica.mirror, state)
 
     def _class(self, class_: type) -> Any:
         is_named = pickles.lookup(class_) is not None
@@ -197,19 +198,14 @@ class _Taker:
             if not _is_made_with(class_, name, member)
         }
         if home and home.name in self.imports:
-            state = self._sendable(class_, members)
-            return replica.named, (home, class_.__qualname__), state, None, None, replica.overwrite
+            state = self._sendable(class_, members), self._reader.names - vars(class_).keys()
+            return _two_steps(replica.named, (home, class_.__qualname__), replica.mirror, state)
         with _by_value(sys.modules[class_.__module__] if is_named else None):
             make, arguments, whole, set_whole = pickles.class_by_value(class_)
         self._sendable(class_ if is_named else None, members)
         arguments = home, class_.__qualname__, make, arguments
-        return (
-            replica.copied,
-            arguments,
-            (set_whole, whole, members),
-            None,
-            None,
-            replica.fill_class,
+        return _two_steps(
+            replica.copied, arguments, replica.fill_class, (set_whole, whole, members)
         )
 
     def _decorated(self, thing: Any) -> Any:
@@ -222,7 +218,7 @@ class _Taker:
         if pickles.lookup(thing) is None or (module := _module_of(inner)) is None:
             return NotImplemented
         if (home := self._home(vars(module))).name in self.imports:
-            return replica.named, (home, thing.__qualname__), inner, None, None, replica.ignore
+            return _two_steps(replica.named, (home, thing.__qualname__), replica.ignore, inner)
         if not isinstance(thing, FunctionType):
             return NotImplemented
         with _by_value(module):
@@ -237,6 +233,11 @@ class _Reduced:
 
     def __reduce__(self) -> Any:
         return self._reduction
+
+
+def _two_steps(make: Any, arguments: tuple[Any, ...], fill: Any, state: Any) -> tuple[Any, ...]:
+    """Return the reduction `fill(make(*arguments), state)`, whose state may refer to the object."""
+    return make, arguments, state, None, None, fill
 
 
 def _fields_of(function: FunctionType) -> dict[str, Any]:
@@ -257,7 +258,8 @@ def _is_made_with(class_: type, name: str, member: Any) -> bool:
     code = getattr(getattr(member, "__func__", member), "__code__", None)
     if code is not None:
         return bool(code.co_filename == "<string>" and walk.is_dunder(name))
-    return name.startswith("_") and type(class_) is not type and not isinstance(member, _METHODS)
+    has_machinery = type(class_) not in (type, ABCMeta)
+    return has_machinery and name.startswith("_") and not isinstance(member, _METHODS)
 
 
 def _module_of(function: FunctionType) -> ModuleType | None:
