@@ -30,9 +30,11 @@ _GPMR = os.path.dirname(os.path.dirname(os.path.realpath(__file__)))
 def of(thing: FunctionType | ModuleType | type) -> Origin:
     """Return the origin of a function, a module or a class."""
     if isinstance(thing, FunctionType):
-        path = thing.__code__.co_filename
-        is_generated = path.startswith("<")  # such as the `__init__` of a dataclass
-        return of_file((is_generated and thing.__globals__.get("__file__")) or path)
+        path, namespace = thing.__code__.co_filename, thing.__globals__
+        # Generated code, such as a dataclass's `__init__`, is its module's. But at a prompt,
+        # `__main__` may have the file of the prompt itself.
+        is_generated = path.startswith("<") and namespace.get("__name__") != "__main__"
+        return of_file((is_generated and namespace.get("__file__")) or path)
     if isinstance(thing, ModuleType):
         return _of_module(thing)
     name = thing.__module__
