@@ -8,9 +8,10 @@ from __future__ import annotations
 import ast
 import linecache
 import sys
-import warnings
 from collections.abc import Iterator
 from types import CodeType
+
+from gpmr.model import syntax
 
 _LONGEST = 500  # lines in a statement
 
@@ -60,7 +61,6 @@ def _timed() -> Iterator[str]:
 
 def _parsed(text: str) -> ast.Module | None:
     try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.parse(text)
+        return syntax.parse(text)
     except (SyntaxError, ValueError):
         return None

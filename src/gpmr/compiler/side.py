@@ -7,7 +7,6 @@ from the next run's function, and checks that they are of the same kinds.
 
 from __future__ import annotations
 
-import ast
 import copy
 import functools
 import inspect
@@ -26,7 +25,7 @@ from gpmr.closures import walk
 from gpmr.compiler import kinds, lists, lookups, stored
 from gpmr.compiler.emitter import Emitter, Transient
 from gpmr.compiler.values import Unsupported, Value, real, static, tuple_of
-from gpmr.model import inference, rows, types
+from gpmr.model import inference, rows, syntax, types
 from gpmr.model.frozen import frozen
 
 _CODE = (FunctionType, BuiltinFunctionType, MethodDescriptorType, type, np.ufunc, type(np.sum))
@@ -312,7 +311,7 @@ def _behaviour(class_: type) -> list[Any]:
 
 def _literal(thing: Any, text: str) -> Any:
     try:
-        return ast.literal_eval(text)
+        return syntax.literal(text)
     except ValueError:  # such as inf
         raise LookupError(text) from None
 

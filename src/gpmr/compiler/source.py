@@ -25,6 +25,7 @@ from gpmr.closures.bytecode import nested_codes
 from gpmr.closures.origins import Origin
 from gpmr.compiler import mangling, prompts
 from gpmr.compiler.values import Place, Unsupported
+from gpmr.model import syntax
 
 Definition = ast.FunctionDef | ast.Lambda
 
@@ -154,8 +155,7 @@ class _Unit:
 def _units(text: str) -> list[_Unit]:
     """A module is compiled whole, and a notebook's cell one statement at a time."""
     try:
-        with warnings.catch_warnings(action="ignore"):
-            statements = ast.parse(text).body
+        statements = syntax.parse(text).body
         whole = _Unit(statements)
         whole.codes(0)
     except (SyntaxError, ValueError):

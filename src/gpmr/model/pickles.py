@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import io
 import itertools
 import marshal
@@ -15,6 +14,7 @@ from types import CodeType, FunctionType, MemberDescriptorType
 from typing import Any
 from weakref import WeakSet
 
+from gpmr.model import syntax
 from gpmr.model.annotations import picklable
 
 Reduce = Callable[[Any], Any]
@@ -80,7 +80,7 @@ def _pickler() -> Any:
                 return cached_property, (thing.func,), {"attrname": thing.attrname}
             if type(thing) is itertools.count:  # which Python 3.14 no longer pickles
                 with suppress(ValueError):
-                    return itertools.count, ast.literal_eval(repr(thing)[len("count") : -1] + ",)")
+                    return itertools.count, syntax.literal(repr(thing)[len("count") : -1] + ",)")
             if type(thing) is Memoised and lookup(thing) is None:
                 return memoised_by_value(thing)
             reduced = super().reducer_override(_readable(thing))
