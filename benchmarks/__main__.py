@@ -18,7 +18,8 @@ from benchmarks import files, growth, interpreted, pipeline, small, tables, text
 from benchmarks.bench import Bench
 from benchmarks.rows import Run
 from benchmarks.timing import say
-from gpmr.devices import discovery, machine
+from gpmr.devices import discovery
+from gpmr.devices.memory import machine
 
 PARTS = {
     part.__name__: part

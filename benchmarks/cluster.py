@@ -25,7 +25,8 @@ from benchmarks.pipeline import nearest
 from benchmarks.tables import Cells, print_table, verdict
 from benchmarks.timing import say, timed
 from gpmr import apps
-from gpmr.devices import discovery, machine
+from gpmr.devices import discovery
+from gpmr.devices.memory import machine
 
 _STORE = 200 << 20
 _LOCAL = {

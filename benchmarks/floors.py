@@ -22,7 +22,7 @@ import numpy as np
 from benchmarks import data, processes
 from benchmarks.bench import Bench
 from benchmarks.rows import Time
-from gpmr.devices import machine
+from gpmr.devices.memory import machine
 
 _LINK_CHUNK = 16 << 20
 _HOST_CHUNK = 2 << 20

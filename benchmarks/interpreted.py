@@ -23,7 +23,7 @@ import gpmr
 from benchmarks import data, processes
 from benchmarks.bench import Bench
 from benchmarks.checks import require
-from gpmr.devices import machine
+from gpmr.devices.memory import machine
 
 Mapper = Callable[[str], Iterator[Any]]
 

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from benchmarks.queries import duckdb_connection
-from gpmr.devices import machine
+from gpmr.devices.memory import machine
 
 
 def _arrow_table(records: Any) -> Any:

@@ -17,7 +17,7 @@ from typing import Any
 
 from benchmarks.simulator import Simulator, phase_of
 from benchmarks.tables import print_table
-from gpmr.driver import ranges
+from gpmr.driver.distributed import reduce_stage
 from gpmr.scheduler.phases import Speeds, Task
 
 RATES = Path(__file__).with_name("rates.json")
@@ -26,7 +26,7 @@ STRONG, WEAK = 64, 16
 """The input, as a multiple of the measured one: in all, and for each GPU."""
 
 _JITTER = 0.05
-_AT_ONCE = 4  # fetches, as in orders/inputs.py
+_AT_ONCE = 4  # fetches, as in workers/protocol/inputs.py
 _STAGES = ("map", "shuffle", "reduce", "overhead", "idle")
 
 
@@ -96,7 +96,9 @@ def simulated(
         simulator.run(mapping, mapped)
         if rates.reduce_rate:
             size = int(rates.gives * mapping.total + rates.gives_each_task * len(mapping.tasks()))
-            count = max(1, round(size / ranges.size_for(size, workers, ranges.WORTH_A_TASK)))
+            count = max(
+                1, round(size / reduce_stage.size_for(size, workers, reduce_stage.WORTH_A_TASK))
+            )
             reducing = phase_of(count, size // count, mapping)
             reducing.speeds = speeds[1]
             simulator.run(reducing, reduced)

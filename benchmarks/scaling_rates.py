@@ -20,7 +20,7 @@ from benchmarks.bands import BAND, band_of, product
 from benchmarks.pipeline import nearest
 from benchmarks.scaling import Machine, Rates
 from gpmr import apps
-from gpmr.devices import machine
+from gpmr.devices.memory import machine
 from gpmr.results.trace import Bar
 
 _REPEATS = 3

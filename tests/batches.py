@@ -14,9 +14,9 @@ import lazy_programs
 from exactly import outcome
 
 import gpmr
+from gpmr.compiler.core.values import Unsupported
 from gpmr.compiler.program import compile_emitting
-from gpmr.compiler.values import Unsupported
-from gpmr.io.memory import ItemSource
+from gpmr.io.memory.items import ItemSource
 from gpmr.model.plan import Step
 
 # The functions share the log, and the code that prints it, which would take longest to build.

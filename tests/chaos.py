@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from benchmarks import loopback
-from gpmr.orders.selections import InShards, Keys
+from gpmr.workers.protocol.selections import InShards, Keys
 from gpmr.workers.ray.pool import RayPool
 
 FAULTS = ("kill a node", "kill a worker", "freeze a worker")

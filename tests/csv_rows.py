@@ -3,7 +3,7 @@
 import pickle
 
 import gpmr
-from gpmr.io.delimited import files, quotes
+from gpmr.io.csv import quotes, splits
 from gpmr.model import sources
 
 
@@ -45,6 +45,6 @@ def same(found, expected):
 
 def shrink_limits(monkeypatch):
     """Small files take the paths of large ones."""
-    monkeypatch.setattr(files, "HEAD", 32)
-    monkeypatch.setattr(files, "_NEAR", 8)
+    monkeypatch.setattr(splits, "HEAD", 32)
+    monkeypatch.setattr(splits, "_NEAR", 8)
     monkeypatch.setattr(quotes, "_SMALL", 24)

@@ -73,13 +73,12 @@ def test_a_cache_that_others_can_write_to_is_not_used(tmp_path, monkeypatch):
 
 def test_any_headers_can_be_in_one_program():
     folder = resources.files("gpmr.kernels")
-    names = sorted(path.name for path in folder.iterdir() if path.name.endswith(".h"))
-    shared = [
-        name for name in names if not re.search(r"\bJob\b", folder.joinpath(name).read_text())
+    names = [
+        path.relative_to(folder).as_posix()
+        for subject in ("runtime", "str", "datetime", "formats", "map")
+        for path in sorted((folder / subject).glob("*.h"))
+        if path.name != "no_inline.h" and not re.search(r"\bJob\b", path.read_text())
     ]
-    source = "\n".join(
-        f'#include "{name}"'
-        for name in shared
-        if name not in ("moving.h", "sorting.h", "encoding.h", "large.h")
-    )
+    assert "str/regex.h" in names
+    source = "\n".join(f'#include "{name}"' for name in names)
     assert toolchains.build_for_cpu(source, toolchains.cpu_compiler()).exists()

@@ -11,8 +11,8 @@ import pytest
 import spread
 
 import gpmr
-from gpmr.driver import fingerprint
-from gpmr.driver.checkpoint import Checkpoint
+from gpmr.driver.checkpoint import fingerprint
+from gpmr.driver.checkpoint.journal import Checkpoint
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*It runs in CPython")
 STORED = Path(__file__).with_name("checkpoint-1.zip")
@@ -132,7 +132,7 @@ def test_what_a_fingerprint_sees(monkeypatch):
 
 
 def test_a_fingerprint_is_the_same_in_every_process():
-    code = "import spread, gpmr.driver.fingerprint as f; print(f.of([spread.words, spread.visits]))"
+    code = "import spread, gpmr.driver.checkpoint.fingerprint as f; print(f.of([spread.words, spread.visits]))"
     variables = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONHASHSEED": "1"}
     found = subprocess.check_output([sys.executable, "-c", code], env=variables, text=True)
     assert found.strip() == fingerprint.of([spread.words, spread.visits])

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from gpmr.builds import host
-from gpmr.devices.copiers import HEADER, UNREADABLE, WINDOW, Copiers, Driver, Span
+from gpmr.devices.cuda.copy_threads import HEADER, UNREADABLE, WINDOW, Copiers, Driver, Span
 
 BROKEN = 700
 
@@ -77,7 +77,7 @@ def test_bytes_come_straight_from_a_file(copiers, write):
 def test_parts_of_every_kind_cross_the_link(gpu, monkeypatch, has_compiler):
     import cupy
 
-    from gpmr.devices.link import Link
+    from gpmr.devices.cuda.transfer import Link
 
     if not has_compiler:
         monkeypatch.setenv("CXX", "no-such-compiler")

@@ -16,7 +16,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gpmr
-from gpmr.io.delimited import files, quotes
+from gpmr.io.csv import quotes, splits
 from gpmr.model import sources
 from gpmr.model.delimited import Dialect
 
@@ -290,7 +290,7 @@ def test_every_cell_is_read_alike_everywhere(compiled, write, monkeypatch, types
         for cell in [*cells.split(), "", "NA"]:
             for form in ("{}", " {} ", "{}" if '"' in cell else '"{}"'):
                 lines.append(";".join([*FIRST[:index], form.format(cell), *FIRST[index + 1 :]]))
-    monkeypatch.setattr(files, "HEAD", 512)
+    monkeypatch.setattr(splits, "HEAD", 512)
     path, expected = write("\n".join(lines)), []
     warnings.simplefilter("ignore")
     for chunk in chunks(path, 1, types=types):

@@ -6,8 +6,8 @@ from dataclasses import replace
 import pytest
 
 import gpmr
-from gpmr.devices import launch
-from gpmr.io.delimited import files
+from gpmr.devices.base import launch
+from gpmr.io.csv import splits
 
 ROWS = ["a,b", "é,ü", '"a,b","say ""hi"""', '5" nail,x', '"",""', '",",x', '# "remark', ""]
 ODD = ['"two\nlines",x', '5" nail,"two\nlines"', '"a\nb,c\n",x', '"a\n""",x', "\udcff,x"]
@@ -45,9 +45,9 @@ def outcomes(compiled, monkeypatch, write):
         return read(path, direct, **options), read(path, 0, **options), taken
 
     monkeypatch.setattr(launch, "_finished", watched)
-    monkeypatch.setattr(files, "HEAD", 64)
-    monkeypatch.setattr(files, "_NEAR", 32)
-    monkeypatch.setattr("gpmr.io.text._SMALLEST_SPLIT", 100)
+    monkeypatch.setattr(splits, "HEAD", 64)
+    monkeypatch.setattr(splits, "_NEAR", 32)
+    monkeypatch.setattr("gpmr.io.text.source._SMALLEST_SPLIT", 100)
     return both
 
 

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from plain import expect, grouped, itself
 
 import gpmr
-from gpmr.model import encoding, keys
+from gpmr.model.data import encoding, keys
 
 INDIA = timezone(timedelta(hours=5, minutes=30))
 NOON = datetime(2024, 2, 29, 12, tzinfo=UTC)

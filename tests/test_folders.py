@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import gpmr
-from gpmr.io import paths
+from gpmr.io.fs import paths
 
 
 @pytest.fixture

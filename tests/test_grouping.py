@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gpmr
-from gpmr.devices import interpreter
+from gpmr.devices.python import interpreter
 from gpmr.model import sources
 from gpmr.model.folds import as_reducer
-from gpmr.model.partial import Failed
+from gpmr.model.outcomes.partial import Failed
 from gpmr.model.plan import Step
 
 FOLDS = [gpmr.Count(), gpmr.Sum(), gpmr.Mean(), gpmr.Min(), gpmr.Max(), gpmr.Variance()]

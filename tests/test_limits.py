@@ -3,7 +3,7 @@
 import pytest
 
 import gpmr
-from gpmr.model import limits
+from gpmr.model.data import limits
 
 
 def nested(depth, kind):

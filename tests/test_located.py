@@ -13,9 +13,11 @@ from plain import check, expect, mapped
 from reading import any_split, count_lines, placed, places, resized
 
 import gpmr
-from gpmr.devices import launch, sifting
-from gpmr.io import located
-from gpmr.model import rows, sources, types
+from gpmr.devices.base import launch
+from gpmr.devices.emit import filtering
+from gpmr.io.text import located
+from gpmr.model import sources, types
+from gpmr.model.data import rows
 
 
 def rows_of(path, content):
@@ -70,8 +72,8 @@ def sparing(row):
 def test_a_filter_takes_one_launch_unless_its_pairs_do_not_fit(compiled, write, monkeypatch):
     for queue in launch.Queue.__subclasses__():
         monkeypatch.setattr(queue, "repays_a_build", 0)
-    sifted, sift = [], sifting.sift
-    monkeypatch.setattr(sifting, "sift", lambda *a: sifted.append(sift(*a)) or sifted[-1])
+    sifted, sift = [], filtering.sift
+    monkeypatch.setattr(filtering, "sift", lambda *a: sifted.append(sift(*a)) or sifted[-1])
     kinds = ["é nothing", "", "x A É", "x big", "xY " + "Z" * 40_000]
     lines = random.Random(2).choices(kinds, [9000, 999, 60, 9, 0.5], k=100_000)
     lines[80_000:80_000] = ["x y"] * 9000
@@ -85,7 +87,7 @@ def test_a_filter_takes_one_launch_unless_its_pairs_do_not_fit(compiled, write, 
 
 def test_sifted_pairs_are_put_in_order(compiled):
     """Only a GPU finds them out of order."""
-    source = """#include "finds.h"
+    source = """#include "map/filter_output.h"
     namespace gpmr {
     struct Order {
       Finds *from, *to;
@@ -94,7 +96,7 @@ def test_sifted_pairs_are_put_in_order(compiled):
     KERNEL(Order)
     }"""
     space = compiled._resources.device.space
-    given, found = (space.shared(sifting.ROOM).view(sifting._FINDS) for _ in range(2))
+    given, found = (space.shared(filtering.ROOM).view(filtering._FINDS) for _ in range(2))
     words = ["b", "a" * 20, "c", ""]
     given["positions"][0, :4] = 9, 9, 2, 8
     for name, type_, cells in [("keys", types.STR, words), ("values", types.INT, [0, 1, 2, 3])]:
@@ -104,7 +106,7 @@ def test_sifted_pairs_are_put_in_order(compiled):
         space.run("Order", 4, given.ctypes.data, found.ctypes.data, module=space.load(source))
         space.wait()
     program = SimpleNamespace(shapes=[types.STR], value_type=types.INT, constant=None)
-    block, positions = sifting._pairs(program, found, 4)
+    block, positions = filtering._pairs(program, found, 4)
     assert block.keys.to_list() == ["c", "", "b", "a" * 20]
     assert (block.values.to_list(), positions.tolist()) == ([2, 3, 0, 1], [2, 8, 9, 9])
 

@@ -8,7 +8,8 @@ from types import SimpleNamespace
 import pytest
 
 from gpmr.builds import toolchains
-from gpmr.devices import cgroups, discovery, machine, nvidia
+from gpmr.devices import discovery, nvidia
+from gpmr.devices.memory import cgroups, machine
 
 MB = 1 << 20
 VERSION_2 = "30 24 0:26 {root} {top} rw,nosuid shared:4 - cgroup2 cgroup2 rw,nsdelegate\n"

@@ -10,13 +10,13 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from gpmr.builds import headers, toolchains
-from gpmr.compiler.regex import matcher
-from gpmr.compiler.values import Unsupported
+from gpmr.compiler.core.values import Unsupported
+from gpmr.compiler.lib.re import matcher
 
 DRIVER = """
 #undef FN
 #define FN inline
-#include "regex.h"
+#include "str/regex.h"
 namespace gpmr {
 template <int Groups>
 int marks(Outcome (*find)(Run&, Search&, Match<Groups>&), Text text, int most, int* out) {

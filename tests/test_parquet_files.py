@@ -11,7 +11,7 @@ from plain import expect
 from pyarrow.parquet import encryption
 
 import gpmr
-from gpmr.driver import fingerprint
+from gpmr.driver.checkpoint import fingerprint
 
 pytestmark = pytest.mark.filterwarnings("error::gpmr.InputWarning")
 

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from gpmr.tasks import read_only
+from gpmr.tasks.map import gpu_cache
 
 
 class Counting:
@@ -23,8 +23,8 @@ def test_an_array_is_copied_once_for_all_tasks_and_released_for_other_work():
             resources=SimpleNamespace(device_memory=None, squeeze=0),
             options=SimpleNamespace(programs=programs),
         )
-        read_only.release_others(job)
-        assert read_only.copies_of(job).get(panel).tolist() == panel.tolist()
+        gpu_cache.release_others(job)
+        assert gpu_cache.copies_of(job).get(panel).tolist() == panel.tolist()
         return space.copies
 
     space, panel, first, second = Counting(), np.arange(10), {}, {}

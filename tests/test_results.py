@@ -7,7 +7,7 @@ import pytest
 
 import gpmr
 from gpmr.devices import discovery
-from gpmr.io import writers
+from gpmr.io.write import formats
 
 
 def result_of(pairs, reducer=None):
@@ -85,7 +85,7 @@ def test_a_file_is_replaced_only_when_asked_and_only_whole(tmp_path, write):
     with pytest.raises(gpmr.OutputError, match="exists"):
         result.write(path)
     with pytest.raises(KeyboardInterrupt):
-        writers.write_bytes(str(path), failing(), overwrite=True)
+        formats.write_bytes(str(path), failing(), overwrite=True)
     assert (path.read_text(), list(tmp_path.iterdir())) == ("old", [path])
     result.write(path, overwrite=True)
     assert path.read_text() == "a\t1\n"

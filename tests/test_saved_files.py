@@ -22,7 +22,8 @@ from reading import any_split, count_lines, places, resized, whole_line
 
 import gpmr
 from gpmr import apps
-from gpmr.io import ahead, decoding, lines
+from gpmr.io.fs import prefetch
+from gpmr.io.text import encodings, splits
 
 pytestmark = pytest.mark.filterwarnings("error::gpmr.InputWarning")
 
@@ -106,7 +107,7 @@ def test_zeros_and_lone_returns_are_text(cpu, write, text):
 
 @pytest.mark.parametrize("ending", ["\n", "\r\n"])
 def test_a_tables_returns_may_be_followed_by_a_final_newline(cpu, write, monkeypatch, ending):
-    monkeypatch.setattr(decoding, "FIRST_LINE", 100_000)
+    monkeypatch.setattr(encodings, "FIRST_LINE", 100_000)
     for count in (2, 40_000, 60_000):  # within the first window, within the first line, and past it
         for pack in (bytes, gzip.compress):
             path = write(pack(b"\r".join([b"a"] * count) + ending.encode()))
@@ -134,7 +135,7 @@ def test_damaged_utf8_loses_only_its_damaged_lines(cpu, write, text):
 
 
 def test_the_window_may_cut_a_surrogate_pair(cpu, write):
-    text = "a b\n" * (decoding.WINDOW // 8 - 1) + "a b😀\n"
+    text = "a b\n" * (encodings.WINDOW // 8 - 1) + "a b😀\n"
     for encoding in ("utf-16-le", "utf-16-be"):
         found, _ = guesses(count_lines, cpu, write(text.encode(encoding)))
         assert found == Counter(text.splitlines())
@@ -178,7 +179,7 @@ def test_faust_needs_no_option(engine, real_data):
     ids=lambda given: given if isinstance(given, str) else "",
 )
 def test_what_is_ambiguous_stops_the_job(cpu, write, monkeypatch, content, message):
-    monkeypatch.setattr(decoding, "FIRST_LINE", 1000)
+    monkeypatch.setattr(encodings, "FIRST_LINE", 1000)
     for _ in resized(cpu, [len(content) // 9 + 1, None]):
         with pytest.raises(gpmr.Error, match=f"(?s){message}"):
             guesses(count_lines, cpu, write(gzip.compress(content)))
@@ -283,7 +284,9 @@ def test_reading_ahead_is_parallel_and_bounded():
             made.append(item)
             yield 50 * number + item
 
-    for item in ahead.chained([items(n) for n in range(3)], lambda _: 10**6, threads=3, room=10**7):
+    for item in prefetch.chained(
+        [items(n) for n in range(3)], lambda _: 10**6, threads=3, room=10**7
+    ):
         assert item == taken
         assert len(made) - (taken := taken + 1) <= 10 + 3 + 2
     assert taken == 150
@@ -301,7 +304,7 @@ def test_standard_input(engine, write, monkeypatch, whole):
 
 
 def test_the_limits_on_streams_and_whole_files(cpu, write, monkeypatch):
-    monkeypatch.setattr(lines, "LONGEST_LINE", 1 << 20)
+    monkeypatch.setattr(splits, "LONGEST_LINE", 1 << 20)
     path = write(gzip.compress(b"a\n") + gzip.compress(b"b" * (1 << 20)) * 5000)  # 5 GB of text
     with pytest.raises(gpmr.InputError, match="line 2: the line is longer than the limit of 1 MiB"):
         places(cpu, path)

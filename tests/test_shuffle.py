@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from plain import assert_same, expect, grouped, itself, mapped, normal, rank, reduced
 
 import gpmr
-from gpmr.model import encoding, keys
-from gpmr.model.blocks import Column
+from gpmr.model.data import encoding, keys
+from gpmr.model.data.blocks import Column
 
 STRATEGIES = ["auto", "accumulate", "partial", "combine", "none"]
 ODD_KEYS = [

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from gpmr.io import output
+from gpmr.io.write import atomic_output
 
 # The signal comes when the first rows have been written.
 WRITER = """
@@ -70,7 +70,7 @@ def test_a_program_s_own_handler_is_called(tmp_path):
 def test_a_write_leaves_the_handlers_as_they_were(tmp_path, handler):
     before = signal.signal(signal.SIGTERM, handler)
     try:
-        with output.draft_folder(str(tmp_path / "shards")):
+        with atomic_output.draft_folder(str(tmp_path / "shards")):
             assert handler is signal.SIG_DFL or signal.getsignal(signal.SIGTERM) is handler
         assert signal.getsignal(signal.SIGTERM) is handler
     finally:

@@ -10,8 +10,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import gpmr
-from gpmr.model.partial import Tally
-from gpmr.model.skips import Skip
+from gpmr.model.outcomes.partial import Tally
+from gpmr.model.outcomes.skips import Skip
 from gpmr.results import skipped
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*handed back to CPython")

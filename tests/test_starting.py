@@ -10,11 +10,11 @@ import pytest
 
 import gpmr
 from gpmr import apps
-from gpmr.api import trial
+from gpmr.api import cpu_first
 from gpmr.builds import toolchains
 from gpmr.devices import discovery
 from gpmr.devices.cpu import CpuDevice
-from gpmr.model.frozen import frozen
+from gpmr.model.support.frozen import frozen
 
 TEXT = "to be or\nnot to be\n"
 COUNTS = {"be": 2, "not": 1, "or": 1, "to": 2}
@@ -107,7 +107,7 @@ def test_large_input_goes_to_the_gpu_and_then_everything_does(unstarted, write, 
     lines = gpmr.read_text(write(TEXT))
     earlier = apps.wordcount(lines).run(unstarted)
     with monkeypatch.context() as patch:
-        patch.setattr(trial, "_FOLDING_RATE", len(TEXT) / trial._START)
+        patch.setattr(cpu_first, "_FOLDING_RATE", len(TEXT) / cpu_first._START)
         assert counted_on(unstarted, lines) == ("cuda:0",)
     assert counted_on(unstarted, lines) == ("cuda:0",)
     assert (repr(unstarted), earlier.to_dict()) == ("Engine(['cuda:0'])", COUNTS)
@@ -115,11 +115,11 @@ def test_large_input_goes_to_the_gpu_and_then_everything_does(unstarted, write, 
 
 def test_small_runs_add_up(unstarted, write, monkeypatch):
     lines, now = gpmr.read_text(write(TEXT)), [0.0]
-    monkeypatch.setattr(trial.Trial, "_clock", lambda self: now[0])
+    monkeypatch.setattr(cpu_first.Trial, "_clock", lambda self: now[0])
     devices = []
     for _ in range(5):
 
-        def spend(done, total, until=now[0] + 0.3 * trial._START):
+        def spend(done, total, until=now[0] + 0.3 * cpu_first._START):
             now[0] = until
 
         devices += counted_on(unstarted, lines, progress=spend)
@@ -142,7 +142,7 @@ def test_a_run_that_proves_slow_begins_again_on_the_gpu(unstarted, write, monkey
         if "cuda" in repr(unstarted):
             raise Enough
 
-    monkeypatch.setattr(trial, "_START", 0.05)
+    monkeypatch.setattr(cpu_first, "_START", 0.05)
     job, seen = gpmr.read_text(write(TEXT)).map(endless).reduce(gpmr.Sum()), set()
     with pytest.raises(Enough):
         job.run(unstarted, progress=until_the_gpu_has_it)

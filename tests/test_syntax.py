@@ -2,7 +2,7 @@ import gc
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from gpmr.model import syntax
+from gpmr.model.support import syntax
 
 
 def test_threads_may_parse_at_once():

@@ -14,8 +14,8 @@ from plain import check, expect, mapped
 from reading import resized
 
 import gpmr
-from gpmr.compiler.projection import used_by
-from gpmr.io import frames
+from gpmr.compiler.analysis.projection import used_by
+from gpmr.io.arrow import frames
 from gpmr.model.records import row_class
 from gpmr.model.sources import Sizing, allocate
 

@@ -15,7 +15,7 @@ from plain import check
 from reading import count_lines, places, resized, whole_line
 
 import gpmr
-from gpmr.io import paths, remote, url_settings
+from gpmr.io.fs import paths, remote, url_settings
 
 
 @pytest.fixture(scope="module")

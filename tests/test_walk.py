@@ -17,7 +17,7 @@ import gpmr
 from gpmr.closures import origins
 from gpmr.closures.origins import Origin
 from gpmr.closures.walk import Closure
-from gpmr.driver import fingerprint
+from gpmr.driver.checkpoint import fingerprint
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpmr.PerformanceWarning")
 

@@ -21,9 +21,9 @@ from reading import count_lines, resized, whole_line
 from websites import Answer, part, whole
 
 import gpmr
-from gpmr.io import paths, versions
+from gpmr.io.fs import paths, versions
 
-web = pytest.importorskip("gpmr.io.web")
+web = pytest.importorskip("gpmr.io.fs.web")
 
 LINES = [f"line {n:04}" for n in range(2000)]
 TEXT = "\n".join(LINES).encode()

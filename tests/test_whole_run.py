@@ -8,7 +8,8 @@ from commands import invoke
 from test_report import HOSTILE, SHOWN, Page
 
 import gpmr
-from gpmr.io import paths, writers
+from gpmr.io.fs import paths
+from gpmr.io.write import formats
 from gpmr.results import page
 
 
@@ -75,7 +76,7 @@ def test_finding_and_writing_have_their_stages(workers, write, tmp_path, monkeyp
     job = gpmr.read_text(write("1\n22\n")).map(length)
     monkeypatch.setattr(time, "perf_counter", lambda: clock() + 3600 * len(leaps))
     monkeypatch.setattr(paths, "inspected", leaping(paths.inspected))
-    monkeypatch.setattr(writers, "write", leaping(writers.write))
+    monkeypatch.setattr(formats, "write", leaping(formats.write))
     report = job.run(workers, output=tmp_path / "out").report
     hours = {name: round(seconds / 3600) for name, seconds in report.stages.items()}
     assert hours == {"read": 1, "compile": 0, "map": 0, "reduce": 0, "write": 1}

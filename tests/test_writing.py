@@ -22,12 +22,12 @@ from hypothesis import strategies as st
 
 import gpmr
 from gpmr.cli import printing
-from gpmr.devices.space import HOST
+from gpmr.devices.memory.host import HOST
 from gpmr.driver.run import Here
-from gpmr.io import encoders, output, sheets
-from gpmr.io.sheets import Piece
-from gpmr.model import blocks
-from gpmr.tasks.storing import Computed
+from gpmr.io.write import atomic_output, encoders, row_batches
+from gpmr.io.write.row_batches import Piece
+from gpmr.model.data import blocks
+from gpmr.tasks.base.block_store import Computed
 
 KEYS = ["a\tb", "a\nb", "a\r\n", 'say "hi", ok', "=1+1", "'=1", "'a", "-x", "@A1", "007", "", " é "]
 UNPACK = {
@@ -207,7 +207,10 @@ def test_a_file_that_appears_meanwhile_is_kept(tmp_path, monkeypatch, has_links)
     if not has_links:
         monkeypatch.setattr(os, "link", refuse)
     path = tmp_path / "o"
-    with pytest.raises(gpmr.OutputError, match="exists"), output.opened(str(path), overwrite=False):
+    with (
+        pytest.raises(gpmr.OutputError, match="exists"),
+        atomic_output.opened(str(path), overwrite=False),
+    ):
         path.write_text("theirs")
     assert (path.read_text(), list(tmp_path.iterdir())) == ("theirs", [path])
     path.chmod(0o600)
@@ -242,7 +245,7 @@ def test_commands_write_the_format_of_the_name(write, tmp_path):
     gpmr_("wordcount", write("007 007 =A1"), "-o", tmp_path / "o.parquet")
     expected = {"word": ["007", "=A1"], "count": [2, 1]}
     assert pq.read_table(tmp_path / "o.parquet").to_pydict() == expected
-    rows = [("a", sheets.Numeral("-1.50"))]
+    rows = [("a", row_batches.Numeral("-1.50"))]
     for name in ("n.csv", "n.jsonl", "n.parquet"):
         printing.show(["name", "mean"], rows, str(tmp_path / name), overwrite=False)
     assert (tmp_path / "n.csv").read_bytes().endswith(b'\n"a",-1.50\n')

@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from gpmr.api.dataset import Dataset
-from gpmr.io import frames, hive, paths
-from gpmr.io.parquet import ParquetSource
+from gpmr.io.arrow import frames
+from gpmr.io.fs import hive, paths
+from gpmr.io.parquet.source import ParquetSource
 
 
 def read_parquet(paths: paths.Paths, *, partitions: hive.Partitions = True) -> Dataset:

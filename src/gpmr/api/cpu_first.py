@@ -17,7 +17,7 @@ from gpmr.model.errors import InputError
 from gpmr.model.plan import ChunkMapper, ChunkReducer, Mapper, Reduction, Scan
 from gpmr.model.sources import Source
 from gpmr.tasks import pipeline
-from gpmr.tasks.job import Watch
+from gpmr.tasks.base.context import Watch
 
 Part = Source | Mapper | ChunkMapper | Reduction | Scan | None
 """Of a job: an input, a mapper, or how a step ends."""

@@ -7,15 +7,15 @@ from functools import cached_property, partial
 from typing import Any, Literal
 
 from gpmr.api import arguments, hints, writing
+from gpmr.api.cpu_first import Part
 from gpmr.api.engine import Engine, default_engine
 from gpmr.api.progress import Progress, watching
-from gpmr.api.trial import Part
-from gpmr.compiler import projection
-from gpmr.devices.chunks import BlockSource
+from gpmr.compiler.analysis import projection
+from gpmr.devices.memory.block_source import BlockSource
 from gpmr.driver.run import Product, Run, Wishes
-from gpmr.io import output as files
-from gpmr.io import paths
-from gpmr.io.cached import CachedSource
+from gpmr.io.fs import paths
+from gpmr.io.memory.cached import CachedSource
+from gpmr.io.write import atomic_output
 from gpmr.model.errors import UsageError
 from gpmr.model.folds import Reducer, as_reducer
 from gpmr.model.plan import ChunkMapper, ChunkReducer, Feed, Mapper, Reduction, Scan, Strategy
@@ -23,7 +23,7 @@ from gpmr.model.sources import Loaded, Source
 from gpmr.results import export, tables
 from gpmr.results.report import Report
 from gpmr.results.trace import Timed
-from gpmr.tasks.storing import Computed
+from gpmr.tasks.base.block_store import Computed
 
 Folds = Reducer | tuple[Any, ...]
 _Function = Mapper | ChunkMapper | None
@@ -67,11 +67,11 @@ class Dataset(hints.Hinting):
 
     def cache(self) -> Dataset:
         """The same records, which the first job keeps: on the GPU, the host or the disk."""
-        from gpmr.io import tabular
+        from gpmr.io.arrow import table_source
 
         source = self.run()._source if isinstance(self, Pairs) else self._source
-        if (names := tabular.columns_of(source)) is not None:
-            return Dataset(tabular.CachedTable(source, names))
+        if (names := table_source.columns_of(source)) is not None:
+            return Dataset(table_source.CachedTable(source, names))
         needless = source.on_gpu or isinstance(source, BlockSource) or source.layout() == Loaded()
         return Dataset(source if needless else CachedSource(source))
 
@@ -311,7 +311,7 @@ class Result(Pairs):
 
     def _run(self, engine: Engine | None, wishes: Wishes) -> Result:
         if wishes.shards:
-            files.check_folder(wishes.shards.folder)
+            atomic_output.check_folder(wishes.shards.folder)
             wishes.shards.write(self._computed)
         return self
 

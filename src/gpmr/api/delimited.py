@@ -9,8 +9,9 @@ from typing import Any
 
 from gpmr.api import arguments
 from gpmr.api.dataset import Dataset
-from gpmr.io import decoding, hive, paths
-from gpmr.io.delimited.options import LONGEST_CELL, TYPES, Declared, Options
+from gpmr.io.csv.options import LONGEST_CELL, TYPES, Declared, Options
+from gpmr.io.fs import hive, paths
+from gpmr.io.text import encodings
 from gpmr.model.errors import UsageError
 
 
@@ -48,7 +49,7 @@ def read_csv(
     "gpmr-tsv" reads the tab-separated rows that gpmr writes. `keep_empty_rows` makes a row of a
     line that has only delimiters. With `partitions`, folders such as `year=2024` give columns.
     """
-    from gpmr.io.delimited.source import DelimitedSource
+    from gpmr.io.csv.source import DelimitedSource
 
     if header not in (None, True, False) or type(header) is int:
         raise UsageError(f"header is True or False, not {header!r}; skip= passes over lines")
@@ -59,7 +60,7 @@ def read_csv(
         header=header,
         names=_names(names),
         types=_types(types),
-        encoding=None if encoding is None else decoding.codec_name(encoding),
+        encoding=None if encoding is None else encodings.codec_name(encoding),
         decimal=decimal,
         thousands=thousands,
         missing=_texts("missing", [missing] if isinstance(missing, str) else missing),

@@ -14,21 +14,24 @@ from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, Self
 from weakref import WeakSet
 
-from gpmr.api import arguments, examination
-from gpmr.api.trial import Outgrown, Part, Trial
+from gpmr.api import arguments, inspection
+from gpmr.api.cpu_first import Outgrown, Part, Trial
 from gpmr.closures import scope
-from gpmr.devices import discovery, in_order, machine
+from gpmr.devices import discovery
+from gpmr.devices.memory import machine
+from gpmr.devices.python import ordered_worker
 from gpmr.driver.direct import DirectRun
 from gpmr.driver.run import Run, Wishes, warn
-from gpmr.io import output, paths
+from gpmr.io.fs import paths
+from gpmr.io.write import atomic_output
 from gpmr.model.errors import DeviceError, UsageError
 from gpmr.workers.settings import Settings
 
 if TYPE_CHECKING:
     from gpmr.api.dataset import Result
-    from gpmr.driver.gathering import Left
-    from gpmr.driver.loop import Driver
-    from gpmr.workers.ray.finding import Finder
+    from gpmr.driver.distributed.gathering import Left
+    from gpmr.driver.distributed.loop import Driver
+    from gpmr.workers.ray.file_finder import Finder
 
 _LARGEST_CHUNK = 1 << 30  # with its last line, a chunk's offsets must fit 31 bits
 
@@ -150,7 +153,7 @@ class Engine:
 
     @cached_property
     def _driver(self) -> Driver:
-        from gpmr.driver.loop import Driver
+        from gpmr.driver.distributed.loop import Driver
         from gpmr.workers.local import LocalPool
         from gpmr.workers.ray import connection
 
@@ -172,7 +175,7 @@ class Engine:
         if self._closed:
             raise UsageError("this engine has been closed")
         parts = list(parts)
-        found = examination.examine(parts)
+        found = inspection.examine(parts)
         if found.reason:
             warn(_in_order(found.reason, wishes))
         context = copy_context()
@@ -210,11 +213,11 @@ class Engine:
             yield from self._spread(wishes)
             return
         if wishes.shards:
-            output.check_folder(wishes.shards.folder)
+            atomic_output.check_folder(wishes.shards.folder)
         if not stateful:
             yield DirectRun(wishes, self._resources)
             return
-        with in_order.serving(stateful), ExitStack() as stack:
+        with ordered_worker.serving(stateful), ExitStack() as stack:
             if self._cluster is not None:
                 self._driver.muster()
                 self._find_on_nodes(stack)
@@ -222,7 +225,7 @@ class Engine:
 
     def _find_on_nodes(self, stack: ExitStack) -> Finder:
         """Make paths mean the files of all the cluster's nodes, until the stack is closed."""
-        from gpmr.workers.ray.finding import Finder
+        from gpmr.workers.ray.file_finder import Finder
 
         driver = self._driver
         finder = Finder(driver.pool, driver.wait, driver.timeout)  # type: ignore[arg-type]
@@ -231,15 +234,15 @@ class Engine:
         return finder
 
     def _spread(self, wishes: Wishes) -> Iterator[Run]:
-        from gpmr.driver.checkpoint import Checkpoint
-        from gpmr.driver.spread import SpreadRun
+        from gpmr.driver.checkpoint.journal import Checkpoint
+        from gpmr.driver.distributed.run import SpreadRun
 
         driver, finder, checkpoint, shards = self._driver, None, None, wishes.shards
         with ExitStack() as stack:
             if wishes.checkpoint is not None:
                 checkpoint = stack.enter_context(closing(Checkpoint(wishes.checkpoint)))
             if shards and not (checkpoint and shards.is_written(checkpoint.knows)):
-                output.check_folder(shards.folder)
+                atomic_output.check_folder(shards.folder)
             if self._cluster is not None:
                 finder = self._find_on_nodes(stack)
             run = SpreadRun(wishes, driver, self._resources, finder)

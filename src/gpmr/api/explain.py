@@ -6,17 +6,20 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from gpmr.api import examination
-from gpmr.compiler import summaries
-from gpmr.compiler.effects import COUNTER
-from gpmr.compiler.folds import NoFields
+from gpmr.api import inspection
+from gpmr.compiler.analysis import reducer_rewrite
+from gpmr.compiler.core.values import Unsupported
+from gpmr.compiler.job.folds import NoFields
+from gpmr.compiler.job.yields import COUNTER
 from gpmr.compiler.program import Program, compile_emitting, compile_folding
-from gpmr.compiler.values import Unsupported
 from gpmr.model.errors import UsageError
 from gpmr.model.folds import Reducer
 from gpmr.model.plan import ChunkMapper, ChunkReducer, Mapper, Reduction, Scan, Step, name_of
 from gpmr.model.sources import GroupRows, Layout, Loaded, Source
-from gpmr.tasks import folding, mapping, pipeline, reducing
+from gpmr.tasks import pipeline
+from gpmr.tasks.map import phase as map_phase
+from gpmr.tasks.reduce import folds
+from gpmr.tasks.reduce import functions as reduce_functions
 
 Input = tuple[list[str], Source | None, Mapper | ChunkMapper | None]
 """The stages before, their records if those are known, and the mapper."""
@@ -45,7 +48,7 @@ def describe(inputs: list[Input], last: Reduction | Scan | None) -> list[str]:
             given.append(None)
             fold = None
             continue
-        step = Step(mapper or mapping.unchanged)
+        step = Step(mapper or map_phase.unchanged)
         if isinstance(fold, Reducer):
             try:
                 found = _stage("map", Step(step.mapper, fold), layout, compile_folding)
@@ -68,12 +71,14 @@ def _reduction(last: Reduction, layout: GroupRows | None) -> list[str]:
         return ["sort    by key", f"reduce  {name_of(reducer.function)}: on whole groups"]
     if last.combine:
         lines += _stage("combine", Step(last.combine, keeps_key=True), layout, compile_emitting)
-    elif names := summaries.summary_of(reducer):
+    elif names := reducer_rewrite.summary_of(reducer):
         lines.append(f"fold    {', '.join(names)}, in place of the sort if the values allow it")
     lines.append("sort    by key and value" if last.sort_values else "sort    by key")
     if isinstance(reducer, Reducer):
         is_plain = pipeline.is_plain_fold(last)
-        step = folding.step_of(folding.result_of_values if is_plain else reducing.selected, reducer)
+        step = folds.step_of(
+            folds.result_of_values if is_plain else reduce_functions.selected, reducer
+        )
         lines += _stage("reduce", step, layout, compile_emitting, shows_keys=False)
     elif reducer is not None:
         lines += _stage("reduce", Step(reducer), layout, compile_emitting)
@@ -111,7 +116,7 @@ def _stage(
     state = None
     try:
         folds = [part for part in getattr(step.mapper, "args", ()) if isinstance(part, Reducer)]
-        state = examination.examine([*folds] if step.label else [step.mapper]).reason
+        state = inspection.examine([*folds] if step.label else [step.mapper]).reason
         program = translate(step, layout) if layout else None
     except NoFields:
         raise

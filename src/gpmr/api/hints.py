@@ -6,9 +6,9 @@ import inspect
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
-from gpmr.model.annotations import signature
 from gpmr.model.errors import UsageError
 from gpmr.model.plan import name_of
+from gpmr.model.support.annotations import signature
 
 _MAP_FIRST = "call map(fn) first, where fn(record) yields (key, value) pairs"
 

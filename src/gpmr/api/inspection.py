@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from types import FunctionType
 from typing import Any, NamedTuple
 
-from gpmr.api.trial import Part
+from gpmr.api.cpu_first import Part
 from gpmr.closures import walk
 from gpmr.closures.scope import Scope
 from gpmr.compiler.purity import verdict
-from gpmr.devices.chunks import BlockSource
-from gpmr.io.memory import ItemSource
+from gpmr.devices.memory.block_source import BlockSource
+from gpmr.io.memory.items import ItemSource
 from gpmr.model.folds import Fold, Reducer, parts_of
 from gpmr.model.plan import ChunkMapper, ChunkReducer, Reduction, Scan
 from gpmr.model.sources import Source

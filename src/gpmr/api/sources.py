@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from gpmr.api.dataset import Dataset
-from gpmr.io import arrays, memory, paths
-from gpmr.io.located import LocatedSource
-from gpmr.io.text import TextSource
-from gpmr.model import notices
+from gpmr.io.fs import paths
+from gpmr.io.memory import arrays, items
+from gpmr.io.text.located import LocatedSource
+from gpmr.io.text.source import TextSource
 from gpmr.model.errors import InputWarning
+from gpmr.model.support import notices
 
 
 def read_text(
@@ -24,7 +25,7 @@ def read_text(
     Nothing is read until a job runs.
     """
     if whole:
-        from gpmr.io.whole import WholeSource
+        from gpmr.io.text.whole_files import WholeSource
 
         return Dataset(WholeSource(paths, encoding, located=bool(located)))
     return Dataset((LocatedSource if located else TextSource)(paths, encoding))
@@ -32,14 +33,14 @@ def read_text(
 
 def read_jsonl(paths: paths.Paths, *, encoding: str | None = None) -> Dataset:
     """What `json.loads` gives for each line that is not blank. Files are read as by `read_text`."""
-    from gpmr.io.jsonl import JsonSource
+    from gpmr.io.text.jsonl import JsonSource
 
     return Dataset(JsonSource(paths, encoding))
 
 
 def read_binary(paths: paths.Paths, dtype: Any) -> Dataset:
     """Each record of a NumPy dtype, as `from_array` gives it. `("float32", 4)` reads vectors."""
-    from gpmr.io.binary import BinarySource
+    from gpmr.io.memory.binary import BinarySource
 
     return Dataset(BinarySource(paths, dtype))
 
@@ -57,7 +58,7 @@ def from_items(iterable: Iterable[Any]) -> Dataset:
     if hasattr(iterable, "columns") and hasattr(iterable, "__arrow_c_stream__"):
         advice = "from_items() gives a table's columns; from_arrow() gives its rows"
         notices.warn(advice, InputWarning)
-    return Dataset(memory.ItemSource(iterable))
+    return Dataset(items.ItemSource(iterable))
 
 
 def from_chunks(items: Iterable[Any], load: Callable[[Any], Any]) -> Dataset:
@@ -66,6 +67,6 @@ def from_chunks(items: Iterable[Any], load: Callable[[Any], Any]) -> Dataset:
     A read-only array that several items give is copied to a GPU once while there is room for it,
     so it must not change.
     """
-    from gpmr.io.loaded import LoadedSource
+    from gpmr.io.memory.user_chunks import LoadedSource
 
     return Dataset(LoadedSource(items, load))

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-from gpmr.io import output, paths, writers
-from gpmr.io.paths import path_of
+from gpmr.io.fs import paths
+from gpmr.io.fs.paths import path_of
+from gpmr.io.write import atomic_output, formats
 from gpmr.model.errors import UsageError
-from gpmr.results import sheets
-from gpmr.results.sheets import Names, Shards
-from gpmr.tasks.storing import Computed
+from gpmr.results import to_rows
+from gpmr.results.to_rows import Names, Shards
+from gpmr.tasks.base.block_store import Computed
 
 
 def write_file(
     computed: Computed, given: paths.Path, format: str | None, names: Names, *, overwrite: bool
 ) -> None:
     path = path_of(given, "write() takes the path of a file")
-    chosen = writers.format_of(path, format)
-    output.check_room(path, overwrite=overwrite)
-    writers.write_file(path, chosen, sheets.sheet_of(computed, names), overwrite=overwrite)
+    chosen = formats.format_of(path, format)
+    atomic_output.check_room(path, overwrite=overwrite)
+    formats.write_file(path, chosen, to_rows.sheet_of(computed, names), overwrite=overwrite)
 
 
 def shards_of(given: paths.Path | None, format: str | None, names: Names) -> Shards | None:
@@ -25,4 +26,4 @@ def shards_of(given: paths.Path | None, format: str | None, names: Names) -> Sha
             raise UsageError("run() takes `format` and `names` only with `output`")
         return None
     folder = path_of(given, "output must be the path of a folder")
-    return Shards(folder, writers.named("tsv" if format is None else format), names)
+    return Shards(folder, formats.named("tsv" if format is None else format), names)

@@ -1,4 +1,4 @@
-"""The tables behind letters.h, classes.h and parse.h, worked out by the running Python."""
+"""The tables behind str/letters.h, str/classes.h and str/parse.h, worked out by the running Python."""
 
 from __future__ import annotations
 

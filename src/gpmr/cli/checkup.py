@@ -10,8 +10,9 @@ import click
 import gpmr
 from gpmr import apps
 from gpmr.builds import cache, toolchains
-from gpmr.devices import discovery, machine
+from gpmr.devices import discovery
 from gpmr.devices.cpu import NO_COMPILER
+from gpmr.devices.memory import machine
 
 
 @click.command()

@@ -10,8 +10,8 @@ import gpmr
 from gpmr.cli import printing
 from gpmr.cli.number_input import chosen_columns, text_options
 from gpmr.cli.options import run
-from gpmr.io.delimited.options import Declared
-from gpmr.io.delimited.source import DelimitedSource
+from gpmr.io.csv.options import Declared
+from gpmr.io.csv.source import DelimitedSource
 from gpmr.model import types
 from gpmr.model.sources import Location
 

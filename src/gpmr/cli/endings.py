@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from gpmr.io import writers
-from gpmr.model.urls import without_query
+from gpmr.io.write import formats
+from gpmr.model.support.urls import without_query
 
 _FORMATS = {
     "csv": ("csv", "tsv"),
@@ -15,5 +15,5 @@ _FORMATS = {
 
 def format_of(path: str) -> str:
     """An ending such as `.gz` is passed over."""
-    ending, _ = writers.endings(without_query(path))
+    ending, _ = formats.endings(without_query(path))
     return next((name for name, endings in _FORMATS.items() if ending in endings), "text")

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 import gpmr
-from gpmr.api.trial import Part
+from gpmr.api.cpu_first import Part
 from gpmr.driver.run import Run, Wishes
 from gpmr.results.report import combined
 from gpmr.results.trace import DRIVER, Bar

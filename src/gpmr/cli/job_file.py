@@ -13,7 +13,7 @@ from typing import Any
 
 import gpmr
 from gpmr.api import arguments
-from gpmr.model.frozen import frozen
+from gpmr.model.support.frozen import frozen
 
 _NEAR_MISSES = ("reduce", "Reducer", "REDUCER", "reduce_fn", "reducers")
 

@@ -9,13 +9,15 @@ import numpy as np
 
 import gpmr
 from gpmr.cli import options as o
-from gpmr.devices import machine
-from gpmr.io import binary, decoding, paths
-from gpmr.io.binary import is_npy
-from gpmr.io.delimited.options import DIALECTS, Options
-from gpmr.io.numbers import NumberReader
-from gpmr.model.frozen import frozen
+from gpmr.devices.memory import machine
+from gpmr.io.csv.matrix import NumberReader
+from gpmr.io.csv.options import DIALECTS, Options
+from gpmr.io.fs import paths
+from gpmr.io.memory import binary
+from gpmr.io.memory.binary import is_npy
+from gpmr.io.text import encodings
 from gpmr.model.sources import shown_path
+from gpmr.model.support.frozen import frozen
 
 table_flags = o.together(
     o.skip,
@@ -114,7 +116,7 @@ def text_options(
     """Return the options that the flags stand for, and those in which all commands differ."""
     return Options(
         delimiter="\t" if delimiter in ("tab", "\\t") else delimiter,  # a tab is hard to type
-        encoding=encoding and decoding.codec_name(encoding),
+        encoding=encoding and encodings.codec_name(encoding),
         command=True,
         by_position=True,
         fallback_delimiter=" ",

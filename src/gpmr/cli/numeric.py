@@ -14,9 +14,9 @@ from gpmr import apps
 from gpmr.cli import options as o
 from gpmr.cli import printing
 from gpmr.cli.number_input import Numbers, table_flags, text_options
-from gpmr.io import output as files
-from gpmr.io.sheets import Numeral
-from gpmr.io.spill import SpillFile
+from gpmr.io.fs.spill import SpillFile
+from gpmr.io.write import atomic_output
+from gpmr.io.write.row_batches import Numeral
 from gpmr.model.sources import shown_path
 
 _text = o.together(table_flags, o.decimal, o.thousands)
@@ -138,7 +138,7 @@ def matmul(job: o.Job, a: str, b: str, **reading: Any) -> None:
         out = SpillFile(job.spill_dir).mapped(size).view(kind).reshape(shape) if is_large else None
         product = apps.matmul(left, right, out=out, engine=engine)
     if job.output and as_npy:
-        with files.opened(job.output, overwrite=job.overwrite) as stream:
+        with atomic_output.opened(job.output, overwrite=job.overwrite) as stream:
             np.save(stream, product)
     else:
         job.show(

@@ -13,10 +13,9 @@ import click
 import gpmr
 from gpmr.cli import printing
 from gpmr.cli.engines import CommandEngine
-from gpmr.io import output as files
-from gpmr.io import writers
-from gpmr.model.frozen import frozen
-from gpmr.results import sheets
+from gpmr.io.write import atomic_output, formats
+from gpmr.model.support.frozen import frozen
+from gpmr.results import to_rows
 
 Function = Callable[..., None]
 Decorator = Callable[[Function], Function]
@@ -81,8 +80,8 @@ class Job:
     def engine(self, *, writes_rows: bool = True) -> gpmr.Engine:
         if self.output is not None:
             if writes_rows:
-                writers.format_of(self.output)
-            files.check_room(self.output, overwrite=self.overwrite)
+                formats.format_of(self.output)
+            atomic_output.check_room(self.output, overwrite=self.overwrite)
         sizes = {"memory": self.memory, "device_memory": self.device_memory}
         more = sizes | {"spill_dir": self.spill_dir, "cluster": self.cluster}
         engine = CommandEngine(self.device, self.checkpoint, self.report, self.overwrite, **more)
@@ -94,7 +93,7 @@ class Job:
 
     def show_result(self, result: gpmr.Result, names: list[str] | None = None) -> None:
         """With the columns of `to_arrow`."""
-        sheet = sheets.sheet_of(result._computed, names)
+        sheet = to_rows.sheet_of(result._computed, names)
         printing.show_sheet(sheet, self.output, overwrite=self.overwrite)
 
     def show_lines(self, lines: Iterable[str]) -> None:

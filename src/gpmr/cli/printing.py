@@ -11,8 +11,9 @@ from numbers import Number
 from typing import Any
 
 import gpmr
-from gpmr.io import ahead, encoders, sheets, writers
-from gpmr.io.sheets import Numeral, Sheet
+from gpmr.io.fs import prefetch
+from gpmr.io.write import encoders, formats, row_batches
+from gpmr.io.write.row_batches import Numeral, Sheet
 from gpmr.model.errors import OutputError
 
 _WIDEST = 48
@@ -22,18 +23,18 @@ _LINES = 1 << 14
 def show(
     header: list[str], rows: Iterable[tuple[Any, ...]], path: str | None, *, overwrite: bool
 ) -> None:
-    show_sheet(sheets.of_rows(header, rows), path, overwrite=overwrite)
+    show_sheet(row_batches.of_rows(header, rows), path, overwrite=overwrite)
 
 
 def show_sheet(sheet: Sheet, path: str | None, *, overwrite: bool) -> None:
     if path is not None:
-        writers.write_file(path, writers.format_of(path), sheet, overwrite=overwrite)
+        formats.write_file(path, formats.format_of(path), sheet, overwrite=overwrite)
     elif sys.stdout.isatty():
         rows = (row for piece in sheet.pieces for row in zip(*piece.lists(), strict=True))
         _to_terminal(_aligned(sheet.names, rows))
     else:
         encode = encoders.tab_separated(sheet.names, for_file=False)
-        show_bytes(ahead.mapped(encode, sheet.pieces), None, overwrite=overwrite)
+        show_bytes(prefetch.mapped(encode, sheet.pieces), None, overwrite=overwrite)
 
 
 def show_lines(lines: Iterable[str], path: str | None, *, overwrite: bool) -> None:
@@ -51,7 +52,7 @@ def show_lines(lines: Iterable[str], path: str | None, *, overwrite: bool) -> No
 
 def show_bytes(pieces: Iterable[Any], path: str | None, *, overwrite: bool) -> None:
     if path is not None:
-        writers.write_bytes(path, pieces, overwrite=overwrite)
+        formats.write_bytes(path, pieces, overwrite=overwrite)
         return
     with printing():
         sys.stdout.flush()
@@ -60,7 +61,7 @@ def show_bytes(pieces: Iterable[Any], path: str | None, *, overwrite: bool) -> N
 
 def is_for_parquet(path: str | None) -> bool:
     """Lines from a CSV or JSON Lines file are in that format already, but none are Parquet."""
-    return path is not None and writers.endings(path)[0] == "parquet"
+    return path is not None and formats.endings(path)[0] == "parquet"
 
 
 def _to_terminal(lines: Iterable[str]) -> None:

@@ -15,10 +15,10 @@ from gpmr.apps._stats import summarised
 from gpmr.cli import options as o
 from gpmr.cli import printing, rounding
 from gpmr.cli.number_input import chosen_columns, has_flags, table_flags, text_options
-from gpmr.io.delimited.options import Declared, Options
-from gpmr.io.delimited.source import DelimitedSource
-from gpmr.io.delimited.table import is_total
-from gpmr.io.paths import expand, is_pipe
+from gpmr.io.csv.options import Declared, Options
+from gpmr.io.csv.schema import is_total
+from gpmr.io.csv.source import DelimitedSource
+from gpmr.io.fs.paths import expand, is_pipe
 from gpmr.model import types
 from gpmr.model.sources import Location
 

@@ -6,7 +6,7 @@ import math
 from decimal import Decimal
 from typing import Any
 
-from gpmr.io.sheets import Numeral
+from gpmr.io.write.row_batches import Numeral
 
 Exact = tuple[int, int] | float
 """A numerator and a denominator, which are far quicker than a Fraction; or infinity or NaN."""

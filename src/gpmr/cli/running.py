@@ -13,8 +13,8 @@ from gpmr.cli import options as o
 from gpmr.cli import printing
 from gpmr.cli.endings import format_of
 from gpmr.cli.job_file import JobFile
-from gpmr.io import columns
-from gpmr.io import paths as names
+from gpmr.io.fs import paths as fs_paths
+from gpmr.io.write import columns
 from gpmr.model.sources import shown_path
 
 _FORMATS = ("text", "csv", "jsonl", "parquet")
@@ -106,7 +106,7 @@ def _records(
 
 
 def _by_ending(paths: list[str]) -> str:
-    files = {format_of(file).replace("html", "text"): file for file in names.expand(paths)}
+    files = {format_of(file).replace("html", "text"): file for file in fs_paths.expand(paths)}
     if len(files) > 1:
         found = " and ".join(f"{shown_path(file)} as {format}" for format, file in files.items())
         raise gpmr.UsageError(f"the input is mixed, with {found}; name fewer, or give --format")

@@ -12,8 +12,8 @@ import gpmr
 from gpmr import apps
 from gpmr.cli import options as o
 from gpmr.cli import printing
-from gpmr.io import paths as names
-from gpmr.model.urls import without_secrets
+from gpmr.io.fs import paths
+from gpmr.model.support.urls import without_secrets
 
 _FOUND, _NOT_FOUND, _TROUBLE = 0, 1, 2
 _POSIX_CLASS = re.compile(r"(?<!\\)\[:[a-z]{5,6}:\]")
@@ -87,7 +87,7 @@ def _readable(given: list[str]) -> tuple[list[str], bool]:
     is_complete = True
     for name in given:
         try:
-            found += names.expand([name])
+            found += paths.expand([name])
         except gpmr.InputError as error:
             printing.complain("error", error)
             is_complete = False

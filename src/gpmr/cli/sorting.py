@@ -11,9 +11,9 @@ from gpmr import apps
 from gpmr.cli import options as o
 from gpmr.cli import printing
 from gpmr.cli.number_input import Numbers
-from gpmr.io import encoders
-from gpmr.io import paths as names
-from gpmr.io.binary import is_npy
+from gpmr.io.fs import paths as fs_paths
+from gpmr.io.memory.binary import is_npy
+from gpmr.io.write import encoders
 from gpmr.results import tables
 
 _PIECE = 8 << 20
@@ -38,7 +38,7 @@ def sort(
     is_binary = bool(records or record_size or key_size)
     if is_binary and job.output is None and sys.stdout.isatty():
         raise gpmr.UsageError("binary records are not for a terminal; name a file with -o")
-    of_numbers = not is_binary and bool(dtype or is_npy(names.expand(paths)[0]))
+    of_numbers = not is_binary and bool(dtype or is_npy(fs_paths.expand(paths)[0]))
     with job.engine(writes_rows=of_numbers) as engine:
         if is_binary:
             size = record_size or 100

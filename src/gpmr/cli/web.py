@@ -15,9 +15,9 @@ from gpmr.cli import printing
 from gpmr.cli.edge_lists import read_edges
 from gpmr.cli.endings import format_of
 from gpmr.cli.number_input import table_flags
-from gpmr.io import paths as names
+from gpmr.io.fs import paths as fs_paths
 from gpmr.model.sources import shown_path
-from gpmr.model.urls import without_secrets
+from gpmr.model.support.urls import without_secrets
 
 _top = o.top("Only the first N.")
 _edge_lists = o.together(
@@ -71,7 +71,7 @@ def backlinks(
 ) -> None:
     """Reverse the links of edge lists or HTML pages. A row has a target and a source."""
     with job.engine() as engine:
-        if pages := names.expand(paths) if html else _pages(paths):
+        if pages := fs_paths.expand(paths) if html else _pages(paths):
             records = gpmr.read_text(pages, encoding=job.encoding, whole=True, located=True)
             top = _common_folder(paths, pages) if root is None else root
             links = apps.backlinks(records, html=True, root=top)
@@ -125,7 +125,7 @@ def pagerank(
 
 def _pages(paths: list[str]) -> list[str]:
     """The HTML files. A site's folder has others, which do not count."""
-    files = names.expand(paths)
+    files = fs_paths.expand(paths)
     pages = [file for file in files if format_of(file) == "html"]
     if pages and (others := [file for file in files if format_of(file) != "html"]):
         if named := set(others) & set(paths):

@@ -15,7 +15,7 @@ from operator import attrgetter
 from typing import Any, NamedTuple, Self
 
 from gpmr.closures import logs
-from gpmr.model.frozen import frozen
+from gpmr.model.support.frozen import frozen
 
 _ENVIRONMENT_READERS = frozenset({"environ", "environb", "getenv", "expandvars"})
 _OF_THE_NODE = ("RAY_", "CUDA_", "NVIDIA_", "LD_", "PYTHON")

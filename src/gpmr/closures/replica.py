@@ -26,7 +26,7 @@ from gpmr.closures.origins import Origin
 from gpmr.closures.process import ProcessState
 from gpmr.model import pickles
 from gpmr.model.errors import Error, UsageError
-from gpmr.model.frozen import frozen
+from gpmr.model.support.frozen import frozen
 
 _ABSENT = object()
 _MOST_RESTORED = 8

@@ -26,9 +26,10 @@ from gpmr.closures import replica, walk
 from gpmr.closures.process import ProcessState
 from gpmr.closures.replica import Home, Snapshot
 from gpmr.closures.scope import Scope
-from gpmr.model import notices, pickles
-from gpmr.model.annotations import picklable
+from gpmr.model import pickles
 from gpmr.model.errors import UsageError
+from gpmr.model.support import notices
+from gpmr.model.support.annotations import picklable
 
 _Owner = ModuleType | type
 _METHODS = FunctionType, classmethod, staticmethod, property, cached_property, pickles.Memoised

@@ -31,7 +31,7 @@ import numpy as np
 
 from gpmr.closures import bytecode, origins
 from gpmr.closures.origins import Origin
-from gpmr.model.frozen import frozen
+from gpmr.model.support.frozen import frozen
 
 Code = FunctionType | ModuleType | type
 

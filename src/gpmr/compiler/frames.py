@@ -7,11 +7,14 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from types import FunctionType
 
-from gpmr.compiler import arrays, kinds, recipes, scopes, source, uses
-from gpmr.compiler.accesses import Use
-from gpmr.compiler.emitter import Body, Emitter, Stream
-from gpmr.compiler.kinds import Method
-from gpmr.compiler.values import Value
+from gpmr.compiler import prelude
+from gpmr.compiler.analysis import scopes, source, uses
+from gpmr.compiler.core import type_impls
+from gpmr.compiler.core.access_log import Use
+from gpmr.compiler.core.emitter import Body, Emitter, Stream
+from gpmr.compiler.core.type_impls import Method
+from gpmr.compiler.core.values import Value
+from gpmr.compiler.ops import arrays
 
 Named = dict[str, Value]
 
@@ -26,7 +29,7 @@ class Function:
 
     @property
     def is_recipe(self) -> bool:
-        return str(self.home.__module__).startswith(recipes.__name__)
+        return str(self.home.__module__).startswith(prelude.__name__)
 
     def closure_stamp(self) -> str | None:
         """Return C++ for a number that tells this closure from those of other calls.
@@ -93,4 +96,4 @@ def stays_lazy(function: Function, value: Value, is_used_once: bool) -> bool:
     """A recipe may name a generator in several branches, but it loops over it in only one."""
     if not isinstance(value.thing, Stream) or arrays.is_array(value):
         return isinstance(value.thing, Method)
-    return is_used_once or (function.is_recipe and kinds.class_of(value) is not list)
+    return is_used_once or (function.is_recipe and type_impls.class_of(value) is not list)

@@ -14,19 +14,23 @@ from typing import TypeVar
 
 from gpmr.builds import headers
 from gpmr.closures import walk
-from gpmr.compiler import giving, mixed, records, source, statements
-from gpmr.compiler.calls import Unit
-from gpmr.compiler.effects import COUNTER, Effects, Emitting, Folding
-from gpmr.compiler.emitter import Emitter, TooLarge
-from gpmr.compiler.folds import State
-from gpmr.compiler.side import ROOT, SideData, Trail
-from gpmr.compiler.sites import Sites
-from gpmr.compiler.values import NONE, TEXTS, Place, Unsupported, Value, flag, static, tuple_of
-from gpmr.model import stops, types
+from gpmr.compiler.analysis import source
+from gpmr.compiler.core.allocation_sites import Sites
+from gpmr.compiler.core.emitter import Emitter, TooLarge
+from gpmr.compiler.core.values import NONE, TEXTS, Place, Unsupported, Value, flag, static, tuple_of
+from gpmr.compiler.frontend import returns, statements
+from gpmr.compiler.frontend.calls import Unit
+from gpmr.compiler.inputs import arguments as inputs_arguments
+from gpmr.compiler.job import dynamic_keys
+from gpmr.compiler.job.captures import ROOT, SideData, Trail
+from gpmr.compiler.job.folds import State
+from gpmr.compiler.job.yields import COUNTER, Effects, Emitting, Folding
+from gpmr.model import types
 from gpmr.model.folds import Reducer
-from gpmr.model.frozen import frozen
+from gpmr.model.outcomes import stops
 from gpmr.model.plan import Step
 from gpmr.model.sources import Layout, Lines
+from gpmr.model.support.frozen import frozen
 
 
 @frozen
@@ -136,8 +140,10 @@ def compile_unloading(fold: Reducer, table: FoldingProgram) -> EmittingProgram:
 
         with e.statement():
             cases = list(enumerate(table.shapes))
-            if len(cases) > mixed.MOST_WRITTEN_OUT:
-                any_key = mixed.InSlot(key, {n: shape for n, shape in cases if shape != COUNTER})
+            if len(cases) > dynamic_keys.MOST_WRITTEN_OUT:
+                any_key = dynamic_keys.InSlot(
+                    key, {n: shape for n, shape in cases if shape != COUNTER}
+                )
                 state = table.state.reader.load(e, f"({slot} + 2)")
                 effects.pair(tuple_of([static(any_key), state]))
             else:
@@ -215,10 +221,10 @@ def _translate(e: Emitter, effects: Effects, step: Step, layout: Layout) -> Side
     unit = Unit(e, side, effects, statements.inline)
     with e.statement():
         function = side.capture(ROOT, step.mapper)
-        arguments = records.arguments(e, layout, step.summary)
+        arguments = inputs_arguments.arguments(e, layout, step.summary)
         arguments[1:] = map(e.fresh, arguments[1:])  # a reducer may change its values
         effects.own_key = arguments[0] if step.keeps_key else None
-        returned = partial(giving.returned, e, effects)
+        returned = partial(returns.returned, e, effects)
         returned(unit.call(None, function, arguments, {}, returned))
     return side
 
@@ -227,10 +233,13 @@ def _finish(
     e: Emitter, effects: Effects, side: SideData, layout: Layout, members: list[str]
 ) -> Program:
     body, reads_lines = e.finish(), isinstance(layout, Lines)
-    first = ["large.h"] if len(body) > _LARGE else []
+    first = ["runtime/no_inline.h"] if len(body) > _LARGE else []
     decodes = isinstance(layout, Lines) and layout.decodes
     lines = [
-        *(f'#include "{name}"' for name in [*first, "record.h", "split.h", *sorted(e.headers)]),
+        *(
+            f'#include "{name}"'
+            for name in [*first, "map/record.h", "str/split.h", *sorted(e.headers)]
+        ),
         "namespace gpmr {",
         *(headers.constant(name, data) for data, name in e.literals.items()),
         *e.definitions.values(),

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from gpmr.builds import toolchains
-from gpmr.devices import machine
-from gpmr.devices.base import Allowance
-from gpmr.devices.launch import CompiledDevice, Queue
-from gpmr.devices.native import NativeSpace
+from gpmr.devices.base.device import Allowance
+from gpmr.devices.base.launch import CompiledDevice, Queue
+from gpmr.devices.memory import machine
+from gpmr.devices.memory.native import NativeSpace
 from gpmr.model import sources
 from gpmr.model.errors import DeviceError
 from gpmr.model.sources import Bytes

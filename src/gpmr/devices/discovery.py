@@ -12,11 +12,11 @@ from importlib.util import find_spec
 
 from gpmr.builds import toolchains
 from gpmr.devices import nvidia
-from gpmr.devices.base import Device
+from gpmr.devices.base.device import Device
 from gpmr.devices.cpu import CpuDevice
 from gpmr.devices.nvidia import driver_version
 from gpmr.model.errors import DeviceError, UsageError
-from gpmr.model.frozen import frozen
+from gpmr.model.support.frozen import frozen
 
 _said: set[str] = set()
 
@@ -147,6 +147,6 @@ def create(name: str, max_workers: int | None, sharers: int = 1) -> Device | Non
     if name == "cpu":
         compiler = toolchains.cpu_compiler()
         return CpuDevice(compiler, max_workers) if compiler else None
-    from gpmr.devices.cuda import CudaDevice
+    from gpmr.devices.cuda.device import CudaDevice
 
     return CudaDevice(int(name.partition(":")[2]), max_workers, sharers)

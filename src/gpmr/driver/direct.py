@@ -5,13 +5,13 @@ from __future__ import annotations
 from dataclasses import replace
 
 from gpmr.driver.run import Figures, Here, Last, Product, Run, Wishes, warn
-from gpmr.model.partial import Failed
+from gpmr.model.outcomes.partial import Failed
 from gpmr.model.plan import Feed
 from gpmr.results.trace import Bar
 from gpmr.tasks import pipeline
-from gpmr.tasks.job import Job, Options, Resources
+from gpmr.tasks.base.context import Job, Options, Resources
 from gpmr.tasks.pipeline import Shortcut
-from gpmr.workers.crew import ThreadCrew
+from gpmr.workers.executor import ThreadCrew
 
 
 class DirectRun(Run):

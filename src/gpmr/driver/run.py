@@ -9,23 +9,23 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Protocol
 
-from gpmr.devices.chunks import BlockSource
-from gpmr.io import memory
-from gpmr.model import notices
+from gpmr.devices.memory.block_source import BlockSource
+from gpmr.io.memory import items
 from gpmr.model.errors import OutOfMemory, PassingError, PerformanceWarning, SmallJobWarning
 from gpmr.model.folds import Reducer
-from gpmr.model.frozen import frozen
-from gpmr.model.partial import Tally
+from gpmr.model.outcomes.partial import Tally
 from gpmr.model.plan import Feed, NotPlain, Reduction, Scan, name_of
 from gpmr.model.sources import Source
+from gpmr.model.support import notices
+from gpmr.model.support.frozen import frozen
 from gpmr.results import export
 from gpmr.results.report import STAGES, Report, combined
-from gpmr.results.sheets import Shards
+from gpmr.results.to_rows import Shards
 from gpmr.results.trace import Timed, Trace
 from gpmr.tasks import pipeline
-from gpmr.tasks.job import Watch
+from gpmr.tasks.base.block_store import Computed
+from gpmr.tasks.base.context import Watch
 from gpmr.tasks.pipeline import Shortcut
-from gpmr.tasks.storing import Computed
 
 Last = Reduction | Scan | None
 
@@ -70,7 +70,7 @@ class Here:
         computed = self.computed
         if computed.lists or not computed.blocks:
             batches = export.batches(computed)
-            return memory.ItemSource(p for batch in batches for p in zip(*batch, strict=True))
+            return items.ItemSource(p for batch in batches for p in zip(*batch, strict=True))
         return BlockSource(computed.space, computed.blocks)
 
     def __len__(self) -> int:

@@ -13,11 +13,12 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from gpmr.io import paths
-from gpmr.io.spill import OnDisk
-from gpmr.io.unread import OpenFile
-from gpmr.model import rows, types
-from gpmr.model.blocks import Block, Column
+from gpmr.io.fs import paths
+from gpmr.io.fs.file_ranges import OpenFile
+from gpmr.io.fs.spill import OnDisk
+from gpmr.model import types
+from gpmr.model.data import rows
+from gpmr.model.data.blocks import Block, Column
 from gpmr.model.errors import InputError
 from gpmr.model.types import Type
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 from gpmr.model import types
-from gpmr.model.frozen import frozen
 from gpmr.model.sources import Lines, Unfinished
+from gpmr.model.support.frozen import frozen
 
 BREAK = 0xFF
 """Stands for a newline within quotes, so that each row is one line. UTF-8 never has this byte."""
@@ -31,7 +31,7 @@ class Dialect:
     longest_cell: int
     escape: str = ""
     is_gpmr_tsv: bool = False
-    """Whether cells are spelled as io/tsv.py writes them, so that even an empty one is text."""
+    """Whether cells are spelled as io/text/tsv.py writes them, so that even an empty one is text."""
 
     @property
     def comment_start(self) -> bytes:
@@ -40,7 +40,7 @@ class Dialect:
 
     @property
     def marks(self) -> tuple[int, ...]:
-        """As kernels/quotes.h takes them."""
+        """As kernels/formats/quotes.h takes them."""
         return *self.cell_marks, *self.comment_start.ljust(2, b"\0")
 
     @property
@@ -84,7 +84,7 @@ class DelimitedRows(Lines):
     a formula, and a row of empty cells is a row.
 
     The `partitions` are further columns, which `used` counts after the others. Their cells are the
-    same throughout a chunk, and lie behind its text as one row of model/rows.py.
+    same throughout a chunk, and lie behind its text as one row of model/data/rows.py.
     """
 
     decodes: ClassVar[bool] = False

@@ -2,7 +2,7 @@
 
 A fold lifts a value to a state, adds more values to it, merges the states of neighbouring values,
 and finishes the last one. None stands for no values, which is how all but `Count` skip None.
-compiler/folds.py gives those that are `_in_any_order` a second form, which atomics can update.
+compiler/job/folds.py gives those that are `_in_any_order` a second form, which atomics can update.
 """
 
 from __future__ import annotations

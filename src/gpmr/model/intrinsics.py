@@ -1,4 +1,4 @@
-"""What the folds need beyond the compiled subset. compiler/intrinsics.py has each in C++.
+"""What the folds need beyond the compiled subset. compiler/lib/fold_intrinsics.py has each in C++.
 
 A tree is a number, a timedelta, an array, None, or a tuple of trees.
 """
@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from gpmr.model import encoding, keys
+from gpmr.model.data import encoding, keys
 
 UNEVEN = "the values must be all numbers, or all tuples of one length"
 

@@ -7,7 +7,7 @@ from functools import partial
 from itertools import pairwise
 from typing import Any
 
-from gpmr.model import keys
+from gpmr.model.data import keys
 from gpmr.model.errors import UsageError
 from gpmr.model.intrinsics import precedes
 

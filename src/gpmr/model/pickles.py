@@ -14,8 +14,8 @@ from types import CodeType, FunctionType, MemberDescriptorType
 from typing import Any
 from weakref import WeakSet
 
-from gpmr.model import syntax
-from gpmr.model.annotations import picklable
+from gpmr.model.support import syntax
+from gpmr.model.support.annotations import picklable
 
 Reduce = Callable[[Any], Any]
 Memoised: Any = type(cache(len))

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
 from gpmr.model.folds import Reducer
-from gpmr.model.frozen import frozen
 from gpmr.model.sources import Source
+from gpmr.model.support.frozen import frozen
 
 Mapper = Callable[..., Any]
 Strategy = Literal["auto", "accumulate", "partial", "combine", "none"]

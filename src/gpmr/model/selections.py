@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from gpmr.model import keys
+from gpmr.model.data import keys
 from gpmr.model.errors import UsageError
 from gpmr.model.folds import Reducer
 from gpmr.model.intrinsics import across, picked, plain, same_key, uniform

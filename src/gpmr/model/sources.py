@@ -11,9 +11,9 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from gpmr.model.frozen import frozen
+from gpmr.model.support.frozen import frozen
+from gpmr.model.support.urls import without_secrets, without_secrets_in
 from gpmr.model.types import Type
-from gpmr.model.urls import without_secrets, without_secrets_in
 
 Bytes = NDArray[np.uint8]
 Allocate = Callable[[int], Bytes]
@@ -52,7 +52,7 @@ class Lines(Layout):
 
 @frozen
 class LocatedLines(Lines):
-    """Lines, and behind them the table of kernels/places.h. Only if `numbered` are they counted."""
+    """Lines, and behind them the table of kernels/runtime/line_locations.h. Only if `numbered` are they counted."""
 
     numbered: bool = True
 
@@ -97,7 +97,7 @@ class StructRows(Layout):
 
 @frozen
 class PackedRows(Layout):
-    """Objects as model/rows.py packs them. If they vary in size, each one's offset comes first."""
+    """Objects as model/data/rows.py packs them. If they vary in size, each one's offset comes first."""
 
     type: Type
 

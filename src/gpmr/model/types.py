@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 from typing import Any
 
-from gpmr.model.frozen import frozen
+from gpmr.model.support.frozen import frozen
 
 
 @frozen
@@ -112,7 +112,7 @@ class Static:
 
 @frozen
 class Custom:
-    """Something that lasts only as long as a record, such as a match. See compiler/kinds.py."""
+    """Something that lasts only as long as a record, such as a match. See compiler/core/type_impls.py."""
 
     kind: Hashable
 

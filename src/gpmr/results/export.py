@@ -10,14 +10,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpmr.devices import conversion, discovery, sorting
-from gpmr.devices.chunks import BATCH
-from gpmr.devices.space import HOST, Space, moved, moved_block
-from gpmr.model import keys as key_rules
-from gpmr.model import rows, types
-from gpmr.model.blocks import Block, Column
+from gpmr.devices import discovery
+from gpmr.devices.memory import conversion, sorting
+from gpmr.devices.memory.block_source import BATCH
+from gpmr.devices.memory.host import HOST, Space, moved, moved_block
+from gpmr.model import types
+from gpmr.model.data import keys as data_keys
+from gpmr.model.data import rows
+from gpmr.model.data.blocks import Block, Column
 from gpmr.model.errors import DeviceError, UsageError
-from gpmr.tasks.storing import Computed
+from gpmr.tasks.base.block_store import Computed
 
 Lists = tuple[list[Any], list[Any]]
 
@@ -108,10 +110,10 @@ def _leading(space: Space, block: Block, n: int) -> Block:
 
 def _best(keys: list[Any], values: list[Any], n: int) -> Lists:
     try:
-        ranks = values if key_rules.order_for(values) is None else list(map(key_rules.rank, values))
+        ranks = values if data_keys.order_for(values) is None else list(map(data_keys.rank, values))
     except TypeError:
         raise UsageError("top() cannot rank these values; sort items() yourself") from None
-    by_key = list(map(key_rules.order, keys)) if key_rules.order_for(keys) else keys
+    by_key = list(map(data_keys.order, keys)) if data_keys.order_for(keys) else keys
     chosen = heapq.nlargest(
         n, sorted(range(len(keys)), key=by_key.__getitem__), key=ranks.__getitem__
     )
@@ -143,9 +145,9 @@ def to_cupy(computed: Computed) -> tuple[Any, Any]:
         raise UsageError("to_cupy() needs keys and values that are numbers; use to_numpy()")
     if not discovery.gpus().found:
         raise DeviceError(f"to_cupy() needs a GPU: {discovery.gpus().problem}")
-    from gpmr.devices import cuda_space
+    from gpmr.devices.cuda import memory as cuda_memory
 
-    space = cuda_space.current()
+    space = cuda_memory.current()
     with space.guard():
         if on_host:
             keys, values = map(space.bring, on_host)

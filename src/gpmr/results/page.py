@@ -11,8 +11,8 @@ from importlib import resources
 from itertools import groupby, islice, starmap
 from typing import TYPE_CHECKING
 
-from gpmr.io import output
-from gpmr.model.skips import MOST_SKIPS
+from gpmr.io.write import atomic_output
+from gpmr.model.outcomes.skips import MOST_SKIPS
 from gpmr.results.markup import escaped, table
 from gpmr.results.trace import DRIVER, Bar, Trace
 
@@ -45,17 +45,17 @@ _LEGEND = {
 
 
 def check_room(path: str, *, overwrite: bool) -> None:
-    output.check_room(path, overwrite=overwrite or _is_report(path))
+    atomic_output.check_room(path, overwrite=overwrite or _is_report(path))
 
 
 def save(report: Report, path: str, *, overwrite: bool) -> None:
     text = "\n".join(_page(report)).encode()
-    with output.opened(path, overwrite=overwrite or _is_report(path)) as file:
+    with atomic_output.opened(path, overwrite=overwrite or _is_report(path)) as file:
         file.write(text)
 
 
 def _is_report(path: str) -> bool:
-    return output.start_of(path, len(_MARK)) == _MARK
+    return atomic_output.start_of(path, len(_MARK)) == _MARK
 
 
 def _page(report: Report) -> Iterator[str]:

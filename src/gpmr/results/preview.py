@@ -5,9 +5,9 @@ from __future__ import annotations
 import reprlib
 from typing import Any
 
-from gpmr.io import columns
+from gpmr.io.write import columns
 from gpmr.results import export, markup
-from gpmr.tasks.storing import Computed
+from gpmr.tasks.base.block_store import Computed
 
 _ROWS = 10
 _WIDEST = 120

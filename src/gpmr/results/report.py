@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from gpmr.io import paths
-from gpmr.model.skips import MOST_SKIPS
+from gpmr.io.fs import paths
+from gpmr.model.outcomes.skips import MOST_SKIPS
 from gpmr.results.trace import Bar, Trace
 
 if TYPE_CHECKING:

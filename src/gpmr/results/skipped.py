@@ -8,11 +8,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
-from gpmr.io import line_numbers, paths, remote
+from gpmr.io.fs import paths, remote
+from gpmr.io.text import line_numbers
 from gpmr.model.errors import InputError
-from gpmr.model.skips import Skip
+from gpmr.model.outcomes.skips import Skip
 from gpmr.model.sources import Location, shown_path
-from gpmr.model.urls import without_secrets
+from gpmr.model.support.urls import without_secrets
 
 _QUICK_BYTES = 16 << 20
 

@@ -11,14 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from gpmr.devices.space import Space, moved
-from gpmr.io import columns
-from gpmr.model import rows, times, types
-from gpmr.model.blocks import Block, Column
+from gpmr.devices.memory.host import Space, moved
+from gpmr.io.write import columns
+from gpmr.model import types
+from gpmr.model.data import rows, times
+from gpmr.model.data.blocks import Block, Column
 from gpmr.model.errors import UsageError
 from gpmr.model.sources import PairRows
 from gpmr.results import export
-from gpmr.tasks.storing import Computed
+from gpmr.tasks.base.block_store import Computed
 
 _PIECE = 512 << 20  # so that a piece's strings have 32-bit offsets
 _AT_ONCE = 3  # while some pieces are copied to the host, another is taken apart

@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from gpmr.devices.chunks import BlockSource
-from gpmr.io import columns, output, writers
-from gpmr.io.columns import Outline
-from gpmr.io.sheets import Piece, Sheet
+from gpmr.devices.memory.block_source import BlockSource
+from gpmr.io.write import atomic_output, columns, formats
+from gpmr.io.write.columns import Outline
+from gpmr.io.write.row_batches import Piece, Sheet
 from gpmr.model import types
 from gpmr.model.errors import UsageError
-from gpmr.model.frozen import frozen
 from gpmr.model.sources import PairRows
+from gpmr.model.support.frozen import frozen
 from gpmr.results import export, tables
-from gpmr.tasks.storing import Computed
+from gpmr.tasks.base.block_store import Computed
 
 Names = Sequence[str] | None
 Form = PairRows | Outline
@@ -33,7 +33,7 @@ class Shards:
     """The `output` of a job."""
 
     folder: str
-    format: writers.Format
+    format: formats.Format
     names: Names
 
     def identity(self) -> str:
@@ -42,11 +42,13 @@ class Shards:
 
     def is_written(self, knows: Callable[[str], bool]) -> bool:
         """By a job whose checkpoint `knows` of it."""
-        return knows(self.identity()) and os.path.exists(os.path.join(self.folder, output.SUCCESS))
+        return knows(self.identity()) and os.path.exists(
+            os.path.join(self.folder, atomic_output.SUCCESS)
+        )
 
     def write(self, computed: Computed) -> None:
         sheet = placed(sheet_of(computed, self.names), computed)
-        writers.write_shards(self.folder, self.format, sheet, computed.shards)
+        formats.write_shards(self.folder, self.format, sheet, computed.shards)
 
 
 def sheet_of(computed: Computed, names: Names, form: Form | None = None) -> Sheet:

@@ -5,27 +5,29 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from gpmr.compiler import summaries
-from gpmr.compiler.folds import NoFields, has_fields
+from gpmr.compiler.analysis import reducer_rewrite
+from gpmr.compiler.core.values import Unsupported
+from gpmr.compiler.job.folds import NoFields, has_fields
 from gpmr.compiler.program import compile_emitting, compile_folding
-from gpmr.compiler.values import Unsupported
-from gpmr.devices.chunks import PairChunk
-from gpmr.model import blocks, folds, types
-from gpmr.model.blocks import Block
+from gpmr.devices.memory.block_source import PairChunk
+from gpmr.model import folds, types
+from gpmr.model.data import blocks
+from gpmr.model.data.blocks import Block
 from gpmr.model.folds import Reducer
-from gpmr.model.frozen import frozen
 from gpmr.model.plan import ChunkMapper, ChunkReducer, Feed, Reduction, Scan, Step
 from gpmr.model.sources import Loaded
-from gpmr.tasks import mapping, placing
-from gpmr.tasks.accumulating import Accumulated, Accumulator
-from gpmr.tasks.applying import Applier
-from gpmr.tasks.folding import Folding
-from gpmr.tasks.job import Job
-from gpmr.tasks.placing import Placer
-from gpmr.tasks.reducing import Calling
-from gpmr.tasks.runs import Run
-from gpmr.tasks.shuffle import Reducing, Shuffle, Sorting
-from gpmr.tasks.storing import Collector, Computed
+from gpmr.model.support.frozen import frozen
+from gpmr.tasks.base.block_store import Collector, Computed
+from gpmr.tasks.base.context import Job
+from gpmr.tasks.base.udf_runner import Applier
+from gpmr.tasks.map import phase as map_phase
+from gpmr.tasks.map.accumulate import Accumulated, Accumulator
+from gpmr.tasks.reduce import partitioner
+from gpmr.tasks.reduce.folds import Folding
+from gpmr.tasks.reduce.functions import Calling
+from gpmr.tasks.reduce.partitioner import Placer
+from gpmr.tasks.shuffle.runs import Run
+from gpmr.tasks.shuffle.sort import Reducing, Shuffle, Sorting
 
 _SUMMARIES = {"sum": folds.Sum(), "len": folds.Count(), "min": folds.Min(), "max": folds.Max()}
 
@@ -45,9 +47,9 @@ def run(
     job: Job, feeds: list[Feed], last: Reduction | Scan | None, shortcut: Shortcut | None
 ) -> Computed:
     if isinstance(last, Scan):
-        from gpmr.tasks import scanning
+        from gpmr.tasks.reduce import scan
 
-        return scanning.scan(job, feeds[0], last)
+        return scan.scan(job, feeds[0], last)
     if last is None:
         return collected(job, feeds)
     reduce = Reduce(job, last, shortcut)
@@ -56,7 +58,7 @@ def run(
     computed = reduce.finish()
     if last.shards and last.reducer is None:
         with job.stage("reduce"):
-            placing.place_in_ranges(computed)
+            partitioner.place_in_ranges(computed)
     return computed
 
 
@@ -82,7 +84,7 @@ def may_accumulate(reduction: Reduction) -> bool:
 def shortcut_of(feeds: list[Feed], last: Reduction | Scan | None) -> Shortcut | None:
     if not isinstance(last, Reduction) or last.combine:
         return None
-    names = summaries.summary_of(last.reducer)
+    names = reducer_rewrite.summary_of(last.reducer)
     plain = None if names in ((), ("len",)) else _class_of_values(feeds)
     return Shortcut(names, plain) if plain or names == ("len",) else None
 
@@ -115,8 +117,8 @@ class Reduce:
     def map(self, feed: Feed) -> None:
         job, accumulator = self._job, self._accumulator(feed)
         if accumulator:
-            step = mapping.step_of(job, feed, **self._options)
-            mapping.map_records(job, feed, step, self.shuffle.add, accumulator)
+            step = map_phase.step_of(job, feed, **self._options)
+            map_phase.map_records(job, feed, step, self.shuffle.add, accumulator)
         else:
             _map(job, feed, self.shuffle.add, **self._options)
         self._stayed &= bool(accumulator and accumulator.active)
@@ -139,7 +141,7 @@ class Reduce:
             if self._shortcut:
                 computed = self._from_summaries(computed, self._shortcut.names)
             elif placer and isinstance(self._asked.reducer, Reducer):
-                placing.place_by_key(job, computed, placer)
+                partitioner.place_by_key(job, computed, placer)
         self._note()
         computed.shards = self._asked.shards or 1
         return computed
@@ -154,7 +156,7 @@ class Reduce:
         if reducer is None:
             return Sorting(job)
         if isinstance(reducer, ChunkReducer):
-            from gpmr.tasks.raw_reducing import RawReducing
+            from gpmr.tasks.raw.reduce import RawReducing
 
             return RawReducing(job, reduction)
         if isinstance(reducer, Reducer) and is_plain_fold(reduction):
@@ -165,7 +167,7 @@ class Reduce:
         job, into = self._job, self._accumulated
         if into is None or isinstance(feed.mapper, ChunkMapper):
             return None
-        step = mapping.step_of(job, feed, reducer=into.fold, plain=self._options["plain"])
+        step = map_phase.step_of(job, feed, reducer=into.fold, plain=self._options["plain"])
         with job.stage("compile"):
             try:
                 program = job.compile(compile_folding, step, feed.source.layout())
@@ -176,7 +178,9 @@ class Reduce:
     def _from_summaries(self, folded: Computed, names: tuple[str, ...]) -> Computed:
         job, placer, reducer = self._job, self._placer, self._asked.reducer
         step = Step(reducer, skips=job.options.skips, summary=names, traced=bool(placer))  # type: ignore[arg-type]
-        twin = replace(step, mapper=summaries.on_summaries(step.mapper, names), label=step.name)
+        twin = replace(
+            step, mapper=reducer_rewrite.on_summaries(step.mapper, names), label=step.name
+        )
         applier, collector = Applier(job, step, in_python=twin), Collector(job)
 
         def finish(block: Block) -> None:
@@ -188,13 +192,13 @@ class Reduce:
         return collector.computed()
 
 
-def _map(job: Job, feed: Feed, deliver: mapping.Deliver, **options: Any) -> None:
+def _map(job: Job, feed: Feed, deliver: map_phase.Deliver, **options: Any) -> None:
     if isinstance(feed.mapper, ChunkMapper):
-        from gpmr.tasks import raw
+        from gpmr.tasks.raw import map as raw_map
 
-        raw.map_chunks(job, feed, deliver)
+        raw_map.map_chunks(job, feed, deliver)
     else:
-        mapping.map_records(job, feed, mapping.step_of(job, feed, **options), deliver)
+        map_phase.map_records(job, feed, map_phase.step_of(job, feed, **options), deliver)
 
 
 def _class_of_values(feeds: list[Feed]) -> type | None:
@@ -209,7 +213,7 @@ def _class_of_values(feeds: list[Feed]) -> type | None:
         ):
             return None
         try:
-            found.add(compile_emitting(Step(feed.mapper or mapping.unchanged), layout).value_type)
+            found.add(compile_emitting(Step(feed.mapper or map_phase.unchanged), layout).value_type)
         except Unsupported:
             return None
     return int if found == {types.INT} else float if found == {types.FLOAT} else None

@@ -16,9 +16,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
-from gpmr.devices.base import Cancelled
+from gpmr.devices.base.device import Cancelled
 from gpmr.scheduler.lanes import TaskTable
-from gpmr.tasks.job import Lanes
+from gpmr.tasks.base.context import Lanes
 from gpmr.workers import threads
 
 T = TypeVar("T")

@@ -7,14 +7,14 @@ from concurrent.futures import Future
 from itertools import permutations
 from typing import Any, TypeVar
 
-from gpmr.devices.space import HOST, Space
+from gpmr.devices.memory.host import HOST, Space
 from gpmr.model.errors import DeviceError, DeviceFault
-from gpmr.orders.messages import AtHand, Missing, Order, Parcel
-from gpmr.orders.outputs import Piece
-from gpmr.orders.shelf import Page, Request
-from gpmr.tasks.job import Resources
+from gpmr.tasks.base.context import Resources
 from gpmr.workers import threads
 from gpmr.workers.pool import Answered, Joined, Lost, Pool
+from gpmr.workers.protocol.messages import AtHand, Missing, Order, Parcel
+from gpmr.workers.protocol.output_store import Page, Request
+from gpmr.workers.protocol.outputs import Piece
 from gpmr.workers.worker import Worker
 
 T = TypeVar("T")

@@ -8,9 +8,9 @@ from collections.abc import Iterable
 from concurrent.futures import Future
 from typing import Any, NamedTuple, TypeVar
 
-from gpmr.devices.space import HOST, Space
-from gpmr.orders.messages import Card, Order, Parcel, Receipt, Trouble
-from gpmr.orders.shelf import Page, Request
+from gpmr.devices.memory.host import HOST, Space
+from gpmr.workers.protocol.messages import Card, Order, Parcel, Receipt, Trouble
+from gpmr.workers.protocol.output_store import Page, Request
 
 T = TypeVar("T")
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from gpmr.devices import discovery, machine
-from gpmr.devices.python import PythonDevice
-from gpmr.io.cached import CacheMemory
-from gpmr.model.frozen import frozen
-from gpmr.tasks.job import Resources
+from gpmr.devices import discovery
+from gpmr.devices.memory import machine
+from gpmr.devices.python.device import PythonDevice
+from gpmr.io.memory.cached import CacheMemory
+from gpmr.model.support.frozen import frozen
+from gpmr.tasks.base.context import Resources
 
 _FEWEST_LANES = 4
 _FEEDERS = 14  # the cores that it takes to keep a GPU's link full, and that the CPU leaves alone

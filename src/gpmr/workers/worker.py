@@ -12,10 +12,10 @@ from contextlib import nullcontext
 from dataclasses import replace
 from typing import NamedTuple
 
-from gpmr.devices.base import Cancelled
-from gpmr.devices.launch import CompiledDevice
-from gpmr.io import output, saved
-from gpmr.model import notices
+from gpmr.devices.base.device import Cancelled
+from gpmr.devices.base.launch import CompiledDevice
+from gpmr.io import checkpoint_file
+from gpmr.io.write import atomic_output
 from gpmr.model.errors import (
     DeviceFault,
     OutOfMemory,
@@ -23,14 +23,15 @@ from gpmr.model.errors import (
     PassingError,
     PerformanceWarning,
 )
-from gpmr.model.partial import Failed
-from gpmr.orders.inputs import Cache, Fetch, Inputs
-from gpmr.orders.messages import Card, Mishap, Missing, Order, Receipt, Trouble
-from gpmr.orders.outputs import Output, Piece
-from gpmr.orders.shelf import Request, Shelf
-from gpmr.orders.work import Work
-from gpmr.tasks.job import Job, Options, Resources
-from gpmr.workers.crew import ThreadCrew
+from gpmr.model.outcomes.partial import Failed
+from gpmr.model.support import notices
+from gpmr.tasks.base.context import Job, Options, Resources
+from gpmr.workers.executor import ThreadCrew
+from gpmr.workers.protocol.inputs import Cache, Fetch, Inputs
+from gpmr.workers.protocol.messages import Card, Mishap, Missing, Order, Receipt, Trouble
+from gpmr.workers.protocol.output_store import Request, Shelf
+from gpmr.workers.protocol.outputs import Output, Piece
+from gpmr.workers.protocol.work import Work
 
 _MISHAPS = {
     Cancelled: Mishap.CANCELLED,
@@ -142,8 +143,8 @@ class Worker:
     def _save(self, job: Job, path: str, given: Output) -> None:
         if not os.path.isdir(folder := os.path.dirname(path)):
             raise OutputError(f"cannot write the checkpoint {folder}: not every node sees it")
-        with job.stage("checkpoint"), output.explaining(path):
-            saved.write(path, [piece[:3] for piece in given.pieces], job.space.fetch)
+        with job.stage("checkpoint"), atomic_output.explaining(path):
+            checkpoint_file.write(path, [piece[:3] for piece in given.pieces], job.space.fetch)
 
     def _fetch(self, holder: str, request: Request) -> Iterator[tuple[Piece, bool]]:
         return self.shelf.pieces(request) if holder == self.name else self._reach(holder, request)

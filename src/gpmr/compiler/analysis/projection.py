@@ -16,8 +16,8 @@ from types import FunctionType, MethodType, ModuleType
 from typing import Any, cast
 
 from gpmr.closures.bytecode import nested_codes
-from gpmr.compiler import scopes, source
-from gpmr.compiler.values import Unsupported
+from gpmr.compiler.analysis import scopes, source
+from gpmr.compiler.core.values import Unsupported
 from gpmr.model.plan import ChunkMapper, Mapper
 from gpmr.model.sources import Source
 
@@ -25,7 +25,7 @@ _ROW, _UNKNOWN = object(), scopes.MISSING
 _DEEPEST = 16
 _MOST_CALLS = 100
 _LOOK_AROUND = {"locals", "vars", "eval", "exec", "breakpoint", "f_locals"}
-_CHUNK_METHODS = ("filled", "valid")  # of tasks/raw_tables.py, which take a column's name
+_CHUNK_METHODS = ("filled", "valid")  # of tasks/raw/columns.py, which take a column's name
 
 
 class _Everything(Exception):

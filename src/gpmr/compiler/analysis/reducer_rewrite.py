@@ -9,8 +9,8 @@ from functools import partial
 from types import FunctionType
 from typing import Any
 
-from gpmr.compiler import scopes, source
-from gpmr.compiler.values import Unsupported, Value
+from gpmr.compiler.analysis import scopes, source
+from gpmr.compiler.core.values import Unsupported, Value
 
 _SUMMARIES = ("sum", "len", "min", "max")
 

@@ -11,7 +11,7 @@ import sys
 from collections.abc import Iterator
 from types import CodeType
 
-from gpmr.model import syntax
+from gpmr.model.support import syntax
 
 _LONGEST = 500  # lines in a statement
 

@@ -10,8 +10,8 @@ from functools import lru_cache
 from types import FunctionType
 from typing import Any
 
-from gpmr.compiler.source import Definition
-from gpmr.compiler.values import Unsupported
+from gpmr.compiler.analysis.source import Definition
+from gpmr.compiler.core.values import Unsupported
 
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 

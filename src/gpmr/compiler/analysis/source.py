@@ -23,13 +23,13 @@ from weakref import WeakKeyDictionary
 from gpmr.closures import origins
 from gpmr.closures.bytecode import nested_codes
 from gpmr.closures.origins import Origin
-from gpmr.compiler import mangling, prompts
-from gpmr.compiler.values import Place, Unsupported
-from gpmr.model import syntax
+from gpmr.compiler.analysis import mangling, repl_source
+from gpmr.compiler.core.values import Place, Unsupported
+from gpmr.model.support import syntax
 
 Definition = ast.FunctionDef | ast.Lambda
 
-_PACKAGE = os.path.dirname(os.path.dirname(__file__))
+_PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
 _OWN = tuple(
     os.path.join(_PACKAGE, layer, "") for layer in ("api", "compiler", "devices", "model", "tasks")
 )
@@ -98,7 +98,7 @@ def _prove(function: FunctionType) -> _Found:
     if found is None:
         linecache.checkcache(code.co_filename)
         text = "".join(linecache.getlines(code.co_filename, function.__globals__))
-        texts = [text] if text else chain([_command()], prompts.texts_for(code))
+        texts = [text] if text else chain([_command()], repl_source.texts_for(code))
         found = next(filter(None, (_find(code, guess) for guess in texts)), None)
     if found is None:
         why = "has changed since it was loaded" if text else "is not available; put it in a file"

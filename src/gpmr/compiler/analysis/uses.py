@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
 
-from gpmr.compiler.scopes import Comprehension, local_names, own_nodes
-from gpmr.compiler.source import Definition
+from gpmr.compiler.analysis.scopes import Comprehension, local_names, own_nodes
+from gpmr.compiler.analysis.source import Definition
 
 _REPEATS = object()
 _MAKE_NEW = ("array", "astype", "copy", "full", "ones", "ones_like", "zeros", "zeros_like")

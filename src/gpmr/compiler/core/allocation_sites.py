@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
-from gpmr.compiler.values import Value
+from gpmr.compiler.core.values import Value
 from gpmr.model import types
 from gpmr.model.types import Type
 

@@ -16,9 +16,9 @@ from itertools import count
 from types import NoneType
 from typing import Any, NoReturn
 
-from gpmr.compiler.accesses import Access, AccessLog, Use
-from gpmr.compiler.sites import Sites
-from gpmr.compiler.values import (
+from gpmr.compiler.core.access_log import Access, AccessLog, Use
+from gpmr.compiler.core.allocation_sites import Sites
+from gpmr.compiler.core.values import (
     NONE,
     Place,
     Unsupported,
@@ -31,7 +31,7 @@ from gpmr.compiler.values import (
     tuple_of,
 )
 from gpmr.model import types
-from gpmr.model.stops import Stop
+from gpmr.model.outcomes.stops import Stop
 from gpmr.model.types import Tuple, Type, Union
 
 Env = dict[str, Type]

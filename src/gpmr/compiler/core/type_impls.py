@@ -15,10 +15,10 @@ from typing import Any, ClassVar, TypeVar, cast, get_args
 
 import numpy as np
 
-from gpmr.compiler.emitter import Emitter, Pull, Stream, Transient
-from gpmr.compiler.values import NONE, Unsupported, Value, constant_of, static
+from gpmr.compiler.core.emitter import Emitter, Pull, Stream, Transient
+from gpmr.compiler.core.values import NONE, Unsupported, Value, constant_of, static
 from gpmr.model import types
-from gpmr.model.frozen import frozen
+from gpmr.model.support.frozen import frozen
 
 Handler = Callable[..., Value | None]
 """Takes the emitter, then the arguments of the function that it stands for."""

@@ -9,9 +9,9 @@ from dataclasses import field
 from typing import Any
 
 from gpmr.closures import origins
-from gpmr.compiler.advice import for_refusal
+from gpmr.compiler.core.advice import for_refusal
 from gpmr.model import types
-from gpmr.model.frozen import frozen
+from gpmr.model.support.frozen import frozen
 from gpmr.model.types import Sequence, Static, Tuple, Type, Vector
 
 NUMBERS = ("bool", "int", "float")

@@ -11,55 +11,58 @@ from itertools import count
 from types import FunctionType, GeneratorType, MethodDescriptorType, MethodType
 from typing import Any, Protocol
 
-from gpmr.compiler import (
-    arrays,
-    containers,
-    dates,
-    documents,
-    functions,
-    intrinsics,
-    iterators,
-    kinds,
-    lists,
-    lookahead,
-    mathematics,
-    methods,
-    named_tuples,
-    numerics,
-    patterns,
-    scopes,
-    source,
-    strings,
-    summaries,
-    uses,
+from gpmr.compiler.analysis import reducer_rewrite, scopes, source, uses
+from gpmr.compiler.core import type_impls
+from gpmr.compiler.core.access_log import Use
+from gpmr.compiler.core.emitter import Body, Emitter, Stream
+from gpmr.compiler.core.type_impls import Method, checked
+from gpmr.compiler.core.values import (
+    NONE,
+    TEXTS,
+    Unsupported,
+    Value,
+    not_for_none,
+    static,
+    tuple_of,
 )
-from gpmr.compiler.accesses import Use
-from gpmr.compiler.effects import Effects
-from gpmr.compiler.emitter import Body, Emitter, Stream
 from gpmr.compiler.frames import Frame, Function, Named, stays_lazy
-from gpmr.compiler.kinds import Method, checked
-from gpmr.compiler.recipes import iterables
-from gpmr.compiler.side import Holder, Path, SideData
-from gpmr.compiler.values import NONE, TEXTS, Unsupported, Value, not_for_none, static, tuple_of
+from gpmr.compiler.job.captures import Holder, Path, SideData
+from gpmr.compiler.job.yields import Effects
+from gpmr.compiler.lib import (
+    builtins,
+    fold_intrinsics,
+    iterators,
+    json,
+    lookahead,
+    math,
+    named_tuples,
+    numpy,
+)
+from gpmr.compiler.lib.collections import dicts_and_sets, lists
+from gpmr.compiler.lib.datetime import classes
+from gpmr.compiler.lib.re import patterns
+from gpmr.compiler.lib.str import methods, operators
+from gpmr.compiler.ops import arrays
+from gpmr.compiler.prelude import iterables
 from gpmr.model import counters, records, types
 
-_ON_PLAIN_TYPES: dict[object, kinds.Handler] = {
-    **functions.ON_PLAIN_TYPES,
-    **mathematics.NATIVE,
-    **strings.FUNCTIONS,
+_ON_PLAIN_TYPES: dict[object, type_impls.Handler] = {
+    **builtins.ON_PLAIN_TYPES,
+    **math.NATIVE,
+    **operators.FUNCTIONS,
     **patterns.FUNCTIONS,
-    **dates.FUNCTIONS,
-    **documents.FUNCTIONS,
+    **classes.FUNCTIONS,
+    **json.FUNCTIONS,
 }
-_AS_THEY_ARE: dict[object, kinds.Handler] = {
-    **functions.ON_ITERABLES,
-    **intrinsics.FUNCTIONS,
+_AS_THEY_ARE: dict[object, type_impls.Handler] = {
+    **builtins.ON_ITERABLES,
+    **fold_intrinsics.FUNCTIONS,
     **iterators.FUNCTIONS,
     **lists.FUNCTIONS,
-    **containers.FUNCTIONS,
+    **dicts_and_sets.FUNCTIONS,
     **lookahead.FUNCTIONS,
 }
-_IN_PYTHON = mathematics.IN_PYTHON | iterables.FUNCTIONS
+_IN_PYTHON = math.IN_PYTHON | iterables.FUNCTIONS
 _CLOSED_EARLY = "a generator is closed early, and catches the GeneratorExit; catch Exception there"
 
 
@@ -102,21 +105,21 @@ class Unit:
         if isinstance(thing, Holder):
             callee, arguments, named = self._unwrap(thing, arguments, named)
             return self.call(caller, callee, arguments, named, on_return)
-        if len(arguments) == 1 and (found := summaries.lookup(thing, arguments[0])):
+        if len(arguments) == 1 and (found := reducer_rewrite.lookup(thing, arguments[0])):
             return found
-        if isinstance(thing, functions.Getter):
+        if isinstance(thing, builtins.Getter):
             return self._on_plain_types(thing, str(thing), *self._lasting(arguments, named))
         if handler := _AS_THEY_ARE.get(thing):
             return checked(handler, f"{callee.type}()", self.e, *arguments, **named)
-        if handler := intrinsics.HIGHER_ORDER.get(thing):
+        if handler := fold_intrinsics.HIGHER_ORDER.get(thing):
             function, *trees = map(self.e.lasting, arguments)
             return handler(
                 self.e, lambda *given: self.call(caller, function, list(given), {}), *trees
             )
-        if handler := numerics.FUNCTIONS.get(thing):
+        if handler := numpy.FUNCTIONS.get(thing):
             return self._on_plain_types(handler, f"numpy.{callee.type}()", arguments, named)
         if thing is abs and len(arguments) == 1 and arrays.is_array(arguments[0]):
-            return functions.ON_PLAIN_TYPES[abs](self.e, *arguments)
+            return builtins.ON_PLAIN_TYPES[abs](self.e, *arguments)
         thing = _IN_PYTHON.get(thing, thing)
         if (
             isinstance(thing, FunctionType)
@@ -142,15 +145,15 @@ class Unit:
 
     def call_method(self, owner: Value, name: str, arguments: list[Value], named: Named) -> Value:
         def method(e: Emitter, text: Value, /, *rest: Value, **more: Value) -> Value:
-            if (arrays.is_array(text) or text.dtype) and name in numerics.METHODS:
-                return checked(numerics.METHODS[name], f"{name}()", e, text, *rest, **more)
+            if (arrays.is_array(text) or text.dtype) and name in numpy.METHODS:
+                return checked(numpy.METHODS[name], f"{name}()", e, text, *rest, **more)
             if text.kind not in TEXTS or name not in methods.METHODS:
                 refusal = Unsupported(f"the method `{name}` of {text.type}")
                 raise not_for_none(refusal, text, raises=AttributeError)
             return checked(methods.METHODS[name], f"{name}()", e, text, *rest, **more)
 
         def on_member(one: Value) -> Value:
-            kind, e = kinds.of(one), self.e
+            kind, e = type_impls.of(one), self.e
             if kind and (raw := kind.method(name)):
                 return checked(raw, f"{name}()", e, one, *arguments, **named)
             lasting = [a if arrays.is_array(a) else e.lasting(a) for a in arguments]
@@ -170,7 +173,7 @@ class Unit:
 
     def _call_unbound(self, method: Any, arguments: list[Value], named: Named) -> Value:
         def plain(owner: Value) -> Value:
-            if not issubclass(kinds.class_of(owner) or object, method.__objclass__):
+            if not issubclass(type_impls.class_of(owner) or object, method.__objclass__):
                 raise Unsupported(f"{method.__qualname__}() of {owner.type}")
             return self.call_method(owner, method.__name__, arguments[1:], named)
 
@@ -253,7 +256,7 @@ class _Call(Stream):
 
         def keep(value: Value) -> None:
             is_lazy = isinstance(value.thing, Stream | Function)
-            needs_frame = is_lazy and kinds.class_of(value) not in (list, kinds.ARRAY)
+            needs_frame = is_lazy and type_impls.class_of(value) not in (list, type_impls.ARRAY)
             if needs_frame and scopes.returns_at_its_end(self.function.definition):
                 lazy.append(value)
             else:

@@ -9,34 +9,17 @@ from contextlib import suppress
 from functools import partial
 from types import FunctionType, MethodDescriptorType
 
-from gpmr.compiler import (
-    arithmetic,
-    arrays,
-    comparisons,
-    displays,
-    indexing,
-    iteration,
-    kinds,
-    named_tuples,
-    narrowing,
-    numerics,
-    scopes,
-    source,
-    strings,
-)
-from gpmr.compiler.accesses import Use
-from gpmr.compiler.calls import Unit
+from gpmr.compiler.analysis import scopes, source
+from gpmr.compiler.core import type_impls
+from gpmr.compiler.core.access_log import Use
+from gpmr.compiler.core.values import NONE, Place, Unsupported, Value, boolean, not_for_none, static
 from gpmr.compiler.frames import Frame, Function
-from gpmr.compiler.side import Holder, Path
-from gpmr.compiler.values import (
-    NONE,
-    Place,
-    Unsupported,
-    Value,
-    boolean,
-    not_for_none,
-    static,
-)
+from gpmr.compiler.frontend import literals, narrowing
+from gpmr.compiler.frontend.calls import Unit
+from gpmr.compiler.job.captures import Holder, Path
+from gpmr.compiler.lib import named_tuples, numpy
+from gpmr.compiler.lib.str import operators
+from gpmr.compiler.ops import arithmetic, arrays, comparisons, indexing, iteration
 from gpmr.model import records, types
 
 SYMBOLS: dict[type, str] = {
@@ -75,7 +58,7 @@ def _holds_a_container(type_: types.Type) -> bool:
 
 
 def _has_method(owner: Value, name: str) -> bool:
-    found = getattr(kinds.class_of(owner), name, None)
+    found = getattr(type_impls.class_of(owner), name, None)
     return isinstance(found, MethodDescriptorType) and name not in getattr(owner.type, "names", ())
 
 
@@ -113,7 +96,7 @@ class Expressions:
     def operand(self, node: ast.expr) -> Value:
         """Like `value`, but an array need not be stored, and a method can still be called."""
         value = self.lazy(node)
-        stays = arrays.is_array(value) or isinstance(value.thing, kinds.Method)
+        stays = arrays.is_array(value) or isinstance(value.thing, type_impls.Method)
         return value if stays else self.e.lasting(value)
 
     def lazy(self, node: ast.expr) -> Value:
@@ -196,12 +179,12 @@ class Expressions:
         return side.capture(Path(side.path_to(home), scopes.outside, node.id), thing)
 
     def _joinedstr(self, node: ast.JoinedStr) -> Value:
-        return strings.joined(self.e, [self.value(part) for part in node.values])
+        return operators.joined(self.e, [self.value(part) for part in node.values])
 
     def _formattedvalue(self, node: ast.FormattedValue) -> Value:
         value = self.value(node.value)
         spec = self.value(node.format_spec) if node.format_spec else None
-        return strings.formatted(self.e, value, node.conversion, spec)
+        return operators.formatted(self.e, value, node.conversion, spec)
 
     def _namedexpr(self, node: ast.NamedExpr) -> Value:
         value = self.value(node.value)
@@ -209,15 +192,15 @@ class Expressions:
         return value
 
     def _tuple(self, node: ast.Tuple | ast.List) -> Value:
-        return displays.sequence(self.e, node, self.lazy)
+        return literals.sequence(self.e, node, self.lazy)
 
     _list = _tuple
 
     def _set(self, node: ast.Set) -> Value:
-        return displays.set_of(self.e, node, self.lazy)
+        return literals.set_of(self.e, node, self.lazy)
 
     def _dict(self, node: ast.Dict) -> Value:
-        return displays.dict_of(self.e, node, self.lazy)
+        return literals.dict_of(self.e, node, self.lazy)
 
     def _generatorexp(self, node: scopes.Comprehension) -> Value:
         function = Function(scopes.generator_of(node), self.frame.function.home, self.frame)
@@ -225,7 +208,7 @@ class Expressions:
         self.locate(node)
         if isinstance(node, ast.GeneratorExp):
             iterable = iteration.opened(self.e, iterable)
-        return displays.comprehended(self.e, node, self.e.call(static(function), iterable))
+        return literals.comprehended(self.e, node, self.e.call(static(function), iterable))
 
     _listcomp = _setcomp = _dictcomp = _generatorexp
 
@@ -240,7 +223,7 @@ class Expressions:
         if symbol == "%" and isinstance(node.right, ast.Tuple) and _holds_a_container(right.type):
             # CPython may have made an f-string of it, which formats each item as it is found.
             changed = log.places(Use.WRITE, start) - log.places(Use.CREATE, start)
-            if any(isinstance(place, kinds.Kind) for place in changed):
+            if any(isinstance(place, type_impls.Kind) for place in changed):
                 raise Unsupported("`%` whose values change a container", advice="use an f-string")
         return arithmetic.binary(self.e, symbol, left, right)
 
@@ -333,7 +316,7 @@ class Expressions:
     def _attribute(self, node: ast.Attribute) -> Value:
         owner = self.operand(node.value)
         if all(_has_method(one, node.attr) for one in (owner.parts if owner.tests else [owner])):
-            return static(kinds.Method(owner, node.attr))
+            return static(type_impls.Method(owner, node.attr))
         return self.e.dispatch(partial(self._member, node.attr), owner)
 
     def _member(self, name: str, owner: Value) -> Value:
@@ -342,12 +325,14 @@ class Expressions:
         if isinstance(class_ := owner.thing, type) and hasattr(class_, name):
             side = self.unit.side
             return side.capture(side.fixed(class_).attribute(name), getattr(class_, name))
-        if found := kinds.ask((owner,), lambda kind: kind.attribute(self.e, owner, name)):
+        if found := type_impls.ask((owner,), lambda kind: kind.attribute(self.e, owner, name)):
             return found
         if arrays.is_array(owner):
-            return numerics.attribute(self.e, name, owner)
+            return numpy.attribute(self.e, name, owner)
         if found := indexing.field(name, owner):
-            if name.startswith("_") and not kinds.named_class(owner):  # a Row has no such attribute
+            if name.startswith("_") and not type_impls.named_class(
+                owner
+            ):  # a Row has no such attribute
                 raise Unsupported(f"the attribute `{name}` of a row", advice=f'write row["{name}"]')
             return found
         if found := named_tuples.attribute(self.e, owner, name):
@@ -360,7 +345,7 @@ class Expressions:
     def _require_method(self, owner: Value, name: str) -> None:
         """Fail for the members of a union that lack the method, before any argument has effects."""
         for test, member in zip(owner.tests, owner.parts, strict=False):
-            class_ = kinds.named_class(member) or kinds.class_of(member)
+            class_ = type_impls.named_class(member) or type_impls.class_of(member)
             if member.type == types.FOREIGN or (class_ and not hasattr(class_, name)):
                 reason = f"cannot compile the method `{name}` of {member.type}"
                 raises = AttributeError if member.kind == "None" else None
@@ -385,10 +370,10 @@ class Expressions:
             and [type(a) for a in node.args] == [ast.Starred]
             and not node.keywords
         ):
-            return displays.transposed(self.e, self.lazy(node.args[0].value))  # type: ignore[attr-defined]
+            return literals.transposed(self.e, self.lazy(node.args[0].value))  # type: ignore[attr-defined]
         is_table = method == "translate" or callee.thing is str.maketrans
         evaluate = self._only_read if is_table else self.lazy
-        arguments = displays.spread(
+        arguments = literals.spread(
             self.e, node.args, evaluate, None if method else _arity(callee, node)
         )
         if any(keyword.arg is None for keyword in node.keywords):

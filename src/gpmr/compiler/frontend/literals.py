@@ -6,10 +6,13 @@ import ast
 from collections.abc import Callable
 from functools import partial
 
-from gpmr.compiler import containers, iteration, kinds, lists, lookahead
-from gpmr.compiler.emitter import Emitter
-from gpmr.compiler.recipes import dicts, iterables, sets
-from gpmr.compiler.values import Unsupported, Value, static, tuple_of
+from gpmr.compiler.core import type_impls
+from gpmr.compiler.core.emitter import Emitter
+from gpmr.compiler.core.values import Unsupported, Value, static, tuple_of
+from gpmr.compiler.lib import lookahead
+from gpmr.compiler.lib.collections import dicts_and_sets, lists
+from gpmr.compiler.ops import iteration
+from gpmr.compiler.prelude import dicts, iterables, sets
 
 Evaluate = Callable[[ast.expr], Value]
 
@@ -37,7 +40,7 @@ def transposed(e: Emitter, rows: Value) -> Value:
         return e.call(static(zip), *items)
     listed = lists.collect(e, rows)
     columns = e.call(static(iterables.columns), listed)
-    return lookahead.over_copies(e, columns, kinds.as_(lists.Built, listed).element)
+    return lookahead.over_copies(e, columns, type_impls.as_(lists.Built, listed).element)
 
 
 def sequence(e: Emitter, node: ast.Tuple | ast.List, lazy: Evaluate) -> Value:
@@ -65,24 +68,24 @@ def sequence(e: Emitter, node: ast.Tuple | ast.List, lazy: Evaluate) -> Value:
 
 
 def set_of(e: Emitter, node: ast.Set, lazy: Evaluate) -> Value:
-    made = containers.new(e, set)
+    made = dicts_and_sets.new(e, set)
     if len(node.elts) > 2:  # CPython may copy it from a constant
-        containers.shuffle(e, made)
+        dicts_and_sets.shuffle(e, made)
     for element in node.elts:
         if isinstance(element, ast.Starred):
             e.call(static(sets.update), made, lazy(element.value))
         else:
-            containers.put(e, made, lazy(element))
+            dicts_and_sets.put(e, made, lazy(element))
     return made
 
 
 def dict_of(e: Emitter, node: ast.Dict, lazy: Evaluate) -> Value:
-    made = containers.new(e, dict)
+    made = dicts_and_sets.new(e, dict)
     for key, value in zip(node.keys, node.values, strict=True):
         if key is None:
             e.call(static(dicts.update), made, e.call_method(lazy(value), "items"))
         else:
-            containers.put(e, made, e.lasting(lazy(key)), lazy(value))
+            dicts_and_sets.put(e, made, e.lasting(lazy(key)), lazy(value))
     return made
 
 
@@ -92,9 +95,9 @@ def comprehended(e: Emitter, node: ast.expr, generator: Value) -> Value:
     if isinstance(node, ast.ListComp):
         return lists.collect(e, generator)
     is_set = isinstance(node, ast.SetComp)
-    made = containers.new(e, set if is_set else dict)
+    made = dicts_and_sets.new(e, set if is_set else dict)
     iteration.each(
-        e, generator, lambda it: containers.put(e, made, *([it] if is_set else it.parts))
+        e, generator, lambda it: dicts_and_sets.put(e, made, *([it] if is_set else it.parts))
     )
     e.carry_on()
     return made

@@ -5,8 +5,8 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Iterator
 
-from gpmr.compiler import kinds
-from gpmr.compiler.values import Value
+from gpmr.compiler.core import type_impls
+from gpmr.compiler.core.values import Value
 from gpmr.model import types
 from gpmr.model.types import Type
 
@@ -41,7 +41,10 @@ def fact(test: ast.expr, holds: bool, evaluate: Callable[[ast.expr], Value]) -> 
             and evaluate(test.func).thing is isinstance
         ):
             classes = evaluate(test.args[1])
-            return name, lambda type_: kinds.is_instance(Value(type_), classes) in (holds, None)
+            return (
+                name,
+                lambda type_: type_impls.is_instance(Value(type_), classes) in (holds, None),
+            )
     return None
 
 

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from functools import partial
 
-from gpmr.compiler import iteration, kinds, lists, mappings, stored
-from gpmr.compiler.effects import Effects
-from gpmr.compiler.emitter import Body, Emitter, Stream
-from gpmr.compiler.values import Unsupported, Value, static, tuple_of
+from gpmr.compiler.core import type_impls
+from gpmr.compiler.core.emitter import Body, Emitter, Stream
+from gpmr.compiler.core.values import Unsupported, Value, static, tuple_of
+from gpmr.compiler.job.yields import Effects
+from gpmr.compiler.lib.collections import dict_reading, lists
+from gpmr.compiler.ops import iteration, read_rows
 from gpmr.model import types
-from gpmr.model.frozen import frozen
+from gpmr.model.support.frozen import frozen
 from gpmr.model.types import Type
 
 LONGEST_KEY = 8
@@ -18,10 +20,12 @@ LONGEST_KEY = 8
 
 def returned(e: Emitter, effects: Effects, result: Value) -> None:
     def plain(value: Value) -> None:
-        kind = kinds.of(value)
-        is_items = isinstance(kind, mappings.View) and kind.which == "items"
-        is_stream = isinstance(value.thing, Stream) and kinds.class_of(value) is not kinds.ARRAY
-        many = is_items or is_stream or kinds.class_of(value) is list
+        kind = type_impls.of(value)
+        is_items = isinstance(kind, dict_reading.View) and kind.which == "items"
+        is_stream = (
+            isinstance(value.thing, Stream) and type_impls.class_of(value) is not type_impls.ARRAY
+        )
+        many = is_items or is_stream or type_impls.class_of(value) is list
         effects.returned(static(_Pairs(value)) if many else _pair(e, value))
 
     e.dispatch(plain, result)
@@ -37,9 +41,9 @@ class _Pairs(Stream):
 
 def _pair(e: Emitter, given: Value) -> Value:
     def plain(pair: Value) -> Value:
-        if kinds.class_of(pair) is tuple and pair.kind != "tuple":
+        if type_impls.class_of(pair) is tuple and pair.kind != "tuple":
             e.require(f"{pair.code}.length == 2", "a tuple is not a pair")
-            pair = tuple_of(stored.element(e, pair, index) for index in "01")
+            pair = tuple_of(read_rows.element(e, pair, index) for index in "01")
         if pair.kind != "tuple" or len(pair.parts) != 2:
             return pair
         return tuple_of([_key(e, pair.parts[0]), _value(e, pair.parts[1], ())])
@@ -55,12 +59,12 @@ def _is_loose(type_: Type) -> bool:
 
 def _key(e: Emitter, key: Value) -> Value:
     def of_length(whole: Value, length: int) -> Value:
-        return tuple_of(_key(e, stored.element(e, whole, str(at))) for at in range(length))
+        return tuple_of(_key(e, read_rows.element(e, whole, str(at))) for at in range(length))
 
     def plain(part: Value) -> Value:
         if part.kind == "tuple":
             return tuple_of(_key(e, item) for item in part.parts)
-        if kinds.class_of(part) is not tuple:
+        if type_impls.class_of(part) is not tuple:
             return part
         length, lengths = f"{part.code}.length", range(LONGEST_KEY + 1)
         reason = f"a key is a tuple of more than {LONGEST_KEY} items; join them into a str"
@@ -77,7 +81,7 @@ def _value(e: Emitter, value: Value, above: tuple[Type, ...]) -> Value:
         if part.type in above:
             raise Unsupported("a list that may hold itself in a value")
         inside = (*above, part.type)
-        if isinstance(site := kinds.of(part), lists.Built):
+        if isinstance(site := type_impls.of(part), lists.Built):
             e.sites.changed |= not site.given
             site.given = True
             e.emit(f"{part.code}->given = true;")

@@ -10,25 +10,19 @@ from functools import partial
 from importlib import import_module
 from typing import TypeGuard
 
-from gpmr.compiler import (
-    arithmetic,
-    arrays,
-    comparisons,
-    displays,
-    indexing,
-    iteration,
-    kinds,
-    numerics,
-    side,
-    uses,
-)
-from gpmr.compiler.accesses import Use
-from gpmr.compiler.calls import Unit
-from gpmr.compiler.emitter import Label
-from gpmr.compiler.expressions import SYMBOLS, Expressions, unsupported
+from gpmr.compiler.analysis import uses
+from gpmr.compiler.core import type_impls
+from gpmr.compiler.core.access_log import Use
+from gpmr.compiler.core.emitter import Label
+from gpmr.compiler.core.type_impls import Kind
+from gpmr.compiler.core.values import NONE, Unsupported, Value, constant_of, static
 from gpmr.compiler.frames import Frame
-from gpmr.compiler.kinds import Kind
-from gpmr.compiler.values import NONE, Unsupported, Value, constant_of, static
+from gpmr.compiler.frontend import literals
+from gpmr.compiler.frontend.calls import Unit
+from gpmr.compiler.frontend.expressions import SYMBOLS, Expressions, unsupported
+from gpmr.compiler.job import captures
+from gpmr.compiler.lib import numpy
+from gpmr.compiler.ops import arithmetic, arrays, comparisons, indexing, iteration
 from gpmr.model import types
 
 _RAISED = "an exception is raised"
@@ -84,7 +78,7 @@ class Statements(Expressions):
             count, items = len(target.elts), list[Value]()
             for at, inner in enumerate(target.elts):
                 if isinstance(inner, ast.Starred):
-                    items = displays.unpack_starred(self.e, value, at, count - at - 1)
+                    items = literals.unpack_starred(self.e, value, at, count - at - 1)
             items = items or list(iteration.unpack(self.e, value, count, ValueError))
             for inner, item in zip(target.elts, items, strict=True):
                 self._bind(inner.value if isinstance(inner, ast.Starred) else inner, item)
@@ -101,7 +95,7 @@ class Statements(Expressions):
 
     def _store(self, whole: Value, index: Value, item: Value) -> None:
         self.e.dispatch(
-            lambda one: (kinds.of(one) or Kind()).assign(self.e, one, index, item), whole
+            lambda one: (type_impls.of(one) or Kind()).assign(self.e, one, index, item), whole
         )
 
     def _delete(self, node: ast.Delete) -> None:
@@ -110,7 +104,7 @@ class Statements(Expressions):
                 raise Unsupported("`del` of a variable", advice="leave it out")
             whole, index = self._place(target)
             self.e.dispatch(
-                lambda one, at=index: (kinds.of(one) or Kind()).delete(self.e, one, at), whole
+                lambda one, at=index: (type_impls.of(one) or Kind()).delete(self.e, one, at), whole
             )
 
     def _assign(self, node: ast.Assign) -> None:
@@ -126,7 +120,7 @@ class Statements(Expressions):
         symbol, definition = SYMBOLS[type(node.op)], self.frame.function.definition
 
         def on_target(operand: Value, target: Value) -> Value:
-            found = kinds.ask(
+            found = type_impls.ask(
                 (target,), lambda kind: kind.in_place(self.e, symbol, target, operand)
             )
             stays = arrays.is_array(operand)
@@ -141,7 +135,7 @@ class Statements(Expressions):
                 raise Unsupported(
                     f"`{symbol}=` on an array that may be shared; write x = x {symbol} y"
                 )
-            return numerics.in_place(self.e, symbol, target, operand)
+            return numpy.in_place(self.e, symbol, target, operand)
 
         place = self._place(node.target) if isinstance(node.target, ast.Subscript) else None
         old = (
@@ -307,7 +301,7 @@ class Statements(Expressions):
             name = alias.name if whole else getattr(node, "module", None)
             if name not in _IMPORTABLE or getattr(node, "level", None):
                 raise Unsupported("this import", advice="move it to the top of the file")
-            module = side.module(import_module(name))
+            module = captures.module(import_module(name))
             value = static(module) if whole else self.unit.side.attribute(module, alias.name)
             self._bind(ast.Name(alias.asname or alias.name), value)
 

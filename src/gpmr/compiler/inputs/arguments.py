@@ -7,11 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpmr.compiler import arrays, columnar, delimited, lines, stored
-from gpmr.compiler.emitter import Emitter, without_dtype
-from gpmr.compiler.summaries import SummaryNames
-from gpmr.compiler.values import Unsupported, Value, native_type, static, tuple_of
-from gpmr.model import rows, types
+from gpmr.compiler.analysis.reducer_rewrite import SummaryNames
+from gpmr.compiler.core.emitter import Emitter, without_dtype
+from gpmr.compiler.core.values import Unsupported, Value, native_type, static, tuple_of
+from gpmr.compiler.inputs import arrow_rows, csv_rows, lines
+from gpmr.compiler.ops import arrays, read_rows
+from gpmr.model import types
+from gpmr.model.data import rows
 from gpmr.model.sources import (
     ArrayRows,
     Field,
@@ -23,7 +25,7 @@ from gpmr.model.sources import (
 )
 
 _DATA = "run.launch.data"
-_RECORDS = lines.RECORDS | delimited.RECORDS | columnar.RECORDS
+_RECORDS = lines.RECORDS | csv_rows.RECORDS | arrow_rows.RECORDS
 
 
 def arguments(e: Emitter, layout: Layout, summary: tuple[str, ...]) -> list[Value]:
@@ -32,7 +34,7 @@ def arguments(e: Emitter, layout: Layout, summary: tuple[str, ...]) -> list[Valu
     if isinstance(layout, ArrayRows):
         size = np.dtype(layout.dtype).itemsize * math.prod(layout.shape)
         type_ = types.array_of(layout.dtype, layout.shape)
-        return [without_dtype(stored.read_array(e, type_, f"(u64){_DATA} + row * {size}", ""))]
+        return [without_dtype(read_rows.read_array(e, type_, f"(u64){_DATA} + row * {size}", ""))]
     if isinstance(layout, StructRows):
         items = [_field(e, field, layout.size) for field in layout.fields]
         names = tuple(field.name for field in layout.fields)
@@ -40,9 +42,9 @@ def arguments(e: Emitter, layout: Layout, summary: tuple[str, ...]) -> list[Valu
     if isinstance(layout, PackedRows):
         return [_packed(e, layout.type)]
     assert isinstance(layout, PairRows | GroupRows)
-    key = stored.read_column(e, "keys", layout.keys, "row")
+    key = read_rows.read_column(e, "keys", layout.keys, "row")
     if isinstance(layout, PairRows):
-        value = stored.read_column(e, "values", layout.values, "row")
+        value = read_rows.read_column(e, "values", layout.values, "row")
         if summary:
             return [key, tuple_of(value.parts, SummaryNames(summary))]
         return [tuple_of([key, value])]
@@ -63,7 +65,7 @@ def _field(e: Emitter, field: Field, size: int) -> Value:
 
     if field.shape:
         return e.lasting(static(arrays.Lazy(field.dtype, field.shape, read)))
-    return without_dtype(stored.read_number(e, field.dtype, read(())))
+    return without_dtype(read_rows.read_number(e, field.dtype, read(())))
 
 
 def _packed(e: Emitter, type_: types.Type) -> Value:
@@ -71,7 +73,7 @@ def _packed(e: Emitter, type_: types.Type) -> Value:
         raise Unsupported("records that are not numbers, strings, or tuples or lists of those")
     word = f"((const i64*){_DATA})[row]" if rows.has_heap(type_) else f"row * {rows.width(type_)}"
     start = e.variable("const u8*", f"{_DATA} + 8 * {word}")
-    return stored.read_row(e, type_, f"(u64){start}", start)
+    return read_rows.read_row(e, type_, f"(u64){start}", start)
 
 
 def _values(e: Emitter, layout: GroupRows, column: str) -> Value:

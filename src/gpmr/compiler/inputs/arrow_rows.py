@@ -6,10 +6,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, ClassVar
 
-from gpmr.compiler import cells, stored
-from gpmr.compiler.emitter import Emitter, without_dtype
-from gpmr.compiler.kinds import Kind
-from gpmr.compiler.values import (
+from gpmr.compiler.core.emitter import Emitter, without_dtype
+from gpmr.compiler.core.type_impls import Kind
+from gpmr.compiler.core.values import (
     NONE,
     Unsupported,
     Value,
@@ -19,10 +18,11 @@ from gpmr.compiler.values import (
     native_type,
     tuple_of,
 )
-from gpmr.io.schemas import ArrowRows, Column
+from gpmr.compiler.ops import cells, read_rows
+from gpmr.io.arrow.schemas import ArrowRows, Column
 from gpmr.model import types
-from gpmr.model.frozen import frozen
-from gpmr.model.stops import Stop
+from gpmr.model.outcomes.stops import Stop
+from gpmr.model.support.frozen import frozen
 
 _MICROSECONDS = {"s": 10**6, "ms": 10**3, "us": 1}
 _SCALARS = {"null": types.NONE, "str": types.STR, "date": types.DATE, "duration": types.TIMEDELTA}
@@ -30,7 +30,7 @@ _SCALARS |= dict.fromkeys(("bytes", "fixed bytes"), types.BYTES)
 
 
 def _row(e: Emitter, layout: ArrowRows) -> Value:
-    e.headers.add("columns.h")
+    e.headers.add("formats/columns.h")
     items = [_cell(e, c, f"column_at(run, {at})", "row") for at, c in enumerate(layout.columns)]
     return tuple_of(items, tuple(column.name for column in layout.columns))
 
@@ -67,7 +67,7 @@ def _type_of(column: Column, view: str) -> types.Type:
 
 def _number(e: Emitter, column: Column, view: str, row: str) -> Value:
     code = f"{view}.number<{native_type(column.kind)}>({row})"
-    return without_dtype(stored.read_number(e, column.kind, code))
+    return without_dtype(read_rows.read_number(e, column.kind, code))
 
 
 def _truth(e: Emitter, column: Column, view: str, row: str) -> Value:
@@ -112,7 +112,7 @@ def _microseconds(e: Emitter, column: Column, view: str, row: str) -> str:
 
 
 def _require_year(e: Emitter, column: Column, within: str) -> None:
-    e.headers.add("calendar.h")
+    e.headers.add("datetime/calendar.h")
     e.require(within, f"`{column.name}` is outside the years 1 to 9999")
 
 

@@ -6,12 +6,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from gpmr.compiler import stored
-from gpmr.compiler.emitter import Emitter
-from gpmr.compiler.values import NONE, Place, Value, tuple_of
-from gpmr.model import rows, types
+from gpmr.compiler.core.emitter import Emitter
+from gpmr.compiler.core.values import NONE, Place, Value, tuple_of
+from gpmr.compiler.ops import read_rows
+from gpmr.model import types
+from gpmr.model.data import rows
 from gpmr.model.delimited import NOT_AVAILABLE, PLAIN, Column, DelimitedRows
-from gpmr.model.stops import Stop
+from gpmr.model.outcomes.stops import Stop
 
 _MOST_INLINED = 4
 
@@ -29,7 +30,7 @@ class _Row:
         layout = self._layout
         if layout.empty:
             self._e.hand_back("the input had no rows at first")
-        self._e.headers |= {"csv.h", "csv_cells.h"}
+        self._e.headers |= {"formats/csv.h", "formats/csv_cells.h"}
         self._pass_over_other_lines()
         written = self._walk()
         items = [
@@ -43,7 +44,7 @@ class _Row:
         row, offset = "(run.launch.data + run.launch.places.table)", 0
         for index, type_ in enumerate(layout.partition_type.items, len(layout.columns)):
             address, is_used = f"(u64){row} + {offset}", index in layout.used
-            cells.append(stored.read_row(self._e, type_, address, row) if is_used else NONE)
+            cells.append(read_rows.read_row(self._e, type_, address, row) if is_used else NONE)
             offset += 8 * rows.width(type_)
         return cells
 

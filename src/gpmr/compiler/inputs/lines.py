@@ -6,10 +6,10 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from gpmr.compiler import documents
-from gpmr.compiler.emitter import Emitter
-from gpmr.compiler.values import NONE, Value, integer, tuple_of
-from gpmr.io.located import FIELDS, NO_NAME
+from gpmr.compiler.core.emitter import Emitter
+from gpmr.compiler.core.values import NONE, Value, integer, tuple_of
+from gpmr.compiler.lib import json as json_lib
+from gpmr.io.text.located import FIELDS, NO_NAME
 from gpmr.model import types
 from gpmr.model.sources import JsonLines, Lines, LocatedLines, WholeFiles
 
@@ -18,7 +18,7 @@ _DATA = "run.launch.data"
 
 
 def _located(e: Emitter, layout: LocatedLines) -> Value:
-    e.headers.add("places.h")
+    e.headers.add("runtime/line_locations.h")
     start = e.variable("i64", f"line.data - {_DATA}")
     part = e.variable("Part", f"part_at(run.launch, {start})")
     file = _name(e, f"{part}[Part::NAME]", f"{part}.table")
@@ -29,7 +29,7 @@ def _located(e: Emitter, layout: LocatedLines) -> Value:
 
 
 def _whole(e: Emitter, layout: WholeFiles) -> Value:
-    e.headers.add("places.h")
+    e.headers.add("runtime/line_locations.h")
     packed = f"load8({_DATA} + 16 * row)"
     text = e.attempt(types.STR, "checked_text", packed, _DATA, fails="the file is not valid UTF-8")
     e.require(f"{text.code}.size <= LONGEST_FILE", "the file is too long for one GPU thread")
@@ -46,7 +46,7 @@ def _name(e: Emitter, packed: str, heap: str) -> Value:
 
 def _document(e: Emitter, layout: JsonLines) -> Value:
     e.emit("if (is_blank(line)) return pass_over(run);")
-    return documents.FUNCTIONS[json.loads](e, _LINE) or NONE
+    return json_lib.FUNCTIONS[json.loads](e, _LINE) or NONE
 
 
 RECORDS: dict[type, Callable[[Emitter, Any], Value]] = {

@@ -22,11 +22,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpmr.closures import walk
-from gpmr.compiler import kinds, lists, lookups, stored
-from gpmr.compiler.emitter import Emitter, Transient
-from gpmr.compiler.values import Unsupported, Value, real, static, tuple_of
-from gpmr.model import inference, rows, syntax, types
-from gpmr.model.frozen import frozen
+from gpmr.compiler.core import type_impls
+from gpmr.compiler.core.emitter import Emitter, Transient
+from gpmr.compiler.core.values import Unsupported, Value, real, static, tuple_of
+from gpmr.compiler.lib.collections import captured_dicts, lists
+from gpmr.compiler.ops import read_rows
+from gpmr.model import types
+from gpmr.model.data import inference, rows
+from gpmr.model.support import syntax
+from gpmr.model.support.frozen import frozen
 
 _CODE = (FunctionType, BuiltinFunctionType, MethodDescriptorType, type, np.ufunc, type(np.sum))
 _NOT_OWNERS = (ModuleType, type, type(None))
@@ -101,12 +105,14 @@ def _is_mixed(thing: Any) -> bool:
         if type(item) is tuple:
             return len(item) <= _FEW and any(map(has_no_row, item))
         return (
-            isinstance(item, _CODE) or kinds.is_compiled_in(item) or type(item) in lookups.CLASSES
+            isinstance(item, _CODE)
+            or type_impls.is_compiled_in(item)
+            or type(item) in captured_dicts.CLASSES
         )
 
     if type(thing) not in (list, dict) or len(thing) > _FEW:
         return False
-    is_table = type(thing) is dict and lookups.fields_of(list(thing.values())) is not None
+    is_table = type(thing) is dict and captured_dicts.fields_of(list(thing.values())) is not None
     return not is_table and any(map(has_no_row, _listed(thing, None)))
 
 
@@ -194,24 +200,24 @@ class SideData:
             return tuple_of(map(self._e.lasting, items))
         if kind == "method":
             owner = self._e.lasting(self.capture(path.attribute("__self__"), thing.__self__))
-            return static(kinds.Method(owner, thing.__name__))
+            return static(type_impls.Method(owner, thing.__name__))
         if kind == "getter":
             return self._e.call(static(operator.itemgetter), *map(self.constant, details))
         if kind == "mixed":
             return static(_Mixed(self, path, thing))
         if kind == "lookup":
-            self._e.headers.add("dict.h")
+            self._e.headers.add("runtime/dict.h")
             self._dicts[path] = thing
-            return Value(types.Custom(lookups.Lookup(details[0], path)), at)
+            return Value(types.Custom(captured_dicts.Lookup(details[0], path)), at)
         if kind == "array":
-            return stored.read_array(self._e, details[0], f"(u64){at} + {16 * thing.ndim}", at)
+            return read_rows.read_array(self._e, details[0], f"(u64){at} + {16 * thing.ndim}", at)
         if kind == "range":
             fields = ", ".join(
                 f"read<{t}>((u64){at} + {8 * n})" for n, t in enumerate(("u64", "u64", "i64"))
             )
             return self._e.compute(types.Sequence("range", types.INT), f"{{{fields}, nullptr}}")
         if kind == "data":
-            return stored.read_row(self._e, details[0], f"(u64){at}", at)
+            return read_rows.read_row(self._e, details[0], f"(u64){at}", at)
         if not isinstance(thing, ModuleType | functools.partial | MethodType) and not hasattr(
             thing, "__dict__"
         ):
@@ -223,7 +229,7 @@ class SideData:
         """Of a small dict, such as one of settings, with the type that this entry alone has."""
         if isinstance(mixed := whole.thing, _Mixed):
             path, thing = mixed.path, mixed.held
-        elif isinstance(lookup := kinds.of(whole), lookups.Lookup):
+        elif isinstance(lookup := type_impls.of(whole), captured_dicts.Lookup):
             path, thing = lookup.path, self._dicts[lookup.path]  # type: ignore[assignment]
         else:
             return None
@@ -267,7 +273,7 @@ def _examine(path: Path, thing: Any, functions: dict[FunctionType, Path]) -> _Fo
         return _Found(("code", code, defaults, functions.setdefault(thing, path)))
     if isinstance(thing, BuiltinFunctionType) and not isinstance(thing.__self__, _NOT_OWNERS):
         return _Found(("method", thing.__name__))
-    if isinstance(thing, _CODE) or kinds.is_compiled_in(thing):
+    if isinstance(thing, _CODE) or type_impls.is_compiled_in(thing):
         return _Found(("code", type(thing), thing))
     if type(thing) is tuple and len(thing) <= inference.LONGEST_TUPLE:
         return _Found(("tuple", len(thing)))
@@ -284,8 +290,8 @@ def _examine(path: Path, thing: Any, functions: dict[FunctionType, Path]) -> _Fo
         )
     if _is_mixed(thing):
         return _Found(("mixed", type(thing), len(thing)))
-    if type(thing) in lookups.CLASSES:
-        shape, entry = lookups.examine(thing)
+    if type(thing) in captured_dicts.CLASSES:
+        shape, entry = captured_dicts.examine(thing)
         return _Found(("lookup", shape), entry)
     if type(thing) is operator.itemgetter:
         return _Found(("getter", *thing.__reduce__()[1]))

@@ -12,10 +12,11 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain
 
-from gpmr.compiler import writing
-from gpmr.compiler.emitter import Emitter, without_dtype
-from gpmr.compiler.values import Value
-from gpmr.model import rows, types
+from gpmr.compiler.core.emitter import Emitter, without_dtype
+from gpmr.compiler.core.values import Value
+from gpmr.compiler.ops import write_rows
+from gpmr.model import types
+from gpmr.model.data import rows
 
 Numbering = Callable[[types.Type], int]
 
@@ -57,7 +58,7 @@ class Key:
 
     def fields(self, e: Emitter, fields_of: Callable[[Value], list[str]]) -> list[str]:
         """For the table."""
-        e.headers.add("mixed.h")
+        e.headers.add("map/dynamic_keys.h")
         found = []
         for options in self._items:
             each = [(test, fields_of(one)) for test, one in options]
@@ -77,7 +78,7 @@ class Key:
         at = e.variable("i64", "0")
         for test, one in chain.from_iterable(self._items):
             e.emit(f"if ({test}) {{")
-            writing.write(e, writer, at, one.type, one, is_key=True)
+            write_rows.write(e, writer, at, one.type, one, is_key=True)
             e.emit(f"{at} += {rows.width(one.type)};")
             e.emit("}")
 
@@ -99,7 +100,7 @@ class InSlot(Key):
         return _look_up(e, f"{self._name}.shape()", widths)
 
     def write(self, e: Emitter, writer: str) -> None:
-        e.headers.add("mixed.h")
+        e.headers.add("map/dynamic_keys.h")
         recipes = [_recipe(self._shapes.get(n, types.NONE)) for n in range(max(self._shapes) + 1)]
         size = max(map(len, recipes)) + 1
         table = e.text(b"".join(recipe.ljust(size, b"\0") for recipe in recipes)).code

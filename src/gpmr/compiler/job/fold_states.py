@@ -11,11 +11,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpmr.compiler import arrays, intrinsics
-from gpmr.compiler.emitter import Emitter
-from gpmr.compiler.values import NONE, OVERFLOW, Value, flag, tuple_of
+from gpmr.compiler.core.emitter import Emitter
+from gpmr.compiler.core.values import NONE, OVERFLOW, Value, flag, tuple_of
+from gpmr.compiler.lib import fold_intrinsics
+from gpmr.compiler.ops import arrays
 from gpmr.model import intrinsics as plain
-from gpmr.model import times, types
+from gpmr.model import types
+from gpmr.model.data import times
 from gpmr.model.errors import UsageError
 
 Words = NDArray[np.uint64]
@@ -58,7 +60,7 @@ class FloatSum(Reader):
         def at(index: arrays.Index) -> str:
             return f"from_bits({words}[{self.offset} + {arrays.flat(self.shape, index)}])"
 
-        return intrinsics.plain_value(e, arrays.value_of(e, "float64", self.shape, at))
+        return fold_intrinsics.plain_value(e, arrays.value_of(e, "float64", self.shape, at))
 
 
 @dataclass
@@ -83,7 +85,7 @@ class IntSum(Reader):
             e.require(f"(i64){field}[1] == (i64){field}[0] >> 63", OVERFLOW)
             return f"(i64){field}[0]"
 
-        return intrinsics.plain_value(e, arrays.value_of(e, "int64", self.shape, at))
+        return fold_intrinsics.plain_value(e, arrays.value_of(e, "int64", self.shape, at))
 
 
 @dataclass
@@ -178,7 +180,11 @@ class Merged(Reader):
 
     def load(self, e: Emitter, words: str) -> Value:
         symbol = {"least": "<", "greatest": ">"}.get(self.op)
-        merge = partial(intrinsics.extreme, symbol, e) if symbol else partial(intrinsics.added, e)
+        merge = (
+            partial(fold_intrinsics.extreme, symbol, e)
+            if symbol
+            else partial(fold_intrinsics.added, e)
+        )
         return reduce(merge, Zipped(self.members).load(e, words).parts, NONE)
 
 

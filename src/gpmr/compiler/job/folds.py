@@ -1,4 +1,4 @@
-"""Lowers folds to the fields of kernels/folds.h, which atomics can update.
+"""Lowers folds to the fields of kernels/map/folds.h, which atomics can update.
 
 Each number that a value can hold has its own fields, found by its route: the variant of the value,
 then for a tuple an item's index and that item's variant, and so on. So ints stay exact beside
@@ -11,10 +11,11 @@ import math
 from collections.abc import Hashable
 from functools import partial
 
-from gpmr.compiler import arrays, states
-from gpmr.compiler.emitter import Emitter
-from gpmr.compiler.states import Reader
-from gpmr.compiler.values import NUMBERS, TEXTS, Unsupported, Value
+from gpmr.compiler.core.emitter import Emitter
+from gpmr.compiler.core.values import NUMBERS, TEXTS, Unsupported, Value
+from gpmr.compiler.job import fold_states
+from gpmr.compiler.job.fold_states import Reader
+from gpmr.compiler.ops import arrays
 from gpmr.model import folds, types
 from gpmr.model.folds import Reducer
 
@@ -52,7 +53,7 @@ class State:
         self._refusals: dict[Route, str] = {}
         self.reader = self._plan_all(reducer, value)
         """Of the reducer's state."""
-        self.counter = states.IntSum(self._field("int_sum", _COUNTER)) if counters else None
+        self.counter = fold_states.IntSum(self._field("int_sum", _COUNTER)) if counters else None
         self.uses = self._field("count", ()) if rehearses or not self.words else None
         """A word that is zero for a key which a rehearsal added and nothing was folded into."""
         if self.words > _MOST_WORDS:
@@ -106,7 +107,7 @@ class State:
             else:
                 code = value.code if value.kind == "float" else f"(i64){value.code}"
                 if value.type == types.AWARE and op != "count":
-                    code = states.packed_moment(e, value)
+                    code = fold_states.packed_moment(e, value)
                 e.emit(f"{state}.at{offset}[0] = {_FIELDS[op][2].format(code)};")
 
     def _field(self, op: str, route: Route, count: int = 1) -> int:
@@ -117,11 +118,13 @@ class State:
 
     def _plan_all(self, reducer: Reducer, value: types.Type) -> Reader:
         if isinstance(reducer, folds.Several):
-            return states.Zipped([self._plan_all(part, value) for part in reducer.parts])
+            return fold_states.Zipped([self._plan_all(part, value) for part in reducer.parts])
         if isinstance(reducer, folds.Count):
             return self._counts(())
         if isinstance(reducer, folds.Mean):
-            return states.Zipped([self._plan(reducer, op, value, ()) for op in ("sum", "count")])
+            return fold_states.Zipped(
+                [self._plan(reducer, op, value, ()) for op in ("sum", "count")]
+            )
         ops = {folds.Min: "least", folds.Max: "greatest"}
         return self._plan(reducer, ops.get(type(reducer), "sum"), value, ())
 
@@ -139,7 +142,7 @@ class State:
             read: Reader
             if isinstance(member, types.Tuple) and adds:
                 items = enumerate(member.items)
-                read = states.Zipped(
+                read = fold_states.Zipped(
                     [self._plan(fold, op, t, (*route, i), certain=certain) for i, t in items]
                 )
             elif kind not in (_ADDED if adds else _COMPARED) and fixed is None:
@@ -151,19 +154,19 @@ class State:
             elif op == "count":
                 read = self._counts(() if certain else route)
             elif not adds:
-                read = states.Best(self._field(op, route), kind, least=op == "least")
+                read = fold_states.Best(self._field(op, route), kind, least=op == "least")
             elif kind == "timedelta":
-                read = states.Duration(states.IntSum(self._field("int_sum", route)))
+                read = fold_states.Duration(fold_states.IntSum(self._field("int_sum", route)))
             elif kind == "float" or dtype.startswith("float"):
-                read = states.FloatSum(
+                read = fold_states.FloatSum(
                     self._field("float_sum", route, math.prod(fixed or ())), fixed or ()
                 )
             else:
-                read = states.IntSum(
+                read = fold_states.IntSum(
                     self._field("int_sum", route, math.prod(fixed or ())), fixed or ()
                 )
-            readers.append(read if certain else states.Present(self._counts(route), read))
-        return readers[0] if len(readers) == 1 else states.Merged(op, readers)
+            readers.append(read if certain else fold_states.Present(self._counts(route), read))
+        return readers[0] if len(readers) == 1 else fold_states.Merged(op, readers)
 
     def _counts(self, route: Route) -> Reader:
-        return states.Count(self._field("count", route))
+        return fold_states.Count(self._field("count", route))

@@ -6,10 +6,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import partial
 
-from gpmr.compiler import arrays, intrinsics, iteration, mixed, writing
-from gpmr.compiler.emitter import Emitter, Stream, without_dtype
-from gpmr.compiler.folds import State
-from gpmr.compiler.values import (
+from gpmr.compiler.core.emitter import Emitter, Stream, without_dtype
+from gpmr.compiler.core.values import (
     NONE,
     NUMBERS,
     TEXTS,
@@ -21,7 +19,12 @@ from gpmr.compiler.values import (
     integer,
     tuple_of,
 )
-from gpmr.model import limits, rows, types
+from gpmr.compiler.job import dynamic_keys
+from gpmr.compiler.job.folds import State
+from gpmr.compiler.lib import fold_intrinsics
+from gpmr.compiler.ops import arrays, iteration, write_rows
+from gpmr.model import types
+from gpmr.model.data import limits, rows
 from gpmr.model.plan import Step
 
 COUNTER = types.Scalar("counter")
@@ -39,7 +42,7 @@ class Effects(ABC):
         self._e = emitter
         self._step = step
         self._values: list[Value] = []
-        self._keys: dict[types.Type, mixed.Key] = {}
+        self._keys: dict[types.Type, dynamic_keys.Key] = {}
 
     def returned(self, result: Value) -> None:
         """A function's result: a pair, None, or something that gives pairs."""
@@ -63,7 +66,7 @@ class Effects(ABC):
                 e.hand_back(f"{pair.type} is not a pair")
             key, value = pair.parts[0], NONE if self._step.drops_values else pair.parts[1]
             if self.own_key is not None:
-                same = f"{intrinsics.key_order(e, key, self.own_key)} == 0"
+                same = f"{fold_intrinsics.key_order(e, key, self.own_key)} == 0"
                 e.require(same, "a combiner gives another key")
                 key = self.own_key
             if self._step.plain is float:
@@ -73,7 +76,7 @@ class Effects(ABC):
                 e.emit(f"if ({' + '.join(sizes)} > {limits.LONGEST_KEY}) return LINE_TOO_LONG;")
             self.gives_once = not self._values and not e.open_loops
             self._values.append(value)
-            self._keys[key.type] = mixed.key(key)
+            self._keys[key.type] = dynamic_keys.key(key)
             e.give(partial(self._write_pair, e.place, key, value))
 
         e.dispatch(plain, given)
@@ -116,7 +119,7 @@ class Effects(ABC):
         else:
             then(done)
 
-    def _mixed_shape(self, key: mixed.Key) -> str:
+    def _mixed_shape(self, key: dynamic_keys.Key) -> str:
         """Mixed keys share the shapes that the others leave."""
         others = [other.combinations for other in self._keys.values() if not other.is_mixed]
         spare = _MOST_SHAPES - self.counts - sum(others)
@@ -145,7 +148,7 @@ class Folding(Effects):
     def _write_pair(self, place: Place, key: Value, value: Value) -> None:
         self._e.place = place
         state = self.state.lift(self._e, value)
-        if (whole := mixed.key(key)).is_mixed:
+        if (whole := dynamic_keys.key(key)).is_mixed:
             self._fold(True, state, self._mixed_shape(whole), whole.fields(self._e, _fields))
         else:
             self._specialise([key], [], lambda done: self._give(True, state, done[0].type, done[0]))
@@ -167,7 +170,7 @@ class Emitting(Effects):
 
     @property
     def value_type(self) -> types.Type:
-        return writing.stored_type(self.given_type)
+        return write_rows.stored_type(self.given_type)
 
     @property
     def constant(self) -> int | None:
@@ -182,7 +185,7 @@ class Emitting(Effects):
         def give(done: list[Value]) -> None:
             self._give(False, self._number_of(done[0].type), done[0], *stored)
 
-        if (whole := mixed.key(key)).is_mixed:
+        if (whole := dynamic_keys.key(key)).is_mixed:
             self._give(False, self._mixed_shape(whole), key, *stored)
         else:
             self._specialise([key], [], give)
@@ -194,12 +197,12 @@ class Emitting(Effects):
         self, is_count: bool, shape: int | str, key: Value, type_: types.Type, value: Value
     ) -> None:
         e = self._e
-        keys = e.variable("Writer", f"sink.key({mixed.key(key).width(e)})")
+        keys = e.variable("Writer", f"sink.key({dynamic_keys.key(key).width(e)})")
         values = e.variable("Writer", f"sink.value({rows.width(type_)})")
         wanted = f"sink.wants({flag(is_count)})"
         e.emit(f"if (!{wanted}) {keys}.row = {values}.row = nullptr;")
-        mixed.key(key).write(e, keys)
-        writing.write(e, values, "0", type_, value)
+        dynamic_keys.key(key).write(e, keys)
+        write_rows.write(e, values, "0", type_, value)
         e.emit(f"if ({wanted}) sink.give({shape}, {keys}, {values});")
 
 
@@ -218,5 +221,5 @@ def _fields(key: Value) -> list[str]:
     if key.kind in NUMBERS:
         return [f"key_word({key.code if key.kind == 'float' else as_int(key)})"]
     if key.kind in types.TIMES:
-        return [f"key_word((i64){word})" for word in writing.words_of(key)]
+        return [f"key_word((i64){word})" for word in write_rows.words_of(key)]
     return [field for item in key.parts for field in _fields(item)]

@@ -6,10 +6,9 @@ import operator
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from gpmr.compiler import arithmetic, arrays, comparisons, indexing, iteration, kinds
-from gpmr.compiler.emitter import Emitter
-from gpmr.compiler.recipes import basics, iterables
-from gpmr.compiler.values import (
+from gpmr.compiler.core import type_impls
+from gpmr.compiler.core.emitter import Emitter
+from gpmr.compiler.core.values import (
     NONE,
     TEXTS,
     Unsupported,
@@ -25,8 +24,10 @@ from gpmr.compiler.values import (
     static,
     tuple_of,
 )
+from gpmr.compiler.ops import arithmetic, arrays, comparisons, indexing, iteration
+from gpmr.compiler.prelude import basics, iterables
 from gpmr.model import types
-from gpmr.model.frozen import frozen
+from gpmr.model.support.frozen import frozen
 from gpmr.model.types import FLOAT, INT
 
 NOT_AN_INT = "a float is not finite or needs more than 64 bits"
@@ -130,7 +131,9 @@ def _sum(e: Emitter, iterable: Value, /, start: Value | None = None) -> Value:
         raise Unsupported("sum() that starts from a bool")  # CPython then does not compensate
     with e.scope([name]):
         e.assign(name, start or integer(0))
-        if getattr(kinds.of(iterable), "keys", None) == INT and (not start or start.type == INT):
+        if getattr(type_impls.of(iterable), "keys", None) == INT and (
+            not start or start.type == INT
+        ):
             iterable = iteration.unordered(e, iterable)
         iteration.each(
             e, iterable, lambda item: e.assign(name, e.dispatch(add, e.read(name), item))
@@ -152,7 +155,7 @@ def _round(e: Emitter, number: Value, ndigits: Value = NONE) -> Value:
 
 
 def _parsed(e: Emitter, type_: types.Type, reason: str, *arguments: str) -> Value:
-    e.headers.add("parse.h")
+    e.headers.add("str/parse.h")
     number, given = e.compute(type_, "0"), ", ".join(arguments)
     parses = e.variable("bool", f"parse_{type_}({given}, {number.code})")
     if e.catches(ValueError):
@@ -213,18 +216,20 @@ def _need(e: Emitter, condition: Value, /) -> Value:
 
 def _isinstance(e: Emitter, value: Value, classes: Value, /) -> Value:
     def plain(part: Value) -> Value:
-        if (holds := kinds.is_instance(part, classes)) is None:
+        if (holds := type_impls.is_instance(part, classes)) is None:
             raise misfit("isinstance()", part)
         return boolean(holds)
 
-    answers = {kinds.is_instance(part, classes) for part in value.parts if value.tests}
+    answers = {type_impls.is_instance(part, classes) for part in value.parts if value.tests}
     if answers in ({True}, {False}):  # so that only one branch of an `if` is compiled
         return boolean(True in answers)
     return e.dispatch(plain, value)
 
 
 def _type(e: Emitter, value: Value, /) -> Value:
-    if (class_ := kinds.class_of(value)) in (None, Iterator) or getattr(value.type, "names", None):
+    if (class_ := type_impls.class_of(value)) in (None, Iterator) or getattr(
+        value.type, "names", None
+    ):
         raise misfit("type()", value)
     return static(class_)
 

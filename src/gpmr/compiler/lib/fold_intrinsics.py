@@ -6,9 +6,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from gpmr.compiler import arithmetic, arrays, comparisons, iteration, ufuncs
-from gpmr.compiler.emitter import Emitter, without_dtype
-from gpmr.compiler.values import (
+from gpmr.compiler.core.emitter import Emitter, without_dtype
+from gpmr.compiler.core.values import (
     NONE,
     NUMBERS,
     OVERFLOW,
@@ -22,8 +21,9 @@ from gpmr.compiler.values import (
     misfit,
     tuple_of,
 )
+from gpmr.compiler.ops import arithmetic, arrays, comparisons, iteration, ufuncs
 from gpmr.model import intrinsics, moments, types
-from gpmr.model.stops import Stop
+from gpmr.model.outcomes.stops import Stop
 
 Call = Callable[..., Value]
 _RANKS = {"None": 0, "bool": 1, "int": 1, "float": 1, "str": 4, "bytes": 5, "tuple": 6}

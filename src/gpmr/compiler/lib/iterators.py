@@ -5,16 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from gpmr.compiler import cells, indexing, iteration, kinds, lists
-from gpmr.compiler.accesses import Use
-from gpmr.compiler.emitter import Body, Emitter, Label, Pull, Stream
-from gpmr.compiler.iteration import is_iterator
-from gpmr.compiler.kinds import Kind
-from gpmr.compiler.recipes import basics, iterables
-from gpmr.compiler.values import Value, misfit, static
+from gpmr.compiler.core import type_impls
+from gpmr.compiler.core.access_log import Use
+from gpmr.compiler.core.emitter import Body, Emitter, Label, Pull, Stream
+from gpmr.compiler.core.type_impls import Kind
+from gpmr.compiler.core.values import Value, misfit, static
+from gpmr.compiler.lib.collections import lists
+from gpmr.compiler.ops import cells, indexing, iteration
+from gpmr.compiler.ops.iteration import is_iterator
+from gpmr.compiler.prelude import basics, iterables
 from gpmr.model import types
-from gpmr.model.frozen import frozen
-from gpmr.model.stops import Stop
+from gpmr.model.outcomes.stops import Stop
+from gpmr.model.support.frozen import frozen
 
 
 @frozen
@@ -49,9 +51,9 @@ class _Fresh(Stream):
 def _position_in(e: Emitter, whole: Value) -> Value:
     if is_iterator(whole):
         return whole
-    if kinds.class_of(whole) not in (list, tuple, range, str, bytes):
+    if type_impls.class_of(whole) not in (list, tuple, range, str, bytes):
         raise misfit("an iterator that is kept", whole)
-    e.headers.add("list.h")
+    e.headers.add("runtime/list.h")
     words = 1 + cells.size(whole.type) // 8
     e.access(Use.READ, kind := Kept(whole.type))
     kept = e.attempt(types.Custom(kind), "take", "run", str(words), fails=Stop.SCRATCH_FULL)

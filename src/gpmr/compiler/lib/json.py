@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from functools import partial
 from typing import ClassVar
 
-from gpmr.compiler import indexing, kinds, lists
-from gpmr.compiler.emitter import Emitter, Label, Pull
-from gpmr.compiler.kinds import Handler, Kind
-from gpmr.compiler.values import (
+from gpmr.compiler.core import type_impls
+from gpmr.compiler.core.emitter import Emitter, Label, Pull
+from gpmr.compiler.core.type_impls import Handler, Kind
+from gpmr.compiler.core.values import (
     INTEGERS,
     NONE,
     NUMBERS,
@@ -22,9 +22,11 @@ from gpmr.compiler.values import (
     misfit,
     tuple_of,
 )
+from gpmr.compiler.lib.collections import lists
+from gpmr.compiler.ops import indexing
 from gpmr.model import types
-from gpmr.model.frozen import frozen
-from gpmr.model.stops import Stop
+from gpmr.model.outcomes.stops import Stop
+from gpmr.model.support.frozen import frozen
 
 _SCALARS = ("None", *NUMBERS, *TEXTS)
 _UNREADABLE = "JSON has an int past 64 bits, an extreme float or a lone surrogate"
@@ -77,7 +79,7 @@ class _Array(_Container, lists.Sequences):
 
     def binary(self, e: Emitter, symbol: str, a: Value, b: Value) -> Value | None:
         """Only with a list from elsewhere, or all arithmetic on JSON would carry code for lists."""
-        joins = a.type != b.type and kinds.class_of(a) is kinds.class_of(b)
+        joins = a.type != b.type and type_impls.class_of(a) is type_impls.class_of(b)
         return super().binary(e, symbol, a, b) if joins else None
 
     def compare(self, e: Emitter, symbol: str, a: Value, b: Value) -> Value | None:
@@ -196,7 +198,7 @@ def _loads(e: Emitter, s: Value, **options: Value) -> Value:
         raise Unsupported(f"json.loads() with {', '.join(options)}", advice="convert what it gives")
     if s.kind not in TEXTS:
         raise misfit("json.loads()", s)
-    e.headers.add("json.h")
+    e.headers.add("formats/json.h")
     # CPython may find another encoding in bytes that fail here.
     raises = json.JSONDecodeError if s.kind == "str" else None
     if s.kind == "bytes":

@@ -17,13 +17,16 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass
 
-from gpmr.compiler import containers, iteration, iterators, kinds, mappings
-from gpmr.compiler.accesses import Access, Use
-from gpmr.compiler.emitter import OUTPUT, Body, Emitter, Stream
-from gpmr.compiler.recipes import basics
-from gpmr.compiler.values import Unsupported, Value, static
+from gpmr.compiler.core import type_impls
+from gpmr.compiler.core.access_log import Access, Use
+from gpmr.compiler.core.emitter import OUTPUT, Body, Emitter, Stream
+from gpmr.compiler.core.values import Unsupported, Value, static
+from gpmr.compiler.lib import iterators
+from gpmr.compiler.lib.collections import dict_reading, dicts_and_sets
+from gpmr.compiler.ops import iteration
+from gpmr.compiler.prelude import basics
 from gpmr.model import types
-from gpmr.model.frozen import frozen
+from gpmr.model.support.frozen import frozen
 
 _LEFT_EARLY = "a loop over groupby() is left early, and its input is shared; make a list of it"
 
@@ -130,12 +133,12 @@ class _Copied(Stream):
 
 def over_copies(e: Emitter, iterator: Value, rows: types.Type) -> Value:
     """Guard an iterator that has just copied those of its rows that are sets, dicts or views."""
-    found = (kinds.of(Value(member)) for member in types.members_of(rows))
-    owners = (kind.of if isinstance(kind, mappings.View) else kind for kind in found)
-    places = frozenset(kind for kind in owners if isinstance(kind, containers.Made))
+    found = (type_impls.of(Value(member)) for member in types.members_of(rows))
+    owners = (kind.of if isinstance(kind, dict_reading.View) else kind for kind in found)
+    places = frozenset(kind for kind in owners if isinstance(kind, dicts_and_sets.Made))
     return static(_Copied(iterator, places, e.accesses.position))
 
 
-FUNCTIONS: dict[object, kinds.Handler] = {
+FUNCTIONS: dict[object, type_impls.Handler] = {
     basics.read_ahead: lambda e, source, /: static(_ReadAhead(source, e.where))
 }

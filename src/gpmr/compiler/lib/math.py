@@ -6,10 +6,10 @@ import math
 from collections.abc import Callable
 from functools import partial
 
-from gpmr.compiler import prelude
-from gpmr.compiler.emitter import Emitter
-from gpmr.compiler.functions import NOT_AN_INT
-from gpmr.compiler.values import Value, as_float, as_int, misfit, tuple_of
+from gpmr.compiler.core.emitter import Emitter
+from gpmr.compiler.core.values import Value, as_float, as_int, misfit, tuple_of
+from gpmr.compiler.lib import math_in_python
+from gpmr.compiler.lib.builtins import NOT_AN_INT
 from gpmr.model.types import BOOL, FLOAT, INT
 
 _DOMAIN = "a math function's result is not finite"
@@ -99,10 +99,10 @@ NATIVE: dict[object, Callable[..., Value]] = {
     math.log10: partial(_of_one, "decimal_log"),
     math.log2: partial(_of_one, "binary_log"),
     math.pow: partial(_of_two, "raise"),
-    prelude.whole: _whole,
-    prelude.real: _real,
+    math_in_python.whole: _whole,
+    math_in_python.real: _real,
 }
 
 IN_PYTHON: dict[object, Callable[..., object]] = {
-    getattr(math, name): getattr(prelude, name) for name in prelude.__all__
+    getattr(math, name): getattr(math_in_python, name) for name in math_in_python.__all__
 }

@@ -7,7 +7,7 @@ import operator
 from collections.abc import Iterable
 from typing import Any
 
-from gpmr.compiler.recipes.basics import drained
+from gpmr.compiler.prelude.basics import drained
 
 __all__ = [
     "comb",

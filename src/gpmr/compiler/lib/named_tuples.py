@@ -6,12 +6,12 @@ import inspect
 from types import FunctionType
 from typing import Any
 
-from gpmr.compiler import iteration
-from gpmr.compiler.emitter import Emitter
-from gpmr.compiler.kinds import named_class
-from gpmr.compiler.values import Unsupported, Value, static, tuple_of
+from gpmr.compiler.core.emitter import Emitter
+from gpmr.compiler.core.type_impls import named_class
+from gpmr.compiler.core.values import Unsupported, Value, static, tuple_of
+from gpmr.compiler.ops import iteration
 from gpmr.model import records
-from gpmr.model.annotations import signature
+from gpmr.model.support.annotations import signature
 from gpmr.model.types import Fields
 
 

@@ -7,10 +7,8 @@ from functools import partial
 
 import numpy as np
 
-from gpmr.compiler import arithmetic, arrays, iteration, reductions, ufuncs
-from gpmr.compiler.arrays import Index, Lazy, Length
-from gpmr.compiler.emitter import Emitter
-from gpmr.compiler.values import (
+from gpmr.compiler.core.emitter import Emitter
+from gpmr.compiler.core.values import (
     NONE,
     NUMBERS,
     Unsupported,
@@ -22,6 +20,8 @@ from gpmr.compiler.values import (
     static,
     tuple_of,
 )
+from gpmr.compiler.ops import arithmetic, array_reductions, arrays, iteration, ufuncs
+from gpmr.compiler.ops.arrays import Index, Lazy, Length
 from gpmr.model import types
 
 
@@ -175,7 +175,7 @@ def _joined(e: Emitter, parts: list[Lazy]) -> Value:
 _SCALARS = {np.dtype(name).type: partial(_scalar, name) for name in types.DTYPES}
 
 METHODS: dict[str, Callable[..., Value]] = {
-    **reductions.METHODS,
+    **array_reductions.METHODS,
     "astype": _astype,
     "clip": _clip,
     "copy": _copy,
@@ -184,7 +184,7 @@ METHODS: dict[str, Callable[..., Value]] = {
 
 FUNCTIONS: dict[object, Callable[..., Value]] = {
     **ufuncs.FUNCTIONS,
-    **reductions.FUNCTIONS,
+    **array_reductions.FUNCTIONS,
     **_SCALARS,  # type: ignore[dict-item]
     **{np.array: _array, np.asarray: _array, np.append: _append, np.concatenate: _concatenate},
     **{np.arange: _arange, np.atleast_1d: _at_least_1d, np.clip: _clip, np.full: _full},

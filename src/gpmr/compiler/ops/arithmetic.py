@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from gpmr.compiler import arrays, kinds, reductions, ufuncs
-from gpmr.compiler.emitter import Emitter
-from gpmr.compiler.values import (
+from gpmr.compiler.core import type_impls
+from gpmr.compiler.core.emitter import Emitter
+from gpmr.compiler.core.values import (
     INTEGERS,
     NUMBERS,
     OVERFLOW,
@@ -24,6 +24,7 @@ from gpmr.compiler.values import (
     static,
     tuple_of,
 )
+from gpmr.compiler.ops import array_reductions, arrays, ufuncs
 from gpmr.model import types
 from gpmr.model.types import BOOL, FLOAT, INT
 
@@ -51,7 +52,7 @@ _FLOAT_OPERATORS = {
 
 def binary(e: Emitter, symbol: str, left: Value, right: Value) -> Value:
     def plain(a: Value, b: Value) -> Value:
-        if found := kinds.ask((a, b), lambda kind: kind.binary(e, symbol, a, b)):
+        if found := type_impls.ask((a, b), lambda kind: kind.binary(e, symbol, a, b)):
             return found
         if symbol == "|" and all(isinstance(v.thing, type | UnionType) for v in (a, b)):
             return static(a.thing | b.thing)  # type: ignore[operator]
@@ -59,7 +60,7 @@ def binary(e: Emitter, symbol: str, left: Value, right: Value) -> Value:
             return tuple_of(a.parts + b.parts)
         if (arrays.is_array(a) or arrays.is_array(b)) and symbol not in ("<<", ">>"):
             if symbol == "@":
-                return reductions.product(e, a, b)
+                return array_reductions.product(e, a, b)
             return ufuncs.apply(ufuncs.OPERATORS[symbol], e, a, b)
         if a.kind not in NUMBERS or b.kind not in NUMBERS or symbol == "@":
             raise not_for_none(
@@ -85,7 +86,7 @@ def unary(e: Emitter, symbol: str, operand: Value) -> Value:
     """`symbol` is +, -, ~ or abs."""
 
     def plain(a: Value) -> Value:
-        if found := kinds.ask((a,), lambda kind: kind.unary(e, symbol, a)):
+        if found := type_impls.ask((a,), lambda kind: kind.unary(e, symbol, a)):
             return found
         if arrays.is_array(a):
             return ufuncs.apply(ufuncs.UNARY[symbol], e, a)

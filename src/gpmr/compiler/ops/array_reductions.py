@@ -7,10 +7,10 @@ from functools import partial
 
 import numpy as np
 
-from gpmr.compiler import arrays, ufuncs
-from gpmr.compiler.arrays import Index, Lazy, Length
-from gpmr.compiler.emitter import Emitter
-from gpmr.compiler.values import NONE, Unsupported, Value, integer, misfit, native_type, static
+from gpmr.compiler.core.emitter import Emitter
+from gpmr.compiler.core.values import NONE, Unsupported, Value, integer, misfit, native_type, static
+from gpmr.compiler.ops import arrays, ufuncs
+from gpmr.compiler.ops.arrays import Index, Lazy, Length
 
 Along = Callable[[Emitter, Lazy], str]
 """Writes the loop over all of an array, and gives C++ for the result."""

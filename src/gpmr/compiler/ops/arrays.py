@@ -15,9 +15,8 @@ from functools import partial
 
 import numpy as np
 
-from gpmr.compiler import stored
-from gpmr.compiler.emitter import Emitter, Label, Pull, Stream
-from gpmr.compiler.values import (
+from gpmr.compiler.core.emitter import Emitter, Label, Pull, Stream
+from gpmr.compiler.core.values import (
     NUMBERS,
     Unsupported,
     Value,
@@ -27,8 +26,9 @@ from gpmr.compiler.values import (
     native_type,
     static,
 )
+from gpmr.compiler.ops import read_rows
 from gpmr.model import types
-from gpmr.model.stops import Stop
+from gpmr.model.outcomes.stops import Stop
 
 Length = int | str
 Index = tuple[str, ...]
@@ -104,8 +104,8 @@ def value_of(
     """An array, or without axes a NumPy scalar."""
     if dtype not in types.DTYPES:
         raise Unsupported(f"an array of {dtype}")
-    e.headers.add("arrays.h")
-    return static(Lazy(dtype, shape, at)) if shape else stored.read_number(e, dtype, at(()))
+    e.headers.add("runtime/arrays.h")
+    return static(Lazy(dtype, shape, at)) if shape else read_rows.read_number(e, dtype, at(()))
 
 
 def flat(shape: tuple[Length, ...], index: Index) -> str:
@@ -196,7 +196,7 @@ def select(e: Emitter, whole: Value, items: list[Value | Bounds]) -> Value:
 
 
 def slice_arguments(e: Emitter, start: Value, stop: Value, step: Value) -> tuple[str, str, str]:
-    """As kernels/sequence.h takes them."""
+    """As kernels/runtime/sequence.h takes them."""
     by = "1LL" if step.kind == "None" else as_int(step)
     if step.kind != "None" and not step.const:
         e.require(f"{by} != 0", "a slice's step is zero")
@@ -225,7 +225,7 @@ def _fixed(code: str, index: Index) -> str:
 
 
 def _store(e: Emitter, array: Lazy) -> Value:
-    e.headers.add("arrays.h")
+    e.headers.add("runtime/arrays.h")
     cpp, size, type_ = native_type(array.dtype), size_of(array.shape), array.type
     if isinstance(size, int) and 0 < size <= _LARGEST_VECTOR:
         vector = types.Vector(array.dtype, tuple(map(int, array.shape)))
@@ -242,7 +242,7 @@ def _store(e: Emitter, array: Lazy) -> Value:
             e.emit(
                 f"((i64*){axes})[{2 * axis + 1}] = {itemsize} * {size_of(array.shape[axis + 1 :])};"
             )
-        result = stored.read_array(e, type_, f"(u64){axes} + {table}", axes)
+        result = read_rows.read_array(e, type_, f"(u64){axes} + {table}", axes)
         elements = f"(({cpp}*)({axes} + {table}))"
     with loops(e, array.shape) as index:
         element = array.at(index)

@@ -11,10 +11,10 @@ from functools import partial
 
 import numpy as np
 
-from gpmr.compiler.emitter import Emitter
-from gpmr.compiler.values import Value, cpp_type, tuple_of
+from gpmr.compiler.core.emitter import Emitter
+from gpmr.compiler.core.values import Value, cpp_type, tuple_of
 from gpmr.model import types
-from gpmr.model.frozen import frozen
+from gpmr.model.support.frozen import frozen
 from gpmr.model.types import Tuple, Type, Union
 
 _BYTES = {"bool": 8, "i64": 8, "double": 8, "Text": 16, "Sequence": 32}

@@ -9,9 +9,10 @@ from types import NoneType
 
 import numpy as np
 
-from gpmr.compiler import arithmetic, arrays, iteration, kinds, ufuncs
-from gpmr.compiler.emitter import Emitter
-from gpmr.compiler.values import NUMBERS, TEXTS, Value, as_float, boolean, misfit, not_for_none
+from gpmr.compiler.core import type_impls
+from gpmr.compiler.core.emitter import Emitter
+from gpmr.compiler.core.values import NUMBERS, TEXTS, Value, as_float, boolean, misfit, not_for_none
+from gpmr.compiler.ops import arithmetic, arrays, iteration, ufuncs
 from gpmr.model import types
 
 ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
@@ -26,7 +27,7 @@ def truth(e: Emitter, value: Value) -> str:
     def plain(a: Value) -> Value:
         if a.const is not None:
             return boolean(bool(a.const))
-        if (kind := kinds.of(a)) and (test := kind.truth(e, a)):
+        if (kind := type_impls.of(a)) and (test := kind.truth(e, a)):
             return boolean(test)
         if a.kind in NUMBERS:
             return boolean(f"{a.code} != 0")
@@ -69,7 +70,7 @@ def _is(a: Value, b: Value) -> Value:
 
 
 def _order(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
-    if found := kinds.ask((a, b), lambda kind: kind.compare(e, symbol, a, b)):
+    if found := type_impls.ask((a, b), lambda kind: kind.compare(e, symbol, a, b)):
         return found
     equality = symbol in ("==", "!=")
     if a.kind in NUMBERS and b.kind in NUMBERS:
@@ -91,7 +92,7 @@ def _order(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
 
 
 def _family(value: Value) -> object:
-    class_ = kinds.class_of(value)
+    class_ = type_impls.class_of(value)
     return class_ and next((family for family in _FAMILIES if issubclass(class_, family)), None)
 
 
@@ -139,7 +140,7 @@ def _tuples(e: Emitter, symbol: str, a: tuple[Value, ...], b: tuple[Value, ...])
 
 
 def _contains(e: Emitter, item: Value, container: Value) -> Value:
-    if found := kinds.ask((container,), lambda kind: kind.contains(e, container, item)):
+    if found := type_impls.ask((container,), lambda kind: kind.contains(e, container, item)):
         return found
     if container.kind == "bytes" and item.type == types.INT:
         e.require(f"(u64){item.code} < 256", "a byte is out of range")

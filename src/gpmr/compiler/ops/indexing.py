@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from functools import partial
 
-from gpmr.compiler import arrays, iteration, kinds, stored
-from gpmr.compiler.arrays import OUT_OF_RANGE
-from gpmr.compiler.emitter import Emitter
-from gpmr.compiler.values import (
+from gpmr.compiler.core import type_impls
+from gpmr.compiler.core.emitter import Emitter
+from gpmr.compiler.core.values import (
     TEXTS,
     Value,
     as_int,
@@ -17,12 +16,14 @@ from gpmr.compiler.values import (
     static,
     tuple_of,
 )
+from gpmr.compiler.ops import arrays, iteration, read_rows
+from gpmr.compiler.ops.arrays import OUT_OF_RANGE
 from gpmr.model import types
-from gpmr.model.stops import Stop
+from gpmr.model.outcomes.stops import Stop
 
 
 def length(e: Emitter, value: Value, /) -> Value:
-    if found := kinds.ask((value,), lambda kind: kind.length(e, value)):
+    if found := type_impls.ask((value,), lambda kind: kind.length(e, value)):
         return found
     if value.kind == "tuple":
         return integer(len(value.parts))
@@ -36,10 +37,10 @@ def length(e: Emitter, value: Value, /) -> Value:
 
 
 def item(e: Emitter, whole: Value, index: Value) -> Value:
-    if found := kinds.ask((whole,), lambda kind: kind.item(e, whole, index)):
+    if found := type_impls.ask((whole,), lambda kind: kind.item(e, whole, index)):
         return found
     names = getattr(whole.type, "names", ())
-    if index.kind == "str" and names and not kinds.named_class(whole):
+    if index.kind == "str" and names and not type_impls.named_class(whole):
         return _column(e, whole, names, index)
     if not arrays.is_array(whole) or (whole.kind == "sequence" and index.kind == "int"):
         return _one(e, whole, index)  # a row of an array in memory stays where it is
@@ -83,11 +84,13 @@ def _one(e: Emitter, whole: Value, index: Value) -> Value:
             e.hand_back(OUT_OF_RANGE, IndexError)
         return whole.parts[index.const or 0]
     at = resolved(e, at, length(e, whole).code)
-    return iteration.pick(e, whole, at) if whole.kind == "tuple" else stored.element(e, whole, at)
+    return (
+        iteration.pick(e, whole, at) if whole.kind == "tuple" else read_rows.element(e, whole, at)
+    )
 
 
 def part(e: Emitter, whole: Value, start: Value, stop: Value, step: Value) -> Value:
-    if found := kinds.ask((whole,), lambda kind: kind.part(e, whole, start, stop, step)):
+    if found := type_impls.ask((whole,), lambda kind: kind.part(e, whole, start, stop, step)):
         return found
     if whole.kind == "tuple":
         if any(bound.kind != "None" and bound.const is None for bound in (start, stop, step)):

@@ -10,10 +10,9 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 
-from gpmr.compiler import arrays, kinds, stored
-from gpmr.compiler.emitter import Body, Emitter, Label, Pull, Raises, Stream, Unreachable
-from gpmr.compiler.recipes import iterables
-from gpmr.compiler.values import (
+from gpmr.compiler.core import type_impls
+from gpmr.compiler.core.emitter import Body, Emitter, Label, Pull, Raises, Stream, Unreachable
+from gpmr.compiler.core.values import (
     OVERFLOW,
     Unsupported,
     Value,
@@ -23,8 +22,10 @@ from gpmr.compiler.values import (
     static,
     tuple_of,
 )
+from gpmr.compiler.ops import arrays, read_rows
+from gpmr.compiler.prelude import iterables
 from gpmr.model import types
-from gpmr.model.frozen import frozen
+from gpmr.model.support.frozen import frozen
 
 
 def start(e: Emitter, value: Value) -> Pull:
@@ -32,7 +33,7 @@ def start(e: Emitter, value: Value) -> Pull:
         return value.thing.start(e)
     if (value := e.lasting(value)).tests:
         return _start_union(e, value)
-    if (kind := kinds.of(value)) and (found := kind.start(e, value)):
+    if (kind := type_impls.of(value)) and (found := kind.start(e, value)):
         return found
     if value.kind == "vector":
         return arrays.view(value).start(e)
@@ -44,7 +45,7 @@ def start(e: Emitter, value: Value) -> Pull:
         size = f"{value.code}.size"
         element = partial(_byte, e, value)
     elif value.kind == "sequence":
-        size, element = f"{value.code}.length", partial(stored.element, e, value)
+        size, element = f"{value.code}.length", partial(read_rows.element, e, value)
     else:
         raise not_for_none(Unsupported(f"a loop over {value.type}"), value)
     index = e.variable("i64", "-1")
@@ -76,12 +77,14 @@ def opened(e: Emitter, value: Value) -> Value:
 
 
 def is_iterator(value: Value) -> bool:
-    return issubclass(kinds.class_of(value) or object, Iterator)
+    return issubclass(type_impls.class_of(value) or object, Iterator)
 
 
 def is_quiet(*iterables: Value) -> bool:
     """Tell whether taking an item from any of these streams has no effect, and cannot fail."""
-    return all(getattr(one.thing, "is_quiet", kinds.class_of(one) is list) for one in iterables)
+    return all(
+        getattr(one.thing, "is_quiet", type_impls.class_of(one) is list) for one in iterables
+    )
 
 
 @frozen
@@ -102,7 +105,7 @@ def unordered(e: Emitter, iterable: Value) -> Value:
     """For a loop whose order makes no difference."""
 
     def plain(value: Value) -> Value:
-        return kind.unordered(value) if (kind := kinds.of(value)) else value
+        return kind.unordered(value) if (kind := type_impls.of(value)) else value
 
     return e.dispatch(plain, iterable)
 

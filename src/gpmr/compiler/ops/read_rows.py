@@ -1,4 +1,4 @@
-"""Reading values that lie in memory: rows (model/rows.py), arrays, and their elements."""
+"""Reading values that lie in memory: rows (model/data/rows.py), arrays, and their elements."""
 
 from __future__ import annotations
 
@@ -7,10 +7,11 @@ from functools import partial
 
 import numpy as np
 
-from gpmr.compiler import cells
-from gpmr.compiler.emitter import Emitter
-from gpmr.compiler.values import OVERFLOW, TEXTS, Value, cpp_type, native_type, tuple_of
-from gpmr.model import rows, types
+from gpmr.compiler.core.emitter import Emitter
+from gpmr.compiler.core.values import OVERFLOW, TEXTS, Value, cpp_type, native_type, tuple_of
+from gpmr.compiler.ops import cells
+from gpmr.model import types
+from gpmr.model.data import rows
 from gpmr.model.types import Sequence, Tuple, Type, Union
 
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from gpmr.compiler import arrays
-from gpmr.compiler.emitter import Emitter
-from gpmr.compiler.values import NUMBERS, Value, misfit, native_type
+from gpmr.compiler.core.emitter import Emitter
+from gpmr.compiler.core.values import NUMBERS, Value, misfit, native_type
+from gpmr.compiler.ops import arrays
 from gpmr.model import types
 
 OPERATORS: dict[str, Any] = {

@@ -1,13 +1,14 @@
-"""Writing a value as a row of model/rows.py, through a Writer of kernels/writer.h."""
+"""Writing a value as a row of model/data/rows.py, through a Writer of kernels/runtime/writer.h."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from gpmr.compiler import arrays, iteration
-from gpmr.compiler.emitter import Emitter
-from gpmr.compiler.values import NUMBERS, TEXTS, Unsupported, Value, native_type
-from gpmr.model import rows, types
+from gpmr.compiler.core.emitter import Emitter
+from gpmr.compiler.core.values import NUMBERS, TEXTS, Unsupported, Value, native_type
+from gpmr.compiler.ops import arrays, iteration
+from gpmr.model import types
+from gpmr.model.data import rows
 from gpmr.model.types import Sequence, Tuple, Type, Union
 
 

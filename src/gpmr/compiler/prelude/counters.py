@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from gpmr.compiler.recipes import dicts
+from gpmr.compiler.prelude import dicts
 
 
 def update(counts: dict[Any, Any], more: Any, /) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from gpmr.compiler.recipes.basics import drained, empty_like, only, put
+from gpmr.compiler.prelude.basics import drained, empty_like, only, put
 
 
 def update(entries: dict[Any, Any], more: Any, /) -> None:

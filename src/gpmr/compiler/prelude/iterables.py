@@ -11,8 +11,8 @@ import statistics
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from gpmr.compiler.recipes import dicts
-from gpmr.compiler.recipes.basics import dropped, need, need_integer, only, read_ahead, unordered
+from gpmr.compiler.prelude import dicts
+from gpmr.compiler.prelude.basics import dropped, need, need_integer, only, read_ahead, unordered
 
 Key = Callable[[Any], Any] | None
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from gpmr.compiler.recipes.basics import need
+from gpmr.compiler.prelude.basics import need
 
 
 def count(items: Any, wanted: Any, /) -> int:

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator, KeysView
 from typing import Any
 
-from gpmr.compiler.recipes.basics import empty_like, put, shuffle, unordered
+from gpmr.compiler.prelude.basics import empty_like, put, shuffle, unordered
 
 _SUBSET_STOPS_EARLY = sys.version_info >= (3, 12)  # once it has seen every member
 

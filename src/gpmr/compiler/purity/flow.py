@@ -15,7 +15,8 @@ import numpy as np
 
 from gpmr.closures import bytecode, walk
 from gpmr.closures.walk import Closure
-from gpmr.compiler import scopes
+from gpmr.compiler.analysis import scopes
+from gpmr.compiler.analysis.source import Definition
 from gpmr.compiler.purity import aliases
 from gpmr.compiler.purity.aliases import (
     Aliases,
@@ -27,8 +28,7 @@ from gpmr.compiler.purity.aliases import (
     holding,
     merged,
 )
-from gpmr.compiler.purity.effects import Effects
-from gpmr.compiler.source import Definition
+from gpmr.compiler.purity.footprint import Effects
 
 _MOST_UNPACKED = 4  # the parameters that a starred argument is taken to reach
 

@@ -8,9 +8,9 @@ from collections.abc import Hashable
 from types import BuiltinMethodType, FunctionType, MethodType, MethodWrapperType
 from typing import Any, NamedTuple
 
+from gpmr.compiler.core.values import Place
 from gpmr.compiler.purity import aliases
 from gpmr.compiler.purity.aliases import Aliases, Kept, Placeholder, merged
-from gpmr.compiler.values import Place
 
 BOUND = (MethodType, BuiltinMethodType, MethodWrapperType)
 """The classes of methods that have their object."""

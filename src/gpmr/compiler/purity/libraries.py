@@ -14,7 +14,7 @@ import numpy as np
 
 from gpmr.closures import walk
 from gpmr.compiler.purity.aliases import Aliases, Named, holding, merged
-from gpmr.compiler.purity.effects import Effects
+from gpmr.compiler.purity.footprint import Effects
 
 CHANGERS = frozenset(
     "add append appendleft clear difference_update discard extend extendleft fill insert "

@@ -19,7 +19,8 @@ import numpy as np
 
 from gpmr.closures import bytecode, walk
 from gpmr.closures.walk import Closure
-from gpmr.compiler import source
+from gpmr.compiler.analysis import source
+from gpmr.compiler.core.values import Unsupported
 from gpmr.compiler.purity import aliases, libraries
 from gpmr.compiler.purity.aliases import (
     CONTAINERS,
@@ -32,9 +33,8 @@ from gpmr.compiler.purity.aliases import (
     holding,
     merged,
 )
-from gpmr.compiler.purity.effects import BOUND, Effects, Mutation
 from gpmr.compiler.purity.flow import Flow, Inner, name_at
-from gpmr.compiler.values import Unsupported
+from gpmr.compiler.purity.footprint import BOUND, Effects, Mutation
 from gpmr.model import pickles
 
 _CONSTRUCTORS = ("__new__", "__init__", "__post_init__")

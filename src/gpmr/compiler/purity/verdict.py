@@ -16,12 +16,12 @@ from typing import Any, NamedTuple
 
 from gpmr.closures import bytecode, walk
 from gpmr.closures.walk import Closure, Helper
-from gpmr.compiler import scopes, source
+from gpmr.compiler.analysis import scopes, source
+from gpmr.compiler.core.values import Place, Unsupported
 from gpmr.compiler.purity import mutations
 from gpmr.compiler.purity.aliases import CONTAINERS
-from gpmr.compiler.purity.effects import Mutation
+from gpmr.compiler.purity.footprint import Mutation
 from gpmr.compiler.purity.libraries import CHANGERS
-from gpmr.compiler.values import Place, Unsupported
 from gpmr.model.errors import UsageError
 
 

@@ -9,8 +9,8 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from dataclasses import replace
 
-from gpmr.devices.space import Space
-from gpmr.model.frozen import frozen
+from gpmr.devices.memory.host import Space
+from gpmr.model.support.frozen import frozen
 
 _SMALLEST = 32 << 10
 _LANE = 48 << 20  # with less, runs are so small that their number costs more than a core gives

@@ -1,4 +1,4 @@
-"""What a compiled device provides, and the layouts of kernels/launch.h."""
+"""What a compiled device provides, and the layouts of kernels/runtime/launch.h."""
 
 from __future__ import annotations
 
@@ -12,14 +12,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpmr.devices import base, newlines
-from gpmr.devices.native import NO_ROWS, NativeSpace
-from gpmr.devices.space import moved
-from gpmr.io.unread import Unread
-from gpmr.model.blocks import Block, Column, Groups
+from gpmr.devices.base import device as base_device
+from gpmr.devices.base import newlines
+from gpmr.devices.memory.host import moved
+from gpmr.devices.memory.native import NO_ROWS, NativeSpace
+from gpmr.io.fs.file_ranges import Unread
+from gpmr.model.data.blocks import Block, Column, Groups
 from gpmr.model.delimited import DelimitedRows, UncheckedRows
-from gpmr.model.frozen import frozen
 from gpmr.model.sources import Bytes, Chunk, GroupRows, Layout, LocatedLines, PairRows, Unfinished
+from gpmr.model.support.frozen import frozen
 from gpmr.model.types import NONE, Type
 
 NOTE = np.dtype(
@@ -28,7 +29,7 @@ NOTE = np.dtype(
 NOTE_LIMIT = 1 << 16
 SMALLEST_POOL = 1 << 20
 _LARGEST_IDLE_POOL = 64 << 20
-_STRETCH = 1024  # as in kernels/quotes.h
+_STRETCH = 1024  # as in kernels/formats/quotes.h
 
 
 class Mode(IntEnum):
@@ -173,7 +174,7 @@ class Queue(ABC):
         """As `NativeSpace.run`, but to its end."""
 
 
-class CompiledDevice(base.Device):
+class CompiledDevice(base_device.Device):
     space: NativeSpace
     table_bits: int
     slot_alignment: int
@@ -247,12 +248,16 @@ def _from_file(space: NativeSpace, data: Unread) -> Any:
 def _finished(queue: Queue, data: Any) -> Any:
     """None if it takes the host."""
     if not isinstance(data, UncheckedRows):
-        from gpmr.devices import pages
+        from gpmr.devices.base import parquet_pages
 
-        return pages.expanded(queue, data)
+        return parquet_pages.expanded(queue, data)
     sent, size = _from_file(queue.space, data.text), len(data.text)
     arguments = sent, size, data.dialect.marks, data.must_be_ascii
-    return sent if queue.passes("quotes.h", "CheckRows", -(-size // _STRETCH), *arguments) else None
+    return (
+        sent
+        if queue.passes("formats/quotes.h", "CheckRows", -(-size // _STRETCH), *arguments)
+        else None
+    )
 
 
 def _as(space: NativeSpace, column: Column, kinds: tuple[Type, ...]) -> Column:

@@ -1,13 +1,13 @@
-"""The host's side of kernels/newlines.h: counting a chunk's lines where it is mapped."""
+"""The host's side of kernels/formats/newlines.h: counting a chunk's lines where it is mapped."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from gpmr.devices.native import NativeSpace
+from gpmr.devices.memory.native import NativeSpace
 from gpmr.model.sources import Bytes
 
-SOURCE = '#include "newlines.h"'
+SOURCE = '#include "formats/newlines.h"'
 STRETCH = 2048
 _TILE = 64
 

@@ -1,6 +1,6 @@
 """Parquet's pages go to a device still encoded, and become columns there.
 
-A chunk takes one call of kernels/cpu/page_walk.h, one copy, and one launch of kernels/pages.h.
+A chunk takes one call of kernels/cpu/page_walk.h, one copy, and one launch of kernels/formats/pages.h.
 """
 
 from __future__ import annotations
@@ -14,8 +14,8 @@ from functools import cache
 from typing import Any
 
 from gpmr.builds import host
-from gpmr.devices.launch import Queue
-from gpmr.io.pages import Pages
+from gpmr.devices.base.launch import Queue
+from gpmr.io.parquet.pages import Pages
 
 _SPARE = 4096
 
@@ -33,7 +33,7 @@ def expanded(queue: Queue, pages: Pages) -> Any:
     (size, pieces_at, pieces, columns_size), space = outcome, queue.space
     columns, sent = queue.room(columns_size), queue.send(staging[:size], None)
     arguments = space.team_bits, sent, space.address(sent) + pieces_at, columns
-    is_sound = queue.passes("pages.h", "ExpandPages", pieces << space.team_bits, *arguments)
+    is_sound = queue.passes("formats/pages.h", "ExpandPages", pieces << space.team_bits, *arguments)
     return columns if is_sound else None
 
 

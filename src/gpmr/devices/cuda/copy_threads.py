@@ -1,4 +1,4 @@
-"""The host's side of kernels/cpu/copiers.h. It knows nothing of CUDA but two functions' addresses.
+"""The host's side of kernels/cpu/copy_threads.h. It knows nothing of CUDA but two functions' addresses.
 
 Python's threads can do the same work, but they lose a fifth of a millisecond to the interpreter
 lock for every window. A copy of some tens of megabytes then has to choose between that and idle
@@ -17,7 +17,7 @@ import numpy as np
 
 from gpmr.model.sources import Bytes
 
-HEADER = "cpu/copiers.h"
+HEADER = "cpu/copy_threads.h"
 UNREADABLE = -1
 WINDOW = 4 << 20
 _HUGE_PAGE = 2 << 20  # the window, unless every thread can have two larger ones

@@ -15,10 +15,12 @@ import cupy
 import numpy as np
 from cupy.cuda import runtime
 
-from gpmr.devices import copying, cuda_space, link
-from gpmr.devices.base import Allowance
-from gpmr.devices.launch import CompiledDevice, Queue
-from gpmr.devices.stream import Stream
+from gpmr.devices.base.device import Allowance
+from gpmr.devices.base.launch import CompiledDevice, Queue
+from gpmr.devices.cuda import memory as cuda_memory
+from gpmr.devices.cuda import transfer
+from gpmr.devices.cuda.stream import Stream
+from gpmr.devices.memory import copying
 from gpmr.model.sources import Bytes
 
 _THREADS = 512  # as in kernels/cuda/feed.h
@@ -39,7 +41,7 @@ class _Copy:
 
 
 class CudaDevice(CompiledDevice):
-    space: cuda_space.CudaSpace
+    space: cuda_memory.CudaSpace
     table_bits = 18
     slot_alignment = 16
     shares_table = True
@@ -48,7 +50,7 @@ class CudaDevice(CompiledDevice):
         """That many workers have this GPU, and divide its budget."""
         super().__init__()
         self._sharers = sharers
-        self.space = cuda_space.space_of(index)
+        self.space = cuda_memory.space_of(index)
         self.name = self.space.name
         readers = copying.threads()
         lanes = readers + max(1, readers // 4)  # a lane sleeps while the GPU has its chunk
@@ -122,7 +124,7 @@ class _Queue(Queue):
     def staging(self, size: int) -> Bytes:
         if size > len(self._staging):
             # Pinning is slow, so leave room for the next chunk's last line.
-            self._staging = link.pinned(size + size // 32)
+            self._staging = transfer.pinned(size + size // 32)
         return self._staging[:size]
 
     def send(self, data: Any, copies: dict[str, Any] | None) -> Any:
@@ -153,9 +155,9 @@ class _Queue(Queue):
 
     def run(self, module: Any, name: str, count: int, *arguments: Any) -> None:
         if count:
-            blocks = -(-min(count, self.space.threads) // cuda_space.BLOCK)
+            blocks = -(-min(count, self.space.threads) // cuda_memory.BLOCK)
             words = [count, *self.space.flatten(arguments)]
-            self._launch(module(f"gpmr_{name}"), blocks, cuda_space.BLOCK, words)
+            self._launch(module(f"gpmr_{name}"), blocks, cuda_memory.BLOCK, words)
 
     def _launch(self, kernel: Any, blocks: int, threads: int, words: list[int]) -> None:
         self._stream.follow_the_space()

@@ -13,11 +13,11 @@ import numpy as np
 from cupy.cuda import driver, runtime
 
 from gpmr.builds import toolchains
-from gpmr.devices import queueing
-from gpmr.devices.link import Link
-from gpmr.devices.narrow import Narrow
-from gpmr.devices.native import NativeSpace
-from gpmr.devices.space import HOST
+from gpmr.devices.cuda import driver_calls
+from gpmr.devices.cuda.transfer import Link
+from gpmr.devices.memory.host import HOST
+from gpmr.devices.memory.native import NativeSpace
+from gpmr.devices.memory.packed_ints import Narrow
 from gpmr.model.errors import DeviceError, DeviceFault, OutOfMemory
 from gpmr.model.sources import PADDING, Bytes
 
@@ -83,7 +83,7 @@ class CudaSpace(NativeSpace):
 
     def launch(self, module: Any, name: str, words: list[int], threads: int) -> None:
         blocks = -(-min(threads, self.threads) // BLOCK)
-        queueing.launch(module(name), blocks, BLOCK, words, cupy.cuda.Stream.null)
+        driver_calls.launch(module(name), blocks, BLOCK, words, cupy.cuda.Stream.null)
 
     def wait(self) -> None:
         cupy.cuda.Stream.null.synchronize()

@@ -8,7 +8,7 @@ from typing import Any
 import cupy
 from cupy.cuda import driver
 
-from gpmr.devices import queueing
+from gpmr.devices.cuda import driver_calls
 
 
 class Stream:
@@ -16,7 +16,7 @@ class Stream:
         self._stream = cupy.cuda.Stream(non_blocking=True)
         self._ready = cupy.cuda.Event(disable_timing=True)
         self._done = cupy.cuda.Event(block=True, disable_timing=True)
-        self._call = partial(queueing.call, driver.ctxGetCurrent())
+        self._call = partial(driver_calls.call, driver.ctxGetCurrent())
 
     def copy(self, to: int, source: int, size: int) -> None:
         """From pinned memory, or else the call itself would wait."""
@@ -28,7 +28,7 @@ class Stream:
         self._call("cuStreamWaitEvent", self._stream.ptr, self._ready.ptr, 0)
 
     def launch(self, kernel: Any, blocks: int, threads: int, words: list[int]) -> None:
-        queueing.launch(kernel, blocks, threads, words, self._stream)
+        driver_calls.launch(kernel, blocks, threads, words, self._stream)
 
     def wait(self, *, spins: bool) -> None:
         """Sleeping frees the core for other lanes, but waking takes as long as a small job."""

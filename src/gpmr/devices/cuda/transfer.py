@@ -20,11 +20,11 @@ import numpy as np
 from cupy.cuda import driver, runtime
 
 from gpmr.builds import host
-from gpmr.devices import copying
-from gpmr.devices.copiers import HEADER, UNREADABLE, Copiers, Driver, Span
-from gpmr.devices.machine import cores
-from gpmr.io.spill import OnDisk
-from gpmr.io.unread import OpenFile
+from gpmr.devices.cuda.copy_threads import HEADER, UNREADABLE, Copiers, Driver, Span
+from gpmr.devices.memory import copying
+from gpmr.devices.memory.machine import cores
+from gpmr.io.fs.file_ranges import OpenFile
+from gpmr.io.fs.spill import OnDisk
 from gpmr.model.sources import Bytes
 
 SMALL = 256 << 10

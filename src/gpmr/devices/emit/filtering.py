@@ -1,4 +1,4 @@
-"""The host's side of kernels/sift.h: a filter's pairs, for no more launches than a fold takes.
+"""The host's side of kernels/map/filter.h: a filter's pairs, for no more launches than a fold takes.
 
 Writing pairs out in order takes an index of the lines, two passes and a dozen calls for each chunk.
 Where few lines give any, one launch finds them and leaves them in order in host memory.
@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpmr.compiler.program import EmittingProgram
-from gpmr.devices.launch import NOTE, Launch, Queue
-from gpmr.devices.space import HOST
-from gpmr.model import blocks, rows
-from gpmr.model.blocks import Block, Column
+from gpmr.devices.base.launch import NOTE, Launch, Queue
+from gpmr.devices.memory.host import HOST
+from gpmr.model.data import blocks, rows
+from gpmr.model.data.blocks import Block, Column
 from gpmr.model.types import Type
 
 _MOST_PAIRS = 1 << 14

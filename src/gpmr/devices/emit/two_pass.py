@@ -1,4 +1,4 @@
-"""The host's side of kernels/emit.h: a compiled function's pairs as blocks, in input order."""
+"""The host's side of kernels/map/emit.h: a compiled function's pairs as blocks, in input order."""
 
 from __future__ import annotations
 
@@ -11,16 +11,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpmr.compiler.core.values import flag
 from gpmr.compiler.program import EmittingProgram
-from gpmr.compiler.values import flag
-from gpmr.devices import sifting
-from gpmr.devices.base import Cancelled
-from gpmr.devices.launch import SMALLEST_POOL, Launch, Queue, Staged, Status
-from gpmr.devices.native import NO_ROWS, NativeSpace
-from gpmr.model import blocks, rows, types
-from gpmr.model.blocks import Block, Column
+from gpmr.devices.base.device import Cancelled
+from gpmr.devices.base.launch import SMALLEST_POOL, Launch, Queue, Staged, Status
+from gpmr.devices.emit import filtering
+from gpmr.devices.memory.native import NO_ROWS, NativeSpace
+from gpmr.model import types
+from gpmr.model.data import blocks, rows
+from gpmr.model.data.blocks import Block, Column
+from gpmr.model.outcomes.stops import Stop
 from gpmr.model.sources import Bytes
-from gpmr.model.stops import Stop
 
 _MEASURED_BYTES = 28  # what measuring takes for each record
 _FEWEST_THREADS = 256
@@ -93,14 +94,14 @@ class Emission:
         is_fixed = len(stored) == 2 and not any(map(rows.has_heap, stored))
         self._direct = is_fixed and program.gives_once
         self._module(direct=self._direct)
-        self._is_sparse = None if limit >= sifting.ROOM else False
+        self._is_sparse = None if limit >= filtering.ROOM else False
         self._bytes_seen = 0
         self._sampling = threading.Lock()
-        self._sifter = program.with_entry("PLATFORM/sift.h")
+        self._sifter = program.with_entry("PLATFORM/filter.h")
 
     def _module(self, *, direct: bool) -> Any:
         choice = f"namespace gpmr {{ constexpr bool DIRECT = {flag(direct)}; }}"
-        return self._space.load(choice + "\n" + self._program.with_entry("emit.h"))
+        return self._space.load(choice + "\n" + self._program.with_entry("map/emit.h"))
 
     def run(
         self,
@@ -137,7 +138,7 @@ class Emission:
                     batch = self._whole(staged, wants_counts=False)
                     scale = max(1, len(batch.records) / _SAMPLE)
                     seen = self._measure(replace(batch, records=batch.records[:_SAMPLE]))
-                    self._is_sparse = sifting.suits(
+                    self._is_sparse = filtering.suits(
                         scale * seen.pairs, scale * max(seen.key_words, seen.value_words)
                     )
         return bool(self._is_sparse)
@@ -150,7 +151,7 @@ class Emission:
             cancelled=self._cancelled.ctypes.data,
             places=staged.places,
         )
-        found = sifting.sift(queue, self._program, self._space.load(self._sifter), launch)
+        found = filtering.sift(queue, self._program, self._space.load(self._sifter), launch)
         if self._cancelled[0]:
             raise Cancelled
         if found is None:

@@ -11,10 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from gpmr.devices.space import HOST, Space, moved, moved_block
-from gpmr.io.memory import RowChunk
-from gpmr.model import rows, sources
-from gpmr.model.blocks import Block, Column, Groups
+from gpmr.devices.memory.host import HOST, Space, moved, moved_block
+from gpmr.io.memory.items import RowChunk
+from gpmr.model import sources
+from gpmr.model.data import rows
+from gpmr.model.data.blocks import Block, Column, Groups
 from gpmr.model.sources import Allocate, Chunk, GroupRows, Location, PairRows, Split
 from gpmr.model.types import NONE
 

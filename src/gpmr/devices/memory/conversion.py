@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from gpmr.devices.space import Space, moved
-from gpmr.model import blocks, keys, rows, types
-from gpmr.model.blocks import Column
+from gpmr.devices.memory.host import Space, moved
+from gpmr.model import types
+from gpmr.model.data import blocks, keys, rows
+from gpmr.model.data.blocks import Column
 from gpmr.model.errors import UsageError
 
 _WIDE = {"bool": np.int64, "int": np.int64, "float": np.float64}

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from gpmr.devices.machine import cores
-from gpmr.devices.narrow import Narrow
-from gpmr.io.arrays import is_on_gpu, on_host
-from gpmr.io.spill import OnDisk
+from gpmr.devices.memory.machine import cores
+from gpmr.devices.memory.packed_ints import Narrow
+from gpmr.io.fs.spill import OnDisk
+from gpmr.io.memory.arrays import is_on_gpu, on_host
 from gpmr.model.sources import Bytes
 
 WINDOW = 8 << 20  # with less, the threads mostly wait for the interpreter lock

@@ -1,6 +1,6 @@
 """Where a device keeps arrays, and the moving of rows. This is the host's, with NumPy alone.
 
-It serves machines without a compiler. devices/native.py replaces the slow parts with kernels.
+It serves machines without a compiler. devices/memory/native.py replaces the slow parts with kernels.
 """
 
 from __future__ import annotations
@@ -12,9 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from gpmr.devices import copying
-from gpmr.model import blocks, rows, sources, types
-from gpmr.model.blocks import Block, Column
+from gpmr.devices.memory import copying
+from gpmr.model import sources, types
+from gpmr.model.data import blocks, rows
+from gpmr.model.data.blocks import Block, Column
 from gpmr.model.errors import OutOfMemory
 
 

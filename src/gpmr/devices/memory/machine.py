@@ -6,7 +6,7 @@ import math
 import os
 from functools import cache
 
-from gpmr.devices import cgroups
+from gpmr.devices.memory import cgroups
 
 
 def cores() -> int:

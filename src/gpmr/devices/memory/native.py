@@ -1,4 +1,4 @@
-"""A space whose device runs kernels: those of kernels/moving.h, and a job's own.
+"""A space whose device runs kernels: those of kernels/shuffle/moving.h, and a job's own.
 
 The CPU and the GPU share all of this, so that a machine without a GPU tests it. On a GPU the
 kernels run in order on one stream, and the host waits only when it needs a number.
@@ -14,11 +14,11 @@ from typing import Any
 
 import numpy as np
 
-from gpmr.devices.space import Space
-from gpmr.model.blocks import Column
+from gpmr.devices.memory.host import Space
+from gpmr.model.data.blocks import Column
 from gpmr.model.sources import Bytes
 
-LIBRARY = '#include "moving.h"\n#include "sorting.h"'
+LIBRARY = '#include "shuffle/moving.h"\n#include "shuffle/sorting.h"'
 
 
 class Flat(tuple[int, ...]):
@@ -46,7 +46,7 @@ class NativeSpace(Space, ABC):
 
     @abstractmethod
     def launch(self, module: Any, name: str, words: list[int], threads: int) -> None:
-        """`words` are a Call of kernels/parallel.h. It uses no more threads than asked."""
+        """`words` are a Call of kernels/runtime/parallel.h. It uses no more threads than asked."""
 
     @abstractmethod
     def address(self, array: Any) -> int: ...

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from gpmr.model.frozen import frozen
+from gpmr.model.support.frozen import frozen
 
 _TYPES = [np.iinfo(dtype) for dtype in (np.int8, np.int16, np.int32)]
 

@@ -17,12 +17,13 @@ from typing import Any
 
 import numpy as np
 
-from gpmr.devices.native import NativeSpace
-from gpmr.devices.space import Space
-from gpmr.model import encoding, keys, rows, types
-from gpmr.model.blocks import Block, Column, Groups
+from gpmr.devices.memory.host import Space
+from gpmr.devices.memory.native import NativeSpace
+from gpmr.model import types
+from gpmr.model.data import encoding, keys, rows
+from gpmr.model.data.blocks import Block, Column, Groups
 
-# As in kernels/encoding.h.
+# As in kernels/shuffle/encoding.h.
 _TOKENS = {"None": 1, "bool": 2, "int": 2, "float": 3, "str": 4, "bytes": 5, "odd key": 8}
 _TOKENS |= {"date": 9, "datetime": 10, types.AWARE.kind: 11, "timedelta": 12}
 _END, _OPEN, _CLOSE = 0, 6, 7

@@ -10,7 +10,7 @@ from typing import Any
 
 from gpmr.model import folds
 from gpmr.model.folds import Reducer
-from gpmr.model.partial import Partial
+from gpmr.model.outcomes.partial import Partial
 
 ROOM = 1 << 20
 """The most values that may wait in lists."""

@@ -16,7 +16,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from gpmr.devices import interpreter
+from gpmr.devices.python import interpreter
 from gpmr.model import counters
 from gpmr.model.errors import DeviceError
 from gpmr.model.plan import Step

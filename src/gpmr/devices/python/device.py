@@ -14,16 +14,19 @@ from weakref import WeakSet
 
 from gpmr.closures import logs, process, scope, snapshot
 from gpmr.closures.replica import NotRestored, Snapshot
-from gpmr.devices import base, in_order, interpreter, machine, pickling, processes, watching
-from gpmr.devices.in_order import OrderedStep, OrderedWorker
-from gpmr.devices.interpreter import Output
-from gpmr.devices.space import HOST
-from gpmr.devices.watching import Watch
-from gpmr.io import remote
-from gpmr.model import notices, pickles, sources
+from gpmr.devices.base import device as base_device
+from gpmr.devices.memory import machine
+from gpmr.devices.memory.host import HOST
+from gpmr.devices.python import crash_finder, interpreter, ordered_worker, pickling, processes
+from gpmr.devices.python.crash_finder import Watch
+from gpmr.devices.python.interpreter import Output
+from gpmr.devices.python.ordered_worker import OrderedStep, OrderedWorker
+from gpmr.io.fs import remote
+from gpmr.model import pickles, sources
 from gpmr.model.errors import Error
-from gpmr.model.partial import Failed, Partial, Tally
+from gpmr.model.outcomes.partial import Failed, Partial, Tally
 from gpmr.model.plan import NotPlain, Step
+from gpmr.model.support import notices
 
 _CHUNK = 4 << 20  # one thread merges all chunks' keys, so few chunks are better
 _SWELL = 8  # of pairs, as Python objects
@@ -31,7 +34,7 @@ _SWELL = 8  # of pairs, as Python objects
 _devices: WeakSet[PythonDevice] = WeakSet()
 
 
-class PythonDevice(base.Device):
+class PythonDevice(base_device.Device):
     name = "python"
     space = HOST
 
@@ -41,8 +44,8 @@ class PythonDevice(base.Device):
         self._variables: dict[str, str] = {}
         _devices.add(self)
 
-    def allowance(self, memory: int, device_memory: int | None) -> base.Allowance:
-        return base.Allowance.on_host(memory, self.lanes, _CHUNK, _SWELL)
+    def allowance(self, memory: int, device_memory: int | None) -> base_device.Allowance:
+        return base_device.Allowance.on_host(memory, self.lanes, _CHUNK, _SWELL)
 
     def pool(self) -> Any:
         if (variables := process.startup_variables()) != self._variables:
@@ -86,7 +89,7 @@ class Session:
     def __init__(self, device: PythonDevice, turns: Turns) -> None:
         self._device = device
         self._turns = turns
-        self._ordered = in_order.current.get()
+        self._ordered = ordered_worker.current.get()
         self._in_order: dict[Step, bool] = {}
         self._steps: dict[Step, Snapshot] = {}
         self._running = 0
@@ -185,7 +188,7 @@ class Session:
         """One death takes the whole pool, so each of its splits gets a process of its own."""
         from loky import BrokenProcessPool
 
-        with watching.watched() as watch:
+        with crash_finder.watched() as watch:
             for retries in count(1):
                 with self._lock:
                     self._check()
@@ -205,7 +208,7 @@ class Session:
 
     def _check(self) -> None:
         if self._cancelled:
-            raise base.Cancelled
+            raise base_device.Cancelled
 
 
 class Emitted(NamedTuple):

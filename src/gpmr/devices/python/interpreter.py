@@ -13,17 +13,18 @@ from typing import Any
 
 import numpy as np
 
-from gpmr.compiler import source
-from gpmr.devices.grouping import NOTHING, ROOM, Waiting
-from gpmr.io.line_numbers import LineAt
-from gpmr.model import blocks, counters, intrinsics, limits
-from gpmr.model.blocks import Block
+from gpmr.compiler.analysis import source
+from gpmr.devices.python.batch_folds import NOTHING, ROOM, Waiting
+from gpmr.io.text.line_numbers import LineAt
+from gpmr.model import counters, intrinsics
+from gpmr.model.data import blocks, limits
+from gpmr.model.data.blocks import Block
+from gpmr.model.data.keys import canonical
 from gpmr.model.errors import InputError, not_a_pair
-from gpmr.model.keys import canonical
-from gpmr.model.partial import Failed, Failure, Partial, Tally, fold_error
+from gpmr.model.outcomes.partial import Failed, Failure, Partial, Tally, fold_error
+from gpmr.model.outcomes.skips import MOST_SKIPS, Skip
 from gpmr.model.plan import NotPlain, Step
 from gpmr.model.records import Row
-from gpmr.model.skips import MOST_SKIPS, Skip
 from gpmr.model.sources import Chunk, Location
 
 _SHOWN = 200
@@ -239,12 +240,12 @@ def _input_problem(error: Exception) -> str | None:
     if in_decoder and isinstance(error, InputError):
         return str(error)
     if in_decoder and isinstance(error, UnicodeDecodeError):
-        unit = "file" if modules[-1] == "gpmr.io.whole" else "line"
+        unit = "file" if modules[-1] == "gpmr.io.text.whole_files" else "line"
         return (
             f"byte {error.start + 1} of the {unit} is not valid UTF-8; "
             "name the file's encoding, such as latin-1, with --encoding or encoding="
         )
-    if "gpmr.io.jsonl" in modules:
+    if "gpmr.io.text.jsonl" in modules:
         is_syntax = isinstance(error, json.JSONDecodeError)
         problem = f"{error.msg} (character {error.pos + 1})" if is_syntax else error  # type: ignore[attr-defined]
         return f"the line is not JSON: {problem}. Each line must hold one whole document"

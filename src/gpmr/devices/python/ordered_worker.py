@@ -13,11 +13,11 @@ from gpmr.closures import scope, snapshot
 from gpmr.closures.process import ProcessState
 from gpmr.closures.replica import Snapshot
 from gpmr.closures.walk import Closure
-from gpmr.devices import processes
+from gpmr.devices.python import processes
 from gpmr.model import pickles
 from gpmr.model.errors import DeviceError, UsageError
-from gpmr.model.frozen import frozen
 from gpmr.model.plan import Step
+from gpmr.model.support.frozen import frozen
 
 current: ContextVar[OrderedWorker | None] = ContextVar("ordered worker", default=None)
 """That of the run which this thread works for, if the run needs one."""

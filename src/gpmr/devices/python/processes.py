@@ -10,7 +10,7 @@ import weakref
 from typing import Any
 
 from gpmr.closures import logs, process
-from gpmr.model import notices
+from gpmr.model.support import notices
 
 _IDLE_SECONDS = 60
 _WATCH_SECONDS = 0.25

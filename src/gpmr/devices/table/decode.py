@@ -1,4 +1,4 @@
-"""Turns a table's slots, laid out as kernels/table.h says, into sorted Python objects."""
+"""Turns a table's slots, laid out as kernels/map/table.h says, into sorted Python objects."""
 
 from __future__ import annotations
 
@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from gpmr.compiler.effects import COUNTER
+from gpmr.compiler.job.yields import COUNTER
 from gpmr.compiler.program import FoldingProgram
-from gpmr.devices.slot_texts import Indices, Texts, Words, marks_of, taken
-from gpmr.model import times, types
-from gpmr.model.partial import Folded, Partial
+from gpmr.devices.table.decode_strings import Indices, Texts, Words, marks_of, taken
+from gpmr.model import types
+from gpmr.model.data import times
+from gpmr.model.outcomes.partial import Folded, Partial
 
 _IN_ARENA = 254
 _PLACE = (1 << 40) - 1

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 Words = NDArray[np.uint64]
 Indices = NDArray[np.int64]
 
-_HEAD = 15  # bytes, as in kernels/table.h
+_HEAD = 15  # bytes, as in kernels/map/table.h
 
 
 def marks_of(rows: Words) -> NDArray[np.uint8]:

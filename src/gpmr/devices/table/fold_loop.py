@@ -16,12 +16,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpmr.compiler.program import FoldingProgram
-from gpmr.devices.base import Cancelled
-from gpmr.devices.launch import NOTE, CompiledDevice, Mode, Queue, Staged
-from gpmr.devices.table import Slots, Table
-from gpmr.model.partial import Tally
+from gpmr.devices.base.device import Cancelled
+from gpmr.devices.base.launch import NOTE, CompiledDevice, Mode, Queue, Staged
+from gpmr.devices.table.hash_table import Slots, Table
+from gpmr.model.outcomes.partial import Tally
+from gpmr.model.outcomes.stops import Stop
 from gpmr.model.sources import Bytes
-from gpmr.model.stops import Stop
 
 Notes = NDArray[np.void]
 

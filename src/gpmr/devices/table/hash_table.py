@@ -1,4 +1,4 @@
-"""The host's side of kernels/table.h: allocating, growing, merging and emptying tables."""
+"""The host's side of kernels/map/table.h: allocating, growing, merging and emptying tables."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from gpmr.devices.native import NativeSpace
-from gpmr.model.frozen import frozen
+from gpmr.devices.memory.native import NativeSpace
+from gpmr.model.support.frozen import frozen
 
 _MOST_BITS = 31  # a block's cache names a slot in 32 bits
 _GROWTH_BITS = 2
@@ -27,7 +27,7 @@ class Storage:
         self.usage = self._memory[-2:]
         self.arena = space.empty(arena_words, np.uint64)
         self.words = space.flat(self._memory, bits, self.arena, arena_words, self.usage)
-        """A Table of kernels/launch.h."""
+        """A Table of kernels/runtime/launch.h."""
 
 
 @frozen

@@ -19,9 +19,9 @@ from typing import Any
 from gpmr.closures import bytecode, origins, process, walk
 from gpmr.closures.origins import Origin
 from gpmr.closures.walk import Closure, Reader
-from gpmr.compiler import source
-from gpmr.compiler.values import Unsupported
-from gpmr.driver.hashing import Hasher
+from gpmr.compiler.analysis import source
+from gpmr.compiler.core.values import Unsupported
+from gpmr.driver.checkpoint.hashing import Hasher
 
 _USUAL_ROUNDING = 28, "ROUND_HALF_EVEN"
 

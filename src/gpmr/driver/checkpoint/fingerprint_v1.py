@@ -15,9 +15,9 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from gpmr.closures.bytecode import nested_codes
-from gpmr.compiler import scopes, source
-from gpmr.compiler.values import Unsupported
-from gpmr.driver.hashing import Hasher
+from gpmr.compiler.analysis import scopes, source
+from gpmr.compiler.core.values import Unsupported
+from gpmr.driver.checkpoint.hashing import Hasher
 
 _STANDARD = ("<frozen", sysconfig.get_path("stdlib"))
 

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from gpmr.io.arrays import is_on_gpu, on_host
+from gpmr.io.memory.arrays import is_on_gpu, on_host
 from gpmr.model.folds import Fold, Reducer, parts_of
 from gpmr.model.sources import Lazy
 

@@ -15,11 +15,12 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from gpmr.io import output, saved
+from gpmr.io import checkpoint_file
+from gpmr.io.write import atomic_output
 from gpmr.model.errors import InputError, UsageError
-from gpmr.model.partial import Tally
+from gpmr.model.outcomes.partial import Tally
 from gpmr.model.sources import PairRows
-from gpmr.orders.messages import Receipt, Summary
+from gpmr.workers.protocol.messages import Receipt, Summary
 
 VERSION = 2
 JOURNAL = "journal.jsonl"
@@ -45,7 +46,7 @@ class Checkpoint:
         self._tasks = defaultdict[str, list[_Finished]](list)
         self._root = os.path.abspath(folder)
         journal = os.path.join(self._root, JOURNAL)
-        with output.explaining(folder):
+        with atomic_output.explaining(folder):
             os.makedirs(folder, exist_ok=True)
             if os.listdir(folder) and not os.path.exists(journal):
                 raise UsageError(f"{folder} holds other files; give a checkpoint its own folder")
@@ -89,7 +90,7 @@ class Checkpoint:
                 os.unlink(name)
 
     def record(self, stage: str, start: int, stop: int, file: str, receipt: Receipt) -> None:
-        with output.explaining(self.folder):
+        with atomic_output.explaining(self.folder):
             kept = {"file": os.path.basename(file), "bytes": file and os.path.getsize(file)}
         self._add({"stage": stage, "start": start, "stop": stop, **kept, **_to_json(receipt)})
 
@@ -142,7 +143,7 @@ class Checkpoint:
     def _add(self, entry: dict[str, Any]) -> dict[str, Any]:
         """It gives the entry as a later run will read it."""
         line = data = json.dumps(entry, separators=(",", ":")).encode() + b"\n"
-        with output.explaining(self.folder):
+        with atomic_output.explaining(self.folder):
             while data:
                 data = data[self._file.write(data) :]
         read: dict[str, Any] = json.loads(line)
@@ -155,7 +156,9 @@ def _to_json(receipt: Receipt) -> dict[str, Any]:
         "tally": receipt.tally.to_json(),
         "pairs": summary.count,
         "size": summary.size,
-        "types": [list(map(saved.type_to_json, side)) for side in (layout.keys, layout.values)],
+        "types": [
+            list(map(checkpoint_file.type_to_json, side)) for side in (layout.keys, layout.values)
+        ],
         "samples": [[code.hex(), weight] for code, weight in summary.samples],
         "value": receipt.value,
         "devices": receipt.devices,
@@ -166,7 +169,7 @@ def _to_json(receipt: Receipt) -> dict[str, Any]:
 
 
 def _from_json(line: dict[str, Any]) -> _Finished:
-    keys, values = (tuple(map(saved.type_from_json, side)) for side in line["types"])
+    keys, values = (tuple(map(checkpoint_file.type_from_json, side)) for side in line["types"])
     samples = [(bytes.fromhex(code), weight) for code, weight in line["samples"]]
     receipt = Receipt(
         Tally.from_json(line["tally"] | {"retries": 0}),

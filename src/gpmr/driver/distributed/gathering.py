@@ -5,18 +5,18 @@ from __future__ import annotations
 import weakref
 from functools import cached_property
 
-from gpmr.devices.space import moved_block
-from gpmr.driver.loop import Driver
+from gpmr.devices.memory.host import moved_block
+from gpmr.driver.distributed.loop import Driver
+from gpmr.driver.distributed.stages import Outputs
 from gpmr.driver.run import Here
-from gpmr.driver.stages import Outputs
 from gpmr.model.errors import DeviceError
 from gpmr.model.sources import Source
-from gpmr.orders.messages import Missing
-from gpmr.orders.outputs import Piece
-from gpmr.orders.selections import Held, Rows
-from gpmr.orders.shelf import Request
-from gpmr.tasks.job import Resources
-from gpmr.tasks.storing import Computed, Store
+from gpmr.tasks.base.block_store import Computed, Store
+from gpmr.tasks.base.context import Resources
+from gpmr.workers.protocol.messages import Missing
+from gpmr.workers.protocol.output_store import Request
+from gpmr.workers.protocol.outputs import Piece
+from gpmr.workers.protocol.selections import Held, Rows
 
 _ALL = Rows(0, 1 << 62)
 _MOST_LOSSES = 20

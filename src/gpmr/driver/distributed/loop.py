@@ -11,18 +11,18 @@ from concurrent.futures import Future
 from functools import lru_cache
 from typing import Any
 
-from gpmr.driver.checkpoint import Checkpoint
-from gpmr.driver.stages import Done, Stage
-from gpmr.io.cached import CachedSource
-from gpmr.model import notices
+from gpmr.driver.checkpoint.journal import Checkpoint
+from gpmr.driver.distributed.stages import Done, Stage
+from gpmr.io.memory.cached import CachedSource
 from gpmr.model.errors import DeviceError, PassingError, PerformanceWarning
-from gpmr.orders.messages import Card, Mishap, Missing, Receipt, Trouble
-from gpmr.orders.outputs import Piece
-from gpmr.orders.shelf import Request
+from gpmr.model.support import notices
 from gpmr.results.trace import Bar, Trace
 from gpmr.scheduler.phases import Speeds
 from gpmr.scheduler.policy import SUSPECT, Attempt, Scheduler
 from gpmr.workers.pool import Answered, Event, Joined, Lost, Pool
+from gpmr.workers.protocol.messages import Card, Mishap, Missing, Receipt, Trouble
+from gpmr.workers.protocol.output_store import Request
+from gpmr.workers.protocol.outputs import Piece
 
 _TICK = 0.02
 _GRACE = 10.0  # for workers that are still starting once the first is ready

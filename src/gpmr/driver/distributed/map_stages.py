@@ -10,17 +10,17 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from gpmr.devices import pickling
-from gpmr.driver.stages import Outputs, Stage
-from gpmr.io import url_settings, versions
-from gpmr.io.cached import Lodged
-from gpmr.io.spill import OnDisk, SpillFile
+from gpmr.devices.python import pickling
+from gpmr.driver.distributed.stages import Outputs, Stage
+from gpmr.io.fs import url_settings, versions
+from gpmr.io.fs.spill import OnDisk, SpillFile
+from gpmr.io.memory.cached import Lodged
 from gpmr.model import sources
 from gpmr.model.errors import DeviceError, Error, PassingError
 from gpmr.model.sources import Allocate, Chunk, Split, Unopened
-from gpmr.orders.messages import Order, Parcel, Receipt
 from gpmr.scheduler.phases import Place, Speeds, Task
 from gpmr.workers.pool import Pool
+from gpmr.workers.protocol.messages import Order, Parcel, Receipt
 
 _SAMPLES = 200_000  # that the driver takes of all tasks' keys together
 _FEWEST_SAMPLES, _MOST_SAMPLES = 4, 256

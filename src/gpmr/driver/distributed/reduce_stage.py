@@ -9,11 +9,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from gpmr.driver.stages import Outputs, Stage
-from gpmr.orders.messages import AtHand, Order, Parcel
-from gpmr.orders.selections import Keys
+from gpmr.driver.distributed.stages import Outputs, Stage
 from gpmr.scheduler.phases import Speeds, Task
 from gpmr.workers.pool import Pool
+from gpmr.workers.protocol.messages import AtHand, Order, Parcel
+from gpmr.workers.protocol.selections import Keys
 
 WORTH_A_TASK = 4 << 20
 """Bytes of pairs, unless a function of the user's is called for each key."""

@@ -6,25 +6,29 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from gpmr.closures import scope
-from gpmr.driver import cutting, fingerprint, fingerprint_v1, gathering, ranges, shards
-from gpmr.driver.checkpoint import Checkpoint
-from gpmr.driver.gathering import Left
-from gpmr.driver.loop import Driver
-from gpmr.driver.maps import Files, RowStage, SplitStage
+from gpmr.driver.checkpoint import fingerprint, fingerprint_v1
+from gpmr.driver.checkpoint.journal import Checkpoint
+from gpmr.driver.distributed import gathering, reduce_stage, splitting, write_stage
+from gpmr.driver.distributed.gathering import Left
+from gpmr.driver.distributed.loop import Driver
+from gpmr.driver.distributed.map_stages import Files, RowStage, SplitStage
+from gpmr.driver.distributed.stages import Outputs, Stage
+from gpmr.driver.distributed.steps import SAVES, Grains, StepRunner
 from gpmr.driver.run import Figures, Here, Last, Product, Run, Wishes, repeatable
-from gpmr.driver.stages import Outputs, Stage
-from gpmr.driver.steps import SAVES, Grains, StepRunner
-from gpmr.io import tabular
+from gpmr.io.arrow import table_source
 from gpmr.model.errors import UsageError
 from gpmr.model.plan import ChunkMapper, ChunkReducer, Feed, Reduction, Scan, name_of
 from gpmr.model.sources import Source
-from gpmr.orders import work
-from gpmr.orders.inputs import Portion
 from gpmr.results import export
 from gpmr.scheduler.phases import Phase, Task
-from gpmr.tasks import mapping, pipeline, raw, scanning
-from gpmr.tasks.job import Resources
+from gpmr.tasks import pipeline
+from gpmr.tasks.base.context import Resources
+from gpmr.tasks.map import phase as map_phase
 from gpmr.tasks.pipeline import Shortcut
+from gpmr.tasks.raw import map as raw_map
+from gpmr.tasks.reduce import scan
+from gpmr.workers.protocol import work
+from gpmr.workers.protocol.inputs import Portion
 
 _CODE = "code or side data"
 _FETCHED = 64 << 20  # a written result of up to this size comes to the driver at once
@@ -80,7 +84,7 @@ class SpreadRun(Run):
     def finish(self, product: OnWorkers) -> Product:
         pairs, wanted = product.source, self.wishes.shards
         if wanted:
-            shards.write(self._runner, pairs, wanted, self._row_step(pairs), self._steps)
+            write_stage.write(self._runner, pairs, wanted, self._row_step(pairs), self._steps)
             if self._pool.is_remote and pairs.size > min(_FETCHED, self._home.memory // 4):
                 self.left = Left(self._driver, pairs, wanted.folder, self._home)
                 return self.left
@@ -107,7 +111,7 @@ class SpreadRun(Run):
         self._runner = StepRunner(self._driver, name, squeeze)
         reduction = last if isinstance(last, Reduction) else None
         if isinstance(last, Scan):
-            feeds = [Feed(feeds[0].source, scanning.keyless)]
+            feeds = [Feed(feeds[0].source, scan.keyless)]
         stages = [self._map(f"map {n}", feed, reduction, shortcut) for n, feed in enumerate(feeds)]
         outputs = self._outputs(stages)
         outputs.is_divisible = not any(isinstance(feed.mapper, ChunkMapper) for feed in feeds)
@@ -131,7 +135,12 @@ class SpreadRun(Run):
         self, name: str, feed: Feed, reduction: Reduction | None, shortcut: Shortcut | None
     ) -> Stage:
         source, pool = feed.source, self._pool
-        described = source.layout(), tabular.columns_of(source), source.in_memory, source.common()
+        described = (
+            source.layout(),
+            table_source.columns_of(source),
+            source.in_memory,
+            source.common(),
+        )
         own = work.Map(Portion(*described), feed.mapper, reduction, shortcut, **self._flags)
         parcel = pool.share(own)
         speeds = self._driver.speeds(_title(feed.mapper), described[0], reduction is None)
@@ -143,7 +152,7 @@ class SpreadRun(Run):
             grains = self._rows(stage, source, name)
         else:
             stage = SplitStage(pool, self._files, parcel, speeds, source.common())
-            grains, total = cutting.cut(self._runner, self._home, stage, feed, name)
+            grains, total = splitting.cut(self._runner, self._home, stage, feed, name)
         stage.isolates = not isinstance(feed.mapper, ChunkMapper)
         with self.wishes.watch(total, source.unit) as show:
             self._runner.complete(stage, name, grains, lambda done: show(min(done, total or done)))
@@ -152,8 +161,8 @@ class SpreadRun(Run):
     def _reduce(self, runs: Outputs, reduction: Reduction, shortcut: Shortcut | None) -> Stage:
         def cut() -> list[tuple[str, int]]:
             is_quick = isinstance(reduction.reducer, ChunkReducer | None)
-            least = ranges.WORTH_A_TASK * (is_quick or pipeline.is_plain_fold(reduction))
-            found = ranges.cut(runs, len(self._driver.workers()), least, self._largest())
+            least = reduce_stage.WORTH_A_TASK * (is_quick or pipeline.is_plain_fold(reduction))
+            found = reduce_stage.cut(runs, len(self._driver.workers()), least, self._largest())
             return [(start.hex(), size) for start, size in found]
 
         own = work.Reduce(reduction, shortcut, **self._flags)
@@ -161,7 +170,7 @@ class SpreadRun(Run):
         cuts = [bytes.fromhex(start) for start, _ in found[1:]]
         speeds = self._driver.speeds(_title(reduction.reducer), runs.layout())
         parcel = self._pool.share(own)
-        stage = ranges.RangeStage(parcel, self._pool, runs, cuts, speeds)
+        stage = reduce_stage.RangeStage(parcel, self._pool, runs, cuts, speeds)
         stage.largest = self._largest()
         stage.isolates = not isinstance(reduction.reducer, ChunkReducer)
         self.trace.ranges = [size for _, size in found]
@@ -175,7 +184,7 @@ class SpreadRun(Run):
         self._runner.complete(up, "up", self._rows(up, records, "up"))
         totals = self._outputs([up])
         _, states = export.whole(gathering.gather(self._driver, totals, self._home))
-        down.starts, down.most = scanning.prefixes_of(plan.fold, states), 1
+        down.starts, down.most = scan.prefixes_of(plan.fold, states), 1
         down.rows = [range(up.rows[t.start].start, up.rows[t.stop - 1].stop) for t in totals.tasks]
         homes = (task.holder for task in totals.tasks)
         self._runner.complete(down, "down", list(zip(map(len, down.rows), homes, strict=True)))
@@ -219,6 +228,6 @@ def _title(function: Any) -> Any:
 
 def _check(feed: Feed) -> None:
     if isinstance(feed.mapper, ChunkMapper):
-        raw.check(feed)
+        raw_map.check(feed)
     else:
-        mapping.require_records(feed)
+        map_phase.require_records(feed)

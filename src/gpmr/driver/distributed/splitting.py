@@ -5,19 +5,19 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
+from gpmr.compiler.core.values import Unsupported
 from gpmr.compiler.program import compile_emitting
-from gpmr.compiler.values import Unsupported
-from gpmr.devices.base import Allowance
-from gpmr.driver import maps
-from gpmr.driver.maps import CountStage, SplitStage
-from gpmr.driver.steps import Grains, StepRunner
+from gpmr.devices.base.device import Allowance
+from gpmr.driver.distributed import map_stages
+from gpmr.driver.distributed.map_stages import CountStage, SplitStage
+from gpmr.driver.distributed.steps import Grains, StepRunner
 from gpmr.model.plan import ChunkMapper, Feed, Step
 from gpmr.model.sources import Split
-from gpmr.orders import work
-from gpmr.orders.messages import Card
 from gpmr.results.trace import Timed
-from gpmr.tasks import mapping
-from gpmr.tasks.job import Resources
+from gpmr.tasks.base.context import Resources
+from gpmr.tasks.map import phase as map_phase
+from gpmr.workers.protocol import work
+from gpmr.workers.protocol.messages import Card
 
 _FINER = 8  # times as many splits as one worker would cut, so that tasks can be sized
 _SENT = 256 << 20  # the most records in one order, in bytes
@@ -35,7 +35,7 @@ def cut(
         compiles = any(card.is_compiled for card in cards) and _compiles(feed)
     rooms = _rooms(cards) if compiles else [card.python_room for card in cards]
     rooms = [room.squeezed(runner.squeeze) for room in rooms]
-    sizing = mapping.sizing_of(feed, rooms, replace(home, squeeze=runner.squeeze))
+    sizing = map_phase.sizing_of(feed, rooms, replace(home, squeeze=runner.squeeze))
     if not any(room.bulk for room in rooms):
         sizing = replace(sizing, lanes=_FINER * sizing.lanes)
     elif is_remote and sizing.resident:  # what the driver sends is on no GPU yet
@@ -45,11 +45,11 @@ def cut(
         sizing = replace(sizing, bulk=None, **kept)
     with Timed(runner.driver.trace, "read"):
         found, total = source.splits(replace(sizing, spread=True, remote=is_remote))
-        splits = list(maps.unbroken(found)) if source.repeatable() else None
+        splits = list(map_stages.unbroken(found)) if source.repeatable() else None
     lanes = [room.bulk_lanes if sizing.bulk else room.lanes for room in rooms]
     stage.least, stage.lanes = max(lanes), dict(zip(workers, lanes, strict=True))
     if splits is None:
-        stage.follow(maps.unbroken(found), home.spill_dir)
+        stage.follow(map_stages.unbroken(found), home.spill_dir)
         return None, total
     stage.splits = splits
     if is_remote and source.common() is None and any(map(_is_sent, splits)):
@@ -83,7 +83,7 @@ def _compiles(feed: Feed) -> bool:
     if isinstance(feed.mapper, ChunkMapper):
         return True
     try:
-        compile_emitting(Step(feed.mapper or mapping.unchanged), feed.source.layout())
+        compile_emitting(Step(feed.mapper or map_phase.unchanged), feed.source.layout())
     except Unsupported:
         return False
     return True

@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
 
-from gpmr.devices.chunks import joint_layout
-from gpmr.model.skips import MOST_SKIPS
+from gpmr.devices.memory.block_source import joint_layout
+from gpmr.model.outcomes.skips import MOST_SKIPS
 from gpmr.model.sources import PairRows, Sizing, Source, Split
-from gpmr.orders.inputs import Manifest, Stretch
-from gpmr.orders.messages import Order, Parcel, Receipt
-from gpmr.orders.selections import Held, Rows
 from gpmr.scheduler.phases import Phase, Speeds, Task
 from gpmr.scheduler.policy import Scheduler
+from gpmr.workers.protocol.inputs import Manifest, Stretch
+from gpmr.workers.protocol.messages import Order, Parcel, Receipt
+from gpmr.workers.protocol.selections import Held, Rows
 
 
 @dataclass

@@ -8,11 +8,11 @@ from collections.abc import Callable, Sequence
 from itertools import count
 from typing import Any
 
-from gpmr.driver import fingerprint
-from gpmr.driver.loop import Driver
+from gpmr.driver.checkpoint import fingerprint
+from gpmr.driver.distributed.loop import Driver
+from gpmr.driver.distributed.stages import Done, Stage
 from gpmr.driver.run import Figures
-from gpmr.driver.stages import Done, Stage
-from gpmr.model.partial import Tally
+from gpmr.model.outcomes.partial import Tally
 from gpmr.scheduler.phases import Place
 
 Grains = Sequence[tuple[int, Place]]

@@ -11,21 +11,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from gpmr.devices.space import HOST
-from gpmr.driver import fingerprint
-from gpmr.driver.maps import RowStage
-from gpmr.driver.stages import Outputs, Stage
-from gpmr.driver.steps import StepRunner
-from gpmr.io import drafts, output, writers
-from gpmr.io.columns import Outline
-from gpmr.orders import work
-from gpmr.orders.messages import AtHand, Order, Parcel, Receipt
-from gpmr.orders.selections import InShards
-from gpmr.results import sheets
-from gpmr.results.sheets import Form, Shards
+from gpmr.devices.memory.host import HOST
+from gpmr.driver.checkpoint import fingerprint
+from gpmr.driver.distributed.map_stages import RowStage
+from gpmr.driver.distributed.stages import Outputs, Stage
+from gpmr.driver.distributed.steps import StepRunner
+from gpmr.io.write import atomic_output, drafts, formats
+from gpmr.io.write.columns import Outline
+from gpmr.results import to_rows
+from gpmr.results.to_rows import Form, Shards
 from gpmr.scheduler.phases import Task
-from gpmr.tasks.storing import Computed
+from gpmr.tasks.base.block_store import Computed
 from gpmr.workers.pool import Pool
+from gpmr.workers.protocol import work
+from gpmr.workers.protocol.messages import AtHand, Order, Parcel, Receipt
+from gpmr.workers.protocol.selections import InShards
 
 _LARGEST = 1 << 30
 
@@ -59,7 +59,7 @@ class _Writing(Stage):
 
     def accept(self, task: Task, worker: str, receipt: Receipt) -> None:
         """From now on its value is its files' sizes."""
-        with output.explaining(self._own.shards.folder):
+        with atomic_output.explaining(self._own.shards.folder):
             for name in self._names(task.start, task.stop):
                 written = os.path.join(self._own.attempts, receipt.value, name)
                 os.replace(written, os.path.join(self._draft, name))
@@ -72,7 +72,9 @@ class _Writing(Stage):
 
     def _names(self, start: int, stop: int) -> list[str]:
         ending = self._own.shards.format.ending
-        return [output.shard_name(at, self._pairs.shards, ending) for at in range(start, stop)]
+        return [
+            atomic_output.shard_name(at, self._pairs.shards, ending) for at in range(start, stop)
+        ]
 
     def _sizes(self, start: int, stop: int) -> list[int]:
         return [os.path.getsize(os.path.join(self._draft, n)) for n in self._names(start, stop)]
@@ -95,21 +97,24 @@ def write(runner: StepRunner, pairs: Outputs, shards: Shards, step: int, steps: 
         # An earlier run was killed before it could return.
         if checkpoint.fact(shards.identity(), int) == steps:
             return
-        output.check_folder(shards.folder)
+        atomic_output.check_folder(shards.folder)
     if not len(pairs):
         note_written()
         shards.write(Computed(HOST, shards=pairs.shards))
         return
     form: Form = pairs.layout()
-    if not sheets.is_typed(pairs.layout()):
+    if not to_rows.is_typed(pairs.layout()):
         form = Outline()
         for outline in surveyed(None):
             form.add(outline)
-    names, types = sheets.names_of(form, shards.names), None
-    if writers.has_types(shards.format):
-        types = writers.joint_types(shards.folder, shards.format, names, surveyed(form))
+    names, types = to_rows.names_of(form, shards.names), None
+    if formats.has_types(shards.format):
+        types = formats.joint_types(shards.folder, shards.format, names, surveyed(form))
     lasting = fingerprint.of([checkpoint.name, shards.identity()])[:32] if checkpoint else None
-    with output.draft_folder(shards.folder, lasting) as draft, _attempts(shards, draft) as folder:
+    with (
+        atomic_output.draft_folder(shards.folder, lasting) as draft,
+        _attempts(shards, draft) as folder,
+    ):
         own = work.Write(shards, form, types, folder)
         stage = _Writing(pool.share(own), own, pool, pairs, draft)
         runner.complete(
@@ -122,6 +127,6 @@ def write(runner: StepRunner, pairs: Outputs, shards: Shards, step: int, steps: 
 def _attempts(shards: Shards, draft: str) -> Iterator[str]:
     folder = f"{draft}-attempts"
     with drafts.temporary(folder):
-        with output.explaining(shards.folder):
+        with atomic_output.explaining(shards.folder):
             os.makedirs(folder, exist_ok=True)
         yield folder

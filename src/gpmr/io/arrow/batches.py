@@ -11,13 +11,13 @@ from functools import partial
 from itertools import repeat
 from typing import Any
 
-from gpmr.io import packing, pylists, schemas
-from gpmr.io.pylists import Unreadable
+from gpmr.io.arrow import packing, pylists, schemas
+from gpmr.io.arrow.pylists import Unreadable
 from gpmr.model import sources
 from gpmr.model.errors import InputError
-from gpmr.model.frozen import frozen
 from gpmr.model.records import row_class
 from gpmr.model.sources import Allocate, Bytes, Chunk, Location, Split
+from gpmr.model.support.frozen import frozen
 
 _AT_ONCE = 1 << 14  # rows that are Python objects
 

@@ -6,9 +6,9 @@ import threading
 from collections.abc import Iterator, Sized
 from typing import Any
 
-from gpmr.io import schemas
-from gpmr.io.batches import Rows, Selection, Start
-from gpmr.io.tabular import LEAST_ROW_BYTES, TableSource, rows_per_split
+from gpmr.io.arrow import schemas
+from gpmr.io.arrow.batches import Rows, Selection, Start
+from gpmr.io.arrow.table_source import LEAST_ROW_BYTES, TableSource, rows_per_split
 from gpmr.model.errors import InputError, UsageError
 from gpmr.model.sources import Lazy, Sizing, Split
 

@@ -1,6 +1,6 @@
 """Arrow arrays in one piece of memory, behind a table of where each buffer lies.
 
-kernels/columns.h reads it. The table has an entry for each column, used or not, and then for the
+kernels/formats/columns.h reads it. The table has an entry for each column, used or not, and then for the
 arrays inside those. No array may have an offset.
 """
 
@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from gpmr.io import schemas
+from gpmr.io.arrow import schemas
 from gpmr.model.sources import Allocate, Bytes
 
-_ENTRY = 8 * 8  # a Column of kernels/column.h
+_ENTRY = 8 * 8  # a Column of kernels/formats/column.h
 _UNCHECKED, _ALL_UTF8, _ALL_ASCII = range(3)
 _ALIGNMENT = 16
 _BRIEF = 256 << 10  # a copy that takes less time than winning back the interpreter lock

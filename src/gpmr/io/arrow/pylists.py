@@ -7,8 +7,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from gpmr.io import schemas
-from gpmr.model.frozen import frozen
+from gpmr.io.arrow import schemas
+from gpmr.model.support.frozen import frozen
 
 
 @frozen

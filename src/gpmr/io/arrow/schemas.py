@@ -10,15 +10,15 @@ from functools import partial
 from typing import Any
 
 from gpmr.model import types
-from gpmr.model.frozen import frozen
 from gpmr.model.sources import Layout
+from gpmr.model.support.frozen import frozen
 
 _UTC = ("UTC", "Etc/UTC", "Z")
 
 
 @frozen
 class Column:
-    """`kind` is one of NumPy's numbers, or the name of a reader in compiler/columnar.py."""
+    """`kind` is one of NumPy's numbers, or the name of a reader in compiler/inputs/arrow_rows.py."""
 
     name: str
     kind: str
@@ -32,7 +32,7 @@ class Column:
 
 @frozen
 class ArrowRows(Layout):
-    """Arrow's buffers, behind a table of where each lies. See kernels/columns.h."""
+    """Arrow's buffers, behind a table of where each lies. See kernels/formats/columns.h."""
 
     columns: tuple[Column, ...]
 

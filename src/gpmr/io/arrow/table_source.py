@@ -8,12 +8,12 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property, partial
 from typing import Any, Self
 
-from gpmr.io import schemas
-from gpmr.io.batches import Batch, Rows, Selection
-from gpmr.io.cached import CachedSource
-from gpmr.io.located import LocatedSource
-from gpmr.io.schemas import ArrowRows, Column
-from gpmr.io.whole import WholeSource
+from gpmr.io.arrow import schemas
+from gpmr.io.arrow.batches import Batch, Rows, Selection
+from gpmr.io.arrow.schemas import ArrowRows, Column
+from gpmr.io.memory.cached import CachedSource
+from gpmr.io.text.located import LocatedSource
+from gpmr.io.text.whole_files import WholeSource
 from gpmr.model import sources
 from gpmr.model.sources import Allocate, Layout, Sizing, Source, Split
 

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from gpmr.io.delimited import cells
-from gpmr.io.delimited.quotes import NEWLINE, find
+from gpmr.io.csv import cells
+from gpmr.io.csv.quotes import NEWLINE, find
 from gpmr.model import types
 from gpmr.model.delimited import BREAK, PLAIN, Column, DelimitedRows
 from gpmr.model.sources import Bytes

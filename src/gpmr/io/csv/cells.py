@@ -1,4 +1,4 @@
-"""The value of a cell. kernels/csv_cells.h accepts less, and gives the same values."""
+"""The value of a cell. kernels/formats/csv_cells.h accepts less, and gives the same values."""
 
 from __future__ import annotations
 

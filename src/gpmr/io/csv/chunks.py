@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from gpmr.io.delimited.options import Options, shown
-from gpmr.io.delimited.quotes import NEWLINE
-from gpmr.io.delimited.rows import RowReader, splitter_of
-from gpmr.io.line_numbers import LineAt, Locator, RunningCount, below
-from gpmr.io.lines import ending_at
-from gpmr.model import rows as packed_rows
+from gpmr.io.csv.options import Options, shown
+from gpmr.io.csv.quotes import NEWLINE
+from gpmr.io.csv.rows import RowReader, splitter_of
+from gpmr.io.text.line_numbers import LineAt, Locator, RunningCount, below
+from gpmr.io.text.splits import ending_at
 from gpmr.model import sources
+from gpmr.model.data import rows
 from gpmr.model.delimited import BREAK, DelimitedRows, UncheckedRows
 from gpmr.model.errors import InputError
-from gpmr.model.frozen import frozen
 from gpmr.model.sources import Bytes, Chunk
+from gpmr.model.support.frozen import frozen
 
 Place = tuple[str | None, int]
 NOTHING = np.empty(0, np.uint8)
@@ -46,7 +46,7 @@ class Reading:
         """Return what lies behind `size` bytes of rows: the partition cells, from a whole word."""
         if not self.partition_cells:
             return NOTHING
-        words, _ = packed_rows.pack(self.layout.partition_type, [self.partition_cells])
+        words, _ = rows.pack(self.layout.partition_type, [self.partition_cells])
         return np.concatenate([np.zeros(-size % 8, np.uint8), words.view(np.uint8)])
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -90,7 +90,7 @@ class RowChunk(Chunk):
         return self._reading.reader.row(raw)
 
     def table(self) -> Any:
-        from gpmr.io.delimited import arrow
+        from gpmr.io.csv import arrow
 
         reading, layout = self._reading, self._reading.layout
         if (batch := arrow.parsed(self._data, layout, reading.places)) is not None:

@@ -6,8 +6,8 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from gpmr.io.delimited import cells
-from gpmr.io.delimited.options import GPMR_TSV, THOUSANDS, Declared, Options, shown
+from gpmr.io.csv import cells
+from gpmr.io.csv.options import GPMR_TSV, THOUSANDS, Declared, Options, shown
 from gpmr.model import types
 from gpmr.model.delimited import NOT_AVAILABLE, PLAIN, Column, DelimitedRows, Style
 from gpmr.model.errors import InputError

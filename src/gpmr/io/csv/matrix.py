@@ -10,10 +10,10 @@ from typing import IO, Any
 
 import numpy as np
 
-from gpmr.io import ahead
-from gpmr.io.delimited.chunks import RowChunk
-from gpmr.io.delimited.options import Declared, Options
-from gpmr.io.delimited.source import DelimitedSource
+from gpmr.io.csv.chunks import RowChunk
+from gpmr.io.csv.options import Declared, Options
+from gpmr.io.csv.source import DelimitedSource
+from gpmr.io.fs import prefetch
 from gpmr.model import sources, types
 from gpmr.model.errors import InputError, OutputError
 from gpmr.model.sources import shown_path
@@ -65,7 +65,7 @@ class NumberReader:
             names = self._chosen(path, source, labels)
             used = frozenset(map(source.field_names().index, names))
             splits, _ = source.projected(used).splits(sources.Sizing(_BLOCK, _BLOCK, threads))
-            blocks = ahead.mapped(partial(self._parsed, names=names), splits, threads=threads)
+            blocks = prefetch.mapped(partial(self._parsed, names=names), splits, threads=threads)
             yield from ((path, block) for block in blocks if len(block))
 
     def _options(self) -> Options:

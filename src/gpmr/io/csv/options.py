@@ -8,12 +8,13 @@ from dataclasses import replace
 from datetime import date, datetime
 from typing import Any, NamedTuple
 
-from gpmr.io import hive, tsv
+from gpmr.io.fs import hive
+from gpmr.io.text import tsv
 from gpmr.model import types
 from gpmr.model.delimited import Dialect
 from gpmr.model.errors import UsageError
-from gpmr.model.frozen import frozen
 from gpmr.model.sources import Location
+from gpmr.model.support.frozen import frozen
 
 LONGEST_CELL = 1 << 20
 THOUSANDS = ",. '’\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"

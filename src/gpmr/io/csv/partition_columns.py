@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from gpmr.io import hive
-from gpmr.io.delimited.options import TYPES
-from gpmr.model import notices
+from gpmr.io.csv.options import TYPES
+from gpmr.io.fs import hive
 from gpmr.model.delimited import Column
 from gpmr.model.errors import InputError, InputWarning
 from gpmr.model.sources import shown_path
+from gpmr.model.support import notices
 
 
 class Folders:

@@ -1,6 +1,6 @@
 """Finds the newlines that lie within quoted cells. It is all that the host does to a chunk.
 
-Text without a quote costs one search. The rest goes to kernels/quotes.h, or, if it is short or
+Text without a quote costs one search. The rest goes to kernels/formats/quotes.h, or, if it is short or
 there is no C++ compiler, to regular expressions.
 """
 

@@ -1,4 +1,4 @@
-"""From a line to a row, in CPython: the twin of kernels/csv.h, and judge of what that refuses."""
+"""From a line to a row, in CPython: the twin of kernels/formats/csv.h, and judge of what that refuses."""
 
 from __future__ import annotations
 
@@ -6,10 +6,10 @@ import re
 from functools import cache
 from typing import Any
 
-from gpmr.io import tsv
-from gpmr.io.delimited import cells
-from gpmr.io.delimited.options import Options, shown
-from gpmr.io.delimited.quotes import quoted_body
+from gpmr.io.csv import cells
+from gpmr.io.csv.options import Options, shown
+from gpmr.io.csv.quotes import quoted_body
+from gpmr.io.text import tsv
 from gpmr.model import types
 from gpmr.model.delimited import BREAK, Column, DelimitedRows, Dialect, Style
 from gpmr.model.errors import InputError

@@ -9,17 +9,19 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from gpmr.io import decoding, paths
-from gpmr.io.delimited import columns
-from gpmr.io.delimited.chunks import Reading
-from gpmr.io.delimited.files import File
-from gpmr.io.delimited.options import Options, shown
-from gpmr.io.delimited.rows import splitter_of, unguarded
-from gpmr.io.delimited.shape import Shape, by_first_line, lines_of, shape_of
-from gpmr.model import notices, types
+from gpmr.io.csv import infer_types
+from gpmr.io.csv.chunks import Reading
+from gpmr.io.csv.options import Options, shown
+from gpmr.io.csv.rows import splitter_of, unguarded
+from gpmr.io.csv.sniffer import Shape, by_first_line, lines_of, shape_of
+from gpmr.io.csv.splits import File
+from gpmr.io.fs import paths
+from gpmr.io.text import encodings
+from gpmr.model import types
 from gpmr.model.delimited import Column, DelimitedRows
 from gpmr.model.errors import InputError, InputWarning
 from gpmr.model.sources import Split, shown_path
+from gpmr.model.support import notices
 
 _SAMPLE = 256 << 10  # of a file that is not read whole at once
 _MOST_SAMPLED_FILES = 64
@@ -46,7 +48,7 @@ class Table:
         self.labels: tuple[str, ...] | None = None
         self.first_rows: list[list[str]] = []
         self.guesses: list[str] = []
-        self._decoding = decoding.Decoding(options.encoding, is_table=True)
+        self._decoding = encodings.Decoding(options.encoding, is_table=True)
         self._model: _Model | None = None
         self._pipes: dict[str, File] = {}
         self._said: set[str] = set()
@@ -115,7 +117,7 @@ class Table:
         places = tuple(range(len(common.columns)))
         if shape.labels and self.labels and shape.labels != self.labels:
             own, wanted = (
-                columns.names_of([label.casefold() for label in labels])
+                infer_types.names_of([label.casefold() for label in labels])
                 for labels in (shape.labels, self.labels)
             )
             if sorted(own) == sorted(wanted):
@@ -139,7 +141,7 @@ class Table:
         layout = replace(common, dialect=shape.dialect, spare=spare, header=header)
         return Reading(layout, places, self.options, common)
 
-    def _sample(self, files: list[str]) -> list[columns.Finding]:
+    def _sample(self, files: list[str]) -> list[infer_types.Finding]:
         rows: list[list[bytes]] = []
         sampled = seen = 0
         is_partial = False
@@ -163,20 +165,24 @@ class Table:
                 break
         self.layout = replace(self.layout, empty=not rows)
         if self._model is None:
-            return [columns.Finding(Column(name, types.STR)) for name in self.options.names or ()]
+            return [
+                infer_types.Finding(Column(name, types.STR)) for name in self.options.names or ()
+            ]
         splitter, names = splitter_of(self.layout.dialect), self.layout.names
         written = [list(dict.fromkeys(column)) for column in zip(*rows, strict=True)]
         written = written or [[] for _ in names]
         self.first_rows = [splitter.texts(row) for row in rows[:10]]
         quoted = [all(map(splitter.is_quoted, filter(None, column))) for column in written]
         samples = list(map(splitter.texts, written))
-        return columns.findings(samples, quoted, self.layout, self.options, is_partial=is_partial)
+        return infer_types.findings(
+            samples, quoted, self.layout, self.options, is_partial=is_partial
+        )
 
     def _adopt(self, path: str, file: File, shape: Shape) -> None:
         options = self.options
         guarded = _is_own(file) and bool(shape.header)
         labels = [unguarded(label) if guarded else label for label in shape.labels or ()]
-        names = options.names or columns.names_of(labels or [""] * shape.width)
+        names = options.names or infer_types.names_of(labels or [""] * shape.width)
         if len(names) != shape.width:
             raise InputError(
                 f"{shown_path(path)} has {shape.width} columns, but there are {len(names)} names"

@@ -12,11 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpmr.io import tsv
-from gpmr.io.delimited import cells
-from gpmr.io.delimited.options import GPMR_TSV, Options, shown
-from gpmr.io.delimited.quotes import Unclosed, quotes_of
-from gpmr.io.delimited.rows import misquoted, splitter_of
+from gpmr.io.csv import cells
+from gpmr.io.csv.options import GPMR_TSV, Options, shown
+from gpmr.io.csv.quotes import Unclosed, quotes_of
+from gpmr.io.csv.rows import misquoted, splitter_of
+from gpmr.io.text import tsv
 from gpmr.model.delimited import NOT_AVAILABLE, Dialect
 from gpmr.model.errors import InputError
 from gpmr.model.sources import Location

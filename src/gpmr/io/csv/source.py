@@ -10,11 +10,12 @@ from itertools import chain
 from operator import methodcaller
 from typing import Any
 
-from gpmr.io import ahead, paths, text
-from gpmr.io.delimited.files import HeldSplit
-from gpmr.io.delimited.folders import Folders
-from gpmr.io.delimited.options import Options
-from gpmr.io.delimited.table import Table
+from gpmr.io.csv.options import Options
+from gpmr.io.csv.partition_columns import Folders
+from gpmr.io.csv.schema import Table
+from gpmr.io.csv.splits import HeldSplit
+from gpmr.io.fs import paths, prefetch
+from gpmr.io.text import source as text_source
 from gpmr.model.delimited import DelimitedRows
 from gpmr.model.sources import Sizing, Source, Split, Unopened, shown_path
 
@@ -68,7 +69,7 @@ class DelimitedSource(Source):
         table.confirm(layout.parsed)
         folders.confirm([layout.names[index] for index in layout.used[len(layout.parsed) :]])
         sizes = paths.inspected(paths.size_of, files)
-        size, total = text.split_size(sizing, sizes)
+        size, total = text_source.split_size(sizing, sizes)
         if not sizing.chunk_size:  # large enough to be cut by offset, where there is room
             size = max(size, min(sizing.preferred, 2 * table.options.longest_cell))
         direct = min(sizing.direct, sizing.largest)
@@ -78,7 +79,7 @@ class DelimitedSource(Source):
         ]
         if sizing.spread:
             return chain(*map(partial(_lazily, size), openers, files, sizes)), total
-        splits = ahead.chained(
+        splits = prefetch.chained(
             [opener() for opener in openers],
             methodcaller("held_bytes"),
             threads=1 if None in sizes else sizing.lanes,

@@ -18,15 +18,15 @@ from itertools import chain
 
 import numpy as np
 
-from gpmr.io import paths, remote
-from gpmr.io.decoding import UTF8, WESTERN, WINDOW, Decoding
-from gpmr.io.delimited.chunks import NOTHING, Reading, RowChunk, UnreadRows, lines_in
-from gpmr.io.delimited.options import Options
-from gpmr.io.delimited.quotes import NEWLINE, Quotes, Unclosed, address, find, quotes_of
-from gpmr.io.line_numbers import Locator, below
-from gpmr.io.lines import DirectSplit, FileSplit, LineChunk, Piece, TextFile, count, ending_at
-from gpmr.io.text import TextSource
-from gpmr.io.unread import Unread
+from gpmr.io.csv.chunks import NOTHING, Reading, RowChunk, UnreadRows, lines_in
+from gpmr.io.csv.options import Options
+from gpmr.io.csv.quotes import NEWLINE, Quotes, Unclosed, address, find, quotes_of
+from gpmr.io.fs import paths, remote
+from gpmr.io.fs.file_ranges import Unread
+from gpmr.io.text.encodings import UTF8, WESTERN, WINDOW, Decoding
+from gpmr.io.text.line_numbers import Locator, below
+from gpmr.io.text.source import TextSource
+from gpmr.io.text.splits import DirectSplit, FileSplit, LineChunk, Piece, TextFile, count, ending_at
 from gpmr.model import sources
 from gpmr.model.delimited import UncheckedRows
 from gpmr.model.errors import InputError

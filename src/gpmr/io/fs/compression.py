@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from gpmr.io import signatures
+from gpmr.io.fs import signatures
 from gpmr.model.errors import InputError
 from gpmr.model.sources import shown_path
 

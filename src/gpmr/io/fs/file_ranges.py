@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from gpmr.io import paths
-from gpmr.io.spill import OnDisk
-from gpmr.model.frozen import frozen
+from gpmr.io.fs import paths
+from gpmr.io.fs.spill import OnDisk
 from gpmr.model.sources import Bytes
+from gpmr.model.support.frozen import frozen
 
 
 @frozen

@@ -8,7 +8,7 @@ from datetime import date, datetime
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
-from gpmr.io import remote
+from gpmr.io.fs import remote
 from gpmr.model.errors import InputError, UsageError
 
 Partitions = bool | Mapping[str, type]

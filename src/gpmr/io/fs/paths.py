@@ -13,7 +13,7 @@ from contextvars import ContextVar
 from io import IOBase
 from typing import IO, Any, ClassVar, TypeVar
 
-from gpmr.io import folders, remote
+from gpmr.io.fs import listing, remote
 from gpmr.model.errors import InputError, NotFound, PassingError, UsageError
 from gpmr.model.sources import STDIN, Bytes, shown_path
 
@@ -216,14 +216,14 @@ def found_here(name: str) -> list[str]:
     is_glob = any(character in name for character in "*?[")
     if remote.is_url(name):
         pattern, found = remote.listed(name)
-        files = [url for path, url in found if folders.is_wanted(path, pattern)]
+        files = [url for path, url in found if listing.is_wanted(path, pattern)]
         complaint = "matches no files" if is_glob else "holds no files"
     else:
         path = name if os.path.lexists(name) else os.path.expanduser(name)
         if os.path.lexists(path):
-            files, complaint = folders.files_under(path), "holds no files"
+            files, complaint = listing.files_under(path), "holds no files"
         elif is_glob:
-            files, complaint = folders.files_matching(path), "matches no files"
+            files, complaint = listing.files_matching(path), "matches no files"
         else:
             raise NotFound(f"{name}: no such file or folder")
     if not files:

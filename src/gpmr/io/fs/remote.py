@@ -10,10 +10,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import IO, Any, cast
 
-from gpmr.io import versions
-from gpmr.io.versions import Version
+from gpmr.io.fs import versions
+from gpmr.io.fs.versions import Version
 from gpmr.model.errors import Error, InputError, PassingError
-from gpmr.model.urls import without_secrets, without_secrets_in
+from gpmr.model.support.urls import without_secrets, without_secrets_in
 
 _URL = re.compile(r"(?:[a-z][a-z0-9+.-]*::)*[a-z][a-z0-9+.-]*://", re.IGNORECASE)
 _CHAINED_WEB = re.compile(r"::(?=https?://)")
@@ -174,7 +174,7 @@ def _system(url: str) -> tuple[Any, str]:
         return borrowed[url], url
     first, *rest = protocols(url)
     if url.startswith(_WEB) or {"http", "https"}.intersection(rest):
-        from gpmr.io import web
+        from gpmr.io.fs import web
 
         if not rest:
             return web.WebFileSystem(), url

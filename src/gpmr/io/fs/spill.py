@@ -18,10 +18,10 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from gpmr.io.paths import fill_from
+from gpmr.io.fs.paths import fill_from
 from gpmr.model.errors import OutputError
-from gpmr.model.frozen import frozen
 from gpmr.model.sources import PADDING, Bytes
+from gpmr.model.support.frozen import frozen
 
 
 class SpillFile:

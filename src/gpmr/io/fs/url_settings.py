@@ -9,7 +9,7 @@ import json
 from collections.abc import Iterable
 from contextlib import suppress
 
-from gpmr.io import remote
+from gpmr.io.fs import remote
 
 Settings = dict[str, str]
 """As JSON, by their protocol."""

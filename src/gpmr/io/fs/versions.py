@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from gpmr.model.errors import InputError
-from gpmr.model.urls import without_secrets
+from gpmr.model.support.urls import without_secrets
 
 
 @dataclass(frozen=True, eq=False)

@@ -28,10 +28,10 @@ from fsspec.implementations.http import HTTPFileSystem
 from fsspec.spec import AbstractBufferedFile
 from yarl import URL
 
-from gpmr.io import versions
-from gpmr.io.versions import Version
+from gpmr.io.fs import versions
+from gpmr.io.fs.versions import Version
 from gpmr.model.errors import InputError
-from gpmr.model.urls import without_secrets
+from gpmr.model.support.urls import without_secrets
 
 PROTOCOL = "gpmr-web"
 """Put before a web address in a chain of URLs, it has this file system read that address."""

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gpmr.io.memory import ItemSource, RowChunk, RowSource
+from gpmr.io.memory.items import ItemSource, RowChunk, RowSource
 from gpmr.model import sources, types
 from gpmr.model.errors import UsageError
 from gpmr.model.records import row_class

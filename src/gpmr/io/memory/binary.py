@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from gpmr.io import arrays, compression, paths, remote
+from gpmr.io.fs import compression, paths, remote
+from gpmr.io.memory import arrays
 from gpmr.model import sources
 from gpmr.model.errors import InputError, UsageError
 from gpmr.model.sources import Allocate, Chunk, Layout, Sizing, Source, Split, shown_path
-from gpmr.model.urls import without_query
+from gpmr.model.support.urls import without_query
 
 _NPY = b"\x93NUMPY"
 _LONGEST_HEADER = 1 << 16

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
-from gpmr.io.spill import SpillFile
+from gpmr.io.fs.spill import SpillFile
 from gpmr.model import sources
 from gpmr.model.errors import UsageError
 from gpmr.model.sources import Allocate, Bytes, Chunk, Layout, Location, Sizing, Source, Split

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from gpmr.closures.walk import Closure
-from gpmr.model import inference, rows, sources
+from gpmr.model import sources
+from gpmr.model.data import inference, rows
 from gpmr.model.errors import UsageError
 from gpmr.model.sources import Allocate, ArrayRows, Chunk, Layout, Location, PackedRows
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from gpmr.io.memory import RowChunk
+from gpmr.io.memory.items import RowChunk
 from gpmr.model.errors import UsageError
 from gpmr.model.sources import Allocate, Chunk, Layout, Loaded, Sizing, Source, Split
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import Any
 
-from gpmr.io import paths, remote
+from gpmr.io.fs import paths, remote
 from gpmr.model.errors import InputError
 from gpmr.model.sources import shown_path
 

@@ -12,9 +12,9 @@ from enum import IntEnum
 from functools import cache, partial
 from typing import Any, NamedTuple
 
-from gpmr.io import schemas
-from gpmr.io.batches import Start
-from gpmr.io.footers import Footer, Key
+from gpmr.io.arrow import schemas
+from gpmr.io.arrow.batches import Start
+from gpmr.io.parquet.footers import Footer, Key
 from gpmr.model.sources import Chunk, Location, Unfinished
 
 _CODECS = {0: 0, 1: 1, 2: 2, 4: 3, 6: 4, 7: 5}

@@ -11,8 +11,8 @@ from collections.abc import Iterable
 from functools import reduce
 from typing import Any, NamedTuple
 
-from gpmr.io import schemas
-from gpmr.io.footers import Footer, Key
+from gpmr.io.arrow import schemas
+from gpmr.io.parquet.footers import Footer, Key
 from gpmr.model.errors import InputError
 
 

@@ -17,13 +17,16 @@ from functools import cache, partial
 from operator import methodcaller
 from typing import Any, NamedTuple
 
-from gpmr.io import ahead, footers, hive, merging, pages, paths, remote, schemas
-from gpmr.io.batches import Rows, Selection, Start
-from gpmr.io.footers import Footer, Key
-from gpmr.io.tabular import LEAST_ROW_BYTES, TableSource, rows_per_split
-from gpmr.model import notices, sources
+from gpmr.io.arrow import schemas
+from gpmr.io.arrow.batches import Rows, Selection, Start
+from gpmr.io.arrow.table_source import LEAST_ROW_BYTES, TableSource, rows_per_split
+from gpmr.io.fs import hive, paths, prefetch, remote
+from gpmr.io.parquet import footers, pages, schema_merging
+from gpmr.io.parquet.footers import Footer, Key
+from gpmr.model import sources
 from gpmr.model.errors import InputError, InputWarning
 from gpmr.model.sources import Allocate, Chunk, Layout, Sizing, Source, Split, Unopened, shown_path
+from gpmr.model.support import notices
 
 _BUFFER = 1 << 20
 _DICTIONARY = 1 << 20  # the size at which writers fall back on plain values
@@ -201,7 +204,7 @@ class _Files(TableSource):
         self._title = title
         self._files = files
         self._warned = warned
-        self._merges: dict[Key, merging.Merged] = {}
+        self._merges: dict[Key, schema_merging.Merged] = {}
 
     def __str__(self) -> str:
         return self._title + self._columns_read()
@@ -249,11 +252,11 @@ class _Files(TableSource):
             InputWarning,
         )
 
-    def _merged(self, key: Key) -> merging.Merged:
+    def _merged(self, key: Key) -> schema_merging.Merged:
         if key not in self._merges:
             for file in self._files:
                 file.refuse_if_encrypted(key)
-            self._merges[key] = merging.merged(self._files, key)
+            self._merges[key] = schema_merging.merged(self._files, key)
         return self._merges[key]
 
     def _type(self, key: Key) -> Any:
@@ -328,7 +331,7 @@ def _in_turn(plan: Iterator[Any], sizing: Sizing) -> Iterator[Split]:
         if are_splits:
             yield from run
         else:
-            yield from ahead.chained(
+            yield from prefetch.chained(
                 list(run), methodcaller("held_bytes"), threads=threads, room=sizing.ahead
             )
 

@@ -11,10 +11,10 @@ import threading
 from collections.abc import Iterator
 from typing import Any
 
-from gpmr.io import signatures
-from gpmr.model import notices
+from gpmr.io.fs import signatures
 from gpmr.model.errors import InputError, InputWarning, UsageError
 from gpmr.model.sources import shown_path
+from gpmr.model.support import notices
 
 WINDOW = 64 << 10
 """What is looked at: at the start, and from the first byte that is not ASCII."""

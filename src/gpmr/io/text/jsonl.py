@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from gpmr.io.text import TextSource
+from gpmr.io.text.source import TextSource
 from gpmr.model.sources import Allocate, Chunk, JsonLines, Layout, Location, Sizing, Split
 
 

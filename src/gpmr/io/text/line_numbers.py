@@ -8,9 +8,9 @@ from functools import partial
 
 import numpy as np
 
-from gpmr.io import paths
-from gpmr.model.frozen import frozen
+from gpmr.io.fs import paths
 from gpmr.model.sources import Location
+from gpmr.model.support.frozen import frozen
 
 Locator = Callable[[], Location]
 

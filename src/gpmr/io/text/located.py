@@ -15,9 +15,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpmr.io import lines, remote
-from gpmr.io.lines import FileSplit, LineChunk, Piece, TextFile, TextSplit
-from gpmr.io.text import TextSource
+from gpmr.io.fs import remote
+from gpmr.io.text import splits
+from gpmr.io.text.source import TextSource
+from gpmr.io.text.splits import FileSplit, LineChunk, Piece, TextFile, TextSplit
 from gpmr.model import sources
 from gpmr.model.records import row_class
 from gpmr.model.sources import (
@@ -180,7 +181,7 @@ class _LocatedChunk(Chunk):
         return vars(self) | {"_counts": None, "_pieces": []}
 
     def packed(self) -> tuple[Any, int]:
-        """With the table of kernels/places.h."""
+        """With the table of kernels/runtime/line_locations.h."""
         parts, (_, size) = self._chunk.parts, self._chunk.packed()
         names, heap = packed_names([p.text.path for p in parts], 8 + _PART_BYTES * len(parts))
         rows = ((p.start, p.offset, p.line or 0, n) for p, n in zip(parts, names, strict=True))
@@ -205,7 +206,7 @@ class _LocatedChunk(Chunk):
                 stop = waiting[-1].start if waiting else len(data)
                 counted, number = part.start, part.line or first
             if self._numbered and counted < start:
-                number += lines.count(data[counted:start])
+                number += splits.count(data[counted:start])
             line = number if self._numbered else None
             yield end, (part.text.path, line, part.offset + start - part.start, text)
             counted, number = end + 1, number + 1
@@ -220,11 +221,11 @@ class _LocatedChunk(Chunk):
         return self._chunk.locator(position)
 
     def _lines_before(self, position: int) -> int:
-        return lines.count(self._chunk.packed()[0][:position])
+        return splits.count(self._chunk.packed()[0][:position])
 
 
 def packed_text(offset: int, text: bytes) -> int:
-    """As `text_at` in kernels/bytes.h reads it."""
+    """As `text_at` in kernels/runtime/bytes.h reads it."""
     return offset | len(text) << 32 | text.isascii() << 63
 
 

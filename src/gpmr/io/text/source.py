@@ -11,10 +11,11 @@ from functools import partial
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from gpmr.io import ahead, compression, decoding, paths
-from gpmr.io.decoding import UTF8, WINDOW, Decoding
-from gpmr.io.lines import DirectSplit, FileSplit, Piece, TextFile, TextSplit
-from gpmr.io.streams import Passage, Stream, StreamSplit
+from gpmr.io.fs import compression, paths, prefetch
+from gpmr.io.text import encodings
+from gpmr.io.text.encodings import UTF8, WINDOW, Decoding
+from gpmr.io.text.splits import DirectSplit, FileSplit, Piece, TextFile, TextSplit
+from gpmr.io.text.streams import Passage, Stream, StreamSplit
 from gpmr.model.errors import InputError
 from gpmr.model.sources import Layout, Lines, Sizing, Source, Split, Unopened, shown_path
 
@@ -35,7 +36,7 @@ class TextSource(Source):
 
     def __init__(self, given: paths.Paths, encoding: str | None) -> None:
         self._names = paths.as_names(given)
-        self._encoding = None if encoding is None else decoding.codec_name(encoding)
+        self._encoding = None if encoding is None else encodings.codec_name(encoding)
 
     def __str__(self) -> str:
         return f"lines of {', '.join(map(shown_path, self._names))}"
@@ -89,7 +90,7 @@ def _plain(decoder: Decoding, path: str, size: int) -> TextFile | None:
     if file.encoding not in (None, UTF8):
         return None
     if not decoder.has_newline(head) and size > len(head):
-        head = paths.read(path, first, min(size - first, decoding.FIRST_LINE))
+        head = paths.read(path, first, min(size - first, encodings.FIRST_LINE))
     return None if decoder.returns_end_lines(head) else file
 
 
@@ -122,7 +123,7 @@ def _streamed(names: list[str], decoder: Decoding, size: int) -> Iterator[Split]
 def _cut(inputs: list[_Input], size: int, sizing: Sizing) -> Iterator[TextSplit]:
     streams = [found.text for found in inputs if isinstance(found.text, Stream)]
     threads = 1 if any(found.is_pipe for found in inputs) else sizing.lanes
-    passages = ahead.chained(
+    passages = prefetch.chained(
         [_ended(stream.passages(size)) for stream in streams],
         lambda passage: len(passage.text) if passage else 0,
         threads=threads,

@@ -15,14 +15,15 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from gpmr.io import decoding, paths, remote
-from gpmr.io.decoding import WESTERN, WINDOW, Decoding
-from gpmr.io.line_numbers import LineAt, RunningCount, below
-from gpmr.io.unread import OpenFile, Unread
+from gpmr.io.fs import paths, remote
+from gpmr.io.fs.file_ranges import OpenFile, Unread
+from gpmr.io.text import encodings
+from gpmr.io.text.encodings import WESTERN, WINDOW, Decoding
+from gpmr.io.text.line_numbers import LineAt, RunningCount, below
 from gpmr.model import sources
 from gpmr.model.errors import InputError
-from gpmr.model.frozen import frozen
 from gpmr.model.sources import Allocate, Bytes, Chunk, Location, Split
+from gpmr.model.support.frozen import frozen
 
 LONGEST_LINE = 512 << 20
 _FIRST_GUESS = 16 << 10
@@ -83,7 +84,7 @@ class LineChunk(Chunk):
         return self._buffer[: size + len(more)]
 
     def records(self, positions: Iterable[int] | None = None) -> Iterator[tuple[int, Any]]:
-        if positions is None and decoding.is_utf8(data := self._data[:].tobytes()):
+        if positions is None and encodings.is_utf8(data := self._data[:].tobytes()):
             ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")).tolist()
             return zip(ends, data.split(b"\n"), strict=False)  # far faster than a generator
         return ((end, line) for _, end, line in self.lines(positions))
@@ -96,7 +97,7 @@ class LineChunk(Chunk):
                 yield end - len(line), end, self._mended(line, end)
             return
         data, start = self._data[:].tobytes(), 0
-        is_sound = decoding.is_utf8(data)
+        is_sound = encodings.is_utf8(data)
         for line in data.split(b"\n")[:-1]:
             end = start + len(line)
             yield start, end, line if is_sound else self._mended(line, end)
@@ -121,7 +122,7 @@ class LineChunk(Chunk):
 
     def _mended(self, line: bytes, end: int) -> bytes:
         """A file that began as ASCII shows only by such a line that it is not UTF-8."""
-        if not decoding.is_utf8(line):
+        if not encodings.is_utf8(line):
             start, offset, _, file = self.part_at(end)
             if isinstance(file, TextFile) and file.encoding_by(offset + end - start) == WESTERN:
                 with suppress(UnicodeDecodeError):
@@ -161,7 +162,7 @@ class TextFile:
 
     def look_at(self, block: bytes) -> None:
         """Takes the bytes from `looked` on."""
-        size = decoding.ascii_prefix(block)
+        size = encodings.ascii_prefix(block)
         self.looked += size
         if window := block[size : size + WINDOW]:
             missing = min(WINDOW, self.size - self.looked) - len(window)

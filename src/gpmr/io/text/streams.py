@@ -8,12 +8,13 @@ from itertools import chain
 
 import numpy as np
 
-from gpmr.io import compression, decoding, lines, paths
-from gpmr.io.decoding import UTF8, WINDOW, Decoding
-from gpmr.io.lines import LineChunk, Part, TextSplit
+from gpmr.io.fs import compression, paths
+from gpmr.io.text import encodings, splits
+from gpmr.io.text.encodings import UTF8, WINDOW, Decoding
+from gpmr.io.text.splits import LineChunk, Part, TextSplit
 from gpmr.model.errors import InputError
-from gpmr.model.frozen import frozen
 from gpmr.model.sources import Allocate, Location, shown_path
+from gpmr.model.support.frozen import frozen
 
 Blocks = Iterator[bytes]
 
@@ -36,11 +37,11 @@ class Stream:
         self.first = mark if encoding == UTF8 else 0
         blocks = chain([next(blocks)[mark:]], blocks)
         while encoding is None and (block := next(blocks, None)) is not None:
-            yield block[: (size := decoding.ascii_prefix(block))]
+            yield block[: (size := encodings.ascii_prefix(block))]
             if size < len(block):
                 window, blocks = _peek(chain([block[size:]], blocks), WINDOW)
                 encoding = self._decoding.by_letters(self.path, window)
-                blocks = blocks if encoding == UTF8 else decoding.unmixed(blocks)
+                blocks = blocks if encoding == UTF8 else encodings.unmixed(blocks)
         yield from blocks if encoding in (None, UTF8) else _recoded(blocks, str(encoding))
 
     def passages(self, size: int) -> Iterator[Passage]:
@@ -55,11 +56,11 @@ class Stream:
                 for piece in (block[at : at + size] for at in range(0, len(block), size)):
                     if cut := piece.rfind(b"\n") + 1:
                         yield passage(text := b"".join([*held, piece[:cut]]))
-                        line, offset = line + lines.count(text), offset + len(text)
+                        line, offset = line + splits.count(text), offset + len(text)
                         counted, held, length = self.consumed, [], 0
                     held.append(piece[cut:])
-                    if (length := length + len(piece) - cut) > lines.LONGEST_LINE:
-                        raise lines.too_long(Location(self.path, line))
+                    if (length := length + len(piece) - cut) > splits.LONGEST_LINE:
+                        raise splits.too_long(Location(self.path, line))
         except UnicodeError as error:
             raise undecodable(Location(self.path, line), error) from None
         except _MixedEndings:
@@ -120,7 +121,7 @@ class StreamSplit(TextSplit):
         for passage in self._passages:
             parts.append(Part(filled, passage.offset, passage.line, passage))
             buffer[filled : filled + len(passage.text)] = np.frombuffer(passage.text, np.uint8)
-            filled = lines.end_line(buffer, filled + len(passage.text))
+            filled = splits.end_line(buffer, filled + len(passage.text))
         return LineChunk(buffer, filled, parts, self._place)
 
 
@@ -187,7 +188,7 @@ def _before_the_error(decoder: codecs.IncrementalDecoder, block: bytes) -> bytes
 
 
 def _with_newlines(blocks: Blocks, decoder: Decoding) -> Blocks:
-    start, blocks = _peek(blocks, decoding.FIRST_LINE, decoder.has_newline)
+    start, blocks = _peek(blocks, encodings.FIRST_LINE, decoder.has_newline)
     if not decoder.returns_end_lines(start):
         yield from blocks
         return

@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from gpmr.io import lines, located, paths, streams
-from gpmr.io.decoding import Decoding
-from gpmr.io.text import MOST_FILES_IN_SPLIT, TextSource, split_size
+from gpmr.io.fs import paths
+from gpmr.io.text import located, splits, streams
+from gpmr.io.text.encodings import Decoding
+from gpmr.io.text.source import MOST_FILES_IN_SPLIT, TextSource, split_size
 from gpmr.model import sources
 from gpmr.model.errors import InputError
 from gpmr.model.sources import (
@@ -129,12 +130,12 @@ def _text_of(stream: streams.Stream) -> bytes:
     try:
         for block in stream.text():
             blocks.append(block)
-            if (size := size + len(block)) > lines.LONGEST_LINE:
+            if (size := size + len(block)) > splits.LONGEST_LINE:
                 raise InputError(
                     f"{shown_path(stream.path)} is larger than the limit of "
-                    f"{lines.LONGEST_LINE >> 20} MiB for a whole file; read it by lines"
+                    f"{splits.LONGEST_LINE >> 20} MiB for a whole file; read it by lines"
                 )
     except UnicodeError as error:
-        line = 1 + sum(map(lines.count, blocks))
+        line = 1 + sum(map(splits.count, blocks))
         raise streams.undecodable(Location(stream.path, line), error) from None
     return b"".join(blocks)

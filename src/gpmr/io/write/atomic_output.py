@@ -10,10 +10,11 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any, BinaryIO
 
-from gpmr.io import drafts, remote
-from gpmr.io.sheets import Sink
+from gpmr.io.fs import remote
+from gpmr.io.write import drafts
+from gpmr.io.write.row_batches import Sink
 from gpmr.model.errors import OutputError
-from gpmr.model.urls import without_secrets
+from gpmr.model.support.urls import without_secrets
 
 SUCCESS = "_SUCCESS"
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from gpmr.io import encoders, sheets
-from gpmr.io.cell_types import digits_past_64_bits, names_of, unwrapped
-from gpmr.io.sheets import Numeral, Piece, Sheet, Unfit
+from gpmr.io.write import encoders, row_batches
+from gpmr.io.write.cell_types import digits_past_64_bits, names_of, unwrapped
+from gpmr.io.write.row_batches import Numeral, Piece, Sheet, Unfit
 
 _MIXED = "records of several types or sizes"
 
@@ -24,8 +24,8 @@ class Records:
         self._kinds: list[Any] = []
 
     def __call__(self, piece: Piece) -> Any:
-        fields = sheets.each_column(self._names, piece.columns, _field)
-        sheets.agreed(self._kinds, _kinds(fields), _MIXED)
+        fields = row_batches.each_column(self._names, piece.columns, _field)
+        row_batches.agreed(self._kinds, _kinds(fields), _MIXED)
         rows = [field.reshape(-1).view(np.uint8).reshape(piece.count, -1) for field in fields]
         if not sum(part.size for part in rows):
             raise Unfit("records of no bytes")
@@ -54,11 +54,11 @@ def _field(cells: Any) -> Any:
 
 def types_of(sheet: Sheet) -> Iterator[list[Any]]:
     for piece in sheet.pieces:
-        yield _kinds(sheets.each_column(sheet.names, piece.columns, _field))
+        yield _kinds(row_batches.each_column(sheet.names, piece.columns, _field))
 
 
 def joint_types(names: list[str], ours: list[Any], theirs: list[Any]) -> list[Any]:
-    sheets.agreed([ours], theirs, _MIXED)
+    row_batches.agreed([ours], theirs, _MIXED)
     return ours
 
 

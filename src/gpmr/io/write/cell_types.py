@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from gpmr.io.sheets import Numeral, Unfit
-from gpmr.model import keys
+from gpmr.io.write.row_batches import Numeral, Unfit
+from gpmr.model.data import keys
 
 _LISTED = (list, set, frozenset, dict, np.ndarray, type(None))
 _TIMES = {datetime.date, datetime.datetime, datetime.time, datetime.timedelta}

@@ -12,9 +12,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from gpmr.io import sheets, spelling, tsv
-from gpmr.io.sheets import Piece, Unfit
-from gpmr.model.frozen import frozen
+from gpmr.io.text import tsv
+from gpmr.io.write import escaping, row_batches
+from gpmr.io.write.row_batches import Piece, Unfit
+from gpmr.model.support.frozen import frozen
 
 _FEW = 256  # rows, for which Python is as quick as Arrow
 _FEW_OBJECTS = 1 << 14  # cells; Arrow imports pandas, if it can, before it converts any
@@ -37,11 +38,11 @@ class Lines:
         objects = sum(len(cells) for cells in piece.columns if isinstance(cells, list))
         few = _FEW_OBJECTS if "pyarrow" in sys.modules else _FEW_WITHOUT_ARROW
         if piece.count < _FEW or not piece.columns or 0 < objects < few:
-            columns = sheets.each_column(self.names, piece.lists(), self._in_python)
+            columns = row_batches.each_column(self.names, piece.lists(), self._in_python)
             line = "%s".join(part.replace("%", "%%") for part in self.glue)
             rows = zip(*columns, strict=True) if columns else [()] * piece.count
             return "".join([line % row for row in rows]).encode(errors=self.errors)
-        columns = sheets.each_column(self.names, piece.columns, self._in_arrow)
+        columns = row_batches.each_column(self.names, piece.columns, self._in_arrow)
         glue = [part.encode(errors=self.errors) for part in self.glue]
         return joined(
             [part for pair in zip(glue, columns, strict=False) for part in pair] + glue[-1:]
@@ -92,19 +93,19 @@ def comma_separated(names: list[str]) -> Lines:
     """The mark makes a spreadsheet read UTF-8, and tells `read_csv` that formulas are guarded."""
 
     def spell_alone(cell: Any) -> str:
-        return spelling.csv_cell(cell) or '""'  # a blank line would be no row
+        return escaping.csv_cell(cell) or '""'  # a blank line would be no row
 
-    head = "\ufeff" + ",".join(map(spelling.csv_cell, names)) + "\n"
-    spell = spell_alone if len(names) == 1 else spelling.csv_cell
+    head = "\ufeff" + ",".join(map(escaping.csv_cell, names)) + "\n"
+    spell = spell_alone if len(names) == 1 else escaping.csv_cell
     return Lines(
         names, spell, r""""|^['=+\-@\t\r]""", _between(",", len(names)), '"', head.encode()
     )
 
 
 def json_lines(names: list[str]) -> Lines:
-    keys = [f"{',' if at else '{'}{spelling.json_cell(name)}:" for at, name in enumerate(names)]
+    keys = [f"{',' if at else '{'}{escaping.json_cell(name)}:" for at, name in enumerate(names)]
     glue = [*keys, "}\n" if names else "{}\n"]
-    return Lines(names, spelling.json_cell, r'["\\\x00-\x1f]', glue, '"')
+    return Lines(names, escaping.json_cell, r'["\\\x00-\x1f]', glue, '"')
 
 
 class PlainText:
@@ -118,8 +119,8 @@ class PlainText:
 
     def __call__(self, piece: Piece) -> Any:
         kept = [at for at, cells in enumerate(piece.columns) if not is_blank(cells)]
-        sheets.agreed(self._kept, kept, "None among other cells")
-        spell, glue = partial(spelling.text_cell, alone=len(kept) == 1), _between("\t", len(kept))
+        row_batches.agreed(self._kept, kept, "None among other cells")
+        spell, glue = partial(escaping.text_cell, alone=len(kept) == 1), _between("\t", len(kept))
         names = [self._names[at] for at in kept]
         lines = Lines(names, spell, r"[\t\n\r]", glue, errors="surrogateescape")
         return lines(replace(piece, columns=[piece.columns[at] for at in kept]))

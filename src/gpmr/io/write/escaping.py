@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from gpmr.io.sheets import Numeral, Unfit
-from gpmr.model import keys
+from gpmr.io.write.row_batches import Numeral, Unfit
+from gpmr.model.data import keys
 
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _JSON_NAMES = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}

@@ -7,19 +7,20 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from gpmr.io import ahead, binary_writer, compression, encoders, output, parquet_writer
-from gpmr.io.sheets import Piece, Sheet, Sink, Unfit
+from gpmr.io.fs import compression, prefetch
+from gpmr.io.write import atomic_output, binary, encoders, parquet
+from gpmr.io.write.row_batches import Piece, Sheet, Sink, Unfit
 from gpmr.model.errors import OutputError, UsageError
-from gpmr.model.frozen import frozen
+from gpmr.model.support.frozen import frozen
 
 _ENCODERS: dict[str, Callable[[list[str]], Any]] = {
     "tsv": encoders.tab_separated,
     "csv": encoders.comma_separated,
     "jsonl": encoders.json_lines,
     "text": encoders.PlainText,
-    "binary": binary_writer.Records,
+    "binary": binary.Records,
 }
-_TYPED = {"parquet": parquet_writer, "binary": binary_writer}
+_TYPED = {"parquet": parquet, "binary": binary}
 _KINDS = (*_ENCODERS, "parquet")
 _BY_ENDING = ("csv", "jsonl", "parquet")  # every other name has always meant tab-separated rows
 _NOT_WRITTEN = ("json", "xlsx", "npy")
@@ -88,12 +89,12 @@ def format_of(path: str, format: str | None = None) -> Format:
 
 
 def write_file(path: str, format: Format, sheet: Sheet, *, overwrite: bool) -> None:
-    with output.opened(path, overwrite=overwrite) as stream:
+    with atomic_output.opened(path, overwrite=overwrite) as stream:
         write(path, format, sheet, [stream.write])
 
 
 def write_shards(path: str, format: Format, sheet: Sheet, shards: int) -> None:
-    with output.shard_folder(path, shards, format.ending) as sinks:
+    with atomic_output.shard_folder(path, shards, format.ending) as sinks:
         write(path, format, sheet, sinks)
 
 
@@ -121,15 +122,15 @@ def joint_types(
 def write_bytes(path: str, pieces: Iterable[Any], *, overwrite: bool) -> None:
     """As they are, but for the compression that the name asks for."""
     compress = Format(codec=endings(path)[1]).compressed
-    with output.opened(path, overwrite=overwrite) as stream:
-        if not sum(map(stream.write, ahead.mapped(compress, pieces))):
+    with atomic_output.opened(path, overwrite=overwrite) as stream:
+        if not sum(map(stream.write, prefetch.mapped(compress, pieces))):
             stream.write(compress(b""))
 
 
 def write(path: str, format: Format, sheet: Sheet, sinks: list[Sink]) -> None:
     with _explaining(path, format):
         if format.kind == "parquet":
-            parquet_writer.write(sheet, sinks, output.scratch_for(path))
+            parquet.write(sheet, sinks, atomic_output.scratch_for(path))
         else:
             _write_encoded(format, sheet, sinks)
 
@@ -154,7 +155,7 @@ def _write_encoded(format: Format, sheet: Sheet, sinks: list[Sink]) -> None:
 
     encode = _ENCODERS[format.kind](sheet.names)
     head, unstarted = format.compressed(encode.head), set(range(len(sinks)))
-    for parts in ahead.mapped(encoded, sheet.pieces):
+    for parts in prefetch.mapped(encoded, sheet.pieces):
         for shard, data in parts:
             if shard in unstarted and encode.head:
                 sinks[shard](head)

@@ -12,9 +12,10 @@ from functools import partial
 from itertools import chain, islice
 from typing import Any
 
-from gpmr.io import schemas, sheets
-from gpmr.io.cell_types import array_of
-from gpmr.io.sheets import Piece, Sheet, Sink, Unfit
+from gpmr.io.arrow import schemas
+from gpmr.io.write import row_batches
+from gpmr.io.write.cell_types import array_of
+from gpmr.io.write.row_batches import Piece, Sheet, Sink, Unfit
 
 _ROW_GROUP = 32 << 20  # bytes that all shards together hold back
 
@@ -75,7 +76,7 @@ def _surveyed(sheet: Sheet, file: Any) -> tuple[list[Any], Iterator[Piece]]:
 
 def _as_arrays(sheet: Sheet) -> Iterator[Piece]:
     for piece in sheet.pieces:
-        yield replace(piece, columns=sheets.each_column(sheet.names, piece.lists(), array_of))
+        yield replace(piece, columns=row_batches.each_column(sheet.names, piece.lists(), array_of))
 
 
 def types_of(sheet: Sheet) -> Iterator[list[Any]]:
@@ -85,7 +86,7 @@ def types_of(sheet: Sheet) -> Iterator[list[Any]]:
 
 
 def joint_types(names: list[str], ours: list[Any], theirs: list[Any]) -> list[Any]:
-    return sheets.each_column(names, list(zip(ours, theirs, strict=True)), _joint)
+    return row_batches.each_column(names, list(zip(ours, theirs, strict=True)), _joint)
 
 
 def _joint(pair: tuple[Any, Any]) -> Any:
@@ -102,7 +103,7 @@ def _row_groups(
     held, size = defaultdict[int, list[Any]](list), 0
     for piece in pieces:
         pairs = list(zip(piece.columns, schema.types, strict=True))
-        arrays = sheets.each_column(names, pairs, _cast)
+        arrays = row_batches.each_column(names, pairs, _cast)
         for shard, part in replace(piece, columns=arrays).by_shard():
             held[shard].append(pa.RecordBatch.from_arrays(part.columns, schema=schema))
         if (size := size + sum(array.nbytes for array in arrays)) >= _ROW_GROUP:

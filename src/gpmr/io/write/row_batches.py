@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gpmr.model.frozen import frozen
+from gpmr.model.support.frozen import frozen
 
 Sink = Callable[[Any], object]
 """Takes the next bytes of a file."""

@@ -2,7 +2,7 @@
 #pragma once
 #include <stdlib.h>
 
-#include "base.h"
+#include "runtime/base.h"
 
 namespace gpmr {
 

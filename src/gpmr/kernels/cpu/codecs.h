@@ -4,7 +4,7 @@
 #include <arrow/util/compression.h>
 #include <arrow/util/crc32.h>
 
-#include "base.h"
+#include "runtime/base.h"
 
 namespace gpmr {
 

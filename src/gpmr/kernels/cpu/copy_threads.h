@@ -1,10 +1,10 @@
 // Threads that move bytes between ordinary memory or a file and a GPU, each through a pinned buffer
-// of its own. They never take the interpreter lock. See devices/copiers.py.
+// of its own. They never take the interpreter lock. See devices/cuda/copy_threads.py.
 #pragma once
 #include <pthread.h>
 #include <unistd.h>
 
-#include "base.h"
+#include "runtime/base.h"
 
 namespace gpmr {
 

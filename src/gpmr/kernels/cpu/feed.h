@@ -1,7 +1,7 @@
 // Hands a thread its records. Lines are found a batch ahead, where no branch depends on their
 // lengths.
 #pragma once
-#include "record.h"
+#include "map/record.h"
 
 namespace gpmr {
 

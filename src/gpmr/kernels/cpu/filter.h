@@ -1,7 +1,7 @@
 // The CPU's way to sift. Follows the generated Job.
 #pragma once
 #include "cpu/feed.h"
-#include "sift.h"
+#include "map/filter.h"
 
 namespace gpmr {
 

@@ -1,7 +1,7 @@
 // The CPU's way to accumulate. One call maps one chunk on one thread. Follows the generated Job.
 #pragma once
 #include "cpu/feed.h"
-#include "slots.h"
+#include "map/slots.h"
 
 namespace gpmr {
 

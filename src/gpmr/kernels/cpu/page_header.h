@@ -1,6 +1,6 @@
 // The header of a Parquet page, in Thrift's compact protocol.
 #pragma once
-#include "pages.h"
+#include "formats/pages.h"
 
 namespace gpmr {
 

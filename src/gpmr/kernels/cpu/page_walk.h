@@ -1,19 +1,19 @@
-// Reads Parquet's pages on the host, and lists the pieces from which pages.h makes columns. Numbers
-// and indices stay encoded. Nulls, booleans and texts take the form of columns.h here.
+// Reads Parquet's pages on the host, and lists the pieces from which formats/pages.h makes columns. Numbers
+// and indices stay encoded. Nulls, booleans and texts take the form of formats/columns.h here.
 //
 // It takes only what is plainly right. Anything else gives false, and is left to Arrow, which then
 // reads it or says what is wrong.
 #pragma once
 #include <fcntl.h>
 
-#include "column.h"
+#include "formats/column.h"
 #include "cpu/codecs.h"
 #include "cpu/page_input.h"
-#include "utf8.h"
+#include "runtime/utf8.h"
 
 namespace gpmr {
 
-// io/pages.py has these three too, and devices/pages.py writes them.
+// io/parquet/pages.py has these three too, and devices/base/parquet_pages.py writes them.
 enum Form : i64 { NUMBERS, TRUTHS, TEXTS };
 
 struct Part {  // a column in one row group

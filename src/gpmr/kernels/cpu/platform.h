@@ -1,6 +1,6 @@
 // What the shared headers need from a CPU. Each thread owns its table, so nothing here is atomic.
 #pragma once
-#include "base.h"
+#include "runtime/base.h"
 
 #define FN inline __attribute__((always_inline))
 #define BULKY inline

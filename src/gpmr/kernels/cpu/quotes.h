@@ -1,6 +1,6 @@
-// What io/delimited/quotes.py calls on the host, whatever the device is.
+// What io/csv/quotes.py calls on the host, whatever the device is.
 #pragma once
-#include "quotes.h"
+#include "formats/quotes.h"
 
 namespace gpmr {
 

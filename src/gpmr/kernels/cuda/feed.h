@@ -1,11 +1,11 @@
 // Hands a warp its records, 32 at a time, from its own span of the chunk. It owns the lines that
 // end in the span, so no index of lines is built and no line is too long for a tile.
 #pragma once
-#include "record.h"
+#include "map/record.h"
 
 namespace gpmr {
 
-constexpr int THREADS = 512;  // as in devices/cuda.py
+constexpr int THREADS = 512;  // as in devices/cuda/device.py
 
 template <bool ReadsLines>
 struct Feed {

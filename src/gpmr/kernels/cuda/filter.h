@@ -1,7 +1,7 @@
 // The GPU's way to sift. Follows the generated Job.
 #pragma once
 #include "cuda/feed.h"
-#include "sift.h"
+#include "map/filter.h"
 
 namespace gpmr {
 

@@ -3,7 +3,7 @@
 #pragma once
 #include "cuda/feed.h"
 #include "cuda/sink.h"
-#include "slots.h"
+#include "map/slots.h"
 
 namespace gpmr {
 

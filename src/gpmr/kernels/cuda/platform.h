@@ -1,6 +1,6 @@
 // What the shared headers need from a GPU.
 #pragma once
-#include "base.h"
+#include "runtime/base.h"
 
 #define FN __device__ __forceinline__
 #define BULKY __device__ inline

@@ -1,8 +1,8 @@
 // Folding on a GPU: within the warp if it agrees on a key, then in the block's shared memory, and
 // only then in the table.
 #pragma once
-#include "folds.h"
-#include "table.h"
+#include "map/folds.h"
+#include "map/table.h"
 
 namespace gpmr {
 

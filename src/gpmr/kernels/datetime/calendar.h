@@ -1,7 +1,7 @@
-// Dates as days since 1970, and datetimes and timedeltas as microseconds. As in numbers.h, a
+// Dates as days since 1970, and datetimes and timedeltas as microseconds. As in runtime/numbers.h, a
 // function that returns bool returns false where CPython would raise or need more than 64 bits.
 #pragma once
-#include "numbers.h"
+#include "runtime/numbers.h"
 
 namespace gpmr {
 

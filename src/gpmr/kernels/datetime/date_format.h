@@ -1,8 +1,8 @@
 // strftime, isoformat and str() of a timedelta.
 #pragma once
-#include "calendar.h"
-#include "date_names.h"
-#include "run.h"
+#include "datetime/calendar.h"
+#include "datetime/date_names.h"
+#include "runtime/thread.h"
 
 namespace gpmr {
 

@@ -1,6 +1,6 @@
 // The English words in dates.
 #pragma once
-#include "bytes.h"
+#include "runtime/bytes.h"
 
 namespace gpmr {
 

@@ -1,8 +1,8 @@
 // fromisoformat and strptime.
 #pragma once
-#include "calendar.h"
-#include "date_names.h"
-#include "text.h"
+#include "datetime/calendar.h"
+#include "datetime/date_names.h"
+#include "str/text.h"
 
 namespace gpmr {
 

@@ -1,9 +1,9 @@
 // The cells of a table's columns, which lie as Arrow has them.
 #pragma once
-#include "column.h"
-#include "run.h"
-#include "sequence.h"
-#include "utf8.h"
+#include "formats/column.h"
+#include "runtime/thread.h"
+#include "runtime/sequence.h"
+#include "runtime/utf8.h"
 
 namespace gpmr {
 

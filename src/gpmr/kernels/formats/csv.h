@@ -1,9 +1,9 @@
-// The cells of a row of delimited text. What is irregular is left to io/delimited/rows.py, which
+// The cells of a row of delimited text. What is irregular is left to io/csv/rows.py, which
 // gives the same value for everything that is accepted here.
 #pragma once
-#include "escapes.h"
-#include "line_break.h"
-#include "text.h"
+#include "formats/escapes.h"
+#include "formats/line_break.h"
+#include "str/text.h"
 
 namespace gpmr {
 
@@ -172,7 +172,7 @@ struct Cells {
 };
 
 // Gives the size of a cell of gpmr's own TSV without its escapes. Only those for a tab, a newline,
-// a return and a backslash are known here: any other gives -1, and is left to io/tsv.py.
+// a return and a backslash are known here: any other gives -1, and is left to io/text/tsv.py.
 COLD int unescape_tsv(Text text, u8* into) {
   int size = 0;
   for (int i = 0; i < text.size; ++i) {

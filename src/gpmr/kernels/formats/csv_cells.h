@@ -1,7 +1,7 @@
-// The values of cells. What is refused here is left to io/delimited/cells.py.
+// The values of cells. What is refused here is left to io/csv/cells.py.
 #pragma once
-#include "date_parse.h"
-#include "parse.h"
+#include "datetime/date_parse.h"
+#include "str/parse.h"
 
 namespace gpmr {
 

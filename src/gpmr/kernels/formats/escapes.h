@@ -1,6 +1,6 @@
 // The escape character within the quoted cells of delimited text.
 #pragma once
-#include "base.h"
+#include "runtime/base.h"
 
 namespace gpmr {
 

@@ -1,9 +1,9 @@
-// Reading what json_parser.h has listed.
+// Reading what formats/json_parser.h has listed.
 #pragma once
-#include "code_points.h"
-#include "dict.h"
-#include "json_parser.h"
-#include "parse.h"
+#include "str/code_points.h"
+#include "runtime/dict.h"
+#include "formats/json_parser.h"
+#include "str/parse.h"
 
 namespace gpmr {
 

@@ -1,8 +1,8 @@
 // Checks a JSON text as CPython does, and lists its values and keys in scratch space. Numbers and
-// escapes are converted only when they are read (json.h).
+// escapes are converted only when they are read (formats/json.h).
 #pragma once
-#include "run.h"
-#include "utf8.h"
+#include "runtime/thread.h"
+#include "runtime/utf8.h"
 
 namespace gpmr {
 

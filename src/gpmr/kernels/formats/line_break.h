@@ -1,6 +1,6 @@
 // Stands for a newline within a quoted cell; see BREAK in model/delimited.py.
 #pragma once
-#include "base.h"
+#include "runtime/base.h"
 
 namespace gpmr {
 

@@ -1,8 +1,8 @@
-// The index from which places.h numbers a chunk's lines.
+// The index from which runtime/line_locations.h numbers a chunk's lines.
 #pragma once
-#include "bytes.h"
-#include "launch.h"
-#include "parallel.h"
+#include "runtime/bytes.h"
+#include "runtime/launch.h"
+#include "runtime/parallel.h"
 
 namespace gpmr {
 

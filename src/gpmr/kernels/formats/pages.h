@@ -1,7 +1,7 @@
-// Expands Parquet's pages into the columns of columns.h. The host has cut them into pieces, and has
+// Expands Parquet's pages into the columns of formats/columns.h. The host has cut them into pieces, and has
 // checked everything but the indices into dictionaries; see cpu/page_walk.h.
 #pragma once
-#include "parallel.h"
+#include "runtime/parallel.h"
 
 namespace gpmr {
 

@@ -1,10 +1,10 @@
 // The newlines within the quoted cells of delimited text. It is the twin of `Quotes.scan` in
-// io/delimited/quotes.py.
+// io/csv/quotes.py.
 #pragma once
-#include "bytes.h"
-#include "escapes.h"
-#include "line_break.h"
-#include "parallel.h"
+#include "runtime/bytes.h"
+#include "formats/escapes.h"
+#include "formats/line_break.h"
+#include "runtime/parallel.h"
 
 namespace gpmr {
 
@@ -89,7 +89,7 @@ struct QuoteScan {
 // Whether text that went to a device unread is just what the host would have sent. Each item is a
 // stretch, whose lines it scans as if the first started a row. If all lines end one, they all do.
 struct CheckRows {
-  static constexpr int STRETCH = 1024;    // as in devices/launch.py
+  static constexpr int STRETCH = 1024;    // as in devices/base/launch.py
   static constexpr int REACH = 64 << 10;  // a longer line with quotes is left to the host
 
   const u8* data;  // whole lines

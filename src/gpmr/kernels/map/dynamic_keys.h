@@ -1,7 +1,7 @@
-// Keys whose shape is known only at run time. See compiler/mixed.py.
+// Keys whose shape is known only at run time. See compiler/job/dynamic_keys.py.
 #pragma once
-#include "table.h"
-#include "writer.h"
+#include "map/table.h"
+#include "runtime/writer.h"
 
 namespace gpmr {
 

@@ -1,10 +1,10 @@
-// Writes a job's pairs out in input order. Follows the generated Job; see devices/emission.py.
+// Writes a job's pairs out in input order. Follows the generated Job; see devices/emit/two_pass.py.
 //
 // One launch measures what each record gives, and after a running sum a second writes it. So memory
 // is known before it is needed, and a record that stops has given nothing.
 #pragma once
-#include "parallel.h"
-#include "record.h"
+#include "runtime/parallel.h"
+#include "map/record.h"
 
 namespace gpmr {
 

@@ -1,7 +1,7 @@
-// Gives the pairs of a chunk in which few lines have any, in one launch. See devices/sifting.py.
+// Gives the pairs of a chunk in which few lines have any, in one launch. See devices/emit/filtering.py.
 #pragma once
-#include "finds.h"
-#include "record.h"
+#include "map/filter_output.h"
+#include "map/record.h"
 
 namespace gpmr {
 

@@ -1,6 +1,6 @@
-// The pairs that sift.h has found. devices/sifting.py mirrors this layout.
+// The pairs that map/filter.h has found. devices/emit/filtering.py mirrors this layout.
 #pragma once
-#include "parallel.h"
+#include "runtime/parallel.h"
 
 namespace gpmr {
 

@@ -1,7 +1,7 @@
-// The fields from which compiler/folds.py builds a job's state. All-zero bytes are each one's
+// The fields from which compiler/job/folds.py builds a job's state. All-zero bytes are each one's
 // starting value, so a cleared table needs no other preparation.
 #pragma once
-#include "numbers.h"
+#include "runtime/numbers.h"
 
 namespace gpmr {
 

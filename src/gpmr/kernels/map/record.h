@@ -1,13 +1,13 @@
 // Running one record: giving its pairs, and noting it if it stops.
 //
 // The compiler supplies a Job: its State, whether it READS_LINES, whether it REHEARSES, and `map`.
-// A device supplies a Sink, whose `fold` adds a state to a slot; emit.h has one that writes pairs.
+// A device supplies a Sink, whose `fold` adds a state to a slot; map/emit.h has one that writes pairs.
 #pragma once
-#include "folds.h"
-#include "run.h"
-#include "table.h"
-#include "utf8.h"
-#include "writer.h"
+#include "map/folds.h"
+#include "runtime/thread.h"
+#include "map/table.h"
+#include "runtime/utf8.h"
+#include "runtime/writer.h"
 
 namespace gpmr {
 

@@ -1,8 +1,8 @@
 // Moving a table's slots to another table or out of it. Follows the generated Job.
 #pragma once
-#include "folds.h"
-#include "parallel.h"
-#include "table.h"
+#include "map/folds.h"
+#include "runtime/parallel.h"
+#include "map/table.h"
 
 namespace gpmr {
 

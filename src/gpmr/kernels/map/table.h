@@ -1,4 +1,4 @@
-// An exact hash table with linear probing, at most half full. devices/table.py grows and reads it.
+// An exact hash table with linear probing, at most half full. devices/table/hash_table.py grows and reads it.
 //
 // A key has a shape, the number of its type, and the top byte of its head says where it is:
 //   0             an empty slot
@@ -8,9 +8,9 @@
 // In the arena a key is its number of words, then a word for each number, and for each string its
 // size and its bytes padded with zeros.
 #pragma once
-#include "bytes.h"
-#include "launch.h"
-#include "numbers.h"
+#include "runtime/bytes.h"
+#include "runtime/launch.h"
+#include "runtime/numbers.h"
 
 namespace gpmr {
 

@@ -1,6 +1,6 @@
 // NumPy's arithmetic on one element, in the array's own type.
 #pragma once
-#include "sequence.h"
+#include "runtime/sequence.h"
 
 namespace gpmr {
 

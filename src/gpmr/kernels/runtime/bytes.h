@@ -1,6 +1,6 @@
 // Views of bytes, searched eight at a time. A "mask" has the top bit of each matching byte set.
 #pragma once
-#include "base.h"
+#include "runtime/base.h"
 
 namespace gpmr {
 
@@ -14,7 +14,7 @@ struct Text {
   FN Text from(int start) const { return part(start, size); }
 };
 
-// model/rows.py packs a string as its offset in the heap, its size and whether it is narrow.
+// model/data/rows.py packs a string as its offset in the heap, its size and whether it is narrow.
 FN Text text_at(u64 packed, const u8* heap) {
   return {heap + (u32)packed, (int)(packed >> 32 & 0x7fffffff), packed >> 63 != 0};
 }

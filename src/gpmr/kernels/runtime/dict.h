@@ -3,12 +3,12 @@
 // The entries are in the order in which they were added. Each starts with its key's hash, which is
 // odd, or with zero once it is deleted. The generated code compares the keys.
 #pragma once
-#include "bytes.h"
-#include "list.h"
+#include "runtime/bytes.h"
+#include "runtime/list.h"
 
 namespace gpmr {
 
-// compiler/hashing.py computes the same hashes. Equal numbers have the same one.
+// compiler/lib/collections/hashing.py computes the same hashes. Equal numbers have the same one.
 constexpr u64 GOLDEN = 0x9E3779B97F4A7C15ULL;
 
 FN u64 hash_of(double x) {

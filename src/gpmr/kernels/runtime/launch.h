@@ -1,10 +1,10 @@
-// What the host and a kernel tell each other. devices/launch.py mirrors these layouts.
+// What the host and a kernel tell each other. devices/base/launch.py mirrors these layouts.
 #pragma once
-#include "rows.h"
+#include "runtime/rows.h"
 
 namespace gpmr {
 
-// Why a record stopped. model/stops.py mirrors these; the compiler numbers its own reasons after.
+// Why a record stopped. model/outcomes/stops.py mirrors these; the compiler numbers its own reasons after.
 enum Stop {
   FINISHED,
   TABLE_FULL,
@@ -42,14 +42,14 @@ struct Status {
 
 // A chunk's newlines, by tiles of 64 bytes and stretches of tiles.
 struct Newlines {
-  static constexpr int TILES = 32;  // in a stretch, as in devices/newlines.py
+  static constexpr int TILES = 32;  // in a stretch, as in devices/base/newlines.py
 
   u64* bits;
   u16* before_tile;  // within its stretch
   i64* before_stretch;
 };
 
-// Where a chunk's lines come from; see places.h.
+// Where a chunk's lines come from; see runtime/line_locations.h.
 struct Places {
   i64 table;  // its offset in the data
   i64 first_line;

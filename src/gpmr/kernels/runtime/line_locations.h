@@ -1,10 +1,10 @@
-// Where a line comes from. io/located.py writes the table: a count, and then a Part for each
+// Where a line comes from. io/text/located.py writes the table: a count, and then a Part for each
 // stretch of the chunk that is from one file.
 //
 // Nothing here has an effect, so the compiler can leave it to the records that use it.
 #pragma once
-#include "launch.h"
-#include "utf8.h"
+#include "runtime/launch.h"
+#include "runtime/utf8.h"
 
 namespace gpmr {
 

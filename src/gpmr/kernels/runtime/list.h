@@ -1,8 +1,8 @@
-// The lists that a function makes. Their cells lie in scratch space; see compiler/cells.py.
+// The lists that a function makes. Their cells lie in scratch space; see compiler/ops/cells.py.
 // A function that returns bool returns false when there is no room.
 #pragma once
-#include "run.h"
-#include "sequence.h"
+#include "runtime/thread.h"
+#include "runtime/sequence.h"
 
 namespace gpmr {
 

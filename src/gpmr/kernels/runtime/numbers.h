@@ -1,7 +1,7 @@
 // Python's arithmetic. A function that returns bool puts its result in `out`, and returns false
 // where CPython would raise or need more than 64 bits.
 #pragma once
-#include "base.h"
+#include "runtime/base.h"
 
 namespace gpmr {
 

@@ -1,7 +1,7 @@
 // A kernel is a struct of 64-bit arguments whose call operator handles its share of `count` items.
 // The same text runs as one loop on a CPU and as a grid on a GPU; see KERNEL in platform.h.
 #pragma once
-#include "base.h"
+#include "runtime/base.h"
 
 namespace gpmr {
 

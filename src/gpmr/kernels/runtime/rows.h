@@ -1,6 +1,6 @@
-// A column of model/blocks.py, to read and to write.
+// A column of model/data/blocks.py, to read and to write.
 #pragma once
-#include "base.h"
+#include "runtime/base.h"
 
 namespace gpmr {
 

@@ -1,6 +1,6 @@
 // Ranges, lists and arrays, and Python's rules for indices and slices.
 #pragma once
-#include "numbers.h"
+#include "runtime/numbers.h"
 
 namespace gpmr {
 

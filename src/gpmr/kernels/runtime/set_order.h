@@ -1,7 +1,7 @@
 // The order in which CPython loops over a set of integers, which is the same in every process.
 // It is found by building the table that CPython would have.
 #pragma once
-#include "dict.h"
+#include "runtime/dict.h"
 
 namespace gpmr {
 

@@ -1,6 +1,6 @@
 // What one thread carries from record to record.
 #pragma once
-#include "launch.h"
+#include "runtime/launch.h"
 
 namespace gpmr {
 

@@ -1,6 +1,6 @@
 // Between byte offsets and the characters that Python counts.
 #pragma once
-#include "bytes.h"
+#include "runtime/bytes.h"
 
 namespace gpmr {
 

@@ -1,6 +1,6 @@
-// Writes one row of model/rows.py, or without a place for it only measures it.
+// Writes one row of model/data/rows.py, or without a place for it only measures it.
 #pragma once
-#include "bytes.h"
+#include "runtime/bytes.h"
 
 namespace gpmr {
 

@@ -1,12 +1,12 @@
-// Keys as bytes that compare as the keys do. model/encoding.py defines them.
+// Keys as bytes that compare as the keys do. model/data/encoding.py defines them.
 #pragma once
-#include "bytes.h"
-#include "numbers.h"
-#include "rows.h"
+#include "runtime/bytes.h"
+#include "runtime/numbers.h"
+#include "runtime/rows.h"
 
 namespace gpmr {
 
-// devices/sorting.py describes each type of key with these.
+// devices/memory/sorting.py describes each type of key with these.
 enum Token : u32 { END, NONE, INT, FLOAT, STR, BYTES, OPEN, CLOSE, ODD, DATE, NAIVE, AWARE, SPAN };
 
 FN u64 rank_of(double x) {

@@ -1,8 +1,8 @@
-// The kernels that find, count and copy rows. devices/native.py calls them.
+// The kernels that find, count and copy rows. devices/memory/native.py calls them.
 #pragma once
-#include "bytes.h"
-#include "parallel.h"
-#include "rows.h"
+#include "runtime/bytes.h"
+#include "runtime/parallel.h"
+#include "runtime/rows.h"
 
 namespace gpmr {
 

@@ -1,7 +1,7 @@
-// The kernels around the sort of plain integers. devices/sorting.py says how they fit together.
+// The kernels around the sort of plain integers. devices/memory/sorting.py says how they fit together.
 #pragma once
-#include "encoding.h"
-#include "parallel.h"
+#include "shuffle/encoding.h"
+#include "runtime/parallel.h"
 
 namespace gpmr {
 

@@ -1,7 +1,7 @@
 // A string that grows in scratch space. Other things may be built there between its additions.
 #pragma once
-#include "bytes.h"
-#include "run.h"
+#include "runtime/bytes.h"
+#include "runtime/thread.h"
 
 namespace gpmr {
 

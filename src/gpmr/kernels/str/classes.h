@@ -1,8 +1,8 @@
-// The rarer tests and changes of case. Like letters.h, it has its tables from the running Python.
+// The rarer tests and changes of case. Like str/letters.h, it has its tables from the running Python.
 #pragma once
-#include "builder.h"
+#include "str/builder.h"
 #include "class_data.h"
-#include "letters.h"
+#include "str/letters.h"
 
 namespace gpmr {
 

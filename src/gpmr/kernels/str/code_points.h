@@ -1,6 +1,6 @@
 // Characters by their numbers: writing one as UTF-8, and finding one in a table.
 #pragma once
-#include "base.h"
+#include "runtime/base.h"
 
 namespace gpmr {
 

@@ -1,6 +1,6 @@
 // The decimal digits of a float: the fewest that tell it from its neighbours, or rounded exactly.
 #pragma once
-#include "parse.h"
+#include "str/parse.h"
 
 namespace gpmr {
 

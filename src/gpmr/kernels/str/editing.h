@@ -1,8 +1,8 @@
 // Strings made from others. A function that returns bool returns false when there is no room.
 #pragma once
-#include "builder.h"
-#include "code_points.h"
-#include "text.h"
+#include "str/builder.h"
+#include "str/code_points.h"
+#include "str/text.h"
 
 namespace gpmr {
 
@@ -61,7 +61,7 @@ FN bool character_for(Run& run, u32 point, Text& out) {
   return true;
 }
 
-// What becomes of each character, as compiler/recoding.py lays it out. An entry is a packed text.
+// What becomes of each character, as compiler/lib/str/codecs.py lays it out. An entry is a packed text.
 struct Mapping {
   static constexpr u64 KEPT = 0, REFUSED = 1;
   u64 direct[256], otherwise;

@@ -1,6 +1,6 @@
 // format() of ints and strings. A function that takes `run` returns false when there is no room.
 #pragma once
-#include "editing.h"
+#include "str/editing.h"
 
 namespace gpmr {
 

@@ -1,7 +1,7 @@
 // format() and str() of floats.
 #pragma once
-#include "digits.h"
-#include "format.h"
+#include "str/digits.h"
+#include "str/format.h"
 
 namespace gpmr {
 

@@ -1,7 +1,7 @@
 // Case and character classes. builds/tables.py writes unicode_data.h from the running Python's
 // own str methods, so both always agree on the Unicode version.
 #pragma once
-#include "text.h"
+#include "str/text.h"
 #include "unicode_data.h"
 
 namespace gpmr {

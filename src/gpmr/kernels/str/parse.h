@@ -1,7 +1,7 @@
 // int(text) and float(text). Underscores and digits outside ASCII are left to CPython.
 #pragma once
 #include "decimal_data.h"
-#include "text.h"
+#include "str/text.h"
 
 namespace gpmr {
 

@@ -3,9 +3,9 @@
 // A Set has `has(byte)`, `find(span)` for the same bytes, and `has_wide(point)` for characters
 // outside ASCII. Its WIDE says whether the bytes alone decide.
 #pragma once
-#include "code_points.h"
-#include "run.h"
-#include "utf8.h"
+#include "str/code_points.h"
+#include "runtime/thread.h"
+#include "runtime/utf8.h"
 
 namespace gpmr {
 

@@ -1,7 +1,7 @@
 // split, rsplit and splitlines. A loop or an unpacking takes the pieces one by one; other uses
 // build the list.
 #pragma once
-#include "text.h"
+#include "str/text.h"
 
 namespace gpmr {
 

@@ -1,8 +1,8 @@
 // Methods of str and bytes that need no Unicode table. `Unicode` is true for str.
 #pragma once
-#include "run.h"
-#include "sequence.h"
-#include "utf8.h"
+#include "runtime/thread.h"
+#include "runtime/sequence.h"
+#include "runtime/utf8.h"
 
 namespace gpmr {
 

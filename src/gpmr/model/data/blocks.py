@@ -1,4 +1,4 @@
-"""Pairs between stages: two columns of rows, laid out as model/rows.py says.
+"""Pairs between stages: two columns of rows, laid out as model/data/rows.py says.
 
 A column's arrays may lie on the host, on a GPU or in a spill file. All that this module asks of
 them is a length, a slice and one element.
@@ -13,7 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from gpmr.model import inference, keys, rows, types
+from gpmr.model import types
+from gpmr.model.data import inference, keys, rows
 from gpmr.model.types import Type
 
 _MOST_SHAPES = 64

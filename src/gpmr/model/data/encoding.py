@@ -1,4 +1,4 @@
-"""Keys as bytes that compare as the keys do. kernels/encoding.h writes the same bytes.
+"""Keys as bytes that compare as the keys do. kernels/shuffle/encoding.h writes the same bytes.
 
 Equal keys have the same encoding whatever their types, and none is the start of another. So it
 alone defines equality, order and the partition hash, on every device and in every process.
@@ -22,7 +22,7 @@ import sys
 from fractions import Fraction
 from typing import Any, TypeVar
 
-from gpmr.model import keys
+from gpmr.model.data import keys
 
 W = TypeVar("W", bound=Any)
 

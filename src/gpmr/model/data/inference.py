@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from gpmr.model import times, types
+from gpmr.model import types
+from gpmr.model.data import times
 from gpmr.model.records import Row, is_named_tuple
 from gpmr.model.types import FOREIGN, Fields, Scalar, Sequence, Tuple, Type
 

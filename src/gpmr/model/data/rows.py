@@ -26,7 +26,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpmr.model import encoding, inference, keys, pickles, sources, times, types
+from gpmr.model import pickles, sources, types
+from gpmr.model.data import encoding, inference, keys, times
 from gpmr.model.errors import UsageError
 from gpmr.model.records import maker
 from gpmr.model.types import AWARE, FOREIGN, ODD_KEY, Sequence, Tuple, Type, Union

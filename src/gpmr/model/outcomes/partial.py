@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any
 
-from gpmr.model import keys
+from gpmr.model.data import keys
 from gpmr.model.errors import RecordError, UsageError
 from gpmr.model.folds import Count, Reducer, Sum
-from gpmr.model.skips import MOST_SKIPS, Skip
+from gpmr.model.outcomes.skips import MOST_SKIPS, Skip
 from gpmr.model.sources import Location
 
 _NUMBERS = int, float

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from gpmr.model.urls import without_secrets
+from gpmr.model.support.urls import without_secrets
 
 MOST_SKIPS = 1000
 """A run describes this many of its skipped records, and only counts the rest."""

@@ -1,4 +1,4 @@
-"""Why compiled code stops a record. The numbers are those in kernels/launch.h."""
+"""Why compiled code stops a record. The numbers are those in kernels/runtime/launch.h."""
 
 from enum import IntEnum
 

@@ -8,7 +8,7 @@ import warnings
 
 Notice = tuple[str, type[Warning]]
 
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
 _held: list[Notice] | None = None
 
 

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from gpmr.devices import narrow
-from gpmr.devices.narrow import Narrow
-from gpmr.devices.space import HOST, Space, moved_block
-from gpmr.io.arrays import is_on_gpu
-from gpmr.io.spill import OnDisk, SpillFile
-from gpmr.model.blocks import Block
-from gpmr.model.partial import Tally
-from gpmr.tasks.job import Job, Resources
+from gpmr.devices.memory import packed_ints
+from gpmr.devices.memory.host import HOST, Space, moved_block
+from gpmr.devices.memory.packed_ints import Narrow
+from gpmr.io.fs.spill import OnDisk, SpillFile
+from gpmr.io.memory.arrays import is_on_gpu
+from gpmr.model.data.blocks import Block
+from gpmr.model.outcomes.partial import Tally
+from gpmr.tasks.base.context import Job, Resources
 
 _SHARE = 4  # of `memory`, for the runs and again for the result
 _PIECE = 64 << 20
@@ -67,7 +67,7 @@ class Store:
         """Words that are all small integers take less of the link, the memory and the disk."""
         space = self._space if self._space.holds(array) else HOST
         is_words = array.dtype == np.uint64 and space.holds(array) and len(array)
-        if is_words and (dtype := narrow.dtype_for(*space.extent(array))):
+        if is_words and (dtype := packed_ints.dtype_for(*space.extent(array))):
             return Narrow(self._moved_out(array.view(np.int64).astype(dtype)))
         return self._to_host(array) if self._claim("host", array.nbytes) else self._to_disk(array)
 

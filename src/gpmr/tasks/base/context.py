@@ -11,19 +11,20 @@ from dataclasses import field
 from typing import Any, NamedTuple, Protocol, TypeVar
 from weakref import WeakSet
 
-from gpmr.compiler.folds import NoFields
-from gpmr.compiler.values import Unsupported
-from gpmr.devices import discovery, python
-from gpmr.devices.base import Allowance, Device
+from gpmr.compiler.core.values import Unsupported
+from gpmr.compiler.job.folds import NoFields
+from gpmr.devices import discovery
+from gpmr.devices.base.device import Allowance, Device
+from gpmr.devices.base.launch import CompiledDevice
 from gpmr.devices.cpu import NO_COMPILER
-from gpmr.devices.launch import CompiledDevice
-from gpmr.devices.native import NativeSpace
-from gpmr.io.spill import SpillFile
+from gpmr.devices.memory.native import NativeSpace
+from gpmr.devices.python import device as python_device
+from gpmr.io.fs.spill import SpillFile
 from gpmr.model.errors import CompileError, PassingError
-from gpmr.model.frozen import frozen
-from gpmr.model.partial import Tally
+from gpmr.model.outcomes.partial import Tally
 from gpmr.model.plan import Step
 from gpmr.model.sources import Allocate, Bytes, Layout
+from gpmr.model.support.frozen import frozen
 
 T = TypeVar("T")
 Watch = Callable[[int | None, str], AbstractContextManager[Callable[[int], object]]]
@@ -71,7 +72,7 @@ class Resources:
     """What one worker has."""
 
     device: Device
-    python: python.PythonDevice
+    python: python_device.PythonDevice
     lacks_compiler: bool
     memory: int
     device_memory: int | None
@@ -106,7 +107,7 @@ class Job:
         self.crew = crew
         self.device = resources.device
         self.space = self.device.space
-        self.python = python.Session(resources.python, crew)
+        self.python = python_device.Session(resources.python, crew)
         self.tally = Tally()
         self.stages: Counter[str] = Counter()
         self.used: set[str] = set()

@@ -10,20 +10,22 @@ from typing import Any
 import numpy as np
 
 from gpmr.compiler.program import EmittingProgram, compile_emitting
-from gpmr.devices import interpreter, sorting
-from gpmr.devices.accumulation import reasons_of
-from gpmr.devices.chunks import GroupChunk, HugeGroup, PairChunk
-from gpmr.devices.emission import Emission, Piece
-from gpmr.devices.interpreter import Output
-from gpmr.devices.launch import CompiledDevice, Staged, stage
-from gpmr.devices.space import Space, moved
-from gpmr.model import blocks, types
-from gpmr.model.blocks import Block, Column
-from gpmr.model.partial import Tally
+from gpmr.devices.base.launch import CompiledDevice, Staged, stage
+from gpmr.devices.emit.two_pass import Emission, Piece
+from gpmr.devices.memory import sorting
+from gpmr.devices.memory.block_source import GroupChunk, HugeGroup, PairChunk
+from gpmr.devices.memory.host import Space, moved
+from gpmr.devices.python import interpreter
+from gpmr.devices.python.interpreter import Output
+from gpmr.devices.table.fold_loop import reasons_of
+from gpmr.model import types
+from gpmr.model.data import blocks
+from gpmr.model.data.blocks import Block, Column
+from gpmr.model.outcomes.partial import Tally
+from gpmr.model.outcomes.stops import Stop
 from gpmr.model.plan import Step
 from gpmr.model.sources import Chunk, GroupRows, Layout, PairRows
-from gpmr.model.stops import Stop
-from gpmr.tasks.job import Job
+from gpmr.tasks.base.context import Job
 
 _FEW = 1000
 _NO_FORM = "a key or value has no compiled form"

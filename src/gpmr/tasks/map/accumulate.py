@@ -7,20 +7,21 @@ from functools import partial
 from typing import Any
 
 from gpmr.compiler.program import EmittingProgram, FoldingProgram, compile_unloading
-from gpmr.devices import accumulation, interpreter
-from gpmr.devices.accumulation import Abandoned, Policy
-from gpmr.devices.emission import Emission
-from gpmr.devices.launch import CompiledDevice, Queue, Staged
-from gpmr.devices.native import NO_ROWS
-from gpmr.devices.table import Slots, Table
-from gpmr.model import blocks
-from gpmr.model.blocks import Column
+from gpmr.devices.base.launch import CompiledDevice, Queue, Staged
+from gpmr.devices.emit.two_pass import Emission
+from gpmr.devices.memory.native import NO_ROWS
+from gpmr.devices.python import interpreter
+from gpmr.devices.table import fold_loop
+from gpmr.devices.table.fold_loop import Abandoned, Policy
+from gpmr.devices.table.hash_table import Slots, Table
+from gpmr.model.data import blocks
+from gpmr.model.data.blocks import Column
 from gpmr.model.folds import Reducer
-from gpmr.model.partial import Partial, folding
+from gpmr.model.outcomes.partial import Partial, folding
 from gpmr.model.plan import Step
 from gpmr.model.sources import Split
-from gpmr.tasks.job import Job
-from gpmr.tasks.shuffle import Shuffle
+from gpmr.tasks.base.context import Job
+from gpmr.tasks.shuffle.sort import Shuffle
 
 _FEW_KEYS = 1 << 17  # so few become Python objects sooner than kernels to finish them compile
 _ENTRY_BYTES = 256  # of a dict, roughly
@@ -33,7 +34,7 @@ class Accumulated:
         self.job = job
         self.fold = fold
         self.shuffle = shuffle
-        self.sessions: list[accumulation.Session] = []
+        self.sessions: list[fold_loop.Session] = []
         self.is_used = False
         self._held = Partial()
         self._most = job.resources.memory // (8 * _ENTRY_BYTES)
@@ -55,7 +56,7 @@ class Accumulated:
         if full := self.job.crew.ask(in_python):
             self._send(full)
 
-    def evict(self, session: accumulation.Session, slots: Slots) -> None:
+    def evict(self, session: fold_loop.Session, slots: Slots) -> None:
         """Into the shuffle. CPython reads the counters and the sums that are past 64 bits."""
         if not slots.count:
             return
@@ -92,17 +93,17 @@ class Accumulated:
         program: EmittingProgram = programs[key][0]
         return program
 
-    def _unload(self, session: accumulation.Session, table: Table) -> None:
+    def _unload(self, session: fold_loop.Session, table: Table) -> None:
         with session.device.space.guard():
             self.evict(session, table.slots())
 
-    def _read(self, session: accumulation.Session, slots: Slots) -> Partial:
-        from gpmr.devices import slots as reader
+    def _read(self, session: fold_loop.Session, slots: Slots) -> Partial:
+        from gpmr.devices.table import decode
 
         fetch = session.device.space.fetch
         words = fetch(slots.words).reshape(slots.count, session.slot_words)
         with folding(self.fold):
-            out = reader.read(session.program, words, fetch(slots.arena))
+            out = decode.read(session.program, words, fetch(slots.arena))
         self.job.count(out.tally)
         return out
 
@@ -125,14 +126,12 @@ class Accumulator:
         if isinstance(device, CompiledDevice) and program:
             policy = Policy(job.room.table, into.evict, self._stall if auto else None)
             with device.space.guard():
-                self._session = accumulation.Session(
-                    device, program, policy, job.flag(device.space)
-                )
+                self._session = fold_loop.Session(device, program, policy, job.flag(device.space))
             into.sessions.append(self._session)
 
     def lane(self, queue: Queue) -> Callable[[Staged], bool]:
         """The function says whether it took the chunk."""
-        lanes: list[accumulation.Lane] = []
+        lanes: list[fold_loop.Lane] = []
 
         def fold(staged: Staged) -> bool:
             if not self.active:

@@ -7,8 +7,8 @@ import weakref
 from collections import OrderedDict
 from typing import Any
 
-from gpmr.devices.space import Space
-from gpmr.tasks.job import Job
+from gpmr.devices.memory.host import Space
+from gpmr.tasks.base.context import Job
 
 _last: weakref.WeakValueDictionary[Space, Copies] = weakref.WeakValueDictionary()
 

@@ -7,17 +7,17 @@ from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from typing import Any
 
-from gpmr.devices.base import Allowance, Device
-from gpmr.devices.launch import CompiledDevice, stage
-from gpmr.model.blocks import Block
+from gpmr.devices.base.device import Allowance, Device
+from gpmr.devices.base.launch import CompiledDevice, stage
+from gpmr.model.data.blocks import Block
 from gpmr.model.errors import UsageError
-from gpmr.model.partial import Tally
+from gpmr.model.outcomes.partial import Tally
 from gpmr.model.plan import ChunkMapper, Feed, Step
 from gpmr.model.sources import Layout, Loaded, PairRows, Sizing, Source, Split, allocate
-from gpmr.tasks import read_only
-from gpmr.tasks.accumulating import Accumulator
-from gpmr.tasks.applying import Applier
-from gpmr.tasks.job import Job, Lanes, Resources
+from gpmr.tasks.base.context import Job, Lanes, Resources
+from gpmr.tasks.base.udf_runner import Applier
+from gpmr.tasks.map import gpu_cache
+from gpmr.tasks.map.accumulate import Accumulator
 
 Deliver = Callable[[Block], object]
 Lane = Callable[[Any], object]
@@ -46,7 +46,7 @@ def map_records(
     job: Job, feed: Feed, step: Step, deliver: Deliver, accumulator: Accumulator | None = None
 ) -> None:
     source, layout = feed.source, feed.source.layout()
-    read_only.release_others(job)
+    gpu_cache.release_others(job)
     if feed.mapper is None and accumulator is None and isinstance(layout, PairRows):
         _pass_on(job, source, deliver)
         return

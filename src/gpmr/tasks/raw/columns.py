@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from gpmr.devices.space import Space
-from gpmr.io import schemas
+from gpmr.devices.memory.host import Space
+from gpmr.io.arrow import schemas
 from gpmr.model.errors import UsageError
 
 

@@ -10,17 +10,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpmr.compiler import projection
-from gpmr.devices import conversion
-from gpmr.devices.interpreter import trace_of
-from gpmr.devices.launch import CompiledDevice, Queue
-from gpmr.devices.space import Space
-from gpmr.io import tabular
-from gpmr.io.arrays import is_on_gpu, wrapped
-from gpmr.model import blocks, sources
-from gpmr.model.blocks import Block
+from gpmr.compiler.analysis import projection
+from gpmr.devices.base.launch import CompiledDevice, Queue
+from gpmr.devices.memory import conversion
+from gpmr.devices.memory.host import Space
+from gpmr.devices.python.interpreter import trace_of
+from gpmr.io.arrow import table_source
+from gpmr.io.memory.arrays import is_on_gpu, wrapped
+from gpmr.model import sources
+from gpmr.model.data import blocks
+from gpmr.model.data.blocks import Block
 from gpmr.model.errors import Error, UsageError
-from gpmr.model.partial import Failed, Failure, Tally
+from gpmr.model.outcomes.partial import Failed, Failure, Tally
 from gpmr.model.plan import ChunkMapper, Feed, name_of
 from gpmr.model.sources import (
     ArrayRows,
@@ -34,9 +35,10 @@ from gpmr.model.sources import (
     StructRows,
     WholeFiles,
 )
-from gpmr.tasks import mapping, read_only
-from gpmr.tasks.job import Job
-from gpmr.tasks.raw_tables import Columns
+from gpmr.tasks.base.context import Job
+from gpmr.tasks.map import gpu_cache
+from gpmr.tasks.map import phase as map_phase
+from gpmr.tasks.raw.columns import Columns
 
 
 class Located(NamedTuple):
@@ -83,7 +85,7 @@ def block_of(space: Space, function: object, given: Any) -> Block:
 
 
 def check(feed: Feed) -> ChunkMapper:
-    plan, layout, names = feed.mapper, feed.source.layout(), tabular.columns_of(feed.source)
+    plan, layout, names = feed.mapper, feed.source.layout(), table_source.columns_of(feed.source)
     assert isinstance(plan, ChunkMapper)
     if isinstance(layout, WholeFiles):
         raise UsageError("map_chunks() takes lines; leave out whole=True")
@@ -94,16 +96,16 @@ def check(feed: Feed) -> ChunkMapper:
     return plan
 
 
-def map_chunks(job: Job, feed: Feed, deliver: mapping.Deliver) -> None:
-    read_only.release_others(job)
+def map_chunks(job: Job, feed: Feed, deliver: map_phase.Deliver) -> None:
+    gpu_cache.release_others(job)
     mapper = _Mapper(job, check(feed), feed.source, deliver)
-    mapping.run_phase(job, feed, job.device, mapper.lane)
+    map_phase.run_phase(job, feed, job.device, mapper.lane)
     job.each(mapper.states, mapper.give)
 
 
 class _Mapper:
     def __init__(
-        self, job: Job, plan: ChunkMapper, source: Source, deliver: mapping.Deliver
+        self, job: Job, plan: ChunkMapper, source: Source, deliver: map_phase.Deliver
     ) -> None:
         device = job.device
         self.states: list[list[Any]] = []
@@ -111,7 +113,7 @@ class _Mapper:
         self._job = job
         self._plan = plan
         self._layout = source.layout()
-        self._names = names = tabular.columns_of(source)
+        self._names = names = table_source.columns_of(source)
         self._wanted = [names[at] for at in projection.used_by(plan, names)] if names else []
         self._device = device
         self._space = device.space
@@ -120,10 +122,10 @@ class _Mapper:
         self._turn: AbstractContextManager[Any] = (
             threading.Lock() if self._on_gpu else nullcontext()
         )
-        self._shared = read_only.copies_of(job)
+        self._shared = gpu_cache.copies_of(job)
 
     @contextmanager
-    def lane(self) -> Iterator[mapping.Lane]:
+    def lane(self) -> Iterator[map_phase.Lane]:
         device = self._device
         with device.queue() if isinstance(device, CompiledDevice) else nullcontext() as queue:
             with self._turn:

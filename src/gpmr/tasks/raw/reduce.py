@@ -10,19 +10,19 @@ from typing import Any
 
 import numpy as np
 
-from gpmr.devices import conversion, sorting
-from gpmr.devices.space import moved
-from gpmr.io.arrays import wrapped
-from gpmr.model import blocks
-from gpmr.model.blocks import Block, Column, Groups
+from gpmr.devices.memory import conversion, sorting
+from gpmr.devices.memory.host import moved
+from gpmr.io.memory.arrays import wrapped
+from gpmr.model.data import blocks
+from gpmr.model.data.blocks import Block, Column, Groups
 from gpmr.model.errors import UsageError
 from gpmr.model.plan import ChunkReducer, Reduction
 from gpmr.model.sources import Location
-from gpmr.tasks import raw
-from gpmr.tasks.job import Job
-from gpmr.tasks.placing import Placer
-from gpmr.tasks.runs import Part, Range
-from gpmr.tasks.shuffle import Give, Reducing
+from gpmr.tasks.base.context import Job
+from gpmr.tasks.raw import map as raw_map
+from gpmr.tasks.reduce.partitioner import Placer
+from gpmr.tasks.shuffle.runs import Part, Range
+from gpmr.tasks.shuffle.sort import Give, Reducing
 
 
 class RawReducing(Reducing):
@@ -57,7 +57,9 @@ class RawReducing(Reducing):
         while done < last:
             count = last - done
             if self._plan.groups and sizes is not None:
-                asked = raw.call(self._plan.groups, self._locator(groups, done), sizes[done:last])
+                asked = raw_map.call(
+                    self._plan.groups, self._locator(groups, done), sizes[done:last]
+                )
                 count = min(count, max(1, int(asked)))
             places = None
             if len(block := self._call(self._plan.function, groups.slice(done, done + count))):
@@ -81,8 +83,8 @@ class RawReducing(Reducing):
             conversion.for_user(space, values),
         )
         with self._turn:
-            return raw.block_of(
-                space, function, raw.call(function, self._locator(groups, 0), *arrays)
+            return raw_map.block_of(
+                space, function, raw_map.call(function, self._locator(groups, 0), *arrays)
             )
 
     def _grouped(self, block: Block) -> Groups:
@@ -93,7 +95,7 @@ class RawReducing(Reducing):
         if getattr(given, "ndim", None) != 1:
             raise UsageError("a sorter needs keys that are single numbers")
         with self._turn:
-            order = space.bring(wrapped(raw.call(sorter, partial(Location, index=0), given)))
+            order = space.bring(wrapped(raw_map.call(sorter, partial(Location, index=0), given)))
         is_whole = order.shape == given.shape and order.dtype.kind in "iu"
         if not is_whole or not (xp.sort(order) == xp.arange(len(order))).all():
             raise UsageError("a sorter must give every position once, as argsort does")
@@ -112,7 +114,7 @@ class RawReducing(Reducing):
         if partition is None:
             return self._hashing(column)
         with self._turn:
-            given = raw.call(
+            given = raw_map.call(
                 partition,
                 partial(Location, index=0),
                 conversion.for_user(self.space, column),

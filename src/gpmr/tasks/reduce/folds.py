@@ -6,18 +6,18 @@ from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import Any
 
-from gpmr.devices import sorting
-from gpmr.devices.chunks import GroupChunk
+from gpmr.devices.memory import sorting
+from gpmr.devices.memory.block_source import GroupChunk
 from gpmr.model import folds
-from gpmr.model.blocks import Block, Column, Groups
+from gpmr.model.data.blocks import Block, Column, Groups
 from gpmr.model.errors import UsageError
 from gpmr.model.folds import Reducer
-from gpmr.model.partial import Failed
+from gpmr.model.outcomes.partial import Failed
 from gpmr.model.plan import Step
-from gpmr.tasks.applying import Applier
-from gpmr.tasks.job import Job
-from gpmr.tasks.runs import Part, Range
-from gpmr.tasks.shuffle import Give, Reducing
+from gpmr.tasks.base.context import Job
+from gpmr.tasks.base.udf_runner import Applier
+from gpmr.tasks.shuffle.runs import Part, Range
+from gpmr.tasks.shuffle.sort import Give, Reducing
 
 PIECE = 256
 """The most values that one thread folds."""

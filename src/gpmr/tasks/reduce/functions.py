@@ -7,23 +7,24 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from gpmr.devices import sorting
-from gpmr.devices.chunks import GroupChunk, HugeGroup, PairChunk, Values
-from gpmr.devices.interpreter import Output
-from gpmr.devices.space import HOST
-from gpmr.model import blocks, types
-from gpmr.model.blocks import Block, Column, Groups
+from gpmr.devices.memory import sorting
+from gpmr.devices.memory.block_source import GroupChunk, HugeGroup, PairChunk, Values
+from gpmr.devices.memory.host import HOST
+from gpmr.devices.python.interpreter import Output
+from gpmr.model import types
+from gpmr.model.data import blocks
+from gpmr.model.data.blocks import Block, Column, Groups
 from gpmr.model.errors import UsageError
 from gpmr.model.folds import Reducer
-from gpmr.model.partial import Failed
+from gpmr.model.outcomes.partial import Failed
 from gpmr.model.plan import Mapper, Reduction, Step
 from gpmr.model.selections import Selection
-from gpmr.tasks import folding
-from gpmr.tasks.applying import Applier
-from gpmr.tasks.job import Job
-from gpmr.tasks.placing import Placer
-from gpmr.tasks.runs import Part, Range
-from gpmr.tasks.shuffle import Give, Reducing, Shuffle, Sorting
+from gpmr.tasks.base.context import Job
+from gpmr.tasks.base.udf_runner import Applier
+from gpmr.tasks.reduce import folds
+from gpmr.tasks.reduce.partitioner import Placer
+from gpmr.tasks.shuffle.runs import Part, Range
+from gpmr.tasks.shuffle.sort import Give, Reducing, Shuffle, Sorting
 
 _COMBINED = 4096  # the most values that one thread combines
 
@@ -61,7 +62,7 @@ class Calling(Reducing):
         self._both_orders = bool(fold and fold._needs_sorting and not self._sorts)
         self._keyer = Applier(job, Step(_value_as_key, label="sorting the values"))
         if fold:
-            self._reducer = folding.applier_of(
+            self._reducer = folds.applier_of(
                 job, selected_by_order if self._both_orders else selected, fold
             )
         else:
@@ -126,7 +127,7 @@ class Calling(Reducing):
                 give(Block(keys.slice(done, done + len(output.block)), output.block.values))
                 done += len(output.block)
         except Failed as failed:
-            raise folding.blamed(self._fold, failed) from failed.failure.cause
+            raise folds.blamed(self._fold, failed) from failed.failure.cause
 
     def _as_keys(self, values: Column) -> Column:
         if all(map(types.is_plain_key, values.types)):

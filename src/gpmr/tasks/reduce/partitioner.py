@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from gpmr.devices import conversion, sorting
-from gpmr.devices.chunks import PairChunk
-from gpmr.devices.space import moved
-from gpmr.model import blocks
-from gpmr.model.blocks import Block, Column
+from gpmr.devices.memory import conversion, sorting
+from gpmr.devices.memory.block_source import PairChunk
+from gpmr.devices.memory.host import moved
+from gpmr.model.data import blocks
+from gpmr.model.data.blocks import Block, Column
 from gpmr.model.errors import UsageError
-from gpmr.model.partial import Failed
+from gpmr.model.outcomes.partial import Failed
 from gpmr.model.plan import Step, name_of
-from gpmr.tasks.applying import Applier
-from gpmr.tasks.job import Job
-from gpmr.tasks.storing import Computed
+from gpmr.tasks.base.block_store import Computed
+from gpmr.tasks.base.context import Job
+from gpmr.tasks.base.udf_runner import Applier
 
 
 def _shard_of(

@@ -12,20 +12,22 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
-from gpmr.devices.chunks import GroupChunk
-from gpmr.devices.interpreter import trace_of
-from gpmr.model import blocks, types
-from gpmr.model.blocks import Block, Column, Groups
+from gpmr.devices.memory.block_source import GroupChunk
+from gpmr.devices.python.interpreter import trace_of
+from gpmr.model import types
+from gpmr.model.data import blocks
+from gpmr.model.data.blocks import Block, Column, Groups
 from gpmr.model.folds import Reducer
 from gpmr.model.intrinsics import own
-from gpmr.model.partial import Failed, Failure, fold_error
+from gpmr.model.outcomes.partial import Failed, Failure, fold_error
 from gpmr.model.plan import Feed, Scan, name_of
 from gpmr.model.sources import Location
-from gpmr.tasks import folding, mapping
-from gpmr.tasks.applying import Applier
-from gpmr.tasks.job import Job
-from gpmr.tasks.runs import rows_of
-from gpmr.tasks.storing import Collector, Computed
+from gpmr.tasks.base.block_store import Collector, Computed
+from gpmr.tasks.base.context import Job
+from gpmr.tasks.base.udf_runner import Applier
+from gpmr.tasks.map import phase as map_phase
+from gpmr.tasks.reduce import folds
+from gpmr.tasks.shuffle.runs import rows_of
 
 _SHORT = 4096  # up to this length the tree is binary; beyond it, wider stretches save launches
 _STRETCH = 64
@@ -62,7 +64,7 @@ def _emitted(
 
 def scan(job: Job, feed: Feed, plan: Scan) -> Computed:
     records, feed = Collector(job), Feed(feed.source, keyless)
-    mapping.map_records(job, feed, mapping.step_of(job, feed), records.add)
+    map_phase.map_records(job, feed, map_phase.step_of(job, feed), records.add)
     return Sweeps(job, plan).run(records.computed().blocks, plan.fold._start())
 
 
@@ -107,13 +109,12 @@ class Sweeps:
         self._fold = fold = plan.fold
         self._emit = plan.emit
         self._up = [
-            folding.applier_of(job, f, fold)
-            for f in (folding.state_of_values, folding.state_of_states)
+            folds.applier_of(job, f, fold) for f in (folds.state_of_values, folds.state_of_states)
         ]
         last = (_emitted, fold, plan.emit) if plan.emit else (_results, fold)
         self._down = [
-            Applier(job, folding.step_of(*last)),
-            folding.applier_of(job, _prefixes, fold),
+            Applier(job, folds.step_of(*last)),
+            folds.applier_of(job, _prefixes, fold),
         ]
         self._work = self._span = 0
 
@@ -177,7 +178,7 @@ class Sweeps:
             if not states:
                 replay = partial(self._replay, failed, chunk, going_down=applier is self._down[0])
                 self._job.crew.ask(replay)
-            raise folding.blamed(self._fold, failed) from failed.failure.cause
+            raise folds.blamed(self._fold, failed) from failed.failure.cause
 
     def _replay(self, failed: Failed, chunk: GroupChunk, *, going_down: bool) -> None:
         """Runs the stretch that failed again, to raise the error of its first failing record."""

@@ -14,10 +14,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpmr.devices import sorting
-from gpmr.devices.space import Space, moved
+from gpmr.devices.memory import sorting
+from gpmr.devices.memory.host import Space, moved
 from gpmr.model import types
-from gpmr.model.blocks import Block, Column
+from gpmr.model.data.blocks import Block, Column
 
 _PAGES = 4  # of a block, for each run: a range then loads at most a quarter more than it keeps
 _SMALLEST_PAGE = 8

@@ -15,12 +15,12 @@ from functools import partial
 from itertools import groupby
 from typing import Any
 
-from gpmr.devices import sorting
-from gpmr.devices.space import moved
-from gpmr.model.blocks import NO_PAIRS, Block
-from gpmr.tasks.job import Job
-from gpmr.tasks.runs import Part, Range, Run, Sampled, cut_into_ranges
-from gpmr.tasks.storing import Collector, Computed, Store
+from gpmr.devices.memory import sorting
+from gpmr.devices.memory.host import moved
+from gpmr.model.data.blocks import NO_PAIRS, Block
+from gpmr.tasks.base.block_store import Collector, Computed, Store
+from gpmr.tasks.base.context import Job
+from gpmr.tasks.shuffle.runs import Part, Range, Run, Sampled, cut_into_ranges
 
 Give = Callable[..., object]
 """Takes a block of the result, and perhaps its pairs' shards."""

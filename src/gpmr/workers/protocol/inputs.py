@@ -11,16 +11,16 @@ from itertools import groupby
 from operator import attrgetter, methodcaller
 from typing import Any
 
-from gpmr.devices.chunks import BlockSource
-from gpmr.io import ahead
-from gpmr.io.cached import Kept, Lodged
-from gpmr.model.frozen import frozen
+from gpmr.devices.memory.block_source import BlockSource
+from gpmr.io.fs import prefetch
+from gpmr.io.memory.cached import Kept, Lodged
 from gpmr.model.sources import Layout, Sizing, Source, Split, Unopened
-from gpmr.orders.outputs import Piece
-from gpmr.orders.selections import Held, Rows, Selection
-from gpmr.orders.shelf import Request
-from gpmr.tasks.job import Job
-from gpmr.tasks.storing import Store
+from gpmr.model.support.frozen import frozen
+from gpmr.tasks.base.block_store import Store
+from gpmr.tasks.base.context import Job
+from gpmr.workers.protocol.output_store import Request
+from gpmr.workers.protocol.outputs import Piece
+from gpmr.workers.protocol.selections import Held, Rows, Selection
 
 Manifest = dict[str, list[Held]]
 """Where some outputs are, by the workers that hold them."""
@@ -66,7 +66,7 @@ class Inputs:
         # In an order of its own, or every worker would turn to the same holder at once.
         store, holders = Store.of(self.job), random.sample(list(manifest), len(manifest))
         with self.job.stage("shuffle"):
-            parts = ahead.mapped(take, holders) if len(holders) > 1 else map(take, holders)
+            parts = prefetch.mapped(take, holders) if len(holders) > 1 else map(take, holders)
             return sorted((piece for part in parts for piece in part), key=attrgetter("position"))
 
     def splits(self, items: list[Any], sizing: Sizing) -> Iterator[Split]:
@@ -74,7 +74,7 @@ class Inputs:
         for are_slow, alike in groupby(items, _is_unopened):
             parts, threads = list(map(opened, alike)), sizing.lanes if are_slow else 1
             size_of = methodcaller("held_bytes")
-            yield from ahead.chained(parts, size_of, threads=threads, room=sizing.ahead)
+            yield from prefetch.chained(parts, size_of, threads=threads, room=sizing.ahead)
 
     def _opened(self, item: Any, sizing: Sizing) -> Iterator[Split]:
         if isinstance(item, Unopened):

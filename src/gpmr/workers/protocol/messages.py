@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, Generic, Protocol, TypeVar
 
-from gpmr.devices.base import Allowance
-from gpmr.model.frozen import frozen
-from gpmr.model.notices import Notice
-from gpmr.model.partial import Tally
+from gpmr.devices.base.device import Allowance
+from gpmr.model.outcomes.partial import Tally
 from gpmr.model.sources import PairRows
+from gpmr.model.support.frozen import frozen
+from gpmr.model.support.notices import Notice
 
 T_co = TypeVar("T_co", covariant=True)
 

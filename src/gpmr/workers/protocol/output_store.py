@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from dataclasses import field
 from typing import NamedTuple
 
-from gpmr.devices.space import Space, moved_block
-from gpmr.io import saved
-from gpmr.model.frozen import frozen
-from gpmr.orders.messages import Missing
-from gpmr.orders.outputs import Output, Piece
-from gpmr.orders.selections import Held, Selection
+from gpmr.devices.memory.host import Space, moved_block
+from gpmr.io import checkpoint_file
+from gpmr.model.support.frozen import frozen
+from gpmr.workers.protocol.messages import Missing
+from gpmr.workers.protocol.outputs import Output, Piece
+from gpmr.workers.protocol.selections import Held, Selection
 
 _PAGE = 8 << 20  # so that several on their way fit even a small object store
 
@@ -84,7 +84,7 @@ class Shelf:
     def _output(self, name: str) -> Output:
         """Any worker can stand in for the one that wrote a checkpoint's file."""
         if name not in self._outputs and os.path.isabs(name):
-            self.put(name, Output([Piece(*entry) for entry in saved.read(name)]))
+            self.put(name, Output([Piece(*entry) for entry in checkpoint_file.read(name)]))
         try:
             return self._outputs[name][0]
         except KeyError:

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpmr.devices.chunks import joint_layout
-from gpmr.devices.narrow import Narrow
-from gpmr.devices.space import Space, moved_block
-from gpmr.io.arrays import is_on_gpu
-from gpmr.model.blocks import Block
+from gpmr.devices.memory.block_source import joint_layout
+from gpmr.devices.memory.host import Space, moved_block
+from gpmr.devices.memory.packed_ints import Narrow
+from gpmr.io.memory.arrays import is_on_gpu
+from gpmr.model.data.blocks import Block
 from gpmr.model.sources import PairRows
-from gpmr.orders.messages import Summary
-from gpmr.tasks.storing import Computed
+from gpmr.tasks.base.block_store import Computed
+from gpmr.workers.protocol.messages import Summary
 
 
 class Piece(NamedTuple):

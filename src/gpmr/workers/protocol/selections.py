@@ -7,14 +7,14 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from gpmr.devices import sorting
-from gpmr.devices.space import Space, moved
-from gpmr.model.blocks import Block
-from gpmr.model.frozen import frozen
-from gpmr.orders.messages import Parcel
-from gpmr.orders.outputs import Output, Piece
-from gpmr.tasks import placing
-from gpmr.tasks.storing import Computed
+from gpmr.devices.memory import sorting
+from gpmr.devices.memory.host import Space, moved
+from gpmr.model.data.blocks import Block
+from gpmr.model.support.frozen import frozen
+from gpmr.tasks.base.block_store import Computed
+from gpmr.tasks.reduce import partitioner
+from gpmr.workers.protocol.messages import Parcel
+from gpmr.workers.protocol.outputs import Output, Piece
 
 
 class Held(NamedTuple):
@@ -72,7 +72,7 @@ class InShards:
     def of(self, space: Space, output: Output, held: Held) -> Iterator[Piece]:
         if self.shards > 1 and output.pieces and output.pieces[0].places is None:
             computed = Computed(space, [p.block for p in output.pieces], shards=self.shards)
-            placing.place_in_ranges(computed, held.before, self.total)
+            partitioner.place_in_ranges(computed, held.before, self.total)
             output.pieces = Output.of(computed).pieces
         for piece in output.pieces:
             if len(self.chosen) == self.shards:

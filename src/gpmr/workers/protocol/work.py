@@ -13,22 +13,22 @@ from typing import Any
 
 import numpy as np
 
-from gpmr.devices.space import HOST
-from gpmr.io import output, writers
-from gpmr.model import encoding
+from gpmr.devices.memory.host import HOST
+from gpmr.io.write import atomic_output, formats
+from gpmr.model.data import encoding
 from gpmr.model.errors import OutputError
 from gpmr.model.plan import ChunkMapper, Feed, Mapper, Reduction, Scan
-from gpmr.orders.inputs import Inputs, Manifest, Portion, Stretch
-from gpmr.orders.messages import Parcel
-from gpmr.orders.outputs import Output, Piece
-from gpmr.orders.selections import InShards, Keys
-from gpmr.results import sheets
-from gpmr.results.sheets import Form, Shards
+from gpmr.results import to_rows
+from gpmr.results.to_rows import Form, Shards
 from gpmr.tasks import pipeline
+from gpmr.tasks.base.block_store import Computed
 from gpmr.tasks.pipeline import Shortcut
-from gpmr.tasks.runs import Part, Run
-from gpmr.tasks.scanning import Sweeps
-from gpmr.tasks.storing import Computed
+from gpmr.tasks.reduce.scan import Sweeps
+from gpmr.tasks.shuffle.runs import Part, Run
+from gpmr.workers.protocol.inputs import Inputs, Manifest, Portion, Stretch
+from gpmr.workers.protocol.messages import Parcel
+from gpmr.workers.protocol.outputs import Output, Piece
+from gpmr.workers.protocol.selections import InShards, Keys
 
 _TELLING = 200_000  # pairs; what "auto" chooses for so many holds for the worker's later tasks
 _SAMPLED_BYTES = 512  # of a key; those that agree this far are reduced by one task
@@ -127,9 +127,9 @@ class Survey(Work):
         computed = Computed(inputs.job.space, [piece.block for piece in pieces])
         with inputs.job.stage("write"):
             if self.form is None:
-                return sheets.outline_of(computed)
-            sheet = sheets.sheet_of(computed, shards.names, self.form)
-            return writers.types_of(shards.folder, shards.format, sheet)
+                return to_rows.outline_of(computed)
+            sheet = to_rows.sheet_of(computed, shards.names, self.form)
+            return formats.types_of(shards.folder, shards.format, sheet)
 
 
 @dataclass
@@ -148,11 +148,11 @@ class Write(Work):
         pieces, chosen = inputs.gather(manifest.open(), wanted), wanted.chosen
         places = [p.places - chosen.start for p in pieces] if len(chosen) > 1 else None
         computed = Computed(inputs.job.space, [piece.block for piece in pieces], places=places)
-        sheet = replace(sheets.sheet_of(computed, shards.names, self.form), types=self.types)
-        with inputs.job.stage("write"), output.explaining(shards.folder):
+        sheet = replace(to_rows.sheet_of(computed, shards.names, self.form), types=self.types)
+        with inputs.job.stage("write"), atomic_output.explaining(shards.folder):
             os.mkdir(folder := os.path.join(self.attempts, name := uuid.uuid4().hex))
-            sinks = output.shard_files(folder, chosen, wanted.shards, shards.format.ending)
-            writers.write(shards.folder, shards.format, sheets.placed(sheet, computed), sinks)
+            sinks = atomic_output.shard_files(folder, chosen, wanted.shards, shards.format.ending)
+            formats.write(shards.folder, shards.format, to_rows.placed(sheet, computed), sinks)
         return name
 
 

@@ -16,14 +16,16 @@ import ray
 from ray.exceptions import RayError
 
 from gpmr.closures import logs
-from gpmr.devices import discovery, pickling
-from gpmr.io import ahead, paths, remote, url_settings, versions
-from gpmr.model import notices, pickles
+from gpmr.devices import discovery
+from gpmr.devices.python import pickling
+from gpmr.io.fs import paths, prefetch, remote, url_settings, versions
+from gpmr.model import pickles
 from gpmr.model.errors import DeviceError, Error, NotFound, PassingError
-from gpmr.orders.messages import Card, Missing, Order, Parcel, Trouble
-from gpmr.orders.outputs import Piece
-from gpmr.orders.shelf import Page, Request
-from gpmr.workers.ray import files, modules, shipping
+from gpmr.model.support import notices
+from gpmr.workers.protocol.messages import Card, Missing, Order, Parcel, Trouble
+from gpmr.workers.protocol.output_store import Page, Request
+from gpmr.workers.protocol.outputs import Piece
+from gpmr.workers.ray import files, modules, serialization
 from gpmr.workers.settings import Settings
 from gpmr.workers.worker import Worker
 
@@ -109,7 +111,7 @@ class GpmrWorker:
 
     @ray.method(concurrency_group="serve")
     def page(self, request: Request, number: int) -> Any:
-        return shipping.packed(self._worker.shelf.page(request, number))
+        return serialization.packed(self._worker.shelf.page(request, number))
 
     @ray.method(concurrency_group="serve")
     def listing(self, folder: str, name: str, digest: str) -> files.Listing | None:
@@ -133,7 +135,7 @@ class GpmrWorker:
     def _reach(self, holder: str, request: Request) -> Iterator[tuple[Piece, bool]]:
         fetch = partial(page_of, holder, self._directory.workers.get(holder), request)
         first = fetch(0)
-        for page in chain([first], ahead.mapped(fetch, range(1, first.among))):
+        for page in chain([first], prefetch.mapped(fetch, range(1, first.among))):
             yield from ((piece, True) for piece in page.pieces)
 
     def _borrow(self, nodes: tuple[int, ...], path: str, offset: int, size: int) -> bytes:
@@ -145,7 +147,7 @@ class GpmrWorker:
 def borrow(lenders: list[Any], folder: str, path: str, offset: int, size: int) -> bytes:
     for lender in lenders:
         try:
-            data: bytes = shipping.got(lender.read.remote(folder, path, offset, size))
+            data: bytes = serialization.got(lender.read.remote(folder, path, offset, size))
             return data
         except OSError as error:
             raise paths.unreadable(path, getattr(error, "cause", error)) from None
@@ -159,7 +161,7 @@ def page_of(holder: str, peer: Any, request: Request, number: int) -> Page:
     if peer is None:
         raise Missing(holder)
     try:
-        page: Page = shipping.unpacked(shipping.got(peer.page.remote(request, number)))
+        page: Page = serialization.unpacked(serialization.got(peer.page.remote(request, number)))
     except Error as error:  # Ray raises the holder's own under the same class
         raise getattr(error, "cause", error) from None
     except RayError as error:

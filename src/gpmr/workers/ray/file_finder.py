@@ -8,7 +8,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
 
-from gpmr.io import paths, remote
+from gpmr.io.fs import paths, remote
 from gpmr.model.errors import Error, InputError, NotFound
 from gpmr.model.sources import STDIN
 from gpmr.workers.ray import actor, files

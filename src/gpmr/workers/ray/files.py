@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from fsspec import AbstractFileSystem
 
-from gpmr.io import paths
+from gpmr.io.fs import paths
 from gpmr.model.errors import InputError
 
 Listing = list[tuple[str, int | None, str]]

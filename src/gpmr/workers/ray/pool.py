@@ -25,15 +25,15 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from gpmr.closures import logs, process, scope
 from gpmr.model.errors import Error
-from gpmr.orders.messages import Order, Parcel
-from gpmr.orders.shelf import Page, Request
-from gpmr.orders.work import Work
 from gpmr.workers.pool import Answered, Event, Joined, Lost, Pool
+from gpmr.workers.protocol.messages import Order, Parcel
+from gpmr.workers.protocol.output_store import Page, Request
+from gpmr.workers.protocol.work import Work
 from gpmr.workers.ray import actor, connection
 from gpmr.workers.ray.actor import Context, Directory
 from gpmr.workers.ray.files import NodeFile
 from gpmr.workers.ray.modules import Modules
-from gpmr.workers.ray.shipping import Enclosed, Shipped, ShippedWork
+from gpmr.workers.ray.serialization import Enclosed, Shipped, ShippedWork
 from gpmr.workers.settings import Settings
 
 T = TypeVar("T")

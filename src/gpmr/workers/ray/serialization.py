@@ -20,14 +20,14 @@ import ray
 
 from gpmr.closures import snapshot
 from gpmr.closures.scope import Scope
-from gpmr.compiler import source
-from gpmr.devices import pickling
-from gpmr.io.paths import Handle
+from gpmr.compiler.analysis import source
+from gpmr.devices.python import pickling
+from gpmr.io.fs.paths import Handle
 from gpmr.model import pickles
-from gpmr.model.frozen import frozen
 from gpmr.model.sources import Split
-from gpmr.orders.messages import Parcel
-from gpmr.orders.work import Work
+from gpmr.model.support.frozen import frozen
+from gpmr.workers.protocol.messages import Parcel
+from gpmr.workers.protocol.work import Work
 
 _INLINE = 64 << 10
 _MOST_OPEN = 8

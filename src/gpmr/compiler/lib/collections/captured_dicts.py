@@ -1,4 +1,4 @@
-"""Sets and dicts as side data: hashed on the host at each run, and laid out as kernels/dict.h says.
+"""Sets and dicts as side data: hashed on the host at each run, and laid out as kernels/runtime/dict.h says.
 
 An entry is its hash, and the offsets of its key's row and of its value's.
 """
@@ -11,13 +11,16 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from gpmr.compiler import hashing, indexing, kinds, stored
-from gpmr.compiler.emitter import Emitter
-from gpmr.compiler.kinds import Handler, Kind
-from gpmr.compiler.mappings import MISSING_KEY, SETS, Keyed
-from gpmr.compiler.values import NONE, Unsupported, Value, boolean, constant_of, integer
-from gpmr.model import inference, rows, types
-from gpmr.model.frozen import frozen
+from gpmr.compiler.core import type_impls
+from gpmr.compiler.core.emitter import Emitter
+from gpmr.compiler.core.type_impls import Handler, Kind
+from gpmr.compiler.core.values import NONE, Unsupported, Value, boolean, constant_of, integer
+from gpmr.compiler.lib.collections import hashing
+from gpmr.compiler.lib.collections.dict_reading import MISSING_KEY, SETS, Keyed
+from gpmr.compiler.ops import indexing, read_rows
+from gpmr.model import types
+from gpmr.model.data import inference, rows
+from gpmr.model.support.frozen import frozen
 from gpmr.model.types import Type
 
 CLASSES = (*SETS, dict, Counter, defaultdict, OrderedDict)
@@ -97,13 +100,13 @@ class Lookup(Keyed):
 
     def key_at(self, e: Emitter, value: Value, entry: str) -> Value:
         row = e.variable("const u8*", f"{value.code} + read<u64>({entry} + 8)")
-        return stored.read_row(e, self.shape.keys, f"(u64){row}", row)
+        return read_rows.read_row(e, self.shape.keys, f"(u64){row}", row)
 
     def value_at(self, e: Emitter, value: Value, entry: str) -> Value:
         row = e.variable("const u8*", f"{value.code} + read<u64>({entry} + 16)")
         if isinstance(type_ := self.shape.values, types.Tuple) and self.shape.fields:
             return Value(types.Custom(_Fields(types.Tuple(type_.items, self.shape.fields))), row)
-        return stored.read_row(e, type_, f"(u64){row}", row)
+        return read_rows.read_row(e, type_, f"(u64){row}", row)
 
     def assign(self, e: Emitter, value: Value, index: Value, item: Value) -> None:
         raise Unsupported(f"changing a {self} that the function did not make")
@@ -114,7 +117,9 @@ def _get(e: Emitter, whole: Value, name: Value, default: Value = NONE, /) -> Val
 
 
 def _field(e: Emitter, whole: Value, name: Value) -> Value | None:
-    row = stored.read_row(e, kinds.as_(_Fields, whole).row, f"(u64){whole.code}", whole.code)
+    row = read_rows.read_row(
+        e, type_impls.as_(_Fields, whole).row, f"(u64){whole.code}", whole.code
+    )
     return indexing.field(constant_of(name, "a key of a dict within a dict"), row)
 
 

@@ -7,14 +7,16 @@ from collections import Counter
 from collections.abc import Callable
 from functools import partial
 
-from gpmr.compiler import comparisons, hashing, kinds
-from gpmr.compiler.accesses import Use
-from gpmr.compiler.emitter import Emitter, Label, Pull
-from gpmr.compiler.kinds import Handler, Kind, from_recipes, in_python
-from gpmr.compiler.recipes import counters, dicts, sets
-from gpmr.compiler.values import NONE, Unsupported, Value, boolean, integer, static, tuple_of
+from gpmr.compiler.core import type_impls
+from gpmr.compiler.core.access_log import Use
+from gpmr.compiler.core.emitter import Emitter, Label, Pull
+from gpmr.compiler.core.type_impls import Handler, Kind, from_recipes, in_python
+from gpmr.compiler.core.values import NONE, Unsupported, Value, boolean, integer, static, tuple_of
+from gpmr.compiler.lib.collections import hashing
+from gpmr.compiler.ops import comparisons
+from gpmr.compiler.prelude import counters, dicts, sets
 from gpmr.model import types
-from gpmr.model.frozen import frozen
+from gpmr.model.support.frozen import frozen
 
 SETS = (set, frozenset)
 MISSING_KEY = "a key is missing"
@@ -28,12 +30,12 @@ class _SetLike(Kind):
     def binary(self, e: Emitter, symbol: str, a: Value, b: Value) -> Value | None:
         if symbol not in _SET_OPERATORS or not (_is_set_like(a) and _is_set_like(b)):
             return None
-        has_view = not (kinds.class_of(a) in SETS and kinds.class_of(b) in SETS)
+        has_view = not (type_impls.class_of(a) in SETS and type_impls.class_of(b) in SETS)
         if has_view and symbol == "&":
             return e.call(
-                static(sets.shared_keys), *((b, a) if kinds.class_of(a) in SETS else (a, b))
+                static(sets.shared_keys), *((b, a) if type_impls.class_of(a) in SETS else (a, b))
             )
-        if has_view and kinds.class_of(a) is frozenset:  # the view's operator gives a set
+        if has_view and type_impls.class_of(a) is frozenset:  # the view's operator gives a set
             a = e.call(static(set), a)
         return e.call(static(getattr(sets, _SET_OPERATORS[symbol])), a, b)
 
@@ -41,7 +43,7 @@ class _SetLike(Kind):
         if _is_set_like(a) and _is_set_like(b):
             a, b = (b, a) if symbol[0] == ">" else (a, b)
             test = sets.same_members if symbol in ("==", "!=") else _SUBSETS[symbol[1:]]
-        elif kinds.class_of(a) is kinds.class_of(b) is dict and symbol in ("==", "!="):
+        elif type_impls.class_of(a) is type_impls.class_of(b) is dict and symbol in ("==", "!="):
             test = dicts.same_entries
         else:
             return None
@@ -50,8 +52,8 @@ class _SetLike(Kind):
 
 
 def _is_set_like(value: Value) -> bool:
-    kind = kinds.of(value)
-    return kinds.class_of(value) in SETS or (isinstance(kind, View) and kind.which == "keys")
+    kind = type_impls.of(value)
+    return type_impls.class_of(value) in SETS or (isinstance(kind, View) and kind.which == "keys")
 
 
 class Keyed(_SetLike, ABC):
@@ -147,13 +149,13 @@ class Keyed(_SetLike, ABC):
 
 
 def _get(e: Emitter, whole: Value, key: Value, default: Value = NONE, /) -> Value:
-    kind, default = kinds.as_(Keyed, whole), e.lasting(default)
+    kind, default = type_impls.as_(Keyed, whole), e.lasting(default)
     entry, _ = kind.find(e, whole, key)
     return e.either(entry, partial(kind.value_at, e, whole, entry), lambda: default)
 
 
 def _view(which: str, whole: Value) -> Value:
-    return Value(types.Custom(View(kinds.as_(Keyed, whole), which)), whole.code)
+    return Value(types.Custom(View(type_impls.as_(Keyed, whole), which)), whole.code)
 
 
 def _viewed(which: str, e: Emitter, whole: Value, /) -> Value:

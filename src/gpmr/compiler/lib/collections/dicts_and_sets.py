@@ -6,16 +6,18 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 from functools import partial
 
-from gpmr.compiler import cells, hashing, kinds, lists
-from gpmr.compiler.accesses import Use
-from gpmr.compiler.emitter import Emitter, Label, Pull
+from gpmr.compiler.core import type_impls
+from gpmr.compiler.core.access_log import Use
+from gpmr.compiler.core.emitter import Emitter, Label, Pull
+from gpmr.compiler.core.type_impls import Handler, from_recipes
+from gpmr.compiler.core.values import NONE, Unsupported, Value, static
 from gpmr.compiler.frames import Function
-from gpmr.compiler.kinds import Handler, from_recipes
-from gpmr.compiler.mappings import MISSING_KEY, SETS, Keyed
-from gpmr.compiler.recipes import basics, counters, dicts, sets
-from gpmr.compiler.values import NONE, Unsupported, Value, static
+from gpmr.compiler.lib.collections import hashing, lists
+from gpmr.compiler.lib.collections.dict_reading import MISSING_KEY, SETS, Keyed
+from gpmr.compiler.ops import cells
+from gpmr.compiler.prelude import basics, counters, dicts, sets
 from gpmr.model import types
-from gpmr.model.stops import Stop
+from gpmr.model.outcomes.stops import Stop
 
 _IN_PLACE = {"|": "update", "&": "intersection_update", "-": "difference_update"}
 
@@ -117,7 +119,7 @@ class Made(Keyed):
     def in_place(self, e: Emitter, symbol: str, value: Value, operand: Value) -> Value | None:
         if self.python_class is frozenset:
             return None
-        alike = kinds.class_of(operand) in SETS and self.python_class is set
+        alike = type_impls.class_of(operand) in SETS and self.python_class is set
         if not (alike and symbol in _IN_PLACE) and (symbol, self.python_class) != ("|", dict):
             raise Unsupported(f"`{symbol}=` on a {self} and {operand.type}")
         e.call_method(value, _IN_PLACE[symbol], operand)
@@ -139,20 +141,20 @@ class Made(Keyed):
 
 
 def _clear(e: Emitter, whole: Value, /) -> None:
-    e.access(Use.WRITE, kinds.of(whole))
+    e.access(Use.WRITE, type_impls.of(whole))
     e.emit(f"{whole.code}->clear();")
 
 
 def _remove(required: bool, e: Emitter, whole: Value, key: Value, /) -> None:
-    entry, _ = kinds.as_(Keyed, whole).find(e, whole, key)
+    entry, _ = type_impls.as_(Keyed, whole).find(e, whole, key)
     if required:
         e.require(entry, MISSING_KEY, KeyError)
-    e.access(Use.WRITE, kinds.of(whole))
+    e.access(Use.WRITE, type_impls.of(whole))
     e.emit(f"if ({entry}) {whole.code}->remove({entry});")
 
 
 def new(e: Emitter, class_: type) -> Value:
-    e.headers.add("dict.h")
+    e.headers.add("runtime/dict.h")
     site = e.sites.at((e.where, class_), partial(Made, class_, e.where))
     e.access(Use.CREATE, site)
     return e.attempt(types.Custom(site), "make", "run", fails=Stop.SCRATCH_FULL)
@@ -160,7 +162,7 @@ def new(e: Emitter, class_: type) -> Value:
 
 def put(e: Emitter, whole: Value, key: Value, item: Value = NONE, /) -> None:
     """Even into a frozenset, which is how one is built."""
-    kinds.as_(Made, whole).put(e, whole, key, item)
+    type_impls.as_(Made, whole).put(e, whole, key, item)
 
 
 def shuffle(e: Emitter, whole: Value, /) -> None:
@@ -168,7 +170,7 @@ def shuffle(e: Emitter, whole: Value, /) -> None:
 
 
 def _empty_like(e: Emitter, whole: Value, /) -> Value:
-    if (class_ := kinds.class_of(whole)) is defaultdict:
+    if (class_ := type_impls.class_of(whole)) is defaultdict:
         raise Unsupported("a copy of a defaultdict", advice="copy it with dict()")
     return new(e, class_ if class_ in (frozenset, dict, Counter) else set)
 
@@ -196,7 +198,7 @@ def _defaultdict(e: Emitter, factory: Value, given: Value | None = None, /, **mo
         raise Unsupported(f"a defaultdict whose factory is {factory.type}")
     where, e.where = e.where, (e.where, getattr(factory.thing, "definition", factory.thing))
     made = _construct(defaultdict, dicts.update, e, given, **more)
-    site = kinds.as_(Made, made)
+    site = type_impls.as_(Made, made)
     site.factory, e.where = factory, where
     if isinstance(factory.thing, Function) and (stamp := factory.thing.closure_stamp()):
         site.closure = e, stamp

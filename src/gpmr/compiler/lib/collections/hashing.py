@@ -1,4 +1,4 @@
-"""The hashes of kernels/dict.h, in compiled code and for side data, and those of CPython."""
+"""The hashes of kernels/runtime/dict.h, in compiled code and for side data, and those of CPython."""
 
 from __future__ import annotations
 
@@ -7,13 +7,15 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gpmr.compiler import iteration, kinds
-from gpmr.compiler.emitter import Emitter, Label
-from gpmr.compiler.values import INTEGERS, TEXTS, Unsupported, Value, cpp_type
-from gpmr.model import rows, types
-from gpmr.model.encoding import scrambled
-from gpmr.model.rows import Indices, Words
-from gpmr.model.stops import Stop
+from gpmr.compiler.core import type_impls
+from gpmr.compiler.core.emitter import Emitter, Label
+from gpmr.compiler.core.values import INTEGERS, TEXTS, Unsupported, Value, cpp_type
+from gpmr.compiler.ops import iteration
+from gpmr.model import types
+from gpmr.model.data import rows
+from gpmr.model.data.encoding import scrambled
+from gpmr.model.data.rows import Indices, Words
+from gpmr.model.outcomes.stops import Stop
 from gpmr.model.types import INT, Tuple, Type, Union
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
@@ -22,20 +24,20 @@ _IS_KNOWN_PYTHON = sys.implementation.name == "cpython" and sys.hash_info.width 
 
 
 def of_key(e: Emitter, key: Value) -> str:
-    e.headers.add("dict.h")
+    e.headers.add("runtime/dict.h")
     return e.variable("u64", f"final_hash({_hashed(e, e.lasting(key))})")
 
 
 def _hashed(e: Emitter, key: Value) -> str:
     def plain(part: Value) -> Value:
-        if found := kinds.ask((part,), lambda kind: kind.hashed(e, part)):
+        if found := type_impls.ask((part,), lambda kind: kind.hashed(e, part)):
             return found
         if part.kind == "float":
             e.require(f"!is_nan({part.code})", "NaN is in a set, or is a key of a dict")
         if part.kind in ("None", "float", *INTEGERS, *TEXTS):
             whole = part.kind in ("None", *INTEGERS)
             return e.compute(INT, part.code or "0" if whole else f"hash_of({part.code})")
-        if kinds.class_of(part) is not tuple:
+        if type_impls.class_of(part) is not tuple:
             raise Unsupported(f"{part.type} in a set, or as a key of a dict")
         total = e.compute(INT, "0")
 
@@ -119,7 +121,7 @@ def in_set_order(
             code = f"python_hash_with({code}, {e.dispatch(python_hash, item).code})"
         return e.compute(INT, f"python_tuple_hash({code}, {len(key.parts)})")
 
-    e.headers.add("set_order.h")
+    e.headers.add("runtime/set_order.h")
     reason = f"a set of numbers was not built an item at a time; {_SORT_FIRST}"
     e.require(f"!{whole.code}->shuffled || {whole.code}->entries.length < 2", reason)
     order, entry, count = e.variable("SetOrder"), e.variable("u64"), f"{whole.code}->count"

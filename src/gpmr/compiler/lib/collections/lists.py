@@ -12,12 +12,11 @@ from functools import partial
 from types import BuiltinFunctionType, FunctionType
 from typing import ClassVar
 
-from gpmr.compiler import arrays, cells, comparisons, indexing, iteration, kinds
-from gpmr.compiler.accesses import Use
-from gpmr.compiler.emitter import Emitter, Label, Pull, Stream
-from gpmr.compiler.kinds import Handler, Kind, from_recipes
-from gpmr.compiler.recipes import sequences
-from gpmr.compiler.values import (
+from gpmr.compiler.core import type_impls
+from gpmr.compiler.core.access_log import Use
+from gpmr.compiler.core.emitter import Emitter, Label, Pull, Stream
+from gpmr.compiler.core.type_impls import Handler, Kind, from_recipes
+from gpmr.compiler.core.values import (
     INTEGERS,
     NONE,
     Unsupported,
@@ -28,8 +27,10 @@ from gpmr.compiler.values import (
     static,
     tuple_of,
 )
+from gpmr.compiler.ops import arrays, cells, comparisons, indexing, iteration
+from gpmr.compiler.prelude import sequences
 from gpmr.model import types
-from gpmr.model.stops import Stop
+from gpmr.model.outcomes.stops import Stop
 
 _FALSE = boolean(False)
 
@@ -52,7 +53,7 @@ class Display(iteration.Display, Listed):
 
 
 def new(e: Emitter, purpose: Hashable = "") -> Value:
-    e.headers.add("list.h")
+    e.headers.add("runtime/list.h")
     site = e.sites.at((e.where, list, purpose), Built)
     e.access(Use.CREATE, site)
     return e.attempt(types.Custom(site), "make", "run", fails=Stop.SCRATCH_FULL)
@@ -71,7 +72,7 @@ def append(e: Emitter, whole: Value, item: Value, /) -> None:
 
 def view(e: Emitter, whole: Value, kind: str = "list") -> Value:
     """Its cells as they are now."""
-    e.access(Use.READ, site := kinds.as_(Built, whole))
+    e.access(Use.READ, site := type_impls.as_(Built, whole))
     return e.compute(cells.Cells(kind, site.element), f"{whole.code}->cells({site.size})")
 
 
@@ -84,7 +85,7 @@ def held(e: Emitter, item: Value) -> Value:
         thing = type_.thing if isinstance(type_, types.Static) else None
         if thing and not (
             isinstance(thing, type | FunctionType | BuiltinFunctionType)
-            or kinds.is_compiled_in(thing)
+            or type_impls.is_compiled_in(thing)
         ):
             raise Unsupported(f"{thing} in a list, set or dict")
 
@@ -94,7 +95,7 @@ def held(e: Emitter, item: Value) -> Value:
 
 
 def _changing(e: Emitter, whole: Value) -> Built:
-    e.access(Use.WRITE, site := kinds.as_(Built, whole))
+    e.access(Use.WRITE, site := type_impls.as_(Built, whole))
     if site.given:
         e.require(f"!{whole.code}->given", "a list is changed after it was given in a pair")
     return site
@@ -170,7 +171,7 @@ _SIDES = ("left", "right"), ("right", "left")
 
 def _refuse_nans(e: Emitter, value: Value, above: tuple[types.Type, ...] = ()) -> None:
     def plain(part: Value) -> None:
-        class_ = kinds.class_of(part)
+        class_ = type_impls.class_of(part)
         if part.kind == "float":
             e.require(f"!is_nan({part.code})", "NaN is sorted")
         elif class_ in (set, frozenset) or part.type in above:
@@ -185,7 +186,7 @@ def _refuse_nans(e: Emitter, value: Value, above: tuple[types.Type, ...] = ()) -
 
 
 def _thaw(e: Emitter, whole: Value, /, *rest: Value, **named: Value) -> None:
-    if kinds.class_of(whole) is not list:
+    if type_impls.class_of(whole) is not list:
         raise Unsupported("changing a tuple")
     if whole.type in e.sites.thawed:
         raise Unsupported(
@@ -202,14 +203,14 @@ class Sequences(Kind):
 
     def binary(self, e: Emitter, symbol: str, a: Value, b: Value) -> Value | None:
         whole, other = (b, a) if a.kind in INTEGERS else (a, b)
-        class_ = kinds.class_of(whole)
+        class_ = type_impls.class_of(whole)
         if symbol == "*" and other.kind in INTEGERS and not other.dtype:
             if whole.kind == "tuple" and other.const is not None and other.const <= 32:
                 return tuple_of(whole.parts * other.const)
             made = e.call(static(sequences.repeated), whole, other)
         elif (
             symbol == "+"
-            and kinds.class_of(a) is kinds.class_of(b)
+            and type_impls.class_of(a) is type_impls.class_of(b)
             and not a.kind == b.kind == "tuple"
         ):
             made = e.call(static(sequences.joined), a, b)
@@ -218,7 +219,7 @@ class Sequences(Kind):
         return made if class_ is list else view(e, made, "tuple")
 
     def compare(self, e: Emitter, symbol: str, a: Value, b: Value) -> Value | None:
-        if kinds.class_of(a) is not kinds.class_of(b) or a.kind == b.kind == "tuple":
+        if type_impls.class_of(a) is not type_impls.class_of(b) or a.kind == b.kind == "tuple":
             return None
         if symbol not in ("==", "!="):
             return e.call(static(sequences.in_order), static(comparisons.ORDERS[symbol]), a, b)
@@ -326,8 +327,8 @@ def _sorted(e: Emitter, iterable: Value, /, *, key: Value = NONE, reverse: Value
     return made
 
 
-kinds.register("tuple", Sequences())
-kinds.register("list", _ListViews())
+type_impls.register("tuple", Sequences())
+type_impls.register("list", _ListViews())
 
 FUNCTIONS: dict[object, Callable[..., Value]] = {list: _list, sorted: _sorted, tuple: _tuple}
 """These get their arguments as they are, lazy ones included."""

@@ -8,11 +8,10 @@ from datetime import date, datetime, time, timedelta, timezone
 from functools import partial
 from typing import ClassVar
 
-from gpmr.compiler import date_text, kinds, moments, spans
-from gpmr.compiler.emitter import Emitter
-from gpmr.compiler.kinds import Handler, Kind
-from gpmr.compiler.moments import OUT_OF_RANGE, days, instant, local, name_of, offset
-from gpmr.compiler.values import (
+from gpmr.compiler.core import type_impls
+from gpmr.compiler.core.emitter import Emitter
+from gpmr.compiler.core.type_impls import Handler, Kind
+from gpmr.compiler.core.values import (
     NONE,
     NUMBERS,
     TEXTS,
@@ -23,6 +22,15 @@ from gpmr.compiler.values import (
     integer,
     misfit,
     tuple_of,
+)
+from gpmr.compiler.lib.datetime import components, parse_format, timedeltas
+from gpmr.compiler.lib.datetime.components import (
+    OUT_OF_RANGE,
+    days,
+    instant,
+    local,
+    name_of,
+    offset,
 )
 from gpmr.model import types
 from gpmr.model.types import AWARE, DATE, DATETIME, FLOAT, INT, TIMEDELTA
@@ -43,13 +51,13 @@ _CLOCK |= {"microsecond": "% SECOND"}
 
 
 def _compute(e: Emitter, type_: types.Type, code: str) -> Value:
-    e.headers.add("calendar.h")
+    e.headers.add("datetime/calendar.h")
     return e.compute(type_, code)
 
 
 def _small_ints(e: Emitter, *fields: Value) -> list[str]:
     """Past a C int, the error is an OverflowError."""
-    e.headers.add("calendar.h")
+    e.headers.add("datetime/calendar.h")
     codes = list(map(as_int, fields))
     e.require(" && ".join(f"{code} == (int){code}" for code in codes), OUT_OF_RANGE)
     return codes
@@ -93,7 +101,7 @@ def _combine(e: Emitter, date: Value, time: Value, tzinfo: Value = NONE) -> Valu
     if date.type not in (DATE, DATETIME, AWARE) or name_of(time) != "time":
         raise misfit("combine()", date, time)
     midnight = _compute(e, DATE, days(date))
-    return moments.in_zone(e, f"{local(midnight)} + {local(time)}", _zone(tzinfo))
+    return components.in_zone(e, f"{local(midnight)} + {local(time)}", _zone(tzinfo))
 
 
 def _timezone(e: Emitter, offset: Value) -> Value:
@@ -115,36 +123,36 @@ def _from_week(type_: types.Type, e: Emitter, year: Value, week: Value, day: Val
 
 
 def _from_utc_timestamp(e: Emitter, timestamp: Value, /) -> Value:
-    e.headers.add("calendar.h")
-    seconds = spans.number("fromtimestamp()", timestamp)
+    e.headers.add("datetime/calendar.h")
+    seconds = timedeltas.number("fromtimestamp()", timestamp)
     return e.attempt(DATETIME, "from_timestamp", seconds, fails=OUT_OF_RANGE)
 
 
 def _from_timestamp(e: Emitter, timestamp: Value, tz: Value = NONE) -> Value:
     utc = _from_utc_timestamp(e, timestamp)
     if tz.kind == "None":
-        return moments.as_utc(e, utc, "fromtimestamp()", _NAME_THE_ZONE)
-    return moments.seen_from(e, utc.code, _zone(tz))
+        return components.as_utc(e, utc, "fromtimestamp()", _NAME_THE_ZONE)
+    return components.seen_from(e, utc.code, _zone(tz))
 
 
 def _date_from_timestamp(e: Emitter, timestamp: Value, /) -> Value:
-    seconds = spans.number("fromtimestamp()", timestamp)
+    seconds = timedeltas.number("fromtimestamp()", timestamp)
     whole = Value(FLOAT, f"floor((double){seconds})")
     return _of_day(DATE, "{}", e, _from_timestamp(e, whole))
 
 
 def _astimezone(e: Emitter, value: Value, tz: Value = NONE) -> Value:
     if value.type != AWARE:
-        value = moments.as_utc(e, value, "astimezone()", _GIVE_A_ZONE)
-    e.headers.add("calendar.h")
+        value = components.as_utc(e, value, "astimezone()", _GIVE_A_ZONE)
+    e.headers.add("datetime/calendar.h")
     e.require(f"is_datetime({instant(value)})", OUT_OF_RANGE)
-    return moments.seen_from(e, instant(value), _zone(tz))
+    return components.seen_from(e, instant(value), _zone(tz))
 
 
 def _timestamp(e: Emitter, value: Value) -> Value:
     if value.type == AWARE:
         return _seconds(e, value)
-    utc = moments.as_utc(e, value, "timestamp()", _GIVE_A_ZONE).code
+    utc = components.as_utc(e, value, "timestamp()", _GIVE_A_ZONE).code
     return e.compute(FLOAT, f"whole_units({utc}, SECOND) + clock_of({utc}) % SECOND / 1e6")
 
 
@@ -166,13 +174,13 @@ def _replace(e: Emitter, value: Value, /, *first: Value, **named: Value) -> Valu
     if len(changed) < len(first) + len(named) or not changed.keys() <= set(names):
         raise Unsupported("these arguments of replace()")
     if changed.keys() == {"tzinfo"}:
-        return moments.in_zone(e, local(value), _zone(changed["tzinfo"]))
+        return components.in_zone(e, local(value), _zone(changed["tzinfo"]))
     return make(e, *(changed.get(name) or _field(e, value, name) for name in names)) or NONE
 
 
 def _field(e: Emitter, value: Value, name: str) -> Value | None:
     if value.type == TIMEDELTA:
-        return spans.field(e, value, name)
+        return timedeltas.field(e, value, name)
     if name not in _PARTS.get(name_of(value), (None, ()))[1]:
         return None
     if name == "tzinfo":
@@ -228,13 +236,16 @@ class _Times(Kind):
         return None
 
     def unary(self, e: Emitter, symbol: str, value: Value) -> Value | None:
-        return spans.unary(e, symbol, value)
+        return timedeltas.unary(e, symbol, value)
 
     def binary(self, e: Emitter, symbol: str, a: Value, b: Value) -> Value | None:
-        return spans.binary(e, symbol, a, b)
+        return timedeltas.binary(e, symbol, a, b)
 
 
-_AS_TEXT: dict[str, Handler] = {"isoformat": date_text.isoformat, "strftime": date_text.strftime}
+_AS_TEXT: dict[str, Handler] = {
+    "isoformat": parse_format.isoformat,
+    "strftime": parse_format.strftime,
+}
 
 
 class _Date(_Times):
@@ -262,12 +273,12 @@ class _Timedelta(_Times):
     methods: ClassVar[dict[str, Handler]] = {"total_seconds": _seconds}
 
 
-class _Time(moments.Brief, _Times):
+class _Time(components.Brief, _Times):
     python_class = time
     methods: ClassVar[dict[str, Handler]] = _AS_TEXT | {"replace": _replace}
 
 
-class _Zone(moments.Brief, _Times):
+class _Zone(components.Brief, _Times):
     python_class = timezone
 
 
@@ -278,28 +289,28 @@ _PARTS: dict[str, tuple[Handler, tuple[str, ...]]] = {
     **dict.fromkeys(("datetime", AWARE.kind), (_datetime, (*_CALENDAR, *_CLOCK, "tzinfo"))),
 }
 
-kinds.register(DATE, _Date())
-kinds.register(DATETIME, _Datetime())
-kinds.register(AWARE, _Datetime())
-kinds.register(TIMEDELTA, _Timedelta())
-kinds.register(time, _Time("time"))
-kinds.register(timezone, _Zone("timezone"))
+type_impls.register(DATE, _Date())
+type_impls.register(DATETIME, _Datetime())
+type_impls.register(AWARE, _Datetime())
+type_impls.register(TIMEDELTA, _Timedelta())
+type_impls.register(time, _Time("time"))
+type_impls.register(timezone, _Zone("timezone"))
 
 FUNCTIONS: dict[object, Handler] = {
     date: _date,
     date.fromisocalendar: partial(_from_week, DATE),
-    date.fromisoformat: partial(date_text.from_iso, False),
+    date.fromisoformat: partial(parse_format.from_iso, False),
     date.fromordinal: partial(_from_ordinal, DATE),
     date.fromtimestamp: _date_from_timestamp,
     datetime: _datetime,
     datetime.combine: _combine,
     datetime.fromisocalendar: partial(_from_week, DATETIME),
-    datetime.fromisoformat: partial(date_text.from_iso, True),
+    datetime.fromisoformat: partial(parse_format.from_iso, True),
     datetime.fromordinal: partial(_from_ordinal, DATETIME),
     datetime.fromtimestamp: _from_timestamp,
-    datetime.strptime: date_text.strptime,
+    datetime.strptime: parse_format.strptime,
     datetime.utcfromtimestamp: _from_utc_timestamp,
     time: _time,
-    timedelta: spans.make,
+    timedelta: timedeltas.make,
     timezone: _timezone,
 }

@@ -9,11 +9,12 @@ from __future__ import annotations
 import datetime
 import time
 
-from gpmr.compiler.emitter import Emitter
-from gpmr.compiler.kinds import Kind
-from gpmr.compiler.values import Unsupported, Value, integer
-from gpmr.model import times, types
-from gpmr.model.frozen import frozen
+from gpmr.compiler.core.emitter import Emitter
+from gpmr.compiler.core.type_impls import Kind
+from gpmr.compiler.core.values import Unsupported, Value, integer
+from gpmr.model import types
+from gpmr.model.data import times
+from gpmr.model.support.frozen import frozen
 from gpmr.model.types import AWARE, DATE, DATETIME
 
 OUT_OF_RANGE = "a date or time is out of range"
@@ -95,7 +96,7 @@ def as_utc(e: Emitter, naive: Value, what: str, advice: str) -> Value:
     """A naive datetime that stands for local time, which compiles only where that is UTC."""
     if time.tzname != ("UTC", "UTC") or time.timezone:
         raise Unsupported(f"{what} in a local zone other than UTC", advice=advice)
-    e.headers.add("calendar.h")
+    e.headers.add("datetime/calendar.h")
     around = (f"is_datetime({naive.code} {sign} 2 * DAY)" for sign in "+-")
     e.require(" && ".join(around), OUT_OF_RANGE)  # CPython looks there for a change of offset
     return naive

@@ -6,14 +6,14 @@ import locale
 import re
 from datetime import datetime
 
-from gpmr.compiler import moments
-from gpmr.compiler.emitter import Emitter
-from gpmr.compiler.values import Unsupported, Value, constant_of, flag, misfit
+from gpmr.compiler.core.emitter import Emitter
+from gpmr.compiler.core.values import Unsupported, Value, constant_of, flag, misfit
+from gpmr.compiler.lib.datetime import components
 from gpmr.model import types
-from gpmr.model.stops import Stop
+from gpmr.model.outcomes.stops import Stop
 from gpmr.model.types import AWARE, DATE, DATETIME, STR, TIMEDELTA
 
-# As in kernels/date_parse.h and kernels/date_format.h.
+# As in kernels/datetime/date_parse.h and kernels/datetime/date_format.h.
 _READ, _WRITTEN, _UNPADDED = "YymbBdjaAHIpMSfzZ%", "aAbBpfFRTzZ%", "YGymdejUWVuwHIMS"
 _IN_WORDS = "aAbBp"
 _TIMESPECS = {"auto": -1, "hours": 1, "minutes": 2, "seconds": 3}
@@ -52,7 +52,7 @@ def strftime(e: Emitter, value: Value, format: Value) -> Value:
     if format.known or not _is_english():
         known = [*(f"%{c}" for c in _WRITTEN + _UNPADDED), *(f"%-{c}" for c in _UNPADDED)]
         _check("strftime()", re.findall(r"%-?.?", constant_of(format, "a format")), known)
-    e.headers.add("date_format.h")
+    e.headers.add("datetime/date_format.h")
     e.require(f"run.reserve((i64)MOST_PER_FORMAT_BYTE * {format.code}.size)", Stop.SCRATCH_FULL)
     reason = "strftime() meets an unusual directive, or a year before 1000"
     return e.attempt(STR, "write_by_format", "run", *_fields(value), format.code, fails=reason)
@@ -61,7 +61,7 @@ def strftime(e: Emitter, value: Value, format: Value) -> Value:
 def isoformat(
     e: Emitter, value: Value, sep: Value | None = None, timespec: Value | None = None
 ) -> Value:
-    is_time = moments.name_of(value) == "time"
+    is_time = components.name_of(value) == "time"
     if (value.type == DATE and (sep or timespec)) or (sep and (is_time or sep.kind != "str")):
         raise Unsupported("these arguments of isoformat()")
     fields = _TIMESPECS.get(constant_of(timespec, "a timespec") if timespec else "auto")
@@ -69,7 +69,7 @@ def isoformat(
         raise Unsupported("an unknown timespec")
     if sep:
         e.require(f"length({sep.code}) == 1", "a separator is not one character", TypeError)
-    e.headers.add("date_format.h")
+    e.headers.add("datetime/date_format.h")
     between = sep or e.text("" if is_time else "T")
     arguments = *_fields(value), between.code, str(0 if value.type == DATE else fields)
     return e.attempt(STR, "write_iso", "run", *arguments, fails=Stop.SCRATCH_FULL)
@@ -78,18 +78,18 @@ def isoformat(
 def as_str(e: Emitter, value: Value) -> Value | None:
     """None unless it is a date, a time or a timedelta."""
     if value.type == TIMEDELTA:
-        e.headers.add("date_format.h")
+        e.headers.add("datetime/date_format.h")
         return e.attempt(STR, "write_span", "run", value.code, fails=Stop.SCRATCH_FULL)
     if value.type in (DATETIME, AWARE):
         return isoformat(e, value, e.text(" "))
-    return isoformat(e, value) if moments.name_of(value) in ("date", "time") else None
+    return isoformat(e, value) if components.name_of(value) in ("date", "time") else None
 
 
 def _fields(value: Value) -> tuple[str, str, str]:
-    time = moments.local(value)
-    if moments.name_of(value) == "time":
+    time = components.local(value)
+    if components.name_of(value) == "time":
         time = f"{time} - 25567 * DAY"  # strftime() puts it in 1900
-    return (time, moments.offset(value), "true") if value.type == AWARE else (time, "0", "false")
+    return (time, components.offset(value), "true") if value.type == AWARE else (time, "0", "false")
 
 
 def _steps(part: str) -> list[str]:
@@ -99,7 +99,7 @@ def _steps(part: str) -> list[str]:
 
 
 def _read(e: Emitter, call: str, what: str) -> str:
-    e.headers.add("date_parse.h")
+    e.headers.add("datetime/date_parse.h")
     found = e.variable("Moment", call)
     e.require(f"{found}.verdict != INVALID", f"{what} is given no such date", ValueError)
     e.require(f"{found}.verdict == VALID", f"{what} is given an unusual form of date")

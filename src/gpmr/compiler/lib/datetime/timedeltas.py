@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from gpmr.compiler import moments
-from gpmr.compiler.emitter import Emitter
-from gpmr.compiler.moments import OUT_OF_RANGE, instant, local
-from gpmr.compiler.values import INTEGERS, NUMBERS, Unsupported, Value, as_int, misfit
+from gpmr.compiler.core.emitter import Emitter
+from gpmr.compiler.core.values import INTEGERS, NUMBERS, Unsupported, Value, as_int, misfit
+from gpmr.compiler.lib.datetime import components
+from gpmr.compiler.lib.datetime.components import OUT_OF_RANGE, instant, local
 from gpmr.model.types import AWARE, DATE, DATETIME, FLOAT, INT, TIMEDELTA
 
 _TOO_LONG = "a timedelta is past 292,000 years, or is divided by zero"
@@ -33,7 +33,7 @@ def make(e: Emitter, /, *amounts: Value, **named: Value) -> Value:
     given = dict(zip(order, amounts, strict=False)) | named
     if len(given) < len(amounts) + len(named) or not given.keys() <= _UNITS.keys():
         raise Unsupported("these arguments of timedelta()")
-    e.headers.add("calendar.h")
+    e.headers.add("datetime/calendar.h")
     total = e.variable("Duration", "{}")
     for name, unit in _UNITS.items():
         if name in given:
@@ -49,7 +49,7 @@ def number(what: str, value: Value) -> str:
 
 
 def field(e: Emitter, span: Value, name: str) -> Value | None:
-    e.headers.add("calendar.h")
+    e.headers.add("datetime/calendar.h")
     return e.compute(INT, _FIELDS[name].format(span.code)) if name in _FIELDS else None
 
 
@@ -69,7 +69,7 @@ def binary(e: Emitter, symbol: str, a: Value, b: Value) -> Value | None:
         found = _ON_SPANS.get((symbol, "int" if b.kind in INTEGERS else b.kind))
         if found is None or b.dtype:
             return None
-        e.headers.add("calendar.h")
+        e.headers.add("datetime/calendar.h")
         right = as_int(b) if b.kind in INTEGERS else b.code
         if symbol in ("/", "//", "%"):
             e.require(f"{right} != 0", "division by zero", ZeroDivisionError)
@@ -83,7 +83,7 @@ def binary(e: Emitter, symbol: str, a: Value, b: Value) -> Value | None:
 
 
 def _shifted(e: Emitter, symbol: str, value: Value, span: Value) -> Value:
-    e.headers.add("calendar.h")
+    e.headers.add("datetime/calendar.h")
     if value.type == DATE:
         day = e.compute(DATE, f"{value.code} {symbol} day_of({span.code})")
         e.require(f"is_date({day.code})", OUT_OF_RANGE, OverflowError)
@@ -91,4 +91,4 @@ def _shifted(e: Emitter, symbol: str, value: Value, span: Value) -> Value:
     function = _ON_SPANS[symbol, "timedelta"][0]
     moved = e.attempt(DATETIME, function, local(value), span.code, fails=OUT_OF_RANGE)
     e.require(f"is_datetime({moved.code})", OUT_OF_RANGE, OverflowError)
-    return moments.in_zone(e, moved.code, value) if value.type == AWARE else moved
+    return components.in_zone(e, moved.code, value) if value.type == AWARE else moved

@@ -5,8 +5,8 @@ from __future__ import annotations
 import sys
 from typing import NamedTuple
 
-from gpmr.compiler.regex import characters
-from gpmr.compiler.regex.tree import (
+from gpmr.compiler.lib.re import characters
+from gpmr.compiler.lib.re.tree import (
     Anchor,
     Around,
     Chain,

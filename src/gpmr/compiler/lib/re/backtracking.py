@@ -13,11 +13,11 @@ from __future__ import annotations
 import re
 from itertools import count
 
-from gpmr.compiler.regex import analysis, tree
-from gpmr.compiler.regex.analysis import NOTHING_MORE, Rest, before
-from gpmr.compiler.regex.sets import Definitions
-from gpmr.compiler.regex.tree import ENDLESS, Node
-from gpmr.compiler.values import flag
+from gpmr.compiler.core.values import flag
+from gpmr.compiler.lib.re import analysis, tree
+from gpmr.compiler.lib.re.analysis import NOTHING_MORE, Rest, before
+from gpmr.compiler.lib.re.char_classes import Definitions
+from gpmr.compiler.lib.re.tree import ENDLESS, Node
 
 SPEND = "if (--steps < 0) return RUNAWAY;"
 _OPTIONS_IN_A_STEP = 16

@@ -1,4 +1,4 @@
-"""The C++ that tests for membership of a set. kernels/regex.h says what such a struct provides."""
+"""The C++ that tests for membership of a set. kernels/str/regex.h says what such a struct provides."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import hashlib
 import numpy as np
 
 from gpmr.builds import headers
-from gpmr.compiler.regex.characters import ASCII, BYTES, UNICODE, between, cased, compiler, ranges
+from gpmr.compiler.lib.re.characters import ASCII, BYTES, UNICODE, between, cased, compiler, ranges
 
 _WIDE = UNICODE & ~ASCII
 _HIGH_BYTES = BYTES & ~ASCII

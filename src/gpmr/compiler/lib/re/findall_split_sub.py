@@ -7,16 +7,16 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from gpmr.compiler.emitter import Emitter, Label, Pull
-from gpmr.compiler.lists import Listed
-from gpmr.compiler.regex import matches
-from gpmr.compiler.regex.characters import parser
-from gpmr.compiler.regex.matches import MatchKind
-from gpmr.compiler.regex.searches import Subject
-from gpmr.compiler.values import TEXTS, Unsupported, Value, constant_of, tuple_of
+from gpmr.compiler.core.emitter import Emitter, Label, Pull
+from gpmr.compiler.core.values import TEXTS, Unsupported, Value, constant_of, tuple_of
+from gpmr.compiler.lib.collections.lists import Listed
+from gpmr.compiler.lib.re import matches
+from gpmr.compiler.lib.re.characters import parser
+from gpmr.compiler.lib.re.matches import MatchKind
+from gpmr.compiler.lib.re.searches import Subject
 from gpmr.model import types
-from gpmr.model.frozen import frozen
-from gpmr.model.stops import Stop
+from gpmr.model.outcomes.stops import Stop
+from gpmr.model.support.frozen import frozen
 
 
 @frozen
@@ -78,7 +78,7 @@ class Split(Listed):
 def substitute(e: Emitter, subject: Subject, replacement: Value, most: str) -> Value:
     """The new text and the number of replacements."""
     text, replace = subject.text, _replacer(e, subject.pattern, replacement)
-    e.headers.add("builder.h")
+    e.headers.add("str/builder.h")
     search, built, count = subject.search(e), e.variable("Builder", "{}"), e.variable("i64", "0")
     kept = e.variable("int", "0")
 

@@ -6,10 +6,10 @@ import re
 from functools import lru_cache
 from typing import Any
 
-from gpmr.compiler.regex import analysis, probes, tree
-from gpmr.compiler.regex.sets import Definitions
-from gpmr.compiler.regex.steps import SPEND, Steps, marks_of
-from gpmr.compiler.values import Unsupported
+from gpmr.compiler.core.values import Unsupported
+from gpmr.compiler.lib.re import analysis, prefilter, tree
+from gpmr.compiler.lib.re.backtracking import SPEND, Steps, marks_of
+from gpmr.compiler.lib.re.char_classes import Definitions
 
 _LONGEST_INLINED = 400
 _LONGEST = 10_000
@@ -19,7 +19,7 @@ _LONGEST = 10_000
 def generate(pattern: re.Pattern[Any], method: str) -> tuple[str, Definitions]:
     """Its name and all that it needs. `method` is match, fullmatch, search or finditer."""
     root, definitions = tree.parse(pattern), Definitions(isinstance(pattern.pattern, str))
-    spine = probes.spine(root)
+    spine = prefilter.spine(root)
     moves = method in ("search", "finditer") and spine[:1] != [tree.Anchor("at_start")]
     rest, accepts = analysis.NOTHING_MORE, "true"
     if method == "fullmatch":
@@ -66,15 +66,15 @@ def _opening_run(root: tree.Node, spine: list[tree.Node]) -> tree.Node | None:
 def _approach(root: tree.Node, definitions: Definitions) -> list[str]:
     """Moves `start` to where a match is possible."""
 
-    def seek(chosen: list[probes.Probe], position: str) -> str:
+    def seek(chosen: list[prefilter.Probe], position: str) -> str:
         tests = ", ".join(f"Probe<{definitions.bytes(p.members)}, {p.offset}>" for p in chosen)
         return f"if (!seek<{tests}>(text, {position})) return MISSING;"
 
     lines = []
-    if required := probes.further_on(root, definitions.is_str):
+    if required := prefilter.further_on(root, definitions.is_str):
         lines += ["at = start;", seek(required, "at")]
     lines.append("onward:")
-    if opening := probes.at_start(root, definitions.is_str):
+    if opening := prefilter.at_start(root, definitions.is_str):
         lines.append(seek(opening, "start"))
         if definitions.is_str and all(probe.offset for probe in opening):
             lines.append("if (is_continuation(text.data[start])) { ++start; goto onward; }")

@@ -7,11 +7,9 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, ClassVar
 
-from gpmr.compiler import iteration
-from gpmr.compiler.emitter import Emitter, Pull
-from gpmr.compiler.kinds import Handler, Kind
-from gpmr.compiler.regex import tree
-from gpmr.compiler.values import (
+from gpmr.compiler.core.emitter import Emitter, Pull
+from gpmr.compiler.core.type_impls import Handler, Kind
+from gpmr.compiler.core.values import (
     INTEGERS,
     NONE,
     Unsupported,
@@ -24,8 +22,10 @@ from gpmr.compiler.values import (
     static,
     tuple_of,
 )
+from gpmr.compiler.lib.re import tree
+from gpmr.compiler.ops import iteration
 from gpmr.model import types
-from gpmr.model.frozen import frozen
+from gpmr.model.support.frozen import frozen
 
 NO_SUCH_GROUP = "the pattern has no such group"
 

@@ -8,10 +8,10 @@ from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from gpmr.compiler import kinds
-from gpmr.compiler.emitter import Emitter
-from gpmr.compiler.kinds import Handler, Kind
-from gpmr.compiler.values import (
+from gpmr.compiler.core import type_impls
+from gpmr.compiler.core.emitter import Emitter
+from gpmr.compiler.core.type_impls import Handler, Kind
+from gpmr.compiler.core.values import (
     NONE,
     TEXTS,
     Unsupported,
@@ -24,7 +24,7 @@ from gpmr.compiler.values import (
 )
 
 if TYPE_CHECKING:  # most jobs have no pattern, and do not wait for regex/ to be imported
-    from gpmr.compiler.regex.searches import Subject
+    from gpmr.compiler.lib.re.searches import Subject
 
 _ZERO = integer(0)
 _ON_FLAGS = {"|": operator.or_, "&": operator.and_, "^": operator.xor, "+": operator.add}
@@ -33,8 +33,8 @@ _ON_FLAGS = {"|": operator.or_, "&": operator.and_, "^": operator.xor, "+": oper
 def _subject(
     pattern: Value, string: Value, pos: Value | None = None, endpos: Value | None = None
 ) -> Subject:
-    from gpmr.compiler.regex import matches
-    from gpmr.compiler.regex.searches import Subject
+    from gpmr.compiler.lib.re import matches
+    from gpmr.compiler.lib.re.searches import Subject
 
     assert isinstance(pattern.thing, re.Pattern)
     if string.type != (wanted := matches.text_type(pattern.thing)):
@@ -54,26 +54,26 @@ def _find(
     pos: Value | None = None,
     endpos: Value | None = None,
 ) -> Value:
-    from gpmr.compiler.regex import pieces
-    from gpmr.compiler.regex.searches import Matches
+    from gpmr.compiler.lib.re import findall_split_sub
+    from gpmr.compiler.lib.re.searches import Matches
 
     subject = _subject(pattern, string, pos, endpos)
     if method in ("findall", "finditer"):
-        return static(pieces.Found(subject) if method == "findall" else Matches(subject))
+        return static(findall_split_sub.Found(subject) if method == "findall" else Matches(subject))
     found, match = subject.search(e).attempt(method)
     return e.either(found, lambda: match, lambda: NONE)
 
 
 def _split(e: Emitter, pattern: Value, /, string: Value, maxsplit: Value = _ZERO) -> Value:
-    from gpmr.compiler.regex import pieces
+    from gpmr.compiler.lib.re import findall_split_sub
 
-    return static(pieces.Split(_subject(pattern, string), as_int(maxsplit)))
+    return static(findall_split_sub.Split(_subject(pattern, string), as_int(maxsplit)))
 
 
 def _subn(e: Emitter, pattern: Value, /, repl: Value, string: Value, count: Value = _ZERO) -> Value:
-    from gpmr.compiler.regex import pieces
+    from gpmr.compiler.lib.re import findall_split_sub
 
-    return pieces.substitute(e, _subject(pattern, string), repl, as_int(count))
+    return findall_split_sub.substitute(e, _subject(pattern, string), repl, as_int(count))
 
 
 def _sub(e: Emitter, pattern: Value, /, repl: Value, string: Value, count: Value = _ZERO) -> Value:
@@ -153,8 +153,8 @@ def _module_sub(
     return method(e, _compile(e, pattern, flags), repl, string, count)
 
 
-kinds.register(re.Pattern, _PatternKind())
-kinds.register(re.RegexFlag, _FlagKind())
+type_impls.register(re.Pattern, _PatternKind())
+type_impls.register(re.RegexFlag, _FlagKind())
 
 FUNCTIONS: dict[object, Handler] = {
     **{getattr(re, method): partial(_module_find, method) for method in _FINDERS},

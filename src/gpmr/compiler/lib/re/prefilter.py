@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 import string
 
-from gpmr.compiler.regex import characters, sets
-from gpmr.compiler.regex.tree import (
+from gpmr.compiler.lib.re import char_classes, characters
+from gpmr.compiler.lib.re.tree import (
     Anchor,
     Around,
     Chain,
@@ -19,7 +19,7 @@ from gpmr.compiler.regex.tree import (
     OneOf,
     Run,
 )
-from gpmr.model.frozen import frozen
+from gpmr.model.support.frozen import frozen
 
 _DEPTH = 6
 _MOST_SPELLED = 8
@@ -125,7 +125,7 @@ class _Columns:
         if wide.bit_count() <= _MOST_SPELLED:
             long = [[1 << byte for byte in chr(p).encode()] for p in characters.points(wide)]
         else:
-            long = [[sets.leads(wide), *[_CONTINUATIONS] * count] for count in (1, 2, 3)]
+            long = [[char_classes.leads(wide), *[_CONTINUATIONS] * count] for count in (1, 2, 3)]
         return [[narrow], *long] if narrow else long
 
     def _spell(self, spelling: list[int], offsets: set[int]) -> set[int]:

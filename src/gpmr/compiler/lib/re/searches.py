@@ -6,15 +6,15 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from gpmr.compiler.accesses import Use
-from gpmr.compiler.emitter import Emitter, Label, Pull, Stream
-from gpmr.compiler.kinds import Kind
-from gpmr.compiler.regex import matcher
-from gpmr.compiler.regex.matches import MatchKind
-from gpmr.compiler.values import Value
+from gpmr.compiler.core.access_log import Use
+from gpmr.compiler.core.emitter import Emitter, Label, Pull, Stream
+from gpmr.compiler.core.type_impls import Kind
+from gpmr.compiler.core.values import Value
+from gpmr.compiler.lib.re import matcher
+from gpmr.compiler.lib.re.matches import MatchKind
 from gpmr.model import types
-from gpmr.model.frozen import frozen
-from gpmr.model.stops import Stop
+from gpmr.model.outcomes.stops import Stop
+from gpmr.model.support.frozen import frozen
 
 _WHOLE = "0, LARGEST"
 
@@ -55,7 +55,7 @@ class Subject:
     bounds: str = _WHOLE
 
     def search(self, e: Emitter) -> Search:
-        e.headers.add("regex.h")
+        e.headers.add("str/regex.h")
         state = e.variable("Search", f"search_in({self.text.code}, {self.bounds})")
         if self.bounds != _WHOLE:
             e.require(f"{state}.at <= {state}.text.size", "pos is past endpos")

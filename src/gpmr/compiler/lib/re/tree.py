@@ -10,10 +10,10 @@ from itertools import groupby
 from operator import or_
 from typing import Any
 
-from gpmr.compiler.regex import characters
-from gpmr.compiler.regex.characters import compiler, parser
-from gpmr.compiler.values import Unsupported
-from gpmr.model.frozen import frozen
+from gpmr.compiler.core.values import Unsupported
+from gpmr.compiler.lib.re import characters
+from gpmr.compiler.lib.re.characters import compiler, parser
+from gpmr.model.support.frozen import frozen
 
 ENDLESS = 2**31 - 1
 """As a number of repeats. No text is longer."""
@@ -51,7 +51,7 @@ class Run(Node):
 
 @frozen
 class Anchor(Node):
-    """`test` is its function in kernels/regex.h."""
+    """`test` is its function in kernels/str/regex.h."""
 
     test: str
     word: int = 0
@@ -59,7 +59,7 @@ class Anchor(Node):
 
 @frozen
 class Reference(Node):
-    """`case` is a `Case` in kernels/regex.h."""
+    """`case` is a `Case` in kernels/str/regex.h."""
 
     group: int
     case: str

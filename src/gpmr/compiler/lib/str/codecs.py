@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from gpmr.compiler.building import built, like
-from gpmr.compiler.emitter import Emitter
-from gpmr.compiler.values import NONE, Unsupported, Value, constant_of, misfit, static
-from gpmr.model.frozen import frozen
+from gpmr.compiler.core.emitter import Emitter
+from gpmr.compiler.core.values import NONE, Unsupported, Value, constant_of, misfit, static
+from gpmr.compiler.lib.str.concat import built, like
+from gpmr.model.support.frozen import frozen
 from gpmr.model.types import BYTES, STR
 
-# As in kernels/editing.h.
+# As in kernels/str/editing.h.
 _KEPT, _REFUSED, _DIRECT = 0, 1, 256
 _OF_ONE_BYTE = ("ascii", "iso8859-", "cp125", "cp437", "cp850", "koi8-", "mac-roman")
 
@@ -46,7 +46,7 @@ def translate(e: Emitter, text: Value, table: Value, /, delete: Value | None = N
             e.require(f"{like(text, table)}.size == 256", "a table is not 256 bytes", ValueError)
         nothing = e.text(b"")
         codes = (nothing if table == NONE else table).code, like(text, delete or nothing)
-        return built(e, BYTES, "editing.h", "translate_bytes", text.code, *codes)
+        return built(e, BYTES, "str/editing.h", "translate_bytes", text.code, *codes)
     if delete:
         raise misfit("translate()", table, delete)
     if isinstance(table.thing, _Table):
@@ -83,7 +83,7 @@ def decode(
         e.require(f"{found.code}.size >= 0", f"the bytes are not valid {codec}", raises)
         return found
     if mark is not None:
-        return built(e, STR, "editing.h", "decode_leniently", text.code, e.text(mark).code)
+        return built(e, STR, "str/editing.h", "decode_leniently", text.code, e.text(mark).code)
     return e.attempt(STR, "decode", text.code, fails="the bytes are not valid UTF-8", raises=raises)
 
 
@@ -131,4 +131,4 @@ def _mapped(e: Emitter, text: Value, table: Mapping[int, Outcome], otherwise: Ou
     words = [entry(chr(p) if outcome == _KEPT and p < 128 else outcome) for p, outcome in direct]
     words += [entry(otherwise), len(far), *(n for p in far for n in (p, entry(table[p])))]
     packed = e.text(np.array(words, np.uint64).tobytes() + heap)
-    return built(e, STR, "editing.h", "translate", text.code, f"{packed.code}.data")
+    return built(e, STR, "str/editing.h", "translate", text.code, f"{packed.code}.data")

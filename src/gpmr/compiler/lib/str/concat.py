@@ -7,14 +7,14 @@ from functools import reduce
 from operator import add
 from weakref import WeakKeyDictionary
 
-from gpmr.compiler import iteration
-from gpmr.compiler.emitter import Emitter
-from gpmr.compiler.values import Unsupported, Value, constant_of, tuple_of
+from gpmr.compiler.core.emitter import Emitter
+from gpmr.compiler.core.values import Unsupported, Value, constant_of, tuple_of
+from gpmr.compiler.ops import iteration
 from gpmr.model import types
-from gpmr.model.stops import Stop
+from gpmr.model.outcomes.stops import Stop
 
 _growing: WeakKeyDictionary[Emitter, str] = WeakKeyDictionary()
-"""Each function's one `Growing` of kernels/builder.h."""
+"""Each function's one `Growing` of kernels/str/builder.h."""
 
 
 def built(e: Emitter, type_: types.Type, header: str, function: str, *arguments: str) -> Value:
@@ -35,7 +35,7 @@ def joined(e: Emitter, parts: list[Value]) -> Value:
         return parts[0] if parts else e.text("")
     if e.open_loops and e not in _growing:
         _growing[e] = e.variable("Growing")
-    e.headers.add("builder.h")
+    e.headers.add("str/builder.h")
     out, growing = e.variable("Text"), f"&{_growing[e]}" if e.open_loops else "nullptr"
     codes = ", ".join(like(parts[0], part) for part in parts)
     e.require(f"concatenate(run, {growing}, {out}, {codes})", Stop.SCRATCH_FULL)
@@ -47,7 +47,7 @@ def joined(e: Emitter, parts: list[Value]) -> Value:
 def join(
     e: Emitter, between: Value, iterable: Value, show: Callable[[Value], Value] | None = None, /
 ) -> Value:
-    e.headers.add("builder.h")
+    e.headers.add("str/builder.h")
     builder, gap = e.variable("Builder", "{}"), e.variable("Text", f"{between.code}.part(0, 0)")
 
     def append(item: Value) -> None:

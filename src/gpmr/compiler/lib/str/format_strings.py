@@ -10,10 +10,20 @@ from dataclasses import replace
 from functools import partial
 from itertools import count
 
-from gpmr.compiler import formatting, indexing, kinds
-from gpmr.compiler.building import joined
-from gpmr.compiler.emitter import Emitter
-from gpmr.compiler.values import NUMBERS, Unsupported, Value, as_float, constant_of, integer, misfit
+from gpmr.compiler.core import type_impls
+from gpmr.compiler.core.emitter import Emitter
+from gpmr.compiler.core.values import (
+    NUMBERS,
+    Unsupported,
+    Value,
+    as_float,
+    constant_of,
+    integer,
+    misfit,
+)
+from gpmr.compiler.lib.str import formatting
+from gpmr.compiler.lib.str.concat import joined
+from gpmr.compiler.ops import indexing
 from gpmr.model import types
 
 _PERCENT = re.compile(r"%(?:\(([^()]*)\))?([-+ #0]*)([0-9]*)(?:\.([0-9]*))?[hlL]?(.?)", re.DOTALL)
@@ -26,9 +36,9 @@ def percent(e: Emitter, template: Value, given: Value) -> Value:
     text = source.decode("latin-1") if is_bytes else source
     fields = [match for match in _PERCENT.finditer(text) if match[0] != "%%"]
     keyed = [match[1] is not None for match in fields]
-    if any(keyed) and all(keyed) and not is_bytes and kinds.class_of(given) is dict:
+    if any(keyed) and all(keyed) and not is_bytes and type_impls.class_of(given) is dict:
         values = [indexing.item(e, given, e.text(match[1])) for match in fields]
-    elif any(keyed) or (kinds.class_of(given) is tuple and given.kind != "tuple"):
+    elif any(keyed) or (type_impls.class_of(given) is tuple and given.kind != "tuple"):
         raise misfit("this template", given)
     elif len(values := list(given.parts) if given.kind == "tuple" else [given]) != len(fields):
         raise Unsupported(f"a template for {len(fields)} values, given {len(values)}")
@@ -111,7 +121,7 @@ def format_method(e: Emitter, template: Value, /, *given: Value, **named: Value)
 def _step(e: Emitter, attribute: str, index: str, value: Value) -> Value:
     if index:
         return indexing.item(e, value, integer(int(index)) if index.isdecimal() else e.text(index))
-    found = kinds.ask((value,), operator.methodcaller("attribute", e, value, attribute))
+    found = type_impls.ask((value,), operator.methodcaller("attribute", e, value, attribute))
     if found := found or indexing.field(attribute, value):
         return found
     raise Unsupported(f"the attribute `{attribute}` of {value.type} in a template")

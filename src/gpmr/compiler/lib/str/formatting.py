@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from functools import partial
 
-from gpmr.compiler import date_text, kinds, lists, moments
-from gpmr.compiler.building import built, join, joined
-from gpmr.compiler.emitter import Emitter
-from gpmr.compiler.values import (
+from gpmr.compiler.core import type_impls
+from gpmr.compiler.core.emitter import Emitter
+from gpmr.compiler.core.values import (
     INTEGERS,
     NUMBERS,
     TEXTS,
@@ -18,6 +17,9 @@ from gpmr.compiler.values import (
     flag,
     misfit,
 )
+from gpmr.compiler.lib.collections import lists
+from gpmr.compiler.lib.datetime import components, parse_format
+from gpmr.compiler.lib.str.concat import built, join, joined
 from gpmr.model import records, types
 from gpmr.model.types import STR
 
@@ -33,7 +35,7 @@ def as_str(e: Emitter, value: Value) -> Value:
             return _number(e, one)
         if _defines(one, "__str__"):
             raise Unsupported(f"str() of {one.type}, which has its own __str__")
-        return date_text.as_str(e, one) or as_repr(False, e, one)
+        return parse_format.as_str(e, one) or as_repr(False, e, one)
 
     return e.dispatch(plain, value)
 
@@ -44,15 +46,15 @@ def as_repr(only_ascii: bool, e: Emitter, value: Value, /) -> Value:
     def plain(one: Value) -> Value:
         if one.kind in TEXTS:
             flags = flag(one.kind == "bytes"), flag(only_ascii)
-            return built(e, STR, "classes.h", "quote", one.code, *flags)
+            return built(e, STR, "str/classes.h", "quote", one.code, *flags)
         if one.kind == "None":
             return e.text("None")
         if one.kind in NUMBERS and not one.dtype:
             return _number(e, one)
-        is_own = one.kind == "sequence" or isinstance(kinds.of(one), lists.Built)
-        if is_own and kinds.class_of(one) is list:
+        is_own = one.kind == "sequence" or isinstance(type_impls.of(one), lists.Built)
+        if is_own and type_impls.class_of(one) is list:
             return joined(e, [e.text("["), join(e, e.text(", "), one, show), e.text("]")])
-        if is_own and kinds.class_of(one) is tuple:
+        if is_own and type_impls.class_of(one) is tuple:
             end = f"{one.code}.length == 1 ? {e.text(',)').code} : {e.text(')').code}"
             return joined(e, [e.text("("), join(e, e.text(", "), one, show), e.compute(STR, end)])
         if not isinstance(one.type, types.Tuple) or _defines(one, "__repr__"):
@@ -91,12 +93,12 @@ def padded(e: Emitter, text: Value, spec: Value) -> Value:
     """Of a str or, for `%`, of bytes."""
     parsed = _parsed(e, spec)
     e.require(f"{parsed}.is_for_text()", _WRONG_SPEC)
-    return built(e, text.type, "format.h", "format_text", text.code, parsed)
+    return built(e, text.type, "str/format.h", "format_text", text.code, parsed)
 
 
 def _by_spec(e: Emitter, value: Value, spec: Value) -> Value:
-    if moments.name_of(value) in ("date", "datetime", types.AWARE.kind, "time"):
-        return date_text.strftime(e, value, spec)
+    if components.name_of(value) in ("date", "datetime", types.AWARE.kind, "time"):
+        return parse_format.strftime(e, value, spec)
     if value.kind not in _SAMPLES or value.dtype == "bool":
         raise Unsupported(f"a format for {value.type}", advice="convert it with str() or !s first")
     known = _checked(value.kind, spec.known()) if spec.known else None
@@ -106,11 +108,11 @@ def _by_spec(e: Emitter, value: Value, spec: Value) -> Value:
 
     def whole() -> Value:
         e.require(f"{parsed}.is_for_int()", _WRONG_SPEC)
-        return built(e, STR, "format.h", "format_int", as_int(value), parsed)
+        return built(e, STR, "str/format.h", "format_int", as_int(value), parsed)
 
     def real() -> Value:
         e.require(f"{parsed}.is_for_float()", _WRONG_SPEC)
-        return built(e, STR, "format_float.h", "format_float", as_float(value), parsed)
+        return built(e, STR, "str/format_float.h", "format_float", as_float(value), parsed)
 
     if value.kind not in INTEGERS or known:
         return real() if value.kind == "float" or str(known)[-1] in "eEfFgG%" else whole()
@@ -128,7 +130,7 @@ def _checked(kind: str, spec: str) -> str:
 
 
 def _parsed(e: Emitter, spec: Value) -> str:
-    e.headers.add("format.h")
+    e.headers.add("str/format.h")
     parsed = e.variable("Spec")
     e.require(f"parse_spec({spec.code}, {parsed})", _WRONG_SPEC)
     return parsed
@@ -138,14 +140,14 @@ def _number(e: Emitter, value: Value) -> Value:
     if value.kind == "bool":
         return e.compute(STR, f"{value.code} ? {e.text('True').code} : {e.text('False').code}")
     if value.kind == "int":
-        return built(e, STR, "format.h", "write_int", value.code)
+        return built(e, STR, "str/format.h", "write_int", value.code)
     if value.dtype == "float32":
         raise Unsupported("the text of numpy.float32", advice="convert it with float() first")
-    return built(e, STR, "format_float.h", "format_float", value.code, "Spec{}")
+    return built(e, STR, "str/format_float.h", "format_float", value.code, "Spec{}")
 
 
 def _defines(value: Value, method: str) -> bool:
-    class_ = kinds.named_class(value)
+    class_ = type_impls.named_class(value)
     return class_ is not None and records.overrides(class_, method)
 
 

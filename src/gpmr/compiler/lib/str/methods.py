@@ -5,14 +5,24 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 
-from gpmr.compiler import iteration, recoding
-from gpmr.compiler.building import built, like
-from gpmr.compiler.emitter import Emitter, Pull, Stream
-from gpmr.compiler.kinds import checked
-from gpmr.compiler.values import NONE, Unsupported, Value, as_int, flag, integer, static, tuple_of
+from gpmr.compiler.core.emitter import Emitter, Pull, Stream
+from gpmr.compiler.core.type_impls import checked
+from gpmr.compiler.core.values import (
+    NONE,
+    Unsupported,
+    Value,
+    as_int,
+    flag,
+    integer,
+    static,
+    tuple_of,
+)
+from gpmr.compiler.lib.str import codecs
+from gpmr.compiler.lib.str.concat import built, like
+from gpmr.compiler.ops import iteration
 from gpmr.model import types
-from gpmr.model.frozen import frozen
-from gpmr.model.stops import Stop
+from gpmr.model.outcomes.stops import Stop
+from gpmr.model.support.frozen import frozen
 
 _EMPTY_SEPARATOR = "the separator is empty"
 
@@ -89,15 +99,15 @@ def _strip(ends: str, e: Emitter, text: Value, chars: Value = NONE, /) -> Value:
 
 
 def _case(upper: bool, e: Emitter, text: Value, /) -> Value:
-    return built(e, text.type, "letters.h", f"change_case<{flag(upper)}>", text.code)
+    return built(e, text.type, "str/letters.h", f"change_case<{flag(upper)}>", text.code)
 
 
 def _recase(how: str, e: Emitter, text: Value, /) -> Value:
-    return built(e, text.type, "classes.h", f"recase<{how}>", text.code)
+    return built(e, text.type, "str/classes.h", f"recase<{how}>", text.code)
 
 
 def _test(function: str, wanted: str, e: Emitter, text: Value, /) -> Value:
-    e.headers.add("classes.h")
+    e.headers.add("str/classes.h")
     return e.compute(types.BOOL, f"{function}({text.code}, {wanted})")
 
 
@@ -111,7 +121,7 @@ def _isspace(e: Emitter, text: Value, /) -> Value:
 
 
 def _all_are(class_: str, e: Emitter, text: Value, /) -> Value:
-    e.headers.add("letters.h")
+    e.headers.add("str/letters.h")
     return e.compute(types.BOOL, f"all_are<{_unicode(text)}, {class_}>({text.code})")
 
 
@@ -171,14 +181,14 @@ def _replace(
     e: Emitter, text: Value, old: Value, new: Value, count: Value | None = None, /
 ) -> Value:
     arguments = text.code, like(text, old), like(text, new), as_int(count or integer(-1))
-    return built(e, text.type, "editing.h", "replace", *arguments)
+    return built(e, text.type, "str/editing.h", "replace", *arguments)
 
 
 def _pad(align: str, e: Emitter, text: Value, width: Value, fill: Value | None = None, /) -> Value:
     fill = fill or _literal(e, text, " ")
     e.require(f"length({like(text, fill)}) == 1", "a fill is not one character", TypeError)
     arguments = text.code, as_int(width), fill.code, f"'{align}'"
-    return built(e, text.type, "editing.h", "pad", *arguments)
+    return built(e, text.type, "str/editing.h", "pad", *arguments)
 
 
 def _zfill(e: Emitter, text: Value, width: Value, /) -> Value:
@@ -235,7 +245,7 @@ METHODS: dict[str, Callable[..., Value]] = {
     "rjust": partial(_pad, ">"),
     "center": partial(_pad, "c"),
     "zfill": _zfill,
-    "translate": recoding.translate,
-    "encode": recoding.encode,
-    "decode": recoding.decode,
+    "translate": codecs.translate,
+    "encode": codecs.encode,
+    "decode": codecs.decode,
 }

@@ -5,11 +5,12 @@ from __future__ import annotations
 from functools import partial
 from typing import ClassVar
 
-from gpmr.compiler import building, formatting, kinds, recoding, templates
-from gpmr.compiler.building import built, joined
-from gpmr.compiler.emitter import Emitter
-from gpmr.compiler.kinds import Handler, Kind
-from gpmr.compiler.values import INTEGERS, TEXTS, Value, as_int
+from gpmr.compiler.core import type_impls
+from gpmr.compiler.core.emitter import Emitter
+from gpmr.compiler.core.type_impls import Handler, Kind
+from gpmr.compiler.core.values import INTEGERS, TEXTS, Value, as_int
+from gpmr.compiler.lib.str import codecs, concat, format_strings, formatting
+from gpmr.compiler.lib.str.concat import built, joined
 from gpmr.model import types
 
 __all__ = ["FUNCTIONS", "formatted", "joined"]
@@ -23,19 +24,19 @@ def formatted(e: Emitter, value: Value, conversion: int, spec: Value | None) -> 
 
 def _str(e: Emitter, object: Value | None = None, *first: Value, **named: Value) -> Value:
     if object and (first or named):
-        return kinds.checked(recoding.decode, "str()", e, object, *first, **named)
+        return type_impls.checked(codecs.decode, "str()", e, object, *first, **named)
     return formatting.as_str(e, object or e.text(""))
 
 
 def _bytes(e: Emitter, source: Value, encoding: Value, errors: Value | None = None) -> Value:
-    return recoding.encode(e, source, encoding, errors)
+    return codecs.encode(e, source, encoding, errors)
 
 
 def _chr(e: Emitter, value: Value, /) -> Value:
     point = as_int(value)
     e.require(f"{point} == (int){point} && {point} >> 11 != 27", "chr() is given a surrogate")
     e.require(f"(u64){point} < 0x110000", "chr() is given no code point", ValueError)
-    return built(e, types.STR, "editing.h", "character_for", point)
+    return built(e, types.STR, "str/editing.h", "character_for", point)
 
 
 def _in_base(spec: str, e: Emitter, number: Value, /) -> Value:
@@ -44,34 +45,34 @@ def _in_base(spec: str, e: Emitter, number: Value, /) -> Value:
 
 class _Text(Kind):
     raw_methods: ClassVar[dict[str, Handler]] = {
-        "format": templates.format_method,
-        "join": lambda e, between, iterable, /: building.join(e, between, iterable),
+        "format": format_strings.format_method,
+        "join": lambda e, between, iterable, /: concat.join(e, between, iterable),
     }
 
     def binary(self, e: Emitter, symbol: str, a: Value, b: Value) -> Value | None:
         if symbol == "+" and a.type == b.type:
             return joined(e, [a, b])
         if symbol == "%" and a.kind in TEXTS:
-            return templates.percent(e, a, b)
+            return format_strings.percent(e, a, b)
         text, times = (a, b) if a.kind in TEXTS else (b, a)
         if symbol == "*" and times.kind in INTEGERS and not times.dtype:
-            return built(e, text.type, "editing.h", "repeat", text.code, as_int(times))
+            return built(e, text.type, "str/editing.h", "repeat", text.code, as_int(times))
         return None
 
 
-kinds.register(types.STR, _Text())
-kinds.register(types.BYTES, _Text())
+type_impls.register(types.STR, _Text())
+type_impls.register(types.BYTES, _Text())
 
 FUNCTIONS: dict[object, Handler] = {
     ascii: partial(formatting.as_repr, True),
     bin: partial(_in_base, "#b"),
     bytes: _bytes,
-    bytes.maketrans: partial(recoding.make_table, bytes),
+    bytes.maketrans: partial(codecs.make_table, bytes),
     chr: _chr,
     format: formatting.as_format,
     hex: partial(_in_base, "#x"),
     oct: partial(_in_base, "#o"),
     repr: partial(formatting.as_repr, False),
     str: _str,
-    str.maketrans: partial(recoding.make_table, str),
+    str.maketrans: partial(codecs.make_table, str),
 }

@@ -1,0 +1,1 @@
+"""Questions about a function's source that are answered without generating code."""

@@ -1,0 +1,1 @@
+"""The compiler's own vocabulary: values, the C++ emitter, and the errors that refuse code."""

@@ -1,0 +1,1 @@
+"""The walk over a function's syntax tree: statements, expressions and calls."""

@@ -1,0 +1,1 @@
+"""The arguments that a compiled function gets from each layout of records."""

@@ -1,0 +1,1 @@
+"""Lists, tuples, sets and dicts in compiled code."""

@@ -1,0 +1,1 @@
+"""Operations on compiled values: arithmetic, comparison, indexing, iteration, arrays and rows."""

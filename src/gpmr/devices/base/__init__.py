@@ -1,0 +1,1 @@
+"""The interface of a device, and launching a kernel on a chunk."""

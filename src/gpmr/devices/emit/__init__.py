@@ -1,0 +1,1 @@
+"""Running a compiled function whose pairs are written out in input order."""

@@ -1,0 +1,1 @@
+"""Arrays and blocks in host or device memory: allocating, copying, converting and sorting."""

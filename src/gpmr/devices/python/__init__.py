@@ -1,0 +1,1 @@
+"""The Python device: worker processes that run the plain loop in CPython."""

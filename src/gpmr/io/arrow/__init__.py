@@ -1,0 +1,1 @@
+"""Arrow input: schemas, record batches, and what all columnar sources share."""

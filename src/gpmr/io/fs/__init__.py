@@ -1,0 +1,1 @@
+"""Files as bytes: local and remote paths, compression, prefetching and spill files."""

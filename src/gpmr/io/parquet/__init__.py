@@ -1,0 +1,1 @@
+"""Parquet input: footers, row groups and the pages that a device decodes."""

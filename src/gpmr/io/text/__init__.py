@@ -1,0 +1,1 @@
+"""Text input: encodings, lines, JSON Lines and whole files."""

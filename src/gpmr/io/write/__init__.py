@@ -1,0 +1,1 @@
+"""Output: the file formats, and writing a file or folder atomically."""

@@ -1,0 +1,1 @@
+"""What running a task gives besides pairs: metrics, failures and skipped records."""

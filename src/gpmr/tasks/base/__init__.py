@@ -1,0 +1,1 @@
+"""What every phase uses: the task's context, running a user's function, and storing blocks."""

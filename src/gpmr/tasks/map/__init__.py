@@ -1,0 +1,1 @@
+"""The map phase: reading splits, mapping them, and folding pairs into hash tables."""

@@ -1,0 +1,1 @@
+"""The reduce phase: folds, reducer functions, scans and partitioning of sorted pairs."""
