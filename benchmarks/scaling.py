@@ -17,7 +17,7 @@ from typing import Any
 
 from benchmarks.simulator import Simulator, phase_of
 from benchmarks.tables import print_table
-from gpmr.driver.distributed import reduce_stage
+from gpmr.driver.distributed import reduce_phase
 from gpmr.scheduler.phases import Speeds, Task
 
 RATES = Path(__file__).with_name("rates.json")
@@ -97,7 +97,7 @@ def simulated(
         if rates.reduce_rate:
             size = int(rates.gives * mapping.total + rates.gives_each_task * len(mapping.tasks()))
             count = max(
-                1, round(size / reduce_stage.size_for(size, workers, reduce_stage.WORTH_A_TASK))
+                1, round(size / reduce_phase.size_for(size, workers, reduce_phase.WORTH_A_TASK))
             )
             reducing = phase_of(count, size // count, mapping)
             reducing.speeds = speeds[1]

@@ -17,7 +17,7 @@ import gpmr
 from gpmr.compiler.core.values import Unsupported
 from gpmr.compiler.program import compile_emitting
 from gpmr.io.memory.items import ItemSource
-from gpmr.model.plan import Step
+from gpmr.model.plan import Udf
 
 # The functions share the log, and the code that prints it, which would take longest to build.
 _MAPPER = """
@@ -51,7 +51,7 @@ class Batch:
         """Return whether the compiler accepts the mapper. Nothing is built."""
         with self._blamed():
             try:
-                compile_emitting(Step(self._mapper), ItemSource(self._records).layout())
+                compile_emitting(Udf(self._mapper), ItemSource(self._records).layout())
             except Unsupported:
                 return False
         return True

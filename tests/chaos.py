@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from benchmarks import loopback
-from gpmr.workers.protocol.selections import InShards, Keys
+from gpmr.workers.protocol.selections import KeySelection, ShardSelection
 from gpmr.workers.ray.pool import RayPool
 
 FAULTS = ("kill a node", "kill a worker", "freeze a worker")
@@ -30,7 +30,7 @@ def restore(cluster, engine, workers=2):
     driver, deadline = engine._driver, time.monotonic() + 90
     while True:
         driver.muster()
-        found = {name: node_of(cluster, engine, name) for name in driver.cards}
+        found = {name: node_of(cluster, engine, name) for name in driver.infos}
         if len(found) == workers and all(found.values()):
             return found
         assert time.monotonic() < deadline, "the workers did not come back"
@@ -68,7 +68,7 @@ def striking(cluster, engine, seed):
 
     def start_and_strike(pool, worker, order):
         wanted = getattr(order.items, "content", [None])[-1]
-        phase = {Keys: "reduce", InShards: "write"}.get(type(wanted), "map")
+        phase = {KeySelection: "reduce", ShardSelection: "write"}.get(type(wanted), "map")
         is_due = phase == moment.replace("shuffle", "reduce") and next(countdown) == 0
         if is_due and moment == "shuffle":  # the one that this task is about to fetch from
             strike(next(other for other in nodes if other != worker))

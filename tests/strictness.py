@@ -14,13 +14,13 @@ def strictly():
     """Every step runs with `strict=True`, and under 0.1% of its records may be interpreted."""
     running, step = gpmr.Engine._running, Run.step
 
-    def run_strictly(engine, wishes, stateful):
+    def run_strictly(engine, options, stateful):
         assert not stateful
-        return running(engine, replace(wishes, strict=set(engine._names) != {"python"}), stateful)
+        return running(engine, replace(options, strict=set(engine._names) != {"python"}), stateful)
 
     def checked_step(run, feeds, last):
         product, report = step(run, feeds, last), run.report().steps[-1]
-        assert not run.wishes.strict or report.interpreted <= 0.001 * report.records
+        assert not run.options.strict or report.interpreted <= 0.001 * report.records
         return product
 
     with pytest.MonkeyPatch.context() as patch:

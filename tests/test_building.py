@@ -8,7 +8,7 @@ import pytest
 import gpmr
 from gpmr.builds import cache, toolchains
 from gpmr.compiler.program import compile_folding
-from gpmr.model.plan import Step
+from gpmr.model.plan import Udf
 from gpmr.model.sources import Lines
 
 
@@ -17,7 +17,7 @@ from gpmr.model.sources import Lines
 )
 def test_nvrtc_builds_for_old_current_and_future_gpus(capability, start):
     pytest.importorskip("cupy")
-    step = Step(lambda line: (line.lower(), float(line)), gpmr.Mean())
+    step = Udf(lambda line: (line.lower(), float(line)), gpmr.Mean())
     built = toolchains.build_for_cuda(
         compile_folding(step, Lines()).with_entry("PLATFORM/map.h"), capability
     ).read_bytes()
@@ -45,17 +45,17 @@ def test_the_cache_builds_once_and_keeps_no_half_file(tmp_path, monkeypatch):
 
     monkeypatch.setenv("GPMR_CACHE_DIR", str(tmp_path))
     with pytest.raises(KeyboardInterrupt):
-        cache.fetch(["a"], ".so", failing)
+        cache.get_or_build(["a"], ".so", failing)
     assert list(cache.folder().iterdir()) == []
-    cache.fetch(["a"], ".so", lambda path: path.write_text("whole"))
-    assert cache.fetch(["a"], ".so", failing).read_text() == "whole"
+    cache.get_or_build(["a"], ".so", lambda path: path.write_text("whole"))
+    assert cache.get_or_build(["a"], ".so", failing).read_text() == "whole"
 
 
 @pytest.mark.parametrize("suffix", [".so", ".cubin", ".ptx", ".h"])
 @pytest.mark.parametrize("left", [b"", b"who", b"wh\0le", None])
 def test_a_damaged_file_in_the_cache_is_built_again(tmp_path, monkeypatch, suffix, left):
     def fetch():
-        return cache.fetch(["a"], suffix, lambda path: path.write_bytes(b"whole"))
+        return cache.get_or_build(["a"], suffix, lambda path: path.write_bytes(b"whole"))
 
     monkeypatch.setenv("GPMR_CACHE_DIR", str(tmp_path))
     for path in list(fetch().parent.iterdir()):

@@ -291,7 +291,7 @@ def test_a_node_that_joins_during_a_job_gets_work(cluster, on_ray, monkeypatch):
     def add_a_node(done, total):
         if done and len(cluster.nodes) == 2:
             cluster.add()
-            while len(on_ray._driver.cards) < 3:
+            while len(on_ray._driver.infos) < 3:
                 on_ray._driver.muster()
                 time.sleep(0.05)
 
@@ -351,4 +351,4 @@ def test_two_actors_that_share_a_gpu(gpu, cluster, inputs, tmp_path):
             (folder := tmp_path / name).mkdir()
             report = spread.compare(job, engine, folder).report
             assert report.devices == (("python",) if name == "CPython" else ("cuda:0",))
-        assert len(engine._driver.cards) == 2 and engine.device_memory
+        assert len(engine._driver.infos) == 2 and engine.device_memory

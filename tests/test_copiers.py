@@ -8,7 +8,14 @@ import numpy as np
 import pytest
 
 from gpmr.builds import host
-from gpmr.devices.cuda.copy_threads import HEADER, UNREADABLE, WINDOW, Copiers, Driver, Span
+from gpmr.devices.cuda.copy_threads import (
+    HEADER,
+    UNREADABLE,
+    WINDOW,
+    CopyRange,
+    CopyThreads,
+    DriverFunctions,
+)
 
 BROKEN = 700
 
@@ -31,7 +38,7 @@ def copiers():
     def staging(size):
         return np.empty(size, np.uint8), SimpleNamespace(ptr=0)
 
-    return Copiers(host.library(HEADER), Driver(copy, wait, staging, lambda: None), 3)
+    return CopyThreads(host.library(HEADER), DriverFunctions(copy, wait, staging, lambda: None), 3)
 
 
 @pytest.mark.parametrize("to_host", [False, True])
@@ -42,7 +49,7 @@ def test_every_byte_arrives_while_others_copy(copiers, to_host):
         target = np.zeros_like(source)
         here, there = (target, source) if to_host else (source, target)
         spans = [
-            Span(here.ctypes.data + at, there.ctypes.data + at, size)
+            CopyRange(here.ctypes.data + at, there.ctypes.data + at, size)
             for at, size in zip((sizes.cumsum() - sizes).tolist(), sizes.tolist(), strict=True)
         ]
         assert copiers.transfer(spans, to_host=to_host) == 0
@@ -57,10 +64,12 @@ def test_an_error_ends_only_its_own_transfer(copiers):
     memory = np.arange(4 * WINDOW, dtype=np.uint8)
     start = memory.ctypes.data + -memory.ctypes.data % WINDOW
     assert (
-        copiers.transfer([Span(start, start, 13), Span(start, start, WINDOW)], to_host=True)
+        copiers.transfer(
+            [CopyRange(start, start, 13), CopyRange(start, start, WINDOW)], to_host=True
+        )
         == BROKEN
     )
-    assert copiers.transfer([Span(start, start + 1, 14)], to_host=True) == 0
+    assert copiers.transfer([CopyRange(start, start + 1, 14)], to_host=True) == 0
 
 
 def test_bytes_come_straight_from_a_file(copiers, write):
@@ -68,7 +77,7 @@ def test_bytes_come_straight_from_a_file(copiers, write):
     target = np.zeros_like(content)
     with write(content.tobytes()).open("rb") as stream:
         for offset, error in ((7, UNREADABLE), (0, 0)):
-            span = Span(offset, target.ctypes.data, len(target))
+            span = CopyRange(offset, target.ctypes.data, len(target))
             assert copiers.transfer([span], to_host=False, file=stream.fileno()) == error
     assert np.array_equal(target, content)
 
@@ -77,7 +86,7 @@ def test_bytes_come_straight_from_a_file(copiers, write):
 def test_parts_of_every_kind_cross_the_link(gpu, monkeypatch, has_compiler):
     import cupy
 
-    from gpmr.devices.cuda.transfer import Link
+    from gpmr.devices.cuda.transfer import Transfers
 
     if not has_compiler:
         monkeypatch.setenv("CXX", "no-such-compiler")
@@ -90,7 +99,7 @@ def test_parts_of_every_kind_cross_the_link(gpu, monkeypatch, has_compiler):
         numbers[:7],
     ]
     expected = np.concatenate(list(map(cupy.asnumpy, parts)))
-    link = Link(0)
+    link = Transfers(0)
     link.fill(there := cupy.zeros(len(expected), np.int64), parts)
     link.fill(back := np.zeros_like(expected), [there[:9], expected[9:20], there[20:]])
     assert np.array_equal(there.get(), expected)

@@ -21,7 +21,7 @@ def cells(row):
 def outcomes(compiled, monkeypatch, write):
     """Gives a text's rows or error by both ways, and whether the device took each of its chunks."""
     device, taken, finished = compiled._resources.device, [], launch._finished
-    usual = device.allowance
+    usual = device.memory_budget
 
     def watched(*arguments):
         taken.append((sent := finished(*arguments)) is not None)
@@ -29,7 +29,7 @@ def outcomes(compiled, monkeypatch, write):
 
     def read(path, direct, escape=None, **options):
         room = {"chunk": 100, "direct": direct}
-        monkeypatch.setattr(device, "allowance", lambda *sizes: replace(usual(*sizes), **room))
+        monkeypatch.setattr(device, "memory_budget", lambda *sizes: replace(usual(*sizes), **room))
         named = {"names": ["a", "b"], "types": {"a": str | None, "b": str | None}, "header": False}
         data = gpmr.read_csv(
             path, delimiter=",", comment="#", longest_cell=40, escape=escape, **named

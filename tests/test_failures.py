@@ -93,7 +93,7 @@ def test_a_device_that_faults_leaves_its_work_to_the_others(counting, monkeypatc
     def carry_out(worker, *arguments):
         if worker.name != "cpu#0":
             assert struck.wait(60)
-        elif worker.shelf.resident != (0, 0):
+        elif worker.output_store.resident != (0, 0):
             struck.set()
             monkeypatch.setattr(worker.resources.device.space, "check", fault)
             raise RuntimeError("what a fault happens to look like")

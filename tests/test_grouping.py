@@ -12,8 +12,8 @@ import gpmr
 from gpmr.devices.python import interpreter
 from gpmr.model import sources
 from gpmr.model.folds import as_reducer
-from gpmr.model.outcomes.partial import Failed
-from gpmr.model.plan import Step
+from gpmr.model.outcomes.partial import RecordFailed
+from gpmr.model.plan import Udf
 
 FOLDS = [gpmr.Count(), gpmr.Sum(), gpmr.Mean(), gpmr.Min(), gpmr.Max(), gpmr.Variance()]
 FOLDS += [tuple(FOLDS[:5]), (gpmr.Count(), (gpmr.Sum(), gpmr.Variance()))]
@@ -42,13 +42,13 @@ def pairs_then_count(pairs):
 
 
 def outcome(records, fold, skips):
-    step = Step(pairs_then_count, as_reducer(fold), skips)
+    step = Udf(pairs_then_count, as_reducer(fold), skips)
     (split,), _ = gpmr.from_items(records)._source.splits(sources.Sizing(1 << 30, 0, 1))
     try:
         folded = interpreter.fold(step, split.load(sources.allocate))
-    except Failed as failed:
+    except RecordFailed as failed:
         return failed.failure.trace, failed.failure.locate()
-    return repr(folded.states), folded.tally
+    return repr(folded.states), folded.metrics
 
 
 @pytest.mark.parametrize("fold", FOLDS, ids=repr)

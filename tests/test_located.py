@@ -70,7 +70,7 @@ def sparing(row):
 
 
 def test_a_filter_takes_one_launch_unless_its_pairs_do_not_fit(compiled, write, monkeypatch):
-    for queue in launch.Queue.__subclasses__():
+    for queue in launch.LaunchQueue.__subclasses__():
         monkeypatch.setattr(queue, "repays_a_build", 0)
     sifted, sift = [], filtering.sift
     monkeypatch.setattr(filtering, "sift", lambda *a: sifted.append(sift(*a)) or sifted[-1])
@@ -102,7 +102,7 @@ def test_sifted_pairs_are_put_in_order(compiled):
     for name, type_, cells in [("keys", types.STR, words), ("values", types.INT, [0, 1, 2, 3])]:
         data, ends = rows.pack(type_, cells)
         given[name]["words"][0, : len(data)], given[name]["ends"][0, :5] = data, ends
-    with space.guard():
+    with space.activate():
         space.run("Order", 4, given.ctypes.data, found.ctypes.data, module=space.load(source))
         space.wait()
     program = SimpleNamespace(shapes=[types.STR], value_type=types.INT, constant=None)
@@ -164,10 +164,12 @@ def test_a_whole_file_that_fails_is_named(engine, write):
 def test_chunks_that_stay_in_their_file(compiled, write, monkeypatch):
     """As large files go to a GPU, here at sizes from a byte to more than a thread's window."""
     device = compiled._resources.device
-    usual = device.allowance
+    usual = device.memory_budget
 
     def cut_at(size):
-        monkeypatch.setattr(device, "allowance", lambda *sizes: replace(usual(*sizes), direct=size))
+        monkeypatch.setattr(
+            device, "memory_budget", lambda *sizes: replace(usual(*sizes), direct=size)
+        )
 
     for content in ("\ufeffa\r\n\nbig\né\r", "big\n" + "x" * 20_000 + "\ny\n"):
         path = write(content)
@@ -185,4 +187,4 @@ def test_chunks_that_stay_in_their_file(compiled, write, monkeypatch):
         chunk = next(splits).load(sources.allocate)
         os.truncate(path, 1000)
         with device.queue() as queue:
-            launch.stage(device.space, chunk, sources.Lines(), queue)
+            launch.upload(device.space, chunk, sources.Lines(), queue)

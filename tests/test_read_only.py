@@ -10,7 +10,7 @@ from gpmr.tasks.map import gpu_cache
 class Counting:
     copies = 0
 
-    def bring(self, array):
+    def to_device(self, array):
         self.copies += 1
         return array.copy()
 

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import gpmr
-from gpmr.model.outcomes.partial import Tally
+from gpmr.model.outcomes.partial import TaskMetrics
 from gpmr.model.outcomes.skips import Skip
 from gpmr.results import skipped
 
@@ -137,7 +137,9 @@ def test_a_checkpoint_keeps_them_and_no_more(compiled_device, write, tmp_path):
 
 def test_a_checkpoint_holds_no_signature():
     skip = Skip("parse", "'?'", "ValueError", "https://localhost/a?sig=secret", 1, None, 70)
-    (stored,) = Tally.from_json(json.loads(json.dumps(Tally(skips=[skip]).to_json()))).skips
+    (stored,) = TaskMetrics.from_json(
+        json.loads(json.dumps(TaskMetrics(skips=[skip]).to_json()))
+    ).skips
     assert (stored.file, stored.line, stored.offset) == ("https://localhost/a?***", None, 0)
 
 

@@ -135,5 +135,5 @@ def test_workers_hold_nothing_after_a_job(twins, inputs):
     assert len(spread.jobs(inputs)["a chain"].run(twins))
     while any(worker.attempt for worker in twins._driver._scheduler.workers.values()):
         twins._driver.wait([], 1)  # for those that were cancelled, whose outputs go only then
-    assert {worker.shelf.resident for worker in twins._driver.pool._all} == {(0, 0)}
+    assert {worker.output_store.resident for worker in twins._driver.pool._all} == {(0, 0)}
     assert len(os.listdir("/proc/self/fd")) <= descriptors + 2

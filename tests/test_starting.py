@@ -52,7 +52,7 @@ def unstarted(monkeypatch):
     class Gpu(CpuDevice):
         name = "cuda:0"
 
-        def budget(self, asked):
+        def memory_limit(self, asked):
             return asked or 1 << 30
 
     def gpus():
@@ -115,7 +115,7 @@ def test_large_input_goes_to_the_gpu_and_then_everything_does(unstarted, write, 
 
 def test_small_runs_add_up(unstarted, write, monkeypatch):
     lines, now = gpmr.read_text(write(TEXT)), [0.0]
-    monkeypatch.setattr(cpu_first.Trial, "_clock", lambda self: now[0])
+    monkeypatch.setattr(cpu_first.CpuFirstPolicy, "_clock", lambda self: now[0])
     devices = []
     for _ in range(5):
 

@@ -23,11 +23,11 @@ from hypothesis import strategies as st
 import gpmr
 from gpmr.cli import printing
 from gpmr.devices.memory.host import HOST
-from gpmr.driver.run import Here
+from gpmr.driver.run import LocalResult
 from gpmr.io.write import atomic_output, encoders, row_batches
-from gpmr.io.write.row_batches import Piece
+from gpmr.io.write.row_batches import RowBatch
 from gpmr.model.data import blocks
-from gpmr.tasks.base.block_store import Computed
+from gpmr.tasks.base.block_store import Blocks
 
 KEYS = ["a\tb", "a\nb", "a\r\n", 'say "hi", ok', "=1+1", "'=1", "'a", "-x", "@A1", "007", "", " é "]
 UNPACK = {
@@ -41,7 +41,7 @@ UNPACK = {
 def result_of(*parts):
     """A block for each list of pairs, as a large job leaves them."""
     found = [blocks.of_pairs(*map(list, zip(*pairs, strict=True))) for pairs in parts]
-    return gpmr.Result(Here(Computed(HOST, found)), None)
+    return gpmr.Result(LocalResult(Blocks(HOST, found)), None)
 
 
 @pytest.fixture
@@ -70,9 +70,9 @@ COLUMNS = [TEXTS, FLOATS, st.integers(), st.booleans(), st.dates(), st.none(), T
 def test_arrow_spells_cells_as_python_does(rows):
     few, names = list(map(list, zip(*rows, strict=True))), list("abcde%g")
     for make in (encoders.tab_separated, encoders.comma_separated, encoders.json_lines):
-        many = Piece([cells * 300 for cells in few], 300 * len(rows))
+        many = RowBatch([cells * 300 for cells in few], 300 * len(rows))
         with mock.patch.object(encoders, "_FEW_OBJECTS", 0):
-            assert bytes(make(names)(many)) == 300 * make(names)(Piece(few, len(rows)))
+            assert bytes(make(names)(many)) == 300 * make(names)(RowBatch(few, len(rows)))
 
 
 @pytest.mark.parametrize("repeats", [1, 100])
@@ -236,7 +236,7 @@ def test_shards_in_other_formats(cramped, tmp_path):
 
 
 def test_a_piece_is_dealt_to_its_shards_in_order():
-    piece = Piece([list("abcd"), pa.array(range(4))], 4, np.array([2, 0, 2, 0]))
+    piece = RowBatch([list("abcd"), pa.array(range(4))], 4, np.array([2, 0, 2, 0]))
     found = {shard: part.lists() for shard, part in piece.by_shard()}
     assert found == {0: [["b", "d"], [1, 3]], 2: [["a", "c"], [0, 2]]}
 

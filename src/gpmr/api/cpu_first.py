@@ -17,7 +17,7 @@ from gpmr.model.errors import InputError
 from gpmr.model.plan import ChunkMapper, ChunkReducer, Mapper, Reduction, Scan
 from gpmr.model.sources import Source
 from gpmr.tasks import pipeline
-from gpmr.tasks.base.context import Watch
+from gpmr.tasks.base.context import ProgressWatch
 
 Part = Source | Mapper | ChunkMapper | Reduction | Scan | None
 """Of a job: an input, a mapper, or how a step ends."""
@@ -27,11 +27,11 @@ _FOLDING_RATE = 150e6  # bytes in a second on one core
 _SORTING_RATE = 20e6
 
 
-class Outgrown(Exception):
+class SwitchToGpu(Exception):
     """The run should begin again on the GPU."""
 
 
-class Trial:
+class CpuFirstPolicy:
     """It counts this process's time on all its cores. A GPU would not shorten the rest, such as
     that of a compiler, a Python worker or a slow disk."""
 
@@ -46,8 +46,8 @@ class Trial:
         return self._spent + seconds / self._cores < _START
 
     @contextmanager
-    def timing(self, watch: Watch) -> Iterator[Watch]:
-        """Around a run, which is given the watch that may raise `Outgrown`."""
+    def timing(self, watch: ProgressWatch) -> Iterator[ProgressWatch]:
+        """Around a run, which is given the watch that may raise `SwitchToGpu`."""
         began = self._clock()
         try:
             yield partial(self._watching, watch)
@@ -56,13 +56,13 @@ class Trial:
 
     @contextmanager
     def _watching(
-        self, watch: Watch, total: int | None, unit: str
+        self, watch: ProgressWatch, total: int | None, unit: str
     ) -> Iterator[Callable[[int], object]]:
         def advance(done: int) -> None:
             show(done)
             used, left = self._clock() - began, (total or 0) - done
             if used > _START / 2 and used * left > _START * done and discovery.gpus().found:
-                raise Outgrown
+                raise SwitchToGpu
 
         began = self._clock()
         with watch(total, unit) as show:

@@ -12,18 +12,18 @@ from gpmr.api.engine import Engine, default_engine
 from gpmr.api.progress import Progress, watching
 from gpmr.compiler.analysis import projection
 from gpmr.devices.memory.block_source import BlockSource
-from gpmr.driver.run import Product, Run, Wishes
+from gpmr.driver.run import Run, RunOptions, StepResult
 from gpmr.io.fs import paths
 from gpmr.io.memory.cached import CachedSource
 from gpmr.io.write import atomic_output
 from gpmr.model.errors import UsageError
 from gpmr.model.folds import Reducer, as_reducer
-from gpmr.model.plan import ChunkMapper, ChunkReducer, Feed, Mapper, Reduction, Scan, Strategy
+from gpmr.model.plan import ChunkMapper, ChunkReducer, MapInput, Mapper, Reduction, Scan, Strategy
 from gpmr.model.sources import Loaded, Source
 from gpmr.results import export, tables
 from gpmr.results.report import Report
 from gpmr.results.trace import Timed
-from gpmr.tasks.base.block_store import Computed
+from gpmr.tasks.base.block_store import Blocks
 
 Folds = Reducer | tuple[Any, ...]
 _Function = Mapper | ChunkMapper | None
@@ -181,13 +181,13 @@ class Pairs(Dataset):
         if checkpoint is not None:
             checkpoint = paths.path_of(checkpoint, "checkpoint must be the path of a folder")
         shards, watch = writing.shards_of(output, format, names), partial(watching, progress)
-        return self._run(engine, Wishes(on_error == "skip", strict, watch, shards, checkpoint))
+        return self._run(engine, RunOptions(on_error == "skip", strict, watch, shards, checkpoint))
 
     def explain(self) -> str:
         """The stages, what compiles, and the line and reason where something does not."""
         from gpmr.api import explain
 
-        return explain.Text("\n".join(self._explain()[0]))
+        return explain.Explanation("\n".join(self._explain()[0]))
 
     def __repr__(self) -> str:
         return "<Pairs: call run() or explain()>"
@@ -195,11 +195,11 @@ class Pairs(Dataset):
     def _as_inputs(self) -> list[_Input]:
         return self._inputs if self._last is None else [(self, None)]
 
-    def _run(self, engine: Engine | None, wishes: Wishes) -> Result:
+    def _run(self, engine: Engine | None, run_options: RunOptions) -> Result:
         def carry_out(run: Run) -> Result:
             return Result(*run.conclude(self._step(run)))
 
-        return (engine or default_engine())._run(carry_out, self._parts(), wishes)
+        return (engine or default_engine())._run(carry_out, self._parts(), run_options)
 
     def _parts(self) -> Iterator[Part]:
         for dataset in dict(self._inputs):
@@ -210,7 +210,9 @@ class Pairs(Dataset):
     def _step(self, run: Run) -> Any:
         sources = {dataset: dataset._open(run) for dataset in dict(self._inputs)}
         with Timed(run.trace, "read"):
-            feeds = [Feed(projection.narrowed(sources[data], fn), fn) for data, fn in self._inputs]
+            feeds = [
+                MapInput(projection.narrowed(sources[data], fn), fn) for data, fn in self._inputs
+            ]
             for feed in feeds:
                 feed.source.layout()  # which looks into the input, and is remembered
         return run.step(feeds, self._last)
@@ -229,7 +231,7 @@ class Pairs(Dataset):
 class Result(Pairs):
     """The pairs of a job that has run, in the plain loop's order. It outlives its engine."""
 
-    def __init__(self, product: Product, report: Report) -> None:
+    def __init__(self, product: StepResult, report: Report) -> None:
         self.report = report
         self._product = product
 
@@ -295,7 +297,7 @@ class Result(Pairs):
         return preview.table(self._computed, len(self))
 
     @property
-    def _computed(self) -> Computed:
+    def _computed(self) -> Blocks:
         return self._product.computed
 
     @property
@@ -309,10 +311,10 @@ class Result(Pairs):
     def _as_inputs(self) -> list[_Input]:
         return [(self, None)]
 
-    def _run(self, engine: Engine | None, wishes: Wishes) -> Result:
-        if wishes.shards:
-            atomic_output.check_folder(wishes.shards.folder)
-            wishes.shards.write(self._computed)
+    def _run(self, engine: Engine | None, run_options: RunOptions) -> Result:
+        if run_options.shards:
+            atomic_output.check_folder(run_options.shards.folder)
+            run_options.shards.write(self._computed)
         return self
 
     def _parts(self) -> Iterator[Part]:

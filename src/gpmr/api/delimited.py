@@ -9,7 +9,7 @@ from typing import Any
 
 from gpmr.api import arguments
 from gpmr.api.dataset import Dataset
-from gpmr.io.csv.options import LONGEST_CELL, TYPES, Declared, Options
+from gpmr.io.csv.options import LONGEST_CELL, TYPES, CsvOptions, Declared
 from gpmr.io.fs import hive, paths
 from gpmr.io.text import encodings
 from gpmr.model.errors import UsageError
@@ -55,7 +55,7 @@ def read_csv(
         raise UsageError(f"header is True or False, not {header!r}; skip= passes over lines")
     if not isinstance(skip, int) or skip < 0:
         raise UsageError(f"skip must be a number of lines, not {skip!r}")
-    options = Options(
+    options = CsvOptions(
         delimiter=delimiter,
         header=header,
         names=_names(names),

@@ -15,13 +15,13 @@ from typing import TYPE_CHECKING, Any, Self
 from weakref import WeakSet
 
 from gpmr.api import arguments, inspection
-from gpmr.api.cpu_first import Outgrown, Part, Trial
+from gpmr.api.cpu_first import CpuFirstPolicy, Part, SwitchToGpu
 from gpmr.closures import scope
 from gpmr.devices import discovery
 from gpmr.devices.memory import machine
 from gpmr.devices.python import ordered_worker
 from gpmr.driver.direct import DirectRun
-from gpmr.driver.run import Run, Wishes, warn
+from gpmr.driver.run import Run, RunOptions, warn
 from gpmr.io.fs import paths
 from gpmr.io.write import atomic_output
 from gpmr.model.errors import DeviceError, UsageError
@@ -29,7 +29,7 @@ from gpmr.workers.settings import Settings
 
 if TYPE_CHECKING:
     from gpmr.api.dataset import Result
-    from gpmr.driver.distributed.gathering import Left
+    from gpmr.driver.distributed.gathering import RemoteResult
     from gpmr.driver.distributed.loop import Driver
     from gpmr.workers.ray.file_finder import Finder
 
@@ -74,17 +74,17 @@ class Engine:
         folder = None if spill_dir is None else _folder(spill_dir)
         self._settings = Settings(*budgets, chunk_bytes, folder, max_workers, timeout)
         self._cluster = cluster
-        self._trial: Trial | None = None
+        self._trial: CpuFirstPolicy | None = None
         self._advice: str | None = None
         if cluster is not None:
             self._take(wanted, [])
         elif wanted == ["auto"] and discovery.may_put_off_gpus():
-            self._trial = Trial(min(machine.cores(), max_workers or machine.cores()))
+            self._trial = CpuFirstPolicy(min(machine.cores(), max_workers or machine.cores()))
             self._take(wanted, ["cpu"])
         else:
             self._resolve(wanted)
         self._lock = threading.RLock()
-        self._left: WeakSet[Left] = WeakSet()
+        self._left: WeakSet[RemoteResult] = WeakSet()
         self._closed = False
         if cluster is not None:
             self._driver  # noqa: B018  (the workers start while the job is being described)
@@ -99,11 +99,11 @@ class Engine:
         """A GPU's budget in bytes, or None: by default, three quarters of what is free."""
         if self._trial:
             self._end_trial()
-        budgets = [own.device.budget(own.device_memory) for own in self._workers]
+        budgets = [own.device.memory_limit(own.device_memory) for own in self._workers]
         if self._cluster is not None and not self._closed:
             with self._lock:
                 self._driver.muster()
-                budgets = [card.budget for card in self._driver.cards.values()]
+                budgets = [info.memory_limit for info in self._driver.infos.values()]
         return min(filter(None, budgets), default=None)
 
     def close(self) -> None:
@@ -170,58 +170,58 @@ class Engine:
         return Driver(pool, self._settings.timeout, self._lock)
 
     def _run(
-        self, carry_out: Callable[[Run], Result], parts: Iterable[Part], wishes: Wishes
+        self, carry_out: Callable[[Run], Result], parts: Iterable[Part], options: RunOptions
     ) -> Result:
         if self._closed:
             raise UsageError("this engine has been closed")
         parts = list(parts)
         found = inspection.examine(parts)
         if found.reason:
-            warn(_in_order(found.reason, wishes))
+            warn(_in_order(found.reason, options))
         context = copy_context()
         context.run(scope.current.set, found.scope)
-        return context.run(self._run_examined, carry_out, parts, wishes, found.in_order)
+        return context.run(self._run_examined, carry_out, parts, options, found.in_order)
 
     def _run_examined(
         self,
         carry_out: Callable[[Run], Result],
         parts: list[Part],
-        wishes: Wishes,
+        options: RunOptions,
         stateful: list[Any],
     ) -> Result:
         with self._lock:
             if self._trial and stateful:  # which must not begin again
-                with self._running(wishes, stateful) as run:
+                with self._running(options, stateful) as run:
                     return carry_out(run)
-            if self._trial and wishes.checkpoint is None and self._trial.admits(parts):
+            if self._trial and options.checkpoint is None and self._trial.admits(parts):
                 with (
-                    suppress(Outgrown, DeviceError),  # a GPU needs no working C++ compiler
-                    self._trial.timing(wishes.watch) as watch,
-                    self._running(replace(wishes, watch=watch), stateful) as run,
+                    suppress(SwitchToGpu, DeviceError),  # a GPU needs no working C++ compiler
+                    self._trial.timing(options.watch) as watch,
+                    self._running(replace(options, watch=watch), stateful) as run,
                 ):
                     return carry_out(run)
             self._end_trial()
             if self._advice and discovery.is_news(self._advice):
                 warn(self._advice)
-            with self._running(wishes, stateful) as run:
+            with self._running(options, stateful) as run:
                 return carry_out(run)
 
     @contextmanager
-    def _running(self, wishes: Wishes, stateful: list[Any]) -> Iterator[Run]:
+    def _running(self, options: RunOptions, stateful: list[Any]) -> Iterator[Run]:
         """State cannot be shared or saved, so a job with `stateful` functions is never spread."""
-        if not stateful and (len(self._workers) != 1 or wishes.checkpoint is not None):
-            yield from self._spread(wishes)
+        if not stateful and (len(self._workers) != 1 or options.checkpoint is not None):
+            yield from self._spread(options)
             return
-        if wishes.shards:
-            atomic_output.check_folder(wishes.shards.folder)
+        if options.shards:
+            atomic_output.check_folder(options.shards.folder)
         if not stateful:
-            yield DirectRun(wishes, self._resources)
+            yield DirectRun(options, self._resources)
             return
         with ordered_worker.serving(stateful), ExitStack() as stack:
             if self._cluster is not None:
                 self._driver.muster()
                 self._find_on_nodes(stack)
-            yield DirectRun(wishes, self._workers[0] if self._workers else self._resources)
+            yield DirectRun(options, self._workers[0] if self._workers else self._resources)
 
     def _find_on_nodes(self, stack: ExitStack) -> Finder:
         """Make paths mean the files of all the cluster's nodes, until the stack is closed."""
@@ -233,19 +233,19 @@ class Engine:
         stack.callback(paths.finder.reset, paths.finder.set(finder))
         return finder
 
-    def _spread(self, wishes: Wishes) -> Iterator[Run]:
+    def _spread(self, options: RunOptions) -> Iterator[Run]:
         from gpmr.driver.checkpoint.journal import Checkpoint
-        from gpmr.driver.distributed.run import SpreadRun
+        from gpmr.driver.distributed.run import DistributedRun
 
-        driver, finder, checkpoint, shards = self._driver, None, None, wishes.shards
+        driver, finder, checkpoint, shards = self._driver, None, None, options.shards
         with ExitStack() as stack:
-            if wishes.checkpoint is not None:
-                checkpoint = stack.enter_context(closing(Checkpoint(wishes.checkpoint)))
+            if options.checkpoint is not None:
+                checkpoint = stack.enter_context(closing(Checkpoint(options.checkpoint)))
             if shards and not (checkpoint and shards.is_written(checkpoint.knows)):
                 atomic_output.check_folder(shards.folder)
             if self._cluster is not None:
                 finder = self._find_on_nodes(stack)
-            run = SpreadRun(wishes, driver, self._resources, finder)
+            run = DistributedRun(options, driver, self._resources, finder)
             stack.push(lambda kind, *_: driver.end(at_once=kind is not None))
             driver.begin(run.trace, checkpoint)
             yield run
@@ -260,8 +260,8 @@ def default_engine() -> Engine:
     return engine
 
 
-def _in_order(reason: str, wishes: Wishes) -> str:
-    unsaved = " and without its checkpoint" * (wishes.checkpoint is not None)
+def _in_order(reason: str, options: RunOptions) -> str:
+    unsaved = " and without its checkpoint" * (options.checkpoint is not None)
     return (
         f"{reason}. So the job runs it in input order in one CPython worker{unsaved}, which is "
         "far slower. The change may not reach you, so yield what you want to keep; load or "

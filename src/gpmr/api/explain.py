@@ -9,12 +9,12 @@ from typing import Any
 from gpmr.api import inspection
 from gpmr.compiler.analysis import reducer_rewrite
 from gpmr.compiler.core.values import Unsupported
-from gpmr.compiler.job.folds import NoFields
+from gpmr.compiler.job.folds import NoTableState
 from gpmr.compiler.job.yields import COUNTER
 from gpmr.compiler.program import Program, compile_emitting, compile_folding
 from gpmr.model.errors import UsageError
 from gpmr.model.folds import Reducer
-from gpmr.model.plan import ChunkMapper, ChunkReducer, Mapper, Reduction, Scan, Step, name_of
+from gpmr.model.plan import ChunkMapper, ChunkReducer, Mapper, Reduction, Scan, Udf, name_of
 from gpmr.model.sources import GroupRows, Layout, Loaded, Source
 from gpmr.tasks import pipeline
 from gpmr.tasks.map import phase as map_phase
@@ -29,7 +29,7 @@ _REFUSED = ": cannot compile "
 _LATER = "compiled if it can be, once the step before has given its types"
 
 
-class Text(str):
+class Explanation(str):
     """A prompt or a notebook shows it as `print` would."""
 
     def __repr__(self) -> str:
@@ -48,11 +48,11 @@ def describe(inputs: list[Input], last: Reduction | Scan | None) -> list[str]:
             given.append(None)
             fold = None
             continue
-        step = Step(mapper or map_phase.unchanged)
+        step = Udf(mapper or map_phase.unchanged)
         if isinstance(fold, Reducer):
             try:
-                found = _stage("map", Step(step.mapper, fold), layout, compile_folding)
-            except NoFields:
+                found = _stage("map", Udf(step.mapper, fold), layout, compile_folding)
+            except NoTableState:
                 fold = None
         if fold is None:
             found = _stage("map", step, layout, compile_emitting)
@@ -70,7 +70,7 @@ def _reduction(last: Reduction, layout: GroupRows | None) -> list[str]:
     if isinstance(reducer, ChunkReducer):
         return ["sort    by key", f"reduce  {name_of(reducer.function)}: on whole groups"]
     if last.combine:
-        lines += _stage("combine", Step(last.combine, keeps_key=True), layout, compile_emitting)
+        lines += _stage("combine", Udf(last.combine, keeps_key=True), layout, compile_emitting)
     elif names := reducer_rewrite.summary_of(reducer):
         lines.append(f"fold    {', '.join(names)}, in place of the sort if the values allow it")
     lines.append("sort    by key and value" if last.sort_values else "sort    by key")
@@ -81,11 +81,11 @@ def _reduction(last: Reduction, layout: GroupRows | None) -> list[str]:
         )
         lines += _stage("reduce", step, layout, compile_emitting, shows_keys=False)
     elif reducer is not None:
-        lines += _stage("reduce", Step(reducer), layout, compile_emitting)
+        lines += _stage("reduce", Udf(reducer), layout, compile_emitting)
     return lines
 
 
-def _given(step: Step, layout: Layout | None) -> GroupRows | None:
+def _given(step: Udf, layout: Layout | None) -> GroupRows | None:
     try:
         program = compile_emitting(step, layout) if layout else None
     except Unsupported:
@@ -106,9 +106,9 @@ def _joined(layouts: list[GroupRows | None]) -> GroupRows | None:
 
 def _stage(
     name: str,
-    step: Step,
+    step: Udf,
     layout: Layout | None,
-    translate: Callable[[Step, Any], Program],
+    translate: Callable[[Udf, Any], Program],
     *,
     shows_keys: bool = True,
 ) -> list[str]:
@@ -118,7 +118,7 @@ def _stage(
         folds = [part for part in getattr(step.mapper, "args", ()) if isinstance(part, Reducer)]
         state = inspection.examine([*folds] if step.label else [step.mapper]).reason
         program = translate(step, layout) if layout else None
-    except NoFields:
+    except NoTableState:
         raise
     except (UsageError, Unsupported) as error:
         verdict = "refused" if isinstance(error, UsageError) else "runs in CPython"

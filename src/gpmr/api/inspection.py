@@ -17,7 +17,7 @@ from gpmr.model.plan import ChunkMapper, ChunkReducer, Reduction, Scan
 from gpmr.model.sources import Source
 
 
-class Examination(NamedTuple):
+class Inspection(NamedTuple):
     """What is known of a job's functions."""
 
     scope: Scope
@@ -27,7 +27,7 @@ class Examination(NamedTuple):
     """The state that makes it so."""
 
 
-def examine(parts: Iterable[Part | Reducer]) -> Examination:
+def examine(parts: Iterable[Part | Reducer]) -> Inspection:
     """Walk over a job's functions and what they read.
 
     Raises:
@@ -65,15 +65,15 @@ def examine(parts: Iterable[Part | Reducer]) -> Examination:
     closure = walk.closure_of(functions, data + folds)
     scope, found = Scope(closure, functions), verdict.check(closure, checked)
     if not found.mutations:
-        return Examination(scope, [], None)
+        return Inspection(scope, [], None)
     ordered = set(map(id, found.in_order))
     together = [f for group in groups if ordered.intersection(map(id, group)) for f in group]
-    return Examination(scope, together, str(found.mutations[0]))
+    return Inspection(scope, together, str(found.mutations[0]))
 
 
-def _folds_in(thing: Any) -> list[Fold]:
+def _folds_in(obj: Any) -> list[Fold]:
     """Return the user's own folds among a reducer's parts."""
-    parts = parts_of(thing) if isinstance(thing, Reducer) else []
+    parts = parts_of(obj) if isinstance(obj, Reducer) else []
     return [part for part in parts if isinstance(part, Fold)]
 
 

@@ -8,11 +8,11 @@ from gpmr.io.write import atomic_output, formats
 from gpmr.model.errors import UsageError
 from gpmr.results import to_rows
 from gpmr.results.to_rows import Names, Shards
-from gpmr.tasks.base.block_store import Computed
+from gpmr.tasks.base.block_store import Blocks
 
 
 def write_file(
-    computed: Computed, given: paths.Path, format: str | None, names: Names, *, overwrite: bool
+    computed: Blocks, given: paths.Path, format: str | None, names: Names, *, overwrite: bool
 ) -> None:
     path = path_of(given, "write() takes the path of a file")
     chosen = formats.format_of(path, format)

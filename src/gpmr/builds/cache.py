@@ -33,7 +33,7 @@ def folder() -> Path:
     return wanted if private and os.access(wanted, os.W_OK) else _temporary()
 
 
-def fetch(recipe: list[str], suffix: str, build: Callable[[Path], object]) -> Path:
+def get_or_build(recipe: list[str], suffix: str, build: Callable[[Path], object]) -> Path:
     """Return the file that `build` writes, building it unless the cache has an intact copy."""
     path = folder() / (hashlib.sha256("\0".join(recipe).encode()).hexdigest()[:40] + suffix)
     checksum = path.with_name(f"{path.name}.sha256")

@@ -45,4 +45,6 @@ def _generated(name: str) -> Path:
         path.write_text("\n".join(["namespace gpmr {", *lines, "}"]), encoding="utf-8")
 
     makers = [Path(file).read_text(encoding="utf-8") for file in (__file__, tables.__file__)]
-    return cache.fetch([name, unicodedata.unidata_version, sys.version, *makers], ".h", build)
+    return cache.get_or_build(
+        [name, unicodedata.unidata_version, sys.version, *makers], ".h", build
+    )

@@ -56,7 +56,7 @@ def build_for_cpu(source: str, compiler: list[str]) -> Path:
 
     binary = os.stat(compiler[0])
     identity = f"{os.path.realpath(compiler[0])} {binary.st_size} {binary.st_mtime_ns}"
-    return cache.fetch([text, *compiler, *_CPU_FLAGS, identity, _processor()], ".so", build)
+    return cache.get_or_build([text, *compiler, *_CPU_FLAGS, identity, _processor()], ".so", build)
 
 
 def build_for_cuda(source: str, capability: int, *options: str) -> Path:
@@ -85,7 +85,7 @@ def build_for_cuda(source: str, capability: int, *options: str) -> Path:
             nvrtc.destroyProgram(program)
 
     recipe = [text, *flags, str(nvrtc.getVersion())]
-    return cache.fetch(recipe, ".cubin" if native else ".ptx", build)
+    return cache.get_or_build(recipe, ".cubin" if native else ".ptx", build)
 
 
 @memoised

@@ -10,7 +10,7 @@ from typing import Any
 
 import gpmr
 from gpmr.api.cpu_first import Part
-from gpmr.driver.run import Run, Wishes
+from gpmr.driver.run import Run, RunOptions
 from gpmr.results.report import combined
 from gpmr.results.trace import DRIVER, Bar
 
@@ -54,12 +54,12 @@ class CommandEngine(gpmr.Engine):
         whole.save(self._report, overwrite=self._overwrite)
 
     def _run(
-        self, carry_out: Callable[[Run], gpmr.Result], parts: Iterable[Part], wishes: Wishes
+        self, carry_out: Callable[[Run], gpmr.Result], parts: Iterable[Part], options: RunOptions
     ) -> gpmr.Result:
         self._jobs += 1
         if self._checkpoint is not None:
-            wishes = replace(wishes, checkpoint=os.path.join(self._checkpoint, str(self._jobs)))
-        result = super()._run(carry_out, parts, wishes)
+            options = replace(options, checkpoint=os.path.join(self._checkpoint, str(self._jobs)))
+        result = super()._run(carry_out, parts, options)
         if self._report is not None:
             self._steps += result.report.steps
         return result

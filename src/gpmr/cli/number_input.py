@@ -11,7 +11,7 @@ import gpmr
 from gpmr.cli import options as o
 from gpmr.devices.memory import machine
 from gpmr.io.csv.matrix import NumberReader
-from gpmr.io.csv.options import DIALECTS, Options
+from gpmr.io.csv.options import DIALECTS, CsvOptions
 from gpmr.io.fs import paths
 from gpmr.io.memory import binary
 from gpmr.io.memory.binary import is_npy
@@ -37,14 +37,14 @@ class Numbers:
     """How to read `.npy` files, raw binary and delimited text."""
 
     spill_dir: str | None
-    text: Options
+    text: CsvOptions
     dtype: str | None = None
     width: int | None = None
     columns: list[int] | None = None
 
     @staticmethod
     def of(
-        job: o.Job,
+        job: o.JobOptions,
         dtype: str | None,
         width: int | None = None,
         columns: str | None = None,
@@ -112,9 +112,9 @@ class Numbers:
 
 def text_options(
     *, delimiter: str | None = None, encoding: str | None = None, **more: Any
-) -> Options:
+) -> CsvOptions:
     """Return the options that the flags stand for, and those in which all commands differ."""
-    return Options(
+    return CsvOptions(
         delimiter="\t" if delimiter in ("tab", "\\t") else delimiter,  # a tab is hard to type
         encoding=encoding and encodings.codec_name(encoding),
         command=True,
@@ -125,7 +125,7 @@ def text_options(
     )
 
 
-def has_flags(options: Options) -> bool:
+def has_flags(options: CsvOptions) -> bool:
     """Whether the user has said anything about the text but its encoding."""
     return options != text_options(encoding=options.encoding)
 

@@ -32,7 +32,7 @@ _rows = o.together(
 @o.paths
 @o.top("Only the N commonest.")
 @o.together(o.dtype, o.columns, _text)
-def count(job: o.Job, paths: list[str], top: int | None, **reading: Any) -> None:
+def count(job: o.JobOptions, paths: list[str], top: int | None, **reading: Any) -> None:
     """How often each integer occurs, in ascending order."""
     with job.engine() as engine:
         numbers, row = Numbers.of(job, **reading).dataset(paths, "int64")
@@ -54,7 +54,7 @@ def count(job: o.Job, paths: list[str], top: int | None, **reading: Any) -> None
 @o.number("--max-steps", least=1, default=300, help="Stop here if it has not converged.")
 @_rows
 def kmeans(
-    job: o.Job,
+    job: o.JobOptions,
     paths: list[str],
     k: int | None,
     centres: str | None,
@@ -91,7 +91,7 @@ def kmeans(
 )
 @_rows
 def linreg(
-    job: o.Job, paths: list[str], target: int | None, *, intercept: bool, **reading: Any
+    job: o.JobOptions, paths: list[str], target: int | None, *, intercept: bool, **reading: Any
 ) -> None:
     """Fit one column to the others by least squares."""
     with job.engine() as engine, _naming_rows():
@@ -118,7 +118,7 @@ def linreg(
 @o.dtype
 @o.number("--width", least=1, help="The columns of A, if it is raw binary.")
 @_text
-def matmul(job: o.Job, a: str, b: str, **reading: Any) -> None:
+def matmul(job: o.JobOptions, a: str, b: str, **reading: Any) -> None:
     """Multiply two matrices."""
     numbers = Numbers.of(job, **reading)
     as_npy = (job.output or "").lower().endswith(".npy")

@@ -63,7 +63,7 @@ comment = _mark("--comment", "What starts a comment, or '' for nothing")
 
 
 @frozen
-class Job:
+class JobOptions:
     """Its fields are the options that every job's command has."""
 
     device: str
@@ -102,7 +102,7 @@ class Job:
 
 
 def command(output: str = _ROWS) -> Callable[[Function], click.Command]:
-    """Adds the options of a `Job`, which the function takes first. `output` is the help for -o."""
+    """Adds the options of a `JobOptions`, which the function takes first. `output` is the help for -o."""
 
     def option(name: str, metavar: str, help: str, **more: Any) -> click.Option:
         return click.Option(name.split(), metavar=metavar, help=help, **more)
@@ -111,7 +111,7 @@ def command(output: str = _ROWS) -> Callable[[Function], click.Command]:
         @click.command()
         @wraps(function)
         def made(**given: Any) -> None:
-            function(Job(*(given.pop(field.name) for field in fields(Job))), **given)
+            function(JobOptions(*(given.pop(field.name) for field in fields(JobOptions))), **given)
 
         devices = "auto, cuda, cuda:N, cpu, python, or several: cuda,cpu."
         made.params += [

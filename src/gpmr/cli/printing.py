@@ -13,7 +13,7 @@ from typing import Any
 import gpmr
 from gpmr.io.fs import prefetch
 from gpmr.io.write import encoders, formats, row_batches
-from gpmr.io.write.row_batches import Numeral, Sheet
+from gpmr.io.write.row_batches import Numeral, RowBatches
 from gpmr.model.errors import OutputError
 
 _WIDEST = 48
@@ -26,7 +26,7 @@ def show(
     show_sheet(row_batches.of_rows(header, rows), path, overwrite=overwrite)
 
 
-def show_sheet(sheet: Sheet, path: str | None, *, overwrite: bool) -> None:
+def show_sheet(sheet: RowBatches, path: str | None, *, overwrite: bool) -> None:
     if path is not None:
         formats.write_file(path, formats.format_of(path), sheet, overwrite=overwrite)
     elif sys.stdout.isatty():

@@ -15,7 +15,7 @@ from gpmr.apps._stats import summarised
 from gpmr.cli import options as o
 from gpmr.cli import printing, rounding
 from gpmr.cli.number_input import chosen_columns, has_flags, table_flags, text_options
-from gpmr.io.csv.options import Declared, Options
+from gpmr.io.csv.options import CsvOptions, Declared
 from gpmr.io.csv.schema import is_total
 from gpmr.io.csv.source import DelimitedSource
 from gpmr.io.fs.paths import expand, is_pipe
@@ -35,7 +35,7 @@ _QUOTED = re.compile(r' *"(?:[^"]|"")*" *')
 )
 @o.together(o.columns, table_flags, o.decimal, o.thousands, o.comment)
 def stats(
-    job: o.Job, paths: list[str], decimals: int | None, columns: str | None, **reading: Any
+    job: o.JobOptions, paths: list[str], decimals: int | None, columns: str | None, **reading: Any
 ) -> None:
     """The min, mean and max of each name, from name;number lines or a table like them."""
     options = text_options(encoding=job.encoding, **reading)
@@ -53,7 +53,7 @@ def stats(
 
 
 def _summarise(
-    names: list[str], options: Options, columns: list[int] | None, engine: gpmr.Engine
+    names: list[str], options: CsvOptions, columns: list[int] | None, engine: gpmr.Engine
 ) -> gpmr.Result:
     """Plain `name;number` lines are tried first: nothing is faster, and all else fails at once."""
     if not columns and not has_flags(options) and not any(map(is_pipe, expand(names))):
@@ -73,7 +73,7 @@ def _summarise(
 
 
 def _as_table(
-    names: list[str], options: Options, columns: list[int] | None, engine: gpmr.Engine
+    names: list[str], options: CsvOptions, columns: list[int] | None, engine: gpmr.Engine
 ) -> gpmr.Result:
     if columns and (len(columns) != 2 or columns[0] == columns[1]):
         raise gpmr.UsageError("--columns takes the name's column and the number's, such as 1,3")

@@ -34,7 +34,7 @@ _CSV_OPTION = re.compile(r"\b(types|header|delimiter|decimal|thousands|comment|s
 @o.flag("--explain", help="Say what compiles, and run nothing.")
 @o.flag("--skip-errors", help="Count the records that fail, and go on.")
 def run(
-    job: o.Job,
+    job: o.JobOptions,
     job_file: str,
     paths: list[str],
     format: str | None,
@@ -69,7 +69,7 @@ def run(
     printing.summarise(result, "records")
 
 
-def _show(job: o.Job, result: gpmr.Result, top: int | None) -> None:
+def _show(job: o.JobOptions, result: gpmr.Result, top: int | None) -> None:
     if top is None:
         job.show_result(result)
         return

@@ -29,7 +29,7 @@ _POSIX_CLASS = re.compile(r"(?<!\\)\[:[a-z]{5,6}:\]")
 @o.flag("-c", "--count", help="Print only how many each file has.")
 @o.flag("-n", "--line-number", "numbered", help="Print each line's number.")
 def grep(
-    job: o.Job,
+    job: o.JobOptions,
     pattern: str,
     paths: tuple[str, ...],
     *,

@@ -26,7 +26,7 @@ _PIECE = 8 << 20
 @o.number("--key-size", least=1, metavar="BYTES", help="Of the key at its start. Default: 10.")
 @o.dtype
 def sort(
-    job: o.Job,
+    job: o.JobOptions,
     paths: list[str],
     record_size: int | None,
     key_size: int | None,

@@ -30,7 +30,7 @@ _edge_lists = o.together(
 @o.command()
 @o.paths
 @_top
-def urls(job: o.Job, paths: list[str], top: int | None) -> None:
+def urls(job: o.JobOptions, paths: list[str], top: int | None) -> None:
     """Count the requests for each URL in Common or Combined logs. The commonest come first."""
     with job.engine() as engine:
         result = o.run(apps.urls(gpmr.read_text(paths, encoding=job.encoding)), engine)
@@ -49,7 +49,7 @@ def urls(job: o.Job, paths: list[str], top: int | None) -> None:
 
 @o.command()
 @o.paths
-def index(job: o.Job, paths: list[str]) -> None:
+def index(job: o.JobOptions, paths: list[str]) -> None:
     """Build an inverted index. A row has a word in lower case, a file that has it, and a count."""
     with job.engine() as engine:
         result = o.run(
@@ -67,7 +67,7 @@ def index(job: o.Job, paths: list[str]) -> None:
 )
 @_edge_lists
 def backlinks(
-    job: o.Job, paths: list[str], root: str | None, *, html: bool, **reading: Any
+    job: o.JobOptions, paths: list[str], root: str | None, *, html: bool, **reading: Any
 ) -> None:
     """Reverse the links of edge lists or HTML pages. A row has a target and a source."""
     with job.engine() as engine:
@@ -101,7 +101,7 @@ def backlinks(
 @_top
 @_edge_lists
 def pagerank(
-    job: o.Job,
+    job: o.JobOptions,
     paths: list[str],
     damping: float,
     rounds: int | None,

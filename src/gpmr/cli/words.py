@@ -11,7 +11,7 @@ from gpmr.cli import printing
 @o.command()
 @o.paths
 @o.top("Only the N commonest.")
-def wordcount(job: o.Job, paths: list[str], top: int | None) -> None:
+def wordcount(job: o.JobOptions, paths: list[str], top: int | None) -> None:
     """Count words, as str.split gives them. The commonest come first."""
     with job.engine() as engine:
         result = o.run(apps.wordcount(gpmr.read_text(paths, encoding=job.encoding)), engine)

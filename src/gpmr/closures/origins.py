@@ -27,17 +27,17 @@ class Origin(Enum):
 _GPMR = os.path.dirname(os.path.dirname(os.path.realpath(__file__)))
 
 
-def of(thing: FunctionType | ModuleType | type) -> Origin:
+def of(obj: FunctionType | ModuleType | type) -> Origin:
     """Return the origin of a function, a module or a class."""
-    if isinstance(thing, FunctionType):
-        path, namespace = thing.__code__.co_filename, thing.__globals__
+    if isinstance(obj, FunctionType):
+        path, namespace = obj.__code__.co_filename, obj.__globals__
         # Generated code, such as a dataclass's `__init__`, is its module's. But at a prompt,
         # `__main__` may have the file of the prompt itself.
         is_generated = path.startswith("<") and namespace.get("__name__") != "__main__"
         return of_file((is_generated and namespace.get("__file__")) or path)
-    if isinstance(thing, ModuleType):
-        return _of_module(thing)
-    name = thing.__module__
+    if isinstance(obj, ModuleType):
+        return _of_module(obj)
+    name = obj.__module__
     module = sys.modules.get(name) if isinstance(name, str) else None
     return _of_module(module) if isinstance(module, ModuleType) else Origin.USER
 

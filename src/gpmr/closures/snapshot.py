@@ -117,13 +117,13 @@ class _Taker:
     def _can_pickle(self, value: Any) -> bool:
         """Return whether it can, leaving aside the globals, classes and modules that it uses."""
 
-        def shallow(thing: Any) -> Any:
-            is_users = isinstance(thing, FunctionType | type) and self._reader.is_users(thing)
-            if is_users and isinstance(thing, type):
+        def shallow(obj: Any) -> Any:
+            is_users = isinstance(obj, FunctionType | type) and self._reader.is_users(obj)
+            if is_users and isinstance(obj, type):
                 return type, (None,)
-            if is_users and (thing is value or pickles.lookup(thing) is None):
-                return tuple, (), (walk.cells_of(thing), _fields_of(thing))
-            is_apart = is_users or isinstance(thing, ModuleType) or id(thing) in self._unsent
+            if is_users and (obj is value or pickles.lookup(obj) is None):
+                return tuple, (), (walk.cells_of(obj), _fields_of(obj))
+            is_apart = is_users or isinstance(obj, ModuleType) or id(obj) in self._unsent
             return (tuple, ()) if is_apart else NotImplemented
 
         try:
@@ -132,16 +132,16 @@ class _Taker:
             return False
         return True
 
-    def _reduce(self, thing: Any) -> Any:
-        if entry := self._unsent.get(id(thing)):
-            return replica.own, (entry[0], entry[1], type(thing).__name__)
-        if isinstance(thing, ModuleType):
-            return self._module(thing)
-        if isinstance(thing, FunctionType) and self._reader.is_users(thing):
-            return self._function(thing)
-        if isinstance(thing, type) and self._reader.is_users(thing):
-            return self._class(thing)
-        return self._decorated(thing) if callable(thing) else _generator(thing)
+    def _reduce(self, obj: Any) -> Any:
+        if entry := self._unsent.get(id(obj)):
+            return replica.own, (entry[0], entry[1], type(obj).__name__)
+        if isinstance(obj, ModuleType):
+            return self._module(obj)
+        if isinstance(obj, FunctionType) and self._reader.is_users(obj):
+            return self._function(obj)
+        if isinstance(obj, type) and self._reader.is_users(obj):
+            return self._class(obj)
+        return self._decorated(obj) if callable(obj) else _generator(obj)
 
     def _home(self, namespace: dict[str, Any]) -> Home:
         """Return where functions with these globals live in a worker."""
@@ -209,21 +209,21 @@ class _Taker:
             replica.copied, arguments, replica.fill_class, (set_whole, whole, members)
         )
 
-    def _decorated(self, thing: Any) -> Any:
+    def _decorated(self, obj: Any) -> Any:
         """Reduce a library's wrapper of one of the user's functions."""
-        inner = walk.vars_of(thing).get("__wrapped__")
+        inner = walk.vars_of(obj).get("__wrapped__")
         if not isinstance(inner, FunctionType) or not self._reader.is_users(inner):
             return NotImplemented
-        if type(thing) is pickles.Memoised:
-            return pickles.memoised_by_value(thing)
-        if pickles.lookup(thing) is None or (module := _module_of(inner)) is None:
+        if type(obj) is pickles.Memoised:
+            return pickles.memoised_by_value(obj)
+        if pickles.lookup(obj) is None or (module := _module_of(inner)) is None:
             return NotImplemented
         if (home := self._home(vars(module))).name in self.imports:
-            return _two_steps(replica.named, (home, thing.__qualname__), replica.ignore, inner)
-        if not isinstance(thing, FunctionType):
+            return _two_steps(replica.named, (home, obj.__qualname__), replica.ignore, inner)
+        if not isinstance(obj, FunctionType):
             return NotImplemented
         with _by_value(module):
-            return pickles.by_value(thing)
+            return pickles.by_value(obj)
 
 
 class _Reduced:
@@ -246,10 +246,10 @@ def _fields_of(function: FunctionType) -> dict[str, Any]:
     return {name: getattr(readable, name) for name in _FIELDS}
 
 
-def _generator(thing: Any) -> Any:
+def _generator(obj: Any) -> Any:
     """Reduce the generator behind `random`'s functions to the worker's own one."""
     for module in ("random", "numpy.random"):
-        if module in sys.modules and thing is sys.modules[module].random.__self__:
+        if module in sys.modules and obj is sys.modules[module].random.__self__:
             return replica.generator, (module,)
     return NotImplemented
 

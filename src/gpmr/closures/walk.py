@@ -44,7 +44,7 @@ _MANY = 1000  # objects; of more, those that the collector does not track are pa
 
 
 @frozen
-class Reader:
+class ReferenceReader:
     """Says what one function, module or class of a job reads."""
 
     names: frozenset[str] = frozenset()
@@ -52,14 +52,14 @@ class Reader:
     packages: frozenset[str] = frozenset()
     """Installed packages that count as the user's, since the job's own functions are in them."""
 
-    def is_users(self, thing: Code) -> bool:
+    def is_users(self, obj: Code) -> bool:
         """Return whether the walk follows this function, module or class."""
-        if (origin := origins.of(thing)) is not Origin.INSTALLED or not self.packages:
+        if (origin := origins.of(obj)) is not Origin.INSTALLED or not self.packages:
             return origin is Origin.USER
-        if isinstance(thing, ModuleType):
-            home = thing.__name__ if _has_source(thing) else ""
+        if isinstance(obj, ModuleType):
+            home = obj.__name__ if _has_source(obj) else ""
         else:
-            home = getattr(thing, "__globals__", {}).get("__name__", thing.__module__)
+            home = getattr(obj, "__globals__", {}).get("__name__", obj.__module__)
         return str(home).partition(".")[0] in self.packages
 
     def globals_of(self, function: FunctionType) -> dict[str, Any]:
@@ -102,7 +102,7 @@ class Reader:
 
 
 @frozen
-class Helper:
+class NamedFunction:
     """A function that a job names outright, with the arguments that are fixed in advance."""
 
     function: Any
@@ -113,7 +113,7 @@ class Closure:
     """Everything that some objects, such as a job's functions, can read."""
 
     def __init__(self, roots: Iterable[Any], packages: frozenset[str] = frozenset()) -> None:
-        self.reader = Reader(packages=packages)
+        self.reader = ReferenceReader(packages=packages)
         self.functions: list[FunctionType] = []
         """The user's, as are the `classes`."""
         self.classes: list[type] = []
@@ -127,15 +127,15 @@ class Closure:
         while pending:  # each new name may lead further into a module that is known already
             while pending:
                 pending = self._visit(pending)
-            self.reader = Reader(frozenset(self._names), packages)
+            self.reader = ReferenceReader(frozenset(self._names), packages)
             if not self._modules:
                 break
             found = (v for m in self._modules for v in self.reader.attributes_of(m).values())
             pending = [value for value in found if id(value) not in attributes]
             attributes.update(map(id, pending))
 
-    def __contains__(self, thing: object) -> bool:
-        return id(thing) in self._seen
+    def __contains__(self, obj: object) -> bool:
+        return id(obj) in self._seen
 
     @property
     def uses_hash(self) -> bool:
@@ -159,7 +159,7 @@ class Closure:
                     pending += _resolved(bytecode.uses(code).imports, package)
         return dict(sorted(found.items()))
 
-    def helpers(self, root: Any) -> Iterator[Helper]:
+    def helpers(self, root: Any) -> Iterator[NamedFunction]:
         """Yield the root's function and the user's functions that it names, and so on.
 
         Methods are left out, unless they are bound already or are an object's `__call__`.
@@ -175,7 +175,7 @@ class Closure:
             read = [*self.reader.globals_of(function).values(), *cells_of(function).values()]
             read += helper.bound.values()
             names = bytecode.uses(function.__code__).names
-            for module in [thing for thing in read if isinstance(thing, ModuleType)]:
+            for module in [obj for obj in read if isinstance(obj, ModuleType)]:
                 read += [vars(module)[name] for name in names & vars(module).keys()]
             pending += filter(callable, read)
 
@@ -188,16 +188,16 @@ class Closure:
             self.is_inert = False
             level = list(filter(gc.is_tracked, level))
         else:
-            level = [thing for thing in level if type(thing) not in _LEAVES]
-        if all(type(thing) is FunctionType for thing in level):
-            return [thing for function in self._new(level) for thing in self._function(function)]
+            level = [obj for obj in level if type(obj) not in _LEAVES]
+        if all(type(obj) is FunctionType for obj in level):
+            return [obj for function in self._new(level) for obj in self._function(function)]
         self.is_inert &= _IMMUTABLE.issuperset(map(type, level))
         found: list[Any] = []
         rules = {class_: rule for class_ in set(map(type, level)) if (rule := self._rule(class_))}
         if rules:
-            for thing in self._new([thing for thing in level if type(thing) in rules]):
-                found += rules[type(thing)](thing)
-            level = [thing for thing in level if type(thing) not in rules]
+            for obj in self._new([obj for obj in level if type(obj) in rules]):
+                found += rules[type(obj)](obj)
+            level = [obj for obj in level if type(obj) not in rules]
         return found + gc.get_referents(*(level if self._are_all_new(level) else self._new(level)))
 
     def _new(self, things: list[Any]) -> list[Any]:
@@ -227,7 +227,7 @@ class Closure:
             return lambda array: array.flat if array.dtype == object else ()
         logger = getattr(sys.modules.get("logging"), "Logger", FrameType)
         # Either of these leads to most of the process, and neither is side data.
-        return (lambda thing: ()) if issubclass(class_, FrameType | logger) else None
+        return (lambda obj: ()) if issubclass(class_, FrameType | logger) else None
 
     def _function(self, function: FunctionType) -> list[Any]:
         held = [*cells_of(function).values(), *vars(function).values()]
@@ -297,20 +297,20 @@ def imported_names(function: FunctionType) -> list[str]:
     return _resolved(imports, function.__globals__.get("__package__")) if imports else []
 
 
-def unwrap(thing: Any) -> Helper | None:
+def unwrap(obj: Any) -> NamedFunction | None:
     """Return the Python function behind a partial, a method or a callable object, if any."""
     first: tuple[Any, ...] = ()
     named: dict[str, Any] = {}
-    if isinstance(thing, partial):
-        thing, first, named = thing.func, thing.args, thing.keywords
-    if not isinstance(thing, FunctionType | MethodType | type):
-        thing = getattr(thing, "__call__", None)  # noqa: B004
-    if isinstance(thing, MethodType):
-        thing, first = thing.__func__, (thing.__self__, *first)
-    if not isinstance(thing, FunctionType):
+    if isinstance(obj, partial):
+        obj, first, named = obj.func, obj.args, obj.keywords
+    if not isinstance(obj, FunctionType | MethodType | type):
+        obj = getattr(obj, "__call__", None)  # noqa: B004
+    if isinstance(obj, MethodType):
+        obj, first = obj.__func__, (obj.__self__, *first)
+    if not isinstance(obj, FunctionType):
         return None
-    names = thing.__code__.co_varnames[: thing.__code__.co_argcount]
-    return Helper(thing, dict(zip(names, first, strict=False)) | named)
+    names = obj.__code__.co_varnames[: obj.__code__.co_argcount]
+    return NamedFunction(obj, dict(zip(names, first, strict=False)) | named)
 
 
 def defaults_of(function: FunctionType) -> dict[str, Any]:
@@ -322,10 +322,10 @@ def defaults_of(function: FunctionType) -> dict[str, Any]:
     return dict(positional) | (function.__kwdefaults__ or {})
 
 
-def vars_of(thing: Any) -> Mapping[str, Any]:
+def vars_of(obj: Any) -> Mapping[str, Any]:
     """Return an object's own attributes, if it has any, without running its `__getattr__`."""
     try:
-        own: Mapping[str, Any] = object.__getattribute__(thing, "__dict__")
+        own: Mapping[str, Any] = object.__getattribute__(obj, "__dict__")
     except AttributeError:
         return {}
     return own

@@ -11,8 +11,8 @@ from gpmr.compiler import prelude
 from gpmr.compiler.analysis import scopes, source, uses
 from gpmr.compiler.core import type_impls
 from gpmr.compiler.core.access_log import Use
-from gpmr.compiler.core.emitter import Body, Emitter, Stream
-from gpmr.compiler.core.type_impls import Method
+from gpmr.compiler.core.emitter import Body, Emitter, LazyIterable
+from gpmr.compiler.core.type_impls import BoundMethod
 from gpmr.compiler.core.values import Value
 from gpmr.compiler.ops import arrays
 
@@ -94,6 +94,6 @@ def _is_constant(value: Value) -> bool:
 
 def stays_lazy(function: Function, value: Value, is_used_once: bool) -> bool:
     """A recipe may name a generator in several branches, but it loops over it in only one."""
-    if not isinstance(value.thing, Stream) or arrays.is_array(value):
-        return isinstance(value.thing, Method)
+    if not isinstance(value.obj, LazyIterable) or arrays.is_array(value):
+        return isinstance(value.obj, BoundMethod)
     return is_used_once or (function.is_recipe and type_impls.class_of(value) is not list)

@@ -15,20 +15,29 @@ from typing import TypeVar
 from gpmr.builds import headers
 from gpmr.closures import walk
 from gpmr.compiler.analysis import source
-from gpmr.compiler.core.allocation_sites import Sites
+from gpmr.compiler.core.allocation_sites import AllocationSites
 from gpmr.compiler.core.emitter import Emitter, TooLarge
-from gpmr.compiler.core.values import NONE, TEXTS, Place, Unsupported, Value, flag, static, tuple_of
+from gpmr.compiler.core.values import (
+    NONE,
+    TEXTS,
+    SourceLocation,
+    Unsupported,
+    Value,
+    flag,
+    static,
+    tuple_of,
+)
 from gpmr.compiler.frontend import returns, statements
-from gpmr.compiler.frontend.calls import Unit
+from gpmr.compiler.frontend.calls import TranslationUnit
 from gpmr.compiler.inputs import arguments as inputs_arguments
 from gpmr.compiler.job import dynamic_keys
-from gpmr.compiler.job.captures import ROOT, SideData, Trail
-from gpmr.compiler.job.folds import State
-from gpmr.compiler.job.yields import COUNTER, Effects, Emitting, Folding
+from gpmr.compiler.job.captures import ROOT, Guards, SideData
+from gpmr.compiler.job.folds import TableState
+from gpmr.compiler.job.yields import COUNTER, PairSink, RowSink, TableSink
 from gpmr.model import types
 from gpmr.model.folds import Reducer
 from gpmr.model.outcomes import stops
-from gpmr.model.plan import Step
+from gpmr.model.plan import Udf
 from gpmr.model.sources import Layout, Lines
 from gpmr.model.support.frozen import frozen
 
@@ -38,7 +47,7 @@ class Program:
     source: str
     """Defines `Job`. A device puts its platform before it."""
     side: bytes
-    trail: Trail
+    trail: Guards
     shapes: list[types.Type]
     reasons: dict[int, str]
     """Why a record is handed back, by the number in its note."""
@@ -51,7 +60,7 @@ class Program:
 
 @frozen
 class FoldingProgram(Program):
-    state: State
+    state: TableState
 
 
 @frozen
@@ -64,7 +73,7 @@ class EmittingProgram(Program):
 
 
 P = TypeVar("P", bound=Program)
-E = TypeVar("E", bound=Effects)
+E = TypeVar("E", bound=PairSink)
 
 _MOST_REMEMBERED = 256
 _MOST_VARIANTS = 16
@@ -72,7 +81,7 @@ _MOST_PASSES = 16
 _LARGE = 1000  # lines of C++
 
 
-def _remembering(translate: Callable[[Step, Layout], P]) -> Callable[[Step, Layout], P]:
+def _remembering(translate: Callable[[Udf, Layout], P]) -> Callable[[Udf, Layout], P]:
     """Translating takes a millisecond or two, which is as long as a job on resident data."""
 
     @lru_cache(_MOST_REMEMBERED)
@@ -80,7 +89,7 @@ def _remembering(translate: Callable[[Step, Layout], P]) -> Callable[[Step, Layo
         return deque(maxlen=_MOST_VARIANTS)
 
     @wraps(translate)
-    def remembered(step: Step, layout: Layout) -> P:
+    def remembered(step: Udf, layout: Layout) -> P:
         options = (
             repr(step.reducer),
             step.name,
@@ -104,9 +113,9 @@ def _remembering(translate: Callable[[Step, Layout], P]) -> Callable[[Step, Layo
 
 
 @_remembering
-def compile_folding(step: Step, layout: Layout) -> FoldingProgram:
+def compile_folding(step: Udf, layout: Layout) -> FoldingProgram:
     """Raises `Unsupported` if the mapper or fold is outside the subset, as does the next."""
-    effects, side = _settled(step, Folding, partial(_translate, step=step, layout=layout))
+    effects, side = _settled(step, TableSink, partial(_translate, step=step, layout=layout))
     with _blaming(e := side.emitter):
         rehearses = e.inexact and e.stops_after_giving
         effects.settle(rehearses=rehearses)
@@ -117,7 +126,7 @@ def compile_folding(step: Step, layout: Layout) -> FoldingProgram:
 
 
 @_remembering
-def compile_emitting(step: Step, layout: Layout) -> EmittingProgram:
+def compile_emitting(step: Udf, layout: Layout) -> EmittingProgram:
     translate = partial(_translate, step=step, layout=layout)
     return _emitting(step, translate, layout)
 
@@ -125,7 +134,7 @@ def compile_emitting(step: Step, layout: Layout) -> EmittingProgram:
 def compile_unloading(fold: Reducer, table: FoldingProgram) -> EmittingProgram:
     """Gives each slot's key and state. A launch's values are the slots, and its data the arena."""
 
-    def translate(e: Emitter, effects: Effects) -> SideData:
+    def translate(e: Emitter, effects: PairSink) -> SideData:
         slot = e.variable("const u64*", "run.launch.values.at(row)")
         key = e.variable("SlotKey", f"key_of({slot}, run.launch.data)")
         if table.state.uses is not None:
@@ -141,7 +150,7 @@ def compile_unloading(fold: Reducer, table: FoldingProgram) -> EmittingProgram:
         with e.statement():
             cases = list(enumerate(table.shapes))
             if len(cases) > dynamic_keys.MOST_WRITTEN_OUT:
-                any_key = dynamic_keys.InSlot(
+                any_key = dynamic_keys.DynamicSlotKey(
                     key, {n: shape for n, shape in cases if shape != COUNTER}
                 )
                 state = table.state.reader.load(e, f"({slot} + 2)")
@@ -150,7 +159,7 @@ def compile_unloading(fold: Reducer, table: FoldingProgram) -> EmittingProgram:
                 e.choose([(f"{key}.shape() == {n}", partial(give, shape)) for n, shape in cases])
         return SideData(e)
 
-    return _emitting(Step(fold._merge), translate, Layout())
+    return _emitting(Udf(fold._merge), translate, Layout())
 
 
 def _slot_key(e: Emitter, key: str, shape: types.Type) -> Value:
@@ -165,9 +174,9 @@ def _slot_key(e: Emitter, key: str, shape: types.Type) -> Value:
 
 
 def _emitting(
-    step: Step, translate: Callable[[Emitter, Effects], SideData], layout: Layout
+    step: Udf, translate: Callable[[Emitter, PairSink], SideData], layout: Layout
 ) -> EmittingProgram:
-    effects, side = _settled(step, Emitting, translate)
+    effects, side = _settled(step, RowSink, translate)
     with _blaming(e := side.emitter):
         members = ["static constexpr bool REHEARSES = false;"]
         common = _finish(e, effects, side, layout, members)
@@ -180,19 +189,21 @@ def _emitting(
     )
 
 
-def _code_of(step: Step) -> CodeType | None:
+def _code_of(step: Udf) -> CodeType | None:
     """Of its function, or of the function in its partial."""
     return getattr(getattr(step.mapper, "func", step.mapper), "__code__", None)
 
 
 def _settled(
-    step: Step, kind: type[E], translate: Callable[[Emitter, Effects], SideData]
+    step: Udf, kind: type[E], translate: Callable[[Emitter, PairSink], SideData]
 ) -> tuple[E, SideData]:
     """Translates until it is known what every list, set and dict holds."""
-    code, sites = _code_of(step), Sites()
+    code, sites = _code_of(step), AllocationSites()
     is_own = code is None or source.is_own(code)
     start = (
-        Place(code.co_filename, code.co_firstlineno) if code and not is_own else Place(step.name, 0)
+        SourceLocation(code.co_filename, code.co_firstlineno)
+        if code and not is_own
+        else SourceLocation(step.name, 0)
     )
     for _ in range(_MOST_PASSES):
         sites.changed = False
@@ -216,9 +227,9 @@ def _blaming(e: Emitter) -> Iterator[None]:
         raise
 
 
-def _translate(e: Emitter, effects: Effects, step: Step, layout: Layout) -> SideData:
+def _translate(e: Emitter, effects: PairSink, step: Udf, layout: Layout) -> SideData:
     side = SideData(e)
-    unit = Unit(e, side, effects, statements.inline)
+    unit = TranslationUnit(e, side, effects, statements.inline)
     with e.statement():
         function = side.capture(ROOT, step.mapper)
         arguments = inputs_arguments.arguments(e, layout, step.summary)
@@ -230,7 +241,7 @@ def _translate(e: Emitter, effects: Effects, step: Step, layout: Layout) -> Side
 
 
 def _finish(
-    e: Emitter, effects: Effects, side: SideData, layout: Layout, members: list[str]
+    e: Emitter, effects: PairSink, side: SideData, layout: Layout, members: list[str]
 ) -> Program:
     body, reads_lines = e.finish(), isinstance(layout, Lines)
     first = ["runtime/no_inline.h"] if len(body) > _LARGE else []

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from gpmr.builds import toolchains
-from gpmr.devices.base.device import Allowance
-from gpmr.devices.base.launch import CompiledDevice, Queue
+from gpmr.devices.base.device import MemoryBudget
+from gpmr.devices.base.launch import CompiledDevice, LaunchQueue
 from gpmr.devices.memory import machine
 from gpmr.devices.memory.native import NativeSpace
 from gpmr.model import sources
@@ -67,14 +67,14 @@ class CpuDevice(CompiledDevice):
         self.space = CpuSpace(compiler)
         self._lanes = min(machine.cores(), max_workers or machine.cores())
 
-    def allowance(self, memory: int, device_memory: int | None) -> Allowance:
-        return Allowance.on_host(memory, self._lanes, 4 << 20)
+    def memory_budget(self, memory: int, device_memory: int | None) -> MemoryBudget:
+        return MemoryBudget.on_host(memory, self._lanes, 4 << 20)
 
-    def new_queue(self) -> Queue:
+    def new_queue(self) -> LaunchQueue:
         return _Queue(self.space)
 
 
-class _Queue(Queue):
+class _Queue(LaunchQueue):
     threads = 1
     repays_a_build = 1 << 30
     _staging = sources.allocate(0)
@@ -85,7 +85,7 @@ class _Queue(Queue):
         return self._staging[:size]
 
     def send(self, data: Any, copies: dict[str, Any] | None) -> Any:
-        return self.space.bring(data)
+        return self.space.to_device(data)
 
     def wait(self) -> None:
         pass

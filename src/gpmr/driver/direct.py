@@ -4,50 +4,57 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from gpmr.driver.run import Figures, Here, Last, Product, Run, Wishes, warn
-from gpmr.model.outcomes.partial import Failed
-from gpmr.model.plan import Feed
+from gpmr.driver.run import Last, LocalResult, Run, RunOptions, StepResult, StepStats, warn
+from gpmr.model.outcomes.partial import RecordFailed
+from gpmr.model.plan import MapInput
 from gpmr.results.trace import Bar
 from gpmr.tasks import pipeline
-from gpmr.tasks.base.context import Job, Options, Resources
-from gpmr.tasks.pipeline import Shortcut
-from gpmr.workers.executor import ThreadCrew
+from gpmr.tasks.base.context import TaskContext, TaskOptions, WorkerResources
+from gpmr.tasks.pipeline import ReducerRewrite
+from gpmr.workers.executor import ThreadExecutor
 
 
 class DirectRun(Run):
-    def __init__(self, wishes: Wishes, resources: Resources) -> None:
-        super().__init__(wishes)
+    def __init__(self, options: RunOptions, resources: WorkerResources) -> None:
+        super().__init__(options)
         self._resources = resources
 
-    def finish(self, product: Here) -> Product:
-        if self.wishes.shards:
-            self.wishes.shards.write(product.computed)
+    def finish(self, product: LocalResult) -> StepResult:
+        if self.options.shards:
+            self.options.shards.write(product.computed)
         return product
 
     def _attempt(
-        self, feeds: list[Feed], last: Last, shortcut: Shortcut | None, squeeze: int
-    ) -> tuple[Here, Figures]:
-        wishes, crew = self.wishes, ThreadCrew()
-        resources = replace(self._resources, squeeze=squeeze) if squeeze else self._resources
-        job = Job(resources, Options(wishes.skips, wishes.strict, wishes.watch, warn), crew)
-        crew.cancel = job.cancel
+        self, feeds: list[MapInput], last: Last, rewrite: ReducerRewrite | None, backoff: int
+    ) -> tuple[LocalResult, StepStats]:
+        options, executor = self.options, ThreadExecutor()
+        resources = replace(self._resources, backoff=backoff) if backoff else self._resources
+        context = TaskContext(
+            resources, TaskOptions(options.skips, options.strict, options.watch, warn), executor
+        )
+        executor.cancel = context.cancel
         try:
-            computed = pipeline.run(job, feeds, last, shortcut)
+            computed = pipeline.run(context, feeds, last, rewrite)
         except BaseException as error:
-            job.discard()
-            if isinstance(error, Failed):
+            context.discard()
+            if isinstance(error, RecordFailed):
                 raise error.located() from error.failure.cause
             raise
         finally:
-            crew.cancel = lambda: None
-        name = min(job.used, default=job.device.name)
+            executor.cancel = lambda: None
+        name = min(context.used, default=context.device.name)
         self.trace.bars += [
             Bar(f"{name} lane {spell.lane + 1}", spell.stage, spell.began, spell.ended)
-            for spell in crew.spells
+            for spell in executor.spells
         ]
-        times = crew.elapsed, crew.work, crew.span
-        shuffle = job.strategy, job.shuffled_bytes
-        figures = Figures(
-            job.tally, job.used or {name}, *shuffle, dict(job.stages), *times, job.operations
+        times = executor.elapsed, executor.work, executor.span
+        shuffle = context.strategy, context.shuffled_bytes
+        stats = StepStats(
+            context.metrics,
+            context.used or {name},
+            *shuffle,
+            dict(context.stages),
+            *times,
+            context.operations,
         )
-        return Here(computed), figures
+        return LocalResult(computed), stats

@@ -11,10 +11,10 @@ from typing import Any, Protocol
 
 from gpmr.devices.memory.block_source import BlockSource
 from gpmr.io.memory import items
-from gpmr.model.errors import OutOfMemory, PassingError, PerformanceWarning, SmallJobWarning
+from gpmr.model.errors import OutOfMemory, PerformanceWarning, SmallJobWarning, TransientError
 from gpmr.model.folds import Reducer
-from gpmr.model.outcomes.partial import Tally
-from gpmr.model.plan import Feed, NotPlain, Reduction, Scan, name_of
+from gpmr.model.outcomes.partial import TaskMetrics
+from gpmr.model.plan import MapInput, NotPlain, Reduction, Scan, name_of
 from gpmr.model.sources import Source
 from gpmr.model.support import notices
 from gpmr.model.support.frozen import frozen
@@ -23,47 +23,47 @@ from gpmr.results.report import STAGES, Report, combined
 from gpmr.results.to_rows import Shards
 from gpmr.results.trace import Timed, Trace
 from gpmr.tasks import pipeline
-from gpmr.tasks.base.block_store import Computed
-from gpmr.tasks.base.context import Watch
-from gpmr.tasks.pipeline import Shortcut
+from gpmr.tasks.base.block_store import Blocks
+from gpmr.tasks.base.context import ProgressWatch
+from gpmr.tasks.pipeline import ReducerRewrite
 
 Last = Reduction | Scan | None
 
 _LARGE_INPUT = 10_000
 _RARE, _MOST = 0.001, 0.5
-_MOST_SQUEEZES = 4
+_MAX_BACKOFFS = 4
 _PAUSES = (0.1, 1.0)
 
 
 @frozen
-class Wishes:
+class RunOptions:
     """The arguments of `Pairs.run`."""
 
     skips: bool
     strict: bool
-    watch: Watch
+    watch: ProgressWatch
     shards: Shards | None = None
     checkpoint: str | None = None
     began: float = field(default_factory=time.perf_counter)
 
 
-class Product(Protocol):
+class StepResult(Protocol):
     """A step's pairs."""
 
     @property
     def source(self) -> Source: ...
 
     @property
-    def computed(self) -> Computed: ...
+    def computed(self) -> Blocks: ...
 
     def __len__(self) -> int: ...
 
 
 @dataclass
-class Here:
+class LocalResult:
     """Pairs in this process."""
 
-    computed: Computed
+    computed: Blocks
 
     @cached_property
     def source(self) -> Source:
@@ -79,10 +79,10 @@ class Here:
 
 
 @dataclass
-class Figures:
+class StepStats:
     """A step's part of the report. Its `work` and `span` are those of its `parallel` seconds."""
 
-    tally: Tally
+    metrics: TaskMetrics
     devices: set[str]
     strategy: str
     shuffled_bytes: int
@@ -94,49 +94,49 @@ class Figures:
 
 
 class Run(ABC):
-    def __init__(self, wishes: Wishes) -> None:
-        self.wishes = wishes
-        self.trace = Trace(wishes.began)
+    def __init__(self, options: RunOptions) -> None:
+        self.options = options
+        self.trace = Trace(options.began)
         """The events since the last step ended."""
-        self._finished: list[tuple[Figures, Trace]] = []
+        self._finished: list[tuple[StepStats, Trace]] = []
 
-    def step(self, feeds: list[Feed], last: Last) -> Any:
-        """A `Product`. Only input that can be read twice lets it start again."""
+    def step(self, feeds: list[MapInput], last: Last) -> Any:
+        """A `StepResult`. Only input that can be read twice lets it start again."""
         with Timed(self.trace, "compile"):
-            shortcut = pipeline.shortcut_of(feeds, last)
-        squeeze, pauses = 0, list(_PAUSES)
+            rewrite = pipeline.rewrite_of(feeds, last)
+        backoff, pauses = 0, list(_PAUSES)
         while True:
             try:
-                product, figures = self._attempt(feeds, last, shortcut, squeeze)
+                product, stats = self._attempt(feeds, last, rewrite, backoff)
                 break
             except NotPlain:
-                shortcut = None
+                rewrite = None
             except OutOfMemory:
-                if (squeeze := squeeze + 1) > _MOST_SQUEEZES or not repeatable(feeds):
+                if (backoff := backoff + 1) > _MAX_BACKOFFS or not repeatable(feeds):
                     raise
                 self.trace.retries["memory ran out"] += 1
-            except PassingError as error:
+            except TransientError as error:
                 if error.tries or not pauses or not repeatable(feeds):
                     raise
                 self.trace.retries["a read failed"] += 1
                 time.sleep(pauses.pop(0))
-        if figures.tally.retries:
-            self.trace.retries["a read failed, or a Python worker died"] += figures.tally.retries
-        self.trace.hand_backs, self.trace.title = figures.tally.reasons, _title(feeds, last)
-        self._finished.append((figures, self.trace.cut()))
-        _warn_of_hand_backs(figures.tally)
+        if stats.metrics.retries:
+            self.trace.retries["a read failed, or a Python worker died"] += stats.metrics.retries
+        self.trace.hand_backs, self.trace.title = stats.metrics.reasons, _title(feeds, last)
+        self._finished.append((stats, self.trace.cut()))
+        _warn_of_hand_backs(stats.metrics)
         return product
 
-    def conclude(self, last: Any) -> tuple[Product, Report]:
+    def conclude(self, last: Any) -> tuple[StepResult, Report]:
         """Finish the last step's product, and report on the whole run."""
-        with Timed(self.trace, "write" if self.wishes.shards else "gather"):
+        with Timed(self.trace, "write" if self.options.shards else "gather"):
             product = self.finish(last)
-        (figures, trace), ending = self._finished[-1], self.trace.cut()
+        (stats, trace), ending = self._finished[-1], self.trace.cut()
         trace.add(ending)
         if tasks := [bar.ended - bar.began for bar in ending.bars if bar.outcome == "done"]:
-            figures.parallel += ending.ended - ending.began
-            figures.work += sum(tasks)
-            figures.span += max(tasks)
+            stats.parallel += ending.ended - ending.began
+            stats.work += sum(tasks)
+            stats.span += max(tasks)
         return product, self.report()
 
     def report(self) -> Report:
@@ -144,18 +144,18 @@ class Run(ABC):
         steps = [_report(*finished) for finished in self._finished]
         return combined(steps) if steps[1:] else steps[0]
 
-    def source_of(self, product: Product, lodged: Callable[[], Source]) -> Source:
+    def source_of(self, product: StepResult, lodged: Callable[[], Source]) -> Source:
         """Of an earlier run's result. `lodged` is the same, to be kept by a cluster's workers."""
         return product.source
 
     @abstractmethod
-    def finish(self, product: Any) -> Product:
+    def finish(self, product: Any) -> StepResult:
         """Writes the last step's pairs if that is wanted, and makes them outlast the run."""
 
     @abstractmethod
     def _attempt(
-        self, feeds: list[Feed], last: Last, shortcut: Shortcut | None, squeeze: int
-    ) -> tuple[Any, Figures]: ...
+        self, feeds: list[MapInput], last: Last, rewrite: ReducerRewrite | None, backoff: int
+    ) -> tuple[Any, StepStats]: ...
 
 
 def warn(message: str | None) -> None:
@@ -163,11 +163,11 @@ def warn(message: str | None) -> None:
         notices.warn(message, PerformanceWarning)
 
 
-def repeatable(feeds: list[Feed]) -> bool:
+def repeatable(feeds: list[MapInput]) -> bool:
     return all(feed.source.repeatable() for feed in feeds)
 
 
-def _title(feeds: list[Feed], last: Last) -> str:
+def _title(feeds: list[MapInput], last: Last) -> str:
     if isinstance(last, Scan):
         return f"scan with {last.fold!r}"
     names = [" + ".join(_name(feed.mapper) for feed in feeds if feed.mapper)]
@@ -182,28 +182,28 @@ def _name(function: object) -> str:
     return name_of(getattr(function, "function", function))
 
 
-def _report(figures: Figures, trace: Trace) -> Report:
-    tally, seconds, skips = figures.tally, trace.ended - trace.began, None
-    stages = {name: figures.stages.get(name, 0.0) for name in STAGES}
+def _report(stats: StepStats, trace: Trace) -> Report:
+    metrics, seconds, skips = stats.metrics, trace.ended - trace.began, None
+    stages = {name: stats.stages.get(name, 0.0) for name in STAGES}
     for spell in trace.spells:
         if spell.stage in stages:
             stages[spell.stage] += spell.ended - spell.began
-    if tally.skips:
+    if metrics.skips:
         from gpmr.results.skipped import SkipList
 
-        skips = SkipList(tally.skips)
-    serial = seconds - figures.parallel
-    work, span = figures.operations or (serial + figures.work, serial + figures.span)
+        skips = SkipList(metrics.skips)
+    serial = seconds - stats.parallel
+    work, span = stats.operations or (serial + stats.work, serial + stats.span)
     return Report(
-        records=tally.records,
-        pairs=tally.pairs,
-        interpreted=tally.interpreted,
-        skipped=tally.skipped,
-        counters=dict(sorted(tally.counters.items())),
-        devices=tuple(sorted(figures.devices)),
-        strategy=figures.strategy,
-        shuffled_bytes=figures.shuffled_bytes,
-        spilled_bytes=tally.spilled_bytes,
+        records=metrics.records,
+        pairs=metrics.pairs,
+        interpreted=metrics.interpreted,
+        skipped=metrics.skipped,
+        counters=dict(sorted(metrics.counters.items())),
+        devices=tuple(sorted(stats.devices)),
+        strategy=stats.strategy,
+        shuffled_bytes=stats.shuffled_bytes,
+        spilled_bytes=metrics.spilled_bytes,
         retries=trace.retries.total(),
         backups=trace.backups,
         resumed=trace.resumed,
@@ -213,17 +213,17 @@ def _report(figures: Figures, trace: Trace) -> Report:
         span=span,
         _trace=trace,
         _skips=skips,
-        _counts_operations=figures.operations is not None,
+        _counts_operations=stats.operations is not None,
     )
 
 
-def _warn_of_hand_backs(tally: Tally) -> None:
+def _warn_of_hand_backs(metrics: TaskMetrics) -> None:
     """Warn if hand-backs slowed a large job, or took most of a small one, as in a trial run."""
-    records, is_large = tally.records, tally.records >= _LARGE_INPUT
-    handed = tally.reasons.total() if is_large else tally.redone
+    records, is_large = metrics.records, metrics.records >= _LARGE_INPUT
+    handed = metrics.reasons.total() if is_large else metrics.redone
     if handed <= (_RARE if is_large else _MOST) * records:
         return
-    reason, count = tally.reasons.most_common(1)[0]
+    reason, count = metrics.reasons.most_common(1)[0]
     notices.warn(
         f"{handed:,} of {records:,} records were handed back to CPython, which is far slower; "
         f"{min(count, handed):,} of them for this reason: {reason}",

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 from gpmr.model import types
-from gpmr.model.sources import Lines, Unfinished
+from gpmr.model.sources import EncodedChunk, Lines
 from gpmr.model.support.frozen import frozen
 
 BREAK = 0xFF
@@ -60,7 +60,7 @@ PLAIN = Style()
 
 
 @frozen
-class Column:
+class CsvColumn:
     """Unless the user has `declared` its type, a cell that would lose something is refused: 007.
 
     Any cell may be missing. Compiled code expects that only if the column is `gappy`, and otherwise
@@ -90,7 +90,7 @@ class DelimitedRows(Lines):
     decodes: ClassVar[bool] = False
 
     dialect: Dialect
-    columns: tuple[Column, ...]
+    columns: tuple[CsvColumn, ...]
     used: tuple[int, ...]
     spare: int = 0
     fill: bool = False
@@ -100,7 +100,7 @@ class DelimitedRows(Lines):
     empty: bool = False
     """Whether no row was found, so that the types say nothing."""
     keep_empty_rows: bool = False
-    partitions: tuple[Column, ...] = ()
+    partitions: tuple[CsvColumn, ...] = ()
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -131,7 +131,7 @@ class DelimitedRows(Lines):
 
 
 @dataclass
-class UncheckedRows(Unfinished):
+class UncheckedRows(EncodedChunk):
     """Lines that are still in their file. The first starts a row, and probably each is one."""
 
     text: Any

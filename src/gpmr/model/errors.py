@@ -21,7 +21,7 @@ class NotFound(InputError):
     """A path names no files."""
 
 
-class PassingError(InputError):
+class TransientError(InputError):
     """A read failed in a way that may not last, as when a connection drops."""
 
     tries = 0
@@ -82,16 +82,16 @@ class InputWarning(UserWarning):
     """How a file is read is a guess. The message names the option that settles it."""
 
 
-def not_a_pair(thing: object) -> TypeError:
-    if isinstance(thing, tuple) and len(thing) > 2:
+def not_a_pair(obj: object) -> TypeError:
+    if isinstance(obj, tuple) and len(obj) > 2:
         advice = "put several things in a tuple, as in `yield a, (b, c)`"
-    elif isinstance(thing, dict):
+    elif isinstance(obj, dict):
         advice = "for the pairs of a dict, return its items()"
-    elif isinstance(thing, list):
+    elif isinstance(obj, list):
         advice = "write `yield key, value`, without brackets"
     else:
         advice = (
             "a mapper or reducer must `yield key, value`, with None if there is no key, or return "
             "such a tuple or a list of them"
         )
-    return TypeError(f"it gave {reprlib.repr(thing)}, which is not a (key, value) tuple; {advice}")
+    return TypeError(f"it gave {reprlib.repr(obj)}, which is not a (key, value) tuple; {advice}")

@@ -78,11 +78,11 @@ def variance(moments: Any) -> Any:
     return moments[2] / (moments[0] - 1)
 
 
-def is_exact(thing: Any) -> bool:
+def is_exact(obj: Any) -> bool:
     """Return whether it is `Sums`, or a number that needs them. Compiled code has neither."""
-    if isinstance(thing, int):
-        return thing.bit_length() > 64
-    return thing.is_finite() if isinstance(thing, Decimal) else type(thing) in (Fraction, Sums)
+    if isinstance(obj, int):
+        return obj.bit_length() > 64
+    return obj.is_finite() if isinstance(obj, Decimal) else type(obj) in (Fraction, Sums)
 
 
 def is_whole(number: Any) -> bool:

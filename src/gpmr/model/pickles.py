@@ -26,20 +26,20 @@ settled: WeakSet[type] = WeakSet()
 _copies: WeakSet[type] = WeakSet()
 
 
-def dumps(thing: Any, reduce: Reduce | None = None, buffers: list[Any] | None = None) -> bytes:
+def dumps(obj: Any, reduce: Reduce | None = None, buffers: list[Any] | None = None) -> bytes:
     """`reduce` may take the place of an object's `__reduce__`. Arrays may go into `buffers`."""
     stream, aside = io.BytesIO(), None if buffers is None else buffers.append
     pickler = _pickler()(stream, pickle.HIGHEST_PROTOCOL, aside)
     pickler.own = reduce
-    pickler.dump(thing)
+    pickler.dump(obj)
     return stream.getvalue()
 
 
-def by_value(thing: Any) -> Any:
+def by_value(obj: Any) -> Any:
     """Return cloudpickle's reduction of a function or class that it cannot find by name."""
     import cloudpickle
 
-    return cloudpickle.Pickler(io.BytesIO()).reducer_override(_readable(thing))
+    return cloudpickle.Pickler(io.BytesIO()).reducer_override(_readable(obj))
 
 
 def class_by_value(class_: type) -> tuple[Any, ...]:
@@ -47,21 +47,21 @@ def class_by_value(class_: type) -> tuple[Any, ...]:
     return _mended(class_, by_value(class_))
 
 
-def memoised_by_value(thing: Any) -> Any:
+def memoised_by_value(obj: Any) -> Any:
     """Return the reduction of a memoised function to a copy with an empty cache."""
-    return _memoised, (thing.__wrapped__, thing.cache_parameters())
+    return _memoised, (obj.__wrapped__, obj.cache_parameters())
 
 
-def lookup(thing: Any) -> tuple[Any, str] | None:
+def lookup(obj: Any) -> tuple[Any, str] | None:
     """Return the module or class where another process finds an object by name, and that name."""
-    module, qualified = getattr(thing, "__module__", None), getattr(thing, "__qualname__", None)
+    module, qualified = getattr(obj, "__module__", None), getattr(obj, "__qualname__", None)
     if not isinstance(module, str) or not isinstance(qualified, str) or module == "__main__":
         return None
     owner: Any = sys.modules.get(module)
     *path, name = qualified.split(".")
     for part in path:
         owner = getattr(owner, "__dict__", {}).get(part)
-    return (owner, name) if getattr(owner, "__dict__", {}).get(name) is thing else None
+    return (owner, name) if getattr(owner, "__dict__", {}).get(name) is obj else None
 
 
 @cache
@@ -71,31 +71,31 @@ def _pickler() -> Any:
     class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         own: Reduce | None
 
-        def reducer_override(self, thing: Any) -> Any:
-            if self.own and (reduced := self.own(thing)) is not NotImplemented:
+        def reducer_override(self, obj: Any) -> Any:
+            if self.own and (reduced := self.own(obj)) is not NotImplemented:
                 return reduced
-            if isinstance(thing, CodeType):  # cloudpickle drops the file's name
-                return marshal.loads, (marshal.dumps(thing),)
-            if type(thing) is cached_property:  # which holds a lock in Python 3.11
-                return cached_property, (thing.func,), {"attrname": thing.attrname}
-            if type(thing) is itertools.count:  # which Python 3.14 no longer pickles
+            if isinstance(obj, CodeType):  # cloudpickle drops the file's name
+                return marshal.loads, (marshal.dumps(obj),)
+            if type(obj) is cached_property:  # which holds a lock in Python 3.11
+                return cached_property, (obj.func,), {"attrname": obj.attrname}
+            if type(obj) is itertools.count:  # which Python 3.14 no longer pickles
                 with suppress(ValueError):
-                    return itertools.count, syntax.literal(repr(thing)[len("count") : -1] + ",)")
-            if type(thing) is Memoised and lookup(thing) is None:
-                return memoised_by_value(thing)
-            reduced = super().reducer_override(_readable(thing))
-            if not (isinstance(thing, type) and isinstance(reduced, tuple) and len(reduced) == 6):
+                    return itertools.count, syntax.literal(repr(obj)[len("count") : -1] + ",)")
+            if type(obj) is Memoised and lookup(obj) is None:
+                return memoised_by_value(obj)
+            reduced = super().reducer_override(_readable(obj))
+            if not (isinstance(obj, type) and isinstance(reduced, tuple) and len(reduced) == 6):
                 return reduced
-            make, arguments, state, set_state = _mended(thing, reduced)
+            make, arguments, state, set_state = _mended(obj, reduced)
             return make, arguments, state, None, None, partial(_fill, set_state)
 
     return Pickler
 
 
-def _readable(thing: Any) -> Any:
+def _readable(obj: Any) -> Any:
     """cloudpickle reads the annotations of a function that it copies."""
-    is_copied = isinstance(thing, FunctionType) and lookup(thing) is None
-    return picklable(thing) if is_copied else thing
+    is_copied = isinstance(obj, FunctionType) and lookup(obj) is None
+    return picklable(obj) if is_copied else obj
 
 
 def _mended(class_: type, reduced: tuple[Any, ...]) -> tuple[Any, ...]:

@@ -20,7 +20,7 @@ class NotPlain(Exception):
 
 
 @dataclass(frozen=True, eq=False)
-class Step:
+class Udf:
     """A function that gives pairs, run on each record or group."""
 
     mapper: Mapper
@@ -68,7 +68,7 @@ class ChunkReducer:
 
 
 @frozen
-class Feed:
+class MapInput:
     """One input of a job. Without a mapper, its records are already the pairs."""
 
     source: Source

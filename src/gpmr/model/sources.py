@@ -151,7 +151,7 @@ class Chunk(ABC):
     def packed(self) -> tuple[Any, int]:
         """The records in their source's layout, and their extent: bytes for lines, else rows.
 
-        They are bytes on the host or a GPU, `Unfinished`, or else a block or groups.
+        They are bytes on the host or a GPU, `EncodedChunk`, or else a block or groups.
         """
 
     @abstractmethod
@@ -189,7 +189,7 @@ class Chunk(ABC):
 
 
 @dataclass
-class Unfinished:
+class EncodedChunk:
     """What `packed` gives if the device has to do more than take a copy.
 
     Where it meets anything unusual, it is sent the chunk that `on_host` loads instead.
@@ -235,7 +235,7 @@ class Split(ABC):
 
 
 @dataclass(eq=False)
-class Unopened(Split):
+class UnopenedSplit(Split):
     """Input that can only be cut by reading it, which the worker that takes it does."""
 
     size: int
@@ -282,7 +282,7 @@ class Sizing:
     the memory in which a cache holds a chunk, and `ahead` bounds what is read before its turn.
     `largest` is the most that a chunk may take where the input is costly to cut finer. `direct`
     is the size for a part of a file that goes to a GPU unread, if any may. If the splits are
-    `spread` over workers, they are taken in any order and may be `Unopened`; `remote` workers are
+    `spread` over workers, they are taken in any order and may be `UnopenedSplit`; `remote` workers are
     other processes.
     """
 
@@ -313,7 +313,7 @@ class Sizing:
         return max(least, min(spread, self.preferred // unit_bytes))
 
 
-class Lazy:
+class LazyIdentity:
     """Part of an identity that is too large to list."""
 
     def __init__(self, items: Iterable[Any]) -> None:

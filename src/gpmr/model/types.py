@@ -104,10 +104,10 @@ class Union:
 class Static:
     """A function, module or the like, which exists only while compiling."""
 
-    thing: Hashable
+    obj: Hashable
 
     def __str__(self) -> str:
-        return str(getattr(self.thing, "__name__", self.thing))
+        return str(getattr(self.obj, "__name__", self.obj))
 
 
 @frozen

@@ -13,13 +13,13 @@ from numpy.typing import NDArray
 from gpmr.devices import discovery
 from gpmr.devices.memory import conversion, sorting
 from gpmr.devices.memory.block_source import BATCH
-from gpmr.devices.memory.host import HOST, Space, moved, moved_block
+from gpmr.devices.memory.host import HOST, MemorySpace, moved, moved_block
 from gpmr.model import types
 from gpmr.model.data import keys as data_keys
 from gpmr.model.data import rows
 from gpmr.model.data.blocks import Block, Column
 from gpmr.model.errors import DeviceError, UsageError
-from gpmr.tasks.base.block_store import Computed
+from gpmr.tasks.base.block_store import Blocks
 
 Lists = tuple[list[Any], list[Any]]
 
@@ -27,25 +27,25 @@ _BATCH_BYTES = 4 << 20
 _RANKED_BYTES = 16 << 20
 
 
-def slices(computed: Computed, size: int = _BATCH_BYTES, most: int = BATCH) -> Iterator[Block]:
+def slices(computed: Blocks, size: int = _BATCH_BYTES, most: int = BATCH) -> Iterator[Block]:
     """The blocks on the host, a little at a time."""
     space = computed.space
     for block in computed.blocks:
         step = max(1, min(most, size * len(block) // block.nbytes))
         for at in range(0, len(block), step):
-            with space.guard():
-                part = moved_block(block.slice(at, min(at + step, len(block))), space.fetch)
+            with space.activate():
+                part = moved_block(block.slice(at, min(at + step, len(block))), space.to_host)
             yield part
 
 
-def batches(computed: Computed) -> Iterator[Lists]:
+def batches(computed: Blocks) -> Iterator[Lists]:
     if computed.lists:
         yield computed.lists
     for block in slices(computed):
         yield block.keys.to_keys(), block.values.to_list()
 
 
-def whole(computed: Computed) -> Lists:
+def whole(computed: Blocks) -> Lists:
     keys: list[Any] = []
     values: list[Any] = []
     for more_keys, more_values in batches(computed):
@@ -54,7 +54,7 @@ def whole(computed: Computed) -> Lists:
     return keys, values
 
 
-def to_dict(computed: Computed) -> dict[Any, Any]:
+def to_dict(computed: Blocks) -> dict[Any, Any]:
     keys, values = whole(computed)
     if len(found := dict(zip(keys, values, strict=True))) < len(keys):
         repeated = next(key for key in keys if found.pop(key, found) is found)
@@ -64,7 +64,7 @@ def to_dict(computed: Computed) -> dict[Any, Any]:
     return found
 
 
-def top(computed: Computed, n: int) -> list[tuple[Any, Any]]:
+def top(computed: Blocks, n: int) -> list[tuple[Any, Any]]:
     if not isinstance(n, int | np.integer) or n < 0:
         raise UsageError(f"top() takes a count of 0 or more, not {n!r}")
     keys: list[Any] = []
@@ -77,34 +77,34 @@ def top(computed: Computed, n: int) -> list[tuple[Any, Any]]:
     return list(zip(*_best(keys, values, n), strict=True))
 
 
-def _candidates(computed: Computed, n: int) -> Iterator[Lists]:
+def _candidates(computed: Blocks, n: int) -> Iterator[Lists]:
     """Numbers that n others of their piece outrank never become Python objects."""
     if computed.lists:
         yield computed.lists
     space = computed.space
     for whole in computed.blocks:
-        with space.guard():
+        with space.activate():
             pieces = list(whole.cut(_RANKED_BYTES))
         for block in pieces:
             if block.values.types in ((types.INT,), (types.FLOAT,)) and n < len(block):
-                with space.guard():
+                with space.activate():
                     block = _leading(space, block, n)
-            yield from batches(Computed(space, [block] if len(block) else []))
+            yield from batches(Blocks(space, [block] if len(block) else []))
 
 
-def _leading(space: Space, block: Block, n: int) -> Block:
+def _leading(space: MemorySpace, block: Block, n: int) -> Block:
     """Its best n pairs, and perhaps a few more. Many may tie, as words that occur once do."""
-    numbers = conversion.as_array(HOST, moved(block.values, space.fetch))
+    numbers = conversion.as_array(HOST, moved(block.values, space.to_host))
     if n == 0 or (least := np.sort(numbers)[-n]) != least:
         return block.slice(0, len(block) if n else 0)
     above, tied = np.flatnonzero(~(numbers <= least)), np.flatnonzero(numbers == least)
     if len(tied) > n + BATCH:
-        block = moved_block(block, space.bring)
-        order = sorting.order(space, space.take(block.keys, space.bring(tied)))
-        tied = tied[space.fetch(order[:n])]
+        block = moved_block(block, space.to_device)
+        order = sorting.order(space, space.take(block.keys, space.to_device(tied)))
+        tied = tied[space.to_host(order[:n])]
     else:  # which needs no kernels built
-        block, space = moved_block(block, space.fetch), HOST
-    chosen = space.bring(np.sort(np.append(above, tied)))
+        block, space = moved_block(block, space.to_host), HOST
+    chosen = space.to_device(np.sort(np.append(above, tied)))
     return Block(space.take(block.keys, chosen), space.take(block.values, chosen))
 
 
@@ -120,15 +120,15 @@ def _best(keys: list[Any], values: list[Any], n: int) -> Lists:
     return [keys[row] for row in chosen], [values[row] for row in chosen]
 
 
-def columns(computed: Computed) -> tuple[list[Column], list[Column]]:
+def columns(computed: Blocks) -> tuple[list[Column], list[Column]]:
     return [block.keys for block in computed.blocks], [block.values for block in computed.blocks]
 
 
-def to_numpy(computed: Computed) -> tuple[Any, Any]:
+def to_numpy(computed: Blocks) -> tuple[Any, Any]:
     def convert(side: int) -> Any:
         parts = columns(computed)[side]
         if _makes_an_array(parts):
-            with computed.space.guard():
+            with computed.space.activate():
                 return conversion.as_array(
                     HOST, _gathered(computed.space, HOST, parts, copies=True)
                 )
@@ -138,7 +138,7 @@ def to_numpy(computed: Computed) -> tuple[Any, Any]:
     return convert(0), convert(1)
 
 
-def to_cupy(computed: Computed) -> tuple[Any, Any]:
+def to_cupy(computed: Blocks) -> tuple[Any, Any]:
     sides = columns(computed)
     on_host = None if all(map(_makes_an_array, sides)) else to_numpy(computed)
     if on_host and any(array.dtype == object for array in on_host):
@@ -148,9 +148,9 @@ def to_cupy(computed: Computed) -> tuple[Any, Any]:
     from gpmr.devices.cuda import memory as cuda_memory
 
     space = cuda_memory.current()
-    with space.guard():
+    with space.activate():
         if on_host:
-            keys, values = map(space.bring, on_host)
+            keys, values = map(space.to_device, on_host)
         else:
             keys, values = (
                 conversion.as_array(space, _gathered(space, space, s, copies=False)) for s in sides
@@ -175,7 +175,7 @@ def fits(cells: list[Any], bits: int) -> bool:
     return all(-(2**bits) <= cell < 2**bits for cell in cells if type(cell) is int)
 
 
-def _cells(computed: Computed, side: int) -> list[Any]:
+def _cells(computed: Blocks, side: int) -> list[Any]:
     return [
         cell
         for b in slices(computed)
@@ -188,7 +188,9 @@ def _makes_an_array(parts: list[Column]) -> bool:
     return conversion.element_of(kinds) is not None
 
 
-def _gathered(mover: Space, space: Space, parts: list[Column], *, copies: bool) -> Column:
+def _gathered(
+    mover: MemorySpace, space: MemorySpace, parts: list[Column], *, copies: bool
+) -> Column:
     """One column in `space`, of parts that all have one type of fixed size."""
     first, count = parts[0], sum(part.count for part in parts)
     if len(parts) == 1 and not copies and space.holds(first.data):

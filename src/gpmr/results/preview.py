@@ -7,7 +7,7 @@ from typing import Any
 
 from gpmr.io.write import columns
 from gpmr.results import export, markup
-from gpmr.tasks.base.block_store import Computed
+from gpmr.tasks.base.block_store import Blocks
 
 _ROWS = 10
 _WIDEST = 120
@@ -17,7 +17,7 @@ _short = reprlib.Repr()
 _short.maxstring = _short.maxother = _short.maxlong = _WIDEST
 
 
-def table(computed: Computed, count: int) -> str:
+def table(computed: Blocks, count: int) -> str:
     keys, values = (cells[:_ROWS] for cells in computed.lists or ([], []))
     for block in export.slices(computed, most=_ROWS):
         keys += block.keys.to_keys()

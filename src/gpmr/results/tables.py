@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from gpmr.devices.memory.host import Space, moved
+from gpmr.devices.memory.host import MemorySpace, moved
 from gpmr.io.write import columns
 from gpmr.model import types
 from gpmr.model.data import rows, times
@@ -19,7 +19,7 @@ from gpmr.model.data.blocks import Block, Column
 from gpmr.model.errors import UsageError
 from gpmr.model.sources import PairRows
 from gpmr.results import export
-from gpmr.tasks.base.block_store import Computed
+from gpmr.tasks.base.block_store import Blocks
 
 _PIECE = 512 << 20  # so that a piece's strings have 32-bit offsets
 _AT_ONCE = 3  # while some pieces are copied to the host, another is taken apart
@@ -27,7 +27,7 @@ _AT_ONCE = 3  # while some pieces are copied to the host, another is taken apart
 _Field = tuple[str, str, int]
 
 
-def to_arrow(computed: Computed, names: Sequence[str] | None) -> Any:
+def to_arrow(computed: Blocks, names: Sequence[str] | None) -> Any:
     import pyarrow as pa
 
     sides = [
@@ -59,13 +59,13 @@ def _sort_of_time(cell: Any) -> str | None:
     return "date" if isinstance(cell, datetime.date) else None
 
 
-def to_pandas(computed: Computed, names: Sequence[str] | None) -> Any:
+def to_pandas(computed: Blocks, names: Sequence[str] | None) -> Any:
     if find_spec("pandas") is None:
         raise UsageError("to_pandas() needs pandas; run `pip install pandas`")
     return to_arrow(computed, names).to_pandas(integer_object_nulls=True)
 
 
-def pieces(computed: Computed, size: int) -> Iterator[dict[str, Any]]:
+def pieces(computed: Blocks, size: int) -> Iterator[dict[str, Any]]:
     """Arrow arrays by name, for pairs whose keys have one plain type, as have their values."""
     return map(partial(_arrays, computed.space), _cut(computed, size))
 
@@ -76,7 +76,7 @@ def names_of(layout: PairRows) -> list[str]:
     return [name for name, _, _ in (*keys, *_fields("value", layout.values[0], 0))]
 
 
-def _from_blocks(computed: Computed) -> dict[str, Any]:
+def _from_blocks(computed: Blocks) -> dict[str, Any]:
     import pyarrow as pa
 
     with ThreadPoolExecutor(_AT_ONCE, "gpmr-export") as pool:
@@ -87,17 +87,17 @@ def _from_blocks(computed: Computed) -> dict[str, Any]:
     }
 
 
-def _cut(computed: Computed, size: int) -> list[Block]:
-    with computed.space.guard():
+def _cut(computed: Blocks, size: int) -> list[Block]:
+    with computed.space.activate():
         return [block for whole in computed.blocks for block in whole.cut(size)]
 
 
-def _arrays(space: Space, block: Block) -> dict[str, Any]:
+def _arrays(space: MemorySpace, block: Block) -> dict[str, Any]:
     found = {}
-    with space.guard():
+    with space.activate():
         for side, column in (("key", block.keys), ("value", block.values)):
             if side == "value" or column.types != (types.NONE,):
-                column = space.written_out(moved(column, space.bring))
+                column = space.written_out(moved(column, space.to_device))
                 for name, kind, word in _fields(side, column.types[0], 0):
                     found[name] = _array(space, column, kind, word)
     return found
@@ -111,7 +111,7 @@ def _fields(name: str, type_: types.Type, word: int) -> Iterator[_Field]:
         word += rows.width(item)
 
 
-def _array(space: Space, column: Column, kind: str, word: int) -> Any:
+def _array(space: MemorySpace, column: Column, kind: str, word: int) -> Any:
     import pyarrow as pa
 
     if kind == "None":
@@ -120,16 +120,16 @@ def _array(space: Space, column: Column, kind: str, word: int) -> Any:
         data, offsets = space.texts(column, word)
         if len(data) >= 2**31:
             raise OverflowError
-        buffers = [pa.py_buffer(space.fetch(a)) for a in (offsets.astype(np.int32), data)]
+        buffers = [pa.py_buffer(space.to_host(a)) for a in (offsets.astype(np.int32), data)]
         return pa.Array.from_buffers(
             pa.string() if kind == "str" else pa.binary(), column.count, [None, *buffers]
         )
-    words = pa.py_buffer(space.fetch(space.words(column, word, 1)))
+    words = pa.py_buffer(space.to_host(space.words(column, word, 1)))
     numbers = pa.Array.from_buffers(
         pa.float64() if kind == "float" else pa.int64(), column.count, [None, words]
     )
     if kind == types.AWARE.kind:
-        (offset,) = space.fetch(space.words(column.slice(0, 1), word + 1, 1)).view(np.int64).flat
+        (offset,) = space.to_host(space.words(column.slice(0, 1), word + 1, 1)).view(np.int64).flat
         zone = times.zone_at(0 if offset % 60_000_000 else int(offset))  # Arrow's are whole minutes
         return numbers.view(pa.scalar(datetime.datetime(1970, 1, 1, tzinfo=zone)).type)
     if kind == "date":

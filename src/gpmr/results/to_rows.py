@@ -12,13 +12,13 @@ import numpy as np
 from gpmr.devices.memory.block_source import BlockSource
 from gpmr.io.write import atomic_output, columns, formats
 from gpmr.io.write.columns import Outline
-from gpmr.io.write.row_batches import Piece, Sheet
+from gpmr.io.write.row_batches import RowBatch, RowBatches
 from gpmr.model import types
 from gpmr.model.errors import UsageError
 from gpmr.model.sources import PairRows
 from gpmr.model.support.frozen import frozen
 from gpmr.results import export, tables
-from gpmr.tasks.base.block_store import Computed
+from gpmr.tasks.base.block_store import Blocks
 
 Names = Sequence[str] | None
 Form = PairRows | Outline
@@ -46,26 +46,26 @@ class Shards:
             os.path.join(self.folder, atomic_output.SUCCESS)
         )
 
-    def write(self, computed: Computed) -> None:
+    def write(self, computed: Blocks) -> None:
         sheet = placed(sheet_of(computed, self.names), computed)
         formats.write_shards(self.folder, self.format, sheet, computed.shards)
 
 
-def sheet_of(computed: Computed, names: Names, form: Form | None = None) -> Sheet:
+def sheet_of(computed: Blocks, names: Names, form: Form | None = None) -> RowBatches:
     """The columns of `to_arrow`. If the pairs are only some, `form` is that of all."""
     if form is None:
         layout = BlockSource(computed.space, computed.blocks).layout()
         form = layout if computed.blocks and is_typed(layout) else outline_of(computed)
     if isinstance(form, Outline):
-        return Sheet(names_of(form, names), _from_objects(computed, form))
-    return Sheet(names_of(form, names), _from_blocks(computed), typed=True)
+        return RowBatches(names_of(form, names), _from_objects(computed, form))
+    return RowBatches(names_of(form, names), _from_blocks(computed), typed=True)
 
 
 def is_typed(layout: PairRows) -> bool:
     return all(len(kinds) == 1 and _has_an_array(*kinds) for kinds in (layout.keys, layout.values))
 
 
-def outline_of(computed: Computed) -> Outline:
+def outline_of(computed: Blocks) -> Outline:
     """The columns depend on all the pairs, and so these are read twice."""
     outline = Outline()
     for keys, values in export.batches(computed):
@@ -82,14 +82,14 @@ def names_of(form: Form, names: Names) -> list[str]:
     return list(columns.renamed(own, names))
 
 
-def placed(sheet: Sheet, computed: Computed) -> Sheet:
+def placed(sheet: RowBatches, computed: Blocks) -> RowBatches:
     """With each row's shard."""
     return replace(sheet, pieces=_placed(sheet, computed.places)) if computed.places else sheet
 
 
-def _from_blocks(computed: Computed) -> Iterator[Piece]:
+def _from_blocks(computed: Blocks) -> Iterator[RowBatch]:
     for arrays in tables.pieces(computed, _PIECE):
-        yield Piece(list(arrays.values()), len(next(iter(arrays.values()))))
+        yield RowBatch(list(arrays.values()), len(next(iter(arrays.values()))))
 
 
 def _has_an_array(type_: types.Type) -> bool:
@@ -99,14 +99,14 @@ def _has_an_array(type_: types.Type) -> bool:
     return types.is_plain_key(type_) and type_ != types.AWARE
 
 
-def _from_objects(computed: Computed, outline: Outline) -> Iterator[Piece]:
+def _from_objects(computed: Blocks, outline: Outline) -> Iterator[RowBatch]:
     for keys, values in export.batches(computed):
         for at in range(0, len(keys), _ROWS):
             found = outline.flatten(part := keys[at : at + _ROWS], values[at : at + _ROWS])
-            yield Piece(list(found.values()), len(part))
+            yield RowBatch(list(found.values()), len(part))
 
 
-def _placed(sheet: Sheet, places: list[Any]) -> Iterator[Piece]:
+def _placed(sheet: RowBatches, places: list[Any]) -> Iterator[RowBatch]:
     rest, left = iter(places), places[0][:0]
     for piece in sheet.pieces:
         while len(left) < piece.count:

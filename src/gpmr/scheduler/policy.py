@@ -33,7 +33,7 @@ SUSPECT = 2  # deaths
 
 
 @dataclass(eq=False, slots=True)
-class Worker:
+class WorkerState:
     name: str
     places: tuple[Place, ...]
     attempt: Attempt | None = None
@@ -45,7 +45,7 @@ class Worker:
 class Attempt:
     number: int
     task: Task
-    worker: Worker
+    worker: WorkerState
     began: float
     is_backup: bool = False
     counts: bool = True
@@ -54,8 +54,8 @@ class Attempt:
 
 class Scheduler:
     def __init__(self) -> None:
-        self.workers: dict[str, Worker] = {}
-        self._free: dict[Worker, None] = {}
+        self.workers: dict[str, WorkerState] = {}
+        self._free: dict[WorkerState, None] = {}
         self._places = Counter[Place]()
         self._numbers = count()
         self._goal: Phase | None = None
@@ -68,7 +68,7 @@ class Scheduler:
         return bool(self._free)
 
     def join(self, name: str, *places: Place) -> None:
-        self.workers[name] = worker = Worker(name, (name, *places))
+        self.workers[name] = worker = WorkerState(name, (name, *places))
         self._free[worker] = None
         self._places.update(worker.places)
 
@@ -180,7 +180,7 @@ class Scheduler:
         if seconds > _SLACK:
             worker.pace = (speeds.of(worker.name) or 0.0) / (speeds.mean or 1.0)
 
-    def _cut(self, phase: Phase, worker: Worker, now: float) -> Task | None:
+    def _cut(self, phase: Phase, worker: WorkerState, now: float) -> Task | None:
         near = [place for place in (*worker.places, None) if phase.has_at(place)]
         if not near:
             may_steal = now - (phase.began or 0.0) >= _PATIENCE
@@ -192,7 +192,7 @@ class Scheduler:
         size, most = self._wanted(phase, worker, least)
         return phase.cut(home, min(size, phase.largest), least, most, steals=not near)
 
-    def _wanted(self, phase: Phase, worker: Worker, lanes: int) -> tuple[float, float]:
+    def _wanted(self, phase: Phase, worker: WorkerState, lanes: int) -> tuple[float, float]:
         """The size of its next task, and the most grains."""
         speed, mean = phase.speeds.of(worker.name), phase.speeds.mean
         if speed is None or not mean:
@@ -219,7 +219,7 @@ class Scheduler:
                     found.append((late, attempt.number, attempt))
         return [attempt for *_, attempt in sorted(found)]
 
-    def _to_back_up(self, phase: Phase, worker: Worker, now: float) -> Task | None:
+    def _to_back_up(self, phase: Phase, worker: WorkerState, now: float) -> Task | None:
         """One that this worker could have done by now, and that would otherwise end last."""
         while self._overdue:
             attempt = self._overdue[-1]

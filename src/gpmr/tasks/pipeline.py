@@ -7,33 +7,33 @@ from typing import Any
 
 from gpmr.compiler.analysis import reducer_rewrite
 from gpmr.compiler.core.values import Unsupported
-from gpmr.compiler.job.folds import NoFields, has_fields
+from gpmr.compiler.job.folds import NoTableState, has_fields
 from gpmr.compiler.program import compile_emitting, compile_folding
 from gpmr.devices.memory.block_source import PairChunk
 from gpmr.model import folds, types
 from gpmr.model.data import blocks
 from gpmr.model.data.blocks import Block
 from gpmr.model.folds import Reducer
-from gpmr.model.plan import ChunkMapper, ChunkReducer, Feed, Reduction, Scan, Step
+from gpmr.model.plan import ChunkMapper, ChunkReducer, MapInput, Reduction, Scan, Udf
 from gpmr.model.sources import Loaded
 from gpmr.model.support.frozen import frozen
-from gpmr.tasks.base.block_store import Collector, Computed
-from gpmr.tasks.base.context import Job
-from gpmr.tasks.base.udf_runner import Applier
+from gpmr.tasks.base.block_store import Blocks, Collector
+from gpmr.tasks.base.context import TaskContext
+from gpmr.tasks.base.udf_runner import UdfRunner
 from gpmr.tasks.map import phase as map_phase
 from gpmr.tasks.map.accumulate import Accumulated, Accumulator
 from gpmr.tasks.reduce import partitioner
-from gpmr.tasks.reduce.folds import Folding
-from gpmr.tasks.reduce.functions import Calling
-from gpmr.tasks.reduce.partitioner import Placer
-from gpmr.tasks.shuffle.runs import Run
-from gpmr.tasks.shuffle.sort import Reducing, Shuffle, Sorting
+from gpmr.tasks.reduce.folds import FoldReducer
+from gpmr.tasks.reduce.functions import FunctionReducer
+from gpmr.tasks.reduce.partitioner import Partitioner
+from gpmr.tasks.shuffle.runs import SortedRun
+from gpmr.tasks.shuffle.sort import GroupReducer, IdentityReducer, Shuffle
 
 _SUMMARIES = {"sum": folds.Sum(), "len": folds.Count(), "min": folds.Min(), "max": folds.Max()}
 
 
 @frozen
-class Shortcut:
+class ReducerRewrite:
     """A reducer that only summarises its values runs as a fold, and then a map.
 
     A value that is not of the `plain` class raises `NotPlain`, and the step must start again.
@@ -44,28 +44,31 @@ class Shortcut:
 
 
 def run(
-    job: Job, feeds: list[Feed], last: Reduction | Scan | None, shortcut: Shortcut | None
-) -> Computed:
+    context: TaskContext,
+    feeds: list[MapInput],
+    last: Reduction | Scan | None,
+    rewrite: ReducerRewrite | None,
+) -> Blocks:
     if isinstance(last, Scan):
         from gpmr.tasks.reduce import scan
 
-        return scan.scan(job, feeds[0], last)
+        return scan.scan(context, feeds[0], last)
     if last is None:
-        return collected(job, feeds)
-    reduce = Reduce(job, last, shortcut)
+        return collected(context, feeds)
+    reduce = ShuffledStep(context, last, rewrite)
     for feed in feeds:
         reduce.map(feed)
     computed = reduce.finish()
     if last.shards and last.reducer is None:
-        with job.stage("reduce"):
+        with context.stage("reduce"):
             partitioner.place_in_ranges(computed)
     return computed
 
 
-def collected(job: Job, feeds: list[Feed]) -> Computed:
-    collector = Collector(job)
+def collected(context: TaskContext, feeds: list[MapInput]) -> Blocks:
+    collector = Collector(context)
     for feed in feeds:
-        _map(job, feed, collector.add)
+        _map(context, feed, collector.add)
     return collector.computed()
 
 
@@ -81,127 +84,130 @@ def may_accumulate(reduction: Reduction) -> bool:
     return wanted and has_fields(reduction.reducer)  # type: ignore[arg-type]
 
 
-def shortcut_of(feeds: list[Feed], last: Reduction | Scan | None) -> Shortcut | None:
+def rewrite_of(feeds: list[MapInput], last: Reduction | Scan | None) -> ReducerRewrite | None:
     if not isinstance(last, Reduction) or last.combine:
         return None
     names = reducer_rewrite.summary_of(last.reducer)
     plain = None if names in ((), ("len",)) else _class_of_values(feeds)
-    return Shortcut(names, plain) if plain or names == ("len",) else None
+    return ReducerRewrite(names, plain) if plain or names == ("len",) else None
 
 
-class Reduce:
+class ShuffledStep:
     """A step that has a shuffle. One worker does both halves, or each task does one."""
 
-    def __init__(self, job: Job, reduction: Reduction, shortcut: Shortcut | None) -> None:
-        self._job = job
+    def __init__(
+        self, context: TaskContext, reduction: Reduction, rewrite: ReducerRewrite | None
+    ) -> None:
+        self._context = context
         self._asked = reduction
-        self._shortcut = shortcut
+        self._rewrite = rewrite
         is_placed = reduction.shards and not isinstance(reduction.reducer, ChunkReducer)
-        self._placer = (
-            Placer(job, reduction.partition, reduction.shards or 1) if is_placed else None
+        self._partitioner = (
+            Partitioner(context, reduction.partition, reduction.shards or 1) if is_placed else None
         )
-        if shortcut:
-            several = folds.Several(tuple(_SUMMARIES[name] for name in shortcut.names))
+        if rewrite:
+            several = folds.Several(tuple(_SUMMARIES[name] for name in rewrite.names))
             reduction = Reduction(several, strategy=reduction.strategy)
         fold, strategy = reduction.reducer, reduction.strategy
         self.shuffle = Shuffle(
-            job, self._reducing(reduction), "combine" if strategy == "accumulate" else strategy
+            context, self._reducing(reduction), "combine" if strategy == "accumulate" else strategy
         )
         parts = folds.parts_of(fold) if isinstance(fold, Reducer) else ()
         only_counts = is_plain_fold(reduction) and all(isinstance(p, folds.Count) for p in parts)
-        self._options = {"drops_values": only_counts, "plain": shortcut and shortcut.plain}
+        self._options = {"drops_values": only_counts, "plain": rewrite and rewrite.plain}
         accumulates = isinstance(fold, Reducer) and may_accumulate(reduction)
-        self._accumulated = Accumulated(job, fold, self.shuffle) if accumulates else None  # type: ignore[arg-type]
+        self._accumulated = Accumulated(context, fold, self.shuffle) if accumulates else None  # type: ignore[arg-type]
         self._stayed = accumulates
 
-    def map(self, feed: Feed) -> None:
-        job, accumulator = self._job, self._accumulator(feed)
+    def map(self, feed: MapInput) -> None:
+        context, accumulator = self._context, self._accumulator(feed)
         if accumulator:
-            step = map_phase.step_of(job, feed, **self._options)
-            map_phase.map_records(job, feed, step, self.shuffle.add, accumulator)
+            step = map_phase.step_of(context, feed, **self._options)
+            map_phase.map_records(context, feed, step, self.shuffle.add, accumulator)
         else:
-            _map(job, feed, self.shuffle.add, **self._options)
+            _map(context, feed, self.shuffle.add, **self._options)
         self._stayed &= bool(accumulator and accumulator.active)
 
-    def runs(self) -> list[Run]:
+    def runs(self) -> list[SortedRun]:
         """What has been mapped, for others to reduce."""
-        with self._job.stage("map"):
+        with self._context.stage("map"):
             if self._accumulated:
                 self._accumulated.finish(is_all=False)
             runs = self.shuffle.sealed()
         self._note()
         return runs
 
-    def finish(self) -> Computed:
-        job, placer = self._job, self._placer
-        with job.stage("reduce"):
+    def finish(self) -> Blocks:
+        context, key_partitioner = self._context, self._partitioner
+        with context.stage("reduce"):
             accumulated = self._accumulated
             lists = accumulated.finish(is_all=True) if accumulated and accumulated.is_used else None
-            computed = Computed(job.space, lists=lists) if lists else self.shuffle.finish()
-            if self._shortcut:
-                computed = self._from_summaries(computed, self._shortcut.names)
-            elif placer and isinstance(self._asked.reducer, Reducer):
-                partitioner.place_by_key(job, computed, placer)
+            computed = Blocks(context.space, lists=lists) if lists else self.shuffle.finish()
+            if self._rewrite:
+                computed = self._from_summaries(computed, self._rewrite.names)
+            elif key_partitioner and isinstance(self._asked.reducer, Reducer):
+                partitioner.place_by_key(context, computed, key_partitioner)
         self._note()
         computed.shards = self._asked.shards or 1
         return computed
 
     def _note(self) -> None:
         strategy = self.shuffle.strategy.replace("auto", "combine")
-        self._job.strategy = "accumulate" if self._stayed else strategy
-        self._job.shuffled_bytes = self.shuffle.bytes
+        self._context.strategy = "accumulate" if self._stayed else strategy
+        self._context.shuffled_bytes = self.shuffle.bytes
 
-    def _reducing(self, reduction: Reduction) -> Reducing:
-        job, reducer = self._job, reduction.reducer
+    def _reducing(self, reduction: Reduction) -> GroupReducer:
+        context, reducer = self._context, reduction.reducer
         if reducer is None:
-            return Sorting(job)
+            return IdentityReducer(context)
         if isinstance(reducer, ChunkReducer):
-            from gpmr.tasks.raw.reduce import RawReducing
+            from gpmr.tasks.raw.reduce import RawReducer
 
-            return RawReducing(job, reduction)
+            return RawReducer(context, reduction)
         if isinstance(reducer, Reducer) and is_plain_fold(reduction):
-            return Folding(job, reducer)
-        return Calling(job, reduction, self._placer)
+            return FoldReducer(context, reducer)
+        return FunctionReducer(context, reduction, self._partitioner)
 
-    def _accumulator(self, feed: Feed) -> Accumulator | None:
-        job, into = self._job, self._accumulated
+    def _accumulator(self, feed: MapInput) -> Accumulator | None:
+        context, into = self._context, self._accumulated
         if into is None or isinstance(feed.mapper, ChunkMapper):
             return None
-        step = map_phase.step_of(job, feed, reducer=into.fold, plain=self._options["plain"])
-        with job.stage("compile"):
+        step = map_phase.step_of(context, feed, reducer=into.fold, plain=self._options["plain"])
+        with context.stage("compile"):
             try:
-                program = job.compile(compile_folding, step, feed.source.layout())
-            except NoFields:
+                program = context.compile(compile_folding, step, feed.source.layout())
+            except NoTableState:
                 return None
             return Accumulator(into, step, program, auto=self._asked.strategy == "auto")
 
-    def _from_summaries(self, folded: Computed, names: tuple[str, ...]) -> Computed:
-        job, placer, reducer = self._job, self._placer, self._asked.reducer
-        step = Step(reducer, skips=job.options.skips, summary=names, traced=bool(placer))  # type: ignore[arg-type]
+    def _from_summaries(self, folded: Blocks, names: tuple[str, ...]) -> Blocks:
+        context, key_partitioner, reducer = self._context, self._partitioner, self._asked.reducer
+        skips, traced = context.options.skips, bool(key_partitioner)
+        step = Udf(reducer, skips=skips, summary=names, traced=traced)  # type: ignore[arg-type]
         twin = replace(
             step, mapper=reducer_rewrite.on_summaries(step.mapper, names), label=step.name
         )
-        applier, collector = Applier(job, step, in_python=twin), Collector(job)
+        runner, collector = UdfRunner(context, step, in_python=twin), Collector(context)
 
         def finish(block: Block) -> None:
-            places = placer(block.keys) if placer else None
-            for output in applier(PairChunk(job.space, 0, block, by_key=True)):
+            places = key_partitioner(block.keys) if key_partitioner else None
+            for output in runner(PairChunk(context.space, 0, block, by_key=True)):
                 collector.add(output.block, None if places is None else places[output.owners])
 
-        job.each([blocks.of_pairs(*folded.lists)] if folded.lists else folded.blocks, finish)
+        context.each([blocks.of_pairs(*folded.lists)] if folded.lists else folded.blocks, finish)
         return collector.computed()
 
 
-def _map(job: Job, feed: Feed, deliver: map_phase.Deliver, **options: Any) -> None:
+def _map(context: TaskContext, feed: MapInput, deliver: map_phase.Deliver, **options: Any) -> None:
     if isinstance(feed.mapper, ChunkMapper):
         from gpmr.tasks.raw import map as raw_map
 
-        raw_map.map_chunks(job, feed, deliver)
+        raw_map.map_chunks(context, feed, deliver)
     else:
-        map_phase.map_records(job, feed, map_phase.step_of(job, feed, **options), deliver)
+        map_phase.map_records(context, feed, map_phase.step_of(context, feed, **options), deliver)
 
 
-def _class_of_values(feeds: list[Feed]) -> type | None:
+def _class_of_values(feeds: list[MapInput]) -> type | None:
     """int or float, if compiled code gives nothing else and the inputs could be read again."""
     found = set()
     for feed in feeds:
@@ -213,7 +219,7 @@ def _class_of_values(feeds: list[Feed]) -> type | None:
         ):
             return None
         try:
-            found.add(compile_emitting(Step(feed.mapper or map_phase.unchanged), layout).value_type)
+            found.add(compile_emitting(Udf(feed.mapper or map_phase.unchanged), layout).value_type)
         except Unsupported:
             return None
     return int if found == {types.INT} else float if found == {types.FLOAT} else None

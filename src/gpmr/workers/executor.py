@@ -32,7 +32,7 @@ _MOST_SPELLS = 2000  # after these, each lane's tasks in a phase are shown as on
 
 
 @dataclass(slots=True)
-class Spell:
+class Span:
     """A time for which a lane was busy."""
 
     lane: int
@@ -41,7 +41,7 @@ class Spell:
     ended: float
 
 
-class ThreadCrew:
+class ThreadExecutor:
     def __init__(self) -> None:
         self.cancel: Callable[[], object] = lambda: None
         """Interrupts the kernels and processes of tasks that no longer matter."""
@@ -49,7 +49,7 @@ class ThreadCrew:
         self.stage = "map"
         self.is_dismissed = False
         """Once it is set, no more tasks start, and the phase raises `Cancelled`."""
-        self.spells: list[Spell] = []
+        self.spells: list[Span] = []
         self._started = 0
         self._own = threading.local()
 
@@ -75,28 +75,28 @@ class ThreadCrew:
     def task(self) -> int:
         return int(self._own.task)
 
-    def turn(self) -> None:
+    def wait_for_earlier(self) -> None:
         if getattr(self._own, "is_lane", False):
-            self._own.phase.turn(self._own.task)
+            self._own.phase.wait_for_earlier(self._own.task)
 
     def ask(self, function: Callable[[], T]) -> T:
         phase: _Phase | None = getattr(self._own, "phase", None)
         return phase.ask(self._own.task, function) if phase else function()
 
-    def aside(self, function: Callable[[], object], at_once: int) -> None:
-        self._own.phase.aside(self._own.task, function, at_once)
+    def submit_background(self, function: Callable[[], object], at_once: int) -> None:
+        self._own.phase.submit_background(self._own.task, function, at_once)
 
 
 class _Phase:
     def __init__(
-        self, crew: ThreadCrew, items: Iterator[Any], first: int, total: int | None
+        self, executor: ThreadExecutor, items: Iterator[Any], first: int, total: int | None
     ) -> None:
-        self._crew = crew
+        self._crew = executor
         self._total = total
         self._is_small = total is not None and total < _SMALL
         self.tasks: TaskTable[BaseException] = TaskTable(first)
         self._items = items
-        self._own = crew._own
+        self._own = executor._own
         self._feed = threading.Lock()  # may be held while a pipe is read
         self._state = threading.Condition()
         self._inbox: queue.SimpleQueue[tuple[int, Callable[[], Any], Future[Any]] | None] = (
@@ -131,7 +131,7 @@ class _Phase:
         with self._state:
             self._state.wait_for(lambda: not self._threads, _GRACE)
 
-    def turn(self, task: int) -> None:
+    def wait_for_earlier(self, task: int) -> None:
         self._wait_for(lambda: self.tasks.is_first(task), task)
 
     def ask(self, task: int, function: Callable[[], T]) -> T:
@@ -141,7 +141,7 @@ class _Phase:
         self._wait_for(answer.done, task)
         return answer.result()
 
-    def aside(self, task: int, function: Callable[[], object], at_once: int) -> None:
+    def submit_background(self, task: int, function: Callable[[], object], at_once: int) -> None:
         with self._state:
             self._wait_for(lambda: self._asides < at_once, task)
             self._asides += 1
@@ -225,7 +225,7 @@ class _Phase:
                     if spell and len(spells) >= _MOST_SPELLS:
                         spell.ended = ended
                     else:
-                        spells.append(spell := Spell(number, self._crew.stage, began, ended))
+                        spells.append(spell := Span(number, self._crew.stage, began, ended))
                     with self._state:
                         self.tasks.finish(task, size, ended - began)
                         self._state.notify_all()

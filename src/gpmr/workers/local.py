@@ -7,14 +7,14 @@ from concurrent.futures import Future
 from itertools import permutations
 from typing import Any, TypeVar
 
-from gpmr.devices.memory.host import HOST, Space
+from gpmr.devices.memory.host import HOST, MemorySpace
 from gpmr.model.errors import DeviceError, DeviceFault
-from gpmr.tasks.base.context import Resources
+from gpmr.tasks.base.context import WorkerResources
 from gpmr.workers import threads
 from gpmr.workers.pool import Answered, Joined, Lost, Pool
-from gpmr.workers.protocol.messages import AtHand, Missing, Order, Parcel
-from gpmr.workers.protocol.output_store import Page, Request
-from gpmr.workers.protocol.outputs import Piece
+from gpmr.workers.protocol.messages import Broadcast, LocalBroadcast, OutputMissing, TaskRequest
+from gpmr.workers.protocol.output_store import FetchRequest, Page
+from gpmr.workers.protocol.outputs import OutputPiece
 from gpmr.workers.worker import Worker
 
 T = TypeVar("T")
@@ -23,7 +23,7 @@ T = TypeVar("T")
 class LocalPool(Pool):
     is_remote = False
 
-    def __init__(self, resources: list[Resources]) -> None:
+    def __init__(self, resources: list[WorkerResources]) -> None:
         super().__init__()
         names = [own.device.name for own in resources]
         self._all = [
@@ -36,10 +36,10 @@ class LocalPool(Pool):
             if type(one) is type(other):
                 one.reach(other)
         for worker in self._all:
-            self._inbox.put(Joined(worker.name, worker.resources.device.name, worker.card()))
+            self._inbox.put(Joined(worker.name, worker.resources.device.name, worker.info()))
 
     @property
-    def space(self) -> Space:
+    def space(self) -> MemorySpace:
         """A GPU's can read the host's arrays, and those of other GPUs."""
         spaces = (worker.resources.device.space for worker in self._workers.values())
         return min(spaces, key=lambda own: ("cuda" not in own.name, own.name), default=HOST)
@@ -48,13 +48,13 @@ class LocalPool(Pool):
     def expected(self) -> int:
         return 0
 
-    def share(self, content: T) -> Parcel[T]:
-        return AtHand(content)
+    def share(self, content: T) -> Broadcast[T]:
+        return LocalBroadcast(content)
 
-    def enclose(self, items: T, common: tuple[Any, Parcel[Any]] | None) -> Parcel[T]:
-        return AtHand(items)
+    def enclose(self, items: T, common: tuple[Any, Broadcast[Any]] | None) -> Broadcast[T]:
+        return LocalBroadcast(items)
 
-    def start(self, worker: str, order: Order) -> None:
+    def start(self, worker: str, order: TaskRequest) -> None:
         if own := self._workers.get(worker):
             threads.start(lambda: self._inbox.put(Answered(worker, own.run(order))))
 
@@ -62,11 +62,11 @@ class LocalPool(Pool):
         if own := self._workers.get(worker):
             own.cancel(output, at_once)
 
-    def page(self, worker: str, request: Request, number: int) -> Future[Page]:
+    def page(self, worker: str, request: FetchRequest, number: int) -> Future[Page]:
         future: Future[Page] = Future()
         try:
             future.set_result(Page([piece for piece, _ in self._reach(worker, request)], 1))
-        except Missing as missing:
+        except OutputMissing as missing:
             future.set_exception(missing)
         return future
 
@@ -88,15 +88,15 @@ class LocalPool(Pool):
         self._workers.clear()
         self._all.clear()
 
-    def _reach(self, holder: str, request: Request) -> Iterator[tuple[Piece, bool]]:
+    def _reach(self, holder: str, request: FetchRequest) -> Iterator[tuple[OutputPiece, bool]]:
         if (worker := self._workers.get(holder)) is None:
-            raise Missing(holder)
+            raise OutputMissing(holder)
         try:
-            yield from worker.shelf.pieces(request)
+            yield from worker.output_store.pieces(request)
         except DeviceError:
             try:
                 worker.resources.device.space.check()
             except DeviceFault as fault:
                 self.dismiss(holder, str(fault))
-                raise Missing(holder) from None
+                raise OutputMissing(holder) from None
             raise

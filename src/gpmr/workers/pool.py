@@ -8,9 +8,15 @@ from collections.abc import Iterable
 from concurrent.futures import Future
 from typing import Any, NamedTuple, TypeVar
 
-from gpmr.devices.memory.host import HOST, Space
-from gpmr.workers.protocol.messages import Card, Order, Parcel, Receipt, Trouble
-from gpmr.workers.protocol.output_store import Page, Request
+from gpmr.devices.memory.host import HOST, MemorySpace
+from gpmr.workers.protocol.messages import (
+    Broadcast,
+    TaskFailure,
+    TaskRequest,
+    TaskResult,
+    WorkerInfo,
+)
+from gpmr.workers.protocol.output_store import FetchRequest, Page
 
 T = TypeVar("T")
 
@@ -19,7 +25,7 @@ class Joined(NamedTuple):
     worker: str
     place: int | str
     """Its node, or in this process its device."""
-    card: Card
+    info: WorkerInfo
 
 
 class Lost(NamedTuple):
@@ -29,7 +35,7 @@ class Lost(NamedTuple):
 
 class Answered(NamedTuple):
     worker: str
-    outcome: Receipt | Trouble
+    outcome: TaskResult | TaskFailure
 
 
 Event = Joined | Lost | Answered
@@ -65,7 +71,7 @@ class Pool(ABC):
         return [] if entry is None else [entry]
 
     @property
-    def space(self) -> Space:
+    def space(self) -> MemorySpace:
         """Where the results lie."""
         return HOST
 
@@ -75,22 +81,22 @@ class Pool(ABC):
         """The workers that are starting."""
 
     @abstractmethod
-    def share(self, content: T) -> Parcel[T]:
+    def share(self, content: T) -> Broadcast[T]:
         """Return a parcel for all workers. Work comes with the user's functions as they are now."""
 
     @abstractmethod
-    def enclose(self, items: T, common: tuple[Any, Parcel[Any]] | None) -> Parcel[T]:
+    def enclose(self, items: T, common: tuple[Any, Broadcast[Any]] | None) -> Broadcast[T]:
         """For one order. They may refer to a source's `common`, which is in that parcel's work."""
 
     @abstractmethod
-    def start(self, worker: str, order: Order) -> None:
+    def start(self, worker: str, order: TaskRequest) -> None:
         """It is `Answered`, unless the worker is `Lost`."""
 
     @abstractmethod
     def cancel(self, worker: str, output: str, *, at_once: bool) -> None: ...
 
     @abstractmethod
-    def page(self, worker: str, request: Request, number: int) -> Future[Page]:
+    def page(self, worker: str, request: FetchRequest, number: int) -> Future[Page]:
         """It may raise `Missing`."""
 
     @abstractmethod

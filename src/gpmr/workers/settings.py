@@ -7,7 +7,7 @@ from gpmr.devices.memory import machine
 from gpmr.devices.python.device import PythonDevice
 from gpmr.io.memory.cached import CacheMemory
 from gpmr.model.support.frozen import frozen
-from gpmr.tasks.base.context import Resources
+from gpmr.tasks.base.context import WorkerResources
 
 _FEWEST_LANES = 4
 _FEEDERS = 14  # the cores that it takes to keep a GPU's link full, and that the CPU leaves alone
@@ -28,7 +28,7 @@ class Settings:
     def host_memory(self) -> int:
         return self.memory or 2 * machine.memory() // 3
 
-    def resources(self, device: str, among: list[str], cores: int | None = None) -> Resources:
+    def resources(self, device: str, among: list[str], cores: int | None = None) -> WorkerResources:
         """For one `among` all the workers of a machine, which share its memory and its cores."""
         cores = cores or machine.cores()
 
@@ -45,4 +45,4 @@ class Settings:
         memory = max(1, self.host_memory // len(among))
         sizes = memory, self.device_memory, self.chunk_size
         keep = CacheMemory(memory // 2, self.spill_dir)
-        return Resources(own or python, python, own is None, *sizes, self.spill_dir, keep)
+        return WorkerResources(own or python, python, own is None, *sizes, self.spill_dir, keep)

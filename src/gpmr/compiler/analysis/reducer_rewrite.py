@@ -15,7 +15,7 @@ from gpmr.compiler.core.values import Unsupported, Value
 _SUMMARIES = ("sum", "len", "min", "max")
 
 
-class Summary(dict[str, Any]):
+class ValueSummary(dict[str, Any]):
     """Stands for a key's values, by what each built-in gives for them."""
 
 
@@ -63,10 +63,10 @@ def on_summaries(reducer: Any, names: tuple[str, ...]) -> Callable[[Any], Any]:
     overlay = reducer.__globals__ | {name: partial(_summarised, name) for name in names}
     twin = FunctionType(reducer.__code__, overlay, None, reducer.__defaults__, reducer.__closure__)
     twin.__kwdefaults__ = reducer.__kwdefaults__
-    return lambda pair: twin(pair[0], Summary(zip(names, pair[1], strict=True)))
+    return lambda pair: twin(pair[0], ValueSummary(zip(names, pair[1], strict=True)))
 
 
 def _summarised(name: str, *arguments: Any, **named: Any) -> Any:
-    if arguments and isinstance(arguments[0], Summary):
+    if arguments and isinstance(arguments[0], ValueSummary):
         return arguments[0][name]
     return getattr(builtins, name)(*arguments, **named)

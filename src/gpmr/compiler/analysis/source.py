@@ -24,7 +24,7 @@ from gpmr.closures import origins
 from gpmr.closures.bytecode import nested_codes
 from gpmr.closures.origins import Origin
 from gpmr.compiler.analysis import mangling, repl_source
-from gpmr.compiler.core.values import Place, Unsupported
+from gpmr.compiler.core.values import SourceLocation, Unsupported
 from gpmr.model.support import syntax
 
 Definition = ast.FunctionDef | ast.Lambda
@@ -46,8 +46,8 @@ class _Found(NamedTuple):
 _proven: WeakKeyDictionary[CodeType, _Found] = WeakKeyDictionary()
 
 
-def place_of(function: FunctionType) -> Place:
-    return Place(function.__code__.co_filename, function.__code__.co_firstlineno)
+def place_of(function: FunctionType) -> SourceLocation:
+    return SourceLocation(function.__code__.co_filename, function.__code__.co_firstlineno)
 
 
 def is_installed(function: FunctionType) -> bool:
@@ -163,16 +163,16 @@ def _units(text: str) -> list[_Unit]:
     return [whole, *(_Unit([statement]) for statement in statements)]
 
 
-def _essence(thing: Any) -> Any:
+def _essence(obj: Any) -> Any:
     """Equal for two code objects that behave alike. Unlike ==, it tells 1 from 1.0."""
-    if isinstance(thing, CodeType):
-        counts = (thing.co_argcount, thing.co_posonlyargcount, thing.co_kwonlyargcount)
-        names = (thing.co_name, thing.co_names, thing.co_varnames, thing.co_freevars)
-        body = (thing.co_code, thing.co_exceptiontable, _essence(thing.co_consts))
-        return counts, names, body, thing.co_flags & ~_FUTURE
-    if isinstance(thing, tuple | frozenset):
-        return type(thing)(map(_essence, thing))
-    return type(thing), thing if isinstance(thing, int) else repr(thing)
+    if isinstance(obj, CodeType):
+        counts = (obj.co_argcount, obj.co_posonlyargcount, obj.co_kwonlyargcount)
+        names = (obj.co_name, obj.co_names, obj.co_varnames, obj.co_freevars)
+        body = (obj.co_code, obj.co_exceptiontable, _essence(obj.co_consts))
+        return counts, names, body, obj.co_flags & ~_FUTURE
+    if isinstance(obj, tuple | frozenset):
+        return type(obj)(map(_essence, obj))
+    return type(obj), obj if isinstance(obj, int) else repr(obj)
 
 
 def _first_line(node: Definition) -> int:

@@ -16,7 +16,7 @@ from gpmr.model.types import Type
 T = TypeVar("T")
 
 
-class Sites:
+class AllocationSites:
     def __init__(self) -> None:
         self.changed = False
         self.thawed: dict[Type, Callable[[Any, Value], Value]] = {}

@@ -17,10 +17,10 @@ from types import NoneType
 from typing import Any, NoReturn
 
 from gpmr.compiler.core.access_log import Access, AccessLog, Use
-from gpmr.compiler.core.allocation_sites import Sites
+from gpmr.compiler.core.allocation_sites import AllocationSites
 from gpmr.compiler.core.values import (
     NONE,
-    Place,
+    SourceLocation,
     Unsupported,
     Value,
     boolean,
@@ -54,10 +54,10 @@ class TooLarge(Exception):
     """Inlining has run away. Unlike `Unsupported`, no branch absorbs this."""
 
 
-class Transient:
+class LazyValue:
     """A lazy value, which must be made `lasting` before it is stored."""
 
-    def lasting(self, emitter: Emitter) -> Value:
+    def materialize(self, emitter: Emitter) -> Value:
         raise Unsupported(
             f"keeping {self} for later", advice="use it only once, or make a list of it"
         )
@@ -79,12 +79,12 @@ Body = Callable[[Value], object]
 Clause = tuple[tuple[type, ...], Label | None]
 
 
-class Stream(Transient):
+class LazyIterable(LazyValue):
     """An iterable that exists only while compiling."""
 
     @property
     def can_pull(self) -> bool:
-        return type(self).start is not Stream.start
+        return type(self).start is not LazyIterable.start
 
     def start(self, e: Emitter) -> Pull:
         raise Unsupported(f"{self} here", advice="make a list of it first")
@@ -94,7 +94,7 @@ class Stream(Transient):
 
 
 class Emitter:
-    def __init__(self, place: Place, sites: Sites) -> None:
+    def __init__(self, place: SourceLocation, sites: AllocationSites) -> None:
         self.place = place
         self.where: Hashable = None
         """The expression at hand and the calls that led to it, which is what names a site."""
@@ -214,20 +214,20 @@ class Emitter:
         type_ = types.STR if isinstance(literal, str) else types.BYTES
         return Value(type_, f"(Text{{{name}, {len(data)}, {narrow}}})", known=lambda: literal)
 
-    def literal(self, thing: object) -> Value | None:
+    def literal(self, obj: object) -> Value | None:
         """None unless it is a plain number or text, None, or a tuple of those."""
-        if type(thing) is tuple:
-            items = list(map(self.literal, thing))
+        if type(obj) is tuple:
+            items = list(map(self.literal, obj))
             return tuple_of(filter(None, items)) if all(items) else None
         makers: dict[type, Callable[[Any], Value]] = {bool: boolean, int: integer, float: real}
         makers |= {str: self.text, bytes: self.text, NoneType: lambda _: NONE}
-        return make(thing) if (make := makers.get(type(thing))) else None
+        return make(obj) if (make := makers.get(type(obj))) else None
 
     # Variables
 
-    def lasting(self, value: Value) -> Value:
+    def materialize(self, value: Value) -> Value:
         return (
-            self.fresh(value.thing.lasting(self)) if isinstance(value.thing, Transient) else value
+            self.fresh(value.obj.materialize(self)) if isinstance(value.obj, LazyValue) else value
         )
 
     def fresh(self, value: Value) -> Value:
@@ -256,7 +256,7 @@ class Emitter:
             (self.env or {}).pop(name, None)
 
     def store(self, name: str, value: Value) -> Type:
-        value = self.lasting(value)
+        value = self.materialize(value)
         if isinstance(value.type, Union):
             for test, member in zip(value.tests, value.parts, strict=True):
                 self.emit(f"if ({test}) {{")

@@ -1,6 +1,6 @@
 """How a type other than numbers, tuples and arrays behaves.
 
-Each operation first asks the value's `Kind`. A method that gives None leaves the operation to the
+Each operation first asks the value's `TypeImpl`. A method that gives None leaves the operation to the
 common code, which mostly refuses it. No value that a method is given is a union, but for those
 that are only stored or looked up.
 """
@@ -15,7 +15,7 @@ from typing import Any, ClassVar, TypeVar, cast, get_args
 
 import numpy as np
 
-from gpmr.compiler.core.emitter import Emitter, Pull, Stream, Transient
+from gpmr.compiler.core.emitter import Emitter, LazyIterable, LazyValue, Pull
 from gpmr.compiler.core.values import NONE, Unsupported, Value, constant_of, static
 from gpmr.model import types
 from gpmr.model.support.frozen import frozen
@@ -31,7 +31,7 @@ _CLASSES: dict[str, type] = {
 }
 
 
-class Kind:
+class TypeImpl:
     """One that has a `python_class` works with isinstance()."""
 
     cpp: str
@@ -98,7 +98,7 @@ class Kind:
 
 
 @frozen
-class Method(Transient):
+class BoundMethod(LazyValue):
     """One that is not called where it is named, as in `key=counts.get`."""
 
     owner: Value
@@ -108,29 +108,29 @@ class Method(Transient):
         return f"the method `{self.name}` of {self.owner.type}"
 
 
-K = TypeVar("K", bound=Kind)
+K = TypeVar("K", bound=TypeImpl)
 
-_REGISTERED: dict[object, Kind] = {}
+_REGISTERED: dict[object, TypeImpl] = {}
 
 
-def register(key: types.Scalar | type | str, kind: Kind) -> None:
+def register(key: types.Scalar | type | str, kind: TypeImpl) -> None:
     """For a scalar type, "list" or "tuple", or a class whose instances are compiled in."""
     _REGISTERED[key] = kind
 
 
-def is_compiled_in(thing: object) -> bool:
-    return type(thing) in _REGISTERED
+def is_compiled_in(obj: object) -> bool:
+    return type(obj) in _REGISTERED
 
 
-def of(value: Value) -> Kind | None:
+def of(value: Value) -> TypeImpl | None:
     if isinstance(value.type, types.Custom):
-        assert isinstance(value.type.kind, Kind)
+        assert isinstance(value.type.kind, TypeImpl)
         return value.type.kind
-    if isinstance(value.thing, Kind):
-        return value.thing
+    if isinstance(value.obj, TypeImpl):
+        return value.obj
     if isinstance(value.type, types.Sequence | types.Tuple):
         return _REGISTERED.get(getattr(value.type, "kind", "tuple"))
-    return _REGISTERED.get(type(value.thing) if value.kind == "static" else value.type)
+    return _REGISTERED.get(type(value.obj) if value.kind == "static" else value.type)
 
 
 def as_(class_: Callable[..., K], value: Value) -> K:
@@ -144,12 +144,12 @@ def class_of(value: Value) -> type | None:
     """In CPython, if that is known. Every tuple counts as a plain one."""
     if value.dtype:
         return np.dtype(value.dtype).type
-    if types.array_parts(getattr(thing := value.thing, "type", value.type)):
+    if types.array_parts(getattr(obj := value.obj, "type", value.type)):
         return ARRAY
-    if isinstance(value.type, types.Custom) or isinstance(thing, Stream | Kind):
-        return getattr(thing or of(value), "python_class", None)
+    if isinstance(value.type, types.Custom) or isinstance(obj, LazyIterable | TypeImpl):
+        return getattr(obj or of(value), "python_class", None)
     if isinstance(value.type, types.Static):
-        return type(thing) if is_compiled_in(thing) else None
+        return type(obj) if is_compiled_in(obj) else None
     return _CLASSES.get(getattr(value.type, "kind", value.kind))
 
 
@@ -185,7 +185,9 @@ def from_recipes(module: ModuleType, *names: str) -> dict[str, Handler]:
     return {name: in_python(getattr(module, name)) for name in names}
 
 
-def ask(values: tuple[Value, ...], question: Callable[[Kind], Value | None]) -> Value | None:
+def first_answer(
+    values: tuple[Value, ...], question: Callable[[TypeImpl], Value | None]
+) -> Value | None:
     """The first answer that one of their kinds has."""
     return next(filter(None, map(question, filter(None, map(of, values)))), None)
 

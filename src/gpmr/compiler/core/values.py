@@ -24,7 +24,7 @@ _CPP_TYPES["aware datetime"] = "Aware"
 
 
 @frozen
-class Place:
+class SourceLocation:
     file: str
     line: int
 
@@ -45,7 +45,7 @@ class Unsupported(Exception):
     raises: type[Exception] | None = None
     """What CPython is certain to raise here, as it does for an operation on None."""
 
-    def __init__(self, what: str, place: Place | None = None, *, advice: str = "") -> None:
+    def __init__(self, what: str, place: SourceLocation | None = None, *, advice: str = "") -> None:
         super().__init__(what)
         self.what = what
         self.place = place
@@ -82,8 +82,8 @@ class Value:
         return self.type.dtype if isinstance(self.type, types.Scalar) else None
 
     @property
-    def thing(self) -> object:
-        return self.type.thing if isinstance(self.type, Static) else None
+    def obj(self) -> object:
+        return self.type.obj if isinstance(self.type, Static) else None
 
 
 NONE = Value(types.NONE)
@@ -134,8 +134,8 @@ def tuple_of(items: Iterable[Value], names: tuple[str, ...] = ()) -> Value:
     return Value(Tuple(tuple(part.type for part in parts), names), parts=parts)
 
 
-def static(thing: Hashable) -> Value:
-    return Value(Static(thing))
+def static(obj: Hashable) -> Value:
+    return Value(Static(obj))
 
 
 def constant_of(value: Value, what: str) -> Any:
@@ -145,7 +145,7 @@ def constant_of(value: Value, what: str) -> Any:
     if value.kind == "tuple":
         return tuple(constant_of(part, what) for part in value.parts)
     if value.kind in ("None", "static") or value.const is not None:
-        return value.thing if value.const is None else value.const
+        return value.obj if value.const is None else value.const
     raise Unsupported(f"{what} that is computed", advice="write it out, or keep it in a global")
 
 

@@ -14,8 +14,8 @@ from typing import Any, Protocol
 from gpmr.compiler.analysis import reducer_rewrite, scopes, source, uses
 from gpmr.compiler.core import type_impls
 from gpmr.compiler.core.access_log import Use
-from gpmr.compiler.core.emitter import Body, Emitter, Stream
-from gpmr.compiler.core.type_impls import Method, checked
+from gpmr.compiler.core.emitter import Body, Emitter, LazyIterable
+from gpmr.compiler.core.type_impls import BoundMethod, checked
 from gpmr.compiler.core.values import (
     NONE,
     TEXTS,
@@ -26,8 +26,8 @@ from gpmr.compiler.core.values import (
     tuple_of,
 )
 from gpmr.compiler.frames import Frame, Function, Named, stays_lazy
-from gpmr.compiler.job.captures import Holder, Path, SideData
-from gpmr.compiler.job.yields import Effects
+from gpmr.compiler.job.captures import AccessPath, CapturedObject, SideData
+from gpmr.compiler.job.yields import PairSink
 from gpmr.compiler.lib import (
     builtins,
     fold_intrinsics,
@@ -67,16 +67,16 @@ _CLOSED_EARLY = "a generator is closed early, and catches the GeneratorExit; cat
 
 
 class Inliner(Protocol):
-    def __call__(self, unit: Unit, frame: Frame) -> None: ...
+    def __call__(self, unit: TranslationUnit, frame: Frame) -> None: ...
 
 
 @dataclass
-class Unit:
+class TranslationUnit:
     """What all the frames of one job share."""
 
     e: Emitter
     side: SideData
-    effects: Effects
+    effects: PairSink
     inline: Inliner
     frame: Frame | None = None
     """The one whose code is being translated."""
@@ -97,49 +97,49 @@ class Unit:
         on_return: Body | None = None,
     ) -> Value:
         """With `on_return`, a plain function's results go there as they are, lazy ones included."""
-        thing = callee.thing
+        obj = callee.obj
         if callee.tests:
             return self.e.dispatch(lambda one: self.call(caller, one, arguments, named), callee)
-        if isinstance(thing, Method):
-            return self.call_method(thing.owner, thing.name, arguments, named)
-        if isinstance(thing, Holder):
-            callee, arguments, named = self._unwrap(thing, arguments, named)
+        if isinstance(obj, BoundMethod):
+            return self.call_method(obj.owner, obj.name, arguments, named)
+        if isinstance(obj, CapturedObject):
+            callee, arguments, named = self._unwrap(obj, arguments, named)
             return self.call(caller, callee, arguments, named, on_return)
-        if len(arguments) == 1 and (found := reducer_rewrite.lookup(thing, arguments[0])):
+        if len(arguments) == 1 and (found := reducer_rewrite.lookup(obj, arguments[0])):
             return found
-        if isinstance(thing, builtins.Getter):
-            return self._on_plain_types(thing, str(thing), *self._lasting(arguments, named))
-        if handler := _AS_THEY_ARE.get(thing):
+        if isinstance(obj, builtins.Getter):
+            return self._on_plain_types(obj, str(obj), *self._lasting(arguments, named))
+        if handler := _AS_THEY_ARE.get(obj):
             return checked(handler, f"{callee.type}()", self.e, *arguments, **named)
-        if handler := fold_intrinsics.HIGHER_ORDER.get(thing):
-            function, *trees = map(self.e.lasting, arguments)
+        if handler := fold_intrinsics.HIGHER_ORDER.get(obj):
+            function, *trees = map(self.e.materialize, arguments)
             return handler(
                 self.e, lambda *given: self.call(caller, function, list(given), {}), *trees
             )
-        if handler := numpy.FUNCTIONS.get(thing):
+        if handler := numpy.FUNCTIONS.get(obj):
             return self._on_plain_types(handler, f"numpy.{callee.type}()", arguments, named)
-        if thing is abs and len(arguments) == 1 and arrays.is_array(arguments[0]):
+        if obj is abs and len(arguments) == 1 and arrays.is_array(arguments[0]):
             return builtins.ON_PLAIN_TYPES[abs](self.e, *arguments)
-        thing = _IN_PYTHON.get(thing, thing)
+        obj = _IN_PYTHON.get(obj, obj)
         if (
-            isinstance(thing, FunctionType)
-            and thing not in _ON_PLAIN_TYPES
-            and thing is not counters.counter
-            and not records.is_make(thing)
+            isinstance(obj, FunctionType)
+            and obj not in _ON_PLAIN_TYPES
+            and obj is not counters.counter
+            and not records.is_make(obj)
         ):
-            if source.is_standard(thing) or str(thing.__module__).startswith("numpy"):
-                raise Unsupported(f"a call to {thing.__module__}.{thing.__qualname__}")
-            thing = Function(source.definition_of(thing), thing)
-        if isinstance(thing, Function):
-            call = _Call(self, caller, thing, self._bind(thing, arguments, named), self.e.where)
-            return static(call) if scopes.is_generator(thing.definition) else call.result(on_return)
-        if isinstance(thing, MethodDescriptorType) and arguments:  # such as str.lower
-            return self._call_unbound(thing, arguments, named)
-        if plain := self.effects.count if thing is counters.counter else _ON_PLAIN_TYPES.get(thing):
+            if source.is_standard(obj) or str(obj.__module__).startswith("numpy"):
+                raise Unsupported(f"a call to {obj.__module__}.{obj.__qualname__}")
+            obj = Function(source.definition_of(obj), obj)
+        if isinstance(obj, Function):
+            call = _Call(self, caller, obj, self._bind(obj, arguments, named), self.e.where)
+            return static(call) if scopes.is_generator(obj.definition) else call.result(on_return)
+        if isinstance(obj, MethodDescriptorType) and arguments:  # such as str.lower
+            return self._call_unbound(obj, arguments, named)
+        if plain := self.effects.count if obj is counters.counter else _ON_PLAIN_TYPES.get(obj):
             return self._on_plain_types(plain, f"{callee.type}()", *self._lasting(arguments, named))
         with suppress(Unsupported):
             arguments, named = self._lasting(arguments, named)
-        if found := named_tuples.construct(self.e, thing, arguments, named):
+        if found := named_tuples.construct(self.e, obj, arguments, named):
             return found
         raise Unsupported(f"a call to {callee.type}")
 
@@ -156,9 +156,10 @@ class Unit:
             kind, e = type_impls.of(one), self.e
             if kind and (raw := kind.method(name)):
                 return checked(raw, f"{name}()", e, one, *arguments, **named)
-            lasting = [a if arrays.is_array(a) else e.lasting(a) for a in arguments]
+            lasting = [a if arrays.is_array(a) else e.materialize(a) for a in arguments]
             keywords = {
-                k: v if isinstance(v.thing, Method) else e.lasting(v) for k, v in named.items()
+                k: v if isinstance(v.obj, BoundMethod) else e.materialize(v)
+                for k, v in named.items()
             }
             if found := named_tuples.method(e, one, name, lasting, keywords):
                 return found
@@ -168,7 +169,7 @@ class Unit:
         return self.e.dispatch(on_member, owner)
 
     def _lasting(self, arguments: list[Value], named: Named) -> tuple[list[Value], Named]:
-        lasting = self.e.lasting
+        lasting = self.e.materialize
         return list(map(lasting, arguments)), {key: lasting(value) for key, value in named.items()}
 
     def _call_unbound(self, method: Any, arguments: list[Value], named: Named) -> Value:
@@ -189,7 +190,7 @@ class Unit:
         return self.e.dispatch(plain, *arguments, *named.values())
 
     def _unwrap(
-        self, holder: Holder, arguments: list[Value], named: Named
+        self, holder: CapturedObject, arguments: list[Value], named: Named
     ) -> tuple[Value, list[Value], Named]:
         held, path, capture = holder.held, holder.path, self.side.capture
         if type(held) is functools.partial:
@@ -220,26 +221,26 @@ class Unit:
             raise Unsupported(f"a call to {function}: {error}") from None
         for name, parameter in signature.parameters.items():
             if parameter.kind is parameter.VAR_POSITIONAL:
-                bound[name] = tuple_of(map(self.e.lasting, bound.get(name, ())))
+                bound[name] = tuple_of(map(self.e.materialize, bound.get(name, ())))
             elif name not in bound and function.enclosing:
                 bound[name] = self.side.constant(parameter.default)
             elif name not in bound:
-                path = Path(self.side.path_to(home), scopes.default_of, name)
+                path = AccessPath(self.side.path_to(home), scopes.default_of, name)
                 bound[name] = self.side.capture(path, parameter.default)
         once = uses.bound_once(function.definition)
         return {
             name: value
             if name in once and stays_lazy(function, value, once[name])
-            else self.e.lasting(value)
+            else self.e.materialize(value)
             for name, value in bound.items()
         }
 
 
 @dataclass(eq=False)
-class _Call(Stream):
+class _Call(LazyIterable):
     """A function with its arguments. As a stream, it is a generator that has not started."""
 
-    unit: Unit
+    unit: TranslationUnit
     caller: Frame | None
     function: Function
     arguments: Named
@@ -255,7 +256,7 @@ class _Call(Stream):
         lazy: list[Value] = []
 
         def keep(value: Value) -> None:
-            is_lazy = isinstance(value.thing, Stream | Function)
+            is_lazy = isinstance(value.obj, LazyIterable | Function)
             needs_frame = is_lazy and type_impls.class_of(value) not in (list, type_impls.ARRAY)
             if needs_frame and scopes.returns_at_its_end(self.function.definition):
                 lazy.append(value)

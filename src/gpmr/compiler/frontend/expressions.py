@@ -12,11 +12,19 @@ from types import FunctionType, MethodDescriptorType
 from gpmr.compiler.analysis import scopes, source
 from gpmr.compiler.core import type_impls
 from gpmr.compiler.core.access_log import Use
-from gpmr.compiler.core.values import NONE, Place, Unsupported, Value, boolean, not_for_none, static
+from gpmr.compiler.core.values import (
+    NONE,
+    SourceLocation,
+    Unsupported,
+    Value,
+    boolean,
+    not_for_none,
+    static,
+)
 from gpmr.compiler.frames import Frame, Function
 from gpmr.compiler.frontend import literals, narrowing
-from gpmr.compiler.frontend.calls import Unit
-from gpmr.compiler.job.captures import Holder, Path
+from gpmr.compiler.frontend.calls import TranslationUnit
+from gpmr.compiler.job.captures import AccessPath, CapturedObject
 from gpmr.compiler.lib import named_tuples, numpy
 from gpmr.compiler.lib.str import operators
 from gpmr.compiler.ops import arithmetic, arrays, comparisons, indexing, iteration
@@ -64,19 +72,19 @@ def _has_method(owner: Value, name: str) -> bool:
 
 def _arity(callee: Value, node: ast.Call) -> int | None:
     """The number of positional arguments, if the function takes no other."""
-    thing = callee.thing
+    obj = callee.obj
     if node.keywords:
         return None
-    if isinstance(thing, type) and records.is_named_tuple(thing):
-        return len(thing._fields)  # type: ignore[attr-defined]
-    is_fixed = isinstance(thing, FunctionType) and not (
-        thing.__defaults__ or thing.__code__.co_flags & inspect.CO_VARARGS
+    if isinstance(obj, type) and records.is_named_tuple(obj):
+        return len(obj._fields)  # type: ignore[attr-defined]
+    is_fixed = isinstance(obj, FunctionType) and not (
+        obj.__defaults__ or obj.__code__.co_flags & inspect.CO_VARARGS
     )
-    return thing.__code__.co_argcount if is_fixed else None  # type: ignore[attr-defined]
+    return obj.__code__.co_argcount if is_fixed else None  # type: ignore[attr-defined]
 
 
 class Expressions:
-    def __init__(self, unit: Unit, frame: Frame) -> None:
+    def __init__(self, unit: TranslationUnit, frame: Frame) -> None:
         self.unit = unit
         self.e = unit.e
         self.frame = frame
@@ -88,16 +96,16 @@ class Expressions:
         home = self.frame.function.home
         self.unit.frame, self.e.where = self.frame, (self.frame.where, node)
         if not source.is_own(home.__code__):
-            self.e.place = Place(home.__code__.co_filename, node.lineno)
+            self.e.place = SourceLocation(home.__code__.co_filename, node.lineno)
 
     def value(self, node: ast.expr | None) -> Value:
-        return NONE if node is None else self.e.lasting(self.lazy(node))
+        return NONE if node is None else self.e.materialize(self.lazy(node))
 
     def operand(self, node: ast.expr) -> Value:
         """Like `value`, but an array need not be stored, and a method can still be called."""
         value = self.lazy(node)
-        stays = arrays.is_array(value) or isinstance(value.thing, type_impls.Method)
-        return value if stays else self.e.lasting(value)
+        stays = arrays.is_array(value) or isinstance(value.obj, type_impls.BoundMethod)
+        return value if stays else self.e.materialize(value)
 
     def lazy(self, node: ast.expr) -> Value:
         """May be a stream, which the caller must loop over or make lasting."""
@@ -174,9 +182,9 @@ class Expressions:
             unbound = types.UNBOUND in types.members_of(value.type)
             return self.e.dispatch(bound, value) if unbound else value
         home, side = self.frame.function.home, self.unit.side
-        if (thing := scopes.outside(home, node.id)) is scopes.MISSING:
+        if (obj := scopes.outside(home, node.id)) is scopes.MISSING:
             self.e.hand_back(f"`{node.id}` is not defined")
-        return side.capture(Path(side.path_to(home), scopes.outside, node.id), thing)
+        return side.capture(AccessPath(side.path_to(home), scopes.outside, node.id), obj)
 
     def _joinedstr(self, node: ast.JoinedStr) -> Value:
         return operators.joined(self.e, [self.value(part) for part in node.values])
@@ -223,7 +231,7 @@ class Expressions:
         if symbol == "%" and isinstance(node.right, ast.Tuple) and _holds_a_container(right.type):
             # CPython may have made an f-string of it, which formats each item as it is found.
             changed = log.places(Use.WRITE, start) - log.places(Use.CREATE, start)
-            if any(isinstance(place, type_impls.Kind) for place in changed):
+            if any(isinstance(place, type_impls.TypeImpl) for place in changed):
                 raise Unsupported("`%` whose values change a container", advice="use an f-string")
         return arithmetic.binary(self.e, symbol, left, right)
 
@@ -300,7 +308,7 @@ class Expressions:
         whole, index = self._only_read(node.value), node.slice
         if isinstance(index, ast.Constant) and (found := self.unit.side.entry(whole, index.value)):
             return found
-        whole = whole if arrays.is_array(whole) else self.e.lasting(whole)
+        whole = whole if arrays.is_array(whole) else self.e.materialize(whole)
         if isinstance(index, ast.Slice):
             return self.e.dispatch(partial(indexing.part, self.e), whole, *self._bounds(index))
         if isinstance(index, ast.Tuple) and any(isinstance(a, ast.Slice) for a in index.elts):
@@ -316,16 +324,18 @@ class Expressions:
     def _attribute(self, node: ast.Attribute) -> Value:
         owner = self.operand(node.value)
         if all(_has_method(one, node.attr) for one in (owner.parts if owner.tests else [owner])):
-            return static(type_impls.Method(owner, node.attr))
+            return static(type_impls.BoundMethod(owner, node.attr))
         return self.e.dispatch(partial(self._member, node.attr), owner)
 
     def _member(self, name: str, owner: Value) -> Value:
-        if isinstance(owner.thing, Holder):
-            return self.unit.side.attribute(owner.thing, name)
-        if isinstance(class_ := owner.thing, type) and hasattr(class_, name):
+        if isinstance(owner.obj, CapturedObject):
+            return self.unit.side.attribute(owner.obj, name)
+        if isinstance(class_ := owner.obj, type) and hasattr(class_, name):
             side = self.unit.side
             return side.capture(side.fixed(class_).attribute(name), getattr(class_, name))
-        if found := type_impls.ask((owner,), lambda kind: kind.attribute(self.e, owner, name)):
+        if found := type_impls.first_answer(
+            (owner,), lambda kind: kind.attribute(self.e, owner, name)
+        ):
             return found
         if arrays.is_array(owner):
             return numpy.attribute(self.e, name, owner)
@@ -356,8 +366,8 @@ class Expressions:
         if not isinstance(node.func, ast.Attribute):
             callee = self.operand(node.func)
         elif isinstance(node.func.value, ast.Dict) and node.func.attr == "get":
-            callee, method = self.e.lasting(self._only_read(node.func.value)), "get"
-        elif isinstance((callee := self.operand(node.func.value)).thing, Holder | type):
+            callee, method = self.e.materialize(self._only_read(node.func.value)), "get"
+        elif isinstance((callee := self.operand(node.func.value)).obj, CapturedObject | type):
             callee = self._member(node.func.attr, callee)
         else:
             method = node.func.attr
@@ -366,12 +376,12 @@ class Expressions:
             ):
                 self._require_method(callee, method)
         if (
-            callee.thing is zip
+            callee.obj is zip
             and [type(a) for a in node.args] == [ast.Starred]
             and not node.keywords
         ):
             return literals.transposed(self.e, self.lazy(node.args[0].value))  # type: ignore[attr-defined]
-        is_table = method == "translate" or callee.thing is str.maketrans
+        is_table = method == "translate" or callee.obj is str.maketrans
         evaluate = self._only_read if is_table else self.lazy
         arguments = literals.spread(
             self.e, node.args, evaluate, None if method else _arity(callee, node)

@@ -40,7 +40,7 @@ def transposed(e: Emitter, rows: Value) -> Value:
         return e.call(static(zip), *items)
     listed = lists.collect(e, rows)
     columns = e.call(static(iterables.columns), listed)
-    return lookahead.over_copies(e, columns, type_impls.as_(lists.Built, listed).element)
+    return lookahead.over_copies(e, columns, type_impls.as_(lists.ScratchListImpl, listed).element)
 
 
 def sequence(e: Emitter, node: ast.Tuple | ast.List, lazy: Evaluate) -> Value:
@@ -50,7 +50,7 @@ def sequence(e: Emitter, node: ast.Tuple | ast.List, lazy: Evaluate) -> Value:
     made = None
     for element in node.elts:
         if not isinstance(element, ast.Starred):
-            items.append(e.lasting(lazy(element)))
+            items.append(e.materialize(lazy(element)))
         elif (written := iteration.written(value := lazy(element.value))) is not None:
             items += written
         else:
@@ -61,7 +61,7 @@ def sequence(e: Emitter, node: ast.Tuple | ast.List, lazy: Evaluate) -> Value:
             iteration.each(e, value, partial(lists.append, e, made))
             e.carry_on()
     if made is None:
-        return tuple_of(items) if is_tuple else static(lists.Display(tuple_of(items)))
+        return tuple_of(items) if is_tuple else static(lists.ListLiteral(tuple_of(items)))
     for item in items:
         lists.append(e, made, item)
     return lists.view(e, made, "tuple") if is_tuple else made
@@ -85,7 +85,7 @@ def dict_of(e: Emitter, node: ast.Dict, lazy: Evaluate) -> Value:
         if key is None:
             e.call(static(dicts.update), made, e.call_method(lazy(value), "items"))
         else:
-            dicts_and_sets.put(e, made, e.lasting(lazy(key)), lazy(value))
+            dicts_and_sets.put(e, made, e.materialize(lazy(key)), lazy(value))
     return made
 
 
@@ -112,7 +112,7 @@ def unpack_starred(e: Emitter, value: Value, before: int, after: int) -> list[Va
         stop = len(items) - after
         return [
             *items[:before],
-            e.lasting(static(lists.Display(tuple_of(items[before:stop])))),
+            e.materialize(static(lists.ListLiteral(tuple_of(items[before:stop])))),
             *items[stop:],
         ]
     rest = lists.collect(e, value, "rest")

@@ -38,7 +38,7 @@ def fact(test: ast.expr, holds: bool, evaluate: Callable[[ast.expr], Value]) -> 
         if (
             getattr(test.func, "id", None) == "isinstance"
             and not any(isinstance(node, effects) for node in ast.walk(test.args[1]))
-            and evaluate(test.func).thing is isinstance
+            and evaluate(test.func).obj is isinstance
         ):
             classes = evaluate(test.args[1])
             return (

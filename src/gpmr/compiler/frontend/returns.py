@@ -5,9 +5,9 @@ from __future__ import annotations
 from functools import partial
 
 from gpmr.compiler.core import type_impls
-from gpmr.compiler.core.emitter import Body, Emitter, Stream
+from gpmr.compiler.core.emitter import Body, Emitter, LazyIterable
 from gpmr.compiler.core.values import Unsupported, Value, static, tuple_of
-from gpmr.compiler.job.yields import Effects
+from gpmr.compiler.job.yields import PairSink
 from gpmr.compiler.lib.collections import dict_reading, lists
 from gpmr.compiler.ops import iteration, read_rows
 from gpmr.model import types
@@ -18,12 +18,13 @@ LONGEST_KEY = 8
 """Of a tuple whose length is known only at run time. Each length is a type of key of its own."""
 
 
-def returned(e: Emitter, effects: Effects, result: Value) -> None:
+def returned(e: Emitter, effects: PairSink, result: Value) -> None:
     def plain(value: Value) -> None:
         kind = type_impls.of(value)
-        is_items = isinstance(kind, dict_reading.View) and kind.which == "items"
+        is_items = isinstance(kind, dict_reading.DictViewImpl) and kind.which == "items"
         is_stream = (
-            isinstance(value.thing, Stream) and type_impls.class_of(value) is not type_impls.ARRAY
+            isinstance(value.obj, LazyIterable)
+            and type_impls.class_of(value) is not type_impls.ARRAY
         )
         many = is_items or is_stream or type_impls.class_of(value) is list
         effects.returned(static(_Pairs(value)) if many else _pair(e, value))
@@ -32,7 +33,7 @@ def returned(e: Emitter, effects: Effects, result: Value) -> None:
 
 
 @frozen
-class _Pairs(Stream):
+class _Pairs(LazyIterable):
     iterable: Value
 
     def each(self, e: Emitter, body: Body) -> None:
@@ -81,7 +82,7 @@ def _value(e: Emitter, value: Value, above: tuple[Type, ...]) -> Value:
         if part.type in above:
             raise Unsupported("a list that may hold itself in a value")
         inside = (*above, part.type)
-        if isinstance(site := type_impls.of(part), lists.Built):
+        if isinstance(site := type_impls.of(part), lists.ScratchListImpl):
             e.sites.changed |= not site.given
             site.given = True
             e.emit(f"{part.code}->given = true;")

@@ -14,11 +14,11 @@ from gpmr.compiler.analysis import uses
 from gpmr.compiler.core import type_impls
 from gpmr.compiler.core.access_log import Use
 from gpmr.compiler.core.emitter import Label
-from gpmr.compiler.core.type_impls import Kind
+from gpmr.compiler.core.type_impls import TypeImpl
 from gpmr.compiler.core.values import NONE, Unsupported, Value, constant_of, static
 from gpmr.compiler.frames import Frame
 from gpmr.compiler.frontend import literals
-from gpmr.compiler.frontend.calls import Unit
+from gpmr.compiler.frontend.calls import TranslationUnit
 from gpmr.compiler.frontend.expressions import SYMBOLS, Expressions, unsupported
 from gpmr.compiler.job import captures
 from gpmr.compiler.lib import numpy
@@ -41,12 +41,12 @@ def _is_plain_error(class_: type) -> TypeGuard[type[Exception]]:
     return issubclass(class_, Exception) and not issubclass(class_, special) and not any(own)
 
 
-def inline(unit: Unit, frame: Frame) -> None:
+def inline(unit: TranslationUnit, frame: Frame) -> None:
     Statements(unit, frame).run()
 
 
 class Statements(Expressions):
-    def __init__(self, unit: Unit, frame: Frame) -> None:
+    def __init__(self, unit: TranslationUnit, frame: Frame) -> None:
         super().__init__(unit, frame)
         self._returned = self.e.label()
         self._loops: list[tuple[Label, Label]] = []
@@ -83,7 +83,7 @@ class Statements(Expressions):
             for inner, item in zip(target.elts, items, strict=True):
                 self._bind(inner.value if isinstance(inner, ast.Starred) else inner, item)
         elif isinstance(target, ast.Subscript):
-            value = self.e.lasting(value)
+            value = self.e.materialize(value)
             self._store(*self._place(target), value)
         else:
             raise unsupported(target)
@@ -95,7 +95,7 @@ class Statements(Expressions):
 
     def _store(self, whole: Value, index: Value, item: Value) -> None:
         self.e.dispatch(
-            lambda one: (type_impls.of(one) or Kind()).assign(self.e, one, index, item), whole
+            lambda one: (type_impls.of(one) or TypeImpl()).assign(self.e, one, index, item), whole
         )
 
     def _delete(self, node: ast.Delete) -> None:
@@ -104,7 +104,8 @@ class Statements(Expressions):
                 raise Unsupported("`del` of a variable", advice="leave it out")
             whole, index = self._place(target)
             self.e.dispatch(
-                lambda one, at=index: (type_impls.of(one) or Kind()).delete(self.e, one, at), whole
+                lambda one, at=index: (type_impls.of(one) or TypeImpl()).delete(self.e, one, at),
+                whole,
             )
 
     def _assign(self, node: ast.Assign) -> None:
@@ -120,12 +121,12 @@ class Statements(Expressions):
         symbol, definition = SYMBOLS[type(node.op)], self.frame.function.definition
 
         def on_target(operand: Value, target: Value) -> Value:
-            found = type_impls.ask(
+            found = type_impls.first_answer(
                 (target,), lambda kind: kind.in_place(self.e, symbol, target, operand)
             )
             stays = arrays.is_array(operand)
             return found or self.e.dispatch(
-                plain, target, operand if stays else self.e.lasting(operand)
+                plain, target, operand if stays else self.e.materialize(operand)
             )
 
         def plain(target: Value, operand: Value) -> Value:
@@ -225,7 +226,7 @@ class Statements(Expressions):
         raised, call = None, node.exc if isinstance(node.exc, ast.Call) else None
         if self.e.handlers and node.exc and not node.cause and not (call and call.keywords):
             with contextlib.suppress(Unsupported):
-                raised = self.value(call.func if call else node.exc).thing
+                raised = self.value(call.func if call else node.exc).obj
         if not (isinstance(raised, type) and _is_plain_error(raised) and self.e.catches(raised)):
             self.e.hand_back(_RAISED)
         with self.e.tolerating(), self.e.statement():
@@ -269,7 +270,7 @@ class Statements(Expressions):
         call = item.context_expr
         if more or item.optional_vars or not isinstance(call, ast.Call):
             raise unsupported(node)
-        if self.value(call.func).thing is not contextlib.suppress:
+        if self.value(call.func).obj is not contextlib.suppress:
             raise unsupported(node)
         classes = tuple(class_ for argument in call.args for class_ in self._classes(argument))
         with self.e.handling([*self.e.handlers, (classes, caught)]):

@@ -64,7 +64,7 @@ def _field(e: Emitter, field: Field, size: int) -> Value:
         return f"read_unaligned<{stored_as}>({address} + {itemsize} * {at})"
 
     if field.shape:
-        return e.lasting(static(arrays.Lazy(field.dtype, field.shape, read)))
+        return e.materialize(static(arrays.LazyArray(field.dtype, field.shape, read)))
     return without_dtype(read_rows.read_number(e, field.dtype, read(())))
 
 

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, ClassVar
 
 from gpmr.compiler.core.emitter import Emitter, without_dtype
-from gpmr.compiler.core.type_impls import Kind
+from gpmr.compiler.core.type_impls import TypeImpl
 from gpmr.compiler.core.values import (
     NONE,
     Unsupported,
@@ -19,7 +19,7 @@ from gpmr.compiler.core.values import (
     tuple_of,
 )
 from gpmr.compiler.ops import cells, read_rows
-from gpmr.io.arrow.schemas import ArrowRows, Column
+from gpmr.io.arrow.schemas import ArrowColumn, ArrowRows
 from gpmr.model import types
 from gpmr.model.outcomes.stops import Stop
 from gpmr.model.support.frozen import frozen
@@ -35,7 +35,7 @@ def _row(e: Emitter, layout: ArrowRows) -> Value:
     return tuple_of(items, tuple(column.name for column in layout.columns))
 
 
-def _cell(e: Emitter, column: Column, view: str, row: str) -> Value:
+def _cell(e: Emitter, column: ArrowColumn, view: str, row: str) -> Value:
     if column.kind == "null":
         return NONE
     read = partial(_READERS.get(column.kind, _number), e, column, view)
@@ -46,7 +46,7 @@ def _cell(e: Emitter, column: Column, view: str, row: str) -> Value:
     return read(row)
 
 
-def _type_of(column: Column, view: str) -> types.Type:
+def _type_of(column: ArrowColumn, view: str) -> types.Type:
     """What `_cell` gives, which a list must know before it reads any."""
     own: types.Type
     inner = [_type_of(c, f"{view}.child({at})") for at, c in enumerate(column.children)]
@@ -65,32 +65,32 @@ def _type_of(column: Column, view: str) -> types.Type:
     return types.join(own, types.NONE) if column.nullable else own
 
 
-def _number(e: Emitter, column: Column, view: str, row: str) -> Value:
+def _number(e: Emitter, column: ArrowColumn, view: str, row: str) -> Value:
     code = f"{view}.number<{native_type(column.kind)}>({row})"
     return without_dtype(read_rows.read_number(e, column.kind, code))
 
 
-def _truth(e: Emitter, column: Column, view: str, row: str) -> Value:
+def _truth(e: Emitter, column: ArrowColumn, view: str, row: str) -> Value:
     return e.compute(types.BOOL, f"{view}.truth({row})")
 
 
-def _text(e: Emitter, column: Column, view: str, row: str) -> Value:
+def _text(e: Emitter, column: ArrowColumn, view: str, row: str) -> Value:
     return e.attempt(types.STR, f"{view}.text", row, fails=f"`{column.name}` is not valid text")
 
 
-def _bytes(e: Emitter, column: Column, view: str, row: str) -> Value:
+def _bytes(e: Emitter, column: ArrowColumn, view: str, row: str) -> Value:
     if column.size is not None:
         return e.compute(types.BYTES, f"{view}.fixed_bytes({row}, {column.size})")
     return e.attempt(types.BYTES, f"{view}.bytes", row, fails=f"`{column.name}` is damaged")
 
 
-def _date(e: Emitter, column: Column, view: str, row: str) -> Value:
+def _date(e: Emitter, column: ArrowColumn, view: str, row: str) -> Value:
     days = e.compute(types.DATE, f"{view}.number<i32>({row})")
     _require_year(e, column, f"is_date({days.code})")
     return days
 
 
-def _timestamp(e: Emitter, column: Column, view: str, row: str) -> Value:
+def _timestamp(e: Emitter, column: ArrowColumn, view: str, row: str) -> Value:
     moment, offset = _microseconds(e, column, view, row), 10**6 * (column.size or 0)
     _require_year(e, column, f"is_datetime({moment}) && is_datetime({moment} + {offset}LL)")
     if column.size is None:
@@ -98,11 +98,11 @@ def _timestamp(e: Emitter, column: Column, view: str, row: str) -> Value:
     return e.compute(types.AWARE, f"{{{moment}, {offset}LL}}")
 
 
-def _duration(e: Emitter, column: Column, view: str, row: str) -> Value:
+def _duration(e: Emitter, column: ArrowColumn, view: str, row: str) -> Value:
     return Value(types.TIMEDELTA, _microseconds(e, column, view, row))
 
 
-def _microseconds(e: Emitter, column: Column, view: str, row: str) -> str:
+def _microseconds(e: Emitter, column: ArrowColumn, view: str, row: str) -> str:
     count = e.variable("i64", f"{view}.number<i64>({row})")
     if column.unit == "ns":
         e.require(f"{count} % 1000 == 0", f"`{column.name}` has parts of a microsecond")
@@ -111,12 +111,12 @@ def _microseconds(e: Emitter, column: Column, view: str, row: str) -> str:
     return e.attempt(types.INT, "multiply", count, factor, fails=reason).code
 
 
-def _require_year(e: Emitter, column: Column, within: str) -> None:
+def _require_year(e: Emitter, column: ArrowColumn, within: str) -> None:
     e.headers.add("datetime/calendar.h")
     e.require(within, f"`{column.name}` is outside the years 1 to 9999")
 
 
-def _list(e: Emitter, column: Column, view: str, row: str) -> Value:
+def _list(e: Emitter, column: ArrowColumn, view: str, row: str) -> Value:
     """Its items become cells, so that it can do all that a function's own lists can."""
     (item,), inner = column.children, f"{view}.child(0)"
     element = _type_of(item, inner)
@@ -142,16 +142,16 @@ def _list(e: Emitter, column: Column, view: str, row: str) -> Value:
     return e.compute(cells.Cells("list", element), f"{{{start}, {step}, {length}, nullptr}}")
 
 
-def _pair(e: Emitter, column: Column, view: str, row: str) -> Value:
+def _pair(e: Emitter, column: ArrowColumn, view: str, row: str) -> Value:
     children = enumerate(column.children)
     return tuple_of([_cell(e, child, f"{view}.child({at})", row) for at, child in children])
 
 
-def _struct(e: Emitter, column: Column, view: str, row: str) -> Value:
+def _struct(e: Emitter, column: ArrowColumn, view: str, row: str) -> Value:
     return e.compute(types.Custom(_Struct(column, view)), row)
 
 
-def _other(e: Emitter, column: Column, view: str, row: str) -> Value:
+def _other(e: Emitter, column: ArrowColumn, view: str, row: str) -> Value:
     raise Unsupported(
         f"the column `{column.name}`, of type {column.unit}",
         advice="cast it to a number, a string or a timestamp in UTC where the table is made",
@@ -159,10 +159,10 @@ def _other(e: Emitter, column: Column, view: str, row: str) -> Value:
 
 
 @frozen
-class _Struct(Kind):
+class _Struct(TypeImpl):
     """A dict to Python. Here it is the number of its row, and a field is read when it is used."""
 
-    column: Column
+    column: ArrowColumn
     view: str
     python_class = dict
     cpp = "i64"

@@ -7,11 +7,11 @@ from functools import partial
 from typing import Any
 
 from gpmr.compiler.core.emitter import Emitter
-from gpmr.compiler.core.values import NONE, Place, Value, tuple_of
+from gpmr.compiler.core.values import NONE, SourceLocation, Value, tuple_of
 from gpmr.compiler.ops import read_rows
 from gpmr.model import types
 from gpmr.model.data import rows
-from gpmr.model.delimited import NOT_AVAILABLE, PLAIN, Column, DelimitedRows
+from gpmr.model.delimited import NOT_AVAILABLE, PLAIN, CsvColumn, DelimitedRows
 from gpmr.model.outcomes.stops import Stop
 
 _MOST_INLINED = 4
@@ -75,7 +75,7 @@ class _Row:
         e.require(f"{cells}.close({fill})", "a row is ragged or wrongly quoted")
         return written
 
-    def _cell(self, written: str, column: Column) -> Value:
+    def _cell(self, written: str, column: CsvColumn) -> Value:
         e, is_text = self._e, column.type == types.STR
         trim = f"{self._cells}::{'trim' if is_text else 'content'}"
         is_tsv = self._layout.dialect.is_gpmr_tsv
@@ -115,7 +115,7 @@ class _Row:
         e.require(self._call("check_text", text), Stop.NOT_UTF8)
         return e.compute(types.STR, self._call("unguard", text) if self._layout.guarded else text)
 
-    def _typed(self, cell: str, column: Column) -> Value:
+    def _typed(self, cell: str, column: CsvColumn) -> Value:
         e, reason = self._e, f"a cell of {column.name!r} is not a plain {column.type}"
         if column.style != PLAIN:
             marks = str(ord(column.style.decimal)), e.text(column.style.thousands).code
@@ -133,7 +133,7 @@ class _Row:
 
 def _row(e: Emitter, layout: DelimitedRows) -> Value:
     """What is handed back here is no fault of the mapper's."""
-    own, e.place = e.place, Place("the input", 0)
+    own, e.place = e.place, SourceLocation("the input", 0)
     row = _Row(e, layout).value()
     e.place = own
     return row

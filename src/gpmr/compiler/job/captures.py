@@ -1,7 +1,7 @@
 """Side data: what a function reads from outside itself, packed anew for each run.
 
 The buffer starts with each entry's offset. So the code depends on the entries' types alone, and new
-values or sizes compile nothing. Nor is the function translated again: `Trail` finds the same things
+values or sizes compile nothing. Nor is the function translated again: `Guards` finds the same things
 from the next run's function, and checks that they are of the same kinds.
 """
 
@@ -23,7 +23,7 @@ import numpy as np
 
 from gpmr.closures import walk
 from gpmr.compiler.core import type_impls
-from gpmr.compiler.core.emitter import Emitter, Transient
+from gpmr.compiler.core.emitter import Emitter, LazyValue
 from gpmr.compiler.core.values import Unsupported, Value, real, static, tuple_of
 from gpmr.compiler.lib.collections import captured_dicts, lists
 from gpmr.compiler.ops import read_rows
@@ -40,36 +40,36 @@ _ABSENT = object()
 _OF_A_FUNCTION = "__code__", "__defaults__", "__kwdefaults__"
 
 
-class Path(NamedTuple):
+class AccessPath(NamedTuple):
     """How a thing is reached: by `get(what the parent leads to, key)`. `ROOT` is the function."""
 
-    parent: Path | None
+    parent: AccessPath | None
     get: Callable[[Any, Any], Any]
     key: Hashable
 
-    def item(self, index: Hashable) -> Path:
-        return Path(self, operator.getitem, index)
+    def item(self, index: Hashable) -> AccessPath:
+        return AccessPath(self, operator.getitem, index)
 
-    def attribute(self, name: str) -> Path:
-        return Path(self, getattr, name)
-
-
-def _itself(thing: Any, key: Any) -> Any:
-    return thing
+    def attribute(self, name: str) -> AccessPath:
+        return AccessPath(self, getattr, name)
 
 
-def _fixed(thing: Any, key: Any) -> Any:
+def _itself(obj: Any, key: Any) -> Any:
+    return obj
+
+
+def _fixed(obj: Any, key: Any) -> Any:
     return key
 
 
-ROOT = Path(None, _itself, None)
+ROOT = AccessPath(None, _itself, None)
 
 
 @frozen
-class Holder:
+class CapturedObject:
     """A module, partial, method or plain object, whose contents are captured when they are used."""
 
-    path: Path
+    path: AccessPath
     held: Any = field(compare=False)
 
     def __str__(self) -> str:
@@ -77,18 +77,20 @@ class Holder:
 
 
 @dataclass(frozen=True, eq=False)
-class _Mixed(Transient):
+class _Mixed(LazyValue):
     """A small list or dict that holds patterns, functions or sets. It is built where it is used."""
 
     side: SideData
-    path: Path
+    path: AccessPath
     held: Any
 
-    def lasting(self, emitter: Emitter) -> Value:
-        path, is_dict = Path(self.path, _listed, None), type(self.held) is dict
+    def materialize(self, emitter: Emitter) -> Value:
+        path, is_dict = AccessPath(self.path, _listed, None), type(self.held) is dict
         items = enumerate(_listed(self.held, None))
-        made = lists.Display(
-            tuple_of(emitter.lasting(self.side.capture(path.item(i), item)) for i, item in items)
+        made = lists.ListLiteral(
+            tuple_of(
+                emitter.materialize(self.side.capture(path.item(i), item)) for i, item in items
+            )
         )
         return emitter.call(static(dict if is_dict else list), static(made))
 
@@ -96,11 +98,11 @@ class _Mixed(Transient):
         return f"a {type(self.held).__name__}"
 
 
-def _listed(thing: Any, key: Any) -> list[Any]:
-    return list(thing.items() if type(thing) is dict else thing)
+def _listed(obj: Any, key: Any) -> list[Any]:
+    return list(obj.items() if type(obj) is dict else obj)
 
 
-def _is_mixed(thing: Any) -> bool:
+def _is_mixed(obj: Any) -> bool:
     def has_no_row(item: Any) -> bool:
         if type(item) is tuple:
             return len(item) <= _FEW and any(map(has_no_row, item))
@@ -110,10 +112,10 @@ def _is_mixed(thing: Any) -> bool:
             or type(item) in captured_dicts.CLASSES
         )
 
-    if type(thing) not in (list, dict) or len(thing) > _FEW:
+    if type(obj) not in (list, dict) or len(obj) > _FEW:
         return False
-    is_table = type(thing) is dict and captured_dicts.fields_of(list(thing.values())) is not None
-    return not is_table and any(map(has_no_row, _listed(thing, None)))
+    is_table = type(obj) is dict and captured_dicts.fields_of(list(obj.values())) is not None
+    return not is_table and any(map(has_no_row, _listed(obj, None)))
 
 
 class _Found(NamedTuple):
@@ -124,14 +126,14 @@ class _Found(NamedTuple):
 
 
 @frozen
-class Trail:
-    kinds: list[tuple[Path, tuple[Any, ...]]]
-    pinned: dict[Path, Any]
+class Guards:
+    kinds: list[tuple[AccessPath, tuple[Any, ...]]]
+    pinned: dict[AccessPath, Any]
     """The things whose values are compiled in."""
     classes: dict[type, list[Any]] = field(default_factory=dict)
     """The user's classes that the function or its records lead to, each as it was."""
 
-    def with_classes(self, classes: list[type]) -> Trail:
+    def with_classes(self, classes: list[type]) -> Guards:
         """Return a trail that also ends when any of these classes is changed."""
         return replace(self, classes={class_: _behaviour(class_) for class_ in classes})
 
@@ -140,10 +142,10 @@ class Trail:
         for class_, before in self.classes.items():
             if list(map(id, _behaviour(class_))) != list(map(id, before)):
                 return None
-        things: dict[Path | None, Any] = {None: function}
-        functions: dict[FunctionType, Path] = {}
+        things: dict[AccessPath | None, Any] = {None: function}
+        functions: dict[FunctionType, AccessPath] = {}
 
-        def reach(path: Path | None) -> Any:
+        def reach(path: AccessPath | None) -> Any:
             if path is not None and path not in things:
                 things[path] = path.get(reach(path.parent), path.key)
             return things[path]
@@ -164,53 +166,53 @@ class SideData:
     def __init__(self, emitter: Emitter) -> None:
         self.emitter = self._e = emitter
         self._entries: list[bytes] = []
-        self._known: dict[Path, tuple[tuple[Any, ...], str]] = {}
-        self._functions: dict[FunctionType, Path] = {}
-        self._pinned: dict[Path, Any] = {}
+        self._known: dict[AccessPath, tuple[tuple[Any, ...], str]] = {}
+        self._functions: dict[FunctionType, AccessPath] = {}
+        self._pinned: dict[AccessPath, Any] = {}
         self._dicts: dict[Hashable, Any] = {}
 
-    def path_to(self, function: FunctionType) -> Path:
+    def path_to(self, function: FunctionType) -> AccessPath:
         """One that was never captured stands in for a built-in."""
-        return self._functions.get(function) or Path(None, _fixed, function)
+        return self._functions.get(function) or AccessPath(None, _fixed, function)
 
-    def fixed(self, thing: Hashable) -> Path:
-        return Path(None, _fixed, thing)
+    def fixed(self, obj: Hashable) -> AccessPath:
+        return AccessPath(None, _fixed, obj)
 
-    def capture(self, path: Path, thing: Any) -> Value:
+    def capture(self, path: AccessPath, obj: Any) -> Value:
         def pin() -> Any:
-            self._pinned[path] = copy.copy(thing)
-            return thing
+            self._pinned[path] = copy.copy(obj)
+            return obj
 
-        value = self._capture(path, thing)
+        value = self._capture(path, obj)
         return value if value.kind == "static" else replace(value, known=pin)
 
-    def _capture(self, path: Path, thing: Any) -> Value:
+    def _capture(self, path: AccessPath, obj: Any) -> Value:
         if path not in self._known:
             examined = self._e.sites.examined
-            if path not in examined or isinstance(thing, FunctionType):
-                examined[path] = _examine(path, thing, self._functions)
+            if path not in examined or isinstance(obj, FunctionType):
+                examined[path] = _examine(path, obj, self._functions)
             found = examined[path]
             self._known[path] = found.kind, f"side_entry(run, {len(self._entries)})"
             self._entries += [] if found.entry is None else [found.entry]
         (kind, *details), at = self._known[path]
         if kind == "code":
-            return static(thing)
+            return static(obj)
         if kind == "tuple":
-            items = (self.capture(path.item(i), item) for i, item in enumerate(thing))
-            return tuple_of(map(self._e.lasting, items))
+            items = (self.capture(path.item(i), item) for i, item in enumerate(obj))
+            return tuple_of(map(self._e.materialize, items))
         if kind == "method":
-            owner = self._e.lasting(self.capture(path.attribute("__self__"), thing.__self__))
-            return static(type_impls.Method(owner, thing.__name__))
+            owner = self._e.materialize(self.capture(path.attribute("__self__"), obj.__self__))
+            return static(type_impls.BoundMethod(owner, obj.__name__))
         if kind == "getter":
             return self._e.call(static(operator.itemgetter), *map(self.constant, details))
         if kind == "mixed":
-            return static(_Mixed(self, path, thing))
+            return static(_Mixed(self, path, obj))
         if kind == "lookup":
             self._e.headers.add("runtime/dict.h")
-            self._dicts[path] = thing
-            return Value(types.Custom(captured_dicts.Lookup(details[0], path)), at)
+            self._dicts[path] = obj
+            return Value(types.Custom(captured_dicts.CapturedDictImpl(details[0], path)), at)
         if kind == "array":
-            return read_rows.read_array(self._e, details[0], f"(u64){at} + {16 * thing.ndim}", at)
+            return read_rows.read_array(self._e, details[0], f"(u64){at} + {16 * obj.ndim}", at)
         if kind == "range":
             fields = ", ".join(
                 f"read<{t}>((u64){at} + {8 * n})" for n, t in enumerate(("u64", "u64", "i64"))
@@ -218,29 +220,29 @@ class SideData:
             return self._e.compute(types.Sequence("range", types.INT), f"{{{fields}, nullptr}}")
         if kind == "data":
             return read_rows.read_row(self._e, details[0], f"(u64){at}", at)
-        if not isinstance(thing, ModuleType | functools.partial | MethodType) and not hasattr(
-            thing, "__dict__"
+        if not isinstance(obj, ModuleType | functools.partial | MethodType) and not hasattr(
+            obj, "__dict__"
         ):
-            what = "an int past 64 bits" if type(thing) is int else f"a {type(thing).__name__}"
+            what = "an int past 64 bits" if type(obj) is int else f"a {type(obj).__name__}"
             raise Unsupported(f"{what} as side data")
-        return static(Holder(path, thing))
+        return static(CapturedObject(path, obj))
 
     def entry(self, whole: Value, key: Hashable) -> Value | None:
         """Of a small dict, such as one of settings, with the type that this entry alone has."""
-        if isinstance(mixed := whole.thing, _Mixed):
-            path, thing = mixed.path, mixed.held
-        elif isinstance(lookup := type_impls.of(whole), captured_dicts.Lookup):
-            path, thing = lookup.path, self._dicts[lookup.path]  # type: ignore[assignment]
+        if isinstance(mixed := whole.obj, _Mixed):
+            path, obj = mixed.path, mixed.held
+        elif isinstance(lookup := type_impls.of(whole), captured_dicts.CapturedDictImpl):
+            path, obj = lookup.path, self._dicts[lookup.path]  # type: ignore[assignment]
         else:
             return None
-        is_small = type(thing) is dict and len(thing) <= _FEW
-        return self.capture(path.item(key), thing[key]) if is_small and key in thing else None
+        is_small = type(obj) is dict and len(obj) <= _FEW
+        return self.capture(path.item(key), obj[key]) if is_small and key in obj else None
 
-    def constant(self, thing: Any) -> Value:
+    def constant(self, obj: Any) -> Value:
         """Something written in the source."""
-        return self.capture(Path(None, _literal, repr(thing)), thing)
+        return self.capture(AccessPath(None, _literal, repr(obj)), obj)
 
-    def attribute(self, holder: Holder, name: str) -> Value:
+    def attribute(self, holder: CapturedObject, name: str) -> Value:
         held = holder.held
         if (held is math or held is np) and type(constant := vars(held).get(name)) is float:
             return real(constant)
@@ -257,51 +259,49 @@ class SideData:
     def packed(self) -> bytes:
         return _packed(self._entries)
 
-    def trail(self) -> Trail:
-        return Trail([(path, kind) for path, (kind, _) in self._known.items()], self._pinned)
+    def trail(self) -> Guards:
+        return Guards([(path, kind) for path, (kind, _) in self._known.items()], self._pinned)
 
 
-def module(held: ModuleType) -> Holder:
-    return Holder(Path(None, _fixed, held), held)
+def module(held: ModuleType) -> CapturedObject:
+    return CapturedObject(AccessPath(None, _fixed, held), held)
 
 
-def _examine(path: Path, thing: Any, functions: dict[FunctionType, Path]) -> _Found:
+def _examine(path: AccessPath, obj: Any, functions: dict[FunctionType, AccessPath]) -> _Found:
     """Two names for one function share its side data, and so must stay one function."""
-    if isinstance(thing, FunctionType):
-        defaults = len(thing.__defaults__ or ()), tuple(thing.__kwdefaults__ or ())
-        code = thing.__code__, thing.__code__.co_filename
-        return _Found(("code", code, defaults, functions.setdefault(thing, path)))
-    if isinstance(thing, BuiltinFunctionType) and not isinstance(thing.__self__, _NOT_OWNERS):
-        return _Found(("method", thing.__name__))
-    if isinstance(thing, _CODE) or type_impls.is_compiled_in(thing):
-        return _Found(("code", type(thing), thing))
-    if type(thing) is tuple and len(thing) <= inference.LONGEST_TUPLE:
-        return _Found(("tuple", len(thing)))
+    if isinstance(obj, FunctionType):
+        defaults = len(obj.__defaults__ or ()), tuple(obj.__kwdefaults__ or ())
+        code = obj.__code__, obj.__code__.co_filename
+        return _Found(("code", code, defaults, functions.setdefault(obj, path)))
+    if isinstance(obj, BuiltinFunctionType) and not isinstance(obj.__self__, _NOT_OWNERS):
+        return _Found(("method", obj.__name__))
+    if isinstance(obj, _CODE) or type_impls.is_compiled_in(obj):
+        return _Found(("code", type(obj), obj))
+    if type(obj) is tuple and len(obj) <= inference.LONGEST_TUPLE:
+        return _Found(("tuple", len(obj)))
     if (
-        type(thing) in (np.ndarray, np.memmap)
-        and thing.ndim
-        and (dtype := thing.dtype.name) in types.DTYPES
+        type(obj) in (np.ndarray, np.memmap)
+        and obj.ndim
+        and (dtype := obj.dtype.name) in types.DTYPES
     ):
-        entry = rows.axes_of(thing.shape, thing.itemsize) + np.asarray(thing, dtype).tobytes()
-        return _Found(("array", types.array_of(dtype, (None,) * thing.ndim)), entry)
-    if type(thing) is range and max(abs(thing.start), abs(thing.stop), abs(thing.step)) < 2**62:
-        return _Found(
-            ("range",), np.array([thing.start, thing.step, len(thing)], np.int64).tobytes()
-        )
-    if _is_mixed(thing):
-        return _Found(("mixed", type(thing), len(thing)))
-    if type(thing) in captured_dicts.CLASSES:
-        shape, entry = captured_dicts.examine(thing)
+        entry = rows.axes_of(obj.shape, obj.itemsize) + np.asarray(obj, dtype).tobytes()
+        return _Found(("array", types.array_of(dtype, (None,) * obj.ndim)), entry)
+    if type(obj) is range and max(abs(obj.start), abs(obj.stop), abs(obj.step)) < 2**62:
+        return _Found(("range",), np.array([obj.start, obj.step, len(obj)], np.int64).tobytes())
+    if _is_mixed(obj):
+        return _Found(("mixed", type(obj), len(obj)))
+    if type(obj) in captured_dicts.CLASSES:
+        shape, entry = captured_dicts.examine(obj)
         return _Found(("lookup", shape), entry)
-    if type(thing) is operator.itemgetter:
-        return _Found(("getter", *thing.__reduce__()[1]))
-    if type(thing) is functools.partial:
-        return _Found(("partial", len(thing.args), tuple(thing.keywords)))
-    if isinstance(thing, ModuleType):
-        return _Found(("module", thing))
-    if (type_ := inference.infer([thing])) == types.FOREIGN:
-        return _Found(("object", type(thing)))
-    return _Found(("data", type_), rows.pack(type_, [thing])[0].tobytes())
+    if type(obj) is operator.itemgetter:
+        return _Found(("getter", *obj.__reduce__()[1]))
+    if type(obj) is functools.partial:
+        return _Found(("partial", len(obj.args), tuple(obj.keywords)))
+    if isinstance(obj, ModuleType):
+        return _Found(("module", obj))
+    if (type_ := inference.infer([obj])) == types.FOREIGN:
+        return _Found(("object", type(obj)))
+    return _Found(("data", type_), rows.pack(type_, [obj])[0].tobytes())
 
 
 def _behaviour(class_: type) -> list[Any]:
@@ -315,7 +315,7 @@ def _behaviour(class_: type) -> list[Any]:
     return found
 
 
-def _literal(thing: Any, text: str) -> Any:
+def _literal(obj: Any, text: str) -> Any:
     try:
         return syntax.literal(text)
     except ValueError:  # such as inf

@@ -28,7 +28,7 @@ _OTHER_ODDS = 0.05
 _UNLIKELY = "a key has a rare mix of types; put str(), int() or bool() around some of its items"
 
 
-class Key:
+class DynamicKey:
     def __init__(self, value: Value) -> None:
         self._type, leaves = value.type, _leaves(value)
         self._items = [_options(leaf) for leaf in leaves]
@@ -83,7 +83,7 @@ class Key:
             e.emit("}")
 
 
-class InSlot(Key):
+class DynamicSlotKey(DynamicKey):
     """The key that a `SlotKey` reads. `shapes` are the table's, by their numbers there."""
 
     def __init__(self, name: str, shapes: dict[int, types.Type]) -> None:
@@ -107,8 +107,8 @@ class InSlot(Key):
         e.emit(f"copy_key({self._name}, {table}.data + {size} * {self._name}.shape(), {writer});")
 
 
-def key(value: Value) -> Key:
-    return value.thing if isinstance(value.thing, InSlot) else Key(value)
+def key(value: Value) -> DynamicKey:
+    return value.obj if isinstance(value.obj, DynamicSlotKey) else DynamicKey(value)
 
 
 def _look_up(e: Emitter, code: str, numbers: dict[int, int]) -> str:

@@ -26,7 +26,7 @@ _TOP = np.uint64(1 << 63)
 _QUARTER_HOUR = 900 * 10**6
 
 
-class Reader(ABC):
+class StateReader(ABC):
     @abstractmethod
     def read(self, words: Words) -> list[Any]:
         """The state in each row."""
@@ -37,7 +37,7 @@ class Reader(ABC):
 
 
 @dataclass
-class Count(Reader):
+class CountReader(StateReader):
     offset: int
 
     def read(self, words: Words) -> list[Any]:
@@ -48,7 +48,7 @@ class Count(Reader):
 
 
 @dataclass
-class FloatSum(Reader):
+class FloatSumReader(StateReader):
     offset: int
     shape: tuple[int, ...] = ()
 
@@ -64,7 +64,7 @@ class FloatSum(Reader):
 
 
 @dataclass
-class IntSum(Reader):
+class IntSumReader(StateReader):
     offset: int
     shape: tuple[int, ...] = ()
 
@@ -89,8 +89,8 @@ class IntSum(Reader):
 
 
 @dataclass
-class Duration(Reader):
-    microseconds: Reader
+class DurationReader(StateReader):
+    microseconds: StateReader
 
     def read(self, words: Words) -> list[Any]:
         try:
@@ -113,7 +113,7 @@ def packed_moment(e: Emitter, moment: Value) -> str:
 
 
 @dataclass
-class Best(Reader):
+class ExtremeReader(StateReader):
     offset: int
     kind: str
     least: bool
@@ -140,8 +140,8 @@ class Best(Reader):
 
 
 @dataclass
-class Zipped(Reader):
-    items: list[Reader]
+class TupleReader(StateReader):
+    items: list[StateReader]
 
     def read(self, words: Words) -> list[Any]:
         columns = [item.read(words) for item in self.items]
@@ -152,11 +152,11 @@ class Zipped(Reader):
 
 
 @dataclass
-class Present(Reader):
+class OptionalReader(StateReader):
     """None unless some value took this route."""
 
-    counts: Reader
-    state: Reader
+    counts: StateReader
+    state: StateReader
 
     def read(self, words: Words) -> list[Any]:
         pairs = zip(self.counts.read(words), self.state.read(words), strict=True)
@@ -168,15 +168,15 @@ class Present(Reader):
 
 
 @dataclass
-class Merged(Reader):
+class UnionReader(StateReader):
     """The states of a union's members, as one."""
 
     op: str
-    members: list[Reader]
+    members: list[StateReader]
 
     def read(self, words: Words) -> list[Any]:
         merge = {"least": plain.least, "greatest": plain.greatest}.get(self.op, plain.added)
-        return [reduce(merge, row, None) for row in Zipped(self.members).read(words)]
+        return [reduce(merge, row, None) for row in TupleReader(self.members).read(words)]
 
     def load(self, e: Emitter, words: str) -> Value:
         symbol = {"least": "<", "greatest": ">"}.get(self.op)
@@ -185,7 +185,7 @@ class Merged(Reader):
             if symbol
             else partial(fold_intrinsics.added, e)
         )
-        return reduce(merge, Zipped(self.members).load(e, words).parts, NONE)
+        return reduce(merge, TupleReader(self.members).load(e, words).parts, NONE)
 
 
 def _cells(numbers: NDArray[Any], shape: tuple[int, ...]) -> list[Any]:

@@ -14,7 +14,7 @@ from functools import partial
 from gpmr.compiler.core.emitter import Emitter
 from gpmr.compiler.core.values import NUMBERS, TEXTS, Unsupported, Value
 from gpmr.compiler.job import fold_states
-from gpmr.compiler.job.fold_states import Reader
+from gpmr.compiler.job.fold_states import StateReader
 from gpmr.compiler.ops import arrays
 from gpmr.model import folds, types
 from gpmr.model.folds import Reducer
@@ -33,7 +33,7 @@ _FIELDS = {  # the C++ type, its words, and its value for one number
 }
 
 
-class NoFields(Unsupported):
+class NoTableState(Unsupported):
     """The fold has no such form for these values, though it may compile for sorted ones."""
 
 
@@ -42,7 +42,7 @@ def has_fields(reducer: Reducer) -> bool:
     return all(isinstance(part, kinds) for part in folds.parts_of(reducer))
 
 
-class State:
+class TableState:
     """What the table holds for each key."""
 
     def __init__(
@@ -53,11 +53,13 @@ class State:
         self._refusals: dict[Route, str] = {}
         self.reader = self._plan_all(reducer, value)
         """Of the reducer's state."""
-        self.counter = fold_states.IntSum(self._field("int_sum", _COUNTER)) if counters else None
+        self.counter = (
+            fold_states.IntSumReader(self._field("int_sum", _COUNTER)) if counters else None
+        )
         self.uses = self._field("count", ()) if rehearses or not self.words else None
         """A word that is zero for a key which a rehearsal added and nothing was folded into."""
         if self.words > _MOST_WORDS:
-            raise NoFields(f"{reducer!r} over values this large")
+            raise NoTableState(f"{reducer!r} over values this large")
 
     def declaration(self) -> list[str]:
         fields = [(_FIELDS[op][0], f"at{at}", n) for (op, _), (at, n) in self._fields.items()]
@@ -116,13 +118,13 @@ class State:
             self.words += count * _FIELDS[op][1]
         return self._fields[op, route][0]
 
-    def _plan_all(self, reducer: Reducer, value: types.Type) -> Reader:
+    def _plan_all(self, reducer: Reducer, value: types.Type) -> StateReader:
         if isinstance(reducer, folds.Several):
-            return fold_states.Zipped([self._plan_all(part, value) for part in reducer.parts])
+            return fold_states.TupleReader([self._plan_all(part, value) for part in reducer.parts])
         if isinstance(reducer, folds.Count):
             return self._counts(())
         if isinstance(reducer, folds.Mean):
-            return fold_states.Zipped(
+            return fold_states.TupleReader(
                 [self._plan(reducer, op, value, ()) for op in ("sum", "count")]
             )
         ops = {folds.Min: "least", folds.Max: "greatest"}
@@ -130,43 +132,47 @@ class State:
 
     def _plan(
         self, fold: Reducer, op: str, type_: types.Type, above: Route, *, certain: bool = True
-    ) -> Reader:
+    ) -> StateReader:
         """`certain` says that every value of the job reaches this point."""
         certain &= not isinstance(type_, types.Union)
         adds = op in ("sum", "count")
-        readers: list[Reader] = []
+        readers: list[StateReader] = []
         for member in types.members_of(type_):
             route, kind = (*above, types.variant_of(member)), types.kind_of(member)
             dtype, shape = types.array_parts(member) or ("", (None,))
             fixed = types.fixed(shape) if adds and dtype != "uint64" and 0 not in shape else None
-            read: Reader
+            read: StateReader
             if isinstance(member, types.Tuple) and adds:
                 items = enumerate(member.items)
-                read = fold_states.Zipped(
+                read = fold_states.TupleReader(
                     [self._plan(fold, op, t, (*route, i), certain=certain) for i, t in items]
                 )
             elif kind not in (_ADDED if adds else _COMPARED) and fixed is None:
                 if dtype if adds else kind in ("tuple", *TEXTS):
-                    raise NoFields(f"{fold!r} over {member}")
+                    raise NoTableState(f"{fold!r} over {member}")
                 if kind != "None":
                     self._refusals[route] = repr(fold)
                 continue
             elif op == "count":
                 read = self._counts(() if certain else route)
             elif not adds:
-                read = fold_states.Best(self._field(op, route), kind, least=op == "least")
+                read = fold_states.ExtremeReader(self._field(op, route), kind, least=op == "least")
             elif kind == "timedelta":
-                read = fold_states.Duration(fold_states.IntSum(self._field("int_sum", route)))
+                read = fold_states.DurationReader(
+                    fold_states.IntSumReader(self._field("int_sum", route))
+                )
             elif kind == "float" or dtype.startswith("float"):
-                read = fold_states.FloatSum(
+                read = fold_states.FloatSumReader(
                     self._field("float_sum", route, math.prod(fixed or ())), fixed or ()
                 )
             else:
-                read = fold_states.IntSum(
+                read = fold_states.IntSumReader(
                     self._field("int_sum", route, math.prod(fixed or ())), fixed or ()
                 )
-            readers.append(read if certain else fold_states.Present(self._counts(route), read))
-        return readers[0] if len(readers) == 1 else fold_states.Merged(op, readers)
+            readers.append(
+                read if certain else fold_states.OptionalReader(self._counts(route), read)
+            )
+        return readers[0] if len(readers) == 1 else fold_states.UnionReader(op, readers)
 
-    def _counts(self, route: Route) -> Reader:
-        return fold_states.Count(self._field("count", route))
+    def _counts(self, route: Route) -> StateReader:
+        return fold_states.CountReader(self._field("count", route))

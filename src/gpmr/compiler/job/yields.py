@@ -6,12 +6,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import partial
 
-from gpmr.compiler.core.emitter import Emitter, Stream, without_dtype
+from gpmr.compiler.core.emitter import Emitter, LazyIterable, without_dtype
 from gpmr.compiler.core.values import (
     NONE,
     NUMBERS,
     TEXTS,
-    Place,
+    SourceLocation,
     Unsupported,
     Value,
     as_int,
@@ -20,20 +20,20 @@ from gpmr.compiler.core.values import (
     tuple_of,
 )
 from gpmr.compiler.job import dynamic_keys
-from gpmr.compiler.job.folds import State
+from gpmr.compiler.job.folds import TableState
 from gpmr.compiler.lib import fold_intrinsics
 from gpmr.compiler.ops import arrays, iteration, write_rows
 from gpmr.model import types
 from gpmr.model.data import limits, rows
-from gpmr.model.plan import Step
+from gpmr.model.plan import Udf
 
 COUNTER = types.Scalar("counter")
 """The shape of a counter's name, which is kept in the table like a key."""
 _MOST_SHAPES = 64
 
 
-class Effects(ABC):
-    def __init__(self, emitter: Emitter, step: Step) -> None:
+class PairSink(ABC):
+    def __init__(self, emitter: Emitter, step: Udf) -> None:
         self.shapes: list[types.Type] = []
         """The type of each kind of key, without unions. A stored key holds its index here."""
         self.counts = self.gives_once = False
@@ -42,14 +42,14 @@ class Effects(ABC):
         self._e = emitter
         self._step = step
         self._values: list[Value] = []
-        self._keys: dict[types.Type, dynamic_keys.Key] = {}
+        self._keys: dict[types.Type, dynamic_keys.DynamicKey] = {}
 
     def returned(self, result: Value) -> None:
         """A function's result: a pair, None, or something that gives pairs."""
 
         def plain(value: Value) -> None:
             is_list = isinstance(value.type, types.Sequence) and value.type.kind == "list"
-            if is_list or (isinstance(value.thing, Stream) and not arrays.is_array(value)):
+            if is_list or (isinstance(value.obj, LazyIterable) and not arrays.is_array(value)):
                 iteration.each(self._e, value, self.pair)
             elif value.kind != "None":
                 self.pair(value)
@@ -93,7 +93,7 @@ class Effects(ABC):
         return types.join(*(value.type for value in self._values)) if self._values else types.NONE
 
     @abstractmethod
-    def _write_pair(self, place: Place, key: Value, value: Value) -> None: ...
+    def _write_pair(self, place: SourceLocation, key: Value, value: Value) -> None: ...
 
     @abstractmethod
     def _write_count(self, name: Value, amount: str) -> None: ...
@@ -119,7 +119,7 @@ class Effects(ABC):
         else:
             then(done)
 
-    def _mixed_shape(self, key: dynamic_keys.Key) -> str:
+    def _mixed_shape(self, key: dynamic_keys.DynamicKey) -> str:
         """Mixed keys share the shapes that the others leave."""
         others = [other.combinations for other in self._keys.values() if not other.is_mixed]
         spare = _MOST_SHAPES - self.counts - sum(others)
@@ -134,18 +134,18 @@ class Effects(ABC):
         return self.shapes.index(shape)
 
 
-class Folding(Effects):
+class TableSink(PairSink):
     """Each pair is folded into the table."""
 
-    state: State
+    state: TableState
 
     def settle(self, *, rehearses: bool) -> None:
         assert self._step.reducer is not None
-        self.state = State(
+        self.state = TableState(
             self._step.reducer, self.given_type, counters=self.counts, rehearses=rehearses
         )
 
-    def _write_pair(self, place: Place, key: Value, value: Value) -> None:
+    def _write_pair(self, place: SourceLocation, key: Value, value: Value) -> None:
         self._e.place = place
         state = self.state.lift(self._e, value)
         if (whole := dynamic_keys.key(key)).is_mixed:
@@ -165,7 +165,7 @@ class Folding(Effects):
         self._e.emit(f"if (!{call}) return TABLE_FULL;")
 
 
-class Emitting(Effects):
+class RowSink(PairSink):
     """Each pair is written out. A launch of its own writes the counts, as pairs of str and int."""
 
     @property
@@ -178,7 +178,7 @@ class Emitting(Effects):
         found = {value.const if value.type == types.INT else None for value in self._values}
         return found.pop() if len(found) == 1 else None
 
-    def _write_pair(self, place: Place, key: Value, value: Value) -> None:
+    def _write_pair(self, place: SourceLocation, key: Value, value: Value) -> None:
         self._e.place = place
         stored = (self.value_type, value) if self.constant is None else (types.NONE, NONE)
 

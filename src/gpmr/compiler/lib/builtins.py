@@ -86,12 +86,12 @@ def _extreme(
     if rest and default:
         raise Unsupported("min() or max() with several arguments and a default")
     if key.kind != "None":
-        items = tuple_of(map(e.lasting, (first, *rest))) if rest else first
+        items = tuple_of(map(e.materialize, (first, *rest))) if rest else first
         wins = static(comparisons.ORDERS[symbol])
         return e.call(static(iterables.best_by), key, wins, items, *filter(None, [default]))
     if rest:
         for item in rest:
-            first = better(e.lasting(first), e.lasting(item))
+            first = better(e.materialize(first), e.materialize(item))
         return first
     name, first = e.name("best"), iteration.unordered(e, first)
     with e.scope([name]):

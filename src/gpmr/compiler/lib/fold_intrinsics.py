@@ -36,7 +36,7 @@ def each(e: Emitter, call: Call, *trees: Value) -> Value:
         if len(sizes) > 1:
             e.hand_back(intrinsics.UNEVEN)
         if not sizes or (size := sizes.pop()) < 0:
-            return e.lasting(call(*given))
+            return e.materialize(call(*given))
         branches = [tree.parts or (NONE,) * size for tree in given]
         return tuple_of([each(e, call, *items) for items in zip(*branches, strict=True)])
 
@@ -48,7 +48,7 @@ def across(e: Emitter, call: Call, *tuples: Value) -> Value:
         if any(one.kind != "tuple" for one in given):
             raise Unsupported("a tuple this long")
         items = zip(*(one.parts for one in given), strict=True)
-        return tuple_of([e.lasting(call(*arguments)) for arguments in items])
+        return tuple_of([e.materialize(call(*arguments)) for arguments in items])
 
     return e.dispatch(plain, *tuples)
 
@@ -116,7 +116,7 @@ def plain_value(e: Emitter, value: Value) -> Value:
     def plain(a: Value) -> Value:
         if isinstance(a.type, types.Tuple):
             return tuple_of([plain_value(e, item) for item in a.parts], a.type.names)
-        return e.lasting(without_dtype(a))
+        return e.materialize(without_dtype(a))
 
     return e.dispatch(plain, value)
 

@@ -7,8 +7,8 @@ from functools import partial
 
 from gpmr.compiler.core import type_impls
 from gpmr.compiler.core.access_log import Use
-from gpmr.compiler.core.emitter import Body, Emitter, Label, Pull, Stream
-from gpmr.compiler.core.type_impls import Kind
+from gpmr.compiler.core.emitter import Body, Emitter, Label, LazyIterable, Pull
+from gpmr.compiler.core.type_impls import TypeImpl
 from gpmr.compiler.core.values import Value, misfit, static
 from gpmr.compiler.lib.collections import lists
 from gpmr.compiler.ops import cells, indexing, iteration
@@ -20,7 +20,7 @@ from gpmr.model.support.frozen import frozen
 
 
 @frozen
-class _Fresh(Stream):
+class _Fresh(LazyIterable):
     """It needs no memory if only one loop uses it."""
 
     iterable: Value
@@ -41,8 +41,8 @@ class _Fresh(Stream):
     def each(self, e: Emitter, body: Body) -> None:
         iteration.each(e, self.opened, body)
 
-    def lasting(self, emitter: Emitter) -> Value:
-        return emitter.dispatch(partial(_position_in, emitter), emitter.lasting(self.iterable))
+    def materialize(self, emitter: Emitter) -> Value:
+        return emitter.dispatch(partial(_position_in, emitter), emitter.materialize(self.iterable))
 
     def __str__(self) -> str:
         return "iter()"
@@ -55,7 +55,7 @@ def _position_in(e: Emitter, whole: Value) -> Value:
         raise misfit("an iterator that is kept", whole)
     e.headers.add("runtime/list.h")
     words = 1 + cells.size(whole.type) // 8
-    e.access(Use.READ, kind := Kept(whole.type))
+    e.access(Use.READ, kind := StoredIteratorImpl(whole.type))
     kept = e.attempt(types.Custom(kind), "take", "run", str(words), fails=Stop.SCRATCH_FULL)
     e.emit(f"*{kept.code} = 0;")
     cells.store(e, whole.type, f"(u64)({kept.code} + 1)", whole)
@@ -63,7 +63,7 @@ def _position_in(e: Emitter, whole: Value) -> Value:
 
 
 @frozen
-class Kept(Kind):
+class StoredIteratorImpl(TypeImpl):
     """The next position, and then the cell of what it runs over."""
 
     over: types.Type
@@ -88,7 +88,7 @@ class Kept(Kind):
 def _iter(e: Emitter, iterable: Value, /) -> Value:
     if is_iterator(iterable):
         return iterable
-    iterable = iterable if isinstance(iterable.thing, Stream) else e.lasting(iterable)
+    iterable = iterable if isinstance(iterable.obj, LazyIterable) else e.materialize(iterable)
     return static(_Fresh(iterable, iteration.opened(e, iterable)))
 
 

@@ -9,7 +9,7 @@ from typing import ClassVar
 
 from gpmr.compiler.core import type_impls
 from gpmr.compiler.core.emitter import Emitter, Label, Pull
-from gpmr.compiler.core.type_impls import Handler, Kind
+from gpmr.compiler.core.type_impls import Handler, TypeImpl
 from gpmr.compiler.core.values import (
     INTEGERS,
     NONE,
@@ -59,7 +59,7 @@ def _read(e: Emitter, place: str) -> Value:
 
 
 @frozen
-class _Container(Kind):
+class _Container(TypeImpl):
     cpp = "Json"
     words = 2
 
@@ -74,7 +74,7 @@ class _Container(Kind):
 
 
 @frozen
-class _Array(_Container, lists.Sequences):
+class _Array(_Container, lists.SequenceImpl):
     python_class: ClassVar[type] = list
 
     def binary(self, e: Emitter, symbol: str, a: Value, b: Value) -> Value | None:
@@ -127,8 +127,8 @@ def _get(e: Emitter, owner: Value, key: Value, default: Value = NONE, /) -> Valu
         is_there, found = _find(e, owner, one)
         return e.either(is_there, partial(_read, e, found), lambda: default)
 
-    default = e.lasting(default)
-    return e.dispatch(plain, e.lasting(key))
+    default = e.materialize(default)
+    return e.dispatch(plain, e.materialize(key))
 
 
 def _members(e: Emitter, owner: Value) -> str:

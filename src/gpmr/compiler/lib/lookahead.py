@@ -19,7 +19,7 @@ from dataclasses import dataclass
 
 from gpmr.compiler.core import type_impls
 from gpmr.compiler.core.access_log import Access, Use
-from gpmr.compiler.core.emitter import OUTPUT, Body, Emitter, Stream
+from gpmr.compiler.core.emitter import OUTPUT, Body, Emitter, LazyIterable
 from gpmr.compiler.core.values import Unsupported, Value, static
 from gpmr.compiler.lib import iterators
 from gpmr.compiler.lib.collections import dict_reading, dicts_and_sets
@@ -45,7 +45,7 @@ class _Site:
 
 
 @frozen
-class _ReadAhead(Stream):
+class _ReadAhead(LazyIterable):
     source: Value
     where: Hashable
     python_class = Iterator
@@ -79,7 +79,9 @@ class _ReadAhead(Stream):
         e.inexact |= OUTPUT in writes  # CPython would count in another order
         if writes - reading[Use.CREATE]:
             site.forbid_leaving(e)
-        groups = {place for place in looping[Use.READ] if isinstance(place, iterators.Kept)}
+        groups = {
+            place for place in looping[Use.READ] if isinstance(place, iterators.StoredIteratorImpl)
+        }
         log.watchers[site] = _after_change(reads, groups, lambda: site.forbid_leaving(e))
 
     def __str__(self) -> str:
@@ -95,7 +97,7 @@ def _add_step(footprint: Footprint, step: list[Access], loops: int) -> None:
 
 
 def _after_change(
-    inputs: set[Hashable], groups: set[iterators.Kept], react: Callable[[], None]
+    inputs: set[Hashable], groups: set[iterators.StoredIteratorImpl], react: Callable[[], None]
 ) -> Callable[[Access], None]:
     """Return a watcher that reacts if a group is advanced after one of the inputs has changed."""
     changed = False
@@ -111,7 +113,7 @@ def _after_change(
 
 
 @frozen
-class _Copied(Stream):
+class _Copied(LazyIterable):
     """An iterator over copies of some sets or dicts, which must not change until it has ended."""
 
     iterator: Value
@@ -134,8 +136,8 @@ class _Copied(Stream):
 def over_copies(e: Emitter, iterator: Value, rows: types.Type) -> Value:
     """Guard an iterator that has just copied those of its rows that are sets, dicts or views."""
     found = (type_impls.of(Value(member)) for member in types.members_of(rows))
-    owners = (kind.of if isinstance(kind, dict_reading.View) else kind for kind in found)
-    places = frozenset(kind for kind in owners if isinstance(kind, dicts_and_sets.Made))
+    owners = (kind.of if isinstance(kind, dict_reading.DictViewImpl) else kind for kind in found)
+    places = frozenset(kind for kind in owners if isinstance(kind, dicts_and_sets.ScratchDictImpl))
     return static(_Copied(iterator, places, e.accesses.position))
 
 

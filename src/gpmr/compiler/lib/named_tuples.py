@@ -20,7 +20,7 @@ def construct(
 ) -> Value | None:
     """None unless it is a named tuple's class, or that one's `_make`."""
     if records.is_make(class_) and len(arguments) == 2 and not named:
-        class_ = arguments[0].thing
+        class_ = arguments[0].obj
         if records.is_named_tuple(class_):
             return tuple_of(iteration.unpack(e, arguments[1], len(class_._fields)), Fields(class_))
     if not records.is_named_tuple(class_):
@@ -60,7 +60,7 @@ def attribute(e: Emitter, row: Value, name: str) -> Value | None:
     return e.literal(found) if name == "_fields" else None
 
 
-def _default(e: Emitter, thing: Any) -> Value:
-    if (value := e.literal(thing)) is None:
-        raise Unsupported(f"a field whose default is {thing!r}", advice="pass it in the call")
+def _default(e: Emitter, obj: Any) -> Value:
+    if (value := e.literal(obj)) is None:
+        raise Unsupported(f"a field whose default is {obj!r}", advice="pass it in the call")
     return value

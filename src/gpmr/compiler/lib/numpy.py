@@ -21,7 +21,7 @@ from gpmr.compiler.core.values import (
     tuple_of,
 )
 from gpmr.compiler.ops import arithmetic, array_reductions, arrays, iteration, ufuncs
-from gpmr.compiler.ops.arrays import Index, Lazy, Length
+from gpmr.compiler.ops.arrays import Index, LazyArray, Length
 from gpmr.model import types
 
 
@@ -51,15 +51,15 @@ def in_place(e: Emitter, symbol: str, target: Value, operand: Value) -> Value:
     return _value(e, ufuncs.cast(e, new, old.dtype))
 
 
-def _value(e: Emitter, array: Lazy) -> Value:
+def _value(e: Emitter, array: LazyArray) -> Value:
     return arrays.value_of(e, array.dtype, array.shape, array.at)
 
 
 def _dtype(given: Value, default: str) -> str:
     if given.kind == "None":
         return default
-    if given.thing in (bool, int, float) or given.thing in _SCALARS:
-        return np.dtype(given.thing).name
+    if given.obj in (bool, int, float) or given.obj in _SCALARS:
+        return np.dtype(given.obj).name
     raise Unsupported("a dtype that is not written like numpy.float32")
 
 
@@ -147,7 +147,7 @@ def _append(e: Emitter, a: Value, values: Value, /) -> Value:
     return _joined(e, parts)
 
 
-def _joined(e: Emitter, parts: list[Lazy]) -> Value:
+def _joined(e: Emitter, parts: list[LazyArray]) -> Value:
     """Along the first axis."""
     if len({len(part.shape) for part in parts}) > 1 or not parts[0].shape:
         e.hand_back("arrays that are joined differ in shape")

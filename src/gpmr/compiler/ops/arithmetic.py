@@ -52,10 +52,10 @@ _FLOAT_OPERATORS = {
 
 def binary(e: Emitter, symbol: str, left: Value, right: Value) -> Value:
     def plain(a: Value, b: Value) -> Value:
-        if found := type_impls.ask((a, b), lambda kind: kind.binary(e, symbol, a, b)):
+        if found := type_impls.first_answer((a, b), lambda kind: kind.binary(e, symbol, a, b)):
             return found
-        if symbol == "|" and all(isinstance(v.thing, type | UnionType) for v in (a, b)):
-            return static(a.thing | b.thing)  # type: ignore[operator]
+        if symbol == "|" and all(isinstance(v.obj, type | UnionType) for v in (a, b)):
+            return static(a.obj | b.obj)  # type: ignore[operator]
         if symbol == "+" and a.kind == b.kind == "tuple":
             return tuple_of(a.parts + b.parts)
         if (arrays.is_array(a) or arrays.is_array(b)) and symbol not in ("<<", ">>"):
@@ -86,7 +86,7 @@ def unary(e: Emitter, symbol: str, operand: Value) -> Value:
     """`symbol` is +, -, ~ or abs."""
 
     def plain(a: Value) -> Value:
-        if found := type_impls.ask((a,), lambda kind: kind.unary(e, symbol, a)):
+        if found := type_impls.first_answer((a,), lambda kind: kind.unary(e, symbol, a)):
             return found
         if arrays.is_array(a):
             return ufuncs.apply(ufuncs.UNARY[symbol], e, a)

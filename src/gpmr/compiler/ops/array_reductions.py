@@ -10,16 +10,21 @@ import numpy as np
 from gpmr.compiler.core.emitter import Emitter
 from gpmr.compiler.core.values import NONE, Unsupported, Value, integer, misfit, native_type, static
 from gpmr.compiler.ops import arrays, ufuncs
-from gpmr.compiler.ops.arrays import Index, Lazy, Length
+from gpmr.compiler.ops.arrays import Index, LazyArray, Length
 
-Along = Callable[[Emitter, Lazy], str]
+Along = Callable[[Emitter, LazyArray], str]
 """Writes the loop over all of an array, and gives C++ for the result."""
 
 _ADDED_IN_TURN = 8  # NumPy adds fewer floats than this from left to right
 
 
 def _reduce(
-    e: Emitter, array: Lazy, axis: Value, dtype: str, along: Along, keepdims: Value | None = None
+    e: Emitter,
+    array: LazyArray,
+    axis: Value,
+    dtype: str,
+    along: Along,
+    keepdims: Value | None = None,
 ) -> Value:
     count = len(array.shape)
     if axis.kind != "None" and (axis.kind != "int" or axis.const is None):
@@ -34,13 +39,15 @@ def _reduce(
 
     def at(index: Index) -> str:
         before, after = index[:first], index[first + len(kept) :]
-        part = Lazy(array.dtype, array.shape[first:last], lambda i: array.at((*before, *i, *after)))
+        part = LazyArray(
+            array.dtype, array.shape[first:last], lambda i: array.at((*before, *i, *after))
+        )
         return f"({native_type(dtype)})({along(e, part)})"
 
     return arrays.value_of(e, dtype, (*array.shape[:first], *kept, *array.shape[last:]), at)
 
 
-def _accumulated(symbol: str, start: int, e: Emitter, array: Lazy) -> str:
+def _accumulated(symbol: str, start: int, e: Emitter, array: LazyArray) -> str:
     size, cpp = arrays.size_of(array.shape), native_type(array.dtype)
     if array.dtype[0] == "f":
         e.inexact = True
@@ -52,7 +59,7 @@ def _accumulated(symbol: str, start: int, e: Emitter, array: Lazy) -> str:
     return total
 
 
-def _best(symbol: str, gives_index: bool, e: Emitter, array: Lazy) -> str:
+def _best(symbol: str, gives_index: bool, e: Emitter, array: LazyArray) -> str:
     """The first NaN beats everything."""
     size, cpp = arrays.size_of(array.shape), native_type(array.dtype)
     e.require(f"{size} > 0 && {size} < 1LL << 31", "an array is empty, or too long to search")
@@ -96,12 +103,12 @@ def _extreme(
     return _reduce(e, array, axis, dtype, partial(_best, symbol, gives_index), keepdims)
 
 
-def _floats(e: Emitter, a: Value) -> Lazy:
+def _floats(e: Emitter, a: Value) -> LazyArray:
     array = arrays.view(a)
     return array if array.dtype[0] == "f" else ufuncs.cast(e, array, "float64")
 
 
-def _average(e: Emitter, array: Lazy) -> str:
+def _average(e: Emitter, array: LazyArray) -> str:
     return f"{_accumulated('+', 0, e, array)} / {arrays.size_of(array.shape)}"
 
 
@@ -111,7 +118,7 @@ def _mean(e: Emitter, a: Value, /, axis: Value = NONE, *, keepdims: Value | None
 
 
 def _variance(e: Emitter, a: Value, /, axis: Value = NONE) -> Value:
-    def along(e: Emitter, part: Lazy) -> str:
+    def along(e: Emitter, part: LazyArray) -> str:
         cpp = native_type(part.dtype)
         mean = e.variable(cpp, _average(e, part))
 
@@ -119,7 +126,7 @@ def _variance(e: Emitter, a: Value, /, axis: Value = NONE) -> Value:
             gap = e.variable(cpp, f"{part.at(index)} - {mean}")
             return f"{gap} * {gap}"
 
-        return _average(e, Lazy(part.dtype, part.shape, squared))
+        return _average(e, LazyArray(part.dtype, part.shape, squared))
 
     array = _floats(e, a)
     return _reduce(e, array, axis, array.dtype, along)
@@ -147,8 +154,8 @@ def product(e: Emitter, a: Value, b: Value, /) -> Value:
     rows, columns = left.shape[:-1], right.shape[1:]
     shape: tuple[Length, ...] = (*rows, *columns, inner)
     factors = [
-        Lazy(left.dtype, shape, lambda i: left.at((*i[: len(rows)], i[-1]))),
-        Lazy(right.dtype, shape, lambda i: right.at((i[-1], *i[len(rows) : -1]))),
+        LazyArray(left.dtype, shape, lambda i: left.at((*i[: len(rows)], i[-1]))),
+        LazyArray(right.dtype, shape, lambda i: right.at((i[-1], *i[len(rows) : -1]))),
     ]
     terms = arrays.view(ufuncs.apply(np.multiply, e, *map(static, factors)))
     return _reduce(e, terms, integer(-1), terms.dtype, partial(_accumulated, "+", 0))

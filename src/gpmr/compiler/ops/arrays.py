@@ -1,6 +1,6 @@
 """NumPy arrays inside a function: views, broadcasting, indexing and storing.
 
-An expression on arrays is not computed where it stands. It is a `Lazy`, which writes the code for
+An expression on arrays is not computed where it stands. It is a `LazyArray`, which writes the code for
 any one element, so `((centres - p) ** 2).sum(axis=1).argmin()` becomes two loops and no memory.
 Only an array that is kept in a variable or given in a pair is stored.
 """
@@ -15,7 +15,7 @@ from functools import partial
 
 import numpy as np
 
-from gpmr.compiler.core.emitter import Emitter, Label, Pull, Stream
+from gpmr.compiler.core.emitter import Emitter, Label, LazyIterable, Pull
 from gpmr.compiler.core.values import (
     NUMBERS,
     Unsupported,
@@ -40,7 +40,7 @@ _PYTHON_DTYPES = {"bool": "bool", "int": "int64", "float": "float64"}
 
 
 @dataclass(frozen=True, eq=False)
-class Lazy(Stream):
+class LazyArray(LazyIterable):
     """`at` writes what one element needs, and gives C++ for it in the dtype's own type."""
 
     dtype: str
@@ -53,11 +53,13 @@ class Lazy(Stream):
         def pull(done: Label) -> Value:
             e.jump(done, f"++{index} >= {self.shape[0]}")
             row = e.variable("i64", index)
-            return e.lasting(value_of(e, self.dtype, self.shape[1:], lambda i: self.at((row, *i))))
+            return e.materialize(
+                value_of(e, self.dtype, self.shape[1:], lambda i: self.at((row, *i)))
+            )
 
         return pull
 
-    def lasting(self, emitter: Emitter) -> Value:
+    def materialize(self, emitter: Emitter) -> Value:
         return _store(emitter, self)
 
     @property
@@ -71,19 +73,21 @@ class Lazy(Stream):
 
 
 def is_array(value: Value) -> bool:
-    return isinstance(value.thing, Lazy) or types.array_parts(value.type) is not None
+    return isinstance(value.obj, LazyArray) or types.array_parts(value.type) is not None
 
 
-def view(value: Value) -> Lazy:
+def view(value: Value) -> LazyArray:
     """Any array, or a number as an array without axes."""
-    if isinstance(value.thing, Lazy):
-        return value.thing
+    if isinstance(value.obj, LazyArray):
+        return value.obj
     if value.kind in NUMBERS:
         dtype = value.dtype or _PYTHON_DTYPES[value.kind]
-        return Lazy(dtype, (), lambda index: f"({native_type(dtype)}){value.code}")
+        return LazyArray(dtype, (), lambda index: f"({native_type(dtype)}){value.code}")
     if isinstance(value.type, types.Vector):
         fixed = value.type.shape
-        return Lazy(value.type.dtype, fixed, lambda index: f"{value.code}.at[{flat(fixed, index)}]")
+        return LazyArray(
+            value.type.dtype, fixed, lambda index: f"{value.code}.at[{flat(fixed, index)}]"
+        )
     if (parts := types.array_parts(value.type)) is None:
         raise Unsupported(f"{value.type} where an array is needed")
     dtype, known = parts
@@ -95,7 +99,7 @@ def view(value: Value) -> Lazy:
         inner = f"{np.dtype(dtype).itemsize} * {flat(shape[1:], index[1:])}"
         return f"read<{native_type(dtype)}>({value.code}.at({index[0]}) + {inner})"
 
-    return Lazy(dtype, shape, at)
+    return LazyArray(dtype, shape, at)
 
 
 def value_of(
@@ -105,7 +109,7 @@ def value_of(
     if dtype not in types.DTYPES:
         raise Unsupported(f"an array of {dtype}")
     e.headers.add("runtime/arrays.h")
-    return static(Lazy(dtype, shape, at)) if shape else read_rows.read_number(e, dtype, at(()))
+    return static(LazyArray(dtype, shape, at)) if shape else read_rows.read_number(e, dtype, at(()))
 
 
 def flat(shape: tuple[Length, ...], index: Index) -> str:
@@ -144,7 +148,7 @@ def common_length(e: Emitter, a: Length, b: Length, reason: str) -> Length:
 
 
 def broadcast(
-    e: Emitter, arrays: list[Lazy]
+    e: Emitter, arrays: list[LazyArray]
 ) -> tuple[tuple[Length, ...], Callable[[Index], list[str]]]:
     """Their common shape, and their elements at an index of it.
 
@@ -158,7 +162,7 @@ def broadcast(
             elif length != 1:
                 shape[axis] = common_length(e, shape[axis], length, "two arrays differ in shape")
 
-    def element(array: Lazy, index: Index) -> str:
+    def element(array: LazyArray, index: Index) -> str:
         own = zip(array.shape, index[len(index) - len(array.shape) :], strict=True)
         code = array.at(tuple("0" if length == 1 else at for length, at in own))
         return e.variable(native_type(array.dtype), code)
@@ -224,7 +228,7 @@ def _fixed(code: str, index: Index) -> str:
     return code
 
 
-def _store(e: Emitter, array: Lazy) -> Value:
+def _store(e: Emitter, array: LazyArray) -> Value:
     e.headers.add("runtime/arrays.h")
     cpp, size, type_ = native_type(array.dtype), size_of(array.shape), array.type
     if isinstance(size, int) and 0 < size <= _LARGEST_VECTOR:

@@ -63,14 +63,14 @@ def _broadcast(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
 def _is(a: Value, b: Value) -> Value:
     if a.type == b.type == types.BOOL:
         return boolean(f"{a.code} == {b.code}")
-    are_classes = isinstance(a.thing, type) and isinstance(b.thing, type)
+    are_classes = isinstance(a.obj, type) and isinstance(b.obj, type)
     if are_classes or {a.type, b.type} & {types.NONE, types.BOOL}:
         return boolean(a.type == b.type)
     raise misfit("`is`", a, b)
 
 
 def _order(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
-    if found := type_impls.ask((a, b), lambda kind: kind.compare(e, symbol, a, b)):
+    if found := type_impls.first_answer((a, b), lambda kind: kind.compare(e, symbol, a, b)):
         return found
     equality = symbol in ("==", "!=")
     if a.kind in NUMBERS and b.kind in NUMBERS:
@@ -84,7 +84,7 @@ def _order(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
         raise not_for_none(misfit(f"`{symbol}`", a, b), a, b)
     families = _family(a), _family(b)
     broadcasts = (a.dtype or b.dtype) and (tuple in families or list in families)
-    if a.kind == b.kind == "None" or (isinstance(a.thing, type) and isinstance(b.thing, type)):
+    if a.kind == b.kind == "None" or (isinstance(a.obj, type) and isinstance(b.obj, type)):
         return boolean((a.type == b.type) == (symbol == "=="))
     if None not in families and families[0] != families[1] and not broadcasts:
         return boolean(symbol == "!=")
@@ -140,7 +140,9 @@ def _tuples(e: Emitter, symbol: str, a: tuple[Value, ...], b: tuple[Value, ...])
 
 
 def _contains(e: Emitter, item: Value, container: Value) -> Value:
-    if found := type_impls.ask((container,), lambda kind: kind.contains(e, container, item)):
+    if found := type_impls.first_answer(
+        (container,), lambda kind: kind.contains(e, container, item)
+    ):
         return found
     if container.kind == "bytes" and item.type == types.INT:
         e.require(f"(u64){item.code} < 256", "a byte is out of range")

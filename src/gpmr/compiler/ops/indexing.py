@@ -23,7 +23,7 @@ from gpmr.model.outcomes.stops import Stop
 
 
 def length(e: Emitter, value: Value, /) -> Value:
-    if found := type_impls.ask((value,), lambda kind: kind.length(e, value)):
+    if found := type_impls.first_answer((value,), lambda kind: kind.length(e, value)):
         return found
     if value.kind == "tuple":
         return integer(len(value.parts))
@@ -37,7 +37,7 @@ def length(e: Emitter, value: Value, /) -> Value:
 
 
 def item(e: Emitter, whole: Value, index: Value) -> Value:
-    if found := type_impls.ask((whole,), lambda kind: kind.item(e, whole, index)):
+    if found := type_impls.first_answer((whole,), lambda kind: kind.item(e, whole, index)):
         return found
     names = getattr(whole.type, "names", ())
     if index.kind == "str" and names and not type_impls.named_class(whole):
@@ -90,7 +90,9 @@ def _one(e: Emitter, whole: Value, index: Value) -> Value:
 
 
 def part(e: Emitter, whole: Value, start: Value, stop: Value, step: Value) -> Value:
-    if found := type_impls.ask((whole,), lambda kind: kind.part(e, whole, start, stop, step)):
+    if found := type_impls.first_answer(
+        (whole,), lambda kind: kind.part(e, whole, start, stop, step)
+    ):
         return found
     if whole.kind == "tuple":
         if any(bound.kind != "None" and bound.const is None for bound in (start, stop, step)):

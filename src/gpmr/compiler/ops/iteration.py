@@ -11,7 +11,7 @@ from contextlib import suppress
 from functools import partial
 
 from gpmr.compiler.core import type_impls
-from gpmr.compiler.core.emitter import Body, Emitter, Label, Pull, Raises, Stream, Unreachable
+from gpmr.compiler.core.emitter import Body, Emitter, Label, LazyIterable, Pull, Raises, Unreachable
 from gpmr.compiler.core.values import (
     OVERFLOW,
     Unsupported,
@@ -29,9 +29,9 @@ from gpmr.model.support.frozen import frozen
 
 
 def start(e: Emitter, value: Value) -> Pull:
-    if isinstance(value.thing, Stream):
-        return value.thing.start(e)
-    if (value := e.lasting(value)).tests:
+    if isinstance(value.obj, LazyIterable):
+        return value.obj.start(e)
+    if (value := e.materialize(value)).tests:
         return _start_union(e, value)
     if (kind := type_impls.of(value)) and (found := kind.start(e, value)):
         return found
@@ -59,8 +59,8 @@ def start(e: Emitter, value: Value) -> Pull:
 
 
 def each(e: Emitter, value: Value, body: Body) -> None:
-    if isinstance(value.thing, Stream):
-        value.thing.each(e, body)
+    if isinstance(value.obj, LazyIterable):
+        value.obj.each(e, body)
     else:
         e.drain(start(e, value), body)
 
@@ -70,7 +70,7 @@ def opened(e: Emitter, value: Value) -> Value:
 
     This is where CPython refuses what is no iterable, and from where a set or dict must not change.
     """
-    if isinstance(value.thing, Stream):
+    if isinstance(value.obj, LazyIterable):
         return value
     is_shared = any(map(is_iterator, value.parts if value.tests else [value]))
     return static(_Opened(start(e, value), not is_shared))
@@ -82,13 +82,11 @@ def is_iterator(value: Value) -> bool:
 
 def is_quiet(*iterables: Value) -> bool:
     """Tell whether taking an item from any of these streams has no effect, and cannot fail."""
-    return all(
-        getattr(one.thing, "is_quiet", type_impls.class_of(one) is list) for one in iterables
-    )
+    return all(getattr(one.obj, "is_quiet", type_impls.class_of(one) is list) for one in iterables)
 
 
 @frozen
-class _Opened(Stream):
+class _Opened(LazyIterable):
     """A cursor that is already set up, so each loop over it goes on where the last one stopped."""
 
     pull: Pull
@@ -112,7 +110,7 @@ def unordered(e: Emitter, iterable: Value) -> Value:
 
 def written(value: Value) -> tuple[Value, ...] | None:
     """The items, if their number is known while compiling."""
-    items = value.thing.items if isinstance(value.thing, Display) else value
+    items = value.obj.items if isinstance(value.obj, SequenceLiteral) else value
     return items.parts if items.kind == "tuple" else None
 
 
@@ -154,7 +152,7 @@ def unpack(e: Emitter, value: Value, count: int, raises: Raises = None) -> tuple
     def plain(iterable: Value) -> Value:
         if (known := written(iterable)) is not None:
             return tuple_of(known) if len(known) == count else e.hand_back(wrong, raises)
-        if isinstance(iterable.thing, Stream) and not iterable.thing.can_pull:
+        if isinstance(iterable.obj, LazyIterable) and not iterable.obj.can_pull:
             iterable = e.call(static(iterables.taken), iterable, integer(count + 1))
         pull, short, exact = start(e, iterable), e.label(), e.label()
         with e.statement():
@@ -172,7 +170,7 @@ def unpack(e: Emitter, value: Value, count: int, raises: Raises = None) -> tuple
 
 
 @frozen
-class Display(Stream):
+class SequenceLiteral(LazyIterable):
     """A list that is written out. Nothing is built if it is only read where it stands."""
 
     items: Value
@@ -185,11 +183,11 @@ class Display(Stream):
 
 
 def can_pull(*iterables: Value) -> bool:
-    return all(getattr(iterable.thing, "can_pull", True) for iterable in iterables)
+    return all(getattr(iterable.obj, "can_pull", True) for iterable in iterables)
 
 
 @frozen
-class Mapped(Stream):
+class Mapped(LazyIterable):
     function: Value
     iterables: tuple[Value, ...]
     python_class = map
@@ -211,7 +209,7 @@ class Mapped(Stream):
 
         def apply(items: Value) -> Value:
             e.where = where
-            return e.lasting(e.call(function, *items.parts))
+            return e.materialize(e.call(function, *items.parts))
 
         return apply
 
@@ -220,7 +218,7 @@ class Mapped(Stream):
 
 
 @frozen
-class Enumeration(Stream):
+class Enumeration(LazyIterable):
     iterable: Value
     first: str
     python_class = enumerate
@@ -251,7 +249,7 @@ class Enumeration(Stream):
 
 
 @frozen
-class Zip(Stream):
+class Zip(LazyIterable):
     iterables: tuple[Value, ...]
     strict: bool
     python_class = zip

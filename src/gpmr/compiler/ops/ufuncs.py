@@ -103,7 +103,7 @@ def result_type(*values: Value) -> str:
     return np.result_type(*found).name
 
 
-def as_dtype(e: Emitter, value: Value, dtype: str) -> arrays.Lazy:
+def as_dtype(e: Emitter, value: Value, dtype: str) -> arrays.LazyArray:
     """Like `cast`, but NumPy refuses a Python int that does not fit."""
     if value.type == types.INT and dtype[0] in "iu" and dtype != "int64":
         low, high = np.iinfo(dtype).min, min(np.iinfo(dtype).max, 2**63 - 1)
@@ -111,7 +111,7 @@ def as_dtype(e: Emitter, value: Value, dtype: str) -> arrays.Lazy:
     return cast(e, arrays.view(value), dtype)
 
 
-def cast(e: Emitter, array: arrays.Lazy, dtype: str) -> arrays.Lazy:
+def cast(e: Emitter, array: arrays.LazyArray, dtype: str) -> arrays.LazyArray:
     def at(index: arrays.Index) -> str:
         code = array.at(index)
         if array.dtype[0] == "f" and dtype[0] in "iu":  # what NumPy does then depends on the CPU
@@ -120,7 +120,7 @@ def cast(e: Emitter, array: arrays.Lazy, dtype: str) -> arrays.Lazy:
             e.require(fits, f"a float does not fit {dtype}")
         return f"({native_type(dtype)})({code})"
 
-    return array if array.dtype == dtype else arrays.Lazy(dtype, array.shape, at)
+    return array if array.dtype == dtype else arrays.LazyArray(dtype, array.shape, at)
 
 
 def _weak(value: Value) -> Any:

@@ -85,7 +85,7 @@ def words_of(value: Value) -> list[str]:
     return [f"{value.code}.utc", f"{value.code}.offset"] if is_aware else [value.code]
 
 
-def _write_array(e: Emitter, writer: str, at: str, in_heap: bool, array: arrays.Lazy) -> None:
+def _write_array(e: Emitter, writer: str, at: str, in_heap: bool, array: arrays.LazyArray) -> None:
     itemsize, count = np.dtype(array.dtype).itemsize, len(array.shape)
     if in_heap:
         words = f"{2 * count} + ({itemsize} * {arrays.size_of(array.shape)} + 7) / 8"

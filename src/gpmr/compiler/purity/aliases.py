@@ -59,7 +59,7 @@ class Fresh(Placeholder):
         return tuple(map(key_of, self.parts or [self.items]))
 
 
-class Method(Placeholder):
+class LibraryMethod(Placeholder):
     """A library's method of an outside object."""
 
     def __init__(self, owner: Any, name: str) -> None:
@@ -70,14 +70,14 @@ class Method(Placeholder):
         return key_of([self.owner]), self.name
 
 
-class Kept(Placeholder):
+class Memoised(Placeholder):
     """An object that a `keeper`, such as a memoised helper, will make and give to every call."""
 
     def __init__(self, keeper: Any) -> None:
         self.keeper = keeper
 
     def key(self) -> Hashable:
-        return Kept, id(self.keeper)
+        return Memoised, id(self.keeper)
 
 
 def key_of(things: Aliases) -> frozenset[Hashable]:
@@ -97,43 +97,43 @@ def holding(*parts: Aliases, is_tuple: bool = False) -> Aliases:
     return [made] if made and made.depth <= _DEEPEST else []
 
 
-def items_of(thing: Any) -> Aliases:
+def items_of(obj: Any) -> Aliases:
     """Return what a container holds. Of a large one, that is one object of each class."""
-    if isinstance(thing, Fresh):
-        return thing.items
-    if isinstance(thing, Kept):
-        return [thing]
-    if isinstance(thing, np.ndarray):
-        if thing.dtype == object:
-            return _sample(thing.ravel())
-        return [thing[0]] if thing.ndim > 1 and len(thing) else []  # a row is a view
-    if isinstance(thing, defaultdict) and not any(thing.default_factory is c for c in ATOMS):
-        return merged(_sample(dict.values(thing)), [Kept(thing)])
-    if isinstance(thing, dict):
-        return _sample(dict.values(thing))
-    if isinstance(thing, list | tuple | set | frozenset | deque):
-        return _sample(thing)
-    is_standard = type(thing).__module__ in ("builtins", "collections")
-    return _sample(thing.values()) if is_standard and isinstance(thing, Mapping) else []
+    if isinstance(obj, Fresh):
+        return obj.items
+    if isinstance(obj, Memoised):
+        return [obj]
+    if isinstance(obj, np.ndarray):
+        if obj.dtype == object:
+            return _sample(obj.ravel())
+        return [obj[0]] if obj.ndim > 1 and len(obj) else []  # a row is a view
+    if isinstance(obj, defaultdict) and not any(obj.default_factory is c for c in ATOMS):
+        return merged(_sample(dict.values(obj)), [Memoised(obj)])
+    if isinstance(obj, dict):
+        return _sample(dict.values(obj))
+    if isinstance(obj, list | tuple | set | frozenset | deque):
+        return _sample(obj)
+    is_standard = type(obj).__module__ in ("builtins", "collections")
+    return _sample(obj.values()) if is_standard and isinstance(obj, Mapping) else []
 
 
-def item_at(thing: Any, index: Any) -> Aliases | None:
+def item_at(obj: Any, index: Any) -> Aliases | None:
     """Return what a container holds at a constant index, or None if that is not known."""
     with suppress(LookupError, TypeError):
-        if isinstance(thing, Fresh) and thing.parts:
-            return thing.parts[index]
-        if isinstance(thing, tuple) or type(thing) is list:
-            return merged([list(thing)[index]]) if len(thing) <= _FEW else None
-        if type(thing) is dict:
-            return merged([thing.get(index)])
+        if isinstance(obj, Fresh) and obj.parts:
+            return obj.parts[index]
+        if isinstance(obj, tuple) or type(obj) is list:
+            return merged([list(obj)[index]]) if len(obj) <= _FEW else None
+        if type(obj) is dict:
+            return merged([obj.get(index)])
     return None
 
 
-def is_consumed_by_use(thing: Any) -> bool:
+def is_consumed_by_use(obj: Any) -> bool:
     """Return whether using an object at all changes it, as with iterators and random generators."""
-    if issubclass(class_ := type(thing), Iterator):
-        is_output = isinstance(thing, io.IOBase) and not thing.closed and not thing.readable()
-        return not (is_output or thing is sys.stdout or thing is sys.stderr)
+    if issubclass(class_ := type(obj), Iterator):
+        is_output = isinstance(obj, io.IOBase) and not obj.closed and not obj.readable()
+        return not (is_output or obj is sys.stdout or obj is sys.stderr)
     for module, names in _GENERATORS.items():
         own = getattr(sys.modules.get(module), "__dict__", {})
         if any(name in own and issubclass(class_, own[name]) for name in names):
@@ -141,8 +141,8 @@ def is_consumed_by_use(thing: Any) -> bool:
     return False
 
 
-def _key(thing: Any) -> Hashable:
-    return thing.key() if issubclass(type(thing), Placeholder) else id(thing)
+def _key(obj: Any) -> Hashable:
+    return obj.key() if issubclass(type(obj), Placeholder) else id(obj)
 
 
 def _sample(items: Collection[Any]) -> Aliases:

@@ -21,14 +21,14 @@ from gpmr.compiler.purity import aliases
 from gpmr.compiler.purity.aliases import (
     Aliases,
     Fresh,
-    Kept,
-    Method,
+    LibraryMethod,
+    Memoised,
     Named,
     Placeholder,
     holding,
     merged,
 )
-from gpmr.compiler.purity.footprint import Effects
+from gpmr.compiler.purity.footprint import Footprint
 
 _MOST_UNPACKED = 4  # the parameters that a starred argument is taken to reach
 
@@ -37,7 +37,7 @@ class Calls(Protocol):
     """What gives calls, attributes and items their meaning. Each returns what may result."""
 
     closure: Closure
-    effects: Effects
+    effects: Footprint
 
     def call(self, callees: Aliases, arguments: list[Aliases], named: Named) -> Aliases:
         """Call any of these. With none, the callee is unknown or a library's."""
@@ -237,7 +237,7 @@ class Flow:
             module = merged([sys.modules[name]])
             return self._calls.attribute(module, attribute) if attribute else module
         path = self._calls.closure.unloaded.get(name)
-        return [Kept(path)] if path else []
+        return [Memoised(path)] if path else []
 
     def _assign(self, target: ast.expr | None, things: Aliases) -> None:
         match target:
@@ -330,7 +330,7 @@ class Flow:
 
     def _at(self, things: Aliases, index: Any) -> Aliases:
         """Return what these containers hold at a constant index."""
-        found = ((thing, aliases.item_at(thing, index)) for thing in things)
+        found = ((obj, aliases.item_at(obj, index)) for obj in things)
         items = (self._calls.items([one], "__getitem__") if at is None else at for one, at in found)
         return self._effects.found(merged(*items))
 
@@ -358,12 +358,12 @@ class Flow:
                     return self._calls.attribute(arguments[0], str(name.value))
                 return self._calls.any_attribute(arguments[0])
             case ast.Call(args=[ast.Constant(key), *_]), [
-                Method(name="get", owner=dict() as table)
+                LibraryMethod(name="get", owner=dict() as table)
             ]:
                 return merged(self._at([table], key), *arguments[1:])
             case ast.Call(ast.Attribute(owner, name)), _:
                 self._put(owner, merged(*arguments) if name in ("append", "add") else [])
-                if name != "at" and any(isinstance(callee, Method) for callee in callees):
+                if name != "at" and any(isinstance(callee, LibraryMethod) for callee in callees):
                     self.blame(owner)
                     return self._calls.call(callees, arguments, named)
         if any(arguments):
@@ -382,12 +382,12 @@ def _children(node: ast.AST) -> list[ast.AST]:
     return [child for child in ast.iter_child_nodes(node) if isinstance(child, kinds)]
 
 
-def _changes_in_place(thing: Any, operand: ast.expr) -> bool:
+def _changes_in_place(obj: Any, operand: ast.expr) -> bool:
     """Return whether `thing += operand`, or the like, changes the object and not just a name."""
     is_number = isinstance(operand, ast.Constant) and isinstance(operand.value, int | float)
-    if is_number and isinstance(thing, list | set | dict):
+    if is_number and isinstance(obj, list | set | dict):
         return False
-    return any(hasattr(type(thing), name) for name in ("__iadd__", "__ior__"))
+    return any(hasattr(type(obj), name) for name in ("__iadd__", "__ior__"))
 
 
 def name_at(name: str, line: int) -> ast.Name:

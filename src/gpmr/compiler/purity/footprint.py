@@ -8,9 +8,9 @@ from collections.abc import Hashable
 from types import BuiltinMethodType, FunctionType, MethodType, MethodWrapperType
 from typing import Any, NamedTuple
 
-from gpmr.compiler.core.values import Place
+from gpmr.compiler.core.values import SourceLocation
 from gpmr.compiler.purity import aliases
-from gpmr.compiler.purity.aliases import Aliases, Kept, Placeholder, merged
+from gpmr.compiler.purity.aliases import Aliases, Memoised, Placeholder, merged
 
 BOUND = (MethodType, BuiltinMethodType, MethodWrapperType)
 """The classes of methods that have their object."""
@@ -19,7 +19,7 @@ BOUND = (MethodType, BuiltinMethodType, MethodWrapperType)
 class Mutation(NamedTuple):
     """A place where a function changes outside state."""
 
-    place: Place
+    place: SourceLocation
     function: str
     state: str
 
@@ -27,7 +27,7 @@ class Mutation(NamedTuple):
         return f"{self.place}: {self.function} changes `{self.state}`, which lives outside it"
 
 
-class Effects:
+class Footprint:
     """What has been found so far. An object counts by its id, and a variable by its place."""
 
     def __init__(self) -> None:
@@ -43,28 +43,28 @@ class Effects:
     def found(self, things: Aliases) -> Aliases:
         """Note that the function has got hold of these outside objects, and return them."""
         things = merged(things)
-        for thing in things:
-            if not isinstance(thing, Placeholder):
-                self.read.add(id(thing))
-                owner = thing.__self__ if type(thing) in BOUND else thing
+        for obj in things:
+            if not isinstance(obj, Placeholder):
+                self.read.add(id(obj))
+                owner = obj.__self__ if type(obj) in BOUND else obj
                 if aliases.is_consumed_by_use(owner):
                     self.change([owner])
         return things
 
     def change(self, things: Aliases) -> None:
         """Note that the function changes these objects."""
-        for thing in things:
-            if isinstance(thing, Kept):
-                self.rebind(id(thing.keeper))
-            elif not isinstance(thing, Placeholder):
-                self.rebind(id(thing))
+        for obj in things:
+            if isinstance(obj, Memoised):
+                self.rebind(id(obj.keeper))
+            elif not isinstance(obj, Placeholder):
+                self.rebind(id(obj))
 
     def rebind(self, key: Hashable) -> None:
         """Note a change to the object or variable that this identifies."""
         if key not in self.changed and self.at:
             self.changed.add(key)
             function, node = self.at
-            place = Place(function.__code__.co_filename, node.lineno)
+            place = SourceLocation(function.__code__.co_filename, node.lineno)
             self.mutations.append(Mutation(place, function.__name__, ast.unparse(node)))
 
     def store(self, name: str, things: Aliases) -> None:
@@ -74,7 +74,7 @@ class Effects:
 
     def contents(self, things: Aliases) -> Aliases:
         """Return what these containers hold. Each is looked through once, as it may be large."""
-        for thing in things:
-            if id(thing) not in self._items:
-                self._items[id(thing)] = thing, aliases.items_of(thing)
-        return merged(*(self._items[id(thing)][1] for thing in things))
+        for obj in things:
+            if id(obj) not in self._items:
+                self._items[id(obj)] = obj, aliases.items_of(obj)
+        return merged(*(self._items[id(obj)][1] for obj in things))

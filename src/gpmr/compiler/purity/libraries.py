@@ -14,7 +14,7 @@ import numpy as np
 
 from gpmr.closures import walk
 from gpmr.compiler.purity.aliases import Aliases, Named, holding, merged
-from gpmr.compiler.purity.footprint import Effects
+from gpmr.compiler.purity.footprint import Footprint
 
 CHANGERS = frozenset(
     "add append appendleft clear difference_update discard extend extendleft fill insert "
@@ -45,7 +45,7 @@ _GIVE_THE_ITEMS = _ids(
 )
 
 
-def method(effects: Effects, owner: Any, name: str, arguments: list[Aliases]) -> Aliases:
+def method(effects: Footprint, owner: Any, name: str, arguments: list[Aliases]) -> Aliases:
     """Note what a library's method does to an outside object, and return what it may give."""
     if isinstance(owner, np.ufunc):
         effects.change(arguments[0] if name == "at" and arguments else [])
@@ -59,7 +59,7 @@ def method(effects: Effects, owner: Any, name: str, arguments: list[Aliases]) ->
     return holding(holding([], items, is_tuple=True) if name == "items" else items)
 
 
-def function(effects: Effects, callee: Any, arguments: list[Aliases], named: Named) -> Aliases:
+def function(effects: Footprint, callee: Any, arguments: list[Aliases], named: Named) -> Aliases:
     """Note what a library's function does to outside objects, and return what it may give."""
     first, *rest = arguments or [[]]
     is_unbound = type(callee) is type(list.append) and callee.__name__ in _ALL_CHANGERS

@@ -26,15 +26,15 @@ from gpmr.compiler.purity.aliases import (
     CONTAINERS,
     Aliases,
     Fresh,
-    Kept,
-    Method,
+    LibraryMethod,
+    Memoised,
     Named,
     Placeholder,
     holding,
     merged,
 )
 from gpmr.compiler.purity.flow import Flow, Inner, name_at
-from gpmr.compiler.purity.footprint import BOUND, Effects, Mutation
+from gpmr.compiler.purity.footprint import BOUND, Footprint, Mutation
 from gpmr.model import pickles
 
 _CONSTRUCTORS = ("__new__", "__init__", "__post_init__")
@@ -59,9 +59,9 @@ class _Bound(Placeholder):
         return id(self.function), aliases.key_of([self.owner])
 
 
-def effects_of(function: Any, closure: Closure) -> Effects:
+def effects_of(function: Any, closure: Closure) -> Footprint:
     """Return what calling a function on a record may do to the objects in its closure."""
-    effects = Effects()
+    effects = Footprint()
     while True:
         known = {name: aliases.key_of(things) for name, things in effects.fields.items()}
         _Calls(closure, effects).run(function)
@@ -72,7 +72,7 @@ def effects_of(function: Any, closure: Closure) -> Effects:
 class _Calls:
     """One pass over all the calls that a function leads to."""
 
-    def __init__(self, closure: Closure, effects: Effects) -> None:
+    def __init__(self, closure: Closure, effects: Footprint) -> None:
         self.closure = closure
         self.effects = effects
         self._reader = closure.reader
@@ -92,7 +92,7 @@ class _Calls:
 
     def attribute(self, things: Aliases, name: str) -> Aliases:
         found = [self.effects.fields.get(name, []), *(self._attribute(one, name) for one in things)]
-        kept: Aliases = [one for one in things if isinstance(one, Kept)]
+        kept: Aliases = [one for one in things if isinstance(one, Memoised)]
         if kept or not things:
             members = [vars(c)[name] for c in self.closure.classes if name in vars(c)]
             found += [self._bound(member, one) for member in members for one in kept or [None]]
@@ -122,15 +122,15 @@ class _Calls:
 
     def special(self, things: Aliases, name: str) -> Aliases:
         found: list[Aliases] = []
-        for thing in filter(self._is_users, things):
-            found += (self._enter(f, [[thing]], {}) for f in self._methods(type(thing), name))
+        for obj in filter(self._is_users, things):
+            found += (self._enter(f, [[obj]], {}) for f in self._methods(type(obj), name))
         return merged(*found)
 
     def operate(self, things: Aliases) -> None:
-        for thing in filter(self._is_users, things):
-            names = (name for base in type(thing).__mro__[:-1] for name in vars(base))
+        for obj in filter(self._is_users, things):
+            names = (name for base in type(obj).__mro__[:-1] for name in vars(base))
             for name in _OPERATORS.intersection(names):
-                self.special([thing], name)
+                self.special([obj], name)
 
     def _call(self, callee: Any, arguments: list[Aliases], named: Named) -> Aliases:
         class_ = type(callee)
@@ -141,8 +141,8 @@ class _Calls:
         if class_ is MethodType and self._wraps_users(callee.__func__):
             return self._call(_Bound(callee.__func__, callee.__self__), arguments, named)
         if class_ in BOUND and not isinstance(callee.__self__, ModuleType | type | None):
-            return self._call(Method(callee.__self__, callee.__name__), arguments, named)
-        if class_ is Method:
+            return self._call(LibraryMethod(callee.__self__, callee.__name__), arguments, named)
+        if class_ is LibraryMethod:
             if self._is_users(callee.owner) and self._is_called_back(type(callee.owner)):
                 self._call_back(type(callee.owner), [callee.owner])
             self._hand_over(arguments, named)
@@ -163,7 +163,7 @@ class _Calls:
         held = [walk.vars_of(callee).get("__wrapped__")]
         held += walk.cells_of(callee).values() if type(callee) is FunctionType else ()
         if inner := merged(filter(self._wraps_users, held)):
-            kept = [Kept(callee)] if type(callee) is pickles.Memoised else []
+            kept = [Memoised(callee)] if type(callee) is pickles.Memoised else []
             return merged(self.call(inner, arguments, named), kept)
         given = self._hand_over(arguments, named)
         if callee is map:
@@ -174,7 +174,9 @@ class _Calls:
         """Call the functions that a library is given, on the items of its other arguments."""
         things = merged(*arguments, *named.values())
         self.operate(things)
-        callees = [one for one in things if type(one) in (Inner, Method, _Bound) or callable(one)]
+        callees = [
+            one for one in things if type(one) in (Inner, LibraryMethod, _Bound) or callable(one)
+        ]
         callees = [one for one in callees if not isinstance(one, type)]
         items = self.effects.contents(things) if callees else []
         return merged(*[self._call(callee, [items] if items else [], {}) for callee in callees])
@@ -239,37 +241,37 @@ class _Calls:
             self.call(self.effects.found([factory]), [], {})
             self.effects.change([table] if table in Closure([factory]) else [])
 
-    def _attribute(self, thing: Any, name: str) -> Aliases:
-        if isinstance(thing, Kept | Fresh):
-            return [Method(thing, name), *([thing] if isinstance(thing, Kept) else [])]
-        if isinstance(thing, Placeholder):
+    def _attribute(self, obj: Any, name: str) -> Aliases:
+        if isinstance(obj, Memoised | Fresh):
+            return [LibraryMethod(obj, name), *([obj] if isinstance(obj, Memoised) else [])]
+        if isinstance(obj, Placeholder):
             return []
-        if isinstance(thing, ModuleType):
-            self.effects.read.add((id(vars(thing)), name))
-            is_lazy = thing is np and name == "random"  # NumPy imports it at its first use
-            return merged([np.random if is_lazy else vars(thing).get(name)])
+        if isinstance(obj, ModuleType):
+            self.effects.read.add((id(vars(obj)), name))
+            is_lazy = obj is np and name == "random"  # NumPy imports it at its first use
+            return merged([np.random if is_lazy else vars(obj).get(name)])
         if name in ("__dict__", "__class__"):
-            return [walk.vars_of(thing) if name == "__dict__" else type(thing)]
-        member = inspect.getattr_static(thing, name, Placeholder)
+            return [walk.vars_of(obj) if name == "__dict__" else type(obj)]
+        member = inspect.getattr_static(obj, name, Placeholder)
         if member is Placeholder:
-            return self.special([thing], "__getattr__")
-        if isinstance(thing, type) and isinstance(member, classmethod):
-            return [_Bound(member.__func__, thing)]
-        if isinstance(thing, type) or member is walk.vars_of(thing).get(name):
+            return self.special([obj], "__getattr__")
+        if isinstance(obj, type) and isinstance(member, classmethod):
+            return [_Bound(member.__func__, obj)]
+        if isinstance(obj, type) or member is walk.vars_of(obj).get(name):
             return merged([member.__func__ if isinstance(member, staticmethod) else member])
-        return self._member(thing, name, member)
+        return self._member(obj, name, member)
 
-    def _member(self, thing: Any, name: str, member: Any) -> Aliases:
+    def _member(self, obj: Any, name: str, member: Any) -> Aliases:
         """Return a member of an outside object's class, as the object sees it."""
         if type(member) in (MemberDescriptorType, _FIELD):
             try:
-                return merged([member.__get__(thing)])
+                return merged([member.__get__(obj)])
             except AttributeError:  # a slot that is empty
                 return []
         is_method = callable(member) and hasattr(type(member), "__get__")
         if is_method and not self._wraps_users(member) and not isinstance(member, staticmethod):
-            return [Method(thing, name)]
-        return self._bound(member, thing)
+            return [LibraryMethod(obj, name)]
+        return self._bound(member, obj)
 
     def _bound(self, member: Any, owner: Any) -> Aliases:
         """Return a member of one of the user's classes, as an object of it sees it."""
@@ -281,7 +283,7 @@ class _Calls:
             getter = member.fget if isinstance(member, property) else member.func
             given = self._call(getter, [merged([owner])], {}) if self._wraps_users(getter) else []
             is_kept = isinstance(member, cached_property) and owner is not None
-            return merged(given, [Kept(member)] if is_kept else [])
+            return merged(given, [Memoised(member)] if is_kept else [])
         if self._wraps_users(member):
             return [_Bound(member, owner)]
         return [] if hasattr(type(member), "__get__") else merged([member])
@@ -297,16 +299,16 @@ class _Calls:
         bases = (base for base in class_.__mro__ if not self._reader.is_users(base))
         return any(base.__module__ not in _PLAIN_BASES for base in bases)
 
-    def _wraps_users(self, thing: Any) -> bool:
-        inner = walk.vars_of(thing).get("__wrapped__")
-        return self._is_users_function(thing) or (callable(inner) and self._wraps_users(inner))
+    def _wraps_users(self, obj: Any) -> bool:
+        inner = walk.vars_of(obj).get("__wrapped__")
+        return self._is_users_function(obj) or (callable(inner) and self._wraps_users(inner))
 
-    def _is_users_function(self, thing: Any) -> bool:
-        return type(thing) is FunctionType and self._reader.is_users(thing)
+    def _is_users_function(self, obj: Any) -> bool:
+        return type(obj) is FunctionType and self._reader.is_users(obj)
 
-    def _is_users(self, thing: Any) -> bool:
+    def _is_users(self, obj: Any) -> bool:
         """Return whether it is an object of one of the user's classes."""
-        return not isinstance(thing, type) and self._reader.is_users(type(thing))
+        return not isinstance(obj, type) and self._reader.is_users(type(obj))
 
 
 def _definition(function: FunctionType) -> source.Definition | None:

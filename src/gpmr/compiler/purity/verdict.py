@@ -15,9 +15,9 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from gpmr.closures import bytecode, walk
-from gpmr.closures.walk import Closure, Helper
+from gpmr.closures.walk import Closure, NamedFunction
 from gpmr.compiler.analysis import scopes, source
-from gpmr.compiler.core.values import Place, Unsupported
+from gpmr.compiler.core.values import SourceLocation, Unsupported
 from gpmr.compiler.purity import mutations
 from gpmr.compiler.purity.aliases import CONTAINERS
 from gpmr.compiler.purity.footprint import Mutation
@@ -58,7 +58,7 @@ def _refuse_if_outright(closure: Closure, root: Any) -> None:
             continue  # gpmr 0.1.0 took this for a library and ran the job, which must still run
         for line, name in (*bytecode.uses(code).rebinds, *_stores(helper)):
             raise UsageError(
-                f"{Place(code.co_filename, line)}: {helper.function.__name__} changes "
+                f"{SourceLocation(code.co_filename, line)}: {helper.function.__name__} changes "
                 f"`{name}`, which lives outside it. Records run in any order and may run twice, so "
                 "yield what you want to keep, or use gpmr.counter()"
             )
@@ -82,7 +82,7 @@ def _survey(
     return assigned, inner, suspects
 
 
-def _stores(helper: Helper) -> Iterator[tuple[int, str]]:
+def _stores(helper: NamedFunction) -> Iterator[tuple[int, str]]:
     """Yield the line and text of each outside object that a function changes by its own name."""
     function = helper.function
     defaults = walk.defaults_of(function).items()

@@ -9,7 +9,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from dataclasses import replace
 
-from gpmr.devices.memory.host import Space
+from gpmr.devices.memory.host import MemorySpace
 from gpmr.model.support.frozen import frozen
 
 _SMALLEST = 32 << 10
@@ -22,7 +22,7 @@ class Cancelled(Exception):
 
 
 @frozen
-class Allowance:
+class MemoryBudget:
     """A device's memory budget, shared out. Sizes are in bytes."""
 
     lanes: int
@@ -42,15 +42,15 @@ class Allowance:
     """On a GPU, the size of a chunk that goes there straight from its file."""
 
     @staticmethod
-    def on_host(memory: int, lanes: int, chunk: int, swell: int = 1) -> Allowance:
+    def on_host(memory: int, lanes: int, chunk: int, swell: int = 1) -> MemoryBudget:
         """Half goes to the lanes and sorters. Their data is `swell` times as large while in use."""
         lanes = max(1, min(lanes, memory // _LANE))
         largest = max(_SMALLEST, min(1 << 30, memory // (16 * lanes * swell)))
         table = max(_SMALLEST, memory // (8 * lanes))
         run = min(_RUN // swell, largest)
-        return Allowance(lanes, min(chunk, largest // 4), lanes, run, largest, table)
+        return MemoryBudget(lanes, min(chunk, largest // 4), lanes, run, largest, table)
 
-    def squeezed(self, times: int) -> Allowance:
+    def backed_off(self, times: int) -> MemoryBudget:
         """After memory has run out that many times."""
         if not times:
             return self
@@ -65,14 +65,14 @@ class Allowance:
 
 class Device(ABC):
     name: str
-    space: Space
+    space: MemorySpace
 
-    def budget(self, asked: int | None) -> int | None:
+    def memory_limit(self, asked: int | None) -> int | None:
         """Of the device's own memory, if it has any."""
         return None
 
     @abstractmethod
-    def allowance(self, memory: int, device_memory: int | None) -> Allowance: ...
+    def memory_budget(self, memory: int, device_memory: int | None) -> MemoryBudget: ...
 
     @abstractmethod
     def close(self) -> None:

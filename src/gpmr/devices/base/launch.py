@@ -16,10 +16,10 @@ from gpmr.devices.base import device as base_device
 from gpmr.devices.base import newlines
 from gpmr.devices.memory.host import moved
 from gpmr.devices.memory.native import NO_ROWS, NativeSpace
-from gpmr.io.fs.file_ranges import Unread
+from gpmr.io.fs.file_ranges import FileRange
 from gpmr.model.data.blocks import Block, Column, Groups
 from gpmr.model.delimited import DelimitedRows, UncheckedRows
-from gpmr.model.sources import Bytes, Chunk, GroupRows, Layout, LocatedLines, PairRows, Unfinished
+from gpmr.model.sources import Bytes, Chunk, EncodedChunk, GroupRows, Layout, LocatedLines, PairRows
 from gpmr.model.support.frozen import frozen
 from gpmr.model.types import NONE, Type
 
@@ -72,7 +72,7 @@ class Launch(NamedTuple):
 
 
 @frozen
-class Staged:
+class DeviceChunk:
     """A chunk on a device. `extent` is in bytes for lines, and else in records."""
 
     chunk: Chunk
@@ -80,11 +80,11 @@ class Staged:
     data: Any = None
     columns: Any = Launch._field_defaults["columns"]
     places: Any = Launch._field_defaults["places"]
-    queue: Queue | None = None
+    queue: LaunchQueue | None = None
     """Its bytes may still be on their way there."""
 
 
-class Queue(ABC):
+class LaunchQueue(ABC):
     """One lane's way to a device, kept between jobs."""
 
     threads: int
@@ -120,7 +120,7 @@ class Queue(ABC):
         self.run(module, name, count, *arguments, self._failed.ctypes.data)
         return not self._failed[0]
 
-    def room(self, size: int) -> Any:
+    def allocate(self, size: int) -> Any:
         """Memory on the device for what is made of a chunk, reused for the next."""
         if size > len(self._room):
             self._room = ()
@@ -182,18 +182,18 @@ class CompiledDevice(base_device.Device):
     """Whether all lanes fold into one table, or each into its own."""
 
     def __init__(self) -> None:
-        self._idle: list[Queue] = []
+        self._idle: list[LaunchQueue] = []
 
     @abstractmethod
-    def new_queue(self) -> Queue: ...
+    def new_queue(self) -> LaunchQueue: ...
 
     def close(self) -> None:
         self._idle.clear()
 
     @contextmanager
-    def queue(self) -> Iterator[Queue]:
+    def queue(self) -> Iterator[LaunchQueue]:
         """One that an error interrupts is not used again."""
-        with self.space.guard():
+        with self.space.activate():
             try:
                 queue = self._idle.pop()
             except IndexError:
@@ -204,13 +204,13 @@ class CompiledDevice(base_device.Device):
             self._idle.append(queue)
 
 
-def stage(
+def upload(
     space: NativeSpace,
     chunk: Chunk,
     layout: Layout,
-    queue: Queue | None = None,
+    queue: LaunchQueue | None = None,
     copies: dict[str, Any] | None = None,
-) -> Staged:
+) -> DeviceChunk:
     """Only bytes need the queue."""
     data, extent = chunk.packed()
     if isinstance(data, Block | Groups):
@@ -218,18 +218,20 @@ def stage(
         keys = NO_ROWS if layout.keys == (NONE,) else _as(space, data.keys, layout.keys)
         values = _as(space, data.values, layout.values)
         if isinstance(data, Block):
-            return Staged(chunk, extent, columns=(keys, values, NO_ROWS, 0))
+            return DeviceChunk(chunk, extent, columns=(keys, values, NO_ROWS, 0))
         ordered = NO_ROWS if data.ordered is None else _as(space, data.ordered, layout.values)
-        return Staged(chunk, extent, columns=(keys, values, ordered, space.bring(data.starts)))
+        return DeviceChunk(
+            chunk, extent, columns=(keys, values, ordered, space.to_device(data.starts))
+        )
     assert queue is not None
-    if isinstance(data, Unfinished):
+    if isinstance(data, EncodedChunk):
         if (sent := _finished(queue, data)) is None:
-            return stage(space, data.on_host(), layout, queue)
-    elif isinstance(data, Unread):
+            return upload(space, data.on_host(), layout, queue)
+    elif isinstance(data, FileRange):
         sent = _from_file(space, data)
     else:
         sent = queue.send(data, copies) if extent else None
-    staged = Staged(chunk, extent, sent, queue=queue)
+    staged = DeviceChunk(chunk, extent, sent, queue=queue)
     has_partitions = isinstance(layout, DelimitedRows) and layout.partitions
     if not ((isinstance(layout, LocatedLines) or has_partitions) and extent):
         return staged
@@ -240,12 +242,12 @@ def stage(
     return replace(staged, places=(extent + -extent % 8, first_line, words))
 
 
-def _from_file(space: NativeSpace, data: Unread) -> Any:
+def _from_file(space: NativeSpace, data: FileRange) -> Any:
     space.fill(sent := space.empty(len(data), np.uint8), data.parts())
     return sent
 
 
-def _finished(queue: Queue, data: Any) -> Any:
+def _finished(queue: LaunchQueue, data: Any) -> Any:
     """None if it takes the host."""
     if not isinstance(data, UncheckedRows):
         from gpmr.devices.base import parquet_pages
@@ -263,4 +265,4 @@ def _finished(queue: Queue, data: Any) -> Any:
 def _as(space: NativeSpace, column: Column, kinds: tuple[Type, ...]) -> Column:
     """On the device, with tags that count among `kinds`."""
     tags = None if column.types == kinds else space.tags(column, kinds)
-    return moved(column if tags is None else replace(column, tags=tags), space.bring)
+    return moved(column if tags is None else replace(column, tags=tags), space.to_device)

@@ -14,13 +14,13 @@ from functools import cache
 from typing import Any
 
 from gpmr.builds import host
-from gpmr.devices.base.launch import Queue
-from gpmr.io.parquet.pages import Pages
+from gpmr.devices.base.launch import LaunchQueue
+from gpmr.io.parquet.pages import PageChunk
 
 _SPARE = 4096
 
 
-def expanded(queue: Queue, pages: Pages) -> Any:
+def expanded(queue: LaunchQueue, pages: PageChunk) -> Any:
     """The columns on the device, until the next are sent, or None if Arrow must decode them."""
     if (walk := _walker()) is None:
         return None
@@ -31,13 +31,13 @@ def expanded(queue: Queue, pages: Pages) -> Any:
     if not walk(*file, *table, staging.ctypes.data, room, outcome):
         return None
     (size, pieces_at, pieces, columns_size), space = outcome, queue.space
-    columns, sent = queue.room(columns_size), queue.send(staging[:size], None)
+    columns, sent = queue.allocate(columns_size), queue.send(staging[:size], None)
     arguments = space.team_bits, sent, space.address(sent) + pieces_at, columns
     is_sound = queue.passes("formats/pages.h", "ExpandPages", pieces << space.team_bits, *arguments)
     return columns if is_sound else None
 
 
-def _plan(pages: Pages) -> tuple[bytes, int]:
+def _plan(pages: PageChunk) -> tuple[bytes, int]:
     """Also the room for the pages, and for what the walk adds unless they are very short."""
     words: list[int] = []
     room, in_file = _SPARE + 128 * pages.columns, zip(*pages.groups, strict=True)

@@ -23,13 +23,13 @@ WINDOW = 4 << 20
 _HUGE_PAGE = 2 << 20  # the window, unless every thread can have two larger ones
 
 
-class Span(NamedTuple):
+class CopyRange(NamedTuple):
     host: int
     device: int
     size: int
 
 
-class Driver(NamedTuple):
+class DriverFunctions(NamedTuple):
     copy: Any
     """Like cuMemcpyAsync."""
     wait: Any
@@ -40,10 +40,10 @@ class Driver(NamedTuple):
     """Makes the GPU the calling thread's."""
 
 
-class Copiers:
+class CopyThreads:
     """Its threads start as they are needed, and last as long as the process."""
 
-    def __init__(self, library: ctypes.CDLL, driver: Driver, most: int) -> None:
+    def __init__(self, library: ctypes.CDLL, driver: DriverFunctions, most: int) -> None:
         self._library = library
         library.gpmr_copiers.argtypes = c_void_p, c_void_p
         library.gpmr_copiers.restype = c_void_p
@@ -55,7 +55,7 @@ class Copiers:
         self._threads = 0
         self._starting = threading.Lock()
 
-    def transfer(self, spans: list[Span], *, to_host: bool, file: int = -1) -> int:
+    def transfer(self, spans: list[CopyRange], *, to_host: bool, file: int = -1) -> int:
         """Waits for the copy, and gives the driver's error code, or `UNREADABLE`.
 
         With a `file` descriptor, each span's `host` is an offset in it.

@@ -15,11 +15,11 @@ import cupy
 import numpy as np
 from cupy.cuda import runtime
 
-from gpmr.devices.base.device import Allowance
-from gpmr.devices.base.launch import CompiledDevice, Queue
+from gpmr.devices.base.device import MemoryBudget
+from gpmr.devices.base.launch import CompiledDevice, LaunchQueue
 from gpmr.devices.cuda import memory as cuda_memory
 from gpmr.devices.cuda import transfer
-from gpmr.devices.cuda.stream import Stream
+from gpmr.devices.cuda.stream import CudaStream
 from gpmr.devices.memory import copying
 from gpmr.model.sources import Bytes
 
@@ -59,19 +59,19 @@ class CudaDevice(CompiledDevice):
 
     @cached_property
     def _default_budget(self) -> int:
-        with self.space.guard():
+        with self.space.activate():
             return 3 * _free() // 4
 
-    def budget(self, asked: int | None) -> int:
+    def memory_limit(self, asked: int | None) -> int:
         return max(1, (asked or self._default_budget) // self._sharers)
 
-    def allowance(self, memory: int, device_memory: int | None) -> Allowance:
-        budget = self.budget(device_memory)
+    def memory_budget(self, memory: int, device_memory: int | None) -> MemoryBudget:
+        budget = self.memory_limit(device_memory)
         self._cache_room = budget // 2
         chunk = max(_SMALLEST, min(_CHUNK, budget // 64, memory // 16))
         run = max(_SMALLEST, min(_LARGEST_RUN, budget // _RUNS))
         lanes = max(1, min(self._lanes, budget // (20 * chunk), memory // (4 * chunk)))
-        return Allowance(
+        return MemoryBudget(
             lanes=lanes,
             chunk=chunk,
             sorters=min(2, self._lanes),
@@ -89,7 +89,7 @@ class CudaDevice(CompiledDevice):
         if self._cached + len(data) > self._cache_room or _free() < runtime.memGetInfo()[1] // 2:
             return None
         self._cached += len(data)
-        weakref.finalize(copy := _Copy(self.space.bring(data)), self._release, len(data))
+        weakref.finalize(copy := _Copy(self.space.to_device(data)), self._release, len(data))
         return copy
 
     def _release(self, size: int) -> None:
@@ -99,14 +99,14 @@ class CudaDevice(CompiledDevice):
         used = bool(self._idle)
         super().close()
         if used:
-            with self.space.guard():
+            with self.space.activate():
                 cupy.get_default_memory_pool().free_all_blocks()
 
-    def new_queue(self) -> Queue:
+    def new_queue(self) -> LaunchQueue:
         return _Queue(self)
 
 
-class _Queue(Queue):
+class _Queue(LaunchQueue):
     repays_a_build = 64 << 20
     _waiting: ClassVar[list[None]] = []
     """One for each lane that waits for a GPU. The first may keep its core."""
@@ -116,7 +116,7 @@ class _Queue(Queue):
         self._keep = weakref.WeakMethod(device.keep)
         self._blocks = _BLOCKS_PER_MULTIPROCESSOR * device.space.multiprocessors
         self.threads = self._blocks * _THREADS
-        self._stream = Stream()
+        self._stream = CudaStream()
         self._staging: Bytes = np.empty(0, np.uint8)
         self._chunk: Any = ()
         self._sending = False
@@ -130,14 +130,14 @@ class _Queue(Queue):
     def send(self, data: Any, copies: dict[str, Any] | None) -> Any:
         space = self.space
         if not isinstance(data, np.ndarray):
-            return space.bring(data)
+            return space.to_device(data)
         if copies is not None:
             if space.name not in copies and (keep := self._keep()) and (copy := keep(data)):
                 copies[space.name] = copy
-            return copies[space.name].array if space.name in copies else space.bring(data)
+            return copies[space.name].array if space.name in copies else space.to_device(data)
         address = data.ctypes.data  # NumPy's own test would give up the interpreter lock
         if not 0 <= address - self._staging.ctypes.data < len(self._staging):
-            return space.bring(data)
+            return space.to_device(data)
         if len(data) > len(self._chunk):
             self._chunk = space.empty(len(data) + len(data) // 32, np.uint8)
             self._stream.follow_the_space()

@@ -14,10 +14,10 @@ from cupy.cuda import driver, runtime
 
 from gpmr.builds import toolchains
 from gpmr.devices.cuda import driver_calls
-from gpmr.devices.cuda.transfer import Link
+from gpmr.devices.cuda.transfer import Transfers
 from gpmr.devices.memory.host import HOST
 from gpmr.devices.memory.native import NativeSpace
-from gpmr.devices.memory.packed_ints import Narrow
+from gpmr.devices.memory.packed_ints import PackedInts
 from gpmr.model.errors import DeviceError, DeviceFault, OutOfMemory
 from gpmr.model.sources import PADDING, Bytes
 
@@ -36,7 +36,7 @@ class CudaSpace(NativeSpace):
         super().__init__()
         self.name = f"cuda:{index}"
         self._index = index
-        self._link = Link(index)
+        self._link = Transfers(index)
 
     @cached_property
     def multiprocessors(self) -> int:
@@ -47,7 +47,7 @@ class CudaSpace(NativeSpace):
         return BLOCK * _BLOCKS_PER_MULTIPROCESSOR * self.multiprocessors
 
     @contextmanager
-    def guard(self) -> Iterator[None]:
+    def activate(self) -> Iterator[None]:
         try:
             with cupy.cuda.Device(self._index), cupy.cuda.Stream.null:
                 yield
@@ -111,14 +111,14 @@ class CudaSpace(NativeSpace):
 
     def fill(self, out: Any, parts: Sequence[Any]) -> None:
         """A copy to or from the host has ended when this returns."""
-        if not isinstance(out, np.ndarray) and any(isinstance(part, Narrow) for part in parts):
+        if not isinstance(out, np.ndarray) and any(isinstance(part, PackedInts) for part in parts):
             self._widen(out, parts)
         else:
             self._link.fill(out, [self._ready(part) for part in parts if part.nbytes])
 
-    def fetch(self, array: Any) -> Any:
+    def to_host(self, array: Any) -> Any:
         if not (self.holds(array) and array.nbytes <= _AT_ONCE and array.flags.c_contiguous):
-            return super().fetch(array)
+            return super().to_host(array)
         out = HOST.empty(array.size, array.dtype).reshape(array.shape)
         if size := array.nbytes:
             runtime.memcpy(out.ctypes.data, array.data.ptr, size, runtime.memcpyDeviceToHost)
@@ -127,7 +127,7 @@ class CudaSpace(NativeSpace):
     def _widen(self, out: Any, parts: Sequence[Any]) -> None:
         """Narrow parts cross the link as they are."""
         for dtype, alike in groupby(
-            parts, lambda p: p.numbers.dtype.name if isinstance(p, Narrow) else ""
+            parts, lambda p: p.numbers.dtype.name if isinstance(p, PackedInts) else ""
         ):
             pieces = [getattr(part, "numbers", part) for part in alike]
             count = sum(piece.nbytes // piece.dtype.itemsize for piece in pieces)

@@ -11,7 +11,7 @@ from cupy.cuda import driver
 from gpmr.devices.cuda import driver_calls
 
 
-class Stream:
+class CudaStream:
     def __init__(self) -> None:
         self._stream = cupy.cuda.Stream(non_blocking=True)
         self._ready = cupy.cuda.Event(disable_timing=True)

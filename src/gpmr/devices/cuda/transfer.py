@@ -20,7 +20,13 @@ import numpy as np
 from cupy.cuda import driver, runtime
 
 from gpmr.builds import host
-from gpmr.devices.cuda.copy_threads import HEADER, UNREADABLE, Copiers, Driver, Span
+from gpmr.devices.cuda.copy_threads import (
+    HEADER,
+    UNREADABLE,
+    CopyRange,
+    CopyThreads,
+    DriverFunctions,
+)
 from gpmr.devices.memory import copying
 from gpmr.devices.memory.machine import cores
 from gpmr.io.fs.file_ranges import OpenFile
@@ -32,7 +38,7 @@ SMALL = 256 << 10
 _LARGE = 4 << 20  # worth building the native threads for
 
 
-class Link:
+class Transfers:
     def __init__(self, index: int) -> None:
         self._index = index
         self._idle: list[tuple[Bytes, Any]] = []
@@ -70,7 +76,7 @@ class Link:
             if not (self._has_met_large and (copiers := self._copiers)):
                 return False
         ends = [(at, _address(part), part.nbytes) for at, part in zip(places, parts, strict=False)]
-        spans = [Span(to, own, n) if to_host else Span(own, to, n) for to, own, n in ends]
+        spans = [CopyRange(to, own, n) if to_host else CopyRange(own, to, n) for to, own, n in ends]
         (ready := cupy.cuda.Event(disable_timing=True)).record(cupy.cuda.Stream.null)
         ready.synchronize()
         if (error := copiers.transfer(spans, to_host=to_host, file=file)) not in (0, UNREADABLE):
@@ -78,13 +84,13 @@ class Link:
         return not error  # Python's threads then find out what is wrong with the file
 
     @cached_property
-    def _copiers(self) -> Copiers | None:
+    def _copiers(self) -> CopyThreads | None:
         if (library := host.library(HEADER)) is None:
             return None
         cuda, enter = ctypes.CDLL("libcuda.so.1"), partial(runtime.setDevice, self._index)
-        calls = Driver(cuda.cuMemcpyAsync, cuda.cuStreamSynchronize, self._new, enter)
+        calls = DriverFunctions(cuda.cuMemcpyAsync, cuda.cuStreamSynchronize, self._new, enter)
         # They spin while they wait for the GPU, so some cores are left to the lanes.
-        return Copiers(library, calls, min(copying.threads(), 1 + 3 * cores() // 4))
+        return CopyThreads(library, calls, min(copying.threads(), 1 + 3 * cores() // 4))
 
     def _upload(self, start: int, window: copying.Window) -> None:
         offset, parts = window

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpmr.compiler.program import EmittingProgram
-from gpmr.devices.base.launch import NOTE, Launch, Queue
+from gpmr.devices.base.launch import NOTE, Launch, LaunchQueue
 from gpmr.devices.memory.host import HOST
 from gpmr.model.data import blocks, rows
 from gpmr.model.data.blocks import Block, Column
@@ -35,7 +35,7 @@ ROOM = _FINDS.itemsize
 """The most that a chunk's pairs can take."""
 
 
-class Sifted(NamedTuple):
+class Filtered(NamedTuple):
     """`positions` are those of the pairs' lines, and `notes` are in order too."""
 
     records: int
@@ -49,7 +49,9 @@ def suits(pairs: float, words: float) -> bool:
     return 2 * pairs <= _MOST_PAIRS and 2 * words <= _MOST_WORDS
 
 
-def sift(queue: Queue, program: EmittingProgram, module: Any, launch: Launch) -> Sifted | None:
+def sift(
+    queue: LaunchQueue, program: EmittingProgram, module: Any, launch: Launch
+) -> Filtered | None:
     """None if there is more than fits."""
     space, (memory, unsorted) = queue.space, queue.twins(ROOM)
     while True:
@@ -64,9 +66,9 @@ def sift(queue: Queue, program: EmittingProgram, module: Any, launch: Launch) ->
             return None
     notes = np.empty(0, NOTE)
     if status.notes:
-        notes = space.fetch(launch.notes[: NOTE.itemsize * status.notes]).view(NOTE)
+        notes = space.to_host(launch.notes[: NOTE.itemsize * status.notes]).view(NOTE)
         notes = notes[np.argsort(notes["position"])]
-    return Sifted(
+    return Filtered(
         status.records, *_pairs(program, memory.view(_FINDS), status.pairs & _COUNT), notes
     )
 

@@ -14,7 +14,7 @@ import numpy as np
 from gpmr.compiler.core.values import flag
 from gpmr.compiler.program import EmittingProgram
 from gpmr.devices.base.device import Cancelled
-from gpmr.devices.base.launch import SMALLEST_POOL, Launch, Queue, Staged, Status
+from gpmr.devices.base.launch import SMALLEST_POOL, DeviceChunk, Launch, LaunchQueue, Status
 from gpmr.devices.emit import filtering
 from gpmr.devices.memory.native import NO_ROWS, NativeSpace
 from gpmr.model import types
@@ -52,7 +52,7 @@ class _Seen(NamedTuple):
 
 
 @dataclass
-class Piece:
+class EmittedBatch:
     """What some neighbouring records gave. The arrays are on the host, and have a row for each.
 
     If they were sifted, the arrays instead have a row for each pair and each record that stopped.
@@ -71,7 +71,7 @@ class Piece:
 
 @dataclass
 class _Batch:
-    staged: Staged
+    staged: DeviceChunk
     ends: Any
     records: range
     wants_counts: bool
@@ -79,7 +79,7 @@ class _Batch:
     stops: Any = None
 
 
-class Emission:
+class TwoPassEmitter:
     def __init__(
         self, space: NativeSpace, program: EmittingProgram, limit: int, cancelled: Bytes
     ) -> None:
@@ -105,12 +105,12 @@ class Emission:
 
     def run(
         self,
-        staged: Staged,
+        staged: DeviceChunk,
         *,
         traced: bool = False,
         counts: bool = False,
         without: Iterable[int] = (),
-    ) -> Iterator[Piece]:
+    ) -> Iterator[EmittedBatch]:
         """With `counts`, it gives the counters' names and amounts. It skips those `without`."""
         queue = staged.queue
         may_sift = queue and not (traced or counts) and self._sifts(queue, staged)
@@ -121,7 +121,7 @@ class Emission:
         for before, after in pairwise([-1, *sorted(without), len(whole.records)]):
             yield from self._batches(replace(whole, records=range(before + 1, after)), traced)
 
-    def _whole(self, staged: Staged, *, wants_counts: bool) -> _Batch:
+    def _whole(self, staged: DeviceChunk, *, wants_counts: bool) -> _Batch:
         if staged.queue:
             staged.queue.wait()
         if not (self._program.reads_lines and staged.extent):
@@ -129,7 +129,7 @@ class Emission:
         ends = self._space.marked(staged.data, staged.extent, ord("\n"))
         return _Batch(staged, ends, range(len(ends) - 1), wants_counts)
 
-    def _sifts(self, queue: Queue, staged: Staged) -> bool:
+    def _sifts(self, queue: LaunchQueue, staged: DeviceChunk) -> bool:
         """A sample of one chunk decides, once there has been enough input to repay the build."""
         if self._is_sparse is None and self._program.reads_lines:
             self._bytes_seen += staged.extent
@@ -143,7 +143,7 @@ class Emission:
                     )
         return bool(self._is_sparse)
 
-    def _sifted(self, queue: Queue, staged: Staged) -> Piece | None:
+    def _sifted(self, queue: LaunchQueue, staged: DeviceChunk) -> EmittedBatch | None:
         launch = queue.launch._replace(
             data=staged.data,
             extent=staged.extent,
@@ -156,7 +156,7 @@ class Emission:
             raise Cancelled
         if found is None:
             return None
-        piece = Piece(found.block, range(found.records))
+        piece = EmittedBatch(found.block, range(found.records))
         if len(found.notes):
             piece.positions = found.notes["position"]
             places = np.searchsorted(found.positions, piece.positions)
@@ -164,7 +164,7 @@ class Emission:
             piece.stops = np.insert(np.zeros(len(found.block), int), places, found.notes["reason"])
         return piece
 
-    def _batches(self, whole: _Batch, traced: bool) -> Iterator[Piece]:
+    def _batches(self, whole: _Batch, traced: bool) -> Iterator[EmittedBatch]:
         done, total, counts = whole.records.start, whole.records.stop, whole.wants_counts
         while done < total:
             batch = replace(whole, records=range(done, total))
@@ -176,7 +176,7 @@ class Emission:
                 yield from self._in_two_passes(batch, traced)
                 done = batch.records.stop
 
-    def _directly(self, batch: _Batch) -> Piece | None:
+    def _directly(self, batch: _Batch) -> EmittedBatch | None:
         program = self._program
         key = rows.width(program.shapes[0])
         value = rows.width(program.value_type) if program.constant is None else 0
@@ -187,7 +187,7 @@ class Emission:
         seen = _Seen(0, 0, 1, ~key, key, ~value, value, count, count * key, count * value)
         block = self._allocate(seen, wants_counts=False)
         self._direct = not self._launch(batch, _Pass.DIRECT, range(count), block).stopped
-        return Piece(block, batch.records) if self._direct else None
+        return EmittedBatch(block, batch.records) if self._direct else None
 
     def _measure(self, batch: _Batch) -> _Seen:
         space, count = self._space, len(batch.records)
@@ -195,20 +195,22 @@ class Emission:
         batch.stops = space.empty(count, np.int32)
         return self._launch(batch, _Pass.MEASURE, range(count), None)
 
-    def _in_two_passes(self, batch: _Batch, traced: bool) -> Iterator[Piece]:
+    def _in_two_passes(self, batch: _Batch, traced: bool) -> Iterator[EmittedBatch]:
         space, count, seen = self._space, len(batch.records), self._measure(batch)
         space.accumulate(batch.sizes)
         if _size(seen.pairs, seen.key_words, seen.value_words) > self._limit:
             yield from self._in_parts(batch, seen)
             return
-        piece = Piece(self._write(batch, range(count), seen), batch.records, passed=seen.passed)
+        piece = EmittedBatch(
+            self._write(batch, range(count), seen), batch.records, passed=seen.passed
+        )
         if traced or seen.stopped:
-            piece.counts = np.diff(space.fetch(batch.sizes[: count + 1]))
-        yield self._located(piece, batch, space.fetch(batch.stops)) if seen.stopped else piece
+            piece.counts = np.diff(space.to_host(batch.sizes[: count + 1]))
+        yield self._located(piece, batch, space.to_host(batch.stops)) if seen.stopped else piece
 
-    def _in_parts(self, batch: _Batch, seen: _Seen) -> Iterator[Piece]:
-        count, stops = len(batch.records), self._space.fetch(batch.stops)
-        sizes = np.diff(self._space.fetch(batch.sizes)).reshape(3, count)
+    def _in_parts(self, batch: _Batch, seen: _Seen) -> Iterator[EmittedBatch]:
+        count, stops = len(batch.records), self._space.to_host(batch.stops)
+        sizes = np.diff(self._space.to_host(batch.sizes)).reshape(3, count)
         before = np.append(0, np.cumsum(_size(*sizes)))
         start = 0
         while start < count:
@@ -218,17 +220,17 @@ class Emission:
             part = slice(start, max(stop, start + 1))
             totals = dict(zip(_TOTALS, sizes[:, part].sum(axis=1).tolist(), strict=True))
             block = self._write(batch, range(count)[part], seen._replace(**totals))
-            piece = Piece(block, batch.records[part], sizes[0, part])
+            piece = EmittedBatch(block, batch.records[part], sizes[0, part])
             piece.passed = 0 if start else seen.passed
             yield self._located(piece, batch, stops[part])
             start = part.stop
 
-    def _located(self, piece: Piece, batch: _Batch, stops: Any) -> Piece:
+    def _located(self, piece: EmittedBatch, batch: _Batch, stops: Any) -> EmittedBatch:
         if not stops.any():
             return piece
         space, positions = self._space, piece.records.start + np.flatnonzero(stops)
         if batch.ends is not None:
-            positions = space.fetch(space.pick(batch.ends, space.bring(positions)))
+            positions = space.to_host(space.pick(batch.ends, space.to_device(positions)))
         return replace(piece, stops=stops, positions=positions)
 
     def _write(self, batch: _Batch, part: range, seen: _Seen) -> Block:
@@ -291,7 +293,7 @@ class Emission:
                 outputs,
             )
             space.run("Emit", len(part), *arguments, module=module, threads=threads)
-            words = space.fetch(summary).tolist()
+            words = space.to_host(summary).tolist()
             status = Status(*words[: len(Status._fields)])
             seen = _Seen(*words[len(Status._fields) :])._replace(passed=-status.records % 2**64)
             if self._cancelled[0]:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from gpmr.devices.memory.host import HOST, Space, moved, moved_block
+from gpmr.devices.memory.host import HOST, MemorySpace, moved, moved_block
 from gpmr.io.memory.items import RowChunk
 from gpmr.model import sources
 from gpmr.model.data import rows
@@ -25,20 +25,20 @@ BATCH = 1 << 14
 
 @dataclass
 class _Loaded(Split, RowChunk):
-    space: Space
+    space: MemorySpace
     first: int
 
     def load(self, allocate: Allocate) -> Chunk:
         return self
 
     def _by_key(self, keys: Column, position: int) -> Callable[[], Location]:
-        with self.space.guard():
+        with self.space.activate():
             return partial(Location, key=repr(self._cells(keys, np.array([position]))[0]))
 
     def _cells(self, column: Column, chosen: Any) -> list[Any]:
         space = self.space
         return moved(
-            space.take(moved(column, space.bring), space.bring(chosen)), space.fetch
+            space.take(moved(column, space.to_device), space.to_device(chosen)), space.to_host
         ).to_list()
 
 
@@ -60,8 +60,8 @@ class PairChunk(_Loaded):
 
     def records(self, positions: Iterable[int] | None = None) -> Iterator[tuple[int, Any]]:
         for chosen in _batches(self.size, positions):
-            with self.space.guard():
-                self.block = block = moved_block(self.block, self.space.bring)
+            with self.space.activate():
+                self.block = block = moved_block(self.block, self.space.to_device)
                 pairs = zip(
                     self._cells(block.keys, chosen), self._cells(block.values, chosen), strict=True
                 )
@@ -69,7 +69,7 @@ class PairChunk(_Loaded):
 
     def parts(self, count: int) -> list[PairChunk]:
         """On the host, for worker processes. Their positions count on from each other's."""
-        block, edges = moved_block(self.block, self.space.fetch), _edges(self.size, count)
+        block, edges = moved_block(self.block, self.space.to_host), _edges(self.size, count)
         return [
             PairChunk(HOST, self.first + a, block.slice(a, b), self.by_key)
             for a, b in pairwise(edges)
@@ -79,8 +79,11 @@ class PairChunk(_Loaded):
         return self._by_key(self.block.keys, position) if self.by_key else super().locator(position)
 
     def __getstate__(self) -> dict[str, Any]:
-        with self.space.guard():
-            return vars(self) | {"space": HOST, "block": moved_block(self.block, self.space.fetch)}
+        with self.space.activate():
+            return vars(self) | {
+                "space": HOST,
+                "block": moved_block(self.block, self.space.to_host),
+            }
 
 
 @dataclass
@@ -107,16 +110,17 @@ class GroupChunk(_Loaded):
     def records(self, positions: Iterable[int] | None = None) -> Iterator[tuple[int, Any]]:
         space, groups = self.space, self.groups
         for batch in _batches(self.size, positions):
-            with space.guard():
+            with space.activate():
                 starts, ends = (
-                    space.fetch(space.pick(groups.starts, space.bring(batch + n))) for n in (0, 1)
+                    space.to_host(space.pick(groups.starts, space.to_device(batch + n)))
+                    for n in (0, 1)
                 )
             cuts = np.flatnonzero(np.diff(np.cumsum(ends - starts) // BATCH)) + 1
             for chosen, firsts, sizes in zip(
                 *(np.split(a, cuts) for a in (batch, starts, ends - starts)), strict=True
             ):
                 edges = list(pairwise([0, *np.cumsum(sizes).tolist()]))
-                with space.guard():
+                with space.activate():
                     columns = [self._cells(groups.keys, chosen)]
                     for column in filter(None, (groups.values, groups.ordered)):
                         cells = self._cells(column, rows.spread(firsts, sizes))
@@ -135,7 +139,7 @@ class GroupChunk(_Loaded):
         return self._by_key(self.groups.keys, position)
 
     def parts(self, count: int) -> list[GroupChunk]:
-        fetch, whole = self.space.fetch, self.groups
+        fetch, whole = self.space.to_host, self.groups
         keys, starts = moved(whole.keys, fetch), fetch(whole.starts)
         found = []
         for a, b in pairwise(_edges(self.size, count)):
@@ -152,7 +156,7 @@ class GroupChunk(_Loaded):
 class Values(Sequence[Any]):
     """The values of a key that has more than fit in memory. They are read as they are needed."""
 
-    def __init__(self, space: Space, columns: list[Column]) -> None:
+    def __init__(self, space: MemorySpace, columns: list[Column]) -> None:
         self._space = space
         self._parts = [
             column.slice(at, min(at + BATCH, column.count))
@@ -184,8 +188,8 @@ class Values(Sequence[Any]):
 
     def _part(self, number: int) -> list[Any]:
         if number not in self._recent:
-            with self._space.guard():
-                cells = moved(self._parts[number], self._space.fetch).to_list()
+            with self._space.activate():
+                cells = moved(self._parts[number], self._space.to_host).to_list()
             self._recent = dict([*self._recent.items(), (number, cells)][-2:])
         return self._recent[number]
 
@@ -218,7 +222,7 @@ class BlockSource(sources.Source):
 
     in_memory = True
 
-    def __init__(self, space: Space, blocks: list[Block], first: int = 0) -> None:
+    def __init__(self, space: MemorySpace, blocks: list[Block], first: int = 0) -> None:
         self._space = space
         self._blocks = blocks
         self._first = first
@@ -235,7 +239,7 @@ class BlockSource(sources.Source):
     def identity(self) -> Any:
         splits, _ = self.splits(sources.Sizing(None, 0, 1, rows=BATCH))
         chunks = (split.load(sources.allocate) for split in splits)
-        return sources.Lazy(pair for chunk in chunks for _, pair in chunk.records())
+        return sources.LazyIdentity(pair for chunk in chunks for _, pair in chunk.records())
 
     def splits(self, sizing: sources.Sizing) -> tuple[Iterator[Split], int | None]:
         total = sum(map(len, self._blocks))
@@ -246,7 +250,7 @@ class BlockSource(sources.Source):
         first = self._first
         for block in self._blocks:
             for at in range(0, len(block), step):
-                with self._space.guard():
+                with self._space.activate():
                     part = block.slice(at, min(at + step, len(block)))
                 yield PairChunk(self._space, first + at, part)
             first += len(block)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gpmr.devices.memory.host import Space, moved
+from gpmr.devices.memory.host import MemorySpace, moved
 from gpmr.model import types
 from gpmr.model.data import blocks, keys, rows
 from gpmr.model.data.blocks import Column
@@ -35,7 +35,7 @@ def element_of(kinds: tuple[types.Type, ...]) -> tuple[str, tuple[int, ...], boo
     )
 
 
-def as_array(space: Space, column: Column) -> Any:
+def as_array(space: MemorySpace, column: Column) -> Any:
     """Of a column in this space whose rows make one array. It may share the column's memory."""
     dtype, shape, in_words = element_of(column.types) or ("", (), False)
     width = rows.width(column.types[0])
@@ -47,15 +47,15 @@ def as_array(space: Space, column: Column) -> Any:
     return space.xp.ascontiguousarray(padded[:, : math.prod(shape)]).reshape(column.count, *shape)
 
 
-def for_user(space: Space, column: Column) -> Any:
+def for_user(space: MemorySpace, column: Column) -> Any:
     """An array; for strings, their bytes and offsets; None for a column of None."""
-    column = moved(column, space.bring)
+    column = moved(column, space.to_device)
     if column.types == (types.NONE,):
         return None
     if column.types in ((types.STR,), (types.BYTES,)):
         return space.texts(column, 0)
     if element_of(column.types) is None:
-        column = moved(blocks.of_values(moved(column, space.fetch).to_list()), space.bring)
+        column = moved(blocks.of_values(moved(column, space.to_host).to_list()), space.to_device)
     if element_of(column.types) is None:
         raise UsageError(
             "the raw level takes numbers, strings, and tuples or arrays of numbers of one type and "
@@ -65,15 +65,15 @@ def for_user(space: Space, column: Column) -> Any:
     return array.astype(column.dtype, copy=False) if column.dtype else array
 
 
-def from_user(space: Space, given: Any, count: int, *, is_key: bool) -> Column:
+def from_user(space: MemorySpace, given: Any, count: int, *, is_key: bool) -> Column:
     """A copy of an array. In a key, a row of a 2-D array is a tuple."""
     if given is None:
         return blocks.nothing(count)
     dtype, xp = given.dtype.name, space.xp
     is_odd = dtype not in types.DTYPES or (is_key and given.ndim > 2)
     if is_odd or (dtype == "uint64" and (is_key or given.ndim == 1) and given.max() >= 2**63):
-        return _from_objects(space.fetch(given), is_key=is_key)
-    array = space.bring(given)
+        return _from_objects(space.to_host(given), is_key=is_key)
+    array = space.to_device(given)
     if array.ndim == 1 or is_key:
         scalar = types.Scalar(types.numpy_scalar(dtype).kind)
         type_: types.Type = scalar if array.ndim == 1 else types.Tuple((scalar,) * array.shape[1])

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from gpmr.devices.memory.machine import cores
-from gpmr.devices.memory.packed_ints import Narrow
+from gpmr.devices.memory.packed_ints import PackedInts
 from gpmr.io.fs.spill import OnDisk
 from gpmr.io.memory.arrays import is_on_gpu, on_host
 from gpmr.model.sources import Bytes
@@ -49,7 +49,7 @@ def copy_parts(out: Bytes, parts: list[Any]) -> None:
         own, out = out[: part.nbytes], out[part.nbytes :]
         if isinstance(part, OnDisk):
             part.read_into(own)
-        elif isinstance(part, Narrow):
+        elif isinstance(part, PackedInts):
             numbers = part.numbers.loaded() if isinstance(part.numbers, OnDisk) else part.numbers
             np.copyto(own.view(np.int64), numbers)
         else:

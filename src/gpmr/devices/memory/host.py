@@ -19,12 +19,12 @@ from gpmr.model.data.blocks import Block, Column
 from gpmr.model.errors import OutOfMemory
 
 
-class Space:
+class MemorySpace:
     name = "python"
     xp: Any = np
 
     @contextmanager
-    def guard(self) -> Iterator[None]:
+    def activate(self) -> Iterator[None]:
         """Makes this the thread's device, and turns its own exceptions into `DeviceError`."""
         try:
             yield
@@ -51,7 +51,7 @@ class Space:
         """Copies parts of `out`'s dtype into it one after another, wherever each of them lies."""
         copying.fill(out.reshape(-1).view(np.uint8), parts)
 
-    def bring(self, array: Any) -> Any:
+    def to_device(self, array: Any) -> Any:
         """The array in this space."""
         if array is None or self.holds(array):
             return array
@@ -59,7 +59,7 @@ class Space:
         self.fill(out, [array])
         return out.reshape(getattr(array, "shape", -1))
 
-    def fetch(self, array: Any) -> Any:
+    def to_host(self, array: Any) -> Any:
         """The array on the host."""
         if array is None or isinstance(array, np.ndarray):
             return array
@@ -75,7 +75,7 @@ class Space:
         parts = [part for part in parts if part.count] or parts[:1]
         first, count = parts[0], sum(part.count for part in parts)
         if len(parts) == 1:
-            return moved(first, self.bring)
+            return moved(first, self.to_device)
         kinds = tuple(dict.fromkeys(type_ for part in parts for type_ in part.types))
         dtype = first.dtype if all(part.dtype == first.dtype for part in parts) else None
         alike = (p.is_constant and np.array_equal(p.data, first.data) for p in parts)
@@ -98,14 +98,14 @@ class Space:
         numbers = np.array([kinds.index(type_) for type_ in column.types], np.uint32)
         if column.tags is None:
             return self.xp.full(column.count, numbers[0], np.uint32)
-        return self.bring(numbers)[self.bring(column.tags)]
+        return self.to_device(numbers)[self.to_device(column.tags)]
 
     def written_out(self, column: Column) -> Column:
         """With a row of its own for each pair, even if all are the same."""
         if not column.is_constant or not (stride := len(column.data)):
             return column
         data = self.empty(column.count * stride, np.uint64)
-        data.reshape(-1, stride)[:] = self.bring(column.data)
+        data.reshape(-1, stride)[:] = self.to_device(column.data)
         return replace(column, data=data, stride=stride)
 
     def take(self, column: Column, order: Any) -> Column:
@@ -170,7 +170,7 @@ class Space:
         return offsets
 
 
-HOST = Space()
+HOST = MemorySpace()
 
 
 def moved(column: Column, move: Callable[[Any], Any]) -> Column:

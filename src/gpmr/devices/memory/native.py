@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from gpmr.devices.memory.host import Space
+from gpmr.devices.memory.host import MemorySpace
 from gpmr.model.data.blocks import Column
 from gpmr.model.sources import Bytes
 
@@ -28,7 +28,7 @@ class Flat(tuple[int, ...]):
 NO_ROWS = Flat((0, 0, 0, 0))
 
 
-class NativeSpace(Space, ABC):
+class NativeSpace(MemorySpace, ABC):
     largest_pool: int
     """The most scratch space for one launch."""
     team_bits: int
@@ -117,7 +117,7 @@ class NativeSpace(Space, ABC):
         self.xp.cumsum(array, out=array)
 
     def last(self, array: Any) -> int:
-        return int(self.fetch(array[-1:])[0])
+        return int(self.to_host(array[-1:])[0])
 
     def marked(self, data: Any, size: int, byte: int = 1) -> Any:
         tiles = -(-size // 32)
@@ -138,7 +138,7 @@ class NativeSpace(Space, ABC):
     def ranks(self, words: Any, *, is_float: bool) -> tuple[int, int]:
         """The least and the greatest, as unsigned numbers that sort as the words' numbers do."""
         self.run("RankRange", len(words), words, is_float, out := self.zeros(2, np.uint64))
-        complement, greatest = self.fetch(out).tolist()
+        complement, greatest = self.to_host(out).tolist()
         return 2**64 - 1 - complement, greatest
 
     def extent(self, words: Any) -> tuple[int, int]:

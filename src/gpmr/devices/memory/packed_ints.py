@@ -12,7 +12,7 @@ _TYPES = [np.iinfo(dtype) for dtype in (np.int8, np.int16, np.int32)]
 
 
 @frozen
-class Narrow:
+class PackedInts:
     """It passes for the array of words, and a space widens it in copying."""
 
     numbers: Any
@@ -25,8 +25,8 @@ class Narrow:
     def nbytes(self) -> int:
         return 8 * len(self.numbers)
 
-    def __getitem__(self, index: slice) -> Narrow:
-        return Narrow(self.numbers[index])
+    def __getitem__(self, index: slice) -> PackedInts:
+        return PackedInts(self.numbers[index])
 
 
 def dtype_for(least: int, greatest: int) -> np.dtype[Any] | None:

@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from gpmr.devices.memory.host import Space
+from gpmr.devices.memory.host import MemorySpace
 from gpmr.devices.memory.native import NativeSpace
 from gpmr.model import types
 from gpmr.model.data import encoding, keys, rows
@@ -39,12 +39,12 @@ class _Sorted:
     """A shortcut to the sorted keys at some places, or at all."""
 
 
-def sort(space: Space, block: Block) -> Block:
+def sort(space: MemorySpace, block: Block) -> Block:
     found = _sorted(space, block.keys, wants_order=_varies(block.values))
     return Block(_keys(space, block.keys, found, None), _reordered(space, block.values, found))
 
 
-def group(space: Space, block: Block) -> Groups:
+def group(space: MemorySpace, block: Block) -> Groups:
     """Each group's key is the first of its equals."""
     found = _sorted(space, block.keys, wants_order=_varies(block.values))
     starts = found.starts()
@@ -52,17 +52,19 @@ def group(space: Space, block: Block) -> Groups:
     return Groups(distinct, starts, _reordered(space, block.values, found))
 
 
-def order(space: Space, column: Column) -> Any:
+def order(space: MemorySpace, column: Column) -> Any:
     found = _sorted(space, column, wants_order=True).order
     return space.xp.arange(column.count) if found is None else found
 
 
-def find(space: Space, column: Column, cuts: Sequence[tuple[Any, bool]]) -> list[int]:
+def find(space: MemorySpace, column: Column, cuts: Sequence[tuple[Any, bool]]) -> list[int]:
     """For each key, how many of the sorted keys come before it, or with True not after it."""
     return find_encoded(space, column, [(encoding.encode(key), after) for key, after in cuts])
 
 
-def find_encoded(space: Space, column: Column, cuts: Sequence[tuple[bytes, bool]]) -> list[int]:
+def find_encoded(
+    space: MemorySpace, column: Column, cuts: Sequence[tuple[bytes, bool]]
+) -> list[int]:
     """The start of an encoding will do for a cut that is not `after`."""
 
     def code_at(row: int) -> bytes:
@@ -79,27 +81,27 @@ def find_encoded(space: Space, column: Column, cuts: Sequence[tuple[bytes, bool]
     sought = space.copy(b"".join([np.array(table, np.int64).tobytes(), *codes]))
     out = space.empty(len(cuts), np.int64)
     space.run("FindKeys", len(cuts), _described(space, column), column.count, sought, out)
-    return list(space.fetch(out).tolist())
+    return list(space.to_host(out).tolist())
 
 
-def hashes(space: Space, column: Column, shards: int) -> Any:
+def hashes(space: MemorySpace, column: Column, shards: int) -> Any:
     """Each key's shard, on the host."""
     if not isinstance(space, NativeSpace):
         return np.array([encoding.hash_of(key) % shards for key in column.to_keys()], np.int64)
     out = space.empty(column.count, np.int64)
     space.run("HashKeys", column.count, _described(space, column), shards, out)
-    return space.fetch(out)
+    return space.to_host(out)
 
 
 def _varies(column: Column) -> bool:
     return not column.is_constant or column.tags is not None
 
 
-def _reordered(space: Space, column: Column, found: _Sorted) -> Column:
+def _reordered(space: MemorySpace, column: Column, found: _Sorted) -> Column:
     return column if found.order is None else space.take(column, found.order)
 
 
-def _keys(space: Space, column: Column, found: _Sorted, places: Any) -> Column:
+def _keys(space: MemorySpace, column: Column, found: _Sorted, places: Any) -> Column:
     if found.keys_at:
         return found.keys_at(places)
     if places is None:
@@ -107,9 +109,9 @@ def _keys(space: Space, column: Column, found: _Sorted, places: Any) -> Column:
     return space.take(column, places if found.order is None else space.pick(found.order, places))
 
 
-def _sorted(space: Space, column: Column, *, wants_order: bool) -> _Sorted:
+def _sorted(space: MemorySpace, column: Column, *, wants_order: bool) -> _Sorted:
     if column.count < 2 or not _varies(column):
-        return _Sorted(None, lambda: space.bring(np.unique([0, column.count])))
+        return _Sorted(None, lambda: space.to_device(np.unique([0, column.count])))
     if not isinstance(space, NativeSpace):
         return _in_python(column.to_keys())
     is_number = len(column.types) == 1 and column.types[0] in _ONE_NUMBER
@@ -176,7 +178,7 @@ def _by_code(space: NativeSpace, column: Column) -> _Sorted:
         elif space.last(depths):
             found, heads = space.empty(total, np.int64), space.empty(total, np.uint8)
         else:
-            return _Sorted(None, lambda: space.bring(np.array([0, total])))
+            return _Sorted(None, lambda: space.to_device(np.array([0, total])))
         index_bits = (count - 1).bit_length()
         code_bits = 64 - index_bits - (tie_count - 1).bit_length()
         digits = (array := space.empty(count, np.uint64)), True, index_bits

@@ -10,7 +10,7 @@ from typing import Any
 
 from gpmr.model import folds
 from gpmr.model.folds import Reducer
-from gpmr.model.outcomes.partial import Partial
+from gpmr.model.outcomes.partial import PartialResult
 
 ROOM = 1 << 20
 """The most values that may wait in lists."""
@@ -26,7 +26,7 @@ class Waiting:
     fold here can fail on those, so none needs to know their records.
     """
 
-    def __init__(self, reducer: Reducer, out: Partial) -> None:
+    def __init__(self, reducer: Reducer, out: PartialResult) -> None:
         self.counts: defaultdict[Any, int] = defaultdict(int)
         self.lists: defaultdict[Any, list[Any]] = defaultdict(list)
         self.unit: object = NOTHING
@@ -57,10 +57,10 @@ class Waiting:
         states = dict(self.counts)
         if self._states:
             states.update(zip(self.lists, self._states(self.lists.values()), strict=True))
-        self._out.tally.pairs += sum(self.counts.values()) + sum(map(len, self.lists.values()))
+        self._out.metrics.pairs += sum(self.counts.values()) + sum(map(len, self.lists.values()))
         self.counts.clear()
         self.lists.clear()
-        self._out.absorb(Partial(states=states), self._reducer)
+        self._out.absorb(PartialResult(states=states), self._reducer)
 
 
 def _states_for(reducer: Reducer) -> _States | None:

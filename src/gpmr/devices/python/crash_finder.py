@@ -19,7 +19,7 @@ from typing import Any
 from gpmr.devices.python import interpreter
 from gpmr.model import counters
 from gpmr.model.errors import DeviceError
-from gpmr.model.plan import Step
+from gpmr.model.plan import Udf
 from gpmr.model.sources import Chunk
 
 _NOTE = struct.Struct("qq")
@@ -32,7 +32,7 @@ class _Enough(BaseException):
 
 
 @dataclass
-class Watch:
+class CrashWatch:
     path: str
     fatal: dict[int, int] = field(default_factory=dict)
     """By a record's position, how much it gives before it would kill the worker."""
@@ -49,7 +49,7 @@ class Watch:
         if self._deaths.total() - 2 * len(self.fatal) >= _MOST_UNEXPLAINED:
             raise DeviceError("a Python worker died again and again; it may have run out of memory")
 
-    def over(self, step: Step, chunk: Chunk) -> tuple[Step, Any]:
+    def over(self, step: Udf, chunk: Chunk) -> tuple[Udf, Any]:
         """In the worker."""
         with open(self.path, "r+b") as file:
             note = memoryview(mmap.mmap(file.fileno(), _NOTE.size)).cast("q")
@@ -107,8 +107,8 @@ class _Noted:
 
 
 @contextmanager
-def watched() -> Iterator[Watch]:
+def watched() -> Iterator[CrashWatch]:
     with tempfile.NamedTemporaryFile(prefix="gpmr-") as file:
         file.write(_NOTE.pack(_NOWHERE, 0))
         file.flush()
-        yield Watch(file.name)
+        yield CrashWatch(file.name)

@@ -18,14 +18,14 @@ from gpmr.devices.base import device as base_device
 from gpmr.devices.memory import machine
 from gpmr.devices.memory.host import HOST
 from gpmr.devices.python import crash_finder, interpreter, ordered_worker, pickling, processes
-from gpmr.devices.python.crash_finder import Watch
-from gpmr.devices.python.interpreter import Output
-from gpmr.devices.python.ordered_worker import OrderedStep, OrderedWorker
+from gpmr.devices.python.crash_finder import CrashWatch
+from gpmr.devices.python.interpreter import LoopOutput
+from gpmr.devices.python.ordered_worker import OrderedUdf, OrderedWorker
 from gpmr.io.fs import remote
 from gpmr.model import pickles, sources
 from gpmr.model.errors import Error
-from gpmr.model.outcomes.partial import Failed, Partial, Tally
-from gpmr.model.plan import NotPlain, Step
+from gpmr.model.outcomes.partial import PartialResult, RecordFailed, TaskMetrics
+from gpmr.model.plan import NotPlain, Udf
 from gpmr.model.support import notices
 
 _CHUNK = 4 << 20  # one thread merges all chunks' keys, so few chunks are better
@@ -44,8 +44,8 @@ class PythonDevice(base_device.Device):
         self._variables: dict[str, str] = {}
         _devices.add(self)
 
-    def allowance(self, memory: int, device_memory: int | None) -> base_device.Allowance:
-        return base_device.Allowance.on_host(memory, self.lanes, _CHUNK, _SWELL)
+    def memory_budget(self, memory: int, device_memory: int | None) -> base_device.MemoryBudget:
+        return base_device.MemoryBudget.on_host(memory, self.lanes, _CHUNK, _SWELL)
 
     def pool(self) -> Any:
         if (variables := process.startup_variables()) != self._variables:
@@ -76,22 +76,22 @@ os.register_at_fork(after_in_child=_disown_workers)
 class Turns(Protocol):
     """What a session needs of the threads that run its job's tasks."""
 
-    def turn(self) -> None:
+    def wait_for_earlier(self) -> None:
         """Wait until all earlier tasks have ended."""
 
     def ask(self, function: Callable[[], Any]) -> Any:
         """Call a function on the job's own thread."""
 
 
-class Session:
+class PythonSession:
     """One job's use of the workers."""
 
     def __init__(self, device: PythonDevice, turns: Turns) -> None:
         self._device = device
         self._turns = turns
         self._ordered = ordered_worker.current.get()
-        self._in_order: dict[Step, bool] = {}
-        self._steps: dict[Step, Snapshot] = {}
+        self._in_order: dict[Udf, bool] = {}
+        self._steps: dict[Udf, Snapshot] = {}
         self._running = 0
         self._lone: set[Any] = set()
         self._cancelled = False
@@ -112,32 +112,32 @@ class Session:
             if self._ordered:
                 self._ordered.abandon(self)
 
-    def is_in_order(self, step: Step) -> bool:
+    def is_in_order(self, step: Udf) -> bool:
         """Return whether a step keeps state, and so runs in one worker in input order."""
         if self._ordered and step not in self._in_order:
             self._in_order[step] = self._ordered.takes(step)
         return self._in_order.get(step, False)
 
-    def needs_worker(self, step: Step) -> bool:
+    def needs_worker(self, step: Udf) -> bool:
         """Return whether a step might give other pairs in this process than in a worker."""
         return scope.current.get().uses_hash or self.is_in_order(step)
 
-    def fold(self, step: Step, split: sources.Split) -> Partial:
-        outcome: Partial = next(self._run(interpreter.fold, step, [split]))
+    def fold(self, step: Udf, split: sources.Split) -> PartialResult:
+        outcome: PartialResult = next(self._run(interpreter.fold, step, [split]))
         outcome.restore_keys()
         return outcome
 
-    def emit(self, step: Step, splits: list[Any]) -> Iterator[Emitted]:
+    def emit(self, step: Udf, splits: list[Any]) -> Iterator[Emitted]:
         """The splits run at the same time."""
         return self._run(_emit, step, splits)
 
-    def _run(self, work: Callable[..., Any], step: Step, splits: list[Any]) -> Iterator[Any]:
+    def _run(self, work: Callable[..., Any], step: Udf, splits: list[Any]) -> Iterator[Any]:
         from loky import BrokenProcessPool
 
         if self.is_in_order(step):
             yield from (self._in_turn(work, step, split) for split in splits)
             return
-        parcels = list(map(_parcel, splits))
+        parcels = list(map(_broadcast, splits))
         with self._lock:
             self._check()
             if step not in self._steps:
@@ -145,29 +145,29 @@ class Session:
             self._running += len(parcels)
             pool, call = self._device.pool(), partial(_work, work, self._steps[step])
             brief = partial(_work, work, self._steps[step].brief())
-            futures = [_submitted(pool, brief, parcel) for parcel in parcels]
-        for parcel, future in zip(parcels, futures, strict=True):
+            futures = [_submitted(pool, brief, broadcast) for broadcast in parcels]
+        for broadcast, future in zip(parcels, futures, strict=True):
             try:
                 if isinstance(outcome := _received(future), NotRestored):
                     with self._lock:
                         self._check()
-                        future = _submitted(pool, call, parcel)
+                        future = _submitted(pool, call, broadcast)
                     outcome = _received(future)
             except BrokenProcessPool:
                 with self._lock:
                     self._device.forget(pool)
-                outcome = self._alone(partial(call, parcel))
+                outcome = self._alone(partial(call, broadcast))
             with self._lock:
                 self._running -= 1
             if isinstance(outcome, Exception):
                 raise outcome
             yield outcome
 
-    def _in_turn(self, work: Callable[..., Any], step: Step, split: Any) -> Any:
+    def _in_turn(self, work: Callable[..., Any], step: Udf, split: Any) -> Any:
         from loky import BrokenProcessPool
 
         assert self._ordered is not None
-        self._turns.turn()
+        self._turns.wait_for_earlier()
         with self._lock:
             self._check()
             started = self._ordered.start(self, step)
@@ -175,7 +175,7 @@ class Session:
             (chunk := split.load(sources.allocate)).prepare_records()
             return self._turns.ask(partial(work, step, chunk))
         pool, sent = started
-        future = _submitted(pool, partial(_work, work, sent), _parcel(split))
+        future = _submitted(pool, partial(_work, work, sent), _broadcast(split))
         try:
             outcome = _received(future)
         except BrokenProcessPool:
@@ -184,7 +184,7 @@ class Session:
             raise outcome
         return outcome
 
-    def _alone(self, call: Callable[[Watch], Any]) -> Any:
+    def _alone(self, call: Callable[[CrashWatch], Any]) -> Any:
         """One death takes the whole pool, so each of its splits gets a process of its own."""
         from loky import BrokenProcessPool
 
@@ -203,7 +203,7 @@ class Session:
                         self._lone.discard(pool)
                     pool.shutdown(wait=False)
                 if not isinstance(outcome, Exception):
-                    outcome.tally.retries += retries
+                    outcome.metrics.retries += retries
                 return outcome
 
     def _check(self) -> None:
@@ -212,8 +212,8 @@ class Session:
 
 
 class Emitted(NamedTuple):
-    outputs: list[Output]
-    tally: Tally
+    outputs: list[LoopOutput]
+    metrics: TaskMetrics
 
 
 def _submitted(pool: Any, call: Callable[..., Any], argument: Any) -> Future[Any]:
@@ -234,7 +234,7 @@ def _received(future: Future[Any]) -> Any:
     return outcome
 
 
-def _parcel(split: sources.Split) -> bytes:
+def _broadcast(split: sources.Split) -> bytes:
     """Return a split's pickle, loaded if only this process has the means to read its files."""
     if any(path in remote.borrowed or remote.is_url(path) for path in split.files()):
         make, arguments = sources.sent_loaded(split)
@@ -242,7 +242,7 @@ def _parcel(split: sources.Split) -> bytes:
     return pickling.dumps(split)
 
 
-def _snapshot(step: Step) -> Snapshot:
+def _snapshot(step: Udf) -> Snapshot:
     """Return a step's snapshot. All the tasks of a run share that of a user's function."""
     run = scope.current.get()
     if step.label is not None:  # gpmr's own functions are made anew for each task
@@ -255,15 +255,15 @@ def _snapshot(step: Step) -> Snapshot:
 
 def _work(
     work: Callable[..., Any],
-    sent: Snapshot | OrderedStep,
-    parcel: bytes,
-    watch: Watch | None = None,
+    sent: Snapshot | OrderedUdf,
+    broadcast: bytes,
+    watch: CrashWatch | None = None,
 ) -> bytes:
     """A job's own errors are returned, and so leave the workers standing."""
     try:
-        step, chunk = sent.restore(), pickle.loads(parcel).load(sources.allocate)
+        step, chunk = sent.restore(), pickle.loads(broadcast).load(sources.allocate)
         outcome = work(*watch.over(step, chunk)) if watch else work(step, chunk)
-    except Failed as failed:
+    except RecordFailed as failed:
         failed.failure.cause = pickling.sendable(failed.failure.cause)
         outcome = failed
     except (Error, NotPlain, NotRestored) as error:
@@ -271,6 +271,6 @@ def _work(
     return pickles.dumps((outcome, notices.taken(), logs.taken()))
 
 
-def _emit(step: Step, chunk: sources.Chunk) -> Emitted:
-    tally = Tally()
-    return Emitted(list(interpreter.emit(step, chunk, None, tally)), tally)
+def _emit(step: Udf, chunk: sources.Chunk) -> Emitted:
+    metrics = TaskMetrics()
+    return Emitted(list(interpreter.emit(step, chunk, None, metrics)), metrics)

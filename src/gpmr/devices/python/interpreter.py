@@ -21,9 +21,15 @@ from gpmr.model.data import blocks, limits
 from gpmr.model.data.blocks import Block
 from gpmr.model.data.keys import canonical
 from gpmr.model.errors import InputError, not_a_pair
-from gpmr.model.outcomes.partial import Failed, Failure, Partial, Tally, fold_error
+from gpmr.model.outcomes.partial import (
+    PartialResult,
+    RecordFailed,
+    RecordFailure,
+    TaskMetrics,
+    fold_error,
+)
 from gpmr.model.outcomes.skips import MOST_SKIPS, Skip
-from gpmr.model.plan import NotPlain, Step
+from gpmr.model.plan import NotPlain, Udf
 from gpmr.model.records import Row
 from gpmr.model.sources import Chunk, Location
 
@@ -36,26 +42,26 @@ _SEVERAL = list, Iterator, ItemsView
 
 
 @dataclass
-class Output:
+class LoopOutput:
     block: Block
     owners: Any = None
     """On the host, the position of the record that gave each pair."""
 
 
 def fold(
-    step: Step, chunk: Chunk, given: dict[int, int] | None = None, *, lists_skips: bool = True
-) -> Partial:
+    step: Udf, chunk: Chunk, given: dict[int, int] | None = None, *, lists_skips: bool = True
+) -> PartialResult:
     """Run every record, or only those in `given`, less what each has already given.
 
     Unless it `lists_skips`, skipped records are only counted, which is several times faster.
     """
     assert step.reducer is not None
-    out = Partial()
+    out = PartialResult()
     states, lift, merge = out.states, step.reducer._lift, step.reducer._merge
     waiting = Waiting(step.reducer, out)
 
     def run() -> None:
-        pairs = _pairs(step, chunk, given, out.tally, lists_skips, waiting)
+        pairs = _pairs(step, chunk, given, out.metrics, lists_skips, waiting)
         for position, raw, key, value in pairs:
             try:
                 states[key] = merge(states.get(key), lift(value))
@@ -69,29 +75,34 @@ def fold(
 
 
 def emit(
-    step: Step, chunk: Chunk, positions: list[int] | None, tally: Tally, *, lists_skips: bool = True
-) -> Iterator[Output]:
+    step: Udf,
+    chunk: Chunk,
+    positions: list[int] | None,
+    metrics: TaskMetrics,
+    *,
+    lists_skips: bool = True,
+) -> Iterator[LoopOutput]:
     """The pairs of every record, or of those at `positions`, a batch at a time.
 
     A batch is one flat list, since so many tuples would keep the garbage collector busy.
     """
     context = contextvars.copy_context()
     given = None if positions is None else dict.fromkeys(positions, 0)
-    pairs = _pairs(step, chunk, given, tally, lists_skips)
+    pairs = _pairs(step, chunk, given, metrics, lists_skips)
     while batch := context.run(lambda: list(chain.from_iterable(islice(pairs, _BATCH)))):
         owners, keys, values = batch[0::4], batch[2::4], batch[3::4]
         if step.drops_values:
             values = [None] * len(keys)
         elif not _FLAT.issuperset(map(type, values)):
             values = list(map(intrinsics.plain, values))
-        yield Output(blocks.of_pairs(keys, values), np.array(owners))
+        yield LoopOutput(blocks.of_pairs(keys, values), np.array(owners))
 
 
 def _pairs(
-    step: Step,
+    step: Udf,
     chunk: Chunk,
     given: dict[int, int] | None,
-    tally: Tally,
+    metrics: TaskMetrics,
     lists_skips: bool,
     waiting: Waiting | None = None,
 ) -> Iterator[tuple[int, Any, Any, Any]]:
@@ -106,7 +117,7 @@ def _pairs(
         if drop:
             drop -= 1
         else:
-            tally.counters[name] += amount
+            metrics.counters[name] += amount
 
     counters.listener.set(count)
     decode = chunk.decode if getattr(type(chunk), "arguments", None) is Chunk.arguments else None
@@ -151,19 +162,19 @@ def _pairs(
                         room = ROOM
                 else:
                     unit, listed, waiting = NOTHING, None, None
-                    tally.pairs += 1
+                    metrics.pairs += 1
                     yield position, raw, key, value
         except NotPlain:
             raise
         except Exception as error:
             if not step.skips:
                 raise _failed(step, chunk, position, raw, error, trace_of(error)) from None
-            tally.skipped += 1
-            if lists_skips and tally.skipped <= MOST_SKIPS:
-                tally.skips.append(_skip(step, chunk, position, raw, error))
-    tally.interpreted += records
-    tally.redone += records - tally.skipped if given else 0
-    tally.records += records - len(given or ())  # the device counted those, even if no records
+            metrics.skipped += 1
+            if lists_skips and metrics.skipped <= MOST_SKIPS:
+                metrics.skips.append(_skip(step, chunk, position, raw, error))
+    metrics.interpreted += records
+    metrics.redone += records - metrics.skipped if given else 0
+    metrics.records += records - len(given or ())  # the device counted those, even if no records
 
 
 def _is_plain(key: Any) -> bool:
@@ -178,7 +189,7 @@ def _is_plain(key: Any) -> bool:
     return len(items) < _FEW
 
 
-def _check(step: Step, raw: Any, key: Any, value: Any) -> None:
+def _check(step: Udf, raw: Any, key: Any, value: Any) -> None:
     if step.keeps_key and not intrinsics.same_key(key, raw[0]):
         raise ValueError(
             f"a combiner must keep its key, but it was given {raw[0]!r} and gave {key!r}"
@@ -196,11 +207,15 @@ def pairs_in(result: Any) -> Iterable[Any]:
     return (result,) if isinstance(result, tuple) or not isinstance(result, _SEVERAL) else result
 
 
-def _failed(step: Step, chunk: Chunk, at: int, raw: Any, error: Exception, trace: str) -> Failed:
-    return Failed(step.name, Failure(error, trace, _shown(chunk, raw), chunk.locator(at)))
+def _failed(
+    step: Udf, chunk: Chunk, at: int, raw: Any, error: Exception, trace: str
+) -> RecordFailed:
+    return RecordFailed(
+        step.name, RecordFailure(error, trace, _shown(chunk, raw), chunk.locator(at))
+    )
 
 
-def _skip(step: Step, chunk: Chunk, at: int, raw: Any, error: Exception) -> Skip:
+def _skip(step: Udf, chunk: Chunk, at: int, raw: Any, error: Exception) -> Skip:
     where, offset = _place(chunk, at)
     # A key stands for its group, whose values depend on how far they were already combined.
     text = _shown(chunk, raw) if where.key is None else _cut(where.key, _SHOWN)
@@ -262,11 +277,11 @@ def _shown(chunk: Chunk, raw: Any) -> str:
     return _cut(_printed(lambda whole: repr(_start_of(whole)), record), _SHOWN)
 
 
-def _printed(show: Callable[[Any], str], thing: Any) -> str:
+def _printed(show: Callable[[Any], str], obj: Any) -> str:
     try:
-        return show(thing)
+        return show(obj)
     except Exception:  # an integer too long to print, nesting too deep, or a user's broken method
-        return f"a {type(thing).__name__}"
+        return f"a {type(obj).__name__}"
 
 
 def _cut(text: str, most: int) -> str:

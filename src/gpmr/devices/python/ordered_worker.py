@@ -16,7 +16,7 @@ from gpmr.closures.walk import Closure
 from gpmr.devices.python import processes
 from gpmr.model import pickles
 from gpmr.model.errors import DeviceError, UsageError
-from gpmr.model.plan import Step
+from gpmr.model.plan import Udf
 from gpmr.model.support.frozen import frozen
 
 current: ContextVar[OrderedWorker | None] = ContextVar("ordered worker", default=None)
@@ -31,17 +31,17 @@ class OrderedWorker:
     def __init__(self, functions: list[Any]) -> None:
         self._functions = functions
         self._pool: Any = None
-        self._steps: dict[Step, bytes] = {}
+        self._steps: dict[Udf, bytes] = {}
         self._users: set[object] = set()
         self._is_lost = False
 
-    def takes(self, step: Step) -> bool:
+    def takes(self, step: Udf) -> bool:
         """Return whether a step calls any of these functions."""
         found = Closure([step.mapper, step.reducer], scope.current.get().reader.packages)
         codes = {function.__code__ for function in found.functions}
         return any(f in found or getattr(f, "__code__", None) in codes for f in self._functions)
 
-    def start(self, user: object, step: Step) -> tuple[Any, OrderedStep] | None:
+    def start(self, user: object, step: Udf) -> tuple[Any, OrderedUdf] | None:
         """Return the process's pool and what to send it, or None if no process can take the state.
 
         Then the step must run in this process, on the caller's own objects.
@@ -55,13 +55,13 @@ class OrderedWorker:
             self._pool = processes.new_pool(1, lasting=True)
         if step not in self._steps:
             self._steps[step] = self._pickled(step)
-        return self._pool, OrderedStep(self._snapshot if is_new else None, self._steps[step])
+        return self._pool, OrderedUdf(self._snapshot if is_new else None, self._steps[step])
 
-    def _pickled(self, step: Step) -> bytes:
+    def _pickled(self, step: Udf) -> bytes:
         """Return a step's pickle, which refers to the worker's copies of the functions."""
 
-        def reduce(thing: Any) -> Any:
-            return (_function, (places[id(thing)],)) if id(thing) in places else NotImplemented
+        def reduce(obj: Any) -> Any:
+            return (_function, (places[id(obj)],)) if id(obj) in places else NotImplemented
 
         places = {id(function): at for at, function in enumerate(self._functions)}
         return pickles.dumps(step, reduce)
@@ -96,18 +96,18 @@ class OrderedWorker:
 
 
 @frozen
-class OrderedStep:
+class OrderedUdf:
     """A step on its way to that worker. The first comes with the functions."""
 
     functions: Snapshot | None
     step: bytes
 
-    def restore(self) -> Step:
+    def restore(self) -> Udf:
         if self.functions:
             _functions[:] = self.functions.restore()
         if not _functions:
             raise OrderedWorker.loss()
-        step: Step = _unpickled(self.step)
+        step: Udf = _unpickled(self.step)
         return step
 
 

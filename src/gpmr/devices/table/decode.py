@@ -14,7 +14,7 @@ from gpmr.compiler.program import FoldingProgram
 from gpmr.devices.table.decode_strings import Indices, Texts, Words, marks_of, taken
 from gpmr.model import types
 from gpmr.model.data import times
-from gpmr.model.outcomes.partial import Folded, Partial
+from gpmr.model.outcomes.partial import FoldedPairs, PartialResult
 
 _IN_ARENA = 254
 _PLACE = (1 << 40) - 1
@@ -22,22 +22,22 @@ _OFFSET = "offset"
 _TEXTS = ("str", "bytes")
 
 
-def read(program: FoldingProgram, slots: Words, arena: Words) -> Partial:
+def read(program: FoldingProgram, slots: Words, arena: Words) -> PartialResult:
     if program.state.uses is not None:
         slots = slots[slots[:, 2 + program.state.uses] != 0]
     shapes = None if len(program.shapes) == 1 else _shapes_of(slots)
-    out = Partial()
+    out = PartialResult()
     for index, shape in enumerate(program.shapes):
         rows = slots if shapes is None else slots[shapes == index]
         if len(rows) == 0:
             continue
         keys, states = _sorted(types.STR if shape == COUNTER else shape, rows, arena)
         if shape == COUNTER and program.state.counter:
-            out.tally.counters.update(
+            out.metrics.counters.update(
                 dict(zip(keys, program.state.counter.read(states), strict=True))
             )
         else:
-            folded = Folded(keys, program.state.reader.read(states))
+            folded = FoldedPairs(keys, program.state.reader.read(states))
             out.blocks += _by_offsets(folded) if _OFFSET in _kinds(shape) else [folded]
     return out
 
@@ -47,13 +47,13 @@ def _shapes_of(slots: Words) -> Words:
     return np.where(marks == _IN_ARENA, slots[:, 1] >> 40 & 0xFFFF, marks - 1 >> 4)
 
 
-def _by_offsets(folded: Folded) -> list[Folded]:
+def _by_offsets(folded: FoldedPairs) -> list[FoldedPairs]:
     """One moment has a slot for each offset that it came with, but a block's keys must differ."""
 
     def offsets(key: Any) -> Any:
         return tuple(map(offsets, key)) if type(key) is tuple else getattr(key, "tzinfo", None)
 
-    blocks: dict[Any, Folded] = defaultdict(lambda: Folded([], []))
+    blocks: dict[Any, FoldedPairs] = defaultdict(lambda: FoldedPairs([], []))
     for key, state in zip(folded.keys, folded.states, strict=True):
         block = blocks[offsets(key)]
         block.keys.append(key)

@@ -17,9 +17,9 @@ from numpy.typing import NDArray
 
 from gpmr.compiler.program import FoldingProgram
 from gpmr.devices.base.device import Cancelled
-from gpmr.devices.base.launch import NOTE, CompiledDevice, Mode, Queue, Staged
-from gpmr.devices.table.hash_table import Slots, Table
-from gpmr.model.outcomes.partial import Tally
+from gpmr.devices.base.launch import NOTE, CompiledDevice, DeviceChunk, LaunchQueue, Mode
+from gpmr.devices.table.hash_table import HashTable, Slots
+from gpmr.model.outcomes.partial import TaskMetrics
 from gpmr.model.outcomes.stops import Stop
 from gpmr.model.sources import Bytes
 
@@ -29,26 +29,26 @@ _NO_NOTES: Notes = np.empty(0, NOTE)
 _WORTH_REFILLING = 4  # pairs for each key of a full table
 
 
-class Abandoned(Exception):
+class TableAbandoned(Exception):
     """Keys did not repeat in a table's first chunk. Nothing of that chunk or this one counts."""
 
 
 @dataclass
-class Policy:
+class TablePolicy:
     """When a table is left behind."""
 
     limit: int
-    evict: Callable[[Session, Slots], None]
+    evict: Callable[[FoldSession, Slots], None]
     """Takes the slots of a table that has reached the limit."""
     stall: Callable[[], None] | None
     """Hears that keys have stopped repeating, if a table may be given up for that."""
 
 
-class Session:
+class FoldSession:
     """One job's tables on one device."""
 
     def __init__(
-        self, device: CompiledDevice, program: FoldingProgram, policy: Policy, cancelled: Bytes
+        self, device: CompiledDevice, program: FoldingProgram, policy: TablePolicy, cancelled: Bytes
     ) -> None:
         self.device = device
         self.program = program
@@ -56,20 +56,20 @@ class Session:
         self.cancelled = cancelled
         self.slot_words = 2 + program.state.words
         self.slot_words += -self.slot_words % (device.slot_alignment // 8)
-        self._tables: list[Table] = []
+        self._tables: list[HashTable] = []
         self._lock = threading.Lock()
         self.module = device.space.load(program.with_entry("PLATFORM/map.h"))
         self.side = device.space.copy(program.side)
 
-    def lane(self, queue: Queue) -> Lane:
+    def lane(self, queue: LaunchQueue) -> FoldLane:
         device = self.device
         with self._lock:
             if not (self._tables and device.shares_table):
                 sizes = self.slot_words, device.table_bits, self.policy.limit
-                self._tables.append(Table(device.space, self.module, *sizes))
-            return Lane(self, queue, self._tables[-1])
+                self._tables.append(HashTable(device.space, self.module, *sizes))
+            return FoldLane(self, queue, self._tables[-1])
 
-    def merged_tables(self) -> list[Table]:
+    def merged_tables(self) -> list[HashTable]:
         """As few as the limit allows, once all lanes have closed."""
         tables = [table for table in self._tables if table.proven]
         self._tables, merged = [], tables[:1]
@@ -80,8 +80,8 @@ class Session:
         return merged
 
 
-class Lane:
-    def __init__(self, session: Session, queue: Queue, table: Table) -> None:
+class FoldLane:
+    def __init__(self, session: FoldSession, queue: LaunchQueue, table: HashTable) -> None:
         self._session = session
         self._queue = queue
         self._table = table
@@ -96,7 +96,7 @@ class Lane:
             )
         )
 
-    def fold(self, staged: Staged) -> tuple[Tally, dict[int, int]]:
+    def fold(self, staged: DeviceChunk) -> tuple[TaskMetrics, dict[int, int]]:
         """Also gives the records for CPython, by position, with what each has already given."""
         table = self._table
         if self._session.policy.stall is None:
@@ -109,26 +109,31 @@ class Lane:
                     table.proven = True
                     return outcome
             if not table.proven:
-                raise Abandoned
+                raise TableAbandoned
         return self._fold(staged)
 
-    def _fold(self, staged: Staged) -> tuple[Tally, dict[int, int]]:
-        tally, handed_back = Tally(), list[Notes]()
+    def _fold(self, staged: DeviceChunk) -> tuple[TaskMetrics, dict[int, int]]:
+        metrics, handed_back = TaskMetrics(), list[Notes]()
         mode, paused = Mode.START, True
         while paused:
-            again, paused = self._launch(staged, mode, _NO_NOTES, tally, handed_back)
+            again, paused = self._launch(staged, mode, _NO_NOTES, metrics, handed_back)
             while len(again):
-                again, _ = self._launch(staged, Mode.REDO, again, tally, handed_back)
+                again, _ = self._launch(staged, Mode.REDO, again, metrics, handed_back)
             mode = Mode.RESUME
         if not any(map(len, handed_back)):
-            return tally, {}
+            return metrics, {}
         notes = np.concatenate(handed_back)
         notes = notes[np.argsort(notes["position"])]
-        tally.reasons = reasons_of(self._session.program.reasons, notes["reason"])
-        return tally, dict(zip(notes["position"].tolist(), notes["given"].tolist(), strict=True))
+        metrics.reasons = reasons_of(self._session.program.reasons, notes["reason"])
+        return metrics, dict(zip(notes["position"].tolist(), notes["given"].tolist(), strict=True))
 
     def _launch(
-        self, staged: Staged, mode: Mode, redo: Notes, tally: Tally, handed_back: list[Notes]
+        self,
+        staged: DeviceChunk,
+        mode: Mode,
+        redo: Notes,
+        metrics: TaskMetrics,
+        handed_back: list[Notes],
     ) -> tuple[Notes, bool]:
         """The records to run again, for which there is now more room, and whether it paused."""
         session, queue, space = self._session, self._queue, self._queue.space
@@ -140,7 +145,7 @@ class Lane:
                 data=staged.data,
                 extent=extent,
                 mode=mode,
-                redo=space.bring(redo.view(np.uint8)) if len(redo) else 0,
+                redo=space.to_device(redo.view(np.uint8)) if len(redo) else 0,
                 pool=queue.pool,
                 pool_size=0 if queue.pool is None else len(queue.pool),
                 columns=staged.columns,
@@ -151,15 +156,15 @@ class Lane:
             self._table.pairs += status.pairs
         if session.cancelled[0]:
             raise Cancelled
-        tally.records += status.records
-        tally.pairs += status.pairs
+        metrics.records += status.records
+        metrics.pairs += status.pairs
         if status.notes == 0:
             return _NO_NOTES, False
         if session.policy.stall and self._table.has_stalled(storage):
             session.policy.stall()
             if not self._table.proven:
-                raise Abandoned
-        notes = space.fetch(queue.launch.notes[: NOTE.itemsize * status.notes]).view(NOTE)
+                raise TableAbandoned
+        notes = space.to_host(queue.launch.notes[: NOTE.itemsize * status.notes]).view(NOTE)
         again = notes["reason"] == Stop.TABLE_FULL
         if again.any():
             self._table.grow(storage, self._evict)

@@ -19,7 +19,7 @@ _MANY_KEYS = 100_000
 _FRESH = 0.9
 
 
-class Storage:
+class TableStorage:
     def __init__(self, space: NativeSpace, slot_words: int, bits: int, arena_words: int) -> None:
         self.bits = bits
         self.arena_words = arena_words
@@ -39,7 +39,7 @@ class Slots:
     arena: Any
 
 
-class Table:
+class HashTable:
     """Any number of launches may use the storage at once. Growing it waits for them to end."""
 
     def __init__(
@@ -63,7 +63,7 @@ class Table:
         self.storage = self._allocate(bits, 2 << bits)
 
     @contextmanager
-    def in_use(self) -> Iterator[Storage]:
+    def in_use(self) -> Iterator[TableStorage]:
         with self._changed:
             self._changed.wait_for(lambda: not self._growing)
             self._launches += 1
@@ -74,18 +74,18 @@ class Table:
                 self._launches -= 1
                 self._changed.notify_all()
 
-    def used(self, storage: Storage | None = None) -> tuple[int, int]:
+    def used(self, storage: TableStorage | None = None) -> tuple[int, int]:
         """The keys, and the arena words asked for, which after an overflow are more than fit."""
         storage = storage or self.storage
-        keys, words = self._space.fetch(storage.usage).tolist()
+        keys, words = self._space.to_host(storage.usage).tolist()
         return min(keys, 1 << storage.bits - 1), words
 
-    def has_stalled(self, full: Storage) -> bool:
+    def has_stalled(self, full: TableStorage) -> bool:
         """Whether nearly every pair since the last growth had a new key."""
         keys, (earlier_keys, earlier_pairs) = self.used(full)[0], self._at_last_growth
         return keys >= _MANY_KEYS and keys - earlier_keys > _FRESH * (self.pairs - earlier_pairs)
 
-    def grow(self, full: Storage, evict: Callable[[Slots, int], None]) -> None:
+    def grow(self, full: TableStorage, evict: Callable[[Slots, int], None]) -> None:
         """At its limit it is emptied instead, and `evict` also hears how many pairs it had folded.
 
         Nothing happens if another lane sees to it.
@@ -106,7 +106,7 @@ class Table:
                 self._growing = False
                 self._changed.notify_all()
 
-    def absorb(self, other: Table) -> bool:
+    def absorb(self, other: HashTable) -> bool:
         """False if both together would be past the limit."""
         keys, words = map(sum, zip(self.used(), other.used(), strict=True))
         is_full = keys >= 1 << self.storage.bits - 1 or words >= self.storage.arena_words
@@ -136,9 +136,9 @@ class Table:
         self._merge(self.storage, old)
         return True
 
-    def _merge(self, into: Storage, source: Storage) -> None:
+    def _merge(self, into: TableStorage, source: TableStorage) -> None:
         both = into.words, source.words
         self._space.run("MergeSlots", 1 << source.bits, both, module=self._module)
 
-    def _allocate(self, bits: int, arena_words: int) -> Storage:
-        return Storage(self._space, self._slot_words, bits, arena_words)
+    def _allocate(self, bits: int, arena_words: int) -> TableStorage:
+        return TableStorage(self._space, self._slot_words, bits, arena_words)

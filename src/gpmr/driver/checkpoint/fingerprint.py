@@ -18,7 +18,7 @@ from typing import Any
 
 from gpmr.closures import bytecode, origins, process, walk
 from gpmr.closures.origins import Origin
-from gpmr.closures.walk import Closure, Reader
+from gpmr.closures.walk import Closure, ReferenceReader
 from gpmr.compiler.analysis import source
 from gpmr.compiler.core.values import Unsupported
 from gpmr.driver.checkpoint.hashing import Hasher
@@ -26,11 +26,11 @@ from gpmr.driver.checkpoint.hashing import Hasher
 _USUAL_ROUNDING = 28, "ROUND_HALF_EVEN"
 
 
-def of(thing: Any, packages: frozenset[str] = frozenset()) -> str:
-    """Return the hash of functions, what they read, and data. `packages` is as in `Reader`."""
-    closure = Closure([thing], packages)
+def of(obj: Any, packages: frozenset[str] = frozenset()) -> str:
+    """Return the hash of functions, what they read, and data. `packages` is as in `ReferenceReader`."""
+    closure = Closure([obj], packages)
     world = _world(closure) if closure.functions else None
-    return _Version2(closure.reader).digest((thing, world) if world else thing)
+    return _Version2(closure.reader).digest((obj, world) if world else obj)
 
 
 def _world(closure: Closure) -> dict[str, Any]:
@@ -49,35 +49,35 @@ def _world(closure: Closure) -> dict[str, Any]:
 
 
 class _Version2(Hasher):
-    def __init__(self, reader: Reader) -> None:
+    def __init__(self, reader: ReferenceReader) -> None:
         super().__init__()
         self._reader = reader
         self._numbers: dict[Any, int] = {}
         """Of the code that has been hashed. A package's functions may name each other often."""
 
-    def digest(self, thing: Any) -> str:
+    def digest(self, obj: Any) -> str:
         known = len(self._numbers)
         try:
-            return super().digest(thing)
+            return super().digest(obj)
         finally:  # the items of a set come in any order
             while len(self._numbers) > known:
                 self._numbers.popitem()
 
-    def _code(self, thing: FunctionType | ModuleType | type) -> Iterator[Any]:
-        if thing in self._numbers:
-            yield self._numbers[thing]
+    def _code(self, obj: FunctionType | ModuleType | type) -> Iterator[Any]:
+        if obj in self._numbers:
+            yield self._numbers[obj]
             return
-        self._numbers[thing] = len(self._numbers)
-        is_users = self._reader.is_users(thing)
-        if isinstance(thing, FunctionType):
-            yield from self._function(thing) if is_users else _library_function(thing)
-        elif isinstance(thing, ModuleType):
-            values = self._reader.attributes_of(thing).items()
-            yield thing.__name__  # which of a library's submodules are loaded is chance
+        self._numbers[obj] = len(self._numbers)
+        is_users = self._reader.is_users(obj)
+        if isinstance(obj, FunctionType):
+            yield from self._function(obj) if is_users else _library_function(obj)
+        elif isinstance(obj, ModuleType):
+            values = self._reader.attributes_of(obj).items()
+            yield obj.__name__  # which of a library's submodules are loaded is chance
             yield {n: v for n, v in values if is_users or not isinstance(v, ModuleType)}
         else:
-            yield thing.__name__
-            yield (thing.__bases__, walk.members_of(thing)) if is_users else thing.__module__
+            yield obj.__name__
+            yield (obj.__bases__, walk.members_of(obj)) if is_users else obj.__module__
 
     def _function(self, function: FunctionType) -> Iterator[Any]:
         try:
@@ -88,23 +88,23 @@ class _Version2(Hasher):
         yield walk.cells_of(function), walk.defaults_of(function), vars(function)
         yield self._reader.globals_of(function), self._reader.imports_of(function)
 
-    def _parts(self, thing: Any) -> Iterator[Any]:
+    def _parts(self, obj: Any) -> Iterator[Any]:
         torch = sys.modules.get("torch")
-        if torch and isinstance(thing, torch.Tensor):  # whose pickle holds an address
-            dense = thing.detach().cpu().to_dense().contiguous()
+        if torch and isinstance(obj, torch.Tensor):  # whose pickle holds an address
+            dense = obj.detach().cpu().to_dense().contiguous()
             yield str(dense.dtype), tuple(dense.shape), dense.reshape(-1).view(torch.uint8).numpy()
-        elif thing is os.environ:  # of which the variables that are named count
+        elif obj is os.environ:  # of which the variables that are named count
             yield "environ"
-        elif isinstance(thing, memoryview | mmap):
-            yield bytes(thing)
-        elif isinstance(thing, MappingProxyType | MappingView):
-            yield list(thing.items() if isinstance(thing, MappingProxyType) else thing)  # type: ignore[call-overload]
-        elif isinstance(thing, set | frozenset) and type(thing) not in (set, frozenset):
-            yield type(thing), set(thing), getattr(thing, "__dict__", None)
-        elif isinstance(thing, cached_property):
-            yield thing.func
+        elif isinstance(obj, memoryview | mmap):
+            yield bytes(obj)
+        elif isinstance(obj, MappingProxyType | MappingView):
+            yield list(obj.items() if isinstance(obj, MappingProxyType) else obj)  # type: ignore[call-overload]
+        elif isinstance(obj, set | frozenset) and type(obj) not in (set, frozenset):
+            yield type(obj), set(obj), getattr(obj, "__dict__", None)
+        elif isinstance(obj, cached_property):
+            yield obj.func
         else:
-            yield from super()._parts(thing)
+            yield from super()._parts(obj)
 
 
 def _library_function(function: FunctionType) -> Iterator[Any]:

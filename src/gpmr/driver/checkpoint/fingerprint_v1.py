@@ -22,21 +22,21 @@ from gpmr.driver.checkpoint.hashing import Hasher
 _STANDARD = ("<frozen", sysconfig.get_path("stdlib"))
 
 
-def of(thing: Any) -> str:
+def of(obj: Any) -> str:
     """Return the version 1 hash of functions, what they read, and data."""
-    return _Version1().digest(thing)
+    return _Version1().digest(obj)
 
 
 class _Version1(Hasher):
-    def _code(self, thing: FunctionType | ModuleType | type) -> Iterator[Any]:
-        if isinstance(thing, FunctionType):
-            yield from _function(thing)
+    def _code(self, obj: FunctionType | ModuleType | type) -> Iterator[Any]:
+        if isinstance(obj, FunctionType):
+            yield from _function(obj)
             return
-        yield thing.__name__
-        if isinstance(thing, ModuleType):
+        yield obj.__name__
+        if isinstance(obj, ModuleType):
             yield None
             return
-        for base in thing.__mro__:
+        for base in obj.__mro__:
             own = vars(base).items() if _is_users(base.__module__) else ()
             yield {n: v for n, v in own if not n.startswith(("__", "_abc")) or callable(v)}
 

@@ -17,7 +17,7 @@ import numpy as np
 
 from gpmr.io.memory.arrays import is_on_gpu, on_host
 from gpmr.model.folds import Fold, Reducer, parts_of
-from gpmr.model.sources import Lazy
+from gpmr.model.sources import LazyIdentity
 
 _FLAT = frozenset({type(None), bool, float, complex, str, bytes, range, type(...)})
 _PIECE = 16 << 20
@@ -31,54 +31,54 @@ class Hasher(ABC):
         self._open: dict[int, int] = {}
         """The depth of each thing that is being hashed, which ends a cycle."""
 
-    def digest(self, thing: Any) -> str:
+    def digest(self, obj: Any) -> str:
         """Return the hash of one object, without changing this hasher."""
         own = copy(self)
         own._state = hashlib.sha256()
-        own._add(thing)
+        own._add(obj)
         return own._state.hexdigest()
 
     @abstractmethod
-    def _code(self, thing: FunctionType | ModuleType | type) -> Iterator[Any]:
+    def _code(self, obj: FunctionType | ModuleType | type) -> Iterator[Any]:
         """Yield what a function, a module or a class counts by."""
 
-    def _add(self, thing: Any) -> None:
-        if type(thing) in _FLAT:
-            self._text(ascii(thing))
-        elif type(thing) is int:
-            self._text(hex(thing))
-        elif id(thing) in self._open:
-            self._text(f"again {self._open[id(thing)]}")
+    def _add(self, obj: Any) -> None:
+        if type(obj) in _FLAT:
+            self._text(ascii(obj))
+        elif type(obj) is int:
+            self._text(hex(obj))
+        elif id(obj) in self._open:
+            self._text(f"again {self._open[id(obj)]}")
         else:
-            self._open[id(thing)] = len(self._open)
+            self._open[id(obj)] = len(self._open)
             self._text("(")
-            for part in self._parts(thing):
+            for part in self._parts(obj):
                 self._add(part)
             self._text(")")
-            del self._open[id(thing)]
+            del self._open[id(obj)]
 
     def _text(self, text: str) -> None:
         self._state.update(f"{text};".encode())
 
-    def _parts(self, thing: Any) -> Iterator[Any]:
-        if type(thing) in (list, tuple):
-            yield type(thing).__name__
-            yield from thing
-        elif type(thing) is dict:
+    def _parts(self, obj: Any) -> Iterator[Any]:
+        if type(obj) in (list, tuple):
+            yield type(obj).__name__
+            yield from obj
+        elif type(obj) is dict:
             yield "dict"
-            yield from (part for item in thing.items() for part in item)
-        elif type(thing) in (set, frozenset):
+            yield from (part for item in obj.items() for part in item)
+        elif type(obj) in (set, frozenset):
             yield "set"
-            yield from sorted(map(self.digest, thing))
-        elif isinstance(thing, np.ndarray) or (is_on_gpu(thing) and hasattr(thing, "get")):
-            yield from self._array(thing)
-        elif isinstance(thing, FunctionType | ModuleType | type):
-            yield from self._code(thing)
-        elif isinstance(thing, Reducer):
-            yield repr(thing)
-            yield [(p._first, p._functions) for p in parts_of(thing) if isinstance(p, Fold)]
+            yield from sorted(map(self.digest, obj))
+        elif isinstance(obj, np.ndarray) or (is_on_gpu(obj) and hasattr(obj, "get")):
+            yield from self._array(obj)
+        elif isinstance(obj, FunctionType | ModuleType | type):
+            yield from self._code(obj)
+        elif isinstance(obj, Reducer):
+            yield repr(obj)
+            yield [(p._first, p._functions) for p in parts_of(obj) if isinstance(p, Fold)]
         else:
-            yield from _other(thing)
+            yield from _other(obj)
 
     def _array(self, array: Any) -> Iterator[Any]:
         yield str(array.dtype), array.shape
@@ -90,31 +90,31 @@ class Hasher(ABC):
             self._state.update(on_host(array[at : at + step]).tobytes())
 
 
-def _other(thing: Any) -> Iterator[Any]:
-    if isinstance(thing, BuiltinFunctionType | np.ufunc):
-        yield thing.__name__
-        if not isinstance(owner := getattr(thing, "__self__", None), ModuleType):
+def _other(obj: Any) -> Iterator[Any]:
+    if isinstance(obj, BuiltinFunctionType | np.ufunc):
+        yield obj.__name__
+        if not isinstance(owner := getattr(obj, "__self__", None), ModuleType):
             yield owner
-    elif isinstance(thing, CodeType):
-        yield thing.co_code, thing.co_names, thing.co_consts
-    elif isinstance(thing, partial):
-        yield thing.func, thing.args, thing.keywords
-    elif isinstance(thing, MethodType | staticmethod | classmethod):
-        yield thing.__func__, getattr(thing, "__self__", None)
-    elif isinstance(thing, property):
-        yield thing.fget
-    elif isinstance(thing, re.Pattern):
-        yield thing.pattern, int(thing.flags)
-    elif dataclasses.is_dataclass(thing) and type(thing).__module__.startswith("gpmr."):
+    elif isinstance(obj, CodeType):
+        yield obj.co_code, obj.co_names, obj.co_consts
+    elif isinstance(obj, partial):
+        yield obj.func, obj.args, obj.keywords
+    elif isinstance(obj, MethodType | staticmethod | classmethod):
+        yield obj.__func__, getattr(obj, "__self__", None)
+    elif isinstance(obj, property):
+        yield obj.fget
+    elif isinstance(obj, re.Pattern):
+        yield obj.pattern, int(obj.flags)
+    elif dataclasses.is_dataclass(obj) and type(obj).__module__.startswith("gpmr."):
         # What a later release adds with a default leaves the hash as it was.
-        values = ((field, getattr(thing, field.name)) for field in dataclasses.fields(thing))
+        values = ((field, getattr(obj, field.name)) for field in dataclasses.fields(obj))
         yield {field.name: value for field, value in values if value is not field.default}
-    elif isinstance(thing, Lazy):
-        yield from thing.items
+    elif isinstance(obj, LazyIdentity):
+        yield from obj.items
     else:
-        yield type(thing), getattr(thing, "__dict__", {}).get("__wrapped__")
+        yield type(obj), getattr(obj, "__dict__", {}).get("__wrapped__")
         reduced: Any = ()
         with suppress(Exception):  # such as a lock, which holds no data
-            reduced = thing.__reduce_ex__(4)
+            reduced = obj.__reduce_ex__(4)
         for part in reduced[1:] if isinstance(reduced, tuple) else [reduced]:
             yield list(part) if isinstance(part, Iterator) else part

@@ -18,9 +18,9 @@ from typing import Any, NamedTuple
 from gpmr.io import checkpoint_file
 from gpmr.io.write import atomic_output
 from gpmr.model.errors import InputError, UsageError
-from gpmr.model.outcomes.partial import Tally
+from gpmr.model.outcomes.partial import TaskMetrics
 from gpmr.model.sources import PairRows
-from gpmr.workers.protocol.messages import Receipt, Summary
+from gpmr.workers.protocol.messages import OutputSummary, TaskResult
 
 VERSION = 2
 JOURNAL = "journal.jsonl"
@@ -34,7 +34,7 @@ class _Finished(NamedTuple):
     file: str
     """Its name in the folder, or "" if the task left no pairs."""
     size: int
-    receipt: Receipt
+    receipt: TaskResult
 
 
 class Checkpoint:
@@ -89,12 +89,12 @@ class Checkpoint:
             with suppress(OSError):
                 os.unlink(name)
 
-    def record(self, stage: str, start: int, stop: int, file: str, receipt: Receipt) -> None:
+    def record(self, stage: str, start: int, stop: int, file: str, receipt: TaskResult) -> None:
         with atomic_output.explaining(self.folder):
             kept = {"file": os.path.basename(file), "bytes": file and os.path.getsize(file)}
         self._add({"stage": stage, "start": start, "stop": stop, **kept, **_to_json(receipt)})
 
-    def finished(self, stage: str) -> Iterator[tuple[int, int, str, Receipt]]:
+    def finished(self, stage: str) -> Iterator[tuple[int, int, str, TaskResult]]:
         """The latest first, without those whose files are gone or cut short."""
         for task in reversed(self._tasks[stage]):
             file = task.file and os.path.join(self._root, task.file)
@@ -150,10 +150,10 @@ class Checkpoint:
         return read
 
 
-def _to_json(receipt: Receipt) -> dict[str, Any]:
+def _to_json(receipt: TaskResult) -> dict[str, Any]:
     summary, layout = receipt.summary, receipt.summary.layout
     return {
-        "tally": receipt.tally.to_json(),
+        "tally": receipt.metrics.to_json(),
         "pairs": summary.count,
         "size": summary.size,
         "types": [
@@ -171,9 +171,9 @@ def _to_json(receipt: Receipt) -> dict[str, Any]:
 def _from_json(line: dict[str, Any]) -> _Finished:
     keys, values = (tuple(map(checkpoint_file.type_from_json, side)) for side in line["types"])
     samples = [(bytes.fromhex(code), weight) for code, weight in line["samples"]]
-    receipt = Receipt(
-        Tally.from_json(line["tally"] | {"retries": 0}),
-        Summary(line["pairs"], line["size"], PairRows(keys, values), samples),
+    receipt = TaskResult(
+        TaskMetrics.from_json(line["tally"] | {"retries": 0}),
+        OutputSummary(line["pairs"], line["size"], PairRows(keys, values), samples),
         line["value"],
         devices=line["devices"],
         strategy=line["strategy"],

@@ -7,69 +7,71 @@ from functools import cached_property
 
 from gpmr.devices.memory.host import moved_block
 from gpmr.driver.distributed.loop import Driver
-from gpmr.driver.distributed.stages import Outputs
-from gpmr.driver.run import Here
+from gpmr.driver.distributed.phases import PhaseOutputs
+from gpmr.driver.run import LocalResult
 from gpmr.model.errors import DeviceError
 from gpmr.model.sources import Source
-from gpmr.tasks.base.block_store import Computed, Store
-from gpmr.tasks.base.context import Resources
-from gpmr.workers.protocol.messages import Missing
-from gpmr.workers.protocol.output_store import Request
-from gpmr.workers.protocol.outputs import Piece
-from gpmr.workers.protocol.selections import Held, Rows
+from gpmr.tasks.base.block_store import Blocks, BlockStore
+from gpmr.tasks.base.context import WorkerResources
+from gpmr.workers.protocol.messages import OutputMissing
+from gpmr.workers.protocol.output_store import FetchRequest
+from gpmr.workers.protocol.outputs import OutputPiece
+from gpmr.workers.protocol.selections import OutputRef, RowSelection
 
-_ALL = Rows(0, 1 << 62)
+_ALL = RowSelection(0, 1 << 62)
 _MOST_LOSSES = 20
 
 
-def gather(driver: Driver, outputs: Outputs, home: Resources) -> Computed:
+def gather(driver: Driver, outputs: PhaseOutputs, home: WorkerResources) -> Blocks:
     """A lost output is made again. `home` is what the driver itself has."""
     copies = driver.pool.is_remote or any(stage.key for stage in outputs.stages)
-    store = Store.on_host(driver.pool.space, home) if copies else None
-    found: dict[int, list[Piece]] = {}
+    store = BlockStore.on_host(driver.pool.space, home) if copies else None
+    found: dict[int, list[OutputPiece]] = {}
     for _ in range(_MOST_LOSSES):
         for stage in outputs.stages:
             driver.complete(stage)
-        wanted: dict[str, list[Held]] = {}
+        wanted: dict[str, list[OutputRef]] = {}
         for at, task in enumerate(outputs.tasks):
             if at not in found and (done := outputs.done(task)).receipt.summary.count:
-                wanted.setdefault(outputs.holder(at), []).append(Held(at, done.name, 0))
+                wanted.setdefault(outputs.holder(at), []).append(OutputRef(at, done.name, 0))
         try:
             for holder, held in wanted.items():
                 found |= _fetched(driver, holder, held, store)
             return _computed(driver, found, outputs.shards)
-        except Missing:
+        except OutputMissing:
             continue
     raise DeviceError("the workers were lost again and again while their result was being fetched")
 
 
 def _fetched(
-    driver: Driver, holder: str, held: list[Held], store: Store | None
-) -> dict[int, list[Piece]]:
+    driver: Driver, holder: str, held: list[OutputRef], store: BlockStore | None
+) -> dict[int, list[OutputPiece]]:
     """With a `store` it is copied there: it is from afar, or in files that the user may delete."""
-    found: dict[int, list[Piece]] = {one.position: [] for one in held}
-    for piece in driver.pieces(holder, Request(held, _ALL)):
+    found: dict[int, list[OutputPiece]] = {one.position: [] for one in held}
+    for piece in driver.pieces(holder, FetchRequest(held, _ALL)):
         if store:
-            with driver.pool.space.guard():
-                copy = store.keep(moved_block(piece.block, driver.pool.space.fetch))
+            with driver.pool.space.activate():
+                copy = store.keep(moved_block(piece.block, driver.pool.space.to_host))
             piece = piece._replace(block=copy)
         found[piece.position].append(piece)
     return found
 
 
-def _computed(driver: Driver, found: dict[int, list[Piece]], shards: int) -> Computed:
+def _computed(driver: Driver, found: dict[int, list[OutputPiece]], shards: int) -> Blocks:
     pieces = [piece for at in sorted(found) for piece in found[at]]
     places = [piece.places for piece in pieces if piece.places is not None]
     blocks = [piece.block for piece in pieces]
-    return Computed(
+    return Blocks(
         driver.pool.space, blocks, None, shards, places if len(places) == len(blocks) else None
     )
 
 
-class Left:
+class RemoteResult:
     """A large result that a cluster has written. It comes to the driver only if it is read."""
 
-    def __init__(self, driver: Driver, outputs: Outputs, folder: str, home: Resources) -> None:
+    def __init__(
+        self, driver: Driver, outputs: PhaseOutputs, folder: str, home: WorkerResources
+    ) -> None:
         for stage in outputs.stages:
             driver.complete(stage)
         self.size = outputs.size
@@ -89,18 +91,18 @@ class Left:
 
     @cached_property
     def source(self) -> Source:
-        return Here(self.computed).source
+        return LocalResult(self.computed).source
 
     @cached_property
-    def computed(self) -> Computed:
+    def computed(self) -> Blocks:
         driver = self._driver
-        store = Store.on_host(driver.pool.space, self._home)
-        found: dict[int, list[Piece]] = {}
+        store = BlockStore.on_host(driver.pool.space, self._home)
+        found: dict[int, list[OutputPiece]] = {}
         try:
             with driver.lock:
                 for holder, held in self._manifest.items():
                     found |= _fetched(driver, holder, held, store)
-        except Missing:
+        except OutputMissing:
             raise DeviceError(
                 f"this result was left on workers that have since ended; it is in {self._folder}"
             ) from None

@@ -12,17 +12,23 @@ from functools import lru_cache
 from typing import Any
 
 from gpmr.driver.checkpoint.journal import Checkpoint
-from gpmr.driver.distributed.stages import Done, Stage
+from gpmr.driver.distributed.phases import AcceptedAttempt, DriverPhase
 from gpmr.io.memory.cached import CachedSource
-from gpmr.model.errors import DeviceError, PassingError, PerformanceWarning
+from gpmr.model.errors import DeviceError, PerformanceWarning, TransientError
 from gpmr.model.support import notices
 from gpmr.results.trace import Bar, Trace
 from gpmr.scheduler.phases import Speeds
 from gpmr.scheduler.policy import SUSPECT, Attempt, Scheduler
 from gpmr.workers.pool import Answered, Event, Joined, Lost, Pool
-from gpmr.workers.protocol.messages import Card, Mishap, Missing, Receipt, Trouble
-from gpmr.workers.protocol.output_store import Request
-from gpmr.workers.protocol.outputs import Piece
+from gpmr.workers.protocol.messages import (
+    FailureKind,
+    OutputMissing,
+    TaskFailure,
+    TaskResult,
+    WorkerInfo,
+)
+from gpmr.workers.protocol.output_store import FetchRequest
+from gpmr.workers.protocol.outputs import OutputPiece
 
 _TICK = 0.02
 _GRACE = 10.0  # for workers that are still starting once the first is ready
@@ -31,11 +37,11 @@ _PAGES_AT_ONCE = 4
 _MOST_DEATHS = 5
 _MOST_REMEMBERED = 64
 _WITHHELD = "it did not give what it held"
-_MOST_TRIES = {Mishap.PASSING: 3, Mishap.OUT_OF_MEMORY: 2, Mishap.MISSING: 20}
+_MOST_TRIES = {FailureKind.PASSING: 3, FailureKind.OUT_OF_MEMORY: 2, FailureKind.MISSING: 20}
 _REASONS = {
-    Mishap.PASSING: "a read failed",
-    Mishap.OUT_OF_MEMORY: "memory ran out",
-    Mishap.MISSING: "an input was lost",
+    FailureKind.PASSING: "a read failed",
+    FailureKind.OUT_OF_MEMORY: "memory ran out",
+    FailureKind.MISSING: "an input was lost",
 }
 
 
@@ -45,8 +51,8 @@ class Driver:
         self.timeout = timeout
         self.lock = lock
         """Whoever calls it holds this."""
-        self.cards: dict[str, Card] = {}
-        self.stages: list[Stage] = []
+        self.infos: dict[str, WorkerInfo] = {}
+        self.stages: list[DriverPhase] = []
         """Those of the run in progress."""
         self.trace = Trace()
         self.checkpoint: Checkpoint | None = None
@@ -87,9 +93,9 @@ class Driver:
 
     def workers(self) -> list[str]:
         self._require_workers()
-        return list(self.cards)
+        return list(self.infos)
 
-    def complete(self, stage: Stage, advance: Callable[[int], object] | None = None) -> None:
+    def complete(self, stage: DriverPhase, advance: Callable[[int], object] | None = None) -> None:
         """And first those that it needs, if any of their outputs have been lost."""
         scheduler = self._scheduler
         if stage not in self.stages:
@@ -107,7 +113,7 @@ class Driver:
         if front.problem is not None:
             raise front.problem
 
-    def release(self, stage: Stage) -> None:
+    def release(self, stage: DriverPhase) -> None:
         """Frees its outputs. They are made again if a loss makes them needed after all."""
         stage.version += 1
         if not stage.holds:
@@ -115,16 +121,16 @@ class Driver:
         for holder in list(stage.held):
             names = [stage.results[task].name for task in stage.let_go(holder)]
             # Any worker may have opened a checkpoint's file.
-            workers = [holder] if holder and not stage.key else self.cards
+            workers = [holder] if holder and not stage.key else self.infos
             self.unwanted += [(worker, name) for worker in workers for name in names]
 
-    def pieces(self, holder: str, request: Request) -> Iterator[Piece]:
-        """For the driver itself. It raises `Missing` once the holder is known to be lost."""
+    def pieces(self, holder: str, request: FetchRequest) -> Iterator[OutputPiece]:
+        """For the driver itself. It raises `OutputMissing` once the holder is known to be lost."""
         coming, asked = deque([self.pool.page(holder, request, 0)]), 1
         while coming:
             while not coming[0].done():
                 self.wait([coming[0]], 1.0)
-            if isinstance(coming[0].exception(), Missing):
+            if isinstance(coming[0].exception(), OutputMissing):
                 self.pool.dismiss(holder, _WITHHELD)
                 self._pump(0)
             page = coming.popleft().result()
@@ -141,7 +147,7 @@ class Driver:
 
     def _require_workers(self) -> None:
         began, pool = time.monotonic(), self.pool
-        while not self.cards:
+        while not self.infos:
             may_come = pool.expected or pool.is_bare or (pool.is_remote and self._last_loss)
             if not may_come or time.monotonic() - began > max(_LEAST_WAIT, self.timeout):
                 raise DeviceError(self._why_no_workers())
@@ -158,16 +164,16 @@ class Driver:
         self._events += self.pool.events(0 if self._events else timeout)
         while self._events:  # if one raises, the others wait for the next job
             match self._events.popleft():
-                case Joined(worker, place, card):
-                    self.cards[worker] = card
+                case Joined(worker, place, info):
+                    self.infos[worker] = info
                     self._scheduler.join(worker, place)
                 case Lost(worker, why):
                     self._lose(worker, why)
-                case Answered(worker, outcome) if worker in self.cards:
+                case Answered(worker, outcome) if worker in self.infos:
                     attempt = self._scheduler.workers[worker].attempt
                     assert attempt is not None
                     self._answered(attempt, outcome)
-        while self.pool.complaints and self.cards:
+        while self.pool.complaints and self.infos:
             notices.warn(self.pool.complaints.pop(), PerformanceWarning)
         for attempt, since in list(self._cancelled.items()):
             if self.pool.is_remote and time.monotonic() - since > self.timeout:
@@ -182,12 +188,12 @@ class Driver:
             outputs[worker].append(name)
         living = set(CachedSource.living)
         dead, self._caches = list(self._caches - living), living
-        for worker in self.cards if dead else outputs:
+        for worker in self.infos if dead else outputs:
             self.pool.forget(worker, outputs[worker], dead)
 
     def _start(self, attempt: Attempt) -> None:
         task, worker = attempt.task, attempt.worker.name
-        stage: Stage = task.phase
+        stage: DriverPhase = task.phase
         is_saved = bool(self.checkpoint and stage.key and stage.holds)
         name = self.checkpoint.new_file() if self.checkpoint and is_saved else uuid.uuid4().hex
         try:
@@ -198,7 +204,7 @@ class Driver:
         except BaseException:
             self._scheduler.release(attempt)
             raise
-        order.squeeze = stage.squeeze + task.failures[Mishap.OUT_OF_MEMORY]
+        order.backoff = stage.backoff + task.failures[FailureKind.OUT_OF_MEMORY]
         order.is_saved, order.is_careful = is_saved, stage.isolates and task.deaths >= SUSPECT
         self.trace.backups += attempt.is_backup
         self._outputs[attempt] = name
@@ -212,10 +218,10 @@ class Driver:
         self._cancelled[attempt] = time.monotonic()
         self.pool.cancel(attempt.worker.name, self._outputs[attempt], at_once=at_once)
 
-    def _answered(self, attempt: Attempt, outcome: Receipt | Trouble) -> None:
+    def _answered(self, attempt: Attempt, outcome: TaskResult | TaskFailure) -> None:
         name, worker = self._outputs.pop(attempt), attempt.worker.name
         self._cancelled.pop(attempt, None)
-        if isinstance(outcome, Trouble) and outcome.kind is Mishap.FAULT:
+        if isinstance(outcome, TaskFailure) and outcome.kind is FailureKind.FAULT:
             self._outputs[attempt] = name
             self.pool.dismiss(worker, str(outcome.error))
         elif not attempt.counts:
@@ -223,22 +229,22 @@ class Driver:
             self.unwanted.append((worker, name))
             Checkpoint.discard(name)
         else:
-            if isinstance(outcome, Trouble):
+            if isinstance(outcome, TaskFailure):
                 self._failed(attempt, outcome)
             else:
                 self._accept(attempt, name, outcome)
             self._relay(outcome.notices)
 
-    def _accept(self, attempt: Attempt, name: str, receipt: Receipt) -> None:
+    def _accept(self, attempt: Attempt, name: str, receipt: TaskResult) -> None:
         task, worker, now = attempt.task, attempt.worker.name, time.perf_counter()
-        stage: Stage = task.phase
+        stage: DriverPhase = task.phase
         earlier = stage.results.get(task)
         if earlier and stage.is_numbered and earlier.receipt.summary.count != receipt.summary.count:
             problem = "a lost task gave other pairs when it ran again; run the job again"
             self._scheduler.fail(attempt, DeviceError(problem))
             return
         self._note(attempt, "done", receipt)
-        stage.results[task] = Done(name, receipt, now - attempt.began)
+        stage.results[task] = AcceptedAttempt(name, receipt, now - attempt.began)
         stage.version += 1
         for rival in self._scheduler.finish(attempt, now, receipt.stages["compile"]):
             self._cancel(rival)
@@ -251,24 +257,24 @@ class Driver:
                 stage.key, task.start, task.stop, name if stage.holds else "", receipt
             )
 
-    def _failed(self, attempt: Attempt, trouble: Trouble) -> None:
-        task, kind, error = attempt.task, trouble.kind, trouble.error
+    def _failed(self, attempt: Attempt, failure: TaskFailure) -> None:
+        task, kind, error = attempt.task, failure.kind, failure.error
         self._note(attempt, "failed", why=str(error).partition("\n")[0])
         task.failures[kind] += 1
-        if kind is Mishap.MISSING:
+        if kind is FailureKind.MISSING:
             self.pool.dismiss(error.args[0], _WITHHELD)
             error = DeviceError(f"{task.phase.where(task)} cannot get its input from other workers")
         if task.failures[kind] <= _MOST_TRIES.get(kind, 0):
             self.trace.retries[_REASONS[kind]] += 1
             self._scheduler.put_back(attempt)
             return
-        if isinstance(error, PassingError):
+        if isinstance(error, TransientError):
             error.tries += 1
-        error.__cause__ = trouble.cause
+        error.__cause__ = failure.cause
         self._scheduler.fail(attempt, error)
 
     def _lose(self, worker: str, why: str) -> None:
-        del self.cards[worker]
+        del self.infos[worker]
         self._last_loss = why
         if attempt := self._scheduler.lose(worker):
             self._outputs.pop(attempt, None)
@@ -288,7 +294,7 @@ class Driver:
                 stage.let_go(worker)
 
     def _note(
-        self, attempt: Attempt, outcome: str, receipt: Receipt | None = None, why: str = ""
+        self, attempt: Attempt, outcome: str, receipt: TaskResult | None = None, why: str = ""
     ) -> None:
         task = attempt.task
         if receipt and task.was_done:

@@ -11,16 +11,16 @@ from typing import Any, Protocol
 import numpy as np
 
 from gpmr.devices.python import pickling
-from gpmr.driver.distributed.stages import Outputs, Stage
+from gpmr.driver.distributed.phases import DriverPhase, PhaseOutputs
 from gpmr.io.fs import url_settings, versions
 from gpmr.io.fs.spill import OnDisk, SpillFile
-from gpmr.io.memory.cached import Lodged
+from gpmr.io.memory.cached import CachedPartition
 from gpmr.model import sources
-from gpmr.model.errors import DeviceError, Error, PassingError
-from gpmr.model.sources import Allocate, Chunk, Split, Unopened
+from gpmr.model.errors import DeviceError, Error, TransientError
+from gpmr.model.sources import Allocate, Chunk, Split, UnopenedSplit
 from gpmr.scheduler.phases import Place, Speeds, Task
 from gpmr.workers.pool import Pool
-from gpmr.workers.protocol.messages import Order, Parcel, Receipt
+from gpmr.workers.protocol.messages import Broadcast, TaskRequest, TaskResult
 
 _SAMPLES = 200_000  # that the driver takes of all tasks' keys together
 _FEWEST_SAMPLES, _MOST_SAMPLES = 4, 256
@@ -35,17 +35,17 @@ class Files(Protocol):
     def home_of(self, path: str) -> Place: ...
 
 
-class _Mapping(Stage):
+class _Mapping(DriverPhase):
     kind = "map"
 
-    def _order(self, task: Task, output: str, items: Parcel[Any]) -> Order:
+    def _order(self, task: Task, output: str, items: Broadcast[Any]) -> TaskRequest:
         samples = max(_FEWEST_SAMPLES, min(_MOST_SAMPLES, _SAMPLES * task.size // self.total))
-        return Order(output, self.work, items, _STREAM_SAMPLES if self.is_open else samples)
+        return TaskRequest(output, self.work, items, _STREAM_SAMPLES if self.is_open else samples)
 
 
-class SplitStage(_Mapping):
+class SplitMapPhase(_Mapping):
     def __init__(
-        self, pool: Pool, files: Files | None, work: Parcel[Any], speeds: Speeds, common: Any
+        self, pool: Pool, files: Files | None, work: Broadcast[Any], speeds: Speeds, common: Any
     ) -> None:
         super().__init__(work, speeds=speeds)
         self.splits: list[Split] = []
@@ -60,7 +60,7 @@ class SplitStage(_Mapping):
         return [(split.size, self._home_of(split)) for split in splits]
 
     def _home_of(self, split: Split) -> Place:
-        if isinstance(split, Lodged) and split.keepers:
+        if isinstance(split, CachedPartition) and split.keepers:
             return str(split.keepers[-1])
         if copies := split.copies():
             return next(iter(copies))
@@ -84,16 +84,16 @@ class SplitStage(_Mapping):
             self.splits.append(self._parked(split) if self._parking else split)
         return True
 
-    def order(self, task: Task, worker: str, output: str) -> Order:
+    def order(self, task: Task, worker: str, output: str) -> TaskRequest:
         self._taken = max(self._taken, task.stop)
         splits = self.splits[task.start : task.stop]
         items = self._pool.enclose([_for(worker, split) for split in splits], self._common)
         # A cached split needs its files too, to find the line on which a record fails.
         return _with_files(self._order(task, output, items), self.files, splits)
 
-    def accept(self, task: Task, worker: str, receipt: Receipt) -> None:
+    def accept(self, task: Task, worker: str, receipt: TaskResult) -> None:
         for at, split in enumerate(self.splits[task.start : task.stop], task.start):
-            if isinstance(split, Lodged):
+            if isinstance(split, CachedPartition):
                 split.keepers[:] = [*(name for name in split.keepers if name != worker), worker]
             elif self._stream is not None and not self._parking and not split.files():
                 self.splits[at] = Broken(DeviceError(_GONE))
@@ -116,31 +116,31 @@ class SplitStage(_Mapping):
 _GONE = "a GPU failed with what it had made of input that can be read only once; run the job again"
 
 
-class CountStage(Stage):
+class LineCountPhase(DriverPhase):
     """Of `Split.survey`."""
 
     kind = "count"
     holds = False
 
     def __init__(
-        self, work: Parcel[Any], pool: Pool, files: Files | None, splits: list[Split]
+        self, work: Broadcast[Any], pool: Pool, files: Files | None, splits: list[Split]
     ) -> None:
         super().__init__(work)
         self._pool = pool
         self._files = files
         self._splits = splits
 
-    def order(self, task: Task, worker: str, output: str) -> Order:
+    def order(self, task: Task, worker: str, output: str) -> TaskRequest:
         splits = self._splits[task.start : task.stop]
         surveys = self._pool.enclose([split.survey() for split in splits], None)
-        return _with_files(Order(output, self.work, surveys), self._files, splits)
+        return _with_files(TaskRequest(output, self.work, surveys), self._files, splits)
 
 
-class RowStage(_Mapping):
+class RowMapPhase(_Mapping):
     """Each grain is a stretch of an earlier step's pairs."""
 
     def __init__(
-        self, work: Parcel[Any], pool: Pool, given: Outputs, speeds: Speeds | None = None
+        self, work: Broadcast[Any], pool: Pool, given: PhaseOutputs, speeds: Speeds | None = None
     ) -> None:
         super().__init__(work, given.stages, speeds)
         self.rows: list[range] = []
@@ -152,7 +152,7 @@ class RowStage(_Mapping):
         self.rows = [rows for rows, _ in grains]
         return [(len(rows), home) for rows, home in grains]
 
-    def order(self, task: Task, worker: str, output: str) -> Order:
+    def order(self, task: Task, worker: str, output: str) -> TaskRequest:
         stretch = self._given.stretch(self.rows[task.start].start, self.rows[task.stop - 1].stop)
         return self._order(task, output, self._pool.enclose(self._items(task, stretch), None))
 
@@ -189,12 +189,12 @@ def unbroken(splits: Iterator[Split]) -> Iterator[Split]:
     try:
         yield from splits
     except Error as error:
-        if isinstance(error, PassingError):
+        if isinstance(error, TransientError):
             raise
         yield Broken(error)
 
 
-def _with_files(order: Order, files: Files | None, splits: list[Split]) -> Order:
+def _with_files(order: TaskRequest, files: Files | None, splits: list[Split]) -> TaskRequest:
     """With what a cluster's worker needs to read the splits for itself."""
     if files is not None:
         paths = dict.fromkeys(path for split in splits for path in split.files())
@@ -205,11 +205,11 @@ def _with_files(order: Order, files: Files | None, splits: list[Split]) -> Order
 
 
 def _for(worker: str, split: Split) -> Split:
-    if isinstance(split, Lodged):
+    if isinstance(split, CachedPartition):
         return replace(split, split=None if worker in split.keepers else split.split, keepers=[])
     if not isinstance(split, _Parked):
         return split
-    return Unopened(split.size, [], partial(_unparked, split.stored.loaded()))
+    return UnopenedSplit(split.size, [], partial(_unparked, split.stored.loaded()))
 
 
 def _unparked(data: Any) -> Iterator[Split]:

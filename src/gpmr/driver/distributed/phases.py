@@ -13,21 +13,21 @@ from gpmr.model.outcomes.skips import MOST_SKIPS
 from gpmr.model.sources import PairRows, Sizing, Source, Split
 from gpmr.scheduler.phases import Phase, Speeds, Task
 from gpmr.scheduler.policy import Scheduler
-from gpmr.workers.protocol.inputs import Manifest, Stretch
-from gpmr.workers.protocol.messages import Order, Parcel, Receipt
-from gpmr.workers.protocol.selections import Held, Rows
+from gpmr.workers.protocol.inputs import Manifest, PairRange
+from gpmr.workers.protocol.messages import Broadcast, TaskRequest, TaskResult
+from gpmr.workers.protocol.selections import OutputRef, RowSelection
 
 
 @dataclass
-class Done:
+class AcceptedAttempt:
     """What a task's accepted attempt gave."""
 
     name: str
-    receipt: Receipt
+    receipt: TaskResult
     seconds: float = 0.0
 
 
-class Stage(Phase):
+class DriverPhase(Phase):
     kind: str
     """As the timeline names it."""
     holds = True
@@ -36,15 +36,15 @@ class Stage(Phase):
     """Whether a checkpoint keeps its tasks."""
     isolates = False
     """Whether Python workers could run it, and find the record that kills."""
-    squeeze = 0
+    backoff = 0
     """How often memory has run out for its step."""
 
     def __init__(
-        self, work: Parcel[Any], needs: Sequence[Phase] = (), speeds: Speeds | None = None
+        self, work: Broadcast[Any], needs: Sequence[Phase] = (), speeds: Speeds | None = None
     ) -> None:
         super().__init__(needs, speeds)
         self.work = work
-        self.results: dict[Task, Done] = {}
+        self.results: dict[Task, AcceptedAttempt] = {}
         """They stay while a lost output is made again, so that it is counted once."""
         self.key: str | None = None
         """Its name in the checkpoint, if there is one."""
@@ -55,25 +55,25 @@ class Stage(Phase):
         self.progress = 0
         self._with_skips: set[Task] = set()
 
-    def order(self, task: Task, worker: str, output: str) -> Order:
+    def order(self, task: Task, worker: str, output: str) -> TaskRequest:
         raise NotImplementedError
 
-    def accept(self, task: Task, worker: str, receipt: Receipt) -> None:
+    def accept(self, task: Task, worker: str, receipt: TaskResult) -> None:
         """Before the checkpoint hears of it."""
 
     def trim_skips(self, task: Task) -> None:
         """Take in a finished task's skipped records, and drop all but the stage's first."""
-        if not self.results[task].receipt.tally.skips:
+        if not self.results[task].receipt.metrics.skips:
             return
         tasks, self._with_skips, room = sorted({task, *self._with_skips}), set(), MOST_SKIPS
         for one in tasks:
-            skips = self.results[one].receipt.tally.skips
+            skips = self.results[one].receipt.metrics.skips
             del skips[room:]
             room -= len(skips)
             if skips:
                 self._with_skips.add(one)
 
-    def is_intact(self, start: int, stop: int, receipt: Receipt) -> bool:
+    def is_intact(self, start: int, stop: int, receipt: TaskResult) -> bool:
         """Whether what an earlier run left of a task is still there."""
         return True
 
@@ -93,16 +93,16 @@ class Stage(Phase):
             self.finish(task, None)
         return tasks
 
-    def done(self) -> list[Done]:
+    def done(self) -> list[AcceptedAttempt]:
         return [self.results[task] for task in sorted(self.results)]
 
 
-class Outputs(Source):
+class PhaseOutputs(Source):
     """Of some complete stages, in order. As a source it is only described, and never cut."""
 
     in_memory = True
 
-    def __init__(self, stages: Sequence[Stage], workers: Callable[[], list[str]]) -> None:
+    def __init__(self, stages: Sequence[DriverPhase], workers: Callable[[], list[str]]) -> None:
         self.stages = list(stages)
         self.shards = 1
         self.is_divisible = True
@@ -114,7 +114,7 @@ class Outputs(Source):
         self.size = sum(summary.size for summary in summaries)
         self.befores = [0, *accumulate(summary.count for summary in summaries)]
         self._layout = joint_layout([summary.layout for summary in summaries if summary.count])
-        self._shared: tuple[Any, Parcel[Manifest]] | None = None
+        self._shared: tuple[Any, Broadcast[Manifest]] | None = None
 
     def __len__(self) -> int:
         return self.befores[-1]
@@ -132,8 +132,8 @@ class Outputs(Source):
         raise NotImplementedError
 
     @staticmethod
-    def done(task: Task) -> Done:
-        done: Done = task.phase.results[task]
+    def done(task: Task) -> AcceptedAttempt:
+        done: AcceptedAttempt = task.phase.results[task]
         return done
 
     def holder(self, position: int, workers: list[str] | None = None) -> str:
@@ -148,20 +148,20 @@ class Outputs(Source):
         workers = self._workers() if any(stage.key for stage in self.stages) else None
         for at in positions:
             if self.befores[at] < self.befores[at + 1]:
-                held = Held(at, self.done(self.tasks[at]).name, self.befores[at])
+                held = OutputRef(at, self.done(self.tasks[at]).name, self.befores[at])
                 found.setdefault(self.holder(at, workers), []).append(held)
         return found
 
-    def shared(self, share: Callable[[Manifest], Parcel[Manifest]]) -> Parcel[Manifest]:
+    def shared(self, share: Callable[[Manifest], Broadcast[Manifest]]) -> Broadcast[Manifest]:
         """The whole manifest. It is made once for all the tasks that read it, and after a loss."""
         version = [stage.version for stage in self.stages]
         if self._shared is None or self._shared[0] != version:
             self._shared = version, share(self.manifest(range(len(self.tasks))))
         return self._shared[1]
 
-    def stretch(self, start: int, stop: int) -> Stretch:
+    def stretch(self, start: int, stop: int) -> PairRange:
         positions = range(bisect_right(self.befores, start) - 1, bisect_left(self.befores, stop))
-        return Stretch(self.manifest(positions), Rows(start, stop))
+        return PairRange(self.manifest(positions), RowSelection(start, stop))
 
     def grains(self, step: int) -> Iterator[tuple[range, str | None]]:
         """Stretches of at most `step` rows, each with its holder."""

@@ -9,11 +9,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from gpmr.driver.distributed.stages import Outputs, Stage
+from gpmr.driver.distributed.phases import DriverPhase, PhaseOutputs
 from gpmr.scheduler.phases import Speeds, Task
 from gpmr.workers.pool import Pool
-from gpmr.workers.protocol.messages import AtHand, Order, Parcel
-from gpmr.workers.protocol.selections import Keys
+from gpmr.workers.protocol.messages import Broadcast, LocalBroadcast, TaskRequest
+from gpmr.workers.protocol.selections import KeySelection
 
 WORTH_A_TASK = 4 << 20
 """Bytes of pairs, unless a function of the user's is called for each key."""
@@ -22,27 +22,32 @@ _FOR_EACH_WORKER = 32
 _LARGEST = 256 << 20
 
 
-class RangeStage(Stage):
+class ReducePhase(DriverPhase):
     kind = "reduce"
 
     def __init__(
-        self, work: Parcel[Any], pool: Pool, runs: Outputs, cuts: list[bytes], speeds: Speeds
+        self,
+        work: Broadcast[Any],
+        pool: Pool,
+        runs: PhaseOutputs,
+        cuts: list[bytes],
+        speeds: Speeds,
     ) -> None:
         super().__init__(work, runs.stages, speeds)
         self._pool = pool
         self._runs = runs
         self._cuts = pool.share(cuts)
 
-    def order(self, task: Task, worker: str, output: str) -> Order:
-        items = self._runs.shared(self._pool.share), Keys(self._cuts, task.start, task.stop)
-        return Order(output, self.work, AtHand(items))
+    def order(self, task: Task, worker: str, output: str) -> TaskRequest:
+        items = self._runs.shared(self._pool.share), KeySelection(self._cuts, task.start, task.stop)
+        return TaskRequest(output, self.work, LocalBroadcast(items))
 
 
 def size_for(total: int, workers: int, least: int) -> int:
     return min(_LARGEST, max(least, total // (_FOR_EACH_WORKER * workers)))
 
 
-def cut(runs: Outputs, workers: int, least: int, most: int) -> list[tuple[bytes, int]]:
+def cut(runs: PhaseOutputs, workers: int, least: int, most: int) -> list[tuple[bytes, int]]:
     """Where each range starts, and its size in bytes: between `least` and `most` if keys allow."""
     wanted = min(most, size_for(runs.size, workers, least))
     samples = sorted(s for task in runs.tasks for s in runs.done(task).receipt.summary.samples)

@@ -8,33 +8,33 @@ from typing import Any, NamedTuple
 from gpmr.closures import scope
 from gpmr.driver.checkpoint import fingerprint, fingerprint_v1
 from gpmr.driver.checkpoint.journal import Checkpoint
-from gpmr.driver.distributed import gathering, reduce_stage, splitting, write_stage
-from gpmr.driver.distributed.gathering import Left
+from gpmr.driver.distributed import gathering, reduce_phase, splitting, write_phase
+from gpmr.driver.distributed.gathering import RemoteResult
 from gpmr.driver.distributed.loop import Driver
-from gpmr.driver.distributed.map_stages import Files, RowStage, SplitStage
-from gpmr.driver.distributed.stages import Outputs, Stage
+from gpmr.driver.distributed.map_phases import Files, RowMapPhase, SplitMapPhase
+from gpmr.driver.distributed.phases import DriverPhase, PhaseOutputs
 from gpmr.driver.distributed.steps import SAVES, Grains, StepRunner
-from gpmr.driver.run import Figures, Here, Last, Product, Run, Wishes, repeatable
+from gpmr.driver.run import Last, LocalResult, Run, RunOptions, StepResult, StepStats, repeatable
 from gpmr.io.arrow import table_source
 from gpmr.model.errors import UsageError
-from gpmr.model.plan import ChunkMapper, ChunkReducer, Feed, Reduction, Scan, name_of
+from gpmr.model.plan import ChunkMapper, ChunkReducer, MapInput, Reduction, Scan, name_of
 from gpmr.model.sources import Source
 from gpmr.results import export
 from gpmr.scheduler.phases import Phase, Task
 from gpmr.tasks import pipeline
-from gpmr.tasks.base.context import Resources
+from gpmr.tasks.base.context import WorkerResources
 from gpmr.tasks.map import phase as map_phase
-from gpmr.tasks.pipeline import Shortcut
+from gpmr.tasks.pipeline import ReducerRewrite
 from gpmr.tasks.raw import map as raw_map
 from gpmr.tasks.reduce import scan
 from gpmr.workers.protocol import work
-from gpmr.workers.protocol.inputs import Portion
+from gpmr.workers.protocol.inputs import TaskInput
 
 _CODE = "code or side data"
 _FETCHED = 64 << 20  # a written result of up to this size comes to the driver at once
 
 
-class _Sweeping(RowStage):
+class _Sweeping(RowMapPhase):
     """A scan's way up, or with each grain's `starts` its way down."""
 
     kind = "reduce"
@@ -45,95 +45,97 @@ class _Sweeping(RowStage):
         return (stretch,) if self.starts is None else (stretch, self.starts[task.start])
 
 
-class OnWorkers(NamedTuple):
-    source: Outputs
+class DistributedResult(NamedTuple):
+    source: PhaseOutputs
 
 
-class SpreadRun(Run):
+class DistributedRun(Run):
     _runner: StepRunner
 
     def __init__(
-        self, wishes: Wishes, driver: Driver, home: Resources, files: Files | None
+        self, options: RunOptions, driver: Driver, home: WorkerResources, files: Files | None
     ) -> None:
         """`home` is what the driver itself has."""
-        super().__init__(wishes)
-        self.left: Left | None = None
+        super().__init__(options)
+        self.left: RemoteResult | None = None
         self._driver = driver
         self._pool = driver.pool
         self._home = home
         self._files = files
         self._steps = 0
-        self._flags: dict[str, Any] = {"skips": wishes.skips, "strict": wishes.strict}
+        self._flags: dict[str, Any] = {"skips": options.skips, "strict": options.strict}
 
-    def step(self, feeds: list[Feed], last: Last) -> OnWorkers:
+    def step(self, feeds: list[MapInput], last: Last) -> DistributedResult:
         self._steps += 1
         for feed in feeds:
             _check(feed)
         prints = None
         if checkpoint := self._driver.checkpoint:
             prints = self._identify(checkpoint, feeds, last)
-        product: OnWorkers = super().step(feeds, last)
+        product: DistributedResult = super().step(feeds, last)
         product.source.fingerprint = prints
         return product
 
-    def source_of(self, product: Product, lodged: Callable[[], Source]) -> Source:
+    def source_of(self, product: StepResult, lodged: Callable[[], Source]) -> Source:
         size = sum(block.nbytes for block in product.computed.blocks)
         stays = self._pool.is_remote and size <= self._home.memory // 8
         return lodged() if stays else product.source
 
-    def finish(self, product: OnWorkers) -> Product:
-        pairs, wanted = product.source, self.wishes.shards
+    def finish(self, product: DistributedResult) -> StepResult:
+        pairs, wanted = product.source, self.options.shards
         if wanted:
-            write_stage.write(self._runner, pairs, wanted, self._row_step(pairs), self._steps)
+            write_phase.write(self._runner, pairs, wanted, self._row_step(pairs), self._steps)
             if self._pool.is_remote and pairs.size > min(_FETCHED, self._home.memory // 4):
-                self.left = Left(self._driver, pairs, wanted.folder, self._home)
+                self.left = RemoteResult(self._driver, pairs, wanted.folder, self._home)
                 return self.left
-        return Here(gathering.gather(self._driver, pairs, self._home))
+        return LocalResult(gathering.gather(self._driver, pairs, self._home))
 
-    def _identify(self, checkpoint: Checkpoint, feeds: list[Feed], last: Last) -> dict[str, str]:
+    def _identify(
+        self, checkpoint: Checkpoint, feeds: list[MapInput], last: Last
+    ) -> dict[str, str]:
         """Return a step's fingerprints, once the checkpoint has proved to be of this job."""
         name, packages = f"step {self._steps}", scope.current.get().reader.packages
-        parts = _identity(feeds, last, skips=self.wishes.skips)
+        parts = _identity(feeds, last, skips=self.options.skips)
         if checkpoint.version > 1:
-            prints = {part: fingerprint.of(thing, packages) for part, thing in parts.items()}
+            prints = {part: fingerprint.of(obj, packages) for part, obj in parts.items()}
             checkpoint.require(name, prints)
             return prints
-        prints = {part: fingerprint_v1.of(thing) for part, thing in parts.items()}
+        prints = {part: fingerprint_v1.of(obj) for part, obj in parts.items()}
         checkpoint.require(name, prints)
         # From here on, it is also held to what the first version overlooked.
         checkpoint.require(f"{name} version 2", {_CODE: fingerprint.of(parts[_CODE], packages)})
         return prints
 
     def _attempt(
-        self, feeds: list[Feed], last: Last, shortcut: Shortcut | None, squeeze: int
-    ) -> tuple[OnWorkers, Figures]:
-        name = f"{self._steps}.{int(bool(shortcut))}.{squeeze}"
-        self._runner = StepRunner(self._driver, name, squeeze)
+        self, feeds: list[MapInput], last: Last, rewrite: ReducerRewrite | None, backoff: int
+    ) -> tuple[DistributedResult, StepStats]:
+        name = f"{self._steps}.{int(bool(rewrite))}.{backoff}"
+        self._runner = StepRunner(self._driver, name, backoff)
         reduction = last if isinstance(last, Reduction) else None
         if isinstance(last, Scan):
-            feeds = [Feed(feeds[0].source, scan.keyless)]
-        stages = [self._map(f"map {n}", feed, reduction, shortcut) for n, feed in enumerate(feeds)]
+            feeds = [MapInput(feeds[0].source, scan.keyless)]
+        stages = [self._map(f"map {n}", feed, reduction, rewrite) for n, feed in enumerate(feeds)]
         outputs = self._outputs(stages)
         outputs.is_divisible = not any(isinstance(feed.mapper, ChunkMapper) for feed in feeds)
         if reduction:
-            outputs = self._outputs([self._reduce(outputs, reduction, shortcut)])
+            outputs = self._outputs([self._reduce(outputs, reduction, rewrite)])
             outputs.shards = reduction.shards or 1
         elif isinstance(last, Scan):
             outputs = self._outputs([self._scan(outputs, last)])
         for stage in stages:
             self._spare(stage)
-        return OnWorkers(outputs), self._runner.figures(stages)
+        return DistributedResult(outputs), self._runner.stats(stages)
 
     def _spare(self, stage: Phase, depth: int = 0) -> None:
         """Frees what lies behind a step's input. The input stays, in case a map is lost."""
         for earlier in stage.needs:
-            if depth and isinstance(earlier, Stage):
+            if depth and isinstance(earlier, DriverPhase):
                 self._driver.release(earlier)
             self._spare(earlier, depth + 1)
 
     def _map(
-        self, name: str, feed: Feed, reduction: Reduction | None, shortcut: Shortcut | None
-    ) -> Stage:
+        self, name: str, feed: MapInput, reduction: Reduction | None, rewrite: ReducerRewrite | None
+    ) -> DriverPhase:
         source, pool = feed.source, self._pool
         described = (
             source.layout(),
@@ -141,46 +143,48 @@ class SpreadRun(Run):
             source.in_memory,
             source.common(),
         )
-        own = work.Map(Portion(*described), feed.mapper, reduction, shortcut, **self._flags)
-        parcel = pool.share(own)
+        own = work.MapWork(TaskInput(*described), feed.mapper, reduction, rewrite, **self._flags)
+        broadcast = pool.share(own)
         speeds = self._driver.speeds(_title(feed.mapper), described[0], reduction is None)
-        stage: RowStage | SplitStage
+        stage: RowMapPhase | SplitMapPhase
         grains: Grains | None
         total: int | None
-        if isinstance(source, Outputs):
-            stage, total = RowStage(parcel, pool, source, speeds), len(source)
+        if isinstance(source, PhaseOutputs):
+            stage, total = RowMapPhase(broadcast, pool, source, speeds), len(source)
             grains = self._rows(stage, source, name)
         else:
-            stage = SplitStage(pool, self._files, parcel, speeds, source.common())
+            stage = SplitMapPhase(pool, self._files, broadcast, speeds, source.common())
             grains, total = splitting.cut(self._runner, self._home, stage, feed, name)
         stage.isolates = not isinstance(feed.mapper, ChunkMapper)
-        with self.wishes.watch(total, source.unit) as show:
+        with self.options.watch(total, source.unit) as show:
             self._runner.complete(stage, name, grains, lambda done: show(min(done, total or done)))
         return stage
 
-    def _reduce(self, runs: Outputs, reduction: Reduction, shortcut: Shortcut | None) -> Stage:
+    def _reduce(
+        self, runs: PhaseOutputs, reduction: Reduction, rewrite: ReducerRewrite | None
+    ) -> DriverPhase:
         def cut() -> list[tuple[str, int]]:
             is_quick = isinstance(reduction.reducer, ChunkReducer | None)
-            least = reduce_stage.WORTH_A_TASK * (is_quick or pipeline.is_plain_fold(reduction))
-            found = reduce_stage.cut(runs, len(self._driver.workers()), least, self._largest())
+            least = reduce_phase.WORTH_A_TASK * (is_quick or pipeline.is_plain_fold(reduction))
+            found = reduce_phase.cut(runs, len(self._driver.workers()), least, self._largest())
             return [(start.hex(), size) for start, size in found]
 
-        own = work.Reduce(reduction, shortcut, **self._flags)
+        own = work.ReduceWork(reduction, rewrite, **self._flags)
         found = self._runner.fact("ranges", cut)
         cuts = [bytes.fromhex(start) for start, _ in found[1:]]
         speeds = self._driver.speeds(_title(reduction.reducer), runs.layout())
-        parcel = self._pool.share(own)
-        stage = reduce_stage.RangeStage(parcel, self._pool, runs, cuts, speeds)
+        broadcast = self._pool.share(own)
+        stage = reduce_phase.ReducePhase(broadcast, self._pool, runs, cuts, speeds)
         stage.largest = self._largest()
         stage.isolates = not isinstance(reduction.reducer, ChunkReducer)
         self.trace.ranges = [size for _, size in found]
         self._runner.complete(stage, "reduce", [(size, None) for _, size in found if len(runs)])
         return stage
 
-    def _scan(self, records: Outputs, plan: Scan) -> Stage:
-        own = work.Sweep(plan, **self._flags)
-        parcel = self._pool.share(own)
-        up, down = (_Sweeping(parcel, self._pool, records) for _ in range(2))
+    def _scan(self, records: PhaseOutputs, plan: Scan) -> DriverPhase:
+        own = work.ScanWork(plan, **self._flags)
+        broadcast = self._pool.share(own)
+        up, down = (_Sweeping(broadcast, self._pool, records) for _ in range(2))
         self._runner.complete(up, "up", self._rows(up, records, "up"))
         totals = self._outputs([up])
         _, states = export.whole(gathering.gather(self._driver, totals, self._home))
@@ -190,11 +194,11 @@ class SpreadRun(Run):
         self._runner.complete(down, "down", list(zip(map(len, down.rows), homes, strict=True)))
         return down
 
-    def _rows(self, stage: RowStage, given: Outputs, name: str) -> Grains:
+    def _rows(self, stage: RowMapPhase, given: PhaseOutputs, name: str) -> Grains:
         stage.largest = max(1, len(given) * self._largest() // max(1, given.size))
         return stage.cut_rows(self._runner.fact(f"{name} rows", lambda: self._row_step(given)))
 
-    def _row_step(self, given: Outputs) -> int:
+    def _row_step(self, given: PhaseOutputs) -> int:
         return max(1, -(-len(given) // (2 * SAVES * len(self._driver.workers()))))
 
     def _largest(self) -> int:
@@ -202,17 +206,19 @@ class SpreadRun(Run):
         sharers = 1 if self._pool.is_remote else len(self._driver.workers())
         return max(1, self._home.memory // (8 * sharers))
 
-    def _outputs(self, stages: list[Stage]) -> Outputs:
-        return Outputs(stages, self._driver.workers)
+    def _outputs(self, stages: list[DriverPhase]) -> PhaseOutputs:
+        return PhaseOutputs(stages, self._driver.workers)
 
 
-def _identity(feeds: list[Feed], last: Last, *, skips: bool) -> dict[str, Any]:
+def _identity(feeds: list[MapInput], last: Last, *, skips: bool) -> dict[str, Any]:
     """Return what a step's result depends on, under the names that messages give the parts."""
     sources = [feed.source for feed in feeds]
     try:
         if not repeatable(feeds):
             raise NotImplementedError
-        inputs = [(None if isinstance(s, Outputs) else s.layout(), s.identity()) for s in sources]
+        inputs = [
+            (None if isinstance(s, PhaseOutputs) else s.layout(), s.identity()) for s in sources
+        ]
     except NotImplementedError:
         raise UsageError(
             "a checkpoint needs input that can be read again; save the pipe or stream to a file"
@@ -226,7 +232,7 @@ def _title(function: Any) -> Any:
     return getattr(getattr(inner, "func", inner), "__code__", None) or name_of(inner)
 
 
-def _check(feed: Feed) -> None:
+def _check(feed: MapInput) -> None:
     if isinstance(feed.mapper, ChunkMapper):
         raw_map.check(feed)
     else:

@@ -7,17 +7,17 @@ from typing import Any
 
 from gpmr.compiler.core.values import Unsupported
 from gpmr.compiler.program import compile_emitting
-from gpmr.devices.base.device import Allowance
-from gpmr.driver.distributed import map_stages
-from gpmr.driver.distributed.map_stages import CountStage, SplitStage
+from gpmr.devices.base.device import MemoryBudget
+from gpmr.driver.distributed import map_phases
+from gpmr.driver.distributed.map_phases import LineCountPhase, SplitMapPhase
 from gpmr.driver.distributed.steps import Grains, StepRunner
-from gpmr.model.plan import ChunkMapper, Feed, Step
+from gpmr.model.plan import ChunkMapper, MapInput, Udf
 from gpmr.model.sources import Split
 from gpmr.results.trace import Timed
-from gpmr.tasks.base.context import Resources
+from gpmr.tasks.base.context import WorkerResources
 from gpmr.tasks.map import phase as map_phase
 from gpmr.workers.protocol import work
-from gpmr.workers.protocol.messages import Card
+from gpmr.workers.protocol.messages import WorkerInfo
 
 _FINER = 8  # times as many splits as one worker would cut, so that tasks can be sized
 _SENT = 256 << 20  # the most records in one order, in bytes
@@ -25,17 +25,17 @@ _KEPT = ("chunk_size", "preferred", "lanes", "resident", "ahead", "largest", "di
 
 
 def cut(
-    runner: StepRunner, home: Resources, stage: SplitStage, feed: Feed, name: str
+    runner: StepRunner, home: WorkerResources, stage: SplitMapPhase, feed: MapInput, name: str
 ) -> tuple[Grains | None, int | None]:
     """It gives the stage its splits. Those of a stream have no grains yet, and no total."""
     source, is_remote = feed.source, runner.pool.is_remote
     workers = runner.driver.workers()
-    cards = [runner.driver.cards[worker] for worker in workers]
+    infos = [runner.driver.infos[worker] for worker in workers]
     with Timed(runner.driver.trace, "compile"):
-        compiles = any(card.is_compiled for card in cards) and _compiles(feed)
-    rooms = _rooms(cards) if compiles else [card.python_room for card in cards]
-    rooms = [room.squeezed(runner.squeeze) for room in rooms]
-    sizing = map_phase.sizing_of(feed, rooms, replace(home, squeeze=runner.squeeze))
+        compiles = any(info.is_compiled for info in infos) and _compiles(feed)
+    rooms = _rooms(infos) if compiles else [info.python_room for info in infos]
+    rooms = [room.backed_off(runner.backoff) for room in rooms]
+    sizing = map_phase.sizing_of(feed, rooms, replace(home, backoff=runner.backoff))
     if not any(room.bulk for room in rooms):
         sizing = replace(sizing, lanes=_FINER * sizing.lanes)
     elif is_remote and sizing.resident:  # what the driver sends is on no GPU yet
@@ -45,11 +45,11 @@ def cut(
         sizing = replace(sizing, bulk=None, **kept)
     with Timed(runner.driver.trace, "read"):
         found, total = source.splits(replace(sizing, spread=True, remote=is_remote))
-        splits = list(map_stages.unbroken(found)) if source.repeatable() else None
+        splits = list(map_phases.unbroken(found)) if source.repeatable() else None
     lanes = [room.bulk_lanes if sizing.bulk else room.lanes for room in rooms]
     stage.least, stage.lanes = max(lanes), dict(zip(workers, lanes, strict=True))
     if splits is None:
-        stage.follow(map_stages.unbroken(found), home.spill_dir)
+        stage.follow(map_phases.unbroken(found), home.spill_dir)
         return None, total
     stage.splits = splits
     if is_remote and source.common() is None and any(map(_is_sent, splits)):
@@ -59,19 +59,19 @@ def cut(
     return stage.grains(splits), total
 
 
-def _rooms(cards: list[Card]) -> list[Allowance]:
+def _rooms(infos: list[WorkerInfo]) -> list[MemoryBudget]:
     """Small chunks would slow a GPU down, so a CPU beside one takes its sizes if it has room."""
-    gpu = next((card.room for card in cards if card.room.bulk), None)
-    rooms = [card.room for card in cards]
+    gpu = next((info.budget for info in infos if info.budget.bulk), None)
+    rooms = [info.budget for info in infos]
     for at, room in enumerate(rooms):
-        if gpu and cards[at].is_compiled and not room.bulk:
+        if gpu and infos[at].is_compiled and not room.bulk:
             most = room.largest // 4
             rooms[at] = replace(room, chunk=min(gpu.chunk, most), direct=min(gpu.direct, most))
     return rooms
 
 
-def _count(runner: StepRunner, of: SplitStage, splits: list[Split], name: str) -> None:
-    stage = CountStage(runner.pool.share(work.Count()), runner.pool, of.files, splits)
+def _count(runner: StepRunner, of: SplitMapPhase, splits: list[Split], name: str) -> None:
+    stage = LineCountPhase(runner.pool.share(work.CountWork()), runner.pool, of.files, splits)
     stage.least = of.least
     runner.complete(stage, name, of.grains(splits))
     counts = (count for done in stage.done() for count in done.receipt.value)
@@ -79,11 +79,11 @@ def _count(runner: StepRunner, of: SplitStage, splits: list[Split], name: str) -
         split.surveyed(count)
 
 
-def _compiles(feed: Feed) -> bool:
+def _compiles(feed: MapInput) -> bool:
     if isinstance(feed.mapper, ChunkMapper):
         return True
     try:
-        compile_emitting(Step(feed.mapper or map_phase.unchanged), feed.source.layout())
+        compile_emitting(Udf(feed.mapper or map_phase.unchanged), feed.source.layout())
     except Unsupported:
         return False
     return True

@@ -10,9 +10,9 @@ from typing import Any
 
 from gpmr.driver.checkpoint import fingerprint
 from gpmr.driver.distributed.loop import Driver
-from gpmr.driver.distributed.stages import Done, Stage
-from gpmr.driver.run import Figures
-from gpmr.model.outcomes.partial import Tally
+from gpmr.driver.distributed.phases import AcceptedAttempt, DriverPhase
+from gpmr.driver.run import StepStats
+from gpmr.model.outcomes.partial import TaskMetrics
 from gpmr.scheduler.phases import Place
 
 Grains = Sequence[tuple[int, Place]]
@@ -23,13 +23,13 @@ SAVES = 16
 
 
 class StepRunner:
-    def __init__(self, driver: Driver, name: str, squeeze: int) -> None:
+    def __init__(self, driver: Driver, name: str, backoff: int) -> None:
         """Its `name` starts those of its entries in the checkpoint."""
         self.driver = driver
         self.pool = driver.pool
-        self.squeeze = squeeze
+        self.backoff = backoff
         self._name = name
-        self._seconds: dict[Stage, float] = {}
+        self._seconds: dict[DriverPhase, float] = {}
 
     def fact(self, name: str, make: Callable[[], Any]) -> Any:
         """A choice that a resumed job must make again. It is what JSON can hold."""
@@ -38,13 +38,13 @@ class StepRunner:
 
     def complete(
         self,
-        stage: Stage,
+        stage: DriverPhase,
         name: str,
         grains: Grains | None,
         advance: Callable[[int], object] | None = None,
     ) -> None:
         """Without `grains`, the stage takes them from a stream."""
-        began, stage.squeeze = time.perf_counter(), self.squeeze
+        began, stage.backoff = time.perf_counter(), self.backoff
         if grains is not None:
             self._fill(stage, name, grains)
         if grains and stage.key:
@@ -56,9 +56,9 @@ class StepRunner:
             advance(stage.progress)
         self._seconds[stage] = time.perf_counter() - began
 
-    def figures(self, mapped: list[Stage]) -> Figures:
+    def stats(self, mapped: list[DriverPhase]) -> StepStats:
         """Each task counts once, by its last accepted attempt."""
-        tally, stages, work, span = Tally(), defaultdict[str, float](float), 0.0, 0.0
+        metrics, stages, work, span = TaskMetrics(), defaultdict[str, float](float), 0.0, 0.0
         operations, numbers = None, count()
         for stage, seconds in self._seconds.items():
             done = stage.done()
@@ -68,8 +68,8 @@ class StepRunner:
             work += sum(one.seconds for one in done)
             span += max((one.seconds for one in done), default=0.0)
             for one in done:
-                one.receipt.tally.number_skips(next(numbers))
-                tally.add(one.receipt.tally)
+                one.receipt.metrics.number_skips(next(numbers))
+                metrics.add(one.receipt.metrics)
             if counts := [one.receipt.operations for one in done if one.receipt.operations]:
                 (works, spans), merges = zip(*counts, strict=True), len(counts) - 1
                 before = operations or (0, 0)
@@ -79,9 +79,9 @@ class StepRunner:
         if len(strategies) > 1:
             del strategies["accumulate"]
         devices = {name for receipt in receipts for name in receipt.devices}
-        return Figures(
-            tally,
-            devices or {card.device for card in self.driver.cards.values()},
+        return StepStats(
+            metrics,
+            devices or {info.device for info in self.driver.infos.values()},
             max(strategies, key=strategies.__getitem__, default="none"),
             sum(receipt.shuffled_bytes for receipt in receipts),
             stages,
@@ -91,7 +91,7 @@ class StepRunner:
             operations,
         )
 
-    def _fill(self, stage: Stage, name: str, grains: Grains) -> None:
+    def _fill(self, stage: DriverPhase, name: str, grains: Grains) -> None:
         sizes = [size for size, _ in grains]
         restored, at = self._restored(stage, name, sizes), 0
         while at < len(grains):
@@ -105,7 +105,9 @@ class StepRunner:
                 at += 1
         stage.is_open = False
 
-    def _restored(self, stage: Stage, name: str, sizes: list[int]) -> dict[int, tuple[int, Done]]:
+    def _restored(
+        self, stage: DriverPhase, name: str, sizes: list[int]
+    ) -> dict[int, tuple[int, AcceptedAttempt]]:
         """By where they start, with where they stop. One that a later one overlaps is left out."""
         if (checkpoint := self.driver.checkpoint) is None or not stage.is_lasting:
             return {}
@@ -114,5 +116,5 @@ class StepRunner:
         for start, stop, file, receipt in checkpoint.finished(stage.key):
             if not any(taken[start:stop]) and stage.is_intact(start, stop, receipt):
                 taken[start:stop] = b"\1" * (stop - start)
-                found[start] = stop, Done(file, receipt)
+                found[start] = stop, AcceptedAttempt(file, receipt)
         return found

@@ -13,24 +13,24 @@ from typing import Any
 
 from gpmr.devices.memory.host import HOST
 from gpmr.driver.checkpoint import fingerprint
-from gpmr.driver.distributed.map_stages import RowStage
-from gpmr.driver.distributed.stages import Outputs, Stage
+from gpmr.driver.distributed.map_phases import RowMapPhase
+from gpmr.driver.distributed.phases import DriverPhase, PhaseOutputs
 from gpmr.driver.distributed.steps import StepRunner
 from gpmr.io.write import atomic_output, drafts, formats
 from gpmr.io.write.columns import Outline
 from gpmr.results import to_rows
 from gpmr.results.to_rows import Form, Shards
 from gpmr.scheduler.phases import Task
-from gpmr.tasks.base.block_store import Computed
+from gpmr.tasks.base.block_store import Blocks
 from gpmr.workers.pool import Pool
 from gpmr.workers.protocol import work
-from gpmr.workers.protocol.messages import AtHand, Order, Parcel, Receipt
-from gpmr.workers.protocol.selections import InShards
+from gpmr.workers.protocol.messages import Broadcast, LocalBroadcast, TaskRequest, TaskResult
+from gpmr.workers.protocol.selections import ShardSelection
 
 _LARGEST = 1 << 30
 
 
-class _Surveying(RowStage):
+class _Surveying(RowMapPhase):
     kind = "write"
     holds = is_lasting = False
 
@@ -38,26 +38,33 @@ class _Surveying(RowStage):
         return stretch
 
 
-class _Writing(Stage):
+class _Writing(DriverPhase):
     kind = "write"
     holds = False
 
     def __init__(
-        self, parcel: Parcel[Any], own: work.Write, pool: Pool, pairs: Outputs, draft: str
+        self,
+        broadcast: Broadcast[Any],
+        own: work.WriteWork,
+        pool: Pool,
+        pairs: PhaseOutputs,
+        draft: str,
     ) -> None:
-        super().__init__(parcel, pairs.stages)
+        super().__init__(broadcast, pairs.stages)
         self.largest = _LARGEST
         self._own = own
         self._pool = pool
         self._pairs = pairs
         self._draft = draft
 
-    def order(self, task: Task, worker: str, output: str) -> Order:
+    def order(self, task: Task, worker: str, output: str) -> TaskRequest:
         pairs = self._pairs
-        wanted = InShards(range(task.start, task.stop), pairs.shards, len(pairs))
-        return Order(output, self.work, AtHand((pairs.shared(self._pool.share), wanted)))
+        wanted = ShardSelection(range(task.start, task.stop), pairs.shards, len(pairs))
+        return TaskRequest(
+            output, self.work, LocalBroadcast((pairs.shared(self._pool.share), wanted))
+        )
 
-    def accept(self, task: Task, worker: str, receipt: Receipt) -> None:
+    def accept(self, task: Task, worker: str, receipt: TaskResult) -> None:
         """From now on its value is its files' sizes."""
         with atomic_output.explaining(self._own.shards.folder):
             for name in self._names(task.start, task.stop):
@@ -65,7 +72,7 @@ class _Writing(Stage):
                 os.replace(written, os.path.join(self._draft, name))
             receipt.value = self._sizes(task.start, task.stop)
 
-    def is_intact(self, start: int, stop: int, receipt: Receipt) -> bool:
+    def is_intact(self, start: int, stop: int, receipt: TaskResult) -> bool:
         with suppress(OSError):
             return bool(self._sizes(start, stop) == receipt.value)
         return False
@@ -80,11 +87,11 @@ class _Writing(Stage):
         return [os.path.getsize(os.path.join(self._draft, n)) for n in self._names(start, stop)]
 
 
-def write(runner: StepRunner, pairs: Outputs, shards: Shards, step: int, steps: int) -> None:
+def write(runner: StepRunner, pairs: PhaseOutputs, shards: Shards, step: int, steps: int) -> None:
     """`step` is the rows in a grain of a survey. The job has that many `steps`."""
 
     def surveyed(form: Form | None) -> list[Any]:
-        stage = _Surveying(pool.share(work.Survey(shards, form)), pool, pairs)
+        stage = _Surveying(pool.share(work.SurveyWork(shards, form)), pool, pairs)
         runner.complete(stage, "survey", stage.cut_rows(step))
         return [done.receipt.value for done in stage.done()]
 
@@ -100,7 +107,7 @@ def write(runner: StepRunner, pairs: Outputs, shards: Shards, step: int, steps: 
         atomic_output.check_folder(shards.folder)
     if not len(pairs):
         note_written()
-        shards.write(Computed(HOST, shards=pairs.shards))
+        shards.write(Blocks(HOST, shards=pairs.shards))
         return
     form: Form = pairs.layout()
     if not to_rows.is_typed(pairs.layout()):
@@ -115,7 +122,7 @@ def write(runner: StepRunner, pairs: Outputs, shards: Shards, step: int, steps: 
         atomic_output.draft_folder(shards.folder, lasting) as draft,
         _attempts(shards, draft) as folder,
     ):
-        own = work.Write(shards, form, types, folder)
+        own = work.WriteWork(shards, form, types, folder)
         stage = _Writing(pool.share(own), own, pool, pairs, draft)
         runner.complete(
             stage, f"write {lasting}", [(pairs.size // pairs.shards, None)] * pairs.shards

@@ -47,7 +47,7 @@ class Start:
 
 
 @frozen
-class Selection:
+class ColumnSelection:
     """A table's names, and by position the plain type of each column that is read."""
 
     names: tuple[str, ...]
@@ -57,17 +57,17 @@ class Selection:
 
 
 @dataclass
-class Rows(Split):
+class TableSplit(Split):
     """Rows that are in memory: a chunked array for each column of the selection."""
 
-    selection: Selection
+    selection: ColumnSelection
     columns: list[Any]
     size: int
     start: Start
     sliced: bool = True
     """Whether their buffers may hold many more rows."""
 
-    def load(self, allocate: Allocate) -> Batch:
+    def load(self, allocate: Allocate) -> BatchChunk:
         names, types = self.selection.names, self.selection.types
         arrays = dict(zip(types, map(self._conformed, types, self.columns), strict=True))
         nodes = packing.nodes_of(len(names), arrays)
@@ -75,7 +75,7 @@ class Rows(Split):
             stream = packing.serialised(len(names), arrays, allocate)
             return _serialised(names, *stream, self.size, self.start)
         pack = partial(packing.gathered, len(names), nodes, allocate)
-        return Batch(names, arrays, self.size, self.start, pack)
+        return BatchChunk(names, arrays, self.size, self.start, pack)
 
     def held_bytes(self) -> int:
         return 0 if self.sliced else sum(column.nbytes for column in self.columns)
@@ -97,7 +97,7 @@ class Rows(Split):
 
 
 @dataclass
-class Batch(Split, Chunk):
+class BatchChunk(Split, Chunk):
     names: tuple[str, ...]
     arrays: dict[int, Any]
     size: int
@@ -110,7 +110,7 @@ class Batch(Split, Chunk):
     def packed(self) -> tuple[Any, int]:
         return self.pack(), self.size
 
-    def narrowed(self, used: Iterable[int]) -> Batch:
+    def narrowed(self, used: Iterable[int]) -> BatchChunk:
         """With the same packed form, but None in CPython for the other columns."""
         return replace(self, arrays={at: self.arrays[at] for at in used})
 
@@ -156,11 +156,13 @@ class Batch(Split, Chunk):
         return _unpickled, (self.names, *stream, self.size, self.start)
 
 
-def _serialised(names: tuple[str, ...], memory: Bytes, at: int, size: int, start: Start) -> Batch:
-    return Batch(names, packing.opened(memory, at, len(names)), size, start, lambda: memory)
+def _serialised(
+    names: tuple[str, ...], memory: Bytes, at: int, size: int, start: Start
+) -> BatchChunk:
+    return BatchChunk(names, packing.opened(memory, at, len(names)), size, start, lambda: memory)
 
 
-def _unpickled(names: tuple[str, ...], memory: Bytes, *rest: Any) -> Batch:
+def _unpickled(names: tuple[str, ...], memory: Bytes, *rest: Any) -> BatchChunk:
     return _serialised(names, sources.padded(memory), *rest)
 
 

@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sized
 from typing import Any
 
 from gpmr.io.arrow import schemas
-from gpmr.io.arrow.batches import Rows, Selection, Start
+from gpmr.io.arrow.batches import ColumnSelection, Start, TableSplit
 from gpmr.io.arrow.table_source import LEAST_ROW_BYTES, TableSource, rows_per_split
 from gpmr.model.errors import InputError, UsageError
-from gpmr.model.sources import Lazy, Sizing, Split
+from gpmr.model.sources import LazyIdentity, Sizing, Split
 
 
 def arrow_source(given: Any) -> TableSource:
@@ -46,7 +46,7 @@ class _Table(TableSource):
 
     def identity(self) -> Any:
         chunks = (chunk for at in self._used for chunk in self._table.column(at).chunks)
-        return self._table.num_rows, Lazy(map(_serialised, chunks))
+        return self._table.num_rows, LazyIdentity(map(_serialised, chunks))
 
     def _field(self, at: int) -> tuple[Any, bool]:
         import pyarrow as pa
@@ -55,10 +55,10 @@ class _Table(TableSource):
         field = pa.field(self._names[at], schemas.plain(column.type))
         return field, any(map(_has_nulls, column.chunks))
 
-    def _cut(self, selection: Selection, sizing: Sizing) -> tuple[Iterator[Split], int]:
+    def _cut(self, selection: ColumnSelection, sizing: Sizing) -> tuple[Iterator[Split], int]:
         total, columns = self._table.num_rows, [self._table.column(at) for at in self._used]
         step = rows_per_split(sizing, total, _row_bytes(columns, total))
-        return _slices(Rows(selection, columns, total, Start(0)), step), total
+        return _slices(TableSplit(selection, columns, total, Start(0)), step), total
 
 
 class _Stream(TableSource):
@@ -77,7 +77,7 @@ class _Stream(TableSource):
         field = self._reader.schema.field(at)
         return field.with_type(schemas.plain(field.type)), True
 
-    def _cut(self, selection: Selection, sizing: Sizing) -> tuple[Iterator[Split], None]:
+    def _cut(self, selection: ColumnSelection, sizing: Sizing) -> tuple[Iterator[Split], None]:
         if not self._unread.acquire(blocking=False):
             raise UsageError(
                 "this Arrow stream has been read already; to use it twice, cache() the dataset "
@@ -85,14 +85,14 @@ class _Stream(TableSource):
             )
         return self._splits(selection, sizing), None
 
-    def _splits(self, selection: Selection, sizing: Sizing) -> Iterator[Split]:
+    def _splits(self, selection: ColumnSelection, sizing: Sizing) -> Iterator[Split]:
         import pyarrow as pa
 
         limit, start = sizing.chunk_size or sizing.preferred, Start(0)
         for batches in self._gathered(limit):
             table, count = pa.Table.from_batches(batches), sum(map(len, batches))
             parts = max(1, round(count * _row_bytes(table.columns, count) / limit))
-            rows = Rows(selection, table.columns, count, start)
+            rows = TableSplit(selection, table.columns, count, start)
             yield from _slices(rows, sizing.rows or -(-count // parts))
             start = start.after(count)
 
@@ -121,10 +121,10 @@ def _serialised(array: Any) -> bytes:
     return bytes(sink.getvalue())
 
 
-def _slices(rows: Rows, step: int) -> Iterator[Split]:
+def _slices(rows: TableSplit, step: int) -> Iterator[Split]:
     for at in range(0, rows.size, step):
         columns = [column.slice(at, step) for column in rows.columns]
-        yield Rows(rows.selection, columns, min(step, rows.size - at), rows.start.after(at))
+        yield TableSplit(rows.selection, columns, min(step, rows.size - at), rows.start.after(at))
 
 
 def _row_bytes(columns: list[Any], count: int) -> int:

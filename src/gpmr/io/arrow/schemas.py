@@ -17,13 +17,13 @@ _UTC = ("UTC", "Etc/UTC", "Z")
 
 
 @frozen
-class Column:
+class ArrowColumn:
     """`kind` is one of NumPy's numbers, or the name of a reader in compiler/inputs/arrow_rows.py."""
 
     name: str
     kind: str
     nullable: bool
-    children: tuple[Column, ...] = ()
+    children: tuple[ArrowColumn, ...] = ()
     unit: str = ""
     """Of a time. For a kind that has no reader, the whole type in words."""
     size: int | None = None
@@ -34,18 +34,18 @@ class Column:
 class ArrowRows(Layout):
     """Arrow's buffers, behind a table of where each lies. See kernels/formats/columns.h."""
 
-    columns: tuple[Column, ...]
+    columns: tuple[ArrowColumn, ...]
 
 
-def described(field: Any, *, has_nulls: bool = True) -> Column:
+def described(field: Any, *, has_nulls: bool = True) -> ArrowColumn:
     """Of a field whose type is `plain`."""
     import pyarrow as pa
 
     type_, nullable = field.type, field.nullable and has_nulls
 
-    def column(kind: str, *inner: Any, unit: str = "", size: int | None = None) -> Column:
+    def column(kind: str, *inner: Any, unit: str = "", size: int | None = None) -> ArrowColumn:
         children = tuple(described(child, has_nulls=has_nulls) for child in inner)
-        return Column(field.name, kind, nullable, children, unit, size)
+        return ArrowColumn(field.name, kind, nullable, children, unit, size)
 
     if (name := {"float": "float32", "double": "float64"}.get(str(type_), str(type_))) == "null":
         return column("null")
@@ -64,8 +64,10 @@ def described(field: Any, *, has_nulls: bool = True) -> Column:
     if pa.types.is_timestamp(type_) and (zone := fixed_zone(type_.tz)):
         return column("timestamp", unit=type_.unit, size=int(zone.utcoffset(None).total_seconds()))
     if pa.types.is_map(type_):
-        pair = Column("", "pair", False, column("", type_.key_field, type_.item_field).children)
-        return Column(field.name, "list", nullable, (pair,))
+        pair = ArrowColumn(
+            "", "pair", False, column("", type_.key_field, type_.item_field).children
+        )
+        return ArrowColumn(field.name, "list", nullable, (pair,))
     if is_list(type_):
         return column("list", type_.value_field, size=getattr(type_, "list_size", None))
     if pa.types.is_struct(type_):

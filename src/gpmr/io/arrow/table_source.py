@@ -9,8 +9,8 @@ from functools import cached_property, partial
 from typing import Any, Self
 
 from gpmr.io.arrow import schemas
-from gpmr.io.arrow.batches import Batch, Rows, Selection
-from gpmr.io.arrow.schemas import ArrowRows, Column
+from gpmr.io.arrow.batches import BatchChunk, ColumnSelection, TableSplit
+from gpmr.io.arrow.schemas import ArrowColumn, ArrowRows
 from gpmr.io.memory.cached import CachedSource
 from gpmr.io.text.located import LocatedSource
 from gpmr.io.text.whole_files import WholeSource
@@ -51,17 +51,17 @@ class TableSource(Source):
         return narrower
 
     def layout(self) -> ArrowRows:
-        columns = [Column(name, "null", False) for name in self._names]
+        columns = [ArrowColumn(name, "null", False) for name in self._names]
         for at, (field, has_nulls) in self._fields.items():
             columns[at] = schemas.described(field, has_nulls=has_nulls)
         return ArrowRows(tuple(columns))
 
     def splits(self, sizing: Sizing) -> tuple[Iterator[Split], int | None]:
         types = {at: field.type for at, (field, _) in self._fields.items()}
-        found, total = self._cut(Selection(self._names, types, self._for_cache), sizing)
+        found, total = self._cut(ColumnSelection(self._names, types, self._for_cache), sizing)
         # A cache lists every split, so none may hold rows outside its memory.
         if self._for_cache and not sizing.remote:
-            found = (s.load(sizing.keep) if isinstance(s, Rows) else s for s in found)
+            found = (s.load(sizing.keep) if isinstance(s, TableSplit) else s for s in found)
         return found, total
 
     def _columns_read(self) -> str:
@@ -78,7 +78,9 @@ class TableSource(Source):
         """A column's field, of a plain type, and whether it may have a null at any depth."""
 
     @abstractmethod
-    def _cut(self, selection: Selection, sizing: Sizing) -> tuple[Iterator[Split], int | None]: ...
+    def _cut(
+        self, selection: ColumnSelection, sizing: Sizing
+    ) -> tuple[Iterator[Split], int | None]: ...
 
 
 class CachedTable(Source):
@@ -124,8 +126,8 @@ class _Seen(Split):
         self.kept = kept
         self.size = kept.size
 
-    def load(self, allocate: Allocate) -> Batch:
-        whole: Batch = self.kept._loaded()
+    def load(self, allocate: Allocate) -> BatchChunk:
+        whole: BatchChunk = self.kept._loaded()
         return whole.narrowed(self.used)
 
     def copies(self) -> Any:

@@ -13,7 +13,7 @@ from pyarrow import csv
 from gpmr.io.csv import cells
 from gpmr.io.csv.quotes import NEWLINE, find
 from gpmr.model import types
-from gpmr.model.delimited import BREAK, PLAIN, Column, DelimitedRows
+from gpmr.model.delimited import BREAK, PLAIN, CsvColumn, DelimitedRows
 from gpmr.model.sources import Bytes
 
 _NUMBERS = types.INT, types.FLOAT
@@ -145,13 +145,13 @@ def _squeezed(data: Bytes) -> Bytes:
     return data[~(is_last & (data == ord(" ")))]  # type: ignore[no-any-return]
 
 
-def _trimmed(texts: Any, column: Column) -> Any:
+def _trimmed(texts: Any, column: CsvColumn) -> Any:
     texts = pc.ascii_trim(texts, " ")
     absent = pc.is_in(texts, pa.array(["", *column.missing]))
     return pc.if_else(absent, None, texts) if absent.true_count else texts
 
 
-def _converted(texts: Any, column: Column) -> Any:
+def _converted(texts: Any, column: CsvColumn) -> Any:
     """It raises ValueError for all that `cells.converter` refuses, and for more."""
 
     def count(pattern: str) -> int:

@@ -10,7 +10,7 @@ from functools import cache, partial
 from typing import Any
 
 from gpmr.model import types
-from gpmr.model.delimited import Column, Style
+from gpmr.model.delimited import CsvColumn, Style
 
 MINUS = "\N{MINUS SIGN}"
 _DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
@@ -59,7 +59,7 @@ def respelled(cell: str, style: Style) -> str:
     return cell.replace(style.thousands, "").replace(style.decimal, ".").replace(MINUS, "-")
 
 
-def converter(column: Column) -> Callable[[str], Any]:
+def converter(column: CsvColumn) -> Callable[[str], Any]:
     """For a cell that is not missing. It raises ValueError."""
     if column.type == types.STR:
         return str
@@ -87,7 +87,7 @@ def _truth(cell: str) -> bool:
     return truth
 
 
-def _number(column: Column, cell: str) -> int | float:
+def _number(column: CsvColumn, cell: str) -> int | float:
     cell = respelled(cell, column.style)
     if not column.declared and CODE.match(cell):
         raise ValueError("as a number it would lose its first characters")

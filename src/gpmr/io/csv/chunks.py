@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gpmr.io.csv.options import Options, shown
+from gpmr.io.csv.options import CsvOptions, shown
 from gpmr.io.csv.quotes import NEWLINE
 from gpmr.io.csv.rows import RowReader, splitter_of
 from gpmr.io.text.line_numbers import LineAt, Locator, RunningCount, below
@@ -34,7 +34,7 @@ class Reading:
 
     layout: DelimitedRows
     places: tuple[int, ...]
-    options: Options
+    options: CsvOptions
     compiled: DelimitedRows | None = None
     partition_cells: tuple[Any, ...] = ()
 
@@ -54,7 +54,7 @@ class Reading:
         return Reading, fields
 
 
-class RowChunk(Chunk):
+class CsvChunk(Chunk):
     """`first` locates its first line. Blank rows and comments are lines too, but no records.
 
     The lines take the first `size` bytes of `data`, and the reading's trailer the rest.
@@ -72,7 +72,7 @@ class RowChunk(Chunk):
 
     @staticmethod
     def of(reading: Reading, data: Bytes, size: int, first: Locator, place: Place) -> Chunk:
-        return (_Rewritten if reading.compiled else RowChunk)(reading, data, size, first, place)
+        return (_Rewritten if reading.compiled else CsvChunk)(reading, data, size, first, place)
 
     @property
     def _data(self) -> Bytes:
@@ -128,7 +128,7 @@ class RowChunk(Chunk):
         return InputError(f"{self.locator(position)()}: cannot read {shown(line)}; {why}")
 
 
-class UnreadRows(RowChunk):
+class UnreadRows(CsvChunk):
     """Its lines are still in their file, and are rows only once a device has checked them."""
 
     def __init__(self, reading: Reading, rows: UncheckedRows, first: Locator, place: Place) -> None:
@@ -144,7 +144,7 @@ class UnreadRows(RowChunk):
         return replace(first, offset=first.offset + position)
 
 
-class _Rewritten(RowChunk):
+class _Rewritten(CsvChunk):
     """Compiled code gets a copy in the first file's layout, in which what is odd is ragged."""
 
     @cached_property

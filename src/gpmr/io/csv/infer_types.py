@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from gpmr.io.csv import cells
-from gpmr.io.csv.options import GPMR_TSV, THOUSANDS, Declared, Options, shown
+from gpmr.io.csv.options import GPMR_TSV, THOUSANDS, CsvOptions, Declared, shown
 from gpmr.model import types
-from gpmr.model.delimited import NOT_AVAILABLE, PLAIN, Column, DelimitedRows, Style
+from gpmr.model.delimited import NOT_AVAILABLE, PLAIN, CsvColumn, DelimitedRows, Style
 from gpmr.model.errors import InputError
 
 _NUMBERS = types.INT, types.FLOAT
@@ -21,7 +21,7 @@ _MARK = re.compile(f"[{THOUSANDS}]")
 class Finding:
     """A job that uses the column is told of the `guess`, and stopped by the `doubt`."""
 
-    column: Column
+    column: CsvColumn
     guess: str = ""
     doubt: str = ""
 
@@ -44,7 +44,7 @@ def findings(
     samples: list[list[str]],
     quoted: list[bool],
     layout: DelimitedRows,
-    options: Options,
+    options: CsvOptions,
     *,
     is_partial: bool,
 ) -> list[Finding]:
@@ -83,7 +83,7 @@ def findings(
     return found
 
 
-def _declared(names: tuple[str, ...], options: Options) -> dict[int, Declared]:
+def _declared(names: tuple[str, ...], options: CsvOptions) -> dict[int, Declared]:
     if not isinstance(options.types, Mapping):
         return dict.fromkeys(range(len(names)), options.types) if options.types else {}
     found = {}
@@ -99,7 +99,7 @@ class _Sample:
     name: str
     texts: list[str]
     declared: Declared | None
-    options: Options
+    options: CsvOptions
     is_own: bool
     """Whether gpmr wrote it, so that `nan` and `inf` are numbers even with no others."""
     styles: list[Style] = field(default_factory=list)
@@ -198,7 +198,7 @@ class _Sample:
             )
         return found
 
-    def _converts(self, column: Column) -> bool:
+    def _converts(self, column: CsvColumn) -> bool:
         """Whether no number would lose its zeros or its last digits."""
         if cells.CODE.search(self._joined):
             return False
@@ -214,7 +214,7 @@ class _Sample:
         missing = () if is_guess and type_ == types.STR else self._missing
         seen = [text for text in missing if text in self.texts]
         gappy = bool(seen) or "" in self.texts or bool(self.declared and self.declared.gappy)
-        found = Finding(Column(self.name, type_, bool(self.declared), gappy, style, missing))
+        found = Finding(CsvColumn(self.name, type_, bool(self.declared), gappy, style, missing))
         if seen and is_guess:
             found.guess = f"{seen[0]!r} is taken for a missing cell (missing={seen!r} says so)"
         return found

@@ -10,8 +10,8 @@ from typing import IO, Any
 
 import numpy as np
 
-from gpmr.io.csv.chunks import RowChunk
-from gpmr.io.csv.options import Declared, Options
+from gpmr.io.csv.chunks import CsvChunk
+from gpmr.io.csv.options import CsvOptions, Declared
 from gpmr.io.csv.source import DelimitedSource
 from gpmr.io.fs import prefetch
 from gpmr.model import sources, types
@@ -28,7 +28,7 @@ class NumberReader:
 
     dtype: str
     columns: list[int] | None
-    options: Options
+    options: CsvOptions
     spill_dir: str | None
     cores: int
 
@@ -68,7 +68,7 @@ class NumberReader:
             blocks = prefetch.mapped(partial(self._parsed, names=names), splits, threads=threads)
             yield from ((path, block) for block in blocks if len(block))
 
-    def _options(self) -> Options:
+    def _options(self) -> CsvOptions:
         type_ = Declared(types.INT if self.dtype == "int64" else types.FLOAT)
         declared = type_ if self.columns is None else dict.fromkeys(self.columns, type_)
         return replace(self.options, types=declared, comment="#", missing=())
@@ -93,7 +93,7 @@ class NumberReader:
 
     def _parsed(self, split: sources.Split, names: list[str]) -> Any:
         chunk = split.load(sources.allocate)
-        assert isinstance(chunk, RowChunk)
+        assert isinstance(chunk, CsvChunk)
         table = chunk.table()
         block = np.empty((len(table), len(names)), self.dtype)
         for index, name in enumerate(names):

@@ -39,7 +39,7 @@ class Declared(NamedTuple):
 
 
 @frozen
-class Options:
+class CsvOptions:
     """None leaves a choice to the text. `types` is for every column, or by name or number.
 
     Those that `read_csv` lacks are for the commands, which know more of what a file must hold.
@@ -104,11 +104,11 @@ class Options:
                 f"thousands must be one of {THOUSANDS!r} but `decimal`, not {self.thousands!r}"
             )
 
-    def identity(self) -> Options:
+    def identity(self) -> CsvOptions:
         """Return the options for a checkpoint, without those that every command sets alike."""
         return replace(self, by_position=False, fallback_delimiter=",", likely_decimal=None)
 
-    def settled(self) -> Options:
+    def settled(self) -> CsvOptions:
         """Return the options with all that the dialect implies."""
         if self.dialect != GPMR_TSV:
             return self

@@ -6,7 +6,7 @@ from typing import Any
 
 from gpmr.io.csv.options import TYPES
 from gpmr.io.fs import hive
-from gpmr.model.delimited import Column
+from gpmr.model.delimited import CsvColumn
 from gpmr.model.errors import InputError, InputWarning
 from gpmr.model.sources import shown_path
 from gpmr.model.support import notices
@@ -23,7 +23,7 @@ class Folders:
             path: tuple(column.cells.get(path) for column in found.values()) for path in files
         }
         self.columns = tuple(
-            Column(name, TYPES[type_], declared, any(cells.get(path) is None for path in files))
+            CsvColumn(name, TYPES[type_], declared, any(cells.get(path) is None for path in files))
             for name, (type_, declared, cells) in found.items()
         )
         self._lacking = {

@@ -29,7 +29,7 @@ class Unclosed(Exception):
         self.offset = offset
 
 
-class Scan(NamedTuple):
+class QuoteScan(NamedTuple):
     """The whole rows end at `end`, and hold the newlines at `breaks` within their cells."""
 
     end: int
@@ -55,14 +55,14 @@ class Quotes:
         self._body = re.compile(body)
         self._closing = re.compile(b"%b%b(?=[%b]|\r*\n)" % (q, pad, d))
 
-    def scan(self, data: Bytes) -> Scan:
+    def scan(self, data: Bytes) -> QuoteScan:
         if not self._dialect.quote or find(data, self._quote) < 0:
-            return Scan(len(data))
+            return QuoteScan(len(data))
         if len(data) > _SMALL and (native := _native()):
             return self._natively(native, data, len(data) // 64)
         return self._by_cells(data)
 
-    def mark(self, data: Bytes, scan: Scan) -> Bytes:
+    def mark(self, data: Bytes, scan: QuoteScan) -> Bytes:
         """The whole rows, each as one line."""
         rows = data[: scan.end]
         if scan.breaks is not _NO_QUOTES:
@@ -105,16 +105,16 @@ class Quotes:
         except Unclosed:
             return None
 
-    def _by_cells(self, data: Bytes) -> Scan:
+    def _by_cells(self, data: Bytes) -> QuoteScan:
         at, breaks = 0, list[int]()
         while (at := _matched(self._lines, data.data, at)) < len(data):
             if (end := self.row_end(data, at)) is None:
                 break
             breaks += (at + m.start() for m in re.finditer(b"\n", data[at : end - 1].data))
             at = end
-        return Scan(at, np.array(breaks, np.int64))
+        return QuoteScan(at, np.array(breaks, np.int64))
 
-    def _natively(self, native: Any, data: Bytes, capacity: int) -> Scan:
+    def _natively(self, native: Any, data: Bytes, capacity: int) -> QuoteScan:
         breaks, dialect = np.empty(capacity, np.uint32), self._dialect
         scan = _QuoteScan(
             address(data),
@@ -129,7 +129,7 @@ class Quotes:
             raise Unclosed(scan.unclosed)
         if scan.count > capacity:
             return self._natively(native, data, scan.count)
-        return Scan(scan.end, breaks[: scan.count].astype(np.int64))
+        return QuoteScan(scan.end, breaks[: scan.count].astype(np.int64))
 
 
 def quoted_body(dialect: Dialect) -> bytes:

@@ -7,11 +7,11 @@ from functools import cache
 from typing import Any
 
 from gpmr.io.csv import cells
-from gpmr.io.csv.options import Options, shown
+from gpmr.io.csv.options import CsvOptions, shown
 from gpmr.io.csv.quotes import quoted_body
 from gpmr.io.text import tsv
 from gpmr.model import types
-from gpmr.model.delimited import BREAK, Column, DelimitedRows, Dialect, Style
+from gpmr.model.delimited import BREAK, CsvColumn, DelimitedRows, Dialect, Style
 from gpmr.model.errors import InputError
 from gpmr.model.records import Row, row_class
 
@@ -105,7 +105,7 @@ class Splitter:
         )
 
 
-def misquoted(options: Options) -> str:
+def misquoted(options: CsvOptions) -> str:
     """Say what to do about a cell whose closing quote is not its end."""
     return f"a cell goes on after its closing quote; {options.quote_advice()}"
 
@@ -126,7 +126,7 @@ class RowReader:
         self,
         layout: DelimitedRows,
         places: tuple[int, ...],
-        options: Options,
+        options: CsvOptions,
         partition_cells: tuple[Any, ...],
     ) -> None:
         self._layout = layout
@@ -237,7 +237,7 @@ class RowReader:
             found += ", going by the first rows"
         return "; ".join(filter(None, [found, why, self._remedy(column, text)]))
 
-    def _remedy(self, column: Column, text: str) -> str:
+    def _remedy(self, column: CsvColumn, text: str) -> str:
         def fits(style: Style) -> bool:
             return bool(re.fullmatch(cells.pattern(types.FLOAT, style), text))
 

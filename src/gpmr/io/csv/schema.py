@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 
 from gpmr.io.csv import infer_types
 from gpmr.io.csv.chunks import Reading
-from gpmr.io.csv.options import Options, shown
+from gpmr.io.csv.options import CsvOptions, shown
 from gpmr.io.csv.rows import splitter_of, unguarded
-from gpmr.io.csv.sniffer import Shape, by_first_line, lines_of, shape_of
-from gpmr.io.csv.splits import File
+from gpmr.io.csv.sniffer import Sniffed, by_first_line, lines_of, shape_of
+from gpmr.io.csv.splits import CsvFile
 from gpmr.io.fs import paths
 from gpmr.io.text import encodings
 from gpmr.model import types
-from gpmr.model.delimited import Column, DelimitedRows
+from gpmr.model.delimited import CsvColumn, DelimitedRows
 from gpmr.model.errors import InputError, InputWarning
 from gpmr.model.sources import Split, shown_path
 from gpmr.model.support import notices
@@ -36,21 +36,21 @@ class _Model(NamedTuple):
     """The first file that has rows or a header, and the bytes that stand above its rows."""
 
     path: str
-    shape: Shape
+    shape: Sniffed
     top: bytes
 
 
-class Table:
+class CsvSchema:
     """`first_rows` are the cells of a few, as text. Without any columns, the input is empty."""
 
-    def __init__(self, files: list[str], options: Options) -> None:
+    def __init__(self, files: list[str], options: CsvOptions) -> None:
         self.options = options
         self.labels: tuple[str, ...] | None = None
         self.first_rows: list[list[str]] = []
         self.guesses: list[str] = []
         self._decoding = encodings.Decoding(options.encoding, is_table=True)
         self._model: _Model | None = None
-        self._pipes: dict[str, File] = {}
+        self._pipes: dict[str, CsvFile] = {}
         self._said: set[str] = set()
         self._lock = threading.Lock()
         self.layout = DelimitedRows(options.dialect_for(options.delimiter or ","), (), ())
@@ -79,7 +79,7 @@ class Table:
         self, path: str, layout: DelimitedRows, cells: tuple[Any, ...], size: int, direct: int
     ) -> Iterator[Split]:
         """Cut one file. `layout` is the job's, and `cells` are those of the file's partitions."""
-        file = self._pipes.pop(path, None) or File(path, self.options, self._decoding)
+        file = self._pipes.pop(path, None) or CsvFile(path, self.options, self._decoding)
         if (shape := self._shape(path, file)) is None:
             return
         if self._model is None:
@@ -97,7 +97,7 @@ class Table:
         if news:
             notices.warn(f"{shown_path(path)}: {'; '.join(reversed(news))}", InputWarning)
 
-    def _shape(self, path: str, file: File) -> Shape | None:
+    def _shape(self, path: str, file: CsvFile) -> Sniffed | None:
         options, model = self.options, self._model
         is_alike = model and model.shape.header and file.head.startswith(model.top)
         if model and is_alike and (path == model.path or not model.shape.spare):
@@ -112,7 +112,7 @@ class Table:
             raise InputError(f"{shown_path(path)} starts with too many blank lines or comments")
         return shape
 
-    def _reading(self, path: str, shape: Shape, common: DelimitedRows) -> Reading:
+    def _reading(self, path: str, shape: Sniffed, common: DelimitedRows) -> Reading:
         assert self._model is not None
         places = tuple(range(len(common.columns)))
         if shape.labels and self.labels and shape.labels != self.labels:
@@ -146,7 +146,7 @@ class Table:
         sampled = seen = 0
         is_partial = False
         for path in files:
-            file = File(path, self.options, self._decoding)
+            file = CsvFile(path, self.options, self._decoding)
             if paths.is_pipe(path):
                 self._pipes[path] = file
             if (shape := self._shape(path, file)) is None:
@@ -166,7 +166,7 @@ class Table:
         self.layout = replace(self.layout, empty=not rows)
         if self._model is None:
             return [
-                infer_types.Finding(Column(name, types.STR)) for name in self.options.names or ()
+                infer_types.Finding(CsvColumn(name, types.STR)) for name in self.options.names or ()
             ]
         splitter, names = splitter_of(self.layout.dialect), self.layout.names
         written = [list(dict.fromkeys(column)) for column in zip(*rows, strict=True)]
@@ -178,7 +178,7 @@ class Table:
             samples, quoted, self.layout, self.options, is_partial=is_partial
         )
 
-    def _adopt(self, path: str, file: File, shape: Shape) -> None:
+    def _adopt(self, path: str, file: CsvFile, shape: Sniffed) -> None:
         options = self.options
         guarded = _is_own(file) and bool(shape.header)
         labels = [unguarded(label) if guarded else label for label in shape.labels or ()]
@@ -189,7 +189,7 @@ class Table:
             )
         self._model = _Model(path, shape, file.head[: shape.offset])
         self.labels, self.guesses = shape.labels, list(shape.guesses)
-        found = tuple(Column(name, types.STR) for name in names)
+        found = tuple(CsvColumn(name, types.STR) for name in names)
         self.layout = DelimitedRows(
             shape.dialect,
             found,
@@ -208,12 +208,12 @@ def is_total(cell: bytes) -> bool:
     return bool(_TOTAL.fullmatch(cell))
 
 
-def _is_own(file: File) -> bool:
+def _is_own(file: CsvFile) -> bool:
     """`Result.write` gives a byte order mark, a header in quotes, and no returns."""
     return file.has_mark and bool(_QUOTED_HEADER.match(file.head))
 
 
-def _own_shape(file: File, options: Options) -> Shape | None:
+def _own_shape(file: CsvFile, options: CsvOptions) -> Sniffed | None:
     """Return the shape of a file whose start is just as gpmr writes CSV, and so needs no guess."""
     fits = options.header is not False and options.delimiter in (None, ",") and options.quote == '"'
     if not fits or options.is_header or not _is_own(file):

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpmr.io.csv import cells
-from gpmr.io.csv.options import GPMR_TSV, Options, shown
+from gpmr.io.csv.options import GPMR_TSV, CsvOptions, shown
 from gpmr.io.csv.quotes import Unclosed, quotes_of
 from gpmr.io.csv.rows import misquoted, splitter_of
 from gpmr.io.text import tsv
@@ -33,7 +33,7 @@ _LABEL = re.compile(r"[^\W\d][^@:\n]{0,60}|")
 
 
 @dataclass
-class Shape:
+class Sniffed:
     """The rows start at byte `offset` of the text. `guesses` are sentences for the user."""
 
     dialect: Dialect
@@ -70,7 +70,7 @@ def lines_of(text: bytes, dialect: Dialect, size: int) -> list[bytes]:
     return text.split(b"\n")[:-1]
 
 
-def shape_of(text: bytes, where: Location, options: Options) -> Shape | None:
+def shape_of(text: bytes, where: Location, options: CsvOptions) -> Sniffed | None:
     """None if it has no rows. `text` is whole lines, which start `where`."""
     if options.dialect == GPMR_TSV:
         return by_first_line(text, 0, options.dialect_for("\t"), has_header=bool(options.header))
@@ -96,16 +96,16 @@ def shape_of(text: bytes, where: Location, options: Options) -> Shape | None:
     return None
 
 
-def by_first_line(text: bytes, start: int, dialect: Dialect, *, has_header: bool) -> Shape | None:
+def by_first_line(text: bytes, start: int, dialect: Dialect, *, has_header: bool) -> Sniffed | None:
     """Return the shape of a table that begins with the line at `start`, whatever that holds."""
     if (end := text.find(b"\n", start)) < 0:
         return None
     line = text[start:end].rstrip(b"\r")
     labels = splitter_of(dialect).labels(line) or [""]
     if not has_header:
-        return Shape(dialect, start, len(labels), 0, None, b"")
+        return Sniffed(dialect, start, len(labels), 0, None, b"")
     names = tuple(map(tsv.parse_cell, labels) if dialect.is_gpmr_tsv else labels)
-    return Shape(dialect, end + 1, len(labels), 0, names, line)
+    return Sniffed(dialect, end + 1, len(labels), 0, names, line)
 
 
 def _rows(text: bytes, start: int, dialect: Dialect) -> list[_Row]:
@@ -130,7 +130,7 @@ def _commonest_width(rows: list[_Row]) -> int:
     return max(counts, key=lambda width: (counts[width], width > 1))
 
 
-def _delimiter(text: bytes, start: int, options: Options) -> tuple[str, str | None]:
+def _delimiter(text: bytes, start: int, options: CsvOptions) -> tuple[str, str | None]:
     """The one that cuts the most rows into equally many cells, and any that does as well."""
 
     def score(delimiter: str) -> int:
@@ -173,7 +173,7 @@ class _Table:
         text: bytes,
         start: int,
         where: Location,
-        options: Options,
+        options: CsvOptions,
         dialect: Dialect,
         rows: list[_Row],
         guesses: list[str],
@@ -199,7 +199,7 @@ class _Table:
             for index, column in enumerate(zip(*body, strict=True))
         ]
 
-    def shape(self) -> Shape:
+    def shape(self) -> Sniffed:
         options = self._options
         first = 0 if options.header is False else self._first_row()
         top, *below = self._rows[first:]
@@ -221,9 +221,9 @@ class _Table:
             width, labels = full, ("",) * full  # the names themselves hold spaces
         spare = full - width if least <= width < full else 0
         offset, line = top.start + len(top.line) + 1, top.line.rstrip(b"\r")
-        return Shape(self._dialect, offset, width, spare, labels, line, self._guesses)
+        return Sniffed(self._dialect, offset, width, spare, labels, line, self._guesses)
 
-    def _without_header(self, rows: list[_Row]) -> Shape:
+    def _without_header(self, rows: list[_Row]) -> Sniffed:
         options, top = self._options, rows[0]
         full, least = self._widths(rows)
         width = least if len(top.labels) == full else len(top.labels)
@@ -244,7 +244,7 @@ class _Table:
         is_judged = (options.header is False and not self._start) or options.keep_empty_rows
         offset = self._start if is_judged and not labels and top is self._rows[0] else top.start
         spare = full - width if least <= width < full else 0
-        return Shape(self._dialect, offset, width, spare, labels, b"", self._guesses)
+        return Sniffed(self._dialect, offset, width, spare, labels, b"", self._guesses)
 
     def _names_in_comment(self, top: _Row, width: int) -> tuple[str, ...] | None:
         """As `numpy.savetxt` writes them."""

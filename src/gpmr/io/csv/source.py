@@ -10,14 +10,14 @@ from itertools import chain
 from operator import methodcaller
 from typing import Any
 
-from gpmr.io.csv.options import Options
+from gpmr.io.csv.options import CsvOptions
 from gpmr.io.csv.partition_columns import Folders
-from gpmr.io.csv.schema import Table
+from gpmr.io.csv.schema import CsvSchema
 from gpmr.io.csv.splits import HeldSplit
 from gpmr.io.fs import paths, prefetch
 from gpmr.io.text import source as text_source
 from gpmr.model.delimited import DelimitedRows
-from gpmr.model.sources import Sizing, Source, Split, Unopened, shown_path
+from gpmr.model.sources import Sizing, Source, Split, UnopenedSplit, shown_path
 
 
 class DelimitedSource(Source):
@@ -26,10 +26,10 @@ class DelimitedSource(Source):
     unit = "bytes"
     can_stay_unread = True
 
-    def __init__(self, given: paths.Paths, options: Options) -> None:
+    def __init__(self, given: paths.Paths, options: CsvOptions) -> None:
         self._names = names = paths.as_names(given)
         self._used: frozenset[int] | None = None
-        self.table = table = cache(lambda: Table(paths.expand(names), options.settled()))
+        self.table = table = cache(lambda: CsvSchema(paths.expand(names), options.settled()))
 
         @cache
         def folders() -> Folders:
@@ -95,8 +95,8 @@ def _lazily(
     if paths.is_pipe(path):
         yield from opener()
     elif size is None or size <= most:
-        yield Unopened(most if size is None else size, [path], opener)
+        yield UnopenedSplit(most if size is None else size, [path], opener)
     elif isinstance(first := next(splits := opener(), None), HeldSplit):
-        yield Unopened(size, [path], opener)
+        yield UnopenedSplit(size, [path], opener)
     elif first is not None:
         yield from chain([first], splits)

@@ -18,15 +18,23 @@ from itertools import chain
 
 import numpy as np
 
-from gpmr.io.csv.chunks import NOTHING, Reading, RowChunk, UnreadRows, lines_in
-from gpmr.io.csv.options import Options
+from gpmr.io.csv.chunks import NOTHING, CsvChunk, Reading, UnreadRows, lines_in
+from gpmr.io.csv.options import CsvOptions
 from gpmr.io.csv.quotes import NEWLINE, Quotes, Unclosed, address, find, quotes_of
 from gpmr.io.fs import paths, remote
-from gpmr.io.fs.file_ranges import Unread
+from gpmr.io.fs.file_ranges import FileRange
 from gpmr.io.text.encodings import UTF8, WESTERN, WINDOW, Decoding
 from gpmr.io.text.line_numbers import Locator, below
 from gpmr.io.text.source import TextSource
-from gpmr.io.text.splits import DirectSplit, FileSplit, LineChunk, Piece, TextFile, count, ending_at
+from gpmr.io.text.splits import (
+    DirectSplit,
+    FileSegment,
+    FileSplit,
+    LineChunk,
+    TextFile,
+    count,
+    ending_at,
+)
 from gpmr.model import sources
 from gpmr.model.delimited import UncheckedRows
 from gpmr.model.errors import InputError
@@ -64,10 +72,10 @@ def _as_utf8(chunk: Chunk, allocate: Allocate) -> Bytes:
     return data
 
 
-class File:
+class CsvFile:
     """It has read its `head`: the lines after those that the user skips. It can be cut once."""
 
-    def __init__(self, path: str, options: Options, decoding: Decoding) -> None:
+    def __init__(self, path: str, options: CsvOptions, decoding: Decoding) -> None:
         self.where = Location(path, options.skip + 1)
         self.head, self.is_whole, self.has_mark = b"", True, False
         self._path = path
@@ -100,7 +108,7 @@ class File:
             size, handle = direct, paths.Handle(file.path)
         starts = range(file.first + start, file.size, size)
         return (
-            _CutSplit(reading, Piece(file, at, min(at + size, file.size), handle), starts[0])
+            _CutSplit(reading, FileSegment(file, at, min(at + size, file.size), handle), starts[0])
             for at in starts
         )
 
@@ -166,13 +174,13 @@ class HeldSplit(Split):
         trailer = self._reading.trailer(self.bytes)
         data = np.concatenate([*self._parts, trailer], out=allocate(self.bytes + len(trailer)))
         file, first = self._where.file, partial(Location, self._where.file, self._where.line)
-        return RowChunk.of(self._reading, data, self.bytes, first, (file, self._start))
+        return CsvChunk.of(self._reading, data, self.bytes, first, (file, self._start))
 
 
 class _CutSplit(Split):
     """The file's rows begin at byte `first`."""
 
-    def __init__(self, reading: Reading, piece: Piece, first: int) -> None:
+    def __init__(self, reading: Reading, piece: FileSegment, first: int) -> None:
         self._own = FileSplit([piece])
         self.size = self._own.size + (first - piece.file.first) * (piece.start == first)
         self._reading = reading
@@ -196,7 +204,7 @@ class _CutSplit(Split):
         chunk = self._own.load(with_room)
         data, (file, origin) = _as_utf8(chunk, with_room), chunk.origin()
         if not len(data):
-            return RowChunk(self._reading, data, 0, partial(Location, file), (file, origin))
+            return CsvChunk(self._reading, data, 0, partial(Location, file), (file, origin))
         start = self._first_row(data) if self._piece.start > self._first else 0
         first = below(chunk.locator(0), count(data[:start]) if start else 0)
         rows, last = self._rows(data[start:], first)
@@ -205,20 +213,20 @@ class _CutSplit(Split):
             can_stay = buffers and not (len(trailer) and address(rows) % 8)  # words are aligned
             more = np.concatenate([last, trailer])
             rows = _joined(rows, more, buffers[0] if can_stay else NOTHING, allocate)
-        return RowChunk.of(self._reading, rows, size, first, (file, origin + start))
+        return CsvChunk.of(self._reading, rows, size, first, (file, origin + start))
 
     def load_for_compiled(self, allocate: Allocate) -> Chunk:
         piece, dialect = self._piece, self._reading.layout.dialect
         if piece.handle is None or piece.handle.descriptor is None:
             return self.load(allocate)
         text, _ = (chunk := DirectSplit([piece]).load(allocate)).packed()
-        if not (isinstance(text, Unread) and self._starts_with_row(text, allocate)):
+        if not (isinstance(text, FileRange) and self._starts_with_row(text, allocate)):
             return self.load(allocate)
         on_host = partial(self.load, sources.allocate)
         rows = UncheckedRows(on_host, text, dialect, must_be_ascii=piece.file.encoding != UTF8)
         return UnreadRows(self._reading, rows, chunk.locator(0), chunk.origin())
 
-    def _starts_with_row(self, text: Unread, allocate: Allocate) -> bool:
+    def _starts_with_row(self, text: FileRange, allocate: Allocate) -> bool:
         """False also if its start cannot tell."""
         if self._piece.start == self._first:
             return True
@@ -273,14 +281,14 @@ class _CutSplit(Split):
     def _later(self) -> Iterator[Bytes]:
         file, at, size = self._piece.file, self._piece.stop, _NEAR
         while at < file.size:
-            yield _bytes_of(FileSplit([Piece(file, at, min(at + size, file.size))]))
+            yield _bytes_of(FileSplit([FileSegment(file, at, min(at + size, file.size))]))
             at, size = at + size, min(2 * size, max(_NEAR, self.size))
 
     def _earlier(self) -> Iterator[Bytes]:
         """Backwards. The nearest lines usually decide."""
         file, at, size = self._piece.file, self._piece.start, _NEAR
         while at > self._first:
-            yield _bytes_of(FileSplit([Piece(file, max(self._first, at - size), at)]))
+            yield _bytes_of(FileSplit([FileSegment(file, max(self._first, at - size), at)]))
             at, size = at - size, min(4 * size, 2 * self._reading.options.longest_cell + _NEAR)
 
 
@@ -298,7 +306,7 @@ def _joined(rows: Bytes, last: Bytes, buffer: Bytes, allocate: Allocate) -> Byte
     return np.concatenate([both], out=allocate(size))
 
 
-def _unclosed(where: Location, options: Options) -> InputError:
+def _unclosed(where: Location, options: CsvOptions) -> InputError:
     longer = "" if options.command else "; longest_cell= allows a longer cell"
     return InputError(
         f"{where}: a quote opens a cell, but none ends it within {options.longest_cell:,} bytes; "

@@ -23,15 +23,15 @@ class OpenFile:
 
 
 @frozen
-class Unread:
+class FileRange:
     """Part of a file, and then `tail`. It passes for an array, of which a slice is read."""
 
     stored: OnDisk
     tail: bytes = b""
 
     @staticmethod
-    def of(file: OpenFile, start: int, stop: int) -> Unread:
-        return Unread(OnDisk(file, start, np.dtype(np.uint8), stop - start))
+    def of(file: OpenFile, start: int, stop: int) -> FileRange:
+        return FileRange(OnDisk(file, start, np.dtype(np.uint8), stop - start))
 
     def __len__(self) -> int:
         return len(self.stored) + len(self.tail)
@@ -45,7 +45,7 @@ class Unread:
         out[len(inside) :] = tail
         return out
 
-    def followed_by(self, more: bytes) -> Unread:
+    def followed_by(self, more: bytes) -> FileRange:
         return replace(self, tail=self.tail + more)
 
     def parts(self) -> list[Any]:

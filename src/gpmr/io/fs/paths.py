@@ -14,7 +14,7 @@ from io import IOBase
 from typing import IO, Any, ClassVar, TypeVar
 
 from gpmr.io.fs import listing, remote
-from gpmr.model.errors import InputError, NotFound, PassingError, UsageError
+from gpmr.model.errors import InputError, NotFound, TransientError, UsageError
 from gpmr.model.sources import STDIN, Bytes, shown_path
 
 T = TypeVar("T")
@@ -59,7 +59,7 @@ def expand(names: list[str]) -> list[str]:
 
 
 def unreadable(path: str, error: OSError) -> InputError:
-    kind = PassingError if remote.is_passing(error) else InputError
+    kind = TransientError if remote.is_passing(error) else InputError
     return kind(f"cannot read {shown_path(path)}: {error.strerror or error}")
 
 

@@ -51,7 +51,7 @@ class _Shelves(Generic[T]):
         self._waiting = deque(
             (iterator, deque[tuple[T | Exception, int]]()) for iterator in iterators
         )
-        self._shelves = deque(shelf for _, shelf in self._waiting)
+        self._shelves = deque(output_store for _, output_store in self._waiting)
         self._size_of = size_of
         self._room = room
         self._changed = threading.Condition()
@@ -61,8 +61,8 @@ class _Shelves(Generic[T]):
             with self._changed:
                 if not self._waiting:
                     return
-                iterator, shelf = self._waiting.popleft()
-            while self._may_add(shelf) and self._add(iterator, shelf):
+                iterator, output_store = self._waiting.popleft()
+            while self._may_add(output_store) and self._add(iterator, output_store):
                 pass
 
     def take(self) -> Iterator[T]:
@@ -85,25 +85,29 @@ class _Shelves(Generic[T]):
             self._shelves.clear()
             self._changed.notify_all()
 
-    def _may_add(self, shelf: deque[tuple[T | Exception, int]]) -> bool:
+    def _may_add(self, output_store: deque[tuple[T | Exception, int]]) -> bool:
         """The shelf that the reader is at never waits for room that only later ones could free."""
 
         def is_ready() -> bool:
             shelves = self._shelves
-            return not shelves or self._room > 0 or (shelves[0] is shelf and len(shelf) < 2)
+            return (
+                not shelves
+                or self._room > 0
+                or (shelves[0] is output_store and len(output_store) < 2)
+            )
 
         with self._changed:
             self._changed.wait_for(is_ready)
             return bool(self._shelves)
 
-    def _add(self, iterator: Iterator[T], shelf: deque[tuple[T | Exception, int]]) -> bool:
+    def _add(self, iterator: Iterator[T], output_store: deque[tuple[T | Exception, int]]) -> bool:
         item: T | Exception
         try:
             size = _ENTRY + self._size_of(item := next(iterator))
         except Exception as error:
             item, size = error, _ENTRY
         with self._changed:
-            shelf.append((item, size))
+            output_store.append((item, size))
             self._room -= size
             self._changed.notify_all()
         return not isinstance(item, Exception)

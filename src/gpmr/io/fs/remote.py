@@ -12,7 +12,7 @@ from typing import IO, Any, cast
 
 from gpmr.io.fs import versions
 from gpmr.io.fs.versions import Version
-from gpmr.model.errors import Error, InputError, PassingError
+from gpmr.model.errors import Error, InputError, TransientError
 from gpmr.model.support.urls import without_secrets, without_secrets_in
 
 _URL = re.compile(r"(?:[a-z][a-z0-9+.-]*::)*[a-z][a-z0-9+.-]*://", re.IGNORECASE)
@@ -253,7 +253,7 @@ def _explaining(url: str) -> Iterator[None]:
     except Exception as error:
         if type(error).__name__ == "FileExpired":
             raise versions.changed(url) from None
-        kind, shown = PassingError if is_passing(error) else InputError, without_secrets(url)
+        kind, shown = TransientError if is_passing(error) else InputError, without_secrets(url)
         reason = without_secrets_in(_reason(error).replace(url, shown))
         # A traceback would print the cause, with the whole URL or the one that it redirects to.
         may_tell = shown != url or any(scheme in url for scheme in _WEB)

@@ -50,7 +50,7 @@ def _hold(file: SpillFile) -> None:
     """Its arguments live as long as the memory does."""
 
 
-class Kept(Split, Chunk):
+class CachedChunk(Split, Chunk):
     def __init__(self, split: Split, keep: Allocate) -> None:
         self._keep = keep
         self.size = split.size
@@ -108,7 +108,7 @@ class Kept(Split, Chunk):
 
 
 @dataclass(eq=False)
-class Lodged(Split):
+class CachedPartition(Split):
     """A split that a cluster's worker keeps under `key` once it has read it.
 
     The `keepers` have it, and are sent no `split`. `view` is applied to what is kept.
@@ -181,6 +181,8 @@ class CachedSource(Source):
         at_rest = self._source.in_memory and not sizing.spread  # else one worker would get it all
         found, _ = self._source.splits(larger.at_rest() if at_rest else larger)
         if not sizing.remote:
-            return [Kept(split, sizing.keep) for split in found]
+            return [CachedChunk(split, sizing.keep) for split in found]
         self.living[name := uuid.uuid4().hex] = self
-        return [Lodged((name, at), split.size, split, []) for at, split in enumerate(found)]
+        return [
+            CachedPartition((name, at), split.size, split, []) for at, split in enumerate(found)
+        ]

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from gpmr.io.arrow import schemas
 from gpmr.io.arrow.batches import Start
 from gpmr.io.parquet.footers import Footer, Key
-from gpmr.model.sources import Chunk, Location, Unfinished
+from gpmr.model.sources import Chunk, EncodedChunk, Location
 
 _CODECS = {0: 0, 1: 1, 2: 2, 4: 3, 6: 4, 7: 5}
 """From Parquet's numbers to Arrow's: none, Snappy, gzip, Brotli, Zstandard and raw LZ4."""
@@ -42,7 +42,7 @@ class Leaf(NamedTuple):
     cell: bytes | None = None
 
 
-class Part(NamedTuple):
+class ColumnChunkPlan(NamedTuple):
     """A column in one row group."""
 
     rows: int
@@ -53,7 +53,7 @@ class Part(NamedTuple):
 
 
 @dataclass
-class Pages(Chunk, Unfinished):
+class PageChunk(Chunk, EncodedChunk):
     """Row groups that only a device decodes, unless CPython wants some of their rows.
 
     `on_host` has Arrow decode them, and gives the same chunk each time.
@@ -63,7 +63,7 @@ class Pages(Chunk, Unfinished):
     file_size: int
     columns: int
     leaves: list[Leaf]
-    groups: list[list[Part]]
+    groups: list[list[ColumnChunkPlan]]
     rows: int
     start: Start
 
@@ -127,7 +127,7 @@ def folder_leaf(entry: int, wanted: Any, text: str | None) -> Leaf | None:
     return None
 
 
-def part_of(part: Any, codec: int, rows: int, file_size: int) -> Part | None:
+def part_of(part: Any, codec: int, rows: int, file_size: int) -> ColumnChunkPlan | None:
     """From Arrow's metadata of a column in a row group."""
     start, size = part.data_page_offset, part.total_compressed_size
     if part.has_dictionary_page and 0 < part.dictionary_page_offset < start:
@@ -135,7 +135,11 @@ def part_of(part: Any, codec: int, rows: int, file_size: int) -> Part | None:
     unpacked = part.total_uncompressed_size
     if codec not in _CODECS or part.num_values != rows or min(start, size, unpacked) <= 0:
         return None
-    return Part(rows, start, size, _CODECS[codec], unpacked) if start + size <= file_size else None
+    return (
+        ColumnChunkPlan(rows, start, size, _CODECS[codec], unpacked)
+        if start + size <= file_size
+        else None
+    )
 
 
 @cache

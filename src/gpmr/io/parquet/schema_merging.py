@@ -16,7 +16,7 @@ from gpmr.io.parquet.footers import Footer, Key
 from gpmr.model.errors import InputError
 
 
-class Merged(NamedTuple):
+class MergedType(NamedTuple):
     type: Any
     """The plain type of the column, or None if no file has it."""
     blank: frozenset[str] = frozenset()
@@ -25,22 +25,22 @@ class Merged(NamedTuple):
     """Each file's type by its path, if no one type holds all the values."""
 
 
-def merged(files: list[Footer], key: Key) -> Merged:
+def merged(files: list[Footer], key: Key) -> MergedType:
     """Return how to read a column of these files, or raise InputError if they cannot be mixed."""
     files = [file for file in files if key in file.fields]
     types = {file.path: schemas.plain(file.fields[key].type) for file in files}
     if len(set(types.values())) <= 1:
-        return Merged(next(iter(types.values()), None))
+        return MergedType(next(iter(types.values()), None))
     # A writer that sees no value guesses the type, as pandas does with `double`.
     files = [file for file in files if file.has_values(key)] or files[:1]
     blank = frozenset(types) - {file.path for file in files}
     types = {file.path: types[file.path] for file in files}
     joint = _joint(types.values())
     if joint is not None and all(_fits(file, key, joint) for file in files):
-        return Merged(joint, blank)
+        return MergedType(joint, blank)
     if (in_utc := _joint(map(schemas.in_utc, types.values()))) is None:
         raise _conflict(key[0], types)
-    return Merged(in_utc, blank, types)
+    return MergedType(in_utc, blank, types)
 
 
 def _joint(types: Iterable[Any]) -> Any:

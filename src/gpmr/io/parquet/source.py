@@ -18,14 +18,23 @@ from operator import methodcaller
 from typing import Any, NamedTuple
 
 from gpmr.io.arrow import schemas
-from gpmr.io.arrow.batches import Rows, Selection, Start
+from gpmr.io.arrow.batches import ColumnSelection, Start, TableSplit
 from gpmr.io.arrow.table_source import LEAST_ROW_BYTES, TableSource, rows_per_split
 from gpmr.io.fs import hive, paths, prefetch, remote
 from gpmr.io.parquet import footers, pages, schema_merging
 from gpmr.io.parquet.footers import Footer, Key
 from gpmr.model import sources
 from gpmr.model.errors import InputError, InputWarning
-from gpmr.model.sources import Allocate, Chunk, Layout, Sizing, Source, Split, Unopened, shown_path
+from gpmr.model.sources import (
+    Allocate,
+    Chunk,
+    Layout,
+    Sizing,
+    Source,
+    Split,
+    UnopenedSplit,
+    shown_path,
+)
 from gpmr.model.support import notices
 
 _BUFFER = 1 << 20
@@ -40,7 +49,7 @@ class _Group(NamedTuple):
     """Roughly, once it is decoded."""
     encoded: frozenset[int]
     """The columns of text that are best left as dictionaries."""
-    parts: list[pages.Part] | None
+    parts: list[pages.ColumnChunkPlan] | None
     """One for each column that is read, if a device can decode them all."""
 
 
@@ -62,7 +71,7 @@ class _File:
     path: str
     size: int
     metadata: Any
-    selection: Selection
+    selection: ColumnSelection
     leaves: list[int]
     origins: list[int | str | None]
     """For each column of the selection: its place among those that are read, or its one cell."""
@@ -88,12 +97,12 @@ class _File:
                         shared.by_encoded[encoded] = reader
             yield reader
 
-    def rows(self, read: list[Any], count: int, start: Start) -> Rows:
+    def rows(self, read: list[Any], count: int, start: Start) -> TableSplit:
         columns = [
             read[origin] if isinstance(origin, int) else schemas.constant(origin, type_, count)
             for origin, type_ in zip(self.origins, self.selection.types.values(), strict=True)
         ]
-        return Rows(self.selection, columns, count, start, sliced=False)
+        return TableSplit(self.selection, columns, count, start, sliced=False)
 
     def in_batches(self, group: _Group, start: Start, step: int) -> Iterator[Split]:
         import pyarrow as pa
@@ -142,7 +151,7 @@ class _Groups(Split):
             return self.load(allocate)
         table = len(file.selection.names), file.flat, parts, self.size
         decoded = cache(partial(self.load, sources.allocate))
-        return pages.Pages(decoded, file.path, file.size, *table, self.start)
+        return pages.PageChunk(decoded, file.path, file.size, *table, self.start)
 
 
 class ParquetSource(Source):
@@ -204,7 +213,7 @@ class _Files(TableSource):
         self._title = title
         self._files = files
         self._warned = warned
-        self._merges: dict[Key, schema_merging.Merged] = {}
+        self._merges: dict[Key, schema_merging.MergedType] = {}
 
     def __str__(self) -> str:
         return self._title + self._columns_read()
@@ -218,7 +227,7 @@ class _Files(TableSource):
         for at in self._used:
             if own := self._merged(self._keys[at]).own_types:
                 in_words = " or ".join(dict.fromkeys(map(str, own.values())))
-                columns[at] = schemas.Column(self._names[at], "other", True, unit=in_words)
+                columns[at] = schemas.ArrowColumn(self._names[at], "other", True, unit=in_words)
         return schemas.ArrowRows(tuple(columns))
 
     def _field(self, at: int) -> tuple[Any, bool]:
@@ -252,7 +261,7 @@ class _Files(TableSource):
             InputWarning,
         )
 
-    def _merged(self, key: Key) -> schema_merging.Merged:
+    def _merged(self, key: Key) -> schema_merging.MergedType:
         if key not in self._merges:
             for file in self._files:
                 file.refuse_if_encrypted(key)
@@ -278,11 +287,11 @@ class _Files(TableSource):
         cell = self._folders[name].cells.get(footer.path) if name in self._folders else None
         return None if cell is None else str(cell)
 
-    def _cut(self, selection: Selection, sizing: Sizing) -> tuple[Iterator[Split], int]:
+    def _cut(self, selection: ColumnSelection, sizing: Sizing) -> tuple[Iterator[Split], int]:
         total = sum(file.rows for file in self._files)
         return _in_turn(self._plan(selection, sizing, total), sizing), total
 
-    def _plan(self, selection: Selection, sizing: Sizing, total: int) -> Iterator[Any]:
+    def _plan(self, selection: ColumnSelection, sizing: Sizing, total: int) -> Iterator[Any]:
         """Splits, and for each row group that is too large an iterator of them."""
         start = Start(0)
         for footer in self._files:
@@ -304,7 +313,7 @@ class _Files(TableSource):
                 yield _Groups(file, held, start, rows, readers)
                 start = start.after(rows)
 
-    def _file(self, footer: Footer, selection: Selection) -> _File:
+    def _file(self, footer: Footer, selection: ColumnSelection) -> _File:
         types, leaves, found = dict(selection.types), list[int](), []
         origins, places = list[int | str | None](), itertools.count()
         for at in types:
@@ -386,7 +395,9 @@ def _parts(file: _File, group: _Group, start: Start, sizing: Sizing, total: int)
     step = rows_per_split(sizing, total, group.size // group.rows)
     if file.leaves:
         batches = partial(file.in_batches, group, start, step)
-        return iter([Unopened(group.rows, [file.path], batches)]) if sizing.spread else batches()
+        return (
+            iter([UnopenedSplit(group.rows, [file.path], batches)]) if sizing.spread else batches()
+        )
     sizes = ((at, min(step, group.rows - at)) for at in range(0, group.rows, step))
     return (_Groups(file, [], start.after(at), size, _Readers()) for at, size in sizes)
 

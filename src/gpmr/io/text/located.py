@@ -18,7 +18,7 @@ import numpy as np
 from gpmr.io.fs import remote
 from gpmr.io.text import splits
 from gpmr.io.text.source import TextSource
-from gpmr.io.text.splits import FileSplit, LineChunk, Piece, TextFile, TextSplit
+from gpmr.io.text.splits import FileSegment, FileSplit, LineChunk, TextFile, TextSplit
 from gpmr.model import sources
 from gpmr.model.records import row_class
 from gpmr.model.sources import (
@@ -74,10 +74,10 @@ class _Known(NamedTuple):
 
     first: int
 
-    def tell(self, piece: Piece, count: int) -> None:
+    def tell(self, piece: FileSegment, count: int) -> None:
         pass
 
-    def number(self, piece: Piece) -> int:
+    def number(self, piece: FileSegment) -> int:
         return self.first
 
 
@@ -89,7 +89,7 @@ class _Counts:
         self._early: dict[tuple[TextFile, int], tuple[int, int]] = {}
         self._changed = threading.Condition()
 
-    def tell(self, piece: Piece, count: int) -> None:
+    def tell(self, piece: FileSegment, count: int) -> None:
         """How many lines start in it."""
         file = piece.file
         with self._changed:
@@ -97,7 +97,7 @@ class _Counts:
             if number := 1 if piece.start == file.first else self._numbers.get((file, piece.start)):
                 self._pass_on(file, piece.start, number)
 
-    def number(self, piece: Piece) -> int:
+    def number(self, piece: FileSegment) -> int:
         """An earlier chunk that has failed, or is never loaded, costs only time."""
         file, start = place = piece.file, piece.start
         if start == file.first:
@@ -154,11 +154,13 @@ class _LocatedSplit(Split):
         pieces = self._split.pieces if isinstance(self._split, FileSplit) else []
         if self._counts and pieces and not chunk.parts:
             self._counts.tell(pieces[-1], 0)
-        ends = [Piece(piece.file, piece.start, piece.stop) for piece in pieces[:1] + pieces[-1:]]
+        ends = [
+            FileSegment(piece.file, piece.start, piece.stop) for piece in pieces[:1] + pieces[-1:]
+        ]
         return _LocatedChunk(chunk, self._counts, ends)  # a cached chunk must hold no file open
 
 
-def _lines_starting_in(piece: Piece) -> int:
+def _lines_starting_in(piece: FileSegment) -> int:
     """No split needs to know it of a file's last piece."""
     file, is_first = piece.file, piece.start == piece.file.first
     if piece.stop == file.size:
@@ -168,7 +170,7 @@ def _lines_starting_in(piece: Piece) -> int:
 
 class _LocatedChunk(Chunk):
     def __init__(
-        self, chunk: LineChunk, counts: _Counts | _Known | None, pieces: list[Piece]
+        self, chunk: LineChunk, counts: _Counts | _Known | None, pieces: list[FileSegment]
     ) -> None:
         self._chunk = chunk
         self._counts = counts

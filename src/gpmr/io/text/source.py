@@ -14,10 +14,10 @@ from typing import Any, NamedTuple
 from gpmr.io.fs import compression, paths, prefetch
 from gpmr.io.text import encodings
 from gpmr.io.text.encodings import UTF8, WINDOW, Decoding
-from gpmr.io.text.splits import DirectSplit, FileSplit, Piece, TextFile, TextSplit
-from gpmr.io.text.streams import Passage, Stream, StreamSplit
+from gpmr.io.text.splits import DirectSplit, FileSegment, FileSplit, TextFile, TextSplit
+from gpmr.io.text.streams import StreamSplit, TextBlock, TextStream
 from gpmr.model.errors import InputError
-from gpmr.model.sources import Layout, Lines, Sizing, Source, Split, Unopened, shown_path
+from gpmr.model.sources import Layout, Lines, Sizing, Source, Split, UnopenedSplit, shown_path
 
 MOST_FILES_IN_SPLIT = 512
 _SMALLEST_SPLIT = 256 << 10
@@ -25,7 +25,7 @@ _UNKNOWN_SIZE = 16 << 20
 
 
 class _Input(NamedTuple):
-    text: TextFile | Stream
+    text: TextFile | TextStream
     size: int | None
     is_pipe: bool = False
 
@@ -73,9 +73,9 @@ def split_size(sizing: Sizing, sizes: list[int | None]) -> tuple[int, int | None
 
 def _inspect(decoder: Decoding, path: str) -> _Input:
     if (size := paths.size_of(path)) is None:
-        return _Input(Stream(path, decoder), None, paths.is_pipe(path))
+        return _Input(TextStream(path, decoder), None, paths.is_pipe(path))
     file = _plain(decoder, path, size) if size else None  # /proc's files have text, but no size
-    return _Input(file, size - file.first) if file else _Input(Stream(path, decoder), size)
+    return _Input(file, size - file.first) if file else _Input(TextStream(path, decoder), size)
 
 
 def _plain(decoder: Decoding, path: str, size: int) -> TextFile | None:
@@ -100,7 +100,7 @@ def _cut_lazily(
     """Streams are left to the workers, but for those that only this process can read."""
 
     def can_wait(found: _Input) -> bool:
-        return isinstance(found.text, Stream) and not found.is_pipe and found.size != 0
+        return isinstance(found.text, TextStream) and not found.is_pipe and found.size != 0
 
     for waits, group in groupby(inputs, can_wait):
         alike = list(group)
@@ -112,16 +112,16 @@ def _cut_lazily(
             names.append(found.text.path)
             total += size if found.size is None else found.size
             if 8 * total >= size or sizing.apart or found is alike[-1]:
-                yield Unopened(total, names, partial(_streamed, names, decoder, size))
+                yield UnopenedSplit(total, names, partial(_streamed, names, decoder, size))
                 names, total = [], 0
 
 
 def _streamed(names: list[str], decoder: Decoding, size: int) -> Iterator[Split]:
-    return _gathered((p for name in names for p in Stream(name, decoder).passages(size)), size)
+    return _gathered((p for name in names for p in TextStream(name, decoder).passages(size)), size)
 
 
 def _cut(inputs: list[_Input], size: int, sizing: Sizing) -> Iterator[TextSplit]:
-    streams = [found.text for found in inputs if isinstance(found.text, Stream)]
+    streams = [found.text for found in inputs if isinstance(found.text, TextStream)]
     threads = 1 if any(found.is_pipe for found in inputs) else sizing.lanes
     passages = prefetch.chained(
         [_ended(stream.passages(size)) for stream in streams],
@@ -129,7 +129,7 @@ def _cut(inputs: list[_Input], size: int, sizing: Sizing) -> Iterator[TextSplit]
         threads=threads,
         room=sizing.ahead,
     )
-    for is_stream, group in groupby(inputs, lambda found: isinstance(found.text, Stream)):
+    for is_stream, group in groupby(inputs, lambda found: isinstance(found.text, TextStream)):
         texts = [found.text for found in group]
         if not is_stream:
             files = [text for text in texts if isinstance(text, TextFile)]
@@ -143,7 +143,7 @@ def _cut(inputs: list[_Input], size: int, sizing: Sizing) -> Iterator[TextSplit]
             yield from _gathered(own, size)
 
 
-def _ended(passages: Iterator[Passage]) -> Iterator[Passage | None]:
+def _ended(passages: Iterator[TextBlock]) -> Iterator[TextBlock | None]:
     yield from passages
     yield None
 
@@ -156,17 +156,17 @@ def _cut_directly(
             yield from otherwise([file])
             continue
         for start in range(file.first, file.size, size):
-            yield DirectSplit([Piece(file, start, min(start + size, file.size), handle)])
+            yield DirectSplit([FileSegment(file, start, min(start + size, file.size), handle)])
 
 
 def _cut_files(files: Iterable[TextFile], size: int, most_files: int) -> Iterator[FileSplit]:
-    pieces: list[Piece] = []
+    pieces: list[FileSegment] = []
     room = size
     for file in files:
         start, handle = file.first, paths.Handle(file.path) if file.size > size else None
         while start < file.size:
             stop = min(start + room, file.size)
-            pieces.append(Piece(file, start, stop, handle))
+            pieces.append(FileSegment(file, start, stop, handle))
             room -= stop - start
             start = stop
             if room == 0 or len(pieces) == most_files:
@@ -176,8 +176,8 @@ def _cut_files(files: Iterable[TextFile], size: int, most_files: int) -> Iterato
         yield FileSplit(pieces)
 
 
-def _gathered(passages: Iterator[Passage], size: int) -> Iterator[StreamSplit]:
-    held: list[Passage] = []
+def _gathered(passages: Iterator[TextBlock], size: int) -> Iterator[StreamSplit]:
+    held: list[TextBlock] = []
     room = size
     try:
         for passage in passages:

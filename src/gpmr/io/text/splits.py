@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from gpmr.io.fs import paths, remote
-from gpmr.io.fs.file_ranges import OpenFile, Unread
+from gpmr.io.fs.file_ranges import FileRange, OpenFile
 from gpmr.io.text import encodings
 from gpmr.io.text.encodings import WESTERN, WINDOW, Decoding
 from gpmr.io.text.line_numbers import LineAt, RunningCount, below
@@ -32,31 +32,35 @@ _NEWLINE, _RETURN = b"\n\r"
 _NEWLINE_PATTERN = re.compile(b"\n")
 
 
-class Text(Protocol):
+class TextOrigin(Protocol):
     @property
     def path(self) -> str: ...
 
     def locate(self, offset: int) -> Location: ...
 
 
-class Part(NamedTuple):
+class ChunkSegment(NamedTuple):
     """A stretch of a chunk from one file. `line` is None if it follows on from a chunk."""
 
     start: int
     offset: int
     line: int | None
-    text: Text
+    text: TextOrigin
 
 
 class LineChunk(Chunk):
     """The first `size` bytes of a buffer, which are text from one or more files."""
 
     def __init__(
-        self, buffer: Bytes | Unread, size: int, parts: list[Part], place: tuple[str, int]
+        self,
+        buffer: Bytes | FileRange,
+        size: int,
+        parts: list[ChunkSegment],
+        place: tuple[str, int],
     ) -> None:
         self._buffer = buffer
         self.parts = parts
-        self._data = buffer if isinstance(buffer, Unread) else buffer[:size]
+        self._data = buffer if isinstance(buffer, FileRange) else buffer[:size]
         self._place = place
         self._counts: dict[int, RunningCount] = defaultdict(RunningCount)
         start = 0
@@ -75,9 +79,9 @@ class LineChunk(Chunk):
     def packed(self) -> tuple[Any, int]:
         return self._data, len(self._data)
 
-    def followed_by(self, more: bytes) -> Bytes | Unread:
+    def followed_by(self, more: bytes) -> Bytes | FileRange:
         """Its buffer must have room."""
-        if isinstance(self._buffer, Unread):
+        if isinstance(self._buffer, FileRange):
             return self._buffer.followed_by(more)
         size = len(self._data)
         self._buffer.data[size : size + len(more)] = more
@@ -117,7 +121,7 @@ class LineChunk(Chunk):
         lines = self._counts[start].before(len(data), lambda a, b: count(data[a:b]))
         return below(partial(Location, text.path, text.locate(offset).line), lines)
 
-    def part_at(self, position: int) -> Part:
+    def part_at(self, position: int) -> ChunkSegment:
         return self.parts[bisect_right(self.parts, position, key=attrgetter("start")) - 1]
 
     def _mended(self, line: bytes, end: int) -> bytes:
@@ -171,7 +175,7 @@ class TextFile:
 
 
 @frozen
-class Piece:
+class FileSegment:
     file: TextFile
     start: int
     stop: int
@@ -195,7 +199,7 @@ class FileSplit(TextSplit):
     a piece is read in one go, with the byte before it and a guess at the rest of its last line.
     """
 
-    def __init__(self, pieces: list[Piece]) -> None:
+    def __init__(self, pieces: list[FileSegment]) -> None:
         self.pieces = pieces
         self.size = sum(piece.stop - piece.start for piece in pieces)
 
@@ -227,7 +231,7 @@ class FileSplit(TextSplit):
     def _read(self, allocate: Allocate, extra: int) -> LineChunk | None:
         """None if the last line ends more than `extra` bytes past the split."""
         buffer = allocate(1 + self.size + 2 * len(self.pieces) + extra)
-        parts: list[Part] = []
+        parts: list[ChunkSegment] = []
         skipped = filled = 0
         for piece in self.pieces:
             file = piece.file
@@ -236,9 +240,9 @@ class FileSplit(TextSplit):
             paths.read_into(file.path, start, buffer[filled : filled + stop - start], piece.handle)
             last_byte = filled + piece.stop - start - 1
             if start == piece.start:
-                parts.append(Part(filled - skipped, start, 1, file))
+                parts.append(ChunkSegment(filled - skipped, start, 1, file))
             elif skipped := _after_newline(buffer, 0, last_byte):
-                parts.append(Part(0, start + skipped, None, file))
+                parts.append(ChunkSegment(0, start + skipped, None, file))
             else:  # no line starts in this piece
                 continue
             if end := _after_newline(buffer, last_byte, filled + stop - start):
@@ -260,7 +264,7 @@ class DirectSplit(FileSplit):
         file, start, stop, handle = piece.file, piece.start, piece.stop, piece.handle
         if handle is None or handle.descriptor is None:
             return super().load(allocate)
-        whole, guess = Unread.of(OpenFile(file.path, handle), 0, file.size), _FIRST_GUESS
+        whole, guess = FileRange.of(OpenFile(file.path, handle), 0, file.size), _FIRST_GUESS
 
         def next_line(offset: int) -> int | None:
             window = whole[offset - 1 : offset + guess]
@@ -271,10 +275,10 @@ class DirectSplit(FileSplit):
         first, last = start if start == file.first else next_line(start), next_line(stop)
         if first is None or last is None or first >= last:
             return super().load(allocate)
-        data = Unread(whole.stored[first:last])
+        data = FileRange(whole.stored[first:last])
         if last == file.size:
             data = data.followed_by(_ending(whole[last - 1 : last][0]))
-        part = Part(0, first, 1 if start == file.first else None, file)
+        part = ChunkSegment(0, first, 1 if start == file.first else None, file)
         return LineChunk(data, len(data), [part], (file.path, first))
 
 
@@ -285,7 +289,7 @@ def too_long(where: Location) -> InputError:
     )
 
 
-def ending_at(data: Bytes | Unread, end: int) -> bytes:
+def ending_at(data: Bytes | FileRange, end: int) -> bytes:
     """The line whose newline is there."""
     reach = 256
     while True:

@@ -11,7 +11,7 @@ import numpy as np
 from gpmr.io.fs import compression, paths
 from gpmr.io.text import encodings, splits
 from gpmr.io.text.encodings import UTF8, WINDOW, Decoding
-from gpmr.io.text.splits import LineChunk, Part, TextSplit
+from gpmr.io.text.splits import ChunkSegment, LineChunk, TextSplit
 from gpmr.model.errors import InputError
 from gpmr.model.sources import Allocate, Location, shown_path
 from gpmr.model.support.frozen import frozen
@@ -19,7 +19,7 @@ from gpmr.model.support.frozen import frozen
 Blocks = Iterator[bytes]
 
 
-class Stream:
+class TextStream:
     """A file's text as UTF-8. Bytes that should be that already are not checked."""
 
     def __init__(self, path: str, decoder: Decoding) -> None:
@@ -44,12 +44,12 @@ class Stream:
                 blocks = blocks if encoding == UTF8 else encodings.unmixed(blocks)
         yield from blocks if encoding in (None, UTF8) else _recoded(blocks, str(encoding))
 
-    def passages(self, size: int) -> Iterator[Passage]:
+    def passages(self, size: int) -> Iterator[TextBlock]:
         """Whole lines, about `size` bytes at a time or fewer. The last may be empty."""
         line, offset, counted, held, length = 1, 0, 0, list[bytes](), 0
 
-        def passage(text: bytes) -> Passage:
-            return Passage(self.path, line, self.first + offset, text, self.consumed - counted)
+        def passage(text: bytes) -> TextBlock:
+            return TextBlock(self.path, line, self.first + offset, text, self.consumed - counted)
 
         try:
             for block in _with_newlines(self.text(), self._decoding):
@@ -90,7 +90,7 @@ class Stream:
 
 
 @frozen
-class Passage:
+class TextBlock:
     """Some lines of a stream, for which `size` bytes of its file were read."""
 
     path: str
@@ -104,7 +104,7 @@ class Passage:
 
 
 class StreamSplit(TextSplit):
-    def __init__(self, passages: list[Passage]) -> None:
+    def __init__(self, passages: list[TextBlock]) -> None:
         self._place = passages[0].path, passages[0].offset
         self._passages = [passage for passage in passages if passage.text]
         self.size = sum(passage.size for passage in passages)
@@ -119,7 +119,7 @@ class StreamSplit(TextSplit):
         buffer = allocate(sum(len(passage.text) + 2 for passage in self._passages))
         parts, filled = [], 0
         for passage in self._passages:
-            parts.append(Part(filled, passage.offset, passage.line, passage))
+            parts.append(ChunkSegment(filled, passage.offset, passage.line, passage))
             buffer[filled : filled + len(passage.text)] = np.frombuffer(passage.text, np.uint8)
             filled = splits.end_line(buffer, filled + len(passage.text))
         return LineChunk(buffer, filled, parts, self._place)

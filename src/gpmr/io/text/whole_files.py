@@ -81,7 +81,7 @@ class _FilesSplit(Split):
     def load(self, allocate: Allocate) -> Chunk:
         texts, total = [], 0
         for path in self.names:
-            texts.append(_text_of(streams.Stream(path, self.decoding)))
+            texts.append(_text_of(streams.TextStream(path, self.decoding)))
             if (total := total + len(texts[-1])) > _LARGEST_CHUNK:
                 raise InputError(
                     f"{shown_path(path)} and the files before it unpack to more than a chunk can "
@@ -124,7 +124,7 @@ class _FilesChunk(Chunk):
         return partial(Location, self.files[position])
 
 
-def _text_of(stream: streams.Stream) -> bytes:
+def _text_of(stream: streams.TextStream) -> bytes:
     blocks: list[bytes] = []
     size = 0
     try:

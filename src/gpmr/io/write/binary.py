@@ -9,12 +9,12 @@ import numpy as np
 
 from gpmr.io.write import encoders, row_batches
 from gpmr.io.write.cell_types import digits_past_64_bits, names_of, unwrapped
-from gpmr.io.write.row_batches import Numeral, Piece, Sheet, Unfit
+from gpmr.io.write.row_batches import Numeral, RowBatch, RowBatches, UnwritableCell
 
 _MIXED = "records of several types or sizes"
 
 
-class Records:
+class BinaryEncoder:
     """Little-endian, without padding. Columns that are all None are left out."""
 
     head = b""
@@ -23,12 +23,12 @@ class Records:
         self._names = names
         self._kinds: list[Any] = []
 
-    def __call__(self, piece: Piece) -> Any:
+    def __call__(self, piece: RowBatch) -> Any:
         fields = row_batches.each_column(self._names, piece.columns, _field)
         row_batches.agreed(self._kinds, _kinds(fields), _MIXED)
         rows = [field.reshape(-1).view(np.uint8).reshape(piece.count, -1) for field in fields]
         if not sum(part.size for part in rows):
-            raise Unfit("records of no bytes")
+            raise UnwritableCell("records of no bytes")
         return np.hstack(rows).reshape(-1).data
 
 
@@ -49,10 +49,12 @@ def _field(cells: Any) -> Any:
             return np.ascontiguousarray(stacked, stacked.dtype.newbyteorder("<"))
     elif classes in ({bool}, {float}) or (classes == {int} and digits_past_64_bits(cells) is None):
         return np.array(cells, classes.pop())
-    raise Unfit(f"{names_of(classes)}, but only 64-bit numbers, and bytes or arrays of one size")
+    raise UnwritableCell(
+        f"{names_of(classes)}, but only 64-bit numbers, and bytes or arrays of one size"
+    )
 
 
-def types_of(sheet: Sheet) -> Iterator[list[Any]]:
+def types_of(sheet: RowBatches) -> Iterator[list[Any]]:
     for piece in sheet.pieces:
         yield _kinds(row_batches.each_column(sheet.names, piece.columns, _field))
 

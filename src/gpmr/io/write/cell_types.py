@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gpmr.io.write.row_batches import Numeral, Unfit
+from gpmr.io.write.row_batches import Numeral, UnwritableCell
 from gpmr.model.data import keys
 
 _LISTED = (list, set, frozenset, dict, np.ndarray, type(None))
@@ -43,11 +43,11 @@ def array_of(cells: list[Any]) -> Any:
     elif classes == {int, float} or (len(classes) <= 1 and classes <= _SCALARS):
         type_ = None
     else:
-        raise Unfit(names_of(classes) + " in one column" * (len(classes) > 1))
+        raise UnwritableCell(names_of(classes) + " in one column" * (len(classes) > 1))
     try:
         return pa.array(cells, type_)
     except (pa.ArrowException, ValueError, OverflowError) as error:
-        raise Unfit(f"this {names_of(classes)} exactly ({error})") from None
+        raise UnwritableCell(f"this {names_of(classes)} exactly ({error})") from None
 
 
 def _items(cell: Any) -> list[Any]:

@@ -14,7 +14,7 @@ from typing import Any
 
 from gpmr.io.text import tsv
 from gpmr.io.write import escaping, row_batches
-from gpmr.io.write.row_batches import Piece, Unfit
+from gpmr.io.write.row_batches import RowBatch, UnwritableCell
 from gpmr.model.support.frozen import frozen
 
 _FEW = 256  # rows, for which Python is as quick as Arrow
@@ -23,7 +23,7 @@ _FEW_WITHOUT_ARROW = 1 << 18  # cells, which Python spells sooner than Arrow is 
 
 
 @frozen
-class Lines:
+class LineEncoder:
     names: list[str]
     spell: Callable[[Any], str]
     special: str
@@ -34,7 +34,7 @@ class Lines:
     head: bytes = b""
     errors: str = "backslashreplace"
 
-    def __call__(self, piece: Piece) -> Any:
+    def __call__(self, piece: RowBatch) -> Any:
         objects = sum(len(cells) for cells in piece.columns if isinstance(cells, list))
         few = _FEW_OBJECTS if "pyarrow" in sys.modules else _FEW_WITHOUT_ARROW
         if piece.count < _FEW or not piece.columns or 0 < objects < few:
@@ -52,7 +52,7 @@ class Lines:
         try:
             return list(map(self.spell, cells))
         except (TypeError, ValueError, RecursionError) as error:
-            raise Unfit(f"one of the cells ({error})") from None
+            raise UnwritableCell(f"one of the cells ({error})") from None
 
     def _spelled(self, cells: list[Any]) -> Any:
         import pyarrow as pa
@@ -84,12 +84,12 @@ class Lines:
         return texts.fill_null(self._spelled([None])[0]) if texts.null_count else texts
 
 
-def tab_separated(names: list[str], *, for_file: bool = True) -> Lines:
+def tab_separated(names: list[str], *, for_file: bool = True) -> LineEncoder:
     spell = partial(tsv.format_cell, for_file=for_file)
-    return Lines(names, spell, r'[\\\t\n\r]|^"?[-=+@]|^\x{feff}', _between("\t", len(names)))
+    return LineEncoder(names, spell, r'[\\\t\n\r]|^"?[-=+@]|^\x{feff}', _between("\t", len(names)))
 
 
-def comma_separated(names: list[str]) -> Lines:
+def comma_separated(names: list[str]) -> LineEncoder:
     """The mark makes a spreadsheet read UTF-8, and tells `read_csv` that formulas are guarded."""
 
     def spell_alone(cell: Any) -> str:
@@ -97,18 +97,18 @@ def comma_separated(names: list[str]) -> Lines:
 
     head = "\ufeff" + ",".join(map(escaping.csv_cell, names)) + "\n"
     spell = spell_alone if len(names) == 1 else escaping.csv_cell
-    return Lines(
+    return LineEncoder(
         names, spell, r""""|^['=+\-@\t\r]""", _between(",", len(names)), '"', head.encode()
     )
 
 
-def json_lines(names: list[str]) -> Lines:
+def json_lines(names: list[str]) -> LineEncoder:
     keys = [f"{',' if at else '{'}{escaping.json_cell(name)}:" for at, name in enumerate(names)]
     glue = [*keys, "}\n" if names else "{}\n"]
-    return Lines(names, escaping.json_cell, r'["\\\x00-\x1f]', glue, '"')
+    return LineEncoder(names, escaping.json_cell, r'["\\\x00-\x1f]', glue, '"')
 
 
-class PlainText:
+class PlainTextEncoder:
     """Columns that are all None are left out, so that sorted lines come out as they went in."""
 
     head = b""
@@ -117,12 +117,12 @@ class PlainText:
         self._names = names
         self._kept: list[Any] = []
 
-    def __call__(self, piece: Piece) -> Any:
+    def __call__(self, piece: RowBatch) -> Any:
         kept = [at for at, cells in enumerate(piece.columns) if not is_blank(cells)]
         row_batches.agreed(self._kept, kept, "None among other cells")
         spell, glue = partial(escaping.text_cell, alone=len(kept) == 1), _between("\t", len(kept))
         names = [self._names[at] for at in kept]
-        lines = Lines(names, spell, r"[\t\n\r]", glue, errors="surrogateescape")
+        lines = LineEncoder(names, spell, r"[\t\n\r]", glue, errors="surrogateescape")
         return lines(replace(piece, columns=[piece.columns[at] for at in kept]))
 
 

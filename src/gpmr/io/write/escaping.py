@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from gpmr.io.write.row_batches import Numeral, Unfit
+from gpmr.io.write.row_batches import Numeral, UnwritableCell
 from gpmr.model.data import keys
 
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
@@ -42,7 +42,7 @@ def json_cell(cell: Any) -> str:
 def text_cell(cell: Any, *, alone: bool) -> str:
     """Bytes that are not UTF-8 come out as they are."""
     if cell is None:
-        raise Unfit("None among other cells")
+        raise UnwritableCell("None among other cells")
     if isinstance(cell, bytes):
         text = cell.decode(errors="surrogateescape")
     elif isinstance(cell, str):
@@ -50,7 +50,7 @@ def text_cell(cell: Any, *, alone: bool) -> str:
     else:
         text = str(cell.tolist() if isinstance(cell, np.ndarray) else cell)
     if "\n" in text or text.endswith("\r") or ("\t" in text and not alone):
-        raise Unfit(f"the line break or tab in {reprlib.repr(cell)}")
+        raise UnwritableCell(f"the line break or tab in {reprlib.repr(cell)}")
     return text
 
 
@@ -58,7 +58,7 @@ def _text(cell: str | bytes) -> str:
     try:
         return cell.decode() if isinstance(cell, bytes) else cell.encode().decode()
     except UnicodeError:
-        raise Unfit(f"{reprlib.repr(cell)}, which is not valid UTF-8") from None
+        raise UnwritableCell(f"{reprlib.repr(cell)}, which is not valid UTF-8") from None
 
 
 def _quoted(text: str) -> str:
@@ -71,20 +71,20 @@ def _seconds(span: datetime.timedelta) -> str:
     return f"{'-' * (count < 0)}{whole}.{f'{part:06}'.rstrip('0') or 0}"
 
 
-def _as_json(thing: Any) -> Any:
-    if isinstance(thing, np.ndarray | np.generic):
-        return thing.tolist()
-    if isinstance(thing, bytes):
-        return _text(thing)
-    if isinstance(thing, datetime.date | datetime.time):
-        return thing.isoformat()
-    if isinstance(thing, datetime.timedelta):
-        return thing.total_seconds()
-    if isinstance(thing, set | frozenset):
-        return sorted(thing, key=keys.rank)
-    if isinstance(thing, Decimal):
-        return str(thing)
-    raise Unfit(f"a {type(thing).__name__}")
+def _as_json(obj: Any) -> Any:
+    if isinstance(obj, np.ndarray | np.generic):
+        return obj.tolist()
+    if isinstance(obj, bytes):
+        return _text(obj)
+    if isinstance(obj, datetime.date | datetime.time):
+        return obj.isoformat()
+    if isinstance(obj, datetime.timedelta):
+        return obj.total_seconds()
+    if isinstance(obj, set | frozenset):
+        return sorted(obj, key=keys.rank)
+    if isinstance(obj, Decimal):
+        return str(obj)
+    raise UnwritableCell(f"a {type(obj).__name__}")
 
 
 _json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_as_json).encode

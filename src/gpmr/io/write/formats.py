@@ -9,7 +9,7 @@ from typing import Any
 
 from gpmr.io.fs import compression, prefetch
 from gpmr.io.write import atomic_output, binary, encoders, parquet
-from gpmr.io.write.row_batches import Piece, Sheet, Sink, Unfit
+from gpmr.io.write.row_batches import RowBatch, RowBatches, Sink, UnwritableCell
 from gpmr.model.errors import OutputError, UsageError
 from gpmr.model.support.frozen import frozen
 
@@ -17,8 +17,8 @@ _ENCODERS: dict[str, Callable[[list[str]], Any]] = {
     "tsv": encoders.tab_separated,
     "csv": encoders.comma_separated,
     "jsonl": encoders.json_lines,
-    "text": encoders.PlainText,
-    "binary": binary.Records,
+    "text": encoders.PlainTextEncoder,
+    "binary": binary.BinaryEncoder,
 }
 _TYPED = {"parquet": parquet, "binary": binary}
 _KINDS = (*_ENCODERS, "parquet")
@@ -88,12 +88,12 @@ def format_of(path: str, format: str | None = None) -> Format:
     return Format(ending if ending in _BY_ENDING else "tsv", codec)
 
 
-def write_file(path: str, format: Format, sheet: Sheet, *, overwrite: bool) -> None:
+def write_file(path: str, format: Format, sheet: RowBatches, *, overwrite: bool) -> None:
     with atomic_output.opened(path, overwrite=overwrite) as stream:
         write(path, format, sheet, [stream.write])
 
 
-def write_shards(path: str, format: Format, sheet: Sheet, shards: int) -> None:
+def write_shards(path: str, format: Format, sheet: RowBatches, shards: int) -> None:
     with atomic_output.shard_folder(path, shards, format.ending) as sinks:
         write(path, format, sheet, sinks)
 
@@ -103,7 +103,7 @@ def has_types(format: Format) -> bool:
     return format.kind in _TYPED
 
 
-def types_of(path: str, format: Format, sheet: Sheet) -> list[Any] | None:
+def types_of(path: str, format: Format, sheet: RowBatches) -> list[Any] | None:
     """None without rows."""
     return joint_types(path, format, sheet.names, _TYPED[format.kind].types_of(sheet))
 
@@ -127,7 +127,7 @@ def write_bytes(path: str, pieces: Iterable[Any], *, overwrite: bool) -> None:
             stream.write(compress(b""))
 
 
-def write(path: str, format: Format, sheet: Sheet, sinks: list[Sink]) -> None:
+def write(path: str, format: Format, sheet: RowBatches, sinks: list[Sink]) -> None:
     with _explaining(path, format):
         if format.kind == "parquet":
             parquet.write(sheet, sinks, atomic_output.scratch_for(path))
@@ -139,7 +139,7 @@ def write(path: str, format: Format, sheet: Sheet, sinks: list[Sink]) -> None:
 def _explaining(path: str, format: Format) -> Iterator[None]:
     try:
         yield
-    except Unfit as unfit:
+    except UnwritableCell as unfit:
         where = "" if unfit.column is None else f", column {unfit.column}"
         advice = (
             "change those cells" if format.kind == "tsv" else "write .tsv, which takes any cell"
@@ -149,8 +149,8 @@ def _explaining(path: str, format: Format) -> Iterator[None]:
         ) from None
 
 
-def _write_encoded(format: Format, sheet: Sheet, sinks: list[Sink]) -> None:
-    def encoded(piece: Piece) -> list[tuple[int, Any]]:
+def _write_encoded(format: Format, sheet: RowBatches, sinks: list[Sink]) -> None:
+    def encoded(piece: RowBatch) -> list[tuple[int, Any]]:
         return [(shard, format.compressed(encode(part))) for shard, part in piece.by_shard()]
 
     encode = _ENCODERS[format.kind](sheet.names)

@@ -15,22 +15,22 @@ from typing import Any
 from gpmr.io.arrow import schemas
 from gpmr.io.write import row_batches
 from gpmr.io.write.cell_types import array_of
-from gpmr.io.write.row_batches import Piece, Sheet, Sink, Unfit
+from gpmr.io.write.row_batches import RowBatch, RowBatches, Sink, UnwritableCell
 
 _ROW_GROUP = 32 << 20  # bytes that all shards together hold back
 
 
-def write(sheet: Sheet, sinks: list[Sink], scratch: str | None) -> None:
+def write(sheet: RowBatches, sinks: list[Sink], scratch: str | None) -> None:
     """Until the columns' types are known, the rows wait in a file in the folder `scratch`."""
     import pyarrow as pa
 
     try:
         _write(sheet, sinks, scratch)
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
-        raise Unfit(f"these columns ({error})") from None
+        raise UnwritableCell(f"these columns ({error})") from None
 
 
-def _write(sheet: Sheet, sinks: list[Sink], scratch: str | None) -> None:
+def _write(sheet: RowBatches, sinks: list[Sink], scratch: str | None) -> None:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -45,7 +45,7 @@ def _write(sheet: Sheet, sinks: list[Sink], scratch: str | None) -> None:
             types, found = _surveyed(sheet, spool)
         schema = pa.schema(zip(sheet.names, types, strict=True))
         if not schema:
-            raise Unfit("rows without columns")
+            raise UnwritableCell("rows without columns")
         start = partial(pq.ParquetWriter, schema=schema, write_page_checksum=True)
         files = [stack.enter_context(start(_Stream(sink))) for sink in sinks]
         for groups in _row_groups(sheet.names, found, schema):
@@ -62,7 +62,7 @@ class _Stream:
         self.write = sink
 
 
-def _surveyed(sheet: Sheet, file: Any) -> tuple[list[Any], Iterator[Piece]]:
+def _surveyed(sheet: RowBatches, file: Any) -> tuple[list[Any], Iterator[RowBatch]]:
     import pyarrow as pa
 
     types, count = [pa.null()] * len(sheet.names), 0
@@ -74,12 +74,12 @@ def _surveyed(sheet: Sheet, file: Any) -> tuple[list[Any], Iterator[Piece]]:
     return types, (pickle.load(file) for _ in range(count))
 
 
-def _as_arrays(sheet: Sheet) -> Iterator[Piece]:
+def _as_arrays(sheet: RowBatches) -> Iterator[RowBatch]:
     for piece in sheet.pieces:
         yield replace(piece, columns=row_batches.each_column(sheet.names, piece.lists(), array_of))
 
 
-def types_of(sheet: Sheet) -> Iterator[list[Any]]:
+def types_of(sheet: RowBatches) -> Iterator[list[Any]]:
     """Of each piece that may differ."""
     for piece in islice(sheet.pieces, 1) if sheet.typed else _as_arrays(sheet):
         yield [array.type for array in piece.columns]
@@ -91,12 +91,12 @@ def joint_types(names: list[str], ours: list[Any], theirs: list[Any]) -> list[An
 
 def _joint(pair: tuple[Any, Any]) -> Any:
     if (joint := schemas.unified(*pair)) is None:
-        raise Unfit(f"both {pair[0]} and {pair[1]} in one column")
+        raise UnwritableCell(f"both {pair[0]} and {pair[1]} in one column")
     return joint
 
 
 def _row_groups(
-    names: list[str], pieces: Iterable[Piece], schema: Any
+    names: list[str], pieces: Iterable[RowBatch], schema: Any
 ) -> Iterator[dict[int, list[Any]]]:
     import pyarrow as pa
 
@@ -118,4 +118,4 @@ def _cast(pair: tuple[Any, Any]) -> Any:
     try:
         return pair[0].cast(pair[1])
     except pa.ArrowException as error:
-        raise Unfit(f"both {pair[0].type} and {pair[1]} exactly ({error})") from None
+        raise UnwritableCell(f"both {pair[0].type} and {pair[1]} exactly ({error})") from None

@@ -20,14 +20,14 @@ class Numeral(str):
     """A number as a command prints it. In a format that has numbers, it is one."""
 
 
-class Unfit(Exception):
+class UnwritableCell(Exception):
     """A cell has no form in a format. The message completes "... cannot hold"."""
 
     column: str | None = None
 
 
 @frozen
-class Piece:
+class RowBatch:
     """Each column is an Arrow array or a list. `shards` says where each row goes."""
 
     columns: list[Any]
@@ -37,7 +37,7 @@ class Piece:
     def lists(self) -> list[list[Any]]:
         return [cells if isinstance(cells, list) else cells.to_pylist() for cells in self.columns]
 
-    def by_shard(self) -> Iterator[tuple[int, Piece]]:
+    def by_shard(self) -> Iterator[tuple[int, RowBatch]]:
         if self.shards is None or self.shards.min() == self.shards.max():
             yield 0 if self.shards is None else int(self.shards[0]), self
             return
@@ -49,28 +49,28 @@ class Piece:
         ]
         edges = pairwise([*starts.tolist(), self.count])
         for shard, (start, stop) in zip(numbers.tolist(), edges, strict=True):
-            yield shard, Piece([cells[start:stop] for cells in columns], stop - start)
+            yield shard, RowBatch([cells[start:stop] for cells in columns], stop - start)
 
 
 @frozen
-class Sheet:
+class RowBatches:
     """No piece is empty. If it is `typed`, all have Arrow arrays of the same types.
 
     If it has only some of the rows, `types` are what `writers.types_of` has found for all.
     """
 
     names: list[str]
-    pieces: Iterable[Piece]
+    pieces: Iterable[RowBatch]
     typed: bool = False
     types: list[Any] | None = None
 
 
-def of_rows(names: Sequence[str], rows: Iterable[Sequence[Any]]) -> Sheet:
-    def pieces(rest: Iterator[Sequence[Any]]) -> Iterator[Piece]:
+def of_rows(names: Sequence[str], rows: Iterable[Sequence[Any]]) -> RowBatches:
+    def pieces(rest: Iterator[Sequence[Any]]) -> Iterator[RowBatch]:
         while batch := list(islice(rest, _CELLS // max(1, len(names)) + 1)):
-            yield Piece(list(map(list, zip(*batch, strict=True))), len(batch))
+            yield RowBatch(list(map(list, zip(*batch, strict=True))), len(batch))
 
-    return Sheet(list(names), pieces(iter(rows)))
+    return RowBatches(list(names), pieces(iter(rows)))
 
 
 def each_column(names: list[str], columns: list[Any], convert: Callable[[Any], Any]) -> list[Any]:
@@ -78,7 +78,7 @@ def each_column(names: list[str], columns: list[Any], convert: Callable[[Any], A
     converted: list[Any] = []
     try:
         converted.extend(map(convert, columns))
-    except Unfit as unfit:
+    except UnwritableCell as unfit:
         unfit.column = names[len(converted)]
         raise
     return converted
@@ -89,4 +89,4 @@ def agreed(seen: list[Any], found: Any, complaint: str) -> None:
     if not seen:
         seen.append(found)
     if seen[0] != found:
-        raise Unfit(complaint)
+        raise UnwritableCell(complaint)

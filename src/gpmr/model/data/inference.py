@@ -89,8 +89,8 @@ def variants(column: list[Any]) -> dict[Hashable, list[int] | None]:
         if alike:
             return {_variant(column[0]): None}
     found: dict[Hashable, list[int]] = defaultdict(list)
-    for row, thing in enumerate(column):
-        found[_variant(thing)].append(row)
+    for row, obj in enumerate(column):
+        found[_variant(obj)].append(row)
     return dict.fromkeys(found) if len(found) == 1 else dict(found)
 
 
@@ -101,23 +101,23 @@ def variant_for(type_: Type) -> Hashable:
     return type_.kind if isinstance(type_, Sequence) else types.variant_of(type_)
 
 
-def _variant(thing: Any) -> Hashable:
+def _variant(obj: Any) -> Hashable:
     """A scalar type, a tuple's length or fields, a list's kind, or an array's dtype and axes."""
-    class_ = type(thing)
-    if (class_ is tuple or isinstance(thing, Row)) and len(thing) <= LONGEST_TUPLE:
-        return len(thing)
+    class_ = type(obj)
+    if (class_ is tuple or isinstance(obj, Row)) and len(obj) <= LONGEST_TUPLE:
+        return len(obj)
     if class_ in (tuple, list):
         return class_.__name__
     if class_ in _TIMES:
-        return times.type_of(thing)
-    if isinstance(thing, tuple) and is_named_tuple(class_) and not getattr(thing, "__dict__", None):
+        return times.type_of(obj)
+    if isinstance(obj, tuple) and is_named_tuple(class_) and not getattr(obj, "__dict__", None):
         return Fields(class_)
-    if class_ is np.ndarray and thing.ndim and thing.dtype.name in types.DTYPES:
-        return thing.dtype.name, thing.ndim
+    if class_ is np.ndarray and obj.ndim and obj.dtype.name in types.DTYPES:
+        return obj.dtype.name, obj.ndim
     scalar = _SCALARS.get(class_, FOREIGN)
-    if scalar.kind == "int" and not -(2**63) <= int(thing) < 2**63:
+    if scalar.kind == "int" and not -(2**63) <= int(obj) < 2**63:
         return FOREIGN
-    return FOREIGN if class_ is str and not _is_encodable(thing) else scalar
+    return FOREIGN if class_ is str and not _is_encodable(obj) else scalar
 
 
 def _is_encodable(text: str) -> bool:

@@ -61,9 +61,9 @@ def order_for(keys: Any) -> Callable[[Any], Any] | None:
     return None if set(map(type, keys)) in ({str}, {bytes}, {int}) else order
 
 
-def rank(thing: Any) -> tuple[Any, ...]:
+def rank(obj: Any) -> tuple[Any, ...]:
     """`order` for a key that may not be canonical."""
-    return order(canonical(thing))
+    return order(canonical(obj))
 
 
 def _moment_order(moment: datetime.datetime) -> tuple[Any, ...]:

@@ -50,9 +50,9 @@ def _bytes_in(key: Any) -> int:
     )
 
 
-def _levels(thing: Any, what: str) -> Iterator[list[Any]]:
+def _levels(obj: Any, what: str) -> Iterator[list[Any]]:
     """What lies at each depth, found without recursion. A container is opened once."""
-    level, seen = [thing], set[int]()
+    level, seen = [obj], set[int]()
     for _ in range(DEEPEST + 1):
         yield level
         inner = {id(x): x for x in level if isinstance(x, _CONTAINERS) and id(x) not in seen}

@@ -79,7 +79,7 @@ def axes_of(shape: tuple[int, ...], itemsize: int) -> bytes:
 
 def pack(type_: Type, cells: list[Any], *, keeps: bool = False) -> tuple[Words, Indices]:
     """The rows, and where each starts and the last ends. Only if it `keeps` are objects pickled."""
-    packer = _Packer(len(cells), width(type_), pickled if keeps else lambda thing: b"")
+    packer = _Packer(len(cells), width(type_), pickled if keeps else lambda obj: b"")
     fixed = packer.pack(type_, cells, np.arange(len(cells)))
     if len(cells) and packer.used.max() > _LARGEST_ROW:
         raise UsageError("one item, value or piece of side data is larger than 2 GB; split it")
@@ -252,11 +252,11 @@ def _lengths(cells: list[Any]) -> Indices:
     return np.fromiter(map(len, cells), np.int64, len(cells))
 
 
-def pickled(thing: Any) -> bytes:
+def pickled(obj: Any) -> bytes:
     try:
-        return pickle.dumps(thing)
+        return pickle.dumps(obj)
     except (TypeError, AttributeError, pickle.PicklingError):
         try:
-            return pickles.dumps(thing)
+            return pickles.dumps(obj)
         except (TypeError, pickle.PicklingError) as error:
             raise UsageError(f"a value must be something that pickles: {error}") from error

@@ -16,15 +16,15 @@ _EPOCH = datetime(1970, 1, 1)
 _LONGEST = (2**63 - 1) * MICROSECOND
 
 
-def type_of(thing: datetime | timedelta) -> types.Scalar:
+def type_of(obj: datetime | timedelta) -> types.Scalar:
     """Anything that the numbers would not bring back is foreign."""
-    if isinstance(thing, timedelta):
-        return types.TIMEDELTA if -_LONGEST <= thing <= _LONGEST else types.FOREIGN
-    if thing.fold:
+    if isinstance(obj, timedelta):
+        return types.TIMEDELTA if -_LONGEST <= obj <= _LONGEST else types.FOREIGN
+    if obj.fold:
         return types.FOREIGN
-    if thing.tzinfo is None:
+    if obj.tzinfo is None:
         return types.DATETIME
-    return types.AWARE if is_plain_zone(thing.tzinfo) else types.FOREIGN
+    return types.AWARE if is_plain_zone(obj.tzinfo) else types.FOREIGN
 
 
 def is_plain_zone(zone: Any) -> bool:

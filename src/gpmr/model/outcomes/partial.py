@@ -19,7 +19,7 @@ _NUMBERS = int, float
 
 
 @dataclass
-class Folded:
+class FoldedPairs:
     """Distinct canonical keys in key order, and each one's fold state."""
 
     keys: list[Any]
@@ -27,7 +27,7 @@ class Folded:
 
 
 @dataclass
-class Failure:
+class RecordFailure:
     """A record or group on which a function raised."""
 
     cause: BaseException
@@ -36,10 +36,10 @@ class Failure:
     locate: Callable[[], Location]
 
 
-class Failed(Exception):
+class RecordFailed(Exception):
     """Carries a failure out of its task. Only the earliest is located, which may read a file."""
 
-    def __init__(self, function: str, failure: Failure) -> None:
+    def __init__(self, function: str, failure: RecordFailure) -> None:
         super().__init__(function, failure)
         self.function = function
         self.failure = failure
@@ -54,7 +54,7 @@ class Failed(Exception):
 
 
 @dataclass
-class Tally:
+class TaskMetrics:
     counters: Counter[str] = field(default_factory=Counter)
     records: int = 0
     pairs: int = 0
@@ -74,14 +74,14 @@ class Tally:
         return vars(self) | {"skips": [skip.for_storing() for skip in self.skips]}
 
     @classmethod
-    def from_json(cls, fields: dict[str, Any]) -> Tally:
+    def from_json(cls, fields: dict[str, Any]) -> TaskMetrics:
         """Rebuild a tally from a journal. Older checkpoints lack some fields."""
-        tally = cls(**fields)
-        tally.counters, tally.reasons = Counter(tally.counters), Counter(tally.reasons)
-        tally.skips = list(map(Skip._make, tally.skips))
-        return tally
+        metrics = cls(**fields)
+        metrics.counters, metrics.reasons = Counter(metrics.counters), Counter(metrics.reasons)
+        metrics.skips = list(map(Skip._make, metrics.skips))
+        return metrics
 
-    def add(self, other: Tally) -> None:
+    def add(self, other: TaskMetrics) -> None:
         if other.reasons or other.counters:  # this runs for every chunk
             self.reasons.update(other.reasons)
             self.counters.update(other.counters)
@@ -106,14 +106,14 @@ class Tally:
 
 
 @dataclass
-class Partial:
+class PartialResult:
     """The outcome of accumulating some of a job's records."""
 
-    blocks: list[Folded] = field(default_factory=list)
+    blocks: list[FoldedPairs] = field(default_factory=list)
     states: dict[Any, Any] = field(default_factory=dict)
-    tally: Tally = field(default_factory=Tally)
+    metrics: TaskMetrics = field(default_factory=TaskMetrics)
 
-    def absorb(self, other: Partial, reducer: Reducer) -> None:
+    def absorb(self, other: PartialResult, reducer: Reducer) -> None:
         """Takes its pairs, but not its tally."""
         self.blocks += other.blocks
         if self.states:
@@ -123,7 +123,7 @@ class Partial:
 
     def unordered(self) -> tuple[list[Any], list[Any]]:
         """The keys, which may repeat, and their states."""
-        parts = [*self.blocks, Folded(list(self.states), list(self.states.values()))]
+        parts = [*self.blocks, FoldedPairs(list(self.states), list(self.states.values()))]
         return [k for p in parts for k in p.keys], [s for p in parts for s in p.states]
 
     def restore_keys(self) -> None:
@@ -140,7 +140,7 @@ class Partial:
                 block = self.blocks.pop(0)
                 self._fold(zip(block.keys, block.states, strict=True), reducer)
             ordered = self._in_order(reducer)
-            whole = Folded(ordered, [self.states[key] for key in ordered])
+            whole = FoldedPairs(ordered, [self.states[key] for key in ordered])
         with folding(reducer):
             return whole.keys, reducer._finish_all(whole.states)
 

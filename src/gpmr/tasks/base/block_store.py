@@ -10,25 +10,25 @@ from typing import Any
 import numpy as np
 
 from gpmr.devices.memory import packed_ints
-from gpmr.devices.memory.host import HOST, Space, moved_block
-from gpmr.devices.memory.packed_ints import Narrow
+from gpmr.devices.memory.host import HOST, MemorySpace, moved_block
+from gpmr.devices.memory.packed_ints import PackedInts
 from gpmr.io.fs.spill import OnDisk, SpillFile
 from gpmr.io.memory.arrays import is_on_gpu
 from gpmr.model.data.blocks import Block
-from gpmr.model.outcomes.partial import Tally
-from gpmr.tasks.base.context import Job, Resources
+from gpmr.model.outcomes.partial import TaskMetrics
+from gpmr.tasks.base.context import TaskContext, WorkerResources
 
 _SHARE = 4  # of `memory`, for the runs and again for the result
 _PIECE = 64 << 20
 
 
-class Store:
+class BlockStore:
     def __init__(
         self,
-        space: Space,
+        space: MemorySpace,
         rooms: tuple[int, int],
         file: SpillFile,
-        count: Callable[[Tally], object],
+        count: Callable[[TaskMetrics], object],
     ) -> None:
         """`rooms` are the bytes that it may use on the GPU and on the host."""
         self._space = space
@@ -38,21 +38,23 @@ class Store:
         self._lock = threading.Lock()
 
     @staticmethod
-    def of(job: Job) -> Store:
-        shares = job.room.kept, job.resources.memory // _SHARE
+    def of(context: TaskContext) -> BlockStore:
+        shares = context.budget.kept, context.resources.memory // _SHARE
         gpu, host = (
-            min(n, 2 * n - held) for n, held in zip(shares, job.resources.held, strict=True)
+            min(n, 2 * n - held) for n, held in zip(shares, context.resources.held, strict=True)
         )
-        return Store(job.space, (gpu, host), job.spill_file(), job.count)
+        return BlockStore(context.space, (gpu, host), context.spill_file(), context.count)
 
     @staticmethod
-    def on_host(space: Space, resources: Resources) -> Store:
+    def on_host(space: MemorySpace, resources: WorkerResources) -> BlockStore:
         rooms = 0, resources.memory // _SHARE
-        return Store(space, rooms, SpillFile(resources.spill_dir), lambda tally: None)
+        return BlockStore(space, rooms, SpillFile(resources.spill_dir), lambda metrics: None)
 
     def keep(self, block: Block) -> Block:
         arrays = block.keys.data, block.keys.tags, block.values.data, block.values.tags
-        if any(isinstance(array, OnDisk | Narrow) for array in arrays):  # a part of a stored block
+        if any(
+            isinstance(array, OnDisk | PackedInts) for array in arrays
+        ):  # a part of a stored block
             return block
         on_gpu = any(map(is_on_gpu, arrays))
         if on_gpu and self._claim("gpu", block.nbytes):
@@ -68,7 +70,7 @@ class Store:
         space = self._space if self._space.holds(array) else HOST
         is_words = array.dtype == np.uint64 and space.holds(array) and len(array)
         if is_words and (dtype := packed_ints.dtype_for(*space.extent(array))):
-            return Narrow(self._moved_out(array.view(np.int64).astype(dtype)))
+            return PackedInts(self._moved_out(array.view(np.int64).astype(dtype)))
         return self._to_host(array) if self._claim("host", array.nbytes) else self._to_disk(array)
 
     def _claim(self, place: str, size: int) -> bool:
@@ -80,24 +82,24 @@ class Store:
     def _to_host(self, array: Any) -> Any:
         """A small slice is copied, or it would keep all of its parent."""
         if not isinstance(array, np.ndarray):
-            return self._space.fetch(array)
+            return self._space.to_host(array)
         if getattr(array.base, "nbytes", 0) <= 1024 + 9 * array.nbytes // 8:
             return array
         HOST.fill(copy := HOST.empty(len(array), array.dtype), [array])
         return copy
 
     def _to_disk(self, array: Any) -> OnDisk:
-        self._count(Tally(spilled_bytes=array.nbytes))
+        self._count(TaskMetrics(spilled_bytes=array.nbytes))
         step = _PIECE // array.itemsize
-        pieces = (self._space.fetch(array[at : at + step]) for at in range(0, len(array), step))
+        pieces = (self._space.to_host(array[at : at + step]) for at in range(0, len(array), step))
         return self._file.write(pieces, array.dtype, len(array))
 
 
 @dataclass
-class Computed:
+class Blocks:
     """A job's pairs in order: as blocks, or if they are few and came from a table as Python's."""
 
-    space: Space
+    space: MemorySpace
     blocks: list[Block] = field(default_factory=list)
     lists: tuple[list[Any], list[Any]] | None = None
     shards: int = 1
@@ -108,16 +110,16 @@ class Computed:
 class Collector:
     """Takes blocks from tasks in any order, and gives them back in the tasks' order."""
 
-    def __init__(self, job: Job) -> None:
-        self._job = job
-        self._store = Store.of(job)
+    def __init__(self, context: TaskContext) -> None:
+        self._context = context
+        self._store = BlockStore.of(context)
         self._found: list[tuple[int, Block, Any]] = []
 
     def add(self, block: Block, places: Any = None) -> None:
         if len(block):
-            self._found.append((self._job.crew.task(), self._store.keep(block), places))
+            self._found.append((self._context.executor.task(), self._store.keep(block), places))
 
-    def computed(self) -> Computed:
+    def computed(self) -> Blocks:
         found = sorted(self._found, key=lambda entry: entry[0])
         places = [places for _, _, places in found if places is not None]
-        return Computed(self._job.space, [block for _, block, _ in found], places=places or None)
+        return Blocks(self._context.space, [block for _, block, _ in found], places=places or None)

@@ -12,22 +12,22 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 from weakref import WeakSet
 
 from gpmr.compiler.core.values import Unsupported
-from gpmr.compiler.job.folds import NoFields
+from gpmr.compiler.job.folds import NoTableState
 from gpmr.devices import discovery
-from gpmr.devices.base.device import Allowance, Device
+from gpmr.devices.base.device import Device, MemoryBudget
 from gpmr.devices.base.launch import CompiledDevice
 from gpmr.devices.cpu import NO_COMPILER
 from gpmr.devices.memory.native import NativeSpace
 from gpmr.devices.python import device as python_device
 from gpmr.io.fs.spill import SpillFile
-from gpmr.model.errors import CompileError, PassingError
-from gpmr.model.outcomes.partial import Tally
-from gpmr.model.plan import Step
+from gpmr.model.errors import CompileError, TransientError
+from gpmr.model.outcomes.partial import TaskMetrics
+from gpmr.model.plan import Udf
 from gpmr.model.sources import Allocate, Bytes, Layout
 from gpmr.model.support.frozen import frozen
 
 T = TypeVar("T")
-Watch = Callable[[int | None, str], AbstractContextManager[Callable[[int], object]]]
+ProgressWatch = Callable[[int | None, str], AbstractContextManager[Callable[[int], object]]]
 
 _PAUSES = (0.05, 0.25, 1.0)
 
@@ -39,7 +39,7 @@ class Lanes(NamedTuple):
     open: Callable[[], AbstractContextManager[Callable[[Any], object]]]
 
 
-class Crew(Protocol):
+class Executor(Protocol):
     """What runs tasks. They are numbered in order, through all the phases of a job."""
 
     stage: str
@@ -57,18 +57,18 @@ class Crew(Protocol):
     def task(self) -> int:
         """The number of this thread's task."""
 
-    def turn(self) -> None:
+    def wait_for_earlier(self) -> None:
         """In a lane, waits until all earlier tasks have ended. Elsewhere it returns at once."""
 
     def ask(self, function: Callable[[], T]) -> T:
         """Calls it on the job's own thread, where Ctrl-C can interrupt the user's code."""
 
-    def aside(self, function: Callable[[], object], at_once: int) -> None:
+    def submit_background(self, function: Callable[[], object], at_once: int) -> None:
         """Calls it on another thread before the phase ends. It waits if that many are running."""
 
 
 @frozen
-class Resources:
+class WorkerResources:
     """What one worker has."""
 
     device: Device
@@ -80,7 +80,7 @@ class Resources:
     spill_dir: str | None
     keep: Allocate
     """Gives the memory for cached chunks."""
-    squeeze: int = 0
+    backoff: int = 0
     """How often memory has run out for this work."""
     held: tuple[int, int] = 0, 0
     """The bytes that earlier tasks have left on the GPU, and on the host."""
@@ -91,31 +91,33 @@ class Resources:
 
 
 @frozen
-class Options:
+class TaskOptions:
     skips: bool
     strict: bool
-    watch: Watch
+    watch: ProgressWatch
     warn: Callable[[str], None]
     programs: dict[Any, Any] = field(default_factory=dict)
     """What has been compiled. A worker keeps it for all its tasks, as side data is slow to pack."""
 
 
-class Job:
-    def __init__(self, resources: Resources, options: Options, crew: Crew) -> None:
+class TaskContext:
+    def __init__(
+        self, resources: WorkerResources, options: TaskOptions, executor: Executor
+    ) -> None:
         self.resources = resources
         self.options = options
-        self.crew = crew
+        self.executor = executor
         self.device = resources.device
         self.space = self.device.space
-        self.python = python_device.Session(resources.python, crew)
-        self.tally = Tally()
+        self.python = python_device.PythonSession(resources.python, executor)
+        self.metrics = TaskMetrics()
         self.stages: Counter[str] = Counter()
         self.used: set[str] = set()
         self.strategy = "none"
         self.shuffled_bytes = 0
         self.operations: tuple[int, int] | None = None
         """A scan's work and span."""
-        self._allowances: dict[Device, Allowance] = {}
+        self._budgets: dict[Device, MemoryBudget] = {}
         self._spills: WeakSet[SpillFile] = WeakSet()
         self._flags: dict[NativeSpace, Bytes] = {}
         self._warned: set[str] = set()
@@ -123,15 +125,15 @@ class Job:
         self._lock = threading.Lock()
 
     @property
-    def room(self) -> Allowance:
-        return self.allowance(self.device)
+    def budget(self) -> MemoryBudget:
+        return self.memory_budget(self.device)
 
-    def allowance(self, device: Device) -> Allowance:
-        if device not in self._allowances:
+    def memory_budget(self, device: Device) -> MemoryBudget:
+        if device not in self._budgets:
             resources = self.resources
-            whole = device.allowance(resources.memory, resources.device_memory)
-            self._allowances[device] = whole.squeezed(resources.squeeze)
-        return self._allowances[device]
+            whole = device.memory_budget(resources.memory, resources.device_memory)
+            self._budgets[device] = whole.backed_off(resources.backoff)
+        return self._budgets[device]
 
     def spill_file(self) -> SpillFile:
         self._spills.add(file := SpillFile(self.resources.spill_dir))
@@ -142,9 +144,9 @@ class Job:
         for file in list(self._spills):
             file.discard()
 
-    def count(self, tally: Tally) -> None:
+    def count(self, metrics: TaskMetrics) -> None:
         with self._lock:
-            self.tally.add(tally)
+            self.metrics.add(metrics)
 
     def flag(self, space: NativeSpace) -> Bytes:
         """The byte that running kernels poll."""
@@ -162,17 +164,17 @@ class Job:
                 flag[0] = 1
         self.python.cancel()
 
-    def persist(self, read: Callable[[], T]) -> T:
+    def retry(self, read: Callable[[], T]) -> T:
         """Calls it again after an error that may pass. It must have no other effect."""
         for pause in _PAUSES:
             try:
                 return read()
-            except PassingError:
-                self.count(Tally(retries=1))
+            except TransientError:
+                self.count(TaskMetrics(retries=1))
                 time.sleep(pause)
         try:
             return read()
-        except PassingError as error:
+        except TransientError as error:
             error.tries += len(_PAUSES)
             raise
 
@@ -181,11 +183,11 @@ class Job:
 
         @contextmanager
         def lane() -> Iterator[Callable[[Any], object]]:
-            with self.space.guard():
+            with self.space.activate():
                 yield function
 
         if tasks:
-            self.crew.run(tasks, Lanes(min(len(tasks), self.room.sorters), lane))
+            self.executor.run(tasks, Lanes(min(len(tasks), self.budget.sorters), lane))
 
     def stage(self, name: str) -> _Stage:
         """Counts the time under that name, less what is counted under another meanwhile."""
@@ -193,8 +195,8 @@ class Job:
 
     def compile(
         self,
-        translate: Callable[[Step, Layout], T],
-        step: Step,
+        translate: Callable[[Udf, Layout], T],
+        step: Udf,
         layout: Layout,
         *,
         quiet: bool = False,
@@ -210,7 +212,7 @@ class Job:
             return None
         try:
             program = self._translated(translate, step, layout)
-        except NoFields:
+        except NoTableState:
             raise
         except Unsupported as refusal:
             if self.options.strict and not quiet:
@@ -223,9 +225,9 @@ class Job:
     def _warn(self, message: str) -> None:
         if message not in self._warned:
             self._warned.add(message)
-            self.crew.ask(lambda: self.options.warn(message))
+            self.executor.ask(lambda: self.options.warn(message))
 
-    def _translated(self, translate: Callable[[Step, Layout], T], step: Step, layout: Layout) -> T:
+    def _translated(self, translate: Callable[[Udf, Layout], T], step: Udf, layout: Layout) -> T:
         if step.label is not None:  # gpmr's own functions are made anew for each task
             return translate(step, layout)
         key = translate, layout, step.key
@@ -236,21 +238,21 @@ class Job:
 
 
 class _Stage:
-    """A `with` block of `Job.stage`. A small job has several, so a generator would show."""
+    """A `with` block of `TaskContext.stage`. A small job has several, so a generator would show."""
 
-    def __init__(self, job: Job, name: str) -> None:
-        self._job = job
+    def __init__(self, context: TaskContext, name: str) -> None:
+        self._context = context
         self._name = name
 
     def __enter__(self) -> None:
-        crew = self._job.crew
-        self._outer, crew.stage = crew.stage, self._name
+        executor = self._context.executor
+        self._outer, executor.stage = executor.stage, self._name
         self._began = self._uncounted()
 
     def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
         if kind is None:
-            self._job.crew.stage = self._outer
-            self._job.stages[self._name] += self._uncounted() - self._began  # type: ignore[assignment]
+            self._context.executor.stage = self._outer
+            self._context.stages[self._name] += self._uncounted() - self._began  # type: ignore[assignment]
 
     def _uncounted(self) -> float:
-        return time.perf_counter() - sum(self._job.stages.values())
+        return time.perf_counter() - sum(self._context.stages.values())

@@ -7,14 +7,14 @@ import weakref
 from collections import OrderedDict
 from typing import Any
 
-from gpmr.devices.memory.host import Space
-from gpmr.tasks.base.context import Job
+from gpmr.devices.memory.host import MemorySpace
+from gpmr.tasks.base.context import TaskContext
 
-_last: weakref.WeakValueDictionary[Space, Copies] = weakref.WeakValueDictionary()
+_last: weakref.WeakValueDictionary[MemorySpace, Copies] = weakref.WeakValueDictionary()
 
 
 class Copies:
-    def __init__(self, space: Space, room: int) -> None:
+    def __init__(self, space: MemorySpace, room: int) -> None:
         self._space = space
         self._room = room
         self._entries: OrderedDict[Any, tuple[Any, threading.Lock, list[Any]]] = OrderedDict()
@@ -33,7 +33,7 @@ class Copies:
                 self._entries.popitem(last=False)
         with lock:
             if not copy:
-                copy.append(self._space.bring(array))
+                copy.append(self._space.to_device(array))
         return copy[0]
 
     def clear(self) -> None:
@@ -41,20 +41,22 @@ class Copies:
             self._entries.clear()
 
 
-def copies_of(job: Job) -> Copies:
+def copies_of(context: TaskContext) -> Copies:
     """They last for all of a phase's tasks, as its programs do."""
-    room = 3 * (job.device.budget(job.resources.device_memory) or 0) // 8
-    own: Copies = job.options.programs.setdefault(_key(job), Copies(job.space, room))
-    _last[job.space] = own
+    room = 3 * (context.device.memory_limit(context.resources.device_memory) or 0) // 8
+    own: Copies = context.options.programs.setdefault(_key(context), Copies(context.space, room))
+    _last[context.space] = own
     return own
 
 
-def release_others(job: Job) -> None:
+def release_others(context: TaskContext) -> None:
     """A cluster's worker keeps a phase's work for some time after it has ended."""
-    last = _last.get(job.space)
-    if last and (job.resources.squeeze or last is not job.options.programs.get(_key(job))):
+    last = _last.get(context.space)
+    if last and (
+        context.resources.backoff or last is not context.options.programs.get(_key(context))
+    ):
         last.clear()
 
 
-def _key(job: Job) -> Any:
-    return Copies, job.space
+def _key(context: TaskContext) -> Any:
+    return Copies, context.space

@@ -7,15 +7,15 @@ from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from typing import Any
 
-from gpmr.devices.base.device import Allowance, Device
-from gpmr.devices.base.launch import CompiledDevice, stage
+from gpmr.devices.base.device import Device, MemoryBudget
+from gpmr.devices.base.launch import CompiledDevice, upload
 from gpmr.model.data.blocks import Block
 from gpmr.model.errors import UsageError
-from gpmr.model.outcomes.partial import Tally
-from gpmr.model.plan import ChunkMapper, Feed, Step
+from gpmr.model.outcomes.partial import TaskMetrics
+from gpmr.model.plan import ChunkMapper, MapInput, Udf
 from gpmr.model.sources import Layout, Loaded, PairRows, Sizing, Source, Split, allocate
-from gpmr.tasks.base.context import Job, Lanes, Resources
-from gpmr.tasks.base.udf_runner import Applier
+from gpmr.tasks.base.context import Lanes, TaskContext, WorkerResources
+from gpmr.tasks.base.udf_runner import UdfRunner
 from gpmr.tasks.map import gpu_cache
 from gpmr.tasks.map.accumulate import Accumulator
 
@@ -31,37 +31,41 @@ def unchanged(pair: tuple[Any, Any]) -> tuple[Any, Any]:
     return pair
 
 
-def step_of(job: Job, feed: Feed, **options: Any) -> Step:
+def step_of(context: TaskContext, feed: MapInput, **options: Any) -> Udf:
     assert not isinstance(feed.mapper, ChunkMapper)
     require_records(feed)
-    return Step(feed.mapper or unchanged, skips=job.options.skips, **options)
+    return Udf(feed.mapper or unchanged, skips=context.options.skips, **options)
 
 
-def require_records(feed: Feed) -> None:
+def require_records(feed: MapInput) -> None:
     if isinstance(feed.source.layout(), Loaded):
         raise UsageError("from_chunks() gives no records; use map_chunks() on it")
 
 
 def map_records(
-    job: Job, feed: Feed, step: Step, deliver: Deliver, accumulator: Accumulator | None = None
+    context: TaskContext,
+    feed: MapInput,
+    step: Udf,
+    deliver: Deliver,
+    accumulator: Accumulator | None = None,
 ) -> None:
     source, layout = feed.source, feed.source.layout()
-    gpu_cache.release_others(job)
+    gpu_cache.release_others(context)
     if feed.mapper is None and accumulator is None and isinstance(layout, PairRows):
-        _pass_on(job, source, deliver)
+        _pass_on(context, source, deliver)
         return
-    applier = Applier(job, step, maps=True)
-    with job.stage("compile"):
-        compiles = bool(accumulator.program if accumulator else applier.program(layout))
-        device = job.device if compiles else job.resources.python
+    runner = UdfRunner(context, step, maps=True)
+    with context.stage("compile"):
+        compiles = bool(accumulator.program if accumulator else runner.program(layout))
+        device = context.device if compiles else context.resources.python
         if accumulator is None and isinstance(device, CompiledDevice):
-            with device.space.guard():
-                applier.emission(device, layout)
-    lane = partial(_lane, job, applier, accumulator, layout, deliver, device)
-    run_phase(job, feed, device, lane)
+            with device.space.activate():
+                runner.emission(device, layout)
+    lane = partial(_lane, context, runner, accumulator, layout, deliver, device)
+    run_phase(context, feed, device, lane)
 
 
-def sizing_of(feed: Feed, rooms: list[Allowance], resources: Resources) -> Sizing:
+def sizing_of(feed: MapInput, rooms: list[MemoryBudget], resources: WorkerResources) -> Sizing:
     """For splits that any of the devices with these `rooms` can take."""
     source, mapper, chunk_size = feed.source, feed.mapper, resources.chunk_size
     lanes, bulk = sum(room.lanes for room in rooms), min(room.bulk for room in rooms)
@@ -69,7 +73,7 @@ def sizing_of(feed: Feed, rooms: list[Allowance], resources: Resources) -> Sizin
     raw = mapper if isinstance(mapper, ChunkMapper) else None
     may_stay = source.can_stay_unread and not chunk_size and not raw
     return Sizing(
-        chunk_size and max(1, chunk_size >> 2 * resources.squeeze),
+        chunk_size and max(1, chunk_size >> 2 * resources.backoff),
         min(room.chunk for room in rooms),
         lanes,
         resident=min(_RESIDENT, *(room.largest // 2 for room in rooms)) if bulk else None,
@@ -84,34 +88,37 @@ def sizing_of(feed: Feed, rooms: list[Allowance], resources: Resources) -> Sizin
 
 
 def run_phase(
-    job: Job, feed: Feed, device: Device, lane: Callable[[], AbstractContextManager[Lane]]
+    context: TaskContext,
+    feed: MapInput,
+    device: Device,
+    lane: Callable[[], AbstractContextManager[Lane]],
 ) -> None:
     def opened() -> AbstractContextManager[Lane]:
-        job.used.add(device.name)
+        context.used.add(device.name)
         return lane()
 
-    room = job.allowance(device)
-    sizing = sizing_of(feed, [room], job.resources)
-    with job.stage("read"):
+    room = context.memory_budget(device)
+    sizing = sizing_of(feed, [room], context.resources)
+    with context.stage("read"):
         splits, total = feed.source.splits(sizing)
-    with job.stage("map"), job.options.watch(total, feed.source.unit) as advance:
+    with context.stage("map"), context.options.watch(total, feed.source.unit) as advance:
         lanes = Lanes(room.bulk_lanes if sizing.bulk else room.lanes, opened)
-        job.crew.run(splits, lanes, advance, total)
+        context.executor.run(splits, lanes, advance, total)
 
 
-def _pass_on(job: Job, source: Source, deliver: Deliver) -> None:
+def _pass_on(context: TaskContext, source: Source, deliver: Deliver) -> None:
     def send(split: Split) -> None:
-        job.count(Tally(records=split.size, pairs=split.size))
+        context.count(TaskMetrics(records=split.size, pairs=split.size))
         deliver(split.load(allocate).packed()[0])
 
-    with job.stage("map"):
-        job.each(list(source.splits(Sizing(job.room.run, 0, 1))[0]), send)
+    with context.stage("map"):
+        context.each(list(source.splits(Sizing(context.budget.run, 0, 1))[0]), send)
 
 
 @contextmanager
 def _lane(
-    job: Job,
-    applier: Applier,
+    context: TaskContext,
+    runner: UdfRunner,
     accumulator: Accumulator | None,
     layout: Layout,
     deliver: Deliver,
@@ -121,7 +128,7 @@ def _lane(
         if accumulator and accumulator.active:
             accumulator.in_workers(split)
         else:
-            for output in applier.in_workers([split]):
+            for output in runner.in_workers([split]):
                 deliver(output.block)
 
     if not isinstance(device, CompiledDevice):
@@ -131,15 +138,15 @@ def _lane(
         fold = accumulator.lane(queue) if accumulator else None
 
         def compiled(split: Split) -> None:
-            chunk = job.persist(partial(split.load_for_compiled, queue.staging))
-            staged = stage(device.space, chunk, layout, queue, split.copies())
+            chunk = context.retry(partial(split.load_for_compiled, queue.staging))
+            staged = upload(device.space, chunk, layout, queue, split.copies())
             if not staged.extent or (fold and fold(staged)):
                 return
-            if applier.program(layout):
-                outputs = applier.compiled(device, layout, staged)
+            if runner.program(layout):
+                outputs = runner.compiled(device, layout, staged)
             else:
                 queue.wait()
-                outputs = applier.here(staged.chunk)
+                outputs = runner.here(staged.chunk)
             for output in outputs:
                 deliver(output.block)
 

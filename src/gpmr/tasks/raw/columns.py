@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gpmr.devices.memory.host import Space
+from gpmr.devices.memory.host import MemorySpace
 from gpmr.io.arrow import schemas
 from gpmr.model.errors import UsageError
 
@@ -18,7 +18,7 @@ class Columns(Mapping[str, Any]):
     An array cannot hold a missing cell, so a column that has one must be asked for with `filled`.
     """
 
-    def __init__(self, space: Space, names: tuple[str, ...], batch: Any, count: int) -> None:
+    def __init__(self, space: MemorySpace, names: tuple[str, ...], batch: Any, count: int) -> None:
         import pyarrow as pa
 
         self._space = space
@@ -83,7 +83,7 @@ class Columns(Mapping[str, Any]):
         """A function may change its chunk, but not Arrow's memory, which a cache keeps."""
         if isinstance(arrays, tuple):
             return tuple(map(self._brought, arrays))
-        return arrays.copy() if self._space.holds(arrays) else self._space.bring(arrays)
+        return arrays.copy() if self._space.holds(arrays) else self._space.to_device(arrays)
 
 
 def _decoded(column: Any) -> Any:

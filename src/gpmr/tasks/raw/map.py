@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpmr.compiler.analysis import projection
-from gpmr.devices.base.launch import CompiledDevice, Queue
+from gpmr.devices.base.launch import CompiledDevice, LaunchQueue
 from gpmr.devices.memory import conversion
-from gpmr.devices.memory.host import Space
+from gpmr.devices.memory.host import MemorySpace
 from gpmr.devices.python.interpreter import trace_of
 from gpmr.io.arrow import table_source
 from gpmr.io.memory.arrays import is_on_gpu, wrapped
@@ -21,8 +21,8 @@ from gpmr.model import sources
 from gpmr.model.data import blocks
 from gpmr.model.data.blocks import Block
 from gpmr.model.errors import Error, UsageError
-from gpmr.model.outcomes.partial import Failed, Failure, Tally
-from gpmr.model.plan import ChunkMapper, Feed, name_of
+from gpmr.model.outcomes.partial import RecordFailed, RecordFailure, TaskMetrics
+from gpmr.model.plan import ChunkMapper, MapInput, name_of
 from gpmr.model.sources import (
     ArrayRows,
     Chunk,
@@ -35,7 +35,7 @@ from gpmr.model.sources import (
     StructRows,
     WholeFiles,
 )
-from gpmr.tasks.base.context import Job
+from gpmr.tasks.base.context import TaskContext
 from gpmr.tasks.map import gpu_cache
 from gpmr.tasks.map import phase as map_phase
 from gpmr.tasks.raw.columns import Columns
@@ -55,13 +55,13 @@ def call(function: Callable[..., Any], locate: Callable[[], Location], *argument
     except (Error, MemoryError):
         raise
     except Exception as error:
-        raise Failed(
+        raise RecordFailed(
             name_of(function),
-            Failure(error, trace_of(error), "the chunk that starts there", locate),
+            RecordFailure(error, trace_of(error), "the chunk that starts there", locate),
         ) from None
 
 
-def block_of(space: Space, function: object, given: Any) -> Block:
+def block_of(space: MemorySpace, function: object, given: Any) -> Block:
     """From what a function has returned."""
     if given is None:
         given = None, None
@@ -84,7 +84,7 @@ def block_of(space: Space, function: object, given: Any) -> Block:
     return block
 
 
-def check(feed: Feed) -> ChunkMapper:
+def check(feed: MapInput) -> ChunkMapper:
     plan, layout, names = feed.mapper, feed.source.layout(), table_source.columns_of(feed.source)
     assert isinstance(plan, ChunkMapper)
     if isinstance(layout, WholeFiles):
@@ -96,21 +96,21 @@ def check(feed: Feed) -> ChunkMapper:
     return plan
 
 
-def map_chunks(job: Job, feed: Feed, deliver: map_phase.Deliver) -> None:
-    gpu_cache.release_others(job)
-    mapper = _Mapper(job, check(feed), feed.source, deliver)
-    map_phase.run_phase(job, feed, job.device, mapper.lane)
-    job.each(mapper.states, mapper.give)
+def map_chunks(context: TaskContext, feed: MapInput, deliver: map_phase.Deliver) -> None:
+    gpu_cache.release_others(context)
+    mapper = _Mapper(context, check(feed), feed.source, deliver)
+    map_phase.run_phase(context, feed, context.device, mapper.lane)
+    context.each(mapper.states, mapper.give)
 
 
 class _Mapper:
     def __init__(
-        self, job: Job, plan: ChunkMapper, source: Source, deliver: map_phase.Deliver
+        self, context: TaskContext, plan: ChunkMapper, source: Source, deliver: map_phase.Deliver
     ) -> None:
-        device = job.device
+        device = context.device
         self.states: list[list[Any]] = []
         """A GPU has one, since its calls are in turn. The CPU has one for each lane."""
-        self._job = job
+        self._context = context
         self._plan = plan
         self._layout = source.layout()
         self._names = names = table_source.columns_of(source)
@@ -122,7 +122,7 @@ class _Mapper:
         self._turn: AbstractContextManager[Any] = (
             threading.Lock() if self._on_gpu else nullcontext()
         )
-        self._shared = gpu_cache.copies_of(job)
+        self._shared = gpu_cache.copies_of(context)
 
     @contextmanager
     def lane(self) -> Iterator[map_phase.Lane]:
@@ -137,13 +137,13 @@ class _Mapper:
             yield partial(self._map, queue, state)
 
     def give(self, state: list[Any]) -> None:
-        with self._space.guard():
+        with self._space.activate():
             self._hand_on(block_of(self._space, self._plan.state, state[0]))
 
-    def _map(self, queue: Queue | None, state: list[Any], split: Split) -> None:
+    def _map(self, queue: LaunchQueue | None, state: list[Any], split: Split) -> None:
         # A function may keep a table's chunk, whose columns it gets only when it asks for them.
         allocate = queue.staging if queue and self._names is None else sources.allocate
-        chunk = self._job.persist(partial(split.load, allocate))
+        chunk = self._context.retry(partial(split.load, allocate))
         if self._names is None:
             self._apply(state, chunk, *self._arrays(chunk, queue, split.copies()))
             return
@@ -160,7 +160,7 @@ class _Mapper:
         plan = self._plan
         if not count:
             return
-        self._job.count(Tally(records=count))
+        self._context.count(TaskMetrics(records=count))
         with self._turn:
             data = Located(*chunk.origin(), data) if plan.located else data
             given = call(plan.function, chunk.locator(0), data, *state)
@@ -171,11 +171,11 @@ class _Mapper:
         self._hand_on(block)
 
     def _hand_on(self, block: Block) -> None:
-        self._job.count(Tally(pairs=len(block)))
+        self._context.count(TaskMetrics(pairs=len(block)))
         self._deliver(block)
 
     def _arrays(
-        self, chunk: Chunk, queue: Queue | None, copies: dict[str, Any] | None
+        self, chunk: Chunk, queue: LaunchQueue | None, copies: dict[str, Any] | None
     ) -> tuple[Any, int]:
         space, layout = self._space, self._layout
         if isinstance(layout, PackedRows):
@@ -186,7 +186,7 @@ class _Mapper:
         data, count = chunk.packed()
         if isinstance(data, Block):
             return tuple(conversion.for_user(space, c) for c in (data.keys, data.values)), count
-        data = queue.send(data, copies) if queue and count else space.bring(data)
+        data = queue.send(data, copies) if queue and count else space.to_device(data)
         if queue:
             queue.wait()
         if isinstance(layout, ArrayRows):
@@ -207,11 +207,11 @@ class _Mapper:
         if not (isinstance(given, np.ndarray) or is_on_gpu(given)):
             return given
         if not (self._on_gpu and shares and isinstance(given, np.ndarray)) or given.flags.writeable:
-            return self._space.bring(wrapped(given))
+            return self._space.to_device(wrapped(given))
         return self._shared.get(given)
 
 
-def _field(space: Space, rows: Any, field: sources.Field) -> Any:
+def _field(space: MemorySpace, rows: Any, field: sources.Field) -> Any:
     dtype = np.dtype(np.uint8 if field.dtype == "bytes" else field.dtype)
     size = dtype.itemsize * int(np.prod(field.shape))
     own = rows[:, field.offset : field.offset + size].copy()  # even one row, which may be unaligned

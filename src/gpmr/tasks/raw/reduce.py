@@ -18,26 +18,26 @@ from gpmr.model.data.blocks import Block, Column, Groups
 from gpmr.model.errors import UsageError
 from gpmr.model.plan import ChunkReducer, Reduction
 from gpmr.model.sources import Location
-from gpmr.tasks.base.context import Job
+from gpmr.tasks.base.context import TaskContext
 from gpmr.tasks.raw import map as raw_map
-from gpmr.tasks.reduce.partitioner import Placer
-from gpmr.tasks.shuffle.runs import Part, Range
-from gpmr.tasks.shuffle.sort import Give, Reducing
+from gpmr.tasks.reduce.partitioner import Partitioner
+from gpmr.tasks.shuffle.runs import KeyRange, RunPart
+from gpmr.tasks.shuffle.sort import Give, GroupReducer
 
 
-class RawReducing(Reducing):
-    def __init__(self, job: Job, reduction: Reduction) -> None:
-        super().__init__(job)
+class RawReducer(GroupReducer):
+    def __init__(self, context: TaskContext, reduction: Reduction) -> None:
+        super().__init__(context)
         assert isinstance(reduction.reducer, ChunkReducer)
         self.shrinks = self.combines = reduction.combine is not None
         self._plan = reduction.reducer
         self._reduction = reduction
-        self._hashing = Placer(job, None, reduction.shards or 1)
+        self._hashing = Partitioner(context, None, reduction.shards or 1)
         self._turn: AbstractContextManager[Any] = (
             nullcontext() if self.space.xp is np else threading.Lock()
         )
 
-    def shrink(self, part: Part) -> Part:
+    def shrink(self, part: RunPart) -> RunPart:
         space, groups = self.space, self._grouped(part.block)
         assert self._reduction.combine is not None
         combined = space.joined([self._call(self._reduction.combine, groups)])
@@ -48,9 +48,9 @@ class RawReducing(Reducing):
             )
             if len(sorting.group(space, both)) != len(groups):
                 raise UsageError("a combiner must give its pairs under the keys that it was given")
-        return Part(sorting.sort(space, combined), False)
+        return RunPart(sorting.sort(space, combined), False)
 
-    def finish(self, part: Part, keys: Range, give: Give) -> None:
+    def finish(self, part: RunPart, keys: KeyRange, give: Give) -> None:
         groups = self._grouped(part.block)
         done, last = keys.within(self.space, groups.keys)
         sizes = self.space.xp.diff(groups.starts) if self._plan.groups else None
@@ -67,11 +67,12 @@ class RawReducing(Reducing):
             give(block, places)
             done += count
 
-    def finish_huge(self, key: Any, parts: list[Part], give: Give) -> None:
+    def finish_huge(self, key: Any, parts: list[RunPart], give: Give) -> None:
         """The function takes whole groups, so this one goes past the budget."""
         whole = [part.block for part in parts]
-        self.job.each(
-            [None], lambda _: self.finish(Part(self.space.joined(whole), False), Range([]), give)
+        self.context.each(
+            [None],
+            lambda _: self.finish(RunPart(self.space.joined(whole), False), KeyRange([]), give),
         )
 
     def _call(self, function: Callable[..., Any], groups: Groups) -> Block:
@@ -95,7 +96,9 @@ class RawReducing(Reducing):
         if getattr(given, "ndim", None) != 1:
             raise UsageError("a sorter needs keys that are single numbers")
         with self._turn:
-            order = space.bring(wrapped(raw_map.call(sorter, partial(Location, index=0), given)))
+            order = space.to_device(
+                wrapped(raw_map.call(sorter, partial(Location, index=0), given))
+            )
         is_whole = order.shape == given.shape and order.dtype.kind in "iu"
         if not is_whole or not (xp.sort(order) == xp.arange(len(order))).all():
             raise UsageError("a sorter must give every position once, as argsort does")
@@ -120,7 +123,7 @@ class RawReducing(Reducing):
                 conversion.for_user(self.space, column),
                 shards,
             )
-        places = self.space.fetch(wrapped(given))
+        places = self.space.to_host(wrapped(given))
         is_whole = places.shape == (column.count,) and places.dtype.kind in "iub"
         if not is_whole or places.min() < 0 or places.max() >= shards:
             raise UsageError(
@@ -130,8 +133,8 @@ class RawReducing(Reducing):
 
     def _locator(self, groups: Groups, group: int) -> Callable[[], Location]:
         def locate() -> Location:
-            with self.space.guard():
-                key = moved(groups.keys.slice(group, group + 1), self.space.fetch).to_list()[0]
+            with self.space.activate():
+                key = moved(groups.keys.slice(group, group + 1), self.space.to_host).to_list()[0]
             return Location(key=repr(key))
 
         return locate

@@ -12,12 +12,12 @@ from gpmr.model import folds
 from gpmr.model.data.blocks import Block, Column, Groups
 from gpmr.model.errors import UsageError
 from gpmr.model.folds import Reducer
-from gpmr.model.outcomes.partial import Failed
-from gpmr.model.plan import Step
-from gpmr.tasks.base.context import Job
-from gpmr.tasks.base.udf_runner import Applier
-from gpmr.tasks.shuffle.runs import Part, Range
-from gpmr.tasks.shuffle.sort import Give, Reducing
+from gpmr.model.outcomes.partial import RecordFailed
+from gpmr.model.plan import Udf
+from gpmr.tasks.base.context import TaskContext
+from gpmr.tasks.base.udf_runner import UdfRunner
+from gpmr.tasks.shuffle.runs import KeyRange, RunPart
+from gpmr.tasks.shuffle.sort import Give, GroupReducer
 
 PIECE = 256
 """The most values that one thread folds."""
@@ -42,16 +42,16 @@ def result_of_states(fold: Reducer, key: Any, states: Sequence[Any]) -> Pair:
     return None, fold._finish(fold._merged(states))
 
 
-def step_of(function: Callable[..., Any], fold: Reducer, *more: Any) -> Step:
-    return Step(partial(function, fold, *more), label=repr(fold))
+def step_of(function: Callable[..., Any], fold: Reducer, *more: Any) -> Udf:
+    return Udf(partial(function, fold, *more), label=repr(fold))
 
 
-def applier_of(job: Job, function: Callable[..., Any], fold: Reducer) -> Applier:
+def applier_of(context: TaskContext, function: Callable[..., Any], fold: Reducer) -> UdfRunner:
     """A value may be folded more than once, so counters do not count."""
-    return Applier(job, step_of(function, fold), counts=False)
+    return UdfRunner(context, step_of(function, fold), counts=False)
 
 
-def blamed(fold: Reducer, failed: Failed) -> Exception:
+def blamed(fold: Reducer, failed: RecordFailed) -> Exception:
     """Where a built-in fold fails, the job is at fault and not one record."""
     if any(isinstance(part, folds.Fold) for part in folds.parts_of(fold)):
         return failed.located()
@@ -59,35 +59,37 @@ def blamed(fold: Reducer, failed: Failed) -> Exception:
     return UsageError(f"{fold!r} cannot fold the values for {failure.locate()}: {failure.cause}")
 
 
-class Folding(Reducing):
+class FoldReducer(GroupReducer):
     shrinks = True
 
-    def __init__(self, job: Job, fold: Reducer) -> None:
-        super().__init__(job)
+    def __init__(self, context: TaskContext, fold: Reducer) -> None:
+        super().__init__(context)
         self.in_any_order = fold._in_any_order
         self._fold = fold
 
     @cached_property
-    def _to_state(self) -> list[Applier]:
-        return [applier_of(self.job, f, self._fold) for f in (state_of_values, state_of_states)]
+    def _to_state(self) -> list[UdfRunner]:
+        return [applier_of(self.context, f, self._fold) for f in (state_of_values, state_of_states)]
 
     @cached_property
-    def _to_result(self) -> list[Applier]:
-        return [applier_of(self.job, f, self._fold) for f in (result_of_values, result_of_states)]
+    def _to_result(self) -> list[UdfRunner]:
+        return [
+            applier_of(self.context, f, self._fold) for f in (result_of_values, result_of_states)
+        ]
 
-    def shrink(self, part: Part) -> Part:
+    def shrink(self, part: RunPart) -> RunPart:
         groups, states = sorting.group(self.space, part.block), part.states
         del part
         return self._states(groups, states)
 
-    def shrink_if_worthwhile(self, held: list[Block]) -> Part | None:
+    def shrink_if_worthwhile(self, held: list[Block]) -> RunPart | None:
         groups = sorting.group(self.space, held[0])
         if len(groups) > _WORTHWHILE * len(held[0]):
             return None
         held.clear()
         return self._states(groups, False)
 
-    def finish(self, part: Part, keys: Range, give: Give) -> None:
+    def finish(self, part: RunPart, keys: KeyRange, give: Give) -> None:
         groups, states = sorting.group(self.space, part.block), part.states
         del part
         groups = groups.slice(*keys.within(self.space, groups.keys))
@@ -95,23 +97,23 @@ class Folding(Reducing):
         del groups
         give(block)
 
-    def finish_huge(self, key: Any, parts: list[Part], give: Give) -> None:
+    def finish_huge(self, key: Any, parts: list[RunPart], give: Give) -> None:
         def fold(number: int) -> None:
             block, states = parts[number]
-            parts[number] = self.shrink(Part(self.space.joined([block]), states))
+            parts[number] = self.shrink(RunPart(self.space.joined([block]), states))
 
         def merge(_: None) -> None:
             self.finish(
-                Part(self.space.joined([part.block for part in parts]), True), Range([]), give
+                RunPart(self.space.joined([part.block for part in parts]), True), KeyRange([]), give
             )
 
-        self.job.each(list(range(len(parts))), fold)
-        self.job.each([None], merge)
+        self.context.each(list(range(len(parts))), fold)
+        self.context.each([None], merge)
 
-    def _states(self, groups: Groups, states: bool) -> Part:
-        return Part(self._folded(groups, states, self._to_state), True)
+    def _states(self, groups: Groups, states: bool) -> RunPart:
+        return RunPart(self._folded(groups, states, self._to_state), True)
 
-    def _folded(self, groups: Groups, states: bool, last: list[Applier]) -> Block:
+    def _folded(self, groups: Groups, states: bool, last: list[UdfRunner]) -> Block:
         space, keys = self.space, groups.keys
         longest = space.longest(groups.starts)
         while longest > PIECE:
@@ -121,8 +123,8 @@ class Folding(Reducing):
             longest, states = -(-longest // PIECE), True
         return Block(keys, self._column(last[states], groups))
 
-    def _column(self, applier: Applier, groups: Groups) -> Column:
+    def _column(self, runner: UdfRunner, groups: Groups) -> Column:
         try:
-            return applier.column(GroupChunk(self.space, 0, groups, reads_keys=False))
-        except Failed as failed:
+            return runner.column(GroupChunk(self.space, 0, groups, reads_keys=False))
+        except RecordFailed as failed:
             raise blamed(self._fold, failed) from failed.failure.cause

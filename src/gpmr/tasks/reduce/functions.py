@@ -10,21 +10,21 @@ from typing import Any
 from gpmr.devices.memory import sorting
 from gpmr.devices.memory.block_source import GroupChunk, HugeGroup, PairChunk, Values
 from gpmr.devices.memory.host import HOST
-from gpmr.devices.python.interpreter import Output
+from gpmr.devices.python.interpreter import LoopOutput
 from gpmr.model import types
 from gpmr.model.data import blocks
 from gpmr.model.data.blocks import Block, Column, Groups
 from gpmr.model.errors import UsageError
 from gpmr.model.folds import Reducer
-from gpmr.model.outcomes.partial import Failed
-from gpmr.model.plan import Mapper, Reduction, Step
+from gpmr.model.outcomes.partial import RecordFailed
+from gpmr.model.plan import Mapper, Reduction, Udf
 from gpmr.model.selections import Selection
-from gpmr.tasks.base.context import Job
-from gpmr.tasks.base.udf_runner import Applier
+from gpmr.tasks.base.context import TaskContext
+from gpmr.tasks.base.udf_runner import UdfRunner
 from gpmr.tasks.reduce import folds
-from gpmr.tasks.reduce.partitioner import Placer
-from gpmr.tasks.shuffle.runs import Part, Range
-from gpmr.tasks.shuffle.sort import Give, Reducing, Shuffle, Sorting
+from gpmr.tasks.reduce.partitioner import Partitioner
+from gpmr.tasks.shuffle.runs import KeyRange, RunPart
+from gpmr.tasks.shuffle.sort import Give, GroupReducer, IdentityReducer, Shuffle
 
 _COMBINED = 4096  # the most values that one thread combines
 
@@ -51,37 +51,39 @@ def _value_as_key(pair: tuple[Any, Any]) -> tuple[Any, None]:
     return pair[1], None
 
 
-class Calling(Reducing):
-    def __init__(self, job: Job, reduction: Reduction, placer: Placer | None) -> None:
-        super().__init__(job)
+class FunctionReducer(GroupReducer):
+    def __init__(
+        self, context: TaskContext, reduction: Reduction, partitioner: Partitioner | None
+    ) -> None:
+        super().__init__(context)
         reducer = reduction.reducer
         self._fold = fold = reducer if isinstance(reducer, Reducer) else None
-        self._placer = placer
+        self._partitioner = partitioner
         self._thins = isinstance(fold, Selection) and fold._thins and not reduction.combine
         self._sorts = reduction.sort_values or (isinstance(fold, Selection) and fold._needs_sorting)
         self._both_orders = bool(fold and fold._needs_sorting and not self._sorts)
-        self._keyer = Applier(job, Step(_value_as_key, label="sorting the values"))
+        self._keyer = UdfRunner(context, Udf(_value_as_key, label="sorting the values"))
         if fold:
             self._reducer = folds.applier_of(
-                job, selected_by_order if self._both_orders else selected, fold
+                context, selected_by_order if self._both_orders else selected, fold
             )
         else:
             assert callable(reducer)
-            self._reducer = Applier(
-                job, Step(reducer, skips=job.options.skips, traced=bool(placer))
+            self._reducer = UdfRunner(
+                context, Udf(reducer, skips=context.options.skips, traced=bool(partitioner))
             )
         combine: Mapper | None = reduction.combine
         if self._thins and isinstance(fold, Selection):
             combine = partial(_thinned, fold)
-        step = Step(
+        step = Udf(
             combine or selected,
             keeps_key=not self._thins,
             label=repr(fold) if self._thins else None,
         )
-        self._combiner = Applier(job, step, counts=False)
+        self._combiner = UdfRunner(context, step, counts=False)
         self.shrinks = self.combines = combine is not None
 
-    def shrink(self, part: Part) -> Part:
+    def shrink(self, part: RunPart) -> RunPart:
         space, block = self.space, self._by_value(part.block) if self._thins else part.block
         del part
         groups = sorting.group(space, block)
@@ -91,9 +93,9 @@ class Calling(Reducing):
             groups = Groups(space.take(groups.keys, owners), starts, groups.values)
         parts = [output.block for output in self._combiner(GroupChunk(space, 0, groups))]
         del groups
-        return Part(space.joined(parts or [blocks.NO_PAIRS]), False)
+        return RunPart(space.joined(parts or [blocks.NO_PAIRS]), False)
 
-    def finish(self, part: Part, keys: Range, give: Give) -> None:
+    def finish(self, part: RunPart, keys: KeyRange, give: Give) -> None:
         space, block = self.space, self._by_value(part.block) if self._sorts else part.block
         del part
         groups = sorting.group(space, block)
@@ -104,20 +106,20 @@ class Calling(Reducing):
         chunk = GroupChunk(space, 0, groups, reads_keys=self._fold is None)
         self._give(groups.keys, self._reducer(chunk), give)
 
-    def finish_huge(self, key: Any, parts: list[Part], give: Give) -> None:
+    def finish_huge(self, key: Any, parts: list[RunPart], give: Give) -> None:
         """One thread of a GPU is no faster than CPython, which can read the values as it goes."""
         stored = [part.block for part in parts]
         orders = [stored] * (not self._sorts)
         if self._sorts or self._both_orders:
             orders.append(self._huge_by_value(stored))
-        with self.space.guard():
+        with self.space.activate():
             lists = [Values(self.space, [block.values for block in order]) for order in orders]
         outputs = self._reducer.huge(HugeGroup(HOST, 0, (key, *lists)))
-        self.job.each([outputs], lambda _: self._give(blocks.of_keys([key]), outputs, give))
+        self.context.each([outputs], lambda _: self._give(blocks.of_keys([key]), outputs, give))
 
-    def _give(self, keys: Column, outputs: Iterator[Output], give: Give) -> None:
+    def _give(self, keys: Column, outputs: Iterator[LoopOutput], give: Give) -> None:
         if self._fold is None:
-            places = self._placer(keys) if self._placer else None
+            places = self._partitioner(keys) if self._partitioner else None
             for output in outputs:
                 give(output.block, None if places is None else places[output.owners])
             return
@@ -126,7 +128,7 @@ class Calling(Reducing):
             for output in outputs:
                 give(Block(keys.slice(done, done + len(output.block)), output.block.values))
                 done += len(output.block)
-        except Failed as failed:
+        except RecordFailed as failed:
             raise folds.blamed(self._fold, failed) from failed.failure.cause
 
     def _as_keys(self, values: Column) -> Column:
@@ -135,7 +137,7 @@ class Calling(Reducing):
         chunk = PairChunk(self.space, 0, Block(blocks.nothing(values.count), values))
         try:
             return self._keyer.column(chunk, keys=True)
-        except Failed as failed:
+        except RecordFailed as failed:
             cause = failed.failure.cause
             raise UsageError(f"values are sorted as keys are, and {cause}") from cause
 
@@ -148,8 +150,8 @@ class Calling(Reducing):
             values = self.space.concat([block.values])
             shuffle.add(Block(self._as_keys(values), values))
 
-        shuffle = Shuffle(self.job, Sorting(self.job), "none")
-        with self.space.guard():
-            halves = [half for block in stored for half in block.cut(self.job.room.run // 2)]
-        self.job.each(halves, send)
+        shuffle = Shuffle(self.context, IdentityReducer(self.context), "none")
+        with self.space.activate():
+            halves = [half for block in stored for half in block.cut(self.context.budget.run // 2)]
+        self.context.each(halves, send)
         return shuffle.finish().blocks

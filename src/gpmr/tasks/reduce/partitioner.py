@@ -14,11 +14,11 @@ from gpmr.devices.memory.host import moved
 from gpmr.model.data import blocks
 from gpmr.model.data.blocks import Block, Column
 from gpmr.model.errors import UsageError
-from gpmr.model.outcomes.partial import Failed
-from gpmr.model.plan import Step, name_of
-from gpmr.tasks.base.block_store import Computed
-from gpmr.tasks.base.context import Job
-from gpmr.tasks.base.udf_runner import Applier
+from gpmr.model.outcomes.partial import RecordFailed
+from gpmr.model.plan import Udf, name_of
+from gpmr.tasks.base.block_store import Blocks
+from gpmr.tasks.base.context import TaskContext
+from gpmr.tasks.base.udf_runner import UdfRunner
 
 
 def _shard_of(
@@ -30,47 +30,52 @@ def _shard_of(
     return None, range(shards)[shard]
 
 
-class Placer:
+class Partitioner:
     """By hash, or by the user's function."""
 
-    def __init__(self, job: Job, partition: Callable[[Any, int], int] | None, shards: int) -> None:
-        self._space = job.space
+    def __init__(
+        self, context: TaskContext, partition: Callable[[Any, int], int] | None, shards: int
+    ) -> None:
+        self._space = context.space
         self._shards = shards
-        self._applier = partition and Applier(
-            job, Step(partial(_shard_of, partition, shards), label=name_of(partition)), counts=False
+        self._runner = partition and UdfRunner(
+            context,
+            Udf(partial(_shard_of, partition, shards), label=name_of(partition)),
+            counts=False,
         )
 
     def __call__(self, column: Column) -> Any:
         """On the host, in the smallest type."""
-        space, column = self._space, moved(column, self._space.bring)
-        if not self._applier or not column.count:
+        space, column = self._space, moved(column, self._space.to_device)
+        if not self._runner or not column.count:
             return self.narrowed(sorting.hashes(space, column, self._shards))
         chunk = PairChunk(space, 0, Block(column, blocks.nothing(column.count)), by_key=True)
         try:
-            found = self._applier.column(chunk)
-        except Failed as failed:
+            found = self._runner.column(chunk)
+        except RecordFailed as failed:
             where, cause = failed.failure.locate(), failed.failure.cause
             raise UsageError(
                 f"the partition {failed.function} failed for {where}: {cause}"
             ) from cause
-        return self.narrowed(space.fetch(conversion.as_array(space, found)))
+        return self.narrowed(space.to_host(conversion.as_array(space, found)))
 
     def narrowed(self, places: Any) -> Any:
         return places.astype(np.min_scalar_type(self._shards - 1))
 
 
-def place_by_key(job: Job, computed: Computed, placer: Placer) -> None:
+def place_by_key(context: TaskContext, computed: Blocks, partitioner: Partitioner) -> None:
     """For a result whose keys are those that were reduced."""
     if computed.lists:
         computed.blocks = [blocks.of_pairs(*computed.lists)] if computed.lists[0] else []
         computed.lists = None
     places = computed.places = [None] * len(computed.blocks)
-    job.each(
-        list(enumerate(computed.blocks)), lambda at: places.__setitem__(at[0], placer(at[1].keys))
+    context.each(
+        list(enumerate(computed.blocks)),
+        lambda at: places.__setitem__(at[0], partitioner(at[1].keys)),
     )
 
 
-def place_in_ranges(computed: Computed, before: int = 0, total: int | None = None) -> None:
+def place_in_ranges(computed: Blocks, before: int = 0, total: int | None = None) -> None:
     """For sorted pairs: shards as even as they can be while no key is in two.
 
     They may be some keys' pairs among a `total`, of which so many come `before` them.
@@ -82,14 +87,14 @@ def place_in_ranges(computed: Computed, before: int = 0, total: int | None = Non
     cuts: list[tuple[Any, bool]] = []
     numbers = np.arange(passed, shards, dtype=np.min_scalar_type(shards - 1))
     computed.places, first = [], 0
-    with space.guard():
+    with space.activate():
         for block in computed.blocks:
             for row in (row - first for row in wanted if first <= row < first + len(block)):
-                (key,) = moved(block.keys.slice(row, row + 1), space.fetch).to_keys()
+                (key,) = moved(block.keys.slice(row, row + 1), space.to_host).to_keys()
                 cuts.append((key, False))
             first += len(block)
         for block in computed.blocks:
-            starts = sorting.find(space, moved(block.keys, space.bring), cuts)
+            starts = sorting.find(space, moved(block.keys, space.to_device), cuts)
             computed.places.append(
                 np.repeat(numbers[: len(cuts) + 1], np.diff([0, *starts, len(block)]))
             )

@@ -19,12 +19,12 @@ from gpmr.model.data import blocks
 from gpmr.model.data.blocks import Block, Column, Groups
 from gpmr.model.folds import Reducer
 from gpmr.model.intrinsics import own
-from gpmr.model.outcomes.partial import Failed, Failure, fold_error
-from gpmr.model.plan import Feed, Scan, name_of
+from gpmr.model.outcomes.partial import RecordFailed, RecordFailure, fold_error
+from gpmr.model.plan import MapInput, Scan, name_of
 from gpmr.model.sources import Location
-from gpmr.tasks.base.block_store import Collector, Computed
-from gpmr.tasks.base.context import Job
-from gpmr.tasks.base.udf_runner import Applier
+from gpmr.tasks.base.block_store import Blocks, Collector
+from gpmr.tasks.base.context import TaskContext
+from gpmr.tasks.base.udf_runner import UdfRunner
 from gpmr.tasks.map import phase as map_phase
 from gpmr.tasks.reduce import folds
 from gpmr.tasks.shuffle.runs import rows_of
@@ -62,10 +62,10 @@ def _emitted(
         state = fold._add(state, record)
 
 
-def scan(job: Job, feed: Feed, plan: Scan) -> Computed:
-    records, feed = Collector(job), Feed(feed.source, keyless)
-    map_phase.map_records(job, feed, map_phase.step_of(job, feed), records.add)
-    return Sweeps(job, plan).run(records.computed().blocks, plan.fold._start())
+def scan(context: TaskContext, feed: MapInput, plan: Scan) -> Blocks:
+    records, feed = Collector(context), MapInput(feed.source, keyless)
+    map_phase.map_records(context, feed, map_phase.step_of(context, feed), records.add)
+    return Sweeps(context, plan).run(records.computed().blocks, plan.fold._start())
 
 
 def prefixes_of(fold: Reducer, totals: list[Any]) -> list[Any]:
@@ -79,17 +79,19 @@ def prefixes_of(fold: Reducer, totals: list[Any]) -> list[Any]:
 class _Level:
     """Records, or states of `weight` records each, cut into stretches and those into tasks."""
 
-    def __init__(self, job: Job, items: list[Block], position: int, weight: int) -> None:
+    def __init__(
+        self, context: TaskContext, items: list[Block], position: int, weight: int
+    ) -> None:
         self.items = items
         self.weight = weight
         self.count = count = sum(map(len, items))
         self.stretch = stretch = 2 if count <= _SHORT else _STRETCH
         row_bytes = sum(block.nbytes for block in items) // max(1, count) + 1
-        share = max(_SHORT, count // job.room.sorters + 1)
-        self._step = stretch * max(1, min(job.room.run // 2 // row_bytes, share) // stretch)
+        share = max(_SHORT, count // context.budget.sorters + 1)
+        self._step = stretch * max(1, min(context.budget.run // 2 // row_bytes, share) // stretch)
         self.firsts = list(range(0, count, self._step))
         self._position = position
-        self._space = job.space
+        self._space = context.space
 
     def groups(self, first: int, keys: Callable[[int], Column]) -> GroupChunk:
         space, stretch, parts = self._space, self.stretch, self.items
@@ -103,51 +105,57 @@ class _Level:
 class Sweeps:
     """Over the records from position `first` on."""
 
-    def __init__(self, job: Job, plan: Scan, first: int = 0) -> None:
-        self._job = job
+    def __init__(self, context: TaskContext, plan: Scan, first: int = 0) -> None:
+        self._context = context
         self._first = first
         self._fold = fold = plan.fold
         self._emit = plan.emit
         self._up = [
-            folds.applier_of(job, f, fold) for f in (folds.state_of_values, folds.state_of_states)
+            folds.applier_of(context, f, fold)
+            for f in (folds.state_of_values, folds.state_of_states)
         ]
         last = (_emitted, fold, plan.emit) if plan.emit else (_results, fold)
         self._down = [
-            Applier(job, folds.step_of(*last)),
-            folds.applier_of(job, _prefixes, fold),
+            UdfRunner(context, folds.step_of(*last)),
+            folds.applier_of(context, _prefixes, fold),
         ]
         self._work = self._span = 0
 
-    def run(self, records: list[Block], start: Any) -> Computed:
+    def run(self, records: list[Block], start: Any) -> Blocks:
         """`start` is the state of all that precedes them."""
-        with self._job.stage("reduce"):
-            computed = self._sweep(_Level(self._job, records, self._first, 1), start)
-        self._job.operations = self._work, self._span
+        with self._context.stage("reduce"):
+            computed = self._sweep(_Level(self._context, records, self._first, 1), start)
+        self._context.operations = self._work, self._span
         return computed
 
-    def total(self, records: list[Block]) -> Computed:
+    def total(self, records: list[Block]) -> Blocks:
         """One pair, whose value is their state."""
-        level = _Level(self._job, records, self._first, 1)
-        with self._job.stage("reduce"):
+        level = _Level(self._context, records, self._first, 1)
+        with self._context.stage("reduce"):
             while (level := self._above(level)).count > 1:
                 pass
-        self._job.operations = self._work, self._span
-        return Computed(self._job.space, level.items)
+        self._context.operations = self._work, self._span
+        return Blocks(self._context.space, level.items)
 
     def _above(self, level: _Level) -> _Level:
         def up(first: int) -> None:
             column = self._column(self._up[states], level.groups(first, blocks.nothing), states)
             totals.add(Block(blocks.nothing(column.count), column))
 
-        totals, states, stretch = Collector(self._job), level.weight > 1, level.stretch
-        self._job.each(level.firsts, up)
+        totals, states, stretch = Collector(self._context), level.weight > 1, level.stretch
+        self._context.each(level.firsts, up)
         self._work += level.count - states * -(-level.count // stretch)
         self._span += stretch - states
-        return _Level(self._job, totals.computed().blocks, self._first, level.weight * stretch)
+        return _Level(self._context, totals.computed().blocks, self._first, level.weight * stretch)
 
-    def _sweep(self, level: _Level, start: Any) -> Computed:
+    def _sweep(self, level: _Level, start: Any) -> Blocks:
         """For records, the scan's result. For states, what precedes each."""
-        job, space, states, stretch = self._job, self._job.space, level.weight > 1, level.stretch
+        context, space, states, stretch = (
+            self._context,
+            self._context.space,
+            level.weight > 1,
+            level.stretch,
+        )
 
         def down(first: int) -> None:
             def prefixes(size: int) -> Column:
@@ -163,24 +171,24 @@ class Sweeps:
             )
             out.add(Block(keys, column))
 
-        out, before = Collector(job), [Block(blocks.nothing(1), blocks.of_values([start]))]
+        out, before = Collector(context), [Block(blocks.nothing(1), blocks.of_values([start]))]
         if level.count > stretch:
             before = self._sweep(self._above(level), start).blocks
-        job.each(level.firsts, down)
+        context.each(level.firsts, down)
         self._work += level.count
         self._span += min(level.count, stretch)
         return out.computed()
 
-    def _column(self, applier: Applier, chunk: GroupChunk, states: bool) -> Column:
+    def _column(self, runner: UdfRunner, chunk: GroupChunk, states: bool) -> Column:
         try:
-            return applier.column(chunk)
-        except Failed as failed:
+            return runner.column(chunk)
+        except RecordFailed as failed:
             if not states:
-                replay = partial(self._replay, failed, chunk, going_down=applier is self._down[0])
-                self._job.crew.ask(replay)
+                replay = partial(self._replay, failed, chunk, going_down=runner is self._down[0])
+                self._context.executor.ask(replay)
             raise folds.blamed(self._fold, failed) from failed.failure.cause
 
-    def _replay(self, failed: Failed, chunk: GroupChunk, *, going_down: bool) -> None:
+    def _replay(self, failed: RecordFailed, chunk: GroupChunk, *, going_down: bool) -> None:
         """Runs the stretch that failed again, to raise the error of its first failing record."""
         fold, first = self._fold, failed.failure.locate().index or 0
         ((_, (state, records)),) = chunk.records([(first - chunk.first) // chunk.stretch])
@@ -196,5 +204,5 @@ class Sweeps:
                     fold._finish(state)
             except Exception as error:
                 where = partial(Location, index=index)
-                failure = Failure(error, trace_of(error), reprlib.repr(record), where)
-                raise Failed(culprit, failure) from None
+                failure = RecordFailure(error, trace_of(error), reprlib.repr(record), where)
+                raise RecordFailed(culprit, failure) from None

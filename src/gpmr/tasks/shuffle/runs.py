@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpmr.devices.memory import sorting
-from gpmr.devices.memory.host import Space, moved
+from gpmr.devices.memory.host import MemorySpace, moved
 from gpmr.model import types
 from gpmr.model.data.blocks import Block, Column
 
@@ -23,7 +23,7 @@ _PAGES = 4  # of a block, for each run: a range then loads at most a quarter mor
 _SMALLEST_PAGE = 8
 
 
-class Part(NamedTuple):
+class RunPart(NamedTuple):
     """With `states`, the values are a fold's states."""
 
     block: Block
@@ -43,16 +43,16 @@ class Sampled:
     """The samples' rows."""
 
     @staticmethod
-    def of(space: Space, block: Block, kept: Block, runs: int) -> Sampled:
+    def of(space: MemorySpace, block: Block, kept: Block, runs: int) -> Sampled:
         """`runs` is the most that will be cut into ranges together."""
         marks = np.arange(
             0, len(block), max(_SMALLEST_PAGE, len(block) // (_PAGES * max(runs, 16)))
         )
-        samples = space.take(moved(block.keys, space.bring), space.bring(marks))
-        return Sampled(kept, moved(samples, space.fetch), marks)
+        samples = space.take(moved(block.keys, space.to_device), space.to_device(marks))
+        return Sampled(kept, moved(samples, space.to_host), marks)
 
 
-class Run:
+class SortedRun:
     def __init__(self, pieces: list[Sampled], *, states: bool) -> None:
         self.states = states
         self.blocks = [piece.block for piece in pieces]
@@ -66,7 +66,7 @@ class Run:
 
 
 @dataclass
-class Range:
+class KeyRange:
     """Without cuts, all of its parts count."""
 
     spans: list[tuple[list[Block], bool, int, int]]
@@ -76,12 +76,14 @@ class Range:
     is_huge: bool = False
     """It is one key, with more values than can be sorted at once."""
 
-    def parts(self) -> list[Part]:
+    def parts(self) -> list[RunPart]:
         """It lets go of them, so that their memory is free once they have been copied."""
         spans, self.spans = self.spans, []
-        return [Part(b, states) for blocks, states, *rows in spans for b in rows_of(blocks, *rows)]
+        return [
+            RunPart(b, states) for blocks, states, *rows in spans for b in rows_of(blocks, *rows)
+        ]
 
-    def within(self, space: Space, keys: Column) -> tuple[int, int]:
+    def within(self, space: MemorySpace, keys: Column) -> tuple[int, int]:
         """The rows of sorted keys that belong to it."""
         found = sorting.find(space, keys, [cut for cut in (self.low, self.high) if cut])
         return found[0] if self.low else 0, found[-1] if self.high else keys.count
@@ -94,15 +96,17 @@ def rows_of(blocks: list[Block], start: int, stop: int) -> Iterator[Block]:
         start, stop = start - len(block), stop - len(block)
 
 
-def cut_into_ranges(space: Space, runs: list[Run], size: int, largest: int) -> list[Range]:
+def cut_into_ranges(
+    space: MemorySpace, runs: list[SortedRun], size: int, largest: int
+) -> list[KeyRange]:
     """Most have about `size` bytes. A key that has a fair share of that is a range of its own."""
     keys = space.concat([column for run in runs for column in run.samples])
     numbers = Column(
-        (types.INT,), keys.count, space.bring(np.arange(keys.count, dtype=np.uint64)), 1
+        (types.INT,), keys.count, space.to_device(np.arange(keys.count, dtype=np.uint64)), 1
     )
     groups = sorting.group(space, Block(keys, numbers))
-    starts, order = space.fetch(groups.starts), space.fetch(groups.values.data).view(np.int64)
-    distinct = moved(groups.keys, space.fetch)
+    starts, order = space.to_host(groups.starts), space.to_host(groups.values.data).view(np.int64)
+    distinct = moved(groups.keys, space.to_host)
 
     pages = np.concatenate([np.diff(run.marks) * run.row_bytes for run in runs])
     weights = np.add.reduceat(pages[order], starts[:-1])
@@ -127,5 +131,5 @@ def cut_into_ranges(space: Space, runs: list[Run], size: int, largest: int) -> l
         rows = zip(runs, lows[at].tolist(), highs[at + 1].tolist(), strict=True)
         spans = [(run.blocks, run.states, start, stop) for run, start, stop in rows if start < stop]
         is_huge = bool(high and high.after and weights[edges[at][0]] > largest)
-        ranges += [Range(spans, low, high, is_huge)] if spans else []
+        ranges += [KeyRange(spans, low, high, is_huge)] if spans else []
     return ranges

@@ -18,9 +18,9 @@ from typing import Any
 from gpmr.devices.memory import sorting
 from gpmr.devices.memory.host import moved
 from gpmr.model.data.blocks import NO_PAIRS, Block
-from gpmr.tasks.base.block_store import Collector, Computed, Store
-from gpmr.tasks.base.context import Job
-from gpmr.tasks.shuffle.runs import Part, Range, Run, Sampled, cut_into_ranges
+from gpmr.tasks.base.block_store import Blocks, BlockStore, Collector
+from gpmr.tasks.base.context import TaskContext
+from gpmr.tasks.shuffle.runs import KeyRange, RunPart, Sampled, SortedRun, cut_into_ranges
 
 Give = Callable[..., object]
 """Takes a block of the result, and perhaps its pairs' shards."""
@@ -29,7 +29,7 @@ _MOST_RUNS = 256  # with more, the pages that a range loads in vain outweigh the
 _WORTH_A_RUN = 1 << 20  # smaller parts are sorted again together
 
 
-class Reducing(ABC):
+class GroupReducer(ABC):
     """What happens to sorted pairs."""
 
     in_any_order = False
@@ -38,48 +38,48 @@ class Reducing(ABC):
     combines = False
     """Whether it shrinks by a combiner, which is worth running even just before the reducer."""
 
-    def __init__(self, job: Job) -> None:
-        self.job = job
-        self.space = job.space
+    def __init__(self, context: TaskContext) -> None:
+        self.context = context
+        self.space = context.space
 
-    def shrink(self, part: Part) -> Part:
+    def shrink(self, part: RunPart) -> RunPart:
         """Sorted, with fewer values for each key. It drops `part` as `finish` does."""
         raise NotImplementedError
 
-    def shrink_if_worthwhile(self, held: list[Block]) -> Part | None:
+    def shrink_if_worthwhile(self, held: list[Block]) -> RunPart | None:
         """Of one block of values, which it takes out of the list if it shrinks it."""
-        return self.shrink(Part(held.pop(), False))
+        return self.shrink(RunPart(held.pop(), False))
 
     @abstractmethod
-    def finish(self, part: Part, keys: Range, give: Give) -> None:
+    def finish(self, part: RunPart, keys: KeyRange, give: Give) -> None:
         """Nothing else holds `part`, so dropping it once it is sorted frees its memory."""
 
     @abstractmethod
-    def finish_huge(self, key: Any, parts: list[Part], give: Give) -> None:
+    def finish_huge(self, key: Any, parts: list[RunPart], give: Give) -> None:
         """Unlike `finish`, it is called between phases. Each part fits in memory."""
 
 
-class Sorting(Reducing):
-    def finish(self, part: Part, keys: Range, give: Give) -> None:
+class IdentityReducer(GroupReducer):
+    def finish(self, part: RunPart, keys: KeyRange, give: Give) -> None:
         block = sorting.sort(self.space, part.block)
         del part
         give(block.slice(*keys.within(self.space, block.keys)))
 
-    def finish_huge(self, key: Any, parts: list[Part], give: Give) -> None:
-        self.job.each(parts, lambda part: give(part.block))
+    def finish_huge(self, key: Any, parts: list[RunPart], give: Give) -> None:
+        self.context.each(parts, lambda part: give(part.block))
 
 
 class Shuffle:
-    def __init__(self, job: Job, reducing: Reducing, strategy: str) -> None:
+    def __init__(self, context: TaskContext, reducing: GroupReducer, strategy: str) -> None:
         self.strategy = strategy if reducing.shrinks else "none"
         """It is "auto" until the first bin has shown whether keys repeat."""
         self.bytes = 0
-        self._job = job
+        self._context = context
         self._reducing = reducing
-        self._store = Store.of(job)
+        self._store = BlockStore.of(context)
         self._bins: dict[bool, list[Block]] = {False: [], True: []}
         self._sizes = {False: 0, True: 0}
-        self._runs: list[Run | None] = []
+        self._runs: list[SortedRun | None] = []
         self._lock = threading.Lock()
         self._deciding = threading.Lock()
 
@@ -89,68 +89,72 @@ class Shuffle:
 
     def add(self, block: Block, *, states: bool = False) -> None:
         """From a task."""
-        job = self._job
+        context = self._context
         if len(block) and self.strategy == "partial" and not states:
-            with job.space.guard():
-                block, states = self._reducing.shrink(Part(job.space.joined([block]), states))
+            with context.space.activate():
+                block, states = self._reducing.shrink(
+                    RunPart(context.space.joined([block]), states)
+                )
         if not len(block):
             return
         if not self._reducing.in_any_order:
-            job.crew.turn()
+            context.executor.wait_for_earlier()
         with self._lock:
-            is_full = self._sizes[states] + block.nbytes > job.room.run
+            is_full = self._sizes[states] + block.nbytes > context.budget.run
             full = self._take(states) if is_full else None
             self._bins[states].append(block)
             self._sizes[states] += block.nbytes
             self.bytes += block.nbytes
         if full:
-            job.crew.aside(full, job.room.sorters)
+            context.executor.submit_background(full, context.budget.sorters)
 
-    def add_sorted(self, parts: list[Part]) -> None:
+    def add_sorted(self, parts: list[RunPart]) -> None:
         """Between phases, the parts of other shuffles' runs in input order. It empties the list."""
-        job, size = self._job, sum(part.block.nbytes for part in parts)
+        context, size = self._context, sum(part.block.nbytes for part in parts)
         # Each task chose its own strategy, and states must stay in order with values.
         if len({part.states for part in parts}) > 1 and not self._reducing.in_any_order:
             self.strategy = "partial"
-        are_runs = size > max(job.room.run, _WORTH_A_RUN * len(parts))
+        are_runs = size > max(context.budget.run, _WORTH_A_RUN * len(parts))
 
         def take(number: int) -> None:
-            (block, states), parts[number] = parts[number], Part(NO_PAIRS, False)
+            (block, states), parts[number] = parts[number], RunPart(NO_PAIRS, False)
             if are_runs and self.strategy != "partial":
                 self._runs[number] = self._run_of(block, block, states)
             else:
-                for piece in block.cut(job.room.run):
+                for piece in block.cut(context.budget.run):
                     self.add(piece, states=states)
 
         self._runs += [None] * len(parts) * (are_runs and self.strategy != "partial")
-        job.each(list(range(len(parts))), take)
+        context.each(list(range(len(parts))), take)
         parts.clear()
 
-    def sealed(self) -> list[Run]:
+    def sealed(self) -> list[SortedRun]:
         """All its pairs, as runs in input order."""
         tasks = [task for kind in (False, True) if (task := self._take(kind))]
-        self._job.each(tasks, lambda task: task())
+        self._context.each(tasks, lambda task: task())
         return sorted(filter(None, self._runs), key=lambda run: run.states)
 
-    def finish(self) -> Computed:
-        job, collector = self._job, Collector(self._job)
+    def finish(self) -> Blocks:
+        context, collector = self._context, Collector(self._context)
         runs = self.sealed() if self._runs else []
         del self._runs, self._store  # now each run's memory is freed once it has been read
         while len(runs) > _MOST_RUNS:
-            runs = _fewer(job, runs)
-        ranges = _ranges(job, runs) if runs else self._what_the_bins_hold()
+            runs = _fewer(context, runs)
+        ranges = _ranges(context, runs) if runs else self._what_the_bins_hold()
         del runs, self._bins
-        _finish(job, self._reducing, ranges, collector.add)
+        _finish(context, self._reducing, ranges, collector.add)
         return collector.computed()
 
-    def _what_the_bins_hold(self) -> list[Range]:
+    def _what_the_bins_hold(self) -> list[KeyRange]:
         if self._reducing.combines and self.strategy in ("auto", "combine") and self._bins[False]:
-            self._job.each([self._bins[False]], self._combine)
+            self._context.each([self._bins[False]], self._combine)
         spans = [(own, kind, 0, sum(map(len, own))) for kind, own in self._bins.items()]
-        return [Range(spans)] if any(span[-1] for span in spans) else []
+        return [KeyRange(spans)] if any(span[-1] for span in spans) else []
 
     def _combine(self, blocks: list[Block]) -> None:
-        blocks[:] = [self._reducing.shrink(Part(self._job.space.joined(blocks), False)).block]
+        blocks[:] = [
+            self._reducing.shrink(RunPart(self._context.space.joined(blocks), False)).block
+        ]
 
     def _take(self, states: bool) -> Callable[[], None] | None:
         """Empties a bin, and gives the task that makes a run of it."""
@@ -161,17 +165,17 @@ class Shuffle:
         return partial(self._make_run, len(self._runs) - 1, blocks, states)
 
     def _make_run(self, number: int, blocks: list[Block], states: bool) -> None:
-        with self._job.space.guard():
+        with self._context.space.activate():
             block, states = self._sorted(blocks, states)
             if len(block):
                 self._runs[number] = self._run_of(block, self._store.keep(block), states)
 
-    def _run_of(self, block: Block, kept: Block, states: bool) -> Run:
-        return Run([Sampled.of(self._job.space, block, kept, _MOST_RUNS)], states=states)
+    def _run_of(self, block: Block, kept: Block, states: bool) -> SortedRun:
+        return SortedRun([Sampled.of(self._context.space, block, kept, _MOST_RUNS)], states=states)
 
-    def _sorted(self, blocks: list[Block], states: bool) -> Part:
+    def _sorted(self, blocks: list[Block], states: bool) -> RunPart:
         """It empties the list, and so holds no memory that the sort is done with."""
-        space = self._job.space
+        space = self._context.space
         blocks[:] = [space.joined(blocks)]
         if self.strategy == "auto" and not states:
             with self._deciding:
@@ -181,66 +185,77 @@ class Shuffle:
                     if shrunk:
                         return shrunk
         if self.strategy == "none" and not states:
-            return Part(sorting.sort(space, blocks.pop()), False)
-        return self._reducing.shrink(Part(blocks.pop(), states))
+            return RunPart(sorting.sort(space, blocks.pop()), False)
+        return self._reducing.shrink(RunPart(blocks.pop(), states))
 
 
-def _ranges(job: Job, runs: list[Run]) -> list[Range]:
-    with job.space.guard():
-        return cut_into_ranges(job.space, runs, job.room.run, job.room.largest)
+def _ranges(context: TaskContext, runs: list[SortedRun]) -> list[KeyRange]:
+    with context.space.activate():
+        return cut_into_ranges(context.space, runs, context.budget.run, context.budget.largest)
 
 
-def _fewer(job: Job, runs: list[Run]) -> list[Run]:
+def _fewer(context: TaskContext, runs: list[SortedRun]) -> list[SortedRun]:
     """Merges neighbours, and empties `runs`. Both this pass and the next then read few at once."""
-    step, store = min(_MOST_RUNS, math.isqrt(len(runs)) + 1), Store.of(job)
+    step, store = min(_MOST_RUNS, math.isqrt(len(runs)) + 1), BlockStore.of(context)
     kinds = [list(alike) for _, alike in groupby(runs, lambda run: run.states)]
     groups = deque(own[at : at + step] for own in kinds for at in range(0, len(own), step))
     runs.clear()
     kinds.clear()
     count = len(groups)
-    return [_merged(job, groups.popleft(), store, min(count, _MOST_RUNS)) for _ in range(count)]
+    return [_merged(context, groups.popleft(), store, min(count, _MOST_RUNS)) for _ in range(count)]
 
 
-def _merged(job: Job, runs: list[Run], store: Store, among: int) -> Run:
+def _merged(
+    context: TaskContext, runs: list[SortedRun], store: BlockStore, among: int
+) -> SortedRun:
     found: list[tuple[int, Sampled]] = []
 
     def give(block: Block) -> None:
         if len(block):
-            found.append((job.crew.task(), Sampled.of(job.space, block, store.keep(block), among)))
+            found.append(
+                (
+                    context.executor.task(),
+                    Sampled.of(context.space, block, store.keep(block), among),
+                )
+            )
 
-    _finish(job, Sorting(job), _ranges(job, runs), give)
+    _finish(context, IdentityReducer(context), _ranges(context, runs), give)
     found.sort(key=lambda entry: entry[0])
-    return Run([piece for _, piece in found], states=runs[0].states)
+    return SortedRun([piece for _, piece in found], states=runs[0].states)
 
 
-def _finish(job: Job, reducing: Reducing, ranges: list[Range], give: Give) -> None:
-    space = job.space
+def _finish(
+    context: TaskContext, reducing: GroupReducer, ranges: list[KeyRange], give: Give
+) -> None:
+    space = context.space
 
-    def load(keys: Range) -> Part:
+    def load(keys: KeyRange) -> RunPart:
         kinds = groupby(keys.parts(), lambda part: part.states)
         parts = [
-            Part(space.joined([part.block for part in alike]), states) for states, alike in kinds
+            RunPart(space.joined([part.block for part in alike]), states) for states, alike in kinds
         ]
         if len(parts) == 1:
             return parts[0]
         shrunk = [part if part.states else reducing.shrink(part) for part in parts]
-        return Part(space.joined([part.block for part in shrunk]), True)
+        return RunPart(space.joined([part.block for part in shrunk]), True)
 
-    def exactly(keys: Range) -> list[Part]:
-        with space.guard():
+    def exactly(keys: KeyRange) -> list[RunPart]:
+        with space.activate():
             parts = [
-                Part(b, part.states) for part in keys.parts() for b in part.block.cut(job.room.run)
+                RunPart(b, part.states)
+                for part in keys.parts()
+                for b in part.block.cut(context.budget.run)
             ]
-            rows = (keys.within(space, moved(part.block.keys, space.bring)) for part in parts)
+            rows = (keys.within(space, moved(part.block.keys, space.to_device)) for part in parts)
             return [
-                Part(b.slice(*r), states)
+                RunPart(b.slice(*r), states)
                 for (b, states), r in zip(parts, rows, strict=True)
                 if r[0] < r[1]
             ]
 
     for is_huge, alike in groupby(ranges, lambda keys: keys.is_huge):
         if not is_huge:
-            job.each(list(alike), lambda keys: reducing.finish(load(keys), keys, give))
+            context.each(list(alike), lambda keys: reducing.finish(load(keys), keys, give))
         for keys in alike if is_huge else ():
             assert keys.high is not None
             reducing.finish_huge(keys.high.key, exactly(keys), give)

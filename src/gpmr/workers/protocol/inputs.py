@@ -13,35 +13,37 @@ from typing import Any
 
 from gpmr.devices.memory.block_source import BlockSource
 from gpmr.io.fs import prefetch
-from gpmr.io.memory.cached import Kept, Lodged
-from gpmr.model.sources import Layout, Sizing, Source, Split, Unopened
+from gpmr.io.memory.cached import CachedChunk, CachedPartition
+from gpmr.model.sources import Layout, Sizing, Source, Split, UnopenedSplit
 from gpmr.model.support.frozen import frozen
-from gpmr.tasks.base.block_store import Store
-from gpmr.tasks.base.context import Job
-from gpmr.workers.protocol.output_store import Request
-from gpmr.workers.protocol.outputs import Piece
-from gpmr.workers.protocol.selections import Held, Rows, Selection
+from gpmr.tasks.base.block_store import BlockStore
+from gpmr.tasks.base.context import TaskContext
+from gpmr.workers.protocol.output_store import FetchRequest
+from gpmr.workers.protocol.outputs import OutputPiece
+from gpmr.workers.protocol.selections import OutputRef, OutputSelection, RowSelection
 
-Manifest = dict[str, list[Held]]
+Manifest = dict[str, list[OutputRef]]
 """Where some outputs are, by the workers that hold them."""
-Fetch = Callable[[str, Request], Iterator[tuple[Piece, bool]]]
+Fetch = Callable[[str, FetchRequest], Iterator[tuple[OutputPiece, bool]]]
 """Gives each piece with whether it is a fresh copy, and so needs a place."""
 Cache = dict[tuple[str, int], list[Split]]
 
 
 @frozen
-class Stretch:
+class PairRange:
     """Some of an earlier step's pairs."""
 
     manifest: Manifest
-    rows: Rows
+    rows: RowSelection
 
 
-class Inputs:
+class InputReader:
     """For one attempt. `samples` is how many of its keys the driver wants to see."""
 
-    def __init__(self, job: Job, worker: str, fetch: Fetch, cache: Cache, samples: int) -> None:
-        self.job = job
+    def __init__(
+        self, context: TaskContext, worker: str, fetch: Fetch, cache: Cache, samples: int
+    ) -> None:
+        self.context = context
         self.samples = samples
         self.moved_bytes = 0
         self._worker = worker
@@ -49,23 +51,23 @@ class Inputs:
         self._cache = cache
         self._lock = threading.Lock()
 
-    def gather(self, manifest: Manifest, selection: Selection) -> list[Piece]:
+    def gather(self, manifest: Manifest, selection: OutputSelection) -> list[OutputPiece]:
         """In the order of their tasks. What does not fit in memory is spilled."""
 
-        def take(holder: str) -> list[Piece]:
+        def take(holder: str) -> list[OutputPiece]:
             found = []
-            for piece, is_copy in self._fetch(holder, Request(manifest[holder], selection)):
+            for piece, is_copy in self._fetch(holder, FetchRequest(manifest[holder], selection)):
                 with self._lock:
                     self.moved_bytes += piece.block.nbytes * (holder != self._worker)
-                with self.job.space.guard():
+                with self.context.space.activate():
                     found.append(
                         piece._replace(block=store.keep(piece.block)) if is_copy else piece
                     )
             return found
 
         # In an order of its own, or every worker would turn to the same holder at once.
-        store, holders = Store.of(self.job), random.sample(list(manifest), len(manifest))
-        with self.job.stage("shuffle"):
+        store, holders = BlockStore.of(self.context), random.sample(list(manifest), len(manifest))
+        with self.context.stage("shuffle"):
             parts = prefetch.mapped(take, holders) if len(holders) > 1 else map(take, holders)
             return sorted((piece for part in parts for piece in part), key=attrgetter("position"))
 
@@ -77,26 +79,26 @@ class Inputs:
             yield from prefetch.chained(parts, size_of, threads=threads, room=sizing.ahead)
 
     def _opened(self, item: Any, sizing: Sizing) -> Iterator[Split]:
-        if isinstance(item, Unopened):
+        if isinstance(item, UnopenedSplit):
             yield from item.open()
-        elif isinstance(item, Stretch):
+        elif isinstance(item, PairRange):
             blocks = [piece.block for piece in self.gather(item.manifest, item.rows)]
-            yield from BlockSource(self.job.space, blocks, item.rows.start).splits(sizing)[0]
-        elif isinstance(item, Lodged):
+            yield from BlockSource(self.context.space, blocks, item.rows.start).splits(sizing)[0]
+        elif isinstance(item, CachedPartition):
             if item.key not in self._cache:
                 inner = self._opened(item.split, sizing)
-                self._cache[item.key] = [Kept(split, sizing.keep) for split in inner]
+                self._cache[item.key] = [CachedChunk(split, sizing.keep) for split in inner]
             yield from map(item.view, self._cache[item.key]) if item.view else self._cache[item.key]
         else:
             yield item
 
 
 def _is_unopened(item: Any) -> bool:
-    return isinstance(item.split if isinstance(item, Lodged) else item, Unopened)
+    return isinstance(item.split if isinstance(item, CachedPartition) else item, UnopenedSplit)
 
 
 @frozen
-class Portion(Source):
+class TaskInput(Source):
     """What a worker knows of a source, and once it is `of` some items, a task's part of it."""
 
     known_layout: Layout
@@ -105,7 +107,7 @@ class Portion(Source):
     shared: Any = None
     cut: Callable[[Sizing], Iterator[Split]] | None = None
 
-    def of(self, inputs: Inputs, items: list[Any]) -> Portion:
+    def of(self, inputs: InputReader, items: list[Any]) -> TaskInput:
         return replace(self, cut=partial(inputs.splits, items))
 
     def layout(self) -> Layout:

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, Generic, Protocol, TypeVar
 
-from gpmr.devices.base.device import Allowance
-from gpmr.model.outcomes.partial import Tally
+from gpmr.devices.base.device import MemoryBudget
+from gpmr.model.outcomes.partial import TaskMetrics
 from gpmr.model.sources import PairRows
 from gpmr.model.support.frozen import frozen
 from gpmr.model.support.notices import Notice
@@ -16,14 +16,14 @@ from gpmr.model.support.notices import Notice
 T_co = TypeVar("T_co", covariant=True)
 
 
-class Parcel(Protocol[T_co]):
+class Broadcast(Protocol[T_co]):
     """Something that many tasks need, and that reaches each worker once."""
 
     def open(self) -> T_co: ...
 
 
 @frozen
-class AtHand(Generic[T_co]):
+class LocalBroadcast(Generic[T_co]):
     """A parcel for workers in this process."""
 
     content: T_co
@@ -33,27 +33,27 @@ class AtHand(Generic[T_co]):
 
 
 @frozen
-class Card:
+class WorkerInfo:
     """What a worker says of itself."""
 
     device: str
     is_compiled: bool
-    room: Allowance
-    python_room: Allowance
-    budget: int | None
+    budget: MemoryBudget
+    python_room: MemoryBudget
+    memory_limit: int | None
 
 
 @dataclass
-class Order:
+class TaskRequest:
     """One attempt at a task: a phase's `work`, on these `items`."""
 
     output: str
     """The name under which the worker keeps what it gives; with a checkpoint, a file's."""
-    work: Parcel[Any]
-    items: Parcel[Any]
+    work: Broadcast[Any]
+    items: Broadcast[Any]
     samples: int = 0
     """How many of its keys the driver wants to see."""
-    squeeze: int = 0
+    backoff: int = 0
     is_careful: bool = False
     """It has killed workers, so it runs in Python's own, which can say at what record they die."""
     is_saved: bool = False
@@ -66,7 +66,7 @@ class Order:
 
 
 @dataclass
-class Summary:
+class OutputSummary:
     """Of an output."""
 
     count: int = 0
@@ -77,11 +77,11 @@ class Summary:
 
 
 @dataclass
-class Receipt:
+class TaskResult:
     """An attempt has succeeded. Nothing in it counts unless the scheduler accepts it."""
 
-    tally: Tally = field(default_factory=Tally)
-    summary: Summary = field(default_factory=Summary)
+    metrics: TaskMetrics = field(default_factory=TaskMetrics)
+    summary: OutputSummary = field(default_factory=OutputSummary)
     value: Any = None
     stages: Counter[str] = field(default_factory=Counter)
     devices: list[str] = field(default_factory=list)
@@ -93,7 +93,7 @@ class Receipt:
     notices: list[Notice] = field(default_factory=list)
 
 
-class Mishap(Enum):
+class FailureKind(Enum):
     FATAL = auto()
     """The job's own error, which would only come again."""
     PASSING = auto()
@@ -106,15 +106,15 @@ class Mishap(Enum):
 
 
 @dataclass
-class Trouble:
+class TaskFailure:
     """An attempt has failed."""
 
-    kind: Mishap
+    kind: FailureKind
     error: BaseException
     cause: BaseException | None = None
     """Pickling would drop the error's own."""
     notices: list[Notice] = field(default_factory=list)
 
 
-class Missing(Exception):
+class OutputMissing(Exception):
     """Its argument is the worker that should hold an output."""

@@ -8,16 +8,16 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from gpmr.devices.memory import sorting
-from gpmr.devices.memory.host import Space, moved
+from gpmr.devices.memory.host import MemorySpace, moved
 from gpmr.model.data.blocks import Block
 from gpmr.model.support.frozen import frozen
-from gpmr.tasks.base.block_store import Computed
+from gpmr.tasks.base.block_store import Blocks
 from gpmr.tasks.reduce import partitioner
-from gpmr.workers.protocol.messages import Parcel
-from gpmr.workers.protocol.outputs import Output, Piece
+from gpmr.workers.protocol.messages import Broadcast
+from gpmr.workers.protocol.outputs import OutputPiece, TaskOutput
 
 
-class Held(NamedTuple):
+class OutputRef(NamedTuple):
     """An output's name, and how many of the phase's pairs come before it."""
 
     position: int
@@ -25,19 +25,21 @@ class Held(NamedTuple):
     before: int
 
 
-class Selection(Protocol):
-    def of(self, space: Space, output: Output, held: Held) -> Iterator[Piece]: ...
+class OutputSelection(Protocol):
+    def of(
+        self, space: MemorySpace, output: TaskOutput, held: OutputRef
+    ) -> Iterator[OutputPiece]: ...
 
 
 @frozen
-class Keys:
+class KeySelection:
     """Of sorted runs, the ranges from `start` to `stop`. Each but the first begins at a cut."""
 
-    cuts: Parcel[list[bytes]]
+    cuts: Broadcast[list[bytes]]
     start: int
     stop: int
 
-    def of(self, space: Space, output: Output, held: Held) -> Iterator[Piece]:
+    def of(self, space: MemorySpace, output: TaskOutput, held: OutputRef) -> Iterator[OutputPiece]:
         if output.edges[0] is not (cuts := self.cuts.open()):
             output.edges = cuts, [_edges(space, piece.block, cuts) for piece in output.pieces]
         for piece, edges in zip(output.pieces, output.edges[1], strict=True):
@@ -46,13 +48,13 @@ class Keys:
 
 
 @frozen
-class Rows:
+class RowSelection:
     """By their numbers among all the phase's pairs."""
 
     start: int
     stop: int
 
-    def of(self, space: Space, output: Output, held: Held) -> Iterator[Piece]:
+    def of(self, space: MemorySpace, output: TaskOutput, held: OutputRef) -> Iterator[OutputPiece]:
         first = held.before
         for piece in output.pieces:
             start, stop = max(0, self.start - first), min(len(piece.block), self.stop - first)
@@ -62,18 +64,18 @@ class Rows:
 
 
 @frozen
-class InShards:
+class ShardSelection:
     """The pairs of some shards. A sort's are placed now, when their `total` is known."""
 
     chosen: range
     shards: int
     total: int
 
-    def of(self, space: Space, output: Output, held: Held) -> Iterator[Piece]:
+    def of(self, space: MemorySpace, output: TaskOutput, held: OutputRef) -> Iterator[OutputPiece]:
         if self.shards > 1 and output.pieces and output.pieces[0].places is None:
-            computed = Computed(space, [p.block for p in output.pieces], shards=self.shards)
+            computed = Blocks(space, [p.block for p in output.pieces], shards=self.shards)
             partitioner.place_in_ranges(computed, held.before, self.total)
-            output.pieces = Output.of(computed).pieces
+            output.pieces = TaskOutput.of(computed).pieces
         for piece in output.pieces:
             if len(self.chosen) == self.shards:
                 yield piece
@@ -86,6 +88,6 @@ class InShards:
                 yield piece._replace(rows=rows)
 
 
-def _edges(space: Space, run: Block, cuts: list[bytes]) -> Any:
-    keys = moved(run.keys, space.bring) if cuts else run.keys
+def _edges(space: MemorySpace, run: Block, cuts: list[bytes]) -> Any:
+    keys = moved(run.keys, space.to_device) if cuts else run.keys
     return np.array([0, *sorting.find_encoded(space, keys, [(c, False) for c in cuts]), len(run)])

@@ -20,11 +20,17 @@ from gpmr.devices import discovery
 from gpmr.devices.python import pickling
 from gpmr.io.fs import paths, prefetch, remote, url_settings, versions
 from gpmr.model import pickles
-from gpmr.model.errors import DeviceError, Error, NotFound, PassingError
+from gpmr.model.errors import DeviceError, Error, NotFound, TransientError
 from gpmr.model.support import notices
-from gpmr.workers.protocol.messages import Card, Missing, Order, Parcel, Trouble
-from gpmr.workers.protocol.output_store import Page, Request
-from gpmr.workers.protocol.outputs import Piece
+from gpmr.workers.protocol.messages import (
+    Broadcast,
+    OutputMissing,
+    TaskFailure,
+    TaskRequest,
+    WorkerInfo,
+)
+from gpmr.workers.protocol.output_store import FetchRequest, Page
+from gpmr.workers.protocol.outputs import OutputPiece
 from gpmr.workers.ray import files, modules, serialization
 from gpmr.workers.settings import Settings
 from gpmr.workers.worker import Worker
@@ -45,7 +51,7 @@ class Context(NamedTuple):
     folder: str
     directory: Any
     """Its place in the object store."""
-    modules: Parcel[dict[str, bytes]]
+    modules: Broadcast[dict[str, bytes]]
 
 
 class GpmrWorker:
@@ -63,16 +69,16 @@ class GpmrWorker:
 
     def start(
         self, name: str, version: str, settings: Settings, device: str, among: list[str], cores: int
-    ) -> Card:
+    ) -> WorkerInfo:
         """`device` stands in `among` for itself and its twins."""
         if version != (own := sys.modules["gpmr"].__version__):
             raise DeviceError(f"the node has gpmr {own}, and the driver {version}")
         (found, *_) = discovery.resolve([device])
         among = [found if other == device else other for other in among]
         self._worker = Worker(name, settings.resources(found, among, cores), self._reach)
-        return self._worker.card()
+        return self._worker.info()
 
-    def run(self, order: Order, context: Context) -> bytes:
+    def run(self, order: TaskRequest, context: Context) -> bytes:
         self._enter(context.folder)
         known, self._context = self._context, context
         if known is None or known.directory != context.directory:
@@ -86,7 +92,7 @@ class GpmrWorker:
             if not file.is_at(self._node, path):
                 remote.borrowed[path] = files.Borrowed(file, self._borrow)
         outcome = self._worker.run(order)
-        if isinstance(outcome, Trouble):
+        if isinstance(outcome, TaskFailure):
             error, cause = outcome.error, outcome.cause
             if not isinstance(error, Error):
                 error.add_note("On a worker:\n" + "".join(traceback.format_tb(error.__traceback__)))
@@ -110,8 +116,8 @@ class GpmrWorker:
             self._worker.close()
 
     @ray.method(concurrency_group="serve")
-    def page(self, request: Request, number: int) -> Any:
-        return serialization.packed(self._worker.shelf.page(request, number))
+    def page(self, request: FetchRequest, number: int) -> Any:
+        return serialization.packed(self._worker.output_store.page(request, number))
 
     @ray.method(concurrency_group="serve")
     def listing(self, folder: str, name: str, digest: str) -> files.Listing | None:
@@ -132,7 +138,7 @@ class GpmrWorker:
         """Relative paths mean what they do for the driver, or else nothing."""
         os.chdir(folder if os.path.isdir(folder) else os.path.join(self._folder, "empty"))
 
-    def _reach(self, holder: str, request: Request) -> Iterator[tuple[Piece, bool]]:
+    def _reach(self, holder: str, request: FetchRequest) -> Iterator[tuple[OutputPiece, bool]]:
         fetch = partial(page_of, holder, self._directory.workers.get(holder), request)
         first = fetch(0)
         for page in chain([first], prefetch.mapped(fetch, range(1, first.among))):
@@ -153,18 +159,18 @@ def borrow(lenders: list[Any], folder: str, path: str, offset: int, size: int) -
             raise paths.unreadable(path, getattr(error, "cause", error)) from None
         except RayError:
             continue
-    raise PassingError(f"cannot read {path}: no node that has it answers")
+    raise TransientError(f"cannot read {path}: no node that has it answers")
 
 
-def page_of(holder: str, peer: Any, request: Request, number: int) -> Page:
+def page_of(holder: str, peer: Any, request: FetchRequest, number: int) -> Page:
     """With nothing that still lies in the object store."""
     if peer is None:
-        raise Missing(holder)
+        raise OutputMissing(holder)
     try:
         page: Page = serialization.unpacked(serialization.got(peer.page.remote(request, number)))
     except Error as error:  # Ray raises the holder's own under the same class
         raise getattr(error, "cause", error) from None
     except RayError as error:
-        raise Missing(holder) from error
+        raise OutputMissing(holder) from error
     pieces = [p if p.places is None else p._replace(places=p.places.copy()) for p in page.pieces]
     return Page(pieces, page.among)

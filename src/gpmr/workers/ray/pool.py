@@ -26,14 +26,14 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from gpmr.closures import logs, process, scope
 from gpmr.model.errors import Error
 from gpmr.workers.pool import Answered, Event, Joined, Lost, Pool
-from gpmr.workers.protocol.messages import Order, Parcel
-from gpmr.workers.protocol.output_store import Page, Request
+from gpmr.workers.protocol.messages import Broadcast, TaskRequest
+from gpmr.workers.protocol.output_store import FetchRequest, Page
 from gpmr.workers.protocol.work import Work
 from gpmr.workers.ray import actor, connection
 from gpmr.workers.ray.actor import Context, Directory
 from gpmr.workers.ray.files import NodeFile
 from gpmr.workers.ray.modules import Modules
-from gpmr.workers.ray.serialization import Enclosed, Shipped, ShippedWork
+from gpmr.workers.ray.serialization import RayBroadcast, SerializedItems, WorkBroadcast
 from gpmr.workers.settings import Settings
 
 T = TypeVar("T")
@@ -91,7 +91,7 @@ class RayPool(Pool):
         self._directory: Any = None
         self._fetchers = ThreadPoolExecutor(actor.GROUPS["serve"], "gpmr-fetch")
         self._modules = Modules()
-        self._shipped_modules = Shipped.of({})
+        self._shipped_modules = RayBroadcast.of({})
         self._looked = -math.inf
         self._pending: list[Event] = []
         self._tend()
@@ -107,17 +107,17 @@ class RayPool(Pool):
         pending, self._pending = self._pending, []
         return found + pending
 
-    def share(self, content: T) -> Parcel[T]:
+    def share(self, content: T) -> Broadcast[T]:
         if not isinstance(content, Work):
-            return Shipped.of(content)
+            return RayBroadcast.of(content)
         if self._modules.look(run := scope.current.get()):
-            self._shipped_modules = Shipped.of(self._modules.files)
-        return ShippedWork.of(content, run)
+            self._shipped_modules = RayBroadcast.of(self._modules.files)
+        return WorkBroadcast.of(content, run)
 
-    def enclose(self, items: T, common: tuple[Any, Parcel[Any]] | None) -> Parcel[T]:
-        return Enclosed.of(items, common)
+    def enclose(self, items: T, common: tuple[Any, Broadcast[Any]] | None) -> Broadcast[T]:
+        return SerializedItems.of(items, common)
 
-    def start(self, worker: str, order: Order) -> None:
+    def start(self, worker: str, order: TaskRequest) -> None:
         if member := self._members.get(worker):
             if self._directory is None:
                 ready = {name: m.handle for name, m in self._members.items() if m.is_ready}
@@ -129,7 +129,7 @@ class RayPool(Pool):
         if member := self._members.get(worker):
             self._watch(member, "cancel", member.handle.cancel.remote(output, at_once))
 
-    def page(self, worker: str, request: Request, number: int) -> Future[Page]:
+    def page(self, worker: str, request: FetchRequest, number: int) -> Future[Page]:
         member = self._members.get(worker)
         return self._fetchers.submit(
             actor.page_of, worker, member and member.handle, request, number

@@ -26,7 +26,7 @@ from gpmr.io.fs.paths import Handle
 from gpmr.model import pickles
 from gpmr.model.sources import Split
 from gpmr.model.support.frozen import frozen
-from gpmr.workers.protocol.messages import Parcel
+from gpmr.workers.protocol.messages import Broadcast
 from gpmr.workers.protocol.work import Work
 
 _INLINE = 64 << 10
@@ -34,20 +34,20 @@ _MOST_OPEN = 8
 
 _open: OrderedDict[str, Any] = OrderedDict()
 _opening = threading.RLock()
-_work: ContextVar[Parcel[Any]] = ContextVar("work")
+_work: ContextVar[Broadcast[Any]] = ContextVar("work")
 
 
 @frozen
-class Shipped:
+class RayBroadcast:
     """A parcel. Its `data` is a pickle, or a large one's place in the object store."""
 
     name: str
     data: Any
 
     @staticmethod
-    def of(content: Any) -> Shipped:
+    def of(content: Any) -> RayBroadcast:
         data = pickles.dumps(content)
-        return Shipped(uuid.uuid4().hex, data if len(data) <= _INLINE else ray.put(data))
+        return RayBroadcast(uuid.uuid4().hex, data if len(data) <= _INLINE else ray.put(data))
 
     def open(self) -> Any:
         with _opening:
@@ -61,26 +61,26 @@ class Shipped:
 
 
 @frozen
-class ShippedWork:
+class WorkBroadcast:
     """A parcel of work: a snapshot of it, and the text of the files that its functions are in.
 
     The compiler needs that source, and the files may not be on the node.
     """
 
-    parcel: Shipped
+    broadcast: RayBroadcast
 
     @staticmethod
-    def of(work: Work, run: Scope) -> ShippedWork:
+    def of(work: Work, run: Scope) -> WorkBroadcast:
         codes = {f.__code__.co_filename: f.__code__ for f in run.closure.functions}
         texts = {path: text for path, code in codes.items() if (text := source.text_of(code))}
         typed = [f for f in run.closure.functions if f.__code__.co_filename not in texts]
         at_a_prompt = {f.__code__: text for f in typed if (text := source.proven_text(f))}
         process = run.process.for_another_node(run.reader.names)
         taken = snapshot.take(work, run, process, "the job")
-        return ShippedWork(Shipped.of((texts, at_a_prompt, taken)))
+        return WorkBroadcast(RayBroadcast.of((texts, at_a_prompt, taken)))
 
     def open(self) -> Any:
-        texts, at_a_prompt, taken = self.parcel.open()
+        texts, at_a_prompt, taken = self.broadcast.open()
         for path, text in texts.items():  # without a time, the entry never goes stale
             linecache.cache[path] = len(text), None, text.splitlines(True), path
         for code, text in at_a_prompt.items():
@@ -89,24 +89,24 @@ class ShippedWork:
 
 
 @frozen
-class Enclosed:
+class SerializedItems:
     """One order's items."""
 
     data: bytes
-    work: Parcel[Any] | None
+    work: Broadcast[Any] | None
 
     @staticmethod
-    def of(items: Any, common: tuple[Any, Parcel[Any]] | None) -> Enclosed:
-        def reduce(thing: Any) -> Any:
-            if common and thing is common[0]:
+    def of(items: Any, common: tuple[Any, Broadcast[Any]] | None) -> SerializedItems:
+        def reduce(obj: Any) -> Any:
+            if common and obj is common[0]:
                 return _common, ()
-            if isinstance(thing, Handle):
-                return Handle, (thing.path,)
-            if isinstance(thing, Split) and thing.files():  # the worker reads those itself
-                return copyreg.__newobj__, (type(thing),), vars(thing)  # type: ignore[attr-defined]
+            if isinstance(obj, Handle):
+                return Handle, (obj.path,)
+            if isinstance(obj, Split) and obj.files():  # the worker reads those itself
+                return copyreg.__newobj__, (type(obj),), vars(obj)  # type: ignore[attr-defined]
             return NotImplemented
 
-        return Enclosed(pickling.dumps(items, reduce), common and common[1])
+        return SerializedItems(pickling.dumps(items, reduce), common and common[1])
 
     def open(self) -> Any:
         if self.work:
@@ -124,10 +124,10 @@ def got(reference: Any) -> Any:
     return ray.get(reference)
 
 
-def packed(thing: Any) -> tuple[bytes, list[Any]]:
+def packed(obj: Any) -> tuple[bytes, list[Any]]:
     """Its arrays stay apart, so that Ray copies them straight into its store."""
     buffers: list[pickle.PickleBuffer] = []
-    data = pickles.dumps(thing, buffers=buffers)
+    data = pickles.dumps(obj, buffers=buffers)
     return data, [np.frombuffer(buffer.raw(), np.uint8) for buffer in buffers]
 
 

@@ -13,10 +13,10 @@ import numpy as np
 
 from gpmr.compiler.core import type_impls
 from gpmr.compiler.core.emitter import Emitter
-from gpmr.compiler.core.type_impls import Handler, Kind
+from gpmr.compiler.core.type_impls import Handler, TypeImpl
 from gpmr.compiler.core.values import NONE, Unsupported, Value, boolean, constant_of, integer
 from gpmr.compiler.lib.collections import hashing
-from gpmr.compiler.lib.collections.dict_reading import MISSING_KEY, SETS, Keyed
+from gpmr.compiler.lib.collections.dict_reading import MISSING_KEY, SETS, HashedImpl
 from gpmr.compiler.ops import indexing, read_rows
 from gpmr.model import types
 from gpmr.model.data import inference, rows
@@ -29,7 +29,7 @@ _HEAD = _ENTRY = 3  # words
 
 
 @frozen
-class Shape:
+class CapturedDictShape:
     """All that compiled code assumes about one. With `fields`, each value is a dict of those."""
 
     class_: type
@@ -38,12 +38,12 @@ class Shape:
     fields: tuple[str, ...] | None
 
 
-def examine(thing: Any) -> tuple[Shape, bytes]:
-    keys = list(thing)
-    values = [] if type(thing) in SETS else list(thing.values())
+def examine(obj: Any) -> tuple[CapturedDictShape, bytes]:
+    keys = list(obj)
+    values = [] if type(obj) in SETS else list(obj.values())
     if (fields := fields_of(values)) is not None:
         values = [tuple(value.values()) for value in values]
-    shape = Shape(type(thing), inference.infer(keys), inference.infer(values), fields)
+    shape = CapturedDictShape(type(obj), inference.infer(keys), inference.infer(values), fields)
     key_words, key_starts = rows.pack(shape.keys, keys)
     value_words, value_starts = rows.pack(shape.values, values)
     count, bits = len(keys), max(1, (2 * len(keys)).bit_length())
@@ -80,8 +80,8 @@ def _index(hashes: rows.Words, bits: int) -> Any:
 
 
 @frozen
-class Lookup(Keyed):
-    shape: Shape
+class CapturedDictImpl(HashedImpl):
+    shape: CapturedDictShape
     path: Hashable
     cpp = "const u8*"
     size = 8 * _ENTRY
@@ -124,7 +124,7 @@ def _field(e: Emitter, whole: Value, name: Value) -> Value | None:
 
 
 @frozen
-class _Fields(Kind):
+class _Fields(TypeImpl):
     """One of many dicts that have the same keys, as a table's rows do."""
 
     row: types.Tuple

@@ -10,7 +10,7 @@ from functools import partial
 from gpmr.compiler.core import type_impls
 from gpmr.compiler.core.access_log import Use
 from gpmr.compiler.core.emitter import Emitter, Label, Pull
-from gpmr.compiler.core.type_impls import Handler, Kind, from_recipes, in_python
+from gpmr.compiler.core.type_impls import Handler, TypeImpl, from_recipes, in_python
 from gpmr.compiler.core.values import NONE, Unsupported, Value, boolean, integer, static, tuple_of
 from gpmr.compiler.lib.collections import hashing
 from gpmr.compiler.ops import comparisons
@@ -26,7 +26,7 @@ _SUBSETS: dict[str, Callable[..., bool]] = {"=": sets.issubset, "": sets.is_prop
 _SET_READERS = [*_SET_OPERATORS.values(), "isdisjoint", "issubset", "issuperset"]
 
 
-class _SetLike(Kind):
+class _SetLike(TypeImpl):
     def binary(self, e: Emitter, symbol: str, a: Value, b: Value) -> Value | None:
         if symbol not in _SET_OPERATORS or not (_is_set_like(a) and _is_set_like(b)):
             return None
@@ -53,10 +53,12 @@ class _SetLike(Kind):
 
 def _is_set_like(value: Value) -> bool:
     kind = type_impls.of(value)
-    return type_impls.class_of(value) in SETS or (isinstance(kind, View) and kind.which == "keys")
+    return type_impls.class_of(value) in SETS or (
+        isinstance(kind, DictViewImpl) and kind.which == "keys"
+    )
 
 
-class Keyed(_SetLike, ABC):
+class HashedImpl(_SetLike, ABC):
     """An entry is named by its address, and 0 stands for none."""
 
     python_class: type
@@ -133,7 +135,7 @@ class Keyed(_SetLike, ABC):
         return e.either(entry, present, partial(self.missing, e, value, index))
 
     def start(self, e: Emitter, value: Value) -> Pull:
-        return View(self, "keys").start(e, value)
+        return DictViewImpl(self, "keys").start(e, value)
 
     def unordered(self, value: Value) -> Value:
         return _view("keys", value)
@@ -149,13 +151,13 @@ class Keyed(_SetLike, ABC):
 
 
 def _get(e: Emitter, whole: Value, key: Value, default: Value = NONE, /) -> Value:
-    kind, default = type_impls.as_(Keyed, whole), e.lasting(default)
+    kind, default = type_impls.as_(HashedImpl, whole), e.materialize(default)
     entry, _ = kind.find(e, whole, key)
     return e.either(entry, partial(kind.value_at, e, whole, entry), lambda: default)
 
 
 def _view(which: str, whole: Value) -> Value:
-    return Value(types.Custom(View(type_impls.as_(Keyed, whole), which)), whole.code)
+    return Value(types.Custom(DictViewImpl(type_impls.as_(HashedImpl, whole), which)), whole.code)
 
 
 def _viewed(which: str, e: Emitter, whole: Value, /) -> Value:
@@ -163,10 +165,10 @@ def _viewed(which: str, e: Emitter, whole: Value, /) -> Value:
 
 
 @frozen
-class View(_SetLike):
+class DictViewImpl(_SetLike):
     """A dict's keys, values or items."""
 
-    of: Keyed
+    of: HashedImpl
     which: str
     words = 1
 

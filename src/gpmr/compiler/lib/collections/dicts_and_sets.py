@@ -13,7 +13,7 @@ from gpmr.compiler.core.type_impls import Handler, from_recipes
 from gpmr.compiler.core.values import NONE, Unsupported, Value, static
 from gpmr.compiler.frames import Function
 from gpmr.compiler.lib.collections import hashing, lists
-from gpmr.compiler.lib.collections.dict_reading import MISSING_KEY, SETS, Keyed
+from gpmr.compiler.lib.collections.dict_reading import MISSING_KEY, SETS, HashedImpl
 from gpmr.compiler.ops import cells
 from gpmr.compiler.prelude import basics, counters, dicts, sets
 from gpmr.model import types
@@ -22,7 +22,7 @@ from gpmr.model.outcomes.stops import Stop
 _IN_PLACE = {"|": "update", "&": "intersection_update", "-": "difference_update"}
 
 
-class Made(Keyed):
+class ScratchDictImpl(HashedImpl):
     """The sets or dicts of one site. An entry is its hash, its key's cell and its value's."""
 
     cpp = "Dict*"
@@ -59,7 +59,7 @@ class Made(Keyed):
                 e.hand_back(reason)
             e.require(f"{value.code}->stamp == {stamp}", reason)
         where, e.where = e.where, (self._where, "default")
-        item = e.lasting(e.call(self.factory))
+        item = e.materialize(e.call(self.factory))
         e.where = where
         self.assign(e, value, key, item)
         return item
@@ -146,7 +146,7 @@ def _clear(e: Emitter, whole: Value, /) -> None:
 
 
 def _remove(required: bool, e: Emitter, whole: Value, key: Value, /) -> None:
-    entry, _ = type_impls.as_(Keyed, whole).find(e, whole, key)
+    entry, _ = type_impls.as_(HashedImpl, whole).find(e, whole, key)
     if required:
         e.require(entry, MISSING_KEY, KeyError)
     e.access(Use.WRITE, type_impls.of(whole))
@@ -155,14 +155,14 @@ def _remove(required: bool, e: Emitter, whole: Value, key: Value, /) -> None:
 
 def new(e: Emitter, class_: type) -> Value:
     e.headers.add("runtime/dict.h")
-    site = e.sites.at((e.where, class_), partial(Made, class_, e.where))
+    site = e.sites.at((e.where, class_), partial(ScratchDictImpl, class_, e.where))
     e.access(Use.CREATE, site)
     return e.attempt(types.Custom(site), "make", "run", fails=Stop.SCRATCH_FULL)
 
 
 def put(e: Emitter, whole: Value, key: Value, item: Value = NONE, /) -> None:
     """Even into a frozenset, which is how one is built."""
-    type_impls.as_(Made, whole).put(e, whole, key, item)
+    type_impls.as_(ScratchDictImpl, whole).put(e, whole, key, item)
 
 
 def shuffle(e: Emitter, whole: Value, /) -> None:
@@ -196,11 +196,11 @@ def _construct(
 def _defaultdict(e: Emitter, factory: Value, given: Value | None = None, /, **more: Value) -> Value:
     if factory.kind != "static":
         raise Unsupported(f"a defaultdict whose factory is {factory.type}")
-    where, e.where = e.where, (e.where, getattr(factory.thing, "definition", factory.thing))
+    where, e.where = e.where, (e.where, getattr(factory.obj, "definition", factory.obj))
     made = _construct(defaultdict, dicts.update, e, given, **more)
-    site = type_impls.as_(Made, made)
+    site = type_impls.as_(ScratchDictImpl, made)
     site.factory, e.where = factory, where
-    if isinstance(factory.thing, Function) and (stamp := factory.thing.closure_stamp()):
+    if isinstance(factory.obj, Function) and (stamp := factory.obj.closure_stamp()):
         site.closure = e, stamp
         e.emit(f"{made.code}->stamp = {stamp};")
     return made

@@ -25,12 +25,12 @@ _IS_KNOWN_PYTHON = sys.implementation.name == "cpython" and sys.hash_info.width 
 
 def of_key(e: Emitter, key: Value) -> str:
     e.headers.add("runtime/dict.h")
-    return e.variable("u64", f"final_hash({_hashed(e, e.lasting(key))})")
+    return e.variable("u64", f"final_hash({_hashed(e, e.materialize(key))})")
 
 
 def _hashed(e: Emitter, key: Value) -> str:
     def plain(part: Value) -> Value:
-        if found := type_impls.ask((part,), lambda kind: kind.hashed(e, part)):
+        if found := type_impls.first_answer((part,), lambda kind: kind.hashed(e, part)):
             return found
         if part.kind == "float":
             e.require(f"!is_nan({part.code})", "NaN is in a set, or is a key of a dict")

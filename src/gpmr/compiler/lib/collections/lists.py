@@ -14,8 +14,8 @@ from typing import ClassVar
 
 from gpmr.compiler.core import type_impls
 from gpmr.compiler.core.access_log import Use
-from gpmr.compiler.core.emitter import Emitter, Label, Pull, Stream
-from gpmr.compiler.core.type_impls import Handler, Kind, from_recipes
+from gpmr.compiler.core.emitter import Emitter, Label, LazyIterable, Pull
+from gpmr.compiler.core.type_impls import Handler, TypeImpl, from_recipes
 from gpmr.compiler.core.values import (
     INTEGERS,
     NONE,
@@ -35,17 +35,17 @@ from gpmr.model.outcomes.stops import Stop
 _FALSE = boolean(False)
 
 
-class Listed(Stream):
+class LazyList(LazyIterable):
     """A list whose items are found only as a loop needs them, so finding them must never raise."""
 
     python_class = list
 
-    def lasting(self, emitter: Emitter) -> Value:
+    def materialize(self, emitter: Emitter) -> Value:
         return collect(emitter, static(self))
 
 
-class Display(iteration.Display, Listed):
-    def lasting(self, emitter: Emitter) -> Value:
+class ListLiteral(iteration.SequenceLiteral, LazyList):
+    def materialize(self, emitter: Emitter) -> Value:
         made = new(emitter)
         for item in self.items.parts:
             append(emitter, made, item)
@@ -54,7 +54,7 @@ class Display(iteration.Display, Listed):
 
 def new(e: Emitter, purpose: Hashable = "") -> Value:
     e.headers.add("runtime/list.h")
-    site = e.sites.at((e.where, list, purpose), Built)
+    site = e.sites.at((e.where, list, purpose), ScratchListImpl)
     e.access(Use.CREATE, site)
     return e.attempt(types.Custom(site), "make", "run", fails=Stop.SCRATCH_FULL)
 
@@ -72,7 +72,7 @@ def append(e: Emitter, whole: Value, item: Value, /) -> None:
 
 def view(e: Emitter, whole: Value, kind: str = "list") -> Value:
     """Its cells as they are now."""
-    e.access(Use.READ, site := type_impls.as_(Built, whole))
+    e.access(Use.READ, site := type_impls.as_(ScratchListImpl, whole))
     return e.compute(cells.Cells(kind, site.element), f"{whole.code}->cells({site.size})")
 
 
@@ -82,20 +82,20 @@ def held(e: Emitter, item: Value) -> Value:
     def check(type_: types.Type) -> None:
         for inner in types.parts_of(type_):
             check(inner)
-        thing = type_.thing if isinstance(type_, types.Static) else None
-        if thing and not (
-            isinstance(thing, type | FunctionType | BuiltinFunctionType)
-            or type_impls.is_compiled_in(thing)
+        obj = type_.obj if isinstance(type_, types.Static) else None
+        if obj and not (
+            isinstance(obj, type | FunctionType | BuiltinFunctionType)
+            or type_impls.is_compiled_in(obj)
         ):
-            raise Unsupported(f"{thing} in a list, set or dict")
+            raise Unsupported(f"{obj} in a list, set or dict")
 
-    item = e.lasting(item)
+    item = e.materialize(item)
     check(item.type)
     return item
 
 
-def _changing(e: Emitter, whole: Value) -> Built:
-    e.access(Use.WRITE, site := type_impls.as_(Built, whole))
+def _changing(e: Emitter, whole: Value) -> ScratchListImpl:
+    e.access(Use.WRITE, site := type_impls.as_(ScratchListImpl, whole))
     if site.given:
         e.require(f"!{whole.code}->given", "a list is changed after it was given in a pair")
     return site
@@ -196,7 +196,7 @@ def _thaw(e: Emitter, whole: Value, /, *rest: Value, **named: Value) -> None:
     e.hand_back("a list is changed")
 
 
-class Sequences(Kind):
+class SequenceImpl(TypeImpl):
     """What all lists and tuples do."""
 
     raw_methods: ClassVar[dict[str, Handler]] = from_recipes(sequences, "count", "index")
@@ -227,9 +227,9 @@ class Sequences(Kind):
         return same if symbol == "==" else comparisons.negation(same.code)
 
 
-class _ListViews(Sequences):
+class _ListViews(SequenceImpl):
     raw_methods: ClassVar[dict[str, Handler]] = {
-        **Sequences.raw_methods,
+        **SequenceImpl.raw_methods,
         **dict.fromkeys("append clear extend insert pop remove reverse sort".split(), _thaw),
         "copy": lambda e, whole, /: e.fresh(whole),
     }
@@ -247,13 +247,13 @@ class _ListViews(Sequences):
         return value
 
 
-class Built(_ListViews):
+class ScratchListImpl(_ListViews):
     """The lists of one site."""
 
     cpp, words, python_class = "List*", 1, list
     methods: ClassVar[dict[str, Handler]] = {"pop": _pop}
     raw_methods: ClassVar[dict[str, Handler]] = {
-        **Sequences.raw_methods,
+        **SequenceImpl.raw_methods,
         **{"append": append, "clear": _clear, "copy": collect, "insert": _insert, "sort": sort},
         **from_recipes(sequences, "extend", "remove", "reverse"),
     }
@@ -327,7 +327,7 @@ def _sorted(e: Emitter, iterable: Value, /, *, key: Value = NONE, reverse: Value
     return made
 
 
-type_impls.register("tuple", Sequences())
+type_impls.register("tuple", SequenceImpl())
 type_impls.register("list", _ListViews())
 
 FUNCTIONS: dict[object, Callable[..., Value]] = {list: _list, sorted: _sorted, tuple: _tuple}

@@ -10,7 +10,7 @@ from typing import ClassVar
 
 from gpmr.compiler.core import type_impls
 from gpmr.compiler.core.emitter import Emitter
-from gpmr.compiler.core.type_impls import Handler, Kind
+from gpmr.compiler.core.type_impls import Handler, TypeImpl
 from gpmr.compiler.core.values import (
     NONE,
     NUMBERS,
@@ -214,7 +214,7 @@ def _utcoffset(e: Emitter, value: Value) -> Value:
     return e.compute(TIMEDELTA, offset(value)) if value.type == AWARE else NONE
 
 
-class _Times(Kind):
+class _Times(TypeImpl):
     """What all the module's classes share."""
 
     def truth(self, e: Emitter, value: Value) -> str:
@@ -273,12 +273,12 @@ class _Timedelta(_Times):
     methods: ClassVar[dict[str, Handler]] = {"total_seconds": _seconds}
 
 
-class _Time(components.Brief, _Times):
+class _Time(components.UnstoredTimeImpl, _Times):
     python_class = time
     methods: ClassVar[dict[str, Handler]] = _AS_TEXT | {"replace": _replace}
 
 
-class _Zone(components.Brief, _Times):
+class _Zone(components.UnstoredTimeImpl, _Times):
     python_class = timezone
 
 

@@ -10,7 +10,7 @@ import datetime
 import time
 
 from gpmr.compiler.core.emitter import Emitter
-from gpmr.compiler.core.type_impls import Kind
+from gpmr.compiler.core.type_impls import TypeImpl
 from gpmr.compiler.core.values import Unsupported, Value, integer
 from gpmr.model import types
 from gpmr.model.data import times
@@ -21,7 +21,7 @@ OUT_OF_RANGE = "a date or time is out of range"
 
 
 @frozen
-class Brief(Kind):
+class UnstoredTimeImpl(TypeImpl):
     """The kind of a time of day or a zone."""
 
     name: str
@@ -34,15 +34,15 @@ class Brief(Kind):
 
 def name_of(value: Value) -> str:
     """Its class's name, with aware datetimes set apart."""
-    if isinstance(value.thing, datetime.time | datetime.tzinfo):
-        return type(value.thing).__name__
+    if isinstance(value.obj, datetime.time | datetime.tzinfo):
+        return type(value.obj).__name__
     custom = value.type.kind if isinstance(value.type, types.Custom) else None
-    return custom.name if isinstance(custom, Brief) else value.kind
+    return custom.name if isinstance(custom, UnstoredTimeImpl) else value.kind
 
 
 def local(value: Value) -> str:
     """Microseconds on its own clock: since 1970, or for a time of day since midnight."""
-    if isinstance(clock := value.thing, datetime.time):
+    if isinstance(clock := value.obj, datetime.time):
         if clock.tzinfo or clock.fold:
             raise Unsupported("a time with a zone", advice="give the zone to combine()")
         seconds = 3600 * clock.hour + 60 * clock.minute + clock.second
@@ -68,10 +68,10 @@ def offset(value: Value) -> str:
     """Of a zone or an aware datetime."""
     if value.type == AWARE:
         return f"{value.code}.offset"
-    if times.is_plain_zone(zone := value.thing):
+    if times.is_plain_zone(zone := value.obj):
         assert isinstance(zone, datetime.timezone)
         return integer(zone.utcoffset(None) // times.MICROSECOND).code
-    if name_of(value) != "timezone" or value.thing:
+    if name_of(value) != "timezone" or value.obj:
         raise Unsupported(
             f"{value.type} as a zone",
             advice="use timezone.utc or timezone(timedelta(...)), without a name",

@@ -10,6 +10,7 @@ from gpmr.compiler.lib.re.tree import (
     Anchor,
     Around,
     Chain,
+    CharRepeat,
     Choice,
     Conditional,
     Literal,
@@ -18,7 +19,6 @@ from gpmr.compiler.lib.re.tree import (
     Many,
     Node,
     OneOf,
-    Run,
 )
 
 END = 1 << sys.maxunicode + 1
@@ -49,8 +49,8 @@ def before(node: Node, rest: Rest) -> Rest:
             return Rest(node.members)
         case Literal():
             return Rest(1 << node.first)
-        case Run() | Loop():
-            opens = node.members if isinstance(node, Run) else before(node.body, rest).opens
+        case CharRepeat() | Loop():
+            opens = node.members if isinstance(node, CharRepeat) else before(node.body, rest).opens
             return Rest(opens) if node.least else Rest(opens | rest.opens, rest.certain)
         case Chain():
             for item in reversed(node.items):
@@ -78,7 +78,7 @@ def may_be_empty(node: Node) -> bool:
     match node:
         case OneOf() | Literal():
             return False
-        case Run():
+        case CharRepeat():
             return not node.least
         case Loop():
             return not node.least or may_be_empty(node.body)

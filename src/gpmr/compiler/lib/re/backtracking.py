@@ -28,7 +28,7 @@ def marks_of(groups: list[int]) -> list[str]:
     return [f"mark{2 * group + end}" for group in groups for end in (0, 1)]
 
 
-class Steps:
+class BacktrackingEmitter:
     def __init__(self, definitions: Definitions) -> None:
         self.lines: list[str] = []
         self.variables: list[str] = []
@@ -98,7 +98,7 @@ class Steps:
             fail = self.add(item, rests.pop(), fail)
         return fail
 
-    def _group(self, node: tree.Group, rest: Rest, fail: str) -> str:
+    def _group(self, node: tree.CaptureGroup, rest: Rest, fail: str) -> str:
         start, end = marks_of([node.number])
         self._emit(f"{start} = at;")
         retry = self.add(node.body, rest, fail)
@@ -124,7 +124,7 @@ class Steps:
         self._emit(f"at = {here};")
         return fail
 
-    def _run(self, node: tree.Run, rest: Rest, fail: str) -> str:
+    def _run(self, node: tree.CharRepeat, rest: Rest, fail: str) -> str:
         members, spare = self._definitions.characters(node.members), node.most - node.least
         ambiguous = spare and node.members & rest.opens
         if node.lazy and ambiguous:
@@ -153,13 +153,13 @@ class Steps:
         self._emit(f"at = {here};", f"{done}:;")
         return retry
 
-    def _take_least(self, node: tree.Run, fail: str) -> None:
+    def _take_least(self, node: tree.CharRepeat, fail: str) -> None:
         if node.least:
             members = self._definitions.characters(node.members)
             taken = f"take_up_to<{members}>(text, at, {node.least}, steps)"
             self._need(f"{taken} == {node.least}", fail)
 
-    def _lazy_run(self, node: tree.Run, rest: Rest, fail: str) -> str:
+    def _lazy_run(self, node: tree.CharRepeat, rest: Rest, fail: str) -> str:
         self._take_least(node, fail)
         retry, onward, here = self._label(), self._label(), self._variable()
         left = self._variable(str(node.most - node.least)) if node.most != ENDLESS else None

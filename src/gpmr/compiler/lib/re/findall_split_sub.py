@@ -9,10 +9,10 @@ from typing import Any
 
 from gpmr.compiler.core.emitter import Emitter, Label, Pull
 from gpmr.compiler.core.values import TEXTS, Unsupported, Value, constant_of, tuple_of
-from gpmr.compiler.lib.collections.lists import Listed
+from gpmr.compiler.lib.collections.lists import LazyList
 from gpmr.compiler.lib.re import matches
 from gpmr.compiler.lib.re.characters import parser
-from gpmr.compiler.lib.re.matches import MatchKind
+from gpmr.compiler.lib.re.matches import MatchImpl
 from gpmr.compiler.lib.re.searches import Subject
 from gpmr.model import types
 from gpmr.model.outcomes.stops import Stop
@@ -20,7 +20,7 @@ from gpmr.model.support.frozen import frozen
 
 
 @frozen
-class Found(Listed):
+class FindAllList(LazyList):
     subject: Subject
 
     def start(self, e: Emitter) -> Pull:
@@ -38,13 +38,13 @@ class Found(Listed):
 
 
 @frozen
-class Split(Listed):
+class SplitList(LazyList):
     subject: Subject
     most: str
 
     def start(self, e: Emitter) -> Pull:
         search, text = self.subject.search(e), self.subject.text
-        kind, cuts = MatchKind(self.subject.pattern), e.variable("i64", "0")
+        kind, cuts = MatchImpl(self.subject.pattern), e.variable("i64", "0")
         latest, count = Value(types.Custom(kind), e.variable(kind.cpp)), kind.pattern.groups
         turn = e.variable("int", "0")  # 0 for a piece, a group's number for it, and -1 at the end
 
@@ -113,7 +113,7 @@ def _replacer(
     """From a match to the parts of what stands in its place."""
     if replacement.kind == "static":
         call = e.call
-        return lambda match: [e.lasting(call(replacement, match))]
+        return lambda match: [e.materialize(call(replacement, match))]
     if replacement.kind not in TEXTS:
         raise Unsupported(f"{replacement.type} as a replacement")
     if not replacement.known:

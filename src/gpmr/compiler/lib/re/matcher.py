@@ -8,7 +8,7 @@ from typing import Any
 
 from gpmr.compiler.core.values import Unsupported
 from gpmr.compiler.lib.re import analysis, prefilter, tree
-from gpmr.compiler.lib.re.backtracking import SPEND, Steps, marks_of
+from gpmr.compiler.lib.re.backtracking import SPEND, BacktrackingEmitter, marks_of
 from gpmr.compiler.lib.re.char_classes import Definitions
 
 _LONGEST_INLINED = 400
@@ -27,7 +27,7 @@ def generate(pattern: re.Pattern[Any], method: str) -> tuple[str, Definitions]:
     elif method == "finditer" and analysis.may_be_empty(root):
         rest, accepts = analysis.Rest(analysis.ANY), "at != search.barred"
 
-    steps = Steps(definitions)
+    steps = BacktrackingEmitter(definitions)
     steps.opening = _opening_run(root, spine) if moves else None
     retry = steps.add(root, rest, "failed")
     if len(steps.lines) > _LONGEST:
@@ -59,7 +59,7 @@ def _opening_run(root: tree.Node, spine: list[tree.Node]) -> tree.Node | None:
     """A failure after it has tried every end that a later start within the same run could try."""
     if any(isinstance(node, tree.Reference) for node in tree.walk(root)):
         return None
-    is_endless = spine and isinstance(spine[0], tree.Run) and spine[0].most == tree.ENDLESS
+    is_endless = spine and isinstance(spine[0], tree.CharRepeat) and spine[0].most == tree.ENDLESS
     return spine[0] if is_endless else None
 
 

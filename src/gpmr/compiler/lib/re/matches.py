@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, ClassVar
 
 from gpmr.compiler.core.emitter import Emitter, Pull
-from gpmr.compiler.core.type_impls import Handler, Kind
+from gpmr.compiler.core.type_impls import Handler, TypeImpl
 from gpmr.compiler.core.values import (
     INTEGERS,
     NONE,
@@ -125,7 +125,7 @@ def _last(e: Emitter, match: Value, *, by_name: bool) -> Value:
 
 
 @frozen
-class _Marks(Kind):
+class _Marks(TypeImpl):
     pattern: re.Pattern[Any]
 
     @property
@@ -138,7 +138,7 @@ class _Marks(Kind):
 
 
 @frozen
-class MatchKind(_Marks):
+class MatchImpl(_Marks):
     python_class: ClassVar[type] = re.Match
     methods: ClassVar[Mapping[str, Handler]] = {
         "group": _group,
@@ -191,7 +191,7 @@ def _listed(part: str, e: Emitter, groups: Value, /) -> Value:
 
 
 @frozen
-class _Entries(iteration.Display):
+class _Entries(iteration.SequenceLiteral):
     python_class: type
 
     def __str__(self) -> str:

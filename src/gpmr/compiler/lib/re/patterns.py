@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from gpmr.compiler.core import type_impls
 from gpmr.compiler.core.emitter import Emitter
-from gpmr.compiler.core.type_impls import Handler, Kind
+from gpmr.compiler.core.type_impls import Handler, TypeImpl
 from gpmr.compiler.core.values import (
     NONE,
     TEXTS,
@@ -36,13 +36,13 @@ def _subject(
     from gpmr.compiler.lib.re import matches
     from gpmr.compiler.lib.re.searches import Subject
 
-    assert isinstance(pattern.thing, re.Pattern)
-    if string.type != (wanted := matches.text_type(pattern.thing)):
+    assert isinstance(pattern.obj, re.Pattern)
+    if string.type != (wanted := matches.text_type(pattern.obj)):
         raise Unsupported(f"a {wanted} pattern on {string.type}")
     if not pos and not endpos:
-        return Subject(pattern.thing, string)
+        return Subject(pattern.obj, string)
     bounds = f"{as_int(pos or _ZERO)}, {as_int(endpos) if endpos else 'LARGEST'}"
-    return Subject(pattern.thing, string, bounds)
+    return Subject(pattern.obj, string, bounds)
 
 
 def _find(
@@ -59,7 +59,9 @@ def _find(
 
     subject = _subject(pattern, string, pos, endpos)
     if method in ("findall", "finditer"):
-        return static(findall_split_sub.Found(subject) if method == "findall" else Matches(subject))
+        return static(
+            findall_split_sub.FindAllList(subject) if method == "findall" else Matches(subject)
+        )
     found, match = subject.search(e).attempt(method)
     return e.either(found, lambda: match, lambda: NONE)
 
@@ -67,7 +69,7 @@ def _find(
 def _split(e: Emitter, pattern: Value, /, string: Value, maxsplit: Value = _ZERO) -> Value:
     from gpmr.compiler.lib.re import findall_split_sub
 
-    return static(findall_split_sub.Split(_subject(pattern, string), as_int(maxsplit)))
+    return static(findall_split_sub.SplitList(_subject(pattern, string), as_int(maxsplit)))
 
 
 def _subn(e: Emitter, pattern: Value, /, repl: Value, string: Value, count: Value = _ZERO) -> Value:
@@ -83,7 +85,7 @@ def _sub(e: Emitter, pattern: Value, /, repl: Value, string: Value, count: Value
 _FINDERS = ("match", "fullmatch", "search", "findall", "finditer")
 
 
-class _PatternKind(Kind):
+class _PatternKind(TypeImpl):
     python_class: ClassVar[type] = re.Pattern
     methods: ClassVar[Mapping[str, Handler]] = {
         **{method: partial(_find, method) for method in _FINDERS},
@@ -96,17 +98,17 @@ class _PatternKind(Kind):
         return "true"
 
     def attribute(self, e: Emitter, value: Value, name: str) -> Value | None:
-        found: Any = getattr(value.thing, name, None)
+        found: Any = getattr(value.obj, name, None)
         if name in ("flags", "groups"):
             return integer(found)
         return e.text(found) if name == "pattern" else None
 
 
-class _FlagKind(Kind):
+class _FlagKind(TypeImpl):
     python_class: ClassVar[type] = re.RegexFlag
 
     def truth(self, e: Emitter, value: Value) -> str:
-        return boolean(bool(value.thing)).code
+        return boolean(bool(value.obj)).code
 
     def binary(self, e: Emitter, symbol: str, a: Value, b: Value) -> Value | None:
         if symbol not in _ON_FLAGS or not {a.kind, b.kind} <= {"static", "int"}:

@@ -9,15 +9,15 @@ from gpmr.compiler.lib.re import char_classes, characters
 from gpmr.compiler.lib.re.tree import (
     Anchor,
     Around,
+    CaptureGroup,
     Chain,
-    Group,
+    CharRepeat,
     Literal,
     Look,
     Loop,
     Many,
     Node,
     OneOf,
-    Run,
 )
 from gpmr.model.support.frozen import frozen
 
@@ -65,7 +65,7 @@ def further_on(node: Node, is_str: bool) -> list[Probe]:
 
 def spine(node: Node) -> list[Node]:
     """What every match goes through in turn, without the groups around it."""
-    if isinstance(node, Chain | Group):
+    if isinstance(node, Chain | CaptureGroup):
         return [inner for child in node.children for inner in spine(child)]
     return [node]
 
@@ -98,7 +98,7 @@ class _Columns:
                 return self._spell([1 << byte for byte in node.data[:_DEPTH]], offsets)
             case OneOf():
                 return set().union(*(self._spell(s, offsets) for s in self._spellings(node)))
-            case Run() | Loop():
+            case CharRepeat() | Loop():
                 return self._repeat(node, offsets)
             case Chain():
                 for item in node.items:
@@ -108,8 +108,8 @@ class _Columns:
                 return set().union(*(self.add(child, offsets) for child in node.children))
         return self.stop(offsets)
 
-    def _repeat(self, node: Run | Loop, offsets: set[int]) -> set[int]:
-        body = OneOf(node.members) if isinstance(node, Run) else node.body
+    def _repeat(self, node: CharRepeat | Loop, offsets: set[int]) -> set[int]:
+        body = OneOf(node.members) if isinstance(node, CharRepeat) else node.body
         for _ in range(min(node.least, _DEPTH)):
             offsets = self.add(body, offsets)
         new = offsets

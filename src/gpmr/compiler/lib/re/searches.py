@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from gpmr.compiler.core.access_log import Use
-from gpmr.compiler.core.emitter import Emitter, Label, Pull, Stream
-from gpmr.compiler.core.type_impls import Kind
+from gpmr.compiler.core.emitter import Emitter, Label, LazyIterable, Pull
+from gpmr.compiler.core.type_impls import TypeImpl
 from gpmr.compiler.core.values import Value
 from gpmr.compiler.lib.re import matcher
-from gpmr.compiler.lib.re.matches import MatchKind
+from gpmr.compiler.lib.re.matches import MatchImpl
 from gpmr.model import types
 from gpmr.model.outcomes.stops import Stop
 from gpmr.model.support.frozen import frozen
@@ -30,7 +30,7 @@ class Search:
 
     def attempt(self, method: str) -> tuple[str, Value]:
         """Whether there is a match, and if so the match."""
-        e, kind = self.e, MatchKind(self.pattern)
+        e, kind = self.e, MatchImpl(self.pattern)
         function, definitions = matcher.generate(self.pattern, method)
         e.definitions.update(definitions)
         match = e.variable(kind.cpp, f"{{{self.text}}}")
@@ -63,14 +63,14 @@ class Subject:
 
 
 @frozen
-class Matches(Stream):
+class Matches(LazyIterable):
     subject: Subject
     python_class = Iterator
 
     def start(self, e: Emitter) -> Pull:
         return self.subject.search(e).pull
 
-    def lasting(self, emitter: Emitter) -> Value:
+    def materialize(self, emitter: Emitter) -> Value:
         search, type_ = self.subject.search(emitter), types.Custom(_Kept(self.subject.pattern))
         arguments = "run", search.text, search.state
         return emitter.attempt(type_, "keep_search", *arguments, fails=Stop.SCRATCH_FULL)
@@ -80,7 +80,7 @@ class Matches(Stream):
 
 
 @frozen
-class _Kept(Kind):
+class _Kept(TypeImpl):
     """An iterator of matches. Every name for it shares its place in the text."""
 
     pattern: re.Pattern[Any]

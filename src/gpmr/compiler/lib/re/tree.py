@@ -40,7 +40,7 @@ class Literal(Node):
 
 
 @frozen
-class Run(Node):
+class CharRepeat(Node):
     """A repeat of one character."""
 
     members: int
@@ -101,7 +101,7 @@ class Around(Node):
 
 
 @frozen
-class Group(Around):
+class CaptureGroup(Around):
     number: int
 
 
@@ -134,14 +134,14 @@ def walk(node: Node) -> Iterator[Node]:
 
 
 def groups_in(node: Node) -> list[int]:
-    return [inner.number for inner in walk(node) if isinstance(inner, Group)]
+    return [inner.number for inner in walk(node) if isinstance(inner, CaptureGroup)]
 
 
 def certain_groups(node: Node) -> set[int]:
     """Those that take part in every match of the node."""
     if isinstance(node, Choice | Conditional) or (isinstance(node, Loop) and not node.least):
         return set()
-    own = {node.number} if isinstance(node, Group) else set()
+    own = {node.number} if isinstance(node, CaptureGroup) else set()
     return own.union(*map(certain_groups, node.children))
 
 
@@ -203,7 +203,7 @@ class _Reader:
                 if not number:
                     return body
                 self._closed.add(number)
-                return Group(body, number)
+                return CaptureGroup(body, number)
             case "ATOMIC_GROUP":
                 return Atomic(self.chain(argument, flags))
             case "MAX_REPEAT" | "MIN_REPEAT" | "POSSESSIVE_REPEAT":
@@ -239,12 +239,14 @@ class _Reader:
 
     def _look(self, direction: int, items: Any, flags: int, *, negated: bool) -> Node:
         earlier, body = len(self._closed), self.chain(items, flags)
-        if negated and len(self._closed) - earlier > isinstance(body, Group):
+        if negated and len(self._closed) - earlier > isinstance(body, CaptureGroup):
             # Some versions of CPython keep what the failed attempt captured.
             advice = "write (?:...) there"
             raise Unsupported("a group in part of a negative lookaround", advice=advice)
         behind = min(items.getwidth()[0], ENDLESS) if direction < 0 else 0
-        return Look(body.body if negated and isinstance(body, Group) else body, behind, negated)
+        return Look(
+            body.body if negated and isinstance(body, CaptureGroup) else body, behind, negated
+        )
 
     def _anchor(self, name: str, flags: int) -> Node:
         if name.endswith("BOUNDARY"):
@@ -265,7 +267,7 @@ class _Reader:
             body = OneOf(1 << body.first)
         node: Node
         if isinstance(body, OneOf):
-            node = Run(body.members, least, most, lazy)
+            node = CharRepeat(body.members, least, most, lazy)
         elif (least, most) == (0, 1):
             node = Choice((EMPTY, body) if lazy else (body, EMPTY))
         elif possessive and has_optional_groups(body):  # CPython's versions disagree on these

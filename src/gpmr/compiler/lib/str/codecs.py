@@ -49,8 +49,8 @@ def translate(e: Emitter, text: Value, table: Value, /, delete: Value | None = N
         return built(e, BYTES, "str/editing.h", "translate_bytes", text.code, *codes)
     if delete:
         raise misfit("translate()", table, delete)
-    if isinstance(table.thing, _Table):
-        return _mapped(e, text, dict(table.thing.items), _KEPT)
+    if isinstance(table.obj, _Table):
+        return _mapped(e, text, dict(table.obj.items), _KEPT)
     return _mapped(e, text, _outcomes(constant_of(table, "a table for translate()")), _KEPT)
 
 

@@ -55,6 +55,6 @@ def join(
         e.require(f"{builder}.reserve(run, (i64){gap}.size + {code}.size)", Stop.SCRATCH_FULL)
         e.emit(f"{builder}.put({gap}), {builder}.put({code}), {gap} = {between.code};")
 
-    iteration.each(e, iterable, lambda item: e.dispatch(append, e.lasting(item)))
+    iteration.each(e, iterable, lambda item: e.dispatch(append, e.materialize(item)))
     e.carry_on()
     return e.compute(between.type, f"{builder}.text(run)")

@@ -85,7 +85,7 @@ def _percent_field(e: Emitter, type_: types.Type, match: re.Match[str], value: V
 def format_method(e: Emitter, template: Value, /, *given: Value, **named: Value) -> Value:
     if template.kind != "str":
         raise Unsupported("bytes.format()")
-    positional, numbers, styles = [e.lasting(value) for value in given], count(), set[bool]()
+    positional, numbers, styles = [e.materialize(value) for value in given], count(), set[bool]()
 
     def look_up(field: str) -> Value:
         name, steps = re.split(r"(?=[.\[])|\Z", field, maxsplit=1)
@@ -121,7 +121,9 @@ def format_method(e: Emitter, template: Value, /, *given: Value, **named: Value)
 def _step(e: Emitter, attribute: str, index: str, value: Value) -> Value:
     if index:
         return indexing.item(e, value, integer(int(index)) if index.isdecimal() else e.text(index))
-    found = type_impls.ask((value,), operator.methodcaller("attribute", e, value, attribute))
+    found = type_impls.first_answer(
+        (value,), operator.methodcaller("attribute", e, value, attribute)
+    )
     if found := found or indexing.field(attribute, value):
         return found
     raise Unsupported(f"the attribute `{attribute}` of {value.type} in a template")

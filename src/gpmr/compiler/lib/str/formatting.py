@@ -51,7 +51,7 @@ def as_repr(only_ascii: bool, e: Emitter, value: Value, /) -> Value:
             return e.text("None")
         if one.kind in NUMBERS and not one.dtype:
             return _number(e, one)
-        is_own = one.kind == "sequence" or isinstance(type_impls.of(one), lists.Built)
+        is_own = one.kind == "sequence" or isinstance(type_impls.of(one), lists.ScratchListImpl)
         if is_own and type_impls.class_of(one) is list:
             return joined(e, [e.text("["), join(e, e.text(", "), one, show), e.text("]")])
         if is_own and type_impls.class_of(one) is tuple:

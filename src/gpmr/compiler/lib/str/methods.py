@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 
-from gpmr.compiler.core.emitter import Emitter, Pull, Stream
+from gpmr.compiler.core.emitter import Emitter, LazyIterable, Pull
 from gpmr.compiler.core.type_impls import checked
 from gpmr.compiler.core.values import (
     NONE,
@@ -28,7 +28,7 @@ _EMPTY_SEPARATOR = "the separator is empty"
 
 
 @frozen
-class Pieces(Stream):
+class SplitIterable(LazyIterable):
     """The result of split, rsplit or splitlines, before anything has asked for a list."""
 
     splitter: str
@@ -39,10 +39,10 @@ class Pieces(Stream):
 
     def start(self, e: Emitter) -> Pull:
         if self.back:
-            return iteration.start(e, self.lasting(e))
+            return iteration.start(e, self.materialize(e))
         return iteration.cursor(e, self.splitter, self.fields, self.element)
 
-    def lasting(self, emitter: Emitter) -> Value:
+    def materialize(self, emitter: Emitter) -> Value:
         return emitter.attempt(
             types.Sequence("list", self.element),
             f"list_pieces<{flag(self.back)}>",
@@ -73,7 +73,7 @@ def _split(
     else:
         e.require(f"{like(text, sep)}.size > 0", _EMPTY_SEPARATOR, ValueError)
         splitter, fields = f"FieldSplitter<{flag(back)}>", f"{fields}, {sep.code}"
-    return static(Pieces(splitter, fields, text.type, back))
+    return static(SplitIterable(splitter, fields, text.type, back))
 
 
 def _splitlines(e: Emitter, text: Value, keepends: Value | None = None) -> Value:
@@ -81,7 +81,7 @@ def _splitlines(e: Emitter, text: Value, keepends: Value | None = None) -> Value
     if keepends and keepends.kind != "bool":
         e.require(f"{keeps} == (int){keeps}", "`keepends` is huge")
     splitter = f"LineSplitter<{_unicode(text)}>"
-    return static(Pieces(splitter, f"{text.code}, {keeps} != 0", text.type, False))
+    return static(SplitIterable(splitter, f"{text.code}, {keeps} != 0", text.type, False))
 
 
 def _partition(back: bool, e: Emitter, text: Value, sep: Value, /) -> Value:

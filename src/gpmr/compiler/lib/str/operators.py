@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from gpmr.compiler.core import type_impls
 from gpmr.compiler.core.emitter import Emitter
-from gpmr.compiler.core.type_impls import Handler, Kind
+from gpmr.compiler.core.type_impls import Handler, TypeImpl
 from gpmr.compiler.core.values import INTEGERS, TEXTS, Value, as_int
 from gpmr.compiler.lib.str import codecs, concat, format_strings, formatting
 from gpmr.compiler.lib.str.concat import built, joined
@@ -43,7 +43,7 @@ def _in_base(spec: str, e: Emitter, number: Value, /) -> Value:
     return formatting.as_format(e, Value(types.INT, as_int(number)), e.text(spec))
 
 
-class _Text(Kind):
+class _Text(TypeImpl):
     raw_methods: ClassVar[dict[str, Handler]] = {
         "format": format_strings.format_method,
         "join": lambda e, between, iterable, /: concat.join(e, between, iterable),
