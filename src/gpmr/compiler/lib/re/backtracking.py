@@ -98,7 +98,7 @@ class BacktrackingEmitter:
             fail = self.add(item, rests.pop(), fail)
         return fail
 
-    def _group(self, node: tree.CaptureGroup, rest: Rest, fail: str) -> str:
+    def _capturegroup(self, node: tree.CaptureGroup, rest: Rest, fail: str) -> str:
         start, end = marks_of([node.number])
         self._emit(f"{start} = at;")
         retry = self.add(node.body, rest, fail)
@@ -124,7 +124,7 @@ class BacktrackingEmitter:
         self._emit(f"at = {here};")
         return fail
 
-    def _run(self, node: tree.CharRepeat, rest: Rest, fail: str) -> str:
+    def _charrepeat(self, node: tree.CharRepeat, rest: Rest, fail: str) -> str:
         members, spare = self._definitions.characters(node.members), node.most - node.least
         ambiguous = spare and node.members & rest.opens
         if node.lazy and ambiguous:
