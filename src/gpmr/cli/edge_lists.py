@@ -6,10 +6,12 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+import click
+
 import gpmr
+from gpmr.cli import options as o
 from gpmr.cli import printing
-from gpmr.cli.number_input import chosen_columns, text_options
-from gpmr.cli.options import run
+from gpmr.cli.table_input import chosen_columns, table_flags, text_options
 from gpmr.io.csv.options import Declared
 from gpmr.io.csv.source import DelimitedSource
 from gpmr.model import types
@@ -26,6 +28,12 @@ _TARGET = re.compile("(target|tgt|dst|dest|destination|to|end|cited|followee)" +
 _NUMBER = re.compile(r"[-+]?[0-9.,]*[0-9](?:[eE][-+]?[0-9]+)?")
 _LABEL = re.compile(r"[^\W\d][\w -]*|")
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+
+edge_list_flags = o.together(
+    table_flags,
+    o.comment,
+    click.option("--columns", metavar="1,2", help="The columns of the source and the target."),
+)
 
 
 class _Refused(Exception):
@@ -66,7 +74,7 @@ def read_edges(
             yield row[source], row[target]
 
     try:
-        edges = run(gpmr.Dataset(rows).map(edge), engine)
+        edges = o.run(gpmr.Dataset(rows).map(edge), engine)
     except gpmr.RecordError as error:
         if not isinstance(error.__cause__, _Refused):
             raise

@@ -17,22 +17,17 @@ import click
 
 import gpmr
 
-_MODULES = {
-    "run": "running",
-    "wordcount": "words",
-    "grep": "searching",
-    **dict.fromkeys(["urls", "index", "backlinks", "pagerank"], "web"),
-    "stats": "readings",
-    **dict.fromkeys(["count", "kmeans", "linreg", "matmul"], "numeric"),
-    "sort": "sorting",
-    "doctor": "checkup",
-}
+# In the order of `gpmr --help`. Each is defined by the module of its name in `cli/commands`.
+_COMMANDS = (
+    *("run", "wordcount", "grep", "urls", "index", "backlinks", "pagerank", "stats"),
+    *("count", "kmeans", "linreg", "matmul", "sort", "doctor"),
+)
 _INTERRUPTED = 128 + signal.SIGINT
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_MODULES)
+        return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, name: str) -> Any:
         return _command(name)
@@ -41,7 +36,9 @@ class _Commands(click.Group):
         try:
             return super().resolve_command(ctx, args)
         except click.NoSuchCommand as error:
-            raise click.NoSuchCommand(error.command_name, possibilities=_MODULES, ctx=ctx) from None
+            raise click.NoSuchCommand(
+                error.command_name, possibilities=_COMMANDS, ctx=ctx
+            ) from None
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -81,7 +78,7 @@ def main() -> None:
 
 
 def _command(name: str) -> Any:
-    return getattr(import_module(f"gpmr.cli.{_MODULES[name]}"), name) if name in _MODULES else None
+    return getattr(import_module(f"gpmr.cli.commands.{name}"), name) if name in _COMMANDS else None
 
 
 def _complain(kind: str, message: object) -> None:

@@ -2,33 +2,30 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
-import click
 import numpy as np
 
 import gpmr
 from gpmr.cli import options as o
+from gpmr.cli.table_input import chosen_columns, has_flags, table_flags, text_options
 from gpmr.devices.memory import machine
 from gpmr.io.csv.matrix import NumberReader
-from gpmr.io.csv.options import DIALECTS, CsvOptions
+from gpmr.io.csv.options import CsvOptions
 from gpmr.io.fs import paths
 from gpmr.io.memory import binary
 from gpmr.io.memory.binary import is_npy
-from gpmr.io.text import encodings
 from gpmr.model.sources import shown_path
 from gpmr.model.support.frozen import frozen
 
-table_flags = o.together(
-    o.skip,
-    click.option("--header/--no-header", default=None, help="Whether a text starts with one."),
-    o.delimiter,
-    click.option(
-        "--escape", default="", metavar="MARK", help="What comes before a quote within quotes."
-    ),
-    click.option(
-        "--dialect", type=click.Choice(DIALECTS), help="gpmr-tsv reads the rows that gpmr writes."
-    ),
+text_flags = o.together(table_flags, o.decimal, o.thousands)
+row_flags = o.together(
+    o.dtype,
+    o.number("--width", least=1, help="The numbers in a row of raw binary."),
+    o.columns,
+    text_flags,
 )
 
 
@@ -110,30 +107,11 @@ class Numbers:
         )
 
 
-def text_options(
-    *, delimiter: str | None = None, encoding: str | None = None, **more: Any
-) -> CsvOptions:
-    """Return the options that the flags stand for, and those in which all commands differ."""
-    return CsvOptions(
-        delimiter="\t" if delimiter in ("tab", "\\t") else delimiter,  # a tab is hard to type
-        encoding=encoding and encodings.codec_name(encoding),
-        command=True,
-        by_position=True,
-        fallback_delimiter=" ",
-        likely_decimal=".",
-        **more,
-    )
-
-
-def has_flags(options: CsvOptions) -> bool:
-    """Whether the user has said anything about the text but its encoding."""
-    return options != text_options(encoding=options.encoding)
-
-
-def chosen_columns(given: str | None) -> list[int] | None:
-    if given is None:
-        return None
-    cells = given.replace(" ", "").split(",")
-    if not all(cell.isdecimal() and int(cell) for cell in cells):
-        raise gpmr.UsageError(f"--columns takes numbers from 1, such as 1,3, not {given!r}")
-    return [int(cell) - 1 for cell in cells]
+@contextmanager
+def naming_rows() -> Iterator[None]:
+    try:
+        yield
+    except gpmr.RecordError as error:
+        if type(error.__cause__) is not ValueError or error.index is None:
+            raise
+        raise gpmr.InputError(f"row {error.index + 1} of the numbers: {error.__cause__}") from None

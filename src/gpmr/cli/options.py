@@ -12,7 +12,7 @@ import click
 
 import gpmr
 from gpmr.cli import printing
-from gpmr.cli.engines import CommandEngine
+from gpmr.cli.command_engine import CommandEngine
 from gpmr.io.write import atomic_output, formats
 from gpmr.model.support.frozen import frozen
 from gpmr.results import to_rows
@@ -102,7 +102,10 @@ class JobOptions:
 
 
 def command(output: str = _ROWS) -> Callable[[Function], click.Command]:
-    """Adds the options of a `JobOptions`, which the function takes first. `output` is the help for -o."""
+    """Return a decorator that makes a command with the options of `JobOptions`.
+
+    The decorated function takes a `JobOptions` first. `output` is the help text of `-o`.
+    """
 
     def option(name: str, metavar: str, help: str, **more: Any) -> click.Option:
         return click.Option(name.split(), metavar=metavar, help=help, **more)

@@ -11,7 +11,7 @@ import click
 import gpmr
 from gpmr.cli import options as o
 from gpmr.cli import printing
-from gpmr.cli.endings import format_of
+from gpmr.cli.input_formats import format_of
 from gpmr.cli.job_file import JobFile
 from gpmr.io.fs import paths as fs_paths
 from gpmr.io.write import columns

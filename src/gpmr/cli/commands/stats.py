@@ -14,7 +14,7 @@ from gpmr import apps
 from gpmr.apps._stats import summarised
 from gpmr.cli import options as o
 from gpmr.cli import printing, rounding
-from gpmr.cli.number_input import chosen_columns, has_flags, table_flags, text_options
+from gpmr.cli.table_input import chosen_columns, has_flags, table_flags, text_options
 from gpmr.io.csv.options import CsvOptions, Declared
 from gpmr.io.csv.schema import is_total
 from gpmr.io.csv.source import DelimitedSource

@@ -1,0 +1,53 @@
+"""`gpmr pagerank`: rank the nodes of a graph."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from gpmr import apps
+from gpmr.cli import options as o
+from gpmr.cli import printing
+from gpmr.cli.edge_lists import edge_list_flags, read_edges
+
+
+@o.command()
+@o.paths
+@click.option(
+    "--damping",
+    type=click.FloatRange(0, 1),
+    default=0.85,
+    metavar="D",
+    help="The chance of following a link.",
+)
+@o.number("--rounds", least=1, help="Take exactly this many rounds.")
+@click.option(
+    "--tolerance",
+    default=1e-10,
+    metavar="T",
+    help="Or else stop once the ranks change less in all.",
+)
+@o.top("Only the first N.")
+@edge_list_flags
+def pagerank(
+    job: o.JobOptions,
+    paths: list[str],
+    damping: float,
+    rounds: int | None,
+    tolerance: float,
+    top: int | None,
+    **reading: Any,
+) -> None:
+    """Each node's PageRank, from edge lists. The highest come first."""
+    with job.engine() as engine:
+        edges = read_edges(paths, engine, encoding=job.encoding, **reading)
+        found = apps.pagerank(
+            edges, damping=damping, rounds=rounds, tolerance=tolerance, engine=engine
+        )
+    # Sums vary in their last bits, which must not reorder ties from run to run.
+    ranks = (float(f"{rank:.12g}") for rank in found.ranks.tolist())
+    rows = sorted(zip(found.nodes, ranks, strict=True), key=lambda row: -row[1])
+    job.show(["node", "rank"], rows[:top])
+    if rounds is None and not found.converged:
+        printing.complain("warning", f"the ranks have not converged after {found.rounds} rounds")
