@@ -16,7 +16,7 @@ from weakref import WeakSet
 
 from gpmr.api import arguments, inspection
 from gpmr.api.cpu_first import CpuFirstPolicy, Part, SwitchToGpu
-from gpmr.closures import scope
+from gpmr.closures import run_state
 from gpmr.devices import discovery
 from gpmr.devices.memory import machine
 from gpmr.devices.python import ordered_worker
@@ -179,7 +179,7 @@ class Engine:
         if found.reason:
             warn(_in_order(found.reason, options))
         context = copy_context()
-        context.run(scope.current.set, found.scope)
+        context.run(run_state.current.set, found.run_state)
         return context.run(self._run_examined, carry_out, parts, options, found.in_order)
 
     def _run_examined(

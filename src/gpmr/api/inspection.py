@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from gpmr.api.cpu_first import Part
 from gpmr.closures import walk
-from gpmr.closures.scope import Scope
+from gpmr.closures.run_state import RunState
 from gpmr.compiler.purity import verdict
 from gpmr.devices.memory.block_source import BlockSource
 from gpmr.io.memory.items import ItemSource
@@ -20,7 +20,7 @@ from gpmr.model.sources import Source
 class Inspection(NamedTuple):
     """What is known of a job's functions."""
 
-    scope: Scope
+    run_state: RunState
     in_order: list[Any]
     """The functions that must run in one worker, in input order."""
     reason: str | None
@@ -63,12 +63,12 @@ def examine(parts: Iterable[Part | Reducer]) -> Inspection:
     checked = [function for group in groups for function in group]
     functions = checked + list(filter(callable, raw))
     closure = walk.closure_of(functions, data + folds)
-    scope, found = Scope(closure, functions), verdict.check(closure, checked)
+    run_state, found = RunState(closure, functions), verdict.check(closure, checked)
     if not found.mutations:
-        return Inspection(scope, [], None)
+        return Inspection(run_state, [], None)
     ordered = set(map(id, found.in_order))
     together = [f for group in groups if ordered.intersection(map(id, group)) for f in group]
-    return Inspection(scope, together, str(found.mutations[0]))
+    return Inspection(run_state, together, str(found.mutations[0]))
 
 
 def _folds_in(obj: Any) -> list[Fold]:

@@ -19,7 +19,7 @@ class Import(NamedTuple):
     names: tuple[str, ...]
 
 
-class Uses(NamedTuple):
+class CodeReferences(NamedTuple):
     """What a code object and those nested in it refer to."""
 
     globals: tuple[str, ...]
@@ -41,7 +41,7 @@ def nested_codes(code: CodeType) -> Iterator[CodeType]:
 
 
 @lru_cache(maxsize=4096)
-def uses(outer: CodeType) -> Uses:
+def references(outer: CodeType) -> CodeReferences:
     """Return what a code object and those nested in it refer to."""
     read, names, imports, rebinds, stores = set[str](), set[str](), [], [], False
     for code in nested_codes(outer):
@@ -65,7 +65,7 @@ def uses(outer: CodeType) -> Uses:
         imports += [Import(t, ()) for t in texts if all(map(str.isidentifier, t.split(".")))]
     ordered = tuple(sorted(names if "globals" in read else read))
     stores |= not read.isdisjoint(("globals", "vars", "setattr", "delattr"))
-    return Uses(ordered, frozenset(names), tuple(imports), tuple(rebinds), stores)
+    return CodeReferences(ordered, frozenset(names), tuple(imports), tuple(rebinds), stores)
 
 
 def _identifiers(constants: tuple[object, ...] | frozenset[object]) -> Iterator[str]:

@@ -16,8 +16,8 @@ Levels = tuple[int, dict[str, int]]
 _held: deque[dict[str, Any]] = deque()
 
 
-def hold() -> None:
-    """Keep this process's records for `taken`, in place of giving them to its handlers."""
+def start_buffering() -> None:
+    """Keep this process's records for `drain`, in place of giving them to its handlers."""
     import logging
 
     def keep(self: Logger, record: LogRecord) -> None:
@@ -30,7 +30,7 @@ def hold() -> None:
     logging.Logger.callHandlers = keep  # type: ignore[method-assign]
 
 
-def taken() -> list[dict[str, Any]]:
+def drain() -> list[dict[str, Any]]:
     """Return the records that have been kept since the last call."""
     return [_held.popleft() for _ in range(len(_held))]
 

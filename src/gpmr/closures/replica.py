@@ -21,7 +21,7 @@ from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
-from gpmr.closures import origins, scope, walk
+from gpmr.closures import origins, run_state, walk
 from gpmr.closures.origins import Origin
 from gpmr.closures.process import ProcessState
 from gpmr.model import pickles
@@ -60,7 +60,7 @@ class Snapshot:
     imports: list[Home]
     data: bytes
 
-    def brief(self) -> Snapshot:
+    def without_large_data(self) -> Snapshot:
         """Return it without its data if that is large, for a worker that may have restored it."""
         return replace(self, data=b"") if len(self.data) > _LARGE else self
 
@@ -73,8 +73,8 @@ class Snapshot:
         restored = _run.restored.pop(self.name, None) or self._load()
         _run.restored = dict([*_run.restored.items(), (self.name, restored)][-_MOST_RESTORED:])
         content, own_scope, process = restored
-        if scope.current.get(None) is not own_scope:
-            scope.current.set(own_scope)
+        if run_state.current.get(None) is not own_scope:
+            run_state.current.set(own_scope)
             process.configure()
         return content
 

@@ -19,7 +19,7 @@ class Copies(NamedTuple):
     """Those that the functions read, each with its module."""
 
 
-class Scope:
+class RunState:
     """One call of `run()`. It travels with each snapshot, so a worker can take its own.
 
     Most runs need no worker process, so all of it is worked out when it is first asked for.
@@ -53,18 +53,18 @@ class Scope:
     def copies(self) -> Copies:
         reader = self.reader
         helpers = (h.function for root in self._functions for h in self.closure.helpers(root))
-        homes = {f: str(f.__globals__.get("__name__")) for f in helpers if reader.is_users(f)}
+        homes = {f: str(f.__globals__.get("__name__")) for f in helpers if reader.is_user_code(f)}
         homes = {f: name for f, name in homes.items() if name.split(".")[0] not in reader.packages}
         read = {(home, name) for f, home in homes.items() for name in reader.globals_of(f)}
         return Copies(frozenset(homes.values()), frozenset(read))
 
-    def portable(self, classes: list[type]) -> Scope:
+    def portable(self, classes: list[type]) -> RunState:
         """Return it as a worker gets it, with those of its classes that can be sent."""
-        sent = Scope(Closure([]), [])
+        sent = RunState(Closure([]), [])
         sent.name, sent.reader, sent.classes = self.name, self.reader, classes
         sent.uses_hash, sent.copies = self.uses_hash, self.copies
         return sent
 
 
-current: ContextVar[Scope] = ContextVar("scope")
-"""The scope of the run that this thread works for."""
+current: ContextVar[RunState] = ContextVar("run_state")
+"""The run_state of the run that this thread works for."""

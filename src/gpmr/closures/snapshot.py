@@ -25,7 +25,7 @@ from typing import Any
 from gpmr.closures import replica, walk
 from gpmr.closures.process import ProcessState
 from gpmr.closures.replica import Home, Snapshot
-from gpmr.closures.scope import Scope
+from gpmr.closures.run_state import RunState
 from gpmr.model import pickles
 from gpmr.model.errors import UsageError
 from gpmr.model.support import notices
@@ -42,16 +42,16 @@ _LOCKS = type(threading.Lock()), type(threading.RLock()), threading.local
 _registry = threading.Lock()  # cloudpickle's list of modules to pickle by value is global
 
 
-def take(content: Any, scope: Scope, process: ProcessState, name: str) -> Snapshot:
+def take(content: Any, run_state: RunState, process: ProcessState, name: str) -> Snapshot:
     """Return a snapshot of `content`, which messages call by `name`.
 
     Raises:
         UsageError: It holds something that no other process can have, such as an open file.
     """
-    for classes in (scope.classes, []):  # those may be of functions that stay in this process
+    for classes in (run_state.classes, []):  # those may be of functions that stay in this process
         try:
-            taker = _Taker(scope)
-            data = taker.dumps((content, scope.portable(classes), process))
+            taker = _Taker(run_state)
+            data = taker.dumps((content, run_state.portable(classes), process))
             break
         except Exception as error:
             failure = error
@@ -62,17 +62,17 @@ def take(content: Any, scope: Scope, process: ProcessState, name: str) -> Snapsh
         ) from failure
     taker.warn()
     imports = list(taker.imports.values())
-    return Snapshot(os.urandom(16).hex(), scope.name, process.for_entering(), imports, data)
+    return Snapshot(os.urandom(16).hex(), run_state.name, process.for_entering(), imports, data)
 
 
 class _Taker:
     """Makes one snapshot."""
 
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, run_state: RunState) -> None:
         self.imports: dict[str, Home] = {}
         """The modules that a worker must import first."""
-        self._reader = scope.reader
-        self._copied, self._needed = set(scope.copies.modules), scope.copies.globals
+        self._reader = run_state.reader
+        self._copied, self._needed = set(run_state.copies.modules), run_state.copies.globals
         self._homes: dict[int, Home] = {}
         self._cells: dict[int, _Reduced] = {}
         """By the id of each cell, so that closures that share one here do so in the worker."""
@@ -118,7 +118,7 @@ class _Taker:
         """Return whether it can, leaving aside the globals, classes and modules that it uses."""
 
         def shallow(obj: Any) -> Any:
-            is_users = isinstance(obj, FunctionType | type) and self._reader.is_users(obj)
+            is_users = isinstance(obj, FunctionType | type) and self._reader.is_user_code(obj)
             if is_users and isinstance(obj, type):
                 return type, (None,)
             if is_users and (obj is value or pickles.lookup(obj) is None):
@@ -137,9 +137,9 @@ class _Taker:
             return replica.own, (entry[0], entry[1], type(obj).__name__)
         if isinstance(obj, ModuleType):
             return self._module(obj)
-        if isinstance(obj, FunctionType) and self._reader.is_users(obj):
+        if isinstance(obj, FunctionType) and self._reader.is_user_code(obj):
             return self._function(obj)
-        if isinstance(obj, type) and self._reader.is_users(obj):
+        if isinstance(obj, type) and self._reader.is_user_code(obj):
             return self._class(obj)
         return self._decorated(obj) if callable(obj) else _generator(obj)
 
@@ -181,7 +181,7 @@ class _Taker:
 
     def _module(self, module: ModuleType) -> Any:
         values = self._reader.attributes_of(module)
-        if not self._reader.is_users(module):
+        if not self._reader.is_user_code(module):
             if sys.modules.get(module.__name__) is not module:
                 return NotImplemented
             return _two_steps(import_module, (module.__name__,), replica.overwrite, values)
@@ -212,7 +212,7 @@ class _Taker:
     def _decorated(self, obj: Any) -> Any:
         """Reduce a library's wrapper of one of the user's functions."""
         inner = walk.vars_of(obj).get("__wrapped__")
-        if not isinstance(inner, FunctionType) or not self._reader.is_users(inner):
+        if not isinstance(inner, FunctionType) or not self._reader.is_user_code(inner):
             return NotImplemented
         if type(obj) is pickles.Memoised:
             return pickles.memoised_by_value(obj)

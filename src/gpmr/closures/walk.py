@@ -52,7 +52,7 @@ class ReferenceReader:
     packages: frozenset[str] = frozenset()
     """Installed packages that count as the user's, since the job's own functions are in them."""
 
-    def is_users(self, obj: Code) -> bool:
+    def is_user_code(self, obj: Code) -> bool:
         """Return whether the walk follows this function, module or class."""
         if (origin := origins.of(obj)) is not Origin.INSTALLED or not self.packages:
             return origin is Origin.USER
@@ -65,7 +65,7 @@ class ReferenceReader:
     def globals_of(self, function: FunctionType) -> dict[str, Any]:
         """Return the globals that a function reads, with any that were added to the built-ins."""
         own, added, found = function.__globals__, vars(builtins), {}
-        for name in bytecode.uses(function.__code__).globals:
+        for name in bytecode.references(function.__code__).globals:
             if name in own:
                 found[name] = own[name]
             elif name in added and self._is_setting(added[name]):
@@ -75,7 +75,9 @@ class ReferenceReader:
     def imports_of(self, function: FunctionType) -> dict[str, ModuleType]:
         """Return the user's loaded modules that a function imports as it runs, by name."""
         modules = {name: sys.modules.get(name) for name in imported_names(function)}
-        return {n: m for n, m in modules.items() if isinstance(m, ModuleType) and self.is_users(m)}
+        return {
+            n: m for n, m in modules.items() if isinstance(m, ModuleType) and self.is_user_code(m)
+        }
 
     def attributes_of(self, module: ModuleType) -> dict[str, Any]:
         """Return the attributes of a module that the job may read.
@@ -84,7 +86,7 @@ class ReferenceReader:
         public constants, and functions of their own.
         """
         own = vars(module)
-        if self.is_users(module):
+        if self.is_user_code(module):
             wanted = own.keys() if self.names & _REFLECTION else self.names & own.keys()
             names = {name for name in wanted if not is_dunder(name)}
             names |= {"__getattr__"} if isinstance(own.get("__getattr__"), FunctionType) else set()
@@ -98,7 +100,7 @@ class ReferenceReader:
         }
 
     def _is_setting(self, value: Any) -> bool:
-        return type(value) in ATOMS or (type(value) is FunctionType and self.is_users(value))
+        return type(value) in ATOMS or (type(value) is FunctionType and self.is_user_code(value))
 
 
 @frozen
@@ -121,7 +123,7 @@ class Closure:
         self._seen: dict[int, Any] = {}
         self._sorted_ids = _NO_IDS
         self._names: set[str] = set()
-        self.is_inert = True
+        self.is_immutable = True
         """Whether it holds nothing that could change, but for the functions themselves."""
         pending, attributes = list(roots), set[int]()
         while pending:  # each new name may lead further into a module that is known already
@@ -141,10 +143,10 @@ class Closure:
     def uses_hash(self) -> bool:
         """Whether a function calls `hash`, other than to hash its own object."""
         codes = (f.__code__ for f in self.functions if f.__code__.co_name != "__hash__")
-        return any("hash" in bytecode.uses(code).globals for code in codes)
+        return any("hash" in bytecode.references(code).globals for code in codes)
 
     @cached_property
-    def unloaded(self) -> dict[str, Path]:
+    def unloaded_modules(self) -> dict[str, Path]:
         """The source files of the user's modules that the functions import but nothing has yet."""
         found: dict[str, Path] = {}
         pending = [name for function in self.functions for name in imported_names(function)]
@@ -156,7 +158,7 @@ class Closure:
                     found[name] = path
                     package = name if path.stem == "__init__" else name.rpartition(".")[0]
                     code = compile(path.read_bytes(), path, "exec", dont_inherit=True)
-                    pending += _resolved(bytecode.uses(code).imports, package)
+                    pending += _resolved(bytecode.references(code).imports, package)
         return dict(sorted(found.items()))
 
     def helpers(self, root: Any) -> Iterator[NamedFunction]:
@@ -168,13 +170,13 @@ class Closure:
         while pending:
             if (helper := unwrap(pending.pop())) is None or (function := helper.function) in seen:
                 continue
-            if seen and not self.reader.is_users(function):
+            if seen and not self.reader.is_user_code(function):
                 continue
             seen.add(function)
             yield helper
             read = [*self.reader.globals_of(function).values(), *cells_of(function).values()]
             read += helper.bound.values()
-            names = bytecode.uses(function.__code__).names
+            names = bytecode.references(function.__code__).names
             for module in [obj for obj in read if isinstance(obj, ModuleType)]:
                 read += [vars(module)[name] for name in names & vars(module).keys()]
             pending += filter(callable, read)
@@ -185,13 +187,13 @@ class Closure:
         Side data may have millions of objects, so plain ones cost no Python code each.
         """
         if len(level) > _MANY:
-            self.is_inert = False
+            self.is_immutable = False
             level = list(filter(gc.is_tracked, level))
         else:
             level = [obj for obj in level if type(obj) not in _LEAVES]
         if all(type(obj) is FunctionType for obj in level):
             return [obj for function in self._new(level) for obj in self._function(function)]
-        self.is_inert &= _IMMUTABLE.issuperset(map(type, level))
+        self.is_immutable &= _IMMUTABLE.issuperset(map(type, level))
         found: list[Any] = []
         rules = {class_: rule for class_ in set(map(type, level)) if (rule := self._rule(class_))}
         if rules:
@@ -231,20 +233,20 @@ class Closure:
 
     def _function(self, function: FunctionType) -> list[Any]:
         held = [*cells_of(function).values(), *vars(function).values()]
-        if not self.reader.is_users(function):
-            self.is_inert = False  # since it is not followed
+        if not self.reader.is_user_code(function):
+            self.is_immutable = False  # since it is not followed
             return held
         self.functions.append(function)
-        self._names |= bytecode.uses(function.__code__).names
+        self._names |= bytecode.references(function.__code__).names
         held += defaults_of(function).values()
         held += self.reader.globals_of(function).values()
-        if bytecode.uses(function.__code__).imports:
-            self.is_inert = False
+        if bytecode.references(function.__code__).imports:
+            self.is_immutable = False
             held += self.reader.imports_of(function).values()
         return held
 
     def _class(self, class_: type) -> list[Any]:
-        if not self.reader.is_users(class_):
+        if not self.reader.is_user_code(class_):
             return []
         self.classes.append(class_)
         return [type(class_), *class_.__bases__, *members_of(class_).values()]
@@ -293,7 +295,7 @@ def contents_of(cell: CellType) -> list[Any]:
 
 def imported_names(function: FunctionType) -> list[str]:
     """Return the full name of everything that a function's `import` statements may load."""
-    imports = bytecode.uses(function.__code__).imports
+    imports = bytecode.references(function.__code__).imports
     return _resolved(imports, function.__globals__.get("__package__")) if imports else []
 
 

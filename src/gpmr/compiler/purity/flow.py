@@ -110,7 +110,7 @@ class Flow:
 
     def note_rebindings(self) -> None:
         """Note each assignment to a global or to a variable of the closure."""
-        for line, name in bytecode.uses(self.function.__code__).rebinds:
+        for line, name in bytecode.references(self.function.__code__).rebinds:
             self.blame(name_at(name, line))
             self._effects.rebind(self._variable(name))
 
@@ -236,7 +236,7 @@ class Flow:
         if name in sys.modules:
             module = merged([sys.modules[name]])
             return self._calls.attribute(module, attribute) if attribute else module
-        path = self._calls.closure.unloaded.get(name)
+        path = self._calls.closure.unloaded_modules.get(name)
         return [Memoised(path)] if path else []
 
     def _assign(self, target: ast.expr | None, things: Aliases) -> None:

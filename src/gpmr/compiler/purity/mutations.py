@@ -106,7 +106,7 @@ class _Calls:
 
     def any_attribute(self, things: Aliases) -> Aliases:
         modules = [one for one in things if isinstance(one, ModuleType)]
-        owners = [*filter(self._is_users, things), *filter(self._reader.is_users, modules)]
+        owners = [*filter(self._is_users, things), *filter(self._reader.is_user_code, modules)]
         names = {name for one in (*owners, *self.closure.classes) for name in walk.vars_of(one)}
         return merged(*(self.attribute(things, n) for n in sorted(names) if not walk.is_dunder(n)))
 
@@ -151,7 +151,7 @@ class _Calls:
             first = [self.effects.found([one]) for one in callee.args]
             fixed = {name: self.effects.found([one]) for name, one in callee.keywords.items()}
             return self._call(callee.func, first + arguments, fixed | named)
-        if isinstance(callee, type) and self._reader.is_users(callee):
+        if isinstance(callee, type) and self._reader.is_user_code(callee):
             self._construct(callee, arguments, named)
             return []
         if self._is_users(callee):
@@ -202,7 +202,7 @@ class _Calls:
     def _assume_the_worst(self, flow: Flow, arguments: Aliases) -> None:
         """Take a function without source to do all that its bytecode names to all that it reads."""
         code = flow.function.__code__
-        uses = bytecode.uses(code)
+        uses = bytecode.references(code)
         flow.note_rebindings()
         for name in (*code.co_varnames[:1], *uses.globals, *code.co_freevars):
             flow.blame(name_at(name, code.co_firstlineno))
@@ -228,7 +228,7 @@ class _Calls:
         calls_all = self._is_called_back(class_)
         for name in {
             n
-            for base in filter(self._reader.is_users, class_.__mro__)
+            for base in filter(self._reader.is_user_code, class_.__mro__)
             for n in walk.members_of(base)
         }:
             if name not in _CONSTRUCTORS and (calls_all or walk.is_dunder(name)):
@@ -296,7 +296,7 @@ class _Calls:
 
     def _is_called_back(self, class_: type) -> bool:
         """Return whether a class has a library's base, which may call any of its methods."""
-        bases = (base for base in class_.__mro__ if not self._reader.is_users(base))
+        bases = (base for base in class_.__mro__ if not self._reader.is_user_code(base))
         return any(base.__module__ not in _PLAIN_BASES for base in bases)
 
     def _wraps_users(self, obj: Any) -> bool:
@@ -304,11 +304,11 @@ class _Calls:
         return self._is_users_function(obj) or (callable(inner) and self._wraps_users(inner))
 
     def _is_users_function(self, obj: Any) -> bool:
-        return type(obj) is FunctionType and self._reader.is_users(obj)
+        return type(obj) is FunctionType and self._reader.is_user_code(obj)
 
     def _is_users(self, obj: Any) -> bool:
         """Return whether it is an object of one of the user's classes."""
-        return not isinstance(obj, type) and self._reader.is_users(type(obj))
+        return not isinstance(obj, type) and self._reader.is_user_code(type(obj))
 
 
 def _definition(function: FunctionType) -> source.Definition | None:

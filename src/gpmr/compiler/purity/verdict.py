@@ -39,8 +39,8 @@ def check(closure: Closure, functions: Iterable[Any]) -> Verdict:
     Raises:
         UsageError: One of them changes outside state outright.
     """
-    uses = (bytecode.uses(function.__code__) for function in closure.functions)
-    if closure.is_inert and not any(own.rebinds or own.stores for own in uses):
+    uses = (bytecode.references(function.__code__) for function in closure.functions)
+    if closure.is_immutable and not any(own.rebinds or own.stores for own in uses):
         return Verdict([], [])
     found = []
     for root in functions:
@@ -56,7 +56,7 @@ def _refuse_if_outright(closure: Closure, root: Any) -> None:
         code = helper.function.__code__
         if depth and "-packages" in code.co_filename:
             continue  # gpmr 0.1.0 took this for a library and ran the job, which must still run
-        for line, name in (*bytecode.uses(code).rebinds, *_stores(helper)):
+        for line, name in (*bytecode.references(code).rebinds, *_stores(helper)):
             raise UsageError(
                 f"{SourceLocation(code.co_filename, line)}: {helper.function.__name__} changes "
                 f"`{name}`, which lives outside it. Records run in any order and may run twice, so "

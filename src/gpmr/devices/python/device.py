@@ -12,7 +12,7 @@ from itertools import count
 from typing import Any, NamedTuple, Protocol
 from weakref import WeakSet
 
-from gpmr.closures import logs, process, scope, snapshot
+from gpmr.closures import logs, process, run_state, snapshot
 from gpmr.closures.replica import NotRestored, Snapshot
 from gpmr.devices.base import device as base_device
 from gpmr.devices.memory import machine
@@ -120,7 +120,7 @@ class PythonSession:
 
     def needs_worker(self, step: Udf) -> bool:
         """Return whether a step might give other pairs in this process than in a worker."""
-        return scope.current.get().uses_hash or self.is_in_order(step)
+        return run_state.current.get().uses_hash or self.is_in_order(step)
 
     def fold(self, step: Udf, split: sources.Split) -> PartialResult:
         outcome: PartialResult = next(self._run(interpreter.fold, step, [split]))
@@ -144,7 +144,7 @@ class PythonSession:
                 self._steps[step] = _snapshot(step)
             self._running += len(parcels)
             pool, call = self._device.pool(), partial(_work, work, self._steps[step])
-            brief = partial(_work, work, self._steps[step].brief())
+            brief = partial(_work, work, self._steps[step].without_large_data())
             futures = [_submitted(pool, brief, broadcast) for broadcast in parcels]
         for broadcast, future in zip(parcels, futures, strict=True):
             try:
@@ -244,7 +244,7 @@ def _broadcast(split: sources.Split) -> bytes:
 
 def _snapshot(step: Udf) -> Snapshot:
     """Return a step's snapshot. All the tasks of a run share that of a user's function."""
-    run = scope.current.get()
+    run = run_state.current.get()
     if step.label is not None:  # gpmr's own functions are made anew for each task
         return snapshot.take(step, run, run.process, step.name)
     if step.key not in run.snapshots:
@@ -268,7 +268,7 @@ def _work(
         outcome = failed
     except (Error, NotPlain, NotRestored) as error:
         outcome = error
-    return pickles.dumps((outcome, notices.taken(), logs.taken()))
+    return pickles.dumps((outcome, notices.taken(), logs.drain()))
 
 
 def _emit(step: Udf, chunk: sources.Chunk) -> Emitted:

@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from functools import cached_property, lru_cache
 from typing import Any
 
-from gpmr.closures import scope, snapshot
+from gpmr.closures import run_state, snapshot
 from gpmr.closures.process import ProcessState
 from gpmr.closures.replica import Snapshot
 from gpmr.closures.walk import Closure
@@ -37,7 +37,7 @@ class OrderedWorker:
 
     def takes(self, step: Udf) -> bool:
         """Return whether a step calls any of these functions."""
-        found = Closure([step.mapper, step.reducer], scope.current.get().reader.packages)
+        found = Closure([step.mapper, step.reducer], run_state.current.get().reader.packages)
         codes = {function.__code__ for function in found.functions}
         return any(f in found or getattr(f, "__code__", None) in codes for f in self._functions)
 
@@ -90,7 +90,7 @@ class OrderedWorker:
     def _snapshot(self) -> Snapshot | None:
         process = ProcessState.capture(generators=True)
         try:
-            return snapshot.take(self._functions, scope.current.get(), process, "the job")
+            return snapshot.take(self._functions, run_state.current.get(), process, "the job")
         except UsageError:  # such as a generator, or an open file
             return None
 

@@ -45,7 +45,7 @@ def _end(reference: weakref.ref[Any]) -> None:
 def _start(parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     notices.hold()
-    logs.hold()
+    logs.start_buffering()
     threading.Thread(target=_watch, args=(parent,), name="gpmr-watch", daemon=True).start()
 
 

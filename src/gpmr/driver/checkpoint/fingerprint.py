@@ -36,7 +36,9 @@ def of(obj: Any, packages: frozenset[str] = frozenset()) -> str:
 def _world(closure: Closure) -> dict[str, Any]:
     """Return what the functions may read that is not an object of the program's."""
     names = closure.reader.names
-    world: dict[str, Any] = {name: path.read_bytes() for name, path in closure.unloaded.items()}
+    world: dict[str, Any] = {
+        name: path.read_bytes() for name, path in closure.unloaded_modules.items()
+    }
     if process.reads_environment(names):
         world["environment"] = {n: os.environ[n] for n in sorted(names & os.environ.keys())}
     if closure.uses_hash:
@@ -68,7 +70,7 @@ class _Version2(Hasher):
             yield self._numbers[obj]
             return
         self._numbers[obj] = len(self._numbers)
-        is_users = self._reader.is_users(obj)
+        is_users = self._reader.is_user_code(obj)
         if isinstance(obj, FunctionType):
             yield from self._function(obj) if is_users else _library_function(obj)
         elif isinstance(obj, ModuleType):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from gpmr.closures import scope
+from gpmr.closures import run_state
 from gpmr.driver.checkpoint import fingerprint, fingerprint_v1
 from gpmr.driver.checkpoint.journal import Checkpoint
 from gpmr.driver.distributed import gathering, reduce_phase, splitting, write_phase
@@ -94,7 +94,7 @@ class DistributedRun(Run):
         self, checkpoint: Checkpoint, feeds: list[MapInput], last: Last
     ) -> dict[str, str]:
         """Return a step's fingerprints, once the checkpoint has proved to be of this job."""
-        name, packages = f"step {self._steps}", scope.current.get().reader.packages
+        name, packages = f"step {self._steps}", run_state.current.get().reader.packages
         parts = _identity(feeds, last, skips=self.options.skips)
         if checkpoint.version > 1:
             prints = {part: fingerprint.of(obj, packages) for part, obj in parts.items()}

@@ -65,7 +65,7 @@ class GpmrWorker:
         os.mkdir(os.path.join(self._folder, "empty"))
         sys.path.append(self._folder)
         notices.hold()
-        logs.hold()
+        logs.start_buffering()
 
     def start(
         self, name: str, version: str, settings: Settings, device: str, among: list[str], cores: int
@@ -98,7 +98,7 @@ class GpmrWorker:
                 error.add_note("On a worker:\n" + "".join(traceback.format_tb(error.__traceback__)))
             outcome.error = pickling.sendable(error)
             outcome.cause = cause and pickling.sendable(cause)
-        return pickles.dumps((outcome, logs.taken()))
+        return pickles.dumps((outcome, logs.drain()))
 
     @ray.method(concurrency_group="control")
     def forget(self, outputs: list[str], caches: list[str]) -> None:

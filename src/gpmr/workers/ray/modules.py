@@ -14,7 +14,7 @@ from pathlib import Path
 
 from gpmr.closures import origins
 from gpmr.closures.origins import Origin
-from gpmr.closures.scope import Scope
+from gpmr.closures.run_state import RunState
 
 _MOST = 16 << 20
 
@@ -29,7 +29,7 @@ class Modules:
         """The path and the time of change of each module's file, as it was last read."""
         self._run = ""
 
-    def look(self, run: Scope) -> bool:
+    def look(self, run: RunState) -> bool:
         """Read the modules that are new or changed, and return whether there are any."""
         if run.name == self._run:
             return False
@@ -37,7 +37,8 @@ class Modules:
         paths = {
             n: getattr(m, "__dict__", {}).get("__file__") for n, m in list(sys.modules.items())
         }
-        for name, path in (paths | {n: str(p) for n, p in run.closure.unloaded.items()}).items():
+        paths |= {name: str(path) for name, path in run.closure.unloaded_modules.items()}
+        for name, path in paths.items():
             is_source = isinstance(path, str) and path.endswith(".py") and name != "__main__"
             if is_source and origins.of_file(path) is Origin.USER:
                 with suppress(OSError):

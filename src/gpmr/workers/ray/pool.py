@@ -23,7 +23,7 @@ import ray
 from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from gpmr.closures import logs, process, scope
+from gpmr.closures import logs, process, run_state
 from gpmr.model.errors import Error
 from gpmr.workers.pool import Answered, Event, Joined, Lost, Pool
 from gpmr.workers.protocol.messages import Broadcast, TaskRequest
@@ -110,7 +110,7 @@ class RayPool(Pool):
     def share(self, content: T) -> Broadcast[T]:
         if not isinstance(content, Work):
             return RayBroadcast.of(content)
-        if self._modules.look(run := scope.current.get()):
+        if self._modules.look(run := run_state.current.get()):
             self._shipped_modules = RayBroadcast.of(self._modules.files)
         return WorkBroadcast.of(content, run)
 

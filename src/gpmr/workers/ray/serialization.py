@@ -19,7 +19,7 @@ import numpy as np
 import ray
 
 from gpmr.closures import snapshot
-from gpmr.closures.scope import Scope
+from gpmr.closures.run_state import RunState
 from gpmr.compiler.analysis import source
 from gpmr.devices.python import pickling
 from gpmr.io.fs.paths import Handle
@@ -70,7 +70,7 @@ class WorkBroadcast:
     broadcast: RayBroadcast
 
     @staticmethod
-    def of(work: Work, run: Scope) -> WorkBroadcast:
+    def of(work: Work, run: RunState) -> WorkBroadcast:
         codes = {f.__code__.co_filename: f.__code__ for f in run.closure.functions}
         texts = {path: text for path, code in codes.items() if (text := source.text_of(code))}
         typed = [f for f in run.closure.functions if f.__code__.co_filename not in texts]
