@@ -14,10 +14,11 @@ from concurrent.futures import ThreadPoolExecutor
 from importlib import metadata
 from pathlib import Path
 
-from benchmarks import files, growth, interpreted, pipeline, small, tables, text
-from benchmarks.bench import Bench
-from benchmarks.rows import Run
-from benchmarks.timing import say
+from benchmarks.harness import tables
+from benchmarks.harness.bench import Bench
+from benchmarks.harness.rows import Run
+from benchmarks.harness.timing import say
+from benchmarks.suites import files, growth, interpreted, pipeline, small, text
 from gpmr.devices import discovery
 from gpmr.devices.memory import machine
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from benchmarks.rows import Row, Run
+from benchmarks.harness.rows import Row, Run
 
 _WORKS = (
     "Statistics",

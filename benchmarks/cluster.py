@@ -17,13 +17,15 @@ from typing import Any
 import numpy as np
 
 import gpmr
-from benchmarks import data, loopback, peers
 from benchmarks.__main__ import describe_machine
-from benchmarks.checks import finished, require
-from benchmarks.cluster_processes import computing
-from benchmarks.pipeline import nearest
-from benchmarks.tables import Cells, print_table, verdict
-from benchmarks.timing import say, timed
+from benchmarks.baselines import array_peers
+from benchmarks.distributed import loopback
+from benchmarks.distributed.cluster_processes import computing
+from benchmarks.harness import data
+from benchmarks.harness.checks import finished, require
+from benchmarks.harness.tables import Cells, print_table, verdict
+from benchmarks.harness.timing import say, timed
+from benchmarks.suites.pipeline import nearest
 from gpmr import apps
 from gpmr.devices import discovery
 from gpmr.devices.memory import machine
@@ -143,7 +145,7 @@ class ClusterBenchmark:
         points = data.points(int(self.scale * 2**25))
         points.tofile(self.folder / "points")
         cached, centres = gpmr.read_binary(self.folder / "points", ("f4", 4)).cache(), points[:32]
-        means = peers.numpy_kmeans(points, centres)
+        means = array_peers.numpy_kmeans(points, centres)
         return {
             f"Word count, {text.stat().st_size / 1e9:.0f} GB": (
                 counting,
@@ -225,7 +227,12 @@ def _with_a_kill(job: gpmr.Pairs, engine: gpmr.Engine, cluster: loopback.Loopbac
 
 
 def _child(*arguments: Any) -> subprocess.Popen[str]:
-    command = [sys.executable, "-m", "benchmarks.cluster_processes", *map(str, arguments)]
+    command = [
+        sys.executable,
+        "-m",
+        "benchmarks.distributed.cluster_processes",
+        *map(str, arguments),
+    ]
     return subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
 
 

@@ -15,12 +15,12 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from benchmarks.simulator import Simulator, phase_of
-from benchmarks.tables import print_table
+from benchmarks.distributed.simulator import Simulator, phase_of
+from benchmarks.harness.tables import print_table
 from gpmr.driver.distributed import reduce_phase
 from gpmr.scheduler.phases import Speeds, Task
 
-RATES = Path(__file__).with_name("rates.json")
+RATES = Path(__file__).parent / "distributed" / "rates.json"
 GPUS = (1, 2, 4, 8, 16, 32, 64)
 STRONG, WEAK = 64, 16
 """The input, as a multiple of the measured one: in all, and for each GPU."""
@@ -178,7 +178,7 @@ def main() -> None:
     options = parser.parse_args()
     saved = json.loads(options.rates.read_text()) if options.rates.exists() else {}
     if options.action == "measure":
-        from benchmarks.scaling_rates import measure
+        from benchmarks.distributed.scaling_rates import measure
 
         saved[options.device] = asdict(measure(options.device, options.scale))
         options.rates.write_text(json.dumps(saved, indent=1) + "\n")

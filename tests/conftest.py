@@ -70,7 +70,7 @@ def compiled_device(request):
 @pytest.fixture(scope="session")
 def ray_cluster():
     """Two nodes, with a CPU for each of the engines below."""
-    from benchmarks import loopback
+    from benchmarks.distributed import loopback
 
     with loopback.started(6, 6, gpus=0, notices_loss_soon=False) as started:
         yield started

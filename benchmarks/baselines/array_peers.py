@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from benchmarks.queries import duckdb_connection
+from benchmarks.baselines.file_peers import duckdb_connection
 from gpmr.devices.memory import machine
 
 

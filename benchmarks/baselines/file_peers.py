@@ -14,8 +14,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from benchmarks import checks
-from benchmarks.checks import Answer
+from benchmarks.harness import checks
+from benchmarks.harness.checks import Answer
 from gpmr.apps._urls import REQUEST
 
 RARE = "xyz"

@@ -19,9 +19,9 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks import data, processes
-from benchmarks.bench import Bench
-from benchmarks.rows import Time
+from benchmarks.harness import data, processes
+from benchmarks.harness.bench import Bench
+from benchmarks.harness.rows import Time
 from gpmr.devices.memory import machine
 
 _LINK_CHUNK = 16 << 20

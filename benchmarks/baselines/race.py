@@ -14,11 +14,11 @@ from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
-from benchmarks import processes
-from benchmarks.checks import Answer
-from benchmarks.queries import QUERIES
-from benchmarks.rows import Time, duration
-from benchmarks.timing import PATIENCE, say, timed
+from benchmarks.baselines.file_peers import QUERIES
+from benchmarks.harness import processes
+from benchmarks.harness.checks import Answer
+from benchmarks.harness.rows import Time, duration
+from benchmarks.harness.timing import PATIENCE, say, timed
 
 _SHORTEST_LIMIT, _LONGEST_LIMIT = 3.0, 40.0
 _PACKAGES = {"Polars": "polars", "DuckDB": "duckdb"}

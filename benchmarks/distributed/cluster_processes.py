@@ -7,8 +7,8 @@ import sys
 import time
 
 import gpmr
-from benchmarks import processes
-from benchmarks.simulator import Simulator, phase_of
+from benchmarks.distributed.simulator import Simulator, phase_of
+from benchmarks.harness import processes
 
 _WORKERS = 2000
 _LOST = 10

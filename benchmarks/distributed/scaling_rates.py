@@ -14,11 +14,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import gpmr
-from benchmarks import data, loopback
 from benchmarks.__main__ import describe_machine
-from benchmarks.bands import BAND, band_of, product
-from benchmarks.pipeline import nearest
+from benchmarks.distributed import loopback
+from benchmarks.distributed.bands import BAND, band_of, product
+from benchmarks.harness import data
 from benchmarks.scaling import Machine, Rates
+from benchmarks.suites.pipeline import nearest
 from gpmr import apps
 from gpmr.devices.memory import machine
 from gpmr.results.trace import Bar

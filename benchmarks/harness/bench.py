@@ -13,8 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from benchmarks.rows import Row, Time, duration
-from benchmarks.timing import PATIENCE, say, timed
+from benchmarks.harness.rows import Row, Time, duration
+from benchmarks.harness.timing import PATIENCE, say, timed
 
 Call = Callable[[], Any]
 

@@ -11,9 +11,9 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.bench import Bench
-from benchmarks.checks import Wrong
-from benchmarks.timing import timed
+from benchmarks.harness.bench import Bench
+from benchmarks.harness.checks import Wrong
+from benchmarks.harness.timing import timed
 
 _PATIENCE = 3.5  # time for three starts of a GPU
 

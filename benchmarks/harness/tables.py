@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from benchmarks.rows import Row, Run, Time, amount, duration, figure
+from benchmarks.harness.rows import Row, Run, Time, amount, duration, figure
 
 Cells = list[str]
 

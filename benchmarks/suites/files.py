@@ -14,11 +14,12 @@ from pathlib import Path
 from typing import Any
 
 import gpmr
-from benchmarks import checks, data, floors, queries
-from benchmarks.bench import Bench
-from benchmarks.checks import Answer, require
-from benchmarks.race import race
-from benchmarks.rows import Row
+from benchmarks.baselines import file_peers, floors
+from benchmarks.baselines.race import race
+from benchmarks.harness import checks, data
+from benchmarks.harness.bench import Bench
+from benchmarks.harness.checks import Answer, require
+from benchmarks.harness.rows import Row
 from gpmr import apps
 
 SIZE = 4e9
@@ -125,7 +126,7 @@ def findall(bench: Bench) -> None:
 def grep(bench: Bench) -> None:
     """For three letters that are on about one line in 2,000."""
     given = Input.made(bench, _punctuated)
-    found = measure(bench, "grep", given, lambda p: apps.grep(gpmr.read_text(p), queries.RARE))
+    found = measure(bench, "grep", given, lambda p: apps.grep(gpmr.read_text(p), file_peers.RARE))
     found.add_peers(bench, "grep", given)
     found.aim_to_beat("DuckDB", cpu=1)
     if bench.on_gpu:

@@ -23,12 +23,12 @@ from typing import Any
 import pyarrow as pa
 
 import gpmr
-from benchmarks import processes
-from benchmarks.bench import Bench
-from benchmarks.checks import Wrong, require
-from benchmarks.growth_cases import CASES, Case, Maker
-from benchmarks.rows import Row, amount
-from benchmarks.timing import timed
+from benchmarks.harness import processes
+from benchmarks.harness.bench import Bench
+from benchmarks.harness.checks import Wrong, require
+from benchmarks.harness.rows import Row, amount
+from benchmarks.harness.timing import timed
+from benchmarks.suites.growth_cases import CASES, Case, Maker
 
 _BUDGET, _LEAST_BUDGET = 256e6, 64_000_000
 _TIMES = 10

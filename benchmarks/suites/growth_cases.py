@@ -16,8 +16,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import gpmr
-from benchmarks import checks, data, peers, queries
-from benchmarks.checks import finished
+from benchmarks.baselines import array_peers, file_peers
+from benchmarks.harness import checks, data
+from benchmarks.harness.checks import finished
 from gpmr import apps
 from gpmr.apps._urls import REQUEST
 
@@ -101,8 +102,8 @@ def _stats(make: Maker) -> Case:
 
 def _grep(make: Maker) -> Case:
     text = make.text(_prose, _TEXT)
-    expected = [(line,) for line in text.lines if queries.RARE in line] * text.repeats
-    return text.case(partial(apps.grep, pattern=queries.RARE), expected)
+    expected = [(line,) for line in text.lines if file_peers.RARE in line] * text.repeats
+    return text.case(partial(apps.grep, pattern=file_peers.RARE), expected)
 
 
 def _urls(make: Maker) -> Case:
@@ -184,7 +185,7 @@ def _kmeans(make: Maker) -> Case:
     folder, _ = make.repeating(points, 2e8, links=2)
     expected = centres = points[:32].astype(np.float64)
     for _ in range(_STEPS - 1):  # the last step only measures
-        expected = peers.numpy_kmeans(points, expected)
+        expected = array_peers.numpy_kmeans(points, expected)
 
     def run(engine: gpmr.Engine) -> apps.Clustering:
         dataset = gpmr.read_binary(folder, ("f4", 4))
@@ -199,7 +200,7 @@ def _linreg(make: Maker) -> Case:
     return Case(
         data.size_of(folder),
         lambda engine: apps.linreg(gpmr.read_binary(folder, ("f4", 2)), engine=engine),
-        lambda fit: np.allclose([*fit.coefficients, fit.intercept], peers.numpy_line(points)),
+        lambda fit: np.allclose([*fit.coefficients, fit.intercept], array_peers.numpy_line(points)),
     )
 
 

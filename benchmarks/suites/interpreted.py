@@ -20,9 +20,9 @@ from pathlib import Path
 from typing import Any
 
 import gpmr
-from benchmarks import data, processes
-from benchmarks.bench import Bench
-from benchmarks.checks import require
+from benchmarks.harness import data, processes
+from benchmarks.harness.bench import Bench
+from benchmarks.harness.checks import require
 from gpmr.devices.memory import machine
 
 Mapper = Callable[[str], Iterator[Any]]

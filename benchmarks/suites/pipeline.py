@@ -16,12 +16,13 @@ from typing import Any
 import numpy as np
 
 import gpmr
-from benchmarks import checks, data, floors, peers, processes, race
-from benchmarks.bench import Bench, Call
-from benchmarks.checks import finished, require
-from benchmarks.rows import Row, Time, amount
-from benchmarks.tables import STRATEGIES
-from benchmarks.timing import timed
+from benchmarks.baselines import array_peers, floors, race
+from benchmarks.harness import checks, data, processes
+from benchmarks.harness.bench import Bench, Call
+from benchmarks.harness.checks import finished, require
+from benchmarks.harness.rows import Row, Time, amount
+from benchmarks.harness.tables import STRATEGIES
+from benchmarks.harness.timing import timed
 from gpmr import apps
 
 
@@ -52,7 +53,7 @@ def counts(bench: Bench) -> None:
         return
     row.floor = floors.copying(bench, numbers, returned=16 * len(expected[0]))
     if _with_torch(bench):
-        peer, found = bench.time("`torch.unique`", partial(peers.torch_unique, numbers))
+        peer, found = bench.time("`torch.unique`", partial(array_peers.torch_unique, numbers))
         require(np.array_equal(found, expected), peer.name)
         row.peers.append(peer)
         row.aim_to_beat(5, peer.name)
@@ -73,7 +74,7 @@ def _resident_counts(bench: Bench, numbers: Any, expected: Any) -> None:
     require(np.array_equal(result.to_numpy(), expected), work)
     row.floor = floors.sorting(bench, len(numbers), np.int32)
     if _with_torch(bench):
-        peer, _ = bench.time("`torch.unique`", peers.resident_unique(numbers))
+        peer, _ = bench.time("`torch.unique`", array_peers.resident_unique(numbers))
         row.peers.append(peer)
         row.aim_within(3, peer)
 
@@ -115,11 +116,13 @@ def kmeans(bench: Bench) -> None:
     with gpmr.Engine(bench.device) as engine:
         row, result = bench.measure(work, bench.device, step, size=points.nbytes, runs=3)
     row.floor = floors.memory_pass(bench, bench.device, points.nbytes)
-    peer, expected = bench.time("NumPy", partial(peers.numpy_kmeans, points, centres), lambda: None)
+    peer, expected = bench.time(
+        "NumPy", partial(array_peers.numpy_kmeans, points, centres), lambda: None
+    )
     require(np.allclose(result.to_numpy()[1], expected, atol=1e-6), work)
     row.peers.append(peer)
     if _with_torch(bench):
-        peer, found = bench.time("PyTorch", peers.resident_kmeans(points, centres))
+        peer, found = bench.time("PyTorch", array_peers.resident_kmeans(points, centres))
         require(np.allclose(found, expected, atol=5e-3), peer.name)
         row.peers.append(peer)
         row.aim_to_beat(10, peer.name)
@@ -130,7 +133,7 @@ def linreg(bench: Bench) -> None:
     with gpmr.Engine(bench.device) as engine:
         run = partial(apps.linreg, gpmr.from_array(points), engine=engine)
         row, fit = _measure(bench, work, run, points)
-    peer, expected = bench.time("NumPy", partial(peers.numpy_line, points), warm=lambda: None)
+    peer, expected = bench.time("NumPy", partial(array_peers.numpy_line, points), warm=lambda: None)
     require(np.allclose([*fit.coefficients, fit.intercept], expected, rtol=1e-8), work)
     row.peers.append(peer)
     if bench.on_gpu:
@@ -154,7 +157,7 @@ def matmul(bench: Bench) -> None:
 
     row = host_to_host("Matrix product, host to host")
     row.floor = floors.product(bench, a, b)
-    name, multiply = ("CuPy", peers.cupy_product) if bench.on_gpu else ("NumPy", np.matmul)
+    name, multiply = ("CuPy", array_peers.cupy_product) if bench.on_gpu else ("NumPy", np.matmul)
     peer, product = bench.time(name, partial(multiply, a, b), warm=lambda: None)
     require(checks.is_product(product, a, b), name)
     row.peers.append(peer)
@@ -177,7 +180,7 @@ def sort(bench: Bench) -> None:
         row.floor = floors.copying(bench, records, returned=records.nbytes)
     else:
         row.floor = floors.memory_pass(bench, "cpu", 2 * records.nbytes)
-    for name, load in (("DuckDB", peers.duckdb_sort), ("Polars", peers.polars_sort)):
+    for name, load in (("DuckDB", array_peers.duckdb_sort), ("Polars", array_peers.polars_sort)):
         if bench.with_peers and race.is_installed(name):
             peer, found = bench.time(name, load(records), warm=load(records[:1000]))
             require(_sampled_keys(found) == sample, name)

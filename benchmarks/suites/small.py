@@ -12,10 +12,12 @@ from typing import Any
 import numpy as np
 
 import gpmr
-from benchmarks import checks, data, floors, processes, text
-from benchmarks.bench import Bench
-from benchmarks.checks import require
-from benchmarks.rows import Row, Time
+from benchmarks.baselines import floors
+from benchmarks.harness import checks, data, processes
+from benchmarks.harness.bench import Bench
+from benchmarks.harness.checks import require
+from benchmarks.harness.rows import Row, Time
+from benchmarks.suites import text
 
 _BOOK = 200_000
 _NUMBERS = 1000

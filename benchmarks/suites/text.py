@@ -15,11 +15,13 @@ from pathlib import Path
 import numpy as np
 
 import gpmr
-from benchmarks import checks, data, files, floors, processes
-from benchmarks.bench import Bench
-from benchmarks.checks import require
-from benchmarks.files import Input, Measured
-from benchmarks.rows import Row, Time, amount
+from benchmarks.baselines import floors
+from benchmarks.harness import checks, data, processes
+from benchmarks.harness.bench import Bench
+from benchmarks.harness.checks import require
+from benchmarks.harness.rows import Row, Time, amount
+from benchmarks.suites import files
+from benchmarks.suites.files import Input, Measured
 from gpmr import apps
 
 App = Callable[[gpmr.Dataset], gpmr.Pairs]

@@ -4,10 +4,10 @@ import os
 import threading
 
 import pytest
-from plain import check
 
 import gpmr
 from gpmr.devices import discovery
+from tests.helpers.plain import check
 
 
 def parse(text):

@@ -5,11 +5,11 @@ import math
 
 import numpy as np
 import pytest
-from commands import invoke
-from strictness import strictly
 
 import gpmr
 from gpmr import apps
+from tests.helpers.commands import invoke
+from tests.helpers.strictness import strictly
 
 
 @pytest.fixture

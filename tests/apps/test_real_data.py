@@ -5,11 +5,11 @@ import re
 
 import numpy as np
 import pytest
-from commands import invoke
-from plain import check, lines_of
 
 import gpmr
 from gpmr import apps
+from tests.helpers.commands import invoke
+from tests.helpers.plain import check, lines_of
 
 
 def command_rows(*arguments):

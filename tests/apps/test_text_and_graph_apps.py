@@ -12,11 +12,11 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from pyarrow import parquet
-from strictness import strictly
 
 import gpmr
 from gpmr import apps
 from gpmr.builds import toolchains
+from tests.helpers.strictness import strictly
 
 LOG = r"""::1 - - [01/Jan/2026:10:00:00 +0000] "GET /a?q=\"é\" HTTP/1.1" 200 5
 ann - Ann Lee [01/Jan/2026:10:40:00 +0000] "POST /b HTTP/2.0" 404 - "-" "GET /c HTTP/1.1"

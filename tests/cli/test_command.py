@@ -9,7 +9,8 @@ import sys
 import time
 
 import pytest
-from commands import invoke
+
+from tests.helpers.commands import invoke
 
 GPMR = [sys.executable, "-m", "gpmr"]
 

@@ -3,9 +3,9 @@
 import warnings
 
 import pytest
-from commands import invoke
 
 import gpmr
+from tests.helpers.commands import invoke
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpmr.InputWarning")
 

@@ -8,11 +8,11 @@ import sys
 
 import pyarrow as pa
 import pytest
-from commands import invoke
 from pyarrow import parquet
-from strictness import strictly
 
 import gpmr
+from tests.helpers.commands import invoke
+from tests.helpers.strictness import strictly
 
 
 @pytest.fixture

@@ -7,17 +7,17 @@ import shutil
 import subprocess
 import sys
 import types
-from pathlib import Path
 
 import numpy as np
 import pytest
-from worlds import Project
 
 import gpmr
 from gpmr.closures import origins
 from gpmr.closures.origins import Origin
 from gpmr.closures.walk import Closure
 from gpmr.driver.checkpoint import fingerprint
+from tests.helpers.paths import DATA
+from tests.helpers.process_state import Project
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpmr.PerformanceWarning")
 
@@ -179,7 +179,7 @@ def test_a_tensor_may_be_side_data_of_a_checkpointed_job(tmp_path):
 
 def test_version_1_knows_a_job_with_classes_and_modules(tmp_path):
     """The archive has the job's files, and the checkpoint that gpmr 0.1.0 wrote for it."""
-    shutil.unpack_archive(Path(__file__).with_name("checkpoint-1-modules.zip"), tmp_path)
+    shutil.unpack_archive(DATA / "checkpoint-1-modules.zip", tmp_path)
 
     def resume(*arguments):
         command = [sys.executable, "-W", "ignore", "job.py", *arguments]

@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from plain import check, check_function
+
+from tests.helpers.plain import check, check_function
 
 EDGES = [0, 1, -1, 2, -2, 7, -7, 63, 64, 2**31, 2**53, 2**53 + 1, -(2**53) - 1, 2**63 - 1, -(2**63)]
 SPECIAL = [

@@ -11,11 +11,11 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import programs
 import pytest
-from plain import check, check_function
 
 import gpmr
+from tests.helpers import random_mappers
+from tests.helpers.plain import check, check_function
 
 NUMBERS = list(range(-3, 30))
 TENTH = np.float32(0.1)  # equal to 0.1, but with another hash
@@ -167,8 +167,8 @@ def test_constructs(compiled, function):
 
 @pytest.mark.parametrize("seed", range(8))
 def test_random_programs(compiled, write, seed):
-    mapper = runpy.run_path(str(write(programs.program(seed), "generated.py")))["mapper"]
-    check(compiled, programs.records(seed), mapper, (gpmr.Count(), gpmr.Sum()), skip=True)
+    mapper = runpy.run_path(str(write(random_mappers.program(seed), "generated.py")))["mapper"]
+    check(compiled, random_mappers.records(seed), mapper, (gpmr.Count(), gpmr.Sum()), skip=True)
 
 
 def letters(word):

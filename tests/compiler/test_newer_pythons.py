@@ -7,8 +7,9 @@ import subprocess
 import sys
 
 import pytest
-from exactly import stays_compiled
-from plain import check
+
+from tests.helpers.exact import stays_compiled
+from tests.helpers.plain import check
 
 pytestmark = pytest.mark.skipif(sys.version_info < (3, 14), reason="it needs Python 3.14")
 

@@ -5,9 +5,9 @@ import os
 from itertools import islice
 
 import pytest
-from batches import Batch
 
 from gpmr.builds import toolchains
+from tests.helpers.program_batches import Batch
 
 LONG_RUN = int(os.environ.get("GPMR_TEST_PROGRAMS", "0"))
 PER_BATCH = 20

@@ -5,10 +5,10 @@ from collections import defaultdict, namedtuple
 import numpy as np
 import pyarrow as pa
 import pytest
-from exactly import agree, stays_compiled
-from plain import expect
 
 import gpmr
+from tests.helpers.exact import agree, stays_compiled
+from tests.helpers.plain import expect
 
 NUMBERS = list(range(4))
 Entry = namedtuple("Entry", "key size")

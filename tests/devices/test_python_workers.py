@@ -5,9 +5,9 @@ import sys
 
 import psutil
 import pytest
-import worlds
 
 import gpmr
+from tests.helpers import process_state
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpmr.PerformanceWarning")
 
@@ -18,9 +18,9 @@ def workers(request):
         yield engine
 
 
-@pytest.mark.parametrize("world", worlds.ALL)
+@pytest.mark.parametrize("world", process_state.ALL)
 def test_workers_see_what_the_caller_sees(workers, world, tmp_path, monkeypatch):
-    world(workers, worlds.Project(tmp_path, monkeypatch), monkeypatch)
+    world(workers, process_state.Project(tmp_path, monkeypatch), monkeypatch)
 
 
 SCRIPT = """

@@ -3,19 +3,19 @@ import os
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pytest
-import spread
 
 import gpmr
 from gpmr.driver.checkpoint import fingerprint
 from gpmr.driver.checkpoint.journal import Checkpoint
+from tests.helpers import sample_jobs
+from tests.helpers.paths import DATA
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*It runs in CPython")
-STORED = Path(__file__).with_name("checkpoint-1.zip")
+STORED = DATA / "checkpoint-1.zip"
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +26,7 @@ def engine(compiled_device):
 
 @pytest.fixture(scope="module")
 def inputs(tmp_path_factory):
-    return spread.inputs(tmp_path_factory.mktemp("inputs"))
+    return sample_jobs.inputs(tmp_path_factory.mktemp("inputs"))
 
 
 def ran(result):
@@ -37,17 +37,17 @@ def scaled(factor):
     return gpmr.from_items(range(2000)).map(lambda n: (n % 5, factor * n)).reduce(gpmr.Sum())
 
 
-@pytest.mark.parametrize("name", spread.NAMES)
+@pytest.mark.parametrize("name", sample_jobs.NAMES)
 def test_a_job_resumes_from_any_moment(engine, inputs, tmp_path, name):
     """A journal cut short is what a killed driver leaves."""
     journal = tmp_path / "checkpoint" / "journal.jsonl"
-    first = spread.jobs(inputs)[name].run(engine, checkpoint=journal.parent)
-    again = spread.jobs(inputs)[name].run(engine, checkpoint=journal.parent)
+    first = sample_jobs.jobs(inputs)[name].run(engine, checkpoint=journal.parent)
+    again = sample_jobs.jobs(inputs)[name].run(engine, checkpoint=journal.parent)
     assert not ran(again) and again.report.resumed == len(ran(first))
     os.truncate(journal, 2 * journal.stat().st_size // 3)
     with gpmr.Engine(["cpu", "cpu"], max_workers=1) as other:
-        resumed = spread.compare(
-            spread.jobs(inputs)[name], other, tmp_path, checkpoint=journal.parent
+        resumed = sample_jobs.compare(
+            sample_jobs.jobs(inputs)[name], other, tmp_path, checkpoint=journal.parent
         )
     shutil.rmtree(journal.parent)
     assert repr(list(resumed)) == repr(list(first)) == repr(list(again))
@@ -101,7 +101,7 @@ def test_another_job_is_refused(engine, write, tmp_path):
         with pytest.raises(gpmr.UsageError, match="code or side data changed"):
             other.run(engine, checkpoint=folder)
     assert scaled(2).run(engine, checkpoint=folder).report.resumed
-    counting = gpmr.read_text(path).map(spread.words).reduce(gpmr.Sum())
+    counting = gpmr.read_text(path).map(sample_jobs.words).reduce(gpmr.Sum())
     counting.run(engine, checkpoint=tmp_path / "text")
     path.write_text("b\n")
     with pytest.raises(gpmr.UsageError, match="the input changed"):
@@ -117,25 +117,29 @@ def test_what_a_fingerprint_sees(monkeypatch):
             return n * self.factor
 
     def through_a_module(line):
-        return spread.words(line)
+        return sample_jobs.words(line)
 
     arrays = np.arange(4), np.arange(4.0), np.arange(4).reshape(2, 2), np.array([0, 1, 2, 4])
     things = [*arrays, Scale(1), Scale(2), {1: 2}, {1: 3}, {1, 2}, [1, 2], (1, 2), 1, True, "1"]
     things += [gpmr.Top(1), gpmr.Top(2), gpmr.ranges([1]), gpmr.ranges([2]), str.upper, str.lower]
     things += [gpmr.Fold(0, max, max), gpmr.Fold(0, min, min), "a".join, "b".join, through_a_module]
-    prints, before = list(map(fingerprint.of, things)), fingerprint.of(spread.words)
+    prints, before = list(map(fingerprint.of, things)), fingerprint.of(sample_jobs.words)
     assert len(set(prints)) == len(things) and prints == list(map(fingerprint.of, things))
-    monkeypatch.setattr(spread, "split", "a global with the name of a method", raising=False)
-    assert fingerprint.of(spread.words) == before
-    monkeypatch.setattr(spread, "STOP_WORDS", {"w1"})
+    monkeypatch.setattr(sample_jobs, "split", "a global with the name of a method", raising=False)
+    assert fingerprint.of(sample_jobs.words) == before
+    monkeypatch.setattr(sample_jobs, "STOP_WORDS", {"w1"})
     assert fingerprint.of(through_a_module) != prints[-1]
 
 
 def test_a_fingerprint_is_the_same_in_every_process():
-    code = "import spread, gpmr.driver.checkpoint.fingerprint as f; print(f.of([spread.words, spread.visits]))"
+    code = (
+        "from gpmr.driver.checkpoint import fingerprint\n"
+        "from tests.helpers.sample_jobs import visits, words\n"
+        "print(fingerprint.of([words, visits]))"
+    )
     variables = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONHASHSEED": "1"}
     found = subprocess.check_output([sys.executable, "-c", code], env=variables, text=True)
-    assert found.strip() == fingerprint.of([spread.words, spread.visits])
+    assert found.strip() == fingerprint.of([sample_jobs.words, sample_jobs.visits])
 
 
 def test_damage_is_noticed(engine, tmp_path):

@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-import spread
-from plain import check, itself
 
 import gpmr
 from gpmr import apps
 from gpmr.workers.worker import Worker
+from tests.helpers import sample_jobs
+from tests.helpers.plain import check, itself
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*It runs in CPython")
 
@@ -27,30 +27,30 @@ def twins(compiled_device):
 
 @pytest.fixture(scope="module")
 def inputs(tmp_path_factory):
-    return spread.inputs(tmp_path_factory.mktemp("inputs"))
+    return sample_jobs.inputs(tmp_path_factory.mktemp("inputs"))
 
 
 def workers_of(result):
     return {bar.worker for bar in result.report._trace.bars if bar.stage == "map"}
 
 
-@pytest.mark.parametrize("name", spread.NAMES)
+@pytest.mark.parametrize("name", sample_jobs.NAMES)
 def test_two_workers_give_what_one_gives(twins, inputs, tmp_path, name):
-    spread.compare(spread.jobs(inputs)[name], twins, tmp_path)
+    sample_jobs.compare(sample_jobs.jobs(inputs)[name], twins, tmp_path)
 
 
 @pytest.mark.parametrize("name", ["word count", "located lines", "a sort", "a scan", "raw"])
 def test_unlike_devices_together_and_with_little_memory(compiled_device, inputs, tmp_path, name):
     devices, sizes = [compiled_device, "cpu", "python"], {"memory": "900kB", "device_memory": "1MB"}
     with gpmr.Engine(devices, max_workers=1, **sizes) as engine:
-        result = spread.compare(spread.jobs(inputs)[name], engine, tmp_path)
+        result = sample_jobs.compare(sample_jobs.jobs(inputs)[name], engine, tmp_path)
     assert len(workers_of(result)) > 1 and list(result)
 
 
 @pytest.mark.parametrize("strategy", ["auto", "partial", "combine", "none"])
 def test_tasks_that_choose_different_strategies_keep_the_order(twins, strategy):
     keys = [*range(3000), *[7] * 3000, *range(3000)]
-    fold = spread.IN_ORDER
+    fold = sample_jobs.IN_ORDER
     expected = {}
     for number, key in enumerate(keys):
         expected[key] = fold._add(expected.get(key, (0, 1)), number)
@@ -61,7 +61,7 @@ def test_tasks_that_choose_different_strategies_keep_the_order(twins, strategy):
 def test_shards_agree_on_columns_that_only_some_of_them_need(twins, tmp_path):
     pairs = [(n, (n, 0.5) if n == 2999 else n) for n in range(3000)]
     job = gpmr.from_items(pairs).map(itself).sort(shards=3)
-    spread.compare(job, twins, tmp_path)
+    sample_jobs.compare(job, twins, tmp_path)
     job.run(twins, output=tmp_path / "parquet", format="parquet")
     schemas = {pq.read_schema(path) for path in (tmp_path / "parquet").glob("part-*")}
     assert [schema.types for schema in schemas] == [[pa.int64(), pa.int64(), pa.float64()]]
@@ -101,7 +101,7 @@ def test_a_stuck_task_gets_a_backup_and_counts_once(compiled_device, monkeypatch
             over.wait()
         return outcome
 
-    job = gpmr.from_items(spread.LINES).map(spread.words).reduce(gpmr.Sum())
+    job = gpmr.from_items(sample_jobs.LINES).map(sample_jobs.words).reduce(gpmr.Sum())
     with gpmr.Engine([compiled_device] * 2, chunk_size="4kB", max_workers=1) as engine:
         expected = list(job.run(engine))
         monkeypatch.setattr(Worker, "run", stuck_once)
@@ -110,7 +110,9 @@ def test_a_stuck_task_gets_a_backup_and_counts_once(compiled_device, monkeypatch
         finally:
             over.set()
         assert list(result) == expected == list(job.run(engine))
-    assert result.report.backups >= 1 and result.report.counters == {"lines": len(spread.LINES)}
+    assert result.report.backups >= 1 and result.report.counters == {
+        "lines": len(sample_jobs.LINES)
+    }
 
 
 def test_ctrl_c_leaves_the_workers_usable(twins):
@@ -132,7 +134,7 @@ def test_ctrl_c_leaves_the_workers_usable(twins):
 
 def test_workers_hold_nothing_after_a_job(twins, inputs):
     descriptors = len(os.listdir("/proc/self/fd"))
-    assert len(spread.jobs(inputs)["a chain"].run(twins))
+    assert len(sample_jobs.jobs(inputs)["a chain"].run(twins))
     while any(worker.attempt for worker in twins._driver._scheduler.workers.values()):
         twins._driver.wait([], 1)  # for those that were cancelled, whose outputs go only then
     assert {worker.output_store.resident for worker in twins._driver.pool._all} == {(0, 0)}

@@ -10,15 +10,15 @@ import threading
 
 import numpy as np
 import pytest
-import spread
-from plain import loop
 
 import gpmr
 from gpmr.model.errors import DeviceFault
 from gpmr.workers.worker import Worker
+from tests.helpers import sample_jobs
+from tests.helpers.plain import loop
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*It runs in CPython")
-COUNTS = loop(spread.LINES, spread.words, gpmr.Sum())[0]
+COUNTS = loop(sample_jobs.LINES, sample_jobs.words, gpmr.Sum())[0]
 
 
 @pytest.fixture(params=[1, 2], ids=["alone", "two workers"])
@@ -29,7 +29,11 @@ def engine(request, compiled_device):
 
 @pytest.fixture
 def counting(write):
-    return gpmr.read_text(write("\n".join(spread.LINES))).map(spread.words).reduce(gpmr.Sum())
+    return (
+        gpmr.read_text(write("\n".join(sample_jobs.LINES)))
+        .map(sample_jobs.words)
+        .reduce(gpmr.Sum())
+    )
 
 
 @pytest.mark.parametrize("failures", [2, 10**6])
@@ -41,7 +45,7 @@ def test_a_read_error_is_tried_again(engine, counting, monkeypatch, failures):
             raise OSError(errno.EIO, "Input/output error")
         return read(*arguments)
 
-    spread.unhurried(monkeypatch)  # a cancelled attempt's retries are not counted
+    sample_jobs.unhurried(monkeypatch)  # a cancelled attempt's retries are not counted
     monkeypatch.setattr(os, "preadv", flaky)
     monkeypatch.setattr("gpmr.tasks.base.context._PAUSES", (0, 0, 0))
     if failures > 2:
@@ -50,7 +54,7 @@ def test_a_read_error_is_tried_again(engine, counting, monkeypatch, failures):
         return
     result = counting.run(engine)
     assert list(result) == COUNTS
-    assert (result.report.retries, result.report.counters) == (2, {"lines": len(spread.LINES)})
+    assert (result.report.retries, result.report.counters) == (2, {"lines": len(sample_jobs.LINES)})
 
 
 def test_chunks_get_smaller_when_memory_runs_out(engine):
@@ -100,11 +104,11 @@ def test_a_device_that_faults_leaves_its_work_to_the_others(counting, monkeypatc
         return sound(worker, *arguments)
 
     sound, struck = Worker._carry_out, threading.Event()
-    spread.unhurried(monkeypatch)
+    sample_jobs.unhurried(monkeypatch)
     monkeypatch.setattr(Worker, "_carry_out", carry_out)
     with gpmr.Engine(["cpu", "cpu"], chunk_size="1kB", max_workers=1) as engine:
         result = counting.run(engine)
-    assert list(result) == COUNTS and result.report.counters == {"lines": len(spread.LINES)}
+    assert list(result) == COUNTS and result.report.counters == {"lines": len(sample_jobs.LINES)}
     assert result.report._trace.retries == {"its worker was lost": 1, "its output was lost": 1}
 
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 import psutil
 import pytest
 
-from benchmarks import loopback
+from benchmarks.distributed import loopback
 from gpmr.workers.protocol.selections import KeySelection, ShardSelection
 from gpmr.workers.ray.pool import RayPool
 

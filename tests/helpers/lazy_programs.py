@@ -9,8 +9,9 @@ import random
 import re
 from contextlib import suppress
 from itertools import count
-from pathlib import Path
 from textwrap import indent
+
+from tests.helpers.paths import DATA
 
 PRELUDE = """\
 import operator
@@ -34,7 +35,7 @@ _NAME = re.compile(r"(?<![$<\w])(?!def )\w+")
 
 def _read_grammar():
     """Return each sort's forms, each repeated as often as its weight says."""
-    text = Path(__file__).with_suffix(".txt").read_text()
+    text = (DATA / "lazy_programs.txt").read_text()
     _, *sections = re.split(r"^== (.*)", text, flags=re.MULTILINE)
     return {
         sort: [

@@ -1,6 +1,6 @@
 """Compares the functions of `lazy_programs` with CPython, many of them in one build.
 
-`python tests/batches.py SEED [DEVICE]` prints one function and compares it alone.
+`python -m tests.helpers.program_batches SEED [DEVICE]` prints one function and compares it alone.
 """
 
 import runpy
@@ -10,14 +10,13 @@ import warnings
 from contextlib import contextmanager
 from pathlib import Path
 
-import lazy_programs
-from exactly import outcome
-
 import gpmr
 from gpmr.compiler.core.values import Unsupported
 from gpmr.compiler.program import compile_emitting
 from gpmr.io.memory.items import ItemSource
 from gpmr.model.plan import Udf
+from tests.helpers import lazy_programs
+from tests.helpers.exact import outcome
 
 # The functions share the log, and the code that prints it, which would take longest to build.
 _MAPPER = """
@@ -101,7 +100,8 @@ class Batch:
 
 def describe(seed):
     """Return the function of a seed, and the command that compares it alone."""
-    return f"python tests/batches.py {seed} [DEVICE] replays\n\n{lazy_programs.function(seed)}"
+    command = f"python -m tests.helpers.program_batches {seed} [DEVICE]"
+    return f"{command} replays\n\n{lazy_programs.function(seed)}"
 
 
 def replay(seed, device="cpu"):

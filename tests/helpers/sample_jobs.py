@@ -10,10 +10,10 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from plain import assert_same
 
 import gpmr
 from gpmr.scheduler import policy
+from tests.helpers.plain import assert_same
 
 Visit = namedtuple("Visit", "line length")
 STOP_WORDS = {"w1", "w2"}

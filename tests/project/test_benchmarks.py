@@ -10,8 +10,10 @@ import pytest
 
 import gpmr
 from benchmarks import __main__ as command
-from benchmarks import chart, checks, data, growth_cases, tables
-from benchmarks.rows import Row, Run, Time
+from benchmarks import chart
+from benchmarks.harness import checks, data, tables
+from benchmarks.harness.rows import Row, Run, Time
+from benchmarks.suites import growth_cases
 from gpmr import apps
 
 

@@ -22,8 +22,8 @@ import pytest
 import gpmr
 from gpmr import apps
 from gpmr.cli.main import app
+from tests.helpers.paths import ROOT
 
-ROOT = Path(__file__).parent.parent
 PAGES = {page: page.read_text("utf-8") for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
 MANUAL = "\n".join(PAGES.values())
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```\n(?:```text\n(.*?)^```\n)?", re.S | re.M)
@@ -100,7 +100,7 @@ def test_the_readme_lists_every_page_and_the_source_names_no_other():
     for path in [
         *ROOT.glob("src/**/*.py"),
         *ROOT.glob("src/**/*.h"),
-        *ROOT.glob("benchmarks/*.py"),
+        *ROOT.glob("benchmarks/**/*.py"),
     ]:
         assert set(re.findall(r"docs/\w+\.md", path.read_text("utf-8"))) <= pages, path
 

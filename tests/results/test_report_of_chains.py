@@ -4,13 +4,13 @@ import time
 import warnings
 
 import pytest
-from commands import invoke
-from test_report import HOSTILE, SHOWN, Page
 
 import gpmr
 from gpmr.io.fs import paths
 from gpmr.io.write import formats
 from gpmr.results import page
+from tests.helpers.commands import invoke
+from tests.results.test_report_page import HOSTILE, SHOWN, Page
 
 
 @pytest.fixture(scope="module", params=[1, 2], ids=["one worker", "two workers"])

@@ -1,9 +1,9 @@
 from html.parser import HTMLParser
 
 import pytest
-from commands import invoke
 
 import gpmr
+from tests.helpers.commands import invoke
 
 HOSTILE = '<script>alert("x")</script><img src=x onerror=alert(1)>&amp;\x1b\ud800'
 SHOWN = HOSTILE.replace("\x1b", r"\x1b").replace("\ud800", r"\ud800")

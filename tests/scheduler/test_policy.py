@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks import scaling
-from benchmarks.simulator import Simulator, phase_of
+from benchmarks.distributed.simulator import Simulator, phase_of
 from gpmr.scheduler.phases import Phase
 from gpmr.scheduler.policy import Scheduler
 

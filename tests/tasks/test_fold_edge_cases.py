@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from dateutil import tz
-from plain import assert_same, expect, itself
 
 import gpmr
+from tests.helpers.plain import assert_same, expect, itself
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpmr.PerformanceWarning")
 

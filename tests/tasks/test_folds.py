@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from plain import assert_same, check, itself
 
 import gpmr
 from gpmr import Count, Max, Mean, Min, Sum
+from tests.helpers.plain import assert_same, check, itself
 
 EVERY = (Sum(), Count(), Min(), Max(), Mean())
 

@@ -9,10 +9,10 @@ import threading
 
 import numpy as np
 import pytest
-from plain import expect, grouped, itself, mapped, rank, reduced
 
 import gpmr
 from gpmr.tasks.shuffle import sort as shuffle_sort
+from tests.helpers.plain import expect, grouped, itself, mapped, rank, reduced
 
 COUNT = 20_000
 

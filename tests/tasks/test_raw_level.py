@@ -4,9 +4,9 @@ import runpy
 
 import numpy as np
 import pytest
-from plain import expect
 
 import gpmr
+from tests.helpers.plain import expect
 
 NUMBERS = (np.arange(20_000) * 7919 % 1009).astype(np.int32)
 

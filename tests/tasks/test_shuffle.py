@@ -10,11 +10,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from plain import assert_same, expect, grouped, itself, mapped, normal, rank, reduced
 
 import gpmr
 from gpmr.model.data import encoding, keys
 from gpmr.model.data.blocks import Column
+from tests.helpers.plain import assert_same, expect, grouped, itself, mapped, normal, rank, reduced
 
 STRATEGIES = ["auto", "accumulate", "partial", "combine", "none"]
 ODD_KEYS = [

@@ -7,9 +7,9 @@ from itertools import accumulate
 
 import numpy as np
 import pytest
-from plain import check, expect, grouped, itself
 
 import gpmr
+from tests.helpers.plain import check, expect, grouped, itself
 
 PAIRS = [(n % 4, None if n % 11 == 0 else n * 37 % 101) for n in range(1500)] + [(8, None), (9, 5)]
 

@@ -11,17 +11,14 @@ import time
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
-import buckets
-import chaos
 import numpy as np
 import pytest
-import spread
-import worlds
 
 import gpmr
-from benchmarks import loopback
+from benchmarks.distributed import loopback
 from gpmr import apps
 from gpmr.workers.ray.pool import RayPool
+from tests.helpers import chaos, process_state, s3_server, sample_jobs
 
 pytestmark = [
     pytest.mark.xdist_group("cluster"),
@@ -50,7 +47,7 @@ def on_ray(cluster):
 
 @pytest.fixture(scope="module")
 def inputs(tmp_path_factory):
-    return spread.inputs(tmp_path_factory.mktemp("inputs"))
+    return sample_jobs.inputs(tmp_path_factory.mktemp("inputs"))
 
 
 @pytest.fixture
@@ -70,9 +67,9 @@ def sent_bytes(orders):
     return sum(len(getattr(order.items, "data", b"")) for _, order in orders)
 
 
-@pytest.mark.parametrize("name", spread.NAMES)
+@pytest.mark.parametrize("name", sample_jobs.NAMES)
 def test_a_cluster_gives_what_one_worker_gives(on_ray, inputs, tmp_path, name):
-    spread.compare(spread.jobs(inputs)[name], on_ray, tmp_path)
+    sample_jobs.compare(sample_jobs.jobs(inputs)[name], on_ray, tmp_path)
 
 
 def test_neither_input_nor_shuffle_passes_through_the_driver(on_ray, tmp_path, orders, monkeypatch):
@@ -89,7 +86,7 @@ def test_neither_input_nor_shuffle_passes_through_the_driver(on_ray, tmp_path, o
 
 
 def test_cached_data_and_results_stay_with_their_workers(on_ray, orders, monkeypatch):
-    spread.unhurried(monkeypatch)
+    sample_jobs.unhurried(monkeypatch)
     points = gpmr.from_array(np.arange(40_000)).cache()
     for dataset in (points, points.map(lambda n: (n, n)).run(on_ray)):
         job = dataset.map(lambda record: (0, 1)).reduce(gpmr.Count())
@@ -108,7 +105,7 @@ def test_kmeans_and_pagerank(on_ray):
 
 
 def test_files_that_one_node_has(cluster, on_ray, tmp_path, monkeypatch, orders):
-    spread.unhurried(monkeypatch)
+    sample_jobs.unhurried(monkeypatch)
     monkeypatch.setenv("HOME", str(tmp_path))
     expected = []
     for home in sorted([*cluster.homes, tmp_path], key=lambda path: path.parts):
@@ -124,7 +121,7 @@ def test_files_that_one_node_has(cluster, on_ray, tmp_path, monkeypatch, orders)
         node = chaos.node_of(cluster, on_ray, worker)
         assert path.startswith(str(cluster.homes[cluster.nodes.index(node)]))
     with pytest.raises(gpmr.InputError, match="no such file"):
-        gpmr.read_text("~/missing").map(spread.words).run(on_ray)
+        gpmr.read_text("~/missing").map(sample_jobs.words).run(on_ray)
 
 
 @pytest.mark.parametrize("name", ["rows.csv", "rows.parquet", "rows.jsonl", "rows.jsonl.gz"])
@@ -132,7 +129,7 @@ def test_a_table_that_the_driver_lacks(cluster, on_ray, inputs, name):
     content = (inputs / name.removesuffix(".gz")).read_bytes()
     (cluster.homes[0] / name).write_bytes(gzip.compress(content) if "gz" in name else content)
     rows = getattr(gpmr, f"read_{name.split('.')[1]}")(f"~/{name}")
-    result = rows.map(spread.by_key).reduce(gpmr.Sum()).run(on_ray)
+    result = rows.map(sample_jobs.by_key).reduce(gpmr.Sum()).run(on_ray)
     assert sum(result.to_dict().values()) == sum(range(6000))
 
 
@@ -166,9 +163,9 @@ def test_user_modules_that_the_nodes_lack(on_ray, write, monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore::gpmr.PerformanceWarning")
-@pytest.mark.parametrize("world", worlds.ALL)
+@pytest.mark.parametrize("world", process_state.ALL)
 def test_workers_see_what_the_caller_sees(on_ray, world, tmp_path, monkeypatch):
-    world(on_ray, worlds.Project(tmp_path, monkeypatch), monkeypatch)
+    world(on_ray, process_state.Project(tmp_path, monkeypatch), monkeypatch)
 
 
 def test_a_stateful_mapper_reads_the_nodes_files_in_order(cluster, on_ray):
@@ -193,7 +190,7 @@ def test_errors_and_warnings_reach_the_user(on_ray, write):
         gpmr.read_text(path).map(picky).reduce(gpmr.Sum()).run(on_ray)
     assert caught.value.line == 9001 and isinstance(caught.value.__cause__, Odd)
     with pytest.raises(gpmr.CompileError, match="cannot compile"):
-        gpmr.read_text(path).map(spread.uncompiled).run(on_ray, strict=True)
+        gpmr.read_text(path).map(sample_jobs.uncompiled).run(on_ray, strict=True)
     lock = threading.Lock()
     with pytest.raises(gpmr.UsageError, match="cannot send"):
         gpmr.read_text(path).map(lambda line: (lock.locked(), 1)).run(on_ray)
@@ -209,15 +206,15 @@ def test_workers_read_urls_themselves(on_ray, inputs, orders):
         url = f"http://127.0.0.1:{server.server_port}/text/a.txt"
         result = gpmr.read_text(url).map(lambda line: (None, line)).run(on_ray)
         server.shutdown()
-    assert [line for _, line in result] == spread.LINES and sent_bytes(orders) < 5000
+    assert [line for _, line in result] == sample_jobs.LINES and sent_bytes(orders) < 5000
 
 
 def test_workers_read_s3_with_the_drivers_settings(on_ray, inputs, orders):
-    with buckets.served() as s3:
+    with s3_server.served() as s3:
         s3.put([str(inputs / "text" / "a.txt"), str(inputs / "rows.parquet")], "bucket/")
         lines = gpmr.read_text("s3://bucket/a.txt", located=True)
-        assert list(lines.map(numbered).run(on_ray)) == list(enumerate(spread.LINES, 1))
-        rows = gpmr.read_parquet("s3://bucket/*.parquet").map(spread.by_key).reduce(gpmr.Sum())
+        assert list(lines.map(numbered).run(on_ray)) == list(enumerate(sample_jobs.LINES, 1))
+        rows = gpmr.read_parquet("s3://bucket/*.parquet").map(sample_jobs.by_key).reduce(gpmr.Sum())
         assert sum(rows.run(on_ray).to_dict().values()) == sum(range(6000))
         assert sent_bytes(orders) < (inputs / "text" / "a.txt").stat().st_size / 2
         s3.pipe("bucket/numbers", b"1\n" * 9000 + b"x\n")
@@ -233,16 +230,18 @@ def numbered(row):
 
 def test_a_pipe(on_ray, tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
-    threading.Thread(target=pipe.write_text, args=["\n".join(spread.LINES)], daemon=True).start()
+    threading.Thread(
+        target=pipe.write_text, args=["\n".join(sample_jobs.LINES)], daemon=True
+    ).start()
     job = gpmr.read_text(pipe, located=True).map(numbered)
-    assert list(job.run(on_ray)) == list(enumerate(spread.LINES, 1))
+    assert list(job.run(on_ray)) == list(enumerate(sample_jobs.LINES, 1))
 
 
 def test_a_checkpoint(on_ray, inputs, tmp_path):
-    job, journal = spread.jobs(inputs)["a chain"], tmp_path / "checkpoint" / "journal.jsonl"
+    job, journal = sample_jobs.jobs(inputs)["a chain"], tmp_path / "checkpoint" / "journal.jsonl"
     job.run(on_ray, checkpoint=journal.parent)
     os.truncate(journal, journal.stat().st_size // 2)
-    assert spread.compare(job, on_ray, tmp_path, checkpoint=journal.parent).report.resumed
+    assert sample_jobs.compare(job, on_ray, tmp_path, checkpoint=journal.parent).report.resumed
 
 
 def test_a_record_that_kills_its_actors(cluster, on_ray, write):
@@ -258,17 +257,17 @@ def test_a_record_that_kills_its_actors(cluster, on_ray, write):
 
 @pytest.fixture(scope="module")
 def undisturbed(inputs, tmp_path_factory):
-    located = gpmr.read_text(inputs / "text", located=True).map(spread.visits)
-    counted = gpmr.read_text(inputs / "text").map(spread.words).reduce(gpmr.Sum())
-    job = (located + counted.map(tally)).reduce(spread.first_and_last, shards=6)
+    located = gpmr.read_text(inputs / "text", located=True).map(sample_jobs.visits)
+    counted = gpmr.read_text(inputs / "text").map(sample_jobs.words).reduce(gpmr.Sum())
+    job = (located + counted.map(tally)).reduce(sample_jobs.first_and_last, shards=6)
     with gpmr.Engine("cpu") as engine:
         result = job.run(engine, output=(folder := tmp_path_factory.mktemp("undisturbed")))
-    return job, result, spread.files(folder)
+    return job, result, sample_jobs.files(folder)
 
 
 def tally(pair):
     gpmr.counter("total", pair[1])
-    return pair[0], spread.Visit(0, pair[1])
+    return pair[0], sample_jobs.Visit(0, pair[1])
 
 
 @pytest.mark.parametrize("seed", range(SEEDS), ids=lambda n: f"{n} {' in '.join(chaos.choice(n))}")
@@ -277,7 +276,7 @@ def test_chaos(cluster, on_ray, undisturbed, tmp_path, seed):
     options = {"checkpoint": tmp_path / "checkpoint"} if seed % 5 == 4 else {}
     with chaos.striking(cluster, on_ray, seed):
         result = job.run(on_ray, output=tmp_path / "out", **options)
-    assert spread.files(tmp_path / "out") == files and list(result) == list(expected)
+    assert sample_jobs.files(tmp_path / "out") == files and list(result) == list(expected)
     for figure in ("records", "pairs", "counters"):
         assert getattr(result.report, figure) == getattr(expected.report, figure)
     assert not list(tmp_path.glob(".gpmr*"))
@@ -295,7 +294,7 @@ def test_a_node_that_joins_during_a_job_gets_work(cluster, on_ray, monkeypatch):
                 on_ray._driver.muster()
                 time.sleep(0.05)
 
-    spread.unhurried(monkeypatch)
+    sample_jobs.unhurried(monkeypatch)
     before = set(chaos.restore(cluster, on_ray))
     job = gpmr.from_array(np.arange(500)).map_chunks(patient, rows=1).reduce(gpmr.Sum())
     result = job.run(on_ray, progress=add_a_node)
@@ -347,8 +346,8 @@ def test_a_cluster_without_the_device(cluster):
 def test_two_actors_that_share_a_gpu(gpu, cluster, inputs, tmp_path):
     cluster.add(cpus=4, gpus=1)
     with gpmr.Engine(["cuda", "cuda"], cluster="auto", chunk_size="16kB") as engine:
-        for name, job in spread.jobs(inputs).items():
+        for name, job in sample_jobs.jobs(inputs).items():
             (folder := tmp_path / name).mkdir()
-            report = spread.compare(job, engine, folder).report
+            report = sample_jobs.compare(job, engine, folder).report
             assert report.devices == (("python",) if name == "CPython" else ("cuda:0",))
         assert len(engine._driver.infos) == 2 and engine.device_memory

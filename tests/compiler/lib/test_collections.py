@@ -10,9 +10,9 @@ from collections import Counter, defaultdict
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from plain import check, expect, itself, mapped, pairs_of, reduced
 
 import gpmr
+from tests.helpers.plain import check, expect, itself, mapped, pairs_of, reduced
 
 words = st.lists(
     st.sampled_from("a b ab Ba é дом 7 -12 0 x1 1.5".split())

@@ -7,13 +7,13 @@ from time import tzset
 
 import pyarrow as pa
 import pytest
-from exactly import agree, stays_compiled
 from hypothesis import given
 from hypothesis import strategies as st
-from plain import expect, grouped, itself
 
 import gpmr
 from gpmr.model.data import encoding, keys
+from tests.helpers.exact import agree, stays_compiled
+from tests.helpers.plain import expect, grouped, itself
 
 INDIA = timezone(timedelta(hours=5, minutes=30))
 NOON = datetime(2024, 2, 29, 12, tzinfo=UTC)

@@ -18,10 +18,10 @@ from itertools import (
 from types import GeneratorType
 
 import pytest
-from exactly import agree, stays_compiled
-from plain import check
 
 import gpmr
+from tests.helpers.exact import agree, stays_compiled
+from tests.helpers.plain import check
 
 LINES = ["", "1", "1 1 2", "2 1 1 3 3", "1 1 x 2", "x 0 3 3"]
 Pair = namedtuple("Pair", "a b")

@@ -4,9 +4,9 @@ import json
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from plain import check, check_function, expect, mapped
 
 import gpmr
+from tests.helpers.plain import check, check_function, expect, mapped
 
 NAMES = st.sampled_from(["a", "b", "é", "", "a\nb", "😀", "a rather long name"])
 SCALARS = st.one_of(

@@ -4,11 +4,11 @@ from collections import namedtuple
 from typing import NamedTuple
 
 import pytest
-from exactly import agree, stays_compiled
 from hypothesis import given
 from hypothesis import strategies as st
 
 import gpmr
+from tests.helpers.exact import agree, stays_compiled
 
 Pair = namedtuple("Pair", "left right", defaults=[None])
 Tally = namedtuple("Tally", "index count")

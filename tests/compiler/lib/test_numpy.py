@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from plain import expect, itself, mapped, reduced
 
 import gpmr
+from tests.helpers.plain import expect, itself, mapped, reduced
 
 CENTRES = np.random.default_rng(0).normal(size=(5, 4)).astype(np.float32)
 MATRIX = np.random.default_rng(1).integers(-9, 9, (4, 3))

@@ -4,9 +4,9 @@ from re import IGNORECASE, sub
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from plain import check, check_function, lines_of
 
 import gpmr
+from tests.helpers.plain import check, check_function, lines_of
 
 LOG = re.compile(
     r'(?P<host>\S+) \S+ \S+ \[([^\]]+)\] "(?P<verb>[A-Z]+) (?P<url>\S+)(?: (HTTP/[\d.]+))?" '

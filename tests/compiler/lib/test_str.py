@@ -6,9 +6,9 @@ import sys
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from plain import check, check_function
 
 import gpmr
+from tests.helpers.plain import check, check_function
 
 ALPHABET = "aAbZ19 ,\t\n\0\x1c\x85\xa0\u2003\u3000\u2019éßİΣσд中²😀"
 texts = st.text(ALPHABET, max_size=30) | st.text("ab ,", max_size=40) | st.text(max_size=20)

@@ -7,12 +7,12 @@ import sys
 import unicodedata
 
 import pytest
-from exactly import agree, stays_compiled
 from hypothesis import given
 from hypothesis import strategies as st
-from test_strings import needles, texts
 
 import gpmr
+from tests.compiler.lib.test_str import needles, texts
+from tests.helpers.exact import agree, stays_compiled
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpmr.PerformanceWarning")
 

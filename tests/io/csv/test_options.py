@@ -4,13 +4,13 @@ import gzip
 from datetime import date
 
 import pytest
-from csv_rows import read, rows_of, same, shrink_limits
 from hypothesis import given
 from hypothesis import strategies as st
-from reading import resized
 
 import gpmr
 from gpmr.io.csv import splits
+from tests.helpers.csv_rows import read, rows_of, same, shrink_limits
+from tests.helpers.reading import resized
 
 pytestmark = pytest.mark.filterwarnings("error::gpmr.InputWarning")
 

@@ -11,7 +11,6 @@ from datetime import UTC, date, datetime, timedelta, timezone
 
 import numpy as np
 import pytest
-from csv_rows import chunks, read, rows_of, same, shrink_limits
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -19,6 +18,7 @@ import gpmr
 from gpmr.io.csv import quotes, splits
 from gpmr.model import sources
 from gpmr.model.delimited import Dialect
+from tests.helpers.csv_rows import chunks, read, rows_of, same, shrink_limits
 
 pytestmark = pytest.mark.filterwarnings("error::gpmr.InputWarning")
 

@@ -7,20 +7,20 @@ import sys
 import zipfile
 from collections import Counter
 
-import buckets
 import fsspec
 import numpy as np
 import pytest
-from plain import check
-from reading import count_lines, places, resized, whole_line
 
 import gpmr
 from gpmr.io.fs import paths, remote, url_settings
+from tests.helpers import s3_server
+from tests.helpers.plain import check
+from tests.helpers.reading import count_lines, places, resized, whole_line
 
 
 @pytest.fixture(scope="module")
 def s3():
-    with buckets.served() as system:
+    with s3_server.served() as system:
         yield system
 
 

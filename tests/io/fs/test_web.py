@@ -16,12 +16,12 @@ import fsspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-import websites
-from reading import count_lines, resized, whole_line
-from websites import Answer, part, whole
 
 import gpmr
 from gpmr.io.fs import paths, versions
+from tests.helpers import web_server
+from tests.helpers.reading import count_lines, resized, whole_line
+from tests.helpers.web_server import Answer, part, whole
 
 web = pytest.importorskip("gpmr.io.fs.web")
 
@@ -34,7 +34,7 @@ GZIP = {"Content-Encoding": "gzip"}
 @pytest.fixture
 def site(monkeypatch):
     monkeypatch.setattr(web, "_PAUSES", (0, 0, 0))
-    with websites.served() as server:
+    with web_server.served() as server:
         yield server
 
 

@@ -7,11 +7,11 @@ from decimal import Decimal
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from plain import expect
 from pyarrow.parquet import encryption
 
 import gpmr
 from gpmr.driver.checkpoint import fingerprint
+from tests.helpers.plain import expect
 
 pytestmark = pytest.mark.filterwarnings("error::gpmr.InputWarning")
 

@@ -10,14 +10,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from plain import check, expect, mapped
-from reading import resized
 
 import gpmr
 from gpmr.compiler.analysis.projection import used_by
 from gpmr.io.arrow import frames
 from gpmr.model.records import row_class
 from gpmr.model.sources import Sizing, allocate
+from tests.helpers.plain import check, expect, mapped
+from tests.helpers.reading import resized
 
 UTC = dt.UTC
 CITY = "city"

@@ -18,12 +18,12 @@ from collections import Counter
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
-from reading import any_split, count_lines, places, resized, whole_line
 
 import gpmr
 from gpmr import apps
 from gpmr.io.fs import prefetch
 from gpmr.io.text import encodings, splits
+from tests.helpers.reading import any_split, count_lines, places, resized, whole_line
 
 pytestmark = pytest.mark.filterwarnings("error::gpmr.InputWarning")
 

@@ -4,10 +4,10 @@ import gzip
 import json
 
 import pytest
-from plain import check, expect, mapped
-from reading import resized
 
 import gpmr
+from tests.helpers.plain import check, expect, mapped
+from tests.helpers.reading import resized
 
 TEXT = '\ufeff{"k": "é", "n": 1}\r\n\n \t\r\n {"n": 1e2, "k": null} \n'
 TEXT += json.dumps({"k": "a", "n": 10**19})

@@ -9,8 +9,6 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from plain import check, expect, mapped
-from reading import any_split, count_lines, placed, places, resized
 
 import gpmr
 from gpmr.devices.base import launch
@@ -18,6 +16,8 @@ from gpmr.devices.emit import filtering
 from gpmr.io.text import located
 from gpmr.model import sources, types
 from gpmr.model.data import rows
+from tests.helpers.plain import check, expect, mapped
+from tests.helpers.reading import any_split, count_lines, placed, places, resized
 
 
 def rows_of(path, content):

@@ -12,14 +12,14 @@ import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from plain import check, lines_of
-from reading import any_split, count_lines, whole_line
 
 import gpmr
 from gpmr import apps
 from gpmr.io.text import splits
 from gpmr.io.text.source import TextSource
 from gpmr.model import sources
+from tests.helpers.plain import check, lines_of
+from tests.helpers.reading import any_split, count_lines, whole_line
 
 
 @pytest.mark.parametrize(

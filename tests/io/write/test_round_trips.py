@@ -6,12 +6,12 @@ from datetime import UTC, date, datetime
 
 import numpy as np
 import pytest
-from csv_rows import read, rows_of, same
 from hypothesis import example, given
 from hypothesis import strategies as st
 
 import gpmr
 from gpmr.cli import printing
+from tests.helpers.csv_rows import read, rows_of, same
 
 pytestmark = pytest.mark.filterwarnings("error::gpmr.InputWarning")
 

@@ -16,7 +16,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from commands import invoke
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -28,6 +27,7 @@ from gpmr.io.write import atomic_output, encoders, row_batches
 from gpmr.io.write.row_batches import RowBatch
 from gpmr.model.data import blocks
 from gpmr.tasks.base.block_store import Blocks
+from tests.helpers.commands import invoke
 
 KEYS = ["a\tb", "a\nb", "a\r\n", 'say "hi", ok', "=1+1", "'=1", "'a", "-x", "@A1", "007", "", " é "]
 UNPACK = {

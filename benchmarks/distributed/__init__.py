@@ -1,0 +1,1 @@
+"""Support for `benchmarks.cluster` and `benchmarks.scaling`, which time several workers."""

@@ -1,0 +1,1 @@
+"""What every benchmark uses: inputs, timing, checks of answers, and result tables."""

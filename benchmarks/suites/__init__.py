@@ -1,0 +1,1 @@
+"""The groups of jobs that `python -m benchmarks` runs."""

@@ -1,0 +1,1 @@
+"""Code that several test modules share: references, sample jobs and servers."""
