@@ -210,12 +210,12 @@ class Pairs(Dataset):
     def _step(self, run: Run) -> Any:
         sources = {dataset: dataset._open(run) for dataset in dict(self._inputs)}
         with Timed(run.trace, "read"):
-            feeds = [
+            inputs = [
                 MapInput(projection.narrowed(sources[data], fn), fn) for data, fn in self._inputs
             ]
-            for feed in feeds:
-                feed.source.layout()  # which looks into the input, and is remembered
-        return run.step(feeds, self._last)
+            for map_input in inputs:
+                map_input.source.layout()  # which looks into the input, and is remembered
+        return run.step(inputs, self._last)
 
     def _open(self, run: Run) -> Source:
         source: Source = self._step(run).source

@@ -48,16 +48,16 @@ def describe(inputs: list[Input], last: Reduction | Scan | None) -> list[str]:
             given.append(None)
             fold = None
             continue
-        step = Udf(mapper or map_phase.unchanged)
+        udf = Udf(mapper or map_phase.unchanged)
         if isinstance(fold, Reducer):
             try:
-                found = _stage("map", Udf(step.mapper, fold), layout, compile_folding)
+                found = _stage("map", Udf(udf.mapper, fold), layout, compile_folding)
             except NoTableState:
                 fold = None
         if fold is None:
-            found = _stage("map", step, layout, compile_emitting)
+            found = _stage("map", udf, layout, compile_emitting)
         lines += found if mapper else []
-        given.append(None if isinstance(last, Scan) else _given(step, layout))
+        given.append(None if isinstance(last, Scan) else _given(udf, layout))
     if isinstance(last, Scan):
         return [*lines, f"scan    {last.fold!r}, in two sweeps over a tree"]
     if fold is not None:
@@ -76,18 +76,18 @@ def _reduction(last: Reduction, layout: GroupRows | None) -> list[str]:
     lines.append("sort    by key and value" if last.sort_values else "sort    by key")
     if isinstance(reducer, Reducer):
         is_plain = pipeline.is_plain_fold(last)
-        step = folds.step_of(
+        udf = folds.udf_of(
             folds.result_of_values if is_plain else reduce_functions.selected, reducer
         )
-        lines += _stage("reduce", step, layout, compile_emitting, shows_keys=False)
+        lines += _stage("reduce", udf, layout, compile_emitting, shows_keys=False)
     elif reducer is not None:
         lines += _stage("reduce", Udf(reducer), layout, compile_emitting)
     return lines
 
 
-def _given(step: Udf, layout: Layout | None) -> GroupRows | None:
+def _given(udf: Udf, layout: Layout | None) -> GroupRows | None:
     try:
-        program = compile_emitting(step, layout) if layout else None
+        program = compile_emitting(udf, layout) if layout else None
     except Unsupported:
         return None
     return (
@@ -106,7 +106,7 @@ def _joined(layouts: list[GroupRows | None]) -> GroupRows | None:
 
 def _stage(
     name: str,
-    step: Udf,
+    udf: Udf,
     layout: Layout | None,
     translate: Callable[[Udf, Any], Program],
     *,
@@ -115,9 +115,9 @@ def _stage(
     details: list[str] = []
     state = None
     try:
-        folds = [part for part in getattr(step.mapper, "args", ()) if isinstance(part, Reducer)]
-        state = inspection.examine([*folds] if step.label else [step.mapper]).reason
-        program = translate(step, layout) if layout else None
+        folds = [part for part in getattr(udf.mapper, "args", ()) if isinstance(part, Reducer)]
+        state = inspection.examine([*folds] if udf.label else [udf.mapper]).reason
+        program = translate(udf, layout) if layout else None
     except NoTableState:
         raise
     except (UsageError, Unsupported) as error:
@@ -133,7 +133,7 @@ def _stage(
                 details = [f"a {unit} is handed back to CPython if:", *(f"  {r}" for r in rare)]
     if state:
         verdict, details = "runs in CPython, in order in one worker", [state, *details]
-    return [f"{name:8}{step.name}: {verdict}", *(_INDENT + line for line in details)]
+    return [f"{name:8}{udf.name}: {verdict}", *(_INDENT + line for line in details)]
 
 
 def _hand_backs(program: Program) -> list[str]:

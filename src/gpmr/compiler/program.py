@@ -89,23 +89,23 @@ def _remembering(translate: Callable[[Udf, Layout], P]) -> Callable[[Udf, Layout
         return deque(maxlen=_MOST_VARIANTS)
 
     @wraps(translate)
-    def remembered(step: Udf, layout: Layout) -> P:
+    def remembered(udf: Udf, layout: Layout) -> P:
         options = (
-            repr(step.reducer),
-            step.name,
-            step.keeps_key,
-            step.drops_values,
-            step.plain,
-            step.summary,
+            repr(udf.reducer),
+            udf.name,
+            udf.keeps_key,
+            udf.drops_values,
+            udf.plain,
+            udf.summary,
             locale.setlocale(locale.LC_TIME),  # the names of months are compiled in
             (time.tzname, time.timezone),
         )
-        known = programs(_code_of(step), layout, options)
+        known = programs(_code_of(udf), layout, options)
         for program in list(known):
-            if (side := program.trail.follow(step.mapper)) is not None:
+            if (side := program.trail.follow(udf.mapper)) is not None:
                 return replace(program, side=side) if side else program
-        program = translate(step, layout)
-        trail = program.trail.with_classes(walk.closure_of([step.mapper], [layout]).classes)
+        program = translate(udf, layout)
+        trail = program.trail.with_classes(walk.closure_of([udf.mapper], [layout]).classes)
         known.appendleft(replace(program, side=b"", trail=trail))
         return program
 
@@ -113,9 +113,9 @@ def _remembering(translate: Callable[[Udf, Layout], P]) -> Callable[[Udf, Layout
 
 
 @_remembering
-def compile_folding(step: Udf, layout: Layout) -> FoldingProgram:
+def compile_folding(udf: Udf, layout: Layout) -> FoldingProgram:
     """Raises `Unsupported` if the mapper or fold is outside the subset, as does the next."""
-    effects, side = _settled(step, TableSink, partial(_translate, step=step, layout=layout))
+    effects, side = _settled(udf, TableSink, partial(_translate, udf=udf, layout=layout))
     with _blaming(e := side.emitter):
         rehearses = e.inexact and e.stops_after_giving
         effects.settle(rehearses=rehearses)
@@ -126,9 +126,9 @@ def compile_folding(step: Udf, layout: Layout) -> FoldingProgram:
 
 
 @_remembering
-def compile_emitting(step: Udf, layout: Layout) -> EmittingProgram:
-    translate = partial(_translate, step=step, layout=layout)
-    return _emitting(step, translate, layout)
+def compile_emitting(udf: Udf, layout: Layout) -> EmittingProgram:
+    translate = partial(_translate, udf=udf, layout=layout)
+    return _emitting(udf, translate, layout)
 
 
 def compile_unloading(fold: Reducer, table: FoldingProgram) -> EmittingProgram:
@@ -174,9 +174,9 @@ def _slot_key(e: Emitter, key: str, shape: types.Type) -> Value:
 
 
 def _emitting(
-    step: Udf, translate: Callable[[Emitter, PairSink], SideData], layout: Layout
+    udf: Udf, translate: Callable[[Emitter, PairSink], SideData], layout: Layout
 ) -> EmittingProgram:
-    effects, side = _settled(step, RowSink, translate)
+    effects, side = _settled(udf, RowSink, translate)
     with _blaming(e := side.emitter):
         members = ["static constexpr bool REHEARSES = false;"]
         common = _finish(e, effects, side, layout, members)
@@ -189,26 +189,26 @@ def _emitting(
     )
 
 
-def _code_of(step: Udf) -> CodeType | None:
+def _code_of(udf: Udf) -> CodeType | None:
     """Of its function, or of the function in its partial."""
-    return getattr(getattr(step.mapper, "func", step.mapper), "__code__", None)
+    return getattr(getattr(udf.mapper, "func", udf.mapper), "__code__", None)
 
 
 def _settled(
-    step: Udf, kind: type[E], translate: Callable[[Emitter, PairSink], SideData]
+    udf: Udf, kind: type[E], translate: Callable[[Emitter, PairSink], SideData]
 ) -> tuple[E, SideData]:
     """Translates until it is known what every list, set and dict holds."""
-    code, sites = _code_of(step), AllocationSites()
+    code, sites = _code_of(udf), AllocationSites()
     is_own = code is None or source.is_own(code)
     start = (
         SourceLocation(code.co_filename, code.co_firstlineno)
         if code and not is_own
-        else SourceLocation(step.name, 0)
+        else SourceLocation(udf.name, 0)
     )
     for _ in range(_MOST_PASSES):
         sites.changed = False
         with _blaming(e := Emitter(start, sites)):
-            side = translate(e, effects := kind(e, step))
+            side = translate(e, effects := kind(e, udf))
         if not sites.changed:
             if e.problems:
                 raise e.problems[0]
@@ -227,14 +227,14 @@ def _blaming(e: Emitter) -> Iterator[None]:
         raise
 
 
-def _translate(e: Emitter, effects: PairSink, step: Udf, layout: Layout) -> SideData:
+def _translate(e: Emitter, effects: PairSink, udf: Udf, layout: Layout) -> SideData:
     side = SideData(e)
     unit = TranslationUnit(e, side, effects, statements.inline)
     with e.statement():
-        function = side.capture(ROOT, step.mapper)
-        arguments = inputs_arguments.arguments(e, layout, step.summary)
+        function = side.capture(ROOT, udf.mapper)
+        arguments = inputs_arguments.arguments(e, layout, udf.summary)
         arguments[1:] = map(e.fresh, arguments[1:])  # a reducer may change its values
-        effects.own_key = arguments[0] if step.keeps_key else None
+        effects.own_key = arguments[0] if udf.keeps_key else None
         returned = partial(returns.returned, e, effects)
         returned(unit.call(None, function, arguments, {}, returned))
     return side

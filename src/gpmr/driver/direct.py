@@ -25,7 +25,7 @@ class DirectRun(Run):
         return product
 
     def _attempt(
-        self, feeds: list[MapInput], last: Last, rewrite: ReducerRewrite | None, backoff: int
+        self, inputs: list[MapInput], last: Last, rewrite: ReducerRewrite | None, backoff: int
     ) -> tuple[LocalResult, StepStats]:
         options, executor = self.options, ThreadExecutor()
         resources = replace(self._resources, backoff=backoff) if backoff else self._resources
@@ -34,7 +34,7 @@ class DirectRun(Run):
         )
         executor.cancel = context.cancel
         try:
-            computed = pipeline.run(context, feeds, last, rewrite)
+            computed = pipeline.run(context, inputs, last, rewrite)
         except BaseException as error:
             context.discard()
             if isinstance(error, RecordFailed):

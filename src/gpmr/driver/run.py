@@ -100,29 +100,29 @@ class Run(ABC):
         """The events since the last step ended."""
         self._finished: list[tuple[StepStats, Trace]] = []
 
-    def step(self, feeds: list[MapInput], last: Last) -> Any:
+    def step(self, inputs: list[MapInput], last: Last) -> Any:
         """A `StepResult`. Only input that can be read twice lets it start again."""
         with Timed(self.trace, "compile"):
-            rewrite = pipeline.rewrite_of(feeds, last)
+            rewrite = pipeline.rewrite_of(inputs, last)
         backoff, pauses = 0, list(_PAUSES)
         while True:
             try:
-                product, stats = self._attempt(feeds, last, rewrite, backoff)
+                product, stats = self._attempt(inputs, last, rewrite, backoff)
                 break
             except NotPlain:
                 rewrite = None
             except OutOfMemory:
-                if (backoff := backoff + 1) > _MAX_BACKOFFS or not repeatable(feeds):
+                if (backoff := backoff + 1) > _MAX_BACKOFFS or not repeatable(inputs):
                     raise
                 self.trace.retries["memory ran out"] += 1
             except TransientError as error:
-                if error.tries or not pauses or not repeatable(feeds):
+                if error.tries or not pauses or not repeatable(inputs):
                     raise
                 self.trace.retries["a read failed"] += 1
                 time.sleep(pauses.pop(0))
         if stats.metrics.retries:
             self.trace.retries["a read failed, or a Python worker died"] += stats.metrics.retries
-        self.trace.hand_backs, self.trace.title = stats.metrics.reasons, _title(feeds, last)
+        self.trace.hand_backs, self.trace.title = stats.metrics.reasons, _title(inputs, last)
         self._finished.append((stats, self.trace.cut()))
         _warn_of_hand_backs(stats.metrics)
         return product
@@ -154,7 +154,7 @@ class Run(ABC):
 
     @abstractmethod
     def _attempt(
-        self, feeds: list[MapInput], last: Last, rewrite: ReducerRewrite | None, backoff: int
+        self, inputs: list[MapInput], last: Last, rewrite: ReducerRewrite | None, backoff: int
     ) -> tuple[Any, StepStats]: ...
 
 
@@ -163,14 +163,14 @@ def warn(message: str | None) -> None:
         notices.warn(message, PerformanceWarning)
 
 
-def repeatable(feeds: list[MapInput]) -> bool:
-    return all(feed.source.repeatable() for feed in feeds)
+def repeatable(inputs: list[MapInput]) -> bool:
+    return all(map_input.source.repeatable() for map_input in inputs)
 
 
-def _title(feeds: list[MapInput], last: Last) -> str:
+def _title(inputs: list[MapInput], last: Last) -> str:
     if isinstance(last, Scan):
         return f"scan with {last.fold!r}"
-    names = [" + ".join(_name(feed.mapper) for feed in feeds if feed.mapper)]
+    names = [" + ".join(_name(map_input.mapper) for map_input in inputs if map_input.mapper)]
     if last:
         names.append(_name(last.reducer) if last.reducer else "sort")
     return " → ".join(filter(None, names))

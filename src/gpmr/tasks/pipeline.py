@@ -45,19 +45,19 @@ class ReducerRewrite:
 
 def run(
     context: TaskContext,
-    feeds: list[MapInput],
+    inputs: list[MapInput],
     last: Reduction | Scan | None,
     rewrite: ReducerRewrite | None,
 ) -> Blocks:
     if isinstance(last, Scan):
         from gpmr.tasks.reduce import scan
 
-        return scan.scan(context, feeds[0], last)
+        return scan.scan(context, inputs[0], last)
     if last is None:
-        return collected(context, feeds)
+        return collected(context, inputs)
     reduce = ShuffledStep(context, last, rewrite)
-    for feed in feeds:
-        reduce.map(feed)
+    for map_input in inputs:
+        reduce.map(map_input)
     computed = reduce.finish()
     if last.shards and last.reducer is None:
         with context.stage("reduce"):
@@ -65,10 +65,10 @@ def run(
     return computed
 
 
-def collected(context: TaskContext, feeds: list[MapInput]) -> Blocks:
+def collected(context: TaskContext, inputs: list[MapInput]) -> Blocks:
     collector = Collector(context)
-    for feed in feeds:
-        _map(context, feed, collector.add)
+    for map_input in inputs:
+        _map(context, map_input, collector.add)
     return collector.computed()
 
 
@@ -84,11 +84,11 @@ def may_accumulate(reduction: Reduction) -> bool:
     return wanted and has_fields(reduction.reducer)  # type: ignore[arg-type]
 
 
-def rewrite_of(feeds: list[MapInput], last: Reduction | Scan | None) -> ReducerRewrite | None:
+def rewrite_of(inputs: list[MapInput], last: Reduction | Scan | None) -> ReducerRewrite | None:
     if not isinstance(last, Reduction) or last.combine:
         return None
     names = reducer_rewrite.summary_of(last.reducer)
-    plain = None if names in ((), ("len",)) else _class_of_values(feeds)
+    plain = None if names in ((), ("len",)) else _class_of_values(inputs)
     return ReducerRewrite(names, plain) if plain or names == ("len",) else None
 
 
@@ -119,13 +119,13 @@ class ShuffledStep:
         self._accumulated = Accumulated(context, fold, self.shuffle) if accumulates else None  # type: ignore[arg-type]
         self._stayed = accumulates
 
-    def map(self, feed: MapInput) -> None:
-        context, accumulator = self._context, self._accumulator(feed)
+    def map(self, map_input: MapInput) -> None:
+        context, accumulator = self._context, self._accumulator(map_input)
         if accumulator:
-            step = map_phase.step_of(context, feed, **self._options)
-            map_phase.map_records(context, feed, step, self.shuffle.add, accumulator)
+            udf = map_phase.udf_of(context, map_input, **self._options)
+            map_phase.map_records(context, map_input, udf, self.shuffle.add, accumulator)
         else:
-            _map(context, feed, self.shuffle.add, **self._options)
+            _map(context, map_input, self.shuffle.add, **self._options)
         self._stayed &= bool(accumulator and accumulator.active)
 
     def runs(self) -> list[SortedRun]:
@@ -168,26 +168,24 @@ class ShuffledStep:
             return FoldReducer(context, reducer)
         return FunctionReducer(context, reduction, self._partitioner)
 
-    def _accumulator(self, feed: MapInput) -> Accumulator | None:
+    def _accumulator(self, map_input: MapInput) -> Accumulator | None:
         context, into = self._context, self._accumulated
-        if into is None or isinstance(feed.mapper, ChunkMapper):
+        if into is None or isinstance(map_input.mapper, ChunkMapper):
             return None
-        step = map_phase.step_of(context, feed, reducer=into.fold, plain=self._options["plain"])
+        udf = map_phase.udf_of(context, map_input, reducer=into.fold, plain=self._options["plain"])
         with context.stage("compile"):
             try:
-                program = context.compile(compile_folding, step, feed.source.layout())
+                program = context.compile(compile_folding, udf, map_input.source.layout())
             except NoTableState:
                 return None
-            return Accumulator(into, step, program, auto=self._asked.strategy == "auto")
+            return Accumulator(into, udf, program, auto=self._asked.strategy == "auto")
 
     def _from_summaries(self, folded: Blocks, names: tuple[str, ...]) -> Blocks:
         context, key_partitioner, reducer = self._context, self._partitioner, self._asked.reducer
         skips, traced = context.options.skips, bool(key_partitioner)
-        step = Udf(reducer, skips=skips, summary=names, traced=traced)  # type: ignore[arg-type]
-        twin = replace(
-            step, mapper=reducer_rewrite.on_summaries(step.mapper, names), label=step.name
-        )
-        runner, collector = UdfRunner(context, step, in_python=twin), Collector(context)
+        udf = Udf(reducer, skips=skips, summary=names, traced=traced)  # type: ignore[arg-type]
+        twin = replace(udf, mapper=reducer_rewrite.on_summaries(udf.mapper, names), label=udf.name)
+        runner, collector = UdfRunner(context, udf, in_python=twin), Collector(context)
 
         def finish(block: Block) -> None:
             places = key_partitioner(block.keys) if key_partitioner else None
@@ -198,28 +196,34 @@ class ShuffledStep:
         return collector.computed()
 
 
-def _map(context: TaskContext, feed: MapInput, deliver: map_phase.Deliver, **options: Any) -> None:
-    if isinstance(feed.mapper, ChunkMapper):
+def _map(
+    context: TaskContext, map_input: MapInput, deliver: map_phase.Deliver, **options: Any
+) -> None:
+    if isinstance(map_input.mapper, ChunkMapper):
         from gpmr.tasks.raw import map as raw_map
 
-        raw_map.map_chunks(context, feed, deliver)
+        raw_map.map_chunks(context, map_input, deliver)
     else:
-        map_phase.map_records(context, feed, map_phase.step_of(context, feed, **options), deliver)
+        map_phase.map_records(
+            context, map_input, map_phase.udf_of(context, map_input, **options), deliver
+        )
 
 
-def _class_of_values(feeds: list[MapInput]) -> type | None:
+def _class_of_values(inputs: list[MapInput]) -> type | None:
     """int or float, if compiled code gives nothing else and the inputs could be read again."""
     found = set()
-    for feed in feeds:
-        layout = feed.source.layout()
+    for map_input in inputs:
+        layout = map_input.source.layout()
         if (
-            isinstance(feed.mapper, ChunkMapper)
+            isinstance(map_input.mapper, ChunkMapper)
             or isinstance(layout, Loaded)
-            or not feed.source.repeatable()
+            or not map_input.source.repeatable()
         ):
             return None
         try:
-            found.add(compile_emitting(Udf(feed.mapper or map_phase.unchanged), layout).value_type)
+            found.add(
+                compile_emitting(Udf(map_input.mapper or map_phase.unchanged), layout).value_type
+            )
         except Unsupported:
             return None
     return int if found == {types.INT} else float if found == {types.FLOAT} else None

@@ -33,14 +33,14 @@ _MOST_SHAPES = 64
 
 
 class PairSink(ABC):
-    def __init__(self, emitter: Emitter, step: Udf) -> None:
+    def __init__(self, emitter: Emitter, udf: Udf) -> None:
         self.shapes: list[types.Type] = []
         """The type of each kind of key, without unions. A stored key holds its index here."""
         self.counts = self.gives_once = False
         self.own_key: Value | None = None
         """The key that a combiner must keep."""
         self._e = emitter
-        self._step = step
+        self._udf = udf
         self._values: list[Value] = []
         self._keys: dict[types.Type, dynamic_keys.DynamicKey] = {}
 
@@ -64,12 +64,12 @@ class PairSink(ABC):
                 raise Unsupported("a pair that is not a plain tuple")
             if pair.kind != "tuple" or len(pair.parts) != 2:
                 e.hand_back(f"{pair.type} is not a pair")
-            key, value = pair.parts[0], NONE if self._step.drops_values else pair.parts[1]
+            key, value = pair.parts[0], NONE if self._udf.drops_values else pair.parts[1]
             if self.own_key is not None:
                 same = f"{fold_intrinsics.key_order(e, key, self.own_key)} == 0"
                 e.require(same, "a combiner gives another key")
                 key = self.own_key
-            if self._step.plain is float:
+            if self._udf.plain is float:
                 is_plain = f"!is_nan({value.code}) && bits_of({value.code}) != TOP_BIT"
                 e.require(is_plain, "a value is NaN or -0.0")
             if sizes := _text_sizes(key):  # CPython then raises, so there is nothing to rehearse
@@ -140,9 +140,9 @@ class TableSink(PairSink):
     state: TableState
 
     def settle(self, *, rehearses: bool) -> None:
-        assert self._step.reducer is not None
+        assert self._udf.reducer is not None
         self.state = TableState(
-            self._step.reducer, self.given_type, counters=self.counts, rehearses=rehearses
+            self._udf.reducer, self.given_type, counters=self.counts, rehearses=rehearses
         )
 
     def _write_pair(self, place: SourceLocation, key: Value, value: Value) -> None:

@@ -49,7 +49,7 @@ class CrashWatch:
         if self._deaths.total() - 2 * len(self.fatal) >= _MOST_UNEXPLAINED:
             raise DeviceError("a Python worker died again and again; it may have run out of memory")
 
-    def over(self, step: Udf, chunk: Chunk) -> tuple[Udf, Any]:
+    def over(self, udf: Udf, chunk: Chunk) -> tuple[Udf, Any]:
         """In the worker."""
         with open(self.path, "r+b") as file:
             note = memoryview(mmap.mmap(file.fileno(), _NOTE.size)).cast("q")
@@ -69,7 +69,7 @@ class CrashWatch:
             counters.listener.set(count)
             try:
                 check()
-                for pair in interpreter.pairs_in(step.mapper(*arguments)):
+                for pair in interpreter.pairs_in(udf.mapper(*arguments)):
                     yield pair
                     note[1] += 1
                     check()
@@ -78,7 +78,7 @@ class CrashWatch:
             finally:
                 counters.listener.set(outer)
 
-        return replace(step, mapper=mapper, label=step.name), _Noted(chunk, note)
+        return replace(udf, mapper=mapper, label=udf.name), _Noted(chunk, note)
 
 
 _DIED = (

@@ -91,7 +91,7 @@ class PythonSession:
         self._turns = turns
         self._ordered = ordered_worker.current.get()
         self._in_order: dict[Udf, bool] = {}
-        self._steps: dict[Udf, Snapshot] = {}
+        self._udfs: dict[Udf, Snapshot] = {}
         self._running = 0
         self._lone: set[Any] = set()
         self._cancelled = False
@@ -112,39 +112,39 @@ class PythonSession:
             if self._ordered:
                 self._ordered.abandon(self)
 
-    def is_in_order(self, step: Udf) -> bool:
+    def is_in_order(self, udf: Udf) -> bool:
         """Return whether a step keeps state, and so runs in one worker in input order."""
-        if self._ordered and step not in self._in_order:
-            self._in_order[step] = self._ordered.takes(step)
-        return self._in_order.get(step, False)
+        if self._ordered and udf not in self._in_order:
+            self._in_order[udf] = self._ordered.takes(udf)
+        return self._in_order.get(udf, False)
 
-    def needs_worker(self, step: Udf) -> bool:
+    def needs_worker(self, udf: Udf) -> bool:
         """Return whether a step might give other pairs in this process than in a worker."""
-        return run_state.current.get().uses_hash or self.is_in_order(step)
+        return run_state.current.get().uses_hash or self.is_in_order(udf)
 
-    def fold(self, step: Udf, split: sources.Split) -> PartialResult:
-        outcome: PartialResult = next(self._run(interpreter.fold, step, [split]))
+    def fold(self, udf: Udf, split: sources.Split) -> PartialResult:
+        outcome: PartialResult = next(self._run(interpreter.fold, udf, [split]))
         outcome.restore_keys()
         return outcome
 
-    def emit(self, step: Udf, splits: list[Any]) -> Iterator[Emitted]:
+    def emit(self, udf: Udf, splits: list[Any]) -> Iterator[Emitted]:
         """The splits run at the same time."""
-        return self._run(_emit, step, splits)
+        return self._run(_emit, udf, splits)
 
-    def _run(self, work: Callable[..., Any], step: Udf, splits: list[Any]) -> Iterator[Any]:
+    def _run(self, work: Callable[..., Any], udf: Udf, splits: list[Any]) -> Iterator[Any]:
         from loky import BrokenProcessPool
 
-        if self.is_in_order(step):
-            yield from (self._in_turn(work, step, split) for split in splits)
+        if self.is_in_order(udf):
+            yield from (self._in_turn(work, udf, split) for split in splits)
             return
         parcels = list(map(_broadcast, splits))
         with self._lock:
             self._check()
-            if step not in self._steps:
-                self._steps[step] = _snapshot(step)
+            if udf not in self._udfs:
+                self._udfs[udf] = _snapshot(udf)
             self._running += len(parcels)
-            pool, call = self._device.pool(), partial(_work, work, self._steps[step])
-            brief = partial(_work, work, self._steps[step].without_large_data())
+            pool, call = self._device.pool(), partial(_work, work, self._udfs[udf])
+            brief = partial(_work, work, self._udfs[udf].without_large_data())
             futures = [_submitted(pool, brief, broadcast) for broadcast in parcels]
         for broadcast, future in zip(parcels, futures, strict=True):
             try:
@@ -163,17 +163,17 @@ class PythonSession:
                 raise outcome
             yield outcome
 
-    def _in_turn(self, work: Callable[..., Any], step: Udf, split: Any) -> Any:
+    def _in_turn(self, work: Callable[..., Any], udf: Udf, split: Any) -> Any:
         from loky import BrokenProcessPool
 
         assert self._ordered is not None
         self._turns.wait_for_earlier()
         with self._lock:
             self._check()
-            started = self._ordered.start(self, step)
+            started = self._ordered.start(self, udf)
         if started is None:
             (chunk := split.load(sources.allocate)).prepare_records()
-            return self._turns.ask(partial(work, step, chunk))
+            return self._turns.ask(partial(work, udf, chunk))
         pool, sent = started
         future = _submitted(pool, partial(_work, work, sent), _broadcast(split))
         try:
@@ -242,14 +242,14 @@ def _broadcast(split: sources.Split) -> bytes:
     return pickling.dumps(split)
 
 
-def _snapshot(step: Udf) -> Snapshot:
+def _snapshot(udf: Udf) -> Snapshot:
     """Return a step's snapshot. All the tasks of a run share that of a user's function."""
     run = run_state.current.get()
-    if step.label is not None:  # gpmr's own functions are made anew for each task
-        return snapshot.take(step, run, run.process, step.name)
-    if step.key not in run.snapshots:
-        run.snapshots.setdefault(step.key, (snapshot.take(step, run, run.process, step.name), step))
-    found: Snapshot = run.snapshots[step.key][0]  # the step keeps its ids from another use
+    if udf.label is not None:  # gpmr's own functions are made anew for each task
+        return snapshot.take(udf, run, run.process, udf.name)
+    if udf.key not in run.snapshots:
+        run.snapshots.setdefault(udf.key, (snapshot.take(udf, run, run.process, udf.name), udf))
+    found: Snapshot = run.snapshots[udf.key][0]  # the step keeps its ids from another use
     return found
 
 
@@ -261,8 +261,8 @@ def _work(
 ) -> bytes:
     """A job's own errors are returned, and so leave the workers standing."""
     try:
-        step, chunk = sent.restore(), pickle.loads(broadcast).load(sources.allocate)
-        outcome = work(*watch.over(step, chunk)) if watch else work(step, chunk)
+        udf, chunk = sent.restore(), pickle.loads(broadcast).load(sources.allocate)
+        outcome = work(*watch.over(udf, chunk)) if watch else work(udf, chunk)
     except RecordFailed as failed:
         failed.failure.cause = pickling.sendable(failed.failure.cause)
         outcome = failed
@@ -271,6 +271,6 @@ def _work(
     return pickles.dumps((outcome, notices.taken(), logs.drain()))
 
 
-def _emit(step: Udf, chunk: sources.Chunk) -> Emitted:
+def _emit(udf: Udf, chunk: sources.Chunk) -> Emitted:
     metrics = TaskMetrics()
-    return Emitted(list(interpreter.emit(step, chunk, None, metrics)), metrics)
+    return Emitted(list(interpreter.emit(udf, chunk, None, metrics)), metrics)

@@ -31,17 +31,17 @@ class OrderedWorker:
     def __init__(self, functions: list[Any]) -> None:
         self._functions = functions
         self._pool: Any = None
-        self._steps: dict[Udf, bytes] = {}
+        self._udfs: dict[Udf, bytes] = {}
         self._users: set[object] = set()
         self._is_lost = False
 
-    def takes(self, step: Udf) -> bool:
+    def takes(self, udf: Udf) -> bool:
         """Return whether a step calls any of these functions."""
-        found = Closure([step.mapper, step.reducer], run_state.current.get().reader.packages)
+        found = Closure([udf.mapper, udf.reducer], run_state.current.get().reader.packages)
         codes = {function.__code__ for function in found.functions}
         return any(f in found or getattr(f, "__code__", None) in codes for f in self._functions)
 
-    def start(self, user: object, step: Udf) -> tuple[Any, OrderedUdf] | None:
+    def start(self, user: object, udf: Udf) -> tuple[Any, OrderedUdf] | None:
         """Return the process's pool and what to send it, or None if no process can take the state.
 
         Then the step must run in this process, on the caller's own objects.
@@ -53,18 +53,18 @@ class OrderedWorker:
             return None
         if is_new := self._pool is None:
             self._pool = processes.new_pool(1, lasting=True)
-        if step not in self._steps:
-            self._steps[step] = self._pickled(step)
-        return self._pool, OrderedUdf(self._snapshot if is_new else None, self._steps[step])
+        if udf not in self._udfs:
+            self._udfs[udf] = self._pickled(udf)
+        return self._pool, OrderedUdf(self._snapshot if is_new else None, self._udfs[udf])
 
-    def _pickled(self, step: Udf) -> bytes:
+    def _pickled(self, udf: Udf) -> bytes:
         """Return a step's pickle, which refers to the worker's copies of the functions."""
 
         def reduce(obj: Any) -> Any:
             return (_function, (places[id(obj)],)) if id(obj) in places else NotImplemented
 
         places = {id(function): at for at, function in enumerate(self._functions)}
-        return pickles.dumps(step, reduce)
+        return pickles.dumps(udf, reduce)
 
     def abandon(self, user: object) -> None:
         """End the process if this attempt at a step has used it. Only a first step can restart."""
@@ -100,15 +100,15 @@ class OrderedUdf:
     """A step on its way to that worker. The first comes with the functions."""
 
     functions: Snapshot | None
-    step: bytes
+    udf: bytes
 
     def restore(self) -> Udf:
         if self.functions:
             _functions[:] = self.functions.restore()
         if not _functions:
             raise OrderedWorker.loss()
-        step: Udf = _unpickled(self.step)
-        return step
+        udf: Udf = _unpickled(self.udf)
+        return udf
 
 
 @contextmanager

@@ -65,14 +65,14 @@ class DistributedRun(Run):
         self._steps = 0
         self._flags: dict[str, Any] = {"skips": options.skips, "strict": options.strict}
 
-    def step(self, feeds: list[MapInput], last: Last) -> DistributedResult:
+    def step(self, inputs: list[MapInput], last: Last) -> DistributedResult:
         self._steps += 1
-        for feed in feeds:
-            _check(feed)
+        for map_input in inputs:
+            _check(map_input)
         prints = None
         if checkpoint := self._driver.checkpoint:
-            prints = self._identify(checkpoint, feeds, last)
-        product: DistributedResult = super().step(feeds, last)
+            prints = self._identify(checkpoint, inputs, last)
+        product: DistributedResult = super().step(inputs, last)
         product.source.fingerprint = prints
         return product
 
@@ -91,11 +91,11 @@ class DistributedRun(Run):
         return LocalResult(gathering.gather(self._driver, pairs, self._home))
 
     def _identify(
-        self, checkpoint: Checkpoint, feeds: list[MapInput], last: Last
+        self, checkpoint: Checkpoint, inputs: list[MapInput], last: Last
     ) -> dict[str, str]:
         """Return a step's fingerprints, once the checkpoint has proved to be of this job."""
         name, packages = f"step {self._steps}", run_state.current.get().reader.packages
-        parts = _identity(feeds, last, skips=self.options.skips)
+        parts = _identity(inputs, last, skips=self.options.skips)
         if checkpoint.version > 1:
             prints = {part: fingerprint.of(obj, packages) for part, obj in parts.items()}
             checkpoint.require(name, prints)
@@ -107,16 +107,21 @@ class DistributedRun(Run):
         return prints
 
     def _attempt(
-        self, feeds: list[MapInput], last: Last, rewrite: ReducerRewrite | None, backoff: int
+        self, inputs: list[MapInput], last: Last, rewrite: ReducerRewrite | None, backoff: int
     ) -> tuple[DistributedResult, StepStats]:
         name = f"{self._steps}.{int(bool(rewrite))}.{backoff}"
         self._runner = StepRunner(self._driver, name, backoff)
         reduction = last if isinstance(last, Reduction) else None
         if isinstance(last, Scan):
-            feeds = [MapInput(feeds[0].source, scan.keyless)]
-        stages = [self._map(f"map {n}", feed, reduction, rewrite) for n, feed in enumerate(feeds)]
+            inputs = [MapInput(inputs[0].source, scan.keyless)]
+        stages = [
+            self._map(f"map {n}", map_input, reduction, rewrite)
+            for n, map_input in enumerate(inputs)
+        ]
         outputs = self._outputs(stages)
-        outputs.is_divisible = not any(isinstance(feed.mapper, ChunkMapper) for feed in feeds)
+        outputs.is_divisible = not any(
+            isinstance(map_input.mapper, ChunkMapper) for map_input in inputs
+        )
         if reduction:
             outputs = self._outputs([self._reduce(outputs, reduction, rewrite)])
             outputs.shards = reduction.shards or 1
@@ -134,18 +139,24 @@ class DistributedRun(Run):
             self._spare(earlier, depth + 1)
 
     def _map(
-        self, name: str, feed: MapInput, reduction: Reduction | None, rewrite: ReducerRewrite | None
+        self,
+        name: str,
+        map_input: MapInput,
+        reduction: Reduction | None,
+        rewrite: ReducerRewrite | None,
     ) -> DriverPhase:
-        source, pool = feed.source, self._pool
+        source, pool = map_input.source, self._pool
         described = (
             source.layout(),
             table_source.columns_of(source),
             source.in_memory,
             source.common(),
         )
-        own = work.MapWork(TaskInput(*described), feed.mapper, reduction, rewrite, **self._flags)
+        own = work.MapWork(
+            TaskInput(*described), map_input.mapper, reduction, rewrite, **self._flags
+        )
         broadcast = pool.share(own)
-        speeds = self._driver.speeds(_title(feed.mapper), described[0], reduction is None)
+        speeds = self._driver.speeds(_title(map_input.mapper), described[0], reduction is None)
         stage: RowMapPhase | SplitMapPhase
         grains: Grains | None
         total: int | None
@@ -154,8 +165,8 @@ class DistributedRun(Run):
             grains = self._rows(stage, source, name)
         else:
             stage = SplitMapPhase(pool, self._files, broadcast, speeds, source.common())
-            grains, total = splitting.cut(self._runner, self._home, stage, feed, name)
-        stage.isolates = not isinstance(feed.mapper, ChunkMapper)
+            grains, total = splitting.cut(self._runner, self._home, stage, map_input, name)
+        stage.isolates = not isinstance(map_input.mapper, ChunkMapper)
         with self.options.watch(total, source.unit) as show:
             self._runner.complete(stage, name, grains, lambda done: show(min(done, total or done)))
         return stage
@@ -210,21 +221,21 @@ class DistributedRun(Run):
         return PhaseOutputs(stages, self._driver.workers)
 
 
-def _identity(feeds: list[MapInput], last: Last, *, skips: bool) -> dict[str, Any]:
+def _identity(inputs: list[MapInput], last: Last, *, skips: bool) -> dict[str, Any]:
     """Return what a step's result depends on, under the names that messages give the parts."""
-    sources = [feed.source for feed in feeds]
+    sources = [map_input.source for map_input in inputs]
     try:
-        if not repeatable(feeds):
+        if not repeatable(inputs):
             raise NotImplementedError
-        inputs = [
+        identities = [
             (None if isinstance(s, PhaseOutputs) else s.layout(), s.identity()) for s in sources
         ]
     except NotImplementedError:
         raise UsageError(
             "a checkpoint needs input that can be read again; save the pipe or stream to a file"
         ) from None
-    code = [feed.mapper for feed in feeds], last, skips
-    return {_CODE: code, "input": inputs}
+    code = [map_input.mapper for map_input in inputs], last, skips
+    return {_CODE: code, "input": identities}
 
 
 def _title(function: Any) -> Any:
@@ -232,8 +243,8 @@ def _title(function: Any) -> Any:
     return getattr(getattr(inner, "func", inner), "__code__", None) or name_of(inner)
 
 
-def _check(feed: MapInput) -> None:
-    if isinstance(feed.mapper, ChunkMapper):
-        raw_map.check(feed)
+def _check(map_input: MapInput) -> None:
+    if isinstance(map_input.mapper, ChunkMapper):
+        raw_map.check(map_input)
     else:
-        map_phase.require_records(feed)
+        map_phase.require_records(map_input)

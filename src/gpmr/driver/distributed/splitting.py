@@ -25,17 +25,17 @@ _KEPT = ("chunk_size", "preferred", "lanes", "resident", "ahead", "largest", "di
 
 
 def cut(
-    runner: StepRunner, home: WorkerResources, stage: SplitMapPhase, feed: MapInput, name: str
+    runner: StepRunner, home: WorkerResources, stage: SplitMapPhase, map_input: MapInput, name: str
 ) -> tuple[Grains | None, int | None]:
     """It gives the stage its splits. Those of a stream have no grains yet, and no total."""
-    source, is_remote = feed.source, runner.pool.is_remote
+    source, is_remote = map_input.source, runner.pool.is_remote
     workers = runner.driver.workers()
     infos = [runner.driver.infos[worker] for worker in workers]
     with Timed(runner.driver.trace, "compile"):
-        compiles = any(info.is_compiled for info in infos) and _compiles(feed)
+        compiles = any(info.is_compiled for info in infos) and _compiles(map_input)
     rooms = _rooms(infos) if compiles else [info.python_room for info in infos]
     rooms = [room.backed_off(runner.backoff) for room in rooms]
-    sizing = map_phase.sizing_of(feed, rooms, replace(home, backoff=runner.backoff))
+    sizing = map_phase.sizing_of(map_input, rooms, replace(home, backoff=runner.backoff))
     if not any(room.bulk for room in rooms):
         sizing = replace(sizing, lanes=_FINER * sizing.lanes)
     elif is_remote and sizing.resident:  # what the driver sends is on no GPU yet
@@ -79,11 +79,11 @@ def _count(runner: StepRunner, of: SplitMapPhase, splits: list[Split], name: str
         split.surveyed(count)
 
 
-def _compiles(feed: MapInput) -> bool:
-    if isinstance(feed.mapper, ChunkMapper):
+def _compiles(map_input: MapInput) -> bool:
+    if isinstance(map_input.mapper, ChunkMapper):
         return True
     try:
-        compile_emitting(Udf(feed.mapper or map_phase.unchanged), feed.source.layout())
+        compile_emitting(Udf(map_input.mapper or map_phase.unchanged), map_input.source.layout())
     except Unsupported:
         return False
     return True

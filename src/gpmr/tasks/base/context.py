@@ -196,13 +196,13 @@ class TaskContext:
     def compile(
         self,
         translate: Callable[[Udf, Layout], T],
-        step: Udf,
+        udf: Udf,
         layout: Layout,
         *,
         quiet: bool = False,
     ) -> T | None:
         """None if CPython must run it. The user hears why, unless it is `quiet`."""
-        only_python = not isinstance(self.device, CompiledDevice) or self.python.is_in_order(step)
+        only_python = not isinstance(self.device, CompiledDevice) or self.python.is_in_order(udf)
         if self.resources.lacks_compiler and not quiet:
             if self.options.strict:
                 raise CompileError(f"cannot compile the job: {NO_COMPILER}")
@@ -211,7 +211,7 @@ class TaskContext:
         if self.resources.lacks_compiler or (only_python and not self.options.strict):
             return None
         try:
-            program = self._translated(translate, step, layout)
+            program = self._translated(translate, udf, layout)
         except NoTableState:
             raise
         except Unsupported as refusal:
@@ -227,12 +227,12 @@ class TaskContext:
             self._warned.add(message)
             self.executor.ask(lambda: self.options.warn(message))
 
-    def _translated(self, translate: Callable[[Udf, Layout], T], step: Udf, layout: Layout) -> T:
-        if step.label is not None:  # gpmr's own functions are made anew for each task
-            return translate(step, layout)
-        key = translate, layout, step.key
+    def _translated(self, translate: Callable[[Udf, Layout], T], udf: Udf, layout: Layout) -> T:
+        if udf.label is not None:  # gpmr's own functions are made anew for each task
+            return translate(udf, layout)
+        key = translate, layout, udf.key
         if key not in (programs := self.options.programs):
-            programs[key] = translate(step, layout), step  # which keeps the id from another use
+            programs[key] = translate(udf, layout), udf  # which keeps the id from another use
         program: T = programs[key][0]
         return program
 

@@ -35,7 +35,7 @@ class UdfRunner:
     def __init__(
         self,
         context: TaskContext,
-        step: Udf,
+        udf: Udf,
         *,
         maps: bool = False,
         counts: bool = True,
@@ -44,8 +44,8 @@ class UdfRunner:
     ) -> None:
         """Only what `maps` has records and pairs in the report. Counters count if it `counts`."""
         self._context = context
-        self._step = step
-        self._python_step = in_python or step
+        self._udf = udf
+        self._python_udf = in_python or udf
         self._maps = maps
         self._counts = counts
         self._translate = translate
@@ -56,9 +56,9 @@ class UdfRunner:
     def program(self, layout: Layout) -> EmittingProgram | None:
         with self._lock:
             if layout not in self._programs:
-                quiet = _has_objects(layout, any if self._step.label else all)
+                quiet = _has_objects(layout, any if self._udf.label else all)
                 self._programs[layout] = self._context.compile(
-                    self._translate, self._step, layout, quiet=quiet
+                    self._translate, self._udf, layout, quiet=quiet
                 )
             return self._programs[layout]
 
@@ -81,7 +81,7 @@ class UdfRunner:
             return
         if isinstance(device, CompiledDevice) and _has_objects(layout):
             self._context.count(TaskMetrics(reasons=Counter({_NO_FORM: chunk.size})))
-            if chunk.size < _FEW and not self._context.python.needs_worker(self._python_step):
+            if chunk.size < _FEW and not self._context.python.needs_worker(self._python_udf):
                 yield from self.here(chunk)
                 return
         parts = chunk.parts(min(self._context.resources.python.lanes, -(-chunk.size // _FEW)))
@@ -94,13 +94,13 @@ class UdfRunner:
 
     def huge(self, group: HugeGroup) -> Iterator[LoopOutput]:
         """Run on a group in this process, which can read its values as it goes, if that is safe."""
-        is_safe = not self._context.python.needs_worker(self._python_step)
+        is_safe = not self._context.python.needs_worker(self._python_udf)
         return self.here(group) if is_safe else self.in_workers([group])
 
     def in_workers(self, splits: list[Any]) -> Iterator[LoopOutput]:
         first = 0
         found = self._context.retry(
-            lambda: list(self._context.python.emit(self._python_step, splits))
+            lambda: list(self._context.python.emit(self._python_udf, splits))
         )
         for split, (outputs, metrics) in zip(splits, found, strict=True):
             self._count(metrics)
@@ -109,10 +109,10 @@ class UdfRunner:
 
     def here(self, chunk: Chunk, positions: list[int] | None = None) -> Iterator[LoopOutput]:
         """In this process's CPython."""
-        metrics, context, step = TaskMetrics(), self._context, self._python_step
+        metrics, context, udf = TaskMetrics(), self._context, self._python_udf
         chunk.prepare_records()
-        wanted = step.skips and context.metrics.wants_skips(context.executor.task())
-        outputs = interpreter.emit(step, chunk, positions, metrics, lists_skips=wanted)
+        wanted = udf.skips and context.metrics.wants_skips(context.executor.task())
+        outputs = interpreter.emit(udf, chunk, positions, metrics, lists_skips=wanted)
         while output := context.executor.ask(lambda: next(outputs, None)):
             yield output
         self._count(metrics)
@@ -123,18 +123,18 @@ class UdfRunner:
         emission, program = self.emission(device, layout), self.program(layout)
         assert program is not None
         metrics, whole_in_python = TaskMetrics(), set[int]()
-        for piece in emission.run(staged, traced=self._step.traced):
+        for piece in emission.run(staged, traced=self._udf.traced):
             metrics.records += len(piece.records) - piece.passed
             metrics.pairs += len(piece.block)
             if piece.stops is None:
-                yield LoopOutput(piece.block, _owners(piece) if self._step.traced else None)
+                yield LoopOutput(piece.block, _owners(piece) if self._udf.traced else None)
                 continue
             metrics.reasons += reasons_of(program.reasons, piece.stops[piece.stops != 0])
             outputs = self.here(staged.chunk, piece.positions.tolist())
             if piece.stops[0] == Stop.TOO_MANY_PAIRS:
                 whole_in_python.add(piece.records.start)
             if len(piece.block):
-                yield _interleaved(device.space, piece, list(outputs), traced=self._step.traced)
+                yield _interleaved(device.space, piece, list(outputs), traced=self._udf.traced)
             else:
                 yield from outputs
         if program.counts and self._counts:

@@ -115,13 +115,13 @@ class Accumulator:
     """For one input. Under "auto" it stops being `active` when a table no longer pays."""
 
     def __init__(
-        self, into: Accumulated, step: Udf, program: FoldingProgram | None, *, auto: bool
+        self, into: Accumulated, udf: Udf, program: FoldingProgram | None, *, auto: bool
     ) -> None:
         self.active = True
         self.program = program
         into.is_used = True
         self._into = into
-        self._step = step
+        self._udf = udf
         context, device = into.context, into.context.device
         if isinstance(device, CompiledDevice) and program:
             policy = TablePolicy(context.budget.table, into.evict, self._stall if auto else None)
@@ -149,7 +149,7 @@ class Accumulator:
             if given:
                 chunk.prepare_records()
                 wanted = context.metrics.wants_skips(context.executor.task())
-                redo = partial(interpreter.fold, self._step, chunk, given, lists_skips=wanted)
+                redo = partial(interpreter.fold, self._udf, chunk, given, lists_skips=wanted)
                 self._into.absorb(redo)
             return True
 
@@ -157,7 +157,7 @@ class Accumulator:
 
     def in_workers(self, split: Split) -> None:
         context = self._into.context
-        outcome = context.retry(partial(context.python.fold, self._step, split))
+        outcome = context.retry(partial(context.python.fold, self._udf, split))
         self._into.absorb(lambda: outcome)
 
     def _stall(self) -> None:

@@ -31,30 +31,30 @@ def unchanged(pair: tuple[Any, Any]) -> tuple[Any, Any]:
     return pair
 
 
-def step_of(context: TaskContext, feed: MapInput, **options: Any) -> Udf:
-    assert not isinstance(feed.mapper, ChunkMapper)
-    require_records(feed)
-    return Udf(feed.mapper or unchanged, skips=context.options.skips, **options)
+def udf_of(context: TaskContext, map_input: MapInput, **options: Any) -> Udf:
+    assert not isinstance(map_input.mapper, ChunkMapper)
+    require_records(map_input)
+    return Udf(map_input.mapper or unchanged, skips=context.options.skips, **options)
 
 
-def require_records(feed: MapInput) -> None:
-    if isinstance(feed.source.layout(), Loaded):
+def require_records(map_input: MapInput) -> None:
+    if isinstance(map_input.source.layout(), Loaded):
         raise UsageError("from_chunks() gives no records; use map_chunks() on it")
 
 
 def map_records(
     context: TaskContext,
-    feed: MapInput,
-    step: Udf,
+    map_input: MapInput,
+    udf: Udf,
     deliver: Deliver,
     accumulator: Accumulator | None = None,
 ) -> None:
-    source, layout = feed.source, feed.source.layout()
+    source, layout = map_input.source, map_input.source.layout()
     gpu_cache.release_others(context)
-    if feed.mapper is None and accumulator is None and isinstance(layout, PairRows):
+    if map_input.mapper is None and accumulator is None and isinstance(layout, PairRows):
         _pass_on(context, source, deliver)
         return
-    runner = UdfRunner(context, step, maps=True)
+    runner = UdfRunner(context, udf, maps=True)
     with context.stage("compile"):
         compiles = bool(accumulator.program if accumulator else runner.program(layout))
         device = context.device if compiles else context.resources.python
@@ -62,12 +62,12 @@ def map_records(
             with device.space.activate():
                 runner.emission(device, layout)
     lane = partial(_lane, context, runner, accumulator, layout, deliver, device)
-    run_phase(context, feed, device, lane)
+    run_phase(context, map_input, device, lane)
 
 
-def sizing_of(feed: MapInput, rooms: list[MemoryBudget], resources: WorkerResources) -> Sizing:
+def sizing_of(map_input: MapInput, rooms: list[MemoryBudget], resources: WorkerResources) -> Sizing:
     """For splits that any of the devices with these `rooms` can take."""
-    source, mapper, chunk_size = feed.source, feed.mapper, resources.chunk_size
+    source, mapper, chunk_size = map_input.source, map_input.mapper, resources.chunk_size
     lanes, bulk = sum(room.lanes for room in rooms), min(room.bulk for room in rooms)
     memory, most = resources.memory, max(room.lanes for room in rooms)
     raw = mapper if isinstance(mapper, ChunkMapper) else None
@@ -89,7 +89,7 @@ def sizing_of(feed: MapInput, rooms: list[MemoryBudget], resources: WorkerResour
 
 def run_phase(
     context: TaskContext,
-    feed: MapInput,
+    map_input: MapInput,
     device: Device,
     lane: Callable[[], AbstractContextManager[Lane]],
 ) -> None:
@@ -98,10 +98,10 @@ def run_phase(
         return lane()
 
     room = context.memory_budget(device)
-    sizing = sizing_of(feed, [room], context.resources)
+    sizing = sizing_of(map_input, [room], context.resources)
     with context.stage("read"):
-        splits, total = feed.source.splits(sizing)
-    with context.stage("map"), context.options.watch(total, feed.source.unit) as advance:
+        splits, total = map_input.source.splits(sizing)
+    with context.stage("map"), context.options.watch(total, map_input.source.unit) as advance:
         lanes = Lanes(room.bulk_lanes if sizing.bulk else room.lanes, opened)
         context.executor.run(splits, lanes, advance, total)
 

@@ -84,8 +84,12 @@ def block_of(space: MemorySpace, function: object, given: Any) -> Block:
     return block
 
 
-def check(feed: MapInput) -> ChunkMapper:
-    plan, layout, names = feed.mapper, feed.source.layout(), table_source.columns_of(feed.source)
+def check(map_input: MapInput) -> ChunkMapper:
+    plan, layout, names = (
+        map_input.mapper,
+        map_input.source.layout(),
+        table_source.columns_of(map_input.source),
+    )
     assert isinstance(plan, ChunkMapper)
     if isinstance(layout, WholeFiles):
         raise UsageError("map_chunks() takes lines; leave out whole=True")
@@ -96,10 +100,10 @@ def check(feed: MapInput) -> ChunkMapper:
     return plan
 
 
-def map_chunks(context: TaskContext, feed: MapInput, deliver: map_phase.Deliver) -> None:
+def map_chunks(context: TaskContext, map_input: MapInput, deliver: map_phase.Deliver) -> None:
     gpu_cache.release_others(context)
-    mapper = _Mapper(context, check(feed), feed.source, deliver)
-    map_phase.run_phase(context, feed, context.device, mapper.lane)
+    mapper = _Mapper(context, check(map_input), map_input.source, deliver)
+    map_phase.run_phase(context, map_input, context.device, mapper.lane)
     context.each(mapper.states, mapper.give)
 
 

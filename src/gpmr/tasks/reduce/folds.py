@@ -42,13 +42,13 @@ def result_of_states(fold: Reducer, key: Any, states: Sequence[Any]) -> Pair:
     return None, fold._finish(fold._merged(states))
 
 
-def step_of(function: Callable[..., Any], fold: Reducer, *more: Any) -> Udf:
+def udf_of(function: Callable[..., Any], fold: Reducer, *more: Any) -> Udf:
     return Udf(partial(function, fold, *more), label=repr(fold))
 
 
 def applier_of(context: TaskContext, function: Callable[..., Any], fold: Reducer) -> UdfRunner:
     """A value may be folded more than once, so counters do not count."""
-    return UdfRunner(context, step_of(function, fold), counts=False)
+    return UdfRunner(context, udf_of(function, fold), counts=False)
 
 
 def blamed(fold: Reducer, failed: RecordFailed) -> Exception:

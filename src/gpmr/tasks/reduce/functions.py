@@ -75,12 +75,12 @@ class FunctionReducer(GroupReducer):
         combine: Mapper | None = reduction.combine
         if self._thins and isinstance(fold, Selection):
             combine = partial(_thinned, fold)
-        step = Udf(
+        udf = Udf(
             combine or selected,
             keeps_key=not self._thins,
             label=repr(fold) if self._thins else None,
         )
-        self._combiner = UdfRunner(context, step, counts=False)
+        self._combiner = UdfRunner(context, udf, counts=False)
         self.shrinks = self.combines = combine is not None
 
     def shrink(self, part: RunPart) -> RunPart:

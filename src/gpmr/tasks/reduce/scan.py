@@ -62,9 +62,9 @@ def _emitted(
         state = fold._add(state, record)
 
 
-def scan(context: TaskContext, feed: MapInput, plan: Scan) -> Blocks:
-    records, feed = Collector(context), MapInput(feed.source, keyless)
-    map_phase.map_records(context, feed, map_phase.step_of(context, feed), records.add)
+def scan(context: TaskContext, map_input: MapInput, plan: Scan) -> Blocks:
+    records, map_input = Collector(context), MapInput(map_input.source, keyless)
+    map_phase.map_records(context, map_input, map_phase.udf_of(context, map_input), records.add)
     return Sweeps(context, plan).run(records.computed().blocks, plan.fold._start())
 
 
@@ -116,7 +116,7 @@ class Sweeps:
         ]
         last = (_emitted, fold, plan.emit) if plan.emit else (_results, fold)
         self._down = [
-            UdfRunner(context, folds.step_of(*last)),
+            UdfRunner(context, folds.udf_of(*last)),
             folds.applier_of(context, _prefixes, fold),
         ]
         self._work = self._span = 0

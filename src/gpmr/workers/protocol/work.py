@@ -54,12 +54,12 @@ class MapWork(Work):
     rewrite: ReducerRewrite | None = None
 
     def __call__(self, inputs: InputReader, items: list[Any]) -> TaskOutput:
-        feed = MapInput(self.portion.of(inputs, items), self.mapper)
+        map_input = MapInput(self.portion.of(inputs, items), self.mapper)
         if self.reduction is None:
-            return TaskOutput.of(pipeline.collected(inputs.context, [feed]))
+            return TaskOutput.of(pipeline.collected(inputs.context, [map_input]))
         context, reduction = inputs.context, self.reduction
         reduce = pipeline.ShuffledStep(context, reduction, self.rewrite)
-        reduce.map(feed)
+        reduce.map(map_input)
         runs = reduce.runs()
         if (
             reduction.strategy == "auto"
