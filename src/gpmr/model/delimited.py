@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 from gpmr.model import types
-from gpmr.model.sources import EncodedChunk, Lines
+from gpmr.model.sources import Lines
 from gpmr.model.support.frozen import frozen
 
 BREAK = 0xFF
@@ -103,6 +102,10 @@ class DelimitedRows(Lines):
     partitions: tuple[CsvColumn, ...] = ()
 
     @property
+    def has_trailer(self) -> bool:  # type: ignore[override]
+        return bool(self.partitions)
+
+    @property
     def names(self) -> tuple[str, ...]:
         return tuple(column.name for column in self.columns + self.partitions)
 
@@ -128,12 +131,3 @@ class DelimitedRows(Lines):
     def keeps_blank_lines(self) -> bool:
         """Whether a blank line is a row, as it can be only if rows have no delimiter."""
         return self.keep_empty_rows and len(self.columns) + self.spare == 1
-
-
-@dataclass
-class UncheckedRows(EncodedChunk):
-    """Lines that are still in their file. The first starts a row, and probably each is one."""
-
-    text: Any
-    dialect: Dialect
-    must_be_ascii: bool

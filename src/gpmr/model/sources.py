@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,6 +41,11 @@ def shown_path(path: str) -> str:
 class Layout:
     """How a chunk's records lie in memory. It is all that compiled code knows of the source."""
 
+    has_trailer = False
+    """Whether a table follows the text, at the next multiple of 8 bytes."""
+    numbered = False
+    """Whether the records have line numbers, for which the device counts each chunk's lines."""
+
 
 @frozen
 class Lines(Layout):
@@ -53,6 +58,8 @@ class Lines(Layout):
 @frozen
 class LocatedLines(Lines):
     """Lines, and behind them the table of kernels/runtime/line_locations.h. Only if `numbered` are they counted."""
+
+    has_trailer = True
 
     numbered: bool = True
 
@@ -151,7 +158,7 @@ class Chunk(ABC):
     def packed(self) -> tuple[Any, int]:
         """The records in their source's layout, and their extent: bytes for lines, else rows.
 
-        They are bytes on the host or a GPU, `EncodedChunk`, or else a block or groups.
+        They are bytes on the host or a GPU, an `Uploadable`, or else a block or groups.
         """
 
     @abstractmethod
@@ -188,14 +195,26 @@ class Chunk(ABC):
         """Finds a record's place later, since that may mean reading its file. It can be pickled."""
 
 
-@dataclass
-class EncodedChunk:
-    """What `packed` gives if the device has to do more than take a copy.
+class Uploader(Protocol):
+    """What an `Uploadable` may use of a lane's `LaunchQueue`, where the methods are documented."""
 
-    Where it meets anything unusual, it is sent the chunk that `on_host` loads instead.
-    """
+    space: Any
+
+    def staging(self, size: int) -> Bytes: ...
+    def send(self, data: Any, copies: None) -> Any: ...
+    def allocate(self, size: int) -> Any: ...
+    def run_checked(self, header: str, name: str, count: int, *arguments: Any) -> bool: ...
+
+
+class Uploadable:
+    """What `Chunk.packed` returns in place of bytes, if a plain copy to the device will not do."""
 
     on_host: Callable[[], Chunk]
+    """Loads the same records as plain bytes. It is needed only if `upload` can return None."""
+
+    def upload(self, queue: Uploader) -> Any:
+        """Return the records in device memory, or None if only the host can decode them."""
+        raise NotImplementedError
 
 
 class Split(ABC):

@@ -16,10 +16,8 @@ from gpmr.devices.base import device as base_device
 from gpmr.devices.base import newlines
 from gpmr.devices.memory.host import moved
 from gpmr.devices.memory.native import NO_ROWS, NativeSpace
-from gpmr.io.fs.file_ranges import FileRange
 from gpmr.model.data.blocks import Block, Column, Groups
-from gpmr.model.delimited import DelimitedRows, UncheckedRows
-from gpmr.model.sources import Bytes, Chunk, EncodedChunk, GroupRows, Layout, LocatedLines, PairRows
+from gpmr.model.sources import Bytes, Chunk, GroupRows, Layout, PairRows, Uploadable
 from gpmr.model.support.frozen import frozen
 from gpmr.model.types import NONE, Type
 
@@ -29,7 +27,6 @@ NOTE = np.dtype(
 NOTE_LIMIT = 1 << 16
 SMALLEST_POOL = 1 << 20
 _LARGEST_IDLE_POOL = 64 << 20
-_STRETCH = 1024  # as in kernels/formats/quotes.h
 
 
 class Mode(IntEnum):
@@ -114,7 +111,7 @@ class LaunchQueue(ABC):
     def _failed(self) -> Any:
         return self.space.shared(8).view(np.uint64)
 
-    def passes(self, header: str, name: str, count: int, *arguments: Any) -> bool:
+    def run_checked(self, header: str, name: str, count: int, *arguments: Any) -> bool:
         """Runs a kernel whose last argument is a word that it sets if it fails."""
         self._failed[0], module = 0, self.space.load(f'#include "{header}"')
         self.run(module, name, count, *arguments, self._failed.ctypes.data)
@@ -224,42 +221,18 @@ def upload(
             chunk, extent, columns=(keys, values, ordered, space.to_device(data.starts))
         )
     assert queue is not None
-    if isinstance(data, EncodedChunk):
-        if (sent := _finished(queue, data)) is None:
-            return upload(space, data.on_host(), layout, queue)
-    elif isinstance(data, FileRange):
-        sent = _from_file(space, data)
-    else:
+    if not isinstance(data, Uploadable):
         sent = queue.send(data, copies) if extent else None
+    elif (sent := data.upload(queue)) is None:
+        return upload(space, data.on_host(), layout, queue)
     staged = DeviceChunk(chunk, extent, sent, queue=queue)
-    has_partitions = isinstance(layout, DelimitedRows) and layout.partitions
-    if not ((isinstance(layout, LocatedLines) or has_partitions) and extent):
+    if not (layout.has_trailer and extent):
         return staged
     first_line, words = 0, Launch._field_defaults["places"][2:]
-    if isinstance(layout, LocatedLines) and layout.numbered:
+    if layout.numbered:
         index = queue.index(staged.data, extent)
         first_line, words = chunk.first_line(partial(index.lines_before, data)), index.words
     return replace(staged, places=(extent + -extent % 8, first_line, words))
-
-
-def _from_file(space: NativeSpace, data: FileRange) -> Any:
-    space.fill(sent := space.empty(len(data), np.uint8), data.parts())
-    return sent
-
-
-def _finished(queue: LaunchQueue, data: Any) -> Any:
-    """None if it takes the host."""
-    if not isinstance(data, UncheckedRows):
-        from gpmr.devices.base import parquet_pages
-
-        return parquet_pages.expanded(queue, data)
-    sent, size = _from_file(queue.space, data.text), len(data.text)
-    arguments = sent, size, data.dialect.marks, data.must_be_ascii
-    return (
-        sent
-        if queue.passes("formats/quotes.h", "CheckRows", -(-size // _STRETCH), *arguments)
-        else None
-    )
 
 
 def _as(space: NativeSpace, column: Column, kinds: tuple[Type, ...]) -> Column:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -16,13 +16,14 @@ from gpmr.io.text.line_numbers import LineAt, Locator, RunningCount, below
 from gpmr.io.text.splits import ending_at
 from gpmr.model import sources
 from gpmr.model.data import rows
-from gpmr.model.delimited import BREAK, DelimitedRows, UncheckedRows
+from gpmr.model.delimited import BREAK, DelimitedRows
 from gpmr.model.errors import InputError
-from gpmr.model.sources import Bytes, Chunk
+from gpmr.model.sources import Bytes, Chunk, Uploadable, Uploader
 from gpmr.model.support.frozen import frozen
 
 Place = tuple[str | None, int]
 NOTHING = np.empty(0, np.uint8)
+_CHECKED_RANGE_BYTES = 1024  # what one thread of CheckRows takes, as in kernels/formats/quotes.h
 
 
 @frozen
@@ -126,6 +127,23 @@ class CsvChunk(Chunk):
     def refusal(self, position: int, why: str) -> InputError:
         _, line = next(self._lines([position]))
         return InputError(f"{self.locator(position)()}: cannot read {shown(line)}; {why}")
+
+
+@dataclass
+class UncheckedRows(Uploadable):
+    """Lines that are still in their file. The first starts a row, and probably each is one."""
+
+    on_host: Callable[[], Chunk]
+    text: Any
+    """A `FileRange`."""
+    marks: tuple[int, ...]
+    must_be_ascii: bool
+
+    def upload(self, queue: Uploader) -> Any:
+        sent, size = self.text.upload(queue), len(self.text)
+        count, arguments = -(-size // _CHECKED_RANGE_BYTES), (size, self.marks, self.must_be_ascii)
+        are_rows = queue.run_checked("formats/quotes.h", "CheckRows", count, sent, *arguments)
+        return sent if are_rows else None
 
 
 class UnreadRows(CsvChunk):

@@ -18,7 +18,7 @@ from itertools import chain
 
 import numpy as np
 
-from gpmr.io.csv.chunks import NOTHING, CsvChunk, Reading, UnreadRows, lines_in
+from gpmr.io.csv.chunks import NOTHING, CsvChunk, Reading, UncheckedRows, UnreadRows, lines_in
 from gpmr.io.csv.options import CsvOptions
 from gpmr.io.csv.quotes import NEWLINE, Quotes, Unclosed, address, find, quotes_of
 from gpmr.io.fs import paths, remote
@@ -36,7 +36,6 @@ from gpmr.io.text.splits import (
     ending_at,
 )
 from gpmr.model import sources
-from gpmr.model.delimited import UncheckedRows
 from gpmr.model.errors import InputError
 from gpmr.model.sources import Allocate, Bytes, Chunk, Location, Sizing, Split
 
@@ -223,7 +222,9 @@ class _CutSplit(Split):
         if not (isinstance(text, FileRange) and self._starts_with_row(text, allocate)):
             return self.load(allocate)
         on_host = partial(self.load, sources.allocate)
-        rows = UncheckedRows(on_host, text, dialect, must_be_ascii=piece.file.encoding != UTF8)
+        rows = UncheckedRows(
+            on_host, text, dialect.marks, must_be_ascii=piece.file.encoding != UTF8
+        )
         return UnreadRows(self._reading, rows, chunk.locator(0), chunk.origin())
 
     def _starts_with_row(self, text: FileRange, allocate: Allocate) -> bool:

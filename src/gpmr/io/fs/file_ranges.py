@@ -9,7 +9,7 @@ import numpy as np
 
 from gpmr.io.fs import paths
 from gpmr.io.fs.spill import OnDisk
-from gpmr.model.sources import Bytes
+from gpmr.model.sources import Bytes, Uploadable, Uploader
 from gpmr.model.support.frozen import frozen
 
 
@@ -23,7 +23,7 @@ class OpenFile:
 
 
 @frozen
-class FileRange:
+class FileRange(Uploadable):
     """Part of a file, and then `tail`. It passes for an array, of which a slice is read."""
 
     stored: OnDisk
@@ -48,5 +48,7 @@ class FileRange:
     def followed_by(self, more: bytes) -> FileRange:
         return replace(self, tail=self.tail + more)
 
-    def parts(self) -> list[Any]:
-        return [self.stored, np.frombuffer(self.tail, np.uint8)]
+    def upload(self, queue: Uploader) -> Any:
+        sent = queue.space.empty(len(self), np.uint8)
+        queue.space.fill(sent, [self.stored, np.frombuffer(self.tail, np.uint8)])
+        return sent

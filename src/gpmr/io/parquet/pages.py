@@ -1,26 +1,33 @@
-"""Which of Parquet's pages can stay encoded until they are on a device, and where they lie.
+"""Parquet's pages go to a device still encoded, and become columns there.
 
-The plans are what kernels/cpu/page_walk.h takes.
+This module finds which pages can, and plans where they lie. A chunk then takes one call of
+kernels/cpu/page_walk.h, one copy, and one launch of kernels/formats/pages.h.
 """
 
 from __future__ import annotations
 
+import ctypes
+import os
 import struct
+import sys
 from collections.abc import Callable, Iterable, Iterator
+from ctypes import c_bool, c_char_p, c_int64, c_void_p
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cache, partial
 from typing import Any, NamedTuple
 
+from gpmr.builds import host
 from gpmr.io.arrow import schemas
 from gpmr.io.arrow.batches import Start
 from gpmr.io.parquet.footers import Footer, Key
-from gpmr.model.sources import Chunk, EncodedChunk, Location
+from gpmr.model.sources import Chunk, Location, Uploadable, Uploader
 
 _CODECS = {0: 0, 1: 1, 2: 2, 4: 3, 6: 4, 7: 5}
 """From Parquet's numbers to Arrow's: none, Snappy, gzip, Brotli, Zstandard and raw LZ4."""
 _STORED = {"INT32": 4, "INT64": 8, "FLOAT": 4, "DOUBLE": 8}
 _UNITS = {"ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
+_SPARE_BYTES = 4096
 
 
 class _Form(IntEnum):
@@ -53,12 +60,13 @@ class ColumnChunkPlan(NamedTuple):
 
 
 @dataclass
-class PageChunk(Chunk, EncodedChunk):
+class PageChunk(Chunk, Uploadable):
     """Row groups that only a device decodes, unless CPython wants some of their rows.
 
     `on_host` has Arrow decode them, and gives the same chunk each time.
     """
 
+    on_host: Callable[[], Chunk]
     path: str
     file_size: int
     columns: int
@@ -69,6 +77,38 @@ class PageChunk(Chunk, EncodedChunk):
 
     def packed(self) -> tuple[Any, int]:
         return self, self.rows
+
+    def upload(self, queue: Uploader) -> Any:
+        if (walk := _walker()) is None:
+            return None
+        plan, capacity = self._plan()
+        staging, outcome = queue.staging(capacity), (c_int64 * 4)()
+        file = os.fsencode(self.path), self.file_size
+        table = self.columns, self.rows, plan, len(plan)
+        if not walk(*file, *table, staging.ctypes.data, capacity, outcome):
+            return None
+        (size, pieces_at, pieces, columns_size), bits = outcome, queue.space.team_bits
+        columns, sent = queue.allocate(columns_size), queue.send(staging[:size], None)
+        arguments = bits, sent, queue.space.address(sent) + pieces_at, columns
+        is_sound = queue.run_checked("formats/pages.h", "ExpandPages", pieces << bits, *arguments)
+        return columns if is_sound else None
+
+    def _plan(self) -> tuple[bytes, int]:
+        """Return the walk's plan, and the bytes that the unpacked pages need.
+
+        The size includes what the walk adds, unless the pages are very short.
+        """
+        words: list[int] = []
+        capacity, in_file = _SPARE_BYTES + 128 * self.columns, zip(*self.groups, strict=True)
+        for leaf in self.leaves:
+            parts, cell = next(in_file) if leaf.in_file else (), leaf.cell or b""
+            words += leaf.entry, leaf.form, leaf.stored, leaf.width, leaf.is_optional
+            words += leaf.has_nulls, len(parts), _address(leaf.cell), len(cell)
+            capacity += self.rows // 2 + len(cell) + _SPARE_BYTES
+            for part in parts:
+                words += part.rows, part.start, part.size, part.codec
+                capacity += part.unpacked + part.unpacked // 16 + 512
+        return struct.pack(f"{len(words)}q", *words), capacity
 
     def prepare_records(self) -> None:
         self.on_host()
@@ -158,3 +198,24 @@ def _shape(type_: Any) -> tuple[str, _Form, int] | None:
     if any(test(type_) for test in whole):
         return "INT64" if type_.byte_width == 8 else "INT32", _Form.NUMBERS, type_.byte_width
     return None
+
+
+def _address(cell: bytes | None) -> int:
+    return 0 if cell is None else ctypes.cast(c_char_p(cell), c_void_p).value or 0
+
+
+@cache
+def _walker() -> Any:
+    """Return the native function that walks pages, or None if it cannot be built.
+
+    It links to PyArrow's extension, which knows where Arrow's library is.
+    """
+    import pyarrow as pa
+
+    folders = pa.get_include(), os.path.join(sys.prefix, "include")  # the latter is conda's
+    options = *(f"-I{folder}" for folder in folders), "-Wl,--no-as-needed", pa.lib.__file__
+    # The version is there to be part of the name in the cache.
+    library = host.library("cpu/page_walk.h", *options, f"-DPYARROW={pa.__version__}")
+    file, table = (c_char_p, c_int64), (c_int64, c_int64, c_char_p, c_int64)
+    signature = ctypes.CFUNCTYPE(c_bool, *file, *table, c_void_p, c_int64, c_void_p)
+    return library and signature(("gpmr_walk_pages", library))
