@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from gpmr.model.errors import InputError
 from gpmr.model.support.frozen import frozen
 from gpmr.model.support.urls import without_secrets, without_secrets_in
 from gpmr.model.types import Type
@@ -154,6 +155,9 @@ class Location:
 class Chunk(ABC):
     """A split's records, in memory."""
 
+    text_unit = "line"
+    """What messages call the text that `decode` reads."""
+
     @abstractmethod
     def packed(self) -> tuple[Any, int]:
         """The records in their source's layout, and their extent: bytes for lines, else rows.
@@ -171,6 +175,15 @@ class Chunk(ABC):
     def decode(self, raw: Any) -> Any:
         """What the mapper is given. A failure here is that record's failure."""
         return raw
+
+    def explain(self, error: Exception) -> str | None:
+        """Return what an error from `decode` says about the input, or None to show a traceback."""
+        if isinstance(error, UnicodeDecodeError):
+            return (
+                f"byte {error.start + 1} of the {self.text_unit} is not valid UTF-8; "
+                "name the file's encoding, such as latin-1, with --encoding or encoding="
+            )
+        return str(error) if isinstance(error, InputError) else None
 
     def arguments(self, raw: Any) -> tuple[Any, ...]:
         return (self.decode(raw),)

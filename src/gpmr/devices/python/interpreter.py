@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextvars
-import json
 import traceback
 from collections.abc import Callable, ItemsView, Iterable, Iterator
 from dataclasses import dataclass
@@ -20,7 +19,7 @@ from gpmr.model import counters, intrinsics
 from gpmr.model.data import blocks, limits
 from gpmr.model.data.blocks import Block
 from gpmr.model.data.keys import canonical
-from gpmr.model.errors import InputError, not_a_pair
+from gpmr.model.errors import not_a_pair
 from gpmr.model.outcomes.partial import (
     PartialResult,
     RecordFailed,
@@ -210,16 +209,15 @@ def pairs_in(result: Any) -> Iterable[Any]:
 def _failed(
     step: Udf, chunk: Chunk, at: int, raw: Any, error: Exception, trace: str
 ) -> RecordFailed:
-    return RecordFailed(
-        step.name, RecordFailure(error, trace, _shown(chunk, raw), chunk.locator(at))
-    )
+    text, problem = _shown(chunk, raw)
+    return RecordFailed(step.name, RecordFailure(error, problem or trace, text, chunk.locator(at)))
 
 
 def _skip(step: Udf, chunk: Chunk, at: int, raw: Any, error: Exception) -> Skip:
     where, offset = _place(chunk, at)
     # A key stands for its group, whose values depend on how far they were already combined.
-    text = _shown(chunk, raw) if where.key is None else _cut(where.key, _SHOWN)
-    said = _input_problem(error) or _printed(str, error)
+    text, said = _shown(chunk, raw) if where.key is None else (_cut(where.key, _SHOWN), None)
+    said = said or _printed(str, error)
     problem = type(error).__name__ + (said and f": {where.hiding_secrets(said)}")
     text, problem = where.hiding_secrets(text), _cut(problem, _ERROR_SHOWN)
     return Skip(step.name, text, problem, where.file, where.line, where.index, offset)
@@ -237,9 +235,7 @@ def _place(chunk: Chunk, at: int) -> tuple[Location, int]:
 
 
 def trace_of(error: Exception) -> str:
-    """Return the user's part of the traceback, or else what is wrong with the input."""
-    if problem := _input_problem(error):
-        return problem
+    """Return the user's part of the traceback."""
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
     summary = traceback.TracebackException.from_exception(error)
     lines = zip(summary.stack, frames, strict=False)
@@ -247,34 +243,17 @@ def trace_of(error: Exception) -> str:
     return "".join(summary.format()).rstrip()
 
 
-def _input_problem(error: Exception) -> str | None:
-    """Explain an error that arose in decoding a record, before the user's function got it."""
-    frames = traceback.walk_tb(error.__traceback__)
-    modules = [frame.f_globals.get("__name__", "") for frame, _ in frames]
-    in_decoder = modules[-1].startswith("gpmr.io.")
-    if in_decoder and isinstance(error, InputError):
-        return str(error)
-    if in_decoder and isinstance(error, UnicodeDecodeError):
-        unit = "file" if modules[-1] == "gpmr.io.text.whole_files" else "line"
-        return (
-            f"byte {error.start + 1} of the {unit} is not valid UTF-8; "
-            "name the file's encoding, such as latin-1, with --encoding or encoding="
-        )
-    if "gpmr.io.text.jsonl" in modules:
-        is_syntax = isinstance(error, json.JSONDecodeError)
-        problem = f"{error.msg} (character {error.pos + 1})" if is_syntax else error  # type: ignore[attr-defined]
-        return f"the line is not JSON: {problem}. Each line must hold one whole document"
-    return None
+def _shown(chunk: Chunk, raw: Any) -> tuple[str, str | None]:
+    """Return the start of a failed record's repr, and the chunk's explanation if it is bad input.
 
-
-def _shown(chunk: Chunk, raw: Any) -> str:
+    Decoding the record again tells bad input from a failing function, at no cost to other records.
+    """
     try:
-        record = chunk.decode(raw)
-    except UnicodeDecodeError:
-        record = raw
-    except Exception:
-        record = raw.decode(errors="replace") if isinstance(raw, bytes) else raw
-    return _cut(_printed(lambda whole: repr(_start_of(whole)), record), _SHOWN)
+        record, problem = chunk.decode(raw), None
+    except Exception as error:
+        is_text = isinstance(raw, bytes) and not isinstance(error, UnicodeDecodeError)
+        record, problem = raw.decode(errors="replace") if is_text else raw, chunk.explain(error)
+    return _cut(_printed(lambda whole: repr(_start_of(whole)), record), _SHOWN), problem
 
 
 def _printed(show: Callable[[Any], str], obj: Any) -> str:

@@ -84,6 +84,9 @@ class CachedChunk(Split, Chunk):
     def decode(self, raw: Any) -> Any:
         return self._loaded().decode(raw)
 
+    def explain(self, error: Exception) -> str | None:
+        return self._loaded().explain(error)
+
     def table(self) -> Any:
         return self._loaded().table()
 

@@ -51,6 +51,14 @@ class _JsonChunk(Chunk):
     def decode(self, raw: Any) -> Any:
         return json.loads(self.lines.decode(raw))
 
+    def explain(self, error: Exception) -> str | None:
+        if isinstance(error, UnicodeDecodeError):
+            return self.lines.explain(error)
+        problem = str(error)
+        if isinstance(error, json.JSONDecodeError):
+            problem = f"{error.msg} (character {error.pos + 1})"
+        return f"the line is not JSON: {problem}. Each line must hold one whole document"
+
     def origin(self) -> tuple[str | None, int]:
         return self.lines.origin()
 

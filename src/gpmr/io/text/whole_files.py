@@ -102,6 +102,7 @@ class _FilesChunk(Chunk):
     files: list[str]
     starts: list[int]
     data: Bytes
+    text_unit = "file"
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, data=sources.padded(state["data"]))
