@@ -6,8 +6,8 @@ from dataclasses import replace
 import pytest
 
 import gpmr
-from gpmr.devices.base import launch
 from gpmr.io.csv import splits
+from gpmr.io.csv.chunks import UncheckedRows
 
 ROWS = ["a,b", "é,ü", '"a,b","say ""hi"""', '5" nail,x', '"",""', '",",x', '# "remark', ""]
 ODD = ['"two\nlines",x', '5" nail,"two\nlines"', '"a\nb,c\n",x', '"a\n""",x', "\udcff,x"]
@@ -20,7 +20,7 @@ def cells(row):
 @pytest.fixture
 def outcomes(compiled, monkeypatch, write):
     """Gives a text's rows or error by both ways, and whether the device took each of its chunks."""
-    device, taken, finished = compiled._resources.device, [], launch._finished
+    device, taken, finished = compiled._resources.device, [], UncheckedRows.upload
     usual = device.memory_budget
 
     def watched(*arguments):
@@ -44,7 +44,7 @@ def outcomes(compiled, monkeypatch, write):
         path = write(text, "t.csv")
         return read(path, direct, **options), read(path, 0, **options), taken
 
-    monkeypatch.setattr(launch, "_finished", watched)
+    monkeypatch.setattr(UncheckedRows, "upload", watched)
     monkeypatch.setattr(splits, "HEAD", 64)
     monkeypatch.setattr(splits, "_NEAR", 32)
     monkeypatch.setattr("gpmr.io.text.source._SMALLEST_SPLIT", 100)

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import gpmr
-from gpmr.devices.base import parquet_pages
+from gpmr.io.parquet.pages import PageChunk
 
 TYPES = ["int8", "uint16", "int32", "int64", "float32", "float64", "bool", "string", "binary"]
 TYPES += ["date32", "timestamp[us]"]
@@ -59,13 +59,13 @@ def compiled(compiled_device):
 @pytest.fixture
 def taken(monkeypatch):
     """For each chunk that a device was offered, whether it decoded it."""
-    outcomes, expanded = [], parquet_pages.expanded
+    outcomes, expanded = [], PageChunk.upload
 
     def watched(*arguments):
         outcomes.append((columns := expanded(*arguments)) is not None)
         return columns
 
-    monkeypatch.setattr(parquet_pages, "expanded", watched)
+    monkeypatch.setattr(PageChunk, "upload", watched)
     return outcomes
 
 
