@@ -1,4 +1,4 @@
-// The host's memory while it reads pages. Running out of it is an answer, and not an exception.
+// Host buffers for reading Parquet's pages. Running out of memory returns false, and never throws.
 #pragma once
 #include <stdlib.h>
 
@@ -54,7 +54,7 @@ struct Bitmap {
       u8* at = (u8*)words.items + (count + done) / 8;
       u64 word = (*at & ((1 << count % 8) - 1)) | bits << count % 8;
       __builtin_memcpy(at, &word, 8);
-      set += ones(bits);
+      set += popcount(bits);
     }
     count += more;
   }

@@ -18,7 +18,7 @@ class Codec {
     if (made.ok()) codec = made.MoveValueUnsafe();
   }
 
-  // False unless it gives exactly `size` bytes.
+  // Decompresses a page. Returns false unless that gives exactly `size` bytes.
   bool unpack(const u8* in, i64 stored, u8* out, i64 size, bool is_compressed) {
     if (is_none || !is_compressed) return stored == size && __builtin_memcpy(out, in, size);
     return codec && codec->Decompress(stored, in, size, out).ValueOr(-1) == size;

@@ -1,12 +1,12 @@
-// Hands a thread its records. Lines are found a batch ahead, where no branch depends on their
-// lengths.
+// Feeds a CPU thread its records. Lines are found a batch ahead, in a loop where no branch depends
+// on their lengths.
 #pragma once
 #include "map/record.h"
 
 namespace gpmr {
 
 template <bool ReadsLines>
-struct Feed {
+struct RecordFeed {
   static constexpr int BLOCKS = 32;  // of 64 bytes, in a batch
 
   const Launch& launch;
@@ -33,9 +33,9 @@ struct Feed {
       }
       wide[block] = outside;
       wide_before[block] = wide_count;
-      wide_count += ones(outside);
+      wide_count += popcount(outside);
       u16* out = ends + count;
-      count += ones(newlines);
+      count += popcount(newlines);
       do {
 #pragma GCC unroll 8
         for (int i = 0; i < 8; ++i, newlines &= newlines - 1)
@@ -58,7 +58,7 @@ struct Feed {
       while (taken == found) scan();  // a chunk ends with a newline
       u32 offset = ends[taken++], block = offset / 64;
       int end = batch + offset,
-          wide_here = wide_before[block] + ones(wide[block] << (63 - offset % 64));
+          wide_here = wide_before[block] + popcount(wide[block] << (63 - offset % 64));
       record = {end, end - cursor, wide_here == wide_taken, 0};
       wide_taken = wide_here;
       cursor = end + 1;

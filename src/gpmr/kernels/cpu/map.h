@@ -1,4 +1,5 @@
-// The CPU's way to accumulate. One call maps one chunk on one thread. Follows the generated Job.
+// The CPU's kernel for folding into a table. One call maps one chunk on one thread. Included after
+// the generated Job.
 #pragma once
 #include "cpu/feed.h"
 #include "map/slots.h"
@@ -15,7 +16,7 @@ extern "C" int gpmr_map(const Launch* arguments, int words) {
   u64 stack[SCRATCH_WORDS];
   Run run(launch, stack, SCRATCH_WORDS);
   Sink sink;
-  Feed<Job::READS_LINES> feed{launch};
+  RecordFeed<Job::READS_LINES> feed{launch};
   u64 records = 0;
   for (Record record; feed.next(record);) {
     ++records;

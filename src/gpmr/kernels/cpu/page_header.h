@@ -4,13 +4,14 @@
 
 namespace gpmr {
 
-// Structs whose fields are all known, and in order. It reads up to 16 bytes past `end`.
+// A reader of Thrift structs whose fields are all known, and in order. It reads up to 16 bytes past
+// `end`.
 struct Thrift {
   enum Type { STOP, YES, NO, I32 = 5, I64, BINARY = 8, STRUCT = 12 };
 
   const u8 *at, *end;
 
-  // Calls `field` with each one's number and type, and gives false as soon as that does.
+  // Calls `field` with each field's number and type, and returns false as soon as that does.
   template <class Field>
   bool fields(u32 required, Field field) {
     for (int number = 0; at < end;) {

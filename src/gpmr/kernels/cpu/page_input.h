@@ -17,7 +17,7 @@ class PageInput {
 
   i64 held() const { return window.count - taken; }
 
-  // Holds that many bytes, or all that are left.
+  // Buffers that many bytes, or all that are left.
   bool hold(i64 wanted) {
     if (held() >= wanted || !unread) return true;
     i64 more = wanted - held() < WINDOW ? WINDOW : wanted - held() + LONGEST_HEADER;
@@ -36,7 +36,7 @@ class PageInput {
   void seek(i64 start, i64 size) { offset = start, unread = size, window.count = taken = 0; }
   bool has_ended() const { return !unread && !held(); }
 
-  // The page's bytes as they are stored, until the next call, or null.
+  // Returns the next page's bytes as they are stored, or null. They last until the next call.
   const u8* next(PageHeader& header) {
     if (!hold(LONGEST_HEADER)) return nullptr;
     const u8* start = window.items + taken;

@@ -1,14 +1,15 @@
-// Reads Parquet's pages on the host, and lists the pieces from which formats/pages.h makes columns. Numbers
-// and indices stay encoded. Nulls, booleans and texts take the form of formats/columns.h here.
+// Reads Parquet's pages on the host, and lists the pieces from which formats/pages.h makes columns.
+// Numbers and indices stay encoded. Nulls, booleans and strings are converted here to the form of
+// formats/columns.h.
 //
-// It takes only what is plainly right. Anything else gives false, and is left to Arrow, which then
-// reads it or says what is wrong.
+// It accepts only what is plainly valid. For anything else it returns false, and Arrow then reads
+// the pages or says what is wrong.
 #pragma once
 #include <fcntl.h>
 
-#include "formats/column.h"
 #include "cpu/codecs.h"
 #include "cpu/page_input.h"
+#include "formats/column.h"
 #include "runtime/utf8.h"
 
 namespace gpmr {
@@ -64,15 +65,15 @@ class PageWalk {
   i64 values;           // so far. Nulls have none
   i64 dictionary, entries;
 
-  // Aligned, or empty if there is no room.
-  Bytes room(i64 size) {
+  // Allocates aligned bytes among the pages, or returns none if the buffer is full.
+  Bytes allocate(i64 size) {
     i64 start = (used + 7) & ~7;
     if (size > capacity - start) return {};
     used = start + size;
     return {pages + start, pages + used};
   }
 
-  // The offset of new, aligned room in the columns.
+  // Allocates aligned bytes among the columns, and returns their offset.
   i64 place(i64 size) {
     i64 start = expanded;
     expanded += (size + 7) & ~7;
@@ -89,7 +90,7 @@ class PageWalk {
     return true;
   }
 
-  // Has aligned bytes of the pages copied to the columns, and gives their offset there.
+  // Adds pieces that copy aligned bytes of the pages to the columns, and gives their offset there.
   bool pass_on(Bytes own, u64& offset) {
     offset = place(own.size());
     Piece words{u32(own.at - pages), u32(offset), 0, 0, 0, 0, PLAIN, 0, 8, 8};
@@ -97,7 +98,7 @@ class PageWalk {
   }
 
   bool pass_on(const void* data, i64 size, u64& offset) {
-    Bytes own = room(size);
+    Bytes own = allocate(size);
     return own.at && (!size || __builtin_memcpy(own.at, data, size)) && pass_on(own, offset);
   }
 
@@ -117,13 +118,14 @@ class PageWalk {
     });
   }
 
-  // A dictionary's texts stand for many rows, and so are worth checking here.
+  // Validates a dictionary's string, which stands for many rows and so is worth checking here.
   void check_entry(Text text) {
     if (!decode(text, text)) column.checked = UNCHECKED;
     if (!text.narrow && column.checked == ALL_ASCII) column.checked = ALL_UTF8;
   }
 
-  // Closes the gaps that the lengths leave. They are the last bytes of the pages.
+  // Reads length-prefixed strings, and closes the gaps that the lengths leave. They must be the
+  // last bytes of the pages.
   bool read_texts(Bytes page, i64 count, bool is_dictionary) {
     u8 *start = pages + ((page.at - pages) & ~7), *end = start;
     if (count > page.size() / 4 || !offsets.reserve(offsets.count + count + 1)) return false;
@@ -207,14 +209,14 @@ class PageWalk {
     return true;
   }
 
-  // The next page without its compression, or nothing.
+  // Returns the next page decompressed, or no bytes.
   Bytes unpacked(Codec& codec, PageHeader& header) {
     const u8* stored = input.next(header);
     if (!stored || header.levels_size > header.size || header.levels_size > header.stored_size)
       return {};
     if (header.has_checksum && checksum(stored, header.stored_size) != (u32)header.checksum)
       return {};
-    Bytes page = room(header.size);
+    Bytes page = allocate(header.size);
     if (!page.at) return {};
     i64 levels = header.levels_size;  // which are never compressed
     __builtin_memcpy(page.at, stored, levels);
@@ -242,13 +244,14 @@ class PageWalk {
     return input.has_ended();
   }
 
-  // As a dictionary of one entry, and one packed run of indices that take no bits.
+  // Reads a constant column, as a dictionary of one entry and one packed run of indices that take
+  // no bits.
   bool read_cell() {
     if (!leaf.cell) return true;
-    Bytes entry = room(leaf.cell_size);
+    Bytes entry = allocate(leaf.cell_size);
     if (!entry.at || !__builtin_memcpy(entry.at, leaf.cell, leaf.cell_size)) return false;
     if (!read_dictionary(entry, 1)) return false;
-    Bytes page = room(6);
+    Bytes page = allocate(6);
     if (!page.at) return false;
     page.at[0] = 0;
     for (int i = 0; i < 5; ++i) page.at[1 + i] = (2 * rows >> 7 * i & 0x7f) | (i < 4) << 7;
@@ -259,9 +262,9 @@ class PageWalk {
 
   bool pass_on_nulls() {
     i64 words = rows / 64 + 1;
-    Bytes ranks = room(4 * words);
+    Bytes ranks = allocate(4 * words);
     if (!ranks.at) return false;
-    for (i64 word = 0, before = 0; word < words; before += ones(validity.words.items[word++]))
+    for (i64 word = 0, before = 0; word < words; before += popcount(validity.words.items[word++]))
       ((u32*)ranks.at)[word] = before;
     return pass_on(ranks, column.ranks) &&
            pass_on(validity.words.items, 8 * words, column.validity);
@@ -294,7 +297,7 @@ class PageWalk {
         capacity((size < LARGEST_SIZE ? size : LARGEST_SIZE) - MARGIN) {}
 
   bool run(i64 columns, const i64* plan, const i64* plan_end, Outcome& out) {
-    Bytes table = room(columns * sizeof(Column));
+    Bytes table = allocate(columns * sizeof(Column));
     if (u64 start; !table.at || !pass_on(table, start)) return false;
     __builtin_memset(table.at, 0, table.size());
     while (plan < plan_end) {
@@ -304,7 +307,7 @@ class PageWalk {
       ((Column*)table.at)[leaf.entry] = column;
       plan = (const i64*)(parts + leaf.parts);
     }
-    Bytes list = room(pieces.count * sizeof(Piece));
+    Bytes list = allocate(pieces.count * sizeof(Piece));
     if (!list.at || expanded > LARGEST_SIZE) return false;
     __builtin_memcpy(list.at, pieces.items, list.size());
     out = {used, list.at - pages, pieces.count, expanded};

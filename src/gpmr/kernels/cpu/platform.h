@@ -2,13 +2,16 @@
 #pragma once
 #include "runtime/base.h"
 
+// FN is always inlined, BULKY as the C++ compiler chooses, and COLD never. DATA is a constant
+// table.
 #define FN inline __attribute__((always_inline))
 #define BULKY inline
 #define OUT_OF_LINE inline __attribute__((noinline))
 #define COLD static __attribute__((noinline))
 #define DATA static const
 
-// The caller says how many words it passed, and is told if that is not what the kernel takes.
+// Defines a kernel's entry point. The caller passes its number of argument words, and gets false if
+// the kernel takes another number.
 #define KERNEL(Name)                                              \
   extern "C" int gpmr_##Name(const Call<Name>* call, int words) { \
     const Call<Name> own = *call;                                 \
@@ -33,7 +36,7 @@ namespace gpmr {
 constexpr int LONGEST_LINE = 0x7fffffff;
 constexpr int SCRATCH_WORDS = 4096;
 constexpr int SLOT_ALIGNMENT = 8;
-constexpr int AHEAD = 12;  // rows that are asked for before their turn
+constexpr int PREFETCH_ROWS = 12;  // how far ahead a gather prefetches
 
 // Every buffer is padded, so sixteen bytes can be read from any position in it.
 FN u64 load8(const u8* at) {
@@ -42,7 +45,8 @@ FN u64 load8(const u8* at) {
   return word;
 }
 
-// Ones in the first `count` bytes of a word, for any count from -8 up. A table needs no branch.
+// Returns ones in the first `count` bytes of a word, for any count from -8 up. A table avoids a
+// branch.
 FN u64 low_bytes(int count) {
   static const u64 ONES_THEN_ZEROS[] = {~0ULL, 0, 0};
   return load8((const u8*)ONES_THEN_ZEROS + 8 - (count < 8 ? count : 8));
@@ -53,7 +57,7 @@ FN u64 load_first(const u8* at, int count) { return load8(at) & low_bytes(count)
 FN u64 reversed_bytes(u64 x) { return __builtin_bswap64(x); }
 FN int trailing_zeros(u64 x) { return __builtin_ctzll(x); }
 FN int leading_zeros(u64 x) { return __builtin_clzll(x); }
-FN int ones(u64 x) { return __builtin_popcountll(x); }
+FN int popcount(u64 x) { return __builtin_popcountll(x); }
 FN u64 high_product(u64 a, u64 b) { return (unsigned __int128)a * b >> 64; }
 FN bool multiply(i64 a, i64 b, i64& out) { return !__builtin_mul_overflow(a, b, &out); }
 FN u64 bits_of(double x) { return load8((const u8*)&x); }
@@ -69,8 +73,8 @@ FN double raise(double x, double y) { return pow(x, y); }
 FN void prefetch(const void* address) { __builtin_prefetch(address); }
 FN bool any_in_warp(bool holds) { return holds; }
 
-FN Head peek(const Head* head) { return *head; }
-FN u64 fresh(const u64* word) { return *word; }
+FN KeyHead load_head(const KeyHead* head) { return *head; }
+FN u64 load_volatile(const u64* word) { return *word; }
 FN void publish(u64* word, u64 value) { *word = value; }
 
 FN bool claim(u64* word, u64 marker) {
@@ -78,8 +82,8 @@ FN bool claim(u64* word, u64 marker) {
   return true;
 }
 
-FN void raise_to(u64* word, u64 value) { *word = value > *word ? value : *word; }
-FN void set_bits(u64* word, u64 bits) { *word |= bits; }
+FN void fetch_max(u64* word, u64 value) { *word = value > *word ? value : *word; }
+FN void fetch_or(u64* word, u64 bits) { *word |= bits; }
 
 FN u64 fetch_add(u64* word, u64 amount) {
   *word += amount;

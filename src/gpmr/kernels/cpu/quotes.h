@@ -1,4 +1,4 @@
-// What io/csv/quotes.py calls on the host, whatever the device is.
+// The host's entry point to formats/quotes.h, which io/csv/quotes.py calls whatever the device is.
 #pragma once
 #include "formats/quotes.h"
 

@@ -1,5 +1,5 @@
-// Hands a warp its records, 32 at a time, from its own span of the chunk. It owns the lines that
-// end in the span, so no index of lines is built and no line is too long for a tile.
+// Feeds a warp its records, 32 at a time, from its own span of the chunk. A warp owns the lines
+// that end in its span, so no index of lines is built, and no line is too long for a tile.
 #pragma once
 #include "map/record.h"
 
@@ -8,7 +8,7 @@ namespace gpmr {
 constexpr int THREADS = 512;  // as in devices/cuda/device.py
 
 template <bool ReadsLines>
-struct Feed {
+struct RecordFeed {
   const Launch& launch;
   int* ends;  // 32 in shared memory
   int lane, cursor, stop;
@@ -16,7 +16,7 @@ struct Feed {
   u32 newlines = 0;  // those not yet used among this lane's 32 of the last 1024 bytes
   bool wide = false, started = false;
 
-  FN Feed(const Launch& launch, int* ends, int warp, int warps)
+  FN RecordFeed(const Launch& launch, int* ends, int warp, int warps)
       : launch(launch), ends(ends), lane(threadIdx.x & 31) {
     i64 span = ((launch.extent + warps - 1) / warps + 31) & ~31LL;
     stop = min(launch.extent, (warp + 1) * span);
@@ -62,7 +62,8 @@ struct Feed {
     return count;
   }
 
-  // The whole warp calls this. The lanes below the result have a record.
+  // Fetches up to 32 records, and returns their number: the warp lanes below it have one. The whole
+  // warp must call this.
   FN int next(Record& record) {
     if (cursor >= stop) return 0;
     if (!ReadsLines || launch.mode == REDO) {
@@ -89,7 +90,8 @@ struct Feed {
   }
 };
 
-// One thread of each block asks this, once the block has added to the status.
+// Returns whether this block is the last to finish. One thread of each block calls this, once the
+// block has added to the status.
 FN bool is_last_block(const Launch& launch) {
   return atomicAdd(&launch.status->blocks_done, 1ULL) == gridDim.x - 1;
 }

@@ -1,5 +1,5 @@
-// The GPU's way to accumulate. One launch maps one chunk, a record to a thread. Follows the
-// generated Job.
+// The GPU's kernel for folding into a table. One launch maps one chunk, with a thread for each
+// record. Included after the generated Job.
 #pragma once
 #include "cuda/feed.h"
 #include "cuda/sink.h"
@@ -17,12 +17,13 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2) gpmr_map(const Launch l
   Run run(launch, stack, SCRATCH_WORDS);
   Sink<Job::State> sink{cache, (JobSlot*)launch.table.slots};
   int warp = (blockIdx.x * THREADS + threadIdx.x) / 32;
-  Feed<Job::READS_LINES> feed(launch, ends + (threadIdx.x & ~31), warp, gridDim.x * (THREADS / 32));
+  RecordFeed<Job::READS_LINES> feed(launch, ends + (threadIdx.x & ~31), warp,
+                                    gridDim.x * (THREADS / 32));
   int records = 0;
   Record record;
   while (int count = feed.next(record)) {
     bool has_doubled = (records ^ (records + count)) > records;
-    if (records && has_doubled) sink.expect(fresh(&launch.table.usage->keys));
+    if (records && has_doubled) sink.expect(load_volatile(&launch.table.usage->keys));
     records += count;
     bool carry_on = feed.lane >= count || attempt<Job>(run, sink, record);
     if (!__all_sync(WHOLE_WARP, carry_on)) {

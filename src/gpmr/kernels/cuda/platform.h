@@ -2,6 +2,7 @@
 #pragma once
 #include "runtime/base.h"
 
+// The same macros as in cpu/platform.h.
 #define FN __device__ __forceinline__
 #define BULKY __device__ inline
 #define OUT_OF_LINE __device__ __noinline__ inline
@@ -15,11 +16,11 @@
 
 namespace gpmr {
 
-// One thread maps a line. Past this length CPython is done sooner.
+// One thread maps a line, and past this length CPython finishes it sooner.
 constexpr int LONGEST_LINE = 1 << 18;
 constexpr int SCRATCH_WORDS = 128;
 constexpr int SLOT_ALIGNMENT = 16;
-constexpr int AHEAD = 0;  // other warps run while one waits for memory
+constexpr int PREFETCH_ROWS = 0;  // other warps run while one waits for memory
 constexpr u32 WHOLE_WARP = 0xffffffff;
 
 // A GPU cannot load from an unaligned address, and computes in 32 bits. Every buffer is aligned and
@@ -38,15 +39,15 @@ FN u64 load8(const u8* at) {
   return shifted_to(at, halves[0], halves[1], halves[2]);
 }
 
-// Ones in the first `count` bytes of a word, for any count from -8 up.
+// Returns ones in the first `count` bytes of a word, for any count from -8 up.
 FN u64 low_bytes(int count) {
   int bits = 8 * min(count, 8);
   return from_halves(__funnelshift_lc(~0u, 0, max(bits, 0)),
                      __funnelshift_lc(~0u, 0, max(bits - 32, 0)));
 }
 
-// At most `count` bytes. A load costs by the threads that take part in it, so each leaves out what
-// it cannot need.
+// Loads at most `count` bytes. The cost of a load grows with the threads that take part in it, so
+// each thread skips the parts that it cannot need.
 FN u64 load_first(const u8* at, int count) {
   const u32* halves = halves_around(at);
   u32 first = count > 0 ? halves[0] : 0, second = count > 0 ? halves[1] : 0;
@@ -59,7 +60,7 @@ FN u64 reversed_bytes(u64 x) {
 
 FN int trailing_zeros(u64 x) { return __ffsll(x) - 1; }
 FN int leading_zeros(u64 x) { return __clzll(x); }
-FN int ones(u64 x) { return __popcll(x); }
+FN int popcount(u64 x) { return __popcll(x); }
 FN u64 high_product(u64 a, u64 b) { return __umul64hi(a, b); }
 FN u64 bits_of(double x) { return __double_as_longlong(x); }
 FN double from_bits(u64 bits) { return __longlong_as_double(bits); }
@@ -87,10 +88,11 @@ BULKY double raise(double x, double y) {
   return fma(fma(-inverse, high, 1.0) - inverse * low, inverse, inverse);
 }
 
-// One load, which the multiprocessor's cache may serve with an old value. A published head never
-// changes, so an old value can only look unpublished, and the caller then asks `fresh`.
-FN Head peek(const Head* head) {
-  Head seen;
+// Reads a slot's head in one load, which the L1 cache may serve with a stale value. A published
+// head never changes, so a stale one can only look unpublished, and the caller then uses
+// `load_volatile`.
+FN KeyHead load_head(const KeyHead* head) {
+  KeyHead seen;
   asm volatile("ld.v2.u64 {%0, %1}, [%2];" : "=l"(seen.first), "=l"(seen.second) : "l"(head));
   return seen;
 }
@@ -98,16 +100,16 @@ FN Head peek(const Head* head) {
 FN void prefetch(const void*) {}
 FN bool any_in_warp(bool holds) { return __any_sync(WHOLE_WARP, holds); }
 
-FN u64 fresh(const u64* word) { return *(const volatile u64*)word; }
+FN u64 load_volatile(const u64* word) { return *(const volatile u64*)word; }
 FN bool claim(u64* word, u64 marker) { return atomicCAS(word, 0ULL, marker) == 0; }
 FN u64 fetch_add(u64* word, u64 amount) { return atomicAdd(word, amount); }
 
-FN void raise_to(u64* word, u64 value) {
-  if (value > fresh(word)) atomicMax(word, value);
+FN void fetch_max(u64* word, u64 value) {
+  if (value > load_volatile(word)) atomicMax(word, value);
 }
 
-FN void set_bits(u64* word, u64 bits) {
-  if (bits & ~fresh(word)) atomicOr(word, bits);
+FN void fetch_or(u64* word, u64 bits) {
+  if (bits & ~load_volatile(word)) atomicOr(word, bits);
 }
 
 FN void publish(u64* word, u64 value) {

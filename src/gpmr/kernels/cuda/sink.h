@@ -25,8 +25,8 @@ struct CombineInTable {
   }
 };
 
-// Shared memory adds only 32 bits in one instruction. Carries are rare, so most sums touch one
-// limb.
+// Adds a wide integer in shared memory, whose atomics have only 32 bits. Carries are rare, so most
+// sums touch one limb.
 template <int Limbs>
 FN void add_limbs(void* into, u64 low, u64 high) {
   u64 carry = 0;
@@ -57,21 +57,23 @@ FN State across_warp(State state) {
   return state;
 }
 
-// The first keys that a block meets keep their place, and hot keys are likely to be among them.
-// Each field of the states is an array of its own, so that a warp's accesses use all the banks.
+// A block's cache of fold states in shared memory. The first keys that the block meets keep their
+// place, and hot keys are likely to be among them. Each field of the states is an array of its own,
+// so that a warp's accesses use all the banks.
 template <class State>
 struct BlockCache {
   static constexpr u32 BYTES = 44 << 10, PROBES = 4, SIZE = BYTES / (sizeof(State) + 4);
   u64 columns[SIZE * sizeof(State) / 8];
   u32 owners[SIZE];  // a slot's index + 1
 
-  // For a state's `merge`, which visits its fields. NVRTC 13.0 takes no generic lambda.
+  // The base of the visitors that a state's `merge` calls on each field. NVRTC 13.0 takes no
+  // generic lambda.
   struct Cells {
     u64* columns;
     u32 place;
     const State& state;
 
-    // Where the place has the field which is `field` in `state`.
+    // Returns the cached field at `place` that corresponds to `field` in `state`.
     template <class Field>
     FN Field& of(const Field& field) const {
       return ((Field*)((u8*)columns + SIZE * ((const u8*)&field - (const u8*)&state)))[place];
@@ -107,7 +109,8 @@ struct BlockCache {
     }
   }
 
-  // The place of a slot's state, or -1. Lanes that differ in their low `copy_bits` have their own.
+  // Returns the place of a slot's cached state, or -1. Threads that differ in their low `copy_bits`
+  // get separate copies.
   FN int place_of(u32 owner, int copy_bits, bool is_crowded) {
     u32 step = 1 << copy_bits, copy = threadIdx.x & (step - 1);
     u32 place = __umulhi(owner * 0x9E3779B9u, SIZE >> copy_bits) << copy_bits | copy;
@@ -128,7 +131,8 @@ struct Sink {
   int copy_bits = 0;
   bool is_crowded = false;
 
-  // Lanes that fold into one state take turns, so few keys get as many copies as there is room for.
+  // Adapts to the number of keys. Threads that fold into one state are serialised, so few keys get
+  // as many copies as fit.
   FN void expect(u64 keys) {
     is_crowded = keys > cache.SIZE;
     u32 copies = is_crowded ? 0 : cache.SIZE / (2 * (u32)keys + 1);

@@ -1,5 +1,5 @@
-// Dates as days since 1970, and datetimes and timedeltas as microseconds. As in runtime/numbers.h, a
-// function that returns bool returns false where CPython would raise or need more than 64 bits.
+// Dates as days since 1970, and datetimes and timedeltas as microseconds. As in runtime/numbers.h,
+// a function that returns bool returns false where CPython would raise or need more than 64 bits.
 #pragma once
 #include "runtime/numbers.h"
 
@@ -47,7 +47,7 @@ FN bool make_time(i64 hour, i64 minute, i64 second, i64 microsecond, i64& out) {
   return (u64)microsecond < SECOND;
 }
 
-// From 0.
+// Returns the day of the year, counted from 0.
 FN int day_in_year(i64 days) { return days - days_of({civil_of(days).year, 1, 1}); }
 
 // An ISO week belongs to the year of its Thursday.
@@ -97,7 +97,7 @@ FN bool from_timestamp(double seconds, i64& out) {
   return is_datetime(out);
 }
 
-// a * b * 2^exponent / divisor, rounded half to even by long division, or -1 past 62 bits.
+// Returns a * b * 2^exponent / divisor, rounded half to even by long division, or -1 past 62 bits.
 COLD i64 nearest_ratio(u64 a, u64 b, int exponent, u64 divisor) {
   u64 high = high_product(a, b), low = a * b, halves = 0, rest = 0;
   for (int left = 129 + exponent; left > 0; --left) {

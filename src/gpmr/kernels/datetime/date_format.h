@@ -6,7 +6,7 @@
 
 namespace gpmr {
 
-// Writes at the top of the scratch space, where the caller has reserved room.
+// Writes at the top of the scratch space, which the caller has reserved.
 struct DateWriter {
   u8* at;
 
@@ -29,7 +29,8 @@ struct DateWriter {
     number(civil.year, 4), put('-'), number(civil.month, 2), put('-'), number(civil.day, 2);
   }
 
-  // `fields` is 1 for the hour alone, up to 4 with milliseconds and 5 with microseconds.
+  // Writes a time of day. `fields` is 1 for the hour alone, up to 4 with milliseconds and 5 with
+  // microseconds.
   FN void clock(i64 time, int fields, bool colons = true, int hour_width = 2) {
     u32 seconds = time / SECOND, microseconds = time % SECOND;
     number(seconds / 3600, hour_width);
@@ -52,7 +53,8 @@ struct DateWriter {
   }
 };
 
-// Without a separator there is no date. `fields` is as for `clock`, 0 for no time, or -1 to choose.
+// isoformat(). An empty separator leaves the date out. `fields` is as for `clock`, or 0 for no
+// time, or -1 for microseconds only if there are any.
 COLD bool write_iso(Run& run, i64 local, i64 offset, bool is_aware, Text separator, int fields,
                     Text& out) {
   if (!run.reserve(48)) return false;
@@ -94,7 +96,8 @@ struct FormatWriter {
         is_aware(is_aware),
         date(civil_of(days)) {}
 
-  // False for one that is left to CPython. `padded` is false after a minus, as in %-d.
+  // Writes one directive, or returns false to leave it to CPython. `padded` is false after a minus,
+  // as in %-d.
   FN bool directive(u8 code, bool padded) {
     int hour = clock / HOUR, weekday = weekday_of(days), value, width = 2;
     switch (code) {
@@ -189,7 +192,8 @@ struct FormatWriter {
 
 constexpr int MOST_PER_FORMAT_BYTE = 10;
 
-// The caller has reserved that much. False if the format is left to CPython.
+// strftime(). The caller has reserved MOST_PER_FORMAT_BYTE for each byte of the format. Returns
+// false to leave the format to CPython.
 COLD bool write_by_format(Run& run, i64 local, i64 offset, bool is_aware, Text format, Text& out) {
   FormatWriter writer(run.top(), local, offset, is_aware);
   for (int i = 0; i < format.size; ++i) {

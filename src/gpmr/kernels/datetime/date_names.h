@@ -1,4 +1,4 @@
-// The English words in dates.
+// The English names of months, weekdays and the like.
 #pragma once
 #include "runtime/bytes.h"
 

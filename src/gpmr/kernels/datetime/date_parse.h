@@ -15,7 +15,7 @@ struct Moment {
   Verdict verdict;
 };
 
-// The text that is left, and the fields found so far.
+// A cursor over a date's text, with the fields found so far.
 struct DateReader {
   Text rest;
   int year = 1900, month = 1, day = 1, hour = 0, minute = 0, second = 0, microsecond = 0;
@@ -42,7 +42,7 @@ struct DateReader {
     return skip(count);
   }
 
-  // Up to six digits of a second.
+  // Reads up to six digits of a fraction of a second.
   FN bool fraction() {
     if (!sees_digit()) return false;
     microsecond = 0;
@@ -80,8 +80,8 @@ FN bool has_any(Text text, u8 a, u8 b, u8 c) {
   return false;
 }
 
-// Weeks, seconds in an offset, and the slips that some versions of CPython forgive are left to it.
-// With `MaySpace`, it is one of those that take a space before the offset.
+// fromisoformat(). ISO weeks, seconds in an offset, and the mistakes that some versions of CPython
+// accept are left to it. `MaySpace` says that this version accepts a space before the offset.
 template <bool HasTime, bool MaySpace>
 COLD Moment parse_iso(Text text) {
   DateReader r{text};
@@ -111,14 +111,14 @@ COLD Moment parse_iso(Text text) {
   return r.hour == 24 ? unread(false) : r.finish();
 }
 
-// CPython makes a regular expression of the format. This follows its first choice at each step,
-// and is unsure after a mismatch if there was another choice that might have done.
+// strptime(). CPython turns the format into a regular expression. This follows that expression's
+// first choice at each step, and is unsure after a mismatch if another choice might have matched.
 struct FormatReader {
   DateReader r;
   int day_in_year = 0, half_of_day = 0;
   bool of_twelve = false, has_slack = false, is_unsure = false;
 
-  // The longest number within the limits.
+  // Reads the longest number that lies within the limits.
   FN bool number(int most_digits, int least, int greatest, int& out) {
     is_unsure |= has_slack;
     int value = 0, taken = 0;
@@ -136,7 +136,7 @@ struct FormatReader {
     return r.digits(count, out);
   }
 
-  // One of some names, in any case. `out` is its place among them, from 1.
+  // Reads one of some names, in any case. `out` is its position among them, from 1.
   FN bool name(int first, int count, bool is_short, int& out) {
     has_slack = false;
     u64 start = word_at(r.rest, 0) | 0x20 * EACH_BYTE;
@@ -218,7 +218,8 @@ struct FormatReader {
   }
 };
 
-// Whether it has only the directives in `allowed`, each once, and not both kinds of zone.
+// Returns whether a format has only the directives in `allowed`, each once, and not both kinds of
+// zone.
 FN bool is_readable_format(Text format, Text allowed) {
   u64 seen = 0;
   for (int i = 0; i < format.size; ++i) {
@@ -232,7 +233,8 @@ FN bool is_readable_format(Text format, Text allowed) {
   return true;
 }
 
-// For a format that is not known while compiling. The steps of any other are written out.
+// strptime() with a format that is not known while compiling. For a known one, the compiler writes
+// out the steps.
 COLD Moment parse_by_format(Text text, Text format, Text allowed) {
   if (!is_readable_format(format, allowed)) return unread(false);
   FormatReader reader{{text}};

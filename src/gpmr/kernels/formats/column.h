@@ -1,11 +1,11 @@
-// Where a column lies in its chunk, which starts with one of these for each column, and then for
-// their children. io/arrow/packing.py and cpu/page_walk.h write them, and formats/columns.h reads them.
+// The descriptor of an Arrow column. A chunk starts with one for each column, and then for their
+// children. io/arrow/packing.py and cpu/page_walk.h write them, and formats/columns.h reads them.
 #pragma once
 #include "runtime/base.h"
 
 namespace gpmr {
 
-// What the host has found out about all of a column's texts. io/arrow/packing.py mirrors these.
+// What the host has verified about all of a column's strings. io/arrow/packing.py mirrors these.
 enum Checked : u64 { UNCHECKED, ALL_UTF8, ALL_ASCII };
 
 // Each buffer is given by its offset in the chunk, or 0 if there is none.

@@ -1,8 +1,8 @@
-// The cells of a table's columns, which lie as Arrow has them.
+// Reads the cells of a table's columns, which are in Arrow's layout.
 #pragma once
 #include "formats/column.h"
-#include "runtime/thread.h"
 #include "runtime/sequence.h"
+#include "runtime/thread.h"
 #include "runtime/utf8.h"
 
 namespace gpmr {
@@ -18,11 +18,11 @@ struct ColumnView {
   FN bool bit(u64 buffer, i64 row) const { return chunk[buffer + (row >> 3)] >> (row & 7) & 1; }
   FN bool is_null(i64 row) const { return column->validity && !bit(column->validity, row); }
 
-  // Where the value of a row that is not null lies.
+  // Returns the index of the value of a row that is not null.
   FN i64 place(i64 row) const {
     if (!column->ranks) return row;
     u64 before = ((const u64*)(chunk + column->validity))[row >> 6] & ((1ULL << (row& 63)) - 1);
-    return ((const u32*)(chunk + column->ranks))[row >> 6] + ones(before);
+    return ((const u32*)(chunk + column->ranks))[row >> 6] + popcount(before);
   }
 
   FN bool truth(i64 row) const { return bit(column->values, row); }
@@ -38,7 +38,7 @@ struct ColumnView {
     return {chunk + column->values + row * size, size, true};
   }
 
-  // False for an index that is outside its dictionary.
+  // Reads a row's bytes. Returns false for an index that is outside its dictionary.
   FN bool bytes(i64 row, Text& out) const {
     if (column->indices) row = ((const u32*)(chunk + column->indices))[row];
     if ((u64)row >= column->length) return false;

@@ -1,4 +1,4 @@
-// The cells of a row of delimited text. What is irregular is left to io/csv/rows.py, which
+// Splits a row of delimited text into cells. An irregular row is left to io/csv/rows.py, which
 // gives the same value for everything that is accepted here.
 #pragma once
 #include "formats/escapes.h"
@@ -39,13 +39,15 @@ struct Cells {
 
   static FN Text inside(Text quoted) { return quoted.part(1, quoted.size - 1); }
 
-  // Of a cell that is not text, and so has nothing to unescape.
+  // Returns a cell without its padding and quotes. It must not be a text cell, which may need
+  // unescaping.
   static FN Text content(Text cell) {
     cell = trim(cell);
     return is_quoted(cell) ? trim(inside(cell)) : cell;
   }
 
-  // Of the first byte that is neither white space nor a delimiter. A blank row has none.
+  // Returns the offset of the first byte that is neither white space nor a delimiter, or the size
+  // of a blank row.
   static FN int first_offset(Text whole) {
     int first = 0;
     while (first < whole.size && (whole.data[first] <= ' ' || whole.data[first] == Delimiter))
@@ -53,7 +55,7 @@ struct Cells {
     return first;
   }
 
-  // False if the row lacks its spare delimiters.
+  // Starts on a row. Returns false if it lacks its `spare` trailing delimiters.
   FN bool open(Text whole, int spare, bool fill) {
     line = whole;
     while (line.size > 0 && line.data[line.size - 1] == '\r') --line.size;
@@ -67,10 +69,10 @@ struct Cells {
     return true;
   }
 
-  // Passes `count` cells.
+  // Skips `count` cells.
   FN void skip(int count) {
-    while (ones(window.ends) < count) {
-      count -= ones(window.ends);
+    while (popcount(window.ends) < count) {
+      count -= popcount(window.ends);
       window = scan_on(line, start += 64, window);
     }
     for (; count > 1; --count) window.ends &= window.ends - 1;
@@ -78,7 +80,7 @@ struct Cells {
     window.ends &= window.ends - 1;
   }
 
-  // The cell after the next `skipped`.
+  // Skips `skipped` cells, and returns the next.
   static FN Text take(Cells& cells, int skipped) {
     if (skipped > 0) cells.skip(skipped);
     int first = cells.end + 1;
@@ -86,7 +88,7 @@ struct Cells {
     return first > cells.line.size ? cells.line.part(0, 0) : cells.line.part(first, cells.end);
   }
 
-  // Whether the last cell that was passed is the row's last, or with `fill` lies beyond it.
+  // Returns whether the last cell that was passed is the row's last, or with `fill` lies beyond it.
   FN bool close(bool fill) const {
     return !window.broken && (fill ? end >= line.size : end == line.size);
   }
@@ -108,10 +110,11 @@ struct Cells {
 
   COLD Window scan_on(Text line, int start, Window window) { return scan(line, start, window); }
 
-  // The bits from `offset` on.
+  // Returns a mask of the bits from `offset` on.
   static FN u64 from(int offset) { return offset <= 0 ? ~0ULL : offset < 64 ? ~0ULL << offset : 0; }
 
-  // A quote opens a cell only at its start. Elsewhere it is text, as in 5" nail.
+  // Clears the delimiters that lie within quoted cells. A quote opens a cell only at its start.
+  // Elsewhere it is text, as in 5" nail.
   COLD Window hide_quoted(Text line, int start, Window window, u64 quotes) {
     window.ends &= from(window.quoted - start);
     while (quotes &= from(window.quoted - start)) {
@@ -142,7 +145,8 @@ struct Cells {
     return at < line.size ? at + 1 : line.size;
   }
 
-  // If the cell is quoted, makes `text` what it stands for. False if there is no room for that.
+  // Sets `text` to the unescaped content, if the cell is quoted. Returns false if scratch space
+  // runs out.
   static FN bool unquote(Run& run, Text trimmed, Text& text) {
     if (!is_quoted(trimmed)) return true;
     text = inside(trimmed);
@@ -171,7 +175,7 @@ struct Cells {
   }
 };
 
-// Gives the size of a cell of gpmr's own TSV without its escapes. Only those for a tab, a newline,
+// Unescapes a cell of gpmr's own TSV, and returns its size. Only the escapes for a tab, a newline,
 // a return and a backslash are known here: any other gives -1, and is left to io/text/tsv.py.
 COLD int unescape_tsv(Text text, u8* into) {
   int size = 0;
@@ -187,8 +191,8 @@ COLD int unescape_tsv(Text text, u8* into) {
   return size;
 }
 
-// Makes `text` what it stands for, unless it has an escape that is not `known` here. False if there
-// is no room for that.
+// Unescapes a TSV cell in `text`, or clears `known` if it has an unknown escape. Returns false if
+// scratch space runs out.
 FN bool read_tsv(Run& run, Text& text, bool& known) {
   known = true;
   if (search_back(text, (u8)'\\') < 0) return true;
@@ -198,14 +202,15 @@ FN bool read_tsv(Run& run, Text& text, bool& known) {
   return true;
 }
 
-// Each text in `list` follows its size, in one byte.
+// Returns whether a cell is in `list`, in which each text follows a byte with its size.
 COLD bool is_listed(Text cell, Text list) {
   for (int at = 0; at < list.size; at += 1 + list.data[at])
     if (equal(cell, list.part(at + 1, at + 1 + list.data[at]))) return true;
   return false;
 }
 
-// `initials` has a bit for each marker's first byte, modulo 64.
+// Returns whether a cell is empty or one of the markers. `initials` has a bit for each marker's
+// first byte, modulo 64.
 FN bool is_missing(Text cell, Text markers, u64 initials) {
   return cell.size == 0 || ((initials >> cell.data[0] % 64 & 1) && is_listed(cell, markers));
 }
@@ -218,7 +223,7 @@ COLD auto apart(Arguments&&... arguments) {
   return Function(arguments...);
 }
 
-// Without the apostrophe that keeps a spreadsheet from running it.
+// Returns a cell without the apostrophe that keeps a spreadsheet from running it as a formula.
 FN Text unguard(Text text) {
   int at = 0;
   while (at < text.size && text.data[at] == '\'') ++at;

@@ -1,11 +1,11 @@
-// The values of cells. What is refused here is left to io/csv/cells.py.
+// Parses the values of cells. A cell that is refused here is left to io/csv/cells.py.
 #pragma once
 #include "datetime/date_parse.h"
 #include "str/parse.h"
 
 namespace gpmr {
 
-// Whether a number would lose something that may matter, as 007 and +4712345678 would.
+// Returns whether a cell would lose something as a number, as 007 and +4712345678 would.
 FN bool is_code(Text cell) {
   int sign = cell.data[0] == '-' || cell.data[0] == '+';
   return (cell.data[0] == '+' && cell.size > 7 && search_back(cell, (u8)'.') < 0) ||
@@ -45,7 +45,7 @@ FN bool cell_bool(Text cell, bool declared, bool& out) {
          (declared && cell.size == 1 && (word | 1) == '1');
 }
 
-// A number with other marks, written again as Python writes it.
+// A buffer for a number with other decimal or thousands marks, rewritten as Python writes it.
 struct Respelled {
   static constexpr int LONGEST = 40;
   u64 words[LONGEST / 8 + 2];
@@ -77,7 +77,8 @@ struct Respelled {
   }
 };
 
-// Of all that fromisoformat takes, a cell may have only the forms with dashes and colons.
+// Reads a date. Of the forms that fromisoformat takes, a cell may have only those with dashes and
+// colons.
 FN bool read_date(DateReader& r) {
   return r.digits(4, r.year) && r.take('-') && r.digits(2, r.month) && r.take('-') &&
          r.digits(2, r.day);

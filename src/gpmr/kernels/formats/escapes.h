@@ -4,8 +4,8 @@
 
 namespace gpmr {
 
-// Whether an odd number of escapes stand before a quote within a cell. An escape of zero is none.
-// The cell's opening quote ends the search.
+// Returns whether an odd number of escapes stand before a quote within a cell. An escape of zero
+// means that there is none. The cell's opening quote ends the search.
 FN bool is_escaped(const u8* quote, u8 escape) {
   bool odd = false;
   while (escape && *--quote == escape) odd = !odd;

@@ -1,8 +1,8 @@
-// Reading what formats/json_parser.h has listed.
+// Reads values from the nodes that formats/json_parser.h has listed.
 #pragma once
-#include "str/code_points.h"
-#include "runtime/dict.h"
 #include "formats/json_parser.h"
+#include "runtime/dict.h"
+#include "str/code_points.h"
 #include "str/parse.h"
 
 namespace gpmr {
@@ -12,7 +12,8 @@ FN Text source_of(Json value) {
   return {value.text + node.start, node.size(), (node.packed & JsonNode::NARROW) != 0};
 }
 
-// Visits each byte that a checked string stands for. False if it has a lone surrogate.
+// Visits each byte that a validated JSON string stands for. Returns false if it has a lone
+// surrogate.
 template <class Visit>
 FN bool unescape(Text source, Visit visit) {
   for (const u8 *at = source.data, *end = at + source.size; at < end;) {
@@ -36,7 +37,7 @@ FN bool unescape(Text source, Visit visit) {
   return true;
 }
 
-// The size is negative for a lone surrogate.
+// Writes a JSON string without its escapes. The result's size is negative for a lone surrogate.
 COLD Text write_unescaped(Text source, u8* out) {
   int size = 0, seen = 0;
   bool is_whole = unescape(source, [&](u8 byte) { out[size++] = byte, seen |= byte; });
@@ -88,7 +89,7 @@ FN JsonOutcome read_json(Run& run, Json value, JsonItem& out) {
   return number.fits ? JSON_FINE : JSON_IRREGULAR;
 }
 
-// Of several equal keys the last one counts.
+// FilterOutput an object's member. Of several equal keys the last one counts.
 FN bool find_member(Json object, Text wanted, Json& out) {
   out = {object.text, nullptr};
   const JsonNode* end = object.node->after();
@@ -114,7 +115,8 @@ FN bool next_element(Json array, Json& element) {
   return element.node < array.node->after();
 }
 
-// An object as a dict has it: a repeated key has its first place and its last value.
+// An object's members as a dict has them: a repeated key keeps its first position and its last
+// value.
 struct JsonMembers {
   struct Member {
     Text key;

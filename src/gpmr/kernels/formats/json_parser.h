@@ -21,7 +21,8 @@ enum JsonOutcome { JSON_FINE, JSON_INVALID, JSON_IRREGULAR, JSON_NO_ROOM };
 constexpr int JSON_DEPTH = 256, JSON_BYTES = 1 << 26;
 constexpr int JSON_DIGITS = 640;  // CPython can be set to refuse any longer int
 
-// An array's node is followed by those of its items, and an object's by each key and its value.
+// One value or key. An array's node is followed by those of its items, and an object's by each key
+// and its value.
 struct alignas(8) JsonNode {
   int start;  // in the text; for an array or object, its number of items
   u32 packed;
@@ -42,14 +43,14 @@ FN int hex_digit(u32 byte) {
   return byte - '0' < 10 ? byte - '0' : (byte | 32) - 'a' < 6 ? (byte | 32) - 'a' + 10 : -1;
 }
 
-// The number that four digits make, or a negative one.
+// Returns the number that four hex digits make, or a negative one if they are not such digits.
 FN int four_hex_digits(const u8* at) {
   int number = 0;
   for (int i = 0; i < 4; ++i) number = 16 * number | hex_digit(at[i]);
   return number;
 }
 
-// What a backslash and this byte stand for, or 0.
+// Returns the byte that a backslash and this one stand for, or 0.
 FN u8 short_escape(u8 byte) {
   if (byte == '"' || byte == '\\' || byte == '/') return byte;
   if (byte == 'n') return '\n';
@@ -68,7 +69,7 @@ struct JsonScanner {
     return is_there;
   }
 
-  // The first byte that is not white space.
+  // Skips white space, and returns the next byte.
   FN u8 upcoming() {
     for (;; ++at)
       if (u8 byte = peek(); byte > ' ' || !(0x100002600ULL >> byte & 1)) return byte;
@@ -89,7 +90,7 @@ struct JsonScanner {
     return at > start;
   }
 
-  // From its opening quote.
+  // Consumes a string, from its opening quote.
   FN bool take_string(JsonNode& node) {
     u32 flags = text.narrow ? JsonNode::NARROW : 0;
     for (int start = ++at; at < text.size;) {
@@ -142,11 +143,11 @@ BULKY JsonOutcome parse_json(Run& run, Text text, Json& out) {
   // While an array or object is open, its node has the size and items of the one around it.
   int count = 0, depth = 0, open = 0, items = 0;
   bool in_object = false, is_key = false;
-  for (i64 room = run.room() / 8;;) {
+  for (i64 room = run.free_space() / 8;;) {
     if (count >= room) {
       if (!run.reserve(16LL * count + 8)) return JSON_NO_ROOM;
       for (int i = 0; i < count; ++i) ((JsonNode*)run.top())[i] = nodes[i];
-      nodes = (JsonNode*)run.top(), room = run.room() / 8;
+      nodes = (JsonNode*)run.top(), room = run.free_space() / 8;
     }
     u8 byte = scanner.upcoming();
     JsonNode node;

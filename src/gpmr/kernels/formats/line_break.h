@@ -1,4 +1,4 @@
-// Stands for a newline within a quoted cell; see BREAK in model/delimited.py.
+// The byte that stands for a newline within a quoted cell; see BREAK in model/delimited.py.
 #pragma once
 #include "runtime/base.h"
 

@@ -1,11 +1,12 @@
-// Expands Parquet's pages into the columns of formats/columns.h. The host has cut them into pieces, and has
-// checked everything but the indices into dictionaries; see cpu/page_walk.h.
+// Expands Parquet's pages into the columns of formats/columns.h. The host has cut them into pieces,
+// and has checked everything but the indices into dictionaries; see cpu/page_walk.h.
 #pragma once
 #include "runtime/parallel.h"
 
 namespace gpmr {
 
-// Seven bits to a byte, the lowest first. It stops after five bytes, with a number past 32 bits.
+// Reads a varint: seven bits to a byte, the lowest first. After five bytes it stops, and returns a
+// number past 32 bits.
 FN u64 varint(const u8*& at) {
   u64 number = 0;
   for (int shift = 0; shift < 35; shift += 7) {
@@ -41,7 +42,7 @@ enum Coding : u8 {
   COUNTED,    // texts, each of which has the next number
 };
 
-// Some values in a row, for one team of threads.
+// Some consecutive values, which one team of threads expands.
 struct Piece {
   static constexpr int MOST = 1024;
 
@@ -61,8 +62,8 @@ struct ExpandPages {
   u8* columns;
   u64* damaged;  // set by an index that is outside its dictionary
 
-  FN void operator()(Share share) const {
-    for (i64 item : share) {
+  FN void operator()(GridStride items) const {
+    for (i64 item : items) {
       const Piece piece = pieces[team.row(item)];
       if (piece.width == 8) expand<u64>(piece, item);
       if (piece.width == 4) expand<u32>(piece, item);
@@ -86,7 +87,8 @@ struct ExpandPages {
     }
   }
 
-  // Every thread of the team reads each run's header, and then its own share of the run.
+  // Decodes dictionary indices. Every thread of the team reads each run's header, and then its own
+  // share of the run.
   template <class T, class Entry>
   FN void unpack(const Piece piece, i64 item, T* out, Entry entry) const {
     const u8* at = pages + piece.from;

@@ -1,9 +1,9 @@
-// The newlines within the quoted cells of delimited text. It is the twin of `Quotes.scan` in
-// io/csv/quotes.py.
+// FilterOutput the newlines within the quoted cells of delimited text. io/csv/quotes.py does the
+// same in Python.
 #pragma once
-#include "runtime/bytes.h"
 #include "formats/escapes.h"
 #include "formats/line_break.h"
+#include "runtime/bytes.h"
 #include "runtime/parallel.h"
 
 namespace gpmr {
@@ -39,7 +39,7 @@ struct QuoteScan {
     return data[at] == '\n';
   }
 
-  // A bit for each quote and newline among the next 64 bytes. The text has no padding.
+  // Returns a bit for each quote and newline among the next 64 bytes. The text has no padding.
   FN u64 marks_at(i64 block) const {
     u64 marks = 0;
     if (size - block < 64) {
@@ -86,10 +86,11 @@ struct QuoteScan {
   }
 };
 
-// Whether text that went to a device unread is just what the host would have sent. Each item is a
-// stretch, whose lines it scans as if the first started a row. If all lines end one, they all do.
+// Checks that text which went straight from its file to a device has one row on each line, and sets
+// `needs_host` if not. Each item is a segment, whose lines are scanned as if the first started a
+// row. If every line then ends a row, that assumption holds for all.
 struct CheckRows {
-  static constexpr int STRETCH = 1024;    // as in devices/base/launch.py
+  static constexpr int SEGMENT = 1024;    // as in devices/base/launch.py
   static constexpr int REACH = 64 << 10;  // a longer line with quotes is left to the host
 
   const u8* data;  // whole lines
@@ -98,9 +99,9 @@ struct CheckRows {
   u64 must_be_ascii;
   u64* needs_host;
 
-  FN void operator()(Share share) const {
-    for (i64 stretch : share) {
-      i64 start = stretch * STRETCH, stop = size - start < STRETCH ? size : start + STRETCH;
+  FN void operator()(GridStride items) const {
+    for (i64 segment : items) {
+      i64 start = segment * SEGMENT, stop = size - start < SEGMENT ? size : start + SEGMENT;
       u64 quotes = 0, odd = 0;
       for (i64 at = start; at < stop; at += 8) {
         u64 word = *(const u64*)(data + at) & low_bytes(stop - at);
@@ -111,7 +112,7 @@ struct CheckRows {
     }
   }
 
-  // Of the lines that have any of these bytes.
+  // Returns whether each line that overlaps these bytes is a whole row.
   FN bool are_rows(i64 start, i64 stop) const {
     for (i64 limit = start - REACH; start > 0 && data[start - 1] != '\n';)
       if (--start < limit) return false;

@@ -5,7 +5,7 @@
 
 namespace gpmr {
 
-// A field of a key that is a word, a string, or not there.
+// One field of a key, which at run time is a word, a string or absent.
 struct Mixed {
   enum Form { ABSENT, WORD, TEXT } form;
   u64 word;  // or the string's address
@@ -23,7 +23,7 @@ FN void visit_words(Mixed field, Visit& visit) {
   if (field.form == Mixed::TEXT) visit_words(field.text(), visit);
 }
 
-// The same slot as the fields that are there would have by themselves.
+// Returns the slot that a key of only the present fields would have.
 template <class Slot, class... More>
 FN Slot* find_slot(const Table& table, u64 shape, Mixed first, More... more) {
   int present = (first.form != Mixed::ABSENT) + (0 + ... + (more.form != Mixed::ABSENT));
@@ -33,10 +33,10 @@ FN Slot* find_slot(const Table& table, u64 shape, Mixed first, More... more) {
   return find_slot<Slot>(table, shape, first.word);
 }
 
-// From a slot to a row. The recipe has a letter for each word, str or bytes.
-FN void copy_key(SlotKey key, const u8* recipe, Writer& out) {
-  for (int i = 0; recipe[i]; ++i)
-    out.put(i, recipe[i] == 'w' ? key.word() : out.text(key.text(recipe[i] == 'b')));
+// Copies a key from its slot to a row. `kinds` has a letter for each field: a word, a str or bytes.
+FN void copy_key(SlotKey key, const u8* kinds, Writer& out) {
+  for (int i = 0; kinds[i]; ++i)
+    out.put(i, kinds[i] == 'w' ? key.word() : out.text(key.text(kinds[i] == 'b')));
 }
 
 }  // namespace gpmr

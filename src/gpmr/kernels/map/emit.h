@@ -1,10 +1,11 @@
-// Writes a job's pairs out in input order. Follows the generated Job; see devices/emit/two_pass.py.
+// Writes a job's pairs out in input order. Included after the generated Job; see
+// devices/emit/two_pass.py.
 //
-// One launch measures what each record gives, and after a running sum a second writes it. So memory
-// is known before it is needed, and a record that stops has given nothing.
+// One launch measures what each record emits, and after a prefix sum a second writes it. So the
+// memory is known before it is needed, and a record that stops has emitted nothing.
 #pragma once
-#include "runtime/parallel.h"
 #include "map/record.h"
+#include "runtime/parallel.h"
 
 namespace gpmr {
 
@@ -12,16 +13,17 @@ namespace gpmr {
 // fixed size, and writes it at once.
 enum Pass : u64 { MEASURE, WRITE };
 
-// What a launch saw. Each field is a maximum or a set of bits, and a minimum is its complement.
-struct Seen {
-  u64 stopped, cramped, shapes;
+// Statistics of one launch. Each field is a maximum or a set of bits; a minimum is stored as its
+// complement.
+struct EmitStats {
+  u64 stopped, scratch_full, shapes;
   u64 least_key, greatest_key, least_value, greatest_value;
 };
 
-// It starts with a Status, for the scratch pool.
-struct Summary {
+// What the host reads back. It starts with a Status, which holds the scratch pool's cursor.
+struct EmitSummary {
   Status status;
-  Seen seen;
+  EmitStats seen;
   u64 totals[3];
 };
 
@@ -35,12 +37,12 @@ struct Emit {
   i32* stops;
   Rows keys, values;
 
-  FN void operator()(Share share) const;
+  FN void operator()(GridStride items) const;
 };
 
 struct PairSink {
   const Emit& emit;
-  Seen seen = {};
+  EmitStats seen = {};
   i64 pairs = 0, key_words = 0, value_words = 0;
   i64 limit = 0;  // pairs from this number on are only measured
 
@@ -76,15 +78,15 @@ struct PairSink {
   }
 };
 
-FN void Emit::operator()(Share share) const {
+FN void Emit::operator()(GridStride items) const {
   u64 stack[SCRATCH_WORDS];
   Run run(launch, stack, SCRATCH_WORDS);
   PairSink sink{*this};
   u64 totals[3] = {};
   bool ended = false;
-  // The warp meets before each record, or after one branch its threads would each go on alone.
-  for (i64 item = share.first; any_in_warp(!ended && item < share.count); item += share.step) {
-    if (ended || item >= share.count) continue;
+  // The warp reconverges before each record, or after one branch its threads would stay diverged.
+  for (i64 item = items.first; any_in_warp(!ended && item < items.count); item += items.step) {
+    if (ended || item >= items.count) continue;
     i64 i = skipped + item, row = first + i;
     if (DIRECT) {
       sink.pairs = i, sink.key_words = i * keys.stride, sink.value_words = i * values.stride;
@@ -105,24 +107,24 @@ FN void Emit::operator()(Share share) const {
     }
     int stop = run_record<Job>(run, sink, record);
     sink.seen.stopped |= stop != FINISHED || (DIRECT && sink.pairs != i + 1);
-    sink.seen.cramped |= stop == SCRATCH_FULL;
+    sink.seen.scratch_full |= stop == SCRATCH_FULL;
     ended = stop == CANCELLED || (DIRECT && sink.seen.stopped);
     if (!DIRECT && pass == MEASURE) {
-      i64 given[] = {sink.pairs, sink.key_words, sink.value_words};
-      for (int j = 0; j < 3; ++j) totals[j] += sizes[j * size + i + 1] = stop ? 0 : given[j];
+      i64 emitted[] = {sink.pairs, sink.key_words, sink.value_words};
+      for (int j = 0; j < 3; ++j) totals[j] += sizes[j * size + i + 1] = stop ? 0 : emitted[j];
       stops[i] = stop;
       if (i == 0) sizes[0] = 0;
     }
   }
-  Summary& all = *(Summary*)launch.status;
-  const Seen& seen = sink.seen;
-  raise_to(&all.seen.stopped, seen.stopped), raise_to(&all.seen.cramped, seen.cramped);
+  EmitSummary& all = *(EmitSummary*)launch.status;
+  const EmitStats& seen = sink.seen;
+  fetch_max(&all.seen.stopped, seen.stopped), fetch_max(&all.seen.scratch_full, seen.scratch_full);
   if (DIRECT || pass != MEASURE) return;
-  set_bits(&all.seen.shapes, seen.shapes);
-  raise_to(&all.seen.least_key, seen.least_key);
-  raise_to(&all.seen.greatest_key, seen.greatest_key);
-  raise_to(&all.seen.least_value, seen.least_value);
-  raise_to(&all.seen.greatest_value, seen.greatest_value);
+  fetch_or(&all.seen.shapes, seen.shapes);
+  fetch_max(&all.seen.least_key, seen.least_key);
+  fetch_max(&all.seen.greatest_key, seen.greatest_key);
+  fetch_max(&all.seen.least_value, seen.least_value);
+  fetch_max(&all.seen.greatest_value, seen.greatest_value);
   for (int j = 0; j < 3; ++j)
     if (totals[j]) fetch_add(all.totals + j, totals[j]);
 }

@@ -1,44 +1,46 @@
-// Gives the pairs of a chunk in which few lines have any, in one launch. See devices/emit/filtering.py.
+// Emits the pairs of a chunk in which few lines have any, in one launch. See
+// devices/emit/filtering.py.
 #pragma once
 #include "map/filter_output.h"
 #include "map/record.h"
 
 namespace gpmr {
 
-struct Sift {
+struct Filter {
   Launch launch;
-  Finds* finds;     // in host memory, and in the order of their lines
-  Finds* unsorted;  // where several threads put them first
+  FilterOutput* output;    // in host memory, and in the order of their lines
+  FilterOutput* unsorted;  // where several threads put them first
 };
 
-// It measures a record until it has claimed room for it.
-struct FindSink {
+// A sink that first measures a record's pairs, and writes them once it has claimed space.
+struct FilterSink {
   static constexpr int BITS = 21, MASK = (1 << BITS) - 1;
 
-  Finds& finds;
+  FilterOutput& output;
   int position;
   bool writes = false;
   i64 pairs = 0, key_words = 0, value_words = 0;
 
   FN bool wants(bool is_count) const { return !is_count; }
-  FN Writer key(i64 width) const { return writer(finds.keys, key_words, width); }
-  FN Writer value(i64 width) const { return writer(finds.values, value_words, width); }
+  FN Writer key(i64 width) const { return writer(output.keys, key_words, width); }
+  FN Writer value(i64 width) const { return writer(output.values, value_words, width); }
 
-  FN Writer writer(Finds::Column& column, i64 at, i64 width) const {
+  FN Writer writer(FilterOutput::Column& column, i64 at, i64 width) const {
     return {writes ? column.words + at : nullptr, width};
   }
 
   FN void give(u32 shape, Writer key, Writer value) {
     key_words += key.used, value_words += value.used;
     if (writes) {
-      finds.positions[pairs] = position, finds.shapes[pairs] = shape;
-      finds.keys.ends[pairs + 1] = key_words, finds.values.ends[pairs + 1] = value_words;
+      output.positions[pairs] = position, output.shapes[pairs] = shape;
+      output.keys.ends[pairs + 1] = key_words, output.values.ends[pairs + 1] = value_words;
     }
     ++pairs;
   }
 
-  // One word holds all three totals, so that rows lie in the order of their pairs. Its fields can
-  // overflow only after a claim has failed, and then nothing of the launch is used.
+  // Claims space for the measured pairs. One word holds all three totals, so that rows lie in the
+  // order of their pairs. Its fields can overflow only after a claim has failed, and then the whole
+  // launch is discarded.
   FN bool claim(u64* totals) {
     if (!fit(pairs, key_words, value_words)) return false;
     u64 before = fetch_add(totals, pairs | key_words << BITS | value_words << 2 * BITS);
@@ -49,15 +51,17 @@ struct FindSink {
   }
 
   FN static bool fit(i64 pairs, i64 key_words, i64 value_words) {
-    return pairs <= Finds::PAIRS && key_words <= Finds::WORDS && value_words <= Finds::WORDS;
+    return pairs <= FilterOutput::PAIRS && key_words <= FilterOutput::WORDS &&
+           value_words <= FilterOutput::WORDS;
   }
 };
 
-// False when the launch must be given up.
-FN bool sift(Run& run, Finds& finds, Record record) {
-  for (FindSink sink{finds, record.position};;) {
+// Runs one record, and again to write its pairs if it has any. Returns false if the launch must be
+// abandoned.
+FN bool filter_record(Run& run, FilterOutput& output, Record record) {
+  for (FilterSink sink{output, record.position};;) {
     int stop = run_record<Job>(run, sink, record);
-    if (stop != FINISHED) return !sink.writes && note(run, record, stop);
+    if (stop != FINISHED) return !sink.writes && log_fallback(run, record, stop);
     if (sink.writes || sink.pairs == 0) return true;
     if (!sink.claim(&run.launch.status->pairs)) return false;
   }

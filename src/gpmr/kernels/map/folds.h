@@ -17,7 +17,7 @@ struct FloatSum {
   double sum;
 };
 
-// The greatest rank so far. A minimum ranks its values in reverse.
+// A maximum, as the greatest rank so far. A minimum ranks its values in reverse.
 struct Best {
   u64 rank;
 };

@@ -1,27 +1,30 @@
-// Running one record: giving its pairs, and noting it if it stops.
+// Runs the compiled function on one record, and logs a fallback record if it stops early.
 //
-// The compiler supplies a Job: its State, whether it READS_LINES, whether it REHEARSES, and `map`.
-// A device supplies a Sink, whose `fold` adds a state to a slot; map/emit.h has one that writes pairs.
+// The compiler generates a Job: its State, its `map` function, and flags such as READS_LINES. A
+// device supplies a Sink, whose `fold` adds a state to a slot; map/emit.h has one that writes
+// pairs.
 #pragma once
 #include "map/folds.h"
-#include "runtime/thread.h"
 #include "map/table.h"
+#include "runtime/thread.h"
 #include "runtime/utf8.h"
 #include "runtime/writer.h"
 
 namespace gpmr {
 
 struct Record {
-  int position, length;  // as in a Note
+  int position, length;  // as in a FallbackRecord
   bool narrow;
-  i64 given;
+  i64 emitted;
 };
 
-FN Record record_of(const Note& note) { return {note.position, note.length, false, note.given}; }
+FN Record record_of(const FallbackRecord& fallback) {
+  return {fallback.position, fallback.length, false, fallback.emitted};
+}
 
-// A line that is no record, such as a blank one, is taken off the count. A Job may return this.
+// Takes a line that is no record, such as a blank one, off the count. A Job may return this.
 FN int pass_over(const Run& run) {
-  if (!run.rehearsing) fetch_add(&run.launch.status->records, -1);
+  if (!run.is_dry_run) fetch_add(&run.launch.status->records, -1);
   return FINISHED;
 }
 
@@ -31,23 +34,25 @@ FN bool is_blank(Text line) {
   return true;
 }
 
-// A pair or a count takes effect whole, or, if the table is full, not at all.
+// Folds one pair or counter into the table. Returns false, with no effect, if the table is full.
 template <bool IsPair, class Sink, class State, class... Fields>
 FN bool give(Run& run, Sink& sink, const State& state, u64 shape, Fields... fields) {
-  if (run.given >= 0) {
+  if (run.emitted >= 0) {
     Slot<State>* slot = find_slot<Slot<State>>(run.launch.table, shape, fields...);
     if (!slot) return false;
-    if (run.rehearsing) return true;
+    if (run.is_dry_run) return true;
     sink.fold(slot, state);
     run.pairs += IsPair;
   }
-  ++run.given;
+  ++run.emitted;
   return true;
 }
 
-// A job that uses inexact math might take another path in CPython, where dropping what was already
-// given would drop the wrong pairs. It rehearses each record first, so that it gives all or
-// nothing.
+// Runs one record, and returns the Stop that ended it.
+//
+// A rerun drops as many pairs as the first attempt emitted. With inexact math CPython might take
+// another path, and so drop the wrong ones. Such a job has a dry run of each record first, so that
+// it emits all its pairs or none.
 template <class Job, class Sink>
 FN int run_record(Run& run, Sink& sink, Record& record) {
   Text line{};
@@ -57,26 +62,26 @@ FN int run_record(Run& run, Sink& sink, Record& record) {
     line.size -= line.size > 0 && line.data[line.size - 1] == '\r';
     if (Job::DECODES && !line.narrow && !decode(line, line)) return NOT_UTF8;
   }
-  for (run.rehearsing = Job::REHEARSES;; run.rehearsing = false) {
+  for (run.is_dry_run = Job::REHEARSES;; run.is_dry_run = false) {
     run.scratch_used = 0;
-    run.given = -record.given;
+    run.emitted = -record.emitted;
     int stop = Job::map(run, sink, line, record.position);
-    if (stop != FINISHED && run.given > 0) record.given += run.given;
-    if (stop != FINISHED || !Job::REHEARSES || !run.rehearsing) return stop;
+    if (stop != FINISHED && run.emitted > 0) record.emitted += run.emitted;
+    if (stop != FINISHED || !Job::REHEARSES || !run.is_dry_run) return stop;
   }
 }
 
-// False when the host must act before more records are started, as is the next.
-FN bool note(const Run& run, const Record& record, int stop) {
-  u64 index = fetch_add(&run.launch.status->notes, 1);
-  run.launch.notes[index] = {record.given, record.position, record.length, stop, 0};
-  return run.launch.mode == REDO || (stop > CANCELLED && index < run.launch.note_limit);
+// Logs a record that stopped. Returns false if the host must act before more records start.
+FN bool log_fallback(const Run& run, const Record& record, int stop) {
+  u64 index = fetch_add(&run.launch.status->fallbacks, 1);
+  run.launch.fallbacks[index] = {record.emitted, record.position, record.length, stop, 0};
+  return run.launch.mode == REDO || (stop > CANCELLED && index < run.launch.fallback_limit);
 }
 
 template <class Job, class Sink>
 FN bool attempt(Run& run, Sink& sink, Record record) {
   int stop = run_record<Job>(run, sink, record);
-  return stop == FINISHED || note(run, record, stop);
+  return stop == FINISHED || log_fallback(run, record, stop);
 }
 
 }  // namespace gpmr

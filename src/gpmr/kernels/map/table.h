@@ -1,4 +1,5 @@
-// An exact hash table with linear probing, at most half full. devices/table/hash_table.py grows and reads it.
+// An exact hash table with linear probing, at most half full. devices/table/hash_table.py grows and
+// reads it.
 //
 // A key has a shape, the number of its type, and the top byte of its head says where it is:
 //   0             an empty slot
@@ -19,7 +20,7 @@ constexpr int INLINE_SHAPES = 15, INLINE_BYTES = 15;
 
 template <class State>
 struct alignas(SLOT_ALIGNMENT) Slot {
-  Head head;
+  KeyHead head;
   State state;
 };
 
@@ -39,26 +40,26 @@ FN void visit_words(Text text, Visit& visit) {
 }
 
 // A key that lies in another table's arena.
-struct Stored {
+struct ArenaKey {
   const u64* words;
 };
 
 template <class Visit>
-FN void visit_words(Stored key, Visit& visit) {
+FN void visit_words(ArenaKey key, Visit& visit) {
   for (u64 i = 1; i <= key.words[0]; ++i) visit(key.words[i]);
 }
 
 // The fields of a long key. A number is kept in place of a string's address, with a negative size.
-struct Listed {
+struct FieldList {
   const Text* fields;
   int count;
 };
 
-FN Text as_listed(Text text) { return text; }
-FN Text as_listed(u64 word) { return {(const u8*)word, -1}; }
+FN Text as_field(Text text) { return text; }
+FN Text as_field(u64 word) { return {(const u8*)word, -1}; }
 
 template <class Visit>
-FN void visit_words(Listed key, Visit& visit) {
+FN void visit_words(FieldList key, Visit& visit) {
 #pragma unroll 1
   for (int i = 0; i < key.count; ++i)
     key.fields[i].size < 0 ? visit((u64)key.fields[i].data) : visit_words(key.fields[i], visit);
@@ -76,27 +77,30 @@ FN u64 following(const Table& table, u64 index) { return (index + 1) & ((1ULL <<
 FN bool is_published(u64 second) { return second != 0 && second != CLAIMED; }
 FN bool is_in_arena(u64 second) { return second >= IN_ARENA; }
 
-// Whether a published head is this key's. `words` is 0 for a key that lies in its head.
+// Returns whether a published head is this key's. `words` is 0 for a key that lies in its head.
 template <class... Fields>
-FN bool holds(const Table& table, Head seen, Head key, u64 words, Fields... fields) {
+FN bool holds(const Table& table, KeyHead seen, KeyHead key, u64 words, Fields... fields) {
   if (seen.first != key.first) return false;
   if (words == 0) return seen.second == key.second;
   const u64* stored = table.arena + (seen.second & PLACE);
-  if ((seen.second & ~PLACE) != key.second || fresh(stored) != words) return false;
+  if ((seen.second & ~PLACE) != key.second || load_volatile(stored) != words) return false;
   u64 differences = 0;
-  auto compare = [&](u64 word) { differences |= word ^ fresh(++stored); };
+  auto compare = [&](u64 word) { differences |= word ^ load_volatile(++stored); };
   (visit_words(fields, compare), ...);
   return differences == 0;
 }
 
-// No thread passes a claimed slot, so giving a claim up cannot break another key's probe sequence.
+// Inserts a key at or after `index`, or finds that another thread has. Returns null if the table is
+// full. No thread passes a claimed slot, so releasing a claim cannot break another key's probe
+// sequence.
 template <class Slot, class... Fields>
-COLD Slot* insert(Table table, u64 index, Head key, u64 words, Fields... fields) {
+COLD Slot* insert(Table table, u64 index, KeyHead key, u64 words, Fields... fields) {
   for (;;) {
     Slot* slot = (Slot*)table.slots + index;
-    u64 second = fresh(&slot->head.second);
+    u64 second = load_volatile(&slot->head.second);
     if (is_published(second)) {
-      if (holds(table, {fresh(&slot->head.first), second}, key, words, fields...)) return slot;
+      if (holds(table, {load_volatile(&slot->head.first), second}, key, words, fields...))
+        return slot;
       index = following(table, index);
     } else if (second == 0 && claim(&slot->head.second, CLAIMED)) {
       u64 place = words ? fetch_add(&table.usage->arena, words + 1) : 0;
@@ -118,13 +122,13 @@ COLD Slot* insert(Table table, u64 index, Head key, u64 words, Fields... fields)
   }
 }
 
-// The key's slot, added if need be, or null when the table is full.
+// Returns the key's slot, which it adds if need be, or null if the table is full.
 template <class Slot, class... Fields>
-FN Slot* probe(const Table& table, Head key, u64 words, Fields... fields) {
+FN Slot* probe(const Table& table, KeyHead key, u64 words, Fields... fields) {
   u64 index = home(table, mix(0, key.first) ^ key.second);
   for (;; index = following(table, index)) {
     Slot* slot = (Slot*)table.slots + index;
-    Head seen = peek(&slot->head);
+    KeyHead seen = load_head(&slot->head);
     if (holds(table, seen, key, words, fields...)) return slot;
     if (!is_published(seen.second)) return insert<Slot>(table, index, key, words, fields...);
   }
@@ -139,16 +143,17 @@ FN Slot* find_in_arena(const Table& table, u64 shape, Fields... fields) {
 }
 
 template <class Slot>
-COLD Slot* find_listed(Table table, u64 shape, Listed fields) {
+COLD Slot* find_long_key(Table table, u64 shape, FieldList fields) {
   return find_in_arena<Slot>(table, shape, fields);
 }
 
-// Every type of long key shares one function, or the build would take seconds for each.
+// Returns the slot of a key of several fields. All types of long key share one function, or the
+// build would take seconds for each.
 template <class Slot, class... Fields>
 FN Slot* find_slot(const Table& table, u64 shape, Fields... fields) {
   if constexpr (sizeof...(fields) > 2) {
-    const Text all[] = {as_listed(fields)...};
-    return find_listed<Slot>(table, shape, {all, sizeof...(fields)});
+    const Text all[] = {as_field(fields)...};
+    return find_long_key<Slot>(table, shape, {all, sizeof...(fields)});
   } else {
     return find_in_arena<Slot>(table, shape, fields...);
   }

@@ -16,8 +16,8 @@ constexpr i64 LARGEST = 0x7fffffffffffffffLL;
 constexpr i64 SMALLEST = -LARGEST - 1;
 constexpr u64 TOP_BIT = 1ULL << 63;
 
-// The sixteen bytes that name a table slot's key.
-struct alignas(8) Head {
+// The first sixteen bytes of a hash table's slot, which hold a short key or point to a long one.
+struct alignas(8) KeyHead {
   u64 first, second;
 };
 

@@ -35,11 +35,11 @@ FN int first_in(u64 mask) { return trailing_zeros(mask) >> 3; }
 FN int last_in(u64 mask) { return 7 - (leading_zeros(mask) >> 3); }
 FN u32 one_bit_each(u64 mask) { return (mask >> 7) * 0x0102040810204080ULL >> 56; }
 
-// The eight bytes at `offset`, with zeros past the end.
+// Returns the eight bytes at `offset`, with zeros past the end of the text.
 FN u64 word_at(Text text, int offset) { return load_first(text.data + offset, text.size - offset); }
 
-// Compares as many bytes at once as the processor can. A loop that usually ends in its first round
-// is one that a CPU predicts.
+// As many bytes as the processor can compare at once. A wide span lets most search loops end in
+// their first iteration, which a CPU predicts well.
 #ifdef __SSE2__
 struct Span {
   static constexpr int SIZE = 16;
@@ -98,14 +98,14 @@ FN bool equal(Text a, Text b) { return a.size == b.size && matches_at(a, 0, b); 
 FN bool starts_with(Text a, Text b) { return a.size >= b.size && matches_at(a, 0, b); }
 FN bool ends_with(Text a, Text b) { return a.size >= b.size && matches_at(a, a.size - b.size, b); }
 
-// UTF-8 sorts as its code points do.
+// Returns a number with the sign of a - b. UTF-8 bytes sort as their code points do.
 BULKY int compare(Text a, Text b) {
   for (int i = 0; i < a.size && i < b.size; ++i)
     if (a.data[i] != b.data[i]) return a.data[i] - b.data[i];
   return a.size - b.size;
 }
 
-// The first offset of `wanted`, or -1.
+// Returns the first offset of `wanted`, or -1.
 FN int search(Text text, Text wanted) {
   if (wanted.size == 0) return 0;
   int last = text.size - wanted.size;
@@ -118,7 +118,7 @@ FN int search(Text text, Text wanted) {
   return -1;
 }
 
-// The last offset of `byte`, or -1.
+// Returns the last offset of `byte`, or -1.
 FN int search_back(Text text, u8 byte) {
   for (int stop = text.size; stop > 0; stop -= 8) {
     int start = stop < 8 ? 0 : stop - 8;

@@ -44,7 +44,7 @@ struct Dict {
     index[at] = number + 1;
   }
 
-  // Drops the deleted entries too.
+  // Rebuilds the index with space for more entries, and drops the deleted ones.
   BULKY bool rebuild(Run& run, int size) {
     int kept = 0;
     for (int i = 0; i < entries.length; ++i)
@@ -74,7 +74,7 @@ struct Dict {
     *this = {{entries.data, 0, entries.capacity}, nullptr, 0, 0, 0, changes + 1, false, stamp};
   }
 
-  // The first entry from `at` on that is not deleted.
+  // FilterOutput the first entry from `at` on that is not deleted.
   FN bool next(int& at, int size, u64& out) const {
     while (at < entries.length)
       if (read<u64>(out = entries.at(at++, size))) return true;
@@ -82,7 +82,7 @@ struct Dict {
   }
 };
 
-// The entries that have a hash.
+// An iterator over the entries that have a given hash.
 struct Candidates {
   u64 hash;
   u32 at;
@@ -101,8 +101,8 @@ struct Candidates {
   }
 };
 
-// In side data: the count, the bits and the offset of the index, then the entries. The index runs
-// on past its last home, and so never wraps.
+// Returns a view of a dict in side data, which holds the count, the index's bits and its offset,
+// and then the entries. That index runs on past its last home slot, and so never wraps.
 FN Dict dict_at(const u8* start) {
   const u64* head = (const u64*)start;
   int count = head[0];

@@ -1,10 +1,11 @@
-// What the host and a kernel tell each other. devices/base/launch.py mirrors these layouts.
+// The arguments and the status of a map kernel. devices/base/launch.py mirrors these layouts.
 #pragma once
 #include "runtime/rows.h"
 
 namespace gpmr {
 
-// Why a record stopped. model/outcomes/stops.py mirrors these; the compiler numbers its own reasons after.
+// Why compiled code stopped a record. model/outcomes/stops.py mirrors these, and the compiler
+// numbers a function's own reasons after them.
 enum Stop {
   FINISHED,
   TABLE_FULL,
@@ -15,9 +16,10 @@ enum Stop {
   TOO_MANY_PAIRS
 };
 
-// A record that stopped, to be run again on the device or in CPython.
-struct Note {
-  i64 given;     // pairs and counts that it has already given
+// The log entry for a record that compiled code did not finish. The host has it run again, on the
+// device or in CPython.
+struct FallbackRecord {
+  i64 emitted;   // pairs and counts that it has already emitted
   i32 position;  // its row, or the offset of its newline
   i32 length;    // of the line
   i32 reason;
@@ -37,20 +39,21 @@ struct Table {
 };
 
 struct Status {
-  u64 notes, paused, pool_used, records, pairs, blocks_done;
+  u64 fallbacks, paused, pool_used, records, pairs, blocks_done;
 };
 
-// A chunk's newlines, by tiles of 64 bytes and stretches of tiles.
+// An index of a chunk's newlines: a bit for each byte, with running counts for each tile of 64
+// bytes and each group of tiles.
 struct Newlines {
-  static constexpr int TILES = 32;  // in a stretch, as in devices/base/newlines.py
+  static constexpr int TILES = 32;  // in a group, as in devices/base/newlines.py
 
   u64* bits;
-  u16* before_tile;  // within its stretch
-  i64* before_stretch;
+  u16* before_tile;  // within its group
+  i64* before_group;
 };
 
-// Where a chunk's lines come from; see runtime/line_locations.h.
-struct Places {
+// The files and line numbers of a chunk's lines; see runtime/line_locations.h.
+struct LineLocations {
   i64 table;  // its offset in the data
   i64 first_line;
   Newlines newlines;
@@ -61,21 +64,21 @@ enum Mode { START, RESUME, REDO };
 struct Launch {
   Table table;
   const u8* data;
-  i64 extent;  // bytes of text, rows, or with REDO notes
+  i64 extent;  // bytes of text, rows, or with REDO fallbacks
   u64 mode;
-  const Note* redo;
-  Note* notes;
-  u64 note_limit;   // a warp or thread pauses once it has written a note past this one
-  i32* cursors;     // where each paused
-  Status* status;   // zero before and after a launch
-  Status* outcome;  // host memory, to which the launch moves its status when it ends
+  const FallbackRecord* redo;
+  FallbackRecord* fallbacks;
+  u64 fallback_limit;  // a warp or thread pauses once it has logged more than this
+  i32* cursors;        // where each paused
+  Status* status;      // zero before and after a launch
+  Status* outcome;     // host memory, to which the launch moves its status when it ends
   const u8* side;
   u8* pool;
   u64 pool_size;
   const volatile u64* cancelled;
   Rows keys, values, ordered;  // the records, if they are pairs or groups
   const i64* starts;
-  Places places;
+  LineLocations places;
 };
 
 }  // namespace gpmr

@@ -1,14 +1,15 @@
-// Where a line comes from. io/text/located.py writes the table: a count, and then a Part for each
-// stretch of the chunk that is from one file.
+// FilterOutput the file, byte offset and number of a line. io/text/located.py writes the table: a
+// count, and then an entry for each segment of the chunk that comes from one file.
 //
-// Nothing here has an effect, so the compiler can leave it to the records that use it.
+// Nothing here has a side effect, so the C++ compiler drops it for the records that do not use it.
 #pragma once
 #include "runtime/launch.h"
 #include "runtime/utf8.h"
 
 namespace gpmr {
 
-// One thread maps a whole file too, but a GPU has many such threads and CPython only one.
+// The limit on a whole file as one record. It is above that on a line because a GPU maps many files
+// at once, where CPython would take them one by one.
 constexpr int LONGEST_FILE = LONGEST_LINE < 32 << 20 ? 32 << 20 : LONGEST_LINE;
 
 struct Part {
@@ -31,18 +32,18 @@ FN Part part_at(const Launch& launch, i64 position) {
 
 FN i64 lines_before(const Newlines& newlines, u64 position) {
   u64 tile = position / 64, earlier = (1ULL << position % 64) - 1;
-  return newlines.before_stretch[tile / Newlines::TILES] + newlines.before_tile[tile] +
-         ones(newlines.bits[tile] & earlier);
+  return newlines.before_group[tile / Newlines::TILES] + newlines.before_tile[tile] +
+         popcount(newlines.bits[tile] & earlier);
 }
 
-// Only the first part can follow on from another chunk.
-FN i64 line_number(const Places& places, Part part, i64 position) {
+// Returns a line's number in its file. Only the first segment can continue from an earlier chunk.
+FN i64 line_number(const LineLocations& places, Part part, i64 position) {
   i64 before = lines_before(places.newlines, position);
   if (part.index == 0) return places.first_line + before;
   return part[Part::LINE] + before - lines_before(places.newlines, part[Part::START]);
 }
 
-// The host has looked only whether it is ASCII.
+// Unpacks a string and validates its UTF-8. The host has checked only whether it is ASCII.
 FN bool checked_text(u64 packed, const u8* heap, Text& out) {
   out = text_at(packed, heap);
   return out.narrow || decode(out, out);

@@ -1,15 +1,15 @@
 // The lists that a function makes. Their cells lie in scratch space; see compiler/ops/cells.py.
-// A function that returns bool returns false when there is no room.
+// A function that returns bool returns false when scratch space runs out.
 #pragma once
-#include "runtime/thread.h"
 #include "runtime/sequence.h"
+#include "runtime/thread.h"
 
 namespace gpmr {
 
 struct List {
   u8* data;
   int length, capacity;
-  bool given;  // in a pair, which a later change could no longer reach
+  bool given;  // it was emitted in a pair, which a later change would not reach
 
   FN u64 at(i64 index, int size) const { return (u64)data + index * size; }
   FN Sequence cells(int size) const { return {(u64)data, (u64)size, length, nullptr}; }
@@ -34,11 +34,11 @@ FN void copy_cell(u64 to, u64 from, int size) {
   for (int i = 0; i < size; i += 8) *(u64*)(to + i) = read<u64>(from + i);
 }
 
-// A list that ends where the free space starts grows in place.
+// Enlarges a list's capacity, in place if it ends where the free scratch space starts.
 BULKY bool grow(Run& run, List& list, int size) {
   if (list.capacity >= 1 << 28) return false;
   int more = list.capacity / 2 + 4;
-  if (list.at(list.capacity, size) == (u64)run.top() && (i64)more * size <= run.room()) {
+  if (list.at(list.capacity, size) == (u64)run.top() && (i64)more * size <= run.free_space()) {
     run.keep((i64)more * size);
   } else {
     u8* data;
@@ -68,8 +68,8 @@ FN void erase(List& list, int size, i64 index) {
     copy_cell(list.at(index, size), list.at(index + 1, size), size);
 }
 
-// A stable merge sort of positions, which asks its caller for each comparison. So the code that
-// compares is written only once, and in line.
+// A stable merge sort of positions, as a state machine that asks its caller for each comparison. So
+// the generated code for a comparison is written only once, and inline.
 struct Sorter {
   int *from, *to;
   int length, width, left, right, middle, stop, out;
@@ -82,7 +82,8 @@ struct Sorter {
     return true;
   }
 
-  // Whether from[left] and from[right] are to be compared. If not, `from` is in order.
+  // Returns true if from[left] and from[right] must be compared next, and false once `from` is
+  // sorted.
   FN bool asks() {
     while (left == middle || right == stop) {
       while (left < middle) to[out++] = from[left++];
@@ -102,7 +103,7 @@ struct Sorter {
 
   FN void answer(bool right_is_first) { to[out++] = from[right_is_first ? right++ : left++]; }
 
-  // Moves the cells round each cycle of the order.
+  // Permutes the list's cells into the sorted order, one cycle at a time.
   BULKY void apply(const List& list, int size) {
     for (int start = 0; start < length; ++start)
       for (int at = start;;) {

@@ -1,4 +1,5 @@
-// Opens a long job. Inlining all that it calls would make its build many times slower.
+// Included first in a long program, whose build would be many times slower if it inlined all that
+// it calls.
 #pragma once
 
 #undef BULKY

@@ -21,7 +21,7 @@ struct Aware {
   FN i64 local() const { return utc + offset; }
 };
 
-// Rounds down, for a positive unit.
+// Divides by a positive unit, rounding down.
 FN i64 whole_units(i64 amount, i64 unit) { return amount / unit - (amount % unit < 0); }
 
 FN bool is_nan(double x) { return x != x; }
@@ -128,7 +128,7 @@ FN bool floor_divide(double a, double b, double& out) {
   return b != 0;
 }
 
-// Where libm answers infinity or a new NaN, Python mostly raises.
+// Returns false if libm gave an infinity or a new NaN, where Python mostly raises.
 FN bool in_domain(double result, double x, double y = 0) {
   return is_finite(result) || is_nan(x) || is_nan(y);
 }
@@ -138,7 +138,8 @@ FN bool power(double x, double y, double& out) {
   return in_domain(out, x, y);
 }
 
-// Has the sign of a - b, exactly, or is NaN. Converting `a` alone would round it.
+// Returns a number with exactly the sign of a - b, or NaN. Converting `a` to a double would round
+// it.
 FN double difference(i64 a, double b) {
   if ((double)a != b) return (double)a - b;
   return b >= TWO_TO_63 ? -1.0 : (double)(a - (i64)b);
@@ -179,7 +180,7 @@ BULKY bool round_to(double x, i64 digits, double& out) {
   return fabs(scaled) < EXACT_INTEGERS / 2;
 }
 
-// What a + b loses to rounding; sum() adds it back from Python 3.12 on.
+// Returns the rounding error of a + b, which sum() adds back from Python 3.12 on.
 FN double lost_in_sum(double a, double b) {
   return fabs(a) >= fabs(b) ? (a - (a + b)) + b : (b - (a + b)) + a;
 }
@@ -195,8 +196,8 @@ FN i64 exponent_of(double x) {
   return exponent;
 }
 
-// People count digits and bits with these, and CUDA does not promise whole answers for whole
-// powers.
+// log10 and log2 that are exact at whole powers, which CUDA does not promise. Programs count digits
+// and bits with these.
 FN double decimal_log(double x) {
   double result = log10(x), whole = rint(result);
   if (!(fabs(whole) <= 22)) return result;
@@ -211,7 +212,7 @@ FN bool scale_by_two(double x, i64 exponent, double& out) {
   return exponent == (int)exponent && in_domain(out, x);
 }
 
-// A number's bits, from a word that sorts as the number does.
+// Recovers a number's bits from its rank, the word that sorts as the number does.
 FN u64 word_of(u64 rank, bool is_float) {
   return is_float && !(rank & TOP_BIT) ? ~rank : rank ^ TOP_BIT;
 }

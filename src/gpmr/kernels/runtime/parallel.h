@@ -5,8 +5,8 @@
 
 namespace gpmr {
 
-// Every step-th item, so that neighbouring threads touch neighbouring memory.
-struct Share {
+// One thread's items in a grid-stride loop, so that neighbouring threads touch neighbouring memory.
+struct GridStride {
   i64 first, step, count;
 
   struct Cursor {
@@ -25,15 +25,18 @@ struct Call {
   Kernel kernel;
 };
 
-// 2^bits items work on one row together: one on a CPU, and on a GPU enough to coalesce.
+// A group of 2^bits threads that share one row: a single one on a CPU, and on a GPU enough to
+// coalesce their accesses.
 struct Team {
   i64 bits;
 
   FN i64 row(i64 item) const { return item >> bits; }
-  FN Share part(i64 item, i64 size) const { return {item & ((1 << bits) - 1), 1LL << bits, size}; }
+  FN GridStride part(i64 item, i64 size) const {
+    return {item & ((1 << bits) - 1), 1LL << bits, size};
+  }
 };
 
-// A missing list of indices stands for 0, 1, 2 and so on.
+// Returns indices[at]. A null list of indices stands for 0, 1, 2 and so on.
 FN i64 listed(const i64* indices, i64 at) { return indices ? indices[at] : at; }
 
 }  // namespace gpmr

@@ -1,4 +1,4 @@
-// A column of model/data/blocks.py, to read and to write.
+// A view of one column of a block (model/data/blocks.py), for reading and writing.
 #pragma once
 #include "runtime/base.h"
 

@@ -1,4 +1,4 @@
-// What one thread carries from record to record.
+// The state that one thread keeps from record to record: its scratch space and its counts.
 #pragma once
 #include "runtime/launch.h"
 
@@ -6,26 +6,28 @@ namespace gpmr {
 
 struct Run {
   const Launch& launch;
-  // Room for the strings and lists that a record builds. It starts on the thread's stack and moves
-  // to ever larger blocks of the launch's pool.
+  // Scratch space, a bump allocator for the strings and lists that one record builds. It starts on
+  // the thread's stack and moves to ever larger blocks of the launch's pool.
   u8* scratch;
   i64 scratch_size;
   i64 scratch_used = 0;
-  i64 given = 0;  // negative while the record repeats what an earlier attempt gave
+  i64 emitted = 0;  // negative while the record repeats what an earlier attempt emitted
   u64 pairs = 0;
   u32 ticks = 0;
-  bool rehearsing = false;
+  bool is_dry_run = false;
 
   FN Run(const Launch& launch, u64* stack, int words)
       : launch(launch), scratch((u8*)stack), scratch_size(8 * words) {}
 
   FN u8* top() const { return scratch + scratch_used; }
-  FN i64 room() const { return scratch_size - scratch_used - 16; }  // searches read past the end
+  FN i64 free_space() const {
+    return scratch_size - scratch_used - 16;
+  }  // searches read past the end
   FN void keep(i64 bytes) { scratch_used += (bytes + 7) & ~7LL; }
 
-  // Makes `bytes` writable at top().
+  // Makes `bytes` writable at top(). Returns false if the pool is exhausted.
   FN bool reserve(i64 bytes) {
-    if (bytes <= room()) return true;
+    if (bytes <= free_space()) return true;
     i64 size = (bytes + 31) & ~7LL;
     if (size < 2 * scratch_size) size = 2 * scratch_size;
     u64 offset = fetch_add(&launch.status->pool_used, size);
@@ -36,7 +38,8 @@ struct Run {
     return true;
   }
 
-  // Called by every loop, so that Ctrl-C also ends one that never would.
+  // Polls the host's cancel flag. Every compiled loop calls this, so that Ctrl-C also ends an
+  // infinite one.
   FN bool cancelled() { return (++ticks & 0x3fff) == 0 && *launch.cancelled; }
 };
 

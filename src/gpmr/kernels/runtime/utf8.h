@@ -1,4 +1,4 @@
-// Between byte offsets and the characters that Python counts.
+// UTF-8 validation, and conversion between byte offsets and Python's character indices.
 #pragma once
 #include "runtime/bytes.h"
 
@@ -65,11 +65,12 @@ FN u32 code_point(Text character) {
 FN i64 length(Text text) {
   int count = text.size;
   if (!text.narrow)
-    for (int i = 0; i < text.size; i += 8) count -= ones(mask_continuations(word_at(text, i)));
+    for (int i = 0; i < text.size; i += 8) count -= popcount(mask_continuations(word_at(text, i)));
   return count;
 }
 
-// Where a slice bound falls: counted from the end if negative, and held within the text.
+// Returns the byte offset of a slice bound, which counts from the end if negative and is clamped to
+// the text.
 FN int offset_of(Text text, i64 index) {
   if (index >= text.size) return text.size;
   if (index <= -text.size) return 0;
@@ -81,11 +82,11 @@ FN int offset_of(Text text, i64 index) {
   }
   for (int i = 0; i < text.size; i += 8) {
     u64 starts = mask_continuations(word_at(text, i)) ^ HIGH_BITS;
-    if (index < ones(starts)) {
+    if (index < popcount(starts)) {
       for (; index > 0; --index) starts &= starts - 1;
       return i + first_in(starts) < text.size ? i + first_in(starts) : text.size;
     }
-    index -= ones(starts);
+    index -= popcount(starts);
   }
   return text.size;
 }

@@ -1,4 +1,4 @@
-// Writes one row of model/data/rows.py, or without a place for it only measures it.
+// Writes one row in the layout of model/data/rows.py. With a null `row` it only measures the row.
 #pragma once
 #include "runtime/bytes.h"
 
@@ -17,7 +17,7 @@ struct Writer {
     if (row) ((T*)(row + at))[index] = element;
   }
 
-  // The place of that many words in the row's heap.
+  // Reserves words in the row's heap, and returns their offset.
   FN i64 reserve(i64 words) {
     used += words;
     return used - words;

@@ -1,4 +1,4 @@
-// Keys as bytes that compare as the keys do. model/data/encoding.py defines them.
+// Encodes keys as bytes that compare as the keys do. model/data/encoding.py defines the encoding.
 #pragma once
 #include "runtime/bytes.h"
 #include "runtime/numbers.h"
@@ -18,8 +18,8 @@ FN u64 rank_of(u64 word, bool is_float) {
   return is_float ? rank_of(from_bits(word)) : word ^ TOP_BIT;
 }
 
-// A `put` takes the low `bytes` of a number, highest first, or one byte. This makes one of a
-// function that takes only bytes.
+// Adapts a function of single bytes to a `put`, which takes the low `bytes` of a number, highest
+// first.
 template <class Take>
 struct ByBytes {
   Take take;
@@ -34,7 +34,7 @@ FN ByBytes<Take> by_bytes(Take take) {
   return {take};
 }
 
-// Bytes below 2 are escaped, so that a zero can end it.
+// Encodes a string. Bytes below 2 are escaped, so that a zero can end it.
 template <class Put>
 FN void put_text(Text text, bool escapes, Put& put) {
   for (int i = 0; i < text.size; i += 8) {

@@ -6,7 +6,7 @@
 
 namespace gpmr {
 
-// For each tile of 32 bytes, those that equal `wanted`, and their count.
+// Marks and counts the bytes that equal `wanted`, for each tile of 32 bytes.
 struct MarkTiles {
   const u8* bytes;
   i64 size;
@@ -14,21 +14,22 @@ struct MarkTiles {
   u32* masks;
   i64* counts;
 
-  FN void operator()(Share share) const {
-    for (i64 tile : share) {
+  FN void operator()(GridStride items) const {
+    for (i64 tile : items) {
       u32 mask = 0;
       for (int i = 0; i < 4; ++i)
         mask |= one_bit_each(mask_equal(load8(bytes + 32 * tile + 8 * i), wanted)) << 8 * i;
       if (size - 32 * tile < 32) mask &= (1u << (size - 32 * tile)) - 1;
       masks[tile] = mask;
-      counts[tile + 1] = ones(mask);
+      counts[tile + 1] = popcount(mask);
       if (tile == 0) counts[0] = 0;
     }
   }
 };
 KERNEL(MarkTiles)
 
-// A team shares a tile's bits, and has at most 8 threads. `size` follows the last mark.
+// Lists the offsets of the marked bytes, followed by `size`. A team shares a tile's bits, and has
+// at most 8 threads.
 struct ListMarks {
   Team team;
   const u32* masks;
@@ -36,14 +37,14 @@ struct ListMarks {
   i64 size, total;
   i64* out;
 
-  FN void operator()(Share share) const {
+  FN void operator()(GridStride items) const {
     u32 spaced = ~0u / ((1 << (1 << team.bits)) - 1);  // the first thread's bits
-    for (i64 item : share) {
+    for (i64 item : items) {
       i64 tile = team.row(item);
       u32 mask = masks[tile];
       for (u32 left = mask & spaced << team.part(item, 32).first; left; left &= left - 1) {
         int bit = trailing_zeros(left);
-        out[before[tile] + ones(mask & ((1u << bit) - 1))] = 32 * tile + bit;
+        out[before[tile] + popcount(mask & ((1u << bit) - 1))] = 32 * tile + bit;
       }
       if (item == 0) out[total] = size;
     }
@@ -56,8 +57,8 @@ struct RowSizes {
   const i64* order;
   i64* out;
 
-  FN void operator()(Share share) const {
-    for (i64 i : share) {
+  FN void operator()(GridStride items) const {
+    for (i64 i : items) {
       out[i + 1] = from.size(order[i]);
       if (i == 0) out[0] = 0;
     }
@@ -72,17 +73,17 @@ struct TakeRows {
   const i64* order;
   i64 first;
 
-  FN void operator()(Share share) const {
-    for (i64 item : share) {
+  FN void operator()(GridStride items) const {
+    for (i64 item : items) {
       i64 row = team.row(item), source = listed(order, row);
-      if (AHEAD && order && row + 2 * AHEAD < team.row(share.count)) {
-        if (from.offsets) prefetch(from.offsets + order[row + 2 * AHEAD]);
-        const u64* next = from.at(order[row + AHEAD]) + first;
-        prefetch(next), prefetch(next + to.size(row + AHEAD) - 1);
+      if (PREFETCH_ROWS && order && row + 2 * PREFETCH_ROWS < team.row(items.count)) {
+        if (from.offsets) prefetch(from.offsets + order[row + 2 * PREFETCH_ROWS]);
+        const u64* next = from.at(order[row + PREFETCH_ROWS]) + first;
+        prefetch(next), prefetch(next + to.size(row + PREFETCH_ROWS) - 1);
       }
       const u64* in = from.at(source) + first;
       u64* out = to.at(row);
-      Share words = team.part(item, to.size(row));
+      GridStride words = team.part(item, to.size(row));
       for (i64 word : words) out[word] = in[word];
       if (to.tags && words.first == 0) to.tags[row] = from.tags[source];
     }
@@ -95,8 +96,8 @@ struct TextSizes {
   i64 field;
   i64* out;
 
-  FN void operator()(Share share) const {
-    for (i64 i : share) {
+  FN void operator()(GridStride items) const {
+    for (i64 i : items) {
       out[i + 1] = text_at(from.at(i)[field], nullptr).size;
       if (i == 0) out[0] = 0;
     }
@@ -111,8 +112,8 @@ struct TakeTexts {
   const i64* offsets;
   u8* out;
 
-  FN void operator()(Share share) const {
-    for (i64 item : share) {
+  FN void operator()(GridStride items) const {
+    for (i64 item : items) {
       const u64* row = from.at(team.row(item));
       Text text = text_at(row[field], (const u8*)row);
       u8* to = out + offsets[team.row(item)];
@@ -126,11 +127,11 @@ struct LongestGroup {
   const i64* starts;
   u64* out;
 
-  FN void operator()(Share share) const {
+  FN void operator()(GridStride items) const {
     i64 longest = 0;
-    for (i64 i : share)
+    for (i64 i : items)
       if (starts[i + 1] - starts[i] > longest) longest = starts[i + 1] - starts[i];
-    raise_to(out, longest);
+    fetch_max(out, longest);
   }
 };
 KERNEL(LongestGroup)
@@ -140,8 +141,8 @@ struct CountPieces {
   i64 size;
   i64* out;
 
-  FN void operator()(Share share) const {
-    for (i64 i : share) {
+  FN void operator()(GridStride items) const {
+    for (i64 i : items) {
       out[i + 1] = (starts[i + 1] - starts[i] + size - 1) / size;
       if (i == 0) out[0] = 0;
     }
@@ -149,14 +150,15 @@ struct CountPieces {
 };
 KERNEL(CountPieces)
 
-// Each piece's group and first row. There is one more item than pieces, for the end of the last.
+// Lists each piece's group and first row. There is one more item than pieces, for the end of the
+// last.
 struct ListPieces {
   const i64 *starts, *firsts;
   i64 groups, size;
   i64 *owners, *out;
 
-  FN void operator()(Share share) const {
-    for (i64 piece : share) {
+  FN void operator()(GridStride items) const {
+    for (i64 piece : items) {
       i64 low = 0, high = groups;
       while (low < high) {
         i64 middle = (low + high + 1) / 2;

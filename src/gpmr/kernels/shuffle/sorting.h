@@ -1,11 +1,13 @@
-// The kernels around the sort of plain integers. devices/memory/sorting.py says how they fit together.
+// The kernels around the sort of plain integers. devices/memory/sorting.py says how they fit
+// together.
 #pragma once
-#include "shuffle/encoding.h"
 #include "runtime/parallel.h"
+#include "shuffle/encoding.h"
 
 namespace gpmr {
 
-// What is sorted: some bits of each key, above `index_bits` that say which row it came from.
+// The integers that are sorted: some bits of each key, above `index_bits` that say which row it
+// came from.
 struct Digits {
   void* data;
   u64 wide, index_bits;
@@ -30,20 +32,20 @@ struct Numbers {
   u64 is_float;
 };
 
-// The complement of the least rank, and the greatest.
+// FilterOutput the keys' range: the complement of the least rank, and the greatest rank.
 struct RankRange {
   Numbers keys;
   u64* out;
 
-  FN void operator()(Share share) const {
+  FN void operator()(GridStride items) const {
     u64 low = ~0ULL, high = 0;
-    for (i64 i : share) {
+    for (i64 i : items) {
       u64 rank = rank_of(keys.words[i], keys.is_float);
       low = rank < low ? rank : low;
       high = rank > high ? rank : high;
     }
-    raise_to(out, ~low);
-    raise_to(out + 1, high);
+    fetch_max(out, ~low);
+    fetch_max(out + 1, high);
   }
 };
 KERNEL(RankRange)
@@ -53,8 +55,8 @@ struct NumbersToDigits {
   u64 least;
   Digits out;
 
-  FN void operator()(Share share) const {
-    for (i64 i : share) out.set(i, rank_of(keys.words[i], keys.is_float) - least);
+  FN void operator()(GridStride items) const {
+    for (i64 i : items) out.set(i, rank_of(keys.words[i], keys.is_float) - least);
   }
 };
 KERNEL(NumbersToDigits)
@@ -65,20 +67,20 @@ struct DigitsToNumbers {
   u64 least, is_float;
   u64* out;
 
-  FN void operator()(Share share) const {
-    for (i64 i : share) out[i] = word_of(digits.key(listed(rows, i)) + least, is_float);
+  FN void operator()(GridStride items) const {
+    for (i64 i : items) out[i] = word_of(digits.key(listed(rows, i)) + least, is_float);
   }
 };
 KERNEL(DigitsToNumbers)
 
-// Either output may be missing.
+// Writes the sorted order, and marks the first row of each key. Either output may be null.
 struct ReadDigits {
   Digits digits;
   i64* order;
   u8* heads;
 
-  FN void operator()(Share share) const {
-    for (i64 i : share) {
+  FN void operator()(GridStride items) const {
+    for (i64 i : items) {
       if (order) order[i] = digits.index(i);
       if (heads) heads[i] = digits.is_head(i);
     }
@@ -86,7 +88,8 @@ struct ReadDigits {
 };
 KERNEL(ReadDigits)
 
-// A code is a key's encoding in big-endian words, so its bits count from the top of the first.
+// Writes a code: a key's encoding in big-endian words, so that its bits count from the top of the
+// first.
 struct CodeWriter {
   u64* out;
   u64 word = 0;
@@ -112,8 +115,8 @@ struct CodeSizes {
   Keys keys;
   i64* out;
 
-  FN void operator()(Share share) const {
-    for (i64 i : share) {
+  FN void operator()(GridStride items) const {
+    for (i64 i : items) {
       CodeSize size;
       keys.encode(i, size);
       out[i + 1] = (size.bytes + 7) / 8;
@@ -127,8 +130,8 @@ struct WriteCodes {
   Keys keys;
   Rows codes;
 
-  FN void operator()(Share share) const {
-    for (i64 i : share) {
+  FN void operator()(GridStride items) const {
+    for (i64 i : items) {
       CodeWriter writer{codes.at(i)};
       keys.encode(i, writer);
       if (writer.filled) *writer.out = writer.word;
@@ -150,10 +153,10 @@ struct Tied {
 struct FindDepths {
   Tied tied;
 
-  FN void operator()(Share share) const {
+  FN void operator()(GridStride items) const {
     i64 last_tie = -1;
     u64 last_depth = 0;
-    for (i64 i : share) {
+    for (i64 i : items) {
       i64 tie = tied.tie(i);
       if (i == 0 || tied.tie(i - 1) != tie) continue;
       i64 row = listed(tied.members, i), size = tied.codes.size(row), word = 0;
@@ -162,7 +165,7 @@ struct FindDepths {
       if (word == size) continue;
       u64 depth = ~(u64)(64 * word + leading_zeros(a[word] ^ b[word]));
       if (tie != last_tie || depth > last_depth) {
-        raise_to(tied.depths + tie, depth);
+        fetch_max(tied.depths + tie, depth);
         last_tie = tie, last_depth = depth;
       }
     }
@@ -174,8 +177,8 @@ struct MarkOpen {
   Tied tied;
   u8* out;
 
-  FN void operator()(Share share) const {
-    for (i64 i : share) out[i] = tied.depths[tied.tie(i)] != 0;
+  FN void operator()(GridStride items) const {
+    for (i64 i : items) out[i] = tied.depths[tied.tie(i)] != 0;
   }
 };
 KERNEL(MarkOpen)
@@ -185,8 +188,8 @@ struct CodesToDigits {
   u64 code_bits;
   Digits out;
 
-  FN void operator()(Share share) const {
-    for (i64 i : share) {
+  FN void operator()(GridStride items) const {
+    for (i64 i : items) {
       i64 row = listed(tied.members, i), tie = tied.tie(i), depth = ~tied.depths[tie];
       const u64* code = tied.codes.at(row) + depth / 64;
       u64 window = code[0] << depth % 64;
@@ -205,8 +208,8 @@ struct SettleDigits {
   i64 *sorted_members, *tie_starts, *order;
   u8* heads;
 
-  FN void operator()(Share share) const {
-    for (i64 i : share) {
+  FN void operator()(GridStride items) const {
+    for (i64 i : items) {
       i64 place = listed(places, i);
       order[place] = sorted_members[i] = listed(members, digits.index(i));
       heads[place] = tie_starts[i] = digits.is_head(i);
@@ -215,15 +218,16 @@ struct SettleDigits {
 };
 KERNEL(SettleDigits)
 
-// How many of the sorted keys come before the encoded one, or with `after` do not come after it.
+// Counts the sorted keys that come before each encoded key, or with `after` those that do not come
+// after it.
 struct FindKeys {
   Keys keys;
   i64 count;
   const i64* sought;  // for each: the offset here of its encoding, that one's size, and `after`
   i64* out;
 
-  FN void operator()(Share share) const {
-    for (i64 i : share) {
+  FN void operator()(GridStride items) const {
+    for (i64 i : items) {
       const u8* wanted = (const u8*)sought + sought[3 * i];
       i64 size = sought[3 * i + 1], after = sought[3 * i + 2], low = 0, high = count;
       while (low < high) {
@@ -250,8 +254,8 @@ struct HashKeys {
   u64 shards;
   i64* out;
 
-  FN void operator()(Share share) const {
-    for (i64 i : share) {
+  FN void operator()(GridStride items) const {
+    for (i64 i : items) {
       u64 state = 0xCBF29CE484222325ULL;
       keys.encode(i, by_bytes([&](u8 byte) { state = (state ^ byte) * 0x100000001B3ULL; }));
       out[i] = (scrambled(state) >> 1) % shards;

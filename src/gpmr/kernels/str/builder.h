@@ -7,8 +7,8 @@ namespace gpmr {
 
 FN u8 digit_for(int value) { return value + (value < 10 ? '0' : 'a' - 10); }
 
-// Writes whole words, and so spoils the rest of the last one. This, and whatever is built on it, is
-// kept out of line: NVRTC takes a second for each copy of a function that formats or edits.
+// Copies whole words, and so overwrites the rest of the last one. This and its callers are kept out
+// of line: NVRTC takes a second for each copy of a function that formats or edits.
 COLD void copy_bytes(u8* to, const u8* from, int size) {
   if (size == 0) return;
   int used = (u64)to & 7;
@@ -18,7 +18,8 @@ COLD void copy_bytes(u8* to, const u8* from, int size) {
   for (int i = 8 - used; i < size; i += 8) *++word = load8(from + i);
 }
 
-// It starts as all zeros. A method that returns bool returns false when there is no room.
+// A string under construction, which starts as all zeros. A method that returns bool returns false
+// when scratch space runs out.
 struct Builder {
   u8* data;
   int size, capacity;
@@ -29,7 +30,7 @@ struct Builder {
     if (data && bytes <= capacity - size) return true;
     if (size + bytes >= 1 << 29) return false;
     int wanted = (size + bytes + 7) & ~7;
-    if (data && data + capacity == run.top() && wanted - capacity <= run.room()) {
+    if (data && data + capacity == run.top() && wanted - capacity <= run.free_space()) {
       run.keep(wanted - capacity);
     } else {
       wanted += (size + 7) & ~7;
@@ -42,7 +43,7 @@ struct Builder {
     return true;
   }
 
-  // Into room that is reserved.
+  // Appends to space that is already reserved.
   FN void put(Text text) {
     copy_bytes(data + size, text.data, text.size);
     size += text.size, wide |= !text.narrow;
@@ -62,7 +63,7 @@ struct Builder {
 
   FN Text text(const Run& run) const { return {data ? data : run.top(), size, !wide}; }
 
-  // Gives back the room that was not needed, if nothing has been built behind it.
+  // Ends the string, and frees its unused space if nothing has been built behind it.
   FN bool finish(Run& run, Text& out) {
     if (data && data + capacity == run.top()) run.scratch_used -= (capacity - size) & ~7;
     out = text(run);
@@ -70,14 +71,14 @@ struct Builder {
   }
 };
 
-// The long strings that a record's loops have last added to. Adding to one of them again fills the
-// room behind it, which no other string can see, so `s += piece` takes linear time.
+// The long strings that a record's loops have last appended to. Appending to one again fills the
+// space behind it, which no other string can see, so `s += piece` takes linear time.
 struct Growing {
   static constexpr int COUNT = 4, SHORTEST = 24;
   Builder recent[COUNT];
 };
 
-// Puts the text's builder first, or else an empty one.
+// Moves the builder that holds `text` to the front of the recent ones, or puts an empty one there.
 COLD void recall(Growing* growing, Text text) {
   Builder* recent = growing->recent;
   auto holds = [&](int at) { return recent[at].data == text.data && recent[at].size == text.size; };

@@ -1,7 +1,8 @@
-// The rarer tests and changes of case. Like str/letters.h, it has its tables from the running Python.
+// The rarer character tests and changes of case. As in str/letters.h, the tables come from the
+// running Python.
 #pragma once
-#include "str/builder.h"
 #include "class_data.h"
+#include "str/builder.h"
 #include "str/letters.h"
 
 namespace gpmr {
@@ -17,7 +18,7 @@ enum Class {
   PRINTABLE = 64
 };
 
-// A byte outside ASCII has none.
+// Returns a character's classes as bits. A byte outside ASCII has none.
 FN u32 classes_of(Text character) {
   u32 point = code_point(character);
   if (character.size == 1 && point >= 0x80) return 0;

@@ -1,10 +1,10 @@
-// Characters by their numbers: writing one as UTF-8, and finding one in a table.
+// Code points: encoding one as UTF-8, and finding one in a table.
 #pragma once
 #include "runtime/base.h"
 
 namespace gpmr {
 
-// `point` is no surrogate.
+// Visits the UTF-8 bytes of a code point that is no surrogate.
 template <class Visit>
 FN void visit_utf8(u32 point, Visit visit) {
   int more = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
@@ -12,7 +12,8 @@ FN void visit_utf8(u32 point, Visit visit) {
   while (more--) visit((u8)(0x80 | (point >> 6 * more & 0x3F)));
 }
 
-// `pairs` has code points in order, each followed by its entry.
+// Returns a code point's entry by binary search. `pairs` has code points in order, each followed by
+// its entry.
 template <class T>
 FN T look_up(u32 point, const T* pairs, u32 count, T otherwise) {
   for (u32 low = 0, high = count; low < high;) {

@@ -4,7 +4,8 @@
 
 namespace gpmr {
 
-// A number is its digits, the least first, times ten to the `exponent`. Zero has none.
+// A decimal number: its digits, the least significant first, times ten to the `exponent`. Zero has
+// no digits.
 struct Decimal {
   u8* digits;
   int count, exponent;
@@ -18,7 +19,7 @@ struct Decimal {
     for (; number; number /= 10) digits[count++] = number % 10;
   }
 
-  // By less than 2^64 / 10.
+  // Multiplies by a factor below 2^64 / 10.
   FN void multiply(u64 factor) {
     u64 carry = 0;
     for (int i = 0; i < count; ++i, carry /= 10) digits[i] = (carry += digits[i] * factor) % 10;
@@ -31,7 +32,7 @@ struct Decimal {
     while (count > 0 && digits[0] == 0) drop(1);
   }
 
-  // Half to even, keeping that place and those above it.
+  // Rounds half to even, keeping that decimal place and those above it.
   FN void round(int place) {
     drop_zeros();
     if (place <= exponent) return;
@@ -59,9 +60,9 @@ struct Binary {
   FN int most_decimals() const { return 24 + magnitude(exponent) * 3 / 4; }
 };
 
-// All of them, since 2^-n is 5^n / 10^n.
-COLD Decimal exact_digits(Binary x, u8* room) {
-  Decimal found{room, 0, x.exponent < 0 ? x.exponent : 0};
+// Returns all of a float's digits, which are finitely many since 2^-n is 5^n / 10^n.
+COLD Decimal exact_digits(Binary x, u8* buffer) {
+  Decimal found{buffer, 0, x.exponent < 0 ? x.exponent : 0};
   found.prepend(x.digits);
   for (int left = magnitude(x.exponent); left > 0;) {
     u64 factor = 1;
@@ -71,23 +72,24 @@ COLD Decimal exact_digits(Binary x, u8* room) {
   return found;
 }
 
-// Rounded to that many places. Usually one product decides it, as in round().
-FN Decimal fixed_digits(double x, int places, u8* room) {
+// Returns the digits rounded to that many places. Usually one product decides it, as in round().
+FN Decimal fixed_digits(double x, int places, u8* buffer) {
   double unit = POWERS_OF_TEN[places <= 22 ? places : 0], scaled = x * unit, whole = rint(scaled);
-  Decimal found{room, 0, -places};
+  Decimal found{buffer, 0, -places};
   if (places <= 22 && scaled < EXACT_INTEGERS / 4 && fabs(scaled - whole) != 0.5) {
     found.prepend((u64)whole);
   } else {
-    found = exact_digits(x, room);
+    found = exact_digits(x, buffer);
     found.round(-places);
   }
   return found;
 }
 
-// Giulietti's Schubfach: the float and the edges of what rounds to it are scaled by a power of ten,
-// such that one or two whole numbers lie between the edges.
-COLD Decimal shortest_digits(Binary x, u8* room) {
-  if (x.digits == 0) return {room, 0, 0};
+// Returns the fewest digits that identify a float, by Giulietti's Schubfach: the float and the
+// edges of its rounding interval are scaled by a power of ten, such that one or two whole numbers
+// lie between the edges.
+COLD Decimal shortest_digits(Binary x, u8* buffer) {
+  if (x.digits == 0) return {buffer, 0, 0};
   bool is_lopsided = x.digits == 1ULL << 52 && x.exponent > -1074, is_odd = x.digits & 1;
   int place = (x.exponent * 1262611 - is_lopsided * 524031) >> 22;  // log10(2) and log10(4 / 3)
   int shift = x.exponent + (-place * 217706 >> 16) + 1;             // log2(10)
@@ -100,7 +102,7 @@ COLD Decimal shortest_digits(Binary x, u8* room) {
   };
   u64 middle = scaled(4 * x.digits), lower = scaled(4 * x.digits - 2 + is_lopsided) + is_odd;
   u64 upper = scaled(4 * x.digits + 2) - is_odd, below = middle / 4, tens = below / 10 * 10;
-  Decimal found{room, 0, place};
+  Decimal found{buffer, 0, place};
   if (below >= 10 && (lower <= 4 * tens) != (4 * tens + 40 <= upper)) {
     found.prepend(lower <= 4 * tens ? tens : tens + 10);
   } else if ((lower <= 4 * below) != (4 * below + 4 <= upper)) {

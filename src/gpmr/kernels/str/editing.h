@@ -1,4 +1,4 @@
-// Strings made from others. A function that returns bool returns false when there is no room.
+// Strings made from others. A function that returns bool returns false when scratch space runs out.
 #pragma once
 #include "str/builder.h"
 #include "str/code_points.h"
@@ -16,8 +16,8 @@ COLD bool repeat(Run& run, Text text, i64 times, Text& out) {
   return builder.finish(run, out);
 }
 
-// `align` is as in a format, or 'c' for center(), which has its own way with an odd margin, or 'z'
-// for zfill().
+// Pads a string to `width`. `align` is as in a format spec, or 'c' for center(), which splits an
+// odd margin differently, or 'z' for zfill().
 COLD bool pad(Run& run, Text text, i64 width, Text fill, u8 align, Text& out) {
   out = text;
   if (width <= length(text)) return true;
@@ -34,7 +34,7 @@ COLD bool pad(Run& run, Text text, i64 width, Text fill, u8 align, Text& out) {
   return builder.finish(run, out);
 }
 
-COLD bool replace(Run& run, Text text, Text old, Text fresh, i64 most, Text& out) {
+COLD bool replace(Run& run, Text text, Text old, Text replacement, i64 most, Text& out) {
   Builder builder{};
   out = text;
   bool found = false;
@@ -42,15 +42,15 @@ COLD bool replace(Run& run, Text text, Text old, Text fresh, i64 most, Text& out
     int offset = search(text, old);
     if (old.size == 0 && found) offset = text.size ? width_at(text, 0) : -1;
     if (offset < 0) break;
-    if (!builder.reserve(run, (i64)text.size - old.size + fresh.size)) return false;
-    builder.put(text.part(0, offset)), builder.put(fresh);
+    if (!builder.reserve(run, (i64)text.size - old.size + replacement.size)) return false;
+    builder.put(text.part(0, offset)), builder.put(replacement);
     text = text.from(offset + old.size);
     found = true;
   }
   return !found || (builder.add(run, text) && builder.finish(run, out));
 }
 
-// `point` is no surrogate.
+// chr(), for a code point that is no surrogate.
 FN bool character_for(Run& run, u32 point, Text& out) {
   if (!run.reserve(4)) return false;
   u8* bytes = run.top();
@@ -61,7 +61,8 @@ FN bool character_for(Run& run, u32 point, Text& out) {
   return true;
 }
 
-// What becomes of each character, as compiler/lib/str/codecs.py lays it out. An entry is a packed text.
+// The table of str.translate, as compiler/lib/str/codecs.py lays it out. An entry is a packed
+// string.
 struct Mapping {
   static constexpr u64 KEPT = 0, REFUSED = 1;
   u64 direct[256], otherwise;
@@ -72,7 +73,7 @@ struct Mapping {
   }
 };
 
-// If a character is refused, the size of `out` is negative.
+// str.translate. If the table refuses a character, the size of `out` is negative.
 COLD bool translate(Run& run, Text text, const u8* table, Text& out) {
   Builder builder{};
   if (!builder.reserve(run, text.size)) return false;
@@ -80,19 +81,19 @@ COLD bool translate(Run& run, Text text, const u8* table, Text& out) {
   for (Characters characters{text}; characters.next(character);) {
     u64 entry = ((const Mapping*)table)->entry_for(code_point(character));
     if (entry == Mapping::REFUSED) return out.size = -1, true;
-    Text fresh = entry == Mapping::KEPT ? character : text_at(entry, table);
-    if (fresh.size <= 1) {  // without a branch for those that are deleted
-      builder.data[builder.size] = fresh.data[0];
-      builder.size += fresh.size;
+    Text replacement = entry == Mapping::KEPT ? character : text_at(entry, table);
+    if (replacement.size <= 1) {  // without a branch for those that are deleted
+      builder.data[builder.size] = replacement.data[0];
+      builder.size += replacement.size;
     } else {
-      if (!builder.reserve(run, (i64)fresh.size + characters.rest.size)) return false;
-      builder.put(fresh);
+      if (!builder.reserve(run, (i64)replacement.size + characters.rest.size)) return false;
+      builder.put(replacement);
     }
   }
   return builder.finish(run, out);
 }
 
-// An empty table changes nothing.
+// bytes.translate. An empty table changes nothing.
 COLD bool translate_bytes(Run& run, Text text, Text table, Text deleted, Text& out) {
   Builder builder{};
   if (!builder.reserve(run, text.size)) return false;
@@ -102,7 +103,8 @@ COLD bool translate_bytes(Run& run, Text text, Text table, Text deleted, Text& o
   return builder.finish(run, out);
 }
 
-// Decodes UTF-8, with `mark` for each stretch that could only be the start of a character.
+// Decodes UTF-8, with `mark` in place of each maximal invalid subsequence, as CPython's error
+// handlers do.
 COLD bool decode_leniently(Run& run, Text text, Text mark, Text& out) {
   if (decode(text, out)) return true;
   Builder builder{};

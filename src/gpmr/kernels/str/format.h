@@ -1,4 +1,5 @@
-// format() of ints and strings. A function that takes `run` returns false when there is no room.
+// format() of ints and strings. A function that takes `run` returns false when scratch space runs
+// out.
 #pragma once
 #include "str/editing.h"
 
@@ -6,7 +7,8 @@ namespace gpmr {
 
 alignas(8) DATA u8 FILLS[24] = " 0";
 
-// A member is zero where the spec says nothing, but `precision` is then negative.
+// A parsed format spec. What the spec leaves out is zero, except `precision`, which is then
+// negative.
 struct Spec {
   Text fill{FILLS, 1, true};
   int width = 0, precision = -1;
@@ -28,7 +30,7 @@ struct Spec {
   FN bool is_for_float() const { return !type || type == '%' || (u8)((type | 32) - 'e') < 3; }
 };
 
-// False if it is not valid, or has a number past 99,999.
+// Parses a format spec. Returns false if it is invalid, or has a number past 99,999.
 COLD bool parse_spec(Text text, Spec& spec) {
   spec = {};
   auto is_align = [&](int at) {

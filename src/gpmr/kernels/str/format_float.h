@@ -11,14 +11,14 @@ struct Notation {
   bool has_exponent;
 };
 
-// For a finite number that is not negative.
-FN Notation notation_of(double x, const Spec& spec, u8* room) {
+// Chooses the digits, and fixed or scientific notation, for a finite number that is not negative.
+FN Notation notation_of(double x, const Spec& spec, u8* buffer) {
   int precision = spec.precision < 0 ? 6 : spec.precision;
   if (spec.type == '%' || (spec.type | 32) == 'f')
-    return {fixed_digits(x, precision, room), precision, false};
+    return {fixed_digits(x, precision, buffer), precision, false};
   bool is_shortest = !spec.type && spec.precision < 0, is_scientific = (spec.type | 32) == 'e';
   int figures = is_shortest ? 17 : precision + (is_scientific || precision == 0);
-  Decimal number = is_shortest ? shortest_digits(x, room) : exact_digits(x, room);
+  Decimal number = is_shortest ? shortest_digits(x, buffer) : exact_digits(x, buffer);
   number.round(number.highest() + 1 - figures);
   int highest = number.highest();
   bool has_exponent = is_scientific || highest < -4 || highest >= figures - !spec.type;

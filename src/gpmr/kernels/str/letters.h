@@ -33,7 +33,7 @@ FN u64 change_ascii_case(u64 word) {
   return word ^ (mask_below(word, first + 26) & ~mask_below(word, first)) >> 2;
 }
 
-// A capital sigma that ends a word has its own small form.
+// Returns whether the capital sigma at `offset` ends a word, where it has its own lower-case form.
 COLD bool ends_word(Text text, int offset) {
   auto ignorable = [](Text rest, int at) {
     return entry_of(character_at(rest, at)) & CASE_IGNORABLE;
@@ -44,7 +44,7 @@ COLD bool ends_word(Text text, int offset) {
          !(right.size > 0 && (entry_of(character_at(right, 0)) & CASED));
 }
 
-// A character's bytes in one of the case tables, with their number in the top byte.
+// Returns a character's bytes from one of the case tables, with their number in the top byte.
 template <bool Upper>
 FN u64 form_of(Text text, Text character, const u8* forms) {
   if (character.size == 1) return change_ascii_case<Upper>(character.data[0]) | 1ULL << 56;

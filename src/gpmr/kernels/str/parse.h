@@ -9,7 +9,7 @@ constexpr int LARGEST_DECIMAL_EXPONENT = sizeof(WIDE_POWERS_OF_TEN) / 32 - 1;  /
 
 FN bool is_digit(u8 byte) { return (u8)(byte - '0') < 10; }
 
-// Drops white space and the sign. False if nothing is left.
+// Drops white space and the sign. Returns false if nothing is left.
 FN bool take_sign(Text& text, bool& negative) {
   text = strip<false, true, true>(encode(text));
   if (text.size == 0) return false;
@@ -32,8 +32,9 @@ FN bool parse_int(Text text, i64 base, i64& out) {
   return negative || subtract(0, value, out);
 }
 
-// The bits of digits * 10^exponent, from a product with the power's top 128 bits (the method of
-// Eisel and Lemire). Zero where the bits left out could change the rounding, or out of range.
+// Returns the bits of digits * 10^exponent, from a product with the power's top 128 bits (the
+// method of Eisel and Lemire). Returns zero if the bits left out could change the rounding, or the
+// result is out of range.
 BULKY u64 nearest_double(u64 digits, int exponent) {
   if (exponent == 0) return bits_of((double)digits);
   if (exponent < -LARGEST_DECIMAL_EXPONENT || exponent > LARGEST_DECIMAL_EXPONENT) return 0;
@@ -50,7 +51,7 @@ BULKY u64 nearest_double(u64 digits, int exponent) {
   return ((u64)(biased - 1) << 52) + (high >> dropped) + (rest >= half);
 }
 
-// Any unsigned float literal, or -1 to leave it to CPython.
+// Parses any unsigned float literal, or returns -1 to leave it to CPython.
 FN double parse_unsigned(Text text) {
   u64 name = word_at(text, 0) | 0x20 * EACH_BYTE;
   if (text.size == 3 && (u32)name == 0x206e616e) return from_bits(0x7ff8ULL << 48);  // nan
@@ -94,15 +95,16 @@ FN double parse_unsigned(Text text) {
   return from_bits(bits);
 }
 
-// The bits of any float literal, or all ones to leave it to CPython.
+// Returns the bits of any float literal, or all ones to leave it to CPython.
 COLD u64 parse_any_float(Text text) {
   bool negative;
   double size = take_sign(text, negative) ? parse_unsigned(text) : -1;
   return size < 0 ? ~0ULL : bits_of(size) | (u64)negative << 63;
 }
 
-// Up to eight bytes of minus, digits and point, without a loop whose length a CPU must guess. Both
-// the digits and the power of ten are exact doubles, so one division rounds correctly.
+// Parses up to eight bytes of minus, digits and point, without a loop whose length a CPU must
+// predict. Both the digits and the power of ten are exact doubles, so one division rounds
+// correctly.
 FN bool parse_short_float(Text text, double& out) {
   if ((u32)text.size - 1 >= 8) return false;
   u64 word = load8(text.data) ^ '0' * EACH_BYTE;
@@ -130,9 +132,9 @@ FN bool parse_float(Text text, double& out) {
   return bits != ~0ULL;
 }
 
-// For text with underscores or characters outside ASCII, whose rules are left to CPython: whether
-// it has a character that no number has, or nothing that could be a digit. `letters` has a bit for
-// each that may occur.
+// Returns whether the text has a character that no number has, or nothing that could be a digit.
+// This is for text with underscores or characters outside ASCII, whose full rules are left to
+// CPython. `letters` has a bit for each letter that may occur.
 FN bool has_no_number(Text text, u32 letters, bool has_point) {
   bool has_digit = false;
   Text character;
@@ -161,7 +163,7 @@ FN int digits_at(Text text, int offset) {
   return end - offset;
 }
 
-// Whether int() is certain to raise ValueError.
+// Returns whether int() is certain to raise ValueError.
 COLD bool never_int(Text text, i64 base) {
   if (base < 0 || base == 1 || base > 36) return true;
   constexpr u32 PREFIXES = 1 << ('b' - 'a') | 1 << ('o' - 'a') | 1 << ('x' - 'a');
@@ -172,7 +174,7 @@ COLD bool never_int(Text text, i64 base) {
   return !take_sign(text, negative) || digits_at(text, 0) < text.size;
 }
 
-// The same for float().
+// Returns whether float() is certain to raise ValueError.
 COLD bool never_float(Text text) {
   constexpr u32 LETTERS = 0x1082131;  // those of e, nan and infinity
   if (!is_plain(text)) return has_no_number(text, LETTERS, true);

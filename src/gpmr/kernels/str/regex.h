@@ -1,11 +1,11 @@
-// The pieces from which compiler/regex builds a matcher. Positions are byte offsets.
+// The primitives from which compiler/lib/re builds a matcher. Positions are byte offsets.
 //
 // A Set has `has(byte)`, `find(span)` for the same bytes, and `has_wide(point)` for characters
 // outside ASCII. Its WIDE says whether the bytes alone decide.
 #pragma once
-#include "str/code_points.h"
 #include "runtime/thread.h"
 #include "runtime/utf8.h"
+#include "str/code_points.h"
 
 namespace gpmr {
 
@@ -31,7 +31,7 @@ struct Match {
   }
 };
 
-// One call of a pattern's method, which may find many matches on one budget.
+// The state of one call of a pattern's method, which may find many matches on one budget of steps.
 struct Search {
   Text text;
   int at;
@@ -39,7 +39,8 @@ struct Search {
   i64 steps;   // left: a byte scanned or an alternative tried is one
   int anchor, characters;
 
-  // Counting characters as it goes keeps positions cheap. If none is asked for, that is dead code.
+  // Moves past a match. Counting characters on the way keeps positions cheap, and is dead code if
+  // none is asked for.
   template <int Groups>
   FN void pass(Match<Groups>& match) {
     match.characters = characters += length(text.part(anchor, match.marks[0]));
@@ -67,13 +68,16 @@ FN bool keep_search(Run& run, Text text, Search search, KeptSearch& out) {
   return true;
 }
 
-// The earlier rounds of loops. It borrows the free scratch space for as long as one match takes.
+// The backtracking stack, with the earlier iterations of loops. It borrows the free scratch space
+// for as long as one match takes.
 struct Stack {
   int* data;
   int size = 0, capacity;
 
   FN Stack(const Run& run) : data((int*)run.top()), capacity(words_in(run)) {}
-  static FN int words_in(const Run& run) { return run.room() < 1 << 30 ? run.room() / 4 : 1 << 28; }
+  static FN int words_in(const Run& run) {
+    return run.free_space() < 1 << 30 ? run.free_space() / 4 : 1 << 28;
+  }
   FN bool too_deep(Text text) const { return size >= 1 << 26 || size >= 16384 + 64LL * text.size; }
   FN Outcome failure(Text text) const { return too_deep(text) ? RUNAWAY : NO_ROOM; }
 
@@ -102,14 +106,15 @@ FN bool in_bits(u32 byte, u64 first, u64 second, u64 third, u64 fourth) {
          1;
 }
 
-// The table has the page for each 256 characters, and then the pages' bits.
+// Tests a code point against a two-level bitmap: a page number for each 256 characters, and then
+// the pages' bits.
 FN bool in_pages(const u8* table, u32 count, u32 point) {
   if (point >> 8 >= count) return false;
   const u8* page = table + 2 * count + 32 * ((const u16*)table)[point >> 8];
   return page[point >> 3 & 31] >> point % 8 & 1;
 }
 
-// Takes a member that is outside ASCII.
+// Consumes one member of the set that is outside ASCII.
 template <class Set>
 FN bool take_wide(Text text, int& at) {
   const u8* bytes = text.data + at;
@@ -149,7 +154,7 @@ FN int take_up_to(Text text, int& at, int most, i64& steps) {
   return count;
 }
 
-// Takes as many members as there are.
+// Consumes as many members of the set as there are.
 template <class Set>
 FN void skip(Text text, int& at, i64& steps) {
   int start = at;
@@ -169,7 +174,7 @@ FN void skip(Text text, int& at, i64& steps) {
   steps -= at - start;
 }
 
-// Moves back to the last of these bytes that is not before `floor`.
+// Backtracks to the last byte of the set that is not before `floor`.
 template <class Set>
 FN bool give_back(Text text, int& at, int floor) {
   while (--at >= floor)
@@ -188,7 +193,7 @@ struct Probe {
   static FN u64 find(const u8* at) { return Set::find(Span(at + Offset)); }
 };
 
-// Moves on to where both probes find their bytes.
+// Skips to the next position at which both probes find their bytes.
 template <class First, class Second = First>
 FN bool seek(Text text, int& at) {
   int stop = text.size - (First::OFFSET > Second::OFFSET ? First::OFFSET : Second::OFFSET);
@@ -215,13 +220,14 @@ FN bool off_boundary(Text text, int at) {
   return !at_boundary<Word>(text, at);
 }
 
-// The table has each character that has a small form, in order, and that form.
+// Returns a code point in lower case. The table has each character that has such a form, in order,
+// and that form.
 BULKY u32 lower_point(u32 point, const u8* table, int count) {
   if (point < 0x80) return point - 'A' < 26 ? point + 32 : point;
   return look_up(point, (const u32*)table, count, point);
 }
 
-// Takes what a group has matched.
+// Matches a backreference: consumes the text that a group has matched.
 template <Case Rule>
 FN bool take_again(Text text, int& at, Text group, const u8* table, int count) {
   if (Rule == SAME_CASE) {

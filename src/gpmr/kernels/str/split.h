@@ -65,7 +65,7 @@ struct LineSplitter {
   Text rest;
   bool keeps_ends;
 
-  // The size of the line break there, or 0.
+  // Returns the size of the line break at `offset`, or 0.
   FN int break_at(int offset) const {
     const u8* at = rest.data + offset;
     if (at[0] == '\r') return 1 + (offset + 1 < rest.size && at[1] == '\n');
@@ -84,13 +84,13 @@ struct LineSplitter {
   }
 };
 
-// Fills the scratch space that is left, and starts again only if the list did not fit.
+// Builds the list of pieces in the free scratch space, and splits again only if it did not fit.
 template <bool Back, class Splitter>
 FN bool list_pieces(Run& run, Splitter whole, Sequence& out) {
   const u8* heap = whole.rest.data;
   for (;;) {
     u64* pieces = (u64*)run.top();
-    i64 count = 0, room = run.room() / 8;
+    i64 count = 0, room = run.free_space() / 8;
     Text piece;
     for (Splitter splitter = whole; splitter.next(piece); ++count)
       if (count < room) pieces[count] = pack_text(piece, heap);

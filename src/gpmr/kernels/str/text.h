@@ -1,7 +1,7 @@
 // Methods of str and bytes that need no Unicode table. `Unicode` is true for str.
 #pragma once
-#include "runtime/thread.h"
 #include "runtime/sequence.h"
+#include "runtime/thread.h"
 #include "runtime/utf8.h"
 
 namespace gpmr {
@@ -56,8 +56,8 @@ FN bool slice(Run& run, Text text, i64 start, i64 stop, i64 step, Text& out) {
   return true;
 }
 
-// The part that find and startswith look at. Unlike a slice it can be missing, and then not even
-// the empty string is found in it.
+// FilterOutput the part that find and startswith search. Unlike a slice it can be missing, and then
+// not even the empty string is found in it.
 FN bool window(Text text, i64 start, i64 stop, Text& out) {
   out = slice(text, start, stop);
   if (out.size > 0 || start == 0) return true;
@@ -104,7 +104,7 @@ FN bool is_ascii(Text text) {
   return !(seen & HIGH_BITS);
 }
 
-// The separator where partition cuts, or nothing at the far end.
+// FilterOutput the separator at which partition cuts, or else gives an empty text at the far end.
 template <bool Back>
 FN bool find_cut(Text text, Text separator, Text& out) {
   int offset = Back ? search_back(text, separator) : search(text, separator);
@@ -116,7 +116,7 @@ FN bool find_cut(Text text, Text separator, Text& out) {
 FN Text before(Text text, Text cut) { return text.part(0, cut.data - text.data); }
 FN Text after(Text text, Text cut) { return text.from(cut.data - text.data + cut.size); }
 
-// The size of the white space character at `at`, or 0.
+// Returns the size of the white space character at `at`, or 0.
 template <bool Unicode>
 FN int space_at(const u8* at) {
   u8 lead = at[0];
@@ -130,7 +130,7 @@ FN int space_at(const u8* at) {
   return space ? 3 : 0;
 }
 
-// The first white space character, or nothing at the end.
+// Returns the first white space character, or an empty text at the end.
 template <bool Unicode>
 FN Text find_space(Text text) {
   for (int i = 0; i < text.size; i += Span::SIZE) {
