@@ -1,1 +1,1 @@
-"""From C++ text to code that can be loaded, and the cache that keeps it."""
+"""Compiles C++ source into loadable code for the CPU or a GPU, and caches the results on disk."""

@@ -1,4 +1,8 @@
-"""The tables behind str/letters.h, str/classes.h and str/parse.h, worked out by the running Python."""
+"""Generates the lookup tables that `str/letters.h`, `str/classes.h` and `str/parse.h` include.
+
+The Unicode tables come from the running Python's own `str` methods, so compiled code agrees with it
+whatever its Unicode version is.
+"""
 
 from __future__ import annotations
 
@@ -10,69 +14,89 @@ from typing import Any
 import numpy as np
 
 _ALPHA, _DIGIT, _CASED, _CASE_IGNORABLE = 1, 2, 4, 8
-_CLASSES = "isupper islower istitle isdecimal isnumeric isalnum isprintable".split()
-_PAGE = 128
+_CLASS_TESTS = "isupper islower istitle isdecimal isnumeric isalnum isprintable".split()
+_PAGE_SIZE = 128
 _LARGEST_DECIMAL_EXPONENT = 330
 
 
-def _letters() -> dict[str, Any]:
-    entries, changing = np.zeros(sys.maxunicode + 1, np.uint16), list[str]()
-    for character in _assigned():
+def _letter_tables() -> dict[str, Any]:
+    """Return the tables for `isalpha`, `isdigit`, `lower` and `upper`.
+
+    A character's entry has four flag bits, and above them its row in the case mappings, or 0 if it
+    has no other case.
+    """
+    entries, cased = np.zeros(sys.maxunicode + 1, np.uint16), list[str]()
+    for character in _assigned_characters():
         entry = _ALPHA * character.isalpha() | _DIGIT * character.isdigit()
-        # Python shows these two properties only through the small form that it gives a sigma.
+        # Python exposes Cased and Case_Ignorable only through how it lowers a final sigma.
         if f"{character}\u03a3".lower()[-1] == "\u03c2":
             entry |= _CASED
         elif f"A{character}\u03a3".lower()[-1] == "\u03c2":
             entry |= _CASE_IGNORABLE
-        if _changes(character):
-            changing.append(character)
-            entry |= len(changing) << 4
+        if _has_other_case(character):
+            cased.append(character)
+            entry |= len(cased) << 4
         entries[ord(character)] = entry
-    forms = {"LOWER_FORMS": _forms(str.lower, changing), "UPPER_FORMS": _forms(str.upper, changing)}
-    return _paged("CHARACTER", entries) | forms
+    forms = {
+        "LOWER_FORMS": _case_mapping(str.lower, cased),
+        "UPPER_FORMS": _case_mapping(str.upper, cased),
+    }
+    return _two_level_table("CHARACTER", entries) | forms
 
 
-def _classes() -> dict[str, Any]:
-    """What fewer jobs need, and the others should not wait to have built."""
-    entries, characters = np.zeros(sys.maxunicode + 1, np.uint8), _assigned()
+def _class_tables() -> dict[str, Any]:
+    """Return the tables for `_CLASS_TESTS` (a bit each), `title` and `casefold`.
+
+    Few jobs need these, so they have a header of their own that the others do not wait to compile.
+    The case mappings have the same rows as in `_letter_tables`.
+    """
+    entries, characters = np.zeros(sys.maxunicode + 1, np.uint8), _assigned_characters()
     points = np.array(list(map(ord, characters)))
-    for bit, test in enumerate(_CLASSES):
+    for bit, test in enumerate(_CLASS_TESTS):
         entries[points] |= np.array(list(map(getattr(str, test), characters)), np.uint8) << bit
-    changing = list(filter(_changes, characters))
+    cased = list(filter(_has_other_case, characters))
     forms = {"TITLE_FORMS": str.title, "FOLDED_FORMS": str.casefold}
-    return _paged("CLASS", entries) | {name: _forms(f, changing) for name, f in forms.items()}
+    return _two_level_table("CLASS", entries) | {
+        name: _case_mapping(f, cased) for name, f in forms.items()
+    }
 
 
-def _assigned() -> list[str]:
-    everything = np.arange(sys.maxunicode + 1, dtype=np.uint32).tobytes()
-    characters = everything.decode("utf-32-le", "surrogatepass")
+def _assigned_characters() -> list[str]:
+    """Return every character that is not unassigned, private-use or a surrogate."""
+    code_points = np.arange(sys.maxunicode + 1, dtype=np.uint32).tobytes()
+    characters = code_points.decode("utf-32-le", "surrogatepass")
     return [c for c in characters if unicodedata.category(c) not in ("Cn", "Co", "Cs")]
 
 
-def _changes(character: str) -> bool:
+def _has_other_case(character: str) -> bool:
     return character.lower() != character or character.upper() != character
 
 
-def _forms(change: Callable[[str], str], characters: list[str]) -> Any:
-    return np.array([0, *(_as_word(change(character)) for character in characters)], np.uint64)
+def _case_mapping(convert: Callable[[str], str], characters: list[str]) -> Any:
+    """Return each character's converted form as a packed word, starting at row 1."""
+    return np.array([0, *(_pack_utf8(convert(character)) for character in characters)], np.uint64)
 
 
-def _paged(name: str, entries: Any) -> dict[str, Any]:
+def _two_level_table(name: str, entries: Any) -> dict[str, Any]:
+    """Compress a table of all code points into its distinct pages and an index of them."""
     pages: dict[bytes, int] = {}
-    index = [pages.setdefault(page.tobytes(), len(pages)) for page in entries.reshape(-1, _PAGE)]
+    index = [
+        pages.setdefault(page.tobytes(), len(pages)) for page in entries.reshape(-1, _PAGE_SIZE)
+    ]
     return {
         f"{name}_PAGES": np.array(index, np.uint16),
         f"{name}_ENTRIES": np.frombuffer(b"".join(pages), entries.dtype),
     }
 
 
-def _as_word(text: str) -> int:
+def _pack_utf8(text: str) -> int:
+    """Pack up to seven bytes of UTF-8 into a word, with their count in the top byte."""
     data = text.encode()
     return int.from_bytes(data, "little") | len(data) << 56
 
 
-def _decimal() -> dict[str, bytes]:
-    """The first 128 bits of each power of ten, not rounded."""
+def _powers_of_ten() -> dict[str, bytes]:
+    """Return the leading 128 bits of each power of ten, truncated, for parsing floats."""
     rows = []
     for exponent in range(-_LARGEST_DECIMAL_EXPONENT, _LARGEST_DECIMAL_EXPONENT + 1):
         scaled = (10 ** max(exponent, 0) << 1400) // 10 ** max(-exponent, 0)
@@ -81,8 +105,8 @@ def _decimal() -> dict[str, bytes]:
 
 
 GENERATED: dict[str, Callable[[], dict[str, Any]]] = {
-    "unicode_data.h": _letters,
-    "class_data.h": _classes,
-    "decimal_data.h": _decimal,
+    "unicode_data.h": _letter_tables,
+    "class_data.h": _class_tables,
+    "decimal_data.h": _powers_of_ten,
 }
-"""Each header's constants, as bytes or arrays."""
+"""For each generated header, the function that returns its constants as bytes or arrays."""

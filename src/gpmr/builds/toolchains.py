@@ -1,16 +1,16 @@
-"""The two compilers: the system's for the CPU, and NVRTC for a GPU.
+"""Runs the two C++ compilers: the system's for the CPU, and NVRTC for a GPU.
 
-Neither may fuse a multiplication and an addition, which would round differently from Python.
+Neither may fuse a multiplication with an addition, which would round differently from Python.
 """
 
 from __future__ import annotations
 
+import functools
 import os
 import platform
 import shlex
 import shutil
 import threading
-from functools import cache as memoised
 from pathlib import Path
 
 from gpmr.builds import cache, headers
@@ -27,28 +27,33 @@ _CPU_FLAGS = [
     ),
     *(["-march=native"] if platform.machine() == "x86_64" else []),
 ]
-_loading = threading.Lock()
+_nvrtc_loading = threading.Lock()
 
 
 def cpu_compiler() -> list[str] | None:
-    """The command in `CXX`, else the first of the usual names."""
-    named = shlex.split(os.environ.get("CXX", ""))
-    for command in [named] if named else [["c++"], ["g++"], ["clang++"]]:
+    """Return the C++ compiler's command: `CXX` if set, else a usual name. None if not found."""
+    configured = shlex.split(os.environ.get("CXX", ""))
+    for command in [configured] if configured else [["c++"], ["g++"], ["clang++"]]:
         if path := shutil.which(command[0]):
             return [path, *command[1:]]
     return None
 
 
 def build_for_cpu(source: str, compiler: list[str]) -> Path:
+    """Return the path of a shared library built from the source, using the cache.
+
+    Raises:
+        DeviceError: The compiler failed, or its output cannot be written.
+    """
     text = headers.assemble(source, "cpu")
 
     def build(path: Path) -> None:
         import subprocess
 
         command = [*compiler, *_CPU_FLAGS, "-x", "c++", "-", "-o", str(path), "-lm"]
-        done = subprocess.run(command, input=text.encode(), capture_output=True, check=False)
-        if done.returncode:
-            log = done.stderr.decode(errors="replace")[:2000]
+        completed = subprocess.run(command, input=text.encode(), capture_output=True, check=False)
+        if completed.returncode:
+            log = completed.stderr.decode(errors="replace")[:2000]
             raise DeviceError(
                 f"{compiler[0]} could not build the job. CXX can name another C++17 compiler, and "
                 f"the device python needs none:\n{log}"
@@ -56,41 +61,57 @@ def build_for_cpu(source: str, compiler: list[str]) -> Path:
 
     binary = os.stat(compiler[0])
     identity = f"{os.path.realpath(compiler[0])} {binary.st_size} {binary.st_mtime_ns}"
-    return cache.get_or_build([text, *compiler, *_CPU_FLAGS, identity, _processor()], ".so", build)
+    return cache.get_or_build(
+        [text, *compiler, *_CPU_FLAGS, identity, _cpu_features()], ".so", build
+    )
 
 
 def build_for_cuda(source: str, capability: int, *options: str) -> Path:
-    """Needs no GPU and no driver."""
+    """Return the path of a cubin or PTX file for a compute capability, using the cache.
+
+    This needs neither a GPU nor a driver.
+
+    Raises:
+        DeviceError: NVRTC failed, or its output cannot be written.
+    """
     from cupy.cuda import nvrtc
 
     text = headers.assemble(source, "cuda")
     # The first call loads NVRTC. Version 13.0 cannot build on another thread until that has ended.
-    with _loading:
+    with _nvrtc_loading:
         supported = nvrtc.getSupportedArchs()
-    # A driver can finish the build for a GPU that is newer than NVRTC.
-    known = max((n for n in supported if n <= capability), default=capability)
-    native = known == capability
-    flags = ["--std=c++17", "-w", "--fmad=false", f"-arch={'sm' if native else 'compute'}_{known}"]
+    # For a GPU that is newer than NVRTC, build PTX, which the driver finishes compiling.
+    architecture = max((n for n in supported if n <= capability), default=capability)
+    is_native = architecture == capability
+    flags = [
+        "--std=c++17",
+        "-w",
+        "--fmad=false",
+        f"-arch={'sm' if is_native else 'compute'}_{architecture}",
+    ]
     flags += options
 
     def build(path: Path) -> None:
         program = nvrtc.createProgram(text, "job.cu", [], [])
         try:
             nvrtc.compileProgram(program, flags)
-            path.write_bytes(nvrtc.getCUBIN(program) if native else nvrtc.getPTX(program))
+            path.write_bytes(nvrtc.getCUBIN(program) if is_native else nvrtc.getPTX(program))
         except nvrtc.NVRTCError as error:
             log = nvrtc.getProgramLog(program)[:2000]
             raise DeviceError(f"NVRTC could not build the job: {error}\n{log}") from None
         finally:
             nvrtc.destroyProgram(program)
 
-    recipe = [text, *flags, str(nvrtc.getVersion())]
-    return cache.get_or_build(recipe, ".cubin" if native else ".ptx", build)
+    inputs = [text, *flags, str(nvrtc.getVersion())]
+    return cache.get_or_build(inputs, ".cubin" if is_native else ".ptx", build)
 
 
-@memoised
-def _processor() -> str:
-    """Code built for this processor may not run on another that shares the home folder."""
+@functools.cache
+def _cpu_features() -> str:
+    """Return this processor's features, as a part of the cache key.
+
+    Code built with `-march=native` may not run on another machine that shares the home folder.
+    """
     try:
         with open("/proc/cpuinfo", encoding="utf-8") as info:
             return next(line for line in info if line.startswith(("flags", "Features")))

@@ -1,1 +1,1 @@
-"""A job's functions with everything that they read: finding it, and reproducing it in a worker."""
+"""Finds everything that a job's functions read, and reproduces it in worker processes."""

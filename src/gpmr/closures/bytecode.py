@@ -1,4 +1,4 @@
-"""The names that a code object uses. They are read from its bytecode, so no source is needed."""
+"""Finds the names that a code object uses. It reads bytecode, so it needs no source."""
 
 from __future__ import annotations
 
@@ -9,7 +9,8 @@ from types import CodeType
 from typing import NamedTuple
 
 _GLOBAL_READS = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS", "DELETE_GLOBAL")
-_IMPORTERS = ("import_module", "__import__", "modules")  # which take a module's name as text
+# Names through which code can import a module that a string constant names.
+_DYNAMIC_IMPORTERS = ("import_module", "__import__", "modules")
 
 
 class Import(NamedTuple):
@@ -20,11 +21,12 @@ class Import(NamedTuple):
 
 
 class CodeReferences(NamedTuple):
-    """What a code object and those nested in it refer to."""
+    """The names that a code object and those nested in it read, import and assign."""
 
     globals: tuple[str, ...]
+    """The globals and built-ins that it reads, sorted. If it calls `globals`, all of `names`."""
     names: frozenset[str]
-    """Every global, attribute and identifier in a string, which `getattr` may be given."""
+    """Every global and attribute name, and each string constant that could go to `getattr`."""
     imports: tuple[Import, ...]
     rebinds: tuple[tuple[int, str], ...]
     """The line and name of each assignment to a global or to a variable of the closure."""
@@ -42,33 +44,41 @@ def nested_codes(code: CodeType) -> Iterator[CodeType]:
 
 @lru_cache(maxsize=4096)
 def references(outer: CodeType) -> CodeReferences:
-    """Return what a code object and those nested in it refer to."""
-    read, names, imports, rebinds, stores = set[str](), set[str](), [], [], False
+    """Scan a code object and those nested in it for the names that they refer to."""
+    globals_read, names, imports, rebinds, stores = set[str](), set[str](), [], [], False
     for code in nested_codes(outer):
         names.update(code.co_names, _identifiers(code.co_consts))
-        steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
-        for at, step in enumerate(steps):
-            verb, _, target = step.opname.partition("_")
-            if step.opname in _GLOBAL_READS:
-                read.add(step.argval)
-            if step.opname == "IMPORT_NAME":
-                level, wanted = (earlier.argval for earlier in steps[at - 2 : at])
-                imports.append(Import("." * level + step.argval, wanted or ()))
+        instructions = [
+            instruction
+            for instruction in dis.get_instructions(code)
+            if instruction.opname != "EXTENDED_ARG"
+        ]
+        for index, instruction in enumerate(instructions):
+            verb, _, target = instruction.opname.partition("_")
+            if instruction.opname in _GLOBAL_READS:
+                globals_read.add(instruction.argval)
+            if instruction.opname == "IMPORT_NAME":
+                level, from_names = (earlier.argval for earlier in instructions[index - 2 : index])
+                imports.append(Import("." * level + instruction.argval, from_names or ()))
             elif verb in ("STORE", "DELETE"):
                 stores |= target in ("ATTR", "SUBSCR", "SLICE")
-                is_free = step.argval in outer.co_freevars and step.argval in code.co_freevars
+                is_free = (
+                    instruction.argval in outer.co_freevars
+                    and instruction.argval in code.co_freevars
+                )
                 if target == "GLOBAL" or (target == "DEREF" and is_free):
-                    line = step.positions and step.positions.lineno
-                    rebinds.append((line or code.co_firstlineno, step.argval))
-    if not names.isdisjoint(_IMPORTERS):
+                    line = instruction.positions and instruction.positions.lineno
+                    rebinds.append((line or code.co_firstlineno, instruction.argval))
+    if not names.isdisjoint(_DYNAMIC_IMPORTERS):
         texts = (c for code in nested_codes(outer) for c in code.co_consts if isinstance(c, str))
         imports += [Import(t, ()) for t in texts if all(map(str.isidentifier, t.split(".")))]
-    ordered = tuple(sorted(names if "globals" in read else read))
-    stores |= not read.isdisjoint(("globals", "vars", "setattr", "delattr"))
-    return CodeReferences(ordered, frozenset(names), tuple(imports), tuple(rebinds), stores)
+    global_names = tuple(sorted(names if "globals" in globals_read else globals_read))
+    stores |= not globals_read.isdisjoint(("globals", "vars", "setattr", "delattr"))
+    return CodeReferences(global_names, frozenset(names), tuple(imports), tuple(rebinds), stores)
 
 
 def _identifiers(constants: tuple[object, ...] | frozenset[object]) -> Iterator[str]:
+    """Yield the strings that are valid identifiers, looking inside constant tuples and sets."""
     for constant in constants:
         if isinstance(constant, tuple | frozenset):
             yield from _identifiers(constant)

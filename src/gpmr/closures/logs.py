@@ -1,4 +1,8 @@
-"""Passing a worker's log records on to the caller's handlers."""
+"""Forwards a worker's log records to the handlers of the calling process.
+
+A worker buffers its records and returns them with each result, and the caller replays them.
+`logging` is imported lazily, to keep start-up short.
+"""
 
 from __future__ import annotations
 
@@ -10,55 +14,55 @@ from gpmr.closures.walk import ATOMS
 if TYPE_CHECKING:
     from logging import Logger, LogRecord
 
-Levels = tuple[int, dict[str, int]]
-"""The level up to which all logging is disabled, and each logger's own by its name."""
+LogLevels = tuple[int, dict[str, int]]
+"""The level given to `logging.disable`, and the level of each logger that has one, by name."""
 
-_held: deque[dict[str, Any]] = deque()
+_buffered: deque[dict[str, Any]] = deque()
 
 
 def start_buffering() -> None:
-    """Keep this process's records for `drain`, in place of giving them to its handlers."""
+    """Buffer this process's log records for `drain`, instead of passing them to handlers."""
     import logging
 
-    def keep(self: Logger, record: LogRecord) -> None:
-        if self.name.partition(".")[0] == "ray":  # which has its own way to the driver
-            emit(self, record)
+    def buffer(self: Logger, record: LogRecord) -> None:
+        if self.name.partition(".")[0] == "ray":  # Ray forwards its own logs to the driver
+            call_handlers(self, record)
         else:
-            _held.append(_portable(record))
+            _buffered.append(_to_plain_data(record))
 
-    emit = logging.Logger.callHandlers
-    logging.Logger.callHandlers = keep  # type: ignore[method-assign]
+    call_handlers = logging.Logger.callHandlers
+    logging.Logger.callHandlers = buffer  # type: ignore[method-assign]
 
 
 def drain() -> list[dict[str, Any]]:
-    """Return the records that have been kept since the last call."""
-    return [_held.popleft() for _ in range(len(_held))]
+    """Remove and return the buffered records, as plain data."""
+    return [_buffered.popleft() for _ in range(len(_buffered))]
 
 
 def replay(records: list[dict[str, Any]]) -> None:
-    """Log another process's records here."""
+    """Pass records that another process has drained to this process's loggers."""
     for fields in records:
         import logging
 
         logging.getLogger(fields["name"]).handle(logging.makeLogRecord(fields))
 
 
-def levels() -> Levels:
+def levels() -> LogLevels:
     """Return the levels of this process's loggers."""
     import logging
 
-    own = {name: logger.level for name, logger in _loggers().items() if logger.level}
-    return logging.root.manager.disable, own
+    by_logger = {name: logger.level for name, logger in _loggers().items() if logger.level}
+    return logging.root.manager.disable, by_logger
 
 
-def set_levels(wanted: Levels) -> None:
-    """Give this process's loggers another's levels."""
+def set_levels(wanted: LogLevels) -> None:
+    """Apply the levels that `levels` returned in another process."""
     import logging
 
-    disabled, own = wanted
-    for name in _loggers().keys() | own.keys():
-        if (logger := logging.getLogger(name)).level != own.get(name, logging.NOTSET):
-            logger.setLevel(own.get(name, logging.NOTSET))
+    disabled, by_logger = wanted
+    for name in _loggers().keys() | by_logger.keys():
+        if (logger := logging.getLogger(name)).level != by_logger.get(name, logging.NOTSET):
+            logger.setLevel(by_logger.get(name, logging.NOTSET))
     logging.disable(disabled)
 
 
@@ -66,16 +70,16 @@ def _loggers() -> dict[str, Logger]:
     import logging
 
     known = {**logging.root.manager.loggerDict, "root": logging.root}
-    return {name: one for name, one in known.items() if isinstance(one, logging.Logger)}
+    return {name: logger for name, logger in known.items() if isinstance(logger, logging.Logger)}
 
 
-def _portable(record: LogRecord) -> dict[str, Any]:
+def _to_plain_data(record: LogRecord) -> dict[str, Any]:
     """Return a record's fields as plain data, with its message and traceback as text."""
     import logging
 
     try:
         message = record.getMessage()
-    except Exception:  # arguments that do not fit their format never fail the caller
+    except Exception:  # as in `logging`, a bad format never fails the caller
         message = f"{record.msg} {record.args}"
     trace = record.exc_info and logging.Formatter().formatException(record.exc_info)
     fields = vars(record) | {"msg": message, "args": None, "exc_info": None}

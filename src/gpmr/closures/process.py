@@ -1,4 +1,4 @@
-"""The settings of the caller's process that can change what a function gives."""
+"""Captures the process settings that can affect a function's result, for workers to adopt."""
 
 from __future__ import annotations
 
@@ -18,88 +18,99 @@ from gpmr.closures import logs
 from gpmr.model.support.frozen import frozen
 
 _ENVIRONMENT_READERS = frozenset({"environ", "environb", "getenv", "expandvars"})
-_OF_THE_NODE = ("RAY_", "CUDA_", "NVIDIA_", "LD_", "PYTHON")
+_NODE_SPECIFIC_PREFIXES = ("RAY_", "CUDA_", "NVIDIA_", "LD_", "PYTHON")
 
 
 class _Setting(NamedTuple):
-    """State that a library keeps. Both functions take its module first."""
+    """Accessors for one piece of a library's global state. Both take its module first."""
 
     module: str
     get: Callable[[Any], Any]
     set: Callable[[Any, Any], object]
 
 
-def _plain(module: str, getter: str, setter: str) -> _Setting:
+def _accessors(module: str, getter: str, setter: str) -> _Setting:
+    """Return a setting that is read and written by two named functions of a module."""
     return _Setting(module, lambda m: getattr(m, getter)(), lambda m, v: getattr(m, setter)(v))
 
 
 _SETTINGS = {
-    "recursion limit": _plain("sys", "getrecursionlimit", "setrecursionlimit"),
-    "digits of an int": _plain("sys", "get_int_max_str_digits", "set_int_max_str_digits"),
+    "recursion limit": _accessors("sys", "getrecursionlimit", "setrecursionlimit"),
+    "digits of an int": _accessors("sys", "get_int_max_str_digits", "set_int_max_str_digits"),
     "arguments": _Setting("sys", lambda m: list(m.argv), lambda m, v: setattr(m, "argv", list(v))),
-    "decimal context": _plain("decimal", "getcontext", "setcontext"),
-    "first weekday": _plain("calendar", "firstweekday", "setfirstweekday"),
-    "longest CSV field": _plain("csv", "field_size_limit", "field_size_limit"),
-    "socket timeout": _plain("socket", "getdefaulttimeout", "setdefaulttimeout"),
+    "decimal context": _accessors("decimal", "getcontext", "setcontext"),
+    "first weekday": _accessors("calendar", "firstweekday", "setfirstweekday"),
+    "longest CSV field": _accessors("csv", "field_size_limit", "field_size_limit"),
+    "socket timeout": _accessors("socket", "getdefaulttimeout", "setdefaulttimeout"),
     "NumPy's errors": _Setting("numpy", lambda m: m.geterr(), lambda m, v: m.seterr(**v)),
     "NumPy's printing": _Setting(
         "numpy", lambda m: m.get_printoptions(), lambda m, v: m.set_printoptions(**v)
     ),
     "log levels": _Setting("logging", lambda m: logs.levels(), lambda m, v: logs.set_levels(v)),
 }
-# Several workers must not all draw the same numbers, so only a lone one is given these.
-_GENERATORS = {
-    "random": _plain("random", "getstate", "setstate"),
-    "NumPy's random": _plain("numpy.random", "get_state", "set_state"),
+# Workers must not all draw the same numbers, so these go only to a run's single ordered worker.
+_RANDOM_STATES = {
+    "random": _accessors("random", "getstate", "setstate"),
+    "NumPy's random": _accessors("numpy.random", "get_state", "set_state"),
 }
 
 
 @frozen
 class ProcessState:
-    """A process's folder, environment and interpreter settings, for a worker to adopt."""
+    """A process's working folder, environment and interpreter settings, for a worker to adopt.
+
+    A worker adopts it in two parts: `enter` before it imports the job's modules, and `configure`
+    afterwards.
+    """
 
     folder: str | None
     path: list[str] | None
+    """`sys.path`. None here or in `folder` leaves the worker's own in place."""
     environment: dict[str, str]
     unset: frozenset[str] | None
-    """The variables to remove; None for all those that are not in `environment`."""
+    """The environment variables to remove, or None for all that are not in `environment`."""
     locale: str
     settings: dict[str, Any]
     filters: list[tuple[Any, ...]]
-    """Of warnings, with each category by name, since its module may be slow to import."""
+    """The warning filters. Categories are given by name, as their modules may be slow to import."""
 
     @classmethod
     def capture(cls, *, generators: bool = False) -> Self:
-        """Return this thread's view of the process, with the random `generators` if wanted."""
-        wanted = (_SETTINGS | _GENERATORS if generators else _SETTINGS).items()
+        """Return the settings as this thread sees them, with the random states if `generators`."""
+        wanted = (_SETTINGS | _RANDOM_STATES if generators else _SETTINGS).items()
         settings = {n: s.get(sys.modules[s.module]) for n, s in wanted if s.module in sys.modules}
-        known = (f for f in warnings.filters if isinstance(f[2], type))
-        filters = [(*f[:2], attrgetter("__module__", "__name__")(f[2]), *f[3:]) for f in known]
+        with_class = (f for f in warnings.filters if isinstance(f[2], type))
+        filters = [(*f[:2], attrgetter("__module__", "__name__")(f[2]), *f[3:]) for f in with_class]
         folder = None
-        with suppress(FileNotFoundError):  # it was deleted
+        with suppress(FileNotFoundError):  # the working folder has been deleted
             folder = os.getcwd()
-        names = locale.setlocale(locale.LC_ALL)
-        return cls(folder, list(sys.path), dict(os.environ), None, names, settings, filters)
+        locale_name = locale.setlocale(locale.LC_ALL)
+        return cls(folder, list(sys.path), dict(os.environ), None, locale_name, settings, filters)
 
     def for_another_node(self, names: frozenset[str]) -> Self:
-        """Return it without what describes this machine, for functions that use these `names`.
+        """Return a copy without machine-specific state, for functions that use these `names`.
 
-        The environment may hold secrets. So a node is sent only the time zone, unless the functions
-        read the environment: then also what they name, and what the program has changed.
+        The environment may hold secrets, so another node is sent only the time zone. If the
+        functions read the environment, it also gets the variables that they name, and those that
+        the program has changed since it started.
         """
         wanted = {"TZ"}
         if reads_environment(names):
             import psutil
 
-            first, now = psutil.Process().environ(), self.environment
-            changed = {name for name in (*first, *now) if first.get(name) != now.get(name)}
-            wanted |= {name for name in names | changed if not name.startswith(_OF_THE_NODE)}
+            initial, current = psutil.Process().environ(), self.environment
+            changed = {
+                name for name in (*initial, *current) if initial.get(name) != current.get(name)
+            }
+            wanted |= {
+                name for name in names | changed if not name.startswith(_NODE_SPECIFIC_PREFIXES)
+            }
         sent = {name: value for name, value in self.environment.items() if name in wanted}
         unset = frozenset(wanted - sent.keys())
         return replace(self, folder=None, path=None, environment=sent, unset=unset)
 
     def for_entering(self) -> Self:
-        """Return only what `enter` needs, which is plain data. The rest may hold users' code."""
+        """Return only the plain data that `enter` needs. The rest may refer to the user's code."""
         return replace(self, settings={}, filters=[])
 
     def enter(self) -> None:
@@ -116,12 +127,12 @@ class ProcessState:
         with suppress(locale.Error):  # another node may not have it
             locale.setlocale(locale.LC_ALL, self.locale)
         warnings.resetwarnings()
-        warnings.simplefilter("ignore")  # the caller has heard whatever an import has to say
+        warnings.simplefilter("ignore")  # the caller has already seen the imports' warnings
 
     def configure(self) -> None:
         """Adopt the other settings, once the job's modules have been imported."""
         for name, value in self.settings.items():
-            setting = _SETTINGS.get(name) or _GENERATORS[name]
+            setting = _SETTINGS.get(name) or _RANDOM_STATES[name]
             setting.set(import_module(setting.module), value)
         warnings.resetwarnings()
         for action, message, (module, name), *where in self.filters:
@@ -135,10 +146,10 @@ def reads_environment(names: frozenset[str]) -> bool:
 
 
 def startup_variables() -> dict[str, str]:
-    """Return the variables for the settings that a worker can take only as it starts.
+    """Return environment variables for the settings that a worker can take only at start-up.
 
-    A process cannot pass on its own random hash seed. With a fixed one, `hash` at least gives the
-    same in all workers, and in a job that is resumed.
+    A process cannot pass on its own random hash seed. With a fixed seed, `hash` at least gives the
+    same values in all workers, and in a resumed job.
     """
     seed = os.environ.get("PYTHONHASHSEED", "")
     return {

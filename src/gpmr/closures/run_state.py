@@ -1,4 +1,4 @@
-"""What all the functions of one run have in common, wherever they run."""
+"""The state that all the functions of one run share, in whichever process they run."""
 
 from __future__ import annotations
 
@@ -11,60 +11,66 @@ from gpmr.closures.process import ProcessState
 from gpmr.closures.walk import Closure
 
 
-class Copies(NamedTuple):
-    """The modules that hold the job's functions and their helpers, which no worker imports."""
+class CopiedModules(NamedTuple):
+    """The modules that define the job's functions and helpers. Workers copy, not import, them."""
 
     modules: frozenset[str]
     globals: frozenset[tuple[str, str]]
-    """Those that the functions read, each with its module."""
+    """The (module, name) of each global that those functions read."""
 
 
 class RunState:
-    """One call of `run()`. It travels with each snapshot, so a worker can take its own.
+    """The closure and process settings of one call of `Pairs.run`.
 
-    Most runs need no worker process, so all of it is worked out when it is first asked for.
+    It travels inside each snapshot, so that a worker can take snapshots for its own child
+    processes. Most runs need no worker process, so the properties are computed at first use.
     """
 
     def __init__(self, closure: Closure, functions: list[Any]) -> None:
         self.closure = closure
-        """In a worker this is empty, as are the `functions`."""
+        """Everything that the job's functions read. In a worker it is empty."""
         self.reader = closure.reader
         self.classes = closure.classes
-        """The user's, whose objects may travel as records or values."""
+        """The user's classes, whose instances may travel as records or values."""
         self.snapshots: dict[Any, Any] = {}
-        """Those that have been taken, so that a worker restores each function once in a run."""
+        """The snapshots taken so far, so that a worker restores each function once per run."""
         self._functions = functions
 
     @cached_property
     def name(self) -> str:
-        """What tells this run from every other. Lanes may ask at once, and get the same."""
+        """A unique id of the run. Lanes that ask at the same time all get the same one."""
         name: str = vars(self).setdefault("name", os.urandom(16).hex())
         return name
 
     @cached_property
     def uses_hash(self) -> bool:
+        """Whether the job calls `hash`, and so depends on the process's hash seed."""
         return self.closure.uses_hash
 
     @cached_property
     def process(self) -> ProcessState:
+        """The settings of this process, captured at first use."""
         return ProcessState.capture()
 
     @cached_property
-    def copies(self) -> Copies:
+    def copied_modules(self) -> CopiedModules:
+        """The modules that a worker rebuilds from the snapshot without running their code."""
         reader = self.reader
         helpers = (h.function for root in self._functions for h in self.closure.helpers(root))
-        homes = {f: str(f.__globals__.get("__name__")) for f in helpers if reader.is_user_code(f)}
-        homes = {f: name for f, name in homes.items() if name.split(".")[0] not in reader.packages}
-        read = {(home, name) for f, home in homes.items() for name in reader.globals_of(f)}
-        return Copies(frozenset(homes.values()), frozenset(read))
+        modules = {f: str(f.__globals__.get("__name__")) for f in helpers if reader.is_user_code(f)}
+        modules = {
+            f: name for f, name in modules.items() if name.split(".")[0] not in reader.packages
+        }
+        read = {(module, name) for f, module in modules.items() for name in reader.globals_of(f)}
+        return CopiedModules(frozenset(modules.values()), frozenset(read))
 
     def portable(self, classes: list[type]) -> RunState:
-        """Return it as a worker gets it, with those of its classes that can be sent."""
+        """Return the copy that a worker receives, which has only the given classes."""
         sent = RunState(Closure([]), [])
         sent.name, sent.reader, sent.classes = self.name, self.reader, classes
-        sent.uses_hash, sent.copies = self.uses_hash, self.copies
+        sent.uses_hash, sent.copied_modules = self.uses_hash, self.copied_modules
         return sent
 
 
 current: ContextVar[RunState] = ContextVar("run_state")
-"""The run_state of the run that this thread works for."""
+"""The state of the run that this thread works for."""

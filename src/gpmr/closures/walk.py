@@ -1,7 +1,8 @@
-"""The one walk over what a function reads.
+"""The one traversal of everything that a function reads.
 
-The purity check, the build cache, the checkpoint's fingerprint and shipping to workers all take
-their view of the user's program from here. The walk runs none of that program, and follows
+The purity check, the cache of translations, the checkpoint's fingerprint and the snapshots for
+workers all take their view of the user's program from here. The walk runs none of that program. It
+follows
 
 - the user's functions, to their globals, closures, defaults and imports;
 - the user's classes, to their bases and all their members;
@@ -33,43 +34,45 @@ from gpmr.closures import bytecode, origins
 from gpmr.closures.origins import Origin
 from gpmr.model.support.frozen import frozen
 
-Code = FunctionType | ModuleType | type
+CodeOwner = FunctionType | ModuleType | type
 
 ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, range, type(...)})
+"""The immutable types that hold no other object."""
 _REFLECTION = frozenset({"getattr", "vars", "__dict__", "attrgetter", "methodcaller"})
 _LEAVES = ATOMS | {re.Pattern}
 _IMMUTABLE = frozenset({FunctionType, tuple, frozenset})
 _NO_IDS = np.empty(0, np.uint64)
-_MANY = 1000  # objects; of more, those that the collector does not track are passed over
+_MIN_BULK_OBJECTS = 1000
+"""A level of the walk with more objects is handled in bulk, which has a higher fixed cost."""
 
 
 @frozen
 class ReferenceReader:
-    """Says what one function, module or class of a job reads."""
+    """The rules for what a single function, module or class of a job refers to."""
 
     names: frozenset[str] = frozenset()
-    """Those that the job's functions use."""
+    """Every global and attribute name that the job's functions use."""
     packages: frozenset[str] = frozenset()
     """Installed packages that count as the user's, since the job's own functions are in them."""
 
-    def is_user_code(self, obj: Code) -> bool:
-        """Return whether the walk follows this function, module or class."""
+    def is_user_code(self, obj: CodeOwner) -> bool:
+        """Return whether a function, module or class is the user's, and so is followed."""
         if (origin := origins.of(obj)) is not Origin.INSTALLED or not self.packages:
             return origin is Origin.USER
         if isinstance(obj, ModuleType):
-            home = obj.__name__ if _has_source(obj) else ""
+            module_name = obj.__name__ if _has_source(obj) else ""
         else:
-            home = getattr(obj, "__globals__", {}).get("__name__", obj.__module__)
-        return str(home).partition(".")[0] in self.packages
+            module_name = getattr(obj, "__globals__", {}).get("__name__", obj.__module__)
+        return str(module_name).partition(".")[0] in self.packages
 
     def globals_of(self, function: FunctionType) -> dict[str, Any]:
         """Return the globals that a function reads, with any that were added to the built-ins."""
-        own, added, found = function.__globals__, vars(builtins), {}
+        namespace, builtin_values, found = function.__globals__, vars(builtins), {}
         for name in bytecode.references(function.__code__).globals:
-            if name in own:
-                found[name] = own[name]
-            elif name in added and self._is_setting(added[name]):
-                found[name] = added[name]
+            if name in namespace:
+                found[name] = namespace[name]
+            elif name in builtin_values and self._may_be_user_set(builtin_values[name]):
+                found[name] = builtin_values[name]
         return found
 
     def imports_of(self, function: FunctionType) -> dict[str, ModuleType]:
@@ -82,53 +85,57 @@ class ReferenceReader:
     def attributes_of(self, module: ModuleType) -> dict[str, Any]:
         """Return the attributes of a module that the job may read.
 
-        Of a library's module those are its submodules, and what the user may have put there:
-        public constants, and functions of their own.
+        For a library's module, these are its submodules and what the user may have assigned to it:
+        public constants, and the user's own functions.
         """
-        own = vars(module)
+        namespace = vars(module)
         if self.is_user_code(module):
-            wanted = own.keys() if self.names & _REFLECTION else self.names & own.keys()
+            wanted = namespace.keys() if self.names & _REFLECTION else self.names & namespace.keys()
             names = {name for name in wanted if not is_dunder(name)}
-            names |= {"__getattr__"} if isinstance(own.get("__getattr__"), FunctionType) else set()
-            return {name: own[name] for name in sorted(names)}
-        has_settings = origins.of(module) is Origin.INSTALLED
+            names |= (
+                {"__getattr__"} if isinstance(namespace.get("__getattr__"), FunctionType) else set()
+            )
+            return {name: namespace[name] for name in sorted(names)}
+        has_constants = origins.of(module) is Origin.INSTALLED
         return {
             name: value
-            for name in sorted(self.names & own.keys())
-            if (has_settings and not name.startswith("_")) or type(own[name]) not in ATOMS
-            if self._is_setting(value := own[name]) or _is_submodule(value, module)
+            for name in sorted(self.names & namespace.keys())
+            if (has_constants and not name.startswith("_")) or type(namespace[name]) not in ATOMS
+            if self._may_be_user_set(value := namespace[name]) or _is_submodule(value, module)
         }
 
-    def _is_setting(self, value: Any) -> bool:
+    def _may_be_user_set(self, value: Any) -> bool:
         return type(value) in ATOMS or (type(value) is FunctionType and self.is_user_code(value))
 
 
 @frozen
 class NamedFunction:
-    """A function that a job names outright, with the arguments that are fixed in advance."""
+    """A function that a job refers to directly, with the arguments that are bound in advance."""
 
     function: Any
     bound: dict[str, Any]
 
 
 class Closure:
-    """Everything that some objects, such as a job's functions, can read."""
+    """The transitive closure of what some root objects, such as a job's functions, can read."""
 
     def __init__(self, roots: Iterable[Any], packages: frozenset[str] = frozenset()) -> None:
         self.reader = ReferenceReader(packages=packages)
         self.functions: list[FunctionType] = []
-        """The user's, as are the `classes`."""
+        """The user's functions that were reached."""
         self.classes: list[type] = []
+        """The user's classes that were reached."""
         self._modules: list[ModuleType] = []
         self._seen: dict[int, Any] = {}
         self._sorted_ids = _NO_IDS
         self._names: set[str] = set()
         self.is_immutable = True
-        """Whether it holds nothing that could change, but for the functions themselves."""
+        """Whether it holds nothing mutable apart from the functions themselves."""
         pending, attributes = list(roots), set[int]()
-        while pending:  # each new name may lead further into a module that is known already
+        # A newly seen name may be an attribute of a module that has already been visited.
+        while pending:
             while pending:
-                pending = self._visit(pending)
+                pending = self._visit_level(pending)
             self.reader = ReferenceReader(frozenset(self._names), packages)
             if not self._modules:
                 break
@@ -147,7 +154,7 @@ class Closure:
 
     @cached_property
     def unloaded_modules(self) -> dict[str, Path]:
-        """The source files of the user's modules that the functions import but nothing has yet."""
+        """The source file of each user's module that is imported but not yet loaded."""
         found: dict[str, Path] = {}
         pending = [name for function in self.functions for name in imported_names(function)]
         while pending:
@@ -158,13 +165,13 @@ class Closure:
                     found[name] = path
                     package = name if path.stem == "__init__" else name.rpartition(".")[0]
                     code = compile(path.read_bytes(), path, "exec", dont_inherit=True)
-                    pending += _resolved(bytecode.references(code).imports, package)
+                    pending += _absolute_names(bytecode.references(code).imports, package)
         return dict(sorted(found.items()))
 
     def helpers(self, root: Any) -> Iterator[NamedFunction]:
-        """Yield the root's function and the user's functions that it names, and so on.
+        """Yield the root's function, then the user's functions that it names, transitively.
 
-        Methods are left out, unless they are bound already or are an object's `__call__`.
+        Methods are left out, unless they are already bound or are an object's `__call__`.
         """
         pending, seen = [root], set[FunctionType]()
         while pending:
@@ -181,77 +188,89 @@ class Closure:
                 read += [vars(module)[name] for name in names & vars(module).keys()]
             pending += filter(callable, read)
 
-    def _visit(self, level: list[Any]) -> list[Any]:
-        """Note the objects that are new, and return what they lead to.
+    def _visit_level(self, level: list[Any]) -> list[Any]:
+        """Visit one level of the breadth-first walk, and return the next.
 
-        Side data may have millions of objects, so plain ones cost no Python code each.
+        Side data may have millions of objects, so plain data runs no Python code per object. In a
+        large level, objects that the garbage collector does not track are skipped.
         """
-        if len(level) > _MANY:
+        if len(level) > _MIN_BULK_OBJECTS:
             self.is_immutable = False
             level = list(filter(gc.is_tracked, level))
         else:
             level = [obj for obj in level if type(obj) not in _LEAVES]
         if all(type(obj) is FunctionType for obj in level):
-            return [obj for function in self._new(level) for obj in self._function(function)]
+            return [
+                obj for function in self._mark_seen(level) for obj in self._visit_function(function)
+            ]
         self.is_immutable &= _IMMUTABLE.issuperset(map(type, level))
         found: list[Any] = []
-        rules = {class_: rule for class_ in set(map(type, level)) if (rule := self._rule(class_))}
-        if rules:
-            for obj in self._new([obj for obj in level if type(obj) in rules]):
-                found += rules[type(obj)](obj)
-            level = [obj for obj in level if type(obj) not in rules]
-        return found + gc.get_referents(*(level if self._are_all_new(level) else self._new(level)))
+        visitors = {
+            class_: visitor
+            for class_ in set(map(type, level))
+            if (visitor := self._visitor_for(class_))
+        }
+        if visitors:
+            for obj in self._mark_seen([obj for obj in level if type(obj) in visitors]):
+                found += visitors[type(obj)](obj)
+            level = [obj for obj in level if type(obj) not in visitors]
+        return found + gc.get_referents(
+            *(level if self._mark_seen_in_bulk(level) else self._mark_seen(level))
+        )
 
-    def _new(self, things: list[Any]) -> list[Any]:
-        """Note these objects, and return those that are new, each once."""
+    def _mark_seen(self, objects: list[Any]) -> list[Any]:
+        """Mark these objects as seen, and return those that are new, each once."""
         known = len(self._seen)
-        self._seen.update(zip(map(id, things), things, strict=True))
+        self._seen.update(zip(map(id, objects), objects, strict=True))
         return list(islice(reversed(self._seen.values()), len(self._seen) - known))
 
-    def _are_all_new(self, things: list[Any]) -> bool:
-        """Note many objects at once if none repeats. Sorting ids is far faster than hashing."""
-        if len(things) <= _MANY:
+    def _mark_seen_in_bulk(self, objects: list[Any]) -> bool:
+        """Mark a large level as seen if none of it repeats, and return whether that was done.
+
+        Sorting ids is far faster than hashing them. Objects marked here do not count for `in`.
+        """
+        if len(objects) <= _MIN_BULK_OBJECTS:
             return False
-        ids = np.sort(np.append(self._sorted_ids, np.fromiter(map(id, things), np.uint64)))
+        ids = np.sort(np.append(self._sorted_ids, np.fromiter(map(id, objects), np.uint64)))
         if are_new := bool(np.diff(ids).all()):
             self._sorted_ids = ids
         return are_new
 
-    def _rule(self, class_: type) -> Callable[[Any], Iterable[Any]] | None:
-        """Return what follows an object of this class, or None if that is all that it holds."""
+    def _visitor_for(self, class_: type) -> Callable[[Any], Iterable[Any]] | None:
+        """Return the visitor for instances of a class, or None to use `gc.get_referents`."""
         if class_ is FunctionType:
-            return self._function
+            return self._visit_function
         if issubclass(class_, type):
-            return self._class
+            return self._visit_class
         if issubclass(class_, ModuleType):
-            return self._module
+            return self._visit_module
         if class_ is np.ndarray:
             return lambda array: array.flat if array.dtype == object else ()
         logger = getattr(sys.modules.get("logging"), "Logger", FrameType)
-        # Either of these leads to most of the process, and neither is side data.
+        # A frame or a logger leads to most of the process, and neither is side data.
         return (lambda obj: ()) if issubclass(class_, FrameType | logger) else None
 
-    def _function(self, function: FunctionType) -> list[Any]:
-        held = [*cells_of(function).values(), *vars(function).values()]
+    def _visit_function(self, function: FunctionType) -> list[Any]:
+        referents = [*cells_of(function).values(), *vars(function).values()]
         if not self.reader.is_user_code(function):
-            self.is_immutable = False  # since it is not followed
-            return held
+            self.is_immutable = False  # it is not followed, so it may reach anything
+            return referents
         self.functions.append(function)
         self._names |= bytecode.references(function.__code__).names
-        held += defaults_of(function).values()
-        held += self.reader.globals_of(function).values()
+        referents += defaults_of(function).values()
+        referents += self.reader.globals_of(function).values()
         if bytecode.references(function.__code__).imports:
             self.is_immutable = False
-            held += self.reader.imports_of(function).values()
-        return held
+            referents += self.reader.imports_of(function).values()
+        return referents
 
-    def _class(self, class_: type) -> list[Any]:
+    def _visit_class(self, class_: type) -> list[Any]:
         if not self.reader.is_user_code(class_):
             return []
         self.classes.append(class_)
         return [type(class_), *class_.__bases__, *members_of(class_).values()]
 
-    def _module(self, module: ModuleType) -> list[Any]:
+    def _visit_module(self, module: ModuleType) -> list[Any]:
         self._modules.append(module)
         return []
 
@@ -259,7 +278,8 @@ class Closure:
 def closure_of(functions: list[Any], data: Sequence[Any] = ()) -> Closure:
     """Return the closure of a job's functions and of other `data` that it uses.
 
-    A job that was installed as a package is followed through that package.
+    If a function is itself in an installed package, and is not a wrapper around the user's code,
+    that package counts as the user's and is followed too.
     """
     closure, packages = Closure([*functions, *data]), set[str]()
     for root in functions:
@@ -271,7 +291,7 @@ def closure_of(functions: list[Any], data: Sequence[Any] = ()) -> Closure:
 
 
 def members_of(class_: type) -> dict[str, Any]:
-    """Return a class's own methods and attributes, without the bookkeeping of Python's."""
+    """Return the methods and attributes that a class defines, without Python's bookkeeping."""
     return {
         name: member
         for name, member in vars(class_).items()
@@ -289,30 +309,30 @@ def cells_of(function: FunctionType) -> dict[str, Any]:
 
 
 def contents_of(cell: CellType) -> list[Any]:
-    """Return a list of a cell's value, or an empty one."""
+    """Return a cell's value as a list of one, or an empty list if the cell is not set."""
     return gc.get_referents(cell)
 
 
 def imported_names(function: FunctionType) -> list[str]:
     """Return the full name of everything that a function's `import` statements may load."""
     imports = bytecode.references(function.__code__).imports
-    return _resolved(imports, function.__globals__.get("__package__")) if imports else []
+    return _absolute_names(imports, function.__globals__.get("__package__")) if imports else []
 
 
 def unwrap(obj: Any) -> NamedFunction | None:
     """Return the Python function behind a partial, a method or a callable object, if any."""
-    first: tuple[Any, ...] = ()
-    named: dict[str, Any] = {}
+    positional: tuple[Any, ...] = ()
+    keywords: dict[str, Any] = {}
     if isinstance(obj, partial):
-        obj, first, named = obj.func, obj.args, obj.keywords
+        obj, positional, keywords = obj.func, obj.args, obj.keywords
     if not isinstance(obj, FunctionType | MethodType | type):
         obj = getattr(obj, "__call__", None)  # noqa: B004
     if isinstance(obj, MethodType):
-        obj, first = obj.__func__, (obj.__self__, *first)
+        obj, positional = obj.__func__, (obj.__self__, *positional)
     if not isinstance(obj, FunctionType):
         return None
     names = obj.__code__.co_varnames[: obj.__code__.co_argcount]
-    return NamedFunction(obj, dict(zip(names, first, strict=False)) | named)
+    return NamedFunction(obj, dict(zip(names, positional, strict=False)) | keywords)
 
 
 def defaults_of(function: FunctionType) -> dict[str, Any]:
@@ -320,17 +340,17 @@ def defaults_of(function: FunctionType) -> dict[str, Any]:
     if function.__defaults__ is None:
         return dict(function.__kwdefaults__ or {})
     names = function.__code__.co_varnames[: function.__code__.co_argcount]
-    positional = zip(reversed(names), reversed(function.__defaults__), strict=False)
-    return dict(positional) | (function.__kwdefaults__ or {})
+    pairs = zip(reversed(names), reversed(function.__defaults__), strict=False)
+    return dict(pairs) | (function.__kwdefaults__ or {})
 
 
 def vars_of(obj: Any) -> Mapping[str, Any]:
     """Return an object's own attributes, if it has any, without running its `__getattr__`."""
     try:
-        own: Mapping[str, Any] = object.__getattribute__(obj, "__dict__")
+        namespace: Mapping[str, Any] = object.__getattribute__(obj, "__dict__")
     except AttributeError:
         return {}
-    return own
+    return namespace
 
 
 def is_dunder(name: str) -> bool:
@@ -347,7 +367,8 @@ def _has_source(module: ModuleType) -> bool:
     return str(vars(module).get("__file__") or ".py").endswith(".py")
 
 
-def _resolved(imports: Iterable[bytecode.Import], package: str | None) -> list[str]:
+def _absolute_names(imports: Iterable[bytecode.Import], package: str | None) -> list[str]:
+    """Return the absolute name of each module, parent package and member that is imported."""
     found = []
     for module, names in imports:
         with suppress(ImportError):

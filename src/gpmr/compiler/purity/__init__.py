@@ -1,1 +1,5 @@
-"""Whether a function changes what lies outside it, and what is done if so."""
+"""The purity check: finds whether a job's functions change state outside themselves.
+
+`verdict.py` is the entry point and states the policy. The rest is an alias analysis, which
+`mutations.py` describes.
+"""

@@ -1,7 +1,8 @@
-"""What an expression may refer to outside a function, for the analysis in `mutations.py`.
+"""The abstract values of the alias analysis in `mutations.py`.
 
-An expression's value is a list of the program's real objects that it may be. It is empty for what
-the function makes itself, and for whatever cannot change, such as a number.
+An outside object is one that outlives a call of the analysed function. An expression's abstract
+value is the list of the program's real outside objects that it may refer to. The list is empty for
+objects that the function creates itself, and for immutable ones such as numbers.
 """
 
 from __future__ import annotations
@@ -27,32 +28,33 @@ import numpy as np
 from gpmr.closures.walk import ATOMS
 
 Aliases = list[Any]
+"""The outside objects and placeholders that an expression may refer to."""
 Named = dict[str, Aliases]
 
 CONTAINERS = (MutableMapping, MutableSequence, MutableSet, deque, np.ndarray)
-"""The classes of the containers that can change."""
+"""The mutable container classes."""
 
-_FEW = 32
-_DEEPEST = 4
-_GENERATORS = {"random": ("Random",), "numpy.random": ("Generator", "RandomState")}
+_MAX_ITEMS_TRACKED = 32  # a larger container is sampled, which is faster but less precise
+_MAX_NESTING = 4  # of new containers; objects nested more deeply are lost track of
+_RANDOM_GENERATORS = {"random": ("Random",), "numpy.random": ("Generator", "RandomState")}
 
 
 class Placeholder:
-    """Stands for something that is not among the program's objects as the job starts."""
+    """An abstract value for something that does not yet exist when the job starts."""
 
     def key(self) -> Hashable:
-        """Return what is equal for two that stand for the same."""
+        """Return a key that is equal for placeholders that stand for the same thing."""
         raise NotImplementedError
 
 
 class Fresh(Placeholder):
-    """A container or iterator that the function has made, which holds outside objects."""
+    """A container or iterator that the function creates, and that holds outside objects."""
 
     def __init__(self, parts: list[Aliases], *, is_tuple: bool) -> None:
         self.items = merged(*parts)
         self.parts = parts if is_tuple else None
         """What a tuple holds at each position."""
-        inner = (one.depth for one in self.items if isinstance(one, Fresh))
+        inner = (obj.depth for obj in self.items if isinstance(obj, Fresh))
         self.depth: int = 1 + max(inner, default=0)
 
     def key(self) -> Hashable:
@@ -60,7 +62,7 @@ class Fresh(Placeholder):
 
 
 class LibraryMethod(Placeholder):
-    """A library's method of an outside object."""
+    """A method that a library defines, bound to an outside object."""
 
     def __init__(self, owner: Any, name: str) -> None:
         self.owner = owner
@@ -71,34 +73,41 @@ class LibraryMethod(Placeholder):
 
 
 class Memoised(Placeholder):
-    """An object that a `keeper`, such as a memoised helper, will make and give to every call."""
+    """An object that is created at first use and then shared by every call.
 
-    def __init__(self, keeper: Any) -> None:
-        self.keeper = keeper
+    Its `cache` is what keeps it: a memoised helper, a `cached_property`, a `defaultdict`, or the
+    file of a module that is not imported yet.
+    """
+
+    def __init__(self, cache: Any) -> None:
+        self.cache = cache
 
     def key(self) -> Hashable:
-        return Memoised, id(self.keeper)
+        return Memoised, id(self.cache)
 
 
-def key_of(things: Aliases) -> frozenset[Hashable]:
-    """Return what is equal for two lists that stand for the same objects."""
-    return frozenset(map(_key, things))
+def key_of(objects: Aliases) -> frozenset[Hashable]:
+    """Return a key that is equal for two lists that stand for the same objects."""
+    return frozenset(map(_key, objects))
 
 
 def merged(*parts: Iterable[Any]) -> Aliases:
-    """Return the objects of all the parts that could change or hold what can, each once."""
-    unique = {_key(one): one for part in parts for one in part if type(one) not in ATOMS}
+    """Return the union of several alias lists, without duplicates or immutable atoms."""
+    unique = {_key(obj): obj for part in parts for obj in part if type(obj) not in ATOMS}
     return list(unique.values())
 
 
 def holding(*parts: Aliases, is_tuple: bool = False) -> Aliases:
-    """Return a new container of these objects. The nesting is bounded, so that recursion ends."""
-    made = Fresh(list(parts), is_tuple=is_tuple) if any(parts) else None
-    return [made] if made and made.depth <= _DEEPEST else []
+    """Return the abstract value of a new container that holds these objects.
+
+    Nesting is bounded, so that the analysis of a recursive function ends.
+    """
+    container = Fresh(list(parts), is_tuple=is_tuple) if any(parts) else None
+    return [container] if container and container.depth <= _MAX_NESTING else []
 
 
 def items_of(obj: Any) -> Aliases:
-    """Return what a container holds. Of a large one, that is one object of each class."""
+    """Return the items of a container, or for a large one a sample of them."""
     if isinstance(obj, Fresh):
         return obj.items
     if isinstance(obj, Memoised):
@@ -123,7 +132,7 @@ def item_at(obj: Any, index: Any) -> Aliases | None:
         if isinstance(obj, Fresh) and obj.parts:
             return obj.parts[index]
         if isinstance(obj, tuple) or type(obj) is list:
-            return merged([list(obj)[index]]) if len(obj) <= _FEW else None
+            return merged([list(obj)[index]]) if len(obj) <= _MAX_ITEMS_TRACKED else None
         if type(obj) is dict:
             return merged([obj.get(index)])
     return None
@@ -134,10 +143,10 @@ def is_consumed_by_use(obj: Any) -> bool:
     if issubclass(class_ := type(obj), Iterator):
         is_output = isinstance(obj, io.IOBase) and not obj.closed and not obj.readable()
         return not (is_output or obj is sys.stdout or obj is sys.stderr)
-    for module, names in _GENERATORS.items():
-        own = getattr(sys.modules.get(module), "__dict__", {})
-        if any(name in own and issubclass(class_, own[name]) for name in names):
-            return class_ is not own.get("SystemRandom")
+    for module, names in _RANDOM_GENERATORS.items():
+        namespace = getattr(sys.modules.get(module), "__dict__", {})
+        if any(name in namespace and issubclass(class_, namespace[name]) for name in names):
+            return class_ is not namespace.get("SystemRandom")
     return False
 
 
@@ -146,7 +155,8 @@ def _key(obj: Any) -> Hashable:
 
 
 def _sample(items: Collection[Any]) -> Aliases:
-    if len(items) <= _FEW:
+    """Return all of a few items. Of many, return one of each class, and every callable."""
+    if len(items) <= _MAX_ITEMS_TRACKED:
         return merged(items)
     samples = merged(dict(zip(map(type, items), items, strict=True)).values())
     return merged(samples, filter(callable, items)) if any(map(callable, samples)) else samples

@@ -1,4 +1,4 @@
-"""The record of what one of a job's functions reads and changes outside itself."""
+"""The result of the alias analysis: what one function reads and changes outside itself."""
 
 from __future__ import annotations
 
@@ -13,68 +13,76 @@ from gpmr.compiler.purity import aliases
 from gpmr.compiler.purity.aliases import Aliases, Memoised, Placeholder, merged
 
 BOUND = (MethodType, BuiltinMethodType, MethodWrapperType)
-"""The classes of methods that have their object."""
+"""The classes of bound methods."""
 
 
 class Mutation(NamedTuple):
     """A place where a function changes outside state."""
 
-    place: SourceLocation
+    location: SourceLocation
     function: str
     state: str
+    """The source text of the expression that is changed."""
 
     def __str__(self) -> str:
-        return f"{self.place}: {self.function} changes `{self.state}`, which lives outside it"
+        return f"{self.location}: {self.function} changes `{self.state}`, which lives outside it"
 
 
 class Footprint:
-    """What has been found so far. An object counts by its id, and a variable by its place."""
+    """The outside objects and variables that a function has been found to read and change.
+
+    An object is identified by its id, a closure variable by the id of its cell, and a global by the
+    id of its namespace together with its name.
+    """
 
     def __init__(self) -> None:
         self.mutations: list[Mutation] = []
         self.changed: set[Hashable] = set()
         self.read: set[Hashable] = set()
         self.fields = defaultdict[str, Aliases](list)
-        """The outside objects that are stored in the function's own objects, by attribute."""
-        self.at: tuple[FunctionType, ast.expr] | None = None
-        """The expression to blame for a change that is found now, and its function."""
+        """By attribute name, the outside objects stored in objects that the function creates."""
+        self.blamed: tuple[FunctionType, ast.expr] | None = None
+        """The function and the expression at which the next change is reported."""
         self._items: dict[int, tuple[Any, Aliases]] = {}
 
-    def found(self, things: Aliases) -> Aliases:
-        """Note that the function has got hold of these outside objects, and return them."""
-        things = merged(things)
-        for obj in things:
+    def record_read(self, objects: Aliases) -> Aliases:
+        """Record that the function reads these objects, and return them merged.
+
+        Reading an iterator or a random generator counts as changing it.
+        """
+        objects = merged(objects)
+        for obj in objects:
             if not isinstance(obj, Placeholder):
                 self.read.add(id(obj))
                 owner = obj.__self__ if type(obj) in BOUND else obj
                 if aliases.is_consumed_by_use(owner):
-                    self.change([owner])
-        return things
+                    self.record_change([owner])
+        return objects
 
-    def change(self, things: Aliases) -> None:
-        """Note that the function changes these objects."""
-        for obj in things:
+    def record_change(self, objects: Aliases) -> None:
+        """Record that the function mutates these objects."""
+        for obj in objects:
             if isinstance(obj, Memoised):
-                self.rebind(id(obj.keeper))
+                self.record_write(id(obj.cache))
             elif not isinstance(obj, Placeholder):
-                self.rebind(id(obj))
+                self.record_write(id(obj))
 
-    def rebind(self, key: Hashable) -> None:
-        """Note a change to the object or variable that this identifies."""
-        if key not in self.changed and self.at:
+    def record_write(self, key: Hashable) -> None:
+        """Record the first write to the object or variable with this key."""
+        if key not in self.changed and self.blamed:
             self.changed.add(key)
-            function, node = self.at
-            place = SourceLocation(function.__code__.co_filename, node.lineno)
-            self.mutations.append(Mutation(place, function.__name__, ast.unparse(node)))
+            function, node = self.blamed
+            location = SourceLocation(function.__code__.co_filename, node.lineno)
+            self.mutations.append(Mutation(location, function.__name__, ast.unparse(node)))
 
-    def store(self, name: str, things: Aliases) -> None:
-        """Note that an attribute of one of the function's own objects may be any of these."""
-        if things:
-            self.fields[name] = merged(self.fields[name], things)
+    def record_field(self, name: str, objects: Aliases) -> None:
+        """Record that this attribute of an object that the function creates may be any of these."""
+        if objects:
+            self.fields[name] = merged(self.fields[name], objects)
 
-    def contents(self, things: Aliases) -> Aliases:
-        """Return what these containers hold. Each is looked through once, as it may be large."""
-        for obj in things:
+    def contents(self, objects: Aliases) -> Aliases:
+        """Return the items of these containers. Each is scanned only once, as it may be large."""
+        for obj in objects:
             if id(obj) not in self._items:
                 self._items[id(obj)] = obj, aliases.items_of(obj)
-        return merged(*(self._items[id(obj)][1] for obj in things))
+        return merged(*(self._items[id(obj)][1] for obj in objects))

@@ -1,9 +1,9 @@
-"""Decides what to do with a function that changes what lies outside it.
+"""Decides what to do with a function that changes state outside itself.
 
 Records run in any order, in several processes and sometimes twice, so such a function would not
-give the plain loop's answer. One that changes a global, its closure or a default argument outright
-is refused, since its author expects to find the change afterwards. Any other change that
-`mutations.py` finds makes the function run in input order in one worker.
+give the plain loop's answer. One that directly changes a global, a closure variable or a default
+argument is refused, since its author expects to see the change afterwards. Any other change, which
+`mutations.py` finds, makes the function run in input order in one worker.
 """
 
 from __future__ import annotations
@@ -21,42 +21,48 @@ from gpmr.compiler.core.values import SourceLocation, Unsupported
 from gpmr.compiler.purity import mutations
 from gpmr.compiler.purity.aliases import CONTAINERS
 from gpmr.compiler.purity.footprint import Mutation
-from gpmr.compiler.purity.libraries import CHANGERS
+from gpmr.compiler.purity.libraries import MUTATING_METHODS
 from gpmr.model.errors import UsageError
 
 
 class Verdict(NamedTuple):
-    """Which of a job's functions must run in order, and the changes that make it so."""
+    """The functions of a job that must run in input order, and the mutations that require it."""
 
     in_order: list[Any]
-    """Those that change outside state, and those that read what another changes."""
+    """The functions that change outside state, or that read what another one changes."""
     mutations: list[Mutation]
 
 
 def check(closure: Closure, functions: Iterable[Any]) -> Verdict:
-    """Examine a job's functions, whose closure is given.
+    """Run the purity check on a job's functions, given their closure.
 
     Raises:
-        UsageError: One of them changes outside state outright.
+        UsageError: One of them changes outside state directly.
     """
-    uses = (bytecode.references(function.__code__) for function in closure.functions)
-    if closure.is_immutable and not any(own.rebinds or own.stores for own in uses):
+    references = (bytecode.references(function.__code__) for function in closure.functions)
+    if closure.is_immutable and not any(refs.rebinds or refs.stores for refs in references):
         return Verdict([], [])
-    found = []
+    footprints = []
     for root in functions:
-        _refuse_if_outright(closure, root)
-        found.append((root, mutations.effects_of(root, closure)))
-    changed = {target for _, effects in found for target in effects.changed}
-    in_order = [root for root, effects in found if effects.mutations or effects.read & changed]
-    return Verdict(in_order, [one for _, effects in found for one in effects.mutations])
+        _refuse_direct_changes(closure, root)
+        footprints.append((root, mutations.footprint_of(root, closure)))
+    changed = {target for _, footprint in footprints for target in footprint.changed}
+    in_order = [
+        root for root, footprint in footprints if footprint.mutations or footprint.read & changed
+    ]
+    return Verdict(
+        in_order, [mutation for _, footprint in footprints for mutation in footprint.mutations]
+    )
 
 
-def _refuse_if_outright(closure: Closure, root: Any) -> None:
+def _refuse_direct_changes(closure: Closure, root: Any) -> None:
+    """Raise UsageError if a function or its helpers change an outside variable by its name."""
     for depth, helper in enumerate(closure.helpers(root)):
         code = helper.function.__code__
         if depth and "-packages" in code.co_filename:
-            continue  # gpmr 0.1.0 took this for a library and ran the job, which must still run
-        for line, name in (*bytecode.references(code).rebinds, *_stores(helper)):
+            # For compatibility with gpmr 0.1.0, helpers in installed packages are not refused.
+            continue
+        for line, name in (*bytecode.references(code).rebinds, *_direct_stores(helper)):
             raise UsageError(
                 f"{SourceLocation(code.co_filename, line)}: {helper.function.__name__} changes "
                 f"`{name}`, which lives outside it. Records run in any order and may run twice, so "
@@ -65,50 +71,55 @@ def _refuse_if_outright(closure: Closure, root: Any) -> None:
 
 
 @lru_cache(maxsize=256)
-def _survey(
+def _scan_definition(
     definition: source.Definition,
 ) -> tuple[set[str], set[str], list[ast.Subscript | ast.Attribute]]:
-    """Return the names that it assigns, all its local names, and what might change an object."""
+    """Return a function's assigned names, its local names, and the nodes that may mutate.
+
+    The local names include those of nested functions.
+    """
     nodes = list(ast.walk(definition))
     assigned = {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
-    inner = {n for d in nodes if isinstance(d, source.Definition) for n in scopes.local_names(d)}
-    inner |= assigned
+    local_names = {
+        n for d in nodes if isinstance(d, source.Definition) for n in scopes.local_names(d)
+    }
+    local_names |= assigned
     suspects = [
         node
         for node in nodes
         if isinstance(node, ast.Subscript | ast.Attribute)
-        if not isinstance(node.ctx, ast.Load) or getattr(node, "attr", None) in CHANGERS
+        if not isinstance(node.ctx, ast.Load) or getattr(node, "attr", None) in MUTATING_METHODS
     ]
-    return assigned, inner, suspects
+    return assigned, local_names, suspects
 
 
-def _stores(helper: NamedFunction) -> Iterator[tuple[int, str]]:
-    """Yield the line and text of each outside object that a function changes by its own name."""
+def _direct_stores(helper: NamedFunction) -> Iterator[tuple[int, str]]:
+    """Yield the line and text of each outside object that a function mutates by its name."""
     function = helper.function
     defaults = walk.defaults_of(function).items()
     bound = {
         name: value for name, value in defaults if isinstance(value, CONTAINERS)
     } | helper.bound
     with suppress(Unsupported):
-        assigned, inner, suspects = _survey(source.as_written(function))
+        assigned, local_names, suspects = _scan_definition(source.as_written(function))
 
-        def outside(node: ast.expr) -> Any:
+        def resolve(node: ast.expr) -> Any:
             """Return the object outside the function that an expression is, or is an item of."""
             if isinstance(node, ast.Name) and node.id not in assigned:
-                is_local = node.id in inner
+                is_local = node.id in local_names
                 return (
                     bound.get(node.id, scopes.MISSING)
                     if is_local
                     else scopes.outside(function, node.id)
                 )
             if isinstance(node, ast.Attribute):
-                return getattr(outside(node.value), "__dict__", {}).get(node.attr, scopes.MISSING)
+                return getattr(resolve(node.value), "__dict__", {}).get(node.attr, scopes.MISSING)
             if isinstance(node, ast.Subscript) and not isinstance(node.slice, ast.Slice):
-                return outside(node.value)
+                return resolve(node.value)
             return scopes.MISSING
 
         for node in suspects:
-            target = outside(node.value)
+            target = resolve(node.value)
             stores = not isinstance(node.ctx, ast.Load) and target is not scopes.MISSING
             if stores or (isinstance(node.ctx, ast.Load) and isinstance(target, CONTAINERS)):
                 yield node.lineno, ast.unparse(node.value)
