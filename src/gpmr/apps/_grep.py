@@ -38,3 +38,8 @@ def grep(
             yield line.file, (line.line, line.text)
 
     return lines.map(with_number if numbered else selected)
+
+
+def count_by_file(selected: gpmr.Pairs) -> gpmr.Pairs:
+    """Return the job that counts the lines that `grep` selects in each file."""
+    return selected.reduce(gpmr.Count())

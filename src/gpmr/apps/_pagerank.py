@@ -70,6 +70,13 @@ def pagerank(
     return Ranking(list(out_links), ranks, done, converged)
 
 
+def highest_first(ranking: Ranking) -> list[tuple[Any, float]]:
+    """Return each node and its rank to 12 digits, from the highest down, ties in node order."""
+    # Sums vary in their last bits, which must not reorder ties from run to run.
+    ranks = (float(f"{rank:.12g}") for rank in ranking.ranks.tolist())
+    return sorted(zip(ranking.nodes, ranks, strict=True), key=lambda row: -row[1])
+
+
 def _check(damping: object, rounds: object, tolerance: object) -> None:
     if not isinstance(damping, int | float) or not 0 <= damping <= 1:
         raise gpmr.UsageError(f"damping must be between 0 and 1, not {damping!r}")

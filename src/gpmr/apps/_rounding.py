@@ -6,21 +6,19 @@ import math
 from decimal import Decimal
 from typing import Any
 
-from gpmr.io.write.row_batches import Numeral
-
 Exact = tuple[int, int] | float
 """A numerator and a denominator, which are far quicker than a Fraction; or infinity or NaN."""
 
 _MOST_DECIMALS = 17
 
 
-def rows(pairs: list[tuple[str, Any]], decimals: int | None) -> list[tuple[Any, ...]]:
+def rounded_rows(pairs: list[tuple[str, Any]], decimals: int | None) -> list[tuple[str, ...]]:
     """By default there are as many decimals as any minimum or maximum has, and at least one."""
     extremes = {number for _, (least, _, most, _) in pairs for number in (least, most)}
     written = max([1, *map(_decimals, extremes)])
     shown = written if decimals is None else decimals
     if decimals is None and written > _MOST_DECIMALS:
-        return [(name, *map(Numeral, numbers[:3])) for name, numbers in pairs]
+        return [(name, *map(str, numbers[:3])) for name, numbers in pairs]
     texts = {number: _format(_as_written(number), shown) for number in extremes}
     return [
         (name, texts[least], _format(_mean(least, mean, most, count, written), shown), texts[most])
@@ -51,9 +49,9 @@ def _mean(least: float, mean: float, most: float, count: int, decimals: int) -> 
 
 def _format(number: Exact, decimals: int) -> str:
     if not isinstance(number, tuple):
-        return Numeral(number)
+        return str(number)
     units = _rounded(number[0] * 10**decimals, number[1])
-    return Numeral(f"{Decimal(f'{units}e-{decimals}'):f}")
+    return f"{Decimal(f'{units}e-{decimals}'):f}"
 
 
 def _rounded(above: int, below: int) -> int:

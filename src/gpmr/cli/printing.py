@@ -96,6 +96,10 @@ def complain(kind: str, message: object) -> None:
     print("\n".join(map(harmless, f"gpmr: {kind}: {message}".split("\n"))), file=sys.stderr)
 
 
+def note(message: str) -> None:
+    complain("note", message)
+
+
 def _aligned(header: list[str], rows: Iterable[tuple[Any, ...]]) -> list[str]:
     """Numbers after the first column are set to the right. Rich's tables are slow past a page."""
     from rich.cells import cell_len

@@ -12,7 +12,7 @@ import gpmr
 from gpmr import apps
 from gpmr.cli import options as o
 from gpmr.cli import printing
-from gpmr.cli.edge_lists import edge_list_flags, read_edges
+from gpmr.cli.edge_input import edge_list_flags, read_edges
 from gpmr.cli.input_formats import format_of
 from gpmr.io.fs import paths as fs_paths
 from gpmr.model.sources import shown_path

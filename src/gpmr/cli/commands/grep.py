@@ -10,6 +10,7 @@ import click
 
 import gpmr
 from gpmr import apps
+from gpmr.apps._grep import count_by_file
 from gpmr.cli import options as o
 from gpmr.cli import printing
 from gpmr.io.fs import paths
@@ -56,7 +57,7 @@ def grep(
             lines, pattern, ignore_case=ignore_case, invert=invert, numbered=numbered
         )
         with job.engine(writes_rows=False) as engine:
-            result = o.run(selected.reduce(gpmr.Count()) if count else selected, engine)
+            result = o.run(count_by_file(selected) if count else selected, engine)
         job.show_lines(_counts(result, found, named) if count else _lines(result, named, numbered))
         click.get_current_context().close()  # which writes the report, and may fail too
     except gpmr.Error as error:

@@ -7,9 +7,10 @@ from typing import Any
 import click
 
 from gpmr import apps
+from gpmr.apps._pagerank import highest_first
 from gpmr.cli import options as o
 from gpmr.cli import printing
-from gpmr.cli.edge_lists import edge_list_flags, read_edges
+from gpmr.cli.edge_input import edge_list_flags, read_edges
 
 
 @o.command()
@@ -45,9 +46,6 @@ def pagerank(
         found = apps.pagerank(
             edges, damping=damping, rounds=rounds, tolerance=tolerance, engine=engine
         )
-    # Sums vary in their last bits, which must not reorder ties from run to run.
-    ranks = (float(f"{rank:.12g}") for rank in found.ranks.tolist())
-    rows = sorted(zip(found.nodes, ranks, strict=True), key=lambda row: -row[1])
-    job.show(["node", "rank"], rows[:top])
+    job.show(["node", "rank"], highest_first(found)[:top])
     if rounds is None and not found.converged:
         printing.complain("warning", f"the ranks have not converged after {found.rounds} rounds")

@@ -4,21 +4,22 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import click
 
 import gpmr
 from gpmr import apps
-from gpmr.apps._stats import summarised
+from gpmr.apps._rounding import rounded_rows
+from gpmr.apps._stats import stats_of_rows
 from gpmr.cli import options as o
-from gpmr.cli import printing, rounding
+from gpmr.cli import printing
 from gpmr.cli.table_input import chosen_columns, has_flags, table_flags, text_options
 from gpmr.io.csv.options import CsvOptions, Declared
 from gpmr.io.csv.schema import is_total
 from gpmr.io.csv.source import DelimitedSource
 from gpmr.io.fs.paths import expand, is_pipe
+from gpmr.io.write.row_batches import Numeral
 from gpmr.model import types
 from gpmr.model.sources import Location
 
@@ -42,7 +43,8 @@ def stats(
     with job.engine() as engine:
         result = _summarise(paths, options, chosen_columns(columns), engine)
     pairs = list(result.items())
-    job.show(["name", "min", "mean", "max"], rounding.rows(pairs, decimals))
+    rows = [(name, *map(Numeral, numbers)) for name, *numbers in rounded_rows(pairs, decimals)]
+    job.show(["name", "min", "mean", "max"], rows)
     if spaced := [name for name, _ in pairs if name != name.strip()]:
         printing.complain(
             "warning",
@@ -88,9 +90,8 @@ def _as_table(
             f"expected name;number, such as Oslo;-3.5, but the {source} are {width} wide. "
             "--columns chooses two columns, and --delimiter names what is between them"
         )
-    mapper = partial(_chosen, name, number) if columns else _both
     try:
-        return o.run(summarised(gpmr.Dataset(source).map(mapper)), engine)
+        return o.run(stats_of_rows(gpmr.Dataset(source), columns), engine)
     except gpmr.RecordError as error:
         if not isinstance(error.__cause__, gpmr.InputError | TypeError):
             raise
@@ -99,11 +100,3 @@ def _as_table(
             "the number is missing" if is_empty else f"cannot read {error.text}; {error.__cause__}"
         )
         raise gpmr.InputError(f"{Location(error.file, error.line)}: {why}") from None
-
-
-def _both(row: Any) -> tuple[str, float]:
-    return row[0] or "", float(row[1])
-
-
-def _chosen(name: int, number: int, row: Any) -> tuple[str, float]:
-    return row[name] or "", float(row[number])
