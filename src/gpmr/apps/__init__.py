@@ -1,8 +1,32 @@
-"""Ready jobs, written on the public API alone.
+"""Ready jobs, written on gpmr's public API alone, so that their source also serves as examples.
 
-`kmeans`, `linreg`, `matmul` and `pagerank` run as many jobs as they need, and give their answer.
-The others take a dataset and give pairs to run.
+These take a dataset and return `Pairs`, on which you call `run()`:
+
+    wordcount   how often each word occurs
+    count       how often each number occurs
+    stats       the minimum, mean, maximum and count for each name
+    grep        the lines that match a pattern
+    urls        the requests for each URL in a web server's log
+    index       the files that have each word
+    backlinks   the sources that link to each target
+    sort        the records in order
+
+These run as many jobs as they need, and return the answer:
+
+    pagerank    a `Ranking` of a graph's nodes
+    kmeans      a `Clustering` of points
+    linreg      a least-squares `Regression`
+    matmul      the product of two matrices
+
+Example:
+    >>> import gpmr
+    >>> from gpmr import apps
+    >>> apps.wordcount(gpmr.from_items(["to be or", "not to be"])).run().top(2)
+    [('be', 2), ('to', 2)]
 """
+
+# A checkpoint knows a ready job by its mapper's and reducer's names and the values in their
+# closures. Renaming one, or a variable that it closes over, stops saved checkpoints from resuming.
 
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -39,15 +63,16 @@ __all__ = [
     "wordcount",
 ]
 
-_ANSWERS = {"Clustering": "kmeans", "Ranking": "pagerank", "Regression": "linreg"}
+# The app whose module defines each class.
+_APP_OF_CLASS = {"Clustering": "kmeans", "Ranking": "pagerank", "Regression": "linreg"}
 
-if not TYPE_CHECKING:  # or a type checker would take any name
+if not TYPE_CHECKING:  # a type checker that saw `__getattr__` would accept any name
 
     def __getattr__(name):
-        """Each app is imported at its first use."""
+        """Import an app at its first use."""
         if name not in __all__:
             raise AttributeError(f"module 'gpmr.apps' has no attribute {name!r}")
-        return getattr(import_module(f"gpmr.apps._{_ANSWERS.get(name, name)}"), name)
+        return getattr(import_module(f"gpmr.apps._{_APP_OF_CLASS.get(name, name)}"), name)
 
 
 def __dir__() -> list[str]:

@@ -1,3 +1,5 @@
+"""Searching lines with a regular expression."""
+
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -13,10 +15,26 @@ def grep(
     invert: bool = False,
     numbered: bool = False,
 ) -> gpmr.Pairs:
-    """The lines in which `re.search` finds `pattern`, or with `invert` the others, in order.
+    """Select the lines in which `re.search` finds a pattern.
 
-    A plain line gives `(None, line)`, and a located one `(file, text)`. With `numbered`, which
-    needs located lines, it is `(file, (number, text))`.
+    Args:
+        lines: A dataset of strings, or of located lines: `gpmr.read_text(paths, located=True)`.
+        pattern: A regular expression in the syntax of Python's `re`.
+        ignore_case: Whether to match as `re.IGNORECASE` does.
+        invert: Whether to select the lines that do not match instead.
+        numbered: Whether to give each line's number too. This needs located lines.
+
+    Returns:
+        A job whose pairs are in input order: `(None, line)` for a string, `(file, text)` for a
+        located line, and `(file, (number, text))` with `numbered`. Add `.reduce(gpmr.Count())` to
+        count them.
+
+    Raises:
+        UsageError: `pattern` is not a regular expression.
+
+    Example:
+        >>> list(apps.grep(gpmr.from_items(["one", "two", "three"]), "^t").run())
+        [(None, 'two'), (None, 'three')]
     """
     try:
         wanted = re.compile(pattern, re.IGNORECASE if ignore_case else 0)

@@ -1,4 +1,7 @@
-"""The links of an HTML page. `html.parser` and `urllib.parse` would not compile."""
+"""Finding and resolving the links of an HTML page, in Python that gpmr can compile.
+
+`html.parser` and `urllib.parse` would not compile.
+"""
 
 import re
 from collections.abc import Iterator
@@ -22,7 +25,10 @@ BYTES = {(high + low).encode(): bytes.fromhex(high + low) for high in HEX for lo
 
 
 class Address(NamedTuple):
-    """Each part keeps its marks, so that they join into the whole. A local file has only a path."""
+    """The parts of a URL. A local file has only a path.
+
+    Each part keeps its punctuation, as in `http:` and `//host`, so that they join into the whole.
+    """
 
     scheme: str
     host: str
@@ -31,7 +37,7 @@ class Address(NamedTuple):
 
 
 def links(file: str, text: str, root: str) -> Iterator[tuple[str, str]]:
-    """The page's own name, with each web address or file that it links to."""
+    """Yield the page's own name with each web address or file that it links to."""
     scheme, host, path = FILE.findall(file)[0]
     base = Address(scheme, host, normalised(path), "")
     page = scheme + host + base.path
@@ -46,6 +52,7 @@ def links(file: str, text: str, root: str) -> Iterator[tuple[str, str]]:
 
 
 def href(attributes: str) -> str:
+    """Return the value of `href` among a tag's attributes, or an empty string."""
     for name, double, single, bare in ATTRIBUTE.findall(attributes):
         if name.lower() == "href":
             return str(double or single or bare).strip()
@@ -53,7 +60,11 @@ def href(attributes: str) -> str:
 
 
 def resolved(base: Address, link: Address, root: str) -> Address:
-    """As a browser resolves it. Among files, it is also the file that a server would send."""
+    """Resolve a link as a browser does.
+
+    Among files, return the file that a server would send: `index.html` for a folder, and a file
+    within `root` for a path that starts with `/`.
+    """
     if link.host:
         return Address(link.scheme or base.scheme, link.host, link.path, link.query)
     on_web = base.scheme in WEB
@@ -71,19 +82,19 @@ def resolved(base: Address, link: Address, root: str) -> Address:
 
 
 def normalised(path: str) -> str:
-    """Without `.`, empty steps, and the `..` that can be taken."""
+    """Return the path without `.`, empty segments, and each `..` that can be resolved."""
     top = "/" if path.startswith("/") else ""
-    steps: list[str] = []
-    for step in path.split("/"):
-        if step == ".." and steps and steps[-1] != "..":
-            steps.pop()
-        elif step not in ("", ".") and not (step == ".." and top):
-            steps.append(step)
-    return top + "/".join(steps)
+    segments: list[str] = []
+    for segment in path.split("/"):
+        if segment == ".." and segments and segments[-1] != "..":
+            segments.pop()
+        elif segment not in ("", ".") and not (segment == ".." and top):
+            segments.append(segment)
+    return top + "/".join(segments)
 
 
 def character(entity: re.Match[str]) -> str:
-    """What `&amp;`, `&#38;` or `&#x26;` stands for."""
+    """Return what an entity such as `&amp;`, `&#38;` or `&#x26;` stands for."""
     name = entity[0][1:]
     if not name.startswith("#"):
         return html5.get(name, entity[0])
@@ -92,7 +103,7 @@ def character(entity: re.Match[str]) -> str:
 
 
 def unquoted(path: str) -> str:
-    """With the characters that `%20` and its kin stand for, if they are UTF-8."""
+    """Decode escapes such as `%20`, or return the path as it is if they are not UTF-8."""
     first, *rest = path.encode().split(b"%")
     for part in rest:
         first += BYTES[part[:2]] + part[2:] if part[:2] in BYTES else b"%" + part

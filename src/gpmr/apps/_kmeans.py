@@ -1,3 +1,5 @@
+"""k-means clustering, with one job for each step of Lloyd's algorithm."""
+
 import math
 from dataclasses import dataclass
 from functools import partial
@@ -7,13 +9,21 @@ import numpy as np
 
 import gpmr
 
-_SAMPLE = 50_000
-_SETTLED = 1e-10
+_MIN_SAMPLE_POINTS = 50_000  # for k-means++ on the host: a better start against a slower one
+_TOLERANCE = 1e-10  # the move that counts as none, relative to the typical distance to a centre
 
 
 @dataclass(frozen=True)
 class Clustering:
-    """`cost` is the sum of squared distances from each point to the nearest of `centres`."""
+    """The answer of `kmeans`.
+
+    Attributes:
+        centres: A NumPy array with a row for each cluster.
+        sizes: A NumPy array with the number of points in each cluster.
+        cost: The sum of squared distances from each point to the nearest of `centres`.
+        steps: The number of steps of Lloyd's algorithm that were taken.
+        converged: Whether the centres had stopped moving by the last step.
+    """
 
     centres: Any
     sizes: Any
@@ -23,6 +33,7 @@ class Clustering:
 
 
 def assign(centres: Any, record: Any) -> tuple[Any, tuple[Any, float, int]]:
+    """Return the nearest centre's index, with the point, its squared distance and a count of 1."""
     point = np.atleast_1d(record)
     nearest = np.argmin(((centres - point) ** 2).sum(axis=1))
     distance = ((centres[nearest] - point) ** 2).sum()
@@ -40,30 +51,54 @@ def kmeans(
     max_steps: int = 300,
     engine: gpmr.Engine | None = None,
 ) -> Clustering:
-    """Lloyd's algorithm on numbers or vectors, from `centres` or else from k-means++.
+    """Cluster points with Lloyd's algorithm, until no centre moves.
 
-    k-means++ draws from all the points, or from 50,000 of them. A centre that loses all its points
-    moves to the point that is furthest from any.
+    The points are cached, so they are read once. A centre that loses all its points moves to the
+    point that is furthest from any centre.
+
+    Args:
+        points: A dataset of numbers, or of vectors of one length.
+        k: The number of clusters. It may be left out if `centres` is given.
+        centres: The centres to start from, a row for each. By default they are chosen by greedy
+            k-means++ from a sample of 50,000 points, or 20 for each cluster if that is more.
+        seed: The seed of the sample and of k-means++.
+        max_steps: The number of steps after which to stop without having converged.
+        engine: The engine to run on, or None for the default one.
+
+    Returns:
+        The centres, the clusters' sizes and the cost.
+
+    Raises:
+        UsageError: Neither `centres` nor a positive `k` is given, `centres` is not finite or
+            does not fit `k` and the points, or `max_steps` is not a positive integer.
+        InputError: There are no points, or too few to choose `k` centres from, or the sample has
+            vectors of different lengths or a coordinate that is NaN or infinite.
+        RecordError: A point outside the sample has such a fault.
+
+    Example:
+        >>> found = apps.kmeans(gpmr.from_items([0.0, 1.0, 10.0, 11.0]), centres=[0, 5])
+        >>> found.centres.tolist(), found.sizes.tolist()
+        ([[0.5], [10.5]], [2, 2])
     """
     if not isinstance(max_steps, int) or max_steps < 1:
         raise gpmr.UsageError(f"max_steps must be a positive integer, not {max_steps!r}")
     if centres is None and (not isinstance(k, int | np.integer) or k < 1):
         raise gpmr.UsageError(f"kmeans() needs `centres`, or a `k` of 1 or more, not {k!r}")
     points, random = points.cache(), np.random.default_rng(seed)
-    sample = _sample(points, random, max(_SAMPLE, 20 * (k or 0)), engine)
+    sample = _sample(points, random, max(_MIN_SAMPLE_POINTS, 20 * (k or 0)), engine)
     if centres is None:
-        centres = _spread(sample, int(k or 0), random)
+        centres = _initial_centres(sample, int(k or 0), random)
     else:
-        centres = _checked(centres, k, sample)
+        centres = _checked_centres(centres, k, sample)
     for step in range(1, max_steps + 1):
         totals = points.map(partial(assign, centres)).reduce(gpmr.Sum()).run(engine).to_dict()
         moved, sizes, cost = centres.copy(), np.zeros(len(centres), np.int64), 0.0
         for cluster, (total, distances, size) in totals.items():
             moved[cluster], sizes[cluster], cost = total / size, size, cost + distances
         if cost and not sizes.all():
-            moved[sizes.argmin()] = _furthest(points, moved, engine)
+            moved[sizes.argmin()] = _furthest_point(points, moved, engine)
         rounding = 1e-13 * abs(centres)  # sums vary a little from run to run
-        slack = _SETTLED * math.sqrt(cost / sizes.sum()) + rounding
+        slack = _TOLERANCE * math.sqrt(cost / sizes.sum()) + rounding
         if (converged := bool((abs(moved - centres) <= slack).all())) or step == max_steps:
             break
         centres = moved
@@ -71,6 +106,7 @@ def kmeans(
 
 
 def _sample(points: gpmr.Dataset, random: Any, size: int, engine: gpmr.Engine | None) -> Any:
+    """Return up to `size` points, drawn without replacement, as the rows of a float64 array."""
     total = points.map(lambda point: (None, None)).reduce(gpmr.Count()).run(engine).report.records
     if not total:
         raise gpmr.InputError("there are no points")
@@ -91,8 +127,8 @@ def _sample(points: gpmr.Dataset, random: Any, size: int, engine: gpmr.Engine | 
     return sample
 
 
-def _spread(sample: Any, k: int, random: Any) -> Any:
-    """k-means++, which at each step keeps the best of a few draws."""
+def _initial_centres(sample: Any, k: int, random: Any) -> Any:
+    """Choose centres by greedy k-means++, which keeps the best of a few draws for each."""
     if k > len(sample):
         raise gpmr.InputError(f"{k} clusters need at least {k} points, but there are {len(sample)}")
     centres = [sample[random.integers(len(sample))]]
@@ -106,7 +142,7 @@ def _spread(sample: Any, k: int, random: Any) -> Any:
     return np.array(centres)
 
 
-def _checked(given: Any, k: int | None, sample: Any) -> Any:
+def _checked_centres(given: Any, k: int | None, sample: Any) -> Any:
     centres = np.array(given, np.float64, ndmin=1)
     centres = centres[:, None] if centres.ndim == 1 else centres
     if centres.shape != (k or len(centres) or 1, sample.shape[1]) or not np.isfinite(centres).all():
@@ -117,7 +153,9 @@ def _checked(given: Any, k: int | None, sample: Any) -> Any:
     return centres
 
 
-def _furthest(points: gpmr.Dataset, centres: Any, engine: gpmr.Engine | None) -> Any:
+def _furthest_point(points: gpmr.Dataset, centres: Any, engine: gpmr.Engine | None) -> Any:
+    """Return the point that is furthest from its nearest centre."""
+
     def further(a: Any, b: Any) -> Any:
         return b if b[1] > a[1] else a
 

@@ -1,10 +1,29 @@
+"""Sorting records, as in TeraSort."""
+
 from typing import Any
 
 import gpmr
 
 
 def sort(records: gpmr.Dataset, *, key_size: int | None = None) -> gpmr.Pairs:
-    """Each record as a key, in order. What follows its first `key_size` bytes is the value."""
+    """Sort records. Those with equal keys stay in input order.
+
+    Args:
+        records: A dataset of anything that can be a key, such as lines, numbers or bytes.
+        key_size: The number of bytes at the start of each record that are its key. By default
+            the key is the whole record.
+
+    Returns:
+        A job whose pairs are `(record, None)`, or with `key_size` the key and the rest of the
+        record, in order of keys.
+
+    Raises:
+        UsageError: `key_size` is not a positive integer.
+
+    Example:
+        >>> list(apps.sort(gpmr.from_items([b"b1", b"a2", b"a0"]), key_size=1).run())
+        [(b'a', b'2'), (b'a', b'0'), (b'b', b'1')]
+    """
     if key_size is not None and (not isinstance(key_size, int) or key_size < 1):
         raise gpmr.UsageError(f"key_size must be a positive integer, not {key_size!r}")
 

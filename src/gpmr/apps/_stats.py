@@ -1,3 +1,5 @@
+"""Statistics for each name, as in the One Billion Row Challenge."""
+
 from functools import partial
 from typing import Any
 
@@ -5,6 +7,7 @@ import gpmr
 
 
 def reading(line: str) -> tuple[str, float] | None:
+    """Parse a `name;number` line, or return None if it is blank."""
     name, _, number = line.partition(";")
     if number or line.strip():
         return name, float(number)
@@ -12,7 +15,20 @@ def reading(line: str) -> tuple[str, float] | None:
 
 
 def stats(lines: gpmr.Dataset) -> gpmr.Pairs:
-    """The `(min, mean, max, count)` of each name, from `name;number` lines."""
+    """Summarise the numbers of each name in `name;number` lines.
+
+    Args:
+        lines: A dataset of strings. The name is the text before the first semicolon, and the
+            number is anything that `float` accepts. Blank lines are ignored. Any other line
+            makes `run()` raise `RecordError`.
+
+    Returns:
+        A job whose pairs are `(name, (min, mean, max, count))`, in order of names.
+
+    Example:
+        >>> apps.stats(gpmr.from_items(["Oslo;-3.5", "Oslo;1.5"])).run().to_dict()
+        {'Oslo': (-3.5, -1.0, 1.5, 2)}
+    """
     return _summarised(lines.map(reading))
 
 

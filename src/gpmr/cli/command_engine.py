@@ -1,4 +1,4 @@
-"""The engine of a command, which sees to its checkpoint and its report."""
+"""The engine of a command, which applies `--checkpoint` and `--report` to all of its jobs."""
 
 from __future__ import annotations
 
@@ -16,7 +16,10 @@ from gpmr.results.trace import DRIVER, Bar
 
 
 class CommandEngine(gpmr.Engine):
-    """An engine for a command's jobs. Each has a folder in the checkpoint; all share a report."""
+    """An engine for a command that may run several jobs.
+
+    Each job gets a numbered folder within the checkpoint, and all share one report.
+    """
 
     def __init__(
         self, device: str, checkpoint: str | None, report: str | None, overwrite: bool, **more: Any
@@ -31,7 +34,7 @@ class CommandEngine(gpmr.Engine):
         self._overwrite = overwrite
         self._checkpoint = checkpoint
         self._report = report
-        self._jobs = 0
+        self._jobs_started = 0
         self._steps: list[gpmr.Report] = []
         self._began = time.perf_counter()
         self._succeeded_at: float | None = None
@@ -42,9 +45,10 @@ class CommandEngine(gpmr.Engine):
             self._succeeded_at = time.perf_counter()
 
     def save_report(self) -> None:
-        """Write the page, if one is wanted. The command must have written its output.
+        """Write the report's page, if one was asked for and the jobs succeeded.
 
-        A command reads before its first job, and writes once it has closed its engine.
+        Call this once the command has written its output. The time before the first job counts as
+        reading, and the time since the engine was closed as writing.
         """
         if self._report is None or self._succeeded_at is None or not self._steps:
             return
@@ -56,9 +60,11 @@ class CommandEngine(gpmr.Engine):
     def _run(
         self, carry_out: Callable[[Run], gpmr.Result], parts: Iterable[Part], options: RunOptions
     ) -> gpmr.Result:
-        self._jobs += 1
+        self._jobs_started += 1
         if self._checkpoint is not None:
-            options = replace(options, checkpoint=os.path.join(self._checkpoint, str(self._jobs)))
+            options = replace(
+                options, checkpoint=os.path.join(self._checkpoint, str(self._jobs_started))
+            )
         result = super()._run(carry_out, parts, options)
         if self._report is not None:
             self._steps += result.report.steps

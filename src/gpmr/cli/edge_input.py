@@ -8,17 +8,16 @@ import click
 
 import gpmr
 from gpmr.apps import _edge_lists
-from gpmr.cli import options as o
-from gpmr.cli import printing
+from gpmr.cli import options, printing
 from gpmr.cli.table_input import chosen_columns, table_flags, text_options
 from gpmr.io.csv.options import Declared
 from gpmr.io.csv.source import DelimitedSource
 from gpmr.model import types
 from gpmr.model.sources import Location
 
-edge_list_flags = o.together(
+edge_list_flags = options.together(
     table_flags,
-    o.comment,
+    options.comment,
     click.option("--columns", metavar="1,2", help="The columns of the source and the target."),
 )
 
@@ -34,8 +33,8 @@ def read_edges(
             headers[where] = cells
         return where in headers
 
-    options = text_options(is_header=is_header, types=Declared(types.STR), missing=(), **flags)
-    rows = DelimitedSource(paths, options)
+    csv_options = text_options(is_header=is_header, types=Declared(types.STR), missing=(), **flags)
+    rows = DelimitedSource(paths, csv_options)
     table = rows.table()
     is_unsure = table.options.comment is None
     _edge_lists.check_first_rows(table.first_rows, is_unsure=is_unsure)
@@ -45,7 +44,7 @@ def read_edges(
         ends = _parse_ends(columns, len(table.first_rows[0]))
     pairs = _edge_lists.edges(gpmr.Dataset(rows), table.labels, ends, is_unsure=is_unsure)
     try:
-        edges = o.run(pairs, engine)
+        edges = options.run(pairs, engine)
     except gpmr.RecordError as error:
         if not isinstance(error.__cause__, _edge_lists.NotAnEdge):
             raise

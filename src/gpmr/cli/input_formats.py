@@ -1,11 +1,11 @@
-"""What a file's name says of its content."""
+"""The format of an input file, as the ending of its name gives it."""
 
 from __future__ import annotations
 
 from gpmr.io.write import formats
 from gpmr.model.support.urls import without_query
 
-_FORMATS = {
+_ENDINGS = {
     "csv": ("csv", "tsv"),
     "html": ("html", "htm", "xhtml"),
     "jsonl": ("jsonl", "ndjson", "json"),
@@ -14,6 +14,6 @@ _FORMATS = {
 
 
 def format_of(path: str) -> str:
-    """An ending such as `.gz` is passed over."""
+    """Return "csv", "html", "jsonl", "parquet" or "text". An ending such as `.gz` is ignored."""
     ending, _ = formats.endings(without_query(path))
-    return next((name for name, endings in _FORMATS.items() if ending in endings), "text")
+    return next((name for name, endings in _ENDINGS.items() if ending in endings), "text")

@@ -1,4 +1,4 @@
-"""A user's file that defines `mapper`, and perhaps `reducer` and `reader`."""
+"""The Python file of `gpmr run`, which defines `mapper`, and perhaps `reducer` and `reader`."""
 
 from __future__ import annotations
 
@@ -15,11 +15,13 @@ import gpmr
 from gpmr.api import arguments
 from gpmr.model.support.frozen import frozen
 
-_NEAR_MISSES = ("reduce", "Reducer", "REDUCER", "reduce_fn", "reducers")
+_MISNAMED_REDUCERS = ("reduce", "Reducer", "REDUCER", "reduce_fn", "reducers")
 
 
 @frozen
 class JobFile:
+    """The functions that a job's file defines. `reducer` and `reader` are None if it has none."""
+
     path: str
     mapper: Any
     reducer: Any
@@ -27,7 +29,8 @@ class JobFile:
 
     @classmethod
     def load(cls, path: str) -> JobFile:
-        names = _executed(path)
+        """Run the file, and raise `UsageError` if it fails or does not define a job."""
+        names = _execute(path)
         mapper, reducer = names.get("mapper"), names.get("reducer")
         if mapper is None:
             raise gpmr.UsageError(
@@ -36,19 +39,20 @@ class JobFile:
         if not callable(mapper) or isinstance(mapper, type):
             raise gpmr.UsageError(f"{path}: `mapper` must be a function, not {mapper!r}")
         if "reducer" not in names:
-            _refuse_near_misses(path, names)
+            _refuse_misnamed_reducer(path, names)
         elif reducer is not None:
             try:
                 arguments.reducer(reducer)
             except gpmr.UsageError as error:
                 raise gpmr.UsageError(f"{path}: `reducer` will not do: {error}") from None
-        reader = names.get("reader")  # which may be the csv module's, or an object from it
+        reader = names.get("reader")  # this may be `csv.reader` or its result, which do not count
         return cls(
             path, mapper, reducer, None if isbuiltin(reader) or not callable(reader) else reader
         )
 
     def read(self, paths: list[str]) -> gpmr.Dataset:
-        with _explained(self.path):
+        """Return the dataset that the file's own `reader` gives for `paths`."""
+        with _one_line_errors(self.path):
             records = self.reader(paths)
         if not isinstance(records, gpmr.Dataset):
             raise gpmr.UsageError(
@@ -56,25 +60,29 @@ class JobFile:
             )
         return records
 
-    def on(self, records: gpmr.Dataset) -> gpmr.Pairs:
+    def job_for(self, records: gpmr.Dataset) -> gpmr.Pairs:
+        """Return the job that applies the file's mapper and reducer to `records`."""
         pairs = records.map(self.mapper)
         return pairs if self.reducer is None else pairs.reduce(self.reducer)
 
 
-def _executed(path: str) -> dict[str, Any]:
-    """As a script, it can import its neighbours. Its `__main__` block does not run."""
+def _execute(path: str) -> dict[str, Any]:
+    """Run the file and return its global names.
+
+    Like a script, it can import its neighbours, but its `__main__` block does not run.
+    """
     if not os.path.isfile(path):
         raise gpmr.UsageError(f"{path}: no such file; the job's Python file comes first")
     if not path.endswith(".py"):
         raise gpmr.UsageError(f"{path} is not a .py file; the job comes first, and then its input")
     sys.path.insert(0, os.path.dirname(os.path.abspath(path)))
-    with _explained(path):
+    with _one_line_errors(path):
         return runpy.run_path(path, run_name="__job__")
 
 
 @contextmanager
-def _explained(path: str) -> Iterator[None]:
-    """One line in place of a traceback."""
+def _one_line_errors(path: str) -> Iterator[None]:
+    """Turn an exception in the user's file into a `UsageError` that names the line."""
     try:
         yield
     except SyntaxError as error:
@@ -87,9 +95,12 @@ def _explained(path: str) -> Iterator[None]:
         raise gpmr.UsageError(f"{where}: {type(error).__name__}: {error}") from None
 
 
-def _refuse_near_misses(path: str, names: dict[str, Any]) -> None:
-    """Or a misnamed reducer would be left out in silence. An imported `reduce` is not one."""
-    for name in _NEAR_MISSES:
+def _refuse_misnamed_reducer(path: str, names: dict[str, Any]) -> None:
+    """Raise `UsageError` if the file seems to define a reducer under another name.
+
+    The job would otherwise run without it in silence. An imported `reduce` does not count.
+    """
+    for name in _MISNAMED_REDUCERS:
         module = getattr(names.get(name), "__module__", "")
         if module == "__job__" or module.startswith("gpmr."):
             raise gpmr.UsageError(

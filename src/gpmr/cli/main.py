@@ -22,15 +22,17 @@ _COMMANDS = (
     *("run", "wordcount", "grep", "urls", "index", "backlinks", "pagerank", "stats"),
     *("count", "kmeans", "linreg", "matmul", "sort", "doctor"),
 )
-_INTERRUPTED = 128 + signal.SIGINT
+_EXIT_INTERRUPTED = 128 + signal.SIGINT
 
 
-class _Commands(click.Group):
+class _LazyGroup(click.Group):
+    """A group of commands that imports each at its first use."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, name: str) -> Any:
-        return _command(name)
+        return _load_command(name)
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         try:
@@ -44,44 +46,46 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except KeyboardInterrupt:
-            ctx.exit(_INTERRUPTED)
+            ctx.exit(_EXIT_INTERRUPTED)
 
 
 @click.group(
     "gpmr",
-    _Commands,
+    _LazyGroup,
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(gpmr.__version__, message="gpmr %(version)s", help="Show the version.")
 def app() -> None:
     """MapReduce in ordinary Python, on GPUs."""
-    warnings.showwarning = lambda message, *rest, **more: _complain("warning", message)
+    warnings.showwarning = lambda message, *rest, **more: _print_message("warning", message)
 
 
 def main() -> None:
+    """Run the command line, and turn gpmr's errors into one message and exit status 1."""
     gc.disable()  # imports make many objects, and no garbage
     try:
-        _command("".join(sys.argv[1:2]))
+        _load_command("".join(sys.argv[1:2]))
         gc.freeze()
         gc.enable()
         app(prog_name="gpmr")
     except gpmr.Error as error:
-        _complain("error", error)
+        _print_message("error", error)
         sys.exit(1)
     except SystemExit as exit_:
-        if exit_.code == _INTERRUPTED:
+        if exit_.code == _EXIT_INTERRUPTED:
             sys.stderr.flush()
-            os._exit(_INTERRUPTED)  # a reader may still be blocked on a pipe
+            os._exit(_EXIT_INTERRUPTED)  # a reader may still be blocked on a pipe
         raise
     finally:
-        gc.freeze()  # or Python would search every object for garbage as it exits
+        gc.freeze()  # so that Python does not search every object for garbage as it exits
 
 
-def _command(name: str) -> Any:
+def _load_command(name: str) -> Any:
+    """Import and return the command of that name, or return None if there is none."""
     return getattr(import_module(f"gpmr.cli.commands.{name}"), name) if name in _COMMANDS else None
 
 
-def _complain(kind: str, message: object) -> None:
+def _print_message(kind: str, message: object) -> None:
     from gpmr.cli import printing
 
-    printing.complain(kind, message)
+    printing.message(kind, message)

@@ -20,22 +20,26 @@ from gpmr.results import to_rows
 Function = Callable[..., None]
 Decorator = Callable[[Function], Function]
 
-_ROWS = "Write here: .csv, .jsonl, .parquet, or else tab-separated. Add .gz to compress."
+_OUTPUT_HELP = "Write here: .csv, .jsonl, .parquet, or else tab-separated. Add .gz to compress."
 
 
-def together(*options: Decorator) -> Decorator:
-    return lambda function: reduce(lambda inner, add: add(inner), reversed(options), function)
+def together(*decorators: Decorator) -> Decorator:
+    """Return one decorator that adds several options, which `--help` lists in this order."""
+    return lambda function: reduce(lambda inner, add: add(inner), reversed(decorators), function)
 
 
 def flag(*names: str, help: str) -> Decorator:
+    """Return an option that takes no value."""
     return click.option(*names, is_flag=True, help=help)
 
 
-def number(*names: str, least: int = 0, metavar: str = "N", **more: Any) -> Decorator:
-    return click.option(*names, type=click.IntRange(least), metavar=metavar, **more)
+def number(*names: str, minimum: int = 0, metavar: str = "N", **more: Any) -> Decorator:
+    """Return an option that takes an integer of at least `minimum`."""
+    return click.option(*names, type=click.IntRange(minimum), metavar=metavar, **more)
 
 
 def top(help: str) -> Decorator:
+    """Return the option `--top N`."""
     return number("--top", help=help)
 
 
@@ -64,7 +68,7 @@ comment = _mark("--comment", "What starts a comment, or '' for nothing")
 
 @frozen
 class JobOptions:
-    """Its fields are the options that every job's command has."""
+    """The values of the options that every command with a job has, one in each field."""
 
     device: str
     output: str | None
@@ -78,6 +82,11 @@ class JobOptions:
     report: str | None
 
     def engine(self, *, writes_rows: bool = True) -> gpmr.Engine:
+        """Return the command's engine, having checked that the output can be written.
+
+        So a bad `-o` fails before any work is done. `writes_rows` says that its name must give a
+        format for rows.
+        """
         if self.output is not None:
             if writes_rows:
                 formats.format_of(self.output)
@@ -89,19 +98,20 @@ class JobOptions:
         return engine
 
     def show(self, header: list[str], rows: Iterable[tuple[Any, ...]]) -> None:
+        """Print rows, or write them to the file of `-o`."""
         printing.show(header, rows, self.output, overwrite=self.overwrite)
 
     def show_result(self, result: gpmr.Result, names: list[str] | None = None) -> None:
-        """With the columns of `to_arrow`."""
+        """Print or write a result, with the columns that `Result.to_arrow` gives it."""
         sheet = to_rows.sheet_of(result._computed, names)
         printing.show_sheet(sheet, self.output, overwrite=self.overwrite)
 
     def show_lines(self, lines: Iterable[str]) -> None:
-        """As they are, without escapes. Each is given without its ending."""
+        """Print or write lines without escaping them. Each is given without its ending."""
         printing.show_lines(lines, self.output, overwrite=self.overwrite)
 
 
-def command(output: str = _ROWS) -> Callable[[Function], click.Command]:
+def command(output: str = _OUTPUT_HELP) -> Callable[[Function], click.Command]:
     """Return a decorator that makes a command with the options of `JobOptions`.
 
     The decorated function takes a `JobOptions` first. `output` is the help text of `-o`.
@@ -113,11 +123,11 @@ def command(output: str = _ROWS) -> Callable[[Function], click.Command]:
     def decorate(function: Function) -> click.Command:
         @click.command()
         @wraps(function)
-        def made(**given: Any) -> None:
+        def callback(**given: Any) -> None:
             function(JobOptions(*(given.pop(field.name) for field in fields(JobOptions))), **given)
 
         devices = "auto, cuda, cuda:N, cpu, python, or several: cuda,cpu."
-        made.params += [
+        callback.params += [
             option("--device", "NAME", devices, default="auto"),
             option("-o --output", "FILE", output),
             click.Option(["--overwrite"], is_flag=True, help="Let -o replace a file."),
@@ -129,10 +139,11 @@ def command(output: str = _ROWS) -> Callable[[Function], click.Command]:
             option("--checkpoint", "FOLDER", "Keep finished tasks here, and resume from it."),
             option("--report", "FILE.html", "Write a page on how the job ran."),
         ]
-        return made
+        return callback
 
     return decorate
 
 
 def run(pairs: gpmr.Pairs, engine: gpmr.Engine, **options: Any) -> gpmr.Result:
+    """Run a job, with a progress bar if standard error is a terminal."""
     return pairs.run(engine, progress=sys.stderr.isatty(), **options)

@@ -7,14 +7,14 @@ from typing import Any
 import click
 
 import gpmr
-from gpmr.cli import options as o
+from gpmr.cli import options
 from gpmr.io.csv.options import DIALECTS, CsvOptions
 from gpmr.io.text import encodings
 
-table_flags = o.together(
-    o.skip,
+table_flags = options.together(
+    options.skip,
     click.option("--header/--no-header", default=None, help="Whether a text starts with one."),
-    o.delimiter,
+    options.delimiter,
     click.option(
         "--escape", default="", metavar="MARK", help="What comes before a quote within quotes."
     ),
@@ -27,7 +27,7 @@ table_flags = o.together(
 def text_options(
     *, delimiter: str | None = None, encoding: str | None = None, **more: Any
 ) -> CsvOptions:
-    """Return the options that the flags stand for, and those in which all commands differ."""
+    """Return the CSV reader's options for these flags, with the defaults that commands have."""
     return CsvOptions(
         delimiter="\t" if delimiter in ("tab", "\\t") else delimiter,  # a tab is hard to type
         encoding=encoding and encodings.codec_name(encoding),
@@ -39,12 +39,13 @@ def text_options(
     )
 
 
-def has_flags(options: CsvOptions) -> bool:
-    """Whether the user has said anything about the text but its encoding."""
-    return options != text_options(encoding=options.encoding)
+def has_flags(given: CsvOptions) -> bool:
+    """Return whether the user has set any option of the text other than its encoding."""
+    return given != text_options(encoding=given.encoding)
 
 
 def chosen_columns(given: str | None) -> list[int] | None:
+    """Parse `--columns`, which counts from 1, into positions from 0."""
     if given is None:
         return None
     cells = given.replace(" ", "").split(",")

@@ -10,39 +10,38 @@ import click
 
 import gpmr
 from gpmr import apps
-from gpmr.cli import options as o
-from gpmr.cli import printing
+from gpmr.cli import options, printing
 from gpmr.cli.edge_input import edge_list_flags, read_edges
 from gpmr.cli.input_formats import format_of
 from gpmr.io.fs import paths as fs_paths
 from gpmr.model.sources import shown_path
 
 
-@o.command()
-@o.paths
-@o.flag("--html", help="Read HTML pages, whatever their names end in.")
+@options.command()
+@options.paths
+@options.flag("--html", help="Read HTML pages, whatever their names end in.")
 @click.option(
     "--root", metavar="FOLDER", help="Where the link / leads. Default: the input's folder."
 )
 @edge_list_flags
 def backlinks(
-    job: o.JobOptions, paths: list[str], root: str | None, *, html: bool, **reading: Any
+    job: options.JobOptions, paths: list[str], root: str | None, *, html: bool, **flags: Any
 ) -> None:
     """Reverse the links of edge lists or HTML pages. A row has a target and a source."""
     with job.engine() as engine:
-        if pages := fs_paths.expand(paths) if html else _pages(paths):
+        if pages := fs_paths.expand(paths) if html else _html_files(paths):
             records = gpmr.read_text(pages, encoding=job.encoding, whole=True, located=True)
-            top = _common_folder(paths, pages) if root is None else root
-            links = apps.backlinks(records, html=True, root=top)
+            folder = _common_folder(paths, pages) if root is None else root
+            links = apps.backlinks(records, html=True, root=folder)
         else:
-            links = apps.backlinks(read_edges(paths, engine, encoding=job.encoding, **reading))
-        result = o.run(links, engine)
+            links = apps.backlinks(read_edges(paths, engine, encoding=job.encoding, **flags))
+        result = options.run(links, engine)
     rows = ((target, source) for target, sources in result for source in sources)
     job.show(["target", "source"], rows)
 
 
-def _pages(paths: list[str]) -> list[str]:
-    """The HTML files. A site's folder has others, which do not count."""
+def _html_files(paths: list[str]) -> list[str]:
+    """Return the input's HTML files. A site's folder has other files too, which are left out."""
     files = fs_paths.expand(paths)
     pages = [file for file in files if format_of(file) == "html"]
     if pages and (others := [file for file in files if format_of(file) != "html"]):
@@ -51,12 +50,12 @@ def _pages(paths: list[str]) -> list[str]:
                 f"{shown_path(pages[0])} is a page, but {shown_path(min(named))} is not named as "
                 "one; give pages or edge lists, or say --html"
             )
-        printing.complain("note", f"files that are not HTML, left out: {len(others):,}")
+        printing.note(f"files that are not HTML, left out: {len(others):,}")
     return pages
 
 
 def _common_folder(paths: list[str], pages: list[str]) -> str:
-    """The deepest that holds all the pages, and all the folders that were named."""
+    """Return the deepest folder that holds all the pages and all the folders in `paths`."""
     folders = [*map(os.path.dirname, pages), *filter(os.path.isdir, paths)]
     steps = zip(*(folder.rstrip("/").split("/") for folder in folders), strict=False)
     shared = [step[0] for step in takewhile(lambda step: len(set(step)) == 1, steps)]

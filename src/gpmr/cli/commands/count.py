@@ -1,4 +1,4 @@
-"""`gpmr count`: how often each integer occurs."""
+"""`gpmr count`: count how often each integer occurs."""
 
 from __future__ import annotations
 
@@ -6,24 +6,23 @@ from typing import Any
 
 import gpmr
 from gpmr import apps
-from gpmr.cli import options as o
-from gpmr.cli import printing
-from gpmr.cli.number_input import Numbers, text_flags
+from gpmr.cli import options, printing
+from gpmr.cli.number_input import NumberInput, text_flags
 
 
-@o.command()
-@o.paths
-@o.top("Only the N commonest.")
-@o.together(o.dtype, o.columns, text_flags)
-def count(job: o.JobOptions, paths: list[str], top: int | None, **reading: Any) -> None:
+@options.command()
+@options.paths
+@options.top("Only the N commonest.")
+@options.together(options.dtype, options.columns, text_flags)
+def count(job: options.JobOptions, paths: list[str], top: int | None, **flags: Any) -> None:
     """How often each integer occurs, in ascending order."""
     with job.engine() as engine:
-        numbers, row = Numbers.of(job, **reading).dataset(paths, "int64")
+        numbers, row = NumberInput.from_flags(job, **flags).dataset(paths, "int64")
         if row.shape or row.kind == "f":
             found = (
                 f"{row.shape[0]} columns; in a text, choose with --columns" if row.shape else row
             )
             raise gpmr.InputError(f"count takes one column of integers, not {found}")
-        result = o.run(apps.count(numbers), engine)
+        result = options.run(apps.count(numbers), engine)
     job.show(["number", "count"], result.items() if top is None else result.top(top))
     printing.summarise(result, "numbers")

@@ -1,4 +1,4 @@
-"""`gpmr doctor`: tries a small job on every device."""
+"""`gpmr doctor`: try a small job on every device, and say what is missing."""
 
 from __future__ import annotations
 
@@ -18,25 +18,30 @@ from gpmr.devices.memory import machine
 @click.command()
 def doctor() -> None:
     """Check the devices and compilers, and say how to get what is missing."""
-    _row("gpmr", gpmr.__version__, f"Python {platform.python_version()}, {platform.platform()}")
+    _print_row(
+        "gpmr", gpmr.__version__, f"Python {platform.python_version()}, {platform.platform()}"
+    )
     gpus, compiler, cores = discovery.gpus(), toolchains.cpu_compiler(), machine.cores()
     present = {f"cuda:{index}": description for index, description in gpus.found.items()}
     if not present:
         then = "" if gpus.has_driver else "; with an NVIDIA GPU, install one and ask again"
-        _row("cuda", "missing", gpus.problem + then)
+        _print_row("cuda", "missing", gpus.problem + then)
     if compiler:
         present["cpu"] = f"{cores} cores, compiler {' '.join(compiler)}"
     else:
-        _row("cpu", "missing", NO_COMPILER)
+        _print_row("cpu", "missing", NO_COMPILER)
     present["python"] = f"{cores} worker processes"
-    works = [_try(name, description) for name, description in present.items()]
-    _row("cache", "ok", str(cache.folder()))
+    works = [_check_device(name, description) for name, description in present.items()]
+    _print_row("cache", "ok", str(cache.folder()))
     first = [name for name in present if "cuda" in name] or list(present)[:1]
-    _row("auto", "uses", ", ".join(first) + "; cpu for small jobs" * bool(gpus.found and compiler))
+    _print_row(
+        "auto", "uses", ", ".join(first) + "; cpu for small jobs" * bool(gpus.found and compiler)
+    )
     sys.exit(0 if all(works) else 1)
 
 
-def _try(name: str, description: str) -> bool:
+def _check_device(name: str, description: str) -> bool:
+    """Count words on a device, print its row, and return whether the answer was right."""
     try:
         with gpmr.Engine(name) as engine:
             counts = (
@@ -47,9 +52,9 @@ def _try(name: str, description: str) -> bool:
         )
     except gpmr.Error as error:
         problem = str(error)
-    _row(name, "broken" if problem else "ok", problem or description)
+    _print_row(name, "broken" if problem else "ok", problem or description)
     return problem is None
 
 
-def _row(part: str, state: str, detail: str) -> None:
+def _print_row(part: str, state: str, detail: str) -> None:
     print(f"{part:8}{state:9}{detail}", flush=True)

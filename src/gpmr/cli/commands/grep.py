@@ -1,4 +1,4 @@
-"""The command that searches. Its output and exit status are GNU grep's."""
+"""`gpmr grep`: search lines, with the output and the exit status of GNU grep."""
 
 from __future__ import annotations
 
@@ -11,26 +11,25 @@ import click
 import gpmr
 from gpmr import apps
 from gpmr.apps._grep import count_by_file
-from gpmr.cli import options as o
-from gpmr.cli import printing
+from gpmr.cli import options, printing
 from gpmr.io.fs import paths
 from gpmr.model.support.urls import without_secrets
 
-_FOUND, _NOT_FOUND, _TROUBLE = 0, 1, 2
+_EXIT_FOUND, _EXIT_NOT_FOUND, _EXIT_ERROR = 0, 1, 2
 _POSIX_CLASS = re.compile(r"(?<!\\)\[:[a-z]{5,6}:\]")
 
 
-@o.command(output="Write here.")
+@options.command(output="Write here.")
 @click.argument("pattern", help="As Python's re reads it.")
 @click.argument(
     "paths", nargs=-1, metavar="[PATH]...", help="Files, folders or globs, or standard input."
 )
-@o.flag("-i", "--ignore-case", help="Take no notice of case.")
-@o.flag("-v", "--invert-match", "invert", help="Select the lines that do not match.")
-@o.flag("-c", "--count", help="Print only how many each file has.")
-@o.flag("-n", "--line-number", "numbered", help="Print each line's number.")
+@options.flag("-i", "--ignore-case", help="Take no notice of case.")
+@options.flag("-v", "--invert-match", "invert", help="Select the lines that do not match.")
+@options.flag("-c", "--count", help="Print only how many each file has.")
+@options.flag("-n", "--line-number", "numbered", help="Print each line's number.")
 def grep(
-    job: o.JobOptions,
+    job: options.JobOptions,
     pattern: str,
     paths: tuple[str, ...],
     *,
@@ -42,11 +41,11 @@ def grep(
     """Print the lines that match a pattern. Exit with 1 if there are none, and 2 on an error."""
     given = list(paths) or ["-"]
     try:
-        pattern = _as_text(pattern)
+        pattern = _decode_pattern(pattern)
         _refuse_posix_classes(pattern)
-        found, is_complete = _readable(given)
+        found, is_complete = _find_files(given)
         if not found:
-            sys.exit(_TROUBLE)
+            sys.exit(_EXIT_ERROR)
         named, numbered = len(given) > 1 or found != given, numbered and not count
         lines = gpmr.read_text(
             list(dict.fromkeys(found)) if count else found,
@@ -57,17 +56,24 @@ def grep(
             lines, pattern, ignore_case=ignore_case, invert=invert, numbered=numbered
         )
         with job.engine(writes_rows=False) as engine:
-            result = o.run(count_by_file(selected) if count else selected, engine)
-        job.show_lines(_counts(result, found, named) if count else _lines(result, named, numbered))
-        click.get_current_context().close()  # which writes the report, and may fail too
+            result = options.run(count_by_file(selected) if count else selected, engine)
+        job.show_lines(
+            _format_counts(result, found, named)
+            if count
+            else _format_lines(result, named, numbered)
+        )
+        click.get_current_context().close()  # write the report here, so that a failure exits with 2
     except gpmr.Error as error:
-        printing.complain("error", error)
-        sys.exit(_TROUBLE)
-    sys.exit(_TROUBLE if not is_complete else _FOUND if len(result) else _NOT_FOUND)
+        printing.error(error)
+        sys.exit(_EXIT_ERROR)
+    sys.exit(_EXIT_ERROR if not is_complete else _EXIT_FOUND if len(result) else _EXIT_NOT_FOUND)
 
 
-def _as_text(pattern: str) -> str:
-    """Bytes that the locale cannot read arrive as surrogates, which no line would match."""
+def _decode_pattern(pattern: str) -> str:
+    """Return the pattern as UTF-8 text, whatever the locale.
+
+    Bytes that the locale cannot decode arrive as surrogates, which no line would match.
+    """
     try:
         return pattern.encode(errors="surrogateescape").decode()
     except UnicodeError:
@@ -75,22 +81,22 @@ def _as_text(pattern: str) -> str:
 
 
 def _refuse_posix_classes(pattern: str) -> None:
-    """Python would read `[[:digit:]]` as a set of letters with a bracket after it."""
+    """Refuse `[[:digit:]]`, which Python reads as a set of letters and then a bracket."""
     if found := _POSIX_CLASS.search(pattern):
         raise gpmr.UsageError(
             rf"Python's re has no {found[0]}; write \d, \w, \s or a range such as [a-z]"
         )
 
 
-def _readable(given: list[str]) -> tuple[list[str], bool]:
-    """The files, and whether all are there. One that is missing does not stop the search."""
+def _find_files(given: list[str]) -> tuple[list[str], bool]:
+    """Return the files, and whether all were found. A missing one is reported and left out."""
     found: list[str] = []
     is_complete = True
     for name in given:
         try:
             found += paths.expand([name])
         except gpmr.InputError as error:
-            printing.complain("error", error)
+            printing.error(error)
             is_complete = False
     return found, is_complete
 
@@ -99,12 +105,12 @@ def _label(file: str) -> str:
     return "(standard input):" if file == "-" else without_secrets(file) + ":"
 
 
-def _counts(result: gpmr.Result, found: list[str], named: bool) -> Iterator[str]:
+def _format_counts(result: gpmr.Result, found: list[str], named: bool) -> Iterator[str]:
     counts = result.to_dict()
     for file in found:
         yield f"{_label(file)}{counts.get(file, 0)}" if named else str(sum(counts.values()))
 
 
-def _lines(result: gpmr.Result, named: bool, numbered: bool) -> Iterator[str]:
+def _format_lines(result: gpmr.Result, named: bool, numbered: bool) -> Iterator[str]:
     for file, line in result.items():
         yield (_label(file) if named else "") + (f"{line[0]}:{line[1]}" if numbered else line)

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import gpmr
 from gpmr import apps
-from gpmr.cli import options as o
+from gpmr.cli import options
 from gpmr.model.support.urls import without_secrets
 
 
-@o.command()
-@o.paths
-def index(job: o.JobOptions, paths: list[str]) -> None:
+@options.command()
+@options.paths
+def index(job: options.JobOptions, paths: list[str]) -> None:
     """Build an inverted index. A row has a word in lower case, a file that has it, and a count."""
     with job.engine() as engine:
-        result = o.run(
+        result = options.run(
             apps.index(gpmr.read_text(paths, encoding=job.encoding, located=True)), engine
         )
     rows = ((word, without_secrets(file), n) for word, postings in result for file, n in postings)

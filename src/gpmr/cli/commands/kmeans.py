@@ -7,34 +7,33 @@ from typing import Any
 import click
 
 from gpmr import apps
-from gpmr.cli import options as o
-from gpmr.cli import printing
-from gpmr.cli.number_input import Numbers, naming_rows, row_flags
+from gpmr.cli import options, printing
+from gpmr.cli.number_input import NumberInput, naming_rows, row_flags
 from gpmr.cli.table_input import text_options
 
 
-@o.command()
-@o.paths
-@o.number("-k", "--clusters", "k", least=1, metavar="K", help="The number of clusters.")
+@options.command()
+@options.paths
+@options.number("-k", "--clusters", "k", minimum=1, metavar="K", help="The number of clusters.")
 @click.option("--centres", metavar="FILE", help="Start from these, not from k-means++.")
-@o.number("--seed", default=0, help="For k-means++.")
-@o.number("--max-steps", least=1, default=300, help="Stop here if it has not converged.")
+@options.number("--seed", default=0, help="For k-means++.")
+@options.number("--max-steps", minimum=1, default=300, help="Stop here if it has not converged.")
 @row_flags
 def kmeans(
-    job: o.JobOptions,
+    job: options.JobOptions,
     paths: list[str],
     k: int | None,
     centres: str | None,
     seed: int,
     max_steps: int,
-    **reading: Any,
+    **flags: Any,
 ) -> None:
     """Cluster points. Each row of the output is a cluster's size and its centre."""
     if k is None and centres is None:
         raise click.UsageError("give -k or --centres")
     with job.engine() as engine, naming_rows():
-        points, _ = Numbers.of(job, **reading).dataset(paths, needs_rows=True)
-        plain = Numbers(job.spill_dir, text_options(decimal=reading["decimal"]))
+        points, _ = NumberInput.from_flags(job, **flags).dataset(paths, needs_rows=True)
+        plain = NumberInput(job.spill_dir, text_options(decimal=flags["decimal"]))
         start = None if centres is None else plain.matrix(centres)
         found = apps.kmeans(points, k, centres=start, seed=seed, max_steps=max_steps, engine=engine)
     header = ["size", *(f"x{axis + 1}" for axis in range(found.centres.shape[1]))]
@@ -42,7 +41,7 @@ def kmeans(
         header, [(n, *c) for n, c in zip(found.sizes.tolist(), found.centres.tolist(), strict=True)]
     )
     ending = "converged" if found.converged else "has not converged"
-    printing.complain(
+    printing.message(
         "note" if found.converged else "warning",
         f"{ending} after {found.steps} steps, at cost {found.cost!r}",
     )

@@ -1,4 +1,4 @@
-"""`gpmr linreg`: a least-squares fit."""
+"""`gpmr linreg`: fit a column to the others by least squares."""
 
 from __future__ import annotations
 
@@ -8,14 +8,13 @@ import click
 
 import gpmr
 from gpmr import apps
-from gpmr.cli import options as o
-from gpmr.cli import printing
-from gpmr.cli.number_input import Numbers, naming_rows, row_flags
+from gpmr.cli import options, printing
+from gpmr.cli.number_input import NumberInput, naming_rows, row_flags
 
 
-@o.command()
-@o.paths
-@o.number("--target", least=1, help="The column to predict. Default: the last.")
+@options.command()
+@options.paths
+@options.number("--target", minimum=1, help="The column to predict. Default: the last.")
 @click.option(
     "--intercept/--no-intercept",
     default=True,
@@ -23,11 +22,11 @@ from gpmr.cli.number_input import Numbers, naming_rows, row_flags
 )
 @row_flags
 def linreg(
-    job: o.JobOptions, paths: list[str], target: int | None, *, intercept: bool, **reading: Any
+    job: options.JobOptions, paths: list[str], target: int | None, *, intercept: bool, **flags: Any
 ) -> None:
     """Fit one column to the others by least squares."""
     with job.engine() as engine, naming_rows():
-        rows, row = Numbers.of(job, **reading).dataset(paths, needs_rows=True)
+        rows, row = NumberInput.from_flags(job, **flags).dataset(paths, needs_rows=True)
         total = row.shape[0] if row.shape else 1
         if total < max(2, target or 0):
             raise gpmr.InputError(
@@ -41,4 +40,4 @@ def linreg(
         [("intercept", fit.intercept, fit.intercept_error)] * intercept + terms,
     )
     quality = f"R² {fit.r_squared:.10g}, residual deviation {fit.residual_deviation:.10g}"
-    printing.complain("note", f"{fit.count:,} rows, {quality}")
+    printing.note(f"{fit.count:,} rows, {quality}")

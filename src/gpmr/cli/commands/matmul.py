@@ -9,23 +9,23 @@ import numpy as np
 
 import gpmr
 from gpmr import apps
-from gpmr.cli import options as o
-from gpmr.cli.number_input import Numbers, text_flags
+from gpmr.cli import options
+from gpmr.cli.number_input import NumberInput, text_flags
 from gpmr.io.fs.spill import SpillFile
 from gpmr.io.write import atomic_output
 from gpmr.io.write.row_batches import Numeral
 from gpmr.model.sources import shown_path
 
 
-@o.command(output="A .npy file, or tab-separated rows.")
+@options.command(output="A .npy file, or tab-separated rows.")
 @click.argument("a", help="The left matrix.")
 @click.argument("b", help="The right matrix.")
-@o.dtype
-@o.number("--width", least=1, help="The columns of A, if it is raw binary.")
+@options.dtype
+@options.number("--width", minimum=1, help="The columns of A, if it is raw binary.")
 @text_flags
-def matmul(job: o.JobOptions, a: str, b: str, **reading: Any) -> None:
+def matmul(job: options.JobOptions, a: str, b: str, **flags: Any) -> None:
     """Multiply two matrices."""
-    numbers = Numbers.of(job, **reading)
+    numbers = NumberInput.from_flags(job, **flags)
     as_npy = (job.output or "").lower().endswith(".npy")
     with job.engine(writes_rows=not as_npy) as engine:
         left = numbers.matrix(a)
@@ -37,10 +37,11 @@ def matmul(job: o.JobOptions, a: str, b: str, **reading: Any) -> None:
                 "the first needs a column for each row of the second"
             )
         shape = (len(left), right.shape[1])
-        kind = apps.matmul(left[:0], right[:, :0], engine=engine).dtype
-        size = kind.itemsize * shape[0] * shape[1]
+        # An empty product gives the type, and so the size, without any work.
+        dtype = apps.matmul(left[:0], right[:, :0], engine=engine).dtype
+        size = dtype.itemsize * shape[0] * shape[1]
         is_large = size > engine.memory // 4
-        out = SpillFile(job.spill_dir).mapped(size).view(kind).reshape(shape) if is_large else None
+        out = SpillFile(job.spill_dir).mapped(size).view(dtype).reshape(shape) if is_large else None
         product = apps.matmul(left, right, out=out, engine=engine)
     if job.output and as_npy:
         with atomic_output.opened(job.output, overwrite=job.overwrite) as stream:

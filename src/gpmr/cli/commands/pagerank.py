@@ -8,13 +8,12 @@ import click
 
 from gpmr import apps
 from gpmr.apps._pagerank import highest_first
-from gpmr.cli import options as o
-from gpmr.cli import printing
+from gpmr.cli import options, printing
 from gpmr.cli.edge_input import edge_list_flags, read_edges
 
 
-@o.command()
-@o.paths
+@options.command()
+@options.paths
 @click.option(
     "--damping",
     type=click.FloatRange(0, 1),
@@ -22,30 +21,30 @@ from gpmr.cli.edge_input import edge_list_flags, read_edges
     metavar="D",
     help="The chance of following a link.",
 )
-@o.number("--rounds", least=1, help="Take exactly this many rounds.")
+@options.number("--rounds", minimum=1, help="Take exactly this many rounds.")
 @click.option(
     "--tolerance",
     default=1e-10,
     metavar="T",
     help="Or else stop once the ranks change less in all.",
 )
-@o.top("Only the first N.")
+@options.top("Only the first N.")
 @edge_list_flags
 def pagerank(
-    job: o.JobOptions,
+    job: options.JobOptions,
     paths: list[str],
     damping: float,
     rounds: int | None,
     tolerance: float,
     top: int | None,
-    **reading: Any,
+    **flags: Any,
 ) -> None:
     """Each node's PageRank, from edge lists. The highest come first."""
     with job.engine() as engine:
-        edges = read_edges(paths, engine, encoding=job.encoding, **reading)
+        edges = read_edges(paths, engine, encoding=job.encoding, **flags)
         found = apps.pagerank(
             edges, damping=damping, rounds=rounds, tolerance=tolerance, engine=engine
         )
     job.show(["node", "rank"], highest_first(found)[:top])
     if rounds is None and not found.converged:
-        printing.complain("warning", f"the ranks have not converged after {found.rounds} rounds")
+        printing.warning(f"the ranks have not converged after {found.rounds} rounds")

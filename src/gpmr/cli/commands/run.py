@@ -1,4 +1,4 @@
-"""The command that runs a user's job."""
+"""`gpmr run`: run the job that a user's Python file defines."""
 
 from __future__ import annotations
 
@@ -9,8 +9,7 @@ from contextlib import contextmanager
 import click
 
 import gpmr
-from gpmr.cli import options as o
-from gpmr.cli import printing
+from gpmr.cli import options, printing
 from gpmr.cli.input_formats import format_of
 from gpmr.cli.job_file import JobFile
 from gpmr.io.fs import paths as fs_paths
@@ -21,20 +20,20 @@ _FORMATS = ("text", "csv", "jsonl", "parquet")
 _CSV_OPTION = re.compile(r"\b(types|header|delimiter|decimal|thousands|comment|skip|fill|escape)=")
 
 
-@o.command()
+@options.command()
 @click.argument("job_file", metavar="JOB.py", help="Defines mapper, and perhaps reducer.")
-@o.paths
+@options.paths
 @click.option(
     "--format", type=click.Choice(_FORMATS), help="How to read the input. Default: by its ending."
 )
-@o.flag("--located", help="Read text as rows of (file, line, offset, text).")
-@o.flag("--whole", help="Read each file as one text.")
-@o.top("Only the N largest values.")
-@o.flag("--strict", help="Fail if a function does not compile.")
-@o.flag("--explain", help="Say what compiles, and run nothing.")
-@o.flag("--skip-errors", help="Count the records that fail, and go on.")
+@options.flag("--located", help="Read text as rows of (file, line, offset, text).")
+@options.flag("--whole", help="Read each file as one text.")
+@options.top("Only the N largest values.")
+@options.flag("--strict", help="Fail if a function does not compile.")
+@options.flag("--explain", help="Say what compiles, and run nothing.")
+@options.flag("--skip-errors", help="Count the records that fail, and go on.")
 def run(
-    job: o.JobOptions,
+    job: options.JobOptions,
     job_file: str,
     paths: list[str],
     format: str | None,
@@ -49,27 +48,31 @@ def run(
     """Run the mapper and the reducer of a Python file."""
     defined = JobFile.load(job_file)
     if defined.reader is None:
-        pairs = defined.on(_records(paths, format, job.encoding, located=located, whole=whole))
+        pairs = defined.job_for(
+            _read_input(paths, format, job.encoding, located=located, whole=whole)
+        )
     elif format or job.encoding or located or whole:
         raise gpmr.UsageError(
             f"{job_file} has its own `reader`; leave out --format, --encoding, --located, --whole"
         )
     else:
-        pairs = defined.on(defined.read(paths))
+        pairs = defined.job_for(defined.read(paths))
     if explain:
         printing.show_lines(pairs.explain().split("\n"), None, overwrite=False)
         return
     with job.engine() as engine, _advising_on_options(defined):
-        result = o.run(pairs, engine, on_error="skip" if skip_errors else "raise", strict=strict)
+        result = options.run(
+            pairs, engine, on_error="skip" if skip_errors else "raise", strict=strict
+        )
     _show(job, result, top)
     for name, count in result.report.counters.items():
-        printing.complain("counter", f"{name}: {count:,}")
+        printing.message("counter", f"{name}: {count:,}")
     if result.report.skipped:
-        printing.complain("warning", f"failed, and were skipped: {result.report.skipped:,}")
+        printing.warning(f"failed, and were skipped: {result.report.skipped:,}")
     printing.summarise(result, "records")
 
 
-def _show(job: o.JobOptions, result: gpmr.Result, top: int | None) -> None:
+def _show(job: options.JobOptions, result: gpmr.Result, top: int | None) -> None:
     if top is None:
         job.show_result(result)
         return
@@ -80,7 +83,10 @@ def _show(job: o.JobOptions, result: gpmr.Result, top: int | None) -> None:
 
 @contextmanager
 def _advising_on_options(defined: JobFile) -> Iterator[None]:
-    """A reader's errors name its arguments, which are not flags of this command."""
+    """Add to an error that names an argument of `read_csv` where that argument can be given.
+
+    The reader's errors suggest its own arguments, which are not options of this command.
+    """
     try:
         yield
     except gpmr.Error as error:
@@ -90,12 +96,12 @@ def _advising_on_options(defined: JobFile) -> Iterator[None]:
         raise
 
 
-def _records(
+def _read_input(
     paths: list[str], format: str | None, encoding: str | None, *, located: bool, whole: bool
 ) -> gpmr.Dataset:
     if (located or whole) and format not in (None, "text"):
         raise gpmr.UsageError(f"--located and --whole are for text, not for {format}")
-    match "text" if located or whole else format or _by_ending(paths):
+    match "text" if located or whole else format or _common_format(paths):
         case "csv":
             return gpmr.read_csv(paths, encoding=encoding)
         case "jsonl":
@@ -105,7 +111,8 @@ def _records(
     return gpmr.read_text(paths, encoding=encoding, located=located, whole=whole)
 
 
-def _by_ending(paths: list[str]) -> str:
+def _common_format(paths: list[str]) -> str:
+    """Return the format that the files' endings give, or raise `UsageError` if they differ."""
     files = {format_of(file).replace("html", "text"): file for file in fs_paths.expand(paths)}
     if len(files) > 1:
         found = " and ".join(f"{shown_path(file)} as {format}" for format, file in files.items())

@@ -1,4 +1,4 @@
-"""The command that sorts. It writes records as they came, without any escapes."""
+"""`gpmr sort`: sort lines, binary records or numbers, and write them without escapes."""
 
 from __future__ import annotations
 
@@ -8,25 +8,26 @@ from typing import Any
 
 import gpmr
 from gpmr import apps
-from gpmr.cli import options as o
-from gpmr.cli import printing
-from gpmr.cli.number_input import Numbers
+from gpmr.cli import options, printing
+from gpmr.cli.number_input import NumberInput
 from gpmr.io.fs import paths as fs_paths
 from gpmr.io.memory.binary import is_npy
 from gpmr.io.write import encoders
 from gpmr.results import tables
 
-_PIECE = 8 << 20
+_BYTES_PER_WRITE = 8 << 20  # fewer writes against more memory
 
 
-@o.command(output="Write here.")
-@o.paths
-@o.flag("--records", help="Sort binary records, not lines.")
-@o.number("--record-size", least=1, metavar="BYTES", help="Of a record. Default: 100.")
-@o.number("--key-size", least=1, metavar="BYTES", help="Of the key at its start. Default: 10.")
-@o.dtype
+@options.command(output="Write here.")
+@options.paths
+@options.flag("--records", help="Sort binary records, not lines.")
+@options.number("--record-size", minimum=1, metavar="BYTES", help="Of a record. Default: 100.")
+@options.number(
+    "--key-size", minimum=1, metavar="BYTES", help="Of the key at its start. Default: 10."
+)
+@options.dtype
 def sort(
-    job: o.JobOptions,
+    job: options.JobOptions,
     paths: list[str],
     record_size: int | None,
     key_size: int | None,
@@ -46,13 +47,13 @@ def sort(
                 gpmr.read_binary(paths, f"V{size}"), key_size=key_size or min(10, size)
             )
         elif of_numbers:
-            numbers, row = Numbers.of(job, dtype).dataset(paths)
+            numbers, row = NumberInput.from_flags(job, dtype).dataset(paths)
             if row.shape:
                 raise gpmr.InputError(f"sort takes one column of numbers, not {row.shape[0]}")
             pairs = apps.sort(numbers)
         else:
             pairs = apps.sort(gpmr.read_text(paths, encoding=job.encoding))
-        result = o.run(pairs, engine)
+        result = options.run(pairs, engine)
     if of_numbers:
         job.show(["number"], ((key,) for key, _ in result.items()))
     elif is_binary and printing.is_for_parquet(job.output):
@@ -61,10 +62,11 @@ def sort(
         job.show_lines(line for line, _ in result.items())
     else:
         printing.show_bytes(
-            _bytes(result, is_binary=is_binary), job.output, overwrite=job.overwrite
+            _output_bytes(result, is_binary=is_binary), job.output, overwrite=job.overwrite
         )
 
 
-def _bytes(result: gpmr.Result, *, is_binary: bool) -> Iterator[Any]:
-    for piece in tables.pieces(result._computed, _PIECE):
+def _output_bytes(result: gpmr.Result, *, is_binary: bool) -> Iterator[Any]:
+    """Yield the sorted records in large buffers, without a Python object for each record."""
+    for piece in tables.pieces(result._computed, _BYTES_PER_WRITE):
         yield encoders.joined([piece["key"], piece["value"] if is_binary else b"\n"])

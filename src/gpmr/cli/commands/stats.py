@@ -1,4 +1,4 @@
-"""The command that summarises names and numbers, however they are written."""
+"""`gpmr stats`: the minimum, mean and maximum of each name's numbers."""
 
 from __future__ import annotations
 
@@ -12,8 +12,7 @@ import gpmr
 from gpmr import apps
 from gpmr.apps._rounding import rounded_rows
 from gpmr.apps._stats import stats_of_rows
-from gpmr.cli import options as o
-from gpmr.cli import printing
+from gpmr.cli import options, printing
 from gpmr.cli.table_input import chosen_columns, has_flags, table_flags, text_options
 from gpmr.io.csv.options import CsvOptions, Declared
 from gpmr.io.csv.schema import is_total
@@ -26,72 +25,81 @@ from gpmr.model.sources import Location
 _QUOTED = re.compile(r' *"(?:[^"]|"")*" *')
 
 
-@o.command()
-@o.paths
+@options.command()
+@options.paths
 @click.option(
     "--decimals",
     type=click.IntRange(0, 30),
     metavar="N",
     help="Decimals to show. Default: as in the data.",
 )
-@o.together(o.columns, table_flags, o.decimal, o.thousands, o.comment)
+@options.together(options.columns, table_flags, options.decimal, options.thousands, options.comment)
 def stats(
-    job: o.JobOptions, paths: list[str], decimals: int | None, columns: str | None, **reading: Any
+    job: options.JobOptions,
+    paths: list[str],
+    decimals: int | None,
+    columns: str | None,
+    **flags: Any,
 ) -> None:
     """The min, mean and max of each name, from name;number lines or a table like them."""
-    options = text_options(encoding=job.encoding, **reading)
+    csv_options = text_options(encoding=job.encoding, **flags)
     with job.engine() as engine:
-        result = _summarise(paths, options, chosen_columns(columns), engine)
+        result = _run_stats(paths, csv_options, chosen_columns(columns), engine)
     pairs = list(result.items())
     rows = [(name, *map(Numeral, numbers)) for name, *numbers in rounded_rows(pairs, decimals)]
     job.show(["name", "min", "mean", "max"], rows)
     if spaced := [name for name, _ in pairs if name != name.strip()]:
-        printing.complain(
-            "warning",
+        printing.warning(
             f"{spaced[0]!r} is counted apart from {spaced[0].strip()!r}, since names keep their "
             f"spaces; names like it: {len(spaced):,} of {len(pairs):,}",
         )
     printing.summarise(result)
 
 
-def _summarise(
-    names: list[str], options: CsvOptions, columns: list[int] | None, engine: gpmr.Engine
+def _run_stats(
+    names: list[str], csv_options: CsvOptions, columns: list[int] | None, engine: gpmr.Engine
 ) -> gpmr.Result:
-    """Plain `name;number` lines are tried first: nothing is faster, and all else fails at once."""
-    if not columns and not has_flags(options) and not any(map(is_pipe, expand(names))):
+    """Run the job on plain `name;number` lines if the input is so, and otherwise on a table.
+
+    Plain lines are tried first: nothing is faster, and any other input fails at once.
+    """
+    if not columns and not has_flags(csv_options) and not any(map(is_pipe, expand(names))):
         try:
-            result = o.run(apps.stats(gpmr.read_text(names, encoding=options.encoding)), engine)
+            result = options.run(
+                apps.stats(gpmr.read_text(names, encoding=csv_options.encoding)), engine
+            )
         except gpmr.RecordError as error:
             if type(error.__cause__) is not ValueError:
                 raise
         else:
             found = [name for name, _ in result.items()]
             if not any(map(_QUOTED.fullmatch, found)):
-                if any(is_total(name.encode()) for name in found):  # for the reader's warning
-                    plain = replace(options, delimiter=";", header=False, quote="", comment="")
+                if any(is_total(name.encode()) for name in found):  # the CSV reader warns of it
+                    plain = replace(csv_options, delimiter=";", header=False, quote="", comment="")
                     DelimitedSource(names, plain).table().confirm(())
                 return result
-    return _as_table(names, options, columns, engine)
+    return _run_on_table(names, csv_options, columns, engine)
 
 
-def _as_table(
-    names: list[str], options: CsvOptions, columns: list[int] | None, engine: gpmr.Engine
+def _run_on_table(
+    names: list[str], csv_options: CsvOptions, columns: list[int] | None, engine: gpmr.Engine
 ) -> gpmr.Result:
+    """Run the job on two columns of delimited text, as the CSV reader finds them."""
     if columns and (len(columns) != 2 or columns[0] == columns[1]):
         raise gpmr.UsageError("--columns takes the name's column and the number's, such as 1,3")
     name, number = columns or (0, 1)
     declared = {name: Declared(types.STR), number: Declared(types.FLOAT)}
-    source = DelimitedSource(names, replace(options, types=declared, missing=(), strip=False))
+    source = DelimitedSource(names, replace(csv_options, types=declared, missing=(), strip=False))
     width = len(source.field_names())
     if not width:
-        return o.run(apps.stats(gpmr.from_items([])), engine)
+        return options.run(apps.stats(gpmr.from_items([])), engine)
     if width <= max(name, number) or (width > 2 and not columns):
         raise gpmr.InputError(
             f"expected name;number, such as Oslo;-3.5, but the {source} are {width} wide. "
             "--columns chooses two columns, and --delimiter names what is between them"
         )
     try:
-        return o.run(stats_of_rows(gpmr.Dataset(source), columns), engine)
+        return options.run(stats_of_rows(gpmr.Dataset(source), columns), engine)
     except gpmr.RecordError as error:
         if not isinstance(error.__cause__, gpmr.InputError | TypeError):
             raise

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import gpmr
 from gpmr import apps
-from gpmr.cli import options as o
-from gpmr.cli import printing
+from gpmr.cli import options, printing
 
 
-@o.command()
-@o.paths
-@o.top("Only the first N.")
-def urls(job: o.JobOptions, paths: list[str], top: int | None) -> None:
+@options.command()
+@options.paths
+@options.top("Only the first N.")
+def urls(job: options.JobOptions, paths: list[str], top: int | None) -> None:
     """Count the requests for each URL in Common or Combined logs. The commonest come first."""
     with job.engine() as engine:
-        result = o.run(apps.urls(gpmr.read_text(paths, encoding=job.encoding)), engine)
+        result = options.run(apps.urls(gpmr.read_text(paths, encoding=job.encoding)), engine)
     malformed = result.report.counters.get("malformed", 0)
     if malformed and not len(result):
         raise gpmr.InputError(
@@ -24,5 +23,5 @@ def urls(job: o.JobOptions, paths: list[str], top: int | None) -> None:
     job.show(["url", "requests"], result.top(len(result) if top is None else top))
     if malformed:
         total = result.report.records
-        printing.complain("warning", f"malformed lines, left out: {malformed:,} of {total:,}")
+        printing.warning(f"malformed lines, left out: {malformed:,} of {total:,}")
     printing.summarise(result)

@@ -1,19 +1,18 @@
-"""The command that counts words."""
+"""`gpmr wordcount`: count words."""
 
 from __future__ import annotations
 
 import gpmr
 from gpmr import apps
-from gpmr.cli import options as o
-from gpmr.cli import printing
+from gpmr.cli import options, printing
 
 
-@o.command()
-@o.paths
-@o.top("Only the N commonest.")
-def wordcount(job: o.JobOptions, paths: list[str], top: int | None) -> None:
+@options.command()
+@options.paths
+@options.top("Only the N commonest.")
+def wordcount(job: options.JobOptions, paths: list[str], top: int | None) -> None:
     """Count words, as str.split gives them. The commonest come first."""
     with job.engine() as engine:
-        result = o.run(apps.wordcount(gpmr.read_text(paths, encoding=job.encoding)), engine)
+        result = options.run(apps.wordcount(gpmr.read_text(paths, encoding=job.encoding)), engine)
     job.show(["word", "count"], result.top(len(result) if top is None else top))
     printing.summarise(result)
