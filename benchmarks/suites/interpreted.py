@@ -22,7 +22,7 @@ from typing import Any
 import gpmr
 from benchmarks.harness import data, processes
 from benchmarks.harness.bench import Bench
-from benchmarks.harness.checks import require
+from benchmarks.harness.checks import Wrong, require
 from gpmr.devices.memory import machine
 
 Mapper = Callable[[str], Iterator[Any]]
@@ -30,21 +30,34 @@ Mapper = Callable[[str], Iterator[Any]]
 _SIZE = 200e6
 
 
+def _without_source(mapper: Mapper) -> Mapper:
+    """Hide a mapper's source from the compiler, and leave its bytecode as it is.
+
+    The mapper then runs in CPython whichever library functions the compiler knows, at no extra
+    cost for each record.
+    """
+    mapper.__code__ = mapper.__code__.replace(co_filename="<hidden>")
+    return mapper
+
+
+@_without_source
 def bucket_pairs(line: str) -> Iterator[tuple[int, int]]:
     for word in line.split():
         yield zlib.crc32(word.encode()) % 1000, 1
 
 
+@_without_source
 def word_pairs(line: str) -> Iterator[tuple[str, int]]:
     for word in unicodedata.normalize("NFKC", line).split():
         yield word, 1
 
 
+@_without_source
 def checksum_pairs(line: str) -> Iterator[tuple[int, int]]:
     yield zlib.crc32(line.strip().encode()), 1
 
 
-_WORKS = {
+MAPPERS = {
     "`zlib.crc32` of each word into 1,000 keys": bucket_pairs,
     "word count after `unicodedata.normalize`": word_pairs,
     "`zlib.crc32` of each line as its key": checksum_pairs,
@@ -55,8 +68,8 @@ def python(bench: Bench) -> None:
     path = data.prose(bench.folder / "input", bench.scaled(_SIZE), data.LATIN)
     sample = data.prose(bench.folder / "sample", bench.scaled(_SIZE / 10), data.LATIN)
     with gpmr.Engine("cpu") as engine, processes.fresh(machine.cores()) as pool:
-        for name, mapper in _WORKS.items():
-            work, run = f"Not compiled: {name}", partial(_in_gpmr, engine, mapper)
+        for name, mapper in MAPPERS.items():
+            work, run = f"Not compiled: {name}", partial(in_gpmr, engine, mapper)
             row, counts = bench.measure(
                 work, "cpu", partial(run, path), size=data.size_of(path), warm=partial(run, sample)
             )
@@ -70,10 +83,11 @@ def python(bench: Bench) -> None:
                 row.aim_to_beat(1)
 
 
-def _in_gpmr(engine: gpmr.Engine, mapper: Mapper, path: Path) -> dict[Any, int]:
+def in_gpmr(engine: gpmr.Engine, mapper: Mapper, path: Path) -> dict[Any, int]:
     with warnings.catch_warnings(action="ignore", category=gpmr.PerformanceWarning):
         result = gpmr.read_text(path).map(mapper).reduce(gpmr.Sum()).run(engine)
-    require(result.report.interpreted >= result.report.records, "A mapper that did compile")
+    if result.report.interpreted < result.report.records:
+        raise Wrong(f"{mapper.__name__} compiled, but this part must time CPython")
     return result.to_dict()
 
 

@@ -13,7 +13,7 @@ from benchmarks import __main__ as command
 from benchmarks import chart
 from benchmarks.harness import checks, data, tables
 from benchmarks.harness.rows import Row, Run, Time
-from benchmarks.suites import growth_cases
+from benchmarks.suites import growth_cases, interpreted
 from gpmr import apps
 
 
@@ -48,6 +48,16 @@ def test_a_failing_part_loses_no_other(monkeypatch, capsys):
     printed = capsys.readouterr().out
     assert "| Products | cpu |" in printed
     assert printed.endswith("Failed: wrong: Wrong: Sums: the answer is wrong\n")
+
+
+def test_the_mappers_that_time_cpython_do_not_compile_and_one_that_does_is_refused(write):
+    path = write("to be or\nnot to be\n")
+    with gpmr.Engine("cpu") as engine:
+        for mapper in interpreted.MAPPERS.values():
+            keys = [key for line in ("to be or", "not to be") for key, _ in mapper(line)]
+            assert interpreted.in_gpmr(engine, mapper, path) == Counter(keys)
+        with pytest.raises(checks.Wrong, match="must time CPython"):
+            interpreted.in_gpmr(engine, lambda line: (line, 1), path)
 
 
 def test_every_app_has_an_input_that_grows():
