@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from functools import partial
 from itertools import count
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 from weakref import WeakSet
 
 from gpmr.closures import logs, process, run_state, snapshot
@@ -73,22 +73,19 @@ def _disown_workers() -> None:
 os.register_at_fork(after_in_child=_disown_workers)
 
 
-class Turns(Protocol):
-    """What a session needs of the threads that run its job's tasks."""
-
-    def wait_for_earlier(self) -> None:
-        """Wait until all earlier tasks have ended."""
-
-    def ask(self, function: Callable[[], Any]) -> Any:
-        """Call a function on the job's own thread."""
-
-
 class PythonSession:
     """One job's use of the workers."""
 
-    def __init__(self, device: PythonDevice, turns: Turns) -> None:
+    def __init__(
+        self,
+        device: PythonDevice,
+        wait_for_earlier: Callable[[], None],
+        call_on_main_thread: Callable[[Callable[[], Any]], Any],
+    ) -> None:
+        """The two functions are the methods of the job's `Executor`."""
         self._device = device
-        self._turns = turns
+        self._wait_for_earlier = wait_for_earlier
+        self._call_on_main_thread = call_on_main_thread
         self._ordered = ordered_worker.current.get()
         self._in_order: dict[Udf, bool] = {}
         self._udfs: dict[Udf, Snapshot] = {}
@@ -159,30 +156,25 @@ class PythonSession:
                 outcome = self._alone(partial(call, broadcast))
             with self._lock:
                 self._running -= 1
-            if isinstance(outcome, Exception):
-                raise outcome
-            yield outcome
+            yield _unless_error(outcome)
 
     def _in_turn(self, work: Callable[..., Any], udf: Udf, split: Any) -> Any:
         from loky import BrokenProcessPool
 
         assert self._ordered is not None
-        self._turns.wait_for_earlier()
+        self._wait_for_earlier()
         with self._lock:
             self._check()
             started = self._ordered.start(self, udf)
         if started is None:
             (chunk := split.load(sources.allocate)).prepare_records()
-            return self._turns.ask(partial(work, udf, chunk))
+            return self._call_on_main_thread(partial(work, udf, chunk))
         pool, sent = started
-        future = _submitted(pool, partial(_work, work, sent), _broadcast(split))
         try:
-            outcome = _received(future)
+            future = _submitted(pool, partial(_work, work, sent), _broadcast(split))
+            return _unless_error(_received(future))
         except BrokenProcessPool:
             raise OrderedWorker.loss() from None
-        if isinstance(outcome, Exception):
-            raise outcome
-        return outcome
 
     def _alone(self, call: Callable[[CrashWatch], Any]) -> Any:
         """One death takes the whole pool, so each of its splits gets a process of its own."""
@@ -231,6 +223,13 @@ def _received(future: Future[Any]) -> Any:
     logs.replay(logged)
     for notice in said:
         notices.warn(*notice)
+    return outcome
+
+
+def _unless_error(outcome: Any) -> Any:
+    """Return a worker's outcome, or raise it if it is an exception."""
+    if isinstance(outcome, Exception):
+        raise outcome
     return outcome
 
 

@@ -109,7 +109,9 @@ class TaskContext:
         self.executor = executor
         self.device = resources.device
         self.space = self.device.space
-        self.python = python_device.PythonSession(resources.python, executor)
+        self.python = python_device.PythonSession(
+            resources.python, executor.wait_for_earlier, executor.ask
+        )
         self.metrics = TaskMetrics()
         self.stages: Counter[str] = Counter()
         self.used: set[str] = set()
