@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, Protocol
@@ -234,6 +234,8 @@ class Split(ABC):
     """A part of the input that any worker can load. `size` is in its source's unit."""
 
     size: int
+    keepers: Sequence[str] = ()
+    """The workers of a cluster that hold it in their cache, the latest last."""
 
     @abstractmethod
     def load(self, allocate: Allocate) -> Chunk: ...
@@ -261,6 +263,10 @@ class Split(ABC):
     def surveyed(self, count: int) -> None:
         """Takes that count. The splits are told in order."""
         raise NotImplementedError
+
+    def for_worker(self, worker: str) -> Split:
+        """Return the form in which to send this split to a worker."""
+        return self
 
     def wrapped(self, wrap: Callable[[Any], Split]) -> Split:
         return wrap(self)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import pickle
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol
 
@@ -60,8 +60,8 @@ class SplitMapPhase(_Mapping):
         return [(split.size, self._home_of(split)) for split in splits]
 
     def _home_of(self, split: Split) -> Place:
-        if isinstance(split, CachedPartition) and split.keepers:
-            return str(split.keepers[-1])
+        if split.keepers:
+            return split.keepers[-1]
         if copies := split.copies():
             return next(iter(copies))
         return self.files.home_of(paths[0]) if self.files and (paths := split.files()) else None
@@ -87,7 +87,7 @@ class SplitMapPhase(_Mapping):
     def order(self, task: Task, worker: str, output: str) -> TaskRequest:
         self._taken = max(self._taken, task.stop)
         splits = self.splits[task.start : task.stop]
-        items = self._pool.enclose([_for(worker, split) for split in splits], self._common)
+        items = self._pool.enclose([split.for_worker(worker) for split in splits], self._common)
         # A cached split needs its files too, to find the line on which a record fails.
         return _with_files(self._order(task, output, items), self.files, splits)
 
@@ -184,6 +184,9 @@ class _Parked(Split):
     def load(self, allocate: Allocate) -> Chunk:
         return next(_unparked(self.stored.loaded())).load(allocate)
 
+    def for_worker(self, worker: str) -> Split:
+        return UnopenedSplit(self.size, [], partial(_unparked, self.stored.loaded()))
+
 
 def unbroken(splits: Iterator[Split]) -> Iterator[Split]:
     try:
@@ -202,14 +205,6 @@ def _with_files(order: TaskRequest, files: Files | None, splits: list[Split]) ->
         order.url_settings = url_settings.of(paths)
         order.url_versions = versions.of(paths)
     return order
-
-
-def _for(worker: str, split: Split) -> Split:
-    if isinstance(split, CachedPartition):
-        return replace(split, split=None if worker in split.keepers else split.split, keepers=[])
-    if not isinstance(split, _Parked):
-        return split
-    return UnopenedSplit(split.size, [], partial(_unparked, split.stored.loaded()))
 
 
 def _unparked(data: Any) -> Iterator[Split]:

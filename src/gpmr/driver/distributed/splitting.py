@@ -91,4 +91,4 @@ def _compiles(map_input: MapInput) -> bool:
 
 def _is_sent(split: Any) -> bool:
     """Whether its records travel in the order."""
-    return not (split.files() or getattr(split, "keepers", None))
+    return not (split.files() or split.keepers)

@@ -137,6 +137,9 @@ class CachedPartition(Split):
         assert self.split is not None
         self.split.surveyed(count)
 
+    def for_worker(self, worker: str) -> Split:
+        return replace(self, split=None if worker in self.keepers else self.split, keepers=[])
+
     def wrapped(self, wrap: Callable[[Any], Split]) -> Split:
         return replace(self, view=wrap)
 
