@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from gpmr.closures import origins
 from gpmr.io.memory.arrays import is_on_gpu, on_host
 from gpmr.model.folds import Fold, Reducer, parts_of
 from gpmr.model.sources import LazyIdentity
@@ -105,7 +106,7 @@ def _other(obj: Any) -> Iterator[Any]:
         yield obj.fget
     elif isinstance(obj, re.Pattern):
         yield obj.pattern, int(obj.flags)
-    elif dataclasses.is_dataclass(obj) and type(obj).__module__.startswith("gpmr."):
+    elif dataclasses.is_dataclass(obj) and origins.of(type(obj)) is origins.Origin.GPMR:
         # What a later release adds with a default leaves the hash as it was.
         values = ((field, getattr(obj, field.name)) for field in dataclasses.fields(obj))
         yield {field.name: value for field, value in values if value is not field.default}

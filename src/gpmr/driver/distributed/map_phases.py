@@ -120,6 +120,7 @@ class LineCountPhase(DriverPhase):
     """Of `Split.survey`."""
 
     kind = "count"
+    report_stage = "read"
     holds = False
 
     def __init__(

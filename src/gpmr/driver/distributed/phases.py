@@ -30,6 +30,8 @@ class AcceptedAttempt:
 class DriverPhase(Phase):
     kind: str
     """As the timeline names it."""
+    report_stage: str | None = None
+    """The stage of the report that its time counts towards, if that is not `kind`."""
     holds = True
     """Whether its outputs stay on the workers, and so can be lost."""
     is_lasting = True

@@ -64,7 +64,7 @@ class StepRunner:
             done = stage.done()
             compiling = max((one.receipt.stages["compile"] for one in done), default=0.0)
             stages["compile"] += compiling
-            stages[stage.kind.replace("count", "read")] += max(0.0, seconds - compiling)
+            stages[stage.report_stage or stage.kind] += max(0.0, seconds - compiling)
             work += sum(one.seconds for one in done)
             span += max((one.seconds for one in done), default=0.0)
             for one in done:

@@ -23,6 +23,7 @@ _PASSING = (
     *(errno.EIO, errno.EAGAIN, errno.EBUSY, errno.ESTALE, errno.EHOSTUNREACH),
     *(errno.ECONNRESET, errno.ECONNREFUSED, errno.EPIPE),  # aiohttp's are no ConnectionError
 )
+# These classes belong to optional packages, which may be absent, so they are known by name.
 _CUT_SHORT = ("ClientPayloadError", "ServerDisconnectedError", "ReadTimeoutError")
 _STAMPS = ("ETag", "etag", "LastModified", "Last-Modified", "updated", "mtime")
 
@@ -251,7 +252,7 @@ def _explaining(url: str) -> Iterator[None]:
     except (Error, MemoryError, Warning):
         raise
     except Exception as error:
-        if type(error).__name__ == "FileExpired":
+        if type(error).__name__ == "FileExpired":  # of s3fs, which may not be installed
             raise versions.changed(url) from None
         kind, shown = TransientError if is_passing(error) else InputError, without_secrets(url)
         reason = without_secrets_in(_reason(error).replace(url, shown))

@@ -285,6 +285,7 @@ class RayPool(Pool):
 def _reason(error: BaseException, *, started: bool) -> str:
     if isinstance(cause := getattr(error, "cause", None), Error):
         return str(cause)
+    # Ray reports a failed import in an actor only as the text of its traceback.
     if "No module named 'gpmr'" in str(error):
         return "gpmr is not installed there"
     return "its process died" if started and cause is None else str(error).strip()
