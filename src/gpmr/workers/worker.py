@@ -116,7 +116,7 @@ class Worker:
 
     def _job(self, order: TaskRequest, work: Work, said: list[notices.Notice]) -> TaskContext:
         def warn(message: str) -> None:
-            said.append((message, PerformanceWarning))
+            said.append((message, PerformanceWarning, ""))
 
         own, executor = self.resources, ThreadExecutor()
         device = own.python if order.is_careful else own.device

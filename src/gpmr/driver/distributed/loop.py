@@ -308,8 +308,7 @@ class Driver:
 
     def _relay(self, said: list[notices.Notice]) -> None:
         """Each once, though every task says it. One file speaks for those like it."""
-        for message, category in said:
-            gist = message if category is PerformanceWarning else message.partition(" ")[2]
-            if gist not in self._said:
-                self._said.add(gist)
-                notices.warn(message, category)
+        for message, category, subject in said:
+            if message not in self._said:
+                self._said.add(message)
+                notices.warn(message, category, subject)

@@ -22,7 +22,8 @@ class Finding:
     """A job that uses the column is told of the `guess`, and stopped by the `doubt`."""
 
     column: CsvColumn
-    guess: str = ""
+    guess: tuple[str, str] | None = None
+    """A topic and a sentence. The user is told of only one guess on each topic."""
     doubt: str = ""
 
 
@@ -71,14 +72,16 @@ def findings(
         if layout.guarded:
             found[index] = column.of_type(types.STR)
             if is_plain and not has_bare:
-                found[index].guess = f"column {column.name} is text, as it is quoted (see types=)"
+                guess = f"column {column.name} is text, as it is quoted (see types=)"
+                found[index].guess = column.topic("quoted"), guess
         elif has_bare and is_plain and not any(delimiter in text for text in column.texts):
             found[index] = column.of_type(types.STR)
     for finding, column in zip(found, columns, strict=True):
         if is_partial and column.is_empty and not column.declared:
             finding.guess = (
+                column.topic("empty"),
                 f"column {column.name} has no values in the first rows, and is taken to be text "
-                f"(types={{{column.name!r}: str}} says so; or name int, float or another type)"
+                f"(types={{{column.name!r}: str}} says so; or name int, float or another type)",
             )
     return found
 
@@ -186,16 +189,17 @@ class _Sample:
                     f"separator; name the decimal mark with {either}"
                 )
             elif delimiter not in ", ":
-                found.guess = f"{example} is taken to have a decimal point ({either} says which)"
+                guess = f"{example} is taken to have a decimal point ({either} says which)"
+                found.guess = "decimal point", guess
         elif style.thousands and options.thousands is None:
             if whole and style.thousands in ". " and decimal != "," and not self.declared:
                 return self._text()  # as likely an address or a phone number
             settled = spell("thousands", style.thousands)
-            found.guess = f"{example} is taken to have thousands separators ({settled} says so)"
+            guess = f"{example} is taken to have thousands separators ({settled} says so)"
+            found.guess = "thousands", guess
         elif style.decimal != plain.decimal and not options.decimal and marked:
-            found.guess = (
-                f"numbers are taken to have decimal commas ({spell('decimal', ',')} says so)"
-            )
+            guess = f"numbers are taken to have decimal commas ({spell('decimal', ',')} says so)"
+            found.guess = "decimal comma", guess
         return found
 
     def _converts(self, column: CsvColumn) -> bool:
@@ -216,7 +220,8 @@ class _Sample:
         gappy = bool(seen) or "" in self.texts or bool(self.declared and self.declared.gappy)
         found = Finding(CsvColumn(self.name, type_, bool(self.declared), gappy, style, missing))
         if seen and is_guess:
-            found.guess = f"{seen[0]!r} is taken for a missing cell (missing={seen!r} says so)"
+            guess = f"{seen[0]!r} is taken for a missing cell (missing={seen!r} says so)"
+            found.guess = f"{len(seen)} markers of missing cells", guess
         return found
 
     def _text(self) -> Finding:
@@ -235,8 +240,12 @@ class _Sample:
         remedy = "missing=, decimal= or thousands= may make it numbers"
         if "date" in kinds:
             remedy = "only dates like 2024-01-31 are converted"
-        return replace(
-            found,
-            guess=f"column {self.name} is text, since it holds {shown(example)} "
-            f"(types={{{self.name!r}: str}} says so; {remedy})",
+        guess = (
+            f"column {self.name} is text, since it holds {shown(example)} "
+            f"(types={{{self.name!r}: str}} says so; {remedy})"
         )
+        return replace(found, guess=(self.topic("text"), guess))
+
+    def topic(self, what: str) -> str:
+        """Return the topic of a guess about this column. Numbered ones, such as years, share it."""
+        return what + " " + re.sub(r"\b\d+", "", self.name)

@@ -28,7 +28,6 @@ _MOST_SAMPLED_FILES = 64
 _OWN_START = 4 << 10
 _QUOTED_HEADER = re.compile(rb'(?:"[^"]*+")++(?:,(?:"[^"]*+")++)*+\n')
 _OWN_CELL = re.compile(rb'".*"|[-+.: 0-9eE]*|True|False|nan|-?inf', re.DOTALL)
-_PARTICULARS = re.compile(r"'[^']*'|\b\d+")
 _TOTAL = re.compile(rb'[" ]*(?:(?:grand )?totals?|sum|summe|gesamt)[:" ]*', re.IGNORECASE)
 
 
@@ -47,7 +46,7 @@ class CsvSchema:
         self.options = options
         self.labels: tuple[str, ...] | None = None
         self.first_rows: list[list[str]] = []
-        self.guesses: list[str] = []
+        self.guesses: dict[str, str] = {}
         self._decoding = encodings.Decoding(options.encoding, is_table=True)
         self._model: _Model | None = None
         self._pipes: dict[str, CsvFile] = {}
@@ -73,7 +72,8 @@ class CsvSchema:
         findings = [self._findings[index] for index in used]
         if doubt := next((finding.doubt for finding in findings if finding.doubt), None):
             raise InputError(f"{shown_path(self._model.path)}: {doubt}")
-        self._tell(self._model.path, [*self.guesses, *(f.guess for f in findings if f.guess)])
+        guesses = [*self.guesses.items(), *(f.guess for f in findings if f.guess)]
+        self._tell(self._model.path, guesses)
 
     def splits(
         self, path: str, layout: DelimitedRows, cells: tuple[Any, ...], size: int, direct: int
@@ -84,18 +84,18 @@ class CsvSchema:
             return
         if self._model is None:
             raise InputError(f"{shown_path(path)} was empty at first; call read_csv() again")
-        self._tell(path, shape.guesses)
+        self._tell(path, list(shape.guesses.items()))
         reading = replace(self._reading(path, shape, layout), partition_cells=cells)
         yield from file.splits(reading, shape.offset, size, direct)
 
-    def _tell(self, path: str, guesses: list[str]) -> None:
-        """Of each kind of guess once: one file speaks for those like it."""
-        kinds = {_PARTICULARS.sub("", guess): guess for guess in reversed(guesses)}
+    def _tell(self, path: str, guesses: list[tuple[str, str]]) -> None:
+        """Warn of one guess for each topic, once: one file speaks for those like it."""
+        by_topic = dict(reversed(guesses))
         with self._lock:
-            news = [guess for kind, guess in kinds.items() if kind not in self._said]
-            self._said.update(kinds)
+            news = [guess for topic, guess in by_topic.items() if topic not in self._said]
+            self._said.update(by_topic)
         if news:
-            notices.warn(f"{shown_path(path)}: {'; '.join(reversed(news))}", InputWarning)
+            notices.warn("; ".join(reversed(news)), InputWarning, f"{shown_path(path)}:")
 
     def _shape(self, path: str, file: CsvFile) -> Sniffed | None:
         options, model = self.options, self._model
@@ -158,7 +158,8 @@ class CsvSchema:
             rows += _cells(lines, self._reading(path, shape, self.layout))
             last = next(filter(None, rows[-1]), b"") if rows and file.is_whole else b""
             if is_total(last) and not (_is_own(file) or shape.dialect.is_gpmr_tsv):
-                self.guesses.append(f"the last row, {shown(last)}, may be a total, but is a row")
+                guess = f"the last row, {shown(last)}, may be a total, but is a row"
+                self.guesses.setdefault("total", guess)
             sampled, seen = sampled + len(text), seen + 1
             if sampled >= _SAMPLE or (rows and seen >= _MOST_SAMPLED_FILES):
                 is_partial = not file.is_whole or path != files[-1]
@@ -188,7 +189,7 @@ class CsvSchema:
                 f"{shown_path(path)} has {shape.width} columns, but there are {len(names)} names"
             )
         self._model = _Model(path, shape, file.head[: shape.offset])
-        self.labels, self.guesses = shape.labels, list(shape.guesses)
+        self.labels, self.guesses = shape.labels, dict(shape.guesses)
         found = tuple(CsvColumn(name, types.STR) for name in names)
         self.layout = DelimitedRows(
             shape.dialect,

@@ -34,7 +34,7 @@ _LABEL = re.compile(r"[^\W\d][^@:\n]{0,60}|")
 
 @dataclass
 class Sniffed:
-    """The rows start at byte `offset` of the text. `guesses` are sentences for the user."""
+    """The rows start at byte `offset` of the text. `guesses` are sentences, by topic."""
 
     dialect: Dialect
     offset: int
@@ -42,7 +42,7 @@ class Sniffed:
     spare: int
     labels: tuple[str, ...] | None
     header: bytes
-    guesses: list[str] = field(default_factory=list)
+    guesses: dict[str, str] = field(default_factory=dict)
 
 
 class _Row(NamedTuple):
@@ -82,12 +82,14 @@ def shape_of(text: bytes, where: Location, options: CsvOptions) -> Sniffed | Non
     named = _SEPARATOR_LINE.match(text)
     start = named.end() if named else 0
     delimiter = options.delimiter or (named[1].decode("latin-1") if named else None)
-    guesses = []
+    guesses = {}
     if delimiter is None or not delimiter.isascii():
         delimiter, rival = _delimiter(text, start, options)
         if rival:
             settled = options.spell("delimiter", rival)
-            guesses.append(f"cells are taken to end at {delimiter!r}, though {settled} fits too")
+            guesses["delimiter"] = (
+                f"cells are taken to end at {delimiter!r}, though {settled} fits too"
+            )
     dialect = options.dialect_for(delimiter)
     if rows := _rows(text, start, dialect):
         return _Table(text, start, where, options, dialect, rows, guesses).shape()
@@ -176,7 +178,7 @@ class _Table:
         options: CsvOptions,
         dialect: Dialect,
         rows: list[_Row],
-        guesses: list[str],
+        guesses: dict[str, str],
     ) -> None:
         self._text = text
         self._start = start
@@ -207,7 +209,7 @@ class _Table:
         self._check_single_column(first)
         if first:
             last = self._line(self._rows[first - 1])
-            self._guesses.append(
+            self._guesses["skip"] = (
                 f"the table is taken to start below {shown(self._rows[first - 1].line)} "
                 f"in line {last} ({options.spell('skip', self._line(top) - 1)} says so)"
             )
@@ -233,13 +235,15 @@ class _Table:
             width = max(width, len(options.names))
         labels = self._names_in_comment(top, width) if options.header is None else None
         if labels:
-            self._guesses.append(f"the comment {shown(top.above or b'')} is taken to be the header")
+            self._guesses["comment"] = (
+                f"the comment {shown(top.above or b'')} is taken to be the header"
+            )
         elif options.header is None and self._expects_names:
-            self._guesses.append(
+            self._guesses["no header"] = (
                 f"line {self._line(top)} is taken to be a row, not a header ({self._either})"
             )
         if self._may_be_gpmr_tsv and (self._guesses or tsv.differs_from_csv(self._text)):
-            self._guesses.append(self._dialect_advice)
+            self._guesses["dialect"] = self._dialect_advice
         # An empty row, or a comment that could be a row, must be judged as the rows are.
         is_judged = (options.header is False and not self._start) or options.keep_empty_rows
         offset = self._start if is_judged and not labels and top is self._rows[0] else top.start
@@ -320,11 +324,12 @@ class _Table:
         if values or (not texts and (options.names or (options.by_position and any(self._kinds)))):
             return False
         if not self._expects_names or has_numbers or (not texts and self._is_odd(top, below)):
-            self._guesses.append(
+            self._guesses["header"] = (
                 f"line {self._line(top)}, {shown(top.line)}, is taken to be a header "
                 f"({self._either})"
             )
-            self._guesses += [self._dialect_advice] * (self._may_be_gpmr_tsv and not texts)
+            if self._may_be_gpmr_tsv and not texts:
+                self._guesses["dialect"] = self._dialect_advice
         return True
 
     def _is_odd(self, top: _Row, below: list[_Row]) -> bool:

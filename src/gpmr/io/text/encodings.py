@@ -124,9 +124,10 @@ class Decoding:
         if is_news:
             name = "Windows-1252 or Latin-1" if encoding == WESTERN else encoding.upper()
             notices.warn(
-                f"{shown_path(path)} {why}, and is taken to be {name}, as is any other file like "
+                f"{why}, and is taken to be {name}, as is any other file like "
                 f"it. To settle that, say encoding={encoding!r} or --encoding {encoding}",
                 InputWarning,
+                shown_path(path),
             )
 
 

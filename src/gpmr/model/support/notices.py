@@ -6,20 +6,26 @@ import os
 import sys
 import warnings
 
-Notice = tuple[str, type[Warning]]
+Notice = tuple[str, type[Warning], str]
+"""The arguments of `warn`."""
 
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
 _held: list[Notice] | None = None
 
 
-def warn(message: str, category: type[Warning]) -> None:
+def warn(message: str, category: type[Warning], subject: str = "") -> None:
+    """Issue a warning at the user's line, or keep it for `taken` in a process that holds them.
+
+    A `subject`, such as a file's name, is shown before the message. Of the warnings from workers
+    that differ only in their subject, the driver shows the first.
+    """
     if _held is not None:
-        _held.append((message, category))
+        _held.append((message, category, subject))
         return
     level, frame = 1, sys._getframe()
     while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
         level, frame = level + 1, frame.f_back
-    warnings.warn(message, category, stacklevel=level)
+    warnings.warn(f"{subject} {message}" if subject else message, category, stacklevel=level)
 
 
 def hold() -> None:
