@@ -16,6 +16,9 @@ class UsageError(Error):
 class InputError(Error):
     """The input cannot be found or read."""
 
+    names_option = False
+    """Whether the message advises passing an option to `read_csv`."""
+
 
 class NotFound(InputError):
     """A path names no files."""

@@ -107,7 +107,9 @@ class CsvChunk(Chunk):
             try:
                 found.append((position, self.decode(raw)))
             except InputError as error:
-                raise self.refusal(position, str(error)) from None
+                refusal = self.refusal(position, str(error))
+                refusal.names_option = error.names_option
+                raise refusal from None
             except UnicodeDecodeError:
                 settled = self._reading.options.spell("encoding", "latin-1")
                 raise self.refusal(position, f"it is not UTF-8; name it, as in {settled}") from None

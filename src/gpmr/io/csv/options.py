@@ -12,7 +12,7 @@ from gpmr.io.fs import hive
 from gpmr.io.text import tsv
 from gpmr.model import types
 from gpmr.model.delimited import Dialect
-from gpmr.model.errors import UsageError
+from gpmr.model.errors import InputError, UsageError
 from gpmr.model.sources import Location
 from gpmr.model.support.frozen import frozen
 
@@ -151,6 +151,13 @@ class CsvOptions:
         if isinstance(value, bool):
             return f"--{name}" if value else f"--no-{name}"
         return f"--{name} '\\'" if value == "\\" else f"--{name} {value!r}"
+
+
+def option_error(message: str) -> InputError:
+    """Return an error whose message advises passing one of these options."""
+    error = InputError(message)
+    error.names_option = True
+    return error
 
 
 def shown(text: str | bytes) -> str:

@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any
 
 from gpmr.io.csv import cells
-from gpmr.io.csv.options import CsvOptions, shown
+from gpmr.io.csv.options import CsvOptions, option_error, shown
 from gpmr.io.csv.quotes import quoted_body
 from gpmr.io.text import tsv
 from gpmr.model import types
@@ -154,7 +154,7 @@ class RowReader:
 
     def row(self, line: bytes) -> Row:
         if self._splitter.is_remark(line):
-            raise InputError(
+            raise option_error(
                 f"{shown(line)} could be a comment or a row; say which with "
                 f"{self._options.spell('comment', '#')} or {self._options.spell('comment', '')}"
             )
@@ -167,7 +167,7 @@ class RowReader:
         """As they are written, in the layout's order."""
         layout, width = self._layout, len(self._places)
         if (found := self._splitter.split(line)) is None:
-            raise InputError(misquoted(self._options))
+            raise option_error(misquoted(self._options))
         count = len(found)
         while len(found) > width and not self._splitter.content(found[-1]):
             found.pop()
@@ -176,7 +176,7 @@ class RowReader:
         elif len(found) != width or not (
             count == width + layout.spare or (count == width and found[-1])
         ):
-            raise InputError(self._ragged(line, count))
+            raise self._ragged(line, count)
         return [found[place] for place in self._places]
 
     def _could_be_row(self, line: bytes) -> bool:
@@ -209,13 +209,13 @@ class RowReader:
         try:
             return self._converters[index](text)
         except ValueError as error:
-            raise InputError(self._misfit(index, text, str(error))) from None
+            raise option_error(self._misfit(index, text, str(error))) from None
 
-    def _ragged(self, line: bytes, count: int) -> str:
+    def _ragged(self, line: bytes, count: int) -> InputError:
         wanted, delimiter = len(self._places) + self._layout.spare, self._layout.dialect.delimiter
         between = "spaces" if delimiter == " " else repr(delimiter)
         what = f"{wanted} cells with {between} between them" if wanted > 1 else "one cell"
-        if self._splitter.seems_escaped(line):
+        if is_escaped := self._splitter.seems_escaped(line):
             advice = f"if a cell holds quotes, {self._options.quote_advice()}"
         elif self._options.command:
             advice = "--skip passes over the first lines, and --delimiter names another"
@@ -225,7 +225,8 @@ class RowReader:
             advice = (
                 "quote a cell that holds the delimiter, or leave the row out with on_error='skip'"
             )
-        return f"expected {what}, not {count}; {advice}"
+        error = option_error if is_escaped or count < wanted else InputError
+        return error(f"expected {what}, not {count}; {advice}")
 
     def _misfit(self, index: int, text: str, why: str) -> str:
         column = self._layout.columns[index]

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from gpmr.io.csv import infer_types
 from gpmr.io.csv.chunks import Reading
-from gpmr.io.csv.options import CsvOptions, shown
+from gpmr.io.csv.options import CsvOptions, option_error, shown
 from gpmr.io.csv.rows import splitter_of, unguarded
 from gpmr.io.csv.sniffer import Sniffed, by_first_line, lines_of, shape_of
 from gpmr.io.csv.splits import CsvFile
@@ -71,7 +71,7 @@ class CsvSchema:
             return
         findings = [self._findings[index] for index in used]
         if doubt := next((finding.doubt for finding in findings if finding.doubt), None):
-            raise InputError(f"{shown_path(self._model.path)}: {doubt}")
+            raise option_error(f"{shown_path(self._model.path)}: {doubt}")
         guesses = [*self.guesses.items(), *(f.guess for f in findings if f.guess)]
         self._tell(self._model.path, guesses)
 

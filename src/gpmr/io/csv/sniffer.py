@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpmr.io.csv import cells
-from gpmr.io.csv.options import GPMR_TSV, CsvOptions, shown
+from gpmr.io.csv.options import GPMR_TSV, CsvOptions, option_error, shown
 from gpmr.io.csv.quotes import Unclosed, quotes_of
 from gpmr.io.csv.rows import misquoted, splitter_of
 from gpmr.io.text import tsv
@@ -318,7 +318,7 @@ class _Table:
         typed = (label for label, kind in zip(top.labels, self._kinds, strict=False) if kind)
         has_numbers = any(map(_NUMBER_IN_TEXT.search, typed))
         if texts and (values or (has_numbers and options.by_position)):
-            raise InputError(
+            raise option_error(
                 f"{self._at(top)}: {shown(top.line)} could be a header or a row; {self._either}"
             )
         if values or (not texts and (options.names or (options.by_position and any(self._kinds)))):
@@ -359,7 +359,7 @@ class _Table:
         splitter = splitter_of(self._dialect)
         for row in rows:
             if splitter.seems_escaped(row.line) and splitter.split(row.line) is None:
-                raise InputError(f"{self._at(row)}: {misquoted(self._options)}")
+                raise option_error(f"{self._at(row)}: {misquoted(self._options)}")
 
     def _check_second_header(self, top: _Row, below: list[_Row]) -> None:
         if len(below) < 3 or self._options.types is not None:
@@ -367,7 +367,7 @@ class _Table:
         values, texts = self._evidence(below[0])
         if texts > 1 and not values and below[0].line != top.line:
             line = self._line(below[0])
-            raise InputError(
+            raise option_error(
                 f"{self._at(below[0])}: {shown(below[0].line)} looks like a second header. "
                 f"If it has the names, pass skip={line - 1}; if not, skip={line} and names=[...]; "
                 "if it is a row, say what the columns hold with types="
@@ -380,7 +380,7 @@ class _Table:
         lacks_commas = first or any(len(row.labels) == 1 for row in rows)
         if lacks_commas and _are_single_numbers(rows) and not (first and rows[0].above is not None):
             row = next(row for row in rows if len(row.labels) > 1)
-            raise InputError(
+            raise option_error(
                 f"{self._at(row)}: {shown(row.line)} could be one number or several; say which "
                 f"with {options.spell('decimal', ',')}, {options.spell('thousands', ',')} or "
                 f"{options.spell('delimiter', ',')}"

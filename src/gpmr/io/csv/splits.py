@@ -19,7 +19,7 @@ from itertools import chain
 import numpy as np
 
 from gpmr.io.csv.chunks import NOTHING, CsvChunk, Reading, UncheckedRows, UnreadRows, lines_in
-from gpmr.io.csv.options import CsvOptions
+from gpmr.io.csv.options import CsvOptions, option_error
 from gpmr.io.csv.quotes import NEWLINE, Quotes, Unclosed, address, find, quotes_of
 from gpmr.io.fs import paths, remote
 from gpmr.io.fs.file_ranges import FileRange
@@ -309,7 +309,7 @@ def _joined(rows: Bytes, last: Bytes, buffer: Bytes, allocate: Allocate) -> Byte
 
 def _unclosed(where: Location, options: CsvOptions) -> InputError:
     longer = "" if options.command else "; longest_cell= allows a longer cell"
-    return InputError(
+    return option_error(
         f"{where}: a quote opens a cell, but none ends it within {options.longest_cell:,} bytes; "
         f"close it, and {options.quote_advice()}{longer}"
     )
