@@ -13,6 +13,7 @@ from typing import Any
 
 import gpmr
 from gpmr.api import arguments
+from gpmr.closures import origins
 from gpmr.model.support.frozen import frozen
 
 _MISNAMED_REDUCERS = ("reduce", "Reducer", "REDUCER", "reduce_fn", "reducers")
@@ -102,7 +103,8 @@ def _refuse_misnamed_reducer(path: str, names: dict[str, Any]) -> None:
     """
     for name in _MISNAMED_REDUCERS:
         module = getattr(names.get(name), "__module__", "")
-        if module == "__job__" or module.startswith("gpmr."):
+        is_gpmr = module in sys.modules and origins.of(sys.modules[module]) is origins.Origin.GPMR
+        if module == "__job__" or is_gpmr:
             raise gpmr.UsageError(
                 f"{path} defines `{name}` but no `reducer`; rename it, or write `reducer = None`"
             )

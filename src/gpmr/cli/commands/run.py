@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -17,7 +16,6 @@ from gpmr.io.write import columns
 from gpmr.model.sources import shown_path
 
 _FORMATS = ("text", "csv", "jsonl", "parquet")
-_CSV_OPTION = re.compile(r"\b(types|header|delimiter|decimal|thousands|comment|skip|fill|escape)=")
 
 
 @options.command()
@@ -90,7 +88,8 @@ def _advising_on_options(defined: JobFile) -> Iterator[None]:
     try:
         yield
     except gpmr.Error as error:
-        if defined.reader is None and _CSV_OPTION.search(str(error).rpartition("\n")[2]):
+        cause = error.__cause__ if isinstance(error, gpmr.RecordError) else error
+        if defined.reader is None and isinstance(cause, gpmr.InputError) and cause.names_option:
             hint = "def reader(paths): return gpmr.read_csv(paths, ...)"
             error.args = (f"{error}\nsuch options go in {defined.path}, as `{hint}`",)
         raise
