@@ -32,7 +32,7 @@ class Simulator:
     def run(self, phase: Phase, cost: Cost, after: Callable[[], object] = lambda: None) -> None:
         """`after` is called whenever a task ends, and may `lose` a worker."""
         scheduler, self._costs[phase], phase.is_open = self.scheduler, cost, False
-        self._cancel(scheduler.aim(phase))
+        self._cancel(scheduler.set_goal(phase))
         while not phase.is_settled:
             for attempt in scheduler.assign(self.now):
                 self._start(attempt)
@@ -48,10 +48,10 @@ class Simulator:
                 after()
 
     def lose(self, worker: str) -> None:
-        if (attempt := self.scheduler.lose(worker)) and attempt.counts:
-            self.scheduler.put_back(attempt)
+        if (attempt := self.scheduler.lose(worker)) and attempt.is_live:
+            self.scheduler.requeue(attempt)
         for phase in self._costs:
-            self.scheduler.forget(phase, worker)
+            self.scheduler.requeue_outputs(phase, worker)
 
     def _start(self, attempt: Attempt) -> None:
         parts = self._costs[attempt.task.phase](attempt.task, attempt.worker.name)

@@ -114,7 +114,7 @@ NAMES = [
 
 def unhurried(monkeypatch):
     """No task is stolen or backed up, so a busy machine cannot change where it runs."""
-    for name in ("_PATIENCE", "_SLACK", "_UNHEARD"):
+    for name in ("_LOCALITY_WAIT_SECONDS", "_SLACK_SECONDS", "_UNMEASURED_OVERDUE_SECONDS"):
         monkeypatch.setattr(policy, name, math.inf)
 
 

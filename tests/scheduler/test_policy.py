@@ -14,19 +14,19 @@ from gpmr.scheduler.policy import Scheduler
 
 
 def covered(phase):
-    return [grain for task in phase.tasks() for grain in range(task.start, task.stop)]
+    return [item for task in phase.done_tasks() for item in range(task.start, task.stop)]
 
 
 def scheduler_of(phase, *workers):
     scheduler, phase.is_open = Scheduler(), False
     for worker in workers:
         scheduler.join(worker)
-    scheduler.aim(phase)
+    scheduler.set_goal(phase)
     return scheduler
 
 
 @given(st.integers(0, 10**6), st.integers(1, 60), st.integers(1, 20))
-def test_every_grain_is_done_once_whatever_happens(seed, maps, reduces):
+def test_every_work_item_is_done_once_whatever_happens(seed, maps, reduces):
     chance = random.Random(seed)
     mapping = Phase()
     for _ in range(maps):
@@ -40,30 +40,30 @@ def test_every_grain_is_done_once_whatever_happens(seed, maps, reduces):
         worker, luck = chance.choice(list(scheduler.workers.values())), chance.random()
         attempt = worker.attempt
         if luck < 0.02:
-            if scheduler.lose(worker.name) and attempt.counts:
-                scheduler.put_back(attempt)
-            scheduler.forget(mapping, worker.name)
+            if scheduler.lose(worker.name) and attempt.is_live:
+                scheduler.requeue(attempt)
+            scheduler.requeue_outputs(mapping, worker.name)
             scheduler.join(str(next(names)))
-        elif attempt and not attempt.counts:
+        elif attempt and not attempt.is_live:
             scheduler.release(attempt)
         elif attempt:
-            scheduler.put_back(attempt) if luck < 0.1 else scheduler.finish(attempt, now)
+            scheduler.requeue(attempt) if luck < 0.1 else scheduler.finish(attempt, now)
     assert covered(reducing) == list(range(reduces))
 
 
-def test_the_earliest_failure_is_the_problem():
+def test_the_earliest_failure_is_the_error():
     phase = phase_of(9, 1)
-    phase.most = 1
+    phase.max_items = 1
     scheduler = scheduler_of(phase, "a", "b", "c")
     first, second, third = scheduler.assign(0)
     scheduler.fail(third, ValueError("third"))
     assert not list(scheduler.assign(0)) and not phase.is_settled
     scheduler.fail(second, ValueError("second"))
     scheduler.finish(first, 1)
-    assert phase.is_settled and str(phase.problem) == "second"
+    assert phase.is_settled and str(phase.error) == "second"
 
 
-def test_grains_go_to_their_homes_and_are_stolen_only_after_a_wait():
+def test_work_items_go_to_their_homes_and_are_stolen_only_after_a_wait():
     phase = Phase()
     for home in "bbbbbbbb":
         phase.add(1, home)
@@ -77,7 +77,7 @@ def test_grains_go_to_their_homes_and_are_stolen_only_after_a_wait():
 def test_tasks_shrink_and_follow_each_workers_speed():
     simulator, phase = Simulator(2), phase_of(2000, 1)
     simulator.run(phase, lambda task, worker: {"work": task.size / (400 if "0" in worker else 100)})
-    sizes = [task.size for task in phase.tasks()]
+    sizes = [task.size for task in phase.done_tasks()]
     assert max(sizes[-3:]) < max(sizes) / 4
     assert simulator.now < 1.05 * 2000 / 500
 
@@ -98,7 +98,7 @@ def test_a_slow_worker_costs_little(healthy, known):
     assert seconds(healthy + 1, "worker 0") <= 1.3 * seconds(healthy, None)
 
 
-def test_a_fast_worker_does_not_wait_for_a_slow_ones_last_grain():
+def test_a_fast_worker_does_not_wait_for_a_slow_ones_last_work_item():
     simulator, earlier, phase = Simulator(2), phase_of(300, 1), phase_of(300, 1)
     for own in (earlier, phase):
         began, phase.speeds = simulator.now, earlier.speeds
@@ -118,7 +118,7 @@ def test_a_task_that_kills_twice_is_taken_apart():
     for worker, successor in (("first", "second"), ("second", "third")):
         (attempt,) = scheduler.assign(0)
         assert attempt.task.size > 1
-        scheduler.put_back(scheduler.lose(worker))
+        scheduler.requeue(scheduler.lose(worker))
         scheduler.join(successor)
     (attempt,) = scheduler.assign(0)
     assert (attempt.task.start, attempt.task.stop) == (0, 1)
@@ -128,7 +128,7 @@ def test_its_steps_grow_with_the_sum_of_the_phases():
     def calls(maps, reduces):
         simulator, mapping, count = Simulator(20), phase_of(maps, 1), [0]
         reducing = phase_of(reduces, 1, mapping)
-        mapping.most = reducing.most = 1
+        mapping.max_items = reducing.max_items = 1
         sys.setprofile(lambda *event: count.__setitem__(0, count[0] + 1))
         try:
             for phase in (mapping, reducing):

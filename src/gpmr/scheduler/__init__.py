@@ -1,1 +1,1 @@
-"""Which task runs next. A state machine that does no I/O."""
+"""The scheduler: state machines that decide which task runs next, and do no I/O."""

@@ -1,7 +1,7 @@
 """The table of the tasks that one worker's lanes run in one phase.
 
 Tasks are numbered in input order and started in that order by whichever lane is free. After a
-failure none is started, but earlier ones run on: one of them may hold an earlier failing record,
+failure no task is started, but earlier ones run on: one of them may hold an earlier failing record,
 and that is the error that the plain loop would raise.
 """
 
@@ -9,24 +9,29 @@ from __future__ import annotations
 
 from typing import Generic, TypeVar
 
-Problem = TypeVar("Problem")
+ErrorT = TypeVar("Problem")
 
 
-class TaskTable(Generic[Problem]):
+class TaskTable(Generic[ErrorT]):
+    """The running tasks of a phase, its earliest failure and its totals. The caller locks it."""
+
     def __init__(self, first: int = 0) -> None:
-        self.done = 0
-        """The size of the finished tasks."""
+        self.done_size = 0
+        """The total size of the finished tasks."""
         self.work = self.longest = 0.0
-        self.problem: Problem | None = None
-        """That of the earliest task known to have failed."""
-        self._failed = 0
-        self.started = first
+        """The seconds that the finished tasks took together; `longest` is the slowest one's."""
+        self.error: ErrorT | None = None
+        """The error of the earliest task known to have failed."""
+        self._first_failed = 0
+        self.next_task = first
+        """The number that the next task gets."""
         self._running: set[int] = set()
         self._exhausted = False
 
     @property
     def wants_more(self) -> bool:
-        return not self._exhausted and self.problem is None
+        """Whether another task may start: input remains and no task has failed."""
+        return not self._exhausted and self.error is None
 
     @property
     def settled(self) -> bool:
@@ -34,27 +39,32 @@ class TaskTable(Generic[Problem]):
         return not self.wants_more and not any(map(self.matters, self._running))
 
     def matters(self, task: int) -> bool:
-        return self.problem is None or task < self._failed
+        """Return whether the task's outcome still counts: no earlier task has failed."""
+        return self.error is None or task < self._first_failed
 
     def is_first(self, task: int) -> bool:
-        """Whether all earlier tasks have ended."""
+        """Return whether all earlier tasks have ended."""
         return task == min(self._running, default=task)
 
     def start(self) -> int:
-        self._running.add(task := self.started)
-        self.started += 1
+        """Register a new running task, and return its number."""
+        self._running.add(task := self.next_task)
+        self.next_task += 1
         return task
 
     def exhaust(self) -> None:
+        """Record that the input has ended, so that no more tasks start."""
         self._exhausted = True
 
     def finish(self, task: int, size: int, seconds: float) -> None:
+        """Record that a task has succeeded, with its size and duration."""
         self._running.discard(task)
-        self.done += size
+        self.done_size += size
         self.work += seconds
         self.longest = max(self.longest, seconds)
 
-    def fail(self, task: int, problem: Problem) -> None:
+    def fail(self, task: int, error: ErrorT) -> None:
+        """Record that a task has failed. Only the earliest task's error is kept."""
         self._running.discard(task)
         if self.matters(task):
-            self.problem, self._failed = problem, task
+            self.error, self._first_failed = error, task

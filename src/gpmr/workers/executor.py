@@ -67,7 +67,7 @@ class ThreadExecutor:
             phase.stop(self.cancel)
             raise
         finally:
-            self._started = phase.tasks.started
+            self._started = phase.tasks.next_task
         self.elapsed += time.perf_counter() - began
         self.work += phase.tasks.work
         self.span += phase.tasks.longest
@@ -118,10 +118,10 @@ class _Phase:
             if is_alone and self.tasks.wants_more:
                 self._spawn(partial(self._drive, lanes, 1))
             is_alone = False
-            progress(self.tasks.done)
-        if self.tasks.problem is not None:
-            raise self.tasks.problem
-        progress(self.tasks.done)  # the last task may have ended since the last look
+            progress(self.tasks.done_size)
+        if self.tasks.error is not None:
+            raise self.tasks.error
+        progress(self.tasks.done_size)  # the last task may have ended since the last look
 
     def stop(self, cancel: Callable[[], object]) -> None:
         with self._state:
@@ -162,7 +162,7 @@ class _Phase:
 
     def _settled(self) -> bool:
         with self._state:
-            return self.tasks.settled and (self.tasks.problem is not None or not self._threads)
+            return self.tasks.settled and (self.tasks.error is not None or not self._threads)
 
     def _answer(self, task: int, function: Callable[[], Any], answer: Future[Any]) -> None:
         if self.tasks.matters(task):

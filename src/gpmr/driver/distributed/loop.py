@@ -74,7 +74,7 @@ class Driver:
         self.muster()
 
     def end(self, *, at_once: bool) -> None:
-        for attempt in self._scheduler.aim(None):
+        for attempt in self._scheduler.set_goal(None):
             self._cancel(attempt, at_once=at_once)
         for stage in self.stages:
             self.release(stage)
@@ -100,9 +100,9 @@ class Driver:
         scheduler = self._scheduler
         if stage not in self.stages:
             self.stages.append(stage)
-        for attempt in scheduler.aim(stage):
+        for attempt in scheduler.set_goal(stage):
             self._cancel(attempt)
-        while not (front := scheduler.front() or stage).is_settled:
+        while not (front := scheduler.current_phase() or stage).is_settled:
             self._require_workers()
             if advance:
                 advance(stage.progress)
@@ -110,15 +110,15 @@ class Driver:
             for attempt in list(scheduler.assign(time.perf_counter())):
                 self._start(attempt)
             self._pump(0 if is_hungry else _TICK)
-        if front.problem is not None:
-            raise front.problem
+        if front.error is not None:
+            raise front.error
 
     def release(self, stage: DriverPhase) -> None:
         """Frees its outputs. They are made again if a loss makes them needed after all."""
         stage.version += 1
         if not stage.holds:
             return
-        for holder in list(stage.held):
+        for holder in list(stage.done_by_holder):
             names = [stage.results[task].name for task in stage.let_go(holder)]
             # Any worker may have opened a checkpoint's file.
             workers = [holder] if holder and not stage.key else self.infos
@@ -224,7 +224,7 @@ class Driver:
         if isinstance(outcome, TaskFailure) and outcome.kind is FailureKind.FAULT:
             self._outputs[attempt] = name
             self.pool.dismiss(worker, str(outcome.error))
-        elif not attempt.counts:
+        elif not attempt.is_live:
             self._scheduler.release(attempt)
             self.unwanted.append((worker, name))
             Checkpoint.discard(name)
@@ -266,7 +266,7 @@ class Driver:
             error = DeviceError(f"{task.phase.where(task)} cannot get its input from other workers")
         if task.failures[kind] <= _MOST_TRIES.get(kind, 0):
             self.trace.retries[_REASONS[kind]] += 1
-            self._scheduler.put_back(attempt)
+            self._scheduler.requeue(attempt)
             return
         if isinstance(error, TransientError):
             error.tries += 1
@@ -279,12 +279,12 @@ class Driver:
         if attempt := self._scheduler.lose(worker):
             self._outputs.pop(attempt, None)
             self._cancelled.pop(attempt, None)
-        if attempt and attempt.counts:
+        if attempt and attempt.is_live:
             self._note(attempt, "lost", why=why)
             self.trace.retries["its worker was lost"] += 1
             task = attempt.task
             if task.deaths < _MOST_DEATHS:
-                self._scheduler.put_back(attempt)
+                self._scheduler.requeue(attempt)
             else:
                 problem = f"{task.phase.where(task)}: {task.deaths} workers were lost to it; "
                 self._scheduler.fail(attempt, DeviceError(f"{problem}the last because {why}"))

@@ -72,9 +72,9 @@ class SplitMapPhase(_Mapping):
         self._parking = SpillFile(spill_dir) if self._pool.is_remote else None
 
     def feed(self) -> bool:
-        if self._stream is None or not self.is_open or self.problem is not None:
+        if self._stream is None or not self.is_open or self.error is not None:
             return False
-        while len(self.splits) - self._taken < self.least:
+        while len(self.splits) - self._taken < self.min_items:
             if (split := next(self._stream, None)) is None:
                 self.is_open = False
                 break

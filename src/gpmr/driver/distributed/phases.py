@@ -89,8 +89,8 @@ class DriverPhase(Phase):
     def let_go(self, holder: str | None) -> list[Task]:
         """Of the outputs that a worker held. A checkpoint still has them; others are made again."""
         if not self.key:
-            return Scheduler.forget(self, holder)
-        tasks = list(self.held.pop(holder, ()))
+            return Scheduler.requeue_outputs(self, holder)
+        tasks = list(self.done_by_holder.pop(holder, ()))
         for task in tasks:
             self.finish(task, None)
         return tasks

@@ -133,7 +133,7 @@ class DistributedRun(Run):
 
     def _spare(self, stage: Phase, depth: int = 0) -> None:
         """Frees what lies behind a step's input. The input stays, in case a map is lost."""
-        for earlier in stage.needs:
+        for earlier in stage.dependencies:
             if depth and isinstance(earlier, DriverPhase):
                 self._driver.release(earlier)
             self._spare(earlier, depth + 1)
@@ -186,7 +186,7 @@ class DistributedRun(Run):
         speeds = self._driver.speeds(_title(reduction.reducer), runs.layout())
         broadcast = self._pool.share(own)
         stage = reduce_phase.ReducePhase(broadcast, self._pool, runs, cuts, speeds)
-        stage.largest = self._largest()
+        stage.max_task_size = self._largest()
         stage.isolates = not isinstance(reduction.reducer, ChunkReducer)
         self.trace.ranges = [size for _, size in found]
         self._runner.complete(stage, "reduce", [(size, None) for _, size in found if len(runs)])
@@ -199,14 +199,14 @@ class DistributedRun(Run):
         self._runner.complete(up, "up", self._rows(up, records, "up"))
         totals = self._outputs([up])
         _, states = export.whole(gathering.gather(self._driver, totals, self._home))
-        down.starts, down.most = scan.prefixes_of(plan.fold, states), 1
+        down.starts, down.max_items = scan.prefixes_of(plan.fold, states), 1
         down.rows = [range(up.rows[t.start].start, up.rows[t.stop - 1].stop) for t in totals.tasks]
         homes = (task.holder for task in totals.tasks)
         self._runner.complete(down, "down", list(zip(map(len, down.rows), homes, strict=True)))
         return down
 
     def _rows(self, stage: RowMapPhase, given: PhaseOutputs, name: str) -> Grains:
-        stage.largest = max(1, len(given) * self._largest() // max(1, given.size))
+        stage.max_task_size = max(1, len(given) * self._largest() // max(1, given.size))
         return stage.cut_rows(self._runner.fact(f"{name} rows", lambda: self._row_step(given)))
 
     def _row_step(self, given: PhaseOutputs) -> int:

@@ -47,13 +47,13 @@ def cut(
         found, total = source.splits(replace(sizing, spread=True, remote=is_remote))
         splits = list(map_phases.unbroken(found)) if source.repeatable() else None
     lanes = [room.bulk_lanes if sizing.bulk else room.lanes for room in rooms]
-    stage.least, stage.lanes = max(lanes), dict(zip(workers, lanes, strict=True))
+    stage.min_items, stage.worker_min_items = max(lanes), dict(zip(workers, lanes, strict=True))
     if splits is None:
         stage.follow(map_phases.unbroken(found), home.spill_dir)
         return None, total
     stage.splits = splits
     if is_remote and source.common() is None and any(map(_is_sent, splits)):
-        stage.most = max(1, _SENT // (sizing.chunk_size or sizing.bulk or sizing.preferred))
+        stage.max_items = max(1, _SENT // (sizing.chunk_size or sizing.bulk or sizing.preferred))
     if uncounted := [split for split in splits if split.survey()]:
         _count(runner, stage, uncounted, f"{name} count")
     return stage.grains(splits), total
@@ -72,7 +72,7 @@ def _rooms(infos: list[WorkerInfo]) -> list[MemoryBudget]:
 
 def _count(runner: StepRunner, of: SplitMapPhase, splits: list[Split], name: str) -> None:
     stage = LineCountPhase(runner.pool.share(work.CountWork()), runner.pool, of.files, splits)
-    stage.least = of.least
+    stage.min_items = of.min_items
     runner.complete(stage, name, of.grains(splits))
     counts = (count for done in stage.done() for count in done.receipt.value)
     for split, count in zip(splits, counts, strict=True):

@@ -49,8 +49,8 @@ class StepRunner:
             self._fill(stage, name, grains)
         if grains and stage.key:
             tasks = SAVES * len(self.driver.workers())
-            stage.largest = min(stage.largest, stage.total / tasks)
-            stage.least = max(1, min(stage.least, 2 * len(grains) // tasks))
+            stage.max_task_size = min(stage.max_task_size, stage.total / tasks)
+            stage.min_items = max(1, min(stage.min_items, 2 * len(grains) // tasks))
         self.driver.complete(stage, advance)
         if advance:
             advance(stage.progress)

@@ -51,7 +51,7 @@ class _Writing(DriverPhase):
         draft: str,
     ) -> None:
         super().__init__(broadcast, pairs.stages)
-        self.largest = _LARGEST
+        self.max_task_size = _LARGEST
         self._own = own
         self._pool = pool
         self._pairs = pairs
