@@ -92,7 +92,7 @@ def simulated(
         began = simulator.now
         simulator.spent.clear()
         mapping = phase_of(grains, rates.size // rates.grains)
-        mapping.speeds, mapping.least = speeds[0], rates.lanes
+        mapping.speeds, mapping.min_items = speeds[0], rates.lanes
         simulator.run(mapping, mapped)
         if rates.reduce_rate:
             size = int(rates.gives * mapping.total + rates.gives_each_task * len(mapping.tasks()))

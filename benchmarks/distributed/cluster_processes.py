@@ -41,7 +41,7 @@ def schedule(maps: int, reduces: int) -> None:
     began = time.perf_counter()
     mapping = phase_of(maps, 1)
     reducing = phase_of(reduces, 1, mapping)
-    mapping.most = reducing.most = 1
+    mapping.max_items = reducing.max_items = 1
     simulator.run(mapping, cost)
     simulator.run(reducing, cost, lose_a_few)
     if len(reducing.tasks()) != reduces or simulator.attempts < maps + reduces:

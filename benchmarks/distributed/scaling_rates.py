@@ -122,7 +122,7 @@ def _timed(job: gpmr.Pairs, engine: gpmr.Engine) -> Timed:
 
     def note(done: int, total: int | None) -> None:
         stage = engine._driver.stages[0]
-        shape[:] = stage.least, len(stage.splits)  # type: ignore[attr-defined]
+        shape[:] = stage.min_items, len(stage.splits)  # type: ignore[attr-defined]
 
     runs, shape = [], [0, 0]
     for _ in range(2 + _REPEATS):
