@@ -17,7 +17,7 @@ from pathlib import Path
 from benchmarks.harness import tables
 from benchmarks.harness.bench import Bench
 from benchmarks.harness.rows import Run
-from benchmarks.harness.timing import say
+from benchmarks.harness.timing import log
 from benchmarks.suites import files, growth, interpreted, pipeline, small, text
 from gpmr.devices import discovery
 from gpmr.devices.memory import machine
@@ -32,13 +32,16 @@ PARTS = {
         *(growth.growth, pipeline.strategies, pipeline.spill),
     )
 }
-_TEXT = ("stats", "words", "new_mapper")
-_NOT_REHEARSED = ("stats", "book", "new_mapper", "python", "growth")  # slow even when tiny
-_MANY_CORES, _LONG_RUN, _TINY = 8, 0.25, "0.002"
+_TEXT_PARTS = ("stats", "words", "new_mapper")
+_NOT_PREBUILT = ("stats", "book", "new_mapper", "python", "growth")  # slow even when tiny
+# Filling the build cache beforehand pays only in a long run on many cores.
+_PREBUILD_MIN_CORES, _PREBUILD_MIN_SCALE = 8, 0.25
+_PREBUILD_SCALE = "0.002"
 _PACKAGES = "cupy-cuda12x cupy-cuda13x numpy pyarrow polars duckdb dask torch".split()
 
 
 def describe_machine() -> str:
+    """Return one line that names the GPUs, the CPU and the versions of the libraries."""
     info = Path("/proc/cpuinfo")
     lines = info.read_text() if info.exists() else ""
     model = lines.partition("model name")[2].partition("\n")[0].strip("\t :") or platform.machine()
@@ -50,9 +53,10 @@ def describe_machine() -> str:
 
 
 def main() -> None:
+    """Run the parts or load a saved run, print the tables, and exit with 1 if a part failed."""
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
     options = _parser().parse_args()
-    run = Run.load(options.show) if options.show else _measured(options)
+    run = Run.load(options.show) if options.show else _run_parts(options)
     print(tables.report(run))
     sys.exit(bool(run.failures))
 
@@ -65,53 +69,54 @@ def _parser() -> argparse.ArgumentParser:
     add("--folder", help="where to put the inputs, which are removed afterwards")
     add("--no-peers", action="store_true", help="leave out Polars, DuckDB, PyTorch, dask and grep")
     add("--no-cpu", action="store_true", help="on a GPU, leave out the CPU's rows of the same work")
-    add("--only", nargs="+", choices=[*PARTS, "text"], help=f"text is {', '.join(_TEXT)}")
+    add("--only", nargs="+", choices=[*PARTS, "text"], help=f"text is {', '.join(_TEXT_PARTS)}")
     add("--save", type=Path, metavar="FILE.json", help="keep the measurements, after each part")
     add("--show", type=Path, metavar="FILE.json", help="print saved measurements, and run nothing")
     return parser
 
 
-def _measured(options: argparse.Namespace) -> Run:
-    wanted = {*(options.only or PARTS), *(_TEXT if "text" in (options.only or ()) else ())}
+def _run_parts(options: argparse.Namespace) -> Run:
+    wanted = {*(options.only or PARTS), *(_TEXT_PARTS if "text" in (options.only or ()) else ())}
     parts = [part for part in PARTS if part in wanted]
     devices = ["cuda", "cpu"][: 1 if options.no_cpu else 2] if discovery.gpus().found else ["cpu"]
     run = Run(describe_machine(), options.scale)
-    say(run.machine)
-    if machine.cores() >= _MANY_CORES and options.scale >= _LONG_RUN and len(parts) > 3:
-        run.parts["building"] = _build(parts)
+    log(run.machine)
+    is_long = options.scale >= _PREBUILD_MIN_SCALE and len(parts) > 3
+    if is_long and machine.cores() >= _PREBUILD_MIN_CORES:
+        run.parts["building"] = _fill_build_cache(parts)
     for part in parts:
         began, first = time.perf_counter(), len(run.rows)
-        # Its files go before the system spends time on writing them back.
+        # A part's files are removed before the system spends time on writing them to disk.
         with tempfile.TemporaryDirectory(prefix="gpmr-benchmark-", dir=options.folder) as folder:
             settings = options.scale, options.repeats, devices, not options.no_peers
             bench = Bench(Path(folder), *settings, run.rows, run.failures)
             with bench.attempt(part):
                 PARTS[part](bench)
-            _tidy(bench)
+            _free_memory(bench)
         run.parts[part] = time.perf_counter() - began
         for row in run.rows[first:]:
-            say(tables.line(tables.cells(row)))
-        say(f"{part} took {run.parts[part]:.0f} s, of {sum(run.parts.values()):.0f} s so far\n")
+            log(tables.line(tables.cells(row)))
+        log(f"{part} took {run.parts[part]:.0f} s, of {sum(run.parts.values()):.0f} s so far\n")
         if options.save:
             run.save(options.save)
     return run
 
 
-def _build(parts: list[str]) -> float:
-    """Tiny runs of all parts at once fill the build cache. It gives the seconds."""
+def _fill_build_cache(parts: list[str]) -> float:
+    """Run tiny versions of all parts at once to fill the build cache, and return the seconds."""
 
-    def rehearse(part: str) -> None:
-        options = ["--only", part, "--scale", _TINY, "--repeats", "1", "--no-peers"]
+    def run_tiny(part: str) -> None:
+        options = ["--only", part, "--scale", _PREBUILD_SCALE, "--repeats", "1", "--no-peers"]
         subprocess.run([sys.executable, "-m", __package__, *options], capture_output=True)
 
     began = time.perf_counter()
     with ThreadPoolExecutor(machine.cores()) as pool:
-        list(pool.map(rehearse, [part for part in parts if part not in _NOT_REHEARSED]))
+        list(pool.map(run_tiny, [part for part in parts if part not in _NOT_PREBUILT]))
     return time.perf_counter() - began
 
 
-def _tidy(bench: Bench) -> None:
-    """gpmr's default budget is a share of the GPU's free memory, which the pools would hold."""
+def _free_memory(bench: Bench) -> None:
+    """Empty the GPU's memory pools, since gpmr's default budget is a share of its free memory."""
     gc.collect()
     if bench.on_gpu and "torch" in sys.modules:
         sys.modules["torch"].cuda.empty_cache()

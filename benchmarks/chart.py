@@ -17,12 +17,12 @@ _WORKS = (
     "Group-by over Parquet",
 )
 _DEVICES = {"cuda": ("on the GPU", "#1d9a78"), "cpu": ("on the CPU", "#3f87d4")}
-_INK = "#7d8590"  # legible on white and on black
-_BAR = 0.36
+_TEXT_COLOUR = "#7d8590"  # legible on white and on black
+_BAR_HEIGHT = 0.36
 
 
 def draw(run: Run, path: Path) -> None:
-    """The bars start at the peer's speed, so one that points left is a loss."""
+    """Write a bar chart. The bars start at the peer's speed, so one that points left is a loss."""
     import matplotlib
     from matplotlib.figure import Figure
 
@@ -31,22 +31,26 @@ def draw(run: Run, path: Path) -> None:
         raise SystemExit("these measurements have no peers to draw")
     labels = {row.work: _label(row) for row in sorted(rows, key=lambda r: _WORKS.index(r.work))}
     devices = [device for device in _DEVICES if any(row.device == device for row in rows)]
-    style = dict.fromkeys(("text.color", "xtick.color", "ytick.color", "axes.labelcolor"), _INK)
+    style = dict.fromkeys(
+        ("text.color", "xtick.color", "ytick.color", "axes.labelcolor"), _TEXT_COLOUR
+    )
     style |= {"svg.fonttype": "none", "svg.hashsalt": "gpmr", "font.size": 10}
     with matplotlib.rc_context(style):
         figure = Figure((7.5, 0.9 + 0.46 * len(labels)), layout="constrained")
         axes = figure.subplots()
         for number, device in enumerate(devices):
-            own = [row for row in rows if row.device == device]
-            shift = (number - (len(devices) - 1) / 2) * _BAR
-            places = [list(labels).index(row.work) + shift for row in own]
+            device_rows = [row for row in rows if row.device == device]
+            shift = (number - (len(devices) - 1) / 2) * _BAR_HEIGHT
+            places = [list(labels).index(row.work) + shift for row in device_rows]
             name, colour = _DEVICES[device]
-            lengths = [_speedup(row) - 1 for row in own]
-            axes.barh(places, lengths, 0.9 * _BAR, left=1, color=colour, label=f"gpmr {name}")
-            for place, ratio in zip(places, map(_speedup, own), strict=True):
-                note = f" {ratio:.{(ratio < 10) + (ratio < 1)}f}×"
-                axes.text(max(1, ratio), place, note, va="center", color=colour, weight="bold")
-        axes.axvline(1, color=_INK, linewidth=0.8)
+            lengths = [_speedup(row) - 1 for row in device_rows]
+            axes.barh(
+                places, lengths, 0.9 * _BAR_HEIGHT, left=1, color=colour, label=f"gpmr {name}"
+            )
+            for place, ratio in zip(places, map(_speedup, device_rows), strict=True):
+                caption = f" {ratio:.{(ratio < 10) + (ratio < 1)}f}×"
+                axes.text(max(1, ratio), place, caption, va="center", color=colour, weight="bold")
+        axes.axvline(1, color=_TEXT_COLOUR, linewidth=0.8)
         ratios = [1, *map(_speedup, rows)]
         axes.set(xscale="log", xlim=(min(ratios) / 1.1, 1.5 * max(ratios)))
         ticks = [
@@ -60,8 +64,8 @@ def draw(run: Run, path: Path) -> None:
         axes.xaxis.set_minor_locator(matplotlib.ticker.NullLocator())
         axes.spines[:].set_visible(False)
         axes.legend(loc="lower right", frameon=False)
-        bare = {"Date": None, "Creator": None} if path.suffix == ".svg" else {}
-        figure.savefig(path, transparent=True, metadata=bare)
+        metadata = {"Date": None, "Creator": None} if path.suffix == ".svg" else {}
+        figure.savefig(path, transparent=True, metadata=metadata)
 
 
 def _speedup(row: Row) -> float:

@@ -23,27 +23,32 @@ from gpmr.scheduler.phases import Speeds, Task
 RATES = Path(__file__).parent / "distributed" / "rates.json"
 GPUS = (1, 2, 4, 8, 16, 32, 64)
 STRONG, WEAK = 64, 16
-"""The input, as a multiple of the measured one: in all, and for each GPU."""
+"""The input as a multiple of the measured one: in all for strong scaling, per GPU for weak."""
 
-_JITTER = 0.05
-_AT_ONCE = 4  # fetches, as in workers/protocol/inputs.py
+_JITTER = 0.05  # the sigma of the log-normal factor on each task's time
+_CONCURRENT_FETCHES = 4  # as in workers/protocol/inputs.py
 _STAGES = ("map", "shuffle", "reduce", "overhead", "idle")
 
 
 @dataclass(frozen=True)
 class Rates:
-    """Sizes of input are in its own unit, and the others in bytes. Rates are per second."""
+    """The measured sizes and rates of one job.
+
+    Sizes of input are in the input's own unit, and the others in bytes. Rates are per second, and
+    overheads in seconds per task.
+    """
 
     size: int
-    grains: int
+    work_items: int
     lanes: int
     map_rate: float
     map_overhead: float
-    gives: float
-    """For each unit of input."""
-    gives_each_task: float
+    output_per_unit: float
+    """The bytes of map output for each unit of input."""
+    output_per_task: float
+    """The bytes of map output that each task adds, whatever its input."""
     reduce_rate: float
-    """0 without a reduce."""
+    """The rate of the reduce stage, or 0 for a job without one."""
     reduce_overhead: float
     real: list[float]
     """The seconds of the map and reduce stages, with one worker and with two."""
@@ -51,10 +56,13 @@ class Rates:
 
 @dataclass(frozen=True)
 class Machine:
+    """The measurements of one machine, as the file of rates holds them."""
+
     description: str
     link_rate: float
-    """At which a worker takes pairs from another."""
+    """The bytes per second at which a worker fetches pairs from another."""
     fetch: float
+    """The seconds that a fetch takes, however small it is."""
     turnaround: float
     """The driver's seconds for each task."""
     is_shared: bool
@@ -69,46 +77,54 @@ class Machine:
 def simulated(
     machine: Machine, rates: Rates, workers: int, times: float, sharing: int = 1
 ) -> tuple[float, dict[str, float]]:
-    """The seconds of a job on `times` the measured input, and the workers' shares of them.
+    """Simulate a job on `times` the measured input; return its seconds and each stage's share.
 
-    As in the real runs, it is timed once the scheduler has seen it before.
+    As in the real runs, the timed run is not the first that the scheduler sees. `sharing` is the
+    number of workers that share one device.
     """
-    simulator, chance = Simulator(workers, machine.turnaround), random.Random(workers)
-    speeds, grains = (Speeds(), Speeds()), round(rates.grains * times)
+    simulator, rng = Simulator(workers, machine.turnaround), random.Random(workers)
+    speeds, work_items = (Speeds(), Speeds()), round(rates.work_items * times)
 
-    def varied(parts: dict[str, float]) -> dict[str, float]:
-        return {name: spent * chance.lognormvariate(0, _JITTER) for name, spent in parts.items()}
+    def with_jitter(parts: dict[str, float]) -> dict[str, float]:
+        return {name: spent * rng.lognormvariate(0, _JITTER) for name, spent in parts.items()}
 
-    def mapped(task: Task, worker: str) -> dict[str, float]:
-        return varied({"map": sharing * task.size / rates.map_rate, "overhead": rates.map_overhead})
+    def map_cost(task: Task, worker: str) -> dict[str, float]:
+        return with_jitter(
+            {"map": sharing * task.size / rates.map_rate, "overhead": rates.map_overhead}
+        )
 
-    def reduced(task: Task, worker: str) -> dict[str, float]:
-        moving = task.size * (workers - 1) / workers / machine.link_rate
-        asking = machine.fetch * math.ceil((workers - 1) / _AT_ONCE)
-        own = {"reduce": sharing * task.size / rates.reduce_rate, "overhead": rates.reduce_overhead}
-        return varied({"shuffle": moving + asking, **own})
+    def reduce_cost(task: Task, worker: str) -> dict[str, float]:
+        transfer = task.size * (workers - 1) / workers / machine.link_rate
+        latency = machine.fetch * math.ceil((workers - 1) / _CONCURRENT_FETCHES)
+        local = {
+            "reduce": sharing * task.size / rates.reduce_rate,
+            "overhead": rates.reduce_overhead,
+        }
+        return with_jitter({"shuffle": transfer + latency, **local})
 
     for _ in range(2):
         began = simulator.now
         simulator.spent.clear()
-        mapping = phase_of(grains, rates.size // rates.grains)
+        mapping = phase_of(work_items, rates.size // rates.work_items)
         mapping.speeds, mapping.min_items = speeds[0], rates.lanes
-        simulator.run(mapping, mapped)
+        simulator.run(mapping, map_cost)
         if rates.reduce_rate:
-            size = int(rates.gives * mapping.total + rates.gives_each_task * len(mapping.tasks()))
+            size = int(
+                rates.output_per_unit * mapping.total + rates.output_per_task * len(mapping.tasks())
+            )
             count = max(
                 1, round(size / reduce_phase.size_for(size, workers, reduce_phase.WORTH_A_TASK))
             )
             reducing = phase_of(count, size // count, mapping)
             reducing.speeds = speeds[1]
-            simulator.run(reducing, reduced)
+            simulator.run(reducing, reduce_cost)
     seconds = simulator.now - began
     shares = {name: simulator.spent[name] / workers / seconds for name in _STAGES[:-1]}
     return seconds, shares | {"idle": max(0.0, 1 - sum(shares.values()))}
 
 
 def study(machine: Machine) -> dict[str, dict[str, list[tuple[float, dict[str, float]]]]]:
-    """For strong and weak scaling and each job: the efficiency and the shares on each of `GPUS`."""
+    """Return the efficiency and the stages' shares on each of `GPUS`, by scaling kind and job."""
     found: dict[str, Any] = {"Strong": {}, "Weak": {}}
     for name, rates in machine.jobs.items():
         strong = [simulated(machine, rates, n, STRONG) for n in GPUS]
@@ -122,6 +138,7 @@ def study(machine: Machine) -> dict[str, dict[str, list[tuple[float, dict[str, f
 
 
 def compared(machine: Machine) -> list[list[str]]:
+    """Return table rows that put each job's real seconds beside its simulated ones."""
     rows = []
     for name, rates in machine.jobs.items():
         rows.append([name])
@@ -132,6 +149,7 @@ def compared(machine: Machine) -> list[list[str]]:
 
 
 def draw(found: dict[str, Any], folder: Path) -> None:
+    """Plot the result of `study` as two SVG files in a folder."""
     import matplotlib
 
     matplotlib.use("svg")

@@ -1,4 +1,7 @@
-"""The jobs on arrays in other libraries. One that gives a function first loads its input."""
+"""The jobs on arrays in NumPy, CuPy, PyTorch, Polars and DuckDB.
+
+Where loading the input must not be timed, a peer loads it and returns the function to time.
+"""
 
 from __future__ import annotations
 
@@ -28,6 +31,7 @@ def _arrow_table(records: Any) -> Any:
 
 
 def polars_sort(records: Any) -> Callable[[], Any]:
+    """Load records into Polars, and return a function that sorts them by key."""
     import polars as pl
 
     frame = pl.from_arrow(_arrow_table(records))
@@ -35,12 +39,14 @@ def polars_sort(records: Any) -> Callable[[], Any]:
 
 
 def duckdb_sort(records: Any) -> Callable[[], Any]:
+    """Load records into DuckDB, and return a function that sorts them by key."""
     connection = duckdb_connection()
     connection.register("records", _arrow_table(records))
     return lambda: connection.sql("select * from records order by key").to_arrow_table()
 
 
 def torch_unique(numbers: Any) -> Any:
+    """Count the distinct numbers with PyTorch on the GPU, from host to host."""
     import torch
 
     found = torch.unique(torch.from_numpy(numbers).cuda(), return_counts=True)
@@ -48,27 +54,29 @@ def torch_unique(numbers: Any) -> Any:
 
 
 def resident_unique(numbers: Any) -> Callable[[], Any]:
+    """Copy numbers to the GPU, and return a function that counts them there with PyTorch."""
     import torch
 
-    there = torch.from_numpy(numbers).cuda()
-    return lambda: (torch.unique(there, return_counts=True), torch.cuda.synchronize())
+    on_gpu = torch.from_numpy(numbers).cuda()
+    return lambda: (torch.unique(on_gpu, return_counts=True), torch.cuda.synchronize())
 
 
 def resident_kmeans(points: Any, centres: Any) -> Callable[[], Any]:
+    """Copy points to the GPU, and return a function that takes one k-means step with PyTorch."""
     import torch
 
-    there, old = torch.from_numpy(points).cuda(), torch.from_numpy(centres).cuda()
+    on_gpu, old = torch.from_numpy(points).cuda(), torch.from_numpy(centres).cuda()
 
     def step() -> Any:
-        labels = torch.cdist(there, old).argmin(dim=1)
-        sums = torch.zeros_like(old).index_add_(0, labels, there)
+        labels = torch.cdist(on_gpu, old).argmin(dim=1)
+        sums = torch.zeros_like(old).index_add_(0, labels, on_gpu)
         return (sums / torch.bincount(labels, minlength=len(old))[:, None]).cpu().numpy()
 
     return step
 
 
 def numpy_kmeans(points: Any, centres: Any) -> Any:
-    """The reference: the mapper's own arithmetic, and sums in float64."""
+    """Return the centres after one k-means step, by the mapper's arithmetic and float64 sums."""
 
     def totals(at: int) -> Any:
         part = points[at : at + (1 << 14)]
@@ -83,7 +91,7 @@ def numpy_kmeans(points: Any, centres: Any) -> Any:
 
 
 def numpy_line(points: Any) -> list[float]:
-    """The slope and the intercept, from sums in float64 that all cores take."""
+    """Return the least-squares slope and intercept, from float64 sums on all cores."""
 
     def totals(at: int) -> Any:
         z = np.array(points[at : at + (1 << 17)].T, np.float64, order="C")
@@ -97,6 +105,7 @@ def numpy_line(points: Any) -> list[float]:
 
 
 def cupy_product(a: Any, b: Any) -> Any:
+    """Multiply two matrices with CuPy, from host to host."""
     import cupy
 
     return (cupy.asarray(a) @ cupy.asarray(b)).get()

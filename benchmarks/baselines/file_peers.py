@@ -19,6 +19,7 @@ from benchmarks.harness.checks import Answer
 from gpmr.apps._urls import REQUEST
 
 RARE = "xyz"
+"""The text that grep searches for, which is on about one line in 2,000."""
 
 _REQUEST = "^" + REQUEST.pattern
 _PLAIN = "header=false, quote='', auto_detect=false"
@@ -32,6 +33,7 @@ _WORDS = "unnest(string_split(line, ' '))"
 
 
 def duckdb_connection() -> Any:
+    """Open an in-memory database that prints no progress bar."""
     import duckdb
 
     connection = duckdb.connect()
@@ -53,7 +55,7 @@ def _totals(sales: str) -> str:
 
 
 def _duckdb_urls(path: Path) -> Answer:
-    """A `where` would be pushed down, and the pattern matched twice."""
+    """Count the URLs, and drop the misses afterwards: a `where` would match the pattern twice."""
     return [
         row for row in _duckdb(_counts("regexp_extract(line, $2, 1)"), path, _REQUEST) if row[0]
     ]
@@ -106,7 +108,7 @@ def _polars_totals(path: Path) -> Answer:
 
 
 def _grep(command: str, path: Path) -> Answer:
-    """It exits with 1 if it finds nothing."""
+    """Return the lines that have `RARE`. The exit status is ignored, since no match gives 1."""
     environment = os.environ | {"LC_ALL": "C"}
     done = subprocess.run([command, RARE, path], capture_output=True, env=environment, check=False)
     return [(line,) for line in done.stdout.decode().splitlines()]
@@ -152,5 +154,5 @@ QUERIES: dict[str, dict[str, Callable[[Path], Any]]] = {
     },
     "csv": {"DuckDB": partial(_duckdb, _totals(_SALES)), "Polars": _polars_totals},
 }
-"""For each work, the peer that is usually faster comes first. A query that ends with the peer's own
-table gives a function that makes the answer of it."""
+"""Each job's queries by peer, the usually faster one first. A query that ends with the peer's own
+table returns a function that converts the table to an answer, so that this is not timed."""

@@ -1,6 +1,6 @@
 """Floors: the part of a job that no program can leave out, timed alone.
 
-They are driven from Python, so native threads can come in a little under one.
+They are driven from Python, so a job with native threads can be a little faster than its floor.
 """
 
 from __future__ import annotations
@@ -24,9 +24,9 @@ from benchmarks.harness.bench import Bench
 from benchmarks.harness.rows import Time
 from gpmr.devices.memory import machine
 
-_LINK_CHUNK = 16 << 20
-_HOST_CHUNK = 2 << 20
-_MOST_COPIERS = 16
+_GPU_CHUNK_BYTES = 16 << 20
+_HOST_CHUNK_BYTES = 2 << 20
+_MAX_COPY_THREADS = 16
 
 _START_CUDA = """
 import ctypes, numpy
@@ -37,9 +37,9 @@ if cuda.cuInit(0) or cuda.cuDevicePrimaryCtxRetain(ctypes.byref(ctypes.c_void_p(
 
 
 def reading(bench: Bench, device: str, path: Path) -> Time:
-    """Every core reads the file or folder, and for a GPU copies what it has read there."""
+    """Time reading a file or folder on every core and, for a GPU, copying it there."""
     with ExitStack() as stack:
-        chunk, pieces = _LINK_CHUNK if device == "cuda" else _HOST_CHUNK, []
+        chunk, pieces = _GPU_CHUNK_BYTES if device == "cuda" else _HOST_CHUNK_BYTES, []
         for file in data.files_in(path):
             handle = stack.enter_context(file.open("rb", buffering=0)).fileno()
             pieces += [partial(_read, handle, at) for at in range(0, file.stat().st_size, chunk)]
@@ -49,21 +49,21 @@ def reading(bench: Bench, device: str, path: Path) -> Time:
 
 
 def copying(bench: Bench, array: Any, returned: int = 0) -> Time:
-    """The array goes to the GPU, and then that many bytes come back into pages that exist."""
+    """Time copying an array to the GPU, then `returned` bytes back into pages that exist."""
 
     def fill(part: Any, pinned: Any) -> int:
         np.copyto(pinned[: len(part)], part)
         return len(part)
 
-    pieces = [partial(fill, part) for part in _cut(array, _LINK_CHUNK)]
+    pieces = [partial(fill, part) for part in _byte_slices(array, _GPU_CHUNK_BYTES)]
     if not returned:
         return bench.time("copy", partial(_to_gpu, pieces))[0]
-    places = _cut(np.empty(returned, np.uint8), _LINK_CHUNK)
+    places = _byte_slices(np.empty(returned, np.uint8), _GPU_CHUNK_BYTES)
     return bench.time("copy there and back", lambda: (_to_gpu(pieces), _from_gpu(places)))[0]
 
 
 def memory_pass(bench: Bench, device: str, size: int) -> Time:
-    """That many bytes cross the device's memory bus once.
+    """Time `size` bytes crossing the device's memory bus once.
 
     The host reads them on every core. A GPU copies half of them, which is as much traffic.
     """
@@ -73,13 +73,17 @@ def memory_pass(bench: Bench, device: str, size: int) -> Time:
         source, copy = (cupy.zeros(size // 2, np.uint8) for _ in range(2))
         run = synchronised(lambda: copy.data.copy_from_device(source.data, source.nbytes))
     else:
-        parts = _cut(data.repeated(size, lambda _, n: np.ones(n, np.uint8)), 4 * _HOST_CHUNK)
-        run = partial(_shared, lambda own: [part.max() for part in own], parts, machine.cores())
+        parts = _byte_slices(
+            data.repeated(size, lambda _, n: np.ones(n, np.uint8)), 4 * _HOST_CHUNK_BYTES
+        )
+        run = partial(
+            _in_threads, lambda queue: [part.max() for part in queue], parts, machine.cores()
+        )
     return bench.time("memory bandwidth", run)[0]
 
 
 def sorting(bench: Bench, count: int, dtype: Any) -> Time:
-    """CUB's radix sort of that many random keys that are on the GPU, as CuPy calls it."""
+    """Time CUB's radix sort, as CuPy calls it, of `count` random keys that are on the GPU."""
     import cupy
 
     make = partial(_random_keys, dtype=dtype)
@@ -88,7 +92,7 @@ def sorting(bench: Bench, count: int, dtype: Any) -> Time:
 
 
 def product(bench: Bench, a: Any, b: Any) -> Time:
-    """Of matrices that are on the device."""
+    """Time the product of two matrices that are already on the device."""
     if not bench.on_gpu:
         out = np.empty((len(a), b.shape[1]), a.dtype)
         return bench.time("BLAS", partial(np.matmul, a, b, out=out))[0]
@@ -99,7 +103,7 @@ def product(bench: Bench, a: Any, b: Any) -> Time:
 
 
 def round_trip(bench: Bench, device: str) -> Time:
-    """The device is given the least work, and its answer is awaited."""
+    """Time giving the device the least possible work and waiting for its answer."""
     if device == "cuda":
         import cupy
 
@@ -110,15 +114,15 @@ def round_trip(bench: Bench, device: str) -> Time:
 
 
 def starting(bench: Bench, device: str) -> Time:
-    """A process that imports what gpmr builds on, or for a GPU imports NumPy and starts CUDA."""
+    """Time a process that imports what gpmr builds on, or imports NumPy and starts CUDA."""
     on_gpu = device == "cuda"
     command = [sys.executable, "-c", _START_CUDA if on_gpu else "import numpy, pyarrow"]
-    seconds = processes.whole(bench, command).seconds
+    seconds = processes.time_command(bench, command).seconds
     return Time("start CUDA" if on_gpu else "`import numpy, pyarrow`", seconds)
 
 
 def compiling(bench: Bench, device: str) -> Time:
-    """The device's compiler builds an empty function."""
+    """Time the device's compiler on an empty function."""
 
     def build() -> None:
         name = f"empty_{uuid.uuid4().hex}"  # which no cache has
@@ -136,7 +140,7 @@ def compiling(bench: Bench, device: str) -> Time:
 
 
 def synchronised(run: Callable[[], Any]) -> Callable[[], Any]:
-    """`run`, which then waits for the GPU."""
+    """Return a function that calls `run` and then waits for the GPU."""
     import cupy
 
     return lambda: (run(), cupy.cuda.runtime.deviceSynchronize())[0]
@@ -150,62 +154,66 @@ def _read(handle: int, at: int, buffer: Any) -> int:
     return os.preadv(handle, [buffer], at)
 
 
-def _cut(array: Any, size: int) -> list[Any]:
+def _byte_slices(array: Any, size: int) -> list[Any]:
     whole = array.reshape(-1).view(np.uint8)
     return [whole[at : at + size] for at in range(0, len(whole), size)]
 
 
-def _shared(work: Callable[[Iterator[Any]], object], tasks: Sequence[Any], threads: int) -> None:
-    """Each thread calls `work` on one iterator over the tasks."""
+def _in_threads(
+    work: Callable[[Iterator[Any]], object], tasks: Sequence[Any], threads: int
+) -> None:
+    """Call `work` in each thread, on one iterator over the tasks that they all share."""
     with ThreadPoolExecutor(threads) as pool:
         list(pool.map(work, [iter(tasks)] * threads))
 
 
 def _to_buffers(pieces: Sequence[Callable[[Any], int]]) -> None:
-    def work(own: Iterator[Callable[[Any], int]]) -> None:
-        buffer = np.empty(_HOST_CHUNK, np.uint8)
-        for fill in own:
+    def work(queue: Iterator[Callable[[Any], int]]) -> None:
+        buffer = np.empty(_HOST_CHUNK_BYTES, np.uint8)
+        for fill in queue:
             fill(buffer)
 
-    _shared(work, pieces, machine.cores())
+    _in_threads(work, pieces, machine.cores())
 
 
 def _to_gpu(pieces: Sequence[Callable[[Any], int]]) -> None:
-    """Each thread fills two pinned buffers by turns."""
-    free = list(_copiers())
+    """Copy the pieces to the GPU. Each thread fills two pinned buffers by turns."""
+    free = list(_copy_buffers())
 
-    def work(own: Iterator[Callable[[Any], int]]) -> None:
+    def work(queue: Iterator[Callable[[Any], int]]) -> None:
         buffers = free.pop()
-        for turn, fill in enumerate(own):
+        for turn, fill in enumerate(queue):
             pinned, device, stream = buffers[turn % 2]
             stream.synchronize()
             device.copy_from_host_async(pinned.ctypes.data, fill(pinned), stream)
         for _, _, stream in buffers:
             stream.synchronize()
 
-    _shared(work, pieces, len(free))
+    _in_threads(work, pieces, len(free))
 
 
 def _from_gpu(places: Sequence[Any]) -> None:
-    free = list(_copiers())
+    free = list(_copy_buffers())
 
-    def work(own: Iterator[Any]) -> None:
+    def work(queue: Iterator[Any]) -> None:
         pinned, device, stream = free.pop()[0]
-        for place in own:
+        for place in queue:
             device.copy_to_host_async(pinned.ctypes.data, len(place), stream)
             stream.synchronize()
             np.copyto(place, pinned[: len(place)])
 
-    _shared(work, places, len(free))
+    _in_threads(work, places, len(free))
 
 
 @cache
-def _copiers() -> list[list[tuple[Any, Any, Any]]]:
-    """For each thread, two of: a pinned buffer, a buffer on the GPU, and a stream."""
+def _copy_buffers() -> list[list[tuple[Any, Any, Any]]]:
+    """Return two sets for each thread of a pinned buffer, a buffer on the GPU and a stream."""
     from cupy import cuda
 
     def buffers() -> tuple[Any, Any, Any]:
-        pinned = np.frombuffer(cuda.alloc_pinned_memory(_LINK_CHUNK), np.uint8, _LINK_CHUNK)
-        return pinned, cuda.alloc(_LINK_CHUNK), cuda.Stream(non_blocking=True)
+        pinned = np.frombuffer(
+            cuda.alloc_pinned_memory(_GPU_CHUNK_BYTES), np.uint8, _GPU_CHUNK_BYTES
+        )
+        return pinned, cuda.alloc(_GPU_CHUNK_BYTES), cuda.Stream(non_blocking=True)
 
-    return [[buffers(), buffers()] for _ in range(min(_MOST_COPIERS, machine.cores()))]
+    return [[buffers(), buffers()] for _ in range(min(_MAX_COPY_THREADS, machine.cores()))]

@@ -1,4 +1,4 @@
-"""Timing the peers of a job on files.
+"""Times the peers of a job on files.
 
 Each has a process of its own, whose start is not timed, and first runs on a small sample. A peer is
 stopped once it has taken longer than one before it, since only the fastest is shown.
@@ -18,15 +18,16 @@ from benchmarks.baselines.file_peers import QUERIES
 from benchmarks.harness import processes
 from benchmarks.harness.checks import Answer
 from benchmarks.harness.rows import Time, duration
-from benchmarks.harness.timing import PATIENCE, say, timed
+from benchmarks.harness.timing import TIME_BUDGET_SECONDS, log, timed
 
-_SHORTEST_LIMIT, _LONGEST_LIMIT = 3.0, 40.0
+_MIN_LIMIT_SECONDS, _MAX_LIMIT_SECONDS = 3.0, 40.0
 _PACKAGES = {"Polars": "polars", "DuckDB": "duckdb"}
 
 
 def is_installed(peer: str) -> bool:
+    """Return whether a peer can run, and log it if not."""
     if peer in _PACKAGES and not find_spec(_PACKAGES[peer]):
-        say(f"  {peer} is not installed, and is left out")
+        log(f"  {peer} is not installed, and is left out")
         return False
     return True
 
@@ -34,10 +35,10 @@ def is_installed(peer: str) -> bool:
 def race(
     query: str, path: Path, sample: Path, repeats: int, only: Sequence[str] = ()
 ) -> Iterator[tuple[Time, Answer | None]]:
-    """Each peer's time, and its answer unless it was stopped."""
-    limit = _LONGEST_LIMIT
+    """Yield each peer's time with its answer, or with None if it was stopped."""
+    limit = _MAX_LIMIT_SECONDS
     for peer in filter(is_installed, only or QUERIES[query]):
-        with processes.fresh() as process:
+        with processes.fresh_pool() as process:
             process.submit(_warm_up, query, peer, sample).result()
             began = time.perf_counter()
             try:
@@ -46,9 +47,9 @@ def race(
                 if time.perf_counter() - began < limit:
                     raise
                 seconds, answer = limit, None
-        say(f"  {peer}: {'over ' * (answer is None)}{duration(seconds)}")
+        log(f"  {peer}: {'over ' * (answer is None)}{duration(seconds)}")
         yield Time(peer, seconds, stopped=answer is None), answer
-        limit = max(_SHORTEST_LIMIT, min(limit, seconds))
+        limit = max(_MIN_LIMIT_SECONDS, min(limit, seconds))
 
 
 def _warm_up(query: str, peer: str, sample: Path) -> None:
@@ -56,11 +57,11 @@ def _warm_up(query: str, peer: str, sample: Path) -> None:
 
 
 def _run(query: str, peer: str, path: Path, repeats: int, limit: float) -> tuple[float, Answer]:
-    """The alarm ends the process, which is the one way to stop any library."""
+    """Time a query under an alarm that ends the process, the one way to stop any library."""
     run = partial(QUERIES[query][peer], path)
     signal.setitimer(signal.ITIMER_REAL, limit)
     seconds, answer = timed(run, 1)
     signal.setitimer(signal.ITIMER_REAL, 0)
-    if seconds < PATIENCE and repeats > 1:  # the first run is the slowest
-        seconds, answer = timed(run, repeats, PATIENCE / 2)
+    if seconds < TIME_BUDGET_SECONDS and repeats > 1:  # the first run is the slowest
+        seconds, answer = timed(run, repeats, TIME_BUDGET_SECONDS / 2)
     return seconds, answer() if callable(answer) else answer

@@ -11,7 +11,7 @@ from benchmarks.distributed.simulator import Simulator, phase_of
 from benchmarks.harness import processes
 
 _WORKERS = 2000
-_LOST = 10
+_LOST_WORKERS = 10
 
 
 def collatz(number: int) -> tuple[int, int]:
@@ -22,21 +22,25 @@ def collatz(number: int) -> tuple[int, int]:
     return steps, 1
 
 
-def computing(count: int) -> gpmr.Pairs:
+def compute_bound_job(count: int) -> gpmr.Pairs:
+    """Return a job that computes much and moves little: a histogram of Collatz path lengths."""
     return gpmr.from_items(range(count)).map(collatz).reduce(gpmr.Sum())
 
 
 def schedule(maps: int, reduces: int) -> None:
-    """Each grain is a task. Some workers are lost during the reduces, so their maps run again."""
-    simulator, chance, ended = Simulator(_WORKERS), random.Random(0), []
+    """Schedule a job on simulated workers, and print the seconds and the peak memory.
+
+    Each work item is a task. Some workers are lost during the reduces, so their maps run again.
+    """
+    simulator, rng, ended = Simulator(_WORKERS), random.Random(0), []
 
     def lose_a_few() -> None:
         ended.append(None)
-        if len(ended) % max(1, reduces // _LOST) == 1:
-            simulator.lose(chance.choice(list(simulator.scheduler.workers)))
+        if len(ended) % max(1, reduces // _LOST_WORKERS) == 1:
+            simulator.lose(rng.choice(list(simulator.scheduler.workers)))
 
     def cost(*attempt: object) -> dict[str, float]:
-        return {"work": chance.uniform(1, 2) * (10 if chance.random() < 0.001 else 1)}
+        return {"work": rng.uniform(1, 2) * (10 if rng.random() < 0.001 else 1)}
 
     began = time.perf_counter()
     mapping = phase_of(maps, 1)
@@ -46,15 +50,19 @@ def schedule(maps: int, reduces: int) -> None:
     simulator.run(reducing, cost, lose_a_few)
     if len(reducing.tasks()) != reduces or simulator.attempts < maps + reduces:
         raise SystemExit("tasks are missing")
-    print(time.perf_counter() - began, processes.peak())
+    print(time.perf_counter() - began, processes.peak_memory())
 
 
 def resume(count: int, checkpoint: str) -> None:
+    """Run or resume a checkpointed job, printing the share that is done and then the total."""
+
     def show(done: int, total: int | None) -> None:
         print(done / count, flush=True)
 
     with gpmr.Engine(["cpu", "cpu"], max_workers=1) as engine:
-        result = computing(count).run(engine, strict=True, checkpoint=checkpoint, progress=show)
+        result = compute_bound_job(count).run(
+            engine, strict=True, checkpoint=checkpoint, progress=show
+        )
     print(sum(result.to_dict().values()))
 
 

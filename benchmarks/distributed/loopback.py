@@ -26,7 +26,7 @@ import ray
 from ray._private.node import Node
 from ray.cluster_utils import Cluster
 
-_IMPATIENT = {
+_QUICK_HEALTH_CHECKS = {
     "health_check_initial_delay_ms": 0,
     "health_check_period_ms": 500,
     "health_check_timeout_ms": 1000,
@@ -36,7 +36,7 @@ _IMPATIENT = {
 
 
 def _no_api_server(node: Any, **options: Any) -> None:
-    """That server asks for metadata even without a dashboard, and no setting stops it."""
+    """Start no API server, which asks for metadata even without a dashboard, whatever is set."""
     node._webui_url = ""
 
 
@@ -46,26 +46,29 @@ Node.start_api_server = _no_api_server  # type: ignore[method-assign,assignment]
 
 
 class Loopback:
+    """A running cluster: a head without CPUs, and `nodes` that can be added and removed."""
+
     def __init__(self, store: int, notices_loss_soon: bool) -> None:
         self.nodes: list[Any] = []
         self._store = store
         self._cluster = Cluster()
-        self._add(num_cpus=0, _system_config=_IMPATIENT if notices_loss_soon else {})
+        self._add(num_cpus=0, _system_config=_QUICK_HEALTH_CHECKS if notices_loss_soon else {})
         self.address: str = self._cluster.address
 
     def add(self, cpus: int = 1, gpus: int = 0, **variables: str) -> Any:
+        """Start a node with extra environment variables, and return it."""
         self.nodes.append(self._add(num_cpus=cpus, num_gpus=gpus, env_vars=variables))
         return self.nodes[-1]
 
     def remove(self, node: Any) -> None:
-        """As a machine that loses power."""
+        """Kill a node with all its processes, as if its machine had lost power."""
         self.nodes.remove(node)
         children = self._raylet(node).children(recursive=True)
         self._cluster.remove_node(node, allow_graceful=False)
-        _end(children)
+        _kill(children)
 
     def workers(self, node: Any) -> list[psutil.Process]:
-        """gpmr's processes on it."""
+        """Return gpmr's worker processes on a node."""
         found = []
         for process in self._raylet(node).children():
             try:
@@ -75,10 +78,11 @@ class Loopback:
         return found
 
     def stop(self) -> None:
+        """Disconnect from the cluster, and end all its processes."""
         ray.shutdown()
         children = [p for node in self.nodes for p in self._raylet(node).children(recursive=True)]
         self._cluster.shutdown()
-        _end(children)
+        _kill(children)
 
     def _add(self, **options: Any) -> Any:
         return self._cluster.add_node(
@@ -98,7 +102,7 @@ class Loopback:
 def started(
     *cpus: int, gpus: int = 0, store: int = 200 << 20, notices_loss_soon: bool = True
 ) -> Iterator[Loopback]:
-    """A head without CPUs, and a node for each number. While it runs, "auto" means this cluster."""
+    """Run a cluster with a node for each number of CPUs. Within the block, "auto" means it."""
     folder = tempfile.mkdtemp(prefix="ray")
     os.environ["RAY_TMPDIR"] = folder
     cluster = Loopback(store, notices_loss_soon)
@@ -113,7 +117,7 @@ def started(
         shutil.rmtree(os.environ.pop("RAY_TMPDIR"), ignore_errors=True)
 
 
-def _end(processes: list[psutil.Process]) -> None:
+def _kill(processes: list[psutil.Process]) -> None:
     for process in processes:
         try:
             process.kill()

@@ -28,19 +28,23 @@ _REPEATS = 3
 _FEW_KEYS = ("k-means step", "Linear regression")
 
 
-class Timed(NamedTuple):
+class TimedRun(NamedTuple):
+    """One real run of a job: its seconds, its finished tasks, and the shape of its map phase."""
+
     seconds: float
     bars: list[Bar]
     moved_bytes: int
     lanes: int
-    grains: int
+    work_items: int
     driver: float
-    """Its thread's processor time."""
+    """The processor seconds of the driver's thread."""
 
     def total(self, stage: str, of: Callable[[Bar], float]) -> float:
+        """Return the sum of a figure over the tasks of one stage."""
         return sum(of(bar) for bar in self.bars if bar.stage == stage)
 
     def count(self, stage: str) -> int:
+        """Return the number of tasks of one stage."""
         return int(self.total(stage, lambda bar: 1))
 
 
@@ -50,7 +54,7 @@ def moments(point: Any) -> tuple[None, tuple[float, ...]]:
 
 
 def jobs(folder: Path, scale: float) -> dict[str, gpmr.Pairs]:
-    """Each worker reads its own input, and k-means keeps it."""
+    """Write the five jobs' inputs and return the jobs. Each worker reads its own part."""
     folder.mkdir()
     side = max(8, round(8192 * scale ** (1 / 3)))
     random = np.random.default_rng(0)
@@ -75,6 +79,7 @@ def jobs(folder: Path, scale: float) -> dict[str, gpmr.Pairs]:
 
 
 def measure(device: str, scale: float) -> Machine:
+    """Run the jobs on one worker and on two, and return the rates for the simulation."""
     on_gpu = device == "cuda"
     with tempfile.TemporaryDirectory(prefix="gpmr-benchmark-") as folder:
         large, tiny = jobs(Path(folder, "large"), scale), jobs(Path(folder, "tiny"), 0)
@@ -89,19 +94,23 @@ def measure(device: str, scale: float) -> Machine:
     rates = {name: _rates(one[name], least[name], two[name]) for name in large}
     for name in _FEW_KEYS:  # their reduces are too small to time, and run the word count's code
         rates[name] = replace(rates[name], reduce_rate=rates["Word count"].reduce_rate)
-    moving, asking = two["Integer counts"], two["Linear regression"]
+    large_shuffle, small_shuffle = two["Integer counts"], two["Linear regression"]
     return Machine(
         describe_machine(),
-        moving.moved_bytes / moving.total("reduce", lambda bar: bar.parts["shuffle"]),
-        asking.total("reduce", lambda bar: bar.parts["shuffle"]) / asking.count("reduce"),
+        large_shuffle.moved_bytes / large_shuffle.total("reduce", lambda bar: bar.parts["shuffle"]),
+        small_shuffle.total("reduce", lambda bar: bar.parts["shuffle"])
+        / small_shuffle.count("reduce"),
         _turnaround(one, two),
         on_gpu,
         rates,
     )
 
 
-def _rates(one: Timed, least: Timed, two: Timed) -> Rates:
-    """A task's overhead is the time of one on next to no input. `two` gives only its time."""
+def _rates(one: TimedRun, least: TimedRun, two: TimedRun) -> Rates:
+    """Derive a job's rates from its run on one worker; `two` gives only its time.
+
+    A task's overhead is its time in `least`, a run on next to no input.
+    """
 
     def rate(stage: str) -> tuple[float, float]:
         if not one.count(stage):
@@ -110,35 +119,35 @@ def _rates(one: Timed, least: Timed, two: Timed) -> Rates:
         spent = max(1e-4, one.total(stage, _seconds) - one.count(stage) * overhead)
         return one.total(stage, lambda bar: bar.size) / spent, overhead
 
-    size, gave = (one.total("map", of) for of in (lambda bar: bar.size, lambda bar: bar.gave))
-    is_a_table = gave < size / 10  # whose size hardly depends on the task's
-    gives = (0.0, gave / one.count("map")) if is_a_table else (gave / size, 0.0)
-    shape = int(size), one.grains, one.lanes
-    return Rates(*shape, *rate("map"), *gives, *rate("reduce"), [one.seconds, two.seconds])
+    size, emitted = (one.total("map", of) for of in (lambda bar: bar.size, lambda bar: bar.gave))
+    is_hash_table = emitted < size / 10  # whose size hardly depends on the task's
+    output = (0.0, emitted / one.count("map")) if is_hash_table else (emitted / size, 0.0)
+    shape = int(size), one.work_items, one.lanes
+    return Rates(*shape, *rate("map"), *output, *rate("reduce"), [one.seconds, two.seconds])
 
 
-def _timed(job: gpmr.Pairs, engine: gpmr.Engine) -> Timed:
-    """The median run after the first two, without the result's way to the driver."""
+def _timed(job: gpmr.Pairs, engine: gpmr.Engine) -> TimedRun:
+    """Return the median run after the first two, leaving out the result's way to the driver."""
 
-    def note(done: int, total: int | None) -> None:
+    def record_shape(done: int, total: int | None) -> None:
         stage = engine._driver.stages[0]
         shape[:] = stage.min_items, len(stage.splits)  # type: ignore[attr-defined]
 
     runs, shape = [], [0, 0]
     for _ in range(2 + _REPEATS):
         began = time.thread_time()
-        report = job.run(engine, strict=True, progress=note).report
+        report = job.run(engine, strict=True, progress=record_shape).report
         bars = [bar for bar in report._trace.bars if bar.outcome == "done"]
         seconds = max(bar.ended for bar in bars) - min(bar.began for bar in bars)
         runs.append(
-            Timed(seconds, bars, report._trace.moved_bytes, *shape, time.thread_time() - began)
+            TimedRun(seconds, bars, report._trace.moved_bytes, *shape, time.thread_time() - began)
         )
     print([f"{run.seconds:.3g} s, {len(run.bars)} tasks" for run in runs], file=sys.stderr)
     return sorted(runs[2:])[_REPEATS // 2]
 
 
-def _turnaround(one: dict[str, Timed], two: dict[str, Timed]) -> float:
-    """What each further task costs the driver, in the jobs whose results are small."""
+def _turnaround(one: dict[str, TimedRun], two: dict[str, TimedRun]) -> float:
+    """Return the driver's seconds for each further task, from the jobs with small results."""
     runs = [(one[name], two[name]) for name in _FEW_KEYS]
     more = sum(len(b.bars) - len(a.bars) for a, b in runs)
     return max(0.0, sum(b.driver - a.driver for a, b in runs)) / max(1, more)

@@ -12,12 +12,17 @@ from gpmr.scheduler.policy import Attempt, Scheduler
 Cost = Callable[[Task, str], dict[str, float]]
 """A task's seconds on a worker, by what they are spent on."""
 
-_TICK = 0.02
+_TICK_SECONDS = 0.02  # how often the scheduler is asked again while a worker is idle
 
 
 class Simulator:
+    """A simulated clock and workers around the real scheduler.
+
+    The driver spends `turnaround` seconds on each task, one after another. `spent` adds up the
+    workers' seconds by what they are spent on, without those of backups.
+    """
+
     def __init__(self, workers: int, turnaround: float = 0.0) -> None:
-        """The driver spends `turnaround` seconds on each task, one after another."""
         self.now = 0.0
         self.spent = Counter[str]()
         self.attempts = self.backups = 0
@@ -30,16 +35,16 @@ class Simulator:
             self.scheduler.join(f"worker {number}")
 
     def run(self, phase: Phase, cost: Cost, after: Callable[[], object] = lambda: None) -> None:
-        """`after` is called whenever a task ends, and may `lose` a worker."""
+        """Run a phase to its end. `after` is called as each task ends, and may `lose` a worker."""
         scheduler, self._costs[phase], phase.is_open = self.scheduler, cost, False
         self._cancel(scheduler.set_goal(phase))
         while not phase.is_settled:
             for attempt in scheduler.assign(self.now):
                 self._start(attempt)
             if not self._running or (
-                scheduler.has_free_workers and self._running[0][0] > self.now + _TICK
+                scheduler.has_free_workers and self._running[0][0] > self.now + _TICK_SECONDS
             ):
-                self.now += _TICK
+                self.now += _TICK_SECONDS
                 continue
             ended, _, attempt = heapq.heappop(self._running)
             if attempt.worker.attempt is attempt and attempt.worker.name in scheduler.workers:
@@ -48,6 +53,7 @@ class Simulator:
                 after()
 
     def lose(self, worker: str) -> None:
+        """Remove a worker, with its running task and the outputs that it holds."""
         if (attempt := self.scheduler.lose(worker)) and attempt.is_live:
             self.scheduler.requeue(attempt)
         for phase in self._costs:
@@ -67,8 +73,9 @@ class Simulator:
             self.scheduler.release(attempt)
 
 
-def phase_of(grains: int, size: int, *needs: Phase) -> Phase:
+def phase_of(work_items: int, size: int, *needs: Phase) -> Phase:
+    """Return a phase of equal work items that needs the outputs of other phases."""
     phase = Phase(needs)
-    for _ in range(grains):
+    for _ in range(work_items):
         phase.add(size)
     return phase

@@ -1,7 +1,8 @@
 """What the parts of a run share: its settings, its rows, and the rule for timing.
 
-A time is the median of up to `repeats` runs, which end once they have taken `timing.PATIENCE`. So
-slow work is timed once. An untimed run comes first, to compile and to fill buffers and caches.
+A time is the median of up to `repeats` runs, which end once they have used up
+`timing.TIME_BUDGET_SECONDS`. So slow work is timed once. An untimed run comes first, to compile and
+to fill buffers and caches.
 """
 
 from __future__ import annotations
@@ -14,14 +15,17 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.harness.rows import Row, Time, duration
-from benchmarks.harness.timing import PATIENCE, say, timed
+from benchmarks.harness.timing import TIME_BUDGET_SECONDS, log, timed
 
 Call = Callable[[], Any]
 
 
 @dataclass
 class Bench:
-    """The first of `devices` is the GPU if there is one. `folder` is emptied after each part."""
+    """The settings of one part of a run, and the lists to which it adds rows and failures.
+
+    The first of `devices` is the GPU if there is one. `folder` is removed after the part.
+    """
 
     folder: Path
     scale: float
@@ -39,16 +43,17 @@ class Bench:
     def on_gpu(self) -> bool:
         return self.device == "cuda"
 
-    def scaled(self, count: float, least: int = 64) -> int:
-        return max(least, int(count * self.scale))
+    def scaled(self, count: float, minimum: int = 64) -> int:
+        """Return a full-size count multiplied by the run's scale."""
+        return max(minimum, int(count * self.scale))
 
     @contextmanager
     def attempt(self, what: str) -> Iterator[None]:
-        """A failure is noted, and the run goes on."""
+        """Record an exception in the block as a failure, and let the run go on."""
         try:
             yield
         except Exception as error:
-            say(traceback.format_exc())
+            log(traceback.format_exc())
             self.failures.append(f"{what}: {type(error).__name__}: {error}".partition("\n")[0])
 
     def measure(
@@ -61,21 +66,25 @@ class Bench:
         warm: Call | None = None,
         runs: int = 1,
     ) -> tuple[Row, Any]:
-        """gpmr's row and answer. `warm` replaces the untimed run, and `runs` multiplies repeats."""
+        """Time gpmr, add a row for it, and return the row and the answer.
+
+        `warm` replaces the untimed run, and `runs` multiplies the number of repeats.
+        """
         (warm or run)()
-        seconds, answer = timed(run, runs * self.repeats, PATIENCE)
+        seconds, answer = timed(run, runs * self.repeats, TIME_BUDGET_SECONDS)
         stages = dict(getattr(getattr(answer, "report", None), "stages", {}))
         return self.add(Row(work, device, seconds, size, figures=stages)), answer
 
     def add(self, row: Row) -> Row:
+        """Add a row to the run, log it and return it."""
         self.rows.append(row)
         figures = ", ".join(f"{name} {number:.4g}" for name, number in row.figures.items())
-        say(f"{row.work}, {row.device}: {duration(row.seconds)}  {figures}")
+        log(f"{row.work}, {row.device}: {duration(row.seconds)}  {figures}")
         return row
 
     def time(self, name: str, run: Call, warm: Call | None = None) -> tuple[Time, Any]:
-        """The time and the answer of a peer or a floor, which get half of the patience."""
+        """Time a peer or a floor in half the time budget, and return its time and answer."""
         (warm or run)()
-        seconds, answer = timed(run, self.repeats, PATIENCE / 2)
-        say(f"  {name}: {duration(seconds)}")
+        seconds, answer = timed(run, self.repeats, TIME_BUDGET_SECONDS / 2)
+        log(f"  {name}: {duration(seconds)}")
         return Time(name, seconds), answer

@@ -1,4 +1,4 @@
-"""Whether answers are right."""
+"""Checks that a measured job gave the right answer."""
 
 from __future__ import annotations
 
@@ -14,31 +14,35 @@ import gpmr
 Answer = list[tuple[Any, ...]]
 
 
-class Wrong(Exception):
-    """A measurement that does not count."""
+class CheckFailed(Exception):
+    """The error of a measurement that does not count, such as one with a wrong answer."""
 
 
 def require(holds: object, what: str) -> None:
+    """Raise `CheckFailed`, naming the work, unless the condition holds."""
     if not holds:
-        raise Wrong(f"{what}: the answer is wrong")
+        raise CheckFailed(f"{what}: the answer is wrong")
 
 
-def finished(job: gpmr.Pairs, engine: gpmr.Engine) -> gpmr.Result:
-    """All of it in compiled code."""
+def run_compiled(job: gpmr.Pairs, engine: gpmr.Engine) -> gpmr.Result:
+    """Run a job, and raise if any record ran in CPython."""
     result = job.run(engine, strict=True)
     if result.report.interpreted:
-        raise Wrong(f"{result.report.interpreted} records ran in CPython")
+        raise CheckFailed(f"{result.report.interpreted} records ran in CPython")
     return result
 
 
-def flattened(result: gpmr.Result) -> Answer:
-    """As a query would give it."""
+def as_rows(result: gpmr.Result) -> Answer:
+    """Return a result as the flat rows that a query would give."""
     rows = [(key, *value) if isinstance(value, tuple) else (key, value) for key, value in result]
     return [row[1:] if row[0] is None else row for row in rows]
 
 
 def agree(a: Answer, b: Answer, tolerance: float = 1e-9) -> bool:
-    """Floats are added in any order, so means may differ in their last digits."""
+    """Return whether two answers have the same rows, in any order.
+
+    Floats are added in any order, so they may differ in their last digits.
+    """
     return len(a) == len(b) and all(
         math.isclose(x, y, rel_tol=1e-9, abs_tol=tolerance) if isinstance(x, float) else x == y
         for left, right in zip(sorted(a), sorted(b), strict=True)
@@ -47,14 +51,14 @@ def agree(a: Answer, b: Answer, tolerance: float = 1e-9) -> bool:
 
 
 def is_product(product: Any, a: Any, b: Any) -> bool:
-    """By Freivalds' method: both sides times a random vector."""
+    """Return whether `product` is `a @ b`, by Freivalds' test with a random vector."""
     probe = np.random.default_rng(3).normal(size=b.shape[1]).astype(np.float32)
     expected = a @ (b @ probe)
     return bool(np.linalg.norm(product @ probe - expected) < 1e-4 * np.linalg.norm(expected))
 
 
 def is_sorted(records: Any, table: Any) -> bool:
-    """Every record is there once and whole, and the keys ascend. Each holds its own number."""
+    """Return whether a table has each of `data.records` once and whole, with ascending keys."""
 
     def check(batch: Any) -> tuple[Any, Any, bool]:
         keys, values = (
@@ -64,8 +68,10 @@ def is_sorted(records: Any, table: Any) -> bool:
             for column, size in zip(batch.columns, (10, 90), strict=True)
         )
         numbers, texts = values[:, :8].copy().view(np.int64)[:, 0], keys.view("S10")[:, 0]
-        own = records.take(numbers, axis=0)
-        is_whole = np.array_equal(own[:, :10], keys) and np.array_equal(own[:, 10:], values)
+        originals = records.take(numbers, axis=0)
+        is_whole = np.array_equal(originals[:, :10], keys) and np.array_equal(
+            originals[:, 10:], values
+        )
         return numbers, texts[[0, -1]], is_whole and bool((texts[:-1] <= texts[1:]).all())
 
     with ThreadPoolExecutor() as pool:
@@ -80,9 +86,9 @@ def is_sorted(records: Any, table: Any) -> bool:
 
 
 def digest(table: Any) -> Answer:
-    """Of an Arrow table of words and their counts, in any order: its length and a checksum.
+    """Return the length and a checksum of an Arrow table of words and counts, in any order.
 
-    The checksum covers every letter of a word of 4 to 12.
+    The checksum covers every letter of a word of 4 to 12 letters.
     """
 
     def checksum(batch: Any) -> int:

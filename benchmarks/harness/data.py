@@ -1,4 +1,4 @@
-"""Seeded inputs. A large file repeats one piece of about 30 MB."""
+"""Generates seeded inputs. A large file repeats one piece of about 30 MB."""
 
 from __future__ import annotations
 
@@ -17,10 +17,11 @@ from pyarrow import csv, parquet
 LATIN = "abcdefghijklmnopqrstuvwxyz"
 CYRILLIC = "".join(map(chr, range(0x430, 0x450)))
 
-PIECE = 1 << 22
+PIECE_ROWS = 1 << 22
+"""The rows of a large array that are generated; the rest repeat them."""
 
-_PIECE_BYTES, _PIECE_LINES, _PARQUET_FILE = 32e6, 2_000_000, 100e6
-_WRITERS = 4
+_PIECE_BYTES, _PIECE_LINES, _PARQUET_FILE_BYTES = 32e6, 2_000_000, 100e6
+_WRITER_THREADS = 4
 _VOCABULARY = 43_000
 _STATIONS = 413
 _URLS = 10_000
@@ -28,9 +29,9 @@ _LOG_LINE, _CSV_ROW, _PARQUET_ROW = 228, 48, 13  # bytes on average
 
 
 def readings(path: Path, lines: int, names: int = _STATIONS) -> Path:
-    """`name;number` lines: names of 3 to 14 letters, some accented, and one decimal.
+    """Write `name;number` lines: names of 3 to 14 letters, some accented, and one decimal.
 
-    A lone name has the others' average length.
+    If there is only one name, it has the average length.
     """
     random = np.random.default_rng(1)
     repeats = math.ceil(lines / _PIECE_LINES)
@@ -45,7 +46,7 @@ def readings(path: Path, lines: int, names: int = _STATIONS) -> Path:
 
 
 def prose(path: Path, size: int, alphabet: str, *, punctuated: bool = False) -> Path:
-    """43,000 words of 2 to 10 letters by Zipf's law, twelve to a line on average."""
+    """Write text from 43,000 words of 2 to 10 letters by Zipf's law, about twelve to a line."""
     random = np.random.default_rng(7)
     words, weights = _vocabulary(alphabet), _zipf(_VOCABULARY)
     repeats = math.ceil(size / _PIECE_BYTES)
@@ -61,9 +62,9 @@ def prose(path: Path, size: int, alphabet: str, *, punctuated: bool = False) -> 
 
 
 def distinct_words(path: Path, count: int) -> Any:
-    """That many words of 6 to 10 letters in no order, of which a tenth come twice.
+    """Write `count` distinct words, and return an Arrow table of them with their counts.
 
-    It gives an Arrow table of the words and their counts.
+    The words have 6 to 10 letters and are in no order. A tenth of them come twice.
     """
 
     def piece(at: int) -> tuple[Any, memoryview, memoryview]:
@@ -88,7 +89,7 @@ def distinct_words(path: Path, count: int) -> Any:
 
 
 def access_log(path: Path, size: int) -> Path:
-    """The Combined format: 10,000 URLs by Zipf's law, and one line in 10,000 cut short."""
+    """Write a Combined-format log: 10,000 URLs by Zipf's law, one line in 10,000 cut short."""
     random = np.random.default_rng(5)
     repeats = math.ceil(size / _PIECE_BYTES)
     count = math.ceil(size / repeats / _LOG_LINE)
@@ -125,7 +126,7 @@ def access_log(path: Path, size: int) -> Path:
 
 
 def sales_csv(path: Path, size: int) -> Path:
-    """A header and rows of `_sales`, without quotes."""
+    """Write a CSV file with a header and the rows of `_sales`, without quotes."""
     repeats = math.ceil(size / _PIECE_BYTES)
     table, piece = _sales(math.ceil(size / repeats / _CSV_ROW)), pa.BufferOutputStream()
     csv.write_csv(table, piece, csv.WriteOptions(include_header=False, quoting_style="none"))
@@ -134,8 +135,8 @@ def sales_csv(path: Path, size: int) -> Path:
 
 
 def sales_parquet(folder: Path, size: int) -> Path:
-    """A folder of equal files with rows of `_sales`, written with PyArrow's defaults."""
-    repeats = math.ceil(size / _PARQUET_FILE)
+    """Write a folder of equal Parquet files with the rows of `_sales`, with PyArrow's defaults."""
+    repeats = math.ceil(size / _PARQUET_FILE_BYTES)
     piece = pa.BufferOutputStream()
     parquet.write_table(_sales(math.ceil(size / repeats / _PARQUET_ROW)), piece)
     folder.mkdir()
@@ -146,29 +147,32 @@ def sales_parquet(folder: Path, size: int) -> Path:
 
 
 def repeated(count: int, make: Callable[[Any, int], Any]) -> Any:
-    """`count` rows, of which `make(random, n)` gives the first `PIECE`."""
-    piece = make(np.random.default_rng(3), min(count, PIECE))
+    """Return `count` rows that repeat the first `PIECE_ROWS`, from `make(random, n)`."""
+    piece = make(np.random.default_rng(3), min(count, PIECE_ROWS))
     whole = np.empty((count, *piece.shape[1:]), piece.dtype)
     with ThreadPoolExecutor() as pool:
         list(
             pool.map(
-                lambda at: np.copyto(whole[at : at + PIECE], piece[: count - at]),
-                range(0, count, PIECE),
+                lambda at: np.copyto(whole[at : at + PIECE_ROWS], piece[: count - at]),
+                range(0, count, PIECE_ROWS),
             )
         )
     return whole
 
 
 def integers(count: int, below: int) -> Any:
+    """Return uniformly random `int32` from 0 up to `below`."""
     return np.random.default_rng(4).integers(0, below, count, np.int32)
 
 
 def points(count: int) -> Any:
-    """Of four `float32` in the unit cube."""
+    """Return points of four `float32` in the unit cube."""
     return repeated(count, lambda random, n: random.random((n, 4), np.float32))
 
 
 def points_by_a_line(count: int) -> Any:
+    """Return `float32` points scattered around the line y = 3x + 2."""
+
     def make(random: Any, n: int) -> Any:
         x = random.uniform(0, 100, n)
         return np.column_stack([x, 3 * x + 2 + random.normal(0, 10, n)]).astype(np.float32)
@@ -177,7 +181,7 @@ def points_by_a_line(count: int) -> Any:
 
 
 def matrix(rows: int, columns: int, seed: int) -> Any:
-    """Of `float32`. No two rows are alike."""
+    """Return a `float32` matrix in which no two rows are alike."""
     whole = np.empty((rows, columns), np.float32)
 
     def fill(top: int) -> None:
@@ -191,28 +195,30 @@ def matrix(rows: int, columns: int, seed: int) -> Any:
 
 
 def counted(numbers: Any) -> tuple[Any, Any]:
+    """Return the distinct numbers in order, and how often each occurs."""
     return np.unique(numbers, return_counts=True)
 
 
 def records(count: int) -> Any:
-    """Rows of 100 bytes: a random key of 10, the row's own number in 8, and repeated filling."""
+    """Return rows of 100 bytes: a random key of 10, the row's number in 8, and repeated filling."""
     rows = repeated(
         count, lambda random, n: np.frombuffer(random.bytes(100 * n), np.uint8).reshape(n, 100)
     )
 
     def mark(at: int) -> None:
-        own = rows[at : at + PIECE]
-        own[:, :10] = np.frombuffer(
-            np.random.default_rng(at).bytes(10 * len(own)), np.uint8
+        piece = rows[at : at + PIECE_ROWS]
+        piece[:, :10] = np.frombuffer(
+            np.random.default_rng(at).bytes(10 * len(piece)), np.uint8
         ).reshape(-1, 10)
-        own[:, 10:18] = np.arange(at, at + len(own)).view(np.uint8).reshape(-1, 8)
+        piece[:, 10:18] = np.arange(at, at + len(piece)).view(np.uint8).reshape(-1, 8)
 
     with ThreadPoolExecutor() as pool:
-        list(pool.map(mark, range(0, count, PIECE)))
+        list(pool.map(mark, range(0, count, PIECE_ROWS)))
     return rows
 
 
 def write(path: Path, piece: memoryview, repeats: int, header: bytes = b"") -> Path:
+    """Write a header and then `repeats` copies of a piece to a file, and return its path."""
     path.unlink(missing_ok=True)  # ext4 would write a truncated file to disk as it is closed
     places = range(len(header), len(header) + repeats * len(piece), len(piece))
 
@@ -222,21 +228,23 @@ def write(path: Path, piece: memoryview, repeats: int, header: bytes = b"") -> P
             stream.write(piece)
 
     path.write_bytes(header)
-    with ThreadPoolExecutor(_WRITERS) as pool:
+    with ThreadPoolExecutor(_WRITER_THREADS) as pool:
         list(pool.map(put, places))
     return path
 
 
 def files_in(path: Path) -> list[Path]:
+    """Return the files of a folder in order, or a file alone."""
     return sorted(path.iterdir()) if path.is_dir() else [path]
 
 
 def size_of(path: Path) -> int:
+    """Return the bytes in a file, or in the files of a folder."""
     return sum(file.stat().st_size for file in files_in(path))
 
 
 def _sales(count: int) -> Any:
-    """Six columns, of which the group-by reads three; 413 cities, some accented."""
+    """Return a table of six columns, of which the group-by reads three. It has 413 cities."""
     random = np.random.default_rng(6)
     cities = [word.title() for word in _words(random, LATIN * 8 + "éü", _STATIONS, 3, 14)]
     products = _words(random, LATIN, 5000, 5, 12)
@@ -278,6 +286,6 @@ def _joined(left: Any, right: Any, separator: str) -> memoryview:
 
 
 def _lines(words: Any) -> memoryview:
-    """Twelve to a line."""
+    """Join words into lines of twelve."""
     ends = np.arange(len(words))[::-1] % 12 == 0
     return _joined(words, pa.array([" ", "\n"]).take(ends.view(np.int8)), "")

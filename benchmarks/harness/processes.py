@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.harness.bench import Bench
-from benchmarks.harness.checks import Wrong
+from benchmarks.harness.checks import CheckFailed
 from benchmarks.harness.timing import timed
 
-_PATIENCE = 3.5  # time for three starts of a GPU
+_TIME_BUDGET_SECONDS = 3.5  # time for three starts of a GPU
 
 # A process inherits its parent's peak memory, so the parent must be a small one.
 _STOPWATCH = """
@@ -27,27 +27,31 @@ sys.exit(status != 0)
 """
 
 
-class Ended(NamedTuple):
+class ProcessRun(NamedTuple):
+    """The time, peak memory, standard output and standard error of a process that has ended."""
+
     seconds: float
     peak: int
-    """Of resident bytes."""
+    """The peak of its resident memory, in bytes."""
     output: str
     messages: str
 
 
-def gpmr(*arguments: object) -> list[str]:
+def gpmr_command(*arguments: object) -> list[str]:
+    """Return the command line that runs `gpmr` with these arguments."""
     return [sys.executable, "-m", "gpmr", *map(str, arguments)]
 
 
-def whole(bench: Bench, command: list[str], warm: list[str] | None = None) -> Ended:
-    """From start to exit: the median of the runs after an untimed one, or after `warm`."""
-    once(warm or command)
-    runs: list[Ended] = []
-    timed(lambda: runs.append(once(command)), bench.repeats, _PATIENCE)
+def time_command(bench: Bench, command: list[str], warm: list[str] | None = None) -> ProcessRun:
+    """Time a command from start to exit: the median after an untimed run, or after `warm`."""
+    run_command(warm or command)
+    runs: list[ProcessRun] = []
+    timed(lambda: runs.append(run_command(command)), bench.repeats, _TIME_BUDGET_SECONDS)
     return runs[-1]._replace(seconds=statistics.median(run.seconds for run in runs))
 
 
-def once(command: list[str], **variables: str) -> Ended:
+def run_command(command: list[str], **variables: str) -> ProcessRun:
+    """Run a command once with extra environment variables; raise `CheckFailed` if it fails."""
     done = subprocess.run(
         [sys.executable, "-S", "-c", _STOPWATCH, *command],
         env=os.environ | variables,
@@ -56,24 +60,24 @@ def once(command: list[str], **variables: str) -> Ended:
         check=False,
     )
     if done.returncode:
-        raise Wrong(f"{' '.join(command)} failed:\n{done.stderr}")
+        raise CheckFailed(f"{' '.join(command)} failed:\n{done.stderr}")
     messages, _, last = done.stderr.rstrip().rpartition("\n")
     seconds, peak = last.split()
-    return Ended(float(seconds), int(peak), done.stdout, messages)
+    return ProcessRun(float(seconds), int(peak), done.stdout, messages)
 
 
-def fresh(count: int = 1) -> ProcessPoolExecutor:
-    """Processes that share no memory and no threads with this one."""
+def fresh_pool(count: int = 1) -> ProcessPoolExecutor:
+    """Return a pool of processes that share no memory and no threads with this one."""
     return ProcessPoolExecutor(count, multiprocessing.get_context("spawn"))
 
 
 def memory(*fields: str, process: int | str = "self") -> int:
-    """The sum of fields of a process's status, in bytes: 0 where Linux's /proc is missing."""
+    """Return the sum of fields of a process's status in bytes, or 0 without Linux's /proc."""
     status = Path(f"/proc/{process}/status")
     lines = map(str.split, status.read_text().splitlines() if status.exists() else [])
     return sum(1024 * int(words[1]) for words in lines if words[0].rstrip(":") in fields)
 
 
-def peak() -> int:
-    """The high-water mark of this program alone: getrusage would count the parent's too."""
+def peak_memory() -> int:
+    """Return this process's peak resident bytes. getrusage would count its parent's too."""
     return memory("VmHWM")

@@ -9,17 +9,20 @@ from typing import Any, NamedTuple
 
 
 class Time(NamedTuple):
-    """Of a peer or a floor. One that was `stopped` would have taken longer."""
+    """The time of a peer or a floor. One that was `stopped` would have taken longer."""
 
     name: str
     seconds: float
     stopped: bool = False
 
     def then(self, other: Time) -> Time:
+        """Return the time of this work followed by the other."""
         return Time(f"{self.name} + {other.name}", self.seconds + other.seconds)
 
 
 class Target(NamedTuple):
+    """A goal for a row and what was measured, both as text, and whether the goal was met."""
+
     goal: str
     measured: str
     met: bool
@@ -45,46 +48,53 @@ class Row:
 
     @property
     def rate(self) -> float:
-        """In GB/s."""
+        """The input's size over the time, in GB/s."""
         return (self.size or 0) / 1e9 / self.seconds
 
     @property
     def peer(self) -> Time | None:
-        """The fastest."""
+        """The fastest peer, or None if none ran."""
         return min(self.peers, key=lambda peer: (peer.stopped, peer.seconds), default=None)
 
-    def aim(self, goal: str, measured: str, met: object) -> None:
+    def add_target(self, goal: str, measured: str, met: object) -> None:
         self.targets.append(Target(goal, measured, bool(met)))
 
     def aim_to_beat(self, times: float, name: str | None = None) -> None:
-        """The named peer or else the fastest, if it ran."""
+        """Add the target of being `times` as fast as the named peer, or the fastest, if it ran."""
         rival = next((p for p in self.peers if p.name == name), None) if name else self.peer
         if rival:
             ratio = rival.seconds / self.seconds
             measured = f"{'over ' * rival.stopped}{ratio:.2f}×"
             goal = "level with" if times == 1 else f"{times:g}× as fast as"
-            self.aim(f"{goal} {name or 'the peer'}", measured, ratio >= times)
+            self.add_target(f"{goal} {name or 'the peer'}", measured, ratio >= times)
 
     def aim_within(self, times: float, other: Time) -> None:
+        """Add the target of taking at most `times` another time."""
         ratio = self.seconds / other.seconds
-        self.aim(f"{times:g}× the time of {other.name}", f"{ratio:.2f}×", ratio <= times)
+        self.add_target(f"{times:g}× the time of {other.name}", f"{ratio:.2f}×", ratio <= times)
 
     def aim_at_floor(self, share: float) -> None:
+        """Add the target of reaching a share of the floor's rate."""
         assert self.floor is not None
         reached = self.floor.seconds / self.seconds
-        self.aim(f"{share:.0%} of the floor's rate", f"{reached:.0%}", reached >= share)
+        self.add_target(f"{share:.0%} of the floor's rate", f"{reached:.0%}", reached >= share)
 
     def aim_under(self, seconds: float) -> None:
-        self.aim(f"under {duration(seconds)}", duration(self.seconds), self.seconds < seconds)
+        """Add the target of taking less than so many seconds."""
+        self.add_target(
+            f"under {duration(seconds)}", duration(self.seconds), self.seconds < seconds
+        )
 
 
 @dataclass
 class Run:
+    """The measurements of one run of the benchmark."""
+
     machine: str
     scale: float
     rows: list[Row] = field(default_factory=list)
     parts: dict[str, float] = field(default_factory=dict)
-    """The seconds that each took."""
+    """The seconds that each part took."""
     failures: list[str] = field(default_factory=list)
 
     def save(self, path: Path) -> None:
@@ -105,16 +115,18 @@ def _row(saved: dict[str, Any]) -> Row:
 
 
 def duration(seconds: float) -> str:
+    """Format seconds in µs, ms or s."""
     if seconds < 1e-3:
         return f"{figure(seconds * 1e6)} µs"
     return f"{figure(seconds * 1e3)} ms" if seconds < 0.1 else f"{figure(seconds)} s"
 
 
 def amount(size: float) -> str:
+    """Format a number of bytes in B, KB, MB or GB."""
     power = min(3, (len(str(int(size))) - 1) // 3)
     return f"{figure(size / 1000**power)} {('B', 'KB', 'MB', 'GB')[power]}"
 
 
 def figure(number: float) -> str:
-    """Three digits, without an exponent."""
+    """Format a number to at least three digits, without an exponent."""
     return f"{number:,.0f}" if number >= 100 else f"{number:.3g}"

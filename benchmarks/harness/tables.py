@@ -1,4 +1,4 @@
-"""Measurements as Markdown."""
+"""Formats measurements as Markdown tables."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ STRATEGIES = ("auto", "accumulate", "partial", "combine", "none")
 
 
 def report(run: Run) -> str:
+    """Return a whole run: its machine, its tables, its time and its failures."""
     sections = [run.machine + (f"; scale {run.scale:g}" if run.scale != 1 else "")]
     for name, (title, header, _) in _TABLES.items():
         if rows := [cells(row) for row in run.rows if row.table == name]:
@@ -23,6 +24,7 @@ def report(run: Run) -> str:
 
 
 def table(title: str, header: Cells, rows: Iterable[Cells]) -> str:
+    """Return a table under a heading."""
     return "\n".join([f"### {title}\n", *map(line, [header, ["---"] * len(header), *rows])])
 
 
@@ -31,10 +33,12 @@ def print_table(title: str, header: Cells, rows: Iterable[Cells]) -> None:
 
 
 def line(cells: Cells) -> str:
+    """Return one line of a table."""
     return f"| {' | '.join(cells)} |"
 
 
 def cells(row: Row) -> Cells:
+    """Return a row's cells, as its table shows them."""
     targets = "; ".join(f"{t.goal}: {t.measured}, {verdict(t.met)}" for t in row.targets)
     return [row.work, row.device, *_TABLES[row.table][2](row), targets]
 

@@ -1,4 +1,4 @@
-"""How anything is timed."""
+"""The loop that times a function, and the log of progress."""
 
 from __future__ import annotations
 
@@ -9,14 +9,17 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-PATIENCE = 2.0
+TIME_BUDGET_SECONDS = 2.0
 """The seconds after which a piece of work is not run again."""
 
 
-def timed(run: Callable[[], Any], repeats: int, patience: float = math.inf) -> tuple[float, Any]:
-    """The median seconds, and the last answer. Freeing an answer is not timed."""
+def timed(run: Callable[[], Any], repeats: int, budget: float = math.inf) -> tuple[float, Any]:
+    """Return the median seconds of a function, and its last answer.
+
+    It runs `repeats` times, or until it has taken `budget` seconds. Freeing an answer is not timed.
+    """
     times: list[float] = []
-    while len(times) < repeats and sum(times) < patience:
+    while len(times) < repeats and sum(times) < budget:
         answer = None
         began = time.perf_counter()
         answer = run()
@@ -24,5 +27,6 @@ def timed(run: Callable[[], Any], repeats: int, patience: float = math.inf) -> t
     return statistics.median(times), answer
 
 
-def say(news: str) -> None:
-    print(news, file=sys.stderr, flush=True)
+def log(message: str) -> None:
+    """Print progress to standard error, since standard output has the tables."""
+    print(message, file=sys.stderr, flush=True)

@@ -22,21 +22,24 @@ from benchmarks.harness.checks import Answer, require
 from benchmarks.harness.rows import Row
 from gpmr import apps
 
-SIZE = 4e9
-SAMPLE = 100_000
+_INPUT_BYTES = 4e9
+_SAMPLE_SIZE = 100_000
 
 
 @dataclass
 class Input:
-    """`sample` is like `path` but small. The CPU and the peers warm up on it."""
+    """A generated input, and a small `sample` like it on which the CPU and the peers warm up."""
 
     path: Path
     sample: Path
 
     @staticmethod
-    def made(bench: Bench, make: Callable[[Path, int], Path], amount: float = SIZE) -> Input:
+    def generate(
+        bench: Bench, make: Callable[[Path, int], Path], amount: float = _INPUT_BYTES
+    ) -> Input:
+        """Call `make(path, amount)` for the sample and for the scaled input."""
         whole = bench.scaled(amount)
-        sample = make(bench.folder / "sample", min(whole, SAMPLE))
+        sample = make(bench.folder / "sample", min(whole, _SAMPLE_SIZE))
         return Input(make(bench.folder / "input", whole), sample)
 
     @property
@@ -45,28 +48,31 @@ class Input:
 
 
 @dataclass
-class Measured:
-    """The rows of one work, by device, and the answer that they share."""
+class Measurement:
+    """The rows of one job, by device, and the answer that they share."""
 
     rows: dict[str, Row]
     answer: Answer
 
-    def add_peers(self, bench: Bench, query: str, given: Input, only: Sequence[str] = ()) -> None:
+    def add_peers(
+        self, bench: Bench, query: str, data_set: Input, only: Sequence[str] = ()
+    ) -> None:
+        """Time the peers' versions of a query, check their answers and add them to each row."""
         if not bench.with_peers:
             return
-        for time, answer in race(query, given.path, given.sample, bench.repeats, only):
+        for time, answer in race(query, data_set.path, data_set.sample, bench.repeats, only):
             require(answer is None or checks.agree(answer, self.answer), time.name)
             for row in self.rows.values():
                 row.peers.append(time)
 
     def aim_to_beat(self, name: str | None = None, **times: float) -> None:
-        """By a factor for each device."""
+        """Add the target of beating a peer, by the factor given under each device's name."""
         for device in times.keys() & self.rows.keys():
             self.rows[device].aim_to_beat(times[device], name)
 
     @property
     def winner(self) -> list[str]:
-        """The fastest peer, if any ran. It alone runs the variants of this work."""
+        """A list of the fastest peer, or an empty one. Only it runs the variants of this job."""
         peer = next(iter(self.rows.values())).peer
         return [peer.name] if peer else []
 
@@ -74,25 +80,27 @@ class Measured:
 def measure(
     bench: Bench,
     work: str,
-    given: Input,
+    data_set: Input,
     job: Callable[[Path], gpmr.Pairs],
-    answer_of: Callable[[gpmr.Result], Answer] = checks.flattened,
-) -> Measured:
+    answer_of: Callable[[gpmr.Result], Answer] = checks.as_rows,
+) -> Measurement:
+    """Time a job from file to result on each device, and check that the answers agree."""
+
     def run(path: Path, engine: gpmr.Engine) -> gpmr.Result:
-        return checks.finished(job(path), engine)
+        return checks.run_compiled(job(path), engine)
 
     rows, answers = {}, []
     for device in bench.devices:
         with gpmr.Engine(device) as engine:
-            warm = partial(run, given.sample, engine) if device == "cpu" else None
+            warm = partial(run, data_set.sample, engine) if device == "cpu" else None
             rows[device], result = bench.measure(
-                work, device, partial(run, given.path, engine), size=given.size, warm=warm
+                work, device, partial(run, data_set.path, engine), size=data_set.size, warm=warm
             )
-        rows[device].floor = floors.reading(bench, device, given.path)
+        rows[device].floor = floors.reading(bench, device, data_set.path)
         answers.append(answer_of(result))
         del result
     require(checks.agree(answers[0], answers[-1]), f"{work}, the GPU against the CPU")
-    return Measured(rows, answers[0])
+    return Measurement(rows, answers[0])
 
 
 def words(line: str) -> Iterator[tuple[str, int]]:
@@ -105,39 +113,48 @@ def revenue(sale: Any) -> tuple[str, float]:
 
 
 def urls(bench: Bench) -> None:
-    given = Input.made(bench, data.access_log)
-    found = measure(bench, "Requests per URL", given, lambda path: apps.urls(gpmr.read_text(path)))
-    found.add_peers(bench, "urls", given)
+    """Time counting the requests for each URL in an access log."""
+    data_set = Input.generate(bench, data.access_log)
+    found = measure(
+        bench, "Requests per URL", data_set, lambda path: apps.urls(gpmr.read_text(path))
+    )
+    found.add_peers(bench, "urls", data_set)
     found.aim_to_beat(cuda=10)
     found.aim_to_beat("DuckDB", cpu=1)
 
 
 def findall(bench: Bench) -> None:
+    """Time a word count whose words come from a regular expression."""
+
     def job(path: Path) -> gpmr.Pairs:
         return gpmr.read_text(path).map(words).reduce(gpmr.Count())
 
-    given = Input.made(bench, _punctuated)
-    found = measure(bench, "Word count by `re.findall`", given, job)
-    found.add_peers(bench, "findall", given)
+    data_set = Input.generate(bench, _punctuated)
+    found = measure(bench, "Word count by `re.findall`", data_set, job)
+    found.add_peers(bench, "findall", data_set)
     found.aim_to_beat(cuda=10)
     found.aim_to_beat("DuckDB", cpu=1)
 
 
 def grep(bench: Bench) -> None:
-    """For three letters that are on about one line in 2,000."""
-    given = Input.made(bench, _punctuated)
-    found = measure(bench, "grep", given, lambda p: apps.grep(gpmr.read_text(p), file_peers.RARE))
-    found.add_peers(bench, "grep", given)
+    """Time a search for three letters that are on about one line in 2,000."""
+    data_set = Input.generate(bench, _punctuated)
+    found = measure(
+        bench, "grep", data_set, lambda p: apps.grep(gpmr.read_text(p), file_peers.RARE)
+    )
+    found.add_peers(bench, "grep", data_set)
     found.aim_to_beat("DuckDB", cpu=1)
     if bench.on_gpu:
         found.rows["cuda"].aim_at_floor(0.8)
 
 
 def parquet(bench: Bench) -> None:
+    """Time a group-by over a folder of Parquet files."""
     _group_by(bench, "Parquet", data.sales_parquet, gpmr.read_parquet)
 
 
 def csv(bench: Bench) -> None:
+    """Time a group-by over a CSV file."""
     _group_by(bench, "CSV", data.sales_csv, gpmr.read_csv)
 
 
@@ -145,9 +162,9 @@ def _group_by(bench: Bench, format: str, make: Any, read: Callable[[Path], gpmr.
     def job(path: Path) -> gpmr.Pairs:
         return read(path).map(revenue).reduce((gpmr.Sum(), gpmr.Count()))
 
-    given = Input.made(bench, make)
-    found = measure(bench, f"Group-by over {format}", given, job)
-    found.add_peers(bench, format.lower(), given)
+    data_set = Input.generate(bench, make)
+    found = measure(bench, f"Group-by over {format}", data_set, job)
+    found.add_peers(bench, format.lower(), data_set)
     found.aim_to_beat("DuckDB", cuda=1)
 
 

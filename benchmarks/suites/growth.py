@@ -25,24 +25,27 @@ import pyarrow as pa
 import gpmr
 from benchmarks.harness import processes
 from benchmarks.harness.bench import Bench
-from benchmarks.harness.checks import Wrong, require
+from benchmarks.harness.checks import CheckFailed, require
 from benchmarks.harness.rows import Row, amount
 from benchmarks.harness.timing import timed
-from benchmarks.suites.growth_cases import CASES, Case, Maker
+from benchmarks.suites.growth_cases import CASES, Case, InputMaker
 
-_BUDGET, _LEAST_BUDGET = 256e6, 64_000_000
-_TIMES = 10
-_SLOW, _LIMIT, _PATIENCE = 2, 40, 0.4
-_SAMPLING = 0.005
+_MEMORY_BYTES, _MIN_MEMORY_BYTES = 256e6, 64_000_000
+_GROWTH = 10
+_SLOW_RUN_SECONDS = 2  # a run that takes longer is not repeated
+_TIMEOUT_SECONDS = 40  # an app that takes longer is killed
+_TIME_BUDGET_SECONDS = 0.4  # for the repeats of one input
+_SAMPLING_SECONDS = 0.005
 
-# In an app's process, by how many times the input they have.
+# The state of an app's process. The keys are the input's multiples, 1 and 10.
 _cases: dict[int, Case] = {}
 _answers: dict[int, Any] = {}
 
 
 def growth(bench: Bench) -> None:
+    """Time every app on both inputs, and check its answers."""
     with ExitStack() as stack:
-        pools = {app: stack.enter_context(processes.fresh()) for app in CASES}
+        pools = {app: stack.enter_context(processes.fresh_pool()) for app in CASES}
         ready = {app: pool.submit(_prepare, app, bench) for app, pool in pools.items()}
         wait(ready.values())
         measured = []
@@ -56,26 +59,29 @@ def growth(bench: Bench) -> None:
 
 
 def _measure(bench: Bench, app: str, pool: Executor, process: int) -> None:
+    """Time one app in its process, sample its memory from here, and add its row."""
     held = partial(processes.memory, "RssAnon", "RssShmem", process=process)
-    before = most = held()
-    larger, end = pool.submit(_time, bench, _TIMES), time.monotonic() + _LIMIT
-    while not wait([larger], _SAMPLING).done:
-        most = max(most, held())
+    before = highest = held()
+    larger, end = pool.submit(_time, bench, _GROWTH), time.monotonic() + _TIMEOUT_SECONDS
+    while not wait([larger], _SAMPLING_SECONDS).done:
+        highest = max(highest, held())
         if time.monotonic() > end:
             os.kill(process, signal.SIGKILL)
-            raise Wrong(f"it was stopped after {_LIMIT} s")
+            raise CheckFailed(f"it was stopped after {_TIMEOUT_SECONDS} s")
     size, seconds, on_gpu = larger.result()
     small_size, small, _ = pool.submit(_time, bench, 1).result()
-    peaks = {"memory": most - before} | ({"device_memory": on_gpu} if bench.on_gpu else {})
+    peaks = {"memory": highest - before} | ({"device_memory": on_gpu} if bench.on_gpu else {})
     figures = {"small size": small_size, "small": small, **peaks}
     row = bench.add(Row(f"`{app}`", bench.device, seconds, size, table="growth", figures=figures))
-    row.aim(f"{_TIMES + 1}× the time", f"{seconds / small:.1f}×", seconds <= (_TIMES + 1) * small)
+    row.add_target(
+        f"{_GROWTH + 1}× the time", f"{seconds / small:.1f}×", seconds <= (_GROWTH + 1) * small
+    )
     for name, peak in peaks.items():
-        row.aim(f"`{name}` {amount(_budget(bench))}", amount(peak), peak <= _budget(bench))
+        row.add_target(f"`{name}` {amount(_budget(bench))}", amount(peak), peak <= _budget(bench))
 
 
 def _budget(bench: Bench) -> int:
-    return bench.scaled(_BUDGET, _LEAST_BUDGET)
+    return bench.scaled(_MEMORY_BYTES, _MIN_MEMORY_BYTES)
 
 
 def _engine(bench: Bench) -> gpmr.Engine:
@@ -84,9 +90,10 @@ def _engine(bench: Bench) -> gpmr.Engine:
 
 
 def _prepare(app: str, bench: Bench) -> int:
-    for times in (1, _TIMES):
+    """Make an app's inputs and compile it, in its own process. Return that process's id."""
+    for times in (1, _GROWTH):
         (folder := bench.folder / app / str(times)).mkdir(parents=True)
-        _cases[times] = CASES[app](Maker(folder, bench.scale, times))
+        _cases[times] = CASES[app](InputMaker(folder, bench.scale, times))
     with _engine(bench) as engine:
         _cases[1].run(engine)
     _release_host_memory(bench)
@@ -94,7 +101,7 @@ def _prepare(app: str, bench: Bench) -> int:
 
 
 def _release_host_memory(bench: Bench) -> None:
-    """What the allocators have kept would hide as much of the peak."""
+    """Free what the allocators have kept, which would hide as much of the peak."""
     gc.collect()
     pa.default_memory_pool().release_unused()
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
@@ -106,19 +113,19 @@ def _release_host_memory(bench: Bench) -> None:
 
 
 def _time(bench: Bench, times: int) -> tuple[int, float, int]:
-    """The input's size, the seconds and the GPU's peak. A slow first run is the only one."""
+    """Return the input's size, the seconds and the GPU's peak. A slow run is not repeated."""
     peak = _watch_gpu() if bench.on_gpu else [0]
     with _engine(bench) as engine:
         run = partial(_cases[times].run, engine)
         seconds, _answers[times] = timed(run, 1)
-        if seconds < _SLOW:
+        if seconds < _SLOW_RUN_SECONDS:
             del _answers[times]
-            seconds, _answers[times] = timed(run, bench.repeats, _PATIENCE)
+            seconds, _answers[times] = timed(run, bench.repeats, _TIME_BUDGET_SECONDS)
     return _cases[times].size, seconds, peak[0]
 
 
 def _watch_gpu() -> list[int]:
-    """A list that holds the peak from now on."""
+    """Return a list whose one item follows the peak of CuPy's pool from this call on."""
     import cupy
 
     pool, peak = cupy.get_default_memory_pool(), [0]

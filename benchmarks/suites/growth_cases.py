@@ -18,33 +18,36 @@ import numpy as np
 import gpmr
 from benchmarks.baselines import array_peers, file_peers
 from benchmarks.harness import checks, data
-from benchmarks.harness.checks import finished
+from benchmarks.harness.checks import run_compiled
 from gpmr import apps
 from gpmr.apps._urls import REQUEST
 
-_TEXT = 6e8
-_PIECE = 4_000_000
+_TEXT_BYTES = 6e8
+_PIECE_BYTES = 4_000_000
 _STEPS = 3
 
 
 class Case(NamedTuple):
+    """An app on one input: the input's bytes, a function to run, and a check of the answer."""
+
     size: int
     run: Callable[[gpmr.Engine], Any]
     is_right: Callable[[Any], object]
 
 
-class Maker(NamedTuple):
-    """It makes inputs of `times` a size, in an empty `folder`."""
+class InputMaker(NamedTuple):
+    """A maker of inputs that are `times` their base size, in an empty `folder`."""
 
     folder: Path
     scale: float
     times: int
 
     def count(self, count: float) -> int:
+        """Return a base count, scaled and multiplied by `times`."""
         return max(64, int(count * self.scale)) * self.times
 
     def repeating(self, piece: Any, size: float, links: int) -> tuple[Path, int]:
-        """A folder of links to one file that repeats the piece, and how often the file does."""
+        """Fill the folder with links to a file that repeats a piece; return it and the repeats."""
         piece = memoryview(piece).cast("B")
         repeats = max(1, round(size * self.scale / links / len(piece)))
         first = self.folder.parent / "repeated"
@@ -54,42 +57,51 @@ class Maker(NamedTuple):
             os.link(first, self.folder / f"{number:03}")
         return self.folder, repeats
 
-    def text(self, make: Callable[[Path, int], Path], size: float, links: int = 8) -> Text:
-        piece = make(self.folder.parent / "piece", int(min(_PIECE, size * self.scale / links)))
+    def text(self, make: Callable[[Path, int], Path], size: float, links: int = 8) -> RepeatedText:
+        """Return a text input that repeats a piece written by `make(path, size)`."""
+        piece = make(
+            self.folder.parent / "piece", int(min(_PIECE_BYTES, size * self.scale / links))
+        )
         folder, repeats = self.repeating(piece.read_bytes(), size, links)
-        return Text(folder, piece.read_text("utf-8").splitlines(), repeats * links * self.times)
+        return RepeatedText(
+            folder, piece.read_text("utf-8").splitlines(), repeats * links * self.times
+        )
 
     def array(self, array: Any) -> Any:
-        """The same, in a file."""
+        """Write an array to a file, and return a memory map of it."""
         array.tofile(path := self.folder / "array")
         return np.memmap(path, array.dtype, "r", shape=array.shape)
 
 
-class Text(NamedTuple):
+class RepeatedText(NamedTuple):
+    """A folder of text that holds `repeats` copies of `lines`."""
+
     folder: Path
     lines: list[str]
     repeats: int
 
     def case(self, app: Callable[[gpmr.Dataset], gpmr.Pairs], expected: checks.Answer) -> Case:
-        run = partial(finished, app(gpmr.read_text(self.folder)))
+        """Return the case that runs an app on this text and expects those rows."""
+        run = partial(run_compiled, app(gpmr.read_text(self.folder)))
         return Case(
-            data.size_of(self.folder), run, lambda r: checks.agree(checks.flattened(r), expected)
+            data.size_of(self.folder), run, lambda r: checks.agree(checks.as_rows(r), expected)
         )
 
     def counted(self, keys: Any) -> checks.Answer:
+        """Return the counts of keys in the whole text, given the keys of one copy."""
         return [(key, count * self.repeats) for key, count in Counter(keys).items()]
 
 
 _prose = partial(data.prose, alphabet=data.LATIN)
 
 
-def _wordcount(make: Maker) -> Case:
-    text = make.text(_prose, _TEXT)
+def _wordcount(make: InputMaker) -> Case:
+    text = make.text(_prose, _TEXT_BYTES)
     return text.case(apps.wordcount, text.counted(" ".join(text.lines).split()))
 
 
-def _stats(make: Maker) -> Case:
-    text = make.text(lambda path, size: data.readings(path, size // 14), _TEXT)
+def _stats(make: InputMaker) -> Case:
+    text = make.text(lambda path, size: data.readings(path, size // 14), _TEXT_BYTES)
     groups = defaultdict(list)
     for name, _, number in (line.partition(";") for line in text.lines):
         groups[name].append(float(number))
@@ -100,19 +112,19 @@ def _stats(make: Maker) -> Case:
     return text.case(apps.stats, expected)
 
 
-def _grep(make: Maker) -> Case:
-    text = make.text(_prose, _TEXT)
+def _grep(make: InputMaker) -> Case:
+    text = make.text(_prose, _TEXT_BYTES)
     expected = [(line,) for line in text.lines if file_peers.RARE in line] * text.repeats
     return text.case(partial(apps.grep, pattern=file_peers.RARE), expected)
 
 
-def _urls(make: Maker) -> Case:
-    text = make.text(data.access_log, _TEXT)
+def _urls(make: InputMaker) -> Case:
+    text = make.text(data.access_log, _TEXT_BYTES)
     requests = filter(None, map(REQUEST.match, text.lines))
     return text.case(apps.urls, text.counted(request[1] for request in requests))
 
 
-def _index(make: Maker) -> Case:
+def _index(make: InputMaker) -> Case:
     text = make.text(_prose, 2e8, links=2)
     files = list(map(str, data.files_in(text.folder)))
     counts = text.counted(re.findall(r"\w+", " ".join(text.lines).lower()))
@@ -121,10 +133,10 @@ def _index(make: Maker) -> Case:
         return result.to_dict() == {w: [(f, n // len(files)) for f in files] for w, n in counts}
 
     job = apps.index(gpmr.read_text(text.folder, located=True))
-    return Case(data.size_of(text.folder), partial(finished, job), is_right)
+    return Case(data.size_of(text.folder), partial(run_compiled, job), is_right)
 
 
-def _count(make: Maker) -> Case:
+def _count(make: InputMaker) -> Case:
     numbers = make.array(data.integers(make.count(2e7), make.count(1e7)))
     job = apps.count(gpmr.read_binary(numbers.filename, numbers.dtype))
 
@@ -136,24 +148,26 @@ def _count(make: Maker) -> Case:
             and keys @ counts == numbers.sum(dtype=np.int64)
         )
 
-    return Case(numbers.nbytes, partial(finished, job), is_right)
+    return Case(numbers.nbytes, partial(run_compiled, job), is_right)
 
 
-def _sort(make: Maker) -> Case:
+def _sort(make: InputMaker) -> Case:
     records = make.array(data.records(make.count(2e6)))
     job = apps.sort(gpmr.read_binary(records.filename, "V100"), key_size=10)
     return Case(
-        records.nbytes, partial(finished, job), lambda r: checks.is_sorted(records, r.to_arrow())
+        records.nbytes,
+        partial(run_compiled, job),
+        lambda r: checks.is_sorted(records, r.to_arrow()),
     )
 
 
-def _edges(make: Maker, count: float, degree: int) -> tuple[Any, gpmr.Dataset]:
+def _edges(make: InputMaker, count: float, degree: int) -> tuple[Any, gpmr.Dataset]:
     count = make.count(count)
     edges = make.array(data.integers(2 * count, count // degree).reshape(-1, 2))
     return edges, gpmr.read_binary(edges.filename, [("source", "i4"), ("target", "i4")])
 
 
-def _backlinks(make: Maker) -> Case:
+def _backlinks(make: InputMaker) -> Case:
     edges, dataset = _edges(make, 4e6, 16)
 
     def is_right(result: gpmr.Result) -> bool:
@@ -162,10 +176,10 @@ def _backlinks(make: Maker) -> Case:
         expected, _ = data.counted(np.asarray(edges).view(np.int64))
         return np.array_equal(owners << 32 | sources.flatten().to_numpy(), expected)
 
-    return Case(edges.nbytes, partial(finished, apps.backlinks(dataset)), is_right)
+    return Case(edges.nbytes, partial(run_compiled, apps.backlinks(dataset)), is_right)
 
 
-def _pagerank(make: Maker) -> Case:
+def _pagerank(make: InputMaker) -> Case:
     edges, dataset = _edges(make, 2e6, 32)
 
     def is_right(ranking: apps.Ranking) -> bool:
@@ -180,7 +194,7 @@ def _pagerank(make: Maker) -> Case:
     return Case(edges.nbytes, lambda e: apps.pagerank(dataset, rounds=_STEPS, engine=e), is_right)
 
 
-def _kmeans(make: Maker) -> Case:
+def _kmeans(make: InputMaker) -> Case:
     points = data.points(max(1000, min(1 << 18, make.count(1e6) // make.times)))
     folder, _ = make.repeating(points, 2e8, links=2)
     expected = centres = points[:32].astype(np.float64)
@@ -194,9 +208,9 @@ def _kmeans(make: Maker) -> Case:
     return Case(data.size_of(folder), run, lambda found: np.allclose(found.centres, expected))
 
 
-def _linreg(make: Maker) -> Case:
+def _linreg(make: InputMaker) -> Case:
     points = data.points_by_a_line(min(1 << 19, make.count(3e7) // make.times))
-    folder, _ = make.repeating(points, _TEXT, links=8)
+    folder, _ = make.repeating(points, _TEXT_BYTES, links=8)
     return Case(
         data.size_of(folder),
         lambda engine: apps.linreg(gpmr.read_binary(folder, ("f4", 2)), engine=engine),
@@ -204,8 +218,8 @@ def _linreg(make: Maker) -> Case:
     )
 
 
-def _matmul(make: Maker) -> Case:
-    """The left matrix grows. It and the product are memory maps."""
+def _matmul(make: InputMaker) -> Case:
+    """Return a product whose left matrix grows. That matrix and the result are memory maps."""
     side = max(8, round(4096 * make.scale**0.25))
     a = make.array(data.matrix(make.count(4e7 / side), side, 1))
     b, out = (

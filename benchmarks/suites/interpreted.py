@@ -22,12 +22,12 @@ from typing import Any
 import gpmr
 from benchmarks.harness import data, processes
 from benchmarks.harness.bench import Bench
-from benchmarks.harness.checks import Wrong, require
+from benchmarks.harness.checks import CheckFailed, require
 from gpmr.devices.memory import machine
 
 Mapper = Callable[[str], Iterator[Any]]
 
-_SIZE = 200e6
+_INPUT_BYTES = 200e6
 
 
 def _without_source(mapper: Mapper) -> Mapper:
@@ -65,9 +65,10 @@ MAPPERS = {
 
 
 def python(bench: Bench) -> None:
-    path = data.prose(bench.folder / "input", bench.scaled(_SIZE), data.LATIN)
-    sample = data.prose(bench.folder / "sample", bench.scaled(_SIZE / 10), data.LATIN)
-    with gpmr.Engine("cpu") as engine, processes.fresh(machine.cores()) as pool:
+    """Time each mapper in gpmr, alone and in dask."""
+    path = data.prose(bench.folder / "input", bench.scaled(_INPUT_BYTES), data.LATIN)
+    sample = data.prose(bench.folder / "sample", bench.scaled(_INPUT_BYTES / 10), data.LATIN)
+    with gpmr.Engine("cpu") as engine, processes.fresh_pool(machine.cores()) as pool:
         for name, mapper in MAPPERS.items():
             work, run = f"Not compiled: {name}", partial(in_gpmr, engine, mapper)
             row, counts = bench.measure(
@@ -84,23 +85,24 @@ def python(bench: Bench) -> None:
 
 
 def in_gpmr(engine: gpmr.Engine, mapper: Mapper, path: Path) -> dict[Any, int]:
+    """Return the sums of a mapper's pairs, and raise `CheckFailed` if the mapper compiled."""
     with warnings.catch_warnings(action="ignore", category=gpmr.PerformanceWarning):
         result = gpmr.read_text(path).map(mapper).reduce(gpmr.Sum()).run(engine)
     if result.report.interpreted < result.report.records:
-        raise Wrong(f"{mapper.__name__} compiled, but this part must time CPython")
+        raise CheckFailed(f"{mapper.__name__} compiled, but this part must time CPython")
     return result.to_dict()
 
 
 def _in_dask(pool: Executor, mapper: Mapper, path: Path) -> dict[Any, int]:
     from dask import bag
 
-    lines = bag.read_text(str(path), blocksize=_share(path))
+    lines = bag.read_text(str(path), blocksize=_bytes_per_core(path))
     counts = lines.map(mapper).flatten().pluck(0).frequencies()
     return dict(counts.compute(scheduler="processes", pool=pool, chunksize=1))
 
 
 def _mapper_alone(pool: Executor, mapper: Mapper, path: Path) -> None:
-    starts = range(0, data.size_of(path), _share(path))
+    starts = range(0, data.size_of(path), _bytes_per_core(path))
     list(pool.map(partial(_call_on_lines, mapper, path, starts.step), starts))
 
 
@@ -110,5 +112,5 @@ def _call_on_lines(mapper: Mapper, path: Path, size: int, start: int) -> None:
         deque(chain.from_iterable(map(mapper, file.read(size).decode().split("\n"))), 0)
 
 
-def _share(path: Path) -> int:
+def _bytes_per_core(path: Path) -> int:
     return -(-data.size_of(path) // machine.cores())

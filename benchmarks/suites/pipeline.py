@@ -19,30 +19,33 @@ import gpmr
 from benchmarks.baselines import array_peers, floors, race
 from benchmarks.harness import checks, data, processes
 from benchmarks.harness.bench import Bench, Call
-from benchmarks.harness.checks import finished, require
+from benchmarks.harness.checks import require, run_compiled
 from benchmarks.harness.rows import Row, Time, amount
 from benchmarks.harness.tables import STRATEGIES
 from benchmarks.harness.timing import timed
 from gpmr import apps
 
 
-def once(number: int) -> tuple[int, int]:
+def count_once(number: int) -> tuple[int, int]:
     return number, 1
 
 
 def nearest(centres: Any, point: Any) -> tuple[Any, Any]:
+    """Map a point to the index of its nearest centre, for a k-means step."""
     return np.argmin(((centres - point) ** 2).sum(axis=1)), point
 
 
 def counts(bench: Bench) -> None:
-    """Of 2²⁷ uniform `int32` below 2²⁶, of which 58 million differ."""
+    """Time counting 2²⁷ uniform `int32` below 2²⁶, of which 58 million differ."""
     numbers = data.integers(bench.scaled(2**27), 2**26)
     numpy, expected = bench.time("NumPy", partial(data.counted, numbers), warm=lambda: None)
 
     def host_to_host(work: str, **budget: int) -> Row:
         with gpmr.Engine(bench.device, **budget) as engine:
             job = apps.count(gpmr.from_array(numbers))
-            row, found = _measure(bench, work, lambda: finished(job, engine).to_numpy(), numbers)
+            row, found = _measure(
+                bench, work, lambda: run_compiled(job, engine).to_numpy(), numbers
+            )
         require(np.array_equal(found, expected), work)
         return row
 
@@ -59,9 +62,9 @@ def counts(bench: Bench) -> None:
         row.aim_to_beat(5, peer.name)
     budget = 4 * len(numbers)  # a pair is two numbers of eight bytes
     work = "Integer counts, `device_memory` a quarter of the pairs' size"
-    squeezed = host_to_host(work, device_memory=budget)
-    squeezed.peers, squeezed.floor = [numpy], row.floor
-    squeezed.aim_within(2.5, Time("in core", row.seconds))
+    limited = host_to_host(work, device_memory=budget)
+    limited.peers, limited.floor = [numpy], row.floor
+    limited.aim_within(2.5, Time("in core", row.seconds))
     _resident_counts(bench, numbers, expected)
 
 
@@ -70,7 +73,7 @@ def _resident_counts(bench: Bench, numbers: Any, expected: Any) -> None:
 
     work, job = "Integer counts, resident", apps.count(gpmr.from_array(cupy.asarray(numbers)))
     with gpmr.Engine("cuda") as engine:
-        row, result = _measure(bench, work, partial(finished, job, engine), numbers)
+        row, result = _measure(bench, work, partial(run_compiled, job, engine), numbers)
     require(np.array_equal(result.to_numpy(), expected), work)
     row.floor = floors.sorting(bench, len(numbers), np.int32)
     if _with_torch(bench):
@@ -80,10 +83,11 @@ def _resident_counts(bench: Bench, numbers: Any, expected: Any) -> None:
 
 
 def strategies(bench: Bench) -> None:
+    """Time integer counts under each strategy, with few keys and with many."""
     for name, below in (("1,000 keys", 1000), ("keys below 2²⁶", 2**26)):
         numbers = data.integers(bench.scaled(2**27), below)
-        places, tally = {"from the host": numbers}, np.bincount(numbers)
-        expected = np.flatnonzero(tally), tally[tally > 0]
+        places, histogram = {"from the host": numbers}, np.bincount(numbers)
+        expected = np.flatnonzero(histogram), histogram[histogram > 0]
         if bench.on_gpu:
             import cupy
 
@@ -98,20 +102,20 @@ def strategies(bench: Bench) -> None:
 
 
 def _time_strategy(bench: Bench, numbers: Any, strategy: Any, expected: Any) -> float:
-    job = gpmr.from_array(numbers).map(once).reduce(gpmr.Sum(), strategy=strategy)
+    job = gpmr.from_array(numbers).map(count_once).reduce(gpmr.Sum(), strategy=strategy)
     with gpmr.Engine(bench.device) as engine:
-        time, result = bench.time(strategy, partial(finished, job, engine))
+        time, result = bench.time(strategy, partial(run_compiled, job, engine))
     require(all(map(np.array_equal, result.to_numpy(), expected)), strategy)
     return time.seconds
 
 
 def kmeans(bench: Bench) -> None:
-    """2²⁵ points and 32 centres. PyTorch's is `cdist`, `argmin`, `index_add_` and `bincount`."""
+    """Time one k-means step on 2²⁵ points and 32 centres."""
     points, work = data.points(bench.scaled(2**25)), "k-means step, resident"
     centres, cached = points[:32].copy(), gpmr.from_array(points).cache()
 
     def step() -> gpmr.Result:
-        return finished(cached.map(partial(nearest, centres)).reduce(gpmr.Mean()), engine)
+        return run_compiled(cached.map(partial(nearest, centres)).reduce(gpmr.Mean()), engine)
 
     with gpmr.Engine(bench.device) as engine:
         row, result = bench.measure(work, bench.device, step, size=points.nbytes, runs=3)
@@ -129,6 +133,7 @@ def kmeans(bench: Bench) -> None:
 
 
 def linreg(bench: Bench) -> None:
+    """Time fitting a line to 2²⁹ points that start on the host."""
     points, work = data.points_by_a_line(bench.scaled(2**29)), "Linear regression, from the host"
     with gpmr.Engine(bench.device) as engine:
         run = partial(apps.linreg, gpmr.from_array(points), engine=engine)
@@ -144,7 +149,7 @@ def linreg(bench: Bench) -> None:
 
 
 def matmul(bench: Bench) -> None:
-    """Of two matrices of 16,384² `float32`."""
+    """Time the product of two matrices of 16,384² `float32`."""
     side = max(8, round(16384 * bench.scale**0.5))
     a, b = (data.matrix(side, side, seed) for seed in (1, 2))
 
@@ -163,16 +168,16 @@ def matmul(bench: Bench) -> None:
     row.peers.append(peer)
     if bench.on_gpu:
         row.aim_within(1.7, row.floor)
-        squeezed = host_to_host("Matrix product, `device_memory` 1 GB", device_memory="1GB")
-        squeezed.floor = row.floor
+        limited = host_to_host("Matrix product, `device_memory` 1 GB", device_memory="1GB")
+        limited.floor = row.floor
 
 
 def sort(bench: Bench) -> None:
-    """Of 10⁸ records, by random keys of 10 bytes."""
+    """Time sorting 10⁸ records by random keys of 10 bytes."""
     records, work = data.records(bench.scaled(10**8)), "Sort of 100-byte records, host to host"
     job = apps.sort(gpmr.from_array(records.view("V100")[:, 0]), key_size=10)
     with gpmr.Engine(bench.device) as engine:
-        row, table = _measure(bench, work, lambda: finished(job, engine).to_arrow(), records)
+        row, table = _measure(bench, work, lambda: run_compiled(job, engine).to_arrow(), records)
     require(checks.is_sorted(records, table), work)
     sample = _sampled_keys(table)
     del table
@@ -191,30 +196,30 @@ def sort(bench: Bench) -> None:
 
 
 def spill(bench: Bench) -> None:
-    """In a process of its own, whose peak includes reading the result back."""
-    memory, path = bench.scaled(128 << 20, least=2 << 20), bench.folder / "records"
+    """Time a sort of ten times `memory`, in a process whose peak includes reading the result."""
+    memory, path = bench.scaled(128 << 20, minimum=2 << 20), bench.folder / "records"
     records = data.records(memory // 10)
     writing, _ = timed(partial(records.tofile, path), 1)
-    with processes.fresh() as process:
+    with processes.fresh_pool() as process:
         seconds, taken = process.submit(_sort_within, memory, path).result()
     row = bench.add(Row("Sort of ten times `memory`, from a file", "cpu", seconds, records.nbytes))
     row.floor = floors.reading(bench, "cpu", path).then(Time("write", writing))
     measured = f"{taken / memory:.2f}× ({amount(taken)})"
-    row.aim("peak past the interpreter's under 2× `memory`", measured, taken < 2 * memory)
+    row.add_target("peak past the interpreter's under 2× `memory`", measured, taken < 2 * memory)
 
 
 def _sort_within(memory: int, path: Path) -> tuple[float, int]:
-    """The seconds, and the growth of the peak. Each record holds its own number."""
+    """Sort a file of `data.records`, check it, and return the seconds and the peak's growth."""
     with gpmr.Engine("cpu", memory=memory, spill_dir=path.parent) as engine:
-        before = processes.peak()
-        result = finished(apps.sort(gpmr.read_binary(path, "V100"), key_size=10), engine)
+        before = processes.peak_memory()
+        result = run_compiled(apps.sort(gpmr.read_binary(path, "V100"), key_size=10), engine)
     count, total, last = path.stat().st_size // 100, 0, b""
     for key, value in result.items():
         if key < last:
-            raise checks.Wrong("the records are out of order")
+            raise checks.CheckFailed("the records are out of order")
         total, last = total + int.from_bytes(value[:8], "little"), key
     require((len(result), total) == (count, count * (count - 1) // 2), "The sort that spills")
-    return result.report.seconds - result.report.stages["compile"], processes.peak() - before
+    return result.report.seconds - result.report.stages["compile"], processes.peak_memory() - before
 
 
 def _measure(bench: Bench, work: str, run: Call, array: Any) -> tuple[Row, Any]:
@@ -226,7 +231,7 @@ def _with_torch(bench: Bench) -> bool:
 
 
 def _sampled_keys(table: Any) -> list[bytes]:
-    """Of an Arrow table or a Polars frame."""
+    """Return about 10,000 evenly spaced keys of an Arrow table or a Polars frame."""
     keys = table["key"]
     found = [keys[row] for row in range(0, len(keys), len(keys) // 10_000 + 1)]
     return [key if isinstance(key, bytes) else key.as_py() for key in found]

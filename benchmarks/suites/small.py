@@ -19,10 +19,10 @@ from benchmarks.harness.checks import require
 from benchmarks.harness.rows import Row, Time
 from benchmarks.suites import text
 
-_BOOK = 200_000
+_BOOK_BYTES = 200_000
 _NUMBERS = 1000
 
-_COUNTER = """
+_COUNTER_SCRIPT = """
 import collections, sys
 with open(sys.argv[1], encoding="utf-8") as file:
     counts = collections.Counter(file.read().split())
@@ -35,28 +35,31 @@ def remainder(number: int) -> tuple[int, int]:
 
 
 def book(bench: Bench) -> None:
-    """The peer is a script of four lines. A GPU counts as started if CuPy is imported."""
-    path = data.prose(bench.folder / "book", _BOOK, data.LATIN)
-    command = processes.gpmr("wordcount", path)
-    ended = processes.whole(bench, command)
+    """Time the command on a book against a script of four lines.
+
+    It must not start a GPU, which counts as started if CuPy is imported.
+    """
+    path = data.prose(bench.folder / "book", _BOOK_BYTES, data.LATIN)
+    command = processes.gpmr_command("wordcount", path)
+    ended = processes.time_command(bench, command)
     work = "`gpmr wordcount` on a book, whole process"
     row = bench.add(Row(work, "auto", ended.seconds, data.size_of(path)))
-    script = processes.whole(bench, [sys.executable, "-c", _COUNTER, str(path)])
+    script = processes.time_command(bench, [sys.executable, "-c", _COUNTER_SCRIPT, str(path)])
     require(sorted(ended.output.splitlines()) == sorted(script.output.splitlines()), work)
     row.peers.append(Time("`Counter`", script.seconds))
     row.floor = floors.starting(bench, "cpu")
     row.aim_within(2, row.floor._replace(name="the floor"))
     if bench.on_gpu:
-        imports = processes.once(command, PYTHONPROFILEIMPORTTIME="1").messages
+        imports = processes.run_command(command, PYTHONPROFILEIMPORTTIME="1").messages
         started = re.search(r"\| +cupy\b", imports)
-        row.aim("no GPU started", "one" if started else "none", not started)
+        row.add_target("no GPU started", "one" if started else "none", not started)
 
 
 def new_mapper(bench: Bench) -> None:
-    """The README's word count on a started engine, with the Unicode tables still to be built."""
+    """Time compiling the README's word count, with the Unicode tables still to be built."""
     path = data.prose(bench.folder / "page", 2000, data.LATIN)
     for device in bench.devices:
-        with processes.fresh() as process:
+        with processes.fresh_pool() as process:
             seconds, words = process.submit(_compile, device, path, bench.folder / device).result()
         require(words == len(path.read_text().split()), "A new mapper")
         row = bench.add(Row("Compiling a new mapper, cold cache", device, seconds))
@@ -67,18 +70,18 @@ def new_mapper(bench: Bench) -> None:
 def _compile(device: str, path: Path, cache: Path) -> tuple[float, int]:
     os.environ["GPMR_CACHE_DIR"] = str(cache)
     with gpmr.Engine(device) as engine:
-        checks.finished(gpmr.from_items([0]).map(remainder).reduce(gpmr.Count()), engine)
-        result = checks.finished(text.lowered(gpmr.read_text(path)), engine)
+        checks.run_compiled(gpmr.from_items([0]).map(remainder).reduce(gpmr.Count()), engine)
+        result = checks.run_compiled(text.lowered(gpmr.read_text(path)), engine)
     return result.report.stages["compile"], sum(result.to_dict().values())
 
 
 def overhead(bench: Bench) -> None:
-    """The job is described anew for each run. Its input is so small that all is overhead."""
+    """Time a job that is described anew for each run, on an input so small that all is overhead."""
     numbers = np.arange(_NUMBERS)
     work = "A trivial mapper on cached data"
 
     def run(cached: gpmr.Dataset, engine: gpmr.Engine) -> gpmr.Result:
-        return checks.finished(cached.map(remainder).reduce(gpmr.Sum()), engine)
+        return checks.run_compiled(cached.map(remainder).reduce(gpmr.Sum()), engine)
 
     for device in bench.devices:
         with gpmr.Engine(device) as engine:
@@ -92,9 +95,10 @@ def overhead(bench: Bench) -> None:
 
 
 def _bincount(device: str, numbers: Any) -> tuple[str, Any]:
+    """Return the name of the device's array library, and the same job in it."""
     if device == "cpu":
         return "NumPy", lambda: np.bincount(numbers % 4)
     import cupy
 
-    there = cupy.asarray(numbers)
-    return "CuPy", lambda: cupy.bincount(there % 4).get()
+    on_gpu = cupy.asarray(numbers)
+    return "CuPy", lambda: cupy.bincount(on_gpu % 4).get()

@@ -47,7 +47,7 @@ def test_a_failing_part_loses_no_other(monkeypatch, capsys):
         command.main()
     printed = capsys.readouterr().out
     assert "| Products | cpu |" in printed
-    assert printed.endswith("Failed: wrong: Wrong: Sums: the answer is wrong\n")
+    assert printed.endswith("Failed: wrong: CheckFailed: Sums: the answer is wrong\n")
 
 
 def test_the_mappers_that_time_cpython_do_not_compile_and_one_that_does_is_refused(write):
@@ -56,7 +56,7 @@ def test_the_mappers_that_time_cpython_do_not_compile_and_one_that_does_is_refus
         for mapper in interpreted.MAPPERS.values():
             keys = [key for line in ("to be or", "not to be") for key, _ in mapper(line)]
             assert interpreted.in_gpmr(engine, mapper, path) == Counter(keys)
-        with pytest.raises(checks.Wrong, match="must time CPython"):
+        with pytest.raises(checks.CheckFailed, match="must time CPython"):
             interpreted.in_gpmr(engine, lambda line: (line, 1), path)
 
 
@@ -67,7 +67,7 @@ def test_every_app_has_an_input_that_grows():
 @pytest.mark.parametrize("app", growth_cases.CASES)
 def test_a_growing_input_gets_the_right_answer(app, tmp_path):
     (folder := tmp_path / "input").mkdir()
-    case = growth_cases.CASES[app](growth_cases.Maker(folder, 0.0001, 10))
+    case = growth_cases.CASES[app](growth_cases.InputMaker(folder, 0.0001, 10))
     with gpmr.Engine("cpu") as engine:
         assert case.is_right(case.run(engine))
 
