@@ -3,6 +3,7 @@
 import gzip
 import json
 import math
+import sys
 import zlib
 from collections import namedtuple
 from functools import partial
@@ -59,7 +60,8 @@ def by_key(row):
 
 
 def uncompiled(line):
-    yield zlib.crc32(line[:3].encode()), [len(line)]
+    """Emit a pair in CPython: only the interpreter knows the size of an object."""
+    yield zlib.crc32(line[:3].encode()), [sys.getsizeof(line.encode())]
 
 
 def sums(keys, offsets, values):
