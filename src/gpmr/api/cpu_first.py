@@ -14,12 +14,12 @@ from functools import partial
 
 from gpmr.devices import discovery
 from gpmr.model.errors import InputError
-from gpmr.model.plan import ChunkMapper, ChunkReducer, Mapper, Reduction, Scan
+from gpmr.model.plan import Node
 from gpmr.model.sources import Source
 from gpmr.tasks import pipeline
 from gpmr.tasks.base.context import ProgressWatch
 
-Part = Source | Mapper | ChunkMapper | Reduction | Scan | None
+Part = Source | Node
 """Of a job: an input, a mapper, or how a step ends."""
 
 _START = 1.0  # seconds for CuPy, the driver, a context and pinned memory, and to give them back
@@ -74,13 +74,13 @@ class CpuFirstPolicy:
 
 def _core_seconds(parts: list[Part]) -> float | None:
     """None if it cannot be told, and for raw functions, which may launch CuPy's kernels."""
-    reductions = [part for part in parts if isinstance(part, Reduction)]
-    functions = [*parts, *(reduction.reducer for reduction in reductions)]
-    if any(isinstance(function, ChunkMapper | ChunkReducer) for function in functions):
+    nodes = [part for part in parts if isinstance(part, Node)]
+    if any(node.is_raw for node in nodes):
         return None
     try:
         sizes = [part.host_bytes() for part in parts if isinstance(part, Source)]
     except InputError:  # which the run will report, without a GPU
         return 0
-    rate = _FOLDING_RATE if all(map(pipeline.may_accumulate, reductions)) else _SORTING_RATE
+    sorts = any(node.shuffles and not pipeline.accumulated_fold(node) for node in nodes)
+    rate = _SORTING_RATE if sorts else _FOLDING_RATE
     return None if None in sizes else sum(filter(None, sizes)) / rate

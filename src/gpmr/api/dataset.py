@@ -16,9 +16,10 @@ from gpmr.driver.run import Run, RunOptions, StepResult
 from gpmr.io.fs import paths
 from gpmr.io.memory.cached import CachedSource
 from gpmr.io.write import atomic_output
+from gpmr.model import plan
 from gpmr.model.errors import UsageError
 from gpmr.model.folds import Reducer, as_reducer
-from gpmr.model.plan import ChunkMapper, ChunkReducer, MapInput, Mapper, Reduction, Scan, Strategy
+from gpmr.model.plan import MapInput, MapNode, Mapper, StepEnd, Strategy
 from gpmr.model.sources import Loaded, Source
 from gpmr.results import export, tables
 from gpmr.results.report import Report
@@ -26,7 +27,7 @@ from gpmr.results.trace import Timed
 from gpmr.tasks.base.block_store import Blocks
 
 Folds = Reducer | tuple[Any, ...]
-_Function = Mapper | ChunkMapper | None
+_UNCHANGED, _MAP_ONLY = plan.ImplicitMapper(plan.unchanged), plan.MapOnly()
 
 
 class Dataset(hints.Hinting):
@@ -38,7 +39,7 @@ class Dataset(hints.Hinting):
     def map(self, fn: Mapper) -> Pairs:
         """`fn(record)` yields any number of `(key, value)` pairs, or returns one pair or None."""
         hints.check_mapper(fn)
-        return Pairs([(self, arguments.function("map()", fn))])
+        return Pairs([(self, plan.RecordMapper(arguments.function("map()", fn)))])
 
     def map_chunks(
         self,
@@ -55,7 +56,7 @@ class Dataset(hints.Hinting):
         """
         arguments.function("map_chunks()", fn)
         arguments.hooks("map_chunks()", state=state)
-        return Pairs([(self, ChunkMapper(fn, arguments.count("rows", rows), located, state))])
+        return Pairs([(self, plan.ChunkMapper(fn, arguments.count("rows", rows), located, state))])
 
     def scan(self, fold: Folds, emit: Callable[[Any, Any], Any] | None = None) -> Pairs:
         """`(position, emit(state, record))`, where `state` covers the records before this one.
@@ -63,7 +64,8 @@ class Dataset(hints.Hinting):
         Without `emit`, the value is the fold's result up to and including the record.
         """
         arguments.hooks("scan()", emit=emit)
-        return Pairs([(self, None)], Scan(as_reducer(fold, "scan()"), emit))
+        last = plan.Scan(as_reducer(fold, "scan()"), emit)
+        return Pairs([(self, plan.ImplicitMapper(plan.keyless))], last)
 
     def cache(self) -> Dataset:
         """The same records, which the first job keeps: on the GPU, the host or the disk."""
@@ -84,19 +86,19 @@ class Dataset(hints.Hinting):
     def _open(self, run: Run) -> Source:
         return self._source
 
-    def _explain(self, mapper: _Function = None) -> tuple[list[str], Source | None]:
+    def _explain(self, mapper: MapNode = _UNCHANGED) -> tuple[list[str], Source | None]:
         """The stages so far, and the mapper's records if those are known without running any."""
         source = projection.narrowed(self._source, mapper)
         return [f"read    {source}"], source
 
 
-_Input = tuple[Dataset, _Function]
+_Input = tuple[Dataset, MapNode]
 
 
 class Pairs(Dataset):
     """A job that has not run. It is also a dataset of `(key, value)` records, so steps chain."""
 
-    def __init__(self, inputs: list[_Input], last: Reduction | Scan | None = None) -> None:
+    def __init__(self, inputs: list[_Input], last: StepEnd = _MAP_ONLY) -> None:
         self._inputs = inputs
         self._last = last
 
@@ -125,7 +127,7 @@ class Pairs(Dataset):
         """
         hints.check_reducer(reducer)
         options = arguments.reduction("reduce()", combine, partition, shards, strategy)
-        last = Reduction(arguments.reducer(reducer), sort_values=bool(sort_values), **options)
+        last = plan.Reduction(arguments.reducer(reducer), sort_values=bool(sort_values), **options)
         return Pairs(self._as_inputs(), last)
 
     def reduce_chunks(
@@ -145,13 +147,13 @@ class Pairs(Dataset):
         `partition(keys, shards)` gives an array of shards, and `sorter(keys)` is like `argsort`.
         """
         arguments.hooks("reduce_chunks()", groups=groups, sorter=sorter)
-        reducer = ChunkReducer(arguments.function("reduce_chunks()", fn), groups, sorter)
+        reducer = plan.ChunkReducer(arguments.function("reduce_chunks()", fn), groups, sorter)
         options = arguments.reduction("reduce_chunks()", combine, partition, shards, strategy)
-        return Pairs(self._as_inputs(), Reduction(reducer, **options))
+        return Pairs(self._as_inputs(), plan.ChunkReduction(reducer, **options))
 
     def sort(self, *, shards: int | None = None) -> Pairs:
         """Every pair in key order, and equal keys in input order. Shards are ranges of keys."""
-        return Pairs(self._as_inputs(), Reduction(None, shards=arguments.shard_count(shards)))
+        return Pairs(self._as_inputs(), plan.Reduction(None, shards=arguments.shard_count(shards)))
 
     def run(
         self,
@@ -193,7 +195,7 @@ class Pairs(Dataset):
         return "<Pairs: call run() or explain()>"
 
     def _as_inputs(self) -> list[_Input]:
-        return self._inputs if self._last is None else [(self, None)]
+        return self._inputs if self._last is _MAP_ONLY else [(self, _UNCHANGED)]
 
     def _run(self, engine: Engine | None, run_options: RunOptions) -> Result:
         def carry_out(run: Run) -> Result:
@@ -214,14 +216,15 @@ class Pairs(Dataset):
                 MapInput(projection.narrowed(sources[data], fn), fn) for data, fn in self._inputs
             ]
             for map_input in inputs:
-                map_input.source.layout()  # which looks into the input, and is remembered
+                # The first call of `layout` looks into the input, and is remembered.
+                map_input.mapper.check(map_input.source.layout())
         return run.step(inputs, self._last)
 
     def _open(self, run: Run) -> Source:
         source: Source = self._step(run).source
         return source
 
-    def _explain(self, mapper: _Function = None) -> tuple[list[str], Source | None]:
+    def _explain(self, mapper: MapNode = _UNCHANGED) -> tuple[list[str], Source | None]:
         from gpmr.api import explain
 
         inputs = [(*dataset._explain(fn), fn) for dataset, fn in self._inputs]
@@ -309,7 +312,7 @@ class Result(Pairs):
         return CachedSource(self._source)
 
     def _as_inputs(self) -> list[_Input]:
-        return [(self, None)]
+        return [(self, _UNCHANGED)]
 
     def _run(self, engine: Engine | None, run_options: RunOptions) -> Result:
         if run_options.shards:
@@ -323,5 +326,5 @@ class Result(Pairs):
     def _open(self, run: Run) -> Source:
         return run.source_of(self._product, lambda: self._lodged)
 
-    def _explain(self, mapper: _Function = None) -> tuple[list[str], Source | None]:
+    def _explain(self, mapper: MapNode = _UNCHANGED) -> tuple[list[str], Source | None]:
         return Dataset._explain(self)

@@ -14,14 +14,13 @@ from gpmr.compiler.job.yields import COUNTER
 from gpmr.compiler.program import Program, compile_emitting, compile_folding
 from gpmr.model.errors import UsageError
 from gpmr.model.folds import Reducer
-from gpmr.model.plan import ChunkMapper, ChunkReducer, Mapper, Reduction, Scan, Udf, name_of
+from gpmr.model.plan import MapNode, RecordMapper, Reduction, Scan, StepEnd, Udf, name_of
 from gpmr.model.sources import GroupRows, Layout, Loaded, Source
 from gpmr.tasks import pipeline
-from gpmr.tasks.map import phase as map_phase
 from gpmr.tasks.reduce import folds
 from gpmr.tasks.reduce import functions as reduce_functions
 
-Input = tuple[list[str], Source | None, Mapper | ChunkMapper | None]
+Input = tuple[list[str], Source | None, MapNode]
 """The stages before, their records if those are known, and the mapper."""
 
 _INDENT = " " * 8
@@ -36,51 +35,52 @@ class Explanation(str):
         return str(self)
 
 
-def describe(inputs: list[Input], last: Reduction | Scan | None) -> list[str]:
-    fold = last.reducer if isinstance(last, Reduction) and pipeline.may_accumulate(last) else None
+def describe(inputs: list[Input], last: StepEnd) -> list[str]:
+    fold = pipeline.accumulated_fold(last)
     lines: list[str] = []
     given: list[GroupRows | None] = []
     for before, source, mapper in inputs:
         layout = source.layout() if source else None
         lines += before
-        if isinstance(mapper, ChunkMapper) or isinstance(layout, Loaded):
-            lines.append(f"map     {name_of(getattr(mapper, 'function', mapper))}: on whole chunks")
+        if mapper.is_raw or isinstance(layout, Loaded):
+            lines.append(f"map     {name_of(mapper.function)}: on whole chunks")
             given.append(None)
             fold = None
             continue
-        udf = Udf(mapper or map_phase.unchanged)
-        if isinstance(fold, Reducer):
+        udf = Udf(mapper.function)
+        if fold is not None:
             try:
                 found = _stage("map", Udf(udf.mapper, fold), layout, compile_folding)
             except NoTableState:
                 fold = None
         if fold is None:
             found = _stage("map", udf, layout, compile_emitting)
-        lines += found if mapper else []
-        given.append(None if isinstance(last, Scan) else _given(udf, layout))
-    if isinstance(last, Scan):
-        return [*lines, f"scan    {last.fold!r}, in two sweeps over a tree"]
-    if fold is not None:
-        return [*lines, f"reduce  {fold!r}, accumulated at each yield"]
-    return lines + (_reduction(last, _joined(given)) if last else [])
+        lines += found if mapper.title() else []
+        given.append(_given(udf, layout) if last.shuffles else None)
+    match last:
+        case _ if fold is not None:
+            lines.append(f"reduce  {fold!r}, accumulated at each yield")
+        case Reduction():
+            lines += _reduction(last, _joined(given))
+        case Scan():
+            lines.append(f"scan    {last.fold!r}, in two sweeps over a tree")
+    return lines
 
 
 def _reduction(last: Reduction, layout: GroupRows | None) -> list[str]:
     reducer, lines = last.reducer, []
-    if isinstance(reducer, ChunkReducer):
-        return ["sort    by key", f"reduce  {name_of(reducer.function)}: on whole groups"]
+    if last.is_raw:
+        return ["sort    by key", f"reduce  {last.title()}: on whole groups"]
     if last.combine:
         lines += _stage("combine", Udf(last.combine, keeps_key=True), layout, compile_emitting)
     elif names := reducer_rewrite.summary_of(reducer):
         lines.append(f"fold    {', '.join(names)}, in place of the sort if the values allow it")
     lines.append("sort    by key and value" if last.sort_values else "sort    by key")
     if isinstance(reducer, Reducer):
-        is_plain = pipeline.is_plain_fold(last)
-        udf = folds.udf_of(
-            folds.result_of_values if is_plain else reduce_functions.selected, reducer
-        )
+        function = folds.result_of_values if last.plain_fold() else reduce_functions.selected
+        udf = folds.udf_of(function, reducer)
         lines += _stage("reduce", udf, layout, compile_emitting, shows_keys=False)
-    elif reducer is not None:
+    elif callable(reducer):
         lines += _stage("reduce", Udf(reducer), layout, compile_emitting)
     return lines
 
@@ -115,8 +115,9 @@ def _stage(
     details: list[str] = []
     state = None
     try:
-        folds = [part for part in getattr(udf.mapper, "args", ()) if isinstance(part, Reducer)]
-        state = inspection.examine([*folds] if udf.label else [udf.mapper]).reason
+        # A UDF with a label is gpmr's own function, bound to the user's fold.
+        node = Reduction(udf.mapper.args[0]) if udf.label else RecordMapper(udf.mapper)  # type: ignore[attr-defined]
+        state = inspection.examine([node]).reason
         program = translate(udf, layout) if layout else None
     except NoTableState:
         raise

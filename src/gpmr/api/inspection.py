@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from types import FunctionType
 from typing import Any, NamedTuple
 
 from gpmr.api.cpu_first import Part
@@ -12,8 +11,7 @@ from gpmr.closures.run_state import RunState
 from gpmr.compiler.purity import verdict
 from gpmr.devices.memory.block_source import BlockSource
 from gpmr.io.memory.items import ItemSource
-from gpmr.model.folds import Fold, Reducer, parts_of
-from gpmr.model.plan import ChunkMapper, ChunkReducer, Reduction, Scan
+from gpmr.model.folds import Fold
 from gpmr.model.sources import Source
 
 
@@ -27,7 +25,7 @@ class Inspection(NamedTuple):
     """The state that makes it so."""
 
 
-def examine(parts: Iterable[Part | Reducer]) -> Inspection:
+def examine(parts: Iterable[Part]) -> Inspection:
     """Walk over a job's functions and what they read.
 
     Raises:
@@ -38,27 +36,14 @@ def examine(parts: Iterable[Part | Reducer]) -> Inspection:
     folds: list[Fold] = []
     data: list[Any] = []
     for part in parts:
-        match part:
-            case None:
-                continue
-            case ChunkMapper(function, state=state):
-                raw += [function, state]
-            case Reduction(ChunkReducer() as reducer, combine, partition):
-                raw += [*vars(reducer).values(), combine, partition]
-            case Reduction(reducer, combine, partition):
-                groups += [[one] for one in (reducer, combine, partition) if callable(one)]
-                folds += _folds_in(reducer)
-            case Scan(fold, emit):
-                folds += (own := _folds_in(fold))
-                groups.append([emit, *(f for one in own for f in one._functions)] if emit else [])
-            case FunctionType():
-                groups.append([part])
-            case Source():
-                raw.append(part.common())
-                data += _code_in(part)
-            case _:
-                groups.append([part] if callable(part) else [])
-                folds += _folds_in(part)
+        if isinstance(part, Source):
+            raw.append(part.common())
+            data += _code_in(part)
+        elif part.is_raw:
+            raw += part.held()
+        else:
+            groups += part.call_groups()
+            folds += part.user_folds()
     groups += [list(fold._functions) for fold in folds]
     checked = [function for group in groups for function in group]
     functions = checked + list(filter(callable, raw))
@@ -69,12 +54,6 @@ def examine(parts: Iterable[Part | Reducer]) -> Inspection:
     ordered = set(map(id, found.in_order))
     together = [f for group in groups if ordered.intersection(map(id, group)) for f in group]
     return Inspection(run_state, together, str(found.mutations[0]))
-
-
-def _folds_in(obj: Any) -> list[Fold]:
-    """Return the user's own folds among a reducer's parts."""
-    parts = parts_of(obj) if isinstance(obj, Reducer) else []
-    return [part for part in parts if isinstance(part, Fold)]
 
 
 def _code_in(source: Source) -> list[Any]:

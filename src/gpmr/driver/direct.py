@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from gpmr.driver.run import Last, LocalResult, Run, RunOptions, StepResult, StepStats, warn
+from gpmr.driver.run import LocalResult, Run, RunOptions, StepResult, StepStats, warn
 from gpmr.model.outcomes.partial import RecordFailed
-from gpmr.model.plan import MapInput
+from gpmr.model.plan import MapInput, StepEnd
 from gpmr.results.trace import Bar
 from gpmr.tasks import pipeline
 from gpmr.tasks.base.context import TaskContext, TaskOptions, WorkerResources
@@ -25,7 +25,7 @@ class DirectRun(Run):
         return product
 
     def _attempt(
-        self, inputs: list[MapInput], last: Last, rewrite: ReducerRewrite | None, backoff: int
+        self, inputs: list[MapInput], last: StepEnd, rewrite: ReducerRewrite | None, backoff: int
     ) -> tuple[LocalResult, StepStats]:
         options, executor = self.options, ThreadExecutor()
         resources = replace(self._resources, backoff=backoff) if backoff else self._resources

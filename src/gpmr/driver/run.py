@@ -12,9 +12,8 @@ from typing import Any, Protocol
 from gpmr.devices.memory.block_source import BlockSource
 from gpmr.io.memory import items
 from gpmr.model.errors import OutOfMemory, PerformanceWarning, SmallJobWarning, TransientError
-from gpmr.model.folds import Reducer
 from gpmr.model.outcomes.partial import TaskMetrics
-from gpmr.model.plan import MapInput, NotPlain, Reduction, Scan, name_of
+from gpmr.model.plan import MapInput, NotPlain, StepEnd
 from gpmr.model.sources import Source
 from gpmr.model.support import notices
 from gpmr.model.support.frozen import frozen
@@ -26,8 +25,6 @@ from gpmr.tasks import pipeline
 from gpmr.tasks.base.block_store import Blocks
 from gpmr.tasks.base.context import ProgressWatch
 from gpmr.tasks.pipeline import ReducerRewrite
-
-Last = Reduction | Scan | None
 
 _LARGE_INPUT = 10_000
 _RARE, _MOST = 0.001, 0.5
@@ -100,7 +97,7 @@ class Run(ABC):
         """The events since the last step ended."""
         self._finished: list[tuple[StepStats, Trace]] = []
 
-    def step(self, inputs: list[MapInput], last: Last) -> Any:
+    def step(self, inputs: list[MapInput], last: StepEnd) -> Any:
         """A `StepResult`. Only input that can be read twice lets it start again."""
         with Timed(self.trace, "compile"):
             rewrite = pipeline.rewrite_of(inputs, last)
@@ -154,7 +151,7 @@ class Run(ABC):
 
     @abstractmethod
     def _attempt(
-        self, inputs: list[MapInput], last: Last, rewrite: ReducerRewrite | None, backoff: int
+        self, inputs: list[MapInput], last: StepEnd, rewrite: ReducerRewrite | None, backoff: int
     ) -> tuple[Any, StepStats]: ...
 
 
@@ -167,19 +164,9 @@ def repeatable(inputs: list[MapInput]) -> bool:
     return all(map_input.source.repeatable() for map_input in inputs)
 
 
-def _title(inputs: list[MapInput], last: Last) -> str:
-    if isinstance(last, Scan):
-        return f"scan with {last.fold!r}"
-    names = [" + ".join(_name(map_input.mapper) for map_input in inputs if map_input.mapper)]
-    if last:
-        names.append(_name(last.reducer) if last.reducer else "sort")
-    return " → ".join(filter(None, names))
-
-
-def _name(function: object) -> str:
-    if isinstance(function, Reducer):
-        return repr(function)
-    return name_of(getattr(function, "function", function))
+def _title(inputs: list[MapInput], last: StepEnd) -> str:
+    mappers = " + ".join(filter(None, (map_input.mapper.title() for map_input in inputs)))
+    return " → ".join(filter(None, [mappers, last.title()]))
 
 
 def _report(stats: StepStats, trace: Trace) -> Report:

@@ -1,4 +1,13 @@
-"""A job, as the API describes it to the engine."""
+"""The plan of a job: the nodes by which the API describes each step to the engine.
+
+A step maps each of its inputs with a `MapNode`, and ends in a `StepEnd`. A node says for itself
+which functions it holds, what input it takes and how it is shown. It cannot run itself from this
+layer, so tasks/pipeline.py chooses the code for it, as driver/distributed/run.py chooses the phases
+for a step's end.
+
+Checkpoints hash a node by the names, order and values of its fields that differ from their
+defaults. So a field must keep its name and place, and a new one needs a default.
+"""
 
 from __future__ import annotations
 
@@ -6,8 +15,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
-from gpmr.model.folds import Reducer
-from gpmr.model.sources import Source
+from gpmr.model.delimited import DelimitedRows
+from gpmr.model.errors import UsageError
+from gpmr.model.folds import Fold, Reducer, parts_of
+from gpmr.model.sources import Layout, Lines, Loaded, Source, WholeFiles
 from gpmr.model.support.frozen import frozen
 
 Mapper = Callable[..., Any]
@@ -52,32 +63,120 @@ class Udf:
         return id(self.mapper), repr(self.reducer), *details
 
 
+class Node:
+    """A part of a step. Its fields hold the user's functions, the main one first."""
+
+    is_raw = False
+    """Whether its functions take whole arrays. They are not compiled, and may keep state."""
+    shuffles = False
+    """Whether it groups the step's pairs by key."""
+
+    def held(self) -> list[Any]:
+        """Return its fields' values, among which are all its functions and folds."""
+        return list(vars(self).values())
+
+    def title(self) -> str:
+        """Return its name in the report, or "" if it is not shown there."""
+        return repr(main) if isinstance(main := self.held()[0], Reducer) else name_of(main)
+
+    def call_groups(self) -> list[list[Any]]:
+        """Return its functions outside folds, in a list for each UDF that calls them."""
+        return [[one] for one in self.held() if callable(one)]
+
+    def user_folds(self) -> list[Fold]:
+        """Return its folds that are made of the user's functions."""
+        folds = [part for one in self.held() if isinstance(one, Reducer) for part in parts_of(one)]
+        return [fold for fold in folds if isinstance(fold, Fold)]
+
+    def table_fold(self) -> Reducer | None:
+        """Return the fold that it would have the map apply in a hash table, if any."""
+        return None
+
+    def identity(self) -> Any:
+        """Return what a checkpoint's fingerprint hashes for it."""
+        return self
+
+
+class _Implicit(Node):
+    """A node that stands for what the user left out. Reports and checkpoints pass over it."""
+
+    def held(self) -> list[Any]:
+        return []
+
+    def title(self) -> str:
+        return ""
+
+    def identity(self) -> Any:
+        return None
+
+
 @frozen
-class ChunkMapper:
-    function: Callable[..., Any]
+class MapNode(Node):
+    """How one input becomes pairs. The options are those of `map_chunks`."""
+
+    function: Mapper
     rows: int | None = None
     located: bool = False
     state: Callable[[], Any] | None = None
 
+    def check(self, layout: Layout) -> None:
+        """Raise `UsageError` if it cannot map input of this layout."""
+        if isinstance(layout, Loaded):
+            raise UsageError("from_chunks() gives no records; use map_chunks() on it")
 
-@frozen
-class ChunkReducer:
-    function: Callable[..., Any]
-    groups: Callable[[Any], int] | None = None
-    sorter: Callable[[Any], Any] | None = None
+
+class RecordMapper(MapNode):
+    """`map`: a function of each record."""
+
+    def identity(self) -> Any:
+        return self.function
+
+
+class ImplicitMapper(_Implicit, MapNode):
+    """`unchanged` or `keyless`, for an input that has no mapper of the user's."""
+
+
+class ChunkMapper(MapNode):
+    """`map_chunks`: a function of each chunk's arrays."""
+
+    is_raw = True
+
+    def check(self, layout: Layout) -> None:
+        if isinstance(layout, WholeFiles):
+            raise UsageError("map_chunks() takes lines; leave out whole=True")
+        if (
+            self.rows
+            and isinstance(layout, Lines | Loaded)
+            and not isinstance(layout, DelimitedRows)
+        ):
+            raise UsageError(
+                "map_chunks() takes `rows` for arrays, tables and pairs; text is cut by chunk_size"
+            )
 
 
 @frozen
 class MapInput:
-    """One input of a job. Without a mapper, its records are already the pairs."""
+    """One input of a step, with its mapper."""
 
     source: Source
-    mapper: Mapper | ChunkMapper | None
+    mapper: MapNode
+
+
+class StepEnd(Node):
+    """What a step does with its mapped pairs."""
+
+    def sole_reducer(self) -> object:
+        """Return the reducer if nothing else sees the values first, so that it may be rewritten."""
+        return None
+
+
+class MapOnly(_Implicit, StepEnd):
+    """The end of a step whose result is its mapped pairs, in input order."""
 
 
 @frozen
-class Reduction:
-    """Without a reducer, the pairs are only sorted."""
+class Reduction(StepEnd):
+    """`reduce`, or without a reducer `sort`. The fields are their arguments."""
 
     reducer: Reducer | Mapper | ChunkReducer | None
     combine: Mapper | None = None
@@ -86,11 +185,65 @@ class Reduction:
     sort_values: bool = False
     strategy: Strategy = "auto"
 
+    shuffles = True
+
+    def title(self) -> str:
+        return super().title() if self.reducer else "sort"
+
+    def sole_reducer(self) -> object:
+        return None if self.combine else self.reducer
+
+    def plain_fold(self) -> Reducer | None:
+        """Return the reducer if it is a fold whose states can stand in for values at any time."""
+        fold, untouched = self.reducer, not (self.combine or self.sort_values)
+        return fold if isinstance(fold, Reducer) and not fold._needs_all and untouched else None
+
+    def table_fold(self) -> Reducer | None:
+        return self.plain_fold() if self.strategy in ("auto", "accumulate") else None
+
 
 @frozen
-class Scan:
+class ChunkReducer:
+    """The functions that only `reduce_chunks` takes."""
+
+    function: Callable[..., Any]
+    groups: Callable[[Any], int] | None = None
+    sorter: Callable[[Any], Any] | None = None
+
+
+class ChunkReduction(Reduction):
+    """`reduce_chunks`: a function of sorted groups as arrays."""
+
+    reducer: ChunkReducer
+    is_raw = True
+
+    def held(self) -> list[Any]:
+        return [*vars(self.reducer).values(), *super().held()]
+
+
+@frozen
+class Scan(StepEnd):
+    """`scan`: a fold over each prefix of the records, which `keyless` has made into pairs."""
+
     fold: Reducer
     emit: Mapper | None
+
+    def title(self) -> str:
+        return f"scan with {self.fold!r}"
+
+    def call_groups(self) -> list[list[Any]]:
+        folding = [function for fold in self.user_folds() for function in fold._functions]
+        return [[self.emit, *folding]] if self.emit else []
+
+
+def unchanged(pair: tuple[Any, Any]) -> tuple[Any, Any]:
+    """Map a record that is already a pair."""
+    return pair
+
+
+def keyless(record: Any) -> tuple[None, Any]:
+    """Map a record to a pair that has it as its value."""
+    return None, record
 
 
 def name_of(function: object) -> str:

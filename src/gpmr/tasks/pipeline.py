@@ -14,7 +14,7 @@ from gpmr.model import folds, types
 from gpmr.model.data import blocks
 from gpmr.model.data.blocks import Block
 from gpmr.model.folds import Reducer
-from gpmr.model.plan import ChunkMapper, ChunkReducer, MapInput, Reduction, Scan, Udf
+from gpmr.model.plan import ChunkReduction, MapInput, Node, Reduction, Scan, StepEnd, Udf
 from gpmr.model.sources import Loaded
 from gpmr.model.support.frozen import frozen
 from gpmr.tasks.base.block_store import Blocks, Collector
@@ -44,16 +44,14 @@ class ReducerRewrite:
 
 
 def run(
-    context: TaskContext,
-    inputs: list[MapInput],
-    last: Reduction | Scan | None,
-    rewrite: ReducerRewrite | None,
+    context: TaskContext, inputs: list[MapInput], last: StepEnd, rewrite: ReducerRewrite | None
 ) -> Blocks:
     if isinstance(last, Scan):
-        from gpmr.tasks.reduce import scan
+        from gpmr.tasks.reduce.scan import Sweeps
 
-        return scan.scan(context, inputs[0], last)
-    if last is None:
+        records = collected(context, inputs).blocks
+        return Sweeps(context, last).run(records, last.fold._start())
+    if not isinstance(last, Reduction):
         return collected(context, inputs)
     reduce = ShuffledStep(context, last, rewrite)
     for map_input in inputs:
@@ -72,22 +70,13 @@ def collected(context: TaskContext, inputs: list[MapInput]) -> Blocks:
     return collector.computed()
 
 
-def is_plain_fold(reduction: Reduction) -> bool:
-    """Whether its states can stand in for values at any stage."""
-    fold = reduction.reducer
-    untouched = not (reduction.combine or reduction.sort_values)
-    return isinstance(fold, Reducer) and not fold._needs_all and untouched
+def accumulated_fold(node: Node) -> Reducer | None:
+    fold = node.table_fold()
+    return fold if fold and has_fields(fold) else None
 
 
-def may_accumulate(reduction: Reduction) -> bool:
-    wanted = is_plain_fold(reduction) and reduction.strategy in ("auto", "accumulate")
-    return wanted and has_fields(reduction.reducer)  # type: ignore[arg-type]
-
-
-def rewrite_of(inputs: list[MapInput], last: Reduction | Scan | None) -> ReducerRewrite | None:
-    if not isinstance(last, Reduction) or last.combine:
-        return None
-    names = reducer_rewrite.summary_of(last.reducer)
+def rewrite_of(inputs: list[MapInput], last: StepEnd) -> ReducerRewrite | None:
+    names = reducer_rewrite.summary_of(last.sole_reducer())
     plain = None if names in ((), ("len",)) else _class_of_values(inputs)
     return ReducerRewrite(names, plain) if plain or names == ("len",) else None
 
@@ -101,23 +90,23 @@ class ShuffledStep:
         self._context = context
         self._asked = reduction
         self._rewrite = rewrite
-        is_placed = reduction.shards and not isinstance(reduction.reducer, ChunkReducer)
+        is_placed = reduction.shards and not reduction.is_raw
         self._partitioner = (
             Partitioner(context, reduction.partition, reduction.shards or 1) if is_placed else None
         )
         if rewrite:
             several = folds.Several(tuple(_SUMMARIES[name] for name in rewrite.names))
             reduction = Reduction(several, strategy=reduction.strategy)
-        fold, strategy = reduction.reducer, reduction.strategy
+        strategy = reduction.strategy
         self.shuffle = Shuffle(
             context, self._reducing(reduction), "combine" if strategy == "accumulate" else strategy
         )
-        parts = folds.parts_of(fold) if isinstance(fold, Reducer) else ()
-        only_counts = is_plain_fold(reduction) and all(isinstance(p, folds.Count) for p in parts)
+        fold = reduction.plain_fold()
+        only_counts = bool(fold and all(isinstance(p, folds.Count) for p in folds.parts_of(fold)))
         self._options = {"drops_values": only_counts, "plain": rewrite and rewrite.plain}
-        accumulates = isinstance(fold, Reducer) and may_accumulate(reduction)
-        self._accumulated = Accumulated(context, fold, self.shuffle) if accumulates else None  # type: ignore[arg-type]
-        self._stayed = accumulates
+        fold = accumulated_fold(reduction)
+        self._accumulated = Accumulated(context, fold, self.shuffle) if fold else None
+        self._stayed = fold is not None
 
     def map(self, map_input: MapInput) -> None:
         context, accumulator = self._context, self._accumulator(map_input)
@@ -157,20 +146,20 @@ class ShuffledStep:
         self._context.shuffled_bytes = self.shuffle.bytes
 
     def _reducing(self, reduction: Reduction) -> GroupReducer:
-        context, reducer = self._context, reduction.reducer
-        if reducer is None:
+        context = self._context
+        if reduction.reducer is None:
             return IdentityReducer(context)
-        if isinstance(reducer, ChunkReducer):
+        if isinstance(reduction, ChunkReduction):
             from gpmr.tasks.raw.reduce import RawReducer
 
             return RawReducer(context, reduction)
-        if isinstance(reducer, Reducer) and is_plain_fold(reduction):
-            return FoldReducer(context, reducer)
+        if fold := reduction.plain_fold():
+            return FoldReducer(context, fold)
         return FunctionReducer(context, reduction, self._partitioner)
 
     def _accumulator(self, map_input: MapInput) -> Accumulator | None:
         context, into = self._context, self._accumulated
-        if into is None or isinstance(map_input.mapper, ChunkMapper):
+        if into is None or map_input.mapper.is_raw:
             return None
         udf = map_phase.udf_of(context, map_input, reducer=into.fold, plain=self._options["plain"])
         with context.stage("compile"):
@@ -199,7 +188,7 @@ class ShuffledStep:
 def _map(
     context: TaskContext, map_input: MapInput, deliver: map_phase.Deliver, **options: Any
 ) -> None:
-    if isinstance(map_input.mapper, ChunkMapper):
+    if map_input.mapper.is_raw:
         from gpmr.tasks.raw import map as raw_map
 
         raw_map.map_chunks(context, map_input, deliver)
@@ -215,15 +204,13 @@ def _class_of_values(inputs: list[MapInput]) -> type | None:
     for map_input in inputs:
         layout = map_input.source.layout()
         if (
-            isinstance(map_input.mapper, ChunkMapper)
+            map_input.mapper.is_raw
             or isinstance(layout, Loaded)
             or not map_input.source.repeatable()
         ):
             return None
         try:
-            found.add(
-                compile_emitting(Udf(map_input.mapper or map_phase.unchanged), layout).value_type
-            )
+            found.add(compile_emitting(Udf(map_input.mapper.function), layout).value_type)
         except Unsupported:
             return None
     return int if found == {types.INT} else float if found == {types.FLOAT} else None

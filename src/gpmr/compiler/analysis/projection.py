@@ -18,7 +18,7 @@ from typing import Any, cast
 from gpmr.closures.bytecode import nested_codes
 from gpmr.compiler.analysis import scopes, source
 from gpmr.compiler.core.values import Unsupported
-from gpmr.model.plan import ChunkMapper, Mapper
+from gpmr.model.plan import MapNode
 from gpmr.model.sources import Source
 
 _ROW, _UNKNOWN = object(), scopes.MISSING
@@ -32,20 +32,18 @@ class _Everything(Exception):
     """The row goes where it cannot be followed."""
 
 
-def narrowed(table: Source, mapper: Mapper | ChunkMapper | None) -> Source:
+def narrowed(table: Source, mapper: MapNode) -> Source:
     """The source as this mapper needs it."""
     names = table.field_names()
     return table if names is None else table.projected(used_by(mapper, names))
 
 
-def used_by(mapper: Mapper | ChunkMapper | None, names: tuple[str, ...]) -> frozenset[int]:
-    survey = _Survey(names, of_chunks=isinstance(mapper, ChunkMapper))
+def used_by(mapper: MapNode, names: tuple[str, ...]) -> frozenset[int]:
+    survey = _Survey(names, of_chunks=mapper.is_raw)
     try:
-        if not isinstance(mapper, ChunkMapper):
-            survey.call(mapper, [_ROW], {})
-        else:
-            first = _UNKNOWN if mapper.located else _ROW
-            survey.call(mapper.function, [first, *[_UNKNOWN] * bool(mapper.state)], {})
+        first = _UNKNOWN if mapper.located else _ROW
+        survey.call(mapper.function, [first, *[_UNKNOWN] * bool(mapper.state)], {})
+        if mapper.is_raw:
             survey.used = survey.used or set(range(len(names))[:1])  # a chunk needs its length
     except (_Everything, Unsupported):
         return frozenset(range(len(names)))

@@ -14,18 +14,15 @@ from gpmr.driver.distributed.loop import Driver
 from gpmr.driver.distributed.map_phases import Files, RowMapPhase, SplitMapPhase
 from gpmr.driver.distributed.phases import DriverPhase, PhaseOutputs
 from gpmr.driver.distributed.steps import SAVES, Grains, StepRunner
-from gpmr.driver.run import Last, LocalResult, Run, RunOptions, StepResult, StepStats, repeatable
+from gpmr.driver.run import LocalResult, Run, RunOptions, StepResult, StepStats, repeatable
 from gpmr.io.arrow import table_source
 from gpmr.model.errors import UsageError
-from gpmr.model.plan import ChunkMapper, ChunkReducer, MapInput, Reduction, Scan, name_of
+from gpmr.model.plan import MapInput, Reduction, Scan, StepEnd, name_of
 from gpmr.model.sources import Source
 from gpmr.results import export
 from gpmr.scheduler.phases import Phase, Task
-from gpmr.tasks import pipeline
 from gpmr.tasks.base.context import WorkerResources
-from gpmr.tasks.map import phase as map_phase
 from gpmr.tasks.pipeline import ReducerRewrite
-from gpmr.tasks.raw import map as raw_map
 from gpmr.tasks.reduce import scan
 from gpmr.workers.protocol import work
 from gpmr.workers.protocol.inputs import TaskInput
@@ -65,10 +62,8 @@ class DistributedRun(Run):
         self._steps = 0
         self._flags: dict[str, Any] = {"skips": options.skips, "strict": options.strict}
 
-    def step(self, inputs: list[MapInput], last: Last) -> DistributedResult:
+    def step(self, inputs: list[MapInput], last: StepEnd) -> DistributedResult:
         self._steps += 1
-        for map_input in inputs:
-            _check(map_input)
         prints = None
         if checkpoint := self._driver.checkpoint:
             prints = self._identify(checkpoint, inputs, last)
@@ -91,7 +86,7 @@ class DistributedRun(Run):
         return LocalResult(gathering.gather(self._driver, pairs, self._home))
 
     def _identify(
-        self, checkpoint: Checkpoint, inputs: list[MapInput], last: Last
+        self, checkpoint: Checkpoint, inputs: list[MapInput], last: StepEnd
     ) -> dict[str, str]:
         """Return a step's fingerprints, once the checkpoint has proved to be of this job."""
         name, packages = f"step {self._steps}", run_state.current.get().reader.packages
@@ -107,21 +102,17 @@ class DistributedRun(Run):
         return prints
 
     def _attempt(
-        self, inputs: list[MapInput], last: Last, rewrite: ReducerRewrite | None, backoff: int
+        self, inputs: list[MapInput], last: StepEnd, rewrite: ReducerRewrite | None, backoff: int
     ) -> tuple[DistributedResult, StepStats]:
         name = f"{self._steps}.{int(bool(rewrite))}.{backoff}"
         self._runner = StepRunner(self._driver, name, backoff)
         reduction = last if isinstance(last, Reduction) else None
-        if isinstance(last, Scan):
-            inputs = [MapInput(inputs[0].source, scan.keyless)]
         stages = [
             self._map(f"map {n}", map_input, reduction, rewrite)
             for n, map_input in enumerate(inputs)
         ]
         outputs = self._outputs(stages)
-        outputs.is_divisible = not any(
-            isinstance(map_input.mapper, ChunkMapper) for map_input in inputs
-        )
+        outputs.is_divisible = not any(map_input.mapper.is_raw for map_input in inputs)
         if reduction:
             outputs = self._outputs([self._reduce(outputs, reduction, rewrite)])
             outputs.shards = reduction.shards or 1
@@ -156,7 +147,9 @@ class DistributedRun(Run):
             TaskInput(*described), map_input.mapper, reduction, rewrite, **self._flags
         )
         broadcast = pool.share(own)
-        speeds = self._driver.speeds(_title(map_input.mapper), described[0], reduction is None)
+        speeds = self._driver.speeds(
+            _speed_key(map_input.mapper.function), described[0], reduction is None
+        )
         stage: RowMapPhase | SplitMapPhase
         grains: Grains | None
         total: int | None
@@ -166,7 +159,7 @@ class DistributedRun(Run):
         else:
             stage = SplitMapPhase(pool, self._files, broadcast, speeds, source.common())
             grains, total = splitting.cut(self._runner, self._home, stage, map_input, name)
-        stage.isolates = not isinstance(map_input.mapper, ChunkMapper)
+        stage.isolates = not map_input.mapper.is_raw
         with self.options.watch(total, source.unit) as show:
             self._runner.complete(stage, name, grains, lambda done: show(min(done, total or done)))
         return stage
@@ -175,19 +168,19 @@ class DistributedRun(Run):
         self, runs: PhaseOutputs, reduction: Reduction, rewrite: ReducerRewrite | None
     ) -> DriverPhase:
         def cut() -> list[tuple[str, int]]:
-            is_quick = isinstance(reduction.reducer, ChunkReducer | None)
-            least = reduce_phase.WORTH_A_TASK * (is_quick or pipeline.is_plain_fold(reduction))
+            is_quick = reduction.is_raw or reduction.reducer is None or reduction.plain_fold()
+            least = reduce_phase.WORTH_A_TASK * bool(is_quick)
             found = reduce_phase.cut(runs, len(self._driver.workers()), least, self._largest())
             return [(start.hex(), size) for start, size in found]
 
         own = work.ReduceWork(reduction, rewrite, **self._flags)
         found = self._runner.fact("ranges", cut)
         cuts = [bytes.fromhex(start) for start, _ in found[1:]]
-        speeds = self._driver.speeds(_title(reduction.reducer), runs.layout())
+        speeds = self._driver.speeds(_speed_key(reduction.held()[0]), runs.layout())
         broadcast = self._pool.share(own)
         stage = reduce_phase.ReducePhase(broadcast, self._pool, runs, cuts, speeds)
         stage.max_task_size = self._largest()
-        stage.isolates = not isinstance(reduction.reducer, ChunkReducer)
+        stage.isolates = not reduction.is_raw
         self.trace.ranges = [size for _, size in found]
         self._runner.complete(stage, "reduce", [(size, None) for _, size in found if len(runs)])
         return stage
@@ -221,7 +214,7 @@ class DistributedRun(Run):
         return PhaseOutputs(stages, self._driver.workers)
 
 
-def _identity(inputs: list[MapInput], last: Last, *, skips: bool) -> dict[str, Any]:
+def _identity(inputs: list[MapInput], last: StepEnd, *, skips: bool) -> dict[str, Any]:
     """Return what a step's result depends on, under the names that messages give the parts."""
     sources = [map_input.source for map_input in inputs]
     try:
@@ -234,17 +227,9 @@ def _identity(inputs: list[MapInput], last: Last, *, skips: bool) -> dict[str, A
         raise UsageError(
             "a checkpoint needs input that can be read again; save the pipe or stream to a file"
         ) from None
-    code = [map_input.mapper for map_input in inputs], last, skips
+    code = [map_input.mapper.identity() for map_input in inputs], last.identity(), skips
     return {_CODE: code, "input": identities}
 
 
-def _title(function: Any) -> Any:
-    inner = getattr(function, "function", function)
-    return getattr(getattr(inner, "func", inner), "__code__", None) or name_of(inner)
-
-
-def _check(map_input: MapInput) -> None:
-    if isinstance(map_input.mapper, ChunkMapper):
-        raw_map.check(map_input)
-    else:
-        map_phase.require_records(map_input)
+def _speed_key(function: Any) -> Any:
+    return getattr(getattr(function, "func", function), "__code__", None) or name_of(function)

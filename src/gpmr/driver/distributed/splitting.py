@@ -11,7 +11,7 @@ from gpmr.devices.base.device import MemoryBudget
 from gpmr.driver.distributed import map_phases
 from gpmr.driver.distributed.map_phases import LineCountPhase, SplitMapPhase
 from gpmr.driver.distributed.steps import Grains, StepRunner
-from gpmr.model.plan import ChunkMapper, MapInput, Udf
+from gpmr.model.plan import MapInput, Udf
 from gpmr.model.sources import Split
 from gpmr.results.trace import Timed
 from gpmr.tasks.base.context import WorkerResources
@@ -80,10 +80,10 @@ def _count(runner: StepRunner, of: SplitMapPhase, splits: list[Split], name: str
 
 
 def _compiles(map_input: MapInput) -> bool:
-    if isinstance(map_input.mapper, ChunkMapper):
+    if map_input.mapper.is_raw:
         return True
     try:
-        compile_emitting(Udf(map_input.mapper or map_phase.unchanged), map_input.source.layout())
+        compile_emitting(Udf(map_input.mapper.function), map_input.source.layout())
     except Unsupported:
         return False
     return True

@@ -10,10 +10,9 @@ from typing import Any
 from gpmr.devices.base.device import Device, MemoryBudget
 from gpmr.devices.base.launch import CompiledDevice, upload
 from gpmr.model.data.blocks import Block
-from gpmr.model.errors import UsageError
 from gpmr.model.outcomes.partial import TaskMetrics
-from gpmr.model.plan import ChunkMapper, MapInput, Udf
-from gpmr.model.sources import Layout, Loaded, PairRows, Sizing, Source, Split, allocate
+from gpmr.model.plan import MapInput, Udf, unchanged
+from gpmr.model.sources import Layout, PairRows, Sizing, Source, Split, allocate
 from gpmr.tasks.base.context import Lanes, TaskContext, WorkerResources
 from gpmr.tasks.base.udf_runner import UdfRunner
 from gpmr.tasks.map import gpu_cache
@@ -27,19 +26,8 @@ _LARGEST = 256 << 20
 _AHEAD = 2 << 30
 
 
-def unchanged(pair: tuple[Any, Any]) -> tuple[Any, Any]:
-    return pair
-
-
 def udf_of(context: TaskContext, map_input: MapInput, **options: Any) -> Udf:
-    assert not isinstance(map_input.mapper, ChunkMapper)
-    require_records(map_input)
-    return Udf(map_input.mapper or unchanged, skips=context.options.skips, **options)
-
-
-def require_records(map_input: MapInput) -> None:
-    if isinstance(map_input.source.layout(), Loaded):
-        raise UsageError("from_chunks() gives no records; use map_chunks() on it")
+    return Udf(map_input.mapper.function, skips=context.options.skips, **options)
 
 
 def map_records(
@@ -51,7 +39,7 @@ def map_records(
 ) -> None:
     source, layout = map_input.source, map_input.source.layout()
     gpu_cache.release_others(context)
-    if map_input.mapper is None and accumulator is None and isinstance(layout, PairRows):
+    if udf.mapper is unchanged and accumulator is None and isinstance(layout, PairRows):
         _pass_on(context, source, deliver)
         return
     runner = UdfRunner(context, udf, maps=True)
@@ -70,8 +58,7 @@ def sizing_of(map_input: MapInput, rooms: list[MemoryBudget], resources: WorkerR
     source, mapper, chunk_size = map_input.source, map_input.mapper, resources.chunk_size
     lanes, bulk = sum(room.lanes for room in rooms), min(room.bulk for room in rooms)
     memory, most = resources.memory, max(room.lanes for room in rooms)
-    raw = mapper if isinstance(mapper, ChunkMapper) else None
-    may_stay = source.can_stay_unread and not chunk_size and not raw
+    may_stay = source.can_stay_unread and not chunk_size and not mapper.is_raw
     return Sizing(
         chunk_size and max(1, chunk_size >> 2 * resources.backoff),
         min(room.chunk for room in rooms),
@@ -81,8 +68,8 @@ def sizing_of(map_input: MapInput, rooms: list[MemoryBudget], resources: WorkerR
         keep=resources.keep,
         ahead=min(_AHEAD, memory // 8),
         largest=min(_LARGEST, memory // (8 * most), *(room.largest for room in rooms)),
-        rows=raw.rows if raw else None,
-        apart=raw.located if raw else False,
+        rows=mapper.rows,
+        apart=mapper.located,
         direct=min(room.direct for room in rooms) if may_stay else 0,
     )
 

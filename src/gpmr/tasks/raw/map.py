@@ -22,18 +22,16 @@ from gpmr.model.data import blocks
 from gpmr.model.data.blocks import Block
 from gpmr.model.errors import Error, UsageError
 from gpmr.model.outcomes.partial import RecordFailed, RecordFailure, TaskMetrics
-from gpmr.model.plan import ChunkMapper, MapInput, name_of
+from gpmr.model.plan import MapInput, MapNode, name_of
 from gpmr.model.sources import (
     ArrayRows,
     Chunk,
-    Lines,
     Loaded,
     Location,
     PackedRows,
     Source,
     Split,
     StructRows,
-    WholeFiles,
 )
 from gpmr.tasks.base.context import TaskContext
 from gpmr.tasks.map import gpu_cache
@@ -84,32 +82,16 @@ def block_of(space: MemorySpace, function: object, given: Any) -> Block:
     return block
 
 
-def check(map_input: MapInput) -> ChunkMapper:
-    plan, layout, names = (
-        map_input.mapper,
-        map_input.source.layout(),
-        table_source.columns_of(map_input.source),
-    )
-    assert isinstance(plan, ChunkMapper)
-    if isinstance(layout, WholeFiles):
-        raise UsageError("map_chunks() takes lines; leave out whole=True")
-    if plan.rows and names is None and isinstance(layout, Lines | Loaded):
-        raise UsageError(
-            "map_chunks() takes `rows` for arrays, tables and pairs; text is cut by chunk_size"
-        )
-    return plan
-
-
 def map_chunks(context: TaskContext, map_input: MapInput, deliver: map_phase.Deliver) -> None:
     gpu_cache.release_others(context)
-    mapper = _Mapper(context, check(map_input), map_input.source, deliver)
+    mapper = _Mapper(context, map_input.mapper, map_input.source, deliver)
     map_phase.run_phase(context, map_input, context.device, mapper.lane)
     context.each(mapper.states, mapper.give)
 
 
 class _Mapper:
     def __init__(
-        self, context: TaskContext, plan: ChunkMapper, source: Source, deliver: map_phase.Deliver
+        self, context: TaskContext, plan: MapNode, source: Source, deliver: map_phase.Deliver
     ) -> None:
         device = context.device
         self.states: list[list[Any]] = []

@@ -16,7 +16,7 @@ from gpmr.io.memory.arrays import wrapped
 from gpmr.model.data import blocks
 from gpmr.model.data.blocks import Block, Column, Groups
 from gpmr.model.errors import UsageError
-from gpmr.model.plan import ChunkReducer, Reduction
+from gpmr.model.plan import ChunkReduction
 from gpmr.model.sources import Location
 from gpmr.tasks.base.context import TaskContext
 from gpmr.tasks.raw import map as raw_map
@@ -26,9 +26,8 @@ from gpmr.tasks.shuffle.sort import Give, GroupReducer
 
 
 class RawReducer(GroupReducer):
-    def __init__(self, context: TaskContext, reduction: Reduction) -> None:
+    def __init__(self, context: TaskContext, reduction: ChunkReduction) -> None:
         super().__init__(context)
-        assert isinstance(reduction.reducer, ChunkReducer)
         self.shrinks = self.combines = reduction.combine is not None
         self._plan = reduction.reducer
         self._reduction = reduction

@@ -20,12 +20,11 @@ from gpmr.model.data.blocks import Block, Column, Groups
 from gpmr.model.folds import Reducer
 from gpmr.model.intrinsics import own
 from gpmr.model.outcomes.partial import RecordFailed, RecordFailure, fold_error
-from gpmr.model.plan import MapInput, Scan, name_of
+from gpmr.model.plan import Scan, name_of
 from gpmr.model.sources import Location
 from gpmr.tasks.base.block_store import Blocks, Collector
 from gpmr.tasks.base.context import TaskContext
 from gpmr.tasks.base.udf_runner import UdfRunner
-from gpmr.tasks.map import phase as map_phase
 from gpmr.tasks.reduce import folds
 from gpmr.tasks.shuffle.runs import rows_of
 
@@ -33,10 +32,6 @@ _SHORT = 4096  # up to this length the tree is binary; beyond it, wider stretche
 _STRETCH = 64
 
 Pairs = Iterator[tuple[None, Any]]
-
-
-def keyless(record: Any) -> tuple[None, Any]:
-    return None, record
 
 
 def _prefixes(fold: Reducer, state: Any, totals: Sequence[Any]) -> Pairs:
@@ -60,12 +55,6 @@ def _emitted(
     for record in records:
         yield None, own(emit(fold._shown(state), record))
         state = fold._add(state, record)
-
-
-def scan(context: TaskContext, map_input: MapInput, plan: Scan) -> Blocks:
-    records, map_input = Collector(context), MapInput(map_input.source, keyless)
-    map_phase.map_records(context, map_input, map_phase.udf_of(context, map_input), records.add)
-    return Sweeps(context, plan).run(records.computed().blocks, plan.fold._start())
 
 
 def prefixes_of(fold: Reducer, totals: list[Any]) -> list[Any]:

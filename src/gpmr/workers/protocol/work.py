@@ -17,7 +17,7 @@ from gpmr.devices.memory.host import HOST
 from gpmr.io.write import atomic_output, formats
 from gpmr.model.data import encoding
 from gpmr.model.errors import OutputError
-from gpmr.model.plan import ChunkMapper, MapInput, Mapper, Reduction, Scan
+from gpmr.model.plan import MapInput, MapNode, Reduction, Scan
 from gpmr.results import to_rows
 from gpmr.results.to_rows import Form, Shards
 from gpmr.tasks import pipeline
@@ -49,7 +49,7 @@ class MapWork(Work):
     """Its output is sorted runs if there is a `reduction`, and else the pairs in order."""
 
     portion: TaskInput
-    mapper: Mapper | ChunkMapper | None
+    mapper: MapNode
     reduction: Reduction | None = None
     rewrite: ReducerRewrite | None = None
 
