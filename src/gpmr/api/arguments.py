@@ -10,7 +10,7 @@ from typing import Any
 from gpmr.model import partitions
 from gpmr.model.errors import UsageError
 from gpmr.model.folds import Reducer, as_reducer
-from gpmr.model.plan import STRATEGIES, Mapper
+from gpmr.model.plan import Mapper, Strategy
 
 _DEFAULT_SHARDS = 8
 _MOST_SHARDS = 99_999
@@ -51,10 +51,11 @@ def reduction(
     call: str, combine: Any, partition: Any, shards: Any, strategy: Any
 ) -> dict[str, Any]:
     hooks(call, combine=combine, partition=partition)
-    if strategy not in STRATEGIES:
-        raise UsageError(f"strategy must be one of {', '.join(STRATEGIES)}, not {strategy!r}")
+    if strategy not in tuple(Strategy):
+        raise UsageError(f"strategy must be one of {', '.join(Strategy)}, not {strategy!r}")
     shards, implied = shard_count(shards), partitions.shards_of(partition)
     if shards and implied and shards < implied:
         raise UsageError(f"these ranges make {implied} shards, but shards is {shards}")
     shards = shards or implied or (_DEFAULT_SHARDS if partition else None)
+    strategy = Strategy(strategy)
     return {"combine": combine, "partition": partition, "shards": shards, "strategy": strategy}

@@ -19,7 +19,7 @@ from gpmr.io.write import atomic_output
 from gpmr.model import plan
 from gpmr.model.errors import UsageError
 from gpmr.model.folds import Reducer, as_reducer
-from gpmr.model.plan import MapInput, MapNode, Mapper, StepEnd, Strategy
+from gpmr.model.plan import MapInput, MapNode, Mapper, StepEnd
 from gpmr.model.sources import Loaded, Source
 from gpmr.results import export, tables
 from gpmr.results.report import Report
@@ -27,6 +27,8 @@ from gpmr.results.trace import Timed
 from gpmr.tasks.base.block_store import Blocks
 
 Folds = Reducer | tuple[Any, ...]
+Strategy = Literal["auto", "accumulate", "partial", "combine", "none"]
+"""The values of `plan.Strategy`, as users pass them."""
 _UNCHANGED, _MAP_ONLY = plan.ImplicitMapper(plan.unchanged), plan.MapOnly()
 
 

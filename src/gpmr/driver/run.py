@@ -13,7 +13,7 @@ from gpmr.devices.memory.block_source import BlockSource
 from gpmr.io.memory import items
 from gpmr.model.errors import OutOfMemory, PerformanceWarning, SmallJobWarning, TransientError
 from gpmr.model.outcomes.partial import TaskMetrics
-from gpmr.model.plan import MapInput, NotPlain, StepEnd
+from gpmr.model.plan import MapInput, NotPlain, StepEnd, Strategy
 from gpmr.model.sources import Source
 from gpmr.model.support import notices
 from gpmr.model.support.frozen import frozen
@@ -81,7 +81,7 @@ class StepStats:
 
     metrics: TaskMetrics
     devices: set[str]
-    strategy: str
+    strategy: Strategy
     shuffled_bytes: int
     stages: dict[str, float]
     parallel: float
@@ -188,7 +188,7 @@ def _report(stats: StepStats, trace: Trace) -> Report:
         skipped=metrics.skipped,
         counters=dict(sorted(metrics.counters.items())),
         devices=tuple(sorted(stats.devices)),
-        strategy=stats.strategy,
+        strategy=stats.strategy.value,
         shuffled_bytes=stats.shuffled_bytes,
         spilled_bytes=metrics.spilled_bytes,
         retries=trace.retries.total(),

@@ -13,7 +13,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal, get_args
+from enum import StrEnum
+from typing import Any
 
 from gpmr.model.delimited import DelimitedRows
 from gpmr.model.errors import UsageError
@@ -22,8 +23,21 @@ from gpmr.model.sources import Layout, Lines, Loaded, Source, WholeFiles
 from gpmr.model.support.frozen import frozen
 
 Mapper = Callable[..., Any]
-Strategy = Literal["auto", "accumulate", "partial", "combine", "none"]
-STRATEGIES: tuple[str, ...] = get_args(Strategy)
+
+
+class Strategy(StrEnum):
+    """How early a reduction shrinks its pairs. The values are public, and checkpoints hold them."""
+
+    AUTO = "auto"
+    """Accumulate if possible and worthwhile. Otherwise combine if keys repeat in the first bin."""
+    ACCUMULATE = "accumulate"
+    """Fold each pair into a hash table as it is emitted."""
+    PARTIAL = "partial"
+    """Sort and shrink each chunk's pairs before they enter a bin."""
+    COMBINE = "combine"
+    """Shrink each bin as it is sorted."""
+    NONE = "none"
+    """Keep every pair until the reduce."""
 
 
 class NotPlain(Exception):
@@ -183,7 +197,7 @@ class Reduction(StepEnd):
     partition: Callable[..., Any] | None = None
     shards: int | None = None
     sort_values: bool = False
-    strategy: Strategy = "auto"
+    strategy: Strategy = Strategy.AUTO
 
     shuffles = True
 
@@ -199,7 +213,7 @@ class Reduction(StepEnd):
         return fold if isinstance(fold, Reducer) and not fold._needs_all and untouched else None
 
     def table_fold(self) -> Reducer | None:
-        return self.plain_fold() if self.strategy in ("auto", "accumulate") else None
+        return self.plain_fold() if self.strategy in (Strategy.AUTO, Strategy.ACCUMULATE) else None
 
 
 @frozen

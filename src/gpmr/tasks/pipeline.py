@@ -14,7 +14,7 @@ from gpmr.model import folds, types
 from gpmr.model.data import blocks
 from gpmr.model.data.blocks import Block
 from gpmr.model.folds import Reducer
-from gpmr.model.plan import ChunkReduction, MapInput, Node, Reduction, Scan, StepEnd, Udf
+from gpmr.model.plan import ChunkReduction, MapInput, Node, Reduction, Scan, StepEnd, Strategy, Udf
 from gpmr.model.sources import Loaded
 from gpmr.model.support.frozen import frozen
 from gpmr.tasks.base.block_store import Blocks, Collector
@@ -97,10 +97,7 @@ class ShuffledStep:
         if rewrite:
             several = folds.Several(tuple(_SUMMARIES[name] for name in rewrite.names))
             reduction = Reduction(several, strategy=reduction.strategy)
-        strategy = reduction.strategy
-        self.shuffle = Shuffle(
-            context, self._reducing(reduction), "combine" if strategy == "accumulate" else strategy
-        )
+        self.shuffle = Shuffle(context, self._reducing(reduction), reduction.strategy)
         fold = reduction.plain_fold()
         only_counts = bool(fold and all(isinstance(p, folds.Count) for p in folds.parts_of(fold)))
         self._options = {"drops_values": only_counts, "plain": rewrite and rewrite.plain}
@@ -141,8 +138,9 @@ class ShuffledStep:
         return computed
 
     def _note(self) -> None:
-        strategy = self.shuffle.strategy.replace("auto", "combine")
-        self._context.strategy = "accumulate" if self._stayed else strategy
+        strategy = self.shuffle.strategy
+        strategy = Strategy.COMBINE if strategy is Strategy.AUTO else strategy
+        self._context.strategy = Strategy.ACCUMULATE if self._stayed else strategy
         self._context.shuffled_bytes = self.shuffle.bytes
 
     def _reducing(self, reduction: Reduction) -> GroupReducer:
@@ -167,7 +165,7 @@ class ShuffledStep:
                 program = context.compile(compile_folding, udf, map_input.source.layout())
             except NoTableState:
                 return None
-            return Accumulator(into, udf, program, auto=self._asked.strategy == "auto")
+            return Accumulator(into, udf, program, auto=self._asked.strategy is Strategy.AUTO)
 
     def _from_summaries(self, folded: Blocks, names: tuple[str, ...]) -> Blocks:
         context, key_partitioner, reducer = self._context, self._partitioner, self._asked.reducer

@@ -18,6 +18,7 @@ import numpy as np
 from gpmr.closures import origins
 from gpmr.io.memory.arrays import is_on_gpu, on_host
 from gpmr.model.folds import Fold, Reducer, parts_of
+from gpmr.model.plan import Strategy
 from gpmr.model.sources import LazyIdentity
 
 _FLAT = frozenset({type(None), bool, float, complex, str, bytes, range, type(...)})
@@ -48,6 +49,8 @@ class Hasher(ABC):
             self._text(ascii(obj))
         elif type(obj) is int:
             self._text(hex(obj))
+        elif type(obj) is Strategy:  # checkpoints know it by its text
+            self._add(obj.value)
         elif id(obj) in self._open:
             self._text(f"again {self._open[id(obj)]}")
         else:

@@ -19,6 +19,7 @@ from gpmr.io import checkpoint_file
 from gpmr.io.write import atomic_output
 from gpmr.model.errors import InputError, UsageError
 from gpmr.model.outcomes.partial import TaskMetrics
+from gpmr.model.plan import Strategy
 from gpmr.model.sources import PairRows
 from gpmr.workers.protocol.messages import OutputSummary, TaskResult
 
@@ -176,7 +177,7 @@ def _from_json(line: dict[str, Any]) -> _Finished:
         OutputSummary(line["pairs"], line["size"], PairRows(keys, values), samples),
         line["value"],
         devices=line["devices"],
-        strategy=line["strategy"],
+        strategy=Strategy(line["strategy"]),
         shuffled_bytes=line["shuffled"],
         operations=line["operations"] and tuple(line["operations"]),
     )

@@ -13,6 +13,7 @@ from gpmr.driver.distributed.loop import Driver
 from gpmr.driver.distributed.phases import AcceptedAttempt, DriverPhase
 from gpmr.driver.run import StepStats
 from gpmr.model.outcomes.partial import TaskMetrics
+from gpmr.model.plan import Strategy
 from gpmr.scheduler.phases import Place
 
 Grains = Sequence[tuple[int, Place]]
@@ -77,12 +78,12 @@ class StepRunner:
         receipts = [one.receipt for stage in mapped for one in stage.done()]
         strategies = Counter(receipt.strategy for receipt in receipts)
         if len(strategies) > 1:
-            del strategies["accumulate"]
+            del strategies[Strategy.ACCUMULATE]
         devices = {name for receipt in receipts for name in receipt.devices}
         return StepStats(
             metrics,
             devices or {info.device for info in self.driver.infos.values()},
-            max(strategies, key=strategies.__getitem__, default="none"),
+            max(strategies, key=strategies.__getitem__, default=Strategy.NONE),
             sum(receipt.shuffled_bytes for receipt in receipts),
             stages,
             sum(self._seconds.values()),

@@ -22,7 +22,7 @@ from gpmr.devices.python import device as python_device
 from gpmr.io.fs.spill import SpillFile
 from gpmr.model.errors import CompileError, TransientError
 from gpmr.model.outcomes.partial import TaskMetrics
-from gpmr.model.plan import Udf
+from gpmr.model.plan import Strategy, Udf
 from gpmr.model.sources import Allocate, Bytes, Layout
 from gpmr.model.support.frozen import frozen
 
@@ -115,7 +115,7 @@ class TaskContext:
         self.metrics = TaskMetrics()
         self.stages: Counter[str] = Counter()
         self.used: set[str] = set()
-        self.strategy = "none"
+        self.strategy = Strategy.NONE
         self.shuffled_bytes = 0
         self.operations: tuple[int, int] | None = None
         """A scan's work and span."""

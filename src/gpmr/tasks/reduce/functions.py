@@ -17,7 +17,7 @@ from gpmr.model.data.blocks import Block, Column, Groups
 from gpmr.model.errors import UsageError
 from gpmr.model.folds import Reducer
 from gpmr.model.outcomes.partial import RecordFailed
-from gpmr.model.plan import Mapper, Reduction, Udf
+from gpmr.model.plan import Mapper, Reduction, Strategy, Udf
 from gpmr.model.selections import Selection
 from gpmr.tasks.base.context import TaskContext
 from gpmr.tasks.base.udf_runner import UdfRunner
@@ -150,7 +150,7 @@ class FunctionReducer(GroupReducer):
             values = self.space.concat([block.values])
             shuffle.add(Block(self._as_keys(values), values))
 
-        shuffle = Shuffle(self.context, IdentityReducer(self.context), "none")
+        shuffle = Shuffle(self.context, IdentityReducer(self.context), Strategy.NONE)
         with self.space.activate():
             halves = [half for block in stored for half in block.cut(self.context.budget.run // 2)]
         self.context.each(halves, send)

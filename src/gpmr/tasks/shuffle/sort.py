@@ -18,6 +18,7 @@ from typing import Any
 from gpmr.devices.memory import sorting
 from gpmr.devices.memory.host import moved
 from gpmr.model.data.blocks import NO_PAIRS, Block
+from gpmr.model.plan import Strategy
 from gpmr.tasks.base.block_store import Blocks, BlockStore, Collector
 from gpmr.tasks.base.context import TaskContext
 from gpmr.tasks.shuffle.runs import KeyRange, RunPart, Sampled, SortedRun, cut_into_ranges
@@ -70,8 +71,9 @@ class IdentityReducer(GroupReducer):
 
 
 class Shuffle:
-    def __init__(self, context: TaskContext, reducing: GroupReducer, strategy: str) -> None:
-        self.strategy = strategy if reducing.shrinks else "none"
+    def __init__(self, context: TaskContext, reducing: GroupReducer, strategy: Strategy) -> None:
+        strategy = Strategy.COMBINE if strategy is Strategy.ACCUMULATE else strategy
+        self.strategy = strategy if reducing.shrinks else Strategy.NONE
         """It is "auto" until the first bin has shown whether keys repeat."""
         self.bytes = 0
         self._context = context
@@ -90,7 +92,7 @@ class Shuffle:
     def add(self, block: Block, *, states: bool = False) -> None:
         """From a task."""
         context = self._context
-        if len(block) and self.strategy == "partial" and not states:
+        if len(block) and self.strategy is Strategy.PARTIAL and not states:
             with context.space.activate():
                 block, states = self._reducing.shrink(
                     RunPart(context.space.joined([block]), states)
@@ -113,18 +115,18 @@ class Shuffle:
         context, size = self._context, sum(part.block.nbytes for part in parts)
         # Each task chose its own strategy, and states must stay in order with values.
         if len({part.states for part in parts}) > 1 and not self._reducing.in_any_order:
-            self.strategy = "partial"
+            self.strategy = Strategy.PARTIAL
         are_runs = size > max(context.budget.run, _WORTH_A_RUN * len(parts))
 
         def take(number: int) -> None:
             (block, states), parts[number] = parts[number], RunPart(NO_PAIRS, False)
-            if are_runs and self.strategy != "partial":
+            if are_runs and self.strategy is not Strategy.PARTIAL:
                 self._runs[number] = self._run_of(block, block, states)
             else:
                 for piece in block.cut(context.budget.run):
                     self.add(piece, states=states)
 
-        self._runs += [None] * len(parts) * (are_runs and self.strategy != "partial")
+        self._runs += [None] * len(parts) * (are_runs and self.strategy is not Strategy.PARTIAL)
         context.each(list(range(len(parts))), take)
         parts.clear()
 
@@ -146,7 +148,11 @@ class Shuffle:
         return collector.computed()
 
     def _what_the_bins_hold(self) -> list[KeyRange]:
-        if self._reducing.combines and self.strategy in ("auto", "combine") and self._bins[False]:
+        if (
+            self._reducing.combines
+            and self.strategy in (Strategy.AUTO, Strategy.COMBINE)
+            and self._bins[False]
+        ):
             self._context.each([self._bins[False]], self._combine)
         spans = [(own, kind, 0, sum(map(len, own))) for kind, own in self._bins.items()]
         return [KeyRange(spans)] if any(span[-1] for span in spans) else []
@@ -177,14 +183,14 @@ class Shuffle:
         """It empties the list, and so holds no memory that the sort is done with."""
         space = self._context.space
         blocks[:] = [space.joined(blocks)]
-        if self.strategy == "auto" and not states:
+        if self.strategy is Strategy.AUTO and not states:
             with self._deciding:
-                if self.strategy == "auto":
+                if self.strategy is Strategy.AUTO:
                     shrunk = self._reducing.shrink_if_worthwhile(blocks)
-                    self.strategy = "combine" if shrunk else "none"
+                    self.strategy = Strategy.COMBINE if shrunk else Strategy.NONE
                     if shrunk:
                         return shrunk
-        if self.strategy == "none" and not states:
+        if self.strategy is Strategy.NONE and not states:
             return RunPart(sorting.sort(space, blocks.pop()), False)
         return self._reducing.shrink(RunPart(blocks.pop(), states))
 

@@ -9,6 +9,7 @@ from typing import Any, Generic, Protocol, TypeVar
 
 from gpmr.devices.base.device import MemoryBudget
 from gpmr.model.outcomes.partial import TaskMetrics
+from gpmr.model.plan import Strategy
 from gpmr.model.sources import PairRows
 from gpmr.model.support.frozen import frozen
 from gpmr.model.support.notices import Notice
@@ -85,7 +86,7 @@ class TaskResult:
     value: Any = None
     stages: Counter[str] = field(default_factory=Counter)
     devices: list[str] = field(default_factory=list)
-    strategy: str = "none"
+    strategy: Strategy = Strategy.NONE
     shuffled_bytes: int = 0
     moved_bytes: int = 0
     """What it took from other workers."""

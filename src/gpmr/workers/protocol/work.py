@@ -17,7 +17,7 @@ from gpmr.devices.memory.host import HOST
 from gpmr.io.write import atomic_output, formats
 from gpmr.model.data import encoding
 from gpmr.model.errors import OutputError
-from gpmr.model.plan import MapInput, MapNode, Reduction, Scan
+from gpmr.model.plan import MapInput, MapNode, Reduction, Scan, Strategy
 from gpmr.results import to_rows
 from gpmr.results.to_rows import Form, Shards
 from gpmr.tasks import pipeline
@@ -62,11 +62,11 @@ class MapWork(Work):
         reduce.map(map_input)
         runs = reduce.runs()
         if (
-            reduction.strategy == "auto"
-            and context.strategy != "accumulate"
+            reduction.strategy is Strategy.AUTO
+            and context.strategy is not Strategy.ACCUMULATE
             and context.metrics.pairs > _TELLING
         ):
-            self.reduction = replace(reduction, strategy=context.strategy)  # type: ignore[arg-type]
+            self.reduction = replace(reduction, strategy=context.strategy)
         pieces = [OutputPiece(block, run.states) for run in runs for block in run.blocks]
         return TaskOutput(pieces, _samples(runs, inputs.samples))
 
@@ -81,8 +81,8 @@ class ReduceWork(Work):
     ) -> TaskOutput:
         parts = [RunPart(p.block, p.states) for p in inputs.gather(items[0].open(), items[1])]
         # Maps have done what the strategy asks of each chunk.
-        strategy = "none" if self.reduction.strategy == "none" else "auto"
-        reduction = replace(self.reduction, strategy=strategy)  # type: ignore[arg-type]
+        strategy = Strategy.NONE if self.reduction.strategy is Strategy.NONE else Strategy.AUTO
+        reduction = replace(self.reduction, strategy=strategy)
         reduce = pipeline.ShuffledStep(inputs.context, reduction, self.rewrite)
         with inputs.context.stage("reduce"):
             reduce.shuffle.add_sorted(parts)
