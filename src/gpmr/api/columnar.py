@@ -17,7 +17,7 @@ def read_parquet(paths: paths.Paths, *, partitions: hive.Partitions = True) -> D
     folder named `key=value` adds a column of integers or text, unless `partitions` is False; a dict
     such as `{"day": datetime.date}` declares the types of some. Nothing is read until a job runs.
     """
-    return Dataset(ParquetSource(paths, hive.checked(partitions)))
+    return Dataset(ParquetSource(paths, hive.check_partitions(partitions)))
 
 
 def from_arrow(table: Any) -> Dataset:

@@ -73,7 +73,7 @@ def read_csv(
         escape="" if escape in (None, quote) else escape,
         dialect=dialect,
         keep_empty_rows=bool(keep_empty_rows),
-        partitions=hive.checked(partitions),
+        partitions=hive.check_partitions(partitions),
     )
     return Dataset(DelimitedSource(paths, options))
 

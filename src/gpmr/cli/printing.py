@@ -37,7 +37,7 @@ def show_sheet(sheet: RowBatches, path: str | None, *, overwrite: bool) -> None:
         _to_terminal(_aligned(sheet.names, rows))
     else:
         encode = encoders.tab_separated(sheet.names, for_file=False)
-        show_bytes(prefetch.mapped(encode, sheet.pieces), None, overwrite=overwrite)
+        show_bytes(prefetch.map_ahead(encode, sheet.pieces), None, overwrite=overwrite)
 
 
 def show_lines(lines: Iterable[str], path: str | None, *, overwrite: bool) -> None:

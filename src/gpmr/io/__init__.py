@@ -1,1 +1,1 @@
-"""Paths, splits, and one reader or writer per format."""
+"""Input and output: file systems, a source for each input format, and the writers."""

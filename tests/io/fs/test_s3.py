@@ -84,7 +84,7 @@ def test_the_settings_that_travel_to_a_worker(monkeypatch):
     monkeypatch.setattr(fsspec.config, "conf", conf := {})
     conf |= {"zip": {"mode": "r"}, "ftp": {"password": "secret"}, "memory": {"lock": object()}}
     conf |= {"tar": {"compression": "gzip"}}
-    sent = url_settings.of(["zip://a::tar://b::memory://c", "ftp", "nonsense://d"])
+    sent = url_settings.for_paths(["zip://a::tar://b::memory://c", "ftp", "nonsense://d"])
     assert {name: json.loads(text) for name, text in sent.items()} == {
         "zip": {"mode": "r"},
         "tar": {"compression": "gzip"},

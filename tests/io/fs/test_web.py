@@ -33,7 +33,7 @@ GZIP = {"Content-Encoding": "gzip"}
 
 @pytest.fixture
 def site(monkeypatch):
-    monkeypatch.setattr(web, "_PAUSES", (0, 0, 0))
+    monkeypatch.setattr(web, "_BUSY_PAUSE_SECONDS", (0, 0, 0))
     with web_server.served() as server:
         yield server
 
@@ -132,7 +132,7 @@ def test_each_job_reads_the_file_as_it_is_then(engine, site):
 def test_a_worker_reads_the_version_that_its_driver_saw(site):
     site.answer = lambda request: part(TEXT, request.span)
     paths.size_of(*(urls := paths.expand([f"{site.url}/a"])))
-    versions.adopt(pickle.loads(pickle.dumps(versions.of(urls))))
+    versions.adopt(pickle.loads(pickle.dumps(versions.for_urls(urls))))
     site.answer = lambda request: part(TEXT.upper(), request.span)
     with pytest.raises(gpmr.InputError, match="changed while"):
         paths.read(*urls, 5, 5)
@@ -167,7 +167,7 @@ def test_a_busy_server_says_how_long_to_wait(site, monkeypatch):
 
 
 def test_only_silence_times_out(site, monkeypatch):
-    monkeypatch.setattr(web, "_SILENCE", 0.5)
+    monkeypatch.setattr(web, "_READ_TIMEOUT_SECONDS", 0.5)
     monkeypatch.setitem(fsspec.config.conf, "http", {"skip_instance_cache": True})
     site.answer = lambda request: Answer(200, b"x" * 60, before_byte=lambda: time.sleep(0.01))
     assert paths.read(f"{site.url}/a", 0, 99) == b"x" * 60

@@ -284,8 +284,8 @@ def test_reading_ahead_is_parallel_and_bounded():
             made.append(item)
             yield 50 * number + item
 
-    for item in prefetch.chained(
-        [items(n) for n in range(3)], lambda _: 10**6, threads=3, room=10**7
+    for item in prefetch.chain_ahead(
+        [items(n) for n in range(3)], lambda _: 10**6, threads=3, budget=10**7
     ):
         assert item == taken
         assert len(made) - (taken := taken + 1) <= 10 + 3 + 2

@@ -203,8 +203,8 @@ def _with_files(order: TaskRequest, files: Files | None, splits: list[Split]) ->
     if files is not None:
         paths = dict.fromkeys(path for split in splits for path in split.files())
         order.files = {path: files.files[path] for path in paths if path in files.files}
-        order.url_settings = url_settings.of(paths)
-        order.url_versions = versions.of(paths)
+        order.url_settings = url_settings.for_paths(paths)
+        order.url_versions = versions.for_urls(paths)
     return order
 
 

@@ -65,7 +65,7 @@ class NumberReader:
             names = self._chosen(path, source, labels)
             used = frozenset(map(source.field_names().index, names))
             splits, _ = source.projected(used).splits(sources.Sizing(_BLOCK, _BLOCK, threads))
-            blocks = prefetch.mapped(partial(self._parsed, names=names), splits, threads=threads)
+            blocks = prefetch.map_ahead(partial(self._parsed, names=names), splits, threads=threads)
             yield from ((path, block) for block in blocks if len(block))
 
     def _options(self) -> CsvOptions:

@@ -18,7 +18,7 @@ class Folders:
     def __init__(
         self, files: list[str], partitions: hive.Partitions, taken: tuple[str, ...]
     ) -> None:
-        found = {n: c for n, c in hive.columns(files, partitions).items() if n not in taken}
+        found = {n: c for n, c in hive.find_columns(files, partitions).items() if n not in taken}
         self._rows = {
             path: tuple(column.cells.get(path) for column in found.values()) for path in files
         }

@@ -79,11 +79,11 @@ class DelimitedSource(Source):
         ]
         if sizing.spread:
             return chain(*map(partial(_lazily, size), openers, files, sizes)), total
-        splits = prefetch.chained(
+        splits = prefetch.chain_ahead(
             [opener() for opener in openers],
             methodcaller("held_bytes"),
             threads=1 if None in sizes else sizing.lanes,
-            room=sizing.ahead,
+            budget=sizing.ahead,
         )
         return splits, total
 

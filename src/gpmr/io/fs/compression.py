@@ -1,4 +1,7 @@
-"""Compressed files, which are known by their first bytes. Each may be several joined end to end."""
+"""Streaming decompression. A format is recognised by a file's first bytes, not by its name.
+
+A file may consist of several compressed members joined end to end, as `cat` makes them.
+"""
 
 from __future__ import annotations
 
@@ -12,9 +15,12 @@ from gpmr.io.fs import signatures
 from gpmr.model.errors import InputError
 from gpmr.model.sources import shown_path
 
-BLOCK = 1 << 20
-HEAD = 16
+BLOCK_BYTES = 1 << 20
+"""The most bytes in one decompressed block, which bounds memory at any compression ratio."""
+HEAD_BYTES = 16
+"""How many of a file's first bytes `format_of` needs."""
 ENDINGS = ("gz", "zst", "bz2", "xz")
+"""The usual extensions of compressed files."""
 
 _FORMATS = re.compile(
     rb"(?P<gzip>\x1f\x8b\x08)"
@@ -25,7 +31,8 @@ _FORMATS = re.compile(
 )
 _ANY_DEFLATE = re.compile(rb"\x78[\x01\x5e\x9c\xda]")
 """At other levels than the default, zlib's header is text such as `x^`, so the name must agree."""
-_STEP = 128 << 10  # of input, since a decompressor copies what it has not used
+# Input is fed in small steps, since a decompressor copies what it has not yet used.
+_INPUT_STEP_BYTES = 128 << 10
 
 
 def format_of(head: bytes, path: str = "") -> str | None:
@@ -35,11 +42,14 @@ def format_of(head: bytes, path: str = "") -> str | None:
     return match.lastgroup if (match := _FORMATS.match(head)) else None
 
 
-def unpacked(path: str, format_: str, blocks: Iterator[bytes]) -> Iterator[bytes]:
-    """In blocks of at most `BLOCK` bytes, however well it is compressed."""
+def decompress(path: str, format_: str, blocks: Iterator[bytes]) -> Iterator[bytes]:
+    """Yield the file's decompressed bytes in blocks of at most `BLOCK_BYTES`.
+
+    Raise InputError if the data is damaged, is cut short or needs a zstd dictionary.
+    """
     decompressor, damage = _codec(format_)
     try:
-        yield from _members(decompressor, blocks)
+        yield from _decompress_members(decompressor, blocks)
     except _NeedsDictionary:
         raise InputError(
             f"{shown_path(path)} is compressed with a zstd dictionary; "
@@ -53,33 +63,42 @@ def unpacked(path: str, format_: str, blocks: Iterator[bytes]) -> Iterator[bytes
 
 
 class _NeedsDictionary(Exception):
-    pass
+    """A zstd frame cannot be decompressed without an external dictionary."""
 
 
-def _members(decompressor: Callable[[], Any], blocks: Iterator[bytes]) -> Iterator[bytes]:
-    """The standard library's files would pass over a damaged member as trailing rubbish."""
+def _decompress_members(
+    decompressor: Callable[[], Any], blocks: Iterator[bytes]
+) -> Iterator[bytes]:
+    """Decompress each member in turn, and raise EOFError if the last is incomplete.
+
+    The standard library's file classes would pass over a damaged member as trailing rubbish.
+    """
     member: Any = None
-    for data in (block[at : at + _STEP] for block in blocks for at in range(0, len(block), _STEP)):
+    for data in (
+        block[at : at + _INPUT_STEP_BYTES]
+        for block in blocks
+        for at in range(0, len(block), _INPUT_STEP_BYTES)
+    ):
         while member or (data := data.lstrip(b"\0")):  # zeros may pad a member
-            if not member and _names_dictionary(data):
+            if not member and _needs_dictionary(data):
                 raise _NeedsDictionary
             member = member or decompressor()
-            yield (text := member.decompress(data, BLOCK))
+            yield (text := member.decompress(data, BLOCK_BYTES))
             if member.eof:
                 member, data = None, member.unused_data
-            elif not (data := getattr(member, "unconsumed_tail", b"")) and len(text) < BLOCK:
+            elif not (data := getattr(member, "unconsumed_tail", b"")) and len(text) < BLOCK_BYTES:
                 break
     if member:
         raise EOFError
 
 
-def _names_dictionary(member: bytes) -> bool:
-    """Return whether it is a zstd frame whose header gives a dictionary's ID any bytes."""
+def _needs_dictionary(member: bytes) -> bool:
+    """Return whether the member is a zstd frame whose header has a dictionary ID."""
     return member.startswith(b"\x28\xb5\x2f\xfd") and bool(int.from_bytes(member[4:5]) & 0b11)
 
 
 def _codec(format_: str) -> tuple[Callable[[], Any], type[Exception]]:
-    """Return what makes a decompressor for one member, and the error that it raises at damage."""
+    """Return the factory of one member's decompressor, and the error that it raises at damage."""
     import bz2
     import lzma
     import zlib

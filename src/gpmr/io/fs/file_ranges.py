@@ -1,4 +1,4 @@
-"""A chunk that stays in its file, from where it goes to a GPU without a copy on the host."""
+"""Chunks that stay in their file, from where they go to a GPU without a copy on the host."""
 
 from __future__ import annotations
 
@@ -15,6 +15,8 @@ from gpmr.model.support.frozen import frozen
 
 @frozen
 class OpenFile:
+    """A `Readable` for a path, which reads through `handle` if that holds the file open."""
+
     path: str
     handle: paths.Handle | None = None
 
@@ -24,13 +26,17 @@ class OpenFile:
 
 @frozen
 class FileRange(Uploadable):
-    """Part of a file, and then `tail`. It passes for an array, of which a slice is read."""
+    """A range of a file's bytes that has not been read, followed by `tail`.
+
+    It stands in for an array of bytes: slicing it reads that slice.
+    """
 
     stored: OnDisk
     tail: bytes = b""
 
     @staticmethod
     def of(file: OpenFile, start: int, stop: int) -> FileRange:
+        """Return the file's bytes from `start` to `stop`, without reading them."""
         return FileRange(OnDisk(file, start, np.dtype(np.uint8), stop - start))
 
     def __len__(self) -> int:
@@ -46,6 +52,7 @@ class FileRange(Uploadable):
         return out
 
     def followed_by(self, more: bytes) -> FileRange:
+        """Return the same range with `more` appended to its tail."""
         return replace(self, tail=self.tail + more)
 
     def upload(self, queue: Uploader) -> Any:

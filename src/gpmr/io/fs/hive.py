@@ -1,4 +1,4 @@
-"""Partition columns, which are kept in the names of folders: `sales/year=2024/part-0.parquet`."""
+"""Hive partition columns, whose values are in folder names: `sales/year=2024/part-0.parquet`."""
 
 from __future__ import annotations
 
@@ -12,20 +12,25 @@ from gpmr.io.fs import remote
 from gpmr.model.errors import InputError, UsageError
 
 Partitions = bool | Mapping[str, type]
-"""Whether folders give columns. A mapping says that they do, and declares the types of some."""
+"""A reader's `partitions` argument: whether folders give columns.
+
+A mapping says that they do, and declares the types of some.
+"""
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
 class PartitionColumn(NamedTuple):
+    """One partition column: its type, whether the user declared that, and its values."""
+
     type: type
     declared: bool
     cells: dict[str, Any]
     """The value in each file that lies under such a folder, by the file's path."""
 
 
-def checked(partitions: Any) -> Partitions:
+def check_partitions(partitions: Any) -> Partitions:
     """Return a reader's `partitions` argument as a bool or a new dict, or raise UsageError."""
     if isinstance(partitions, bool):
         return partitions
@@ -41,14 +46,14 @@ def checked(partitions: Any) -> Partitions:
     return dict(sorted(partitions.items())) or True
 
 
-def columns(files: list[str], partitions: Partitions) -> dict[str, PartitionColumn]:
+def find_columns(files: list[str], partitions: Partitions) -> dict[str, PartitionColumn]:
     """Return the columns that the files' folders give, in the order in which they first appear."""
     if partitions is False:
         return {}
     declared = {} if partitions is True else partitions
     texts: dict[str, dict[str, str | None]] = {}
     for path in files:
-        for name, text in _folders(path).items():
+        for name, text in _parse_folders(path).items():
             texts.setdefault(name, {})[path] = text
     if unknown := [name for name in declared if name not in texts]:
         found = f"the folders give {', '.join(map(repr, texts))}" if texts else "remove it"
@@ -56,10 +61,13 @@ def columns(files: list[str], partitions: Partitions) -> dict[str, PartitionColu
             f"partitions= names {unknown[0]!r}, but no file lies in a folder "
             f"{unknown[0]}=VALUE; {found}"
         )
-    return {name: _column(name, own, declared.get(name)) for name, own in texts.items()}
+    return {
+        name: _parse_column(name, by_path, declared.get(name)) for name, by_path in texts.items()
+    }
 
 
-def _folders(path: str) -> dict[str, str | None]:
+def _parse_folders(path: str) -> dict[str, str | None]:
+    """Return the `name=value` folders of a path, unescaped, with None for Hive's null."""
     path = path.partition("?")[0] if remote.is_url(path) else path
     folders = (folder.partition("=") for folder in path.split("/")[:-1])
     return {
@@ -69,7 +77,10 @@ def _folders(path: str) -> dict[str, str | None]:
     }
 
 
-def _column(name: str, texts: dict[str, str | None], declared: type | None) -> PartitionColumn:
+def _parse_column(
+    name: str, texts: dict[str, str | None], declared: type | None
+) -> PartitionColumn:
+    """Parse one column's values. Without a declared type, it holds ints if all are, or else str."""
     # An integer counts only if it is written as Python would, so that `007` stays text.
     are_integers = all(text is None or _INTEGER.fullmatch(text) for text in texts.values())
     type_ = declared or (int if are_integers else str)
@@ -85,29 +96,29 @@ def _column(name: str, texts: dict[str, str | None], declared: type | None) -> P
     return PartitionColumn(type_, declared is not None, cells)
 
 
-def _integer(text: str) -> int:
+def _parse_int64(text: str) -> int:
     if not -(2**63) <= (number := int(text)) < 2**63:
         raise ValueError("it has more than 64 bits")
     return number
 
 
-def _truth(text: str) -> bool:
+def _parse_bool(text: str) -> bool:
     if text.lower() not in ("true", "false", "1", "0"):
         raise ValueError("it is not true, false, 1 or 0")
     return text.lower() in ("true", "1")
 
 
-def _moment(text: str) -> datetime:
-    if (moment := datetime.fromisoformat(text)).tzinfo:
+def _parse_datetime(text: str) -> datetime:
+    if (value := datetime.fromisoformat(text)).tzinfo:
         raise ValueError("it has a time zone")
-    return moment
+    return value
 
 
 _PARSERS: dict[type, Callable[[str], Any]] = {
     str: str,
-    int: _integer,
+    int: _parse_int64,
     float: float,
-    bool: _truth,
+    bool: _parse_bool,
     date: date.fromisoformat,
-    datetime: _moment,
+    datetime: _parse_datetime,
 }

@@ -1,7 +1,8 @@
-"""The local files under a folder or a glob, each once, and the names that are left out.
+"""Listing the local files under a folder or a glob, each once.
 
-Links are followed. What can be reached both with and without a link keeps its own name, which may
-hold a partition's column.
+Names that start with `_` or `.` are markers, and are left out unless the pattern spells them out.
+Links are followed. A file that can be reached both with and without a link keeps its own name,
+which may hold a partition column.
 """
 
 from __future__ import annotations
@@ -21,7 +22,7 @@ _PARTITION = re.compile(r"_[^=.]*=")
 
 
 def is_wanted(path: str, pattern: str, *, is_folder: bool = False) -> bool:
-    """Return whether a match has no more markers in it than its pattern spells out."""
+    """Return whether a match has no more marker names in its path than its pattern spells out."""
     if not _MAY_HAVE_MARKER.search(path):
         return True
     *folders, last = path.split("/")
@@ -38,7 +39,7 @@ def files_under(path: str) -> list[str]:
 def files_matching(pattern: str) -> list[str]:
     """Return the files that match a glob or lie in a folder that does, in sorted order."""
     spelled, found = os.path.normpath(pattern), []
-    for match in sorted(set(map(_tidied, _matches(pattern)))):
+    for match in sorted(set(map(_normalised, _matches(pattern)))):
         is_link = stat.S_ISLNK(mode := os.lstat(match).st_mode)
         is_folder = os.path.isdir(match) if is_link else stat.S_ISDIR(mode)
         if is_wanted(match, spelled, is_folder=is_folder):
@@ -47,21 +48,21 @@ def files_matching(pattern: str) -> list[str]:
 
 
 def _is_marker(name: str, is_folder: bool) -> bool:
-    """A folder such as `_source=web` is a partition, whose column starts with `_`."""
+    """Return whether the name is left out. A partition folder such as `_source=web` is not."""
     if is_folder and (name in (".", "..") or _PARTITION.match(name)):
         return False
     return name.startswith(_MARKERS)
 
 
 def _matches(pattern: str) -> Iterator[str]:
-    """Yield a glob's matches. The library's own `**` would go round and round a loop of links."""
-    steps = pattern.split("/")
-    if "**" not in steps:
+    """Yield a glob's matches. The standard library's `**` would follow a loop of links forever."""
+    parts = pattern.split("/")
+    if "**" not in parts:
         yield from glob.iglob(pattern)
         return
-    at = steps.index("**")
-    above, below = "/".join([*steps[:at], ""]), "/".join(steps[at + 1 :])
-    if at + 1 == len(steps):  # a folder that matches stands for all that is under it
+    at = parts.index("**")
+    above, below = "/".join([*parts[:at], ""]), "/".join(parts[at + 1 :])
+    if at + 1 == len(parts):  # a folder that matches stands for all that is under it
         yield from glob.iglob(above or "*")
         return
     for top in glob.iglob(above) if above else [""]:
@@ -69,14 +70,14 @@ def _matches(pattern: str) -> Iterator[str]:
             yield from _matches(os.path.join(glob.escape(folder), below))
 
 
-def _tidied(path: str) -> str:
+def _normalised(path: str) -> str:
     """Normalise a path, unless that changes its meaning, as it does for `..` after a link."""
     tidy = os.path.normpath(path)
     return tidy if ".." not in path or os.path.realpath(tidy) == os.path.realpath(path) else path
 
 
 def _files(top: str) -> list[tuple[str, bool]]:
-    """Return each file's path, and whether it is a link."""
+    """Return the path of each file under `top`, sorted, and whether it is a link."""
     found = [(file.path, file.is_symlink()) for _, files in _walk(top) for file in files]
     return sorted(found, key=lambda file: file[0].split("/"))
 
@@ -84,7 +85,7 @@ def _files(top: str) -> list[tuple[str, bool]]:
 def _walk(
     top: str, *, skips_unreadable: bool = False
 ) -> Iterator[tuple[str, list[os.DirEntry[str]]]]:
-    """Yield each folder once, with its files. Those behind links come last."""
+    """Yield each folder once, with its files. Folders behind links come last."""
     waiting, seen = deque([top]), set[str]()
     while waiting:
         folder = waiting.popleft()

@@ -1,4 +1,7 @@
-"""From what the user names to a list of files, and reading one: local, remote or standard input."""
+"""Expanding the user's paths into files, and reading a local file, a URL or standard input.
+
+A failure to read becomes an InputError, or a TransientError if a retry may succeed.
+"""
 
 from __future__ import annotations
 
@@ -22,14 +25,17 @@ T = TypeVar("T")
 Path = str | os.PathLike[str]
 Paths = Path | Iterable[Path]
 
-_REQUESTS = 16
-_MOST_HANDLES = 64
+# How many remote files are inspected at once: latency against load on their server.
+_MAX_PARALLEL_REQUESTS = 16
+# How many files `Handle` keeps open, well below the usual limit on descriptors.
+_MAX_OPEN_HANDLES = 64
 
 finder: ContextVar[Callable[[str], list[str]] | None] = ContextVar("finder", default=None)
-"""In place of `found_here`, while a cluster runs the job."""
+"""The function that replaces `find_files` while a cluster runs the job, to ask all its nodes."""
 
 
 def as_names(paths: Paths) -> list[str]:
+    """Return a path, or an iterable of paths, as a list of strings. Raise UsageError otherwise."""
     if hasattr(paths, "columns"):  # a loop over a data frame gives the names of its columns
         raise UsageError("expected a path, not a table; from_arrow(table) reads its rows")
     if isinstance(paths, IOBase):
@@ -45,26 +51,28 @@ def as_names(paths: Paths) -> list[str]:
 
 
 def path_of(given: Any, wanted: str) -> str:
+    """Return one path as a string, or raise a UsageError that starts with the text `wanted`."""
     if not isinstance(given, str | os.PathLike) or not os.fspath(given):
         raise UsageError(f"{wanted}, not {given!r}")
     return os.fsdecode(given)
 
 
 def expand(names: list[str]) -> list[str]:
-    """The files, in the order of `names` and sorted within each."""
+    """Return the files that the names stand for, in the order of `names` and sorted within each."""
     try:
-        return [file for name in names for file in (finder.get() or found_here)(name)]
+        return [file for name in names for file in (finder.get() or find_files)(name)]
     except OSError as error:
-        raise unreadable(error.filename, error) from None
+        raise read_error(error.filename, error) from None
 
 
-def unreadable(path: str, error: OSError) -> InputError:
-    kind = TransientError if remote.is_passing(error) else InputError
-    return kind(f"cannot read {shown_path(path)}: {error.strerror or error}")
+def read_error(path: str, error: OSError) -> InputError:
+    """Return the error to raise for a failed read: a TransientError if a retry may succeed."""
+    error_type = TransientError if remote.is_transient(error) else InputError
+    return error_type(f"cannot read {shown_path(path)}: {error.strerror or error}")
 
 
 def stamps(names: list[str]) -> list[tuple[str, int | None, str]]:
-    """Each file with its size, and something that changes when it is written."""
+    """Return each file's path, its size, and a text that changes when the file is written."""
 
     def stamp(path: str) -> tuple[str, int | None, str]:
         size = size_of(path)
@@ -74,19 +82,20 @@ def stamps(names: list[str]) -> list[tuple[str, int | None, str]]:
 
 
 def changed_at(path: str) -> str:
+    """Return a local file's modification time, as text."""
     return str(os.stat(path).st_mtime_ns)
 
 
 def inspected(inspect: Callable[[str], T], files: list[str]) -> list[T]:
-    """`inspect` of each. Remote files are asked together, since each answer is slow to come."""
+    """Return `inspect(file)` for each file. URLs, being slow to answer, are asked in parallel."""
     if sum(map(remote.is_url, files)) < 2:
         return list(map(inspect, files))
-    with ThreadPoolExecutor(_REQUESTS, "gpmr-inspect") as pool:
+    with ThreadPoolExecutor(_MAX_PARALLEL_REQUESTS, "gpmr-inspect") as pool:
         return list(pool.map(inspect, files))
 
 
 def size_of(path: str) -> int | None:
-    """None for what can only be read from start to end, as a pipe can."""
+    """Return the file's size, or None if it can only be read from start to end, as a pipe can."""
     if path == STDIN:
         return None
     if remote.is_url(path):
@@ -94,12 +103,15 @@ def size_of(path: str) -> int | None:
     try:
         status = os.stat(path)
     except OSError as error:
-        raise unreadable(path, error) from None
+        raise read_error(path, error) from None
     return status.st_size if stat.S_ISREG(status.st_mode) else None
 
 
 def local_size(names: list[str]) -> int | None:
-    """Of all the files. None for a pipe, and for URLs, which are slow to list and to ask."""
+    """Return the total size of the files that the names stand for.
+
+    Return None if there is a pipe among them, or a URL, which would be slow to list and to ask.
+    """
     if any(remote.is_url(name.removeprefix("file://")) for name in names):
         return None
     sizes = list(map(size_of, expand(names)))
@@ -107,15 +119,15 @@ def local_size(names: list[str]) -> int | None:
 
 
 def is_pipe(path: str) -> bool:
-    """Whether what is read from it is gone."""
+    """Return whether the file can be read only once, as a pipe or standard input can."""
     return not remote.is_url(path) and size_of(path) is None
 
 
 @contextmanager
 def open_stream(path: str) -> Iterator[IO[bytes]]:
-    """To read in order. A read may give less than was asked for."""
+    """Open any file for reading from start to end. A read may return less than was asked for."""
     if remote.is_url(path):
-        with remote.opened(path, seekable=False) as stream:
+        with remote.open_url(path, seekable=False) as stream:
             yield stream
         return
     try:
@@ -123,14 +135,14 @@ def open_stream(path: str) -> Iterator[IO[bytes]]:
         with _standard_input() if path == STDIN else open(path, "rb", buffering=0) as stream:
             yield stream
     except OSError as error:
-        raise unreadable(path, error) from None
+        raise read_error(path, error) from None
 
 
 @contextmanager
 def open_seekable(path: str) -> Iterator[IO[bytes]]:
-    """Any file that `expand` gave, but a pipe. A failure to read it becomes an `InputError`."""
+    """Open a local or remote file for random access. Raise InputError for a pipe."""
     if remote.is_url(path):
-        with remote.opened(path, seekable=True) as stream:
+        with remote.open_url(path, seekable=True) as stream:
             yield stream
         return
     if size_of(path) is None:
@@ -139,11 +151,11 @@ def open_seekable(path: str) -> Iterator[IO[bytes]]:
         with open(path, "rb") as stream:
             yield stream
     except OSError as error:
-        raise unreadable(path, error) from None
+        raise read_error(path, error) from None
 
 
 def read(path: str, offset: int, size: int) -> bytes:
-    """Fewer bytes if the file ends first."""
+    """Return `size` bytes from `offset`, or fewer if the file ends first."""
     if remote.is_url(path):
         return remote.read(path, offset, size)
     try:
@@ -151,49 +163,56 @@ def read(path: str, offset: int, size: int) -> bytes:
             stream.seek(offset)
             return stream.read(size)
     except OSError as error:
-        raise unreadable(path, error) from None
+        raise read_error(path, error) from None
 
 
 class Handle:
-    """Keeps a local file open while something refers to it, unless many others are."""
+    """A descriptor that keeps a local file open between reads, until the handle is dropped.
+
+    `descriptor` is None for a URL, or if many files are open already. Each read then opens the
+    file.
+    """
 
     _open: ClassVar[weakref.WeakSet[Handle]] = weakref.WeakSet()
 
     def __init__(self, path: str) -> None:
         self.path = path
         self.descriptor: int | None = None
-        if not remote.is_url(path) and len(self._open) < _MOST_HANDLES:
+        if not remote.is_url(path) and len(self._open) < _MAX_OPEN_HANDLES:
             self._open.add(self)
             with suppress(OSError):  # which the read will report
                 self.descriptor = os.open(path, os.O_RDONLY)
                 weakref.finalize(self, os.close, self.descriptor)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A Python worker gets None."""
+        """Pickle as None, since a descriptor means nothing in another process."""
         return type(None), ()
 
 
 def read_into(path: str, offset: int, into: Bytes, handle: Handle | None = None) -> None:
+    """Fill the buffer from the file at `offset`. Raise InputError if the file ends first."""
     if remote.is_url(path):
         data = remote.read(path, offset, len(into))
-        into[: len(data)], whole = memoryview(data), len(data) == len(into)
+        into[: len(data)], is_filled = memoryview(data), len(data) == len(into)
     else:
-        kept = handle.descriptor if handle else None
+        shared_descriptor = handle.descriptor if handle else None
         try:
-            descriptor = os.open(path, os.O_RDONLY) if kept is None else kept
+            descriptor = (
+                os.open(path, os.O_RDONLY) if shared_descriptor is None else shared_descriptor
+            )
             try:
-                whole = fill_from(descriptor, offset, into)
+                is_filled = fill_from(descriptor, offset, into)
             finally:
-                if kept is None:
+                if shared_descriptor is None:
                     os.close(descriptor)
         except OSError as error:
-            raise unreadable(path, error) from None
-    if not whole:
+            raise read_error(path, error) from None
+    if not is_filled:
         raise InputError(f"{shown_path(path)} became shorter while it was being read")
 
 
 def fill_from(descriptor: int, offset: int, into: Bytes) -> bool:
-    """False if the file ends first."""
+    """Fill the buffer from an open file at `offset`. Return False if the file ends first."""
     done = 0
     while done < len(into):
         if not (count := os.preadv(descriptor, [into[done:].data], offset + done)):
@@ -209,13 +228,17 @@ def _standard_input() -> Iterator[IO[bytes]]:
     yield getattr(sys.stdin.buffer, "raw", sys.stdin.buffer)
 
 
-def found_here(name: str) -> list[str]:
+def find_files(name: str) -> list[str]:
+    """Return the files that a path, folder, glob or URL stands for, as this machine sees them.
+
+    Raise NotFound if there are none.
+    """
     if name == STDIN:
         return [name]
     name = name.removeprefix("file://")
     is_glob = any(character in name for character in "*?[")
     if remote.is_url(name):
-        pattern, found = remote.listed(name)
+        pattern, found = remote.list_files(name)
         files = [url for path, url in found if listing.is_wanted(path, pattern)]
         complaint = "matches no files" if is_glob else "holds no files"
     else:

@@ -1,4 +1,4 @@
-"""Slow work on several threads, for a reader who wants its results in order."""
+"""Prefetching: slow work done ahead on several threads, for a reader who wants results in order."""
 
 from __future__ import annotations
 
@@ -11,11 +11,12 @@ from typing import Generic, TypeVar
 T = TypeVar("T")
 U = TypeVar("U")
 
-_ENTRY = 1024  # what even an empty item costs
+# What a queued item is charged besides its own size, so that empty items use up the budget too.
+_ITEM_OVERHEAD_BYTES = 1024
 
 
-def mapped(function: Callable[[T], U], items: Iterable[T], *, threads: int = 4) -> Iterator[U]:
-    """As `map`. Each thread takes only one item ahead."""
+def map_ahead(function: Callable[[T], U], items: Iterable[T], *, threads: int = 4) -> Iterator[U]:
+    """Yield `function(item)` for each item in order, with about `threads` calls running ahead."""
     with ThreadPoolExecutor(threads, "gpmr-ahead") as pool:
         pending = deque[Future[U]]()
         for item in items:
@@ -25,54 +26,63 @@ def mapped(function: Callable[[T], U], items: Iterable[T], *, threads: int = 4) 
         yield from (future.result() for future in pending)
 
 
-def chained(
-    iterators: list[Iterator[T]], size_of: Callable[[T], int], *, threads: int, room: int
+def chain_ahead(
+    iterators: list[Iterator[T]], size_of: Callable[[T], int], *, threads: int, budget: int
 ) -> Iterator[T]:
-    """As `itertools.chain`. Items that wait take about `room` bytes, and errors wait as they do."""
+    """Yield the iterators' items in order, as `itertools.chain` does, while threads read ahead.
+
+    Items that wait for their turn take about `budget` bytes, as `size_of` measures them. An
+    iterator's error is raised when the reader reaches it.
+    """
     if min(threads, len(iterators)) < 2:
         for iterator in iterators:
             yield from iterator
         return
-    shelves = _Shelves(iterators, size_of, room)
+    queues = _PrefetchQueues(iterators, size_of, budget)
     try:
         for _ in range(min(threads, len(iterators))):
-            threading.Thread(target=shelves.fill, name="gpmr-ahead", daemon=True).start()
-        yield from shelves.take()
+            threading.Thread(target=queues.fill, name="gpmr-ahead", daemon=True).start()
+        yield from queues.take()
     finally:
-        shelves.close()
+        queues.close()
 
 
-class _Shelves(Generic[T]):
-    """One for each iterator. Its last entry is an exception: StopIteration, if all went well."""
+class _PrefetchQueues(Generic[T]):
+    """A queue of prefetched items for each iterator, all within one budget of bytes.
+
+    A queue's last entry is an exception: StopIteration, if all went well.
+    """
 
     def __init__(
-        self, iterators: list[Iterator[T]], size_of: Callable[[T], int], room: int
+        self, iterators: list[Iterator[T]], size_of: Callable[[T], int], budget: int
     ) -> None:
-        self._waiting = deque(
+        self._unstarted = deque(
             (iterator, deque[tuple[T | Exception, int]]()) for iterator in iterators
         )
-        self._shelves = deque(output_store for _, output_store in self._waiting)
+        self._queues = deque(queue for _, queue in self._unstarted)
         self._size_of = size_of
-        self._room = room
+        self._free_bytes = budget
         self._changed = threading.Condition()
 
     def fill(self) -> None:
+        """Take the next unread iterator and read it into its queue, until none is left."""
         while True:
             with self._changed:
-                if not self._waiting:
+                if not self._unstarted:
                     return
-                iterator, output_store = self._waiting.popleft()
-            while self._may_add(output_store) and self._add(iterator, output_store):
+                iterator, queue = self._unstarted.popleft()
+            while self._wait_for_space(queue) and self._add(iterator, queue):
                 pass
 
     def take(self) -> Iterator[T]:
-        while self._shelves:
+        """Yield the queued items in order, waiting for each to arrive."""
+        while self._queues:
             with self._changed:
-                self._changed.wait_for(lambda: self._shelves[0])
-                item, size = self._shelves[0].popleft()
-                self._room += size
+                self._changed.wait_for(lambda: self._queues[0])
+                item, size = self._queues[0].popleft()
+                self._free_bytes += size
                 if isinstance(item, StopIteration):
-                    self._shelves.popleft()
+                    self._queues.popleft()
                 self._changed.notify_all()
             if not isinstance(item, Exception):
                 yield item
@@ -80,34 +90,36 @@ class _Shelves(Generic[T]):
                 raise item
 
     def close(self) -> None:
+        """Drop all queues, which makes the filling threads stop."""
         with self._changed:
-            self._waiting.clear()
-            self._shelves.clear()
+            self._unstarted.clear()
+            self._queues.clear()
             self._changed.notify_all()
 
-    def _may_add(self, output_store: deque[tuple[T | Exception, int]]) -> bool:
-        """The shelf that the reader is at never waits for room that only later ones could free."""
+    def _wait_for_space(self, queue: deque[tuple[T | Exception, int]]) -> bool:
+        """Wait until the queue may take another item. Return False if the queues have been closed.
+
+        The queue that the reader is at may exceed the budget, since later queues may hold all of
+        it.
+        """
 
         def is_ready() -> bool:
-            shelves = self._shelves
-            return (
-                not shelves
-                or self._room > 0
-                or (shelves[0] is output_store and len(output_store) < 2)
-            )
+            queues = self._queues
+            return not queues or self._free_bytes > 0 or (queues[0] is queue and len(queue) < 2)
 
         with self._changed:
             self._changed.wait_for(is_ready)
-            return bool(self._shelves)
+            return bool(self._queues)
 
-    def _add(self, iterator: Iterator[T], output_store: deque[tuple[T | Exception, int]]) -> bool:
+    def _add(self, iterator: Iterator[T], queue: deque[tuple[T | Exception, int]]) -> bool:
+        """Append the iterator's next item or its exception. Return whether more may follow."""
         item: T | Exception
         try:
-            size = _ENTRY + self._size_of(item := next(iterator))
+            size = _ITEM_OVERHEAD_BYTES + self._size_of(item := next(iterator))
         except Exception as error:
-            item, size = error, _ENTRY
+            item, size = error, _ITEM_OVERHEAD_BYTES
         with self._changed:
-            output_store.append((item, size))
-            self._room -= size
+            queue.append((item, size))
+            self._free_bytes -= size
             self._changed.notify_all()
         return not isinstance(item, Exception)

@@ -1,4 +1,8 @@
-"""Files behind URLs, through fsspec."""
+"""Listing and reading the files behind URLs, through fsspec.
+
+The exceptions of each protocol's package become InputError or TransientError, with any secrets in
+the URL left out. `versions.py` holds a job to one version of each file.
+"""
 
 from __future__ import annotations
 
@@ -17,33 +21,35 @@ from gpmr.model.support.urls import without_secrets, without_secrets_in
 
 _URL = re.compile(r"(?:[a-z][a-z0-9+.-]*::)*[a-z][a-z0-9+.-]*://", re.IGNORECASE)
 _CHAINED_WEB = re.compile(r"::(?=https?://)")
-_WEB = ("http://", "https://")
-_BLOCK = 8 << 20
-_PASSING = (
+_WEB_SCHEMES = ("http://", "https://")
+# The bytes in each request of a sequential read: round trips against memory.
+_STREAM_BLOCK_BYTES = 8 << 20
+_TRANSIENT_ERRNOS = (
     *(errno.EIO, errno.EAGAIN, errno.EBUSY, errno.ESTALE, errno.EHOSTUNREACH),
     *(errno.ECONNRESET, errno.ECONNREFUSED, errno.EPIPE),  # aiohttp's are no ConnectionError
 )
-# These classes belong to optional packages, which may be absent, so they are known by name.
-_CUT_SHORT = ("ClientPayloadError", "ServerDisconnectedError", "ReadTimeoutError")
-_STAMPS = ("ETag", "etag", "LastModified", "Last-Modified", "updated", "mtime")
+# Optional packages' exceptions for a broken transfer, by name so that none need be imported.
+_TRANSIENT_ERROR_NAMES = ("ClientPayloadError", "ServerDisconnectedError", "ReadTimeoutError")
+# The fields in which the various file systems say when, or whether, a file has changed.
+_STAMP_FIELDS = ("ETag", "etag", "LastModified", "Last-Modified", "updated", "mtime")
 
 borrowed: dict[str, Any] = {}
 """For each file that only other nodes of a cluster have, a file system that reads it there."""
 
 
 def is_url(name: str) -> bool:
-    """Or is read as one."""
+    """Return whether the name is a URL, or a file that is read like one from another node."""
     return name in borrowed or ("://" in name and _URL.match(name) is not None)
 
 
-def is_passing(error: BaseException) -> bool:
-    """Whether the same read may succeed a moment later."""
+def is_transient(error: BaseException) -> bool:
+    """Return whether the error is transient, so that the same read may succeed a moment later."""
     status = getattr(error, "status", None)
     return (
         isinstance(error, ConnectionError | TimeoutError)
-        or getattr(error, "errno", None) in _PASSING
+        or getattr(error, "errno", None) in _TRANSIENT_ERRNOS
         or (isinstance(status, int) and (status == 429 or status >= 500))
-        or type(error).__name__ in _CUT_SHORT
+        or type(error).__name__ in _TRANSIENT_ERROR_NAMES
     )
 
 
@@ -56,37 +62,44 @@ def protocols(url: str) -> list[str]:
     for link in url.split("::"):
         protocol, mark, path = link.partition("://")
         found.append(protocol if mark or link.isalpha() else "file")
-        if path and "::" in url and not _reads_another(protocol):
+        if path and "::" in url and not _wraps_another(protocol):
             break
     return found
 
 
 def stamp(url: str) -> str:
-    with _explaining(url):
-        system, path = _system(url)
-        if url.startswith(_WEB):
+    """Return a text that changes when the file is written: its ETag and modification time."""
+    with _translating_errors(url):
+        system, path = _file_system(url)
+        if url.startswith(_WEB_SCHEMES):
             version = system.current_version(url)
-            about = {"ETag": version.etag, "Last-Modified": version.modified}
+            info = {"ETag": version.etag, "Last-Modified": version.modified}
         else:
-            about = system.info(path)
-    return str([about.get(name) for name in _STAMPS])
+            info = system.info(path)
+    return str([info.get(name) for name in _STAMP_FIELDS])
 
 
-def listed(url: str) -> tuple[str, list[tuple[str, str]]]:
-    """Return its path, and the path and URL of each file that it names, holds or matches."""
-    with _explaining(url):
-        system, pattern = _system(url)
+def list_files(url: str) -> tuple[str, list[tuple[str, str]]]:
+    """Return the URL's path, and the path and URL of each file that it names, holds or matches."""
+    with _translating_errors(url):
+        system, pattern = _file_system(url)
         # A page is a file, though it has links, and `?` is no wildcard.
-        paths = [pattern] if url.startswith(_WEB) else _paths(system, pattern, url.endswith("/"))
-        found = [(path, url if path == pattern else _beside(url, pattern, path)) for path in paths]
+        paths = (
+            [pattern]
+            if url.startswith(_WEB_SCHEMES)
+            else _list_paths(system, pattern, url.endswith("/"))
+        )
+        found = [
+            (path, url if path == pattern else _sibling_url(url, pattern, path)) for path in paths
+        ]
     versions.forget(file for _, file in found)
     return pattern, found
 
 
 def size_of(url: str) -> int | None:
-    """Return its size, or None if it can only be read from start to end."""
-    with _explaining(url):
-        system, path = _system(url)
+    """Return the file's size, or None if it can only be read from start to end."""
+    with _translating_errors(url):
+        system, path = _file_system(url)
         version = _version(system, path, url)
     return version.size if version.has_ranges else None
 
@@ -95,37 +108,38 @@ def read(url: str, offset: int, size: int) -> bytes:
     """Return a part of the file, which is shorter only if the file ends first."""
     if not size:
         return b""
-    with _explaining(url):
-        system, path = _system(url)
-        if url.startswith(_WEB):
+    with _translating_errors(url):
+        system, path = _file_system(url)
+        if url.startswith(_WEB_SCHEMES):
             return bytes(system.read(url, offset, size))
         if not _version(system, path, url).etag or len(protocols(url)) > 1:
             return bytes(system.cat_file(path, start=offset, end=offset + size)[:size])
         # Unlike `cat_file`, an open file asks for the version that it was opened at.
-        with opened(url, seekable=True) as stream:
+        with open_url(url, seekable=True) as stream:
             stream.seek(offset)
             return stream.read(size)
 
 
 @contextmanager
-def opened(url: str, *, seekable: bool) -> Iterator[IO[bytes]]:
-    with _explaining(url):
-        system, path = _system(url)
+def open_url(url: str, *, seekable: bool) -> Iterator[IO[bytes]]:
+    """Open the file, for random access if `seekable`. Raise InputError if it has changed."""
+    with _translating_errors(url):
+        system, path = _file_system(url)
         if seekable:
             opening = system.open(path, cache_type="none")
-        elif url.startswith(_WEB):
+        elif url.startswith(_WEB_SCHEMES):
             opening = system.stream(url)
         else:
-            opening = system.open(path, block_size=_BLOCK)
+            opening = system.open(path, block_size=_STREAM_BLOCK_BYTES)
         with opening as stream:
-            if not url.startswith(_WEB) and (about := getattr(stream, "details", None)):
-                own = _version_in(about)
-                versions.fixed(url, lambda: own).check(url, own)
-            yield cast(IO[bytes], _Checked(url, stream)) if seekable else stream
+            if not url.startswith(_WEB_SCHEMES) and (info := getattr(stream, "details", None)):
+                version = _version_in(info)
+                versions.pinned(url, lambda: version).check(url, version)
+            yield cast(IO[bytes], _CheckedFile(url, stream)) if seekable else stream
 
 
-class _Checked(io.RawIOBase):
-    """A remote file whose failures are explained at once, before a parser takes them for damage."""
+class _CheckedFile(io.RawIOBase):
+    """A remote file that translates read errors at once, before a parser takes them for damage."""
 
     def __init__(self, url: str, file: IO[bytes]) -> None:
         self._url = url
@@ -142,7 +156,7 @@ class _Checked(io.RawIOBase):
         return self._file.tell()
 
     def read(self, size: int = -1) -> bytes:
-        with _explaining(self._url):
+        with _translating_errors(self._url):
             data = self._file.read(size)
             while len(data) < size and (more := self._file.read(size - len(data))):
                 data += more
@@ -151,30 +165,32 @@ class _Checked(io.RawIOBase):
         return data
 
 
-def _reads_another(protocol: str) -> bool:
-    """Return whether it opens a file of another file system, which fsspec passes as `fo`."""
+def _wraps_another(protocol: str) -> bool:
+    """Return whether the protocol wraps another file system's file, which fsspec calls `fo`."""
     from fsspec import get_filesystem_class
 
     return "fo" in inspect.signature(get_filesystem_class(protocol).__init__).parameters
 
 
-def _version_in(about: dict[str, Any]) -> Version:
-    return Version(about.get("size"), about.get("ETag"))
+def _version_in(info: dict[str, Any]) -> Version:
+    return Version(info.get("size"), info.get("ETag"))
 
 
 def _version(system: Any, path: str, url: str) -> Version:
-    if url.startswith(_WEB):
+    """Return the version of the file that this job reads."""
+    if url.startswith(_WEB_SCHEMES):
         return cast(Version, system.version(url))
-    return versions.fixed(url, lambda: _version_in(system.info(path)))
+    return versions.pinned(url, lambda: _version_in(system.info(path)))
 
 
-def _system(url: str) -> tuple[Any, str]:
+def _file_system(url: str) -> tuple[Any, str]:
+    """Return the file system that reads the URL, and the URL's path within it."""
     from fsspec import get_filesystem_class, url_to_fs
 
     if url in borrowed:
         return borrowed[url], url
     first, *rest = protocols(url)
-    if url.startswith(_WEB) or {"http", "https"}.intersection(rest):
+    if url.startswith(_WEB_SCHEMES) or {"http", "https"}.intersection(rest):
         from gpmr.io.fs import web
 
         if not rest:
@@ -183,85 +199,92 @@ def _system(url: str) -> tuple[Any, str]:
     if rest or "::" not in url:
         system, path = url_to_fs(url)
         return system, path
-    kind = get_filesystem_class(first)  # since `url_to_fs` would cut the name at its `::`
-    return kind(**kind._get_kwargs_from_urls(url)), kind._strip_protocol(url)
+    system_class = get_filesystem_class(first)  # since `url_to_fs` would cut the name at its `::`
+    return system_class(**system_class._get_kwargs_from_urls(url)), system_class._strip_protocol(
+        url
+    )
 
 
-def _paths(system: Any, pattern: str, names_folder: bool) -> list[str]:
+def _list_paths(system: Any, pattern: str, names_folder: bool) -> list[str]:
     """Return the files that a path or a glob stands for, in order."""
     system.invalidate_cache()  # an earlier job's listing may be out of date
-    own, failure = None, None
+    described, failure = None, None
     try:
-        own = system.info(pattern)
+        described = system.info(pattern)
     except Exception as error:
-        if is_passing(error):
+        if is_transient(error):
             raise
         failure = error  # but a store may list what it refuses to describe
-    if own and own["type"] == "file" and own["size"] != 0 and not names_folder:
-        found = {pattern: own}
-    elif own or system.isdir(pattern):
-        found = _under(system, pattern, own or {"type": "directory"})
+    if described and described["type"] == "file" and described["size"] != 0 and not names_folder:
+        found = {pattern: described}
+    elif described or system.isdir(pattern):
+        found = _files_under(system, pattern, described or {"type": "directory"})
     elif any(character in pattern for character in "*?["):
         found = {}
-        for match, about in system.glob(pattern, detail=True).items():
-            is_plain = about["type"] != "directory" and about["size"] != 0
-            found |= {match: about} if is_plain else _under(system, match, about)
+        for match, info in system.glob(pattern, detail=True).items():
+            is_plain = info["type"] != "directory" and info["size"] != 0
+            found |= {match: info} if is_plain else _files_under(system, match, info)
     else:
         raise failure or FileNotFoundError
-    return sorted(_without_markers(found), key=lambda path: path.split("/"))
+    return sorted(_without_folder_markers(found), key=lambda path: path.split("/"))
 
 
-def _under(system: Any, path: str, about: dict[str, Any]) -> dict[str, Any]:
+def _files_under(system: Any, path: str, info: dict[str, Any]) -> dict[str, Any]:
     """Return the files in a folder. On an object store, a file's name may be a folder's too."""
-    if about["type"] == "directory":
+    if info["type"] == "directory":
         return dict(system.find(path, detail=True))
     with suppress(PermissionError):
-        return dict(system.find(path, detail=True)) or {path: about}
-    return {path: about}
+        return dict(system.find(path, detail=True)) or {path: info}
+    return {path: info}
 
 
-def _without_markers(found: dict[str, Any]) -> Iterator[str]:
+def _without_folder_markers(found: dict[str, Any]) -> Iterator[str]:
     """Leave out the empty objects `d`, `d/` and `d_$folder$`, by which tools mark a folder `d`."""
     folders = set[str]()
     for path in found:
         while (path := path.rpartition("/")[0]) and path not in folders:
             folders.add(path)
-    for path, about in found.items():
-        marks_folder = about.get("size") == 0 and (path in folders or path.endswith("_$folder$"))
+    for path, info in found.items():
+        marks_folder = info.get("size") == 0 and (path in folders or path.endswith("_$folder$"))
         if not marks_folder and not path.endswith("/"):
             yield path
 
 
-def _beside(url: str, path: str, other: str) -> str:
-    """The URL of another path. A file system's paths may leave out the host and the user."""
+def _sibling_url(url: str, path: str, other: str) -> str:
+    """Return the URL of the path `other`, given that `url` is that of `path`.
+
+    The URL is edited rather than rebuilt, since a file system's paths may omit the host and user.
+    """
     first, chained, rest = url[(at := url.rfind("::", 0, url.index("://")) + 1) :].partition("::")
     if len(protocols(url[at:].lstrip(":"))) == 1:  # its `::` is part of a name
         first, chained, rest = url[at:], "", ""
     named = first.rstrip("/")
     if not named.endswith(path.strip("/")):
-        return str(_system(url)[0].unstrip_protocol(other))
+        return str(_file_system(url)[0].unstrip_protocol(other))
     stem = named.removesuffix(path.strip("/")) if path.strip("/") else first
     return url[:at] + stem + other.lstrip("/") + chained + rest
 
 
 @contextmanager
-def _explaining(url: str) -> Iterator[None]:
-    """Each protocol's package has exceptions of its own."""
+def _translating_errors(url: str) -> Iterator[None]:
+    """Translate any protocol's exceptions into gpmr's errors, with no secrets in their text."""
     try:
         yield
     except (Error, MemoryError, Warning):
         raise
     except Exception as error:
         if type(error).__name__ == "FileExpired":  # of s3fs, which may not be installed
-            raise versions.changed(url) from None
-        kind, shown = TransientError if is_passing(error) else InputError, without_secrets(url)
+            raise versions.changed_error(url) from None
+        error_type = TransientError if is_transient(error) else InputError
+        shown = without_secrets(url)
         reason = without_secrets_in(_reason(error).replace(url, shown))
         # A traceback would print the cause, with the whole URL or the one that it redirects to.
-        may_tell = shown != url or any(scheme in url for scheme in _WEB)
-        raise kind(f"{shown}: {reason}") from (None if may_tell else error)
+        may_leak = shown != url or any(scheme in url for scheme in _WEB_SCHEMES)
+        raise error_type(f"{shown}: {reason}") from (None if may_leak else error)
 
 
 def _reason(error: Exception) -> str:
+    """Return the part of an error message that says why a URL could not be read."""
     if isinstance(error, ImportError):
         return f"a package that reads such URLs is missing. {error}"
     if isinstance(status := getattr(error, "status", None), int) and status >= 300:

@@ -1,4 +1,4 @@
-"""Files that are not text, known by their first bytes, and what to do with each."""
+"""Recognising files that are not text by their first bytes, to tell the user what to do."""
 
 from __future__ import annotations
 
@@ -48,5 +48,5 @@ def refuse_unless_text(path: str, head: bytes) -> None:
 
 
 def has_ending(path: str, *endings: str) -> bool:
-    """Return whether the file's name has one of the endings, before any query of a URL."""
+    """Return whether the file's name has one of the endings, ignoring a URL's query."""
     return path.partition("?")[0].endswith(endings)

@@ -1,4 +1,4 @@
-"""Arrays that do not fit in memory.
+"""Spill files, for arrays that do not fit in memory.
 
 A spill file has no name. So the system frees it when the last array in it is dropped, or however
 the process ends.
@@ -25,6 +25,11 @@ from gpmr.model.support.frozen import frozen
 
 
 class SpillFile:
+    """An append-only temporary file in `folder`, created at the first write.
+
+    Any thread may use it. A failure, such as a full disk, becomes an OutputError.
+    """
+
     def __init__(self, folder: str | None) -> None:
         self.size = 0
         self._folder = folder
@@ -33,8 +38,8 @@ class SpillFile:
         self._descriptor: int | None = None
 
     def write(self, pieces: Iterable[NDArray[Any]], dtype: np.dtype[Any], count: int) -> OnDisk:
-        """The pieces make one array of `count` elements."""
-        with self._explaining():
+        """Append the pieces as one array of `count` elements, and return a reference to it."""
+        with self._translating_errors():
             descriptor, offset = self._reserve(count * dtype.itemsize)
             at = offset
             for piece in pieces:
@@ -45,29 +50,36 @@ class SpillFile:
         return OnDisk(self, offset, dtype, count)
 
     def mapped(self, size: int) -> Bytes:
-        """Memory that the system may write back. Its disk is claimed now, while that can fail."""
-        whole, zeros = size + PADDING + -size % PADDING, np.zeros(1 << 20, np.uint8)
-        place = self.write(
-            (zeros[: whole - at] for at in range(0, whole, len(zeros))), zeros.dtype, whole
+        """Return a padded buffer that is memory-mapped to the file, so the system can page it out.
+
+        Its disk space is claimed now, while a full disk is still an error and not a signal.
+        """
+        padded_size, zeros = size + PADDING + -size % PADDING, np.zeros(1 << 20, np.uint8)
+        stored = self.write(
+            (zeros[: padded_size - at] for at in range(0, padded_size, len(zeros))),
+            zeros.dtype,
+            padded_size,
         )
         assert self._descriptor is not None
-        with self._explaining(), open(self._descriptor, "r+b", closefd=False) as stream:
-            return np.asarray(np.memmap(stream, np.uint8, "r+", place.offset, whole))[:size]
+        with self._translating_errors(), open(self._descriptor, "r+b", closefd=False) as stream:
+            return np.asarray(np.memmap(stream, np.uint8, "r+", stored.offset, padded_size))[:size]
 
     def read(self, offset: int, into: Bytes) -> None:
+        """Fill the buffer with the file's bytes from `offset`."""
         assert self._descriptor is not None
-        with self._explaining():
+        with self._translating_errors():
             if not fill_from(self._descriptor, offset, into):
                 raise OSError("the file has become shorter")
 
     def discard(self) -> None:
-        """Frees the disk now, though a traceback may keep this object."""
+        """Free the disk space now, since a traceback may keep this object. Later writes fail."""
         with self._lock:
             self._discarded = True
             if self._descriptor is not None:
                 os.ftruncate(self._descriptor, 0)
 
     def _reserve(self, size: int) -> tuple[int, int]:
+        """Claim `size` bytes at the end of the file. Return the descriptor and their offset."""
         with self._lock:
             if self._discarded:
                 raise OSError("the job has ended")
@@ -79,7 +91,7 @@ class SpillFile:
             return self._descriptor, self.size - size
 
     @contextmanager
-    def _explaining(self) -> Iterator[None]:
+    def _translating_errors(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:
@@ -91,12 +103,17 @@ class SpillFile:
 
 
 class Readable(Protocol):
+    """A file whose bytes can be read into a buffer from any offset."""
+
     def read(self, offset: int, into: Bytes) -> None: ...
 
 
 @frozen
 class OnDisk:
-    """As much of a 1-D array as a column needs."""
+    """A 1-D array in a file, with as much of NumPy's interface as a column needs.
+
+    Slicing it reads nothing. Indexing it reads one element.
+    """
 
     file: Readable
     offset: int
@@ -117,9 +134,11 @@ class OnDisk:
         return replace(self, offset=self.offset + start * self.dtype.itemsize, count=stop - start)
 
     def read_into(self, out: Bytes) -> None:
+        """Read the array's bytes into `out`, which must have their size."""
         self.file.read(self.offset, out)
 
     def loaded(self) -> NDArray[Any]:
+        """Read the array into new host memory."""
         array = np.empty(self.count, self.dtype)
         self.read_into(array.view(np.uint8))
         return array

@@ -1,6 +1,6 @@
-"""fsspec's settings, such as an endpoint and its key, on their way from a driver to its workers.
+"""Sending fsspec's settings, such as an endpoint and its key, from a driver to its workers.
 
-Without them a worker would look for the same URL at another endpoint, or as nobody.
+Without them a worker would look for the same URL at another endpoint, or anonymously.
 """
 
 from __future__ import annotations
@@ -11,28 +11,31 @@ from contextlib import suppress
 
 from gpmr.io.fs import remote
 
-Settings = dict[str, str]
-"""As JSON, by their protocol."""
+UrlSettings = dict[str, str]
+"""Each protocol's fsspec settings, as JSON."""
 
-_adopted: Settings = {}
+_adopted: UrlSettings = {}
 
 
-def of(paths: Iterable[str]) -> Settings:
-    """Only those that the paths need. A protocol's stay here if they hold more than plain data."""
-    found: Settings = {}
+def for_paths(paths: Iterable[str]) -> UrlSettings:
+    """Return the settings of the paths' protocols, except those that JSON cannot hold."""
+    found: UrlSettings = {}
     protocols = set[str]()
     for path in paths:
         with suppress(ImportError, ValueError):  # which the read will report
             protocols.update(remote.protocols(path) if "://" in path else [])
     for protocol in protocols:
         with suppress(TypeError, ValueError):
-            if own := _configured(protocol):
-                found[protocol] = json.dumps(own)
+            if configured := _configured(protocol):
+                found[protocol] = json.dumps(configured)
     return found
 
 
-def adopt(settings: Settings) -> None:
-    """In place of those adopted before. Where this node has its own for a protocol, they stay."""
+def adopt(settings: UrlSettings) -> None:
+    """Install the driver's settings in place of those adopted before.
+
+    A protocol for which this node has its own settings keeps them.
+    """
     if settings == _adopted:
         return
     from fsspec.config import conf
@@ -45,7 +48,7 @@ def adopt(settings: Settings) -> None:
 
 
 def _configured(protocol: str) -> dict[str, object]:
-    """Under any of its names."""
+    """Return this process's fsspec settings for the protocol, under any of its names."""
     from fsspec import config, get_filesystem_class
 
     try:

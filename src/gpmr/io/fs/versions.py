@@ -22,15 +22,16 @@ class Version:
     modified: str | None = None
     has_ranges: bool = True
     coding: str | None = None
-    """The Content-Encoding in which it comes, though none was asked for."""
+    """The Content-Encoding that the server applies, though none was asked for."""
 
     def check(self, url: str, later: Version) -> None:
-        """Raise an error if a later answer is about other contents."""
+        """Raise InputError if a later answer describes other contents."""
         marks = (self.etag, later.etag) if self.etag else (self.modified, later.modified)
         if _differ(self.size, later.size) or _differ(*(m and m.removeprefix("W/") for m in marks)):
-            raise changed(url)
+            raise changed_error(url)
 
 
+# The version of each listed URL, or None until its server has first answered.
 _known: dict[str, Version | None] = {}
 
 
@@ -39,8 +40,11 @@ def forget(urls: Iterable[str]) -> None:
     _known.update(dict.fromkeys(urls))
 
 
-def fixed(url: str, ask: Callable[[], Version]) -> Version:
-    """Return the file's version. A process that has not listed it asks every time."""
+def pinned(url: str, ask: Callable[[], Version]) -> Version:
+    """Return the file's version, calling `ask` only the first time after the file was listed.
+
+    A process that has not listed the file asks every time.
+    """
     if version := _known.get(url):
         return version
     version = ask()
@@ -49,7 +53,7 @@ def fixed(url: str, ask: Callable[[], Version]) -> Version:
     return version
 
 
-def of(urls: Iterable[str]) -> dict[str, Version]:
+def for_urls(urls: Iterable[str]) -> dict[str, Version]:
     """Return the versions that a worker needs in order to read these files."""
     return {url: version for url in urls if (version := _known.get(url))}
 
@@ -60,7 +64,8 @@ def adopt(versions: dict[str, Version]) -> None:
     _known.update(versions)
 
 
-def changed(url: str) -> InputError:
+def changed_error(url: str) -> InputError:
+    """Return the error to raise for a file that has changed while it was being read."""
     return InputError(
         f"{without_secrets(url)} changed while it was being read; "
         "run the job again when nothing is writing to it"

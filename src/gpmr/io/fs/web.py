@@ -1,4 +1,4 @@
-"""A file system for web addresses that checks each answer against its request.
+"""A file system for web addresses that checks each response against its request.
 
 fsspec's own takes whatever comes back for the range that it asked for. But RFC 9110 lets a server
 send the whole file instead, or less than was asked for. This one keeps fsspec's settings and
@@ -34,14 +34,17 @@ from gpmr.model.errors import InputError
 from gpmr.model.support.urls import without_secrets
 
 PROTOCOL = "gpmr-web"
-"""Put before a web address in a chain of URLs, it has this file system read that address."""
+"""The prefix that makes fsspec read a web address in a chain of URLs with `WebFileSystem`."""
 
-_SILENCE = 300.0  # seconds
-_PAUSES = (0.1, 0.4, 1.6)
-_LONGEST_PAUSE = 60
-_BUSY = (429, 500, 502, 503, 504)
-_BLOCK = 1 << 20
-_MOST_COPIES = 64
+# How long a server may send nothing before the read fails.
+_READ_TIMEOUT_SECONDS = 300.0
+# The waits before each retry while a server is busy. Retry-After can lengthen one up to the limit.
+_BUSY_PAUSE_SECONDS = (0.1, 0.4, 1.6)
+_MAX_PAUSE_SECONDS = 60
+_BUSY_STATUSES = (429, 500, 502, 503, 504)
+_BLOCK_BYTES = 1 << 20
+# How many whole downloads are kept for reuse. Each holds a descriptor.
+_MAX_DOWNLOADS = 64
 _CONTENT_RANGE = re.compile(r"bytes[ =](\d+)-(\d+)/(?:(\d+)|\*)", re.IGNORECASE)
 _ILLEGAL = re.compile(r"%(?![0-9a-fA-F]{2})|[^!-~]")
 
@@ -53,7 +56,7 @@ def _wrong_answer(url: str, problem: str) -> InputError:
 
 
 def as_given(url: str) -> URL:
-    """Escape only what cannot be sent. Any other change to a URL would break its signature."""
+    """Parse a URL, escaping only what cannot be sent: other changes would break a signature."""
     parts, parsed = urlsplit(url), URL(url)
     escaped = partial(_ILLEGAL.sub, lambda found: quote(found[0], errors="surrogateescape"))
     return URL.build(
@@ -65,22 +68,26 @@ def as_given(url: str) -> URL:
     )
 
 
-class _Request(aiohttp.ClientRequest):
-    """Sends the target of a redirect as given too, since that is often a signed URL."""
+class _VerbatimRequest(aiohttp.ClientRequest):
+    """A request that also leaves a redirect's target as given, since that is often a signed URL."""
 
     def __init__(self, method: str, url: URL, **options: Any) -> None:
         super().__init__(method, as_given(str(url)), **options)
 
 
 async def _client(**settings: Any) -> aiohttp.ClientSession:
-    timeout = aiohttp.ClientTimeout(total=None, sock_connect=30, sock_read=_SILENCE)
+    timeout = aiohttp.ClientTimeout(total=None, sock_connect=30, sock_read=_READ_TIMEOUT_SECONDS)
     defaults: dict[str, Any]
-    defaults = {"timeout": timeout, "requote_redirect_url": False, "request_class": _Request}
+    defaults = {
+        "timeout": timeout,
+        "requote_redirect_url": False,
+        "request_class": _VerbatimRequest,
+    }
     return aiohttp.ClientSession(**defaults | settings)
 
 
 class WebFileSystem(HTTPFileSystem):  # type: ignore[misc]
-    """Reads `http` and `https` URLs, each of which is one file."""
+    """The file system for `http` and `https` URLs, each of which is one file."""
 
     def __init__(self, **settings: Any) -> None:
         super().__init__(**{"get_client": _client} | settings)
@@ -94,9 +101,10 @@ class WebFileSystem(HTTPFileSystem):  # type: ignore[misc]
 
     def version(self, url: str) -> Version:
         """Return the version that the job reads."""
-        return versions.fixed(url, partial(self.current_version, url))
+        return versions.pinned(url, partial(self.current_version, url))
 
     def current_version(self, url: str) -> Version:
+        """Ask the server which version it has now."""
         return cast(Version, sync(self.loop, self._probe, url))
 
     def read(self, url: str, offset: int, size: int) -> bytes:
@@ -110,15 +118,15 @@ class WebFileSystem(HTTPFileSystem):  # type: ignore[misc]
         """Open the whole file, to be read in order with one request."""
         version = self.version(url)
         # aiohttp would take a gzip file that is cut short for a whole one.
-        is_stored_packed = version.coding in ("gzip", "x-gzip")
-        response = sync(self.loop, partial(self._get, url, {}, decodes=not is_stored_packed))
-        with io.BufferedReader(_Body(self.loop, response)) as body:
+        is_stored_gzip = version.coding in ("gzip", "x-gzip")
+        response = sync(self.loop, partial(self._get, url, {}, decodes=not is_stored_gzip))
+        with io.BufferedReader(_ResponseBody(self.loop, response)) as body:
             if response.status == 206:
                 raise _wrong_answer(url, "was asked for the whole file, and sent a part")
             if version.has_ranges and not _coding(response):
                 version.check(url, _version_in(response))
-            is_packed = is_stored_packed and _coding(response)
-            yield cast(IO[bytes], gzip.GzipFile(fileobj=body) if is_packed else body)
+            is_gzip = is_stored_gzip and _coding(response)
+            yield cast(IO[bytes], gzip.GzipFile(fileobj=body) if is_gzip else body)
 
     def _open(
         self,
@@ -127,32 +135,32 @@ class WebFileSystem(HTTPFileSystem):  # type: ignore[misc]
         block_size: int | None = None,
         cache_type: str | None = None,
         **options: Any,
-    ) -> _File:
-        """Open the file to be read in any order. Without ranges, it is downloaded first."""
+    ) -> _RangedFile:
+        """Open the file for random access, downloading it first if its server has no ranges."""
         if not (version := self.version(path)).has_ranges:
-            copy = self._copy(path, version)
-            return _File(self, path, copy.read, size=copy.size, cache_type="none")
-        return _File(
+            download = self._download(path, version)
+            return _RangedFile(self, path, download.read, size=download.size, cache_type="none")
+        return _RangedFile(
             self,
             path,
-            partial(sync, self.loop, self._range, path, version),
+            partial(sync, self.loop, self._read_range, path, version),
             size=version.size,
             block_size=block_size or self.block_size,
             cache_type=cache_type or self.cache_type,
         )
 
-    def _copy(self, url: str, version: Version) -> _Copy:
-        if (copy := _copies.get(version)) is None:
-            if len(_copies) >= _MOST_COPIES:  # each holds a descriptor
-                _copies.clear()
+    def _download(self, url: str, version: Version) -> _Download:
+        if (download := _downloads.get(version)) is None:
+            if len(_downloads) >= _MAX_DOWNLOADS:
+                _downloads.clear()
             with self.stream(url) as stream:
-                copy = _copies[version] = _Copy(stream)
-        return copy
+                download = _downloads[version] = _Download(stream)
+        return download
 
     async def _probe(self, url: str) -> Version:
-        """Ask for the first byte. A URL that is signed for GET would refuse HEAD."""
+        """Find the version by asking for the first byte. A URL signed for GET would refuse HEAD."""
         try:
-            response = await self._get(url, _asking_for(0, 1), decodes=False)
+            response = await self._get(url, _range_headers(0, 1), decodes=False)
         except aiohttp.ClientResponseError as error:
             if error.status != 416:
                 raise
@@ -160,13 +168,14 @@ class WebFileSystem(HTTPFileSystem):  # type: ignore[misc]
         async with response:
             return _version_in(response)
 
-    async def _range(self, url: str, version: Version, start: int, stop: int) -> bytes:
+    async def _read_range(self, url: str, version: Version, start: int, stop: int) -> bytes:
+        """Return the bytes from `start` to `stop`, asking again for any that are left out."""
         parts, stop = [], min(stop, version.size or 0)
         while start < stop:
             try:
-                response = await self._get(url, _asking_for(start, stop))
+                response = await self._get(url, _range_headers(start, stop))
             except aiohttp.ClientResponseError as error:
-                raise (versions.changed(url) if error.status == 416 else error) from None
+                raise (versions.changed_error(url) if error.status == 416 else error) from None
             async with response:
                 if not _coding(response):
                     version.check(url, _version_in(response))
@@ -182,29 +191,30 @@ class WebFileSystem(HTTPFileSystem):  # type: ignore[misc]
         """Send a request, and send it again while the server says that it is busy."""
         options = self.kwargs | {"auto_decompress": decodes, "raise_for_status": False}
         options["headers"] = {**options.get("headers", {}), **headers}
-        session, pauses = await self.set_session(), iter(_PAUSES)
+        session, pauses = await self.set_session(), iter(_BUSY_PAUSE_SECONDS)
         while True:
             response: aiohttp.ClientResponse = await session.get(as_given(url), **options)
             if response.status < 300:
                 return response
             response.release()
-            if response.status not in _BUSY or (pause := next(pauses, None)) is None:
+            if response.status not in _BUSY_STATUSES or (pause := next(pauses, None)) is None:
                 raise aiohttp.ClientResponseError(
                     response.request_info, (), status=response.status, message=response.reason or ""
                 )
             with suppress(KeyError, ValueError):
-                pause = max(pause, min(int(response.headers["Retry-After"]), _LONGEST_PAUSE))
+                pause = max(pause, min(int(response.headers["Retry-After"]), _MAX_PAUSE_SECONDS))
             await sleep(pause)
 
 
 register_implementation(PROTOCOL, WebFileSystem)
 
 
-def _asking_for(start: int, stop: int) -> dict[str, str]:
+def _range_headers(start: int, stop: int) -> dict[str, str]:
     return {"Range": f"bytes={start}-{stop - 1}", "Accept-Encoding": "identity"}
 
 
 def _coding(response: aiohttp.ClientResponse) -> str | None:
+    """Return the response's Content-Encoding if it is a compression, or else None."""
     coding = response.headers.get("Content-Encoding", "").lower()
     return coding if coding in ("gzip", "x-gzip", "deflate", "br", "zstd") else None
 
@@ -222,7 +232,7 @@ def _version_in(response: aiohttp.ClientResponse) -> Version:
 
 
 async def _part_of(url: str, response: aiohttp.ClientResponse, start: int, stop: int) -> bytes:
-    """Return as much of the range as the answer has, from its start."""
+    """Return as much of the range as the response holds, from the range's start."""
     stated = response.headers.get("Content-Range", "")
     if span := _CONTENT_RANGE.fullmatch(stated):
         first, last, body = int(span[1]), int(span[2]), await response.read()
@@ -234,13 +244,13 @@ async def _part_of(url: str, response: aiohttp.ClientResponse, start: int, stop:
     if response.status == 206:
         raise _wrong_answer(url, "sent a part of it, and did not say which")
     parts, at = [], 0
-    while at < stop and (block := await response.content.read(_BLOCK)):
+    while at < stop and (block := await response.content.read(_BLOCK_BYTES)):
         parts.append(block[max(start - at, 0) : stop - at])
         at += len(block)
     return b"".join(parts)
 
 
-class _File(AbstractBufferedFile):  # type: ignore[misc]
+class _RangedFile(AbstractBufferedFile):  # type: ignore[misc]
     """A file whose bytes come from `fetch(start, stop)`."""
 
     def __init__(
@@ -250,8 +260,8 @@ class _File(AbstractBufferedFile):  # type: ignore[misc]
         super().__init__(system, url, **options)
 
 
-class _Body(io.RawIOBase):
-    """A response's body, for a thread outside the event loop."""
+class _ResponseBody(io.RawIOBase):
+    """A response's body as a blocking file, for a thread outside the event loop."""
 
     def __init__(self, loop: AbstractEventLoop, response: aiohttp.ClientResponse) -> None:
         self._loop = loop
@@ -270,13 +280,13 @@ class _Body(io.RawIOBase):
         super().close()
 
 
-class _Copy:
-    """A download in a file without a name, which lasts while something refers to it."""
+class _Download:
+    """A download in a temporary file without a name, which lasts while something refers to it."""
 
     def __init__(self, source: IO[bytes]) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
         finalize(self, self._file.close)
-        shutil.copyfileobj(source, self._file, _BLOCK)
+        shutil.copyfileobj(source, self._file, _BLOCK_BYTES)
         self._file.flush()
         self.size = self._file.tell()
 
@@ -284,4 +294,4 @@ class _Copy:
         return os.pread(self._file.fileno(), stop - start, start)
 
 
-_copies: WeakKeyDictionary[Version, _Copy] = WeakKeyDictionary()
+_downloads: WeakKeyDictionary[Version, _Download] = WeakKeyDictionary()

@@ -111,7 +111,7 @@ def count_records(path: str, size: int) -> int:
         )
     # Numbers may start with any bytes, so the name must agree.
     is_named_so = without_query(path).endswith(_COMPRESSED)
-    if is_named_so and compression.format_of(paths.read(path, 0, compression.HEAD)):
+    if is_named_so and compression.format_of(paths.read(path, 0, compression.HEAD_BYTES)):
         raise InputError(
             f"{shown_path(path)} is compressed; unpack it to read binary records from it"
         )

@@ -166,7 +166,7 @@ def explaining(path: str, part: str = "") -> Iterator[None]:
         raise
     except (OSError, pa.ArrowException, UnicodeDecodeError) as error:
         if isinstance(error, OSError) and error.errno:
-            raise paths.unreadable(path, error) from None
+            raise paths.read_error(path, error) from None
         raise damaged(path, part, " ".join(str(error).split())) from None
 
 

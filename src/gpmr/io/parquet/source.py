@@ -206,7 +206,7 @@ class _Files(TableSource):
         self, title: str, files: list[Footer], partitions: hive.Partitions, warned: set[str]
     ) -> None:
         self._partitions = partitions
-        self._folders = hive.columns([file.path for file in files], partitions)
+        self._folders = hive.find_columns([file.path for file in files], partitions)
         self._keys = list(dict.fromkeys(key for file in files for key in file.fields))
         self._keys += [(name, 0) for name in self._folders if (name, 0) not in self._keys]
         super().__init__(name for name, _ in self._keys)
@@ -340,8 +340,8 @@ def _in_turn(plan: Iterator[Any], sizing: Sizing) -> Iterator[Split]:
         if are_splits:
             yield from run
         else:
-            yield from prefetch.chained(
-                list(run), methodcaller("held_bytes"), threads=threads, room=sizing.ahead
+            yield from prefetch.chain_ahead(
+                list(run), methodcaller("held_bytes"), threads=threads, budget=sizing.ahead
             )
 
 

@@ -123,11 +123,11 @@ def _streamed(names: list[str], decoder: Decoding, size: int) -> Iterator[Split]
 def _cut(inputs: list[_Input], size: int, sizing: Sizing) -> Iterator[TextSplit]:
     streams = [found.text for found in inputs if isinstance(found.text, TextStream)]
     threads = 1 if any(found.is_pipe for found in inputs) else sizing.lanes
-    passages = prefetch.chained(
+    passages = prefetch.chain_ahead(
         [_ended(stream.passages(size)) for stream in streams],
         lambda passage: len(passage.text) if passage else 0,
         threads=threads,
-        room=sizing.ahead,
+        budget=sizing.ahead,
     )
     for is_stream, group in groupby(inputs, lambda found: isinstance(found.text, TextStream)):
         texts = [found.text for found in group]

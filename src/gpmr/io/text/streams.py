@@ -71,16 +71,18 @@ class TextStream:
         yield passage(b"".join(held))
 
     def _unpacked(self) -> Blocks:
-        head, blocks = _peek(self._read(), compression.HEAD)
+        head, blocks = _peek(self._read(), compression.HEAD_BYTES)
         if format_ := compression.format_of(head, self.path):
-            head, blocks = _peek(compression.unpacked(self.path, format_, blocks), compression.HEAD)
+            head, blocks = _peek(
+                compression.decompress(self.path, format_, blocks), compression.HEAD_BYTES
+            )
             if compression.format_of(head):
                 raise InputError(f"{shown_path(self.path)} is compressed twice; unpack it once")
         return blocks
 
     def _read(self) -> Blocks:
         with paths.open_stream(self.path) as stream:
-            while block := stream.read(compression.BLOCK):
+            while block := stream.read(compression.BLOCK_BYTES):
                 yield block
                 self.consumed += len(block)
             if block is None:

@@ -123,7 +123,7 @@ def write_bytes(path: str, pieces: Iterable[Any], *, overwrite: bool) -> None:
     """As they are, but for the compression that the name asks for."""
     compress = Format(codec=endings(path)[1]).compressed
     with atomic_output.opened(path, overwrite=overwrite) as stream:
-        if not sum(map(stream.write, prefetch.mapped(compress, pieces))):
+        if not sum(map(stream.write, prefetch.map_ahead(compress, pieces))):
             stream.write(compress(b""))
 
 
@@ -155,7 +155,7 @@ def _write_encoded(format: Format, sheet: RowBatches, sinks: list[Sink]) -> None
 
     encode = _ENCODERS[format.kind](sheet.names)
     head, unstarted = format.compressed(encode.head), set(range(len(sinks)))
-    for parts in prefetch.mapped(encoded, sheet.pieces):
+    for parts in prefetch.map_ahead(encoded, sheet.pieces):
         for shard, data in parts:
             if shard in unstarted and encode.head:
                 sinks[shard](head)

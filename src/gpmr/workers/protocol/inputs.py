@@ -68,7 +68,7 @@ class InputReader:
         # In an order of its own, or every worker would turn to the same holder at once.
         store, holders = BlockStore.of(self.context), random.sample(list(manifest), len(manifest))
         with self.context.stage("shuffle"):
-            parts = prefetch.mapped(take, holders) if len(holders) > 1 else map(take, holders)
+            parts = prefetch.map_ahead(take, holders) if len(holders) > 1 else map(take, holders)
             return sorted((piece for part in parts for piece in part), key=attrgetter("position"))
 
     def splits(self, items: list[Any], sizing: Sizing) -> Iterator[Split]:
@@ -76,7 +76,7 @@ class InputReader:
         for are_slow, alike in groupby(items, _is_unopened):
             parts, threads = list(map(opened, alike)), sizing.lanes if are_slow else 1
             size_of = methodcaller("held_bytes")
-            yield from prefetch.chained(parts, size_of, threads=threads, room=sizing.ahead)
+            yield from prefetch.chain_ahead(parts, size_of, threads=threads, budget=sizing.ahead)
 
     def _opened(self, item: Any, sizing: Sizing) -> Iterator[Split]:
         if isinstance(item, UnopenedSplit):

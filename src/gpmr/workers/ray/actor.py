@@ -141,7 +141,7 @@ class GpmrWorker:
     def _reach(self, holder: str, request: FetchRequest) -> Iterator[tuple[OutputPiece, bool]]:
         fetch = partial(page_of, holder, self._directory.workers.get(holder), request)
         first = fetch(0)
-        for page in chain([first], prefetch.mapped(fetch, range(1, first.among))):
+        for page in chain([first], prefetch.map_ahead(fetch, range(1, first.among))):
             yield from ((piece, True) for piece in page.pieces)
 
     def _borrow(self, nodes: tuple[int, ...], path: str, offset: int, size: int) -> bytes:
@@ -156,7 +156,7 @@ def borrow(lenders: list[Any], folder: str, path: str, offset: int, size: int) -
             data: bytes = serialization.got(lender.read.remote(folder, path, offset, size))
             return data
         except OSError as error:
-            raise paths.unreadable(path, getattr(error, "cause", error)) from None
+            raise paths.read_error(path, getattr(error, "cause", error)) from None
         except RayError:
             continue
     raise TransientError(f"cannot read {path}: no node that has it answers")

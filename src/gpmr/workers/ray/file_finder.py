@@ -32,7 +32,7 @@ class Finder:
 
     def __call__(self, name: str) -> list[str]:
         if name == STDIN or remote.is_url(name.removeprefix("file://")):
-            return paths.found_here(name)
+            return paths.find_files(name)
         if name not in self._found:
             self._found[name] = self._find(name)
         return self._found[name]

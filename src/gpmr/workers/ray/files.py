@@ -56,7 +56,7 @@ class Borrowed(AbstractFileSystem):  # type: ignore[misc]
 
 
 def listing_of(name: str) -> Listing:
-    return [(path, paths.size_of(path), paths.changed_at(path)) for path in paths.found_here(name)]
+    return [(path, paths.size_of(path), paths.changed_at(path)) for path in paths.find_files(name)]
 
 
 def digest(listing: Listing) -> str:
