@@ -1,1 +1,1 @@
-"""Questions about a function's source that are answered without generating code."""
+"""Analyses of a function's source that generate no code."""

@@ -1,4 +1,4 @@
-"""Private names. Within a class `Scale`, CPython reads `__factor` as `_Scale__factor`."""
+"""Mangles private names as CPython does: within a class `Scale`, `__factor` is `_Scale__factor`."""
 
 from __future__ import annotations
 
@@ -9,7 +9,8 @@ from typing import TypeVar
 
 Node = TypeVar("Node", bound=ast.AST)
 
-# A call's keywords are not among these: CPython leaves them as they are written.
+# The field that holds each node's name. A call's keywords are absent, since CPython leaves them as
+# they are written.
 _NAME_FIELDS: dict[type[ast.AST], str] = {
     ast.Name: "id",
     ast.Attribute: "attr",
@@ -26,17 +27,24 @@ _NAME_FIELDS: dict[type[ast.AST], str] = {
 
 
 def mangled(definition: Node, module: ast.AST) -> Node:
-    """Return a function of the module with its private names spelt as in its bytecode."""
-    class_name = next(name for node, name in _with_classes(module, "") if node is definition)
+    """Return a function of the module with its private names spelt as in its bytecode.
+
+    The given tree is not changed. A function that is neither inside a class nor contains one is
+    returned as it is.
+    """
+    class_name = next(
+        name for node, name in _walk_with_class_names(module, "") if node is definition
+    )
     if not class_name and not any(isinstance(n, ast.ClassDef) for n in ast.walk(definition)):
         return definition
     result = copy.deepcopy(definition)
-    for node, name in list(_with_classes(result, class_name))[1:]:  # it keeps its own name
-        _rename(node, name.lstrip("_"))
+    # The first node is the function itself, which keeps its name.
+    for node, name in list(_walk_with_class_names(result, class_name))[1:]:
+        _mangle_in_place(node, name.lstrip("_"))
     return result
 
 
-def _with_classes(root: ast.AST, class_name: str) -> Iterator[tuple[ast.AST, str]]:
+def _walk_with_class_names(root: ast.AST, class_name: str) -> Iterator[tuple[ast.AST, str]]:
     """Yield each node with the name of the innermost class whose body it is in."""
     pending = [(root, class_name)]
     while pending:
@@ -47,14 +55,14 @@ def _with_classes(root: ast.AST, class_name: str) -> Iterator[tuple[ast.AST, str
             pending.append((child, inner if isinstance(child, ast.stmt) else outer))
 
 
-def _rename(node: ast.AST, class_name: str) -> None:
-    def spelt(name: str) -> str:
+def _mangle_in_place(node: ast.AST, class_name: str) -> None:
+    def mangle(name: str) -> str:
         is_private = name.startswith("__") and not name.endswith("__") and "." not in name
         return f"_{class_name}{name}" if is_private and class_name else name
 
     if isinstance(node, ast.Global | ast.Nonlocal):
-        node.names = list(map(spelt, node.names))
+        node.names = list(map(mangle, node.names))
     elif isinstance(node, ast.alias):
-        node.name, node.asname = spelt(node.name), node.asname and spelt(node.asname)
+        node.name, node.asname = mangle(node.name), node.asname and mangle(node.asname)
     elif (field := _NAME_FIELDS.get(type(node))) and (name := getattr(node, field)):
-        setattr(node, field, spelt(name))
+        setattr(node, field, mangle(name))

@@ -1,4 +1,4 @@
-"""Where a function's names lead."""
+"""Python's scoping rules: which names are local to a function, and what the others refer to."""
 
 from __future__ import annotations
 
@@ -16,15 +16,16 @@ from gpmr.compiler.core.values import Unsupported
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
 MISSING = object()
+"""The value of a name that is not defined."""
 
 
 def own_nodes(node: ast.AST) -> Iterator[ast.AST]:
-    """The nodes of a function's body, without entering the functions defined in it."""
+    """Yield the nodes of a function's body, without entering the functions defined in it."""
     body = getattr(node, "body", [])
     pending: list[ast.AST] = list(body) if isinstance(body, list) else [body]
     while pending:
         yield (current := pending.pop())
-        if isinstance(current, ast.comprehension):  # its variables are its own
+        if isinstance(current, ast.comprehension):  # its targets are not the function's variables
             pending += [current.iter, *current.ifs]
         elif not isinstance(current, Definition):
             pending.extend(ast.iter_child_nodes(current))
@@ -32,32 +33,39 @@ def own_nodes(node: ast.AST) -> Iterator[ast.AST]:
 
 @lru_cache(maxsize=256)
 def is_generator(definition: Definition) -> bool:
+    """Return whether a function has a `yield` of its own."""
     return any(isinstance(node, ast.Yield | ast.YieldFrom) for node in own_nodes(definition))
 
 
 @lru_cache(maxsize=256)
 def returns_at_its_end(definition: Definition) -> bool:
-    """Whether it has no other `return`."""
+    """Return whether a function's last statement is its only `return`."""
     returns = [node for node in own_nodes(definition) if isinstance(node, ast.Return)]
     return isinstance(definition, ast.Lambda) or returns == definition.body[-1:]
 
 
 @lru_cache(maxsize=256)
 def defines_functions(definition: Definition) -> bool:
+    """Return whether a function contains a `def` or a lambda."""
     return any(
         isinstance(node, Definition) for node in ast.walk(definition) if node is not definition
     )
 
 
-class _Comprehension(ast.FunctionDef):
+class _ComprehensionFunction(ast.FunctionDef):
+    """The generator function that a comprehension is rewritten to, with its local `names`."""
+
     names: tuple[str, ...]
 
 
 @lru_cache(maxsize=4096)
 def generator_of(node: Comprehension) -> Definition:
-    """A generator function for it, whose one argument is the outermost iterable."""
+    """Rewrite a comprehension as a generator function of its outermost iterable.
+
+    For a dict comprehension, the function yields (key, value) tuples.
+    """
     names = (inner.id for inner in ast.walk(node) if isinstance(inner, ast.Name))
-    outermost = max(names, key=len, default="") + "_"  # longer than any name that it could hide
+    outermost = max(names, key=len, default="") + "_"  # too long to hide any other name
     is_dict = isinstance(node, ast.DictComp)
     element = ast.Tuple([node.key, node.value], ast.Load()) if is_dict else node.elt  # type: ignore[union-attr]
     body: ast.stmt = ast.Expr(ast.Yield(element))
@@ -66,18 +74,19 @@ def generator_of(node: Comprehension) -> Definition:
             body = ast.If(test, [body], [])
         iterable = ast.Name(outermost, ast.Load()) if clause is node.generators[0] else clause.iter
         body = ast.For(clause.target, iterable, [body], [])
-    made = _Comprehension.__new__(_Comprehension)
-    made.name, made.body = "a comprehension", [body]
-    made.args = ast.arguments([], [ast.arg(outermost)], None, [], [], None, [])
+    function = _ComprehensionFunction.__new__(_ComprehensionFunction)
+    function.name, function.body = "a comprehension", [body]
+    function.args = ast.arguments([], [ast.arg(outermost)], None, [], [], None, [])
     targets = (inner for clause in node.generators for inner in ast.walk(clause.target))
     bound = (n.id for n in targets if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store))
-    made.names = (outermost, *dict.fromkeys(bound))
-    return ast.fix_missing_locations(ast.copy_location(made, node))
+    function.names = (outermost, *dict.fromkeys(bound))
+    return ast.fix_missing_locations(ast.copy_location(function, node))
 
 
 @lru_cache(maxsize=256)
 def local_names(definition: Definition) -> tuple[str, ...]:
-    if isinstance(definition, _Comprehension):
+    """Return a function's local variables, its parameters first."""
+    if isinstance(definition, _ComprehensionFunction):
         return definition.names
     names = [
         node.arg for node in ast.iter_child_nodes(definition.args) if isinstance(node, ast.arg)
@@ -95,7 +104,7 @@ def local_names(definition: Definition) -> tuple[str, ...]:
 
 
 def outside(function: FunctionType, name: str) -> Any:
-    """What a name that is not local means: a closure's cell, a global or a builtin."""
+    """Return the value of a name that is a closure variable, global or built-in, or `MISSING`."""
     code = function.__code__
     if name in code.co_freevars and function.__closure__:
         try:
@@ -106,6 +115,7 @@ def outside(function: FunctionType, name: str) -> Any:
 
 
 def default_of(function: FunctionType, name: str) -> Any:
+    """Return the default value of a function's parameter, which must have one."""
     code = function.__code__
     positional = code.co_varnames[: code.co_argcount]
     if name in positional:
@@ -115,26 +125,34 @@ def default_of(function: FunctionType, name: str) -> Any:
 
 def literal_defaults(definition: Definition) -> tuple[list[Any], dict[str, Any]]:
     """Return an inner function's positional and keyword-only defaults, which must be literals."""
-    given = definition.args
-    named = zip(given.kwonlyargs, given.kw_defaults, strict=True)
+    arguments = definition.args
+    pairs = zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True)
     try:
-        keywords = {a.arg: ast.literal_eval(node) for a, node in named if node}
-        return list(map(ast.literal_eval, given.defaults)), keywords
+        keywords = {a.arg: ast.literal_eval(node) for a, node in pairs if node}
+        return list(map(ast.literal_eval, arguments.defaults)), keywords
     except ValueError:
         raise Unsupported("an inner function whose default is not a constant") from None
 
 
 def signature_of(
-    definition: Definition, defaults: list[Any], named: dict[str, Any]
+    definition: Definition, defaults: list[Any], keyword_defaults: dict[str, Any]
 ) -> inspect.Signature:
-    """`defaults` are those of the last positional parameters, `named` of the keyword-only ones."""
-    given, kind = definition.args, inspect.Parameter
-    positional = [(a, kind.POSITIONAL_ONLY) for a in given.posonlyargs]
-    ordered = [*positional, *((a, kind.POSITIONAL_OR_KEYWORD) for a in given.args)]
-    padded = ([kind.empty] * len(ordered) + defaults)[len(defaults) :]
-    parameters = [kind(a.arg, k, default=d) for (a, k), d in zip(ordered, padded, strict=True)]
-    if given.vararg:
-        parameters.append(kind(given.vararg.arg, kind.VAR_POSITIONAL))
-    for a in given.kwonlyargs:
-        parameters.append(kind(a.arg, kind.KEYWORD_ONLY, default=named.get(a.arg, kind.empty)))
+    """Return a function's signature from its syntax tree, leaving out any `**kwargs`.
+
+    `defaults` belong to the last positional parameters, and `keyword_defaults` to the keyword-only
+    ones.
+    """
+    arguments, parameter = definition.args, inspect.Parameter
+    positional = [(a, parameter.POSITIONAL_ONLY) for a in arguments.posonlyargs]
+    ordered = [*positional, *((a, parameter.POSITIONAL_OR_KEYWORD) for a in arguments.args)]
+    padded = ([parameter.empty] * len(ordered) + defaults)[len(defaults) :]
+    parameters = [parameter(a.arg, k, default=d) for (a, k), d in zip(ordered, padded, strict=True)]
+    if arguments.vararg:
+        parameters.append(parameter(arguments.vararg.arg, parameter.VAR_POSITIONAL))
+    for a in arguments.kwonlyargs:
+        parameters.append(
+            parameter(
+                a.arg, parameter.KEYWORD_ONLY, default=keyword_defaults.get(a.arg, parameter.empty)
+            )
+        )
     return inspect.Signature(parameters)

@@ -1,4 +1,7 @@
-"""What can be known about a match from the pattern alone."""
+"""Static analysis of a pattern: which characters can come next, and whether it can fail.
+
+`backtracking.py` uses the answers to leave out retries that could never succeed.
+"""
 
 from __future__ import annotations
 
@@ -7,83 +10,93 @@ from typing import NamedTuple
 
 from gpmr.compiler.lib.re import characters
 from gpmr.compiler.lib.re.tree import (
+    Alternation,
     Anchor,
-    Around,
-    Chain,
     CharRepeat,
-    Choice,
+    CharSet,
+    Concatenation,
     Conditional,
-    Literal,
-    Look,
+    LiteralText,
+    Lookaround,
     Loop,
-    Many,
+    NaryNode,
     Node,
-    OneOf,
+    UnaryNode,
 )
 
 END = 1 << sys.maxunicode + 1
-"""Stands in a set for the end of the text."""
+"""The member that stands for the end of the text in a set of characters."""
 ANY = characters.UNICODE | END
 
-_AHEAD_OF = {"at_end": END} | dict.fromkeys(
+_NEXT_AT_ANCHOR = {"at_end": END} | dict.fromkeys(
     ("at_line_end", "at_last_line_end"), END | characters.NEWLINE
 )
 
 
-class Rest(NamedTuple):
-    """The part of a pattern that is still to match."""
+class Continuation(NamedTuple):
+    """A summary of the part of a pattern that is still to match."""
 
-    opens: int
-    """It fails unless one of these comes next."""
-    certain: bool = False
-    """It never fails."""
-
-
-NOTHING_MORE = Rest(ANY, certain=True)
+    first_set: int
+    """It fails unless one of these characters comes next."""
+    never_fails: bool = False
+    """Whether it matches wherever it starts, so that nothing before it is ever retried."""
 
 
-def before(node: Node, rest: Rest) -> Rest:
-    """The node followed by `rest`."""
+ACCEPT = Continuation(ANY, never_fails=True)
+"""The end of a pattern, which accepts at any position."""
+
+
+def prepend(node: Node, rest: Continuation) -> Continuation:
+    """Return the summary of a node followed by `rest`."""
     match node:
-        case OneOf():
-            return Rest(node.members)
-        case Literal():
-            return Rest(1 << node.first)
+        case CharSet():
+            return Continuation(node.members)
+        case LiteralText():
+            return Continuation(1 << node.first)
         case CharRepeat() | Loop():
-            opens = node.members if isinstance(node, CharRepeat) else before(node.body, rest).opens
-            return Rest(opens) if node.least else Rest(opens | rest.opens, rest.certain)
-        case Chain():
+            first_set = (
+                node.members if isinstance(node, CharRepeat) else prepend(node.body, rest).first_set
+            )
+            return (
+                Continuation(first_set)
+                if node.min_count
+                else Continuation(first_set | rest.first_set, rest.never_fails)
+            )
+        case Concatenation():
             for item in reversed(node.items):
-                rest = before(item, rest)
+                rest = prepend(item, rest)
             return rest
-        case Choice() | Conditional():
-            opens, certain = 0, []
+        case Alternation() | Conditional():
+            first_set, never_fails = 0, []
             for option in node.items:
-                whole = before(option, rest)
-                opens |= whole.opens
-                certain.append(whole.certain)
-            return Rest(opens, any(certain) if isinstance(node, Choice) else all(certain))
-        case Look() if not node.behind and not node.negated:
-            return Rest(rest.opens & before(node.body, NOTHING_MORE).opens)
-        case Look():
-            return Rest(rest.opens)
+                with_option = prepend(option, rest)
+                first_set |= with_option.first_set
+                never_fails.append(with_option.never_fails)
+            return Continuation(
+                first_set, any(never_fails) if isinstance(node, Alternation) else all(never_fails)
+            )
+        case Lookaround() if not node.behind and not node.negated:
+            return Continuation(rest.first_set & prepend(node.body, ACCEPT).first_set)
+        case Lookaround():
+            return Continuation(rest.first_set)
         case Anchor():
-            return Rest(rest.opens & _AHEAD_OF.get(node.test, ANY))
-        case Around():
-            return before(node.body, rest)
-    return Rest(ANY)
+            return Continuation(rest.first_set & _NEXT_AT_ANCHOR.get(node.test, ANY))
+        case UnaryNode():
+            return prepend(node.body, rest)
+    return Continuation(ANY)
 
 
 def may_be_empty(node: Node) -> bool:
+    """Return whether a node may match without consuming a character."""
     match node:
-        case OneOf() | Literal():
+        case CharSet() | LiteralText():
             return False
         case CharRepeat():
-            return not node.least
+            return not node.min_count
         case Loop():
-            return not node.least or may_be_empty(node.body)
-        case Many():
-            return (all if isinstance(node, Chain) else any)(map(may_be_empty, node.items))
-        case Around() if not isinstance(node, Look):
+            return not node.min_count or may_be_empty(node.body)
+        case NaryNode():
+            return (all if isinstance(node, Concatenation) else any)(map(may_be_empty, node.items))
+        case UnaryNode() if not isinstance(node, Lookaround):
             return may_be_empty(node.body)
     return True

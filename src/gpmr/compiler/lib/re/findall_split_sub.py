@@ -1,4 +1,4 @@
-"""What findall, split and sub make of the matches in a text."""
+"""Compiles `findall`, `split` and `sub`, each as a loop over the matches in a text."""
 
 from __future__ import annotations
 
@@ -21,6 +21,8 @@ from gpmr.model.support.frozen import frozen
 
 @frozen
 class FindAllList(LazyList):
+    """The result of `findall()`, which finds each match only as it is iterated over."""
+
     subject: Subject
 
     def start(self, e: Emitter) -> Pull:
@@ -39,34 +41,38 @@ class FindAllList(LazyList):
 
 @frozen
 class SplitList(LazyList):
+    """The result of `split()`: each piece of the text, followed by the groups of the next match."""
+
     subject: Subject
-    most: str
+    max_count: str
+    """C++ for `maxsplit`, where 0 means no limit."""
 
     def start(self, e: Emitter) -> Pull:
         search, text = self.subject.search(e), self.subject.text
-        kind, cuts = MatchImpl(self.subject.pattern), e.variable("i64", "0")
-        latest, count = Value(types.Custom(kind), e.variable(kind.cpp)), kind.pattern.groups
-        turn = e.variable("int", "0")  # 0 for a piece, a group's number for it, and -1 at the end
+        impl, splits = MatchImpl(self.subject.pattern), e.variable("i64", "0")
+        latest, count = Value(types.Custom(impl), e.variable(impl.cpp)), impl.pattern.groups
+        # What comes next: 0 for a piece, a group's number for that group, or -1 at the end.
+        next_item = e.variable("int", "0")
 
         def piece() -> Value:
             start, last, found = e.variable("int", f"{search.state}.at"), e.label(), e.label()
-            e.jump(last, f"{self.most} != 0 && {cuts}++ >= {self.most}")
+            e.jump(last, f"{self.max_count} != 0 && {splits}++ >= {self.max_count}")
             e.emit(f"{latest.code} = {search.pull(last).code};")
             stop = e.variable("int", f"{latest.code}.marks[0]")
-            e.emit(f"{turn} = {min(count, 1)};")
+            e.emit(f"{next_item} = {min(count, 1)};")
             e.jump(found)
             e.land(last)
-            e.emit(f"{stop} = {text.code}.size, {turn} = -1;")
+            e.emit(f"{stop} = {text.code}.size, {next_item} = -1;")
             e.land(found)
             return e.compute(text.type, f"{text.code}.part({start}, {stop})")
 
         def group(number: int) -> Value:
-            e.emit(f"{turn} = {(number + 1) % (count + 1)};")
+            e.emit(f"{next_item} = {(number + 1) % (count + 1)};")
             return matches.group(e, latest, number)
 
         def pull(done: Label) -> Value:
-            e.jump(done, f"{turn} < 0")
-            groups = [(f"{turn} == {n}", partial(group, n)) for n in range(1, count + 1)]
+            e.jump(done, f"{next_item} < 0")
+            groups = [(f"{next_item} == {n}", partial(group, n)) for n in range(1, count + 1)]
             return e.choose([*groups, ("true", piece)])
 
         return pull
@@ -75,15 +81,18 @@ class SplitList(LazyList):
         return "split()"
 
 
-def substitute(e: Emitter, subject: Subject, replacement: Value, most: str) -> Value:
-    """The new text and the number of replacements."""
+def substitute(e: Emitter, subject: Subject, replacement: Value, max_count: str) -> Value:
+    """Compile `subn()`, and return a tuple of the new text and the number of replacements.
+
+    `max_count` is C++ for the limit, where 0 means none. A text without a match is not copied.
+    """
     text, replace = subject.text, _replacer(e, subject.pattern, replacement)
     e.headers.add("str/builder.h")
-    search, built, count = subject.search(e), e.variable("Builder", "{}"), e.variable("i64", "0")
-    kept = e.variable("int", "0")
+    search, builder, count = subject.search(e), e.variable("Builder", "{}"), e.variable("i64", "0")
+    copied_up_to = e.variable("int", "0")
 
     def pull(done: Label) -> Value:
-        e.jump(done, f"{most} != 0 && {count} >= {most}")
+        e.jump(done, f"{max_count} != 0 && {count} >= {max_count}")
         return search.pull(done)
 
     def add(*parts: Value) -> None:
@@ -91,26 +100,26 @@ def substitute(e: Emitter, subject: Subject, replacement: Value, most: str) -> V
             raise Unsupported(f"{wrong[0]} as a replacement in {text.type}")
         codes = [part.code for part in parts if part.type == text.type]
         size = " + ".join(f"(i64){code}.size" for code in codes)
-        e.require(f"{built}.reserve(run, {size})", Stop.SCRATCH_FULL)
-        e.emit(" ".join(f"{built}.put({code});" for code in codes))
+        e.require(f"{builder}.reserve(run, {size})", Stop.SCRATCH_FULL)
+        e.emit(" ".join(f"{builder}.put({code});" for code in codes))
 
     def body(match: Value) -> None:
-        between = Value(text.type, f"{text.code}.part({kept}, {match.code}.marks[0])")
+        between = Value(text.type, f"{text.code}.part({copied_up_to}, {match.code}.marks[0])")
         e.dispatch(add, between, *replace(match))
-        e.emit(f"{kept} = {match.code}.marks[1], ++{count};")
+        e.emit(f"{copied_up_to} = {match.code}.marks[1], ++{count};")
 
-    def whole() -> Value:
-        add(Value(text.type, f"{text.code}.from({kept})"))
-        return e.compute(text.type, f"{built}.text(run)")
+    def finish() -> Value:
+        add(Value(text.type, f"{text.code}.from({copied_up_to})"))
+        return e.compute(text.type, f"{builder}.text(run)")
 
     e.drain(pull, body)
-    return tuple_of([e.either(f"{count} == 0", lambda: text, whole), e.compute(types.INT, count)])
+    return tuple_of([e.either(f"{count} == 0", lambda: text, finish), e.compute(types.INT, count)])
 
 
 def _replacer(
     e: Emitter, pattern: re.Pattern[Any], replacement: Value
 ) -> Callable[[Value], list[Value]]:
-    """From a match to the parts of what stands in its place."""
+    """Return a function from a match to the parts of the text that replaces it."""
     if replacement.kind == "static":
         call = e.call
         return lambda match: [e.materialize(call(replacement, match))]
@@ -128,7 +137,7 @@ def _replacer(
 
 
 def _template(e: Emitter, pattern: re.Pattern[Any], template: str | bytes) -> list[Any]:
-    """Its texts, and the numbers of the groups between them."""
+    """Parse a replacement template into its literal texts and the group numbers between them."""
     try:
         parts = parser.parse_template(template, pattern)
     except (re.error, IndexError) as error:

@@ -1,4 +1,9 @@
-"""The C++ function that finds a pattern's next match."""
+"""Generates the C++ function that finds a pattern's next match.
+
+The function tries the pattern at `start`, and for a search moves `start` on after each failure. Its
+`Outcome` says whether it found a match, spent its budget of steps, or needs more scratch space for
+its stack.
+"""
 
 from __future__ import annotations
 
@@ -8,74 +13,90 @@ from typing import Any
 
 from gpmr.compiler.core.values import Unsupported
 from gpmr.compiler.lib.re import analysis, prefilter, tree
-from gpmr.compiler.lib.re.backtracking import SPEND, BacktrackingEmitter, marks_of
-from gpmr.compiler.lib.re.char_classes import Definitions
+from gpmr.compiler.lib.re.backtracking import SPEND_STEP, BacktrackingEmitter, marks_of
+from gpmr.compiler.lib.re.char_classes import MatcherDefinitions
 
-_LONGEST_INLINED = 400
-_LONGEST = 10_000
+_MAX_INLINED_LINES = 400  # a longer matcher is called instead, so that the program builds sooner
+_MAX_LINES = 10_000  # a longer matcher is refused, since it would take too long to build
 
 
 @lru_cache(maxsize=256)
-def generate(pattern: re.Pattern[Any], method: str) -> tuple[str, Definitions]:
-    """Its name and all that it needs. `method` is match, fullmatch, search or finditer."""
-    root, definitions = tree.parse(pattern), Definitions(isinstance(pattern.pattern, str))
-    spine = prefilter.spine(root)
-    moves = method in ("search", "finditer") and spine[:1] != [tree.Anchor("at_start")]
-    rest, accepts = analysis.NOTHING_MORE, "true"
-    if method == "fullmatch":
-        rest, accepts = analysis.Rest(analysis.END), "at == text.size"
-    elif method == "finditer" and analysis.may_be_empty(root):
-        rest, accepts = analysis.Rest(analysis.ANY), "at != search.barred"
+def generate(pattern: re.Pattern[Any], method: str) -> tuple[str, MatcherDefinitions]:
+    """Return the name of a pattern's C++ matcher, and the definitions of it and all it needs.
 
-    steps = BacktrackingEmitter(definitions)
-    steps.opening = _opening_run(root, spine) if moves else None
-    retry = steps.add(root, rest, "failed")
-    if len(steps.lines) > _LONGEST:
+    `method` is "match", "fullmatch", "search" or "finditer".
+    """
+    root, definitions = tree.parse(pattern), MatcherDefinitions(isinstance(pattern.pattern, str))
+    spine = prefilter.spine(root)
+    scans = method in ("search", "finditer") and spine[:1] != [tree.Anchor("at_start")]
+    rest, accepts = analysis.ACCEPT, "true"
+    if method == "fullmatch":
+        rest, accepts = analysis.Continuation(analysis.END), "at == text.size"
+    elif method == "finditer" and analysis.may_be_empty(root):
+        rest, accepts = analysis.Continuation(analysis.ANY), "at != search.barred"
+
+    emitter = BacktrackingEmitter(definitions)
+    emitter.leading_repeat = _leading_repeat(root, spine) if scans else None
+    retry = emitter.add(root, rest, "failed")
+    if len(emitter.lines) > _MAX_LINES:
         raise Unsupported("a pattern this large", advice="look words up in a set instead")
     marks = marks_of(list(range(1, pattern.groups + 1)))
-    variables = [*(f"{name} = 0" for name in steps.variables), *(f"{name} = -1" for name in marks)]
+    variables = [
+        *(f"{name} = 0" for name in emitter.variables),
+        *(f"{name} = -1" for name in marks),
+    ]
     lines = [
-        "FN" if len(steps.lines) <= _LONGEST_INLINED else "COLD",
+        "FN" if len(emitter.lines) <= _MAX_INLINED_LINES else "COLD",
         f"Outcome NAME(Run& run, Search& search, Match<{pattern.groups}>& match) {{",
         "const Text text = search.text;",
         "i64& steps = search.steps;",
         f"int {', '.join(['start = search.at', 'at', 'reached', *variables])};",
-        *(["Stack stack(run);"] if steps.stacks else []),
-        *(_approach(root, definitions) if moves else []),
+        *(["Stack stack(run);"] if emitter.stacked_loops else []),
+        *(_seek_candidate(root, definitions) if scans else []),
         "reached = at = start;",
-        *steps.lines,
+        *emitter.lines,
         f"if (!({accepts})) goto {retry};",
         *(f"match.marks[{n}] = {mark};" for n, mark in enumerate(["start", "at", *marks])),
         "return FOUND;",
         "failed:",
-        "if (reached >= text.size) return MISSING;" if moves else "return MISSING;",
-        *(["start = reached + width_at(text, reached);", SPEND, "goto onward;"] if moves else []),
+        "if (reached >= text.size) return MISSING;" if scans else "return MISSING;",
+        *(
+            ["start = reached + width_at(text, reached);", SPEND_STEP, "goto onward;"]
+            if scans
+            else []
+        ),
         "}",
     ]
     return definitions.add("match", "\n".join(lines)), definitions
 
 
-def _opening_run(root: tree.Node, spine: list[tree.Node]) -> tree.Node | None:
-    """A failure after it has tried every end that a later start within the same run could try."""
-    if any(isinstance(node, tree.Reference) for node in tree.walk(root)):
+def _leading_repeat(root: tree.Node, spine: list[tree.Node]) -> tree.Node | None:
+    """Return the unbounded character repeat that the pattern starts with, if it can be skipped.
+
+    A failed attempt has tried every end that a later start within the same repeat could try, so the
+    search resumes after the repeat. That does not hold if there is a backreference.
+    """
+    if any(isinstance(node, tree.Backreference) for node in tree.walk(root)):
         return None
-    is_endless = spine and isinstance(spine[0], tree.CharRepeat) and spine[0].most == tree.ENDLESS
-    return spine[0] if is_endless else None
+    is_unbounded = (
+        spine and isinstance(spine[0], tree.CharRepeat) and spine[0].max_count == tree.UNBOUNDED
+    )
+    return spine[0] if is_unbounded else None
 
 
-def _approach(root: tree.Node, definitions: Definitions) -> list[str]:
-    """Moves `start` to where a match is possible."""
+def _seek_candidate(root: tree.Node, definitions: MatcherDefinitions) -> list[str]:
+    """Return C++ that moves `start` to the next place where a match is possible."""
 
-    def seek(chosen: list[prefilter.Probe], position: str) -> str:
-        tests = ", ".join(f"Probe<{definitions.bytes(p.members)}, {p.offset}>" for p in chosen)
+    def seek(filters: list[prefilter.ByteFilter], position: str) -> str:
+        tests = ", ".join(f"Probe<{definitions.bytes(p.members)}, {p.offset}>" for p in filters)
         return f"if (!seek<{tests}>(text, {position})) return MISSING;"
 
     lines = []
-    if required := prefilter.further_on(root, definitions.is_str):
+    if required := prefilter.later_in_match(root, definitions.is_str):
         lines += ["at = start;", seek(required, "at")]
     lines.append("onward:")
-    if opening := prefilter.at_start(root, definitions.is_str):
-        lines.append(seek(opening, "start"))
-        if definitions.is_str and all(probe.offset for probe in opening):
+    if at_start := prefilter.at_start(root, definitions.is_str):
+        lines.append(seek(at_start, "start"))
+        if definitions.is_str and all(one.offset for one in at_start):
             lines.append("if (is_continuation(text.data[start])) { ++start; goto onward; }")
     return lines

@@ -1,4 +1,8 @@
-"""Finds bytes that every match has at fixed offsets, for a search to scan for."""
+"""Finds bytes that every match has at fixed offsets, so that a search can scan for them.
+
+Scanning tests many positions at once, which is far cheaper than trying the pattern at each. The
+choice of bytes affects only speed.
+"""
 
 from __future__ import annotations
 
@@ -8,128 +12,142 @@ import string
 from gpmr.compiler.lib.re import char_classes, characters
 from gpmr.compiler.lib.re.tree import (
     Anchor,
-    Around,
     CaptureGroup,
-    Chain,
     CharRepeat,
-    Literal,
-    Look,
+    CharSet,
+    Concatenation,
+    LiteralText,
+    Lookaround,
     Loop,
-    Many,
+    NaryNode,
     Node,
-    OneOf,
+    UnaryNode,
 )
 from gpmr.model.support.frozen import frozen
 
-_DEPTH = 6
-_MOST_SPELLED = 8
+_PREFIX_BYTES = 6  # how far into a match to look; more finds rarer bytes, but takes longer
+_MAX_ENUMERATED_CHARACTERS = 8  # more non-ASCII members are approximated by their lead bytes
 _CONTINUATIONS = characters.between(0x80, 0xBF)
-_COMMON = 0.3
-_LONGEST_SURVEY = 32
+_MAX_USEFUL_FREQUENCY = 0.3  # a more common set of bytes is used only if there is no other
+_MAX_NODES_EXAMINED = 32  # bounds the time spent looking for a rare part of a long pattern
 
-# A rough share of text for each byte. Only speed depends on it.
-_SHARES = [0.002] * 128 + [0.01] * 128
+# A rough frequency of each byte in text.
+_BYTE_FREQUENCIES = [0.002] * 128 + [0.01] * 128
 for _rank, _letter in enumerate(b"etaoinshrdlcumwfgypbvkjxqz"):
-    _SHARES[_letter] = 0.09 * 0.86**_rank
+    _BYTE_FREQUENCIES[_letter] = 0.09 * 0.86**_rank
 for _byte in (string.digits + ',./"').encode():
-    _SHARES[_byte] = 0.02
-_SHARES[ord(" ")] = 0.15
+    _BYTE_FREQUENCIES[_byte] = 0.02
+_BYTE_FREQUENCIES[ord(" ")] = 0.15
 
 
 @frozen
-class Probe:
+class ByteFilter:
+    """A set of bytes, one of which every match has at this offset from its start."""
+
     offset: int
     members: int
 
     @property
-    def share(self) -> float:
-        return sum(_SHARES[byte] for byte in characters.points(self.members))
+    def frequency(self) -> float:
+        """The estimated fraction of a text's bytes that are in the set."""
+        return sum(_BYTE_FREQUENCIES[byte] for byte in characters.points(self.members))
 
 
-def at_start(node: Node, is_str: bool) -> list[Probe]:
-    """At most two."""
-    columns = _Columns(is_str)
-    columns.stop(columns.add(node, {0}))
-    probes = [Probe(at, members) for at, members in enumerate(columns.bytes[: columns.known])]
-    rare = sorted((probe for probe in probes if probe.share < _COMMON), key=lambda p: p.share)
-    return rare[:2] or probes[:1]
+def at_start(node: Node, is_str: bool) -> list[ByteFilter]:
+    """Return up to two filters for the start of a match, the rarest that there are."""
+    prefix = _PrefixBytes(is_str)
+    prefix.stop(prefix.add(node, {0}))
+    filters = [ByteFilter(at, members) for at, members in enumerate(prefix.bytes[: prefix.known])]
+    rare = sorted(
+        (one for one in filters if one.frequency < _MAX_USEFUL_FREQUENCY), key=lambda p: p.frequency
+    )
+    return rare[:2] or filters[:1]
 
 
-def further_on(node: Node, is_str: bool) -> list[Probe]:
-    """For a later part of every match, if that is much rarer than its start."""
-    items = spine(node)[:_LONGEST_SURVEY]
-    later = (at_start(Chain(tuple(items[at:])), is_str) for at in range(1, len(items)))
-    best = min(later, key=_share, default=[])
-    return best if _share(best) < _share(at_start(node, is_str)) / 8 else []
+def later_in_match(node: Node, is_str: bool) -> list[ByteFilter]:
+    """Return filters for a later part of every match, if that is much rarer than its start.
+
+    That part's distance from the start is unknown, so they can only rule out a whole text.
+    """
+    items = spine(node)[:_MAX_NODES_EXAMINED]
+    later = (at_start(Concatenation(tuple(items[at:])), is_str) for at in range(1, len(items)))
+    best = min(later, key=_joint_frequency, default=[])
+    return best if _joint_frequency(best) < _joint_frequency(at_start(node, is_str)) / 8 else []
 
 
 def spine(node: Node) -> list[Node]:
-    """What every match goes through in turn, without the groups around it."""
-    if isinstance(node, Chain | CaptureGroup):
+    """Return the nodes that every match passes through in turn, without the groups around them."""
+    if isinstance(node, Concatenation | CaptureGroup):
         return [inner for child in node.children for inner in spine(child)]
     return [node]
 
 
-def _share(probes: list[Probe]) -> float:
-    return math.prod(min(probe.share, 1) for probe in probes)
+def _joint_frequency(filters: list[ByteFilter]) -> float:
+    return math.prod(min(one.frequency, 1) for one in filters)
 
 
-class _Columns:
-    """Which bytes a match can have at each of its first offsets."""
+class _PrefixBytes:
+    """The set of bytes that a match can have at each of its first offsets."""
 
     def __init__(self, is_str: bool) -> None:
-        self.bytes = [0] * _DEPTH
-        self.known = _DEPTH
+        self.bytes = [0] * _PREFIX_BYTES
+        self.known = _PREFIX_BYTES
+        """How many of the sets hold for every match."""
         self._is_str = is_str
 
     def stop(self, offsets: set[int]) -> set[int]:
-        """Anything may follow."""
+        """Record that anything may follow these offsets, and return no offsets to go on from."""
         self.known = min([self.known, *offsets])
         return set()
 
     def add(self, node: Node, offsets: set[int]) -> set[int]:
-        """From where the node may start to where it may end."""
+        """Add a node that may start at any of these offsets, and return those where it may end."""
         if not offsets:
             return offsets
         match node:
-            case Anchor() | Look():
+            case Anchor() | Lookaround():
                 return offsets
-            case Literal():
-                return self._spell([1 << byte for byte in node.data[:_DEPTH]], offsets)
-            case OneOf():
-                return set().union(*(self._spell(s, offsets) for s in self._spellings(node)))
+            case LiteralText():
+                return self._add_encoding(
+                    [1 << byte for byte in node.data[:_PREFIX_BYTES]], offsets
+                )
+            case CharSet():
+                return set().union(*(self._add_encoding(s, offsets) for s in self._encodings(node)))
             case CharRepeat() | Loop():
                 return self._repeat(node, offsets)
-            case Chain():
+            case Concatenation():
                 for item in node.items:
                     offsets = self.add(item, offsets)
                 return offsets
-            case Many() | Around():
+            case NaryNode() | UnaryNode():
                 return set().union(*(self.add(child, offsets) for child in node.children))
         return self.stop(offsets)
 
     def _repeat(self, node: CharRepeat | Loop, offsets: set[int]) -> set[int]:
-        body = OneOf(node.members) if isinstance(node, CharRepeat) else node.body
-        for _ in range(min(node.least, _DEPTH)):
+        body = CharSet(node.members) if isinstance(node, CharRepeat) else node.body
+        for _ in range(min(node.min_count, _PREFIX_BYTES)):
             offsets = self.add(body, offsets)
         new = offsets
-        for _ in range(min(node.most - node.least, _DEPTH)):
+        for _ in range(min(node.max_count - node.min_count, _PREFIX_BYTES)):
             new = self.add(body, new) - offsets
             offsets = offsets | new
         return offsets
 
-    def _spellings(self, node: OneOf) -> list[list[int]]:
+    def _encodings(self, node: CharSet) -> list[list[int]]:
+        """Return the encodings of a set's characters, each as a set of bytes for each position."""
         if not self._is_str:
             return [[node.members]]
-        narrow, wide = node.members & characters.ASCII, node.members & ~characters.ASCII
-        if wide.bit_count() <= _MOST_SPELLED:
-            long = [[1 << byte for byte in chr(p).encode()] for p in characters.points(wide)]
+        in_ascii, wide = node.members & characters.ASCII, node.members & ~characters.ASCII
+        if wide.bit_count() <= _MAX_ENUMERATED_CHARACTERS:
+            multibyte = [[1 << byte for byte in chr(p).encode()] for p in characters.points(wide)]
         else:
-            long = [[char_classes.leads(wide), *[_CONTINUATIONS] * count] for count in (1, 2, 3)]
-        return [[narrow], *long] if narrow else long
+            multibyte = [
+                [char_classes.lead_bytes(wide), *[_CONTINUATIONS] * count] for count in (1, 2, 3)
+            ]
+        return [[in_ascii], *multibyte] if in_ascii else multibyte
 
-    def _spell(self, spelling: list[int], offsets: set[int]) -> set[int]:
+    def _add_encoding(self, encoding: list[int], offsets: set[int]) -> set[int]:
         for offset in offsets:
-            for at, members in zip(range(offset, _DEPTH), spelling, strict=False):
+            for at, members in zip(range(offset, _PREFIX_BYTES), encoding, strict=False):
                 self.bytes[at] |= members
-        return {end for offset in offsets if (end := offset + len(spelling)) < _DEPTH}
+        return {end for offset in offsets if (end := offset + len(encoding)) < _PREFIX_BYTES}

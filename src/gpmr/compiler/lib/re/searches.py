@@ -1,4 +1,4 @@
-"""Calling a pattern's matcher, once or for each match in turn."""
+"""Emits the calls of a pattern's matcher, for one match or for each match in turn."""
 
 from __future__ import annotations
 
@@ -16,12 +16,16 @@ from gpmr.model import types
 from gpmr.model.outcomes.stops import Stop
 from gpmr.model.support.frozen import frozen
 
-_WHOLE = "0, LARGEST"
+_WHOLE_TEXT = "0, LARGEST"
 
 
 @frozen
 class Search:
-    """`text` is C++ for a `Text`, and `state` for a `Search` that may be changed."""
+    """A search in progress in the generated code.
+
+    `text` is C++ for the `Text`, and `state` is a C++ lvalue of the `Search` struct, which holds
+    the position and the budget of steps.
+    """
 
     e: Emitter
     pattern: re.Pattern[Any]
@@ -29,17 +33,18 @@ class Search:
     state: str
 
     def attempt(self, method: str) -> tuple[str, Value]:
-        """Whether there is a match, and if so the match."""
-        e, kind = self.e, MatchImpl(self.pattern)
+        """Emit a call of the matcher. Return C++ for whether it found a match, and that match."""
+        e, impl = self.e, MatchImpl(self.pattern)
         function, definitions = matcher.generate(self.pattern, method)
         e.definitions.update(definitions)
-        match = e.variable(kind.cpp, f"{{{self.text}}}")
+        match = e.variable(impl.cpp, f"{{{self.text}}}")
         outcome = e.variable("Outcome", f"{function}(run, {self.state}, {match})")
         e.require(f"{outcome} != RUNAWAY", "a regular expression backtracks too much")
         e.require(f"{outcome} != NO_ROOM", Stop.SCRATCH_FULL)
-        return f"{outcome} == FOUND", Value(types.Custom(kind), match)
+        return f"{outcome} == FOUND", Value(types.Custom(impl), match)
 
     def pull(self, done: Label) -> Value:
+        """Return the next match, after emitting code that moves past it or jumps to `done`."""
         found, match = self.attempt("finditer")
         self.e.jump(done, f"!({found})")
         self.e.emit(f"{self.state}.pass({match.code});")
@@ -52,18 +57,22 @@ class Subject:
 
     pattern: re.Pattern[Any]
     text: Value
-    bounds: str = _WHOLE
+    bounds: str = _WHOLE_TEXT
+    """C++ for `pos` and `endpos`."""
 
     def search(self, e: Emitter) -> Search:
+        """Emit the start of a new search, with a fresh budget of steps."""
         e.headers.add("str/regex.h")
         state = e.variable("Search", f"search_in({self.text.code}, {self.bounds})")
-        if self.bounds != _WHOLE:
+        if self.bounds != _WHOLE_TEXT:
             e.require(f"{state}.at <= {state}.text.size", "pos is past endpos")
         return Search(e, self.pattern, self.text.code, state)
 
 
 @frozen
 class Matches(LazyIterable):
+    """The result of `finditer()`. It needs scratch space only if it is stored."""
+
     subject: Subject
     python_class = Iterator
 
@@ -71,7 +80,10 @@ class Matches(LazyIterable):
         return self.subject.search(e).pull
 
     def materialize(self, emitter: Emitter) -> Value:
-        search, type_ = self.subject.search(emitter), types.Custom(_Kept(self.subject.pattern))
+        search, type_ = (
+            self.subject.search(emitter),
+            types.Custom(_StoredFindIterImpl(self.subject.pattern)),
+        )
         arguments = "run", search.text, search.state
         return emitter.attempt(type_, "keep_search", *arguments, fails=Stop.SCRATCH_FULL)
 
@@ -80,8 +92,8 @@ class Matches(LazyIterable):
 
 
 @frozen
-class _Kept(TypeImpl):
-    """An iterator of matches. Every name for it shares its place in the text."""
+class _StoredFindIterImpl(TypeImpl):
+    """A stored `finditer()`. Its position is in scratch space, so all its aliases share it."""
 
     pattern: re.Pattern[Any]
     cpp = "KeptSearch"
