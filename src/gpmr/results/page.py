@@ -6,18 +6,16 @@ import math
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from importlib import resources
 from itertools import groupby, islice, starmap
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from gpmr.io.write import atomic_output
 from gpmr.model.outcomes.skips import MOST_SKIPS
 from gpmr.results.markup import escaped, table
+from gpmr.results.skipped import SkippedRecord
 from gpmr.results.trace import DRIVER, Bar, Trace
-
-if TYPE_CHECKING:
-    from gpmr.results.report import Report
 
 _HEAD = """<!doctype html>
 <meta name="generator" content="gpmr report">
@@ -44,11 +42,34 @@ _LEGEND = {
 }
 
 
+@dataclass(frozen=True)  # which tells the type checker that the fields are only read
+class Figures(Protocol):
+    """The part of a `gpmr.Report` that the page shows. The report imports this module."""
+
+    records: int
+    pairs: int
+    interpreted: int
+    skipped: int
+    counters: dict[str, int]
+    devices: tuple[str, ...]
+    strategy: str
+    shuffled_bytes: int
+    spilled_bytes: int
+    retries: int
+    backups: int
+    resumed: int
+    seconds: float
+    stages: dict[str, float]
+    steps: Sequence[Figures]
+    skipped_records: Sequence[SkippedRecord]
+    _trace: Trace
+
+
 def check_room(path: str, *, overwrite: bool) -> None:
     atomic_output.check_room(path, overwrite=overwrite or _is_report(path))
 
 
-def save(report: Report, path: str, *, overwrite: bool) -> None:
+def save(report: Figures, path: str, *, overwrite: bool) -> None:
     text = "\n".join(_page(report)).encode()
     with atomic_output.opened(path, overwrite=overwrite or _is_report(path)) as file:
         file.write(text)
@@ -58,7 +79,7 @@ def _is_report(path: str) -> bool:
     return atomic_output.start_of(path, len(_MARK)) == _MARK
 
 
-def _page(report: Report) -> Iterator[str]:
+def _page(report: Figures) -> Iterator[str]:
     trace, steps = report._trace, report.steps
     style = resources.files(__package__).joinpath("page.css").read_text("utf-8")
     yield f"{_HEAD}<style>\n{style}</style>\n<h1>gpmr report</h1>"
@@ -104,7 +125,7 @@ def _page(report: Report) -> Iterator[str]:
     yield ""
 
 
-def _timeline(report: Report) -> Iterator[str]:
+def _timeline(report: Figures) -> Iterator[str]:
     trace = report._trace
     if not trace.bars:
         yield "<p>No task ran.</p>"
@@ -160,7 +181,7 @@ def _joined(bars: list[Bar], finest: float) -> Iterator[Bar]:
         yield replace(close[0], stage=stage, ended=close[-1].ended, parts={})
 
 
-def _grouped(steps: Sequence[Report]) -> Iterator[tuple[str, list[Report]]]:
+def _grouped(steps: Sequence[Figures]) -> Iterator[tuple[str, list[Figures]]]:
     """Group neighbouring steps that have the same functions, as the rounds of a loop do."""
     first = 1
     for _, found in groupby(steps, lambda step: step._trace.title):
@@ -169,8 +190,8 @@ def _grouped(steps: Sequence[Report]) -> Iterator[tuple[str, list[Report]]]:
         first = last + 1
 
 
-def _steps(steps: Sequence[Report]) -> Iterator[str]:
-    def listed(groups: Iterable[tuple[str, list[Report]]]) -> str:
+def _steps(steps: Sequence[Figures]) -> Iterator[str]:
+    def listed(groups: Iterable[tuple[str, list[Figures]]]) -> str:
         return _scrolling("steps", _STEP_COLUMNS, starmap(_step_row, groups))
 
     yield listed(groups := list(_grouped(steps)))
@@ -179,7 +200,7 @@ def _steps(steps: Sequence[Report]) -> Iterator[str]:
         yield f"<details><summary>Each of the {len(steps):,} steps</summary>{each}</details>"
 
 
-def _step_row(numbers: str, alike: list[Report]) -> list[str]:
+def _step_row(numbers: str, alike: list[Figures]) -> list[str]:
     counts = [(step.records, step.pairs, step.interpreted, step.skipped) for step in alike]
     return [
         numbers,
@@ -190,7 +211,7 @@ def _step_row(numbers: str, alike: list[Report]) -> list[str]:
     ]
 
 
-def _skipped(report: Report) -> Iterator[str]:
+def _skipped(report: Figures) -> Iterator[str]:
     found = (
         (str(number), record._place, record.function, record.text, record.error)
         for number, step in enumerate(report.steps, 1)
@@ -206,7 +227,7 @@ def _scrolling(class_: str, header: Sequence[str], rows: Iterable[Sequence[str]]
     return f'<div class="scrolling {class_}" tabindex="0">{table(header, rows)}</div>'
 
 
-def _stages(report: Report) -> Iterator[tuple[str, ...]]:
+def _stages(report: Figures) -> Iterator[tuple[str, ...]]:
     busy = defaultdict[str, float](float)
     for bar in report._trace.bars:
         for name, seconds in (bar.parts or {bar.stage: bar.ended - bar.began}).items():
