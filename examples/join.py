@@ -20,7 +20,10 @@ def spending(order):
 
 
 def joined(customer, rows):
-    """The left side's row comes first. An unknown customer's orders go to the country None."""
+    """Yield each of a customer's amounts under their country, or under None if they are unknown.
+
+    The values of the left side of `+`, which are the customers, come first.
+    """
     country = rows[0][0]
     for _, amount in rows:
         if amount is not None:

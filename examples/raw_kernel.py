@@ -30,7 +30,7 @@ SQUARES = cupy.RawKernel(
 
 
 def no_squares_yet():
-    """One pair without a key, which stays on the GPU from chunk to chunk."""
+    """Return the first state: one pair without a key, which stays on the GPU between chunks."""
     return None, cupy.zeros(1)
 
 

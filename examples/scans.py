@@ -12,13 +12,13 @@ def partial_sums(numbers: np.ndarray) -> gpmr.Pairs:
 
 
 def last_occurrences(digits: np.ndarray) -> gpmr.Pairs:
-    """For each digit, the index at which it last occurred before, or -1.
+    """Return the job that finds the index at which each digit last occurred before, or -1.
 
     The state has the latest index of every digit. Later indices are larger, so states merge by
     their maximum.
     """
 
-    def note(latest, record):
+    def remember(latest, record):
         index, digit = record
         return np.where(digit == DIGITS, index, latest)
 
@@ -26,7 +26,7 @@ def last_occurrences(digits: np.ndarray) -> gpmr.Pairs:
         return latest[record[1]]
 
     records = gpmr.from_array(np.column_stack([np.arange(len(digits)), digits]))
-    return records.scan(gpmr.Fold(np.full(len(DIGITS), -1), note, np.maximum), look_up)
+    return records.scan(gpmr.Fold(np.full(len(DIGITS), -1), remember, np.maximum), look_up)
 
 
 if __name__ == "__main__":

@@ -28,6 +28,7 @@ def visit(line):
 
 
 def cut(visitor, times):
+    """Cut a visitor's sorted times into sessions."""
     start = last = times[0]
     requests = 0
     for time in times:
@@ -40,7 +41,7 @@ def cut(visitor, times):
 
 
 def sessions(log):
-    """A server logs a request when it ends, so the times need sorting."""
+    """Return the job. A server logs a request when it ends, so the times need sorting."""
     return gpmr.read_text(log).map(visit).reduce(cut, sort_values=True)
 
 

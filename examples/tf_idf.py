@@ -18,6 +18,7 @@ def frequencies(document):
 
 
 def keywords(paths, engine=None):
+    """Run the first job, which also counts the files, and return the second."""
     documents = gpmr.read_text(paths, whole=True, located=True)
     postings = documents.map(frequencies).run(engine, strict=True)
     total = postings.report.records

@@ -93,7 +93,7 @@ def test_the_page_has_the_steps_and_shows_skipped_records_as_text(workers, tmp_p
 
 
 def test_a_command_draws_all_its_jobs_and_its_writing(write, tmp_path, monkeypatch):
-    monkeypatch.setattr(page, "_MOST_BARS", 50)
+    monkeypatch.setattr(page, "_MAX_BARS", 50)
     edges, path = write("1 2\n2 3\n3 1\n1 3\n"), tmp_path / "run.html"
     invoke("pagerank", str(edges), "--rounds", "100", "--device", "cpu", "--report", str(path))
     shown = Page(path.read_text("utf-8"))

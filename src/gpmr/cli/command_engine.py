@@ -29,7 +29,7 @@ class CommandEngine(gpmr.Engine):
         if report is not None:
             from gpmr.results import page
 
-            page.check_room(report, overwrite=overwrite)
+            page.check_path(report, overwrite=overwrite)
         super().__init__(device.split(","), **more)
         self._overwrite = overwrite
         self._checkpoint = checkpoint

@@ -1,1 +1,1 @@
-"""What every layer shares: plans, types, keys, folds, counters, reports and errors."""
+"""What every layer shares: plans, types, keys, rows, folds, counters, outcomes and errors."""

@@ -1,8 +1,9 @@
 """The folds that keep a small state. Their methods are compiled like any user's helper.
 
 A fold lifts a value to a state, adds more values to it, merges the states of neighbouring values,
-and finishes the last one. None stands for no values, which is how all but `Count` skip None.
-compiler/job/folds.py gives those that are `_in_any_order` a second form, which atomics can update.
+and finishes the last state. A state of None stands for no values, which is how the built-in folds
+skip None. compiler/job/folds.py gives those that are `_in_any_order` a second form, which atomics
+can update.
 """
 
 from __future__ import annotations
@@ -29,53 +30,63 @@ from gpmr.model.intrinsics import (
 
 
 class Reducer(ABC):
-    """The base of all folds. The methods are private because users hold its subclasses."""
+    """The base of all folds. Its methods are private because its subclasses are public."""
 
     _in_any_order = True
+    """Whether the result is the same in any order of the values, so that atomics can fold them."""
     _needs_all = False
-    """Whether its state is all the values, so that it is better left until they are together."""
+    """Whether the state holds all the values, so that folding early would save nothing."""
     _needs_sorting = False
+    """Whether `_of` needs the values in sorted order."""
     _number_is_result = False
     """Whether a state that is a number needs no finishing."""
 
     @abstractmethod
-    def _lift(self, value: Any) -> Any: ...
+    def _lift(self, value: Any) -> Any:
+        """Return the state of one value."""
 
     @abstractmethod
-    def _merge(self, a: Any, b: Any) -> Any: ...
+    def _merge(self, a: Any, b: Any) -> Any:
+        """Return the state of the values of `a` followed by those of `b`."""
 
     def _start(self) -> Any:
+        """Return the state of no values."""
         return None
 
     def _add(self, state: Any, value: Any) -> Any:
+        """Return the state with one more value after those that it has."""
         return self._merge(state, self._lift(value))
 
     def _finish(self, state: Any) -> Any:
+        """Return the result that a state stands for."""
         return state
 
     def _finish_all(self, states: list[Any]) -> list[Any]:
+        """Finish many keys' states on the host, in bulk where their types allow."""
         if self._number_is_result and set(map(type, states)) <= {int, float}:
             return states
         return [plain(self._finish(state)) for state in states]
 
     def _shown(self, state: Any) -> Any:
-        """What a scan's `emit` sees of a state."""
+        """Return what a scan's `emit` is given for a state."""
         return self._finish(state)
 
     def _state_of(self, values: Sequence[Any]) -> Any:
+        """Return the state of one or more values."""
         state = self._lift(values[0])
         for position in range(1, len(values)):
             state = self._add(state, values[position])
         return state
 
     def _merged(self, states: Sequence[Any]) -> Any:
+        """Merge one or more neighbouring states."""
         state = states[0]
         for position in range(1, len(states)):
             state = self._merge(state, states[position])
         return state
 
     def _of(self, values: Sequence[Any], ordered: Sequence[Any]) -> Any:
-        """The result for one key. `ordered` is sorted only if it `_needs_sorting`."""
+        """Return one key's result. `ordered` is `values`, sorted if the fold `_needs_sorting`."""
         return self._finish(self._state_of(values))
 
     def __repr__(self) -> str:
@@ -83,7 +94,13 @@ class Reducer(ABC):
 
 
 class Count(Reducer):
-    """The number of values, None included."""
+    """A fold that gives the number of values, None included.
+
+    Example:
+        >>> pairs = gpmr.from_items([("a", 5), ("a", None), ("b", 7)]).map(lambda pair: pair)
+        >>> pairs.reduce(gpmr.Count()).run().to_dict()
+        {'a': 2, 'b': 1}
+    """
 
     def _start(self) -> Any:
         return 0
@@ -102,7 +119,17 @@ class Count(Reducer):
 
 
 class Sum(Reducer):
-    """The sum of the values: exact for all but floats, and 0 if all are None."""
+    """A fold that gives the sum of the values that are not None, or 0 if all are.
+
+    Values are numbers or timedeltas, or tuples or arrays that are added element by element.
+    Integers never wrap and decimals are not rounded. Floats are added in float64 in any order, so
+    the last bits of their sum can vary. Other values make `run()` raise `UsageError`.
+
+    Example:
+        >>> pairs = gpmr.from_items([("a", (1, 0.5)), ("a", (2, 0.25))]).map(lambda pair: pair)
+        >>> pairs.reduce(gpmr.Sum()).run().to_dict()
+        {'a': (3, 0.75)}
+    """
 
     _number_is_result = True
 
@@ -117,7 +144,15 @@ class Sum(Reducer):
 
 
 class Mean(Reducer):
-    """The mean of the values, or None if all are None."""
+    """A fold that gives the mean of the values that are not None, or None if all are.
+
+    It takes the same values as `Sum`, and works element by element on tuples and arrays.
+
+    Example:
+        >>> pairs = gpmr.from_items([("a", 1), ("a", None), ("a", 2)]).map(lambda pair: pair)
+        >>> pairs.reduce(gpmr.Mean()).run().to_dict()
+        {'a': 1.5}
+    """
 
     def _start(self) -> Any:
         return None, None
@@ -140,7 +175,16 @@ class Mean(Reducer):
 
 
 class Variance(Reducer):
-    """The sample variance of the values, or None if there are fewer than two."""
+    """A fold that gives the sample variance of the values that are not None, as a float.
+
+    The divisor is one less than their number, and the result is None if there are fewer than two.
+    It works element by element on tuples and arrays of numbers. The last bits can vary.
+
+    Example:
+        >>> pairs = gpmr.from_items([("a", 1), ("a", 3), ("b", 5)]).map(lambda pair: pair)
+        >>> pairs.reduce(gpmr.Variance()).run().to_dict()
+        {'a': 2.0, 'b': None}
+    """
 
     def _lift(self, value: Any) -> Any:
         return each(moments.lifted, widened(value))
@@ -153,7 +197,16 @@ class Variance(Reducer):
 
 
 class Min(Reducer):
-    """The least value: NaN if any is NaN, and None if all are None."""
+    """A fold that gives the least of the values that are not None, or None if all are.
+
+    Values are compared as Python does, and the result is NaN if any is NaN. Values that cannot be
+    compared make `run()` raise `UsageError`.
+
+    Example:
+        >>> pairs = gpmr.from_items([("a", 3), ("a", None), ("a", 1)]).map(lambda pair: pair)
+        >>> pairs.reduce(gpmr.Min()).run().to_dict()
+        {'a': 1}
+    """
 
     _number_is_result = True
 
@@ -165,7 +218,16 @@ class Min(Reducer):
 
 
 class Max(Reducer):
-    """The greatest value: NaN if any is NaN, and None if all are None."""
+    """A fold that gives the greatest of the values that are not None, or None if all are.
+
+    Values are compared as Python does, and the result is NaN if any is NaN. Values that cannot be
+    compared make `run()` raise `UsageError`.
+
+    Example:
+        >>> pairs = gpmr.from_items([("a", 3), ("a", None), ("a", 1)]).map(lambda pair: pair)
+        >>> pairs.reduce(gpmr.Max()).run().to_dict()
+        {'a': 3}
+    """
 
     _number_is_result = True
 
@@ -179,9 +241,24 @@ class Max(Reducer):
 class Fold(Reducer):
     """A fold of your own: `finish(add(add(start, first), second))`, and so on in input order.
 
-    The values are cut into stretches, each begun from `start`, and `merge(a, b)` joins the states
-    of neighbouring ones. So `merge` must be associative, and `start` must change nothing in it.
-    Values that are None are passed over.
+    To run in parallel, the values are cut into ranges. Each is folded from `start`, and `merge`
+    joins the states of neighbouring ranges. Values that are None are skipped.
+
+    Args:
+        start: The state of no values. Merging it with any state must leave that state as it is.
+        add: `add(state, value)` returns the state with one more value.
+        merge: `merge(a, b)` returns the state of the values of `a` followed by those of `b`. It
+            must be associative, but need not be commutative.
+        finish: `finish(state)` returns the result. By default the result is the state itself.
+
+    Raises:
+        UsageError: `start` is a function, another argument is not one, or `merge(start, start)`
+            differs from `start`.
+
+    Example:
+        >>> product = gpmr.Fold(1, lambda total, n: total * n, lambda a, b: a * b)
+        >>> gpmr.from_items([2, 3, 4]).map(lambda n: (n % 2, n)).reduce(product).run().to_dict()
+        {0: 8, 1: 3}
     """
 
     _in_any_order = False
@@ -207,6 +284,7 @@ class Fold(Reducer):
             )
 
     def _is_neutral(self) -> bool:
+        """Return False if merging `start` with itself is seen to change it."""
         try:
             twice = self._merge(self._start(), self._start())
             return bool(np.all((twice == self._first) | (twice != twice)))
@@ -279,6 +357,7 @@ class Several(Reducer):
 
 
 def as_reducer(given: object, call: str = "reduce()") -> Reducer:
+    """Return a fold or a tuple of folds as one fold, or raise `UsageError` that names `call`."""
     if isinstance(given, Reducer):
         return given
     if isinstance(given, tuple) and given:
@@ -290,6 +369,7 @@ def as_reducer(given: object, call: str = "reduce()") -> Reducer:
 
 
 def parts_of(reducer: Reducer) -> list[Reducer]:
+    """Return the single folds within a fold, with nested tuples flattened."""
     if isinstance(reducer, Several):
         return [inner for part in reducer.parts for inner in parts_of(part)]
     return [reducer]

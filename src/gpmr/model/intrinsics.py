@@ -1,5 +1,6 @@
-"""What the folds need beyond the compiled subset. compiler/lib/fold_intrinsics.py has each in C++.
+"""The operations that folds need beyond the compiled subset, as CPython runs them.
 
+compiler/lib/fold_intrinsics.py has the compiled form of each, which must give the same answer.
 A tree is a number, a timedelta, an array, None, or a tuple of trees.
 """
 
@@ -26,7 +27,7 @@ _UNROUNDED = decimal.Context(
 
 
 def each(function: Callable[..., Any], *trees: Any) -> Any:
-    """Applies the function to the leaves that correspond. None stands in for any branch."""
+    """Apply a function to the corresponding leaves of trees. None stands in for any branch."""
     sizes = {len(tree) if isinstance(tree, tuple) else -1 for tree in trees if tree is not None}
     if len(sizes) > 1:
         raise TypeError(UNEVEN)
@@ -37,11 +38,12 @@ def each(function: Callable[..., Any], *trees: Any) -> Any:
 
 
 def across(function: Callable[..., Any], *tuples: Any) -> tuple[Any, ...]:
+    """Apply a function to the corresponding items of tuples, one level deep."""
     return tuple(map(function, *tuples))
 
 
 def widened(tree: Any) -> Any:
-    """With Python's numbers, and arrays of 64 bits."""
+    """Return the tree with Python's numbers, and with arrays of 64-bit numbers."""
     if type(tree) is int or tree is None or isinstance(tree, datetime.timedelta):
         return tree
     if isinstance(tree, tuple):
@@ -57,7 +59,7 @@ def widened(tree: Any) -> Any:
 
 
 def added(a: Any, b: Any) -> Any:
-    """The sum of two widened trees, in which integers never wrap and decimals are not rounded."""
+    """Add two widened trees. Integers never wrap, and decimals are not rounded."""
     if a is None or b is None:
         return b if a is None else a
     if isinstance(a, tuple) or isinstance(b, tuple):
@@ -70,49 +72,58 @@ def added(a: Any, b: Any) -> Any:
 
 
 def quotient(total: Any, count: int) -> Any:
+    """Divide a widened number or array by a count."""
     return _narrowed(_exact(total) / count)
 
 
 def least(a: Any, b: Any) -> Any:
+    """Return the lesser of two values, ignoring None. NaN wins."""
     return _extreme(a, b, least=True)
 
 
 def greatest(a: Any, b: Any) -> Any:
+    """Return the greater of two values, ignoring None. NaN wins."""
     return _extreme(a, b, least=False)
 
 
 def plain(value: Any) -> Any:
-    """With Python's numbers in place of NumPy's."""
+    """Return the value with Python's numbers in place of NumPy's, also within plain tuples."""
     if isinstance(value, tuple):
         return tuple(map(plain, value)) if type(value) is tuple else value
     return value.item() if isinstance(value, np.number | np.bool_) else value
 
 
 def own(value: Any) -> Any:
-    """A copy that a function may change. Compiled code changes nothing, and needs none."""
+    """Return a copy that a function may change. Compiled code changes nothing, so makes none."""
     return copy.deepcopy(value)
 
 
 def same_key(a: Any, b: Any) -> bool:
+    """Return whether two values are equal as keys, for which all NaNs are one."""
     return keys.rank(a) == keys.rank(b)
 
 
 def precedes(a: Any, b: Any) -> bool:
+    """Return whether `a` comes before `b` in the order of keys."""
     return keys.rank(a) < keys.rank(b)
 
 
 def picked(values: Sequence[Any], positions: Iterable[int]) -> list[Any]:
+    """Return a list of the values at these positions."""
     return [values[position] for position in positions]
 
 
 def uniform(seed: int, draw: int) -> float:
-    """The draw of that number, from 0 up to 1, in the seed's series."""
+    """Return random number `draw` of the seed's series, from 0 up to but not including 1."""
     word = encoding.scrambled(seed % 2**64) + (draw + 1) * 0x9E3779B97F4A7C15
     return (encoding.scrambled(word % 2**64) >> 11) / 2**53
 
 
 def _extreme(a: Any, b: Any, *, least: bool) -> Any:
-    """The same in any order: NaN wins, and ties are broken by type, sign, fold and offset."""
+    """Return the lesser or the greater value, the same in either order of the arguments.
+
+    NaN wins. Ties are broken by type, by the sign of zero, and by a datetime's fold and offset.
+    """
     if a is None or b is None:
         return b if a is None else a
     if decimal.Decimal in (type(a), type(b)) and (a != a or b != b):
@@ -137,13 +148,13 @@ def _extreme(a: Any, b: Any, *, least: bool) -> Any:
 
 
 def _exact(total: Any) -> Any:
-    """As objects, an array's integers cannot wrap."""
+    """Return an array of integers as one of Python's, which cannot wrap; all else as it is."""
     is_whole = isinstance(total, np.ndarray) and total.dtype.kind != "f"
     return total.astype(object) if is_whole else total
 
 
 def _narrowed(total: Any) -> Any:
-    """An array of Python numbers as an ordinary one, unless its integers are past 64 bits."""
+    """Return an array of Python's numbers as a 64-bit one, unless its integers do not fit."""
     if not isinstance(total, np.ndarray) or total.dtype != object:
         return total
     exact = all(isinstance(number, int) for number in total.flat)

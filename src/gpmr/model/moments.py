@@ -27,6 +27,7 @@ class Sums:
 
     @staticmethod
     def of(moments: Any) -> Sums:
+        """Return the exact sums that a state of floats stands for."""
         count, offset, deviations, origin = map(Fraction, (*moments[:3], float(_origin(moments))))
         mean = origin + offset
         return Sums(int(count), count * mean, deviations + count * mean**2)
@@ -37,9 +38,11 @@ class Sums:
         )
 
     def deviations(self) -> Fraction:
+        """Return the sum of squared deviations from the mean."""
         return self.squares - self.total**2 / self.count
 
     def rounded(self) -> Any:
+        """Return the nearest state of floats."""
         mean = self.total / self.count
         offset = mean - Fraction(origin := float(mean))
         return np.array([self.count, offset, self.deviations(), origin], np.float64)
@@ -91,11 +94,12 @@ def is_whole(number: Any) -> bool:
 
 
 def _origin(moments: Any) -> Any:
-    """A state in an older checkpoint has three items, and so is measured from zero."""
+    """Return a state's origin. One from an older checkpoint has none, and is measured from 0."""
     return moments[3] if len(moments) > 3 else np.zeros_like(moments[0])
 
 
 def _pooled_exactly(a: Any, b: Any) -> Any:
+    """Merge states of which one is `Sums`: exactly, unless the other is a vector or not finite."""
     arrays = [state for state in (a, b) if not is_exact(state)]
     if all(state.ndim == 1 and np.isfinite(state).all() for state in arrays):
         return (a if is_exact(a) else Sums.of(a)) + (b if is_exact(b) else Sums.of(b))

@@ -1,4 +1,10 @@
-"""cloudpickle, mended for compiled and memoised functions, and for classes that come back."""
+"""cloudpickle, with what it lacks for gpmr.
+
+Functions keep their file names, so that they can still be compiled. Memoised functions can be
+copied. A class that was sent by value is not overwritten when its copy comes back.
+
+Checkpoints hold pickles that name `_fill` and `_memoised`, so those must stay in this module.
+"""
 
 from __future__ import annotations
 
@@ -27,10 +33,14 @@ _copies: WeakSet[type] = WeakSet()
 
 
 def dumps(obj: Any, reduce: Reduce | None = None, buffers: list[Any] | None = None) -> bytes:
-    """`reduce` may take the place of an object's `__reduce__`. Arrays may go into `buffers`."""
-    stream, aside = io.BytesIO(), None if buffers is None else buffers.append
-    pickler = _pickler()(stream, pickle.HIGHEST_PROTOCOL, aside)
-    pickler.own = reduce
+    """Pickle an object.
+
+    `reduce` is asked about each object first, and returns a reduction or `NotImplemented`. With
+    `buffers`, arrays are appended to that list instead of being copied into the pickle.
+    """
+    stream, on_buffer = io.BytesIO(), None if buffers is None else buffers.append
+    pickler = _pickler_class()(stream, pickle.HIGHEST_PROTOCOL, on_buffer)
+    pickler.custom_reduce = reduce
     pickler.dump(obj)
     return stream.getvalue()
 
@@ -39,12 +49,12 @@ def by_value(obj: Any) -> Any:
     """Return cloudpickle's reduction of a function or class that it cannot find by name."""
     import cloudpickle
 
-    return cloudpickle.Pickler(io.BytesIO()).reducer_override(_readable(obj))
+    return cloudpickle.Pickler(io.BytesIO()).reducer_override(_with_picklable_annotations(obj))
 
 
 def class_by_value(class_: type) -> tuple[Any, ...]:
     """Return how to copy a class: a function and its arguments, its state, and what sets that."""
-    return _mended(class_, by_value(class_))
+    return _without_slots(class_, by_value(class_))
 
 
 def memoised_by_value(obj: Any) -> Any:
@@ -65,14 +75,15 @@ def lookup(obj: Any) -> tuple[Any, str] | None:
 
 
 @cache
-def _pickler() -> Any:
+def _pickler_class() -> Any:
+    """Return the pickler's class, which is defined late since cloudpickle is slow to import."""
     import cloudpickle
 
     class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-        own: Reduce | None
+        custom_reduce: Reduce | None
 
         def reducer_override(self, obj: Any) -> Any:
-            if self.own and (reduced := self.own(obj)) is not NotImplemented:
+            if self.custom_reduce and (reduced := self.custom_reduce(obj)) is not NotImplemented:
                 return reduced
             if isinstance(obj, CodeType):  # cloudpickle drops the file's name
                 return marshal.loads, (marshal.dumps(obj),)
@@ -83,23 +94,26 @@ def _pickler() -> Any:
                     return itertools.count, syntax.literal(repr(obj)[len("count") : -1] + ",)")
             if type(obj) is Memoised and lookup(obj) is None:
                 return memoised_by_value(obj)
-            reduced = super().reducer_override(_readable(obj))
+            reduced = super().reducer_override(_with_picklable_annotations(obj))
             if not (isinstance(obj, type) and isinstance(reduced, tuple) and len(reduced) == 6):
                 return reduced
-            make, arguments, state, set_state = _mended(obj, reduced)
+            make, arguments, state, set_state = _without_slots(obj, reduced)
             return make, arguments, state, None, None, partial(_fill, set_state)
 
     return Pickler
 
 
-def _readable(obj: Any) -> Any:
-    """cloudpickle reads the annotations of a function that it copies."""
+def _with_picklable_annotations(obj: Any) -> Any:
+    """Make a function's annotations safe for cloudpickle, which reads them when it copies one."""
     is_copied = isinstance(obj, FunctionType) and lookup(obj) is None
     return picklable(obj) if is_copied else obj
 
 
-def _mended(class_: type, reduced: tuple[Any, ...]) -> tuple[Any, ...]:
-    """cloudpickle leaves a class's slots out by name, and so misses those with private ones."""
+def _without_slots(class_: type, reduced: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Return a class's reduction without its slots' descriptors, and mark an original as settled.
+
+    cloudpickle leaves slots out by name, and so misses those with private names.
+    """
     make, arguments, (members, rest), *_, set_state = reduced
     if class_ not in _copies:
         settled.add(class_)
@@ -112,7 +126,7 @@ def _memoised(function: Callable[..., Any], options: dict[str, Any]) -> Any:
 
 
 def _fill(set_state: Callable[[type, Any], object], class_: type, state: Any) -> None:
-    """A class that went out by value must not get its copy's methods when that comes back."""
+    """Give a copied class its members, unless it is the original that has come back."""
     if class_ not in settled:
         _copies.add(class_)
         set_state(class_, state)

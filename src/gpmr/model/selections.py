@@ -1,4 +1,4 @@
-"""The folds that choose among a key's values. `_of` is compiled like any user's helper."""
+"""The folds that choose among all of a key's values. `_of` is compiled like a user's helper."""
 
 from __future__ import annotations
 
@@ -17,12 +17,12 @@ from gpmr.model.intrinsics import across, picked, plain, same_key, uniform
 
 
 class Selection(Reducer):
-    """Only a scan uses its state, which is the list of values."""
+    """A fold that needs a key's values together. Only a scan uses its state, a list of them."""
 
     _in_any_order = False
     _needs_all = True
     _thins = False
-    """Whether a few of some values can stand in for them all."""
+    """Whether some of the values can be dropped early, by `_thinned`, with the same result."""
 
     @abstractmethod
     def _of(self, values: Sequence[Any], ordered: Sequence[Any]) -> Any: ...
@@ -37,7 +37,7 @@ class Selection(Reducer):
         return self._thinned(sorted(a + b, key=keys.rank)) if self._thins else a + b
 
     def _thinned(self, ordered: Sequence[Any]) -> Any:
-        """Return those of some sorted values that can stand in for all, with ties kept in order."""
+        """Return those of the sorted values that the result can depend on, ties in their order."""
         return self._of(ordered, ordered)
 
     def _finish(self, state: Any) -> Any:
@@ -45,61 +45,116 @@ class Selection(Reducer):
 
 
 class Collect(Selection):
-    """A list of the values in input order, None included."""
+    """A fold that gives a list of the values in input order, None included.
+
+    Each list must fit in memory.
+
+    Example:
+        >>> pairs = gpmr.from_items([("a", 3), ("a", None), ("a", 1)]).map(lambda pair: pair)
+        >>> pairs.reduce(gpmr.Collect()).run().to_dict()
+        {'a': [3, None, 1]}
+    """
 
     def _of(self, values: Sequence[Any], ordered: Sequence[Any]) -> Any:
         return list(values)
 
 
 class Distinct(Selection):
-    """A list of the different values, in the order of keys."""
+    """A fold that gives a list of the different values other than None, in ascending order.
+
+    Values are compared and ordered as keys are.
+
+    Example:
+        >>> pairs = gpmr.from_items([("a", 3), ("a", 1), ("a", 3)]).map(lambda pair: pair)
+        >>> pairs.reduce(gpmr.Distinct()).run().to_dict()
+        {'a': [1, 3]}
+    """
 
     _needs_sorting = _thins = True
 
     def _of(self, values: Sequence[Any], ordered: Sequence[Any]) -> Any:
-        return picked(ordered, _changes(ordered))
+        return picked(ordered, _distinct_positions(ordered))
 
 
 class Top(Selection):
-    """A list of the `n` largest values in the order of keys, largest first."""
+    """A fold that gives a list of the largest values other than None, largest first.
+
+    Values are ordered as keys are, so a tuple such as `(score, name)` can carry other data.
+
+    Args:
+        n: The most values to keep for each key.
+
+    Raises:
+        UsageError: `n` is not an integer of 0 or more.
+
+    Example:
+        >>> pairs = gpmr.from_items([("a", 1), ("a", 3), ("a", 2)]).map(lambda pair: pair)
+        >>> pairs.reduce(gpmr.Top(2)).run().to_dict()
+        {'a': [3, 2]}
+    """
 
     _needs_sorting = _thins = True
 
     def __init__(self, n: int) -> None:
-        self._n = _count("Top", n)
+        self._n = _checked_count("Top", n)
 
     def _of(self, values: Sequence[Any], ordered: Sequence[Any]) -> Any:
         last = len(ordered) - 1
-        return picked(ordered, range(last, max(last - self._n, _nones(ordered) - 1), -1))
+        return picked(ordered, range(last, max(last - self._n, _count_nones(ordered) - 1), -1))
 
     def _thinned(self, ordered: Sequence[Any]) -> Any:
-        return picked(ordered, range(max(len(ordered) - self._n, _nones(ordered)), len(ordered)))
+        return picked(
+            ordered, range(max(len(ordered) - self._n, _count_nones(ordered)), len(ordered))
+        )
 
     def __repr__(self) -> str:
         return f"Top({self._n})"
 
 
 class Sample(Selection):
-    """A list of `n` of the values, or all if there are fewer, each as likely, in input order.
+    """A fold that gives a random sample of the values other than None, as a list in input order.
 
-    Which positions are taken depends on the seed and the number of values alone.
+    Each value is equally likely to be taken. Which positions are taken depends only on the seed
+    and the number of values, so the sample is the same on every device and in every run.
+
+    Args:
+        n: The size of the sample. A key with fewer values keeps them all.
+        seed: An integer that chooses the sample.
+
+    Raises:
+        UsageError: `n` is not an integer of 0 or more, or `seed` is not an integer.
     """
 
     def __init__(self, n: int, seed: int = 0) -> None:
         if not isinstance(seed, int | np.integer):
             raise UsageError(f"Sample() takes an integer as its seed, not {seed!r}")
-        self._n: int = _count("Sample", n)
+        self._n: int = _checked_count("Sample", n)
         self._seed: int = int(seed) % 2**63
 
     def _of(self, values: Sequence[Any], ordered: Sequence[Any]) -> Any:
-        return picked(values, _draws(values, self._n, self._seed))
+        return picked(values, _sampled_positions(values, self._n, self._seed))
 
     def __repr__(self) -> str:
         return f"Sample({self._n}, seed={self._seed})"
 
 
 class Quantiles(Selection):
-    """A tuple with the exact quantile for each of `qs`, interpolated as `numpy.quantile` does."""
+    """A fold that gives a tuple of exact quantiles, interpolated as `numpy.quantile` does.
+
+    Values that are None are skipped, and the result is None if all are. Every quantile is NaN if
+    any value is.
+
+    Args:
+        qs: The quantiles, each from 0 to 1. The median is 0.5.
+
+    Raises:
+        UsageError: `qs` is not a list of one or more such numbers.
+
+    Example:
+        >>> pairs = gpmr.from_items([("a", 1), ("a", 2), ("a", 4)]).map(lambda pair: pair)
+        >>> pairs.reduce(gpmr.Quantiles([0.5, 0.75])).run().to_dict()
+        {'a': (2.0, 3.0)}
+    """
 
     _needs_sorting = True
 
@@ -110,7 +165,7 @@ class Quantiles(Selection):
         self._qs = tuple(map(float, given))
 
     def _of(self, values: Sequence[Any], ordered: Sequence[Any]) -> Any:
-        first = _nones(ordered)
+        first = _count_nones(ordered)
         if first == len(ordered):
             return None
         return across(lambda q: _quantile(ordered, first, q), self._qs)
@@ -119,28 +174,30 @@ class Quantiles(Selection):
         return f"Quantiles({list(self._qs)})"
 
 
-def _count(name: str, n: Any) -> int:
+def _checked_count(name: str, n: Any) -> int:
     if not isinstance(n, numbers.Integral) or int(n) < 0:
         raise UsageError(f"{name}() takes a count of 0 or more, not {n!r}")
     return min(int(n), 2**62)
 
 
-def _nones(ordered: Sequence[Any]) -> int:
+def _count_nones(ordered: Sequence[Any]) -> int:
+    """Count the values that are None, which sort first."""
     count = 0
     while count < len(ordered) and ordered[count] is None:
         count += 1
     return count
 
 
-def _changes(ordered: Sequence[Any]) -> Iterator[int]:
-    first = _nones(ordered)
+def _distinct_positions(ordered: Sequence[Any]) -> Iterator[int]:
+    """Yield the position of the first of each different value that is not None."""
+    first = _count_nones(ordered)
     for position in range(first, len(ordered)):
         if position == first or not same_key(ordered[position - 1], ordered[position]):
             yield position
 
 
-def _draws(values: Sequence[Any], wanted: int, seed: int) -> Iterator[int]:
-    """Knuth's selection sampling."""
+def _sampled_positions(values: Sequence[Any], wanted: int, seed: int) -> Iterator[int]:
+    """Yield the positions of a sample of the values, by Knuth's selection sampling."""
     left = 0
     for value in values:
         left += value is not None
@@ -153,6 +210,7 @@ def _draws(values: Sequence[Any], wanted: int, seed: int) -> Iterator[int]:
 
 
 def _quantile(ordered: Sequence[Any], first: int, q: float) -> float:
+    """Return a quantile of the sorted values from position `first` on."""
     last = len(ordered) - 1
     if math.isnan(ordered[last]):
         return math.nan

@@ -1,1 +1,1 @@
-"""A job's pairs as objects, tables and files, and its report."""
+"""A run's outcome: its pairs as objects, tables and rows to write, and its report and page."""

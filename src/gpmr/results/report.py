@@ -1,4 +1,4 @@
-"""What a job did."""
+"""The report on a run, and how the reports of its steps add up."""
 
 from __future__ import annotations
 
@@ -20,47 +20,60 @@ STAGES = ("read", "compile", "map", "reduce", "write")
 
 @dataclass(frozen=True, kw_only=True)
 class Report:
-    """What a run did. Its figures are totals over all `steps`, unless they name the last."""
+    """What a run did and how long it took, as `Result.report` gives it.
+
+    The figures are totals over all `steps`, unless they name the last. A step that feeds two others
+    counts for each. The steps behind a `Result` or a cache belong to the run that made that.
+
+    Attributes:
+        records: The number of the last step's input records.
+        pairs: The number of pairs that the last step's mapper gave.
+        interpreted: The number of records and keys that ran in CPython, not in compiled code.
+        skipped: The number of records and keys that failed under `on_error="skip"`.
+        counters: The totals of `gpmr.counter`, by name.
+        devices: The devices on which the mappers ran, such as `("cuda:0",)`.
+        strategy: How the last step's pairs were reduced. For "auto", it is the strategy chosen.
+        shuffled_bytes: The size of the pairs that went into the sort.
+        spilled_bytes: The size of what was written to disk because it did not fit in memory.
+        retries: The number of reads, tasks and steps that ran again after a failure.
+        backups: The number of second attempts at tasks that were slow.
+        resumed: The number of tasks that did not run, because a checkpoint had them.
+        seconds: The wall-clock time of `run()`.
+        stages: The seconds in "read" (finding and opening the input), "compile", "map" (with
+            reading the chunks, which overlaps it), "reduce" and "write" (of `output`). The rest
+            of `seconds` is mostly starting workers and fetching their results.
+        work: The seconds of all tasks, added up. If the last step is a scan, it is the number of
+            the scan's fold operations instead.
+        span: The part of `work` in the longest chain of tasks that depend on each other.
+
+    Example:
+        >>> job = gpmr.from_items(["a b", "b"]).map(lambda line: (len(line), 1))
+        >>> report = job.reduce(gpmr.Sum()).run().report
+        >>> report.records, report.pairs, report.skipped
+        (2, 2, 0)
+    """
 
     records: int
-    """The last step's input records."""
     pairs: int
-    """The pairs that the last step's mapper gave."""
     interpreted: int
-    """Records and groups that ran in CPython."""
     skipped: int
-    """Records and groups that failed under `on_error="skip"`."""
     counters: dict[str, int]
-    """The totals of `gpmr.counter`, by name."""
     devices: tuple[str, ...]
-    """Where the mappers ran, such as `("cuda:0",)`."""
     strategy: str
-    """How the last step's pairs were reduced; what `"auto"` ended as."""
     shuffled_bytes: int = 0
-    """The size of the pairs that went into the sort."""
     spilled_bytes: int = 0
-    """What was written to disk because it did not fit in memory."""
     retries: int = 0
-    """Reads, tasks and steps that ran again after a failure."""
     backups: int = 0
-    """Second attempts at tasks that were slow."""
     resumed: int = 0
-    """Tasks that a checkpoint had, and that did not run."""
     seconds: float
-    """Wall-clock time."""
     stages: dict[str, float]
-    """Seconds in `read`, `compile`, `map`, `reduce` and `write`.
-
-    `read` is finding and opening the input. Chunks are read while others are mapped, within `map`.
-    """
     work: float
-    """The seconds of all tasks, added up; if the last step is a scan, its fold operations."""
     span: float
-    """The same for the longest chain that depend on each other."""
     _trace: Trace = field(default_factory=Trace, repr=False, compare=False)
     _steps: tuple[Report, ...] = field(default=(), repr=False, compare=False)
     _skips: SkipList | None = field(default=None, repr=False, compare=False)
     _counts_operations: bool = field(default=False, repr=False, compare=False)
+    """Whether `work` and `span` count a scan's operations, not seconds."""
 
     @property
     def steps(self) -> tuple[Report, ...]:
@@ -69,32 +82,41 @@ class Report:
 
     @property
     def skipped_records(self) -> tuple[SkippedRecord, ...]:
-        """The first thousand of the `skipped` records and keys, step by step in input order."""
+        """The first 1,000 that were `skipped`: by step, records in input order and then keys."""
         found = (record for step in self.steps if step._skips for record in step._skips.records)
         return tuple(islice(found, MOST_SKIPS))
 
     @property
     def parallelism(self) -> float:
-        """Work over span: the most workers that the job could keep busy."""
+        """The ratio of `work` to `span`: the most workers that the job could keep busy."""
         return self.work / self.span if self.span else 1.0
 
     def save(self, path: paths.Path, *, overwrite: bool = False) -> None:
-        """Write one HTML page that needs no other file. It replaces an earlier report unasked."""
+        """Write the report as one HTML page, with a timeline, that needs no other file.
+
+        Args:
+            path: The local file to write. It appears whole or not at all.
+            overwrite: Whether to replace a file that exists. An earlier report is always replaced.
+
+        Raises:
+            OutputError: The file cannot be written, or exists and may not be replaced.
+            UsageError: `path` is not a local path.
+        """
         from gpmr.results.page import save
 
         save(self, paths.path_of(path, "save() takes the path of a file"), overwrite=overwrite)
 
 
 def combined(steps: Sequence[Report], around: Sequence[Bar] = ()) -> Report:
-    """Add up the reports of some steps, and the driver's work `around` them."""
+    """Return the report of consecutive steps, with the driver's own work `around` them."""
     last, trace = steps[-1], Trace(spells=list(around))
     for step in steps:
         trace.add(step._trace)
-    trace.began = min([steps[0]._trace.began, *(spell.began for spell in around)])
-    trace.ended = max([last._trace.ended, *(spell.ended for spell in around)])
+    trace.began = min([steps[0]._trace.began, *(bar.began for bar in around)])
+    trace.ended = max([last._trace.ended, *(bar.ended for bar in around)])
     stages = {name: sum(step.stages[name] for step in steps) for name in STAGES}
-    for spell in around:
-        stages[spell.stage] += spell.ended - spell.began
+    for bar in around:
+        stages[bar.stage] += bar.ended - bar.began
     # Seconds and a scan's operations cannot be added, so an earlier scan counts as serial time.
     times = [(s.seconds,) * 2 if s._counts_operations else (s.work, s.span) for s in steps]
     work, span = (

@@ -15,28 +15,38 @@ from gpmr.model.outcomes.skips import Skip
 from gpmr.model.sources import Location, shown_path
 from gpmr.model.support.urls import without_secrets
 
-_QUICK_BYTES = 16 << 20
+# Lines are counted at once if that reads at most this much. More would delay the end of the run.
+_MAX_EAGER_BYTES = 16 << 20
 
 
 @dataclass(frozen=True, kw_only=True)
 class SkippedRecord:
-    """A record or a key on which a function failed under `on_error="skip"`."""
+    """A record or a key on which a function failed under `run(on_error="skip")`.
+
+    `Report.skipped_records` lists them, and `str()` describes one in a line.
+
+    Attributes:
+        file: The file that holds the record, or None. A URL has stars in place of its secrets.
+        line: The record's line in a text, or its row in a Parquet file, from 1. It is None for
+            other records, and if the file changed before its lines were counted.
+        index: The position from 0 of a record that is not in a text. A key has no `file`,
+            `line` or `index`.
+        text: Up to 200 characters of the record's or the key's repr. Columns that the mapper
+            never reads show as None.
+        error: The exception's class and the start of its message.
+        function: The name of the mapper or reducer that raised it.
+    """
 
     file: str | None
-    """The file that holds the record, if any. A URL has stars for its secrets."""
     line: int | None
-    """The record's line in its file, or its row in a Parquet file, from 1."""
     index: int | None
-    """The position from 0 of a record that is not in a text. A key has none."""
     text: str
-    """The start of the record's or the key's repr."""
     error: str
-    """The exception's class and the start of its message."""
     function: str
-    """The name of the mapper or reducer."""
 
     @property
     def _place(self) -> str:
+        """The record's location, in words."""
         if self.file is None and self.index is None:
             return "a key"
         if self.file is not None and self.index is not None:
@@ -48,10 +58,10 @@ class SkippedRecord:
 
 
 class SkipList:
-    """One step's skipped records.
+    """One step's skipped records, whose line numbers are found when they are first needed.
 
-    Their line numbers take another pass over their files. Where that is slow, it waits until they
-    are asked for, and a file that has changed by then gives none.
+    Line numbers take another pass over the files. A short pass is made at once. A long one waits
+    until the records are asked for, and a file that has changed by then gives no line numbers.
     """
 
     def __init__(self, skips: list[Skip]) -> None:
@@ -64,12 +74,13 @@ class SkipList:
             file: file if remote.is_url(file) else os.path.abspath(file) for file in self._offsets
         }
         self._stamps = paths.inspected(_stamp, list(self._paths.values()))
-        is_quick = sum(map(max, self._offsets.values())) <= _QUICK_BYTES
+        is_quick = sum(map(max, self._offsets.values())) <= _MAX_EAGER_BYTES
         if is_quick or any(file in remote.borrowed for file in self._offsets):
             self.records  # noqa: B018  (another node lends its files only during the run)
 
     @cached_property
     def records(self) -> tuple[SkippedRecord, ...]:
+        """The records in input order, with their line numbers."""
         before: dict[str | None, dict[int, int]] = {}
         for (file, path), stamp in zip(self._paths.items(), self._stamps, strict=True):
             with suppress(InputError):

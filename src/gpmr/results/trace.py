@@ -1,4 +1,7 @@
-"""What happened when, for the page of a report."""
+"""The events of a run, from which a report's page draws its timeline.
+
+A pickled `Report` holds these classes, so their fields keep their names.
+"""
 
 from __future__ import annotations
 
@@ -7,25 +10,28 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 DRIVER = "driver"
+"""The name under which the driver's own work appears among that of the workers."""
 
 
 @dataclass(slots=True)
 class Bar:
-    """One attempt at a task. Its `outcome` is "done", "cancelled", "failed" or "lost"."""
+    """A bar of the timeline: one attempt at a task, or an interval of the driver's own work."""
 
     worker: str
     stage: str
     began: float
     ended: float
     outcome: str = "done"
+    """One of "done", "cancelled", "failed" and "lost"."""
     is_backup: bool = False
     why: str = ""
+    """The reason for which the attempt failed or was lost."""
     parts: dict[str, float] = field(default_factory=dict)
-    """Its seconds by what it did, if it did several things."""
+    """The attempt's seconds by stage, if it spanned several."""
     size: int = 0
-    """In its input's unit."""
+    """The size of the task's input, in that input's unit."""
     gave: int = 0
-    """The bytes of its output."""
+    """The size of the task's output in bytes."""
 
 
 @dataclass
@@ -38,16 +44,17 @@ class Trace:
     """The names of a step's functions."""
     bars: list[Bar] = field(default_factory=list)
     spells: list[Bar] = field(default_factory=list)
-    """What the driver did itself, between the tasks."""
+    """The intervals of the driver's own work, between the tasks."""
     retries: Counter[str] = field(default_factory=Counter)
-    """By their reasons."""
+    """The number of retries for each reason."""
     backups: int = 0
     resumed: int = 0
     moved_bytes: int = 0
-    """From one worker to another."""
+    """The bytes that went from one worker to another."""
     ranges: list[int] = field(default_factory=list)
     """The bytes in each range of keys, in the last shuffle between workers."""
     hand_backs: Counter[str] = field(default_factory=Counter)
+    """The number of records that compiled code handed back to CPython, for each reason."""
 
     def add(self, later: Trace) -> None:
         """Extend the trace to the end of a later one."""
@@ -71,7 +78,7 @@ class Trace:
 
 @dataclass(slots=True)
 class Timed:
-    """A `with` block whose time is noted as the driver's own work on a stage."""
+    """A `with` block whose time is recorded as the driver's own work on a stage."""
 
     trace: Trace
     stage: str
