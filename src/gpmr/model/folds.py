@@ -123,7 +123,7 @@ class Sum(Reducer):
 
     Values are numbers or timedeltas, or tuples or arrays that are added element by element.
     Integers never wrap and decimals are not rounded. Floats are added in float64 in any order, so
-    the last bits of their sum can vary. Other values make `run()` raise `UsageError`.
+    the last bits of their sum can vary. Any other value fails its record.
 
     Example:
         >>> pairs = gpmr.from_items([("a", (1, 0.5)), ("a", (2, 0.25))]).map(lambda pair: pair)

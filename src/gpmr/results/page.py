@@ -6,15 +6,14 @@ import math
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from importlib import resources
 from itertools import groupby, islice, starmap
-from typing import Protocol
 
 from gpmr.io.write import atomic_output
 from gpmr.model.outcomes.skips import MOST_SKIPS
+from gpmr.results.figures import Figures
 from gpmr.results.markup import escaped, table
-from gpmr.results.skipped import SkippedRecord
 from gpmr.results.trace import DRIVER, Bar, Trace
 
 _HEAD = """<!doctype html>
@@ -41,29 +40,6 @@ _LEGEND = {
     "other cancelled": "cancelled",
     "failed": "failed or lost",
 }
-
-
-@dataclass(frozen=True)  # which tells the type checker that the fields are only read
-class Figures(Protocol):
-    """The part of a `gpmr.Report` that the page shows. The report imports this module."""
-
-    records: int
-    pairs: int
-    interpreted: int
-    skipped: int
-    counters: dict[str, int]
-    devices: tuple[str, ...]
-    strategy: str
-    shuffled_bytes: int
-    spilled_bytes: int
-    retries: int
-    backups: int
-    resumed: int
-    seconds: float
-    stages: dict[str, float]
-    steps: Sequence[Figures]
-    skipped_records: Sequence[SkippedRecord]
-    _trace: Trace
 
 
 def check_path(path: str, *, overwrite: bool) -> None:

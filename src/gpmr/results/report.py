@@ -4,22 +4,17 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from itertools import islice
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
 
 from gpmr.io.fs import paths
-from gpmr.model.outcomes.skips import MOST_SKIPS
+from gpmr.results.figures import Figures
 from gpmr.results.trace import Bar, Trace
-
-if TYPE_CHECKING:
-    from gpmr.results.skipped import SkipList, SkippedRecord
 
 STAGES = ("read", "compile", "map", "reduce", "write")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Report:
+class Report(Figures):
     """What a run did and how long it took, as `Result.report` gives it.
 
     The figures are totals over all `steps`, unless they name the last. A step that feeds two others
@@ -53,44 +48,6 @@ class Report:
         (2, 2, 0)
     """
 
-    records: int
-    pairs: int
-    interpreted: int
-    skipped: int
-    counters: dict[str, int]
-    devices: tuple[str, ...]
-    strategy: str
-    shuffled_bytes: int = 0
-    spilled_bytes: int = 0
-    retries: int = 0
-    backups: int = 0
-    resumed: int = 0
-    seconds: float
-    stages: dict[str, float]
-    work: float
-    span: float
-    _trace: Trace = field(default_factory=Trace, repr=False, compare=False)
-    _steps: tuple[Report, ...] = field(default=(), repr=False, compare=False)
-    _skips: SkipList | None = field(default=None, repr=False, compare=False)
-    _counts_operations: bool = field(default=False, repr=False, compare=False)
-    """Whether `work` and `span` count a scan's operations, not seconds."""
-
-    @property
-    def steps(self) -> tuple[Report, ...]:
-        """A report for each step of the chain, in the order in which they ran."""
-        return self._steps or (self,)
-
-    @property
-    def skipped_records(self) -> tuple[SkippedRecord, ...]:
-        """The first 1,000 that were `skipped`: by step, records in input order and then keys."""
-        found = (record for step in self.steps if step._skips for record in step._skips.records)
-        return tuple(islice(found, MOST_SKIPS))
-
-    @property
-    def parallelism(self) -> float:
-        """The ratio of `work` to `span`: the most workers that the job could keep busy."""
-        return self.work / self.span if self.span else 1.0
-
     def save(self, path: paths.Path, *, overwrite: bool = False) -> None:
         """Write the report as one HTML page, with a timeline, that needs no other file.
 
@@ -100,7 +57,7 @@ class Report:
 
         Raises:
             OutputError: The file cannot be written, or exists and may not be replaced.
-            UsageError: `path` is not a local path.
+            UsageError: `path` is not a path.
         """
         from gpmr.results.page import save
 
