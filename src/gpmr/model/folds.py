@@ -123,7 +123,7 @@ class Sum(Reducer):
 
     Values are numbers or timedeltas, or tuples or arrays that are added element by element.
     Integers never wrap and decimals are not rounded. Floats are added in float64 in any order, so
-    the last bits of their sum can vary. Any other value fails its record.
+    the last bits of their sum can vary. Any other value is an error.
 
     Example:
         >>> pairs = gpmr.from_items([("a", (1, 0.5)), ("a", (2, 0.25))]).map(lambda pair: pair)
@@ -200,7 +200,7 @@ class Min(Reducer):
     """A fold that gives the least of the values that are not None, or None if all are.
 
     Values are compared as Python does, and the result is NaN if any is NaN. Values that cannot be
-    compared make `run()` raise `UsageError`.
+    compared are an error.
 
     Example:
         >>> pairs = gpmr.from_items([("a", 3), ("a", None), ("a", 1)]).map(lambda pair: pair)
@@ -221,7 +221,7 @@ class Max(Reducer):
     """A fold that gives the greatest of the values that are not None, or None if all are.
 
     Values are compared as Python does, and the result is NaN if any is NaN. Values that cannot be
-    compared make `run()` raise `UsageError`.
+    compared are an error.
 
     Example:
         >>> pairs = gpmr.from_items([("a", 3), ("a", None), ("a", 1)]).map(lambda pair: pair)
