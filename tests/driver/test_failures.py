@@ -47,7 +47,7 @@ def test_a_read_error_is_tried_again(engine, counting, monkeypatch, failures):
 
     sample_jobs.unhurried(monkeypatch)  # a cancelled attempt's retries are not counted
     monkeypatch.setattr(os, "preadv", flaky)
-    monkeypatch.setattr("gpmr.tasks.base.context._PAUSES", (0, 0, 0))
+    monkeypatch.setattr("gpmr.model.retries.READ_PAUSES", (0, 0, 0))
     if failures > 2:
         with pytest.raises(gpmr.InputError, match=r"input\.txt: Input/output error"):
             counting.run(engine)

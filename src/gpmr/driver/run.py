@@ -11,6 +11,7 @@ from typing import Any, Protocol
 
 from gpmr.devices.memory.block_source import BlockSource
 from gpmr.io.memory import items
+from gpmr.model import retries
 from gpmr.model.errors import OutOfMemory, PerformanceWarning, SmallJobWarning, TransientError
 from gpmr.model.outcomes.partial import TaskMetrics
 from gpmr.model.plan import MapInput, NotPlain, StepEnd, Strategy
@@ -28,8 +29,6 @@ from gpmr.tasks.pipeline import ReducerRewrite
 
 _LARGE_INPUT = 10_000
 _RARE, _MOST = 0.001, 0.5
-_MAX_BACKOFFS = 4
-_PAUSES = (0.1, 1.0)
 
 
 @frozen
@@ -101,7 +100,7 @@ class Run(ABC):
         """A `StepResult`. Only input that can be read twice lets it start again."""
         with Timed(self.trace, "compile"):
             rewrite = pipeline.rewrite_of(inputs, last)
-        backoff, pauses = 0, list(_PAUSES)
+        backoff, pauses = 0, list(retries.STEP_PAUSES)
         while True:
             try:
                 product, stats = self._attempt(inputs, last, rewrite, backoff)
@@ -109,7 +108,7 @@ class Run(ABC):
             except NotPlain:
                 rewrite = None
             except OutOfMemory:
-                if (backoff := backoff + 1) > _MAX_BACKOFFS or not repeatable(inputs):
+                if (backoff := backoff + 1) > retries.MAX_STEP_BACKOFFS or not repeatable(inputs):
                     raise
                 self.trace.retries["memory ran out"] += 1
             except TransientError as error:

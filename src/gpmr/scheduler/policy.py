@@ -20,6 +20,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count
 
+from gpmr.model import retries
 from gpmr.scheduler.phases import Phase, Place, Task
 
 # The shortest task must repay its overhead (5 to 12 ms on a GPU). The longest bounds the work that
@@ -41,7 +42,6 @@ _SLACK_SECONDS = 0.1
 _UNMEASURED_OVERDUE_SECONDS = 10.0
 # The least time between searches for overdue tasks, each of which visits every worker.
 _OVERDUE_CHECK_SECONDS = 0.02
-SUSPECT = 2  # deaths
 
 
 @dataclass(eq=False, slots=True)
@@ -191,7 +191,11 @@ class Scheduler:
         if task.attempts or not task.phase.matters(task):
             return
         # Later phases refer to a task that has been done, so that one stays whole.
-        if task.deaths >= SUSPECT and task.stop - task.start > 1 and not task.was_done:
+        if (
+            task.deaths >= retries.SUSPECT_TASK_DEATHS
+            and task.stop - task.start > 1
+            and not task.was_done
+        ):
             task.phase.split_into_items(task)
         else:
             task.phase.requeue(task)

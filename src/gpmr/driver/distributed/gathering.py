@@ -9,6 +9,7 @@ from gpmr.devices.memory.host import moved_block
 from gpmr.driver.distributed.loop import Driver
 from gpmr.driver.distributed.phases import PhaseOutputs
 from gpmr.driver.run import LocalResult
+from gpmr.model import retries
 from gpmr.model.errors import DeviceError
 from gpmr.model.sources import Source
 from gpmr.tasks.base.block_store import Blocks, BlockStore
@@ -19,7 +20,6 @@ from gpmr.workers.protocol.outputs import OutputPiece
 from gpmr.workers.protocol.selections import OutputRef, RowSelection
 
 _ALL = RowSelection(0, 1 << 62)
-_MOST_LOSSES = 20
 
 
 def gather(driver: Driver, outputs: PhaseOutputs, home: WorkerResources) -> Blocks:
@@ -27,7 +27,7 @@ def gather(driver: Driver, outputs: PhaseOutputs, home: WorkerResources) -> Bloc
     copies = driver.pool.is_remote or any(stage.key for stage in outputs.stages)
     store = BlockStore.on_host(driver.pool.space, home) if copies else None
     found: dict[int, list[OutputPiece]] = {}
-    for _ in range(_MOST_LOSSES):
+    for _ in range(retries.MAX_GATHER_ATTEMPTS):
         for stage in outputs.stages:
             driver.complete(stage)
         wanted: dict[str, list[OutputRef]] = {}

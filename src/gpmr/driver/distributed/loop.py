@@ -14,11 +14,12 @@ from typing import Any
 from gpmr.driver.checkpoint.journal import Checkpoint
 from gpmr.driver.distributed.phases import AcceptedAttempt, DriverPhase
 from gpmr.io.memory.cached import CachedSource
+from gpmr.model import retries
 from gpmr.model.errors import DeviceError, PerformanceWarning, TransientError
 from gpmr.model.support import notices
 from gpmr.results.trace import Bar, Trace
 from gpmr.scheduler.phases import Speeds
-from gpmr.scheduler.policy import SUSPECT, Attempt, Scheduler
+from gpmr.scheduler.policy import Attempt, Scheduler
 from gpmr.workers.pool import Answered, Event, Joined, Lost, Pool
 from gpmr.workers.protocol.messages import (
     FailureKind,
@@ -34,15 +35,14 @@ _TICK = 0.02
 _GRACE = 10.0  # for workers that are still starting once the first is ready
 _LEAST_WAIT = 60.0  # for any worker at all
 _PAGES_AT_ONCE = 4
-_MOST_DEATHS = 5
 _MOST_REMEMBERED = 64
 _WITHHELD = "it did not give what it held"
-_MOST_TRIES = {FailureKind.PASSING: 3, FailureKind.OUT_OF_MEMORY: 2, FailureKind.MISSING: 20}
-_REASONS = {
-    FailureKind.PASSING: "a read failed",
-    FailureKind.OUT_OF_MEMORY: "memory ran out",
-    FailureKind.MISSING: "an input was lost",
+_RETRIED = {
+    FailureKind.PASSING: (retries.MAX_TASK_READ_RETRIES, "a read failed"),
+    FailureKind.OUT_OF_MEMORY: (retries.MAX_TASK_BACKOFFS, "memory ran out"),
+    FailureKind.MISSING: (retries.MAX_TASK_INPUT_LOSSES, "an input was lost"),
 }
+"""The failures after which a task runs again: how often, and the reason that the report gives."""
 
 
 class Driver:
@@ -205,7 +205,10 @@ class Driver:
             self._scheduler.release(attempt)
             raise
         order.backoff = stage.backoff + task.failures[FailureKind.OUT_OF_MEMORY]
-        order.is_saved, order.is_careful = is_saved, stage.isolates and task.deaths >= SUSPECT
+        order.is_saved, order.is_careful = (
+            is_saved,
+            stage.isolates and task.deaths >= retries.SUSPECT_TASK_DEATHS,
+        )
         self.trace.backups += attempt.is_backup
         self._outputs[attempt] = name
         self.pool.start(worker, order)
@@ -264,8 +267,9 @@ class Driver:
         if kind is FailureKind.MISSING:
             self.pool.dismiss(error.args[0], _WITHHELD)
             error = DeviceError(f"{task.phase.where(task)} cannot get its input from other workers")
-        if task.failures[kind] <= _MOST_TRIES.get(kind, 0):
-            self.trace.retries[_REASONS[kind]] += 1
+        limit, reason = _RETRIED.get(kind, (0, ""))
+        if task.failures[kind] <= limit:
+            self.trace.retries[reason] += 1
             self._scheduler.requeue(attempt)
             return
         if isinstance(error, TransientError):
@@ -283,7 +287,7 @@ class Driver:
             self._note(attempt, "lost", why=why)
             self.trace.retries["its worker was lost"] += 1
             task = attempt.task
-            if task.deaths < _MOST_DEATHS:
+            if task.deaths < retries.MAX_TASK_DEATHS:
                 self._scheduler.requeue(attempt)
             else:
                 problem = f"{task.phase.where(task)}: {task.deaths} workers were lost to it; "

@@ -20,6 +20,7 @@ from gpmr.devices.cpu import NO_COMPILER
 from gpmr.devices.memory.native import NativeSpace
 from gpmr.devices.python import device as python_device
 from gpmr.io.fs.spill import SpillFile
+from gpmr.model import retries
 from gpmr.model.errors import CompileError, TransientError
 from gpmr.model.outcomes.partial import TaskMetrics
 from gpmr.model.plan import Strategy, Udf
@@ -28,8 +29,6 @@ from gpmr.model.support.frozen import frozen
 
 T = TypeVar("T")
 ProgressWatch = Callable[[int | None, str], AbstractContextManager[Callable[[int], object]]]
-
-_PAUSES = (0.05, 0.25, 1.0)
 
 
 class Lanes(NamedTuple):
@@ -168,7 +167,7 @@ class TaskContext:
 
     def retry(self, read: Callable[[], T]) -> T:
         """Calls it again after an error that may pass. It must have no other effect."""
-        for pause in _PAUSES:
+        for pause in retries.READ_PAUSES:
             try:
                 return read()
             except TransientError:
@@ -177,7 +176,7 @@ class TaskContext:
         try:
             return read()
         except TransientError as error:
-            error.tries += len(_PAUSES)
+            error.tries += len(retries.READ_PAUSES)
             raise
 
     def each(self, tasks: list[Any], function: Callable[[Any], object]) -> None:

@@ -24,6 +24,7 @@ from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from gpmr.closures import logs, process, run_state
+from gpmr.model import retries
 from gpmr.model.errors import Error
 from gpmr.workers.pool import Answered, Event, Joined, Lost, Pool
 from gpmr.workers.protocol.messages import Broadcast, TaskRequest
@@ -40,7 +41,6 @@ T = TypeVar("T")
 
 _BEAT = 0.5  # seconds between looks at the nodes, and at each of up to `_AT_A_BEAT` workers
 _AT_A_BEAT = 100
-_MOST_STARTS = 3
 _FAREWELL = 5.0
 _serials = count(1)  # of all engines, since a cached dataset knows its keepers by name
 
@@ -216,7 +216,7 @@ class RayPool(Pool):
     def _refill_seats(self) -> None:
         vacant, self._vacant = [seat for seat in self._vacant if seat.node in self._alive], []
         for seat in vacant:
-            if seat.failed_starts < _MOST_STARTS:
+            if seat.failed_starts < retries.MAX_WORKER_STARTS:
                 self._seat(seat)
             else:
                 self.complaints.append(self.problem)
