@@ -261,7 +261,7 @@ HARMLESS = [
 @pytest.mark.parametrize(("name", "function"), STATEFUL)
 def test_state_is_found_and_named(name, function):
     found = inspection.examine([RecordMapper(function)])
-    assert re.search(r"test_state.py, line \d+: \S+ changes `", found.reason)
+    assert re.search(r"test_purity.py, line \d+: \S+ changes `", found.reason)
     assert f"`{name}`" in found.reason and found.in_order == [function]
 
 
