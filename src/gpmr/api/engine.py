@@ -190,17 +190,16 @@ class Engine:
         stateful: list[Any],
     ) -> Result:
         with self._lock:
-            if self._trial and stateful:  # which must not begin again
-                with self._running(options, stateful) as run:
-                    return carry_out(run)
-            if self._trial and options.checkpoint is None and self._trial.admits(parts):
-                with (
-                    suppress(SwitchToGpu, DeviceError),  # a GPU needs no working C++ compiler
-                    self._trial.timing(options.watch) as watch,
-                    self._running(replace(options, watch=watch), stateful) as run,
-                ):
-                    return carry_out(run)
-            self._end_trial()
+            # A job with state must not begin again, so during a trial it stays on the CPU.
+            if self._trial and not stateful:
+                if options.checkpoint is None and self._trial.admits(parts):
+                    with (
+                        suppress(SwitchToGpu, DeviceError),  # a GPU needs no working C++ compiler
+                        self._trial.timing(options.watch) as watch,
+                        self._running(replace(options, watch=watch), stateful) as run,
+                    ):
+                        return carry_out(run)
+                self._end_trial()
             if self._advice and discovery.is_news(self._advice):
                 warn(self._advice)
             with self._running(options, stateful) as run:
