@@ -33,7 +33,7 @@ GZIP = {"Content-Encoding": "gzip"}
 
 @pytest.fixture
 def site(monkeypatch):
-    monkeypatch.setattr(web, "_BUSY_PAUSE_SECONDS", (0, 0, 0))
+    monkeypatch.setattr("gpmr.model.retries.WEB_PAUSES", (0, 0, 0))
     with web_server.served() as server:
         yield server
 

@@ -30,6 +30,7 @@ from yarl import URL
 
 from gpmr.io.fs import versions
 from gpmr.io.fs.versions import Version
+from gpmr.model import retries
 from gpmr.model.errors import InputError
 from gpmr.model.support.urls import without_secrets
 
@@ -38,9 +39,6 @@ PROTOCOL = "gpmr-web"
 
 # How long a server may send nothing before the read fails.
 _READ_TIMEOUT_SECONDS = 300.0
-# The waits before each retry while a server is busy. Retry-After can lengthen one up to the limit.
-_BUSY_PAUSE_SECONDS = (0.1, 0.4, 1.6)
-_MAX_PAUSE_SECONDS = 60
 _BUSY_STATUSES = (429, 500, 502, 503, 504)
 _BLOCK_BYTES = 1 << 20
 # How many whole downloads are kept for reuse. Each holds a descriptor.
@@ -191,7 +189,7 @@ class WebFileSystem(HTTPFileSystem):  # type: ignore[misc]
         """Send a request, and send it again while the server says that it is busy."""
         options = self.kwargs | {"auto_decompress": decodes, "raise_for_status": False}
         options["headers"] = {**options.get("headers", {}), **headers}
-        session, pauses = await self.set_session(), iter(_BUSY_PAUSE_SECONDS)
+        session, pauses = await self.set_session(), iter(retries.WEB_PAUSES)
         while True:
             response: aiohttp.ClientResponse = await session.get(as_given(url), **options)
             if response.status < 300:
@@ -202,7 +200,7 @@ class WebFileSystem(HTTPFileSystem):  # type: ignore[misc]
                     response.request_info, (), status=response.status, message=response.reason or ""
                 )
             with suppress(KeyError, ValueError):
-                pause = max(pause, min(int(response.headers["Retry-After"]), _MAX_PAUSE_SECONDS))
+                pause = max(pause, min(int(response.headers["Retry-After"]), retries.MAX_WEB_PAUSE))
             await sleep(pause)
 
 
