@@ -45,6 +45,6 @@ def same(found, expected):
 
 def shrink_limits(monkeypatch):
     """Small files take the paths of large ones."""
-    monkeypatch.setattr(splits, "HEAD", 32)
-    monkeypatch.setattr(splits, "_NEAR", 8)
-    monkeypatch.setattr(quotes, "_SMALL", 24)
+    monkeypatch.setattr(splits, "HEAD_BYTES", 32)
+    monkeypatch.setattr(splits, "_LOOKAROUND_BYTES", 8)
+    monkeypatch.setattr(quotes, "_MAX_REGEX_BYTES", 24)

@@ -35,7 +35,7 @@ def read_edges(
 
     csv_options = text_options(is_header=is_header, types=Declared(types.STR), missing=(), **flags)
     rows = DelimitedSource(paths, csv_options)
-    table = rows.table()
+    table = rows.schema()
     is_unsure = table.options.comment is None
     _edge_lists.check_first_rows(table.first_rows, is_unsure=is_unsure)
     if columns is None:

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from typing import Generic, TypeVar
 
-ErrorT = TypeVar("Problem")
+ErrorT = TypeVar("ErrorT")
 
 
 class TaskTable(Generic[ErrorT]):

@@ -45,9 +45,9 @@ def outcomes(compiled, monkeypatch, write):
         return read(path, direct, **options), read(path, 0, **options), taken
 
     monkeypatch.setattr(UncheckedRows, "upload", watched)
-    monkeypatch.setattr(splits, "HEAD", 64)
-    monkeypatch.setattr(splits, "_NEAR", 32)
-    monkeypatch.setattr("gpmr.io.text.source._SMALLEST_SPLIT", 100)
+    monkeypatch.setattr(splits, "HEAD_BYTES", 64)
+    monkeypatch.setattr(splits, "_LOOKAROUND_BYTES", 32)
+    monkeypatch.setattr("gpmr.io.text.source._MIN_SPLIT_BYTES", 100)
     return both
 
 

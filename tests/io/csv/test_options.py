@@ -81,8 +81,8 @@ def test_rows_of_nulls_are_kept_when_asked(compiled, write, text, options, expec
 @pytest.mark.parametrize("gap", ["", "NA"])
 @pytest.mark.parametrize("is_apart", [False, True])
 def test_a_column_whose_values_come_late_gets_a_warning(monkeypatch, write, gap, is_apart):
-    monkeypatch.setattr(splits, "HEAD", 64)
-    monkeypatch.setattr("gpmr.io.csv.schema._SAMPLE", 32)
+    monkeypatch.setattr(splits, "HEAD_BYTES", 64)
+    monkeypatch.setattr("gpmr.io.csv.schema._SAMPLE_BYTES", 32)
     early, late = "k,v\n" + f"a,{gap}\n" * 30, "b,9\n"
     paths = (
         [write(early, "1.csv"), write("k,v\n" + late, "2.csv")] if is_apart else write(early + late)

@@ -224,15 +224,15 @@ def test_quoted_newlines_at_any_split(compiled_device, write):
 @pytest.mark.parametrize("escape", ["", "\\"])
 @given(st.text('a,"\n\r #\t\\', max_size=150), st.sampled_from(", "), st.integers(1, 40))
 def test_both_searches_for_quoted_newlines_agree(monkeypatch, escape, text, delimiter, longest):
-    finder, outcomes = quotes.Quotes(Dialect(delimiter, '"', None, longest, escape)), []
+    finder, outcomes = quotes.QuoteScanner(Dialect(delimiter, '"', None, longest, escape)), []
     for small in (0, 1000):
-        monkeypatch.setattr(quotes, "_SMALL", small)
+        monkeypatch.setattr(quotes, "_MAX_REGEX_BYTES", small)
         try:
             scan = finder.scan(np.frombuffer(f"{text}\n".encode(), np.uint8))
             outcomes.append((scan.end, scan.breaks.tolist()))
-        except quotes.Unclosed as error:
+        except quotes.UnclosedQuote as error:
             outcomes.append(error.offset)
-    assert quotes._native()
+    assert quotes._native_scan()
     assert outcomes[0] == outcomes[1]
 
 
@@ -290,7 +290,7 @@ def test_every_cell_is_read_alike_everywhere(compiled, write, monkeypatch, types
         for cell in [*cells.split(), "", "NA"]:
             for form in ("{}", " {} ", "{}" if '"' in cell else '"{}"'):
                 lines.append(";".join([*FIRST[:index], form.format(cell), *FIRST[index + 1 :]]))
-    monkeypatch.setattr(splits, "HEAD", 512)
+    monkeypatch.setattr(splits, "HEAD_BYTES", 512)
     path, expected = write("\n".join(lines)), []
     warnings.simplefilter("ignore")
     for chunk in chunks(path, 1, types=types):

@@ -107,7 +107,7 @@ def test_zeros_and_lone_returns_are_text(cpu, write, text):
 
 @pytest.mark.parametrize("ending", ["\n", "\r\n"])
 def test_a_tables_returns_may_be_followed_by_a_final_newline(cpu, write, monkeypatch, ending):
-    monkeypatch.setattr(encodings, "FIRST_LINE", 100_000)
+    monkeypatch.setattr(encodings, "FIRST_LINE_BYTES", 100_000)
     for count in (2, 40_000, 60_000):  # within the first window, within the first line, and past it
         for pack in (bytes, gzip.compress):
             path = write(pack(b"\r".join([b"a"] * count) + ending.encode()))
@@ -135,7 +135,7 @@ def test_damaged_utf8_loses_only_its_damaged_lines(cpu, write, text):
 
 
 def test_the_window_may_cut_a_surrogate_pair(cpu, write):
-    text = "a b\n" * (encodings.WINDOW // 8 - 1) + "a b😀\n"
+    text = "a b\n" * (encodings.WINDOW_BYTES // 8 - 1) + "a b😀\n"
     for encoding in ("utf-16-le", "utf-16-be"):
         found, _ = guesses(count_lines, cpu, write(text.encode(encoding)))
         assert found == Counter(text.splitlines())
@@ -179,7 +179,7 @@ def test_faust_needs_no_option(engine, real_data):
     ids=lambda given: given if isinstance(given, str) else "",
 )
 def test_what_is_ambiguous_stops_the_job(cpu, write, monkeypatch, content, message):
-    monkeypatch.setattr(encodings, "FIRST_LINE", 1000)
+    monkeypatch.setattr(encodings, "FIRST_LINE_BYTES", 1000)
     for _ in resized(cpu, [len(content) // 9 + 1, None]):
         with pytest.raises(gpmr.Error, match=f"(?s){message}"):
             guesses(count_lines, cpu, write(gzip.compress(content)))
@@ -304,7 +304,7 @@ def test_standard_input(engine, write, monkeypatch, whole):
 
 
 def test_the_limits_on_streams_and_whole_files(cpu, write, monkeypatch):
-    monkeypatch.setattr(splits, "LONGEST_LINE", 1 << 20)
+    monkeypatch.setattr(splits, "MAX_LINE_BYTES", 1 << 20)
     path = write(gzip.compress(b"a\n") + gzip.compress(b"b" * (1 << 20)) * 5000)  # 5 GB of text
     with pytest.raises(gpmr.InputError, match="line 2: the line is longer than the limit of 1 MiB"):
         places(cpu, path)

@@ -142,7 +142,7 @@ def test_a_pipe(engine, tmp_path):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 def test_the_limit_on_a_line(compiled, write, monkeypatch, encoding):
-    monkeypatch.setattr(splits, "LONGEST_LINE", 20)
+    monkeypatch.setattr(splits, "MAX_LINE_BYTES", 20)
     longest, too_long = (write(f"a\n{'b' * n}\nc\n".encode(encoding), str(n)) for n in (20, 21))
     for _ in any_split(compiled, 26):
         assert count_lines(compiled, longest) == {"a": 1, "b" * 20: 1, "c": 1}

@@ -76,7 +76,7 @@ def _run_stats(
             if not any(map(_QUOTED.fullmatch, found)):
                 if any(is_total(name.encode()) for name in found):  # the CSV reader warns of it
                     plain = replace(csv_options, delimiter=";", header=False, quote="", comment="")
-                    DelimitedSource(names, plain).table().confirm(())
+                    DelimitedSource(names, plain).schema().report_guesses(())
                 return result
     return _run_on_table(names, csv_options, columns, engine)
 

@@ -1,4 +1,8 @@
-"""Rows of delimited text as Arrow columns. Arrow reads those that it is sure to read as we do."""
+"""Converting a chunk of delimited text to Arrow columns.
+
+Arrow's own parser is used only on text that it is sure to read exactly as `rows.py` would. Any
+other chunk is parsed in CPython, and its rows are then converted.
+"""
 
 from __future__ import annotations
 
@@ -29,9 +33,13 @@ _TYPES = {
 }
 
 
-def of_rows(
-    rows: list[tuple[int, Any]], layout: DelimitedRows, refusal: Callable[[int, str], Exception]
+def batch_from_rows(
+    rows: list[tuple[int, Any]], layout: DelimitedRows, row_error: Callable[[int, str], Exception]
 ) -> Any:
+    """Return a record batch of the parsed columns of `(position, row)` pairs.
+
+    `row_error(position, why)` makes the error for a value that Arrow cannot hold.
+    """
     arrays = {}
     for index in layout.parsed:
         column = layout.columns[index]
@@ -39,10 +47,12 @@ def of_rows(
             arrays[column.name] = pa.array([row[index] for _, row in rows], _TYPES[column.type])
         except OverflowError:
             at = next(at for at, row in rows if not -(2**63) <= (row[index] or 0) < 2**63)
-            raise refusal(at, f"a number in column {column.name} needs more than 64 bits") from None
+            raise row_error(
+                at, f"a number in column {column.name} needs more than 64 bits"
+            ) from None
         except UnicodeEncodeError as error:
             at = next(at for at, row in rows if row[index] == error.object)
-            raise refusal(at, f"Arrow cannot hold the text in column {column.name}") from None
+            raise row_error(at, f"Arrow cannot hold the text in column {column.name}") from None
     return pa.record_batch(arrays)
 
 
@@ -58,8 +68,8 @@ def with_partitions(
     return pa.record_batch(arrays)
 
 
-def parsed(data: Bytes, layout: DelimitedRows, places: tuple[int, ...]) -> Any:
-    """None if anything in it is irregular."""
+def parse_batch(data: Bytes, layout: DelimitedRows, positions: tuple[int, ...]) -> Any:
+    """Return the text as a record batch by Arrow's parser, or None if any of it is irregular."""
     dialect, columns = layout.dialect, [layout.columns[index] for index in layout.parsed]
     has_quotes = bool(dialect.quote) and find(data, ord(dialect.quote)) >= 0
     if not len(data) or not columns or not _is_regular(data, layout, has_quotes=has_quotes):
@@ -67,9 +77,9 @@ def parsed(data: Bytes, layout: DelimitedRows, places: tuple[int, ...]) -> Any:
     if has_quotes and find(data, BREAK) >= 0:
         data = np.where(data == BREAK, np.uint8(NEWLINE), data)
     elif dialect.delimiter == " " and not has_quotes:
-        data = _squeezed(data)
-    names = [str(place) for place in range(len(places) + layout.spare)]
-    wanted, spare = [names[places[index]] for index in layout.parsed], names[len(places) :]
+        data = _squeeze_spaces(data)
+    names = [str(position) for position in range(len(positions) + layout.spare)]
+    wanted, spare = [names[positions[index]] for index in layout.parsed], names[len(positions) :]
     missing = next((column.missing for column in columns if column.type == types.STR), ())
     try:
         table = csv.read_csv(
@@ -104,7 +114,7 @@ def parsed(data: Bytes, layout: DelimitedRows, places: tuple[int, ...]) -> Any:
 
 
 def _is_regular(data: Bytes, layout: DelimitedRows, *, has_quotes: bool) -> bool:
-    """Whether each line is empty or a row, and any quotes stand tightly around whole cells."""
+    """Return whether each line is empty or a row, with any quotes tightly around whole cells."""
 
     def escaped(text: bytes) -> str:
         return "".join(f"\\x{byte:02x}" for byte in text)
@@ -135,8 +145,8 @@ def _is_regular(data: Bytes, layout: DelimitedRows, *, has_quotes: bool) -> bool
     return has(rf"\A(?:(?:{cell}(?:{d}{cell})*)?\r?\n)*\z")
 
 
-def _squeezed(data: Bytes) -> Bytes:
-    """With one space between cells, and none around them."""
+def _squeeze_spaces(data: Bytes) -> Bytes:
+    """Return space-delimited text with one space between cells, and none around them."""
     is_blank, is_end = (data == ord(" ")) | (data == ord("\t")), data == NEWLINE
     is_end |= data == ord("\r")
     data = data[~(is_blank & np.append(True, (is_blank | is_end)[:-1]))]
@@ -146,13 +156,14 @@ def _squeezed(data: Bytes) -> Bytes:
 
 
 def _trimmed(texts: Any, column: CsvColumn) -> Any:
+    """Strip the spaces around each text, and make the missing ones null."""
     texts = pc.ascii_trim(texts, " ")
     absent = pc.is_in(texts, pa.array(["", *column.missing]))
     return pc.if_else(absent, None, texts) if absent.true_count else texts
 
 
 def _converted(texts: Any, column: CsvColumn) -> Any:
-    """It raises ValueError for all that `cells.converter` refuses, and for more."""
+    """Cast texts to the column's type. Raise ValueError at least where `cells.converter` would."""
 
     def count(pattern: str) -> int:
         return int(pc.match_substring_regex(texts, pattern).true_count)
@@ -171,7 +182,7 @@ def _converted(texts: Any, column: CsvColumn) -> Any:
         if column.style.decimal != ".":
             texts = pc.replace_substring(texts, column.style.decimal, ".")
         inexact = r"|^[-+]?[0-9]{16,}$|[eE]\+?[0-9]{3}|[0-9]{99}" * (column.type == types.FLOAT)
-        if not column.declared and count(cells.CODE.pattern + inexact):
+        if not column.declared and count(cells.DIGIT_CODE.pattern + inexact):
             raise ValueError
     elif count("^0000"):
         raise ValueError

@@ -1,4 +1,7 @@
-"""The value of a cell. kernels/formats/csv_cells.h accepts less, and gives the same values."""
+"""Converting a cell's text to a value.
+
+kernels/formats/csv_cells.h accepts fewer spellings, and gives the same values for those.
+"""
 
 from __future__ import annotations
 
@@ -21,11 +24,14 @@ _PATTERNS = {
     types.DATETIME: f"{_DATE}(?:{_TIME})?",
     types.AWARE: f"{_DATE}{_TIME}(?:Z|[-+][0-9]{{2}}(?::?[0-5][0-9])?)",
 }
-_TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "1"), True)
-_TRUTHS |= dict.fromkeys(("false", "f", "no", "n", "0"), False)
-CODE = re.compile(rf"^(?:[-+{MINUS}]?0[0-9]|\+[0-9]{{7,}}$)", re.MULTILINE)
-"""A number would lose its zeros or its plus, which in a postcode or a phone number matter."""
-_LOOKS = re.compile(
+_BOOLEANS = dict.fromkeys(("true", "t", "yes", "y", "1"), True)
+_BOOLEANS |= dict.fromkeys(("false", "f", "no", "n", "0"), False)
+DIGIT_CODE = re.compile(rf"^(?:[-+{MINUS}]?0[0-9]|\+[0-9]{{7,}}$)", re.MULTILINE)
+"""Matches digits that are a code and not a number, such as a postcode or a phone number.
+
+As a number it would lose its leading zeros or its plus.
+"""
+_APPEARANCE = re.compile(
     rf"""(?P<date>[0-9]{{1,4}}([-/.])[0-9]{{1,2}}\2[0-9]{{2,4}}(?:[T ].*)?)
     |(?P<number>[-+{MINUS}(]?[$€£]?[.,]?\d[\d.,'\s]*(?:e[-+]?\d+)?[-)%€]?|[-+]?(?:nan|inf(?:inity)?)
         |\#[A-Z/0]+[!?])
@@ -34,15 +40,15 @@ _LOOKS = re.compile(
 )
 
 
-def kind_of(cell: str) -> str | None:
-    """What a person would take it for, however it is written: a date, a number or a truth."""
-    match = _LOOKS.fullmatch(cell)
+def category_of(cell: str) -> str | None:
+    """Return "date", "number" or "truth" if a person would take the cell for one, or else None."""
+    match = _APPEARANCE.fullmatch(cell)
     return match.lastgroup if match else None
 
 
 @cache
 def pattern(type_: types.Scalar, style: Style) -> str:
-    """What such a cell looks like. Python's `re` and Arrow's both take it."""
+    """Return a regular expression for a cell of this type. Both `re` and Arrow's RE2 accept it."""
     if type_ in _PATTERNS:
         return _PATTERNS[type_]
     sign, whole, point = f"[-+{MINUS}]?", "[0-9]+", re.escape(style.decimal)
@@ -54,24 +60,24 @@ def pattern(type_: types.Scalar, style: Style) -> str:
     return f"{sign}(?:{digits}|(?i:nan|inf|infinity))"
 
 
-def respelled(cell: str, style: Style) -> str:
-    """As Python writes numbers."""
+def _normalise_number(cell: str, style: Style) -> str:
+    """Return a number's text as Python writes it, without thousands separators and with a point."""
     return cell.replace(style.thousands, "").replace(style.decimal, ".").replace(MINUS, "-")
 
 
 def converter(column: CsvColumn) -> Callable[[str], Any]:
-    """For a cell that is not missing. It raises ValueError."""
+    """Return the function that converts the column's non-missing cells, or raises ValueError."""
     if column.type == types.STR:
         return str
     if column.type == types.BOOL and column.declared:
-        return _truth
+        return _parse_bool
     fits = re.compile(pattern(column.type, column.style)).fullmatch
     convert: Callable[[str], Any] = {
-        types.BOOL: _truth,
+        types.BOOL: _parse_bool,
         types.DATE: date.fromisoformat,
         types.DATETIME: datetime.fromisoformat,
         types.AWARE: datetime.fromisoformat,
-    }.get(column.type) or partial(_number, column)
+    }.get(column.type) or partial(_parse_number, column)
 
     def checked(cell: str) -> Any:
         if not fits(cell):
@@ -81,15 +87,16 @@ def converter(column: CsvColumn) -> Callable[[str], Any]:
     return checked
 
 
-def _truth(cell: str) -> bool:
-    if (truth := _TRUTHS.get(cell.lower())) is None:
+def _parse_bool(cell: str) -> bool:
+    if (value := _BOOLEANS.get(cell.lower())) is None:
         raise ValueError
-    return truth
+    return value
 
 
-def _number(column: CsvColumn, cell: str) -> int | float:
-    cell = respelled(cell, column.style)
-    if not column.declared and CODE.match(cell):
+def _parse_number(column: CsvColumn, cell: str) -> int | float:
+    """Parse a number. Unless the column's type was declared, refuse one that would lose digits."""
+    cell = _normalise_number(cell, column.style)
+    if not column.declared and DIGIT_CODE.match(cell):
         raise ValueError("as a number it would lose its first characters")
     if column.type == types.INT:
         return int(cell)

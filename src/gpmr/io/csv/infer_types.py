@@ -1,4 +1,4 @@
-"""The names and types of the columns, from the header and the first rows."""
+"""Inferring the names and types of columns from the header and the first rows."""
 
 from __future__ import annotations
 
@@ -18,17 +18,18 @@ _MARK = re.compile(f"[{THOUSANDS}]")
 
 
 @dataclass
-class Finding:
-    """A job that uses the column is told of the `guess`, and stopped by the `doubt`."""
+class InferredColumn:
+    """A column's inferred type, with what is uncertain about it."""
 
     column: CsvColumn
     guess: tuple[str, str] | None = None
-    """A topic and a sentence. The user is told of only one guess on each topic."""
+    """A topic and a warning for any job that uses the column. Each topic is told only once."""
     doubt: str = ""
+    """An error that stops any job that uses the column."""
 
 
-def names_of(labels: Sequence[str]) -> tuple[str, ...]:
-    """A column without a name is `column3`, and the second `a` is `a_2`."""
+def unique_names(labels: Sequence[str]) -> tuple[str, ...]:
+    """Return a unique name for each label: an empty third is `column3`, and a second `a` `a_2`."""
     names: dict[str, None] = {}
     taken = set(labels)
     for number, label in enumerate(labels, 1):
@@ -41,29 +42,32 @@ def names_of(labels: Sequence[str]) -> tuple[str, ...]:
     return tuple(names)
 
 
-def findings(
+def infer_columns(
     samples: list[list[str]],
     quoted: list[bool],
     layout: DelimitedRows,
     options: CsvOptions,
     *,
     is_partial: bool,
-) -> list[Finding]:
-    """`samples` has each column's distinct cells, and `quoted` says whether all are in quotes.
+) -> list[InferredColumn]:
+    """Infer each column's type from `samples`, which has its distinct cells.
 
-    A file that leaves some numbers bare says by quoting others that they are text, as do all
-    files that gpmr has written. The sample `is_partial` if the input has more rows.
+    `quoted` says whether all of a column's cells are in quotes. A file that leaves some numbers
+    bare says by quoting others that they are text, as do all files that gpmr has written. The
+    sample `is_partial` if the input has more rows.
     """
     names, delimiter = layout.names, layout.dialect.delimiter
-    declared, is_own = _declared(names, options), layout.guarded or layout.dialect.is_gpmr_tsv
+    declared, is_from_gpmr = _declared(names, options), layout.guarded or layout.dialect.is_gpmr_tsv
     columns = [
-        _Sample(name, texts, declared.get(index), options, is_own)
+        _ColumnSample(name, texts, declared.get(index), options, is_from_gpmr)
         for index, (name, texts) in enumerate(zip(names, samples, strict=True))
     ]
-    judged = [c for c, q in zip(columns, quoted, strict=True) if c.declared or not (q and is_own)]
+    judged = [
+        c for c, q in zip(columns, quoted, strict=True) if c.declared or not (q and is_from_gpmr)
+    ]
     decimals = {marks.pop() for column in judged if len(marks := column.decimals()) == 1}
     decimal = options.decimal or (decimals.pop() if len(decimals) == 1 else None)
-    found = [column.finding(decimal, delimiter) for column in columns]
+    found = [column.infer(decimal, delimiter) for column in columns]
     has_bare = any(f.column.type != types.STR and not q for f, q in zip(found, quoted, strict=True))
     for index, column in enumerate(columns):
         if column.declared or not quoted[index]:
@@ -76,9 +80,9 @@ def findings(
                 found[index].guess = column.topic("quoted"), guess
         elif has_bare and is_plain and not any(delimiter in text for text in column.texts):
             found[index] = column.of_type(types.STR)
-    for finding, column in zip(found, columns, strict=True):
+    for inferred, column in zip(found, columns, strict=True):
         if is_partial and column.is_empty and not column.declared:
-            finding.guess = (
+            inferred.guess = (
                 column.topic("empty"),
                 f"column {column.name} has no values in the first rows, and is taken to be text "
                 f"(types={{{column.name!r}: str}} says so; or name int, float or another type)",
@@ -87,6 +91,7 @@ def findings(
 
 
 def _declared(names: tuple[str, ...], options: CsvOptions) -> dict[int, Declared]:
+    """Return the types that the user has declared, by column index."""
     if not isinstance(options.types, Mapping):
         return dict.fromkeys(range(len(names)), options.types) if options.types else {}
     found = {}
@@ -98,15 +103,17 @@ def _declared(names: tuple[str, ...], options: CsvOptions) -> dict[int, Declared
 
 
 @dataclass
-class _Sample:
+class _ColumnSample:
+    """The distinct cells of one column in the first rows."""
+
     name: str
     texts: list[str]
     declared: Declared | None
     options: CsvOptions
-    is_own: bool
-    """Whether gpmr wrote it, so that `nan` and `inf` are numbers even with no others."""
+    is_from_gpmr: bool
+    """Whether gpmr wrote the file, so that `nan` and `inf` are numbers even with no others."""
     styles: list[Style] = field(default_factory=list)
-    """Those in which it holds numbers."""
+    """The number styles in which all its cells are numbers."""
 
     def __post_init__(self) -> None:
         self._missing = NOT_AVAILABLE if self.options.missing is None else self.options.missing
@@ -115,7 +122,7 @@ class _Sample:
         self._joined = "\n".join([*self._present, ""])
         if self._joined.count("\n") > len(self._present):  # cells with newlines hold no values
             self._joined = "?\n"
-        self._is_marked = bool(_MARK.search(self._joined))
+        self._has_marks = bool(_MARK.search(self._joined))
         if self.declared is None or self.declared.type in _NUMBERS:
             self.styles = self._fitting_styles()
 
@@ -124,11 +131,12 @@ class _Sample:
         return not self._present
 
     def decimals(self) -> set[str]:
-        """The decimal marks that its cells show to be possible."""
+        """Return the decimal marks that occur in the cells and fit them all."""
         shows = any(style.decimal in self._joined for style in self.styles)
         return {style.decimal for style in self.styles if shows}
 
-    def finding(self, decimal: str | None, delimiter: str) -> Finding:
+    def infer(self, decimal: str | None, delimiter: str) -> InferredColumn:
+        """Infer the column's type. `decimal` is the mark that the options or other columns show."""
         if self.declared:
             if (
                 self.declared.type == types.DATETIME
@@ -138,16 +146,18 @@ class _Sample:
                 return self.of_type(types.AWARE)
             is_number = self.declared.type in _NUMBERS
             return (
-                self._number(decimal, delimiter) if is_number else self.of_type(self.declared.type)
+                self._as_number(decimal, delimiter)
+                if is_number
+                else self.of_type(self.declared.type)
             )
         if not self._present:
             return self.of_type(types.STR)
-        if self.styles and (self.is_own or re.search("[0-9]", self._joined)):
-            return self._number(decimal, delimiter)
+        if self.styles and (self.is_from_gpmr or re.search("[0-9]", self._joined)):
+            return self._as_number(decimal, delimiter)
         for type_ in (types.BOOL, types.DATE, types.DATETIME, types.AWARE):
             if self._all_fit(type_):
                 return self.of_type(type_)
-        return self._text()
+        return self._as_text()
 
     def _all_fit(self, type_: types.Scalar, style: Style = PLAIN) -> bool:
         return bool(re.fullmatch(f"(?:(?:{cells.pattern(type_, style)})\n)*+", self._joined))
@@ -156,7 +166,7 @@ class _Sample:
         decimal, thousands = self.options.decimal, self.options.thousands
         styles = _STYLES if thousands is None else [Style(m, thousands) for m in ".,"]
         styles = [s for s in styles if s.decimal == (decimal or s.decimal) != s.thousands]
-        if not self._is_marked:
+        if not self._has_marks:
             return styles if self.declared or self._all_fit(types.FLOAT, styles[0]) else []
         if thousands is None:
             styles = [style for style in styles if style.thousands in self._joined]
@@ -168,19 +178,20 @@ class _Sample:
             styles = agreed or styles
         return styles
 
-    def _number(self, decimal: str | None, delimiter: str) -> Finding:
+    def _as_number(self, decimal: str | None, delimiter: str) -> InferredColumn:
+        """Choose the type and style of a column of numbers, or fall back to text."""
         options, spell = self.options, self.options.spell
         styles = [style for style in self.styles if style.decimal == decimal] or self.styles
         style, plain = styles[0], Style(".", options.thousands or "")
-        marked = list(filter(_MARK.search, self._present)) if self._is_marked else []
+        marked = list(filter(_MARK.search, self._present)) if self._has_marks else []
         example = shown(max(marked, key=len, default=""))
-        whole = self._all_fit(types.INT, style)
-        type_ = self.declared.type if self.declared else types.INT if whole else types.FLOAT
+        are_integers = self._all_fit(types.INT, style)
+        type_ = self.declared.type if self.declared else types.INT if are_integers else types.FLOAT
         if type_ == types.INT and not marked and not options.thousands:
             style = PLAIN
         found = self.of_type(type_, style)
-        if not self.declared and not self._converts(found.column):
-            return self._text()
+        if not self.declared and not self._converts_exactly(found.column):
+            return self._as_text()
         either = f"{spell('decimal', '.')} or {spell('decimal', ',')}"
         if len(self.decimals()) > 1 and not any(s.decimal == decimal for s in self.styles):
             if "," in self._joined or (delimiter == ";" and options.likely_decimal != "."):
@@ -192,19 +203,19 @@ class _Sample:
                 guess = f"{example} is taken to have a decimal point ({either} says which)"
                 found.guess = "decimal point", guess
         elif style.thousands and options.thousands is None:
-            if whole and style.thousands in ". " and decimal != "," and not self.declared:
-                return self._text()  # as likely an address or a phone number
-            settled = spell("thousands", style.thousands)
-            guess = f"{example} is taken to have thousands separators ({settled} says so)"
+            if are_integers and style.thousands in ". " and decimal != "," and not self.declared:
+                return self._as_text()  # as likely an address or a phone number
+            option = spell("thousands", style.thousands)
+            guess = f"{example} is taken to have thousands separators ({option} says so)"
             found.guess = "thousands", guess
         elif style.decimal != plain.decimal and not options.decimal and marked:
             guess = f"numbers are taken to have decimal commas ({spell('decimal', ',')} says so)"
             found.guess = "decimal comma", guess
         return found
 
-    def _converts(self, column: CsvColumn) -> bool:
-        """Whether no number would lose its zeros or its last digits."""
-        if cells.CODE.search(self._joined):
+    def _converts_exactly(self, column: CsvColumn) -> bool:
+        """Return whether no cell would lose its leading zeros or last digits as a number."""
+        if cells.DIGIT_CODE.search(self._joined):
             return False
         try:
             if max(map(len, self._present)) > 15 or "e" in self._joined.lower():
@@ -213,32 +224,37 @@ class _Sample:
             return False
         return True
 
-    def of_type(self, type_: types.Scalar, style: Style = PLAIN) -> Finding:
+    def of_type(self, type_: types.Scalar, style: Style = PLAIN) -> InferredColumn:
+        """Return the column with this type, and with the texts that mark its missing cells."""
         is_guess = self.options.missing is None
         missing = () if is_guess and type_ == types.STR else self._missing
         seen = [text for text in missing if text in self.texts]
         gappy = bool(seen) or "" in self.texts or bool(self.declared and self.declared.gappy)
-        found = Finding(CsvColumn(self.name, type_, bool(self.declared), gappy, style, missing))
+        found = InferredColumn(
+            CsvColumn(self.name, type_, bool(self.declared), gappy, style, missing)
+        )
         if seen and is_guess:
             guess = f"{seen[0]!r} is taken for a missing cell (missing={seen!r} says so)"
             found.guess = f"{len(seen)} markers of missing cells", guess
         return found
 
-    def _text(self) -> Finding:
-        """It says why, if a person would have expected numbers or dates."""
+    def _as_text(self) -> InferredColumn:
+        """Return the column as text, with the reason if a person would expect numbers or dates."""
         found, first = self.of_type(types.STR), self._present[:1000]
-        kinds = [cells.kind_of(text) for text in first]
-        has_digits = re.search("[0-9]", self._joined) or "truth" in kinds
+        categories = [cells.category_of(text) for text in first]
+        has_digits = re.search("[0-9]", self._joined) or "truth" in categories
         is_codes = all(text.removeprefix("+").isdigit() for text in self._present)
-        if 2 * kinds.count(None) > len(kinds) or is_codes or not has_digits:
+        if 2 * categories.count(None) > len(categories) or is_codes or not has_digits:
             return found
         usual = [cells.pattern(type_, PLAIN) for type_ in (types.FLOAT, types.DATETIME)]
         is_usual = re.compile("|".join(usual)).fullmatch
-        odd = (text for text in self._present if cells.kind_of(text) is None)
-        unusual = (text for text in self._present if not is_usual(text) or cells.CODE.match(text))
+        odd = (text for text in self._present if cells.category_of(text) is None)
+        unusual = (
+            text for text in self._present if not is_usual(text) or cells.DIGIT_CODE.match(text)
+        )
         example = next(odd, None) or next(unusual, None) or max(self._present, key=len)
         remedy = "missing=, decimal= or thousands= may make it numbers"
-        if "date" in kinds:
+        if "date" in categories:
             remedy = "only dates like 2024-01-31 are converted"
         guess = (
             f"column {self.name} is text, since it holds {shown(example)} "

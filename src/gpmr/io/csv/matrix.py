@@ -1,4 +1,4 @@
-"""Delimited text as a matrix of numbers, which is parsed once into a file and mapped."""
+"""Reading delimited text as a matrix of numbers, which is parsed once into a memory-mapped file."""
 
 from __future__ import annotations
 
@@ -18,21 +18,24 @@ from gpmr.model import sources, types
 from gpmr.model.errors import InputError, OutputError
 from gpmr.model.sources import shown_path
 
-_BLOCK = 4 << 20
-_MOST_THREADS = 16
+# Each thread parses a split of this size at a time, so the two together bound the memory.
+_SPLIT_BYTES = 4 << 20
+_MAX_THREADS = 16
 
 
 @dataclass
 class NumberReader:
-    """`columns` count from 0. Without them, headers say which columns of several files match."""
+    """A reader of the numbers in delimited files, for commands that take a matrix."""
 
     dtype: str
     columns: list[int] | None
+    """The columns to read, from 0. None reads all, matching several files by their headers."""
     options: CsvOptions
     spill_dir: str | None
     cores: int
 
     def read(self, files: list[str]) -> Any:
+        """Return the files' rows as one 2-D array, which is backed by a temporary file."""
         try:
             with tempfile.TemporaryFile(prefix="gpmr-", dir=self.spill_dir) as stream:
                 if (shape := self._parse_into(stream, files))[0]:
@@ -44,6 +47,7 @@ class NumberReader:
         return np.empty((0, 1), self.dtype)
 
     def _parse_into(self, stream: IO[bytes], files: list[str]) -> tuple[int, int]:
+        """Write all rows to the stream, and return the matrix's shape."""
         width = count = 0
         for path, block in self._blocks(files):
             if width and block.shape[1] != width:
@@ -57,15 +61,19 @@ class NumberReader:
         return count, width
 
     def _blocks(self, files: list[str]) -> Iterator[tuple[str, Any]]:
-        threads = min(_MOST_THREADS, self.cores)
+        threads = min(_MAX_THREADS, self.cores)
         labels: tuple[str, ...] = ()
         for path in files:
             source = DelimitedSource(path, self._options())
-            labels = labels or source.table().labels or ()
-            names = self._chosen(path, source, labels)
+            labels = labels or source.schema().labels or ()
+            names = self._column_names(path, source, labels)
             used = frozenset(map(source.field_names().index, names))
-            splits, _ = source.projected(used).splits(sources.Sizing(_BLOCK, _BLOCK, threads))
-            blocks = prefetch.map_ahead(partial(self._parsed, names=names), splits, threads=threads)
+            splits, _ = source.projected(used).splits(
+                sources.Sizing(_SPLIT_BYTES, _SPLIT_BYTES, threads)
+            )
+            blocks = prefetch.map_ahead(
+                partial(self._parse_split, names=names), splits, threads=threads
+            )
             yield from ((path, block) for block in blocks if len(block))
 
     def _options(self) -> CsvOptions:
@@ -73,15 +81,22 @@ class NumberReader:
         declared = type_ if self.columns is None else dict.fromkeys(self.columns, type_)
         return replace(self.options, types=declared, comment="#", missing=())
 
-    def _chosen(self, path: str, source: DelimitedSource, labels: tuple[str, ...]) -> list[str]:
-        names, own = list(source.field_names()), source.table().labels or ()
-        if own != labels and sorted(own) == sorted(labels) and len(set(own)) == len(own):
+    def _column_names(
+        self, path: str, source: DelimitedSource, labels: tuple[str, ...]
+    ) -> list[str]:
+        """Return the names of the columns to read, ordered as the first file's `labels` are."""
+        names, file_labels = list(source.field_names()), source.schema().labels or ()
+        if (
+            file_labels != labels
+            and sorted(file_labels) == sorted(labels)
+            and len(set(file_labels)) == len(file_labels)
+        ):
             if self.columns is not None:
                 raise InputError(
                     f"{shown_path(path)} has its columns in another order than the first file, "
                     "so --columns could mean either; put them in one order"
                 )
-            names = [names[own.index(label)] for label in labels]
+            names = [names[file_labels.index(label)] for label in labels]
         if self.columns is None or not names:
             return names
         if max(self.columns) >= len(names):
@@ -91,7 +106,7 @@ class NumberReader:
             )
         return [names[column] for column in self.columns]
 
-    def _parsed(self, split: sources.Split, names: list[str]) -> Any:
+    def _parse_split(self, split: sources.Split, names: list[str]) -> Any:
         chunk = split.load(sources.allocate)
         assert isinstance(chunk, CsvChunk)
         table = chunk.table()
@@ -99,6 +114,6 @@ class NumberReader:
         for index, name in enumerate(names):
             if table[name].null_count:
                 at = next(at for at, row in chunk.rows() if None in map(row.__getitem__, names))
-                raise chunk.refusal(at, "a cell is empty; --columns chooses among the columns")
+                raise chunk.row_error(at, "a cell is empty; --columns chooses among the columns")
             block[:, index] = table[name].to_numpy()
         return block

@@ -1,4 +1,4 @@
-"""What the user has said about a file, and how a message tells them to say more."""
+"""The options of a delimited reader, and how messages spell them for the user."""
 
 from __future__ import annotations
 
@@ -17,7 +17,9 @@ from gpmr.model.sources import Location
 from gpmr.model.support.frozen import frozen
 
 LONGEST_CELL = 1 << 20
+"""The default limit, in bytes, on a cell that spans lines. It bounds how far a split looks back."""
 THOUSANDS = ",. '’\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"
+"""The characters that may separate thousands."""
 GPMR_TSV = "gpmr-tsv"
 DIALECTS = ("csv", GPMR_TSV)
 TYPES = {
@@ -28,21 +30,30 @@ TYPES = {
     date: types.DATE,
     datetime: types.DATETIME,
 }
-_MARK = re.compile(r"[^\0\n\r0-9A-Za-z\x80-\U0010ffff]")
-_LONGEST_MARKER = 255
-_SHOWN = 60
+"""The column type for each Python type that a user may declare."""
+_VALID_MARK = re.compile(r"[^\0\n\r0-9A-Za-z\x80-\U0010ffff]")
+# The longest text that may mark a missing cell.
+_MAX_MISSING_MARKER_BYTES = 255
+# How much of a line or cell a message quotes.
+_MAX_SHOWN_CHARACTERS = 60
 
 
 class Declared(NamedTuple):
+    """A column type that the user has given, which is `gappy` if it includes None.
+
+    Checkpoints hash this class's name, so it must not change.
+    """
+
     type: types.Scalar
     gappy: bool = False
 
 
 @frozen
 class CsvOptions:
-    """None leaves a choice to the text. `types` is for every column, or by name or number.
+    """The options of `read_csv`, and some more for commands, which know what a file must hold.
 
-    Those that `read_csv` lacks are for the commands, which know more of what a file must hold.
+    None leaves a choice to the sniffer. `types` is for every column, or by name or number.
+    Checkpoints hash the names and order of the fields, so those must not change.
     """
 
     delimiter: str | None = None
@@ -62,7 +73,8 @@ class CsvOptions:
     command: bool = False
     """Whether messages name a command's flags. It changes no rule."""
     is_header: Callable[[Location, list[str], list[list[str]]], bool] | None = None
-    """Given a file's place, its first row and the next, says whether that row is a header."""
+    """Decides whether a file's first row is a header, given its location, its cells and later rows.
+    """
     escape: str = ""
     dialect: str | None = None
     keep_empty_rows: bool = False
@@ -70,7 +82,7 @@ class CsvOptions:
     by_position: bool = False
     """Whether names do not matter, so that each file may have any header or none."""
     fallback_delimiter: str = ","
-    """What is between cells if no usual delimiter is."""
+    """The delimiter to assume if none of the usual ones fits."""
     likely_decimal: str | None = None
     """The decimal mark to assume, with a warning, where the cells allow it and another."""
 
@@ -79,7 +91,7 @@ class CsvOptions:
         marks["escape"] = self.escape
         for name, mark in marks.items():
             is_absent = (mark is None and name != "quote") or (mark == "" and name != "delimiter")
-            if not is_absent and not (isinstance(mark, str) and _MARK.fullmatch(mark)):
+            if not is_absent and not (isinstance(mark, str) and _VALID_MARK.fullmatch(mark)):
                 raise UsageError(
                     f"{name} must be one ASCII character that is no letter or digit, not {mark!r}"
                 )
@@ -95,8 +107,13 @@ class CsvOptions:
         has_marks = self.delimiter not in (None, "\t") or self.escape or self.quote not in ('"', "")
         if self.dialect == GPMR_TSV and has_marks:
             raise UsageError(f"the dialect {GPMR_TSV!r} takes no delimiter, quote or escape")
-        if any(len(text.encode(errors="replace")) > _LONGEST_MARKER for text in self.missing or ()):
-            raise UsageError(f"each text in missing may have at most {_LONGEST_MARKER} bytes")
+        if any(
+            len(text.encode(errors="replace")) > _MAX_MISSING_MARKER_BYTES
+            for text in self.missing or ()
+        ):
+            raise UsageError(
+                f"each text in missing may have at most {_MAX_MISSING_MARKER_BYTES} bytes"
+            )
         if self.decimal not in (None, ".", ","):
             raise UsageError(f"decimal must be '.' or ',', not {self.decimal!r}")
         if self.thousands not in (None, "", *THOUSANDS) or (self.thousands or 0) == self.decimal:
@@ -108,8 +125,8 @@ class CsvOptions:
         """Return the options for a checkpoint, without those that every command sets alike."""
         return replace(self, by_position=False, fallback_delimiter=",", likely_decimal=None)
 
-    def settled(self) -> CsvOptions:
-        """Return the options with all that the dialect implies."""
+    def resolved(self) -> CsvOptions:
+        """Return the options with everything that the named dialect implies filled in."""
         if self.dialect != GPMR_TSV:
             return self
         return replace(
@@ -127,25 +144,29 @@ class CsvOptions:
         )
 
     def dialect_for(self, delimiter: str) -> Dialect:
+        """Return the dialect that these options give with this delimiter."""
         marks = delimiter, self.quote, self.comment
         return Dialect(*marks, self.longest_cell, self.escape, self.dialect == GPMR_TSV)
 
     def quote_advice(self) -> str:
-        """Say how a quote can be text."""
+        """Return advice, for an error message, on how a cell can hold a quote."""
         backslash = self.spell("escape", "\\")
         ways = ["double the quotes within it"]
         ways += [f"pass {backslash} if backslashes escape them"] * (not self.escape)
         ways += ["read quotes as text with quote=''"] * (not self.command)
         return ", or ".join(ways)
 
-    def minds(self, column: int) -> bool:
-        """Whether its cells tell a header from a row. By position, only declared values do."""
+    def informs_header(self, column: int) -> bool:
+        """Return whether the column's cells help to tell a header from a row.
+
+        With `by_position`, only the columns declared to hold something other than text do.
+        """
         if not self.by_position or not isinstance(self.types, Mapping):
             return True
         return column in self.types and self.types[column].type != types.STR
 
     def spell(self, name: str, value: object) -> str:
-        """Write an option as the user would give it."""
+        """Return an option as the user would write it: as a keyword, or as a command's flag."""
         if not self.command:
             return f"{name}={value!r}"
         if isinstance(value, bool):
@@ -161,6 +182,14 @@ def option_error(message: str) -> InputError:
 
 
 def shown(text: str | bytes) -> str:
+    """Return a line or a cell as a message quotes it: decoded, shortened and in quotes."""
     if isinstance(text, bytes):
-        text = text[: 4 * _SHOWN].replace(b"\xff", b"\n").rstrip(b"\r").decode(errors="replace")
-    return repr(text) if len(text) <= _SHOWN else f"{text[:_SHOWN]!r}..."
+        text = (
+            text[: 4 * _MAX_SHOWN_CHARACTERS]
+            .replace(b"\xff", b"\n")
+            .rstrip(b"\r")
+            .decode(errors="replace")
+        )
+    return (
+        repr(text) if len(text) <= _MAX_SHOWN_CHARACTERS else f"{text[:_MAX_SHOWN_CHARACTERS]!r}..."
+    )

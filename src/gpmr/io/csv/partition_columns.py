@@ -12,8 +12,8 @@ from gpmr.model.sources import shown_path
 from gpmr.model.support import notices
 
 
-class Folders:
-    """The columns that the files' folders give, except those whose names are `taken`."""
+class PartitionFolders:
+    """The partition columns that the files' folders give, except those whose names are `taken`."""
 
     def __init__(
         self, files: list[str], partitions: hive.Partitions, taken: tuple[str, ...]
@@ -31,7 +31,7 @@ class Folders:
             for name, column in found.items()
         }
 
-    def confirm(self, used: list[str]) -> None:
+    def report_guesses(self, used: list[str]) -> None:
         """Warn, once for each of these columns, if some files lie under no folder for it."""
         for name in used:
             if lacking := self._lacking.pop(name, None):
@@ -43,6 +43,7 @@ class Folders:
                 )
 
     def cells_of(self, path: str) -> tuple[Any, ...]:
+        """Return the file's value for each partition column."""
         if not self.columns:
             return ()
         if path not in self._rows:

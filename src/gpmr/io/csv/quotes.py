@@ -1,7 +1,7 @@
-"""Finds the newlines that lie within quoted cells. It is all that the host does to a chunk.
+"""Finding the newlines that lie within quoted cells, which is all that the host does to a chunk.
 
-Text without a quote costs one search. The rest goes to kernels/formats/quotes.h, or, if it is short or
-there is no C++ compiler, to regular expressions.
+Text without a quote costs one search. The rest goes to kernels/formats/quotes.h or, if it is short
+or there is no C++ compiler, to regular expressions.
 """
 
 from __future__ import annotations
@@ -19,25 +19,26 @@ from gpmr.model.sources import Bytes
 
 NEWLINE = ord("\n")
 _NO_QUOTES = np.empty(0, np.int64)
-_SMALL = 512 << 10  # so little is read sooner than a compiler starts
+# Regular expressions scan this much text in less time than the C++ compiler takes to start.
+_MAX_REGEX_BYTES = 512 << 10
 
 
-class Unclosed(Exception):
-    """A cell that spans lines ends wrongly or too late. It starts at `offset`."""
+class UnclosedQuote(Exception):
+    """A cell that spans lines ends wrongly or too late. Its opening quote is at `offset`."""
 
     def __init__(self, offset: int) -> None:
         self.offset = offset
 
 
 class QuoteScan(NamedTuple):
-    """The whole rows end at `end`, and hold the newlines at `breaks` within their cells."""
+    """The result of a scan: whole rows end at `end`, with newlines inside cells at `breaks`."""
 
     end: int
     breaks: Any = _NO_QUOTES
 
 
-class Quotes:
-    """Its methods take whole lines, of which the first starts a row."""
+class QuoteScanner:
+    """The quote scanner of one dialect. Its methods take whole lines of text."""
 
     def __init__(self, dialect: Dialect) -> None:
         self._dialect = dialect
@@ -56,67 +57,79 @@ class Quotes:
         self._closing = re.compile(b"%b%b(?=[%b]|\r*\n)" % (q, pad, d))
 
     def scan(self, data: Bytes) -> QuoteScan:
+        """Find the newlines within cells, in text that starts with a row.
+
+        Raise UnclosedQuote if a cell that spans lines is malformed.
+        """
         if not self._dialect.quote or find(data, self._quote) < 0:
             return QuoteScan(len(data))
-        if len(data) > _SMALL and (native := _native()):
-            return self._natively(native, data, len(data) // 64)
-        return self._by_cells(data)
+        if len(data) > _MAX_REGEX_BYTES and (native := _native_scan()):
+            return self._scan_natively(native, data, len(data) // 64)
+        return self._scan_with_regex(data)
 
     def mark(self, data: Bytes, scan: QuoteScan) -> Bytes:
-        """The whole rows, each as one line."""
+        """Return the whole rows, each made one line by writing `BREAK` over its inner newlines."""
         rows = data[: scan.end]
         if scan.breaks is not _NO_QUOTES:
-            if find(rows, BREAK) >= 0:  # it must stay as invalid as it is
+            # A real 0xFF byte must not pass for a break, and must stay invalid UTF-8.
+            if find(rows, BREAK) >= 0:
                 rows[rows == BREAK] = BREAK - 1
             rows[scan.breaks] = BREAK
         return rows
 
     def row_end(self, data: Bytes, at: int = 0, *, inside: bool = False) -> int | None:
-        """Of the row at `at`, or the one that is `inside` a cell there. None if it goes on."""
+        """Return the end of the row that starts at `at`, or None if it goes on past the text.
+
+        With `inside`, the text at `at` is within a quoted cell of that row.
+        """
         text = data.data
         while inside or not (last := self._to_newline.match(text, at)):
             if not inside:
-                at = _matched(self._to_opening, text, at)
-            stop = _matched(self._body, text, at, at + self._dialect.longest_cell + 2)
+                at = _match_end(self._to_opening, text, at)
+            stop = _match_end(self._body, text, at, at + self._dialect.longest_cell + 2)
             if stop - at > self._dialect.longest_cell:
-                raise Unclosed(at - 1)
+                raise UnclosedQuote(at - 1)
             if stop == len(data):
                 return None
             if not (closing := self._closing.match(text, stop)):
-                raise Unclosed(at - 1)
+                raise UnclosedQuote(at - 1)
             at, inside = closing.end(), False
         return last.end()
 
     def may_start_inside(self, data: Bytes) -> bool | None:
-        """Whether this could be the rest of a cell that spans lines. None if more text must say."""
+        """Return whether the text could begin within a quoted cell, or None if more must tell."""
         longest = self._dialect.longest_cell
         if not self._dialect.quote or (stop := find(data[: longest + 1], self._quote)) < 0:
             return None if self._dialect.quote and len(data) <= longest else False
-        stop = _matched(self._body, data.data, 0 if self._dialect.escape else stop, longest + 2)
+        stop = _match_end(self._body, data.data, 0 if self._dialect.escape else stop, longest + 2)
         if stop <= longest and stop == len(data):
             return None
         return stop <= longest and bool(self._closing.match(data.data, stop))
 
     def ends_inside(self, data: Bytes, *, inside: bool) -> bool | None:
-        """Given whether it starts inside a cell. None if it cannot start so."""
+        """Return whether the text ends within a quoted cell, given whether it starts `inside` one.
+
+        Return None if the text would be malformed with such a start.
+        """
         try:
             start = self.row_end(data, inside=True) if inside else 0
             return start is None or start + self.scan(data[start:]).end < len(data)
-        except Unclosed:
+        except UnclosedQuote:
             return None
 
-    def _by_cells(self, data: Bytes) -> QuoteScan:
+    def _scan_with_regex(self, data: Bytes) -> QuoteScan:
         at, breaks = 0, list[int]()
-        while (at := _matched(self._lines, data.data, at)) < len(data):
+        while (at := _match_end(self._lines, data.data, at)) < len(data):
             if (end := self.row_end(data, at)) is None:
                 break
             breaks += (at + m.start() for m in re.finditer(b"\n", data[at : end - 1].data))
             at = end
         return QuoteScan(at, np.array(breaks, np.int64))
 
-    def _natively(self, native: Any, data: Bytes, capacity: int) -> QuoteScan:
+    def _scan_natively(self, native: Any, data: Bytes, capacity: int) -> QuoteScan:
+        """Scan in C++, and scan again if there are more than `capacity` breaks."""
         breaks, dialect = np.empty(capacity, np.uint32), self._dialect
-        scan = _QuoteScan(
+        scan = _NativeScanState(
             address(data),
             len(data),
             min(dialect.longest_cell, len(data)),
@@ -126,9 +139,9 @@ class Quotes:
         )
         native(ctypes.byref(scan))
         if scan.unclosed >= 0:
-            raise Unclosed(scan.unclosed)
+            raise UnclosedQuote(scan.unclosed)
         if scan.count > capacity:
-            return self._natively(native, data, scan.count)
+            return self._scan_natively(native, data, scan.count)
         return QuoteScan(scan.end, breaks[: scan.count].astype(np.int64))
 
 
@@ -139,7 +152,9 @@ def quoted_body(dialect: Dialect) -> bytes:
     return b"%b(?:(?:%b%b%b)%b)*+" % (text, q, q, escaped, text)
 
 
-class _QuoteScan(ctypes.Structure):
+class _NativeScanState(ctypes.Structure):
+    """The arguments and results of the C++ scan, as kernels/cpu/quotes.h declares them."""
+
     _fields_ = (
         ("data", ctypes.c_void_p),
         ("size", ctypes.c_int64),
@@ -151,18 +166,20 @@ class _QuoteScan(ctypes.Structure):
 
 
 @cache
-def _native() -> Any:
+def _native_scan() -> Any:
+    """Return the C++ scan, or None if there is no compiler."""
     library = host.library("cpu/quotes.h")
     return library and library.gpmr_scan_quotes
 
 
 @cache
-def quotes_of(dialect: Dialect) -> Quotes:
-    return Quotes(dialect)
+def scanner_of(dialect: Dialect) -> QuoteScanner:
+    """Return the dialect's scanner, whose patterns are compiled only once."""
+    return QuoteScanner(dialect)
 
 
 def find(data: Bytes, byte: int) -> int:
-    """Like `bytes.find`, but without the interpreter lock."""
+    """Return the byte's index or -1, as `bytes.find` does, but without the interpreter lock."""
     start = address(data)
     found = _memchr()(start, byte, len(data))
     return int(found - start) if found else -1
@@ -174,11 +191,12 @@ def _memchr() -> Any:
     return signature(("memchr", ctypes.CDLL(None)))
 
 
-def _matched(pattern: re.Pattern[bytes], text: Any, *span: int) -> int:
+def _match_end(pattern: re.Pattern[bytes], text: Any, *span: int) -> int:
     match = pattern.match(text, *span)
     assert match is not None
     return match.end()
 
 
 def address(array: Any) -> int:
+    """Return the address of a host array's first element."""
     return int(array.__array_interface__["data"][0])

@@ -1,4 +1,7 @@
-"""From a line to a row, in CPython: the twin of kernels/formats/csv.h, and judge of what that refuses."""
+"""Parsing a line into a row in CPython.
+
+This is the twin of kernels/formats/csv.h, and decides about every row that compiled code refuses.
+"""
 
 from __future__ import annotations
 
@@ -17,10 +20,10 @@ from gpmr.model.records import Row, row_class
 
 # A spreadsheet's #N/A, #DIV/0! or ##### is a cell, and must not vanish.
 _FAILED_FORMULA = re.compile(rb"#(?:N/A|[A-Z/0_]+[!?]|##+\s*[,;|\t])")
-_REMARK = re.compile(rb"#+(?: |\r*$)")
+_COMMENT = re.compile(rb"#+(?: |\r*$)")
 _GUARDED = re.compile(r"'+[=+\-@\t\r]")
 _CONTROLS = bytes(range(33))
-_WANTED = {
+_EXPECTED = {
     types.INT: "a whole number",
     types.FLOAT: "a number",
     types.BOOL: "true or false",
@@ -31,7 +34,7 @@ _WANTED = {
 
 
 class Splitter:
-    """Cuts a line into cells as they are written, with their quotes and padding."""
+    """A dialect's rules for cutting a line into cells, and for telling blank lines and comments."""
 
     def __init__(self, dialect: Dialect) -> None:
         self.dialect = dialect
@@ -48,7 +51,7 @@ class Splitter:
         )
 
     def split(self, line: bytes) -> list[bytes] | None:
-        """None if a cell goes on after its closing quote."""
+        """Return the cells with their quotes and padding, or None if one is misquoted."""
         line = line.rstrip(b"\r")
         if self._spaced:
             line = line.strip(self._padding)
@@ -66,6 +69,7 @@ class Splitter:
         return bool(self._quote) and cell.lstrip(self._padding).startswith(self._quote)
 
     def content(self, cell: bytes) -> bytes:
+        """Return what a cell holds, without its padding, quotes and escapes."""
         cell, quote = cell.strip(self._padding), self._quote
         if quote and cell.startswith(quote):
             cell = cell[1:-1].replace(bytes([BREAK]), b"\n")
@@ -75,7 +79,7 @@ class Splitter:
         return cell
 
     def texts(self, written: list[bytes]) -> list[str]:
-        """What the cells hold, well enough to judge a file by."""
+        """Return the cells' contents as stripped text, which is exact enough for sniffing."""
         if self.dialect.is_gpmr_tsv:
             return [cell.decode(errors="replace") for cell in written]
         joined = b"\n".join(written)
@@ -83,62 +87,71 @@ class Splitter:
             return [self.content(cell).decode(errors="replace").strip() for cell in written]
         return list(map(str.strip, joined.decode(errors="replace").split("\n")))[: len(written)]
 
-    def labels(self, line: bytes) -> list[str] | None:
+    def split_texts(self, line: bytes) -> list[str] | None:
+        """Return the `texts` of the line's cells, or None if it cannot be split."""
         return None if (found := self.split(line)) is None else self.texts(found)
 
     def is_blank(self, line: bytes) -> bool:
+        """Return whether the line has only delimiters, spaces and control characters."""
         return not line.strip(_CONTROLS + self._delimiter)
 
     def seems_escaped(self, line: bytes) -> bool:
-        """Whether a backslash stands before a quote, though the dialect has no escape."""
+        """Return whether a backslash stands before a quote, though the dialect has no escape."""
         return bool(self._quote) and not self.dialect.escape and b"\\" + self._quote in line
 
     def may_be_comment(self, line: bytes) -> bool:
+        """Return whether the line starts with the comment mark, and not with an error like #N/A."""
         mark = b"#" if self.dialect.comment is None else self.dialect.comment.encode()
         line = line.lstrip(self._padding)
         return bool(mark) and line.startswith(mark) and not _FAILED_FORMULA.match(line)
 
-    def is_remark(self, line: bytes) -> bool:
-        """Whether it is written as a comment is, and not as #hashtag or #ff0000."""
+    def is_comment(self, line: bytes) -> bool:
+        """Return whether the line is written as a comment is, and not like #hashtag or #ff0000."""
         return self.may_be_comment(line) and (
-            self.dialect.comment is not None or bool(_REMARK.match(line.lstrip(self._padding)))
+            self.dialect.comment is not None or bool(_COMMENT.match(line.lstrip(self._padding)))
         )
 
 
-def misquoted(options: CsvOptions) -> str:
-    """Say what to do about a cell whose closing quote is not its end."""
+def misquoted_message(options: CsvOptions) -> str:
+    """Return the error message for a cell whose closing quote is not its end."""
     return f"a cell goes on after its closing quote; {options.quote_advice()}"
 
 
 def unguarded(text: str) -> str:
+    """Remove the apostrophe that gpmr writes before text which a spreadsheet would run."""
     return text[1:] if _GUARDED.match(text) else text
 
 
 @cache
 def splitter_of(dialect: Dialect) -> Splitter:
+    """Return the dialect's splitter, whose patterns are compiled only once."""
     return Splitter(dialect)
 
 
 class RowReader:
-    """For one file, in which the layout's columns stand at `places`."""
+    """The row parser for one file, in which the layout's columns stand at `positions`."""
 
     def __init__(
         self,
         layout: DelimitedRows,
-        places: tuple[int, ...],
+        positions: tuple[int, ...],
         options: CsvOptions,
         partition_cells: tuple[Any, ...],
     ) -> None:
         self._layout = layout
         self._parsed = layout.parsed
-        self._unparsed = [*[None] * len(places), *partition_cells]
-        self._places = places
+        self._blank_values = [*[None] * len(positions), *partition_cells]
+        self._positions = positions
         self._options = options
         self._splitter = splitter_of(layout.dialect)
-        self._class = row_class(layout.names)
+        self._row_class = row_class(layout.names)
         self._converters = [cells.converter(column) for column in layout.columns]
 
     def is_row(self, line: bytes) -> bool:
+        """Return whether the line is a record, and not blank, a repeated header or a comment.
+
+        A comment that could also be a row counts as one, so that `parse` reports the ambiguity.
+        """
         splitter, layout = self._splitter, self._layout
         if splitter.is_blank(line):
             return layout.keeps_blank_lines or (
@@ -148,26 +161,27 @@ class RowReader:
             return False
         if not splitter.may_be_comment(line):
             return True
-        if splitter.is_remark(line):
+        if splitter.is_comment(line):
             return layout.dialect.comment is None and self._could_be_row(line)
-        return len(self._places) == 1 or len(splitter.split(line) or "..") > 1
+        return len(self._positions) == 1 or len(splitter.split(line) or "..") > 1
 
-    def row(self, line: bytes) -> Row:
-        if self._splitter.is_remark(line):
+    def parse(self, line: bytes) -> Row:
+        """Return the line's row, with None in unused columns. Raise InputError if it is bad."""
+        if self._splitter.is_comment(line):
             raise option_error(
                 f"{shown(line)} could be a comment or a row; say which with "
                 f"{self._options.spell('comment', '#')} or {self._options.spell('comment', '')}"
             )
-        written, values = self.cells(line), self._unparsed.copy()
+        written, values = self.cells(line), self._blank_values.copy()
         for index in self._parsed:
             values[index] = self._value(index, written[index])
-        return self._class(values)
+        return self._row_class(values)
 
     def cells(self, line: bytes) -> list[bytes]:
-        """As they are written, in the layout's order."""
-        layout, width = self._layout, len(self._places)
+        """Return the cells as they are written, in the layout's order, or raise InputError."""
+        layout, width = self._layout, len(self._positions)
         if (found := self._splitter.split(line)) is None:
-            raise option_error(misquoted(self._options))
+            raise option_error(misquoted_message(self._options))
         count = len(found)
         while len(found) > width and not self._splitter.content(found[-1]):
             found.pop()
@@ -176,12 +190,12 @@ class RowReader:
         elif len(found) != width or not (
             count == width + layout.spare or (count == width and found[-1])
         ):
-            raise self._ragged(line, count)
-        return [found[place] for place in self._places]
+            raise self._ragged_message(line, count)
+        return [found[position] for position in self._positions]
 
     def _could_be_row(self, line: bytes) -> bool:
         try:
-            if len(self._splitter.split(line) or ()) < len(self._places):
+            if len(self._splitter.split(line) or ()) < len(self._positions):
                 return False
             for index, cell in enumerate(self.cells(line)):
                 self._value(index, cell)
@@ -190,6 +204,7 @@ class RowReader:
         return True
 
     def _value(self, index: int, written: bytes) -> Any:
+        """Return the value of a cell in column `index`, or None if it is missing."""
         column, content = self._layout.columns[index], self._splitter.content(written)
         if self._layout.dialect.is_gpmr_tsv:
             if (text := written.decode()) in column.missing:
@@ -209,10 +224,14 @@ class RowReader:
         try:
             return self._converters[index](text)
         except ValueError as error:
-            raise option_error(self._misfit(index, text, str(error))) from None
+            raise option_error(self._misfit_message(index, text, str(error))) from None
 
-    def _ragged(self, line: bytes, count: int) -> InputError:
-        wanted, delimiter = len(self._places) + self._layout.spare, self._layout.dialect.delimiter
+    def _ragged_message(self, line: bytes, count: int) -> InputError:
+        """Return the error message for a row with the wrong number of cells."""
+        wanted, delimiter = (
+            len(self._positions) + self._layout.spare,
+            self._layout.dialect.delimiter,
+        )
         between = "spaces" if delimiter == " " else repr(delimiter)
         what = f"{wanted} cells with {between} between them" if wanted > 1 else "one cell"
         if is_escaped := self._splitter.seems_escaped(line):
@@ -228,17 +247,20 @@ class RowReader:
         error = option_error if is_escaped or count < wanted else InputError
         return error(f"expected {what}, not {count}; {advice}")
 
-    def _misfit(self, index: int, text: str, why: str) -> str:
+    def _misfit_message(self, index: int, text: str, why: str) -> str:
+        """Return the error message for a cell that does not fit its column's type."""
         column = self._layout.columns[index]
-        where = f"column {self._places[index] + 1}"
+        where = f"column {self._positions[index] + 1}"
         if column.name != where.replace(" ", ""):
             where += f" ({column.name})"
-        found = f"expected {_WANTED[column.type]} in {where}, not {shown(text)}"
+        found = f"expected {_EXPECTED[column.type]} in {where}, not {shown(text)}"
         if not column.declared:
             found += ", going by the first rows"
         return "; ".join(filter(None, [found, why, self._remedy(column, text)]))
 
     def _remedy(self, column: CsvColumn, text: str) -> str:
+        """Return advice on the options that would make the cell fit."""
+
         def fits(style: Style) -> bool:
             return bool(re.fullmatch(cells.pattern(types.FLOAT, style), text))
 

@@ -1,4 +1,8 @@
-"""What the start of the input says about the whole: it is decided once, before any chunk is cut."""
+"""The schema of delimited input, inferred once from its start before any chunk is cut.
+
+The first file with rows or a header sets the layout. Every other file is sniffed when it is cut,
+and its columns are matched to that layout.
+"""
 
 from __future__ import annotations
 
@@ -10,10 +14,10 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from gpmr.io.csv import infer_types
-from gpmr.io.csv.chunks import Reading
+from gpmr.io.csv.chunks import FilePlan
 from gpmr.io.csv.options import CsvOptions, option_error, shown
 from gpmr.io.csv.rows import splitter_of, unguarded
-from gpmr.io.csv.sniffer import Sniffed, by_first_line, lines_of, shape_of
+from gpmr.io.csv.sniffer import Sniffed, sample_lines, sniff, sniff_first_line
 from gpmr.io.csv.splits import CsvFile
 from gpmr.io.fs import paths
 from gpmr.io.text import encodings
@@ -23,39 +27,50 @@ from gpmr.model.errors import InputError, InputWarning
 from gpmr.model.sources import Split, shown_path
 from gpmr.model.support import notices
 
-_SAMPLE = 256 << 10  # of a file that is not read whole at once
-_MOST_SAMPLED_FILES = 64
-_OWN_START = 4 << 10
+# Types are inferred from about this much text, or from the whole of a file that was read at once.
+# More would catch more odd cells, but every job waits for it.
+_SAMPLE_BYTES = 256 << 10
+# Sampling stops after this many small files, once it has found a row.
+_MAX_SAMPLED_FILES = 64
+# How much of a file must look exactly as gpmr writes CSV for the sniffer to be skipped.
+_GPMR_CHECK_BYTES = 4 << 10
 _QUOTED_HEADER = re.compile(rb'(?:"[^"]*+")++(?:,(?:"[^"]*+")++)*+\n')
-_OWN_CELL = re.compile(rb'".*"|[-+.: 0-9eE]*|True|False|nan|-?inf', re.DOTALL)
+_GPMR_CELL = re.compile(rb'".*"|[-+.: 0-9eE]*|True|False|nan|-?inf', re.DOTALL)
 _TOTAL = re.compile(rb'[" ]*(?:(?:grand )?totals?|sum|summe|gesamt)[:" ]*', re.IGNORECASE)
 
 
-class _Model(NamedTuple):
-    """The first file that has rows or a header, and the bytes that stand above its rows."""
+class _FirstFile(NamedTuple):
+    """The first file that has rows or a header. `preamble` is the bytes above its rows."""
 
     path: str
-    shape: Sniffed
-    top: bytes
+    sniffed: Sniffed
+    preamble: bytes
 
 
 class CsvSchema:
-    """`first_rows` are the cells of a few, as text. Without any columns, the input is empty."""
+    """The dialect, names and types of some delimited files. Without columns, the input is empty."""
 
     def __init__(self, files: list[str], options: CsvOptions) -> None:
         self.options = options
         self.labels: tuple[str, ...] | None = None
+        """The first file's header as it is written, or None if it has none."""
         self.first_rows: list[list[str]] = []
+        """The cells of the first few rows, as text."""
         self.guesses: dict[str, str] = {}
+        """Sentences that tell the user what was assumed about the files, by their topic."""
         self._decoding = encodings.Decoding(options.encoding, is_table=True)
-        self._model: _Model | None = None
+        self._first_file: _FirstFile | None = None
+        # Pipes whose start was sampled. They cannot be opened again, so `splits` goes on with
+        # these.
         self._pipes: dict[str, CsvFile] = {}
-        self._said: set[str] = set()
+        self._warned: set[str] = set()
         self._lock = threading.Lock()
         self.layout = DelimitedRows(options.dialect_for(options.delimiter or ","), (), ())
-        self._findings = self._sample(files)
-        found = tuple(finding.column for finding in self._findings)
-        is_typed = any(column.type != types.STR for column in found)  # else a row may equal it
+        self._inferred = self._sample(files)
+        found = tuple(each.column for each in self._inferred)
+        # Compiled code drops a line that equals the header. If all columns are text, a real row may
+        # equal it.
+        is_typed = any(column.type != types.STR for column in found)
         header = self.layout.header if is_typed else b""
         self.layout = replace(self.layout, columns=found, header=header)
 
@@ -65,83 +80,90 @@ class CsvSchema:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _lock=threading.Lock())
 
-    def confirm(self, used: tuple[int, ...]) -> None:
-        """Reports what is uncertain about the file and these columns."""
-        if self._model is None:
+    def report_guesses(self, used: tuple[int, ...]) -> None:
+        """Warn of the guesses about the file and the `used` columns, or raise for a doubt."""
+        if self._first_file is None:
             return
-        findings = [self._findings[index] for index in used]
-        if doubt := next((finding.doubt for finding in findings if finding.doubt), None):
-            raise option_error(f"{shown_path(self._model.path)}: {doubt}")
-        guesses = [*self.guesses.items(), *(f.guess for f in findings if f.guess)]
-        self._tell(self._model.path, guesses)
+        inferred = [self._inferred[index] for index in used]
+        if doubt := next((each.doubt for each in inferred if each.doubt), None):
+            raise option_error(f"{shown_path(self._first_file.path)}: {doubt}")
+        guesses = [*self.guesses.items(), *(f.guess for f in inferred if f.guess)]
+        self._warn_once(self._first_file.path, guesses)
 
     def splits(
         self, path: str, layout: DelimitedRows, cells: tuple[Any, ...], size: int, direct: int
     ) -> Iterator[Split]:
         """Cut one file. `layout` is the job's, and `cells` are those of the file's partitions."""
         file = self._pipes.pop(path, None) or CsvFile(path, self.options, self._decoding)
-        if (shape := self._shape(path, file)) is None:
+        if (sniffed := self._sniff(path, file)) is None:
             return
-        if self._model is None:
+        if self._first_file is None:
             raise InputError(f"{shown_path(path)} was empty at first; call read_csv() again")
-        self._tell(path, list(shape.guesses.items()))
-        reading = replace(self._reading(path, shape, layout), partition_cells=cells)
-        yield from file.splits(reading, shape.offset, size, direct)
+        self._warn_once(path, list(sniffed.guesses.items()))
+        plan = replace(self._plan_for(path, sniffed, layout), partition_cells=cells)
+        yield from file.splits(plan, sniffed.offset, size, direct)
 
-    def _tell(self, path: str, guesses: list[tuple[str, str]]) -> None:
-        """Warn of one guess for each topic, once: one file speaks for those like it."""
+    def _warn_once(self, path: str, guesses: list[tuple[str, str]]) -> None:
+        """Warn of the first guess on each topic, so that one file speaks for those like it."""
         by_topic = dict(reversed(guesses))
         with self._lock:
-            news = [guess for topic, guess in by_topic.items() if topic not in self._said]
-            self._said.update(by_topic)
-        if news:
-            notices.warn("; ".join(reversed(news)), InputWarning, f"{shown_path(path)}:")
+            unseen = [guess for topic, guess in by_topic.items() if topic not in self._warned]
+            self._warned.update(by_topic)
+        if unseen:
+            notices.warn("; ".join(reversed(unseen)), InputWarning, f"{shown_path(path)}:")
 
-    def _shape(self, path: str, file: CsvFile) -> Sniffed | None:
-        options, model = self.options, self._model
-        is_alike = model and model.shape.header and file.head.startswith(model.top)
-        if model and is_alike and (path == model.path or not model.shape.spare):
-            return model.shape
-        if own := _own_shape(file, options):
-            return own
+    def _sniff(self, path: str, file: CsvFile) -> Sniffed | None:
+        """Return where the file's table is and how it is written, or None if it has no rows."""
+        options, first_file = self.options, self._first_file
+        is_alike = (
+            first_file and first_file.sniffed.header and file.head.startswith(first_file.preamble)
+        )
+        if first_file and is_alike and (path == first_file.path or not first_file.sniffed.spare):
+            return first_file.sniffed
+        if as_written := _sniff_gpmr_csv(file, options):
+            return as_written
         if options.header is None and not options.is_header:
-            has_header = (model and model.shape.header and not options.by_position) or _is_own(file)
+            has_header = (
+                first_file and first_file.sniffed.header and not options.by_position
+            ) or _is_written_by_gpmr(file)
             options = replace(options, header=True if has_header else None)
-        shape = shape_of(file.head, file.where, options)
-        if shape is None and not file.is_whole:
+        sniffed = sniff(file.head, file.where, options)
+        if sniffed is None and not file.is_whole:
             raise InputError(f"{shown_path(path)} starts with too many blank lines or comments")
-        return shape
+        return sniffed
 
-    def _reading(self, path: str, shape: Sniffed, common: DelimitedRows) -> Reading:
-        assert self._model is not None
-        places = tuple(range(len(common.columns)))
-        if shape.labels and self.labels and shape.labels != self.labels:
-            own, wanted = (
-                infer_types.names_of([label.casefold() for label in labels])
-                for labels in (shape.labels, self.labels)
+    def _plan_for(self, path: str, sniffed: Sniffed, common: DelimitedRows) -> FilePlan:
+        """Match a file's columns to the `common` layout, or raise InputError if they differ."""
+        assert self._first_file is not None
+        positions = tuple(range(len(common.columns)))
+        if sniffed.labels and self.labels and sniffed.labels != self.labels:
+            actual, wanted = (
+                infer_types.unique_names([label.casefold() for label in labels])
+                for labels in (sniffed.labels, self.labels)
             )
-            if sorted(own) == sorted(wanted):
-                places = tuple(map(own.index, wanted))
-            elif not self.options.by_position or len(own) != len(wanted):
+            if sorted(actual) == sorted(wanted):
+                positions = tuple(map(actual.index, wanted))
+            elif not self.options.by_position or len(actual) != len(wanted):
                 raise InputError(
-                    f"{shown_path(path)} has the columns {', '.join(shape.labels)}, but "
-                    f"{shown_path(self._model.path)} has {', '.join(self.labels)}; "
+                    f"{shown_path(path)} has the columns {', '.join(sniffed.labels)}, but "
+                    f"{shown_path(self._first_file.path)} has {', '.join(self.labels)}; "
                     "read such files apart"
                 )
-        if shape.width + shape.spare < len(places) and not self.options.fill:
+        if sniffed.width + sniffed.spare < len(positions) and not self.options.fill:
             raise InputError(
-                f"{shown_path(path)} has {shape.width} columns, and "
-                f"{shown_path(self._model.path)} has {len(places)}; read such files apart"
+                f"{shown_path(path)} has {sniffed.width} columns, and "
+                f"{shown_path(self._first_file.path)} has {len(positions)}; read such files apart"
             )
-        spare = max(0, shape.width + shape.spare - len(places)) if shape.spare else 0
-        is_same = (shape.dialect, spare) == (common.dialect, common.spare)
-        if is_same and list(places) == sorted(places):
-            return Reading(common, places, self.options)
-        header = shape.header if common.header else b""
-        layout = replace(common, dialect=shape.dialect, spare=spare, header=header)
-        return Reading(layout, places, self.options, common)
+        spare = max(0, sniffed.width + sniffed.spare - len(positions)) if sniffed.spare else 0
+        is_same = (sniffed.dialect, spare) == (common.dialect, common.spare)
+        if is_same and list(positions) == sorted(positions):
+            return FilePlan(common, positions, self.options)
+        header = sniffed.header if common.header else b""
+        layout = replace(common, dialect=sniffed.dialect, spare=spare, header=header)
+        return FilePlan(layout, positions, self.options, common)
 
-    def _sample(self, files: list[str]) -> list[infer_types.Finding]:
+    def _sample(self, files: list[str]) -> list[infer_types.InferredColumn]:
+        """Read the first rows of the input, and return each column's inferred type."""
         rows: list[list[bytes]] = []
         sampled = seen = 0
         is_partial = False
@@ -149,25 +171,28 @@ class CsvSchema:
             file = CsvFile(path, self.options, self._decoding)
             if paths.is_pipe(path):
                 self._pipes[path] = file
-            if (shape := self._shape(path, file)) is None:
+            if (sniffed := self._sniff(path, file)) is None:
                 continue
-            if self._model is None:
-                self._adopt(path, file, shape)
-            text = file.head[shape.offset :]
-            lines = lines_of(text, shape.dialect, len(text) if file.is_whole else _SAMPLE)
-            rows += _cells(lines, self._reading(path, shape, self.layout))
+            if self._first_file is None:
+                self._set_first_file(path, file, sniffed)
+            text = file.head[sniffed.offset :]
+            lines = sample_lines(
+                text, sniffed.dialect, len(text) if file.is_whole else _SAMPLE_BYTES
+            )
+            rows += _sample_rows(lines, self._plan_for(path, sniffed, self.layout))
             last = next(filter(None, rows[-1]), b"") if rows and file.is_whole else b""
-            if is_total(last) and not (_is_own(file) or shape.dialect.is_gpmr_tsv):
+            if is_total(last) and not (_is_written_by_gpmr(file) or sniffed.dialect.is_gpmr_tsv):
                 guess = f"the last row, {shown(last)}, may be a total, but is a row"
                 self.guesses.setdefault("total", guess)
             sampled, seen = sampled + len(text), seen + 1
-            if sampled >= _SAMPLE or (rows and seen >= _MOST_SAMPLED_FILES):
+            if sampled >= _SAMPLE_BYTES or (rows and seen >= _MAX_SAMPLED_FILES):
                 is_partial = not file.is_whole or path != files[-1]
                 break
         self.layout = replace(self.layout, empty=not rows)
-        if self._model is None:
+        if self._first_file is None:
             return [
-                infer_types.Finding(CsvColumn(name, types.STR)) for name in self.options.names or ()
+                infer_types.InferredColumn(CsvColumn(name, types.STR))
+                for name in self.options.names or ()
             ]
         splitter, names = splitter_of(self.layout.dialect), self.layout.names
         written = [list(dict.fromkeys(column)) for column in zip(*rows, strict=True)]
@@ -175,70 +200,76 @@ class CsvSchema:
         self.first_rows = [splitter.texts(row) for row in rows[:10]]
         quoted = [all(map(splitter.is_quoted, filter(None, column))) for column in written]
         samples = list(map(splitter.texts, written))
-        return infer_types.findings(
+        return infer_types.infer_columns(
             samples, quoted, self.layout, self.options, is_partial=is_partial
         )
 
-    def _adopt(self, path: str, file: CsvFile, shape: Sniffed) -> None:
+    def _set_first_file(self, path: str, file: CsvFile, sniffed: Sniffed) -> None:
+        """Make this the first file, whose dialect and names set the layout."""
         options = self.options
-        guarded = _is_own(file) and bool(shape.header)
-        labels = [unguarded(label) if guarded else label for label in shape.labels or ()]
-        names = options.names or infer_types.names_of(labels or [""] * shape.width)
-        if len(names) != shape.width:
+        guarded = _is_written_by_gpmr(file) and bool(sniffed.header)
+        labels = [unguarded(label) if guarded else label for label in sniffed.labels or ()]
+        names = options.names or infer_types.unique_names(labels or [""] * sniffed.width)
+        if len(names) != sniffed.width:
             raise InputError(
-                f"{shown_path(path)} has {shape.width} columns, but there are {len(names)} names"
+                f"{shown_path(path)} has {sniffed.width} columns, but there are {len(names)} names"
             )
-        self._model = _Model(path, shape, file.head[: shape.offset])
-        self.labels, self.guesses = shape.labels, dict(shape.guesses)
+        self._first_file = _FirstFile(path, sniffed, file.head[: sniffed.offset])
+        self.labels, self.guesses = sniffed.labels, dict(sniffed.guesses)
         found = tuple(CsvColumn(name, types.STR) for name in names)
         self.layout = DelimitedRows(
-            shape.dialect,
+            sniffed.dialect,
             found,
             (),
-            shape.spare,
+            sniffed.spare,
             options.fill,
             options.strip,
-            shape.header,
+            sniffed.header,
             guarded,
             keep_empty_rows=options.keep_empty_rows,
         )
 
 
 def is_total(cell: bytes) -> bool:
-    """Whether a row that starts with this cell is named as a sum of the others would be."""
+    """Return whether a row that starts with this cell is labelled as a total of the others."""
     return bool(_TOTAL.fullmatch(cell))
 
 
-def _is_own(file: CsvFile) -> bool:
-    """`Result.write` gives a byte order mark, a header in quotes, and no returns."""
-    return file.has_mark and bool(_QUOTED_HEADER.match(file.head))
+def _is_written_by_gpmr(file: CsvFile) -> bool:
+    """Return whether the file starts as `Result.write` starts one: a BOM and a quoted header."""
+    return file.has_bom and bool(_QUOTED_HEADER.match(file.head))
 
 
-def _own_shape(file: CsvFile, options: CsvOptions) -> Sniffed | None:
-    """Return the shape of a file whose start is just as gpmr writes CSV, and so needs no guess."""
+def _sniff_gpmr_csv(file: CsvFile, options: CsvOptions) -> Sniffed | None:
+    """Return the sniffing result for a file that is just as gpmr writes CSV, or else None."""
     fits = options.header is not False and options.delimiter in (None, ",") and options.quote == '"'
-    if not fits or options.is_header or not _is_own(file):
+    if not fits or options.is_header or not _is_written_by_gpmr(file):
         return None
     dialect = options.dialect_for(",")
-    shape, split = by_first_line(file.head, 0, dialect, has_header=True), splitter_of(dialect).split
-    if not shape or not all(shape.labels or ()):
+    sniffed, split = (
+        sniff_first_line(file.head, 0, dialect, has_header=True),
+        splitter_of(dialect).split,
+    )
+    if not sniffed or not all(sniffed.labels or ()):
         return None
-    rows = (split(line) or [] for line in lines_of(file.head, dialect, _OWN_START))
-    are_own = all(len(row) == shape.width and all(map(_OWN_CELL.fullmatch, row)) for row in rows)
-    return shape if are_own else None
+    rows = (split(line) or [] for line in sample_lines(file.head, dialect, _GPMR_CHECK_BYTES))
+    all_match = all(
+        len(row) == sniffed.width and all(map(_GPMR_CELL.fullmatch, row)) for row in rows
+    )
+    return sniffed if all_match else None
 
 
-def _cells(lines: list[bytes], reading: Reading) -> list[list[bytes]]:
-    """Of the sound rows. The others will be refused in their turn."""
-    reader, layout, rows = reading.reader, reading.layout, []
+def _sample_rows(lines: list[bytes], plan: FilePlan) -> list[list[bytes]]:
+    """Return the cells of the well-formed rows. The other rows fail when the job reaches them."""
+    reader, layout, rows = plan.reader, plan.layout, []
     splitter = splitter_of(layout.dialect)
-    width = 0 if reading.compiled or layout.spare else len(layout.columns)
+    width = 0 if plan.compiled or layout.spare else len(layout.columns)
     for line in lines:
         found = splitter.split(line) or []
-        # Every job waits for this, so the usual row takes a short way.
+        # Every job waits for this, so the usual row takes a fast path.
         if len(found) == width > 0 and line[:1].isalnum() and line.rstrip(b"\r") != layout.header:
             rows.append(found)
-        elif reader.is_row(line) and not splitter.is_remark(line):
+        elif reader.is_row(line) and not splitter.is_comment(line):
             with suppress(InputError):
                 rows.append(reader.cells(line))
     return rows

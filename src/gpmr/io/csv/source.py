@@ -1,4 +1,4 @@
-"""Delimited text as a source."""
+"""The source behind `read_csv`."""
 
 from __future__ import annotations
 
@@ -11,17 +11,17 @@ from operator import methodcaller
 from typing import Any
 
 from gpmr.io.csv.options import CsvOptions
-from gpmr.io.csv.partition_columns import Folders
+from gpmr.io.csv.partition_columns import PartitionFolders
 from gpmr.io.csv.schema import CsvSchema
-from gpmr.io.csv.splits import HeldSplit
+from gpmr.io.csv.splits import BufferedSplit
 from gpmr.io.fs import paths, prefetch
-from gpmr.io.text import source as text_source
+from gpmr.io.text.source import split_size
 from gpmr.model.delimited import DelimitedRows
 from gpmr.model.sources import Sizing, Source, Split, UnopenedSplit, shown_path
 
 
 class DelimitedSource(Source):
-    """`table()` reads the start of the input when it is first called. Projections share it."""
+    """The rows of delimited files. Nothing is read until the schema is first needed."""
 
     unit = "bytes"
     can_stay_unread = True
@@ -29,14 +29,15 @@ class DelimitedSource(Source):
     def __init__(self, given: paths.Paths, options: CsvOptions) -> None:
         self._names = names = paths.as_names(given)
         self._used: frozenset[int] | None = None
-        self.table = table = cache(lambda: CsvSchema(paths.expand(names), options.settled()))
+        self.schema = schema = cache(lambda: CsvSchema(paths.expand(names), options.resolved()))
+        """A cached function that infers the `CsvSchema`. Projections of this source share it."""
 
         @cache
-        def folders() -> Folders:
+        def partition_folders() -> PartitionFolders:
             files = paths.expand(names) if options.partitions else []
-            return Folders(files, options.partitions, table().layout.names)
+            return PartitionFolders(files, options.partitions, schema().layout.names)
 
-        self._folders = folders
+        self._partition_folders = partition_folders
 
     def __str__(self) -> str:
         return f"rows of {', '.join(map(shown_path, self._names))}"
@@ -48,37 +49,40 @@ class DelimitedSource(Source):
         return paths.local_size(self._names)
 
     def identity(self) -> Any:
-        return paths.stamps(self._names), self.table().options.identity()
+        return paths.stamps(self._names), self.schema().options.identity()
 
     def field_names(self) -> tuple[str, ...]:
         return self.layout().names
 
     def projected(self, used: frozenset[int]) -> DelimitedSource:
-        narrower = copy(self)
-        narrower._used = used
-        return narrower
+        projection = copy(self)
+        projection._used = used
+        return projection
 
     def layout(self) -> DelimitedRows:
-        layout, partitions = self.table().layout, self._folders().columns
+        layout, partitions = self.schema().layout, self._partition_folders().columns
         used = range(len(layout.columns + partitions)) if self._used is None else sorted(self._used)
         return replace(layout, used=tuple(used), partitions=partitions)
 
     def splits(self, sizing: Sizing) -> tuple[Iterator[Split], int | None]:
-        table, layout, files = self.table(), self.layout(), paths.expand(self._names)
-        folders = self._folders()
-        table.confirm(layout.parsed)
-        folders.confirm([layout.names[index] for index in layout.used[len(layout.parsed) :]])
+        schema, layout, files = self.schema(), self.layout(), paths.expand(self._names)
+        partition_folders = self._partition_folders()
+        schema.report_guesses(layout.parsed)
+        partition_folders.report_guesses(
+            [layout.names[index] for index in layout.used[len(layout.parsed) :]]
+        )
         sizes = paths.inspected(paths.size_of, files)
-        size, total = text_source.split_size(sizing, sizes)
-        if not sizing.chunk_size:  # large enough to be cut by offset, where there is room
-            size = max(size, min(sizing.preferred, 2 * table.options.longest_cell))
+        size, total = split_size(sizing, sizes)
+        # Large enough to be cut by offset, if the memory budget allows.
+        if not sizing.chunk_size:
+            size = max(size, min(sizing.preferred, 2 * schema.options.longest_cell))
         direct = min(sizing.direct, sizing.largest)
         openers = [
-            partial(table.splits, path, layout, folders.cells_of(path), size, direct)
+            partial(schema.splits, path, layout, partition_folders.cells_of(path), size, direct)
             for path in files
         ]
         if sizing.spread:
-            return chain(*map(partial(_lazily, size), openers, files, sizes)), total
+            return chain(*map(partial(_distributed_splits, size), openers, files, sizes)), total
         splits = prefetch.chain_ahead(
             [opener() for opener in openers],
             methodcaller("held_bytes"),
@@ -88,15 +92,19 @@ class DelimitedSource(Source):
         return splits, total
 
 
-def _lazily(
-    most: int, opener: Callable[[], Iterator[Split]], path: str, size: int | None
+def _distributed_splits(
+    split_bytes: int, opener: Callable[[], Iterator[Split]], path: str, size: int | None
 ) -> Iterator[Split]:
-    """A file that cannot be cut by offset is left to a worker, unless it is a pipe."""
+    """Yield one file's splits for a distributed run, without reading it through on the driver.
+
+    A file that is small, or cannot be cut by offset, is left unopened for a worker. A pipe is not,
+    since only this process can read it.
+    """
     if paths.is_pipe(path):
         yield from opener()
-    elif size is None or size <= most:
-        yield UnopenedSplit(most if size is None else size, [path], opener)
-    elif isinstance(first := next(splits := opener(), None), HeldSplit):
+    elif size is None or size <= split_bytes:
+        yield UnopenedSplit(split_bytes if size is None else size, [path], opener)
+    elif isinstance(first := next(splits := opener(), None), BufferedSplit):
         yield UnopenedSplit(size, [path], opener)
     elif first is not None:
         yield from chain([first], splits)

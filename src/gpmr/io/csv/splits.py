@@ -1,4 +1,4 @@
-"""One file of delimited text, cut into splits of whole rows.
+"""Cutting one file of delimited text into splits of whole rows.
 
 A row belongs to the split in which it starts. Streams are cut as they are read. A large file is cut
 by offset, and each split works out alone whether it starts within a quoted cell: such a cell must
@@ -18,12 +18,19 @@ from itertools import chain
 
 import numpy as np
 
-from gpmr.io.csv.chunks import NOTHING, CsvChunk, Reading, UncheckedRows, UnreadRows, lines_in
+from gpmr.io.csv.chunks import (
+    NO_BYTES,
+    CsvChunk,
+    FilePlan,
+    FileRangeChunk,
+    UncheckedRows,
+    count_lines,
+)
 from gpmr.io.csv.options import CsvOptions, option_error
-from gpmr.io.csv.quotes import NEWLINE, Quotes, Unclosed, address, find, quotes_of
+from gpmr.io.csv.quotes import NEWLINE, QuoteScanner, UnclosedQuote, address, find, scanner_of
 from gpmr.io.fs import paths, remote
 from gpmr.io.fs.file_ranges import FileRange
-from gpmr.io.text.encodings import UTF8, WESTERN, WINDOW, Decoding
+from gpmr.io.text.encodings import UTF8, WESTERN, WINDOW_BYTES, Decoding
 from gpmr.io.text.line_numbers import Locator, below
 from gpmr.io.text.source import TextSource
 from gpmr.io.text.splits import (
@@ -32,19 +39,21 @@ from gpmr.io.text.splits import (
     FileSplit,
     LineChunk,
     TextFile,
-    count,
-    ending_at,
+    count_newlines,
+    line_ending_at,
 )
 from gpmr.model import sources
 from gpmr.model.errors import InputError
 from gpmr.model.sources import Allocate, Bytes, Chunk, Location, Sizing, Split
 
-HEAD = 1 << 20
-_NEAR = 16 << 10
+HEAD_BYTES = 1 << 20
+"""How much of a file is read at once for sniffing. A smaller file is read only that once."""
+# How much a split first reads beyond either end, which usually holds the rest of a row.
+_LOOKAROUND_BYTES = 16 << 10
 
 
-class _Lines(TextSource):
-    """A table's files share a `Decoding`, so that a guess at their encoding is reported once."""
+class _FileLines(TextSource):
+    """One file's lines. All files share a `Decoding`, so that a guess is reported once."""
 
     def __init__(self, path: str, decoding: Decoding) -> None:
         super().__init__(path, None)
@@ -59,105 +68,131 @@ def _bytes_of(split: Split) -> Bytes:
 
 
 def _as_utf8(chunk: Chunk, allocate: Allocate) -> Bytes:
-    """A file that is cut by offset may start as ASCII and go on as Latin-1."""
+    """Return the chunk's text as UTF-8. A file that starts as ASCII may go on as Latin-1."""
     assert isinstance(chunk, LineChunk)
     data: Bytes = chunk.packed()[0]
-    for _, offset, _, file in chunk.parts:
+    for _, offset, _, file in chunk.segments:
         if not isinstance(file, TextFile) or file.encoding == UTF8 or data.max() < 128:
             continue
-        if file.encoding_by(offset + len(data)) == WESTERN:
+        if file.encoding_up_to(offset + len(data)) == WESTERN:
             text = b"".join(line + b"\n" for _, line in chunk.records())
             return np.concatenate([np.frombuffer(text, np.uint8)], out=allocate(len(text)))
     return data
 
 
 class CsvFile:
-    """It has read its `head`: the lines after those that the user skips. It can be cut once."""
+    """A file whose `head` has been read: the first lines after those that the user skips.
+
+    `is_whole` says whether the head is all of it, and `has_bom` whether it has a byte order mark.
+    `splits` may be called only once, since it goes on reading from there.
+    """
 
     def __init__(self, path: str, options: CsvOptions, decoding: Decoding) -> None:
         self.where = Location(path, options.skip + 1)
-        self.head, self.is_whole, self.has_mark = b"", True, False
+        self.head, self.is_whole, self.has_bom = b"", True, False
         self._path = path
         self._options = options
-        self._rest = _Lines(path, decoding).splits(Sizing(HEAD, HEAD, 1))[0]
-        self._plain: TextFile | None = None
-        self._read = self._skipped = 0
-        left = options.skip
+        self._rest = _FileLines(path, decoding).splits(Sizing(HEAD_BYTES, HEAD_BYTES, 1))[0]
+        self._seekable: TextFile | None = None
+        self._bytes_read = self._skipped = 0
+        lines_to_skip = options.skip
         for split in self._rest:
             chunk = split.load(sources.allocate)
-            self._plain = split.pieces[0].file if isinstance(split, FileSplit) else None
-            self.has_mark |= chunk.origin()[1] == len(codecs.BOM_UTF8) and not self._read
-            self._read += split.size
-            *skipped, text = _as_utf8(chunk, sources.allocate).tobytes().split(b"\n", left)
-            left -= len(skipped)
+            self._seekable = split.segments[0].file if isinstance(split, FileSplit) else None
+            self.has_bom |= chunk.origin()[1] == len(codecs.BOM_UTF8) and not self._bytes_read
+            self._bytes_read += split.size
+            *skipped, text = _as_utf8(chunk, sources.allocate).tobytes().split(b"\n", lines_to_skip)
+            lines_to_skip -= len(skipped)
             self._skipped += sum(map(len, skipped)) + len(skipped)
             self.head += text
-            if len(self.head) >= HEAD:
+            if len(self.head) >= HEAD_BYTES:
                 self.is_whole = False
                 break
 
-    def splits(self, reading: Reading, offset: int, size: int, direct: int) -> Iterator[Split]:
-        """Of the rows that start at that `offset` in the head. `direct` is as in `Sizing`."""
-        file, start = self._plain, self._skipped + offset
+    def splits(self, plan: FilePlan, offset: int, size: int, direct: int) -> Iterator[Split]:
+        """Cut the rows from `offset` in the head into splits of about `size` bytes.
+
+        `direct` is as in `Sizing`.
+        """
+        file, start = self._seekable, self._skipped + offset
         # Past the window, offsets in the head may not be those in the file.
-        if not file or self.is_whole or start > WINDOW or size < 2 * self._options.longest_cell:
-            return self._in_order(reading, offset, size)
+        if (
+            not file
+            or self.is_whole
+            or start > WINDOW_BYTES
+            or size < 2 * self._options.longest_cell
+        ):
+            return self._read_in_order(plan, offset, size)
         handle = None
-        if size <= direct <= 4 * file.size and self._may_stay_unread(reading, offset):
+        if size <= direct <= 4 * file.size and self._may_stay_unread(plan, offset):
             size, handle = direct, paths.Handle(file.path)
         starts = range(file.first + start, file.size, size)
         return (
-            _CutSplit(reading, FileSegment(file, at, min(at + size, file.size), handle), starts[0])
+            _OffsetSplit(plan, FileSegment(file, at, min(at + size, file.size), handle), starts[0])
             for at in starts
         )
 
-    def _may_stay_unread(self, reading: Reading, offset: int) -> bool:
-        """Where the first rows span lines, nearly every split would be sent twice."""
-        if reading.compiled or reading.partition_cells or remote.is_url(self._path):
+    def _may_stay_unread(self, plan: FilePlan, offset: int) -> bool:
+        """Return whether the file's splits may go to a GPU without the host reading them.
+
+        Not if the first rows span lines, since nearly every split would then be sent twice.
+        """
+        if plan.compiled or plan.partition_cells or remote.is_url(self._path):
             return False
-        sample = _whole_lines(np.frombuffer(self.head, np.uint8)[offset : offset + 4 * _NEAR])
+        sample = _whole_lines(
+            np.frombuffer(self.head, np.uint8)[offset : offset + 4 * _LOOKAROUND_BYTES]
+        )
         try:
-            return not len(quotes_of(reading.layout.dialect).scan(sample).breaks)
-        except Unclosed:
+            return not len(scanner_of(plan.layout.dialect).scan(sample).breaks)
+        except UnclosedQuote:
             return False
 
-    def _in_order(self, reading: Reading, offset: int, size: int) -> Iterator[Split]:
+    def _read_in_order(self, plan: FilePlan, offset: int, size: int) -> Iterator[Split]:
+        """Read the file from start to end, and yield its rows in splits that hold their text."""
         line, start = (
             self._options.skip + 1 + self.head.count(b"\n", 0, offset),
             self._skipped + offset,
         )
-        quotes, tail = quotes_of(reading.layout.dialect), NOTHING
-        first = np.frombuffer(bytearray(self.head[offset:]), np.uint8), self._read
+        quotes, tail = scanner_of(plan.layout.dialect), NO_BYTES
+        first = np.frombuffer(bytearray(self.head[offset:]), np.uint8), self._bytes_read
         blocks = chain([first], ((_bytes_of(split), split.size) for split in self._rest))
-        held = HeldSplit(reading, Location(self._path, line), start)
+        held = BufferedSplit(plan, Location(self._path, line), start)
         for block, read in blocks:
             held.size += read
             data = np.concatenate([tail, block]) if len(tail) else block
             try:
                 scan = quotes.scan(data)
-            except Unclosed as error:
+            except UnclosedQuote as error:
                 yield held
-                where = Location(self._path, line + count(data[: error.offset]))
-                raise _unclosed(where, self._options) from None
+                where = Location(self._path, line + count_newlines(data[: error.offset]))
+                raise _unclosed_error(where, self._options) from None
             rows, tail = quotes.mark(data, scan), data[scan.end :]
             while len(rows):
                 last = min(size - held.bytes, len(rows)) - 1
                 part, rows = np.split(rows, [last + find(rows[last:], NEWLINE) + 1])
                 held.add(part)
-                line, start = line + lines_in(part, breaks=len(scan.breaks) > 0), start + len(part)
+                line, start = (
+                    line + count_lines(part, breaks=len(scan.breaks) > 0),
+                    start + len(part),
+                )
                 if held.bytes >= size:
                     yield held
-                    held = HeldSplit(reading, Location(self._path, line), start)
+                    held = BufferedSplit(plan, Location(self._path, line), start)
         if held.size or held.bytes:
             yield held
         if len(tail):
-            raise _unclosed(Location(self._path, line), self._options)
+            raise _unclosed_error(Location(self._path, line), self._options)
 
 
-class HeldSplit(Split):
-    def __init__(self, reading: Reading, where: Location, start: int) -> None:
+class BufferedSplit(Split):
+    """A split that holds its rows in memory, because its file is read in order.
+
+    `size` counts the file's own bytes, which may be compressed, and `bytes` those of the rows.
+    """
+
+    def __init__(self, plan: FilePlan, where: Location, start: int) -> None:
         self.size = self.bytes = 0
-        self._reading = reading
+        self._plan = plan
         self._where = where
         self._start = start
         self._parts: list[Bytes] = []
@@ -170,98 +205,101 @@ class HeldSplit(Split):
         return self.bytes
 
     def load(self, allocate: Allocate) -> Chunk:
-        trailer = self._reading.trailer(self.bytes)
+        trailer = self._plan.trailer(self.bytes)
         data = np.concatenate([*self._parts, trailer], out=allocate(self.bytes + len(trailer)))
         file, first = self._where.file, partial(Location, self._where.file, self._where.line)
-        return CsvChunk.of(self._reading, data, self.bytes, first, (file, self._start))
+        return CsvChunk.of(self._plan, data, self.bytes, first, (file, self._start))
 
 
-class _CutSplit(Split):
-    """The file's rows begin at byte `first`."""
+class _OffsetSplit(Split):
+    """The rows that start within one range of a file's bytes. The file's rows begin at `first`."""
 
-    def __init__(self, reading: Reading, piece: FileSegment, first: int) -> None:
-        self._own = FileSplit([piece])
-        self.size = self._own.size + (first - piece.file.first) * (piece.start == first)
-        self._reading = reading
-        self._piece = piece
+    def __init__(self, plan: FilePlan, segment: FileSegment, first: int) -> None:
+        self._text_split = FileSplit([segment])
+        self.size = self._text_split.size + (first - segment.file.first) * (segment.start == first)
+        self._plan = plan
+        self._segment = segment
         self._first = first
 
     def files(self) -> list[str]:
-        return self._own.files()
+        return self._text_split.files()
 
     @property
-    def _quotes(self) -> Quotes:
-        return quotes_of(self._reading.layout.dialect)
+    def _quotes(self) -> QuoteScanner:
+        return scanner_of(self._plan.layout.dialect)
 
     def load(self, allocate: Allocate) -> Chunk:
         buffers: list[Bytes] = []
 
-        def with_room(size: int) -> Bytes:
-            buffers[:] = [allocate(size + _NEAR)]
+        def with_slack(size: int) -> Bytes:
+            buffers[:] = [allocate(size + _LOOKAROUND_BYTES)]
             return buffers[0][:size]
 
-        chunk = self._own.load(with_room)
-        data, (file, origin) = _as_utf8(chunk, with_room), chunk.origin()
+        chunk = self._text_split.load(with_slack)
+        data, (file, origin) = _as_utf8(chunk, with_slack), chunk.origin()
         if not len(data):
-            return CsvChunk(self._reading, data, 0, partial(Location, file), (file, origin))
-        start = self._first_row(data) if self._piece.start > self._first else 0
-        first = below(chunk.locator(0), count(data[:start]) if start else 0)
+            return CsvChunk(self._plan, data, 0, partial(Location, file), (file, origin))
+        start = self._first_row(data) if self._segment.start > self._first else 0
+        first = below(chunk.locator(0), count_newlines(data[:start]) if start else 0)
         rows, last = self._rows(data[start:], first)
-        trailer = self._reading.trailer(size := len(rows) + len(last))
+        trailer = self._plan.trailer(size := len(rows) + len(last))
         if len(last) or len(trailer):
             can_stay = buffers and not (len(trailer) and address(rows) % 8)  # words are aligned
             more = np.concatenate([last, trailer])
-            rows = _joined(rows, more, buffers[0] if can_stay else NOTHING, allocate)
-        return CsvChunk.of(self._reading, rows, size, first, (file, origin + start))
+            rows = _joined(rows, more, buffers[0] if can_stay else NO_BYTES, allocate)
+        return CsvChunk.of(self._plan, rows, size, first, (file, origin + start))
 
     def load_for_compiled(self, allocate: Allocate) -> Chunk:
-        piece, dialect = self._piece, self._reading.layout.dialect
-        if piece.handle is None or piece.handle.descriptor is None:
+        segment, dialect = self._segment, self._plan.layout.dialect
+        if segment.handle is None or segment.handle.descriptor is None:
             return self.load(allocate)
-        text, _ = (chunk := DirectSplit([piece]).load(allocate)).packed()
+        text, _ = (chunk := DirectSplit([segment]).load(allocate)).packed()
         if not (isinstance(text, FileRange) and self._starts_with_row(text, allocate)):
             return self.load(allocate)
         on_host = partial(self.load, sources.allocate)
         rows = UncheckedRows(
-            on_host, text, dialect.marks, must_be_ascii=piece.file.encoding != UTF8
+            on_host, text, dialect.marks, must_be_ascii=segment.file.encoding != UTF8
         )
-        return UnreadRows(self._reading, rows, chunk.locator(0), chunk.origin())
+        return FileRangeChunk(self._plan, rows, chunk.locator(0), chunk.origin())
 
     def _starts_with_row(self, text: FileRange, allocate: Allocate) -> bool:
-        """False also if its start cannot tell."""
-        if self._piece.start == self._first:
+        """Return whether the text is known to start with a row, judging by its start alone."""
+        if self._segment.start == self._first:
             return True
-        stored = text.stored[: self._reading.options.longest_cell + _NEAR]
+        stored = text.stored[: self._plan.options.longest_cell + _LOOKAROUND_BYTES]
         stored.read_into(head := allocate(len(stored)))
-        doubt = self._quotes.may_start_inside(_whole_lines(head))
-        return doubt is not None and not (doubt and self._starts_inside())
+        may_be_inside = self._quotes.may_start_inside(_whole_lines(head))
+        return may_be_inside is not None and not (may_be_inside and self._starts_inside())
 
     def _rows(self, data: Bytes, first: Locator) -> tuple[Bytes, Bytes]:
-        """Those that end within it, and the one that goes on into the next split."""
+        """Return the rows that end in the text, and the one that goes on into the next split."""
         quotes, at = self._quotes, 0
         try:
             scan = quotes.scan(data)
             rows, last, at = quotes.mark(data, scan), data[scan.end :], scan.end
             if not len(last):
                 return rows, last
-            for more in self._later():
+            for more in self._text_after():
                 if end := quotes.row_end(last := np.concatenate([last, more])):
                     return rows, quotes.mark(last, quotes.scan(last[:end]))
-            raise Unclosed(0)
-        except Unclosed as error:
-            where = below(first, lines_in(data[:at]) + count(data[at : at + error.offset]))()
-            raise _unclosed(where, self._reading.options) from None
+            raise UnclosedQuote(0)
+        except UnclosedQuote as error:
+            where = below(
+                first, count_lines(data[:at]) + count_newlines(data[at : at + error.offset])
+            )()
+            raise _unclosed_error(where, self._plan.options) from None
 
     def _first_row(self, data: Bytes) -> int:
+        """Return the offset in the text of the first row that starts in this split."""
         if not self._may_start_inside(data) or not self._starts_inside():
             return 0
         try:
             return self._quotes.row_end(data, inside=True) or len(data)
-        except Unclosed:  # which the row's owner reports
+        except UnclosedQuote:  # which the row's owner reports
             return len(data)
 
     def _may_start_inside(self, data: Bytes) -> bool:
-        later = self._later()
+        later = self._text_after()
         while (answer := self._quotes.may_start_inside(data)) is None:
             if (more := next(later, None)) is None:
                 return False
@@ -269,36 +307,42 @@ class _CutSplit(Split):
         return answer
 
     def _starts_inside(self) -> bool:
-        here = {False: False, True: True}  # given whether the earlier text starts inside
-        for data in self._earlier():
+        """Return whether the split starts within a quoted cell, reading back to be certain."""
+        # Whether this split starts inside a cell, for each way that the earlier text may start.
+        outcomes = {False: False, True: True}
+        for data in self._text_before():
             ends = {
                 inside: self._quotes.ends_inside(data, inside=inside) for inside in (False, True)
             }
-            here = {inside: here[end] for inside, end in ends.items() if end in here}
-            if len(set(here.values())) < 2:
-                return any(here.values())
-        return here[False]
+            outcomes = {inside: outcomes[end] for inside, end in ends.items() if end in outcomes}
+            if len(set(outcomes.values())) < 2:
+                return any(outcomes.values())
+        return outcomes[False]
 
-    def _later(self) -> Iterator[Bytes]:
-        file, at, size = self._piece.file, self._piece.stop, _NEAR
+    def _text_after(self) -> Iterator[Bytes]:
+        """Yield the lines after this split, in growing steps."""
+        file, at, size = self._segment.file, self._segment.stop, _LOOKAROUND_BYTES
         while at < file.size:
             yield _bytes_of(FileSplit([FileSegment(file, at, min(at + size, file.size))]))
-            at, size = at + size, min(2 * size, max(_NEAR, self.size))
+            at, size = at + size, min(2 * size, max(_LOOKAROUND_BYTES, self.size))
 
-    def _earlier(self) -> Iterator[Bytes]:
-        """Backwards. The nearest lines usually decide."""
-        file, at, size = self._piece.file, self._piece.start, _NEAR
+    def _text_before(self) -> Iterator[Bytes]:
+        """Yield the lines before this split, nearest first, since those usually decide."""
+        file, at, size = self._segment.file, self._segment.start, _LOOKAROUND_BYTES
         while at > self._first:
             yield _bytes_of(FileSplit([FileSegment(file, max(self._first, at - size), at)]))
-            at, size = at - size, min(4 * size, 2 * self._reading.options.longest_cell + _NEAR)
+            at, size = (
+                at - size,
+                min(4 * size, 2 * self._plan.options.longest_cell + _LOOKAROUND_BYTES),
+            )
 
 
 def _whole_lines(data: Bytes) -> Bytes:
-    return data[: len(data) - len(ending_at(data, len(data)))]
+    return data[: len(data) - len(line_ending_at(data, len(data)))]
 
 
 def _joined(rows: Bytes, last: Bytes, buffer: Bytes, allocate: Allocate) -> Bytes:
-    """Where `rows` are, if their `buffer` has room."""
+    """Return `rows` followed by `last`, in place if their `buffer` has the capacity."""
     start, size = address(rows) - address(buffer), len(rows) + len(last)
     if len(rows) and 0 <= start <= len(buffer) - size:
         buffer[start + len(rows) : start + size] = last
@@ -307,7 +351,7 @@ def _joined(rows: Bytes, last: Bytes, buffer: Bytes, allocate: Allocate) -> Byte
     return np.concatenate([both], out=allocate(size))
 
 
-def _unclosed(where: Location, options: CsvOptions) -> InputError:
+def _unclosed_error(where: Location, options: CsvOptions) -> InputError:
     longer = "" if options.command else "; longest_cell= allows a longer cell"
     return option_error(
         f"{where}: a quote opens a cell, but none ends it within {options.longest_cell:,} bytes; "

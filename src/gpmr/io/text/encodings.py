@@ -1,6 +1,6 @@
-"""How a file's bytes are text.
+"""Detecting a file's encoding and its line endings.
 
-Each decision rests on a fixed stretch of the file, and so not on how the file is cut or by whom.
+Each decision rests on a fixed range of the file, and so not on how the file is cut or by whom.
 """
 
 from __future__ import annotations
@@ -16,13 +16,13 @@ from gpmr.model.errors import InputError, InputWarning, UsageError
 from gpmr.model.sources import shown_path
 from gpmr.model.support import notices
 
-WINDOW = 64 << 10
-"""What is looked at: at the start, and from the first byte that is not ASCII."""
-FIRST_LINE = 4 << 20
-"""Returns end the lines of a text that has no newline in this many bytes."""
+WINDOW_BYTES = 64 << 10
+"""The bytes that decide an encoding: at the start, and from the first byte that is not ASCII."""
+FIRST_LINE_BYTES = 4 << 20
+"""A text with no newline in this many bytes has lines that end with returns, if it has any."""
 UTF8, WESTERN = "utf-8", "cp1252"
 
-_MARKS = {  # UTF-32's little-endian mark starts with UTF-16's
+_BYTE_ORDER_MARKS = {  # UTF-32's little-endian mark starts with UTF-16's
     codecs.BOM_UTF8: UTF8,
     codecs.BOM_UTF32_LE: "utf-32-le",
     codecs.BOM_UTF32_BE: "utf-32-be",
@@ -35,17 +35,21 @@ _PLAIN = re.compile(rb"[^\x03-\x06\x0e-\x19]*")  # those are UTF-16's bytes for 
 _SURELY_UTF8 = re.compile(rb"\xc3[\xa1-\xbf]"), re.compile(rb"\xe2\x80")  # faster apart
 _NOT_WESTERN = re.compile(rb"[\0\x81\x83\x88\x8d-\x90\x98\x9d\x9f]")  # Mac's and DOS's letters
 _WORD = re.compile(rb"[0-9A-Za-z\x80-\xff]{1,20}")
-_MOST_MESS = 1.05
-"""charset_normalizer adds up its signs of a wrong encoding, and sound text can max out one."""
+# charset_normalizer adds up its signs of a wrong encoding, and sound text can max out one of them.
+_MAX_MESS = 1.05
 
 
 class Decoding:
-    """For one job, which hears of each kind of guess once."""
+    """One job's encoding detector, which warns only once of each encoding that it guesses.
+
+    `encoding` is the user's choice, or None. `is_table` says that the files are delimited text.
+    """
 
     def __init__(self, encoding: str | None, *, is_table: bool = False) -> None:
         self.is_table = is_table
         self.lock = threading.RLock()
         self.is_copy = False
+        """Whether it was unpickled, as in a cluster's worker."""
         self._encoding = encoding
         self._guessed: set[str] = set()
 
@@ -56,19 +60,20 @@ class Decoding:
         Decoding.__init__(self, state["encoding"], is_table=state["table"])
         self.is_copy, self._guessed = True, state["guessed"]
 
-    def by_head(self, path: str, head: bytes) -> tuple[str | None, int]:
-        """The encoding unless `by_letters` must tell it, and the size of a byte order mark.
+    def detect_from_head(self, path: str, head: bytes) -> tuple[str | None, int]:
+        """Return the encoding that the file's start shows, and the size of its byte order mark.
 
-        A mark outranks the user's word.
+        The encoding is None if `detect_from_non_ascii` must tell it. A mark outranks the user's
+        choice. Raise InputError if the file is not text.
         """
-        for mark, encoding in _MARKS.items():
+        for mark, encoding in _BYTE_ORDER_MARKS.items():
             if head.startswith(mark):
                 return encoding, len(mark)
         signatures.refuse_unless_text(path, head)
         if self._encoding not in (None, "utf-16", "utf-32") or b"\0" not in head:
             return self._encoding, 0
         if wide := _best_fit(_without_cut_pair(head), self._wide_candidates(head)):
-            self._guess(path, wide, "has no byte order mark")
+            self._warn_of_guess(path, wide, "has no byte order mark")
             return wide, 0
         if _LOOKS_WIDE.search(head, 0, 64):
             raise InputError(
@@ -77,7 +82,7 @@ class Decoding:
             )
         return self._encoding, 0
 
-    def by_letters(self, path: str, window: bytes) -> str:
+    def detect_from_non_ascii(self, path: str, window: bytes) -> str:
         """Return the encoding of a file whose first byte past ASCII starts the window.
 
         UTF-8 with some damage stays UTF-8, as does whatever does not read as Windows-1252, so that
@@ -87,7 +92,7 @@ class Decoding:
             return UTF8
         if _NOT_WESTERN.search(window) or not _best_fit(_vocabulary(window), [WESTERN]):
             return UTF8
-        self._guess(path, WESTERN, "is not UTF-8")
+        self._warn_of_guess(path, WESTERN, "is not UTF-8")
         return WESTERN
 
     def has_newline(self, start: bytes) -> bool:
@@ -99,12 +104,12 @@ class Decoding:
         return start.find(b"\n", 0, len(start) - self.is_table) >= 0
 
     def returns_end_lines(self, start: bytes) -> bool:
-        """Return whether returns end the lines of a text, given its first `FIRST_LINE` bytes."""
+        """Return whether returns end the lines of a text, given its first `FIRST_LINE_BYTES`."""
         if self.has_newline(start):
             return False
-        # A return at the end of `FIRST_LINE` bytes may be half of a CRLF.
+        # A return at the end of `FIRST_LINE_BYTES` bytes may be half of a CRLF.
         return b"\r" in (
-            start.rstrip(b"\r\n") if start.endswith(b"\n") else start[: FIRST_LINE - 1]
+            start.rstrip(b"\r\n") if start.endswith(b"\n") else start[: FIRST_LINE_BYTES - 1]
         )
 
     def _wide_candidates(self, head: bytes) -> list[str]:
@@ -117,11 +122,12 @@ class Decoding:
         texts = {w: head.decode(w, "ignore") for w in _WIDE if w.startswith(self._encoding or "")}
         return [w for w, text in texts.items() if 128 * len(re.findall("[\t-~]", text)) > len(text)]
 
-    def _guess(self, path: str, encoding: str, why: str) -> None:
+    def _warn_of_guess(self, path: str, encoding: str, why: str) -> None:
+        """Warn that an encoding was guessed, unless this job has already said so."""
         with self.lock:
-            is_news = encoding not in self._guessed
+            is_new = encoding not in self._guessed
             self._guessed.add(encoding)
-        if is_news:
+        if is_new:
             name = "Windows-1252 or Latin-1" if encoding == WESTERN else encoding.upper()
             notices.warn(
                 f"{why}, and is taken to be {name}, as is any other file like "
@@ -132,6 +138,7 @@ class Decoding:
 
 
 def codec_name(encoding: str) -> str:
+    """Return the canonical name of a text encoding, or raise UsageError."""
     try:
         "a".encode(encoding)
         name = codecs.lookup(encoding).name
@@ -140,8 +147,11 @@ def codec_name(encoding: str) -> str:
     return UTF8 if name == "utf-8-sig" else name
 
 
-def unmixed(blocks: Iterator[bytes]) -> Iterator[bytes]:
-    """Holds a guess of Windows-1252 to the rest of the file, which may have been joined to it."""
+def reject_utf8(blocks: Iterator[bytes]) -> Iterator[bytes]:
+    """Pass on blocks that were guessed to be Windows-1252, but raise UnicodeError at UTF-8.
+
+    Files in the two encodings may have been joined.
+    """
     last = b""
     for block in filter(None, blocks):
         if starts := [m.start() for sign in _SURELY_UTF8 if (m := sign.search(last + block))]:
@@ -152,6 +162,7 @@ def unmixed(blocks: Iterator[bytes]) -> Iterator[bytes]:
 
 
 def ascii_prefix(data: bytes) -> int:
+    """Return how many of the first bytes are ASCII."""
     try:
         return len(data) if data.isascii() else len(data.decode("ascii"))
     except UnicodeDecodeError as error:
@@ -159,6 +170,7 @@ def ascii_prefix(data: bytes) -> int:
 
 
 def is_utf8(data: bytes) -> bool:
+    """Return whether the bytes are valid UTF-8."""
     try:
         return data.isascii() or bool(data.decode())
     except UnicodeDecodeError:
@@ -171,14 +183,14 @@ def _best_fit(sample: bytes, encodings: list[str]) -> str | None:
         return None
     from charset_normalizer import from_bytes
 
-    best = from_bytes(sample, cp_isolation=encodings, threshold=_MOST_MESS).best()
+    best = from_bytes(sample, cp_isolation=encodings, threshold=_MAX_MESS).best()
     return None if best is None else codec_name(best.encoding)
 
 
 def _starts_utf8(data: bytes) -> bool:
     """Return whether it is UTF-8, but for a last character that the window cuts."""
     try:
-        codecs.utf_8_decode(data, "strict", len(data) < WINDOW)
+        codecs.utf_8_decode(data, "strict", len(data) < WINDOW_BYTES)
     except UnicodeDecodeError:
         return False
     return True
@@ -191,7 +203,11 @@ def _is_utf8_with_some_zeros(head: bytes) -> bool:
 def _without_cut_pair(head: bytes) -> bytes:
     """Drop the end of a full window if that may be the first half of a surrogate pair."""
     end = len(head)
-    while len(head) == WINDOW and end > 4 and any(0xD8 <= b <= 0xDB for b in head[end - 2 : end]):
+    while (
+        len(head) == WINDOW_BYTES
+        and end > 4
+        and any(0xD8 <= b <= 0xDB for b in head[end - 2 : end])
+    ):
         end -= 4
     return head[:end]
 

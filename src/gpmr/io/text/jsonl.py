@@ -1,4 +1,4 @@
-"""JSON Lines as a source."""
+"""The source behind `read_jsonl`: a JSON document on each line."""
 
 from __future__ import annotations
 
@@ -12,6 +12,8 @@ from gpmr.model.sources import Allocate, Chunk, JsonLines, Layout, Location, Siz
 
 
 class JsonSource(TextSource):
+    """The JSON documents on the lines of text files. Blank lines are not records."""
+
     def __str__(self) -> str:
         return f"JSON {super().__str__()}"
 
@@ -24,6 +26,8 @@ class JsonSource(TextSource):
 
 
 class _JsonSplit(Split):
+    """A split of lines that loads as a `_JsonChunk`."""
+
     def __init__(self, lines: Split) -> None:
         self.lines = lines
         self.size = lines.size
@@ -40,6 +44,8 @@ class _JsonSplit(Split):
 
 @dataclass
 class _JsonChunk(Chunk):
+    """A chunk of lines whose records are parsed as JSON."""
+
     lines: Chunk
 
     def packed(self) -> tuple[Any, int]:

@@ -13,13 +13,15 @@ from gpmr.model.sources import Location
 from gpmr.model.support.frozen import frozen
 
 Locator = Callable[[], Location]
+"""A picklable function that finds a record's location when it is called."""
 
-_BLOCK = 4 << 20
+# The size of each read while a file's lines are counted.
+_SCAN_BYTES = 4 << 20
 
 
 @frozen
 class LineAt:
-    """A locator of the line that is `below` lines under the one with that byte of a file."""
+    """A locator of the line that is `below` lines under the one with byte `offset` of a file."""
 
     path: str
     offset: int
@@ -31,13 +33,13 @@ class LineAt:
 
 
 class RunningCount:
-    """Counts the lines before positions in a chunk. Ascending positions take one pass in all."""
+    """A count of the lines before positions in a chunk, in one pass if the positions ascend."""
 
     def __init__(self) -> None:
         self._latest = 0, 0
 
     def before(self, position: int, count: Callable[[int, int], int]) -> int:
-        """Return the lines before `position`, where `count(start, stop)` counts a stretch's."""
+        """Return the lines before `position`. `count(start, stop)` counts those of a range."""
         latest = self._latest
         start, lines = latest if latest[0] <= position else (0, 0)
         if position > start:
@@ -54,11 +56,11 @@ def below(first: Locator, lines: int) -> Locator:
 
 
 def lines_before(path: str, offsets: Iterable[int]) -> dict[int, int]:
-    """Count the newlines before each of some bytes of a file, in one pass."""
+    """Return the number of newlines before each of the file's `offsets`, reading it once."""
     found, start, lines = {}, 0, 0
     for offset in sorted(offsets):
-        for at in range(start, offset, _BLOCK):
-            block = np.frombuffer(paths.read(path, at, min(_BLOCK, offset - at)), np.uint8)
+        for at in range(start, offset, _SCAN_BYTES):
+            block = np.frombuffer(paths.read(path, at, min(_SCAN_BYTES, offset - at)), np.uint8)
             lines += int(np.count_nonzero(block == ord("\n")))
         found[offset], start = lines, offset
     return found

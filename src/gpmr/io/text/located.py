@@ -1,8 +1,8 @@
-"""Lines with their file, number and offset.
+"""Lines with their file, number and offset: `read_text(located=True)`.
 
 Nothing reads ahead to count lines. Each chunk's are counted where it is mapped, and it then waits
-only until the chunks before it, which started earlier, have told their counts too. Splits that are
-spread over workers start in any order, and so those are all counted first.
+only until the chunks before it, which started earlier, have reported their counts too. The splits
+of a distributed run start in any order, and so those are all counted first.
 """
 
 from __future__ import annotations
@@ -34,14 +34,18 @@ from gpmr.model.sources import (
 
 FIELDS = ("file", "line", "offset", "text")
 NO_NAME = 0
-"""In place of a packed name that is not UTF-8."""
+"""The packed word that stands for a file name which is not UTF-8."""
 
 Row = row_class(FIELDS)
-_PATIENCE = 5.0  # seconds; past them a chunk counts the earlier lines itself
-_PART_BYTES = 32
+# How long a chunk waits for the counts of earlier chunks before it counts their lines itself.
+_PATIENCE = 5.0
+# The size of a segment's entry in the table of locations: four 64-bit words.
+_SEGMENT_ENTRY_BYTES = 32
 
 
 class LocatedSource(TextSource):
+    """Lines as rows of `FIELDS`. They are counted only if the mapper uses `line`."""
+
     _numbered = True
 
     def __str__(self) -> str:
@@ -63,71 +67,83 @@ class LocatedSource(TextSource):
         counts = _Counts() if self._numbered else None
 
         def located(split: Split) -> Split:
-            own = counts if isinstance(split, FileSplit) else counts and _Known(1)
-            return split.wrapped(partial(_LocatedSplit, counts=own))
+            split_counts = counts if isinstance(split, FileSplit) else counts and _KnownFirstLine(1)
+            return split.wrapped(partial(_LocatedSplit, counts=split_counts))
 
         return map(located, splits), total
 
 
-class _Known(NamedTuple):
-    """In place of the counts, for one split."""
+class _KnownFirstLine(NamedTuple):
+    """A stand-in for `_Counts` in a split whose first line number is already known."""
 
     first: int
 
-    def tell(self, piece: FileSegment, count: int) -> None:
+    def tell(self, segment: FileSegment, count: int) -> None:
         pass
 
-    def number(self, piece: FileSegment) -> int:
+    def first_number(self, segment: FileSegment) -> int:
         return self.first
 
 
 class _Counts:
-    """For each offset at which a file is cut, the number of the next line to start."""
+    """The line counts that chunks report, from which each learns the number of its first line."""
 
     def __init__(self) -> None:
+        # For each offset at which a file is cut, the number of the next line to start.
         self._numbers: dict[tuple[TextFile, int], int] = {}
+        # The stop and count of each segment that reported before its own first number was known.
         self._early: dict[tuple[TextFile, int], tuple[int, int]] = {}
         self._changed = threading.Condition()
 
-    def tell(self, piece: FileSegment, count: int) -> None:
-        """How many lines start in it."""
-        file = piece.file
+    def tell(self, segment: FileSegment, count: int) -> None:
+        """Record how many lines start in the segment."""
+        file = segment.file
         with self._changed:
-            self._early[file, piece.start] = piece.stop, count
-            if number := 1 if piece.start == file.first else self._numbers.get((file, piece.start)):
-                self._pass_on(file, piece.start, number)
+            self._early[file, segment.start] = segment.stop, count
+            if (
+                number := 1
+                if segment.start == file.first
+                else self._numbers.get((file, segment.start))
+            ):
+                self._propagate(file, segment.start, number)
 
-    def number(self, piece: FileSegment) -> int:
-        """An earlier chunk that has failed, or is never loaded, costs only time."""
-        file, start = place = piece.file, piece.start
+    def first_number(self, segment: FileSegment) -> int:
+        """Return the number of the segment's first line, waiting for earlier segments' counts.
+
+        An earlier chunk that has failed, or is never loaded, costs only time.
+        """
+        file, start = key = segment.file, segment.start
         if start == file.first:
             return 1
         with self._changed:
-            if self._changed.wait_for(lambda: place in self._numbers, _PATIENCE):
-                return self._numbers[place]
+            if self._changed.wait_for(lambda: key in self._numbers, _PATIENCE):
+                return self._numbers[key]
             known = [(at, n) for (f, at), n in self._numbers.items() if f is file and at < start]
         at, number = max(known, default=(file.first + 1, 2))
         number += file.newlines(at - 1, start - 1)
         with self._changed:
-            self._pass_on(file, start, number)
+            self._propagate(file, start, number)
         return number
 
-    def _pass_on(self, file: TextFile, start: int, number: int) -> None:
+    def _propagate(self, file: TextFile, start: int, number: int) -> None:
+        """Record the line number at `start`, and at each later cut whose counts have arrived."""
         self._numbers[file, start] = number
-        while told := self._early.pop((file, start), None):
-            start, number = told[0], number + told[1]
+        while reported := self._early.pop((file, start), None):
+            start, number = reported[0], number + reported[1]
             self._numbers[file, start] = number
         self._changed.notify_all()
 
 
 class _LocatedSplit(Split):
-    def __init__(self, split: TextSplit, counts: _Counts | _Known | None) -> None:
+    """A text split that loads with its locations. `counts` is None if lines are not numbered."""
+
+    def __init__(self, split: TextSplit, counts: _Counts | _KnownFirstLine | None) -> None:
         self.size = split.size
         self._split = split
         self._counts = counts
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Other processes cannot tell each other their counts."""
+        """Send the loaded chunk unless its number is known, since processes cannot share counts."""
         if isinstance(self._counts, _Counts) or any(map(remote.is_url, self.files())):
             return sources.sent_loaded(self)
         return _LocatedSplit, (self._split, self._counts)
@@ -140,77 +156,90 @@ class _LocatedSplit(Split):
 
     def survey(self) -> Callable[[], int] | None:
         if isinstance(self._counts, _Counts) and isinstance(self._split, FileSplit):
-            return partial(_lines_starting_in, self._split.pieces[-1])
+            return partial(_lines_starting_in, self._split.segments[-1])
         return None
 
     def surveyed(self, count: int) -> None:
         assert self._counts is not None and isinstance(self._split, FileSplit)
-        self._counts.tell(self._split.pieces[-1], count)
-        self._counts = _Known(self._counts.number(self._split.pieces[0]))
+        self._counts.tell(self._split.segments[-1], count)
+        self._counts = _KnownFirstLine(self._counts.first_number(self._split.segments[0]))
 
     def load(self, allocate: Allocate) -> Chunk:
-        room = 16 + sum(_PART_BYTES + 4 * len(path) for path in self._split.paths())
-        chunk = self._split.load(lambda size: allocate(size + room))
-        pieces = self._split.pieces if isinstance(self._split, FileSplit) else []
-        if self._counts and pieces and not chunk.parts:
-            self._counts.tell(pieces[-1], 0)
+        table_bytes = 16 + sum(_SEGMENT_ENTRY_BYTES + 4 * len(path) for path in self._split.paths())
+        chunk = self._split.load(lambda size: allocate(size + table_bytes))
+        file_segments = self._split.segments if isinstance(self._split, FileSplit) else []
+        if self._counts and file_segments and not chunk.segments:
+            self._counts.tell(file_segments[-1], 0)
         ends = [
-            FileSegment(piece.file, piece.start, piece.stop) for piece in pieces[:1] + pieces[-1:]
+            FileSegment(segment.file, segment.start, segment.stop)
+            for segment in file_segments[:1] + file_segments[-1:]
         ]
         return _LocatedChunk(chunk, self._counts, ends)  # a cached chunk must hold no file open
 
 
-def _lines_starting_in(piece: FileSegment) -> int:
-    """No split needs to know it of a file's last piece."""
-    file, is_first = piece.file, piece.start == piece.file.first
-    if piece.stop == file.size:
+def _lines_starting_in(segment: FileSegment) -> int:
+    """Count the lines that start in the segment. A file's last gives 0, since no split needs it."""
+    file, is_first = segment.file, segment.start == segment.file.first
+    if segment.stop == file.size:
         return 0
-    return is_first + file.newlines(piece.start - (not is_first), piece.stop - 1)
+    return is_first + file.newlines(segment.start - (not is_first), segment.stop - 1)
 
 
 class _LocatedChunk(Chunk):
+    """Lines with their locations. `file_segments` are its split's first and last, if any."""
+
     def __init__(
-        self, chunk: LineChunk, counts: _Counts | _Known | None, pieces: list[FileSegment]
+        self,
+        chunk: LineChunk,
+        counts: _Counts | _KnownFirstLine | None,
+        file_segments: list[FileSegment],
     ) -> None:
         self._chunk = chunk
         self._counts = counts
-        self._pieces = pieces
+        self._file_segments = file_segments
         self._numbered = counts is not None
         self._first = 0
 
     def __getstate__(self) -> dict[str, Any]:
         self.first_line(self._lines_before)
-        return vars(self) | {"_counts": None, "_pieces": []}
+        return vars(self) | {"_counts": None, "_file_segments": []}
 
     def packed(self) -> tuple[Any, int]:
-        """With the table of kernels/runtime/line_locations.h."""
-        parts, (_, size) = self._chunk.parts, self._chunk.packed()
-        names, heap = packed_names([p.text.path for p in parts], 8 + _PART_BYTES * len(parts))
-        rows = ((p.start, p.offset, p.line or 0, n) for p, n in zip(parts, names, strict=True))
-        words = np.array([len(parts), *(word for row in rows for word in row)], np.uint64)
+        """Return the text followed by the table of kernels/runtime/line_locations.h."""
+        segments, (_, size) = self._chunk.segments, self._chunk.packed()
+        names, heap = packed_names(
+            [p.text.path for p in segments], 8 + _SEGMENT_ENTRY_BYTES * len(segments)
+        )
+        rows = ((p.start, p.offset, p.line or 0, n) for p, n in zip(segments, names, strict=True))
+        words = np.array([len(segments), *(word for row in rows for word in row)], np.uint64)
         return self._chunk.followed_by(bytes(-size % 8) + words.tobytes() + heap), size
 
     def first_line(self, lines_before: Callable[[int], int]) -> int:
-        counts, parts, pieces = self._counts, self._chunk.parts, self._pieces
-        if counts and parts:
-            if pieces and pieces[-1].stop < pieces[-1].file.size:
+        counts, segments, file_segments = self._counts, self._chunk.segments, self._file_segments
+        if counts and segments:
+            if file_segments and file_segments[-1].stop < file_segments[-1].file.size:
                 _, size = self._chunk.packed()
-                counts.tell(pieces[-1], lines_before(size) - lines_before(parts[-1].start))
-            self._first, self._counts = parts[0].line or counts.number(pieces[0]), None
+                counts.tell(
+                    file_segments[-1], lines_before(size) - lines_before(segments[-1].start)
+                )
+            self._first, self._counts = (
+                segments[0].line or counts.first_number(file_segments[0]),
+                None,
+            )
         return self._first
 
     def records(self, positions: Iterable[int] | None = None) -> Iterator[tuple[int, Any]]:
         first, data = self.first_line(self._lines_before), self._chunk.packed()[0]
-        waiting, stop = self._chunk.parts[::-1], 0
+        waiting, stop = self._chunk.segments[::-1], 0
         for start, end, text in self._chunk.lines(positions):
             while start >= stop:
-                part = waiting.pop()
+                segment = waiting.pop()
                 stop = waiting[-1].start if waiting else len(data)
-                counted, number = part.start, part.line or first
+                counted, number = segment.start, segment.line or first
             if self._numbered and counted < start:
-                number += splits.count(data[counted:start])
+                number += splits.count_newlines(data[counted:start])
             line = number if self._numbered else None
-            yield end, (part.text.path, line, part.offset + start - part.start, text)
+            yield end, (segment.text.path, line, segment.offset + start - segment.start, text)
             counted, number = end + 1, number + 1
 
     def decode(self, raw: Any) -> Any:
@@ -223,16 +252,16 @@ class _LocatedChunk(Chunk):
         return self._chunk.locator(position)
 
     def _lines_before(self, position: int) -> int:
-        return splits.count(self._chunk.packed()[0][:position])
+        return splits.count_newlines(self._chunk.packed()[0][:position])
 
 
 def packed_text(offset: int, text: bytes) -> int:
-    """As `text_at` in kernels/runtime/bytes.h reads it."""
+    """Return the word for text at `offset`, as `text_at` in kernels/runtime/bytes.h reads it."""
     return offset | len(text) << 32 | text.isascii() << 63
 
 
 def packed_names(paths: list[str], offset: int) -> tuple[list[int], bytes]:
-    """Their words, and the bytes to put at `offset`."""
+    """Return the `packed_text` word of each path, and the bytes to put at `offset` for them."""
     words, heap = dict.fromkeys(paths, NO_NAME), bytearray()
     for path in words:
         try:

@@ -1,4 +1,4 @@
-"""Splits of UTF-8 text. A line belongs to the split in which it starts."""
+"""Splits and chunks of UTF-8 text. A line belongs to the split in which it starts."""
 
 from __future__ import annotations
 
@@ -18,21 +18,27 @@ import numpy as np
 from gpmr.io.fs import paths, remote
 from gpmr.io.fs.file_ranges import FileRange, OpenFile
 from gpmr.io.text import encodings
-from gpmr.io.text.encodings import WESTERN, WINDOW, Decoding
+from gpmr.io.text.encodings import WESTERN, WINDOW_BYTES, Decoding
 from gpmr.io.text.line_numbers import LineAt, RunningCount, below
 from gpmr.model import sources
 from gpmr.model.errors import InputError
 from gpmr.model.sources import Allocate, Bytes, Chunk, Location, Split
 from gpmr.model.support.frozen import frozen
 
-LONGEST_LINE = 512 << 20
-_FIRST_GUESS = 16 << 10
-_BLOCK = 4 << 20
+MAX_LINE_BYTES = 512 << 20
+"""The limit in bytes on a line or a whole-file record, each of which must fit in one chunk."""
+# How far past its end a split first reads to finish its last line: wasted bytes against the chance
+# of a second read.
+_OVERREAD_BYTES = 16 << 10
+# The size of each read when a file is scanned for newlines or for its encoding.
+_SCAN_BYTES = 4 << 20
 _NEWLINE, _RETURN = b"\n\r"
 _NEWLINE_PATTERN = re.compile(b"\n")
 
 
 class TextOrigin(Protocol):
+    """The file or stream block that some text came from, which can locate a byte of it."""
+
     @property
     def path(self) -> str: ...
 
@@ -40,47 +46,54 @@ class TextOrigin(Protocol):
 
 
 class ChunkSegment(NamedTuple):
-    """A stretch of a chunk from one file. `line` is None if it follows on from a chunk."""
+    """The part of a chunk that comes from one file or stream block."""
 
     start: int
+    """Its offset in the chunk."""
     offset: int
+    """Its offset in the file's text."""
     line: int | None
+    """The number of its first line, or None if it goes on from an earlier chunk."""
     text: TextOrigin
 
 
 class LineChunk(Chunk):
-    """The first `size` bytes of a buffer, which are text from one or more files."""
+    """Whole lines from one or more files, in the first `size` bytes of a buffer.
+
+    A record's position is the offset of its newline.
+    """
 
     def __init__(
         self,
         buffer: Bytes | FileRange,
         size: int,
-        parts: list[ChunkSegment],
-        place: tuple[str, int],
+        segments: list[ChunkSegment],
+        origin: tuple[str, int],
     ) -> None:
         self._buffer = buffer
-        self.parts = parts
+        self.segments = segments
         self._data = buffer if isinstance(buffer, FileRange) else buffer[:size]
-        self._place = place
+        self._origin = origin
         self._counts: dict[int, RunningCount] = defaultdict(RunningCount)
         start = 0
-        while (end := start + LONGEST_LINE + 1) < size:  # so that the limit holds for any cut
-            if len(line := ending_at(self._data, end)) > LONGEST_LINE:
-                raise too_long(self.locator(start)())
+        while (end := start + MAX_LINE_BYTES + 1) < size:  # so that the limit holds for any cut
+            if len(line := line_ending_at(self._data, end)) > MAX_LINE_BYTES:
+                raise too_long_error(self.locator(start)())
             start = end - len(line)
 
     def __reduce__(self) -> tuple[Any, ...]:
+        """Settle the files' encodings first, so that the other process need not read them."""
         if len(self._data) and self._data[:].max() > 127:
-            for part in self.parts:
-                if isinstance(part.text, TextFile):
-                    part.text.encoding_by(part.offset + len(self._data))
-        return LineChunk, (self._data[:], len(self._data), self.parts, self._place)
+            for segment in self.segments:
+                if isinstance(segment.text, TextFile):
+                    segment.text.encoding_up_to(segment.offset + len(self._data))
+        return LineChunk, (self._data[:], len(self._data), self.segments, self._origin)
 
     def packed(self) -> tuple[Any, int]:
         return self._data, len(self._data)
 
     def followed_by(self, more: bytes) -> Bytes | FileRange:
-        """Its buffer must have room."""
+        """Return the text with `more` appended in place. The buffer must have the capacity."""
         if isinstance(self._buffer, FileRange):
             return self._buffer.followed_by(more)
         size = len(self._data)
@@ -94,41 +107,42 @@ class LineChunk(Chunk):
         return ((end, line) for _, end, line in self.lines(positions))
 
     def lines(self, positions: Iterable[int] | None) -> Iterator[tuple[int, int, bytes]]:
-        """Where each starts and ends, and its bytes."""
+        """Yield the start, end and bytes of each line, or of those at `positions`."""
         if positions is not None:
             for end in positions:
-                line = ending_at(self._data, end)
-                yield end - len(line), end, self._mended(line, end)
+                line = line_ending_at(self._data, end)
+                yield end - len(line), end, self._as_utf8(line, end)
             return
         data, start = self._data[:].tobytes(), 0
-        is_sound = encodings.is_utf8(data)
+        is_utf8 = encodings.is_utf8(data)
         for line in data.split(b"\n")[:-1]:
             end = start + len(line)
-            yield start, end, line if is_sound else self._mended(line, end)
+            yield start, end, line if is_utf8 else self._as_utf8(line, end)
             start = end + 1
 
     def decode(self, raw: Any) -> Any:
         return raw.removesuffix(b"\r").decode()
 
     def origin(self) -> tuple[str | None, int]:
-        return self._place
+        return self._origin
 
     def locator(self, position: int) -> Callable[[], Location]:
-        start, offset, _, text = self.part_at(position)
+        start, offset, _, text = self.segment_at(position)
         if isinstance(text, TextFile):
             return LineAt(text.path, min(offset + position - start, text.size))
         data = self._data[start:position]
-        lines = self._counts[start].before(len(data), lambda a, b: count(data[a:b]))
+        lines = self._counts[start].before(len(data), lambda a, b: count_newlines(data[a:b]))
         return below(partial(Location, text.path, text.locate(offset).line), lines)
 
-    def part_at(self, position: int) -> ChunkSegment:
-        return self.parts[bisect_right(self.parts, position, key=attrgetter("start")) - 1]
+    def segment_at(self, position: int) -> ChunkSegment:
+        """Return the segment that holds this position."""
+        return self.segments[bisect_right(self.segments, position, key=attrgetter("start")) - 1]
 
-    def _mended(self, line: bytes, end: int) -> bytes:
-        """A file that began as ASCII shows only by such a line that it is not UTF-8."""
+    def _as_utf8(self, line: bytes, end: int) -> bytes:
+        """Return the line recoded to UTF-8, if its file began as ASCII but is Windows-1252."""
         if not encodings.is_utf8(line):
-            start, offset, _, file = self.part_at(end)
-            if isinstance(file, TextFile) and file.encoding_by(offset + end - start) == WESTERN:
+            start, offset, _, file = self.segment_at(end)
+            if isinstance(file, TextFile) and file.encoding_up_to(offset + end - start) == WESTERN:
                 with suppress(UnicodeDecodeError):
                     return line.decode(WESTERN).encode()
         return line
@@ -136,9 +150,9 @@ class LineChunk(Chunk):
 
 @dataclass(eq=False)
 class TextFile:
-    """`first` is where its text begins, past any byte order mark.
+    """A file that is cut by offset. Its text begins at `first`, past any byte order mark.
 
-    Until its `encoding` is known, it has been seen to be ASCII as far as `looked`.
+    While its `encoding` is None, it is known to be ASCII up to `scanned`.
     """
 
     path: str
@@ -146,36 +160,41 @@ class TextFile:
     size: int
     decoding: Decoding
     encoding: str | None
-    looked: int = 0
+    scanned: int = 0
 
     def locate(self, offset: int) -> Location:
         return LineAt(self.path, min(offset, self.size))()
 
     def newlines(self, start: int, stop: int) -> int:
+        """Count the newlines from `start` to `stop`, by reading them."""
         stop = min(stop, self.size)
-        starts = range(start, stop, _BLOCK)
-        return sum(count(paths.read(self.path, at, min(_BLOCK, stop - at))) for at in starts)
+        starts = range(start, stop, _SCAN_BYTES)
+        return sum(
+            count_newlines(paths.read(self.path, at, min(_SCAN_BYTES, stop - at))) for at in starts
+        )
 
-    def encoding_by(self, stop: int) -> str | None:
-        """None if it is ASCII at least that far."""
+    def encoding_up_to(self, stop: int) -> str | None:
+        """Return the encoding, scanning up to `stop` for it. None means ASCII at least that far."""
         with self.decoding.lock:
-            while self.encoding is None and self.looked < min(stop, self.size):
-                size = min(_BLOCK, self.size - self.looked)
-                self.look_at(paths.read(self.path, self.looked, size).ljust(size))
+            while self.encoding is None and self.scanned < min(stop, self.size):
+                size = min(_SCAN_BYTES, self.size - self.scanned)
+                self.scan(paths.read(self.path, self.scanned, size).ljust(size))
         return self.encoding
 
-    def look_at(self, block: bytes) -> None:
-        """Takes the bytes from `looked` on."""
+    def scan(self, block: bytes) -> None:
+        """Scan the bytes from `scanned` on, and decide the encoding at the first past ASCII."""
         size = encodings.ascii_prefix(block)
-        self.looked += size
-        if window := block[size : size + WINDOW]:
-            missing = min(WINDOW, self.size - self.looked) - len(window)
-            window += paths.read(self.path, self.looked + len(window), missing) if missing else b""
-            self.encoding = self.decoding.by_letters(self.path, window)
+        self.scanned += size
+        if window := block[size : size + WINDOW_BYTES]:
+            missing = min(WINDOW_BYTES, self.size - self.scanned) - len(window)
+            window += paths.read(self.path, self.scanned + len(window), missing) if missing else b""
+            self.encoding = self.decoding.detect_from_non_ascii(self.path, window)
 
 
 @frozen
 class FileSegment:
+    """A range of a file's bytes, which stands for the lines that start in it."""
+
     file: TextFile
     start: int
     stop: int
@@ -183,66 +202,74 @@ class FileSegment:
 
 
 class TextSplit(Split):
+    """A split that loads as a `LineChunk`."""
+
     @abstractmethod
     def load(self, allocate: Allocate) -> LineChunk: ...
 
     @abstractmethod
     def paths(self) -> list[str]:
-        """One for each part that its chunk may have."""
+        """Return the path of each segment that its chunk may have."""
 
 
 class FileSplit(TextSplit):
-    """Part of a large file, or several small ones: only the first piece can start within its file,
-    and only the last can stop within it.
+    """A part of a large file, or several small files.
 
-    Each system call gives up the interpreter lock, which is slow to get back among many lanes. So
-    a piece is read in one go, with the byte before it and a guess at the rest of its last line.
+    Only the first segment can start within its file, and only the last can stop within it.
+
+    Each system call gives up the interpreter lock, which is slow to get back among many lanes. So a
+    segment is read in one go, with the byte before it and a guess at the rest of its last line.
     """
 
-    def __init__(self, pieces: list[FileSegment]) -> None:
-        self.pieces = pieces
-        self.size = sum(piece.stop - piece.start for piece in pieces)
+    def __init__(self, segments: list[FileSegment]) -> None:
+        self.segments = segments
+        self.size = sum(segment.stop - segment.start for segment in segments)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A Python worker lacks this process's connections, and would look through the file for
-        its encoding from the start. So would a cluster's task, and so that leaves it until needed.
+        """Pickle for a Python worker: a URL's text is sent along, and encodings are settled.
+
+        That worker lacks this process's connections, and would scan the file for its encoding from
+        the start. A cluster's task would have to as well, so there the scan waits until it is
+        needed.
         """
         if any(map(remote.is_url, self.paths())):
             return sources.sent_loaded(self)
-        for piece in self.pieces:
-            if not piece.file.decoding.is_copy:
-                piece.file.encoding_by(piece.stop + _FIRST_GUESS)
-        return FileSplit, (self.pieces,)
+        for segment in self.segments:
+            if not segment.file.decoding.is_copy:
+                segment.file.encoding_up_to(segment.stop + _OVERREAD_BYTES)
+        return FileSplit, (self.segments,)
 
     def paths(self) -> list[str]:
-        return [piece.file.path for piece in self.pieces]
+        return [segment.file.path for segment in self.segments]
 
     def files(self) -> list[str]:
         return self.paths()
 
     def load(self, allocate: Allocate) -> LineChunk:
-        last, extra = self.pieces[-1], min(_FIRST_GUESS, LONGEST_LINE)
+        last, extra = self.segments[-1], min(_OVERREAD_BYTES, MAX_LINE_BYTES)
         while (chunk := self._read(allocate, min(extra, last.file.size - last.stop))) is None:
-            if extra >= LONGEST_LINE:
-                raise too_long(last.file.locate(last.stop - 1))
-            extra = min(16 * extra, LONGEST_LINE)
+            if extra >= MAX_LINE_BYTES:
+                raise too_long_error(last.file.locate(last.stop - 1))
+            extra = min(16 * extra, MAX_LINE_BYTES)
         return chunk
 
     def _read(self, allocate: Allocate, extra: int) -> LineChunk | None:
-        """None if the last line ends more than `extra` bytes past the split."""
-        buffer = allocate(1 + self.size + 2 * len(self.pieces) + extra)
-        parts: list[ChunkSegment] = []
+        """Return the chunk, or None if its last line ends over `extra` bytes past the split."""
+        buffer = allocate(1 + self.size + 2 * len(self.segments) + extra)
+        segments: list[ChunkSegment] = []
         skipped = filled = 0
-        for piece in self.pieces:
-            file = piece.file
-            start = piece.start - (piece.start > file.first)
-            stop = min(piece.stop + extra, file.size)
-            paths.read_into(file.path, start, buffer[filled : filled + stop - start], piece.handle)
-            last_byte = filled + piece.stop - start - 1
-            if start == piece.start:
-                parts.append(ChunkSegment(filled - skipped, start, 1, file))
+        for segment in self.segments:
+            file = segment.file
+            start = segment.start - (segment.start > file.first)
+            stop = min(segment.stop + extra, file.size)
+            paths.read_into(
+                file.path, start, buffer[filled : filled + stop - start], segment.handle
+            )
+            last_byte = filled + segment.stop - start - 1
+            if start == segment.start:
+                segments.append(ChunkSegment(filled - skipped, start, 1, file))
             elif skipped := _after_newline(buffer, 0, last_byte):
-                parts.append(ChunkSegment(0, start + skipped, None, file))
+                segments.append(ChunkSegment(0, start + skipped, None, file))
             else:  # no line starts in this piece
                 continue
             if end := _after_newline(buffer, last_byte, filled + stop - start):
@@ -251,20 +278,20 @@ class FileSplit(TextSplit):
                 filled = end_line(buffer, filled + stop - start)
             else:
                 return None
-        first = self.pieces[0]
-        place = first.file.path, first.start + max(0, skipped - 1)
-        return LineChunk(buffer[skipped:], filled - skipped, parts, place)
+        first = self.segments[0]
+        origin = first.file.path, first.start + max(0, skipped - 1)
+        return LineChunk(buffer[skipped:], filled - skipped, segments, origin)
 
 
 class DirectSplit(FileSplit):
-    """One piece of an open file, of which the host reads only the two ends."""
+    """One segment of an open file that goes to a GPU unread. The host reads only its two ends."""
 
     def load(self, allocate: Allocate) -> LineChunk:
-        (piece,) = self.pieces
-        file, start, stop, handle = piece.file, piece.start, piece.stop, piece.handle
+        (segment,) = self.segments
+        file, start, stop, handle = segment.file, segment.start, segment.stop, segment.handle
         if handle is None or handle.descriptor is None:
             return super().load(allocate)
-        whole, guess = FileRange.of(OpenFile(file.path, handle), 0, file.size), _FIRST_GUESS
+        whole, guess = FileRange.of(OpenFile(file.path, handle), 0, file.size), _OVERREAD_BYTES
 
         def next_line(offset: int) -> int | None:
             window = whole[offset - 1 : offset + guess]
@@ -278,19 +305,20 @@ class DirectSplit(FileSplit):
         data = FileRange(whole.stored[first:last])
         if last == file.size:
             data = data.followed_by(_ending(whole[last - 1 : last][0]))
-        part = ChunkSegment(0, first, 1 if start == file.first else None, file)
-        return LineChunk(data, len(data), [part], (file.path, first))
+        only = ChunkSegment(0, first, 1 if start == file.first else None, file)
+        return LineChunk(data, len(data), [only], (file.path, first))
 
 
-def too_long(where: Location) -> InputError:
+def too_long_error(where: Location) -> InputError:
+    """Return the error for a line that is longer than `MAX_LINE_BYTES`."""
     return InputError(
-        f"{where}: the line is longer than the limit of {LONGEST_LINE >> 20} MiB; "
+        f"{where}: the line is longer than the limit of {MAX_LINE_BYTES >> 20} MiB; "
         "break it into shorter ones"
     )
 
 
-def ending_at(data: Bytes | FileRange, end: int) -> bytes:
-    """The line whose newline is there."""
+def line_ending_at(data: Bytes | FileRange, end: int) -> bytes:
+    """Return the line whose newline is at `end`, without that newline."""
     reach = 256
     while True:
         _, newline, line = data[max(0, end - reach) : end].tobytes().rpartition(b"\n")
@@ -299,23 +327,24 @@ def ending_at(data: Bytes | FileRange, end: int) -> bytes:
         reach *= 8
 
 
-def count(text: bytes | Bytes) -> int:
-    """Of its newlines."""
+def count_newlines(text: bytes | Bytes) -> int:
+    """Return the number of newlines in the text."""
     return int(np.count_nonzero(np.frombuffer(text, np.uint8) == _NEWLINE))
 
 
 def end_line(buffer: Bytes, size: int) -> int:
+    """End the first `size` bytes with a newline if they lack one, and return the new size."""
     ending = _ending(buffer[size - 1])
     buffer.data[size : size + len(ending)] = ending
     return size + len(ending)
 
 
 def _ending(last: int) -> bytes:
-    """For a last line that may have no newline. A return at its end is text, and must survive."""
+    """Return what must follow a text's `last` byte. A final return is text, and must survive."""
     return b"" if last == _NEWLINE else b"\r\n" if last == _RETURN else b"\n"
 
 
 def _after_newline(buffer: Bytes, start: int, stop: int) -> int:
-    """0 if there is none."""
+    """Return the offset after the first newline from `start` to `stop`, or 0 if there is none."""
     match = _NEWLINE_PATTERN.search(buffer.data, start, stop)
     return match.end() if match else 0

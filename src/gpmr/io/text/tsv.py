@@ -1,4 +1,4 @@
-"""Tab-separated rows without a header. docs/formats.md describes version 1 of the format."""
+"""gpmr's own format of tab-separated rows without a header. docs/formats.md describes version 1."""
 
 from __future__ import annotations
 
@@ -13,13 +13,14 @@ _ESCAPES = str.maketrans({"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r"})
 _GUARDED = re.compile(r'"?(=.|[-+@].*[(|])|\ufeff')
 _ESCAPE = re.compile(r'\\([\\tnr]|x[89a-f][0-9a-f]|ud[89a-f][0-9a-f]{2})|^\\(?=["=+\-@\ufeff])')
 _UNESCAPED = {None: "", "\\": "\\", "t": "\t", "n": "\n", "r": "\r"}
-_OWN_NAME = re.compile(r"(?:\.tsv|part-[0-9]{5,}-of-[0-9]{5,})(?:\.\w+)?\Z")
+_GPMR_FILE_NAME = re.compile(r"(?:\.tsv|part-[0-9]{5,}-of-[0-9]{5,})(?:\.\w+)?\Z")
 _NOT_AS_IN_CSV = re.compile(rb'\\[\\tnrNxu"=+\-@]|(?:^|\t)"', re.MULTILINE)
 NONE = "\\N"
+"""The cell that stands for None."""
 
 
 def format_cell(cell: Any, *, for_file: bool = False) -> str:
-    """With `for_file`, text that a spreadsheet would run as a formula is escaped too."""
+    """Return a value as an escaped cell. `for_file` also escapes what a spreadsheet would run."""
     if cell is None:
         return NONE
     if type(cell) in (int, float):
@@ -38,17 +39,17 @@ def parse_cell(text: str) -> str:
 
 
 def may_be(path: str, text: bytes) -> bool:
-    """Whether a file that starts with these whole lines could be in this format.
+    """Return whether a file that starts with these whole lines could be in this format.
 
     Any lines without tabs could, so those count only under a name that gpmr would give them.
     """
     tabs = {line.count(b"\t") for line in text.split(b"\n", 100)[:-1]}
-    has_rows = len(tabs) == 1 and (0 not in tabs or bool(_OWN_NAME.search(path)))
+    has_rows = len(tabs) == 1 and (0 not in tabs or bool(_GPMR_FILE_NAME.search(path)))
     return has_rows and b"\r" not in text
 
 
 def differs_from_csv(text: bytes) -> bool:
-    """Whether it has an escape, or a cell that CSV's rules take to be quoted."""
+    """Return whether the text has an escape, or a cell that CSV's rules take to be quoted."""
     return (b"\\" in text or b'"' in text) and bool(_NOT_AS_IN_CSV.search(text))
 
 

@@ -1,4 +1,7 @@
-"""Each file as one record. The lane that maps a split also unpacks and decodes its files."""
+"""Whole files as records: `read_text(whole=True)`.
+
+The lane that maps a split also decompresses and decodes its files.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +16,7 @@ import numpy as np
 from gpmr.io.fs import paths
 from gpmr.io.text import located, splits, streams
 from gpmr.io.text.encodings import Decoding
-from gpmr.io.text.source import MOST_FILES_IN_SPLIT, TextSource, split_size
+from gpmr.io.text.source import MAX_FILES_IN_SPLIT, TextSource, split_size
 from gpmr.model import sources
 from gpmr.model.errors import InputError
 from gpmr.model.sources import (
@@ -28,11 +31,15 @@ from gpmr.model.sources import (
     shown_path,
 )
 
-_FILES_IN_SPLIT = 8 * MOST_FILES_IN_SPLIT  # on a GPU, each keeps only one thread busy
-_LARGEST_CHUNK = (1 << 32) - (64 << 20)  # offsets have 32 bits
+# More than for lines, since on a GPU each file keeps only one thread busy.
+_MAX_WHOLE_FILES_IN_SPLIT = 8 * MAX_FILES_IN_SPLIT
+# Offsets within a chunk have 32 bits, and its names and table need some of that range.
+_MAX_CHUNK_BYTES = (1 << 32) - (64 << 20)
 
 
 class WholeSource(TextSource):
+    """Text files, each of which is one record: its text or, if `located`, a row with its name."""
+
     def __init__(self, given: paths.Paths, encoding: str | None, *, located: bool) -> None:
         super().__init__(given, encoding)
         self._layout = WholeFiles(located)
@@ -49,14 +56,17 @@ class WholeSource(TextSource):
         size, total = split_size(sizing, sizes)
         return self._cut(zip(files, sizes, strict=True), size), total
 
-    def _cut(self, files: Iterable[tuple[str, int | None]], most: int) -> Iterator[Split]:
-        fresh = partial(_FilesSplit, self._layout, self._decoding())
-        split = fresh([], 0)
+    def _cut(self, files: Iterable[tuple[str, int | None]], max_bytes: int) -> Iterator[Split]:
+        new_split = partial(_FilesSplit, self._layout, self._decoding())
+        split = new_split([], 0)
         for path, size in files:
-            is_full = split.size + (size or 0) > most or len(split.names) == _FILES_IN_SPLIT
+            is_full = (
+                split.size + (size or 0) > max_bytes
+                or len(split.names) == _MAX_WHOLE_FILES_IN_SPLIT
+            )
             if split.names and is_full:
                 yield split
-                split = fresh([], 0)
+                split = new_split([], 0)
             split.names.append(path)
             split.size += size or 0
             split.has_pipe |= size is None and paths.is_pipe(path)
@@ -65,6 +75,8 @@ class WholeSource(TextSource):
 
 @dataclass
 class _FilesSplit(Split):
+    """Some files that are read whole, one after another."""
+
     layout: WholeFiles
     decoding: Decoding
     names: list[str]
@@ -72,7 +84,7 @@ class _FilesSplit(Split):
     has_pipe: bool = False
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A Python worker has neither this process's pipes nor its connections."""
+        """Send the loaded chunk: a Python worker lacks this process's pipes and connections."""
         return sources.sent_loaded(self)
 
     def files(self) -> list[str]:
@@ -82,7 +94,7 @@ class _FilesSplit(Split):
         texts, total = [], 0
         for path in self.names:
             texts.append(_text_of(streams.TextStream(path, self.decoding)))
-            if (total := total + len(texts[-1])) > _LARGEST_CHUNK:
+            if (total := total + len(texts[-1])) > _MAX_CHUNK_BYTES:
                 raise InputError(
                     f"{shown_path(path)} and the files before it unpack to more than a chunk can "
                     "hold; give the engine a smaller chunk_size"
@@ -98,6 +110,8 @@ class _FilesSplit(Split):
 
 @dataclass
 class _FilesChunk(Chunk):
+    """Files in the `WholeFiles` layout. File `n` has the bytes from `starts[n]` to the next."""
+
     layout: WholeFiles
     files: list[str]
     starts: list[int]
@@ -131,12 +145,12 @@ def _text_of(stream: streams.TextStream) -> bytes:
     try:
         for block in stream.text():
             blocks.append(block)
-            if (size := size + len(block)) > splits.LONGEST_LINE:
+            if (size := size + len(block)) > splits.MAX_LINE_BYTES:
                 raise InputError(
                     f"{shown_path(stream.path)} is larger than the limit of "
-                    f"{splits.LONGEST_LINE >> 20} MiB for a whole file; read it by lines"
+                    f"{splits.MAX_LINE_BYTES >> 20} MiB for a whole file; read it by lines"
                 )
     except UnicodeError as error:
-        line = 1 + sum(map(splits.count, blocks))
-        raise streams.undecodable(Location(stream.path, line), error) from None
+        line = 1 + sum(map(splits.count_newlines, blocks))
+        raise streams.undecodable_error(Location(stream.path, line), error) from None
     return b"".join(blocks)
