@@ -12,7 +12,7 @@ from gpmr.api.engine import Engine, default_engine
 from gpmr.api.progress import Progress, watching
 from gpmr.compiler.analysis import projection
 from gpmr.devices.memory.block_source import BlockSource
-from gpmr.driver.run import Run, RunOptions, StepResult
+from gpmr.driver.run import Outcome, Run, RunOptions, StepResult
 from gpmr.io.fs import paths
 from gpmr.io.memory.cached import CachedSource
 from gpmr.io.write import atomic_output
@@ -200,10 +200,10 @@ class Pairs(Dataset):
         return self._inputs if self._last is _MAP_ONLY else [(self, _UNCHANGED)]
 
     def _run(self, engine: Engine | None, run_options: RunOptions) -> Result:
-        def carry_out(run: Run) -> Result:
-            return Result(*run.conclude(self._step(run)))
+        def carry_out(run: Run) -> Outcome:
+            return run.conclude(self._step(run))
 
-        return (engine or default_engine())._run(carry_out, self._parts(), run_options)
+        return Result(*(engine or default_engine())._run(carry_out, self._parts(), run_options))
 
     def _parts(self) -> Iterator[Part]:
         for dataset in dict(self._inputs):

@@ -21,14 +21,13 @@ from gpmr.devices import discovery
 from gpmr.devices.memory import machine
 from gpmr.devices.python import ordered_worker
 from gpmr.driver.direct import DirectRun
-from gpmr.driver.run import Run, RunOptions, warn
+from gpmr.driver.run import Outcome, Run, RunOptions, warn
 from gpmr.io.fs import paths
 from gpmr.io.write import atomic_output
 from gpmr.model.errors import DeviceError, UsageError
 from gpmr.workers.settings import Settings
 
 if TYPE_CHECKING:
-    from gpmr.api.dataset import Result
     from gpmr.driver.distributed.gathering import RemoteResult
     from gpmr.driver.distributed.loop import Driver
     from gpmr.workers.ray.file_finder import Finder
@@ -170,8 +169,8 @@ class Engine:
         return Driver(pool, self._settings.timeout, self._lock)
 
     def _run(
-        self, carry_out: Callable[[Run], Result], parts: Iterable[Part], options: RunOptions
-    ) -> Result:
+        self, carry_out: Callable[[Run], Outcome], parts: Iterable[Part], options: RunOptions
+    ) -> Outcome:
         if self._closed:
             raise UsageError("this engine has been closed")
         parts = list(parts)
@@ -184,11 +183,11 @@ class Engine:
 
     def _run_examined(
         self,
-        carry_out: Callable[[Run], Result],
+        carry_out: Callable[[Run], Outcome],
         parts: list[Part],
         options: RunOptions,
         stateful: list[Any],
-    ) -> Result:
+    ) -> Outcome:
         with self._lock:
             # A job with state must not begin again, so during a trial it stays on the CPU.
             if self._trial and not stateful:

@@ -10,7 +10,7 @@ from typing import Any
 
 import gpmr
 from gpmr.api.cpu_first import Part
-from gpmr.driver.run import Run, RunOptions
+from gpmr.driver.run import Outcome, Run, RunOptions
 from gpmr.results.report import combined
 from gpmr.results.trace import DRIVER, Bar
 
@@ -58,14 +58,14 @@ class CommandEngine(gpmr.Engine):
         whole.save(self._report, overwrite=self._overwrite)
 
     def _run(
-        self, carry_out: Callable[[Run], gpmr.Result], parts: Iterable[Part], options: RunOptions
-    ) -> gpmr.Result:
+        self, carry_out: Callable[[Run], Outcome], parts: Iterable[Part], options: RunOptions
+    ) -> Outcome:
         self._jobs_started += 1
         if self._checkpoint is not None:
             options = replace(
                 options, checkpoint=os.path.join(self._checkpoint, str(self._jobs_started))
             )
-        result = super()._run(carry_out, parts, options)
+        pairs, report = super()._run(carry_out, parts, options)
         if self._report is not None:
-            self._steps += result.report.steps
-        return result
+            self._steps += report.steps
+        return pairs, report

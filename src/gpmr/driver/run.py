@@ -55,6 +55,10 @@ class StepResult(Protocol):
     def __len__(self) -> int: ...
 
 
+Outcome = tuple[StepResult, Report]
+"""What a run gives: the last step's pairs, and the report on all steps."""
+
+
 @dataclass
 class LocalResult:
     """Pairs in this process."""
@@ -123,7 +127,7 @@ class Run(ABC):
         _warn_of_hand_backs(stats.metrics)
         return product
 
-    def conclude(self, last: Any) -> tuple[StepResult, Report]:
+    def conclude(self, last: Any) -> Outcome:
         """Finish the last step's product, and report on the whole run."""
         with Timed(self.trace, "write" if self.options.shards else "gather"):
             product = self.finish(last)
