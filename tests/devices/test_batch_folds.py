@@ -30,7 +30,7 @@ STRETCHES = st.one_of(
 )
 
 
-class Refusing(interpreter.Waiting):
+class Refusing(interpreter.PendingValues):
     def take(self, key, value):
         return False
 
@@ -55,9 +55,9 @@ def outcome(records, fold, skips):
 @given(records=st.lists(STRETCHES, min_size=1, max_size=4), skips=st.booleans())
 def test_states_errors_and_counts_are_those_of_one_pair_at_a_time(fold, records, skips):
     with pytest.MonkeyPatch.context() as patch, np.errstate(all="ignore"):
-        patch.setattr(interpreter, "ROOM", 5)
+        patch.setattr(interpreter, "MAX_PENDING_VALUES", 5)
         quick = outcome(records, fold, skips)
-        patch.setattr(interpreter, "Waiting", Refusing)
+        patch.setattr(interpreter, "PendingValues", Refusing)
         assert quick == outcome(records, fold, skips)
 
 

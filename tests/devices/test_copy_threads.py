@@ -11,7 +11,7 @@ from gpmr.builds import host
 from gpmr.devices.cuda.copy_threads import (
     HEADER,
     UNREADABLE,
-    WINDOW,
+    WINDOW_BYTES,
     CopyRange,
     CopyThreads,
     DriverFunctions,
@@ -44,7 +44,9 @@ def copiers():
 @pytest.mark.parametrize("to_host", [False, True])
 def test_every_byte_arrives_while_others_copy(copiers, to_host):
     def check(seed):
-        sizes = np.random.default_rng(seed).permutation([0, 1, WINDOW, 3 * WINDOW + 5, 1000])
+        sizes = np.random.default_rng(seed).permutation(
+            [0, 1, WINDOW_BYTES, 3 * WINDOW_BYTES + 5, 1000]
+        )
         source = np.random.default_rng(seed).integers(1, 256, sizes.sum() + 1, np.uint8)
         target = np.zeros_like(source)
         here, there = (target, source) if to_host else (source, target)
@@ -61,11 +63,11 @@ def test_every_byte_arrives_while_others_copy(copiers, to_host):
 
 
 def test_an_error_ends_only_its_own_transfer(copiers):
-    memory = np.arange(4 * WINDOW, dtype=np.uint8)
-    start = memory.ctypes.data + -memory.ctypes.data % WINDOW
+    memory = np.arange(4 * WINDOW_BYTES, dtype=np.uint8)
+    start = memory.ctypes.data + -memory.ctypes.data % WINDOW_BYTES
     assert (
         copiers.transfer(
-            [CopyRange(start, start, 13), CopyRange(start, start, WINDOW)], to_host=True
+            [CopyRange(start, start, 13), CopyRange(start, start, WINDOW_BYTES)], to_host=True
         )
         == BROKEN
     )
@@ -73,7 +75,7 @@ def test_an_error_ends_only_its_own_transfer(copiers):
 
 
 def test_bytes_come_straight_from_a_file(copiers, write):
-    content = np.random.default_rng(0).integers(1, 256, 2 * WINDOW + 100, np.uint8)
+    content = np.random.default_rng(0).integers(1, 256, 2 * WINDOW_BYTES + 100, np.uint8)
     target = np.zeros_like(content)
     with write(content.tobytes()).open("rb") as stream:
         for offset, error in ((7, UNREADABLE), (0, 0)):

@@ -20,6 +20,7 @@ NO_COMPILER = (
     "no C++ compiler was found; install g++ or clang++ "
     "(`apt install g++`, `dnf install gcc-c++`, `xcode-select --install`) or set CXX"
 )
+_CHUNK_BYTES = 4 << 20
 
 
 class CpuSpace(NativeSpace):
@@ -68,15 +69,15 @@ class CpuDevice(CompiledDevice):
         self._lanes = min(machine.cores(), max_workers or machine.cores())
 
     def memory_budget(self, memory: int, device_memory: int | None) -> MemoryBudget:
-        return MemoryBudget.on_host(memory, self._lanes, 4 << 20)
+        return MemoryBudget.on_host(memory, self._lanes, _CHUNK_BYTES)
 
     def new_queue(self) -> LaunchQueue:
-        return _Queue(self.space)
+        return _CpuQueue(self.space)
 
 
-class _Queue(LaunchQueue):
+class _CpuQueue(LaunchQueue):
     threads = 1
-    repays_a_build = 1 << 30
+    min_bytes_for_build = 1 << 30
     _staging = sources.allocate(0)
 
     def staging(self, size: int) -> Bytes:

@@ -18,7 +18,7 @@ from gpmr.devices.nvidia import driver_version
 from gpmr.model.errors import DeviceError, UsageError
 from gpmr.model.support.frozen import frozen
 
-_said: set[str] = set()
+_reported: set[str] = set()
 
 
 @frozen
@@ -40,47 +40,47 @@ def gpus() -> Gpus:
         from cupy.cuda import nvrtc, runtime
     except ImportError as error:
         state = "is not installed" if error.name == "cupy" else "cannot be imported"
-        return Gpus({}, f"CuPy {state}; run `{_installing(version)}`")
+        return Gpus({}, f"CuPy {state}; run `{_install_command(version)}`")
     try:
         every = [runtime.getDeviceProperties(index) for index in range(runtime.getDeviceCount())]
     except RuntimeError as error:
         return Gpus({}, f"CUDA finds no GPU ({error})")
     try:
-        least = max(nvidia.LEAST_CAPABILITY, min(nvrtc.getSupportedArchs()))
+        least = max(nvidia.MIN_CAPABILITY, min(nvrtc.getSupportedArchs()))
     except (RuntimeError, ImportError, OSError):
-        return Gpus({}, f"NVRTC, the CUDA compiler, is missing; run `{_installing(version)}`")
+        return Gpus({}, f"NVRTC, the CUDA compiler, is missing; run `{_install_command(version)}`")
     capabilities = [10 * gpu["major"] + gpu["minor"] for gpu in every]
     found = {
         index: f"{gpu['name'].decode()}, {gpu['totalGlobalMem'] / 2**30:.0f} GiB"
         for index, gpu in enumerate(every)
         if capabilities[index] >= least
     }
-    if too_old := [n for n in capabilities if nvidia.LEAST_CAPABILITY <= n < least]:
+    if too_old := [n for n in capabilities if nvidia.MIN_CAPABILITY <= n < least]:
         return Gpus(
             found,
             f"CUDA 13 cannot build for a GPU of compute capability {too_old[0] / 10}; "
-            f"run `pip uninstall cupy-cuda13x` and then `{_installing(12)}`",
+            f"run `pip uninstall cupy-cuda13x` and then `{_install_command(12)}`",
         )
     return Gpus(found, "" if found else "no GPU has compute capability 7.0 or later")
 
 
-def _installing(driver_version: int) -> str:
+def _install_command(driver_version: int) -> str:
     """Return the command that installs the CuPy that suits this machine."""
     return f"pip install 'cupy-cuda{nvidia.best_toolkit(driver_version)}x[ctk]>=14'"
 
 
 def advice() -> str | None:
     """Return what to tell a machine that has a driver, but a GPU that cannot be used."""
-    own, are_hidden = gpus(), os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
-    is_amiss = own.has_driver and own.problem and not are_hidden
-    which = "a" if own.found else "the"
-    return f"{which} GPU is not used: {own.problem}" if is_amiss else None
+    status, are_hidden = gpus(), os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    is_amiss = status.has_driver and status.problem and not are_hidden
+    which = "a" if status.found else "the"
+    return f"{which} GPU is not used: {status.problem}" if is_amiss else None
 
 
 def is_news(advice: str) -> bool:
     """What a machine lacks is said once in a process."""
-    is_new = advice not in _said
-    _said.add(advice)
+    is_new = advice not in _reported
+    _reported.add(advice)
     return is_new
 
 

@@ -10,9 +10,9 @@ import ctypes
 
 LIBRARY = "libcuda.so.1"
 # Threads of one warp wait for each other in the table, which needs Volta's scheduling.
-LEAST_CAPABILITY = 70
+MIN_CAPABILITY = 70
 
-_LEAST_FOR_CUDA_13 = 75
+_MIN_CAPABILITY_FOR_CUDA_13 = 75
 _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76  # members of CUdevice_attribute
 
 
@@ -28,7 +28,11 @@ def best_toolkit(driver_version: int) -> int:
     """Return the newest CUDA, 12 or 13, that the driver runs and that builds for all its GPUs."""
     if driver_version < 13:
         return 12
-    return 12 if any(LEAST_CAPABILITY <= n < _LEAST_FOR_CUDA_13 for n in _capabilities()) else 13
+    return (
+        12
+        if any(MIN_CAPABILITY <= n < _MIN_CAPABILITY_FOR_CUDA_13 for n in _capabilities())
+        else 13
+    )
 
 
 def _capabilities() -> list[int]:

@@ -297,7 +297,7 @@ def _each_wrapped(
 
 
 @dataclass
-class _Sent(Split):
+class _PreloadedSplit(Split):
     chunk: Chunk
     size: int
 
@@ -307,7 +307,7 @@ class _Sent(Split):
 
 def sent_loaded(split: Split, chunk: Chunk | None = None) -> tuple[Any, ...]:
     """The `__reduce__` of a split that a Python worker could not load for itself."""
-    return _Sent, (chunk or split.load(allocate), split.size)
+    return _PreloadedSplit, (chunk or split.load(allocate), split.size)
 
 
 @frozen

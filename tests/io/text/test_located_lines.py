@@ -71,9 +71,11 @@ def sparing(row):
 
 def test_a_filter_takes_one_launch_unless_its_pairs_do_not_fit(compiled, write, monkeypatch):
     for queue in launch.LaunchQueue.__subclasses__():
-        monkeypatch.setattr(queue, "repays_a_build", 0)
-    sifted, sift = [], filtering.sift
-    monkeypatch.setattr(filtering, "sift", lambda *a: sifted.append(sift(*a)) or sifted[-1])
+        monkeypatch.setattr(queue, "min_bytes_for_build", 0)
+    filtered, run_filter = [], filtering.run
+    monkeypatch.setattr(
+        filtering, "run", lambda *a: filtered.append(run_filter(*a)) or filtered[-1]
+    )
     kinds = ["é nothing", "", "x A É", "x big", "xY " + "Z" * 40_000]
     lines = random.Random(2).choices(kinds, [9000, 999, 60, 9, 0.5], k=100_000)
     lines[80_000:80_000] = ["x y"] * 9000
@@ -82,21 +84,21 @@ def test_a_filter_takes_one_launch_unless_its_pairs_do_not_fit(compiled, write, 
     for _ in resized(compiled, [100_000]):
         report = expect(gpmr.read_text(path, located=True).map(sparing), compiled, expected).report
     assert (report.records, report.interpreted) == (len(lines), lines.count("x big"))
-    assert 0 < sifted.count(None) < len(sifted) / 2
+    assert 0 < filtered.count(None) < len(filtered) / 2
 
 
-def test_sifted_pairs_are_put_in_order(compiled):
+def test_filtered_pairs_are_put_in_order(compiled):
     """Only a GPU finds them out of order."""
     source = """#include "map/filter_output.h"
     namespace gpmr {
     struct Order {
-      Finds *from, *to;
-      FN void operator()(Share share) const { put_in_order(*from, *to, share); }
+      FilterOutput *from, *to;
+      FN void operator()(GridStride share) const { put_in_order(*from, *to, share); }
     };
     KERNEL(Order)
     }"""
     space = compiled._resources.device.space
-    given, found = (space.shared(filtering.ROOM).view(filtering._FINDS) for _ in range(2))
+    given, found = (space.shared(filtering.OUTPUT_BYTES).view(filtering._OUTPUT) for _ in range(2))
     words = ["b", "a" * 20, "c", ""]
     given["positions"][0, :4] = 9, 9, 2, 8
     for name, type_, cells in [("keys", types.STR, words), ("values", types.INT, [0, 1, 2, 3])]:

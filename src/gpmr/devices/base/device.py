@@ -12,9 +12,11 @@ from dataclasses import replace
 from gpmr.devices.memory.host import MemorySpace
 from gpmr.model.support.frozen import frozen
 
-_SMALLEST = 32 << 10
-_LANE = 48 << 20  # with less, runs are so small that their number costs more than a core gives
-_RUN = 32 << 20
+MIN_SIZE_BYTES = 32 << 10
+_MIN_LANE_BYTES = (
+    48 << 20
+)  # with less, runs are so small that their number costs more than a core gives
+_MAX_RUN_BYTES = 32 << 20
 
 
 class Cancelled(Exception):
@@ -42,12 +44,12 @@ class MemoryBudget:
     """On a GPU, the size of a chunk that goes there straight from its file."""
 
     @staticmethod
-    def on_host(memory: int, lanes: int, chunk: int, swell: int = 1) -> MemoryBudget:
-        """Half goes to the lanes and sorters. Their data is `swell` times as large while in use."""
-        lanes = max(1, min(lanes, memory // _LANE))
-        largest = max(_SMALLEST, min(1 << 30, memory // (16 * lanes * swell)))
-        table = max(_SMALLEST, memory // (8 * lanes))
-        run = min(_RUN // swell, largest)
+    def on_host(memory: int, lanes: int, chunk: int, expansion: int = 1) -> MemoryBudget:
+        """Half goes to the lanes and sorters. Their data is `expansion` times as large while in use."""
+        lanes = max(1, min(lanes, memory // _MIN_LANE_BYTES))
+        largest = max(MIN_SIZE_BYTES, min(1 << 30, memory // (16 * lanes * expansion)))
+        table = max(MIN_SIZE_BYTES, memory // (8 * lanes))
+        run = min(_MAX_RUN_BYTES // expansion, largest)
         return MemoryBudget(lanes, min(chunk, largest // 4), lanes, run, largest, table)
 
     def backed_off(self, times: int) -> MemoryBudget:
@@ -55,7 +57,7 @@ class MemoryBudget:
         if not times:
             return self
         sizes = {
-            name: min(size, max(_SMALLEST, size >> 2 * times))
+            name: min(size, max(MIN_SIZE_BYTES, size >> 2 * times))
             for name in ("chunk", "run", "largest", "table", "bulk", "direct")
             if (size := getattr(self, name))
         }

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpmr.devices.base import device as base_device
 from gpmr.devices.base import newlines
+from gpmr.devices.base.device import Device
 from gpmr.devices.memory.host import moved
 from gpmr.devices.memory.native import NO_ROWS, NativeSpace
 from gpmr.model.data.blocks import Block, Column, Groups
@@ -21,12 +21,12 @@ from gpmr.model.sources import Bytes, Chunk, GroupRows, Layout, PairRows, Upload
 from gpmr.model.support.frozen import frozen
 from gpmr.model.types import NONE, Type
 
-NOTE = np.dtype(
-    [("given", "i8"), ("position", "i4"), ("length", "i4"), ("reason", "i4"), ("unused", "i4")]
+FALLBACK_RECORD = np.dtype(
+    [("emitted", "i8"), ("position", "i4"), ("length", "i4"), ("reason", "i4"), ("unused", "i4")]
 )
-NOTE_LIMIT = 1 << 16
-SMALLEST_POOL = 1 << 20
-_LARGEST_IDLE_POOL = 64 << 20
+MAX_FALLBACKS = 1 << 16
+MIN_POOL_BYTES = 1 << 20
+_MAX_IDLE_POOL_BYTES = 64 << 20
 
 
 class Mode(IntEnum):
@@ -36,7 +36,7 @@ class Mode(IntEnum):
 
 
 class Status(NamedTuple):
-    notes: int
+    fallbacks: int
     paused: int
     pool_used: int
     records: int
@@ -55,8 +55,8 @@ class Launch(NamedTuple):
     extent: int = 0
     mode: int = Mode.START
     redo: Any = 0
-    notes: Any = 0
-    note_limit: int = NOTE_LIMIT
+    fallbacks: Any = 0
+    fallback_limit: int = MAX_FALLBACKS
     cursors: Any = 0
     status: Any = 0
     outcome: Any = 0
@@ -86,14 +86,14 @@ class LaunchQueue(ABC):
 
     threads: int
     """The most that one launch runs; each may add a note past the limit."""
-    repays_a_build: int
+    min_bytes_for_build: int
     """The bytes of input from which a faster kernel is worth building."""
 
     def __init__(self, space: NativeSpace) -> None:
         self.space = space
         self.pool: Any = None
-        self._twins: tuple[Bytes, Any] = np.empty(0, np.uint8), None
-        self._room: Any = ()
+        self._mirrored: tuple[Bytes, Any] = np.empty(0, np.uint8), None
+        self._workspace: Any = ()
         self._index: newlines.NewlineIndex | None = None
 
     @cached_property
@@ -103,51 +103,53 @@ class LaunchQueue(ABC):
         return Launch(
             status=self.space.zeros(STATUS_BYTES, np.uint8),
             outcome=self._outcome.ctypes.data,
-            notes=self.space.empty(NOTE.itemsize * (NOTE_LIMIT + self.threads), np.uint8),
+            fallbacks=self.space.empty(
+                FALLBACK_RECORD.itemsize * (MAX_FALLBACKS + self.threads), np.uint8
+            ),
             cursors=self.space.empty(self.threads, np.int32),
         )
 
     @cached_property
-    def _failed(self) -> Any:
+    def _failure_flag(self) -> Any:
         return self.space.shared(8).view(np.uint64)
 
     def run_checked(self, header: str, name: str, count: int, *arguments: Any) -> bool:
         """Runs a kernel whose last argument is a word that it sets if it fails."""
-        self._failed[0], module = 0, self.space.load(f'#include "{header}"')
-        self.run(module, name, count, *arguments, self._failed.ctypes.data)
-        return not self._failed[0]
+        self._failure_flag[0], module = 0, self.space.load(f'#include "{header}"')
+        self.run(module, name, count, *arguments, self._failure_flag.ctypes.data)
+        return not self._failure_flag[0]
 
     def allocate(self, size: int) -> Any:
         """Memory on the device for what is made of a chunk, reused for the next."""
-        if size > len(self._room):
-            self._room = ()
-            self._room = self.space.empty(size + size // 32, np.uint8)
-        return self._room
+        if size > len(self._workspace):
+            self._workspace = ()
+            self._workspace = self.space.empty(size + size // 32, np.uint8)
+        return self._workspace
 
     def last_status(self) -> Status:
         return Status(*self._outcome.view(np.uint64).tolist())
 
-    def twins(self, size: int) -> tuple[Bytes, Any]:
+    def mirrored_buffers(self, size: int) -> tuple[Bytes, Any]:
         """Host memory that kernels can write to, and as much on the device. Both are reused."""
-        if size != len(self._twins[0]):
-            self._twins = self.space.shared(size), self.space.empty(size, np.uint8)
-        return self._twins
+        if size != len(self._mirrored[0]):
+            self._mirrored = self.space.shared(size), self.space.empty(size, np.uint8)
+        return self._mirrored
 
     def grow_pool(self, wanted: int) -> bool:
         space, size = self.space, 0 if self.pool is None else len(self.pool)
         if size >= space.largest_pool:
             return False
-        size = max(SMALLEST_POOL, 2 * wanted, 4 * size)
+        size = max(MIN_POOL_BYTES, 2 * wanted, 4 * size)
         self.pool = space.empty(min(size, space.largest_pool), np.uint8)
         return True
 
-    def index(self, data: Any, size: int) -> newlines.NewlineIndex:
+    def index_newlines(self, data: Any, size: int) -> newlines.NewlineIndex:
         """Of the text that was last sent, until the next is."""
         if self._index is None or self._index.size < size:
             self._index = newlines.NewlineIndex(self.space, size + size // 32)
-        module, stretches = self.space.load(newlines.SOURCE), -(-size // newlines.STRETCH)
-        self.run(module, "MarkNewlines", stretches, data, size, self._index.words)
-        self._index.add_up(stretches)
+        module, groups = self.space.load(newlines.SOURCE), -(-size // newlines.GROUP_BYTES)
+        self.run(module, "MarkNewlines", groups, data, size, self._index.words)
+        self._index.accumulate(groups)
         return self._index
 
     @abstractmethod
@@ -171,7 +173,7 @@ class LaunchQueue(ABC):
         """As `NativeSpace.run`, but to its end."""
 
 
-class CompiledDevice(base_device.Device):
+class CompiledDevice(Device):
     space: NativeSpace
     table_bits: int
     slot_alignment: int
@@ -196,7 +198,7 @@ class CompiledDevice(base_device.Device):
             except IndexError:
                 queue = self.new_queue()
             yield queue
-            if queue.pool is not None and len(queue.pool) > _LARGEST_IDLE_POOL:
+            if queue.pool is not None and len(queue.pool) > _MAX_IDLE_POOL_BYTES:
                 queue.pool = None
             self._idle.append(queue)
 
@@ -212,11 +214,17 @@ def upload(
     data, extent = chunk.packed()
     if isinstance(data, Block | Groups):
         assert isinstance(layout, PairRows | GroupRows)
-        keys = NO_ROWS if layout.keys == (NONE,) else _as(space, data.keys, layout.keys)
-        values = _as(space, data.values, layout.values)
+        keys = (
+            NO_ROWS if layout.keys == (NONE,) else _column_on_device(space, data.keys, layout.keys)
+        )
+        values = _column_on_device(space, data.values, layout.values)
         if isinstance(data, Block):
             return DeviceChunk(chunk, extent, columns=(keys, values, NO_ROWS, 0))
-        ordered = NO_ROWS if data.ordered is None else _as(space, data.ordered, layout.values)
+        ordered = (
+            NO_ROWS
+            if data.ordered is None
+            else _column_on_device(space, data.ordered, layout.values)
+        )
         return DeviceChunk(
             chunk, extent, columns=(keys, values, ordered, space.to_device(data.starts))
         )
@@ -225,17 +233,17 @@ def upload(
         sent = queue.send(data, copies) if extent else None
     elif (sent := data.upload(queue)) is None:
         return upload(space, data.on_host(), layout, queue)
-    staged = DeviceChunk(chunk, extent, sent, queue=queue)
+    uploaded = DeviceChunk(chunk, extent, sent, queue=queue)
     if not (layout.has_trailer and extent):
-        return staged
+        return uploaded
     first_line, words = 0, Launch._field_defaults["places"][2:]
     if layout.numbered:
-        index = queue.index(staged.data, extent)
+        index = queue.index_newlines(uploaded.data, extent)
         first_line, words = chunk.first_line(partial(index.lines_before, data)), index.words
-    return replace(staged, places=(extent + -extent % 8, first_line, words))
+    return replace(uploaded, places=(extent + -extent % 8, first_line, words))
 
 
-def _as(space: NativeSpace, column: Column, kinds: tuple[Type, ...]) -> Column:
-    """On the device, with tags that count among `kinds`."""
-    tags = None if column.types == kinds else space.tags(column, kinds)
+def _column_on_device(space: NativeSpace, column: Column, row_types: tuple[Type, ...]) -> Column:
+    """On the device, with tags that count among `row_types`."""
+    tags = None if column.types == row_types else space.tags(column, row_types)
     return moved(column if tags is None else replace(column, tags=tags), space.to_device)

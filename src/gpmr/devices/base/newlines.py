@@ -8,8 +8,8 @@ from gpmr.devices.memory.native import NativeSpace
 from gpmr.model.sources import Bytes
 
 SOURCE = '#include "formats/newlines.h"'
-STRETCH = 2048
-_TILE = 64
+GROUP_BYTES = 2048
+_TILE_BYTES = 64
 
 
 class NewlineIndex:
@@ -17,15 +17,15 @@ class NewlineIndex:
 
     def __init__(self, space: NativeSpace, size: int) -> None:
         self.size = size
-        tiles = size // _TILE + 1
+        tiles = size // _TILE_BYTES + 1
         self._arrays = space.empty(tiles, np.uint64), space.empty(tiles, np.uint16)
-        self._before = space.shared(8 * (size // STRETCH + 2)).view(np.int64)
+        self._before = space.shared(8 * (size // GROUP_BYTES + 2)).view(np.int64)
         self.words = (*map(space.address, self._arrays), self._before.ctypes.data)
 
-    def add_up(self, stretches: int) -> None:
+    def accumulate(self, groups: int) -> None:
         """Once the kernel has ended."""
-        np.cumsum(counts := self._before[: stretches + 1], out=counts)
+        np.cumsum(counts := self._before[: groups + 1], out=counts)
 
     def lines_before(self, text: Bytes, position: int) -> int:
-        stretch, rest = divmod(position, STRETCH)
-        return int(self._before[stretch]) + text[position - rest : position].tobytes().count(b"\n")
+        group, rest = divmod(position, GROUP_BYTES)
+        return int(self._before[group]) + text[position - rest : position].tobytes().count(b"\n")

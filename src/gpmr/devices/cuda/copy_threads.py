@@ -19,8 +19,8 @@ from gpmr.model.sources import Bytes
 
 HEADER = "cpu/copy_threads.h"
 UNREADABLE = -1
-WINDOW = 4 << 20
-_HUGE_PAGE = 2 << 20  # the window, unless every thread can have two larger ones
+WINDOW_BYTES = 4 << 20
+_SMALL_WINDOW_BYTES = 2 << 20  # the window, unless every thread can have two larger ones
 
 
 class CopyRange(NamedTuple):
@@ -43,7 +43,7 @@ class DriverFunctions(NamedTuple):
 class CopyThreads:
     """Its threads start as they are needed, and last as long as the process."""
 
-    def __init__(self, library: ctypes.CDLL, driver: DriverFunctions, most: int) -> None:
+    def __init__(self, library: ctypes.CDLL, driver: DriverFunctions, max_threads: int) -> None:
         self._library = library
         library.gpmr_copiers.argtypes = c_void_p, c_void_p
         library.gpmr_copiers.restype = c_void_p
@@ -51,21 +51,23 @@ class CopyThreads:
         library.gpmr_transfer.argtypes = c_void_p, c_void_p, c_uint64, c_uint64, c_bool, c_int
         self._shared = library.gpmr_copiers(driver.copy, driver.wait)
         self._driver = driver
-        self._most = most
+        self._max_threads = max_threads
         self._threads = 0
         self._starting = threading.Lock()
 
-    def transfer(self, spans: list[CopyRange], *, to_host: bool, file: int = -1) -> int:
+    def transfer(self, ranges: list[CopyRange], *, to_host: bool, file: int = -1) -> int:
         """Waits for the copy, and gives the driver's error code, or `UNREADABLE`.
 
-        With a `file` descriptor, each span's `host` is an offset in it.
+        With a `file` descriptor, each part's `host` is an offset in it.
         """
-        table = np.array([span for span in spans if span.size], np.uint64)
-        size = sum(span.size for span in spans)
-        window = WINDOW if size >= 2 * WINDOW * self._most else _HUGE_PAGE
+        table = np.array([part for part in ranges if part.size], np.uint64)
+        size = sum(part.size for part in ranges)
+        window = (
+            WINDOW_BYTES if size >= 2 * WINDOW_BYTES * self._max_threads else _SMALL_WINDOW_BYTES
+        )
         with self._starting:
-            while self._threads < min(self._most, -(-size // window)):
-                staging = self._driver.staging(WINDOW)
+            while self._threads < min(self._max_threads, -(-size // window)):
+                staging = self._driver.staging(WINDOW_BYTES)
                 threading.Thread(None, self._serve, "gpmr-copy", staging, daemon=True).start()
                 self._threads += 1
         arguments = table.ctypes.data, size, window, to_host, file

@@ -15,33 +15,36 @@ import cupy
 import numpy as np
 from cupy.cuda import runtime
 
-from gpmr.devices.base.device import MemoryBudget
+from gpmr.devices.base.device import MIN_SIZE_BYTES, MemoryBudget
 from gpmr.devices.base.launch import CompiledDevice, LaunchQueue
-from gpmr.devices.cuda import memory as cuda_memory
 from gpmr.devices.cuda import transfer
+from gpmr.devices.cuda.memory import THREADS_PER_BLOCK, CudaSpace, space_of
 from gpmr.devices.cuda.stream import CudaStream
 from gpmr.devices.memory import copying
 from gpmr.model.sources import Bytes
 
-_THREADS = 512  # as in kernels/cuda/feed.h
+_MAP_THREADS_PER_BLOCK = 512  # as in kernels/cuda/feed.h
 _BLOCKS_PER_MULTIPROCESSOR = 2
 _BYTES_PER_BLOCK = 64 << 10  # enough lines to repay clearing and flushing the block's cache
-_CHUNK = 16 << 20
-_DIRECT = 64 << 20
-_BULK = 128 << 20
-_BULK_LANES = 3  # one computes while two copy, and each copy already has many cores
-_RUNS = 7  # a bin, what the lanes hold and two sorts take about this many times a run's size
-_LARGEST_RUN = 4 << 30  # at 4 bytes or more a pair, a round of the sort still has bits for the key
-_SMALLEST = 32 << 10
+_MAX_CHUNK_BYTES = 16 << 20
+_MAX_DIRECT_BYTES = 64 << 20
+_MAX_BULK_BYTES = 128 << 20
+_MAX_BULK_LANES = 3  # one computes while two copy, and each copy already has many cores
+_RUN_FOOTPRINT = (
+    7  # a bin, what the lanes hold and two sorts take about this many times a run's size
+)
+_MAX_RUN_BYTES = (
+    4 << 30
+)  # at 4 bytes or more a pair, a round of the sort still has bits for the key
 
 
 @dataclass
-class _Copy:
+class _CachedCopy:
     array: Any
 
 
 class CudaDevice(CompiledDevice):
-    space: cuda_memory.CudaSpace
+    space: CudaSpace
     table_bits = 18
     slot_alignment = 16
     shares_table = True
@@ -50,26 +53,26 @@ class CudaDevice(CompiledDevice):
         """That many workers have this GPU, and divide its budget."""
         super().__init__()
         self._sharers = sharers
-        self.space = cuda_memory.space_of(index)
+        self.space = space_of(index)
         self.name = self.space.name
         readers = copying.threads()
         lanes = readers + max(1, readers // 4)  # a lane sleeps while the GPU has its chunk
         self._lanes = min(lanes, max_workers or lanes)
-        self._cache_room = self._cached = 0
+        self._cache_capacity = self._cached = 0
 
     @cached_property
     def _default_budget(self) -> int:
         with self.space.activate():
-            return 3 * _free() // 4
+            return 3 * _free_bytes() // 4
 
     def memory_limit(self, asked: int | None) -> int:
         return max(1, (asked or self._default_budget) // self._sharers)
 
     def memory_budget(self, memory: int, device_memory: int | None) -> MemoryBudget:
         budget = self.memory_limit(device_memory)
-        self._cache_room = budget // 2
-        chunk = max(_SMALLEST, min(_CHUNK, budget // 64, memory // 16))
-        run = max(_SMALLEST, min(_LARGEST_RUN, budget // _RUNS))
+        self._cache_capacity = budget // 2
+        chunk = max(MIN_SIZE_BYTES, min(_MAX_CHUNK_BYTES, budget // 64, memory // 16))
+        run = max(MIN_SIZE_BYTES, min(_MAX_RUN_BYTES, budget // _RUN_FOOTPRINT))
         lanes = max(1, min(self._lanes, budget // (20 * chunk), memory // (4 * chunk)))
         return MemoryBudget(
             lanes=lanes,
@@ -77,19 +80,22 @@ class CudaDevice(CompiledDevice):
             sorters=min(2, self._lanes),
             run=run,
             largest=run,
-            table=max(_SMALLEST, budget // 4),
-            kept=max(0, budget - _RUNS * run) // 2,
-            bulk=min(_BULK, run // 2),
-            bulk_lanes=max(1, min(_BULK_LANES, self._lanes, run // (2 * _BULK))),
-            direct=max(chunk, min(_DIRECT, budget // (20 * lanes))),
+            table=max(MIN_SIZE_BYTES, budget // 4),
+            kept=max(0, budget - _RUN_FOOTPRINT * run) // 2,
+            bulk=min(_MAX_BULK_BYTES, run // 2),
+            bulk_lanes=max(1, min(_MAX_BULK_LANES, self._lanes, run // (2 * _MAX_BULK_BYTES))),
+            direct=max(chunk, min(_MAX_DIRECT_BYTES, budget // (20 * lanes))),
         )
 
-    def keep(self, data: Bytes) -> _Copy | None:
+    def keep(self, data: Bytes) -> _CachedCopy | None:
         """Cached chunks leave half of the budget, and of the GPU, to tables and other programs."""
-        if self._cached + len(data) > self._cache_room or _free() < runtime.memGetInfo()[1] // 2:
+        if (
+            self._cached + len(data) > self._cache_capacity
+            or _free_bytes() < runtime.memGetInfo()[1] // 2
+        ):
             return None
         self._cached += len(data)
-        weakref.finalize(copy := _Copy(self.space.to_device(data)), self._release, len(data))
+        weakref.finalize(copy := _CachedCopy(self.space.to_device(data)), self._release, len(data))
         return copy
 
     def _release(self, size: int) -> None:
@@ -103,11 +109,11 @@ class CudaDevice(CompiledDevice):
                 cupy.get_default_memory_pool().free_all_blocks()
 
     def new_queue(self) -> LaunchQueue:
-        return _Queue(self)
+        return _CudaQueue(self)
 
 
-class _Queue(LaunchQueue):
-    repays_a_build = 64 << 20
+class _CudaQueue(LaunchQueue):
+    min_bytes_for_build = 64 << 20
     _waiting: ClassVar[list[None]] = []
     """One for each lane that waits for a GPU. The first may keep its core."""
 
@@ -115,7 +121,7 @@ class _Queue(LaunchQueue):
         super().__init__(device.space)
         self._keep = weakref.WeakMethod(device.keep)
         self._blocks = _BLOCKS_PER_MULTIPROCESSOR * device.space.multiprocessors
-        self.threads = self._blocks * _THREADS
+        self.threads = self._blocks * _MAP_THREADS_PER_BLOCK
         self._stream = CudaStream()
         self._staging: Bytes = np.empty(0, np.uint8)
         self._chunk: Any = ()
@@ -140,7 +146,7 @@ class _Queue(LaunchQueue):
             return space.to_device(data)
         if len(data) > len(self._chunk):
             self._chunk = space.empty(len(data) + len(data) // 32, np.uint8)
-            self._stream.follow_the_space()
+            self._stream.wait_for_default_stream()
         self._stream.copy(space.address(self._chunk), address, len(data))
         self._sending = True
         return self._chunk[: len(data)]
@@ -150,17 +156,19 @@ class _Queue(LaunchQueue):
             self._wait()
 
     def map(self, module: Any, words: list[int], extent: int, *, lines: bool) -> None:
-        blocks = min(self._blocks, -(-extent // (_BYTES_PER_BLOCK if lines else _THREADS)))
-        self._launch(module("gpmr_map"), blocks, _THREADS, words)
+        blocks = min(
+            self._blocks, -(-extent // (_BYTES_PER_BLOCK if lines else _MAP_THREADS_PER_BLOCK))
+        )
+        self._launch(module("gpmr_map"), blocks, _MAP_THREADS_PER_BLOCK, words)
 
     def run(self, module: Any, name: str, count: int, *arguments: Any) -> None:
         if count:
-            blocks = -(-min(count, self.space.threads) // cuda_memory.BLOCK)
+            blocks = -(-min(count, self.space.threads) // THREADS_PER_BLOCK)
             words = [count, *self.space.flatten(arguments)]
-            self._launch(module(f"gpmr_{name}"), blocks, cuda_memory.BLOCK, words)
+            self._launch(module(f"gpmr_{name}"), blocks, THREADS_PER_BLOCK, words)
 
     def _launch(self, kernel: Any, blocks: int, threads: int, words: list[int]) -> None:
-        self._stream.follow_the_space()
+        self._stream.wait_for_default_stream()
         self._stream.launch(kernel, blocks, threads, words)
         self._wait()
 
@@ -173,5 +181,5 @@ class _Queue(LaunchQueue):
         self._sending = False
 
 
-def _free() -> int:
+def _free_bytes() -> int:
     return int(runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes())

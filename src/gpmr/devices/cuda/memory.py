@@ -21,10 +21,12 @@ from gpmr.devices.memory.packed_ints import PackedInts
 from gpmr.model.errors import DeviceError, DeviceFault, OutOfMemory
 from gpmr.model.sources import PADDING, Bytes
 
-BLOCK = 256  # as in kernels/cuda/platform.h
+THREADS_PER_BLOCK = 256  # as in kernels/cuda/platform.h
 _BLOCKS_PER_MULTIPROCESSOR = 8
-_AT_ONCE = 2 << 20  # CUDA's own copy to the host ends before other threads would have woken
-_NO_MEMORY = 2  # for both the runtime and the driver
+_MAX_PLAIN_COPY_BYTES = (
+    2 << 20
+)  # CUDA's target copy to the host ends before other threads would have woken
+_OUT_OF_MEMORY_STATUS = 2  # for both the runtime and the driver
 
 
 class CudaSpace(NativeSpace):
@@ -36,7 +38,7 @@ class CudaSpace(NativeSpace):
         super().__init__()
         self.name = f"cuda:{index}"
         self._index = index
-        self._link = Transfers(index)
+        self._transfers = Transfers(index)
 
     @cached_property
     def multiprocessors(self) -> int:
@@ -44,7 +46,7 @@ class CudaSpace(NativeSpace):
 
     @cached_property
     def threads(self) -> int:  # type: ignore[override]
-        return BLOCK * _BLOCKS_PER_MULTIPROCESSOR * self.multiprocessors
+        return THREADS_PER_BLOCK * _BLOCKS_PER_MULTIPROCESSOR * self.multiprocessors
 
     @contextmanager
     def activate(self) -> Iterator[None]:
@@ -54,7 +56,7 @@ class CudaSpace(NativeSpace):
         except MemoryError as error:
             raise self._out_of_memory() from error
         except (runtime.CUDARuntimeError, driver.CUDADriverError) as error:
-            if error.status == _NO_MEMORY:
+            if error.status == _OUT_OF_MEMORY_STATUS:
                 raise self._out_of_memory() from error
             raise DeviceError(f"{self.name} failed: {error}") from error
 
@@ -82,8 +84,8 @@ class CudaSpace(NativeSpace):
         )
 
     def launch(self, module: Any, name: str, words: list[int], threads: int) -> None:
-        blocks = -(-min(threads, self.threads) // BLOCK)
-        driver_calls.launch(module(name), blocks, BLOCK, words, cupy.cuda.Stream.null)
+        blocks = -(-min(threads, self.threads) // THREADS_PER_BLOCK)
+        driver_calls.launch(module(name), blocks, THREADS_PER_BLOCK, words, cupy.cuda.Stream.null)
 
     def wait(self) -> None:
         cupy.cuda.Stream.null.synchronize()
@@ -112,31 +114,33 @@ class CudaSpace(NativeSpace):
     def fill(self, out: Any, parts: Sequence[Any]) -> None:
         """A copy to or from the host has ended when this returns."""
         if not isinstance(out, np.ndarray) and any(isinstance(part, PackedInts) for part in parts):
-            self._widen(out, parts)
+            self._fill_unpacking(out, parts)
         else:
-            self._link.fill(out, [self._ready(part) for part in parts if part.nbytes])
+            self._transfers.fill(out, [self._copyable(part) for part in parts if part.nbytes])
 
     def to_host(self, array: Any) -> Any:
-        if not (self.holds(array) and array.nbytes <= _AT_ONCE and array.flags.c_contiguous):
+        if not (
+            self.holds(array) and array.nbytes <= _MAX_PLAIN_COPY_BYTES and array.flags.c_contiguous
+        ):
             return super().to_host(array)
         out = HOST.empty(array.size, array.dtype).reshape(array.shape)
         if size := array.nbytes:
             runtime.memcpy(out.ctypes.data, array.data.ptr, size, runtime.memcpyDeviceToHost)
         return out
 
-    def _widen(self, out: Any, parts: Sequence[Any]) -> None:
+    def _fill_unpacking(self, out: Any, parts: Sequence[Any]) -> None:
         """Narrow parts cross the link as they are."""
         for dtype, alike in groupby(
             parts, lambda p: p.numbers.dtype.name if isinstance(p, PackedInts) else ""
         ):
             pieces = [getattr(part, "numbers", part) for part in alike]
             count = sum(piece.nbytes // piece.dtype.itemsize for piece in pieces)
-            own, out = out[:count], out[count:]
-            self.fill(numbers := self.empty(count, dtype) if dtype else own, pieces)
+            target, out = out[:count], out[count:]
+            self.fill(numbers := self.empty(count, dtype) if dtype else target, pieces)
             if dtype:
-                own.view(np.int64)[:] = numbers
+                target.view(np.int64)[:] = numbers
 
-    def _ready(self, part: Any) -> Any:
+    def _copyable(self, part: Any) -> Any:
         if not isinstance(part, cupy.ndarray):
             return part
         if not part.flags.c_contiguous:

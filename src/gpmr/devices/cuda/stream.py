@@ -22,7 +22,7 @@ class CudaStream:
         """From pinned memory, or else the call itself would wait."""
         self._call("cuMemcpyAsync", to, source, size, self._stream.ptr)
 
-    def follow_the_space(self) -> None:
+    def wait_for_default_stream(self) -> None:
         """Its stream may still be clearing the table, or using memory that it has given out."""
         self._call("cuEventRecord", self._ready.ptr, None)
         self._call("cuStreamWaitEvent", self._stream.ptr, self._ready.ptr, 0)

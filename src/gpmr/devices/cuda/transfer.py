@@ -1,6 +1,6 @@
 """Copies between ordinary host memory and one GPU.
 
-CUDA's own way is one thread, at a tenth of the link's speed. So large copies are cut into windows,
+CUDA's host_at way is one thread, at a tenth of the link's speed. So large copies are cut into windows,
 which many threads pass through small pinned buffers. Those are native threads where the bytes are
 contiguous and there is a C++ compiler, and otherwise Python's.
 """
@@ -33,9 +33,9 @@ from gpmr.io.fs.file_ranges import OpenFile
 from gpmr.io.fs.spill import OnDisk
 from gpmr.model.sources import Bytes
 
-SMALL = 256 << 10
-"""Up to this size, CUDA's own way is the fastest."""
-_LARGE = 4 << 20  # worth building the native threads for
+_MAX_PLAIN_COPY_BYTES = 256 << 10
+"""Up to this size, CUDA's host_at way is the fastest."""
+_MIN_NATIVE_COPY_BYTES = 4 << 20  # worth building the native threads for
 
 
 class Transfers:
@@ -50,45 +50,52 @@ class Transfers:
         to_host = isinstance(out, np.ndarray)
         out = out.reshape(-1).view(np.uint8) if to_host else out
         start = _address(out)
-        for (on_gpu, is_flat, _), group in groupby(parts, _kind):
+        for (on_gpu, is_contiguous, _), group in groupby(parts, _placement):
             alike = list(group)
-            places = list(accumulate((part.nbytes for part in alike), initial=start))
+            addresses = list(accumulate((part.nbytes for part in alike), initial=start))
             if on_gpu and not to_host:
-                for at, part in zip(places, alike, strict=False):
+                for at, part in zip(addresses, alike, strict=False):
                     runtime.memcpyAsync(at, part.data.ptr, part.nbytes, runtime.memcpyDefault, 0)
             elif to_host and not on_gpu:
                 copying.fill(out[start - _address(out) :], alike)
-            elif not (is_flat and self._crossed(places, alike, to_host=to_host)):
+            elif not (is_contiguous and self._copy_natively(addresses, alike, to_host=to_host)):
                 cupy.cuda.Stream.null.synchronize()
                 copy = partial(self._download if to_host else self._upload, start)
                 copying.in_parallel(copy, copying.windows(alike))
-            start = places[-1]
+            start = addresses[-1]
 
-    def _crossed(self, places: list[int], parts: list[Any], *, to_host: bool) -> bool:
+    def _copy_natively(self, addresses: list[int], parts: list[Any], *, to_host: bool) -> bool:
         """Without Python's threads, if that can be done and is worth it."""
-        size = places[-1] - places[0]
+        size = addresses[-1] - addresses[0]
         file = _descriptor(parts[0])
-        if size <= SMALL and len(parts) == 1 and file < 0:
-            runtime.memcpy(places[0], _address(parts[0]), size, runtime.memcpyDefault)
+        if size <= _MAX_PLAIN_COPY_BYTES and len(parts) == 1 and file < 0:
+            runtime.memcpy(addresses[0], _address(parts[0]), size, runtime.memcpyDefault)
             return True
         with self._building:
-            self._has_met_large |= size >= _LARGE
-            if not (self._has_met_large and (copiers := self._copiers)):
+            self._has_met_large |= size >= _MIN_NATIVE_COPY_BYTES
+            if not (self._has_met_large and (threads := self._copy_threads)):
                 return False
-        ends = [(at, _address(part), part.nbytes) for at, part in zip(places, parts, strict=False)]
-        spans = [CopyRange(to, own, n) if to_host else CopyRange(own, to, n) for to, own, n in ends]
+        ends = [
+            (at, _address(part), part.nbytes) for at, part in zip(addresses, parts, strict=False)
+        ]
+        ranges = [
+            CopyRange(to, host_at, n) if to_host else CopyRange(host_at, to, n)
+            for to, host_at, n in ends
+        ]
         (ready := cupy.cuda.Event(disable_timing=True)).record(cupy.cuda.Stream.null)
         ready.synchronize()
-        if (error := copiers.transfer(spans, to_host=to_host, file=file)) not in (0, UNREADABLE):
+        if (error := threads.transfer(ranges, to_host=to_host, file=file)) not in (0, UNREADABLE):
             raise driver.CUDADriverError(error)
         return not error  # Python's threads then find out what is wrong with the file
 
     @cached_property
-    def _copiers(self) -> CopyThreads | None:
+    def _copy_threads(self) -> CopyThreads | None:
         if (library := host.library(HEADER)) is None:
             return None
         cuda, enter = ctypes.CDLL("libcuda.so.1"), partial(runtime.setDevice, self._index)
-        calls = DriverFunctions(cuda.cuMemcpyAsync, cuda.cuStreamSynchronize, self._new, enter)
+        calls = DriverFunctions(
+            cuda.cuMemcpyAsync, cuda.cuStreamSynchronize, self._new_staging, enter
+        )
         # They spin while they wait for the GPU, so some cores are left to the lanes.
         return CopyThreads(library, calls, min(copying.threads(), 1 + 3 * cores() // 4))
 
@@ -110,11 +117,11 @@ class Transfers:
             try:
                 both = self._idle.pop()
             except IndexError:
-                both = self._new(copying.WINDOW)
+                both = self._new_staging(copying.WINDOW_BYTES)
             yield both
             self._idle.append(both)
 
-    def _new(self, size: int) -> tuple[Bytes, Any]:
+    def _new_staging(self, size: int) -> tuple[Bytes, Any]:
         with cupy.cuda.Device(self._index):
             return pinned(size), cupy.cuda.Stream(non_blocking=True)
 
@@ -125,11 +132,13 @@ def pinned(size: int) -> Bytes:
     return np.frombuffer(memory, np.uint8, size)
 
 
-def _kind(part: Any) -> tuple[bool, bool, int]:
+def _placement(part: Any) -> tuple[bool, bool, int]:
     """Whether it is on a GPU, whether its bytes lie together, and the file that they are in."""
     on_gpu, file = isinstance(part, cupy.ndarray), _descriptor(part)
-    is_flat = on_gpu or file >= 0 or (isinstance(part, np.ndarray) and part.flags.c_contiguous)
-    return on_gpu, is_flat, file
+    is_contiguous = (
+        on_gpu or file >= 0 or (isinstance(part, np.ndarray) and part.flags.c_contiguous)
+    )
+    return on_gpu, is_contiguous, file
 
 
 def _descriptor(part: Any) -> int:

@@ -14,7 +14,7 @@ import numpy as np
 from gpmr.compiler.core.values import flag
 from gpmr.compiler.program import EmittingProgram
 from gpmr.devices.base.device import Cancelled
-from gpmr.devices.base.launch import SMALLEST_POOL, DeviceChunk, Launch, LaunchQueue, Status
+from gpmr.devices.base.launch import MIN_POOL_BYTES, DeviceChunk, Launch, LaunchQueue, Status
 from gpmr.devices.emit import filtering
 from gpmr.devices.memory.native import NO_ROWS, NativeSpace
 from gpmr.model import types
@@ -23,9 +23,9 @@ from gpmr.model.data.blocks import Block, Column
 from gpmr.model.outcomes.stops import Stop
 from gpmr.model.sources import Bytes
 
-_MEASURED_BYTES = 28  # what measuring takes for each record
-_FEWEST_THREADS = 256
-_SAMPLE = 4096
+_MEASURE_BYTES_PER_RECORD = 28  # what measuring takes for each record
+_MIN_THREADS = 256
+_SAMPLE_RECORDS = 4096
 _TOTALS = ("pairs", "key_words", "value_words")
 
 
@@ -36,9 +36,9 @@ class _Pass(IntEnum):
     """It has a build of its own, which needs half the registers."""
 
 
-class _Seen(NamedTuple):
+class _EmitStats(NamedTuple):
     stopped: int
-    cramped: int
+    scratch_full: int
     shapes: int
     least_key: int
     greatest_key: int
@@ -71,7 +71,7 @@ class EmittedBatch:
 
 @dataclass
 class _Batch:
-    staged: DeviceChunk
+    uploaded: DeviceChunk
     ends: Any
     records: range
     wants_counts: bool
@@ -94,10 +94,10 @@ class TwoPassEmitter:
         is_fixed = len(stored) == 2 and not any(map(rows.has_heap, stored))
         self._direct = is_fixed and program.gives_once
         self._module(direct=self._direct)
-        self._is_sparse = None if limit >= filtering.ROOM else False
+        self._is_sparse = None if limit >= filtering.OUTPUT_BYTES else False
         self._bytes_seen = 0
         self._sampling = threading.Lock()
-        self._sifter = program.with_entry("PLATFORM/filter.h")
+        self._filter_source = program.with_entry("PLATFORM/filter.h")
 
     def _module(self, *, direct: bool) -> Any:
         choice = f"namespace gpmr {{ constexpr bool DIRECT = {flag(direct)}; }}"
@@ -105,78 +105,82 @@ class TwoPassEmitter:
 
     def run(
         self,
-        staged: DeviceChunk,
+        uploaded: DeviceChunk,
         *,
         traced: bool = False,
         counts: bool = False,
         without: Iterable[int] = (),
     ) -> Iterator[EmittedBatch]:
         """With `counts`, it gives the counters' names and amounts. It skips those `without`."""
-        queue = staged.queue
-        may_sift = queue and not (traced or counts) and self._sifts(queue, staged)
-        if queue and may_sift and (piece := self._sifted(queue, staged)):
-            yield piece
+        queue = uploaded.queue
+        may_filter = queue and not (traced or counts) and self._should_filter(queue, uploaded)
+        if queue and may_filter and (emitted := self._filter(queue, uploaded)):
+            yield emitted
             return
-        whole = self._whole(staged, wants_counts=counts)
+        whole = self._whole_chunk(uploaded, wants_counts=counts)
         for before, after in pairwise([-1, *sorted(without), len(whole.records)]):
             yield from self._batches(replace(whole, records=range(before + 1, after)), traced)
 
-    def _whole(self, staged: DeviceChunk, *, wants_counts: bool) -> _Batch:
-        if staged.queue:
-            staged.queue.wait()
-        if not (self._program.reads_lines and staged.extent):
-            return _Batch(staged, None, range(staged.extent), wants_counts)
-        ends = self._space.marked(staged.data, staged.extent, ord("\n"))
-        return _Batch(staged, ends, range(len(ends) - 1), wants_counts)
+    def _whole_chunk(self, uploaded: DeviceChunk, *, wants_counts: bool) -> _Batch:
+        if uploaded.queue:
+            uploaded.queue.wait()
+        if not (self._program.reads_lines and uploaded.extent):
+            return _Batch(uploaded, None, range(uploaded.extent), wants_counts)
+        ends = self._space.marked(uploaded.data, uploaded.extent, ord("\n"))
+        return _Batch(uploaded, ends, range(len(ends) - 1), wants_counts)
 
-    def _sifts(self, queue: LaunchQueue, staged: DeviceChunk) -> bool:
+    def _should_filter(self, queue: LaunchQueue, uploaded: DeviceChunk) -> bool:
         """A sample of one chunk decides, once there has been enough input to repay the build."""
         if self._is_sparse is None and self._program.reads_lines:
-            self._bytes_seen += staged.extent
+            self._bytes_seen += uploaded.extent
             with self._sampling:
-                if self._is_sparse is None and self._bytes_seen >= queue.repays_a_build:
-                    batch = self._whole(staged, wants_counts=False)
-                    scale = max(1, len(batch.records) / _SAMPLE)
-                    seen = self._measure(replace(batch, records=batch.records[:_SAMPLE]))
-                    self._is_sparse = filtering.suits(
-                        scale * seen.pairs, scale * max(seen.key_words, seen.value_words)
+                if self._is_sparse is None and self._bytes_seen >= queue.min_bytes_for_build:
+                    batch = self._whole_chunk(uploaded, wants_counts=False)
+                    scale = max(1, len(batch.records) / _SAMPLE_RECORDS)
+                    stats = self._measure(replace(batch, records=batch.records[:_SAMPLE_RECORDS]))
+                    self._is_sparse = filtering.fits(
+                        scale * stats.pairs, scale * max(stats.key_words, stats.value_words)
                     )
         return bool(self._is_sparse)
 
-    def _sifted(self, queue: LaunchQueue, staged: DeviceChunk) -> EmittedBatch | None:
+    def _filter(self, queue: LaunchQueue, uploaded: DeviceChunk) -> EmittedBatch | None:
         launch = queue.launch._replace(
-            data=staged.data,
-            extent=staged.extent,
+            data=uploaded.data,
+            extent=uploaded.extent,
             side=self._side,
             cancelled=self._cancelled.ctypes.data,
-            places=staged.places,
+            places=uploaded.places,
         )
-        found = filtering.sift(queue, self._program, self._space.load(self._sifter), launch)
+        found = filtering.run(queue, self._program, self._space.load(self._filter_source), launch)
         if self._cancelled[0]:
             raise Cancelled
         if found is None:
             return None
-        piece = EmittedBatch(found.block, range(found.records))
-        if len(found.notes):
-            piece.positions = found.notes["position"]
-            places = np.searchsorted(found.positions, piece.positions)
-            piece.counts = np.insert(np.ones(len(found.block), np.int64), places, 0)
-            piece.stops = np.insert(np.zeros(len(found.block), int), places, found.notes["reason"])
-        return piece
+        emitted = EmittedBatch(found.block, range(found.records))
+        if len(found.fallbacks):
+            emitted.positions = found.fallbacks["position"]
+            places = np.searchsorted(found.positions, emitted.positions)
+            emitted.counts = np.insert(np.ones(len(found.block), np.int64), places, 0)
+            emitted.stops = np.insert(
+                np.zeros(len(found.block), int), places, found.fallbacks["reason"]
+            )
+        return emitted
 
     def _batches(self, whole: _Batch, traced: bool) -> Iterator[EmittedBatch]:
         done, total, counts = whole.records.start, whole.records.stop, whole.wants_counts
         while done < total:
             batch = replace(whole, records=range(done, total))
-            if self._direct and not counts and (piece := self._directly(batch)):
-                yield replace(piece, counts=np.ones(len(piece.block), np.int64) if traced else None)
-                done = piece.records.stop
+            if self._direct and not counts and (emitted := self._in_one_pass(batch)):
+                yield replace(
+                    emitted, counts=np.ones(len(emitted.block), np.int64) if traced else None
+                )
+                done = emitted.records.stop
             else:
-                batch.records = batch.records[: max(1, self._limit // _MEASURED_BYTES)]
+                batch.records = batch.records[: max(1, self._limit // _MEASURE_BYTES_PER_RECORD)]
                 yield from self._in_two_passes(batch, traced)
                 done = batch.records.stop
 
-    def _directly(self, batch: _Batch) -> EmittedBatch | None:
+    def _in_one_pass(self, batch: _Batch) -> EmittedBatch | None:
         program = self._program
         key = rows.width(program.shapes[0])
         value = rows.width(program.value_type) if program.constant is None else 0
@@ -184,34 +188,38 @@ class TwoPassEmitter:
             batch, records=batch.records[: max(1, self._limit // (8 * (key + value) or 4))]
         )
         count = len(batch.records)
-        seen = _Seen(0, 0, 1, ~key, key, ~value, value, count, count * key, count * value)
-        block = self._allocate(seen, wants_counts=False)
+        stats = _EmitStats(0, 0, 1, ~key, key, ~value, value, count, count * key, count * value)
+        block = self._allocate(stats, wants_counts=False)
         self._direct = not self._launch(batch, _Pass.DIRECT, range(count), block).stopped
         return EmittedBatch(block, batch.records) if self._direct else None
 
-    def _measure(self, batch: _Batch) -> _Seen:
+    def _measure(self, batch: _Batch) -> _EmitStats:
         space, count = self._space, len(batch.records)
         batch.sizes = space.empty(3 * count + 1, np.int64)
         batch.stops = space.empty(count, np.int32)
         return self._launch(batch, _Pass.MEASURE, range(count), None)
 
     def _in_two_passes(self, batch: _Batch, traced: bool) -> Iterator[EmittedBatch]:
-        space, count, seen = self._space, len(batch.records), self._measure(batch)
+        space, count, stats = self._space, len(batch.records), self._measure(batch)
         space.accumulate(batch.sizes)
-        if _size(seen.pairs, seen.key_words, seen.value_words) > self._limit:
-            yield from self._in_parts(batch, seen)
+        if _block_bytes(stats.pairs, stats.key_words, stats.value_words) > self._limit:
+            yield from self._in_parts(batch, stats)
             return
-        piece = EmittedBatch(
-            self._write(batch, range(count), seen), batch.records, passed=seen.passed
+        emitted = EmittedBatch(
+            self._write(batch, range(count), stats), batch.records, passed=stats.passed
         )
-        if traced or seen.stopped:
-            piece.counts = np.diff(space.to_host(batch.sizes[: count + 1]))
-        yield self._located(piece, batch, space.to_host(batch.stops)) if seen.stopped else piece
+        if traced or stats.stopped:
+            emitted.counts = np.diff(space.to_host(batch.sizes[: count + 1]))
+        yield (
+            self._with_stops(emitted, batch, space.to_host(batch.stops))
+            if stats.stopped
+            else emitted
+        )
 
-    def _in_parts(self, batch: _Batch, seen: _Seen) -> Iterator[EmittedBatch]:
+    def _in_parts(self, batch: _Batch, stats: _EmitStats) -> Iterator[EmittedBatch]:
         count, stops = len(batch.records), self._space.to_host(batch.stops)
         sizes = np.diff(self._space.to_host(batch.sizes)).reshape(3, count)
-        before = np.append(0, np.cumsum(_size(*sizes)))
+        before = np.append(0, np.cumsum(_block_bytes(*sizes)))
         start = 0
         while start < count:
             stop = int(np.searchsorted(before, before[start] + self._limit, "right")) - 1
@@ -219,68 +227,70 @@ class TwoPassEmitter:
                 stops[start], sizes[:, start] = Stop.TOO_MANY_PAIRS, 0
             part = slice(start, max(stop, start + 1))
             totals = dict(zip(_TOTALS, sizes[:, part].sum(axis=1).tolist(), strict=True))
-            block = self._write(batch, range(count)[part], seen._replace(**totals))
-            piece = EmittedBatch(block, batch.records[part], sizes[0, part])
-            piece.passed = 0 if start else seen.passed
-            yield self._located(piece, batch, stops[part])
+            block = self._write(batch, range(count)[part], stats._replace(**totals))
+            emitted = EmittedBatch(block, batch.records[part], sizes[0, part])
+            emitted.passed = 0 if start else stats.passed
+            yield self._with_stops(emitted, batch, stops[part])
             start = part.stop
 
-    def _located(self, piece: EmittedBatch, batch: _Batch, stops: Any) -> EmittedBatch:
+    def _with_stops(self, emitted: EmittedBatch, batch: _Batch, stops: Any) -> EmittedBatch:
         if not stops.any():
-            return piece
-        space, positions = self._space, piece.records.start + np.flatnonzero(stops)
+            return emitted
+        space, positions = self._space, emitted.records.start + np.flatnonzero(stops)
         if batch.ends is not None:
             positions = space.to_host(space.pick(batch.ends, space.to_device(positions)))
-        return replace(piece, stops=stops, positions=positions)
+        return replace(emitted, stops=stops, positions=positions)
 
-    def _write(self, batch: _Batch, part: range, seen: _Seen) -> Block:
-        if not seen.pairs:
+    def _write(self, batch: _Batch, part: range, stats: _EmitStats) -> Block:
+        if not stats.pairs:
             return blocks.NO_PAIRS
-        block = self._allocate(seen, wants_counts=batch.wants_counts)
+        block = self._allocate(stats, wants_counts=batch.wants_counts)
         self._launch(batch, _Pass.WRITE, part, block)
         return block
 
-    def _allocate(self, seen: _Seen, *, wants_counts: bool) -> Block:
-        program, count = self._program, seen.pairs
+    def _allocate(self, stats: _EmitStats, *, wants_counts: bool) -> Block:
+        program, count = self._program, stats.pairs
         shapes = (types.STR,) if wants_counts else tuple(program.shapes)
-        if seen.shapes.bit_count() == 1:
-            shapes = (shapes[seen.shapes.bit_length() - 1],)
-        keys = self._column(shapes, count, seen.key_words, seen.least_key, seen.greatest_key)
+        if stats.shapes.bit_count() == 1:
+            shapes = (shapes[stats.shapes.bit_length() - 1],)
+        keys = self._column(shapes, count, stats.key_words, stats.least_key, stats.greatest_key)
         if program.constant is not None and not wants_counts:
             return Block(keys, blocks.constant(program.constant, count))
-        kinds = (types.INT if wants_counts else program.value_type,)
+        row_types = (types.INT if wants_counts else program.value_type,)
         return Block(
             keys,
-            self._column(kinds, count, seen.value_words, seen.least_value, seen.greatest_value),
+            self._column(
+                row_types, count, stats.value_words, stats.least_value, stats.greatest_value
+            ),
         )
 
     def _column(
-        self, kinds: tuple[types.Type, ...], count: int, words: int, least: int, greatest: int
+        self, row_types: tuple[types.Type, ...], count: int, words: int, least: int, greatest: int
     ) -> Column:
         space = self._space
-        tags = space.empty(count, np.uint32) if len(kinds) > 1 else None
+        tags = space.empty(count, np.uint32) if len(row_types) > 1 else None
         if ~least % 2**64 != greatest:
             offsets = space.empty(count + 1, np.int64)
-            return Column(kinds, count, space.empty(words, np.uint64), 0, offsets, tags=tags)
+            return Column(row_types, count, space.empty(words, np.uint64), 0, offsets, tags=tags)
         data = space.empty(words, np.uint64) if words else blocks.nothing(0).data
-        return Column(kinds, count, data, greatest, tags=tags)
+        return Column(row_types, count, data, greatest, tags=tags)
 
-    def _launch(self, batch: _Batch, pass_: _Pass, part: range, block: Block | None) -> _Seen:
+    def _launch(self, batch: _Batch, pass_: _Pass, part: range, block: Block | None) -> _EmitStats:
         """Short of scratch space, it starts again with more, and then with fewer threads."""
-        space, staged, threads = self._space, batch.staged, min(len(part), self._space.threads)
+        space, uploaded, threads = self._space, batch.uploaded, min(len(part), self._space.threads)
         outputs = (NO_ROWS, NO_ROWS) if block is None else (block.keys, block.values)
         pool_size, module = self._pool_size, self._module(direct=pass_ == _Pass.DIRECT)
         while True:
-            summary = space.zeros(len(Status._fields) + len(_Seen._fields), np.uint64)
+            summary = space.zeros(len(Status._fields) + len(_EmitStats._fields), np.uint64)
             launch = Launch(
-                data=staged.data,
+                data=uploaded.data,
                 status=summary,
                 side=self._side,
                 pool=space.empty(pool_size, np.uint8) if pool_size else 0,
                 pool_size=pool_size,
                 cancelled=self._cancelled.ctypes.data,
-                columns=staged.columns,
-                places=staged.places,
+                columns=uploaded.columns,
+                places=uploaded.places,
             )
             records = batch.ends, batch.records.start, len(batch.records), part.start
             arguments = (
@@ -295,21 +305,23 @@ class TwoPassEmitter:
             space.run("Emit", len(part), *arguments, module=module, threads=threads)
             words = space.to_host(summary).tolist()
             status = Status(*words[: len(Status._fields)])
-            seen = _Seen(*words[len(Status._fields) :])._replace(passed=-status.records % 2**64)
+            stats = _EmitStats(*words[len(Status._fields) :])._replace(
+                passed=-status.records % 2**64
+            )
             if self._cancelled[0]:
                 raise Cancelled
-            larger = max(SMALLEST_POOL, 2 * status.pool_used, 4 * pool_size)
-            if not seen.cramped:
-                return seen
+            larger = max(MIN_POOL_BYTES, 2 * status.pool_used, 4 * pool_size)
+            if not stats.scratch_full:
+                return stats
             if pool_size < space.largest_pool:
                 self._pool_size = pool_size = min(larger, space.largest_pool)
-            elif threads > _FEWEST_THREADS:
+            elif threads > _MIN_THREADS:
                 threads //= 8
             elif pass_ == _Pass.WRITE:  # these records were measured, so they do fit
                 pool_size = larger
             else:
-                return seen
+                return stats
 
 
-def _size(pairs: Any, key_words: Any, value_words: Any) -> Any:
+def _block_bytes(pairs: Any, key_words: Any, value_words: Any) -> Any:
     return 8 * (pairs + key_words + value_words)

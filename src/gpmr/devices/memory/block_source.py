@@ -24,7 +24,7 @@ BATCH = 1 << 14
 
 
 @dataclass
-class _Loaded(Split, RowChunk):
+class _InMemoryChunk(Split, RowChunk):
     space: MemorySpace
     first: int
 
@@ -43,7 +43,7 @@ class _Loaded(Split, RowChunk):
 
 
 @dataclass
-class PairChunk(_Loaded):
+class PairChunk(_InMemoryChunk):
     block: Block
     by_key: bool = False
     """Whether errors name a pair by its key."""
@@ -87,7 +87,7 @@ class PairChunk(_Loaded):
 
 
 @dataclass
-class GroupChunk(_Loaded):
+class GroupChunk(_InMemoryChunk):
     """With a `stretch`, each group is that many of a scan's records, and its key is a state."""
 
     groups: Groups
@@ -195,7 +195,7 @@ class Values(Sequence[Any]):
 
 
 @dataclass
-class HugeGroup(_Loaded):
+class HugeGroup(_InMemoryChunk):
     """One key with its `Values`, for CPython alone."""
 
     group: tuple[Any, ...]

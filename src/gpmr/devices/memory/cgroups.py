@@ -1,6 +1,6 @@
 """The limits that Linux's control groups, of version 1 or 2, put on this process.
 
-Slurm, systemd and Kubernetes nest their groups, and a limit on any group above this process's own
+Slurm, systemd and Kubernetes nest their groups, and a limit on any group above this process's paths
 binds it too.
 """
 
@@ -36,18 +36,18 @@ def cpu_quotas() -> Iterator[float]:
 
 def _groups(controller: str) -> Iterator[Path]:
     """Yield the folder of this process's group, and those of the visible groups above it."""
-    own: dict[str, Path] = {}
+    paths: dict[str, Path] = {}
     for line in _text(PROCESS / "cgroup").splitlines():
         _, controllers, path = line.split(":", 2)
-        own |= dict.fromkeys(controllers.split(","), Path(path))
+        paths |= dict.fromkeys(controllers.split(","), Path(path))
     for line in _text(PROCESS / "mountinfo").splitlines():
         if " - cgroup" not in line:
             continue
-        _, _, _, root, folder, *_, kind, _, options = line.split(" ")
-        name = "" if kind == "cgroup2" else controller  # version 2 names no controllers
-        if name in own and (not name or name in options.split(",")):
-            # A container mounts its own group as the top, whatever that is called outside.
-            inner = own[name].relative_to(root) if own[name].is_relative_to(root) else Path()
+        _, _, _, root, folder, *_, file_system, _, options = line.split(" ")
+        name = "" if file_system == "cgroup2" else controller  # version 2 names no controllers
+        if name in paths and (not name or name in options.split(",")):
+            # A container mounts its paths group as the top, whatever that is called outside.
+            inner = paths[name].relative_to(root) if paths[name].is_relative_to(root) else Path()
             yield from (folder / level for level in (inner, *inner.parents))
 
 

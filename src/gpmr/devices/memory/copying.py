@@ -16,15 +16,15 @@ from gpmr.io.fs.spill import OnDisk
 from gpmr.io.memory.arrays import is_on_gpu, on_host
 from gpmr.model.sources import Bytes
 
-WINDOW = 8 << 20  # with less, the threads mostly wait for the interpreter lock
-_MOST_THREADS = 16  # these fill a PCIe 5 link
+WINDOW_BYTES = 8 << 20  # with less, the threads mostly wait for the interpreter lock
+_MAX_THREADS = 16  # these fill a PCIe 5 link
 
 Window = tuple[int, list[Any]]
 """The offset in bytes at which some parts go."""
 
 
 def threads() -> int:
-    return min(cores(), _MOST_THREADS)
+    return min(cores(), _MAX_THREADS)
 
 
 def fill(out: Bytes, parts: Sequence[Any]) -> None:
@@ -32,28 +32,28 @@ def fill(out: Bytes, parts: Sequence[Any]) -> None:
 
 
 def windows(parts: Sequence[Any]) -> list[Window]:
-    """Cuts and gathers parts into copies of at most `WINDOW` bytes. One on a GPU stands alone."""
+    """Cuts and gathers parts into copies of at most `WINDOW_BYTES` bytes. One on a GPU stands alone."""
     found: list[Window] = []
-    offset = room = 0
+    offset = free = 0
     for part in (piece for whole in parts for piece in _cut(whole)):
-        if part.nbytes > room or is_on_gpu(part):
+        if part.nbytes > free or is_on_gpu(part):
             found.append((offset, []))
-            room = 0 if is_on_gpu(part) else WINDOW
+            free = 0 if is_on_gpu(part) else WINDOW_BYTES
         found[-1][1].append(part)
-        offset, room = offset + part.nbytes, room - part.nbytes
+        offset, free = offset + part.nbytes, free - part.nbytes
     return found
 
 
 def copy_parts(out: Bytes, parts: list[Any]) -> None:
     for part in parts:
-        own, out = out[: part.nbytes], out[part.nbytes :]
+        target, out = out[: part.nbytes], out[part.nbytes :]
         if isinstance(part, OnDisk):
-            part.read_into(own)
+            part.read_into(target)
         elif isinstance(part, PackedInts):
             numbers = part.numbers.loaded() if isinstance(part.numbers, OnDisk) else part.numbers
-            np.copyto(own.view(np.int64), numbers)
+            np.copyto(target.view(np.int64), numbers)
         else:
-            np.copyto(own.view(part.dtype).reshape(part.shape), on_host(part))
+            np.copyto(target.view(part.dtype).reshape(part.shape), on_host(part))
 
 
 def in_parallel(copy: Callable[[Window], object], todo: list[Window]) -> None:
@@ -64,9 +64,9 @@ def in_parallel(copy: Callable[[Window], object], todo: list[Window]) -> None:
 
 
 def _cut(part: Any) -> Iterator[Any]:
-    if part.nbytes <= WINDOW:
+    if part.nbytes <= WINDOW_BYTES:
         yield from [part] if part.nbytes else []
-    elif step := WINDOW // (part.nbytes // len(part)):
+    elif step := WINDOW_BYTES // (part.nbytes // len(part)):
         yield from (part[at : at + step] for at in range(0, len(part), step))
     else:
         yield from (piece for row in part for piece in _cut(row))

@@ -25,7 +25,7 @@ class MemorySpace:
 
     @contextmanager
     def activate(self) -> Iterator[None]:
-        """Makes this the thread's device, and turns its own exceptions into `DeviceError`."""
+        """Makes this the thread's device, and turns its target exceptions into `DeviceError`."""
         try:
             yield
         except MemoryError as error:
@@ -76,32 +76,34 @@ class MemorySpace:
         first, count = parts[0], sum(part.count for part in parts)
         if len(parts) == 1:
             return moved(first, self.to_device)
-        kinds = tuple(dict.fromkeys(type_ for part in parts for type_ in part.types))
+        row_types = tuple(dict.fromkeys(type_ for part in parts for type_ in part.types))
         dtype = first.dtype if all(part.dtype == first.dtype for part in parts) else None
         alike = (p.is_constant and np.array_equal(p.data, first.data) for p in parts)
-        if len(kinds) == 1 and all(alike):
+        if len(row_types) == 1 and all(alike):
             return replace(first, count=count)
         parts = [self.written_out(part) for part in parts]
         data = self.empty(sum(len(part.data) for part in parts), np.uint64)
         self.fill(data, [part.data for part in parts])
-        column = Column(kinds, count, data, parts[0].stride, dtype=dtype)
+        column = Column(row_types, count, data, parts[0].stride, dtype=dtype)
         if any(part.offsets is not None or part.stride != column.stride for part in parts):
             column = replace(column, stride=0, offsets=self._offsets(parts, count))
         elif column.is_constant:
             column = replace(column, data=blocks.nothing(0).data)
-        if len(kinds) == 1:
+        if len(row_types) == 1:
             return column
-        return replace(column, tags=self.xp.concatenate([self.tags(part, kinds) for part in parts]))
+        return replace(
+            column, tags=self.xp.concatenate([self.tags(part, row_types) for part in parts])
+        )
 
-    def tags(self, column: Column, kinds: tuple[types.Type, ...]) -> Any:
-        """Its rows' places among `kinds`."""
-        numbers = np.array([kinds.index(type_) for type_ in column.types], np.uint32)
+    def tags(self, column: Column, row_types: tuple[types.Type, ...]) -> Any:
+        """Its rows' places among `row_types`."""
+        numbers = np.array([row_types.index(type_) for type_ in column.types], np.uint32)
         if column.tags is None:
             return self.xp.full(column.count, numbers[0], np.uint32)
         return self.to_device(numbers)[self.to_device(column.tags)]
 
     def written_out(self, column: Column) -> Column:
-        """With a row of its own for each pair, even if all are the same."""
+        """With a row of its target for each pair, even if all are the same."""
         if not column.is_constant or not (stride := len(column.data)):
             return column
         data = self.empty(column.count * stride, np.uint64)
@@ -135,7 +137,7 @@ class MemorySpace:
         return np.append(cuts, starts[-1]), owners, np.append(0, np.cumsum(counts))
 
     def words(self, column: Column, first: int, count: int) -> Any:
-        """Some fixed words of every row. It may be the column's own memory."""
+        """Some fixed words of every row. It may be the column's target memory."""
         return column.data[column.starts()[:, None] + np.arange(first, first + count)].reshape(-1)
 
     def texts(self, column: Column, field: int) -> tuple[Any, Any]:
@@ -160,12 +162,12 @@ class MemorySpace:
     def _offsets(self, parts: Sequence[Column], count: int) -> Any:
         offsets, row, word = self.empty(count + 1, np.int64), 0, 0
         for part in parts:
-            own = offsets[row : row + part.count + 1]
+            target = offsets[row : row + part.count + 1]
             if part.offsets is None:
-                own[:] = self.xp.arange(len(own)) * part.stride + word
+                target[:] = self.xp.arange(len(target)) * part.stride + word
             else:
-                self.fill(own, [part.offsets])
-                own += word - part.base
+                self.fill(target, [part.offsets])
+                target += word - part.base
             row, word = row + part.count, word + len(part.data)
         return offsets
 

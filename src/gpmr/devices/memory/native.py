@@ -21,11 +21,11 @@ from gpmr.model.sources import Bytes
 LIBRARY = '#include "shuffle/moving.h"\n#include "shuffle/sorting.h"'
 
 
-class Flat(tuple[int, ...]):
+class FlatWords(tuple[int, ...]):
     """Arguments that are words already. Whoever flattened an array must keep it alive."""
 
 
-NO_ROWS = Flat((0, 0, 0, 0))
+NO_ROWS = FlatWords((0, 0, 0, 0))
 
 
 class NativeSpace(MemorySpace, ABC):
@@ -79,7 +79,7 @@ class NativeSpace(MemorySpace, ABC):
         for argument in arguments:
             if isinstance(argument, int):
                 words.append(argument % 2**64)
-            elif isinstance(argument, Flat):
+            elif isinstance(argument, FlatWords):
                 words += argument
             elif isinstance(argument, tuple):
                 words += self.flatten(argument)
@@ -97,8 +97,8 @@ class NativeSpace(MemorySpace, ABC):
                 words.append(self.address(argument))
         return words
 
-    def flat(self, *arguments: Any) -> Flat:
-        return Flat(self.flatten(arguments))
+    def flat_words(self, *arguments: Any) -> FlatWords:
+        return FlatWords(self.flatten(arguments))
 
     def copy(self, data: bytes) -> Any:
         out = self.empty(len(data), np.uint8)
@@ -124,7 +124,7 @@ class NativeSpace(MemorySpace, ABC):
         masks = self.empty(tiles, np.uint32)
         before, total = self.sums("MarkTiles", tiles, data, size, byte, masks)
         out = self.empty(total + 1, np.int64) if size else self.zeros(1, np.int64)
-        bits = min(3, self._team(total // max(1, tiles)))
+        bits = min(3, self._team_bits_for(total // max(1, tiles)))
         self.run("ListMarks", tiles << bits, bits, masks, before, size, total, out)
         return out
 
@@ -158,13 +158,13 @@ class NativeSpace(MemorySpace, ABC):
     def words(self, column: Column, first: int, count: int) -> Any:
         if column.stride == count:
             return column.data
-        out, bits = self.empty(column.count * count, np.uint64), self._team(count)
+        out, bits = self.empty(column.count * count, np.uint64), self._team_bits_for(count)
         self.run("TakeRows", column.count << bits, bits, column, (out, 0, count, 0), None, first)
         return out
 
     def texts(self, column: Column, field: int) -> tuple[Any, Any]:
         offsets, size = self.sums("TextSizes", column.count, column, field)
-        data, bits = self.empty(size, np.uint8), self._team(size // max(1, column.count))
+        data, bits = self.empty(size, np.uint8), self._team_bits_for(size // max(1, column.count))
         self.run("TakeTexts", column.count << bits, bits, column, field, offsets, data)
         return data, offsets
 
@@ -176,9 +176,9 @@ class NativeSpace(MemorySpace, ABC):
         tags = None if column.tags is None else self.empty(count, np.uint32)
         data = self.empty(words, np.uint64)
         out = replace(column, count=count, data=data, offsets=offsets, base=0, tags=tags)
-        bits = self._team(words // max(1, count))
+        bits = self._team_bits_for(words // max(1, count))
         self.run("TakeRows", count << bits, bits, column, out, order, 0)
         return out
 
-    def _team(self, items: int) -> int:
+    def _team_bits_for(self, items: int) -> int:
         return min(self.team_bits, max(0, items - 1).bit_length())

@@ -12,14 +12,14 @@ from gpmr.model import folds
 from gpmr.model.folds import Reducer
 from gpmr.model.outcomes.partial import PartialResult
 
-ROOM = 1 << 20
+MAX_PENDING_VALUES = 1 << 20
 """The most values that may wait in lists."""
-NOTHING = object()
+NO_VALUE = object()
 
 _States = Callable[[Collection[list[Any]]], Iterable[Any]]
 
 
-class Waiting:
+class PendingValues:
     """A chunk's first values, by key.
 
     They are counted while each adds one, and then listed while they are all int or all float. No
@@ -29,7 +29,7 @@ class Waiting:
     def __init__(self, reducer: Reducer, out: PartialResult) -> None:
         self.counts: defaultdict[Any, int] = defaultdict(int)
         self.lists: defaultdict[Any, list[Any]] = defaultdict(list)
-        self.unit: object = NOTHING
+        self.unit: object = NO_VALUE
         """A value that may be counted without a call of `take`."""
         self.class_: type | None = None
         """That of the values which may be listed without one."""
@@ -42,14 +42,14 @@ class Waiting:
         class_, fold = type(value), type(self._reducer)
         is_one = class_ is int and value == 1
         if not self.class_ and (fold is folds.Count or (fold is folds.Sum and is_one)):
-            self.unit = value if class_ is int or value is None else NOTHING
+            self.unit = value if class_ is int or value is None else NO_VALUE
             self.counts[key] += 1
             return True
         if class_ is not self.class_:
             self.fold()
             if self.class_ or not self._states or class_ not in (int, float):
                 return False
-            self.unit, self.class_ = NOTHING, class_
+            self.unit, self.class_ = NO_VALUE, class_
         self.lists[key].append(value)
         return True
 

@@ -1,7 +1,7 @@
 """Finding the record that kills a Python worker.
 
 A watched worker notes, in a file that outlasts it, which record it is at and how many pairs and
-counts that has given. If it dies twice at one record, the next run lets that record give as much,
+counts that has emitted. If it dies twice at one record, the next run lets that record give as much,
 and then fails it as if it had raised.
 """
 
@@ -22,12 +22,12 @@ from gpmr.model.errors import DeviceError
 from gpmr.model.plan import Udf
 from gpmr.model.sources import Chunk
 
-_NOTE = struct.Struct("qq")
-_NOWHERE = -1
-_MOST_UNEXPLAINED = 4
+_PROGRESS = struct.Struct("qq")
+_NO_RECORD = -1
+_MAX_UNEXPLAINED_DEATHS = 4
 
 
-class _Enough(BaseException):
+class _AboutToCrash(BaseException):
     """Not an `Exception`, which the user's function might catch."""
 
 
@@ -38,31 +38,31 @@ class CrashWatch:
     """By a record's position, how much it gives before it would kill the worker."""
     _deaths: Counter[int] = field(default_factory=Counter)
 
-    def note_death(self) -> None:
+    def record_death(self) -> None:
         with open(self.path, "r+b") as file:
-            position, given = _NOTE.unpack(file.read())
+            position, emitted = _PROGRESS.unpack(file.read())
             file.seek(0)
-            file.write(_NOTE.pack(_NOWHERE, 0))
+            file.write(_PROGRESS.pack(_NO_RECORD, 0))
         self._deaths[position] += 1
-        if position != _NOWHERE and self._deaths[position] == 2:
-            self.fatal[position] = given
-        if self._deaths.total() - 2 * len(self.fatal) >= _MOST_UNEXPLAINED:
+        if position != _NO_RECORD and self._deaths[position] == 2:
+            self.fatal[position] = emitted
+        if self._deaths.total() - 2 * len(self.fatal) >= _MAX_UNEXPLAINED_DEATHS:
             raise DeviceError("a Python worker died again and again; it may have run out of memory")
 
     def over(self, udf: Udf, chunk: Chunk) -> tuple[Udf, Any]:
         """In the worker."""
         with open(self.path, "r+b") as file:
-            note = memoryview(mmap.mmap(file.fileno(), _NOTE.size)).cast("q")
+            progress = memoryview(mmap.mmap(file.fileno(), _PROGRESS.size)).cast("q")
 
         def check() -> None:
-            if self.fatal.get(note[0]) == note[1]:
-                raise _Enough
+            if self.fatal.get(progress[0]) == progress[1]:
+                raise _AboutToCrash
 
         def mapper(*arguments: Any) -> Iterator[Any]:
             def count(name: str, amount: int) -> None:
                 assert outer is not None
                 outer(name, amount)
-                note[1] += 1
+                progress[1] += 1
                 check()
 
             outer = counters.listener.get()
@@ -71,14 +71,14 @@ class CrashWatch:
                 check()
                 for pair in interpreter.pairs_in(udf.mapper(*arguments)):
                     yield pair
-                    note[1] += 1
+                    progress[1] += 1
                     check()
-            except _Enough:
+            except _AboutToCrash:
                 raise DeviceError(_DIED) from None
             finally:
                 counters.listener.set(outer)
 
-        return replace(udf, mapper=mapper, label=udf.name), _Noted(chunk, note)
+        return replace(udf, mapper=mapper, label=udf.name), _WatchedChunk(chunk, progress)
 
 
 _DIED = (
@@ -87,19 +87,19 @@ _DIED = (
 )
 
 
-class _Noted:
+class _WatchedChunk:
     """It passes for the chunk."""
 
-    def __init__(self, chunk: Chunk, note: Any) -> None:
+    def __init__(self, chunk: Chunk, progress: Any) -> None:
         self._chunk = chunk
-        self._note = note
+        self._progress = progress
 
     def records(self, positions: Iterable[int] | None = None) -> Iterator[tuple[int, Any]]:
-        note = self._note
+        progress = self._progress
         for position, raw in self._chunk.records(positions):
-            note[0], note[1] = position, 0
+            progress[0], progress[1] = position, 0
             yield position, raw
-            note[0] = _NOWHERE
+            progress[0] = _NO_RECORD
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
         method: Callable[..., Any] = getattr(self._chunk, name)
@@ -109,6 +109,6 @@ class _Noted:
 @contextmanager
 def watched() -> Iterator[CrashWatch]:
     with tempfile.NamedTemporaryFile(prefix="gpmr-") as file:
-        file.write(_NOTE.pack(_NOWHERE, 0))
+        file.write(_PROGRESS.pack(_NO_RECORD, 0))
         file.flush()
         yield CrashWatch(file.name)

@@ -14,7 +14,7 @@ from weakref import WeakSet
 
 from gpmr.closures import logs, process, run_state, snapshot
 from gpmr.closures.replica import NotRestored, Snapshot
-from gpmr.devices.base import device as base_device
+from gpmr.devices.base.device import Cancelled, Device, MemoryBudget
 from gpmr.devices.memory import machine
 from gpmr.devices.memory.host import HOST
 from gpmr.devices.python import crash_finder, interpreter, ordered_worker, pickling, processes
@@ -28,13 +28,13 @@ from gpmr.model.outcomes.partial import PartialResult, RecordFailed, TaskMetrics
 from gpmr.model.plan import NotPlain, Udf
 from gpmr.model.support import notices
 
-_CHUNK = 4 << 20  # one thread merges all chunks' keys, so few chunks are better
-_SWELL = 8  # of pairs, as Python objects
+_CHUNK_BYTES = 4 << 20  # one thread merges all chunks' keys, so few chunks are better
+_OBJECT_EXPANSION = 8  # of pairs, as Python objects
 
 _devices: WeakSet[PythonDevice] = WeakSet()
 
 
-class PythonDevice(base_device.Device):
+class PythonDevice(Device):
     name = "python"
     space = HOST
 
@@ -44,8 +44,8 @@ class PythonDevice(base_device.Device):
         self._variables: dict[str, str] = {}
         _devices.add(self)
 
-    def memory_budget(self, memory: int, device_memory: int | None) -> base_device.MemoryBudget:
-        return base_device.MemoryBudget.on_host(memory, self.lanes, _CHUNK, _SWELL)
+    def memory_budget(self, memory: int, device_memory: int | None) -> MemoryBudget:
+        return MemoryBudget.on_host(memory, self.lanes, _CHUNK_BYTES, _OBJECT_EXPANSION)
 
     def pool(self) -> Any:
         if (variables := process.startup_variables()) != self._variables:
@@ -90,7 +90,7 @@ class PythonSession:
         self._in_order: dict[Udf, bool] = {}
         self._udfs: dict[Udf, Snapshot] = {}
         self._running = 0
-        self._lone: set[Any] = set()
+        self._isolated_pools: set[Any] = set()
         self._cancelled = False
         self._lock = threading.Lock()
 
@@ -99,7 +99,7 @@ class PythonSession:
             self._cancelled = True
             if self._running:
                 self._device.close()
-            for pool in self._lone:
+            for pool in self._isolated_pools:
                 pool.shutdown(wait=True, kill_workers=True)
         self.abandon()
 
@@ -132,75 +132,75 @@ class PythonSession:
         from loky import BrokenProcessPool
 
         if self.is_in_order(udf):
-            yield from (self._in_turn(work, udf, split) for split in splits)
+            yield from (self._run_in_order(work, udf, split) for split in splits)
             return
-        parcels = list(map(_broadcast, splits))
+        pickled_splits = list(map(_pickle_split, splits))
         with self._lock:
-            self._check()
+            self._check_cancelled()
             if udf not in self._udfs:
                 self._udfs[udf] = _snapshot(udf)
-            self._running += len(parcels)
-            pool, call = self._device.pool(), partial(_work, work, self._udfs[udf])
-            brief = partial(_work, work, self._udfs[udf].without_large_data())
-            futures = [_submitted(pool, brief, broadcast) for broadcast in parcels]
-        for broadcast, future in zip(parcels, futures, strict=True):
+            self._running += len(pickled_splits)
+            pool, call = self._device.pool(), partial(_run_in_worker, work, self._udfs[udf])
+            brief = partial(_run_in_worker, work, self._udfs[udf].without_large_data())
+            futures = [_submit(pool, brief, pickled_split) for pickled_split in pickled_splits]
+        for pickled_split, future in zip(pickled_splits, futures, strict=True):
             try:
-                if isinstance(outcome := _received(future), NotRestored):
+                if isinstance(outcome := _receive(future), NotRestored):
                     with self._lock:
-                        self._check()
-                        future = _submitted(pool, call, broadcast)
-                    outcome = _received(future)
+                        self._check_cancelled()
+                        future = _submit(pool, call, pickled_split)
+                    outcome = _receive(future)
             except BrokenProcessPool:
                 with self._lock:
                     self._device.forget(pool)
-                outcome = self._alone(partial(call, broadcast))
+                outcome = self._run_isolated(partial(call, pickled_split))
             with self._lock:
                 self._running -= 1
             yield _unless_error(outcome)
 
-    def _in_turn(self, work: Callable[..., Any], udf: Udf, split: Any) -> Any:
+    def _run_in_order(self, work: Callable[..., Any], udf: Udf, split: Any) -> Any:
         from loky import BrokenProcessPool
 
         assert self._ordered is not None
         self._wait_for_earlier()
         with self._lock:
-            self._check()
+            self._check_cancelled()
             started = self._ordered.start(self, udf)
         if started is None:
             (chunk := split.load(sources.allocate)).prepare_records()
             return self._call_on_main_thread(partial(work, udf, chunk))
         pool, sent = started
         try:
-            future = _submitted(pool, partial(_work, work, sent), _broadcast(split))
-            return _unless_error(_received(future))
+            future = _submit(pool, partial(_run_in_worker, work, sent), _pickle_split(split))
+            return _unless_error(_receive(future))
         except BrokenProcessPool:
             raise OrderedWorker.loss() from None
 
-    def _alone(self, call: Callable[[CrashWatch], Any]) -> Any:
+    def _run_isolated(self, call: Callable[[CrashWatch], Any]) -> Any:
         """One death takes the whole pool, so each of its splits gets a process of its own."""
         from loky import BrokenProcessPool
 
         with crash_finder.watched() as watch:
             for retries in count(1):
                 with self._lock:
-                    self._check()
-                    self._lone.add(pool := processes.new_pool(1))
+                    self._check_cancelled()
+                    self._isolated_pools.add(pool := processes.new_pool(1))
                 try:
-                    outcome = _received(_submitted(pool, call, watch))
+                    outcome = _receive(_submit(pool, call, watch))
                 except BrokenProcessPool:
-                    watch.note_death()
+                    watch.record_death()
                     continue
                 finally:
                     with self._lock:
-                        self._lone.discard(pool)
+                        self._isolated_pools.discard(pool)
                     pool.shutdown(wait=False)
                 if not isinstance(outcome, Exception):
                     outcome.metrics.retries += retries
                 return outcome
 
-    def _check(self) -> None:
+    def _check_cancelled(self) -> None:
         if self._cancelled:
-            raise base_device.Cancelled
+            raise Cancelled
 
 
 class Emitted(NamedTuple):
@@ -208,7 +208,7 @@ class Emitted(NamedTuple):
     metrics: TaskMetrics
 
 
-def _submitted(pool: Any, call: Callable[..., Any], argument: Any) -> Future[Any]:
+def _submit(pool: Any, call: Callable[..., Any], argument: Any) -> Future[Any]:
     from loky import BrokenProcessPool
 
     try:
@@ -218,10 +218,10 @@ def _submitted(pool: Any, call: Callable[..., Any], argument: Any) -> Future[Any
     return future
 
 
-def _received(future: Future[Any]) -> Any:
-    outcome, said, logged = pickle.loads(future.result())
+def _receive(future: Future[Any]) -> Any:
+    outcome, warnings, logged = pickle.loads(future.result())
     logs.replay(logged)
-    for notice in said:
+    for notice in warnings:
         notices.warn(*notice)
     return outcome
 
@@ -233,7 +233,7 @@ def _unless_error(outcome: Any) -> Any:
     return outcome
 
 
-def _broadcast(split: sources.Split) -> bytes:
+def _pickle_split(split: sources.Split) -> bytes:
     """Return a split's pickle, loaded if only this process has the means to read its files."""
     if any(path in remote.borrowed or remote.is_url(path) for path in split.files()):
         make, arguments = sources.sent_loaded(split)
@@ -252,15 +252,15 @@ def _snapshot(udf: Udf) -> Snapshot:
     return found
 
 
-def _work(
+def _run_in_worker(
     work: Callable[..., Any],
     sent: Snapshot | OrderedUdf,
-    broadcast: bytes,
+    pickled_split: bytes,
     watch: CrashWatch | None = None,
 ) -> bytes:
     """A job's own errors are returned, and so leave the workers standing."""
     try:
-        udf, chunk = sent.restore(), pickle.loads(broadcast).load(sources.allocate)
+        udf, chunk = sent.restore(), pickle.loads(pickled_split).load(sources.allocate)
         outcome = work(*watch.over(udf, chunk)) if watch else work(udf, chunk)
     except RecordFailed as failed:
         failed.failure.cause = pickling.sendable(failed.failure.cause)

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from gpmr.compiler.analysis import source
-from gpmr.devices.python.batch_folds import NOTHING, ROOM, Waiting
+from gpmr.devices.python.batch_folds import MAX_PENDING_VALUES, NO_VALUE, PendingValues
 from gpmr.io.text.line_numbers import LineAt
 from gpmr.model import counters, intrinsics
 from gpmr.model.data import blocks, limits
@@ -32,12 +32,15 @@ from gpmr.model.plan import NotPlain, Udf
 from gpmr.model.records import Row
 from gpmr.model.sources import Chunk, Location
 
-_SHOWN = 200
-_ERROR_SHOWN = 500
-_BATCH = 1 << 14
-_SHORT, _FEW = 1 << 16, 1 << 10  # so few strings of that length are far below the limit on a key
-_FLAT = frozenset({int, float, str, bytes, bool, type(None)})
-_SEVERAL = list, Iterator, ItemsView
+_MAX_RECORD_CHARS = 200
+_MAX_ERROR_CHARS = 500
+_PAIRS_PER_BATCH = 1 << 14
+_SHORT_TEXT, _SHORT_TUPLE = (
+    1 << 16,
+    1 << 10,
+)  # so few strings of that length are far below the limit on a key
+_SCALAR_CLASSES = frozenset({int, float, str, bytes, bool, type(None)})
+_PAIR_COLLECTIONS = list, Iterator, ItemsView
 
 
 @dataclass
@@ -48,33 +51,33 @@ class LoopOutput:
 
 
 def fold(
-    step: Udf, chunk: Chunk, given: dict[int, int] | None = None, *, lists_skips: bool = True
+    udf: Udf, chunk: Chunk, handed_back: dict[int, int] | None = None, *, lists_skips: bool = True
 ) -> PartialResult:
-    """Run every record, or only those in `given`, less what each has already given.
+    """Run every record, or only those in `handed_back`, less what each has already given.
 
     Unless it `lists_skips`, skipped records are only counted, which is several times faster.
     """
-    assert step.reducer is not None
+    assert udf.reducer is not None
     out = PartialResult()
-    states, lift, merge = out.states, step.reducer._lift, step.reducer._merge
-    waiting = Waiting(step.reducer, out)
+    states, lift, merge = out.states, udf.reducer._lift, udf.reducer._merge
+    pending = PendingValues(udf.reducer, out)
 
     def run() -> None:
-        pairs = _pairs(step, chunk, given, out.metrics, lists_skips, waiting)
+        pairs = _pairs(udf, chunk, handed_back, out.metrics, lists_skips, pending)
         for position, raw, key, value in pairs:
             try:
                 states[key] = merge(states.get(key), lift(value))
             except Exception as error:  # not the record's own failure, so never skipped
-                trace = str(fold_error(step.reducer, error))  # type: ignore[arg-type]
-                raise _failed(step, chunk, position, raw, error, trace) from None
+                trace = str(fold_error(udf.reducer, error))  # type: ignore[arg-type]
+                raise _failed(udf, chunk, position, raw, error, trace) from None
 
     contextvars.copy_context().run(run)
-    waiting.fold()
+    pending.fold()
     return out
 
 
 def emit(
-    step: Udf,
+    udf: Udf,
     chunk: Chunk,
     positions: list[int] | None,
     metrics: TaskMetrics,
@@ -86,30 +89,30 @@ def emit(
     A batch is one flat list, since so many tuples would keep the garbage collector busy.
     """
     context = contextvars.copy_context()
-    given = None if positions is None else dict.fromkeys(positions, 0)
-    pairs = _pairs(step, chunk, given, metrics, lists_skips)
-    while batch := context.run(lambda: list(chain.from_iterable(islice(pairs, _BATCH)))):
+    handed_back = None if positions is None else dict.fromkeys(positions, 0)
+    pairs = _pairs(udf, chunk, handed_back, metrics, lists_skips)
+    while batch := context.run(lambda: list(chain.from_iterable(islice(pairs, _PAIRS_PER_BATCH)))):
         owners, keys, values = batch[0::4], batch[2::4], batch[3::4]
-        if step.drops_values:
+        if udf.drops_values:
             values = [None] * len(keys)
-        elif not _FLAT.issuperset(map(type, values)):
+        elif not _SCALAR_CLASSES.issuperset(map(type, values)):
             values = list(map(intrinsics.plain, values))
         yield LoopOutput(blocks.of_pairs(keys, values), np.array(owners))
 
 
 def _pairs(
-    step: Udf,
+    udf: Udf,
     chunk: Chunk,
-    given: dict[int, int] | None,
+    handed_back: dict[int, int] | None,
     metrics: TaskMetrics,
     lists_skips: bool,
-    waiting: Waiting | None = None,
+    pending: PendingValues | None = None,
 ) -> Iterator[tuple[int, Any, Any, Any]]:
-    """Those that are not left `waiting`. The common pair costs no call of a Python function.
+    """Those that are not left `pending`. The common pair costs no call of a Python function.
 
     It sets the counters' listener, and so needs a context of its own.
     """
-    mapper, checks, drop = step.mapper, step.keeps_key or step.plain, 0
+    mapper, checks, drop = udf.mapper, udf.keeps_key or udf.plain, 0
 
     def count(name: str, amount: int) -> None:
         nonlocal drop
@@ -120,13 +123,13 @@ def _pairs(
 
     counters.listener.set(count)
     decode = chunk.decode if getattr(type(chunk), "arguments", None) is Chunk.arguments else None
-    counts, lists = (waiting.counts, waiting.lists) if waiting else ({}, {})
-    unit, listed, room = NOTHING, None, ROOM
-    records, is_simple = 0, not (given or checks)
-    for position, raw in chunk.records(given):
+    counts, lists = (pending.counts, pending.lists) if pending else ({}, {})
+    unit, listed, capacity = NO_VALUE, None, MAX_PENDING_VALUES
+    records, is_simple = 0, not (handed_back or checks)
+    for position, raw in chunk.records(handed_back):
         records += 1
-        if given:
-            drop = given[position]
+        if handed_back:
+            drop = handed_back[position]
         try:
             result = mapper(decode(raw)) if decode else mapper(*chunk.arguments(raw))
             for pair in result if type(result) is GeneratorType else pairs_in(result):
@@ -136,44 +139,50 @@ def _pairs(
                     key, value = pair
                 except ValueError:
                     raise not_a_pair(pair) from None
-                if (type(key) is str and len(key) < _SHORT) or type(key) is int or _is_plain(key):
+                if (
+                    (type(key) is str and len(key) < _SHORT_TEXT)
+                    or type(key) is int
+                    or _is_plain(key)
+                ):
                     if value is unit:
                         counts[key] += 1
                         continue
-                    if type(value) is listed and room:
+                    if type(value) is listed and capacity:
                         lists[key].append(value)
-                        room -= 1
+                        capacity -= 1
                         continue
-                    if type(value) not in _FLAT:
+                    if type(value) not in _SCALAR_CLASSES:
                         limits.check(key, value)
                 else:
                     limits.check(key, value)
                     key = canonical(key)
                 if checks:
-                    _check(step, raw, key, value)
+                    _check(udf, raw, key, value)
                 if drop:
                     drop -= 1
-                elif waiting and waiting.take(key, value):
+                elif pending and pending.take(key, value):
                     if is_simple:
-                        unit, listed = waiting.unit, waiting.class_
-                    if (room := room - 1) <= 0:
-                        waiting.fold()
-                        room = ROOM
+                        unit, listed = pending.unit, pending.class_
+                    if (capacity := capacity - 1) <= 0:
+                        pending.fold()
+                        capacity = MAX_PENDING_VALUES
                 else:
-                    unit, listed, waiting = NOTHING, None, None
+                    unit, listed, pending = NO_VALUE, None, None
                     metrics.pairs += 1
                     yield position, raw, key, value
         except NotPlain:
             raise
         except Exception as error:
-            if not step.skips:
-                raise _failed(step, chunk, position, raw, error, trace_of(error)) from None
+            if not udf.skips:
+                raise _failed(udf, chunk, position, raw, error, trace_of(error)) from None
             metrics.skipped += 1
             if lists_skips and metrics.skipped <= MOST_SKIPS:
-                metrics.skips.append(_skip(step, chunk, position, raw, error))
+                metrics.skips.append(_skip(udf, chunk, position, raw, error))
     metrics.interpreted += records
-    metrics.redone += records - metrics.skipped if given else 0
-    metrics.records += records - len(given or ())  # the device counted those, even if no records
+    metrics.redone += records - metrics.skipped if handed_back else 0
+    metrics.records += records - len(
+        handed_back or ()
+    )  # the device counted those, even if no records
 
 
 def _is_plain(key: Any) -> bool:
@@ -181,21 +190,21 @@ def _is_plain(key: Any) -> bool:
     items = key if type(key) is tuple else (key,)
     for item in items:
         if type(item) is str or type(item) is bytes:
-            if len(item) >= _SHORT:
+            if len(item) >= _SHORT_TEXT:
                 return False
         elif type(item) is not int and item is not None:
             return False
-    return len(items) < _FEW
+    return len(items) < _SHORT_TUPLE
 
 
-def _check(step: Udf, raw: Any, key: Any, value: Any) -> None:
-    if step.keeps_key and not intrinsics.same_key(key, raw[0]):
+def _check(udf: Udf, raw: Any, key: Any, value: Any) -> None:
+    if udf.keeps_key and not intrinsics.same_key(key, raw[0]):
         raise ValueError(
             f"a combiner must keep its key, but it was given {raw[0]!r} and gave {key!r}"
         )
     value = intrinsics.plain(value)
-    if step.plain and (
-        type(value) is not step.plain or (step.plain is float and repr(value) in ("nan", "-0.0"))
+    if udf.plain and (
+        type(value) is not udf.plain or (udf.plain is float and repr(value) in ("nan", "-0.0"))
     ):
         raise NotPlain
 
@@ -203,24 +212,32 @@ def _check(step: Udf, raw: Any, key: Any, value: Any) -> None:
 def pairs_in(result: Any) -> Iterable[Any]:
     if result is None:
         return ()
-    return (result,) if isinstance(result, tuple) or not isinstance(result, _SEVERAL) else result
+    return (
+        (result,)
+        if isinstance(result, tuple) or not isinstance(result, _PAIR_COLLECTIONS)
+        else result
+    )
 
 
 def _failed(
-    step: Udf, chunk: Chunk, at: int, raw: Any, error: Exception, trace: str
+    udf: Udf, chunk: Chunk, at: int, raw: Any, error: Exception, trace: str
 ) -> RecordFailed:
-    text, problem = _shown(chunk, raw)
-    return RecordFailed(step.name, RecordFailure(error, problem or trace, text, chunk.locator(at)))
+    text, problem = _describe(chunk, raw)
+    return RecordFailed(udf.name, RecordFailure(error, problem or trace, text, chunk.locator(at)))
 
 
-def _skip(step: Udf, chunk: Chunk, at: int, raw: Any, error: Exception) -> Skip:
+def _skip(udf: Udf, chunk: Chunk, at: int, raw: Any, error: Exception) -> Skip:
     where, offset = _place(chunk, at)
     # A key stands for its group, whose values depend on how far they were already combined.
-    text, said = _shown(chunk, raw) if where.key is None else (_cut(where.key, _SHOWN), None)
-    said = said or _printed(str, error)
-    problem = type(error).__name__ + (said and f": {where.hiding_secrets(said)}")
-    text, problem = where.hiding_secrets(text), _cut(problem, _ERROR_SHOWN)
-    return Skip(step.name, text, problem, where.file, where.line, where.index, offset)
+    text, message = (
+        _describe(chunk, raw)
+        if where.key is None
+        else (_truncate(where.key, _MAX_RECORD_CHARS), None)
+    )
+    message = message or _safe_text(str, error)
+    problem = type(error).__name__ + (message and f": {where.hiding_secrets(message)}")
+    text, problem = where.hiding_secrets(text), _truncate(problem, _MAX_ERROR_CHARS)
+    return Skip(udf.name, text, problem, where.file, where.line, where.index, offset)
 
 
 def _place(chunk: Chunk, at: int) -> tuple[Location, int]:
@@ -243,7 +260,7 @@ def trace_of(error: Exception) -> str:
     return "".join(summary.format()).rstrip()
 
 
-def _shown(chunk: Chunk, raw: Any) -> tuple[str, str | None]:
+def _describe(chunk: Chunk, raw: Any) -> tuple[str, str | None]:
     """Return the start of a failed record's repr, and the chunk's explanation if it is bad input.
 
     Decoding the record again tells bad input from a failing function, at no cost to other records.
@@ -253,21 +270,23 @@ def _shown(chunk: Chunk, raw: Any) -> tuple[str, str | None]:
     except Exception as error:
         is_text = isinstance(raw, bytes) and not isinstance(error, UnicodeDecodeError)
         record, problem = raw.decode(errors="replace") if is_text else raw, chunk.explain(error)
-    return _cut(_printed(lambda whole: repr(_start_of(whole)), record), _SHOWN), problem
+    return _truncate(
+        _safe_text(lambda whole: repr(_start_of(whole)), record), _MAX_RECORD_CHARS
+    ), problem
 
 
-def _printed(show: Callable[[Any], str], obj: Any) -> str:
+def _safe_text(show: Callable[[Any], str], obj: Any) -> str:
     try:
         return show(obj)
     except Exception:  # an integer too long to print, nesting too deep, or a user's broken method
         return f"a {type(obj).__name__}"
 
 
-def _cut(text: str, most: int) -> str:
-    return text if len(text) <= most else f"{text[:most]}..."
+def _truncate(text: str, limit: int) -> str:
+    return text if len(text) <= limit else f"{text[:limit]}..."
 
 
 def _start_of(record: Any) -> Any:
     if type(record) is tuple or isinstance(record, Row):
         return tuple(map(_start_of, record))
-    return record[: 2 * _SHOWN] if isinstance(record, str | bytes | list) else record
+    return record[: 2 * _MAX_RECORD_CHARS] if isinstance(record, str | bytes | list) else record

@@ -52,7 +52,7 @@ class OrderedWorker:
         if self._snapshot is None:
             return None
         if is_new := self._pool is None:
-            self._pool = processes.new_pool(1, lasting=True)
+            self._pool = processes.new_pool(1, persistent=True)
         if udf not in self._udfs:
             self._udfs[udf] = self._pickled(udf)
         return self._pool, OrderedUdf(self._snapshot if is_new else None, self._udfs[udf])

@@ -17,8 +17,8 @@ _WATCH_SECONDS = 0.25
 _BEFORE_QUEUES = 100  # a priority above that at which multiprocessing closes them
 
 
-def new_pool(size: int, *, lasting: bool = False) -> Any:
-    """Return an executor of worker processes. It never replaces one that is `lasting`."""
+def new_pool(size: int, *, persistent: bool = False) -> Any:
+    """Return an executor of worker processes. It never replaces one that is `persistent`."""
     import multiprocessing.util
 
     import loky
@@ -26,9 +26,9 @@ def new_pool(size: int, *, lasting: bool = False) -> Any:
     if multiprocessing.current_process().daemon:  # such as a worker of `multiprocessing.Pool`
         multiprocessing.current_process().daemon = False  # the ban on children is against orphans
     variables = process.startup_variables()
-    if lasting:
+    if persistent:
         variables["LOKY_MAX_MEMORY_LEAK_SIZE"] = str(2**62)  # a growing set is no leak
-    timeout, start = None if lasting else _IDLE_SECONDS, (os.getpid(),)
+    timeout, start = None if persistent else _IDLE_SECONDS, (os.getpid(),)
     pool = loky.ProcessPoolExecutor(
         size, timeout=timeout, initializer=_start, initargs=start, env=variables
     )

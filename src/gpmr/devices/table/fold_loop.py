@@ -1,6 +1,6 @@
 """Folding chunks into a table, until every record is folded or handed back.
 
-A launch pauses when its table or scratch space is full, or when it has written many notes. The
+A launch pauses when its table or scratch space is full, or when it has written many fallbacks. The
 lane then makes room, runs the records that lacked it again, and resumes.
 """
 
@@ -17,16 +17,16 @@ from numpy.typing import NDArray
 
 from gpmr.compiler.program import FoldingProgram
 from gpmr.devices.base.device import Cancelled
-from gpmr.devices.base.launch import NOTE, CompiledDevice, DeviceChunk, LaunchQueue, Mode
+from gpmr.devices.base.launch import FALLBACK_RECORD, CompiledDevice, DeviceChunk, LaunchQueue, Mode
 from gpmr.devices.table.hash_table import HashTable, Slots
 from gpmr.model.outcomes.partial import TaskMetrics
 from gpmr.model.outcomes.stops import Stop
 from gpmr.model.sources import Bytes
 
-Notes = NDArray[np.void]
+Fallbacks = NDArray[np.void]
 
-_NO_NOTES: Notes = np.empty(0, NOTE)
-_WORTH_REFILLING = 4  # pairs for each key of a full table
+_NO_FALLBACKS: Fallbacks = np.empty(0, FALLBACK_RECORD)
+_MIN_PAIRS_PER_KEY_TO_REFILL = 4  # pairs for each key of a full table
 
 
 class TableAbandoned(Exception):
@@ -85,18 +85,18 @@ class FoldLane:
         self._session = session
         self._queue = queue
         self._table = table
-        space, own = queue.space, queue.launch
+        space, buffers = queue.space, queue.launch
         self._common = (
-            own._replace(  # flattening these for every chunk would take a third of its time
-                notes=space.address(own.notes),
-                cursors=space.address(own.cursors),
-                status=space.address(own.status),
+            buffers._replace(  # flattening these for every chunk would take a third of its time
+                fallbacks=space.address(buffers.fallbacks),
+                cursors=space.address(buffers.cursors),
+                status=space.address(buffers.status),
                 side=space.address(session.side),
                 cancelled=session.cancelled.ctypes.data,
             )
         )
 
-    def fold(self, staged: DeviceChunk) -> tuple[TaskMetrics, dict[int, int]]:
+    def fold(self, uploaded: DeviceChunk) -> tuple[TaskMetrics, dict[int, int]]:
         """Also gives the records for CPython, by position, with what each has already given."""
         table = self._table
         if self._session.policy.stall is None:
@@ -105,51 +105,53 @@ class FoldLane:
             with table.trial:  # alone, so that the table can be dropped whole
                 if table.proven is None:
                     table.proven = False
-                    outcome = self._fold(staged)
+                    outcome = self._fold(uploaded)
                     table.proven = True
                     return outcome
             if not table.proven:
                 raise TableAbandoned
-        return self._fold(staged)
+        return self._fold(uploaded)
 
-    def _fold(self, staged: DeviceChunk) -> tuple[TaskMetrics, dict[int, int]]:
-        metrics, handed_back = TaskMetrics(), list[Notes]()
+    def _fold(self, uploaded: DeviceChunk) -> tuple[TaskMetrics, dict[int, int]]:
+        metrics, handed_back = TaskMetrics(), list[Fallbacks]()
         mode, paused = Mode.START, True
         while paused:
-            again, paused = self._launch(staged, mode, _NO_NOTES, metrics, handed_back)
+            again, paused = self._launch(uploaded, mode, _NO_FALLBACKS, metrics, handed_back)
             while len(again):
-                again, _ = self._launch(staged, Mode.REDO, again, metrics, handed_back)
+                again, _ = self._launch(uploaded, Mode.REDO, again, metrics, handed_back)
             mode = Mode.RESUME
         if not any(map(len, handed_back)):
             return metrics, {}
-        notes = np.concatenate(handed_back)
-        notes = notes[np.argsort(notes["position"])]
-        metrics.reasons = reasons_of(self._session.program.reasons, notes["reason"])
-        return metrics, dict(zip(notes["position"].tolist(), notes["given"].tolist(), strict=True))
+        fallbacks = np.concatenate(handed_back)
+        fallbacks = fallbacks[np.argsort(fallbacks["position"])]
+        metrics.reasons = reasons_of(self._session.program.reasons, fallbacks["reason"])
+        return metrics, dict(
+            zip(fallbacks["position"].tolist(), fallbacks["emitted"].tolist(), strict=True)
+        )
 
     def _launch(
         self,
-        staged: DeviceChunk,
+        uploaded: DeviceChunk,
         mode: Mode,
-        redo: Notes,
+        redo: Fallbacks,
         metrics: TaskMetrics,
-        handed_back: list[Notes],
-    ) -> tuple[Notes, bool]:
+        handed_back: list[Fallbacks],
+    ) -> tuple[Fallbacks, bool]:
         """The records to run again, for which there is now more room, and whether it paused."""
         session, queue, space = self._session, self._queue, self._queue.space
-        extent = len(redo) if mode == Mode.REDO else staged.extent
+        extent = len(redo) if mode == Mode.REDO else uploaded.extent
         lines = session.program.reads_lines and mode != Mode.REDO
         with self._table.in_use() as storage:
             launch = self._common._replace(
                 table=storage.words,
-                data=staged.data,
+                data=uploaded.data,
                 extent=extent,
                 mode=mode,
                 redo=space.to_device(redo.view(np.uint8)) if len(redo) else 0,
                 pool=queue.pool,
                 pool_size=0 if queue.pool is None else len(queue.pool),
-                columns=staged.columns,
-                places=staged.places,
+                columns=uploaded.columns,
+                places=uploaded.places,
             )
             queue.map(session.module, space.flatten(launch), extent, lines=lines)
             status = queue.last_status()
@@ -158,27 +160,29 @@ class FoldLane:
             raise Cancelled
         metrics.records += status.records
         metrics.pairs += status.pairs
-        if status.notes == 0:
-            return _NO_NOTES, False
+        if status.fallbacks == 0:
+            return _NO_FALLBACKS, False
         if session.policy.stall and self._table.has_stalled(storage):
             session.policy.stall()
             if not self._table.proven:
                 raise TableAbandoned
-        notes = space.to_host(queue.launch.notes[: NOTE.itemsize * status.notes]).view(NOTE)
-        again = notes["reason"] == Stop.TABLE_FULL
+        fallbacks = space.to_host(
+            queue.launch.fallbacks[: FALLBACK_RECORD.itemsize * status.fallbacks]
+        ).view(FALLBACK_RECORD)
+        again = fallbacks["reason"] == Stop.TABLE_FULL
         if again.any():
             self._table.grow(storage, self._evict)
-        cramped = notes["reason"] == Stop.SCRATCH_FULL
-        stuck = mode == Mode.REDO and cramped.sum() == extent
-        if cramped.any() and (queue.grow_pool(status.pool_used) or not stuck):
-            again |= cramped
-        handed_back.append(notes[~again])
-        return notes[again], bool(status.paused)
+        scratch_full = fallbacks["reason"] == Stop.SCRATCH_FULL
+        stuck = mode == Mode.REDO and scratch_full.sum() == extent
+        if scratch_full.any() and (queue.grow_pool(status.pool_used) or not stuck):
+            again |= scratch_full
+        handed_back.append(fallbacks[~again])
+        return fallbacks[again], bool(status.paused)
 
     def _evict(self, slots: Slots, pairs: int) -> None:
         policy = self._session.policy
         self._table.proven = True  # what has left the table cannot be taken back
-        if policy.stall and pairs < _WORTH_REFILLING * slots.count:
+        if policy.stall and pairs < _MIN_PAIRS_PER_KEY_TO_REFILL * slots.count:
             policy.stall()
         policy.evict(self._session, slots)
 

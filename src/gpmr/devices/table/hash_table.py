@@ -12,11 +12,11 @@ import numpy as np
 from gpmr.devices.memory.native import NativeSpace
 from gpmr.model.support.frozen import frozen
 
-_MOST_BITS = 31  # a block's cache names a slot in 32 bits
+_MAX_BITS = 31  # a block's cache names a slot in 32 bits
 _GROWTH_BITS = 2
-_FIRST_BYTES = 16 << 20
-_MANY_KEYS = 100_000
-_FRESH = 0.9
+_MAX_INITIAL_BYTES = 16 << 20
+_MIN_KEYS_TO_STALL = 100_000
+_STALL_NEW_KEY_RATIO = 0.9
 
 
 class TableStorage:
@@ -26,7 +26,7 @@ class TableStorage:
         self._memory = space.zeros(2 + (slot_words << bits), np.uint64)
         self.usage = self._memory[-2:]
         self.arena = space.empty(arena_words, np.uint64)
-        self.words = space.flat(self._memory, bits, self.arena, arena_words, self.usage)
+        self.words = space.flat_words(self._memory, bits, self.arena, arena_words, self.usage)
         """A Table of kernels/runtime/launch.h."""
 
 
@@ -58,8 +58,8 @@ class HashTable:
         self._growing = False
         self._at_last_growth = 0, 0
         self._at_last_emptying = 0
-        room = min(_FIRST_BYTES, limit // 2) // (8 * slot_words)
-        bits = max(2, min(bits, room.bit_length() - 1))
+        capacity = min(_MAX_INITIAL_BYTES, limit // 2) // (8 * slot_words)
+        bits = max(2, min(bits, capacity.bit_length() - 1))
         self.storage = self._allocate(bits, 2 << bits)
 
     @contextmanager
@@ -83,7 +83,9 @@ class HashTable:
     def has_stalled(self, full: TableStorage) -> bool:
         """Whether nearly every pair since the last growth had a new key."""
         keys, (earlier_keys, earlier_pairs) = self.used(full)[0], self._at_last_growth
-        return keys >= _MANY_KEYS and keys - earlier_keys > _FRESH * (self.pairs - earlier_pairs)
+        return keys >= _MIN_KEYS_TO_STALL and keys - earlier_keys > _STALL_NEW_KEY_RATIO * (
+            self.pairs - earlier_pairs
+        )
 
     def grow(self, full: TableStorage, evict: Callable[[Slots, int], None]) -> None:
         """At its limit it is emptied instead, and `evict` also hears how many pairs it had folded.
@@ -123,14 +125,14 @@ class HashTable:
         return Slots(out[2:], keys, storage.arena[: min(words, storage.arena_words)])
 
     def _resize(self, keys: int, words: int, *, forced: bool) -> bool:
-        """Makes room for more than that many keys and words, if the limit allows."""
+        """Makes capacity for more than that many keys and words, if the limit allows."""
         old, bits, arena_words = self.storage, self.storage.bits, self.storage.arena_words
         while keys >= 1 << bits - 1:
             bits += _GROWTH_BITS if bits < 24 else 1
         if 2 * words >= arena_words:
             arena_words = 2 * max(words, arena_words)
         size = 8 * ((self._slot_words << bits) + arena_words)
-        if not forced and (bits > _MOST_BITS or size > self._limit):
+        if not forced and (bits > _MAX_BITS or size > self._limit):
             return False
         self.storage = self._allocate(bits, arena_words)
         self._merge(self.storage, old)

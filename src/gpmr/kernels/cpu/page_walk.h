@@ -14,7 +14,7 @@
 
 namespace gpmr {
 
-// io/parquet/pages.py has these three too, and devices/base/parquet_pages.py writes them.
+// io/parquet/pages.py has these three too, and writes them.
 enum Form : i64 { NUMBERS, TRUTHS, TEXTS };
 
 struct Part {  // a column in one row group

@@ -90,7 +90,7 @@ struct QuoteScan {
 // `needs_host` if not. Each item is a segment, whose lines are scanned as if the first started a
 // row. If every line then ends a row, that assumption holds for all.
 struct CheckRows {
-  static constexpr int SEGMENT = 1024;    // as in devices/base/launch.py
+  static constexpr int SEGMENT = 1024;    // as in io/csv/chunks.py
   static constexpr int REACH = 64 << 10;  // a longer line with quotes is left to the host
 
   const u8* data;  // whole lines

@@ -17,14 +17,14 @@ T = TypeVar("T")
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))
 def frozen(class_: type[T]) -> type[T]:
     class_.__doc__ = class_.__doc__ or class_.__name__  # or `dataclass` works out its signature
-    made: Any = dataclass(class_, eq=False, repr=False)
-    key = attrgetter("__class__", *(one.name for one in fields(made) if one.compare))
-    made.__eq__ = lambda a, b: key(a) == key(b) if type(a) is type(b) else NotImplemented
-    made.__hash__ = lambda self: hash(key(self))
-    made.__repr__ = vars(class_).get("__repr__", _shown)
+    built: Any = dataclass(class_, eq=False, repr=False)
+    key = attrgetter("__class__", *(one.name for one in fields(built) if one.compare))
+    built.__eq__ = lambda a, b: key(a) == key(b) if type(a) is type(b) else NotImplemented
+    built.__hash__ = lambda self: hash(key(self))
+    built.__repr__ = vars(class_).get("__repr__", _repr)
     return class_
 
 
-def _shown(self: Any) -> str:
+def _repr(self: Any) -> str:
     shown = (f"{one.name}={getattr(self, one.name)!r}" for one in fields(self) if one.repr)
     return f"{type(self).__qualname__}({', '.join(shown)})"
