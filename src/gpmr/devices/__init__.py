@@ -1,1 +1,5 @@
-"""Where a mapper runs: `cuda`, `cpu` and `python`, behind the interface in `base`."""
+"""Where a compiled or interpreted function runs: `cuda`, `cpu` and `python`.
+
+All three implement the interface in `base`, and none imports another. `table` and `emit` drive a
+compiled function on either compiled device, and `memory` holds and sorts their arrays.
+"""

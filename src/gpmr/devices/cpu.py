@@ -1,4 +1,4 @@
-"""The CPU device: the generated C++ on every core, with a table for each."""
+"""The CPU device: the generated C++ on every core, with a hash table for each."""
 
 from __future__ import annotations
 
@@ -20,10 +20,12 @@ NO_COMPILER = (
     "no C++ compiler was found; install g++ or clang++ "
     "(`apt install g++`, `dnf install gcc-c++`, `xcode-select --install`) or set CXX"
 )
-_CHUNK_BYTES = 4 << 20
+_CHUNK_BYTES = 4 << 20  # each lane reads into a buffer of this size
 
 
 class CpuSpace(NativeSpace):
+    """Host memory, with kernels that a C++ compiler builds and the calling thread runs."""
+
     name = "cpu"
     largest_pool = 2 << 30
     team_bits = 0
@@ -58,6 +60,8 @@ class CpuSpace(NativeSpace):
 
 
 class CpuDevice(CompiledDevice):
+    """The machine's cores, one for each lane."""
+
     name = "cpu"
     table_bits = 13
     slot_alignment = 8
@@ -76,6 +80,8 @@ class CpuDevice(CompiledDevice):
 
 
 class _CpuQueue(LaunchQueue):
+    """A queue whose calls run at once, on the lane's own thread."""
+
     threads = 1
     min_bytes_for_build = 1 << 30
     _staging = sources.allocate(0)

@@ -1,4 +1,4 @@
-"""Which devices this machine has, and what to do about those it lacks."""
+"""Finding and creating this machine's devices, and advising on those that it cannot use."""
 
 from __future__ import annotations
 
@@ -32,6 +32,7 @@ class Gpus:
 
 @cache
 def gpus() -> Gpus:
+    """Return the GPUs that gpmr can use. This imports CuPy if there is a driver."""
     if (version := driver_version()) is None:
         return Gpus({}, "no NVIDIA driver is installed", has_driver=False)
     if version < 12:
@@ -70,7 +71,7 @@ def _install_command(driver_version: int) -> str:
 
 
 def advice() -> str | None:
-    """Return what to tell a machine that has a driver, but a GPU that cannot be used."""
+    """Return a warning if the machine has an NVIDIA driver but a GPU that cannot be used."""
     status, are_hidden = gpus(), os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
     is_amiss = status.has_driver and status.problem and not are_hidden
     which = "a" if status.found else "the"
@@ -78,31 +79,32 @@ def advice() -> str | None:
 
 
 def is_news(advice: str) -> bool:
-    """What a machine lacks is said once in a process."""
+    """Return True the first time that this process is given a piece of advice."""
     is_new = advice not in _reported
     _reported.add(advice)
     return is_new
 
 
 def is_started() -> bool:
-    """Whoever has imported CuPy has begun to pay for a GPU, and may have arrays on it."""
+    """Return whether CuPy is imported, so that a GPU is partly paid for and may hold arrays."""
     return sys.modules.get("cupy") is not None
 
 
 def may_put_off_gpus() -> bool:
-    """Whether the compiled CPU can stand in for GPUs that no one has started."""
+    """Return whether the compiled CPU can stand in for GPUs that nothing has started yet."""
     return _has_unstarted_gpus() and bool(toolchains.cpu_compiler())
 
 
 def _has_unstarted_gpus() -> bool:
-    """As far as can be told at no cost."""
+    """Return whether GPUs are likely, as far as can be told without starting one."""
     return not is_started() and (driver_version() or 0) >= 12 and find_spec("cupy") is not None
 
 
 def _start(wanted: list[str]) -> None:
-    """Makes their contexts, which takes as long as importing CuPy and needs no interpreter lock.
+    """Create the CUDA contexts of the wanted GPUs, while another thread imports CuPy.
 
-    Whatever fails here fails again for CuPy, which says why.
+    Both take about as long, and this needs no interpreter lock. Whatever fails here fails again for
+    CuPy, which says why.
     """
     driver = ctypes.CDLL(nvidia.LIBRARY)
     count, device, context = ctypes.c_int(), ctypes.c_int(), ctypes.c_void_p()
@@ -115,12 +117,13 @@ def _start(wanted: list[str]) -> None:
 
 
 def check_name(name: object) -> None:
+    """Raise `UsageError` unless this is a valid name for a device."""
     if not isinstance(name, str) or not re.fullmatch(r"auto|cpu|python|cuda(:\d+)?", name):
         raise UsageError(f"unknown device {name!r}; choose auto, cuda, cuda:N, cpu or python")
 
 
 def resolve(wanted: list[str]) -> list[str]:
-    """Each device by its full name. Asking for a GPU that is not there is an error."""
+    """Return the full names of the wanted devices. Raise `DeviceError` for a missing GPU."""
     for name in wanted:
         check_name(name)
     if set(wanted) - {"cpu", "python"} and _has_unstarted_gpus():
@@ -143,7 +146,10 @@ def resolve(wanted: list[str]) -> list[str]:
 
 
 def create(name: str, max_workers: int | None, sharers: int = 1) -> Device | None:
-    """A compiled device, or None for the CPU of a machine without a C++ compiler."""
+    """Return a compiled device, or None for the CPU of a machine without a C++ compiler.
+
+    `sharers` is the number of workers that use the same GPU.
+    """
     if name == "cpu":
         compiler = toolchains.cpu_compiler()
         return CpuDevice(compiler, max_workers) if compiler else None

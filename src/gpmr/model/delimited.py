@@ -1,4 +1,4 @@
-"""How delimited text is written. Compiled code and CPython both read it by this description."""
+"""The description of a delimited text, by which compiled code and CPython both read it."""
 
 from __future__ import annotations
 
@@ -9,15 +9,15 @@ from gpmr.model.sources import Lines
 from gpmr.model.support.frozen import frozen
 
 BREAK = 0xFF
-"""Stands for a newline within quotes, so that each row is one line. UTF-8 never has this byte."""
+"""The stand-in for a newline within quotes, so that each row is one line. UTF-8 never has it."""
 
 NOT_AVAILABLE = ("NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "\\N")
-"""What a missing cell holds, unless the user says. In a column of text these are text."""
+"""The default markers of a missing cell. In a column of text they are text."""
 
 
 @frozen
 class Dialect:
-    """Where rows and cells end. A space as the `delimiter` stands for any run of spaces and tabs.
+    """The marks that end rows and cells. A space as `delimiter` means any run of spaces and tabs.
 
     `quote`, `comment` and `escape` may be empty. If `comment` is None, each line that starts with #
     is judged by what it holds. `longest_cell` bounds the bytes of a cell that spans lines. Within
@@ -30,16 +30,16 @@ class Dialect:
     longest_cell: int
     escape: str = ""
     is_gpmr_tsv: bool = False
-    """Whether cells are spelled as io/text/tsv.py writes them, so that even an empty one is text."""
+    """Whether cells are as io/text/tsv.py writes them, so that even an empty one is text."""
 
     @property
     def comment_start(self) -> bytes:
-        """Of a line whose quotes mean nothing."""
+        """The first bytes of a comment line, in which quotes mean nothing."""
         return b"# " if self.comment is None else self.comment.encode()
 
     @property
     def marks(self) -> tuple[int, ...]:
-        """As kernels/formats/quotes.h takes them."""
+        """The `cell_marks` and two bytes of `comment_start`, for kernels/formats/quotes.h."""
         return *self.cell_marks, *self.comment_start.ljust(2, b"\0")
 
     @property
@@ -49,7 +49,7 @@ class Dialect:
 
 
 class Style(NamedTuple):
-    """How numbers are written."""
+    """The decimal mark and the thousands separator of a column's numbers."""
 
     decimal: str = "."
     thousands: str = ""
@@ -60,10 +60,14 @@ PLAIN = Style()
 
 @frozen
 class CsvColumn:
-    """Unless the user has `declared` its type, a cell that would lose something is refused: 007.
+    """A column's name and type, and how its cells are written.
 
-    Any cell may be missing. Compiled code expects that only if the column is `gappy`, and otherwise
-    hands the row back, which spares most jobs a union for each column.
+    Unless the user has `declared` its type, a cell that would lose something, such as 007, is
+    refused.
+
+    Any cell may be missing: empty, or one of the markers in `missing`. Compiled code expects that
+    only if the column is `gappy`, and otherwise hands the row back, which spares most jobs a union
+    for each column.
     """
 
     name: str
@@ -76,14 +80,16 @@ class CsvColumn:
 
 @frozen
 class DelimitedRows(Lines):
-    """Each row has a cell for each column, then `spare` empty ones; with `fill`, it may have fewer.
+    """The layout of delimited text, with one row on each line.
 
-    A line that equals `header` is no row. Only the columns in `used` are converted. A file
-    that gpmr wrote is `guarded`: an apostrophe stands before text that a spreadsheet would take for
-    a formula, and a row of empty cells is a row.
+    A row has a cell for each column, then `spare` empty ones; with `fill`, it may have fewer. A
+    line that equals `header` is not a row. Only the columns in `used` are converted. With `strip`,
+    bare text loses its surrounding spaces. A file that gpmr wrote is `guarded`: an apostrophe
+    stands before text that a spreadsheet would take for a formula, and a row of empty cells is a
+    row.
 
     The `partitions` are further columns, which `used` counts after the others. Their cells are the
-    same throughout a chunk, and lie behind its text as one row of model/data/rows.py.
+    same throughout a chunk, and follow its text as one row of model/data/rows.py.
     """
 
     decodes: ClassVar[bool] = False
@@ -107,11 +113,12 @@ class DelimitedRows(Lines):
 
     @property
     def names(self) -> tuple[str, ...]:
+        """The names of all columns, with the partitions last."""
         return tuple(column.name for column in self.columns + self.partitions)
 
     @property
     def parsed(self) -> tuple[int, ...]:
-        """The columns in use whose cells are in the text."""
+        """The indices of the used columns whose cells are in the text."""
         return tuple(index for index in self.used if index < len(self.columns))
 
     @property

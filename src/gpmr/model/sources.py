@@ -1,4 +1,10 @@
-"""What the engine needs from any input: a source is cut into splits, which load as chunks."""
+"""What the engine needs from any input: a source is cut into splits, which load as chunks.
+
+A `Source` describes the whole input, a `Split` is a part that has not been read, and a `Chunk` is a
+split in memory. A chunk serves its records in two forms: packed, as its source's `Layout`
+describes, for compiled code, and one by one for CPython. Both name a record by its position, so
+that compiled code can hand it back.
+"""
 
 from __future__ import annotations
 
@@ -18,29 +24,35 @@ from gpmr.model.types import Type
 
 Bytes = NDArray[np.uint8]
 Allocate = Callable[[int], Bytes]
-"""Gives a buffer of that size, with readable padding behind it. It may reuse the last one."""
+"""Returns a buffer of that size, with readable padding after it. It may reuse the last one."""
 
 PADDING = 128
+"""The bytes after a buffer that kernels may read, since they load whole words and vectors."""
 STDIN = "-"
 
 
 def allocate(size: int) -> Bytes:
+    """Return a new buffer, with `PADDING` after it."""
     return np.empty(size + PADDING, np.uint8)[:size]
 
 
 def padded(data: Bytes) -> Bytes:
-    """Pickling drops the padding."""
+    """Return a copy with `PADDING` after it, which pickling drops."""
     (copy := allocate(len(data)))[:] = data
     return copy
 
 
 def shown_path(path: str) -> str:
+    """Return a path as messages show it, without a URL's secrets."""
     return "standard input" if path == STDIN else without_secrets(path)
 
 
 @frozen
 class Layout:
-    """How a chunk's records lie in memory. It is all that compiled code knows of the source."""
+    """How a chunk's records lie in memory, which is all that compiled code knows of a source.
+
+    A layout is part of the key of a compiled program, and its fields are hashed into checkpoints.
+    """
 
     has_trailer = False
     """Whether a table follows the text, at the next multiple of 8 bytes."""
@@ -53,12 +65,12 @@ class Lines(Layout):
     """UTF-8 text in which every line ends with a newline, whose offset is the line's position."""
 
     decodes: ClassVar[bool] = True
-    """If not, compiled code gets each line as bytes, and checks those that it uses."""
+    """Whether compiled code gets each line as str. If not, it checks the bytes that it uses."""
 
 
 @frozen
 class LocatedLines(Lines):
-    """Lines, and behind them the table of kernels/runtime/line_locations.h. Only if `numbered` are they counted."""
+    """Lines that know their file and offset, by the table of kernels/runtime/line_locations.h."""
 
     has_trailer = True
 
@@ -72,14 +84,14 @@ class JsonLines(Lines):
 
 @frozen
 class WholeFiles(Layout):
-    """Two packed strings for each file, its text and its name, and then what they refer to."""
+    """Two packed strings for each file, its text and its name, and then the bytes of them all."""
 
     located: bool
 
 
 @frozen
 class ArrayRows(Layout):
-    """The rows of a C-ordered array; `shape` is that of one."""
+    """The rows of a C-ordered array; `shape` is that of one row."""
 
     dtype: str
     shape: tuple[int, ...]
@@ -87,7 +99,10 @@ class ArrayRows(Layout):
 
 @frozen
 class Field:
-    """`dtype` is a NumPy number's name, or "bytes", in which case `shape` is their count."""
+    """A field of a binary record, `offset` bytes from its start.
+
+    `dtype` is the name of a NumPy number, or "bytes", in which case `shape` holds their count.
+    """
 
     name: str
     dtype: str
@@ -105,7 +120,7 @@ class StructRows(Layout):
 
 @frozen
 class PackedRows(Layout):
-    """Objects as model/data/rows.py packs them. If they vary in size, each one's offset comes first."""
+    """Objects as model/data/rows.py packs them, after a table of offsets if their sizes vary."""
 
     type: Type
 
@@ -129,11 +144,13 @@ class GroupRows(Layout):
 
 @frozen
 class Loaded(Layout):
-    """Whatever the function of `from_chunks` gives. It has no records."""
+    """Whatever the function of `from_chunks` returns. It has no records."""
 
 
 @frozen
 class Location:
+    """Where a record is, for messages: a file and line, a number from 0, or the repr of a key."""
+
     file: str | None = None
     line: int | None = None
     index: int | None = None
@@ -147,7 +164,7 @@ class Location:
         return shown_path(self.file) + ("" if self.line is None else f", line {self.line}")
 
     def hiding_secrets(self, text: str) -> str:
-        """Return a text about the record here, which may quote a signed URL as its file."""
+        """Return a text about this record, with its secrets starred if its file is a signed URL."""
         is_secret = self.file and without_secrets(self.file) != self.file
         return without_secrets_in(text) if is_secret else text
 
@@ -160,20 +177,21 @@ class Chunk(ABC):
 
     @abstractmethod
     def packed(self) -> tuple[Any, int]:
-        """The records in their source's layout, and their extent: bytes for lines, else rows.
+        """Return the records in their source's layout, and their extent.
 
-        They are bytes on the host or a GPU, an `Uploadable`, or else a block or groups.
+        The records are bytes on the host or a GPU, an `Uploadable`, a `Block` or `Groups`. The
+        extent is in bytes for lines, and otherwise in rows.
         """
 
     @abstractmethod
     def records(self, positions: Iterable[int] | None = None) -> Iterator[tuple[int, Any]]:
-        """The position and raw form of every record, or of those at ascending `positions`."""
+        """Yield the position and raw form of every record, or of those at ascending `positions`."""
 
     def prepare_records(self) -> None:  # noqa: B027
-        """Does on a lane's thread what `records` would do on the one thread that runs CPython."""
+        """Do slow work for `records` on a lane's thread, and not on the one that runs CPython."""
 
     def decode(self, raw: Any) -> Any:
-        """What the mapper is given. A failure here is that record's failure."""
+        """Turn a raw record into the mapper's argument. An error here is that record's failure."""
         return raw
 
     def explain(self, error: Exception) -> str | None:
@@ -186,26 +204,28 @@ class Chunk(ABC):
         return str(error) if isinstance(error, InputError) else None
 
     def arguments(self, raw: Any) -> tuple[Any, ...]:
+        """Return all the arguments of the function for a raw record. A group has more than one."""
         return (self.decode(raw),)
 
     def table(self) -> Any:
-        """For a source with fields, its rows as a `pyarrow.RecordBatch`."""
+        """Return the rows as a `pyarrow.RecordBatch`. Only a source with fields supports this."""
         raise NotImplementedError
 
     def first_line(self, lines_before: Callable[[int], int]) -> int:
-        """For located lines, the number of the first. It may wait for earlier chunks to be asked.
+        """Return the number of the first line. Only a layout that is `numbered` needs this.
 
-        The function counts the lines before a position, which a device does faster than the host.
+        It may wait until earlier chunks have been asked. `lines_before` counts the lines before a
+        position, which a device does faster than the host.
         """
         raise NotImplementedError
 
     @abstractmethod
     def origin(self) -> tuple[str | None, int]:
-        """The file and byte at which a text starts, or None and the number of the first record."""
+        """Return a text's file and first byte, or else None and the first record's number."""
 
     @abstractmethod
     def locator(self, position: int) -> Callable[[], Location]:
-        """Finds a record's place later, since that may mean reading its file. It can be pickled."""
+        """Return a picklable function that finds a record's `Location`, which may read its file."""
 
 
 class Uploader(Protocol):
@@ -238,30 +258,31 @@ class Split(ABC):
     """The workers of a cluster that hold it in their cache, the latest last."""
 
     @abstractmethod
-    def load(self, allocate: Allocate) -> Chunk: ...
+    def load(self, allocate: Allocate) -> Chunk:
+        """Read the split, into memory from `allocate` if it needs a buffer."""
 
     def load_for_compiled(self, allocate: Allocate) -> Chunk:
-        """For a lane that stages it at once, and so can leave part of the work to its device."""
+        """Load it for a lane that uploads it at once, and so can leave some work to the device."""
         return self.load(allocate)
 
     def copies(self) -> dict[str, Any] | None:
-        """Where devices may keep this split between jobs, by their name, if it is cached."""
+        """Return the dict in which devices keep a cached split's bytes by their name, or None."""
         return None
 
     def files(self) -> list[str]:
-        """Those that loading it reads. Without any, it holds its records."""
+        """Return the files that loading reads. A split without any holds its records itself."""
         return []
 
     def held_bytes(self) -> int:
-        """Of what it holds, if it was read from a stream."""
+        """Return the size of the data that it holds, if it was read from a stream."""
         return 0
 
     def survey(self) -> Callable[[], int] | None:
-        """What must be counted before later splits can be loaded out of turn."""
+        """Return a function that counts its lines, if later splits need that to load unordered."""
         return None
 
     def surveyed(self, count: int) -> None:
-        """Takes that count. The splits are told in order."""
+        """Take the result of the function from `survey`. The splits are told in input order."""
         raise NotImplementedError
 
     def for_worker(self, worker: str) -> Split:
@@ -269,12 +290,13 @@ class Split(ABC):
         return self
 
     def wrapped(self, wrap: Callable[[Any], Split]) -> Split:
+        """Return `wrap(self)`. A stand-in for other splits defers that until it has them."""
         return wrap(self)
 
 
 @dataclass(eq=False)
 class UnopenedSplit(Split):
-    """Input that can only be cut by reading it, which the worker that takes it does."""
+    """Input that can be cut only by reading it. The worker that takes it calls `open`."""
 
     size: int
     paths: list[str]
@@ -298,6 +320,8 @@ def _each_wrapped(
 
 @dataclass
 class _PreloadedSplit(Split):
+    """A split that travels to another process as its chunk."""
+
     chunk: Chunk
     size: int
 
@@ -306,45 +330,52 @@ class _PreloadedSplit(Split):
 
 
 def sent_loaded(split: Split, chunk: Chunk | None = None) -> tuple[Any, ...]:
-    """The `__reduce__` of a split that a Python worker could not load for itself."""
+    """Return the `__reduce__` value for a split that a Python worker could not load for itself."""
     return _PreloadedSplit, (chunk or split.load(allocate), split.size)
 
 
 @frozen
 class Sizing:
-    """How to cut a source: `chunk_size` bytes if given, else enough splits for every lane.
-
-    If only GPUs will map it, `resident` is the size for input that is already there, and `bulk`
-    that for input in host memory, which then goes there without a copy of the lane's own. `rows`
-    outranks all for sources of rows. With `apart`, no split has text from two files. `keep` gives
-    the memory in which a cache holds a chunk, and `ahead` bounds what is read before its turn.
-    `largest` is the most that a chunk may take where the input is costly to cut finer. `direct`
-    is the size for a part of a file that goes to a GPU unread, if any may. If the splits are
-    `spread` over workers, they are taken in any order and may be `UnopenedSplit`; `remote` workers are
-    other processes.
-    """
+    """How a source should be cut into splits. Sizes are in bytes."""
 
     chunk_size: int | None
+    """The user's size for a split. Without it, there should be enough splits for every lane."""
     preferred: int
+    """The size that suits the device, for input that is large enough."""
     lanes: int
     resident: int | None = None
+    """If only GPUs will map it, the size for input that is already on one."""
     bulk: int | None = None
+    """If only GPUs will map it, the size for input in host memory, which skips the lane's buffer.
+    """
     rows: int | None = None
+    """The number of rows in a split. For a source of rows, it outranks every size."""
     apart: bool = False
+    """Whether no split may have text from two files."""
     keep: Allocate = allocate
+    """Allocates the memory in which a cache holds a chunk."""
     ahead: int = 64 << 20
+    """The most that may be read before its turn."""
     largest: int = 0
+    """The most that a chunk may take, where the input is costly to cut finer."""
     direct: int = 0
+    """The size for a part of a file that goes to a GPU unread by the host, or 0 if none may."""
     spread: bool = False
+    """Whether several workers take the splits, in any order. They may then be `UnopenedSplit`."""
     remote: bool = False
+    """Whether the workers are other processes."""
 
     def at_rest(self) -> Sizing:
-        """For input that nothing has to read or copy, what matters is the number of launches."""
+        """Return the sizing for input that needs no read or copy, where only launches cost time."""
         if self.resident is None:
             return self
         return replace(self, chunk_size=self.chunk_size or self.resident)
 
     def units(self, total: int, unit_bytes: int, least: int) -> int:
+        """Return how many of `total` units a split should have.
+
+        Without a fixed size, each lane gets about four splits, of at least `least` units.
+        """
         if size := self.chunk_size or self.bulk:
             return max(1, size // unit_bytes)
         spread = -(-total // (4 * self.lanes))
@@ -352,50 +383,55 @@ class Sizing:
 
 
 class LazyIdentity:
-    """Part of an identity that is too large to list."""
+    """A part of a source's identity that is too large to list, and so is hashed as it is read."""
 
     def __init__(self, items: Iterable[Any]) -> None:
         self.items = items
 
 
 class Source(ABC):
+    """A job's whole input, which can be cut into splits."""
+
     unit = "records"
+    """What the sizes of its splits count, as a progress bar shows it."""
     in_memory = False
     """Whether loading a split costs no more than a copy."""
     on_gpu = False
+    """Whether its records are already on a GPU."""
     can_stay_unread = False
-    """Whether the host needs none of a chunk's bytes to have it mapped."""
+    """Whether a chunk can be mapped without the host reading its bytes."""
 
     def repeatable(self) -> bool:
-        """False if it can be read only once, as a pipe can."""
+        """Return False if it can be read only once, like a pipe."""
         return True
 
     def host_bytes(self) -> int | None:
-        """Roughly, if that is quick to tell. None also for what is on a GPU, or may stay there."""
+        """Return its rough size, or None if that is slow to tell, or it is or may stay on a GPU."""
         return None
 
     def identity(self) -> Any:
-        """Plain data that changes whenever the records may have. A checkpoint has its hash.
+        """Return plain data that changes whenever the records may have, for a checkpoint's hash.
 
         A source that can be read only once has none.
         """
         raise NotImplementedError
 
     def common(self) -> Any:
-        """Something that all its splits refer to, and that a worker needs only once."""
+        """Return an object that all its splits refer to, so that a worker gets it only once."""
         return None
 
     def field_names(self) -> tuple[str, ...] | None:
-        """A table's columns. Finding them may read the start of a file."""
+        """Return the columns' names if it is a table. This may read the start of a file."""
         return None
 
     def projected(self, used: frozenset[int]) -> Source:
-        """The same table, of which only these columns are read. The others' cells are None."""
+        """Return the same table with only the `used` columns read. The others' cells are None."""
         return self
 
     @abstractmethod
-    def layout(self) -> Layout: ...
+    def layout(self) -> Layout:
+        """Return the layout of every chunk's packed records."""
 
     @abstractmethod
     def splits(self, sizing: Sizing) -> tuple[Iterator[Split], int | None]:
-        """The splits in input order, and their total size if it is known."""
+        """Return the splits in input order, and their total size if it is known."""

@@ -1,7 +1,7 @@
-"""The interface of a device, and what it may use of the machine.
+"""The interface of a device, and how its memory budget is divided.
 
-A device has several lanes, each driven by one thread that maps one split at a time. Reading,
-copying and computing overlap because the lanes do.
+A device has several lanes, each a host thread that maps one split at a time. Reading, copying and
+computing overlap because the lanes do.
 """
 
 from __future__ import annotations
@@ -12,11 +12,11 @@ from dataclasses import replace
 from gpmr.devices.memory.host import MemorySpace
 from gpmr.model.support.frozen import frozen
 
-MIN_SIZE_BYTES = 32 << 10
-_MIN_LANE_BYTES = (
-    48 << 20
-)  # with less, runs are so small that their number costs more than a core gives
-_MAX_RUN_BYTES = 32 << 20
+MIN_SIZE_BYTES = 32 << 10  # no budget or back-off makes a chunk, sorted run or table smaller
+# A small budget gets one lane for each this many bytes. With less, sorted runs are so small that
+# their number costs more than another core gains.
+_MIN_LANE_BYTES = 48 << 20
+_MAX_RUN_BYTES = 32 << 20  # of a sorted run on the host
 
 
 class Cancelled(Exception):
@@ -25,27 +25,35 @@ class Cancelled(Exception):
 
 @frozen
 class MemoryBudget:
-    """A device's memory budget, shared out. Sizes are in bytes."""
+    """A device's memory budget, divided among its uses. Sizes are in bytes."""
 
     lanes: int
+    """The number of splits that are mapped at once."""
     chunk: int
+    """The preferred size of a chunk."""
     sorters: int
-    """The runs or ranges that are sorted at once. Each takes about five times its size."""
+    """How many sorted runs or key ranges are sorted at once. Each takes about 5 times its size."""
     run: int
+    """The size of a sorted run."""
     largest: int
     """The most that may be sorted at once, or written by one launch."""
     table: int
+    """The size at which a hash table stops growing."""
     kept: int = 0
-    """On a GPU, what stays there of the runs, and again of the result."""
+    """On a GPU, how much of the sorted runs stays there, and as much again of the result."""
     bulk: int = 0
     """On a GPU, the size of a chunk that is already in host memory."""
     bulk_lanes: int = 0
+    """The number of lanes for chunks of the size `bulk`."""
     direct: int = 0
     """On a GPU, the size of a chunk that goes there straight from its file."""
 
     @staticmethod
     def on_host(memory: int, lanes: int, chunk: int, expansion: int = 1) -> MemoryBudget:
-        """Half goes to the lanes and sorters. Their data is `expansion` times as large while in use."""
+        """Divide host memory, of which half goes to the lanes and sorters.
+
+        Their data is `expansion` times as large while it is in use.
+        """
         lanes = max(1, min(lanes, memory // _MIN_LANE_BYTES))
         largest = max(MIN_SIZE_BYTES, min(1 << 30, memory // (16 * lanes * expansion)))
         table = max(MIN_SIZE_BYTES, memory // (8 * lanes))
@@ -53,7 +61,7 @@ class MemoryBudget:
         return MemoryBudget(lanes, min(chunk, largest // 4), lanes, run, largest, table)
 
     def backed_off(self, times: int) -> MemoryBudget:
-        """After memory has run out that many times."""
+        """Return a smaller budget, for work that has run out of memory that many times."""
         if not times:
             return self
         sizes = {
@@ -66,16 +74,19 @@ class MemoryBudget:
 
 
 class Device(ABC):
+    """A processor that maps chunks, with the memory space that holds its arrays."""
+
     name: str
     space: MemorySpace
 
     def memory_limit(self, asked: int | None) -> int | None:
-        """Of the device's own memory, if it has any."""
+        """Return this worker's share of the device's own memory, or None if it has none."""
         return None
 
     @abstractmethod
-    def memory_budget(self, memory: int, device_memory: int | None) -> MemoryBudget: ...
+    def memory_budget(self, memory: int, device_memory: int | None) -> MemoryBudget:
+        """Divide the user's limits on host and device memory among their uses."""
 
     @abstractmethod
     def close(self) -> None:
-        """Releases buffers and processes."""
+        """Release the device's buffers and processes."""

@@ -1,4 +1,8 @@
-"""What a compiled device provides, and the layouts of kernels/runtime/launch.h."""
+"""The interface of a compiled device, and the host's side of kernels/runtime/launch.h.
+
+A lane borrows a `LaunchQueue`, puts a chunk on the device with `upload`, and launches kernels on
+it. Nothing here knows a file format: see `Uploadable` in model/sources.py.
+"""
 
 from __future__ import annotations
 
@@ -24,18 +28,25 @@ from gpmr.model.types import NONE, Type
 FALLBACK_RECORD = np.dtype(
     [("emitted", "i8"), ("position", "i4"), ("length", "i4"), ("reason", "i4"), ("unused", "i4")]
 )
+"""The log entry for a record that compiled code did not finish."""
 MAX_FALLBACKS = 1 << 16
+"""A launch pauses once it has logged this many, so the log is small however many records fail."""
 MIN_POOL_BYTES = 1 << 20
-_MAX_IDLE_POOL_BYTES = 64 << 20
+"""The first size of a pool, from which a launch's threads take their scratch space."""
+_MAX_IDLE_POOL_BYTES = 64 << 20  # a larger pool is freed when its lane closes
 
 
 class Mode(IntEnum):
+    """What a launch runs: a whole chunk, the rest after a pause, or some fallback records again."""
+
     START = 0
     RESUME = 1
     REDO = 2
 
 
 class Status(NamedTuple):
+    """The counts that a launch writes to host memory when it ends or pauses."""
+
     fallbacks: int
     paused: int
     pool_used: int
@@ -48,7 +59,7 @@ STATUS_BYTES = 8 * len(Status._fields)
 
 
 class Launch(NamedTuple):
-    """Each field is what `NativeSpace.flatten` takes."""
+    """The arguments of a map kernel, each in a form that `NativeSpace.flatten` takes."""
 
     table: Any = (0, 0, 0, 0, 0)
     data: Any = 0
@@ -70,24 +81,26 @@ class Launch(NamedTuple):
 
 @frozen
 class DeviceChunk:
-    """A chunk on a device. `extent` is in bytes for lines, and else in records."""
+    """A chunk on a device. `extent` is in bytes for lines, and otherwise in records."""
 
     chunk: Chunk
     extent: int
     data: Any = None
+    """The packed bytes. Pairs and groups have `columns` instead."""
     columns: Any = Launch._field_defaults["columns"]
     places: Any = Launch._field_defaults["places"]
+    """A `LineLocations`: the offset of the chunk's trailer, and what numbers its lines."""
     queue: LaunchQueue | None = None
-    """Its bytes may still be on their way there."""
+    """The queue that sent `data`, whose copy may still be running."""
 
 
 class LaunchQueue(ABC):
-    """One lane's way to a device, kept between jobs."""
+    """One lane's buffers and its ordered stream of copies and launches, kept between jobs."""
 
     threads: int
-    """The most that one launch runs; each may add a note past the limit."""
+    """The most threads in one launch. Each may log one fallback record past the limit."""
     min_bytes_for_build: int
-    """The bytes of input from which a faster kernel is worth building."""
+    """The size of input from which a faster kernel repays the time that it takes to build."""
 
     def __init__(self, space: NativeSpace) -> None:
         self.space = space
@@ -98,7 +111,7 @@ class LaunchQueue(ABC):
 
     @cached_property
     def launch(self) -> Launch:
-        """With the buffers that every launch on the table needs."""
+        """A `Launch` with this queue's buffers for the status, fallback records and cursors."""
         self._outcome = self.space.shared(STATUS_BYTES)
         return Launch(
             status=self.space.zeros(STATUS_BYTES, np.uint8),
@@ -114,28 +127,33 @@ class LaunchQueue(ABC):
         return self.space.shared(8).view(np.uint64)
 
     def run_checked(self, header: str, name: str, count: int, *arguments: Any) -> bool:
-        """Runs a kernel whose last argument is a word that it sets if it fails."""
+        """Run a kernel from a header to its end, and return whether it accepted its input.
+
+        The kernel gets one more argument: the address of a word that it sets if it fails.
+        """
         self._failure_flag[0], module = 0, self.space.load(f'#include "{header}"')
         self.run(module, name, count, *arguments, self._failure_flag.ctypes.data)
         return not self._failure_flag[0]
 
     def allocate(self, size: int) -> Any:
-        """Memory on the device for what is made of a chunk, reused for the next."""
+        """Return at least `size` bytes on the device for a decoded chunk, reused for the next."""
         if size > len(self._workspace):
             self._workspace = ()
             self._workspace = self.space.empty(size + size // 32, np.uint8)
         return self._workspace
 
     def last_status(self) -> Status:
+        """Return the status of the latest call of `map`."""
         return Status(*self._outcome.view(np.uint64).tolist())
 
     def mirrored_buffers(self, size: int) -> tuple[Bytes, Any]:
-        """Host memory that kernels can write to, and as much on the device. Both are reused."""
+        """Return host memory that kernels can write to, and as much on the device, both reused."""
         if size != len(self._mirrored[0]):
             self._mirrored = self.space.shared(size), self.space.empty(size, np.uint8)
         return self._mirrored
 
     def grow_pool(self, wanted: int) -> bool:
+        """Enlarge the scratch pool for `wanted` bytes, or return False at its limit."""
         space, size = self.space, 0 if self.pool is None else len(self.pool)
         if size >= space.largest_pool:
             return False
@@ -144,7 +162,7 @@ class LaunchQueue(ABC):
         return True
 
     def index_newlines(self, data: Any, size: int) -> newlines.NewlineIndex:
-        """Of the text that was last sent, until the next is."""
+        """Index the newlines of a text on the device. The index is valid until the next call."""
         if self._index is None or self._index.size < size:
             self._index = newlines.NewlineIndex(self.space, size + size // 32)
         module, groups = self.space.load(newlines.SOURCE), -(-size // newlines.GROUP_BYTES)
@@ -154,29 +172,36 @@ class LaunchQueue(ABC):
 
     @abstractmethod
     def staging(self, size: int) -> Bytes:
-        """Host memory to read a chunk into, reused for the next."""
+        """Return host memory to read a chunk into, reused for the next chunk."""
 
     @abstractmethod
     def send(self, data: Any, copies: dict[str, Any] | None) -> Any:
-        """The bytes on the device, until the next are sent. They may still be on their way."""
+        """Start copying bytes to the device, and return their array, valid until the next call.
+
+        `copies` is the split's `Split.copies`, in which the device may keep them for later jobs.
+        """
 
     @abstractmethod
     def wait(self) -> None:
-        """Until they have arrived. Only `map` and `run` need no such wait."""
+        """Wait for the copy that `send` started. Only `map` and `run` need no such wait."""
 
     @abstractmethod
     def map(self, module: Any, words: list[int], extent: int, *, lines: bool) -> None:
-        """Runs gpmr_map to its end, with threads enough for `extent` bytes or rows."""
+        """Run gpmr_map to its end, with enough threads for `extent` bytes of `lines`, or rows."""
 
     @abstractmethod
     def run(self, module: Any, name: str, count: int, *arguments: Any) -> None:
-        """As `NativeSpace.run`, but to its end."""
+        """Run a kernel as `NativeSpace.run` does, but on this queue, and wait for its end."""
 
 
 class CompiledDevice(Device):
+    """A device that runs generated C++: a GPU, or the CPU's cores."""
+
     space: NativeSpace
     table_bits: int
+    """A new hash table has up to 2 to this power slots."""
     slot_alignment: int
+    """The alignment of a table's slots in bytes, as in the device's platform.h."""
     shares_table: bool
     """Whether all lanes fold into one table, or each into its own."""
 
@@ -184,14 +209,15 @@ class CompiledDevice(Device):
         self._idle: list[LaunchQueue] = []
 
     @abstractmethod
-    def new_queue(self) -> LaunchQueue: ...
+    def new_queue(self) -> LaunchQueue:
+        """Create the queue for one more lane."""
 
     def close(self) -> None:
         self._idle.clear()
 
     @contextmanager
     def queue(self) -> Iterator[LaunchQueue]:
-        """One that an error interrupts is not used again."""
+        """Activate the device and lend a queue. One that an error interrupts is not used again."""
         with self.space.activate():
             try:
                 queue = self._idle.pop()
@@ -210,21 +236,19 @@ def upload(
     queue: LaunchQueue | None = None,
     copies: dict[str, Any] | None = None,
 ) -> DeviceChunk:
-    """Only bytes need the queue."""
+    """Put a chunk on a device. Pairs and groups need no `queue`.
+
+    If the device cannot decode the chunk, the result holds the one that the host loads in its
+    place.
+    """
     data, extent = chunk.packed()
     if isinstance(data, Block | Groups):
         assert isinstance(layout, PairRows | GroupRows)
-        keys = (
-            NO_ROWS if layout.keys == (NONE,) else _column_on_device(space, data.keys, layout.keys)
-        )
-        values = _column_on_device(space, data.values, layout.values)
+        keys = NO_ROWS if layout.keys == (NONE,) else _sent(space, data.keys, layout.keys)
+        values = _sent(space, data.values, layout.values)
         if isinstance(data, Block):
             return DeviceChunk(chunk, extent, columns=(keys, values, NO_ROWS, 0))
-        ordered = (
-            NO_ROWS
-            if data.ordered is None
-            else _column_on_device(space, data.ordered, layout.values)
-        )
+        ordered = NO_ROWS if data.ordered is None else _sent(space, data.ordered, layout.values)
         return DeviceChunk(
             chunk, extent, columns=(keys, values, ordered, space.to_device(data.starts))
         )
@@ -243,7 +267,7 @@ def upload(
     return replace(uploaded, places=(extent + -extent % 8, first_line, words))
 
 
-def _column_on_device(space: NativeSpace, column: Column, row_types: tuple[Type, ...]) -> Column:
-    """On the device, with tags that count among `row_types`."""
+def _sent(space: NativeSpace, column: Column, row_types: tuple[Type, ...]) -> Column:
+    """Return the column on the device, with tags that index `row_types`."""
     tags = None if column.types == row_types else space.tags(column, row_types)
     return moved(column if tags is None else replace(column, tags=tags), space.to_device)

@@ -1,8 +1,8 @@
-"""The host's side of kernels/cpu/copy_threads.h. It knows nothing of CUDA but two functions' addresses.
+"""The host's side of kernels/cpu/copy_threads.h: native threads that copy to and from a GPU.
 
-Python's threads can do the same work, but they lose a fifth of a millisecond to the interpreter
-lock for every window. A copy of some tens of megabytes then has to choose between that and idle
-cores.
+Python's threads can do the same work, but lose a fifth of a millisecond to the interpreter lock for
+every window. A copy of some tens of megabytes then has to choose between that and idle cores. This
+module knows nothing of CUDA but the addresses of two functions.
 """
 
 from __future__ import annotations
@@ -19,29 +19,35 @@ from gpmr.model.sources import Bytes
 
 HEADER = "cpu/copy_threads.h"
 UNREADABLE = -1
+"""The error code for a file that cannot be read."""
 WINDOW_BYTES = 4 << 20
-_SMALL_WINDOW_BYTES = 2 << 20  # the window, unless every thread can have two larger ones
+"""The size of each thread's pinned buffer, and so the most that it copies at a time."""
+_SMALL_WINDOW_BYTES = 2 << 20  # one huge page; used unless every thread can have two full windows
 
 
 class CopyRange(NamedTuple):
+    """The addresses and the size in bytes of one contiguous copy."""
+
     host: int
     device: int
     size: int
 
 
 class DriverFunctions(NamedTuple):
+    """The functions through which the threads use a GPU."""
+
     copy: Any
-    """Like cuMemcpyAsync."""
+    """A C function like cuMemcpyAsync."""
     wait: Any
-    """Like cuStreamSynchronize."""
+    """A C function like cuStreamSynchronize."""
     staging: Callable[[int], tuple[Bytes, Any]]
-    """Gives a pinned buffer of that size, and a stream whose handle is its `ptr`."""
+    """Returns a pinned buffer of that size, and a stream whose handle is its `ptr`."""
     enter: Callable[[], object]
-    """Makes the GPU the calling thread's."""
+    """Makes the GPU the calling thread's current device."""
 
 
 class CopyThreads:
-    """Its threads start as they are needed, and last as long as the process."""
+    """A pool of copying threads, which start when needed and last as long as the process."""
 
     def __init__(self, library: ctypes.CDLL, driver: DriverFunctions, max_threads: int) -> None:
         self._library = library
@@ -56,9 +62,9 @@ class CopyThreads:
         self._starting = threading.Lock()
 
     def transfer(self, ranges: list[CopyRange], *, to_host: bool, file: int = -1) -> int:
-        """Waits for the copy, and gives the driver's error code, or `UNREADABLE`.
+        """Copy the ranges, wait, and return 0, the driver's error code or `UNREADABLE`.
 
-        With a `file` descriptor, each part's `host` is an offset in it.
+        With a `file` descriptor, each range's `host` is an offset in that file.
         """
         table = np.array([part for part in ranges if part.size], np.uint64)
         size = sum(part.size for part in ranges)

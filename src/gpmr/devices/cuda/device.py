@@ -1,7 +1,7 @@
 """The CUDA device.
 
-Each lane has a pinned buffer, a device buffer and a stream, and together they are the ring: while
-some lanes read, others copy and others run the kernel. All fold into one table with atomics.
+Each lane has a pinned buffer, a device buffer and a stream. Together the lanes form a pipeline:
+while some read, others copy and others run the kernel. All fold into one table, with atomics.
 """
 
 from __future__ import annotations
@@ -26,31 +26,32 @@ from gpmr.model.sources import Bytes
 _MAP_THREADS_PER_BLOCK = 512  # as in kernels/cuda/feed.h
 _BLOCKS_PER_MULTIPROCESSOR = 2
 _BYTES_PER_BLOCK = 64 << 10  # enough lines to repay clearing and flushing the block's cache
-_MAX_CHUNK_BYTES = 16 << 20
-_MAX_DIRECT_BYTES = 64 << 20
-_MAX_BULK_BYTES = 128 << 20
+_MAX_CHUNK_BYTES = 16 << 20  # for a chunk that passes through a lane's pinned buffer
+_MAX_DIRECT_BYTES = 64 << 20  # for a chunk that comes straight from its file
+_MAX_BULK_BYTES = 128 << 20  # for a chunk that is already in host memory
 _MAX_BULK_LANES = 3  # one computes while two copy, and each copy already has many cores
-_RUN_FOOTPRINT = (
-    7  # a bin, what the lanes hold and two sorts take about this many times a run's size
-)
-_MAX_RUN_BYTES = (
-    4 << 30
-)  # at 4 bytes or more a pair, a round of the sort still has bits for the key
+# A bin, what the lanes hold and two sorts take about this many times the size of a sorted run.
+_RUN_FOOTPRINT = 7
+# At 4 bytes or more for each pair, a round of the sort still has bits left for the key.
+_MAX_RUN_BYTES = 4 << 30
 
 
 @dataclass
 class _CachedCopy:
+    """A cached chunk's bytes on the GPU. They count towards the cache while this object lives."""
+
     array: Any
 
 
 class CudaDevice(CompiledDevice):
+    """One GPU, whose budget is divided among the `sharers` workers that use it."""
+
     space: CudaSpace
     table_bits = 18
     slot_alignment = 16
     shares_table = True
 
     def __init__(self, index: int, max_workers: int | None, sharers: int) -> None:
-        """That many workers have this GPU, and divide its budget."""
         super().__init__()
         self._sharers = sharers
         self.space = space_of(index)
@@ -62,6 +63,7 @@ class CudaDevice(CompiledDevice):
 
     @cached_property
     def _default_budget(self) -> int:
+        """Three quarters of the memory that is free at first use."""
         with self.space.activate():
             return 3 * _free_bytes() // 4
 
@@ -88,7 +90,10 @@ class CudaDevice(CompiledDevice):
         )
 
     def keep(self, data: Bytes) -> _CachedCopy | None:
-        """Cached chunks leave half of the budget, and of the GPU, to tables and other programs."""
+        """Copy a cached chunk to the GPU for later jobs, or return None if there is no space.
+
+        Cached chunks leave half of the budget, and half of the GPU, to tables and other programs.
+        """
         if (
             self._cached + len(data) > self._cache_capacity
             or _free_bytes() < runtime.memGetInfo()[1] // 2
@@ -113,9 +118,11 @@ class CudaDevice(CompiledDevice):
 
 
 class _CudaQueue(LaunchQueue):
+    """A lane's pinned buffer, device buffer and stream."""
+
     min_bytes_for_build = 64 << 20
     _waiting: ClassVar[list[None]] = []
-    """One for each lane that waits for a GPU. The first may keep its core."""
+    """An entry for each lane that waits for a GPU. The first may spin, and the others sleep."""
 
     def __init__(self, device: CudaDevice) -> None:
         super().__init__(device.space)
@@ -129,7 +136,7 @@ class _CudaQueue(LaunchQueue):
 
     def staging(self, size: int) -> Bytes:
         if size > len(self._staging):
-            # Pinning is slow, so leave room for the next chunk's last line.
+            # Pinning is slow, so leave space for the next chunk's last line.
             self._staging = transfer.pinned(size + size // 32)
         return self._staging[:size]
 
@@ -141,7 +148,7 @@ class _CudaQueue(LaunchQueue):
             if space.name not in copies and (keep := self._keep()) and (copy := keep(data)):
                 copies[space.name] = copy
             return copies[space.name].array if space.name in copies else space.to_device(data)
-        address = data.ctypes.data  # NumPy's own test would give up the interpreter lock
+        address = data.ctypes.data  # NumPy's own test would release the interpreter lock
         if not 0 <= address - self._staging.ctypes.data < len(self._staging):
             return space.to_device(data)
         if len(data) > len(self._chunk):
@@ -182,4 +189,5 @@ class _CudaQueue(LaunchQueue):
 
 
 def _free_bytes() -> int:
+    """Return the GPU's free memory, with what CuPy's pool holds unused."""
     return int(runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes())

@@ -1,7 +1,7 @@
-"""Calls of the CUDA driver that only queue work, made without giving up the interpreter lock.
+"""Calls of the CUDA driver that only queue work, made without releasing the interpreter lock.
 
-CuPy releases the lock around every call. Queueing takes microseconds, but getting the lock back
-among many lanes takes far longer, and so those calls bounded the rate of every file job.
+CuPy releases the lock around every call. Queueing takes microseconds, but winning the lock back
+among many lanes takes far longer, and would limit the rate of every job that reads files.
 """
 
 from __future__ import annotations
@@ -22,17 +22,22 @@ _SIGNATURES = {
     "cuStreamWaitEvent": [c_void_p, c_void_p, c_uint],
 }
 _contexts: dict[int, int] = {}
-"""Of each kernel that has run."""
+"""The CUDA context of each kernel that has run, by the kernel's handle."""
 
 
 def call(context: int, name: str, *arguments: Any) -> None:
+    """Call one of the driver's functions in a context, and raise its error as CuPy would."""
     calls = _calls()
     if error := calls["cuCtxSetCurrent"](context) or calls[name](*arguments):
         raise driver.CUDADriverError(error)
 
 
 def launch(kernel: Any, blocks: int, threads: int, words: list[int], stream: Any) -> None:
-    """A kernel's first launch may wait for the whole GPU, and Ctrl-C must work meanwhile."""
+    """Queue a kernel whose one argument is a struct of 64-bit words.
+
+    A kernel's first launch goes through CuPy, since it may wait for the whole GPU and Ctrl-C must
+    work meanwhile.
+    """
     if (context := _contexts.get(function := kernel.kernel.ptr)) is None:
         struct = np.dtype([(f"word{index}", np.uint64) for index in range(len(words))])
         with stream:  # CuPy passes a host array of one element by value

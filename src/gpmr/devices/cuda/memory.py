@@ -1,4 +1,4 @@
-"""A GPU's memory. All work in it runs on the default stream, so memory can be reused at once."""
+"""A GPU's memory space. All its work runs on the default stream, so freed memory is reusable."""
 
 from __future__ import annotations
 
@@ -23,16 +23,17 @@ from gpmr.model.sources import PADDING, Bytes
 
 THREADS_PER_BLOCK = 256  # as in kernels/cuda/platform.h
 _BLOCKS_PER_MULTIPROCESSOR = 8
-_MAX_PLAIN_COPY_BYTES = (
-    2 << 20
-)  # CUDA's target copy to the host ends before other threads would have woken
-_OUT_OF_MEMORY_STATUS = 2  # for both the runtime and the driver
+# Up to this size, CUDA's own copy to the host ends before other threads would have woken.
+_MAX_PLAIN_COPY_BYTES = 2 << 20
+_OUT_OF_MEMORY_STATUS = 2  # in both the runtime's and the driver's numbering
 
 
 class CudaSpace(NativeSpace):
+    """One GPU's memory, as CuPy arrays, with kernels that NVRTC builds."""
+
     xp = cupy
-    largest_pool = 256 << 20
-    team_bits = 5
+    largest_pool = 256 << 20  # for each lane; the budget does not cover scratch space
+    team_bits = 5  # a whole warp
 
     def __init__(self, index: int) -> None:
         super().__init__()
@@ -71,7 +72,7 @@ class CudaSpace(NativeSpace):
             raise DeviceFault(f"{self.name} failed: {error}") from error
 
     def reach(self, other: CudaSpace) -> None:
-        """Lets copies from the other GPU skip host memory, where the two are linked."""
+        """Enable peer access, so that copies from a linked GPU skip host memory."""
         if other is not self and runtime.deviceCanAccessPeer(self._index, other._index):
             # It may be on already, or have too many peers. The copies work either way.
             with cupy.cuda.Device(self._index), suppress(runtime.CUDARuntimeError):
@@ -112,7 +113,7 @@ class CudaSpace(NativeSpace):
         return memory
 
     def fill(self, out: Any, parts: Sequence[Any]) -> None:
-        """A copy to or from the host has ended when this returns."""
+        """Copy the parts into `out`. A copy to or from the host has ended when this returns."""
         if not isinstance(out, np.ndarray) and any(isinstance(part, PackedInts) for part in parts):
             self._fill_unpacking(out, parts)
         else:
@@ -129,7 +130,7 @@ class CudaSpace(NativeSpace):
         return out
 
     def _fill_unpacking(self, out: Any, parts: Sequence[Any]) -> None:
-        """Narrow parts cross the link as they are."""
+        """Copy parts among which are `PackedInts`, which cross packed and are widened here."""
         for dtype, alike in groupby(
             parts, lambda p: p.numbers.dtype.name if isinstance(p, PackedInts) else ""
         ):
@@ -141,6 +142,7 @@ class CudaSpace(NativeSpace):
                 target.view(np.int64)[:] = numbers
 
     def _copyable(self, part: Any) -> Any:
+        """Return a part that can be copied now: if on a GPU, contiguous and completely written."""
         if not isinstance(part, cupy.ndarray):
             return part
         if not part.flags.c_contiguous:
@@ -153,9 +155,10 @@ class CudaSpace(NativeSpace):
 
 @cache
 def space_of(index: int) -> CudaSpace:
-    """It outlives engines, as the results in it do."""
+    """Return a GPU's one memory space. It outlives engines, as the results in it do."""
     return CudaSpace(index)
 
 
 def current() -> CudaSpace:
+    """Return the memory space of the calling thread's current GPU."""
     return space_of(runtime.getDevice())

@@ -12,6 +12,8 @@ from gpmr.devices.cuda import driver_calls
 
 
 class CudaStream:
+    """A non-blocking stream, on which work is queued without releasing the interpreter lock."""
+
     def __init__(self) -> None:
         self._stream = cupy.cuda.Stream(non_blocking=True)
         self._ready = cupy.cuda.Event(disable_timing=True)
@@ -19,19 +21,26 @@ class CudaStream:
         self._call = partial(driver_calls.call, driver.ctxGetCurrent())
 
     def copy(self, to: int, source: int, size: int) -> None:
-        """From pinned memory, or else the call itself would wait."""
+        """Queue a copy. The source must be pinned, or the call itself would wait."""
         self._call("cuMemcpyAsync", to, source, size, self._stream.ptr)
 
     def wait_for_default_stream(self) -> None:
-        """Its stream may still be clearing the table, or using memory that it has given out."""
+        """Make later work on this stream wait for what the default stream has queued.
+
+        That stream may still be clearing the table, or using memory that has been allocated again.
+        """
         self._call("cuEventRecord", self._ready.ptr, None)
         self._call("cuStreamWaitEvent", self._stream.ptr, self._ready.ptr, 0)
 
     def launch(self, kernel: Any, blocks: int, threads: int, words: list[int]) -> None:
+        """Queue a kernel."""
         driver_calls.launch(kernel, blocks, threads, words, self._stream)
 
     def wait(self, *, spins: bool) -> None:
-        """Sleeping frees the core for other lanes, but waking takes as long as a small job."""
+        """Wait for all queued work, by spinning or by sleeping.
+
+        Sleeping frees the core for other lanes, but waking takes as long as a small job.
+        """
         if spins:
             self._stream.synchronize()
         else:

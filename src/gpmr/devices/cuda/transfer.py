@@ -1,8 +1,8 @@
-"""Copies between ordinary host memory and one GPU.
+"""Copies between pageable host memory, or files, and one GPU.
 
-CUDA's host_at way is one thread, at a tenth of the link's speed. So large copies are cut into windows,
-which many threads pass through small pinned buffers. Those are native threads where the bytes are
-contiguous and there is a C++ compiler, and otherwise Python's.
+CUDA's own copy uses one thread, and reaches a tenth of the link's speed. So large copies are cut
+into windows, which many threads pass through small pinned buffers. The threads are native where the
+bytes are contiguous and there is a C++ compiler, and otherwise Python's.
 """
 
 from __future__ import annotations
@@ -34,11 +34,13 @@ from gpmr.io.fs.spill import OnDisk
 from gpmr.model.sources import Bytes
 
 _MAX_PLAIN_COPY_BYTES = 256 << 10
-"""Up to this size, CUDA's host_at way is the fastest."""
-_MIN_NATIVE_COPY_BYTES = 4 << 20  # worth building the native threads for
+"""Up to this size, CUDA's own copy is the fastest."""
+_MIN_NATIVE_COPY_BYTES = 4 << 20  # the first copy of this size repays building the native threads
 
 
 class Transfers:
+    """The threads and pinned buffers that copy to and from one GPU."""
+
     def __init__(self, index: int) -> None:
         self._index = index
         self._idle: list[tuple[Bytes, Any]] = []
@@ -46,7 +48,10 @@ class Transfers:
         self._has_met_large = False
 
     def fill(self, out: Any, parts: Sequence[Any]) -> None:
-        """Parts on a GPU are contiguous. It follows the work on the default stream."""
+        """Copy the parts into `out`, one after another, after the work on the default stream.
+
+        Parts on a GPU must be contiguous.
+        """
         to_host = isinstance(out, np.ndarray)
         out = out.reshape(-1).view(np.uint8) if to_host else out
         start = _address(out)
@@ -65,7 +70,10 @@ class Transfers:
             start = addresses[-1]
 
     def _copy_natively(self, addresses: list[int], parts: list[Any], *, to_host: bool) -> bool:
-        """Without Python's threads, if that can be done and is worth it."""
+        """Copy contiguous parts without Python's threads, if that is possible and worthwhile.
+
+        `addresses` has each part's destination, and then the end. Return whether the copy was made.
+        """
         size = addresses[-1] - addresses[0]
         file = _descriptor(parts[0])
         if size <= _MAX_PLAIN_COPY_BYTES and len(parts) == 1 and file < 0:
@@ -113,6 +121,7 @@ class Transfers:
 
     @contextmanager
     def _staging(self) -> Iterator[tuple[Bytes, Any]]:
+        """Lend a pinned buffer of one window, and a stream."""
         with cupy.cuda.Device(self._index):
             try:
                 both = self._idle.pop()
@@ -127,13 +136,16 @@ class Transfers:
 
 
 def pinned(size: int) -> Bytes:
-    """Outside CuPy's pool, which rounds up to a power of two and never gives memory back."""
+    """Allocate pinned host memory.
+
+    It bypasses CuPy's pool, which rounds up to a power of two and never gives memory back.
+    """
     memory = cupy.cuda.PinnedMemoryPointer(cupy.cuda.PinnedMemory(size), 0)
     return np.frombuffer(memory, np.uint8, size)
 
 
 def _placement(part: Any) -> tuple[bool, bool, int]:
-    """Whether it is on a GPU, whether its bytes lie together, and the file that they are in."""
+    """Return whether a part is on a GPU, whether it is contiguous, and its file's descriptor."""
     on_gpu, file = isinstance(part, cupy.ndarray), _descriptor(part)
     is_contiguous = (
         on_gpu or file >= 0 or (isinstance(part, np.ndarray) and part.flags.c_contiguous)
@@ -142,12 +154,14 @@ def _placement(part: Any) -> tuple[bool, bool, int]:
 
 
 def _descriptor(part: Any) -> int:
+    """Return the descriptor of the open file that holds a part, or -1."""
     file = part.file if isinstance(part, OnDisk) else None
     found = file.handle.descriptor if isinstance(file, OpenFile) and file.handle else None
     return -1 if found is None else found
 
 
 def _address(array: Any) -> int:
+    """Return an array's address, or its offset if it is in a file."""
     if isinstance(array, OnDisk):
         return array.offset
     return int(array.data.ptr if isinstance(array, cupy.ndarray) else array.ctypes.data)

@@ -1,9 +1,9 @@
-"""The host's side of kernels/map/filter.h: a filter's pairs, for no more launches than a fold takes.
+"""The host's side of kernels/map/filter.h: a selective mapper's pairs, in one launch.
 
 Writing pairs out in order takes an index of the lines, two passes and a dozen calls for each chunk.
-Where few lines give any, one launch output them and leaves them in order in host memory.
+Where few lines emit a pair, one launch finds those pairs and leaves them in order in host memory.
 
-Few of NumPy's functions are used here, since each would give up the interpreter lock.
+Few of NumPy's functions are used here, since each would release the interpreter lock.
 """
 
 from __future__ import annotations
@@ -19,8 +19,9 @@ from gpmr.model.data import blocks, rows
 from gpmr.model.data.blocks import Block, Column
 from gpmr.model.types import Type
 
-_MAX_PAIRS = 1 << 14
+_MAX_PAIRS = 1 << 14  # this and the layouts below are as in kernels/map/filter_output.h
 _MAX_WORDS = 1 << 17
+# The higher bits of `Status.pairs` count the words of keys and values.
 _PAIR_COUNT_MASK = (1 << 21) - 1
 _COLUMN = np.dtype([("ends", "i8", _MAX_PAIRS + 1), ("words", "u8", _MAX_WORDS)])
 _OUTPUT = np.dtype(
@@ -32,11 +33,14 @@ _OUTPUT = np.dtype(
     ]
 )
 OUTPUT_BYTES = _OUTPUT.itemsize
-"""The most that a chunk's pairs can take."""
+"""The size of the buffer for one chunk's pairs."""
 
 
 class Filtered(NamedTuple):
-    """`positions` are those of the pairs' lines, and `fallbacks` are in order too."""
+    """What one chunk emitted, in input order.
+
+    `positions` has the line of each pair, and `fallbacks` the records that stopped.
+    """
 
     records: int
     block: Block
@@ -45,14 +49,14 @@ class Filtered(NamedTuple):
 
 
 def fits(pairs: float, words: float) -> bool:
-    """For a chunk that is expected to give so many."""
+    """Return whether a chunk's expected pairs and words fill at most half of the buffer."""
     return 2 * pairs <= _MAX_PAIRS and 2 * words <= _MAX_WORDS
 
 
 def run(
     queue: LaunchQueue, program: EmittingProgram, module: Any, launch: Launch
 ) -> Filtered | None:
-    """None if there is more than fits."""
+    """Filter one chunk, or return None if its pairs or its scratch space do not fit."""
     space, (memory, unsorted) = queue.space, queue.mirrored_buffers(OUTPUT_BYTES)
     while True:
         size = 0 if queue.pool is None else len(queue.pool)
@@ -78,6 +82,7 @@ def run(
 
 
 def _pairs(program: EmittingProgram, output: Any, count: int) -> tuple[Block, Any]:
+    """Return the pairs in a filled buffer as a block, and the position of each one's line."""
     positions = output["positions"][0, :count]
     if not count:
         return blocks.NO_PAIRS, positions
@@ -99,7 +104,7 @@ def _column(found: Any, count: int, row_types: tuple[Type, ...], tags: Any) -> C
 
 
 def _copy(array: Any) -> Any:
-    """The lane's next chunk goes to the same memory."""
+    """Copy an array out of the buffer, which the lane's next chunk overwrites."""
     out = HOST.empty(len(array), array.dtype)
     out.view(np.uint8).data[:] = array.view(np.uint8).data
     return out

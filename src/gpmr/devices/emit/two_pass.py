@@ -1,4 +1,8 @@
-"""The host's side of kernels/map/emit.h: a compiled function's pairs as blocks, in input order."""
+"""The host's side of kernels/map/emit.h: a compiled function's pairs as blocks, in input order.
+
+One launch measures what each record emits, and after a prefix sum a second writes it. A function
+that emits one pair of fixed size needs only the second, and one that emits few uses `filtering`.
+"""
 
 from __future__ import annotations
 
@@ -23,20 +27,28 @@ from gpmr.model.data.blocks import Block, Column
 from gpmr.model.outcomes.stops import Stop
 from gpmr.model.sources import Bytes
 
-_MEASURE_BYTES_PER_RECORD = 28  # what measuring takes for each record
-_MIN_THREADS = 256
-_SAMPLE_RECORDS = 4096
+_MEASURE_BYTES_PER_RECORD = 28  # three sizes and a stop reason
+_MIN_THREADS = 256  # a launch that lacks scratch space stops shedding threads at this many
+_SAMPLE_RECORDS = 4096  # measured to decide whether to filter
 _TOTALS = ("pairs", "key_words", "value_words")
 
 
 class _Pass(IntEnum):
+    """What one launch of the kernel does with each record's pairs."""
+
     MEASURE = 0
     WRITE = 1
     DIRECT = 2
-    """It has a build of its own, which needs half the registers."""
+    """Writes without measuring. It has its own build, which needs half the registers."""
 
 
 class _EmitStats(NamedTuple):
+    """What a launch reports: the kernel's `EmitStats`, and then the totals.
+
+    The least and greatest are sizes of rows in words, and a least is stored as its complement.
+    `shapes` has a bit for each type of key that was emitted.
+    """
+
     stopped: int
     scratch_full: int
     shapes: int
@@ -48,31 +60,37 @@ class _EmitStats(NamedTuple):
     key_words: int
     value_words: int
     passed: int = 0
-    """The lines that are no record. The kernel has them in its status."""
+    """The number of lines that are not records. The kernel reports it in its status."""
 
 
 @dataclass
 class EmittedBatch:
-    """What some neighbouring records gave. The arrays are on the host, and have a row for each.
+    """The pairs that a range of records emitted.
 
-    If they were sifted, the arrays instead have a row for each pair and each record that stopped.
+    `counts` and `stops` are on the host, with an item for each record. After filtering, they
+    instead have an item for each pair and each record that stopped.
     """
 
     block: Block
     records: range
     counts: Any = None
-    """The pairs of each. It may be None if no record stopped and `traced` was not asked for."""
+    """How many pairs each record emitted. It may be None unless one stopped or the run is `traced`.
+    """
     stops: Any = None
+    """Why each record stopped, or 0 if it finished. It is None if all finished."""
     positions: Any = None
-    """Of those that stopped, in their chunk."""
+    """The positions in their chunk of the records that stopped."""
     passed: int = 0
-    """How many of `records` are none after all, as a blank line may be."""
+    """How many of `records` are lines that hold no record, such as blank ones."""
 
 
 @dataclass
 class _Batch:
+    """A range of a chunk's records, and on the device what measuring them has found."""
+
     uploaded: DeviceChunk
     ends: Any
+    """For lines, the position of each newline."""
     records: range
     wants_counts: bool
     sizes: Any = None
@@ -80,10 +98,15 @@ class _Batch:
 
 
 class TwoPassEmitter:
+    """Runs one compiled function over chunks, on one device, and yields its pairs as blocks.
+
+    No block is much larger than `limit` bytes: a record that emits more is handed back. Kernels
+    poll the byte in `cancelled`.
+    """
+
     def __init__(
         self, space: NativeSpace, program: EmittingProgram, limit: int, cancelled: Bytes
     ) -> None:
-        """No block is much larger than `limit`: a record that gives more is handed back."""
         self._space = space
         self._program = program
         self._limit = limit
@@ -111,7 +134,11 @@ class TwoPassEmitter:
         counts: bool = False,
         without: Iterable[int] = (),
     ) -> Iterator[EmittedBatch]:
-        """With `counts`, it gives the counters' names and amounts. It skips those `without`."""
+        """Yield a chunk's pairs in input order, leaving out the records numbered in `without`.
+
+        With `traced`, each batch has its `counts`. With `counts`, the pairs are the names and
+        amounts of the function's counters.
+        """
         queue = uploaded.queue
         may_filter = queue and not (traced or counts) and self._should_filter(queue, uploaded)
         if queue and may_filter and (emitted := self._filter(queue, uploaded)):
@@ -130,7 +157,10 @@ class TwoPassEmitter:
         return _Batch(uploaded, ends, range(len(ends) - 1), wants_counts)
 
     def _should_filter(self, queue: LaunchQueue, uploaded: DeviceChunk) -> bool:
-        """A sample of one chunk decides, once there has been enough input to repay the build."""
+        """Return whether few enough lines emit pairs for `filtering`.
+
+        A sample of one chunk decides, once there has been enough input to repay the build.
+        """
         if self._is_sparse is None and self._program.reads_lines:
             self._bytes_seen += uploaded.extent
             with self._sampling:
@@ -181,6 +211,7 @@ class TwoPassEmitter:
                 done = batch.records.stop
 
     def _in_one_pass(self, batch: _Batch) -> EmittedBatch | None:
+        """Write one fixed-size pair for each record. If any stops, give that up and return None."""
         program = self._program
         key = rows.width(program.shapes[0])
         value = rows.width(program.value_type) if program.constant is None else 0
@@ -217,6 +248,7 @@ class TwoPassEmitter:
         )
 
     def _in_parts(self, batch: _Batch, stats: _EmitStats) -> Iterator[EmittedBatch]:
+        """Write a measured batch that is past the limit as several blocks."""
         count, stops = len(batch.records), self._space.to_host(batch.stops)
         sizes = np.diff(self._space.to_host(batch.sizes)).reshape(3, count)
         before = np.append(0, np.cumsum(_block_bytes(*sizes)))
@@ -234,6 +266,7 @@ class TwoPassEmitter:
             start = part.stop
 
     def _with_stops(self, emitted: EmittedBatch, batch: _Batch, stops: Any) -> EmittedBatch:
+        """Add the reasons and positions of the records that stopped, if any did."""
         if not stops.any():
             return emitted
         space, positions = self._space, emitted.records.start + np.flatnonzero(stops)
@@ -267,6 +300,7 @@ class TwoPassEmitter:
     def _column(
         self, row_types: tuple[types.Type, ...], count: int, words: int, least: int, greatest: int
     ) -> Column:
+        """Allocate a column, with offsets unless all its rows have the same size."""
         space = self._space
         tags = space.empty(count, np.uint32) if len(row_types) > 1 else None
         if ~least % 2**64 != greatest:
@@ -276,7 +310,10 @@ class TwoPassEmitter:
         return Column(row_types, count, data, greatest, tags=tags)
 
     def _launch(self, batch: _Batch, pass_: _Pass, part: range, block: Block | None) -> _EmitStats:
-        """Short of scratch space, it starts again with more, and then with fewer threads."""
+        """Run one pass over a part of a batch.
+
+        If scratch space runs out, start again with a larger pool, and then with fewer threads.
+        """
         space, uploaded, threads = self._space, batch.uploaded, min(len(part), self._space.threads)
         outputs = (NO_ROWS, NO_ROWS) if block is None else (block.keys, block.values)
         pool_size, module = self._pool_size, self._module(direct=pass_ == _Pass.DIRECT)

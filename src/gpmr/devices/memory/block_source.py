@@ -1,4 +1,4 @@
-"""Blocks and groups as the records of a further step."""
+"""Blocks of pairs, and sorted groups, as the input of a reducer or of a further step."""
 
 from __future__ import annotations
 
@@ -20,11 +20,13 @@ from gpmr.model.sources import Allocate, Chunk, GroupRows, Location, PairRows, S
 from gpmr.model.types import NONE
 
 BATCH = 1 << 14
-"""The rows that become Python objects at a time."""
+"""How many rows become Python objects at a time."""
 
 
 @dataclass
 class _InMemoryChunk(Split, RowChunk):
+    """A split that is its own chunk, in a memory space. `first` numbers its first record."""
+
     space: MemorySpace
     first: int
 
@@ -36,6 +38,7 @@ class _InMemoryChunk(Split, RowChunk):
             return partial(Location, key=repr(self._cells(keys, np.array([position]))[0]))
 
     def _cells(self, column: Column, chosen: Any) -> list[Any]:
+        """Return the chosen rows of a column as Python objects."""
         space = self.space
         return moved(
             space.take(moved(column, space.to_device), space.to_device(chosen)), space.to_host
@@ -44,9 +47,11 @@ class _InMemoryChunk(Split, RowChunk):
 
 @dataclass
 class PairChunk(_InMemoryChunk):
+    """A block whose records are its (key, value) pairs."""
+
     block: Block
     by_key: bool = False
-    """Whether errors name a pair by its key."""
+    """Whether errors name a pair by its key, and not by its number."""
 
     def __post_init__(self) -> None:
         self.size = len(self.block)
@@ -68,7 +73,7 @@ class PairChunk(_InMemoryChunk):
             yield from zip(chosen.tolist(), pairs, strict=True)
 
     def parts(self, count: int) -> list[PairChunk]:
-        """On the host, for worker processes. Their positions count on from each other's."""
+        """Cut it into up to `count` consecutive chunks on the host, for worker processes."""
         block, edges = moved_block(self.block, self.space.to_host), _edges(self.size, count)
         return [
             PairChunk(HOST, self.first + a, block.slice(a, b), self.by_key)
@@ -88,18 +93,22 @@ class PairChunk(_InMemoryChunk):
 
 @dataclass
 class GroupChunk(_InMemoryChunk):
-    """With a `stretch`, each group is that many of a scan's records, and its key is a state."""
+    """Groups whose records are a key and the list of its values."""
 
     groups: Groups
     reads_keys: bool = True
     stretch: int = 0
+    """In a scan, how many input records each group stands for. Its key is then a fold's state."""
 
     def __post_init__(self) -> None:
         self.size = len(self.groups)
 
     @property
     def layout(self) -> GroupRows:
-        """A function that ignores its keys is compiled once for all types of them."""
+        """The types of its keys and values.
+
+        Unless it `reads_keys`, the keys count as None, so that one build serves all types of them.
+        """
         groups = self.groups
         keys = groups.keys.types if self.reads_keys else (NONE,)
         return GroupRows(keys, groups.values.types, groups.ordered is not None)
@@ -139,6 +148,7 @@ class GroupChunk(_InMemoryChunk):
         return self._by_key(self.groups.keys, position)
 
     def parts(self, count: int) -> list[GroupChunk]:
+        """Cut it into up to `count` consecutive chunks on the host, for worker processes."""
         fetch, whole = self.space.to_host, self.groups
         keys, starts = moved(whole.keys, fetch), fetch(whole.starts)
         found = []
@@ -154,7 +164,7 @@ class GroupChunk(_InMemoryChunk):
 
 
 class Values(Sequence[Any]):
-    """The values of a key that has more than fit in memory. They are read as they are needed."""
+    """The values of a key that has more than fit in memory, read as they are needed."""
 
     def __init__(self, space: MemorySpace, columns: list[Column]) -> None:
         self._space = space
@@ -187,6 +197,7 @@ class Values(Sequence[Any]):
         return f"{len(self):,} values"
 
     def _part(self, number: int) -> list[Any]:
+        """Return one batch as Python objects. The last two are kept."""
         if number not in self._recent:
             with self._space.activate():
                 cells = moved(self._parts[number], self._space.to_host).to_list()
@@ -196,7 +207,7 @@ class Values(Sequence[Any]):
 
 @dataclass
 class HugeGroup(_InMemoryChunk):
-    """One key with its `Values`, for CPython alone."""
+    """One key with its `Values`, which only CPython can reduce."""
 
     group: tuple[Any, ...]
     size = 1
@@ -218,7 +229,7 @@ class HugeGroup(_InMemoryChunk):
 
 
 class BlockSource(sources.Source):
-    """The pairs of a job that has run."""
+    """The pairs of a step that has run, as a source. `first` numbers the first pair."""
 
     in_memory = True
 
@@ -257,6 +268,7 @@ class BlockSource(sources.Source):
 
 
 def joint_layout(layouts: Sequence[PairRows]) -> PairRows:
+    """Return the layout that has every type of key and of value in these."""
     keys = dict.fromkeys(type_ for layout in layouts for type_ in layout.keys)
     values = dict.fromkeys(type_ for layout in layouts for type_ in layout.values)
     return PairRows(tuple(keys) or (NONE,), tuple(values) or (NONE,))

@@ -1,4 +1,4 @@
-"""Copying into host memory on every core, from arrays, from disk and from narrow words."""
+"""Copying into host memory on every core: from arrays, from disk and from `PackedInts`."""
 
 from __future__ import annotations
 
@@ -16,23 +16,26 @@ from gpmr.io.fs.spill import OnDisk
 from gpmr.io.memory.arrays import is_on_gpu, on_host
 from gpmr.model.sources import Bytes
 
-WINDOW_BYTES = 8 << 20  # with less, the threads mostly wait for the interpreter lock
-_MAX_THREADS = 16  # these fill a PCIe 5 link
+# One thread's copy; with less, the threads mostly wait for the interpreter lock.
+WINDOW_BYTES = 8 << 20
+_MAX_THREADS = 16  # this many fill a PCIe 5 link
 
 Window = tuple[int, list[Any]]
-"""The offset in bytes at which some parts go."""
+"""An offset in bytes in the destination, and the parts that go there one after another."""
 
 
 def threads() -> int:
+    """Return the number of threads that a large copy uses."""
     return min(cores(), _MAX_THREADS)
 
 
 def fill(out: Bytes, parts: Sequence[Any]) -> None:
+    """Copy the parts into `out`, one after another, on several threads."""
     in_parallel(lambda window: copy_parts(out[window[0] :], window[1]), windows(parts))
 
 
 def windows(parts: Sequence[Any]) -> list[Window]:
-    """Cuts and gathers parts into copies of at most `WINDOW_BYTES` bytes. One on a GPU stands alone."""
+    """Cut and gather parts into copies of at most `WINDOW_BYTES`. A part on a GPU stands alone."""
     found: list[Window] = []
     offset = free = 0
     for part in (piece for whole in parts for piece in _cut(whole)):
@@ -45,6 +48,7 @@ def windows(parts: Sequence[Any]) -> list[Window]:
 
 
 def copy_parts(out: Bytes, parts: list[Any]) -> None:
+    """Copy the parts into `out`, one after another, on this thread."""
     for part in parts:
         target, out = out[: part.nbytes], out[part.nbytes :]
         if isinstance(part, OnDisk):
@@ -57,6 +61,7 @@ def copy_parts(out: Bytes, parts: list[Any]) -> None:
 
 
 def in_parallel(copy: Callable[[Window], object], todo: list[Window]) -> None:
+    """Call `copy` on each window, on several threads if there are several, and wait."""
     if len(todo) == 1:
         copy(todo[0])
     elif todo:
@@ -64,6 +69,7 @@ def in_parallel(copy: Callable[[Window], object], todo: list[Window]) -> None:
 
 
 def _cut(part: Any) -> Iterator[Any]:
+    """Yield a part in pieces of at most `WINDOW_BYTES`."""
     if part.nbytes <= WINDOW_BYTES:
         yield from [part] if part.nbytes else []
     elif step := WINDOW_BYTES // (part.nbytes // len(part)):

@@ -1,6 +1,7 @@
-"""Where a device keeps arrays, and the moving of rows. This is the host's, with NumPy alone.
+"""The memory space, in which a device keeps its arrays and moves rows, and the host's own.
 
-It serves machines without a compiler. devices/memory/native.py replaces the slow parts with kernels.
+`MemorySpace` uses NumPy alone, and so serves machines without a C++ compiler. `NativeSpace`
+replaces its slow methods with kernels.
 """
 
 from __future__ import annotations
@@ -20,39 +21,43 @@ from gpmr.model.errors import OutOfMemory
 
 
 class MemorySpace:
+    """Host memory, and the base class of every device's memory space."""
+
     name = "python"
     xp: Any = np
+    """The module of its arrays: NumPy or CuPy."""
 
     @contextmanager
     def activate(self) -> Iterator[None]:
-        """Makes this the thread's device, and turns its target exceptions into `DeviceError`."""
+        """Make this the thread's device, and turn its library's exceptions into `DeviceError`."""
         try:
             yield
         except MemoryError as error:
             raise OutOfMemory("out of memory; give the engine a lower `memory`") from error
 
     def wait(self) -> None:
-        """Until the work that has been launched has ended."""
+        """Wait until the work that has been launched has ended."""
 
     def check(self) -> None:
-        """Raises `DeviceFault` if an error has left the device unusable."""
+        """Raise `DeviceFault` if an error has left the device unusable."""
 
     def reach(self, other: Any) -> None:
-        """Prepares for copies from another space of its kind."""
+        """Prepare for copies from another space of the same class."""
 
     def holds(self, array: Any) -> bool:
+        """Return whether an array is in this space."""
         return isinstance(array, np.ndarray)
 
     def empty(self, count: int, dtype: Any) -> Any:
-        """With padding behind it."""
+        """Allocate an array, with readable padding after it."""
         return sources.allocate(count * np.dtype(dtype).itemsize).view(dtype)
 
     def fill(self, out: Any, parts: Sequence[Any]) -> None:
-        """Copies parts of `out`'s dtype into it one after another, wherever each of them lies."""
+        """Copy parts of `out`'s dtype into it, one after another, wherever each of them is."""
         copying.fill(out.reshape(-1).view(np.uint8), parts)
 
     def to_device(self, array: Any) -> Any:
-        """The array in this space."""
+        """Return the array in this space, copied if it is elsewhere. None stays None."""
         if array is None or self.holds(array):
             return array
         out = self.empty(array.nbytes // array.dtype.itemsize, array.dtype)
@@ -60,7 +65,7 @@ class MemorySpace:
         return out.reshape(getattr(array, "shape", -1))
 
     def to_host(self, array: Any) -> Any:
-        """The array on the host."""
+        """Return the array on the host, copied if it is elsewhere. None stays None."""
         if array is None or isinstance(array, np.ndarray):
             return array
         out = HOST.empty(array.nbytes // array.dtype.itemsize, array.dtype)
@@ -68,10 +73,11 @@ class MemorySpace:
         return out.reshape(getattr(array, "shape", -1))
 
     def joined(self, parts: Sequence[Block]) -> Block:
+        """Concatenate blocks into one in this space."""
         return Block(self.concat([p.keys for p in parts]), self.concat([p.values for p in parts]))
 
     def concat(self, parts: Sequence[Column]) -> Column:
-        """One column in this space, with every type that the parts have."""
+        """Concatenate columns into one in this space, which has every type that they have."""
         parts = [part for part in parts if part.count] or parts[:1]
         first, count = parts[0], sum(part.count for part in parts)
         if len(parts) == 1:
@@ -96,14 +102,14 @@ class MemorySpace:
         )
 
     def tags(self, column: Column, row_types: tuple[types.Type, ...]) -> Any:
-        """Its rows' places among `row_types`."""
+        """Return the index of each row's type in `row_types`."""
         numbers = np.array([row_types.index(type_) for type_ in column.types], np.uint32)
         if column.tags is None:
             return self.xp.full(column.count, numbers[0], np.uint32)
         return self.to_device(numbers)[self.to_device(column.tags)]
 
     def written_out(self, column: Column) -> Column:
-        """With a row of its target for each pair, even if all are the same."""
+        """Return the column with a stored row for each pair, even if it is constant."""
         if not column.is_constant or not (stride := len(column.data)):
             return column
         data = self.empty(column.count * stride, np.uint64)
@@ -111,37 +117,44 @@ class MemorySpace:
         return replace(column, data=data, stride=stride)
 
     def take(self, column: Column, order: Any) -> Column:
+        """Return a column of the rows at the indices in `order`."""
         if column.is_constant:
             return replace(column, count=len(order), tags=self.pick(column.tags, order))
         return self._take(column, order)
 
     def pick(self, array: Any, order: Any) -> Any:
+        """Return an array's items at the indices in `order`. None stays None."""
         return None if array is None else array[order]
 
     def marked(self, data: Any, size: int, byte: int = 1) -> Any:
-        """The places of a byte in padded data, and then its size."""
+        """Return the positions of a byte in the first `size` of padded data, followed by `size`."""
         return np.append(np.flatnonzero(data[:size] == byte), size)
 
     def extent(self, words: Any) -> tuple[int, int]:
-        """The least and the greatest, as signed integers."""
+        """Return the least and the greatest of some words, read as signed integers."""
         return int(words.view(np.int64).min()), int(words.view(np.int64).max())
 
     def longest(self, starts: Any) -> int:
+        """Return the size of the largest group, from the groups' offsets."""
         return int(np.diff(starts).max(initial=0))
 
     def pieces(self, starts: Any, size: int) -> tuple[Any, Any, Any]:
-        """Cuts groups up: where the pieces start, whose each is, and each group's first."""
+        """Cut groups into pieces of at most `size` values.
+
+        Return the pieces' offsets, the group of each piece, and the index of each group's first
+        piece, followed by the number of pieces.
+        """
         counts = -(-np.diff(starts) // size)
         owners = np.repeat(np.arange(len(counts)), counts)
         cuts = starts[owners] + size * rows.spread(np.zeros_like(counts), counts)
         return np.append(cuts, starts[-1]), owners, np.append(0, np.cumsum(counts))
 
     def words(self, column: Column, first: int, count: int) -> Any:
-        """Some fixed words of every row. It may be the column's target memory."""
+        """Return `count` fixed words of every row, from word `first`. It may share memory."""
         return column.data[column.starts()[:, None] + np.arange(first, first + count)].reshape(-1)
 
     def texts(self, column: Column, field: int) -> tuple[Any, Any]:
-        """The bytes of every row's string in that word, and where each starts and the last ends."""
+        """Return the bytes of every row's string in word `field`, and their offsets."""
         starts = column.starts()
         words = column.data[starts + field].view(np.int64)
         sizes = words >> 32 & 0x7FFFFFFF
@@ -160,6 +173,7 @@ class MemorySpace:
         return replace(column, count=len(order), data=data, offsets=offsets, base=0, tags=tags)
 
     def _offsets(self, parts: Sequence[Column], count: int) -> Any:
+        """Return the rows' offsets in the concatenation of some columns."""
         offsets, row, word = self.empty(count + 1, np.int64), 0, 0
         for part in parts:
             target = offsets[row : row + part.count + 1]
@@ -176,7 +190,7 @@ HOST = MemorySpace()
 
 
 def moved(column: Column, move: Callable[[Any], Any]) -> Column:
-    """With `move` applied to its arrays. The one row of a constant column stays on the host."""
+    """Return the column with `move` applied to its arrays. A constant's row stays on the host."""
     return replace(
         column,
         data=column.data if column.is_constant else move(column.data),
@@ -186,4 +200,5 @@ def moved(column: Column, move: Callable[[Any], Any]) -> Column:
 
 
 def moved_block(block: Block, move: Callable[[Any], Any]) -> Block:
+    """Return the block with `move` applied to its arrays."""
     return Block(moved(block.keys, move), moved(block.values, move))

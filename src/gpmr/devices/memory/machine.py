@@ -10,6 +10,7 @@ from gpmr.devices.memory import cgroups
 
 
 def cores() -> int:
+    """Return the number of cores that the affinity mask and the control groups' quotas allow."""
     has_affinity = hasattr(os, "sched_getaffinity")
     allowed = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
     return min([allowed, *_quotas()])
@@ -17,6 +18,7 @@ def cores() -> int:
 
 @cache
 def memory() -> int:
+    """Return the machine's memory in bytes, or the least limit of its control groups."""
     return min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *cgroups.memory_limits()])
 
 

@@ -1,4 +1,4 @@
-"""A space whose device runs kernels: those of kernels/shuffle/moving.h, and a job's own.
+"""A memory space whose device runs kernels: those in kernels/shuffle, and a job's own.
 
 The CPU and the GPU share all of this, so that a machine without a GPU tests it. On a GPU the
 kernels run in order on one stream, and the host waits only when it needs a number.
@@ -22,44 +22,54 @@ LIBRARY = '#include "shuffle/moving.h"\n#include "shuffle/sorting.h"'
 
 
 class FlatWords(tuple[int, ...]):
-    """Arguments that are words already. Whoever flattened an array must keep it alive."""
+    """Kernel arguments that are already words. The caller must keep their arrays alive."""
 
 
 NO_ROWS = FlatWords((0, 0, 0, 0))
+"""A kernel's `Rows` argument for a column that is absent."""
 
 
 class NativeSpace(MemorySpace, ABC):
+    """A memory space that builds and launches kernels."""
+
     largest_pool: int
-    """The most scratch space for one launch."""
+    """The most bytes of scratch space for one launch."""
     team_bits: int
     """Up to 2 to this power threads copy one row together."""
     threads: int
-    """The most that one launch runs."""
+    """The most threads in one launch."""
 
     def __init__(self) -> None:
         self._loaded: dict[str, Any] = {}
         self._building: dict[str, threading.Lock] = {}
         self.constant = lru_cache(256)(self.copy)
+        """Like `copy`, but for small data that recurs, whose copies it keeps."""
 
     @abstractmethod
-    def _build(self, source: str) -> Any: ...
+    def _build(self, source: str) -> Any:
+        """Compile C++ source, and return a module that `launch` takes."""
 
     @abstractmethod
     def launch(self, module: Any, name: str, words: list[int], threads: int) -> None:
-        """`words` are a Call of kernels/runtime/parallel.h. It uses no more threads than asked."""
+        """Launch a kernel on at most `threads` threads.
+
+        `words` are a `Call` of kernels/runtime/parallel.h.
+        """
 
     @abstractmethod
-    def address(self, array: Any) -> int: ...
+    def address(self, array: Any) -> int:
+        """Return the address of an array in this space."""
 
     @abstractmethod
-    def zeros(self, count: int, dtype: Any) -> Any: ...
+    def zeros(self, count: int, dtype: Any) -> Any:
+        """Allocate an array of zeros."""
 
     @abstractmethod
     def shared(self, size: int) -> Bytes:
-        """Zeroed host memory that a running kernel can read and write too."""
+        """Allocate zeroed host memory that a running kernel can also read and write."""
 
     def load(self, source: str) -> Any:
-        """The source's kernels, built if need be."""
+        """Return the module of a source's kernels, which is built at its first use."""
         if source not in self._loaded:
             with self._building.setdefault(source, threading.Lock()):
                 if source not in self._loaded:
@@ -69,12 +79,19 @@ class NativeSpace(MemorySpace, ABC):
     def run(
         self, name: str, count: int, *arguments: Any, module: Any = None, threads: int = 0
     ) -> None:
-        """Arguments are numbers, arrays, columns, None for a null pointer, and tuples of these."""
+        """Launch a kernel over `count` items, from `module` or else from `LIBRARY`.
+
+        Its arguments are anything that `flatten` takes.
+        """
         if count:
             words = [count, *self.flatten(arguments)]
             self.launch(module or self.load(LIBRARY), f"gpmr_{name}", words, threads or count)
 
     def flatten(self, arguments: tuple[Any, ...]) -> list[int]:
+        """Turn a kernel's arguments into 64-bit words.
+
+        They may be integers, arrays, columns, None for a null pointer, and tuples of these.
+        """
         words: list[int] = []
         for argument in arguments:
             if isinstance(argument, int):
@@ -98,25 +115,29 @@ class NativeSpace(MemorySpace, ABC):
         return words
 
     def flat_words(self, *arguments: Any) -> FlatWords:
+        """Flatten arguments once, for use in many launches."""
         return FlatWords(self.flatten(arguments))
 
     def copy(self, data: bytes) -> Any:
+        """Return a copy of some bytes in this space."""
         out = self.empty(len(data), np.uint8)
         if data:
             self.fill(out, [np.frombuffer(data, np.uint8)])
         return out
 
     def sums(self, name: str, count: int, *arguments: Any) -> tuple[Any, int]:
-        """Runs a kernel that writes a zero and then a size for each item, and adds them up."""
+        """Run a kernel that writes a zero and each item's size. Return the prefix sum and total."""
         sizes = self.empty(count + 1, np.int64) if count else self.zeros(1, np.int64)
         self.run(name, count, *arguments, sizes)
         self.accumulate(sizes)
         return sizes, self.last(sizes)
 
     def accumulate(self, array: Any) -> None:
+        """Replace an array with its inclusive prefix sum."""
         self.xp.cumsum(array, out=array)
 
     def last(self, array: Any) -> int:
+        """Wait for an array's last item, and return it."""
         return int(self.to_host(array[-1:])[0])
 
     def marked(self, data: Any, size: int, byte: int = 1) -> Any:
@@ -136,7 +157,7 @@ class NativeSpace(MemorySpace, ABC):
         return out
 
     def ranks(self, words: Any, *, is_float: bool) -> tuple[int, int]:
-        """The least and the greatest, as unsigned numbers that sort as the words' numbers do."""
+        """Return the least and greatest of some numbers, as unsigned words that sort as they do."""
         self.run("RankRange", len(words), words, is_float, out := self.zeros(2, np.uint64))
         complement, greatest = self.to_host(out).tolist()
         return 2**64 - 1 - complement, greatest
@@ -181,4 +202,5 @@ class NativeSpace(MemorySpace, ABC):
         return out
 
     def _team_bits_for(self, items: int) -> int:
+        """Return the power of two of the threads that share a row of that many items."""
         return min(self.team_bits, max(0, items - 1).bit_length())

@@ -13,14 +13,15 @@ from gpmr.model.folds import Reducer
 from gpmr.model.outcomes.partial import PartialResult
 
 MAX_PENDING_VALUES = 1 << 20
-"""The most values that may wait in lists."""
+"""The most values that may wait in lists before they are folded, which bounds their memory."""
 NO_VALUE = object()
+"""An object that no function emits."""
 
 _States = Callable[[Collection[list[Any]]], Iterable[Any]]
 
 
 class PendingValues:
-    """A chunk's first values, by key.
+    """A chunk's values by key, held to be folded in bulk for as long as they are plain.
 
     They are counted while each adds one, and then listed while they are all int or all float. No
     fold here can fail on those, so none needs to know their records.
@@ -30,15 +31,15 @@ class PendingValues:
         self.counts: defaultdict[Any, int] = defaultdict(int)
         self.lists: defaultdict[Any, list[Any]] = defaultdict(list)
         self.unit: object = NO_VALUE
-        """A value that may be counted without a call of `take`."""
+        """A value that the caller may add to `counts` itself, without a call of `take`."""
         self.class_: type | None = None
-        """That of the values which may be listed without one."""
+        """The class of the values that the caller may add to `lists` itself."""
         self._reducer = reducer
         self._out = out
         self._states = _states_for(reducer)
 
     def take(self, key: Any, value: Any) -> bool:
-        """Once it has refused a value, it must be given no more."""
+        """Hold a value, or return False. After a refusal it must not be called again."""
         class_, fold = type(value), type(self._reducer)
         is_one = class_ is int and value == 1
         if not self.class_ and (fold is folds.Count or (fold is folds.Sum and is_one)):
@@ -54,6 +55,7 @@ class PendingValues:
         return True
 
     def fold(self) -> None:
+        """Fold the values that are held into the result."""
         states = dict(self.counts)
         if self._states:
             states.update(zip(self.lists, self._states(self.lists.values()), strict=True))
@@ -64,6 +66,7 @@ class PendingValues:
 
 
 def _states_for(reducer: Reducer) -> _States | None:
+    """Return a function from lists of numbers to the fold's states, or None if there is none."""
     if not isinstance(reducer, folds.Several):
         return _STATES.get(type(reducer))
     parts = list(filter(None, map(_states_for, reducer.parts)))
@@ -73,7 +76,10 @@ def _states_for(reducer: Reducer) -> _States | None:
 
 
 def _extreme(choose: Callable[[Any], Any], fold: Reducer, numbers: list[Any]) -> Any:
-    """`min` and `max` depend on the order where a float is NaN, or a zero of either sign wins."""
+    """Return the state of `Min` or `Max`, by the built-in function where that agrees.
+
+    `min` and `max` depend on the order where a float is NaN, or a zero of either sign wins.
+    """
     best = choose(numbers)
     is_sure = type(best) is int or (best and not any(map(math.isnan, numbers)))
     return best if is_sure else fold._state_of(numbers)

@@ -1,8 +1,8 @@
 """Finding the record that kills a Python worker.
 
-A watched worker notes, in a file that outlasts it, which record it is at and how many pairs and
-counts that has emitted. If it dies twice at one record, the next run lets that record give as much,
-and then fails it as if it had raised.
+A watched worker writes, to a file that outlasts it, which record it is at and how many pairs and
+counts that record has emitted. If it dies twice at one record, the next attempt lets that record
+emit as much, and then fails it as if it had raised.
 """
 
 from __future__ import annotations
@@ -22,23 +22,29 @@ from gpmr.model.errors import DeviceError
 from gpmr.model.plan import Udf
 from gpmr.model.sources import Chunk
 
-_PROGRESS = struct.Struct("qq")
+_PROGRESS = struct.Struct("qq")  # a record's position, and how much it has emitted
 _NO_RECORD = -1
-_MAX_UNEXPLAINED_DEATHS = 4
+_MAX_UNEXPLAINED_DEATHS = 4  # deaths that no record accounts for, before the job fails
 
 
 class _AboutToCrash(BaseException):
-    """Not an `Exception`, which the user's function might catch."""
+    """Stops a record just before it would kill the worker.
+
+    It is not an `Exception`, which the user's function might catch.
+    """
 
 
 @dataclass
 class CrashWatch:
+    """The progress file of one split's attempts, and the deaths that it has shown."""
+
     path: str
     fatal: dict[int, int] = field(default_factory=dict)
-    """By a record's position, how much it gives before it would kill the worker."""
+    """By a record's position, how much it emits before it would kill the worker."""
     _deaths: Counter[int] = field(default_factory=Counter)
 
     def record_death(self) -> None:
+        """Count a death against the record in the file. Raise if too many are unexplained."""
         with open(self.path, "r+b") as file:
             position, emitted = _PROGRESS.unpack(file.read())
             file.seek(0)
@@ -50,7 +56,7 @@ class CrashWatch:
             raise DeviceError("a Python worker died again and again; it may have run out of memory")
 
     def over(self, udf: Udf, chunk: Chunk) -> tuple[Udf, Any]:
-        """In the worker."""
+        """Wrap a function and its chunk, in the worker, so that they write their progress."""
         with open(self.path, "r+b") as file:
             progress = memoryview(mmap.mmap(file.fileno(), _PROGRESS.size)).cast("q")
 
@@ -88,7 +94,7 @@ _DIED = (
 
 
 class _WatchedChunk:
-    """It passes for the chunk."""
+    """A stand-in for a chunk, which writes down the position of each record as it is read."""
 
     def __init__(self, chunk: Chunk, progress: Any) -> None:
         self._chunk = chunk
@@ -108,6 +114,7 @@ class _WatchedChunk:
 
 @contextmanager
 def watched() -> Iterator[CrashWatch]:
+    """Provide a watch with a new progress file."""
     with tempfile.NamedTemporaryFile(prefix="gpmr-") as file:
         file.write(_PROGRESS.pack(_NO_RECORD, 0))
         file.flush()

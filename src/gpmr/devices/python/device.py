@@ -28,13 +28,15 @@ from gpmr.model.outcomes.partial import PartialResult, RecordFailed, TaskMetrics
 from gpmr.model.plan import NotPlain, Udf
 from gpmr.model.support import notices
 
-_CHUNK_BYTES = 4 << 20  # one thread merges all chunks' keys, so few chunks are better
-_OBJECT_EXPANSION = 8  # of pairs, as Python objects
+_CHUNK_BYTES = 4 << 20  # one thread merges all chunks' keys, so few large chunks are better
+_OBJECT_EXPANSION = 8  # how many times larger pairs are as Python objects
 
 _devices: WeakSet[PythonDevice] = WeakSet()
 
 
 class PythonDevice(Device):
+    """A pool of worker processes, one for each lane, kept between jobs."""
+
     name = "python"
     space = HOST
 
@@ -48,6 +50,7 @@ class PythonDevice(Device):
         return MemoryBudget.on_host(memory, self.lanes, _CHUNK_BYTES, _OBJECT_EXPANSION)
 
     def pool(self) -> Any:
+        """Return the pool, started anew if the workers' start-up variables have changed."""
         if (variables := process.startup_variables()) != self._variables:
             self.close()
         if self._pool is None:
@@ -55,6 +58,7 @@ class PythonDevice(Device):
         return self._pool
 
     def forget(self, broken: Any) -> None:
+        """Drop a broken pool, unless another lane has already replaced it."""
         if self._pool is broken:
             self._pool = None
 
@@ -65,7 +69,7 @@ class PythonDevice(Device):
 
 
 def _disown_workers() -> None:
-    """After a fork the workers are still the parent's, and the threads that serve them are gone."""
+    """Drop the pools in a forked child: their workers are the parent's, and their threads gone."""
     for device in _devices:
         device._pool = None
 
@@ -74,7 +78,7 @@ os.register_at_fork(after_in_child=_disown_workers)
 
 
 class PythonSession:
-    """One job's use of the workers."""
+    """One job's use of the Python device's workers."""
 
     def __init__(
         self,
@@ -82,7 +86,7 @@ class PythonSession:
         wait_for_earlier: Callable[[], None],
         call_on_main_thread: Callable[[Callable[[], Any]], Any],
     ) -> None:
-        """The two functions are the methods of the job's `Executor`."""
+        """Take the device, and the two methods of the job's `Executor` that ordered work needs."""
         self._device = device
         self._wait_for_earlier = wait_for_earlier
         self._call_on_main_thread = call_on_main_thread
@@ -95,6 +99,7 @@ class PythonSession:
         self._lock = threading.Lock()
 
     def cancel(self) -> None:
+        """Kill the workers that run this job's splits, and refuse any more."""
         with self._lock:
             self._cancelled = True
             if self._running:
@@ -110,25 +115,30 @@ class PythonSession:
                 self._ordered.abandon(self)
 
     def is_in_order(self, udf: Udf) -> bool:
-        """Return whether a step keeps state, and so runs in one worker in input order."""
+        """Return whether a function keeps state, and so runs in one worker in input order."""
         if self._ordered and udf not in self._in_order:
             self._in_order[udf] = self._ordered.takes(udf)
         return self._in_order.get(udf, False)
 
     def needs_worker(self, udf: Udf) -> bool:
-        """Return whether a step might give other pairs in this process than in a worker."""
+        """Return whether a function might emit other pairs in this process than in a worker."""
         return run_state.current.get().uses_hash or self.is_in_order(udf)
 
     def fold(self, udf: Udf, split: sources.Split) -> PartialResult:
+        """Map a split in a worker, and return its pairs folded by key."""
         outcome: PartialResult = next(self._run(interpreter.fold, udf, [split]))
         outcome.restore_keys()
         return outcome
 
     def emit(self, udf: Udf, splits: list[Any]) -> Iterator[Emitted]:
-        """The splits run at the same time."""
+        """Map the splits in workers, all at once, and yield each one's pairs in order."""
         return self._run(_emit, udf, splits)
 
     def _run(self, work: Callable[..., Any], udf: Udf, splits: list[Any]) -> Iterator[Any]:
+        """Yield the result of `work(udf, chunk)` for each split.
+
+        A brief snapshot is sent first, and the whole one only to a worker that lacks it.
+        """
         from loky import BrokenProcessPool
 
         if self.is_in_order(udf):
@@ -159,6 +169,7 @@ class PythonSession:
             yield _unless_error(outcome)
 
     def _run_in_order(self, work: Callable[..., Any], udf: Udf, split: Any) -> Any:
+        """Run a split after all earlier ones, in the ordered worker or else in this process."""
         from loky import BrokenProcessPool
 
         assert self._ordered is not None
@@ -177,7 +188,10 @@ class PythonSession:
             raise OrderedWorker.loss() from None
 
     def _run_isolated(self, call: Callable[[CrashWatch], Any]) -> Any:
-        """One death takes the whole pool, so each of its splits gets a process of its own."""
+        """Run a split in a process of its own, again after each death, to find the fatal record.
+
+        One death breaks the whole pool, so every split that was in it comes here.
+        """
         from loky import BrokenProcessPool
 
         with crash_finder.watched() as watch:
@@ -204,11 +218,14 @@ class PythonSession:
 
 
 class Emitted(NamedTuple):
+    """One split's pairs and metrics, from a worker."""
+
     outputs: list[LoopOutput]
     metrics: TaskMetrics
 
 
 def _submit(pool: Any, call: Callable[..., Any], argument: Any) -> Future[Any]:
+    """Submit a call. If the pool is already broken, the future holds that error."""
     from loky import BrokenProcessPool
 
     try:
@@ -219,6 +236,7 @@ def _submit(pool: Any, call: Callable[..., Any], argument: Any) -> Future[Any]:
 
 
 def _receive(future: Future[Any]) -> Any:
+    """Wait for a worker's outcome, and repeat its log records and warnings in this process."""
     outcome, warnings, logged = pickle.loads(future.result())
     logs.replay(logged)
     for notice in warnings:
@@ -242,13 +260,13 @@ def _pickle_split(split: sources.Split) -> bytes:
 
 
 def _snapshot(udf: Udf) -> Snapshot:
-    """Return a step's snapshot. All the tasks of a run share that of a user's function."""
+    """Return a function's snapshot. All the tasks of a run share that of a user's function."""
     run = run_state.current.get()
     if udf.label is not None:  # gpmr's own functions are made anew for each task
         return snapshot.take(udf, run, run.process, udf.name)
     if udf.key not in run.snapshots:
         run.snapshots.setdefault(udf.key, (snapshot.take(udf, run, run.process, udf.name), udf))
-    found: Snapshot = run.snapshots[udf.key][0]  # the step keeps its ids from another use
+    found: Snapshot = run.snapshots[udf.key][0]  # the stored UDF keeps its ids unique
     return found
 
 
@@ -258,7 +276,10 @@ def _run_in_worker(
     pickled_split: bytes,
     watch: CrashWatch | None = None,
 ) -> bytes:
-    """A job's own errors are returned, and so leave the workers standing."""
+    """Load and map a split, and return the pickled outcome, warnings and log records.
+
+    A job's own errors are returned as the outcome, so that the pool survives them.
+    """
     try:
         udf, chunk = sent.restore(), pickle.loads(pickled_split).load(sources.allocate)
         outcome = work(*watch.over(udf, chunk)) if watch else work(udf, chunk)

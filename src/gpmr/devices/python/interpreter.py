@@ -1,4 +1,8 @@
-"""The plain Python loop. The Python device runs whole chunks through it, and tasks hand-backs."""
+"""The plain Python loop, whose answer every device must match.
+
+The Python device runs whole chunks through it, and tasks run the records that compiled code hands
+back.
+"""
 
 from __future__ import annotations
 
@@ -32,30 +36,33 @@ from gpmr.model.plan import NotPlain, Udf
 from gpmr.model.records import Row
 from gpmr.model.sources import Chunk, Location
 
-_MAX_RECORD_CHARS = 200
-_MAX_ERROR_CHARS = 500
+_MAX_RECORD_CHARS = 200  # of a record in a message
+_MAX_ERROR_CHARS = 500  # of a skipped record's error
 _PAIRS_PER_BATCH = 1 << 14
-_SHORT_TEXT, _SHORT_TUPLE = (
-    1 << 16,
-    1 << 10,
-)  # so few strings of that length are far below the limit on a key
+# A tuple of fewer strings than _SHORT_TUPLE, each shorter than _SHORT_TEXT, is far below the limit
+# on a key's size, and needs no exact check.
+_SHORT_TEXT, _SHORT_TUPLE = 1 << 16, 1 << 10
 _SCALAR_CLASSES = frozenset({int, float, str, bytes, bool, type(None)})
 _PAIR_COLLECTIONS = list, Iterator, ItemsView
 
 
 @dataclass
 class LoopOutput:
+    """A block of pairs in input order."""
+
     block: Block
     owners: Any = None
-    """On the host, the position of the record that gave each pair."""
+    """On the host, the position of the record that emitted each pair."""
 
 
 def fold(
     udf: Udf, chunk: Chunk, handed_back: dict[int, int] | None = None, *, lists_skips: bool = True
 ) -> PartialResult:
-    """Run every record, or only those in `handed_back`, less what each has already given.
+    """Map and fold every record of a chunk, or only those that were `handed_back`.
 
-    Unless it `lists_skips`, skipped records are only counted, which is several times faster.
+    That dict gives, by position, how many pairs and counts a record has already emitted, which are
+    dropped here. Unless it `lists_skips`, skipped records are only counted, which is several times
+    faster.
     """
     assert udf.reducer is not None
     out = PartialResult()
@@ -84,9 +91,10 @@ def emit(
     *,
     lists_skips: bool = True,
 ) -> Iterator[LoopOutput]:
-    """The pairs of every record, or of those at `positions`, a batch at a time.
+    """Yield the pairs of every record, or of those at `positions`, a batch at a time.
 
-    A batch is one flat list, since so many tuples would keep the garbage collector busy.
+    A batch is gathered in one flat list, since so many tuples would keep the garbage collector
+    busy.
     """
     context = contextvars.copy_context()
     handed_back = None if positions is None else dict.fromkeys(positions, 0)
@@ -108,9 +116,10 @@ def _pairs(
     lists_skips: bool,
     pending: PendingValues | None = None,
 ) -> Iterator[tuple[int, Any, Any, Any]]:
-    """Those that are not left `pending`. The common pair costs no call of a Python function.
+    """Yield the position, raw record, key and value of each pair that is not left `pending`.
 
-    It sets the counters' listener, and so needs a context of its own.
+    The common pair costs no call of a Python function. This sets the counters' listener, and so
+    must run in a `contextvars` context of its own.
     """
     mapper, checks, drop = udf.mapper, udf.keeps_key or udf.plain, 0
 
@@ -180,13 +189,11 @@ def _pairs(
                 metrics.skips.append(_skip(udf, chunk, position, raw, error))
     metrics.interpreted += records
     metrics.redone += records - metrics.skipped if handed_back else 0
-    metrics.records += records - len(
-        handed_back or ()
-    )  # the device counted those, even if no records
+    metrics.records += records - len(handed_back or ())  # the device counted the rest
 
 
 def _is_plain(key: Any) -> bool:
-    """A quick look: if so, the key is canonical and within the limits."""
+    """Return True if a quick test shows that the key is canonical and within the limits."""
     items = key if type(key) is tuple else (key,)
     for item in items:
         if type(item) is str or type(item) is bytes:
@@ -198,6 +205,7 @@ def _is_plain(key: Any) -> bool:
 
 
 def _check(udf: Udf, raw: Any, key: Any, value: Any) -> None:
+    """Raise if a combiner has changed its key, or a value is not of the class `udf.plain`."""
     if udf.keeps_key and not intrinsics.same_key(key, raw[0]):
         raise ValueError(
             f"a combiner must keep its key, but it was given {raw[0]!r} and gave {key!r}"
@@ -210,6 +218,7 @@ def _check(udf: Udf, raw: Any, key: Any, value: Any) -> None:
 
 
 def pairs_in(result: Any) -> Iterable[Any]:
+    """Return the pairs in what a function returned: None, one pair, or several."""
     if result is None:
         return ()
     return (
@@ -276,6 +285,7 @@ def _describe(chunk: Chunk, raw: Any) -> tuple[str, str | None]:
 
 
 def _safe_text(show: Callable[[Any], str], obj: Any) -> str:
+    """Return `show(obj)`, or the name of the object's class if that fails."""
     try:
         return show(obj)
     except Exception:  # an integer too long to print, nesting too deep, or a user's broken method
@@ -287,6 +297,7 @@ def _truncate(text: str, limit: int) -> str:
 
 
 def _start_of(record: Any) -> Any:
+    """Shorten a record's long strings and lists, so that its repr is cheap."""
     if type(record) is tuple or isinstance(record, Row):
         return tuple(map(_start_of, record))
     return record[: 2 * _MAX_RECORD_CHARS] if isinstance(record, str | bytes | list) else record

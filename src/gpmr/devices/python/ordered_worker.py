@@ -1,4 +1,4 @@
-"""The one Python worker in which functions that keep state run, a chunk after the other."""
+"""The one Python worker in which functions that keep state run, one chunk after another."""
 
 from __future__ import annotations
 
@@ -20,13 +20,16 @@ from gpmr.model.plan import Udf
 from gpmr.model.support.frozen import frozen
 
 current: ContextVar[OrderedWorker | None] = ContextVar("ordered worker", default=None)
-"""That of the run which this thread works for, if the run needs one."""
+"""The ordered worker of the run that this thread works for, if that run needs one."""
 
-_functions: list[Any] = []  # in the worker
+_functions: list[Any] = []  # in the worker: its copies of the functions
 
 
 class OrderedWorker:
-    """For one run. Its functions share one copy of their state, as it was when the run began."""
+    """One run's process for the functions that keep state.
+
+    They share one copy of that state, as it was when the run began.
+    """
 
     def __init__(self, functions: list[Any]) -> None:
         self._functions = functions
@@ -36,15 +39,16 @@ class OrderedWorker:
         self._is_lost = False
 
     def takes(self, udf: Udf) -> bool:
-        """Return whether a step calls any of these functions."""
+        """Return whether a UDF calls any of these functions."""
         found = Closure([udf.mapper, udf.reducer], run_state.current.get().reader.packages)
         codes = {function.__code__ for function in found.functions}
         return any(f in found or getattr(f, "__code__", None) in codes for f in self._functions)
 
     def start(self, user: object, udf: Udf) -> tuple[Any, OrderedUdf] | None:
-        """Return the process's pool and what to send it, or None if no process can take the state.
+        """Return the process's pool and what to send it, for the session `user`.
 
-        Then the step must run in this process, on the caller's own objects.
+        Return None if no process can take the state. The UDF must then run in this process, on the
+        caller's own objects.
         """
         if self._is_lost:
             raise self.loss()
@@ -58,7 +62,7 @@ class OrderedWorker:
         return self._pool, OrderedUdf(self._snapshot if is_new else None, self._udfs[udf])
 
     def _pickled(self, udf: Udf) -> bytes:
-        """Return a step's pickle, which refers to the worker's copies of the functions."""
+        """Return a UDF's pickle, which refers to the worker's copies of the functions."""
 
         def reduce(obj: Any) -> Any:
             return (_function, (places[id(obj)],)) if id(obj) in places else NotImplemented
@@ -67,7 +71,11 @@ class OrderedWorker:
         return pickles.dumps(udf, reduce)
 
     def abandon(self, user: object) -> None:
-        """End the process if this attempt at a step has used it. Only a first step can restart."""
+        """End the process if this failed session has used it.
+
+        The run can try again only if no other session has, as only then is no finished work lost
+        with the state.
+        """
         if user in self._users:
             self._is_lost = len(self._users) > 1 or self._snapshot is None
             self._users.clear()
@@ -97,12 +105,13 @@ class OrderedWorker:
 
 @frozen
 class OrderedUdf:
-    """A step on its way to that worker. The first comes with the functions."""
+    """A pickled UDF on its way to the ordered worker. The first one brings the functions."""
 
     functions: Snapshot | None
     udf: bytes
 
     def restore(self) -> Udf:
+        """Return the UDF, in the worker, bound to the worker's copies of the functions."""
         if self.functions:
             _functions[:] = self.functions.restore()
         if not _functions:
@@ -113,7 +122,7 @@ class OrderedUdf:
 
 @contextmanager
 def serving(functions: list[Any]) -> Iterator[None]:
-    """Make these functions run in order, for the run within."""
+    """Make these functions run in order, for the run inside the `with` block."""
     token = current.set(worker := OrderedWorker(functions))
     try:
         yield

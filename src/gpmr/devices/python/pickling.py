@@ -17,7 +17,10 @@ def dumps(records: object, reduce: pickles.Reduce | None = None) -> bytes:
 
 
 def sendable(error: BaseException) -> BaseException:
-    """An exception whose constructor takes more than its message cannot be unpickled."""
+    """Return the exception, or an `Error` with its text if it does not survive pickling.
+
+    One whose constructor takes more than its message cannot be unpickled.
+    """
     try:
         pickle.loads(pickles.dumps(error))
     except Exception:

@@ -12,13 +12,13 @@ from typing import Any
 from gpmr.closures import logs, process
 from gpmr.model.support import notices
 
-_IDLE_SECONDS = 60
-_WATCH_SECONDS = 0.25
+_IDLE_SECONDS = 60  # an idle worker ends after this long
+_WATCH_SECONDS = 0.25  # between a worker's checks that its parent lives
 _BEFORE_QUEUES = 100  # a priority above that at which multiprocessing closes them
 
 
 def new_pool(size: int, *, persistent: bool = False) -> Any:
-    """Return an executor of worker processes. It never replaces one that is `persistent`."""
+    """Return an executor of worker processes. It never replaces those that are `persistent`."""
     import multiprocessing.util
 
     import loky
@@ -43,6 +43,7 @@ def _end(reference: weakref.ref[Any]) -> None:
 
 
 def _start(parent: int) -> None:
+    """Set up a new worker: its parent handles Ctrl-C, and shows its warnings and logs."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     notices.hold()
     logs.start_buffering()
@@ -50,7 +51,10 @@ def _start(parent: int) -> None:
 
 
 def _watch(parent: int) -> None:
-    """End this process once it is an orphan. The kernel's signal would follow a thread's end."""
+    """End this process once it is an orphan.
+
+    Linux's parent-death signal will not do, as it fires when the parent's thread ends.
+    """
     sleep, getppid = time.sleep, os.getppid  # which the job may replace
     while getppid() == parent:
         sleep(_WATCH_SECONDS)

@@ -1,7 +1,7 @@
-"""Folding chunks into a table, until every record is folded or handed back.
+"""Folding chunks into a hash table, until every record is folded or handed back.
 
-A launch pauses when its table or scratch space is full, or when it has written many fallbacks. The
-lane then makes room, runs the records that lacked it again, and resumes.
+A launch pauses when its table or scratch space is full, or when it has logged many fallback
+records. The lane then grows what was full, runs the records that needed it again, and resumes.
 """
 
 from __future__ import annotations
@@ -26,26 +26,29 @@ from gpmr.model.sources import Bytes
 Fallbacks = NDArray[np.void]
 
 _NO_FALLBACKS: Fallbacks = np.empty(0, FALLBACK_RECORD)
-_MIN_PAIRS_PER_KEY_TO_REFILL = 4  # pairs for each key of a full table
+# A table that reaches its limit with fewer pairs than this for each key saves too little to be
+# filled again.
+_MIN_PAIRS_PER_KEY_TO_REFILL = 4
 
 
 class TableAbandoned(Exception):
-    """Keys did not repeat in a table's first chunk. Nothing of that chunk or this one counts."""
+    """Keys did not repeat in a table's first chunk. Nothing from that chunk or this one counts."""
 
 
 @dataclass
 class TablePolicy:
-    """When a table is left behind."""
+    """How large a table may grow, and what happens when it is full or not worth keeping."""
 
     limit: int
+    """The most bytes for one table."""
     evict: Callable[[FoldSession, Slots], None]
     """Takes the slots of a table that has reached the limit."""
     stall: Callable[[], None] | None
-    """Hears that keys have stopped repeating, if a table may be given up for that."""
+    """Called when keys have stopped repeating. It is None if the table must be kept regardless."""
 
 
 class FoldSession:
-    """One job's tables on one device."""
+    """One compiled function's hash tables on one device, for one job."""
 
     def __init__(
         self, device: CompiledDevice, program: FoldingProgram, policy: TablePolicy, cancelled: Bytes
@@ -62,6 +65,7 @@ class FoldSession:
         self.side = device.space.copy(program.side)
 
     def lane(self, queue: LaunchQueue) -> FoldLane:
+        """Open a lane, on the shared table or on a new one of its own."""
         device = self.device
         with self._lock:
             if not (self._tables and device.shares_table):
@@ -70,7 +74,7 @@ class FoldSession:
             return FoldLane(self, queue, self._tables[-1])
 
     def merged_tables(self) -> list[HashTable]:
-        """As few as the limit allows, once all lanes have closed."""
+        """Merge the lanes' tables into as few as the limit allows, once all lanes have closed."""
         tables = [table for table in self._tables if table.proven]
         self._tables, merged = [], tables[:1]
         del tables[:1]
@@ -81,6 +85,8 @@ class FoldSession:
 
 
 class FoldLane:
+    """One lane's launches on one table."""
+
     def __init__(self, session: FoldSession, queue: LaunchQueue, table: HashTable) -> None:
         self._session = session
         self._queue = queue
@@ -97,7 +103,12 @@ class FoldLane:
         )
 
     def fold(self, uploaded: DeviceChunk) -> tuple[TaskMetrics, dict[int, int]]:
-        """Also gives the records for CPython, by position, with what each has already given."""
+        """Fold a chunk, and return its metrics and the records that are handed back.
+
+        The second maps a record's position to the number of pairs and counts that it has already
+        emitted. A table that may be given up takes its first chunk alone, and raises
+        `TableAbandoned` if keys do not repeat there.
+        """
         table = self._table
         if self._session.policy.stall is None:
             table.proven = True
@@ -137,7 +148,11 @@ class FoldLane:
         metrics: TaskMetrics,
         handed_back: list[Fallbacks],
     ) -> tuple[Fallbacks, bool]:
-        """The records to run again, for which there is now more room, and whether it paused."""
+        """Launch once, and grow whatever was full.
+
+        Return the records to run again on the device, and whether the launch paused. Those for
+        CPython are added to `handed_back`.
+        """
         session, queue, space = self._session, self._queue, self._queue.space
         extent = len(redo) if mode == Mode.REDO else uploaded.extent
         lines = session.program.reads_lines and mode != Mode.REDO
@@ -188,6 +203,7 @@ class FoldLane:
 
 
 def reasons_of(texts: dict[int, str], stops: NDArray[Any]) -> Counter[str]:
+    """Count the stop reasons in an array, by their texts."""
     numbers, counts = np.unique(stops, return_counts=True)
     return Counter(
         {texts[n]: count for n, count in zip(numbers.tolist(), counts.tolist(), strict=True)}

@@ -1,8 +1,8 @@
-"""Frozen dataclasses that are quick to define, and to make.
+"""Frozen dataclasses that are quick to define and to instantiate.
 
-`dataclass(frozen=True)` compiles six methods for each class, and for gpmr's classes that took as
-long as importing NumPy. Here only `__init__` is compiled. It is the type checker that refuses an
-assignment to a field.
+`dataclass(frozen=True)` compiles six methods for each class, which for all of gpmr's classes takes
+as long as importing NumPy. Here only `__init__` is compiled. The type checker, and not Python,
+refuses an assignment to a field.
 """
 
 from __future__ import annotations
@@ -16,6 +16,7 @@ T = TypeVar("T")
 
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))
 def frozen(class_: type[T]) -> type[T]:
+    """Make a class a dataclass that is compared and hashed by its class and its fields."""
     class_.__doc__ = class_.__doc__ or class_.__name__  # or `dataclass` works out its signature
     built: Any = dataclass(class_, eq=False, repr=False)
     key = attrgetter("__class__", *(one.name for one in fields(built) if one.compare))

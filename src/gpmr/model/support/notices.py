@@ -29,10 +29,11 @@ def warn(message: str, category: type[Warning], subject: str = "") -> None:
 
 
 def hold() -> None:
-    """For a process that the user does not see. It passes on what `taken` gives."""
+    """Keep warnings for `taken` from here on, in a process that the user does not see."""
     global _held
     _held = []
 
 
 def taken() -> list[Notice]:
+    """Remove and return the warnings that have been kept."""
     return [_held.pop(0) for _ in range(len(_held))] if _held else []
