@@ -1,4 +1,7 @@
-"""What a function is called with, for each layout of records."""
+"""Emits the code that reads a compiled function's arguments from its chunk.
+
+The generated `map` function has the record's index in `row`, or for text its bytes in `line`.
+"""
 
 from __future__ import annotations
 
@@ -29,18 +32,23 @@ _RECORDS = lines.RECORDS | csv_rows.RECORDS | arrow_rows.RECORDS
 
 
 def arguments(e: Emitter, layout: Layout, summary: tuple[str, ...]) -> list[Value]:
-    if record := _RECORDS.get(type(layout)):
-        return [record(e, layout)]
+    """Return the arguments for one record of this layout.
+
+    A mapper gets the record, and a reducer gets a key and its values. `summary` names the built-ins
+    whose results stand in for the values of a rewritten reducer.
+    """
+    if read_record := _RECORDS.get(type(layout)):
+        return [read_record(e, layout)]
     if isinstance(layout, ArrayRows):
         size = np.dtype(layout.dtype).itemsize * math.prod(layout.shape)
         type_ = types.array_of(layout.dtype, layout.shape)
         return [without_dtype(read_rows.read_array(e, type_, f"(u64){_DATA} + row * {size}", ""))]
     if isinstance(layout, StructRows):
-        items = [_field(e, field, layout.size) for field in layout.fields]
+        items = [_struct_field(e, field, layout.size) for field in layout.fields]
         names = tuple(field.name for field in layout.fields)
         return [items[0] if names == ("",) else tuple_of(items, names)]
     if isinstance(layout, PackedRows):
-        return [_packed(e, layout.type)]
+        return [_packed_row(e, layout.type)]
     assert isinstance(layout, PairRows | GroupRows)
     key = read_rows.read_column(e, "keys", layout.keys, "row")
     if isinstance(layout, PairRows):
@@ -49,10 +57,11 @@ def arguments(e: Emitter, layout: Layout, summary: tuple[str, ...]) -> list[Valu
             return [key, tuple_of(value.parts, SummaryNames(summary))]
         return [tuple_of([key, value])]
     columns = ["values", "ordered"] if layout.ordered else ["values"]
-    return [key, *(_values(e, layout, column) for column in columns)]
+    return [key, *(_group_values(e, layout, column) for column in columns)]
 
 
-def _field(e: Emitter, field: Field, size: int) -> Value:
+def _struct_field(e: Emitter, field: Field, size: int) -> Value:
+    """Read one field of a NumPy structured record, which need not be aligned."""
     address = f"(u64){_DATA} + row * {size} + {field.offset}"
     if field.dtype == "bytes":
         return e.compute(types.BYTES, f"{{(const u8*)({address}), {field.shape[0]}, true}}")
@@ -68,7 +77,8 @@ def _field(e: Emitter, field: Field, size: int) -> Value:
     return without_dtype(read_rows.read_number(e, field.dtype, read(())))
 
 
-def _packed(e: Emitter, type_: types.Type) -> Value:
+def _packed_row(e: Emitter, type_: types.Type) -> Value:
+    """Read a record that is packed as a row. If rows vary in size, a table of offsets leads."""
     if type_ == types.FOREIGN:
         raise Unsupported("records that are not numbers, strings, or tuples or lists of those")
     word = f"((const i64*){_DATA})[row]" if rows.has_heap(type_) else f"row * {rows.width(type_)}"
@@ -76,7 +86,8 @@ def _packed(e: Emitter, type_: types.Type) -> Value:
     return read_rows.read_row(e, type_, f"(u64){start}", start)
 
 
-def _values(e: Emitter, layout: GroupRows, column: str) -> Value:
+def _group_values(e: Emitter, layout: GroupRows, column: str) -> Value:
+    """Return a group's values as a list that views their rows in the sorted column."""
     type_ = types.Sequence("list", types.join(*layout.values))
     first, last = "run.launch.starts[row]", "run.launch.starts[row + 1]"
     type_ = replace(type_, lookup=types.Lookup(column, layout.values))

@@ -1,4 +1,8 @@
-"""What a function is called with, for rows of Arrow's columns."""
+"""Emits the code that reads a row from Arrow's columns, as a named tuple.
+
+The chunk holds Arrow's own buffers. Throughout, `view` is C++ for a `ColumnView` of
+`kernels/formats/columns.h`, and `row` is C++ for an index into that column.
+"""
 
 from __future__ import annotations
 
@@ -36,6 +40,7 @@ def _row(e: Emitter, layout: ArrowRows) -> Value:
 
 
 def _cell(e: Emitter, column: ArrowColumn, view: str, row: str) -> Value:
+    """Read one cell. It may be None only if the column is declared nullable."""
     if column.kind == "null":
         return NONE
     read = partial(_READERS.get(column.kind, _number), e, column, view)
@@ -47,22 +52,22 @@ def _cell(e: Emitter, column: ArrowColumn, view: str, row: str) -> Value:
 
 
 def _type_of(column: ArrowColumn, view: str) -> types.Type:
-    """What `_cell` gives, which a list must know before it reads any."""
-    own: types.Type
+    """Return the type that `_cell` reads, which a list must know before it reads any item."""
+    type_: types.Type
     inner = [_type_of(c, f"{view}.child({at})") for at, c in enumerate(column.children)]
     if column.kind == "list":
-        own = cells.Cells("list", inner[0])
+        type_ = cells.Cells("list", inner[0])
     elif column.kind == "pair":
-        own = types.Tuple(tuple(inner))
+        type_ = types.Tuple(tuple(inner))
     elif column.kind == "struct":
-        own = types.Custom(_Struct(column, view))
+        type_ = types.Custom(_ArrowStructImpl(column, view))
     elif column.kind == "timestamp":
-        own = types.DATETIME if column.size is None else types.AWARE
+        type_ = types.DATETIME if column.size is None else types.AWARE
     elif column.kind in types.DTYPES:
-        own = types.Scalar(types.numpy_scalar(column.kind).kind)
+        type_ = types.Scalar(types.numpy_scalar(column.kind).kind)
     else:
-        own = _SCALARS.get(column.kind, types.FOREIGN)
-    return types.join(own, types.NONE) if column.nullable else own
+        type_ = _SCALARS.get(column.kind, types.FOREIGN)
+    return types.join(type_, types.NONE) if column.nullable else type_
 
 
 def _number(e: Emitter, column: ArrowColumn, view: str, row: str) -> Value:
@@ -70,7 +75,7 @@ def _number(e: Emitter, column: ArrowColumn, view: str, row: str) -> Value:
     return without_dtype(read_rows.read_number(e, column.kind, code))
 
 
-def _truth(e: Emitter, column: ArrowColumn, view: str, row: str) -> Value:
+def _bool(e: Emitter, column: ArrowColumn, view: str, row: str) -> Value:
     return e.compute(types.BOOL, f"{view}.truth({row})")
 
 
@@ -103,6 +108,7 @@ def _duration(e: Emitter, column: ArrowColumn, view: str, row: str) -> Value:
 
 
 def _microseconds(e: Emitter, column: ArrowColumn, view: str, row: str) -> str:
+    """Read a timestamp or a duration in microseconds, handing back one that is not exactly that."""
     count = e.variable("i64", f"{view}.number<i64>({row})")
     if column.unit == "ns":
         e.require(f"{count} % 1000 == 0", f"`{column.name}` has parts of a microsecond")
@@ -111,16 +117,16 @@ def _microseconds(e: Emitter, column: ArrowColumn, view: str, row: str) -> str:
     return e.attempt(types.INT, "multiply", count, factor, fails=reason).code
 
 
-def _require_year(e: Emitter, column: ArrowColumn, within: str) -> None:
+def _require_year(e: Emitter, column: ArrowColumn, condition: str) -> None:
     e.headers.add("datetime/calendar.h")
-    e.require(within, f"`{column.name}` is outside the years 1 to 9999")
+    e.require(condition, f"`{column.name}` is outside the years 1 to 9999")
 
 
 def _list(e: Emitter, column: ArrowColumn, view: str, row: str) -> Value:
-    """Its items become cells, so that it can do all that a function's own lists can."""
+    """Copy a list's items to scratch space, so that it works as any other read-only list does."""
     (item,), inner = column.children, f"{view}.child(0)"
     element = _type_of(item, inner)
-    step = cells.size(element)
+    cell_size = cells.size(element)
     first, stop = (
         e.variable(
             "i64", f"{view}.offset({at})" if column.size is None else f"{at} * {column.size}"
@@ -128,30 +134,30 @@ def _list(e: Emitter, column: ArrowColumn, view: str, row: str) -> Value:
         for at in (row, f"({row} + 1)")
     )
     length = e.variable("i64", f"{stop} - {first}")
-    e.require(f"run.reserve({length} * {step})", Stop.SCRATCH_FULL)
+    e.require(f"run.reserve({length} * {cell_size})", Stop.SCRATCH_FULL)
     start, at, done = e.variable("u64", "(u64)run.top()"), e.variable("i64", "-1"), e.label()
-    e.emit(f"run.keep({length} * {step});")
+    e.emit(f"run.keep({length} * {cell_size});")
 
     def copy() -> None:
         e.jump(done, f"++{at} >= {length}")
         cell = _cell(e, item, inner, f"({first} + {at})")
-        cells.store(e, element, f"{start} + {at} * {step}", cell)
+        cells.store(e, element, f"{start} + {at} * {cell_size}", cell)
 
     e.loop(copy)
     e.land(done)
-    return e.compute(cells.Cells("list", element), f"{{{start}, {step}, {length}, nullptr}}")
+    return e.compute(cells.Cells("list", element), f"{{{start}, {cell_size}, {length}, nullptr}}")
 
 
-def _pair(e: Emitter, column: ArrowColumn, view: str, row: str) -> Value:
+def _map_entry(e: Emitter, column: ArrowColumn, view: str, row: str) -> Value:
     children = enumerate(column.children)
     return tuple_of([_cell(e, child, f"{view}.child({at})", row) for at, child in children])
 
 
 def _struct(e: Emitter, column: ArrowColumn, view: str, row: str) -> Value:
-    return e.compute(types.Custom(_Struct(column, view)), row)
+    return e.compute(types.Custom(_ArrowStructImpl(column, view)), row)
 
 
-def _other(e: Emitter, column: ArrowColumn, view: str, row: str) -> Value:
+def _unsupported(e: Emitter, column: ArrowColumn, view: str, row: str) -> Value:
     raise Unsupported(
         f"the column `{column.name}`, of type {column.unit}",
         advice="cast it to a number, a string or a timestamp in UTC where the table is made",
@@ -159,8 +165,11 @@ def _other(e: Emitter, column: ArrowColumn, view: str, row: str) -> Value:
 
 
 @frozen
-class _Struct(TypeImpl):
-    """A dict to Python. Here it is the number of its row, and a field is read when it is used."""
+class _ArrowStructImpl(TypeImpl):
+    """A cell of a struct column, which Python sees as a dict.
+
+    Its C++ value is the index of its row, and each field is read only when it is used.
+    """
 
     column: ArrowColumn
     view: str
@@ -185,6 +194,7 @@ class _Struct(TypeImpl):
         return boolean(any(child.name == name for child in self.column.children))
 
     def field(self, e: Emitter, value: Value, index: Value) -> Value | None:
+        """Read the field that a constant names, or return None if the struct has no such field."""
         name = constant_of(index, "a field's name")
         for at, child in enumerate(self.column.children):
             if child.name == name:
@@ -193,14 +203,16 @@ class _Struct(TypeImpl):
 
     @staticmethod
     def _get(e: Emitter, value: Value, index: Value, default: Value = NONE, /) -> Value:
-        assert isinstance(value.type, types.Custom) and isinstance(value.type.kind, _Struct)
+        assert isinstance(value.type, types.Custom) and isinstance(
+            value.type.kind, _ArrowStructImpl
+        )
         return value.type.kind.field(e, value, index) or default
 
     methods: ClassVar = {"get": _get}
 
 
 _READERS = {
-    "bool": _truth,
+    "bool": _bool,
     "str": _text,
     "bytes": _bytes,
     "fixed bytes": _bytes,
@@ -208,9 +220,10 @@ _READERS = {
     "timestamp": _timestamp,
     "duration": _duration,
     "list": _list,
-    "pair": _pair,
+    "pair": _map_entry,
     "struct": _struct,
-    "other": _other,
+    "other": _unsupported,
 }
+"""The function that reads a non-null cell, by `ArrowColumn.kind`. Any other is a number."""
 
 RECORDS: dict[type, Callable[[Emitter, Any], Value]] = {ArrowRows: _row}

@@ -1,1 +1,1 @@
-"""What ties a function to its job: emitted pairs, folds, keys and captured variables."""
+"""Connects a compiled function to its job: the pairs it emits, its fold and its side data."""

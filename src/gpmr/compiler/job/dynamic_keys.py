@@ -1,8 +1,9 @@
 """Keys whose items can each have several types, as those from JSON do.
 
-Code for every combination would take minutes to build. Instead the number of the key's shape is
-worked out at run time, and each item is handled once. If there are more combinations than shapes
-to spare, the likeliest get one and the others are handed back.
+A key's shape is its type with every union resolved. Code for each combination would take minutes to
+build. Instead the generated code computes the number of the key's shape at run time, and handles
+each item once. If there are more combinations than free shape numbers, the likeliest get one, and a
+record with any other is handed back.
 """
 
 from __future__ import annotations
@@ -18,26 +19,34 @@ from gpmr.compiler.ops import write_rows
 from gpmr.model import types
 from gpmr.model.data import rows
 
-Numbering = Callable[[types.Type], int]
+ShapeNumbering = Callable[[types.Type], int]
 
 MOST_WRITTEN_OUT = 4
-"""Up to this many shapes, each has code of its own, which is faster."""
-_MOST_COMBINATIONS = 2**63
-_ODDS = {"str": 0.5, "int": 0.3, "None": 0.08, "bool": 0.07}
-_OTHER_ODDS = 0.05
-_UNLIKELY = "a key has a rare mix of types; put str(), int() or bool() around some of its items"
+"""A key with at most this many shapes gets code for each, which builds slower but runs faster."""
+_MAX_COMBINATIONS = 2**63  # a combination is encoded in one 64-bit word
+# Guesses at how often an item has each type. They only decide which shapes get a number.
+_LIKELIHOODS = {"str": 0.5, "int": 0.3, "None": 0.08, "bool": 0.07}
+_OTHER_LIKELIHOOD = 0.05
+_RARE_SHAPE = "a key has a rare mix of types; put str(), int() or bool() around some of its items"
 
 
 class DynamicKey:
+    """A key, flattened into its items and the types that each may have at run time."""
+
     def __init__(self, value: Value) -> None:
         self._type, leaves = value.type, _leaves(value)
-        self._items = [_options(leaf) for leaf in leaves]
+        self._items = [_key_members(leaf) for leaf in leaves]
         self.combinations = math.prod(map(len, self._items))
         is_flat = all(part.kind != "tuple" for leaf in leaves for part in leaf.parts)
-        self.is_mixed = is_flat and MOST_WRITTEN_OUT < self.combinations < _MOST_COMBINATIONS
+        self.is_mixed = is_flat and MOST_WRITTEN_OUT < self.combinations < _MAX_COMBINATIONS
+        """Whether its shape is found at run time, instead of by code for each combination."""
 
-    def shape(self, e: Emitter, number_of: Numbering, most: int) -> str:
-        """C++ for the number of its shape. This comes before any other use."""
+    def shape(self, e: Emitter, number_of: ShapeNumbering, max_shapes: int) -> str:
+        """Return C++ for the number of the key's shape, allotting at most `max_shapes` numbers.
+
+        Call this before the other methods: it hands back the keys that they cannot handle. A
+        combination is encoded with one digit per item, in the base of that item's number of types.
+        """
         code = e.variable("u64", "0")
         likeliest: list[tuple[float, int, tuple[types.Type, ...]]] = [(1.0, 0, ())]
         for options in self._items:
@@ -45,98 +54,129 @@ class DynamicKey:
             e.require(" || ".join(tests), "a key has an item that cannot be in one")
             digit = " + ".join(f"{n} * ({test})" for n, test in enumerate(tests))
             e.emit(f"{code} = {base} * {code} + {digit};")
-            longer = [
-                (odds * _ODDS.get(one.kind, _OTHER_ODDS), base * known + n, (*items, one.type))
-                for odds, known, items in likeliest
-                for n, (_, one) in enumerate(options)
+            extended = [
+                (
+                    likelihood * _LIKELIHOODS.get(member.kind, _OTHER_LIKELIHOOD),
+                    base * combination + n,
+                    (*items, member.type),
+                )
+                for likelihood, combination, items in likeliest
+                for n, (_, member) in enumerate(options)
             ]
-            likeliest = sorted(longer, key=lambda entry: -entry[0])[:most]
-        shapes = {known: _filled(self._type, iter(items)) for _, known, items in likeliest}
-        number = _look_up(e, code, {known: number_of(shape) for known, shape in shapes.items()})
-        e.require(f"{number} >= 0", _UNLIKELY)
+            likeliest = sorted(extended, key=lambda entry: -entry[0])[:max_shapes]
+        shapes = {
+            combination: _with_leaf_types(self._type, iter(items))
+            for _, combination, items in likeliest
+        }
+        number = _switch(
+            e, code, {combination: number_of(shape) for combination, shape in shapes.items()}
+        )
+        e.require(f"{number} >= 0", _RARE_SHAPE)
         return number
 
     def fields(self, e: Emitter, fields_of: Callable[[Value], list[str]]) -> list[str]:
-        """For the table."""
+        """Return the C++ variables that hold the key's fields, for looking it up in the table.
+
+        `fields_of` gives the fields of a value that is not a union.
+        """
         e.headers.add("map/dynamic_keys.h")
         found = []
         for options in self._items:
-            each = [(test, fields_of(one)) for test, one in options]
-            own = [e.variable("Mixed", "{}") for _ in range(max(len(codes) for _, codes in each))]
-            for test, codes in each:
-                for name, code in zip(own, codes, strict=False):
+            fields_by_test = [(test, fields_of(member)) for test, member in options]
+            variables = [
+                e.variable("Mixed", "{}")
+                for _ in range(max(len(codes) for _, codes in fields_by_test))
+            ]
+            for test, codes in fields_by_test:
+                for name, code in zip(variables, codes, strict=False):
                     e.emit(f"if ({test}) {name} = mixed({code});")
-            found += own
+            found += variables
         return found
 
     def width(self, e: Emitter) -> str:
-        """Of its row."""
+        """Return C++ for the number of words in the key's row, not counting its strings."""
         options = chain.from_iterable(self._items)
-        return " + ".join(f"{rows.width(one.type)} * ({test})" for test, one in options) or "0"
+        return (
+            " + ".join(f"{rows.width(member.type)} * ({test})" for test, member in options) or "0"
+        )
 
     def write(self, e: Emitter, writer: str) -> None:
+        """Emit code that writes the key as a row, with this C++ `Writer`."""
         at = e.variable("i64", "0")
-        for test, one in chain.from_iterable(self._items):
+        for test, member in chain.from_iterable(self._items):
             e.emit(f"if ({test}) {{")
-            write_rows.write(e, writer, at, one.type, one, is_key=True)
-            e.emit(f"{at} += {rows.width(one.type)};")
+            write_rows.write(e, writer, at, member.type, member, is_key=True)
+            e.emit(f"{at} += {rows.width(member.type)};")
             e.emit("}")
 
 
 class DynamicSlotKey(DynamicKey):
-    """The key that a `SlotKey` reads. `shapes` are the table's, by their numbers there."""
+    """A key that is read from a table's slot, through the C++ `SlotKey` of this name.
+
+    `shapes` has the table's key shapes, by their numbers there.
+    """
 
     def __init__(self, name: str, shapes: dict[int, types.Type]) -> None:
         self.is_mixed, self._name, self._shapes = True, name, shapes
 
-    def shape(self, e: Emitter, number_of: Numbering, most: int) -> str:
+    def shape(self, e: Emitter, number_of: ShapeNumbering, max_shapes: int) -> str:
         numbers = {old: number_of(shape) for old, shape in self._shapes.items()}
-        number = _look_up(e, f"{self._name}.shape()", numbers)
+        number = _switch(e, f"{self._name}.shape()", numbers)
         e.require(f"{number} >= 0", "it is a counter")
         return number
 
     def width(self, e: Emitter) -> str:
         widths = {number: rows.width(shape) for number, shape in self._shapes.items()}
-        return _look_up(e, f"{self._name}.shape()", widths)
+        return _switch(e, f"{self._name}.shape()", widths)
 
     def write(self, e: Emitter, writer: str) -> None:
         e.headers.add("map/dynamic_keys.h")
-        recipes = [_recipe(self._shapes.get(n, types.NONE)) for n in range(max(self._shapes) + 1)]
-        size = max(map(len, recipes)) + 1
-        table = e.text(b"".join(recipe.ljust(size, b"\0") for recipe in recipes)).code
+        all_codes = [
+            _field_codes(self._shapes.get(n, types.NONE)) for n in range(max(self._shapes) + 1)
+        ]
+        size = max(map(len, all_codes)) + 1
+        table = e.text(b"".join(codes.ljust(size, b"\0") for codes in all_codes)).code
         e.emit(f"copy_key({self._name}, {table}.data + {size} * {self._name}.shape(), {writer});")
 
 
 def key(value: Value) -> DynamicKey:
+    """Return the `DynamicKey` that a value stands for, or make one from the value."""
     return value.obj if isinstance(value.obj, DynamicSlotKey) else DynamicKey(value)
 
 
-def _look_up(e: Emitter, code: str, numbers: dict[int, int]) -> str:
-    """-1 for a code that is not there."""
+def _switch(e: Emitter, code: str, numbers: dict[int, int]) -> str:
+    """Emit a switch that maps `code` to its number or to -1, and return the result's name."""
     found = e.variable("int", "-1")
-    cases = (f"case {known}ULL: {found} = {number}; break;" for known, number in numbers.items())
+    cases = (
+        f"case {combination}ULL: {found} = {number}; break;"
+        for combination, number in numbers.items()
+    )
     e.emit(f"switch ({code}) {{ {' '.join(cases)} }}")
     return found
 
 
-def _recipe(shape: types.Type) -> bytes:
-    """As `copy_key` reads it."""
+def _field_codes(shape: types.Type) -> bytes:
+    """Return a letter for each field of a shape, as `copy_key` in map/dynamic_keys.h reads them."""
     if isinstance(shape, types.Tuple):
-        return b"".join(map(_recipe, shape.items))
+        return b"".join(map(_field_codes, shape.items))
     return {"str": b"s", "bytes": b"b"}.get(types.kind_of(shape), b"w" * rows.width(shape))
 
 
 def _leaves(key: Value) -> list[Value]:
+    """Return a key's items, with nested tuples flattened."""
     return [leaf for item in key.parts for leaf in _leaves(item)] if key.kind == "tuple" else [key]
 
 
-def _options(leaf: Value) -> list[tuple[str, Value]]:
-    """What it can be in a key, each with its test."""
+def _key_members(leaf: Value) -> list[tuple[str, Value]]:
+    """Return the members of a value's union that can be in a key, each with its C++ test."""
     members = zip(leaf.tests, leaf.parts, strict=True) if leaf.tests else [("true", leaf)]
-    return [(test, without_dtype(one)) for test, one in members if types.is_plain_key(one.type)]
+    return [
+        (test, without_dtype(member)) for test, member in members if types.is_plain_key(member.type)
+    ]
 
 
-def _filled(type_: types.Type, leaves: Iterator[types.Type]) -> types.Type:
+def _with_leaf_types(type_: types.Type, leaves: Iterator[types.Type]) -> types.Type:
+    """Return a type with the same nesting of tuples, and the next of `leaves` at each leaf."""
     if isinstance(type_, types.Tuple):
-        return types.Tuple(tuple(map(partial(_filled, leaves=leaves), type_.items)))
+        return types.Tuple(tuple(map(partial(_with_leaf_types, leaves=leaves), type_.items)))
     return next(leaves)

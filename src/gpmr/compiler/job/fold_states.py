@@ -1,4 +1,9 @@
-"""Reads a table's fields back as model/folds.py's states: on the host, or as compiled code."""
+"""Converts a table's fields back into the fold states of `model/folds.py`.
+
+`folds.py` builds a tree of readers as it lays out the fields. Each reader works in two ways, which
+must agree: `read` on the host with NumPy, and `load` as generated code. An `offset` counts 64-bit
+words from the start of a slot's state.
+"""
 
 from __future__ import annotations
 
@@ -15,29 +20,32 @@ from gpmr.compiler.core.emitter import Emitter
 from gpmr.compiler.core.values import NONE, OVERFLOW, Value, flag, tuple_of
 from gpmr.compiler.lib import fold_intrinsics
 from gpmr.compiler.ops import arrays
-from gpmr.model import intrinsics as plain
-from gpmr.model import types
+from gpmr.model import intrinsics, types
 from gpmr.model.data import times
 from gpmr.model.errors import UsageError
 
 Words = NDArray[np.uint64]
 
-_TOP = np.uint64(1 << 63)
-_QUARTER_HOUR = 900 * 10**6
+_TOP_BIT = np.uint64(1 << 63)
+_QUARTER_HOUR_MICROSECONDS = 900 * 10**6
 
 
 class StateReader(ABC):
+    """Reads one part of a fold's state from the words of a table's slots."""
+
     @abstractmethod
     def read(self, words: Words) -> list[Any]:
-        """The state in each row."""
+        """Return the state of each slot as a Python object, given a row of words for each."""
 
     @abstractmethod
     def load(self, e: Emitter, words: str) -> Value:
-        """The state in the row that `words` points to."""
+        """Emit code that loads one slot's state from the C++ pointer `words`, and return it."""
 
 
 @dataclass
 class CountReader(StateReader):
+    """A count, in one word."""
+
     offset: int
 
     def read(self, words: Words) -> list[Any]:
@@ -49,12 +57,14 @@ class CountReader(StateReader):
 
 @dataclass
 class FloatSumReader(StateReader):
+    """A sum of floats, or of float arrays of this shape, in one word per number."""
+
     offset: int
     shape: tuple[int, ...] = ()
 
     def read(self, words: Words) -> list[Any]:
         sums = words[:, self.offset : self.offset + math.prod(self.shape)].view(np.float64)
-        return _cells(sums, self.shape)
+        return _per_row(sums, self.shape)
 
     def load(self, e: Emitter, words: str) -> Value:
         def at(index: arrays.Index) -> str:
@@ -65,13 +75,18 @@ class FloatSumReader(StateReader):
 
 @dataclass
 class IntSumReader(StateReader):
+    """A sum of ints, or of int arrays of this shape, in two words per number, the low first.
+
+    The host reads all 128 bits. Generated code hands back a sum that does not fit in 64.
+    """
+
     offset: int
     shape: tuple[int, ...] = ()
 
     def read(self, words: Words) -> list[Any]:
-        both = words[:, self.offset : self.offset + 2 * math.prod(self.shape)].view(np.int64)
-        low, high = both[:, ::2], both[:, 1::2]
-        sums = _cells(low, self.shape)
+        halves = words[:, self.offset : self.offset + 2 * math.prod(self.shape)].view(np.int64)
+        low, high = halves[:, ::2], halves[:, 1::2]
+        sums = _per_row(low, self.shape)
         for row in np.flatnonzero((high != low >> 63).any(axis=1)):
             exact = high[row].astype(object) << 64 | low[row].astype(np.uint64).astype(object)
             sums[row] = exact.reshape(self.shape) if self.shape else exact[0]
@@ -90,6 +105,8 @@ class IntSumReader(StateReader):
 
 @dataclass
 class DurationReader(StateReader):
+    """A sum of timedeltas, kept as a sum of microseconds."""
+
     microseconds: StateReader
 
     def read(self, words: Words) -> list[Any]:
@@ -103,17 +120,23 @@ class DurationReader(StateReader):
 
 
 def packed_moment(e: Emitter, moment: Value) -> str:
-    """An aware datetime in the one word that an atomic can update: its offset is the low byte."""
+    """Return C++ that packs an aware datetime into one word, so that an atomic can update it.
+
+    The low byte has its UTC offset in quarter hours, and the rest its UTC microseconds, so the
+    words order as the instants do.
+    """
     utc, offset = f"{moment.code}.utc", f"{moment.code}.offset"
     e.require(
-        f"{offset} % {_QUARTER_HOUR} == 0 && magnitude({utc}) >> 55 == 0",
+        f"{offset} % {_QUARTER_HOUR_MICROSECONDS} == 0 && magnitude({utc}) >> 55 == 0",
         "Min() or Max() meets an aware datetime with an odd offset, or a thousand years away",
     )
-    return f"(256 * {utc} + {offset} / {_QUARTER_HOUR} + 128)"
+    return f"(256 * {utc} + {offset} / {_QUARTER_HOUR_MICROSECONDS} + 128)"
 
 
 @dataclass
 class ExtremeReader(StateReader):
+    """A minimum if `least`, or else a maximum, kept as its rank (`Best` in map/folds.h)."""
+
     offset: int
     kind: str
     least: bool
@@ -121,26 +144,34 @@ class ExtremeReader(StateReader):
     def read(self, words: Words) -> list[Any]:
         ranks = ~words[:, self.offset] if self.least else words[:, self.offset]
         if self.kind == "float":
-            return list(np.where(ranks & _TOP, ranks ^ _TOP, ~ranks).view(np.float64).tolist())
-        numbers = (ranks ^ _TOP).view(np.int64)
+            return list(
+                np.where(ranks & _TOP_BIT, ranks ^ _TOP_BIT, ~ranks).view(np.float64).tolist()
+            )
+        numbers = (ranks ^ _TOP_BIT).view(np.int64)
         if self.kind not in types.TIMES:
             return list(numbers.astype(self.kind).tolist())
         if self.kind != "timedelta":  # a field that no value has reached holds no date
             numbers[words[:, self.offset] == 0] = 128
         if self.kind == types.AWARE.kind:
-            return times.from_words(self.kind, numbers >> 8, (numbers % 256 - 128) * _QUARTER_HOUR)
+            return times.from_words(
+                self.kind, numbers >> 8, (numbers % 256 - 128) * _QUARTER_HOUR_MICROSECONDS
+            )
         return times.from_words(self.kind, numbers)
 
     def load(self, e: Emitter, words: str) -> Value:
         is_float = self.kind == "float"
         word = f"best_word<{flag(self.least)}>({words}[{self.offset}], {flag(is_float)})"
         if self.kind == types.AWARE.kind:
-            word = f"{{(i64){word} >> 8, ((i64)({word} & 255) - 128) * {_QUARTER_HOUR}}}"
+            word = (
+                f"{{(i64){word} >> 8, ((i64)({word} & 255) - 128) * {_QUARTER_HOUR_MICROSECONDS}}}"
+            )
         return e.compute(types.Scalar(self.kind), f"from_bits({word})" if is_float else word)
 
 
 @dataclass
 class TupleReader(StateReader):
+    """A tuple of states."""
+
     items: list[StateReader]
 
     def read(self, words: Words) -> list[Any]:
@@ -153,7 +184,7 @@ class TupleReader(StateReader):
 
 @dataclass
 class OptionalReader(StateReader):
-    """None unless some value took this route."""
+    """A state that is None for a key unless `counts` shows that some value has reached it."""
 
     counts: StateReader
     state: StateReader
@@ -169,13 +200,15 @@ class OptionalReader(StateReader):
 
 @dataclass
 class UnionReader(StateReader):
-    """The states of a union's members, as one."""
+    """The states of a union's members, such as an int sum and a float sum, merged by `op`."""
 
     op: str
     members: list[StateReader]
 
     def read(self, words: Words) -> list[Any]:
-        merge = {"least": plain.least, "greatest": plain.greatest}.get(self.op, plain.added)
+        merge = {"least": intrinsics.least, "greatest": intrinsics.greatest}.get(
+            self.op, intrinsics.added
+        )
         return [reduce(merge, row, None) for row in TupleReader(self.members).read(words)]
 
     def load(self, e: Emitter, words: str) -> Value:
@@ -188,5 +221,6 @@ class UnionReader(StateReader):
         return reduce(merge, TupleReader(self.members).load(e, words).parts, NONE)
 
 
-def _cells(numbers: NDArray[Any], shape: tuple[int, ...]) -> list[Any]:
+def _per_row(numbers: NDArray[Any], shape: tuple[int, ...]) -> list[Any]:
+    """Return each row as an array of this shape, or as a Python number if the shape is ()."""
     return list(numbers.reshape(-1, *shape).copy() if shape else numbers[:, 0].tolist())

@@ -1,8 +1,8 @@
-"""Lowers folds to the fields of kernels/map/folds.h, which atomics can update.
+"""Lowers the built-in folds to the fields of `kernels/map/folds.h`, which atomics can update.
 
-Each number that a value can hold has its own fields, found by its route: the variant of the value,
-then for a tuple an item's index and that item's variant, and so on. So ints stay exact beside
-floats, and folds share the fields that they have in common.
+Each number that a value can hold has its own fields, identified by its route: the variant of the
+value, then for a tuple an item's index and that item's variant, and so on. So ints stay exact
+beside floats, and folds share the fields that they have in common.
 """
 
 from __future__ import annotations
@@ -14,17 +14,27 @@ from functools import partial
 from gpmr.compiler.core.emitter import Emitter
 from gpmr.compiler.core.values import NUMBERS, TEXTS, Unsupported, Value
 from gpmr.compiler.job import fold_states
-from gpmr.compiler.job.fold_states import StateReader
+from gpmr.compiler.job.fold_states import (
+    CountReader,
+    DurationReader,
+    ExtremeReader,
+    FloatSumReader,
+    IntSumReader,
+    OptionalReader,
+    StateReader,
+    TupleReader,
+    UnionReader,
+)
 from gpmr.compiler.ops import arrays
 from gpmr.model import folds, types
 from gpmr.model.folds import Reducer
 
 Route = tuple[Hashable, ...]
 
-_COUNTER: Route = ("counter",)
-_MOST_WORDS = 512
-_ADDED, _COMPARED = (*NUMBERS, "timedelta"), (*NUMBERS, *types.TIMES)
-_FIELDS = {  # the C++ type, its words, and its value for one number
+_COUNTER_ROUTE: Route = ("counter",)
+_MAX_STATE_WORDS = 512  # a larger state makes slots too big, so the fold is left to the shuffle
+_SUMMABLE, _COMPARABLE = (*NUMBERS, "timedelta"), (*NUMBERS, *types.TIMES)
+_FIELD_TYPES = {  # by operation: the C++ type, its words, and C++ that lifts one number
     "count": ("Count", 1, "{{1}}"),
     "int_sum": ("IntSum", 2, "int_sum((i64){})"),
     "float_sum": ("FloatSum", 1, "{{(double){}}}"),
@@ -34,35 +44,45 @@ _FIELDS = {  # the C++ type, its words, and its value for one number
 
 
 class NoTableState(Unsupported):
-    """The fold has no such form for these values, though it may compile for sorted ones."""
+    """The fold has no table state for these values, though it may compile for sorted pairs."""
 
 
 def has_fields(reducer: Reducer) -> bool:
-    kinds = folds.Count, folds.Sum, folds.Mean, folds.Min, folds.Max
-    return all(isinstance(part, kinds) for part in folds.parts_of(reducer))
+    """Return whether a reducer consists only of the folds that have table fields."""
+    classes = folds.Count, folds.Sum, folds.Mean, folds.Min, folds.Max
+    return all(isinstance(part, classes) for part in folds.parts_of(reducer))
 
 
 class TableState:
-    """What the table holds for each key."""
+    """The layout of the state that a table keeps for each key, and the code that fills it in.
+
+    Raises:
+        NoTableState: The reducer cannot be kept in fields for values of this type.
+    """
 
     def __init__(
         self, reducer: Reducer, value: types.Type, *, counters: bool, rehearses: bool
     ) -> None:
         self.words = 0
+        """The size of the state, in 64-bit words."""
         self._fields: dict[tuple[str, Route], tuple[int, int]] = {}
+        """The offset and the number of elements of each field, by its operation and route."""
         self._refusals: dict[Route, str] = {}
-        self.reader = self._plan_all(reducer, value)
-        """Of the reducer's state."""
+        """For each route whose type a fold does not accept, the name of that fold."""
+        self.reader = self._lay_out_reducer(reducer, value)
+        """Reads the reducer's state."""
         self.counter = (
-            fold_states.IntSumReader(self._field("int_sum", _COUNTER)) if counters else None
+            IntSumReader(self._allocate_field("int_sum", _COUNTER_ROUTE)) if counters else None
         )
-        self.uses = self._field("count", ()) if rehearses or not self.words else None
-        """A word that is zero for a key which a rehearsal added and nothing was folded into."""
-        if self.words > _MOST_WORDS:
+        """Reads the total of a `gpmr.counter()`, if the function has any."""
+        self.uses = self._allocate_field("count", ()) if rehearses or not self.words else None
+        """The offset of a count that is zero for a key which only a dry run has added."""
+        if self.words > _MAX_STATE_WORDS:
             raise NoTableState(f"{reducer!r} over values this large")
 
     def declaration(self) -> list[str]:
-        fields = [(_FIELDS[op][0], f"at{at}", n) for (op, _), (at, n) in self._fields.items()]
+        """Return the lines of the C++ struct `State`, with its `merge` method."""
+        fields = [(_FIELD_TYPES[op][0], f"at{at}", n) for (op, _), (at, n) in self._fields.items()]
         return [
             "struct State {",
             *(f"{cpp} {name}[{count}];" for cpp, name, count in fields),
@@ -76,103 +96,115 @@ class TableState:
         ]
 
     def lift(self, e: Emitter, value: Value) -> str:
-        """The name of a variable that holds the state of this one value."""
+        """Emit the state of a single value, and return the name of the variable that holds it."""
         state = e.variable("State", "{}")
 
         def visit(route: Route, part: Value) -> None:
             route = (*route, types.variant_of(part.type))
             if route in self._refusals:
                 raise Unsupported(f"{self._refusals[route]} over {part.type}")
-            self._set(e, state, route, part)
+            self._set_fields(e, state, route, part)
             for index, item in enumerate(part.parts):
                 e.dispatch(partial(visit, (*route, index)), item)
 
-        self._set(e, state, (), value)
+        self._set_fields(e, state, (), value)
         e.dispatch(partial(visit, ()), value)
         return state
 
     def lift_count(self, e: Emitter, amount: str) -> str:
+        """Emit the state that adds `amount` to a counter, and return its variable's name."""
         state = e.variable("State", "{}")
-        for route in ((), _COUNTER):
-            self._set(e, state, route, Value(types.INT, amount))
+        for route in ((), _COUNTER_ROUTE):
+            self._set_fields(e, state, route, Value(types.INT, amount))
         return state
 
-    def _set(self, e: Emitter, state: str, route: Route, value: Value) -> None:
-        for (op, where), (offset, _) in self._fields.items():
-            if where != route:
+    def _set_fields(self, e: Emitter, state: str, route: Route, value: Value) -> None:
+        """Emit the assignment of every field that lies on this route."""
+        for (op, field_route), (offset, _) in self._fields.items():
+            if field_route != route:
                 continue
             if op != "count" and arrays.is_array(value):
                 array = arrays.view(value)
                 with arrays.loops(e, array.shape) as index:
-                    field = _FIELDS[op][2].format(array.at(index))
+                    field = _FIELD_TYPES[op][2].format(array.at(index))
                     e.emit(f"{state}.at{offset}[{arrays.flat(array.shape, index)}] = {field};")
             else:
                 code = value.code if value.kind == "float" else f"(i64){value.code}"
                 if value.type == types.AWARE and op != "count":
                     code = fold_states.packed_moment(e, value)
-                e.emit(f"{state}.at{offset}[0] = {_FIELDS[op][2].format(code)};")
+                e.emit(f"{state}.at{offset}[0] = {_FIELD_TYPES[op][2].format(code)};")
 
-    def _field(self, op: str, route: Route, count: int = 1) -> int:
+    def _allocate_field(self, op: str, route: Route, count: int = 1) -> int:
+        """Return the offset of a field, adding it to the layout unless it is there already."""
         if (op, route) not in self._fields:
             self._fields[op, route] = self.words, count
-            self.words += count * _FIELDS[op][1]
+            self.words += count * _FIELD_TYPES[op][1]
         return self._fields[op, route][0]
 
-    def _plan_all(self, reducer: Reducer, value: types.Type) -> StateReader:
+    def _lay_out_reducer(self, reducer: Reducer, value: types.Type) -> StateReader:
         if isinstance(reducer, folds.Several):
-            return fold_states.TupleReader([self._plan_all(part, value) for part in reducer.parts])
+            return TupleReader([self._lay_out_reducer(part, value) for part in reducer.parts])
         if isinstance(reducer, folds.Count):
-            return self._counts(())
+            return self._count_reader(())
         if isinstance(reducer, folds.Mean):
-            return fold_states.TupleReader(
-                [self._plan(reducer, op, value, ()) for op in ("sum", "count")]
-            )
+            return TupleReader([self._lay_out(reducer, op, value, ()) for op in ("sum", "count")])
         ops = {folds.Min: "least", folds.Max: "greatest"}
-        return self._plan(reducer, ops.get(type(reducer), "sum"), value, ())
+        return self._lay_out(reducer, ops.get(type(reducer), "sum"), value, ())
 
-    def _plan(
-        self, fold: Reducer, op: str, type_: types.Type, above: Route, *, certain: bool = True
+    def _lay_out(
+        self,
+        fold: Reducer,
+        op: str,
+        type_: types.Type,
+        parent: Route,
+        *,
+        is_always_reached: bool = True,
     ) -> StateReader:
-        """`certain` says that every value of the job reaches this point."""
-        certain &= not isinstance(type_, types.Union)
+        """Allocate the fields for one operation on values of a type, and return their reader.
+
+        Unless every value of the job reaches this route, a count is kept too, to tell an untouched
+        field from a zero.
+        """
+        is_always_reached &= not isinstance(type_, types.Union)
         adds = op in ("sum", "count")
         readers: list[StateReader] = []
         for member in types.members_of(type_):
-            route, kind = (*above, types.variant_of(member)), types.kind_of(member)
+            route, kind = (*parent, types.variant_of(member)), types.kind_of(member)
             dtype, shape = types.array_parts(member) or ("", (None,))
             fixed = types.fixed(shape) if adds and dtype != "uint64" and 0 not in shape else None
-            read: StateReader
+            reader: StateReader
             if isinstance(member, types.Tuple) and adds:
                 items = enumerate(member.items)
-                read = fold_states.TupleReader(
-                    [self._plan(fold, op, t, (*route, i), certain=certain) for i, t in items]
+                reader = TupleReader(
+                    [
+                        self._lay_out(fold, op, t, (*route, i), is_always_reached=is_always_reached)
+                        for i, t in items
+                    ]
                 )
-            elif kind not in (_ADDED if adds else _COMPARED) and fixed is None:
+            elif kind not in (_SUMMABLE if adds else _COMPARABLE) and fixed is None:
                 if dtype if adds else kind in ("tuple", *TEXTS):
                     raise NoTableState(f"{fold!r} over {member}")
                 if kind != "None":
                     self._refusals[route] = repr(fold)
                 continue
             elif op == "count":
-                read = self._counts(() if certain else route)
+                reader = self._count_reader(() if is_always_reached else route)
             elif not adds:
-                read = fold_states.ExtremeReader(self._field(op, route), kind, least=op == "least")
+                reader = ExtremeReader(self._allocate_field(op, route), kind, least=op == "least")
             elif kind == "timedelta":
-                read = fold_states.DurationReader(
-                    fold_states.IntSumReader(self._field("int_sum", route))
-                )
+                reader = DurationReader(IntSumReader(self._allocate_field("int_sum", route)))
             elif kind == "float" or dtype.startswith("float"):
-                read = fold_states.FloatSumReader(
-                    self._field("float_sum", route, math.prod(fixed or ())), fixed or ()
+                reader = FloatSumReader(
+                    self._allocate_field("float_sum", route, math.prod(fixed or ())), fixed or ()
                 )
             else:
-                read = fold_states.IntSumReader(
-                    self._field("int_sum", route, math.prod(fixed or ())), fixed or ()
+                reader = IntSumReader(
+                    self._allocate_field("int_sum", route, math.prod(fixed or ())), fixed or ()
                 )
             readers.append(
-                read if certain else fold_states.OptionalReader(self._counts(route), read)
+                reader if is_always_reached else OptionalReader(self._count_reader(route), reader)
             )
-        return readers[0] if len(readers) == 1 else fold_states.UnionReader(op, readers)
+        return readers[0] if len(readers) == 1 else UnionReader(op, readers)
 
-    def _counts(self, route: Route) -> StateReader:
-        return fold_states.CountReader(self._field("count", route))
+    def _count_reader(self, route: Route) -> StateReader:
+        return CountReader(self._allocate_field("count", route))

@@ -1,4 +1,9 @@
-"""Pairs and counts: what a compiled record gives, to a table or as rows."""
+"""Compiles what a function emits: its pairs, and its calls of `gpmr.counter()`.
+
+A `TableSink` folds them into a hash table, and a `RowSink` writes them out as rows. The layout of
+either depends on the types of all the pairs, so each yield only reserves its place in the code,
+which is filled in when the emitter finishes.
+"""
 
 from __future__ import annotations
 
@@ -28,38 +33,41 @@ from gpmr.model.data import limits, rows
 from gpmr.model.plan import Udf
 
 COUNTER = types.Scalar("counter")
-"""The shape of a counter's name, which is kept in the table like a key."""
-_MOST_SHAPES = 64
+"""The shape of a counter's name, which the table stores as one more type of key."""
+_MAX_SHAPES = 64  # kernels record the shapes that they meet as the bits of one word
 
 
 class PairSink(ABC):
+    """Collects the pairs and counts of one translation, and numbers the shapes of their keys."""
+
     def __init__(self, emitter: Emitter, udf: Udf) -> None:
         self.shapes: list[types.Type] = []
-        """The type of each kind of key, without unions. A stored key holds its index here."""
+        """The type of each variety of key, without unions. A stored key holds its index here."""
         self.counts = self.gives_once = False
         self.own_key: Value | None = None
-        """The key that a combiner must keep."""
+        """For a combiner, the key that it was called with, which each of its pairs must keep."""
         self._e = emitter
         self._udf = udf
         self._values: list[Value] = []
         self._keys: dict[types.Type, dynamic_keys.DynamicKey] = {}
 
     def returned(self, result: Value) -> None:
-        """A function's result: a pair, None, or something that gives pairs."""
+        """Emit a function's return value: a pair, None, or a list or iterator of pairs."""
 
-        def plain(value: Value) -> None:
+        def of_member(value: Value) -> None:
             is_list = isinstance(value.type, types.Sequence) and value.type.kind == "list"
             if is_list or (isinstance(value.obj, LazyIterable) and not arrays.is_array(value)):
                 iteration.each(self._e, value, self.pair)
             elif value.kind != "None":
                 self.pair(value)
 
-        self._e.dispatch(plain, result)
+        self._e.dispatch(of_member, result)
 
-    def pair(self, given: Value) -> None:
+    def pair(self, result: Value) -> None:
+        """Emit one (key, value) pair, handing the record back if it is anything else."""
         e = self._e
 
-        def plain(pair: Value) -> None:
+        def of_member(pair: Value) -> None:
             if pair.type == types.FOREIGN:
                 raise Unsupported("a pair that is not a plain tuple")
             if pair.kind != "tuple" or len(pair.parts) != 2:
@@ -72,92 +80,106 @@ class PairSink(ABC):
             if self._udf.plain is float:
                 is_plain = f"!is_nan({value.code}) && bits_of({value.code}) != TOP_BIT"
                 e.require(is_plain, "a value is NaN or -0.0")
-            if sizes := _text_sizes(key):  # CPython then raises, so there is nothing to rehearse
+            # CPython raises for too long a key, so this check calls for no dry run.
+            if sizes := _text_sizes(key):
                 e.emit(f"if ({' + '.join(sizes)} > {limits.LONGEST_KEY}) return LINE_TOO_LONG;")
             self.gives_once = not self._values and not e.open_loops
             self._values.append(value)
             self._keys[key.type] = dynamic_keys.key(key)
             e.give(partial(self._write_pair, e.place, key, value))
 
-        e.dispatch(plain, given)
+        e.dispatch(of_member, result)
 
     def count(self, e: Emitter, name: Value, n: Value | None = None) -> None:
+        """Compile `gpmr.counter(name, n)`."""
         if name.kind != "str":
             raise Unsupported(f"a counter named by {name.type}")
         self.counts = True
         e.give(partial(self._write_count, name, as_int(n or integer(1))))
 
     @property
-    def given_type(self) -> types.Type:
-        """Of the values, once every yield has been seen."""
+    def joined_value_type(self) -> types.Type:
+        """The type that covers all emitted values. It is final once every yield has been seen."""
         return types.join(*(value.type for value in self._values)) if self._values else types.NONE
 
     @abstractmethod
-    def _write_pair(self, place: SourceLocation, key: Value, value: Value) -> None: ...
+    def _write_pair(self, place: SourceLocation, key: Value, value: Value) -> None:
+        """Write the code for one pair, now that the types of all pairs are known."""
 
     @abstractmethod
-    def _write_count(self, name: Value, amount: str) -> None: ...
+    def _write_count(self, name: Value, amount: str) -> None:
+        """Write the code that adds `amount` to a counter."""
 
     def _specialise(
         self, todo: list[Value], done: list[Value], then: Callable[[list[Value]], None]
     ) -> None:
-        """Calls `then` for each way in which the unions among the values can turn out."""
+        """Call `then` for each combination of the members of the unions among some key items.
 
-        def carry_on(value: Value) -> None:
+        `done` has the items that are resolved already, and `todo` the rest.
+        """
+
+        def continue_with(value: Value) -> None:
             self._specialise(todo[1:], [*done, value], then)
 
-        def plain(value: Value) -> None:
+        def of_member(value: Value) -> None:
             if value.kind == "tuple":
-                self._specialise(list(value.parts), [], lambda items: carry_on(tuple_of(items)))
+                self._specialise(
+                    list(value.parts), [], lambda items: continue_with(tuple_of(items))
+                )
             elif value.kind in ("None", *NUMBERS, *TEXTS, *types.TIMES):
-                carry_on(without_dtype(value))
+                continue_with(without_dtype(value))
             else:
                 raise Unsupported(f"{value.type} in a key")
 
         if todo:
-            self._e.dispatch(plain, todo[0])
+            self._e.dispatch(of_member, todo[0])
         else:
             then(done)
 
-    def _mixed_shape(self, key: dynamic_keys.DynamicKey) -> str:
-        """Mixed keys share the shapes that the others leave."""
+    def _dynamic_shape(self, key: dynamic_keys.DynamicKey) -> str:
+        """Return C++ for a dynamic key's shape number. Such keys share the unused numbers."""
         others = [other.combinations for other in self._keys.values() if not other.is_mixed]
-        spare = _MOST_SHAPES - self.counts - sum(others)
-        most = max(1, spare // (len(self._keys) - len(others)))
-        return key.shape(self._e, self._number_of, most)
+        spare = _MAX_SHAPES - self.counts - sum(others)
+        max_shapes = max(1, spare // (len(self._keys) - len(others)))
+        return key.shape(self._e, self._shape_number, max_shapes)
 
-    def _number_of(self, shape: types.Type) -> int:
+    def _shape_number(self, shape: types.Type) -> int:
         if shape not in self.shapes:
-            if len(self.shapes) == _MOST_SHAPES:
-                raise Unsupported(f"keys of more than {_MOST_SHAPES} different types")
+            if len(self.shapes) == _MAX_SHAPES:
+                raise Unsupported(f"keys of more than {_MAX_SHAPES} different types")
             self.shapes.append(shape)
         return self.shapes.index(shape)
 
 
 class TableSink(PairSink):
-    """Each pair is folded into the table."""
+    """Folds each pair into the hash table, at the point where it is yielded."""
 
     state: TableState
 
     def settle(self, *, rehearses: bool) -> None:
+        """Lay out the table's state. Call this after translating, before the emitter finishes."""
         assert self._udf.reducer is not None
         self.state = TableState(
-            self._udf.reducer, self.given_type, counters=self.counts, rehearses=rehearses
+            self._udf.reducer, self.joined_value_type, counters=self.counts, rehearses=rehearses
         )
 
     def _write_pair(self, place: SourceLocation, key: Value, value: Value) -> None:
         self._e.place = place
         state = self.state.lift(self._e, value)
-        if (whole := dynamic_keys.key(key)).is_mixed:
-            self._fold(True, state, self._mixed_shape(whole), whole.fields(self._e, _fields))
+        if (dynamic := dynamic_keys.key(key)).is_mixed:
+            self._fold(
+                True, state, self._dynamic_shape(dynamic), dynamic.fields(self._e, _table_fields)
+            )
         else:
-            self._specialise([key], [], lambda done: self._give(True, state, done[0].type, done[0]))
+            self._specialise(
+                [key], [], lambda done: self._fold_key(True, state, done[0].type, done[0])
+            )
 
     def _write_count(self, name: Value, amount: str) -> None:
-        self._give(False, self.state.lift_count(self._e, amount), COUNTER, name)
+        self._fold_key(False, self.state.lift_count(self._e, amount), COUNTER, name)
 
-    def _give(self, is_pair: bool, state: str, shape: types.Type, key: Value) -> None:
-        self._fold(is_pair, state, str(self._number_of(shape)), _fields(key) or ["0ULL"])
+    def _fold_key(self, is_pair: bool, state: str, shape: types.Type, key: Value) -> None:
+        self._fold(is_pair, state, str(self._shape_number(shape)), _table_fields(key) or ["0ULL"])
 
     def _fold(self, is_pair: bool, state: str, shape: str, fields: list[str]) -> None:
         arguments = [state, shape, *fields]
@@ -166,15 +188,19 @@ class TableSink(PairSink):
 
 
 class RowSink(PairSink):
-    """Each pair is written out. A launch of its own writes the counts, as pairs of str and int."""
+    """Writes each pair as a row in each of two columns.
+
+    Counts are written as pairs of str and int, by a separate launch.
+    """
 
     @property
     def value_type(self) -> types.Type:
-        return write_rows.stored_type(self.given_type)
+        """The type of the rows in the column of values."""
+        return write_rows.stored_type(self.joined_value_type)
 
     @property
     def constant(self) -> int | None:
-        """The int that every value is, as in `yield word, 1`. It is then not written."""
+        """The int that every value is, as in `yield word, 1`, if any. It is not written."""
         found = {value.const if value.type == types.INT else None for value in self._values}
         return found.pop() if len(found) == 1 else None
 
@@ -182,20 +208,21 @@ class RowSink(PairSink):
         self._e.place = place
         stored = (self.value_type, value) if self.constant is None else (types.NONE, NONE)
 
-        def give(done: list[Value]) -> None:
-            self._give(False, self._number_of(done[0].type), done[0], *stored)
+        def write(done: list[Value]) -> None:
+            self._write_rows(False, self._shape_number(done[0].type), done[0], *stored)
 
-        if (whole := dynamic_keys.key(key)).is_mixed:
-            self._give(False, self._mixed_shape(whole), key, *stored)
+        if (dynamic := dynamic_keys.key(key)).is_mixed:
+            self._write_rows(False, self._dynamic_shape(dynamic), key, *stored)
         else:
-            self._specialise([key], [], give)
+            self._specialise([key], [], write)
 
     def _write_count(self, name: Value, amount: str) -> None:
-        self._give(True, 0, name, types.INT, Value(types.INT, amount))
+        self._write_rows(True, 0, name, types.INT, Value(types.INT, amount))
 
-    def _give(
+    def _write_rows(
         self, is_count: bool, shape: int | str, key: Value, type_: types.Type, value: Value
     ) -> None:
+        """Emit the writing of a key and a value. A writer whose row is null only measures."""
         e = self._e
         keys = e.variable("Writer", f"sink.key({dynamic_keys.key(key).width(e)})")
         values = e.variable("Writer", f"sink.value({rows.width(type_)})")
@@ -207,6 +234,7 @@ class RowSink(PairSink):
 
 
 def _text_sizes(key: Value) -> list[str]:
+    """Return C++ for the size in bytes of each string in a key."""
     if key.tests:
         members = zip(key.tests, map(_text_sizes, key.parts), strict=True)
         return [f"({test} ? {size} : 0)" for test, sizes in members for size in sizes]
@@ -215,11 +243,12 @@ def _text_sizes(key: Value) -> list[str]:
     return [size for item in key.parts for size in _text_sizes(item)]
 
 
-def _fields(key: Value) -> list[str]:
+def _table_fields(key: Value) -> list[str]:
+    """Return C++ for the words and strings by which the table compares a key without unions."""
     if key.kind in TEXTS:
         return [key.code]
     if key.kind in NUMBERS:
         return [f"key_word({key.code if key.kind == 'float' else as_int(key)})"]
     if key.kind in types.TIMES:
         return [f"key_word((i64){word})" for word in write_rows.words_of(key)]
-    return [field for item in key.parts for field in _fields(item)]
+    return [field for item in key.parts for field in _table_fields(item)]

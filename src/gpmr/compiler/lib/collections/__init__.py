@@ -1,1 +1,6 @@
-"""Lists, tuples, sets and dicts in compiled code."""
+"""Compiles lists, tuples, sets and dicts.
+
+One that a function creates lives in scratch space, and has the type of its allocation site
+(`core/allocation_sites.py`). One that it captures is read-only side data. These modules emit the
+primitive operations, and `compiler/prelude` builds the other methods from them.
+"""

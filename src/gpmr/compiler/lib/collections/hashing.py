@@ -1,4 +1,8 @@
-"""The hashes of kernels/runtime/dict.h, in compiled code and for side data, and those of CPython."""
+"""Hashes the keys of compiled sets and dicts, and reproduces CPython's order for sets.
+
+The hash is that of `kernels/runtime/dict.h`. `of_key` emits it in C++ and `of_rows` computes it on
+the host for side data, so the two must agree. As in Python, equal numbers have equal hashes.
+"""
 
 from __future__ import annotations
 
@@ -19,49 +23,54 @@ from gpmr.model.outcomes.stops import Stop
 from gpmr.model.types import INT, Tuple, Type, Union
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
-_SORT_FIRST = "loop over sorted() of it"
-_IS_KNOWN_PYTHON = sys.implementation.name == "cpython" and sys.hash_info.width == 64
+_SORT_ADVICE = "loop over sorted() of it"
+_IS_64_BIT_CPYTHON = sys.implementation.name == "cpython" and sys.hash_info.width == 64
 
 
 def of_key(e: Emitter, key: Value) -> str:
+    """Emit the hash of a key, and return the name of the variable that holds it."""
     e.headers.add("runtime/dict.h")
-    return e.variable("u64", f"final_hash({_hashed(e, e.materialize(key))})")
+    return e.variable("u64", f"final_hash({_unmixed_hash(e, e.materialize(key))})")
 
 
-def _hashed(e: Emitter, key: Value) -> str:
-    def plain(part: Value) -> Value:
-        if found := type_impls.first_answer((part,), lambda kind: kind.hashed(e, part)):
+def _unmixed_hash(e: Emitter, key: Value) -> str:
+    """Return C++ for a key's hash before its final mixing. A tuple combines those of its items."""
+
+    def of_member(member: Value) -> Value:
+        if found := type_impls.first_answer((member,), lambda impl: impl.hashed(e, member)):
             return found
-        if part.kind == "float":
-            e.require(f"!is_nan({part.code})", "NaN is in a set, or is a key of a dict")
-        if part.kind in ("None", "float", *INTEGERS, *TEXTS):
-            whole = part.kind in ("None", *INTEGERS)
-            return e.compute(INT, part.code or "0" if whole else f"hash_of({part.code})")
-        if type_impls.class_of(part) is not tuple:
-            raise Unsupported(f"{part.type} in a set, or as a key of a dict")
+        if member.kind == "float":
+            e.require(f"!is_nan({member.code})", "NaN is in a set, or is a key of a dict")
+        if member.kind in ("None", "float", *INTEGERS, *TEXTS):
+            is_integer = member.kind in ("None", *INTEGERS)
+            return e.compute(INT, member.code or "0" if is_integer else f"hash_of({member.code})")
+        if type_impls.class_of(member) is not tuple:
+            raise Unsupported(f"{member.type} in a set, or as a key of a dict")
         total = e.compute(INT, "0")
 
         def add(item: Value) -> None:
-            e.emit(f"{total.code} = hash_with({total.code}, {_hashed(e, item)});")
+            e.emit(f"{total.code} = hash_with({total.code}, {_unmixed_hash(e, item)});")
 
-        for item in part.parts:
+        for item in member.parts:
             add(item)
-        if part.kind != "tuple":
-            iteration.each(e, part, add)
+        if member.kind != "tuple":
+            iteration.each(e, member, add)
         return total
 
-    return e.dispatch(plain, key).code
+    return e.dispatch(of_member, key).code
 
 
 def can_hash(type_: Type) -> bool:
-    """Whether `of_rows` can."""
+    """Return whether `of_rows` can hash keys of this type."""
     if isinstance(type_, Tuple | Union):
         return all(map(can_hash, types.parts_of(type_)))
-    plain = type_ in (types.NONE, types.NEVER) or (cpp_type(type_) and rows.width(type_) == 1)
-    return isinstance(type_, types.Scalar) and bool(plain)
+    is_one_word = type_ in (types.NONE, types.NEVER) or (cpp_type(type_) and rows.width(type_) == 1)
+    return isinstance(type_, types.Scalar) and bool(is_one_word)
 
 
 def of_rows(type_: Type, data: Words, starts: Indices) -> Words:
+    """Return the hash of each packed row, which starts at that word of `data`."""
+
     def hashed(type_: Type, at: Indices, heaps: Indices) -> Words:
         out = np.zeros(len(at), np.uint64)
         if isinstance(type_, Tuple):
@@ -72,19 +81,23 @@ def of_rows(type_: Type, data: Words, starts: Indices) -> Words:
                 chosen = np.flatnonzero(data[at] == index)
                 out[chosen] = hashed(member, at[chosen] + 1, heaps[chosen])
         elif types.kind_of(type_) in TEXTS:
-            out = _of_texts(data, data[at].view(np.int64), heaps)
+            out = _hash_texts(data, data[at].view(np.int64), heaps)
         elif rows.width(type_):
             out = data[at]
             if types.kind_of(type_) == "float":
                 x = out.view(np.float64)
-                whole = (x == np.trunc(x)) & (x >= -(2.0**63)) & (x < 2.0**63)
-                out[whole] = x[whole].astype(np.int64).view(np.uint64)
+                is_integer = (x == np.trunc(x)) & (x >= -(2.0**63)) & (x < 2.0**63)
+                out[is_integer] = x[is_integer].astype(np.int64).view(np.uint64)
         return out
 
     return scrambled(hashed(type_, starts, starts)) | np.uint64(1)
 
 
-def _of_texts(data: Words, packed: Indices, heaps: Indices) -> Words:
+def _hash_texts(data: Words, packed: Indices, heaps: Indices) -> Words:
+    """Hash packed strings as `hash_of(Text)` does.
+
+    `heaps` gives the first word of each one's row.
+    """
     sizes = packed >> 32 & 0x7FFFFFFF
     counts = (sizes + 7) // 8
     steps = rows.spread(np.zeros_like(counts), counts)
@@ -96,7 +109,7 @@ def _of_texts(data: Words, packed: Indices, heaps: Indices) -> Words:
 
 
 def differs_by_process(type_: Type) -> bool:
-    """Whether CPython salts the hash of such keys, so that a set of them has no one order."""
+    """Return whether CPython salts the hash of such keys, so that a set has no fixed order."""
     if isinstance(type_, Tuple):
         return any(map(differs_by_process, type_.items))
     if isinstance(type_, Union):
@@ -107,32 +120,38 @@ def differs_by_process(type_: Type) -> bool:
 
 
 def in_set_order(
-    e: Emitter, whole: Value, size: int, load: Callable[[str], Value]
+    e: Emitter, set_: Value, size: int, load: Callable[[str], Value]
 ) -> Callable[[Label], str]:
-    """The entries of a function's own set, in the order in which CPython would give them."""
+    """Return a function that pulls the entries of a function's own set in CPython's order.
+
+    The generated code rebuilds the table that CPython would have. That works for integers and
+    tuples of them, and only if the set was built by adding one item at a time; otherwise the record
+    is handed back. `size` is that of an entry in bytes, and `load` reads the key at an entry's
+    address.
+    """
 
     def python_hash(key: Value) -> Value:
-        if key.kind in INTEGERS and _IS_KNOWN_PYTHON:
+        if key.kind in INTEGERS and _IS_64_BIT_CPYTHON:
             return e.compute(INT, f"python_hash({key.code})")
         if key.kind != "tuple":
-            raise Unsupported(f"the order of a set of {key.type}", advice=_SORT_FIRST)
+            raise Unsupported(f"the order of a set of {key.type}", advice=_SORT_ADVICE)
         code = "TUPLE_SEED"
         for item in key.parts:
             code = f"python_hash_with({code}, {e.dispatch(python_hash, item).code})"
         return e.compute(INT, f"python_tuple_hash({code}, {len(key.parts)})")
 
     e.headers.add("runtime/set_order.h")
-    reason = f"a set of numbers was not built an item at a time; {_SORT_FIRST}"
-    e.require(f"!{whole.code}->shuffled || {whole.code}->entries.length < 2", reason)
-    order, entry, count = e.variable("SetOrder"), e.variable("u64"), f"{whole.code}->count"
+    reason = f"a set of numbers was not built an item at a time; {_SORT_ADVICE}"
+    e.require(f"!{set_.code}->shuffled || {set_.code}->entries.length < 2", reason)
+    order, entry, count = e.variable("SetOrder"), e.variable("u64"), f"{set_.code}->count"
     e.require(f"take(run, {count}, {order}.hashes)", Stop.SCRATCH_FULL)
     e.emit(f"for ({order}.at = 0; {order}.at < {count}; ++{order}.at) {{")
-    key = load(f"{whole.code}->entries.at({order}.at, {size})")
+    key = load(f"{set_.code}->entries.at({order}.at, {size})")
     e.emit(f"{order}.hashes[{order}.at] = {e.dispatch(python_hash, key).code}; }}")
     e.require(f"{order}.build(run, {count})", Stop.SCRATCH_FULL)
 
     def pull(done: Label) -> str:
-        e.jump(done, f"!{order}.next(*{whole.code}, {size}, {entry})")
+        e.jump(done, f"!{order}.next(*{set_.code}, {size}, {entry})")
         return entry
 
     return pull

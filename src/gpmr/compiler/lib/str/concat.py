@@ -1,4 +1,4 @@
-"""Putting strings together in scratch space."""
+"""Builds strings in scratch space: concatenation, `join`, and helpers for the other modules."""
 
 from __future__ import annotations
 
@@ -14,23 +14,28 @@ from gpmr.model import types
 from gpmr.model.outcomes.stops import Stop
 
 _growing: WeakKeyDictionary[Emitter, str] = WeakKeyDictionary()
-"""Each function's one `Growing` of kernels/str/builder.h."""
+"""The name of each generated function's one `Growing` (kernels/str/builder.h).
+
+It lets a concatenation in a loop extend its left operand in place, so `s += piece` takes linear
+time.
+"""
 
 
 def built(e: Emitter, type_: types.Type, header: str, function: str, *arguments: str) -> Value:
-    """Calls a function that fails only for want of room."""
+    """Emit a call of a C++ function that builds a string, and fails only for lack of space."""
     e.headers.add(header)
     return e.attempt(type_, function, "run", *arguments, fails=Stop.SCRATCH_FULL)
 
 
 def like(text: Value, other: Value) -> str:
+    """Return the C++ for `other`, refusing it unless it has the same type as `text`."""
     if other.type != text.type:
         raise Unsupported(f"{other.type} where {text.type} is needed")
     return other.code
 
 
 def joined(e: Emitter, parts: list[Value]) -> Value:
-    """The string that some of one type make. It is known while compiling if they all are."""
+    """Concatenate strings of one type. The result is a compile-time constant if they all are."""
     if len(parts) < 2:
         return parts[0] if parts else e.text("")
     if e.open_loops and e not in _growing:
@@ -45,16 +50,21 @@ def joined(e: Emitter, parts: list[Value]) -> Value:
 
 
 def join(
-    e: Emitter, between: Value, iterable: Value, show: Callable[[Value], Value] | None = None, /
+    e: Emitter,
+    separator: Value,
+    iterable: Value,
+    to_text: Callable[[Value], Value] | None = None,
+    /,
 ) -> Value:
+    """Compile `separator.join(iterable)`, applying `to_text` to each item if it is given."""
     e.headers.add("str/builder.h")
-    builder, gap = e.variable("Builder", "{}"), e.variable("Text", f"{between.code}.part(0, 0)")
+    builder, gap = e.variable("Builder", "{}"), e.variable("Text", f"{separator.code}.part(0, 0)")
 
     def append(item: Value) -> None:
-        code = like(between, show(item) if show else item)
+        code = like(separator, to_text(item) if to_text else item)
         e.require(f"{builder}.reserve(run, (i64){gap}.size + {code}.size)", Stop.SCRATCH_FULL)
-        e.emit(f"{builder}.put({gap}), {builder}.put({code}), {gap} = {between.code};")
+        e.emit(f"{builder}.put({gap}), {builder}.put({code}), {gap} = {separator.code};")
 
     iteration.each(e, iterable, lambda item: e.dispatch(append, e.materialize(item)))
     e.carry_on()
-    return e.compute(between.type, f"{builder}.text(run)")
+    return e.compute(separator.type, f"{builder}.text(run)")

@@ -1,4 +1,4 @@
-"""`%` and `.format()`, whose templates are taken apart while compiling."""
+"""Compiles `%` and `str.format()`. A template is parsed while compiling, so it must be constant."""
 
 from __future__ import annotations
 
@@ -27,36 +27,40 @@ from gpmr.compiler.ops import indexing
 from gpmr.model import types
 
 _PERCENT = re.compile(r"%(?:\(([^()]*)\))?([-+ #0]*)([0-9]*)(?:\.([0-9]*))?[hlL]?(.?)", re.DOTALL)
-_STEP = re.compile(r"\.([^.\[]+)|\[([^\]]+)\]")
+_ACCESSOR = re.compile(r"\.([^.\[]+)|\[([^\]]+)\]")
 
 
-def percent(e: Emitter, template: Value, given: Value) -> Value:
+def percent(e: Emitter, template: Value, operand: Value) -> Value:
+    """Compile `template % operand`, for str or bytes."""
     source = constant_of(template, "a template")
     is_bytes = isinstance(source, bytes)
     text = source.decode("latin-1") if is_bytes else source
     fields = [match for match in _PERCENT.finditer(text) if match[0] != "%%"]
     keyed = [match[1] is not None for match in fields]
-    if any(keyed) and all(keyed) and not is_bytes and type_impls.class_of(given) is dict:
-        values = [indexing.item(e, given, e.text(match[1])) for match in fields]
-    elif any(keyed) or (type_impls.class_of(given) is tuple and given.kind != "tuple"):
-        raise misfit("this template", given)
-    elif len(values := list(given.parts) if given.kind == "tuple" else [given]) != len(fields):
+    if any(keyed) and all(keyed) and not is_bytes and type_impls.class_of(operand) is dict:
+        values = [indexing.item(e, operand, e.text(match[1])) for match in fields]
+    elif any(keyed) or (type_impls.class_of(operand) is tuple and operand.kind != "tuple"):
+        raise misfit("this template", operand)
+    elif len(values := list(operand.parts) if operand.kind == "tuple" else [operand]) != len(
+        fields
+    ):
         raise Unsupported(f"a template for {len(fields)} values, given {len(values)}")
-    parts, done = [], 0
+    parts, position = [], 0
 
     def literal(stop: int) -> None:
-        if between := text[done:stop].replace("%%", "%"):
+        if between := text[position:stop].replace("%%", "%"):
             parts.append(e.text(between.encode("latin-1") if is_bytes else between))
 
     for match, value in zip(fields, values, strict=True):
         literal(match.start())
         parts.append(e.dispatch(partial(_percent_field, e, template.type, match), value))
-        done = match.end()
+        position = match.end()
     literal(len(text))
     return joined(e, parts or [template])
 
 
 def _percent_field(e: Emitter, type_: types.Type, match: re.Match[str], value: Value) -> Value:
+    """Format one field of a `%` template, by translating it to a `format()` spec."""
     _, flags, width, precision, code = match.groups()
     size = width + ("" if precision is None else f".{precision or 0}")
     if code in (("s", "b") if type_ == types.BYTES else ("s", "r", "a")):
@@ -65,12 +69,12 @@ def _percent_field(e: Emitter, type_: types.Type, match: re.Match[str], value: V
             raise misfit(f"`{match[0]}`", value)
         spec = ("<" if "-" in flags else ">") + size
         return formatting.padded(e, text, e.text(spec)) if size else text
-    is_whole = code in ("d", "i", "u", "x", "X", "o")
-    if not (precision is None if is_whole else code in ("e", "E", "f", "F", "g", "G")):
+    is_integer = code in ("d", "i", "u", "x", "X", "o")
+    if not (precision is None if is_integer else code in ("e", "E", "f", "F", "g", "G")):
         raise Unsupported(f"`{match[0]}` in a template", advice="write an f-string")
     if value.kind not in NUMBERS or (code in "xXo" and (value.kind == "float" or value.dtype)):
         raise misfit(f"`{match[0]}`", value)
-    if not is_whole:
+    if not is_integer:
         number = Value(types.FLOAT, as_float(value))
     elif value.kind == "float":
         number = e.attempt(types.INT, "truncate", value.code, fails="`%d` is given a huge float")
@@ -82,22 +86,27 @@ def _percent_field(e: Emitter, type_: types.Type, match: re.Match[str], value: V
     return replace(formatting.as_format(e, number, e.text(spec)), type=type_)
 
 
-def format_method(e: Emitter, template: Value, /, *given: Value, **named: Value) -> Value:
+def format_method(e: Emitter, template: Value, /, *arguments: Value, **keywords: Value) -> Value:
+    """Compile `str.format()`, with attributes, indices and nested specs in its fields."""
     if template.kind != "str":
         raise Unsupported("bytes.format()")
-    positional, numbers, styles = [e.materialize(value) for value in given], count(), set[bool]()
+    positional, numbers, numbering_styles = (
+        [e.materialize(value) for value in arguments],
+        count(),
+        set[bool](),
+    )
 
     def look_up(field: str) -> Value:
-        name, steps = re.split(r"(?=[.\[])|\Z", field, maxsplit=1)
+        name, accessors = re.split(r"(?=[.\[])|\Z", field, maxsplit=1)
         if name and not name.isdecimal():
-            value = named[name]
+            value = keywords[name]
         else:
-            styles.add(bool(name))
+            numbering_styles.add(bool(name))
             value = positional[int(name) if name else next(numbers)]
-        if len(styles) > 1 or _STEP.sub("", steps):
+        if len(numbering_styles) > 1 or _ACCESSOR.sub("", accessors):
             raise ValueError(f"its field {field!r} is not valid")
-        for attribute, index in _STEP.findall(steps):
-            value = e.dispatch(partial(_step, e, attribute, index), value)
+        for attribute, index in _ACCESSOR.findall(accessors):
+            value = e.dispatch(partial(_access, e, attribute, index), value)
         return value
 
     def parts_of(text: str, depth: int) -> Iterator[Value]:
@@ -118,7 +127,8 @@ def format_method(e: Emitter, template: Value, /, *given: Value, **named: Value)
         raise Unsupported("a template with more fields than format() is given") from None
 
 
-def _step(e: Emitter, attribute: str, index: str, value: Value) -> Value:
+def _access(e: Emitter, attribute: str, index: str, value: Value) -> Value:
+    """Apply one `.attribute` or `[index]` of a field's name to a value."""
     if index:
         return indexing.item(e, value, integer(int(index)) if index.isdecimal() else e.text(index))
     found = type_impls.first_answer(
