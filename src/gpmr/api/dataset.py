@@ -20,7 +20,7 @@ from gpmr.model import plan
 from gpmr.model.errors import UsageError
 from gpmr.model.folds import Reducer, as_reducer
 from gpmr.model.plan import MapInput, MapNode, Mapper, StepEnd
-from gpmr.model.sources import Loaded, Source
+from gpmr.model.sources import Source
 from gpmr.results import export, tables
 from gpmr.results.report import Report
 from gpmr.results.trace import Timed
@@ -76,7 +76,9 @@ class Dataset(hints.Hinting):
         source = self.run()._source if isinstance(self, Pairs) else self._source
         if (names := table_source.columns_of(source)) is not None:
             return Dataset(table_source.CachedTable(source, names))
-        needless = source.on_gpu or isinstance(source, BlockSource) or source.layout() == Loaded()
+        needless = (
+            source.on_gpu or isinstance(source, BlockSource) or not source.layout().has_records
+        )
         return Dataset(source if needless else CachedSource(source))
 
     def __repr__(self) -> str:

@@ -15,7 +15,7 @@ from gpmr.compiler.program import Program, compile_emitting, compile_folding
 from gpmr.model.errors import UsageError
 from gpmr.model.folds import Reducer
 from gpmr.model.plan import MapNode, RecordMapper, Reduction, Scan, StepEnd, Udf, name_of
-from gpmr.model.sources import GroupRows, Layout, Loaded, Source
+from gpmr.model.sources import GroupRows, Layout, Source
 from gpmr.tasks import pipeline
 from gpmr.tasks.reduce import folds
 from gpmr.tasks.reduce import functions as reduce_functions
@@ -42,7 +42,7 @@ def describe(inputs: list[Input], last: StepEnd) -> list[str]:
     for before, source, mapper in inputs:
         layout = source.layout() if source else None
         lines += before
-        if mapper.is_raw or isinstance(layout, Loaded):
+        if mapper.is_raw or (layout and not layout.has_records):
             lines.append(f"map     {name_of(mapper.function)}: on whole chunks")
             given.append(None)
             fold = None

@@ -135,7 +135,7 @@ class MapNode(Node):
 
     def check(self, layout: Layout) -> None:
         """Raise `UsageError` if it cannot map input of this layout."""
-        if isinstance(layout, Loaded):
+        if not layout.has_records:
             raise UsageError("from_chunks() gives no records; use map_chunks() on it")
 
 

@@ -54,10 +54,16 @@ class Layout:
     A layout is part of the key of a compiled program, and its fields are hashed into checkpoints.
     """
 
+    has_records = True
+    """Whether `map` can take it, and not only `map_chunks`."""
     has_trailer = False
     """Whether a table follows the text, at the next multiple of 8 bytes."""
     numbered = False
     """Whether the records have line numbers, for which the device counts each chunk's lines."""
+
+    def as_arrays(self, data: Any, extent: int, space: Any) -> tuple[Any, int]:
+        """Return packed bytes in a memory space as `map_chunks` takes them, and their records."""
+        raise NotImplementedError
 
 
 @frozen
@@ -66,6 +72,11 @@ class Lines(Layout):
 
     decodes: ClassVar[bool] = True
     """Whether compiled code gets each line as str. If not, it checks the bytes that it uses."""
+
+    def as_arrays(self, data: Any, extent: int, space: Any) -> tuple[Any, int]:
+        ends = space.marked(data, extent, ord("\n"))[:-1]
+        offsets = space.xp.concatenate([space.xp.zeros(1, np.int64), ends + 1])
+        return (data[:extent], offsets), len(ends)
 
 
 @frozen
@@ -96,6 +107,9 @@ class ArrayRows(Layout):
     dtype: str
     shape: tuple[int, ...]
 
+    def as_arrays(self, data: Any, extent: int, space: Any) -> tuple[Any, int]:
+        return data.view(self.dtype).reshape(extent, *self.shape), extent
+
 
 @frozen
 class Field:
@@ -109,6 +123,13 @@ class Field:
     shape: tuple[int, ...]
     offset: int
 
+    def column(self, rows: Any) -> Any:
+        """Return this field of every row of a 2-D array of bytes."""
+        dtype = np.dtype(np.uint8 if self.dtype == "bytes" else self.dtype)
+        size = dtype.itemsize * int(np.prod(self.shape))
+        cells = rows[:, self.offset : self.offset + size].copy()  # even one row may be unaligned
+        return cells.view(dtype).reshape(len(rows), *self.shape)
+
 
 @frozen
 class StructRows(Layout):
@@ -116,6 +137,11 @@ class StructRows(Layout):
 
     fields: tuple[Field, ...]
     size: int
+
+    def as_arrays(self, data: Any, extent: int, space: Any) -> tuple[Any, int]:
+        rows = data.reshape(extent, self.size)
+        columns = {field.name: field.column(rows) for field in self.fields}
+        return columns.get("", columns), extent
 
 
 @frozen
@@ -144,7 +170,9 @@ class GroupRows(Layout):
 
 @frozen
 class Loaded(Layout):
-    """Whatever the function of `from_chunks` returns. It has no records."""
+    """Whatever the function of `from_chunks` returns."""
+
+    has_records = False
 
 
 @frozen

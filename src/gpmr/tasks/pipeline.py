@@ -15,7 +15,6 @@ from gpmr.model.data import blocks
 from gpmr.model.data.blocks import Block
 from gpmr.model.folds import Reducer
 from gpmr.model.plan import ChunkReduction, MapInput, Node, Reduction, Scan, StepEnd, Strategy, Udf
-from gpmr.model.sources import Loaded
 from gpmr.model.support.frozen import frozen
 from gpmr.tasks.base.block_store import Blocks, Collector
 from gpmr.tasks.base.context import TaskContext
@@ -201,11 +200,7 @@ def _class_of_values(inputs: list[MapInput]) -> type | None:
     found = set()
     for map_input in inputs:
         layout = map_input.source.layout()
-        if (
-            map_input.mapper.is_raw
-            or isinstance(layout, Loaded)
-            or not map_input.source.repeatable()
-        ):
+        if map_input.mapper.is_raw or not layout.has_records or not map_input.source.repeatable():
             return None
         try:
             found.add(compile_emitting(Udf(map_input.mapper.function), layout).value_type)

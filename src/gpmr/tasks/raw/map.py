@@ -24,14 +24,11 @@ from gpmr.model.errors import Error, UsageError
 from gpmr.model.outcomes.partial import RecordFailed, RecordFailure, TaskMetrics
 from gpmr.model.plan import MapInput, MapNode, name_of
 from gpmr.model.sources import (
-    ArrayRows,
     Chunk,
-    Loaded,
     Location,
     PackedRows,
     Source,
     Split,
-    StructRows,
 )
 from gpmr.tasks.base.context import TaskContext
 from gpmr.tasks.map import gpu_cache
@@ -167,7 +164,7 @@ class _Mapper:
         if isinstance(layout, PackedRows):
             items = [item for _, item in chunk.records()]
             return items, len(items)
-        if isinstance(layout, Loaded):
+        if not layout.has_records:
             return self._on_device(call(chunk.packed, chunk.locator(0))[0], shares=True), 1
         data, count = chunk.packed()
         if isinstance(data, Block):
@@ -175,15 +172,7 @@ class _Mapper:
         data = queue.send(data, copies) if queue and count else space.to_device(data)
         if queue:
             queue.wait()
-        if isinstance(layout, ArrayRows):
-            return data.view(layout.dtype).reshape(count, *layout.shape), count
-        if isinstance(layout, StructRows):
-            rows = data.reshape(count, layout.size)
-            columns = {field.name: _field(space, rows, field) for field in layout.fields}
-            return columns.get("", columns), count
-        ends = space.marked(data, count, ord("\n"))[:-1]
-        offsets = space.xp.concatenate([space.xp.zeros(1, np.int64), ends + 1])
-        return (data[:count], offsets), len(ends)
+        return layout.as_arrays(data, count, space)
 
     def _on_device(self, given: Any, *, shares: bool) -> Any:
         if type(given) in (tuple, list):
@@ -195,10 +184,3 @@ class _Mapper:
         if not (self._on_gpu and shares and isinstance(given, np.ndarray)) or given.flags.writeable:
             return self._space.to_device(wrapped(given))
         return self._shared.get(given)
-
-
-def _field(space: MemorySpace, rows: Any, field: sources.Field) -> Any:
-    dtype = np.dtype(np.uint8 if field.dtype == "bytes" else field.dtype)
-    size = dtype.itemsize * int(np.prod(field.shape))
-    own = rows[:, field.offset : field.offset + size].copy()  # even one row, which may be unaligned
-    return own.view(dtype).reshape(len(rows), *field.shape)
