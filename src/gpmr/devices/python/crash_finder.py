@@ -17,14 +17,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from gpmr.devices.python import interpreter
-from gpmr.model import counters
+from gpmr.model import counters, retries
 from gpmr.model.errors import DeviceError
 from gpmr.model.plan import Udf
 from gpmr.model.sources import Chunk
 
 _PROGRESS = struct.Struct("qq")  # a record's position, and how much it has emitted
 _NO_RECORD = -1
-_MAX_UNEXPLAINED_DEATHS = 4  # deaths that no record accounts for, before the job fails
 
 
 class _AboutToCrash(BaseException):
@@ -50,9 +49,10 @@ class CrashWatch:
             file.seek(0)
             file.write(_PROGRESS.pack(_NO_RECORD, 0))
         self._deaths[position] += 1
-        if position != _NO_RECORD and self._deaths[position] == 2:
+        if position != _NO_RECORD and self._deaths[position] == retries.FATAL_RECORD_DEATHS:
             self.fatal[position] = emitted
-        if self._deaths.total() - 2 * len(self.fatal) >= _MAX_UNEXPLAINED_DEATHS:
+        explained = retries.FATAL_RECORD_DEATHS * len(self.fatal)
+        if self._deaths.total() - explained >= retries.MAX_UNEXPLAINED_DEATHS:
             raise DeviceError("a Python worker died again and again; it may have run out of memory")
 
     def over(self, udf: Udf, chunk: Chunk) -> tuple[Udf, Any]:
