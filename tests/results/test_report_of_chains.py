@@ -75,7 +75,7 @@ def test_finding_and_writing_have_their_stages(workers, write, tmp_path, monkeyp
 
     job = gpmr.read_text(write("1\n22\n")).map(length)
     monkeypatch.setattr(time, "perf_counter", lambda: clock() + 3600 * len(leaps))
-    monkeypatch.setattr(paths, "inspected", leaping(paths.inspected))
+    monkeypatch.setattr(paths, "inspect_all", leaping(paths.inspect_all))
     monkeypatch.setattr(formats, "write", leaping(formats.write))
     report = job.run(workers, output=tmp_path / "out").report
     hours = {name: round(seconds / 3600) for name, seconds in report.stages.items()}

@@ -73,9 +73,9 @@ class SkipList:
         self._paths = {
             file: file if remote.is_url(file) else os.path.abspath(file) for file in self._offsets
         }
-        self._stamps = paths.inspected(_stamp, list(self._paths.values()))
+        self._stamps = paths.inspect_all(_stamp, list(self._paths.values()))
         is_quick = sum(map(max, self._offsets.values())) <= _MAX_EAGER_BYTES
-        if is_quick or any(file in remote.borrowed for file in self._offsets):
+        if is_quick or any(file in remote.peer_files for file in self._offsets):
             self.records  # noqa: B018  (another node lends its files only during the run)
 
     @cached_property

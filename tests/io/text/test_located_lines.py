@@ -114,14 +114,14 @@ def test_filtered_pairs_are_put_in_order(compiled):
 
 
 def test_lines_are_counted_only_for_a_mapper_that_reads_their_numbers(engine, write, monkeypatch):
-    monkeypatch.delattr(located._Counts, "tell")
+    monkeypatch.delattr(located._LineCounts, "report")
     job = gpmr.read_text(write("a\nb\n"), located=True).map(lambda row: (row.text, row.offset))
     for _ in resized(engine, [1]):
         expect(job, engine, [("a", 0), ("b", 2)])
 
 
 def test_a_chunk_counts_for_itself_if_the_earlier_ones_never_do(write, monkeypatch):
-    monkeypatch.setattr(located, "_PATIENCE", 0)
+    monkeypatch.setattr(located, "_MAX_WAIT_SECONDS", 0)
     path = write(content := "\ufeffa\n\nbcd\nefghijk\n\n\nl\n".encode())
     for size in range(1, 9):
         splits = list(located.LocatedSource(path, None).splits(sources.Sizing(size, 0, 1))[0])

@@ -253,7 +253,7 @@ def _unless_error(outcome: Any) -> Any:
 
 def _pickle_split(split: sources.Split) -> bytes:
     """Return a split's pickle, loaded if only this process has the means to read its files."""
-    if any(path in remote.borrowed or remote.is_url(path) for path in split.files()):
+    if any(path in remote.peer_files or remote.is_url(path) for path in split.files()):
         make, arguments = sources.sent_loaded(split)
         split = make(*arguments)
     return pickling.dumps(split)

@@ -1,4 +1,4 @@
-"""Arrow data from another library as a source: a table in memory, or a stream that is read once."""
+"""The sources behind `from_arrow`: a table in memory, or a stream that is read once."""
 
 from __future__ import annotations
 
@@ -7,14 +7,18 @@ from collections.abc import Iterator, Sized
 from typing import Any
 
 from gpmr.io.arrow import schemas
-from gpmr.io.arrow.batches import ColumnSelection, Start, TableSplit
-from gpmr.io.arrow.table_source import LEAST_ROW_BYTES, TableSource, rows_per_split
+from gpmr.io.arrow.batches import ColumnSelection, RowPosition, TableSplit
+from gpmr.io.arrow.table_source import MIN_ROW_BYTES, TableSource, rows_per_split
 from gpmr.model.errors import InputError, UsageError
 from gpmr.model.sources import LazyIdentity, Sizing, Split
 
 
 def arrow_source(given: Any) -> TableSource:
-    """What has a length is a table. Anything else may be larger than memory, or give rows once."""
+    """Return the source for any object with Arrow's interface, or raise UsageError.
+
+    One that has a length is a table. Any other is a stream, since it may be larger than memory or
+    give its rows only once.
+    """
     import pyarrow as pa
 
     what = type(given).__name__
@@ -25,15 +29,17 @@ def arrow_source(given: Any) -> TableSource:
         )
     try:
         if isinstance(given, pa.Table):
-            return _Table(given)
+            return _ArrowTableSource(given)
         if isinstance(given, Sized) or not hasattr(given, "__arrow_c_stream__"):
-            return _Table(pa.table(given))
-        return _Stream(pa.RecordBatchReader.from_stream(given))
+            return _ArrowTableSource(pa.table(given))
+        return _ArrowStreamSource(pa.RecordBatchReader.from_stream(given))
     except Exception as error:  # each library has its own
         raise UsageError(f"from_arrow() cannot read this {what} as a table: {error}") from error
 
 
-class _Table(TableSource):
+class _ArrowTableSource(TableSource):
+    """An Arrow table in memory, whose splits are slices of it."""
+
     def __init__(self, table: Any) -> None:
         super().__init__(table.schema.names)
         self._table = table
@@ -58,10 +64,12 @@ class _Table(TableSource):
     def _cut(self, selection: ColumnSelection, sizing: Sizing) -> tuple[Iterator[Split], int]:
         total, columns = self._table.num_rows, [self._table.column(at) for at in self._used]
         step = rows_per_split(sizing, total, _row_bytes(columns, total))
-        return _slices(TableSplit(selection, columns, total, Start(0)), step), total
+        return _slices(TableSplit(selection, columns, total, RowPosition(0)), step), total
 
 
-class _Stream(TableSource):
+class _ArrowStreamSource(TableSource):
+    """A stream of record batches, which only one job can read."""
+
     def __init__(self, reader: Any) -> None:
         super().__init__(reader.schema.names)
         self._reader = reader
@@ -88,16 +96,16 @@ class _Stream(TableSource):
     def _splits(self, selection: ColumnSelection, sizing: Sizing) -> Iterator[Split]:
         import pyarrow as pa
 
-        limit, start = sizing.chunk_size or sizing.preferred, Start(0)
-        for batches in self._gathered(limit):
+        limit, start = sizing.chunk_size or sizing.preferred, RowPosition(0)
+        for batches in self._group_batches(limit):
             table, count = pa.Table.from_batches(batches), sum(map(len, batches))
             parts = max(1, round(count * _row_bytes(table.columns, count) / limit))
             rows = TableSplit(selection, table.columns, count, start)
             yield from _slices(rows, sizing.rows or -(-count // parts))
             start = start.after(count)
 
-    def _gathered(self, limit: int) -> Iterator[list[Any]]:
-        """The stream's batches, which may be tiny, in lists of about `limit` bytes."""
+    def _group_batches(self, limit: int) -> Iterator[list[Any]]:
+        """Yield the stream's batches, which may be tiny, in lists of about `limit` bytes."""
         held, size, rows = [], 0, 0
         try:
             for batch in filter(len, self._reader):
@@ -114,6 +122,7 @@ class _Stream(TableSource):
 
 
 def _serialised(array: Any) -> bytes:
+    """Return the array as an IPC stream, for a checkpoint to hash."""
     import pyarrow as pa
 
     with pa.ipc.new_stream(sink := pa.BufferOutputStream(), pa.schema([("", array.type)])) as out:
@@ -128,7 +137,7 @@ def _slices(rows: TableSplit, step: int) -> Iterator[Split]:
 
 
 def _row_bytes(columns: list[Any], count: int) -> int:
-    return max(LEAST_ROW_BYTES, sum(map(_size, columns)) // max(1, count))
+    return max(MIN_ROW_BYTES, sum(map(_size, columns)) // max(1, count))
 
 
 def _size(column: Any) -> int:

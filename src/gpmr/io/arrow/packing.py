@@ -1,7 +1,7 @@
-"""Arrow arrays in one piece of memory, behind a table of where each buffer lies.
+"""Packing Arrow arrays into one piece of memory, behind a table of where each buffer lies.
 
-kernels/formats/columns.h reads it. The table has an entry for each column, used or not, and then for the
-arrays inside those. No array may have an offset.
+kernels/formats/columns.h reads it. The table has an entry for each column, used or not, and then
+for the arrays inside those. No array may have an offset.
 """
 
 from __future__ import annotations
@@ -14,14 +14,16 @@ import numpy as np
 from gpmr.io.arrow import schemas
 from gpmr.model.sources import Allocate, Bytes
 
-_ENTRY = 8 * 8  # a Column of kernels/formats/column.h
+_ENTRY_BYTES = 8 * 8  # a Column of kernels/formats/column.h
+# What is known of a dictionary's strings, so that compiled code need not check each.
 _UNCHECKED, _ALL_UTF8, _ALL_ASCII = range(3)
 _ALIGNMENT = 16
-_BRIEF = 256 << 10  # a copy that takes less time than winning back the interpreter lock
+# A smaller copy keeps the interpreter lock, since winning it back would take longer.
+_MAX_LOCKED_COPY_BYTES = 256 << 10
 
 
 def nodes_of(count: int, arrays: dict[int, Any]) -> list[Any]:
-    """The array of each entry, or None."""
+    """Return each table entry's array: the `count` columns, None if unused, then their children."""
     nodes = [arrays.get(at) for at in range(count)]
     for node in nodes:  # which grows
         nodes += [] if node is None else schemas.children_of(node)
@@ -29,13 +31,14 @@ def nodes_of(count: int, arrays: dict[int, Any]) -> list[Any]:
 
 
 def has_offsets(nodes: list[Any]) -> bool:
+    """Return whether any array starts within its buffers, which the table cannot express."""
     return any(node is not None and node.offset for node in nodes)
 
 
-def gathered(count: int, nodes: list[Any], allocate: Allocate) -> Bytes:
-    """Copies whole buffers, and so suits arrays that are no slices."""
+def pack_buffers(count: int, nodes: list[Any], allocate: Allocate) -> Bytes:
+    """Pack the arrays by copying their whole buffers, which suits arrays that are not slices."""
     copies: list[tuple[int, Any]] = []
-    size = _ENTRY * len(nodes)
+    size = _ENTRY_BYTES * len(nodes)
 
     def place(buffer: Any) -> int:
         nonlocal size
@@ -46,28 +49,33 @@ def gathered(count: int, nodes: list[Any], allocate: Allocate) -> Bytes:
     table = _table(count, nodes, place)
     view = (memory := allocate(size)).data
     for start, buffer in [(0, table), *copies]:
-        own = np.frombuffer(buffer, np.uint8)
-        (view if len(own) < _BRIEF else memory)[start : start + len(own)] = own.data
+        data = np.frombuffer(buffer, np.uint8)
+        (view if len(data) < _MAX_LOCKED_COPY_BYTES else memory)[start : start + len(data)] = (
+            data.data
+        )
     return memory
 
 
-def serialised(count: int, arrays: dict[int, Any], allocate: Allocate) -> tuple[Bytes, int]:
-    """Room for the table, and then an IPC stream, which trims slices. Also where that starts."""
+def serialise(count: int, arrays: dict[int, Any], allocate: Allocate) -> tuple[Bytes, int]:
+    """Write the arrays as an IPC stream, which trims slices, behind space for the table.
+
+    Return the memory and the stream's offset in it. `open_stream` fills in the table.
+    """
     import pyarrow as pa
 
     def write(sink: Any) -> None:
         pa.ipc.new_stream(sink, batch.schema).write_batch(batch)
 
     batch = pa.record_batch(list(arrays.values()), names=list(map(str, arrays)))
-    start = _ENTRY * len(nodes_of(count, arrays))
+    start = _ENTRY_BYTES * len(nodes_of(count, arrays))
     write(counter := pa.MockOutputStream())
     memory = allocate(start + counter.size())
     write(pa.FixedSizeBufferWriter(pa.py_buffer(memory[start:])))
     return memory, start
 
 
-def opened(memory: Bytes, start: int, count: int) -> dict[int, Any]:
-    """The arrays of `serialised`, which lie in its memory. It fills in the table."""
+def open_stream(memory: Bytes, start: int, count: int) -> dict[int, Any]:
+    """Fill in the table of memory from `serialise`, and return the arrays that lie in it."""
     import pyarrow as pa
 
     batch = pa.ipc.open_stream(pa.py_buffer(memory[start:])).read_next_batch()
@@ -78,9 +86,10 @@ def opened(memory: Bytes, start: int, count: int) -> dict[int, Any]:
 
 
 def _table(count: int, nodes: list[Any], place: Callable[[Any], int]) -> bytes:
+    """Return the table's bytes. `place(buffer)` gives a buffer's offset in the packed memory."""
     entries, first_child = [], count
     for node in nodes:
-        entries.append(bytes(_ENTRY) if node is None else _entry(node, first_child, place))
+        entries.append(bytes(_ENTRY_BYTES) if node is None else _entry(node, first_child, place))
         first_child += 0 if node is None else len(schemas.children_of(node))
     return b"".join(entries)
 
@@ -88,22 +97,23 @@ def _table(count: int, nodes: list[Any], place: Callable[[Any], int]) -> bytes:
 def _entry(array: Any, first_child: int, place: Callable[[Any], int]) -> bytes:
     import pyarrow as pa
 
-    def own(of: Any) -> list[Any]:
+    def buffers_of(of: Any) -> list[Any]:
         return [*of.buffers()[: of.type.num_buffers], None, None, None][:3]
 
-    validity, values, data = own(array)
+    validity, values, data = buffers_of(array)
     validity, indices, checked = validity if array.null_count else None, None, _UNCHECKED
     if pa.types.is_dictionary(array.type):
         indices, array = values, array.dictionary
-        _, values, data = own(array)
-        checked = _ALL_ASCII if data is None or data.to_pybytes().isascii() else _checked(array)
+        _, values, data = buffers_of(array)
+        checked = _ALL_ASCII if data is None or data.to_pybytes().isascii() else _utf8_status(array)
     words = [place(b) if b is not None and b.size else 0 for b in (validity, values, data, indices)]
     words[2] = first_child if array.type.num_fields else words[2]
     wide = str(array.type).startswith("large_")
     return np.array([*words, len(array), wide, checked, 0], np.int64).tobytes()
 
 
-def _checked(texts: Any) -> int:
+def _utf8_status(texts: Any) -> int:
+    """Return whether the strings are all valid UTF-8, as one of the codes above."""
     import pyarrow as pa
 
     try:

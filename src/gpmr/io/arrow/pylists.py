@@ -1,4 +1,4 @@
-"""An Arrow array's cells as Python objects."""
+"""Converting an Arrow array's cells to Python objects."""
 
 from __future__ import annotations
 
@@ -23,7 +23,10 @@ class Unreadable:
 
 
 def cells_of(array: Any, column: str) -> tuple[list[Any], bool]:
-    """What `to_pylist` gives, and whether every cell could be read."""
+    """Return what `to_pylist` would, and whether every cell could be read.
+
+    A cell that Python has no value for becomes an `Unreadable`.
+    """
     import pyarrow as pa
 
     is_encoded = pa.types.is_dictionary(array.type)
@@ -34,42 +37,45 @@ def cells_of(array: Any, column: str) -> tuple[list[Any], bool]:
             return [Unreadable(column, str(error))], False
         halves = array[: len(array) // 2], array[len(array) // 2 :]
         return [cell for half in halves for cell in cells_of(half, column)[0]], False
-    return (list(map(mend, cells)) if (mend := _mender(array.type)) else cells), True
+    return (list(map(normalise, cells)) if (normalise := _normaliser(array.type)) else cells), True
 
 
-def _mender(type_: Any) -> Callable[[Any], Any] | None:
-    """Arrow's classes for times depend on whether pandas and pytz are installed. Ours do not."""
+def _normaliser(type_: Any) -> Callable[[Any], Any] | None:
+    """Return a function that makes the times in a cell the standard library's, or None.
+
+    Arrow's classes for times depend on whether pandas and pytz are installed. gpmr's do not.
+    """
     import pyarrow as pa
 
     if pa.types.is_timestamp(type_) and (type_.tz or type_.unit == "ns"):
-        return partial(_moment, type_.tz and schemas.fixed_zone(type_.tz))
+        return partial(_normalise_datetime, type_.tz and schemas.fixed_zone(type_.tz))
     if pa.types.is_duration(type_) and type_.unit == "ns":
-        return _span
+        return _normalise_timedelta
     fields = [type_.field(at) for at in range(type_.num_fields)]
-    inner = {field.name: mend for field in fields if (mend := _mender(field.type))}
+    inner = {field.name: normalise for field in fields if (normalise := _normaliser(field.type))}
     if inner and pa.types.is_struct(type_):
-        return partial(_struct, inner)
+        return partial(_normalise_struct, inner)
     if inner and pa.types.is_map(type_):
-        key, item = (_mender(part) or _itself for part in (type_.key_type, type_.item_type))
+        key, item = (_normaliser(part) or _identity for part in (type_.key_type, type_.item_type))
         return lambda cell: cell and [(key(k), item(v)) for k, v in cell]
     if inner and schemas.is_list(type_):
         return lambda cell: cell and list(map(inner[fields[0].name], cell))
     return None
 
 
-def _moment(zone: datetime.timezone | None, cell: Any) -> Any:
+def _normalise_datetime(zone: datetime.timezone | None, cell: Any) -> Any:
     if getattr(cell, "nanosecond", None) == 0:
         cell = cell.to_pydatetime()
     return cell.replace(tzinfo=zone) if zone and cell is not None else cell
 
 
-def _span(cell: Any) -> Any:
+def _normalise_timedelta(cell: Any) -> Any:
     return cell.to_pytimedelta() if getattr(cell, "nanoseconds", None) == 0 else cell
 
 
-def _struct(menders: dict[str, Callable[[Any], Any]], cell: Any) -> Any:
-    return cell and cell | {name: mend(cell[name]) for name, mend in menders.items()}
+def _normalise_struct(normalisers: dict[str, Callable[[Any], Any]], cell: Any) -> Any:
+    return cell and cell | {name: normalise(cell[name]) for name, normalise in normalisers.items()}
 
 
-def _itself(cell: Any) -> Any:
+def _identity(cell: Any) -> Any:
     return cell

@@ -1,4 +1,8 @@
-"""Arrow's types: which of them compiled code reads, and the one form that each is brought into."""
+"""Arrow's types: which of them compiled code reads, and the one form that each is brought into.
+
+That form is called plain: it has the same Python values, without views, rare widths or
+dictionaries.
+"""
 
 from __future__ import annotations
 
@@ -18,33 +22,34 @@ _UTC = ("UTC", "Etc/UTC", "Z")
 
 @frozen
 class ArrowColumn:
-    """`kind` is one of NumPy's numbers, or the name of a reader in compiler/inputs/arrow_rows.py."""
+    """A column's type, as compiled code reads it. Checkpoints hash its fields by name."""
 
     name: str
     kind: str
+    """The name of a NumPy number, or of a reader in compiler/inputs/arrow_rows.py."""
     nullable: bool
     children: tuple[ArrowColumn, ...] = ()
     unit: str = ""
-    """Of a time. For a kind that has no reader, the whole type in words."""
+    """The unit of a time. For a kind that has no reader, the whole type in words."""
     size: int | None = None
-    """Of a list or bytes whose size is fixed. For a timestamp, its zone's offset in seconds."""
+    """The length of a fixed-size list or bytes. For a timestamp, its zone's offset in seconds."""
 
 
 @frozen
 class ArrowRows(Layout):
-    """Arrow's buffers, behind a table of where each lies. See kernels/formats/columns.h."""
+    """The layout of Arrow's buffers behind a table of offsets. See kernels/formats/columns.h."""
 
     columns: tuple[ArrowColumn, ...]
 
 
-def described(field: Any, *, has_nulls: bool = True) -> ArrowColumn:
-    """Of a field whose type is `plain`."""
+def describe(field: Any, *, has_nulls: bool = True) -> ArrowColumn:
+    """Return the `ArrowColumn` for a field whose type is plain."""
     import pyarrow as pa
 
     type_, nullable = field.type, field.nullable and has_nulls
 
     def column(kind: str, *inner: Any, unit: str = "", size: int | None = None) -> ArrowColumn:
-        children = tuple(described(child, has_nulls=has_nulls) for child in inner)
+        children = tuple(describe(child, has_nulls=has_nulls) for child in inner)
         return ArrowColumn(field.name, kind, nullable, children, unit, size)
 
     if (name := {"float": "float32", "double": "float64"}.get(str(type_), str(type_))) == "null":
@@ -76,7 +81,7 @@ def described(field: Any, *, has_nulls: bool = True) -> ArrowColumn:
 
 
 def plain(type_: Any, *, decoded: bool = True) -> Any:
-    """A type with the same Python values, without views, rare widths or, if `decoded`, codes."""
+    """Return the type's plain form. Unless `decoded`, it keeps dictionaries, with int32 indices."""
     import pyarrow as pa
 
     if pa.types.is_dictionary(type_):
@@ -119,13 +124,13 @@ def _with_children(type_: Any, change: Callable[[Any], Any]) -> Any:
     return pa.struct(map(inner, type_)) if pa.types.is_struct(type_) else type_
 
 
-def conformed(column: Any, wanted: Any) -> Any:
-    """A chunked array as one array of a `plain` type. Text may keep its width and dictionary."""
+def conform(column: Any, wanted: Any) -> Any:
+    """Return a chunked array as one array of a plain type. Text may keep its own encoding."""
     import pyarrow as pa
 
-    if (own := column.type) not in (wanted, pa.dictionary(pa.int32(), pa.string())):
-        column = column.cast(plain(own, decoded=False), safe=not pa.types.is_date64(own))
-    if pa.types.is_dictionary(own) and not (is_text(wanted) and _is_worth_keeping(column)):
+    if (actual := column.type) not in (wanted, pa.dictionary(pa.int32(), pa.string())):
+        column = column.cast(plain(actual, decoded=False), safe=not pa.types.is_date64(actual))
+    if pa.types.is_dictionary(actual) and not (is_text(wanted) and _is_worth_keeping(column)):
         column = pa.chunked_array([chunk.dictionary_decode() for chunk in column.chunks])
     if column.type != wanted and not (is_text(plain(column.type)) and is_text(wanted)):
         column = column.cast(wanted)
@@ -154,7 +159,10 @@ def of_class(class_: type) -> Any:
 
 
 def _is_worth_keeping(column: Any) -> bool:
-    """Whether to leave it as a dictionary. Merging several would follow a damaged index."""
+    """Return whether a dictionary column of text should stay encoded.
+
+    Several chunks are validated first, since merging them would follow a damaged index.
+    """
     import pyarrow as pa
 
     entries = [chunk.dictionary for chunk in column.chunks]
@@ -169,7 +177,7 @@ def _is_worth_keeping(column: Any) -> bool:
 
 
 def unified(a: Any, b: Any) -> Any:
-    """The `plain` type that holds the values of two, or None if they are of different kinds."""
+    """Return the plain type that holds the values of both types, or None if they do not mix."""
     import pyarrow as pa
 
     if a == b:
@@ -179,24 +187,24 @@ def unified(a: Any, b: Any) -> Any:
         joint = pa.unify_schemas(both, promote_options="permissive").field(0).type
     except pa.ArrowException:
         return None
-    return joint if _keeps_kind(a, joint) and _keeps_kind(b, joint) else None
+    return joint if _keeps_sort(a, joint) and _keeps_sort(b, joint) else None
 
 
-def _keeps_kind(own: Any, joint: Any) -> bool:
-    """Arrow would also make bytes of a string, and a float of a decimal."""
+def _keeps_sort(actual: Any, joint: Any) -> bool:
+    """Return whether values keep their sort in `joint`: Arrow would turn text into bytes."""
     import pyarrow as pa
 
-    if pa.types.is_struct(own):
-        return all(_keeps_kind(field.type, joint.field(field.name).type) for field in own)
-    if own.num_fields:
-        return _keeps_kind(own.field(0).type, joint.field(0).type)
-    if pa.types.is_decimal(own) or pa.types.is_decimal(joint):
-        return not (pa.types.is_floating(own) or pa.types.is_floating(joint))
-    return "string" not in str(own) or "string" in str(joint)
+    if pa.types.is_struct(actual):
+        return all(_keeps_sort(field.type, joint.field(field.name).type) for field in actual)
+    if actual.num_fields:
+        return _keeps_sort(actual.field(0).type, joint.field(0).type)
+    if pa.types.is_decimal(actual) or pa.types.is_decimal(joint):
+        return not (pa.types.is_floating(actual) or pa.types.is_floating(joint))
+    return "string" not in str(actual) or "string" in str(joint)
 
 
 def fixed_zone(name: str) -> datetime.timezone | None:
-    """None for a zone whose offset depends on the date."""
+    """Return the named time zone, or None if its offset depends on the date."""
     if name in _UTC:
         return datetime.UTC
     if not (match := re.fullmatch(r"([+-])(\d\d):?(\d\d)", name)):
@@ -206,18 +214,20 @@ def fixed_zone(name: str) -> datetime.timezone | None:
 
 
 def is_text(type_: Any) -> bool:
+    """Return whether the type is a string or a binary of variable length."""
     return str(type_) in ("string", "large_string", "binary", "large_binary")
 
 
 def is_list(type_: Any) -> bool:
+    """Return whether the type is a list of any sort, or a map."""
     import pyarrow as pa
 
-    kinds = pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.MapType
-    return isinstance(type_, kinds)
+    classes = pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.MapType
+    return isinstance(type_, classes)
 
 
 def children_of(array: Any) -> list[Any]:
-    """The arrays inside a list, map or struct."""
+    """Return the arrays inside a list, map or struct array, and none for any other."""
     import pyarrow as pa
 
     if pa.types.is_struct(array.type):

@@ -1,4 +1,4 @@
-"""What all sources of Arrow's columns share, and the cache of any table."""
+"""The base of all sources of Arrow columns, and the cache of any table."""
 
 from __future__ import annotations
 
@@ -17,23 +17,32 @@ from gpmr.io.text.whole_files import WholeSource
 from gpmr.model import sources
 from gpmr.model.sources import Allocate, Layout, Sizing, Source, Split
 
-LEAST_ROW_BYTES = 8  # even a row of no columns gives pairs, which need room
+# The least size at which a row is reckoned: even one of no columns emits pairs, which take space.
+MIN_ROW_BYTES = 8
 
 
 def rows_per_split(sizing: Sizing, total: int, row_bytes: int) -> int:
-    """A GPU spreads a chunk over its threads, so small ones would only cost more launches."""
-    row_bytes = max(LEAST_ROW_BYTES, row_bytes)
+    """Return the number of rows for each split, given the total and a row's estimated bytes.
+
+    A GPU spreads a chunk over its threads, so small chunks would only cost it more launches.
+    """
+    row_bytes = max(MIN_ROW_BYTES, row_bytes)
     least = sizing.preferred // (2 * row_bytes) if sizing.resident else 0
     return sizing.rows or sizing.units(total, row_bytes, max(1, least))
 
 
 def columns_of(source: Source) -> tuple[str, ...] | None:
-    """A table's names. Located lines have fields too, but they are text."""
+    """Return a table's column names, or None. Located text has fields, but is not a table."""
     names = source.field_names()
     return None if names is None or isinstance(source, LocatedSource | WholeSource) else names
 
 
 class TableSource(Source):
+    """A source of Arrow columns, which reads only those in its projection.
+
+    A subclass describes each column in `_field`, and makes the splits in `_cut`.
+    """
+
     unit = "rows"
 
     def __init__(self, names: Iterable[str]) -> None:
@@ -45,15 +54,15 @@ class TableSource(Source):
         return self._names
 
     def projected(self, used: frozenset[int]) -> Self:
-        narrower = copy.copy(self)
-        narrower._used = tuple(sorted(used))
-        vars(narrower).pop("_fields", None)
-        return narrower
+        projection = copy.copy(self)
+        projection._used = tuple(sorted(used))
+        vars(projection).pop("_fields", None)
+        return projection
 
     def layout(self) -> ArrowRows:
         columns = [ArrowColumn(name, "null", False) for name in self._names]
         for at, (field, has_nulls) in self._fields.items():
-            columns[at] = schemas.described(field, has_nulls=has_nulls)
+            columns[at] = schemas.describe(field, has_nulls=has_nulls)
         return ArrowRows(tuple(columns))
 
     def splits(self, sizing: Sizing) -> tuple[Iterator[Split], int | None]:
@@ -65,6 +74,7 @@ class TableSource(Source):
         return found, total
 
     def _columns_read(self) -> str:
+        """Return the suffix of a description that lists the projection's columns, if any."""
         if len(self._used) == len(self._names):
             return ""
         return f" (columns: {', '.join(self._names[at] for at in self._used) or 'none'})"
@@ -75,21 +85,22 @@ class TableSource(Source):
 
     @abstractmethod
     def _field(self, at: int) -> tuple[Any, bool]:
-        """A column's field, of a plain type, and whether it may have a null at any depth."""
+        """Return a column's field, of a plain type, and whether it may have a null at any depth."""
 
     @abstractmethod
     def _cut(
         self, selection: ColumnSelection, sizing: Sizing
-    ) -> tuple[Iterator[Split], int | None]: ...
+    ) -> tuple[Iterator[Split], int | None]:
+        """Return the splits of the selected columns, and the number of rows if it is known."""
 
 
 class CachedTable(Source):
-    """It keeps every column, since the next job may use others than the first."""
+    """The cache of a table. It keeps every column, since later jobs may use different ones."""
 
     def __init__(self, source: Source, names: tuple[str, ...]) -> None:
         self.unit = source.unit
         self._names = names
-        self._whole = self._seen = source.projected(frozenset(range(len(names))))
+        self._whole = self._projection = source.projected(frozenset(range(len(names))))
         if isinstance(self._whole, TableSource):
             self._whole._for_cache = True
         self._cache = CachedSource(self._whole)
@@ -101,37 +112,39 @@ class CachedTable(Source):
         return self._names
 
     def projected(self, used: frozenset[int]) -> Source:
-        narrower = copy.copy(self)
-        narrower._seen = self._whole.projected(used)
-        return narrower
+        projection = copy.copy(self)
+        projection._projection = self._whole.projected(used)
+        return projection
 
     def layout(self) -> Layout:
-        return self._seen.layout()
+        return self._projection.layout()
 
     def identity(self) -> Any:
         return self._cache.identity()
 
     def splits(self, sizing: Sizing) -> tuple[Iterator[Split], int | None]:
         found, total = self._cache.splits(sizing)
-        if isinstance(self._seen, TableSource) and not (sizing.rows or sizing.apart):
-            found = (kept.wrapped(partial(_Seen, self._seen._used)) for kept in found)
+        if isinstance(self._projection, TableSource) and not (sizing.rows or sizing.apart):
+            found = (
+                cached.wrapped(partial(_ProjectedSplit, self._projection._used)) for cached in found
+            )
         return found, total
 
 
-class _Seen(Split):
-    """A cached split, of which CPython is to convert only the columns that this job uses."""
+class _ProjectedSplit(Split):
+    """A cached split, of which CPython converts only the columns that this job uses."""
 
-    def __init__(self, used: tuple[int, ...], kept: Any) -> None:
+    def __init__(self, used: tuple[int, ...], cached: Any) -> None:
         self.used = used
-        self.kept = kept
-        self.size = kept.size
+        self.cached = cached
+        self.size = cached.size
 
     def load(self, allocate: Allocate) -> BatchChunk:
-        whole: BatchChunk = self.kept._loaded()
+        whole: BatchChunk = self.cached._loaded()
         return whole.narrowed(self.used)
 
     def copies(self) -> Any:
-        return self.kept.copies()
+        return self.cached.copies()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self.load(sources.allocate).__reduce__()

@@ -71,7 +71,7 @@ class DelimitedSource(Source):
         partition_folders.report_guesses(
             [layout.names[index] for index in layout.used[len(layout.parsed) :]]
         )
-        sizes = paths.inspected(paths.size_of, files)
+        sizes = paths.inspect_all(paths.size_of, files)
         size, total = split_size(sizing, sizes)
         # Large enough to be cut by offset, if the memory budget allows.
         if not sizing.chunk_size:

@@ -78,7 +78,7 @@ def stamps(names: list[str]) -> list[tuple[str, int | None, str]]:
         size = size_of(path)
         return path, size, remote.stamp(path) if remote.is_url(path) else changed_at(path)
 
-    return inspected(stamp, expand(names))
+    return inspect_all(stamp, expand(names))
 
 
 def changed_at(path: str) -> str:
@@ -86,7 +86,7 @@ def changed_at(path: str) -> str:
     return str(os.stat(path).st_mtime_ns)
 
 
-def inspected(inspect: Callable[[str], T], files: list[str]) -> list[T]:
+def inspect_all(inspect: Callable[[str], T], files: list[str]) -> list[T]:
     """Return `inspect(file)` for each file. URLs, being slow to answer, are asked in parallel."""
     if sum(map(remote.is_url, files)) < 2:
         return list(map(inspect, files))

@@ -33,13 +33,13 @@ _TRANSIENT_ERROR_NAMES = ("ClientPayloadError", "ServerDisconnectedError", "Read
 # The fields in which the various file systems say when, or whether, a file has changed.
 _STAMP_FIELDS = ("ETag", "etag", "LastModified", "Last-Modified", "updated", "mtime")
 
-borrowed: dict[str, Any] = {}
+peer_files: dict[str, Any] = {}
 """For each file that only other nodes of a cluster have, a file system that reads it there."""
 
 
 def is_url(name: str) -> bool:
     """Return whether the name is a URL, or a file that is read like one from another node."""
-    return name in borrowed or ("://" in name and _URL.match(name) is not None)
+    return name in peer_files or ("://" in name and _URL.match(name) is not None)
 
 
 def is_transient(error: BaseException) -> bool:
@@ -187,8 +187,8 @@ def _file_system(url: str) -> tuple[Any, str]:
     """Return the file system that reads the URL, and the URL's path within it."""
     from fsspec import get_filesystem_class, url_to_fs
 
-    if url in borrowed:
-        return borrowed[url], url
+    if url in peer_files:
+        return peer_files[url], url
     first, *rest = protocols(url)
     if url.startswith(_WEB_SCHEMES) or {"http", "https"}.intersection(rest):
         from gpmr.io.fs import web

@@ -1,4 +1,4 @@
-"""Arrays as a source: on the host, mapped from a file, or on a GPU."""
+"""Arrays as a source: on the host, memory-mapped from a file, or on a GPU."""
 
 from __future__ import annotations
 
@@ -15,11 +15,11 @@ from gpmr.model.errors import UsageError
 from gpmr.model.records import row_class
 from gpmr.model.sources import Allocate, ArrayRows, Chunk, Field, Layout, StructRows
 
-_CUDA = (2, 13)  # DLPack's numbers for GPU and managed memory
+_DLPACK_CUDA_DEVICES = (2, 13)  # DLPack's numbers for GPU and managed memory
 
 
 def array_source(given: Any) -> sources.Source:
-    """Text, dates and objects go the way of Python objects."""
+    """Return the source of an array's rows. Text, dates and objects become Python items."""
     array = wrapped(given)
     if array.ndim == 0:
         raise UsageError(f"from_array() takes an array with rows, not {type(given).__name__}")
@@ -32,7 +32,7 @@ def array_source(given: Any) -> sources.Source:
 
 
 def layout_of(dtype: np.dtype[Any], shape: tuple[int, ...]) -> ArrayRows | StructRows | None:
-    """None for rows that have no compiled form."""
+    """Return the layout of rows of this dtype and shape, or None if compiled code has none."""
     name = "float32" if dtype == np.float16 and not shape else dtype.name
     if name in types.DTYPES:
         return ArrayRows(name, shape)
@@ -43,12 +43,15 @@ def layout_of(dtype: np.dtype[Any], shape: tuple[int, ...]) -> ArrayRows | Struc
             fields.append(Field(name, "bytes", (member.itemsize,), offset))
         elif member.base.name in types.DTYPES:
             fields.append(Field(name, member.base.name, member.shape, offset))
-    whole = len(fields) == len(members) and not shape
-    return StructRows(tuple(fields), dtype.itemsize) if whole else None
+    is_supported = len(fields) == len(members) and not shape
+    return StructRows(tuple(fields), dtype.itemsize) if is_supported else None
 
 
 def records_of(array: Any) -> Any:
-    """The records of an array on the host. Unlike NumPy, it keeps a field's trailing zeros."""
+    """Return a host array's rows as the mapper gets them.
+
+    Unlike in NumPy, a field of bytes keeps its trailing zeros.
+    """
     if array.ndim > 1:
         return array
     if _is_bytes(array.dtype):
@@ -60,16 +63,23 @@ def records_of(array: Any) -> Any:
 
 
 def is_on_gpu(array: Any) -> bool:
+    """Return whether it is a CUDA array, without importing CuPy."""
     return hasattr(type(array), "__cuda_array_interface__")
 
 
 def on_host(array: Any) -> Any:
+    """Return a host array as it is, and a host copy of a GPU's."""
     return array.get() if is_on_gpu(array) else array
 
 
 class ArrayChunk(RowChunk):
+    """Some rows of an array, of which the first has the number `first`.
+
+    `packed` copies them into a buffer from `allocate`. If that is None, they are used in place
+    where possible: the array is padded already, or only a GPU's copy of it will be read.
+    """
+
     def __init__(self, array: Any, first: int, layout: Layout, allocate: Allocate | None) -> None:
-        """Without `allocate`, the array is padded already, or only a GPU's copy of it is read."""
         super().__init__(first)
         self._array = array
         self._layout = layout
@@ -77,7 +87,11 @@ class ArrayChunk(RowChunk):
 
     def packed(self) -> tuple[Any, int]:
         array, layout = self._array, self._layout
-        dtype = np.dtype(layout.dtype) if isinstance(layout, ArrayRows) else _native(array.dtype)
+        dtype = (
+            np.dtype(layout.dtype)
+            if isinstance(layout, ArrayRows)
+            else _native_byte_order(array.dtype)
+        )
         if is_on_gpu(array):
             with array.device:
                 if dtype != array.dtype or not array.flags.c_contiguous:
@@ -106,21 +120,27 @@ class ArrayChunk(RowChunk):
 
 
 class _ArraySplit(sources.Split):
-    def __init__(self, array: Any, first: int, layout: Layout, *, lends: bool) -> None:
+    """A slice of an array. If it is `zero_copy`, its chunk uses the array's own memory."""
+
+    def __init__(self, array: Any, first: int, layout: Layout, *, zero_copy: bool) -> None:
         self.size = len(array)
-        self._lends = lends
+        self._zero_copy = zero_copy
         self._array = array
         self._first = first
         self._layout = layout
 
     def load(self, allocate: Allocate) -> Chunk:
-        return ArrayChunk(self._array, self._first, self._layout, None if self._lends else allocate)
+        return ArrayChunk(
+            self._array, self._first, self._layout, None if self._zero_copy else allocate
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_array": on_host(self._array)}
 
 
 class _ArraySource(RowSource):
+    """The rows of an array that has a compiled layout."""
+
     def __init__(self, array: Any, layout: Layout) -> None:
         super().__init__(array, array.itemsize * math.prod(array.shape[1:]))
         self.on_gpu = is_on_gpu(array)
@@ -138,23 +158,29 @@ class _ArraySource(RowSource):
         return super().splits(sizing.at_rest() if self.on_gpu else sizing)
 
     def _split(self, items: Any, first: int, sizing: sources.Sizing) -> sources.Split:
-        return _ArraySplit(items, first, self._layout, lends=bool(sizing.bulk))
+        return _ArraySplit(items, first, self._layout, zero_copy=bool(sizing.bulk))
 
 
 def _is_bytes(dtype: np.dtype[Any]) -> bool:
     return dtype.kind in "SV" and not dtype.names and not dtype.shape and dtype.itemsize > 0
 
 
-def _native(dtype: np.dtype[Any]) -> np.dtype[Any]:
+def _native_byte_order(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return dtype if dtype.isnative else dtype.newbyteorder("=")
 
 
 def wrapped(array: Any) -> Any:
-    """As NumPy's array, or if it is on a GPU as CuPy's, without a copy."""
+    """Return any library's array as NumPy's or, if it is on a GPU, CuPy's, without a copy.
+
+    Raise UsageError if it cannot be read as one.
+    """
     if isinstance(array, np.ma.MaskedArray):
         raise UsageError("from_array() would ignore the mask; use from_items(array.tolist())")
     try:
-        if hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] in _CUDA:
+        if (
+            hasattr(array, "__dlpack_device__")
+            and array.__dlpack_device__()[0] in _DLPACK_CUDA_DEVICES
+        ):
             if find_spec("cupy") is None:
                 return np.from_dlpack(array, device="cpu")
             import cupy

@@ -1,4 +1,4 @@
-"""Files of fixed-size records as a source."""
+"""The source behind `read_binary`: files of fixed-size records, raw or in NumPy's .npy format."""
 
 from __future__ import annotations
 
@@ -17,13 +17,16 @@ from gpmr.model.errors import InputError, UsageError
 from gpmr.model.sources import Allocate, Chunk, Layout, Sizing, Source, Split, shown_path
 from gpmr.model.support.urls import without_query
 
-_NPY = b"\x93NUMPY"
-_LONGEST_HEADER = 1 << 16
-_COMPRESSED = tuple(f".{ending}" for ending in compression.ENDINGS)
+_NPY_MAGIC = b"\x93NUMPY"
+# How much of a remote .npy file is fetched to parse its header.
+_MAX_HEADER_BYTES = 1 << 16
+_COMPRESSED_ENDINGS = tuple(f".{ending}" for ending in compression.ENDINGS)
 
 
 @dataclass
-class _Records(Split):
+class _BinarySplit(Split):
+    """`size` records from byte `offset` of a file, numbered in the input from `first`."""
+
     path: str
     offset: int
     size: int
@@ -34,7 +37,7 @@ class _Records(Split):
     def __reduce__(self) -> tuple[Any, ...]:
         if remote.is_url(self.path):
             return sources.sent_loaded(self)
-        return _Records, tuple(vars(self).values())
+        return _BinarySplit, tuple(vars(self).values())
 
     def files(self) -> list[str]:
         return [self.path]
@@ -47,6 +50,8 @@ class _Records(Split):
 
 
 class BinarySource(Source):
+    """The records of binary files, each of which has the NumPy `dtype`."""
+
     def __init__(self, given: paths.Paths, dtype: Any) -> None:
         self._names = paths.as_names(given)
         try:
@@ -73,7 +78,7 @@ class BinarySource(Source):
         return paths.stamps(self._names), str(self._dtype)
 
     def splits(self, sizing: Sizing) -> tuple[Iterator[Split], int | None]:
-        files = paths.inspected(
+        files = paths.inspect_all(
             lambda path: (path, *self._inspect(path)), paths.expand(self._names)
         )
         total = sum(count for _, _, count in files)
@@ -84,19 +89,19 @@ class BinarySource(Source):
         for path, start, count in files:
             for at in range(0, count, step):
                 offset, size = start + at * self._dtype.itemsize, min(step, count - at)
-                yield _Records(path, offset, size, first + at, self._dtype, self._layout)
+                yield _BinarySplit(path, offset, size, first + at, self._dtype, self._layout)
             first += count
 
     def _inspect(self, path: str) -> tuple[int, int]:
-        """Where the records start, and how many there are."""
+        """Return the offset at which the file's records start, and how many there are."""
         if is_npy(path):
             return self._inspect_npy(path)
         return 0, count_records(path, self._dtype.itemsize)
 
     def _inspect_npy(self, path: str) -> tuple[int, int]:
-        start, shape, dtype, is_in_order = _npy_header(path)
+        start, shape, dtype, is_c_order = _npy_header(path)
         is_as_wide = math.prod(shape[1:]) == math.prod(self._dtype.shape)
-        if not (is_as_wide and dtype == self._dtype.base and is_in_order):
+        if not (is_as_wide and dtype == self._dtype.base and is_c_order):
             raise InputError(
                 f"{shown_path(path)} holds {dtype} with shape {shape}, not rows of {self._dtype} "
                 "in C order; use from_array(numpy.load(path, mmap_mode='r'))"
@@ -105,13 +110,17 @@ class BinarySource(Source):
 
 
 def count_records(path: str, size: int) -> int:
+    """Return the number of records of `size` bytes in a raw file.
+
+    Raise InputError if it is a pipe, is compressed, or ends within a record.
+    """
     if (total := paths.size_of(path)) is None:
         raise InputError(
             f"{shown_path(path)}: binary records are read from regular files; save it first"
         )
     # Numbers may start with any bytes, so the name must agree.
-    is_named_so = without_query(path).endswith(_COMPRESSED)
-    if is_named_so and compression.format_of(paths.read(path, 0, compression.HEAD_BYTES)):
+    has_ending = without_query(path).endswith(_COMPRESSED_ENDINGS)
+    if has_ending and compression.format_of(paths.read(path, 0, compression.HEAD_BYTES)):
         raise InputError(
             f"{shown_path(path)} is compressed; unpack it to read binary records from it"
         )
@@ -124,41 +133,43 @@ def count_records(path: str, size: int) -> int:
 
 
 def is_npy(path: str) -> bool:
-    """A pipe is not looked into, which would use up its start."""
-    return (paths.size_of(path) or 0) >= len(_NPY) and paths.read(path, 0, len(_NPY)) == _NPY
+    """Return whether the file is in .npy format. A pipe is not read, which would use it up."""
+    return (paths.size_of(path) or 0) >= len(_NPY_MAGIC) and paths.read(
+        path, 0, len(_NPY_MAGIC)
+    ) == _NPY_MAGIC
 
 
 def open_npy(path: str) -> Any:
-    """A local file is mapped, so nothing is read yet."""
+    """Return a .npy file's array: memory-mapped if the file is local, and else downloaded."""
     try:
         if remote.is_url(path):
             array = np.load(io.BytesIO(paths.read(path, 0, paths.size_of(path) or 0)))
         else:
             array = np.load(path, mmap_mode="r")
     except (ValueError, EOFError) as error:
-        raise _not_npy(path, error) from None
+        raise _bad_npy_error(path, error) from None
     if array.ndim == 0:
         raise InputError(f"{shown_path(path)} holds one number, not rows")
     return array
 
 
 def _npy_header(path: str) -> tuple[int, tuple[int, ...], np.dtype[Any], bool]:
-    """Where its array starts, its shape and dtype, and whether it is in C order."""
+    """Return the offset, shape and dtype of the file's array, and whether it is in C order."""
     if not remote.is_url(path):
         array = open_npy(path)
         return getattr(array, "offset", 0), array.shape, array.dtype, array.flags.c_contiguous
-    head, npy = io.BytesIO(paths.read(path, 0, _LONGEST_HEADER)), np.lib.format
+    head, npy = io.BytesIO(paths.read(path, 0, _MAX_HEADER_BYTES)), np.lib.format
     try:
         read = (
             npy.read_array_header_1_0 if npy.read_magic(head)[0] == 1 else npy.read_array_header_2_0
         )
         shape, is_fortran, dtype = read(head)
     except ValueError as error:
-        raise _not_npy(path, error) from None
+        raise _bad_npy_error(path, error) from None
     if not shape or head.tell() + math.prod(shape) * dtype.itemsize > (paths.size_of(path) or 0):
-        raise _not_npy(path, "it has no rows, or fewer than it says")
+        raise _bad_npy_error(path, "it has no rows, or fewer than it says")
     return head.tell(), shape, dtype, not is_fortran
 
 
-def _not_npy(path: str, problem: object) -> InputError:
+def _bad_npy_error(path: str, problem: object) -> InputError:
     return InputError(f"{shown_path(path)} is not a whole .npy file of numbers: {problem}")

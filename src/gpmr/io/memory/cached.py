@@ -1,4 +1,7 @@
-"""A source that is read once: its chunks stay in memory or on disk, and GPUs may keep copies."""
+"""`Dataset.cache`: a source that is read once, and whose chunks then stay in memory or on disk.
+
+GPUs may keep copies of the chunks too. On a cluster, each worker keeps those that it has read.
+"""
 
 from __future__ import annotations
 
@@ -14,26 +17,27 @@ from gpmr.model import sources
 from gpmr.model.errors import UsageError
 from gpmr.model.sources import Allocate, Bytes, Chunk, Layout, Location, Sizing, Source, Split
 
-# Nothing waits for a read, so what matters is the number of launches.
-_LARGER = 4
-_ON_GPU = 256 << 20
+# Cached chunks are this many times the usual size, and up to the second size on a GPU. Nothing
+# waits for a read, so what matters is the number of launches.
+_CHUNK_SIZE_FACTOR = 4
+_MAX_GPU_CHUNK_BYTES = 256 << 20
 
 
 class CacheMemory:
-    """Memory for an engine's cached chunks: up to `room` bytes of the host's, and then a file's."""
+    """The allocator of an engine's cached chunks: host memory up to `budget`, then a spill file."""
 
-    def __init__(self, room: int, spill_dir: str | None) -> None:
-        self._room = room
+    def __init__(self, budget: int, spill_dir: str | None) -> None:
+        self._free_bytes = budget
         self._spill_dir = spill_dir
         self._file: Callable[[], SpillFile | None] = lambda: None
         self._lock = threading.RLock()
 
     def __call__(self, size: int) -> Bytes:
         with self._lock:
-            if size <= self._room:
+            if size <= self._free_bytes:
                 memory = sources.allocate(size)
-                self._change(-size)
-                weakref.finalize(memory.base, self._change, size)
+                self._adjust_free(-size)
+                weakref.finalize(memory.base, self._adjust_free, size)
                 return memory
             file = self._file() or SpillFile(self._spill_dir)
             self._file = weakref.ref(file)
@@ -41,16 +45,18 @@ class CacheMemory:
         weakref.finalize(memory.base, _hold, file)
         return memory
 
-    def _change(self, size: int) -> None:
+    def _adjust_free(self, size: int) -> None:
         with self._lock:
-            self._room += size
+            self._free_bytes += size
 
 
 def _hold(file: SpillFile) -> None:
-    """Its arguments live as long as the memory does."""
+    """Do nothing. As a finalizer, it keeps the file alive for as long as the mapped memory."""
 
 
 class CachedChunk(Split, Chunk):
+    """A split that loads once, into memory from `keep`, and from then on is its own chunk."""
+
     def __init__(self, split: Split, keep: Allocate) -> None:
         self._keep = keep
         self.size = split.size
@@ -112,16 +118,16 @@ class CachedChunk(Split, Chunk):
 
 @dataclass(eq=False)
 class CachedPartition(Split):
-    """A split that a cluster's worker keeps under `key` once it has read it.
-
-    The `keepers` have it, and are sent no `split`. `view` is applied to what is kept.
-    """
+    """A split that a cluster's worker caches under `key` once it has read it."""
 
     key: tuple[str, int]
     size: int
     split: Split | None
+    """The split to read, or None in a request to a worker that has it already."""
     keepers: list[Any]
+    """The workers that have cached it, with the latest to use it last."""
     view: Callable[[Any], Split] | None = None
+    """A wrapper that the worker applies to each cached split, such as a projection."""
 
     def load(self, allocate: Allocate) -> Chunk:
         assert self.split is not None
@@ -145,14 +151,16 @@ class CachedPartition(Split):
 
 
 class CachedSource(Source):
-    """The first job decides how it is cut. A cluster's workers keep their own."""
+    """A source whose splits are cut by the first job, and cached for all later ones."""
 
     living: ClassVar[weakref.WeakValueDictionary[str, CachedSource]] = weakref.WeakValueDictionary()
-    """By the name in their splits' keys, so that workers can be told to forget the others."""
+    """The clusters' caches that still exist, by the name in their keys. Workers drop the others."""
 
     def __init__(self, source: Source) -> None:
         self.unit = source.unit
         self._source = source
+        # The splits, with the `rows` and `apart` that they were cut for, by whether workers are
+        # remote.
         self._cuts: dict[bool, tuple[list[Split], int | None, bool]] = {}
 
     def __str__(self) -> str:
@@ -180,9 +188,13 @@ class CachedSource(Source):
         return iter(splits), sum(split.size for split in splits)
 
     def _cut(self, sizing: Sizing) -> list[Split]:
-        lanes, preferred = -(-sizing.lanes // _LARGER), _LARGER * sizing.preferred
-        if sizing.resident and not sizing.spread:  # a GPU maps less in the time of a lane's Python
-            lanes, preferred = 1, max(preferred, min(sizing.resident, _ON_GPU))
+        lanes, preferred = (
+            -(-sizing.lanes // _CHUNK_SIZE_FACTOR),
+            _CHUNK_SIZE_FACTOR * sizing.preferred,
+        )
+        # A GPU would map a smaller chunk in less time than a lane's Python takes for it.
+        if sizing.resident and not sizing.spread:
+            lanes, preferred = 1, max(preferred, min(sizing.resident, _MAX_GPU_CHUNK_BYTES))
         larger = replace(sizing, lanes=lanes, preferred=preferred, bulk=None, spread=sizing.remote)
         at_rest = self._source.in_memory and not sizing.spread  # else one worker would get it all
         found, _ = self._source.splits(larger.at_rest() if at_rest else larger)

@@ -1,4 +1,4 @@
-"""Python objects as a source, and what all sources of rows share."""
+"""Python objects as a source (`from_items`), and what all in-memory sources of rows share."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from gpmr.model.sources import Allocate, ArrayRows, Chunk, Layout, Location, Pac
 
 
 class RowSource(sources.Source):
-    """Anything that has a length and can be sliced."""
+    """A source over anything that has a length and can be sliced, at about `row_bytes` a row."""
 
     in_memory = True
 
@@ -39,10 +39,13 @@ class RowSource(sources.Source):
         ), count
 
     def _split(self, items: Any, first: int, sizing: sources.Sizing) -> sources.Split:
-        return _Items(items, first, self.layout())
+        """Return the split for a slice of the items, whose first has the number `first`."""
+        return _ItemSplit(items, first, self.layout())
 
 
 class RowChunk(Chunk):
+    """A chunk whose records are located by their numbers in the input, counted from `first`."""
+
     def __init__(self, first: int) -> None:
         self.first = first
 
@@ -53,7 +56,9 @@ class RowChunk(Chunk):
         return partial(Location, index=self.first + position)
 
 
-class _Items(sources.Split):
+class _ItemSplit(sources.Split):
+    """A slice of a list or of a range."""
+
     def __init__(self, items: Any, first: int, layout: Layout) -> None:
         self.items = items
         self.first = first
@@ -65,7 +70,9 @@ class _Items(sources.Split):
 
 
 class _ItemChunk(RowChunk):
-    def __init__(self, split: _Items, allocate: Allocate) -> None:
+    """Python objects, which are packed into rows only if compiled code asks for them."""
+
+    def __init__(self, split: _ItemSplit, allocate: Allocate) -> None:
         super().__init__(split.first)
         self._split = split
         self._allocate = allocate
@@ -91,6 +98,8 @@ class _ItemChunk(RowChunk):
 
 
 class ItemSource(RowSource):
+    """The items of an iterable, copied into a list unless it is a range."""
+
     in_memory = False
 
     def __init__(self, items: Iterable[Any]) -> None:
@@ -109,7 +118,7 @@ class ItemSource(RowSource):
 
     @cached_property
     def code(self) -> list[Any]:
-        """The user's classes and functions that the items are of, or hold."""
+        """The user's classes and functions that the items are instances of, or hold."""
         closure = Closure([self._items])
         return [*closure.classes, *closure.functions]
 
@@ -124,5 +133,6 @@ class ItemSource(RowSource):
 
 
 def _size_of(item: Any) -> int:
+    """Estimate an item's bytes, looking one level into a tuple or a list."""
     inner = sum(map(sys.getsizeof, item)) if isinstance(item, tuple | list) else 0
     return sys.getsizeof(item) + inner

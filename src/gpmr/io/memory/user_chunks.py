@@ -1,4 +1,4 @@
-"""Chunks that the user's own function loads."""
+"""The source behind `from_chunks`: chunks that the user's own function loads."""
 
 from __future__ import annotations
 
@@ -10,7 +10,9 @@ from gpmr.model.errors import UsageError
 from gpmr.model.sources import Allocate, Chunk, Layout, Loaded, Sizing, Source, Split
 
 
-class _Item(RowChunk, Split):
+class _UserChunk(RowChunk, Split):
+    """One item as a split and as its chunk. Packing it calls the user's `load`."""
+
     size = 1
 
     def __init__(self, index: int, item: Any, load: Callable[[Any], Any]) -> None:
@@ -29,6 +31,8 @@ class _Item(RowChunk, Split):
 
 
 class LoadedSource(Source):
+    """A chunk for each item, which is whatever `load(item)` returns."""
+
     unit = "chunks"
     in_memory = True
 
@@ -51,5 +55,5 @@ class LoadedSource(Source):
         return self._load
 
     def splits(self, sizing: Sizing) -> tuple[Iterator[Split], int | None]:
-        splits = (_Item(at, item, self._load) for at, item in enumerate(self._items))
+        splits = (_UserChunk(at, item, self._load) for at, item in enumerate(self._items))
         return splits, len(self._items)

@@ -1,7 +1,7 @@
-"""Parquet's pages go to a device still encoded, and become columns there.
+"""Sending Parquet's pages to a device still encoded, to become columns there.
 
-This module finds which pages can, and plans where they lie. A chunk then takes one call of
-kernels/cpu/page_walk.h, one copy, and one launch of kernels/formats/pages.h.
+This module finds which columns a device can decode, and plans where their pages lie. A chunk then
+takes one call of kernels/cpu/page_walk.h, one copy, and one launch of kernels/formats/pages.h.
 """
 
 from __future__ import annotations
@@ -19,38 +19,45 @@ from typing import Any, NamedTuple
 
 from gpmr.builds import host
 from gpmr.io.arrow import schemas
-from gpmr.io.arrow.batches import Start
-from gpmr.io.parquet.footers import Footer, Key
+from gpmr.io.arrow.batches import RowPosition
+from gpmr.io.parquet.footers import ColumnKey, Footer
 from gpmr.model.sources import Chunk, Location, Uploadable, Uploader
 
 _CODECS = {0: 0, 1: 1, 2: 2, 4: 3, 6: 4, 7: 5}
 """From Parquet's numbers to Arrow's: none, Snappy, gzip, Brotli, Zstandard and raw LZ4."""
-_STORED = {"INT32": 4, "INT64": 8, "FLOAT": 4, "DOUBLE": 8}
+# The bytes of a value in the pages, by physical type.
+_STORED_WIDTHS = {"INT32": 4, "INT64": 8, "FLOAT": 4, "DOUBLE": 8}
 _UNITS = {"ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
+# Staging space for the walk's own tables, once for the chunk and once for each column.
 _SPARE_BYTES = 4096
 
 
-class _Form(IntEnum):
+class _ValueForm(IntEnum):
+    """How a column's values are encoded. The numbers are those of kernels/cpu/page_walk.h."""
+
     NUMBERS = 0
     TRUTHS = 1
     TEXTS = 2
 
 
-class Leaf(NamedTuple):
-    """A column of one file. If it is not `in_file`, each row has the plain value `cell`."""
+class DeviceColumn(NamedTuple):
+    """How a device decodes one column of one file, as in kernels/cpu/page_walk.h."""
 
     entry: int
+    """Its index in the chunk's table of columns."""
     form: int
     stored: int
+    """The bytes of a value in the pages; `width` is those in the decoded column."""
     width: int
     is_optional: bool
     has_nulls: bool
     in_file: bool = True
+    """False for a constant column, in which each row has the plain-encoded `cell`, or null."""
     cell: bytes | None = None
 
 
 class ColumnChunkPlan(NamedTuple):
-    """A column in one row group."""
+    """Where one row group's pages of a column lie, their codec, and their decompressed size."""
 
     rows: int
     start: int
@@ -61,19 +68,19 @@ class ColumnChunkPlan(NamedTuple):
 
 @dataclass
 class PageChunk(Chunk, Uploadable):
-    """Row groups that only a device decodes, unless CPython wants some of their rows.
+    """Row groups that only a device decodes, unless CPython needs some of their rows.
 
-    `on_host` has Arrow decode them, and gives the same chunk each time.
+    `on_host` has Arrow decode them, and returns the same chunk each time.
     """
 
     on_host: Callable[[], Chunk]
     path: str
     file_size: int
     columns: int
-    leaves: list[Leaf]
+    leaves: list[DeviceColumn]
     groups: list[list[ColumnChunkPlan]]
     rows: int
-    start: Start
+    start: RowPosition
 
     def packed(self) -> tuple[Any, int]:
         return self, self.rows
@@ -123,52 +130,62 @@ class PageChunk(Chunk, Uploadable):
         return self.path, self.start.row
 
     def locator(self, position: int) -> Callable[[], Location]:
-        return partial(Start.place, self.start.after(position))
+        return partial(RowPosition.location, self.start.after(position))
 
 
-def stored_leaf(
-    entry: int, wanted: Any, footer: Footer, key: Key, *, has_nulls: bool
-) -> Leaf | None:
-    """None unless Arrow would make the `wanted` type of it by no more than a copy."""
-    own = footer.fields[key].type
+def stored_column(
+    entry: int, wanted: Any, footer: Footer, key: ColumnKey, *, has_nulls: bool
+) -> DeviceColumn | None:
+    """Return how a device decodes a column of the file, or None if only Arrow can.
+
+    A device can if Arrow would make the `wanted` type from the stored values by no more than a
+    copy.
+    """
+    file_type = footer.fields[key].type
     column = footer.metadata.schema.column(footer.leaves[key].start)
-    if own.num_fields or column.max_repetition_level or column.max_definition_level > 1:
+    if file_type.num_fields or column.max_repetition_level or column.max_definition_level > 1:
         return None
-    physical, own = column.physical_type, schemas.plain(own)
-    if own != wanted and not (schemas.is_text(own) and schemas.is_text(wanted)):
+    physical, file_type = column.physical_type, schemas.plain(file_type)
+    if file_type != wanted and not (schemas.is_text(file_type) and schemas.is_text(wanted)):
         return None
-    if (shape := _shape(wanted)) is None or physical != shape[0]:
+    if (storage := _storage_of(wanted)) is None or physical != storage[0]:
         return None
     if str(wanted).startswith("timestamp") and _UNITS.get(wanted.unit, "?") not in str(
         column.logical_type
     ):
         return None
-    _, form, width = shape
+    _, form, width = storage
     is_optional = column.max_definition_level == 1
-    return Leaf(entry, form, _STORED.get(physical, 0), width, is_optional, has_nulls)
+    return DeviceColumn(entry, form, _STORED_WIDTHS.get(physical, 0), width, is_optional, has_nulls)
 
 
-def folder_leaf(entry: int, wanted: Any, text: str | None) -> Leaf | None:
-    """Of a column that is in the file's path, or nowhere."""
-    if (shape := _shape(wanted)) is None:
+def constant_column(entry: int, wanted: Any, text: str | None) -> DeviceColumn | None:
+    """Return how a device fills a column with `text` or null, or None if only Arrow can."""
+    if (storage := _storage_of(wanted)) is None:
         return None
-    physical, form, width = shape
-    leaf = Leaf(
-        entry, form, _STORED.get(physical, 0), width, text is None, text is None, in_file=False
+    physical, form, width = storage
+    leaf = DeviceColumn(
+        entry,
+        form,
+        _STORED_WIDTHS.get(physical, 0),
+        width,
+        text is None,
+        text is None,
+        in_file=False,
     )
     if text is None:
         return leaf
-    if form == _Form.TEXTS and text.isprintable():
+    if form == _ValueForm.TEXTS and text.isprintable():
         return leaf._replace(cell=struct.pack("<I", len(data := text.encode())) + data)
-    if form == _Form.NUMBERS and width == leaf.stored:
+    if form == _ValueForm.NUMBERS and width == leaf.stored:
         value = schemas.constant(text, wanted, 1).chunk(0).dictionary
         if value.type == wanted:
             return leaf._replace(cell=value.buffers()[1].to_pybytes()[:width])
     return None
 
 
-def part_of(part: Any, codec: int, rows: int, file_size: int) -> ColumnChunkPlan | None:
-    """From Arrow's metadata of a column in a row group."""
+def plan_column_chunk(part: Any, codec: int, rows: int, file_size: int) -> ColumnChunkPlan | None:
+    """Return the plan for Arrow's metadata of a column chunk, or None if only Arrow can read it."""
     start, size = part.data_page_offset, part.total_compressed_size
     if part.has_dictionary_page and 0 < part.dictionary_page_offset < start:
         start = part.dictionary_page_offset
@@ -183,20 +200,28 @@ def part_of(part: Any, codec: int, rows: int, file_size: int) -> ColumnChunkPlan
 
 
 @cache
-def _shape(type_: Any) -> tuple[str, _Form, int] | None:
-    """How Parquet stores it, and the bytes of a value, or of a text's number, on a device."""
+def _storage_of(type_: Any) -> tuple[str, _ValueForm, int] | None:
+    """Return the type's physical type, form and width on a device, or None if it has none.
+
+    The width of text is that of an index into the strings.
+    """
     import pyarrow as pa
 
-    kinds = pa.types
+    arrow_types = pa.types
     if schemas.is_text(type_):
-        return "BYTE_ARRAY", _Form.TEXTS, 4
-    if kinds.is_boolean(type_):
-        return "BOOLEAN", _Form.TRUTHS, 0
-    if kinds.is_floating(type_):
-        return "DOUBLE" if type_.byte_width == 8 else "FLOAT", _Form.NUMBERS, type_.byte_width
-    whole = kinds.is_integer, kinds.is_date32, kinds.is_timestamp, kinds.is_duration
-    if any(test(type_) for test in whole):
-        return "INT64" if type_.byte_width == 8 else "INT32", _Form.NUMBERS, type_.byte_width
+        return "BYTE_ARRAY", _ValueForm.TEXTS, 4
+    if arrow_types.is_boolean(type_):
+        return "BOOLEAN", _ValueForm.TRUTHS, 0
+    if arrow_types.is_floating(type_):
+        return "DOUBLE" if type_.byte_width == 8 else "FLOAT", _ValueForm.NUMBERS, type_.byte_width
+    integer_tests = (
+        arrow_types.is_integer,
+        arrow_types.is_date32,
+        arrow_types.is_timestamp,
+        arrow_types.is_duration,
+    )
+    if any(test(type_) for test in integer_tests):
+        return "INT64" if type_.byte_width == 8 else "INT32", _ValueForm.NUMBERS, type_.byte_width
     return None
 
 

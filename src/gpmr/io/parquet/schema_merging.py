@@ -1,7 +1,7 @@
-"""The type of a column that Parquet files disagree on.
+"""Merging the types of a column that Parquet files disagree on.
 
-Where one type holds all the values, the files are cast to it. Where the values are of one kind but
-no type does, each file keeps its own, which only CPython can read. Values of different kinds are
+Where one type holds all the values, the files are cast to it. Where the values are of one sort but
+no type does, each file keeps its own, which only CPython can read. Values of different sorts are
 refused, since `1` beside `"1"` is a mistake.
 """
 
@@ -12,11 +12,13 @@ from functools import reduce
 from typing import Any, NamedTuple
 
 from gpmr.io.arrow import schemas
-from gpmr.io.parquet.footers import Footer, Key
+from gpmr.io.parquet.footers import ColumnKey, Footer
 from gpmr.model.errors import InputError
 
 
 class MergedType(NamedTuple):
+    """How one column is read across all the files."""
+
     type: Any
     """The plain type of the column, or None if no file has it."""
     blank: frozenset[str] = frozenset()
@@ -25,7 +27,7 @@ class MergedType(NamedTuple):
     """Each file's type by its path, if no one type holds all the values."""
 
 
-def merged(files: list[Footer], key: Key) -> MergedType:
+def merge_types(files: list[Footer], key: ColumnKey) -> MergedType:
     """Return how to read a column of these files, or raise InputError if they cannot be mixed."""
     files = [file for file in files if key in file.fields]
     types = {file.path: schemas.plain(file.fields[key].type) for file in files}
@@ -39,29 +41,31 @@ def merged(files: list[Footer], key: Key) -> MergedType:
     if joint is not None and all(_fits(file, key, joint) for file in files):
         return MergedType(joint, blank)
     if (in_utc := _joint(map(schemas.in_utc, types.values()))) is None:
-        raise _conflict(key[0], types)
+        raise _conflict_error(key[0], types)
     return MergedType(in_utc, blank, types)
 
 
 def _joint(types: Iterable[Any]) -> Any:
+    """Return the type that holds the values of all these types, or None if there is none."""
     return reduce(lambda a, b: None if a is None else schemas.unified(a, b), dict.fromkeys(types))
 
 
-def _fits(file: Footer, key: Key, joint: Any) -> bool:
+def _fits(file: Footer, key: ColumnKey, joint: Any) -> bool:
     """Return False if the file's statistics show a value that `joint` cannot hold exactly."""
     import pyarrow as pa
 
-    own = file.fields[key].type
-    if own == joint or not (pa.types.is_integer(own) or pa.types.is_timestamp(own)):
+    stored = file.fields[key].type
+    if stored == joint or not (pa.types.is_integer(stored) or pa.types.is_timestamp(stored)):
         return True
     try:
-        pa.array(file.extremes(key), own).cast(joint)
+        pa.array(file.extremes(key), stored).cast(joint)
     except pa.ArrowInvalid:
         return False
     return True
 
 
-def _conflict(name: str, types: dict[str, Any]) -> InputError:
+def _conflict_error(name: str, types: dict[str, Any]) -> InputError:
+    """Return the error that names two files whose types for the column cannot be mixed."""
     first_with = {type_: path for path, type_ in reversed(types.items())}
     distinct = list(dict.fromkeys(types.values()))
     pairs = ((a, b) for at, b in enumerate(distinct) for a in distinct[:at])

@@ -38,7 +38,7 @@ NO_NAME = 0
 
 Row = row_class(FIELDS)
 # How long a chunk waits for the counts of earlier chunks before it counts their lines itself.
-_PATIENCE = 5.0
+_MAX_WAIT_SECONDS = 5.0
 # The size of a segment's entry in the table of locations: four 64-bit words.
 _SEGMENT_ENTRY_BYTES = 32
 
@@ -64,7 +64,7 @@ class LocatedSource(TextSource):
 
     def splits(self, sizing: Sizing) -> tuple[Iterator[Split], int | None]:
         splits, total = super().splits(sizing)
-        counts = _Counts() if self._numbered else None
+        counts = _LineCounts() if self._numbered else None
 
         def located(split: Split) -> Split:
             split_counts = counts if isinstance(split, FileSplit) else counts and _KnownFirstLine(1)
@@ -74,18 +74,18 @@ class LocatedSource(TextSource):
 
 
 class _KnownFirstLine(NamedTuple):
-    """A stand-in for `_Counts` in a split whose first line number is already known."""
+    """A stand-in for `_LineCounts` in a split whose first line number is already known."""
 
     first: int
 
-    def tell(self, segment: FileSegment, count: int) -> None:
+    def report(self, segment: FileSegment, count: int) -> None:
         pass
 
     def first_number(self, segment: FileSegment) -> int:
         return self.first
 
 
-class _Counts:
+class _LineCounts:
     """The line counts that chunks report, from which each learns the number of its first line."""
 
     def __init__(self) -> None:
@@ -95,7 +95,7 @@ class _Counts:
         self._early: dict[tuple[TextFile, int], tuple[int, int]] = {}
         self._changed = threading.Condition()
 
-    def tell(self, segment: FileSegment, count: int) -> None:
+    def report(self, segment: FileSegment, count: int) -> None:
         """Record how many lines start in the segment."""
         file = segment.file
         with self._changed:
@@ -116,7 +116,7 @@ class _Counts:
         if start == file.first:
             return 1
         with self._changed:
-            if self._changed.wait_for(lambda: key in self._numbers, _PATIENCE):
+            if self._changed.wait_for(lambda: key in self._numbers, _MAX_WAIT_SECONDS):
                 return self._numbers[key]
             known = [(at, n) for (f, at), n in self._numbers.items() if f is file and at < start]
         at, number = max(known, default=(file.first + 1, 2))
@@ -137,14 +137,14 @@ class _Counts:
 class _LocatedSplit(Split):
     """A text split that loads with its locations. `counts` is None if lines are not numbered."""
 
-    def __init__(self, split: TextSplit, counts: _Counts | _KnownFirstLine | None) -> None:
+    def __init__(self, split: TextSplit, counts: _LineCounts | _KnownFirstLine | None) -> None:
         self.size = split.size
         self._split = split
         self._counts = counts
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Send the loaded chunk unless its number is known, since processes cannot share counts."""
-        if isinstance(self._counts, _Counts) or any(map(remote.is_url, self.files())):
+        if isinstance(self._counts, _LineCounts) or any(map(remote.is_url, self.files())):
             return sources.sent_loaded(self)
         return _LocatedSplit, (self._split, self._counts)
 
@@ -155,13 +155,13 @@ class _LocatedSplit(Split):
         return self._split.held_bytes()
 
     def survey(self) -> Callable[[], int] | None:
-        if isinstance(self._counts, _Counts) and isinstance(self._split, FileSplit):
+        if isinstance(self._counts, _LineCounts) and isinstance(self._split, FileSplit):
             return partial(_lines_starting_in, self._split.segments[-1])
         return None
 
     def surveyed(self, count: int) -> None:
         assert self._counts is not None and isinstance(self._split, FileSplit)
-        self._counts.tell(self._split.segments[-1], count)
+        self._counts.report(self._split.segments[-1], count)
         self._counts = _KnownFirstLine(self._counts.first_number(self._split.segments[0]))
 
     def load(self, allocate: Allocate) -> Chunk:
@@ -169,7 +169,7 @@ class _LocatedSplit(Split):
         chunk = self._split.load(lambda size: allocate(size + table_bytes))
         file_segments = self._split.segments if isinstance(self._split, FileSplit) else []
         if self._counts and file_segments and not chunk.segments:
-            self._counts.tell(file_segments[-1], 0)
+            self._counts.report(file_segments[-1], 0)
         ends = [
             FileSegment(segment.file, segment.start, segment.stop)
             for segment in file_segments[:1] + file_segments[-1:]
@@ -191,7 +191,7 @@ class _LocatedChunk(Chunk):
     def __init__(
         self,
         chunk: LineChunk,
-        counts: _Counts | _KnownFirstLine | None,
+        counts: _LineCounts | _KnownFirstLine | None,
         file_segments: list[FileSegment],
     ) -> None:
         self._chunk = chunk
@@ -219,7 +219,7 @@ class _LocatedChunk(Chunk):
         if counts and segments:
             if file_segments and file_segments[-1].stop < file_segments[-1].file.size:
                 _, size = self._chunk.packed()
-                counts.tell(
+                counts.report(
                     file_segments[-1], lines_before(size) - lines_before(segments[-1].start)
                 )
             self._first, self._counts = (

@@ -62,7 +62,7 @@ class TextSource(Source):
 
     def splits(self, sizing: Sizing) -> tuple[Iterator[Split], int | None]:
         decoding = self._decoding()
-        inputs = paths.inspected(partial(_inspect, decoding), paths.expand(self._names))
+        inputs = paths.inspect_all(partial(_inspect, decoding), paths.expand(self._names))
         size, total = split_size(sizing, [found.size for found in inputs])
         if sizing.spread:
             return _cut_for_workers(inputs, decoding, size, sizing), total

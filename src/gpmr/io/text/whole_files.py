@@ -52,7 +52,7 @@ class WholeSource(TextSource):
 
     def splits(self, sizing: Sizing) -> tuple[Iterator[Split], int | None]:
         files = paths.expand(self._names)
-        sizes = paths.inspected(paths.size_of, files)
+        sizes = paths.inspect_all(paths.size_of, files)
         size, total = split_size(sizing, sizes)
         return self._cut(zip(files, sizes, strict=True), size), total
 

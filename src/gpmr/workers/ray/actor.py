@@ -87,10 +87,10 @@ class GpmrWorker:
             modules.install(context.modules.open(), self._folder)
         url_settings.adopt(order.url_settings)
         versions.adopt(order.url_versions)
-        remote.borrowed.clear()
+        remote.peer_files.clear()
         for path, file in order.files.items():
             if not file.is_at(self._node, path):
-                remote.borrowed[path] = files.Borrowed(file, self._borrow)
+                remote.peer_files[path] = files.Borrowed(file, self._borrow)
         outcome = self._worker.run(order)
         if isinstance(outcome, TaskFailure):
             error, cause = outcome.error, outcome.cause

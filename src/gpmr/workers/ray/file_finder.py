@@ -46,7 +46,7 @@ class Finder:
 
     def close(self) -> None:
         for path in self._found:
-            remote.borrowed.pop(path, None)
+            remote.peer_files.pop(path, None)
 
     def _find(self, name: str) -> list[str]:
         pool, absence = self._pool, None
@@ -66,7 +66,7 @@ class Finder:
         for owners in {file.owners for file in found.values()}:
             if pool.lenders().keys().isdisjoint(owners):
                 pool.hire_clerk(owners[0])
-        remote.borrowed |= {p: files.Borrowed(found[p], self._read) for p in found.keys() - mine}
+        remote.peer_files |= {p: files.Borrowed(found[p], self._read) for p in found.keys() - mine}
         self.files |= found
         self._found |= {path: [path] for path in found}
         if found.keys() | pipes == mine:
