@@ -1,4 +1,4 @@
-"""Columns as plain arrays and back, for the raw level and for results."""
+"""Converting columns to plain arrays and back, for the raw level and for results."""
 
 from __future__ import annotations
 
@@ -14,14 +14,18 @@ from gpmr.model.data import blocks, keys, rows
 from gpmr.model.data.blocks import Column
 from gpmr.model.errors import UsageError
 
-_WIDE = {"bool": np.int64, "int": np.int64, "float": np.float64}
+# Of a number that fills a word.
+_WORD_DTYPES = {"bool": np.int64, "int": np.int64, "float": np.float64}
 
 
-def element_of(kinds: tuple[types.Type, ...]) -> tuple[str, tuple[int, ...], bool] | None:
-    """If such rows make one array: its dtype, a row's shape, and whether each number has a word."""
-    if len(kinds) != 1:
+def element_of(row_types: tuple[types.Type, ...]) -> tuple[str, tuple[int, ...], bool] | None:
+    """Describe the one array that rows of these types make, or return None if they make none.
+
+    The result is its dtype, the shape of a row, and whether each number fills a word of the row.
+    """
+    if len(row_types) != 1:
         return None
-    (type_,) = kinds
+    (type_,) = row_types
     if array := types.array_parts(type_):
         return None if (shape := types.fixed(array[1])) is None else (array[0], shape, False)
     if isinstance(type_, types.Tuple):
@@ -29,14 +33,17 @@ def element_of(kinds: tuple[types.Type, ...]) -> tuple[str, tuple[int, ...], boo
         return (inner[0], (len(type_.items), *inner[1]), True) if inner and inner[2] else None
     kind = types.kind_of(type_)
     return (
-        (np.dtype(_WIDE[kind] if kind != "bool" else bool).name, (), True)
-        if kind in _WIDE
+        (np.dtype(_WORD_DTYPES[kind] if kind != "bool" else bool).name, (), True)
+        if kind in _WORD_DTYPES
         else None
     )
 
 
 def as_array(space: MemorySpace, column: Column) -> Any:
-    """Of a column in this space whose rows make one array. It may share the column's memory."""
+    """Return a column in this space as one array, which may share its memory.
+
+    `element_of` must accept the column's types.
+    """
     dtype, shape, in_words = element_of(column.types) or ("", (), False)
     width = rows.width(column.types[0])
     words = space.written_out(column).data if width else space.empty(0, np.uint64)
@@ -48,7 +55,7 @@ def as_array(space: MemorySpace, column: Column) -> Any:
 
 
 def for_user(space: MemorySpace, column: Column) -> Any:
-    """An array; for strings, their bytes and offsets; None for a column of None."""
+    """Return a column as the raw level gets it: an array, strings' bytes and offsets, or None."""
     column = moved(column, space.to_device)
     if column.types == (types.NONE,):
         return None
@@ -66,7 +73,7 @@ def for_user(space: MemorySpace, column: Column) -> Any:
 
 
 def from_user(space: MemorySpace, given: Any, count: int, *, is_key: bool) -> Column:
-    """A copy of an array. In a key, a row of a 2-D array is a tuple."""
+    """Copy a user's array, or None, into a column. In a key, a row of a 2-D array is a tuple."""
     if given is None:
         return blocks.nothing(count)
     dtype, xp = given.dtype.name, space.xp
@@ -77,7 +84,7 @@ def from_user(space: MemorySpace, given: Any, count: int, *, is_key: bool) -> Co
     if array.ndim == 1 or is_key:
         scalar = types.Scalar(types.numpy_scalar(dtype).kind)
         type_: types.Type = scalar if array.ndim == 1 else types.Tuple((scalar,) * array.shape[1])
-        data = space.empty(array.size, _WIDE[scalar.kind])
+        data = space.empty(array.size, _WORD_DTYPES[scalar.kind])
         data.reshape(array.shape)[...] = array
         if is_key and scalar.kind == "float":
             xp.add(data, 0.0, out=data)
@@ -92,6 +99,7 @@ def from_user(space: MemorySpace, given: Any, count: int, *, is_key: bool) -> Co
 
 
 def _from_objects(array: Any, *, is_key: bool) -> Column:
+    """Make a column by way of Python objects, from an array that has no direct form."""
     if not is_key:
         return blocks.of_values(array.tolist() if array.ndim == 1 else list(array))
     cells = array.tolist() if array.ndim == 1 else list(map(tuple, array.tolist()))

@@ -1,9 +1,10 @@
-"""A stable sort for every type of key, on the library's sort of plain integers.
+"""A stable sort for every type of key, built on CuPy's or NumPy's sort of plain integers.
 
-Keys that are one number of a narrow enough range are sorted at once. Any others are encoded, and
-sorted in rounds. Each round packs, for every row that is still tied with a different key, its tie's
-number, the next bits in which that tie's keys differ, and its own place. So a shared prefix costs
-nothing, and neither do repeats of a key.
+Keys that are one number of a narrow enough range are sorted in one call. Any others are encoded,
+and sorted in rounds. A tie is a set of rows whose keys are equal so far. For every row that is
+still tied with a different key, a round packs into one integer the number of its tie, the next bits
+in which that tie's keys differ, and the row's own index. So a shared prefix costs nothing, and
+neither do repeats of a key.
 """
 
 from __future__ import annotations
@@ -32,20 +33,24 @@ _ONE_NUMBER = (types.BOOL, types.INT, types.FLOAT, types.DATE, types.DATETIME, t
 
 @dataclass
 class _Sorted:
+    """The outcome of a sort, whose parts are computed only when they are asked for."""
+
     order: Any
-    """None if it was not asked for, or is the identity."""
+    """The rows' indices in key order. It is None if it was not asked for, or is the identity."""
     starts: Callable[[], Any]
+    """Returns the offset of each distinct key in that order, followed by the number of rows."""
     keys_at: Callable[[Any], Column] | None = None
-    """A shortcut to the sorted keys at some places, or at all."""
+    """If set, returns the sorted keys at some places, or all for None, without using `order`."""
 
 
 def sort(space: MemorySpace, block: Block) -> Block:
+    """Return a block's pairs in key order, with equal keys in their input order."""
     found = _sorted(space, block.keys, wants_order=_varies(block.values))
     return Block(_keys(space, block.keys, found, None), _reordered(space, block.values, found))
 
 
 def group(space: MemorySpace, block: Block) -> Groups:
-    """Each group's key is the first of its equals."""
+    """Sort a block and group its pairs by key. A group's key is the first of its equals."""
     found = _sorted(space, block.keys, wants_order=_varies(block.values))
     starts = found.starts()
     distinct = _keys(space, block.keys, found, starts[:-1])
@@ -53,19 +58,23 @@ def group(space: MemorySpace, block: Block) -> Groups:
 
 
 def order(space: MemorySpace, column: Column) -> Any:
+    """Return the indices that sort a column of keys."""
     found = _sorted(space, column, wants_order=True).order
     return space.xp.arange(column.count) if found is None else found
 
 
 def find(space: MemorySpace, column: Column, cuts: Sequence[tuple[Any, bool]]) -> list[int]:
-    """For each key, how many of the sorted keys come before it, or with True not after it."""
+    """Return the place of each cut, a pair `(key, after)`, in a sorted column.
+
+    That is the number of keys before `key`, and with `after` also of those equal to it.
+    """
     return find_encoded(space, column, [(encoding.encode(key), after) for key, after in cuts])
 
 
 def find_encoded(
     space: MemorySpace, column: Column, cuts: Sequence[tuple[bytes, bool]]
 ) -> list[int]:
-    """The start of an encoding will do for a cut that is not `after`."""
+    """Do as `find` does, for encoded keys. A prefix will do for a cut that is not `after`."""
 
     def code_at(row: int) -> bytes:
         return encoding.encode(column.slice(row, row + 1).to_keys()[0])
@@ -85,7 +94,7 @@ def find_encoded(
 
 
 def hashes(space: MemorySpace, column: Column, shards: int) -> Any:
-    """Each key's shard, on the host."""
+    """Return each key's hash modulo `shards`, on the host."""
     if not isinstance(space, NativeSpace):
         return np.array([encoding.hash_of(key) % shards for key in column.to_keys()], np.int64)
     out = space.empty(column.count, np.int64)
@@ -94,6 +103,7 @@ def hashes(space: MemorySpace, column: Column, shards: int) -> Any:
 
 
 def _varies(column: Column) -> bool:
+    """Return whether a column's rows may differ from each other."""
     return not column.is_constant or column.tags is not None
 
 
@@ -102,6 +112,7 @@ def _reordered(space: MemorySpace, column: Column, found: _Sorted) -> Column:
 
 
 def _keys(space: MemorySpace, column: Column, found: _Sorted, places: Any) -> Column:
+    """Return the sorted keys at some places, or all of them for None."""
     if found.keys_at:
         return found.keys_at(places)
     if places is None:
@@ -128,6 +139,7 @@ def _in_python(cells: list[Any]) -> _Sorted:
 
 
 def _by_number(space: NativeSpace, column: Column, wants_order: bool) -> _Sorted | None:
+    """Sort keys of one number, or return None if their range and index need over 64 bits."""
     count, is_float = column.count, column.types[0] == types.FLOAT
     least, greatest = space.ranks(column.data, is_float=is_float)
     index_bits = (count - 1).bit_length() if wants_order else 0
@@ -153,6 +165,7 @@ def _by_number(space: NativeSpace, column: Column, wants_order: bool) -> _Sorted
 
 
 def _by_code(space: NativeSpace, column: Column) -> _Sorted:
+    """Sort any keys by their encodings, in the rounds that the module's docstring describes."""
     total = count = column.count
     codes = _codes(space, column)
     found = heads = members = places = ties = None
@@ -161,15 +174,8 @@ def _by_code(space: NativeSpace, column: Column) -> _Sorted:
         depths = space.zeros(tie_count, np.uint64)
         space.run("FindDepths", count, codes, members, ties, depths)
         if ties is not None:
-            space.run(
-                "MarkOpen",
-                count,
-                codes,
-                members,
-                ties,
-                depths,
-                flags := space.empty(count, np.uint8),
-            )
+            flags = space.empty(count, np.uint8)
+            space.run("MarkOpen", count, codes, members, ties, depths, flags)
             kept = space.marked(flags, count)[:-1]
             if (count := len(kept)) == 0:
                 return _Sorted(found, partial(space.marked, heads, total))
@@ -191,6 +197,7 @@ def _by_code(space: NativeSpace, column: Column) -> _Sorted:
 
 
 def _codes(space: NativeSpace, column: Column) -> Column:
+    """Return a column of the keys' encodings."""
     one_type = len(column.types) == 1 and column.types[0] != types.ODD_KEY
     described = _described(space, column, one_type=one_type)
     offsets, stride = None, rows.width(column.types[0])
@@ -203,11 +210,13 @@ def _codes(space: NativeSpace, column: Column) -> Column:
 
 
 def _described(space: NativeSpace, column: Column, *, one_type: bool = False) -> tuple[Any, ...]:
+    """Return the kernel arguments that give a column of keys and the structure of its types."""
     return column, space.constant(_token_table(column.types)), one_type
 
 
 @cache
 def _token_table(shapes: tuple[types.Type, ...]) -> bytes:
+    """Return where each type's tokens start, followed by the tokens."""
     lists = [[*_tokens(shape), _END] for shape in shapes]
     starts = len(lists) + np.cumsum([0, *map(len, lists[:-1])])
     return np.concatenate([starts, *lists]).astype(np.uint32).tobytes()

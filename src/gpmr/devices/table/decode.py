@@ -1,4 +1,4 @@
-"""Turns a table's slots, laid out as kernels/map/table.h says, into sorted Python objects."""
+"""Turning a table's slots, laid out as kernels/map/table.h says, into sorted Python objects."""
 
 from __future__ import annotations
 
@@ -11,18 +11,19 @@ import numpy as np
 
 from gpmr.compiler.job.yields import COUNTER
 from gpmr.compiler.program import FoldingProgram
-from gpmr.devices.table.decode_strings import Indices, Texts, Words, marks_of, taken
+from gpmr.devices.table.decode_strings import Indices, KeyStrings, Words, marks_of, reordered
 from gpmr.model import types
 from gpmr.model.data import times
 from gpmr.model.outcomes.partial import FoldedPairs, PartialResult
 
-_IN_ARENA = 254
-_PLACE = (1 << 40) - 1
-_OFFSET = "offset"
+_IN_ARENA = 254  # the mark of a slot whose key is in the arena
+_ARENA_OFFSET_MASK = (1 << 40) - 1
+_OFFSET = "offset"  # the field that follows an aware datetime: its offset from UTC
 _TEXTS = ("str", "bytes")
 
 
 def read(program: FoldingProgram, slots: Words, arena: Words) -> PartialResult:
+    """Return the keys, fold states and counters in a table's used slots, sorted for each shape."""
     if program.state.uses is not None:
         slots = slots[slots[:, 2 + program.state.uses] != 0]
     shapes = None if len(program.shapes) == 1 else _shapes_of(slots)
@@ -43,12 +44,16 @@ def read(program: FoldingProgram, slots: Words, arena: Words) -> PartialResult:
 
 
 def _shapes_of(slots: Words) -> Words:
+    """Return the number of each slot's key type."""
     marks = marks_of(slots)
     return np.where(marks == _IN_ARENA, slots[:, 1] >> 40 & 0xFFFF, marks - 1 >> 4)
 
 
 def _by_offsets(folded: FoldedPairs) -> list[FoldedPairs]:
-    """One moment has a slot for each offset that it came with, but a block's keys must differ."""
+    """Split pairs by the UTC offsets in their keys.
+
+    One instant has a slot for each offset that it came with, but the keys of a block must differ.
+    """
 
     def offsets(key: Any) -> Any:
         return tuple(map(offsets, key)) if type(key) is tuple else getattr(key, "tzinfo", None)
@@ -62,14 +67,15 @@ def _by_offsets(folded: FoldedPairs) -> list[FoldedPairs]:
 
 
 def _sorted(shape: types.Type, rows: Words, arena: Words) -> tuple[list[Any], Words]:
+    """Return the keys of some slots of one shape in order, and their states' words."""
     fields = _fields(list(_kinds(shape)), rows, arena)
-    if len(fields) == 1 and isinstance(fields[0], Texts):
+    if len(fields) == 1 and isinstance(fields[0], KeyStrings):
         order, texts = fields[0].in_order()
         return _assemble(shape, iter([texts]), len(rows)), rows[:, 2:].take(order, axis=0)
-    columns = [f.to_list(np.arange(len(rows))) if isinstance(f, Texts) else f for f in fields]
+    columns = [f.to_list(np.arange(len(rows))) if isinstance(f, KeyStrings) else f for f in fields]
     ranks = [_ranks(column) if isinstance(column, list) else column for column in columns]
     order = np.lexsort(ranks[::-1]) if len(ranks) > 1 else np.argsort(ranks[0] if ranks else [0])
-    ordered = (taken(c, order) if isinstance(c, list) else c[order] for c in columns)
+    ordered = (reordered(c, order) if isinstance(c, list) else c[order] for c in columns)
     return _assemble(shape, ordered, len(rows)), rows[:, 2:].take(order, axis=0)
 
 
@@ -79,6 +85,7 @@ def _ranks(texts: list[Any]) -> Indices:
 
 
 def _kinds(shape: types.Type) -> Iterator[str]:
+    """Yield the kind of each stored field of a key."""
     if isinstance(shape, types.Tuple):
         for item in shape.items:
             yield from _kinds(item)
@@ -89,6 +96,7 @@ def _kinds(shape: types.Type) -> Iterator[str]:
 
 
 def _assemble(shape: types.Type, fields: Iterator[Any], count: int) -> list[Any]:
+    """Build `count` keys of a shape from the next of the fields."""
     if (kind := types.kind_of(shape)) in types.TIMES:
         return times.from_words(kind, *(next(fields) for _ in _kinds(shape)))
     if not isinstance(shape, types.Tuple):
@@ -107,19 +115,19 @@ def _to_list(kind: str, field: Any) -> list[Any]:
 
 
 def _fields(kinds: list[str], rows: Words, arena: Words) -> list[Any]:
-    """An array for each number of the keys, and `Texts` for each string.
+    """Return an array for each number field of the keys, and `KeyStrings` for each string field.
 
     Only a key of one field can lie in its slot.
     """
-    far = np.flatnonzero(marks_of(rows) == _IN_ARENA)
-    cursor = (rows[far, 1] & _PLACE).astype(np.int64) + 1
+    in_arena = np.flatnonzero(marks_of(rows) == _IN_ARENA)
+    cursor = (rows[in_arena, 1] & _ARENA_OFFSET_MASK).astype(np.int64) + 1
     fields: list[Any] = []
     for kind in kinds:
         if kind in _TEXTS:
-            fields.append(Texts(kind, rows, arena, far, cursor))
+            fields.append(KeyStrings(kind, rows, arena, in_arena, cursor))
             cursor = cursor + (arena[cursor].view(np.int64) + 7) // 8
         else:
-            (numbers := rows[:, 0].copy())[far] = arena[cursor]
+            (numbers := rows[:, 0].copy())[in_arena] = arena[cursor]
             fields.append(numbers.view(np.float64 if kind == "float" else np.int64))
         cursor = cursor + 1
     return fields
