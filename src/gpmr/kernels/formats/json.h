@@ -89,7 +89,7 @@ FN JsonOutcome read_json(Run& run, Json value, JsonItem& out) {
   return number.fits ? JSON_FINE : JSON_IRREGULAR;
 }
 
-// FilterOutput an object's member. Of several equal keys the last one counts.
+// Finds an object's member. Of several equal keys the last one counts.
 FN bool find_member(Json object, Text wanted, Json& out) {
   out = {object.text, nullptr};
   const JsonNode* end = object.node->after();

@@ -1,4 +1,4 @@
-// FilterOutput the newlines within the quoted cells of delimited text. io/csv/quotes.py does the
+// Finds the newlines within the quoted cells of delimited text. io/csv/quotes.py does the
 // same in Python.
 #pragma once
 #include "formats/escapes.h"

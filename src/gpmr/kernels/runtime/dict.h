@@ -74,7 +74,7 @@ struct Dict {
     *this = {{entries.data, 0, entries.capacity}, nullptr, 0, 0, 0, changes + 1, false, stamp};
   }
 
-  // FilterOutput the first entry from `at` on that is not deleted.
+  // Finds the first entry from `at` on that is not deleted.
   FN bool next(int& at, int size, u64& out) const {
     while (at < entries.length)
       if (read<u64>(out = entries.at(at++, size))) return true;

@@ -64,7 +64,7 @@ enum Mode { START, RESUME, REDO };
 struct Launch {
   Table table;
   const u8* data;
-  i64 extent;  // bytes of text, rows, or with REDO fallbacks
+  i64 extent;  // bytes of text, rows, or with REDO fallback records
   u64 mode;
   const FallbackRecord* redo;
   FallbackRecord* fallbacks;

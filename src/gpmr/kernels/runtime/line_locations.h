@@ -1,4 +1,4 @@
-// FilterOutput the file, byte offset and number of a line. io/text/located.py writes the table: a
+// Finds the file, byte offset and number of a line. io/text/located.py writes the table: a
 // count, and then an entry for each segment of the chunk that comes from one file.
 //
 // Nothing here has a side effect, so the C++ compiler drops it for the records that do not use it.

@@ -32,7 +32,7 @@ struct Numbers {
   u64 is_float;
 };
 
-// FilterOutput the keys' range: the complement of the least rank, and the greatest rank.
+// Finds the keys' range: the complement of the least rank, and the greatest rank.
 struct RankRange {
   Numbers keys;
   u64* out;

@@ -56,7 +56,7 @@ FN bool slice(Run& run, Text text, i64 start, i64 stop, i64 step, Text& out) {
   return true;
 }
 
-// FilterOutput the part that find and startswith search. Unlike a slice it can be missing, and then
+// Finds the part that find and startswith search. Unlike a slice it can be missing, and then
 // not even the empty string is found in it.
 FN bool window(Text text, i64 start, i64 stop, Text& out) {
   out = slice(text, start, stop);
@@ -104,7 +104,7 @@ FN bool is_ascii(Text text) {
   return !(seen & HIGH_BITS);
 }
 
-// FilterOutput the separator at which partition cuts, or else gives an empty text at the far end.
+// Finds the separator at which partition cuts, or else gives an empty text at the far end.
 template <bool Back>
 FN bool find_cut(Text text, Text separator, Text& out) {
   int offset = Back ? search_back(text, separator) : search(text, separator);
