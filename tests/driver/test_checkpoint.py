@@ -3,13 +3,15 @@ import os
 import shutil
 import subprocess
 import sys
+from datetime import UTC, datetime
+from fractions import Fraction
 
 import numpy as np
 import pyarrow as pa
 import pytest
 
 import gpmr
-from gpmr.driver.checkpoint import fingerprint
+from gpmr.driver.checkpoint import fingerprint, fingerprint_v1
 from gpmr.driver.checkpoint.journal import Checkpoint
 from tests.helpers import sample_jobs
 from tests.helpers.paths import DATA
@@ -199,3 +201,45 @@ def test_a_checkpoint_of_version_1_is_resumed(engine, tmp_path):
     shutil.unpack_archive(STORED, tmp_path)
     result = stored_job().run(engine, checkpoint=tmp_path)
     assert not ran(result) and list(result) == list(stored_job().run(engine))
+
+
+def stored_job_of_rows():
+    """Return a job whose values are pickled rows. A change to its text changes its fingerprint."""
+
+    def mapper(row):
+        yield row.name, {"row": row, "third": Fraction(row.n, 3)}
+
+    table = np.array([(b"a", 1), (b"b", 2), (b"a", 3)], [("name", "S1"), ("n", "<i4")])
+    return gpmr.from_array(table).map(mapper).reduce(gpmr.Collect())
+
+
+def test_pickled_rows_of_version_1_are_read(engine, tmp_path):
+    shutil.unpack_archive(DATA / "checkpoint-1-rows.zip", tmp_path)
+    result = stored_job_of_rows().run(engine, checkpoint=tmp_path)
+    assert not ran(result) and list(result) == list(stored_job_of_rows().run(engine))
+    assert [value["row"].n for value in result.to_dict()[b"a"]] == [1, 3]
+
+
+def test_inputs_keep_the_fingerprints_of_version_1(write):
+    """The hashes are those of commit ee5a518. Renaming a field of a layout would change one."""
+    text = write("day;n\n2024-01-31;1.000,5\n", "table.csv")
+    moment = datetime(2024, 1, 31, tzinfo=UTC)
+    csv = gpmr.read_csv(text, types={"n": float}, decimal=",", thousands=".", missing="-")
+    datasets = {
+        "eaa03f47f9045411": csv,
+        "88ec0c6766703377": gpmr.read_text(text, located=True),
+        "7d87eabbe8233ff8": gpmr.read_text(text, whole=True),
+        "642bb9c179279001": gpmr.from_arrow(pa.table({"when": [moment], "tags": [[{"a": 1.5}]]})),
+        "f86d04931c891158": gpmr.read_binary(write(bytes(7)), [("a", "<f4"), ("b", "S3")]),
+        "570972da46fc578e": gpmr.from_items([(1, 2), (None, [2.5], "a", moment.date())]),
+    }
+    layouts = [dataset._source.layout() for dataset in datasets.values()]
+    assert [fingerprint_v1.of(layout)[:16] for layout in layouts] == list(datasets)
+    _, options = csv._source.identity()
+    assert fingerprint_v1.of(options)[:16] == "03eda86bdde2f9a6"
+
+
+def test_moving_a_class_of_gpmr_keeps_a_fingerprint(monkeypatch):
+    before = fingerprint.of(gpmr.Error)
+    monkeypatch.setattr(gpmr.Error, "__module__", "gpmr.model.folds")
+    assert fingerprint.of(gpmr.Error) == before != fingerprint.of(gpmr.UsageError)

@@ -79,7 +79,10 @@ class _Version2(Hasher):
             yield {n: v for n, v in values if is_users or not isinstance(v, ModuleType)}
         else:
             yield obj.__name__
-            yield (obj.__bases__, walk.members_of(obj)) if is_users else obj.__module__
+            if is_users:
+                yield obj.__bases__, walk.members_of(obj)
+            elif origins.of(obj) is not Origin.GPMR:  # a later release may move its own classes
+                yield obj.__module__
 
     def _function(self, function: FunctionType) -> Iterator[Any]:
         try:
