@@ -19,12 +19,12 @@ def test_an_array_is_copied_once_for_all_tasks_and_released_for_other_work():
     def task(programs):
         job = SimpleNamespace(
             space=space,
-            device=SimpleNamespace(budget=lambda asked: 1000),
-            resources=SimpleNamespace(device_memory=None, squeeze=0),
+            device=SimpleNamespace(memory_limit=lambda asked: 1000),
+            resources=SimpleNamespace(device_memory=None, backoff=0),
             options=SimpleNamespace(programs=programs),
         )
         gpu_cache.release_others(job)
-        assert gpu_cache.copies_of(job).get(panel).tolist() == panel.tolist()
+        assert gpu_cache.cache_of(job).get(panel).tolist() == panel.tolist()
         return space.copies
 
     space, panel, first, second = Counting(), np.arange(10), {}, {}

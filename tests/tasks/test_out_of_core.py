@@ -88,7 +88,7 @@ def test_selections_of_a_key_that_does_not_fit(cramped):
 
 
 def test_many_runs_of_text_are_merged_in_stages(cramped, monkeypatch):
-    monkeypatch.setattr(shuffle_sort, "_MOST_RUNS", 6)
+    monkeypatch.setattr(shuffle_sort, "_MAX_RUNS", 6)
     pairs = [
         (None if n % 4 == 0 else "k" * (n % 13) + str(n * 7919 % 2003), "v" * (n % 40))
         for n in range(9000)

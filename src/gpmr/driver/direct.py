@@ -42,7 +42,7 @@ class DirectRun(Run):
             raise
         finally:
             executor.cancel = lambda: None
-        name = min(context.used, default=context.device.name)
+        name = min(context.used_devices, default=context.device.name)
         self.trace.bars += [
             Bar(f"{name} lane {spell.lane + 1}", spell.stage, spell.began, spell.ended)
             for spell in executor.spells
@@ -51,7 +51,7 @@ class DirectRun(Run):
         shuffle = context.strategy, context.shuffled_bytes
         stats = StepStats(
             context.metrics,
-            context.used or {name},
+            context.used_devices or {name},
             *shuffle,
             dict(context.stages),
             *times,

@@ -41,38 +41,39 @@ class Strategy(StrEnum):
 
 
 class NotPlain(Exception):
-    """A value on which a fold would not agree with `sum`, `min` or `max`."""
+    """A mapper emitted a value on which a fold would not agree with `sum`, `min` or `max`."""
 
 
 @dataclass(frozen=True, eq=False)
 class Udf:
-    """A function that gives pairs, run on each record or group."""
+    """A function that emits pairs for each record or group, with how it is to be run."""
 
     mapper: Mapper
     reducer: Reducer | None = None
-    """If set, each pair is folded as it is given."""
+    """The fold that takes each pair as it is emitted, if any."""
     skips: bool = False
-    """A record that fails is counted and passed over."""
+    """Whether a record that fails is counted and passed over."""
     label: str | None = None
     """Its name in messages, where the function is gpmr's own."""
     keeps_key: bool = False
-    """It is a combiner, and must give its pairs under the key that it was given."""
+    """Whether it is a combiner, which must emit its pairs under the key that it was given."""
     drops_values: bool = False
-    """Every value is stored as None."""
+    """Whether every value is stored as None, as when pairs are only counted."""
     plain: type | None = None
-    """Every value must be of this class, and neither NaN nor -0.0, or `NotPlain` is raised."""
+    """The class that every value must have. Another class, NaN or -0.0 raises `NotPlain`."""
     summary: tuple[str, ...] = ()
-    """In place of a key's values comes a tuple of what these built-ins give for them."""
+    """The built-ins whose results it gets, as a tuple, in place of a key's values."""
     traced: bool = False
-    """The number of pairs that each record gave is wanted."""
+    """Whether the caller needs to know which record emitted each pair."""
 
     @property
     def name(self) -> str:
+        """The name by which messages refer to it."""
         return self.label or name_of(self.mapper)
 
     @property
     def key(self) -> tuple[Any, ...]:
-        """What is equal for two steps of one run that do the same, while both are alive."""
+        """A value that is equal for two UDFs of a run that do the same, while both are alive."""
         details = [value for name, value in vars(self).items() if name not in ("mapper", "reducer")]
         return id(self.mapper), repr(self.reducer), *details
 
@@ -140,18 +141,18 @@ class MapNode(Node):
 
 
 class RecordMapper(MapNode):
-    """`map`: a function of each record."""
+    """The node of `map`: a function of each record."""
 
     def identity(self) -> Any:
         return self.function
 
 
 class ImplicitMapper(_Implicit, MapNode):
-    """`unchanged` or `keyless`, for an input that has no mapper of the user's."""
+    """The node of an input that has no mapper of the user's: `unchanged` or `keyless`."""
 
 
 class ChunkMapper(MapNode):
-    """`map_chunks`: a function of each chunk's arrays."""
+    """The node of `map_chunks`: a function of each chunk's arrays."""
 
     is_raw = True
 
@@ -177,7 +178,7 @@ class MapInput:
 
 
 class StepEnd(Node):
-    """What a step does with its mapped pairs."""
+    """The last node of a step, which says what is done with the mapped pairs."""
 
     def sole_reducer(self) -> object:
         """Return the reducer if nothing else sees the values first, so that it may be rewritten."""
@@ -190,7 +191,7 @@ class MapOnly(_Implicit, StepEnd):
 
 @frozen
 class Reduction(StepEnd):
-    """`reduce`, or without a reducer `sort`. The fields are their arguments."""
+    """The node of `reduce`, or without a reducer of `sort`. The fields are their arguments."""
 
     reducer: Reducer | Mapper | ChunkReducer | None
     combine: Mapper | None = None
@@ -226,7 +227,7 @@ class ChunkReducer:
 
 
 class ChunkReduction(Reduction):
-    """`reduce_chunks`: a function of sorted groups as arrays."""
+    """The node of `reduce_chunks`: a function of sorted groups as arrays."""
 
     reducer: ChunkReducer
     is_raw = True
@@ -237,7 +238,7 @@ class ChunkReduction(Reduction):
 
 @frozen
 class Scan(StepEnd):
-    """`scan`: a fold over each prefix of the records, which `keyless` has made into pairs."""
+    """The node of `scan`: a fold over each prefix of the records, which `keyless` has mapped."""
 
     fold: Reducer
     emit: Mapper | None
@@ -261,5 +262,6 @@ def keyless(record: Any) -> tuple[None, Any]:
 
 
 def name_of(function: object) -> str:
+    """Return the name of a function, a `partial` or a callable object, for messages."""
     inner = getattr(function, "func", function)
     return str(getattr(inner, "__name__", type(inner).__name__))

@@ -1,1 +1,1 @@
-"""What a worker does with a job's tasks."""
+"""What one worker does for a step: mapping, the shuffle, reducing, scans and the raw level."""

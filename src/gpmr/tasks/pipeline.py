@@ -1,4 +1,4 @@
-"""One step of a job, from its inputs to its result: which stages run, and with what."""
+"""One step of a job, from its inputs to its result: chooses the code for each node of the plan."""
 
 from __future__ import annotations
 
@@ -19,130 +19,149 @@ from gpmr.model.support.frozen import frozen
 from gpmr.tasks.base.block_store import Blocks, Collector
 from gpmr.tasks.base.context import TaskContext
 from gpmr.tasks.base.udf_runner import UdfRunner
-from gpmr.tasks.map import phase as map_phase
-from gpmr.tasks.map.accumulate import Accumulated, Accumulator
-from gpmr.tasks.reduce import partitioner
+from gpmr.tasks.map.accumulate import AccumulatedStates, Accumulator
+from gpmr.tasks.map.phase import Deliver, map_records, udf_of
 from gpmr.tasks.reduce.folds import FoldReducer
 from gpmr.tasks.reduce.functions import FunctionReducer
-from gpmr.tasks.reduce.partitioner import Partitioner
+from gpmr.tasks.reduce.partitioner import Partitioner, place_by_key, place_in_ranges
 from gpmr.tasks.shuffle.runs import SortedRun
 from gpmr.tasks.shuffle.sort import GroupReducer, IdentityReducer, Shuffle
 
-_SUMMARIES = {"sum": folds.Sum(), "len": folds.Count(), "min": folds.Min(), "max": folds.Max()}
+_FOLDS_OF_BUILTINS = {
+    "sum": folds.Sum(),
+    "len": folds.Count(),
+    "min": folds.Min(),
+    "max": folds.Max(),
+}
 
 
 @frozen
 class ReducerRewrite:
-    """A reducer that only summarises its values runs as a fold, and then a map.
+    """A plan to run a reducer that only summarises its values as a fold, and then a map.
 
-    A value that is not of the `plain` class raises `NotPlain`, and the step must start again.
+    A value that is not of the `plain` class raises `NotPlain`, and the step must start again
+    without the rewrite.
     """
 
     names: tuple[str, ...]
+    """The built-ins that the reducer calls on its values."""
     plain: type | None
 
 
 def run(
     context: TaskContext, inputs: list[MapInput], last: StepEnd, rewrite: ReducerRewrite | None
 ) -> Blocks:
+    """Run a whole step on one worker, and return its pairs."""
     if isinstance(last, Scan):
-        from gpmr.tasks.reduce.scan import Sweeps
+        from gpmr.tasks.reduce.scan import TreeScan
 
-        records = collected(context, inputs).blocks
-        return Sweeps(context, last).run(records, last.fold._start())
+        records = run_map_only(context, inputs).blocks
+        return TreeScan(context, last).run(records, last.fold._start())
     if not isinstance(last, Reduction):
-        return collected(context, inputs)
-    reduce = ShuffledStep(context, last, rewrite)
+        return run_map_only(context, inputs)
+    step = ShuffledStep(context, last, rewrite)
     for map_input in inputs:
-        reduce.map(map_input)
-    computed = reduce.finish()
+        step.map(map_input)
+    result = step.finish()
     if last.shards and last.reducer is None:
         with context.stage("reduce"):
-            partitioner.place_in_ranges(computed)
-    return computed
+            place_in_ranges(result)
+    return result
 
 
-def collected(context: TaskContext, inputs: list[MapInput]) -> Blocks:
+def run_map_only(context: TaskContext, inputs: list[MapInput]) -> Blocks:
+    """Map the inputs, and return their pairs in input order."""
     collector = Collector(context)
     for map_input in inputs:
         _map(context, map_input, collector.add)
-    return collector.computed()
+    return collector.result()
 
 
 def accumulated_fold(node: Node) -> Reducer | None:
+    """Return the fold that a node asks for in hash tables, if tables can hold its state."""
     fold = node.table_fold()
     return fold if fold and has_fields(fold) else None
 
 
 def rewrite_of(inputs: list[MapInput], last: StepEnd) -> ReducerRewrite | None:
+    """Return the rewrite that a step's reducer allows, or None."""
     names = reducer_rewrite.summary_of(last.sole_reducer())
     plain = None if names in ((), ("len",)) else _class_of_values(inputs)
     return ReducerRewrite(names, plain) if plain or names == ("len",) else None
 
 
 class ShuffledStep:
-    """A step that has a shuffle. One worker does both halves, or each task does one."""
+    """A step that has a shuffle: `map` each input, then `finish`.
+
+    In a distributed run, map tasks end with `sorted_runs`, and reduce tasks add those to `shuffle`
+    and `finish`.
+    """
 
     def __init__(
         self, context: TaskContext, reduction: Reduction, rewrite: ReducerRewrite | None
     ) -> None:
         self._context = context
-        self._asked = reduction
+        self._reduction = reduction
         self._rewrite = rewrite
-        is_placed = reduction.shards and not reduction.is_raw
+        is_partitioned = reduction.shards and not reduction.is_raw
         self._partitioner = (
-            Partitioner(context, reduction.partition, reduction.shards or 1) if is_placed else None
+            Partitioner(context, reduction.partition, reduction.shards or 1)
+            if is_partitioned
+            else None
         )
         if rewrite:
-            several = folds.Several(tuple(_SUMMARIES[name] for name in rewrite.names))
+            several = folds.Several(tuple(_FOLDS_OF_BUILTINS[name] for name in rewrite.names))
             reduction = Reduction(several, strategy=reduction.strategy)
-        self.shuffle = Shuffle(context, self._reducing(reduction), reduction.strategy)
+        self.shuffle = Shuffle(context, self._group_reducer(reduction), reduction.strategy)
         fold = reduction.plain_fold()
         only_counts = bool(fold and all(isinstance(p, folds.Count) for p in folds.parts_of(fold)))
-        self._options = {"drops_values": only_counts, "plain": rewrite and rewrite.plain}
+        self._udf_options = {"drops_values": only_counts, "plain": rewrite and rewrite.plain}
         fold = accumulated_fold(reduction)
-        self._accumulated = Accumulated(context, fold, self.shuffle) if fold else None
-        self._stayed = fold is not None
+        self._accumulated = AccumulatedStates(context, fold, self.shuffle) if fold else None
+        self._only_accumulated = fold is not None
 
     def map(self, map_input: MapInput) -> None:
-        context, accumulator = self._context, self._accumulator(map_input)
+        """Map one input, into hash tables if it can be, and otherwise into the shuffle."""
+        context, accumulator = self._context, self._accumulator_for(map_input)
         if accumulator:
-            udf = map_phase.udf_of(context, map_input, **self._options)
-            map_phase.map_records(context, map_input, udf, self.shuffle.add, accumulator)
+            udf = udf_of(context, map_input, **self._udf_options)
+            map_records(context, map_input, udf, self.shuffle.add, accumulator)
         else:
-            _map(context, map_input, self.shuffle.add, **self._options)
-        self._stayed &= bool(accumulator and accumulator.active)
+            _map(context, map_input, self.shuffle.add, **self._udf_options)
+        self._only_accumulated &= bool(accumulator and accumulator.active)
 
-    def runs(self) -> list[SortedRun]:
-        """What has been mapped, for others to reduce."""
+    def sorted_runs(self) -> list[SortedRun]:
+        """Return all that has been mapped, for other tasks to reduce."""
         with self._context.stage("map"):
             if self._accumulated:
                 self._accumulated.finish(is_all=False)
-            runs = self.shuffle.sealed()
-        self._note()
+            runs = self.shuffle.flush()
+        self._report()
         return runs
 
     def finish(self) -> Blocks:
-        context, key_partitioner = self._context, self._partitioner
+        """Reduce all that has been mapped, and return the result with its shards."""
+        context, partitioner = self._context, self._partitioner
         with context.stage("reduce"):
             accumulated = self._accumulated
             lists = accumulated.finish(is_all=True) if accumulated and accumulated.is_used else None
-            computed = Blocks(context.space, lists=lists) if lists else self.shuffle.finish()
+            result = Blocks(context.space, lists=lists) if lists else self.shuffle.finish()
             if self._rewrite:
-                computed = self._from_summaries(computed, self._rewrite.names)
-            elif key_partitioner and isinstance(self._asked.reducer, Reducer):
-                partitioner.place_by_key(context, computed, key_partitioner)
-        self._note()
-        computed.shards = self._asked.shards or 1
-        return computed
+                result = self._reduce_summaries(result, self._rewrite.names)
+            elif partitioner and isinstance(self._reduction.reducer, Reducer):
+                place_by_key(context, result, partitioner)
+        self._report()
+        result.shards = self._reduction.shards or 1
+        return result
 
-    def _note(self) -> None:
+    def _report(self) -> None:
+        """Record in the context the strategy that was used, and the bytes that were shuffled."""
         strategy = self.shuffle.strategy
         strategy = Strategy.COMBINE if strategy is Strategy.AUTO else strategy
-        self._context.strategy = Strategy.ACCUMULATE if self._stayed else strategy
+        self._context.strategy = Strategy.ACCUMULATE if self._only_accumulated else strategy
         self._context.shuffled_bytes = self.shuffle.bytes
 
-    def _reducing(self, reduction: Reduction) -> GroupReducer:
+    def _group_reducer(self, reduction: Reduction) -> GroupReducer:
         context = self._context
         if reduction.reducer is None:
             return IdentityReducer(context)
@@ -154,56 +173,61 @@ class ShuffledStep:
             return FoldReducer(context, fold)
         return FunctionReducer(context, reduction, self._partitioner)
 
-    def _accumulator(self, map_input: MapInput) -> Accumulator | None:
-        context, into = self._context, self._accumulated
-        if into is None or map_input.mapper.is_raw:
+    def _accumulator_for(self, map_input: MapInput) -> Accumulator | None:
+        """Return an accumulator for an input, or None if its pairs must go to the shuffle."""
+        context, states = self._context, self._accumulated
+        if states is None or map_input.mapper.is_raw:
             return None
-        udf = map_phase.udf_of(context, map_input, reducer=into.fold, plain=self._options["plain"])
+        udf = udf_of(context, map_input, reducer=states.fold, plain=self._udf_options["plain"])
         with context.stage("compile"):
             try:
                 program = context.compile(compile_folding, udf, map_input.source.layout())
             except NoTableState:
                 return None
-            return Accumulator(into, udf, program, auto=self._asked.strategy is Strategy.AUTO)
+            return Accumulator(states, udf, program, auto=self._reduction.strategy is Strategy.AUTO)
 
-    def _from_summaries(self, folded: Blocks, names: tuple[str, ...]) -> Blocks:
-        context, key_partitioner, reducer = self._context, self._partitioner, self._asked.reducer
-        skips, traced = context.options.skips, bool(key_partitioner)
+    def _reduce_summaries(self, folded: Blocks, names: tuple[str, ...]) -> Blocks:
+        """Run a rewritten reducer on each key with the summaries that were folded for it."""
+        context, partitioner, reducer = self._context, self._partitioner, self._reduction.reducer
+        skips, traced = context.options.skips, bool(partitioner)
         udf = Udf(reducer, skips=skips, summary=names, traced=traced)  # type: ignore[arg-type]
-        twin = replace(udf, mapper=reducer_rewrite.on_summaries(udf.mapper, names), label=udf.name)
-        runner, collector = UdfRunner(context, udf, in_python=twin), Collector(context)
+        python_udf = replace(
+            udf, mapper=reducer_rewrite.on_summaries(udf.mapper, names), label=udf.name
+        )
+        runner, collector = UdfRunner(context, udf, in_python=python_udf), Collector(context)
 
         def finish(block: Block) -> None:
-            places = key_partitioner(block.keys) if key_partitioner else None
+            places = partitioner(block.keys) if partitioner else None
             for output in runner(PairChunk(context.space, 0, block, by_key=True)):
                 collector.add(output.block, None if places is None else places[output.owners])
 
-        context.each([blocks.of_pairs(*folded.lists)] if folded.lists else folded.blocks, finish)
-        return collector.computed()
-
-
-def _map(
-    context: TaskContext, map_input: MapInput, deliver: map_phase.Deliver, **options: Any
-) -> None:
-    if map_input.mapper.is_raw:
-        from gpmr.tasks.raw import map as raw_map
-
-        raw_map.map_chunks(context, map_input, deliver)
-    else:
-        map_phase.map_records(
-            context, map_input, map_phase.udf_of(context, map_input, **options), deliver
+        context.for_each(
+            [blocks.of_pairs(*folded.lists)] if folded.lists else folded.blocks, finish
         )
+        return collector.result()
+
+
+def _map(context: TaskContext, map_input: MapInput, deliver: Deliver, **options: Any) -> None:
+    if map_input.mapper.is_raw:
+        from gpmr.tasks.raw.map import map_chunks
+
+        map_chunks(context, map_input, deliver)
+    else:
+        map_records(context, map_input, udf_of(context, map_input, **options), deliver)
 
 
 def _class_of_values(inputs: list[MapInput]) -> type | None:
-    """int or float, if compiled code gives nothing else and the inputs could be read again."""
-    found = set()
+    """Return int or float if compiled code emits no other values, and None otherwise.
+
+    It is also None if an input cannot be read again, as `NotPlain` would require.
+    """
+    value_types = set()
     for map_input in inputs:
         layout = map_input.source.layout()
         if map_input.mapper.is_raw or not layout.has_records or not map_input.source.repeatable():
             return None
         try:
-            found.add(compile_emitting(Udf(map_input.mapper.function), layout).value_type)
+            value_types.add(compile_emitting(Udf(map_input.mapper.function), layout).value_type)
         except Unsupported:
             return None
-    return int if found == {types.INT} else float if found == {types.FLOAT} else None
+    return int if value_types == {types.INT} else float if value_types == {types.FLOAT} else None

@@ -72,7 +72,7 @@ class ThreadExecutor:
         self.work += phase.tasks.work
         self.span += phase.tasks.longest
 
-    def task(self) -> int:
+    def current_task(self) -> int:
         return int(self._own.task)
 
     def wait_for_earlier(self) -> None:

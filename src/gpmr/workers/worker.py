@@ -121,7 +121,7 @@ class Worker:
         own, executor = self.resources, ThreadExecutor()
         device = own.python if order.is_careful else own.device
         resources = replace(
-            own, device=device, backoff=order.backoff, held=self.output_store.resident
+            own, device=device, backoff=order.backoff, resident_bytes=self.output_store.resident
         )
         options = TaskOptions(work.skips, work.strict, _unwatched, warn, work.programs)
         context = TaskContext(resources, options, executor)
@@ -147,7 +147,7 @@ class Worker:
         receipt.metrics, receipt.stages, receipt.devices = (
             context.metrics,
             context.stages,
-            sorted(context.used),
+            sorted(context.used_devices),
         )
         receipt.strategy, receipt.operations = context.strategy, context.operations
         receipt.shuffled_bytes, receipt.moved_bytes = context.shuffled_bytes, inputs.moved_bytes

@@ -15,7 +15,7 @@ from gpmr.model.plan import MapInput, Udf
 from gpmr.model.sources import Split
 from gpmr.results.trace import Timed
 from gpmr.tasks.base.context import WorkerResources
-from gpmr.tasks.map import phase as map_phase
+from gpmr.tasks.map.phase import sizing_of
 from gpmr.workers.protocol import work
 from gpmr.workers.protocol.messages import WorkerInfo
 
@@ -35,7 +35,7 @@ def cut(
         compiles = any(info.is_compiled for info in infos) and _compiles(map_input)
     rooms = _rooms(infos) if compiles else [info.python_room for info in infos]
     rooms = [room.backed_off(runner.backoff) for room in rooms]
-    sizing = map_phase.sizing_of(map_input, rooms, replace(home, backoff=runner.backoff))
+    sizing = sizing_of(map_input, rooms, replace(home, backoff=runner.backoff))
     if not any(room.bulk for room in rooms):
         sizing = replace(sizing, lanes=_FINER * sizing.lanes)
     elif is_remote and sizing.resident:  # what the driver sends is on no GPU yet

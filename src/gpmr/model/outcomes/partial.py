@@ -28,16 +28,21 @@ class FoldedPairs:
 
 @dataclass
 class RecordFailure:
-    """A record or group on which a function raised."""
+    """An exception that a function raised on a record or group."""
 
     cause: BaseException
     trace: str
+    """The traceback, as text."""
     text: str
+    """The record, as messages show it."""
     locate: Callable[[], Location]
 
 
 class RecordFailed(Exception):
-    """Carries a failure out of its task. Only the earliest is located, which may read a file."""
+    """The exception that carries a `RecordFailure` out of its task.
+
+    Only the earliest is `located`, since that may read a file.
+    """
 
     def __init__(self, function: str, failure: RecordFailure) -> None:
         super().__init__(function, failure)
@@ -45,6 +50,7 @@ class RecordFailed(Exception):
         self.failure = failure
 
     def located(self) -> RecordError:
+        """Return the error that the user sees, with the record's place and no URL's secrets."""
         failure, where = self.failure, self.failure.locate()
         text, trace = where.hiding_secrets(failure.text), where.hiding_secrets(failure.trace)
         message = f"{where}: {self.function} failed on {text}\n{trace}"
@@ -55,6 +61,8 @@ class RecordFailed(Exception):
 
 @dataclass
 class TaskMetrics:
+    """The figures that tasks add up for the report."""
+
     counters: Counter[str] = field(default_factory=Counter)
     records: int = 0
     pairs: int = 0
@@ -63,7 +71,7 @@ class TaskMetrics:
     spilled_bytes: int = 0
     retries: int = 0
     reasons: Counter[str] = field(default_factory=Counter)
-    """Why records were handed back."""
+    """How many records were handed back, by the reason."""
     redone: int = 0
     """The input records that compiled code handed back, and on which CPython did not fail."""
     skips: list[Skip] = field(default_factory=list)
@@ -75,13 +83,14 @@ class TaskMetrics:
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> TaskMetrics:
-        """Rebuild a tally from a journal. Older checkpoints lack some fields."""
+        """Rebuild the metrics from a journal. Older checkpoints lack some fields."""
         metrics = cls(**fields)
         metrics.counters, metrics.reasons = Counter(metrics.counters), Counter(metrics.reasons)
         metrics.skips = list(map(Skip._make, metrics.skips))
         return metrics
 
     def add(self, other: TaskMetrics) -> None:
+        """Add another task's figures, keeping the skipped records that come first in the input."""
         if other.reasons or other.counters:  # this runs for every chunk
             self.reasons.update(other.reasons)
             self.counters.update(other.counters)
@@ -107,44 +116,46 @@ class TaskMetrics:
 
 @dataclass
 class PartialResult:
-    """The outcome of accumulating some of a job's records."""
+    """The fold states that accumulating some of a step's records has given, as Python objects."""
 
     blocks: list[FoldedPairs] = field(default_factory=list)
+    """The states that were read from hash tables."""
     states: dict[Any, Any] = field(default_factory=dict)
+    """The states that CPython folded, by key."""
     metrics: TaskMetrics = field(default_factory=TaskMetrics)
 
     def absorb(self, other: PartialResult, reducer: Reducer) -> None:
-        """Takes its pairs, but not its tally."""
+        """Merge in the states of another partial result, but not its metrics."""
         self.blocks += other.blocks
         if self.states:
-            self._fold(iter(other.states.items()), reducer)
+            self._merge_pairs(iter(other.states.items()), reducer)
         else:
             self.states.update(other.states)
 
     def unordered(self) -> tuple[list[Any], list[Any]]:
-        """The keys, which may repeat, and their states."""
+        """Return the keys, which may repeat, and their states."""
         parts = [*self.blocks, FoldedPairs(list(self.states), list(self.states.values()))]
         return [k for p in parts for k in p.keys], [s for p in parts for s in p.states]
 
     def restore_keys(self) -> None:
-        """Pickling makes a new object of each NaN."""
+        """Make the keys canonical again after unpickling, which makes a new object of each NaN."""
         if not set(map(type, self.states)) <= {str, bytes, int}:
             self.states = {keys.canonical(key): state for key, state in self.states.items()}
 
     def finish(self, reducer: Reducer) -> tuple[list[Any], list[Any]]:
-        """The keys in order, and their values."""
+        """Return the keys in order, and the fold's result for each."""
         if len(self.blocks) == 1 and not self.states:
             whole = self.blocks[0]
         else:
             while self.blocks:
                 block = self.blocks.pop(0)
-                self._fold(zip(block.keys, block.states, strict=True), reducer)
-            ordered = self._in_order(reducer)
+                self._merge_pairs(zip(block.keys, block.states, strict=True), reducer)
+            ordered = self._sorted_keys(reducer)
             whole = FoldedPairs(ordered, [self.states[key] for key in ordered])
         with folding(reducer):
             return whole.keys, reducer._finish_all(whole.states)
 
-    def _in_order(self, reducer: Reducer) -> list[Any]:
+    def _sorted_keys(self, reducer: Reducer) -> list[Any]:
         """Return the sorted keys, after merging those that only pickling has made unequal.
 
         That befalls a time at which clocks change, since Python compares its zone by identity.
@@ -154,31 +165,33 @@ class PartialResult:
         firsts: dict[Any, Any] = {}
         for key in list(self.states):
             if (first := firsts.setdefault(order(key), key)) is not key:
-                self._fold(iter([(first, self.states.pop(key))]), reducer)
+                self._merge_pairs(iter([(first, self.states.pop(key))]), reducer)
         return [firsts[rank] for rank in sorted(firsts)]
 
-    def _fold(self, pairs: Iterator[tuple[Any, Any]], reducer: Reducer) -> None:
+    def _merge_pairs(self, pairs: Iterator[tuple[Any, Any]], reducer: Reducer) -> None:
         states, merge = self.states, reducer._merge
         adds = type(reducer) in (Count, Sum)
         for key, state in pairs:
-            held = states.get(key)
+            earlier = states.get(key)
             try:
-                if held is None:
+                if earlier is None:
                     states[key] = state
-                elif adds and type(held) is type(state) in _NUMBERS:  # a call costs thrice as much
-                    states[key] = held + state
+                elif adds and type(earlier) is type(state) in _NUMBERS:  # thrice as fast as a call
+                    states[key] = earlier + state
                 else:
-                    states[key] = merge(held, state)
+                    states[key] = merge(earlier, state)
             except Exception as error:
                 raise fold_error(reducer, error, f" for key {key!r}") from error
 
 
 def fold_error(reducer: Reducer, error: Exception, where: str = "") -> UsageError:
+    """Return the error for values that a fold cannot take. `where` may name their key."""
     return UsageError(f"{reducer!r} cannot fold the values{where}: {error}")
 
 
 @contextmanager
 def folding(reducer: Reducer) -> Iterator[None]:
+    """Turn the errors that unsuitable values cause within the block into a `fold_error`."""
     try:
         yield
     except (TypeError, ValueError, ArithmeticError) as error:

@@ -4,6 +4,8 @@ from enum import IntEnum
 
 
 class Stop(IntEnum):
+    """How a record's compiled run ended. The compiler numbers its own reasons after these."""
+
     FINISHED = 0
     TABLE_FULL = 1
     SCRATCH_FULL = 2
@@ -19,3 +21,4 @@ REASONS = {
     Stop.LINE_TOO_LONG: "the line is too long for one GPU thread",
     Stop.TOO_MANY_PAIRS: "one record gives more pairs than fit in memory",
 }
+"""What the report says of a record that was handed back for one of these reasons."""

@@ -1,4 +1,4 @@
-"""Keeping blocks: on the GPU while there is room, then in host memory, then on disk."""
+"""Where blocks are kept: on the GPU while its budget lasts, then in host memory, then on disk."""
 
 from __future__ import annotations
 
@@ -18,69 +18,78 @@ from gpmr.model.data.blocks import Block
 from gpmr.model.outcomes.partial import TaskMetrics
 from gpmr.tasks.base.context import TaskContext, WorkerResources
 
-_SHARE = 4  # of `memory`, for the runs and again for the result
-_PIECE = 64 << 20
+_MEMORY_DIVISOR = 4  # sorted runs may keep this part of `memory`, and the result as much again
+_SPILL_PIECE_BYTES = 64 << 20  # what passes through host memory at once on its way to disk
 
 
 class BlockStore:
+    """A budget for keeping blocks on the GPU and on the host, with a spill file for the rest."""
+
     def __init__(
         self,
         space: MemorySpace,
-        rooms: tuple[int, int],
+        budgets: tuple[int, int],
         file: SpillFile,
-        count: Callable[[TaskMetrics], object],
+        add_metrics: Callable[[TaskMetrics], object],
     ) -> None:
-        """`rooms` are the bytes that it may use on the GPU and on the host."""
+        """Take the bytes that it may use on the GPU and on the host as `budgets`."""
         self._space = space
-        self._count = count
-        self._room = dict(zip(("gpu", "host"), rooms, strict=True))
+        self._add_metrics = add_metrics
+        self._free = dict(zip(("gpu", "host"), budgets, strict=True))
         self._file = file
         self._lock = threading.Lock()
 
     @staticmethod
     def of(context: TaskContext) -> BlockStore:
-        shares = context.budget.kept, context.resources.memory // _SHARE
+        """Return a store for a task, with less budget if the worker already holds many outputs."""
+        shares = context.budget.kept, context.resources.memory // _MEMORY_DIVISOR
         gpu, host = (
-            min(n, 2 * n - held) for n, held in zip(shares, context.resources.held, strict=True)
+            min(n, 2 * n - held)
+            for n, held in zip(shares, context.resources.resident_bytes, strict=True)
         )
-        return BlockStore(context.space, (gpu, host), context.spill_file(), context.count)
+        return BlockStore(context.space, (gpu, host), context.spill_file(), context.add_metrics)
 
     @staticmethod
     def on_host(space: MemorySpace, resources: WorkerResources) -> BlockStore:
-        rooms = 0, resources.memory // _SHARE
-        return BlockStore(space, rooms, SpillFile(resources.spill_dir), lambda metrics: None)
+        """Return a store that keeps nothing on a GPU, and reports no metrics."""
+        budgets = 0, resources.memory // _MEMORY_DIVISOR
+        return BlockStore(space, budgets, SpillFile(resources.spill_dir), lambda metrics: None)
 
     def keep(self, block: Block) -> Block:
+        """Return the block, moved to the fastest place that still has free space for it."""
         arrays = block.keys.data, block.keys.tags, block.values.data, block.values.tags
-        if any(
-            isinstance(array, OnDisk | PackedInts) for array in arrays
-        ):  # a part of a stored block
+        if any(isinstance(array, OnDisk | PackedInts) for array in arrays):  # already stored
             return block
         on_gpu = any(map(is_on_gpu, arrays))
         if on_gpu and self._claim("gpu", block.nbytes):
             return block
-        if on_gpu:  # a straggler there would split the copies that bring the rest back
-            self._room["gpu"] = 0
+        if on_gpu:
+            # A later, smaller block left there would split the copies that bring the rest back.
+            self._free["gpu"] = 0
         elif self._claim("host", block.nbytes):
             return moved_block(block, self._to_host)
-        return moved_block(block, self._moved_out)
+        return moved_block(block, self._move_out)
 
-    def _moved_out(self, array: Any) -> Any:
-        """Words that are all small integers take less of the link, the memory and the disk."""
+    def _move_out(self, array: Any) -> Any:
+        """Move an array to the host or the disk.
+
+        Words that are all small integers are packed first, to save transfer time, memory and disk.
+        """
         space = self._space if self._space.holds(array) else HOST
         is_words = array.dtype == np.uint64 and space.holds(array) and len(array)
         if is_words and (dtype := packed_ints.dtype_for(*space.extent(array))):
-            return PackedInts(self._moved_out(array.view(np.int64).astype(dtype)))
+            return PackedInts(self._move_out(array.view(np.int64).astype(dtype)))
         return self._to_host(array) if self._claim("host", array.nbytes) else self._to_disk(array)
 
     def _claim(self, place: str, size: int) -> bool:
+        """Take `size` bytes from a place's budget, and return whether it had them."""
         with self._lock:
-            if fits := size <= self._room[place]:
-                self._room[place] -= size
+            if fits := size <= self._free[place]:
+                self._free[place] -= size
             return fits
 
     def _to_host(self, array: Any) -> Any:
-        """A small slice is copied, or it would keep all of its parent."""
+        """Return the array on the host. A small slice is copied, or it would keep its parent."""
         if not isinstance(array, np.ndarray):
             return self._space.to_host(array)
         if getattr(array.base, "nbytes", 0) <= 1024 + 9 * array.nbytes // 8:
@@ -89,37 +98,46 @@ class BlockStore:
         return copy
 
     def _to_disk(self, array: Any) -> OnDisk:
-        self._count(TaskMetrics(spilled_bytes=array.nbytes))
-        step = _PIECE // array.itemsize
-        pieces = (self._space.to_host(array[at : at + step]) for at in range(0, len(array), step))
+        self._add_metrics(TaskMetrics(spilled_bytes=array.nbytes))
+        length = _SPILL_PIECE_BYTES // array.itemsize
+        pieces = (
+            self._space.to_host(array[at : at + length]) for at in range(0, len(array), length)
+        )
         return self._file.write(pieces, array.dtype, len(array))
 
 
 @dataclass
 class Blocks:
-    """A job's pairs in order: as blocks, or if they are few and came from a table as Python's."""
+    """A step's pairs, in order."""
 
     space: MemorySpace
     blocks: list[Block] = field(default_factory=list)
     lists: tuple[list[Any], list[Any]] | None = None
+    """In place of `blocks`, the keys and values as Python objects, if a table gave few of them."""
     shards: int = 1
     places: list[Any] | None = None
-    """For each block, the shard of each of its pairs."""
+    """For each block, an array with the shard of each of its pairs."""
 
 
 class Collector:
-    """Takes blocks from tasks in any order, and gives them back in the tasks' order."""
+    """A store that takes blocks from tasks in any order, and returns them in the tasks' order."""
 
     def __init__(self, context: TaskContext) -> None:
         self._context = context
         self._store = BlockStore.of(context)
-        self._found: list[tuple[int, Block, Any]] = []
+        self._entries: list[tuple[int, Block, Any]] = []
 
     def add(self, block: Block, places: Any = None) -> None:
+        """Store a block of the current task, with the shard of each pair if there are shards."""
         if len(block):
-            self._found.append((self._context.executor.task(), self._store.keep(block), places))
+            self._entries.append(
+                (self._context.executor.current_task(), self._store.keep(block), places)
+            )
 
-    def computed(self) -> Blocks:
-        found = sorted(self._found, key=lambda entry: entry[0])
-        places = [places for _, _, places in found if places is not None]
-        return Blocks(self._context.space, [block for _, block, _ in found], places=places or None)
+    def result(self) -> Blocks:
+        """Return all the blocks, in the order of their tasks."""
+        entries = sorted(self._entries, key=lambda entry: entry[0])
+        places = [places for _, _, places in entries if places is not None]
+        return Blocks(
+            self._context.space, [block for _, block, _ in entries], places=places or None
+        )

@@ -1,4 +1,8 @@
-"""What all the tasks of one job share."""
+"""The context in which a worker runs a step, or one task of a distributed step.
+
+The work is cut into small tasks, such as mapping one split, which an `Executor` runs on the
+device's lanes.
+"""
 
 from __future__ import annotations
 
@@ -29,20 +33,21 @@ from gpmr.model.support.frozen import frozen
 
 T = TypeVar("T")
 ProgressWatch = Callable[[int | None, str], AbstractContextManager[Callable[[int], object]]]
+"""Takes a total and its unit, and opens a function that is told how much is done."""
 
 
 class Lanes(NamedTuple):
-    """Up to `count` threads, each of which opens a function to call on its tasks."""
+    """Up to `count` threads, each of which calls `open` for the function to run its tasks with."""
 
     count: int  # type: ignore[assignment]
     open: Callable[[], AbstractContextManager[Callable[[Any], object]]]
 
 
 class Executor(Protocol):
-    """What runs tasks. They are numbered in order, through all the phases of a job."""
+    """A runner of tasks on lanes. Tasks are numbered in input order, across all its phases."""
 
     stage: str
-    """The name under which the timeline shows them."""
+    """The stage under which the report's timeline shows the tasks that are running."""
 
     def run(
         self,
@@ -51,55 +56,67 @@ class Executor(Protocol):
         progress: Callable[[int], object] | None = None,
         total: int | None = None,
     ) -> None:
-        """One phase, of tasks whose sizes make `total`. It raises the earliest task's error."""
+        """Run one phase, and raise the error of the earliest task that fails.
 
-    def task(self) -> int:
-        """The number of this thread's task."""
+        `progress` is told the size of the finished tasks, and `total` is that of all of them.
+        """
+
+    def current_task(self) -> int:
+        """Return the number of the task that this thread is running."""
 
     def wait_for_earlier(self) -> None:
-        """In a lane, waits until all earlier tasks have ended. Elsewhere it returns at once."""
+        """In a lane, wait until all earlier tasks have ended. Elsewhere return at once."""
 
     def ask(self, function: Callable[[], T]) -> T:
-        """Calls it on the job's own thread, where Ctrl-C can interrupt the user's code."""
+        """Call a function on the executor's own thread, where Ctrl-C can interrupt user code."""
 
     def submit_background(self, function: Callable[[], object], at_once: int) -> None:
-        """Calls it on another thread before the phase ends. It waits if that many are running."""
+        """Call a function on another thread, and have the phase wait for it.
+
+        This blocks while `at_once` such calls are running.
+        """
 
 
 @frozen
 class WorkerResources:
-    """What one worker has."""
+    """One worker's devices and memory budgets."""
 
     device: Device
     python: python_device.PythonDevice
+    """The device that runs what does not compile."""
     lacks_compiler: bool
     memory: int
     device_memory: int | None
     chunk_size: int | None
     spill_dir: str | None
     keep: Allocate
-    """Gives the memory for cached chunks."""
+    """Allocates the memory for cached chunks."""
     backoff: int = 0
-    """How often memory has run out for this work."""
-    held: tuple[int, int] = 0, 0
-    """The bytes that earlier tasks have left on the GPU, and on the host."""
+    """The back-off level: how often memory has run out for this work."""
+    resident_bytes: tuple[int, int] = 0, 0
+    """The size of the outputs that earlier tasks have left on the GPU, and on the host."""
 
     def close(self) -> None:
+        """Release the devices' buffers and processes."""
         self.device.close()
         self.python.close()
 
 
 @frozen
 class TaskOptions:
+    """The options of `Pairs.run` that tasks need, and where their progress and warnings go."""
+
     skips: bool
     strict: bool
     watch: ProgressWatch
     warn: Callable[[str], None]
     programs: dict[Any, Any] = field(default_factory=dict)
-    """What has been compiled. A worker keeps it for all its tasks, as side data is slow to pack."""
+    """A cache of programs. It lasts for all a phase's tasks, as side data is slow to pack."""
 
 
 class TaskContext:
+    """The state that lanes share while they run a step or a distributed task, with its metrics."""
+
     def __init__(
         self, resources: WorkerResources, options: TaskOptions, executor: Executor
     ) -> None:
@@ -113,23 +130,26 @@ class TaskContext:
         )
         self.metrics = TaskMetrics()
         self.stages: Counter[str] = Counter()
-        self.used: set[str] = set()
+        """The seconds spent in each stage."""
+        self.used_devices: set[str] = set()
         self.strategy = Strategy.NONE
         self.shuffled_bytes = 0
         self.operations: tuple[int, int] | None = None
-        """A scan's work and span."""
+        """A scan's work and span, in fold operations."""
         self._budgets: dict[Device, MemoryBudget] = {}
-        self._spills: WeakSet[SpillFile] = WeakSet()
-        self._flags: dict[NativeSpace, Bytes] = {}
+        self._spill_files: WeakSet[SpillFile] = WeakSet()
+        self._cancel_flags: dict[NativeSpace, Bytes] = {}
         self._warned: set[str] = set()
         self._cancelled = False
         self._lock = threading.Lock()
 
     @property
     def budget(self) -> MemoryBudget:
+        """The memory budget of the context's own device."""
         return self.memory_budget(self.device)
 
     def memory_budget(self, device: Device) -> MemoryBudget:
+        """Return a device's memory budget at the current back-off level."""
         if device not in self._budgets:
             resources = self.resources
             whole = device.memory_budget(resources.memory, resources.device_memory)
@@ -137,41 +157,44 @@ class TaskContext:
         return self._budgets[device]
 
     def spill_file(self) -> SpillFile:
-        self._spills.add(file := SpillFile(self.resources.spill_dir))
+        """Return a new spill file, which `discard` deletes if the work fails."""
+        self._spill_files.add(file := SpillFile(self.resources.spill_dir))
         return file
 
     def discard(self) -> None:
+        """Clean up after a failure: abandon the Python workers' work and delete spill files."""
         self.python.abandon()
-        for file in list(self._spills):
+        for file in list(self._spill_files):
             file.discard()
 
-    def count(self, metrics: TaskMetrics) -> None:
+    def add_metrics(self, metrics: TaskMetrics) -> None:
+        """Add to the metrics of the whole context. Any thread may call it."""
         with self._lock:
             self.metrics.add(metrics)
 
-    def flag(self, space: NativeSpace) -> Bytes:
-        """The byte that running kernels poll."""
+    def cancel_flag(self, space: NativeSpace) -> Bytes:
+        """Return the byte that kernels in this space poll, which `cancel` sets."""
         with self._lock:
-            if space not in self._flags:
-                self._flags[space] = space.shared(8)
-                self._flags[space][0] = self._cancelled
-            return self._flags[space]
+            if space not in self._cancel_flags:
+                self._cancel_flags[space] = space.shared(8)
+                self._cancel_flags[space][0] = self._cancelled
+            return self._cancel_flags[space]
 
     def cancel(self) -> None:
-        """Makes every task return or raise soon. Any thread may call it."""
+        """Make every task return or raise soon. Any thread may call it."""
         with self._lock:
             self._cancelled = True
-            for flag in self._flags.values():
+            for flag in self._cancel_flags.values():
                 flag[0] = 1
         self.python.cancel()
 
     def retry(self, read: Callable[[], T]) -> T:
-        """Calls it again after an error that may pass. It must have no other effect."""
+        """Call `read`, and again after a `TransientError`. It must have no other effect."""
         for pause in retries.READ_PAUSES:
             try:
                 return read()
             except TransientError:
-                self.count(TaskMetrics(retries=1))
+                self.add_metrics(TaskMetrics(retries=1))
                 time.sleep(pause)
         try:
             return read()
@@ -179,8 +202,8 @@ class TaskContext:
             error.tries += len(retries.READ_PAUSES)
             raise
 
-    def each(self, tasks: list[Any], function: Callable[[Any], object]) -> None:
-        """A phase on the device."""
+    def for_each(self, tasks: list[Any], function: Callable[[Any], object]) -> None:
+        """Run a phase that calls a function on each task, in the device's memory space."""
 
         @contextmanager
         def lane() -> Iterator[Callable[[Any], object]]:
@@ -190,9 +213,9 @@ class TaskContext:
         if tasks:
             self.executor.run(tasks, Lanes(min(len(tasks), self.budget.sorters), lane))
 
-    def stage(self, name: str) -> _Stage:
-        """Counts the time under that name, less what is counted under another meanwhile."""
-        return _Stage(self, name)
+    def stage(self, name: str) -> _StageTimer:
+        """Return a `with` block that times a stage, less the stages that are timed within it."""
+        return _StageTimer(self, name)
 
     def compile(
         self,
@@ -202,7 +225,10 @@ class TaskContext:
         *,
         quiet: bool = False,
     ) -> T | None:
-        """None if CPython must run it. The user hears why, unless it is `quiet`."""
+        """Return a UDF's program, or None if CPython must run it.
+
+        Unless `quiet`, the reason becomes a warning, or under `strict` a `CompileError`.
+        """
         only_python = not isinstance(self.device, CompiledDevice) or self.python.is_in_order(udf)
         if self.resources.lacks_compiler and not quiet:
             if self.options.strict:
@@ -212,7 +238,7 @@ class TaskContext:
         if self.resources.lacks_compiler or (only_python and not self.options.strict):
             return None
         try:
-            program = self._translated(translate, udf, layout)
+            program = self._translate_once(translate, udf, layout)
         except NoTableState:
             raise
         except Unsupported as refusal:
@@ -228,18 +254,21 @@ class TaskContext:
             self._warned.add(message)
             self.executor.ask(lambda: self.options.warn(message))
 
-    def _translated(self, translate: Callable[[Udf, Layout], T], udf: Udf, layout: Layout) -> T:
-        if udf.label is not None:  # gpmr's own functions are made anew for each task
+    def _translate_once(self, translate: Callable[[Udf, Layout], T], udf: Udf, layout: Layout) -> T:
+        if udf.label is not None:  # gpmr's own functions are made anew for each task, so ids differ
             return translate(udf, layout)
         key = translate, layout, udf.key
         if key not in (programs := self.options.programs):
-            programs[key] = translate(udf, layout), udf  # which keeps the id from another use
+            programs[key] = translate(udf, layout), udf  # held, so that its id is not reused
         program: T = programs[key][0]
         return program
 
 
-class _Stage:
-    """A `with` block of `TaskContext.stage`. A small job has several, so a generator would show."""
+class _StageTimer:
+    """The `with` block of `TaskContext.stage`.
+
+    It is a class because a small job enters several, and would notice a generator's cost.
+    """
 
     def __init__(self, context: TaskContext, name: str) -> None:
         self._context = context
@@ -248,12 +277,13 @@ class _Stage:
     def __enter__(self) -> None:
         executor = self._context.executor
         self._outer, executor.stage = executor.stage, self._name
-        self._began = self._uncounted()
+        self._began = self._uncounted_seconds()
 
-    def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
-        if kind is None:
+    def __exit__(self, error_type: type[BaseException] | None, *details: object) -> None:
+        if error_type is None:
             self._context.executor.stage = self._outer
-            self._context.stages[self._name] += self._uncounted() - self._began  # type: ignore[assignment]
+            self._context.stages[self._name] += self._uncounted_seconds() - self._began  # type: ignore[assignment]
 
-    def _uncounted(self) -> float:
+    def _uncounted_seconds(self) -> float:
+        """Return a clock that stands still for the time that is counted under any stage."""
         return time.perf_counter() - sum(self._context.stages.values())

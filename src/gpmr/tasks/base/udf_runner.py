@@ -1,4 +1,4 @@
-"""Running a function over records or groups, compiled where it can be, for its pairs in order."""
+"""Runs a UDF over records or groups, compiled where it can be, and gives its pairs in order."""
 
 from __future__ import annotations
 
@@ -27,11 +27,13 @@ from gpmr.model.plan import Udf
 from gpmr.model.sources import Chunk, GroupRows, Layout, PairRows
 from gpmr.tasks.base.context import TaskContext
 
-_FEW = 1000
+_MIN_WORKER_RECORDS = 1000  # fewer do not repay sending them to a Python worker
 _NO_FORM = "a key or value has no compiled form"
 
 
 class UdfRunner:
+    """A UDF with its compiled programs, one for each layout of input. Lanes share it."""
+
     def __init__(
         self,
         context: TaskContext,
@@ -42,7 +44,10 @@ class UdfRunner:
         in_python: Udf | None = None,
         translate: Callable[[Udf, Layout], EmittingProgram] = compile_emitting,
     ) -> None:
-        """Only what `maps` has records and pairs in the report. Counters count if it `counts`."""
+        """Prepare to run `udf`, or in CPython `in_python` if that is given.
+
+        Its records and pairs are reported only if it `maps`, and its counters only if it `counts`.
+        """
         self._context = context
         self._udf = udf
         self._python_udf = in_python or udf
@@ -50,10 +55,11 @@ class UdfRunner:
         self._counts = counts
         self._translate = translate
         self._programs: dict[Layout, EmittingProgram | None] = {}
-        self._emissions: dict[tuple[CompiledDevice, Layout], TwoPassEmitter] = {}
+        self._emitters: dict[tuple[CompiledDevice, Layout], TwoPassEmitter] = {}
         self._lock = threading.RLock()
 
     def program(self, layout: Layout) -> EmittingProgram | None:
+        """Return the program for a layout, or None if CPython must run the UDF."""
         with self._lock:
             if layout not in self._programs:
                 quiet = _has_objects(layout, any if self._udf.label else all)
@@ -62,98 +68,113 @@ class UdfRunner:
                 )
             return self._programs[layout]
 
-    def emission(self, device: CompiledDevice, layout: Layout) -> TwoPassEmitter:
+    def emitter(self, device: CompiledDevice, layout: Layout) -> TwoPassEmitter:
+        """Return the built kernels for a layout that has a program."""
         with self._lock:
-            if (device, layout) not in self._emissions:
+            if (device, layout) not in self._emitters:
                 context, program = self._context, self.program(layout)
                 assert program is not None
-                limit, flag = context.memory_budget(device).largest, context.flag(device.space)
-                self._emissions[device, layout] = TwoPassEmitter(device.space, program, limit, flag)
-            return self._emissions[device, layout]
+                limit, flag = (
+                    context.memory_budget(device).largest,
+                    context.cancel_flag(device.space),
+                )
+                self._emitters[device, layout] = TwoPassEmitter(device.space, program, limit, flag)
+            return self._emitters[device, layout]
 
     def __call__(self, chunk: PairChunk | GroupChunk) -> Iterator[LoopOutput]:
-        """On the job's device."""
+        """Yield the pairs of a chunk, from the context's device if the UDF compiles."""
         device, layout = self._context.device, chunk.layout
         if not chunk.size:
             return
         if self.program(layout) and isinstance(device, CompiledDevice):
-            yield from self.compiled(device, layout, upload(device.space, chunk, layout))
+            yield from self.run_compiled(device, layout, upload(device.space, chunk, layout))
             return
         if isinstance(device, CompiledDevice) and _has_objects(layout):
-            self._context.count(TaskMetrics(reasons=Counter({_NO_FORM: chunk.size})))
-            if chunk.size < _FEW and not self._context.python.needs_worker(self._python_udf):
-                yield from self.here(chunk)
+            self._context.add_metrics(TaskMetrics(reasons=Counter({_NO_FORM: chunk.size})))
+            if chunk.size < _MIN_WORKER_RECORDS and not self._context.python.needs_worker(
+                self._python_udf
+            ):
+                yield from self.run_in_process(chunk)
                 return
-        parts = chunk.parts(min(self._context.resources.python.lanes, -(-chunk.size // _FEW)))
-        yield from self.in_workers(parts)
+        parts = chunk.parts(
+            min(self._context.resources.python.lanes, -(-chunk.size // _MIN_WORKER_RECORDS))
+        )
+        yield from self.run_in_workers(parts)
 
     def column(self, chunk: PairChunk | GroupChunk, *, keys: bool = False) -> Column:
-        """All the values that it gives, or all the keys."""
+        """Return all the values that the UDF emits for a chunk, or all the `keys`."""
         parts = [out.block.keys if keys else out.block.values for out in self(chunk)]
         return self._context.space.concat(parts or [blocks.nothing(0)])
 
-    def huge(self, group: HugeGroup) -> Iterator[LoopOutput]:
+    def run_huge_group(self, group: HugeGroup) -> Iterator[LoopOutput]:
         """Run on a group in this process, which can read its values as it goes, if that is safe."""
         is_safe = not self._context.python.needs_worker(self._python_udf)
-        return self.here(group) if is_safe else self.in_workers([group])
+        return self.run_in_process(group) if is_safe else self.run_in_workers([group])
 
-    def in_workers(self, splits: list[Any]) -> Iterator[LoopOutput]:
+    def run_in_workers(self, splits: list[Any]) -> Iterator[LoopOutput]:
+        """Run on splits in Python worker processes, all at once, and yield in their order."""
         first = 0
-        found = self._context.retry(
+        outcomes = self._context.retry(
             lambda: list(self._context.python.emit(self._python_udf, splits))
         )
-        for split, (outputs, metrics) in zip(splits, found, strict=True):
-            self._count(metrics)
+        for split, (outputs, metrics) in zip(splits, outcomes, strict=True):
+            self._add_metrics(metrics)
             yield from (LoopOutput(output.block, output.owners + first) for output in outputs)
             first += split.size
 
-    def here(self, chunk: Chunk, positions: list[int] | None = None) -> Iterator[LoopOutput]:
-        """In this process's CPython."""
+    def run_in_process(
+        self, chunk: Chunk, positions: list[int] | None = None
+    ) -> Iterator[LoopOutput]:
+        """Run in this process's CPython, on the records at `positions` or else on all."""
         metrics, context, udf = TaskMetrics(), self._context, self._python_udf
         chunk.prepare_records()
-        wanted = udf.skips and context.metrics.wants_skips(context.executor.task())
-        outputs = interpreter.emit(udf, chunk, positions, metrics, lists_skips=wanted)
+        lists_skips = udf.skips and context.metrics.wants_skips(context.executor.current_task())
+        outputs = interpreter.emit(udf, chunk, positions, metrics, lists_skips=lists_skips)
         while output := context.executor.ask(lambda: next(outputs, None)):
             yield output
-        self._count(metrics)
+        self._add_metrics(metrics)
 
-    def compiled(
-        self, device: CompiledDevice, layout: Layout, staged: DeviceChunk
+    def run_compiled(
+        self, device: CompiledDevice, layout: Layout, uploaded: DeviceChunk
     ) -> Iterator[LoopOutput]:
-        emission, program = self.emission(device, layout), self.program(layout)
+        """Run the program on an uploaded chunk, and CPython on the records that it hands back."""
+        emitter, program = self.emitter(device, layout), self.program(layout)
         assert program is not None
         metrics, whole_in_python = TaskMetrics(), set[int]()
-        for piece in emission.run(staged, traced=self._udf.traced):
-            metrics.records += len(piece.records) - piece.passed
-            metrics.pairs += len(piece.block)
-            if piece.stops is None:
-                yield LoopOutput(piece.block, _owners(piece) if self._udf.traced else None)
+        for batch in emitter.run(uploaded, traced=self._udf.traced):
+            metrics.records += len(batch.records) - batch.passed
+            metrics.pairs += len(batch.block)
+            if batch.stops is None:
+                yield LoopOutput(batch.block, _owners(batch) if self._udf.traced else None)
                 continue
-            metrics.reasons += reasons_of(program.reasons, piece.stops[piece.stops != 0])
-            outputs = self.here(staged.chunk, piece.positions.tolist())
-            if piece.stops[0] == Stop.TOO_MANY_PAIRS:
-                whole_in_python.add(piece.records.start)
-            if len(piece.block):
-                yield _interleaved(device.space, piece, list(outputs), traced=self._udf.traced)
+            metrics.reasons += reasons_of(program.reasons, batch.stops[batch.stops != 0])
+            outputs = self.run_in_process(uploaded.chunk, batch.positions.tolist())
+            if batch.stops[0] == Stop.TOO_MANY_PAIRS:
+                whole_in_python.add(batch.records.start)
+            if len(batch.block):
+                yield _interleaved(device.space, batch, list(outputs), traced=self._udf.traced)
             else:
                 yield from outputs
         if program.counts and self._counts:
-            for piece in emission.run(staged, counts=True, without=whole_in_python):
-                metrics.counters.update(_totals(device.space, piece.block))
-        self._count(metrics)
+            for batch in emitter.run(uploaded, counts=True, without=whole_in_python):
+                metrics.counters.update(_counter_totals(device.space, batch.block))
+        self._add_metrics(metrics)
 
-    def _count(self, metrics: TaskMetrics) -> None:
+    def _add_metrics(self, metrics: TaskMetrics) -> None:
         if not self._maps:
             metrics.records = metrics.pairs = metrics.redone = 0
         if metrics.skips:
-            metrics.number_skips(self._context.executor.task())
+            metrics.number_skips(self._context.executor.current_task())
         if not self._counts:
             metrics.counters.clear()
-        self._context.count(metrics)
+        self._context.add_metrics(metrics)
 
 
 def _has_objects(layout: Layout, among: Callable[[Iterable[bool]], bool] = all) -> bool:
-    """Then it may be the data, not the function, that cannot be compiled."""
+    """Return whether a column holds pickled objects, in `all` or `any` of its types.
+
+    Then it may be the data, not the function, that cannot be compiled.
+    """
 
     def is_object(type_: types.Type) -> bool:
         if isinstance(type_, types.Union):
@@ -163,35 +184,38 @@ def _has_objects(layout: Layout, among: Callable[[Iterable[bool]], bool] = all) 
         return type_ in (types.FOREIGN, types.ODD_KEY)
 
     columns = (layout.keys, layout.values) if isinstance(layout, PairRows | GroupRows) else ()
-    return any(among(map(is_object, kinds)) for kinds in columns)
+    return any(among(map(is_object, column_types)) for column_types in columns)
 
 
-def _owners(piece: EmittedBatch) -> Any:
-    return np.repeat(np.arange(piece.records.start, piece.records.stop), piece.counts)
+def _owners(batch: EmittedBatch) -> Any:
+    """Return, for each pair of a batch, the record that emitted it."""
+    return np.repeat(np.arange(batch.records.start, batch.records.stop), batch.counts)
 
 
 def _interleaved(
-    space: MemorySpace, piece: EmittedBatch, outputs: list[LoopOutput], *, traced: bool
+    space: MemorySpace, batch: EmittedBatch, outputs: list[LoopOutput], *, traced: bool
 ) -> LoopOutput:
-    """The compiled pairs, with CPython's in the places of the records that stopped."""
+    """Return the compiled pairs, with CPython's in the places of the records handed back."""
     if not outputs:
-        return LoopOutput(piece.block, _owners(piece) if traced else None)
+        return LoopOutput(batch.block, _owners(batch) if traced else None)
     owners = np.concatenate([output.owners for output in outputs])
-    records = np.flatnonzero(piece.stops)[np.searchsorted(piece.positions, owners)]
-    count, places = len(piece.block), np.cumsum(piece.counts)[records]
+    records = np.flatnonzero(batch.stops)[np.searchsorted(batch.positions, owners)]
+    count, places = len(batch.block), np.cumsum(batch.counts)[records]
     order = np.insert(np.arange(count), places, np.arange(count, count + len(owners)))
-    both = space.joined([piece.block, *(output.block for output in outputs)])
-    there = space.to_device(order)
-    block = Block(space.take(both.keys, there), space.take(both.values, there))
-    return LoopOutput(block, np.append(_owners(piece), owners)[order] if traced else None)
+    both = space.joined([batch.block, *(output.block for output in outputs)])
+    device_order = space.to_device(order)
+    block = Block(space.take(both.keys, device_order), space.take(both.values, device_order))
+    return LoopOutput(block, np.append(_owners(batch), owners)[order] if traced else None)
 
 
-def _totals(space: MemorySpace, counts: Block) -> dict[str, int]:
+def _counter_totals(space: MemorySpace, counts: Block) -> dict[str, int]:
+    """Return each counter's total, from pairs of a name and an amount."""
     if not len(counts):
         return {}
     groups = sorting.group(space, counts)
     amounts = space.to_host(groups.values.data).view(np.int64)
     starts = space.to_host(groups.starts)[:-1]
+    # The halves are summed apart, since a total may not fit 64 bits.
     high, low = (
         np.add.reduceat(half, starts).tolist() for half in (amounts >> 32, amounts & 0xFFFFFFFF)
     )

@@ -1,4 +1,8 @@
-"""The strategy "accumulate": tables on the devices, a dict for CPython, and where they go."""
+"""The "accumulate" strategy: the map folds pairs into hash tables, and CPython's into a dict.
+
+A full table or dict is emptied into the shuffle as fold states. If that never happens and the keys
+are few, the result comes straight from the tables, with no sort.
+"""
 
 from __future__ import annotations
 
@@ -23,12 +27,13 @@ from gpmr.model.sources import Split
 from gpmr.tasks.base.context import TaskContext
 from gpmr.tasks.shuffle.sort import Shuffle
 
-_FEW_KEYS = 1 << 17  # so few become Python objects sooner than kernels to finish them compile
-_ENTRY_BYTES = 256  # of a dict, roughly
+# Up to this many keys become Python objects sooner than the kernels to finish them would compile.
+_MAX_KEYS_AS_OBJECTS = 1 << 17
+_DICT_ENTRY_BYTES = 256  # roughly, with its key and its state
 
 
-class Accumulated:
-    """What a job's inputs have left in tables and in CPython."""
+class AccumulatedStates:
+    """The fold states that all of a step's inputs have left in hash tables and in CPython."""
 
     def __init__(self, context: TaskContext, fold: Reducer, shuffle: Shuffle) -> None:
         self.context = context
@@ -36,60 +41,78 @@ class Accumulated:
         self.shuffle = shuffle
         self.sessions: list[fold_loop.FoldSession] = []
         self.is_used = False
-        self._held = PartialResult()
-        self._most = context.resources.memory // (8 * _ENTRY_BYTES)
+        self._in_python = PartialResult()
+        self._max_keys = context.resources.memory // (8 * _DICT_ENTRY_BYTES)
 
     def absorb(self, produce: Callable[[], PartialResult]) -> None:
-        """From any task."""
-        task = self.context.executor.task()
+        """Call `produce` on the executor's own thread, and merge its states into the dict.
+
+        Any task may call it. A dict that grows too large moves to the shuffle.
+        """
+        task = self.context.executor.current_task()
 
         def in_python() -> PartialResult | None:
             more = produce()
             more.metrics.number_skips(task)
-            self.context.count(more.metrics)
-            self._held.absorb(more, self.fold)
-            if len(self._held.states) < self._most:
+            self.context.add_metrics(more.metrics)
+            self._in_python.absorb(more, self.fold)
+            if len(self._in_python.states) < self._max_keys:
                 return None
-            full, self._held = self._held, PartialResult()
+            full, self._in_python = self._in_python, PartialResult()
             return full
 
         if full := self.context.executor.ask(in_python):
-            self._send(full)
+            self._to_shuffle(full)
 
     def evict(self, session: fold_loop.FoldSession, slots: Slots) -> None:
-        """Into the shuffle. CPython reads the counters and the sums that are past 64 bits."""
+        """Move a table's slots into the shuffle.
+
+        The slots that a kernel cannot unload, counters and sums past 64 bits, are decoded in
+        CPython.
+        """
         if not slots.count:
             return
-        space, program = session.device.space, self._unloading(session.program)
+        space, program = session.device.space, self._unloading_program(session.program)
         limit = self.context.memory_budget(session.device).largest
         column = Column((), slots.count, slots.words, session.slot_words)
-        staged = DeviceChunk(None, slots.count, slots.arena, (NO_ROWS, column, NO_ROWS, 0))  # type: ignore[arg-type]
-        for piece in TwoPassEmitter(space, program, limit, session.cancelled).run(staged):
-            self.shuffle.add(piece.block, states=True)
-            if piece.stops is not None:
-                words = space.take(column, space.to_device(piece.positions)).data
-                self._send(self._read(session, Slots(words, len(piece.positions), slots.arena)))
+        uploaded = DeviceChunk(None, slots.count, slots.arena, (NO_ROWS, column, NO_ROWS, 0))  # type: ignore[arg-type]
+        for batch in TwoPassEmitter(space, program, limit, session.cancelled).run(uploaded):
+            self.shuffle.add(batch.block, states=True)
+            if batch.stops is not None:
+                words = space.take(column, space.to_device(batch.positions)).data
+                self._to_shuffle(
+                    self._decode(session, Slots(words, len(batch.positions), slots.arena))
+                )
 
     def finish(self, *, is_all: bool) -> tuple[list[Any], list[Any]] | None:
-        """The result, if the keys are few and `is_all` the input. Otherwise they are shuffled."""
+        """Return the result's keys and values, or move all states to the shuffle and return None.
+
+        There is a result only if the states cover all the input (`is_all`), and their keys are few.
+        """
         with self.context.space.activate():
-            tables = [(own, table) for own in self.sessions for table in own.merged_tables()]
+            tables = [
+                (session, table) for session in self.sessions for table in session.merged_tables()
+            ]
             usage = [table.used() for _, table in tables]
-            if is_all and self.shuffle.is_empty and sum(keys for keys, _ in usage) <= _FEW_KEYS:
+            if (
+                is_all
+                and self.shuffle.is_empty
+                and sum(keys for keys, _ in usage) <= _MAX_KEYS_AS_OBJECTS
+            ):
                 for (session, table), used in zip(tables, usage, strict=True):
-                    self._held.absorb(self._read(session, table.slots(used)), self.fold)
-                return self._held.finish(self.fold)
-        last = [partial(self._unload, *pair) for pair in tables]
-        if self._held.states or self._held.blocks:
-            last.append(partial(self._send, self._held))
-        self.context.each(last, lambda task: task())
+                    self._in_python.absorb(self._decode(session, table.slots(used)), self.fold)
+                return self._in_python.finish(self.fold)
+        tasks = [partial(self._unload, *pair) for pair in tables]
+        if self._in_python.states or self._in_python.blocks:
+            tasks.append(partial(self._to_shuffle, self._in_python))
+        self.context.for_each(tasks, lambda task: task())
         return None
 
-    def _unloading(self, table: FoldingProgram) -> EmittingProgram:
-        """A worker needs it at the end of each of its tasks."""
+    def _unloading_program(self, table: FoldingProgram) -> EmittingProgram:
+        """Return the program that turns slots into pairs. Each of a worker's tasks needs it."""
         programs, key = self.context.options.programs, (compile_unloading, id(table))
         if key not in programs:
-            programs[key] = compile_unloading(self.fold, table), table  # which keeps the id in use
+            programs[key] = compile_unloading(self.fold, table), table  # held, to keep its id
         program: EmittingProgram = programs[key][0]
         return program
 
@@ -97,25 +120,29 @@ class Accumulated:
         with session.device.space.activate():
             self.evict(session, table.slots())
 
-    def _read(self, session: fold_loop.FoldSession, slots: Slots) -> PartialResult:
+    def _decode(self, session: fold_loop.FoldSession, slots: Slots) -> PartialResult:
         from gpmr.devices.table import decode
 
-        fetch = session.device.space.to_host
-        words = fetch(slots.words).reshape(slots.count, session.slot_words)
+        to_host = session.device.space.to_host
+        words = to_host(slots.words).reshape(slots.count, session.slot_words)
         with folding(self.fold):
-            out = decode.read(session.program, words, fetch(slots.arena))
-        self.context.count(out.metrics)
+            out = decode.read(session.program, words, to_host(slots.arena))
+        self.context.add_metrics(out.metrics)
         return out
 
-    def _send(self, states: PartialResult) -> None:
+    def _to_shuffle(self, states: PartialResult) -> None:
         self.shuffle.add(blocks.of_pairs(*states.unordered()), states=True)
 
 
 class Accumulator:
-    """For one input. Under "auto" it stops being `active` when a table no longer pays."""
+    """The folding of one input into `AccumulatedStates`.
+
+    Under "auto" it stops being `active` when a table no longer pays, and the rest of the input goes
+    to the shuffle.
+    """
 
     def __init__(
-        self, into: Accumulated, udf: Udf, program: FoldingProgram | None, *, auto: bool
+        self, into: AccumulatedStates, udf: Udf, program: FoldingProgram | None, *, auto: bool
     ) -> None:
         self.active = True
         self.program = program
@@ -127,35 +154,38 @@ class Accumulator:
             policy = TablePolicy(context.budget.table, into.evict, self._stall if auto else None)
             with device.space.activate():
                 self._session = fold_loop.FoldSession(
-                    device, program, policy, context.flag(device.space)
+                    device, program, policy, context.cancel_flag(device.space)
                 )
             into.sessions.append(self._session)
 
     def lane(self, queue: LaunchQueue) -> Callable[[DeviceChunk], bool]:
-        """The function says whether it took the chunk."""
+        """Return a lane's function, which folds a chunk and returns whether it took it."""
         lanes: list[fold_loop.FoldLane] = []
 
-        def fold(staged: DeviceChunk) -> bool:
+        def fold(uploaded: DeviceChunk) -> bool:
             if not self.active:
                 return False
             if not lanes:
                 lanes.append(self._session.lane(queue))
             try:
-                metrics, given = lanes[0].fold(staged)
+                metrics, handed_back = lanes[0].fold(uploaded)
             except TableAbandoned:
                 return False
-            context, chunk = self._into.context, staged.chunk
-            context.count(metrics)
-            if given:
+            context, chunk = self._into.context, uploaded.chunk
+            context.add_metrics(metrics)
+            if handed_back:
                 chunk.prepare_records()
-                wanted = context.metrics.wants_skips(context.executor.task())
-                redo = partial(interpreter.fold, self._udf, chunk, given, lists_skips=wanted)
+                lists_skips = context.metrics.wants_skips(context.executor.current_task())
+                redo = partial(
+                    interpreter.fold, self._udf, chunk, handed_back, lists_skips=lists_skips
+                )
                 self._into.absorb(redo)
             return True
 
         return fold
 
-    def in_workers(self, split: Split) -> None:
+    def run_in_workers(self, split: Split) -> None:
+        """Fold a split in a Python worker process."""
         context = self._into.context
         outcome = context.retry(partial(context.python.fold, self._udf, split))
         self._into.absorb(lambda: outcome)

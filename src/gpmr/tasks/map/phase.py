@@ -19,14 +19,17 @@ from gpmr.tasks.map import gpu_cache
 from gpmr.tasks.map.accumulate import Accumulator
 
 Deliver = Callable[[Block], object]
+"""Takes a block of mapped pairs from the current task."""
 Lane = Callable[[Any], object]
+"""A lane's function, which maps one split."""
 
-_RESIDENT = 1 << 30  # a chunk's rows must number less than 2^31
-_LARGEST = 256 << 20
-_AHEAD = 2 << 30
+_MAX_RESIDENT_CHUNK_BYTES = 1 << 30  # a chunk's rows must number less than 2^31
+_MAX_CHUNK_BYTES = 256 << 20  # for input that is costly to cut finer
+_MAX_READ_AHEAD_BYTES = 2 << 30
 
 
 def udf_of(context: TaskContext, map_input: MapInput, **options: Any) -> Udf:
+    """Return the UDF of an input's per-record mapper, with further fields of `Udf`."""
     return Udf(map_input.mapper.function, skips=context.options.skips, **options)
 
 
@@ -37,10 +40,11 @@ def map_records(
     deliver: Deliver,
     accumulator: Accumulator | None = None,
 ) -> None:
+    """Map every record of an input, and `deliver` the pairs that no accumulator takes."""
     source, layout = map_input.source, map_input.source.layout()
     gpu_cache.release_others(context)
     if udf.mapper is unchanged and accumulator is None and isinstance(layout, PairRows):
-        _pass_on(context, source, deliver)
+        _pass_through(context, source, deliver)
         return
     runner = UdfRunner(context, udf, maps=True)
     with context.stage("compile"):
@@ -48,29 +52,35 @@ def map_records(
         device = context.device if compiles else context.resources.python
         if accumulator is None and isinstance(device, CompiledDevice):
             with device.space.activate():
-                runner.emission(device, layout)
+                runner.emitter(device, layout)
     lane = partial(_lane, context, runner, accumulator, layout, deliver, device)
     run_phase(context, map_input, device, lane)
 
 
-def sizing_of(map_input: MapInput, rooms: list[MemoryBudget], resources: WorkerResources) -> Sizing:
-    """For splits that any of the devices with these `rooms` can take."""
+def sizing_of(
+    map_input: MapInput, budgets: list[MemoryBudget], resources: WorkerResources
+) -> Sizing:
+    """Return how to cut an input so that a device with any of these budgets can take its splits."""
     source, mapper, chunk_size = map_input.source, map_input.mapper, resources.chunk_size
-    lanes, bulk = sum(room.lanes for room in rooms), min(room.bulk for room in rooms)
-    memory, most = resources.memory, max(room.lanes for room in rooms)
-    may_stay = source.can_stay_unread and not chunk_size and not mapper.is_raw
+    lanes, bulk = sum(budget.lanes for budget in budgets), min(budget.bulk for budget in budgets)
+    memory, max_lanes = resources.memory, max(budget.lanes for budget in budgets)
+    may_stay_unread = source.can_stay_unread and not chunk_size and not mapper.is_raw
     return Sizing(
         chunk_size and max(1, chunk_size >> 2 * resources.backoff),
-        min(room.chunk for room in rooms),
+        min(budget.chunk for budget in budgets),
         lanes,
-        resident=min(_RESIDENT, *(room.largest // 2 for room in rooms)) if bulk else None,
+        resident=min(_MAX_RESIDENT_CHUNK_BYTES, *(budget.largest // 2 for budget in budgets))
+        if bulk
+        else None,
         bulk=bulk if bulk and source.in_memory and not chunk_size else None,
         keep=resources.keep,
-        ahead=min(_AHEAD, memory // 8),
-        largest=min(_LARGEST, memory // (8 * most), *(room.largest for room in rooms)),
+        ahead=min(_MAX_READ_AHEAD_BYTES, memory // 8),
+        largest=min(
+            _MAX_CHUNK_BYTES, memory // (8 * max_lanes), *(budget.largest for budget in budgets)
+        ),
         rows=mapper.rows,
         apart=mapper.located,
-        direct=min(room.direct for room in rooms) if may_stay else 0,
+        direct=min(budget.direct for budget in budgets) if may_stay_unread else 0,
     )
 
 
@@ -80,26 +90,30 @@ def run_phase(
     device: Device,
     lane: Callable[[], AbstractContextManager[Lane]],
 ) -> None:
+    """Cut an input into splits, and run them on the device's lanes, each opened by `lane`."""
+
     def opened() -> AbstractContextManager[Lane]:
-        context.used.add(device.name)
+        context.used_devices.add(device.name)
         return lane()
 
-    room = context.memory_budget(device)
-    sizing = sizing_of(map_input, [room], context.resources)
+    budget = context.memory_budget(device)
+    sizing = sizing_of(map_input, [budget], context.resources)
     with context.stage("read"):
         splits, total = map_input.source.splits(sizing)
     with context.stage("map"), context.options.watch(total, map_input.source.unit) as advance:
-        lanes = Lanes(room.bulk_lanes if sizing.bulk else room.lanes, opened)
+        lanes = Lanes(budget.bulk_lanes if sizing.bulk else budget.lanes, opened)
         context.executor.run(splits, lanes, advance, total)
 
 
-def _pass_on(context: TaskContext, source: Source, deliver: Deliver) -> None:
+def _pass_through(context: TaskContext, source: Source, deliver: Deliver) -> None:
+    """Deliver an earlier step's pairs as they are, without running a mapper."""
+
     def send(split: Split) -> None:
-        context.count(TaskMetrics(records=split.size, pairs=split.size))
+        context.add_metrics(TaskMetrics(records=split.size, pairs=split.size))
         deliver(split.load(allocate).packed()[0])
 
     with context.stage("map"):
-        context.each(list(source.splits(Sizing(context.budget.run, 0, 1))[0]), send)
+        context.for_each(list(source.splits(Sizing(context.budget.run, 0, 1))[0]), send)
 
 
 @contextmanager
@@ -111,11 +125,13 @@ def _lane(
     deliver: Deliver,
     device: Device,
 ) -> Iterator[Lane]:
+    """Open a lane that maps records on the device, or in Python workers if it is "python"."""
+
     def in_workers(split: Split) -> None:
         if accumulator and accumulator.active:
-            accumulator.in_workers(split)
+            accumulator.run_in_workers(split)
         else:
-            for output in runner.in_workers([split]):
+            for output in runner.run_in_workers([split]):
                 deliver(output.block)
 
     if not isinstance(device, CompiledDevice):
@@ -126,14 +142,14 @@ def _lane(
 
         def compiled(split: Split) -> None:
             chunk = context.retry(partial(split.load_for_compiled, queue.staging))
-            staged = upload(device.space, chunk, layout, queue, split.copies())
-            if not staged.extent or (fold and fold(staged)):
+            uploaded = upload(device.space, chunk, layout, queue, split.copies())
+            if not uploaded.extent or (fold and fold(uploaded)):
                 return
             if runner.program(layout):
-                outputs = runner.compiled(device, layout, staged)
+                outputs = runner.run_compiled(device, layout, uploaded)
             else:
                 queue.wait()
-                outputs = runner.here(staged.chunk)
+                outputs = runner.run_in_process(uploaded.chunk)
             for output in outputs:
                 deliver(output.block)
 

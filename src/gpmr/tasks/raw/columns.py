@@ -1,4 +1,4 @@
-"""A table's chunk as the raw level sees it."""
+"""A table's chunk as a function of `map_chunks` sees it."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from gpmr.model.errors import UsageError
 
 
 class Columns(Mapping[str, Any]):
-    """Each column by its name: an array on the device, or for text `(data, offsets)`.
+    """A mapping from each column's name to an array on the device, or for text `(data, offsets)`.
 
     An array cannot hold a missing cell, so a column that has one must be asked for with `filled`.
     """
@@ -25,27 +25,33 @@ class Columns(Mapping[str, Any]):
         self._count = count
         read = dict(zip(batch.schema.names[::-1], batch.columns[::-1], strict=True))
         self._columns = {name: read.get(name, pa.nulls(0)) for name in names}
-        self._ready: dict[str, Any] = {}
+        self._prepared: dict[str, Any] = {}
 
-    def prepare(self, wanted: list[str]) -> None:
-        """Copies what it can to the device, while another lane's chunk has its turn there."""
-        for name in wanted:
+    def prepare(self, names: list[str]) -> None:
+        """Copy these columns to the device early, while another lane's chunk has its turn there."""
+        for name in names:
             column = self._columns[name]
-            if len(column) and not column.null_count and (arrays := _arrays(column)) is not None:
-                self._ready[name] = self._brought(arrays)
+            if (
+                len(column)
+                and not column.null_count
+                and (arrays := _host_arrays(column)) is not None
+            ):
+                self._prepared[name] = self._to_device(arrays)
 
     def __getitem__(self, name: str) -> Any:
-        if name not in self._ready and self._column(name).null_count:
+        if name not in self._prepared and self._column(name).null_count:
             raise UsageError(
                 f"the column {name!r} has missing cells; take it as chunk.filled({name!r}, value), "
                 f"and find them with chunk.valid({name!r})"
             )
         return (
-            self._ready[name] if name in self._ready else self._converted(name, self._column(name))
+            self._prepared[name]
+            if name in self._prepared
+            else self._converted(name, self._column(name))
         )
 
     def filled(self, name: str, value: Any) -> Any:
-        """The column, with `value` in its missing cells."""
+        """Return the column, with `value` in its missing cells."""
         import pyarrow as pa
 
         column = self._column(name)
@@ -54,7 +60,7 @@ class Columns(Mapping[str, Any]):
         return self._converted(name, _decoded(column).fill_null(value))
 
     def valid(self, name: str) -> Any:
-        """An array that is False for the column's missing cells."""
+        """Return an array that is False for the column's missing cells."""
         return self._converted(name, self._column(name).is_valid())
 
     def __contains__(self, name: object) -> bool:
@@ -72,17 +78,17 @@ class Columns(Mapping[str, Any]):
         return self._columns[name]
 
     def _converted(self, name: str, column: Any) -> Any:
-        if (arrays := _arrays(column)) is None:
+        if (arrays := _host_arrays(column)) is None:
             raise UsageError(
                 f"map_chunks() takes columns of numbers, text, dates and times, but {name!r} is "
                 f"{column.type}; use map()"
             )
-        return self._brought(arrays)
+        return self._to_device(arrays)
 
-    def _brought(self, arrays: Any) -> Any:
-        """A function may change its chunk, but not Arrow's memory, which a cache keeps."""
+    def _to_device(self, arrays: Any) -> Any:
+        """Return a copy on the device, as a function may change it and a cache keeps Arrow's."""
         if isinstance(arrays, tuple):
-            return tuple(map(self._brought, arrays))
+            return tuple(map(self._to_device, arrays))
         return arrays.copy() if self._space.holds(arrays) else self._space.to_device(arrays)
 
 
@@ -90,8 +96,8 @@ def _decoded(column: Any) -> Any:
     return column.dictionary_decode() if hasattr(column, "dictionary") else column
 
 
-def _arrays(column: Any) -> Any:
-    """On the host, or None for a type that no array holds."""
+def _host_arrays(column: Any) -> Any:
+    """Return an Arrow column as NumPy arrays, or None for a type that no array holds."""
     import pyarrow as pa
 
     column = _decoded(column)
@@ -104,7 +110,7 @@ def _arrays(column: Any) -> Any:
         rows = np.frombuffer(column.buffers()[1], np.uint8)[column.offset * type_.byte_width :]
         return rows[: len(column) * type_.byte_width].reshape(len(column), type_.byte_width)
     if pa.types.is_fixed_size_list(type_) and not (items := column.flatten()).null_count:
-        inner = _arrays(items)
+        inner = _host_arrays(items)
         shape = len(column), type_.list_size
         return inner.reshape(*shape, *inner.shape[1:]) if isinstance(inner, np.ndarray) else None
     if pa.types.is_temporal(type_) and pa.types.is_primitive(type_) and type_.bit_width <= 64:

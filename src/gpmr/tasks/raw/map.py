@@ -1,4 +1,4 @@
-"""The raw level: the user's functions on whole arrays, which are CuPy's on a GPU."""
+"""`map_chunks`: the user's function on each chunk as whole arrays, which are CuPy's on a GPU."""
 
 from __future__ import annotations
 
@@ -32,19 +32,23 @@ from gpmr.model.sources import (
 )
 from gpmr.tasks.base.context import TaskContext
 from gpmr.tasks.map import gpu_cache
-from gpmr.tasks.map import phase as map_phase
+from gpmr.tasks.map.phase import Deliver, Lane, run_phase
 from gpmr.tasks.raw.columns import Columns
 
 
 class Located(NamedTuple):
-    """`start` is a byte of `file`, or without one the number of the first row or of the item."""
+    """A chunk with its origin, for `map_chunks(located=True)`.
+
+    `start` is a byte of `file`, or without a file the number of the first row or of the item.
+    """
 
     file: str | None
     start: int
     data: Any
 
 
-def call(function: Callable[..., Any], locate: Callable[[], Location], *arguments: Any) -> Any:
+def call_raw(function: Callable[..., Any], locate: Callable[[], Location], *arguments: Any) -> Any:
+    """Call a user's function on arrays, and blame an error on the chunk that `locate` finds."""
     try:
         return function(*arguments)
     except (Error, MemoryError):
@@ -56,13 +60,13 @@ def call(function: Callable[..., Any], locate: Callable[[], Location], *argument
         ) from None
 
 
-def block_of(space: MemorySpace, function: object, given: Any) -> Block:
-    """From what a function has returned."""
-    if given is None:
-        given = None, None
-    if not isinstance(given, tuple) or len(given) != 2:
+def block_of(space: MemorySpace, function: object, returned: Any) -> Block:
+    """Check the `(keys, values)` that a user's function returned, and make a block of them."""
+    if returned is None:
+        returned = None, None
+    if not isinstance(returned, tuple) or len(returned) != 2:
         raise UsageError(f"{name_of(function)} must give (keys, values), two arrays, or None")
-    keys, values = (None if array is None else wrapped(array) for array in given)
+    keys, values = (None if array is None else wrapped(array) for array in returned)
     lengths = {array.shape[:1] for array in (keys, values) if array is not None}
     if len(lengths) > 1 or () in lengths:
         shapes = " and ".join(str(array.shape) for array in (keys, values) if array is not None)
@@ -79,49 +83,57 @@ def block_of(space: MemorySpace, function: object, given: Any) -> Block:
     return block
 
 
-def map_chunks(context: TaskContext, map_input: MapInput, deliver: map_phase.Deliver) -> None:
+def map_chunks(context: TaskContext, map_input: MapInput, deliver: Deliver) -> None:
+    """Map every chunk of an input, and deliver the pairs, or at the end those of the states."""
     gpu_cache.release_others(context)
-    mapper = _Mapper(context, map_input.mapper, map_input.source, deliver)
-    map_phase.run_phase(context, map_input, context.device, mapper.lane)
-    context.each(mapper.states, mapper.give)
+    mapper = _RawMapper(context, map_input.mapper, map_input.source, deliver)
+    run_phase(context, map_input, context.device, mapper.lane)
+    context.for_each(mapper.states, mapper.emit_state)
 
 
-class _Mapper:
+class _RawMapper:
+    """The state that lanes share while they run one input's `ChunkMapper`."""
+
     def __init__(
-        self, context: TaskContext, plan: MapNode, source: Source, deliver: map_phase.Deliver
+        self, context: TaskContext, node: MapNode, source: Source, deliver: Deliver
     ) -> None:
         device = context.device
         self.states: list[list[Any]] = []
-        """A GPU has one, since its calls are in turn. The CPU has one for each lane."""
+        """The user's states, each in a list so that it can be replaced.
+
+        A GPU has one, since its calls take turns. The CPU has one for each lane.
+        """
         self._context = context
-        self._plan = plan
+        self._node = node
         self._layout = source.layout()
         self._names = names = table_source.columns_of(source)
-        self._wanted = [names[at] for at in projection.used_by(plan, names)] if names else []
+        self._used_names = [names[at] for at in projection.used_by(node, names)] if names else []
         self._device = device
         self._space = device.space
         self._deliver = deliver
         self._on_gpu = device.space.xp is not np
-        self._turn: AbstractContextManager[Any] = (
+        self._gpu_lock: AbstractContextManager[Any] = (
             threading.Lock() if self._on_gpu else nullcontext()
         )
-        self._shared = gpu_cache.copies_of(context)
+        self._gpu_cache = gpu_cache.cache_of(context)
 
     @contextmanager
-    def lane(self) -> Iterator[map_phase.Lane]:
+    def lane(self) -> Iterator[Lane]:
+        """Open a lane, with its state if the mapper keeps one."""
         device = self._device
         with device.queue() if isinstance(device, CompiledDevice) else nullcontext() as queue:
-            with self._turn:
-                if self._plan.state and not (self._on_gpu and self.states):
-                    made = call(self._plan.state, partial(Location, index=0))
-                    self.states.append(state := [self._on_device(made, shares=False)])
+            with self._gpu_lock:
+                if self._node.state and not (self._on_gpu and self.states):
+                    initial = call_raw(self._node.state, partial(Location, index=0))
+                    self.states.append(state := [self._on_device(initial, shares=False)])
                 else:
                     state = self.states[0] if self.states else []
             yield partial(self._map, queue, state)
 
-    def give(self, state: list[Any]) -> None:
+    def emit_state(self, state: list[Any]) -> None:
+        """Deliver the pairs of a final state."""
         with self._space.activate():
-            self._hand_on(block_of(self._space, self._plan.state, state[0]))
+            self._emit(block_of(self._space, self._node.state, state[0]))
 
     def _map(self, queue: LaunchQueue | None, state: list[Any], split: Split) -> None:
         # A function may keep a table's chunk, whose columns it gets only when it asks for them.
@@ -132,40 +144,41 @@ class _Mapper:
             return
         batch = chunk.table()
         count = len(batch)
-        for at in range(0, count, step := self._plan.rows or max(1, count)):
+        for at in range(0, count, rows := self._node.rows or max(1, count)):
             columns = Columns(
-                self._space, self._names, batch[at : at + step], min(step, count - at)
+                self._space, self._names, batch[at : at + rows], min(rows, count - at)
             )
-            columns.prepare(self._wanted)
-            self._apply(state, chunk, columns, min(step, count - at))
+            columns.prepare(self._used_names)
+            self._apply(state, chunk, columns, min(rows, count - at))
 
     def _apply(self, state: list[Any], chunk: Chunk, data: Any, count: int) -> None:
-        plan = self._plan
+        node = self._node
         if not count:
             return
-        self._context.count(TaskMetrics(records=count))
-        with self._turn:
-            data = Located(*chunk.origin(), data) if plan.located else data
-            given = call(plan.function, chunk.locator(0), data, *state)
-            if state and given is not None:
-                state[0] = given
-            block = block_of(self._space, plan.function, None if state else given)
+        self._context.add_metrics(TaskMetrics(records=count))
+        with self._gpu_lock:
+            data = Located(*chunk.origin(), data) if node.located else data
+            returned = call_raw(node.function, chunk.locator(0), data, *state)
+            if state and returned is not None:
+                state[0] = returned
+            block = block_of(self._space, node.function, None if state else returned)
             self._space.wait()
-        self._hand_on(block)
+        self._emit(block)
 
-    def _hand_on(self, block: Block) -> None:
-        self._context.count(TaskMetrics(pairs=len(block)))
+    def _emit(self, block: Block) -> None:
+        self._context.add_metrics(TaskMetrics(pairs=len(block)))
         self._deliver(block)
 
     def _arrays(
         self, chunk: Chunk, queue: LaunchQueue | None, copies: dict[str, Any] | None
     ) -> tuple[Any, int]:
+        """Return a chunk that is not a table's as the function takes it, and its record count."""
         space, layout = self._space, self._layout
         if isinstance(layout, PackedRows):
             items = [item for _, item in chunk.records()]
             return items, len(items)
         if not layout.has_records:
-            return self._on_device(call(chunk.packed, chunk.locator(0))[0], shares=True), 1
+            return self._on_device(call_raw(chunk.packed, chunk.locator(0))[0], shares=True), 1
         data, count = chunk.packed()
         if isinstance(data, Block):
             return tuple(conversion.for_user(space, c) for c in (data.keys, data.values)), count
@@ -174,13 +187,17 @@ class _Mapper:
             queue.wait()
         return layout.as_arrays(data, count, space)
 
-    def _on_device(self, given: Any, *, shares: bool) -> Any:
-        if type(given) in (tuple, list):
-            return type(given)(self._on_device(item, shares=shares) for item in given)
-        if type(given) is dict:
-            return {name: self._on_device(item, shares=shares) for name, item in given.items()}
-        if not (isinstance(given, np.ndarray) or is_on_gpu(given)):
-            return given
-        if not (self._on_gpu and shares and isinstance(given, np.ndarray)) or given.flags.writeable:
-            return self._space.to_device(wrapped(given))
-        return self._shared.get(given)
+    def _on_device(self, obj: Any, *, shares: bool) -> Any:
+        """Return an object with the arrays in it moved to the device.
+
+        With `shares`, read-only host arrays come from the GPU's cache.
+        """
+        if type(obj) in (tuple, list):
+            return type(obj)(self._on_device(item, shares=shares) for item in obj)
+        if type(obj) is dict:
+            return {name: self._on_device(item, shares=shares) for name, item in obj.items()}
+        if not (isinstance(obj, np.ndarray) or is_on_gpu(obj)):
+            return obj
+        if not (self._on_gpu and shares and isinstance(obj, np.ndarray)) or obj.flags.writeable:
+            return self._space.to_device(wrapped(obj))
+        return self._gpu_cache.get(obj)

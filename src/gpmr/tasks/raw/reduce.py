@@ -19,20 +19,22 @@ from gpmr.model.errors import UsageError
 from gpmr.model.plan import ChunkReduction
 from gpmr.model.sources import Location
 from gpmr.tasks.base.context import TaskContext
-from gpmr.tasks.raw import map as raw_map
+from gpmr.tasks.raw.map import block_of, call_raw
 from gpmr.tasks.reduce.partitioner import Partitioner
 from gpmr.tasks.shuffle.runs import KeyRange, RunPart
-from gpmr.tasks.shuffle.sort import Give, GroupReducer
+from gpmr.tasks.shuffle.sort import GroupReducer, Sink
 
 
 class RawReducer(GroupReducer):
+    """The reducer of a `ChunkReduction`. On a GPU, calls of the user's functions take turns."""
+
     def __init__(self, context: TaskContext, reduction: ChunkReduction) -> None:
         super().__init__(context)
         self.shrinks = self.combines = reduction.combine is not None
-        self._plan = reduction.reducer
+        self._functions = reduction.reducer
         self._reduction = reduction
-        self._hashing = Partitioner(context, None, reduction.shards or 1)
-        self._turn: AbstractContextManager[Any] = (
+        self._hash_partitioner = Partitioner(context, None, reduction.shards or 1)
+        self._gpu_lock: AbstractContextManager[Any] = (
             nullcontext() if self.space.xp is np else threading.Lock()
         )
 
@@ -49,29 +51,29 @@ class RawReducer(GroupReducer):
                 raise UsageError("a combiner must give its pairs under the keys that it was given")
         return RunPart(sorting.sort(space, combined), False)
 
-    def finish(self, part: RunPart, keys: KeyRange, give: Give) -> None:
+    def finish(self, part: RunPart, keys: KeyRange, sink: Sink) -> None:
         groups = self._grouped(part.block)
         done, last = keys.within(self.space, groups.keys)
-        sizes = self.space.xp.diff(groups.starts) if self._plan.groups else None
+        sizes = self.space.xp.diff(groups.starts) if self._functions.groups else None
         while done < last:
             count = last - done
-            if self._plan.groups and sizes is not None:
-                asked = raw_map.call(
-                    self._plan.groups, self._locator(groups, done), sizes[done:last]
+            if self._functions.groups and sizes is not None:
+                asked = call_raw(
+                    self._functions.groups, self._locator(groups, done), sizes[done:last]
                 )
                 count = min(count, max(1, int(asked)))
             places = None
-            if len(block := self._call(self._plan.function, groups.slice(done, done + count))):
+            if len(block := self._call(self._functions.function, groups.slice(done, done + count))):
                 places = self._places(block.keys) if self._reduction.shards else None
-            give(block, places)
+            sink(block, places)
             done += count
 
-    def finish_huge(self, key: Any, parts: list[RunPart], give: Give) -> None:
-        """The function takes whole groups, so this one goes past the budget."""
+    def finish_huge(self, key: Any, parts: list[RunPart], sink: Sink) -> None:
+        """Load the group whole, past the budget, since the function takes only whole groups."""
         whole = [part.block for part in parts]
-        self.context.each(
+        self.context.for_each(
             [None],
-            lambda _: self.finish(RunPart(self.space.joined(whole), False), KeyRange([]), give),
+            lambda _: self.finish(RunPart(self.space.joined(whole), False), KeyRange([]), sink),
         )
 
     def _call(self, function: Callable[..., Any], groups: Groups) -> Block:
@@ -82,27 +84,25 @@ class RawReducer(GroupReducer):
             groups.starts - first,
             conversion.for_user(space, values),
         )
-        with self._turn:
-            return raw_map.block_of(
-                space, function, raw_map.call(function, self._locator(groups, 0), *arrays)
-            )
+        with self._gpu_lock:
+            return block_of(space, function, call_raw(function, self._locator(groups, 0), *arrays))
 
     def _grouped(self, block: Block) -> Groups:
-        space, xp, sorter = self.space, self.space.xp, self._plan.sorter
+        """Sort a block into groups, with the user's sorter if there is one."""
+        space, xp, sorter = self.space, self.space.xp, self._functions.sorter
         if sorter is None:
             return sorting.group(space, block)
-        given = conversion.for_user(space, block.keys)
-        if getattr(given, "ndim", None) != 1:
+        keys = conversion.for_user(space, block.keys)
+        if getattr(keys, "ndim", None) != 1:
             raise UsageError("a sorter needs keys that are single numbers")
-        with self._turn:
-            order = space.to_device(
-                wrapped(raw_map.call(sorter, partial(Location, index=0), given))
-            )
-        is_whole = order.shape == given.shape and order.dtype.kind in "iu"
-        if not is_whole or not (xp.sort(order) == xp.arange(len(order))).all():
+        with self._gpu_lock:
+            order = space.to_device(wrapped(call_raw(sorter, partial(Location, index=0), keys)))
+        is_valid = order.shape == keys.shape and order.dtype.kind in "iu"
+        if not is_valid or not (xp.sort(order) == xp.arange(len(order))).all():
             raise UsageError("a sorter must give every position once, as argsort does")
         order = xp.ascontiguousarray(order, np.int64)
-        earlier, later = given[order[:-1]], given[order[1:]]
+        earlier, later = keys[order[:-1]], keys[order[1:]]
+        # NaN, which differs from itself, sorts last and forms one group.
         if not ((earlier <= later) | (later != later)).all():
             raise UsageError("a sorter must put the keys in ascending order")
         changes = xp.flatnonzero((earlier != later) & (earlier == earlier)) + 1
@@ -112,23 +112,24 @@ class RawReducer(GroupReducer):
         )
 
     def _places(self, column: Column) -> Any:
+        """Return each key's shard, by the user's partition or else by hash."""
         partition, shards = self._reduction.partition, self._reduction.shards or 1
         if partition is None:
-            return self._hashing(column)
-        with self._turn:
-            given = raw_map.call(
+            return self._hash_partitioner(column)
+        with self._gpu_lock:
+            returned = call_raw(
                 partition,
                 partial(Location, index=0),
                 conversion.for_user(self.space, column),
                 shards,
             )
-        places = self.space.to_host(wrapped(given))
-        is_whole = places.shape == (column.count,) and places.dtype.kind in "iub"
-        if not is_whole or places.min() < 0 or places.max() >= shards:
+        places = self.space.to_host(wrapped(returned))
+        is_valid = places.shape == (column.count,) and places.dtype.kind in "iub"
+        if not is_valid or places.min() < 0 or places.max() >= shards:
             raise UsageError(
                 f"the partition must give an integer from 0 to {shards - 1} for each key"
             )
-        return self._hashing.narrowed(places)
+        return self._hash_partitioner.narrowed(places)
 
     def _locator(self, groups: Groups, group: int) -> Callable[[], Location]:
         def locate() -> Location:

@@ -24,22 +24,25 @@ from gpmr.tasks.base.udf_runner import UdfRunner
 from gpmr.tasks.reduce import folds
 from gpmr.tasks.reduce.partitioner import Partitioner
 from gpmr.tasks.shuffle.runs import KeyRange, RunPart
-from gpmr.tasks.shuffle.sort import Give, GroupReducer, IdentityReducer, Shuffle
+from gpmr.tasks.shuffle.sort import GroupReducer, IdentityReducer, Shuffle, Sink
 
-_COMBINED = 4096  # the most values that one thread combines
+_MAX_COMBINED_VALUES = 4096  # for one thread, so that a hot key uses the whole device
 
 
 def selected(fold: Reducer, key: Any, values: Sequence[Any]) -> tuple[None, Any]:
+    """Return a fold's result, where the values are already in the order that it needs."""
     return None, fold._of(values, values)
 
 
 def selected_by_order(
     fold: Reducer, key: Any, values: Sequence[Any], ordered: Sequence[Any]
 ) -> tuple[None, Any]:
+    """Return the result of a fold that needs the values both in input order and sorted."""
     return None, fold._of(values, ordered)
 
 
 def _thinned(fold: Selection, key: Any, values: Sequence[Any]) -> Iterator[tuple[Any, Any]]:
+    """Combine sorted values for a selection, by dropping those that its result cannot need."""
     chosen = fold._thinned(values)
     for value in chosen:
         yield key, value
@@ -52,6 +55,8 @@ def _value_as_key(pair: tuple[Any, Any]) -> tuple[Any, None]:
 
 
 class FunctionReducer(GroupReducer):
+    """The reducer of a user's function, or of a fold that must see all of a key's values."""
+
     def __init__(
         self, context: TaskContext, reduction: Reduction, partitioner: Partitioner | None
     ) -> None:
@@ -60,11 +65,13 @@ class FunctionReducer(GroupReducer):
         self._fold = fold = reducer if isinstance(reducer, Reducer) else None
         self._partitioner = partitioner
         self._thins = isinstance(fold, Selection) and fold._thins and not reduction.combine
-        self._sorts = reduction.sort_values or (isinstance(fold, Selection) and fold._needs_sorting)
-        self._both_orders = bool(fold and fold._needs_sorting and not self._sorts)
-        self._keyer = UdfRunner(context, Udf(_value_as_key, label="sorting the values"))
+        self._sorts_values = reduction.sort_values or (
+            isinstance(fold, Selection) and fold._needs_sorting
+        )
+        self._both_orders = bool(fold and fold._needs_sorting and not self._sorts_values)
+        self._values_to_keys = UdfRunner(context, Udf(_value_as_key, label="sorting the values"))
         if fold:
-            self._reducer = folds.applier_of(
+            self._reducer = folds.runner_of(
                 context, selected_by_order if self._both_orders else selected, fold
             )
         else:
@@ -88,15 +95,15 @@ class FunctionReducer(GroupReducer):
         del part
         groups = sorting.group(space, block)
         del block
-        if space.longest(groups.starts) > _COMBINED:
-            starts, owners, _ = space.pieces(groups.starts, _COMBINED)
+        if space.longest(groups.starts) > _MAX_COMBINED_VALUES:
+            starts, owners, _ = space.pieces(groups.starts, _MAX_COMBINED_VALUES)
             groups = Groups(space.take(groups.keys, owners), starts, groups.values)
         parts = [output.block for output in self._combiner(GroupChunk(space, 0, groups))]
         del groups
         return RunPart(space.joined(parts or [blocks.NO_PAIRS]), False)
 
-    def finish(self, part: RunPart, keys: KeyRange, give: Give) -> None:
-        space, block = self.space, self._by_value(part.block) if self._sorts else part.block
+    def finish(self, part: RunPart, keys: KeyRange, sink: Sink) -> None:
+        space, block = self.space, self._by_value(part.block) if self._sorts_values else part.block
         del part
         groups = sorting.group(space, block)
         if self._both_orders:
@@ -104,48 +111,55 @@ class FunctionReducer(GroupReducer):
         del block
         groups = groups.slice(*keys.within(space, groups.keys))
         chunk = GroupChunk(space, 0, groups, reads_keys=self._fold is None)
-        self._give(groups.keys, self._reducer(chunk), give)
+        self._deliver(groups.keys, self._reducer(chunk), sink)
 
-    def finish_huge(self, key: Any, parts: list[RunPart], give: Give) -> None:
-        """One thread of a GPU is no faster than CPython, which can read the values as it goes."""
+    def finish_huge(self, key: Any, parts: list[RunPart], sink: Sink) -> None:
+        """Run in CPython, which can read the values as it goes. One GPU thread is no faster."""
         stored = [part.block for part in parts]
-        orders = [stored] * (not self._sorts)
-        if self._sorts or self._both_orders:
+        orders = [stored] * (not self._sorts_values)
+        if self._sorts_values or self._both_orders:
             orders.append(self._huge_by_value(stored))
         with self.space.activate():
             lists = [Values(self.space, [block.values for block in order]) for order in orders]
-        outputs = self._reducer.huge(HugeGroup(HOST, 0, (key, *lists)))
-        self.context.each([outputs], lambda _: self._give(blocks.of_keys([key]), outputs, give))
+        outputs = self._reducer.run_huge_group(HugeGroup(HOST, 0, (key, *lists)))
+        self.context.for_each(
+            [outputs], lambda _: self._deliver(blocks.of_keys([key]), outputs, sink)
+        )
 
-    def _give(self, keys: Column, outputs: Iterator[LoopOutput], give: Give) -> None:
+    def _deliver(self, keys: Column, outputs: Iterator[LoopOutput], sink: Sink) -> None:
+        """Pass on a function's pairs with their shards, or a fold's results under `keys`."""
         if self._fold is None:
             places = self._partitioner(keys) if self._partitioner else None
             for output in outputs:
-                give(output.block, None if places is None else places[output.owners])
+                sink(output.block, None if places is None else places[output.owners])
             return
         done = 0
         try:
             for output in outputs:
-                give(Block(keys.slice(done, done + len(output.block)), output.block.values))
+                sink(Block(keys.slice(done, done + len(output.block)), output.block.values))
                 done += len(output.block)
         except RecordFailed as failed:
-            raise folds.blamed(self._fold, failed) from failed.failure.cause
+            raise folds.error_of(self._fold, failed) from failed.failure.cause
 
     def _as_keys(self, values: Column) -> Column:
+        """Return values in the form of keys, so that they can be sorted."""
         if all(map(types.is_plain_key, values.types)):
             return values
         chunk = PairChunk(self.space, 0, Block(blocks.nothing(values.count), values))
         try:
-            return self._keyer.column(chunk, keys=True)
+            return self._values_to_keys.column(chunk, keys=True)
         except RecordFailed as failed:
             cause = failed.failure.cause
             raise UsageError(f"values are sorted as keys are, and {cause}") from cause
 
     def _by_value(self, block: Block) -> Block:
+        """Return a block sorted by value, which a stable sort by key then preserves."""
         order = sorting.order(self.space, self._as_keys(block.values))
         return Block(self.space.take(block.keys, order), self.space.take(block.values, order))
 
     def _huge_by_value(self, stored: list[Block]) -> list[Block]:
+        """Sort one key's blocks by value, through a shuffle of their own."""
+
         def send(block: Block) -> None:
             values = self.space.concat([block.values])
             shuffle.add(Block(self._as_keys(values), values))
@@ -153,5 +167,5 @@ class FunctionReducer(GroupReducer):
         shuffle = Shuffle(self.context, IdentityReducer(self.context), Strategy.NONE)
         with self.space.activate():
             halves = [half for block in stored for half in block.cut(self.context.budget.run // 2)]
-        self.context.each(halves, send)
+        self.context.for_each(halves, send)
         return shuffle.finish().blocks

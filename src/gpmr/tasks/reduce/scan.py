@@ -1,8 +1,8 @@
 """A parallel scan, in two sweeps over a tree.
 
-Going up, each stretch of records is folded to a state, each stretch of those to another, and so on.
-Going down, each stretch starts from the state of all that precedes it. The work is about twice that
-of the plain loop, and the span grows with the logarithm of the length.
+Going up, each range of records is folded to a state, each range of those states to another, and so
+on. Going down, each range starts from the state of all that precedes it. The work is about twice
+that of the plain loop, and the span grows with the logarithm of the length.
 """
 
 from __future__ import annotations
@@ -28,13 +28,14 @@ from gpmr.tasks.base.udf_runner import UdfRunner
 from gpmr.tasks.reduce import folds
 from gpmr.tasks.shuffle.runs import rows_of
 
-_SHORT = 4096  # up to this length the tree is binary; beyond it, wider stretches save launches
-_STRETCH = 64
+_MAX_BINARY_ITEMS = 4096  # a level of up to this length has a fan-in of 2, for the least span
+_WIDE_FAN_IN = 64  # that of a longer level, which saves launches
 
 Pairs = Iterator[tuple[None, Any]]
 
 
 def _prefixes(fold: Reducer, state: Any, totals: Sequence[Any]) -> Pairs:
+    """Yield the state before each total. This and the next two are compiled as UDFs."""
     state = own(state)
     for total in totals:
         yield None, own(state)
@@ -42,6 +43,7 @@ def _prefixes(fold: Reducer, state: Any, totals: Sequence[Any]) -> Pairs:
 
 
 def _results(fold: Reducer, state: Any, records: Sequence[Any]) -> Pairs:
+    """Yield the fold's result up to and including each record."""
     state = own(state)
     for record in records:
         state = fold._add(state, record)
@@ -51,6 +53,7 @@ def _results(fold: Reducer, state: Any, records: Sequence[Any]) -> Pairs:
 def _emitted(
     fold: Reducer, emit: Callable[[Any, Any], Any], state: Any, records: Sequence[Any]
 ) -> Pairs:
+    """Yield what `emit` gives for each record and the state before it."""
     state = own(state)
     for record in records:
         yield None, own(emit(fold._shown(state), record))
@@ -58,7 +61,7 @@ def _emitted(
 
 
 def prefixes_of(fold: Reducer, totals: list[Any]) -> list[Any]:
-    """The state before each of some stretches, from the state of each."""
+    """Return the state before each of some consecutive ranges, given each range's own state."""
     try:
         return [state for _, state in _prefixes(fold, fold._start(), totals)]
     except Exception as error:
@@ -66,7 +69,10 @@ def prefixes_of(fold: Reducer, totals: list[Any]) -> list[Any]:
 
 
 class _Level:
-    """Records, or states of `weight` records each, cut into stretches and those into tasks."""
+    """A level of the tree: records, or states of `weight` records each.
+
+    Its items are cut into ranges of `fan_in`, and the ranges are grouped into tasks.
+    """
 
     def __init__(
         self, context: TaskContext, items: list[Block], position: int, weight: int
@@ -74,25 +80,28 @@ class _Level:
         self.items = items
         self.weight = weight
         self.count = count = sum(map(len, items))
-        self.stretch = stretch = 2 if count <= _SHORT else _STRETCH
+        self.fan_in = fan_in = 2 if count <= _MAX_BINARY_ITEMS else _WIDE_FAN_IN
         row_bytes = sum(block.nbytes for block in items) // max(1, count) + 1
-        share = max(_SHORT, count // context.budget.sorters + 1)
-        self._step = stretch * max(1, min(context.budget.run // 2 // row_bytes, share) // stretch)
-        self.firsts = list(range(0, count, self._step))
+        share = max(_MAX_BINARY_ITEMS, count // context.budget.sorters + 1)
+        self._task_items = fan_in * max(
+            1, min(context.budget.run // 2 // row_bytes, share) // fan_in
+        )
+        self.task_starts = list(range(0, count, self._task_items))
         self._position = position
         self._space = context.space
 
     def groups(self, first: int, keys: Callable[[int], Column]) -> GroupChunk:
-        space, stretch, parts = self._space, self.stretch, self.items
-        values = space.concat([b.values for b in rows_of(parts, first, first + self._step)])
-        starts = space.xp.minimum(space.xp.arange(0, values.count + stretch, stretch), values.count)
-        found = Groups(keys(len(starts) - 1), starts, values)
+        """Return the ranges of the task that starts at `first`, with `keys(count)` as keys."""
+        space, fan_in, parts = self._space, self.fan_in, self.items
+        values = space.concat([b.values for b in rows_of(parts, first, first + self._task_items)])
+        starts = space.xp.minimum(space.xp.arange(0, values.count + fan_in, fan_in), values.count)
+        groups = Groups(keys(len(starts) - 1), starts, values)
         position = self._position + first * self.weight
-        return GroupChunk(space, position, found, stretch=stretch * self.weight)
+        return GroupChunk(space, position, groups, stretch=fan_in * self.weight)
 
 
-class Sweeps:
-    """Over the records from position `first` on."""
+class TreeScan:
+    """A scan of the records from position `first` on."""
 
     def __init__(self, context: TaskContext, plan: Scan, first: int = 0) -> None:
         self._context = context
@@ -100,25 +109,25 @@ class Sweeps:
         self._fold = fold = plan.fold
         self._emit = plan.emit
         self._up = [
-            folds.applier_of(context, f, fold)
+            folds.runner_of(context, f, fold)
             for f in (folds.state_of_values, folds.state_of_states)
         ]
         last = (_emitted, fold, plan.emit) if plan.emit else (_results, fold)
         self._down = [
             UdfRunner(context, folds.udf_of(*last)),
-            folds.applier_of(context, _prefixes, fold),
+            folds.runner_of(context, _prefixes, fold),
         ]
         self._work = self._span = 0
 
     def run(self, records: list[Block], start: Any) -> Blocks:
-        """`start` is the state of all that precedes them."""
+        """Return the scan's pairs. `start` is the state of all that precedes the records."""
         with self._context.stage("reduce"):
-            computed = self._sweep(_Level(self._context, records, self._first, 1), start)
+            result = self._sweep(_Level(self._context, records, self._first, 1), start)
         self._context.operations = self._work, self._span
-        return computed
+        return result
 
     def total(self, records: list[Block]) -> Blocks:
-        """One pair, whose value is their state."""
+        """Return one pair, whose value is the state of all the records."""
         level = _Level(self._context, records, self._first, 1)
         with self._context.stage("reduce"):
             while (level := self._above(level)).count > 1:
@@ -127,28 +136,26 @@ class Sweeps:
         return Blocks(self._context.space, level.items)
 
     def _above(self, level: _Level) -> _Level:
+        """Return the next level up, which has a state for each range of this one."""
+
         def up(first: int) -> None:
             column = self._column(self._up[states], level.groups(first, blocks.nothing), states)
             totals.add(Block(blocks.nothing(column.count), column))
 
-        totals, states, stretch = Collector(self._context), level.weight > 1, level.stretch
-        self._context.each(level.firsts, up)
-        self._work += level.count - states * -(-level.count // stretch)
-        self._span += stretch - states
-        return _Level(self._context, totals.computed().blocks, self._first, level.weight * stretch)
+        totals, states, fan_in = Collector(self._context), level.weight > 1, level.fan_in
+        self._context.for_each(level.task_starts, up)
+        self._work += level.count - states * -(-level.count // fan_in)
+        self._span += fan_in - states
+        return _Level(self._context, totals.result().blocks, self._first, level.weight * fan_in)
 
     def _sweep(self, level: _Level, start: Any) -> Blocks:
-        """For records, the scan's result. For states, what precedes each."""
-        context, space, states, stretch = (
-            self._context,
-            self._context.space,
-            level.weight > 1,
-            level.stretch,
-        )
+        """Return the scan's pairs for a level of records, or for states the state before each."""
+        context, space = self._context, self._context.space
+        states, fan_in = level.weight > 1, level.fan_in
 
         def down(first: int) -> None:
             def prefixes(size: int) -> Column:
-                parts = rows_of(before, first // stretch, first // stretch + size)
+                parts = rows_of(before, first // fan_in, first // fan_in + size)
                 return space.concat([block.values for block in parts])
 
             column = self._column(self._down[states], level.groups(first, prefixes), states)
@@ -161,12 +168,12 @@ class Sweeps:
             out.add(Block(keys, column))
 
         out, before = Collector(context), [Block(blocks.nothing(1), blocks.of_values([start]))]
-        if level.count > stretch:
+        if level.count > fan_in:
             before = self._sweep(self._above(level), start).blocks
-        context.each(level.firsts, down)
+        context.for_each(level.task_starts, down)
         self._work += level.count
-        self._span += min(level.count, stretch)
-        return out.computed()
+        self._span += min(level.count, fan_in)
+        return out.result()
 
     def _column(self, runner: UdfRunner, chunk: GroupChunk, states: bool) -> Column:
         try:
@@ -175,10 +182,10 @@ class Sweeps:
             if not states:
                 replay = partial(self._replay, failed, chunk, going_down=runner is self._down[0])
                 self._context.executor.ask(replay)
-            raise folds.blamed(self._fold, failed) from failed.failure.cause
+            raise folds.error_of(self._fold, failed) from failed.failure.cause
 
     def _replay(self, failed: RecordFailed, chunk: GroupChunk, *, going_down: bool) -> None:
-        """Runs the stretch that failed again, to raise the error of its first failing record."""
+        """Run the range that failed again, to raise the error of its first failing record."""
         fold, first = self._fold, failed.failure.locate().index or 0
         ((_, (state, records)),) = chunk.records([(first - chunk.first) // chunk.stretch])
         state = own(state) if going_down else fold._start()

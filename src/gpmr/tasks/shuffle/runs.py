@@ -1,8 +1,9 @@
 """Sorted runs, and cutting all of them into ranges of keys that each fit in memory.
 
-A run keeps a sample of its keys on the host. The samples say where to cut, and to within a page
-where each cut falls in each run. A range loads those pages whole, sorts them, and drops what lies
-outside it. So no run is read to plan, ranges are independent, and their results are in key order.
+A sorted run keeps a sample of its keys on the host; the rows from one sample to the next are a
+page. The samples say where to cut, and to within a page where each cut falls in each run. A range
+loads those pages whole, sorts them, and drops what lies outside it. So no run is read to plan,
+ranges are independent, and their results are in key order.
 """
 
 from __future__ import annotations
@@ -19,77 +20,85 @@ from gpmr.devices.memory.host import MemorySpace, moved
 from gpmr.model import types
 from gpmr.model.data.blocks import Block, Column
 
-_PAGES = 4  # of a block, for each run: a range then loads at most a quarter more than it keeps
-_SMALLEST_PAGE = 8
+# A block has this many pages for each run, so a range loads at most a quarter more than it keeps.
+_PAGES_PER_RUN = 4
+_MIN_PAGE_ROWS = 8
 
 
 class RunPart(NamedTuple):
-    """With `states`, the values are a fold's states."""
+    """A block of pairs in the shuffle. If `states` is set, its values are a fold's states."""
 
     block: Block
     states: bool
 
 
 class Cut(NamedTuple):
+    """A boundary between ranges: just before a key, or just `after` it."""
+
     key: Any
     after: bool
 
 
 @dataclass
-class Sampled:
+class SampledBlock:
+    """A sorted block, with a sample of its keys on the host."""
+
     block: Block
     samples: Column
-    marks: Any
-    """The samples' rows."""
+    sample_rows: Any
+    """The row of each sample."""
 
     @staticmethod
-    def of(space: MemorySpace, block: Block, kept: Block, runs: int) -> Sampled:
-        """`runs` is the most that will be cut into ranges together."""
-        marks = np.arange(
-            0, len(block), max(_SMALLEST_PAGE, len(block) // (_PAGES * max(runs, 16)))
+    def of(space: MemorySpace, block: Block, stored: Block, runs: int) -> SampledBlock:
+        """Sample a block that is kept as `stored`, finely enough to cut so many `runs` together."""
+        sample_rows = np.arange(
+            0, len(block), max(_MIN_PAGE_ROWS, len(block) // (_PAGES_PER_RUN * max(runs, 16)))
         )
-        samples = space.take(moved(block.keys, space.to_device), space.to_device(marks))
-        return Sampled(kept, moved(samples, space.to_host), marks)
+        samples = space.take(moved(block.keys, space.to_device), space.to_device(sample_rows))
+        return SampledBlock(stored, moved(samples, space.to_host), sample_rows)
 
 
 class SortedRun:
-    def __init__(self, pieces: list[Sampled], *, states: bool) -> None:
+    """Blocks of pairs in key order, with a sample of their keys."""
+
+    def __init__(self, pieces: list[SampledBlock], *, states: bool) -> None:
         self.states = states
         self.blocks = [piece.block for piece in pieces]
         self.samples = [piece.samples for piece in pieces]
         starts = [0, *accumulate(map(len, self.blocks))]
-        self.marks = np.concatenate(
-            [*(p.marks + at for p, at in zip(pieces, starts, strict=False)), starts[-1:]]
+        self.sample_rows = np.concatenate(
+            [*(p.sample_rows + at for p, at in zip(pieces, starts, strict=False)), starts[-1:]]
         )
-        """Each sample's row, and then the number of rows."""
+        """The row of each sample, and then the number of rows."""
         self.row_bytes = sum(block.nbytes for block in self.blocks) / starts[-1]
 
 
 @dataclass
 class KeyRange:
-    """Without cuts, all of its parts count."""
+    """The pages that may hold the keys between two cuts. A cut that is None sets no limit."""
 
     spans: list[tuple[list[Block], bool, int, int]]
-    """Rows of lists of blocks, in input order."""
+    """For each sorted run in input order: its blocks, its `states`, and the start and stop rows."""
     low: Cut | None = None
     high: Cut | None = None
     is_huge: bool = False
-    """It is one key, with more values than can be sorted at once."""
+    """Whether it is one key, with more values than can be sorted at once."""
 
     def parts(self) -> list[RunPart]:
-        """It lets go of them, so that their memory is free once they have been copied."""
+        """Return its pages and let go of them, so their memory is free once they are copied."""
         spans, self.spans = self.spans, []
         return [
             RunPart(b, states) for blocks, states, *rows in spans for b in rows_of(blocks, *rows)
         ]
 
     def within(self, space: MemorySpace, keys: Column) -> tuple[int, int]:
-        """The rows of sorted keys that belong to it."""
-        found = sorting.find(space, keys, [cut for cut in (self.low, self.high) if cut])
-        return found[0] if self.low else 0, found[-1] if self.high else keys.count
+        """Return the start and stop of the rows of sorted keys that belong to the range."""
+        rows = sorting.find(space, keys, [cut for cut in (self.low, self.high) if cut])
+        return rows[0] if self.low else 0, rows[-1] if self.high else keys.count
 
 
 def rows_of(blocks: list[Block], start: int, stop: int) -> Iterator[Block]:
+    """Yield the slices of consecutive blocks that make up the rows from `start` to `stop`."""
     for block in blocks:
         if max(start, 0) < min(stop, len(block)):
             yield block.slice(max(start, 0), min(stop, len(block)))
@@ -99,7 +108,11 @@ def rows_of(blocks: list[Block], start: int, stop: int) -> Iterator[Block]:
 def cut_into_ranges(
     space: MemorySpace, runs: list[SortedRun], size: int, largest: int
 ) -> list[KeyRange]:
-    """Most have about `size` bytes. A key that has a fair share of that is a range of its own."""
+    """Cut sorted runs into ranges of keys, most of which have about `size` bytes.
+
+    A key with over a quarter of that is a range of its own, and is huge if it has over `largest`.
+    """
+    # Sort all the samples together, keeping each one's number.
     keys = space.concat([column for run in runs for column in run.samples])
     numbers = Column(
         (types.INT,), keys.count, space.to_device(np.arange(keys.count, dtype=np.uint64)), 1
@@ -108,22 +121,25 @@ def cut_into_ranges(
     starts, order = space.to_host(groups.starts), space.to_host(groups.values.data).view(np.int64)
     distinct = moved(groups.keys, space.to_host)
 
-    pages = np.concatenate([np.diff(run.marks) * run.row_bytes for run in runs])
-    weights = np.add.reduceat(pages[order], starts[:-1])
+    # A sampled key stands for its pages. Cut wherever a range has filled, and around heavy keys.
+    page_bytes = np.concatenate([np.diff(run.sample_rows) * run.row_bytes for run in runs])
+    weights = np.add.reduceat(page_bytes[order], starts[:-1])
     heavy = np.flatnonzero(weights > size / 4).tolist()
-    steps = np.flatnonzero(np.diff((np.cumsum(weights) - weights) // (0.9 * size))) + 1
-    plain = set(steps.tolist()) - {group + 1 for group in heavy}
-    edges = sorted({(g, False) for g in (*plain, *heavy)} | {(g, True) for g in heavy})
+    fills = np.flatnonzero(np.diff((np.cumsum(weights) - weights) // (0.9 * size))) + 1
+    light_cuts = set(fills.tolist()) - {group + 1 for group in heavy}
+    edges = sorted({(g, False) for g in (*light_cuts, *heavy)} | {(g, True) for g in heavy})
 
+    # Find the rows of each run between which each cut must fall.
     group_of = np.empty(keys.count, np.int64)
     group_of[order] = np.repeat(np.arange(len(weights)), np.diff(starts))
-    by_run = np.split(group_of, list(accumulate(len(run.marks) - 1 for run in runs))[:-1])
+    by_run = np.split(group_of, list(accumulate(len(run.sample_rows) - 1 for run in runs))[:-1])
     sought = [0, *(group + after for group, after in edges), len(weights)]
-    before = [np.searchsorted(own, sought) for own in by_run]  # each run's samples before each cut
+    # For each run, how many of its samples lie before each cut.
+    before = [np.searchsorted(groups_of_run, sought) for groups_of_run in by_run]
     lows = np.array(
-        [run.marks[np.maximum(n - 1, 0)] for run, n in zip(runs, before, strict=True)]
+        [run.sample_rows[np.maximum(n - 1, 0)] for run, n in zip(runs, before, strict=True)]
     ).T
-    highs = np.array([run.marks[n] for run, n in zip(runs, before, strict=True)]).T
+    highs = np.array([run.sample_rows[n] for run, n in zip(runs, before, strict=True)]).T
 
     cuts = [None, *(Cut(distinct.slice(g, g + 1).to_keys()[0], after) for g, after in edges), None]
     ranges = []

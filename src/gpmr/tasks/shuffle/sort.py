@@ -1,7 +1,8 @@
-"""The bin stage and the sort: pairs are gathered into sorted runs, and leave by ranges of keys.
+"""The shuffle: pairs gather in bins, are sorted into runs, and leave by ranges of keys.
 
-While maps go on, other threads sort each full bin, shrink it if the strategy says so, and store it.
-If everything fits in one bin, it is sorted once and never stored.
+While the map goes on, other threads sort each full bin, shrink it if the strategy says so, and
+store it. If everything fits in one bin, it is sorted once and never stored. Values and fold states
+have a bin each.
 """
 
 from __future__ import annotations
@@ -21,21 +22,22 @@ from gpmr.model.data.blocks import NO_PAIRS, Block
 from gpmr.model.plan import Strategy
 from gpmr.tasks.base.block_store import Blocks, BlockStore, Collector
 from gpmr.tasks.base.context import TaskContext
-from gpmr.tasks.shuffle.runs import KeyRange, RunPart, Sampled, SortedRun, cut_into_ranges
+from gpmr.tasks.shuffle.runs import KeyRange, RunPart, SampledBlock, SortedRun, cut_into_ranges
 
-Give = Callable[..., object]
-"""Takes a block of the result, and perhaps its pairs' shards."""
+Sink = Callable[..., object]
+"""Takes a block of the result, and perhaps an array of its pairs' shards."""
 
-_MOST_RUNS = 256  # with more, the pages that a range loads in vain outweigh the range
-_WORTH_A_RUN = 1 << 20  # smaller parts are sorted again together
+_MAX_RUNS = 256  # with more, the pages that a range loads in vain outweigh the range
+_MIN_RUN_BYTES = 1 << 20  # parts from other tasks that are smaller are sorted again together
 
 
 class GroupReducer(ABC):
-    """What happens to sorted pairs."""
+    """The reduce that ends a shuffle, with the way in which it can shrink a key's values early."""
 
     in_any_order = False
     """Whether the order of a key's values makes no difference."""
     shrinks = False
+    """Whether it has a `shrink`."""
     combines = False
     """Whether it shrinks by a combiner, which is worth running even just before the reducer."""
 
@@ -44,40 +46,51 @@ class GroupReducer(ABC):
         self.space = context.space
 
     def shrink(self, part: RunPart) -> RunPart:
-        """Sorted, with fewer values for each key. It drops `part` as `finish` does."""
+        """Return the part sorted, with fewer values for each key. Drop `part` as `finish` does."""
         raise NotImplementedError
 
     def shrink_if_worthwhile(self, held: list[Block]) -> RunPart | None:
-        """Of one block of values, which it takes out of the list if it shrinks it."""
+        """Take the one block of values out of `held` and shrink it, or leave it and return None."""
         return self.shrink(RunPart(held.pop(), False))
 
     @abstractmethod
-    def finish(self, part: RunPart, keys: KeyRange, give: Give) -> None:
-        """Nothing else holds `part`, so dropping it once it is sorted frees its memory."""
+    def finish(self, part: RunPart, keys: KeyRange, sink: Sink) -> None:
+        """Sort and reduce the pairs of `part` that lie within `keys`.
+
+        Nothing else holds `part`, so dropping it once it is sorted frees its memory.
+        """
 
     @abstractmethod
-    def finish_huge(self, key: Any, parts: list[RunPart], give: Give) -> None:
-        """Unlike `finish`, it is called between phases. Each part fits in memory."""
+    def finish_huge(self, key: Any, parts: list[RunPart], sink: Sink) -> None:
+        """Reduce one key whose values cannot be sorted at once. Each part fits in memory.
+
+        Unlike `finish`, it is called between phases, and so may run phases of its own.
+        """
 
 
 class IdentityReducer(GroupReducer):
-    def finish(self, part: RunPart, keys: KeyRange, give: Give) -> None:
+    """The reducer of `sort`, which gives every pair in key order."""
+
+    def finish(self, part: RunPart, keys: KeyRange, sink: Sink) -> None:
         block = sorting.sort(self.space, part.block)
         del part
-        give(block.slice(*keys.within(self.space, block.keys)))
+        sink(block.slice(*keys.within(self.space, block.keys)))
 
-    def finish_huge(self, key: Any, parts: list[RunPart], give: Give) -> None:
-        self.context.each(parts, lambda part: give(part.block))
+    def finish_huge(self, key: Any, parts: list[RunPart], sink: Sink) -> None:
+        self.context.for_each(parts, lambda part: sink(part.block))
 
 
 class Shuffle:
-    def __init__(self, context: TaskContext, reducing: GroupReducer, strategy: Strategy) -> None:
+    """A step's mapped pairs, on their way to being grouped by key and reduced."""
+
+    def __init__(self, context: TaskContext, reducer: GroupReducer, strategy: Strategy) -> None:
         strategy = Strategy.COMBINE if strategy is Strategy.ACCUMULATE else strategy
-        self.strategy = strategy if reducing.shrinks else Strategy.NONE
-        """It is "auto" until the first bin has shown whether keys repeat."""
+        self.strategy = strategy if reducer.shrinks else Strategy.NONE
+        """The strategy in use. It is `AUTO` until the first bin has shown whether keys repeat."""
         self.bytes = 0
+        """The size of all the blocks that have entered a bin."""
         self._context = context
-        self._reducing = reducing
+        self._reducer = reducer
         self._store = BlockStore.of(context)
         self._bins: dict[bool, list[Block]] = {False: [], True: []}
         self._sizes = {False: 0, True: 0}
@@ -87,23 +100,22 @@ class Shuffle:
 
     @property
     def is_empty(self) -> bool:
+        """Whether no pair has entered a bin."""
         return not self.bytes
 
     def add(self, block: Block, *, states: bool = False) -> None:
-        """From a task."""
+        """Add the current task's block to a bin, after earlier tasks' if the order matters."""
         context = self._context
         if len(block) and self.strategy is Strategy.PARTIAL and not states:
             with context.space.activate():
-                block, states = self._reducing.shrink(
-                    RunPart(context.space.joined([block]), states)
-                )
+                block, states = self._reducer.shrink(RunPart(context.space.joined([block]), states))
         if not len(block):
             return
-        if not self._reducing.in_any_order:
+        if not self._reducer.in_any_order:
             context.executor.wait_for_earlier()
         with self._lock:
             is_full = self._sizes[states] + block.nbytes > context.budget.run
-            full = self._take(states) if is_full else None
+            full = self._empty_bin(states) if is_full else None
             self._bins[states].append(block)
             self._sizes[states] += block.nbytes
             self.bytes += block.nbytes
@@ -111,12 +123,15 @@ class Shuffle:
             context.executor.submit_background(full, context.budget.sorters)
 
     def add_sorted(self, parts: list[RunPart]) -> None:
-        """Between phases, the parts of other shuffles' runs in input order. It empties the list."""
+        """Add parts of other shuffles' sorted runs, given in input order, and empty the list.
+
+        It must be called between phases.
+        """
         context, size = self._context, sum(part.block.nbytes for part in parts)
         # Each task chose its own strategy, and states must stay in order with values.
-        if len({part.states for part in parts}) > 1 and not self._reducing.in_any_order:
+        if len({part.states for part in parts}) > 1 and not self._reducer.in_any_order:
             self.strategy = Strategy.PARTIAL
-        are_runs = size > max(context.budget.run, _WORTH_A_RUN * len(parts))
+        are_runs = size > max(context.budget.run, _MIN_RUN_BYTES * len(parts))
 
         def take(number: int) -> None:
             (block, states), parts[number] = parts[number], RunPart(NO_PAIRS, False)
@@ -127,43 +142,45 @@ class Shuffle:
                     self.add(piece, states=states)
 
         self._runs += [None] * len(parts) * (are_runs and self.strategy is not Strategy.PARTIAL)
-        context.each(list(range(len(parts))), take)
+        context.for_each(list(range(len(parts))), take)
         parts.clear()
 
-    def sealed(self) -> list[SortedRun]:
-        """All its pairs, as runs in input order."""
-        tasks = [task for kind in (False, True) if (task := self._take(kind))]
-        self._context.each(tasks, lambda task: task())
+    def flush(self) -> list[SortedRun]:
+        """Sort what the bins hold, and return all the sorted runs: values first, in input order."""
+        tasks = [task for states in (False, True) if (task := self._empty_bin(states))]
+        self._context.for_each(tasks, lambda task: task())
         return sorted(filter(None, self._runs), key=lambda run: run.states)
 
     def finish(self) -> Blocks:
+        """Reduce all the pairs, and return the result in key order. This uses up the shuffle."""
         context, collector = self._context, Collector(self._context)
-        runs = self.sealed() if self._runs else []
+        runs = self.flush() if self._runs else []
         del self._runs, self._store  # now each run's memory is freed once it has been read
-        while len(runs) > _MOST_RUNS:
-            runs = _fewer(context, runs)
-        ranges = _ranges(context, runs) if runs else self._what_the_bins_hold()
+        while len(runs) > _MAX_RUNS:
+            runs = _merge_neighbours(context, runs)
+        ranges = _ranges(context, runs) if runs else self._range_of_bins()
         del runs, self._bins
-        _finish(context, self._reducing, ranges, collector.add)
-        return collector.computed()
+        _reduce_ranges(context, self._reducer, ranges, collector.add)
+        return collector.result()
 
-    def _what_the_bins_hold(self) -> list[KeyRange]:
+    def _range_of_bins(self) -> list[KeyRange]:
+        """Return one range of all that the bins hold, or no range if they are empty."""
         if (
-            self._reducing.combines
+            self._reducer.combines
             and self.strategy in (Strategy.AUTO, Strategy.COMBINE)
             and self._bins[False]
         ):
-            self._context.each([self._bins[False]], self._combine)
-        spans = [(own, kind, 0, sum(map(len, own))) for kind, own in self._bins.items()]
+            self._context.for_each([self._bins[False]], self._combine)
+        spans = [
+            (blocks, states, 0, sum(map(len, blocks))) for states, blocks in self._bins.items()
+        ]
         return [KeyRange(spans)] if any(span[-1] for span in spans) else []
 
     def _combine(self, blocks: list[Block]) -> None:
-        blocks[:] = [
-            self._reducing.shrink(RunPart(self._context.space.joined(blocks), False)).block
-        ]
+        blocks[:] = [self._reducer.shrink(RunPart(self._context.space.joined(blocks), False)).block]
 
-    def _take(self, states: bool) -> Callable[[], None] | None:
-        """Empties a bin, and gives the task that makes a run of it."""
+    def _empty_bin(self, states: bool) -> Callable[[], None] | None:
+        """Empty a bin, and return the task that makes a sorted run of it, if it held any pairs."""
         blocks, self._bins[states], self._sizes[states] = self._bins[states], [], 0
         if not blocks:
             return None
@@ -176,23 +193,28 @@ class Shuffle:
             if len(block):
                 self._runs[number] = self._run_of(block, self._store.keep(block), states)
 
-    def _run_of(self, block: Block, kept: Block, states: bool) -> SortedRun:
-        return SortedRun([Sampled.of(self._context.space, block, kept, _MOST_RUNS)], states=states)
+    def _run_of(self, block: Block, stored: Block, states: bool) -> SortedRun:
+        return SortedRun(
+            [SampledBlock.of(self._context.space, block, stored, _MAX_RUNS)], states=states
+        )
 
     def _sorted(self, blocks: list[Block], states: bool) -> RunPart:
-        """It empties the list, and so holds no memory that the sort is done with."""
+        """Return a bin's blocks sorted, and shrunk if the strategy says so.
+
+        It empties the list, and so holds no memory that the sort is done with.
+        """
         space = self._context.space
         blocks[:] = [space.joined(blocks)]
         if self.strategy is Strategy.AUTO and not states:
             with self._deciding:
                 if self.strategy is Strategy.AUTO:
-                    shrunk = self._reducing.shrink_if_worthwhile(blocks)
+                    shrunk = self._reducer.shrink_if_worthwhile(blocks)
                     self.strategy = Strategy.COMBINE if shrunk else Strategy.NONE
                     if shrunk:
                         return shrunk
         if self.strategy is Strategy.NONE and not states:
             return RunPart(sorting.sort(space, blocks.pop()), False)
-        return self._reducing.shrink(RunPart(blocks.pop(), states))
+        return self._reducer.shrink(RunPart(blocks.pop(), states))
 
 
 def _ranges(context: TaskContext, runs: list[SortedRun]) -> list[KeyRange]:
@@ -200,52 +222,57 @@ def _ranges(context: TaskContext, runs: list[SortedRun]) -> list[KeyRange]:
         return cut_into_ranges(context.space, runs, context.budget.run, context.budget.largest)
 
 
-def _fewer(context: TaskContext, runs: list[SortedRun]) -> list[SortedRun]:
-    """Merges neighbours, and empties `runs`. Both this pass and the next then read few at once."""
-    step, store = min(_MOST_RUNS, math.isqrt(len(runs)) + 1), BlockStore.of(context)
-    kinds = [list(alike) for _, alike in groupby(runs, lambda run: run.states)]
-    groups = deque(own[at : at + step] for own in kinds for at in range(0, len(own), step))
+def _merge_neighbours(context: TaskContext, runs: list[SortedRun]) -> list[SortedRun]:
+    """Return fewer, longer sorted runs, and empty `runs`.
+
+    About the square root of their number are merged at a time, so that both this pass and the next
+    read few at once.
+    """
+    fan_in, store = min(_MAX_RUNS, math.isqrt(len(runs)) + 1), BlockStore.of(context)
+    alike_runs = [list(alike) for _, alike in groupby(runs, lambda run: run.states)]
+    groups = deque(
+        some[at : at + fan_in] for some in alike_runs for at in range(0, len(some), fan_in)
+    )
     runs.clear()
-    kinds.clear()
+    alike_runs.clear()
     count = len(groups)
-    return [_merged(context, groups.popleft(), store, min(count, _MOST_RUNS)) for _ in range(count)]
+    return [_merge(context, groups.popleft(), store, min(count, _MAX_RUNS)) for _ in range(count)]
 
 
-def _merged(
-    context: TaskContext, runs: list[SortedRun], store: BlockStore, among: int
+def _merge(
+    context: TaskContext, runs: list[SortedRun], store: BlockStore, run_count: int
 ) -> SortedRun:
-    found: list[tuple[int, Sampled]] = []
+    """Merge sorted runs into one, sampled so that it can be cut among `run_count` runs."""
+    pieces: list[tuple[int, SampledBlock]] = []
 
-    def give(block: Block) -> None:
+    def sink(block: Block) -> None:
         if len(block):
-            found.append(
-                (
-                    context.executor.task(),
-                    Sampled.of(context.space, block, store.keep(block), among),
-                )
-            )
+            piece = SampledBlock.of(context.space, block, store.keep(block), run_count)
+            pieces.append((context.executor.current_task(), piece))
 
-    _finish(context, IdentityReducer(context), _ranges(context, runs), give)
-    found.sort(key=lambda entry: entry[0])
-    return SortedRun([piece for _, piece in found], states=runs[0].states)
+    _reduce_ranges(context, IdentityReducer(context), _ranges(context, runs), sink)
+    pieces.sort(key=lambda entry: entry[0])
+    return SortedRun([piece for _, piece in pieces], states=runs[0].states)
 
 
-def _finish(
-    context: TaskContext, reducing: GroupReducer, ranges: list[KeyRange], give: Give
+def _reduce_ranges(
+    context: TaskContext, reducer: GroupReducer, ranges: list[KeyRange], sink: Sink
 ) -> None:
+    """Load and reduce each range: ordinary ones in parallel, and a huge key on its own."""
     space = context.space
 
     def load(keys: KeyRange) -> RunPart:
-        kinds = groupby(keys.parts(), lambda part: part.states)
+        by_states = groupby(keys.parts(), lambda part: part.states)
         parts = [
-            RunPart(space.joined([part.block for part in alike]), states) for states, alike in kinds
+            RunPart(space.joined([part.block for part in alike]), states)
+            for states, alike in by_states
         ]
         if len(parts) == 1:
             return parts[0]
-        shrunk = [part if part.states else reducing.shrink(part) for part in parts]
+        shrunk = [part if part.states else reducer.shrink(part) for part in parts]
         return RunPart(space.joined([part.block for part in shrunk]), True)
 
-    def exactly(keys: KeyRange) -> list[RunPart]:
+    def trimmed_parts(keys: KeyRange) -> list[RunPart]:
         with space.activate():
             parts = [
                 RunPart(b, part.states)
@@ -261,7 +288,7 @@ def _finish(
 
     for is_huge, alike in groupby(ranges, lambda keys: keys.is_huge):
         if not is_huge:
-            context.each(list(alike), lambda keys: reducing.finish(load(keys), keys, give))
+            context.for_each(list(alike), lambda keys: reducer.finish(load(keys), keys, sink))
         for keys in alike if is_huge else ():
             assert keys.high is not None
-            reducing.finish_huge(keys.high.key, exactly(keys), give)
+            reducer.finish_huge(keys.high.key, trimmed_parts(keys), sink)

@@ -23,7 +23,7 @@ from gpmr.results.to_rows import Form, Shards
 from gpmr.tasks import pipeline
 from gpmr.tasks.base.block_store import Blocks
 from gpmr.tasks.pipeline import ReducerRewrite
-from gpmr.tasks.reduce.scan import Sweeps
+from gpmr.tasks.reduce.scan import TreeScan
 from gpmr.tasks.shuffle.runs import RunPart, SortedRun
 from gpmr.workers.protocol.inputs import InputReader, Manifest, PairRange, TaskInput
 from gpmr.workers.protocol.messages import Broadcast
@@ -56,11 +56,11 @@ class MapWork(Work):
     def __call__(self, inputs: InputReader, items: list[Any]) -> TaskOutput:
         map_input = MapInput(self.portion.of(inputs, items), self.mapper)
         if self.reduction is None:
-            return TaskOutput.of(pipeline.collected(inputs.context, [map_input]))
+            return TaskOutput.of(pipeline.run_map_only(inputs.context, [map_input]))
         context, reduction = inputs.context, self.reduction
         reduce = pipeline.ShuffledStep(context, reduction, self.rewrite)
         reduce.map(map_input)
-        runs = reduce.runs()
+        runs = reduce.sorted_runs()
         if (
             reduction.strategy is Strategy.AUTO
             and context.strategy is not Strategy.ACCUMULATE
@@ -98,7 +98,7 @@ class ScanWork(Work):
     def __call__(self, inputs: InputReader, items: tuple[Any, ...]) -> TaskOutput:
         stretch, *start = items
         records = [piece.block for piece in inputs.gather(stretch.manifest, stretch.rows)]
-        sweeps = Sweeps(inputs.context, self.plan, stretch.rows.start)
+        sweeps = TreeScan(inputs.context, self.plan, stretch.rows.start)
         return TaskOutput.of(sweeps.run(records, *start) if start else sweeps.total(records))
 
 
@@ -113,7 +113,7 @@ class CountWork(Work):
             counts[at] = inputs.context.retry(items[at])
 
         with inputs.context.stage("map"):
-            inputs.context.each(list(range(len(items))), count)
+            inputs.context.for_each(list(range(len(items))), count)
         return counts
 
 
@@ -161,9 +161,9 @@ class WriteWork(Work):
 
 
 def _samples(runs: list[SortedRun], wanted: int) -> list[tuple[bytes, int]]:
-    found, total = [], sum(int(run.marks[-1]) * run.row_bytes for run in runs)
+    found, total = [], sum(int(run.sample_rows[-1]) * run.row_bytes for run in runs)
     for run in runs:
-        size, keys = int(run.marks[-1]) * run.row_bytes, HOST.concat(run.samples)
+        size, keys = int(run.sample_rows[-1]) * run.row_bytes, HOST.concat(run.samples)
         count = min(keys.count, max(1, round(wanted * size / total)))
         # A random offset, or like tasks would all give the same few keys.
         rows = (np.arange(count) + np.random.default_rng().random()) * keys.count / count
