@@ -14,12 +14,12 @@ from functools import partial
 
 from gpmr.devices import discovery
 from gpmr.model.errors import InputError
-from gpmr.model.plan import Node
+from gpmr.model.plan import PlanNode
 from gpmr.model.sources import Source
 from gpmr.tasks import pipeline
 from gpmr.tasks.base.context import ProgressWatch
 
-Part = Source | Node
+Part = Source | PlanNode
 """Of a job: an input, a mapper, or how a step ends."""
 
 _START = 1.0  # seconds for CuPy, the driver, a context and pinned memory, and to give them back
@@ -74,7 +74,7 @@ class CpuFirstPolicy:
 
 def _core_seconds(parts: list[Part]) -> float | None:
     """None if it cannot be told, and for raw functions, which may launch CuPy's kernels."""
-    nodes = [part for part in parts if isinstance(part, Node)]
+    nodes = [part for part in parts if isinstance(part, PlanNode)]
     if any(node.is_raw for node in nodes):
         return None
     try:

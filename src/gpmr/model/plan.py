@@ -78,7 +78,7 @@ class Udf:
         return id(self.mapper), repr(self.reducer), *details
 
 
-class Node:
+class PlanNode:
     """A part of a step. Its fields hold the user's functions, the main one first."""
 
     is_raw = False
@@ -112,7 +112,7 @@ class Node:
         return self
 
 
-class _Implicit(Node):
+class _Implicit(PlanNode):
     """A node that stands for what the user left out. Reports and checkpoints pass over it."""
 
     def held(self) -> list[Any]:
@@ -126,7 +126,7 @@ class _Implicit(Node):
 
 
 @frozen
-class MapNode(Node):
+class MapNode(PlanNode):
     """How one input becomes pairs. The options are those of `map_chunks`."""
 
     function: Mapper
@@ -177,7 +177,7 @@ class MapInput:
     mapper: MapNode
 
 
-class StepEnd(Node):
+class StepEnd(PlanNode):
     """The last node of a step, which says what is done with the mapped pairs."""
 
     def sole_reducer(self) -> object:

@@ -14,7 +14,16 @@ from gpmr.model import folds, types
 from gpmr.model.data import blocks
 from gpmr.model.data.blocks import Block
 from gpmr.model.folds import Reducer
-from gpmr.model.plan import ChunkReduction, MapInput, Node, Reduction, Scan, StepEnd, Strategy, Udf
+from gpmr.model.plan import (
+    ChunkReduction,
+    MapInput,
+    PlanNode,
+    Reduction,
+    Scan,
+    StepEnd,
+    Strategy,
+    Udf,
+)
 from gpmr.model.support.frozen import frozen
 from gpmr.tasks.base.block_store import Blocks, Collector
 from gpmr.tasks.base.context import TaskContext
@@ -77,7 +86,7 @@ def run_map_only(context: TaskContext, inputs: list[MapInput]) -> Blocks:
     return collector.result()
 
 
-def accumulated_fold(node: Node) -> Reducer | None:
+def accumulated_fold(node: PlanNode) -> Reducer | None:
     """Return the fold that a node asks for in hash tables, if tables can hold its state."""
     fold = node.table_fold()
     return fold if fold and has_fields(fold) else None
