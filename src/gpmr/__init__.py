@@ -1,6 +1,44 @@
-"""MapReduce in ordinary Python, on GPUs, with the answer of the plain loop.
+"""MapReduce in ordinary Python, compiled for GPUs and CPUs, with the answer of the plain loop.
 
-The names below and those in `gpmr.apps` are the public API. Every other module is private.
+A job reads records, maps each to `(key, value)` pairs, and reduces each key's values:
+
+    >>> import gpmr
+    >>> def words(line):
+    ...     for word in line.split():
+    ...         yield word, 1
+    >>> lines = gpmr.from_items(["to be or", "not to be"])
+    >>> lines.map(words).reduce(gpmr.Sum()).run().to_dict()
+    {'be': 2, 'not': 1, 'or': 1, 'to': 2}
+
+The answer is that of calling the mapper on each record in order, grouping the pairs by key, and
+reducing each key in sorted order with its values in input order. Only the last bits of float
+results can depend on the device or on the number of workers. What does not compile runs in
+CPython, with a warning, and `Pairs.explain` says why. A function must be deterministic, since it
+may run more than once on a record.
+
+Reading a `Dataset`:
+    read_text, read_csv, read_jsonl, read_parquet, read_binary    from files and URLs
+    from_items, from_array, from_arrow, from_chunks               from memory
+
+Building and running a job:
+    Dataset.map, Dataset.scan     give `Pairs`, a job that has not run
+    Pairs.reduce, Pairs.sort      give `Pairs` again, so steps chain
+    Pairs.run                     gives a `Result`, with a `Report` and each `SkippedRecord`
+    Engine                        chooses devices, memory budgets and a cluster
+    counter                       counts events inside a mapper or a reducer
+    ranges, round_robin           choose the output file of each key
+
+Folds, which are ready reducers:
+    Count, Sum, Mean, Variance, Min, Max         keep a small state for each key
+    Collect, Distinct, Top, Sample, Quantiles    choose among a key's values
+    Fold                                         is built from your own functions
+
+Errors, which all derive from `Error`, and warnings:
+    UsageError, RecordError, InputError, OutputError, CompileError, DeviceError
+    PerformanceWarning, InputWarning
+
+`gpmr.apps` has ready jobs, such as word count, PageRank and k-means. These names and those in
+`gpmr.apps` are the public API. Every other module is private.
 """
 
 from importlib import import_module
@@ -84,21 +122,22 @@ __all__ = [
 
 # The other names are imported at their first use, from the first of these that has them. So a
 # Python worker does not wait for the compiler, nor `gpmr --version` for NumPy.
-_HOMES = (
+_LAZY_MODULES = (
     *("model.folds", "model.partitions", "model.selections"),
     *("api.engine", "api.dataset", "api.sources", "api.delimited", "api.columnar"),
     "results.skipped",
 )
-_FOR_FRAMES = ("from_pandas", "from_polars", "from_dataframe")
+# Names that users of other libraries try, and for which the error suggests `from_arrow`.
+_FRAME_READERS = ("from_pandas", "from_polars", "from_dataframe")
 
-if not TYPE_CHECKING:  # or a type checker would take any name
+if not TYPE_CHECKING:  # a type checker that saw `__getattr__` would accept any name
 
     def __getattr__(name):
         if name not in __all__:
-            hint = "; from_arrow(frame) reads a data frame" * (name in _FOR_FRAMES)
+            hint = "; from_arrow(frame) reads a data frame" * (name in _FRAME_READERS)
             raise AttributeError(f"module 'gpmr' has no attribute {name!r}{hint}")
-        homes = (vars(import_module(f"gpmr.{home}")) for home in _HOMES)
-        return globals().setdefault(name, next(home[name] for home in homes if name in home))
+        modules = (vars(import_module(f"gpmr.{module}")) for module in _LAZY_MODULES)
+        return globals().setdefault(name, next(names[name] for names in modules if name in names))
 
 
 def __dir__() -> list[str]:

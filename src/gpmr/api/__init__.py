@@ -1,1 +1,1 @@
-"""The public classes. Import them from `gpmr`."""
+"""The public classes and readers, and the checks of their arguments. Import them from `gpmr`."""

@@ -1,4 +1,4 @@
-"""Checks of what users pass to a job's methods."""
+"""Checks of the arguments of a job's methods. Each raises `UsageError` for a bad one."""
 
 from __future__ import annotations
 
@@ -12,36 +12,43 @@ from gpmr.model.errors import UsageError
 from gpmr.model.folds import Reducer, as_reducer
 from gpmr.model.plan import Mapper, Strategy
 
-_DEFAULT_SHARDS = 8
-_MOST_SHARDS = 99_999
+_DEFAULT_SHARDS = 8  # when a partition is given without a number
+_MAX_SHARDS = 99_999  # a shard's file name has five digits
 
 
 def function(call: str, given: Any) -> Callable[..., Any]:
+    """Return `given`, which must be callable. `call` names the method, for the message."""
     if not callable(given):
         raise UsageError(f"{call} takes a function, not {given!r}")
     return given  # type: ignore[no-any-return]
 
 
 def hooks(call: str, **given: object) -> None:
+    """Check that each optional argument of the method `call` is callable or None."""
     for name, hook in given.items():
         if hook is not None and not callable(hook):
             raise UsageError(f"{call} takes a function as `{name}`, not {hook!r}")
 
 
 def count(name: str, given: Any) -> int | None:
+    """Return the argument `name` as a positive int, or None if it is None."""
     if given is not None and (not isinstance(given, numbers.Integral) or int(given) < 1):
         raise UsageError(f"{name} must be a positive integer, not {given!r}")
     return None if given is None else int(given)
 
 
 def shard_count(given: Any) -> int | None:
-    if (shards := count("shards", given)) and shards > _MOST_SHARDS:
-        raise UsageError(f"shards must be at most {_MOST_SHARDS:,}, not {given!r}")
+    """Return the argument `shards` as an int within its limits, or None if it is None."""
+    if (shards := count("shards", given)) and shards > _MAX_SHARDS:
+        raise UsageError(f"shards must be at most {_MAX_SHARDS:,}, not {given!r}")
     return shards
 
 
 def reducer(given: Any) -> Reducer | Mapper:
-    """A built-in such as `sum` takes no key, and a fold's class is a slip."""
+    """Return the argument of `reduce()` as a reducer function or as one fold.
+
+    A built-in such as `sum` is refused, since it takes no key, and so is a fold's class.
+    """
     is_function = callable(given) and not isinstance(given, type)
     is_built_in = getattr(builtins, getattr(given, "__name__", ""), None) is given
     return given if is_function and not is_built_in else as_reducer(given)
@@ -50,6 +57,7 @@ def reducer(given: Any) -> Reducer | Mapper:
 def reduction(
     call: str, combine: Any, partition: Any, shards: Any, strategy: Any
 ) -> dict[str, Any]:
+    """Return the fields of a reduction for the options of `reduce()` or `reduce_chunks()`."""
     hooks(call, combine=combine, partition=partition)
     if strategy not in tuple(Strategy):
         raise UsageError(f"strategy must be one of {', '.join(Strategy)}, not {strategy!r}")

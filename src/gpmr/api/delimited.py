@@ -1,4 +1,4 @@
-"""Delimited text as a dataset."""
+"""`read_csv`, and the checks that turn its arguments into the reader's options."""
 
 from __future__ import annotations
 
@@ -37,17 +37,55 @@ def read_csv(
     keep_empty_rows: bool = False,
     partitions: hive.Partitions = False,
 ) -> Dataset:
-    """Each row, whose cells are `row.city`, `row["city"]` or `row[0]`. A missing cell is None.
+    r"""Read CSV or other delimited text as a dataset of rows.
 
-    What is left as None is found from the start of the input, with an `InputWarning` where that is
-    a guess. `types` is `str`, `int`, `float`, `bool`, `date` or `datetime`, for every column, or a
-    list of them, or a dict by name or position. `missing` has the texts that stand for None.
-    `skip` passes over each file's first lines, `fill` lets rows be short, `strip` drops the spaces
-    around unquoted text, and `longest_cell` bounds the bytes of a cell that spans lines.
+    What is left as None is found from the start of the input. A guess gets an `InputWarning`, and
+    what is ambiguous is an `InputError`. A later row that does not fit is a failing record. Each
+    message names the argument that settles it. Nothing is read until a job runs, so all of these
+    come from `run()`. Only the columns that the mapper uses are converted.
 
-    `escape` is the character before a quote within quotes, as Spark writes them. The `dialect`
-    "gpmr-tsv" reads the tab-separated rows that gpmr writes. `keep_empty_rows` makes a row of a
-    line that has only delimiters. With `partitions`, folders such as `year=2024` give columns.
+    Args:
+        paths: Files, folders, globs or URLs, as for `read_text`. They may be compressed. Each
+            file has its own header, and columns are matched by name.
+        delimiter: The ASCII character between cells. " " stands for any run of spaces and tabs.
+        header: Whether the first row has the columns' names.
+        names: The columns' names, in place of the header's. With neither, they are `column1`,
+            `column2` and so on.
+        types: `str`, `int`, `float`, `bool`, `date` or `datetime`: one for all columns, a list,
+            or a dict by name or position. Write `int | None` for a column that has many missing
+            cells but none at the start, which keeps those rows in compiled code.
+        encoding: The name of a Python codec, as for `read_text`.
+        decimal: The decimal mark, "." or ",".
+        thousands: The separator between thousands.
+        missing: The texts that stand for None, as an empty cell does. By default they are `NA`,
+            `N/A`, `n/a`, `#N/A`, `null`, `NULL`, `None` and `\N`, except in a column of text.
+        quote: The character that quotes a cell, or "" to read quotes as text.
+        comment: The character that starts a comment line, or "" for none.
+        skip: The number of lines to ignore at the start of each file.
+        fill: Whether a short row is filled up with None. Otherwise it is a failing record.
+        strip: Whether unquoted text loses the spaces around it.
+        longest_cell: The most bytes in a quoted cell that spans lines. A longer one stops the job.
+        escape: The character that stands before a quote within quotes, such as the backslash that
+            Spark writes. By default such a quote is doubled.
+        dialect: "gpmr-tsv" for the tab-separated rows that gpmr writes, or "csv". By default the
+            rules are those of "csv", with a warning if the text could be the other.
+        keep_empty_rows: Whether a line of bare delimiters is a row of None, and not ignored.
+        partitions: Whether folders named `key=value` add columns, or a dict of their types, as
+            for `read_parquet`.
+
+    Returns:
+        A dataset of rows, whose cells are `row.city`, `row["unit price"]` or `row[0]`, or
+        unpacked. A missing cell is None.
+
+    Raises:
+        UsageError: An argument has a wrong type or value.
+
+    Example:
+        >>> with open("rain.csv", "w") as file:
+        ...     print("city,rain", "Oslo,1.5", "Lima,", "Oslo,2.5", sep="\n", file=file)
+        >>> rows = gpmr.read_csv("rain.csv")
+        >>> rows.map(lambda row: (row.city, row.rain)).reduce(gpmr.Mean()).run().to_dict()
+        {'Lima': None, 'Oslo': 2.0}
     """
     from gpmr.io.csv.source import DelimitedSource
 
@@ -58,12 +96,12 @@ def read_csv(
     options = CsvOptions(
         delimiter=delimiter,
         header=header,
-        names=_names(names),
-        types=_types(types),
+        names=_check_names(names),
+        types=_check_types(types),
         encoding=None if encoding is None else encodings.codec_name(encoding),
         decimal=decimal,
         thousands=thousands,
-        missing=_texts("missing", [missing] if isinstance(missing, str) else missing),
+        missing=_check_texts("missing", [missing] if isinstance(missing, str) else missing),
         quote=quote,
         comment=comment,
         skip=skip,
@@ -78,7 +116,7 @@ def read_csv(
     return Dataset(DelimitedSource(paths, options))
 
 
-def _texts(option: str, given: Any) -> tuple[str, ...] | None:
+def _check_texts(option: str, given: Any) -> tuple[str, ...] | None:
     if given is None:
         return None
     texts = tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (None,)
@@ -87,22 +125,22 @@ def _texts(option: str, given: Any) -> tuple[str, ...] | None:
     return tuple(map(str, texts))
 
 
-def _names(given: Any) -> tuple[str, ...] | None:
-    names = _texts("names", given)
+def _check_names(given: Any) -> tuple[str, ...] | None:
+    names = _check_texts("names", given)
     if names is not None and (not names or len(set(names)) < len(names)):
         raise UsageError(f"names must have a different name for each column, not {list(names)}")
     return names
 
 
-def _types(given: Any) -> Declared | dict[str | int, Declared] | None:
+def _check_types(given: Any) -> Declared | dict[str | int, Declared] | None:
     if isinstance(given, list | tuple):
         given = dict(enumerate(given))
     if isinstance(given, Mapping):
-        return {key: _declared(type_) for key, type_ in given.items() if type_ is not None}
-    return None if given is None else _declared(given)
+        return {key: _check_type(type_) for key, type_ in given.items() if type_ is not None}
+    return None if given is None else _check_type(given)
 
 
-def _declared(given: Any) -> Declared:
+def _check_type(given: Any) -> Declared:
     members = typing.get_args(given) if NoneType in typing.get_args(given) else (given,)
     found = [member for member in members if member is not NoneType]
     if len(found) != 1 or not isinstance(found[0], type) or found[0] not in TYPES:

@@ -1,4 +1,4 @@
-"""What to write instead, for the slips that habits from other libraries lead to."""
+"""Errors that say what to write instead, for habits from Spark, Dask and pandas."""
 
 from __future__ import annotations
 
@@ -12,8 +12,9 @@ from gpmr.model.support.annotations import signature
 
 _MAP_FIRST = "call map(fn) first, where fn(record) yields (key, value) pairs"
 
-# The methods of Spark, Dask and pandas, in lower case and without underscores.
-_INSTEAD = {
+# In each table a key lists names, and its value is the advice for any of them. The methods of other
+# libraries are in lower case and without underscores.
+_METHOD_ADVICE = {
     "filter where": "in the mapper, yield nothing for a record that is to be left out",
     "flatmap flatten explode apply select mapvalues": (
         "map(fn) does that: fn(record) yields any number of (key, value) pairs"
@@ -30,7 +31,7 @@ _INSTEAD = {
     "mappartitions mapbatches": "map_chunks(fn) takes whole chunks",
     "persist": "cache() keeps the records",
 }
-_FROM_RESULT = {
+_RESULT_ADVICE = {
     "collect compute execute tolist": "list({}) gives the pairs",
     "head take first show": "itertools.islice({}, n) gives the first pairs, and top(n) the largest",
     "mostcommon topk nlargest": "{}.top(n) gives the pairs with the largest values",
@@ -38,9 +39,9 @@ _FROM_RESULT = {
     "tocsv toparquet tojson save saveastextfile": "{}.write(path) writes a file",
     "todf topandas todataframe": "{}.to_pandas() gives a data frame",
 }
-_OF_RESULT = "items to_dict top to_arrow to_pandas to_numpy to_cupy write report".split()
+_RESULT_MEMBERS = "items to_dict top to_arrow to_pandas to_numpy to_cupy write report".split()
 
-_FOLDS = {
+_FOLD_FOR_FUNCTION = {
     "sum add fsum": "Sum()",
     "len count": "Count()",
     "min": "Min()",
@@ -55,9 +56,9 @@ _LIBRARIES = ("builtins", "_operator", "math", "numpy", "statistics")
 
 
 class Hinting:
-    """A dataset that says what to write for a method that it lacks."""
+    """A base of `Dataset` whose errors for a missing method say what to write instead."""
 
-    if not TYPE_CHECKING:  # or a type checker would accept every attribute
+    if not TYPE_CHECKING:  # a type checker that saw `__getattr__` would accept any attribute
 
         def __getattr__(self, name):
             if advice := _advice(type(self), name):
@@ -68,19 +69,20 @@ class Hinting:
             raise TypeError(f"{type(self).__name__} is lazy; {_advice(type(self), 'collect')}")
 
 
-def _advice(kind: type, name: str) -> str:
-    if name.startswith("_") or hasattr(kind, name):
+def _advice(class_: type, name: str) -> str:
+    """Return what to write in place of a missing attribute, or an empty string."""
+    if name.startswith("_") or hasattr(class_, name):
         return ""
-    is_job, has_run = hasattr(kind, "run"), hasattr(kind, "items")
+    is_job, has_run = hasattr(class_, "run"), hasattr(class_, "items")
     plain = name.lower().replace("_", "")
     if not is_job and name in ("run", "reduce", "reduce_chunks", "sort", "explain"):
         return _MAP_FIRST
-    if name in _OF_RESULT and not has_run:
+    if name in _RESULT_MEMBERS and not has_run:
         return f"run() gives a Result, which has it{'' if is_job else f'; {_MAP_FIRST}'}"
-    if advice := _look_up(_FROM_RESULT, plain):
+    if advice := _look_up(_RESULT_ADVICE, plain):
         job = "job.run()" if is_job else "data.map(lambda record: (None, record)).run()"
         return advice.format("result" if has_run else job)
-    return _look_up(_INSTEAD, plain)
+    return _look_up(_METHOD_ADVICE, plain)
 
 
 def _look_up(table: dict[str, str], name: str) -> str:
@@ -88,6 +90,7 @@ def _look_up(table: dict[str, str], name: str) -> str:
 
 
 def check_mapper(mapper: object) -> None:
+    """Raise `UsageError` if the function cannot be called with one record."""
     if not _takes(mapper, 1):
         raise UsageError(
             f"map() calls {name_of(mapper)}{_signature(mapper)} with one argument, the record. "
@@ -96,9 +99,10 @@ def check_mapper(mapper: object) -> None:
 
 
 def check_reducer(reducer: object) -> None:
+    """Raise `UsageError` if a fold is meant, or the function cannot take a key and its values."""
     is_library = str(getattr(reducer, "__module__", "")).partition(".")[0] in _LIBRARIES
     name = reducer if isinstance(reducer, str) else name_of(reducer) if is_library else ""
-    if fold := _look_up(_FOLDS, name):
+    if fold := _look_up(_FOLD_FOR_FUNCTION, name):
         raise UsageError(
             "reduce() takes Sum() or another fold, or a function of a key and its values; "
             f"for {name}, write gpmr.{fold}"
@@ -111,7 +115,7 @@ def check_reducer(reducer: object) -> None:
 
 
 def _takes(function: object, count: int) -> bool:
-    """True if that cannot be told, as for a built-in."""
+    """Return whether the function takes that many arguments, or True if that cannot be told."""
     try:
         if isinstance(function, FunctionType):
             _signature(function).bind(*range(count))

@@ -1,4 +1,4 @@
-"""Showing how far a job has come."""
+"""The `progress` argument of `run()`: a bar on standard error, or the user's function."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ Progress = bool | Callable[[int, int | None], object] | None
 
 @contextmanager
 def watching(progress: Progress, total: int | None, unit: str) -> Iterator[Callable[[int], object]]:
-    """Gives a function to call with the amount done."""
+    """Show progress during the block, which is given a function to call with the amount done."""
     if callable(progress):
         yield lambda done: progress(done, total)
     elif not progress:

@@ -14,6 +14,7 @@ from gpmr.tasks.base.block_store import Blocks
 def write_file(
     computed: Blocks, given: paths.Path, format: str | None, names: Names, *, overwrite: bool
 ) -> None:
+    """Check the arguments of `Result.write`, and write the file."""
     path = path_of(given, "write() takes the path of a file")
     chosen = formats.format_of(path, format)
     atomic_output.check_room(path, overwrite=overwrite)
@@ -21,6 +22,7 @@ def write_file(
 
 
 def shards_of(given: paths.Path | None, format: str | None, names: Names) -> Shards | None:
+    """Check the arguments of `run()` that describe its output folder, and return it or None."""
     if given is None:
         if format is not None or names is not None:
             raise UsageError("run() takes `format` and `names` only with `output`")
