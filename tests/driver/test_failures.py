@@ -103,9 +103,9 @@ def test_a_device_that_faults_leaves_its_work_to_the_others(counting, monkeypatc
             raise RuntimeError("what a fault happens to look like")
         return sound(worker, *arguments)
 
-    sound, struck = Worker._carry_out, threading.Event()
+    sound, struck = Worker._execute, threading.Event()
     sample_jobs.unhurried(monkeypatch)
-    monkeypatch.setattr(Worker, "_carry_out", carry_out)
+    monkeypatch.setattr(Worker, "_execute", carry_out)
     with gpmr.Engine(["cpu", "cpu"], chunk_size="1kB", max_workers=1) as engine:
         result = counting.run(engine)
     assert list(result) == COUNTS and result.report.counters == {"lines": len(sample_jobs.LINES)}

@@ -43,7 +43,9 @@ def node_of(cluster, engine, worker):
     with suppress(KeyError, StopIteration, loopback.ray.exceptions.RayError):
         member = pool._members[worker]
         loopback.ray.get(member.handle.forget.remote([], []), timeout=5)
-        return next(node for node in cluster.nodes if node.node_id == pool._ids[member.seat.node])
+        return next(
+            node for node in cluster.nodes if node.node_id == pool._ids[member.placement.node]
+        )
     return None
 
 
@@ -66,13 +68,13 @@ def striking(cluster, engine, seed):
                 process.suspend()
         struck.append(worker)
 
-    def start_and_strike(pool, worker, order):
-        wanted = getattr(order.items, "content", [None])[-1]
+    def start_and_strike(pool, worker, request):
+        wanted = getattr(request.items, "content", [None])[-1]
         phase = {KeySelection: "reduce", ShardSelection: "write"}.get(type(wanted), "map")
         is_due = phase == moment.replace("shuffle", "reduce") and next(countdown) == 0
         if is_due and moment == "shuffle":  # the one that this task is about to fetch from
             strike(next(other for other in nodes if other != worker))
-        start(pool, worker, order)
+        start(pool, worker, request)
         if is_due and moment != "shuffle":
             time.sleep(chance.uniform(0, 0.01))
             strike(worker)

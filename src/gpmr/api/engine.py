@@ -25,12 +25,12 @@ from gpmr.driver.run import Outcome, Run, RunOptions, warn
 from gpmr.io.fs import paths
 from gpmr.io.write import atomic_output
 from gpmr.model.errors import DeviceError, UsageError
-from gpmr.workers.settings import Settings
+from gpmr.workers.settings import EngineSettings
 
 if TYPE_CHECKING:
     from gpmr.driver.distributed.gathering import RemoteResult
     from gpmr.driver.distributed.loop import Driver
-    from gpmr.workers.ray.file_finder import Finder
+    from gpmr.workers.ray.file_finder import ClusterFileFinder
 
 _LARGEST_CHUNK = 1 << 30  # with its last line, a chunk's offsets must fit 31 bits
 
@@ -71,7 +71,7 @@ class Engine:
             raise UsageError(f"chunk_size must be at most 1 GiB, not {chunk_size!r}")
         budgets = _bytes("memory", memory), _bytes("device_memory", device_memory)
         folder = None if spill_dir is None else _folder(spill_dir)
-        self._settings = Settings(*budgets, chunk_bytes, folder, max_workers, timeout)
+        self._settings = EngineSettings(*budgets, chunk_bytes, folder, max_workers, timeout)
         self._cluster = cluster
         self._trial: CpuFirstPolicy | None = None
         self._advice: str | None = None
@@ -221,12 +221,12 @@ class Engine:
                 self._find_on_nodes(stack)
             yield DirectRun(options, self._workers[0] if self._workers else self._resources)
 
-    def _find_on_nodes(self, stack: ExitStack) -> Finder:
+    def _find_on_nodes(self, stack: ExitStack) -> ClusterFileFinder:
         """Make paths mean the files of all the cluster's nodes, until the stack is closed."""
-        from gpmr.workers.ray.file_finder import Finder
+        from gpmr.workers.ray.file_finder import ClusterFileFinder
 
         driver = self._driver
-        finder = Finder(driver.pool, driver.wait, driver.timeout)  # type: ignore[arg-type]
+        finder = ClusterFileFinder(driver.pool, driver.wait, driver.timeout)  # type: ignore[arg-type]
         stack.enter_context(closing(finder))
         stack.callback(paths.finder.reset, paths.finder.set(finder))
         return finder

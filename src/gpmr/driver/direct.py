@@ -45,7 +45,7 @@ class DirectRun(Run):
         name = min(context.used_devices, default=context.device.name)
         self.trace.bars += [
             Bar(f"{name} lane {spell.lane + 1}", spell.stage, spell.began, spell.ended)
-            for spell in executor.spells
+            for spell in executor.timeline
         ]
         times = executor.elapsed, executor.work, executor.span
         shuffle = context.strategy, context.shuffled_bytes

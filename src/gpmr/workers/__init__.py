@@ -1,1 +1,1 @@
-"""What runs the scheduler's tasks."""
+"""Workers, which run the scheduler's tasks, and the pools that hold them: local or on Ray."""

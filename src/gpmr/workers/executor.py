@@ -1,4 +1,4 @@
-"""Runs a worker's small tasks, with one thread for each lane.
+"""The executor that runs a worker's small tasks, with one thread for each lane.
 
 The user's Python for single records runs on the calling thread alone. It holds the interpreter lock
 anyway, and there Ctrl-C can interrupt it.
@@ -23,17 +23,21 @@ from gpmr.workers import threads
 
 T = TypeVar("T")
 
-_TICK = 0.1
-_GRACE = 0.4
-_SMALL = 1 << 16
-_ALONE = 0.002
-"""One lane has that long for a small input, since starting the others may take longer."""
-_MOST_SPELLS = 2000  # after these, each lane's tasks in a phase are shown as one
+# How often the calling thread wakes to report progress.
+_PROGRESS_SECONDS = 0.1
+# How long a failed or interrupted phase waits for its threads. One may be blocked on a pipe.
+_STOP_WAIT_SECONDS = 0.4
+# An input of less than this size, in its source's unit, starts on one lane. That lane has the time
+# below to finish alone, since starting the others may take longer.
+_SMALL_INPUT_SIZE = 1 << 16
+_SINGLE_LANE_SECONDS = 0.002
+# After this many spans, each lane's further tasks in a phase are shown as one, to bound the report.
+_MAX_SPANS = 2000
 
 
 @dataclass(slots=True)
 class Span:
-    """A time for which a lane was busy."""
+    """An interval in which a lane was busy, for the report's timeline."""
 
     lane: int
     stage: str
@@ -42,16 +46,20 @@ class Span:
 
 
 class ThreadExecutor:
+    """The `Executor` of one attempt or direct step. It runs one phase at a time, and times it."""
+
     def __init__(self) -> None:
         self.cancel: Callable[[], object] = lambda: None
-        """Interrupts the kernels and processes of tasks that no longer matter."""
+        """A hook that interrupts the kernels and processes of tasks that no longer matter."""
         self.work = self.span = self.elapsed = 0.0
+        """Seconds over all phases: of all tasks, of each phase's longest task, and on the clock."""
         self.stage = "map"
-        self.is_dismissed = False
-        """Once it is set, no more tasks start, and the phase raises `Cancelled`."""
-        self.spells: list[Span] = []
-        self._started = 0
-        self._own = threading.local()
+        self.is_cancelled = False
+        """Whether to start no more tasks, and make the phase raise `Cancelled`."""
+        self.timeline: list[Span] = []
+        self._next_number = 0
+        # Each thread's phase and task, and whether it is a lane.
+        self._local = threading.local()
 
     def run(
         self,
@@ -60,63 +68,68 @@ class ThreadExecutor:
         progress: Callable[[int], object] | None = None,
         total: int | None = None,
     ) -> None:
-        began, phase = time.perf_counter(), _Phase(self, iter(tasks), self._started, total)
+        began, phase = time.perf_counter(), _LanePhase(self, iter(tasks), self._next_number, total)
         try:
             phase.run(lanes, progress or (lambda done: None))
         except BaseException:
             phase.stop(self.cancel)
             raise
         finally:
-            self._started = phase.tasks.next_task
+            self._next_number = phase.tasks.next_task
         self.elapsed += time.perf_counter() - began
         self.work += phase.tasks.work
         self.span += phase.tasks.longest
 
     def current_task(self) -> int:
-        return int(self._own.task)
+        return int(self._local.task)
 
     def wait_for_earlier(self) -> None:
-        if getattr(self._own, "is_lane", False):
-            self._own.phase.wait_for_earlier(self._own.task)
+        if getattr(self._local, "is_lane", False):
+            self._local.phase.wait_for_earlier(self._local.task)
 
-    def ask(self, function: Callable[[], T]) -> T:
-        phase: _Phase | None = getattr(self._own, "phase", None)
-        return phase.ask(self._own.task, function) if phase else function()
+    def call_on_main_thread(self, function: Callable[[], T]) -> T:
+        phase: _LanePhase | None = getattr(self._local, "phase", None)
+        return phase.call_on_main_thread(self._local.task, function) if phase else function()
 
     def submit_background(self, function: Callable[[], object], at_once: int) -> None:
-        self._own.phase.submit_background(self._own.task, function, at_once)
+        self._local.phase.submit_background(self._local.task, function, at_once)
 
 
-class _Phase:
+class _LanePhase:
+    """One call of `ThreadExecutor.run`: its lanes' threads, and their calls to the main thread."""
+
     def __init__(
         self, executor: ThreadExecutor, items: Iterator[Any], first: int, total: int | None
     ) -> None:
-        self._crew = executor
+        self._executor = executor
         self._total = total
-        self._is_small = total is not None and total < _SMALL
+        self._is_small = total is not None and total < _SMALL_INPUT_SIZE
         self.tasks: TaskTable[BaseException] = TaskTable(first)
         self._items = items
-        self._own = executor._own
-        self._feed = threading.Lock()  # may be held while a pipe is read
+        self._local = executor._local
+        self._items_lock = threading.Lock()  # may be held while a pipe is read
         self._state = threading.Condition()
-        self._inbox: queue.SimpleQueue[tuple[int, Callable[[], Any], Future[Any]] | None] = (
+        self._calls: queue.SimpleQueue[tuple[int, Callable[[], Any], Future[Any]] | None] = (
             queue.SimpleQueue()
         )
         self._stopped = False
-        self._asides = 0
+        self._background_calls = 0
         self._threads = 0
 
     def run(self, lanes: Lanes, progress: Callable[[int], object]) -> None:
+        """Start the first lane, and serve the lanes' calls until the phase ends or fails."""
         is_alone = self._is_small and lanes.count > 1
-        self._spawn(partial(self._drive, lanes, 0))
+        self._spawn(partial(self._run_lane, lanes, 0))
         while not self._settled():
             try:
-                if request := self._inbox.get(timeout=_ALONE if is_alone else _TICK):
-                    self._answer(*request)
+                if request := self._calls.get(
+                    timeout=_SINGLE_LANE_SECONDS if is_alone else _PROGRESS_SECONDS
+                ):
+                    self._serve_call(*request)
             except queue.Empty:
                 pass
             if is_alone and self.tasks.wants_more:
-                self._spawn(partial(self._drive, lanes, 1))
+                self._spawn(partial(self._run_lane, lanes, 1))
             is_alone = False
             progress(self.tasks.done_size)
         if self.tasks.error is not None:
@@ -124,30 +137,33 @@ class _Phase:
         progress(self.tasks.done_size)  # the last task may have ended since the last look
 
     def stop(self, cancel: Callable[[], object]) -> None:
+        """Stop all lanes after an error or Ctrl-C, and wait briefly for their threads."""
         with self._state:
             self._stopped = True
             self._state.notify_all()
         cancel()
         with self._state:
-            self._state.wait_for(lambda: not self._threads, _GRACE)
+            self._state.wait_for(lambda: not self._threads, _STOP_WAIT_SECONDS)
 
     def wait_for_earlier(self, task: int) -> None:
         self._wait_for(lambda: self.tasks.is_first(task), task)
 
-    def ask(self, task: int, function: Callable[[], T]) -> T:
+    def call_on_main_thread(self, task: int, function: Callable[[], T]) -> T:
         answer: Future[T] = Future()
         answer.add_done_callback(lambda _: self._notify())
-        self._inbox.put((task, function, answer))
+        self._calls.put((task, function, answer))
         self._wait_for(answer.done, task)
         return answer.result()
 
     def submit_background(self, task: int, function: Callable[[], object], at_once: int) -> None:
         with self._state:
-            self._wait_for(lambda: self._asides < at_once, task)
-            self._asides += 1
-        self._spawn(partial(self._help, task, function))
+            self._wait_for(lambda: self._background_calls < at_once, task)
+            self._background_calls += 1
+        self._spawn(partial(self._run_background, task, function))
 
     def _wait_for(self, condition: Callable[[], bool], task: int) -> None:
+        """Wait for the condition. Raise `Cancelled` if the task stops mattering first."""
+
         def is_over() -> bool:
             return self._stopped or not self.tasks.matters(task)
 
@@ -161,10 +177,11 @@ class _Phase:
             self._state.notify_all()
 
     def _settled(self) -> bool:
+        """Return whether the phase is over. After a failure, later tasks are not waited for."""
         with self._state:
             return self.tasks.settled and (self.tasks.error is not None or not self._threads)
 
-    def _answer(self, task: int, function: Callable[[], Any], answer: Future[Any]) -> None:
+    def _serve_call(self, task: int, function: Callable[[], Any], answer: Future[Any]) -> None:
         if self.tasks.matters(task):
             try:
                 answer.set_result(function())
@@ -173,15 +190,15 @@ class _Phase:
 
     def _spawn(self, target: Callable[[], None]) -> None:
         def run() -> None:
-            self._own.phase = self
+            self._local.phase = self
             try:
                 target()
             finally:
-                self._own.phase, self._own.is_lane = None, False
+                self._local.phase, self._local.is_lane = None, False
                 with self._state:
                     self._threads -= 1
                     self._state.notify_all()
-                self._inbox.put(None)
+                self._calls.put(None)
 
         with self._state:
             self._threads += 1
@@ -192,8 +209,9 @@ class _Phase:
             self.tasks.fail(task, error)
             self._state.notify_all()
 
-    def _help(self, task: int, function: Callable[[], object]) -> None:
-        self._own.task = task
+    def _run_background(self, task: int, function: Callable[[], object]) -> None:
+        """Run a background call. Its error counts as that of the task that submitted it."""
+        self._local.task = task
         began = time.perf_counter()
         try:
             function()
@@ -201,43 +219,48 @@ class _Phase:
             self._fail(task, error)
         finally:
             with self._state:
-                self._asides -= 1
+                self._background_calls -= 1
                 self.tasks.work += time.perf_counter() - began
                 self._state.notify_all()
 
-    def _drive(self, lanes: Lanes, number: int) -> None:
-        """A lane opens only once it has a task, and starts the next then: small jobs use few."""
-        task, spell, self._own.is_lane = -1, None, True
+    def _run_lane(self, lanes: Lanes, number: int) -> None:
+        """Run tasks on one lane until none is left.
+
+        A lane opens only once it has a task, and only then starts the next lane, so small jobs use
+        few.
+        """
+        task, span, self._local.is_lane = -1, None, True
         try:
             with ExitStack() as stack:
                 lane = None
-                while taken := self._take():
-                    self._own.task = task = taken[0]
+                while taken := self._next_task():
+                    self._local.task = task = taken[0]
                     size = getattr(taken[1], "size", 1)
                     if lane is None:
                         is_enough = size == self._total or (self._is_small and number == 0)
                         if number + 1 < lanes.count and not is_enough:
-                            self._spawn(partial(self._drive, lanes, number + 1))
+                            self._spawn(partial(self._run_lane, lanes, number + 1))
                         lane = stack.enter_context(lanes.open())
                     began = time.perf_counter()
                     lane(taken[1])
-                    ended, spells = time.perf_counter(), self._crew.spells
-                    if spell and len(spells) >= _MOST_SPELLS:
-                        spell.ended = ended
+                    ended, timeline = time.perf_counter(), self._executor.timeline
+                    if span and len(timeline) >= _MAX_SPANS:
+                        span.ended = ended
                     else:
-                        spells.append(spell := Span(number, self._crew.stage, began, ended))
+                        timeline.append(span := Span(number, self._executor.stage, began, ended))
                     with self._state:
                         self.tasks.finish(task, size, ended - began)
                         self._state.notify_all()
         except BaseException as error:
             self._fail(task, error)
 
-    def _take(self) -> tuple[int, Any] | None:
-        with self._feed:
+    def _next_task(self) -> tuple[int, Any] | None:
+        """Return the next task's number and item, or None if no more may start."""
+        with self._items_lock:
             if self._stopped or not self.tasks.wants_more:
                 return None
             try:
-                if self._crew.is_dismissed:
+                if self._executor.is_cancelled:
                     raise Cancelled
                 item = next(self._items)
             except Exception as error:

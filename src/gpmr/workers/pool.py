@@ -1,4 +1,4 @@
-"""What the driver needs of its workers, wherever they are."""
+"""The interface between the driver and its workers, wherever they run."""
 
 from __future__ import annotations
 
@@ -21,41 +21,49 @@ from gpmr.workers.protocol.output_store import FetchRequest, Page
 T = TypeVar("T")
 
 
-class Joined(NamedTuple):
+class WorkerJoined(NamedTuple):
+    """The event that a worker is ready for tasks."""
+
     worker: str
     place: int | str
-    """Its node, or in this process its device."""
+    """Its node on a cluster, or its device in this process."""
     info: WorkerInfo
 
 
-class Lost(NamedTuple):
+class WorkerLost(NamedTuple):
+    """The event that a worker is gone, with its running attempt and all its outputs."""
+
     worker: str
     why: str
 
 
-class Answered(NamedTuple):
+class AttemptEnded(NamedTuple):
+    """The event that a worker's attempt has succeeded or failed."""
+
     worker: str
     outcome: TaskResult | TaskFailure
 
 
-Event = Joined | Lost | Answered
+Event = WorkerJoined | WorkerLost | AttemptEnded
 
 
 class Pool(ABC):
-    """Only the driver's thread calls it, and no call waits for a worker."""
+    """A set of workers. Only the driver's thread calls it, and no call waits for a worker."""
 
     is_remote: bool
-    is_bare = False
+    """Whether the workers are other processes, so that all they get must be pickled."""
+    awaits_nodes = False
     """Whether it is a cluster that has no nodes to work on yet."""
 
     def __init__(self) -> None:
-        self.problem = "the engine has no workers"
-        """Why there are none, if that is so."""
-        self.complaints: list[str] = []
+        self.no_workers_reason = "the engine has no workers"
+        """The error message for when there are no workers."""
+        self.warnings: list[str] = []
+        """Messages for the driver to issue as warnings, such as that a worker could not start."""
         self._inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
 
     def events(self, timeout: float) -> list[Event]:
-        """It waits that long for the first."""
+        """Return the events since the last call, waiting up to `timeout` seconds for the first."""
         found: list[Any] = []
         try:
             while True:
@@ -64,47 +72,55 @@ class Pool(ABC):
             return [event for entry in found for event in self._digest(entry)]
 
     def wake(self) -> None:
-        """Any thread may end that wait."""
+        """End the wait in `events`. Any thread may call this."""
         self._inbox.put(None)
 
     def _digest(self, entry: Any) -> Iterable[Event]:
+        """Turn an entry of the inbox into events. None is a wake-up."""
         return [] if entry is None else [entry]
 
     @property
     def space(self) -> MemorySpace:
-        """Where the results lie."""
+        """The memory space in which the driver gets results."""
         return HOST
 
     @property
     @abstractmethod
-    def expected(self) -> int:
-        """The workers that are starting."""
+    def starting_workers(self) -> int:
+        """The number of workers that are starting."""
 
     @abstractmethod
-    def share(self, content: T) -> Broadcast[T]:
-        """Return a parcel for all workers. Work comes with the user's functions as they are now."""
+    def broadcast(self, content: T) -> Broadcast[T]:
+        """Return a broadcast of the content. `Work` takes the user's functions as they are now."""
 
     @abstractmethod
-    def enclose(self, items: T, common: tuple[Any, Broadcast[Any]] | None) -> Broadcast[T]:
-        """For one order. They may refer to a source's `common`, which is in that parcel's work."""
+    def pack_items(self, items: T, common: tuple[Any, Broadcast[Any]] | None) -> Broadcast[T]:
+        """Prepare one request's items for sending.
+
+        `common` is a source's `common()` and the work that holds it, so that items can refer to it
+        without a copy.
+        """
 
     @abstractmethod
-    def start(self, worker: str, order: TaskRequest) -> None:
-        """It is `Answered`, unless the worker is `Lost`."""
+    def start(self, worker: str, request: TaskRequest) -> None:
+        """Start an attempt. `AttemptEnded` follows, unless `WorkerLost` does."""
 
     @abstractmethod
-    def cancel(self, worker: str, output: str, *, at_once: bool) -> None: ...
+    def cancel(self, worker: str, output: str, *, at_once: bool) -> None:
+        """Stop the attempt that makes `output`: `at_once`, or else after its current chunks."""
 
     @abstractmethod
     def page(self, worker: str, request: FetchRequest, number: int) -> Future[Page]:
-        """It may raise `Missing`."""
+        """Ask the worker for one page of its outputs. The future may raise `OutputMissing`."""
 
     @abstractmethod
-    def forget(self, worker: str, outputs: list[str], caches: list[str]) -> None: ...
+    def forget(self, worker: str, outputs: list[str], caches: list[str]) -> None:
+        """Tell the worker to free these outputs and cached datasets."""
 
     @abstractmethod
-    def dismiss(self, worker: str, why: str) -> None:
-        """It will be `Lost`, and replaced if it can be."""
+    def evict(self, worker: str, why: str) -> None:
+        """End a worker that has failed. `WorkerLost` follows, and it is replaced if it can be."""
 
     @abstractmethod
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """End all workers, and free what they hold."""

@@ -9,13 +9,16 @@ from gpmr.io.memory.cached import CacheMemory
 from gpmr.model.support.frozen import frozen
 from gpmr.tasks.base.context import WorkerResources
 
-_FEWEST_LANES = 4
-_FEEDERS = 14  # the cores that it takes to keep a GPU's link full, and that the CPU leaves alone
+# Each of several GPUs gets at least this many lanes, so that reads, copies and kernels overlap.
+_MIN_GPU_LANES = 4
+# The cores that it takes to keep one GPU's link full. A CPU worker beside GPUs leaves those alone,
+# but gets at least an eighth of all.
+_CORES_PER_GPU = 14
 
 
 @frozen
-class Settings:
-    """`memory` is for a whole machine."""
+class EngineSettings:
+    """The arguments of an `Engine` that its workers need. `memory` is for a whole machine."""
 
     memory: int | None
     device_memory: int | None
@@ -26,23 +29,31 @@ class Settings:
 
     @property
     def host_memory(self) -> int:
+        """The machine's budget: `memory`, or by default two thirds of what it has."""
         return self.memory or 2 * machine.memory() // 3
 
-    def resources(self, device: str, among: list[str], cores: int | None = None) -> WorkerResources:
-        """For one `among` all the workers of a machine, which share its memory and its cores."""
+    def resources(
+        self, device: str, all_devices: list[str], cores: int | None = None
+    ) -> WorkerResources:
+        """Create one worker's device, with its share of the machine's memory and cores.
+
+        `all_devices` names the device of every worker on the machine, this one's included.
+        """
         cores = cores or machine.cores()
 
-        def share(sharers: int, left: int = cores) -> int:
-            return min(self.max_workers or cores, max(1, left // sharers))
+        def share(sharers: int, spare_cores: int = cores) -> int:
+            return min(self.max_workers or cores, max(1, spare_cores // sharers))
 
-        python, twins = PythonDevice(share(len(among))), among.count(device)
-        gpus = sum(name not in ("cpu", "python") for name in among)
-        left = max(cores // 8, cores - _FEEDERS * gpus)
-        lanes = share(twins, left) if device == "cpu" else self.max_workers
+        python, same_device = PythonDevice(share(len(all_devices))), all_devices.count(device)
+        gpus = sum(name not in ("cpu", "python") for name in all_devices)
+        spare_cores = max(cores // 8, cores - _CORES_PER_GPU * gpus)
+        lanes = share(same_device, spare_cores) if device == "cpu" else self.max_workers
         if gpus > 1 and device != "cpu":  # more would only wait for a core, or the interpreter lock
-            lanes = min(lanes or cores, max(_FEWEST_LANES, 5 * cores // (4 * gpus)))
-        own = python if device == "python" else discovery.create(device, lanes, twins)
-        memory = max(1, self.host_memory // len(among))
+            lanes = min(lanes or cores, max(_MIN_GPU_LANES, 5 * cores // (4 * gpus)))
+        created = python if device == "python" else discovery.create(device, lanes, same_device)
+        memory = max(1, self.host_memory // len(all_devices))
         sizes = memory, self.device_memory, self.chunk_size
         keep = CacheMemory(memory // 2, self.spill_dir)
-        return WorkerResources(own or python, python, own is None, *sizes, self.spill_dir, keep)
+        return WorkerResources(
+            created or python, python, created is None, *sizes, self.spill_dir, keep
+        )

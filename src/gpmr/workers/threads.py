@@ -1,4 +1,4 @@
-"""Threads that are used again, since a new one must first be introduced to CUDA and cuBLAS.
+"""A pool of reusable threads, since a new one must first be set up for CUDA and cuBLAS.
 
 They are daemons, unlike those of the standard pools: one may be blocked on a pipe at exit.
 """
@@ -19,7 +19,7 @@ os.register_at_fork(after_in_child=_idle.clear)
 
 
 def start(target: Callable[[], None]) -> None:
-    """Call it on another thread, which sees this one's context, such as that of `decimal`."""
+    """Call `target` on another thread, which sees this one's context, such as `decimal`'s."""
     try:
         inbox = _idle.pop()
     except IndexError:

@@ -1,4 +1,4 @@
-"""A worker: one device, which runs one order at a time and holds what the orders give.
+"""A worker: one device, which runs one attempt at a time and holds the attempts' outputs.
 
 Each attempt is a small job of its own, with its own tables and counters.
 """
@@ -40,68 +40,83 @@ from gpmr.workers.protocol.output_store import FetchRequest, OutputStore
 from gpmr.workers.protocol.outputs import OutputPiece, TaskOutput
 from gpmr.workers.protocol.work import Work
 
-_MISHAPS = {
+_FAILURE_KINDS = {
     Cancelled: FailureKind.CANCELLED,
     OutputMissing: FailureKind.MISSING,
     DeviceFault: FailureKind.FAULT,
     OutOfMemory: FailureKind.OUT_OF_MEMORY,
-    TransientError: FailureKind.PASSING,
+    TransientError: FailureKind.TRANSIENT,
 }
 
 
-class _Running(NamedTuple):
+class _RunningAttempt(NamedTuple):
+    """The attempt in progress, which other threads may cancel."""
+
     output: str
     context: TaskContext
     executor: ThreadExecutor
 
 
 class Worker:
-    def __init__(self, name: str, resources: WorkerResources, reach: Fetch) -> None:
-        """It gets other workers' outputs through `reach`."""
+    """One device with its stored outputs and cached chunks, in this process or in a Ray actor.
+
+    It gets other workers' outputs through `fetch_from_peer`.
+    """
+
+    def __init__(self, name: str, resources: WorkerResources, fetch_from_peer: Fetch) -> None:
         self.name = name
         self.resources = resources
         self.output_store = OutputStore(name, resources.device.space)
-        self._reach = reach
+        self._fetch_from_peer = fetch_from_peer
         self._cache: Cache = {}
-        self._running: _Running | None = None
-        self._unwanted: str | None = None
+        self._running: _RunningAttempt | None = None
+        # The output of the last cancelled attempt, which may not have started yet.
+        self._cancelled_output: str | None = None
         self._lock = threading.Lock()
 
     def info(self) -> WorkerInfo:
-        own = self.resources
-        device, sizes = own.device, (own.memory, own.device_memory)
-        rooms = device.memory_budget(*sizes), own.python.memory_budget(*sizes)
+        """Return what the driver needs in order to size splits for this worker."""
+        resources = self.resources
+        device, sizes = resources.device, (resources.memory, resources.device_memory)
+        budgets = device.memory_budget(*sizes), resources.python.memory_budget(*sizes)
         is_compiled = isinstance(device, CompiledDevice)
-        return WorkerInfo(device.name, is_compiled, *rooms, device.memory_limit(own.device_memory))
+        return WorkerInfo(
+            device.name, is_compiled, *budgets, device.memory_limit(resources.device_memory)
+        )
 
-    def run(self, order: TaskRequest) -> TaskResult | TaskFailure:
-        said: list[notices.Notice] = []
+    def run(self, request: TaskRequest) -> TaskResult | TaskFailure:
+        """Run one attempt to its end. Any error is returned as a failure, and not raised."""
+        warnings: list[notices.Notice] = []
         context = None
         try:
-            work: Work = order.work.open()
-            context = self._job(order, work, said)
-            outcome: TaskResult | TaskFailure = self._carry_out(order, work, context)
+            work: Work = request.work.open()
+            context = self._begin(request, work, warnings)
+            outcome: TaskResult | TaskFailure = self._execute(request, work, context)
         except BaseException as error:
             if context:
                 context.discard()
-            outcome = self._trouble(error)
+            outcome = self._failure_of(error)
         with self._lock:
             if self._running:
                 self._running.executor.cancel = lambda: None
             self._running = None
-        outcome.notices = said + notices.taken()
+        outcome.notices = warnings + notices.taken()
         return outcome
 
     def cancel(self, name: str, at_once: bool) -> None:
-        """Unless `at_once`, it ends with its chunks, which spares its Python workers."""
+        """Stop the attempt that makes the output `name`. Any thread may call this.
+
+        Unless `at_once`, it finishes its current chunks, which spares its Python worker processes.
+        """
         with self._lock:
-            self._unwanted, running = name, self._running
+            self._cancelled_output, running = name, self._running
         if running and running.output == name:
-            running.executor.is_dismissed = True
+            running.executor.is_cancelled = True
             if at_once:
                 running.context.cancel()
 
     def forget(self, outputs: list[str], caches: list[str]) -> None:
+        """Free the named outputs, and the chunks of the named cached datasets."""
         self.output_store.drop(outputs)
         if caches:
             for key in list(self._cache):
@@ -109,67 +124,77 @@ class Worker:
                     del self._cache[key]
 
     def close(self) -> None:
+        """Cancel any running attempt, and release the device."""
         if running := self._running:
             self.cancel(running.output, at_once=True)
         self._cache.clear()
         self.resources.close()
 
-    def _job(self, order: TaskRequest, work: Work, said: list[notices.Notice]) -> TaskContext:
-        def warn(message: str) -> None:
-            said.append((message, PerformanceWarning, ""))
+    def _begin(
+        self, request: TaskRequest, work: Work, warnings: list[notices.Notice]
+    ) -> TaskContext:
+        """Create the attempt's context and register it, unless it has been cancelled already."""
 
-        own, executor = self.resources, ThreadExecutor()
-        device = own.python if order.is_careful else own.device
+        def warn(message: str) -> None:
+            warnings.append((message, PerformanceWarning, ""))
+
+        base, executor = self.resources, ThreadExecutor()
+        device = base.python if request.is_isolated else base.device
         resources = replace(
-            own, device=device, backoff=order.backoff, resident_bytes=self.output_store.resident
+            base, device=device, backoff=request.backoff, resident_bytes=self.output_store.resident
         )
-        options = TaskOptions(work.skips, work.strict, _unwatched, warn, work.programs)
+        options = TaskOptions(work.skips, work.strict, _no_progress, warn, work.programs)
         context = TaskContext(resources, options, executor)
         executor.cancel = context.cancel
         with self._lock:
-            if self._unwanted == order.output:
+            if self._cancelled_output == request.output:
                 raise Cancelled
-            self._running = _Running(order.output, context, executor)
+            self._running = _RunningAttempt(request.output, context, executor)
         return context
 
-    def _carry_out(self, order: TaskRequest, work: Work, context: TaskContext) -> TaskResult:
-        inputs = InputReader(context, self.name, self._fetch, self._cache, order.samples)
-        given, receipt = work(inputs, order.items.open()), TaskResult()
-        if isinstance(given, TaskOutput):
+    def _execute(self, request: TaskRequest, work: Work, context: TaskContext) -> TaskResult:
+        """Do the work, store any pairs that it makes, and return the result for the driver."""
+        inputs = InputReader(context, self.name, self._fetch, self._cache, request.samples)
+        output, result = work(inputs, request.items.open()), TaskResult()
+        if isinstance(output, TaskOutput):
             with context.space.activate():
                 context.space.wait()
-                if order.is_saved:
-                    self._save(context, order.output, given)
-            self.output_store.put(order.output, given)
-            receipt.summary = given.summary()
+                if request.is_saved:
+                    self._save(context, request.output, output)
+            self.output_store.put(request.output, output)
+            result.summary = output.summary()
         else:
-            receipt.value = given
-        receipt.metrics, receipt.stages, receipt.devices = (
+            result.value = output
+        result.metrics, result.stages, result.devices = (
             context.metrics,
             context.stages,
             sorted(context.used_devices),
         )
-        receipt.strategy, receipt.operations = context.strategy, context.operations
-        receipt.shuffled_bytes, receipt.moved_bytes = context.shuffled_bytes, inputs.moved_bytes
-        return receipt
+        result.strategy, result.operations = context.strategy, context.operations
+        result.shuffled_bytes, result.moved_bytes = context.shuffled_bytes, inputs.moved_bytes
+        return result
 
-    def _save(self, context: TaskContext, path: str, given: TaskOutput) -> None:
+    def _save(self, context: TaskContext, path: str, output: TaskOutput) -> None:
+        """Write an output to its file in the checkpoint."""
         if not os.path.isdir(folder := os.path.dirname(path)):
             raise OutputError(f"cannot write the checkpoint {folder}: not every node sees it")
         with context.stage("checkpoint"), atomic_output.explaining(path):
             checkpoint_file.write(
-                path, [piece[:3] for piece in given.pieces], context.space.to_host
+                path, [piece[:3] for piece in output.pieces], context.space.to_host
             )
 
     def _fetch(self, holder: str, request: FetchRequest) -> Iterator[tuple[OutputPiece, bool]]:
         return (
             self.output_store.pieces(request)
             if holder == self.name
-            else self._reach(holder, request)
+            else self._fetch_from_peer(holder, request)
         )
 
-    def _trouble(self, error: BaseException) -> TaskFailure:
-        """A kernel's fault shows as whatever error the next call to the GPU makes of it."""
+    def _failure_of(self, error: BaseException) -> TaskFailure:
+        """Classify an attempt's error.
+
+        The device is checked first, since a kernel's fault shows as any error of the next GPU call.
+        """
         try:
             if not isinstance(error, Cancelled | OutputMissing):
                 self.resources.device.space.check()
@@ -177,10 +202,10 @@ class Worker:
         except Exception as worse:
             error = worse
         kind = next(
-            (kind for c, kind in _MISHAPS.items() if isinstance(error, c)), FailureKind.FATAL
+            (kind for c, kind in _FAILURE_KINDS.items() if isinstance(error, c)), FailureKind.FATAL
         )
         return TaskFailure(kind, error, error.__cause__)
 
 
-def _unwatched(total: int | None, unit: str) -> nullcontext[Callable[[int], object]]:
+def _no_progress(total: int | None, unit: str) -> nullcontext[Callable[[int], object]]:
     return nullcontext(lambda done: None)

@@ -20,7 +20,7 @@ from gpmr.model.support import notices
 from gpmr.results.trace import Bar, Trace
 from gpmr.scheduler.phases import Speeds
 from gpmr.scheduler.policy import Attempt, Scheduler
-from gpmr.workers.pool import Answered, Event, Joined, Lost, Pool
+from gpmr.workers.pool import AttemptEnded, Event, Pool, WorkerJoined, WorkerLost
 from gpmr.workers.protocol.messages import (
     FailureKind,
     OutputMissing,
@@ -38,7 +38,7 @@ _PAGES_AT_ONCE = 4
 _MOST_REMEMBERED = 64
 _WITHHELD = "it did not give what it held"
 _RETRIED = {
-    FailureKind.PASSING: (retries.MAX_TASK_READ_RETRIES, "a read failed"),
+    FailureKind.TRANSIENT: (retries.MAX_TASK_READ_RETRIES, "a read failed"),
     FailureKind.OUT_OF_MEMORY: (retries.MAX_TASK_BACKOFFS, "memory ran out"),
     FailureKind.MISSING: (retries.MAX_TASK_INPUT_LOSSES, "an input was lost"),
 }
@@ -86,7 +86,11 @@ class Driver:
         self._pump(0)
         self._require_workers()
         began = time.monotonic()
-        while not self._has_waited and self.pool.expected and time.monotonic() - began < _GRACE:
+        while (
+            not self._has_waited
+            and self.pool.starting_workers
+            and time.monotonic() - began < _GRACE
+        ):
             self._pump(_TICK)
         self._has_waited = True
         self._require_workers()
@@ -131,10 +135,10 @@ class Driver:
             while not coming[0].done():
                 self.wait([coming[0]], 1.0)
             if isinstance(coming[0].exception(), OutputMissing):
-                self.pool.dismiss(holder, _WITHHELD)
+                self.pool.evict(holder, _WITHHELD)
                 self._pump(0)
             page = coming.popleft().result()
-            while asked < page.among and len(coming) < _PAGES_AT_ONCE:
+            while asked < page.total_pages and len(coming) < _PAGES_AT_ONCE:
                 coming.append(self.pool.page(holder, request, asked))
                 asked += 1
             yield from page.pieces
@@ -148,36 +152,38 @@ class Driver:
     def _require_workers(self) -> None:
         began, pool = time.monotonic(), self.pool
         while not self.infos:
-            may_come = pool.expected or pool.is_bare or (pool.is_remote and self._last_loss)
+            may_come = (
+                pool.starting_workers or pool.awaits_nodes or (pool.is_remote and self._last_loss)
+            )
             if not may_come or time.monotonic() - began > max(_LEAST_WAIT, self.timeout):
                 raise DeviceError(self._why_no_workers())
             self._pump(_TICK)
 
     def _why_no_workers(self) -> str:
-        if self.pool.expected:
+        if self.pool.starting_workers:
             return "the cluster's CPUs or GPUs stay taken, perhaps by another engine"
         if self._last_loss:
             return f"every worker is lost; the last because {self._last_loss}"
-        return self.pool.problem
+        return self.pool.no_workers_reason
 
     def _pump(self, timeout: float) -> None:
         self._events += self.pool.events(0 if self._events else timeout)
         while self._events:  # if one raises, the others wait for the next job
             match self._events.popleft():
-                case Joined(worker, place, info):
+                case WorkerJoined(worker, place, info):
                     self.infos[worker] = info
                     self._scheduler.join(worker, place)
-                case Lost(worker, why):
+                case WorkerLost(worker, why):
                     self._lose(worker, why)
-                case Answered(worker, outcome) if worker in self.infos:
+                case AttemptEnded(worker, outcome) if worker in self.infos:
                     attempt = self._scheduler.workers[worker].attempt
                     assert attempt is not None
                     self._answered(attempt, outcome)
-        while self.pool.complaints and self.infos:
-            notices.warn(self.pool.complaints.pop(), PerformanceWarning)
+        while self.pool.warnings and self.infos:
+            notices.warn(self.pool.warnings.pop(), PerformanceWarning)
         for attempt, since in list(self._cancelled.items()):
             if self.pool.is_remote and time.monotonic() - since > self.timeout:
-                self.pool.dismiss(attempt.worker.name, "it did not stop when it was told to")
+                self.pool.evict(attempt.worker.name, "it did not stop when it was told to")
         if self.unwanted:
             self._tidy()
 
@@ -205,7 +211,7 @@ class Driver:
             self._scheduler.release(attempt)
             raise
         order.backoff = stage.backoff + task.failures[FailureKind.OUT_OF_MEMORY]
-        order.is_saved, order.is_careful = (
+        order.is_saved, order.is_isolated = (
             is_saved,
             stage.isolates and task.deaths >= retries.SUSPECT_TASK_DEATHS,
         )
@@ -226,7 +232,7 @@ class Driver:
         self._cancelled.pop(attempt, None)
         if isinstance(outcome, TaskFailure) and outcome.kind is FailureKind.FAULT:
             self._outputs[attempt] = name
-            self.pool.dismiss(worker, str(outcome.error))
+            self.pool.evict(worker, str(outcome.error))
         elif not attempt.is_live:
             self._scheduler.release(attempt)
             self.unwanted.append((worker, name))
@@ -265,7 +271,7 @@ class Driver:
         self._note(attempt, "failed", why=str(error).partition("\n")[0])
         task.failures[kind] += 1
         if kind is FailureKind.MISSING:
-            self.pool.dismiss(error.args[0], _WITHHELD)
+            self.pool.evict(error.args[0], _WITHHELD)
             error = DeviceError(f"{task.phase.where(task)} cannot get its input from other workers")
         limit, reason = _RETRIED.get(kind, (0, ""))
         if task.failures[kind] <= limit:

@@ -87,7 +87,7 @@ class SplitMapPhase(_Mapping):
     def order(self, task: Task, worker: str, output: str) -> TaskRequest:
         self._taken = max(self._taken, task.stop)
         splits = self.splits[task.start : task.stop]
-        items = self._pool.enclose([split.for_worker(worker) for split in splits], self._common)
+        items = self._pool.pack_items([split.for_worker(worker) for split in splits], self._common)
         # A cached split needs its files too, to find the line on which a record fails.
         return _with_files(self._order(task, output, items), self.files, splits)
 
@@ -133,7 +133,7 @@ class LineCountPhase(DriverPhase):
 
     def order(self, task: Task, worker: str, output: str) -> TaskRequest:
         splits = self._splits[task.start : task.stop]
-        surveys = self._pool.enclose([split.survey() for split in splits], None)
+        surveys = self._pool.pack_items([split.survey() for split in splits], None)
         return _with_files(TaskRequest(output, self.work, surveys), self._files, splits)
 
 
@@ -155,7 +155,7 @@ class RowMapPhase(_Mapping):
 
     def order(self, task: Task, worker: str, output: str) -> TaskRequest:
         stretch = self._given.stretch(self.rows[task.start].start, self.rows[task.stop - 1].stop)
-        return self._order(task, output, self._pool.enclose(self._items(task, stretch), None))
+        return self._order(task, output, self._pool.pack_items(self._items(task, stretch), None))
 
     def where(self, task: Task) -> str:
         return f"the chunk that starts at record {self.rows[task.start].start}"

@@ -36,10 +36,13 @@ class ReducePhase(DriverPhase):
         super().__init__(work, runs.stages, speeds)
         self._pool = pool
         self._runs = runs
-        self._cuts = pool.share(cuts)
+        self._cuts = pool.broadcast(cuts)
 
     def order(self, task: Task, worker: str, output: str) -> TaskRequest:
-        items = self._runs.shared(self._pool.share), KeySelection(self._cuts, task.start, task.stop)
+        items = (
+            self._runs.shared(self._pool.broadcast),
+            KeySelection(self._cuts, task.start, task.stop),
+        )
         return TaskRequest(output, self.work, LocalBroadcast(items))
 
 

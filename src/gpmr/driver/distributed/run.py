@@ -146,7 +146,7 @@ class DistributedRun(Run):
         own = work.MapWork(
             TaskInput(*described), map_input.mapper, reduction, rewrite, **self._flags
         )
-        broadcast = pool.share(own)
+        broadcast = pool.broadcast(own)
         speeds = self._driver.speeds(
             _speed_key(map_input.mapper.function), described[0], reduction is None
         )
@@ -177,7 +177,7 @@ class DistributedRun(Run):
         found = self._runner.fact("ranges", cut)
         cuts = [bytes.fromhex(start) for start, _ in found[1:]]
         speeds = self._driver.speeds(_speed_key(reduction.held()[0]), runs.layout())
-        broadcast = self._pool.share(own)
+        broadcast = self._pool.broadcast(own)
         stage = reduce_phase.ReducePhase(broadcast, self._pool, runs, cuts, speeds)
         stage.max_task_size = self._largest()
         stage.isolates = not reduction.is_raw
@@ -187,7 +187,7 @@ class DistributedRun(Run):
 
     def _scan(self, records: PhaseOutputs, plan: Scan) -> DriverPhase:
         own = work.ScanWork(plan, **self._flags)
-        broadcast = self._pool.share(own)
+        broadcast = self._pool.broadcast(own)
         up, down = (_Sweeping(broadcast, self._pool, records) for _ in range(2))
         self._runner.complete(up, "up", self._rows(up, records, "up"))
         totals = self._outputs([up])

@@ -33,7 +33,7 @@ def cut(
     infos = [runner.driver.infos[worker] for worker in workers]
     with Timed(runner.driver.trace, "compile"):
         compiles = any(info.is_compiled for info in infos) and _compiles(map_input)
-    rooms = _rooms(infos) if compiles else [info.python_room for info in infos]
+    rooms = _rooms(infos) if compiles else [info.python_budget for info in infos]
     rooms = [room.backed_off(runner.backoff) for room in rooms]
     sizing = sizing_of(map_input, rooms, replace(home, backoff=runner.backoff))
     if not any(room.bulk for room in rooms):
@@ -71,7 +71,7 @@ def _rooms(infos: list[WorkerInfo]) -> list[MemoryBudget]:
 
 
 def _count(runner: StepRunner, of: SplitMapPhase, splits: list[Split], name: str) -> None:
-    stage = LineCountPhase(runner.pool.share(work.CountWork()), runner.pool, of.files, splits)
+    stage = LineCountPhase(runner.pool.broadcast(work.CountWork()), runner.pool, of.files, splits)
     stage.min_items = of.min_items
     runner.complete(stage, name, of.grains(splits))
     counts = (count for done in stage.done() for count in done.receipt.value)

@@ -61,7 +61,7 @@ class _Writing(DriverPhase):
         pairs = self._pairs
         wanted = ShardSelection(range(task.start, task.stop), pairs.shards, len(pairs))
         return TaskRequest(
-            output, self.work, LocalBroadcast((pairs.shared(self._pool.share), wanted))
+            output, self.work, LocalBroadcast((pairs.shared(self._pool.broadcast), wanted))
         )
 
     def accept(self, task: Task, worker: str, receipt: TaskResult) -> None:
@@ -91,7 +91,7 @@ def write(runner: StepRunner, pairs: PhaseOutputs, shards: Shards, step: int, st
     """`step` is the rows in a grain of a survey. The job has that many `steps`."""
 
     def surveyed(form: Form | None) -> list[Any]:
-        stage = _Surveying(pool.share(work.SurveyWork(shards, form)), pool, pairs)
+        stage = _Surveying(pool.broadcast(work.SurveyWork(shards, form)), pool, pairs)
         runner.complete(stage, "survey", stage.cut_rows(step))
         return [done.receipt.value for done in stage.done()]
 
@@ -123,7 +123,7 @@ def write(runner: StepRunner, pairs: PhaseOutputs, shards: Shards, step: int, st
         _attempts(shards, draft) as folder,
     ):
         own = work.WriteWork(shards, form, types, folder)
-        stage = _Writing(pool.share(own), own, pool, pairs, draft)
+        stage = _Writing(pool.broadcast(own), own, pool, pairs, draft)
         runner.complete(
             stage, f"write {lasting}", [(pairs.size // pairs.shards, None)] * pairs.shards
         )

@@ -20,7 +20,7 @@ _DLPACK_CUDA_DEVICES = (2, 13)  # DLPack's numbers for GPU and managed memory
 
 def array_source(given: Any) -> sources.Source:
     """Return the source of an array's rows. Text, dates and objects become Python items."""
-    array = wrapped(given)
+    array = as_array(given)
     if array.ndim == 0:
         raise UsageError(f"from_array() takes an array with rows, not {type(given).__name__}")
     if array.ndim == 1 and array.dtype.kind == "S":
@@ -169,7 +169,7 @@ def _native_byte_order(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return dtype if dtype.isnative else dtype.newbyteorder("=")
 
 
-def wrapped(array: Any) -> Any:
+def as_array(array: Any) -> Any:
     """Return any library's array as NumPy's or, if it is on a GPU, CuPy's, without a copy.
 
     Raise UsageError if it cannot be read as one.

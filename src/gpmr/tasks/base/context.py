@@ -67,7 +67,7 @@ class Executor(Protocol):
     def wait_for_earlier(self) -> None:
         """In a lane, wait until all earlier tasks have ended. Elsewhere return at once."""
 
-    def ask(self, function: Callable[[], T]) -> T:
+    def call_on_main_thread(self, function: Callable[[], T]) -> T:
         """Call a function on the executor's own thread, where Ctrl-C can interrupt user code."""
 
     def submit_background(self, function: Callable[[], object], at_once: int) -> None:
@@ -126,7 +126,7 @@ class TaskContext:
         self.device = resources.device
         self.space = self.device.space
         self.python = python_device.PythonSession(
-            resources.python, executor.wait_for_earlier, executor.ask
+            resources.python, executor.wait_for_earlier, executor.call_on_main_thread
         )
         self.metrics = TaskMetrics()
         self.stages: Counter[str] = Counter()
@@ -252,7 +252,7 @@ class TaskContext:
     def _warn(self, message: str) -> None:
         if message not in self._warned:
             self._warned.add(message)
-            self.executor.ask(lambda: self.options.warn(message))
+            self.executor.call_on_main_thread(lambda: self.options.warn(message))
 
     def _translate_once(self, translate: Callable[[Udf, Layout], T], udf: Udf, layout: Layout) -> T:
         if udf.label is not None:  # gpmr's own functions are made anew for each task, so ids differ

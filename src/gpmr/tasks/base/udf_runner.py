@@ -130,7 +130,7 @@ class UdfRunner:
         chunk.prepare_records()
         lists_skips = udf.skips and context.metrics.wants_skips(context.executor.current_task())
         outputs = interpreter.emit(udf, chunk, positions, metrics, lists_skips=lists_skips)
-        while output := context.executor.ask(lambda: next(outputs, None)):
+        while output := context.executor.call_on_main_thread(lambda: next(outputs, None)):
             yield output
         self._add_metrics(metrics)
 

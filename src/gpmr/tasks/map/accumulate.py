@@ -61,7 +61,7 @@ class AccumulatedStates:
             full, self._in_python = self._in_python, PartialResult()
             return full
 
-        if full := self.context.executor.ask(in_python):
+        if full := self.context.executor.call_on_main_thread(in_python):
             self._to_shuffle(full)
 
     def evict(self, session: fold_loop.FoldSession, slots: Slots) -> None:

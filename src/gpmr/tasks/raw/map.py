@@ -16,7 +16,7 @@ from gpmr.devices.memory import conversion
 from gpmr.devices.memory.host import MemorySpace
 from gpmr.devices.python.interpreter import trace_of
 from gpmr.io.arrow import table_source
-from gpmr.io.memory.arrays import is_on_gpu, wrapped
+from gpmr.io.memory.arrays import as_array, is_on_gpu
 from gpmr.model import sources
 from gpmr.model.data import blocks
 from gpmr.model.data.blocks import Block
@@ -66,7 +66,7 @@ def block_of(space: MemorySpace, function: object, returned: Any) -> Block:
         returned = None, None
     if not isinstance(returned, tuple) or len(returned) != 2:
         raise UsageError(f"{name_of(function)} must give (keys, values), two arrays, or None")
-    keys, values = (None if array is None else wrapped(array) for array in returned)
+    keys, values = (None if array is None else as_array(array) for array in returned)
     lengths = {array.shape[:1] for array in (keys, values) if array is not None}
     if len(lengths) > 1 or () in lengths:
         shapes = " and ".join(str(array.shape) for array in (keys, values) if array is not None)
@@ -199,5 +199,5 @@ class _RawMapper:
         if not (isinstance(obj, np.ndarray) or is_on_gpu(obj)):
             return obj
         if not (self._on_gpu and shares and isinstance(obj, np.ndarray)) or obj.flags.writeable:
-            return self._space.to_device(wrapped(obj))
+            return self._space.to_device(as_array(obj))
         return self._gpu_cache.get(obj)

@@ -12,7 +12,7 @@ import numpy as np
 
 from gpmr.devices.memory import conversion, sorting
 from gpmr.devices.memory.host import moved
-from gpmr.io.memory.arrays import wrapped
+from gpmr.io.memory.arrays import as_array
 from gpmr.model.data import blocks
 from gpmr.model.data.blocks import Block, Column, Groups
 from gpmr.model.errors import UsageError
@@ -96,7 +96,7 @@ class RawReducer(GroupReducer):
         if getattr(keys, "ndim", None) != 1:
             raise UsageError("a sorter needs keys that are single numbers")
         with self._gpu_lock:
-            order = space.to_device(wrapped(call_raw(sorter, partial(Location, index=0), keys)))
+            order = space.to_device(as_array(call_raw(sorter, partial(Location, index=0), keys)))
         is_valid = order.shape == keys.shape and order.dtype.kind in "iu"
         if not is_valid or not (xp.sort(order) == xp.arange(len(order))).all():
             raise UsageError("a sorter must give every position once, as argsort does")
@@ -123,7 +123,7 @@ class RawReducer(GroupReducer):
                 conversion.for_user(self.space, column),
                 shards,
             )
-        places = self.space.to_host(wrapped(returned))
+        places = self.space.to_host(as_array(returned))
         is_valid = places.shape == (column.count,) and places.dtype.kind in "iub"
         if not is_valid or places.min() < 0 or places.max() >= shards:
             raise UsageError(

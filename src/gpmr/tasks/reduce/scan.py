@@ -181,7 +181,7 @@ class TreeScan:
         except RecordFailed as failed:
             if not states:
                 replay = partial(self._replay, failed, chunk, going_down=runner is self._down[0])
-                self._context.executor.ask(replay)
+                self._context.executor.call_on_main_thread(replay)
             raise folds.error_of(self._fold, failed) from failed.failure.cause
 
     def _replay(self, failed: RecordFailed, chunk: GroupChunk, *, going_down: bool) -> None:

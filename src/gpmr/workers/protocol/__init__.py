@@ -1,1 +1,1 @@
-"""What a worker can be asked to do, when a job is spread over several."""
+"""What the driver can ask of a worker in a distributed run, and the outputs that workers hold."""

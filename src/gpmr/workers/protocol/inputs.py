@@ -23,22 +23,23 @@ from gpmr.workers.protocol.outputs import OutputPiece
 from gpmr.workers.protocol.selections import OutputRef, OutputSelection, RowSelection
 
 Manifest = dict[str, list[OutputRef]]
-"""Where some outputs are, by the workers that hold them."""
+"""Where some outputs are, by the worker that holds them."""
 Fetch = Callable[[str, FetchRequest], Iterator[tuple[OutputPiece, bool]]]
-"""Gives each piece with whether it is a fresh copy, and so needs a place."""
+"""Yields a holder's pieces, each with whether it is a fresh copy that the caller must store."""
 Cache = dict[tuple[str, int], list[Split]]
+"""A worker's cached splits, by the key of their `CachedPartition`."""
 
 
 @frozen
 class PairRange:
-    """Some of an earlier step's pairs."""
+    """A range of an earlier step's pairs, and where the outputs that hold it are."""
 
     manifest: Manifest
     rows: RowSelection
 
 
 class InputReader:
-    """For one attempt. `samples` is how many of its keys the driver wants to see."""
+    """One attempt's access to its input. `samples` is how many of its keys the driver wants."""
 
     def __init__(
         self, context: TaskContext, worker: str, fetch: Fetch, cache: Cache, samples: int
@@ -46,13 +47,14 @@ class InputReader:
         self.context = context
         self.samples = samples
         self.moved_bytes = 0
+        """The bytes that it has fetched from other workers."""
         self._worker = worker
         self._fetch = fetch
         self._cache = cache
         self._lock = threading.Lock()
 
     def gather(self, manifest: Manifest, selection: OutputSelection) -> list[OutputPiece]:
-        """In the order of their tasks. What does not fit in memory is spilled."""
+        """Fetch the selected parts of the outputs, in task order, spilling what does not fit."""
 
         def take(holder: str) -> list[OutputPiece]:
             found = []
@@ -65,20 +67,22 @@ class InputReader:
                     )
             return found
 
-        # In an order of its own, or every worker would turn to the same holder at once.
+        # In a random order, or every worker would turn to the same holder at once.
         store, holders = BlockStore.of(self.context), random.sample(list(manifest), len(manifest))
         with self.context.stage("shuffle"):
             parts = prefetch.map_ahead(take, holders) if len(holders) > 1 else map(take, holders)
             return sorted((piece for part in parts for piece in part), key=attrgetter("position"))
 
     def splits(self, items: list[Any], sizing: Sizing) -> Iterator[Split]:
-        opened = partial(self._opened, sizing=sizing)
+        """Yield the splits of a request's items in order, reading unopened ones ahead."""
+        opened = partial(self._splits_of, sizing=sizing)
         for are_slow, alike in groupby(items, _is_unopened):
             parts, threads = list(map(opened, alike)), sizing.lanes if are_slow else 1
             size_of = methodcaller("held_bytes")
             yield from prefetch.chain_ahead(parts, size_of, threads=threads, budget=sizing.ahead)
 
-    def _opened(self, item: Any, sizing: Sizing) -> Iterator[Split]:
+    def _splits_of(self, item: Any, sizing: Sizing) -> Iterator[Split]:
+        """Yield the splits that one item stands for."""
         if isinstance(item, UnopenedSplit):
             yield from item.open()
         elif isinstance(item, PairRange):
@@ -86,7 +90,7 @@ class InputReader:
             yield from BlockSource(self.context.space, blocks, item.rows.start).splits(sizing)[0]
         elif isinstance(item, CachedPartition):
             if item.key not in self._cache:
-                inner = self._opened(item.split, sizing)
+                inner = self._splits_of(item.split, sizing)
                 self._cache[item.key] = [CachedChunk(split, sizing.keep) for split in inner]
             yield from map(item.view, self._cache[item.key]) if item.view else self._cache[item.key]
         else:
@@ -99,15 +103,17 @@ def _is_unopened(item: Any) -> bool:
 
 @frozen
 class TaskInput(Source):
-    """What a worker knows of a source, and once it is `of` some items, a task's part of it."""
+    """A source as a worker sees it: only a description, until `bind` gives it a task's items."""
 
     known_layout: Layout
     names: tuple[str, ...] | None = None
     in_memory: bool = False
-    shared: Any = None
+    common_data: Any = None
+    """The source's `common()`, which the items refer to."""
     cut: Callable[[Sizing], Iterator[Split]] | None = None
 
-    def of(self, inputs: InputReader, items: list[Any]) -> TaskInput:
+    def bind(self, inputs: InputReader, items: list[Any]) -> TaskInput:
+        """Return the source that reads these items."""
         return replace(self, cut=partial(inputs.splits, items))
 
     def layout(self) -> Layout:

@@ -1,4 +1,4 @@
-"""What the driver and the workers tell each other. None of it holds pairs."""
+"""The messages between the driver and the workers. None of them holds pairs."""
 
 from __future__ import annotations
 
@@ -18,14 +18,15 @@ T_co = TypeVar("T_co", covariant=True)
 
 
 class Broadcast(Protocol[T_co]):
-    """Something that many tasks need, and that reaches each worker once."""
+    """A value that many tasks need, and that reaches each worker only once."""
 
-    def open(self) -> T_co: ...
+    def open(self) -> T_co:
+        """Return the value, fetching and unpickling it if this worker has not yet done so."""
 
 
 @frozen
 class LocalBroadcast(Generic[T_co]):
-    """A parcel for workers in this process."""
+    """A `Broadcast` that simply holds its value."""
 
     content: T_co
 
@@ -35,40 +36,44 @@ class LocalBroadcast(Generic[T_co]):
 
 @frozen
 class WorkerInfo:
-    """What a worker says of itself."""
+    """What a worker tells the driver about itself when it joins."""
 
     device: str
     is_compiled: bool
     budget: MemoryBudget
-    python_room: MemoryBudget
+    """Its memory budget for a job on its device."""
+    python_budget: MemoryBudget
+    """Its memory budget for a job that runs in CPython."""
     memory_limit: int | None
 
 
 @dataclass
 class TaskRequest:
-    """One attempt at a task: a phase's `work`, on these `items`."""
+    """The request for one attempt at a task: a phase's `work`, on these `items`."""
 
     output: str
-    """The name under which the worker keeps what it gives; with a checkpoint, a file's."""
+    """The name under which the worker keeps the output. With a checkpoint, a file's path."""
     work: Broadcast[Any]
     items: Broadcast[Any]
     samples: int = 0
     """How many of its keys the driver wants to see."""
     backoff: int = 0
-    is_careful: bool = False
-    """It has killed workers, so it runs in Python's own, which can say at what record they die."""
+    """The back-off level, which shrinks the buffers after memory has run out."""
+    is_isolated: bool = False
+    """Whether to run in Python worker processes, which can find the record that kills them."""
     is_saved: bool = False
+    """Whether the output is also written to the checkpoint's file."""
     files: dict[str, Any] = field(default_factory=dict)
-    """On a cluster, where each of its files is."""
+    """On a cluster, the `NodeFile` of each input path: which nodes have it."""
     url_settings: dict[str, str] = field(default_factory=dict, repr=False)
-    """On a cluster, what the driver reads its URLs with."""
+    """On a cluster, the fsspec settings with which the driver reads the input's URLs."""
     url_versions: dict[str, Any] = field(default_factory=dict, repr=False)
     """On a cluster, the version of each URL that the driver has seen."""
 
 
 @dataclass
 class OutputSummary:
-    """Of an output."""
+    """What the driver learns of an output: its number of pairs, bytes, layout and some keys."""
 
     count: int = 0
     size: int = 0
@@ -79,43 +84,49 @@ class OutputSummary:
 
 @dataclass
 class TaskResult:
-    """An attempt has succeeded. Nothing in it counts unless the scheduler accepts it."""
+    """The answer to a successful attempt. Nothing in it counts unless the scheduler accepts it."""
 
     metrics: TaskMetrics = field(default_factory=TaskMetrics)
     summary: OutputSummary = field(default_factory=OutputSummary)
     value: Any = None
+    """What the work returned, if that is not pairs."""
     stages: Counter[str] = field(default_factory=Counter)
+    """The seconds spent in each stage."""
     devices: list[str] = field(default_factory=list)
     strategy: Strategy = Strategy.NONE
     shuffled_bytes: int = 0
     moved_bytes: int = 0
-    """What it took from other workers."""
+    """The bytes that it fetched from other workers."""
     operations: tuple[int, int] | None = None
+    """A scan's work and span, counted in merges of states."""
     notices: list[Notice] = field(default_factory=list)
 
 
 class FailureKind(Enum):
+    """Why an attempt failed, which decides whether and how the driver retries it."""
+
     FATAL = auto()
     """The job's own error, which would only come again."""
-    PASSING = auto()
+    TRANSIENT = auto()
+    """A read failed, and may succeed if it is tried again."""
     OUT_OF_MEMORY = auto()
     FAULT = auto()
-    """The worker's GPU is of no more use to it."""
+    """The worker's GPU has faulted, and its process can no longer use it."""
     MISSING = auto()
-    """Another worker did not give what it should hold."""
+    """Another worker did not supply an output that it should hold."""
     CANCELLED = auto()
 
 
 @dataclass
 class TaskFailure:
-    """An attempt has failed."""
+    """The answer to a failed attempt."""
 
     kind: FailureKind
     error: BaseException
     cause: BaseException | None = None
-    """Pickling would drop the error's own."""
+    """The error's `__cause__`, which pickling would drop."""
     notices: list[Notice] = field(default_factory=list)
 
 
 class OutputMissing(Exception):
-    """Its argument is the worker that should hold an output."""
+    """A worker is gone, or lacks an output that it should hold. The argument is its name."""

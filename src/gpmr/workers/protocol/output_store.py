@@ -1,4 +1,4 @@
-"""The outputs that a worker holds, and how it answers those who ask for them."""
+"""The outputs that a worker holds, and how it serves them to the driver and its peers."""
 
 from __future__ import annotations
 
@@ -15,25 +15,34 @@ from gpmr.workers.protocol.messages import OutputMissing
 from gpmr.workers.protocol.outputs import OutputPiece, TaskOutput
 from gpmr.workers.protocol.selections import OutputRef, OutputSelection
 
-_PAGE = 8 << 20  # so that several on their way fit even a small object store
+# The size of each transfer between processes, so that several on their way fit even a small object
+# store.
+_PAGE_BYTES = 8 << 20
 
 
 @frozen
 class FetchRequest:
+    """A request for the selected part of some outputs. `name` identifies it from page to page."""
+
     outputs: list[OutputRef]
     selection: OutputSelection
     name: bytes = field(default_factory=lambda: os.urandom(16))
 
 
 class Page(NamedTuple):
+    """One transfer's worth of the answer to a `FetchRequest`."""
+
     pieces: list[OutputPiece]
-    among: int
+    total_pages: int
     """The number of pages that answer the request."""
 
 
 class OutputStore:
+    """One worker's outputs, by name. Other threads may read them while it runs an attempt."""
+
     def __init__(self, worker: str, space: MemorySpace) -> None:
         self.resident = 0, 0
+        """The bytes that the outputs take on the GPU, and in host memory."""
         self._worker = worker
         self._space = space
         self._outputs: dict[str, tuple[TaskOutput, tuple[int, int]]] = {}
@@ -42,47 +51,49 @@ class OutputStore:
         self._selecting = threading.Lock()
 
     def put(self, name: str, output: TaskOutput) -> None:
+        """Store an output under its name."""
         with self._lock:
             self._outputs[name] = output, (sizes := output.resident())
             self.resident = self.resident[0] + sizes[0], self.resident[1] + sizes[1]
 
     def drop(self, names: list[str]) -> None:
+        """Free the named outputs, ignoring unknown names, and forget any unfinished paging."""
         with self._lock:
             self._pages = {} if names else self._pages
             for _, sizes in filter(None, (self._outputs.pop(name, None) for name in names)):
                 self.resident = self.resident[0] - sizes[0], self.resident[1] - sizes[1]
 
     def pieces(self, request: FetchRequest) -> Iterator[tuple[OutputPiece, bool]]:
-        """For a worker of this process: where they lie, and whether each is a fresh copy."""
+        """Yield the answer for a worker in this process, each piece with whether it is a copy."""
         for piece in self._selected(request):
             with self._space.activate():
-                own = piece.taken(self._space)
+                materialized = piece.materialize(self._space)
                 self._space.wait()
-            yield own, own is not piece
+            yield materialized, materialized is not piece
 
     def page(self, request: FetchRequest, number: int) -> Page:
-        """On the host, for another process."""
+        """Return one page of the answer, in host memory, for another process."""
         space = self._space
         with space.activate():
             if (pages := self._pages.get(request.name)) is None:
                 pages = self._pages[request.name] = _paged(self._selected(request))
             if number == len(pages) - 1:
                 self._pages.pop(request.name, None)
-            taken = (piece.taken(space) for piece in pages[number])
+            pieces = (piece.materialize(space) for piece in pages[number])
             return Page(
-                [p._replace(block=moved_block(p.block, space.to_host)) for p in taken], len(pages)
+                [p._replace(block=moved_block(p.block, space.to_host)) for p in pieces], len(pages)
             )
 
     def _selected(self, request: FetchRequest) -> list[OutputPiece]:
         with self._selecting, self._space.activate():
             return [
-                piece._replace(position=held.position)
-                for held in request.outputs
-                for piece in request.selection.of(self._space, self._output(held.name), held)
+                piece._replace(position=ref.position)
+                for ref in request.outputs
+                for piece in request.selection.of(self._space, self._output(ref.name), ref)
             ]
 
     def _output(self, name: str) -> TaskOutput:
-        """Any worker can stand in for the one that wrote a checkpoint's file."""
+        """Return the output, or raise `OutputMissing`. Any worker can open a checkpoint's file."""
         if name not in self._outputs and os.path.isabs(name):
             self.put(
                 name, TaskOutput([OutputPiece(*entry) for entry in checkpoint_file.read(name)])
@@ -94,9 +105,10 @@ class OutputStore:
 
 
 def _paged(pieces: list[OutputPiece]) -> list[list[OutputPiece]]:
+    """Cut and pack the pieces into pages of about `_PAGE_BYTES`. There is always at least one."""
     pages, filled = [list[OutputPiece]()], 0
-    for part, size in (cut for piece in pieces for cut in piece.cut(_PAGE)):
-        if filled and filled + size > 1.25 * _PAGE:
+    for part, size in (cut for piece in pieces for cut in piece.cut(_PAGE_BYTES)):
+        if filled and filled + size > 1.25 * _PAGE_BYTES:
             pages.append([])
             filled = 0
         pages[-1].append(part)

@@ -1,4 +1,4 @@
-"""What a task leaves with its worker."""
+"""A task's output, which stays with its worker until a later task or the driver fetches it."""
 
 from __future__ import annotations
 
@@ -19,16 +19,20 @@ from gpmr.workers.protocol.messages import OutputSummary
 
 
 class OutputPiece(NamedTuple):
-    """`position` is that of its task among the phase's. With `rows`, it is yet to be `taken`."""
+    """One block of a task's output, or a part of one."""
 
     block: Block
     states: bool = False
+    """Whether the values are a fold's states."""
     places: Any = None
+    """The shard of each pair, or None if the pairs have not been partitioned."""
     position: int = 0
+    """The index of its task among the phase's."""
     rows: Any = None
+    """The rows of the block that are meant, until `materialize` gathers them. None means all."""
 
     def cut(self, size: int) -> Iterator[tuple[OutputPiece, int]]:
-        """Into parts of up to about `size` bytes, each with its own size."""
+        """Yield parts of up to about `size` bytes, each with its own size."""
         count, each = len(self.block), self.block.nbytes / len(self.block)
         for at in range(0, count, step := max(1, int(size / each))):
             part = self.slice(at, min(at + step, count))
@@ -37,14 +41,16 @@ class OutputPiece(NamedTuple):
             elif len(rows := self.rows[slice(*np.searchsorted(self.rows, [at, at + step]))] - at):
                 yield part._replace(rows=rows), int(each * len(rows))
 
-    def taken(self, space: MemorySpace) -> OutputPiece:
+    def materialize(self, space: MemorySpace) -> OutputPiece:
+        """Return a piece whose block holds only the selected `rows`, or this one if all are."""
         if self.rows is None:
             return self
-        whole, order = moved_block(self.block, space.to_device), space.to_device(self.rows)
-        block = Block(space.take(whole.keys, order), space.take(whole.values, order))
+        whole, indices = moved_block(self.block, space.to_device), space.to_device(self.rows)
+        block = Block(space.take(whole.keys, indices), space.take(whole.values, indices))
         return self._replace(block=block, places=self.places[self.rows], rows=None)
 
     def slice(self, start: int, stop: int) -> OutputPiece:
+        """Return the rows from `start` to `stop` of the block, without a copy."""
         places = None if self.places is None else self.places[start:stop]
         return self._replace(block=self.block.slice(start, stop), places=places)
 
@@ -55,17 +61,20 @@ class TaskOutput:
 
     pieces: list[OutputPiece]
     samples: list[tuple[bytes, int]] = field(default_factory=list)
+    """Some keys for the driver, as in `OutputSummary`."""
     edges: tuple[object, list[Any]] = None, []
-    """For the cuts that were last asked for, the rows at which they fall in each run."""
+    """The last cuts that `KeySelection` was given, and the rows at which they fall in each run."""
 
     @staticmethod
-    def of(computed: Blocks) -> TaskOutput:
-        places = computed.places or [None] * len(computed.blocks)
+    def of(pairs: Blocks) -> TaskOutput:
+        """Return the output that holds these blocks."""
+        places = pairs.places or [None] * len(pairs.blocks)
         return TaskOutput(
-            [OutputPiece(b, False, p) for b, p in zip(computed.blocks, places, strict=True)]
+            [OutputPiece(b, False, p) for b, p in zip(pairs.blocks, places, strict=True)]
         )
 
     def summary(self) -> OutputSummary:
+        """Return what the driver is told of this output."""
         blocks = [piece.block for piece in self.pieces]
         layout = joint_layout([PairRows(b.keys.types, b.values.types) for b in blocks])
         return OutputSummary(
@@ -73,7 +82,7 @@ class TaskOutput:
         )
 
     def resident(self) -> tuple[int, int]:
-        """Its bytes on the GPU, and in host memory."""
+        """Return its bytes on the GPU, and in host memory. Spilled arrays count for neither."""
         columns = [c for piece in self.pieces for c in (piece.block.keys, piece.block.values)]
         arrays = [a for column in columns for a in (column.data, column.offsets, column.tags)]
         arrays = [array.numbers if isinstance(array, PackedInts) else array for array in arrays]

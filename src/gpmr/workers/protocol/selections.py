@@ -18,7 +18,7 @@ from gpmr.workers.protocol.outputs import OutputPiece, TaskOutput
 
 
 class OutputRef(NamedTuple):
-    """An output's name, and how many of the phase's pairs come before it."""
+    """An output's name, its task's index in the phase, and how many pairs come before it."""
 
     position: int
     name: str
@@ -26,20 +26,21 @@ class OutputRef(NamedTuple):
 
 
 class OutputSelection(Protocol):
-    def of(
-        self, space: MemorySpace, output: TaskOutput, held: OutputRef
-    ) -> Iterator[OutputPiece]: ...
+    """A description of the part of each output that a task needs. The holder applies it."""
+
+    def of(self, space: MemorySpace, output: TaskOutput, ref: OutputRef) -> Iterator[OutputPiece]:
+        """Yield the selected pieces of one output, which `ref` refers to."""
 
 
 @frozen
 class KeySelection:
-    """Of sorted runs, the ranges from `start` to `stop`. Each but the first begins at a cut."""
+    """The key ranges `start` to `stop` of sorted runs. Each range but the first begins at a cut."""
 
     cuts: Broadcast[list[bytes]]
     start: int
     stop: int
 
-    def of(self, space: MemorySpace, output: TaskOutput, held: OutputRef) -> Iterator[OutputPiece]:
+    def of(self, space: MemorySpace, output: TaskOutput, ref: OutputRef) -> Iterator[OutputPiece]:
         if output.edges[0] is not (cuts := self.cuts.open()):
             output.edges = cuts, [_edges(space, piece.block, cuts) for piece in output.pieces]
         for piece, edges in zip(output.pieces, output.edges[1], strict=True):
@@ -49,13 +50,13 @@ class KeySelection:
 
 @frozen
 class RowSelection:
-    """By their numbers among all the phase's pairs."""
+    """The pairs from `start` to `stop`, by their numbers among all the phase's pairs."""
 
     start: int
     stop: int
 
-    def of(self, space: MemorySpace, output: TaskOutput, held: OutputRef) -> Iterator[OutputPiece]:
-        first = held.before
+    def of(self, space: MemorySpace, output: TaskOutput, ref: OutputRef) -> Iterator[OutputPiece]:
+        first = ref.before
         for piece in output.pieces:
             start, stop = max(0, self.start - first), min(len(piece.block), self.stop - first)
             if start < stop:
@@ -65,17 +66,17 @@ class RowSelection:
 
 @frozen
 class ShardSelection:
-    """The pairs of some shards. A sort's are placed now, when their `total` is known."""
+    """The pairs of the `chosen` shards. A sort's are partitioned here, once `total` is known."""
 
     chosen: range
     shards: int
     total: int
 
-    def of(self, space: MemorySpace, output: TaskOutput, held: OutputRef) -> Iterator[OutputPiece]:
+    def of(self, space: MemorySpace, output: TaskOutput, ref: OutputRef) -> Iterator[OutputPiece]:
         if self.shards > 1 and output.pieces and output.pieces[0].places is None:
-            computed = Blocks(space, [p.block for p in output.pieces], shards=self.shards)
-            partitioner.place_in_ranges(computed, held.before, self.total)
-            output.pieces = TaskOutput.of(computed).pieces
+            pairs = Blocks(space, [p.block for p in output.pieces], shards=self.shards)
+            partitioner.place_in_ranges(pairs, ref.before, self.total)
+            output.pieces = TaskOutput.of(pairs).pieces
         for piece in output.pieces:
             if len(self.chosen) == self.shards:
                 yield piece
@@ -89,5 +90,6 @@ class ShardSelection:
 
 
 def _edges(space: MemorySpace, run: Block, cuts: list[bytes]) -> Any:
+    """Return the row at which each key range starts in a sorted run, and then the run's length."""
     keys = moved(run.keys, space.to_device) if cuts else run.keys
     return np.array([0, *sorting.find_encoded(space, keys, [(c, False) for c in cuts]), len(run)])

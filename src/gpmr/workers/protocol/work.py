@@ -1,7 +1,4 @@
-"""The kinds of work. One is shared by all the tasks of a phase, and is called with a task's items.
-
-Each gives an `TaskOutput`, which the worker keeps, or else a small value for the driver.
-"""
+"""The work of each sort of phase. All its tasks share one, and call it with their own items."""
 
 from __future__ import annotations
 
@@ -30,41 +27,48 @@ from gpmr.workers.protocol.messages import Broadcast
 from gpmr.workers.protocol.outputs import OutputPiece, TaskOutput
 from gpmr.workers.protocol.selections import KeySelection, ShardSelection
 
-_TELLING = 200_000  # pairs; what "auto" chooses for so many holds for the worker's later tasks
-_SAMPLED_BYTES = 512  # of a key; those that agree this far are reduced by one task
+# A task with this many pairs shows which strategy suits the job, so the worker's later tasks keep
+# what "auto" chose in it.
+_MIN_PAIRS_TO_FIX_STRATEGY = 200_000
+# How much of a sampled key goes to the driver. Keys that agree this far are reduced by one task.
+_MAX_SAMPLE_BYTES = 512
 
 
 @dataclass(kw_only=True)
 class Work:
+    """What a worker does for each task of a phase. `skips` and `strict` are the run's options."""
+
     skips: bool = False
     strict: bool = False
     programs: dict[Any, Any] = field(default_factory=dict)
+    """The programs that this worker has compiled for it, which its later tasks reuse."""
 
     def __call__(self, inputs: InputReader, items: Any) -> Any:
+        """Return a `TaskOutput`, which the worker keeps, or else a small value for the driver."""
         raise NotImplementedError
 
 
 @dataclass
 class MapWork(Work):
-    """Its output is sorted runs if there is a `reduction`, and else the pairs in order."""
+    """A map, whose output is sorted runs if there is a `reduction`, and else the pairs in order."""
 
-    portion: TaskInput
+    task_input: TaskInput
     mapper: MapNode
     reduction: Reduction | None = None
     rewrite: ReducerRewrite | None = None
 
     def __call__(self, inputs: InputReader, items: list[Any]) -> TaskOutput:
-        map_input = MapInput(self.portion.of(inputs, items), self.mapper)
+        map_input = MapInput(self.task_input.bind(inputs, items), self.mapper)
         if self.reduction is None:
             return TaskOutput.of(pipeline.run_map_only(inputs.context, [map_input]))
         context, reduction = inputs.context, self.reduction
-        reduce = pipeline.ShuffledStep(context, reduction, self.rewrite)
-        reduce.map(map_input)
-        runs = reduce.sorted_runs()
+        step = pipeline.ShuffledStep(context, reduction, self.rewrite)
+        step.map(map_input)
+        runs = step.sorted_runs()
         if (
             reduction.strategy is Strategy.AUTO
             and context.strategy is not Strategy.ACCUMULATE
-            and context.metrics.pairs > _TELLING
+            and context.metrics.pairs > _MIN_PAIRS_TO_FIX_STRATEGY
         ):
             self.reduction = replace(reduction, strategy=context.strategy)
         pieces = [OutputPiece(block, run.states) for run in runs for block in run.blocks]
@@ -73,6 +77,8 @@ class MapWork(Work):
 
 @dataclass
 class ReduceWork(Work):
+    """A reduce of some key ranges, which it fetches from every map's sorted runs."""
+
     reduction: Reduction
     rewrite: ReducerRewrite | None
 
@@ -83,28 +89,28 @@ class ReduceWork(Work):
         # Maps have done what the strategy asks of each chunk.
         strategy = Strategy.NONE if self.reduction.strategy is Strategy.NONE else Strategy.AUTO
         reduction = replace(self.reduction, strategy=strategy)
-        reduce = pipeline.ShuffledStep(inputs.context, reduction, self.rewrite)
+        step = pipeline.ShuffledStep(inputs.context, reduction, self.rewrite)
         with inputs.context.stage("reduce"):
-            reduce.shuffle.add_sorted(parts)
-        return TaskOutput.of(reduce.finish())
+            step.shuffle.add_sorted(parts)
+        return TaskOutput.of(step.finish())
 
 
 @dataclass
 class ScanWork(Work):
-    """Part of a scan: the state of some records, or given the state before them, their results."""
+    """Part of a scan: the state of some records or, given the state before them, their results."""
 
     plan: Scan
 
     def __call__(self, inputs: InputReader, items: tuple[Any, ...]) -> TaskOutput:
-        stretch, *start = items
-        records = [piece.block for piece in inputs.gather(stretch.manifest, stretch.rows)]
-        sweeps = TreeScan(inputs.context, self.plan, stretch.rows.start)
+        pair_range, *start = items
+        records = [piece.block for piece in inputs.gather(pair_range.manifest, pair_range.rows)]
+        sweeps = TreeScan(inputs.context, self.plan, pair_range.rows.start)
         return TaskOutput.of(sweeps.run(records, *start) if start else sweeps.total(records))
 
 
 @dataclass
 class CountWork(Work):
-    """Of `Split.survey`."""
+    """The line counts of some splits. Its items are the functions from `Split.survey`."""
 
     def __call__(self, inputs: InputReader, items: list[Callable[[], int]]) -> list[int]:
         counts = [0] * len(items)
@@ -119,24 +125,27 @@ class CountWork(Work):
 
 @dataclass
 class SurveyWork(Work):
-    """What all shards must agree on: without a `form` that, and with it the columns' types."""
+    """A look at some pairs, to find what all shards must agree on before they are written.
+
+    Without a `form` it returns their outline, and with one the types of their columns.
+    """
 
     shards: Shards
     form: Form | None
 
     def __call__(self, inputs: InputReader, items: PairRange) -> Any:
         pieces, shards = inputs.gather(items.manifest, items.rows), self.shards
-        computed = Blocks(inputs.context.space, [piece.block for piece in pieces])
+        pairs = Blocks(inputs.context.space, [piece.block for piece in pieces])
         with inputs.context.stage("write"):
             if self.form is None:
-                return to_rows.outline_of(computed)
-            sheet = to_rows.sheet_of(computed, shards.names, self.form)
-            return formats.types_of(shards.folder, shards.format, sheet)
+                return to_rows.outline_of(pairs)
+            batches = to_rows.sheet_of(pairs, shards.names, self.form)
+            return formats.types_of(shards.folder, shards.format, batches)
 
 
 @dataclass
 class WriteWork(Work):
-    """Each attempt writes into a folder of its own within `attempts`, and gives that one's name."""
+    """The writing of some shards into a new folder within `attempts`, whose name it returns."""
 
     shards: Shards
     form: Form
@@ -151,22 +160,23 @@ class WriteWork(Work):
             raise OutputError(f"cannot write {shards.folder}: not every node sees that folder")
         pieces, chosen = inputs.gather(manifest.open(), wanted), wanted.chosen
         places = [p.places - chosen.start for p in pieces] if len(chosen) > 1 else None
-        computed = Blocks(inputs.context.space, [piece.block for piece in pieces], places=places)
-        sheet = replace(to_rows.sheet_of(computed, shards.names, self.form), types=self.types)
+        pairs = Blocks(inputs.context.space, [piece.block for piece in pieces], places=places)
+        batches = replace(to_rows.sheet_of(pairs, shards.names, self.form), types=self.types)
         with inputs.context.stage("write"), atomic_output.explaining(shards.folder):
             os.mkdir(folder := os.path.join(self.attempts, name := uuid.uuid4().hex))
             sinks = atomic_output.shard_files(folder, chosen, wanted.shards, shards.format.ending)
-            formats.write(shards.folder, shards.format, to_rows.placed(sheet, computed), sinks)
+            formats.write(shards.folder, shards.format, to_rows.placed(batches, pairs), sinks)
         return name
 
 
 def _samples(runs: list[SortedRun], wanted: int) -> list[tuple[bytes, int]]:
+    """Return about `wanted` encoded keys from the runs, each with the bytes that it stands for."""
     found, total = [], sum(int(run.sample_rows[-1]) * run.row_bytes for run in runs)
     for run in runs:
         size, keys = int(run.sample_rows[-1]) * run.row_bytes, HOST.concat(run.samples)
         count = min(keys.count, max(1, round(wanted * size / total)))
-        # A random offset, or like tasks would all give the same few keys.
+        # A random offset, or similar tasks would all sample the same few keys.
         rows = (np.arange(count) + np.random.default_rng().random()) * keys.count / count
         for key in HOST.take(keys, rows.astype(np.int64)).to_keys():
-            found.append((encoding.encode(key)[:_SAMPLED_BYTES], int(size / count) + 1))
+            found.append((encoding.encode(key)[:_MAX_SAMPLE_BYTES], int(size / count) + 1))
     return found

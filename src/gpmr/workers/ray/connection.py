@@ -10,14 +10,15 @@ from typing import Any
 
 from gpmr.model.errors import DeviceError, UsageError
 
-_PATIENCE = 10.0
+# How long to wait for the head node to accept a connection.
+_CONNECT_TIMEOUT_SECONDS = 10.0
 _lock = threading.Lock()
 _users = 0
-"""The engines that use a connection which gpmr made. One that the user made is left alone."""
+"""How many engines use a connection that gpmr made. One that the user made is left alone."""
 
 
 def join(address: Any) -> bool:
-    """Whether `leave` must follow."""
+    """Connect to the cluster unless the program has. Return whether `leave` must follow."""
     global _users
     if not isinstance(address, str) or not re.fullmatch(r"auto|[^/\s]+:\d{1,5}", address):
         raise UsageError(
@@ -35,7 +36,7 @@ def join(address: Any) -> bool:
             return False
         if not ray.is_initialized():
             try:
-                _knock(address)
+                _check_reachable(address)
                 ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
             except Exception as error:
                 ray.shutdown()
@@ -49,6 +50,7 @@ def join(address: Any) -> bool:
 
 
 def leave() -> None:
+    """Release one engine's use of the connection, and disconnect after the last."""
     global _users
     import ray
 
@@ -58,8 +60,8 @@ def leave() -> None:
             ray.shutdown()
 
 
-def _knock(address: str) -> None:
-    """Ray would go on trying for minutes."""
+def _check_reachable(address: str) -> None:
+    """Fail quickly if nothing listens at the address, where Ray would go on trying for minutes."""
     if address != "auto":
         host, _, port = address.rpartition(":")
-        socket.create_connection((host.strip("[]"), int(port)), _PATIENCE).close()
+        socket.create_connection((host.strip("[]"), int(port)), _CONNECT_TIMEOUT_SECONDS).close()

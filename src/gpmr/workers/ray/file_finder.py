@@ -15,16 +15,22 @@ from gpmr.workers.ray import actor, files
 from gpmr.workers.ray.files import Listing
 from gpmr.workers.ray.pool import RayPool
 
-_PATIENCE = 1.0  # for a worker, which may be frozen; after it a clerk is asked too
+# How long a worker, which may be frozen, has to list its node's files before a file actor is
+# started to ask too.
+_LISTING_WAIT_SECONDS = 1.0
 
 
-class Finder:
-    """For one run. `wait(futures, seconds)` returns when one is done, and minds the workers."""
+class ClusterFileFinder:
+    """One run's replacement for `paths.find_files`, which lists the files of all nodes.
+
+    `wait(futures, seconds)` returns when one is done, and meanwhile handles the workers' events.
+    """
 
     def __init__(
         self, pool: RayPool, wait: Callable[[list[Future[Any]], float], object], timeout: float
     ) -> None:
         self.files = pool.files
+        """Which nodes have each file."""
         self._pool = pool
         self._wait = wait
         self._timeout = timeout
@@ -38,51 +44,60 @@ class Finder:
         return self._found[name]
 
     def home_of(self, path: str) -> int | None:
-        """A node with a worker that has it, unless they all do."""
+        """Return a node that has the file, or None if all nodes with workers have it."""
         file = self.files.get(path)
         if file is None or file.lacking <= {self._pool.own_node} - self._pool.nodes():
             return None
         return file.owners[hash(path) % len(file.owners)]
 
     def close(self) -> None:
+        """Stop reading this run's files through other nodes."""
         for path in self._found:
             remote.peer_files.pop(path, None)
 
     def _find(self, name: str) -> list[str]:
+        """Merge all nodes' listings, and arrange to read the files that the driver lacks."""
         pool, absence = self._pool, None
         try:
-            own = files.listing_of(name)
+            local = files.listing_of(name)
         except NotFound as error:
-            own, absence = [], error
-        if own and not any(size for _, size, _ in own) and not os.path.isdir(name):
-            return [path for path, _, _ in own]  # pipes, and the like of /proc
-        pipes = {path for path, size, _ in own if size is None}
-        plain = [entry for entry in own if entry[1] is not None]
+            local, absence = [], error
+        if local and not any(size for _, size, _ in local) and not os.path.isdir(name):
+            return [path for path, _, _ in local]  # pipes, and the like of /proc
+        pipes = {path for path, size, _ in local if size is None}
+        plain = [entry for entry in local if entry[1] is not None]
         listings = self._listings(name, plain)
-        found = files.merged({**listings, pool.own_node: listings.get(pool.own_node, plain)})
+        found = files.merge_listings(
+            {**listings, pool.own_node: listings.get(pool.own_node, plain)}
+        )
         if absence and not found:
             raise absence
-        mine = {path for path, _, _ in own}
+        local_paths = {path for path, _, _ in local}
         for owners in {file.owners for file in found.values()}:
-            if pool.lenders().keys().isdisjoint(owners):
-                pool.hire_clerk(owners[0])
-        remote.peer_files |= {p: files.Borrowed(found[p], self._read) for p in found.keys() - mine}
+            if pool.file_servers().keys().isdisjoint(owners):
+                pool.start_file_actor(owners[0])
+        remote.peer_files |= {
+            p: files.PeerFileSystem(found[p], self._read) for p in found.keys() - local_paths
+        }
         self.files |= found
         self._found |= {path: [path] for path in found}
-        if found.keys() | pipes == mine:
-            return [path for path, _, _ in own]
+        if found.keys() | pipes == local_paths:
+            return [path for path, _, _ in local]
         return sorted({*found, *pipes}, key=lambda path: path.split("/"))
 
-    def _listings(self, name: str, own: Listing) -> dict[int, Listing]:
-        """A node that does not answer is an error, since it may have files that no other has."""
+    def _listings(self, name: str, local: Listing) -> dict[int, Listing]:
+        """Return each node's listing, given the driver's.
 
-        def ask(lender: Any) -> Future[Any]:
-            future: Future[Any] = lender.listing.remote(os.getcwd(), name, digest).future()
+        A node that does not answer is an error, since it may have files that no other has.
+        """
+
+        def ask(server: Any) -> Future[Any]:
+            future: Future[Any] = server.listing.remote(os.getcwd(), name, digest).future()
             return future
 
-        pool, digest, began = self._pool, files.digest(own), time.monotonic()
-        lenders, found, hired = pool.lenders(), dict[int, Listing](), set[int]()
-        asked = {node: list(map(ask, lenders.get(node, [])[:1])) for node in pool.nodes()}
+        pool, digest, began = self._pool, files.digest(local), time.monotonic()
+        servers, found, with_file_actor = pool.file_servers(), dict[int, Listing](), set[int]()
+        asked = {node: list(map(ask, servers.get(node, [])[:1])) for node in pool.nodes()}
         while asked := {node: asked[node] for node in (asked.keys() & pool.nodes()) - found.keys()}:
             waited = time.monotonic() - began
             for node, futures in asked.items():
@@ -91,10 +106,14 @@ class Finder:
                     if isinstance(error := future.exception(), Error):
                         raise getattr(error, "cause", error)
                     if error is None:
-                        found[node] = own if future.result() is None else future.result()
-                if node not in found and node not in hired and (waited > _PATIENCE or not futures):
-                    hired.add(node)
-                    futures.append(ask(pool.hire_clerk(node)))
+                        found[node] = local if future.result() is None else future.result()
+                if (
+                    node not in found
+                    and node not in with_file_actor
+                    and (waited > _LISTING_WAIT_SECONDS or not futures)
+                ):
+                    with_file_actor.add(node)
+                    futures.append(ask(pool.start_file_actor(node)))
             if waited > max(60, self._timeout):
                 raise InputError(f"a node does not say which files it has under {name}")
             if asked.keys() - found.keys():
@@ -102,6 +121,6 @@ class Finder:
         return found
 
     def _read(self, nodes: tuple[int, ...], path: str, offset: int, size: int) -> bytes:
-        lenders = self._pool.lenders()
-        known = [lender for node in nodes for lender in lenders.get(node, ())]
-        return actor.borrow(known, os.getcwd(), path, offset, size)
+        servers = self._pool.file_servers()
+        known = [server for node in nodes for server in servers.get(node, ())]
+        return actor.read_from_peers(known, os.getcwd(), path, offset, size)

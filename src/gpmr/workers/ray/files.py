@@ -16,11 +16,12 @@ from gpmr.model.errors import InputError
 Listing = list[tuple[str, int | None, str]]
 """Paths, with their sizes and the times at which they changed."""
 
-_MOST_OWNERS = 3
+# How many of the nodes that have a file are recorded: fallbacks against the size of each request.
+_MAX_OWNERS = 3
 
 
 class NodeFile(NamedTuple):
-    """`owners` are a few nodes that have it, and `lacking` all that are known not to."""
+    """A file on a cluster. `owners` are a few nodes that have it, and `lacking` all that do not."""
 
     size: int
     changed: str
@@ -28,14 +29,14 @@ class NodeFile(NamedTuple):
     lacking: frozenset[int]
 
     def is_at(self, node: int, path: str) -> bool:
-        """A node that has joined since the listing looks for itself."""
+        """Return whether this node has the file. One that joined after the listing looks itself."""
         with suppress(OSError):
             return node not in self.lacking and os.path.getsize(path) == self.size
         return False
 
 
-class Borrowed(AbstractFileSystem):  # type: ignore[misc]
-    """One file, through `read(nodes, path, offset, size)`."""
+class PeerFileSystem(AbstractFileSystem):  # type: ignore[misc]
+    """A file system of one file on other nodes, read by `read(nodes, path, offset, size)`."""
 
     cachable = False
 
@@ -56,18 +57,23 @@ class Borrowed(AbstractFileSystem):  # type: ignore[misc]
 
 
 def listing_of(name: str) -> Listing:
+    """Return this node's files under a path or glob."""
     return [(path, paths.size_of(path), paths.changed_at(path)) for path in paths.find_files(name)]
 
 
 def digest(listing: Listing) -> str:
+    """Return a hash of the paths and sizes, by which nodes tell that their listings agree."""
     return hashlib.sha256(ascii([entry[:2] for entry in listing]).encode()).hexdigest()
 
 
-def merged(listings: dict[int, Listing]) -> dict[str, NodeFile]:
-    """Of all nodes, in the order in which one folder would list them."""
-    if len(alike := {id(own): own for own in listings.values()}) == 1:
-        owners, (own,) = tuple(listings)[:_MOST_OWNERS], alike.values()
-        return {path: NodeFile(size or 0, at, owners, frozenset()) for path, size, at in own}
+def merge_listings(listings: dict[int, Listing]) -> dict[str, NodeFile]:
+    """Merge the nodes' listings, in the order in which one folder would list the files.
+
+    Raise InputError if a path has different sizes on two nodes.
+    """
+    if len(alike := {id(listing): listing for listing in listings.values()}) == 1:
+        owners, (listing,) = tuple(listings)[:_MAX_OWNERS], alike.values()
+        return {path: NodeFile(size or 0, at, owners, frozenset()) for path, size, at in listing}
     found: dict[str, tuple[int, str, list[int]]] = {}
     for node, listing in listings.items():
         for path, size, changed in listing:
@@ -82,6 +88,6 @@ def merged(listings: dict[int, Listing]) -> dict[str, NodeFile]:
         (key := tuple(entry[2])): frozenset(listings).difference(key) for entry in found.values()
     }
     return {
-        path: NodeFile(size, changed, tuple(nodes[:_MOST_OWNERS]), lacking[tuple(nodes)])
+        path: NodeFile(size, changed, tuple(nodes[:_MAX_OWNERS]), lacking[tuple(nodes)])
         for path, (size, changed, nodes) in sorted(found.items(), key=lambda e: e[0].split("/"))
     }

@@ -16,20 +16,21 @@ from gpmr.closures import origins
 from gpmr.closures.origins import Origin
 from gpmr.closures.run_state import RunState
 
-_MOST = 16 << 20
+# The limit on all modules' source together. A module that would exceed it is not sent.
+_MAX_SOURCE_BYTES = 16 << 20
 
 
-class Modules:
-    """The driver's list."""
+class UserModules:
+    """The driver's collection of the source files of the user's modules."""
 
     def __init__(self) -> None:
         self.files: dict[str, bytes] = {}
-        """By their paths under a folder on `sys.path`."""
+        """Each module's source, by its path under a folder on `sys.path`."""
         self._stamps: dict[str, tuple[str, int]] = {}
         """The path and the time of change of each module's file, as it was last read."""
         self._run = ""
 
-    def look(self, run: RunState) -> bool:
+    def refresh(self, run: RunState) -> bool:
         """Read the modules that are new or changed, and return whether there are any."""
         if run.name == self._run:
             return False
@@ -51,11 +52,12 @@ class Modules:
             return
         self._stamps[name] = stamp
         inner = "/__init__" if os.path.basename(path) == "__init__.py" else ""
-        if status.st_size + sum(map(len, self.files.values())) <= _MOST:
+        if status.st_size + sum(map(len, self.files.values())) <= _MAX_SOURCE_BYTES:
             self.files[f"{name.replace('.', '/')}{inner}.py"] = Path(path).read_bytes()
 
 
 def install(files: dict[str, bytes], folder: str) -> None:
+    """Write the modules into a folder on a worker's `sys.path`."""
     for name, text in files.items():
         path = Path(folder, name)
         path.parent.mkdir(parents=True, exist_ok=True)

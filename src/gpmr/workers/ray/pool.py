@@ -1,8 +1,8 @@
-"""An actor for each GPU of a cluster, or for each node that has none.
+"""The pool on a Ray cluster: an actor for each GPU, or for each node that has none.
 
-Ray neither restarts them nor retries their calls: it would rebuild a lost output only on the same
-actor, and hang where it has no room for that. A frozen actor gives no error, so each is asked for
-a sign of life, and ended if none comes.
+Ray neither restarts the actors nor retries their calls: it would rebuild a lost output only on the
+same actor, and hang where it has no capacity for that. A frozen actor gives no error, so each is
+sent a heartbeat, and ended if it does not answer.
 """
 
 from __future__ import annotations
@@ -26,104 +26,124 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from gpmr.closures import logs, process, run_state
 from gpmr.model import retries
 from gpmr.model.errors import Error
-from gpmr.workers.pool import Answered, Event, Joined, Lost, Pool
+from gpmr.workers.pool import AttemptEnded, Event, Pool, WorkerJoined, WorkerLost
 from gpmr.workers.protocol.messages import Broadcast, TaskRequest
 from gpmr.workers.protocol.output_store import FetchRequest, Page
 from gpmr.workers.protocol.work import Work
 from gpmr.workers.ray import actor, connection
-from gpmr.workers.ray.actor import Context, Directory
+from gpmr.workers.ray.actor import ActorDirectory, DriverContext
 from gpmr.workers.ray.files import NodeFile
-from gpmr.workers.ray.modules import Modules
+from gpmr.workers.ray.modules import UserModules
 from gpmr.workers.ray.serialization import RayBroadcast, SerializedItems, WorkBroadcast
-from gpmr.workers.settings import Settings
+from gpmr.workers.settings import EngineSettings
 
 T = TypeVar("T")
 
-_BEAT = 0.5  # seconds between looks at the nodes, and at each of up to `_AT_A_BEAT` workers
-_AT_A_BEAT = 100
-_FAREWELL = 5.0
-_serials = count(1)  # of all engines, since a cached dataset knows its keepers by name
+# The time between checks of the nodes and workers. It grows with the number of workers past the
+# second value, which bounds the driver's load.
+_HEARTBEAT_SECONDS = 0.5
+_WORKERS_PER_HEARTBEAT = 100
+# How long closing waits for the actors to clean up before it kills them.
+_CLOSE_WAIT_SECONDS = 5.0
+# Workers' numbers are unique across engines, since a cached dataset knows its keepers by name.
+_serials = count(1)
 
 
 @dataclass(eq=False)
-class _Seat:
-    """A worker's place on a node. The worker that follows a lost one has the same."""
+class _Placement:
+    """A worker's place on a node, which its replacement inherits."""
 
     node: int
     host: str
     device: str
-    among: list[str]
+    all_devices: list[str]
+    """The device of every worker on the node, among which its memory and cores are shared."""
     cores: int
-    demands: dict[str, float]
+    resources: dict[str, float]
+    """The resources that the actor asks Ray for."""
     failed_starts: int = 0
 
 
 @dataclass(eq=False)
-class _Member:
+class _WorkerActor:
+    """A worker's actor, from when it is created until it is evicted."""
+
     name: str
-    seat: _Seat
+    placement: _Placement
     handle: Any
     is_ready: bool = False
-    asked: float | None = None
-    """Since when it has owed a sign of life."""
+    pinged_at: float | None = None
+    """When its unanswered heartbeat was sent, if there is one."""
 
-    def hear(self, answer: Future[Any]) -> None:
-        self.asked = None
+    def on_pong(self, answer: Future[Any]) -> None:
+        self.pinged_at = None
 
 
 class RayPool(Pool):
+    """A pool that follows the cluster's nodes, and replaces each lost worker whose node lives.
+
+    With `leaves`, closing it also releases the connection. Nodes are known by small numbers.
+    """
+
     is_remote = True
 
-    def __init__(self, address: str, devices: list[str], settings: Settings, leaves: bool) -> None:
+    def __init__(
+        self, address: str, devices: list[str], settings: EngineSettings, leaves: bool
+    ) -> None:
         super().__init__()
-        self.problem = f"no node of the cluster {address} has the devices {', '.join(devices)}"
+        self.no_workers_reason = (
+            f"no node of the cluster {address} has the devices {', '.join(devices)}"
+        )
         self.files: dict[str, NodeFile] = {}
-        """Where earlier jobs found theirs, which cached splits still need to know."""
+        """Which nodes have each file that a job has found. Cached splits need that in later jobs.
+        """
         self._devices = devices
         self._settings = settings
         self._leaves = leaves
-        self._class = ray.remote(concurrency_groups=actor.GROUPS)(actor.GpmrWorker)
+        self._class = ray.remote(concurrency_groups=actor.CONCURRENCY_GROUPS)(actor.GpmrWorker)
+        # Ray's ID of each node, by its number.
         self._ids: list[str] = []
         self._alive: set[int] = set()
-        self._members: dict[str, _Member] = {}
-        self._vacant: list[_Seat] = []
-        self._clerks: dict[int, Any] = {}
+        self._members: dict[str, _WorkerActor] = {}
+        self._vacant: list[_Placement] = []
+        self._file_actors: dict[int, Any] = {}
+        # The `ActorDirectory` in the object store, or None if it must be made again.
         self._directory: Any = None
-        self._fetchers = ThreadPoolExecutor(actor.GROUPS["serve"], "gpmr-fetch")
-        self._modules = Modules()
-        self._shipped_modules = RayBroadcast.of({})
-        self._looked = -math.inf
+        self._fetchers = ThreadPoolExecutor(actor.CONCURRENCY_GROUPS["serve"], "gpmr-fetch")
+        self._modules = UserModules()
+        self._modules_broadcast = RayBroadcast.of({})
+        self._last_check = -math.inf
         self._pending: list[Event] = []
-        self._tend()
-        self.own_node = self._number(ray.get_runtime_context().get_node_id())
+        self._check_cluster()
+        self.own_node = self._node_number(ray.get_runtime_context().get_node_id())
 
     @property
-    def expected(self) -> int:
+    def starting_workers(self) -> int:
         return len(self._vacant) + sum(not member.is_ready for member in self._members.values())
 
     def events(self, timeout: float) -> list[Event]:
-        self._tend()
+        self._check_cluster()
         found = super().events(0 if self._pending else timeout)
         pending, self._pending = self._pending, []
         return found + pending
 
-    def share(self, content: T) -> Broadcast[T]:
+    def broadcast(self, content: T) -> Broadcast[T]:
         if not isinstance(content, Work):
             return RayBroadcast.of(content)
-        if self._modules.look(run := run_state.current.get()):
-            self._shipped_modules = RayBroadcast.of(self._modules.files)
+        if self._modules.refresh(run := run_state.current.get()):
+            self._modules_broadcast = RayBroadcast.of(self._modules.files)
         return WorkBroadcast.of(content, run)
 
-    def enclose(self, items: T, common: tuple[Any, Broadcast[Any]] | None) -> Broadcast[T]:
+    def pack_items(self, items: T, common: tuple[Any, Broadcast[Any]] | None) -> Broadcast[T]:
         return SerializedItems.of(items, common)
 
-    def start(self, worker: str, order: TaskRequest) -> None:
+    def start(self, worker: str, request: TaskRequest) -> None:
         if member := self._members.get(worker):
             if self._directory is None:
                 ready = {name: m.handle for name, m in self._members.items() if m.is_ready}
-                self._directory = ray.put(Directory(ready, self.lenders()))
-            context = Context(os.getcwd(), self._directory, self._shipped_modules)
-            self._watch(member, "run", member.handle.run.remote(order, context))
+                self._directory = ray.put(ActorDirectory(ready, self.file_servers()))
+            context = DriverContext(os.getcwd(), self._directory, self._modules_broadcast)
+            self._watch(member, "run", member.handle.run.remote(request, context))
 
     def cancel(self, worker: str, output: str, *, at_once: bool) -> None:
         if member := self._members.get(worker):
@@ -132,107 +152,124 @@ class RayPool(Pool):
     def page(self, worker: str, request: FetchRequest, number: int) -> Future[Page]:
         member = self._members.get(worker)
         return self._fetchers.submit(
-            actor.page_of, worker, member and member.handle, request, number
+            actor.fetch_page, worker, member and member.handle, request, number
         )
 
     def forget(self, worker: str, outputs: list[str], caches: list[str]) -> None:
         if member := self._members.get(worker):
             self._watch(member, "forget", member.handle.forget.remote(outputs, caches))
 
-    def dismiss(self, worker: str, why: str) -> None:
+    def evict(self, worker: str, why: str) -> None:
         if (member := self._members.pop(worker, None)) is None:
             return
         ray.kill(member.handle)
-        self._directory, seat = None, member.seat
+        self._directory, placement = None, member.placement
         if member.is_ready:
-            self._pending.append(Lost(worker, why))
+            self._pending.append(WorkerLost(worker, why))
         else:
-            seat.failed_starts += 1
-            self.problem = f"a worker on {seat.host} could not start: {why}"
-        self._vacant.append(seat)
+            placement.failed_starts += 1
+            self.no_workers_reason = f"a worker on {placement.host} could not start: {why}"
+        self._vacant.append(placement)
 
     def nodes(self) -> set[int]:
-        """Those that have a worker, or are starting one."""
-        return {seat.node for seat in (*self._vacant, *(m.seat for m in self._members.values()))}
+        """Return the nodes that have a worker, or are starting one."""
+        return {
+            placement.node
+            for placement in (*self._vacant, *(m.placement for m in self._members.values()))
+        }
 
-    def lenders(self) -> dict[int, list[Any]]:
-        found = {node: [clerk] for node, clerk in self._clerks.items()}
+    def file_servers(self) -> dict[int, list[Any]]:
+        """Return the actors that can read each node's files."""
+        found = {node: [file_actor] for node, file_actor in self._file_actors.items()}
         for member in self._members.values():
             if member.is_ready:
-                found.setdefault(member.seat.node, []).append(member.handle)
+                found.setdefault(member.placement.node, []).append(member.handle)
         return found
 
-    def hire_clerk(self, node: int) -> Any:
-        """An actor that only lends a node's files, where no worker can."""
-        if old := self._clerks.get(node):
+    def start_file_actor(self, node: int) -> Any:
+        """Start an actor that only serves a node's files, for when no worker there can."""
+        if old := self._file_actors.get(node):
             ray.kill(old)
-        self._clerks[node], self._directory = self._actor(node, {"num_cpus": 0}), None
-        return self._clerks[node]
+        self._file_actors[node], self._directory = self._create_actor(node, {"num_cpus": 0}), None
+        return self._file_actors[node]
 
     def close(self) -> None:
-        handles = [*(member.handle for member in self._members.values()), *self._clerks.values()]
-        ready = [handle for own in self.lenders().values() for handle in own]
+        handles = [
+            *(member.handle for member in self._members.values()),
+            *self._file_actors.values(),
+        ]
+        ready = [handle for servers in self.file_servers().values() for handle in servers]
         self._members.clear()
-        self._clerks.clear()
+        self._file_actors.clear()
         self._vacant.clear()
-        self._looked = math.inf
+        self._last_check = math.inf
         if ray.is_initialized():
             with suppress(RayError):
-                farewells = [handle.close.remote() for handle in ready]
-                ray.wait(farewells, num_returns=len(farewells), timeout=_FAREWELL)
+                closing = [handle.close.remote() for handle in ready]
+                ray.wait(closing, num_returns=len(closing), timeout=_CLOSE_WAIT_SECONDS)
                 for handle in handles:
                     ray.kill(handle)
         if self._leaves:
             self._leaves = False
             connection.leave()
 
-    def _number(self, node: str) -> int:
+    def _node_number(self, node: str) -> int:
+        """Return the number of the node with this ID, assigning one if it is new."""
         if node not in self._ids:
             self._ids.append(node)
         return self._ids.index(node)
 
-    def _tend(self) -> None:
+    def _check_cluster(self) -> None:
+        """If a heartbeat is due, start workers on new nodes, and replace lost or silent ones."""
         now = time.monotonic()
-        if now - self._looked < _BEAT * max(1, len(self._members) / _AT_A_BEAT):
+        if now - self._last_check < _HEARTBEAT_SECONDS * max(
+            1, len(self._members) / _WORKERS_PER_HEARTBEAT
+        ):
             return
-        self._looked = now
-        self._look_at_nodes()
-        self._refill_seats()
-        self._look_at_members(now)
+        self._last_check = now
+        self._check_nodes()
+        self._replace_lost_workers()
+        self._check_workers(now)
 
-    def _look_at_nodes(self) -> None:
+    def _check_nodes(self) -> None:
         numbers = {node: at for at, node in enumerate(self._ids)}
         alive = {node["NodeID"]: node for node in ray.nodes() if node["Alive"]}
         for key in alive.keys() - numbers.keys():
-            numbers[key] = self._number(key)
+            numbers[key] = self._node_number(key)
         known, self._alive = self._alive, {numbers[key] for key in alive}
-        self._clerks = {node: own for node, own in self._clerks.items() if node in self._alive}
-        self.is_bare = not any(node["Resources"].get("CPU") for node in alive.values())
+        self._file_actors = {
+            node: handle for node, handle in self._file_actors.items() if node in self._alive
+        }
+        self.awaits_nodes = not any(node["Resources"].get("CPU") for node in alive.values())
         for key, node in alive.items():
             if numbers[key] not in known:
-                for seat in self._seats(numbers[key], node):
-                    self._seat(seat)
+                for placement in self._placements(numbers[key], node):
+                    self._start_worker(placement)
 
-    def _refill_seats(self) -> None:
-        vacant, self._vacant = [seat for seat in self._vacant if seat.node in self._alive], []
-        for seat in vacant:
-            if seat.failed_starts < retries.MAX_WORKER_STARTS:
-                self._seat(seat)
+    def _replace_lost_workers(self) -> None:
+        vacant, self._vacant = (
+            [placement for placement in self._vacant if placement.node in self._alive],
+            [],
+        )
+        for placement in vacant:
+            if placement.failed_starts < retries.MAX_WORKER_STARTS:
+                self._start_worker(placement)
             else:
-                self.complaints.append(self.problem)
+                self.warnings.append(self.no_workers_reason)
 
-    def _look_at_members(self, now: float) -> None:
+    def _check_workers(self, now: float) -> None:
         for member in list(self._members.values()):
-            if member.seat.node not in self._alive:
-                self.dismiss(member.name, "its node was lost")
-            elif member.asked is None and member.is_ready:
-                member.asked = now
+            if member.placement.node not in self._alive:
+                self.evict(member.name, "its node was lost")
+            elif member.pinged_at is None and member.is_ready:
+                member.pinged_at = now
                 future = self._watch(member, "ping", member.handle.forget.remote([], []))
-                future.add_done_callback(member.hear)
-            elif now - (member.asked or now) > self._settings.timeout:
-                self.dismiss(member.name, "it stopped answering")
+                future.add_done_callback(member.on_pong)
+            elif now - (member.pinged_at or now) > self._settings.timeout:
+                self.evict(member.name, "it stopped answering")
 
-    def _seats(self, number: int, node: dict[str, Any]) -> Iterator[_Seat]:
+    def _placements(self, number: int, node: dict[str, Any]) -> Iterator[_Placement]:
+        """Yield a placement for each worker that the node should have."""
         cpus, gpus = (int(node["Resources"].get(name, 0)) for name in ("CPU", "GPU"))
         on_gpus = [name for name in self._devices if name in ("auto", "cuda") and gpus]
         on_cpus = [
@@ -242,27 +279,37 @@ class RayPool(Pool):
         ]
         host, others = node["NodeManagerHostname"], ["other"] * len(on_gpus) * max(0, gpus - 1)
         for name in on_gpus * gpus:
-            among = [name] * len(on_gpus) + others + on_cpus
+            all_devices = [name] * len(on_gpus) + others + on_cpus
             share = math.floor(1000 / len(on_gpus)) / 1000
-            yield _Seat(number, host, name, among, cpus, {"num_cpus": 0, "num_gpus": share})
+            yield _Placement(
+                number, host, name, all_devices, cpus, {"num_cpus": 0, "num_gpus": share}
+            )
         for name in on_cpus:
             cores = min(cpus / len(on_cpus), self._settings.max_workers or cpus)
-            demands = {"num_cpus": math.floor(cores) or math.floor(1000 * cores) / 1000}
-            yield _Seat(number, host, name, [*on_gpus, *others, *on_cpus], cpus, demands)
+            resources = {"num_cpus": math.floor(cores) or math.floor(1000 * cores) / 1000}
+            yield _Placement(number, host, name, [*on_gpus, *others, *on_cpus], cpus, resources)
 
-    def _seat(self, seat: _Seat) -> None:
-        name = f"{seat.host}/{seat.device.replace('auto', 'cuda')}#{next(_serials)}"
-        self._members[name] = member = _Member(name, seat, self._actor(seat.node, seat.demands))
-        details = sys.modules["gpmr"].__version__, self._settings, seat.device, seat.among
-        self._watch(member, "start", member.handle.start.remote(name, *details, seat.cores))
+    def _start_worker(self, placement: _Placement) -> None:
+        name = f"{placement.host}/{placement.device.replace('auto', 'cuda')}#{next(_serials)}"
+        self._members[name] = member = _WorkerActor(
+            name, placement, self._create_actor(placement.node, placement.resources)
+        )
+        details = (
+            sys.modules["gpmr"].__version__,
+            self._settings,
+            placement.device,
+            placement.all_devices,
+        )
+        self._watch(member, "start", member.handle.start.remote(name, *details, placement.cores))
 
-    def _actor(self, node: int, demands: dict[str, float]) -> Any:
-        there = NodeAffinitySchedulingStrategy(self._ids[node], soft=False)
-        options = {"scheduling_strategy": there, "max_restarts": 0, "max_task_retries": 0}
+    def _create_actor(self, node: int, resources: dict[str, float]) -> Any:
+        on_node = NodeAffinitySchedulingStrategy(self._ids[node], soft=False)
+        options = {"scheduling_strategy": on_node, "max_restarts": 0, "max_task_retries": 0}
         options["runtime_env"] = {"env_vars": process.startup_variables()}
-        return self._class.options(**options, **demands).remote(node)
+        return self._class.options(**options, **resources).remote(node)
 
-    def _watch(self, member: _Member, call: str, answer: Any) -> Future[Any]:
+    def _watch(self, member: _WorkerActor, call: str, answer: Any) -> Future[Any]:
+        """Put the answer to an actor's call into the inbox when it comes, and return its future."""
         future: Future[Any] = answer.future()
         future.add_done_callback(lambda done: self._inbox.put((member, call, done)))
         return future
@@ -272,17 +319,18 @@ class RayPool(Pool):
             return
         member, call, future = entry
         if (error := future.exception()) is not None:
-            self.dismiss(member.name, _reason(error, started=member.is_ready))
+            self.evict(member.name, _reason(error, started=member.is_ready))
         elif call == "start":
-            member.is_ready, member.seat.failed_starts, self._directory = True, 0, None
-            yield Joined(member.name, member.seat.node, future.result())
+            member.is_ready, member.placement.failed_starts, self._directory = True, 0, None
+            yield WorkerJoined(member.name, member.placement.node, future.result())
         elif call == "run":
             outcome, logged = pickle.loads(future.result())
             logs.replay(logged)
-            yield Answered(member.name, outcome)
+            yield AttemptEnded(member.name, outcome)
 
 
 def _reason(error: BaseException, *, started: bool) -> str:
+    """Return why an actor's call failed, as the end of a message."""
     if isinstance(cause := getattr(error, "cause", None), Error):
         return str(cause)
     # Ray reports a failed import in an actor only as the text of its traceback.

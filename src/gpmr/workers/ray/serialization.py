@@ -29,17 +29,20 @@ from gpmr.model.support.frozen import frozen
 from gpmr.workers.protocol.messages import Broadcast
 from gpmr.workers.protocol.work import Work
 
-_INLINE = 64 << 10
-_MOST_OPEN = 8
+# A smaller broadcast travels within each request, which is quicker than the object store.
+_MAX_INLINE_BYTES = 64 << 10
+# How many unpickled broadcasts a process keeps, dropping the least recently used.
+_MAX_OPEN_BROADCASTS = 8
 
 _open: OrderedDict[str, Any] = OrderedDict()
 _opening = threading.RLock()
+# The work of the request that is being unpickled, which holds its source's common data.
 _work: ContextVar[Broadcast[Any]] = ContextVar("work")
 
 
 @frozen
 class RayBroadcast:
-    """A parcel. Its `data` is a pickle, or a large one's place in the object store."""
+    """A `Broadcast` whose `data` is a pickle, or a large one's reference in the object store."""
 
     name: str
     data: Any
@@ -47,22 +50,24 @@ class RayBroadcast:
     @staticmethod
     def of(content: Any) -> RayBroadcast:
         data = pickles.dumps(content)
-        return RayBroadcast(uuid.uuid4().hex, data if len(data) <= _INLINE else ray.put(data))
+        return RayBroadcast(
+            uuid.uuid4().hex, data if len(data) <= _MAX_INLINE_BYTES else ray.put(data)
+        )
 
     def open(self) -> Any:
         with _opening:
             if self.name not in _open:
-                data = self.data if isinstance(self.data, bytes) else got(self.data)
+                data = self.data if isinstance(self.data, bytes) else get(self.data)
                 _open[self.name] = pickle.loads(data)
             _open.move_to_end(self.name)
-            while len(_open) > _MOST_OPEN:
+            while len(_open) > _MAX_OPEN_BROADCASTS:
                 _open.popitem(last=False)
             return _open[self.name]
 
 
 @frozen
 class WorkBroadcast:
-    """A parcel of work: a snapshot of it, and the text of the files that its functions are in.
+    """A `Broadcast` of work: a snapshot of it, and the text of its functions' source files.
 
     The compiler needs that source, and the files may not be on the node.
     """
@@ -76,21 +81,21 @@ class WorkBroadcast:
         typed = [f for f in run.closure.functions if f.__code__.co_filename not in texts]
         at_a_prompt = {f.__code__: text for f in typed if (text := source.proven_text(f))}
         process = run.process.for_another_node(run.reader.names)
-        taken = snapshot.take(work, run, process, "the job")
-        return WorkBroadcast(RayBroadcast.of((texts, at_a_prompt, taken)))
+        work_snapshot = snapshot.take(work, run, process, "the job")
+        return WorkBroadcast(RayBroadcast.of((texts, at_a_prompt, work_snapshot)))
 
     def open(self) -> Any:
-        texts, at_a_prompt, taken = self.broadcast.open()
+        texts, at_a_prompt, work_snapshot = self.broadcast.open()
         for path, text in texts.items():  # without a time, the entry never goes stale
             linecache.cache[path] = len(text), None, text.splitlines(True), path
         for code, text in at_a_prompt.items():
             source.offer(code, text)
-        return taken.restore()
+        return work_snapshot.restore()
 
 
 @frozen
 class SerializedItems:
-    """One order's items."""
+    """One request's items, pickled with their source's common data only as a reference."""
 
     data: bytes
     work: Broadcast[Any] | None
@@ -115,21 +120,22 @@ class SerializedItems:
 
 
 def _common() -> Any:
-    return _work.get().open().portion.shared
+    return _work.get().open().task_input.common_data
 
 
-def got(reference: Any) -> Any:
-    """`ray.get` alone stalls for a second now and then, when two actors fetch from each other."""
+def get(reference: Any) -> Any:
+    """Return `ray.get(reference)`, which alone may stall for a second if two actors cross-fetch."""
     ray.wait([reference], fetch_local=True)
     return ray.get(reference)
 
 
-def packed(obj: Any) -> tuple[bytes, list[Any]]:
-    """Its arrays stay apart, so that Ray copies them straight into its store."""
+def pack(obj: Any) -> tuple[bytes, list[Any]]:
+    """Pickle an object with its arrays apart, so that Ray copies them straight to its store."""
     buffers: list[pickle.PickleBuffer] = []
     data = pickles.dumps(obj, buffers=buffers)
     return data, [np.frombuffer(buffer.raw(), np.uint8) for buffer in buffers]
 
 
-def unpacked(message: tuple[bytes, list[Any]]) -> Any:
+def unpack(message: tuple[bytes, list[Any]]) -> Any:
+    """Rebuild the object from `pack`. Its arrays still lie in the object store."""
     return pickle.loads(message[0], buffers=message[1])
