@@ -14,6 +14,7 @@ import pytest
 import gpmr
 from gpmr.compiler.analysis.projection import used_by
 from gpmr.io.arrow import frames
+from gpmr.model.plan import RecordMapper
 from gpmr.model.records import row_class
 from gpmr.model.sources import Sizing, allocate
 from tests.helpers.plain import check, expect, mapped
@@ -257,7 +258,8 @@ def test_which_columns_a_mapper_uses():
         lambda row: f"{row}",
     ]
     for mapper, expected in (cases | dict.fromkeys(everything, "id city price")).items():
-        assert [names[at] for at in sorted(used_by(mapper, names))] == expected.split(), mapper
+        used = used_by(RecordMapper(mapper), names)
+        assert [names[at] for at in sorted(used)] == expected.split(), mapper
 
 
 def test_files_are_matched_by_name_and_widened(engine, save):
