@@ -77,7 +77,7 @@ class Engine:
         self._advice: str | None = None
         if cluster is not None:
             self._take(wanted, [])
-        elif wanted == ["auto"] and discovery.may_put_off_gpus():
+        elif wanted == ["auto"] and discovery.may_defer_gpus():
             self._trial = CpuFirstPolicy(min(machine.cores(), max_workers or machine.cores()))
             self._take(wanted, ["cpu"])
         else:
@@ -199,7 +199,7 @@ class Engine:
                     ):
                         return carry_out(run)
                 self._end_trial()
-            if self._advice and discovery.is_news(self._advice):
+            if self._advice and discovery.is_first_mention(self._advice):
                 warn(self._advice)
             with self._running(options, stateful) as run:
                 return carry_out(run)

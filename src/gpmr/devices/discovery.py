@@ -78,7 +78,7 @@ def advice() -> str | None:
     return f"{which} GPU is not used: {status.problem}" if is_amiss else None
 
 
-def is_news(advice: str) -> bool:
+def is_first_mention(advice: str) -> bool:
     """Return True the first time that this process is given a piece of advice."""
     is_new = advice not in _reported
     _reported.add(advice)
@@ -90,7 +90,7 @@ def is_started() -> bool:
     return sys.modules.get("cupy") is not None
 
 
-def may_put_off_gpus() -> bool:
+def may_defer_gpus() -> bool:
     """Return whether the compiled CPU can stand in for GPUs that nothing has started yet."""
     return _has_unstarted_gpus() and bool(toolchains.cpu_compiler())
 

@@ -19,7 +19,7 @@ from typing import Any
 from gpmr.model.delimited import DelimitedRows
 from gpmr.model.errors import UsageError
 from gpmr.model.folds import Fold, Reducer, parts_of
-from gpmr.model.sources import Layout, Lines, Loaded, Source, WholeFiles
+from gpmr.model.sources import Layout, Lines, Source, UserChunks, WholeFiles
 from gpmr.model.support.frozen import frozen
 
 Mapper = Callable[..., Any]
@@ -161,7 +161,7 @@ class ChunkMapper(MapNode):
             raise UsageError("map_chunks() takes lines; leave out whole=True")
         if (
             self.rows
-            and isinstance(layout, Lines | Loaded)
+            and isinstance(layout, Lines | UserChunks)
             and not isinstance(layout, DelimitedRows)
         ):
             raise UsageError(

@@ -74,7 +74,7 @@ class Lines(Layout):
     """Whether compiled code gets each line as str. If not, it checks the bytes that it uses."""
 
     def as_arrays(self, data: Any, extent: int, space: Any) -> tuple[Any, int]:
-        ends = space.marked(data, extent, ord("\n"))[:-1]
+        ends = space.find_byte(data, extent, ord("\n"))[:-1]
         offsets = space.xp.concatenate([space.xp.zeros(1, np.int64), ends + 1])
         return (data[:extent], offsets), len(ends)
 
@@ -169,7 +169,7 @@ class GroupRows(Layout):
 
 
 @frozen
-class Loaded(Layout):
+class UserChunks(Layout):
     """Whatever the function of `from_chunks` returns."""
 
     has_records = False
@@ -357,7 +357,7 @@ class _PreloadedSplit(Split):
         return self.chunk
 
 
-def sent_loaded(split: Split, chunk: Chunk | None = None) -> tuple[Any, ...]:
+def pickle_as_loaded(split: Split, chunk: Chunk | None = None) -> tuple[Any, ...]:
     """Return the `__reduce__` value for a split that a Python worker could not load for itself."""
     return _PreloadedSplit, (chunk or split.load(allocate), split.size)
 
@@ -388,12 +388,12 @@ class Sizing:
     """The most that a chunk may take, where the input is costly to cut finer."""
     direct: int = 0
     """The size for a part of a file that goes to a GPU unread by the host, or 0 if none may."""
-    spread: bool = False
+    distributed: bool = False
     """Whether several workers take the splits, in any order. They may then be `UnopenedSplit`."""
     remote: bool = False
     """Whether the workers are other processes."""
 
-    def at_rest(self) -> Sizing:
+    def for_resident_input(self) -> Sizing:
         """Return the sizing for input that needs no read or copy, where only launches cost time."""
         if self.resident is None:
             return self

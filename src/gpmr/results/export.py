@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from gpmr.devices import discovery
 from gpmr.devices.memory import conversion, sorting
-from gpmr.devices.memory.block_source import BATCH
+from gpmr.devices.memory.block_source import ROWS_PER_BATCH
 from gpmr.devices.memory.host import HOST, MemorySpace, moved, moved_block
 from gpmr.model import types
 from gpmr.model.data import keys as data_keys
@@ -27,7 +27,9 @@ _BATCH_BYTES = 4 << 20
 _RANKED_BYTES = 16 << 20
 
 
-def slices(computed: Blocks, size: int = _BATCH_BYTES, most: int = BATCH) -> Iterator[Block]:
+def slices(
+    computed: Blocks, size: int = _BATCH_BYTES, most: int = ROWS_PER_BATCH
+) -> Iterator[Block]:
     """The blocks on the host, a little at a time."""
     space = computed.space
     for block in computed.blocks:
@@ -72,7 +74,7 @@ def top(computed: Blocks, n: int) -> list[tuple[Any, Any]]:
     for more_keys, more_values in _candidates(computed, n):
         keys += more_keys
         values += more_values
-        if len(keys) > 2 * n + BATCH:
+        if len(keys) > 2 * n + ROWS_PER_BATCH:
             keys, values = _best(keys, values, n)
     return list(zip(*_best(keys, values, n), strict=True))
 
@@ -98,7 +100,7 @@ def _leading(space: MemorySpace, block: Block, n: int) -> Block:
     if n == 0 or (least := np.sort(numbers)[-n]) != least:
         return block.slice(0, len(block) if n else 0)
     above, tied = np.flatnonzero(~(numbers <= least)), np.flatnonzero(numbers == least)
-    if len(tied) > n + BATCH:
+    if len(tied) > n + ROWS_PER_BATCH:
         block = moved_block(block, space.to_device)
         order = sorting.order(space, space.take(block.keys, space.to_device(tied)))
         tied = tied[space.to_host(order[:n])]

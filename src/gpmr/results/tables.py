@@ -97,7 +97,7 @@ def _arrays(space: MemorySpace, block: Block) -> dict[str, Any]:
     with space.activate():
         for side, column in (("key", block.keys), ("value", block.values)):
             if side == "value" or column.types != (types.NONE,):
-                column = space.written_out(moved(column, space.to_device))
+                column = space.expand_constant(moved(column, space.to_device))
                 for name, kind, word in _fields(side, column.types[0], 0):
                     found[name] = _array(space, column, kind, word)
     return found

@@ -36,7 +36,7 @@ class LocalPool(Pool):
         spaces = [each.device.space for each in resources]
         for one, other in permutations(set(spaces), 2):
             if type(one) is type(other):
-                one.reach(other)
+                one.enable_peer_access(other)
         for worker in self._all:
             self._inbox.put(WorkerJoined(worker.name, worker.resources.device.name, worker.info()))
 

@@ -100,7 +100,7 @@ class Worker:
             if self._running:
                 self._running.executor.cancel = lambda: None
             self._running = None
-        outcome.notices = warnings + notices.taken()
+        outcome.notices = warnings + notices.drain()
         return outcome
 
     def cancel(self, name: str, at_once: bool) -> None:

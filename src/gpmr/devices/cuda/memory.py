@@ -71,8 +71,8 @@ class CudaSpace(NativeSpace):
         except runtime.CUDARuntimeError as error:
             raise DeviceFault(f"{self.name} failed: {error}") from error
 
-    def reach(self, other: CudaSpace) -> None:
-        """Enable peer access, so that copies from a linked GPU skip host memory."""
+    def enable_peer_access(self, other: CudaSpace) -> None:
+        """Let copies from the other GPU skip host memory, where the two are linked."""
         if other is not self and runtime.deviceCanAccessPeer(self._index, other._index):
             # It may be on already, or have too many peers. The copies work either way.
             with cupy.cuda.Device(self._index), suppress(runtime.CUDARuntimeError):

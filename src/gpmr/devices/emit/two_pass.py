@@ -153,7 +153,7 @@ class TwoPassEmitter:
             uploaded.queue.wait()
         if not (self._program.reads_lines and uploaded.extent):
             return _Batch(uploaded, None, range(uploaded.extent), wants_counts)
-        ends = self._space.marked(uploaded.data, uploaded.extent, ord("\n"))
+        ends = self._space.find_byte(uploaded.data, uploaded.extent, ord("\n"))
         return _Batch(uploaded, ends, range(len(ends) - 1), wants_counts)
 
     def _should_filter(self, queue: LaunchQueue, uploaded: DeviceChunk) -> bool:

@@ -19,7 +19,7 @@ from gpmr.model.data.blocks import Block, Column, Groups
 from gpmr.model.sources import Allocate, Chunk, GroupRows, Location, PairRows, Split
 from gpmr.model.types import NONE
 
-BATCH = 1 << 14
+ROWS_PER_BATCH = 1 << 14
 """How many rows become Python objects at a time."""
 
 
@@ -97,7 +97,7 @@ class GroupChunk(_InMemoryChunk):
 
     groups: Groups
     reads_keys: bool = True
-    stretch: int = 0
+    records_per_group: int = 0
     """In a scan, how many input records each group stands for. Its key is then a fold's state."""
 
     def __post_init__(self) -> None:
@@ -124,7 +124,7 @@ class GroupChunk(_InMemoryChunk):
                     space.to_host(space.pick(groups.starts, space.to_device(batch + n)))
                     for n in (0, 1)
                 )
-            cuts = np.flatnonzero(np.diff(np.cumsum(ends - starts) // BATCH)) + 1
+            cuts = np.flatnonzero(np.diff(np.cumsum(ends - starts) // ROWS_PER_BATCH)) + 1
             for chosen, firsts, sizes in zip(
                 *(np.split(a, cuts) for a in (batch, starts, ends - starts)), strict=True
             ):
@@ -143,8 +143,8 @@ class GroupChunk(_InMemoryChunk):
         return tuple(raw)
 
     def locator(self, position: int) -> Callable[[], Location]:
-        if self.stretch:
-            return partial(Location, index=self.first + position * self.stretch)
+        if self.records_per_group:
+            return partial(Location, index=self.first + position * self.records_per_group)
         return self._by_key(self.groups.keys, position)
 
     def parts(self, count: int) -> list[GroupChunk]:
@@ -157,21 +157,20 @@ class GroupChunk(_InMemoryChunk):
             ordered = whole.ordered and moved(whole.ordered.slice(low, high), fetch)
             values = moved(whole.values.slice(low, high), fetch)
             groups = Groups(keys.slice(a, b), starts[a : b + 1] - low, values, ordered)
-            found.append(
-                replace(self, space=HOST, first=self.first + a * self.stretch, groups=groups)
-            )
+            first = self.first + a * self.records_per_group
+            found.append(replace(self, space=HOST, first=first, groups=groups))
         return found
 
 
-class Values(Sequence[Any]):
+class LazyValues(Sequence[Any]):
     """The values of a key that has more than fit in memory, read as they are needed."""
 
     def __init__(self, space: MemorySpace, columns: list[Column]) -> None:
         self._space = space
         self._parts = [
-            column.slice(at, min(at + BATCH, column.count))
+            column.slice(at, min(at + ROWS_PER_BATCH, column.count))
             for column in columns
-            for at in range(0, column.count, BATCH)
+            for at in range(0, column.count, ROWS_PER_BATCH)
         ]
         self._starts = [0, *accumulate(part.count for part in self._parts)]
         self._recent: dict[int, list[Any]] = {}
@@ -207,7 +206,7 @@ class Values(Sequence[Any]):
 
 @dataclass
 class HugeGroup(_InMemoryChunk):
-    """One key with its `Values`, which only CPython can reduce."""
+    """One key with its `LazyValues`, which only CPython can reduce."""
 
     group: tuple[Any, ...]
     size = 1
@@ -248,14 +247,14 @@ class BlockSource(sources.Source):
         return None if self._space.xp is not np else sum(block.nbytes for block in self._blocks)
 
     def identity(self) -> Any:
-        splits, _ = self.splits(sources.Sizing(None, 0, 1, rows=BATCH))
+        splits, _ = self.splits(sources.Sizing(None, 0, 1, rows=ROWS_PER_BATCH))
         chunks = (split.load(sources.allocate) for split in splits)
         return sources.LazyIdentity(pair for chunk in chunks for _, pair in chunk.records())
 
     def splits(self, sizing: sources.Sizing) -> tuple[Iterator[Split], int | None]:
         total = sum(map(len, self._blocks))
         each = sum(block.nbytes for block in self._blocks) // max(1, total) + 1
-        return self._cut(sizing.rows or sizing.at_rest().units(total, each, 1)), total
+        return self._cut(sizing.rows or sizing.for_resident_input().units(total, each, 1)), total
 
     def _cut(self, step: int) -> Iterator[Split]:
         first = self._first
@@ -276,7 +275,7 @@ def joint_layout(layouts: Sequence[PairRows]) -> PairRows:
 
 def _batches(size: int, positions: Iterable[int] | None) -> list[Any]:
     chosen = np.arange(size) if positions is None else np.fromiter(positions, np.int64)
-    return [chosen[at : at + BATCH] for at in range(0, len(chosen), BATCH)]
+    return [chosen[at : at + ROWS_PER_BATCH] for at in range(0, len(chosen), ROWS_PER_BATCH)]
 
 
 def _edges(size: int, count: int) -> list[int]:

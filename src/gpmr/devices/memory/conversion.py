@@ -46,7 +46,7 @@ def as_array(space: MemorySpace, column: Column) -> Any:
     """
     dtype, shape, in_words = element_of(column.types) or ("", (), False)
     width = rows.width(column.types[0])
-    words = space.written_out(column).data if width else space.empty(0, np.uint64)
+    words = space.expand_constant(column).data if width else space.empty(0, np.uint64)
     if in_words:
         array = words.view("int64" if dtype == "bool" else dtype).reshape(column.count, *shape)
         return array.astype(bool) if dtype == "bool" else array

@@ -41,7 +41,7 @@ class MemorySpace:
     def check(self) -> None:
         """Raise `DeviceFault` if an error has left the device unusable."""
 
-    def reach(self, other: Any) -> None:
+    def enable_peer_access(self, other: Any) -> None:
         """Prepare for copies from another space of the same class."""
 
     def holds(self, array: Any) -> bool:
@@ -87,7 +87,7 @@ class MemorySpace:
         alike = (p.is_constant and np.array_equal(p.data, first.data) for p in parts)
         if len(row_types) == 1 and all(alike):
             return replace(first, count=count)
-        parts = [self.written_out(part) for part in parts]
+        parts = [self.expand_constant(part) for part in parts]
         data = self.empty(sum(len(part.data) for part in parts), np.uint64)
         self.fill(data, [part.data for part in parts])
         column = Column(row_types, count, data, parts[0].stride, dtype=dtype)
@@ -108,7 +108,7 @@ class MemorySpace:
             return self.xp.full(column.count, numbers[0], np.uint32)
         return self.to_device(numbers)[self.to_device(column.tags)]
 
-    def written_out(self, column: Column) -> Column:
+    def expand_constant(self, column: Column) -> Column:
         """Return the column with a stored row for each pair, even if it is constant."""
         if not column.is_constant or not (stride := len(column.data)):
             return column
@@ -126,7 +126,7 @@ class MemorySpace:
         """Return an array's items at the indices in `order`. None stays None."""
         return None if array is None else array[order]
 
-    def marked(self, data: Any, size: int, byte: int = 1) -> Any:
+    def find_byte(self, data: Any, size: int, byte: int = 1) -> Any:
         """Return the positions of a byte in the first `size` of padded data, followed by `size`."""
         return np.append(np.flatnonzero(data[:size] == byte), size)
 

@@ -140,7 +140,7 @@ class NativeSpace(MemorySpace, ABC):
         """Wait for an array's last item, and return it."""
         return int(self.to_host(array[-1:])[0])
 
-    def marked(self, data: Any, size: int, byte: int = 1) -> Any:
+    def find_byte(self, data: Any, size: int, byte: int = 1) -> Any:
         tiles = -(-size // 32)
         masks = self.empty(tiles, np.uint32)
         before, total = self.sums("MarkTiles", tiles, data, size, byte, masks)

@@ -152,7 +152,7 @@ def _by_number(space: NativeSpace, column: Column, wants_order: bool) -> _Sorted
 
     def starts() -> Any:
         space.run("ReadDigits", count, digits, None, heads := space.empty(count, np.uint8))
-        return space.marked(heads, count)
+        return space.find_byte(heads, count)
 
     def keys_at(places: Any) -> Column:
         out = space.empty(count if places is None else len(places), np.uint64)
@@ -176,9 +176,9 @@ def _by_code(space: NativeSpace, column: Column) -> _Sorted:
         if ties is not None:
             flags = space.empty(count, np.uint8)
             space.run("MarkOpen", count, codes, members, ties, depths, flags)
-            kept = space.marked(flags, count)[:-1]
+            kept = space.find_byte(flags, count)[:-1]
             if (count := len(kept)) == 0:
-                return _Sorted(found, partial(space.marked, heads, total))
+                return _Sorted(found, partial(space.find_byte, heads, total))
             members, ties = space.pick(members, kept), space.pick(ties, kept)
             places = kept if places is None else space.pick(places, kept)
         elif space.last(depths):

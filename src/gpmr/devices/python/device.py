@@ -254,7 +254,7 @@ def _unless_error(outcome: Any) -> Any:
 def _pickle_split(split: sources.Split) -> bytes:
     """Return a split's pickle, loaded if only this process has the means to read its files."""
     if any(path in remote.peer_files or remote.is_url(path) for path in split.files()):
-        make, arguments = sources.sent_loaded(split)
+        make, arguments = sources.pickle_as_loaded(split)
         split = make(*arguments)
     return pickling.dumps(split)
 
@@ -288,7 +288,7 @@ def _run_in_worker(
         outcome = failed
     except (Error, NotPlain, NotRestored) as error:
         outcome = error
-    return pickles.dumps((outcome, notices.taken(), logs.drain()))
+    return pickles.dumps((outcome, notices.drain(), logs.drain()))
 
 
 def _emit(udf: Udf, chunk: sources.Chunk) -> Emitted:

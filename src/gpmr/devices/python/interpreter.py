@@ -183,7 +183,7 @@ def _pairs(
             raise
         except Exception as error:
             if not udf.skips:
-                raise _failed(udf, chunk, position, raw, error, trace_of(error)) from None
+                raise _failed(udf, chunk, position, raw, error, user_traceback(error)) from None
             metrics.skipped += 1
             if lists_skips and metrics.skipped <= MOST_SKIPS:
                 metrics.skips.append(_skip(udf, chunk, position, raw, error))
@@ -260,7 +260,7 @@ def _place(chunk: Chunk, at: int) -> tuple[Location, int]:
     return locate(), 0
 
 
-def trace_of(error: Exception) -> str:
+def user_traceback(error: Exception) -> str:
     """Return the user's part of the traceback."""
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
     summary = traceback.TracebackException.from_exception(error)

@@ -45,7 +45,7 @@ def _end(reference: weakref.ref[Any]) -> None:
 def _start(parent: int) -> None:
     """Set up a new worker: its parent handles Ctrl-C, and shows its warnings and logs."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    notices.hold()
+    notices.start_buffering()
     logs.start_buffering()
     threading.Thread(target=_watch, args=(parent,), name="gpmr-watch", daemon=True).start()
 

@@ -135,7 +135,7 @@ class FoldLane:
             return metrics, {}
         fallbacks = np.concatenate(handed_back)
         fallbacks = fallbacks[np.argsort(fallbacks["position"])]
-        metrics.reasons = reasons_of(self._session.program.reasons, fallbacks["reason"])
+        metrics.reasons = count_reasons(self._session.program.reasons, fallbacks["reason"])
         return metrics, dict(
             zip(fallbacks["position"].tolist(), fallbacks["emitted"].tolist(), strict=True)
         )
@@ -202,7 +202,7 @@ class FoldLane:
         policy.evict(self._session, slots)
 
 
-def reasons_of(texts: dict[int, str], stops: NDArray[Any]) -> Counter[str]:
+def count_reasons(texts: dict[int, str], stops: NDArray[Any]) -> Counter[str]:
     """Count the stop reasons in an array, by their texts."""
     numbers, counts = np.unique(stops, return_counts=True)
     return Counter(

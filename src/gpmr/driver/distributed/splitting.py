@@ -44,7 +44,7 @@ def cut(
         kept = runner.fact(f"{name} sizing", lambda: {n: getattr(sizing, n) for n in _KEPT})
         sizing = replace(sizing, bulk=None, **kept)
     with Timed(runner.driver.trace, "read"):
-        found, total = source.splits(replace(sizing, spread=True, remote=is_remote))
+        found, total = source.splits(replace(sizing, distributed=True, remote=is_remote))
         splits = list(map_phases.unbroken(found)) if source.repeatable() else None
     lanes = [room.bulk_lanes if sizing.bulk else room.lanes for room in rooms]
     stage.min_items, stage.worker_min_items = max(lanes), dict(zip(workers, lanes, strict=True))

@@ -81,7 +81,7 @@ class DelimitedSource(Source):
             partial(schema.splits, path, layout, partition_folders.cells_of(path), size, direct)
             for path in files
         ]
-        if sizing.spread:
+        if sizing.distributed:
             return chain(*map(partial(_distributed_splits, size), openers, files, sizes)), total
         splits = prefetch.chain_ahead(
             [opener() for opener in openers],

@@ -155,7 +155,7 @@ class _ArraySource(RowSource):
     def splits(self, sizing: sources.Sizing) -> tuple[Iterator[sources.Split], int | None]:
         if self.on_gpu:
             self._items.device.synchronize()  # any stream may still be writing it
-        return super().splits(sizing.at_rest() if self.on_gpu else sizing)
+        return super().splits(sizing.for_resident_input() if self.on_gpu else sizing)
 
     def _split(self, items: Any, first: int, sizing: sources.Sizing) -> sources.Split:
         return _ArraySplit(items, first, self._layout, zero_copy=bool(sizing.bulk))

@@ -36,7 +36,7 @@ class _BinarySplit(Split):
 
     def __reduce__(self) -> tuple[Any, ...]:
         if remote.is_url(self.path):
-            return sources.sent_loaded(self)
+            return sources.pickle_as_loaded(self)
         return _BinarySplit, tuple(vars(self).values())
 
     def files(self) -> list[str]:

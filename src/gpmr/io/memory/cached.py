@@ -113,7 +113,7 @@ class CachedChunk(Split, Chunk):
             return self._chunk
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return sources.sent_loaded(self, self._loaded())
+        return sources.pickle_as_loaded(self, self._loaded())
 
 
 @dataclass(eq=False)
@@ -193,11 +193,14 @@ class CachedSource(Source):
             _CHUNK_SIZE_FACTOR * sizing.preferred,
         )
         # A GPU would map a smaller chunk in less time than a lane's Python takes for it.
-        if sizing.resident and not sizing.spread:
+        if sizing.resident and not sizing.distributed:
             lanes, preferred = 1, max(preferred, min(sizing.resident, _MAX_GPU_CHUNK_BYTES))
-        larger = replace(sizing, lanes=lanes, preferred=preferred, bulk=None, spread=sizing.remote)
-        at_rest = self._source.in_memory and not sizing.spread  # else one worker would get it all
-        found, _ = self._source.splits(larger.at_rest() if at_rest else larger)
+        larger = replace(
+            sizing, lanes=lanes, preferred=preferred, bulk=None, distributed=sizing.remote
+        )
+        # Not for distributed splits, or one worker would get it all.
+        at_rest = self._source.in_memory and not sizing.distributed
+        found, _ = self._source.splits(larger.for_resident_input() if at_rest else larger)
         if not sizing.remote:
             return [CachedChunk(split, sizing.keep) for split in found]
         self.living[name := uuid.uuid4().hex] = self

@@ -7,7 +7,7 @@ from typing import Any
 
 from gpmr.io.memory.items import RowChunk
 from gpmr.model.errors import UsageError
-from gpmr.model.sources import Allocate, Chunk, Layout, Loaded, Sizing, Source, Split
+from gpmr.model.sources import Allocate, Chunk, Layout, Sizing, Source, Split, UserChunks
 
 
 class _UserChunk(RowChunk, Split):
@@ -46,7 +46,7 @@ class LoadedSource(Source):
         return f"{len(self._items):,} chunks"
 
     def layout(self) -> Layout:
-        return Loaded()
+        return UserChunks()
 
     def identity(self) -> Any:
         return self._items, self._load

@@ -454,7 +454,9 @@ def _batch_splits(
     if file.leaves:
         batches = partial(file.read_batches, group, start, step)
         return (
-            iter([UnopenedSplit(group.rows, [file.path], batches)]) if sizing.spread else batches()
+            iter([UnopenedSplit(group.rows, [file.path], batches)])
+            if sizing.distributed
+            else batches()
         )
     sizes = ((at, min(step, group.rows - at)) for at in range(0, group.rows, step))
     return (_RowGroupSplit(file, [], start.after(at), size, _SharedReaders()) for at, size in sizes)

@@ -145,7 +145,7 @@ class _LocatedSplit(Split):
     def __reduce__(self) -> tuple[Any, ...]:
         """Send the loaded chunk unless its number is known, since processes cannot share counts."""
         if isinstance(self._counts, _LineCounts) or any(map(remote.is_url, self.files())):
-            return sources.sent_loaded(self)
+            return sources.pickle_as_loaded(self)
         return _LocatedSplit, (self._split, self._counts)
 
     def files(self) -> list[str]:

@@ -64,7 +64,7 @@ class TextSource(Source):
         decoding = self._decoding()
         inputs = paths.inspect_all(partial(_inspect, decoding), paths.expand(self._names))
         size, total = split_size(sizing, [found.size for found in inputs])
-        if sizing.spread:
+        if sizing.distributed:
             return _cut_for_workers(inputs, decoding, size, sizing), total
         return _cut(inputs, size, sizing), total
 

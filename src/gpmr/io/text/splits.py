@@ -233,7 +233,7 @@ class FileSplit(TextSplit):
         needed.
         """
         if any(map(remote.is_url, self.paths())):
-            return sources.sent_loaded(self)
+            return sources.pickle_as_loaded(self)
         for segment in self.segments:
             if not segment.file.decoding.is_copy:
                 segment.file.encoding_up_to(segment.stop + _OVERREAD_BYTES)

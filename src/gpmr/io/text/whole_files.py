@@ -85,7 +85,7 @@ class _FilesSplit(Split):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Send the loaded chunk: a Python worker lacks this process's pipes and connections."""
-        return sources.sent_loaded(self)
+        return sources.pickle_as_loaded(self)
 
     def files(self) -> list[str]:
         return [] if self.has_pipe else self.names

@@ -14,7 +14,7 @@ _held: list[Notice] | None = None
 
 
 def warn(message: str, category: type[Warning], subject: str = "") -> None:
-    """Issue a warning at the user's line, or keep it for `taken` in a process that holds them.
+    """Issue a warning at the user's line, or keep it for `drain` in a process that holds them.
 
     A `subject`, such as a file's name, is shown before the message. Of the warnings from workers
     that differ only in their subject, the driver shows the first.
@@ -28,12 +28,12 @@ def warn(message: str, category: type[Warning], subject: str = "") -> None:
     warnings.warn(f"{subject} {message}" if subject else message, category, stacklevel=level)
 
 
-def hold() -> None:
-    """Keep warnings for `taken` from here on, in a process that the user does not see."""
+def start_buffering() -> None:
+    """Keep warnings for `drain` from here on, in a process that the user does not see."""
     global _held
     _held = []
 
 
-def taken() -> list[Notice]:
+def drain() -> list[Notice]:
     """Remove and return the warnings that have been kept."""
     return [_held.pop(0) for _ in range(len(_held))] if _held else []

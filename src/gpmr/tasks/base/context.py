@@ -233,7 +233,7 @@ class TaskContext:
         if self.resources.lacks_compiler and not quiet:
             if self.options.strict:
                 raise CompileError(f"cannot compile the job: {NO_COMPILER}")
-            if discovery.is_news(NO_COMPILER):
+            if discovery.is_first_mention(NO_COMPILER):
                 self._warn(f"{NO_COMPILER}. Until then jobs run in CPython, which is far slower")
         if self.resources.lacks_compiler or (only_python and not self.options.strict):
             return None

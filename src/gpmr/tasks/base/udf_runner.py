@@ -17,7 +17,7 @@ from gpmr.devices.memory.block_source import GroupChunk, HugeGroup, PairChunk
 from gpmr.devices.memory.host import MemorySpace, moved
 from gpmr.devices.python import interpreter
 from gpmr.devices.python.interpreter import LoopOutput
-from gpmr.devices.table.fold_loop import reasons_of
+from gpmr.devices.table.fold_loop import count_reasons
 from gpmr.model import types
 from gpmr.model.data import blocks
 from gpmr.model.data.blocks import Block, Column
@@ -147,7 +147,7 @@ class UdfRunner:
             if batch.stops is None:
                 yield LoopOutput(batch.block, _owners(batch) if self._udf.traced else None)
                 continue
-            metrics.reasons += reasons_of(program.reasons, batch.stops[batch.stops != 0])
+            metrics.reasons += count_reasons(program.reasons, batch.stops[batch.stops != 0])
             outputs = self.run_in_process(uploaded.chunk, batch.positions.tolist())
             if batch.stops[0] == Stop.TOO_MANY_PAIRS:
                 whole_in_python.add(batch.records.start)

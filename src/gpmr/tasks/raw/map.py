@@ -14,7 +14,7 @@ from gpmr.compiler.analysis import projection
 from gpmr.devices.base.launch import CompiledDevice, LaunchQueue
 from gpmr.devices.memory import conversion
 from gpmr.devices.memory.host import MemorySpace
-from gpmr.devices.python.interpreter import trace_of
+from gpmr.devices.python.interpreter import user_traceback
 from gpmr.io.arrow import table_source
 from gpmr.io.memory.arrays import as_array, is_on_gpu
 from gpmr.model import sources
@@ -56,7 +56,7 @@ def call_raw(function: Callable[..., Any], locate: Callable[[], Location], *argu
     except Exception as error:
         raise RecordFailed(
             name_of(function),
-            RecordFailure(error, trace_of(error), "the chunk that starts there", locate),
+            RecordFailure(error, user_traceback(error), "the chunk that starts there", locate),
         ) from None
 
 

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from gpmr.devices.memory import sorting
-from gpmr.devices.memory.block_source import GroupChunk, HugeGroup, PairChunk, Values
+from gpmr.devices.memory.block_source import GroupChunk, HugeGroup, LazyValues, PairChunk
 from gpmr.devices.memory.host import HOST
 from gpmr.devices.python.interpreter import LoopOutput
 from gpmr.model import types
@@ -120,7 +120,7 @@ class FunctionReducer(GroupReducer):
         if self._sorts_values or self._both_orders:
             orders.append(self._huge_by_value(stored))
         with self.space.activate():
-            lists = [Values(self.space, [block.values for block in order]) for order in orders]
+            lists = [LazyValues(self.space, [block.values for block in order]) for order in orders]
         outputs = self._reducer.run_huge_group(HugeGroup(HOST, 0, (key, *lists)))
         self.context.for_each(
             [outputs], lambda _: self._deliver(blocks.of_keys([key]), outputs, sink)

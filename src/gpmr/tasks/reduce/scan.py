@@ -13,7 +13,7 @@ from functools import partial
 from typing import Any
 
 from gpmr.devices.memory.block_source import GroupChunk
-from gpmr.devices.python.interpreter import trace_of
+from gpmr.devices.python.interpreter import user_traceback
 from gpmr.model import types
 from gpmr.model.data import blocks
 from gpmr.model.data.blocks import Block, Column, Groups
@@ -97,7 +97,7 @@ class _Level:
         starts = space.xp.minimum(space.xp.arange(0, values.count + fan_in, fan_in), values.count)
         groups = Groups(keys(len(starts) - 1), starts, values)
         position = self._position + first * self.weight
-        return GroupChunk(space, position, groups, stretch=fan_in * self.weight)
+        return GroupChunk(space, position, groups, records_per_group=fan_in * self.weight)
 
 
 class TreeScan:
@@ -187,7 +187,7 @@ class TreeScan:
     def _replay(self, failed: RecordFailed, chunk: GroupChunk, *, going_down: bool) -> None:
         """Run the range that failed again, to raise the error of its first failing record."""
         fold, first = self._fold, failed.failure.locate().index or 0
-        ((_, (state, records)),) = chunk.records([(first - chunk.first) // chunk.stretch])
+        ((_, (state, records)),) = chunk.records([(first - chunk.first) // chunk.records_per_group])
         state = own(state) if going_down else fold._start()
         for index, record in enumerate(records, first):
             try:
@@ -200,5 +200,5 @@ class TreeScan:
                     fold._finish(state)
             except Exception as error:
                 where = partial(Location, index=index)
-                failure = RecordFailure(error, trace_of(error), reprlib.repr(record), where)
+                failure = RecordFailure(error, user_traceback(error), reprlib.repr(record), where)
                 raise RecordFailed(culprit, failure) from None

@@ -71,7 +71,7 @@ class GpmrWorker:
         self._folder = tempfile.mkdtemp(prefix="gpmr-", dir=os.environ.get("RAY_TMPDIR"))
         os.mkdir(os.path.join(self._folder, "empty"))
         sys.path.append(self._folder)
-        notices.hold()
+        notices.start_buffering()
         logs.start_buffering()
 
     def start(
