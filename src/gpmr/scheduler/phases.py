@@ -20,8 +20,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 Place = Hashable
-"""A worker, a node or a GPU. A work item's home is the place where it is cheapest to read, or None.
-"""
+"""A worker, a node or a GPU. A work item's home is where it is cheapest to read, or None."""
 
 
 @dataclass(eq=False, slots=True)

@@ -114,12 +114,8 @@ class Scheduler:
 
     def set_goal(self, phase: Phase | None) -> list[Attempt]:
         """Work towards `phase` from now on, or stop at None. Return the attempts to cancel."""
-        self._goal, self._overdue, self._next_overdue_check, self._largest_task_size = (
-            phase,
-            [],
-            0.0,
-            0,
-        )
+        self._goal, self._overdue = phase, []
+        self._next_overdue_check, self._largest_task_size = 0.0, 0
         self._free = dict.fromkeys(sorted(self._free, key=lambda worker: -worker.relative_speed))
         running = [worker.attempt for worker in self.workers.values() if worker.attempt]
         stale = [a for a in running if a.is_live and not (phase and a.task.phase.matters(a.task))]
@@ -131,10 +127,14 @@ class Scheduler:
         """Return the phase that the goal is waiting for or that has failed, or else the goal."""
         phase = self._goal
         while phase and not phase.is_settled:
-            waited = (need for need in phase.dependencies if not need.is_settled or need.error)
-            if (need := next(waited, None)) is None:
+            blocking = (
+                dependency
+                for dependency in phase.dependencies
+                if not dependency.is_settled or dependency.error
+            )
+            if (dependency := next(blocking, None)) is None:
                 break
-            phase = need
+            phase = dependency
         return phase
 
     def assign(self, now: float) -> Iterator[Attempt]:
@@ -142,10 +142,8 @@ class Scheduler:
         if (phase := self.current_phase()) is None or phase.is_settled:
             return
         phase.began = now if phase.began is None else phase.began
-        if (
-            now >= self._next_overdue_check
-            and phase.unassigned_size <= self._largest_task_size * len(self.workers)
-        ):
+        is_near_end = phase.unassigned_size <= self._largest_task_size * len(self.workers)
+        if is_near_end and now >= self._next_overdue_check:
             self._next_overdue_check = now + max(_OVERDUE_CHECK_SECONDS, (now - phase.began) / 100)
             self._overdue = self._find_overdue(phase, now)
         waiting = []
@@ -190,12 +188,9 @@ class Scheduler:
         self.release(attempt)
         if task.attempts or not task.phase.matters(task):
             return
+        is_suspect = task.deaths >= retries.SUSPECT_TASK_DEATHS
         # Later phases refer to a task that has been done, so that one stays whole.
-        if (
-            task.deaths >= retries.SUSPECT_TASK_DEATHS
-            and task.stop - task.start > 1
-            and not task.was_done
-        ):
+        if is_suspect and task.stop - task.start > 1 and not task.was_done:
             task.phase.split_into_items(task)
         else:
             task.phase.requeue(task)
@@ -232,9 +227,8 @@ class Scheduler:
         home = near[0] if near else max(homes, key=phase.unassigned_size_at)
         min_items = min(phase.min_items, phase.worker_min_items.get(worker.name, phase.min_items))
         size, max_items = self._task_limits(phase, worker, min_items)
-        return phase.cut_task(
-            home, min(size, phase.max_task_size), min_items, max_items, steals=not near
-        )
+        size = min(size, phase.max_task_size)
+        return phase.cut_task(home, size, min_items, max_items, steals=not near)
 
     def _task_limits(self, phase: Phase, worker: WorkerState, lanes: int) -> tuple[float, float]:
         """Return the target size of the worker's next task, and the limit on its work items."""
@@ -242,17 +236,14 @@ class Scheduler:
         if speed is None or not mean:
             size = phase.total * min(1.0, worker.relative_speed) / len(self.workers) / 4
             size = min(size, phase.unassigned_size / 2) if mean else size
-            return math.inf if phase.is_open else size, min(
-                phase.max_items, _FIRST_TASK_ROUNDS * lanes
-            )
+            max_items = min(phase.max_items, _FIRST_TASK_ROUNDS * lanes)
+            return math.inf if phase.is_open else size, max_items
         if phase.is_open:
             return speed * _MAX_TASK_SECONDS, phase.max_items
         share = min(1.0, speed / mean / len(self.workers))
-        shortest = (
-            max(_MIN_TASK_SECONDS, _MIN_TASK_SECONDS_PER_WORKER * len(self.workers))
-            if len(self.workers) > 1
-            else _MIN_TASK_SECONDS_ALONE
-        )
+        shortest = _MIN_TASK_SECONDS_ALONE
+        if len(self.workers) > 1:
+            shortest = max(_MIN_TASK_SECONDS, _MIN_TASK_SECONDS_PER_WORKER * len(self.workers))
         min_size = min(speed * shortest, phase.total * share * 1.05)
         size = max(min(phase.unassigned_size / 2, phase.total / 4) * share, min_size)
         return min(size, speed * _MAX_TASK_SECONDS), phase.max_items
@@ -264,11 +255,8 @@ class Scheduler:
             attempt = worker.attempt
             if attempt and attempt.is_live and attempt.task.phase is phase:
                 size, speed = attempt.task.size, max(speeds.of(worker.name) or 0, speeds.mean or 0)
-                late = (
-                    now
-                    - attempt.began
-                    - (2 * size / speed + _SLACK_SECONDS if speed else _UNMEASURED_OVERDUE_SECONDS)
-                )
+                due = 2 * size / speed + _SLACK_SECONDS if speed else _UNMEASURED_OVERDUE_SECONDS
+                late = now - attempt.began - due
                 if late > 0 and len(attempt.task.attempts) == 1:
                     found.append((late, attempt.number, attempt))
         return [attempt for *_, attempt in sorted(found)]

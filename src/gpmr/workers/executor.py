@@ -122,10 +122,9 @@ class _LanePhase:
         self._spawn(partial(self._run_lane, lanes, 0))
         while not self._settled():
             try:
-                if request := self._calls.get(
-                    timeout=_SINGLE_LANE_SECONDS if is_alone else _PROGRESS_SECONDS
-                ):
-                    self._serve_call(*request)
+                timeout = _SINGLE_LANE_SECONDS if is_alone else _PROGRESS_SECONDS
+                if call := self._calls.get(timeout=timeout):
+                    self._serve_call(*call)
             except queue.Empty:
                 pass
             if is_alone and self.tasks.wants_more:
@@ -226,8 +225,7 @@ class _LanePhase:
     def _run_lane(self, lanes: Lanes, number: int) -> None:
         """Run tasks on one lane until none is left.
 
-        A lane opens only once it has a task, and only then starts the next lane, so small jobs use
-        few.
+        A lane opens, and starts the next lane, only once it has a task. So small jobs use few.
         """
         task, span, self._local.is_lane = -1, None, True
         try:

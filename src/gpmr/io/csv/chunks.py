@@ -99,10 +99,8 @@ class CsvChunk(Chunk):
         if (batch := arrow.parse_batch(self._data, layout, plan.positions)) is not None:
             count = len(batch)
         else:
-            batch, count = (
-                arrow.batch_from_rows(rows := self.rows(), layout, self.row_error),
-                len(rows),
-            )
+            count = len(rows := self.rows())
+            batch = arrow.batch_from_rows(rows, layout, self.row_error)
         return arrow.with_partitions(batch, count, layout, plan.partition_cells)
 
     def rows(self) -> list[tuple[int, Any]]:

@@ -73,8 +73,7 @@ class CsvOptions:
     command: bool = False
     """Whether messages name a command's flags. It changes no rule."""
     is_header: Callable[[Location, list[str], list[list[str]]], bool] | None = None
-    """Decides whether a file's first row is a header, given its location, its cells and later rows.
-    """
+    """A test of whether a first row is a header, given its location, its cells and later rows."""
     escape: str = ""
     dialect: str | None = None
     keep_empty_rows: bool = False

@@ -228,10 +228,8 @@ class RowReader:
 
     def _ragged_message(self, line: bytes, count: int) -> InputError:
         """Return the error message for a row with the wrong number of cells."""
-        wanted, delimiter = (
-            len(self._positions) + self._layout.spare,
-            self._layout.dialect.delimiter,
-        )
+        wanted = len(self._positions) + self._layout.spare
+        delimiter = self._layout.dialect.delimiter
         between = "spaces" if delimiter == " " else repr(delimiter)
         what = f"{wanted} cells with {between} between them" if wanted > 1 else "one cell"
         if is_escaped := self._splitter.seems_escaped(line):

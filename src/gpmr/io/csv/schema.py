@@ -60,8 +60,7 @@ class CsvSchema:
         """Sentences that tell the user what was assumed about the files, by their topic."""
         self._decoding = encodings.Decoding(options.encoding, is_table=True)
         self._first_file: _FirstFile | None = None
-        # Pipes whose start was sampled. They cannot be opened again, so `splits` goes on with
-        # these.
+        # A pipe cannot be opened again after sampling, so `splits` goes on with these.
         self._pipes: dict[str, CsvFile] = {}
         self._warned: set[str] = set()
         self._lock = threading.Lock()
@@ -114,18 +113,15 @@ class CsvSchema:
 
     def _sniff(self, path: str, file: CsvFile) -> Sniffed | None:
         """Return where the file's table is and how it is written, or None if it has no rows."""
-        options, first_file = self.options, self._first_file
-        is_alike = (
-            first_file and first_file.sniffed.header and file.head.startswith(first_file.preamble)
-        )
-        if first_file and is_alike and (path == first_file.path or not first_file.sniffed.spare):
-            return first_file.sniffed
+        options, first = self.options, self._first_file
+        is_alike = first and first.sniffed.header and file.head.startswith(first.preamble)
+        if first and is_alike and (path == first.path or not first.sniffed.spare):
+            return first.sniffed
         if as_written := _sniff_gpmr_csv(file, options):
             return as_written
         if options.header is None and not options.is_header:
-            has_header = (
-                first_file and first_file.sniffed.header and not options.by_position
-            ) or _is_written_by_gpmr(file)
+            follows_first = first and first.sniffed.header and not options.by_position
+            has_header = follows_first or _is_written_by_gpmr(file)
             options = replace(options, header=True if has_header else None)
         sniffed = sniff(file.head, file.where, options)
         if sniffed is None and not file.is_whole:
@@ -246,10 +242,8 @@ def _sniff_gpmr_csv(file: CsvFile, options: CsvOptions) -> Sniffed | None:
     if not fits or options.is_header or not _is_written_by_gpmr(file):
         return None
     dialect = options.dialect_for(",")
-    sniffed, split = (
-        sniff_first_line(file.head, 0, dialect, has_header=True),
-        splitter_of(dialect).split,
-    )
+    sniffed = sniff_first_line(file.head, 0, dialect, has_header=True)
+    split = splitter_of(dialect).split
     if not sniffed or not all(sniffed.labels or ()):
         return None
     rows = (split(line) or [] for line in sample_lines(file.head, dialect, _GPMR_CHECK_BYTES))

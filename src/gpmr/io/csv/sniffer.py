@@ -26,7 +26,8 @@ from gpmr.model.errors import InputError
 from gpmr.model.sources import Location
 
 _DELIMITERS = "\t;|,"  # a comma comes last, since cells hold it most often
-# The sniffer judges by this many rows, within this many bytes unless those hold fewer than five.
+# The sniffer judges by the first rows within both limits. If that leaves fewer than five rows, it
+# ignores the limit on bytes.
 _MAX_ROWS = 100
 _MAX_BYTES = 32 << 10
 _SEPARATOR_LINE = re.compile(rb'"?sep=([^\r\n])"?[,;\t]*\r?\n', re.IGNORECASE)
@@ -73,7 +74,7 @@ class _SampleRow(NamedTuple):
     @property
     def trailing(self) -> int:
         """The number of empty cells after the last filled one."""
-        return next((n for n, label in enumerate(self.cells[::-1]) if label), 0)
+        return next((n for n, cell in enumerate(self.cells[::-1]) if cell), 0)
 
 
 def sample_lines(text: bytes, dialect: Dialect, size: int) -> list[bytes]:
@@ -140,9 +141,8 @@ def _sample_rows(text: bytes, start: int, dialect: Dialect) -> list[_SampleRow]:
             if splitter.is_blank(line) or splitter.is_comment(line):
                 above = line
             else:
-                yield _SampleRow(
-                    at, line, splitter.split_texts(line) or [line.decode("latin-1")], above
-                )
+                texts = splitter.split_texts(line) or [line.decode("latin-1")]
+                yield _SampleRow(at, line, texts, above)
                 above = None
             at += len(line) + 1
 
@@ -253,6 +253,7 @@ class _HeaderFinder:
         return Sniffed(self._dialect, offset, width, spare, labels, line, self._guesses)
 
     def _without_header(self, rows: list[_SampleRow]) -> Sniffed:
+        """Describe a table whose first line is a row, though a comment above may name it."""
         options, top = self._options, rows[0]
         with_spare, without_spare = self._widths(rows)
         width = without_spare if len(top.cells) == with_spare else len(top.cells)
@@ -287,13 +288,12 @@ class _HeaderFinder:
     def _widths(self, rows: list[_SampleRow]) -> tuple[int, int]:
         """Return the usual number of cells, with and without the always empty ones at the end."""
         with_spare = _commonest_width(rows)
-        return with_spare, with_spare - min(
-            row.trailing for row in rows if len(row.cells) == with_spare
-        )
+        spare = min(row.trailing for row in rows if len(row.cells) == with_spare)
+        return with_spare, with_spare - spare
 
     def _category(self, column: tuple[str, ...]) -> str | None:
         """Return the category of at least half of the column's cells, or None for text."""
-        categories = [cells.category_of(label) for label in column if label not in self._missing]
+        categories = [cells.category_of(cell) for cell in column if cell not in self._missing]
         category, count = (
             Counter(filter(None, categories)).most_common(1)[0] if any(categories) else (None, 0)
         )
@@ -302,17 +302,19 @@ class _HeaderFinder:
     def _evidence(self, row: _SampleRow) -> tuple[int, int]:
         """Count the row's cells in typed columns that fit their column, and those that do not."""
         fits = [
-            cells.category_of(label) == category
-            for label, category in zip(row.cells, self._categories, strict=False)
-            if category and label not in self._missing
+            cells.category_of(cell) == category
+            for cell, category in zip(row.cells, self._categories, strict=False)
+            if category and cell not in self._missing
         ]
         return sum(fits), len(fits) - sum(fits)
 
     def _is_data(self, row: _SampleRow) -> bool:
+        """Return whether the row has the usual width, and fits most of the typed columns."""
         typed = sum(map(bool, self._categories))
         return len(row.cells) == self._width and 2 * self._evidence(row)[0] > typed
 
     def _has_names(self, row: _SampleRow) -> bool:
+        """Return whether the row has text, and no values, in the typed columns."""
         values, texts = self._evidence(row)
         return bool(texts) and not values and row.filled > (self._width > 1)
 
@@ -335,6 +337,7 @@ class _HeaderFinder:
         return first
 
     def _is_title(self, row: _SampleRow, following: _SampleRow) -> bool:
+        """Return whether the row is a lone text that stands above the table."""
         if (
             self._width == 1
             or row.filled > 1
@@ -349,13 +352,14 @@ class _HeaderFinder:
         return self._width > 2 and following.filled > 1 and not self._evidence(following)[0]
 
     def _is_header(self, top: _SampleRow, below: list[_SampleRow]) -> bool:
+        """Return whether `top` is a header. Record a guess or raise if that is uncertain."""
         options, (values, texts) = self._options, self._evidence(top)
         if options.is_header:
             return options.is_header(self._location(top), top.cells, [row.cells for row in below])
         if options.names and [*map(str.lower, options.names)] == [*map(str.lower, top.cells)]:
             return True
         typed = (
-            label for label, category in zip(top.cells, self._categories, strict=False) if category
+            cell for cell, category in zip(top.cells, self._categories, strict=False) if category
         )
         has_numbers = any(map(_NUMBER_IN_TEXT.search, typed))
         if texts and (values or (has_numbers and options.by_position)):

@@ -149,10 +149,8 @@ class CsvFile:
 
     def _read_in_order(self, plan: FilePlan, offset: int, size: int) -> Iterator[Split]:
         """Read the file from start to end, and yield its rows in splits that hold their text."""
-        line, start = (
-            self._options.skip + 1 + self.head.count(b"\n", 0, offset),
-            self._skipped + offset,
-        )
+        line = self._options.skip + 1 + self.head.count(b"\n", 0, offset)
+        start = self._skipped + offset
         quotes, tail = scanner_of(plan.layout.dialect), NO_BYTES
         first = np.frombuffer(bytearray(self.head[offset:]), np.uint8), self._bytes_read
         blocks = chain([first], ((_bytes_of(split), split.size) for split in self._rest))
@@ -171,10 +169,8 @@ class CsvFile:
                 last = min(size - held.bytes, len(rows)) - 1
                 part, rows = np.split(rows, [last + find(rows[last:], NEWLINE) + 1])
                 held.add(part)
-                line, start = (
-                    line + count_lines(part, breaks=len(scan.breaks) > 0),
-                    start + len(part),
-                )
+                line += count_lines(part, breaks=len(scan.breaks) > 0)
+                start += len(part)
                 if held.bytes >= size:
                     yield held
                     held = BufferedSplit(plan, Location(self._path, line), start)
@@ -284,10 +280,8 @@ class _OffsetSplit(Split):
                     return rows, quotes.mark(last, quotes.scan(last[:end]))
             raise UnclosedQuote(0)
         except UnclosedQuote as error:
-            where = below(
-                first, count_lines(data[:at]) + count_newlines(data[at : at + error.offset])
-            )()
-            raise _unclosed_error(where, self._plan.options) from None
+            lines = count_lines(data[:at]) + count_newlines(data[at : at + error.offset])
+            raise _unclosed_error(below(first, lines)(), self._plan.options) from None
 
     def _first_row(self, data: Bytes) -> int:
         """Return the offset in the text of the first row that starts in this split."""
@@ -331,10 +325,8 @@ class _OffsetSplit(Split):
         file, at, size = self._segment.file, self._segment.start, _LOOKAROUND_BYTES
         while at > self._first:
             yield _bytes_of(FileSplit([FileSegment(file, max(self._first, at - size), at)]))
-            at, size = (
-                at - size,
-                min(4 * size, 2 * self._plan.options.longest_cell + _LOOKAROUND_BYTES),
-            )
+            at -= size
+            size = min(4 * size, 2 * self._plan.options.longest_cell + _LOOKAROUND_BYTES)
 
 
 def _whole_lines(data: Bytes) -> Bytes:

@@ -39,8 +39,8 @@ from gpmr.workers.settings import EngineSettings
 
 T = TypeVar("T")
 
-# The time between checks of the nodes and workers. It grows with the number of workers past the
-# second value, which bounds the driver's load.
+# The time between checks of the nodes and workers. With more than `_WORKERS_PER_HEARTBEAT` workers
+# it grows in proportion, which bounds the driver's load.
 _HEARTBEAT_SECONDS = 0.5
 _WORKERS_PER_HEARTBEAT = 100
 # How long closing waits for the actors to clean up before it kills them.
@@ -95,8 +95,7 @@ class RayPool(Pool):
             f"no node of the cluster {address} has the devices {', '.join(devices)}"
         )
         self.files: dict[str, NodeFile] = {}
-        """Which nodes have each file that a job has found. Cached splits need that in later jobs.
-        """
+        """Which nodes have each file that a job has found. Later jobs' cached splits need it."""
         self._devices = devices
         self._settings = settings
         self._leaves = leaves
@@ -173,10 +172,8 @@ class RayPool(Pool):
 
     def nodes(self) -> set[int]:
         """Return the nodes that have a worker, or are starting one."""
-        return {
-            placement.node
-            for placement in (*self._vacant, *(m.placement for m in self._members.values()))
-        }
+        placements = *self._vacant, *(member.placement for member in self._members.values())
+        return {placement.node for placement in placements}
 
     def file_servers(self) -> dict[int, list[Any]]:
         """Return the actors that can read each node's files."""
@@ -222,9 +219,8 @@ class RayPool(Pool):
     def _check_cluster(self) -> None:
         """If a heartbeat is due, start workers on new nodes, and replace lost or silent ones."""
         now = time.monotonic()
-        if now - self._last_check < _HEARTBEAT_SECONDS * max(
-            1, len(self._members) / _WORKERS_PER_HEARTBEAT
-        ):
+        interval = _HEARTBEAT_SECONDS * max(1, len(self._members) / _WORKERS_PER_HEARTBEAT)
+        if now - self._last_check < interval:
             return
         self._last_check = now
         self._check_nodes()
@@ -247,10 +243,8 @@ class RayPool(Pool):
                     self._start_worker(placement)
 
     def _replace_lost_workers(self) -> None:
-        vacant, self._vacant = (
-            [placement for placement in self._vacant if placement.node in self._alive],
-            [],
-        )
+        vacant = [placement for placement in self._vacant if placement.node in self._alive]
+        self._vacant = []
         for placement in vacant:
             if placement.failed_starts < retries.MAX_WORKER_STARTS:
                 self._start_worker(placement)
@@ -291,16 +285,11 @@ class RayPool(Pool):
 
     def _start_worker(self, placement: _Placement) -> None:
         name = f"{placement.host}/{placement.device.replace('auto', 'cuda')}#{next(_serials)}"
-        self._members[name] = member = _WorkerActor(
-            name, placement, self._create_actor(placement.node, placement.resources)
-        )
-        details = (
-            sys.modules["gpmr"].__version__,
-            self._settings,
-            placement.device,
-            placement.all_devices,
-        )
-        self._watch(member, "start", member.handle.start.remote(name, *details, placement.cores))
+        handle = self._create_actor(placement.node, placement.resources)
+        self._members[name] = member = _WorkerActor(name, placement, handle)
+        version = sys.modules["gpmr"].__version__
+        share = placement.device, placement.all_devices, placement.cores
+        self._watch(member, "start", handle.start.remote(name, version, self._settings, *share))
 
     def _create_actor(self, node: int, resources: dict[str, float]) -> Any:
         on_node = NodeAffinitySchedulingStrategy(self._ids[node], soft=False)
