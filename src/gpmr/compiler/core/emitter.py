@@ -113,6 +113,8 @@ class Emitter:
         self.call: Callable[..., Value]
         """Calls a function value, as the next does a value's method of some name."""
         self.call_method: Callable[..., Value]
+        self.count: Callable[..., None]
+        """The handler for `gpmr.counter()`, which depends on where the job's pairs go."""
         self.definitions: dict[str, str] = {}
         """C++ by its name, which goes between the headers and the job."""
         self.stops_after_giving = False

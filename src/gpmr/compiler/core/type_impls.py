@@ -8,7 +8,6 @@ that are only stored or looked up.
 from __future__ import annotations
 
 import datetime
-import inspect
 from collections.abc import Callable, Iterator, Mapping
 from types import ModuleType, NoneType
 from typing import Any, ClassVar, TypeVar, cast, get_args
@@ -16,12 +15,10 @@ from typing import Any, ClassVar, TypeVar, cast, get_args
 import numpy as np
 
 from gpmr.compiler.core.emitter import Emitter, LazyIterable, LazyValue, Pull
-from gpmr.compiler.core.values import NONE, Unsupported, Value, constant_of, static
+from gpmr.compiler.core.registry import Handler
+from gpmr.compiler.core.values import Unsupported, Value, constant_of, static
 from gpmr.model import types
 from gpmr.model.support.frozen import frozen
-
-Handler = Callable[..., Value | None]
-"""Takes the emitter, then the arguments of the function that it stands for."""
 
 ARRAY: type = np.ndarray
 _CLASSES: dict[str, type] = {
@@ -181,7 +178,7 @@ def in_python(function: Callable[..., object]) -> Handler:
     return lambda e, /, *arguments, **named: e.call(static(function), *arguments, **named)
 
 
-def from_recipes(module: ModuleType, *names: str) -> dict[str, Handler]:
+def from_prelude(module: ModuleType, *names: str) -> dict[str, Handler]:
     return {name: in_python(getattr(module, name)) for name in names}
 
 
@@ -190,11 +187,3 @@ def first_answer(
 ) -> Value | None:
     """The first answer that one of their kinds has."""
     return next(filter(None, map(question, filter(None, map(of, values)))), None)
-
-
-def checked(handler: Handler, what: str, /, *values: Any, **named: Value) -> Value:
-    try:
-        inspect.signature(handler).bind(*values, **named)
-    except TypeError as error:
-        raise Unsupported(f"this call to {what}: {error}") from None
-    return handler(*values, **named) or NONE

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from itertools import count
 from types import FunctionType, GeneratorType, MethodDescriptorType, MethodType
@@ -15,10 +15,14 @@ from gpmr.compiler.analysis import reducer_rewrite, scopes, source, uses
 from gpmr.compiler.core import type_impls
 from gpmr.compiler.core.access_log import Use
 from gpmr.compiler.core.emitter import Body, Emitter, LazyIterable
-from gpmr.compiler.core.type_impls import BoundMethod, checked
+from gpmr.compiler.core.registry import (
+    Overload,
+    Passing,
+    invoke,
+)
+from gpmr.compiler.core.type_impls import BoundMethod
 from gpmr.compiler.core.values import (
     NONE,
-    TEXTS,
     Unsupported,
     Value,
     not_for_none,
@@ -29,40 +33,13 @@ from gpmr.compiler.frames import Frame, Function, Named, stays_lazy
 from gpmr.compiler.job.captures import AccessPath, CapturedObject, SideData
 from gpmr.compiler.job.yields import PairSink
 from gpmr.compiler.lib import (
-    builtins,
-    fold_intrinsics,
-    iterators,
-    json,
-    lookahead,
-    math,
+    loader,
     named_tuples,
     numpy,
 )
-from gpmr.compiler.lib.collections import dicts_and_sets, lists
-from gpmr.compiler.lib.datetime import classes
-from gpmr.compiler.lib.re import patterns
-from gpmr.compiler.lib.str import methods, operators
 from gpmr.compiler.ops import arrays
-from gpmr.compiler.prelude import iterables
-from gpmr.model import counters, records, types
+from gpmr.model import types
 
-_ON_PLAIN_TYPES: dict[object, type_impls.Handler] = {
-    **builtins.ON_PLAIN_TYPES,
-    **math.NATIVE,
-    **operators.FUNCTIONS,
-    **patterns.FUNCTIONS,
-    **classes.FUNCTIONS,
-    **json.FUNCTIONS,
-}
-_AS_THEY_ARE: dict[object, type_impls.Handler] = {
-    **builtins.ON_ITERABLES,
-    **fold_intrinsics.FUNCTIONS,
-    **iterators.FUNCTIONS,
-    **lists.FUNCTIONS,
-    **dicts_and_sets.FUNCTIONS,
-    **lookahead.FUNCTIONS,
-}
-_IN_PYTHON = math.IN_PYTHON | iterables.FUNCTIONS
 _CLOSED_EARLY = "a generator is closed early, and catches the GeneratorExit; catch Exception there"
 
 
@@ -87,6 +64,7 @@ class TranslationUnit:
         self.e.call_method = lambda owner, name, *given: self.call_method(
             owner, name, list(given), {}
         )
+        self.e.count = self.effects.count
 
     def call(
         self,
@@ -107,26 +85,10 @@ class TranslationUnit:
             return self.call(caller, callee, arguments, named, on_return)
         if len(arguments) == 1 and (found := reducer_rewrite.lookup(obj, arguments[0])):
             return found
-        if isinstance(obj, builtins.Getter):
-            return self._on_plain_types(obj, str(obj), *self._lasting(arguments, named))
-        if handler := _AS_THEY_ARE.get(obj):
-            return checked(handler, f"{callee.type}()", self.e, *arguments, **named)
-        if handler := fold_intrinsics.HIGHER_ORDER.get(obj):
-            function, *trees = map(self.e.materialize, arguments)
-            return handler(
-                self.e, lambda *given: self.call(caller, function, list(given), {}), *trees
-            )
-        if handler := numpy.FUNCTIONS.get(obj):
-            return self._on_plain_types(handler, f"numpy.{callee.type}()", arguments, named)
-        if obj is abs and len(arguments) == 1 and arrays.is_array(arguments[0]):
-            return builtins.ON_PLAIN_TYPES[abs](self.e, *arguments)
-        obj = _IN_PYTHON.get(obj, obj)
-        if (
-            isinstance(obj, FunctionType)
-            and obj not in _ON_PLAIN_TYPES
-            and obj is not counters.counter
-            and not records.is_make(obj)
-        ):
+        obj = loader.find(obj) or obj
+        if isinstance(obj, Overload):
+            return self._call_overload(obj, arguments, named)
+        if isinstance(obj, FunctionType):
             if source.is_standard(obj) or str(obj.__module__).startswith("numpy"):
                 raise Unsupported(f"a call to {obj.__module__}.{obj.__qualname__}")
             obj = Function(source.definition_of(obj), obj)
@@ -135,27 +97,17 @@ class TranslationUnit:
             return static(call) if scopes.is_generator(obj.definition) else call.result(on_return)
         if isinstance(obj, MethodDescriptorType) and arguments:  # such as str.lower
             return self._call_unbound(obj, arguments, named)
-        if plain := self.effects.count if obj is counters.counter else _ON_PLAIN_TYPES.get(obj):
-            return self._on_plain_types(plain, f"{callee.type}()", *self._lasting(arguments, named))
-        with suppress(Unsupported):
-            arguments, named = self._lasting(arguments, named)
-        if found := named_tuples.construct(self.e, obj, arguments, named):
-            return found
         raise Unsupported(f"a call to {callee.type}")
 
     def call_method(self, owner: Value, name: str, arguments: list[Value], named: Named) -> Value:
-        def method(e: Emitter, text: Value, /, *rest: Value, **more: Value) -> Value:
-            if (arrays.is_array(text) or text.dtype) and name in numpy.METHODS:
-                return checked(numpy.METHODS[name], f"{name}()", e, text, *rest, **more)
-            if text.kind not in TEXTS or name not in methods.METHODS:
-                refusal = Unsupported(f"the method `{name}` of {text.type}")
-                raise not_for_none(refusal, text, raises=AttributeError)
-            return checked(methods.METHODS[name], f"{name}()", e, text, *rest, **more)
+        def missing(e: Emitter, one: Value, /, *rest: Value, **more: Value) -> Value:
+            refusal = Unsupported(f"the method `{name}` of {one.type}")
+            raise not_for_none(refusal, one, raises=AttributeError)
 
         def on_member(one: Value) -> Value:
             kind, e = type_impls.of(one), self.e
             if kind and (raw := kind.method(name)):
-                return checked(raw, f"{name}()", e, one, *arguments, **named)
+                return invoke(raw, f"{name}()", e, one, *arguments, **named)
             lasting = [a if arrays.is_array(a) else e.materialize(a) for a in arguments]
             keywords = {
                 k: v if isinstance(v.obj, BoundMethod) else e.materialize(v)
@@ -163,14 +115,12 @@ class TranslationUnit:
             }
             if found := named_tuples.method(e, one, name, lasting, keywords):
                 return found
-            handler = kind.methods.get(name, method) if kind else method
-            return self._on_plain_types(handler, f"{name}()", [one, *lasting], keywords)
+            is_numpy = arrays.is_array(one) or one.dtype
+            methods = numpy.METHODS if is_numpy else kind.methods if kind else {}
+            method = Overload(methods.get(name, missing), f"{name}()", Passing.LAZY)
+            return self._call_overload(method, [one, *lasting], keywords)
 
         return self.e.dispatch(on_member, owner)
-
-    def _lasting(self, arguments: list[Value], named: Named) -> tuple[list[Value], Named]:
-        lasting = self.e.materialize
-        return list(map(lasting, arguments)), {key: lasting(value) for key, value in named.items()}
 
     def _call_unbound(self, method: Any, arguments: list[Value], named: Named) -> Value:
         def plain(owner: Value) -> Value:
@@ -180,14 +130,16 @@ class TranslationUnit:
 
         return self.e.dispatch(plain, arguments[0])
 
-    def _on_plain_types(
-        self, handler: Callable[..., Value | None], what: str, arguments: list[Value], named: Named
-    ) -> Value:
+    def _call_overload(self, overload: Overload, arguments: list[Value], named: Named) -> Value:
         def plain(*values: Value) -> Value:
-            keywords = dict(zip(named, values[len(arguments) :], strict=True))
-            return checked(handler, what, self.e, *values[: len(arguments)], **keywords)
+            positional, by_name = values[: len(arguments)], values[len(arguments) :]
+            keywords = dict(zip(named, by_name, strict=True))
+            return invoke(overload.handler, overload.label, self.e, *positional, **keywords)
 
-        return self.e.dispatch(plain, *arguments, *named.values())
+        given = [*arguments, *named.values()]
+        if overload.passing is Passing.PLAIN:
+            given = list(map(self.e.materialize, given))
+        return plain(*given) if overload.passing is Passing.RAW else self.e.dispatch(plain, *given)
 
     def _unwrap(
         self, holder: CapturedObject, arguments: list[Value], named: Named

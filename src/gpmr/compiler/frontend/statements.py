@@ -21,12 +21,14 @@ from gpmr.compiler.frontend import literals
 from gpmr.compiler.frontend.calls import TranslationUnit
 from gpmr.compiler.frontend.expressions import SYMBOLS, Expressions, unsupported
 from gpmr.compiler.job import captures
-from gpmr.compiler.lib import numpy
+from gpmr.compiler.lib import loader, numpy
 from gpmr.compiler.ops import arithmetic, arrays, comparisons, indexing, iteration
 from gpmr.model import types
 
 _RAISED = "an exception is raised"
-_IMPORTABLE = "bisect collections datetime heapq itertools json math operator re string".split()
+_IMPORTABLE = {*"bisect heapq itertools operator string".split(), *loader.MODULES}
+_IMPORTABLE &= sys.stdlib_module_names
+"""The modules that a compiled function may import in its own body."""
 
 
 def _is_plain_error(class_: type) -> TypeGuard[type[Exception]]:

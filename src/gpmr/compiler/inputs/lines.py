@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable
 from typing import Any
 
 from gpmr.compiler.core.emitter import Emitter
 from gpmr.compiler.core.values import NONE, Value, integer, tuple_of
-from gpmr.compiler.lib import json as json_lib
+from gpmr.compiler.lib import json
 from gpmr.io.text.located import FIELDS, NO_NAME
 from gpmr.model import types
 from gpmr.model.sources import JsonLines, Lines, LocatedLines, WholeFiles
@@ -46,7 +45,7 @@ def _name(e: Emitter, packed: str, heap: str) -> Value:
 
 def _document(e: Emitter, layout: JsonLines) -> Value:
     e.emit("if (is_blank(line)) return pass_over(run);")
-    return json_lib.FUNCTIONS[json.loads](e, _LINE) or NONE
+    return json.loads(e, _LINE)
 
 
 RECORDS: dict[type, Callable[[Emitter, Any], Value]] = {

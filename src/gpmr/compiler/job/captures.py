@@ -25,6 +25,7 @@ from gpmr.closures import walk
 from gpmr.compiler.core import type_impls
 from gpmr.compiler.core.emitter import Emitter, LazyValue
 from gpmr.compiler.core.values import Unsupported, Value, real, static, tuple_of
+from gpmr.compiler.lib import loader
 from gpmr.compiler.lib.collections import captured_dicts, lists
 from gpmr.compiler.ops import read_rows
 from gpmr.model import types
@@ -33,6 +34,7 @@ from gpmr.model.support import syntax
 from gpmr.model.support.frozen import frozen
 
 _CODE = (FunctionType, BuiltinFunctionType, MethodDescriptorType, type, np.ufunc, type(np.sum))
+_MEMOISED = type(functools.cache(len))
 _NOT_OWNERS = (ModuleType, type, type(None))
 _ALIGNMENT = 16
 _FEW = inference.LONGEST_TUPLE
@@ -102,15 +104,18 @@ def _listed(obj: Any, key: Any) -> list[Any]:
     return list(obj.items() if type(obj) is dict else obj)
 
 
+def _is_code(obj: Any) -> bool:
+    """Return whether the object itself is compiled in, as a function, class or pattern is."""
+    if isinstance(obj, _MEMOISED):  # as `urllib.parse.urlsplit` is
+        return loader.find(obj) is not None
+    return isinstance(obj, _CODE) or loader.is_compiled_in(obj)
+
+
 def _is_mixed(obj: Any) -> bool:
     def has_no_row(item: Any) -> bool:
         if type(item) is tuple:
             return len(item) <= _FEW and any(map(has_no_row, item))
-        return (
-            isinstance(item, _CODE)
-            or type_impls.is_compiled_in(item)
-            or type(item) in captured_dicts.CLASSES
-        )
+        return _is_code(item) or type(item) in captured_dicts.CLASSES
 
     if type(obj) not in (list, dict) or len(obj) > _FEW:
         return False
@@ -275,7 +280,7 @@ def _examine(path: AccessPath, obj: Any, functions: dict[FunctionType, AccessPat
         return _Found(("code", code, defaults, functions.setdefault(obj, path)))
     if isinstance(obj, BuiltinFunctionType) and not isinstance(obj.__self__, _NOT_OWNERS):
         return _Found(("method", obj.__name__))
-    if isinstance(obj, _CODE) or type_impls.is_compiled_in(obj):
+    if _is_code(obj):
         return _Found(("code", type(obj), obj))
     if type(obj) is tuple and len(obj) <= inference.LONGEST_TUPLE:
         return _Found(("tuple", len(obj)))

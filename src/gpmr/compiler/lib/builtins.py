@@ -3,11 +3,17 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
 from gpmr.compiler.core import type_impls
 from gpmr.compiler.core.emitter import Emitter
+from gpmr.compiler.core.registry import (
+    Overload,
+    Passing,
+    overload,
+    overload_each,
+)
 from gpmr.compiler.core.values import (
     NONE,
     TEXTS,
@@ -39,6 +45,7 @@ _COMPENSATES_INTS = sum([1e100, 1, -1e100]) == 1
 _COMPENSATES_START = sum([1, 1e100, -1e100]) == 1
 
 
+@overload(range)
 def _range(
     e: Emitter, first: Value, second: Value | None = None, step: Value | None = None, /
 ) -> Value:
@@ -52,11 +59,13 @@ def _opened(e: Emitter, *iterables: Value) -> tuple[Value, ...]:
     return tuple(iteration.opened(e, iterable) for iterable in iterables)
 
 
+@overload(enumerate, Passing.RAW)
 def _enumerate(e: Emitter, iterable: Value, start: Value | None = None) -> Value:
     first = e.dispatch(lambda v: Value(INT, as_int(v)), start or integer(0))
     return static(iteration.Enumeration(iteration.opened(e, iterable), first.code))
 
 
+@overload(zip, Passing.RAW)
 def _zip(e: Emitter, first: Value, /, *rest: Value, strict: Value | None = None) -> Value:
     if strict and strict.const is None:
         raise Unsupported("zip() whose `strict` is not written as True or False")
@@ -103,6 +112,7 @@ def _extreme(
     return outcome
 
 
+@overload(sum, Passing.RAW)
 def _sum(e: Emitter, iterable: Value, /, start: Value | None = None) -> Value:
     name, lost = e.name("total"), e.variable("double", "0")
 
@@ -143,6 +153,7 @@ def _sum(e: Emitter, iterable: Value, /, start: Value | None = None) -> Value:
     return total
 
 
+@overload(round)
 def _round(e: Emitter, number: Value, ndigits: Value = NONE) -> Value:
     if number.dtype and (ndigits.kind != "None" or number.kind == "bool"):
         raise Unsupported(f"round() on {number.type}; convert with float() first")
@@ -164,6 +175,7 @@ def _parsed(e: Emitter, type_: types.Type, reason: str, *arguments: str) -> Valu
     return number
 
 
+@overload(int)
 def _int(e: Emitter, value: Value | None = None, /, base: Value | None = None) -> Value:
     value = value or integer(0)
     if value.kind in TEXTS:
@@ -176,6 +188,7 @@ def _int(e: Emitter, value: Value | None = None, /, base: Value | None = None) -
     return e.compute(INT, value.code)
 
 
+@overload(float)
 def _float(e: Emitter, value: Value | None = None, /) -> Value:
     if value and value.kind in TEXTS:
         return _parsed(e, FLOAT, "float() is given no plain number", value.code)
@@ -184,28 +197,35 @@ def _float(e: Emitter, value: Value | None = None, /) -> Value:
     return e.compute(FLOAT, as_float(value or real(0.0)))
 
 
+@overload(bool)
 def _bool(e: Emitter, value: Value = NONE, /) -> Value:
     return boolean(comparisons.truth(e, value))
 
 
+@overload(ord)
 def _ord(e: Emitter, value: Value, /) -> Value:
     if value.kind not in TEXTS:
         raise misfit("ord()", value)
     return e.attempt(INT, "ordinal", value.code, fails="ord() is not given one character")
 
 
+@overload(abs, Passing.RAW)
 def _abs(e: Emitter, value: Value, /) -> Value:
-    return arithmetic.unary(e, "abs", value)
+    operand = value if arrays.is_array(value) else e.materialize(value)
+    return e.dispatch(partial(arithmetic.unary, e, "abs"), operand)
 
 
+@overload(divmod)
 def _divmod(e: Emitter, a: Value, b: Value, /) -> Value:
     return tuple_of([arithmetic.binary(e, symbol, a, b) for symbol in ("//", "%")])
 
 
+@overload(map, Passing.RAW)
 def _map(e: Emitter, function: Value, first: Value, /, *rest: Value) -> Value:
     return static(iteration.Mapped(function, _opened(e, first, *rest)))
 
 
+@overload(basics.need, Passing.RAW)
 def _need(e: Emitter, condition: Value, /) -> Value:
     reason = "a function of the standard library is given unusual arguments"
     if (holds := comparisons.truth(e, condition)) == "false":
@@ -214,6 +234,7 @@ def _need(e: Emitter, condition: Value, /) -> Value:
     return NONE
 
 
+@overload(isinstance, Passing.RAW)
 def _isinstance(e: Emitter, value: Value, classes: Value, /) -> Value:
     def plain(part: Value) -> Value:
         if (holds := type_impls.is_instance(part, classes)) is None:
@@ -226,6 +247,7 @@ def _isinstance(e: Emitter, value: Value, classes: Value, /) -> Value:
     return e.dispatch(plain, value)
 
 
+@overload(type)
 def _type(e: Emitter, value: Value, /) -> Value:
     if (class_ := type_impls.class_of(value)) in (None, Iterator) or getattr(
         value.type, "names", None
@@ -235,7 +257,7 @@ def _type(e: Emitter, value: Value, /) -> Value:
 
 
 @frozen
-class Getter:
+class _ItemGetter:
     """What `operator.itemgetter` gives."""
 
     indices: tuple[int | str, ...]
@@ -245,15 +267,13 @@ class Getter:
         items = [indexing.item(e, whole, index) for index in indices]
         return items[0] if len(items) == 1 else tuple_of(items)
 
-    def __str__(self) -> str:
-        return "itemgetter"
 
-
+@overload(operator.itemgetter)
 def _itemgetter(e: Emitter, first: Value, /, *rest: Value) -> Value:
     indices = tuple(constant_of(index, "an itemgetter's index") for index in (first, *rest))
     if not all(isinstance(index, int | str) for index in indices):
         raise misfit("itemgetter()", first, *rest)
-    return static(Getter(indices))
+    return static(Overload(_ItemGetter(indices), "itemgetter"))
 
 
 def _comparison(symbol: str, e: Emitter, a: Value, b: Value, /) -> Value:
@@ -264,32 +284,9 @@ def _operator(symbol: str, e: Emitter, a: Value, b: Value, /) -> Value:
     return arithmetic.binary(e, symbol, a, b)
 
 
-ON_PLAIN_TYPES: dict[object, Callable[..., Value]] = {
-    abs: _abs,
-    bool: _bool,
-    divmod: _divmod,
-    float: _float,
-    int: _int,
-    len: indexing.length,
-    ord: _ord,
-    range: _range,
-    round: _round,
-    **{getattr(operator, name): partial(_operator, symbol) for name, symbol in _OPERATORS.items()},
-    **{test: partial(_comparison, symbol) for symbol, test in comparisons.ORDERS.items()},
-    operator.itemgetter: _itemgetter,
-    type: _type,
-}
-"""These are called once for each member of a union."""
-
-ON_ITERABLES: dict[object, Callable[..., Value]] = {
-    enumerate: _enumerate,
-    isinstance: _isinstance,
-    map: _map,
-    basics.need: _need,
-    basics.unordered: iteration.unordered,
-    max: partial(_extreme, ">"),
-    min: partial(_extreme, "<"),
-    sum: _sum,
-    zip: _zip,
-}
-"""These get their arguments as they are, lazy ones included."""
+overload(len)(indexing.length)
+overload(max, Passing.RAW)(partial(_extreme, ">"))
+overload(min, Passing.RAW)(partial(_extreme, "<"))
+overload(basics.unordered, Passing.RAW)(iteration.unordered)
+overload_each({getattr(operator, name): partial(_operator, op) for name, op in _OPERATORS.items()})
+overload_each({test: partial(_comparison, op) for op, test in comparisons.ORDERS.items()})

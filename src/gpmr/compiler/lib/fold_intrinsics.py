@@ -7,6 +7,11 @@ from dataclasses import replace
 from functools import partial
 
 from gpmr.compiler.core.emitter import Emitter, without_dtype
+from gpmr.compiler.core.registry import (
+    Passing,
+    overload,
+    overload_each,
+)
 from gpmr.compiler.core.values import (
     NONE,
     NUMBERS,
@@ -22,7 +27,7 @@ from gpmr.compiler.core.values import (
     tuple_of,
 )
 from gpmr.compiler.ops import arithmetic, arrays, comparisons, iteration, ufuncs
-from gpmr.model import intrinsics, moments, types
+from gpmr.model import counters, intrinsics, moments, types
 from gpmr.model.outcomes.stops import Stop
 
 Call = Callable[..., Value]
@@ -175,24 +180,31 @@ def _picked(e: Emitter, values: Value, positions: Value) -> Value:
     return chosen
 
 
-HIGHER_ORDER: dict[object, Callable[..., Value]] = {
-    intrinsics.each: each,
-    intrinsics.across: across,
-}
+def _higher_order(apply: Callable[..., Value], e: Emitter, /, *arguments: Value) -> Value:
+    """Pass the first argument to `apply` as a function that translates a call to it."""
+    function, *trees = map(e.materialize, arguments)
+    return apply(e, partial(e.call, function), *trees)
 
-FUNCTIONS: dict[object, Callable[..., Value]] = {
-    intrinsics.added: added,
-    intrinsics.greatest: partial(extreme, ">"),
-    intrinsics.least: partial(extreme, "<"),
-    intrinsics.own: lambda e, value: value,
-    intrinsics.picked: _picked,
-    intrinsics.plain: plain_value,
-    intrinsics.precedes: lambda e, a, b: boolean(f"{key_order(e, a, b)} < 0"),
-    intrinsics.quotient: lambda e, total, count: arithmetic.binary(e, "/", total, count),
-    intrinsics.same_key: lambda e, a, b: boolean(f"{key_order(e, a, b)} == 0"),
-    intrinsics.uniform: lambda e, a, b: e.compute(types.FLOAT, f"uniform({a.code}, {b.code})"),
-    intrinsics.widened: widened,
-    moments.is_exact: lambda e, value: boolean(False),
-    moments.is_whole: lambda e, value: boolean(arrays.view(value).dtype == "int64"),
-}
-"""These get their arguments as they are."""
+
+overload(counters.counter)(lambda e, name, n=None: e.count(e, name, n))
+
+overload_each(
+    {
+        intrinsics.across: partial(_higher_order, across),
+        intrinsics.added: added,
+        intrinsics.each: partial(_higher_order, each),
+        intrinsics.greatest: partial(extreme, ">"),
+        intrinsics.least: partial(extreme, "<"),
+        intrinsics.own: lambda e, value: value,
+        intrinsics.picked: _picked,
+        intrinsics.plain: plain_value,
+        intrinsics.precedes: lambda e, a, b: boolean(f"{key_order(e, a, b)} < 0"),
+        intrinsics.quotient: lambda e, total, count: arithmetic.binary(e, "/", total, count),
+        intrinsics.same_key: lambda e, a, b: boolean(f"{key_order(e, a, b)} == 0"),
+        intrinsics.uniform: lambda e, a, b: e.compute(types.FLOAT, f"uniform({a.code}, {b.code})"),
+        intrinsics.widened: widened,
+        moments.is_exact: lambda e, value: boolean(False),
+        moments.is_whole: lambda e, value: boolean(arrays.view(value).dtype == "int64"),
+    },
+    Passing.RAW,
+)

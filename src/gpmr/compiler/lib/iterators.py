@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
 from gpmr.compiler.core import type_impls
 from gpmr.compiler.core.access_log import Use
 from gpmr.compiler.core.emitter import Body, Emitter, Label, LazyIterable, Pull
+from gpmr.compiler.core.registry import (
+    Passing,
+    overload,
+)
 from gpmr.compiler.core.type_impls import TypeImpl
 from gpmr.compiler.core.values import Value, misfit, static
 from gpmr.compiler.lib.collections import lists
@@ -85,6 +89,7 @@ class StoredIteratorImpl(TypeImpl):
         return pull
 
 
+@overload(iter, Passing.RAW)
 def _iter(e: Emitter, iterable: Value, /) -> Value:
     if is_iterator(iterable):
         return iterable
@@ -92,6 +97,7 @@ def _iter(e: Emitter, iterable: Value, /) -> Value:
     return static(_Fresh(iterable, iteration.opened(e, iterable)))
 
 
+@overload(next, Passing.RAW)
 def _next(e: Emitter, iterator: Value, /, *default: Value) -> Value:
     """A stream is used only once, so nothing can ask for its second item."""
 
@@ -103,15 +109,11 @@ def _next(e: Emitter, iterator: Value, /, *default: Value) -> Value:
     return e.dispatch(plain, iterator)
 
 
+@overload(basics.drained, Passing.RAW)
 def _drained(e: Emitter, iterable: Value, /) -> Value:
     if not any(map(is_iterator, iterable.parts if iterable.tests else [iterable])):
         return iterable
     return lists.collect(e, iterable)
 
 
-FUNCTIONS: dict[object, Callable[..., Value]] = {
-    iter: _iter,
-    next: _next,
-    basics.drained: _drained,
-    basics.dropped: lambda e: e.compute(types.INT, e.dropped),
-}
+overload(basics.dropped)(lambda e: e.compute(types.INT, e.dropped))

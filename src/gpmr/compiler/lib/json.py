@@ -9,7 +9,11 @@ from typing import ClassVar
 
 from gpmr.compiler.core import type_impls
 from gpmr.compiler.core.emitter import Emitter, Label, Pull
-from gpmr.compiler.core.type_impls import Handler, TypeImpl
+from gpmr.compiler.core.registry import (
+    Handler,
+    overload,
+)
+from gpmr.compiler.core.type_impls import TypeImpl
 from gpmr.compiler.core.values import (
     INTEGERS,
     NONE,
@@ -193,7 +197,8 @@ class _Object(_View):
         return "a JSON object"
 
 
-def _loads(e: Emitter, s: Value, **options: Value) -> Value:
+@overload(json.loads)
+def loads(e: Emitter, s: Value, **options: Value) -> Value:
     if options:
         raise Unsupported(f"json.loads() with {', '.join(options)}", advice="convert what it gives")
     if s.kind not in TEXTS:
@@ -208,6 +213,3 @@ def _loads(e: Emitter, s: Value, **options: Value) -> Value:
     outcome = _check(e, f"parse_json(run, {s.code}, {root})", limits)
     e.require(f"{outcome} == JSON_FINE", "the text is not valid JSON", raises)
     return _read(e, root)
-
-
-FUNCTIONS: dict[object, Handler] = {json.loads: _loads}

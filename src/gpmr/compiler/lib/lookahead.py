@@ -20,6 +20,10 @@ from dataclasses import dataclass
 from gpmr.compiler.core import type_impls
 from gpmr.compiler.core.access_log import Access, Use
 from gpmr.compiler.core.emitter import OUTPUT, Body, Emitter, LazyIterable
+from gpmr.compiler.core.registry import (
+    Passing,
+    overload,
+)
 from gpmr.compiler.core.values import Unsupported, Value, static
 from gpmr.compiler.lib import iterators
 from gpmr.compiler.lib.collections import dict_reading, dicts_and_sets
@@ -141,6 +145,4 @@ def over_copies(e: Emitter, iterator: Value, rows: types.Type) -> Value:
     return static(_Copied(iterator, places, e.accesses.position))
 
 
-FUNCTIONS: dict[object, type_impls.Handler] = {
-    basics.read_ahead: lambda e, source, /: static(_ReadAhead(source, e.where))
-}
+overload(basics.read_ahead, Passing.RAW)(lambda e, source, /: static(_ReadAhead(source, e.where)))

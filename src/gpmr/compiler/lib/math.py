@@ -3,13 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+import operator
+from collections.abc import Iterable
 from functools import partial
+from typing import Any
 
 from gpmr.compiler.core.emitter import Emitter
+from gpmr.compiler.core.registry import (
+    overload,
+    overload_each,
+    overload_in_python,
+)
 from gpmr.compiler.core.values import Value, as_float, as_int, misfit, tuple_of
-from gpmr.compiler.lib import math_in_python
 from gpmr.compiler.lib.builtins import NOT_AN_INT
+from gpmr.compiler.prelude.basics import drained
 from gpmr.model.types import BOOL, FLOAT, INT
 
 _DOMAIN = "a math function's result is not finite"
@@ -37,6 +44,7 @@ def _of_two(name: str, e: Emitter, x: Value, y: Value, /) -> Value:
     return _libm(name, e, x, y)
 
 
+@overload(math.log)
 def _log(e: Emitter, x: Value, base: Value | None = None, /) -> Value:
     if base is None:
         return _libm("log", e, x)
@@ -44,6 +52,7 @@ def _log(e: Emitter, x: Value, base: Value | None = None, /) -> Value:
     return e.attempt(FLOAT, "divide", *logs, fails=_DOMAIN)
 
 
+@overload(math.hypot)
 def _hypot(e: Emitter, *sides: Value) -> Value:
     e.inexact = True
     result = Value(FLOAT, "0.0")
@@ -64,45 +73,137 @@ def _test(name: str, e: Emitter, x: Value, /) -> Value:
     return e.compute(BOOL, f"{name}({as_float(x)})")
 
 
+@overload(math.frexp)
 def _frexp(e: Emitter, x: Value, /) -> Value:
     mantissa = e.compute(FLOAT, f"mantissa_of({as_float(x)})")
     return tuple_of([mantissa, e.compute(INT, f"exponent_of({as_float(x)})")])
 
 
+@overload(math.ldexp)
 def _ldexp(e: Emitter, x: Value, exponent: Value, /) -> Value:
     if exponent.dtype:
         raise misfit("math.ldexp()", x, exponent)
     return e.attempt(FLOAT, "scale_by_two", as_float(x), as_int(exponent), fails=_DOMAIN)
 
 
-def _whole(e: Emitter, x: Value, /) -> Value:
-    return e.compute(INT, as_int(x))
+overload_each(
+    {
+        **{getattr(math, name): partial(_of_one, name) for name in _ONE_ARGUMENT.split()},
+        **{getattr(math, name): partial(_of_two, name) for name in _TWO_ARGUMENTS.split()},
+        **{getattr(math, name): partial(_to_int, name) for name in ("ceil", "floor", "trunc")},
+        math.gamma: partial(_of_one, "tgamma"),
+        math.isfinite: partial(_test, "is_finite"),
+        math.isinf: partial(_test, "is_infinite"),
+        math.isnan: partial(_test, "is_nan"),
+        math.lgamma: partial(_of_one, "lgamma"),
+        math.log10: partial(_of_one, "decimal_log"),
+        math.log2: partial(_of_one, "binary_log"),
+        math.pow: partial(_of_two, "raise"),
+    }
+)
 
 
-def _real(e: Emitter, x: Value, /) -> Value:
-    return e.compute(FLOAT, as_float(x))
+def _index(x: Any) -> int:
+    """Convert an argument that must be an integer. The overload below refuses other types."""
+    return operator.index(x)
 
 
-NATIVE: dict[object, Callable[..., Value]] = {
-    **{getattr(math, name): partial(_of_one, name) for name in _ONE_ARGUMENT.split()},
-    **{getattr(math, name): partial(_of_two, name) for name in _TWO_ARGUMENTS.split()},
-    **{getattr(math, name): partial(_to_int, name) for name in ("ceil", "floor", "trunc")},
-    math.frexp: _frexp,
-    math.gamma: partial(_of_one, "tgamma"),
-    math.hypot: _hypot,
-    math.isfinite: partial(_test, "is_finite"),
-    math.isinf: partial(_test, "is_infinite"),
-    math.isnan: partial(_test, "is_nan"),
-    math.ldexp: _ldexp,
-    math.lgamma: partial(_of_one, "lgamma"),
-    math.log: _log,
-    math.log10: partial(_of_one, "decimal_log"),
-    math.log2: partial(_of_one, "binary_log"),
-    math.pow: partial(_of_two, "raise"),
-    math_in_python.whole: _whole,
-    math_in_python.real: _real,
-}
+def _number(x: Any) -> float:
+    """Convert an argument that must be a number. The overload below refuses other types."""
+    return math.ldexp(x, 0)
 
-IN_PYTHON: dict[object, Callable[..., object]] = {
-    getattr(math, name): getattr(math_in_python, name) for name in math_in_python.__all__
-}
+
+overload(_index)(lambda e, x, /: e.compute(INT, as_int(x)))
+overload(_number)(lambda e, x, /: e.compute(FLOAT, as_float(x)))
+
+
+@overload_in_python(math.degrees)
+def degrees(x: float, /) -> float:
+    return _number(x) * (180.0 / math.pi)
+
+
+@overload_in_python(math.radians)
+def radians(x: float, /) -> float:
+    return _number(x) * (math.pi / 180.0)
+
+
+@overload_in_python(math.modf)
+def modf(x: float, /) -> tuple[float, float]:
+    fraction = math.fmod(x, 1.0)
+    return fraction, math.copysign(_number(x) - fraction, x)
+
+
+@overload_in_python(math.isclose)
+def isclose(a: float, b: float, *, rel_tol: float = 1e-09, abs_tol: float = 0.0) -> bool:
+    a, b, rel_tol, abs_tol = _number(a), _number(b), _number(rel_tol), _number(abs_tol)
+    if rel_tol < 0 or abs_tol < 0:
+        raise ValueError
+    if a == b or math.isinf(a) or math.isinf(b):
+        return a == b
+    gap = abs(b - a)
+    return gap <= abs(rel_tol * b) or gap <= abs(rel_tol * a) or gap <= abs_tol
+
+
+@overload_in_python(math.dist)
+def dist(p: Iterable[float], q: Iterable[float], /) -> float:
+    distance = 0.0
+    for a, b in zip(drained(p), drained(q), strict=True):
+        distance = math.hypot(distance, _number(a) - _number(b))
+    return distance
+
+
+@overload_in_python(math.prod)
+def prod(iterable: Iterable[Any], /, *, start: Any = 1) -> Any:
+    for item in iterable:
+        start = start * item
+    return start
+
+
+@overload_in_python(math.gcd)
+def gcd(*integers: int) -> int:
+    a = 0
+    for item in integers:
+        b = _index(item)
+        while b:
+            a, b = b, a % b
+    return abs(a)
+
+
+@overload_in_python(math.lcm)
+def lcm(*integers: int) -> int:
+    a = 1
+    for item in integers:
+        b = _index(item)
+        a = abs(a // gcd(a, b) * b) if a and b else 0
+    return a
+
+
+@overload_in_python(math.isqrt)
+def isqrt(n: int, /) -> int:
+    n = _index(n)
+    root = int(math.sqrt(n))
+    return root - 1 if root * root > n else root  # rounding n to a float can only raise the root
+
+
+@overload_in_python(math.factorial)
+def factorial(n: int, /) -> int:
+    return perm(n, n)
+
+
+@overload_in_python(math.perm)
+def perm(n: int, k: int | None = None, /) -> int:
+    n, k = _index(n), _index(n if k is None else k)
+    if n < 0 or k < 0:
+        raise ValueError
+    return prod(range(n - k + 1, n + 1)) if k <= n else 0
+
+
+@overload_in_python(math.comb)
+def comb(n: int, k: int, /) -> int:
+    n, k = _index(n), _index(k)
+    if n < 0 or k < 0:
+        raise ValueError
+    ways = 1
+    for taken in range(min(k, n - k)):
+        ways = ways * (n - taken) // (taken + 1)
+    return ways if k <= n else 0

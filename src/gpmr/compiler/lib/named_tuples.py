@@ -3,10 +3,17 @@
 from __future__ import annotations
 
 import inspect
+from contextlib import suppress
+from functools import partial
 from types import FunctionType
 from typing import Any
 
 from gpmr.compiler.core.emitter import Emitter
+from gpmr.compiler.core.registry import (
+    Overload,
+    Passing,
+    resolver,
+)
 from gpmr.compiler.core.type_impls import named_class
 from gpmr.compiler.core.values import Unsupported, Value, static, tuple_of
 from gpmr.compiler.ops import iteration
@@ -15,16 +22,29 @@ from gpmr.model.support.annotations import signature
 from gpmr.model.types import Fields
 
 
-def construct(
-    e: Emitter, class_: Any, arguments: list[Value], named: dict[str, Value]
-) -> Value | None:
-    """None unless it is a named tuple's class, or that one's `_make`."""
-    if records.is_make(class_) and len(arguments) == 2 and not named:
-        class_ = arguments[0].obj
-        if records.is_named_tuple(class_):
-            return tuple_of(iteration.unpack(e, arguments[1], len(class_._fields)), Fields(class_))
+@resolver
+def _resolve(callee: Any) -> Overload | None:
+    """Return the overload for a named tuple's class or its `_make`, or None for other callees."""
+    if records.is_make(callee):
+        return Overload(_make, "_make()", Passing.RAW)
+    if records.is_named_tuple(callee):
+        return Overload(partial(_construct, callee), f"{callee.__name__}()", Passing.RAW)
+    return None
+
+
+def _make(e: Emitter, /, *arguments: Value, **named: Value) -> Value:
+    class_: Any = arguments[0].obj if len(arguments) == 2 and not named else None
     if not records.is_named_tuple(class_):
-        return None
+        raise Unsupported("a call to _make")
+    items = arguments[1]
+    with suppress(Unsupported):  # a generator can still be unpacked
+        items = e.materialize(items)
+    return tuple_of(iteration.unpack(e, items, len(class_._fields)), Fields(class_))
+
+
+def _construct(class_: Any, e: Emitter, /, *arguments: Value, **named: Value) -> Value:
+    with suppress(Unsupported):  # an item that must stay lazy is refused where it is stored
+        arguments = tuple(map(e.materialize, arguments))
     try:
         bound = signature(class_).bind(*arguments, **named)
     except TypeError as error:

@@ -8,6 +8,10 @@ from functools import partial
 import numpy as np
 
 from gpmr.compiler.core.emitter import Emitter
+from gpmr.compiler.core.registry import (
+    Passing,
+    overload_each,
+)
 from gpmr.compiler.core.values import (
     NONE,
     NUMBERS,
@@ -182,13 +186,16 @@ METHODS: dict[str, Callable[..., Value]] = {
     "item": _item,
 }
 
-FUNCTIONS: dict[object, Callable[..., Value]] = {
-    **ufuncs.FUNCTIONS,
-    **array_reductions.FUNCTIONS,
-    **_SCALARS,  # type: ignore[dict-item]
-    **{np.array: _array, np.asarray: _array, np.append: _append, np.concatenate: _concatenate},
-    **{np.arange: _arange, np.atleast_1d: _at_least_1d, np.clip: _clip, np.full: _full},
-    **{np.ones: partial(_filled, 1), np.ones_like: partial(_filled_like, 1)},
-    **{np.zeros: partial(_filled, 0), np.zeros_like: partial(_filled_like, 0)},
-}
-"""These get arrays as they are, lazy ones included, and one member of a union at a time."""
+overload_each(
+    {
+        **ufuncs.FUNCTIONS,
+        **array_reductions.FUNCTIONS,
+        **_SCALARS,
+        **{np.array: _array, np.asarray: _array, np.append: _append, np.concatenate: _concatenate},
+        **{np.arange: _arange, np.atleast_1d: _at_least_1d, np.clip: _clip, np.full: _full},
+        **{np.ones: partial(_filled, 1), np.ones_like: partial(_filled_like, 1)},
+        **{np.zeros: partial(_filled, 0), np.zeros_like: partial(_filled_like, 0)},
+    },
+    Passing.LAZY,
+    prefix="numpy.",
+)

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
+from gpmr.compiler.core.registry import (
+    overload_in_python,
+)
 from gpmr.compiler.prelude.basics import drained, empty_like, only, put
 
 
@@ -35,6 +38,7 @@ def copy(entries: Any, /) -> Any:
     return made
 
 
+@overload_in_python(dict.fromkeys)
 def fromkeys(keys: Any, value: Any = None, /) -> dict[Any, Any]:
     return {key: value for key in keys}  # noqa: C420
 

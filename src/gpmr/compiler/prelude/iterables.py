@@ -11,12 +11,15 @@ import statistics
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from gpmr.compiler.prelude import dicts
+from gpmr.compiler.core.registry import (
+    overload_in_python,
+)
 from gpmr.compiler.prelude.basics import dropped, need, need_integer, only, read_ahead, unordered
 
 Key = Callable[[Any], Any] | None
 
 
+@overload_in_python(any)
 def any_of(items: Any, /) -> bool:
     for item in unordered(items):  # noqa: SIM110
         if item:
@@ -24,6 +27,7 @@ def any_of(items: Any, /) -> bool:
     return False
 
 
+@overload_in_python(all)
 def all_of(items: Any, /) -> bool:
     for item in unordered(items):  # noqa: SIM110
         if not item:
@@ -31,6 +35,7 @@ def all_of(items: Any, /) -> bool:
     return True
 
 
+@overload_in_python(filter)
 def filtered(function: Key, items: Any, /) -> Iterator[Any]:
     return (item for item in items if (item if function is None else function(item)))
 
@@ -47,6 +52,7 @@ def taken(items: Any, most: int) -> list[Any]:
     return list(islice(items, most))
 
 
+@overload_in_python(reversed)
 def backwards(items: Any, /) -> Iterator[Any]:
     is_dict = isinstance(items, dict)
     keys = iter(items if is_dict else ())
@@ -67,16 +73,19 @@ def _backwards(items: Any, size: int, is_dict: bool, keys: Iterator[Any]) -> Ite
         next(keys, None)
 
 
+@overload_in_python(itertools.chain)
 def chain(items: Any = (), more: Any = (), last: Any = (), /) -> Iterator[Any]:
     yield from items
     yield from more
     yield from last
 
 
+@overload_in_python(itertools.chain.from_iterable)
 def flattened(iterables: Any, /) -> Iterator[Any]:
     return (item for items in iterables for item in items)
 
 
+@overload_in_python(itertools.islice)
 def islice(items: Any, stop: int | None, /) -> Iterator[Any]:
     need(stop is None or stop >= 0)
     return _limited(iter(items), -1 if stop is None else len(range(stop)))
@@ -90,6 +99,7 @@ def _limited(items: Iterator[Any], left: int) -> Iterator[Any]:
                 return
 
 
+@overload_in_python(itertools.pairwise)
 def pairwise(items: Any, /) -> Iterator[tuple[Any, Any]]:
     return _neighbours(iter(items))
 
@@ -102,11 +112,13 @@ def _neighbours(items: Iterator[Any]) -> Iterator[tuple[Any, Any]]:
         earlier, started = item, True  # noqa: F841
 
 
+@overload_in_python(itertools.product)
 def product(items: Any, others: Any, /) -> Iterator[tuple[Any, Any]]:
     left, right = list(items), list(others)
     return ((a, b) for a in left for b in right)
 
 
+@overload_in_python(itertools.permutations)
 def permutations(iterable: Any, r: int) -> Iterator[tuple[Any, Any]]:
     need_integer(r)
     need(r == 2)
@@ -142,6 +154,7 @@ def _cells(rows: list[Any], position: int) -> Iterator[Any]:
             return
 
 
+@overload_in_python(itertools.groupby)
 def groupby(iterable: Any, key: Key = None) -> Iterator[tuple[Any, Iterator[Any]]]:
     return _groups(read_ahead(_keyed(iter(iterable), key)))
 
@@ -172,6 +185,7 @@ def _groups(entries: Iterator[tuple[bool, Any, Any] | None]) -> Iterator[tuple[A
         group.append(entry[2])  # type: ignore[union-attr]
 
 
+@overload_in_python(itertools.accumulate)
 def accumulate(iterable: Any, func: Any = None) -> Iterator[Any]:
     return _running(iter(iterable), operator.add if func is None else func)
 
@@ -184,6 +198,7 @@ def _running(items: Iterator[Any], function: Any) -> Iterator[Any]:
         yield state
 
 
+@overload_in_python(functools.reduce)
 def reduce(function: Any, items: Any, /, *initial: Any) -> Any:
     if started := bool(initial):
         state = only(initial)
@@ -192,6 +207,7 @@ def reduce(function: Any, items: Any, /, *initial: Any) -> Any:
     return state
 
 
+@overload_in_python(statistics.median)
 def median(data: Any) -> Any:
     ordered = sorted(data)
     need(ordered)
@@ -199,6 +215,7 @@ def median(data: Any) -> Any:
     return ordered[middle] if len(ordered) % 2 else (ordered[middle - 1] + ordered[middle]) / 2
 
 
+@overload_in_python(itertools.combinations)
 def combinations(iterable: Any, r: int) -> Iterator[tuple[Any, ...]]:
     need_integer(r)
     need(2 <= r <= 3)
@@ -228,10 +245,12 @@ def best_by(key: Any, wins: Any, items: Any, /, *default: Any) -> Any:
     return only(default)
 
 
+@overload_in_python(heapq.nlargest)
 def nlargest(n: int, iterable: Any, key: Key = None) -> list[Any]:
     return _ranked(n, iterable, key, True)
 
 
+@overload_in_python(heapq.nsmallest)
 def nsmallest(n: int, iterable: Any, key: Key = None) -> list[Any]:
     return _ranked(n, iterable, key, False)
 
@@ -261,6 +280,7 @@ def _candidates(n: int, items: Iterator[Any]) -> list[Any]:
     return found
 
 
+@overload_in_python(bisect.bisect_left)
 def bisect_left(a: Any, x: Any) -> int:
     low, high = 0, len(a)
     while low < high:
@@ -269,33 +289,10 @@ def bisect_left(a: Any, x: Any) -> int:
     return low
 
 
+@overload_in_python(bisect.bisect_right)
 def bisect_right(a: Any, x: Any) -> int:
     low, high = 0, len(a)
     while low < high:
         middle = (low + high) // 2
         low, high = (low, middle) if x < a[middle] else (middle + 1, high)
     return low
-
-
-FUNCTIONS: dict[object, Callable[..., object]] = {
-    all: all_of,
-    any: any_of,
-    bisect.bisect_left: bisect_left,
-    bisect.bisect_right: bisect_right,
-    dict.fromkeys: dicts.fromkeys,
-    filter: filtered,
-    functools.reduce: reduce,
-    heapq.nlargest: nlargest,
-    heapq.nsmallest: nsmallest,
-    itertools.accumulate: accumulate,
-    itertools.chain: chain,
-    itertools.chain.from_iterable: flattened,
-    itertools.combinations: combinations,
-    itertools.groupby: groupby,
-    itertools.islice: islice,
-    itertools.pairwise: pairwise,
-    itertools.permutations: permutations,
-    itertools.product: product,
-    reversed: backwards,
-    statistics.median: median,
-}

@@ -13,7 +13,8 @@ import numpy as np
 
 from gpmr.compiler.core import type_impls
 from gpmr.compiler.core.emitter import Emitter
-from gpmr.compiler.core.type_impls import Handler, TypeImpl
+from gpmr.compiler.core.registry import Handler
+from gpmr.compiler.core.type_impls import TypeImpl
 from gpmr.compiler.core.values import NONE, Unsupported, Value, boolean, constant_of, integer
 from gpmr.compiler.lib.collections import hashing
 from gpmr.compiler.lib.collections.dict_reading import MISSING_KEY, SETS, HashedImpl

@@ -10,7 +10,10 @@ from functools import partial
 from gpmr.compiler.core import type_impls
 from gpmr.compiler.core.access_log import Use
 from gpmr.compiler.core.emitter import Emitter, Label, Pull
-from gpmr.compiler.core.type_impls import Handler, TypeImpl, from_recipes, in_python
+from gpmr.compiler.core.registry import (
+    Handler,
+)
+from gpmr.compiler.core.type_impls import TypeImpl, from_prelude, in_python
 from gpmr.compiler.core.values import NONE, Unsupported, Value, boolean, integer, static, tuple_of
 from gpmr.compiler.lib.collections import hashing
 from gpmr.compiler.ops import comparisons
@@ -142,11 +145,11 @@ class HashedImpl(_SetLike, ABC):
 
     def method(self, name: str) -> Handler | None:
         if self.python_class in SETS:
-            return from_recipes(sets, *_SET_READERS, "copy").get(name)
+            return from_prelude(sets, *_SET_READERS, "copy").get(name)
         own = {"get": _get, "copy": in_python(dicts.copy)}
         own |= {which: partial(_viewed, which) for which in ("keys", "values", "items")}
         if self.python_class is Counter:
-            own |= from_recipes(counters, "elements", "most_common", "total")
+            own |= from_prelude(counters, "elements", "most_common", "total")
         return own.get(name)
 
 

@@ -9,7 +9,13 @@ from functools import partial
 from gpmr.compiler.core import type_impls
 from gpmr.compiler.core.access_log import Use
 from gpmr.compiler.core.emitter import Emitter, Label, Pull
-from gpmr.compiler.core.type_impls import Handler, from_recipes
+from gpmr.compiler.core.registry import (
+    Handler,
+    Passing,
+    overload,
+    overload_each,
+)
+from gpmr.compiler.core.type_impls import from_prelude
 from gpmr.compiler.core.values import NONE, Unsupported, Value, static
 from gpmr.compiler.frames import Function
 from gpmr.compiler.lib.collections import hashing, lists
@@ -132,11 +138,11 @@ class ScratchDictImpl(HashedImpl):
         if self.python_class is set:
             own |= {"add": lambda e, whole, item, /: self.put(e, whole, item)}
             own |= {"discard": partial(_remove, False), "remove": partial(_remove, True)}
-            own |= from_recipes(sets, *_IN_PLACE.values())
+            own |= from_prelude(sets, *_IN_PLACE.values())
         else:
-            own |= from_recipes(dicts, "pop", "setdefault", "update")
+            own |= from_prelude(dicts, "pop", "setdefault", "update")
         if self.python_class is Counter:
-            own |= from_recipes(counters, "update", "subtract")
+            own |= from_prelude(counters, "update", "subtract")
         return own.get(name) or super().method(name)
 
 
@@ -160,15 +166,18 @@ def new(e: Emitter, class_: type) -> Value:
     return e.attempt(types.Custom(site), "make", "run", fails=Stop.SCRATCH_FULL)
 
 
+@overload(basics.put, Passing.RAW)
 def put(e: Emitter, whole: Value, key: Value, item: Value = NONE, /) -> None:
     """Even into a frozenset, which is how one is built."""
     type_impls.as_(ScratchDictImpl, whole).put(e, whole, key, item)
 
 
+@overload(basics.shuffle, Passing.RAW)
 def shuffle(e: Emitter, whole: Value, /) -> None:
     e.emit(f"{whole.code}->shuffled = true;")
 
 
+@overload(basics.empty_like, Passing.RAW)
 def _empty_like(e: Emitter, whole: Value, /) -> Value:
     if (class_ := type_impls.class_of(whole)) is defaultdict:
         raise Unsupported("a copy of a defaultdict", advice="copy it with dict()")
@@ -193,6 +202,7 @@ def _construct(
     return made
 
 
+@overload(defaultdict, Passing.RAW)
 def _defaultdict(e: Emitter, factory: Value, given: Value | None = None, /, **more: Value) -> Value:
     if factory.kind != "static":
         raise Unsupported(f"a defaultdict whose factory is {factory.type}")
@@ -206,13 +216,6 @@ def _defaultdict(e: Emitter, factory: Value, given: Value | None = None, /, **mo
     return made
 
 
-FUNCTIONS: dict[object, Handler] = {
-    **{class_: partial(_construct, class_, sets.update) for class_ in SETS},
-    dict: partial(_construct, dict, dicts.update),
-    Counter: partial(_construct, Counter, counters.update),
-    defaultdict: _defaultdict,
-    basics.empty_like: _empty_like,
-    basics.put: put,
-    basics.shuffle: shuffle,
-}
-"""These get their arguments as they are, lazy ones included."""
+overload_each({class_: partial(_construct, class_, sets.update) for class_ in SETS}, Passing.RAW)
+overload(dict, Passing.RAW)(partial(_construct, dict, dicts.update))
+overload(Counter, Passing.RAW)(partial(_construct, Counter, counters.update))

@@ -7,7 +7,7 @@ other is a `types.Sequence`: a view that cannot change. recipes/ has the methods
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from functools import partial
 from types import BuiltinFunctionType, FunctionType
 from typing import ClassVar
@@ -15,7 +15,12 @@ from typing import ClassVar
 from gpmr.compiler.core import type_impls
 from gpmr.compiler.core.access_log import Use
 from gpmr.compiler.core.emitter import Emitter, Label, LazyIterable, Pull
-from gpmr.compiler.core.type_impls import Handler, TypeImpl, from_recipes
+from gpmr.compiler.core.registry import (
+    Handler,
+    Passing,
+    overload,
+)
+from gpmr.compiler.core.type_impls import TypeImpl, from_prelude
 from gpmr.compiler.core.values import (
     INTEGERS,
     NONE,
@@ -199,7 +204,7 @@ def _thaw(e: Emitter, whole: Value, /, *rest: Value, **named: Value) -> None:
 class SequenceImpl(TypeImpl):
     """What all lists and tuples do."""
 
-    raw_methods: ClassVar[dict[str, Handler]] = from_recipes(sequences, "count", "index")
+    raw_methods: ClassVar[dict[str, Handler]] = from_prelude(sequences, "count", "index")
 
     def binary(self, e: Emitter, symbol: str, a: Value, b: Value) -> Value | None:
         whole, other = (b, a) if a.kind in INTEGERS else (a, b)
@@ -255,7 +260,7 @@ class ScratchListImpl(_ListViews):
     raw_methods: ClassVar[dict[str, Handler]] = {
         **SequenceImpl.raw_methods,
         **{"append": append, "clear": _clear, "copy": collect, "insert": _insert, "sort": sort},
-        **from_recipes(sequences, "extend", "remove", "reverse"),
+        **from_prelude(sequences, "extend", "remove", "reverse"),
     }
 
     def __init__(self) -> None:
@@ -306,6 +311,7 @@ class ScratchListImpl(_ListViews):
         return pull
 
 
+@overload(list, Passing.RAW)
 def _list(e: Emitter, iterable: Value | None = None, /) -> Value:
     if iterable is None:
         return new(e)
@@ -314,6 +320,7 @@ def _list(e: Emitter, iterable: Value | None = None, /) -> Value:
     return collect(e, iterable)
 
 
+@overload(tuple, Passing.RAW)
 def _tuple(e: Emitter, iterable: Value | None = None, /) -> Value:
     if (items := iteration.written(iterable) if iterable else ()) is not None:
         return tuple_of(items)
@@ -321,6 +328,7 @@ def _tuple(e: Emitter, iterable: Value | None = None, /) -> Value:
     return view(e, collect(e, iterable), "tuple")
 
 
+@overload(sorted, Passing.RAW)
 def _sorted(e: Emitter, iterable: Value, /, *, key: Value = NONE, reverse: Value = _FALSE) -> Value:
     made = collect(e, iteration.unordered(e, iterable) if key.kind == "None" else iterable)
     sort(e, made, key=key, reverse=reverse)
@@ -329,6 +337,3 @@ def _sorted(e: Emitter, iterable: Value, /, *, key: Value = NONE, reverse: Value
 
 type_impls.register("tuple", SequenceImpl())
 type_impls.register("list", _ListViews())
-
-FUNCTIONS: dict[object, Callable[..., Value]] = {list: _list, sorted: _sorted, tuple: _tuple}
-"""These get their arguments as they are, lazy ones included."""

@@ -10,7 +10,11 @@ from typing import ClassVar
 
 from gpmr.compiler.core import type_impls
 from gpmr.compiler.core.emitter import Emitter
-from gpmr.compiler.core.type_impls import Handler, TypeImpl
+from gpmr.compiler.core.registry import (
+    Handler,
+    overload_each,
+)
+from gpmr.compiler.core.type_impls import TypeImpl
 from gpmr.compiler.core.values import (
     NONE,
     NUMBERS,
@@ -296,21 +300,23 @@ type_impls.register(TIMEDELTA, _Timedelta())
 type_impls.register(time, _Time("time"))
 type_impls.register(timezone, _Zone("timezone"))
 
-FUNCTIONS: dict[object, Handler] = {
-    date: _date,
-    date.fromisocalendar: partial(_from_week, DATE),
-    date.fromisoformat: partial(parse_format.from_iso, False),
-    date.fromordinal: partial(_from_ordinal, DATE),
-    date.fromtimestamp: _date_from_timestamp,
-    datetime: _datetime,
-    datetime.combine: _combine,
-    datetime.fromisocalendar: partial(_from_week, DATETIME),
-    datetime.fromisoformat: partial(parse_format.from_iso, True),
-    datetime.fromordinal: partial(_from_ordinal, DATETIME),
-    datetime.fromtimestamp: _from_timestamp,
-    datetime.strptime: parse_format.strptime,
-    datetime.utcfromtimestamp: _from_utc_timestamp,
-    time: _time,
-    timedelta: timedeltas.make,
-    timezone: _timezone,
-}
+overload_each(
+    {
+        date: _date,
+        date.fromisocalendar: partial(_from_week, DATE),
+        date.fromisoformat: partial(parse_format.from_iso, False),
+        date.fromordinal: partial(_from_ordinal, DATE),
+        date.fromtimestamp: _date_from_timestamp,
+        datetime: _datetime,
+        datetime.combine: _combine,
+        datetime.fromisocalendar: partial(_from_week, DATETIME),
+        datetime.fromisoformat: partial(parse_format.from_iso, True),
+        datetime.fromordinal: partial(_from_ordinal, DATETIME),
+        datetime.fromtimestamp: _from_timestamp,
+        datetime.strptime: parse_format.strptime,
+        datetime.utcfromtimestamp: _from_utc_timestamp,
+        time: _time,
+        timedelta: timedeltas.make,
+        timezone: _timezone,
+    }
+)

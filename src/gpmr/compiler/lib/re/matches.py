@@ -8,7 +8,8 @@ from functools import partial
 from typing import Any, ClassVar
 
 from gpmr.compiler.core.emitter import Emitter, Pull
-from gpmr.compiler.core.type_impls import Handler, TypeImpl
+from gpmr.compiler.core.registry import Handler
+from gpmr.compiler.core.type_impls import TypeImpl
 from gpmr.compiler.core.values import (
     INTEGERS,
     NONE,

@@ -10,7 +10,12 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from gpmr.compiler.core import type_impls
 from gpmr.compiler.core.emitter import Emitter
-from gpmr.compiler.core.type_impls import Handler, TypeImpl
+from gpmr.compiler.core.registry import (
+    Handler,
+    overload,
+    overload_each,
+)
+from gpmr.compiler.core.type_impls import TypeImpl
 from gpmr.compiler.core.values import (
     NONE,
     TEXTS,
@@ -117,6 +122,7 @@ class _FlagKind(TypeImpl):
         return static(flags) if isinstance(flags, re.RegexFlag) else integer(flags)
 
 
+@overload(re.compile)
 def _compile(e: Emitter, pattern: Value, flags: Value = _ZERO) -> Value:
     source, bits = constant_of(pattern, "a pattern"), constant_of(flags, "a flag")
     try:
@@ -125,6 +131,7 @@ def _compile(e: Emitter, pattern: Value, flags: Value = _ZERO) -> Value:
         e.hand_back(f"a pattern is not valid: {error}", type(error))
 
 
+@overload(re.escape)
 def _escape(e: Emitter, pattern: Value) -> Value:
     if pattern.kind not in TEXTS:
         raise Unsupported(f"re.escape() of {pattern.type}")
@@ -137,6 +144,7 @@ def _module_find(
     return _find(method, e, _compile(e, pattern, flags), string)
 
 
+@overload(re.split)
 def _module_split(
     e: Emitter, pattern: Value, string: Value, maxsplit: Value = _ZERO, flags: Value = _ZERO
 ) -> Value:
@@ -158,11 +166,10 @@ def _module_sub(
 type_impls.register(re.Pattern, _PatternKind())
 type_impls.register(re.RegexFlag, _FlagKind())
 
-FUNCTIONS: dict[object, Handler] = {
-    **{getattr(re, method): partial(_module_find, method) for method in _FINDERS},
-    re.compile: _compile,
-    re.escape: _escape,
-    re.split: _module_split,
-    re.sub: partial(_module_sub, _sub),
-    re.subn: partial(_module_sub, _subn),
-}
+overload_each(
+    {
+        **{getattr(re, method): partial(_module_find, method) for method in _FINDERS},
+        re.sub: partial(_module_sub, _sub),
+        re.subn: partial(_module_sub, _subn),
+    }
+)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 
 from gpmr.compiler.core.emitter import Emitter, LazyIterable, Pull
-from gpmr.compiler.core.type_impls import checked
+from gpmr.compiler.core.registry import invoke
 from gpmr.compiler.core.values import (
     NONE,
     Unsupported,
@@ -161,7 +161,7 @@ def _find(
 
 
 def _index(back: bool, e: Emitter, text: Value, wanted: Value, /, *bounds: Value) -> Value:
-    found = checked(partial(_find, back), "index()", e, text, wanted, *bounds)
+    found = invoke(partial(_find, back), "index()", e, text, wanted, *bounds)
     e.require(f"{found.code} >= 0", "index() finds nothing", ValueError)
     return found
 

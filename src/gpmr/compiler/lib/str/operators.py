@@ -7,13 +7,20 @@ from typing import ClassVar
 
 from gpmr.compiler.core import type_impls
 from gpmr.compiler.core.emitter import Emitter
-from gpmr.compiler.core.type_impls import Handler, TypeImpl
+from gpmr.compiler.core.registry import (
+    Handler,
+    invoke,
+    overload,
+    overload_each,
+)
+from gpmr.compiler.core.type_impls import TypeImpl
 from gpmr.compiler.core.values import INTEGERS, TEXTS, Value, as_int
 from gpmr.compiler.lib.str import codecs, concat, format_strings, formatting
 from gpmr.compiler.lib.str.concat import built, joined
+from gpmr.compiler.lib.str.methods import METHODS
 from gpmr.model import types
 
-__all__ = ["FUNCTIONS", "formatted", "joined"]
+__all__ = ["formatted", "joined"]
 
 
 def formatted(e: Emitter, value: Value, conversion: int, spec: Value | None) -> Value:
@@ -22,16 +29,19 @@ def formatted(e: Emitter, value: Value, conversion: int, spec: Value | None) -> 
     return formatting.as_format(e, shown, spec)
 
 
+@overload(str)
 def _str(e: Emitter, object: Value | None = None, *first: Value, **named: Value) -> Value:
     if object and (first or named):
-        return type_impls.checked(codecs.decode, "str()", e, object, *first, **named)
+        return invoke(codecs.decode, "str()", e, object, *first, **named)
     return formatting.as_str(e, object or e.text(""))
 
 
+@overload(bytes)
 def _bytes(e: Emitter, source: Value, encoding: Value, errors: Value | None = None) -> Value:
     return codecs.encode(e, source, encoding, errors)
 
 
+@overload(chr)
 def _chr(e: Emitter, value: Value, /) -> Value:
     point = as_int(value)
     e.require(f"{point} == (int){point} && {point} >> 11 != 27", "chr() is given a surrogate")
@@ -44,6 +54,7 @@ def _in_base(spec: str, e: Emitter, number: Value, /) -> Value:
 
 
 class _Text(TypeImpl):
+    methods = METHODS
     raw_methods: ClassVar[dict[str, Handler]] = {
         "format": format_strings.format_method,
         "join": lambda e, between, iterable, /: concat.join(e, between, iterable),
@@ -63,16 +74,15 @@ class _Text(TypeImpl):
 type_impls.register(types.STR, _Text())
 type_impls.register(types.BYTES, _Text())
 
-FUNCTIONS: dict[object, Handler] = {
-    ascii: partial(formatting.as_repr, True),
-    bin: partial(_in_base, "#b"),
-    bytes: _bytes,
-    bytes.maketrans: partial(codecs.make_table, bytes),
-    chr: _chr,
-    format: formatting.as_format,
-    hex: partial(_in_base, "#x"),
-    oct: partial(_in_base, "#o"),
-    repr: partial(formatting.as_repr, False),
-    str: _str,
-    str.maketrans: partial(codecs.make_table, str),
-}
+overload_each(
+    {
+        ascii: partial(formatting.as_repr, True),
+        bin: partial(_in_base, "#b"),
+        bytes.maketrans: partial(codecs.make_table, bytes),
+        format: formatting.as_format,
+        hex: partial(_in_base, "#x"),
+        oct: partial(_in_base, "#o"),
+        repr: partial(formatting.as_repr, False),
+        str.maketrans: partial(codecs.make_table, str),
+    }
+)

@@ -1,0 +1,71 @@
+"""Imports the modules of this folder, which registers their overloads and types.
+
+The modules imported below serve the language itself, and are always loaded. Any other, NAME.py or
+NAME/, is loaded when a job first uses something that the library NAME exports. So a new one needs
+no entry here, costs other jobs nothing, and may import a library that is optional.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable
+from functools import lru_cache
+from importlib import import_module
+from types import FunctionType
+
+from gpmr.closures import origins
+from gpmr.closures.origins import Origin
+from gpmr.compiler.core import registry, type_impls
+from gpmr.compiler.lib import (  # noqa: F401
+    builtins,
+    fold_intrinsics,
+    iterators,
+    json,
+    lookahead,
+    named_tuples,
+    numpy,
+)
+from gpmr.compiler.lib.collections import dicts_and_sets, lists  # noqa: F401
+from gpmr.compiler.lib.datetime import classes  # noqa: F401
+from gpmr.compiler.lib.re import patterns  # noqa: F401
+from gpmr.compiler.lib.str import operators  # noqa: F401
+
+MODULES = frozenset(name.removesuffix(".py") for name in os.listdir(os.path.dirname(__file__)))
+"""The names of this folder's modules, loaded or not."""
+
+_unloaded = {name for name in MODULES if f"{__package__}.{name}" not in sys.modules}
+
+
+def find(callee: object) -> registry.Overload | Callable[..., object] | None:
+    """Return what `registry.find` does once the callee's library is loaded."""
+    if registry.find(callee) is None:
+        _load_for(callee)
+    return registry.find(callee)
+
+
+def is_compiled_in(obj: object) -> bool:
+    """Return what `type_impls.is_compiled_in` does once the library of its class is loaded."""
+    class_: type = type(obj)
+    _load_for_class(class_)
+    return type_impls.is_compiled_in(obj)
+
+
+def _load_for(obj: object) -> None:
+    """Load the modules for the libraries that export a function or class.
+
+    The object is looked for in each library and its imported submodules. Its `__module__` would
+    not do: that of `hashlib.blake2b` is `_blake2`, and that of `os.path.join` is `posixpath`.
+    """
+    if isinstance(obj, FunctionType) and origins.of(obj) in (Origin.USER, Origin.GPMR):
+        return
+    if isinstance(owner := getattr(obj, "__self__", None), type):  # a class method
+        obj = owner
+    for name, module in sys.modules.copy().items():
+        library = name.partition(".")[0]
+        if library in _unloaded and id(obj) in map(id, [*getattr(module, "__dict__", {}).values()]):
+            import_module(f"{__package__}.{library}")
+            _unloaded.discard(library)
+
+
+_load_for_class = lru_cache(maxsize=256)(_load_for)  # side data is examined again at each run
