@@ -7,7 +7,6 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from types import FunctionType
 
-from gpmr.compiler import prelude
 from gpmr.compiler.analysis import scopes, source, uses
 from gpmr.compiler.core import type_impls
 from gpmr.compiler.core.access_log import Use
@@ -28,8 +27,9 @@ class Function:
     enclosing: Frame | None = None
 
     @property
-    def is_recipe(self) -> bool:
-        return str(self.home.__module__).startswith(prelude.__name__)
+    def is_prelude(self) -> bool:
+        """Whether its module is marked as part of the prelude, and so stands in for built-ins."""
+        return "IS_GPMR_PRELUDE" in self.home.__globals__
 
     def closure_stamp(self) -> str | None:
         """Return C++ for a number that tells this closure from those of other calls.
@@ -96,4 +96,4 @@ def stays_lazy(function: Function, value: Value, is_used_once: bool) -> bool:
     """A recipe may name a generator in several branches, but it loops over it in only one."""
     if not isinstance(value.obj, LazyIterable) or arrays.is_array(value):
         return isinstance(value.obj, BoundMethod)
-    return is_used_once or (function.is_recipe and type_impls.class_of(value) is not list)
+    return is_used_once or (function.is_prelude and type_impls.class_of(value) is not list)

@@ -200,7 +200,7 @@ class _Call(LazyIterable):
 
     @property
     def python_class(self) -> type:
-        return Iterator if self.function.is_recipe else GeneratorType
+        return Iterator if self.function.is_prelude else GeneratorType
 
     def result(self, on_return: Body | None) -> Value:
         e, name = self.unit.e, self.unit.e.name("r")
@@ -285,7 +285,7 @@ class _Call(LazyIterable):
                 e.problems[at] = Unsupported(call, place)
 
     def __str__(self) -> str:
-        if self.function.is_recipe:
+        if self.function.is_prelude:
             return "a built-in iterator"
         return f"the generator {self.function}".replace("a comprehension", "expression")
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+IS_GPMR_PRELUDE = True
+
 
 def need(condition: object) -> None:
     """Hands the record back unless it holds."""

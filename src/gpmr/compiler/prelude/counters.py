@@ -7,6 +7,8 @@ from typing import Any
 
 from gpmr.compiler.prelude import dicts
 
+IS_GPMR_PRELUDE = True
+
 
 def update(counts: dict[Any, Any], more: Any, /) -> None:
     if not isinstance(more, dict):

@@ -9,6 +9,8 @@ from gpmr.compiler.core.registry import (
 )
 from gpmr.compiler.prelude.basics import drained, empty_like, only, put
 
+IS_GPMR_PRELUDE = True
+
 
 def update(entries: dict[Any, Any], more: Any, /) -> None:
     for entry in more.items() if isinstance(more, dict) else more:

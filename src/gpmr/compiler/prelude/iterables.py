@@ -16,6 +16,7 @@ from gpmr.compiler.core.registry import (
 )
 from gpmr.compiler.prelude.basics import dropped, need, need_integer, only, read_ahead, unordered
 
+IS_GPMR_PRELUDE = True
 Key = Callable[[Any], Any] | None
 
 

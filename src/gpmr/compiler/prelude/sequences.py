@@ -7,6 +7,8 @@ from typing import Any
 
 from gpmr.compiler.prelude.basics import need
 
+IS_GPMR_PRELUDE = True
+
 
 def count(items: Any, wanted: Any, /) -> int:
     total = 0

@@ -8,6 +8,7 @@ from typing import Any
 
 from gpmr.compiler.prelude.basics import empty_like, put, shuffle, unordered
 
+IS_GPMR_PRELUDE = True
 _SUBSET_STOPS_EARLY = sys.version_info >= (3, 12)  # once it has seen every member
 
 
