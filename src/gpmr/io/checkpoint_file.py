@@ -1,4 +1,4 @@
-"""A task's blocks in a checkpoint's file. docs/formats.md describes it."""
+"""Reads and writes the file in which a checkpoint keeps a task's blocks; see docs/formats.md."""
 
 from __future__ import annotations
 
@@ -22,78 +22,79 @@ from gpmr.model.data.blocks import Block, Column
 from gpmr.model.errors import InputError
 from gpmr.model.types import Type
 
-_MARK = b"gpmr blocks 1\n\0\0"
-_END = struct.Struct("<QI")
-_PIECE = 8 << 20  # elements
+_MAGIC = b"gpmr blocks 1\n\0\0"
+_FOOTER = struct.Struct("<QI")  # the length of the JSON table, and the CRC-32 of all before
+_SLICE_LENGTH = 8 << 20  # elements or bytes at a time, which bounds the host memory in use
 
 Entry = tuple[Block, bool, Any]
 """A block, whether its values are a fold's states, and its pairs' shards or None."""
 
 
 def write(path: str, entries: list[Entry], fetch: Callable[[Any], Any]) -> None:
-    """It is on the disk when this returns."""
-    check = 0
+    """Write a new file, and sync it to the disk. `fetch` brings a slice of an array to the host."""
+    crc = 0
 
     def add(data: Any) -> None:
-        nonlocal check
+        nonlocal crc
         file.write(data)
-        check = zlib.crc32(data, check)
+        crc = zlib.crc32(data, crc)
 
     def put(array: Any) -> list[Any] | None:
         if array is None:
             return None
         start = file.tell()
-        for at in range(0, len(array), _PIECE):
-            add(np.ascontiguousarray(fetch(array[at : at + _PIECE])).data)
+        for at in range(0, len(array), _SLICE_LENGTH):
+            add(np.ascontiguousarray(fetch(array[at : at + _SLICE_LENGTH])).data)
         add(bytes(-file.tell() % 8))
         return [array.dtype.name, start, len(array)]
 
-    def column(own: Column) -> dict[str, Any]:
-        numbers = {"count": own.count, "stride": own.stride, "base": own.base, "dtype": own.dtype}
-        arrays = {"data": put(own.data), "offsets": put(own.offsets), "tags": put(own.tags)}
-        return {"types": list(map(type_to_json, own.types)), **numbers, **arrays}
+    def column(col: Column) -> dict[str, Any]:
+        numbers = {"count": col.count, "stride": col.stride, "base": col.base, "dtype": col.dtype}
+        arrays = {"data": put(col.data), "offsets": put(col.offsets), "tags": put(col.tags)}
+        return {"types": list(map(type_to_json, col.types)), **numbers, **arrays}
 
     file: BinaryIO
     with open(path, "xb") as file:
-        add(_MARK)
+        add(_MAGIC)
         listed = [
             {"keys": column(b.keys), "values": column(b.values), "states": s, "shards": put(places)}
             for b, s, places in entries
         ]
         add(table := json.dumps(listed).encode())
-        file.write(_END.pack(len(table), check))
+        file.write(_FOOTER.pack(len(table), crc))
         file.flush()
         os.fsync(file.fileno())
 
 
 def read(path: str) -> Iterator[Entry]:
-    """The columns stay on the disk."""
+    """Yield a file's entries, whose columns stay on disk. Raise `InputError` if it is damaged."""
 
     def array(place: list[Any] | None) -> Any:
         return place and OnDisk(OpenFile(path), place[1], np.dtype(place[0]), place[2])
 
-    def column(own: dict[str, Any]) -> Column:
-        data, offsets, tags = (array(own[name]) for name in ("data", "offsets", "tags"))
-        if not own["stride"] and offsets is None:
+    def load(column: dict[str, Any]) -> Column:
+        data, offsets, tags = (array(column[name]) for name in ("data", "offsets", "tags"))
+        if not column["stride"] and offsets is None:
             stored, data = data, rows.new_words(len(data))
             stored.read_into(data.view(np.uint8))
-        kinds = tuple(map(type_from_json, own["types"]))
-        details = own["stride"], offsets, own["base"], tags, own["dtype"]
-        return Column(kinds, own["count"], data, *details)
+        row_types = tuple(map(type_from_json, column["types"]))
+        details = column["stride"], offsets, column["base"], tags, column["dtype"]
+        return Column(row_types, column["count"], data, *details)
 
-    end, check = (paths.size_of(path) or 0) - _END.size, 0
-    for at in range(0, end, _PIECE):
-        check = zlib.crc32(paths.read(path, at, min(_PIECE, end - at)), check)
-    length, expected = _END.unpack(paths.read(path, end, _END.size)) if end > 0 else (0, None)
-    if check != expected or length > end:
+    end, crc = (paths.size_of(path) or 0) - _FOOTER.size, 0
+    for at in range(0, end, _SLICE_LENGTH):
+        crc = zlib.crc32(paths.read(path, at, min(_SLICE_LENGTH, end - at)), crc)
+    length, expected = _FOOTER.unpack(paths.read(path, end, _FOOTER.size)) if end > 0 else (0, None)
+    if crc != expected or length > end:
         raise InputError(f"{path} is damaged; delete it, and its task will run again")
     for entry in json.loads(paths.read(path, end - length, length)):
         if (places := array(entry["shards"])) is not None:
             places = places.loaded()
-        yield Block(column(entry["keys"]), column(entry["values"])), entry["states"], places
+        yield Block(load(entry["keys"]), load(entry["values"])), entry["states"], places
 
 
 def type_to_json(type_: Type) -> list[Any]:
+    """Return a type as JSON's lists. A record's class is pickled."""
     if isinstance(type_, types.Scalar):
         return ["scalar", type_.kind, type_.dtype]
     if isinstance(type_, types.Union):
@@ -110,6 +111,7 @@ def type_to_json(type_: Type) -> list[Any]:
 
 
 def type_from_json(written: list[Any]) -> Type:
+    """Return the type that `type_to_json` wrote."""
     match written:
         case ["scalar", kind, dtype]:
             return types.Scalar(kind, dtype)

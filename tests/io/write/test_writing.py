@@ -71,7 +71,7 @@ def test_arrow_spells_cells_as_python_does(rows):
     few, names = list(map(list, zip(*rows, strict=True))), list("abcde%g")
     for make in (encoders.tab_separated, encoders.comma_separated, encoders.json_lines):
         many = RowBatch([cells * 300 for cells in few], 300 * len(rows))
-        with mock.patch.object(encoders, "_FEW_OBJECTS", 0):
+        with mock.patch.object(encoders, "_MIN_ARROW_CELLS", 0):
             assert bytes(make(names)(many)) == 300 * make(names)(RowBatch(few, len(rows)))
 
 

@@ -1,4 +1,4 @@
-"""A file or folder that appears whole or not at all, and replaces another only when asked."""
+"""Writes a file or folder that appears whole or not at all, and replaces one only if asked."""
 
 from __future__ import annotations
 
@@ -17,10 +17,11 @@ from gpmr.model.errors import OutputError
 from gpmr.model.support.urls import without_secrets
 
 SUCCESS = "_SUCCESS"
+"""The empty file that marks a folder of shards as complete."""
 
 
 def check_room(path: str, *, overwrite: bool) -> None:
-    """It lets a command fail before its job rather than after."""
+    """Raise `OutputError` if no file can be written at `path`, so that a job need not run first."""
     if os.path.isdir(path):
         raise OutputError(f"{path} is a folder; name a file in it")
     if not overwrite and os.path.isfile(path):
@@ -29,13 +30,14 @@ def check_room(path: str, *, overwrite: bool) -> None:
 
 
 def check_folder(path: str) -> None:
+    """Raise `OutputError` unless `path` is a new or empty folder, in one that exists."""
     if os.path.lexists(path) and not (os.path.isdir(path) and not os.listdir(path)):
         raise OutputError(f"{path} exists; name a new or empty folder")
     _check_parent(path, os.path.dirname(os.path.abspath(path)))
 
 
 def start_of(path: str, size: int) -> bytes:
-    """Of the file that is there now, if one is."""
+    """Return the first bytes of the file that is at `path`, or none if it cannot be read."""
     with contextlib.suppress(OSError):
         if os.path.isfile(path):
             with open(path, "rb") as file:
@@ -44,12 +46,13 @@ def start_of(path: str, size: int) -> bytes:
 
 
 def scratch_for(path: str) -> str | None:
-    """The folder that has room for it. For a pipe, that of temporary files will do."""
+    """Return the folder for an output's temporary files, or for a pipe None: the system's own."""
     return None if _is_stream(path) else os.path.dirname(os.path.realpath(path))
 
 
 @contextlib.contextmanager
 def opened(path: str, *, overwrite: bool) -> Iterator[BinaryIO]:
+    """Open a file that takes its place at `path` if the block ends well. A pipe is just opened."""
     check_room(path, overwrite=overwrite)
     with explaining(path):
         if _is_stream(path):
@@ -71,16 +74,21 @@ def opened(path: str, *, overwrite: bool) -> Iterator[BinaryIO]:
 
 @contextlib.contextmanager
 def shard_folder(path: str, shards: int, ending: str) -> Iterator[list[Sink]]:
+    """Give a sink for each shard of a folder, which takes its place if the block ends well."""
     with draft_folder(path) as draft, explaining(path):
         yield shard_files(draft, range(shards), shards, ending)
 
 
 @contextlib.contextmanager
-def draft_folder(path: str, lasting: str | None = None) -> Iterator[str]:
-    """It becomes `path` if all goes well. With a `lasting` name it is found again if not."""
+def draft_folder(path: str, stable_name: str | None = None) -> Iterator[str]:
+    """Give a hidden folder, which becomes `path` if the block ends well.
+
+    If it does not, the folder is removed, unless it has a `stable_name` by which a later run finds
+    it.
+    """
     target = os.path.realpath(path)
-    draft = drafts.path_beside(target, lasting)
-    with drafts.temporary(draft) if lasting is None else contextlib.nullcontext():
+    draft = drafts.path_beside(target, stable_name)
+    with drafts.temporary(draft) if stable_name is None else contextlib.nullcontext():
         with explaining(path):
             os.makedirs(draft, exist_ok=True)
         yield draft
@@ -94,7 +102,10 @@ def shard_name(shard: int, shards: int, ending: str) -> str:
 
 
 def shard_files(folder: str, chosen: range, shards: int, ending: str) -> list[Sink]:
-    """There may be more shards than open files, so each write opens its own."""
+    """Create the chosen shards' files, and return a sink for each.
+
+    There may be more shards than a process can have open files, so each write opens its own.
+    """
     names = [os.path.join(folder, shard_name(shard, shards, ending)) for shard in chosen]
     for name in names:
         open(name, "xb").close()
@@ -123,7 +134,7 @@ def _new_file(path: str) -> Iterator[BinaryIO]:
 
 
 def _place(draft: str, target: str) -> None:
-    """A link, unlike a rename, fails if another process has taken the name meanwhile."""
+    """Give the draft its name by a link, which unlike a rename fails if the name has been taken."""
     try:
         os.link(draft, target)
     except FileExistsError:
@@ -139,7 +150,7 @@ def _append(name: str, data: Any) -> None:
 
 
 def _is_stream(path: str) -> bool:
-    """A pipe or a device."""
+    """Return whether the path is a pipe or a device."""
     return os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
 
 
@@ -155,6 +166,7 @@ def _exists(path: str) -> OutputError:
 
 @contextlib.contextmanager
 def explaining(path: str) -> Iterator[None]:
+    """Turn an `OSError` into an `OutputError` that names the output."""
     try:
         yield
     except OSError as error:

@@ -1,4 +1,4 @@
-"""A sheet as raw binary records."""
+"""Writes rows as raw binary records."""
 
 from __future__ import annotations
 
@@ -15,25 +15,25 @@ _MIXED = "records of several types or sizes"
 
 
 class BinaryEncoder:
-    """Little-endian, without padding. Columns that are all None are left out."""
+    """An encoder of little-endian records without padding. Columns of only None are left out."""
 
     head = b""
 
     def __init__(self, names: list[str]) -> None:
         self._names = names
-        self._kinds: list[Any] = []
+        self._types: list[Any] = []
 
-    def __call__(self, piece: RowBatch) -> Any:
-        fields = row_batches.each_column(self._names, piece.columns, _field)
-        row_batches.agreed(self._kinds, _kinds(fields), _MIXED)
-        rows = [field.reshape(-1).view(np.uint8).reshape(piece.count, -1) for field in fields]
+    def __call__(self, batch: RowBatch) -> Any:
+        fields = row_batches.each_column(self._names, batch.columns, _field)
+        row_batches.agreed(self._types, _types(fields), _MIXED)
+        rows = [field.reshape(-1).view(np.uint8).reshape(batch.count, -1) for field in fields]
         if not sum(part.size for part in rows):
             raise UnwritableCell("records of no bytes")
         return np.hstack(rows).reshape(-1).data
 
 
 def _field(cells: Any) -> Any:
-    """A row for each cell, in C order."""
+    """Return a column as an array in C order, with a row for each cell."""
     if encoders.is_blank(cells):
         return np.empty((len(cells), 0), np.uint8)
     if not isinstance(cells, list):
@@ -54,15 +54,17 @@ def _field(cells: Any) -> Any:
     )
 
 
-def types_of(sheet: RowBatches) -> Iterator[list[Any]]:
-    for piece in sheet.pieces:
-        yield _kinds(row_batches.each_column(sheet.names, piece.columns, _field))
+def types_of(table: RowBatches) -> Iterator[list[Any]]:
+    """Yield the dtype and shape of each column, for each batch."""
+    for batch in table.pieces:
+        yield _types(row_batches.each_column(table.names, batch.columns, _field))
 
 
 def joint_types(names: list[str], ours: list[Any], theirs: list[Any]) -> list[Any]:
+    """Return the column types that two sets of rows share, or raise `UnwritableCell`."""
     row_batches.agreed([ours], theirs, _MIXED)
     return ours
 
 
-def _kinds(fields: list[Any]) -> list[Any]:
+def _types(fields: list[Any]) -> list[Any]:
     return [(field.dtype, field.shape[1:]) for field in fields]

@@ -1,4 +1,9 @@
-"""The one type that a column of Python objects has in a file that keeps types."""
+"""Gives a column of Python objects the one type that it has in Arrow, or in a typed file.
+
+Arrow's own inference would silently make bytes of strings, drop the time of a datetime among dates,
+and mix naive datetimes with aware ones. These functions refuse such columns. They see any object,
+and not only those of stored types.
+"""
 
 from __future__ import annotations
 
@@ -19,7 +24,11 @@ _AWARE = "aware datetime"
 
 
 def array_of(cells: list[Any]) -> Any:
-    """Arrow's own inference would make bytes of strings, and drop the time of a date."""
+    """Return the cells as an Arrow array for a file, or raise `UnwritableCell`.
+
+    Lists, sets, dicts and arrays become lists, tuples become structs, and aware datetimes are in
+    UTC.
+    """
     import pyarrow as pa
 
     classes: set[Any] = set(map(type, cells))
@@ -33,7 +42,7 @@ def array_of(cells: list[Any]) -> Any:
         flat = [item for items in lists for item in items or ()]
         return pa.ListArray.from_arrays(_offsets(lists), array_of(flat))
     if classes and all(isinstance(cell, tuple | None) for cell in cells):
-        items = [array_of(list(own)) for own in zip_longest(*(cell or () for cell in cells))]
+        items = [array_of(list(column)) for column in zip_longest(*(cell or () for cell in cells))]
         names, absent = [f"item_{at}" for at in range(len(items))], [c is None for c in cells]
         return pa.StructArray.from_arrays(items, names, mask=pa.array(absent))
     if classes == {int} and (digits := digits_past_64_bits(cells)):
@@ -59,7 +68,7 @@ def _items(cell: Any) -> list[Any]:
 
 
 def _offsets(lists: list[Any]) -> Any:
-    """Arrow takes a null offset for a null list."""
+    """Return the offsets of a list array, in which a null stands for a missing list."""
     import pyarrow as pa
 
     edges = list(accumulate((len(items or ()) for items in lists), initial=0))
@@ -67,18 +76,19 @@ def _offsets(lists: list[Any]) -> Any:
 
 
 def unwrapped(cell: Any) -> Any:
-    """With Python's own number for a numeral or a NumPy scalar."""
+    """Return a numeral or a NumPy scalar as Python's own number, and any other cell as it is."""
     if isinstance(cell, Numeral):
         return int(cell) if cell.lstrip("-").isdigit() else float(cell)
     return cell.item() if isinstance(cell, np.generic) else cell
 
 
 def digits_past_64_bits(cells: list[Any]) -> int | None:
-    """How many the longest int has, or None if all fit in 64 bits."""
+    """Return how many digits the longest int has, or None if all fit in 64 bits."""
     numbers = [cell for cell in cells if cell is not None]
     least, most = min(numbers), max(numbers)
     return None if -(2**63) <= least <= most < 2**63 else Decimal(max(most, -least)).adjusted() + 1
 
 
 def names_of(classes: set[Any]) -> str:
+    """Return the names of some classes, for a message."""
     return " and ".join(sorted(getattr(class_, "__name__", class_) for class_ in classes))

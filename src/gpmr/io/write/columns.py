@@ -12,7 +12,11 @@ _Shape = list[Any] | None
 
 
 class Outline:
-    """The columns that some pairs need. The missing items of a shorter tuple are None."""
+    """The columns that some pairs need, which grow as more pairs are seen.
+
+    Tuples of different lengths share their columns, and the missing items of a shorter one are
+    None.
+    """
 
     def __init__(self) -> None:
         self._keys: _Shape = None
@@ -21,20 +25,23 @@ class Outline:
 
     @property
     def is_empty(self) -> bool:
+        """Whether no pair has been seen."""
         return self._keyless is None
 
     def widen(self, keys: list[Any], values: list[Any]) -> None:
+        """Add the columns that these pairs need."""
         if keys:
             self._keyless = self._keyless is not False and all(key is None for key in keys)
             self._keys, self._values = _widened(self._keys, keys), _widened(self._values, values)
 
     def add(self, other: Outline) -> None:
-        """That of other pairs."""
+        """Add the columns that other pairs need."""
         if not other.is_empty:
             key = None if other._keyless else _example(other._keys)
             self.widen([key], [_example(other._values)])
 
     def flatten(self, keys: list[Any], values: list[Any]) -> dict[str, list[Any]]:
+        """Return the cells of each column by its name, for pairs that these columns cover."""
         of_keys = {} if self._keyless else _flatten("key", self._keys, keys)
         return of_keys | _flatten("value", self._values, values)
 
@@ -42,6 +49,7 @@ class Outline:
 def flatten(
     keys: list[Any], values: list[Any], names: Sequence[str] | None
 ) -> dict[str, list[Any]]:
+    """Return the cells of each column by its name, for all of a result's pairs."""
     if names is not None and not keys:
         return {name: [] for name in names}
     (outline := Outline()).widen(keys, values)
@@ -49,6 +57,7 @@ def flatten(
 
 
 def renamed(columns: dict[str, Any], names: Sequence[str] | None) -> dict[str, Any]:
+    """Return the columns under the user's names, if any. Raise `UsageError` if those do not fit."""
     if names is None:
         return columns
     if len(set(names)) != len(names) or len(names) != len(columns):
@@ -57,6 +66,7 @@ def renamed(columns: dict[str, Any], names: Sequence[str] | None) -> dict[str, A
 
 
 def _example(shape: _Shape) -> Any:
+    """Return a value of that shape."""
     return 0 if shape is None else tuple(map(_example, shape))
 
 

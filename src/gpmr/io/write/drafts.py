@@ -1,4 +1,4 @@
-"""Output that is not yet whole, and is removed if the process is told to end.
+"""Drafts: output that is not yet whole, and is removed if the process is told to end.
 
 Python's default for SIGTERM and SIGHUP ends the process without running any `finally`. So while a
 draft exists, a signal that has no handler gets one, which removes the drafts and then dies of that
@@ -16,7 +16,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-_ENDINGS = (signal.SIGTERM, signal.SIGHUP)
+_FATAL_SIGNALS = (signal.SIGTERM, signal.SIGHUP)
 # Unlike `signal.getsignal`, it sees a handler that C code has installed, as faulthandler does.
 _handler_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_int)(("PyOS_getsig", ctypes.pythonapi))
 
@@ -33,21 +33,21 @@ def path_beside(target: str, name: str | None = None) -> str:
 def temporary(path: str) -> Iterator[None]:
     """Remove the file or folder at `path`, if there is one, when the block or the process ends."""
     is_main = threading.current_thread() is threading.main_thread()
-    taken = [number for number in _ENDINGS if is_main and _handler_of(number) is None]
+    taken = [number for number in _FATAL_SIGNALS if is_main and _handler_of(number) is None]
     _paths.add(path)
     try:
         for number in taken:
-            signal.signal(number, _end)
+            signal.signal(number, _remove_all_and_die)
         yield
     finally:
         _remove(path)
         _paths.discard(path)
         for number in taken:
-            if signal.getsignal(number) is _end:
+            if signal.getsignal(number) is _remove_all_and_die:
                 signal.signal(number, signal.SIG_DFL)
 
 
-def _end(number: int, frame: object) -> None:
+def _remove_all_and_die(number: int, frame: object) -> None:
     for path in list(_paths):
         _remove(path)
     signal.signal(number, signal.SIG_DFL)

@@ -1,4 +1,4 @@
-"""Pieces of a sheet as lines.
+"""Encodes batches of rows as lines of text.
 
 A Python function defines how a cell is spelled. Arrow's kernels spell the ordinary cells of a
 column at once, without the interpreter lock, and leave the others to that function.
@@ -17,32 +17,37 @@ from gpmr.io.write import escaping, row_batches
 from gpmr.io.write.row_batches import RowBatch, UnwritableCell
 from gpmr.model.support.frozen import frozen
 
-_FEW = 256  # rows, for which Python is as quick as Arrow
-_FEW_OBJECTS = 1 << 14  # cells; Arrow imports pandas, if it can, before it converts any
-_FEW_WITHOUT_ARROW = 1 << 18  # cells, which Python spells sooner than Arrow is imported
+# Below these sizes Python spells a batch sooner than Arrow does.
+_MIN_ARROW_ROWS = 256
+_MIN_ARROW_CELLS = 1 << 14  # of Python objects: Arrow imports pandas, if it can, to convert any
+_MIN_CELLS_TO_IMPORT_ARROW = 1 << 18
 
 
 @frozen
 class LineEncoder:
+    """A function from a batch of rows to the bytes of its lines."""
+
     names: list[str]
     spell: Callable[[Any], str]
+    """The text of any cell."""
     special: str
-    """A pattern for the strings that are spelled as more than themselves between `quote`s."""
+    """A pattern for the strings that `spell` does more to than put between `quote`s."""
     glue: list[str]
-    """What comes before each cell, and what ends the line."""
+    """The text before each cell, and then the end of the line."""
     quote: str = ""
     head: bytes = b""
+    """The bytes that start a file."""
     errors: str = "backslashreplace"
 
-    def __call__(self, piece: RowBatch) -> Any:
-        objects = sum(len(cells) for cells in piece.columns if isinstance(cells, list))
-        few = _FEW_OBJECTS if "pyarrow" in sys.modules else _FEW_WITHOUT_ARROW
-        if piece.count < _FEW or not piece.columns or 0 < objects < few:
-            columns = row_batches.each_column(self.names, piece.lists(), self._in_python)
+    def __call__(self, batch: RowBatch) -> Any:
+        objects = sum(len(cells) for cells in batch.columns if isinstance(cells, list))
+        min_cells = _MIN_ARROW_CELLS if "pyarrow" in sys.modules else _MIN_CELLS_TO_IMPORT_ARROW
+        if batch.count < _MIN_ARROW_ROWS or not batch.columns or 0 < objects < min_cells:
+            columns = row_batches.each_column(self.names, batch.lists(), self._in_python)
             line = "%s".join(part.replace("%", "%%") for part in self.glue)
-            rows = zip(*columns, strict=True) if columns else [()] * piece.count
+            rows = zip(*columns, strict=True) if columns else [()] * batch.count
             return "".join([line % row for row in rows]).encode(errors=self.errors)
-        columns = row_batches.each_column(self.names, piece.columns, self._in_arrow)
+        columns = row_batches.each_column(self.names, batch.columns, self._in_arrow)
         glue = [part.encode(errors=self.errors) for part in self.glue]
         return joined(
             [part for pair in zip(glue, columns, strict=False) for part in pair] + glue[-1:]
@@ -68,29 +73,34 @@ class LineEncoder:
         if array is None:
             return self._spelled(cells)
         if array.type in (pa.int64(), pa.null()):
-            texts, odd = array.cast(pa.large_string()), None
+            texts, by_python = array.cast(pa.large_string()), None
         elif array.type == pa.float64():
-            texts, odd = _floats(array)
+            texts, by_python = _floats(array)
         elif array.type == pa.string():
             texts = (
                 _joined([self.quote.encode(), array, self.quote.encode()]) if self.quote else array
             )
-            odd = pc.match_substring_regex(array, self.special).fill_null(False)
+            by_python = pc.match_substring_regex(array, self.special).fill_null(False)
         else:
             return self._spelled(array.to_pylist())
         texts = texts.cast(pa.large_binary())
-        if odd is not None and odd.true_count:
-            texts = pc.replace_with_mask(texts, odd, self._spelled(array.filter(odd).to_pylist()))
+        if by_python is not None and by_python.true_count:
+            spelled = self._spelled(array.filter(by_python).to_pylist())
+            texts = pc.replace_with_mask(texts, by_python, spelled)
         return texts.fill_null(self._spelled([None])[0]) if texts.null_count else texts
 
 
 def tab_separated(names: list[str], *, for_file: bool = True) -> LineEncoder:
+    """Return the encoder for TSV. `for_file` is as in `tsv.format_cell`."""
     spell = partial(tsv.format_cell, for_file=for_file)
     return LineEncoder(names, spell, r'[\\\t\n\r]|^"?[-=+@]|^\x{feff}', _between("\t", len(names)))
 
 
 def comma_separated(names: list[str]) -> LineEncoder:
-    """The mark makes a spreadsheet read UTF-8, and tells `read_csv` that formulas are guarded."""
+    """Return the encoder for CSV, whose files start with a byte order mark and a header.
+
+    The mark makes a spreadsheet read UTF-8, and tells `read_csv` that formulas are guarded.
+    """
 
     def spell_alone(cell: Any) -> str:
         return escaping.csv_cell(cell) or '""'  # a blank line would be no row
@@ -103,13 +113,17 @@ def comma_separated(names: list[str]) -> LineEncoder:
 
 
 def json_lines(names: list[str]) -> LineEncoder:
+    """Return the encoder for JSON Lines, which writes an object for each row."""
     keys = [f"{',' if at else '{'}{escaping.json_cell(name)}:" for at, name in enumerate(names)]
     glue = [*keys, "}\n" if names else "{}\n"]
     return LineEncoder(names, escaping.json_cell, r'["\\\x00-\x1f]', glue, '"')
 
 
 class PlainTextEncoder:
-    """Columns that are all None are left out, so that sorted lines come out as they went in."""
+    """An encoder that escapes nothing, and puts tabs between cells.
+
+    Columns of only None are left out, so that sorted lines come out as they went in.
+    """
 
     head = b""
 
@@ -117,23 +131,27 @@ class PlainTextEncoder:
         self._names = names
         self._kept: list[Any] = []
 
-    def __call__(self, piece: RowBatch) -> Any:
-        kept = [at for at, cells in enumerate(piece.columns) if not is_blank(cells)]
+    def __call__(self, batch: RowBatch) -> Any:
+        kept = [at for at, cells in enumerate(batch.columns) if not is_blank(cells)]
         row_batches.agreed(self._kept, kept, "None among other cells")
         spell, glue = partial(escaping.text_cell, alone=len(kept) == 1), _between("\t", len(kept))
         names = [self._names[at] for at in kept]
         lines = LineEncoder(names, spell, r"[\t\n\r]", glue, errors="surrogateescape")
-        return lines(replace(piece, columns=[piece.columns[at] for at in kept]))
+        return lines(replace(batch, columns=[batch.columns[at] for at in kept]))
 
 
 def is_blank(cells: Any) -> bool:
+    """Return whether every cell of a list or an Arrow array is None."""
     if isinstance(cells, list):
         return all(cell is None for cell in cells)
     return bool(cells.null_count == len(cells))
 
 
 def joined(parts: list[Any]) -> Any:
-    """The bytes of each row's parts in turn. A part is an array of texts, or the same for all."""
+    """Return the bytes of each row's parts in turn.
+
+    A part is an Arrow array with a text for each row, or bytes that are the same in every row.
+    """
     import pyarrow.compute as pc
 
     rows = _joined(parts)
@@ -154,12 +172,12 @@ def _between(separator: str, count: int) -> list[str]:
 
 
 def _simple_array(cells: list[Any]) -> Any:
-    """None unless they are all ints, all floats or all strings, and Arrow holds them."""
+    """Return the cells as an Arrow array if all are ints, floats or strings that it holds."""
     import pyarrow as pa
 
-    kinds = {int: pa.int64(), float: pa.float64(), str: pa.string()}
+    arrow_types = {int: pa.int64(), float: pa.float64(), str: pa.string()}
     classes = set(map(type, cells)) - {type(None)}
-    if len(classes) != 1 or (type_ := kinds.get(classes.pop())) is None:
+    if len(classes) != 1 or (type_ := arrow_types.get(classes.pop())) is None:
         return None
     try:
         return array if isinstance(array := pa.array(cells, type_), pa.Array) else None
@@ -168,7 +186,10 @@ def _simple_array(cells: list[Any]) -> Any:
 
 
 def _floats(array: Any) -> tuple[Any, Any]:
-    """Arrow finds the digits that `repr` does, but leaves out ".0" and has other exponents."""
+    """Return the floats' texts, and a mask of those that Python must spell instead.
+
+    Arrow finds the digits that `repr` does, but leaves out ".0" and has other exponents.
+    """
     import pyarrow.compute as pc
 
     size, texts = pc.abs(array), array.cast("large_string")

@@ -19,6 +19,7 @@ _JSON_NAMES = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
 
 
 def csv_cell(cell: Any) -> str:
+    """Return a cell of CSV. Text is quoted, and guarded if a spreadsheet would run it."""
     if cell is None or isinstance(cell, Numeral):
         return cell or ""
     if isinstance(cell, str | bytes):
@@ -32,6 +33,7 @@ def csv_cell(cell: Any) -> str:
 
 
 def json_cell(cell: Any) -> str:
+    """Return a cell as JSON. A number keeps all its digits, even those that a float would lose."""
     if isinstance(cell, Numeral):
         return _JSON_NAMES.get(cell, cell)
     if isinstance(cell, Decimal) and cell.is_finite():
@@ -40,7 +42,10 @@ def json_cell(cell: Any) -> str:
 
 
 def text_cell(cell: Any, *, alone: bool) -> str:
-    """Bytes that are not UTF-8 come out as they are."""
+    """Return a cell of plain text, which may hold tabs only if it is `alone` on its line.
+
+    Bytes that are not UTF-8 come out as they are.
+    """
     if cell is None:
         raise UnwritableCell("None among other cells")
     if isinstance(cell, bytes):
@@ -72,6 +77,7 @@ def _seconds(span: datetime.timedelta) -> str:
 
 
 def _as_json(obj: Any) -> Any:
+    """Return what stands for an object that the `json` module cannot write."""
     if isinstance(obj, np.ndarray | np.generic):
         return obj.tolist()
     if isinstance(obj, bytes):

@@ -1,4 +1,8 @@
-"""Which format a name asks for, and writing a sheet in it."""
+"""The output formats: which one a file's name asks for, and writing rows in it.
+
+An encoder is made from the column names. It has `head`, the bytes that start a file, and is called
+with each `RowBatch`, on several threads, for that batch's bytes. Parquet has its own writer.
+"""
 
 from __future__ import annotations
 
@@ -20,15 +24,17 @@ _ENCODERS: dict[str, Callable[[list[str]], Any]] = {
     "text": encoders.PlainTextEncoder,
     "binary": binary.BinaryEncoder,
 }
-_TYPED = {"parquet": parquet, "binary": binary}
+_TYPED = {"parquet": parquet, "binary": binary}  # each has `types_of` and `joint_types`
 _KINDS = (*_ENCODERS, "parquet")
-_BY_ENDING = ("csv", "jsonl", "parquet")  # every other name has always meant tab-separated rows
-_NOT_WRITTEN = ("json", "xlsx", "npy")
-_ENDINGS = {"tsv": "", "text": ".txt", "binary": ".bin"}
+_BY_ENDING = ("csv", "jsonl", "parquet")  # any other ending means tab-separated rows
+_NOT_WRITTEN = ("json", "xlsx", "npy")  # refused, rather than filled with tab-separated rows
+_ENDINGS = {"tsv": "", "text": ".txt", "binary": ".bin"}  # of shards, where not `.kind`
 
 
 @frozen
 class Format:
+    """A file format and its compression, such as "csv" and "gz"."""
+
     kind: str = "tsv"
     codec: str = ""
 
@@ -38,11 +44,11 @@ class Format:
 
     @property
     def ending(self) -> str:
-        """Of a shard's name."""
+        """The ending of a shard's file name."""
         return _ENDINGS.get(self.kind, f".{self.kind}") + (self.codec and f".{self.codec}")
 
     def compressed(self, data: Any) -> Any:
-        """A whole stream. In all four codecs, such streams may follow one another."""
+        """Return the data as a whole compressed stream. Every codec lets streams be joined."""
         if not self.codec:
             return data
         import bz2
@@ -59,6 +65,7 @@ class Format:
 
 
 def named(format: Any) -> Format:
+    """Return the format that a user's text names, such as "csv.gz", or raise `UsageError`."""
     kind, dot, codec = format.partition(".") if isinstance(format, str) else ("", "", "")
     if kind not in _KINDS or (dot and codec not in compression.ENDINGS):
         raise UsageError(
@@ -69,7 +76,7 @@ def named(format: Any) -> Format:
 
 
 def endings(path: str) -> tuple[str, str]:
-    """What its name says of the content and of the compression."""
+    """Return the ending of a file's name and its compression's ending, without their dots."""
     stem, ending = os.path.splitext("x" + os.path.basename(path).lower())
     if ending[1:] in compression.ENDINGS:
         return os.path.splitext(stem)[1][1:], ending[1:]
@@ -77,6 +84,7 @@ def endings(path: str) -> tuple[str, str]:
 
 
 def format_of(path: str, format: str | None = None) -> Format:
+    """Return the format for a file: the one that the user names, or else that of its ending."""
     ending, codec = endings(path)
     if format is not None:
         given = named(format)
@@ -88,31 +96,34 @@ def format_of(path: str, format: str | None = None) -> Format:
     return Format(ending if ending in _BY_ENDING else "tsv", codec)
 
 
-def write_file(path: str, format: Format, sheet: RowBatches, *, overwrite: bool) -> None:
+def write_file(path: str, format: Format, table: RowBatches, *, overwrite: bool) -> None:
+    """Write the rows to one file, which appears whole or not at all."""
     with atomic_output.opened(path, overwrite=overwrite) as stream:
-        write(path, format, sheet, [stream.write])
+        write(path, format, table, [stream.write])
 
 
-def write_shards(path: str, format: Format, sheet: RowBatches, shards: int) -> None:
+def write_shards(path: str, format: Format, table: RowBatches, shards: int) -> None:
+    """Write the rows to a folder of shards, which appears whole or not at all."""
     with atomic_output.shard_folder(path, shards, format.ending) as sinks:
-        write(path, format, sheet, sinks)
+        write(path, format, table, sinks)
 
 
 def has_types(format: Format) -> bool:
-    """Whether shards that are written apart must first agree on their columns' types."""
+    """Return whether shards that are written apart must first agree on their columns' types."""
     return format.kind in _TYPED
 
 
-def types_of(path: str, format: Format, sheet: RowBatches) -> list[Any] | None:
-    """None without rows."""
-    return joint_types(path, format, sheet.names, _TYPED[format.kind].types_of(sheet))
+def types_of(path: str, format: Format, table: RowBatches) -> list[Any] | None:
+    """Return the types of the columns in a format that has types, or None if there are no rows."""
+    return joint_types(path, format, table.names, _TYPED[format.kind].types_of(table))
 
 
 def joint_types(
     path: str, format: Format, names: list[str], found: Iterable[list[Any] | None]
 ) -> list[Any] | None:
+    """Return the column types that cover all those found, or None if none has rows."""
     joint, join = None, _TYPED[format.kind].joint_types
-    with _explaining(path, format):
+    with _as_output_error(path, format):
         for types in found:
             if types is not None:
                 joint = types if joint is None else join(names, joint, types)
@@ -120,42 +131,44 @@ def joint_types(
 
 
 def write_bytes(path: str, pieces: Iterable[Any], *, overwrite: bool) -> None:
-    """As they are, but for the compression that the name asks for."""
+    """Write bytes to a file as they are, but for the compression that its name asks for."""
     compress = Format(codec=endings(path)[1]).compressed
     with atomic_output.opened(path, overwrite=overwrite) as stream:
         if not sum(map(stream.write, prefetch.map_ahead(compress, pieces))):
             stream.write(compress(b""))
 
 
-def write(path: str, format: Format, sheet: RowBatches, sinks: list[Sink]) -> None:
-    with _explaining(path, format):
+def write(path: str, format: Format, table: RowBatches, sinks: list[Sink]) -> None:
+    """Write each row to its shard's sink. `path` is for messages and for scratch files."""
+    with _as_output_error(path, format):
         if format.kind == "parquet":
-            parquet.write(sheet, sinks, atomic_output.scratch_for(path))
+            parquet.write(table, sinks, atomic_output.scratch_for(path))
         else:
-            _write_encoded(format, sheet, sinks)
+            _write_encoded(format, table, sinks)
 
 
 @contextmanager
-def _explaining(path: str, format: Format) -> Iterator[None]:
+def _as_output_error(path: str, format: Format) -> Iterator[None]:
+    """Turn an `UnwritableCell` into an `OutputError` that says where, and what to do."""
     try:
         yield
-    except UnwritableCell as unfit:
-        where = "" if unfit.column is None else f", column {unfit.column}"
+    except UnwritableCell as error:
+        where = "" if error.column is None else f", column {error.column}"
         advice = (
             "change those cells" if format.kind == "tsv" else "write .tsv, which takes any cell"
         )
         raise OutputError(
-            f"{path}{where}: the format {format.kind} cannot hold {unfit}; {advice}"
+            f"{path}{where}: the format {format.kind} cannot hold {error}; {advice}"
         ) from None
 
 
-def _write_encoded(format: Format, sheet: RowBatches, sinks: list[Sink]) -> None:
-    def encoded(piece: RowBatch) -> list[tuple[int, Any]]:
-        return [(shard, format.compressed(encode(part))) for shard, part in piece.by_shard()]
+def _write_encoded(format: Format, table: RowBatches, sinks: list[Sink]) -> None:
+    def encoded(batch: RowBatch) -> list[tuple[int, Any]]:
+        return [(shard, format.compressed(encode(part))) for shard, part in batch.by_shard()]
 
-    encode = _ENCODERS[format.kind](sheet.names)
+    encode = _ENCODERS[format.kind](table.names)
     head, unstarted = format.compressed(encode.head), set(range(len(sinks)))
-    for parts in prefetch.map_ahead(encoded, sheet.pieces):
+    for parts in prefetch.map_ahead(encoded, table.pieces):
         for shard, data in parts:
             if shard in unstarted and encode.head:
                 sinks[shard](head)

@@ -1,4 +1,4 @@
-"""Rows on their way to a file, a piece at a time."""
+"""Rows on their way to a file, a batch at a time."""
 
 from __future__ import annotations
 
@@ -11,33 +11,36 @@ import numpy as np
 from gpmr.model.support.frozen import frozen
 
 Sink = Callable[[Any], object]
-"""Takes the next bytes of a file."""
+"""A function that takes the next bytes of a file."""
 
-_CELLS = 1 << 18
+_BATCH_CELLS = 1 << 18  # larger batches take more memory, and smaller ones more calls
 
 
 class Numeral(str):
-    """A number as a command prints it. In a format that has numbers, it is one."""
+    """A number as a command prints it, which a format that has numbers writes as a number."""
 
 
 class UnwritableCell(Exception):
-    """A cell has no form in a format. The message completes "... cannot hold"."""
+    """A cell that has no form in a format. The message completes "... cannot hold"."""
 
     column: str | None = None
 
 
 @frozen
 class RowBatch:
-    """Each column is an Arrow array or a list. `shards` says where each row goes."""
+    """Some rows, as an Arrow array or a list for each column."""
 
     columns: list[Any]
     count: int
     shards: Any = None
+    """An array of each row's shard, or None if all go to the first."""
 
     def lists(self) -> list[list[Any]]:
+        """Return the columns as lists of Python objects."""
         return [cells if isinstance(cells, list) else cells.to_pylist() for cells in self.columns]
 
     def by_shard(self) -> Iterator[tuple[int, RowBatch]]:
+        """Yield each shard that has rows here, with those rows in their order."""
         if self.shards is None or self.shards.min() == self.shards.max():
             yield 0 if self.shards is None else int(self.shards[0]), self
             return
@@ -54,38 +57,42 @@ class RowBatch:
 
 @frozen
 class RowBatches:
-    """No piece is empty. If it is `typed`, all have Arrow arrays of the same types.
-
-    If it has only some of the rows, `types` are what `writers.types_of` has found for all.
-    """
+    """A table to be written: its column names, and batches of rows, none of them empty."""
 
     names: list[str]
     pieces: Iterable[RowBatch]
     typed: bool = False
+    """Whether every batch has Arrow arrays, of the same types."""
     types: list[Any] | None = None
+    """If these are only some of the rows, what `formats.types_of` has found for all of them."""
 
 
 def of_rows(names: Sequence[str], rows: Iterable[Sequence[Any]]) -> RowBatches:
+    """Return rows of Python objects as batches, which are made as they are read."""
+
     def pieces(rest: Iterator[Sequence[Any]]) -> Iterator[RowBatch]:
-        while batch := list(islice(rest, _CELLS // max(1, len(names)) + 1)):
+        while batch := list(islice(rest, _BATCH_CELLS // max(1, len(names)) + 1)):
             yield RowBatch(list(map(list, zip(*batch, strict=True))), len(batch))
 
     return RowBatches(list(names), pieces(iter(rows)))
 
 
 def each_column(names: list[str], columns: list[Any], convert: Callable[[Any], Any]) -> list[Any]:
-    """Converts each, and names the one that is unfit."""
+    """Convert each column, and put its name on the `UnwritableCell` that it raises."""
     converted: list[Any] = []
     try:
         converted.extend(map(convert, columns))
-    except UnwritableCell as unfit:
-        unfit.column = names[len(converted)]
+    except UnwritableCell as error:
+        error.column = names[len(converted)]
         raise
     return converted
 
 
 def agreed(seen: list[Any], found: Any, complaint: str) -> None:
-    """Checks that every piece has what the first had. Any thread may call it."""
+    """Raise `UnwritableCell` unless `found` equals the first that `seen` was given.
+
+    This checks that every batch is like the first. Any thread may call it.
+    """
     if not seen:
         seen.append(found)
     if seen[0] != found:
