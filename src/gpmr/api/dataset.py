@@ -9,6 +9,7 @@ from typing import Any, Literal
 from gpmr.api import arguments, hints, writing
 from gpmr.api.cpu_first import Part
 from gpmr.api.engine import Engine, default_engine
+from gpmr.api.exporting import Exporting
 from gpmr.api.progress import Progress, watching
 from gpmr.compiler.analysis import projection
 from gpmr.devices.memory.block_source import BlockSource
@@ -21,10 +22,8 @@ from gpmr.model.errors import UsageError
 from gpmr.model.folds import Reducer, as_reducer
 from gpmr.model.plan import MapInput, MapNode, Mapper, StepEnd
 from gpmr.model.sources import Source
-from gpmr.results import export, tables
 from gpmr.results.report import Report
 from gpmr.results.trace import Timed
-from gpmr.tasks.base.block_store import Blocks
 
 Folds = Reducer | tuple[Any, ...]
 Strategy = Literal["auto", "accumulate", "partial", "combine", "none"]
@@ -235,65 +234,15 @@ class Pairs(Dataset):
         return explain.describe(inputs, self._last), None
 
 
-class Result(Pairs):
+class Result(Exporting, Pairs):
     """The pairs of a job that has run, in the plain loop's order. It outlives its engine."""
 
     def __init__(self, product: StepResult, report: Report) -> None:
         self.report = report
         self._product = product
 
-    def items(self) -> Iterator[tuple[Any, Any]]:
-        """Each `(key, value)`."""
-        for keys, values in export.batches(self._computed):
-            yield from zip(keys, values, strict=True)
-
-    def to_dict(self) -> dict[Any, Any]:
-        """It is an error if a key repeats."""
-        return export.to_dict(self._computed)
-
-    def top(self, n: int) -> list[tuple[Any, Any]]:
-        """The `n` pairs with the largest values, largest first and ties in key order."""
-        return export.top(self._computed, n)
-
-    def to_arrow(self, names: Sequence[str] | None = None) -> Any:
-        """A `pyarrow.Table`. Tuples flatten into columns, and an all-None key is left out."""
-        return tables.to_arrow(self._computed, names)
-
-    def to_pandas(self, names: Sequence[str] | None = None) -> Any:
-        """A `pandas.DataFrame` with the columns of `to_arrow`."""
-        return tables.to_pandas(self._computed, names)
-
-    def to_numpy(self) -> tuple[Any, Any]:
-        """The keys and the values as arrays, of objects where no other type holds them exactly."""
-        return export.to_numpy(self._computed)
-
-    def to_cupy(self) -> tuple[Any, Any]:
-        """The keys and the values, which must be numbers, as arrays on the current GPU.
-
-        Where the result lies there in one piece, they are its own memory and not a copy.
-        """
-        return export.to_cupy(self._computed)
-
-    def write(
-        self,
-        path: paths.Path,
-        *,
-        format: str | None = None,
-        names: Sequence[str] | None = None,
-        overwrite: bool = False,
-    ) -> None:
-        """Write the columns of `to_arrow` to one file, whole or not at all.
-
-        `format` is "tsv", "csv", "jsonl", "parquet", "text" or "binary". By default it is what the
-        name ends in, or else "tsv". A name that ends in .gz, .zst, .bz2 or .xz is compressed.
-        """
-        writing.write_file(self._computed, path, format, names, overwrite=overwrite)
-
     def __len__(self) -> int:
         return len(self._product)
-
-    def __iter__(self) -> Iterator[tuple[Any, Any]]:
-        return self.items()
 
     def __repr__(self) -> str:
         return f"<Result: {len(self):,} pairs from {self.report.records:,} records>"
@@ -302,10 +251,6 @@ class Result(Pairs):
         from gpmr.results import preview
 
         return preview.table(self._computed, len(self))
-
-    @property
-    def _computed(self) -> Blocks:
-        return self._product.computed
 
     @property
     def _source(self) -> Source:  # type: ignore[override]
