@@ -38,7 +38,8 @@ Errors, which all derive from `Error`, and warnings:
     PerformanceWarning, InputWarning
 
 `gpmr.apps` has ready jobs, such as word count, PageRank and k-means. These names and those in
-`gpmr.apps` are the public API. Every other module is private.
+`gpmr.apps` are the public API. Every other module is private. The examples in their docstrings
+assume `import gpmr`, `from gpmr import apps` and `import numpy as np`.
 """
 
 from importlib import import_module

@@ -107,7 +107,9 @@ def test_large_input_goes_to_the_gpu_and_then_everything_does(unstarted, write, 
     lines = gpmr.read_text(write(TEXT))
     earlier = apps.wordcount(lines).run(unstarted)
     with monkeypatch.context() as patch:
-        patch.setattr(cpu_first, "_FOLDING_RATE", len(TEXT) / cpu_first._START)
+        patch.setattr(
+            cpu_first, "_FOLDING_BYTES_PER_SECOND", len(TEXT) / cpu_first._GPU_START_SECONDS
+        )
         assert counted_on(unstarted, lines) == ("cuda:0",)
     assert counted_on(unstarted, lines) == ("cuda:0",)
     assert (repr(unstarted), earlier.to_dict()) == ("Engine(['cuda:0'])", COUNTS)
@@ -119,7 +121,7 @@ def test_small_runs_add_up(unstarted, write, monkeypatch):
     devices = []
     for _ in range(5):
 
-        def spend(done, total, until=now[0] + 0.3 * cpu_first._START):
+        def spend(done, total, until=now[0] + 0.3 * cpu_first._GPU_START_SECONDS):
             now[0] = until
 
         devices += counted_on(unstarted, lines, progress=spend)
@@ -142,7 +144,7 @@ def test_a_run_that_proves_slow_begins_again_on_the_gpu(unstarted, write, monkey
         if "cuda" in repr(unstarted):
             raise Enough
 
-    monkeypatch.setattr(cpu_first, "_START", 0.05)
+    monkeypatch.setattr(cpu_first, "_GPU_START_SECONDS", 0.05)
     job, seen = gpmr.read_text(write(TEXT)).map(endless).reduce(gpmr.Sum()), set()
     with pytest.raises(Enough):
         job.run(unstarted, progress=until_the_gpu_has_it)
@@ -177,8 +179,8 @@ def test_what_gets_the_gpu_however_small(unstarted, write, tmp_path, use):
 def test_a_raw_reducer_in_an_earlier_step_gets_the_gpu(unstarted, write):
     pairs = gpmr.read_text(write(TEXT)).map(endless)
     raw = pairs.reduce_chunks(lambda keys, offsets, values: None)
-    assert unstarted._trial.admits(pairs.sort().sort()._parts())
-    assert not unstarted._trial.admits(raw.sort()._parts())
+    assert unstarted._cpu_first.admits(pairs.sort().sort()._parts())
+    assert not unstarted._cpu_first.admits(raw.sort()._parts())
 
 
 def test_a_broken_compiler_does_not_keep_a_job_from_the_gpu(unstarted, write, monkeypatch):

@@ -260,21 +260,21 @@ HARMLESS = [
 
 @pytest.mark.parametrize(("name", "function"), STATEFUL)
 def test_state_is_found_and_named(name, function):
-    found = inspection.examine([RecordMapper(function)])
+    found = inspection.inspect_job([RecordMapper(function)])
     assert re.search(r"test_purity.py, line \d+: \S+ changes `", found.reason)
     assert f"`{name}`" in found.reason and found.in_order == [function]
 
 
 @pytest.mark.parametrize("function", HARMLESS)
 def test_reading_is_not_taken_for_state(function):
-    assert inspection.examine([RecordMapper(function)]).reason is None
+    assert inspection.inspect_job([RecordMapper(function)]).reason is None
 
 
 def test_state_is_found_without_source():
     names = {"dedup": dedup}
     exec("def keeps(x): return dedup.is_new(x)\ndef reads(x): return dedup.limit", names)
-    assert "self.seen" in inspection.examine([RecordMapper(names["keeps"])]).reason
-    assert inspection.examine([RecordMapper(names["reads"])]).reason is None
+    assert "self.seen" in inspection.inspect_job([RecordMapper(names["keeps"])]).reason
+    assert inspection.inspect_job([RecordMapper(names["reads"])]).reason is None
 
 
 def first_sightings():

@@ -32,20 +32,45 @@ if TYPE_CHECKING:
     from gpmr.driver.distributed.loop import Driver
     from gpmr.workers.ray.file_finder import ClusterFileFinder
 
-_LARGEST_CHUNK = 1 << 30  # with its last line, a chunk's offsets must fit 31 bits
+_MAX_CHUNK_BYTES = 1 << 30  # with its last line, a chunk's offsets must fit 31 bits
 
 
 class Engine:
-    """Owns the devices, their buffers and their worker processes. Use it in a `with` block.
+    """The devices that run jobs, with their buffers, memory budgets and worker processes.
 
-    `devices` is "auto", "cuda", "cuda:N", "cpu", "python" or a list of these. "auto" is every GPU
-    once the work repays starting them, and otherwise the CPU. Past `device_memory` on each GPU,
-    pairs go to the host, and past `memory` to files in `spill_dir`. Sizes are bytes or text such as
-    "4MB". `max_workers` limits the threads or processes of each device. An engine runs one job at a
-    time.
+    Use one in a `with` block or call `close()`, and pass it to `Pairs.run`. It runs one job at a
+    time, and its results outlive it. Ctrl-C stops a job and leaves the engine usable. No setting
+    changes a job's answer. A size is a number of bytes, or text such as "4MB" or "16MiB".
 
-    With `cluster`, "auto" or the address of a Ray cluster's head, all this applies to each node.
-    A worker there that is silent for `timeout` seconds is replaced.
+    Args:
+        devices: "auto" for every GPU once the work repays starting them, and otherwise the CPU;
+            "cuda" for every GPU, or "cuda:N" for one; "cpu" for compiled code on every core;
+            "python" for CPython worker processes; or a list of these, which share each job.
+            Without a C++ compiler "cpu" runs as "python", and without CuPy "auto" runs as "cpu",
+            each with a `PerformanceWarning`.
+        memory: The host's budget, past which pairs go to disk. By default it is two thirds of what
+            the machine or its control group has. Budgets size a job's parts, and are not enforced
+            on each allocation.
+        device_memory: Each GPU's budget, past which pairs go to the host. By default it is three
+            quarters of what is free there.
+        chunk_size: The size of the chunks in which input is read, up to 1 GiB. By default it
+            depends on the device and the budgets.
+        spill_dir: The folder for what does not fit in `memory`. By default it is the system's
+            temporary folder.
+        cluster: "auto", or the `host:port` of a Ray cluster's head, to run on that cluster. The
+            other settings then apply to each node. By default jobs run on this machine.
+        max_workers: The most threads or processes for each device.
+        timeout: The seconds for which a worker on a cluster may be silent before it is replaced.
+
+    Raises:
+        UsageError: An argument has a wrong type or value, or `spill_dir` cannot be written to.
+        DeviceError: A GPU that is asked for is missing, or the cluster cannot be joined.
+
+    Example:
+        >>> with gpmr.Engine("cpu", memory="256MB") as engine:
+        ...     result = apps.count(gpmr.from_items([7, 3, 7])).run(engine)
+        >>> result.to_dict(), result.report.devices
+        ({3: 1, 7: 2}, ('cpu',))
     """
 
     def __init__(
@@ -66,39 +91,44 @@ class Engine:
         wanted: list[Any] = list(devices) if isinstance(devices, list | tuple) else [devices]
         if not wanted:
             raise UsageError("the list of devices is empty")
-        chunk_bytes = _bytes("chunk_size", chunk_size)
-        if chunk_bytes and chunk_bytes > _LARGEST_CHUNK:
+        chunk_bytes = _parse_size("chunk_size", chunk_size)
+        if chunk_bytes and chunk_bytes > _MAX_CHUNK_BYTES:
             raise UsageError(f"chunk_size must be at most 1 GiB, not {chunk_size!r}")
-        budgets = _bytes("memory", memory), _bytes("device_memory", device_memory)
-        folder = None if spill_dir is None else _folder(spill_dir)
+        budgets = _parse_size("memory", memory), _parse_size("device_memory", device_memory)
+        folder = None if spill_dir is None else _check_spill_dir(spill_dir)
         self._settings = EngineSettings(*budgets, chunk_bytes, folder, max_workers, timeout)
         self._cluster = cluster
-        self._trial: CpuFirstPolicy | None = None
+        self._cpu_first: CpuFirstPolicy | None = None
+        """Set while "auto" runs jobs on the CPU and has not started its GPUs."""
         self._advice: str | None = None
+        """The warning about what to install, if "auto" cannot use a GPU that is there."""
         if cluster is not None:
-            self._take(wanted, [])
+            self._set_devices(wanted, [])
         elif wanted == ["auto"] and discovery.may_defer_gpus():
-            self._trial = CpuFirstPolicy(min(machine.cores(), max_workers or machine.cores()))
-            self._take(wanted, ["cpu"])
+            self._cpu_first = CpuFirstPolicy(min(machine.cores(), max_workers or machine.cores()))
+            self._set_devices(wanted, ["cpu"])
         else:
-            self._resolve(wanted)
+            self._resolve_devices(wanted)
         self._lock = threading.RLock()
-        self._left: WeakSet[RemoteResult] = WeakSet()
+        self._remote_results: WeakSet[RemoteResult] = WeakSet()
         self._closed = False
         if cluster is not None:
             self._driver  # noqa: B018  (the workers start while the job is being described)
 
     @property
     def memory(self) -> int:
-        """The host's budget in bytes: by default, two thirds of what the machine has."""
+        """The host's budget in bytes, whether it was given or is the default."""
         return self._settings.host_memory
 
     @property
     def device_memory(self) -> int | None:
-        """A GPU's budget in bytes, or None: by default, three quarters of what is free."""
-        if self._trial:
-            self._end_trial()
-        budgets = [own.device.memory_limit(own.device_memory) for own in self._workers]
+        """The least budget of the engine's GPUs in bytes, or None if it has no GPU.
+
+        Reading it makes "auto" start its GPUs, and waits for a cluster's workers.
+        """
+        if self._cpu_first:
+            self._end_cpu_first()
+        budgets = [each.device.memory_limit(each.device_memory) for each in self._workers]
         if self._cluster is not None and not self._closed:
             with self._lock:
                 self._driver.muster()
@@ -106,10 +136,14 @@ class Engine:
         return min(filter(None, budgets), default=None)
 
     def close(self) -> None:
-        """Release buffers and worker processes. Results stay readable."""
+        """Release the buffers and the worker processes. The engine can run no more jobs.
+
+        Its results stay readable. The exception is one that `run(output=...)` left on a cluster's
+        workers and that is larger than a quarter of `memory`, which only its folder then holds.
+        """
         self._closed = True
         try:
-            for result in list(self._left):
+            for result in list(self._remote_results):
                 if result.size <= self.memory // 4:
                     with suppress(DeviceError):
                         result.computed  # noqa: B018
@@ -130,28 +164,31 @@ class Engine:
         cluster = "" if self._cluster is None else f", cluster={self._cluster!r}"
         return f"Engine({self._names!r}{cluster})"
 
-    def _take(self, names: list[str], here: list[str]) -> None:
+    def _set_devices(self, names: list[str], local: list[str]) -> None:
+        """Use the devices `names`, of which those in `local` get a worker in this process."""
         self._names = names
-        self._workers = workers = [self._settings.resources(name, here) for name in here]
+        self._workers = workers = [self._settings.resources(name, local) for name in local]
         is_alone = len(workers) == 1
         self._resources = workers[0] if is_alone else self._settings.resources("python", ["python"])
-        """The one worker's, or else the driver's own."""
+        """The resources of the only local worker, or else those of the driver's own work."""
 
-    def _resolve(self, wanted: list[str]) -> None:
+    def _resolve_devices(self, wanted: list[str]) -> None:
         names = discovery.resolve(wanted)
-        self._take(names, names)
+        self._set_devices(names, names)
         self._advice = discovery.advice() if "auto" in wanted else None
 
-    def _end_trial(self) -> None:
+    def _end_cpu_first(self) -> None:
+        """Replace the CPU on which "auto" began with the devices that it stands for."""
         with self._lock:
-            if self._trial and not self._closed:
-                stand_in = self._resources
-                self._resolve(["auto"])
-                self._trial = None
-                stand_in.close()
+            if self._cpu_first and not self._closed:
+                cpu_resources = self._resources
+                self._resolve_devices(["auto"])
+                self._cpu_first = None
+                cpu_resources.close()
 
     @cached_property
     def _driver(self) -> Driver:
+        """The driver of distributed runs, whose pool of workers starts at the first use."""
         from gpmr.driver.distributed.loop import Driver
         from gpmr.workers.local import LocalPool
         from gpmr.workers.ray import connection
@@ -169,46 +206,51 @@ class Engine:
         return Driver(pool, self._settings.timeout, self._lock)
 
     def _run(
-        self, carry_out: Callable[[Run], Outcome], parts: Iterable[Part], options: RunOptions
+        self, execute: Callable[[Run], Outcome], parts: Iterable[Part], options: RunOptions
     ) -> Outcome:
+        """Check a job's functions, then call `execute` with a run on the right devices."""
         if self._closed:
             raise UsageError("this engine has been closed")
         parts = list(parts)
-        found = inspection.examine(parts)
+        found = inspection.inspect_job(parts)
         if found.reason:
-            warn(_in_order(found.reason, options))
+            warn(_in_order_warning(found.reason, options))
         context = copy_context()
         context.run(run_state.current.set, found.run_state)
-        return context.run(self._run_examined, carry_out, parts, options, found.in_order)
+        return context.run(self._run_inspected, execute, parts, options, found.in_order)
 
-    def _run_examined(
+    def _run_inspected(
         self,
-        carry_out: Callable[[Run], Outcome],
+        execute: Callable[[Run], Outcome],
         parts: list[Part],
         options: RunOptions,
         stateful: list[Any],
     ) -> Outcome:
+        """Try the job on the CPU if the policy admits it, and otherwise run it on the devices."""
         with self._lock:
-            # A job with state must not begin again, so during a trial it stays on the CPU.
-            if self._trial and not stateful:
-                if options.checkpoint is None and self._trial.admits(parts):
+            # A job with state must not begin again, so it stays on the CPU if no GPU is started.
+            if self._cpu_first and not stateful:
+                if options.checkpoint is None and self._cpu_first.admits(parts):
                     with (
                         suppress(SwitchToGpu, DeviceError),  # a GPU needs no working C++ compiler
-                        self._trial.timing(options.watch) as watch,
-                        self._running(replace(options, watch=watch), stateful) as run,
+                        self._cpu_first.timing(options.watch) as watch,
+                        self._start_run(replace(options, watch=watch), stateful) as run,
                     ):
-                        return carry_out(run)
-                self._end_trial()
+                        return execute(run)
+                self._end_cpu_first()
             if self._advice and discovery.is_first_mention(self._advice):
                 warn(self._advice)
-            with self._running(options, stateful) as run:
-                return carry_out(run)
+            with self._start_run(options, stateful) as run:
+                return execute(run)
 
     @contextmanager
-    def _running(self, options: RunOptions, stateful: list[Any]) -> Iterator[Run]:
-        """State cannot be shared or saved, so a job with `stateful` functions is never spread."""
+    def _start_run(self, options: RunOptions, stateful: list[Any]) -> Iterator[Run]:
+        """Set up a direct or a distributed run for the block.
+
+        State cannot be shared or saved, so a job with `stateful` functions is never distributed.
+        """
         if not stateful and (len(self._workers) != 1 or options.checkpoint is not None):
-            yield from self._spread(options)
+            yield from self._start_distributed_run(options)
             return
         if options.shards:
             atomic_output.check_folder(options.shards.folder)
@@ -231,7 +273,7 @@ class Engine:
         stack.callback(paths.finder.reset, paths.finder.set(finder))
         return finder
 
-    def _spread(self, options: RunOptions) -> Iterator[Run]:
+    def _start_distributed_run(self, options: RunOptions) -> Iterator[Run]:
         from gpmr.driver.checkpoint.journal import Checkpoint
         from gpmr.driver.distributed.run import DistributedRun
 
@@ -248,17 +290,18 @@ class Engine:
             driver.begin(run.trace, checkpoint)
             yield run
             if run.left:
-                self._left.add(run.left)
+                self._remote_results.add(run.left)
 
 
 @cache
 def default_engine() -> Engine:
+    """Return the engine that `run()` uses if it is given none. It is closed at exit."""
     engine = Engine()
     atexit.register(engine.close)
     return engine
 
 
-def _in_order(reason: str, options: RunOptions) -> str:
+def _in_order_warning(reason: str, options: RunOptions) -> str:
     unsaved = " and without its checkpoint" * (options.checkpoint is not None)
     return (
         f"{reason}. So the job runs it in input order in one CPython worker{unsaved}, which is "
@@ -267,7 +310,7 @@ def _in_order(reason: str, options: RunOptions) -> str:
     )
 
 
-def _bytes(name: str, size: int | str | None) -> int | None:
+def _parse_size(name: str, size: int | str | None) -> int | None:
     if size is None:
         return None
     match = re.fullmatch(r"\s*(\d+\.?\d*)\s*(?:([kmgt])(i?))?b?\s*", str(size).lower())
@@ -278,7 +321,7 @@ def _bytes(name: str, size: int | str | None) -> int | None:
     raise UsageError(f'{name} must be a number of bytes or a size such as "64MB", not {size!r}')
 
 
-def _folder(given: object) -> str:
+def _check_spill_dir(given: object) -> str:
     path = os.fspath(given) if isinstance(given, str | os.PathLike) else None
     if path is None or not os.path.isdir(path) or not os.access(path, os.W_OK):
         raise UsageError(

@@ -1,4 +1,4 @@
-"""The look at a job's functions before it runs: what they read, and whether they keep state."""
+"""The check of a job's functions before it runs: what they read, and what they change."""
 
 from __future__ import annotations
 
@@ -16,20 +16,19 @@ from gpmr.model.sources import Source
 
 
 class Inspection(NamedTuple):
-    """What is known of a job's functions."""
+    """The findings about a job's functions."""
 
     run_state: RunState
     in_order: list[Any]
     """The functions that must run in one worker, in input order."""
     reason: str | None
-    """The state that makes it so."""
+    """The first change to outside state, which forces that order; or None if there is none."""
 
 
-def examine(parts: Iterable[Part]) -> Inspection:
+def inspect_job(parts: Iterable[Part]) -> Inspection:
     """Walk over a job's functions and what they read.
 
-    Raises:
-        UsageError: A function changes outside state outright.
+    Raise `UsageError` if a function changes a global, its closure or a default argument by name.
     """
     groups: list[list[Any]] = []  # functions that one step calls together
     raw: list[Any] = []  # functions of whole chunks, which may keep state

@@ -58,14 +58,13 @@ class CommandEngine(gpmr.Engine):
         whole.save(self._report, overwrite=self._overwrite)
 
     def _run(
-        self, carry_out: Callable[[Run], Outcome], parts: Iterable[Part], options: RunOptions
+        self, execute: Callable[[Run], Outcome], parts: Iterable[Part], options: RunOptions
     ) -> Outcome:
         self._jobs_started += 1
         if self._checkpoint is not None:
-            options = replace(
-                options, checkpoint=os.path.join(self._checkpoint, str(self._jobs_started))
-            )
-        pairs, report = super()._run(carry_out, parts, options)
+            folder = os.path.join(self._checkpoint, str(self._jobs_started))
+            options = replace(options, checkpoint=folder)
+        pairs, report = super()._run(execute, parts, options)
         if self._report is not None:
             self._steps += report.steps
         return pairs, report
