@@ -1,4 +1,4 @@
-"""Workers in this process: a thread for each device. Blocks pass between them without a copy."""
+"""Workers in this process: a thread for each device. Each reads the others' blocks in place."""
 
 from __future__ import annotations
 

@@ -165,11 +165,8 @@ class Worker:
             result.summary = output.summary()
         else:
             result.value = output
-        result.metrics, result.stages, result.devices = (
-            context.metrics,
-            context.stages,
-            sorted(context.used_devices),
-        )
+        result.metrics, result.stages = context.metrics, context.stages
+        result.devices = sorted(context.used_devices)
         result.strategy, result.operations = context.strategy, context.operations
         result.shuffled_bytes, result.moved_bytes = context.shuffled_bytes, inputs.moved_bytes
         return result
@@ -184,11 +181,9 @@ class Worker:
             )
 
     def _fetch(self, holder: str, request: FetchRequest) -> Iterator[tuple[OutputPiece, bool]]:
-        return (
-            self.output_store.pieces(request)
-            if holder == self.name
-            else self._fetch_from_peer(holder, request)
-        )
+        if holder == self.name:
+            return self.output_store.pieces(request)
+        return self._fetch_from_peer(holder, request)
 
     def _failure_of(self, error: BaseException) -> TaskFailure:
         """Classify an attempt's error.

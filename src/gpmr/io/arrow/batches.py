@@ -23,7 +23,7 @@ from gpmr.model.support.frozen import frozen
 _MAX_PYTHON_ROWS = 1 << 14
 
 
-class RowPlace(Location):
+class RowLocation(Location):
     """The location of a table's row. In a file, `line` is the row's number from 1."""
 
     def __str__(self) -> str:
@@ -46,7 +46,7 @@ class RowPosition:
 
     def location(self) -> Location:
         """Return this position as a location for messages."""
-        return RowPlace(self.file, None if self.file is None else self.row + 1, self.index)
+        return RowLocation(self.file, None if self.file is None else self.row + 1, self.index)
 
 
 @frozen

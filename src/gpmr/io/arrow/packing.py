@@ -113,7 +113,7 @@ def _entry(array: Any, first_child: int, place: Callable[[Any], int]) -> bytes:
 
 
 def _utf8_status(texts: Any) -> int:
-    """Return whether the strings are all valid UTF-8, as one of the codes above."""
+    """Return `_ALL_UTF8` if the array is of valid strings, and else `_UNCHECKED`."""
     import pyarrow as pa
 
     try:

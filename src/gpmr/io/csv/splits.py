@@ -47,7 +47,7 @@ from gpmr.model.errors import InputError
 from gpmr.model.sources import Allocate, Bytes, Chunk, Location, Sizing, Split
 
 HEAD_BYTES = 1 << 20
-"""How much of a file is read at once for sniffing. A smaller file is read only that once."""
+"""How much of a file is read at once for sniffing. A smaller file is not cut by offset."""
 # How much a split first reads beyond either end, which usually holds the rest of a row.
 _LOOKAROUND_BYTES = 16 << 10
 

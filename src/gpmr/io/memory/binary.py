@@ -25,7 +25,7 @@ _COMPRESSED_ENDINGS = tuple(f".{ending}" for ending in compression.ENDINGS)
 
 @dataclass
 class _BinarySplit(Split):
-    """`size` records from byte `offset` of a file, numbered in the input from `first`."""
+    """A range of a file: `size` records from byte `offset`, numbered from `first`."""
 
     path: str
     offset: int

@@ -17,8 +17,8 @@ from gpmr.model import sources
 from gpmr.model.errors import UsageError
 from gpmr.model.sources import Allocate, Bytes, Chunk, Layout, Location, Sizing, Source, Split
 
-# Cached chunks are this many times the usual size, and up to the second size on a GPU. Nothing
-# waits for a read, so what matters is the number of launches.
+# Cached chunks are larger than others by this factor, and on a GPU up to `_MAX_GPU_CHUNK_BYTES`.
+# Nothing waits for a read, so what matters is the number of launches.
 _CHUNK_SIZE_FACTOR = 4
 _MAX_GPU_CHUNK_BYTES = 256 << 20
 
@@ -188,10 +188,8 @@ class CachedSource(Source):
         return iter(splits), sum(split.size for split in splits)
 
     def _cut(self, sizing: Sizing) -> list[Split]:
-        lanes, preferred = (
-            -(-sizing.lanes // _CHUNK_SIZE_FACTOR),
-            _CHUNK_SIZE_FACTOR * sizing.preferred,
-        )
+        lanes = -(-sizing.lanes // _CHUNK_SIZE_FACTOR)
+        preferred = _CHUNK_SIZE_FACTOR * sizing.preferred
         # A GPU would map a smaller chunk in less time than a lane's Python takes for it.
         if sizing.resident and not sizing.distributed:
             lanes, preferred = 1, max(preferred, min(sizing.resident, _MAX_GPU_CHUNK_BYTES))

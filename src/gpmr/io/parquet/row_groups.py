@@ -226,11 +226,8 @@ def _row_groups(footer: Footer, file: FileReader) -> Iterator[_RowGroup]:
         size, encoded, plans = constant * group.num_rows, set(), []
         for leaf in file.leaves:
             column = group.column(leaf)
-            physical_type, count, stored = (
-                column.physical_type,
-                column.num_values,
-                column.total_uncompressed_size,
-            )
+            physical_type, count = column.physical_type, column.num_values
+            stored = column.total_uncompressed_size
             if known := codecs.get(leaf):
                 plans.append(
                     pages.plan_column_chunk(column, known[number], group.num_rows, footer.size)

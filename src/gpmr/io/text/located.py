@@ -100,11 +100,8 @@ class _LineCounts:
         file = segment.file
         with self._changed:
             self._early[file, segment.start] = segment.stop, count
-            if (
-                number := 1
-                if segment.start == file.first
-                else self._numbers.get((file, segment.start))
-            ):
+            number = 1 if segment.start == file.first else self._numbers.get((file, segment.start))
+            if number:
                 self._propagate(file, segment.start, number)
 
     def first_number(self, segment: FileSegment) -> int:
@@ -222,10 +219,8 @@ class _LocatedChunk(Chunk):
                 counts.report(
                     file_segments[-1], lines_before(size) - lines_before(segments[-1].start)
                 )
-            self._first, self._counts = (
-                segments[0].line or counts.first_number(file_segments[0]),
-                None,
-            )
+            self._first = segments[0].line or counts.first_number(file_segments[0])
+            self._counts = None
         return self._first
 
     def records(self, positions: Iterable[int] | None = None) -> Iterator[tuple[int, Any]]:

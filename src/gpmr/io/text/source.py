@@ -75,22 +75,17 @@ class TextSource(Source):
 def split_size(sizing: Sizing, sizes: list[int | None]) -> tuple[int, int | None]:
     """Return the split size for files of these sizes, and their total if it is known."""
     total = None if None in sizes else sum(filter(None, sizes))
-    return sizing.units(
-        _ASSUMED_TOTAL_BYTES if total is None else total, 1, _MIN_SPLIT_BYTES
-    ), total
+    assumed = _ASSUMED_TOTAL_BYTES if total is None else total
+    return sizing.units(assumed, 1, _MIN_SPLIT_BYTES), total
 
 
 def _inspect(decoding: Decoding, path: str) -> _TextInput:
     if (size := paths.size_of(path)) is None:
         return _TextInput(TextStream(path, decoding), None, paths.is_pipe(path))
-    file = (
-        _as_plain_file(decoding, path, size) if size else None
-    )  # /proc's files have text, but no size
-    return (
-        _TextInput(file, size - file.first)
-        if file
-        else _TextInput(TextStream(path, decoding), size)
-    )
+    # The files of /proc have text, but a size of 0.
+    if size and (file := _as_plain_file(decoding, path, size)):
+        return _TextInput(file, size - file.first)
+    return _TextInput(TextStream(path, decoding), size)
 
 
 def _as_plain_file(decoding: Decoding, path: str, size: int) -> TextFile | None:
@@ -135,9 +130,8 @@ def _cut_for_workers(
 
 
 def _stream_splits(names: list[str], decoding: Decoding, size: int) -> Iterator[Split]:
-    return _pack_blocks(
-        (p for name in names for p in TextStream(name, decoding).blocks(size)), size
-    )
+    blocks = (block for name in names for block in TextStream(name, decoding).blocks(size))
+    return _pack_blocks(blocks, size)
 
 
 def _cut(inputs: list[_TextInput], size: int, sizing: Sizing) -> Iterator[TextSplit]:

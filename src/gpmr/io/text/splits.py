@@ -270,7 +270,7 @@ class FileSplit(TextSplit):
                 segments.append(ChunkSegment(filled - skipped, start, 1, file))
             elif skipped := _after_newline(buffer, 0, last_byte):
                 segments.append(ChunkSegment(0, start + skipped, None, file))
-            else:  # no line starts in this piece
+            else:  # no line starts in this segment
                 continue
             if end := _after_newline(buffer, last_byte, filled + stop - start):
                 filled = end

@@ -98,7 +98,7 @@ class TaskResult:
     moved_bytes: int = 0
     """The bytes that it fetched from other workers."""
     operations: tuple[int, int] | None = None
-    """A scan's work and span, counted in merges of states."""
+    """A scan's work and span, in fold operations."""
     notices: list[Notice] = field(default_factory=list)
 
 
