@@ -1,4 +1,4 @@
-"""What a function is called with, for records of text."""
+"""Emits the code that reads a record of text: a line, a whole file, or a line of JSON."""
 
 from __future__ import annotations
 
@@ -16,41 +16,45 @@ _LINE = Value(types.STR, "line")
 _DATA = "run.launch.data"
 
 
-def _located(e: Emitter, layout: LocatedLines) -> Value:
+def _located_line(e: Emitter, layout: LocatedLines) -> Value:
+    """Return a line with its file, number and byte offset, from the chunk's table of parts."""
     e.headers.add("runtime/line_locations.h")
     start = e.variable("i64", f"line.data - {_DATA}")
     part = e.variable("Part", f"part_at(run.launch, {start})")
-    file = _name(e, f"{part}[Part::NAME]", f"{part}.table")
+    file = _file_name(e, f"{part}[Part::NAME]", f"{part}.table")
     offset = e.compute(types.INT, f"{part}[Part::OFFSET] + {start} - {part}[Part::START]")
     number = f"line_number(run.launch.places, {part}, {start})"
     line = e.compute(types.INT, number) if layout.numbered else NONE
     return tuple_of([file, line, offset, _LINE], FIELDS)
 
 
-def _whole(e: Emitter, layout: WholeFiles) -> Value:
+def _whole_file(e: Emitter, layout: WholeFiles) -> Value:
+    """Read a file's text. The chunk starts with two packed strings for each: its text and name."""
     e.headers.add("runtime/line_locations.h")
     packed = f"load8({_DATA} + 16 * row)"
     text = e.attempt(types.STR, "checked_text", packed, _DATA, fails="the file is not valid UTF-8")
     e.require(f"{text.code}.size <= LONGEST_FILE", "the file is too long for one GPU thread")
     if not layout.located:
         return text
-    file = _name(e, f"load8({_DATA} + 16 * row + 8)", _DATA)
+    file = _file_name(e, f"load8({_DATA} + 16 * row + 8)", _DATA)
     return tuple_of([file, integer(1), integer(0), text], FIELDS)
 
 
-def _name(e: Emitter, packed: str, heap: str) -> Value:
+def _file_name(e: Emitter, packed: str, heap: str) -> Value:
     e.require(f"{packed} != {NO_NAME}", "the file's name is not valid UTF-8")
     return e.compute(types.STR, f"text_at({packed}, {heap})")
 
 
-def _document(e: Emitter, layout: JsonLines) -> Value:
+def _json_line(e: Emitter, layout: JsonLines) -> Value:
+    """Parse a line as JSON, skipping it if it is blank."""
     e.emit("if (is_blank(line)) return pass_over(run);")
     return json.loads(e, _LINE)
 
 
 RECORDS: dict[type, Callable[[Emitter, Any], Value]] = {
     Lines: lambda e, layout: _LINE,
-    LocatedLines: _located,
-    WholeFiles: _whole,
-    JsonLines: _document,
+    LocatedLines: _located_line,
+    WholeFiles: _whole_file,
+    JsonLines: _json_line,
 }
+"""The function that reads a record, by the class of its layout."""

@@ -1,8 +1,9 @@
-"""Side data: what a function reads from outside itself, packed anew for each run.
+"""Captures side data: what a function reads from outside itself.
 
-The buffer starts with each entry's offset. So the code depends on the entries' types alone, and new
-values or sizes compile nothing. Nor is the function translated again: `Guards` finds the same things
-from the next run's function, and checks that they are of the same kinds.
+The data is packed into a buffer anew for each run. That buffer starts with each entry's offset, so
+the C++ depends only on the entries' types, and new values or sizes need no new build. Nor is the
+function translated again: `Guards` finds the same objects from the next run's function, and checks
+that their signatures are unchanged.
 """
 
 from __future__ import annotations
@@ -33,26 +34,39 @@ from gpmr.model.data import inference, rows
 from gpmr.model.support import syntax
 from gpmr.model.support.frozen import frozen
 
-_CODE = (FunctionType, BuiltinFunctionType, MethodDescriptorType, type, np.ufunc, type(np.sum))
+_CODE_CLASSES = (
+    FunctionType,
+    BuiltinFunctionType,
+    MethodDescriptorType,
+    type,
+    np.ufunc,
+    type(np.sum),
+)
 _MEMOISED = type(functools.cache(len))
-_NOT_OWNERS = (ModuleType, type, type(None))
+_NON_INSTANCES = (ModuleType, type, type(None))
 _ALIGNMENT = 16
-_FEW = inference.LONGEST_TUPLE
+_MAX_SMALL_ITEMS = inference.LONGEST_TUPLE  # up to this many items can each be captured separately
 _ABSENT = object()
-_OF_A_FUNCTION = "__code__", "__defaults__", "__kwdefaults__"
+_FUNCTION_PARTS = "__code__", "__defaults__", "__kwdefaults__"
 
 
 class AccessPath(NamedTuple):
-    """How a thing is reached: by `get(what the parent leads to, key)`. `ROOT` is the function."""
+    """How to reach an object from the job's function: `get(the parent's object, key)`.
+
+    `ROOT` leads to the function itself. A path lets the next run find its own counterpart of the
+    object.
+    """
 
     parent: AccessPath | None
     get: Callable[[Any, Any], Any]
     key: Hashable
 
     def item(self, index: Hashable) -> AccessPath:
+        """Return the path to an item of this path's object."""
         return AccessPath(self, operator.getitem, index)
 
     def attribute(self, name: str) -> AccessPath:
+        """Return the path to an attribute of this path's object."""
         return AccessPath(self, getattr, name)
 
 
@@ -79,28 +93,31 @@ class CapturedObject:
 
 
 @dataclass(frozen=True, eq=False)
-class _Mixed(LazyValue):
-    """A small list or dict that holds patterns, functions or sets. It is built where it is used."""
+class _UnpackableContainer(LazyValue):
+    """A small list or dict of items that no row can hold, such as patterns, functions or sets.
+
+    Its items are captured separately, and the container is rebuilt wherever it is used.
+    """
 
     side: SideData
     path: AccessPath
     held: Any
 
     def materialize(self, emitter: Emitter) -> Value:
-        path, is_dict = AccessPath(self.path, _listed, None), type(self.held) is dict
-        items = enumerate(_listed(self.held, None))
-        made = lists.ListLiteral(
+        path, is_dict = AccessPath(self.path, _items_of, None), type(self.held) is dict
+        items = enumerate(_items_of(self.held, None))
+        literal = lists.ListLiteral(
             tuple_of(
                 emitter.materialize(self.side.capture(path.item(i), item)) for i, item in items
             )
         )
-        return emitter.call(static(dict if is_dict else list), static(made))
+        return emitter.call(static(dict if is_dict else list), static(literal))
 
     def __str__(self) -> str:
         return f"a {type(self.held).__name__}"
 
 
-def _listed(obj: Any, key: Any) -> list[Any]:
+def _items_of(obj: Any, key: Any) -> list[Any]:
     return list(obj.items() if type(obj) is dict else obj)
 
 
@@ -108,82 +125,102 @@ def _is_code(obj: Any) -> bool:
     """Return whether the object itself is compiled in, as a function, class or pattern is."""
     if isinstance(obj, _MEMOISED):  # as `urllib.parse.urlsplit` is
         return loader.find(obj) is not None
-    return isinstance(obj, _CODE) or loader.is_compiled_in(obj)
+    return isinstance(obj, _CODE_CLASSES) or loader.is_compiled_in(obj)
 
 
-def _is_mixed(obj: Any) -> bool:
+def _is_unpackable(obj: Any) -> bool:
+    """Return whether an object must be captured as an `_UnpackableContainer`."""
+
     def has_no_row(item: Any) -> bool:
         if type(item) is tuple:
-            return len(item) <= _FEW and any(map(has_no_row, item))
+            return len(item) <= _MAX_SMALL_ITEMS and any(map(has_no_row, item))
         return _is_code(item) or type(item) in captured_dicts.CLASSES
 
-    if type(obj) not in (list, dict) or len(obj) > _FEW:
+    if type(obj) not in (list, dict) or len(obj) > _MAX_SMALL_ITEMS:
         return False
     is_table = type(obj) is dict and captured_dicts.fields_of(list(obj.values())) is not None
-    return not is_table and any(map(has_no_row, _listed(obj, None)))
+    return not is_table and any(map(has_no_row, _items_of(obj, None)))
 
 
-class _Found(NamedTuple):
-    """`kind` is all that compiled code assumes about a thing."""
+class _Description(NamedTuple):
+    """How one object is captured."""
 
-    kind: tuple[Any, ...]
+    signature: tuple[Any, ...]
+    """A tag, then everything else that compiled code assumes about the object."""
     entry: bytes | None = None
+    """Its bytes in the side data, if it has any."""
 
 
 @frozen
 class Guards:
-    kinds: list[tuple[AccessPath, tuple[Any, ...]]]
+    """The assumptions of a translation, which must hold for a later run to reuse it."""
+
+    signatures: list[tuple[AccessPath, tuple[Any, ...]]]
+    """The path and signature of each captured object, in the order of their entries."""
     pinned: dict[AccessPath, Any]
-    """The things whose values are compiled in."""
+    """The objects whose values are compiled in, and so must stay equal."""
     classes: dict[type, list[Any]] = field(default_factory=dict)
-    """The user's classes that the function or its records lead to, each as it was."""
+    """The user's classes that the function or its records lead to, with their methods."""
 
     def with_classes(self, classes: list[type]) -> Guards:
-        """Return a trail that also ends when any of these classes is changed."""
-        return replace(self, classes={class_: _behaviour(class_) for class_ in classes})
+        """Return guards that also fail if any of these classes is changed."""
+        return replace(self, classes={class_: _behaviour_of(class_) for class_ in classes})
 
     def follow(self, function: object) -> bytes | None:
-        """The side data for this function, or None if the code does not fit it."""
+        """Return the packed side data for this function, or None if a guard fails."""
         for class_, before in self.classes.items():
-            if list(map(id, _behaviour(class_))) != list(map(id, before)):
+            if list(map(id, _behaviour_of(class_))) != list(map(id, before)):
                 return None
-        things: dict[AccessPath | None, Any] = {None: function}
+        objects: dict[AccessPath | None, Any] = {None: function}
         functions: dict[FunctionType, AccessPath] = {}
 
         def reach(path: AccessPath | None) -> Any:
-            if path is not None and path not in things:
-                things[path] = path.get(reach(path.parent), path.key)
-            return things[path]
+            if path is not None and path not in objects:
+                objects[path] = path.get(reach(path.parent), path.key)
+            return objects[path]
 
         entries = []
-        for path, kind in self.kinds:
+        for path, signature in self.signatures:
             try:
-                found = _examine(path, reach(path), functions)
+                found = _describe(path, reach(path), functions)
             except (AttributeError, LookupError):
                 return None
-            if found.kind != kind or (path in self.pinned and self.pinned[path] != reach(path)):
+            if found.signature != signature or (
+                path in self.pinned and self.pinned[path] != reach(path)
+            ):
                 return None
             entries += [] if found.entry is None else [found.entry]
-        return _packed(entries)
+        return _pack_entries(entries)
 
 
 class SideData:
+    """Collects the objects that one translation captures, and emits the code that reads them."""
+
     def __init__(self, emitter: Emitter) -> None:
         self.emitter = self._e = emitter
         self._entries: list[bytes] = []
-        self._known: dict[AccessPath, tuple[tuple[Any, ...], str]] = {}
+        self._captured: dict[AccessPath, tuple[tuple[Any, ...], str]] = {}
+        """The signature of each object, and C++ for the address of its entry."""
         self._functions: dict[FunctionType, AccessPath] = {}
+        """The first path by which each function was reached."""
         self._pinned: dict[AccessPath, Any] = {}
         self._dicts: dict[Hashable, Any] = {}
 
     def path_to(self, function: FunctionType) -> AccessPath:
-        """One that was never captured stands in for a built-in."""
+        """Return the path to a function. One that was never captured is gpmr's, and is fixed."""
         return self._functions.get(function) or AccessPath(None, _fixed, function)
 
     def fixed(self, obj: Hashable) -> AccessPath:
+        """Return a path that leads to this same object in every run."""
         return AccessPath(None, _fixed, obj)
 
     def capture(self, path: AccessPath, obj: Any) -> Value:
+        """Return the value for an outside object that is reached by this path.
+
+        Data is read from the side data at run time. Asking for its `known` value pins it, so that a
+        run with another value is translated again.
+        """
+
         def pin() -> Any:
             self._pinned[path] = copy.copy(obj)
             return obj
@@ -192,14 +229,14 @@ class SideData:
         return value if value.kind == "static" else replace(value, known=pin)
 
     def _capture(self, path: AccessPath, obj: Any) -> Value:
-        if path not in self._known:
+        if path not in self._captured:
             examined = self._e.sites.examined
             if path not in examined or isinstance(obj, FunctionType):
-                examined[path] = _examine(path, obj, self._functions)
+                examined[path] = _describe(path, obj, self._functions)
             found = examined[path]
-            self._known[path] = found.kind, f"side_entry(run, {len(self._entries)})"
+            self._captured[path] = found.signature, f"side_entry(run, {len(self._entries)})"
             self._entries += [] if found.entry is None else [found.entry]
-        (kind, *details), at = self._known[path]
+        (kind, *details), at = self._captured[path]
         if kind == "code":
             return static(obj)
         if kind == "tuple":
@@ -211,7 +248,7 @@ class SideData:
         if kind == "getter":
             return self._e.call(static(operator.itemgetter), *map(self.constant, details))
         if kind == "mixed":
-            return static(_Mixed(self, path, obj))
+            return static(_UnpackableContainer(self, path, obj))
         if kind == "lookup":
             self._e.headers.add("runtime/dict.h")
             self._dicts[path] = obj
@@ -232,91 +269,114 @@ class SideData:
             raise Unsupported(f"{what} as side data")
         return static(CapturedObject(path, obj))
 
-    def entry(self, whole: Value, key: Hashable) -> Value | None:
-        """Of a small dict, such as one of settings, with the type that this entry alone has."""
-        if isinstance(mixed := whole.obj, _Mixed):
-            path, obj = mixed.path, mixed.held
-        elif isinstance(lookup := type_impls.of(whole), captured_dicts.CapturedDictImpl):
+    def entry(self, container: Value, key: Hashable) -> Value | None:
+        """Capture one entry of a small dict, such as one of settings, with its own exact type.
+
+        Return None if the value is no such dict, or lacks the key.
+        """
+        if isinstance(unpackable := container.obj, _UnpackableContainer):
+            path, obj = unpackable.path, unpackable.held
+        elif isinstance(lookup := type_impls.of(container), captured_dicts.CapturedDictImpl):
             path, obj = lookup.path, self._dicts[lookup.path]  # type: ignore[assignment]
         else:
             return None
-        is_small = type(obj) is dict and len(obj) <= _FEW
+        is_small = type(obj) is dict and len(obj) <= _MAX_SMALL_ITEMS
         return self.capture(path.item(key), obj[key]) if is_small and key in obj else None
 
     def constant(self, obj: Any) -> Value:
-        """Something written in the source."""
+        """Capture a literal that is written in the source."""
         return self.capture(AccessPath(None, _literal, repr(obj)), obj)
 
-    def attribute(self, holder: CapturedObject, name: str) -> Value:
-        held = holder.held
+    def attribute(self, captured: CapturedObject, name: str) -> Value:
+        """Capture an attribute of an object, refusing one whose look-up would run code."""
+        held = captured.held
         if (held is math or held is np) and type(constant := vars(held).get(name)) is float:
             return real(constant)
         if held is sys.modules["gpmr"]:
-            getattr(held, name, None)  # which imports it
+            getattr(held, name, None)  # gpmr imports its names at first use
         found = inspect.getattr_static(held, name, _ABSENT)
-        own = getattr(held, "__dict__", {}).get(name, _ABSENT)
-        plain = not isinstance(inspect.getattr_static(type(held), "__getattribute__"), FunctionType)
-        computed = found is not own and hasattr(found, "__get__")
-        if found is _ABSENT or not plain or (computed and not isinstance(found, FunctionType)):
-            raise Unsupported(f"the attribute `{name}` of {holder}")
-        return self.capture(holder.path.attribute(name), getattr(held, name))
+        in_instance = getattr(held, "__dict__", {}).get(name, _ABSENT)
+        has_plain_lookup = not isinstance(
+            inspect.getattr_static(type(held), "__getattribute__"), FunctionType
+        )
+        is_computed = found is not in_instance and hasattr(found, "__get__")
+        if (
+            found is _ABSENT
+            or not has_plain_lookup
+            or (is_computed and not isinstance(found, FunctionType))
+        ):
+            raise Unsupported(f"the attribute `{name}` of {captured}")
+        return self.capture(captured.path.attribute(name), getattr(held, name))
 
     def packed(self) -> bytes:
-        return _packed(self._entries)
+        """Return the buffer of all the entries."""
+        return _pack_entries(self._entries)
 
     def trail(self) -> Guards:
-        return Guards([(path, kind) for path, (kind, _) in self._known.items()], self._pinned)
+        """Return the guards for everything that has been captured."""
+        return Guards(
+            [(path, signature) for path, (signature, _) in self._captured.items()], self._pinned
+        )
 
 
 def module(held: ModuleType) -> CapturedObject:
+    """Return a module as a captured object that is the same in every run."""
     return CapturedObject(AccessPath(None, _fixed, held), held)
 
 
-def _examine(path: AccessPath, obj: Any, functions: dict[FunctionType, AccessPath]) -> _Found:
-    """Two names for one function share its side data, and so must stay one function."""
+def _describe(
+    path: AccessPath, obj: Any, functions: dict[FunctionType, AccessPath]
+) -> _Description:
+    """Return an object's signature and its entry in the side data.
+
+    Two names for one function share its side data, so they must stay one function. Its signature
+    therefore includes the first path to it, which `functions` records.
+    """
     if isinstance(obj, FunctionType):
         defaults = len(obj.__defaults__ or ()), tuple(obj.__kwdefaults__ or ())
         code = obj.__code__, obj.__code__.co_filename
-        return _Found(("code", code, defaults, functions.setdefault(obj, path)))
-    if isinstance(obj, BuiltinFunctionType) and not isinstance(obj.__self__, _NOT_OWNERS):
-        return _Found(("method", obj.__name__))
+        return _Description(("code", code, defaults, functions.setdefault(obj, path)))
+    if isinstance(obj, BuiltinFunctionType) and not isinstance(obj.__self__, _NON_INSTANCES):
+        return _Description(("method", obj.__name__))
     if _is_code(obj):
-        return _Found(("code", type(obj), obj))
+        return _Description(("code", type(obj), obj))
     if type(obj) is tuple and len(obj) <= inference.LONGEST_TUPLE:
-        return _Found(("tuple", len(obj)))
+        return _Description(("tuple", len(obj)))
     if (
         type(obj) in (np.ndarray, np.memmap)
         and obj.ndim
         and (dtype := obj.dtype.name) in types.DTYPES
     ):
         entry = rows.axes_of(obj.shape, obj.itemsize) + np.asarray(obj, dtype).tobytes()
-        return _Found(("array", types.array_of(dtype, (None,) * obj.ndim)), entry)
+        return _Description(("array", types.array_of(dtype, (None,) * obj.ndim)), entry)
     if type(obj) is range and max(abs(obj.start), abs(obj.stop), abs(obj.step)) < 2**62:
-        return _Found(("range",), np.array([obj.start, obj.step, len(obj)], np.int64).tobytes())
-    if _is_mixed(obj):
-        return _Found(("mixed", type(obj), len(obj)))
+        return _Description(
+            ("range",), np.array([obj.start, obj.step, len(obj)], np.int64).tobytes()
+        )
+    if _is_unpackable(obj):
+        return _Description(("mixed", type(obj), len(obj)))
     if type(obj) in captured_dicts.CLASSES:
         shape, entry = captured_dicts.examine(obj)
-        return _Found(("lookup", shape), entry)
+        return _Description(("lookup", shape), entry)
     if type(obj) is operator.itemgetter:
-        return _Found(("getter", *obj.__reduce__()[1]))
+        return _Description(("getter", *obj.__reduce__()[1]))
     if type(obj) is functools.partial:
-        return _Found(("partial", len(obj.args), tuple(obj.keywords)))
+        return _Description(("partial", len(obj.args), tuple(obj.keywords)))
     if isinstance(obj, ModuleType):
-        return _Found(("module", obj))
+        return _Description(("module", obj))
     if (type_ := inference.infer([obj])) == types.FOREIGN:
-        return _Found(("object", type(obj)))
-    return _Found(("data", type_), rows.pack(type_, [obj])[0].tobytes())
+        return _Description(("object", type(obj)))
+    return _Description(("data", type_), rows.pack(type_, [obj])[0].tobytes())
 
 
-def _behaviour(class_: type) -> list[Any]:
+def _behaviour_of(class_: type) -> list[Any]:
     """Return the objects that decide what a class's methods and properties do."""
     found: list[Any] = []
     for name, member in walk.members_of(class_).items():
         found.append(name)
         if hasattr(type(member), "__get__"):  # other members are side data
             function = getattr(member, "__func__", None) or getattr(member, "fget", member)
-            found += [member, *(getattr(function, part, None) for part in _OF_A_FUNCTION)]
+            found += [member, *(getattr(function, part, None) for part in _FUNCTION_PARTS)]
     return found
 
 
@@ -327,7 +387,8 @@ def _literal(obj: Any, text: str) -> Any:
         raise LookupError(text) from None
 
 
-def _packed(entries: list[bytes]) -> bytes:
+def _pack_entries(entries: list[bytes]) -> bytes:
+    """Return a table of byte offsets, followed by the entries, each aligned."""
     blocks = [entry + bytes(-len(entry) % _ALIGNMENT) for entry in entries]
     count = len(blocks) + len(blocks) % 2
     offsets = list(accumulate(map(len, blocks), initial=8 * count))

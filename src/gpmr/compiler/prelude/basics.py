@@ -1,4 +1,7 @@
-"""What recipes need beyond the subset. The compiler has each one that lacks a body."""
+"""What the prelude needs beyond the compiled subset.
+
+A function without a body is an intrinsic, which the compiler implements in `compiler/lib`.
+"""
 
 from __future__ import annotations
 
@@ -8,23 +11,26 @@ IS_GPMR_PRELUDE = True
 
 
 def need(condition: object) -> None:
-    """Hands the record back unless it holds."""
+    """Hand the record back to CPython unless the condition is true."""
 
 
 def unordered(items: Any) -> Any:
-    """The items in any order, which for a set is the cheapest."""
+    """Return the items for a loop whose order does not matter, which is cheapest for a set."""
 
 
 def empty_like(container: Any) -> Any:
-    """A new set or dict of its class."""
+    """Return a new, empty set or dict of the container's class."""
 
 
 def put(container: Any, key: Any, value: Any = None) -> None:
-    """Adds to a set or dict that is being built."""
+    """Add an entry to a set or dict that is being built, even if it is a frozenset."""
 
 
 def shuffle(items: Any) -> None:
-    """Notes that CPython's order for this set does not follow from the order of adding."""
+    """Record that CPython would not have built this set by adding its items one at a time.
+
+    Its order in CPython then cannot be reproduced, so a loop that depends on it is handed back.
+    """
 
 
 def read_ahead(items: Any) -> Any:
@@ -48,5 +54,6 @@ def need_integer(number: Any) -> None:
 
 
 def only(optional: tuple[Any, ...]) -> Any:
+    """Return the one item of a `*args` that stands for an optional argument."""
     need(len(optional) == 1)
     return optional[0]

@@ -1,4 +1,4 @@
-"""Counters."""
+"""The methods of `collections.Counter`. Each function stands for the method of its name."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ IS_GPMR_PRELUDE = True
 
 
 def update(counts: dict[Any, Any], more: Any, /) -> None:
+    """Count the items of an iterable, or add the counts of a dict."""
     if not isinstance(more, dict):
         for item in () if more is None else more:
             counts[item] = counts.get(item, 0) + 1
@@ -22,6 +23,7 @@ def update(counts: dict[Any, Any], more: Any, /) -> None:
 
 
 def subtract(counts: dict[Any, Any], more: Any, /) -> None:
+    """Subtract one for each item of an iterable, or subtract the counts of a dict."""
     if isinstance(more, dict):
         for item, number in more.items():
             counts[item] = counts.get(item, 0) - number
@@ -31,13 +33,16 @@ def subtract(counts: dict[Any, Any], more: Any, /) -> None:
 
 
 def elements(counts: dict[Any, int], /) -> Iterator[Any]:
+    """Return an iterator that repeats each item as often as its count."""
     return (item for item, number in counts.items() for _ in range(number))
 
 
 def most_common(counts: dict[Any, Any], /, n: int | None = None) -> list[tuple[Any, Any]]:
-    ranked = sorted(counts.items(), key=lambda entry: entry[1], reverse=True)
-    return ranked if n is None else ranked[: max(n, 0)]
+    """Return the `n` entries with the highest counts. Ties keep their order of insertion."""
+    by_count = sorted(counts.items(), key=lambda entry: entry[1], reverse=True)
+    return by_count if n is None else by_count[: max(n, 0)]
 
 
 def total(counts: dict[Any, Any], /) -> Any:
+    """Return the sum of the counts."""
     return sum(counts.values())

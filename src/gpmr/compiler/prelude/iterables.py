@@ -1,4 +1,8 @@
-"""Functions of any iterable."""
+"""The built-ins and library functions that take any iterable, such as those of `itertools`.
+
+The `noqa` and `type: ignore` marks are on variables that are first assigned inside a loop. Starting
+them at None would make each a union.
+"""
 
 from __future__ import annotations
 
@@ -22,6 +26,7 @@ Key = Callable[[Any], Any] | None
 
 @overload_in_python(any)
 def any_of(items: Any, /) -> bool:
+    """Stand in for `any()`."""
     for item in unordered(items):  # noqa: SIM110
         if item:
             return True
@@ -30,6 +35,7 @@ def any_of(items: Any, /) -> bool:
 
 @overload_in_python(all)
 def all_of(items: Any, /) -> bool:
+    """Stand in for `all()`."""
     for item in unordered(items):  # noqa: SIM110
         if not item:
             return False
@@ -38,10 +44,12 @@ def all_of(items: Any, /) -> bool:
 
 @overload_in_python(filter)
 def filtered(function: Key, items: Any, /) -> Iterator[Any]:
+    """Stand in for `filter()`."""
     return (item for item in items if (item if function is None else function(item)))
 
 
 def first(items: Any, /, *default: Any) -> Any:
+    """Stand in for `next()`, on an iterator that is used only here."""
     for item in items:
         return item
     if not default:
@@ -50,11 +58,13 @@ def first(items: Any, /, *default: Any) -> Any:
 
 
 def taken(items: Any, most: int) -> list[Any]:
+    """Return a list of at most this many of the first items, for unpacking an iterable."""
     return list(islice(items, most))
 
 
 @overload_in_python(reversed)
 def backwards(items: Any, /) -> Iterator[Any]:
+    """Stand in for `reversed()`."""
     is_dict = isinstance(items, dict)
     keys = iter(items if is_dict else ())
     if not isinstance(items, (list, tuple, range, str, bytes)):
@@ -76,6 +86,7 @@ def _backwards(items: Any, size: int, is_dict: bool, keys: Iterator[Any]) -> Ite
 
 @overload_in_python(itertools.chain)
 def chain(items: Any = (), more: Any = (), last: Any = (), /) -> Iterator[Any]:
+    """Stand in for `itertools.chain()` of up to three iterables."""
     yield from items
     yield from more
     yield from last
@@ -83,16 +94,19 @@ def chain(items: Any = (), more: Any = (), last: Any = (), /) -> Iterator[Any]:
 
 @overload_in_python(itertools.chain.from_iterable)
 def flattened(iterables: Any, /) -> Iterator[Any]:
+    """Stand in for `itertools.chain.from_iterable()`."""
     return (item for items in iterables for item in items)
 
 
 @overload_in_python(itertools.islice)
 def islice(items: Any, stop: int | None, /) -> Iterator[Any]:
+    """Stand in for `itertools.islice()` with only a stop."""
     need(stop is None or stop >= 0)
     return _limited(iter(items), -1 if stop is None else len(range(stop)))
 
 
 def _limited(items: Iterator[Any], left: int) -> Iterator[Any]:
+    """Yield `left` items, or all if it is negative, without reading one more."""
     if left:
         for item in items:
             yield item
@@ -102,6 +116,7 @@ def _limited(items: Iterator[Any], left: int) -> Iterator[Any]:
 
 @overload_in_python(itertools.pairwise)
 def pairwise(items: Any, /) -> Iterator[tuple[Any, Any]]:
+    """Stand in for `itertools.pairwise()`."""
     return _neighbours(iter(items))
 
 
@@ -115,12 +130,14 @@ def _neighbours(items: Iterator[Any]) -> Iterator[tuple[Any, Any]]:
 
 @overload_in_python(itertools.product)
 def product(items: Any, others: Any, /) -> Iterator[tuple[Any, Any]]:
+    """Stand in for `itertools.product()` of two iterables."""
     left, right = list(items), list(others)
     return ((a, b) for a in left for b in right)
 
 
 @overload_in_python(itertools.permutations)
 def permutations(iterable: Any, r: int) -> Iterator[tuple[Any, Any]]:
+    """Stand in for `itertools.permutations()`. Any `r` but 2 is handed back."""
     need_integer(r)
     need(r == 2)
     pool = list(iterable)
@@ -128,6 +145,7 @@ def permutations(iterable: Any, r: int) -> Iterator[tuple[Any, Any]]:
 
 
 def columns(rows: list[Any]) -> Iterator[tuple[Any, ...]]:
+    """Stand in for `zip(*rows)`, where the number of rows is known only at run time."""
     return _columns(
         [row if isinstance(row, (list, tuple, Iterator)) else list(row) for row in rows]
     )
@@ -157,6 +175,7 @@ def _cells(rows: list[Any], position: int) -> Iterator[Any]:
 
 @overload_in_python(itertools.groupby)
 def groupby(iterable: Any, key: Key = None) -> Iterator[tuple[Any, Iterator[Any]]]:
+    """Stand in for `itertools.groupby()`. Each group is read whole before it is yielded."""
     return _groups(read_ahead(_keyed(iter(iterable), key)))
 
 
@@ -164,16 +183,17 @@ def _keyed(items: Iterator[Any], key: Key) -> Iterator[tuple[bool, Any, Any] | N
     """Yield whether each item starts a group, its key and the item, and at last None."""
     started, before = False, dropped()
     for item in items:
-        own = item if key is None else key(item)
-        if starts := not started or own not in (shared,):  # type: ignore[has-type]  # noqa: F821
-            started, shared = True, own  # noqa: F841
-        yield starts, own, item
+        item_key = item if key is None else key(item)
+        if starts := not started or item_key not in (shared,):  # type: ignore[has-type]  # noqa: F821
+            started, shared = True, item_key  # noqa: F841
+        yield starts, item_key, item
         before = dropped()
     need(dropped() == before)  # CPython asks again after the last group has met the end
     yield None
 
 
 def _groups(entries: Iterator[tuple[bool, Any, Any] | None]) -> Iterator[tuple[Any, Iterator[Any]]]:
+    """Collect the entries of `_keyed` into lists, and yield each with its key."""
     group: list[Any] | None = None
     for entry in entries:
         if entry is None or entry[0]:
@@ -188,6 +208,7 @@ def _groups(entries: Iterator[tuple[bool, Any, Any] | None]) -> Iterator[tuple[A
 
 @overload_in_python(itertools.accumulate)
 def accumulate(iterable: Any, func: Any = None) -> Iterator[Any]:
+    """Stand in for `itertools.accumulate()`, without `initial`."""
     return _running(iter(iterable), operator.add if func is None else func)
 
 
@@ -201,6 +222,7 @@ def _running(items: Iterator[Any], function: Any) -> Iterator[Any]:
 
 @overload_in_python(functools.reduce)
 def reduce(function: Any, items: Any, /, *initial: Any) -> Any:
+    """Stand in for `functools.reduce()`."""
     if started := bool(initial):
         state = only(initial)
     for item in items:
@@ -210,6 +232,7 @@ def reduce(function: Any, items: Any, /, *initial: Any) -> Any:
 
 @overload_in_python(statistics.median)
 def median(data: Any) -> Any:
+    """Stand in for `statistics.median()`. An empty input is handed back."""
     ordered = sorted(data)
     need(ordered)
     middle = len(ordered) // 2
@@ -218,6 +241,7 @@ def median(data: Any) -> Any:
 
 @overload_in_python(itertools.combinations)
 def combinations(iterable: Any, r: int) -> Iterator[tuple[Any, ...]]:
+    """Stand in for `itertools.combinations()`. Any `r` but 2 or 3 is handed back."""
     need_integer(r)
     need(2 <= r <= 3)
     return _combinations(list(iterable), r)
@@ -234,6 +258,7 @@ def _combinations(pool: list[Any], r: int) -> Iterator[tuple[Any, ...]]:
 
 
 def best_by(key: Any, wins: Any, items: Any, /, *default: Any) -> Any:
+    """Stand in for `min()` or `max()` with a key. `wins` is the comparison: `<` or `>`."""
     found = False
     for item in items:
         rank = key(item)
@@ -248,15 +273,18 @@ def best_by(key: Any, wins: Any, items: Any, /, *default: Any) -> Any:
 
 @overload_in_python(heapq.nlargest)
 def nlargest(n: int, iterable: Any, key: Key = None) -> list[Any]:
+    """Stand in for `heapq.nlargest()`."""
     return _ranked(n, iterable, key, True)
 
 
 @overload_in_python(heapq.nsmallest)
 def nsmallest(n: int, iterable: Any, key: Key = None) -> list[Any]:
+    """Stand in for `heapq.nsmallest()`."""
     return _ranked(n, iterable, key, False)
 
 
 def _ranked(n: int, items: Any, key: Key, reverse: bool) -> list[Any]:
+    """Return the first `n` items of a stable sort, reading the input as `heapq` would."""
     need_integer(n)
     if key is None:
         ordered = _candidates(n, items) if isinstance(items, Iterator) else [*unordered(items)]
@@ -276,13 +304,16 @@ def _candidates(n: int, items: Iterator[Any]) -> list[Any]:
     try:
         found = [*islice(items, None if n > 0 else 0)]
     except Exception:
-        raise  # which hands back: CPython compares as it reads, so that may have failed first
+        # This hands the record back. CPython compares as it reads, so a comparison may have failed
+        # first.
+        raise
     need(len(found) >= n or dropped() == before)  # with fewer, CPython asks again at the end
     return found
 
 
 @overload_in_python(bisect.bisect_left)
 def bisect_left(a: Any, x: Any) -> int:
+    """Stand in for `bisect.bisect_left()` over a whole sequence."""
     low, high = 0, len(a)
     while low < high:
         middle = (low + high) // 2
@@ -292,6 +323,7 @@ def bisect_left(a: Any, x: Any) -> int:
 
 @overload_in_python(bisect.bisect_right)
 def bisect_right(a: Any, x: Any) -> int:
+    """Stand in for `bisect.bisect_right()` over a whole sequence."""
     low, high = 0, len(a)
     while low < high:
         middle = (low + high) // 2

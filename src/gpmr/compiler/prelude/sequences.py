@@ -1,4 +1,7 @@
-"""Lists and tuples. `in` asks whether two things are the same, as a container does."""
+"""The methods and operators of lists and tuples that are built from their primitive operations.
+
+`x in (y,)` compares two items as a container does: by identity, and then by equality.
+"""
 
 from __future__ import annotations
 
@@ -11,6 +14,7 @@ IS_GPMR_PRELUDE = True
 
 
 def count(items: Any, wanted: Any, /) -> int:
+    """Return how many items equal `wanted`."""
     total = 0
     for item in items:
         total += item in (wanted,)
@@ -18,6 +22,7 @@ def count(items: Any, wanted: Any, /) -> int:
 
 
 def index(items: Any, wanted: Any, start: int = 0, stop: int = 2**62, /) -> int:
+    """Return the position of the first item that equals `wanted`, or raise ValueError."""
     need(start is not None and stop is not None)
     for position in range(len(items))[start:stop]:
         if items[position] in (wanted,):
@@ -26,7 +31,8 @@ def index(items: Any, wanted: Any, start: int = 0, stop: int = 2**62, /) -> int:
 
 
 def extend(items: list[Any], more: Any, /) -> None:
-    if isinstance(more, list):  # it may be the list itself
+    """Append each item of an iterable."""
+    if isinstance(more, list):  # it may be the list itself, so its length is taken first
         for position in range(len(more)):
             items.append(more[position])
     else:
@@ -35,27 +41,33 @@ def extend(items: list[Any], more: Any, /) -> None:
 
 
 def remove(items: list[Any], wanted: Any, /) -> None:
+    """Delete the first item that equals `wanted`."""
     del items[items.index(wanted)]
 
 
 def reverse(items: list[Any], /) -> None:
+    """Reverse a list in place."""
     for position in range(len(items) // 2):
         items[position], items[~position] = items[~position], items[position]
 
 
 def joined(a: Any, b: Any) -> list[Any]:
+    """Return `a + b`, as a list."""
     return [*a, *b]
 
 
 def repeated(items: Any, times: int) -> list[Any]:
+    """Return `items * times`, as a list."""
     return [item for _ in range(times if items else 0) for item in items]
 
 
 def same_items(a: Any, b: Any) -> bool:
+    """Return `a == b`."""
     return len(a) == len(b) and all(x in (y,) for x, y in zip(a, b))  # noqa: B905
 
 
 def in_order(test: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
+    """Compare two sequences lexicographically, with an operator such as `operator.lt`."""
     for x, y in zip(a, b):  # noqa: B905
         if x not in (y,):
             return test(x, y)

@@ -1,4 +1,9 @@
-"""Sets, and what a dict's keys share with them."""
+"""The methods and operators of sets, and of a dict's keys.
+
+A function with the name of a `set` method stands for that method. Each loops over the same operand
+as CPython does, since that decides which of two equal items is kept, and how much of an iterator is
+consumed.
+"""
 
 from __future__ import annotations
 
@@ -9,10 +14,12 @@ from typing import Any
 from gpmr.compiler.prelude.basics import empty_like, put, shuffle, unordered
 
 IS_GPMR_PRELUDE = True
-_SUBSET_STOPS_EARLY = sys.version_info >= (3, 12)  # once it has seen every member
+# `issubset` stops reading an iterator once it has seen every member.
+_SUBSET_STOPS_EARLY = sys.version_info >= (3, 12)
 
 
 def update(items: set[Any], more: Any, /) -> None:
+    """Add each item of an iterable."""
     if isinstance(more, (set, frozenset, dict)):
         shuffle(items)
     for item in unordered(more):
@@ -20,12 +27,14 @@ def update(items: set[Any], more: Any, /) -> None:
 
 
 def intersection_update(items: set[Any], others: Any, /) -> None:
-    kept = intersection(items, others)
+    """Keep only the items that are also in `others`."""
+    common = intersection(items, others)
     items.clear()
-    items.update(kept)
+    items.update(common)
 
 
 def difference_update(items: set[Any], others: Any, /) -> None:
+    """Remove each item of `others`."""
     if isinstance(others, set):  # it may be the set itself
         for item in list(unordered(others)):
             items.discard(item)
@@ -35,59 +44,68 @@ def difference_update(items: set[Any], others: Any, /) -> None:
 
 
 def copy(items: Any, /) -> Any:
-    made = empty_like(items)
-    shuffle(made)
-    update(made, items)
-    return made
+    """Return a new set or frozenset of the same items."""
+    result = empty_like(items)
+    shuffle(result)
+    update(result, items)
+    return result
 
 
 def union(items: Any, more: Any, /) -> Any:
-    made = copy(items)
-    update(made, more)
-    return made
+    """Return a new set of the items that are in either."""
+    result = copy(items)
+    update(result, more)
+    return result
 
 
 def intersection(items: Any, others: Any, /) -> Any:
-    """Of two equal items, such as 1 and 1.0, CPython keeps that of the one which it loops over."""
-    made = empty_like(items)
-    shuffle(made)
+    """Return a new set of the items that are in both.
+
+    Of two equal items, such as 1 and 1.0, CPython keeps the one from the operand that it loops
+    over.
+    """
+    result = empty_like(items)
+    shuffle(result)
     if isinstance(others, (set, frozenset)) and len(others) > len(items):
         for item in unordered(items):
             if item in others:
-                put(made, item)
+                put(result, item)
     else:
         for item in unordered(others):
             if item in items:
-                put(made, item)
-                if len(made) >= len(items):
+                put(result, item)
+                if len(result) >= len(items):
                     break
-    return made
+    return result
 
 
 def shared_keys(keys: Any, others: Any, /) -> Any:
     """Intersect a dict's keys with a set or with other keys. The result is always a set."""
-    made = empty_like(keys)
-    shuffle(made)
+    result = empty_like(keys)
+    shuffle(result)
     if (isinstance(others, set) and len(others) >= len(keys)) or (
         isinstance(others, KeysView) and len(others) > len(keys)
     ):
-        update(made, (key for key in keys if key in others))
+        update(result, (key for key in keys if key in others))
     else:
-        update(made, (item for item in unordered(others) if item in keys))
-    return made
+        update(result, (item for item in unordered(others) if item in keys))
+    return result
 
 
 def difference(items: Any, others: Any, /) -> Any:
-    members = copy(items) if isinstance(others, Iterator) else items  # which may change the set
-    made, unwanted = empty_like(items), _searchable(others)
-    shuffle(made)
+    """Return a new set of the items that are not in `others`."""
+    # Reading an iterator may change the set, so the set is copied first.
+    members = copy(items) if isinstance(others, Iterator) else items
+    result, unwanted = empty_like(items), _searchable(others)
+    shuffle(result)
     for item in unordered(members):
         if item not in unwanted:
-            put(made, item)
-    return made
+            put(result, item)
+    return result
 
 
 def symmetric_difference(items: Any, others: Any, /) -> Any:
+    """Return a new set of the items that are in exactly one of the two."""
     second = _searchable(others)
     return union(difference(items, second), difference(second, items))
 
@@ -97,24 +115,29 @@ def _searchable(items: Any) -> Any:
 
 
 def isdisjoint(items: Any, others: Any, /) -> bool:
+    """Return whether the two have no item in common."""
     if isinstance(others, (set, frozenset)) and len(others) > len(items):
         return not any(item in others for item in unordered(items))
     return not any(item in items for item in unordered(others))
 
 
 def issubset(items: Any, others: Any, /) -> bool:
+    """Return whether every item is in `others`."""
     if isinstance(others, Iterator) and _SUBSET_STOPS_EARLY:
         return len(intersection(items, others)) == len(items)
     return issuperset(_searchable(others), items)
 
 
 def issuperset(items: Any, others: Any, /) -> bool:
+    """Return whether every item of `others` is in the set."""
     return all(item in items for item in unordered(others))
 
 
 def is_proper_subset(a: Any, b: Any) -> bool:
+    """Return `a < b`."""
     return len(a) < len(b) and issuperset(b, a)
 
 
 def same_members(a: Any, b: Any) -> bool:
+    """Return `a == b`."""
     return len(a) == len(b) and issuperset(b, a)

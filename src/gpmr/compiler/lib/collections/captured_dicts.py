@@ -1,6 +1,8 @@
-"""Sets and dicts as side data: hashed on the host at each run, and laid out as kernels/runtime/dict.h says.
+"""Sets and dicts that a function captures as side data.
 
-An entry is its hash, and the offsets of its key's row and of its value's.
+The host hashes them at each run, into the layout that `dict_at` of `kernels/runtime/dict.h` reads:
+a header, the entries, the keys' rows, the values' rows, and the index. An entry is a hash and the
+byte offsets of its key's row and of its value's.
 """
 
 from __future__ import annotations
@@ -25,21 +27,27 @@ from gpmr.model.support.frozen import frozen
 from gpmr.model.types import Type
 
 CLASSES = (*SETS, dict, Counter, defaultdict, OrderedDict)
+"""The classes that are packed as hash tables."""
 
-_HEAD = _ENTRY = 3  # words
+_HEADER_WORDS = _ENTRY_WORDS = 3
 
 
 @frozen
 class CapturedDictShape:
-    """All that compiled code assumes about one. With `fields`, each value is a dict of those."""
+    """Everything that compiled code assumes about a captured set or dict."""
 
     class_: type
     keys: Type
     values: Type
     fields: tuple[str, ...] | None
+    """If the values are dicts that all have the same keys, those keys.
+
+    Each is stored as a tuple.
+    """
 
 
 def examine(obj: Any) -> tuple[CapturedDictShape, bytes]:
+    """Return a set's or dict's shape, and its bytes as side data."""
     keys = list(obj)
     values = [] if type(obj) in SETS else list(obj.values())
     if (fields := fields_of(values)) is not None:
@@ -48,18 +56,19 @@ def examine(obj: Any) -> tuple[CapturedDictShape, bytes]:
     key_words, key_starts = rows.pack(shape.keys, keys)
     value_words, value_starts = rows.pack(shape.values, values)
     count, bits = len(keys), max(1, (2 * len(keys)).bit_length())
-    entries = np.zeros((count, _ENTRY), np.uint64)
+    entries = np.zeros((count, _ENTRY_WORDS), np.uint64)
     if hashing.can_hash(shape.keys):
         entries[:, 0] = hashing.of_rows(shape.keys, key_words, key_starts[:-1])
-    first = _HEAD + entries.size
+    first = _HEADER_WORDS + entries.size
     entries[:, 1] = 8 * (first + key_starts[:-1])
     entries[: len(values), 2] = 8 * (first + len(key_words) + value_starts[:-1])
-    head = np.array([count, bits, 8 * (first + len(key_words) + len(value_words))], np.uint64)
-    parts = head, entries, key_words, value_words, _index(entries[:, 0], bits)
+    header = np.array([count, bits, 8 * (first + len(key_words) + len(value_words))], np.uint64)
+    parts = header, entries, key_words, value_words, _build_index(entries[:, 0], bits)
     return shape, b"".join(part.reshape(-1).view(np.uint8).data for part in parts)
 
 
 def fields_of(values: list[Any]) -> tuple[str, ...] | None:
+    """Return the keys that these values share, if all are small dicts with the same str keys."""
     if set(map(type, values)) != {dict} or len(names := set(map(tuple, values))) > 1:
         return None
     (fields,) = names
@@ -70,22 +79,29 @@ def fields_of(values: list[Any]) -> tuple[str, ...] | None:
     )
 
 
-def _index(hashes: rows.Words, bits: int) -> Any:
-    """In the order of their homes, each entry takes its own or the place after the last one's."""
-    homes = (hashes >> np.uint64(64 - bits)).view(np.int64)
-    order, steps = np.argsort(homes), np.arange(len(homes))
-    places = np.maximum.accumulate(homes[order] - steps) + steps
-    index = np.zeros(max(1 << bits, places.max(initial=0) + 1) + 1, np.uint32)
-    index[places] = order + 1
+def _build_index(hashes: rows.Words, bits: int) -> Any:
+    """Return the open-addressing index for these hashes, built without a loop.
+
+    In order of home slot, each entry takes its own or the one after the previous entry's. The index
+    runs on past its last home slot instead of wrapping, and ends with an empty slot.
+    """
+    home_slots = (hashes >> np.uint64(64 - bits)).view(np.int64)
+    order, steps = np.argsort(home_slots), np.arange(len(home_slots))
+    slots = np.maximum.accumulate(home_slots[order] - steps) + steps
+    index = np.zeros(max(1 << bits, slots.max(initial=0) + 1) + 1, np.uint32)
+    index[slots] = order + 1
     return index
 
 
 @frozen
 class CapturedDictImpl(HashedImpl):
+    """A captured set or dict, which is read-only. Its C++ value points to its side data."""
+
     shape: CapturedDictShape
     path: Hashable
+    """The `AccessPath` by which the function reaches it."""
     cpp = "const u8*"
-    size = 8 * _ENTRY
+    size = 8 * _ENTRY_WORDS
 
     @property
     def python_class(self) -> type:  # type: ignore[override]
@@ -106,27 +122,33 @@ class CapturedDictImpl(HashedImpl):
     def value_at(self, e: Emitter, value: Value, entry: str) -> Value:
         row = e.variable("const u8*", f"{value.code} + read<u64>({entry} + 16)")
         if isinstance(type_ := self.shape.values, types.Tuple) and self.shape.fields:
-            return Value(types.Custom(_Fields(types.Tuple(type_.items, self.shape.fields))), row)
+            return Value(
+                types.Custom(_InnerDictImpl(types.Tuple(type_.items, self.shape.fields))), row
+            )
         return read_rows.read_row(e, type_, f"(u64){row}", row)
 
     def assign(self, e: Emitter, value: Value, index: Value, item: Value) -> None:
         raise Unsupported(f"changing a {self} that the function did not make")
 
 
-def _get(e: Emitter, whole: Value, name: Value, default: Value = NONE, /) -> Value:
-    return _field(e, whole, name) or default
+def _get(e: Emitter, inner_dict: Value, name: Value, default: Value = NONE, /) -> Value:
+    return _field(e, inner_dict, name) or default
 
 
-def _field(e: Emitter, whole: Value, name: Value) -> Value | None:
+def _field(e: Emitter, inner_dict: Value, name: Value) -> Value | None:
+    """Read the value for a constant key of an inner dict, or return None if it has no such key."""
     row = read_rows.read_row(
-        e, type_impls.as_(_Fields, whole).row, f"(u64){whole.code}", whole.code
+        e,
+        type_impls.as_(_InnerDictImpl, inner_dict).row,
+        f"(u64){inner_dict.code}",
+        inner_dict.code,
     )
     return indexing.field(constant_of(name, "a key of a dict within a dict"), row)
 
 
 @frozen
-class _Fields(TypeImpl):
-    """One of many dicts that have the same keys, as a table's rows do."""
+class _InnerDictImpl(TypeImpl):
+    """A value of a captured dict of dicts that all have the same keys. It is stored as a row."""
 
     row: types.Tuple
     cpp, words, python_class = "const u8*", 1, dict

@@ -1,4 +1,4 @@
-"""Reading sets and dicts, wherever they lie."""
+"""The operations that read a set or dict, whether the function created it or captured it."""
 
 from __future__ import annotations
 
@@ -25,11 +25,14 @@ SETS = (set, frozenset)
 MISSING_KEY = "a key is missing"
 
 _SET_OPERATORS = {"|": "union", "&": "intersection", "-": "difference", "^": "symmetric_difference"}
-_SUBSETS: dict[str, Callable[..., bool]] = {"=": sets.issubset, "": sets.is_proper_subset}
-_SET_READERS = [*_SET_OPERATORS.values(), "isdisjoint", "issubset", "issuperset"]
+_SUBSET_TESTS: dict[str, Callable[..., bool]] = {"=": sets.issubset, "": sets.is_proper_subset}
+"""The test for `<=` and for `<`, by what follows the operator's first character."""
+_SET_READ_METHODS = [*_SET_OPERATORS.values(), "isdisjoint", "issubset", "issuperset"]
 
 
-class _SetLike(TypeImpl):
+class _SetOperatorsImpl(TypeImpl):
+    """The set operators and comparisons, which a dict's keys share, and `==` of dicts."""
+
     def binary(self, e: Emitter, symbol: str, a: Value, b: Value) -> Value | None:
         if symbol not in _SET_OPERATORS or not (_is_set_like(a) and _is_set_like(b)):
             return None
@@ -45,7 +48,7 @@ class _SetLike(TypeImpl):
     def compare(self, e: Emitter, symbol: str, a: Value, b: Value) -> Value | None:
         if _is_set_like(a) and _is_set_like(b):
             a, b = (b, a) if symbol[0] == ">" else (a, b)
-            test = sets.same_members if symbol in ("==", "!=") else _SUBSETS[symbol[1:]]
+            test = sets.same_members if symbol in ("==", "!=") else _SUBSET_TESTS[symbol[1:]]
         elif type_impls.class_of(a) is type_impls.class_of(b) is dict and symbol in ("==", "!="):
             test = dicts.same_entries
         else:
@@ -55,14 +58,18 @@ class _SetLike(TypeImpl):
 
 
 def _is_set_like(value: Value) -> bool:
-    kind = type_impls.of(value)
+    impl = type_impls.of(value)
     return type_impls.class_of(value) in SETS or (
-        isinstance(kind, DictViewImpl) and kind.which == "keys"
+        isinstance(impl, DictViewImpl) and impl.which == "keys"
     )
 
 
-class HashedImpl(_SetLike, ABC):
-    """An entry is named by its address, and 0 stands for none."""
+class HashedImpl(_SetOperatorsImpl, ABC):
+    """The base of sets and dicts, which are looked up through a C++ `Dict`.
+
+    Subclasses say how an entry holds its key and value. In the generated code, an entry is
+    identified by its address, and 0 stands for none.
+    """
 
     python_class: type
     words = 1
@@ -73,33 +80,36 @@ class HashedImpl(_SetLike, ABC):
     @property
     @abstractmethod
     def size(self) -> int:
-        """Of an entry, in bytes."""
+        """The size of an entry, in bytes."""
 
     @abstractmethod
     def table(self, value: Value) -> str:
-        """C++ for its Dict."""
+        """Return C++ for the value's `Dict`."""
 
     @abstractmethod
-    def key_at(self, e: Emitter, value: Value, entry: str) -> Value: ...
+    def key_at(self, e: Emitter, value: Value, entry: str) -> Value:
+        """Emit code that reads an entry's key, and return that."""
 
     @abstractmethod
-    def value_at(self, e: Emitter, value: Value, entry: str) -> Value: ...
+    def value_at(self, e: Emitter, value: Value, entry: str) -> Value:
+        """Emit code that reads an entry's value, and return that."""
 
     def missing(self, e: Emitter, value: Value, key: Value) -> Value:
+        """Return the result of `value[key]` for a key that is absent, or hand the record back."""
         if self.python_class is Counter:
             return integer(0)
         e.hand_back(MISSING_KEY, KeyError if self.python_class is dict else None)
 
     def find(self, e: Emitter, value: Value, key: Value) -> tuple[str, str]:
-        """The entry, and the key's hash."""
+        """Emit a look-up, and return C++ for the entry or 0, and for the key's hash."""
         e.access(Use.READ, self)
         table, hashed = self.table(value), hashing.of_key(e, key)
-        probe, entry = e.variable("Candidates"), e.variable("u64")
+        candidates, entry = e.variable("Candidates"), e.variable("u64")
         found, absent = e.label(), e.label()
-        e.emit(f"{probe}.start({table}, {hashed});")
+        e.emit(f"{candidates}.start({table}, {hashed});")
 
         def candidate() -> None:
-            e.jump(absent, f"!{probe}.next({table}, {self.size}, {entry})")
+            e.jump(absent, f"!{candidates}.next({table}, {self.size}, {entry})")
             e.jump(found, comparisons.same(e, key, self.key_at(e, value, entry)))
 
         e.loop(candidate, is_short=True)
@@ -110,6 +120,7 @@ class HashedImpl(_SetLike, ABC):
         return entry, hashed
 
     def entries(self, e: Emitter, value: Value) -> Callable[[Label], str]:
+        """Start a loop over the entries in order of insertion, and return its pull function."""
         at, entry = e.variable("int", "0"), e.variable("u64")
 
         def pull(done: Label) -> str:
@@ -145,31 +156,33 @@ class HashedImpl(_SetLike, ABC):
 
     def method(self, name: str) -> Handler | None:
         if self.python_class in SETS:
-            return from_prelude(sets, *_SET_READERS, "copy").get(name)
-        own = {"get": _get, "copy": in_python(dicts.copy)}
-        own |= {which: partial(_viewed, which) for which in ("keys", "values", "items")}
+            return from_prelude(sets, *_SET_READ_METHODS, "copy").get(name)
+        handlers = {"get": _get, "copy": in_python(dicts.copy)}
+        handlers |= {which: partial(_view_method, which) for which in ("keys", "values", "items")}
         if self.python_class is Counter:
-            own |= from_prelude(counters, "elements", "most_common", "total")
-        return own.get(name)
+            handlers |= from_prelude(counters, "elements", "most_common", "total")
+        return handlers.get(name)
 
 
-def _get(e: Emitter, whole: Value, key: Value, default: Value = NONE, /) -> Value:
-    kind, default = type_impls.as_(HashedImpl, whole), e.materialize(default)
-    entry, _ = kind.find(e, whole, key)
-    return e.either(entry, partial(kind.value_at, e, whole, entry), lambda: default)
+def _get(e: Emitter, container: Value, key: Value, default: Value = NONE, /) -> Value:
+    impl, default = type_impls.as_(HashedImpl, container), e.materialize(default)
+    entry, _ = impl.find(e, container, key)
+    return e.either(entry, partial(impl.value_at, e, container, entry), lambda: default)
 
 
-def _view(which: str, whole: Value) -> Value:
-    return Value(types.Custom(DictViewImpl(type_impls.as_(HashedImpl, whole), which)), whole.code)
+def _view(which: str, container: Value) -> Value:
+    return Value(
+        types.Custom(DictViewImpl(type_impls.as_(HashedImpl, container), which)), container.code
+    )
 
 
-def _viewed(which: str, e: Emitter, whole: Value, /) -> Value:
-    return _view(which, whole)
+def _view_method(which: str, e: Emitter, container: Value, /) -> Value:
+    return _view(which, container)
 
 
 @frozen
-class DictViewImpl(_SetLike):
-    """A dict's keys, values or items."""
+class DictViewImpl(_SetOperatorsImpl):
+    """A dict's keys, values or items. Its C++ value is that of the dict, so it sees changes."""
 
     of: HashedImpl
     which: str

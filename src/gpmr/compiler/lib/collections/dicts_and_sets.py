@@ -1,4 +1,4 @@
-"""The sets and dicts that a function makes."""
+"""The sets and dicts that a function creates, which live in scratch space."""
 
 from __future__ import annotations
 
@@ -29,7 +29,11 @@ _IN_PLACE = {"|": "update", "&": "intersection_update", "-": "difference_update"
 
 
 class ScratchDictImpl(HashedImpl):
-    """The sets or dicts of one site. An entry is its hash, its key's cell and its value's."""
+    """The sets or dicts that are created at one allocation site.
+
+    An entry is a hash, a cell for the key and a cell for the value. `keys` and `values` widen to
+    cover every type that is put into any of them.
+    """
 
     cpp = "Dict*"
 
@@ -38,8 +42,9 @@ class ScratchDictImpl(HashedImpl):
         self.keys: types.Type = types.NEVER
         self.values: types.Type = types.NEVER
         self.factory = NONE
+        """A defaultdict's factory, or `NONE`."""
         self.closure: tuple[Emitter, str] | None = None
-        """The translation that made the factory and its stamp, if the factory is a closure."""
+        """If the factory is a closure, the emitter that translated it and C++ for its stamp."""
         self._where = where
 
     @property
@@ -58,10 +63,11 @@ class ScratchDictImpl(HashedImpl):
     def missing(self, e: Emitter, value: Value, key: Value) -> Value:
         if self.factory.kind == "None":
             return super().missing(e, value, key)
-        if self.closure:  # the site has one factory, which reads the variables of the latest call
+        # A site has one factory, which reads the variables of the latest call that defined it.
+        if self.closure:
             reason = "a defaultdict's factory reads the variables of an earlier call"
-            maker, stamp = self.closure
-            if maker is not e:
+            emitter, stamp = self.closure
+            if emitter is not e:
                 e.hand_back(reason)
             e.require(f"{value.code}->stamp == {stamp}", reason)
         where, e.where = e.where, (self._where, "default")
@@ -76,6 +82,7 @@ class ScratchDictImpl(HashedImpl):
         self.put(e, value, index, item)
 
     def put(self, e: Emitter, value: Value, key: Value, item: Value = NONE) -> None:
+        """Emit code that adds a key unless it is present, and sets its value."""
         key, item = lists.held(e, key), lists.held(e, item)
         self.keys = e.sites.widened(self.keys, key.type)
         self.values = e.sites.widened(self.values, item.type)
@@ -96,11 +103,12 @@ class ScratchDictImpl(HashedImpl):
         _remove(self.python_class is not Counter, e, value, index)
 
     def entries(self, e: Emitter, value: Value) -> Callable[[Label], str]:
-        return self.unchanged(e, value, super().entries(e, value))
+        return self._guard_iteration(e, value, super().entries(e, value))
 
-    def unchanged(
+    def _guard_iteration(
         self, e: Emitter, value: Value, entries: Callable[[Label], str]
     ) -> Callable[[Label], str]:
+        """Wrap a pull function so that it hands back if an entry is added or removed meanwhile."""
         changes = e.variable("u32", f"{value.code}->changes")
 
         def pull(done: Label) -> str:
@@ -116,17 +124,19 @@ class ScratchDictImpl(HashedImpl):
         if self.python_class not in SETS or self.keys == types.NEVER:
             return super().start(e, value)
         if hashing.differs_by_process(self.keys):
-            e.inexact = True  # CPython would go on from a hand-back in an order of its own
+            # After a hand-back CPython would use another order, so the record must emit all its
+            # pairs or none.
+            e.inexact = True
             return super().start(e, value)
         load = partial(self.key_at, e, value)
-        entries = self.unchanged(e, value, hashing.in_set_order(e, value, self.size, load))
+        entries = self._guard_iteration(e, value, hashing.in_set_order(e, value, self.size, load))
         return lambda done: load(entries(done))
 
     def in_place(self, e: Emitter, symbol: str, value: Value, operand: Value) -> Value | None:
         if self.python_class is frozenset:
             return None
-        alike = type_impls.class_of(operand) in SETS and self.python_class is set
-        if not (alike and symbol in _IN_PLACE) and (symbol, self.python_class) != ("|", dict):
+        is_of_sets = type_impls.class_of(operand) in SETS and self.python_class is set
+        if not (is_of_sets and symbol in _IN_PLACE) and (symbol, self.python_class) != ("|", dict):
             raise Unsupported(f"`{symbol}=` on a {self} and {operand.type}")
         e.call_method(value, _IN_PLACE[symbol], operand)
         return value
@@ -134,32 +144,34 @@ class ScratchDictImpl(HashedImpl):
     def method(self, name: str) -> Handler | None:
         if self.python_class is frozenset:
             return super().method(name)
-        own: dict[str, Handler] = {"clear": _clear}
+        handlers: dict[str, Handler] = {"clear": _clear}
         if self.python_class is set:
-            own |= {"add": lambda e, whole, item, /: self.put(e, whole, item)}
-            own |= {"discard": partial(_remove, False), "remove": partial(_remove, True)}
-            own |= from_prelude(sets, *_IN_PLACE.values())
+            handlers |= {"add": lambda e, container, item, /: self.put(e, container, item)}
+            handlers |= {"discard": partial(_remove, False), "remove": partial(_remove, True)}
+            handlers |= from_prelude(sets, *_IN_PLACE.values())
         else:
-            own |= from_prelude(dicts, "pop", "setdefault", "update")
+            handlers |= from_prelude(dicts, "pop", "setdefault", "update")
         if self.python_class is Counter:
-            own |= from_prelude(counters, "update", "subtract")
-        return own.get(name) or super().method(name)
+            handlers |= from_prelude(counters, "update", "subtract")
+        return handlers.get(name) or super().method(name)
 
 
-def _clear(e: Emitter, whole: Value, /) -> None:
-    e.access(Use.WRITE, type_impls.of(whole))
-    e.emit(f"{whole.code}->clear();")
+def _clear(e: Emitter, container: Value, /) -> None:
+    e.access(Use.WRITE, type_impls.of(container))
+    e.emit(f"{container.code}->clear();")
 
 
-def _remove(required: bool, e: Emitter, whole: Value, key: Value, /) -> None:
-    entry, _ = type_impls.as_(HashedImpl, whole).find(e, whole, key)
+def _remove(required: bool, e: Emitter, container: Value, key: Value, /) -> None:
+    """Emit the removal of a key. If it is `required`, its absence raises KeyError."""
+    entry, _ = type_impls.as_(HashedImpl, container).find(e, container, key)
     if required:
         e.require(entry, MISSING_KEY, KeyError)
-    e.access(Use.WRITE, type_impls.of(whole))
-    e.emit(f"if ({entry}) {whole.code}->remove({entry});")
+    e.access(Use.WRITE, type_impls.of(container))
+    e.emit(f"if ({entry}) {container.code}->remove({entry});")
 
 
 def new(e: Emitter, class_: type) -> Value:
+    """Emit the creation of an empty set or dict of this class, and return it."""
     e.headers.add("runtime/dict.h")
     site = e.sites.at((e.where, class_), partial(ScratchDictImpl, class_, e.where))
     e.access(Use.CREATE, site)
@@ -167,19 +179,20 @@ def new(e: Emitter, class_: type) -> Value:
 
 
 @overload(basics.put, Passing.RAW)
-def put(e: Emitter, whole: Value, key: Value, item: Value = NONE, /) -> None:
-    """Even into a frozenset, which is how one is built."""
-    type_impls.as_(ScratchDictImpl, whole).put(e, whole, key, item)
+def put(e: Emitter, container: Value, key: Value, item: Value = NONE, /) -> None:
+    """Add an entry, even to a frozenset, since that is how one is built."""
+    type_impls.as_(ScratchDictImpl, container).put(e, container, key, item)
 
 
 @overload(basics.shuffle, Passing.RAW)
-def shuffle(e: Emitter, whole: Value, /) -> None:
-    e.emit(f"{whole.code}->shuffled = true;")
+def shuffle(e: Emitter, container: Value, /) -> None:
+    """Mark a set as one whose order in CPython cannot be reproduced."""
+    e.emit(f"{container.code}->shuffled = true;")
 
 
 @overload(basics.empty_like, Passing.RAW)
-def _empty_like(e: Emitter, whole: Value, /) -> Value:
-    if (class_ := type_impls.class_of(whole)) is defaultdict:
+def _empty_like(e: Emitter, container: Value, /) -> Value:
+    if (class_ := type_impls.class_of(container)) is defaultdict:
         raise Unsupported("a copy of a defaultdict", advice="copy it with dict()")
     return new(e, class_ if class_ in (frozenset, dict, Counter) else set)
 
@@ -192,28 +205,30 @@ def _construct(
     /,
     **more: Value,
 ) -> Value:
+    """Compile a constructor. `fill` is the prelude function that adds its argument's items."""
     if more and class_ not in (dict, defaultdict):
         raise Unsupported(f"{class_.__name__}() with keywords")
-    made = new(e, class_)
+    result = new(e, class_)
     if given is not None:
-        e.call(static(fill), made, given)
+        e.call(static(fill), result, given)
     for name, item in more.items():
-        put(e, made, e.text(name), item)
-    return made
+        put(e, result, e.text(name), item)
+    return result
 
 
 @overload(defaultdict, Passing.RAW)
 def _defaultdict(e: Emitter, factory: Value, given: Value | None = None, /, **more: Value) -> Value:
+    """Compile `defaultdict()`. Each factory gets an allocation site of its own."""
     if factory.kind != "static":
         raise Unsupported(f"a defaultdict whose factory is {factory.type}")
     where, e.where = e.where, (e.where, getattr(factory.obj, "definition", factory.obj))
-    made = _construct(defaultdict, dicts.update, e, given, **more)
-    site = type_impls.as_(ScratchDictImpl, made)
+    result = _construct(defaultdict, dicts.update, e, given, **more)
+    site = type_impls.as_(ScratchDictImpl, result)
     site.factory, e.where = factory, where
     if isinstance(factory.obj, Function) and (stamp := factory.obj.closure_stamp()):
         site.closure = e, stamp
-        e.emit(f"{made.code}->stamp = {stamp};")
-    return made
+        e.emit(f"{result.code}->stamp = {stamp};")
+    return result
 
 
 overload_each({class_: partial(_construct, class_, sets.update) for class_ in SETS}, Passing.RAW)

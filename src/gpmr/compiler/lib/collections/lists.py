@@ -1,7 +1,9 @@
-"""Lists, and tuples whose length is known only at run time.
+"""Compiles lists, and tuples whose length is known only at run time.
 
-A list that a function builds lies in scratch space, and variables share it as Python's do. Any
-other is a `types.Sequence`: a view that cannot change. recipes/ has the methods of both.
+A list that a function builds is a C++ `List*` into scratch space, so variables share it as Python's
+do. Any other list is a `types.Sequence`: a read-only view, such as the result of `split()`. If the
+function changes a view, it is translated again with every new view of that type copied to a list.
+`prelude/sequences.py` has the methods that both share.
 """
 
 from __future__ import annotations
@@ -41,7 +43,7 @@ _FALSE = boolean(False)
 
 
 class LazyList(LazyIterable):
-    """A list whose items are found only as a loop needs them, so finding them must never raise."""
+    """A list whose items are computed only as a loop needs them, so that must never raise."""
 
     python_class = list
 
@@ -50,14 +52,17 @@ class LazyList(LazyIterable):
 
 
 class ListLiteral(iteration.SequenceLiteral, LazyList):
+    """A list such as `[a, b]`, which is built in scratch space only if it is stored."""
+
     def materialize(self, emitter: Emitter) -> Value:
-        made = new(emitter)
+        result = new(emitter)
         for item in self.items.parts:
-            append(emitter, made, item)
-        return made
+            append(emitter, result, item)
+        return result
 
 
 def new(e: Emitter, purpose: Hashable = "") -> Value:
+    """Emit the creation of an empty list. `purpose` tells apart the sites in one expression."""
     e.headers.add("runtime/list.h")
     site = e.sites.at((e.where, list, purpose), ScratchListImpl)
     e.access(Use.CREATE, site)
@@ -65,24 +70,26 @@ def new(e: Emitter, purpose: Hashable = "") -> Value:
 
 
 def collect(e: Emitter, iterable: Value, purpose: str = "") -> Value:
-    made = new(e, purpose)
-    iteration.each(e, iterable, partial(append, e, made))
+    """Emit the creation of a list of an iterable's items, and return it."""
+    result = new(e, purpose)
+    iteration.each(e, iterable, partial(append, e, result))
     e.carry_on()
-    return made
+    return result
 
 
-def append(e: Emitter, whole: Value, item: Value, /) -> None:
-    _put(e, whole, item, "append")
+def append(e: Emitter, list_: Value, item: Value, /) -> None:
+    """Compile `list.append()` on a list in scratch space."""
+    _add_item(e, list_, item, "append")
 
 
-def view(e: Emitter, whole: Value, kind: str = "list") -> Value:
-    """Its cells as they are now."""
-    e.access(Use.READ, site := type_impls.as_(ScratchListImpl, whole))
-    return e.compute(cells.Cells(kind, site.element), f"{whole.code}->cells({site.size})")
+def view(e: Emitter, list_: Value, kind: str = "list") -> Value:
+    """Return a read-only list or tuple of a list's present cells, without copying them."""
+    e.access(Use.READ, site := type_impls.as_(ScratchListImpl, list_))
+    return e.compute(cells.Cells(kind, site.element), f"{list_.code}->cells({site.size})")
 
 
 def held(e: Emitter, item: Value) -> Value:
-    """As a container can hold it."""
+    """Return a value in a form that a list, set or dict can hold, or refuse it."""
 
     def check(type_: types.Type) -> None:
         for inner in types.parts_of(type_):
@@ -99,58 +106,72 @@ def held(e: Emitter, item: Value) -> Value:
     return item
 
 
-def _changing(e: Emitter, whole: Value) -> ScratchListImpl:
-    e.access(Use.WRITE, site := type_impls.as_(ScratchListImpl, whole))
+def _record_change(e: Emitter, list_: Value) -> ScratchListImpl:
+    """Log a write to a list, and return its site.
+
+    Changing a list that has been emitted in a pair hands the record back, since CPython's pair
+    would see the change.
+    """
+    e.access(Use.WRITE, site := type_impls.as_(ScratchListImpl, list_))
     if site.given:
-        e.require(f"!{whole.code}->given", "a list is changed after it was given in a pair")
+        e.require(f"!{list_.code}->given", "a list is changed after it was given in a pair")
     return site
 
 
-def _put(e: Emitter, whole: Value, item: Value, function: str, *more: str) -> None:
-    item, site = held(e, item), _changing(e, whole)
+def _add_item(e: Emitter, list_: Value, item: Value, function: str, *more: str) -> None:
+    """Widen a list's item type, make a cell with a C++ `function`, and store the item there."""
+    item, site = held(e, item), _record_change(e, list_)
     site.element, cell = e.sites.widened(site.element, item.type), e.variable("u64")
-    arguments = ", ".join([f"*{whole.code}", str(site.size), *more, cell])
+    arguments = ", ".join([f"*{list_.code}", str(site.size), *more, cell])
     e.require(f"{function}(run, {arguments})", Stop.SCRATCH_FULL)
     cells.store(e, site.element, cell, item)
 
 
-def _insert(e: Emitter, whole: Value, index: Value, item: Value, /) -> None:
-    _put(e, whole, item, "insert", e.dispatch(lambda i: Value(types.INT, as_int(i)), index).code)
+def _insert(e: Emitter, list_: Value, index: Value, item: Value, /) -> None:
+    _add_item(
+        e, list_, item, "insert", e.dispatch(lambda i: Value(types.INT, as_int(i)), index).code
+    )
 
 
-def _resolved(e: Emitter, whole: Value, index: Value) -> str:
-    return indexing.resolved(e, as_int(index), f"{whole.code}->length")
+def _resolve_index(e: Emitter, list_: Value, index: Value) -> str:
+    """Return C++ for an index that is checked, and counted from the end if it is negative."""
+    return indexing.resolved(e, as_int(index), f"{list_.code}->length")
 
 
-def _pop(e: Emitter, whole: Value, index: Value | None = None, /) -> Value:
-    site, at = _changing(e, whole), _resolved(e, whole, index or integer(-1))
-    item = cells.load(e, site.element, f"{whole.code}->at({at}, {site.size})")
-    e.emit(f"erase(*{whole.code}, {site.size}, {at});")
+def _pop(e: Emitter, list_: Value, index: Value | None = None, /) -> Value:
+    site, at = _record_change(e, list_), _resolve_index(e, list_, index or integer(-1))
+    item = cells.load(e, site.element, f"{list_.code}->at({at}, {site.size})")
+    e.emit(f"erase(*{list_.code}, {site.size}, {at});")
     return item
 
 
-def pop_first(e: Emitter, whole: Value) -> Value:
-    return _pop(e, whole, integer(0))
+def pop_first(e: Emitter, list_: Value) -> Value:
+    """Emit the removal of a list's first item, and return that item."""
+    return _pop(e, list_, integer(0))
 
 
-def _clear(e: Emitter, whole: Value, /) -> None:
-    _changing(e, whole)
-    e.emit(f"{whole.code}->length = 0;")
+def _clear(e: Emitter, list_: Value, /) -> None:
+    _record_change(e, list_)
+    e.emit(f"{list_.code}->length = 0;")
 
 
-def sort(e: Emitter, whole: Value, /, *, key: Value = NONE, reverse: Value = _FALSE) -> None:
-    """Any stable sort gives CPython's order, provided that no key holds a NaN."""
-    if sys.version_info < (3, 12):  # which takes only an integer
+def sort(e: Emitter, list_: Value, /, *, key: Value = NONE, reverse: Value = _FALSE) -> None:
+    """Compile `list.sort()`.
+
+    Any stable sort gives CPython's order, provided that no key holds a NaN. The C++ `Sorter` asks
+    for one comparison at a time, so the code for a comparison is emitted once.
+    """
+    if sys.version_info < (3, 12):  # there, `reverse` must be an integer
         e.dispatch(lambda flag: Value(types.INT, as_int(flag)), reverse)
-    site, backwards = _changing(e, whole), comparisons.truth(e, reverse)
-    keys = items = view(e, whole)
+    site, is_reversed = _record_change(e, list_), comparisons.truth(e, reverse)
+    keys = items = view(e, list_)
     if key.kind != "None":  # as in CPython, the key function finds the list empty
-        whole_list = e.variable("List", f"*{whole.code}")
-        e.emit(f"*{whole.code} = {{}};")
+        saved = e.variable("List", f"*{list_.code}")
+        e.emit(f"*{list_.code} = {{}};")
         with e.handling([]):
             keys = view(e, collect(e, static(iteration.Mapped(key, (items,))), "keys"))
-        e.require(f"!{whole.code}->data", "a list is changed while it is sorted")
-        e.emit(f"*{whole.code} = {whole_list};")
+        e.require(f"!{list_.code}->data", "a list is changed while it is sorted")
+        e.emit(f"*{list_.code} = {saved};")
     _refuse_nans(e, keys)
     sorter, done = e.variable("Sorter"), e.label()
     e.require(f"{sorter}.start(run, {items.code}.length)", Stop.SCRATCH_FULL)
@@ -158,7 +179,7 @@ def sort(e: Emitter, whole: Value, /, *, key: Value = NONE, reverse: Value = _FA
     def compare() -> None:
         e.jump(done, f"!{sorter}.asks()")
         assert isinstance(keys.type, types.Sequence)
-        ends = (f"{backwards} ? {sorter}.{a} : {sorter}.{b}" for a, b in _SIDES)
+        ends = (f"{is_reversed} ? {sorter}.{a} : {sorter}.{b}" for a, b in _SORT_OPERANDS)
         a, b = (
             cells.load(e, keys.type.element, f"{keys.code}.at({sorter}.from[{n}])") for n in ends
         )
@@ -168,60 +189,69 @@ def sort(e: Emitter, whole: Value, /, *, key: Value = NONE, reverse: Value = _FA
         e.loop(compare)
     e.land(done)
     e.carry_on()
-    e.emit(f"{sorter}.apply(*{whole.code}, {site.size});")
+    e.emit(f"{sorter}.apply(*{list_.code}, {site.size});")
 
 
-_SIDES = ("left", "right"), ("right", "left")
+_SORT_OPERANDS = ("left", "right"), ("right", "left")
 
 
-def _refuse_nans(e: Emitter, value: Value, above: tuple[types.Type, ...] = ()) -> None:
-    def plain(part: Value) -> None:
+def _refuse_nans(e: Emitter, value: Value, enclosing: tuple[types.Type, ...] = ()) -> None:
+    """Emit checks that hand the record back if a sort key holds a NaN, at any depth.
+
+    Sets and recursive types, which have no total order, are refused.
+    """
+
+    def of_member(part: Value) -> None:
         class_ = type_impls.class_of(part)
         if part.kind == "float":
             e.require(f"!is_nan({part.code})", "NaN is sorted")
-        elif class_ in (set, frozenset) or part.type in above:
+        elif class_ in (set, frozenset) or part.type in enclosing:
             raise Unsupported(f"sorting by {part.type}")
         elif part.kind == "tuple":
             for item in part.parts:
-                _refuse_nans(e, item, above)
+                _refuse_nans(e, item, enclosing)
         elif class_ in (list, tuple):
-            iteration.each(e, part, lambda item: _refuse_nans(e, item, (*above, part.type)))
+            iteration.each(e, part, lambda item: _refuse_nans(e, item, (*enclosing, part.type)))
 
-    e.dispatch(plain, value)
+    e.dispatch(of_member, value)
 
 
-def _thaw(e: Emitter, whole: Value, /, *rest: Value, **named: Value) -> None:
-    if type_impls.class_of(whole) is not list:
+def _change_view(e: Emitter, list_: Value, /, *rest: Value, **named: Value) -> None:
+    """Handle a change to a read-only list, by asking for a translation that copies it first.
+
+    If that was done already, this list is not one that the function has made, and is refused.
+    """
+    if type_impls.class_of(list_) is not list:
         raise Unsupported("changing a tuple")
-    if whole.type in e.sites.thawed:
+    if list_.type in e.sites.thawed:
         raise Unsupported(
             "changing a list that the function did not make", advice="copy it first with list()"
         )
-    e.sites.thawed[whole.type], e.sites.changed = collect, True
+    e.sites.thawed[list_.type], e.sites.changed = collect, True
     e.hand_back("a list is changed")
 
 
 class SequenceImpl(TypeImpl):
-    """What all lists and tuples do."""
+    """The operations of all lists and tuples: `+`, `*`, comparisons, `count` and `index`."""
 
     raw_methods: ClassVar[dict[str, Handler]] = from_prelude(sequences, "count", "index")
 
     def binary(self, e: Emitter, symbol: str, a: Value, b: Value) -> Value | None:
-        whole, other = (b, a) if a.kind in INTEGERS else (a, b)
-        class_ = type_impls.class_of(whole)
+        sequence, other = (b, a) if a.kind in INTEGERS else (a, b)
+        class_ = type_impls.class_of(sequence)
         if symbol == "*" and other.kind in INTEGERS and not other.dtype:
-            if whole.kind == "tuple" and other.const is not None and other.const <= 32:
-                return tuple_of(whole.parts * other.const)
-            made = e.call(static(sequences.repeated), whole, other)
+            if sequence.kind == "tuple" and other.const is not None and other.const <= 32:
+                return tuple_of(sequence.parts * other.const)
+            result = e.call(static(sequences.repeated), sequence, other)
         elif (
             symbol == "+"
             and type_impls.class_of(a) is type_impls.class_of(b)
             and not a.kind == b.kind == "tuple"
         ):
-            made = e.call(static(sequences.joined), a, b)
+            result = e.call(static(sequences.joined), a, b)
         else:
             return None
-        return made if class_ is list else view(e, made, "tuple")
+        return result if class_ is list else view(e, result, "tuple")
 
     def compare(self, e: Emitter, symbol: str, a: Value, b: Value) -> Value | None:
         if type_impls.class_of(a) is not type_impls.class_of(b) or a.kind == b.kind == "tuple":
@@ -232,18 +262,20 @@ class SequenceImpl(TypeImpl):
         return same if symbol == "==" else comparisons.negation(same.code)
 
 
-class _ListViews(SequenceImpl):
+class _ListViewImpl(SequenceImpl):
+    """A read-only list. Every change to it goes to `_change_view`."""
+
     raw_methods: ClassVar[dict[str, Handler]] = {
         **SequenceImpl.raw_methods,
-        **dict.fromkeys("append clear extend insert pop remove reverse sort".split(), _thaw),
-        "copy": lambda e, whole, /: e.fresh(whole),
+        **dict.fromkeys("append clear extend insert pop remove reverse sort".split(), _change_view),
+        "copy": lambda e, list_, /: e.fresh(list_),
     }
 
     def assign(self, e: Emitter, value: Value, index: Value, item: Value) -> None:
-        _thaw(e, value)
+        _change_view(e, value)
 
     def delete(self, e: Emitter, value: Value, index: Value) -> None:
-        _thaw(e, value)
+        _change_view(e, value)
 
     def in_place(self, e: Emitter, symbol: str, value: Value, operand: Value) -> Value | None:
         if symbol != "+":
@@ -252,8 +284,8 @@ class _ListViews(SequenceImpl):
         return value
 
 
-class ScratchListImpl(_ListViews):
-    """The lists of one site."""
+class ScratchListImpl(_ListViewImpl):
+    """The lists that are created at one allocation site."""
 
     cpp, words, python_class = "List*", 1, list
     methods: ClassVar[dict[str, Handler]] = {"pop": _pop}
@@ -265,13 +297,16 @@ class ScratchListImpl(_ListViews):
 
     def __init__(self) -> None:
         self.element: types.Type = types.NEVER
+        """The union of the types of all the items that any of them has been seen to hold."""
         self.given = False
+        """Whether any of them is emitted in a pair."""
 
     def __str__(self) -> str:
         return "list"
 
     @property
     def size(self) -> int:
+        """The size of one cell, in bytes."""
         return cells.size(self.element)
 
     def truth(self, e: Emitter, value: Value) -> str:
@@ -284,17 +319,17 @@ class ScratchListImpl(_ListViews):
 
     def item(self, e: Emitter, value: Value, index: Value) -> Value:
         e.access(Use.READ, self)
-        at = _resolved(e, value, index)
+        at = _resolve_index(e, value, index)
         return cells.load(e, self.element, f"{value.code}->at({at}, {self.size})")
 
     def part(self, e: Emitter, value: Value, start: Value, stop: Value, step: Value) -> Value:
-        whole, bounds = view(e, value), ", ".join(arrays.slice_arguments(e, start, stop, step))
-        return collect(e, e.compute(whole.type, f"slice({whole.code}, {bounds})"))
+        list_, bounds = view(e, value), ", ".join(arrays.slice_arguments(e, start, stop, step))
+        return collect(e, e.compute(list_.type, f"slice({list_.code}, {bounds})"))
 
     def assign(self, e: Emitter, value: Value, index: Value, item: Value) -> None:
         item = held(e, item)
-        at = e.dispatch(lambda i: Value(types.INT, _resolved(e, value, i)), index)
-        self.element = e.sites.widened(_changing(e, value).element, item.type)
+        at = e.dispatch(lambda i: Value(types.INT, _resolve_index(e, value, i)), index)
+        self.element = e.sites.widened(_record_change(e, value).element, item.type)
         cells.store(e, self.element, f"{value.code}->at({at.code}, {self.size})", item)
 
     def delete(self, e: Emitter, value: Value, index: Value) -> None:
@@ -330,10 +365,10 @@ def _tuple(e: Emitter, iterable: Value | None = None, /) -> Value:
 
 @overload(sorted, Passing.RAW)
 def _sorted(e: Emitter, iterable: Value, /, *, key: Value = NONE, reverse: Value = _FALSE) -> Value:
-    made = collect(e, iteration.unordered(e, iterable) if key.kind == "None" else iterable)
-    sort(e, made, key=key, reverse=reverse)
-    return made
+    result = collect(e, iteration.unordered(e, iterable) if key.kind == "None" else iterable)
+    sort(e, result, key=key, reverse=reverse)
+    return result
 
 
 type_impls.register("tuple", SequenceImpl())
-type_impls.register("list", _ListViews())
+type_impls.register("list", _ListViewImpl())

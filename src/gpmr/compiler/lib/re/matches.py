@@ -1,4 +1,8 @@
-"""`re.Match`."""
+"""Compiles `re.Match` and its `groupdict()`.
+
+Both are the C++ struct `Match`, which holds the text and the byte offsets of each group. The
+pattern is part of the type, so group names are resolved while compiling.
+"""
 
 from __future__ import annotations
 
@@ -32,15 +36,20 @@ NO_SUCH_GROUP = "the pattern has no such group"
 
 
 def text_type(pattern: re.Pattern[Any]) -> types.Type:
+    """Return the type of the texts that a pattern matches: str or bytes."""
     return types.STR if isinstance(pattern.pattern, str) else types.BYTES
 
 
 def _pattern(match: Value) -> re.Pattern[Any]:
-    assert isinstance(match.type, types.Custom) and isinstance(match.type.kind, _Marks)
+    assert isinstance(match.type, types.Custom) and isinstance(match.type.kind, _MatchBackedImpl)
     return match.type.kind.pattern
 
 
 def group(e: Emitter, match: Value, number: int, default: Value = NONE) -> Value:
+    """Return a group's text, or `default` if it took no part in the match.
+
+    The result is a union only if the pattern can match without the group.
+    """
     pattern = _pattern(match)
     text = partial(e.compute, text_type(pattern), f"{match.code}.group({number})")
     if not number or number in tree.certain_groups(tree.parse(pattern)):
@@ -49,6 +58,7 @@ def group(e: Emitter, match: Value, number: int, default: Value = NONE) -> Value
 
 
 def group_or_empty(e: Emitter, match: Value, number: int) -> Value:
+    """Return a group's text, or an empty text if it took no part in the match."""
     return e.compute(text_type(_pattern(match)), f"{match.code}.group_or_empty({number})")
 
 
@@ -59,7 +69,10 @@ def _with_group(
     use: Callable[[int], Value],
     missing: Callable[[], Value] | None = None,
 ) -> Value:
-    """Calls `use` with the number of the group that the key names."""
+    """Call `use` with the number of the group that a key names, or `missing` if it names none.
+
+    A key that is not a constant is compared with each group's name or number at run time.
+    """
     pattern = _pattern(match)
     numbers: dict[Any, int] = dict(pattern.groupindex)
     if key.kind in INTEGERS:
@@ -70,11 +83,11 @@ def _with_group(
     if key.known or key.const is not None:
         name = constant_of(key, "a group")
         return use(numbers[name]) if name in numbers else missing()
-    cases = [(_names(e, key, name), partial(use, number)) for name, number in numbers.items()]
+    cases = [(_key_equals(e, key, name), partial(use, number)) for name, number in numbers.items()]
     return e.choose([*cases, ("true", missing)])
 
 
-def _names(e: Emitter, key: Value, name: int | str) -> str:
+def _key_equals(e: Emitter, key: Value, name: int | str) -> str:
     if isinstance(name, int):
         return f"{as_int(key)} == {name}"
     return f"equal({key.code}, {e.text(name).code})"
@@ -90,13 +103,15 @@ def _groups(e: Emitter, match: Value, /, default: Value = NONE) -> Value:
 
 
 def _groupdict(e: Emitter, match: Value, /, default: Value = NONE) -> Value:
-    filler = constant_of(default, "a default")
-    if not isinstance(filler, str | bytes | None):
+    fallback = constant_of(default, "a default")
+    if not isinstance(fallback, str | bytes | None):
         raise misfit("groupdict()", default)
-    return Value(types.Custom(_GroupDict(_pattern(match), filler)), match.code)
+    return Value(types.Custom(_GroupDictImpl(_pattern(match), fallback)), match.code)
 
 
 def _position(end: int, e: Emitter, match: Value, key: Value | None = None, /) -> Value:
+    """Compile `start()` if `end` is 0, or `end()` if it is 1. The result counts characters."""
+
     def position(number: int) -> Value:
         return e.compute(types.INT, f"{match.code}.position({2 * number + end})")
 
@@ -107,8 +122,8 @@ def _span(e: Emitter, match: Value, key: Value | None = None, /) -> Value:
     return tuple_of([_position(end, e, match, key) for end in (0, 1)])
 
 
-def _last(e: Emitter, match: Value, *, by_name: bool) -> Value:
-    """The group that closed last."""
+def _last_group(e: Emitter, match: Value, *, by_name: bool) -> Value:
+    """Compile `lastgroup` or `lastindex`, which identify the group that closed last."""
     pattern = _pattern(match)
     root = tree.parse(pattern)
     if any(isinstance(n, tree.Loop) and tree.has_optional_groups(n.body) for n in tree.walk(root)):
@@ -126,7 +141,9 @@ def _last(e: Emitter, match: Value, *, by_name: bool) -> Value:
 
 
 @frozen
-class _Marks(TypeImpl):
+class _MatchBackedImpl(TypeImpl):
+    """The base of the types that are stored as a C++ `Match` of one pattern."""
+
     pattern: re.Pattern[Any]
 
     @property
@@ -139,7 +156,9 @@ class _Marks(TypeImpl):
 
 
 @frozen
-class MatchImpl(_Marks):
+class MatchImpl(_MatchBackedImpl):
+    """A `re.Match` of one pattern."""
+
     python_class: ClassVar[type] = re.Match
     methods: ClassVar[Mapping[str, Handler]] = {
         "group": _group,
@@ -158,7 +177,7 @@ class MatchImpl(_Marks):
 
     def attribute(self, e: Emitter, value: Value, name: str) -> Value | None:
         if name in ("lastgroup", "lastindex"):
-            return _last(e, value, by_name=name == "lastgroup")
+            return _last_group(e, value, by_name=name == "lastgroup")
         if name == "string":
             return e.compute(text_type(self.pattern), f"{value.code}.text")
         return static(self.pattern) if name == "re" else None
@@ -171,28 +190,31 @@ class MatchImpl(_Marks):
         return "re.Match"
 
 
-def _entry(e: Emitter, groups: Value, key: Value, missing: Callable[[], Value]) -> Value:
-    assert isinstance(groups.type, types.Custom) and isinstance(groups.type.kind, _GroupDict)
+def _lookup(e: Emitter, groups: Value, key: Value, missing: Callable[[], Value]) -> Value:
+    assert isinstance(groups.type, types.Custom) and isinstance(groups.type.kind, _GroupDictImpl)
     if key.kind != "str":
         raise misfit("a look-up", groups, key)
-    filler = NONE if (default := groups.type.kind.default) is None else e.text(default)
-    return _with_group(e, groups, key, lambda number: group(e, groups, number, filler), missing)
+    fallback = NONE if (default := groups.type.kind.default) is None else e.text(default)
+    return _with_group(e, groups, key, lambda number: group(e, groups, number, fallback), missing)
 
 
 def _get(e: Emitter, groups: Value, key: Value, default: Value = NONE, /) -> Value:
-    return _entry(e, groups, key, lambda: default)
+    return _lookup(e, groups, key, lambda: default)
 
 
-def _listed(part: str, e: Emitter, groups: Value, /) -> Value:
+def _view(part: str, e: Emitter, groups: Value, /) -> Value:
+    """Compile `keys()`, `values()` or `items()` of a `groupdict()`."""
     keys = [e.text(name) for name in _pattern(groups).groupindex]
     if part != "keys":
         values = [_get(e, groups, key) for key in keys]
         keys = values if part == "values" else list(map(tuple_of, zip(keys, values, strict=True)))
-    return static(_Entries(tuple_of(keys), getattr({}, part)().__class__))
+    return static(_GroupDictView(tuple_of(keys), getattr({}, part)().__class__))
 
 
 @frozen
-class _Entries(iteration.SequenceLiteral):
+class _GroupDictView(iteration.SequenceLiteral):
+    """The keys, values or items of a `groupdict()`, whose number is known while compiling."""
+
     python_class: type
 
     def __str__(self) -> str:
@@ -200,15 +222,15 @@ class _Entries(iteration.SequenceLiteral):
 
 
 @frozen
-class _GroupDict(_Marks):
-    """It reads from the match, and so cannot be changed."""
+class _GroupDictImpl(_MatchBackedImpl):
+    """The result of `groupdict()`. It reads from the match, so it cannot be changed."""
 
     default: str | bytes | None
 
     python_class: ClassVar[type] = dict
     methods: ClassVar[Mapping[str, Handler]] = {
         "get": _get,
-        **{part: partial(_listed, part) for part in ("keys", "values", "items")},
+        **{part: partial(_view, part) for part in ("keys", "values", "items")},
     }
 
     def truth(self, e: Emitter, value: Value) -> str:
@@ -218,10 +240,10 @@ class _GroupDict(_Marks):
         return integer(len(self.pattern.groupindex))
 
     def item(self, e: Emitter, value: Value, index: Value) -> Value:
-        return _entry(e, value, index, partial(e.hand_back, NO_SUCH_GROUP, KeyError))
+        return _lookup(e, value, index, partial(e.hand_back, NO_SUCH_GROUP, KeyError))
 
     def start(self, e: Emitter, value: Value) -> Pull:
-        return iteration.start(e, _listed("keys", e, value))
+        return iteration.start(e, _view("keys", e, value))
 
     def __str__(self) -> str:
         return "groupdict()"

@@ -1,4 +1,8 @@
-"""The `re` module: its functions, patterns and flags. A pattern is known while compiling."""
+"""Compiles the functions of `re`, and its patterns and flags.
+
+A pattern must be known while compiling, since it becomes a C++ function. An invalid one hands the
+record back, so that CPython raises the error.
+"""
 
 from __future__ import annotations
 
@@ -28,16 +32,17 @@ from gpmr.compiler.core.values import (
     static,
 )
 
-if TYPE_CHECKING:  # most jobs have no pattern, and do not wait for regex/ to be imported
+if TYPE_CHECKING:  # most jobs have no pattern, so the regex compiler is imported lazily
     from gpmr.compiler.lib.re.searches import Subject
 
 _ZERO = integer(0)
-_ON_FLAGS = {"|": operator.or_, "&": operator.and_, "^": operator.xor, "+": operator.add}
+_FLAG_OPERATORS = {"|": operator.or_, "&": operator.and_, "^": operator.xor, "+": operator.add}
 
 
 def _subject(
     pattern: Value, string: Value, pos: Value | None = None, endpos: Value | None = None
 ) -> Subject:
+    """Return what to search, refusing a text whose type does not suit the pattern."""
     from gpmr.compiler.lib.re import matches
     from gpmr.compiler.lib.re.searches import Subject
 
@@ -59,6 +64,7 @@ def _find(
     pos: Value | None = None,
     endpos: Value | None = None,
 ) -> Value:
+    """Compile one of the `_SEARCH_METHODS` of a pattern."""
     from gpmr.compiler.lib.re import findall_split_sub
     from gpmr.compiler.lib.re.searches import Matches
 
@@ -87,13 +93,15 @@ def _sub(e: Emitter, pattern: Value, /, repl: Value, string: Value, count: Value
     return _subn(e, pattern, repl, string, count).parts[0]
 
 
-_FINDERS = ("match", "fullmatch", "search", "findall", "finditer")
+_SEARCH_METHODS = ("match", "fullmatch", "search", "findall", "finditer")
 
 
-class _PatternKind(TypeImpl):
+class _PatternImpl(TypeImpl):
+    """A `re.Pattern`. It exists only while compiling, and has no C++ value."""
+
     python_class: ClassVar[type] = re.Pattern
     methods: ClassVar[Mapping[str, Handler]] = {
-        **{method: partial(_find, method) for method in _FINDERS},
+        **{method: partial(_find, method) for method in _SEARCH_METHODS},
         "split": _split,
         "sub": _sub,
         "subn": _subn,
@@ -109,16 +117,18 @@ class _PatternKind(TypeImpl):
         return e.text(found) if name == "pattern" else None
 
 
-class _FlagKind(TypeImpl):
+class _RegexFlagImpl(TypeImpl):
+    """A `re.RegexFlag`. Flags are combined while compiling."""
+
     python_class: ClassVar[type] = re.RegexFlag
 
     def truth(self, e: Emitter, value: Value) -> str:
         return boolean(bool(value.obj)).code
 
     def binary(self, e: Emitter, symbol: str, a: Value, b: Value) -> Value | None:
-        if symbol not in _ON_FLAGS or not {a.kind, b.kind} <= {"static", "int"}:
+        if symbol not in _FLAG_OPERATORS or not {a.kind, b.kind} <= {"static", "int"}:
             return None
-        flags = _ON_FLAGS[symbol](constant_of(a, "a flag"), constant_of(b, "a flag"))
+        flags = _FLAG_OPERATORS[symbol](constant_of(a, "a flag"), constant_of(b, "a flag"))
         return static(flags) if isinstance(flags, re.RegexFlag) else integer(flags)
 
 
@@ -163,12 +173,12 @@ def _module_sub(
     return method(e, _compile(e, pattern, flags), repl, string, count)
 
 
-type_impls.register(re.Pattern, _PatternKind())
-type_impls.register(re.RegexFlag, _FlagKind())
+type_impls.register(re.Pattern, _PatternImpl())
+type_impls.register(re.RegexFlag, _RegexFlagImpl())
 
 overload_each(
     {
-        **{getattr(re, method): partial(_module_find, method) for method in _FINDERS},
+        **{getattr(re, method): partial(_module_find, method) for method in _SEARCH_METHODS},
         re.sub: partial(_module_sub, _sub),
         re.subn: partial(_module_sub, _subn),
     }

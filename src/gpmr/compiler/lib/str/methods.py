@@ -1,4 +1,9 @@
-"""Methods of str and bytes. A new one is a row in `METHODS` and a function in a header."""
+"""Compiles the methods of str and bytes.
+
+To add one, add a row to `METHODS` and a function to a header in `kernels/str`. A handler's
+parameters mirror the Python method's, after any that `partial` fixes, the emitter and the string
+itself.
+"""
 
 from __future__ import annotations
 
@@ -29,23 +34,29 @@ _EMPTY_SEPARATOR = "the separator is empty"
 
 @frozen
 class SplitIterable(LazyIterable):
-    """The result of split, rsplit or splitlines, before anything has asked for a list."""
+    """The result of `split`, `rsplit` or `splitlines`, before anything has needed a list.
+
+    A loop over it finds each piece in place, without scratch space. `rsplit` finds its pieces from
+    the right, so it always builds the list.
+    """
 
     splitter: str
+    """The C++ struct that finds the pieces."""
     fields: str
+    """C++ for that struct's initial fields."""
     element: types.Type
-    back: bool
+    from_right: bool
     python_class = list
 
     def start(self, e: Emitter) -> Pull:
-        if self.back:
+        if self.from_right:
             return iteration.start(e, self.materialize(e))
         return iteration.cursor(e, self.splitter, self.fields, self.element)
 
     def materialize(self, emitter: Emitter) -> Value:
         return emitter.attempt(
             types.Sequence("list", self.element),
-            f"list_pieces<{flag(self.back)}>",
+            f"list_pieces<{flag(self.from_right)}>",
             "run",
             f"{self.splitter}{{{self.fields}}}",
             fails=Stop.SCRATCH_FULL,
@@ -55,37 +66,39 @@ class SplitIterable(LazyIterable):
         return f"list[{self.element}]"
 
 
-def _unicode(text: Value) -> str:
+def _is_unicode(text: Value) -> str:
+    """Return the C++ flag that selects Unicode rules for a str, and ASCII rules for bytes."""
     return flag(text.kind == "str")
 
 
 def _bounds(start: Value, stop: Value) -> str:
+    """Return C++ for the optional `start` and `end` arguments of a method."""
     first = "0" if start.kind == "None" else as_int(start)
     return f"{first}, {'LARGEST' if stop.kind == 'None' else as_int(stop)}"
 
 
 def _split(
-    back: bool, e: Emitter, text: Value, sep: Value = NONE, maxsplit: Value | None = None
+    from_right: bool, e: Emitter, text: Value, sep: Value = NONE, maxsplit: Value | None = None
 ) -> Value:
     fields = f"{text.code}, {as_int(maxsplit or integer(-1))}"
     if sep.kind == "None":
-        splitter = f"WordSplitter<{_unicode(text)}, {flag(back)}>"
+        splitter = f"WordSplitter<{_is_unicode(text)}, {flag(from_right)}>"
     else:
         e.require(f"{like(text, sep)}.size > 0", _EMPTY_SEPARATOR, ValueError)
-        splitter, fields = f"FieldSplitter<{flag(back)}>", f"{fields}, {sep.code}"
-    return static(SplitIterable(splitter, fields, text.type, back))
+        splitter, fields = f"FieldSplitter<{flag(from_right)}>", f"{fields}, {sep.code}"
+    return static(SplitIterable(splitter, fields, text.type, from_right))
 
 
 def _splitlines(e: Emitter, text: Value, keepends: Value | None = None) -> Value:
     keeps = as_int(keepends or integer(0))
     if keepends and keepends.kind != "bool":
         e.require(f"{keeps} == (int){keeps}", "`keepends` is huge")
-    splitter = f"LineSplitter<{_unicode(text)}>"
+    splitter = f"LineSplitter<{_is_unicode(text)}>"
     return static(SplitIterable(splitter, f"{text.code}, {keeps} != 0", text.type, False))
 
 
-def _partition(back: bool, e: Emitter, text: Value, sep: Value, /) -> Value:
-    call = f"find_cut<{flag(back)}>", text.code, like(text, sep)
+def _partition(from_right: bool, e: Emitter, text: Value, sep: Value, /) -> Value:
+    call = f"find_cut<{flag(from_right)}>", text.code, like(text, sep)
     cut = e.attempt(text.type, *call, fails=_EMPTY_SEPARATOR, raises=ValueError)
     left, right = (
         e.compute(text.type, f"{f}({text.code}, {cut.code})") for f in ("before", "after")
@@ -94,11 +107,12 @@ def _partition(back: bool, e: Emitter, text: Value, sep: Value, /) -> Value:
 
 
 def _strip(ends: str, e: Emitter, text: Value, chars: Value = NONE, /) -> Value:
+    """Compile a strip. `ends` is C++ for whether to strip the left and the right."""
     arguments = text.code if chars.kind == "None" else f"{text.code}, {like(text, chars)}"
-    return e.compute(text.type, f"strip<{_unicode(text)}, {ends}>({arguments})")
+    return e.compute(text.type, f"strip<{_is_unicode(text)}, {ends}>({arguments})")
 
 
-def _case(upper: bool, e: Emitter, text: Value, /) -> Value:
+def _change_case(upper: bool, e: Emitter, text: Value, /) -> Value:
     return built(e, text.type, "str/letters.h", f"change_case<{flag(upper)}>", text.code)
 
 
@@ -106,7 +120,7 @@ def _recase(how: str, e: Emitter, text: Value, /) -> Value:
     return built(e, text.type, "str/classes.h", f"recase<{how}>", text.code)
 
 
-def _test(function: str, wanted: str, e: Emitter, text: Value, /) -> Value:
+def _class_test(function: str, wanted: str, e: Emitter, text: Value, /) -> Value:
     e.headers.add("str/classes.h")
     return e.compute(types.BOOL, f"{function}({text.code}, {wanted})")
 
@@ -122,10 +136,10 @@ def _isspace(e: Emitter, text: Value, /) -> Value:
 
 def _all_are(class_: str, e: Emitter, text: Value, /) -> Value:
     e.headers.add("str/letters.h")
-    return e.compute(types.BOOL, f"all_are<{_unicode(text)}, {class_}>({text.code})")
+    return e.compute(types.BOOL, f"all_are<{_is_unicode(text)}, {class_}>({text.code})")
 
 
-def _affix(
+def _has_affix(
     function: str,
     e: Emitter,
     text: Value,
@@ -134,19 +148,21 @@ def _affix(
     stop: Value = NONE,
     /,
 ) -> Value:
+    """Compile `startswith` or `endswith`, for one affix or a tuple of them."""
+
     def test(one: Value) -> Value:
         return e.compute(
             types.BOOL, f"{function}({text.code}, {like(text, one)}, {_bounds(start, stop)})"
         )
 
-    long_tuple = isinstance(wanted.type, types.Sequence) and wanted.type.kind == "tuple"
-    if wanted.kind == "tuple" or long_tuple:
+    is_runtime_tuple = isinstance(wanted.type, types.Sequence) and wanted.type.kind == "tuple"
+    if wanted.kind == "tuple" or is_runtime_tuple:
         return iteration.any_of(e, wanted, lambda one: e.dispatch(test, one).code)
     return test(wanted)
 
 
 def _needle(e: Emitter, text: Value, wanted: Value) -> str:
-    """In bytes, it may be an int."""
+    """Return C++ for the text to search for. For bytes, it may be given as an int."""
     if text.kind != "bytes" or wanted.type != types.INT:
         return like(text, wanted)
     e.require(f"(u64){wanted.code} < 256", "a byte is out of range", ValueError)
@@ -154,14 +170,20 @@ def _needle(e: Emitter, text: Value, wanted: Value) -> str:
 
 
 def _find(
-    back: bool, e: Emitter, text: Value, wanted: Value, start: Value = NONE, stop: Value = NONE, /
+    from_right: bool,
+    e: Emitter,
+    text: Value,
+    wanted: Value,
+    start: Value = NONE,
+    stop: Value = NONE,
+    /,
 ) -> Value:
     arguments = f"{text.code}, {_needle(e, text, wanted)}, {_bounds(start, stop)}"
-    return e.compute(types.INT, f"find<{flag(back)}>({arguments})")
+    return e.compute(types.INT, f"find<{flag(from_right)}>({arguments})")
 
 
-def _index(back: bool, e: Emitter, text: Value, wanted: Value, /, *bounds: Value) -> Value:
-    found = invoke(partial(_find, back), "index()", e, text, wanted, *bounds)
+def _index(from_right: bool, e: Emitter, text: Value, wanted: Value, /, *bounds: Value) -> Value:
+    found = invoke(partial(_find, from_right), "index()", e, text, wanted, *bounds)
     e.require(f"{found.code} >= 0", "index() finds nothing", ValueError)
     return found
 
@@ -173,7 +195,7 @@ def _count(
     return e.compute(types.INT, f"count_in({arguments})")
 
 
-def _without(function: str, e: Emitter, text: Value, affix: Value, /) -> Value:
+def _remove_affix(function: str, e: Emitter, text: Value, affix: Value, /) -> Value:
     return e.compute(text.type, f"{function}({text.code}, {like(text, affix)})")
 
 
@@ -185,21 +207,23 @@ def _replace(
 
 
 def _pad(align: str, e: Emitter, text: Value, width: Value, fill: Value | None = None, /) -> Value:
-    fill = fill or _literal(e, text, " ")
+    """Compile a method that pads. `align` is as in `pad` of kernels/str/editing.h."""
+    fill = fill or _literal_like(e, text, " ")
     e.require(f"length({like(text, fill)}) == 1", "a fill is not one character", TypeError)
     arguments = text.code, as_int(width), fill.code, f"'{align}'"
     return built(e, text.type, "str/editing.h", "pad", *arguments)
 
 
 def _zfill(e: Emitter, text: Value, width: Value, /) -> Value:
-    return _pad("z", e, text, width, _literal(e, text, "0"))
+    return _pad("z", e, text, width, _literal_like(e, text, "0"))
 
 
-def _literal(e: Emitter, text: Value, characters: str) -> Value:
+def _literal_like(e: Emitter, text: Value, characters: str) -> Value:
+    """Return a literal of the same type as `text`."""
     return e.text(characters if text.kind == "str" else characters.encode())
 
 
-def _for_str(method: Callable[..., Value], e: Emitter, text: Value, /) -> Value:
+def _str_only(method: Callable[..., Value], e: Emitter, text: Value, /) -> Value:
     if text.kind != "str":
         raise Unsupported("a method that bytes do not have")
     return method(e, text)
@@ -214,32 +238,32 @@ METHODS: dict[str, Callable[..., Value]] = {
     "strip": partial(_strip, "true, true"),
     "lstrip": partial(_strip, "true, false"),
     "rstrip": partial(_strip, "false, true"),
-    "lower": partial(_case, False),
-    "upper": partial(_case, True),
+    "lower": partial(_change_case, False),
+    "upper": partial(_change_case, True),
     "title": partial(_recase, "AS_TITLE"),
     "capitalize": partial(_recase, "AS_SENTENCE"),
     "swapcase": partial(_recase, "SWAPPED"),
-    "casefold": partial(_for_str, partial(_recase, "FOLDED")),
-    "isupper": partial(_test, "is_in_case", "UPPER"),
-    "islower": partial(_test, "is_in_case", "LOWER"),
-    "istitle": partial(_test, "is_in_case", "TITLE"),
-    "isalnum": partial(_test, "all_in", "ALNUM"),
-    "isdecimal": partial(_for_str, partial(_test, "all_in", "DECIMAL")),
-    "isnumeric": partial(_for_str, partial(_test, "all_in", "NUMERIC")),
-    "isprintable": partial(_for_str, partial(_test, "all_in", "PRINTABLE")),
+    "casefold": partial(_str_only, partial(_recase, "FOLDED")),
+    "isupper": partial(_class_test, "is_in_case", "UPPER"),
+    "islower": partial(_class_test, "is_in_case", "LOWER"),
+    "istitle": partial(_class_test, "is_in_case", "TITLE"),
+    "isalnum": partial(_class_test, "all_in", "ALNUM"),
+    "isdecimal": partial(_str_only, partial(_class_test, "all_in", "DECIMAL")),
+    "isnumeric": partial(_str_only, partial(_class_test, "all_in", "NUMERIC")),
+    "isprintable": partial(_str_only, partial(_class_test, "all_in", "PRINTABLE")),
     "isascii": _isascii,
     "isspace": _isspace,
     "isalpha": partial(_all_are, "ALPHA"),
     "isdigit": partial(_all_are, "DIGIT"),
-    "startswith": partial(_affix, "starts_with"),
-    "endswith": partial(_affix, "ends_with"),
+    "startswith": partial(_has_affix, "starts_with"),
+    "endswith": partial(_has_affix, "ends_with"),
     "find": partial(_find, False),
     "rfind": partial(_find, True),
     "index": partial(_index, False),
     "rindex": partial(_index, True),
     "count": _count,
-    "removeprefix": partial(_without, "without_prefix"),
-    "removesuffix": partial(_without, "without_suffix"),
+    "removeprefix": partial(_remove_affix, "without_prefix"),
+    "removesuffix": partial(_remove_affix, "without_suffix"),
     "replace": _replace,
     "ljust": partial(_pad, "<"),
     "rjust": partial(_pad, ">"),

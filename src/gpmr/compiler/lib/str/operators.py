@@ -1,4 +1,4 @@
-"""The operators and built-in functions that make strings, and f-strings."""
+"""Compiles the operators of str and bytes, f-strings, and the built-ins that make strings."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ __all__ = ["formatted", "joined"]
 
 
 def formatted(e: Emitter, value: Value, conversion: int, spec: Value | None) -> Value:
-    """One field of an f-string. `conversion` is as in `ast.FormattedValue`."""
+    """Compile one field of an f-string. `conversion` is as in `ast.FormattedValue`."""
     shown = formatting.converted(e, value, None if conversion < 0 else chr(conversion))
     return formatting.as_format(e, shown, spec)
 
@@ -43,6 +43,7 @@ def _bytes(e: Emitter, source: Value, encoding: Value, errors: Value | None = No
 
 @overload(chr)
 def _chr(e: Emitter, value: Value, /) -> Value:
+    """Compile `chr()`. A surrogate is handed back, since UTF-8 cannot hold it."""
     point = as_int(value)
     e.require(f"{point} == (int){point} && {point} >> 11 != 27", "chr() is given a surrogate")
     e.require(f"(u64){point} < 0x110000", "chr() is given no code point", ValueError)
@@ -50,10 +51,13 @@ def _chr(e: Emitter, value: Value, /) -> Value:
 
 
 def _in_base(spec: str, e: Emitter, number: Value, /) -> Value:
+    """Compile `bin()`, `oct()` or `hex()` as the equivalent format spec."""
     return formatting.as_format(e, Value(types.INT, as_int(number)), e.text(spec))
 
 
-class _Text(TypeImpl):
+class _TextImpl(TypeImpl):
+    """The methods of str and bytes, and their operators `+`, `*` and `%`."""
+
     methods = METHODS
     raw_methods: ClassVar[dict[str, Handler]] = {
         "format": format_strings.format_method,
@@ -71,8 +75,8 @@ class _Text(TypeImpl):
         return None
 
 
-type_impls.register(types.STR, _Text())
-type_impls.register(types.BYTES, _Text())
+type_impls.register(types.STR, _TextImpl())
+type_impls.register(types.BYTES, _TextImpl())
 
 overload_each(
     {
