@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import gpmr
-from gpmr.compiler.analysis.projection import used_by
+from gpmr.compiler.analysis.projection import columns_used_by
 from gpmr.io.arrow import frames
 from gpmr.model.plan import RecordMapper
 from gpmr.model.records import row_class
@@ -258,7 +258,7 @@ def test_which_columns_a_mapper_uses():
         lambda row: f"{row}",
     ]
     for mapper, expected in (cases | dict.fromkeys(everything, "id city price")).items():
-        used = used_by(RecordMapper(mapper), names)
+        used = columns_used_by(RecordMapper(mapper), names)
         assert [names[at] for at in sorted(used)] == expected.split(), mapper
 
 

@@ -38,10 +38,10 @@ class _RowEscapes(Exception):
 def narrowed(table: Source, mapper: MapNode) -> Source:
     """Return the source restricted to the columns that the mapper can use, if it has columns."""
     names = table.field_names()
-    return table if names is None else table.projected(used_by(mapper, names))
+    return table if names is None else table.projected(columns_used_by(mapper, names))
 
 
-def used_by(mapper: MapNode, names: tuple[str, ...]) -> frozenset[int]:
+def columns_used_by(mapper: MapNode, names: tuple[str, ...]) -> frozenset[int]:
     """Return the positions, among these column names, of the columns that a mapper can use."""
     collector = _ColumnCollector(names, maps_chunks=mapper.is_raw)
     try:

@@ -19,7 +19,7 @@ MISSING = object()
 """The value of a name that is not defined."""
 
 
-def own_nodes(node: ast.AST) -> Iterator[ast.AST]:
+def body_nodes(node: ast.AST) -> Iterator[ast.AST]:
     """Yield the nodes of a function's body, without entering the functions defined in it."""
     body = getattr(node, "body", [])
     pending: list[ast.AST] = list(body) if isinstance(body, list) else [body]
@@ -34,13 +34,13 @@ def own_nodes(node: ast.AST) -> Iterator[ast.AST]:
 @lru_cache(maxsize=256)
 def is_generator(definition: Definition) -> bool:
     """Return whether a function has a `yield` of its own."""
-    return any(isinstance(node, ast.Yield | ast.YieldFrom) for node in own_nodes(definition))
+    return any(isinstance(node, ast.Yield | ast.YieldFrom) for node in body_nodes(definition))
 
 
 @lru_cache(maxsize=256)
 def returns_at_its_end(definition: Definition) -> bool:
     """Return whether a function's last statement is its only `return`."""
-    returns = [node for node in own_nodes(definition) if isinstance(node, ast.Return)]
+    returns = [node for node in body_nodes(definition) if isinstance(node, ast.Return)]
     return isinstance(definition, ast.Lambda) or returns == definition.body[-1:]
 
 
@@ -91,14 +91,14 @@ def local_names(definition: Definition) -> tuple[str, ...]:
     names = [
         node.arg for node in ast.iter_child_nodes(definition.args) if isinstance(node, ast.arg)
     ]
-    for node in own_nodes(definition):
+    for node in body_nodes(definition):
         if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
             names.append(node.id)
         elif isinstance(node, ast.alias):
             names.append(node.asname or node.name.partition(".")[0])
         elif isinstance(node, ast.FunctionDef | ast.ClassDef | ast.ExceptHandler) and node.name:
             names.append(node.name)
-    declarations = (n for n in own_nodes(definition) if isinstance(n, ast.Nonlocal | ast.Global))
+    declarations = (n for n in body_nodes(definition) if isinstance(n, ast.Nonlocal | ast.Global))
     outer = {name for node in declarations for name in node.names}
     return tuple(name for name in dict.fromkeys(names) if name not in outer)
 

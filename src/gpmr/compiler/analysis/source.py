@@ -49,7 +49,7 @@ class _VerifiedSource(NamedTuple):
 _verified: WeakKeyDictionary[CodeType, _VerifiedSource] = WeakKeyDictionary()
 
 
-def place_of(function: FunctionType) -> SourceLocation:
+def location_of(function: FunctionType) -> SourceLocation:
     """Return the file and line at which a function is defined."""
     return SourceLocation(function.__code__.co_filename, function.__code__.co_firstlineno)
 
@@ -83,7 +83,7 @@ def as_written(function: FunctionType) -> Definition:
     return _verified_source(function).written
 
 
-def proven_text(function: FunctionType) -> str:
+def verified_text(function: FunctionType) -> str:
     """Return the text of the file, cell or statement that defined a function, or "" if unknown."""
     try:
         return _verified_source(function).text
@@ -91,7 +91,7 @@ def proven_text(function: FunctionType) -> str:
         return ""
 
 
-def offer(code: CodeType, text: str) -> None:
+def accept_source(code: CodeType, text: str) -> None:
     """Accept another process's text as the source of some code, if it compiles to that code."""
     if found := _find(code, text):
         _verified[code] = found
@@ -102,7 +102,7 @@ def _verified_source(function: FunctionType) -> _VerifiedSource:
     if (known := _verified.get(code)) and known.file == code.co_filename:
         return known
     if code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
-        raise Unsupported("`async def`", place_of(function))
+        raise Unsupported("`async def`", location_of(function))
     text = "".join(linecache.getlines(code.co_filename, function.__globals__))
     found = _find(code, text)
     if found is None:
@@ -112,7 +112,7 @@ def _verified_source(function: FunctionType) -> _VerifiedSource:
         found = next(filter(None, (_find(code, guess) for guess in texts)), None)
     if found is None:
         why = "has changed since it was loaded" if text else "is not available; put it in a file"
-        raise Unsupported(f"{code.co_name}, whose source {why}", place_of(function))
+        raise Unsupported(f"{code.co_name}, whose source {why}", location_of(function))
     _verified[code] = found
     return found
 

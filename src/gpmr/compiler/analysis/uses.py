@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
 
-from gpmr.compiler.analysis.scopes import Comprehension, local_names, own_nodes
+from gpmr.compiler.analysis.scopes import Comprehension, body_nodes, local_names
 from gpmr.compiler.analysis.source import Definition
 
 _MAY_REPEAT = object()
@@ -93,7 +93,7 @@ def is_unshared(definition: Definition, target: ast.expr) -> bool:
     if not isinstance(target, ast.Name) or target.id not in local_names(definition):
         return False
     parents = {child: node for node in ast.walk(definition) for child in ast.iter_child_nodes(node)}
-    returns = {node for node in own_nodes(definition) if isinstance(node, ast.Return)}
+    returns = {node for node in body_nodes(definition) if isinstance(node, ast.Return)}
 
     def indexed(node: ast.expr) -> tuple[ast.expr, int]:
         """Return the node with its subscripts, and the container levels left above the arrays."""

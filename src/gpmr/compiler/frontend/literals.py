@@ -70,7 +70,7 @@ def sequence(e: Emitter, node: ast.Tuple | ast.List, lazy: Evaluate) -> Value:
 def set_of(e: Emitter, node: ast.Set, lazy: Evaluate) -> Value:
     made = dicts_and_sets.new(e, set)
     if len(node.elts) > 2:  # CPython may copy it from a constant
-        dicts_and_sets.shuffle(e, made)
+        dicts_and_sets.mark_order_unknown(e, made)
     for element in node.elts:
         if isinstance(element, ast.Starred):
             e.call(static(sets.update), made, lazy(element.value))

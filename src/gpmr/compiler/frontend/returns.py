@@ -83,8 +83,8 @@ def _value(e: Emitter, value: Value, above: tuple[Type, ...]) -> Value:
             raise Unsupported("a list that may hold itself in a value")
         inside = (*above, part.type)
         if isinstance(site := type_impls.of(part), lists.ScratchListImpl):
-            e.sites.changed |= not site.given
-            site.given = True
+            e.sites.changed |= not site.is_emitted
+            site.is_emitted = True
             e.emit(f"{part.code}->given = true;")
             part = lists.view(e, part)
         if not (isinstance(type_ := part.type, types.Sequence) and _is_loose(type_.element)):

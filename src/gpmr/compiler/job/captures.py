@@ -356,7 +356,7 @@ def _describe(
     if _is_unpackable(obj):
         return _Description(("mixed", type(obj), len(obj)))
     if type(obj) in captured_dicts.CLASSES:
-        shape, entry = captured_dicts.examine(obj)
+        shape, entry = captured_dicts.pack(obj)
         return _Description(("lookup", shape), entry)
     if type(obj) is operator.itemgetter:
         return _Description(("getter", *obj.__reduce__()[1]))

@@ -225,7 +225,7 @@ def _map(e: Emitter, function: Value, first: Value, /, *rest: Value) -> Value:
     return static(iteration.Mapped(function, _opened(e, first, *rest)))
 
 
-@overload(basics.need, Passing.RAW)
+@overload(basics.require, Passing.RAW)
 def _need(e: Emitter, condition: Value, /) -> Value:
     reason = "a function of the standard library is given unusual arguments"
     if (holds := comparisons.truth(e, condition)) == "false":

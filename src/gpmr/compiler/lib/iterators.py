@@ -109,11 +109,11 @@ def _next(e: Emitter, iterator: Value, /, *default: Value) -> Value:
     return e.dispatch(plain, iterator)
 
 
-@overload(basics.drained, Passing.RAW)
+@overload(basics.list_if_iterator, Passing.RAW)
 def _drained(e: Emitter, iterable: Value, /) -> Value:
     if not any(map(is_iterator, iterable.parts if iterable.tests else [iterable])):
         return iterable
     return lists.collect(e, iterable)
 
 
-overload(basics.dropped)(lambda e: e.compute(types.INT, e.dropped))
+overload(basics.dropped_count)(lambda e: e.compute(types.INT, e.dropped))

@@ -16,7 +16,7 @@ from gpmr.compiler.core.registry import (
 )
 from gpmr.compiler.core.values import Value, as_float, as_int, misfit, tuple_of
 from gpmr.compiler.lib.builtins import NOT_AN_INT
-from gpmr.compiler.prelude.basics import drained
+from gpmr.compiler.prelude.basics import list_if_iterator
 from gpmr.model.types import BOOL, FLOAT, INT
 
 _DOMAIN = "a math function's result is not finite"
@@ -147,7 +147,7 @@ def isclose(a: float, b: float, *, rel_tol: float = 1e-09, abs_tol: float = 0.0)
 @overload_in_python(math.dist)
 def dist(p: Iterable[float], q: Iterable[float], /) -> float:
     distance = 0.0
-    for a, b in zip(drained(p), drained(q), strict=True):
+    for a, b in zip(list_if_iterator(p), list_if_iterator(q), strict=True):
         distance = math.hypot(distance, _number(a) - _number(b))
     return distance
 

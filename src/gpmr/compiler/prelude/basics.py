@@ -10,7 +10,7 @@ from typing import Any
 IS_GPMR_PRELUDE = True
 
 
-def need(condition: object) -> None:
+def require(condition: object) -> None:
     """Hand the record back to CPython unless the condition is true."""
 
 
@@ -26,7 +26,7 @@ def put(container: Any, key: Any, value: Any = None) -> None:
     """Add an entry to a set or dict that is being built, even if it is a frozenset."""
 
 
-def shuffle(items: Any) -> None:
+def mark_order_unknown(items: Any) -> None:
     """Record that CPython would not have built this set by adding its items one at a time.
 
     Its order in CPython then cannot be reproduced, so a loop that depends on it is handed back.
@@ -37,23 +37,23 @@ def read_ahead(items: Any) -> Any:
     """Return the items for a loop that takes them sooner than CPython would; see lookahead.py."""
 
 
-def drained(items: Any) -> Any:
+def list_if_iterator(items: Any) -> Any:
     """Return a list of an iterator's items, and any other iterable as it is."""
 
 
-def dropped() -> Any:
+def dropped_count() -> Any:
     """Return a count that grows when a zip() or map() ends because a later input is shorter.
 
     Such an iterator takes another item from its earlier inputs each time that it is asked again.
     """
 
 
-def need_integer(number: Any) -> None:
+def require_integer(number: Any) -> None:
     """Hand the record back unless the number can be an index."""
     range(number)
 
 
-def only(optional: tuple[Any, ...]) -> Any:
+def sole_item(optional: tuple[Any, ...]) -> Any:
     """Return the one item of a `*args` that stands for an optional argument."""
-    need(len(optional) == 1)
+    require(len(optional) == 1)
     return optional[0]

@@ -7,7 +7,7 @@ from typing import Any
 from gpmr.compiler.core.registry import (
     overload_in_python,
 )
-from gpmr.compiler.prelude.basics import drained, empty_like, only, put
+from gpmr.compiler.prelude.basics import empty_like, list_if_iterator, put, sole_item
 
 IS_GPMR_PRELUDE = True
 
@@ -15,7 +15,7 @@ IS_GPMR_PRELUDE = True
 def update(entries: dict[Any, Any], more: Any, /) -> None:
     """Add the entries of a dict, or of an iterable of pairs."""
     for entry in more.items() if isinstance(more, dict) else more:
-        key, value = drained(entry)
+        key, value = list_if_iterator(entry)
         put(entries, key, value)
 
 
@@ -27,7 +27,7 @@ def pop(entries: dict[Any, Any], key: Any, /, *default: Any) -> Any:
         return value
     if not default:
         raise KeyError
-    return only(default)
+    return sole_item(default)
 
 
 def setdefault(entries: dict[Any, Any], key: Any, default: Any = None, /) -> Any:

@@ -18,7 +18,14 @@ from typing import Any
 from gpmr.compiler.core.registry import (
     overload_in_python,
 )
-from gpmr.compiler.prelude.basics import dropped, need, need_integer, only, read_ahead, unordered
+from gpmr.compiler.prelude.basics import (
+    dropped_count,
+    read_ahead,
+    require,
+    require_integer,
+    sole_item,
+    unordered,
+)
 
 IS_GPMR_PRELUDE = True
 Key = Callable[[Any], Any] | None
@@ -54,7 +61,7 @@ def first(items: Any, /, *default: Any) -> Any:
         return item
     if not default:
         raise StopIteration
-    return only(default)
+    return sole_item(default)
 
 
 def taken(items: Any, most: int) -> list[Any]:
@@ -101,7 +108,7 @@ def flattened(iterables: Any, /) -> Iterator[Any]:
 @overload_in_python(itertools.islice)
 def islice(items: Any, stop: int | None, /) -> Iterator[Any]:
     """Stand in for `itertools.islice()` with only a stop."""
-    need(stop is None or stop >= 0)
+    require(stop is None or stop >= 0)
     return _limited(iter(items), -1 if stop is None else len(range(stop)))
 
 
@@ -138,8 +145,8 @@ def product(items: Any, others: Any, /) -> Iterator[tuple[Any, Any]]:
 @overload_in_python(itertools.permutations)
 def permutations(iterable: Any, r: int) -> Iterator[tuple[Any, Any]]:
     """Stand in for `itertools.permutations()`. Any `r` but 2 is handed back."""
-    need_integer(r)
-    need(r == 2)
+    require_integer(r)
+    require(r == 2)
     pool = list(iterable)
     return ((a, b) for i, a in enumerate(pool) for j, b in enumerate(pool) if i != j)
 
@@ -181,14 +188,14 @@ def groupby(iterable: Any, key: Key = None) -> Iterator[tuple[Any, Iterator[Any]
 
 def _keyed(items: Iterator[Any], key: Key) -> Iterator[tuple[bool, Any, Any] | None]:
     """Yield whether each item starts a group, its key and the item, and at last None."""
-    started, before = False, dropped()
+    started, before = False, dropped_count()
     for item in items:
         item_key = item if key is None else key(item)
         if starts := not started or item_key not in (shared,):  # type: ignore[has-type]  # noqa: F821
             started, shared = True, item_key  # noqa: F841
         yield starts, item_key, item
-        before = dropped()
-    need(dropped() == before)  # CPython asks again after the last group has met the end
+        before = dropped_count()
+    require(dropped_count() == before)  # CPython asks again after the last group has met the end
     yield None
 
 
@@ -224,7 +231,7 @@ def _running(items: Iterator[Any], function: Any) -> Iterator[Any]:
 def reduce(function: Any, items: Any, /, *initial: Any) -> Any:
     """Stand in for `functools.reduce()`."""
     if started := bool(initial):
-        state = only(initial)
+        state = sole_item(initial)
     for item in items:
         state, started = function(state, item) if started else item, True
     return state
@@ -234,7 +241,7 @@ def reduce(function: Any, items: Any, /, *initial: Any) -> Any:
 def median(data: Any) -> Any:
     """Stand in for `statistics.median()`. An empty input is handed back."""
     ordered = sorted(data)
-    need(ordered)
+    require(ordered)
     middle = len(ordered) // 2
     return ordered[middle] if len(ordered) % 2 else (ordered[middle - 1] + ordered[middle]) / 2
 
@@ -242,8 +249,8 @@ def median(data: Any) -> Any:
 @overload_in_python(itertools.combinations)
 def combinations(iterable: Any, r: int) -> Iterator[tuple[Any, ...]]:
     """Stand in for `itertools.combinations()`. Any `r` but 2 or 3 is handed back."""
-    need_integer(r)
-    need(2 <= r <= 3)
+    require_integer(r)
+    require(2 <= r <= 3)
     return _combinations(list(iterable), r)
 
 
@@ -268,7 +275,7 @@ def best_by(key: Any, wins: Any, items: Any, /, *default: Any) -> Any:
         return best
     if not default:
         raise ValueError
-    return only(default)
+    return sole_item(default)
 
 
 @overload_in_python(heapq.nlargest)
@@ -285,7 +292,7 @@ def nsmallest(n: int, iterable: Any, key: Key = None) -> list[Any]:
 
 def _ranked(n: int, items: Any, key: Key, reverse: bool) -> list[Any]:
     """Return the first `n` items of a stable sort, reading the input as `heapq` would."""
-    need_integer(n)
+    require_integer(n)
     if key is None:
         ordered = _candidates(n, items) if isinstance(items, Iterator) else [*unordered(items)]
         if n > 0:
@@ -300,14 +307,16 @@ def _ranked(n: int, items: Any, key: Key, reverse: bool) -> list[Any]:
 
 def _candidates(n: int, items: Iterator[Any]) -> list[Any]:
     """Return the items among which to find the `n` best. If none is wanted, none is read."""
-    before = dropped()
+    before = dropped_count()
     try:
         found = [*islice(items, None if n > 0 else 0)]
     except Exception:
         # This hands the record back. CPython compares as it reads, so a comparison may have failed
         # first.
         raise
-    need(len(found) >= n or dropped() == before)  # with fewer, CPython asks again at the end
+    require(
+        len(found) >= n or dropped_count() == before
+    )  # with fewer, CPython asks again at the end
     return found
 
 

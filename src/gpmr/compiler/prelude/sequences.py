@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from gpmr.compiler.prelude.basics import need
+from gpmr.compiler.prelude.basics import require
 
 IS_GPMR_PRELUDE = True
 
@@ -23,7 +23,7 @@ def count(items: Any, wanted: Any, /) -> int:
 
 def index(items: Any, wanted: Any, start: int = 0, stop: int = 2**62, /) -> int:
     """Return the position of the first item that equals `wanted`, or raise ValueError."""
-    need(start is not None and stop is not None)
+    require(start is not None and stop is not None)
     for position in range(len(items))[start:stop]:
         if items[position] in (wanted,):
             return position

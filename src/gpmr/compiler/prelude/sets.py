@@ -11,7 +11,7 @@ import sys
 from collections.abc import Iterator, KeysView
 from typing import Any
 
-from gpmr.compiler.prelude.basics import empty_like, put, shuffle, unordered
+from gpmr.compiler.prelude.basics import empty_like, mark_order_unknown, put, unordered
 
 IS_GPMR_PRELUDE = True
 # `issubset` stops reading an iterator once it has seen every member.
@@ -21,7 +21,7 @@ _SUBSET_STOPS_EARLY = sys.version_info >= (3, 12)
 def update(items: set[Any], more: Any, /) -> None:
     """Add each item of an iterable."""
     if isinstance(more, (set, frozenset, dict)):
-        shuffle(items)
+        mark_order_unknown(items)
     for item in unordered(more):
         put(items, item)
 
@@ -46,7 +46,7 @@ def difference_update(items: set[Any], others: Any, /) -> None:
 def copy(items: Any, /) -> Any:
     """Return a new set or frozenset of the same items."""
     result = empty_like(items)
-    shuffle(result)
+    mark_order_unknown(result)
     update(result, items)
     return result
 
@@ -65,7 +65,7 @@ def intersection(items: Any, others: Any, /) -> Any:
     over.
     """
     result = empty_like(items)
-    shuffle(result)
+    mark_order_unknown(result)
     if isinstance(others, (set, frozenset)) and len(others) > len(items):
         for item in unordered(items):
             if item in others:
@@ -82,7 +82,7 @@ def intersection(items: Any, others: Any, /) -> Any:
 def shared_keys(keys: Any, others: Any, /) -> Any:
     """Intersect a dict's keys with a set or with other keys. The result is always a set."""
     result = empty_like(keys)
-    shuffle(result)
+    mark_order_unknown(result)
     if (isinstance(others, set) and len(others) >= len(keys)) or (
         isinstance(others, KeysView) and len(others) > len(keys)
     ):
@@ -97,7 +97,7 @@ def difference(items: Any, others: Any, /) -> Any:
     # Reading an iterator may change the set, so the set is copied first.
     members = copy(items) if isinstance(others, Iterator) else items
     result, unwanted = empty_like(items), _searchable(others)
-    shuffle(result)
+    mark_order_unknown(result)
     for item in unordered(members):
         if item not in unwanted:
             put(result, item)

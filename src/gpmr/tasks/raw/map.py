@@ -107,7 +107,9 @@ class _RawMapper:
         self._node = node
         self._layout = source.layout()
         self._names = names = table_source.columns_of(source)
-        self._used_names = [names[at] for at in projection.used_by(node, names)] if names else []
+        self._used_names = (
+            [names[at] for at in projection.columns_used_by(node, names)] if names else []
+        )
         self._device = device
         self._space = device.space
         self._deliver = deliver

@@ -79,7 +79,7 @@ class WorkBroadcast:
         codes = {f.__code__.co_filename: f.__code__ for f in run.closure.functions}
         texts = {path: text for path, code in codes.items() if (text := source.text_of(code))}
         typed = [f for f in run.closure.functions if f.__code__.co_filename not in texts]
-        at_a_prompt = {f.__code__: text for f in typed if (text := source.proven_text(f))}
+        at_a_prompt = {f.__code__: text for f in typed if (text := source.verified_text(f))}
         process = run.process.for_another_node(run.reader.names)
         work_snapshot = snapshot.take(work, run, process, "the job")
         return WorkBroadcast(RayBroadcast.of((texts, at_a_prompt, work_snapshot)))
@@ -89,7 +89,7 @@ class WorkBroadcast:
         for path, text in texts.items():  # without a time, the entry never goes stale
             linecache.cache[path] = len(text), None, text.splitlines(True), path
         for code, text in at_a_prompt.items():
-            source.offer(code, text)
+            source.accept_source(code, text)
         return work_snapshot.restore()
 
 

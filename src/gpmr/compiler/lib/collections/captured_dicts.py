@@ -46,7 +46,7 @@ class CapturedDictShape:
     """
 
 
-def examine(obj: Any) -> tuple[CapturedDictShape, bytes]:
+def pack(obj: Any) -> tuple[CapturedDictShape, bytes]:
     """Return a set's or dict's shape, and its bytes as side data."""
     keys = list(obj)
     values = [] if type(obj) in SETS else list(obj.values())

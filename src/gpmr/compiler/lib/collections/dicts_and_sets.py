@@ -83,7 +83,7 @@ class ScratchDictImpl(HashedImpl):
 
     def put(self, e: Emitter, value: Value, key: Value, item: Value = NONE) -> None:
         """Emit code that adds a key unless it is present, and sets its value."""
-        key, item = lists.held(e, key), lists.held(e, item)
+        key, item = lists.storable(e, key), lists.storable(e, item)
         self.keys = e.sites.widened(self.keys, key.type)
         self.values = e.sites.widened(self.values, item.type)
         entry, hashed = self.find(e, value, key)
@@ -184,8 +184,8 @@ def put(e: Emitter, container: Value, key: Value, item: Value = NONE, /) -> None
     type_impls.as_(ScratchDictImpl, container).put(e, container, key, item)
 
 
-@overload(basics.shuffle, Passing.RAW)
-def shuffle(e: Emitter, container: Value, /) -> None:
+@overload(basics.mark_order_unknown, Passing.RAW)
+def mark_order_unknown(e: Emitter, container: Value, /) -> None:
     """Mark a set as one whose order in CPython cannot be reproduced."""
     e.emit(f"{container.code}->shuffled = true;")
 

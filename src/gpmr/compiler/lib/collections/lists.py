@@ -88,7 +88,7 @@ def view(e: Emitter, list_: Value, kind: str = "list") -> Value:
     return e.compute(cells.Cells(kind, site.element), f"{list_.code}->cells({site.size})")
 
 
-def held(e: Emitter, item: Value) -> Value:
+def storable(e: Emitter, item: Value) -> Value:
     """Return a value in a form that a list, set or dict can hold, or refuse it."""
 
     def check(type_: types.Type) -> None:
@@ -113,14 +113,14 @@ def _record_change(e: Emitter, list_: Value) -> ScratchListImpl:
     would see the change.
     """
     e.access(Use.WRITE, site := type_impls.as_(ScratchListImpl, list_))
-    if site.given:
+    if site.is_emitted:
         e.require(f"!{list_.code}->given", "a list is changed after it was given in a pair")
     return site
 
 
 def _add_item(e: Emitter, list_: Value, item: Value, function: str, *more: str) -> None:
     """Widen a list's item type, make a cell with a C++ `function`, and store the item there."""
-    item, site = held(e, item), _record_change(e, list_)
+    item, site = storable(e, item), _record_change(e, list_)
     site.element, cell = e.sites.widened(site.element, item.type), e.variable("u64")
     arguments = ", ".join([f"*{list_.code}", str(site.size), *more, cell])
     e.require(f"{function}(run, {arguments})", Stop.SCRATCH_FULL)
@@ -298,7 +298,7 @@ class ScratchListImpl(_ListViewImpl):
     def __init__(self) -> None:
         self.element: types.Type = types.NEVER
         """The union of the types of all the items that any of them has been seen to hold."""
-        self.given = False
+        self.is_emitted = False
         """Whether any of them is emitted in a pair."""
 
     def __str__(self) -> str:
@@ -327,7 +327,7 @@ class ScratchListImpl(_ListViewImpl):
         return collect(e, e.compute(list_.type, f"slice({list_.code}, {bounds})"))
 
     def assign(self, e: Emitter, value: Value, index: Value, item: Value) -> None:
-        item = held(e, item)
+        item = storable(e, item)
         at = e.dispatch(lambda i: Value(types.INT, _resolve_index(e, value, i)), index)
         self.element = e.sites.widened(_record_change(e, value).element, item.type)
         cells.store(e, self.element, f"{value.code}->at({at.code}, {self.size})", item)

@@ -13,7 +13,7 @@ from gpmr.compiler.lib.collections.lists import LazyList
 from gpmr.compiler.lib.re import matches
 from gpmr.compiler.lib.re.characters import parser
 from gpmr.compiler.lib.re.matches import MatchImpl
-from gpmr.compiler.lib.re.searches import Subject
+from gpmr.compiler.lib.re.searches import SearchInput
 from gpmr.model import types
 from gpmr.model.outcomes.stops import Stop
 from gpmr.model.support.frozen import frozen
@@ -23,7 +23,7 @@ from gpmr.model.support.frozen import frozen
 class FindAllList(LazyList):
     """The result of `findall()`, which finds each match only as it is iterated over."""
 
-    subject: Subject
+    subject: SearchInput
 
     def start(self, e: Emitter) -> Pull:
         search, count = self.subject.search(e), self.subject.pattern.groups
@@ -43,7 +43,7 @@ class FindAllList(LazyList):
 class SplitList(LazyList):
     """The result of `split()`: each piece of the text, followed by the groups of the next match."""
 
-    subject: Subject
+    subject: SearchInput
     max_count: str
     """C++ for `maxsplit`, where 0 means no limit."""
 
@@ -81,7 +81,7 @@ class SplitList(LazyList):
         return "split()"
 
 
-def substitute(e: Emitter, subject: Subject, replacement: Value, max_count: str) -> Value:
+def substitute(e: Emitter, subject: SearchInput, replacement: Value, max_count: str) -> Value:
     """Compile `subn()`, and return a tuple of the new text and the number of replacements.
 
     `max_count` is C++ for the limit, where 0 means none. A text without a match is not copied.

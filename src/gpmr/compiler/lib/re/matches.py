@@ -52,7 +52,7 @@ def group(e: Emitter, match: Value, number: int, default: Value = NONE) -> Value
     """
     pattern = _pattern(match)
     text = partial(e.compute, text_type(pattern), f"{match.code}.group({number})")
-    if not number or number in tree.certain_groups(tree.parse(pattern)):
+    if not number or number in tree.required_groups(tree.parse(pattern)):
         return text()
     return e.either(f"{match.code}.has({number})", text, lambda: default)
 

@@ -33,7 +33,7 @@ from gpmr.compiler.core.values import (
 )
 
 if TYPE_CHECKING:  # most jobs have no pattern, so the regex compiler is imported lazily
-    from gpmr.compiler.lib.re.searches import Subject
+    from gpmr.compiler.lib.re.searches import SearchInput
 
 _ZERO = integer(0)
 _FLAG_OPERATORS = {"|": operator.or_, "&": operator.and_, "^": operator.xor, "+": operator.add}
@@ -41,18 +41,18 @@ _FLAG_OPERATORS = {"|": operator.or_, "&": operator.and_, "^": operator.xor, "+"
 
 def _subject(
     pattern: Value, string: Value, pos: Value | None = None, endpos: Value | None = None
-) -> Subject:
+) -> SearchInput:
     """Return what to search, refusing a text whose type does not suit the pattern."""
     from gpmr.compiler.lib.re import matches
-    from gpmr.compiler.lib.re.searches import Subject
+    from gpmr.compiler.lib.re.searches import SearchInput
 
     assert isinstance(pattern.obj, re.Pattern)
     if string.type != (wanted := matches.text_type(pattern.obj)):
         raise Unsupported(f"a {wanted} pattern on {string.type}")
     if not pos and not endpos:
-        return Subject(pattern.obj, string)
+        return SearchInput(pattern.obj, string)
     bounds = f"{as_int(pos or _ZERO)}, {as_int(endpos) if endpos else 'LARGEST'}"
-    return Subject(pattern.obj, string, bounds)
+    return SearchInput(pattern.obj, string, bounds)
 
 
 def _find(
@@ -66,12 +66,12 @@ def _find(
 ) -> Value:
     """Compile one of the `_SEARCH_METHODS` of a pattern."""
     from gpmr.compiler.lib.re import findall_split_sub
-    from gpmr.compiler.lib.re.searches import Matches
+    from gpmr.compiler.lib.re.searches import FindIter
 
     subject = _subject(pattern, string, pos, endpos)
     if method in ("findall", "finditer"):
         return static(
-            findall_split_sub.FindAllList(subject) if method == "findall" else Matches(subject)
+            findall_split_sub.FindAllList(subject) if method == "findall" else FindIter(subject)
         )
     found, match = subject.search(e).attempt(method)
     return e.either(found, lambda: match, lambda: NONE)

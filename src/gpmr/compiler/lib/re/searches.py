@@ -52,7 +52,7 @@ class Search:
 
 
 @frozen
-class Subject:
+class SearchInput:
     """A pattern and the part of a text in which to look for it."""
 
     pattern: re.Pattern[Any]
@@ -70,10 +70,10 @@ class Subject:
 
 
 @frozen
-class Matches(LazyIterable):
+class FindIter(LazyIterable):
     """The result of `finditer()`. It needs scratch space only if it is stored."""
 
-    subject: Subject
+    subject: SearchInput
     python_class = Iterator
 
     def start(self, e: Emitter) -> Pull:

@@ -164,19 +164,19 @@ def groups_in(node: Node) -> list[int]:
     return [inner.number for inner in walk(node) if isinstance(inner, CaptureGroup)]
 
 
-def certain_groups(node: Node) -> set[int]:
+def required_groups(node: Node) -> set[int]:
     """Return the numbers of the groups that take part in every match of a node."""
     if isinstance(node, Alternation | Conditional) or (
         isinstance(node, Loop) and not node.min_count
     ):
         return set()
     numbers = {node.number} if isinstance(node, CaptureGroup) else set()
-    return numbers.union(*map(certain_groups, node.children))
+    return numbers.union(*map(required_groups, node.children))
 
 
 def has_optional_groups(node: Node) -> bool:
     """Return whether a node can match without one of its groups taking part."""
-    return set(groups_in(node)) != certain_groups(node)
+    return set(groups_in(node)) != required_groups(node)
 
 
 @lru_cache(maxsize=256)

@@ -14,7 +14,7 @@ import numpy as np
 
 from gpmr.compiler.core.emitter import Emitter
 from gpmr.compiler.core.values import NONE, Unsupported, Value, constant_of, misfit, static
-from gpmr.compiler.lib.str.concat import built, like
+from gpmr.compiler.lib.str.concat import built, same_type_code
 from gpmr.model.support.frozen import frozen
 from gpmr.model.types import BYTES, STR
 
@@ -53,9 +53,11 @@ def translate(e: Emitter, text: Value, table: Value, /, delete: Value | None = N
     """Compile `translate()`. For a str, the table must be a constant or side data."""
     if text.kind == "bytes":
         if table.kind != "None":
-            e.require(f"{like(text, table)}.size == 256", "a table is not 256 bytes", ValueError)
+            e.require(
+                f"{same_type_code(text, table)}.size == 256", "a table is not 256 bytes", ValueError
+            )
         empty = e.text(b"")
-        codes = (empty if table == NONE else table).code, like(text, delete or empty)
+        codes = (empty if table == NONE else table).code, same_type_code(text, delete or empty)
         return built(e, BYTES, "str/editing.h", "translate_bytes", text.code, *codes)
     if delete:
         raise misfit("translate()", table, delete)

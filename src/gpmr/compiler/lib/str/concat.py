@@ -27,7 +27,7 @@ def built(e: Emitter, type_: types.Type, header: str, function: str, *arguments:
     return e.attempt(type_, function, "run", *arguments, fails=Stop.SCRATCH_FULL)
 
 
-def like(text: Value, other: Value) -> str:
+def same_type_code(text: Value, other: Value) -> str:
     """Return the C++ for `other`, refusing it unless it has the same type as `text`."""
     if other.type != text.type:
         raise Unsupported(f"{other.type} where {text.type} is needed")
@@ -42,7 +42,7 @@ def joined(e: Emitter, parts: list[Value]) -> Value:
         _growing[e] = e.variable("Growing")
     e.headers.add("str/builder.h")
     out, growing = e.variable("Text"), f"&{_growing[e]}" if e.open_loops else "nullptr"
-    codes = ", ".join(like(parts[0], part) for part in parts)
+    codes = ", ".join(same_type_code(parts[0], part) for part in parts)
     e.require(f"concatenate(run, {growing}, {out}, {codes})", Stop.SCRATCH_FULL)
     if not all(part.known for part in parts):
         return Value(parts[0].type, out)
@@ -61,7 +61,7 @@ def join(
     builder, gap = e.variable("Builder", "{}"), e.variable("Text", f"{separator.code}.part(0, 0)")
 
     def append(item: Value) -> None:
-        code = like(separator, to_text(item) if to_text else item)
+        code = same_type_code(separator, to_text(item) if to_text else item)
         e.require(f"{builder}.reserve(run, (i64){gap}.size + {code}.size)", Stop.SCRATCH_FULL)
         e.emit(f"{builder}.put({gap}), {builder}.put({code}), {gap} = {separator.code};")
 

@@ -30,7 +30,7 @@ _PERCENT = re.compile(r"%(?:\(([^()]*)\))?([-+ #0]*)([0-9]*)(?:\.([0-9]*))?[hlL]
 _ACCESSOR = re.compile(r"\.([^.\[]+)|\[([^\]]+)\]")
 
 
-def percent(e: Emitter, template: Value, operand: Value) -> Value:
+def percent_format(e: Emitter, template: Value, operand: Value) -> Value:
     """Compile `template % operand`, for str or bytes."""
     source = constant_of(template, "a template")
     is_bytes = isinstance(source, bytes)

@@ -23,7 +23,7 @@ from gpmr.compiler.core.values import (
     tuple_of,
 )
 from gpmr.compiler.lib.str import codecs
-from gpmr.compiler.lib.str.concat import built, like
+from gpmr.compiler.lib.str.concat import built, same_type_code
 from gpmr.compiler.ops import iteration
 from gpmr.model import types
 from gpmr.model.outcomes.stops import Stop
@@ -84,7 +84,7 @@ def _split(
     if sep.kind == "None":
         splitter = f"WordSplitter<{_is_unicode(text)}, {flag(from_right)}>"
     else:
-        e.require(f"{like(text, sep)}.size > 0", _EMPTY_SEPARATOR, ValueError)
+        e.require(f"{same_type_code(text, sep)}.size > 0", _EMPTY_SEPARATOR, ValueError)
         splitter, fields = f"FieldSplitter<{flag(from_right)}>", f"{fields}, {sep.code}"
     return static(SplitIterable(splitter, fields, text.type, from_right))
 
@@ -98,7 +98,7 @@ def _splitlines(e: Emitter, text: Value, keepends: Value | None = None) -> Value
 
 
 def _partition(from_right: bool, e: Emitter, text: Value, sep: Value, /) -> Value:
-    call = f"find_cut<{flag(from_right)}>", text.code, like(text, sep)
+    call = f"find_cut<{flag(from_right)}>", text.code, same_type_code(text, sep)
     cut = e.attempt(text.type, *call, fails=_EMPTY_SEPARATOR, raises=ValueError)
     left, right = (
         e.compute(text.type, f"{f}({text.code}, {cut.code})") for f in ("before", "after")
@@ -108,7 +108,7 @@ def _partition(from_right: bool, e: Emitter, text: Value, sep: Value, /) -> Valu
 
 def _strip(ends: str, e: Emitter, text: Value, chars: Value = NONE, /) -> Value:
     """Compile a strip. `ends` is C++ for whether to strip the left and the right."""
-    arguments = text.code if chars.kind == "None" else f"{text.code}, {like(text, chars)}"
+    arguments = text.code if chars.kind == "None" else f"{text.code}, {same_type_code(text, chars)}"
     return e.compute(text.type, f"strip<{_is_unicode(text)}, {ends}>({arguments})")
 
 
@@ -152,7 +152,8 @@ def _has_affix(
 
     def test(one: Value) -> Value:
         return e.compute(
-            types.BOOL, f"{function}({text.code}, {like(text, one)}, {_bounds(start, stop)})"
+            types.BOOL,
+            f"{function}({text.code}, {same_type_code(text, one)}, {_bounds(start, stop)})",
         )
 
     is_runtime_tuple = isinstance(wanted.type, types.Sequence) and wanted.type.kind == "tuple"
@@ -164,7 +165,7 @@ def _has_affix(
 def _needle(e: Emitter, text: Value, wanted: Value) -> str:
     """Return C++ for the text to search for. For bytes, it may be given as an int."""
     if text.kind != "bytes" or wanted.type != types.INT:
-        return like(text, wanted)
+        return same_type_code(text, wanted)
     e.require(f"(u64){wanted.code} < 256", "a byte is out of range", ValueError)
     return f"{e.text(bytes(range(256))).code}.part({wanted.code}, {wanted.code} + 1)"
 
@@ -196,20 +197,27 @@ def _count(
 
 
 def _remove_affix(function: str, e: Emitter, text: Value, affix: Value, /) -> Value:
-    return e.compute(text.type, f"{function}({text.code}, {like(text, affix)})")
+    return e.compute(text.type, f"{function}({text.code}, {same_type_code(text, affix)})")
 
 
 def _replace(
     e: Emitter, text: Value, old: Value, new: Value, count: Value | None = None, /
 ) -> Value:
-    arguments = text.code, like(text, old), like(text, new), as_int(count or integer(-1))
+    arguments = (
+        text.code,
+        same_type_code(text, old),
+        same_type_code(text, new),
+        as_int(count or integer(-1)),
+    )
     return built(e, text.type, "str/editing.h", "replace", *arguments)
 
 
 def _pad(align: str, e: Emitter, text: Value, width: Value, fill: Value | None = None, /) -> Value:
     """Compile a method that pads. `align` is as in `pad` of kernels/str/editing.h."""
     fill = fill or _literal_like(e, text, " ")
-    e.require(f"length({like(text, fill)}) == 1", "a fill is not one character", TypeError)
+    e.require(
+        f"length({same_type_code(text, fill)}) == 1", "a fill is not one character", TypeError
+    )
     arguments = text.code, as_int(width), fill.code, f"'{align}'"
     return built(e, text.type, "str/editing.h", "pad", *arguments)
 

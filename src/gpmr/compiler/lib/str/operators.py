@@ -68,7 +68,7 @@ class _TextImpl(TypeImpl):
         if symbol == "+" and a.type == b.type:
             return joined(e, [a, b])
         if symbol == "%" and a.kind in TEXTS:
-            return format_strings.percent(e, a, b)
+            return format_strings.percent_format(e, a, b)
         text, times = (a, b) if a.kind in TEXTS else (b, a)
         if symbol == "*" and times.kind in INTEGERS and not times.dtype:
             return built(e, text.type, "str/editing.h", "repeat", text.code, as_int(times))
