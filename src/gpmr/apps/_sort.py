@@ -4,6 +4,8 @@ from typing import Any
 
 import gpmr
 
+_RECORD_BYTES, _KEY_BYTES = 100, 10  # TeraSort's
+
 
 def sort(records: gpmr.Dataset, *, key_size: int | None = None) -> gpmr.Pairs:
     """Sort records. Those with equal keys stay in input order.
@@ -34,3 +36,9 @@ def sort(records: gpmr.Dataset, *, key_size: int | None = None) -> gpmr.Pairs:
         return record[:key_size], record[key_size:]
 
     return records.map(whole if key_size is None else split).sort()
+
+
+def sort_binary(paths: list[str], record_size: int | None, key_size: int | None) -> gpmr.Pairs:
+    """Return the job that sorts files of binary records. A size that is None is TeraSort's."""
+    size = record_size or _RECORD_BYTES
+    return sort(gpmr.read_binary(paths, f"V{size}"), key_size=key_size or min(_KEY_BYTES, size))

@@ -8,6 +8,7 @@ from typing import Any
 
 import gpmr
 from gpmr import apps
+from gpmr.apps._sort import sort_binary
 from gpmr.cli import options, printing
 from gpmr.cli.number_input import NumberInput
 from gpmr.io.fs import paths as fs_paths
@@ -42,10 +43,7 @@ def sort(
     of_numbers = not is_binary and bool(dtype or is_npy(fs_paths.expand(paths)[0]))
     with job.engine(writes_rows=of_numbers) as engine:
         if is_binary:
-            size = record_size or 100
-            pairs = apps.sort(
-                gpmr.read_binary(paths, f"V{size}"), key_size=key_size or min(10, size)
-            )
+            pairs = sort_binary(paths, record_size, key_size)
         elif of_numbers:
             numbers, row = NumberInput.from_flags(job, dtype).dataset(paths)
             if row.shape:
