@@ -1,3 +1,5 @@
+"""The entry point of `python -m gpmr`."""
+
 from gpmr.cli.main import main
 
 if __name__ == "__main__":

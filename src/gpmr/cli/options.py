@@ -103,8 +103,8 @@ class JobOptions:
 
     def show_result(self, result: gpmr.Result, names: list[str] | None = None) -> None:
         """Print or write a result, with the columns that `Result.to_arrow` gives it."""
-        sheet = to_rows.sheet_of(result._computed, names)
-        printing.show_sheet(sheet, self.output, overwrite=self.overwrite)
+        batches = to_rows.sheet_of(result._computed, names)
+        printing.show_batches(batches, self.output, overwrite=self.overwrite)
 
     def show_lines(self, lines: Iterable[str]) -> None:
         """Print or write lines without escaping them. Each is given without its ending."""

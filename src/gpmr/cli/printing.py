@@ -25,19 +25,19 @@ def show(
     header: list[str], rows: Iterable[tuple[Any, ...]], path: str | None, *, overwrite: bool
 ) -> None:
     """Write rows to the file `path`, or print them if it is None."""
-    show_sheet(row_batches.of_rows(header, rows), path, overwrite=overwrite)
+    show_batches(row_batches.of_rows(header, rows), path, overwrite=overwrite)
 
 
-def show_sheet(sheet: RowBatches, path: str | None, *, overwrite: bool) -> None:
+def show_batches(batches: RowBatches, path: str | None, *, overwrite: bool) -> None:
     """Write rows to the file `path`, or else print a table or, to a pipe, tab-separated rows."""
     if path is not None:
-        formats.write_file(path, formats.format_of(path), sheet, overwrite=overwrite)
+        formats.write_file(path, formats.format_of(path), batches, overwrite=overwrite)
     elif sys.stdout.isatty():
-        rows = (row for piece in sheet.pieces for row in zip(*piece.lists(), strict=True))
-        _to_terminal(_aligned(sheet.names, rows))
+        rows = (row for piece in batches.pieces for row in zip(*piece.lists(), strict=True))
+        _to_terminal(_aligned(batches.names, rows))
     else:
-        encode = encoders.tab_separated(sheet.names, for_file=False)
-        show_bytes(prefetch.map_ahead(encode, sheet.pieces), None, overwrite=overwrite)
+        encode = encoders.tab_separated(batches.names, for_file=False)
+        show_bytes(prefetch.map_ahead(encode, batches.pieces), None, overwrite=overwrite)
 
 
 def show_lines(lines: Iterable[str], path: str | None, *, overwrite: bool) -> None:

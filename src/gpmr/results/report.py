@@ -15,7 +15,7 @@ STAGES = ("read", "compile", "map", "reduce", "write")
 
 @dataclass(frozen=True, kw_only=True)
 class Report(Figures):
-    """What a run did and how long it took, as `Result.report` gives it.
+    """The record of what a run did and how long it took, as `Result.report` gives it.
 
     The figures are totals over all `steps`, unless they name the last. A step that feeds two others
     counts for each. The steps behind a `Result` or a cache belong to the run that made that.

@@ -42,14 +42,12 @@ def doctor() -> None:
 
 def _check_device(name: str, description: str) -> bool:
     """Count words on a device, print its row, and return whether the answer was right."""
+    lines = gpmr.from_items(["to be or", "not to be"])
+    expected = {"be": 2, "not": 1, "or": 1, "to": 2}
     try:
         with gpmr.Engine(name) as engine:
-            counts = (
-                apps.wordcount(gpmr.from_items(["to be or", "not to be"])).run(engine).to_dict()
-            )
-        problem = (
-            None if counts == {"be": 2, "not": 1, "or": 1, "to": 2} else f"it counted {counts}"
-        )
+            counts = apps.wordcount(lines).run(engine).to_dict()
+        problem = None if counts == expected else f"it counted {counts}"
     except gpmr.Error as error:
         problem = str(error)
     _print_row(name, "broken" if problem else "ok", problem or description)
