@@ -167,8 +167,8 @@ def _slot_key(e: Emitter, key: str, shape: types.Type) -> Value:
         return tuple_of([_slot_key(e, key, item) for item in shape.items])
     if types.kind_of(shape) in TEXTS:
         return e.compute(shape, f"{key}.text({flag(shape == types.BYTES)})")
-    if types.kind_of(shape) == "aware datetime":
-        return e.compute(shape, f"{{(i64){key}.word(), (i64){key}.word()}}")
+    if isinstance(shape, types.StoredScalar) and shape.words > 1:
+        return e.compute(shape, "{" + ", ".join([f"(i64){key}.word()"] * shape.words) + "}")
     word = f"from_bits({key}.word())" if shape == types.FLOAT else f"{key}.word()"
     return NONE if shape == types.NONE else e.compute(shape, word)
 

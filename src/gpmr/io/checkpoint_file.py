@@ -9,6 +9,7 @@ import pickle
 import struct
 import zlib
 from collections.abc import Callable, Iterator
+from dataclasses import astuple
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -16,7 +17,7 @@ import numpy as np
 from gpmr.io.fs import paths
 from gpmr.io.fs.file_ranges import OpenFile
 from gpmr.io.fs.spill import OnDisk
-from gpmr.model import types
+from gpmr.model import stored, types
 from gpmr.model.data import rows
 from gpmr.model.data.blocks import Block, Column
 from gpmr.model.errors import InputError
@@ -75,8 +76,8 @@ def read(path: str) -> Iterator[Entry]:
     def load(column: dict[str, Any]) -> Column:
         data, offsets, tags = (array(column[name]) for name in ("data", "offsets", "tags"))
         if not column["stride"] and offsets is None:
-            stored, data = data, rows.new_words(len(data))
-            stored.read_into(data.view(np.uint8))
+            on_disk, data = data, rows.new_words(len(data))
+            on_disk.read_into(data.view(np.uint8))
         row_types = tuple(map(type_from_json, column["types"]))
         details = column["stride"], offsets, column["base"], tags, column["dtype"]
         return Column(row_types, column["count"], data, *details)
@@ -96,7 +97,7 @@ def read(path: str) -> Iterator[Entry]:
 def type_to_json(type_: Type) -> list[Any]:
     """Return a type as JSON's lists. A record's class is pickled."""
     if isinstance(type_, types.Scalar):
-        return ["scalar", type_.kind, type_.dtype]
+        return ["scalar", *astuple(type_)]
     if isinstance(type_, types.Union):
         return ["union", list(map(type_to_json, type_.members))]
     if isinstance(type_, types.Vector):
@@ -113,8 +114,8 @@ def type_to_json(type_: Type) -> list[Any]:
 def type_from_json(written: list[Any]) -> Type:
     """Return the type that `type_to_json` wrote."""
     match written:
-        case ["scalar", kind, dtype]:
-            return types.Scalar(kind, dtype)
+        case ["scalar", kind, *fields]:
+            return type(stored.SCALARS.get(kind, types.NONE))(kind, *fields)
         case ["union", members]:
             return types.Union(tuple(map(type_from_json, members)))
         case ["vector", dtype, shape]:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
-from typing import Any
+from abc import abstractmethod
+from collections.abc import Callable, Hashable
+from typing import Any, ClassVar
 
 from gpmr.model.support.frozen import frozen
 
@@ -17,6 +18,69 @@ class Scalar:
 
     def __str__(self) -> str:
         return f"numpy.{self.dtype}" if self.dtype else self.kind
+
+
+class StoredScalar(Scalar):
+    """The host's side of a type, such as a date, whose values are a fixed number of int64 words.
+
+    Each is a subclass in model/stored/, with a `StoredImpl` for compiled code. As keys, two values
+    of one type compare as their words do, in turn and without the extra words.
+    """
+
+    python_class: ClassVar[type]
+    words: ClassVar[int] = 1
+    extra_words: ClassVar[int] = 0
+    """How many of the last words may differ between equal values, as a zone's offset does."""
+    key_rank: ClassVar[int]
+    """Its place among the types of keys, as `keys.order` numbers them."""
+    sort_token: ClassVar[int]
+    """Its `Token` in kernels/shuffle/encoding.h."""
+    has_salted_hash: ClassVar[bool] = False
+    """Whether CPython's hash of a value differs from process to process."""
+    is_json_number: ClassVar[bool] = False
+    """Whether a cell of JSON Lines is `to_text`'s number, which is exact, and not `to_json`'s."""
+
+    def type_of(self, obj: Any) -> Scalar:
+        """Return the type of an object of `python_class`, or FOREIGN if words would change it."""
+        return self
+
+    def is_uniform(self, objects: list[Any]) -> bool:
+        """Return whether some objects of `python_class` all have one type."""
+        return len(set(map(id, map(self.type_of, objects)))) == 1
+
+    @abstractmethod
+    def to_words(self, objects: list[Any]) -> Any:
+        """Return each object's word, or a tuple of its words, in a list or an array."""
+
+    @abstractmethod
+    def from_words(self, words: list[Any]) -> list[Any]:
+        """Return the objects, given an int64 array for each word."""
+
+    def key_order(self, key: Any) -> tuple[Any, ...]:
+        """Return what sorts a key among those of the same rank.
+
+        This and the three methods below get any instance of `python_class`, even a foreign one.
+        """
+        return (key,)
+
+    @abstractmethod
+    def encode_key(self, key: Any, encode: Callable[[Any], bytes]) -> bytes:
+        """Return a key's bytes for model/data/encoding.py. `encode` gives those of other keys."""
+
+    def to_text(self, obj: Any) -> str:
+        """Return an object as a cell of CSV. The text must need no quotes."""
+        return str(obj)
+
+    @abstractmethod
+    def to_json(self, obj: Any) -> Any:
+        """Return what stands for an object in JSON."""
+
+    @abstractmethod
+    def to_arrow(self, read: Callable[..., Any]) -> Any:
+        """Return a column as an Arrow array.
+
+        `read(n)` gives word `n` of every row as Arrow's int64, and `read(n, 1)` that of the first.
+        """
 
 
 class Fields(tuple[str, ...]):
@@ -129,15 +193,6 @@ INT = Scalar("int")
 FLOAT = Scalar("float")
 STR = Scalar("str")
 BYTES = Scalar("bytes")
-DATE = Scalar("date")
-"""Days since 1970, as in Arrow."""
-DATETIME = Scalar("datetime")
-"""Without a zone: microseconds since 1970."""
-TIMEDELTA = Scalar("timedelta")
-"""Microseconds."""
-AWARE = Scalar("aware datetime")
-"""A datetime with a fixed offset: microseconds since 1970 in UTC, and then the offset's."""
-TIMES = ("date", "datetime", "timedelta", AWARE.kind)
 FOREIGN = Scalar("object")
 """Data that has no compiled form, such as a dict or an int past 64 bits."""
 ODD_KEY = Scalar("odd key")
@@ -147,6 +202,7 @@ NEVER = Scalar("never")
 UNBOUND = Scalar("unbound")
 """A variable that has not been assigned."""
 
+_KEY_KINDS = ("None", "bool", "int", "float", "str", "bytes")
 _DTYPE_KINDS = {"b": "bool", "i": "int", "u": "int", "f": "float"}
 DTYPES = ("bool", "float32", "float64", *(f"{u}int{n}" for u in ("", "u") for n in (8, 16, 32, 64)))
 
@@ -182,7 +238,7 @@ def is_plain_key(type_: Type) -> bool:
     """Whether it is one kind of key: no unions, lists or arrays."""
     if isinstance(type_, Tuple):
         return all(map(is_plain_key, type_.items))
-    return kind_of(type_) in ("None", "bool", "int", "float", "str", "bytes", *TIMES)
+    return isinstance(type_, StoredScalar) or kind_of(type_) in _KEY_KINDS
 
 
 def kind_of(type_: Type) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import datetime
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -12,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from gpmr.devices.memory.host import MemorySpace, moved
-from gpmr.io.write import columns
+from gpmr.io.write import cell_types, columns
 from gpmr.model import types
-from gpmr.model.data import rows, times
+from gpmr.model.data import rows
 from gpmr.model.data.blocks import Block, Column
 from gpmr.model.errors import UsageError
 from gpmr.model.sources import PairRows
@@ -24,7 +23,7 @@ from gpmr.tasks.base.block_store import Blocks
 _PIECE = 512 << 20  # so that a piece's strings have 32-bit offsets
 _AT_ONCE = 3  # while some pieces are copied to the host, another is taken apart
 
-_Field = tuple[str, str, int]
+_Field = tuple[str, types.Type, int]
 
 
 def to_arrow(computed: Blocks, names: Sequence[str] | None) -> Any:
@@ -40,23 +39,11 @@ def to_arrow(computed: Blocks, names: Sequence[str] | None) -> Any:
             pass
     arrays = {}
     for name, cells in columns.flatten(*export.whole(computed), names).items():
-        classes = set(map(type, cells))
         try:
-            if str in classes and bytes in classes:
-                raise TypeError("it holds both str and bytes")
-            if datetime.datetime in classes and len(set(map(_sort_of_time, cells)) - {None}) > 1:
-                raise TypeError("it mixes dates, datetimes or aware datetimes")
-            wide = classes <= {int, type(None)} and not export.fits(cells, 63)
-            arrays[name] = pa.array(cells, pa.decimal256(76) if wide else None)
+            arrays[name] = cell_types.inferred_array(cells)
         except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
             raise UsageError(f"column {name} has no Arrow type ({error}); use items()") from None
     return pa.table(arrays)
-
-
-def _sort_of_time(cell: Any) -> str | None:
-    if isinstance(cell, datetime.datetime):
-        return "naive" if cell.utcoffset() is None else "aware"
-    return "date" if isinstance(cell, datetime.date) else None
 
 
 def to_pandas(computed: Blocks, names: Sequence[str] | None) -> Any:
@@ -81,7 +68,7 @@ def _from_blocks(computed: Blocks) -> dict[str, Any]:
 
     with ThreadPoolExecutor(_AT_ONCE, "gpmr-export") as pool:
         found = list(pool.map(partial(_arrays, computed.space), _cut(computed, _PIECE)))
-    return {  # a column of aware datetimes has one zone, that of the first
+    return {  # a type may depend on a piece's first row, as a zone does
         name: pa.chunked_array([piece[name].view(first.type) for piece in found])
         for name, first in found[0].items()
     }
@@ -98,23 +85,29 @@ def _arrays(space: MemorySpace, block: Block) -> dict[str, Any]:
         for side, column in (("key", block.keys), ("value", block.values)):
             if side == "value" or column.types != (types.NONE,):
                 column = space.expand_constant(moved(column, space.to_device))
-                for name, kind, word in _fields(side, column.types[0], 0):
-                    found[name] = _array(space, column, kind, word)
+                for name, type_, word in _fields(side, column.types[0], 0):
+                    found[name] = _array(space, column, type_, word)
     return found
 
 
 def _fields(name: str, type_: types.Type, word: int) -> Iterator[_Field]:
     if not isinstance(type_, types.Tuple):
-        yield name, types.kind_of(type_), word
+        yield name, type_, word
     for index, item in enumerate(getattr(type_, "items", ())):
         yield from _fields(f"{name}_{index}", item, word)
         word += rows.width(item)
 
 
-def _array(space: MemorySpace, column: Column, kind: str, word: int) -> Any:
+def _array(space: MemorySpace, column: Column, type_: types.Type, word: int) -> Any:
     import pyarrow as pa
 
-    if kind == "None":
+    def read(index: int, count: int = column.count) -> Any:
+        words = space.to_host(space.words(column.slice(0, count), word + index, 1))
+        return pa.Array.from_buffers(pa.int64(), count, [None, pa.py_buffer(words)])
+
+    if isinstance(type_, types.StoredScalar):
+        return type_.to_arrow(read)
+    if (kind := types.kind_of(type_)) == "None":
         return pa.nulls(column.count)
     if kind in ("str", "bytes"):
         data, offsets = space.texts(column, word)
@@ -124,15 +117,4 @@ def _array(space: MemorySpace, column: Column, kind: str, word: int) -> Any:
         return pa.Array.from_buffers(
             pa.string() if kind == "str" else pa.binary(), column.count, [None, *buffers]
         )
-    words = pa.py_buffer(space.to_host(space.words(column, word, 1)))
-    numbers = pa.Array.from_buffers(
-        pa.float64() if kind == "float" else pa.int64(), column.count, [None, words]
-    )
-    if kind == types.AWARE.kind:
-        (offset,) = space.to_host(space.words(column.slice(0, 1), word + 1, 1)).view(np.int64).flat
-        zone = times.zone_at(0 if offset % 60_000_000 else int(offset))  # Arrow's are whole minutes
-        return numbers.view(pa.scalar(datetime.datetime(1970, 1, 1, tzinfo=zone)).type)
-    if kind == "date":
-        return numbers.cast(pa.int32()).view(pa.date32())
-    others = {"bool": pa.bool_(), "datetime": pa.timestamp("us"), "timedelta": pa.duration("us")}
-    return numbers.cast(others[kind]) if kind in others else numbers
+    return read(0).cast("bool") if kind == "bool" else read(0).view(f"{kind}64")

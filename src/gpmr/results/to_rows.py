@@ -93,10 +93,10 @@ def _from_blocks(computed: Blocks) -> Iterator[RowBatch]:
 
 
 def _has_an_array(type_: types.Type) -> bool:
-    """Aware datetimes have none that keeps the zone of each."""
+    """Return whether Arrow arrays hold such values whole. They lose each row's extra words."""
     if isinstance(type_, types.Tuple):
         return bool(type_.items) and all(map(_has_an_array, type_.items))
-    return types.is_plain_key(type_) and type_ != types.AWARE
+    return types.is_plain_key(type_) and not getattr(type_, "extra_words", 0)
 
 
 def _from_objects(computed: Blocks, outline: Outline) -> Iterator[RowBatch]:

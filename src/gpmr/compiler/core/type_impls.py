@@ -7,7 +7,6 @@ that are only stored or looked up.
 
 from __future__ import annotations
 
-import datetime
 from collections.abc import Callable, Iterator, Mapping
 from types import ModuleType, NoneType
 from typing import Any, ClassVar, TypeVar, cast, get_args
@@ -16,16 +15,13 @@ import numpy as np
 
 from gpmr.compiler.core.emitter import Emitter, LazyIterable, LazyValue, Pull
 from gpmr.compiler.core.registry import Handler
-from gpmr.compiler.core.values import Unsupported, Value, constant_of, static
+from gpmr.compiler.core.values import CPP_TYPES, Unsupported, Value, constant_of, static
 from gpmr.model import types
 from gpmr.model.support.frozen import frozen
 
 ARRAY: type = np.ndarray
-_CLASSES: dict[str, type] = {
-    **{c.__name__: c for c in (bool, int, float, str, bytes, list, tuple, range)},
-    **{c.__name__: c for c in (datetime.date, datetime.datetime, datetime.timedelta)},
-    **{"None": NoneType, "aware datetime": datetime.datetime},
-}
+_CLASSES: dict[str, type] = {c.__name__: c for c in (bool, int, float, str, bytes, list, tuple)}
+_CLASSES |= {"range": range, "None": NoneType}
 
 
 class TypeImpl:
@@ -89,6 +85,13 @@ class TypeImpl:
     def method(self, name: str) -> Handler | None:
         return self.raw_methods.get(name)
 
+    def as_str(self, e: Emitter, value: Value) -> Value | None:
+        return None
+
+    def as_format(self, e: Emitter, value: Value, spec: Value) -> Value | None:
+        """Return `format(value, spec)`, for a spec that is a str and not empty."""
+        return None
+
     def hashed(self, e: Emitter, value: Value) -> Value | None:
         """An int that is the same for equal values, so that they can be in a set or dict."""
         return None
@@ -112,7 +115,9 @@ _REGISTERED: dict[object, TypeImpl] = {}
 
 def register(key: types.Scalar | type | str, kind: TypeImpl) -> None:
     """For a scalar type, "list" or "tuple", or a class whose instances are compiled in."""
-    _REGISTERED[key] = kind
+    _REGISTERED[key.kind if isinstance(key, types.Scalar) else key] = kind
+    if isinstance(key, types.StoredScalar):
+        CPP_TYPES[key.kind] = kind.cpp
 
 
 def is_compiled_in(obj: object) -> bool:
@@ -127,7 +132,7 @@ def of(value: Value) -> TypeImpl | None:
         return value.obj
     if isinstance(value.type, types.Sequence | types.Tuple):
         return _REGISTERED.get(getattr(value.type, "kind", "tuple"))
-    return _REGISTERED.get(type(value.obj) if value.kind == "static" else value.type)
+    return _REGISTERED.get(type(value.obj) if value.kind == "static" else value.kind)
 
 
 def as_(class_: Callable[..., K], value: Value) -> K:
@@ -147,7 +152,8 @@ def class_of(value: Value) -> type | None:
         return getattr(obj or of(value), "python_class", None)
     if isinstance(value.type, types.Static):
         return type(obj) if is_compiled_in(obj) else None
-    return _CLASSES.get(getattr(value.type, "kind", value.kind))
+    built_in = _CLASSES.get(getattr(value.type, "kind", value.kind))
+    return getattr(value.type, "python_class", built_in)
 
 
 def named_class(value: Value) -> Any:

@@ -18,9 +18,8 @@ NUMBERS = ("bool", "int", "float")
 INTEGERS = ("bool", "int")
 TEXTS = ("str", "bytes")
 OVERFLOW = "an integer needs more than 64 bits"
-_CPP_TYPES = {"bool": "bool", "int": "i64", "float": "double", "str": "Text", "bytes": "Text"}
-_CPP_TYPES |= dict.fromkeys(("date", "datetime", "timedelta"), "i64")
-_CPP_TYPES["aware datetime"] = "Aware"
+CPP_TYPES = {"bool": "bool", "int": "i64", "float": "double", "str": "Text", "bytes": "Text"}
+"""By kind. Registering a stored scalar's impl adds its own."""
 
 
 @frozen
@@ -95,7 +94,7 @@ def cpp_type(type_: Type) -> str | None:
         return str(type_.kind.cpp)  # type: ignore[attr-defined]
     if isinstance(type_, Vector):
         return f"Vector<{native_type(type_.dtype)}, {math.prod(type_.shape)}>"
-    return "Sequence" if isinstance(type_, Sequence) else _CPP_TYPES.get(types.kind_of(type_))
+    return "Sequence" if isinstance(type_, Sequence) else CPP_TYPES.get(types.kind_of(type_))
 
 
 def native_type(dtype: str) -> str:

@@ -26,10 +26,11 @@ from gpmr.compiler.ops import cells, read_rows
 from gpmr.io.arrow.schemas import ArrowColumn, ArrowRows
 from gpmr.model import types
 from gpmr.model.outcomes.stops import Stop
+from gpmr.model.stored.datetimes import AWARE, DATE, DATETIME, TIMEDELTA
 from gpmr.model.support.frozen import frozen
 
 _MICROSECONDS = {"s": 10**6, "ms": 10**3, "us": 1}
-_SCALARS = {"null": types.NONE, "str": types.STR, "date": types.DATE, "duration": types.TIMEDELTA}
+_SCALARS = {"null": types.NONE, "str": types.STR, "date": DATE, "duration": TIMEDELTA}
 _SCALARS |= dict.fromkeys(("bytes", "fixed bytes"), types.BYTES)
 
 
@@ -62,7 +63,7 @@ def _type_of(column: ArrowColumn, view: str) -> types.Type:
     elif column.kind == "struct":
         type_ = types.Custom(_ArrowStructImpl(column, view))
     elif column.kind == "timestamp":
-        type_ = types.DATETIME if column.size is None else types.AWARE
+        type_ = DATETIME if column.size is None else AWARE
     elif column.kind in types.DTYPES:
         type_ = types.Scalar(types.numpy_scalar(column.kind).kind)
     else:
@@ -90,7 +91,7 @@ def _bytes(e: Emitter, column: ArrowColumn, view: str, row: str) -> Value:
 
 
 def _date(e: Emitter, column: ArrowColumn, view: str, row: str) -> Value:
-    days = e.compute(types.DATE, f"{view}.number<i32>({row})")
+    days = e.compute(DATE, f"{view}.number<i32>({row})")
     _require_year(e, column, f"is_date({days.code})")
     return days
 
@@ -99,12 +100,12 @@ def _timestamp(e: Emitter, column: ArrowColumn, view: str, row: str) -> Value:
     moment, offset = _microseconds(e, column, view, row), 10**6 * (column.size or 0)
     _require_year(e, column, f"is_datetime({moment}) && is_datetime({moment} + {offset}LL)")
     if column.size is None:
-        return Value(types.DATETIME, moment)
-    return e.compute(types.AWARE, f"{{{moment}, {offset}LL}}")
+        return Value(DATETIME, moment)
+    return e.compute(AWARE, f"{{{moment}, {offset}LL}}")
 
 
 def _duration(e: Emitter, column: ArrowColumn, view: str, row: str) -> Value:
-    return Value(types.TIMEDELTA, _microseconds(e, column, view, row))
+    return Value(TIMEDELTA, _microseconds(e, column, view, row))
 
 
 def _microseconds(e: Emitter, column: ArrowColumn, view: str, row: str) -> str:

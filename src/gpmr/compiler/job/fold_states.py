@@ -16,18 +16,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gpmr.compiler.core import stored_impl
 from gpmr.compiler.core.emitter import Emitter
 from gpmr.compiler.core.values import NONE, OVERFLOW, Value, flag, tuple_of
 from gpmr.compiler.lib import fold_intrinsics
 from gpmr.compiler.ops import arrays
 from gpmr.model import intrinsics, types
-from gpmr.model.data import times
-from gpmr.model.errors import UsageError
 
 Words = NDArray[np.uint64]
 
 _TOP_BIT = np.uint64(1 << 63)
-_QUARTER_HOUR_MICROSECONDS = 900 * 10**6
 
 
 class StateReader(ABC):
@@ -82,6 +80,8 @@ class IntSumReader(StateReader):
 
     offset: int
     shape: tuple[int, ...] = ()
+    type: types.Type = types.INT
+    """The type of the values. The sum of a stored scalar is kept as the sum of its word."""
 
     def read(self, words: Words) -> list[Any]:
         halves = words[:, self.offset : self.offset + 2 * math.prod(self.shape)].view(np.int64)
@@ -90,7 +90,8 @@ class IntSumReader(StateReader):
         for row in np.flatnonzero((high != low >> 63).any(axis=1)):
             exact = high[row].astype(object) << 64 | low[row].astype(np.uint64).astype(object)
             sums[row] = exact.reshape(self.shape) if self.shape else exact[0]
-        return sums
+        impl = stored_impl.of(self.type)
+        return impl.read_sums(sums) if impl and impl.read_sums else sums
 
     def load(self, e: Emitter, words: str) -> Value:
         def at(index: arrays.Index) -> str:
@@ -100,37 +101,8 @@ class IntSumReader(StateReader):
             e.require(f"(i64){field}[1] == (i64){field}[0] >> 63", OVERFLOW)
             return f"(i64){field}[0]"
 
-        return fold_intrinsics.plain_value(e, arrays.value_of(e, "int64", self.shape, at))
-
-
-@dataclass
-class DurationReader(StateReader):
-    """A sum of timedeltas, kept as a sum of microseconds."""
-
-    microseconds: StateReader
-
-    def read(self, words: Words) -> list[Any]:
-        try:
-            return [count * times.MICROSECOND for count in self.microseconds.read(words)]
-        except OverflowError:
-            raise UsageError("a sum is too long for a timedelta; add total_seconds()") from None
-
-    def load(self, e: Emitter, words: str) -> Value:
-        return replace(self.microseconds.load(e, words), type=types.TIMEDELTA)
-
-
-def packed_moment(e: Emitter, moment: Value) -> str:
-    """Return C++ that packs an aware datetime into one word, so that an atomic can update it.
-
-    The low byte has its UTC offset in quarter hours, and the rest its UTC microseconds, so the
-    words order as the instants do.
-    """
-    utc, offset = f"{moment.code}.utc", f"{moment.code}.offset"
-    e.require(
-        f"{offset} % {_QUARTER_HOUR_MICROSECONDS} == 0 && magnitude({utc}) >> 55 == 0",
-        "Min() or Max() meets an aware datetime with an odd offset, or a thousand years away",
-    )
-    return f"(256 * {utc} + {offset} / {_QUARTER_HOUR_MICROSECONDS} + 128)"
+        total = fold_intrinsics.plain_value(e, arrays.value_of(e, "int64", self.shape, at))
+        return replace(total, type=self.type) if stored_impl.of(self.type) else total
 
 
 @dataclass
@@ -138,34 +110,25 @@ class ExtremeReader(StateReader):
     """A minimum if `least`, or else a maximum, kept as its rank (`Best` in map/folds.h)."""
 
     offset: int
-    kind: str
+    type: types.Type
     least: bool
 
     def read(self, words: Words) -> list[Any]:
         ranks = ~words[:, self.offset] if self.least else words[:, self.offset]
-        if self.kind == "float":
-            return list(
-                np.where(ranks & _TOP_BIT, ranks ^ _TOP_BIT, ~ranks).view(np.float64).tolist()
-            )
+        if (kind := types.kind_of(self.type)) == "float":
+            bits = np.where(ranks & _TOP_BIT, ranks ^ _TOP_BIT, ~ranks)
+            return list(bits.view(np.float64).tolist())
         numbers = (ranks ^ _TOP_BIT).view(np.int64)
-        if self.kind not in types.TIMES:
-            return list(numbers.astype(self.kind).tolist())
-        if self.kind != "timedelta":  # a field that no value has reached holds no date
-            numbers[words[:, self.offset] == 0] = 128
-        if self.kind == types.AWARE.kind:
-            return times.from_words(
-                self.kind, numbers >> 8, (numbers % 256 - 128) * _QUARTER_HOUR_MICROSECONDS
-            )
-        return times.from_words(self.kind, numbers)
+        if isinstance(self.type, types.StoredScalar) and (impl := stored_impl.of(self.type)):
+            return self.type.from_words(impl.split_extremes(numbers))
+        return list(numbers.astype(kind).tolist())
 
     def load(self, e: Emitter, words: str) -> Value:
-        is_float = self.kind == "float"
+        is_float = (kind := types.kind_of(self.type)) == "float"
         word = f"best_word<{flag(self.least)}>({words}[{self.offset}], {flag(is_float)})"
-        if self.kind == types.AWARE.kind:
-            word = (
-                f"{{(i64){word} >> 8, ((i64)({word} & 255) - 128) * {_QUARTER_HOUR_MICROSECONDS}}}"
-            )
-        return e.compute(types.Scalar(self.kind), f"from_bits({word})" if is_float else word)
+        if impl := stored_impl.of(self.type):
+            return e.compute(self.type, impl.unpack_extreme(word))
+        return e.compute(types.Scalar(kind), f"from_bits({word})" if is_float else word)
 
 
 @dataclass
@@ -186,12 +149,13 @@ class TupleReader(StateReader):
 class OptionalReader(StateReader):
     """A state that is None for a key unless `counts` shows that some value has reached it."""
 
-    counts: StateReader
+    counts: CountReader
     state: StateReader
 
     def read(self, words: Words) -> list[Any]:
-        pairs = zip(self.counts.read(words), self.state.read(words), strict=True)
-        return [state if count else None for count, state in pairs]
+        reached = words[:, self.counts.offset] != 0  # the other rows' fields hold no valid value
+        states = iter(self.state.read(words if reached.all() else words[reached]))
+        return [next(states) if is_reached else None for is_reached in reached.tolist()]
 
     def load(self, e: Emitter, words: str) -> Value:
         test = f"{self.counts.load(e, words).code} != 0"

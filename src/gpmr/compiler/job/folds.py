@@ -11,12 +11,11 @@ import math
 from collections.abc import Hashable
 from functools import partial
 
+from gpmr.compiler.core import stored_impl
 from gpmr.compiler.core.emitter import Emitter
 from gpmr.compiler.core.values import NUMBERS, TEXTS, Unsupported, Value
-from gpmr.compiler.job import fold_states
 from gpmr.compiler.job.fold_states import (
     CountReader,
-    DurationReader,
     ExtremeReader,
     FloatSumReader,
     IntSumReader,
@@ -33,7 +32,6 @@ Route = tuple[Hashable, ...]
 
 _COUNTER_ROUTE: Route = ("counter",)
 _MAX_STATE_WORDS = 512  # a larger state makes slots too big, so the fold is left to the shuffle
-_SUMMABLE, _COMPARABLE = (*NUMBERS, "timedelta"), (*NUMBERS, *types.TIMES)
 _FIELD_TYPES = {  # by operation: the C++ type, its words, and C++ that lifts one number
     "count": ("Count", 1, "{{1}}"),
     "int_sum": ("IntSum", 2, "int_sum((i64){})"),
@@ -130,8 +128,8 @@ class TableState:
                     e.emit(f"{state}.at{offset}[{arrays.flat(array.shape, index)}] = {field};")
             else:
                 code = value.code if value.kind == "float" else f"(i64){value.code}"
-                if value.type == types.AWARE and op != "count":
-                    code = fold_states.packed_moment(e, value)
+                if op in ("least", "greatest") and (impl := stored_impl.of(value.type)):
+                    code = impl.pack_extreme(e, value)
                 e.emit(f"{state}.at{offset}[0] = {_FIELD_TYPES[op][2].format(code)};")
 
     def _allocate_field(self, op: str, route: Route, count: int = 1) -> int:
@@ -172,6 +170,8 @@ class TableState:
             route, kind = (*parent, types.variant_of(member)), types.kind_of(member)
             dtype, shape = types.array_parts(member) or ("", (None,))
             fixed = types.fixed(shape) if adds and dtype != "uint64" and 0 not in shape else None
+            impl = stored_impl.of(member)
+            has_field = (impl.read_sums if adds else impl.has_extremes) if impl else kind in NUMBERS
             reader: StateReader
             if isinstance(member, types.Tuple) and adds:
                 items = enumerate(member.items)
@@ -181,8 +181,8 @@ class TableState:
                         for i, t in items
                     ]
                 )
-            elif kind not in (_SUMMABLE if adds else _COMPARABLE) and fixed is None:
-                if dtype if adds else kind in ("tuple", *TEXTS):
+            elif not has_field and fixed is None:
+                if dtype if adds else impl or kind in ("tuple", *TEXTS):
                     raise NoTableState(f"{fold!r} over {member}")
                 if kind != "None":
                     self._refusals[route] = repr(fold)
@@ -190,21 +190,18 @@ class TableState:
             elif op == "count":
                 reader = self._count_reader(() if is_always_reached else route)
             elif not adds:
-                reader = ExtremeReader(self._allocate_field(op, route), kind, least=op == "least")
-            elif kind == "timedelta":
-                reader = DurationReader(IntSumReader(self._allocate_field("int_sum", route)))
+                reader = ExtremeReader(self._allocate_field(op, route), member, least=op == "least")
             elif kind == "float" or dtype.startswith("float"):
                 reader = FloatSumReader(
                     self._allocate_field("float_sum", route, math.prod(fixed or ())), fixed or ()
                 )
             else:
-                reader = IntSumReader(
-                    self._allocate_field("int_sum", route, math.prod(fixed or ())), fixed or ()
-                )
+                offset = self._allocate_field("int_sum", route, math.prod(fixed or ()))
+                reader = IntSumReader(offset, fixed or (), member)
             readers.append(
                 reader if is_always_reached else OptionalReader(self._count_reader(route), reader)
             )
         return readers[0] if len(readers) == 1 else UnionReader(op, readers)
 
-    def _count_reader(self, route: Route) -> StateReader:
+    def _count_reader(self, route: Route) -> CountReader:
         return CountReader(self._allocate_field("count", route))

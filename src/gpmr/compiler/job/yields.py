@@ -11,6 +11,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import partial
 
+from gpmr.compiler.core import stored_impl
 from gpmr.compiler.core.emitter import Emitter, LazyIterable, without_dtype
 from gpmr.compiler.core.values import (
     NONE,
@@ -126,7 +127,7 @@ class PairSink(ABC):
                 self._specialise(
                     list(value.parts), [], lambda items: continue_with(tuple_of(items))
                 )
-            elif value.kind in ("None", *NUMBERS, *TEXTS, *types.TIMES):
+            elif types.is_plain_key(value.type):
                 continue_with(without_dtype(value))
             else:
                 raise Unsupported(f"{value.type} in a key")
@@ -249,6 +250,6 @@ def _table_fields(key: Value) -> list[str]:
         return [key.code]
     if key.kind in NUMBERS:
         return [f"key_word({key.code if key.kind == 'float' else as_int(key)})"]
-    if key.kind in types.TIMES:
-        return [f"key_word((i64){word})" for word in write_rows.words_of(key)]
+    if impl := stored_impl.of(key.type):
+        return [f"key_word((i64){word})" for word in impl.words_of(key)]
     return [field for item in key.parts for field in _table_fields(item)]

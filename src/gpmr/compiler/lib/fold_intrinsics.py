@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
+from gpmr.compiler.core import stored_impl
 from gpmr.compiler.core.emitter import Emitter, without_dtype
 from gpmr.compiler.core.registry import (
     Passing,
@@ -22,17 +23,16 @@ from gpmr.compiler.core.values import (
     as_int,
     boolean,
     flag,
-    integer,
     misfit,
     tuple_of,
 )
 from gpmr.compiler.ops import arithmetic, arrays, comparisons, iteration, ufuncs
-from gpmr.model import counters, intrinsics, moments, types
+from gpmr.model import counters, intrinsics, moments, stored, types
 from gpmr.model.outcomes.stops import Stop
 
 Call = Callable[..., Value]
 _RANKS = {"None": 0, "bool": 1, "int": 1, "float": 1, "str": 4, "bytes": 5, "tuple": 6}
-_RANKS |= {"date": 2, "datetime": 2, types.AWARE.kind: 2, "timedelta": 3}
+_RANKS |= {kind: type_.key_rank for kind, type_ in stored.SCALARS.items()}
 
 
 def each(e: Emitter, call: Call, *trees: Value) -> Value:
@@ -62,7 +62,7 @@ def widened(e: Emitter, tree: Value) -> Value:
     def leaf(x: Value) -> Value:
         if x.kind in NUMBERS:
             return e.compute(types.FLOAT if x.kind == "float" else types.INT, x.code)
-        if x.kind in ("None", "timedelta"):
+        if x.kind == "None" or ((impl := stored_impl.of(x.type)) and impl.read_sums):
             return x
         if not arrays.is_array(x) or (array := arrays.view(x)).dtype == "uint64":
             raise Unsupported(f"a sum of {x.type}")
@@ -94,8 +94,9 @@ def extreme(symbol: str, e: Emitter, left: Value, right: Value) -> Value:
         if a.kind in NUMBERS and b.kind in NUMBERS:
             e.require(comparisons.compare(e, "==", a, b).code, "NaN is compared with an integer")
             return b if a.kind == "float" or b.kind == "bool" else a
-        if a.type == b.type == types.AWARE:
-            return e.either(f"{a.code}.offset {symbol} {b.code}.offset", lambda: a, lambda: b)
+        if a.type == b.type and (impl := stored_impl.of(a.type)) and len(impl.accessors) > 1:
+            last = impl.accessors[-1]  # equal values can differ only in an extra word
+            return e.either(f"{a.code}{last} {symbol} {b.code}{last}", lambda: a, lambda: b)
         e.require(comparisons.compare(e, "==", a, b).code, "two tuples differ by a NaN")
         return a
 
@@ -144,21 +145,14 @@ def key_order(e: Emitter, left: Value, right: Value) -> str:
             return e.compute(types.INT, f"compare({a.code}, {b.code})")
         if a.kind == "tuple":
             return items(a.parts, b.parts)
-        if a.kind in types.TIMES:
-            return items(_as_numbers(a), _as_numbers(b))
+        if (first := stored_impl.of(a.type)) and (second := stored_impl.of(b.type)):
+            return items(first.key_parts(a), second.key_parts(b))
         a, b = without_dtype(a), without_dtype(b)
         above, below = (comparisons.compare(e, symbol, a, b).code for symbol in "><")
         nans = f"({a.code} != {a.code}) - ({b.code} != {b.code})"
         return e.compute(types.INT, f"{above} - {below} + {nans}")
 
     return e.dispatch(plain, left, right).code
-
-
-def _as_numbers(time: Value) -> tuple[Value, Value]:
-    """Its microseconds, and then what puts a date before the datetime of its midnight."""
-    forms = {"date": "({} * DAY)", types.AWARE.kind: "{}.utc"}
-    microseconds = Value(types.INT, forms.get(time.kind, "{}").format(time.code))
-    return microseconds, integer(types.TIMES.index(time.kind))
 
 
 def _picked(e: Emitter, values: Value, positions: Value) -> Value:

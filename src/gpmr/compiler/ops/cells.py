@@ -17,7 +17,7 @@ from gpmr.model import types
 from gpmr.model.support.frozen import frozen
 from gpmr.model.types import Tuple, Type, Union
 
-_BYTES = {"bool": 8, "i64": 8, "double": 8, "Text": 16, "Sequence": 32}
+_BYTES = {"Text": 16, "Sequence": 32}
 
 
 @frozen
@@ -34,7 +34,7 @@ def size(type_: Type) -> int:
         return -(-math.prod(type_.shape) * np.dtype(type_.dtype).itemsize // 8) * 8
     if isinstance(type_, types.Custom):
         return 8 * int(type_.kind.words)  # type: ignore[attr-defined]
-    return _BYTES.get(cpp, 16) if (cpp := cpp_type(type_)) else 0
+    return _BYTES.get(cpp, 8 * getattr(type_, "words", 1)) if (cpp := cpp_type(type_)) else 0
 
 
 def load(e: Emitter, type_: Type, address: str) -> Value:

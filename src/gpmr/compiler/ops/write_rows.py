@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from gpmr.compiler.core import stored_impl
 from gpmr.compiler.core.emitter import Emitter
-from gpmr.compiler.core.values import NUMBERS, TEXTS, Unsupported, Value, native_type
+from gpmr.compiler.core.values import TEXTS, Unsupported, Value, native_type
 from gpmr.compiler.ops import arrays, iteration
 from gpmr.model import types
 from gpmr.model.data import rows
@@ -26,7 +27,7 @@ def stored_type(type_: Type) -> Type:
         return types.NONE
     if isinstance(type_, Sequence):
         return Sequence(type_.kind, stored_type(type_.element))
-    return types.Scalar(types.kind_of(type_))
+    return type_ if isinstance(type_, types.StoredScalar) else types.Scalar(types.kind_of(type_))
 
 
 def write(
@@ -74,15 +75,10 @@ def _write_member(
         e.emit(f"{writer}.put({at}, {writer}.text({value.code}));")
     elif value.kind == "float":
         e.emit(f"{writer}.put({at}, {'key_word' if is_key else 'bits_of'}((double){value.code}));")
-    elif value.kind in (*NUMBERS, *types.TIMES):
-        for index, word in enumerate(words_of(value)):
+    elif value.kind != "None":
+        impl = stored_impl.of(value.type)
+        for index, word in enumerate(impl.words_of(value) if impl else [value.code]):
             e.emit(f"{writer}.put({at} + {index}, {word});")
-
-
-def words_of(value: Value) -> list[str]:
-    """Of an int, a date or the like."""
-    is_aware = value.type == types.AWARE
-    return [f"{value.code}.utc", f"{value.code}.offset"] if is_aware else [value.code]
 
 
 def _write_array(e: Emitter, writer: str, at: str, in_heap: bool, array: arrays.LazyArray) -> None:
@@ -104,4 +100,4 @@ def _write_array(e: Emitter, writer: str, at: str, in_heap: bool, array: arrays.
 def _can_store(type_: Type) -> bool:
     if isinstance(type_, Sequence):
         return type_.kind != "range"
-    return types.kind_of(type_) in ("None", "tuple", "vector", *NUMBERS, *TEXTS, *types.TIMES)
+    return isinstance(type_, Tuple | types.Vector) or types.is_plain_key(type_)

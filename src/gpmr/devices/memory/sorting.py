@@ -20,15 +20,15 @@ import numpy as np
 
 from gpmr.devices.memory.host import MemorySpace
 from gpmr.devices.memory.native import NativeSpace
-from gpmr.model import types
+from gpmr.model import stored, types
 from gpmr.model.data import encoding, keys, rows
 from gpmr.model.data.blocks import Block, Column, Groups
 
 # As in kernels/shuffle/encoding.h.
 _TOKENS = {"None": 1, "bool": 2, "int": 2, "float": 3, "str": 4, "bytes": 5, "odd key": 8}
-_TOKENS |= {"date": 9, "datetime": 10, types.AWARE.kind: 11, "timedelta": 12}
+_TOKENS |= {kind: type_.sort_token for kind, type_ in stored.SCALARS.items()}
 _END, _OPEN, _CLOSE = 0, 6, 7
-_ONE_NUMBER = (types.BOOL, types.INT, types.FLOAT, types.DATE, types.DATETIME, types.TIMEDELTA)
+_NUMBERS = types.BOOL, types.INT, types.FLOAT, *stored.SCALARS.values()
 
 
 @dataclass
@@ -125,7 +125,7 @@ def _sorted(space: MemorySpace, column: Column, *, wants_order: bool) -> _Sorted
         return _Sorted(None, lambda: space.to_device(np.unique([0, column.count])))
     if not isinstance(space, NativeSpace):
         return _in_python(column.to_keys())
-    is_number = len(column.types) == 1 and column.types[0] in _ONE_NUMBER
+    is_number = len(column.types) == 1 and column.types[0] in _NUMBERS
     found = _by_number(space, column, wants_order) if is_number and column.stride == 1 else None
     return found or _by_code(space, column)
 

@@ -13,12 +13,11 @@ from gpmr.compiler.job.yields import COUNTER
 from gpmr.compiler.program import FoldingProgram
 from gpmr.devices.table.decode_strings import Indices, KeyStrings, Words, marks_of, reordered
 from gpmr.model import types
-from gpmr.model.data import times
 from gpmr.model.outcomes.partial import FoldedPairs, PartialResult
 
 _IN_ARENA = 254  # the mark of a slot whose key is in the arena
 _ARENA_OFFSET_MASK = (1 << 40) - 1
-_OFFSET = "offset"  # the field that follows an aware datetime: its offset from UTC
+_EXTRA = "extra"  # the kind of a field in which equal keys may differ
 _TEXTS = ("str", "bytes")
 
 
@@ -32,14 +31,14 @@ def read(program: FoldingProgram, slots: Words, arena: Words) -> PartialResult:
         rows = slots if shapes is None else slots[shapes == index]
         if len(rows) == 0:
             continue
-        keys, states = _sorted(types.STR if shape == COUNTER else shape, rows, arena)
+        keys, states, extras = _sorted(types.STR if shape == COUNTER else shape, rows, arena)
         if shape == COUNTER and program.state.counter:
             out.metrics.counters.update(
                 dict(zip(keys, program.state.counter.read(states), strict=True))
             )
         else:
             folded = FoldedPairs(keys, program.state.reader.read(states))
-            out.blocks += _by_offsets(folded) if _OFFSET in _kinds(shape) else [folded]
+            out.blocks += _by_extras(folded, extras) if extras else [folded]
     return out
 
 
@@ -49,34 +48,31 @@ def _shapes_of(slots: Words) -> Words:
     return np.where(marks == _IN_ARENA, slots[:, 1] >> 40 & 0xFFFF, marks - 1 >> 4)
 
 
-def _by_offsets(folded: FoldedPairs) -> list[FoldedPairs]:
-    """Split pairs by the UTC offsets in their keys.
+def _by_extras(folded: FoldedPairs, extras: list[Any]) -> list[FoldedPairs]:
+    """Split pairs by their keys' extra words, so that no block has two equal keys.
 
-    One instant has a slot for each offset that it came with, but the keys of a block must differ.
+    The table compares every word, so one instant has a slot for each offset that it came with.
     """
-
-    def offsets(key: Any) -> Any:
-        return tuple(map(offsets, key)) if type(key) is tuple else getattr(key, "tzinfo", None)
-
     blocks: dict[Any, FoldedPairs] = defaultdict(lambda: FoldedPairs([], []))
-    for key, state in zip(folded.keys, folded.states, strict=True):
-        block = blocks[offsets(key)]
-        block.keys.append(key)
-        block.states.append(state)
+    for key, state, extra in zip(folded.keys, folded.states, extras, strict=True):
+        blocks[extra].keys.append(key)
+        blocks[extra].states.append(state)
     return list(blocks.values())
 
 
-def _sorted(shape: types.Type, rows: Words, arena: Words) -> tuple[list[Any], Words]:
-    """Return the keys of some slots of one shape in order, and their states' words."""
-    fields = _fields(list(_kinds(shape)), rows, arena)
+def _sorted(shape: types.Type, rows: Words, arena: Words) -> tuple[list[Any], Words, list[Any]]:
+    """Return the keys of one shape in order, their states' words, and their extra words, if any."""
+    fields = _fields(kinds := list(_kinds(shape)), rows, arena)
     if len(fields) == 1 and isinstance(fields[0], KeyStrings):
         order, texts = fields[0].in_order()
-        return _assemble(shape, iter([texts]), len(rows)), rows[:, 2:].take(order, axis=0)
+        return _assemble(shape, iter([texts]), len(rows)), rows[:, 2:].take(order, axis=0), []
     columns = [f.to_list(np.arange(len(rows))) if isinstance(f, KeyStrings) else f for f in fields]
     ranks = [_ranks(column) if isinstance(column, list) else column for column in columns]
     order = np.lexsort(ranks[::-1]) if len(ranks) > 1 else np.argsort(ranks[0] if ranks else [0])
     ordered = (reordered(c, order) if isinstance(c, list) else c[order] for c in columns)
-    return _assemble(shape, ordered, len(rows)), rows[:, 2:].take(order, axis=0)
+    extras = (fields[at][order].tolist() for at, kind in enumerate(kinds) if kind == _EXTRA)
+    keys = _assemble(shape, ordered, len(rows))
+    return keys, rows[:, 2:].take(order, axis=0), list(zip(*extras, strict=True))
 
 
 def _ranks(texts: list[Any]) -> Indices:
@@ -89,18 +85,18 @@ def _kinds(shape: types.Type) -> Iterator[str]:
     if isinstance(shape, types.Tuple):
         for item in shape.items:
             yield from _kinds(item)
-    elif shape == types.AWARE:
-        yield from (types.AWARE.kind, _OFFSET)
+    elif isinstance(shape, types.StoredScalar):
+        yield from ["int"] * (shape.words - shape.extra_words) + [_EXTRA] * shape.extra_words
     elif shape != types.NONE:
         yield types.kind_of(shape)
 
 
 def _assemble(shape: types.Type, fields: Iterator[Any], count: int) -> list[Any]:
     """Build `count` keys of a shape from the next of the fields."""
-    if (kind := types.kind_of(shape)) in types.TIMES:
-        return times.from_words(kind, *(next(fields) for _ in _kinds(shape)))
+    if isinstance(shape, types.StoredScalar):
+        return shape.from_words([next(fields) for _ in range(shape.words)])
     if not isinstance(shape, types.Tuple):
-        return [None] * count if shape == types.NONE else _to_list(kind, next(fields))
+        return [None] * count if shape == types.NONE else _to_list(str(shape), next(fields))
     items = [_assemble(item, fields, count) for item in shape.items]
     return list(zip(*items, strict=True)) if items else [()] * count
 

@@ -19,6 +19,7 @@ from gpmr.io.csv.quotes import NEWLINE, find
 from gpmr.model import types
 from gpmr.model.delimited import BREAK, PLAIN, CsvColumn, DelimitedRows
 from gpmr.model.sources import Bytes
+from gpmr.model.stored.datetimes import AWARE, DATE, DATETIME
 
 _NUMBERS = types.INT, types.FLOAT
 _ODD_IN_TSV = r"\\[^N]|(?:\A|[\t\n])[ \t\r\n]| [\t\r\n]"  # an escape, an empty cell or padding
@@ -27,9 +28,9 @@ _TYPES = {
     types.INT: pa.int64(),
     types.FLOAT: pa.float64(),
     types.BOOL: pa.bool_(),
-    types.DATE: pa.date32(),
-    types.DATETIME: pa.timestamp("us"),
-    types.AWARE: pa.timestamp("us", "UTC"),
+    DATE: pa.date32(),
+    DATETIME: pa.timestamp("us"),
+    AWARE: pa.timestamp("us", "UTC"),
 }
 
 

@@ -14,15 +14,16 @@ from typing import Any
 
 from gpmr.model import types
 from gpmr.model.delimited import CsvColumn, Style
+from gpmr.model.stored.datetimes import AWARE, DATE, DATETIME
 
 MINUS = "\N{MINUS SIGN}"
 _DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
 _TIME = r"[T ][0-9]{2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]{1,6})?)?"
 _PATTERNS = {
     types.BOOL: "(?i:true|false)",
-    types.DATE: _DATE,
-    types.DATETIME: f"{_DATE}(?:{_TIME})?",
-    types.AWARE: f"{_DATE}{_TIME}(?:Z|[-+][0-9]{{2}}(?::?[0-5][0-9])?)",
+    DATE: _DATE,
+    DATETIME: f"{_DATE}(?:{_TIME})?",
+    AWARE: f"{_DATE}{_TIME}(?:Z|[-+][0-9]{{2}}(?::?[0-5][0-9])?)",
 }
 _BOOLEANS = dict.fromkeys(("true", "t", "yes", "y", "1"), True)
 _BOOLEANS |= dict.fromkeys(("false", "f", "no", "n", "0"), False)
@@ -74,9 +75,9 @@ def converter(column: CsvColumn) -> Callable[[str], Any]:
     fits = re.compile(pattern(column.type, column.style)).fullmatch
     convert: Callable[[str], Any] = {
         types.BOOL: _parse_bool,
-        types.DATE: date.fromisoformat,
-        types.DATETIME: datetime.fromisoformat,
-        types.AWARE: datetime.fromisoformat,
+        DATE: date.fromisoformat,
+        DATETIME: datetime.fromisoformat,
+        AWARE: datetime.fromisoformat,
     }.get(column.type) or partial(_parse_number, column)
 
     def checked(cell: str) -> Any:

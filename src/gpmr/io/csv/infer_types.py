@@ -11,6 +11,7 @@ from gpmr.io.csv.options import GPMR_TSV, THOUSANDS, CsvOptions, Declared, shown
 from gpmr.model import types
 from gpmr.model.delimited import NOT_AVAILABLE, PLAIN, CsvColumn, DelimitedRows, Style
 from gpmr.model.errors import InputError
+from gpmr.model.stored.datetimes import AWARE, DATE, DATETIME
 
 _NUMBERS = types.INT, types.FLOAT
 _STYLES = [Style(point, mark) for mark in ("", *THOUSANDS) for point in ".," if point != mark]
@@ -138,12 +139,8 @@ class _ColumnSample:
     def infer(self, decimal: str | None, delimiter: str) -> InferredColumn:
         """Infer the column's type. `decimal` is the mark that the options or other columns show."""
         if self.declared:
-            if (
-                self.declared.type == types.DATETIME
-                and self._present
-                and self._all_fit(types.AWARE)
-            ):
-                return self.of_type(types.AWARE)
+            if self.declared.type == DATETIME and self._present and self._all_fit(AWARE):
+                return self.of_type(AWARE)
             is_number = self.declared.type in _NUMBERS
             return (
                 self._as_number(decimal, delimiter)
@@ -154,7 +151,7 @@ class _ColumnSample:
             return self.of_type(types.STR)
         if self.styles and (self.is_from_gpmr or re.search("[0-9]", self._joined)):
             return self._as_number(decimal, delimiter)
-        for type_ in (types.BOOL, types.DATE, types.DATETIME, types.AWARE):
+        for type_ in (types.BOOL, DATE, DATETIME, AWARE):
             if self._all_fit(type_):
                 return self.of_type(type_)
         return self._as_text()
@@ -246,7 +243,7 @@ class _ColumnSample:
         is_codes = all(text.removeprefix("+").isdigit() for text in self._present)
         if 2 * categories.count(None) > len(categories) or is_codes or not has_digits:
             return found
-        usual = [cells.pattern(type_, PLAIN) for type_ in (types.FLOAT, types.DATETIME)]
+        usual = [cells.pattern(type_, PLAIN) for type_ in (types.FLOAT, DATETIME)]
         is_usual = re.compile("|".join(usual)).fullmatch
         odd = (text for text in self._present if cells.category_of(text) is None)
         unusual = (

@@ -14,6 +14,7 @@ from gpmr.model import types
 from gpmr.model.delimited import Dialect
 from gpmr.model.errors import InputError, UsageError
 from gpmr.model.sources import Location
+from gpmr.model.stored.datetimes import DATE, DATETIME
 from gpmr.model.support.frozen import frozen
 
 LONGEST_CELL = 1 << 20
@@ -27,8 +28,8 @@ TYPES = {
     int: types.INT,
     float: types.FLOAT,
     bool: types.BOOL,
-    date: types.DATE,
-    datetime: types.DATETIME,
+    date: DATE,
+    datetime: DATETIME,
 }
 """The column type for each Python type that a user may declare."""
 _VALID_MARK = re.compile(r"[^\0\n\r0-9A-Za-z\x80-\U0010ffff]")

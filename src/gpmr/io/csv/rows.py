@@ -17,6 +17,7 @@ from gpmr.model import types
 from gpmr.model.delimited import BREAK, CsvColumn, DelimitedRows, Dialect, Style
 from gpmr.model.errors import InputError
 from gpmr.model.records import Row, row_class
+from gpmr.model.stored.datetimes import AWARE, DATE, DATETIME
 
 # A spreadsheet's #N/A, #DIV/0! or ##### is a cell, and must not vanish.
 _FAILED_FORMULA = re.compile(rb"#(?:N/A|[A-Z/0_]+[!?]|##+\s*[,;|\t])")
@@ -27,9 +28,9 @@ _EXPECTED = {
     types.INT: "a whole number",
     types.FLOAT: "a number",
     types.BOOL: "true or false",
-    types.DATE: "a date such as 2024-01-31",
-    types.DATETIME: "a time such as 2024-01-31 12:00:00",
-    types.AWARE: "a time with a zone, such as 2024-01-31T12:00:00Z",
+    DATE: "a date such as 2024-01-31",
+    DATETIME: "a time such as 2024-01-31 12:00:00",
+    AWARE: "a time with a zone, such as 2024-01-31T12:00:00Z",
 }
 
 

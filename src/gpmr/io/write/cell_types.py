@@ -15,11 +15,11 @@ from typing import Any
 import numpy as np
 
 from gpmr.io.write.row_batches import Numeral, UnwritableCell
+from gpmr.model import stored
 from gpmr.model.data import keys
 
 _LISTED = (list, set, frozenset, dict, np.ndarray, type(None))
-_TIMES = {datetime.date, datetime.datetime, datetime.time, datetime.timedelta}
-_SCALARS = {bool, int, float, str, bytes, Decimal, *_TIMES}
+_SCALARS = {bool, int, float, str, bytes, Decimal, datetime.time, *stored.BY_CLASS}
 _AWARE = "aware datetime"
 
 
@@ -57,6 +57,25 @@ def array_of(cells: list[Any]) -> Any:
         return pa.array(cells, type_)
     except (pa.ArrowException, ValueError, OverflowError) as error:
         raise UnwritableCell(f"this {names_of(classes)} exactly ({error})") from None
+
+
+def inferred_array(cells: list[Any]) -> Any:
+    """Return the cells as Arrow infers them, or raise TypeError where that would change one."""
+    import pyarrow as pa
+
+    classes = set(map(type, cells)) - {type(None)}
+    if str in classes and bytes in classes:
+        raise TypeError("it holds both str and bytes")
+    if datetime.datetime in classes and len(set(map(_sort_of_time, cells)) - {None}) > 1:
+        raise TypeError("it mixes dates, datetimes or aware datetimes")
+    is_wide = classes == {int} and digits_past_64_bits(cells)
+    return pa.array(cells, pa.decimal256(76) if is_wide else None)
+
+
+def _sort_of_time(cell: Any) -> str | None:
+    if isinstance(cell, datetime.datetime):
+        return "naive" if cell.utcoffset() is None else "aware"
+    return "date" if isinstance(cell, datetime.date) else None
 
 
 def _items(cell: Any) -> list[Any]:

@@ -13,6 +13,7 @@ import numpy as np
 
 from gpmr.io.write.row_batches import Numeral, UnwritableCell
 from gpmr.model.data import keys
+from gpmr.model.stored import scalar_for
 
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _JSON_NAMES = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
@@ -25,9 +26,9 @@ def csv_cell(cell: Any) -> str:
     if isinstance(cell, str | bytes):
         text = _text(cell)
         return _quoted("'" + text if _FORMULA.match(text) else text)
-    if isinstance(cell, datetime.timedelta):
-        return _seconds(cell)
-    if isinstance(cell, int | float | Decimal | np.number | np.bool_ | datetime.date):
+    if type_ := scalar_for(cell.__class__):
+        return type_.to_text(cell)
+    if isinstance(cell, int | float | Decimal | np.number | np.bool_):
         return str(cell)
     return csv_cell(cell.isoformat() if isinstance(cell, datetime.time) else json_cell(cell))
 
@@ -38,7 +39,8 @@ def json_cell(cell: Any) -> str:
         return _JSON_NAMES.get(cell, cell)
     if isinstance(cell, Decimal) and cell.is_finite():
         return str(cell)
-    return _seconds(cell) if isinstance(cell, datetime.timedelta) else _json(cell)
+    type_ = scalar_for(cell.__class__)
+    return type_.to_text(cell) if type_ and type_.is_json_number else _json(cell)
 
 
 def text_cell(cell: Any, *, alone: bool) -> str:
@@ -70,22 +72,16 @@ def _quoted(text: str) -> str:
     return '"' + text.replace('"', '""') + '"'
 
 
-def _seconds(span: datetime.timedelta) -> str:
-    """Exactly, as a float might not be."""
-    whole, part = divmod(abs(count := span // datetime.timedelta(microseconds=1)), 10**6)
-    return f"{'-' * (count < 0)}{whole}.{f'{part:06}'.rstrip('0') or 0}"
-
-
 def _as_json(obj: Any) -> Any:
     """Return what stands for an object that the `json` module cannot write."""
     if isinstance(obj, np.ndarray | np.generic):
         return obj.tolist()
     if isinstance(obj, bytes):
         return _text(obj)
-    if isinstance(obj, datetime.date | datetime.time):
+    if isinstance(obj, datetime.time):
         return obj.isoformat()
-    if isinstance(obj, datetime.timedelta):
-        return obj.total_seconds()
+    if type_ := scalar_for(obj.__class__):
+        return type_.to_json(obj)
     if isinstance(obj, set | frozenset):
         return sorted(obj, key=keys.rank)
     if isinstance(obj, Decimal):

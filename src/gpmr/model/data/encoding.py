@@ -6,8 +6,7 @@ alone defines equality, order and the partition hash, on every device and in eve
     None       01
     number     02, the rank of the greatest float not above it, and then 00, or 01 and the rest
     NaN        03
-    date       04, microseconds, nanoseconds and a byte for its kind; where clocks change, a str too
-    timedelta  04, FF, days, microseconds and nanoseconds
+    stored     what its type gives: 04 and more for those of model/stored/datetimes.py
     str        05, UTF-8, 00; the bytes 00 and 01 are written 01 01 and 01 02
     bytes      06, likewise
     tuple      07, its items, 00
@@ -15,14 +14,13 @@ alone defines equality, order and the partition hash, on every device and in eve
 
 from __future__ import annotations
 
-import datetime
 import math
 import struct
 import sys
 from fractions import Fraction
 from typing import Any, TypeVar
 
-from gpmr.model.data import keys
+from gpmr.model.stored import scalar_for
 
 W = TypeVar("W", bound=Any)
 
@@ -38,14 +36,8 @@ def encode(key: Any) -> bytes:
         return b"\6" + _escaped(key)
     if isinstance(key, tuple):
         return b"".join([b"\7", *map(encode, key), b"\0"])
-    if isinstance(key, datetime.date):
-        _, since, nanoseconds, kind, *texts = keys.order(key)
-        microseconds = since // datetime.timedelta(microseconds=1) + 2**62
-        head = struct.pack(">BQHB", 4, microseconds, nanoseconds, kind)
-        return b"".join([head, *map(encode, texts)])
-    if isinstance(key, datetime.timedelta):
-        rest = key.seconds * 10**6 + key.microseconds, getattr(key, "nanoseconds", 0)
-        return struct.pack(">BBIQH", 4, 255, key.days + 2**31, *rest)
+    if type_ := scalar_for(key.__class__):
+        return type_.encode_key(key, encode)
     if key is None:
         return b"\1"
     return b"\3" if key is math.nan else b"\2" + _number(key)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import datetime
 from collections import defaultdict
 from collections.abc import Hashable
 from itertools import chain
@@ -10,15 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from gpmr.model import types
-from gpmr.model.data import times
+from gpmr.model import stored, types
 from gpmr.model.records import Row, is_named_tuple
 from gpmr.model.types import FOREIGN, Fields, Scalar, Sequence, Tuple, Type
 
 LONGEST_TUPLE = 32
 """The most items that are typed one by one. A longer tuple is treated like a list."""
 _DEEPEST = 5
-_TIMES = (datetime.datetime, datetime.timedelta)
 
 _SCALARS: dict[type, Scalar] = {
     type(None): types.NONE,
@@ -27,7 +24,6 @@ _SCALARS: dict[type, Scalar] = {
     float: types.FLOAT,
     str: types.STR,
     bytes: types.BYTES,
-    datetime.date: types.DATE,
     **{np.dtype(name).type: types.numpy_scalar(name) for name in types.DTYPES},
 }
 
@@ -83,8 +79,10 @@ def variants(column: list[Any]) -> dict[Hashable, list[int] | None]:
             alike = len(set(map(len, column))) == 1
         elif class_ is str:
             alike = all(map(_is_encodable, (text for text in column if not text.isascii())))
+        elif type_ := stored.BY_CLASS.get(class_):
+            alike = type_.is_uniform(column)
         else:
-            may_differ = class_ in (np.uint64, np.ndarray, *_TIMES)
+            may_differ = class_ in (np.uint64, np.ndarray)
             alike = not (may_differ or (is_named_tuple(class_) and hasattr(column[0], "__dict__")))
         if alike:
             return {_variant(column[0]): None}
@@ -108,8 +106,8 @@ def _variant(obj: Any) -> Hashable:
         return len(obj)
     if class_ in (tuple, list):
         return class_.__name__
-    if class_ in _TIMES:
-        return times.type_of(obj)
+    if type_ := stored.BY_CLASS.get(class_):
+        return type_.type_of(obj)
     if isinstance(obj, tuple) and is_named_tuple(class_) and not getattr(obj, "__dict__", None):
         return Fields(class_)
     if class_ is np.ndarray and obj.ndim and obj.dtype.name in types.DTYPES:

@@ -3,7 +3,8 @@
 A row is its type's fixed words and then its own heap, so it can be moved without knowing its type.
 
     None        no word
-    number      one, as has a date, datetime or timedelta; an aware datetime has two
+    number      one
+    stored      the words that its `StoredScalar` gives
     str, bytes  its offset in the row (low half) and its size; the top bit says one byte per element
     list        the offset of its elements' fixed words, and their count
     tuple       its items in turn
@@ -27,15 +28,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpmr.model import pickles, sources, types
-from gpmr.model.data import encoding, inference, keys, times
+from gpmr.model.data import encoding, inference, keys
 from gpmr.model.errors import UsageError
 from gpmr.model.records import maker
-from gpmr.model.types import AWARE, FOREIGN, ODD_KEY, Sequence, Tuple, Type, Union
+from gpmr.model.types import FOREIGN, ODD_KEY, Sequence, StoredScalar, Tuple, Type, Union
 
 Words = NDArray[np.uint64]
 Indices = NDArray[np.int64]
 
 _LARGEST_ROW = 1 << 28
+_WIDTHS: dict[Type, int] = {types.NONE: 0, types.NEVER: 0, ODD_KEY: 2}
 _ZEROS = [bytes(-size % 8) for size in range(8)]
 
 
@@ -48,7 +50,7 @@ def width(type_: Type) -> int:
         return 1 + max(map(width, type_.members))
     if (array := types.array_parts(type_)) and (shape := types.fixed(array[1])) is not None:
         return -(-math.prod(shape) * np.dtype(array[0]).itemsize // 8)
-    return 0 if type_ in (types.NONE, types.NEVER) else 2 if type_ in (ODD_KEY, AWARE) else 1
+    return type_.words if isinstance(type_, StoredScalar) else _WIDTHS.get(type_, 1)
 
 
 @cache
@@ -57,7 +59,7 @@ def has_heap(type_: Type) -> bool:
         return any(map(has_heap, types.parts_of(type_)))
     if array := types.array_parts(type_):
         return None in array[1]
-    return types.kind_of(type_) not in ("None", "never", "bool", "int", "float", *types.TIMES)
+    return isinstance(type_, Sequence) or type_ in (types.STR, types.BYTES, FOREIGN, ODD_KEY)
 
 
 def new_words(count: int) -> Words:
@@ -130,8 +132,8 @@ class _Packer:
         elif type_ in (types.BYTES, FOREIGN):
             texts = cells if type_ == types.BYTES else list(map(self._dump, cells))
             words[:, 0] = self._texts(texts, owners)
-        elif types.kind_of(type_) in types.TIMES:
-            return times.to_words(types.kind_of(type_), cells).view(np.uint64)
+        elif isinstance(type_, StoredScalar):
+            return np.asarray(type_.to_words(cells), np.int64).view(np.uint64).reshape(words.shape)
         else:
             dtype = np.float64 if types.kind_of(type_) == "float" else np.int64
             words[:, 0] = np.array(cells, dtype).view(np.uint64)
@@ -190,14 +192,14 @@ class _Unpacker:
             return list(map(maker(type_.names), tuples)) if type_.names else tuples
         if array := types.array_parts(type_):
             return self._arrays(array[0], array[1], at, heaps)
+        if isinstance(type_, StoredScalar):
+            return type_.from_words([self._data[n:][at].view(np.int64) for n in range(type_.words)])
         words = self._data[at + (type_ == ODD_KEY)].view(np.int64)
         if isinstance(type_, Union):
             return by_tag(
                 words, lambda i, rows: self.unpack(type_.members[i], at[rows] + 1, heaps[rows])
             )
         kind = types.kind_of(type_)
-        if kind in types.TIMES:
-            return times.from_words(kind, words, self._data[at + 1] if type_ == AWARE else None)
         if kind in ("bool", "int", "float"):
             return list(
                 words.view(np.float64 if kind == "float" else np.int64).astype(kind).tolist()

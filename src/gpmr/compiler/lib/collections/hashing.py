@@ -116,7 +116,7 @@ def differs_by_process(type_: Type) -> bool:
         return all(member == types.NONE or differs_by_process(member) for member in type_.members)
     if isinstance(type_, types.Sequence):
         return differs_by_process(type_.element)
-    return types.kind_of(type_) in TEXTS or type_ in (types.DATE, types.DATETIME)
+    return types.kind_of(type_) in TEXTS or getattr(type_, "has_salted_hash", False)
 
 
 def in_set_order(

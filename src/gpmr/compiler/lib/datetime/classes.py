@@ -6,7 +6,7 @@ from collections import namedtuple
 from dataclasses import replace
 from datetime import date, datetime, time, timedelta, timezone
 from functools import partial
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from gpmr.compiler.core import type_impls
 from gpmr.compiler.core.emitter import Emitter
@@ -14,6 +14,7 @@ from gpmr.compiler.core.registry import (
     Handler,
     overload_each,
 )
+from gpmr.compiler.core.stored_impl import StoredImpl
 from gpmr.compiler.core.type_impls import TypeImpl
 from gpmr.compiler.core.values import (
     NONE,
@@ -37,7 +38,8 @@ from gpmr.compiler.lib.datetime.components import (
     offset,
 )
 from gpmr.model import types
-from gpmr.model.types import AWARE, DATE, DATETIME, FLOAT, INT, TIMEDELTA
+from gpmr.model.stored.datetimes import AWARE, DATE, DATETIME, TIMEDELTA
+from gpmr.model.types import FLOAT, INT
 
 IsoCalendarDate = namedtuple("IsoCalendarDate", "year week weekday")
 StructTime = namedtuple(
@@ -47,6 +49,8 @@ StructTime = namedtuple(
 IsoCalendarDate.__name__, StructTime.__name__ = "datetime.IsoCalendarDate", "time.struct_time"
 
 _ZERO = integer(0)
+_STORED = DATE.kind, DATETIME.kind, TIMEDELTA.kind, AWARE.kind  # in their order at one instant
+_QUARTER_HOUR = 900 * 10**6  # microseconds
 _NAME_THE_ZONE = "write datetime.fromtimestamp(x, timezone.utc)"
 _GIVE_A_ZONE = "first give it a zone, with replace(tzinfo=timezone.utc)"
 _CALENDAR = {name: f"civil_of({{}}).{name}" for name in ("year", "month", "day")}
@@ -221,6 +225,10 @@ def _utcoffset(e: Emitter, value: Value) -> Value:
 class _Times(TypeImpl):
     """What all the module's classes share."""
 
+    unary = staticmethod(timedeltas.unary)
+    binary = staticmethod(timedeltas.binary)
+    as_str = staticmethod(parse_format.as_str)
+
     def truth(self, e: Emitter, value: Value) -> str:
         return f"{value.code} != 0" if value.type == TIMEDELTA else "true"
 
@@ -234,16 +242,19 @@ class _Times(TypeImpl):
         names, equality = {name_of(a), name_of(b)}, symbol in ("==", "!=")
         if len(names) == 1 and (equality or names != {"timezone"}):
             return e.compute(types.BOOL, f"{instant(a)} {symbol} {instant(b)}")
-        plain = {"None", "tuple", "time", "timezone", *NUMBERS, *TEXTS, *types.TIMES}
+        plain = {"None", "tuple", "time", "timezone", *NUMBERS, *TEXTS, *_STORED}
         if equality and names <= plain and not (a.dtype or b.dtype):
             return boolean(symbol == "!=")
         return None
 
-    def unary(self, e: Emitter, symbol: str, value: Value) -> Value | None:
-        return timedeltas.unary(e, symbol, value)
+    def as_format(self, e: Emitter, value: Value, spec: Value) -> Value | None:
+        return parse_format.strftime(e, value, spec) if "strftime" in self.methods else None
 
-    def binary(self, e: Emitter, symbol: str, a: Value, b: Value) -> Value | None:
-        return timedeltas.binary(e, symbol, a, b)
+
+class _StoredTimes(_Times, StoredImpl):
+    def key_parts(self, value: Value) -> tuple[Value, ...]:
+        microseconds = local(value) if value.type == DATE else instant(value)
+        return Value(INT, microseconds), integer(_STORED.index(value.kind))
 
 
 _AS_TEXT: dict[str, Handler] = {
@@ -252,7 +263,7 @@ _AS_TEXT: dict[str, Handler] = {
 }
 
 
-class _Date(_Times):
+class _Date(_StoredTimes):
     methods: ClassVar[dict[str, Handler]] = _AS_TEXT | {
         "isocalendar": _isocalendar,
         "isoweekday": partial(_of_day, INT, "weekday_of({}) + 1"),
@@ -263,7 +274,7 @@ class _Date(_Times):
     }
 
 
-class _Datetime(_Times):
+class _Datetime(_StoredTimes):
     methods: ClassVar[dict[str, Handler]] = _Date.methods | {
         "astimezone": _astimezone,
         "date": partial(_of_day, DATE, "{}"),
@@ -273,7 +284,29 @@ class _Datetime(_Times):
     }
 
 
-class _Timedelta(_Times):
+class _Aware(_Datetime):
+    """For Min() and Max(), the offset's quarter hours go in the low byte of the instant's word."""
+
+    cpp = "Aware"
+    accessors = ".utc", ".offset"
+
+    def pack_extreme(self, e: Emitter, value: Value) -> str:
+        utc, shift = self.words_of(value)
+        e.require(
+            f"{shift} % {_QUARTER_HOUR} == 0 && magnitude({utc}) >> 55 == 0",
+            "Min() or Max() meets an aware datetime with an odd offset, or a thousand years away",
+        )
+        return f"(256 * {utc} + {shift} / {_QUARTER_HOUR} + 128)"
+
+    def unpack_extreme(self, word: str) -> str:
+        return f"{{(i64){word} >> 8, ((i64)({word} & 255) - 128) * {_QUARTER_HOUR}}}"
+
+    def split_extremes(self, packed: Any) -> list[Any]:
+        return [packed >> 8, (packed % 256 - 128) * _QUARTER_HOUR]
+
+
+class _Timedelta(_StoredTimes):
+    read_sums = staticmethod(timedeltas.read_sums)
     methods: ClassVar[dict[str, Handler]] = {"total_seconds": _seconds}
 
 
@@ -295,7 +328,7 @@ _PARTS: dict[str, tuple[Handler, tuple[str, ...]]] = {
 
 type_impls.register(DATE, _Date())
 type_impls.register(DATETIME, _Datetime())
-type_impls.register(AWARE, _Datetime())
+type_impls.register(AWARE, _Aware())
 type_impls.register(TIMEDELTA, _Timedelta())
 type_impls.register(time, _Time("time"))
 type_impls.register(timezone, _Zone("timezone"))

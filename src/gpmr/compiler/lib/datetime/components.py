@@ -1,6 +1,6 @@
 """The numbers inside the `datetime` module's objects, and the objects that numbers make.
 
-Dates, datetimes and timedeltas are types of model/types.py. A time of day and a zone are each a
+Dates, datetimes and timedeltas are stored types. A time of day and a zone are each a
 count of microseconds too, but last only as long as a record.
 """
 
@@ -13,9 +13,8 @@ from gpmr.compiler.core.emitter import Emitter
 from gpmr.compiler.core.type_impls import TypeImpl
 from gpmr.compiler.core.values import Unsupported, Value, integer
 from gpmr.model import types
-from gpmr.model.data import times
+from gpmr.model.stored.datetimes import AWARE, DATE, DATETIME, MICROSECOND, is_plain_zone
 from gpmr.model.support.frozen import frozen
-from gpmr.model.types import AWARE, DATE, DATETIME
 
 OUT_OF_RANGE = "a date or time is out of range"
 
@@ -68,9 +67,9 @@ def offset(value: Value) -> str:
     """Of a zone or an aware datetime."""
     if value.type == AWARE:
         return f"{value.code}.offset"
-    if times.is_plain_zone(zone := value.obj):
+    if is_plain_zone(zone := value.obj):
         assert isinstance(zone, datetime.timezone)
-        return integer(zone.utcoffset(None) // times.MICROSECOND).code
+        return integer(zone.utcoffset(None) // MICROSECOND).code
     if name_of(value) != "timezone" or value.obj:
         raise Unsupported(
             f"{value.type} as a zone",

@@ -9,9 +9,9 @@ from datetime import datetime
 from gpmr.compiler.core.emitter import Emitter
 from gpmr.compiler.core.values import Unsupported, Value, constant_of, flag, misfit
 from gpmr.compiler.lib.datetime import components
-from gpmr.model import types
 from gpmr.model.outcomes.stops import Stop
-from gpmr.model.types import AWARE, DATE, DATETIME, STR, TIMEDELTA
+from gpmr.model.stored.datetimes import AWARE, DATE, DATETIME, TIMEDELTA
+from gpmr.model.types import STR
 
 # As in kernels/datetime/date_parse.h and kernels/datetime/date_format.h.
 _READ, _WRITTEN, _UNPADDED = "YymbBdjaAHIpMSfzZ%", "aAbBpfFRTzZ%", "YGymdejUWVuwHIMS"
@@ -109,7 +109,7 @@ def _read(e: Emitter, call: str, what: str) -> str:
 def _moment(e: Emitter, found: str, is_aware: bool | None = None) -> Value:
     return e.either(
         f"{found}.is_aware" if is_aware is None else flag(is_aware),
-        lambda: e.compute(types.AWARE, f"{{{found}.local - {found}.offset, {found}.offset}}"),
+        lambda: e.compute(AWARE, f"{{{found}.local - {found}.offset, {found}.offset}}"),
         lambda: e.compute(DATETIME, f"{found}.local"),
     )
 

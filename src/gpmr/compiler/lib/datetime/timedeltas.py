@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from datetime import timedelta
+
 from gpmr.compiler.core.emitter import Emitter
 from gpmr.compiler.core.values import INTEGERS, NUMBERS, Unsupported, Value, as_int, misfit
 from gpmr.compiler.lib.datetime import components
 from gpmr.compiler.lib.datetime.components import OUT_OF_RANGE, instant, local
-from gpmr.model.types import AWARE, DATE, DATETIME, FLOAT, INT, TIMEDELTA
+from gpmr.model.errors import UsageError
+from gpmr.model.stored.datetimes import AWARE, DATE, DATETIME, MICROSECOND, TIMEDELTA
+from gpmr.model.types import FLOAT, INT
 
 _TOO_LONG = "a timedelta is past 292,000 years, or is divided by zero"
 _FIELDS = {"days": "day_of({})", "seconds": "clock_of({}) / SECOND"}
@@ -39,6 +43,14 @@ def make(e: Emitter, /, *amounts: Value, **named: Value) -> Value:
         if name in given:
             e.require(f"{total}.take({number('timedelta()', given[name])}, {unit})", _TOO_LONG)
     return e.attempt(TIMEDELTA, f"{total}.finish", fails=_TOO_LONG)
+
+
+def read_sums(sums: list[int]) -> list[timedelta]:
+    """Return the timedeltas for the table's sums of microseconds."""
+    try:
+        return [count * MICROSECOND for count in sums]
+    except OverflowError:
+        raise UsageError("a sum is too long for a timedelta; add total_seconds()") from None
 
 
 def number(what: str, value: Value) -> str:

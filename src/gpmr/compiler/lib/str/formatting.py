@@ -18,7 +18,6 @@ from gpmr.compiler.core.values import (
     misfit,
 )
 from gpmr.compiler.lib.collections import lists
-from gpmr.compiler.lib.datetime import components, parse_format
 from gpmr.compiler.lib.str.concat import built, join, joined
 from gpmr.model import records, types
 from gpmr.model.types import STR
@@ -38,7 +37,8 @@ def as_str(e: Emitter, value: Value) -> Value:
             return _number_as_str(e, member)
         if _overrides(member, "__str__"):
             raise Unsupported(f"str() of {member.type}, which has its own __str__")
-        return parse_format.as_str(e, member) or as_repr(False, e, member)
+        impl = type_impls.of(member)
+        return (impl and impl.as_str(e, member)) or as_repr(False, e, member)
 
     return e.dispatch(of_member, value)
 
@@ -109,8 +109,8 @@ def padded(e: Emitter, text: Value, spec: Value) -> Value:
 
 
 def _format_with_spec(e: Emitter, value: Value, spec: Value) -> Value:
-    if components.name_of(value) in ("date", "datetime", types.AWARE.kind, "time"):
-        return parse_format.strftime(e, value, spec)
+    if (impl := type_impls.of(value)) and (text := impl.as_format(e, value, spec)):
+        return text
     if value.kind not in _SAMPLES or value.dtype == "bool":
         raise Unsupported(f"a format for {value.type}", advice="convert it with str() or !s first")
     known = _check_spec(value.kind, spec.known()) if spec.known else None
