@@ -106,9 +106,9 @@ def type_to_json(type_: Type) -> list[Any]:
         return ["sequence", type_.kind, type_to_json(type_.element), type_.length]
     assert isinstance(type_, types.Tuple), type_
     items = list(map(type_to_json, type_.items))
-    if not isinstance(type_.names, types.Fields):
-        return ["tuple", items, type_.names]
-    return ["named tuple", items, base64.b64encode(rows.pickled(type_.names.class_)).decode()]
+    if not isinstance(names := type_.names, types.Fields):
+        return ["tuple", items, names]
+    return [names.record.kind, items, base64.b64encode(rows.pickled(names.class_)).decode()]
 
 
 def type_from_json(written: list[Any]) -> Type:
@@ -124,6 +124,6 @@ def type_from_json(written: list[Any]) -> Type:
             return types.Sequence(kind, type_from_json(element), length)
         case ["tuple", items, names]:
             return types.Tuple(tuple(map(type_from_json, items)), tuple(names))
-    _, items, class_ = written
-    names = types.Fields(pickle.loads(base64.b64decode(class_)))
+    kind, items, class_ = written
+    names = types.Fields(stored.RECORDS[kind], pickle.loads(base64.b64decode(class_)))
     return types.Tuple(tuple(map(type_from_json, items)), names)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable, Hashable
+from functools import partial
 from typing import Any, ClassVar
 
 from gpmr.model.support.frozen import frozen
@@ -83,18 +84,56 @@ class StoredScalar(Scalar):
         """
 
 
-class Fields(tuple[str, ...]):
-    """The names of a named tuple's items, which bring its class along."""
+class StoredRecord:
+    """The host's side of a family of classes, such as named tuples, that are stored field by field.
 
+    Each is a subclass in model/stored/, with a `TypeImpl` for compiled code. An instance's type is
+    a `Tuple` whose names are `Fields`, and its items are its attributes of those names.
+    """
+
+    kind: ClassVar[str]
+    """The family's name, which checkpoints store."""
+
+    @abstractmethod
+    def covers(self, class_: object) -> bool:
+        """Return whether this is a class of the family, and one that compiled code can imitate."""
+
+    @abstractmethod
+    def field_names(self, class_: Any) -> tuple[str, ...]: ...
+
+    @abstractmethod
+    def is_uniform(self, objects: list[Any]) -> bool:
+        """Return whether these instances of one class surely hold nothing but their fields."""
+
+    @abstractmethod
+    def type_of(self, obj: Any) -> Fields | Scalar:
+        """Return an instance's `Fields`, or FOREIGN if it holds anything else."""
+
+    @abstractmethod
+    def maker(self, class_: Any) -> Callable[[tuple[Any, ...]], Any]:
+        """Return a function that makes an instance from the tuple of its fields' values."""
+
+    @abstractmethod
+    def overrides(self, class_: Any, method: str) -> bool:
+        """Return whether the class has its own `__str__`, `__repr__` or `__format__`."""
+
+
+class Fields(tuple[str, ...]):
+    """The field names of a stored record's class, which compare by that class.
+
+    Checkpoints' fingerprints depend on this class's name and on `__reduce__`'s arguments.
+    """
+
+    record: StoredRecord
     class_: Any
 
-    def __new__(cls, class_: Any) -> Fields:
-        fields = super().__new__(cls, class_._fields)
-        fields.class_ = class_
+    def __new__(cls, record: StoredRecord, class_: Any) -> Fields:
+        fields = super().__new__(cls, record.field_names(class_))
+        fields.record, fields.class_ = record, class_
         return fields
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Fields, (self.class_,)
+        return partial(Fields, self.record), (self.class_,)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Fields) and other.class_ is self.class_
@@ -176,7 +215,7 @@ class Static:
 
 @frozen
 class Custom:
-    """Something that lasts only as long as a record, such as a match. See compiler/core/type_impls.py."""
+    """A type that exists only while one record is mapped, such as a match."""
 
     kind: Hashable
 

@@ -1,7 +1,7 @@
 """How a type other than numbers, tuples and arrays behaves.
 
-Each operation first asks the value's `TypeImpl`. A method that gives None leaves the operation to the
-common code, which mostly refuses it. No value that a method is given is a union, but for those
+Each operation first asks the value's `TypeImpl`. A method that gives None leaves the operation to
+the common code, which mostly refuses it. No value that a method is given is a union, but for those
 that are only stored or looked up.
 """
 
@@ -85,6 +85,12 @@ class TypeImpl:
     def method(self, name: str) -> Handler | None:
         return self.raw_methods.get(name)
 
+    def call_method(
+        self, e: Emitter, value: Value, name: str, arguments: list[Value], named: dict[str, Value]
+    ) -> Value | None:
+        """Call a method that depends on the value's own class, and so is in neither table."""
+        return None
+
     def as_str(self, e: Emitter, value: Value) -> Value | None:
         return None
 
@@ -130,6 +136,8 @@ def of(value: Value) -> TypeImpl | None:
         return value.type.kind
     if isinstance(value.obj, TypeImpl):
         return value.obj
+    if isinstance(names := getattr(value.type, "names", None), types.Fields):
+        return _REGISTERED[names.record.kind]
     if isinstance(value.type, types.Sequence | types.Tuple):
         return _REGISTERED.get(getattr(value.type, "kind", "tuple"))
     return _REGISTERED.get(type(value.obj) if value.kind == "static" else value.kind)

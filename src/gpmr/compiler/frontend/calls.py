@@ -34,7 +34,6 @@ from gpmr.compiler.job.captures import AccessPath, CapturedObject, SideData
 from gpmr.compiler.job.yields import PairSink
 from gpmr.compiler.lib import (
     loader,
-    named_tuples,
     numpy,
 )
 from gpmr.compiler.ops import arrays
@@ -113,7 +112,7 @@ class TranslationUnit:
                 k: v if isinstance(v.obj, BoundMethod) else e.materialize(v)
                 for k, v in named.items()
             }
-            if found := named_tuples.method(e, one, name, lasting, keywords):
+            if found := kind and kind.call_method(e, one, name, lasting, keywords):
                 return found
             is_numpy = arrays.is_array(one) or one.dtype
             methods = numpy.METHODS if is_numpy else kind.methods if kind else {}

@@ -25,10 +25,10 @@ from gpmr.compiler.frames import Frame, Function
 from gpmr.compiler.frontend import literals, narrowing
 from gpmr.compiler.frontend.calls import TranslationUnit
 from gpmr.compiler.job.captures import AccessPath, CapturedObject
-from gpmr.compiler.lib import named_tuples, numpy
+from gpmr.compiler.lib import numpy
 from gpmr.compiler.lib.str import operators
 from gpmr.compiler.ops import arithmetic, arrays, comparisons, indexing, iteration
-from gpmr.model import records, types
+from gpmr.model import stored, types
 
 SYMBOLS: dict[type, str] = {
     **{ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%"},
@@ -75,8 +75,8 @@ def _arity(callee: Value, node: ast.Call) -> int | None:
     obj = callee.obj
     if node.keywords:
         return None
-    if isinstance(obj, type) and records.is_named_tuple(obj):
-        return len(obj._fields)  # type: ignore[attr-defined]
+    if record := stored.record_for(obj):
+        return len(record.field_names(obj))
     is_fixed = isinstance(obj, FunctionType) and not (
         obj.__defaults__ or obj.__code__.co_flags & inspect.CO_VARARGS
     )
@@ -344,8 +344,6 @@ class Expressions:
                 owner
             ):  # a Row has no such attribute
                 raise Unsupported(f"the attribute `{name}` of a row", advice=f'write row["{name}"]')
-            return found
-        if found := named_tuples.attribute(self.e, owner, name):
             return found
         if fields := ", ".join(getattr(owner.type, "names", ())):
             raise Unsupported(f"the field `{name}`", advice=f"the fields are {fields}")

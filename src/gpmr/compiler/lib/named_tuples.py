@@ -8,6 +8,7 @@ from functools import partial
 from types import FunctionType
 from typing import Any
 
+from gpmr.compiler.core import type_impls
 from gpmr.compiler.core.emitter import Emitter
 from gpmr.compiler.core.registry import (
     Overload,
@@ -16,30 +17,33 @@ from gpmr.compiler.core.registry import (
 )
 from gpmr.compiler.core.type_impls import named_class
 from gpmr.compiler.core.values import Unsupported, Value, static, tuple_of
+from gpmr.compiler.lib.collections.lists import SequenceImpl
 from gpmr.compiler.ops import iteration
-from gpmr.model import records
+from gpmr.model.stored.named_tuples import NAMED_TUPLE, is_make
 from gpmr.model.support.annotations import signature
 from gpmr.model.types import Fields
+
+_fields = partial(Fields, NAMED_TUPLE)
 
 
 @resolver
 def _resolve(callee: Any) -> Overload | None:
     """Return the overload for a named tuple's class or its `_make`, or None for other callees."""
-    if records.is_make(callee):
+    if is_make(callee):
         return Overload(_make, "_make()", Passing.RAW)
-    if records.is_named_tuple(callee):
+    if NAMED_TUPLE.covers(callee):
         return Overload(partial(_construct, callee), f"{callee.__name__}()", Passing.RAW)
     return None
 
 
 def _make(e: Emitter, /, *arguments: Value, **named: Value) -> Value:
     class_: Any = arguments[0].obj if len(arguments) == 2 and not named else None
-    if not records.is_named_tuple(class_):
+    if not NAMED_TUPLE.covers(class_):
         raise Unsupported("a call to _make")
     items = arguments[1]
     with suppress(Unsupported):  # a generator can still be unpacked
         items = e.materialize(items)
-    return tuple_of(iteration.unpack(e, items, len(class_._fields)), Fields(class_))
+    return tuple_of(iteration.unpack(e, items, len(class_._fields)), _fields(class_))
 
 
 def _construct(class_: Any, e: Emitter, /, *arguments: Value, **named: Value) -> Value:
@@ -51,33 +55,35 @@ def _construct(class_: Any, e: Emitter, /, *arguments: Value, **named: Value) ->
         raise Unsupported(f"this call to {class_.__name__}: {error}") from None
     bound.apply_defaults()
     items = [item if isinstance(item, Value) else _default(e, item) for item in bound.args]
-    return tuple_of(items, Fields(class_))
+    return tuple_of(items, _fields(class_))
 
 
-def method(
-    e: Emitter, row: Value, name: str, arguments: list[Value], named: dict[str, Value]
-) -> Value | None:
-    """None unless it is `_replace`, or a method that the user gave a named tuple."""
-    if (class_ := named_class(row)) is None:
-        return None
-    if name == "_replace":
-        if arguments or not named.keys() <= set(class_._fields):
-            raise Unsupported(f"this call to _replace: the fields are {', '.join(class_._fields)}")
-        items = zip(class_._fields, row.parts, strict=True)
-        return tuple_of([named.get(field, item) for field, item in items], Fields(class_))
-    if not isinstance(function := inspect.getattr_static(class_, name, None), FunctionType):
-        return None
-    return e.call(static(function), row, *arguments, **named)
+class _NamedTupleImpl(SequenceImpl):
+    """What a named tuple has besides its fields: `_replace`, `_fields`, and the user's members."""
+
+    def call_method(
+        self, e: Emitter, value: Value, name: str, arguments: list[Value], named: dict[str, Value]
+    ) -> Value | None:
+        class_ = named_class(value)
+        if name == "_replace":
+            if arguments or not named.keys() <= set(class_._fields):
+                raise Unsupported(
+                    f"this call to _replace: the fields are {', '.join(class_._fields)}"
+                )
+            items = zip(class_._fields, value.parts, strict=True)
+            return tuple_of([named.get(field, item) for field, item in items], _fields(class_))
+        if not isinstance(function := inspect.getattr_static(class_, name, None), FunctionType):
+            return None
+        return e.call(static(function), value, *arguments, **named)
+
+    def attribute(self, e: Emitter, value: Value, name: str) -> Value | None:
+        found = inspect.getattr_static(named_class(value), name, None)
+        if type(found) is property and isinstance(found.fget, FunctionType):
+            return e.call(static(found.fget), value)
+        return e.literal(found) if name == "_fields" else None
 
 
-def attribute(e: Emitter, row: Value, name: str) -> Value | None:
-    """None unless it is `_fields`, or a property that the user gave a named tuple."""
-    if (class_ := named_class(row)) is None:
-        return None
-    found = inspect.getattr_static(class_, name, None)
-    if type(found) is property and isinstance(found.fget, FunctionType):
-        return e.call(static(found.fget), row)
-    return e.literal(found) if name == "_fields" else None
+type_impls.register(NAMED_TUPLE.kind, _NamedTupleImpl())
 
 
 def _default(e: Emitter, obj: Any) -> Value:

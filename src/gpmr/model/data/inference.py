@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable
 from itertools import chain
+from operator import attrgetter, itemgetter
 from typing import Any
 
 import numpy as np
 
 from gpmr.model import stored, types
-from gpmr.model.records import Row, is_named_tuple
+from gpmr.model.records import Row
 from gpmr.model.types import FOREIGN, Fields, Scalar, Sequence, Tuple, Type
 
 LONGEST_TUPLE = 32
@@ -36,13 +37,9 @@ def infer(column: list[Any], depth: int = 0) -> Type:
             found.append(variant)
         elif depth >= _DEEPEST:
             found.append(FOREIGN)
-        elif isinstance(variant, int):
-            names = {getattr(class_, "_names", ()) for class_ in set(map(type, group))}
+        elif isinstance(variant, int | Fields):
             items = tuple(infer(cells, depth + 1) for cells in items_of(group, variant))
-            found.append(Tuple(items, names.pop() if len(names) == 1 else ()))
-        elif isinstance(variant, Fields):
-            items = tuple(infer(cells, depth + 1) for cells in items_of(group, len(variant)))
-            found.append(Tuple(items, variant))
+            found.append(Tuple(items, variant if isinstance(variant, Fields) else _names(group)))
         elif isinstance(variant, tuple):
             shapes = {array.shape for array in group}
             found.append(
@@ -64,8 +61,11 @@ def key_shape(key: Any, depth: int = 0) -> Type:
     return variant if isinstance(variant, Scalar) and variant != FOREIGN else types.ODD_KEY
 
 
-def items_of(tuples: list[Any], length: int) -> list[list[Any]]:
-    return [[row[index] for row in tuples] for index in range(length)]
+def items_of(objects: list[Any], variant: Any) -> list[list[Any]]:
+    """Return a column for each item of some tuples or records, given their length or `Fields`."""
+    is_record = isinstance(variant, Fields)
+    getters = map(attrgetter, variant) if is_record else map(itemgetter, range(variant))
+    return [list(map(get, objects)) for get in getters]
 
 
 def variants(column: list[Any]) -> dict[Hashable, list[int] | None]:
@@ -79,11 +79,10 @@ def variants(column: list[Any]) -> dict[Hashable, list[int] | None]:
             alike = len(set(map(len, column))) == 1
         elif class_ is str:
             alike = all(map(_is_encodable, (text for text in column if not text.isascii())))
-        elif type_ := stored.BY_CLASS.get(class_):
+        elif type_ := stored.BY_CLASS.get(class_) or stored.record_for(class_):
             alike = type_.is_uniform(column)
         else:
-            may_differ = class_ in (np.uint64, np.ndarray)
-            alike = not (may_differ or (is_named_tuple(class_) and hasattr(column[0], "__dict__")))
+            alike = class_ not in (np.uint64, np.ndarray)
         if alike:
             return {_variant(column[0]): None}
     found: dict[Hashable, list[int]] = defaultdict(list)
@@ -106,16 +105,19 @@ def _variant(obj: Any) -> Hashable:
         return len(obj)
     if class_ in (tuple, list):
         return class_.__name__
-    if type_ := stored.BY_CLASS.get(class_):
-        return type_.type_of(obj)
-    if isinstance(obj, tuple) and is_named_tuple(class_) and not getattr(obj, "__dict__", None):
-        return Fields(class_)
+    if scalar := _SCALARS.get(class_):
+        is_wide = scalar.kind == "int" and not -(2**63) <= int(obj) < 2**63
+        return FOREIGN if is_wide or (class_ is str and not _is_encodable(obj)) else scalar
     if class_ is np.ndarray and obj.ndim and obj.dtype.name in types.DTYPES:
         return obj.dtype.name, obj.ndim
-    scalar = _SCALARS.get(class_, FOREIGN)
-    if scalar.kind == "int" and not -(2**63) <= int(obj) < 2**63:
-        return FOREIGN
-    return FOREIGN if class_ is str and not _is_encodable(obj) else scalar
+    type_ = stored.BY_CLASS.get(class_) or stored.record_for(class_)
+    return type_.type_of(obj) if type_ else FOREIGN
+
+
+def _names(tuples: list[Any]) -> tuple[str, ...]:
+    """Return the field names that the tuples share, if they are all such `Row`s."""
+    names = {getattr(class_, "_names", ()) for class_ in set(map(type, tuples))}
+    return names.pop() if len(names) == 1 else ()
 
 
 def _is_encodable(text: str) -> bool:

@@ -20,7 +20,7 @@ from __future__ import annotations
 import math
 import pickle
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from itertools import chain, pairwise
 from typing import Any
 
@@ -30,8 +30,8 @@ from numpy.typing import NDArray
 from gpmr.model import pickles, sources, types
 from gpmr.model.data import encoding, inference, keys
 from gpmr.model.errors import UsageError
-from gpmr.model.records import maker
-from gpmr.model.types import FOREIGN, ODD_KEY, Sequence, StoredScalar, Tuple, Type, Union
+from gpmr.model.records import row_class
+from gpmr.model.types import FOREIGN, ODD_KEY, Fields, Sequence, StoredScalar, Tuple, Type, Union
 
 Words = NDArray[np.uint64]
 Indices = NDArray[np.int64]
@@ -112,7 +112,9 @@ class _Packer:
         if words.size == 0:
             return words
         if isinstance(type_, Tuple):
-            parts = zip(type_.items, inference.items_of(cells, len(type_.items)), strict=True)
+            parts = zip(
+                type_.items, inference.items_of(cells, types.variant_of(type_)), strict=True
+            )
             return np.hstack([self.pack(item, values, owners) for item, values in parts])
         if isinstance(type_, Union):
             self._union(type_, cells, owners, words)
@@ -189,7 +191,9 @@ class _Unpacker:
                 self.unpack(t, at + n, heaps) for t, n in zip(type_.items, starts, strict=False)
             ]
             tuples = list(zip(*items, strict=True)) if items else [()] * len(at)
-            return list(map(maker(type_.names), tuples)) if type_.names else tuples
+            if isinstance(names := type_.names, Fields):
+                return list(map(names.record.maker(names.class_), tuples))
+            return list(map(partial(tuple.__new__, row_class(names)), tuples)) if names else tuples
         if array := types.array_parts(type_):
             return self._arrays(array[0], array[1], at, heaps)
         if isinstance(type_, StoredScalar):

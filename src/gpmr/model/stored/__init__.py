@@ -9,10 +9,12 @@ from __future__ import annotations
 from functools import lru_cache
 
 from gpmr.model.stored.datetimes import AWARE, DATE, DATETIME, TIMEDELTA
-from gpmr.model.types import StoredScalar
+from gpmr.model.stored.named_tuples import NAMED_TUPLE
+from gpmr.model.types import StoredRecord, StoredScalar
 
 SCALARS = {type_.kind: type_ for type_ in (DATE, AWARE, DATETIME, TIMEDELTA)}
-BY_CLASS = {type_.python_class: type_ for type_ in SCALARS.values()}
+RECORDS = {record.kind: record for record in (NAMED_TUPLE,)}
+BY_CLASS: dict[type, StoredScalar] = {s.python_class: s for s in SCALARS.values()}
 """Where types share a class, the last of them answers for its objects."""
 
 
@@ -20,3 +22,8 @@ BY_CLASS = {type_.python_class: type_ for type_ in SCALARS.values()}
 def scalar_for(class_: type) -> StoredScalar | None:
     """Return the stored scalar for a class or for its nearest base, or None if there is none."""
     return next(filter(None, map(BY_CLASS.get, class_.__mro__)), None)
+
+
+def record_for(class_: object) -> StoredRecord | None:
+    """Return the family of records that covers a class, or None if there is none."""
+    return next((record for record in RECORDS.values() if record.covers(class_)), None)

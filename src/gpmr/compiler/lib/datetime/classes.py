@@ -39,7 +39,8 @@ from gpmr.compiler.lib.datetime.components import (
 )
 from gpmr.model import types
 from gpmr.model.stored.datetimes import AWARE, DATE, DATETIME, TIMEDELTA
-from gpmr.model.types import FLOAT, INT
+from gpmr.model.stored.named_tuples import NAMED_TUPLE
+from gpmr.model.types import FLOAT, INT, Fields
 
 IsoCalendarDate = namedtuple("IsoCalendarDate", "year week weekday")
 StructTime = namedtuple(
@@ -47,6 +48,7 @@ StructTime = namedtuple(
 )
 # These stand in for two classes that are written in C, and are shown under their names.
 IsoCalendarDate.__name__, StructTime.__name__ = "datetime.IsoCalendarDate", "time.struct_time"
+_ISO_FIELDS, _TIME_FIELDS = Fields(NAMED_TUPLE, IsoCalendarDate), Fields(NAMED_TUPLE, StructTime)
 
 _ZERO = integer(0)
 _STORED = DATE.kind, DATETIME.kind, TIMEDELTA.kind, AWARE.kind  # in their order at one instant
@@ -204,14 +206,14 @@ def _of_day(type_: types.Type, form: str, e: Emitter, value: Value) -> Value:
 
 def _isocalendar(e: Emitter, value: Value) -> Value:
     forms = "iso_year_of({})", "iso_week_of({})", "weekday_of({}) + 1"
-    return tuple_of([_of_day(INT, form, e, value) for form in forms], types.Fields(IsoCalendarDate))
+    return tuple_of([_of_day(INT, form, e, value) for form in forms], _ISO_FIELDS)
 
 
 def _timetuple(e: Emitter, value: Value) -> Value:
     moment = e.compute(DATETIME, local(value))
     fields = [_field(e, moment, name) or NONE for name in (*_CALENDAR, "hour", "minute", "second")]
     counts = [_of_day(INT, form, e, value) for form in ("weekday_of({})", "day_in_year({}) + 1")]
-    return tuple_of([*fields, *counts, integer(-1)], types.Fields(StructTime))
+    return tuple_of([*fields, *counts, integer(-1)], _TIME_FIELDS)
 
 
 def _time_of_day(e: Emitter, value: Value) -> Value:

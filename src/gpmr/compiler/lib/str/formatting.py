@@ -19,7 +19,7 @@ from gpmr.compiler.core.values import (
 )
 from gpmr.compiler.lib.collections import lists
 from gpmr.compiler.lib.str.concat import built, join, joined
-from gpmr.model import records, types
+from gpmr.model import types
 from gpmr.model.types import STR
 
 _SAMPLES = {"bool": 1, "int": 1, "float": 1.0, "str": ""}
@@ -164,8 +164,8 @@ def _number_as_str(e: Emitter, value: Value) -> Value:
 
 def _overrides(value: Value, method: str) -> bool:
     """Return whether a value is a named tuple whose class defines this method itself."""
-    class_ = type_impls.named_class(value)
-    return class_ is not None and records.overrides(class_, method)
+    names = getattr(value.type, "names", None)
+    return isinstance(names, types.Fields) and names.record.overrides(names.class_, method)
 
 
 def _repr_punctuation(type_: types.Tuple) -> list[str]:
