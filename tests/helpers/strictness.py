@@ -12,7 +12,7 @@ from gpmr.driver.run import Run
 @contextmanager
 def strictly():
     """Every step runs with `strict=True`, and under 0.1% of its records may be interpreted."""
-    running, step = gpmr.Engine._running, Run.step
+    running, step = gpmr.Engine._start_run, Run.step
 
     def run_strictly(engine, options, stateful):
         assert not stateful
@@ -24,6 +24,6 @@ def strictly():
         return product
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(gpmr.Engine, "_running", run_strictly)
+        patch.setattr(gpmr.Engine, "_start_run", run_strictly)
         patch.setattr(Run, "step", checked_step)
         yield
