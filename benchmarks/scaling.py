@@ -113,7 +113,7 @@ def simulated(
                 rates.output_per_unit * mapping.total + rates.output_per_task * len(mapping.tasks())
             )
             count = max(
-                1, round(size / reduce_phase.size_for(size, workers, reduce_phase.WORTH_A_TASK))
+                1, round(size / reduce_phase.size_for(size, workers, reduce_phase.MIN_TASK_BYTES))
             )
             reducing = phase_of(count, size // count, mapping)
             reducing.speeds = speeds[1]

@@ -130,7 +130,7 @@ def _timed(job: gpmr.Pairs, engine: gpmr.Engine) -> TimedRun:
     """Return the median run after the first two, leaving out the result's way to the driver."""
 
     def record_shape(done: int, total: int | None) -> None:
-        stage = engine._driver.stages[0]
+        stage = engine._driver.phases[0]
         shape[:] = stage.min_items, len(stage.splits)  # type: ignore[attr-defined]
 
     runs, shape = [], [0, 0]

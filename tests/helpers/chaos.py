@@ -29,7 +29,7 @@ def restore(cluster, engine, workers=2):
         cluster.add()
     driver, deadline = engine._driver, time.monotonic() + 90
     while True:
-        driver.muster()
+        driver.wait_for_workers()
         found = {name: node_of(cluster, engine, name) for name in driver.infos}
         if len(found) == workers and all(found.values()):
             return found

@@ -78,7 +78,7 @@ def test_neither_input_nor_shuffle_passes_through_the_driver(on_ray, tmp_path, o
     (tmp_path / "numbers").write_bytes(text)
     job = gpmr.read_text(tmp_path / "numbers*").map(lambda line: (int(line), 1))
     with monkeypatch.context() as patch:
-        patch.setattr("gpmr.driver.distributed.run._FETCHED", 0)
+        patch.setattr("gpmr.driver.distributed.run._MAX_FETCHED_BYTES", 0)
         patch.delattr(RayPool, "page")
         result = job.reduce(gpmr.Sum(), shards=4).run(on_ray, output=tmp_path / "out")
     assert sent_bytes(orders) < len(text) / 5
@@ -291,7 +291,7 @@ def test_a_node_that_joins_during_a_job_gets_work(cluster, on_ray, monkeypatch):
         if done and len(cluster.nodes) == 2:
             cluster.add()
             while len(on_ray._driver.infos) < 3:
-                on_ray._driver.muster()
+                on_ray._driver.wait_for_workers()
                 time.sleep(0.05)
 
     sample_jobs.unhurried(monkeypatch)
@@ -306,7 +306,7 @@ def test_a_node_that_joins_during_a_job_gets_work(cluster, on_ray, monkeypatch):
 def test_a_command_and_a_result_that_outlives_its_cluster(
     cluster, on_ray, write, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("gpmr.driver.distributed.run._FETCHED", 0)
+    monkeypatch.setattr("gpmr.driver.distributed.run._MAX_FETCHED_BYTES", 0)
     chaos.restore(cluster, on_ray)
     result = apps.wordcount(gpmr.from_items(["a b a"])).run(on_ray, output=tmp_path / "out")
     counting = apps.wordcount(gpmr.from_items(["a b a"]).cache())

@@ -131,7 +131,7 @@ class Engine:
         budgets = [each.device.memory_limit(each.device_memory) for each in self._workers]
         if self._cluster is not None and not self._closed:
             with self._lock:
-                self._driver.muster()
+                self._driver.wait_for_workers()
                 budgets = [info.memory_limit for info in self._driver.infos.values()]
         return min(filter(None, budgets), default=None)
 
@@ -259,7 +259,7 @@ class Engine:
             return
         with ordered_worker.serving(stateful), ExitStack() as stack:
             if self._cluster is not None:
-                self._driver.muster()
+                self._driver.wait_for_workers()
                 self._find_on_nodes(stack)
             yield DirectRun(options, self._workers[0] if self._workers else self._resources)
 
@@ -289,8 +289,8 @@ class Engine:
             stack.push(lambda kind, *_: driver.end(at_once=kind is not None))
             driver.begin(run.trace, checkpoint)
             yield run
-            if run.left:
-                self._remote_results.add(run.left)
+            if run.remote_result:
+                self._remote_results.add(run.remote_result)
 
 
 @cache

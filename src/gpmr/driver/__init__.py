@@ -1,1 +1,1 @@
-"""What runs a job: the steps, their phases, and the loop that hands out tasks."""
+"""The driver: carries out a run's steps, directly on one device or as tasks for workers."""

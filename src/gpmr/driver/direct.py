@@ -1,4 +1,4 @@
-"""A run on one device without a checkpoint: each step is one task, and its shuffle stays in it."""
+"""A run on one device without a checkpoint: each step is one task, which holds its own shuffle."""
 
 from __future__ import annotations
 
@@ -15,14 +15,16 @@ from gpmr.workers.executor import ThreadExecutor
 
 
 class DirectRun(Run):
+    """A run that calls `tasks.pipeline` in this process, with no scheduler."""
+
     def __init__(self, options: RunOptions, resources: WorkerResources) -> None:
         super().__init__(options)
         self._resources = resources
 
-    def finish(self, product: LocalResult) -> StepResult:
+    def finish(self, result: LocalResult) -> StepResult:
         if self.options.shards:
-            self.options.shards.write(product.computed)
-        return product
+            self.options.shards.write(result.computed)
+        return result
 
     def _attempt(
         self, inputs: list[MapInput], last: StepEnd, rewrite: ReducerRewrite | None, backoff: int
@@ -34,7 +36,7 @@ class DirectRun(Run):
         )
         executor.cancel = context.cancel
         try:
-            computed = pipeline.run(context, inputs, last, rewrite)
+            pairs = pipeline.run(context, inputs, last, rewrite)
         except BaseException as error:
             context.discard()
             if isinstance(error, RecordFailed):
@@ -44,8 +46,8 @@ class DirectRun(Run):
             executor.cancel = lambda: None
         name = min(context.used_devices, default=context.device.name)
         self.trace.bars += [
-            Bar(f"{name} lane {spell.lane + 1}", spell.stage, spell.began, spell.ended)
-            for spell in executor.timeline
+            Bar(f"{name} lane {span.lane + 1}", span.stage, span.began, span.ended)
+            for span in executor.timeline
         ]
         times = executor.elapsed, executor.work, executor.span
         shuffle = context.strategy, context.shuffled_bytes
@@ -57,4 +59,4 @@ class DirectRun(Run):
             *times,
             context.operations,
         )
-        return LocalResult(computed), stats
+        return LocalResult(pairs), stats

@@ -1,4 +1,4 @@
-"""One call of `Pairs.run`: its steps, and what is done when one must start again."""
+"""One call of `Pairs.run`: its steps, when one starts again, and the report on them all."""
 
 from __future__ import annotations
 
@@ -27,8 +27,9 @@ from gpmr.tasks.base.block_store import Blocks
 from gpmr.tasks.base.context import ProgressWatch
 from gpmr.tasks.pipeline import ReducerRewrite
 
-_LARGE_INPUT = 10_000
-_RARE, _MOST = 0.001, 0.5
+# A warning is given if more than this share of a step's records were handed back to CPython.
+_MAX_HANDED_BACK_IF_LARGE, _MAX_HANDED_BACK_IF_SMALL = 0.001, 0.5
+_MIN_LARGE_RECORDS = 10_000
 
 
 @frozen
@@ -44,13 +45,15 @@ class RunOptions:
 
 
 class StepResult(Protocol):
-    """A step's pairs."""
+    """A step's pairs, wherever they lie."""
 
     @property
-    def source(self) -> Source: ...
+    def source(self) -> Source:
+        """The pairs as the input of another step."""
 
     @property
-    def computed(self) -> Blocks: ...
+    def computed(self) -> Blocks:
+        """The pairs, in this process."""
 
     def __len__(self) -> int: ...
 
@@ -61,7 +64,7 @@ Outcome = tuple[StepResult, Report]
 
 @dataclass
 class LocalResult:
-    """Pairs in this process."""
+    """A step's pairs in this process."""
 
     computed: Blocks
 
@@ -80,7 +83,7 @@ class LocalResult:
 
 @dataclass
 class StepStats:
-    """A step's part of the report. Its `work` and `span` are those of its `parallel` seconds."""
+    """A step's figures for the report."""
 
     metrics: TaskMetrics
     devices: set[str]
@@ -88,12 +91,16 @@ class StepStats:
     shuffled_bytes: int
     stages: dict[str, float]
     parallel: float
+    """The seconds for which tasks were running. `work` and `span` cover only those."""
     work: float
     span: float
     operations: tuple[int, int] | None
+    """A scan's work and span, in fold operations."""
 
 
 class Run(ABC):
+    """One call of `Pairs.run`. The caller runs each `step`, and then calls `conclude`."""
+
     def __init__(self, options: RunOptions) -> None:
         self.options = options
         self.trace = Trace(options.began)
@@ -101,13 +108,17 @@ class Run(ABC):
         self._finished: list[tuple[StepStats, Trace]] = []
 
     def step(self, inputs: list[MapInput], last: StepEnd) -> Any:
-        """A `StepResult`. Only input that can be read twice lets it start again."""
+        """Run a step, and return an object whose `source` has its pairs.
+
+        The step starts again without its rewrite if a value does not allow that. It also does after
+        a transient error or a lack of memory, but only if its input can be read twice.
+        """
         with Timed(self.trace, "compile"):
             rewrite = pipeline.rewrite_of(inputs, last)
         backoff, pauses = 0, list(retries.STEP_PAUSES)
         while True:
             try:
-                product, stats = self._attempt(inputs, last, rewrite, backoff)
+                result, stats = self._attempt(inputs, last, rewrite, backoff)
                 break
             except NotPlain:
                 rewrite = None
@@ -125,49 +136,56 @@ class Run(ABC):
         self.trace.hand_backs, self.trace.title = stats.metrics.reasons, _title(inputs, last)
         self._finished.append((stats, self.trace.cut()))
         _warn_of_hand_backs(stats.metrics)
-        return product
+        return result
 
     def conclude(self, last: Any) -> Outcome:
-        """Finish the last step's product, and report on the whole run."""
+        """Finish the last step's result, and report on the whole run."""
         with Timed(self.trace, "write" if self.options.shards else "gather"):
-            product = self.finish(last)
+            result = self.finish(last)
         (stats, trace), ending = self._finished[-1], self.trace.cut()
         trace.add(ending)
         if tasks := [bar.ended - bar.began for bar in ending.bars if bar.outcome == "done"]:
             stats.parallel += ending.ended - ending.began
             stats.work += sum(tasks)
             stats.span += max(tasks)
-        return product, self.report()
+        return result, self.report()
 
     def report(self) -> Report:
         """Report on the steps that have finished."""
         steps = [_report(*finished) for finished in self._finished]
         return combined(steps) if steps[1:] else steps[0]
 
-    def source_of(self, product: StepResult, lodged: Callable[[], Source]) -> Source:
-        """Of an earlier run's result. `lodged` is the same, to be kept by a cluster's workers."""
-        return product.source
+    def source_of(self, result: StepResult, cached: Callable[[], Source]) -> Source:
+        """Return an earlier run's result as input for this one.
+
+        `cached` gives the same pairs as a source that a cluster's workers would keep.
+        """
+        return result.source
 
     @abstractmethod
-    def finish(self, product: Any) -> StepResult:
-        """Writes the last step's pairs if that is wanted, and makes them outlast the run."""
+    def finish(self, result: Any) -> StepResult:
+        """Write the last step's pairs if that is wanted, and make them outlast the run."""
 
     @abstractmethod
     def _attempt(
         self, inputs: list[MapInput], last: StepEnd, rewrite: ReducerRewrite | None, backoff: int
-    ) -> tuple[Any, StepStats]: ...
+    ) -> tuple[Any, StepStats]:
+        """Try a step once at a back-off level, and return its result and its figures."""
 
 
 def warn(message: str | None) -> None:
+    """Issue a `PerformanceWarning`, unless the message is None."""
     if message is not None:
         notices.warn(message, PerformanceWarning)
 
 
 def repeatable(inputs: list[MapInput]) -> bool:
+    """Return whether all the inputs can be read again."""
     return all(map_input.source.repeatable() for map_input in inputs)
 
 
 def _title(inputs: list[MapInput], last: StepEnd) -> str:
+    """Return a step's name in the report, such as "words → Sum()"."""
     mappers = " + ".join(filter(None, (map_input.mapper.title() for map_input in inputs)))
     return " → ".join(filter(None, [mappers, last.title()]))
 
@@ -175,9 +193,9 @@ def _title(inputs: list[MapInput], last: StepEnd) -> str:
 def _report(stats: StepStats, trace: Trace) -> Report:
     metrics, seconds, skips = stats.metrics, trace.ended - trace.began, None
     stages = {name: stats.stages.get(name, 0.0) for name in STAGES}
-    for spell in trace.spells:
-        if spell.stage in stages:
-            stages[spell.stage] += spell.ended - spell.began
+    for bar in trace.spells:
+        if bar.stage in stages:
+            stages[bar.stage] += bar.ended - bar.began
     if metrics.skips:
         from gpmr.results.skipped import SkipList
 
@@ -209,13 +227,16 @@ def _report(stats: StepStats, trace: Trace) -> Report:
 
 def _warn_of_hand_backs(metrics: TaskMetrics) -> None:
     """Warn if hand-backs slowed a large job, or took most of a small one, as in a trial run."""
-    records, is_large = metrics.records, metrics.records >= _LARGE_INPUT
-    handed = metrics.reasons.total() if is_large else metrics.redone
-    if handed <= (_RARE if is_large else _MOST) * records:
+    records, is_large = metrics.records, metrics.records >= _MIN_LARGE_RECORDS
+    handed_back = metrics.reasons.total() if is_large else metrics.redone
+    if (
+        handed_back
+        <= (_MAX_HANDED_BACK_IF_LARGE if is_large else _MAX_HANDED_BACK_IF_SMALL) * records
+    ):
         return
     reason, count = metrics.reasons.most_common(1)[0]
     notices.warn(
-        f"{handed:,} of {records:,} records were handed back to CPython, which is far slower; "
-        f"{min(count, handed):,} of them for this reason: {reason}",
+        f"{handed_back:,} of {records:,} records were handed back to CPython, which is far slower; "
+        f"{min(count, handed_back):,} of them for this reason: {reason}",
         PerformanceWarning if is_large else SmallJobWarning,
     )

@@ -27,35 +27,40 @@ _USUAL_ROUNDING = 28, "ROUND_HALF_EVEN"
 
 
 def of(obj: Any, packages: frozenset[str] = frozenset()) -> str:
-    """Return the hash of functions, what they read, and data. `packages` is as in `ReferenceReader`."""
+    """Return the hash of functions, of what they read, and of data.
+
+    `packages` is as in `ReferenceReader`.
+    """
     closure = Closure([obj], packages)
-    world = _world(closure) if closure.functions else None
-    return _Version2(closure.reader).digest((obj, world) if world else obj)
+    process_state = _process_state(closure) if closure.functions else None
+    return _Version2(closure.reader).digest((obj, process_state) if process_state else obj)
 
 
-def _world(closure: Closure) -> dict[str, Any]:
+def _process_state(closure: Closure) -> dict[str, Any]:
     """Return what the functions may read that is not an object of the program's."""
     names = closure.reader.names
-    world: dict[str, Any] = {
+    process_state: dict[str, Any] = {
         name: path.read_bytes() for name, path in closure.unloaded_modules.items()
     }
     if process.reads_environment(names):
-        world["environment"] = {n: os.environ[n] for n in sorted(names & os.environ.keys())}
+        process_state["environment"] = {n: os.environ[n] for n in sorted(names & os.environ.keys())}
     if closure.uses_hash:
-        world["hash seed"] = process.startup_variables()["PYTHONHASHSEED"]
+        process_state["hash seed"] = process.startup_variables()["PYTHONHASHSEED"]
     if decimal := sys.modules.get("decimal"):
         context = decimal.getcontext()
         if (rounding := (context.prec, context.rounding)) != _USUAL_ROUNDING:
-            world["decimal context"] = rounding
-    return world
+            process_state["decimal context"] = rounding
+    return process_state
 
 
 class _Version2(Hasher):
+    """The hasher that follows the user's code as the walk in `closures` does."""
+
     def __init__(self, reader: ReferenceReader) -> None:
         super().__init__()
         self._reader = reader
         self._numbers: dict[Any, int] = {}
-        """Of the code that has been hashed. A package's functions may name each other often."""
+        """A number to stand for code that is met again, as a package's functions often are."""
 
     def digest(self, obj: Any) -> str:
         known = len(self._numbers)
@@ -70,16 +75,16 @@ class _Version2(Hasher):
             yield self._numbers[obj]
             return
         self._numbers[obj] = len(self._numbers)
-        is_users = self._reader.is_user_code(obj)
+        is_user_code = self._reader.is_user_code(obj)
         if isinstance(obj, FunctionType):
-            yield from self._function(obj) if is_users else _library_function(obj)
+            yield from self._function(obj) if is_user_code else _library_function(obj)
         elif isinstance(obj, ModuleType):
             values = self._reader.attributes_of(obj).items()
             yield obj.__name__  # which of a library's submodules are loaded is chance
-            yield {n: v for n, v in values if is_users or not isinstance(v, ModuleType)}
+            yield {n: v for n, v in values if is_user_code or not isinstance(v, ModuleType)}
         else:
             yield obj.__name__
-            if is_users:
+            if is_user_code:
                 yield obj.__bases__, walk.members_of(obj)
             elif origins.of(obj) is not Origin.GPMR:  # a later release may move its own classes
                 yield obj.__module__
@@ -98,7 +103,7 @@ class _Version2(Hasher):
         if torch and isinstance(obj, torch.Tensor):  # whose pickle holds an address
             dense = obj.detach().cpu().to_dense().contiguous()
             yield str(dense.dtype), tuple(dense.shape), dense.reshape(-1).view(torch.uint8).numpy()
-        elif obj is os.environ:  # of which the variables that are named count
+        elif obj is os.environ:  # only the variables that are named count
             yield "environ"
         elif isinstance(obj, memoryview | mmap):
             yield bytes(obj)

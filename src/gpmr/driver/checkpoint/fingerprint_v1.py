@@ -28,6 +28,8 @@ def of(obj: Any) -> str:
 
 
 class _Version1(Hasher):
+    """The hasher that follows the user's code by a walk of its own."""
+
     def _code(self, obj: FunctionType | ModuleType | type) -> Iterator[Any]:
         if isinstance(obj, FunctionType):
             yield from _function(obj)
@@ -37,8 +39,8 @@ class _Version1(Hasher):
             yield None
             return
         for base in obj.__mro__:
-            own = vars(base).items() if _is_users(base.__module__) else ()
-            yield {n: v for n, v in own if not n.startswith(("__", "_abc")) or callable(v)}
+            members = vars(base).items() if _is_user_module(base.__module__) else ()
+            yield {n: v for n, v in members if not n.startswith(("__", "_abc")) or callable(v)}
 
 
 def _function(function: FunctionType) -> Iterator[Any]:
@@ -58,17 +60,23 @@ def _function(function: FunctionType) -> Iterator[Any]:
     except Unsupported:
         yield code
     yield function.__defaults__, function.__kwdefaults__
-    steps = [step for inner in nested_codes(code) for step in dis.get_instructions(inner)]
+    instructions = [
+        instruction for inner in nested_codes(code) for instruction in dis.get_instructions(inner)
+    ]
     names = sorted({name for inner in nested_codes(code) for name in inner.co_names})
-    read = {step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
-    things = {n: function.__globals__[n] for n in sorted(read & function.__globals__.keys())}
-    yield things
-    for module in (*things.values(), *closure):
-        if isinstance(module, ModuleType) and _is_users(module.__name__):
+    read = {
+        instruction.argval
+        for instruction in instructions
+        if instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME")
+    }
+    objects = {n: function.__globals__[n] for n in sorted(read & function.__globals__.keys())}
+    yield objects
+    for module in (*objects.values(), *closure):
+        if isinstance(module, ModuleType) and _is_user_module(module.__name__):
             yield {name: vars(module)[name] for name in names if name in vars(module)}
 
 
-def _is_users(module: str) -> bool:
+def _is_user_module(module: str) -> bool:
     if module.partition(".")[0] in (*sys.stdlib_module_names, "gpmr"):
         return module == "__main__"
     return "-packages" not in (getattr(sys.modules.get(module), "__file__", None) or "")

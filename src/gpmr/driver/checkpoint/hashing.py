@@ -1,4 +1,7 @@
-"""A hash of Python objects that is the same in every process. Checkpoints store it."""
+"""A hash of Python objects that is the same in every process.
+
+Checkpoints store it, so any change to what is hashed, or in what order, stops them from resuming.
+"""
 
 from __future__ import annotations
 
@@ -21,31 +24,31 @@ from gpmr.model.folds import Fold, Reducer, parts_of
 from gpmr.model.plan import Strategy
 from gpmr.model.sources import LazyIdentity
 
-_FLAT = frozenset({type(None), bool, float, complex, str, bytes, range, type(...)})
-_PIECE = 16 << 20
+_HASHED_BY_REPR = frozenset({type(None), bool, float, complex, str, bytes, range, type(...)})
+_ARRAY_PIECE_BYTES = 16 << 20  # copied to the host at once
 
 
 class Hasher(ABC):
-    """Hashes data by its value. Each version of the fingerprint says how code counts."""
+    """A hash of data by its value. Each version of the fingerprint says how code counts."""
 
     def __init__(self) -> None:
         self._state = hashlib.sha256()
         self._open: dict[int, int] = {}
-        """The depth of each thing that is being hashed, which ends a cycle."""
+        """The depth of each object that is being hashed, by its id, which ends a cycle."""
 
     def digest(self, obj: Any) -> str:
         """Return the hash of one object, without changing this hasher."""
-        own = copy(self)
-        own._state = hashlib.sha256()
-        own._add(obj)
-        return own._state.hexdigest()
+        hasher = copy(self)
+        hasher._state = hashlib.sha256()
+        hasher._add(obj)
+        return hasher._state.hexdigest()
 
     @abstractmethod
     def _code(self, obj: FunctionType | ModuleType | type) -> Iterator[Any]:
         """Yield what a function, a module or a class counts by."""
 
     def _add(self, obj: Any) -> None:
-        if type(obj) in _FLAT:
+        if type(obj) in _HASHED_BY_REPR:
             self._text(ascii(obj))
         elif type(obj) is int:
             self._text(hex(obj))
@@ -65,6 +68,7 @@ class Hasher(ABC):
         self._state.update(f"{text};".encode())
 
     def _parts(self, obj: Any) -> Iterator[Any]:
+        """Yield the objects by which a compound object counts."""
         if type(obj) in (list, tuple):
             yield type(obj).__name__
             yield from obj
@@ -82,19 +86,20 @@ class Hasher(ABC):
             yield repr(obj)
             yield [(p._first, p._functions) for p in parts_of(obj) if isinstance(p, Fold)]
         else:
-            yield from _other(obj)
+            yield from _parts_of_other(obj)
 
     def _array(self, array: Any) -> Iterator[Any]:
         yield str(array.dtype), array.shape
         if array.dtype.hasobject or not array.ndim:
             yield array.tolist()
             return
-        step = max(1, _PIECE * len(array) // max(1, array.nbytes))
+        step = max(1, _ARRAY_PIECE_BYTES * len(array) // max(1, array.nbytes))
         for at in range(0, len(array), step):
             self._state.update(on_host(array[at : at + step]).tobytes())
 
 
-def _other(obj: Any) -> Iterator[Any]:
+def _parts_of_other(obj: Any) -> Iterator[Any]:
+    """Yield what an object that is no container counts by: failing all else, its pickle."""
     if isinstance(obj, BuiltinFunctionType | np.ufunc):
         yield obj.__name__
         if not isinstance(owner := getattr(obj, "__self__", None), ModuleType):

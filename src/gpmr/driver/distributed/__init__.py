@@ -1,1 +1,1 @@
-"""A run on several workers or with a checkpoint, in which each step is cut into tasks."""
+"""Distributed runs: steps cut into phases of tasks, for several workers or for a checkpoint."""

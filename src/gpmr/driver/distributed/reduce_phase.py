@@ -1,8 +1,9 @@
-"""The reduce phase of a spread job.
+"""The reduce phase of a distributed run.
 
-Its grains are ranges of keys, cut once every map has given a sample. So they are even whatever the
-order of the input, and their results are in key order. Each task takes its ranges from every worker
-at once, which makes the transfers number R times the workers and not R times M.
+Its work items are ranges of keys, cut once every map task has given a sample. So they are even
+whatever the order of the input, and their results are in key order. Each task fetches its ranges
+from each worker at once, so the transfers number the reduce tasks times the workers, and not times
+the map tasks.
 """
 
 from __future__ import annotations
@@ -15,15 +16,17 @@ from gpmr.workers.pool import Pool
 from gpmr.workers.protocol.messages import Broadcast, LocalBroadcast, TaskRequest
 from gpmr.workers.protocol.selections import KeySelection
 
-WORTH_A_TASK = 4 << 20
-"""Bytes of pairs, unless a function of the user's is called for each key."""
+MIN_TASK_BYTES = 4 << 20
+"""The pairs that repay a task, unless a function of the user's is called for each key."""
 
-_FOR_EACH_WORKER = 32
-_LARGEST = 256 << 20
+_RANGES_PER_WORKER = 32  # enough for the scheduler to balance the workers
+_MAX_RANGE_BYTES = 256 << 20
 
 
 class ReducePhase(DriverPhase):
-    kind = "reduce"
+    """A phase that reduces the map's sorted runs, in the ranges between the encoded keys `cuts`."""
+
+    label = "reduce"
 
     def __init__(
         self,
@@ -33,30 +36,36 @@ class ReducePhase(DriverPhase):
         cuts: list[bytes],
         speeds: Speeds,
     ) -> None:
-        super().__init__(work, runs.stages, speeds)
+        super().__init__(work, runs.phases, speeds)
         self._pool = pool
         self._runs = runs
         self._cuts = pool.broadcast(cuts)
 
-    def order(self, task: Task, worker: str, output: str) -> TaskRequest:
+    def request(self, task: Task, worker: str, output: str) -> TaskRequest:
         items = (
-            self._runs.shared(self._pool.broadcast),
+            self._runs.broadcast_manifest(self._pool.broadcast),
             KeySelection(self._cuts, task.start, task.stop),
         )
         return TaskRequest(output, self.work, LocalBroadcast(items))
 
 
-def size_for(total: int, workers: int, least: int) -> int:
-    return min(_LARGEST, max(least, total // (_FOR_EACH_WORKER * workers)))
+def size_for(total: int, workers: int, min_bytes: int) -> int:
+    """Return the bytes to aim for in each range, out of `total`."""
+    return min(_MAX_RANGE_BYTES, max(min_bytes, total // (_RANGES_PER_WORKER * workers)))
 
 
-def cut(runs: PhaseOutputs, workers: int, least: int, most: int) -> list[tuple[bytes, int]]:
-    """Where each range starts, and its size in bytes: between `least` and `most` if keys allow."""
-    wanted = min(most, size_for(runs.size, workers, least))
-    samples = sorted(s for task in runs.tasks for s in runs.done(task).receipt.summary.samples)
+def cut(
+    runs: PhaseOutputs, workers: int, min_bytes: int, max_bytes: int
+) -> list[tuple[bytes, int]]:
+    """Return the encoded key at which each range starts, with the range's size in bytes.
+
+    A size is between `min_bytes` and `max_bytes` if the keys allow.
+    """
+    size = min(max_bytes, size_for(runs.size, workers, min_bytes))
+    samples = sorted(s for task in runs.tasks for s in runs.accepted(task).result.summary.samples)
     starts, sizes, last = [b""], [0], b""
     for code, weight in samples:
-        if sizes[-1] >= max(1, wanted) and code != last:
+        if sizes[-1] >= max(1, size) and code != last:
             starts.append(code)
             sizes.append(0)
         sizes[-1] += weight

@@ -1,4 +1,4 @@
-"""A run that is spread over workers, or has a checkpoint: each step becomes phases of tasks."""
+"""A run that has several workers or a checkpoint: each step becomes phases of tasks."""
 
 from __future__ import annotations
 
@@ -11,9 +11,9 @@ from gpmr.driver.checkpoint.journal import Checkpoint
 from gpmr.driver.distributed import gathering, reduce_phase, splitting, write_phase
 from gpmr.driver.distributed.gathering import RemoteResult
 from gpmr.driver.distributed.loop import Driver
-from gpmr.driver.distributed.map_phases import Files, RowMapPhase, SplitMapPhase
+from gpmr.driver.distributed.map_phases import ClusterFiles, RowMapPhase, SplitMapPhase
 from gpmr.driver.distributed.phases import DriverPhase, PhaseOutputs
-from gpmr.driver.distributed.steps import SAVES, Grains, StepRunner
+from gpmr.driver.distributed.steps import MIN_SAVED_TASKS, StepRunner, WorkItems
 from gpmr.driver.run import LocalResult, Run, RunOptions, StepResult, StepStats, repeatable
 from gpmr.io.arrow import table_source
 from gpmr.model.errors import UsageError
@@ -27,107 +27,124 @@ from gpmr.tasks.reduce import scan
 from gpmr.workers.protocol import work
 from gpmr.workers.protocol.inputs import TaskInput
 
-_CODE = "code or side data"
-_FETCHED = 64 << 20  # a written result of up to this size comes to the driver at once
+_CODE = "code or side data"  # a key in checkpoints, and the words of their error
+_MAX_FETCHED_BYTES = 64 << 20  # a larger result that was written stays on a cluster until read
 
 
-class _Sweeping(RowMapPhase):
-    """A scan's way up, or with each grain's `starts` its way down."""
+class _ScanPhase(RowMapPhase):
+    """A scan's sweep up, or its sweep down once it has `starts`."""
 
-    kind = "reduce"
-    isolates = True
+    label = "reduce"
+    can_isolate_crashes = True
     starts: list[Any] | None = None
+    """The state before each work item."""
 
-    def _items(self, task: Task, stretch: Any) -> Any:
-        return (stretch,) if self.starts is None else (stretch, self.starts[task.start])
+    def _items(self, task: Task, pair_range: Any) -> Any:
+        return (pair_range,) if self.starts is None else (pair_range, self.starts[task.start])
 
 
 class DistributedResult(NamedTuple):
+    """A step's pairs, which lie on the workers."""
+
     source: PhaseOutputs
 
 
 class DistributedRun(Run):
+    """A run whose tasks the `Driver` hands to workers."""
+
     _runner: StepRunner
 
     def __init__(
-        self, options: RunOptions, driver: Driver, home: WorkerResources, files: Files | None
+        self,
+        options: RunOptions,
+        driver: Driver,
+        resources: WorkerResources,
+        files: ClusterFiles | None,
     ) -> None:
-        """`home` is what the driver itself has."""
+        """Take the driver's own `resources`, and on a cluster the places of the input `files`."""
         super().__init__(options)
-        self.left: RemoteResult | None = None
+        self.remote_result: RemoteResult | None = None
+        """The result, if it has been left on the workers."""
         self._driver = driver
         self._pool = driver.pool
-        self._home = home
+        self._resources = resources
         self._files = files
-        self._steps = 0
-        self._flags: dict[str, Any] = {"skips": options.skips, "strict": options.strict}
+        self._step_count = 0
+        self._work_options: dict[str, Any] = {"skips": options.skips, "strict": options.strict}
 
     def step(self, inputs: list[MapInput], last: StepEnd) -> DistributedResult:
-        self._steps += 1
-        prints = None
+        self._step_count += 1
+        fingerprints = None
         if checkpoint := self._driver.checkpoint:
-            prints = self._identify(checkpoint, inputs, last)
-        product: DistributedResult = super().step(inputs, last)
-        product.source.fingerprint = prints
-        return product
+            fingerprints = self._check_fingerprints(checkpoint, inputs, last)
+        result: DistributedResult = super().step(inputs, last)
+        result.source.fingerprint = fingerprints
+        return result
 
-    def source_of(self, product: StepResult, lodged: Callable[[], Source]) -> Source:
-        size = sum(block.nbytes for block in product.computed.blocks)
-        stays = self._pool.is_remote and size <= self._home.memory // 8
-        return lodged() if stays else product.source
+    def source_of(self, result: StepResult, cached: Callable[[], Source]) -> Source:
+        size = sum(block.nbytes for block in result.computed.blocks)
+        stays = self._pool.is_remote and size <= self._resources.memory // 8
+        return cached() if stays else result.source
 
-    def finish(self, product: DistributedResult) -> StepResult:
-        pairs, wanted = product.source, self.options.shards
-        if wanted:
-            write_phase.write(self._runner, pairs, wanted, self._row_step(pairs), self._steps)
-            if self._pool.is_remote and pairs.size > min(_FETCHED, self._home.memory // 4):
-                self.left = RemoteResult(self._driver, pairs, wanted.folder, self._home)
-                return self.left
-        return LocalResult(gathering.gather(self._driver, pairs, self._home))
+    def finish(self, result: DistributedResult) -> StepResult:
+        pairs, shards = result.source, self.options.shards
+        if shards:
+            write_phase.write(
+                self._runner, pairs, shards, self._rows_per_item(pairs), self._step_count
+            )
+            if self._pool.is_remote and pairs.size > min(
+                _MAX_FETCHED_BYTES, self._resources.memory // 4
+            ):
+                self.remote_result = RemoteResult(
+                    self._driver, pairs, shards.folder, self._resources
+                )
+                return self.remote_result
+        return LocalResult(gathering.gather(self._driver, pairs, self._resources))
 
-    def _identify(
+    def _check_fingerprints(
         self, checkpoint: Checkpoint, inputs: list[MapInput], last: StepEnd
     ) -> dict[str, str]:
         """Return a step's fingerprints, once the checkpoint has proved to be of this job."""
-        name, packages = f"step {self._steps}", run_state.current.get().reader.packages
+        name, packages = f"step {self._step_count}", run_state.current.get().reader.packages
         parts = _identity(inputs, last, skips=self.options.skips)
         if checkpoint.version > 1:
-            prints = {part: fingerprint.of(obj, packages) for part, obj in parts.items()}
-            checkpoint.require(name, prints)
-            return prints
-        prints = {part: fingerprint_v1.of(obj) for part, obj in parts.items()}
-        checkpoint.require(name, prints)
+            fingerprints = {part: fingerprint.of(obj, packages) for part, obj in parts.items()}
+            checkpoint.require(name, fingerprints)
+            return fingerprints
+        fingerprints = {part: fingerprint_v1.of(obj) for part, obj in parts.items()}
+        checkpoint.require(name, fingerprints)
         # From here on, it is also held to what the first version overlooked.
         checkpoint.require(f"{name} version 2", {_CODE: fingerprint.of(parts[_CODE], packages)})
-        return prints
+        return fingerprints
 
     def _attempt(
         self, inputs: list[MapInput], last: StepEnd, rewrite: ReducerRewrite | None, backoff: int
     ) -> tuple[DistributedResult, StepStats]:
-        name = f"{self._steps}.{int(bool(rewrite))}.{backoff}"
+        # Checkpoints hold this name, and those that the methods below give their phases and facts.
+        name = f"{self._step_count}.{int(bool(rewrite))}.{backoff}"
         self._runner = StepRunner(self._driver, name, backoff)
         reduction = last if isinstance(last, Reduction) else None
-        stages = [
+        map_phases = [
             self._map(f"map {n}", map_input, reduction, rewrite)
             for n, map_input in enumerate(inputs)
         ]
-        outputs = self._outputs(stages)
+        outputs = self._outputs(map_phases)
         outputs.is_divisible = not any(map_input.mapper.is_raw for map_input in inputs)
         if reduction:
             outputs = self._outputs([self._reduce(outputs, reduction, rewrite)])
             outputs.shards = reduction.shards or 1
         elif isinstance(last, Scan):
             outputs = self._outputs([self._scan(outputs, last)])
-        for stage in stages:
-            self._spare(stage)
-        return DistributedResult(outputs), self._runner.stats(stages)
+        for phase in map_phases:
+            self._release_behind(phase)
+        return DistributedResult(outputs), self._runner.stats(map_phases)
 
-    def _spare(self, stage: Phase, depth: int = 0) -> None:
-        """Frees what lies behind a step's input. The input stays, in case a map is lost."""
-        for earlier in stage.dependencies:
+    def _release_behind(self, phase: Phase, depth: int = 0) -> None:
+        """Free the outputs behind a step's input. The input stays, in case a map task is lost."""
+        for earlier in phase.dependencies:
             if depth and isinstance(earlier, DriverPhase):
                 self._driver.release(earlier)
-            self._spare(earlier, depth + 1)
+            self._release_behind(earlier, depth + 1)
 
     def _map(
         self,
@@ -136,6 +153,7 @@ class DistributedRun(Run):
         reduction: Reduction | None,
         rewrite: ReducerRewrite | None,
     ) -> DriverPhase:
+        """Run the map phase of one input."""
         source, pool = map_input.source, self._pool
         described = (
             source.layout(),
@@ -143,75 +161,83 @@ class DistributedRun(Run):
             source.in_memory,
             source.common(),
         )
-        own = work.MapWork(
-            TaskInput(*described), map_input.mapper, reduction, rewrite, **self._flags
+        map_work = work.MapWork(
+            TaskInput(*described), map_input.mapper, reduction, rewrite, **self._work_options
         )
-        broadcast = pool.broadcast(own)
+        broadcast = pool.broadcast(map_work)
         speeds = self._driver.speeds(
             _speed_key(map_input.mapper.function), described[0], reduction is None
         )
-        stage: RowMapPhase | SplitMapPhase
-        grains: Grains | None
+        phase: RowMapPhase | SplitMapPhase
+        work_items: WorkItems | None
         total: int | None
         if isinstance(source, PhaseOutputs):
-            stage, total = RowMapPhase(broadcast, pool, source, speeds), len(source)
-            grains = self._rows(stage, source, name)
+            phase, total = RowMapPhase(broadcast, pool, source, speeds), len(source)
+            work_items = self._row_items(phase, source, name)
         else:
-            stage = SplitMapPhase(pool, self._files, broadcast, speeds, source.common())
-            grains, total = splitting.cut(self._runner, self._home, stage, map_input, name)
-        stage.isolates = not map_input.mapper.is_raw
+            phase = SplitMapPhase(pool, self._files, broadcast, speeds, source.common())
+            work_items, total = splitting.cut(self._runner, self._resources, phase, map_input, name)
+        phase.can_isolate_crashes = not map_input.mapper.is_raw
         with self.options.watch(total, source.unit) as show:
-            self._runner.complete(stage, name, grains, lambda done: show(min(done, total or done)))
-        return stage
+            self._runner.complete(
+                phase, name, work_items, lambda done: show(min(done, total or done))
+            )
+        return phase
 
     def _reduce(
         self, runs: PhaseOutputs, reduction: Reduction, rewrite: ReducerRewrite | None
     ) -> DriverPhase:
+        """Cut the map's sorted runs into ranges of keys, and run the reduce phase on them."""
+
         def cut() -> list[tuple[str, int]]:
             is_quick = reduction.is_raw or reduction.reducer is None or reduction.plain_fold()
-            least = reduce_phase.WORTH_A_TASK * bool(is_quick)
-            found = reduce_phase.cut(runs, len(self._driver.workers()), least, self._largest())
-            return [(start.hex(), size) for start, size in found]
+            min_bytes = reduce_phase.MIN_TASK_BYTES * bool(is_quick)
+            ranges = reduce_phase.cut(
+                runs, len(self._driver.workers()), min_bytes, self._max_task_bytes()
+            )
+            return [(start.hex(), size) for start, size in ranges]
 
-        own = work.ReduceWork(reduction, rewrite, **self._flags)
-        found = self._runner.fact("ranges", cut)
-        cuts = [bytes.fromhex(start) for start, _ in found[1:]]
+        reduce_work = work.ReduceWork(reduction, rewrite, **self._work_options)
+        ranges = self._runner.fact("ranges", cut)
+        cuts = [bytes.fromhex(start) for start, _ in ranges[1:]]
         speeds = self._driver.speeds(_speed_key(reduction.held()[0]), runs.layout())
-        broadcast = self._pool.broadcast(own)
-        stage = reduce_phase.ReducePhase(broadcast, self._pool, runs, cuts, speeds)
-        stage.max_task_size = self._largest()
-        stage.isolates = not reduction.is_raw
-        self.trace.ranges = [size for _, size in found]
-        self._runner.complete(stage, "reduce", [(size, None) for _, size in found if len(runs)])
-        return stage
+        broadcast = self._pool.broadcast(reduce_work)
+        phase = reduce_phase.ReducePhase(broadcast, self._pool, runs, cuts, speeds)
+        phase.max_task_size = self._max_task_bytes()
+        phase.can_isolate_crashes = not reduction.is_raw
+        self.trace.ranges = [size for _, size in ranges]
+        self._runner.complete(phase, "reduce", [(size, None) for _, size in ranges if len(runs)])
+        return phase
 
-    def _scan(self, records: PhaseOutputs, plan: Scan) -> DriverPhase:
-        own = work.ScanWork(plan, **self._flags)
-        broadcast = self._pool.broadcast(own)
-        up, down = (_Sweeping(broadcast, self._pool, records) for _ in range(2))
-        self._runner.complete(up, "up", self._rows(up, records, "up"))
+    def _scan(self, records: PhaseOutputs, node: Scan) -> DriverPhase:
+        """Run a scan's two phases, between which the driver scans the tasks' totals."""
+        scan_work = work.ScanWork(node, **self._work_options)
+        broadcast = self._pool.broadcast(scan_work)
+        up, down = (_ScanPhase(broadcast, self._pool, records) for _ in range(2))
+        self._runner.complete(up, "up", self._row_items(up, records, "up"))
         totals = self._outputs([up])
-        _, states = export.whole(gathering.gather(self._driver, totals, self._home))
-        down.starts, down.max_items = scan.prefixes_of(plan.fold, states), 1
+        _, states = export.whole(gathering.gather(self._driver, totals, self._resources))
+        down.starts, down.max_items = scan.prefixes_of(node.fold, states), 1
         down.rows = [range(up.rows[t.start].start, up.rows[t.stop - 1].stop) for t in totals.tasks]
         homes = (task.holder for task in totals.tasks)
         self._runner.complete(down, "down", list(zip(map(len, down.rows), homes, strict=True)))
         return down
 
-    def _rows(self, stage: RowMapPhase, given: PhaseOutputs, name: str) -> Grains:
-        stage.max_task_size = max(1, len(given) * self._largest() // max(1, given.size))
-        return stage.cut_rows(self._runner.fact(f"{name} rows", lambda: self._row_step(given)))
+    def _row_items(self, phase: RowMapPhase, pairs: PhaseOutputs, name: str) -> WorkItems:
+        """Return the work items of a phase over an earlier one's pairs, and limit its tasks."""
+        phase.max_task_size = max(1, len(pairs) * self._max_task_bytes() // max(1, pairs.size))
+        return phase.cut_rows(self._runner.fact(f"{name} rows", lambda: self._rows_per_item(pairs)))
 
-    def _row_step(self, given: PhaseOutputs) -> int:
-        return max(1, -(-len(given) // (2 * SAVES * len(self._driver.workers()))))
+    def _rows_per_item(self, pairs: PhaseOutputs) -> int:
+        return max(1, -(-len(pairs) // (2 * MIN_SAVED_TASKS * len(self._driver.workers()))))
 
-    def _largest(self) -> int:
-        """The bytes of pairs that one task takes, so that they need not be spilled."""
+    def _max_task_bytes(self) -> int:
+        """Return the most bytes of pairs for one task, so that they need not be spilled."""
         sharers = 1 if self._pool.is_remote else len(self._driver.workers())
-        return max(1, self._home.memory // (8 * sharers))
+        return max(1, self._resources.memory // (8 * sharers))
 
-    def _outputs(self, stages: list[DriverPhase]) -> PhaseOutputs:
-        return PhaseOutputs(stages, self._driver.workers)
+    def _outputs(self, phases: list[DriverPhase]) -> PhaseOutputs:
+        return PhaseOutputs(phases, self._driver.workers)
 
 
 def _identity(inputs: list[MapInput], last: StepEnd, *, skips: bool) -> dict[str, Any]:
@@ -232,4 +258,5 @@ def _identity(inputs: list[MapInput], last: StepEnd, *, skips: bool) -> dict[str
 
 
 def _speed_key(function: Any) -> Any:
+    """Return what tells a function's work apart from run to run, without keeping its data."""
     return getattr(getattr(function, "func", function), "__code__", None) or name_of(function)

@@ -1,7 +1,7 @@
-"""The write phase of a spread job.
+"""The write phase of a distributed run.
 
 Each attempt writes its shards in a folder of its own. The driver moves those of an accepted attempt
-into the draft, which gets its real name last.
+into the draft of the output folder, which gets its real name last.
 """
 
 from __future__ import annotations
@@ -27,58 +27,64 @@ from gpmr.workers.protocol import work
 from gpmr.workers.protocol.messages import Broadcast, LocalBroadcast, TaskRequest, TaskResult
 from gpmr.workers.protocol.selections import ShardSelection
 
-_LARGEST = 1 << 30
+_MAX_TASK_BYTES = 1 << 30  # of pairs, unless one shard has more
 
 
-class _Surveying(RowMapPhase):
-    kind = "write"
-    holds = is_lasting = False
+class _SurveyPhase(RowMapPhase):
+    """A phase that looks at all the pairs, for the columns or types that shards must agree on."""
 
-    def _items(self, task: Task, stretch: Any) -> Any:
-        return stretch
+    label = "write"
+    holds_outputs = is_checkpointed = False
+
+    def _items(self, task: Task, pair_range: Any) -> Any:
+        return pair_range
 
 
-class _Writing(DriverPhase):
-    kind = "write"
-    holds = False
+class _WritePhase(DriverPhase):
+    """A phase whose work items are the shards to write."""
+
+    label = "write"
+    holds_outputs = False
 
     def __init__(
         self,
         broadcast: Broadcast[Any],
-        own: work.WriteWork,
+        write_work: work.WriteWork,
         pool: Pool,
         pairs: PhaseOutputs,
         draft: str,
     ) -> None:
-        super().__init__(broadcast, pairs.stages)
-        self.max_task_size = _LARGEST
-        self._own = own
+        super().__init__(broadcast, pairs.phases)
+        self.max_task_size = _MAX_TASK_BYTES
+        self._write_work = write_work
         self._pool = pool
         self._pairs = pairs
         self._draft = draft
 
-    def order(self, task: Task, worker: str, output: str) -> TaskRequest:
+    def request(self, task: Task, worker: str, output: str) -> TaskRequest:
         pairs = self._pairs
-        wanted = ShardSelection(range(task.start, task.stop), pairs.shards, len(pairs))
+        selection = ShardSelection(range(task.start, task.stop), pairs.shards, len(pairs))
         return TaskRequest(
-            output, self.work, LocalBroadcast((pairs.shared(self._pool.broadcast), wanted))
+            output,
+            self.work,
+            LocalBroadcast((pairs.broadcast_manifest(self._pool.broadcast), selection)),
         )
 
-    def accept(self, task: Task, worker: str, receipt: TaskResult) -> None:
-        """From now on its value is its files' sizes."""
-        with atomic_output.explaining(self._own.shards.folder):
+    def accept(self, task: Task, worker: str, result: TaskResult) -> None:
+        """Move the attempt's files into the draft, and make their sizes the result's value."""
+        with atomic_output.explaining(self._write_work.shards.folder):
             for name in self._names(task.start, task.stop):
-                written = os.path.join(self._own.attempts, receipt.value, name)
+                written = os.path.join(self._write_work.attempts, result.value, name)
                 os.replace(written, os.path.join(self._draft, name))
-            receipt.value = self._sizes(task.start, task.stop)
+            result.value = self._sizes(task.start, task.stop)
 
-    def is_intact(self, start: int, stop: int, receipt: TaskResult) -> bool:
+    def is_intact(self, start: int, stop: int, result: TaskResult) -> bool:
         with suppress(OSError):
-            return bool(self._sizes(start, stop) == receipt.value)
+            return bool(self._sizes(start, stop) == result.value)
         return False
 
     def _names(self, start: int, stop: int) -> list[str]:
-        ending = self._own.shards.format.ending
+        ending = self._write_work.shards.format.ending
         return [
             atomic_output.shard_name(at, self._pairs.shards, ending) for at in range(start, stop)
         ]
@@ -87,22 +93,28 @@ class _Writing(DriverPhase):
         return [os.path.getsize(os.path.join(self._draft, n)) for n in self._names(start, stop)]
 
 
-def write(runner: StepRunner, pairs: PhaseOutputs, shards: Shards, step: int, steps: int) -> None:
-    """`step` is the rows in a grain of a survey. The job has that many `steps`."""
+def write(
+    runner: StepRunner, pairs: PhaseOutputs, shards: Shards, survey_rows: int, step_count: int
+) -> None:
+    """Write the pairs as shards, unless the checkpoint shows that an earlier run has.
 
-    def surveyed(form: Form | None) -> list[Any]:
-        stage = _Surveying(pool.broadcast(work.SurveyWork(shards, form)), pool, pairs)
-        runner.complete(stage, "survey", stage.cut_rows(step))
-        return [done.receipt.value for done in stage.done()]
+    `survey_rows` is the size of a survey's work items. `step_count` is the number of the job's
+    steps, by which a checkpoint tells that the output is this step's.
+    """
+
+    def survey(form: Form | None) -> list[Any]:
+        phase = _SurveyPhase(pool.broadcast(work.SurveyWork(shards, form)), pool, pairs)
+        runner.complete(phase, "survey", phase.cut_rows(survey_rows))
+        return [accepted.result.value for accepted in phase.accepted()]
 
     def note_written() -> None:
         if checkpoint:
-            checkpoint.fact(shards.identity(), lambda: steps)
+            checkpoint.fact(shards.identity(), lambda: step_count)
 
     pool, checkpoint = runner.pool, runner.driver.checkpoint
     if checkpoint and shards.is_written(checkpoint.knows):
         # An earlier run was killed before it could return.
-        if checkpoint.fact(shards.identity(), int) == steps:
+        if checkpoint.fact(shards.identity(), int) == step_count:
             return
         atomic_output.check_folder(shards.folder)
     if not len(pairs):
@@ -112,26 +124,27 @@ def write(runner: StepRunner, pairs: PhaseOutputs, shards: Shards, step: int, st
     form: Form = pairs.layout()
     if not to_rows.is_typed(pairs.layout()):
         form = Outline()
-        for outline in surveyed(None):
+        for outline in survey(None):
             form.add(outline)
     names, types = to_rows.names_of(form, shards.names), None
     if formats.has_types(shards.format):
-        types = formats.joint_types(shards.folder, shards.format, names, surveyed(form))
-    lasting = fingerprint.of([checkpoint.name, shards.identity()])[:32] if checkpoint else None
+        types = formats.joint_types(shards.folder, shards.format, names, survey(form))
+    draft_id = fingerprint.of([checkpoint.name, shards.identity()])[:32] if checkpoint else None
     with (
-        atomic_output.draft_folder(shards.folder, lasting) as draft,
-        _attempts(shards, draft) as folder,
+        atomic_output.draft_folder(shards.folder, draft_id) as draft,
+        _attempts_folder(shards, draft) as folder,
     ):
-        own = work.WriteWork(shards, form, types, folder)
-        stage = _Writing(pool.broadcast(own), own, pool, pairs, draft)
+        write_work = work.WriteWork(shards, form, types, folder)
+        phase = _WritePhase(pool.broadcast(write_work), write_work, pool, pairs, draft)
         runner.complete(
-            stage, f"write {lasting}", [(pairs.size // pairs.shards, None)] * pairs.shards
+            phase, f"write {draft_id}", [(pairs.size // pairs.shards, None)] * pairs.shards
         )
         note_written()
 
 
 @contextmanager
-def _attempts(shards: Shards, draft: str) -> Iterator[str]:
+def _attempts_folder(shards: Shards, draft: str) -> Iterator[str]:
+    """Make a temporary folder beside the draft, for the folders of the attempts."""
     folder = f"{draft}-attempts"
     with drafts.temporary(folder):
         with atomic_output.explaining(shards.folder):
