@@ -148,7 +148,7 @@ def test_a_large_file_is_read_again_only_on_request(compiled, write, tmp_path, m
     files = [write("1\n?\n", name).name for name in ("kept", "changed", "gone")]
     job = gpmr.read_text(files).map(parse).reduce(gpmr.Sum())
     small = job.run(compiled, on_error="skip").report
-    monkeypatch.setattr(skipped, "_QUICK_BYTES", 0)
+    monkeypatch.setattr(skipped, "_MAX_EAGER_BYTES", 0)
     large = job.run(compiled, on_error="skip").report
     write("\n\n\n\n\n", "changed")
     os.remove("gone")
