@@ -9,8 +9,6 @@ from gpmr.api.cpu_first import Part
 from gpmr.closures import walk
 from gpmr.closures.run_state import RunState
 from gpmr.compiler.purity import verdict
-from gpmr.devices.memory.block_source import BlockSource
-from gpmr.io.memory.items import ItemSource
 from gpmr.model.folds import Fold
 from gpmr.model.sources import Source
 
@@ -37,7 +35,7 @@ def inspect_job(parts: Iterable[Part]) -> Inspection:
     for part in parts:
         if isinstance(part, Source):
             raw.append(part.common())
-            data += _code_in(part)
+            data += part.user_code()
         elif part.is_raw:
             raw += part.held()
         else:
@@ -53,10 +51,3 @@ def inspect_job(parts: Iterable[Part]) -> Inspection:
     ordered = set(map(id, found.in_order))
     together = [f for group in groups if ordered.intersection(map(id, group)) for f in group]
     return Inspection(run_state, together, str(found.mutations[0]))
-
-
-def _code_in(source: Source) -> list[Any]:
-    """Return what leads to the user's classes among a source's records."""
-    if isinstance(source, ItemSource):
-        return source.code
-    return [source.layout()] if isinstance(source, BlockSource) else []

@@ -448,6 +448,10 @@ class Source(ABC):
         """Return an object that all its splits refer to, so that a worker gets it only once."""
         return None
 
+    def user_code(self) -> list[Any]:
+        """Return objects that lead to the user's classes and functions among the records."""
+        return []
+
     def field_names(self) -> tuple[str, ...] | None:
         """Return the columns' names if it is a table. This may read the start of a file."""
         return None

@@ -243,6 +243,9 @@ class BlockSource(sources.Source):
     def layout(self) -> PairRows:
         return joint_layout([PairRows(b.keys.types, b.values.types) for b in self._blocks])
 
+    def user_code(self) -> list[Any]:
+        return [self.layout()]
+
     def host_bytes(self) -> int | None:
         return None if self._space.xp is not np else sum(block.nbytes for block in self._blocks)
 

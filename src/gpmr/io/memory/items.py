@@ -116,8 +116,11 @@ class ItemSource(RowSource):
     def layout(self) -> Layout:
         return self._layout
 
+    def user_code(self) -> list[Any]:
+        return self._code
+
     @cached_property
-    def code(self) -> list[Any]:
+    def _code(self) -> list[Any]:
         """The user's classes and functions that the items are instances of, or hold."""
         closure = Closure([self._items])
         return [*closure.classes, *closure.functions]
