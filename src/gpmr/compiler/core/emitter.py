@@ -7,32 +7,25 @@ Everything is declared at the top, which leaves `goto` free to go anywhere.
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import count
-from types import NoneType
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from gpmr.compiler.core.access_log import Access, AccessLog, Use
 from gpmr.compiler.core.allocation_sites import AllocationSites
+from gpmr.compiler.core.cpp_writer import CppWriter
 from gpmr.compiler.core.values import (
     NONE,
     SourceLocation,
     Unsupported,
     Value,
-    boolean,
     cpp_type,
-    flag,
-    integer,
-    real,
-    tuple_of,
 )
 from gpmr.model import types
 from gpmr.model.outcomes.stops import Stop
-from gpmr.model.types import Tuple, Type, Union
+from gpmr.model.types import Type
 
 Env = dict[str, Type]
 Case = tuple[str, Callable[[], Value]]
@@ -43,15 +36,10 @@ OUTPUT = "the pairs and counts"
 """The place in the access log that giving either one writes to."""
 
 _MOST_PASSES = 8
-_MOST_NAMES = 200_000
 
 
 class Unreachable(Exception):
     """A value was asked for on a path that has already left."""
-
-
-class TooLarge(Exception):
-    """Inlining has run away. Unlike `Unsupported`, no branch absorbs this."""
 
 
 class LazyValue:
@@ -93,8 +81,9 @@ class LazyIterable(LazyValue):
         e.drain(self.start(e), body)
 
 
-class Emitter:
+class Emitter(CppWriter):
     def __init__(self, place: SourceLocation, sites: AllocationSites) -> None:
+        super().__init__()
         self.place = place
         self.where: Hashable = None
         """The expression at hand and the calls that led to it, which is what names a site."""
@@ -104,8 +93,6 @@ class Emitter:
         self.problems: list[Unsupported] = []
         self.reasons: dict[str, int] = {}
         """Why a record may be handed back, and the number that its note then has."""
-        self.headers: set[str] = set()
-        self.literals: dict[bytes, str] = {}
         self.inexact = False
         self.open_loops = 0
         self.handlers: list[Clause] = []
@@ -115,24 +102,15 @@ class Emitter:
         self.call_method: Callable[..., Value]
         self.count: Callable[..., None]
         """The handler for `gpmr.counter()`, which depends on where the job's pairs go."""
-        self.definitions: dict[str, str] = {}
-        """C++ by its name, which goes between the headers and the job."""
         self.stops_after_giving = False
         self.accesses = AccessLog()
         self._confinement = 0, ""
         """A jump to a label below this number hands the record back, for this reason."""
         self._gives = 0
-        self._lines: list[str | Callable[[], None]] = []
-        self._declared: dict[str, str] = {}
-        self._tags: dict[Hashable, int] = {}
-        self._numbers = count()
         self.dropped = self.variable("u32")
         """C++ for how often a zip() has ended, and dropped an item that took effects to read."""
 
     # Statements
-
-    def emit(self, line: str) -> None:
-        self._lines.append(line)
 
     def give(self, write: Callable[[], None]) -> None:
         """Leaves room for a pair or count, to be written once the types of all are known."""
@@ -143,21 +121,6 @@ class Emitter:
 
     def access(self, use: Use, place: Hashable) -> None:
         self.accesses.add(Access(use, place, self.open_loops))
-
-    def name(self, stem: str) -> str:
-        if (number := next(self._numbers)) > _MOST_NAMES:
-            raise TooLarge
-        return f"{stem}{number}"
-
-    def variable(self, cpp: str, start: str | None = None) -> str:
-        name = self.name("t")
-        self._declared[name] = cpp
-        if start is not None:
-            self.emit(f"{name} = {start};")
-        return name
-
-    def compute(self, type_: Type, code: str) -> Value:
-        return Value(type_, self.variable(str(cpp_type(type_)), code))
 
     def attempt(
         self, type_: Type, function: str, *arguments: str, fails: str | Stop, raises: Raises = None
@@ -206,25 +169,6 @@ class Emitter:
         text = f"{self.place}: {reason}"
         return str(self.reasons.setdefault(text, len(Stop) + len(self.reasons)))
 
-    def text(self, literal: str | bytes) -> Value:
-        try:
-            data = literal.encode() if isinstance(literal, str) else literal
-        except UnicodeEncodeError:
-            raise Unsupported("a string with a lone surrogate") from None
-        name = self.literals.setdefault(data, f"LITERAL{len(self.literals)}")
-        narrow = flag(len(data) == len(literal))
-        type_ = types.STR if isinstance(literal, str) else types.BYTES
-        return Value(type_, f"(Text{{{name}, {len(data)}, {narrow}}})", known=lambda: literal)
-
-    def literal(self, obj: object) -> Value | None:
-        """None unless it is a plain number or text, None, or a tuple of those."""
-        if type(obj) is tuple:
-            items = list(map(self.literal, obj))
-            return tuple_of(filter(None, items)) if all(items) else None
-        makers: dict[type, Callable[[Any], Value]] = {bool: boolean, int: integer, float: real}
-        makers |= {str: self.text, bytes: self.text, NoneType: lambda _: NONE}
-        return make(obj) if (make := makers.get(type(obj))) else None
-
     # Variables
 
     def materialize(self, value: Value) -> Value:
@@ -256,41 +200,6 @@ class Emitter:
     def forget(self, names: list[str]) -> None:
         for name in names:
             (self.env or {}).pop(name, None)
-
-    def store(self, name: str, value: Value) -> Type:
-        value = self.materialize(value)
-        if isinstance(value.type, Union):
-            for test, member in zip(value.tests, value.parts, strict=True):
-                self.emit(f"if ({test}) {{")
-                self.store(name, member)
-                self.emit("}")
-            return value.type
-        tag, cell = self._cell(name, value.type)
-        self.emit(f"{name}_is = {tag};")
-        if cpp_type(value.type):
-            self.emit(f"{cell} = {value.code};")
-        for index, item in enumerate(value.parts):
-            self.store(f"{cell}_{index}", item)
-        return value.type
-
-    def load(self, name: str, type_: Type) -> Value:
-        if isinstance(type_, Union):
-            tags = [self._cell(name, member)[0] for member in type_.members]
-            live = self.variable("int", f"{name}_is")
-            parts = tuple(self.load(name, member) for member in type_.members)
-            return Value(type_, parts=parts, tests=tuple(f"{live} == {tag}" for tag in tags))
-        cell = self._cell(name, type_)[1]
-        if isinstance(type_, Tuple):
-            items = [self.load(f"{cell}_{i}", item) for i, item in enumerate(type_.items)]
-            return tuple_of(items, type_.names)
-        return self.compute(type_, cell) if cpp_type(type_) else Value(type_)
-
-    def _cell(self, name: str, type_: Type) -> tuple[int, str]:
-        tag = self._tags.setdefault(types.variant_of(type_), len(self._tags))
-        self._declared[f"{name}_is"] = "int"
-        if cpp := cpp_type(type_):
-            self._declared[f"{name}_{tag}"] = cpp
-        return tag, f"{name}_{tag}"
 
     # Control flow
 
@@ -457,9 +366,7 @@ class Emitter:
                 self.env = {}
                 with suppress(Unreachable):
                     line()
-        body = [str(line) for line in self._lines]
-        used = set(re.findall(r"\w+", "\n".join(body)))
-        return [f"{cpp} {name}{{}};" for name, cpp in self._declared.items() if name in used] + body
+        return self._with_declarations()
 
 
 def without_dtype(value: Value) -> Value:
