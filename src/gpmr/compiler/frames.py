@@ -20,7 +20,11 @@ Named = dict[str, Value]
 
 @dataclass(frozen=True)  # with `frozen`, mypy would take `home` for a method
 class Function:
-    """`home` supplies its globals; `enclosing` is the frame that defined it, if it is nested."""
+    """A Python function as a compile-time value.
+
+    `home` is the real function that supplies its globals. `enclosing` is the frame that defined it,
+    if it is an inner function.
+    """
 
     definition: source.Definition
     home: FunctionType
@@ -50,7 +54,12 @@ class Function:
 
 @dataclass(eq=False)
 class Frame:
-    """One inlined call."""
+    """One inlined call.
+
+    `storage` maps each local name to its variable in the emitter. `on_return` and `on_yield`
+    translate what the caller does with a result or an item. `where` is the emitter's `where` at the
+    call.
+    """
 
     function: Function
     caller: Frame | None
@@ -59,11 +68,11 @@ class Frame:
     on_yield: Body
     where: Hashable
     number: int
-    """It differs for each time that a call is translated."""
+    """A number that differs each time that a call is translated."""
     stamp: str
-    """C++ for a number that differs for each time that a call runs, if it defines functions."""
+    """C++ for a number that differs each time that a call runs, if it defines functions."""
     kept: Named = field(default_factory=dict)
-    """Variables that need no storage: constants, and streams that are used once."""
+    """Variables that need no storage: constants, and lazy iterables that are used once."""
     caught: frozenset[str] = frozenset()
     """The names that the `except` clauses around this point delete when they end."""
 
@@ -88,12 +97,17 @@ class Frame:
 
 
 def _is_constant(value: Value) -> bool:
+    """Return whether a value is a literal, side data or a tuple of those."""
     is_tuple = value.kind == "tuple" and bool(value.parts) and all(map(_is_constant, value.parts))
     return is_tuple or value.known is not None or value.const is not None
 
 
 def stays_lazy(function: Function, value: Value, is_used_once: bool) -> bool:
-    """A recipe may name a generator in several branches, but it loops over it in only one."""
+    """Return whether a variable that is assigned once can hold this value unmaterialized.
+
+    A lazy iterable can if it is used once. A prelude function may name one in several branches,
+    since it loops over it in only one.
+    """
     if not isinstance(value.obj, LazyIterable) or arrays.is_array(value):
         return isinstance(value.obj, BoundMethod)
     return is_used_once or (function.is_prelude and type_impls.class_of(value) is not list)

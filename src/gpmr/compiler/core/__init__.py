@@ -1,1 +1,1 @@
-"""The compiler's own vocabulary: values, the C++ emitter, and the errors that refuse code."""
+"""The compiler's core: values, the C++ emitter, the registries of functions and types, advice."""

@@ -2,7 +2,7 @@
 
 The compiler sometimes relies on a value for longer than CPython does, or runs code earlier. Every
 function is inlined, so this log shows whether anything in between could tell the difference. A
-place is a variable's storage, or the `Kind` that all the lists, sets or dicts of one site share.
+place is a variable's storage, or the `TypeImpl` shared by the containers of one allocation site.
 """
 
 from __future__ import annotations
@@ -13,12 +13,16 @@ from typing import NamedTuple
 
 
 class Use(Enum):
+    """What an access does to its place."""
+
     CREATE = auto()
     READ = auto()
     WRITE = auto()
 
 
 class Access(NamedTuple):
+    """One use of a variable or container."""
+
     use: Use
     place: Hashable
     loops: int
@@ -26,6 +30,8 @@ class Access(NamedTuple):
 
 
 class AccessLog:
+    """The accesses of one translation, in the order in which their code was emitted."""
+
     def __init__(self) -> None:
         self.entries: list[Access] = []
         self.watchers: dict[Hashable, Callable[[Access], None]] = {}
@@ -33,6 +39,7 @@ class AccessLog:
 
     @property
     def position(self) -> int:
+        """The current end of the log, for a later call to `places`."""
         return len(self.entries)
 
     def add(self, access: Access) -> None:

@@ -17,21 +17,26 @@ T = TypeVar("T")
 
 
 class AllocationSites:
+    """What the passes over one function have learnt about its containers."""
+
     def __init__(self) -> None:
         self.changed = False
+        """Whether this pass has learnt something, so that another is needed."""
         self.thawed: dict[Type, Callable[[Any, Value], Value]] = {}
-        """A split or slice is a view, unless a list of its type is changed. This copies one."""
+        """The types of view, such as a split, that the job changes, and how to copy each."""
         self.examined: dict[Any, Any] = {}
-        """Side data, which is packed only once."""
-        self._made: dict[Hashable, Any] = {}
+        """The side data by its access path, so that it is packed only once in all passes."""
+        self._sites: dict[Hashable, Any] = {}
 
     def at(self, where: Hashable, make: Callable[[], T]) -> T:
-        if where not in self._made:
-            self._made[where] = make()
-        found: T = self._made[where]
+        """Return the site at a place in the program, which `make` creates on the first visit."""
+        if where not in self._sites:
+            self._sites[where] = make()
+        found: T = self._sites[where]
         return found
 
     def widened(self, held: Type, more: Type) -> Type:
+        """Return the type that covers both, and ask for another pass if that is not `held`."""
         wider = more if held == types.NEVER else types.join(held, more)
         self.changed |= wider != held
         return wider

@@ -32,7 +32,7 @@ _MAX_NAMES = 200_000  # more allows larger functions, and stops runaway inlining
 
 
 class TooLarge(Exception):
-    """Inlining has run away. Unlike `Unsupported`, no branch absorbs this."""
+    """Inlining has run away. Unlike `Unsupported`, this ends the whole translation at once."""
 
 
 class CppWriter(ABC):
@@ -55,14 +55,17 @@ class CppWriter(ABC):
         """Return a value that can be stored: the same one, or what a lazy one computes."""
 
     def emit(self, line: str) -> None:
+        """Append a line of C++."""
         self._lines.append(line)
 
     def name(self, stem: str) -> str:
+        """Return a new C++ identifier that starts with `stem`."""
         if (number := next(self._numbers)) > _MAX_NAMES:
             raise TooLarge
         return f"{stem}{number}"
 
     def variable(self, cpp: str, start: str | None = None) -> str:
+        """Declare a variable of a C++ type, assign it `start` if given, and return its name."""
         name = self.name("t")
         self._declared[name] = cpp
         if start is not None:
@@ -70,9 +73,11 @@ class CppWriter(ABC):
         return name
 
     def compute(self, type_: Type, code: str) -> Value:
+        """Evaluate a C++ expression here, and return the variable that holds its result."""
         return Value(type_, self.variable(str(cpp_type(type_)), code))
 
     def text(self, literal: str | bytes) -> Value:
+        """Return the value of a str or bytes literal."""
         try:
             data = literal.encode() if isinstance(literal, str) else literal
         except UnicodeEncodeError:
@@ -83,7 +88,7 @@ class CppWriter(ABC):
         return Value(type_, f"(Text{{{name}, {len(data)}, {narrow}}})", known=lambda: literal)
 
     def literal(self, obj: object) -> Value | None:
-        """None unless it is a plain number or text, None, or a tuple of those."""
+        """Return the value of a number, a string, None or a tuple of those, or else None."""
         if type(obj) is tuple:
             items = list(map(self.literal, obj))
             return tuple_of(filter(None, items)) if all(items) else None
@@ -92,6 +97,7 @@ class CppWriter(ABC):
         return make(obj) if (make := makers.get(type(obj))) else None
 
     def store(self, name: str, value: Value) -> Type:
+        """Write a value to the Python variable `name`, and return the type that was stored."""
         value = self.materialize(value)
         if isinstance(value.type, Union):
             for test, member in zip(value.tests, value.parts, strict=True):
@@ -108,6 +114,7 @@ class CppWriter(ABC):
         return value.type
 
     def load(self, name: str, type_: Type) -> Value:
+        """Return a copy of the Python variable `name`, given the type that it has here."""
         if isinstance(type_, Union):
             tags = [self._cell(name, member)[0] for member in type_.members]
             live = self.variable("int", f"{name}_is")
@@ -120,6 +127,7 @@ class CppWriter(ABC):
         return self.compute(type_, cell) if cpp_type(type_) else Value(type_)
 
     def _cell(self, name: str, type_: Type) -> tuple[int, str]:
+        """Declare the C++ variable that holds one type of `name`. Return its tag and its name."""
         tag = self._tags.setdefault(types.variant_of(type_), len(self._tags))
         self._declared[f"{name}_is"] = "int"
         if cpp := cpp_type(type_):

@@ -1,8 +1,8 @@
-"""Writes the body of one C++ function, and tracks what type each variable has at each point.
+"""Emits the control flow of one C++ function, and tracks each variable's type at each point.
 
-A Python variable is one C++ variable for each type that it takes, and a tag that says which is
-live. So paths join without any copying, and the C++ compiler drops the tags that nothing reads.
-Everything is declared at the top, which leaves `goto` free to go anywhere.
+Code that cannot be compiled does not stop the translation. Its lines are replaced by a hand-back,
+and the refusal is kept: the function is refused only if the statement is still refused once all
+types have settled.
 """
 
 from __future__ import annotations
@@ -28,24 +28,27 @@ from gpmr.model.outcomes.stops import Stop
 from gpmr.model.types import Type
 
 Env = dict[str, Type]
+"""The type of each Python variable, by the name of its storage."""
 Case = tuple[str, Callable[[], Value]]
+"""A C++ condition, and the function that translates its branch."""
 Raises = type[Exception] | None
-"""Given only where CPython is certain to raise just that, so that an `except` can stay compiled."""
+"""The exception that CPython is certain to raise, if known. An `except` can then stay compiled."""
 
 OUTPUT = "the pairs and counts"
-"""The place in the access log that giving either one writes to."""
+"""The place in the access log that emitting a pair or a count writes to."""
 
-_MOST_PASSES = 8
+_MAX_LOOP_PASSES = 8  # more lets types settle later, but each nested loop multiplies the work
 
 
 class Unreachable(Exception):
-    """A value was asked for on a path that has already left."""
+    """A value was asked for on a path that has already jumped away or handed back."""
 
 
 class LazyValue:
-    """A lazy value, which must be made `lasting` before it is stored."""
+    """A value that exists only while compiling, and must be materialized to be stored."""
 
     def materialize(self, emitter: Emitter) -> Value:
+        """Emit the code that computes the value, and return the result. The default refuses."""
         raise Unsupported(
             f"keeping {self} for later", advice="use it only once, or make a list of it"
         )
@@ -53,6 +56,8 @@ class LazyValue:
 
 @dataclass
 class Label:
+    """A target for jumps. `arrivals` holds the variables' types at each jump to it."""
+
     number: int
     arrivals: list[Env] = field(default_factory=list)
 
@@ -62,89 +67,115 @@ class Label:
 
 
 Pull = Callable[[Label], Value]
-"""Gives the next element, or jumps to the label."""
+"""A function that emits the code to fetch the next item, or to jump to the label at the end."""
 Body = Callable[[Value], object]
+"""A function that translates the body of a loop for one item."""
 Clause = tuple[tuple[type, ...], Label | None]
+"""The classes that an `except` catches, and its label."""
 
 
 class LazyIterable(LazyValue):
-    """An iterable that exists only while compiling."""
+    """An iterable that exists only while compiling.
+
+    A subclass defines `start` if its items can be pulled one at a time, or else only `each`.
+    """
 
     @property
     def can_pull(self) -> bool:
+        """Whether `start` works, as it must for `zip` to take the items in turn."""
         return type(self).start is not LazyIterable.start
 
     def start(self, e: Emitter) -> Pull:
+        """Emit the start of an iteration, and return the function that pulls each item."""
         raise Unsupported(f"{self} here", advice="make a list of it first")
 
     def each(self, e: Emitter, body: Body) -> None:
+        """Emit a loop that runs `body` on each item."""
         e.drain(self.start(e), body)
 
 
 class Emitter(CppWriter):
+    """The state of one translation. Every operation and handler takes it as `e`."""
+
     def __init__(self, place: SourceLocation, sites: AllocationSites) -> None:
         super().__init__()
         self.place = place
+        """The line of the user's code that is being translated."""
         self.where: Hashable = None
-        """The expression at hand and the calls that led to it, which is what names a site."""
+        """The current expression and the calls that led to it, which name an allocation site."""
         self.sites = sites
         self.env: Env | None = {}
         """The variables' types here, or None if this point cannot be reached."""
         self.problems: list[Unsupported] = []
+        """The refusals of statements so far, in order."""
         self.reasons: dict[str, int] = {}
-        """Why a record may be handed back, and the number that its note then has."""
+        """Why a record may be handed back, and the number that its fallback record then has."""
         self.inexact = False
+        """Whether the code may take another path than CPython would, as after inexact math."""
         self.open_loops = 0
         self.handlers: list[Clause] = []
         """The enclosing `except` clauses, innermost last. Without a label, CPython must run one."""
         self.call: Callable[..., Value]
-        """Calls a function value, as the next does a value's method of some name."""
+        """Translates `call(function, *arguments, **named)`. The front end sets all three hooks."""
         self.call_method: Callable[..., Value]
+        """Translates `call_method(owner, name, *arguments)`."""
         self.count: Callable[..., None]
         """The handler for `gpmr.counter()`, which depends on where the job's pairs go."""
         self.stops_after_giving = False
+        """Whether a record may stop after it has emitted a pair or a count."""
         self.accesses = AccessLog()
         self._confinement = 0, ""
         """A jump to a label below this number hands the record back, for this reason."""
-        self._gives = 0
+        self._outputs = 0
         self.dropped = self.variable("u32")
         """C++ for how often a zip() has ended, and dropped an item that took effects to read."""
 
     # Statements
 
     def give(self, write: Callable[[], None]) -> None:
-        """Leaves room for a pair or count, to be written once the types of all are known."""
-        self.stops_after_giving |= self._gives > 0
-        self._gives += 1
+        """Reserve a place for a pair or count, which `write` emits once all types are known."""
+        self.stops_after_giving |= self._outputs > 0
+        self._outputs += 1
         self._lines.append(write)
         self.access(Use.WRITE, OUTPUT)
 
     def access(self, use: Use, place: Hashable) -> None:
+        """Record a use of a variable or container in the access log."""
         self.accesses.add(Access(use, place, self.open_loops))
 
     def attempt(
         self, type_: Type, function: str, *arguments: str, fails: str | Stop, raises: Raises = None
     ) -> Value:
-        """Calls a function that returns whether it could put the answer in its last argument."""
+        """Call a C++ function that may fail, and return its result.
+
+        The function writes the result to one more argument, and returns whether it succeeded. If
+        not, `fails` and `raises` apply as in `require`.
+        """
         out = self.variable(str(cpp_type(type_)))
         self.require(f"{function}({', '.join([*arguments, out])})", fails, raises)
         return Value(type_, out)
 
     def require(self, condition: str, reason: str | Stop, raises: Raises = None) -> None:
+        """Emit a check that hands the record back unless a C++ condition holds.
+
+        If an enclosing `except` catches `raises`, a failure jumps there instead.
+        """
         self.emit(f"if (!({condition})) {self._failure(reason, raises)};")
 
     def hand_back(self, reason: str, raises: Raises = None) -> NoReturn:
+        """End this path as a failed `require` does, and raise `Unreachable`."""
         self.emit(f"{self._failure(reason, raises)};")
         self.env = None
         raise Unreachable
 
     def catches(self, raises: Raises) -> Label | None:
-        """The `except` that would take it here."""
+        """Return the label of the compiled `except` that catches an exception here, or None."""
         found = (to for kinds, to in self.handlers[::-1] if raises and issubclass(raises, kinds))
         return next(found, None)
 
     @contextmanager
     def handling(self, clauses: list[Clause]) -> Iterator[None]:
+        """Replace the enclosing `except` clauses for the code translated within."""
         outer, self.handlers = self.handlers, clauses
         try:
             yield
@@ -152,6 +183,7 @@ class Emitter(CppWriter):
             self.handlers = outer
 
     def _failure(self, reason: str | Stop, raises: Raises) -> str:
+        """Return the C++ statement for a failure: a jump to its `except`, or a hand-back."""
         if self.env is None or (handler := self.catches(raises)) is None:
             return f"return {self._code(reason)}"
         return self._goto(handler, self.env)
@@ -163,7 +195,8 @@ class Emitter(CppWriter):
         return f"goto {label.name}"
 
     def _code(self, reason: str | Stop) -> str:
-        self.stops_after_giving |= self._gives > 0
+        """Return C++ for the number that a fallback record with this reason carries."""
+        self.stops_after_giving |= self._outputs > 0
         if isinstance(reason, Stop):
             return reason.name
         text = f"{self.place}: {reason}"
@@ -177,33 +210,41 @@ class Emitter(CppWriter):
         )
 
     def fresh(self, value: Value) -> Value:
-        """For a list that is new in CPython. A view will do, unless it is going to be changed."""
+        """Return a list that CPython would have just made, as a copy if the job may change it.
+
+        A split or a slice is otherwise only a view of its source.
+        """
         thaw = self.sites.thawed.get(value.type)
         return thaw(self, value) if thaw else value
 
     def assign(self, name: str, value: Value) -> None:
+        """Store a value in a Python variable, which has the value's type from here on."""
         type_ = self.store(name, value)
         assert self.env is not None
         self.env[name] = type_
 
     def read(self, name: str) -> Value:
+        """Return the value of a Python variable at this point."""
         assert self.env is not None
         return self.load(name, self.env[name])
 
     @contextmanager
     def scope(self, names: list[str]) -> Iterator[None]:
+        """Create variables that start unbound, and forget them afterwards."""
         for name in names:
             self.assign(name, Value(types.UNBOUND))
         yield
         self.forget(names)
 
     def forget(self, names: list[str]) -> None:
+        """Stop tracking the types of variables that are out of scope."""
         for name in names:
             (self.env or {}).pop(name, None)
 
     # Control flow
 
     def label(self) -> Label:
+        """Return a new label, to be placed later."""
         return Label(next(self._numbers))
 
     @contextmanager
@@ -221,6 +262,7 @@ class Emitter(CppWriter):
         return reason if label.number < first else None
 
     def jump(self, label: Label, condition: str = "true") -> None:
+        """Emit a jump to a label if a C++ condition holds."""
         if self.env is None or condition == "false":
             return
         goto = self._goto(label, self.env)
@@ -231,16 +273,21 @@ class Emitter(CppWriter):
             self.emit(f"if ({condition}) {goto};")
 
     def land(self, label: Label) -> None:
+        """Place a label here, and merge the variables' types from all the jumps to it."""
         if label.arrivals:
             self.emit(f"{label.name}:;")
         self.env = _meet([self.env, *label.arrivals])
 
     def carry_on(self) -> None:
+        """Raise `Unreachable` if no path reaches this point."""
         if self.env is None:
             raise Unreachable
 
     def choose(self, cases: list[Case]) -> Value:
-        """The value of the first case whose test holds. The last test is taken to hold."""
+        """Emit an if-else chain, and return the value of the case that is taken.
+
+        The last case's test is assumed to hold.
+        """
         cases = [case for case in cases[:-1] if case[0] != "false"] + cases[-1:]
         if len(cases) == 1 or cases[0][0] == "true":
             return cases[0][1]()
@@ -270,12 +317,15 @@ class Emitter(CppWriter):
         return self.load(name, types.join(*found[::-1]))
 
     def either(self, test: str, yes: Callable[[], Value], no: Callable[[], Value]) -> Value:
+        """Return `yes()` where a C++ condition holds, and `no()` elsewhere."""
         return self.choose([(test, yes), ("true", no)])
 
     def dispatch(self, operation: Callable[..., Value | None], *values: Value) -> Value:
-        """Applies an operation on plain types to values that may be unions.
+        """Apply an operation to values that may be unions, once for each mix of their members.
 
-        A member that the operation refuses, such as the None in `None | int`, is handed back.
+        A member that the operation refuses, such as the None in `None | int`, hands the record
+        back. If it refuses every member, one of the refusals is raised, by preference one with
+        advice of its own.
         """
         index = next((i for i, value in enumerate(values) if value.tests), None)
         if index is None:
@@ -299,19 +349,23 @@ class Emitter(CppWriter):
 
     @contextmanager
     def statement(self) -> Iterator[None]:
-        """What cannot be compiled is not final until every loop's types have settled."""
+        """Translate one statement. If it is refused, add that to `problems` and carry on.
+
+        A refusal is not final until the types in every loop have settled.
+        """
         with suppress(Unreachable), self._absorbing(self.problems):
             yield
 
     @contextmanager
     def tolerating(self) -> Iterator[None]:
-        """For code that runs only after an error: what does not compile there is handed back."""
+        """Hand back what does not compile within, for code that runs only after an error."""
         count = len(self.problems)
         yield
         del self.problems[count:]
 
     @contextmanager
     def _absorbing(self, refusals: list[Unsupported]) -> Iterator[None]:
+        """Turn a refusal into a hand-back in place of the code within, and add it to the list."""
         mark = len(self._lines)
         try:
             yield
@@ -325,11 +379,15 @@ class Emitter(CppWriter):
             self.hand_back(f"cannot compile {refusal.what}", refusal.raises)
 
     def loop(self, body: Callable[[], object], *, is_short: bool = False) -> None:
-        """Repeats `body` until it jumps out. It is compiled again until the types stop changing."""
+        """Emit a loop that repeats `body` until it jumps out.
+
+        The body is translated again until the variables' types stop changing. Unless `is_short`,
+        each round checks whether the job was cancelled.
+        """
         assert self.env is not None
-        head, gives = self.env, self._gives
+        head, outputs = self.env, self._outputs
         lines, problems = len(self._lines), len(self.problems)
-        for _ in range(_MOST_PASSES):
+        for _ in range(_MAX_LOOP_PASSES):
             del self._lines[lines:], self.problems[problems:]
             self.env = dict(head)
             self.emit("for (;;) {")
@@ -343,13 +401,14 @@ class Emitter(CppWriter):
             self.emit("}")
             widened = _meet([head, self.env])
             if widened is None or widened == head:
-                self.stops_after_giving |= self._gives > gives
+                self.stops_after_giving |= self._outputs > outputs
                 self.env = None
                 return
             head = widened
         raise Unsupported("a loop in which a variable keeps changing its type")
 
     def drain(self, pull: Pull, body: Body) -> None:
+        """Emit a loop that runs `body` on each item that `pull` has left."""
         done = self.label()
         self.loop(lambda: body(pull(done)))
         self.land(done)
@@ -357,7 +416,7 @@ class Emitter(CppWriter):
     # The result
 
     def finish(self) -> list[str]:
-        """The function's lines, declarations first."""
+        """Emit the deferred pairs and counts, and return the function's lines."""
         pending, self._lines = self._lines, []
         for line in pending:
             if isinstance(line, str):
@@ -370,12 +429,15 @@ class Emitter(CppWriter):
 
 
 def without_dtype(value: Value) -> Value:
-    """A NumPy scalar as the Python number that it equals."""
+    """Return a NumPy scalar as the Python number that it equals, and any other value as it is."""
     return replace(value, type=types.Scalar(value.kind)) if value.dtype else value
 
 
 def _meet(envs: Sequence[Env | None]) -> Env | None:
-    """A name missing on one path belongs to a helper that has returned."""
+    """Merge the variables' types from several paths, or return None if none is reachable.
+
+    A name that one path lacks is dropped, since it belongs to a helper that has returned.
+    """
     live = [env for env in envs if env is not None]
     if len(live) <= 1:
         return dict(live[0]) if live else None

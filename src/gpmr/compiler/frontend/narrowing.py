@@ -11,7 +11,7 @@ from gpmr.model import types
 from gpmr.model.types import Type
 
 Fact = tuple[str, Callable[[Type], bool]]
-"""A variable, and whether it may still have a type."""
+"""A variable's name, and a test of whether it may still have a given type."""
 
 
 def outcomes(test: ast.expr, holds: bool) -> Iterator[tuple[ast.expr, bool]]:
@@ -49,5 +49,6 @@ def fact(test: ast.expr, holds: bool, evaluate: Callable[[ast.expr], Value]) -> 
 
 
 def _name_in(node: ast.expr) -> str | None:
+    """Return the variable that an expression reads or assigns with `:=`, or None."""
     inner = node.target if isinstance(node, ast.NamedExpr) else node
     return inner.id if isinstance(inner, ast.Name) else None

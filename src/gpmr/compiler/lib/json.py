@@ -37,6 +37,7 @@ _UNREADABLE = "JSON has an int past 64 bits, an extreme float or a lone surrogat
 
 
 def _check(e: Emitter, call: str, irregular: str) -> str:
+    """Call a C++ function that returns a `JsonOutcome`, hand back its failures, and return it."""
     outcome = e.variable("JsonOutcome", call)
     e.require(f"{outcome} != JSON_NO_ROOM", Stop.SCRATCH_FULL)
     e.require(f"{outcome} != JSON_IRREGULAR", irregular)
@@ -44,7 +45,7 @@ def _check(e: Emitter, call: str, irregular: str) -> str:
 
 
 def _read(e: Emitter, place: str) -> Value:
-    """The value at a `Json`."""
+    """Return the value at a C++ `Json` position, as a union of all that JSON can hold."""
     at, item = e.variable("Json", place), e.variable("JsonItem")
     _check(e, f"read_json(run, {at}, {item})", _UNREADABLE)
     found: dict[types.Type, tuple[str, str]] = {
@@ -53,8 +54,8 @@ def _read(e: Emitter, place: str) -> Value:
         types.INT: ("INT", f"{item}.word"),
         types.FLOAT: ("FLOAT", f"from_bits({item}.word)"),
         types.STR: ("STR", f"{item}.text"),
-        types.Custom(_Array()): ("ARRAY", at),
-        types.Custom(_Object()): ("OBJECT", at),
+        types.Custom(_JsonArrayImpl()): ("ARRAY", at),
+        types.Custom(_JsonObjectImpl()): ("OBJECT", at),
     }
     members = types.members_of(union := types.join(*found))
     parts = tuple(Value(member, found[member][1]) for member in members)
@@ -63,7 +64,9 @@ def _read(e: Emitter, place: str) -> Value:
 
 
 @frozen
-class _Container(TypeImpl):
+class _JsonContainerImpl(TypeImpl):
+    """A read-only position in parsed JSON text."""
+
     cpp = "Json"
     words = 2
 
@@ -78,16 +81,21 @@ class _Container(TypeImpl):
 
 
 @frozen
-class _Array(_Container, lists.SequenceImpl):
+class _JsonArrayImpl(_JsonContainerImpl, lists.SequenceImpl):
+    """A JSON array, which behaves as a list that cannot be changed."""
+
     python_class: ClassVar[type] = list
 
     def binary(self, e: Emitter, symbol: str, a: Value, b: Value) -> Value | None:
-        """Only with a list from elsewhere, or all arithmetic on JSON would carry code for lists."""
+        """Concatenate only with a list that is not from JSON.
+
+        Otherwise all arithmetic on two JSON values would carry the code for lists.
+        """
         joins = a.type != b.type and type_impls.class_of(a) is type_impls.class_of(b)
         return super().binary(e, symbol, a, b) if joins else None
 
     def compare(self, e: Emitter, symbol: str, a: Value, b: Value) -> Value | None:
-        """Two from JSON could be nested without end."""
+        """Compare only with a list that is not from JSON, since two could nest to any depth."""
         return None if a.type == b.type else super().compare(e, symbol, a, b)
 
     def part(self, e: Emitter, value: Value, start: Value, stop: Value, step: Value) -> Value:
@@ -117,7 +125,7 @@ class _Array(_Container, lists.SequenceImpl):
 
 
 def _find(e: Emitter, owner: Value, key: Value) -> tuple[str, str]:
-    """Whether the object has the key, and if so the place of its value."""
+    """Return C++ for whether an object has the key, and for the position of its value."""
     if key.kind not in _SCALARS:
         raise misfit("a look-up", owner, key)
     found = e.variable("Json")
@@ -136,30 +144,31 @@ def _get(e: Emitter, owner: Value, key: Value, default: Value = NONE, /) -> Valu
 
 
 def _members(e: Emitter, owner: Value) -> str:
+    """Return a C++ `JsonMembers` that lists an object's keys and values."""
     listed = e.variable("JsonMembers")
     _check(e, f"list_members(run, {owner.code}, {listed})", _UNREADABLE)
     return listed
 
 
 def _view(part: str, e: Emitter, owner: Value, /) -> Value:
-    return Value(types.Custom(_View(part)), owner.code)
+    return Value(types.Custom(_JsonViewImpl(part)), owner.code)
 
 
 @frozen
-class _View(_Container):
-    """An object's keys, values or items."""
+class _JsonViewImpl(_JsonContainerImpl):
+    """The keys, values or items of a JSON object."""
 
-    shows: str
+    which: str
 
     @property
     def python_class(self) -> type:
-        return type(getattr({}, self.shows)())
+        return type(getattr({}, self.which)())
 
     def length(self, e: Emitter, value: Value) -> Value:
         return e.compute(types.INT, f"{_members(e, value)}.count")
 
     def contains(self, e: Emitter, value: Value, item: Value) -> Value | None:
-        return boolean(_find(e, value, item)[0]) if self.shows == "keys" else None
+        return boolean(_find(e, value, item)[0]) if self.which == "keys" else None
 
     def start(self, e: Emitter, value: Value) -> Pull:
         listed, index = _members(e, value), e.variable("int", "-1")
@@ -167,20 +176,22 @@ class _View(_Container):
         def pull(done: Label) -> Value:
             e.jump(done, f"++{index} >= {listed}.count")
             key = e.compute(types.STR, f"{listed}.members[{index}].key")
-            if self.shows == "keys":
+            if self.which == "keys":
                 return key
             found = _read(e, f"{{{value.code}.text, {listed}.members[{index}].value}}")
-            return found if self.shows == "values" else tuple_of([key, found])
+            return found if self.which == "values" else tuple_of([key, found])
 
         return pull
 
     def __str__(self) -> str:
-        return f"a JSON object's {self.shows}"
+        return f"a JSON object's {self.which}"
 
 
 @frozen
-class _Object(_View):
-    shows: str = "keys"
+class _JsonObjectImpl(_JsonViewImpl):
+    """A JSON object, which iterates and tests membership as the view of its keys does."""
+
+    which: str = "keys"
 
     python_class = dict
     methods: ClassVar[Mapping[str, Handler]] = {
@@ -199,6 +210,7 @@ class _Object(_View):
 
 @overload(json.loads)
 def loads(e: Emitter, s: Value, **options: Value) -> Value:
+    """Parse and check a whole JSON text, and return its root value."""
     if options:
         raise Unsupported(f"json.loads() with {', '.join(options)}", advice="convert what it gives")
     if s.kind not in TEXTS:

@@ -34,29 +34,36 @@ from gpmr.model.support.frozen import frozen
 
 _LEFT_EARLY = "a loop over groupby() is left early, and its input is shared; make a list of it"
 
-Footprint = defaultdict[Use, set[Hashable]]
+_Places = defaultdict[Use, set[Hashable]]
 
 
 @dataclass(eq=False)
-class _Site:
+class _GroupByLoop:
     """What earlier translations have learnt about one loop."""
 
     must_finish: bool = False
 
     def forbid_leaving(self, e: Emitter) -> None:
+        """Hand back any record that leaves the loop early, from the next pass on."""
         e.sites.changed |= not self.must_finish
         self.must_finish = True
 
 
 @frozen
 class _ReadAhead(LazyIterable):
+    """The input of a `groupby`, whose loop checks the conditions that this module states."""
+
     source: Value
     where: Hashable
     python_class = Iterator
 
     def each(self, e: Emitter, body: Body) -> None:
-        site, log, handlers = e.sites.at((self.where, _Site), _Site), e.accesses, e.handlers
-        reading, looping, mark = Footprint(set), Footprint(set), log.position
+        site, log, handlers = (
+            e.sites.at((self.where, _GroupByLoop), _GroupByLoop),
+            e.accesses,
+            e.handlers,
+        )
+        reading, looping, mark = _Places(set), _Places(set), log.position
         log.watchers.pop(site, None)
 
         def hand_over(item: Value) -> None:
@@ -92,12 +99,12 @@ class _ReadAhead(LazyIterable):
         return "groupby()"
 
 
-def _add_step(footprint: Footprint, step: list[Access], loops: int) -> None:
+def _add_step(places: _Places, step: list[Access], loops: int) -> None:
     """Add the accesses that find one item. Filling a list that is new for it changes nothing."""
     new = {access.place for access in step if access.use is Use.CREATE and access.loops >= loops}
     for use, place, _ in step:
         if use is not Use.WRITE or place not in new:
-            footprint[use].add(place)
+            places[use].add(place)
 
 
 def _after_change(
@@ -117,7 +124,7 @@ def _after_change(
 
 
 @frozen
-class _Copied(LazyIterable):
+class _CopyIterator(LazyIterable):
     """An iterator over copies of some sets or dicts, which must not change until it has ended."""
 
     iterator: Value
@@ -142,7 +149,7 @@ def over_copies(e: Emitter, iterator: Value, rows: types.Type) -> Value:
     found = (type_impls.of(Value(member)) for member in types.members_of(rows))
     owners = (kind.of if isinstance(kind, dict_reading.DictViewImpl) else kind for kind in found)
     places = frozenset(kind for kind in owners if isinstance(kind, dicts_and_sets.ScratchDictImpl))
-    return static(_Copied(iterator, places, e.accesses.position))
+    return static(_CopyIterator(iterator, places, e.accesses.position))
 
 
 overload(basics.read_ahead, Passing.RAW)(lambda e, source, /: static(_ReadAhead(source, e.where)))

@@ -1,14 +1,14 @@
-"""NumPy's ways to make and convert arrays, and the tables of all its functions that compile."""
+"""NumPy's functions that make and convert arrays. It also registers ufuncs and reductions."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
 from gpmr.compiler.core.emitter import Emitter
 from gpmr.compiler.core.registry import (
+    Handler,
     Passing,
     overload_each,
 )
@@ -30,6 +30,7 @@ from gpmr.model import types
 
 
 def attribute(e: Emitter, name: str, owner: Value) -> Value:
+    """Return an array's `shape`, `ndim`, `size`, `T` or `dtype`."""
     array = arrays.view(owner)
     if name == "shape":
         return tuple_of([arrays.number_of(e, length) for length in array.shape])
@@ -45,7 +46,7 @@ def attribute(e: Emitter, name: str, owner: Value) -> Value:
 
 
 def in_place(e: Emitter, symbol: str, target: Value, operand: Value) -> Value:
-    """`target += operand` and its kin, which keep the target's dtype and shape."""
+    """Return the result of an augmented assignment, which keeps the target's dtype and shape."""
     old, new = arrays.view(target), arrays.view(arithmetic.binary(e, symbol, target, operand))
     unfit = f"the result of `{symbol}=` does not fit its array"
     if not np.can_cast(new.dtype, old.dtype, "same_kind") or len(new.shape) != len(old.shape):
@@ -152,7 +153,7 @@ def _append(e: Emitter, a: Value, values: Value, /) -> Value:
 
 
 def _joined(e: Emitter, parts: list[LazyArray]) -> Value:
-    """Along the first axis."""
+    """Concatenate arrays along the first axis."""
     if len({len(part.shape) for part in parts}) > 1 or not parts[0].shape:
         e.hand_back("arrays that are joined differ in shape")
     dtype, rest = np.result_type(*(part.dtype for part in parts)).name, parts[0].shape[1:]
@@ -178,13 +179,14 @@ def _joined(e: Emitter, parts: list[LazyArray]) -> Value:
 
 _SCALARS = {np.dtype(name).type: partial(_scalar, name) for name in types.DTYPES}
 
-METHODS: dict[str, Callable[..., Value]] = {
+METHODS: dict[str, Handler] = {
     **array_reductions.METHODS,
     "astype": _astype,
     "clip": _clip,
     "copy": _copy,
     "item": _item,
 }
+"""The methods of arrays and of NumPy's scalars."""
 
 overload_each(
     {
