@@ -1,4 +1,4 @@
-"""Lists, tuples, sets and dicts that are written out, and comprehensions."""
+"""Translates literals and comprehensions of lists, tuples, sets and dicts, and `*` unpacking."""
 
 from __future__ import annotations
 
@@ -15,10 +15,14 @@ from gpmr.compiler.ops import iteration
 from gpmr.compiler.prelude import dicts, iterables, sets
 
 Evaluate = Callable[[ast.expr], Value]
+"""A function that translates an expression, and may leave its value lazy."""
 
 
 def spread(e: Emitter, nodes: list[ast.expr], lazy: Evaluate, arity: int | None) -> list[Value]:
-    """A call's arguments, of which the function takes `arity` if that is known."""
+    """Return a call's positional arguments, with each `*` argument unpacked.
+
+    `arity` is the number that the function takes, if known. It allows a last `*` of unknown length.
+    """
     found: list[Value] = []
     for node in nodes:
         if not isinstance(node, ast.Starred):
@@ -35,7 +39,7 @@ def spread(e: Emitter, nodes: list[ast.expr], lazy: Evaluate, arity: int | None)
 
 
 def transposed(e: Emitter, rows: Value) -> Value:
-    """`zip(*rows)`."""
+    """Return the iterator `zip(*rows)`."""
     if items := iteration.written(rows):
         return e.call(static(zip), *items)
     listed = lists.collect(e, rows)
@@ -44,7 +48,10 @@ def transposed(e: Emitter, rows: Value) -> Value:
 
 
 def sequence(e: Emitter, node: ast.Tuple | ast.List, lazy: Evaluate) -> Value:
-    """Nothing is built unless a `*` stands before something of unknown length."""
+    """Return a tuple or list literal.
+
+    It takes no scratch space unless a `*` stands before something of unknown length.
+    """
     where, is_tuple = e.where, isinstance(node, ast.Tuple)
     items: list[Value] = []
     made = None
@@ -68,6 +75,7 @@ def sequence(e: Emitter, node: ast.Tuple | ast.List, lazy: Evaluate) -> Value:
 
 
 def set_of(e: Emitter, node: ast.Set, lazy: Evaluate) -> Value:
+    """Build the set for a set literal."""
     made = dicts_and_sets.new(e, set)
     if len(node.elts) > 2:  # CPython may copy it from a constant
         dicts_and_sets.mark_order_unknown(e, made)
@@ -80,6 +88,7 @@ def set_of(e: Emitter, node: ast.Set, lazy: Evaluate) -> Value:
 
 
 def dict_of(e: Emitter, node: ast.Dict, lazy: Evaluate) -> Value:
+    """Build the dict for a dict literal."""
     made = dicts_and_sets.new(e, dict)
     for key, value in zip(node.keys, node.values, strict=True):
         if key is None:
@@ -90,6 +99,7 @@ def dict_of(e: Emitter, node: ast.Dict, lazy: Evaluate) -> Value:
 
 
 def comprehended(e: Emitter, node: ast.expr, generator: Value) -> Value:
+    """Return a comprehension's result, given the generator of its items."""
     if isinstance(node, ast.GeneratorExp):
         return generator
     if isinstance(node, ast.ListComp):
@@ -104,7 +114,7 @@ def comprehended(e: Emitter, node: ast.expr, generator: Value) -> Value:
 
 
 def unpack_starred(e: Emitter, value: Value, before: int, after: int) -> list[Value]:
-    """The values for `a, *rest, z`."""
+    """Return the values for a target such as `a, *rest, z`, the starred one as a list."""
     too_few = f"there are fewer than {before + after} values to unpack"
     if (items := iteration.written(value)) is not None:
         if len(items) < before + after:

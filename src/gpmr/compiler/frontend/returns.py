@@ -1,4 +1,8 @@
-"""A function's own lists, and tuples of any length, as parts of the pairs that it gives."""
+"""Turns what a UDF returns or yields into pairs that the sink can store.
+
+A list in scratch space becomes a view. A key's tuple whose length is known only at run time becomes
+a union of tuples of fixed lengths.
+"""
 
 from __future__ import annotations
 
@@ -14,11 +18,16 @@ from gpmr.model import types
 from gpmr.model.support.frozen import frozen
 from gpmr.model.types import Type
 
-LONGEST_KEY = 8
-"""Of a tuple whose length is known only at run time. Each length is a type of key of its own."""
+_MAX_KEY_ITEMS = 8
+"""The most items in a key's tuple whose length is known only at run time.
+
+Each length is a type of key of its own, so more makes larger code and uses up a job's key types.
+"""
 
 
 def returned(e: Emitter, effects: PairSink, result: Value) -> None:
+    """Emit the pairs of a UDF's result, which may be one pair, None or an iterable of pairs."""
+
     def plain(value: Value) -> None:
         kind = type_impls.of(value)
         is_items = isinstance(kind, dict_reading.DictViewImpl) and kind.which == "items"
@@ -27,13 +36,15 @@ def returned(e: Emitter, effects: PairSink, result: Value) -> None:
             and type_impls.class_of(value) is not type_impls.ARRAY
         )
         many = is_items or is_stream or type_impls.class_of(value) is list
-        effects.returned(static(_Pairs(value)) if many else _pair(e, value))
+        effects.returned(static(_ConvertedPairs(value)) if many else _pair(e, value))
 
     e.dispatch(plain, result)
 
 
 @frozen
-class _Pairs(LazyIterable):
+class _ConvertedPairs(LazyIterable):
+    """An iterable whose items are converted as `_pair` does."""
+
     iterable: Value
 
     def each(self, e: Emitter, body: Body) -> None:
@@ -41,6 +52,8 @@ class _Pairs(LazyIterable):
 
 
 def _pair(e: Emitter, given: Value) -> Value:
+    """Return a pair with its key and value in storable forms, and anything else as it is."""
+
     def plain(pair: Value) -> Value:
         if type_impls.class_of(pair) is tuple and pair.kind != "tuple":
             e.require(f"{pair.code}.length == 2", "a tuple is not a pair")
@@ -49,16 +62,19 @@ def _pair(e: Emitter, given: Value) -> Value:
             return pair
         return tuple_of([_key(e, pair.parts[0]), _value(e, pair.parts[1], ())])
 
-    return e.dispatch(plain, given) if _is_loose(given.type) else given
+    return e.dispatch(plain, given) if _needs_conversion(given.type) else given
 
 
-def _is_loose(type_: Type) -> bool:
+def _needs_conversion(type_: Type) -> bool:
+    """Return whether a type holds a `Custom` type or a tuple whose length is not fixed."""
     if isinstance(type_, types.Sequence):
-        return type_.kind == "tuple" or _is_loose(type_.element)
-    return isinstance(type_, types.Custom) or any(map(_is_loose, types.parts_of(type_)))
+        return type_.kind == "tuple" or _needs_conversion(type_.element)
+    return isinstance(type_, types.Custom) or any(map(_needs_conversion, types.parts_of(type_)))
 
 
 def _key(e: Emitter, key: Value) -> Value:
+    """Return a key in which every tuple has a fixed length."""
+
     def of_length(whole: Value, length: int) -> Value:
         return tuple_of(_key(e, read_rows.element(e, whole, str(at))) for at in range(length))
 
@@ -67,15 +83,17 @@ def _key(e: Emitter, key: Value) -> Value:
             return tuple_of(_key(e, item) for item in part.parts)
         if type_impls.class_of(part) is not tuple:
             return part
-        length, lengths = f"{part.code}.length", range(LONGEST_KEY + 1)
-        reason = f"a key is a tuple of more than {LONGEST_KEY} items; join them into a str"
-        e.require(f"{length} <= {LONGEST_KEY}", reason)
+        length, lengths = f"{part.code}.length", range(_MAX_KEY_ITEMS + 1)
+        reason = f"a key is a tuple of more than {_MAX_KEY_ITEMS} items; join them into a str"
+        e.require(f"{length} <= {_MAX_KEY_ITEMS}", reason)
         return e.choose([(f"{length} == {n}", partial(of_length, part, n)) for n in lengths])
 
-    return e.dispatch(plain, key) if _is_loose(key.type) else key
+    return e.dispatch(plain, key) if _needs_conversion(key.type) else key
 
 
 def _value(e: Emitter, value: Value, above: tuple[Type, ...]) -> Value:
+    """Return a value with views for its lists. `above` has the types that enclose it."""
+
     def plain(part: Value) -> Value:
         if isinstance(part.type, types.Tuple):
             return tuple_of((_value(e, item, above) for item in part.parts), part.type.names)
@@ -87,10 +105,12 @@ def _value(e: Emitter, value: Value, above: tuple[Type, ...]) -> Value:
             site.is_emitted = True
             e.emit(f"{part.code}->given = true;")
             part = lists.view(e, part)
-        if not (isinstance(type_ := part.type, types.Sequence) and _is_loose(type_.element)):
+        if not (
+            isinstance(type_ := part.type, types.Sequence) and _needs_conversion(type_.element)
+        ):
             return part
         copy = lists.new(e, inside)
         iteration.each(e, part, lambda item: lists.append(e, copy, _value(e, item, inside)))
         return lists.view(e, copy, type_.kind)
 
-    return e.dispatch(plain, value) if _is_loose(value.type) else value
+    return e.dispatch(plain, value) if _needs_conversion(value.type) else value

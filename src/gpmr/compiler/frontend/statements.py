@@ -1,4 +1,4 @@
-"""Statements."""
+"""Translates the statements of one inlined call."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ _IMPORTABLE &= sys.stdlib_module_names
 
 
 def _is_plain_error(class_: type) -> TypeGuard[type[Exception]]:
-    """Whether making one cannot fail."""
+    """Return whether a class is an exception whose constructor cannot fail."""
     own = (
         name in vars(base)
         for base in class_.__mro__
@@ -44,16 +44,21 @@ def _is_plain_error(class_: type) -> TypeGuard[type[Exception]]:
 
 
 def inline(unit: TranslationUnit, frame: Frame) -> None:
+    """Translate the body of a frame's function at the current point."""
     Statements(unit, frame).run()
 
 
 class Statements(Expressions):
+    """The translator of statements. The method for `ast.For` is `_for`, and so on."""
+
     def __init__(self, unit: TranslationUnit, frame: Frame) -> None:
         super().__init__(unit, frame)
         self._returned = self.e.label()
         self._loops: list[tuple[Label, Label]] = []
+        """The labels for `continue` and `break` of each enclosing loop."""
 
     def run(self) -> None:
+        """Translate the function's body, which returns None if it runs off its end."""
         definition = self.frame.function.definition
         if isinstance(definition, ast.Lambda):
             self._block([ast.copy_location(ast.Return(definition.body), definition.body)])
@@ -74,6 +79,7 @@ class Statements(Expressions):
         return NONE
 
     def _bind(self, target: ast.expr, value: Value) -> None:
+        """Assign a value to a target, which may be a name, a subscript or several targets."""
         if isinstance(target, ast.Name):
             self.binder(target.id).bind(self.e, target.id, value, in_loop=bool(self._loops))
         elif isinstance(target, ast.Tuple | ast.List):
@@ -86,16 +92,17 @@ class Statements(Expressions):
                 self._bind(inner.value if isinstance(inner, ast.Starred) else inner, item)
         elif isinstance(target, ast.Subscript):
             value = self.e.materialize(value)
-            self._store(*self._place(target), value)
+            self._assign_item(*self._subscript_target(target), value)
         else:
             raise unsupported(target)
 
-    def _place(self, node: ast.Subscript) -> tuple[Value, Value]:
+    def _subscript_target(self, node: ast.Subscript) -> tuple[Value, Value]:
+        """Evaluate the container and the index of a subscript that is assigned or deleted."""
         if isinstance(node.slice, ast.Slice):
             raise Unsupported("changing a slice", advice="build a new list from the parts")
         return self.value(node.value), self.value(node.slice)
 
-    def _store(self, whole: Value, index: Value, item: Value) -> None:
+    def _assign_item(self, whole: Value, index: Value, item: Value) -> None:
         self.e.dispatch(
             lambda one: (type_impls.of(one) or TypeImpl()).assign(self.e, one, index, item), whole
         )
@@ -104,7 +111,7 @@ class Statements(Expressions):
         for target in node.targets:
             if not isinstance(target, ast.Subscript):
                 raise Unsupported("`del` of a variable", advice="leave it out")
-            whole, index = self._place(target)
+            whole, index = self._subscript_target(target)
             self.e.dispatch(
                 lambda one, at=index: (type_impls.of(one) or TypeImpl()).delete(self.e, one, at),
                 whole,
@@ -124,7 +131,7 @@ class Statements(Expressions):
 
         def on_target(operand: Value, target: Value) -> Value:
             found = type_impls.first_answer(
-                (target,), lambda kind: kind.in_place(self.e, symbol, target, operand)
+                (target,), lambda impl: impl.in_place(self.e, symbol, target, operand)
             )
             stays = arrays.is_array(operand)
             return found or self.e.dispatch(
@@ -140,7 +147,9 @@ class Statements(Expressions):
                 )
             return numpy.in_place(self.e, symbol, target, operand)
 
-        place = self._place(node.target) if isinstance(node.target, ast.Subscript) else None
+        place = (
+            self._subscript_target(node.target) if isinstance(node.target, ast.Subscript) else None
+        )
         old = (
             self.e.dispatch(partial(indexing.item, self.e), *place)
             if place
@@ -148,7 +157,7 @@ class Statements(Expressions):
         )
         new = self.e.dispatch(partial(on_target, self.lazy(node.value)), old)
         if place:
-            self._store(*place, new)
+            self._assign_item(*place, new)
         else:
             self._bind(node.target, new)
 
@@ -179,7 +188,7 @@ class Statements(Expressions):
 
         def body(item: Value) -> None:
             self.locate(node)
-            self._round(node, broken, lambda: self._bind(node.target, item))
+            self._iteration(node, broken, lambda: self._bind(node.target, item))
 
         iteration.each(self.e, iterable, body)
         self._block(node.orelse)
@@ -193,12 +202,15 @@ class Statements(Expressions):
             self.e.carry_on()
             self.assume(node.test, True)
 
-        self.e.loop(lambda: self._round(node, broken, test))
+        self.e.loop(lambda: self._iteration(node, broken, test))
         self.e.land(ended)
         self._block(node.orelse)
         self.e.land(broken)
 
-    def _round(self, node: ast.For | ast.While, broken: Label, first: Callable[[], None]) -> None:
+    def _iteration(
+        self, node: ast.For | ast.While, broken: Label, first: Callable[[], None]
+    ) -> None:
+        """Translate one iteration of a loop. `first` binds its target or tests its condition."""
         continued, kept = self.e.label(), dict(self.frame.kept)
         with self.e.statement():
             first()
@@ -258,6 +270,7 @@ class Statements(Expressions):
         e.land(ended)
 
     def _handle(self, handler: ast.ExceptHandler) -> None:
+        """Translate the body of an `except` clause."""
         frame = self.binder(handler.name) if handler.name else self.frame
         outer = frame.caught
         if handler.name:  # CPython runs a handler that reads or assigns it
@@ -280,6 +293,7 @@ class Statements(Expressions):
         self.e.land(caught)
 
     def _classes(self, node: ast.expr | None) -> tuple[type, ...]:
+        """Return the classes that an `except` names, which must be known while compiling."""
         given = constant_of(self.value(node), "an exception's class") if node else BaseException
         classes = given if isinstance(given, tuple) else (given,)
         if not all(isinstance(c, type) and issubclass(c, BaseException) for c in classes):

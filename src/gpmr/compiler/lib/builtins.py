@@ -1,4 +1,4 @@
-"""Python's built-in functions. Each takes the emitter, then the call's own arguments."""
+"""Python's built-in functions on numbers and iterables, and the `operator` module."""
 
 from __future__ import annotations
 
@@ -81,6 +81,8 @@ def _extreme(
     key: Value = NONE,
     default: Value | None = None,
 ) -> Value:
+    """Translate `max()` if `symbol` is ">", and `min()` if it is "<"."""
+
     def better(best: Value, item: Value) -> Value:
         if best.type == types.UNBOUND:
             return item
@@ -114,6 +116,7 @@ def _extreme(
 
 @overload(sum, Passing.RAW)
 def _sum(e: Emitter, iterable: Value, /, start: Value | None = None) -> Value:
+    """Translate `sum()`, which compensates for rounding wherever this version of CPython does."""
     name, lost = e.name("total"), e.variable("double", "0")
 
     def settled(total: Value) -> Value:
@@ -165,7 +168,8 @@ def _round(e: Emitter, number: Value, ndigits: Value = NONE) -> Value:
     return e.attempt(type_, "round_to", code, as_int(ndigits), fails="round() needs more precision")
 
 
-def _parsed(e: Emitter, type_: types.Type, reason: str, *arguments: str) -> Value:
+def _parse_number(e: Emitter, type_: types.Type, reason: str, *arguments: str) -> Value:
+    """Parse text as an int or a float. An `except` takes only text that CPython rejects too."""
     e.headers.add("str/parse.h")
     number, given = e.compute(type_, "0"), ", ".join(arguments)
     parses = e.variable("bool", f"parse_{type_}({given}, {number.code})")
@@ -180,7 +184,7 @@ def _int(e: Emitter, value: Value | None = None, /, base: Value | None = None) -
     value = value or integer(0)
     if value.kind in TEXTS:
         reason = "int() is given more than plain digits, or more than 64 bits"
-        return _parsed(e, INT, reason, value.code, as_int(base or integer(10)))
+        return _parse_number(e, INT, reason, value.code, as_int(base or integer(10)))
     if base or value.kind not in ("bool", "int", "float"):
         raise not_for_none(misfit("int()", value), value)
     if value.kind == "float":
@@ -191,7 +195,7 @@ def _int(e: Emitter, value: Value | None = None, /, base: Value | None = None) -
 @overload(float)
 def _float(e: Emitter, value: Value | None = None, /) -> Value:
     if value and value.kind in TEXTS:
-        return _parsed(e, FLOAT, "float() is given no plain number", value.code)
+        return _parse_number(e, FLOAT, "float() is given no plain number", value.code)
     if value and value.kind == "None":
         raise not_for_none(misfit("float()", value), value)
     return e.compute(FLOAT, as_float(value or real(0.0)))
@@ -258,7 +262,7 @@ def _type(e: Emitter, value: Value, /) -> Value:
 
 @frozen
 class _ItemGetter:
-    """What `operator.itemgetter` gives."""
+    """The handler for calls to the result of `operator.itemgetter`."""
 
     indices: tuple[int | str, ...]
 

@@ -1,4 +1,4 @@
-"""iter() and next()."""
+"""`iter()` and `next()`, and iterators that can be stored in a variable."""
 
 from __future__ import annotations
 
@@ -24,8 +24,8 @@ from gpmr.model.support.frozen import frozen
 
 
 @frozen
-class _Fresh(LazyIterable):
-    """It needs no memory if only one loop uses it."""
+class _LazyIterator(LazyIterable):
+    """The result of `iter()`, which takes no scratch space if only one loop uses it."""
 
     iterable: Value
     opened: Value
@@ -46,13 +46,16 @@ class _Fresh(LazyIterable):
         iteration.each(e, self.opened, body)
 
     def materialize(self, emitter: Emitter) -> Value:
-        return emitter.dispatch(partial(_position_in, emitter), emitter.materialize(self.iterable))
+        return emitter.dispatch(
+            partial(_stored_iterator, emitter), emitter.materialize(self.iterable)
+        )
 
     def __str__(self) -> str:
         return "iter()"
 
 
-def _position_in(e: Emitter, whole: Value) -> Value:
+def _stored_iterator(e: Emitter, whole: Value) -> Value:
+    """Return a stored iterator at the start of a sequence. An iterator is returned as it is."""
     if is_iterator(whole):
         return whole
     if type_impls.class_of(whole) not in (list, tuple, range, str, bytes):
@@ -68,7 +71,7 @@ def _position_in(e: Emitter, whole: Value) -> Value:
 
 @frozen
 class StoredIteratorImpl(TypeImpl):
-    """The next position, and then the cell of what it runs over."""
+    """An iterator in scratch space: the next position, and then a cell with its sequence."""
 
     over: types.Type
     cpp, words, python_class = "i64*", 1, Iterator
@@ -94,12 +97,12 @@ def _iter(e: Emitter, iterable: Value, /) -> Value:
     if is_iterator(iterable):
         return iterable
     iterable = iterable if isinstance(iterable.obj, LazyIterable) else e.materialize(iterable)
-    return static(_Fresh(iterable, iteration.opened(e, iterable)))
+    return static(_LazyIterator(iterable, iteration.opened(e, iterable)))
 
 
 @overload(next, Passing.RAW)
 def _next(e: Emitter, iterator: Value, /, *default: Value) -> Value:
-    """A stream is used only once, so nothing can ask for its second item."""
+    """Translate `next()`. A lazy iterable is used only once, so no one asks for its second item."""
 
     def plain(one: Value) -> Value:
         if not is_iterator(one):

@@ -1,4 +1,4 @@
-"""The `math` module: what libm has, and what prelude.py spells out in Python."""
+"""The `math` module: calls to libm where it has the function, and otherwise bodies in Python."""
 
 from __future__ import annotations
 
@@ -21,6 +21,7 @@ from gpmr.model.types import BOOL, FLOAT, INT
 
 _DOMAIN = "a math function's result is not finite"
 _EXACT = ("sqrt", "fabs", "copysign", "fmod", "remainder", "nextafter")
+"""The functions whose result is the same in every libm."""
 _ONE_ARGUMENT = (
     "acos acosh asin asinh atan atanh cbrt cos cosh erf erfc exp exp2 expm1 fabs log1p "
     "sin sinh sqrt tan tanh"
@@ -29,6 +30,7 @@ _TWO_ARGUMENTS = "atan2 copysign fmod nextafter remainder"
 
 
 def _libm(name: str, e: Emitter, *numbers: Value) -> Value:
+    """Call a C function of floats, and hand the record back where CPython would raise."""
     e.inexact |= name not in _EXACT
     arguments = ", ".join(map(as_float, numbers))
     result = e.compute(FLOAT, f"{name}({arguments})")
