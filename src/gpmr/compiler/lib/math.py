@@ -30,7 +30,7 @@ _TWO_ARGUMENTS = "atan2 copysign fmod nextafter remainder"
 
 
 def _libm(name: str, e: Emitter, *numbers: Value) -> Value:
-    """Call a C function of floats, and hand the record back where CPython would raise."""
+    """Call a C function of floats, and hand back a result that is not finite, unless given NaN."""
     e.inexact |= name not in _EXACT
     arguments = ", ".join(map(as_float, numbers))
     result = e.compute(FLOAT, f"{name}({arguments})")
