@@ -16,7 +16,8 @@ from gpmr.builds import headers
 from gpmr.closures import walk
 from gpmr.compiler.analysis import source
 from gpmr.compiler.core.allocation_sites import AllocationSites
-from gpmr.compiler.core.emitter import Emitter, TooLarge
+from gpmr.compiler.core.cpp_writer import TooLarge
+from gpmr.compiler.core.emitter import Emitter
 from gpmr.compiler.core.values import (
     NONE,
     TEXTS,
