@@ -14,7 +14,7 @@ from contextlib import suppress
 from enum import Enum, auto
 from functools import cache, lru_cache
 from importlib.machinery import EXTENSION_SUFFIXES
-from types import FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 
 
 class Origin(Enum):
@@ -27,6 +27,10 @@ class Origin(Enum):
 
 
 _GPMR_FOLDER = os.path.dirname(os.path.dirname(os.path.realpath(__file__)))
+_ENGINE_FOLDERS = tuple(
+    os.path.join(os.path.dirname(os.path.dirname(__file__)), package, "")
+    for package in ("api", "compiler", "devices", "model", "tasks")
+)
 
 
 def of(obj: FunctionType | ModuleType | type) -> Origin:
@@ -55,6 +59,17 @@ def of_file(path: str) -> Origin:
             return origin
     is_installed = path.endswith(tuple(EXTENSION_SUFFIXES)) or _is_in_a_distribution(spellings[0])
     return Origin.INSTALLED if is_installed else Origin.USER
+
+
+def is_engine(code: CodeType) -> bool:
+    """Return whether code is the part of gpmr that runs a job. The apps count as users' jobs."""
+    return code.co_filename.startswith(_ENGINE_FOLDERS)
+
+
+def is_defined_in(function: FunctionType, package: ModuleType) -> bool:
+    """Return whether a function's file lies in a package's folder."""
+    folders = tuple(os.path.join(folder, "") for folder in package.__path__)
+    return function.__code__.co_filename.startswith(folders)
 
 
 def _of_module(module: ModuleType) -> Origin:

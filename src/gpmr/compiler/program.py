@@ -13,8 +13,7 @@ from types import CodeType
 from typing import TypeVar
 
 from gpmr.builds import headers
-from gpmr.closures import walk
-from gpmr.compiler.analysis import source
+from gpmr.closures import origins, walk
 from gpmr.compiler.core.allocation_sites import AllocationSites
 from gpmr.compiler.core.cpp_writer import TooLarge
 from gpmr.compiler.core.emitter import Emitter
@@ -200,7 +199,7 @@ def _settled(
 ) -> tuple[E, SideData]:
     """Translates until it is known what every list, set and dict holds."""
     code, sites = _code_of(udf), AllocationSites()
-    is_own = code is None or source.is_own(code)
+    is_own = code is None or origins.is_engine(code)
     start = (
         SourceLocation(code.co_filename, code.co_firstlineno)
         if code and not is_own

@@ -114,15 +114,6 @@ def outside(function: FunctionType, name: str) -> Any:
     return function.__globals__.get(name, vars(builtins).get(name, MISSING))
 
 
-def default_of(function: FunctionType, name: str) -> Any:
-    """Return the default value of a function's parameter, which must have one."""
-    code = function.__code__
-    positional = code.co_varnames[: code.co_argcount]
-    if name in positional:
-        return (function.__defaults__ or ())[positional.index(name) - len(positional)]
-    return (function.__kwdefaults__ or {})[name]
-
-
 def literal_defaults(definition: Definition) -> tuple[list[Any], dict[str, Any]]:
     """Return an inner function's positional and keyword-only defaults, which must be literals."""
     arguments = definition.args

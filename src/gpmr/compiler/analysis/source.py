@@ -11,7 +11,6 @@ import ast
 import dis
 import inspect
 import linecache
-import os
 import sys
 import warnings
 from functools import lru_cache
@@ -20,20 +19,13 @@ from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
-from gpmr.closures import origins
 from gpmr.closures.bytecode import nested_codes
-from gpmr.closures.origins import Origin
 from gpmr.compiler.analysis import mangling, repl_source
 from gpmr.compiler.core.values import SourceLocation, Unsupported
 from gpmr.model.support import syntax
 
 Definition = ast.FunctionDef | ast.Lambda
 
-_PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
-_ENGINE_FOLDERS = tuple(
-    os.path.join(_PACKAGE, package, "")
-    for package in ("api", "compiler", "devices", "model", "tasks")
-)
 _FUTURE_ANNOTATIONS = __future__.annotations.compiler_flag
 
 
@@ -52,21 +44,6 @@ _verified: WeakKeyDictionary[CodeType, _VerifiedSource] = WeakKeyDictionary()
 def location_of(function: FunctionType) -> SourceLocation:
     """Return the file and line at which a function is defined."""
     return SourceLocation(function.__code__.co_filename, function.__code__.co_firstlineno)
-
-
-def is_installed(function: FunctionType) -> bool:
-    """Return whether a function belongs to an installed package."""
-    return origins.of(function) is Origin.INSTALLED
-
-
-def is_own(code: CodeType) -> bool:
-    """Return whether code is part of gpmr's engine. The apps count as a user's jobs instead."""
-    return code.co_filename.startswith(_ENGINE_FOLDERS)
-
-
-def is_standard(function: FunctionType) -> bool:
-    """Return whether a function belongs to the standard library."""
-    return origins.of(function) is Origin.STANDARD
 
 
 def definition_of(function: FunctionType) -> Definition:

@@ -11,31 +11,21 @@ from itertools import count
 from types import FunctionType, GeneratorType, MethodDescriptorType, MethodType
 from typing import Any, Protocol
 
+import numpy as np
+
+from gpmr.closures import origins, walk
+from gpmr.closures.origins import Origin
 from gpmr.compiler.analysis import reducer_rewrite, scopes, source, uses
 from gpmr.compiler.core import type_impls
 from gpmr.compiler.core.access_log import Use
 from gpmr.compiler.core.emitter import Body, Emitter, LazyIterable
-from gpmr.compiler.core.registry import (
-    Overload,
-    Passing,
-    invoke,
-)
+from gpmr.compiler.core.registry import Overload, Passing, invoke
 from gpmr.compiler.core.type_impls import BoundMethod
-from gpmr.compiler.core.values import (
-    NONE,
-    Unsupported,
-    Value,
-    not_for_none,
-    static,
-    tuple_of,
-)
+from gpmr.compiler.core.values import NONE, Unsupported, Value, not_for_none, static, tuple_of
 from gpmr.compiler.frames import Frame, Function, Named, stays_lazy
 from gpmr.compiler.job.captures import AccessPath, CapturedObject, SideData
 from gpmr.compiler.job.yields import PairSink
-from gpmr.compiler.lib import (
-    loader,
-    numpy,
-)
+from gpmr.compiler.lib import loader, numpy
 from gpmr.compiler.ops import arrays
 from gpmr.model import types
 
@@ -88,7 +78,8 @@ class TranslationUnit:
         if isinstance(obj, Overload):
             return self._call_overload(obj, arguments, named)
         if isinstance(obj, FunctionType):
-            if source.is_standard(obj) or str(obj.__module__).startswith("numpy"):
+            # These two libraries compile only through their overloads.
+            if origins.of(obj) is Origin.STANDARD or origins.is_defined_in(obj, np):
                 raise Unsupported(f"a call to {obj.__module__}.{obj.__qualname__}")
             obj = Function(source.definition_of(obj), obj)
         if isinstance(obj, Function):
@@ -176,7 +167,7 @@ class TranslationUnit:
             elif name not in bound and function.enclosing:
                 bound[name] = self.side.constant(parameter.default)
             elif name not in bound:
-                path = AccessPath(self.side.path_to(home), scopes.default_of, name)
+                path = AccessPath(self.side.path_to(home), _default_of, name)
                 bound[name] = self.side.capture(path, parameter.default)
         once = uses.bound_once(function.definition)
         return {
@@ -247,7 +238,7 @@ class _Call(LazyIterable):
     def _run(self, on_return: Body, on_yield: Body) -> list[str]:
         """Gives the names of its variables."""
         e, above = self.unit.e, self.caller
-        while above and not source.is_own(self.function.home.__code__):  # its types end it
+        while above and not origins.is_engine(self.function.home.__code__):  # its types end it
             if above.function.definition is self.function.definition:
                 raise Unsupported(f"recursion in {self.function}")
             above = above.caller
@@ -276,7 +267,7 @@ class _Call(LazyIterable):
         e, home = self.unit.e, self.function.home
         place, known = e.place, len(e.problems)
         yield
-        if place.is_installed or not source.is_installed(home):
+        if place.is_installed or origins.of(home) is not Origin.INSTALLED:
             return
         call = f"a call to {str(home.__module__).partition('.')[0]}.{home.__qualname__}"
         for at, problem in enumerate(e.problems[known:], known):
@@ -287,6 +278,10 @@ class _Call(LazyIterable):
         if self.function.is_prelude:
             return "a built-in iterator"
         return f"the generator {self.function}".replace("a comprehension", "expression")
+
+
+def _default_of(function: FunctionType, name: str) -> Any:
+    return walk.defaults_of(function)[name]
 
 
 def _ignore(value: Value) -> None:

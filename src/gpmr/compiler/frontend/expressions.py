@@ -9,7 +9,8 @@ from contextlib import suppress
 from functools import partial
 from types import FunctionType, MethodDescriptorType
 
-from gpmr.compiler.analysis import scopes, source
+from gpmr.closures import origins
+from gpmr.compiler.analysis import scopes
 from gpmr.compiler.core import type_impls
 from gpmr.compiler.core.access_log import Use
 from gpmr.compiler.core.values import (
@@ -95,7 +96,7 @@ class Expressions:
         """Inside gpmr's own code, the place stays the user's line."""
         home = self.frame.function.home
         self.unit.frame, self.e.where = self.frame, (self.frame.where, node)
-        if not source.is_own(home.__code__):
+        if not origins.is_engine(home.__code__):
             self.e.place = SourceLocation(home.__code__.co_filename, node.lineno)
 
     def value(self, node: ast.expr | None) -> Value:

@@ -8,12 +8,7 @@ from functools import partial
 
 from gpmr.compiler.core import type_impls
 from gpmr.compiler.core.emitter import Emitter
-from gpmr.compiler.core.registry import (
-    Overload,
-    Passing,
-    overload,
-    overload_each,
-)
+from gpmr.compiler.core.registry import Overload, Passing, overload, overload_each
 from gpmr.compiler.core.values import (
     NONE,
     TEXTS,

@@ -8,11 +8,7 @@ from functools import partial
 
 from gpmr.compiler.core import stored_impl
 from gpmr.compiler.core.emitter import Emitter, without_dtype
-from gpmr.compiler.core.registry import (
-    Passing,
-    overload,
-    overload_each,
-)
+from gpmr.compiler.core.registry import Passing, overload, overload_each
 from gpmr.compiler.core.values import (
     NONE,
     NUMBERS,

@@ -8,10 +8,7 @@ from functools import partial
 from gpmr.compiler.core import type_impls
 from gpmr.compiler.core.access_log import Use
 from gpmr.compiler.core.emitter import Body, Emitter, Label, LazyIterable, Pull
-from gpmr.compiler.core.registry import (
-    Passing,
-    overload,
-)
+from gpmr.compiler.core.registry import Passing, overload
 from gpmr.compiler.core.type_impls import TypeImpl
 from gpmr.compiler.core.values import Value, misfit, static
 from gpmr.compiler.lib.collections import lists

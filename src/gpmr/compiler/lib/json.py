@@ -9,10 +9,7 @@ from typing import ClassVar
 
 from gpmr.compiler.core import type_impls
 from gpmr.compiler.core.emitter import Emitter, Label, Pull
-from gpmr.compiler.core.registry import (
-    Handler,
-    overload,
-)
+from gpmr.compiler.core.registry import Handler, overload
 from gpmr.compiler.core.type_impls import TypeImpl
 from gpmr.compiler.core.values import (
     INTEGERS,

@@ -20,10 +20,7 @@ from dataclasses import dataclass
 from gpmr.compiler.core import type_impls
 from gpmr.compiler.core.access_log import Access, Use
 from gpmr.compiler.core.emitter import OUTPUT, Body, Emitter, LazyIterable
-from gpmr.compiler.core.registry import (
-    Passing,
-    overload,
-)
+from gpmr.compiler.core.registry import Passing, overload
 from gpmr.compiler.core.values import Unsupported, Value, static
 from gpmr.compiler.lib import iterators
 from gpmr.compiler.lib.collections import dict_reading, dicts_and_sets

@@ -9,11 +9,7 @@ from functools import partial
 from typing import Any
 
 from gpmr.compiler.core.emitter import Emitter
-from gpmr.compiler.core.registry import (
-    overload,
-    overload_each,
-    overload_in_python,
-)
+from gpmr.compiler.core.registry import overload, overload_each, overload_in_python
 from gpmr.compiler.core.values import Value, as_float, as_int, misfit, tuple_of
 from gpmr.compiler.lib.builtins import NOT_AN_INT
 from gpmr.compiler.prelude.basics import list_if_iterator

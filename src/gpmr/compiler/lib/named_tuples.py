@@ -10,11 +10,7 @@ from typing import Any
 
 from gpmr.compiler.core import type_impls
 from gpmr.compiler.core.emitter import Emitter
-from gpmr.compiler.core.registry import (
-    Overload,
-    Passing,
-    resolver,
-)
+from gpmr.compiler.core.registry import Overload, Passing, resolver
 from gpmr.compiler.core.type_impls import named_class
 from gpmr.compiler.core.values import Unsupported, Value, static, tuple_of
 from gpmr.compiler.lib.collections.lists import SequenceImpl

@@ -7,11 +7,7 @@ from functools import partial
 import numpy as np
 
 from gpmr.compiler.core.emitter import Emitter
-from gpmr.compiler.core.registry import (
-    Handler,
-    Passing,
-    overload_each,
-)
+from gpmr.compiler.core.registry import Handler, Passing, overload_each
 from gpmr.compiler.core.values import (
     NONE,
     NUMBERS,

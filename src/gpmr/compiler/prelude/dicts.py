@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from gpmr.compiler.core.registry import (
-    overload_in_python,
-)
+from gpmr.compiler.core.registry import overload_in_python
 from gpmr.compiler.prelude.basics import empty_like, list_if_iterator, put, sole_item
 
 IS_GPMR_PRELUDE = True

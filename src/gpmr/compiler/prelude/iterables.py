@@ -15,9 +15,7 @@ import statistics
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from gpmr.compiler.core.registry import (
-    overload_in_python,
-)
+from gpmr.compiler.core.registry import overload_in_python
 from gpmr.compiler.prelude.basics import (
     dropped_count,
     read_ahead,

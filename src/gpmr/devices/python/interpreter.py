@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from gpmr.compiler.analysis import source
+from gpmr.closures import origins
 from gpmr.devices.python.batch_folds import MAX_PENDING_VALUES, NO_VALUE, PendingValues
 from gpmr.io.text.line_numbers import LineAt
 from gpmr.model import counters, intrinsics
@@ -265,7 +265,7 @@ def user_traceback(error: Exception) -> str:
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
     summary = traceback.TracebackException.from_exception(error)
     lines = zip(summary.stack, frames, strict=False)
-    summary.stack[:] = [line for line, frame in lines if not source.is_own(frame.f_code)]
+    summary.stack[:] = [line for line, frame in lines if not origins.is_engine(frame.f_code)]
     return "".join(summary.format()).rstrip()
 
 

@@ -10,9 +10,7 @@ from functools import partial
 from gpmr.compiler.core import type_impls
 from gpmr.compiler.core.access_log import Use
 from gpmr.compiler.core.emitter import Emitter, Label, Pull
-from gpmr.compiler.core.registry import (
-    Handler,
-)
+from gpmr.compiler.core.registry import Handler
 from gpmr.compiler.core.type_impls import TypeImpl, from_prelude, in_python
 from gpmr.compiler.core.values import NONE, Unsupported, Value, boolean, integer, static, tuple_of
 from gpmr.compiler.lib.collections import hashing

@@ -9,12 +9,7 @@ from functools import partial
 from gpmr.compiler.core import type_impls
 from gpmr.compiler.core.access_log import Use
 from gpmr.compiler.core.emitter import Emitter, Label, Pull
-from gpmr.compiler.core.registry import (
-    Handler,
-    Passing,
-    overload,
-    overload_each,
-)
+from gpmr.compiler.core.registry import Handler, Passing, overload, overload_each
 from gpmr.compiler.core.type_impls import from_prelude
 from gpmr.compiler.core.values import NONE, Unsupported, Value, static
 from gpmr.compiler.frames import Function

@@ -17,11 +17,7 @@ from typing import ClassVar
 from gpmr.compiler.core import type_impls
 from gpmr.compiler.core.access_log import Use
 from gpmr.compiler.core.emitter import Emitter, Label, LazyIterable, Pull
-from gpmr.compiler.core.registry import (
-    Handler,
-    Passing,
-    overload,
-)
+from gpmr.compiler.core.registry import Handler, Passing, overload
 from gpmr.compiler.core.type_impls import TypeImpl, from_prelude
 from gpmr.compiler.core.values import (
     INTEGERS,

@@ -14,11 +14,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from gpmr.compiler.core import type_impls
 from gpmr.compiler.core.emitter import Emitter
-from gpmr.compiler.core.registry import (
-    Handler,
-    overload,
-    overload_each,
-)
+from gpmr.compiler.core.registry import Handler, overload, overload_each
 from gpmr.compiler.core.type_impls import TypeImpl
 from gpmr.compiler.core.values import (
     NONE,
