@@ -12,7 +12,7 @@ import gpmr
 from gpmr.devices.python import interpreter
 from gpmr.model import sources
 from gpmr.model.folds import as_reducer
-from gpmr.model.outcomes.partial import RecordFailed
+from gpmr.model.outcomes.failures import RecordFailed
 from gpmr.model.plan import Udf
 
 FOLDS = [gpmr.Count(), gpmr.Sum(), gpmr.Mean(), gpmr.Min(), gpmr.Max(), gpmr.Variance()]

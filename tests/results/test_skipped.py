@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import gpmr
-from gpmr.model.outcomes.partial import TaskMetrics
+from gpmr.model.outcomes.metrics import TaskMetrics
 from gpmr.model.outcomes.skips import Skip
 from gpmr.results import skipped
 

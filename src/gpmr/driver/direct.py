@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from gpmr.driver.run import LocalResult, Run, RunOptions, StepResult, StepStats, warn
-from gpmr.model.outcomes.partial import RecordFailed
+from gpmr.model.outcomes.failures import RecordFailed
 from gpmr.model.plan import MapInput, StepEnd
 from gpmr.results.trace import Bar
 from gpmr.tasks import pipeline

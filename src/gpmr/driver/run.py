@@ -13,7 +13,7 @@ from gpmr.devices.memory.block_source import BlockSource
 from gpmr.io.memory import items
 from gpmr.model import retries
 from gpmr.model.errors import OutOfMemory, PerformanceWarning, SmallJobWarning, TransientError
-from gpmr.model.outcomes.partial import TaskMetrics
+from gpmr.model.outcomes.metrics import TaskMetrics
 from gpmr.model.plan import MapInput, NotPlain, StepEnd, Strategy
 from gpmr.model.sources import Source
 from gpmr.model.support import notices

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import TYPE_CHECKING, Self
 
-from gpmr.model.outcomes.skips import MOST_SKIPS
+from gpmr.model.outcomes.skips import MAX_SKIPS
 from gpmr.results.trace import Trace
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ class Figures:
     def skipped_records(self) -> tuple[SkippedRecord, ...]:
         """The first 1,000 that were `skipped`: by step, records in input order and then keys."""
         found = (record for step in self.steps if step._skips for record in step._skips.records)
-        return tuple(islice(found, MOST_SKIPS))
+        return tuple(islice(found, MAX_SKIPS))
 
     @property
     def parallelism(self) -> float:

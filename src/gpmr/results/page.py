@@ -11,7 +11,7 @@ from importlib import resources
 from itertools import groupby, islice, starmap
 
 from gpmr.io.write import atomic_output
-from gpmr.model.outcomes.skips import MOST_SKIPS
+from gpmr.model.outcomes.skips import MAX_SKIPS
 from gpmr.results.figures import Figures
 from gpmr.results.markup import escaped, table
 from gpmr.results.trace import DRIVER, Bar, Trace
@@ -204,7 +204,7 @@ def _skipped(report: Figures) -> Iterator[str]:
         for number, step in enumerate(report.steps, 1)
         for record in step.skipped_records
     )
-    rows = list(islice(found, MOST_SKIPS))
+    rows = list(islice(found, MAX_SKIPS))
     if len(rows) < report.skipped:
         yield f"<p>The first {len(rows):,} of {report.skipped:,}.</p>"
     yield _scrolling_table("skipped", ("Step", "Where", "Function", "Record", "Error"), rows)

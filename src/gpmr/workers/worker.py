@@ -23,7 +23,7 @@ from gpmr.model.errors import (
     PerformanceWarning,
     TransientError,
 )
-from gpmr.model.outcomes.partial import RecordFailed
+from gpmr.model.outcomes.failures import RecordFailed
 from gpmr.model.support import notices
 from gpmr.tasks.base.context import TaskContext, TaskOptions, WorkerResources
 from gpmr.workers.executor import ThreadExecutor

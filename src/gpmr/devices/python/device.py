@@ -24,7 +24,9 @@ from gpmr.devices.python.ordered_worker import OrderedUdf, OrderedWorker
 from gpmr.io.fs import remote
 from gpmr.model import pickles, sources
 from gpmr.model.errors import Error
-from gpmr.model.outcomes.partial import PartialResult, RecordFailed, TaskMetrics
+from gpmr.model.outcomes.failures import RecordFailed
+from gpmr.model.outcomes.metrics import TaskMetrics
+from gpmr.model.outcomes.partial import PartialResult
 from gpmr.model.plan import NotPlain, Udf
 from gpmr.model.support import notices
 

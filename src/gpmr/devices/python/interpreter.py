@@ -24,14 +24,10 @@ from gpmr.model.data import blocks, limits
 from gpmr.model.data.blocks import Block
 from gpmr.model.data.keys import canonical
 from gpmr.model.errors import not_a_pair
-from gpmr.model.outcomes.partial import (
-    PartialResult,
-    RecordFailed,
-    RecordFailure,
-    TaskMetrics,
-    fold_error,
-)
-from gpmr.model.outcomes.skips import MOST_SKIPS, Skip
+from gpmr.model.outcomes.failures import RecordFailed, RecordFailure, fold_error
+from gpmr.model.outcomes.metrics import TaskMetrics
+from gpmr.model.outcomes.partial import PartialResult
+from gpmr.model.outcomes.skips import MAX_SKIPS, Skip
 from gpmr.model.plan import NotPlain, Udf
 from gpmr.model.records import Row
 from gpmr.model.sources import Chunk, Location
@@ -185,7 +181,7 @@ def _pairs(
             if not udf.skips:
                 raise _failed(udf, chunk, position, raw, error, user_traceback(error)) from None
             metrics.skipped += 1
-            if lists_skips and metrics.skipped <= MOST_SKIPS:
+            if lists_skips and metrics.skipped <= MAX_SKIPS:
                 metrics.skips.append(_skip(udf, chunk, position, raw, error))
     metrics.interpreted += records
     metrics.redone += records - metrics.skipped if handed_back else 0

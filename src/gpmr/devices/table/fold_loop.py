@@ -19,7 +19,7 @@ from gpmr.compiler.program import FoldingProgram
 from gpmr.devices.base.device import Cancelled
 from gpmr.devices.base.launch import FALLBACK_RECORD, CompiledDevice, DeviceChunk, LaunchQueue, Mode
 from gpmr.devices.table.hash_table import HashTable, Slots
-from gpmr.model.outcomes.partial import TaskMetrics
+from gpmr.model.outcomes.metrics import TaskMetrics
 from gpmr.model.outcomes.stops import Stop
 from gpmr.model.sources import Bytes
 

@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 from gpmr.io import checkpoint_file
 from gpmr.io.write import atomic_output
 from gpmr.model.errors import InputError, UsageError
-from gpmr.model.outcomes.partial import TaskMetrics
+from gpmr.model.outcomes.metrics import TaskMetrics
 from gpmr.model.plan import Strategy
 from gpmr.model.sources import PairRows
 from gpmr.workers.protocol.messages import OutputSummary, TaskResult

@@ -9,7 +9,7 @@ from itertools import accumulate
 from typing import Any
 
 from gpmr.devices.memory.block_source import joint_layout
-from gpmr.model.outcomes.skips import MOST_SKIPS
+from gpmr.model.outcomes.skips import MAX_SKIPS
 from gpmr.model.sources import PairRows, Sizing, Source, Split
 from gpmr.scheduler.phases import Phase, Speeds, Task
 from gpmr.scheduler.policy import Scheduler
@@ -72,7 +72,7 @@ class DriverPhase(Phase):
         """Take in a finished task's skipped records, and drop all but the phase's first."""
         if not self.results[task].result.metrics.skips:
             return
-        tasks, self._with_skips, left = sorted({task, *self._with_skips}), set(), MOST_SKIPS
+        tasks, self._with_skips, left = sorted({task, *self._with_skips}), set(), MAX_SKIPS
         for other in tasks:
             skips = self.results[other].result.metrics.skips
             del skips[left:]

@@ -12,7 +12,7 @@ from gpmr.driver.checkpoint import fingerprint
 from gpmr.driver.distributed.loop import Driver
 from gpmr.driver.distributed.phases import AcceptedAttempt, DriverPhase
 from gpmr.driver.run import StepStats
-from gpmr.model.outcomes.partial import TaskMetrics
+from gpmr.model.outcomes.metrics import TaskMetrics
 from gpmr.model.plan import Strategy
 from gpmr.scheduler.phases import Place
 

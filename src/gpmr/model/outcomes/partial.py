@@ -1,19 +1,15 @@
-"""What workers give back: folded pairs as Python objects, the report's figures, and failures."""
+"""Fold states as Python objects, and how those of several tasks merge into a result."""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from operator import attrgetter
 from typing import Any
 
 from gpmr.model.data import keys
-from gpmr.model.errors import RecordError, UsageError
 from gpmr.model.folds import Count, Reducer, Sum
-from gpmr.model.outcomes.skips import MOST_SKIPS, Skip
-from gpmr.model.sources import Location
+from gpmr.model.outcomes.failures import fold_error, folding
+from gpmr.model.outcomes.metrics import TaskMetrics
 
 _NUMBERS = int, float
 
@@ -24,94 +20,6 @@ class FoldedPairs:
 
     keys: list[Any]
     states: list[Any]
-
-
-@dataclass
-class RecordFailure:
-    """An exception that a function raised on a record or group."""
-
-    cause: BaseException
-    trace: str
-    """The traceback, as text."""
-    text: str
-    """The record, as messages show it."""
-    locate: Callable[[], Location]
-
-
-class RecordFailed(Exception):
-    """The exception that carries a `RecordFailure` out of its task.
-
-    Only the earliest is `located`, since that may read a file.
-    """
-
-    def __init__(self, function: str, failure: RecordFailure) -> None:
-        super().__init__(function, failure)
-        self.function = function
-        self.failure = failure
-
-    def located(self) -> RecordError:
-        """Return the error that the user sees, with the record's place and no URL's secrets."""
-        failure, where = self.failure, self.failure.locate()
-        text, trace = where.hiding_secrets(failure.text), where.hiding_secrets(failure.trace)
-        message = f"{where}: {self.function} failed on {text}\n{trace}"
-        error = RecordError(message, where.file, where.line, where.index, text)
-        error.__cause__ = failure.cause
-        return error
-
-
-@dataclass
-class TaskMetrics:
-    """The figures that tasks add up for the report."""
-
-    counters: Counter[str] = field(default_factory=Counter)
-    records: int = 0
-    pairs: int = 0
-    interpreted: int = 0
-    skipped: int = 0
-    spilled_bytes: int = 0
-    retries: int = 0
-    reasons: Counter[str] = field(default_factory=Counter)
-    """How many records were handed back, by the reason."""
-    redone: int = 0
-    """The input records that compiled code handed back, and on which CPython did not fail."""
-    skips: list[Skip] = field(default_factory=list)
-    """The first of the skipped records, in input order."""
-
-    def to_json(self) -> dict[str, Any]:
-        """Return its fields as a checkpoint's journal holds them."""
-        return vars(self) | {"skips": [skip.for_storing() for skip in self.skips]}
-
-    @classmethod
-    def from_json(cls, fields: dict[str, Any]) -> TaskMetrics:
-        """Rebuild the metrics from a journal. Older checkpoints lack some fields."""
-        metrics = cls(**fields)
-        metrics.counters, metrics.reasons = Counter(metrics.counters), Counter(metrics.reasons)
-        metrics.skips = list(map(Skip._make, metrics.skips))
-        return metrics
-
-    def add(self, other: TaskMetrics) -> None:
-        """Add another task's figures, keeping the skipped records that come first in the input."""
-        if other.reasons or other.counters:  # this runs for every chunk
-            self.reasons.update(other.reasons)
-            self.counters.update(other.counters)
-        if other.skips:
-            self.skips = sorted(self.skips + other.skips, key=attrgetter("task"))[:MOST_SKIPS]
-        self.redone += other.redone
-        self.records += other.records
-        self.pairs += other.pairs
-        self.interpreted += other.interpreted
-        self.skipped += other.skipped
-        self.spilled_bytes += other.spilled_bytes
-        self.retries += other.retries
-
-    def number_skips(self, task: int) -> None:
-        """Give the skipped records their task's number, by which `add` keeps them in order."""
-        self.skips = [skip._replace(task=task) for skip in self.skips]
-
-    def wants_skips(self, task: int) -> bool:
-        """Return whether a record that this task skips could be among the first."""
-        skips = self.skips
-        return len(skips) < MOST_SKIPS or task < skips[-1].task
 
 
 @dataclass
@@ -182,17 +90,3 @@ class PartialResult:
                     states[key] = merge(earlier, state)
             except Exception as error:
                 raise fold_error(reducer, error, f" for key {key!r}") from error
-
-
-def fold_error(reducer: Reducer, error: Exception, where: str = "") -> UsageError:
-    """Return the error for values that a fold cannot take. `where` may name their key."""
-    return UsageError(f"{reducer!r} cannot fold the values{where}: {error}")
-
-
-@contextmanager
-def folding(reducer: Reducer) -> Iterator[None]:
-    """Turn the errors that unsuitable values cause within the block into a `fold_error`."""
-    try:
-        yield
-    except (TypeError, ValueError, ArithmeticError) as error:
-        raise fold_error(reducer, error) from error

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from gpmr.model.support.urls import without_secrets
 
-MOST_SKIPS = 1000
+MAX_SKIPS = 1000
 """A run describes this many of its skipped records, and only counts the rest."""
 
 

@@ -15,7 +15,7 @@ from gpmr.devices.memory.packed_ints import PackedInts
 from gpmr.io.fs.spill import OnDisk, SpillFile
 from gpmr.io.memory.arrays import is_on_gpu
 from gpmr.model.data.blocks import Block
-from gpmr.model.outcomes.partial import TaskMetrics
+from gpmr.model.outcomes.metrics import TaskMetrics
 from gpmr.tasks.base.context import TaskContext, WorkerResources
 
 _MEMORY_DIVISOR = 4  # sorted runs may keep this part of `memory`, and the result as much again

@@ -26,7 +26,7 @@ from gpmr.devices.python import device as python_device
 from gpmr.io.fs.spill import SpillFile
 from gpmr.model import retries
 from gpmr.model.errors import CompileError, TransientError
-from gpmr.model.outcomes.partial import TaskMetrics
+from gpmr.model.outcomes.metrics import TaskMetrics
 from gpmr.model.plan import Strategy, Udf
 from gpmr.model.sources import Allocate, Bytes, Layout
 from gpmr.model.support.frozen import frozen

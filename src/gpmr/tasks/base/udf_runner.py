@@ -21,7 +21,7 @@ from gpmr.devices.table.fold_loop import count_reasons
 from gpmr.model import types
 from gpmr.model.data import blocks
 from gpmr.model.data.blocks import Block, Column
-from gpmr.model.outcomes.partial import TaskMetrics
+from gpmr.model.outcomes.metrics import TaskMetrics
 from gpmr.model.outcomes.stops import Stop
 from gpmr.model.plan import Udf
 from gpmr.model.sources import Chunk, GroupRows, Layout, PairRows

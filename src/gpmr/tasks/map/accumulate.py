@@ -21,7 +21,8 @@ from gpmr.devices.table.hash_table import HashTable, Slots
 from gpmr.model.data import blocks
 from gpmr.model.data.blocks import Column
 from gpmr.model.folds import Reducer
-from gpmr.model.outcomes.partial import PartialResult, folding
+from gpmr.model.outcomes.failures import folding
+from gpmr.model.outcomes.partial import PartialResult
 from gpmr.model.plan import Udf
 from gpmr.model.sources import Split
 from gpmr.tasks.base.context import TaskContext

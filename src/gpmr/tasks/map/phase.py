@@ -10,7 +10,7 @@ from typing import Any
 from gpmr.devices.base.device import Device, MemoryBudget
 from gpmr.devices.base.launch import CompiledDevice, upload
 from gpmr.model.data.blocks import Block
-from gpmr.model.outcomes.partial import TaskMetrics
+from gpmr.model.outcomes.metrics import TaskMetrics
 from gpmr.model.plan import MapInput, Udf, unchanged
 from gpmr.model.sources import Layout, PairRows, Sizing, Source, Split, allocate
 from gpmr.tasks.base.context import Lanes, TaskContext, WorkerResources

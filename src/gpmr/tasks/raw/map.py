@@ -21,7 +21,8 @@ from gpmr.model import sources
 from gpmr.model.data import blocks
 from gpmr.model.data.blocks import Block
 from gpmr.model.errors import Error, UsageError
-from gpmr.model.outcomes.partial import RecordFailed, RecordFailure, TaskMetrics
+from gpmr.model.outcomes.failures import RecordFailed, RecordFailure
+from gpmr.model.outcomes.metrics import TaskMetrics
 from gpmr.model.plan import MapInput, MapNode, name_of
 from gpmr.model.sources import (
     Chunk,

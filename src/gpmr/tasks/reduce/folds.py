@@ -12,7 +12,7 @@ from gpmr.model import folds
 from gpmr.model.data.blocks import Block, Column, Groups
 from gpmr.model.errors import UsageError
 from gpmr.model.folds import Reducer
-from gpmr.model.outcomes.partial import RecordFailed
+from gpmr.model.outcomes.failures import RecordFailed
 from gpmr.model.plan import Udf
 from gpmr.tasks.base.context import TaskContext
 from gpmr.tasks.base.udf_runner import UdfRunner

@@ -16,7 +16,7 @@ from gpmr.model.data import blocks
 from gpmr.model.data.blocks import Block, Column, Groups
 from gpmr.model.errors import UsageError
 from gpmr.model.folds import Reducer
-from gpmr.model.outcomes.partial import RecordFailed
+from gpmr.model.outcomes.failures import RecordFailed
 from gpmr.model.plan import Mapper, Reduction, Strategy, Udf
 from gpmr.model.selections import Selection
 from gpmr.tasks.base.context import TaskContext

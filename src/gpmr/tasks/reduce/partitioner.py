@@ -14,7 +14,7 @@ from gpmr.devices.memory.host import moved
 from gpmr.model.data import blocks
 from gpmr.model.data.blocks import Block, Column
 from gpmr.model.errors import UsageError
-from gpmr.model.outcomes.partial import RecordFailed
+from gpmr.model.outcomes.failures import RecordFailed
 from gpmr.model.plan import Udf, name_of
 from gpmr.tasks.base.block_store import Blocks
 from gpmr.tasks.base.context import TaskContext

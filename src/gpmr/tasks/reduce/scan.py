@@ -19,7 +19,7 @@ from gpmr.model.data import blocks
 from gpmr.model.data.blocks import Block, Column, Groups
 from gpmr.model.folds import Reducer
 from gpmr.model.intrinsics import own
-from gpmr.model.outcomes.partial import RecordFailed, RecordFailure, fold_error
+from gpmr.model.outcomes.failures import RecordFailed, RecordFailure, fold_error
 from gpmr.model.plan import Scan, name_of
 from gpmr.model.sources import Location
 from gpmr.tasks.base.block_store import Blocks, Collector

@@ -8,7 +8,7 @@ from enum import Enum, auto
 from typing import Any, Generic, Protocol, TypeVar
 
 from gpmr.devices.base.device import MemoryBudget
-from gpmr.model.outcomes.partial import TaskMetrics
+from gpmr.model.outcomes.metrics import TaskMetrics
 from gpmr.model.plan import Strategy
 from gpmr.model.sources import PairRows
 from gpmr.model.support.frozen import frozen

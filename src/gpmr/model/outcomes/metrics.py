@@ -1,0 +1,65 @@
+"""The figures that tasks count for the report. Checkpoints store them by their fields' names."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+from operator import attrgetter
+from typing import Any
+
+from gpmr.model.outcomes.skips import MAX_SKIPS, Skip
+
+
+@dataclass
+class TaskMetrics:
+    """The figures that tasks add up for the report."""
+
+    counters: Counter[str] = field(default_factory=Counter)
+    records: int = 0
+    pairs: int = 0
+    interpreted: int = 0
+    skipped: int = 0
+    spilled_bytes: int = 0
+    retries: int = 0
+    reasons: Counter[str] = field(default_factory=Counter)
+    """How many records were handed back, by the reason."""
+    redone: int = 0
+    """The input records that compiled code handed back, and on which CPython did not fail."""
+    skips: list[Skip] = field(default_factory=list)
+    """The first of the skipped records, in input order."""
+
+    def to_json(self) -> dict[str, Any]:
+        """Return its fields as a checkpoint's journal holds them."""
+        return vars(self) | {"skips": [skip.for_storing() for skip in self.skips]}
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> TaskMetrics:
+        """Rebuild the metrics from a journal. Older checkpoints lack some fields."""
+        metrics = cls(**fields)
+        metrics.counters, metrics.reasons = Counter(metrics.counters), Counter(metrics.reasons)
+        metrics.skips = list(map(Skip._make, metrics.skips))
+        return metrics
+
+    def add(self, other: TaskMetrics) -> None:
+        """Add another task's figures, keeping the skipped records that come first in the input."""
+        if other.reasons or other.counters:  # this runs for every chunk
+            self.reasons.update(other.reasons)
+            self.counters.update(other.counters)
+        if other.skips:
+            self.skips = sorted(self.skips + other.skips, key=attrgetter("task"))[:MAX_SKIPS]
+        self.redone += other.redone
+        self.records += other.records
+        self.pairs += other.pairs
+        self.interpreted += other.interpreted
+        self.skipped += other.skipped
+        self.spilled_bytes += other.spilled_bytes
+        self.retries += other.retries
+
+    def number_skips(self, task: int) -> None:
+        """Give the skipped records their task's number, by which `add` keeps them in order."""
+        self.skips = [skip._replace(task=task) for skip in self.skips]
+
+    def wants_skips(self, task: int) -> bool:
+        """Return whether a record that this task skips could be among the first."""
+        skips = self.skips
+        return len(skips) < MAX_SKIPS or task < skips[-1].task
