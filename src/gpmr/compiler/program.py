@@ -213,7 +213,9 @@ def _settled(
             if e.problems:
                 raise e.problems[0]
             return effects, side
-    raise Unsupported("a list, set or dict whose items keep changing their type", start)
+    raise Unsupported(
+        "a list, set or dict whose items keep changing their type", start, topic="unstable type"
+    )
 
 
 @contextmanager

@@ -89,7 +89,7 @@ def _verified_source(function: FunctionType) -> _VerifiedSource:
         found = next(filter(None, (_find(code, guess) for guess in texts)), None)
     if found is None:
         why = "has changed since it was loaded" if text else "is not available; put it in a file"
-        raise Unsupported(f"{code.co_name}, whose source {why}", location_of(function))
+        raise Unsupported(f"{code.co_name}, whose source {why}", location_of(function), advice="")
     _verified[code] = found
     return found
 

@@ -1,51 +1,97 @@
-"""How to rewrite what does not compile, where the place that refuses it does not say."""
+"""General advice on code that does not compile, for refusals that bring none of their own.
+
+Advice is looked up by a refusal's topic and by its operands' types, never by its message. A topic is
+the class of a syntax node, a callee's qualified name, or a word such as "key" or "member". Once a
+function has an overload, no call to it is refused under its name, so its advice is not shown.
+"""
 
 from __future__ import annotations
 
-import re
+import ast
+from collections.abc import Collection, Hashable, Iterable, Iterator
+from types import FunctionType
 
-_BY_REFUSAL = {
-    r"^recursion": "use a loop, with a list as its stack",
-    r"^a call to (print|logging\.|open\b)": "use gpmr.counter(), or yield what you want to see",
-    r"^a call to (hash|id|crc32|openssl_\w+)\b": (
-        "compute a number from the text with ord(), or use the key itself"
+from gpmr.model import types
+
+_SIDE_DATA = (
+    "keep side data in numbers, strings, tuples, lists, arrays, and sets and dicts of those"
+)
+_DETERMINISM = "functions must be deterministic; see gpmr.Sample"
+_CLASSES = "use a tuple or a named tuple"
+_CONTAINERS = "dict set frozenset Counter defaultdict".split()
+_DIGESTS = "md5 sha1 sha224 sha256 sha384 sha512 sha3_224 sha3_256 sha3_384 sha3_512".split()
+_DIGESTS += ["shake_128", "shake_256"]
+
+_CALLEES = {
+    "use gpmr.counter(), or yield what you want to see": "print io.open posix.open logging",
+    "compute a number from the text with ord(), or use the key itself": " ".join(
+        ["hash id zlib.crc32 binascii.crc32", *(f"hashlib.openssl_{name}" for name in _DIGESTS)]
     ),
-    r"^a call to (random\.|numpy\.random)|of a (Random|Generator)$": (
-        "functions must be deterministic; see gpmr.Sample"
+    _DETERMINISM: "random",
+    "read the clock once before the job, into a variable": (
+        "time.time datetime.now datetime.utcnow datetime.today date.today pandas.Timestamp.now"
     ),
-    r"^a call to (now|utcnow|today|time)$": "read the clock once before the job, into a variable",
-    r"^a call to pow$": "write x ** y",
-    r"\ba (Series|DataFrame)\b": "before the job, make a dict or an array of it",
-    r"^list where an array": "on a list, use sum(), len(), min() or max()",
-    r"^a call to (statistics\.|fsum)": "write sum(xs) / len(xs), or reduce with Mean or Variance",
-    r"^a call to (deque|OrderedDict)": "use a list or a dict",
-    r"^a call to (Decimal|Fraction)": "count in integers of the smallest unit",
-    r"^a call to (urllib\.|csv\.|_?strptime|posixpath\.|Path$|ipaddress\.)": (
-        "take the text apart with partition() or `re`"
+    "write x ** y": "pow operator.pow",
+    "write sum(xs) / len(xs), or reduce with Mean or Variance": "statistics math.fsum",
+    "use a list or a dict": "collections.deque collections.OrderedDict",
+    "count in integers of the smallest unit": "decimal.Decimal fractions.Fraction",
+    "take the text apart with partition() or `re`": (
+        "urllib csv posixpath ipaddress strptime time.strptime pathlib.Path"
     ),
-    r"^a call to (reader|DictReader)$": "gpmr.read_csv() gives the rows of delimited text",
-    r"^a call to [A-Z]|^assignment to an attribute|^`class`": "use a tuple or a named tuple",
-    r"^a call to": "write it as a helper of your own, or apply it to the result afterwards",
-    r"^(a )?(dict|set|frozenset|Counter|defaultdict) in a value": (
-        "give a tuple, or sorted() of its items"
-    ),
-    r"^list in a (key|set)": "use tuple() of it, or join it into a str",
-    r"^\w+ in a key": "use a number, a date, a str or a tuple of those",
-    r"^the format": "",
-    r"\bobject\b|as side data$": (
-        "keep side data in numbers, strings, tuples, lists, arrays, and sets and dicts of those"
-    ),
-    r"^`match`": "use `if` and `elif`",
-    r"^`with`": "only contextlib.suppress() compiles; read files before the job",
-    r"\*\*": "name each argument",
-    r"keeps? changing (its|their) type": "keep tuples flat, or collect the items in a list",
-    r"^keys of more than": "convert the key's items with str(), int() or float()",
-    r"^an integer past 64 bits": "use a float, or a smaller constant",
-    r"whose source|^the job|;": "",
-    r"^the (method|attribute)": "spell it out with those in docs/subset.md",
-    r"": "docs/subset.md lists what compiles",
+    "gpmr.read_csv() gives the rows of delimited text": "csv.reader csv.DictReader",
+}
+"""The callees that each piece of advice is for. A package stands for its functions in Python."""
+
+_ADVICE: dict[Hashable, str] = {
+    **{("callee", name): text for text, names in _CALLEES.items() for name in names.split()},
+    # By topic and the name of an operand's type
+    **{("value", name): "give a tuple, or sorted() of its items" for name in _CONTAINERS},
+    **{
+        ("key", name): "use a number, a date, a str or a tuple of those"
+        for name in (*_CONTAINERS, "object", "time", "timezone")
+    },
+    **{(topic, "list"): "use tuple() of it, or join it into a str" for topic in ("key", "hash")},
+    ("array", "list"): "on a list, use sum(), len(), min() or max()",
+    ("member", "a Random"): _DETERMINISM,
+    # By a type anywhere within the operands
+    ("any", "a Series"): "before the job, make a dict or an array of it",
+    ("any", "a DataFrame"): "before the job, make a dict or an array of it",
+    ("any", "object"): _SIDE_DATA,
+    # By topic alone
+    **dict.fromkeys(("class", ast.ClassDef, ast.Attribute), _CLASSES),
+    ast.Match: "use `if` and `elif`",
+    ast.With: "only contextlib.suppress() compiles; read files before the job",
+    "call": "write it as a helper of your own, or apply it to the result afterwards",
+    "member": "spell it out with those in docs/subset.md",
+    "side data": _SIDE_DATA,
+    "unstable type": "keep tuples flat, or collect the items in a list",
+    None: "docs/subset.md lists what compiles",
 }
 
 
-def for_refusal(what: str) -> str:
-    return next(advice for pattern, advice in _BY_REFUSAL.items() if re.search(pattern, what))
+def lookup(topic: Hashable, operands: Collection[types.Type]) -> str:
+    """Return the most specific advice for a topic and the types of the operands."""
+    keys: list[Hashable] = [(topic, str(type_)) for type_ in operands]
+    keys += [("any", str(type_)) for type_ in _within(operands)]
+    return next(_ADVICE[key] for key in (*keys, topic, None) if key in _ADVICE)
+
+
+def topic_of_call(callee: object) -> Hashable:
+    """Return the topic for a call to something that does not compile."""
+    # Leading underscores go, so that a C accelerator such as `_csv` counts as its library.
+    package = str(getattr(callee, "__module__", None) or "builtins").lstrip("_").partition(".")[0]
+    name = str(getattr(callee, "__qualname__", ""))
+    names = [f"{package}.{name}".removeprefix("builtins.")]
+    names += [package] if isinstance(callee, FunctionType) else []
+    is_class = isinstance(callee, type) and callee.__name__[:1].isupper()  # unlike `slice`
+    known = (("callee", name) for name in names if ("callee", name) in _ADVICE)
+    return next(known, "class" if is_class else "call")
+
+
+def _within(operands: Iterable[types.Type]) -> Iterator[types.Type]:
+    """Yield the types, and all those that they are made of."""
+    for type_ in operands:
+        yield type_
+        yield from _within(
+            [type_.element] if isinstance(type_, types.Sequence) else types.parts_of(type_)
+        )

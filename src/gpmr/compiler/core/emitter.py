@@ -329,7 +329,12 @@ class Emitter(CppWriter):
         """
         index = next((i for i, value in enumerate(values) if value.tests), None)
         if index is None:
-            return operation(*values) or NONE
+            try:
+                return operation(*values) or NONE
+            except Unsupported as refusal:
+                if refusal.operands is None:
+                    refusal.operands = [value.type for value in values]
+                raise
         union, refusals = values[index], list[Unsupported]()
 
         def produce(member: Value) -> Value:
@@ -405,7 +410,9 @@ class Emitter(CppWriter):
                 self.env = None
                 return
             head = widened
-        raise Unsupported("a loop in which a variable keeps changing its type")
+        raise Unsupported(
+            "a loop in which a variable keeps changing its type", topic="unstable type"
+        )
 
     def drain(self, pull: Pull, body: Body) -> None:
         """Emit a loop that runs `body` on each item that `pull` has left."""

@@ -9,7 +9,7 @@ from dataclasses import field
 from typing import Any
 
 from gpmr.closures import origins
-from gpmr.compiler.core.advice import for_refusal
+from gpmr.compiler.core.advice import lookup
 from gpmr.model import types
 from gpmr.model.support.frozen import frozen
 from gpmr.model.types import Sequence, Static, Tuple, Type, Vector
@@ -36,23 +36,32 @@ class SourceLocation:
 
 
 class Unsupported(Exception):
-    """Something is outside the subset. `what` completes the phrase "cannot compile ...".
+    """A refusal: the code is outside the subset. `what` completes the phrase "cannot compile ...".
 
-    `advice` says how to rewrite it.
+    `advice` says how to rewrite the code, and is "" where `what` already does. Without it,
+    core/advice.py finds general advice by the `topic` and the `operands`.
     """
 
     raises: type[Exception] | None = None
     """What CPython is certain to raise here, as it does for an operation on None."""
 
-    def __init__(self, what: str, place: SourceLocation | None = None, *, advice: str = "") -> None:
+    def __init__(
+        self,
+        what: str,
+        place: SourceLocation | None = None,
+        *,
+        advice: str | None = None,
+        topic: Hashable = None,
+        operands: list[Type] | None = None,
+    ) -> None:
         super().__init__(what)
-        self.what = what
-        self.place = place
-        self.advice = advice
+        self.what, self.place, self.advice, self.topic = what, place, advice, topic
+        self.operands = operands
+        """The types that were refused. If None, the innermost `Emitter.dispatch` fills them in."""
 
     def __str__(self) -> str:
         where = f"{self.place}: " if self.place else ""
-        advice = self.advice or for_refusal(self.what)
+        advice = lookup(self.topic, self.operands or ()) if self.advice is None else self.advice
         return f"{where}cannot compile {self.what}" + f"; {advice}" * bool(advice)
 
 
@@ -117,7 +126,7 @@ def boolean(code: str | bool) -> Value:
 
 def integer(number: int) -> Value:
     if not -(2**63) <= number < 2**63:
-        raise Unsupported("an integer past 64 bits")
+        raise Unsupported("an integer past 64 bits", advice="use a float, or a smaller constant")
     code = "SMALLEST" if number == -(2**63) else f"({number}LL)"
     return Value(types.INT, code, const=number)
 
@@ -162,7 +171,9 @@ def as_float(value: Value) -> str:
 
 
 def misfit(what: str, *values: Value) -> Unsupported:
-    return Unsupported(f"{what} with {', '.join(str(v.type) for v in values) or 'no arguments'}")
+    operands = [value.type for value in values]
+    shown = ", ".join(map(str, operands)) or "no arguments"
+    return Unsupported(f"{what} with {shown}", operands=operands)
 
 
 def not_for_none(

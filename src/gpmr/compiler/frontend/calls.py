@@ -16,7 +16,7 @@ import numpy as np
 from gpmr.closures import origins, walk
 from gpmr.closures.origins import Origin
 from gpmr.compiler.analysis import reducer_rewrite, scopes, source, uses
-from gpmr.compiler.core import type_impls
+from gpmr.compiler.core import advice, type_impls
 from gpmr.compiler.core.access_log import Use
 from gpmr.compiler.core.emitter import Body, Emitter, LazyIterable
 from gpmr.compiler.core.registry import Overload, Passing, invoke
@@ -80,18 +80,18 @@ class TranslationUnit:
         if isinstance(obj, FunctionType):
             # These two libraries compile only through their overloads.
             if origins.of(obj) is Origin.STANDARD or origins.is_defined_in(obj, np):
-                raise Unsupported(f"a call to {obj.__module__}.{obj.__qualname__}")
+                raise _refused_call(obj, f"{obj.__module__}.{obj.__qualname__}")
             obj = Function(source.definition_of(obj), obj)
         if isinstance(obj, Function):
             call = _Call(self, caller, obj, self._bind(obj, arguments, named), self.e.where)
             return static(call) if scopes.is_generator(obj.definition) else call.result(on_return)
         if isinstance(obj, MethodDescriptorType) and arguments:  # such as str.lower
             return self._call_unbound(obj, arguments, named)
-        raise Unsupported(f"a call to {callee.type}")
+        raise _refused_call(obj, str(callee.type))
 
     def call_method(self, owner: Value, name: str, arguments: list[Value], named: Named) -> Value:
         def missing(e: Emitter, one: Value, /, *rest: Value, **more: Value) -> Value:
-            refusal = Unsupported(f"the method `{name}` of {one.type}")
+            refusal = Unsupported(f"the method `{name}` of {one.type}", topic="member")
             raise not_for_none(refusal, one, raises=AttributeError)
 
         def on_member(one: Value) -> Value:
@@ -146,12 +146,14 @@ class TranslationUnit:
         if isinstance(method := inspect.getattr_static(type(held), "__call__", None), FunctionType):
             callee = capture(path.attribute("__class__").attribute("__call__"), method)
             return callee, [static(holder), *arguments], named
-        raise Unsupported(f"a call to {holder}")
+        raise _refused_call(held, str(holder), types.Static(holder))
 
     def _bind(self, function: Function, arguments: list[Value], named: Named) -> Named:
         given, home = function.definition.args, function.home
         if given.kwarg:
-            raise Unsupported(f"{function}, which takes **{given.kwarg.arg}")
+            raise Unsupported(
+                f"{function}, which takes **{given.kwarg.arg}", advice="name each argument"
+            )
         if function.enclosing is None:
             defaults, keywords = list(home.__defaults__ or ()), home.__kwdefaults__ or {}
         else:
@@ -160,7 +162,7 @@ class TranslationUnit:
         try:
             bound = signature.bind(*arguments, **named).arguments
         except TypeError as error:
-            raise Unsupported(f"a call to {function}: {error}") from None
+            raise Unsupported(f"a call to {function}: {error}", topic="call") from None
         for name, parameter in signature.parameters.items():
             if parameter.kind is parameter.VAR_POSITIONAL:
                 bound[name] = tuple_of(map(self.e.materialize, bound.get(name, ())))
@@ -240,7 +242,9 @@ class _Call(LazyIterable):
         e, above = self.unit.e, self.caller
         while above and not origins.is_engine(self.function.home.__code__):  # its types end it
             if above.function.definition is self.function.definition:
-                raise Unsupported(f"recursion in {self.function}")
+                raise Unsupported(
+                    f"recursion in {self.function}", advice="use a loop, with a list as its stack"
+                )
             above = above.caller
         names = scopes.local_names(self.function.definition)
         storage = {name: e.name("v") for name in names}
@@ -269,10 +273,11 @@ class _Call(LazyIterable):
         yield
         if place.is_installed or origins.of(home) is not Origin.INSTALLED:
             return
-        call = f"a call to {str(home.__module__).partition('.')[0]}.{home.__qualname__}"
+        name = f"{str(home.__module__).partition('.')[0]}.{home.__qualname__}"
         for at, problem in enumerate(e.problems[known:], known):
             if problem.place and problem.place.is_installed:
-                e.problems[at] = Unsupported(call, place)
+                e.problems[at] = _refused_call(home, name)
+                e.problems[at].place = place
 
     def __str__(self) -> str:
         if self.function.is_prelude:
@@ -282,6 +287,12 @@ class _Call(LazyIterable):
 
 def _default_of(function: FunctionType, name: str) -> Any:
     return walk.defaults_of(function)[name]
+
+
+def _refused_call(callee: object, name: str, *operands: types.Type) -> Unsupported:
+    """Return the refusal of a call to something that does not compile, with the callee's advice."""
+    topic = advice.topic_of_call(callee)
+    return Unsupported(f"a call to {name}", topic=topic, operands=list(operands))
 
 
 def _ignore(value: Value) -> None:

@@ -51,7 +51,8 @@ _FEW = 8
 
 
 def unsupported(node: ast.AST) -> Unsupported:
-    return Unsupported(_DESCRIPTIONS.get(type(node), f"`{type(node).__name__.lower()}`"))
+    what = _DESCRIPTIONS.get(type(node), f"`{type(node).__name__.lower()}`")
+    return Unsupported(what, topic=type(node))
 
 
 def _hashes_plainly(type_: types.Type) -> bool:
@@ -348,7 +349,7 @@ class Expressions:
             return found
         if fields := ", ".join(getattr(owner.type, "names", ())):
             raise Unsupported(f"the field `{name}`", advice=f"the fields are {fields}")
-        refusal = Unsupported(f"the attribute `{name}` of {owner.type}")
+        refusal = Unsupported(f"the attribute `{name}` of {owner.type}", topic="member")
         raise not_for_none(refusal, owner, raises=AttributeError)
 
     def _require_method(self, owner: Value, name: str) -> None:
@@ -386,7 +387,7 @@ class Expressions:
             self.e, node.args, evaluate, None if method else _arity(callee, node)
         )
         if any(keyword.arg is None for keyword in node.keywords):
-            raise Unsupported("`**` unpacking")
+            raise Unsupported("`**` unpacking", advice="name each argument")
         named = {
             str(keyword.arg): self.lazy(keyword.value)
             if keyword.arg == "key"

@@ -143,7 +143,7 @@ class Statements(Expressions):
                 return arithmetic.binary(self.e, symbol, target, operand)
             if not uses.is_unshared(definition, node.target):
                 raise Unsupported(
-                    f"`{symbol}=` on an array that may be shared; write x = x {symbol} y"
+                    f"`{symbol}=` on an array that may be shared; write x = x {symbol} y", advice=""
                 )
             return numpy.in_place(self.e, symbol, target, operand)
 

@@ -266,7 +266,7 @@ class SideData:
             obj, "__dict__"
         ):
             what = "an int past 64 bits" if type(obj) is int else f"a {type(obj).__name__}"
-            raise Unsupported(f"{what} as side data")
+            raise Unsupported(f"{what} as side data", topic="side data")
         return static(CapturedObject(path, obj))
 
     def entry(self, container: Value, key: Hashable) -> Value | None:
@@ -305,7 +305,11 @@ class SideData:
             or not has_plain_lookup
             or (is_computed and not isinstance(found, FunctionType))
         ):
-            raise Unsupported(f"the attribute `{name}` of {captured}")
+            raise Unsupported(
+                f"the attribute `{name}` of {captured}",
+                topic="member",
+                operands=[types.Static(captured)],
+            )
         return self.capture(captured.path.attribute(name), getattr(held, name))
 
     def packed(self) -> bytes:

@@ -130,7 +130,7 @@ class PairSink(ABC):
             elif types.is_plain_key(value.type):
                 continue_with(without_dtype(value))
             else:
-                raise Unsupported(f"{value.type} in a key")
+                raise Unsupported(f"{value.type} in a key", topic="key")
 
         if todo:
             self._e.dispatch(of_member, todo[0])
@@ -147,7 +147,10 @@ class PairSink(ABC):
     def _shape_number(self, shape: types.Type) -> int:
         if shape not in self.shapes:
             if len(self.shapes) == _MAX_SHAPES:
-                raise Unsupported(f"keys of more than {_MAX_SHAPES} different types")
+                raise Unsupported(
+                    f"keys of more than {_MAX_SHAPES} different types",
+                    advice="convert the key's items with str(), int() or float()",
+                )
             self.shapes.append(shape)
         return self.shapes.index(shape)
 

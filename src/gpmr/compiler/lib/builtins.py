@@ -154,7 +154,7 @@ def _sum(e: Emitter, iterable: Value, /, start: Value | None = None) -> Value:
 @overload(round)
 def _round(e: Emitter, number: Value, ndigits: Value = NONE) -> Value:
     if number.dtype and (ndigits.kind != "None" or number.kind == "bool"):
-        raise Unsupported(f"round() on {number.type}; convert with float() first")
+        raise Unsupported(f"round() on {number.type}; convert with float() first", advice="")
     if ndigits.kind == "None":
         if number.kind == "float":
             return e.attempt(INT, "truncate", f"rint({number.code})", fails=NOT_AN_INT)

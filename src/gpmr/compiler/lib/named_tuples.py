@@ -35,7 +35,7 @@ def _resolve(callee: Any) -> Overload | None:
 def _make(e: Emitter, /, *arguments: Value, **named: Value) -> Value:
     class_: Any = arguments[0].obj if len(arguments) == 2 and not named else None
     if not NAMED_TUPLE.covers(class_):
-        raise Unsupported("a call to _make")
+        raise Unsupported("a call to _make", topic="call")
     items = arguments[1]
     with suppress(Unsupported):  # a generator can still be unpacked
         items = e.materialize(items)

@@ -38,7 +38,7 @@ def attribute(e: Emitter, name: str, owner: Value) -> Value:
         return arrays.value_of(e, array.dtype, array.shape[::-1], lambda i: array.at(i[::-1]))
     if name == "dtype":
         return static(getattr(np, array.dtype))
-    raise Unsupported(f"the attribute `{name}` of {array}")
+    raise Unsupported(f"the attribute `{name}` of {array}", topic="member")
 
 
 def in_place(e: Emitter, symbol: str, target: Value, operand: Value) -> Value:

@@ -89,7 +89,7 @@ def view(value: Value) -> LazyArray:
             value.type.dtype, fixed, lambda index: f"{value.code}.at[{flat(fixed, index)}]"
         )
     if (parts := types.array_parts(value.type)) is None:
-        raise Unsupported(f"{value.type} where an array is needed")
+        raise Unsupported(f"{value.type} where an array is needed", topic="array")
     dtype, known = parts
     lengths = [f"{value.code}.length"]
     lengths += [f"read<i64>((u64){value.code}.heap + {16 * n})" for n in range(len(known) - 1)]

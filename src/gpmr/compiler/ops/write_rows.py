@@ -39,7 +39,7 @@ def write(
         if part.type == types.FOREIGN:
             e.hand_back("a value has no compiled form")
         if not _can_store(part.type):
-            raise Unsupported(f"{part.type} in a value")
+            raise Unsupported(f"{part.type} in a value", topic="value")
         own, place = type_, at
         if isinstance(type_, Union):
             variants = list(map(types.variant_of, type_.members))

@@ -112,7 +112,9 @@ class CapturedDictImpl(HashedImpl):
 
     def find(self, e: Emitter, value: Value, key: Value) -> tuple[str, str]:
         if not hashing.can_hash(self.shape.keys):
-            raise Unsupported(f"a {self} whose keys are {self.shape.keys} as side data")
+            raise Unsupported(
+                f"a {self} whose keys are {self.shape.keys} as side data", topic="side data"
+            )
         return super().find(e, value, key)
 
     def key_at(self, e: Emitter, value: Value, entry: str) -> Value:

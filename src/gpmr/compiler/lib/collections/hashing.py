@@ -45,7 +45,7 @@ def _unmixed_hash(e: Emitter, key: Value) -> str:
             is_integer = member.kind in ("None", *INTEGERS)
             return e.compute(INT, member.code or "0" if is_integer else f"hash_of({member.code})")
         if type_impls.class_of(member) is not tuple:
-            raise Unsupported(f"{member.type} in a set, or as a key of a dict")
+            raise Unsupported(f"{member.type} in a set, or as a key of a dict", topic="hash")
         total = e.compute(INT, "0")
 
         def add(item: Value) -> None:

@@ -136,4 +136,4 @@ def _access(e: Emitter, attribute: str, index: str, value: Value) -> Value:
     )
     if found := found or indexing.field(attribute, value):
         return found
-    raise Unsupported(f"the attribute `{attribute}` of {value.type} in a template")
+    raise Unsupported(f"the attribute `{attribute}` of {value.type} in a template", topic="member")

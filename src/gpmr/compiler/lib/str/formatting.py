@@ -138,7 +138,7 @@ def _check_spec(kind: str, spec: str) -> str:
     try:
         format(_SAMPLES[kind], spec)
     except ValueError as error:
-        raise Unsupported(f"the format {spec!r}: {error}") from None
+        raise Unsupported(f"the format {spec!r}: {error}", advice="") from None
     if spec[-1] in "nc":
         raise Unsupported(f"the format {spec!r}", advice="use `,` to group digits, or chr()")
     return spec
