@@ -91,11 +91,11 @@ def _arrays(space: MemorySpace, block: Block) -> dict[str, Any]:
 
 
 def _fields(name: str, type_: types.Type, word: int) -> Iterator[_Field]:
-    if not isinstance(type_, types.Tuple):
+    if isinstance(type_, types.Tuple):
+        for index, (item, offset) in enumerate(rows.placed_items(type_)):
+            yield from _fields(f"{name}_{index}", item, word + offset)
+    else:
         yield name, type_, word
-    for index, item in enumerate(getattr(type_, "items", ())):
-        yield from _fields(f"{name}_{index}", item, word)
-        word += rows.width(item)
 
 
 def _array(space: MemorySpace, column: Column, type_: types.Type, word: int) -> Any:

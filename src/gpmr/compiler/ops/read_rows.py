@@ -62,10 +62,8 @@ def read_array(e: Emitter, type_: Type, address: str, axes: str) -> Value:
 def read_row(e: Emitter, type_: Type, address: str, heap: str) -> Value:
     word = f"read<u64>({address})"
     if isinstance(type_, Tuple):
-        items, offset = [], 0
-        for item in type_.items:
-            items.append(read_row(e, item, f"{address} + {offset}", heap))
-            offset += 8 * rows.width(item)
+        places = rows.placed_items(type_)
+        items = [read_row(e, item, f"{address} + {8 * word}", heap) for item, word in places]
         return tuple_of(items, type_.names)
     if isinstance(type_, Union):
         readers = [partial(read_row, e, member, f"{address} + 8", heap) for member in type_.members]

@@ -55,10 +55,8 @@ def _write_member(
     e: Emitter, writer: str, at: str, type_: Type, value: Value, is_key: bool
 ) -> None:
     if isinstance(type_, Tuple):
-        offset = 0
-        for item_type, item in zip(type_.items, value.parts, strict=True):
-            write(e, writer, f"{at} + {offset}", item_type, item, is_key=is_key)
-            offset += rows.width(item_type)
+        for (item_type, word), item in zip(rows.placed_items(type_), value.parts, strict=True):
+            write(e, writer, f"{at} + {word}", item_type, item, is_key=is_key)
     elif arrays.is_array(value):
         _write_array(e, writer, at, rows.has_heap(type_), arrays.view(value))
     elif isinstance(type_, Sequence):

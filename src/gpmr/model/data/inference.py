@@ -42,11 +42,8 @@ def infer(column: list[Any], depth: int = 0) -> Type:
             found.append(Tuple(items, variant if isinstance(variant, Fields) else _names(group)))
         elif isinstance(variant, tuple):
             shapes = {array.shape for array in group}
-            found.append(
-                types.array_of(
-                    variant[0], shapes.pop() if len(shapes) == 1 else (None,) * variant[1]
-                )
-            )
+            shape = shapes.pop() if len(shapes) == 1 else (None,) * variant[1]
+            found.append(types.array_of(variant[0], shape))
         else:
             found.append(Sequence(str(variant), infer(list(chain(*group)), depth + 1)))
     return types.join(*found) if found else types.NEVER

@@ -19,9 +19,9 @@ from __future__ import annotations
 
 import math
 import pickle
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache, partial
-from itertools import chain, pairwise
+from itertools import accumulate, chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -51,6 +51,11 @@ def width(type_: Type) -> int:
     if (array := types.array_parts(type_)) and (shape := types.fixed(array[1])) is not None:
         return -(-math.prod(shape) * np.dtype(array[0]).itemsize // 8)
     return type_.words if isinstance(type_, StoredScalar) else _WIDTHS.get(type_, 1)
+
+
+def placed_items(type_: Tuple) -> Iterator[tuple[Type, int]]:
+    """Yield the type of each of a tuple's items, and its first word among the tuple's."""
+    return zip(type_.items, accumulate(map(width, type_.items), initial=0), strict=False)
 
 
 @cache
@@ -186,10 +191,7 @@ class _Unpacker:
         if len(at) == 0 or type_ == types.NONE:
             return [None] * len(at)
         if isinstance(type_, Tuple):
-            starts = np.cumsum([0, *map(width, type_.items)])
-            items = [
-                self.unpack(t, at + n, heaps) for t, n in zip(type_.items, starts, strict=False)
-            ]
+            items = [self.unpack(item, at + word, heaps) for item, word in placed_items(type_)]
             tuples = list(zip(*items, strict=True)) if items else [()] * len(at)
             if isinstance(names := type_.names, Fields):
                 return list(map(names.record.maker(names.class_), tuples))
