@@ -26,4 +26,7 @@ def scalar_for(class_: type) -> StoredScalar | None:
 
 def record_for(class_: object) -> StoredRecord | None:
     """Return the family of records that covers a class, or None if there is none."""
-    return next((record for record in RECORDS.values() if record.covers(class_)), None)
+    for record in RECORDS.values():  # quicker than a generator, and called for each object
+        if record.covers(class_):
+            return record
+    return None
