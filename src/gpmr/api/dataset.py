@@ -190,7 +190,7 @@ class Dataset(hints.Hinting):
 
     def _explain(self, mapper: MapNode = _UNCHANGED) -> tuple[list[str], Source | None]:
         """Return the lines of `explain()` so far, and what `mapper` reads if no step must run."""
-        source = projection.narrowed(self._source, mapper)
+        source = projection.prune_columns(self._source, mapper)
         return [f"read    {source}"], source
 
 
@@ -453,7 +453,8 @@ class Pairs(Dataset):
         sources = {dataset: dataset._open(run) for dataset in dict(self._inputs)}
         with Timed(run.trace, "read"):
             inputs = [
-                MapInput(projection.narrowed(sources[data], fn), fn) for data, fn in self._inputs
+                MapInput(projection.prune_columns(sources[data], fn), fn)
+                for data, fn in self._inputs
             ]
             for map_input in inputs:
                 # The first call of `layout` looks into the input, and is remembered.

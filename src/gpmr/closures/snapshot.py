@@ -75,10 +75,10 @@ class _SnapshotPickler:
         self.imports: dict[str, GlobalsRef] = {}
         """The modules that a worker must import first."""
         self._reader = run_state.reader
-        self._copied, self._required_globals = (
-            set(run_state.copied_modules.modules),
-            run_state.copied_modules.globals,
-        )
+        self._copied = set(run_state.copied_modules.modules)
+        """The modules that a worker rebuilds without importing them."""
+        self._required_globals = run_state.copied_modules.globals
+        """The globals of those modules that must be sent, unless they are callable."""
         self._refs: dict[int, GlobalsRef] = {}
         self._cells: dict[int, _Reduced] = {}
         """A stand-in for each cell, by id, so that closures that share a cell still do there."""
@@ -182,6 +182,7 @@ class _SnapshotPickler:
         }
 
     def _reduce_function(self, function: FunctionType) -> Any:
+        """Reduce one of the user's functions by value, with the globals that it reads."""
         if found := pickles.lookup(function):
             self._omittable.append((*found, function))
         cells = function.__closure__ or ()
@@ -198,6 +199,7 @@ class _SnapshotPickler:
         return _make_then_fill(replica.make_function, arguments, replica.fill_function, state)
 
     def _reduce_module(self, module: ModuleType) -> Any:
+        """Reduce a module to the worker's own, plus the attributes that the job may read."""
         values = self._reader.attributes_of(module)
         if not self._reader.is_user_code(module):
             if sys.modules.get(module.__name__) is not module:
@@ -210,6 +212,7 @@ class _SnapshotPickler:
         )
 
     def _reduce_class(self, class_: type) -> Any:
+        """Reduce one of the user's classes: by name if its module is imported, else by value."""
         is_named = pickles.lookup(class_) is not None
         ref = self._globals_ref(vars(sys.modules[class_.__module__])) if is_named else None
         members = {

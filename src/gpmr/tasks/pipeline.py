@@ -7,7 +7,7 @@ from typing import Any
 
 from gpmr.compiler.analysis import reducer_rewrite
 from gpmr.compiler.core.values import Unsupported
-from gpmr.compiler.job.folds import NoTableState, has_fields
+from gpmr.compiler.job.folds import NoTableState, has_table_state
 from gpmr.compiler.program import compile_emitting, compile_folding
 from gpmr.devices.memory.block_source import PairChunk
 from gpmr.model import folds, types
@@ -89,7 +89,7 @@ def run_map_only(context: TaskContext, inputs: list[MapInput]) -> Blocks:
 def accumulated_fold(node: PlanNode) -> Reducer | None:
     """Return the fold that a node asks for in hash tables, if tables can hold its state."""
     fold = node.table_fold()
-    return fold if fold and has_fields(fold) else None
+    return fold if fold and has_table_state(fold) else None
 
 
 def rewrite_of(inputs: list[MapInput], last: StepEnd) -> ReducerRewrite | None:

@@ -35,7 +35,7 @@ class _RowEscapes(Exception):
     """The row is used in a way that cannot be followed, so every column must be read."""
 
 
-def narrowed(table: Source, mapper: MapNode) -> Source:
+def prune_columns(table: Source, mapper: MapNode) -> Source:
     """Return the source restricted to the columns that the mapper can use, if it has columns."""
     names = table.field_names()
     return table if names is None else table.projected(columns_used_by(mapper, names))
@@ -56,7 +56,7 @@ def columns_used_by(mapper: MapNode, names: tuple[str, ...]) -> frozenset[int]:
 
 
 class _NameIndex:
-    """Where each name of a function is read and bound.
+    """An index of where each name of a function is read and bound.
 
     Names in nested functions count as the function's own, which errs towards reading more columns.
     """
@@ -201,6 +201,7 @@ class _ColumnCollector:
     def _enter(
         self, function: FunctionType, arguments: list[Any], keywords: dict[str, Any]
     ) -> None:
+        """Follow every use of the row in one call of a Python function."""
         definition = source.definition_of(function)
         defaults = list(function.__defaults__ or ()), function.__kwdefaults__ or {}
         try:

@@ -93,7 +93,7 @@ class CapturedObject:
 
 
 @dataclass(frozen=True, eq=False)
-class _UnpackableContainer(LazyValue):
+class _ObjectContainer(LazyValue):
     """A small list or dict of items that no row can hold, such as patterns, functions or sets.
 
     Its items are captured separately, and the container is rebuilt wherever it is used.
@@ -128,8 +128,8 @@ def _is_code(obj: Any) -> bool:
     return isinstance(obj, _CODE_CLASSES) or loader.is_compiled_in(obj)
 
 
-def _is_unpackable(obj: Any) -> bool:
-    """Return whether an object must be captured as an `_UnpackableContainer`."""
+def _is_object_container(obj: Any) -> bool:
+    """Return whether an object must be captured as an `_ObjectContainer`."""
 
     def has_no_row(item: Any) -> bool:
         if type(item) is tuple:
@@ -229,6 +229,7 @@ class SideData:
         return value if value.kind == "static" else replace(value, known=pin)
 
     def _capture(self, path: AccessPath, obj: Any) -> Value:
+        """Add an object's entry at its first use, and emit the code that reads it."""
         if path not in self._captured:
             examined = self._e.sites.examined
             if path not in examined or isinstance(obj, FunctionType):
@@ -236,31 +237,31 @@ class SideData:
             found = examined[path]
             self._captured[path] = found.signature, f"side_entry(run, {len(self._entries)})"
             self._entries += [] if found.entry is None else [found.entry]
-        (kind, *details), at = self._captured[path]
-        if kind == "code":
+        (tag, *details), at = self._captured[path]
+        if tag == "code":
             return static(obj)
-        if kind == "tuple":
+        if tag == "tuple":
             items = (self.capture(path.item(i), item) for i, item in enumerate(obj))
             return tuple_of(map(self._e.materialize, items))
-        if kind == "method":
+        if tag == "method":
             owner = self._e.materialize(self.capture(path.attribute("__self__"), obj.__self__))
             return static(type_impls.BoundMethod(owner, obj.__name__))
-        if kind == "getter":
+        if tag == "getter":
             return self._e.call(static(operator.itemgetter), *map(self.constant, details))
-        if kind == "mixed":
-            return static(_UnpackableContainer(self, path, obj))
-        if kind == "lookup":
+        if tag == "container":
+            return static(_ObjectContainer(self, path, obj))
+        if tag == "hash table":
             self._e.headers.add("runtime/dict.h")
             self._dicts[path] = obj
             return Value(types.Custom(captured_dicts.CapturedDictImpl(details[0], path)), at)
-        if kind == "array":
+        if tag == "array":
             return read_rows.read_array(self._e, details[0], f"(u64){at} + {16 * obj.ndim}", at)
-        if kind == "range":
+        if tag == "range":
             fields = ", ".join(
                 f"read<{t}>((u64){at} + {8 * n})" for n, t in enumerate(("u64", "u64", "i64"))
             )
             return self._e.compute(types.Sequence("range", types.INT), f"{{{fields}, nullptr}}")
-        if kind == "data":
+        if tag == "data":
             return read_rows.read_row(self._e, details[0], f"(u64){at}", at)
         if not isinstance(obj, ModuleType | functools.partial | MethodType) and not hasattr(
             obj, "__dict__"
@@ -274,8 +275,8 @@ class SideData:
 
         Return None if the value is no such dict, or lacks the key.
         """
-        if isinstance(unpackable := container.obj, _UnpackableContainer):
-            path, obj = unpackable.path, unpackable.held
+        if isinstance(small := container.obj, _ObjectContainer):
+            path, obj = small.path, small.held
         elif isinstance(lookup := type_impls.of(container), captured_dicts.CapturedDictImpl):
             path, obj = lookup.path, self._dicts[lookup.path]  # type: ignore[assignment]
         else:
@@ -357,11 +358,11 @@ def _describe(
         return _Description(
             ("range",), np.array([obj.start, obj.step, len(obj)], np.int64).tobytes()
         )
-    if _is_unpackable(obj):
-        return _Description(("mixed", type(obj), len(obj)))
+    if _is_object_container(obj):
+        return _Description(("container", type(obj), len(obj)))
     if type(obj) in captured_dicts.CLASSES:
         shape, entry = captured_dicts.pack(obj)
-        return _Description(("lookup", shape), entry)
+        return _Description(("hash table", shape), entry)
     if type(obj) is operator.itemgetter:
         return _Description(("getter", *obj.__reduce__()[1]))
     if type(obj) is functools.partial:
@@ -385,6 +386,7 @@ def _behaviour_of(class_: type) -> list[Any]:
 
 
 def _literal(obj: Any, text: str) -> Any:
+    """Return the value of a literal's text. A failure makes the guard fail."""
     try:
         return syntax.literal(text)
     except ValueError:  # such as inf

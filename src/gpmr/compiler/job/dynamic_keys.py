@@ -38,7 +38,7 @@ class DynamicKey:
         self._items = [_key_members(leaf) for leaf in leaves]
         self.combinations = math.prod(map(len, self._items))
         is_flat = all(part.kind != "tuple" for leaf in leaves for part in leaf.parts)
-        self.is_mixed = is_flat and MOST_WRITTEN_OUT < self.combinations < _MAX_COMBINATIONS
+        self.is_dynamic = is_flat and MOST_WRITTEN_OUT < self.combinations < _MAX_COMBINATIONS
         """Whether its shape is found at run time, instead of by code for each combination."""
 
     def shape(self, e: Emitter, number_of: ShapeNumbering, max_shapes: int) -> str:
@@ -117,7 +117,7 @@ class DynamicSlotKey(DynamicKey):
     """
 
     def __init__(self, name: str, shapes: dict[int, types.Type]) -> None:
-        self.is_mixed, self._name, self._shapes = True, name, shapes
+        self.is_dynamic, self._name, self._shapes = True, name, shapes
 
     def shape(self, e: Emitter, number_of: ShapeNumbering, max_shapes: int) -> str:
         numbers = {old: number_of(shape) for old, shape in self._shapes.items()}

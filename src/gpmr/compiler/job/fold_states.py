@@ -107,14 +107,14 @@ class IntSumReader(StateReader):
 
 @dataclass
 class ExtremeReader(StateReader):
-    """A minimum if `least`, or else a maximum, kept as its rank (`Best` in map/folds.h)."""
+    """A minimum if `is_min`, or else a maximum, kept as its rank (`Best` in map/folds.h)."""
 
     offset: int
     type: types.Type
-    least: bool
+    is_min: bool
 
     def read(self, words: Words) -> list[Any]:
-        ranks = ~words[:, self.offset] if self.least else words[:, self.offset]
+        ranks = ~words[:, self.offset] if self.is_min else words[:, self.offset]
         if (kind := types.kind_of(self.type)) == "float":
             bits = np.where(ranks & _TOP_BIT, ranks ^ _TOP_BIT, ~ranks)
             return list(bits.view(np.float64).tolist())
@@ -125,7 +125,7 @@ class ExtremeReader(StateReader):
 
     def load(self, e: Emitter, words: str) -> Value:
         is_float = (kind := types.kind_of(self.type)) == "float"
-        word = f"best_word<{flag(self.least)}>({words}[{self.offset}], {flag(is_float)})"
+        word = f"best_word<{flag(self.is_min)}>({words}[{self.offset}], {flag(is_float)})"
         if impl := stored_impl.of(self.type):
             return e.compute(self.type, impl.unpack_extreme(word))
         return e.compute(types.Scalar(kind), f"from_bits({word})" if is_float else word)

@@ -45,7 +45,7 @@ class NoTableState(Unsupported):
     """The fold has no table state for these values, though it may compile for sorted pairs."""
 
 
-def has_fields(reducer: Reducer) -> bool:
+def has_table_state(reducer: Reducer) -> bool:
     """Return whether a reducer consists only of the folds that have table fields."""
     classes = folds.Count, folds.Sum, folds.Mean, folds.Min, folds.Max
     return all(isinstance(part, classes) for part in folds.parts_of(reducer))
@@ -190,7 +190,9 @@ class TableState:
             elif op == "count":
                 reader = self._count_reader(() if is_always_reached else route)
             elif not adds:
-                reader = ExtremeReader(self._allocate_field(op, route), member, least=op == "least")
+                reader = ExtremeReader(
+                    self._allocate_field(op, route), member, is_min=op == "least"
+                )
             elif kind == "float" or dtype.startswith("float"):
                 reader = FloatSumReader(
                     self._allocate_field("float_sum", route, math.prod(fixed or ())), fixed or ()

@@ -139,7 +139,7 @@ class PairSink(ABC):
 
     def _dynamic_shape(self, key: dynamic_keys.DynamicKey) -> str:
         """Return C++ for a dynamic key's shape number. Such keys share the unused numbers."""
-        others = [other.combinations for other in self._keys.values() if not other.is_mixed]
+        others = [other.combinations for other in self._keys.values() if not other.is_dynamic]
         spare = _MAX_SHAPES - self.counts - sum(others)
         max_shapes = max(1, spare // (len(self._keys) - len(others)))
         return key.shape(self._e, self._shape_number, max_shapes)
@@ -170,7 +170,7 @@ class TableSink(PairSink):
     def _write_pair(self, place: SourceLocation, key: Value, value: Value) -> None:
         self._e.place = place
         state = self.state.lift(self._e, value)
-        if (dynamic := dynamic_keys.key(key)).is_mixed:
+        if (dynamic := dynamic_keys.key(key)).is_dynamic:
             self._fold(
                 True, state, self._dynamic_shape(dynamic), dynamic.fields(self._e, _table_fields)
             )
@@ -215,7 +215,7 @@ class RowSink(PairSink):
         def write(done: list[Value]) -> None:
             self._write_rows(False, self._shape_number(done[0].type), done[0], *stored)
 
-        if (dynamic := dynamic_keys.key(key)).is_mixed:
+        if (dynamic := dynamic_keys.key(key)).is_dynamic:
             self._write_rows(False, self._dynamic_shape(dynamic), key, *stored)
         else:
             self._specialise([key], [], write)

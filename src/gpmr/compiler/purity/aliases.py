@@ -29,7 +29,7 @@ from gpmr.closures.walk import ATOMS
 
 Aliases = list[Any]
 """The outside objects and placeholders that an expression may refer to."""
-Named = dict[str, Aliases]
+AliasesByName = dict[str, Aliases]
 
 CONTAINERS = (MutableMapping, MutableSequence, MutableSet, deque, np.ndarray)
 """The mutable container classes."""
@@ -47,14 +47,14 @@ class Placeholder:
         raise NotImplementedError
 
 
-class Fresh(Placeholder):
+class NewContainer(Placeholder):
     """A container or iterator that the function creates, and that holds outside objects."""
 
     def __init__(self, parts: list[Aliases], *, is_tuple: bool) -> None:
         self.items = merged(*parts)
         self.parts = parts if is_tuple else None
         """What a tuple holds at each position."""
-        inner = (obj.depth for obj in self.items if isinstance(obj, Fresh))
+        inner = (obj.depth for obj in self.items if isinstance(obj, NewContainer))
         self.depth: int = 1 + max(inner, default=0)
 
     def key(self) -> Hashable:
@@ -72,7 +72,7 @@ class LibraryMethod(Placeholder):
         return key_of([self.owner]), self.name
 
 
-class Memoised(Placeholder):
+class CachedObject(Placeholder):
     """An object that is created at first use and then shared by every call.
 
     Its `cache` is what keeps it: a memoised helper, a `cached_property`, a `defaultdict`, or the
@@ -83,7 +83,7 @@ class Memoised(Placeholder):
         self.cache = cache
 
     def key(self) -> Hashable:
-        return Memoised, id(self.cache)
+        return CachedObject, id(self.cache)
 
 
 def key_of(objects: Aliases) -> frozenset[Hashable]:
@@ -97,27 +97,27 @@ def merged(*parts: Iterable[Any]) -> Aliases:
     return list(unique.values())
 
 
-def holding(*parts: Aliases, is_tuple: bool = False) -> Aliases:
+def container_of(*parts: Aliases, is_tuple: bool = False) -> Aliases:
     """Return the abstract value of a new container that holds these objects.
 
     Nesting is bounded, so that the analysis of a recursive function ends.
     """
-    container = Fresh(list(parts), is_tuple=is_tuple) if any(parts) else None
+    container = NewContainer(list(parts), is_tuple=is_tuple) if any(parts) else None
     return [container] if container and container.depth <= _MAX_NESTING else []
 
 
 def items_of(obj: Any) -> Aliases:
     """Return the items of a container, or for a large one a sample of them."""
-    if isinstance(obj, Fresh):
+    if isinstance(obj, NewContainer):
         return obj.items
-    if isinstance(obj, Memoised):
+    if isinstance(obj, CachedObject):
         return [obj]
     if isinstance(obj, np.ndarray):
         if obj.dtype == object:
             return _sample(obj.ravel())
         return [obj[0]] if obj.ndim > 1 and len(obj) else []  # a row is a view
     if isinstance(obj, defaultdict) and not any(obj.default_factory is c for c in ATOMS):
-        return merged(_sample(dict.values(obj)), [Memoised(obj)])
+        return merged(_sample(dict.values(obj)), [CachedObject(obj)])
     if isinstance(obj, dict):
         return _sample(dict.values(obj))
     if isinstance(obj, list | tuple | set | frozenset | deque):
@@ -129,7 +129,7 @@ def items_of(obj: Any) -> Aliases:
 def item_at(obj: Any, index: Any) -> Aliases | None:
     """Return what a container holds at a constant index, or None if that is not known."""
     with suppress(LookupError, TypeError):
-        if isinstance(obj, Fresh) and obj.parts:
+        if isinstance(obj, NewContainer) and obj.parts:
             return obj.parts[index]
         if isinstance(obj, tuple) or type(obj) is list:
             return merged([list(obj)[index]]) if len(obj) <= _MAX_ITEMS_TRACKED else None

@@ -23,12 +23,12 @@ from gpmr.compiler.analysis.source import Definition
 from gpmr.compiler.purity import aliases
 from gpmr.compiler.purity.aliases import (
     Aliases,
-    Fresh,
+    AliasesByName,
+    CachedObject,
     LibraryMethod,
-    Memoised,
-    Named,
+    NewContainer,
     Placeholder,
-    holding,
+    container_of,
     merged,
 )
 from gpmr.compiler.purity.footprint import Footprint
@@ -42,7 +42,7 @@ class CallResolver(Protocol):
     closure: Closure
     footprint: Footprint
 
-    def call(self, callees: Aliases, arguments: list[Aliases], keywords: Named) -> Aliases:
+    def call(self, callees: Aliases, arguments: list[Aliases], keywords: AliasesByName) -> Aliases:
         """Call any of the callees. An empty list stands for an unknown or library function."""
 
     def attribute(self, objects: Aliases, name: str) -> Aliases:
@@ -92,10 +92,12 @@ class CallFlow:
         self.function: FunctionType = (
             callee.outer.function if isinstance(callee, NestedFunction) else callee
         )
-        self.variables: Named = {}
+        self.variables: AliasesByName = {}
         self._results: Aliases = []
 
-    def run(self, definition: Definition, arguments: list[Aliases], keywords: Named) -> Aliases:
+    def run(
+        self, definition: Definition, arguments: list[Aliases], keywords: AliasesByName
+    ) -> Aliases:
         """Interpret the function's body, and return what it may return or yield."""
         self.variables = {name: [] for name in scopes.local_names(definition)}
         if self._outer is None:
@@ -129,7 +131,10 @@ class CallFlow:
             id(cells[free.index(name)]) if name in free else (id(self.function.__globals__), name)
         )
 
-    def _bind(self, definition: Definition, arguments: list[Aliases], keywords: Named) -> None:
+    def _bind(
+        self, definition: Definition, arguments: list[Aliases], keywords: AliasesByName
+    ) -> None:
+        """Bind a call's arguments, and the defaults of the others, to the parameters."""
         parameters = definition.args
         positional = [argument.arg for argument in (*parameters.posonlyargs, *parameters.args)]
         values = dict(zip(positional, arguments, strict=False)) | keywords
@@ -143,9 +148,11 @@ class CallFlow:
             defaults = zip(reversed(positional), reversed(parameters.defaults), strict=False)
             values = {name: self._outer._value(node) for name, node in defaults} | values
         if parameters.vararg:
-            values[parameters.vararg.arg] = holding(*arguments[len(positional) :], is_tuple=True)
+            values[parameters.vararg.arg] = container_of(
+                *arguments[len(positional) :], is_tuple=True
+            )
         if parameters.kwarg:
-            values[parameters.kwarg.arg] = holding(*keywords.values())
+            values[parameters.kwarg.arg] = container_of(*keywords.values())
         self.variables |= {name: value for name, value in values.items() if name in self.variables}
 
     def _block(self, statements: Iterable[ast.AST]) -> None:
@@ -159,7 +166,7 @@ class CallFlow:
         self._join(before)
         return any(len(self.variables[name]) > len(objects) for name, objects in before.items())
 
-    def _join(self, other: Named) -> None:
+    def _join(self, other: AliasesByName) -> None:
         for name, objects in other.items():
             if objects and objects is not self.variables.get(name):
                 self.variables[name] = merged(objects, self.variables.get(name, []))
@@ -210,7 +217,7 @@ class CallFlow:
                 self._match(self._value(subject), cases)
             case ast.ClassDef(body=body):
                 methods = [
-                    NestedFunction(obj, self) for obj in body if isinstance(obj, ast.FunctionDef)
+                    NestedFunction(part, self) for part in body if isinstance(part, ast.FunctionDef)
                 ]
                 self._resolver.call(methods, [], {})
             case ast.FunctionDef(name):
@@ -255,9 +262,10 @@ class CallFlow:
             module = merged([sys.modules[name]])
             return self._resolver.attribute(module, attribute) if attribute else module
         path = self._resolver.closure.unloaded_modules.get(name)
-        return [Memoised(path)] if path else []
+        return [CachedObject(path)] if path else []
 
     def _assign(self, target: ast.expr | None, objects: Aliases) -> None:
+        """Record an assignment. One to an item or an attribute changes the object that has it."""
         match target:
             case ast.Name(name) if frame := self._owner_of(name):
                 frame.variables[name] = merged(
@@ -270,7 +278,7 @@ class CallFlow:
                         part, self._items(objects) if is_starred else self._items_at(objects, at)
                     )
             case ast.Starred(inner):
-                self._assign(inner, holding(objects))
+                self._assign(inner, container_of(objects))
             case ast.Attribute(owner, name):
                 owners = self._value(owner)
                 self.blame(target)
@@ -284,7 +292,9 @@ class CallFlow:
     def _add_to_container(self, container: ast.expr, objects: Aliases) -> None:
         """Record that the container in a variable may hold these objects from here on."""
         if objects and isinstance(container, ast.Name) and (frame := self._owner_of(container.id)):
-            frame.variables[container.id] = merged(frame.variables[container.id], holding(objects))
+            frame.variables[container.id] = merged(
+                frame.variables[container.id], container_of(objects)
+            )
 
     def _owner_of(self, name: str) -> CallFlow | None:
         """Return the call that has this name as a local, or None if it is an outside variable."""
@@ -323,7 +333,7 @@ class CallFlow:
             case ast.Yield(value) | ast.YieldFrom(value):
                 objects = self._value(value)
                 items = objects if isinstance(node, ast.Yield) else self._items(objects)
-                self._results = merged(self._results, holding(items))
+                self._results = merged(self._results, container_of(items))
                 return []
             case ast.ListComp() | ast.SetComp() | ast.GeneratorExp() | ast.DictComp():
                 return self._comprehension(node)
@@ -342,11 +352,13 @@ class CallFlow:
             case ast.BoolOp():
                 return objects
             case ast.Tuple() | ast.List() | ast.Set() | ast.Dict():
-                return holding(*parts, is_tuple=isinstance(node, ast.Tuple))
+                return container_of(*parts, is_tuple=isinstance(node, ast.Tuple))
         self._resolver.call_operators(objects)
         joins = isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.BitOr)
-        joined = [obj for obj in objects if joins and isinstance(obj, Fresh | list | tuple | dict)]
-        return holding(self._items(joined))
+        joined = [
+            obj for obj in objects if joins and isinstance(obj, NewContainer | list | tuple | dict)
+        ]
+        return container_of(self._items(joined))
 
     def _items(self, objects: Aliases) -> Aliases:
         return self._resolver.items(objects, "__iter__") if objects else []
@@ -367,10 +379,11 @@ class CallFlow:
         arrays = [obj for obj in objects if isinstance(obj, np.ndarray) and obj.dtype != object]
         axes = index.elts if isinstance(index, ast.Tuple) else [index]
         if any(isinstance(axis, ast.Slice) for axis in axes):
-            return arrays or holding(items)  # an array's slice is a view of it
+            return arrays or container_of(items)  # an array's slice is a view of it
         return [] if arrays and len(axes) > 1 else items
 
     def _call(self, node: ast.Call) -> Aliases:
+        """Interpret a call, blaming any change on the method's object or else on an argument."""
         arguments = [self._value(argument) for argument in node.args]
         keywords = {keyword.arg or "**": self._value(keyword.value) for keyword in node.keywords}
         callees = self._value(node.func)
@@ -393,6 +406,7 @@ class CallFlow:
                 self._add_to_container(
                     owner, merged(*arguments) if name in ("append", "add") else []
                 )
+                # A ufunc's `at` changes its argument, not the ufunc.
                 if name != "at" and any(isinstance(callee, LibraryMethod) for callee in callees):
                     self.blame(owner)
                     return self._resolver.call(callees, arguments, keywords)
@@ -403,9 +417,8 @@ class CallFlow:
     def _comprehension(self, node: scopes.Comprehension) -> Aliases:
         first = self._value(node.generators[0].iter)
         definition = scopes.generator_of(node)
-        return CallFlow(self._resolver, NestedFunction(definition, self)).run(
-            definition, [first], {}
-        )
+        flow = CallFlow(self._resolver, NestedFunction(definition, self))
+        return flow.run(definition, [first], {})
 
 
 @lru_cache(maxsize=8192)

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 from gpmr.compiler.core.values import SourceLocation
 from gpmr.compiler.purity import aliases
-from gpmr.compiler.purity.aliases import Aliases, Memoised, Placeholder, merged
+from gpmr.compiler.purity.aliases import Aliases, CachedObject, Placeholder, merged
 
-BOUND = (MethodType, BuiltinMethodType, MethodWrapperType)
+BOUND_METHOD_TYPES = (MethodType, BuiltinMethodType, MethodWrapperType)
 """The classes of bound methods."""
 
 
@@ -54,7 +54,7 @@ class Footprint:
         for obj in objects:
             if not isinstance(obj, Placeholder):
                 self.read.add(id(obj))
-                owner = obj.__self__ if type(obj) in BOUND else obj
+                owner = obj.__self__ if type(obj) in BOUND_METHOD_TYPES else obj
                 if aliases.is_consumed_by_use(owner):
                     self.record_change([owner])
         return objects
@@ -62,7 +62,7 @@ class Footprint:
     def record_change(self, objects: Aliases) -> None:
         """Record that the function mutates these objects."""
         for obj in objects:
-            if isinstance(obj, Memoised):
+            if isinstance(obj, CachedObject):
                 self.record_write(id(obj.cache))
             elif not isinstance(obj, Placeholder):
                 self.record_write(id(obj))

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from gpmr.closures import walk
-from gpmr.compiler.purity.aliases import Aliases, Named, holding, merged
+from gpmr.compiler.purity.aliases import Aliases, AliasesByName, container_of, merged
 from gpmr.compiler.purity.footprint import Footprint
 
 MUTATING_METHODS = frozenset(
@@ -59,11 +59,11 @@ def call_method(footprint: Footprint, owner: Any, name: str, arguments: list[Ali
     if name not in ("values", "copy", "items") or isinstance(owner, np.ndarray):
         return []
     items = footprint.contents([owner])
-    return holding(holding([], items, is_tuple=True) if name == "items" else items)
+    return container_of(container_of([], items, is_tuple=True) if name == "items" else items)
 
 
 def call_function(
-    footprint: Footprint, callee: Any, arguments: list[Aliases], keywords: Named
+    footprint: Footprint, callee: Any, arguments: list[Aliases], keywords: AliasesByName
 ) -> Aliases:
     """Record the effects of a library function, and return what it may return."""
     first, *rest = arguments or [[]]
@@ -76,14 +76,16 @@ def call_function(
     if callee is partial:
         return first
     if callee is enumerate:
-        return holding(holding([], footprint.contents(first), is_tuple=True))
+        return container_of(container_of([], footprint.contents(first), is_tuple=True))
     if callee is zip:
-        return holding(holding(*map(footprint.contents, arguments), is_tuple=True))
+        return container_of(container_of(*map(footprint.contents, arguments), is_tuple=True))
     if id(callee) in _RETURN_AN_ITEM:
         picks_an_argument = rest and callee is not next
         return footprint.record_read(
             merged(first if picks_an_argument else footprint.contents(first), *rest)
         )
     return (
-        holding(footprint.contents(merged(*arguments))) if id(callee) in _RETURN_THE_ITEMS else []
+        container_of(footprint.contents(merged(*arguments)))
+        if id(callee) in _RETURN_THE_ITEMS
+        else []
     )

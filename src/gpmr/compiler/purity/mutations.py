@@ -25,16 +25,16 @@ from gpmr.compiler.purity import aliases, libraries
 from gpmr.compiler.purity.aliases import (
     CONTAINERS,
     Aliases,
-    Fresh,
+    AliasesByName,
+    CachedObject,
     LibraryMethod,
-    Memoised,
-    Named,
+    NewContainer,
     Placeholder,
-    holding,
+    container_of,
     merged,
 )
 from gpmr.compiler.purity.flow import CallFlow, NestedFunction, name_at
-from gpmr.compiler.purity.footprint import BOUND, Footprint, Mutation
+from gpmr.compiler.purity.footprint import BOUND_METHOD_TYPES, Footprint, Mutation
 from gpmr.model import pickles
 
 _CONSTRUCTORS = ("__new__", "__init__", "__post_init__")
@@ -49,7 +49,7 @@ _MAX_CALL_DEPTH = 12  # deeper calls are deferred, which spares the stack but lo
 
 
 class _BoundUserMethod(Placeholder):
-    """One of the user's methods with its object, which is None if the function created that."""
+    """A user's method with its object, which is None if the function created that."""
 
     def __init__(self, function: Any, owner: Any) -> None:
         self.function = function
@@ -73,7 +73,7 @@ def footprint_of(function: Any, closure: Closure) -> Footprint:
 
 
 class _ProgramResolver:
-    """One pass over all the calls that a function leads to. It implements `CallResolver`."""
+    """A `CallResolver` for one pass over all the calls that a function leads to."""
 
     def __init__(self, closure: Closure, footprint: Footprint) -> None:
         self.closure = closure
@@ -81,14 +81,14 @@ class _ProgramResolver:
         self._reader = closure.reader
         self._depth = 0
         self._results: dict[Hashable, Aliases] = {}
-        self._deferred: list[tuple[Any, list[Aliases], Named]] = []
+        self._deferred: list[tuple[Any, list[Aliases], AliasesByName]] = []
 
     def run(self, function: Any) -> None:
         self.call([function], [], {})
         while self._deferred:
             self._enter(*self._deferred.pop())
 
-    def call(self, callees: Aliases, arguments: list[Aliases], keywords: Named) -> Aliases:
+    def call(self, callees: Aliases, arguments: list[Aliases], keywords: AliasesByName) -> Aliases:
         if not callees:
             self._pass_to_library(arguments, keywords)
         return merged(*[self._call(callee, arguments, keywords) for callee in callees])
@@ -96,13 +96,13 @@ class _ProgramResolver:
     def attribute(self, objects: Aliases, name: str) -> Aliases:
         found = [
             self.footprint.fields.get(name, []),
-            *(self._attribute(item, name) for item in objects),
+            *(self._attribute(obj, name) for obj in objects),
         ]
-        memoised: Aliases = [item for item in objects if isinstance(item, Memoised)]
+        memoised: Aliases = [obj for obj in objects if isinstance(obj, CachedObject)]
         if memoised or not objects:
             members = [vars(c)[name] for c in self.closure.classes if name in vars(c)]
             found += [
-                self._bind_member(member, item) for member in members for item in memoised or [None]
+                self._bind_member(member, obj) for member in members for obj in memoised or [None]
             ]
         return self.footprint.record_read(merged(*found))
 
@@ -110,17 +110,17 @@ class _ProgramResolver:
         if not (instances := list(filter(self._is_user_object, objects))):
             return self.attribute(objects, name)
         members = (
-            (item, vars(base).get(name)) for item in instances for base in type(item).__mro__[1:]
+            (obj, vars(base).get(name)) for obj in instances for base in type(obj).__mro__[1:]
         )
-        return merged(*(self._member(item, name, member) for item, member in members))
+        return merged(*(self._member(obj, name, member) for obj, member in members))
 
     def any_attribute(self, objects: Aliases) -> Aliases:
-        modules = [item for item in objects if isinstance(item, ModuleType)]
+        modules = [obj for obj in objects if isinstance(obj, ModuleType)]
         owners = [
             *filter(self._is_user_object, objects),
             *filter(self._reader.is_user_code, modules),
         ]
-        names = {name for item in (*owners, *self.closure.classes) for name in walk.vars_of(item)}
+        names = {name for obj in (*owners, *self.closure.classes) for name in walk.vars_of(obj)}
         return merged(*(self.attribute(objects, n) for n in sorted(names) if not walk.is_dunder(n)))
 
     def items(self, objects: Aliases, method: str) -> Aliases:
@@ -129,7 +129,7 @@ class _ProgramResolver:
             results = self.footprint.contents(results)
         else:
             self.call_special(objects, "__missing__")
-            for table in (item for item in objects if isinstance(item, defaultdict)):
+            for table in (obj for obj in objects if isinstance(obj, defaultdict)):
                 self._call_default_factory(table)
         return self.footprint.record_read(merged(self.footprint.contents(objects), results))
 
@@ -145,7 +145,8 @@ class _ProgramResolver:
             for name in _OPERATORS.intersection(names):
                 self.call_special([obj], name)
 
-    def _call(self, callee: Any, arguments: list[Aliases], keywords: Named) -> Aliases:
+    def _call(self, callee: Any, arguments: list[Aliases], keywords: AliasesByName) -> Aliases:
+        """Call one callee of any class, and return what it may return."""
         class_ = type(callee)
         if class_ is NestedFunction or self._is_user_function(callee):
             return self._enter(callee, arguments, keywords)
@@ -155,7 +156,9 @@ class _ProgramResolver:
             return self._call(
                 _BoundUserMethod(callee.__func__, callee.__self__), arguments, keywords
             )
-        if class_ in BOUND and not isinstance(callee.__self__, ModuleType | type | None):
+        if class_ in BOUND_METHOD_TYPES and not isinstance(
+            callee.__self__, ModuleType | type | None
+        ):
             return self._call(LibraryMethod(callee.__self__, callee.__name__), arguments, keywords)
         if class_ is LibraryMethod:
             if self._is_user_object(callee.owner) and self._has_library_base(type(callee.owner)):
@@ -163,9 +166,9 @@ class _ProgramResolver:
             self._pass_to_library(arguments, keywords)
             return libraries.call_method(self.footprint, callee.owner, callee.name, arguments)
         if class_ is partial:
-            first = [self.footprint.record_read([item]) for item in callee.args]
+            first = [self.footprint.record_read([obj]) for obj in callee.args]
             fixed = {
-                name: self.footprint.record_read([item]) for name, item in callee.keywords.items()
+                name: self.footprint.record_read([obj]) for name, obj in callee.keywords.items()
             }
             return self._call(callee.func, first + arguments, fixed | keywords)
         if isinstance(callee, type) and self._reader.is_user_code(callee):
@@ -175,32 +178,34 @@ class _ProgramResolver:
             return self.call(self._attribute(callee, "__call__"), arguments, keywords)
         return self._call_library(callee, arguments, keywords)
 
-    def _call_library(self, callee: Any, arguments: list[Aliases], keywords: Named) -> Aliases:
+    def _call_library(
+        self, callee: Any, arguments: list[Aliases], keywords: AliasesByName
+    ) -> Aliases:
         """Call a library's function, which may be a decorator's wrapper around the user's."""
         held = [walk.vars_of(callee).get("__wrapped__")]
         held += walk.cells_of(callee).values() if type(callee) is FunctionType else ()
         if inner := merged(filter(self._wraps_user_function, held)):
-            memoised = [Memoised(callee)] if type(callee) is pickles.Memoised else []
+            memoised = [CachedObject(callee)] if type(callee) is pickles.Memoised else []
             return merged(self.call(inner, arguments, keywords), memoised)
         results = self._pass_to_library(arguments, keywords)
         if callee is map:
-            return holding(results)
+            return container_of(results)
         return libraries.call_function(self.footprint, callee, arguments, keywords)
 
-    def _pass_to_library(self, arguments: list[Aliases], keywords: Named) -> Aliases:
+    def _pass_to_library(self, arguments: list[Aliases], keywords: AliasesByName) -> Aliases:
         """Assume that a library calls each function that it is given, on its arguments' items."""
         objects = merged(*arguments, *keywords.values())
         self.call_operators(objects)
         callees = [
-            item
-            for item in objects
-            if type(item) in (NestedFunction, LibraryMethod, _BoundUserMethod) or callable(item)
+            obj
+            for obj in objects
+            if type(obj) in (NestedFunction, LibraryMethod, _BoundUserMethod) or callable(obj)
         ]
-        callees = [item for item in callees if not isinstance(item, type)]
+        callees = [obj for obj in callees if not isinstance(obj, type)]
         items = self.footprint.contents(objects) if callees else []
         return merged(*[self._call(callee, [items] if items else [], {}) for callee in callees])
 
-    def _enter(self, callee: Any, arguments: list[Aliases], keywords: Named) -> Aliases:
+    def _enter(self, callee: Any, arguments: list[Aliases], keywords: AliasesByName) -> Aliases:
         """Interpret one of the user's functions, once for each set of arguments."""
         argument_keys = tuple(map(aliases.key_of, (*arguments, *keywords.values())))
         key = (
@@ -239,7 +244,7 @@ class _ProgramResolver:
                 self.footprint.record_change(list(filter(self._is_user_object, objects)))
             self._pass_to_library([objects], {})
 
-    def _construct(self, class_: type, arguments: list[Aliases], keywords: Named) -> None:
+    def _construct(self, class_: type, arguments: list[Aliases], keywords: AliasesByName) -> None:
         for name in _CONSTRUCTORS:
             for method in self._methods(class_, name):
                 self._enter(method, [[], *arguments], keywords)
@@ -271,8 +276,9 @@ class _ProgramResolver:
             self.footprint.record_change([table] if table in Closure([factory]) else [])
 
     def _attribute(self, obj: Any, name: str) -> Aliases:
-        if isinstance(obj, Memoised | Fresh):
-            return [LibraryMethod(obj, name), *([obj] if isinstance(obj, Memoised) else [])]
+        """Return an attribute of one object, without running any of the user's code."""
+        if isinstance(obj, CachedObject | NewContainer):
+            return [LibraryMethod(obj, name), *([obj] if isinstance(obj, CachedObject) else [])]
         if isinstance(obj, Placeholder):
             return []
         if isinstance(obj, ModuleType):
@@ -324,7 +330,7 @@ class _ProgramResolver:
                 else []
             )
             is_memoised = isinstance(member, cached_property) and owner is not None
-            return merged(results, [Memoised(member)] if is_memoised else [])
+            return merged(results, [CachedObject(member)] if is_memoised else [])
         if self._wraps_user_function(member):
             return [_BoundUserMethod(member, owner)]
         return [] if hasattr(type(member), "__get__") else merged([member])

@@ -72,6 +72,7 @@ def of_rows(type_: Type, data: Words, starts: Indices) -> Words:
     """Return the hash of each packed row, which starts at that word of `data`."""
 
     def hashed(type_: Type, at: Indices, heaps: Indices) -> Words:
+        """Hash the values at these words. `heaps` has the first word of each one's row."""
         out = np.zeros(len(at), np.uint64)
         if isinstance(type_, Tuple):
             for item in type_.items:

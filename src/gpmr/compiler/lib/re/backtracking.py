@@ -142,10 +142,8 @@ class BacktrackingEmitter:
         There is no retry if nothing in the set could start what follows. A lazy repeat is then the
         same as a greedy one.
         """
-        members, optional_count = (
-            self._definitions.characters(node.members),
-            node.max_count - node.min_count,
-        )
+        members = self._definitions.characters(node.members)
+        optional_count = node.max_count - node.min_count
         is_ambiguous = optional_count and node.members & rest.first_set
         if node.lazy and is_ambiguous:
             return self._lazy_char_repeat(node, rest, fail)
@@ -272,10 +270,9 @@ class BacktrackingEmitter:
         body_retry = self.add(node.body, after_iteration, undo)
         body, (self.lines, self._saved_marks) = self.lines, outer
 
-        keeps_count = node.lazy or rest.never_fails or node.min_count == node.max_count
-        uses_stack = body_retry != undo or not (
-            keeps_count or not (first_set & rest.first_set or may_be_empty)
-        )
+        never_shrinks = node.lazy or rest.never_fails or node.min_count == node.max_count
+        is_ambiguous = bool(first_set & rest.first_set) or may_be_empty
+        uses_stack = body_retry != undo or (is_ambiguous and not never_shrinks)
         self.stacked_loops += uses_stack
         saved = ", ".join(frame if body_retry == undo else self.variables[first_variable:])
         self._emit(f"{head}:;")

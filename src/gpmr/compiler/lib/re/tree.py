@@ -229,6 +229,7 @@ class _TreeBuilder:
         return LiteralText(text.encode(self._encoding), ord(text[0]))
 
     def _item(self, item: characters.Item, flags: int) -> Node:
+        """Return the node for one of the parser's items."""
         name, argument = item[0].name, item[1]
         match name:
             case "LITERAL" | "NOT_LITERAL" | "IN" | "ANY":
@@ -310,6 +311,7 @@ class _TreeBuilder:
         return Anchor(tests[name])
 
     def _repeat(self, name: str, body: Node, min_count: int, max_count: int) -> Node:
+        """Return the cheapest node for a repeat. A possessive one is wrapped in `Atomic`."""
         lazy, possessive = name == "MIN_REPEAT", name == "POSSESSIVE_REPEAT"
         if isinstance(body, LiteralText) and body.data == chr(body.first).encode(self._encoding):
             body = CharSet(1 << body.first)

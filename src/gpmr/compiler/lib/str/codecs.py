@@ -14,7 +14,7 @@ import numpy as np
 
 from gpmr.compiler.core.emitter import Emitter
 from gpmr.compiler.core.values import NONE, Unsupported, Value, constant_of, misfit, static
-from gpmr.compiler.lib.str.concat import built, same_type_code
+from gpmr.compiler.lib.str.concat import build_text, same_type_code
 from gpmr.model.support.frozen import frozen
 from gpmr.model.types import BYTES, STR
 
@@ -58,7 +58,7 @@ def translate(e: Emitter, text: Value, table: Value, /, delete: Value | None = N
             )
         empty = e.text(b"")
         codes = (empty if table == NONE else table).code, same_type_code(text, delete or empty)
-        return built(e, BYTES, "str/editing.h", "translate_bytes", text.code, *codes)
+        return build_text(e, BYTES, "str/editing.h", "translate_bytes", text.code, *codes)
     if delete:
         raise misfit("translate()", table, delete)
     if isinstance(table.obj, _TranslationTable):
@@ -106,7 +106,7 @@ def decode(
         e.require(f"{decoded_text.code}.size >= 0", f"the bytes are not valid {codec}", raises)
         return decoded_text
     if substitute is not None:
-        return built(
+        return build_text(
             e, STR, "str/editing.h", "decode_leniently", text.code, e.text(substitute).code
         )
     return e.attempt(STR, "decode", text.code, fails="the bytes are not valid UTF-8", raises=raises)
@@ -172,4 +172,4 @@ def _translate_with(
     ]
     words += [entry(default), len(indirect), *(n for p in indirect for n in (p, entry(table[p])))]
     packed = e.text(np.array(words, np.uint64).tobytes() + heap)
-    return built(e, STR, "str/editing.h", "translate", text.code, f"{packed.code}.data")
+    return build_text(e, STR, "str/editing.h", "translate", text.code, f"{packed.code}.data")

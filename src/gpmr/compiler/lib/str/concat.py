@@ -21,7 +21,7 @@ time.
 """
 
 
-def built(e: Emitter, type_: types.Type, header: str, function: str, *arguments: str) -> Value:
+def build_text(e: Emitter, type_: types.Type, header: str, function: str, *arguments: str) -> Value:
     """Emit a call of a C++ function that builds a string, and fails only for lack of space."""
     e.headers.add(header)
     return e.attempt(type_, function, "run", *arguments, fails=Stop.SCRATCH_FULL)

@@ -18,7 +18,7 @@ from gpmr.compiler.core.values import (
     misfit,
 )
 from gpmr.compiler.lib.collections import lists
-from gpmr.compiler.lib.str.concat import built, join, joined
+from gpmr.compiler.lib.str.concat import build_text, join, joined
 from gpmr.model import types
 from gpmr.model.types import STR
 
@@ -50,7 +50,7 @@ def as_repr(only_ascii: bool, e: Emitter, value: Value, /) -> Value:
     def of_member(member: Value) -> Value:
         if member.kind in TEXTS:
             flags = flag(member.kind == "bytes"), flag(only_ascii)
-            return built(e, STR, "str/classes.h", "quote", member.code, *flags)
+            return build_text(e, STR, "str/classes.h", "quote", member.code, *flags)
         if member.kind == "None":
             return e.text("None")
         if member.kind in NUMBERS and not member.dtype:
@@ -105,10 +105,11 @@ def padded(e: Emitter, text: Value, spec: Value) -> Value:
     """Apply a spec's width, alignment and precision to a str, or for `%` to bytes."""
     parsed = _parse_spec(e, spec)
     e.require(f"{parsed}.is_for_text()", _WRONG_SPEC)
-    return built(e, text.type, "str/format.h", "format_text", text.code, parsed)
+    return build_text(e, text.type, "str/format.h", "format_text", text.code, parsed)
 
 
 def _format_with_spec(e: Emitter, value: Value, spec: Value) -> Value:
+    """Format a value that is not a union, with a spec that is not empty."""
     if (impl := type_impls.of(value)) and (text := impl.as_format(e, value, spec)):
         return text
     if value.kind not in _SAMPLES or value.dtype == "bool":
@@ -120,11 +121,11 @@ def _format_with_spec(e: Emitter, value: Value, spec: Value) -> Value:
 
     def format_int() -> Value:
         e.require(f"{parsed}.is_for_int()", _WRONG_SPEC)
-        return built(e, STR, "str/format.h", "format_int", as_int(value), parsed)
+        return build_text(e, STR, "str/format.h", "format_int", as_int(value), parsed)
 
     def format_float() -> Value:
         e.require(f"{parsed}.is_for_float()", _WRONG_SPEC)
-        return built(e, STR, "str/format_float.h", "format_float", as_float(value), parsed)
+        return build_text(e, STR, "str/format_float.h", "format_float", as_float(value), parsed)
 
     if value.kind not in INTEGERS or known:
         return (
@@ -156,10 +157,10 @@ def _number_as_str(e: Emitter, value: Value) -> Value:
     if value.kind == "bool":
         return e.compute(STR, f"{value.code} ? {e.text('True').code} : {e.text('False').code}")
     if value.kind == "int":
-        return built(e, STR, "str/format.h", "write_int", value.code)
+        return build_text(e, STR, "str/format.h", "write_int", value.code)
     if value.dtype == "float32":
         raise Unsupported("the text of numpy.float32", advice="convert it with float() first")
-    return built(e, STR, "str/format_float.h", "format_float", value.code, "Spec{}")
+    return build_text(e, STR, "str/format_float.h", "format_float", value.code, "Spec{}")
 
 
 def _overrides(value: Value, method: str) -> bool:

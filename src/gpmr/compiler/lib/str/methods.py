@@ -23,7 +23,7 @@ from gpmr.compiler.core.values import (
     tuple_of,
 )
 from gpmr.compiler.lib.str import codecs
-from gpmr.compiler.lib.str.concat import built, same_type_code
+from gpmr.compiler.lib.str.concat import build_text, same_type_code
 from gpmr.compiler.ops import iteration
 from gpmr.model import types
 from gpmr.model.outcomes.stops import Stop
@@ -113,11 +113,11 @@ def _strip(ends: str, e: Emitter, text: Value, chars: Value = NONE, /) -> Value:
 
 
 def _change_case(upper: bool, e: Emitter, text: Value, /) -> Value:
-    return built(e, text.type, "str/letters.h", f"change_case<{flag(upper)}>", text.code)
+    return build_text(e, text.type, "str/letters.h", f"change_case<{flag(upper)}>", text.code)
 
 
 def _recase(how: str, e: Emitter, text: Value, /) -> Value:
-    return built(e, text.type, "str/classes.h", f"recase<{how}>", text.code)
+    return build_text(e, text.type, "str/classes.h", f"recase<{how}>", text.code)
 
 
 def _class_test(function: str, wanted: str, e: Emitter, text: Value, /) -> Value:
@@ -209,7 +209,7 @@ def _replace(
         same_type_code(text, new),
         as_int(count or integer(-1)),
     )
-    return built(e, text.type, "str/editing.h", "replace", *arguments)
+    return build_text(e, text.type, "str/editing.h", "replace", *arguments)
 
 
 def _pad(align: str, e: Emitter, text: Value, width: Value, fill: Value | None = None, /) -> Value:
@@ -219,7 +219,7 @@ def _pad(align: str, e: Emitter, text: Value, width: Value, fill: Value | None =
         f"length({same_type_code(text, fill)}) == 1", "a fill is not one character", TypeError
     )
     arguments = text.code, as_int(width), fill.code, f"'{align}'"
-    return built(e, text.type, "str/editing.h", "pad", *arguments)
+    return build_text(e, text.type, "str/editing.h", "pad", *arguments)
 
 
 def _zfill(e: Emitter, text: Value, width: Value, /) -> Value:

@@ -16,7 +16,7 @@ from gpmr.compiler.core.registry import (
 from gpmr.compiler.core.type_impls import TypeImpl
 from gpmr.compiler.core.values import INTEGERS, TEXTS, Value, as_int
 from gpmr.compiler.lib.str import codecs, concat, format_strings, formatting
-from gpmr.compiler.lib.str.concat import built, joined
+from gpmr.compiler.lib.str.concat import build_text, joined
 from gpmr.compiler.lib.str.methods import METHODS
 from gpmr.model import types
 
@@ -47,7 +47,7 @@ def _chr(e: Emitter, value: Value, /) -> Value:
     point = as_int(value)
     e.require(f"{point} == (int){point} && {point} >> 11 != 27", "chr() is given a surrogate")
     e.require(f"(u64){point} < 0x110000", "chr() is given no code point", ValueError)
-    return built(e, types.STR, "str/editing.h", "character_for", point)
+    return build_text(e, types.STR, "str/editing.h", "character_for", point)
 
 
 def _in_base(spec: str, e: Emitter, number: Value, /) -> Value:
@@ -71,7 +71,7 @@ class _TextImpl(TypeImpl):
             return format_strings.percent_format(e, a, b)
         text, times = (a, b) if a.kind in TEXTS else (b, a)
         if symbol == "*" and times.kind in INTEGERS and not times.dtype:
-            return built(e, text.type, "str/editing.h", "repeat", text.code, as_int(times))
+            return build_text(e, text.type, "str/editing.h", "repeat", text.code, as_int(times))
         return None
 
 
