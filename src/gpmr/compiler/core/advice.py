@@ -1,8 +1,8 @@
 """General advice on code that does not compile, for refusals that bring none of their own.
 
-Advice is looked up by a refusal's topic and by its operands' types, never by its message. A topic is
-the class of a syntax node, a callee's qualified name, or a word such as "key" or "member". Once a
-function has an overload, no call to it is refused under its name, so its advice is not shown.
+Advice is looked up by a refusal's topic and by its operands' types, never by its message. A topic
+is the class of a syntax node, a callee's qualified name, or a word such as "key" or "member". Once
+a function has an overload, no call to it is refused under its name, so its advice is not shown.
 """
 
 from __future__ import annotations

@@ -1,8 +1,8 @@
 """NumPy arrays inside a function: views, broadcasting, indexing and storing.
 
-An expression on arrays is not computed where it stands. It is a `LazyArray`, which writes the code for
-any one element, so `((centres - p) ** 2).sum(axis=1).argmin()` becomes two loops and no memory.
-Only an array that is kept in a variable or given in a pair is stored.
+An expression on arrays is not computed where it stands. It is a `LazyArray`, which writes the
+code for any one element, so `((centres - p) ** 2).sum(axis=1).argmin()` becomes two loops and no
+memory. Only an array that is kept in a variable or emitted in a pair is stored.
 """
 
 from __future__ import annotations
