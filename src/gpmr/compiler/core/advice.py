@@ -8,7 +8,7 @@ a function has an overload, no call to it is refused under its name, so its advi
 from __future__ import annotations
 
 import ast
-from collections.abc import Collection, Hashable, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from types import FunctionType
 
 from gpmr.model import types
@@ -42,7 +42,7 @@ _CALLEES = {
 }
 """The callees that each piece of advice is for. A package stands for its functions in Python."""
 
-_ADVICE: dict[Hashable, str] = {
+_ADVICE: dict[object, str] = {
     **{("callee", name): text for text, names in _CALLEES.items() for name in names.split()},
     # By topic and the name of an operand's type
     **{("value", name): "give a tuple, or sorted() of its items" for name in _CONTAINERS},
@@ -69,14 +69,14 @@ _ADVICE: dict[Hashable, str] = {
 }
 
 
-def lookup(topic: Hashable, operands: Collection[types.Type]) -> str:
+def lookup(topic: object, operands: Collection[types.Type]) -> str:
     """Return the most specific advice for a topic and the types of the operands."""
-    keys: list[Hashable] = [(topic, str(type_)) for type_ in operands]
+    keys: list[object] = [(topic, str(type_)) for type_ in operands]
     keys += [("any", str(type_)) for type_ in _within(operands)]
     return next(_ADVICE[key] for key in (*keys, topic, None) if key in _ADVICE)
 
 
-def topic_of_call(callee: object) -> Hashable:
+def topic_of_call(callee: object) -> object:
     """Return the topic for a call to something that does not compile."""
     # Leading underscores go, so that a C accelerator such as `_csv` counts as its library.
     package = str(getattr(callee, "__module__", None) or "builtins").lstrip("_").partition(".")[0]

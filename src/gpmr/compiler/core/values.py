@@ -51,7 +51,7 @@ class Unsupported(Exception):
         place: SourceLocation | None = None,
         *,
         advice: str | None = None,
-        topic: Hashable = None,
+        topic: object = None,
         operands: list[Type] | None = None,
     ) -> None:
         super().__init__(what)

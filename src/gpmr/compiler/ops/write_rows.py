@@ -75,8 +75,8 @@ def _write_member(
         e.emit(f"{writer}.put({at}, {'key_word' if is_key else 'bits_of'}((double){value.code}));")
     elif value.kind != "None":
         impl = stored_impl.of(value.type)
-        for index, word in enumerate(impl.words_of(value) if impl else [value.code]):
-            e.emit(f"{writer}.put({at} + {index}, {word});")
+        for index, code in enumerate(impl.words_of(value) if impl else [value.code]):
+            e.emit(f"{writer}.put({at} + {index}, {code});")
 
 
 def _write_array(e: Emitter, writer: str, at: str, in_heap: bool, array: arrays.LazyArray) -> None:
