@@ -44,32 +44,40 @@ from gpmr.model.support.frozen import frozen
 
 @frozen
 class Program:
+    """The C++ for one step of a job, with what the host needs to launch it."""
+
     source: str
-    """Defines `Job`. A device puts its platform before it."""
+    """The definition of the struct `Job`. A device puts its platform header before it."""
     side: bytes
+    """The side data, packed as the source reads it."""
     trail: Guards
+    """The conditions under which a later run can reuse the source."""
     shapes: list[types.Type]
     reasons: dict[int, str]
-    """Why a record is handed back, by the number in its note."""
+    """Why a record is handed back, by the reason number in its fallback record."""
     reads_lines: bool
 
     def with_entry(self, header: str) -> str:
-        """The source, and the kernels of that header which call it."""
+        """Return the source, followed by the header whose kernels call it."""
         return f'{self.source}\n#include "{header}"'
 
 
 @frozen
 class FoldingProgram(Program):
+    """A program that folds each pair into the hash table as it is emitted."""
+
     state: TableState
 
 
 @frozen
 class EmittingProgram(Program):
+    """A program that writes its pairs out as rows, in input order."""
+
     value_type: types.Type
     constant: int | None
     counts: bool
     gives_once: bool
-    """Whether it gives a pair in only one place, and not in a loop."""
+    """Whether the function emits a pair in only one place, and not in a loop."""
 
 
 P = TypeVar("P", bound=Program)
@@ -82,7 +90,10 @@ _LARGE = 1000  # lines of C++
 
 
 def _remembering(translate: Callable[[Udf, Layout], P]) -> Callable[[Udf, Layout], P]:
-    """Translating takes a millisecond or two, which is as long as a job on resident data."""
+    """Wrap a translation in a cache, whose entries hold while their guards do.
+
+    Translating takes a millisecond or two, which is as long as a job on resident data.
+    """
 
     @lru_cache(_MOST_REMEMBERED)
     def programs(*key: Hashable) -> deque[P]:
@@ -114,7 +125,7 @@ def _remembering(translate: Callable[[Udf, Layout], P]) -> Callable[[Udf, Layout
 
 @_remembering
 def compile_folding(udf: Udf, layout: Layout) -> FoldingProgram:
-    """Raises `Unsupported` if the mapper or fold is outside the subset, as does the next."""
+    """Compile a mapper with its fold. Raise `Unsupported` if either is outside the subset."""
     effects, side = _settled(udf, TableSink, partial(_translate, udf=udf, layout=layout))
     with _blaming(e := side.emitter):
         rehearses = e.inexact and e.stops_after_giving
@@ -127,12 +138,16 @@ def compile_folding(udf: Udf, layout: Layout) -> FoldingProgram:
 
 @_remembering
 def compile_emitting(udf: Udf, layout: Layout) -> EmittingProgram:
+    """Compile a function that writes its pairs out. Raise `Unsupported` if that is refused."""
     translate = partial(_translate, udf=udf, layout=layout)
     return _emitting(udf, translate, layout)
 
 
 def compile_unloading(fold: Reducer, table: FoldingProgram) -> EmittingProgram:
-    """Gives each slot's key and state. A launch's values are the slots, and its data the arena."""
+    """Compile a program that emits the key and fold state in each slot of a hash table.
+
+    Its launch takes the slots as its values, and the arena as its data.
+    """
 
     def translate(e: Emitter, effects: PairSink) -> SideData:
         slot = e.variable("const u64*", "run.launch.values.at(row)")
@@ -163,6 +178,7 @@ def compile_unloading(fold: Reducer, table: FoldingProgram) -> EmittingProgram:
 
 
 def _slot_key(e: Emitter, key: str, shape: types.Type) -> Value:
+    """Read a key of a known shape from the `SlotKey` that the C++ `key` names."""
     if isinstance(shape, types.Tuple):
         return tuple_of([_slot_key(e, key, item) for item in shape.items])
     if types.kind_of(shape) in TEXTS:
@@ -190,14 +206,14 @@ def _emitting(
 
 
 def _code_of(udf: Udf) -> CodeType | None:
-    """Of its function, or of the function in its partial."""
+    """Return the code object of the mapper, or of the function in its `partial`."""
     return getattr(getattr(udf.mapper, "func", udf.mapper), "__code__", None)
 
 
 def _settled(
     udf: Udf, kind: type[E], translate: Callable[[Emitter, PairSink], SideData]
 ) -> tuple[E, SideData]:
-    """Translates until it is known what every list, set and dict holds."""
+    """Translate repeatedly, until the item type of every list, set and dict is known."""
     code, sites = _code_of(udf), AllocationSites()
     is_own = code is None or origins.is_engine(code)
     start = (
@@ -220,6 +236,7 @@ def _settled(
 
 @contextmanager
 def _blaming(e: Emitter) -> Iterator[None]:
+    """Give any refusal a source location, and turn oversized code into a refusal."""
     try:
         yield
     except (TooLarge, RecursionError):
@@ -245,6 +262,7 @@ def _translate(e: Emitter, effects: PairSink, udf: Udf, layout: Layout) -> SideD
 def _finish(
     e: Emitter, effects: PairSink, side: SideData, layout: Layout, members: list[str]
 ) -> Program:
+    """Assemble the emitted body and the extra `members` into the C++ struct `Job`."""
     body, reads_lines = e.finish(), isinstance(layout, Lines)
     first = ["runtime/no_inline.h"] if len(body) > _LARGE else []
     decodes = isinstance(layout, Lines) and layout.decodes

@@ -12,7 +12,10 @@ from gpmr.model.support.frozen import frozen
 
 @frozen
 class Scalar:
-    """`dtype` marks a NumPy scalar, which is held like Python's but follows NumPy's rules."""
+    """A type without parts.
+
+    `dtype` marks a NumPy scalar, which is held like Python's but follows NumPy's rules.
+    """
 
     kind: str
     dtype: str | None = None
@@ -147,7 +150,7 @@ class Fields(tuple[str, ...]):
 
 @frozen
 class Tuple:
-    """A row or a named tuple has `names`, by which its items can also be read."""
+    """A tuple whose items each have a type. A row or named tuple also has their `names`."""
 
     items: tuple[Type, ...]
     names: tuple[str, ...] = ()
@@ -159,7 +162,7 @@ class Tuple:
 
 @frozen
 class Lookup:
-    """Says that a list's elements are rows of one of the launch's columns.
+    """The mark of a list whose elements are rows of one of the launch's columns.
 
     The list holds their numbers, or if `indirect` the addresses of their numbers.
     """
@@ -195,7 +198,10 @@ class Vector:
 
 @frozen
 class Union:
-    """At least two members, none a union, and at most one tuple of each length and class."""
+    """The type of a value that may have any of several types.
+
+    It has at least two members, none a union, and at most one tuple of each length and class.
+    """
 
     members: tuple[Type, ...]
 
@@ -251,6 +257,7 @@ def numpy_scalar(dtype: str) -> Scalar:
 
 
 def array_of(dtype: str, shape: Shape) -> Type:
+    """Return the type of a NumPy array. A length of None is known only at run time."""
     type_: Type = numpy_scalar(dtype)
     for length in reversed(shape):
         type_ = Sequence("array", type_, length)
@@ -258,7 +265,7 @@ def array_of(dtype: str, shape: Shape) -> Type:
 
 
 def array_parts(type_: Type) -> tuple[str, Shape] | None:
-    """An array's dtype and shape, or None for any other type."""
+    """Return an array type's dtype and shape, or None for any other type."""
     if isinstance(type_, Vector):
         return type_.dtype, type_.shape
     shape: Shape = ()
@@ -268,45 +275,46 @@ def array_parts(type_: Type) -> tuple[str, Shape] | None:
 
 
 def fixed(shape: Shape) -> tuple[int, ...] | None:
-    """The shape, if all of it is known."""
+    """Return the shape if all its lengths are known, and otherwise None."""
     known = tuple(length for length in shape if length is not None)
     return known if len(known) == len(shape) else None
 
 
 def is_plain_key(type_: Type) -> bool:
-    """Whether it is one kind of key: no unions, lists or arrays."""
+    """Return whether a type is a key of a single shape, without unions, lists or arrays."""
     if isinstance(type_, Tuple):
         return all(map(is_plain_key, type_.items))
     return isinstance(type_, StoredScalar) or kind_of(type_) in _KEY_KINDS
 
 
 def kind_of(type_: Type) -> str:
-    """What the compiler's tables call a type; a long tuple is a "sequence"."""
+    """Return the name by which the compiler's tables know a type. A long tuple is a "sequence"."""
     if isinstance(type_, Scalar):
         return type_.kind
     return "sequence" if isinstance(type_, Sequence) else type(type_).__name__.lower()
 
 
 def members_of(type_: Type) -> tuple[Type, ...]:
+    """Return a union's members, or any other type alone."""
     return type_.members if isinstance(type_, Union) else (type_,)
 
 
 def parts_of(type_: Type) -> tuple[Type, ...]:
-    """A tuple's items or a union's members. Other types have none."""
+    """Return a tuple's items or a union's members. Other types have none."""
     if isinstance(type_, Tuple):
         return type_.items
     return type_.members if isinstance(type_, Union) else ()
 
 
 def variant_of(type_: Type) -> Hashable:
-    """What tells a union's members apart at run time."""
+    """Return what tells a type apart from the other members of a union."""
     if isinstance(type_, Tuple):
         return type_.names if isinstance(type_.names, Fields) else len(type_.items)
     return type_
 
 
 def join(*types: Type) -> Type:
-    """The type that covers all of `types`."""
+    """Return the narrowest type that covers all of `types`."""
     found: dict[Hashable, Type] = {}
     for member in (member for type_ in types for member in members_of(type_)):
         earlier = found.get(variant_of(member))

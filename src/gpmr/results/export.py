@@ -30,7 +30,7 @@ _RANKED_BYTES = 16 << 20
 def slices(
     computed: Blocks, size: int = _BATCH_BYTES, most: int = ROWS_PER_BATCH
 ) -> Iterator[Block]:
-    """The blocks on the host, a little at a time."""
+    """Yield the blocks on the host, in slices of about `size` bytes and at most `most` pairs."""
     space = computed.space
     for block in computed.blocks:
         step = max(1, min(most, size * len(block) // block.nbytes))
@@ -41,6 +41,7 @@ def slices(
 
 
 def batches(computed: Blocks) -> Iterator[Lists]:
+    """Yield the pairs in batches, each a list of keys and a list of values."""
     if computed.lists:
         yield computed.lists
     for block in slices(computed):
@@ -48,6 +49,7 @@ def batches(computed: Blocks) -> Iterator[Lists]:
 
 
 def whole(computed: Blocks) -> Lists:
+    """Return a list of all keys and a list of all values."""
     keys: list[Any] = []
     values: list[Any] = []
     for more_keys, more_values in batches(computed):
@@ -67,6 +69,7 @@ def to_dict(computed: Blocks) -> dict[Any, Any]:
 
 
 def top(computed: Blocks, n: int) -> list[tuple[Any, Any]]:
+    """Return the `n` pairs with the greatest values, with ties in key order."""
     if not isinstance(n, int | np.integer) or n < 0:
         raise UsageError(f"top() takes a count of 0 or more, not {n!r}")
     keys: list[Any] = []
@@ -80,7 +83,10 @@ def top(computed: Blocks, n: int) -> list[tuple[Any, Any]]:
 
 
 def _candidates(computed: Blocks, n: int) -> Iterator[Lists]:
-    """Numbers that n others of their piece outrank never become Python objects."""
+    """Yield batches that include the top `n` pairs.
+
+    A number that `n` others in its block outrank is dropped before it becomes a Python object.
+    """
     if computed.lists:
         yield computed.lists
     space = computed.space
@@ -95,7 +101,10 @@ def _candidates(computed: Blocks, n: int) -> Iterator[Lists]:
 
 
 def _leading(space: MemorySpace, block: Block, n: int) -> Block:
-    """Its best n pairs, and perhaps a few more. Many may tie, as words that occur once do."""
+    """Return a block's top `n` pairs, and perhaps a few more.
+
+    Very many may tie, as words that occur once do. Those are then sorted on the device.
+    """
     numbers = conversion.as_array(HOST, moved(block.values, space.to_host))
     if n == 0 or (least := np.sort(numbers)[-n]) != least:
         return block.slice(0, len(block) if n else 0)
@@ -162,6 +171,7 @@ def to_cupy(computed: Blocks) -> tuple[Any, Any]:
 
 
 def array_of(cells: list[Any]) -> NDArray[Any]:
+    """Return an array of the objects, of dtype `object` unless numbers hold them exactly."""
     classes = set(map(type, cells))
     if cells and all(issubclass(c, tuple) for c in classes) and len(set(map(len, cells))) == 1:
         flat = array_of([item for cell in cells for item in cell])
@@ -174,6 +184,7 @@ def array_of(cells: list[Any]) -> NDArray[Any]:
 
 
 def fits(cells: list[Any], bits: int) -> bool:
+    """Return whether every int among the objects fits in that many bits and a sign."""
     return all(-(2**bits) <= cell < 2**bits for cell in cells if type(cell) is int)
 
 
@@ -193,7 +204,7 @@ def _makes_an_array(parts: list[Column]) -> bool:
 def _gathered(
     mover: MemorySpace, space: MemorySpace, parts: list[Column], *, copies: bool
 ) -> Column:
-    """One column in `space`, of parts that all have one type of fixed size."""
+    """Concatenate columns that all have one type of fixed size into one column in `space`."""
     first, count = parts[0], sum(part.count for part in parts)
     if len(parts) == 1 and not copies and space.holds(first.data):
         return first

@@ -53,12 +53,15 @@ def to_pandas(computed: Blocks, names: Sequence[str] | None) -> Any:
 
 
 def pieces(computed: Blocks, size: int) -> Iterator[dict[str, Any]]:
-    """Arrow arrays by name, for pairs whose keys have one plain type, as have their values."""
+    """Yield dicts of Arrow arrays by column name, each for about `size` bytes of pairs.
+
+    All keys must have one plain type, and so must all values.
+    """
     return map(partial(_arrays, computed.space), _cut(computed, size))
 
 
 def names_of(layout: PairRows) -> list[str]:
-    """Of the arrays that `pieces` gives."""
+    """Return the names of the arrays that `pieces` yields."""
     keys = () if layout.keys == (types.NONE,) else _fields("key", layout.keys[0], 0)
     return [name for name, _, _ in (*keys, *_fields("value", layout.values[0], 0))]
 
@@ -91,6 +94,7 @@ def _arrays(space: MemorySpace, block: Block) -> dict[str, Any]:
 
 
 def _fields(name: str, type_: types.Type, word: int) -> Iterator[_Field]:
+    """Yield the column name, type and first word of each scalar in a row."""
     if isinstance(type_, types.Tuple):
         for index, (item, offset) in enumerate(rows.placed_items(type_)):
             yield from _fields(f"{name}_{index}", item, word + offset)

@@ -1,4 +1,4 @@
-"""A result as a sheet of rows."""
+"""A result as batches of rows, which is what the writers take."""
 
 from __future__ import annotations
 
@@ -30,18 +30,19 @@ _ROWS = 1 << 16
 
 @frozen
 class Shards:
-    """The `output` of a job."""
+    """The `output` of a job: a folder with one file for each shard."""
 
     folder: str
     format: formats.Format
     names: Names
 
     def identity(self) -> str:
+        """Return the text by which a checkpoint records that this output was written."""
         names = None if self.names is None else list(self.names)
         return f"written {os.path.realpath(self.folder)} {self.format.ending} {names}"
 
     def is_written(self, knows: Callable[[str], bool]) -> bool:
-        """By a job whose checkpoint `knows` of it."""
+        """Return whether the folder is complete, and the checkpoint `knows` that it wrote it."""
         return knows(self.identity()) and os.path.exists(
             os.path.join(self.folder, atomic_output.SUCCESS)
         )
@@ -52,7 +53,10 @@ class Shards:
 
 
 def sheet_of(computed: Blocks, names: Names, form: Form | None = None) -> RowBatches:
-    """The columns of `to_arrow`. If the pairs are only some, `form` is that of all."""
+    """Return the pairs as rows, with the columns that `to_arrow` gives.
+
+    If these pairs are only part of a result, `form` must describe the whole.
+    """
     if form is None:
         layout = BlockSource(computed.space, computed.blocks).layout()
         form = layout if computed.blocks and is_typed(layout) else outline_of(computed)
@@ -62,11 +66,12 @@ def sheet_of(computed: Blocks, names: Names, form: Form | None = None) -> RowBat
 
 
 def is_typed(layout: PairRows) -> bool:
+    """Return whether such pairs can become Arrow arrays without becoming Python objects."""
     return all(len(kinds) == 1 and _has_an_array(*kinds) for kinds in (layout.keys, layout.values))
 
 
 def outline_of(computed: Blocks) -> Outline:
-    """The columns depend on all the pairs, and so these are read twice."""
+    """Return the shapes of all keys and values. This takes a pass of its own over the pairs."""
     outline = Outline()
     for keys, values in export.batches(computed):
         outline.widen(keys, values)
@@ -83,7 +88,7 @@ def names_of(form: Form, names: Names) -> list[str]:
 
 
 def placed(sheet: RowBatches, computed: Blocks) -> RowBatches:
-    """With each row's shard."""
+    """Return the rows with the number of each one's shard."""
     return replace(sheet, pieces=_placed(sheet, computed.places)) if computed.places else sheet
 
 

@@ -1,8 +1,8 @@
-"""How a type other than numbers, tuples and arrays behaves.
+"""The operators and methods of each type other than numbers, tuples and arrays.
 
-Each operation first asks the value's `TypeImpl`. A method that gives None leaves the operation to
-the common code, which mostly refuses it. No value that a method is given is a union, but for those
-that are only stored or looked up.
+Each operation first asks the value's `TypeImpl`. A method that returns None leaves the operation to
+the general code, which mostly refuses it. No operand is a union, except one that is only stored or
+looked up.
 """
 
 from __future__ import annotations
@@ -25,64 +25,76 @@ _CLASSES |= {"range": range, "None": NoneType}
 
 
 class TypeImpl:
-    """One that has a `python_class` works with isinstance()."""
+    """How compiled code operates on one type. With a `python_class`, isinstance() knows it too."""
 
     cpp: str
-    """For a `types.Custom`: its C++ type, of `words` 64-bit words. Such a kind is hashable."""
+    """For a `types.Custom`: its C++ type, of `words` 64-bit words. Such an impl is hashable."""
     words: int
     methods: ClassVar[Mapping[str, Handler]] = {}
-    """They get the value first, and every argument lasting and as one member of its union."""
+    """Handlers by method name. They get the value first, and materialized arguments, no unions."""
     raw_methods: ClassVar[Mapping[str, Handler]] = {}
-    """These get their arguments as they are: unions, and streams too."""
+    """Handlers that get their arguments as they are, unions and lazy values included."""
 
     def truth(self, e: Emitter, value: Value) -> str | None:
+        """Return C++ for `bool(value)`."""
         return None
 
     def length(self, e: Emitter, value: Value) -> Value | None:
+        """Return `len(value)`."""
         return None
 
     def item(self, e: Emitter, value: Value, index: Value) -> Value | None:
+        """Return `value[index]`."""
         return None
 
     def part(
         self, e: Emitter, value: Value, start: Value, stop: Value, step: Value
     ) -> Value | None:
+        """Return `value[start:stop:step]`."""
         return None
 
     def contains(self, e: Emitter, value: Value, item: Value) -> Value | None:
+        """Return `item in value`."""
         return None
 
     def start(self, e: Emitter, value: Value) -> Pull | None:
+        """Begin a loop over the value, and return the function that emits each step."""
         return None
 
     def attribute(self, e: Emitter, value: Value, name: str) -> Value | None:
+        """Return `value.name`."""
         return None
 
     def unary(self, e: Emitter, symbol: str, value: Value) -> Value | None:
+        """Return the result of `+`, `-`, `~` or `abs`."""
         return None
 
     def binary(self, e: Emitter, symbol: str, a: Value, b: Value) -> Value | None:
-        """Either operand may be the one of this kind, as in the next."""
+        """Return the result of an arithmetic operator. Either operand may have this type."""
         return None
 
     def compare(self, e: Emitter, symbol: str, a: Value, b: Value) -> Value | None:
+        """Return the result of a comparison. Either operand may have this type."""
         return None
 
     def in_place(self, e: Emitter, symbol: str, value: Value, operand: Value) -> Value | None:
-        """`value += operand` and its kin, where that changes the value. `operand` is as it is."""
+        """Apply `+=` or the like to a mutable value. `operand` may be a union or lazy."""
         return None
 
     def assign(self, e: Emitter, value: Value, index: Value, item: Value) -> None:
+        """Emit `value[index] = item`."""
         raise Unsupported(f"assignment to an item of {value.type}")
 
     def delete(self, e: Emitter, value: Value, index: Value) -> None:
+        """Emit `del value[index]`."""
         raise Unsupported(f"`del` on an item of {value.type}")
 
     def unordered(self, value: Value) -> Value:
-        """For a loop whose order makes no difference."""
+        """Return what to loop over in the value's place when the order makes no difference."""
         return value
 
     def method(self, name: str) -> Handler | None:
+        """Return the handler of a method that takes its arguments as they are."""
         return self.raw_methods.get(name)
 
     def call_method(
@@ -92,6 +104,7 @@ class TypeImpl:
         return None
 
     def as_str(self, e: Emitter, value: Value) -> Value | None:
+        """Return `str(value)`."""
         return None
 
     def as_format(self, e: Emitter, value: Value, spec: Value) -> Value | None:
@@ -99,13 +112,13 @@ class TypeImpl:
         return None
 
     def hashed(self, e: Emitter, value: Value) -> Value | None:
-        """An int that is the same for equal values, so that they can be in a set or dict."""
+        """Return an int that is the same for equal values, so that a set or dict can hold them."""
         return None
 
 
 @frozen
 class BoundMethod(LazyValue):
-    """One that is not called where it is named, as in `key=counts.get`."""
+    """A method that is not called where it is named, as in `key=counts.get`."""
 
     owner: Value
     name: str
@@ -120,17 +133,19 @@ _REGISTERED: dict[object, TypeImpl] = {}
 
 
 def register(key: types.Scalar | type | str, kind: TypeImpl) -> None:
-    """For a scalar type, "list" or "tuple", or a class whose instances are compiled in."""
+    """Register the impl of a scalar type, of "list" or "tuple", or of a class of constants."""
     _REGISTERED[key.kind if isinstance(key, types.Scalar) else key] = kind
     if isinstance(key, types.StoredScalar):
         CPP_TYPES[key.kind] = kind.cpp
 
 
 def is_compiled_in(obj: object) -> bool:
+    """Return whether a captured object becomes a constant of the compiled code."""
     return type(obj) in _REGISTERED
 
 
 def of(value: Value) -> TypeImpl | None:
+    """Return the impl of a value's type, or None if the general code handles that type."""
     if isinstance(value.type, types.Custom):
         assert isinstance(value.type.kind, TypeImpl)
         return value.type.kind
@@ -144,14 +159,14 @@ def of(value: Value) -> TypeImpl | None:
 
 
 def as_(class_: Callable[..., K], value: Value) -> K:
-    """Its kind, which is known to be of that class."""
+    """Return the impl of a value's type, which the caller knows to be of that class."""
     kind = of(value)
     assert isinstance(class_, type) and isinstance(kind, class_)
     return cast(K, kind)
 
 
 def class_of(value: Value) -> type | None:
-    """In CPython, if that is known. Every tuple counts as a plain one."""
+    """Return a value's class in CPython, if that is known. Every tuple counts as a plain one."""
     if value.dtype:
         return np.dtype(value.dtype).type
     if types.array_parts(getattr(obj := value.obj, "type", value.type)):
@@ -165,12 +180,12 @@ def class_of(value: Value) -> type | None:
 
 
 def named_class(value: Value) -> Any:
-    """None unless it is a named tuple."""
+    """Return the class of a named tuple, or None for any other value."""
     return getattr(getattr(value.type, "names", ()), "class_", None)
 
 
 def is_instance(value: Value, classes: Value) -> bool | None:
-    """None if that cannot be told."""
+    """Return `isinstance(value, classes)`, or None if that is not known while compiling."""
     wanted, own = constant_of(classes, "a class"), named_class(value) or class_of(value)
     try:
         if own is None or (own is Iterator and _names_an_iterator(wanted)):
@@ -188,16 +203,17 @@ def _names_an_iterator(classes: Any) -> bool:
 
 
 def in_python(function: Callable[..., object]) -> Handler:
-    """For a recipe."""
+    """Return a handler that inlines a function of the prelude."""
     return lambda e, /, *arguments, **named: e.call(static(function), *arguments, **named)
 
 
 def from_prelude(module: ModuleType, *names: str) -> dict[str, Handler]:
+    """Return handlers, by name, for some functions of a module of the prelude."""
     return {name: in_python(getattr(module, name)) for name in names}
 
 
 def first_answer(
     values: tuple[Value, ...], question: Callable[[TypeImpl], Value | None]
 ) -> Value | None:
-    """The first answer that one of their kinds has."""
+    """Ask the impl of each value in turn, and return the first answer that is not None."""
     return next(filter(None, map(question, filter(None, map(of, values)))), None)

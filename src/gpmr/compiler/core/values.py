@@ -19,11 +19,13 @@ INTEGERS = ("bool", "int")
 TEXTS = ("str", "bytes")
 OVERFLOW = "an integer needs more than 64 bits"
 CPP_TYPES = {"bool": "bool", "int": "i64", "float": "double", "str": "Text", "bytes": "Text"}
-"""By kind. Registering a stored scalar's impl adds its own."""
+"""The C++ type for each kind of scalar. Registering a stored scalar's impl adds an entry."""
 
 
 @frozen
 class SourceLocation:
+    """A line of Python source, as messages show it. Line 0 stands for the whole file."""
+
     file: str
     line: int
 
@@ -67,7 +69,9 @@ class Unsupported(Exception):
 
 @frozen
 class Value:
-    """`code` is a C++ expression that has no effects and that no later statement changes.
+    """The result of an expression while compiling: its type, and C++ that gives it.
+
+    `code` has no side effects, and no later statement changes it.
 
     A tuple has its items in `parts`. A union has its members there, and in `tests` the condition
     under which it is each. `const` is set for a bool or int known while compiling. `known`
@@ -98,7 +102,7 @@ NONE = Value(types.NONE)
 
 
 def cpp_type(type_: Type) -> str | None:
-    """None for a type that needs no storage of its own."""
+    """Return the C++ type that holds a value, or None if it needs no variable of its own."""
     if isinstance(type_, types.Custom):
         return str(type_.kind.cpp)  # type: ignore[attr-defined]
     if isinstance(type_, Vector):
@@ -107,17 +111,18 @@ def cpp_type(type_: Type) -> str | None:
 
 
 def native_type(dtype: str) -> str:
-    """The C++ type of an array's element."""
+    """Return the C++ type of an array element of a NumPy dtype."""
     named = {"bool": "bool", "float32": "float", "float64": "double"}
     return named.get(dtype) or dtype[0] + dtype.partition("int")[2]
 
 
 def flag(on: object) -> str:
-    """C++ for its truth."""
+    """Return the C++ literal for an object's truth."""
     return "true" if on else "false"
 
 
 def boolean(code: str | bool) -> Value:
+    """Return the bool for a C++ condition, which is a constant if the condition is a literal."""
     if code in (True, False, "true", "false"):
         truth = code in (True, "true")
         return Value(types.BOOL, flag(truth), const=truth)
@@ -125,6 +130,7 @@ def boolean(code: str | bool) -> Value:
 
 
 def integer(number: int) -> Value:
+    """Return an int constant. Raise `Unsupported` if it needs more than 64 bits."""
     if not -(2**63) <= number < 2**63:
         raise Unsupported("an integer past 64 bits", advice="use a float, or a smaller constant")
     code = "SMALLEST" if number == -(2**63) else f"({number}LL)"
@@ -132,6 +138,7 @@ def integer(number: int) -> Value:
 
 
 def real(number: float) -> Value:
+    """Return a float constant, exactly."""
     if math.isfinite(number):
         return Value(types.FLOAT, f"({number.hex()})")
     return Value(types.FLOAT, f"from_bits({struct.unpack('Q', struct.pack('d', number))[0]}ULL)")
@@ -143,11 +150,15 @@ def tuple_of(items: Iterable[Value], names: tuple[str, ...] = ()) -> Value:
 
 
 def static(obj: Hashable) -> Value:
+    """Return a static value: an object, such as a function, that exists only while compiling."""
     return Value(Static(obj))
 
 
 def constant_of(value: Value, what: str) -> Any:
-    """The object that `what`, such as "a pattern", must be while compiling."""
+    """Return the object that a value must be at compile time, or raise `Unsupported`.
+
+    `what` names the value in that refusal, as "a pattern" does.
+    """
     if value.known:
         return value.known()
     if value.kind == "tuple":
@@ -158,19 +169,21 @@ def constant_of(value: Value, what: str) -> Any:
 
 
 def as_int(value: Value) -> str:
-    """C++ for a value used as an index or count."""
+    """Return C++ for a value as an index or count. Raise `Unsupported` if it is no integer."""
     if value.kind not in INTEGERS or value.dtype == "bool":
         raise Unsupported(f"{value.type} where an integer is needed")
     return f"(i64){value.code}"
 
 
 def as_float(value: Value) -> str:
+    """Return C++ for a number as a double. Raise `Unsupported` if it is no number."""
     if value.kind not in NUMBERS:
         raise Unsupported(f"{value.type} where a number is needed")
     return f"(double){value.code}"
 
 
 def misfit(what: str, *values: Value) -> Unsupported:
+    """Return the refusal of an operation, `what`, on values of these types."""
     operands = [value.type for value in values]
     shown = ", ".join(map(str, operands)) or "no arguments"
     return Unsupported(f"{what} with {shown}", operands=operands)
@@ -179,6 +192,6 @@ def misfit(what: str, *values: Value) -> Unsupported:
 def not_for_none(
     refusal: Unsupported, *values: Value, raises: type[Exception] = TypeError
 ) -> Unsupported:
-    """For an operation that always fails in CPython if one of the values is None."""
+    """Mark a refusal with the exception that CPython raises if one of the values is None."""
     refusal.raises = raises if any(value.kind == "None" for value in values) else None
     return refusal

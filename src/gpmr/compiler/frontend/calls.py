@@ -1,4 +1,4 @@
-"""Calls. Built-ins come from tables, and every Python function is inlined."""
+"""Calls. Library functions come from the registry, and every Python function is inlined."""
 
 from __future__ import annotations
 
@@ -33,6 +33,8 @@ _CLOSED_EARLY = "a generator is closed early, and catches the GeneratorExit; cat
 
 
 class Inliner(Protocol):
+    """The function that translates a frame's body, which this module cannot import."""
+
     def __call__(self, unit: TranslationUnit, frame: Frame) -> None: ...
 
 
@@ -45,7 +47,7 @@ class TranslationUnit:
     effects: PairSink
     inline: Inliner
     frame: Frame | None = None
-    """The one whose code is being translated."""
+    """The frame whose code is being translated."""
 
     def __post_init__(self) -> None:
         self.numbers, self.calls = count(), self.e.variable("u32")
@@ -63,7 +65,10 @@ class TranslationUnit:
         named: Named,
         on_return: Body | None = None,
     ) -> Value:
-        """With `on_return`, a plain function's results go there as they are, lazy ones included."""
+        """Translate a call, and return its value.
+
+        With `on_return`, each result of a plain function goes there instead, even a lazy one.
+        """
         obj = callee.obj
         if callee.tests:
             return self.e.dispatch(lambda one: self.call(caller, one, arguments, named), callee)
@@ -90,6 +95,7 @@ class TranslationUnit:
         raise _refused_call(obj, str(callee.type))
 
     def call_method(self, owner: Value, name: str, arguments: list[Value], named: Named) -> Value:
+        """Translate a method call, once for each member of the owner's union."""
         def missing(e: Emitter, one: Value, /, *rest: Value, **more: Value) -> Value:
             refusal = Unsupported(f"the method `{name}` of {one.type}", topic="member")
             raise not_for_none(refusal, one, raises=AttributeError)
@@ -134,6 +140,7 @@ class TranslationUnit:
     def _unwrap(
         self, holder: CapturedObject, arguments: list[Value], named: Named
     ) -> tuple[Value, list[Value], Named]:
+        """Return the function and all arguments behind a partial, bound method or callable."""
         held, path, capture = holder.held, holder.path, self.side.capture
         if type(held) is functools.partial:
             positional, by_name = path.attribute("args"), path.attribute("keywords")
@@ -149,6 +156,7 @@ class TranslationUnit:
         raise _refused_call(held, str(holder), types.Static(holder))
 
     def _bind(self, function: Function, arguments: list[Value], named: Named) -> Named:
+        """Return the value of each parameter, with defaults filled in."""
         given, home = function.definition.args, function.home
         if given.kwarg:
             raise Unsupported(
@@ -182,7 +190,7 @@ class TranslationUnit:
 
 @dataclass(eq=False)
 class _Call(LazyIterable):
-    """A function with its arguments. As a stream, it is a generator that has not started."""
+    """A function bound to its arguments. As an iterable, it is a generator that has not started."""
 
     unit: TranslationUnit
     caller: Frame | None
@@ -195,6 +203,7 @@ class _Call(LazyIterable):
         return Iterator if self.function.is_prelude else GeneratorType
 
     def result(self, on_return: Body | None) -> Value:
+        """Inline a function that is no generator, and return its value."""
         e, name = self.unit.e, self.unit.e.name("r")
         stored: list[types.Type] = []
         lazy: list[Value] = []
@@ -223,7 +232,7 @@ class _Call(LazyIterable):
         e.forget(self._run(_ignore, self._outside(body)))
 
     def _outside(self, body: Body) -> Body:
-        """The caller's code, which is inlined within this function but not subject to its `try`."""
+        """Wrap a caller's loop body, which is inlined in this generator but outside its `try`."""
         unit, e = self.unit, self.unit.e
         handlers, frame, where = e.handlers, unit.frame, e.where
 
@@ -238,7 +247,7 @@ class _Call(LazyIterable):
         return outside
 
     def _run(self, on_return: Body, on_yield: Body) -> list[str]:
-        """Gives the names of its variables."""
+        """Inline the function's body in a new frame, and return the C++ names of its variables."""
         e, above = self.unit.e, self.caller
         while above and not origins.is_engine(self.function.home.__code__):  # its types end it
             if above.function.definition is self.function.definition:
@@ -267,7 +276,7 @@ class _Call(LazyIterable):
 
     @contextmanager
     def _blamed(self) -> Iterator[None]:
-        """A user can change the call to a package's function, but not the lines within it."""
+        """Report a refusal inside an installed package at the user's call, which they can edit."""
         e, home = self.unit.e, self.function.home
         place, known = e.place, len(e.problems)
         yield

@@ -1,4 +1,4 @@
-"""Expressions."""
+"""Translates expressions to C++, with one method for each class of syntax node."""
 
 from __future__ import annotations
 
@@ -56,7 +56,10 @@ def unsupported(node: ast.AST) -> Unsupported:
 
 
 def _hashes_plainly(type_: types.Type) -> bool:
-    """Whether a set finds it just as a tuple would. NumPy's equal scalars may hash differently."""
+    """Return whether `in` gives the same answer for a set as for a tuple of such items.
+
+    It may not for NumPy's scalars, which can be equal and still hash differently.
+    """
     if isinstance(type_, types.Tuple | types.Union):
         return all(map(_hashes_plainly, types.parts_of(type_)))
     return isinstance(type_, types.Scalar) and type_.dtype is None
@@ -73,7 +76,7 @@ def _has_method(owner: Value, name: str) -> bool:
 
 
 def _arity(callee: Value, node: ast.Call) -> int | None:
-    """The number of positional arguments, if the function takes no other."""
+    """Return the number of positional arguments that the callee must get, if that is fixed."""
     obj = callee.obj
     if node.keywords:
         return None
@@ -86,6 +89,8 @@ def _arity(callee: Value, node: ast.Call) -> int | None:
 
 
 class Expressions:
+    """The translator of one frame's expressions."""
+
     def __init__(self, unit: TranslationUnit, frame: Frame) -> None:
         self.unit = unit
         self.e = unit.e
@@ -94,23 +99,24 @@ class Expressions:
         """The access log's position at the end of each expression."""
 
     def locate(self, node: ast.expr | ast.stmt) -> None:
-        """Inside gpmr's own code, the place stays the user's line."""
+        """Make a node the current source location. In gpmr's own code, the user's line stays."""
         home = self.frame.function.home
         self.unit.frame, self.e.where = self.frame, (self.frame.where, node)
         if not origins.is_engine(home.__code__):
             self.e.place = SourceLocation(home.__code__.co_filename, node.lineno)
 
     def value(self, node: ast.expr | None) -> Value:
+        """Translate an expression and materialize its value. A missing node gives None."""
         return NONE if node is None else self.e.materialize(self.lazy(node))
 
     def operand(self, node: ast.expr) -> Value:
-        """Like `value`, but an array need not be stored, and a method can still be called."""
+        """Translate an expression like `value`, but leave arrays and bound methods lazy."""
         value = self.lazy(node)
         stays = arrays.is_array(value) or isinstance(value.obj, type_impls.BoundMethod)
         return value if stays else self.e.materialize(value)
 
     def lazy(self, node: ast.expr) -> Value:
-        """May be a stream, which the caller must loop over or make lasting."""
+        """Translate an expression. The caller must loop over a lazy result or materialize it."""
         self.locate(node)
         translate = getattr(self, f"_{type(node).__name__.lower()}", None)
         if translate is None:
@@ -121,6 +127,7 @@ class Expressions:
         return result
 
     def condition(self, node: ast.expr) -> str:
+        """Return C++ for an expression's truth."""
         if isinstance(node, ast.BoolOp):  # only the truth of each operand matters
             return self._short_circuit(node.op, node.values, as_truth=True).code
         return comparisons.truth(self.e, self.value(node))
@@ -128,7 +135,7 @@ class Expressions:
     def branch(
         self, node: ast.expr, test: str, yes: Callable[[], Value], no: Callable[[], Value]
     ) -> Value:
-        """`test` is the truth of `node`."""
+        """Translate `yes` and `no` with types narrowed by `node`, whose truth is `test`."""
         tested = self.e.accesses.position
 
         def taken(holds: bool) -> Value:
@@ -258,7 +265,7 @@ class Expressions:
         return self.branch(operands[0], test, *((itself, rest) if is_or else (rest, itself)))
 
     def _if_true(self, whole: Value, member: Value) -> Value:
-        """So that `x or default` is never None."""
+        """Drop None from a union that tested true, so that `x or default` is never None."""
         if whole.tests and member.kind == "None":
             self.e.env = None
             self.e.carry_on()
@@ -287,7 +294,7 @@ class Expressions:
         return link(self.operand(node.left), 0)
 
     def _searched(self, node: ast.Set, wanted: Value) -> Value:
-        """A set that is written after `in` need not be built."""
+        """Translate the set literal after `in`, without building a set where a tuple will do."""
         if len(node.elts) <= _FEW and _hashes_plainly(wanted.type):
             items = self.value(ast.copy_location(ast.Tuple(node.elts, ast.Load()), node))
             if _hashes_plainly(items.type):
@@ -296,7 +303,7 @@ class Expressions:
         return self._only_read(node)
 
     def _only_read(self, node: ast.expr) -> Value:
-        """A set or dict of literals is side data then, and is not built for each record."""
+        """Translate an operand that is only read. A constant set or dict becomes side data."""
         if isinstance(node, ast.Set | ast.Dict):
             with suppress(ValueError, TypeError):
                 literal = ast.literal_eval(node)

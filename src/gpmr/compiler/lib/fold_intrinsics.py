@@ -1,4 +1,4 @@
-"""model/intrinsics.py in C++. Each takes the emitter, and `each` and `across` a way to call."""
+"""The overloads of the primitives that folds are written in, which model/intrinsics.py defines."""
 
 from __future__ import annotations
 
@@ -124,7 +124,7 @@ def plain_value(e: Emitter, value: Value) -> Value:
 
 
 def key_order(e: Emitter, left: Value, right: Value) -> str:
-    """C++ for a number whose sign compares two keys."""
+    """Return C++ for a number whose sign compares two keys."""
 
     def items(a: tuple[Value, ...], b: tuple[Value, ...]) -> Value:
         if not a or not b:
@@ -152,7 +152,10 @@ def key_order(e: Emitter, left: Value, right: Value) -> str:
 
 
 def _picked(e: Emitter, values: Value, positions: Value) -> Value:
-    """A list of the rows' numbers. The positions are found twice, first to count them."""
+    """Return the values at some positions, as a list of row numbers in scratch space.
+
+    The positions are iterated twice, the first time to count them.
+    """
     if not isinstance(values.type, types.Sequence) or values.type.lookup is None:
         raise Unsupported("this fold in a scan")
     count = e.variable("i64", "0")

@@ -51,6 +51,7 @@ _FLOAT_OPERATORS = {
 
 
 def binary(e: Emitter, symbol: str, left: Value, right: Value) -> Value:
+    """Translate an arithmetic or bitwise operator, on operands of any type."""
     def plain(a: Value, b: Value) -> Value:
         if found := type_impls.first_answer((a, b), lambda kind: kind.binary(e, symbol, a, b)):
             return found
@@ -83,7 +84,7 @@ def binary(e: Emitter, symbol: str, left: Value, right: Value) -> Value:
 
 
 def unary(e: Emitter, symbol: str, operand: Value) -> Value:
-    """`symbol` is +, -, ~ or abs."""
+    """Translate a unary operator, whose `symbol` is `+`, `-`, `~` or `abs`."""
 
     def plain(a: Value) -> Value:
         if found := type_impls.first_answer((a,), lambda kind: kind.unary(e, symbol, a)):
@@ -107,12 +108,13 @@ def unary(e: Emitter, symbol: str, operand: Value) -> Value:
 
 
 def common_dtype(a: Value, b: Value) -> str:
+    """Return the dtype in which NumPy combines two scalars."""
     samples: dict[str, Any] = {"bool": False, "int": 0, "float": 0.0}
     return np.result_type(*(value.dtype or samples[value.kind] for value in (a, b))).name
 
 
 def convert(e: Emitter, value: Value, dtype: str) -> Value:
-    """As that NumPy type. Where NumPy would wrap or complain, the record is handed back."""
+    """Convert a number to a NumPy scalar. Where NumPy would wrap or warn, hand the record back."""
     type_ = types.numpy_scalar(dtype)
     if type_.kind == "float":
         return e.compute(type_, f"({'float' if dtype == 'float32' else 'double'}){as_float(value)}")
@@ -144,7 +146,11 @@ def _floats(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
 
 
 def _numpy(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
-    """A double holds float32's +, -, * and / closely enough that rounding twice is harmless."""
+    """Translate an operator on two numbers, of which at least one is a NumPy scalar.
+
+    float32's +, -, * and / are computed in double, which is wide enough that rounding twice gives
+    the same result.
+    """
     dtype = common_dtype(a, b)
     if (dtype == "bool" and symbol not in _BITWISE) or (
         dtype == "float32" and symbol in ("//", "%")

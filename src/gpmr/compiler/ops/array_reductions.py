@@ -13,7 +13,7 @@ from gpmr.compiler.ops import arrays, ufuncs
 from gpmr.compiler.ops.arrays import Index, LazyArray, Length
 
 Along = Callable[[Emitter, LazyArray], str]
-"""Writes the loop over all of an array, and gives C++ for the result."""
+"""A function that emits a loop over a whole array, and returns C++ for the result."""
 
 _ADDED_IN_TURN = 8  # NumPy adds fewer floats than this from left to right
 
@@ -26,6 +26,7 @@ def _reduce(
     along: Along,
     keepdims: Value | None = None,
 ) -> Value:
+    """Return the lazy array that applies `along` over one axis, or over all if `axis` is None."""
     count = len(array.shape)
     if axis.kind != "None" and (axis.kind != "int" or axis.const is None):
         raise Unsupported("an `axis` that is not written as a number")
@@ -48,6 +49,7 @@ def _reduce(
 
 
 def _accumulated(symbol: str, start: int, e: Emitter, array: LazyArray) -> str:
+    """Emit a loop that combines all elements with an operator, and return C++ for the result."""
     size, cpp = arrays.size_of(array.shape), native_type(array.dtype)
     if array.dtype[0] == "f":
         e.inexact = True
@@ -60,7 +62,7 @@ def _accumulated(symbol: str, start: int, e: Emitter, array: LazyArray) -> str:
 
 
 def _best(symbol: str, gives_index: bool, e: Emitter, array: LazyArray) -> str:
-    """The first NaN beats everything."""
+    """Emit a search for the least or greatest element, or its index. The first NaN wins."""
     size, cpp = arrays.size_of(array.shape), native_type(array.dtype)
     e.require(f"{size} > 0 && {size} < 1LL << 31", "an array is empty, or too long to search")
     is_float = array.dtype[0] == "f"
@@ -146,7 +148,7 @@ def _count_nonzero(e: Emitter, a: Value, /, axis: Value = NONE) -> Value:
 
 
 def product(e: Emitter, a: Value, b: Value, /) -> Value:
-    """`a @ b`, for one or two axes each."""
+    """Translate `a @ b`, for arrays of one or two axes."""
     left, right = arrays.view(a), arrays.view(b)
     if not {len(left.shape), len(right.shape)} <= {1, 2}:
         raise misfit("`@`", a, b)

@@ -41,7 +41,11 @@ _PYTHON_DTYPES = {"bool": "bool", "int": "int64", "float": "float64"}
 
 @dataclass(frozen=True, eq=False)
 class LazyArray(LazyIterable):
-    """`at` writes what one element needs, and gives C++ for it in the dtype's own type."""
+    """An array expression that has not been computed.
+
+    `at` emits the statements that one element needs, and returns C++ for it in the dtype's own
+    type.
+    """
 
     dtype: str
     shape: tuple[Length, ...]
@@ -77,7 +81,7 @@ def is_array(value: Value) -> bool:
 
 
 def view(value: Value) -> LazyArray:
-    """Any array, or a number as an array without axes."""
+    """Return any array as a `LazyArray`, and a number as one without axes."""
     if isinstance(value.obj, LazyArray):
         return value.obj
     if value.kind in NUMBERS:
@@ -105,7 +109,7 @@ def view(value: Value) -> LazyArray:
 def value_of(
     e: Emitter, dtype: str, shape: tuple[Length, ...], at: Callable[[Index], str]
 ) -> Value:
-    """An array, or without axes a NumPy scalar."""
+    """Return a lazy array, or a NumPy scalar if the shape has no axes."""
     if dtype not in types.DTYPES:
         raise Unsupported(f"an array of {dtype}")
     e.headers.add("runtime/arrays.h")
@@ -113,7 +117,7 @@ def value_of(
 
 
 def flat(shape: tuple[Length, ...], index: Index) -> str:
-    """An element's number in C order."""
+    """Return C++ for an element's position in C order."""
     code = "0"
     for length, at in zip(shape, index, strict=True):
         code = f"({code} * {length} + {at})"
@@ -121,6 +125,7 @@ def flat(shape: tuple[Length, ...], index: Index) -> str:
 
 
 def size_of(shape: tuple[Length, ...]) -> Length:
+    """Return the number of elements, as an int if it is known and otherwise as C++."""
     known = math.prod(n for n in shape if isinstance(n, int))
     unknown = [n for n in shape if isinstance(n, str)]
     return f"({' * '.join([f'{known}LL', *unknown])})" if unknown else known
@@ -132,6 +137,7 @@ def number_of(e: Emitter, length: Length) -> Value:
 
 @contextmanager
 def loops(e: Emitter, shape: tuple[Length, ...]) -> Iterator[Index]:
+    """Emit nested loops over a shape around the block, which receives their indices."""
     index = tuple(e.variable("i64") for _ in shape)
     for name, length in zip(index, shape, strict=True):
         e.emit(f"for ({name} = 0; {name} < {length}; ++{name}) {{")
@@ -140,6 +146,7 @@ def loops(e: Emitter, shape: tuple[Length, ...]) -> Iterator[Index]:
 
 
 def common_length(e: Emitter, a: Length, b: Length, reason: str) -> Length:
+    """Return the length that two axes must share. Where they differ, hand the record back."""
     if isinstance(a, int) and isinstance(b, int) and a != b:
         e.hand_back(reason)
     if a != b:
@@ -150,7 +157,7 @@ def common_length(e: Emitter, a: Length, b: Length, reason: str) -> Length:
 def broadcast(
     e: Emitter, arrays: list[LazyArray]
 ) -> tuple[tuple[Length, ...], Callable[[Index], list[str]]]:
-    """Their common shape, and their elements at an index of it.
+    """Return the arrays' common shape, and a function that gives their elements at an index.
 
     An axis is stretched only if its length is known to be 1 while compiling.
     """
@@ -171,7 +178,7 @@ def broadcast(
 
 
 def select(e: Emitter, whole: Value, items: list[Value | Bounds]) -> Value:
-    """NumPy's basic indexing, by numbers, slices and None."""
+    """Apply NumPy's basic indexing, by numbers, slices and None."""
     array = view(whole)
     lengths = iter(array.shape)
     shape: list[Length] = []
@@ -200,7 +207,7 @@ def select(e: Emitter, whole: Value, items: list[Value | Bounds]) -> Value:
 
 
 def slice_arguments(e: Emitter, start: Value, stop: Value, step: Value) -> tuple[str, str, str]:
-    """As kernels/runtime/sequence.h takes them."""
+    """Return C++ for a slice's start, stop and step, as kernels/runtime/sequence.h takes them."""
     by = "1LL" if step.kind == "None" else as_int(step)
     if step.kind != "None" and not step.const:
         e.require(f"{by} != 0", "a slice's step is zero")
@@ -209,6 +216,7 @@ def slice_arguments(e: Emitter, start: Value, stop: Value, step: Value) -> tuple
 
 
 def _span(e: Emitter, length: Length, bounds: Bounds) -> tuple[Length, Length, Length]:
+    """Return the first index, the step and the count that a slice selects from an axis."""
     if all(bound.kind == "None" for bound in bounds):
         return 0, 1, length
     written = all(bound.kind == "None" or bound.const is not None for bound in bounds)
@@ -229,6 +237,7 @@ def _fixed(code: str, index: Index) -> str:
 
 
 def _store(e: Emitter, array: LazyArray) -> Value:
+    """Compute a lazy array: into registers if it is small, and otherwise into scratch space."""
     e.headers.add("runtime/arrays.h")
     cpp, size, type_ = native_type(array.dtype), size_of(array.shape), array.type
     if isinstance(size, int) and 0 < size <= _LARGEST_VECTOR:

@@ -26,6 +26,7 @@ class Cells(types.Sequence):
 
 
 def size(type_: Type) -> int:
+    """Return the bytes that a cell of this type takes."""
     if isinstance(type_, Tuple):
         return sum(map(size, type_.items))
     if isinstance(type_, Union):
@@ -38,6 +39,7 @@ def size(type_: Type) -> int:
 
 
 def load(e: Emitter, type_: Type, address: str) -> Value:
+    """Read the cell at an address."""
     if isinstance(type_, Tuple):
         items = [load(e, item, at) for item, at in _places(type_, address)]
         return tuple_of(items, type_.names)
@@ -53,7 +55,7 @@ def load(e: Emitter, type_: Type, address: str) -> Value:
 
 
 def store(e: Emitter, type_: Type, address: str, value: Value) -> None:
-    """`type_` covers the value's."""
+    """Write a value to the cell at an address. The cell's `type_` must cover the value's."""
 
     def plain(part: Value) -> None:
         own, at = type_, address

@@ -18,11 +18,11 @@ from gpmr.model import types
 ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 ORDERS |= {"==": operator.eq, "!=": operator.ne}
 _FAMILIES = (NoneType, tuple, list, str, bytes, dict, set | frozenset, Real | np.bool_)
-"""Nothing of one equals anything of another."""
+"""Groups of classes, such that no value in one group equals a value in another."""
 
 
 def truth(e: Emitter, value: Value) -> str:
-    """C++ for `bool(value)`: "true" or "false" where that is known."""
+    """Return C++ for `bool(value)`, which is "true" or "false" if that is known while compiling."""
 
     def plain(a: Value) -> Value:
         if a.const is not None:
@@ -47,6 +47,7 @@ def negation(code: str) -> Value:
 
 
 def compare(e: Emitter, symbol: str, left: Value, right: Value) -> Value:
+    """Translate a comparison, `is`, `in` or their negations."""
     if symbol in ("is not", "not in"):
         return negation(compare(e, symbol.replace("not", "").strip(), left, right).code)
     if symbol == "in":
@@ -116,7 +117,7 @@ def _numbers(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
 
 
 def same(e: Emitter, left: Value, right: Value) -> str:
-    """Equality inside a container, where Python first asks whether they are one object."""
+    """Return C++ for equality as a container tests it, where an object always equals itself."""
 
     def plain(a: Value, b: Value) -> Value:
         if a.kind == b.kind == "float":

@@ -23,6 +23,7 @@ from gpmr.model.outcomes.stops import Stop
 
 
 def length(e: Emitter, value: Value, /) -> Value:
+    """Translate `len(value)`."""
     if found := type_impls.first_answer((value,), lambda kind: kind.length(e, value)):
         return found
     if value.kind == "tuple":
@@ -37,6 +38,7 @@ def length(e: Emitter, value: Value, /) -> Value:
 
 
 def item(e: Emitter, whole: Value, index: Value) -> Value:
+    """Translate `whole[index]`."""
     if found := type_impls.first_answer((whole,), lambda kind: kind.item(e, whole, index)):
         return found
     names = getattr(whole.type, "names", ())
@@ -49,7 +51,7 @@ def item(e: Emitter, whole: Value, index: Value) -> Value:
 
 
 def field(name: str, row: Value) -> Value | None:
-    """A row's item of that name."""
+    """Return the field of a row or named tuple, or None if it has none of that name."""
     names = row.type.names if isinstance(row.type, types.Tuple) else ()
     return row.parts[names.index(name)] if name in names else None
 
@@ -66,6 +68,7 @@ def _column(e: Emitter, row: Value, names: tuple[str, ...], name: Value) -> Valu
 
 
 def resolved(e: Emitter, index: str, count: str) -> str:
+    """Return C++ for an index counted from the start, after checking that it is within bounds."""
     arguments = types.INT, "resolve_index", index, count
     return e.attempt(*arguments, fails=OUT_OF_RANGE, raises=IndexError).code
 
@@ -90,6 +93,7 @@ def _one(e: Emitter, whole: Value, index: Value) -> Value:
 
 
 def part(e: Emitter, whole: Value, start: Value, stop: Value, step: Value) -> Value:
+    """Translate `whole[start:stop:step]`."""
     if found := type_impls.first_answer(
         (whole,), lambda kind: kind.part(e, whole, start, stop, step)
     ):

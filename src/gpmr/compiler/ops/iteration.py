@@ -29,6 +29,7 @@ from gpmr.model.support.frozen import frozen
 
 
 def start(e: Emitter, value: Value) -> Pull:
+    """Set up a cursor over an iterable, and return the function that emits a step of it."""
     if isinstance(value.obj, LazyIterable):
         return value.obj.start(e)
     if (value := e.materialize(value)).tests:
@@ -59,6 +60,7 @@ def start(e: Emitter, value: Value) -> Pull:
 
 
 def each(e: Emitter, value: Value, body: Body) -> None:
+    """Emit a loop that runs `body` on each item of an iterable."""
     if isinstance(value.obj, LazyIterable):
         value.obj.each(e, body)
     else:
@@ -81,7 +83,7 @@ def is_iterator(value: Value) -> bool:
 
 
 def is_quiet(*iterables: Value) -> bool:
-    """Tell whether taking an item from any of these streams has no effect, and cannot fail."""
+    """Return whether taking an item from any of these iterables has no effect and cannot fail."""
     return all(getattr(one.obj, "is_quiet", type_impls.class_of(one) is list) for one in iterables)
 
 
@@ -100,7 +102,7 @@ class _Opened(LazyIterable):
 
 
 def unordered(e: Emitter, iterable: Value) -> Value:
-    """For a loop whose order makes no difference."""
+    """Return what to loop over in an iterable's place when the order makes no difference."""
 
     def plain(value: Value) -> Value:
         return kind.unordered(value) if (kind := type_impls.of(value)) else value
@@ -109,13 +111,13 @@ def unordered(e: Emitter, iterable: Value) -> Value:
 
 
 def written(value: Value) -> tuple[Value, ...] | None:
-    """The items, if their number is known while compiling."""
+    """Return the items of a tuple or list literal, or None if their number is not known."""
     items = value.obj.items if isinstance(value.obj, SequenceLiteral) else value
     return items.parts if items.kind == "tuple" else None
 
 
 def cursor(e: Emitter, cpp: str, fields: str, element: types.Type) -> Pull:
-    """Pulls from a C++ object with a method `bool next(Text&)`."""
+    """Return a pull from a new C++ object that has a method `bool next(Text&)`."""
     name = e.variable(cpp, f"{{{fields}}}")
 
     def pull(done: Label) -> Value:
@@ -127,11 +129,12 @@ def cursor(e: Emitter, cpp: str, fields: str, element: types.Type) -> Pull:
 
 
 def pick(e: Emitter, items: Value, index: str) -> Value:
-    """A tuple's item at an index that is known only at run time, and is within bounds."""
+    """Return a tuple's item at an index that is known only at run time, and is within bounds."""
     return e.choose([(f"{index} == {i}", partial(_itself, v)) for i, v in enumerate(items.parts)])
 
 
 def any_of(e: Emitter, iterable: Value, test: Callable[[Value], str]) -> Value:
+    """Return whether any item passes a test, stopping at the first that does."""
     found, done = e.variable("bool", "true"), e.label()
     if (items := written(iterable)) is not None:
         for item in items:
@@ -183,11 +186,14 @@ class SequenceLiteral(LazyIterable):
 
 
 def can_pull(*iterables: Value) -> bool:
+    """Return whether all the iterables can give one item at a time, which a generator cannot."""
     return all(getattr(iterable.obj, "can_pull", True) for iterable in iterables)
 
 
 @frozen
 class Mapped(LazyIterable):
+    """The iterator that `map()` returns."""
+
     function: Value
     iterables: tuple[Value, ...]
     python_class = map
@@ -219,6 +225,8 @@ class Mapped(LazyIterable):
 
 @frozen
 class Enumeration(LazyIterable):
+    """The iterator that `enumerate()` returns."""
+
     iterable: Value
     first: str
     python_class = enumerate
@@ -250,6 +258,8 @@ class Enumeration(LazyIterable):
 
 @frozen
 class Zip(LazyIterable):
+    """The iterator that `zip()` returns."""
+
     iterables: tuple[Value, ...]
     strict: bool
     python_class = zip

@@ -16,7 +16,7 @@ from gpmr.model.types import Sequence, Tuple, Type, Union
 
 
 def element(e: Emitter, sequence: Value, index: str) -> Value:
-    """`index` is within bounds."""
+    """Read a sequence's element at an index, which must be within bounds."""
     assert isinstance(sequence.type, Sequence)
     at = f"{sequence.code}.at({index})"
     if sequence.type.kind == "range":
@@ -31,7 +31,7 @@ def element(e: Emitter, sequence: Value, index: str) -> Value:
 
 
 def read_column(e: Emitter, column: str, members: tuple[Type, ...], row: str) -> Value:
-    """A row of one of the launch's columns."""
+    """Read a row of one of the launch's columns, whose rows have the types `members`."""
     start = e.variable("const u8*", f"(const u8*)run.launch.{column}.at({row})")
     tag = f"run.launch.{column}.tag({row})"
     readers = [partial(read_row, e, member, f"(u64){start}", start) for member in members]
@@ -39,7 +39,7 @@ def read_column(e: Emitter, column: str, members: tuple[Type, ...], row: str) ->
 
 
 def read_number(e: Emitter, dtype: str, code: str) -> Value:
-    """An array's element as a NumPy scalar."""
+    """Return an array's element as a NumPy scalar."""
     value = e.compute(types.numpy_scalar(dtype), code)
     if dtype == "uint64":
         e.require(f"{value.code} >= 0", OVERFLOW)
@@ -47,7 +47,7 @@ def read_number(e: Emitter, dtype: str, code: str) -> Value:
 
 
 def read_array(e: Emitter, type_: Type, address: str, axes: str) -> Value:
-    """An array in C order. `axes` is read only if the type does not give its shape."""
+    """Read an array in C order. `axes` is used only if the type does not give the shape."""
     if isinstance(type_, types.Scalar):
         dtype = str(type_.dtype)
         stored = "u8" if dtype == "bool" else native_type(dtype)
@@ -60,6 +60,7 @@ def read_array(e: Emitter, type_: Type, address: str, axes: str) -> Value:
 
 
 def read_row(e: Emitter, type_: Type, address: str, heap: str) -> Value:
+    """Read the value whose fixed words are at `address`, in a row that starts at `heap`."""
     word = f"read<u64>({address})"
     if isinstance(type_, Tuple):
         places = rows.placed_items(type_)

@@ -57,6 +57,7 @@ _CHECKED = {np.floor_divide: "floor_divide", np.remainder: "modulo"}
 
 
 def apply(ufunc: Any, e: Emitter, /, *operands: Value) -> Value:
+    """Return the lazy array, or the scalar, that a ufunc gives for these operands."""
     if len(operands) != ufunc.nin:
         raise misfit(f"numpy.{ufunc.__name__}()", *operands)
     if ufunc is np.power and operands[1].const == 2 and _weak(operands[0]) != np.bool_:
@@ -98,13 +99,13 @@ def where(e: Emitter, condition: Value, yes: Value, no: Value, /) -> Value:
 
 
 def result_type(*values: Value) -> str:
-    """Python's own numbers give way to NumPy's."""
+    """Return the dtype in which NumPy combines the values. Python's numbers adapt to NumPy's."""
     found = [weak(0) if isinstance(weak := _weak(value), type) else weak for value in values]
     return np.result_type(*found).name
 
 
 def as_dtype(e: Emitter, value: Value, dtype: str) -> arrays.LazyArray:
-    """Like `cast`, but NumPy refuses a Python int that does not fit."""
+    """Cast an operand, but hand the record back if it is a Python int that does not fit."""
     if value.type == types.INT and dtype[0] in "iu" and dtype != "int64":
         low, high = np.iinfo(dtype).min, min(np.iinfo(dtype).max, 2**63 - 1)
         e.require(f"{value.code} >= {low}LL && {value.code} <= {high}LL", f"{dtype} overflows")
@@ -112,6 +113,7 @@ def as_dtype(e: Emitter, value: Value, dtype: str) -> arrays.LazyArray:
 
 
 def cast(e: Emitter, array: arrays.LazyArray, dtype: str) -> arrays.LazyArray:
+    """Return an array as another dtype, as `astype` does."""
     def at(index: arrays.Index) -> str:
         code = array.at(index)
         if array.dtype[0] == "f" and dtype[0] in "iu":  # what NumPy does then depends on the CPU
@@ -124,6 +126,7 @@ def cast(e: Emitter, array: arrays.LazyArray, dtype: str) -> arrays.LazyArray:
 
 
 def _weak(value: Value) -> Any:
+    """Return a value's dtype, or for a Python int or float its class, as NumPy's promotion does."""
     if value.kind in NUMBERS and not value.dtype and value.kind != "bool":
         return int if value.kind == "int" else float
     return np.dtype(arrays.view(value).dtype)

@@ -14,7 +14,7 @@ from gpmr.model.types import Sequence, Tuple, Type, Union
 
 
 def stored_type(type_: Type) -> Type:
-    """A value's type in a row. What cannot be stored becomes None, and is handed back."""
+    """Return a value's type in a row. A part that cannot be stored becomes None."""
     if isinstance(type_, Union):
         members = [member for member in type_.members if _can_store(member)]
         return types.join(*map(stored_type, members)) if members else types.NONE
@@ -33,7 +33,7 @@ def stored_type(type_: Type) -> Type:
 def write(
     e: Emitter, writer: str, at: str, type_: Type, value: Value, *, is_key: bool = False
 ) -> None:
-    """`type_` covers the value's stored type, and `at` is the first of its fixed words."""
+    """Write a value whose fixed words start at word `at`. `type_` must cover its stored type."""
 
     def plain(part: Value) -> None:
         if part.type == types.FOREIGN:

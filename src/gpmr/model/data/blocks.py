@@ -22,7 +22,9 @@ _MOST_SHAPES = 64
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """Row `i` starts at word `offsets[i] - base` of `data`, or without offsets at `i * stride`.
+    """The keys or the values of a block, as rows of 64-bit words.
+
+    Row `i` starts at word `offsets[i] - base` of `data`, or without offsets at `i * stride`.
 
     So with neither, every row is the same, and `data` stays on the host. Where there are several
     types, `tags` gives each row's. `dtype` is that of the array which the numbers came from.
@@ -60,13 +62,14 @@ class Column:
         return replace(self, count=count, data=data, offsets=offsets, base=low, tags=tags)
 
     def starts(self) -> rows.Indices:
-        """Of a column on the host, as are the next two."""
+        """Return the word of `data` at which each row starts. The column must be on the host."""
         if self.offsets is None:
             return np.arange(self.count) * self.stride
         starts: rows.Indices = self.offsets[:-1] - self.base
         return starts
 
     def to_list(self) -> list[Any]:
+        """Return the rows as Python objects. The column must be on the host."""
         starts = self.starts()
         if self.tags is None or not self.count:
             return rows.unpack(self.types[0], self.data, starts)
@@ -75,12 +78,12 @@ class Column:
         )
 
     def to_keys(self) -> list[Any]:
-        """With one object for every NaN."""
+        """Return the rows as canonical keys, in which every NaN is the same object."""
         cells = self.to_list()
         return list(map(keys.canonical, cells)) if "float" in str(self.types) else cells
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """Pickling drops the padding that kernels read into, and may leave arrays in a message."""
+        """Restore the padding that kernels read into, and copy arrays out of the message."""
         padded = rows.new_words(len(state["data"]))
         padded[:] = state["data"]
         own = {name: state[name].copy() for name in ("offsets", "tags") if state[name] is not None}
@@ -89,6 +92,8 @@ class Column:
 
 @dataclass(frozen=True, eq=False)
 class Block:
+    """A batch of pairs, as a column of keys and a column of values."""
+
     keys: Column
     values: Column
 
@@ -97,21 +102,24 @@ class Block:
 
     @property
     def nbytes(self) -> int:
-        """Pairs that take no room still need it once they are sorted."""
+        """The bytes that the block takes, and at least 4 for each pair, which sorting needs."""
         return max(self.keys.nbytes + self.values.nbytes, 4 * len(self))
 
     def slice(self, start: int, stop: int) -> Block:
         return Block(self.keys.slice(start, stop), self.values.slice(start, stop))
 
     def cut(self, size: int) -> list[Block]:
-        """Into slices of about `size` bytes."""
+        """Return slices of the block that have about `size` bytes each."""
         step = max(1, math.ceil(len(self) / math.ceil(max(1, self.nbytes) / size)))
         return [self.slice(at, min(at + step, len(self))) for at in range(0, len(self), step)]
 
 
 @dataclass(frozen=True, eq=False)
 class Groups:
-    """Group `i` has the rows from `starts[i]` to `starts[i + 1]` of `values`, and of `ordered`."""
+    """The values of some keys, gathered by key.
+
+    Group `i` has the rows from `starts[i]` to `starts[i + 1]` of `values`, and of `ordered`.
+    """
 
     keys: Column
     starts: Any
@@ -128,21 +136,24 @@ class Groups:
 
 
 def constant(value: Any, count: int) -> Column:
+    """Return a column that repeats one value, which it stores once."""
     type_ = inference.infer([value])
     return Column((type_,), count, rows.pack(type_, [value])[0])
 
 
 def nothing(count: int) -> Column:
+    """Return a column of None."""
     return Column((types.NONE,), count, _NO_WORDS)
 
 
 def of_values(cells: list[Any]) -> Column:
+    """Return a column of Python objects, pickling those that have no compiled form."""
     type_ = inference.infer(cells)
     return _column((type_,), *rows.pack(type_, cells, keeps=True))
 
 
 def of_keys(cells: list[Any]) -> Column:
-    """The keys are canonical. Each has a type without unions, so that kernels can encode it."""
+    """Return a column of canonical keys. No key's type has a union, so kernels can encode it."""
     if types.is_plain_key(inference.infer(cells)):
         return of_values(cells)
     shapes: dict[Type, list[int]] = defaultdict(list)

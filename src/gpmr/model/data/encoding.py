@@ -29,7 +29,7 @@ _INVERTED = bytes(range(255, -1, -1))
 
 
 def encode(key: Any) -> bytes:
-    """`key` is canonical."""
+    """Return the bytes for a canonical key."""
     if isinstance(key, str):
         return b"\5" + _escaped(key.encode(errors="surrogatepass"))
     if isinstance(key, bytes):
@@ -44,7 +44,7 @@ def encode(key: Any) -> bytes:
 
 
 def hash_of(key: Any) -> int:
-    """63 bits of FNV-1a, stirred so that the low ones are good too."""
+    """Return a key's partition hash: 63 bits of FNV-1a, mixed so that the low bits are good too."""
     state = 0xCBF29CE484222325
     for byte in encode(key):
         state = (state ^ byte) * 0x100000001B3 & _WORD
@@ -52,7 +52,7 @@ def hash_of(key: Any) -> int:
 
 
 def scrambled(word: W) -> W:
-    """SplitMix64's finaliser, of an int or of each in an array of uint64."""
+    """Apply SplitMix64's finaliser to an int, or to each element of an array of uint64."""
     word = (word ^ word >> 30) * 0xBF58476D1CE4E5B9 & _WORD
     word = (word ^ word >> 27) * 0x94D049BB133111EB & _WORD
     return word ^ word >> 31  # type: ignore[no-any-return]
@@ -77,12 +77,16 @@ def _number(number: Any) -> bytes:
 
 
 def _rank(number: float) -> bytes:
+    """Return eight bytes that compare as the floats do."""
     (bits,) = struct.unpack(">Q", struct.pack(">d", number + 0.0))
     return struct.pack(">Q", bits ^ (_WORD if bits >> 63 else 1 << 63))
 
 
 def _continued(fraction: Fraction) -> bytes:
-    """Its continued fraction, ended by an infinite term. Every second term counts downwards."""
+    """Encode a fraction as its continued fraction, ended by an infinite term.
+
+    Every second term is inverted, since a greater one there makes the fraction smaller.
+    """
     top, bottom = fraction.numerator, fraction.denominator
     terms = []
     while bottom:

@@ -1,4 +1,4 @@
-"""The type that covers some Python objects."""
+"""Infers the type that covers some Python objects."""
 
 from __future__ import annotations
 
@@ -30,6 +30,7 @@ _SCALARS: dict[type, Scalar] = {
 
 
 def infer(column: list[Any], depth: int = 0) -> Type:
+    """Return the narrowest type that covers all the objects."""
     found: list[Type] = []
     for variant, rows in variants(column).items():
         group = column if rows is None else [column[row] for row in rows]
@@ -50,7 +51,7 @@ def infer(column: list[Any], depth: int = 0) -> Type:
 
 
 def key_shape(key: Any, depth: int = 0) -> Type:
-    """A canonical key's own type, which has no unions."""
+    """Return the type of one canonical key, which has no unions."""
     variant = _variant(key)
     if isinstance(variant, int) and depth < _DEEPEST:
         items = tuple(key_shape(item, depth + 1) for item in key)
@@ -66,7 +67,7 @@ def items_of(objects: list[Any], variant: Any) -> list[list[Any]]:
 
 
 def variants(column: list[Any]) -> dict[Hashable, list[int] | None]:
-    """The rows of each variant in `column`, or None where one variant has them all."""
+    """Return the rows of each variant in `column`, with None where one variant has them all."""
     classes = set(map(type, column))
     if len(classes) == 1:
         (class_,) = classes
@@ -89,14 +90,17 @@ def variants(column: list[Any]) -> dict[Hashable, list[int] | None]:
 
 
 def variant_for(type_: Type) -> Hashable:
-    """The variant of the objects that have this type."""
+    """Return the variant of the objects that have this type."""
     if array := types.array_parts(type_):
         return array[0], len(array[1])
     return type_.kind if isinstance(type_, Sequence) else types.variant_of(type_)
 
 
 def _variant(obj: Any) -> Hashable:
-    """A scalar type, a tuple's length or fields, a list's kind, or an array's dtype and axes."""
+    """Return what tells an object's type apart from the other members of a union.
+
+    That is a scalar type, a tuple's length or fields, a list's kind, or an array's dtype and axes.
+    """
     class_ = type(obj)
     if (class_ is tuple or isinstance(obj, Row)) and len(obj) <= LONGEST_TUPLE:
         return len(obj)

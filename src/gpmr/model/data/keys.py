@@ -14,7 +14,10 @@ from gpmr.model.stored import scalar_for
 
 
 def canonical(key: Any) -> Any:
-    """The key as a dict should hold it: no NumPy scalars, no -0.0, and one object for every NaN."""
+    """Return a key as a dict should hold it: no NumPy scalars, no -0.0, and one NaN object.
+
+    Raise `TypeError` if the object cannot be a key.
+    """
     class_ = type(key)
     if class_ is str or class_ is int or class_ is bytes or key is None:
         return key
@@ -35,7 +38,10 @@ def canonical(key: Any) -> Any:
 
 
 def order(key: Any) -> tuple[Any, ...]:
-    """Sorts canonical keys: None < numbers < NaN < dates < timedeltas < str < bytes < tuples."""
+    """Return what sorts a canonical key among all others.
+
+    The order is None < numbers < NaN < dates < timedeltas < str < bytes < tuples.
+    """
     if isinstance(key, str):
         return 4, key
     if isinstance(key, bytes):
@@ -50,10 +56,10 @@ def order(key: Any) -> tuple[Any, ...]:
 
 
 def order_for(keys: Any) -> Callable[[Any], Any] | None:
-    """`order`, or None where Python's own order is the same and much faster."""
+    """Return `order`, or None if Python's own order of these keys is the same, and so faster."""
     return None if set(map(type, keys)) in ({str}, {bytes}, {int}) else order
 
 
 def rank(obj: Any) -> tuple[Any, ...]:
-    """`order` for a key that may not be canonical."""
+    """Return the `order` of a key that may not be canonical."""
     return order(canonical(obj))

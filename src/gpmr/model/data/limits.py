@@ -7,7 +7,7 @@ from itertools import chain
 from typing import Any
 
 LONGEST_KEY = 2000 << 20
-"""The bytes of all its strings together. With its other fields, its row must stay under 2 GiB."""
+"""The most bytes in all of a key's strings. With its other fields, a row must stay under 2 GiB."""
 DEEPEST = 400
 
 _CONTAINERS = (tuple, list, dict, set, frozenset)
@@ -16,6 +16,7 @@ _SHORT = 1 << 16
 
 
 def check(key: Any, value: Any) -> None:
+    """Raise `ValueError` if a pair is nested too deeply or its key is too long."""
     if type(value) not in _FLAT and not _is_flat(value):
         for _ in _levels(value, "value"):
             pass
@@ -31,7 +32,7 @@ def _is_flat(value: Any) -> bool:
 
 
 def _is_short(key: Any) -> bool:
-    """A quick look, which is enough for nearly every key."""
+    """Return whether a key is plainly within the limits, as nearly every key is."""
     if type(key) is not tuple:
         return len(key) < _SHORT if type(key) is str else type(key) is int
     for item in key:
@@ -51,7 +52,7 @@ def _bytes_in(key: Any) -> int:
 
 
 def _levels(obj: Any, what: str) -> Iterator[list[Any]]:
-    """What lies at each depth, found without recursion. A container is opened once."""
+    """Yield the objects at each depth, without recursion. Each container is opened once."""
     level, seen = [obj], set[int]()
     for _ in range(DEEPEST + 1):
         yield level

@@ -43,7 +43,7 @@ _ZEROS = [bytes(-size % 8) for size in range(8)]
 
 @cache
 def width(type_: Type) -> int:
-    """The fixed words in one row."""
+    """Return the number of fixed words in a row of this type."""
     if isinstance(type_, Tuple):
         return sum(map(width, type_.items))
     if isinstance(type_, Union):
@@ -60,6 +60,7 @@ def placed_items(type_: Tuple) -> Iterator[tuple[Type, int]]:
 
 @cache
 def has_heap(type_: Type) -> bool:
+    """Return whether a row of this type can have words after its fixed ones."""
     if isinstance(type_, Tuple | Union):
         return any(map(has_heap, types.parts_of(type_)))
     if array := types.array_parts(type_):
@@ -72,20 +73,23 @@ def new_words(count: int) -> Words:
 
 
 def spread(starts: Indices, sizes: Indices) -> Indices:
-    """Every index in the ranges, one range after another."""
+    """Return every index in some ranges, one range after another."""
     ends = np.cumsum(sizes)
     firsts: Indices = np.repeat(starts - (ends - sizes), sizes)
     return firsts + np.arange(len(firsts))
 
 
 def axes_of(shape: tuple[int, ...], itemsize: int) -> bytes:
-    """The (length, step) of each axis of an array in C order."""
+    """Return the (length, step) of each axis of an array in C order, as int64 words."""
     steps = [itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
     return np.array([shape, steps], np.int64).T.tobytes()
 
 
 def pack(type_: Type, cells: list[Any], *, keeps: bool = False) -> tuple[Words, Indices]:
-    """The rows, and where each starts and the last ends. Only if it `keeps` are objects pickled."""
+    """Return the objects as rows, and the word at which each row starts and the last one ends.
+
+    An object without a compiled form is pickled if `keeps` is set, and otherwise left empty.
+    """
     packer = _Packer(len(cells), width(type_), pickled if keeps else lambda obj: b"")
     fixed = packer.pack(type_, cells, np.arange(len(cells)))
     if len(cells) and packer.used.max() > _LARGEST_ROW:
@@ -102,6 +106,7 @@ def pack(type_: Type, cells: list[Any], *, keeps: bool = False) -> tuple[Words, 
 
 
 def unpack(type_: Type, data: Words, starts: Indices) -> list[Any]:
+    """Return the objects for the rows that start at the words `starts`."""
     return _Unpacker(data).unpack(type_, starts, starts)
 
 
@@ -112,7 +117,7 @@ class _Packer:
         self._dump = dump
 
     def pack(self, type_: Type, cells: list[Any], owners: Indices) -> Words:
-        """The fixed words of cells that belong to the ascending rows `owners`."""
+        """Return the fixed words of some objects, which belong to the ascending rows `owners`."""
         words = np.zeros((len(cells), width(type_)), np.uint64)
         if words.size == 0:
             return words
@@ -174,7 +179,7 @@ class _Packer:
         return words | np.asarray(narrow, np.uint64) << np.uint64(63)
 
     def _place(self, owners: Indices, sizes: Indices, words: Words) -> Indices:
-        """Adds to the rows' heaps, and gives each addition's offset in bytes."""
+        """Append words to the heaps of the rows `owners`, and return each offset in bytes."""
         starts = np.cumsum(sizes) - sizes
         places: Indices = self.used[owners] + starts - starts[np.searchsorted(owners, owners)]
         np.add.at(self.used, owners, sizes)
@@ -187,7 +192,7 @@ class _Unpacker:
         self._data = data
 
     def unpack(self, type_: Type, at: Indices, heaps: Indices) -> list[Any]:
-        """The objects whose fixed words are `at` and whose rows start at `heaps`."""
+        """Return the objects whose fixed words are `at` and whose rows start at `heaps`."""
         if len(at) == 0 or type_ == types.NONE:
             return [None] * len(at)
         if isinstance(type_, Tuple):
@@ -244,7 +249,8 @@ class _Unpacker:
 
 
 def by_tag(tags: NDArray[Any], read: Callable[[int, Any], list[Any]]) -> list[Any]:
-    """Joins what `read` gives for each tag and the rows that have it."""
+    """Return the objects of all rows, calling `read` once for each tag with the rows that have it.
+    """
     present = np.unique(tags).tolist()
     if len(present) == 1:
         return read(present[0], slice(None))
@@ -261,6 +267,7 @@ def _lengths(cells: list[Any]) -> Indices:
 
 
 def pickled(obj: Any) -> bytes:
+    """Return a value's pickle. Raise `UsageError` if it has none."""
     try:
         return pickle.dumps(obj)
     except (TypeError, AttributeError, pickle.PicklingError):

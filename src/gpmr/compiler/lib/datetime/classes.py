@@ -66,7 +66,7 @@ def _compute(e: Emitter, type_: types.Type, code: str) -> Value:
 
 
 def _small_ints(e: Emitter, *fields: Value) -> list[str]:
-    """Past a C int, the error is an OverflowError."""
+    """Return C++ for integer fields. One past a C int hands back, for CPython's OverflowError."""
     e.headers.add("datetime/calendar.h")
     codes = list(map(as_int, fields))
     e.require(" && ".join(f"{code} == (int){code}" for code in codes), OUT_OF_RANGE)
@@ -225,7 +225,7 @@ def _utcoffset(e: Emitter, value: Value) -> Value:
 
 
 class _Times(TypeImpl):
-    """What all the module's classes share."""
+    """The operations that all classes of `datetime` share."""
 
     unary = staticmethod(timedeltas.unary)
     binary = staticmethod(timedeltas.binary)
@@ -287,7 +287,10 @@ class _Datetime(_StoredTimes):
 
 
 class _Aware(_Datetime):
-    """For Min() and Max(), the offset's quarter hours go in the low byte of the instant's word."""
+    """An aware datetime.
+
+    For Min() and Max(), the offset's quarter hours go in the low byte of the instant's word.
+    """
 
     cpp = "Aware"
     accessors = ".utc", ".offset"

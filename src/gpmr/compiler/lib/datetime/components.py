@@ -21,7 +21,7 @@ OUT_OF_RANGE = "a date or time is out of range"
 
 @frozen
 class UnstoredTimeImpl(TypeImpl):
-    """The kind of a time of day or a zone."""
+    """The impl of a time of day or a zone, neither of which can be a key or a value."""
 
     name: str
     cpp = "i64"
@@ -32,7 +32,7 @@ class UnstoredTimeImpl(TypeImpl):
 
 
 def name_of(value: Value) -> str:
-    """Its class's name, with aware datetimes set apart."""
+    """Return the name of a value's class, with a name of its own for an aware datetime."""
     if isinstance(value.obj, datetime.time | datetime.tzinfo):
         return type(value.obj).__name__
     custom = value.type.kind if isinstance(value.type, types.Custom) else None
@@ -40,7 +40,7 @@ def name_of(value: Value) -> str:
 
 
 def local(value: Value) -> str:
-    """Microseconds on its own clock: since 1970, or for a time of day since midnight."""
+    """Return C++ for a value's microseconds on its own clock, since 1970 or since midnight."""
     if isinstance(clock := value.obj, datetime.time):
         if clock.tzinfo or clock.fold:
             raise Unsupported("a time with a zone", advice="give the zone to combine()")
@@ -51,11 +51,12 @@ def local(value: Value) -> str:
 
 
 def days(value: Value) -> str:
+    """Return C++ for the days since 1970 of a date, or of a datetime on its own clock."""
     return value.code if value.type == DATE else f"day_of({local(value)})"
 
 
 def instant(value: Value) -> str:
-    """The number by which it is compared with its like."""
+    """Return C++ for the number by which a value is compared with others of its type."""
     if name_of(value) == "timezone":
         return offset(value)
     if value.type == AWARE:
@@ -64,7 +65,7 @@ def instant(value: Value) -> str:
 
 
 def offset(value: Value) -> str:
-    """Of a zone or an aware datetime."""
+    """Return C++ for the UTC offset, in microseconds, of a zone or an aware datetime."""
     if value.type == AWARE:
         return f"{value.code}.offset"
     if is_plain_zone(zone := value.obj):
@@ -79,20 +80,21 @@ def offset(value: Value) -> str:
 
 
 def in_zone(e: Emitter, shown: str, zone: Value) -> Value:
-    """The datetime whose own clock shows that. The zone may be None, or an aware datetime."""
+    """Return the datetime whose clock reads `shown`. `zone` may be None or an aware datetime."""
     if zone.kind == "None":
         return e.compute(DATETIME, shown)
     return e.compute(AWARE, f"{{{shown} - {offset(zone)}, {offset(zone)}}}")
 
 
 def seen_from(e: Emitter, utc: str, zone: Value) -> Value:
+    """Return the aware datetime in a zone for an instant in UTC."""
     moment = e.compute(AWARE, f"{{{utc}, {offset(zone)}}}")
     e.require(f"is_datetime({local(moment)})", OUT_OF_RANGE)
     return moment
 
 
 def as_utc(e: Emitter, naive: Value, what: str, advice: str) -> Value:
-    """A naive datetime that stands for local time, which compiles only where that is UTC."""
+    """Return a naive datetime that stands for local time, or refuse unless local time is UTC."""
     if time.tzname != ("UTC", "UTC") or time.timezone:
         raise Unsupported(f"{what} in a local zone other than UTC", advice=advice)
     e.headers.add("datetime/calendar.h")

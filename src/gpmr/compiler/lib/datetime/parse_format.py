@@ -76,7 +76,7 @@ def isoformat(
 
 
 def as_str(e: Emitter, value: Value) -> Value | None:
-    """None unless it is a date, a time or a timedelta."""
+    """Return `str()` of a date, datetime, time or timedelta, and None for any other value."""
     if value.type == TIMEDELTA:
         e.headers.add("datetime/date_format.h")
         return e.attempt(STR, "write_span", "run", value.code, fails=Stop.SCRATCH_FULL)
@@ -124,11 +124,15 @@ def _check(what: str, directives: list[str], known: list[str]) -> None:
 
 
 def _is_english() -> bool:
-    """Other English locales have their own forms, such as "pm" and "Sept"."""
+    """Return whether the locale names months and hours as the C locale does.
+
+    Other English locales have their own forms, such as "pm" and "Sept".
+    """
     return locale.setlocale(locale.LC_TIME).partition(".")[0] in ("C", "POSIX", "en_US")
 
 
 def _takes_a_space() -> bool:
+    """Return whether this CPython's `fromisoformat` accepts a space before the offset."""
     try:
         return bool(datetime.fromisoformat("2000-01-01 00:00:00 +0100"))
     except ValueError:

@@ -17,7 +17,7 @@ _FIELDS = {"days": "day_of({})", "seconds": "clock_of({}) / SECOND"}
 _FIELDS |= {"microseconds": "clock_of({}) % SECOND"}
 _UNITS = {"microseconds": "1", "milliseconds": "1000", "seconds": "SECOND", "minutes": "MINUTE"}
 _UNITS |= {"hours": "HOUR", "days": "DAY", "weeks": "7 * DAY"}
-"""In the order in which CPython adds them."""
+"""The microseconds in each unit, in the order in which CPython adds the units."""
 _ON_SPANS = {  # by the operator and the kind on its right: the C++ function, and its result
     ("+", "timedelta"): ("add", TIMEDELTA),
     ("-", "timedelta"): ("subtract", TIMEDELTA),
@@ -33,6 +33,7 @@ _ON_SPANS = {  # by the operator and the kind on its right: the C++ function, an
 
 
 def make(e: Emitter, /, *amounts: Value, **named: Value) -> Value:
+    """Translate a call to `timedelta()`."""
     order = ["days", "seconds", "microseconds", "milliseconds", "minutes", "hours", "weeks"]
     given = dict(zip(order, amounts, strict=False)) | named
     if len(given) < len(amounts) + len(named) or not given.keys() <= _UNITS.keys():
@@ -54,7 +55,7 @@ def read_sums(sums: list[int]) -> list[timedelta]:
 
 
 def number(what: str, value: Value) -> str:
-    """Of NumPy's scalars, only float64 is also one of Python's numbers."""
+    """Return C++ for an int or a float. Of NumPy's scalars, only float64 counts as one."""
     if value.kind not in NUMBERS or value.dtype not in (None, "float64"):
         raise misfit(what, value)
     return value.code if value.kind == "float" else as_int(value)
