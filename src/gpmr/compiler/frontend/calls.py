@@ -96,6 +96,7 @@ class TranslationUnit:
 
     def call_method(self, owner: Value, name: str, arguments: list[Value], named: Named) -> Value:
         """Translate a method call, once for each member of the owner's union."""
+
         def missing(e: Emitter, one: Value, /, *rest: Value, **more: Value) -> Value:
             refusal = Unsupported(f"the method `{name}` of {one.type}", topic="member")
             raise not_for_none(refusal, one, raises=AttributeError)

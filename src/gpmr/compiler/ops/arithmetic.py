@@ -52,6 +52,7 @@ _FLOAT_OPERATORS = {
 
 def binary(e: Emitter, symbol: str, left: Value, right: Value) -> Value:
     """Translate an arithmetic or bitwise operator, on operands of any type."""
+
     def plain(a: Value, b: Value) -> Value:
         if found := type_impls.first_answer((a, b), lambda kind: kind.binary(e, symbol, a, b)):
             return found

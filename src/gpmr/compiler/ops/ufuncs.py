@@ -114,6 +114,7 @@ def as_dtype(e: Emitter, value: Value, dtype: str) -> arrays.LazyArray:
 
 def cast(e: Emitter, array: arrays.LazyArray, dtype: str) -> arrays.LazyArray:
     """Return an array as another dtype, as `astype` does."""
+
     def at(index: arrays.Index) -> str:
         code = array.at(index)
         if array.dtype[0] == "f" and dtype[0] in "iu":  # what NumPy does then depends on the CPU

@@ -249,8 +249,7 @@ class _Unpacker:
 
 
 def by_tag(tags: NDArray[Any], read: Callable[[int, Any], list[Any]]) -> list[Any]:
-    """Return the objects of all rows, calling `read` once for each tag with the rows that have it.
-    """
+    """Return the objects of all rows, calling `read` once per tag with the rows that have it."""
     present = np.unique(tags).tolist()
     if len(present) == 1:
         return read(present[0], slice(None))
