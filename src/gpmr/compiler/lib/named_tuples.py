@@ -45,6 +45,7 @@ def _make(e: Emitter, /, *arguments: Value, **named: Value) -> Value:
 def _construct(class_: Any, e: Emitter, /, *arguments: Value, **named: Value) -> Value:
     with suppress(Unsupported):  # an item that must stay lazy is refused where it is stored
         arguments = tuple(map(e.materialize, arguments))
+        named = {name: e.materialize(value) for name, value in named.items()}
     try:
         bound = signature(class_).bind(*arguments, **named)
     except TypeError as error:
