@@ -24,8 +24,8 @@ _DIGESTS += ["shake_128", "shake_256"]
 
 _CALLEES = {
     "use gpmr.counter(), or yield what you want to see": "print io.open posix.open logging",
-    "compute a number from the text with ord(), or use the key itself": " ".join(
-        ["hash id zlib.crc32 binascii.crc32", *(f"hashlib.openssl_{name}" for name in _DIGESTS)]
+    "use zlib.crc32() of its bytes, or use the key itself": " ".join(
+        ["hash id binascii.crc32", *(f"hashlib.openssl_{name}" for name in _DIGESTS)]
     ),
     _DETERMINISM: "random",
     "read the clock once before the job, into a variable": (
