@@ -103,7 +103,7 @@ class JobOptions:
 
     def show_result(self, result: gpmr.Result, names: list[str] | None = None) -> None:
         """Print or write a result, with the columns that `Result.to_arrow` gives it."""
-        batches = to_rows.sheet_of(result._computed, names)
+        batches = to_rows.batches_of(result._computed, names)
         printing.show_batches(batches, self.output, overwrite=self.overwrite)
 
     def show_lines(self, lines: Iterable[str]) -> None:

@@ -50,7 +50,7 @@ class Program:
     """The definition of the struct `Job`. A device puts its platform header before it."""
     side: bytes
     """The side data, packed as the source reads it."""
-    trail: Guards
+    guards: Guards
     """The conditions under which a later run can reuse the source."""
     shapes: list[types.Type]
     reasons: dict[int, str]
@@ -76,7 +76,7 @@ class EmittingProgram(Program):
     value_type: types.Type
     constant: int | None
     counts: bool
-    gives_once: bool
+    emits_once: bool
     """Whether the function emits a pair in only one place, and not in a loop."""
 
 
@@ -113,11 +113,11 @@ def _remembering(translate: Callable[[Udf, Layout], P]) -> Callable[[Udf, Layout
         )
         known = programs(_code_of(udf), layout, options)
         for program in list(known):
-            if (side := program.trail.follow(udf.mapper)) is not None:
+            if (side := program.guards.follow(udf.mapper)) is not None:
                 return replace(program, side=side) if side else program
         program = translate(udf, layout)
-        trail = program.trail.with_classes(walk.closure_of([udf.mapper], [layout]).classes)
-        known.appendleft(replace(program, side=b"", trail=trail))
+        guards = program.guards.with_classes(walk.closure_of([udf.mapper], [layout]).classes)
+        known.appendleft(replace(program, side=b"", guards=guards))
         return program
 
     return remembered
@@ -126,14 +126,14 @@ def _remembering(translate: Callable[[Udf, Layout], P]) -> Callable[[Udf, Layout
 @_remembering
 def compile_folding(udf: Udf, layout: Layout) -> FoldingProgram:
     """Compile a mapper with its fold. Raise `Unsupported` if either is outside the subset."""
-    effects, side = _settled(udf, TableSink, partial(_translate, udf=udf, layout=layout))
+    sink, side = _settled(udf, TableSink, partial(_translate, udf=udf, layout=layout))
     with _blaming(e := side.emitter):
-        rehearses = e.inexact and e.stops_after_giving
-        effects.settle(rehearses=rehearses)
-        members = [f"static constexpr bool REHEARSES = {flag(rehearses)};"]
-        members += effects.state.declaration()
-        common = _finish(e, effects, side, layout, members)
-    return FoldingProgram(**vars(common), state=effects.state)
+        has_dry_run = e.inexact and e.stops_after_output
+        sink.settle(has_dry_run=has_dry_run)
+        members = [f"static constexpr bool HAS_DRY_RUN = {flag(has_dry_run)};"]
+        members += sink.state.declaration()
+        common = _finish(e, sink, side, layout, members)
+    return FoldingProgram(**vars(common), state=sink.state)
 
 
 @_remembering
@@ -149,17 +149,17 @@ def compile_unloading(fold: Reducer, table: FoldingProgram) -> EmittingProgram:
     Its launch takes the slots as its values, and the arena as its data.
     """
 
-    def translate(e: Emitter, effects: PairSink) -> SideData:
-        slot = e.variable("const u64*", "run.launch.values.at(row)")
-        key = e.variable("SlotKey", f"key_of({slot}, run.launch.data)")
+    def translate(e: Emitter, sink: PairSink) -> SideData:
+        slot = e.variable("const u64*", "thread.launch.values.at(row)")
+        key = e.variable("SlotKey", f"key_of({slot}, thread.launch.data)")
         if table.state.uses is not None:
             e.emit(f"if (!{slot}[{2 + table.state.uses}]) return FINISHED;")
 
-        def give(shape: types.Type) -> Value:
+        def emit_slot(shape: types.Type) -> Value:
             if shape == COUNTER:
                 e.hand_back("it is a counter")
             state = table.state.reader.load(e, f"({slot} + 2)")
-            effects.pair(tuple_of([_slot_key(e, key, shape), state]))
+            sink.pair(tuple_of([_slot_key(e, key, shape), state]))
             return NONE
 
         with e.statement():
@@ -169,9 +169,11 @@ def compile_unloading(fold: Reducer, table: FoldingProgram) -> EmittingProgram:
                     key, {n: shape for n, shape in cases if shape != COUNTER}
                 )
                 state = table.state.reader.load(e, f"({slot} + 2)")
-                effects.pair(tuple_of([static(any_key), state]))
+                sink.pair(tuple_of([static(any_key), state]))
             else:
-                e.choose([(f"{key}.shape() == {n}", partial(give, shape)) for n, shape in cases])
+                e.choose(
+                    [(f"{key}.shape() == {n}", partial(emit_slot, shape)) for n, shape in cases]
+                )
         return SideData(e)
 
     return _emitting(Udf(fold._merge), translate, Layout())
@@ -192,16 +194,16 @@ def _slot_key(e: Emitter, key: str, shape: types.Type) -> Value:
 def _emitting(
     udf: Udf, translate: Callable[[Emitter, PairSink], SideData], layout: Layout
 ) -> EmittingProgram:
-    effects, side = _settled(udf, RowSink, translate)
+    sink, side = _settled(udf, RowSink, translate)
     with _blaming(e := side.emitter):
-        members = ["static constexpr bool REHEARSES = false;"]
-        common = _finish(e, effects, side, layout, members)
+        members = ["static constexpr bool HAS_DRY_RUN = false;"]
+        common = _finish(e, sink, side, layout, members)
     return EmittingProgram(
         **vars(common),
-        value_type=effects.value_type,
-        constant=effects.constant,
-        counts=effects.counts,
-        gives_once=effects.gives_once,
+        value_type=sink.value_type,
+        constant=sink.constant,
+        counts=sink.counts,
+        emits_once=sink.emits_once,
     )
 
 
@@ -211,7 +213,7 @@ def _code_of(udf: Udf) -> CodeType | None:
 
 
 def _settled(
-    udf: Udf, kind: type[E], translate: Callable[[Emitter, PairSink], SideData]
+    udf: Udf, sink_class: type[E], translate: Callable[[Emitter, PairSink], SideData]
 ) -> tuple[E, SideData]:
     """Translate repeatedly, until the item type of every list, set and dict is known."""
     code, sites = _code_of(udf), AllocationSites()
@@ -224,11 +226,11 @@ def _settled(
     for _ in range(_MOST_PASSES):
         sites.changed = False
         with _blaming(e := Emitter(start, sites)):
-            side = translate(e, effects := kind(e, udf))
+            side = translate(e, sink := sink_class(e, udf))
         if not sites.changed:
             if e.problems:
                 raise e.problems[0]
-            return effects, side
+            return sink, side
     raise Unsupported(
         "a list, set or dict whose items keep changing their type", start, topic="unstable type"
     )
@@ -246,21 +248,21 @@ def _blaming(e: Emitter) -> Iterator[None]:
         raise
 
 
-def _translate(e: Emitter, effects: PairSink, udf: Udf, layout: Layout) -> SideData:
+def _translate(e: Emitter, sink: PairSink, udf: Udf, layout: Layout) -> SideData:
     side = SideData(e)
-    unit = TranslationUnit(e, side, effects, statements.inline)
+    unit = TranslationUnit(e, side, sink, statements.inline)
     with e.statement():
         function = side.capture(ROOT, udf.mapper)
         arguments = inputs_arguments.arguments(e, layout, udf.summary)
         arguments[1:] = map(e.fresh, arguments[1:])  # a reducer may change its values
-        effects.own_key = arguments[0] if udf.keeps_key else None
-        returned = partial(returns.returned, e, effects)
+        sink.own_key = arguments[0] if udf.keeps_key else None
+        returned = partial(returns.returned, e, sink)
         returned(unit.call(None, function, arguments, {}, returned))
     return side
 
 
 def _finish(
-    e: Emitter, effects: PairSink, side: SideData, layout: Layout, members: list[str]
+    e: Emitter, sink: PairSink, side: SideData, layout: Layout, members: list[str]
 ) -> Program:
     """Assemble the emitted body and the extra `members` into the C++ struct `Job`."""
     body, reads_lines = e.finish(), isinstance(layout, Lines)
@@ -278,7 +280,8 @@ def _finish(
         f"static constexpr bool READS_LINES = {flag(reads_lines)};",
         f"static constexpr bool DECODES = {flag(decodes)};",
         *members,
-        "template <class Sink> static FN int map(Run& run, Sink& sink, Text line, i64 row) {",
+        "template <class Sink>",
+        "static FN int map(ThreadState& thread, Sink& sink, Text line, i64 row) {",
         *body,
         "return FINISHED;",
         "}",
@@ -288,5 +291,5 @@ def _finish(
     reasons = {int(stop): text for stop, text in stops.REASONS.items()}
     reasons |= {number: text for text, number in e.reasons.items()}
     return Program(
-        "\n".join(lines), side.packed(), side.trail(), effects.shapes, reasons, reads_lines
+        "\n".join(lines), side.packed(), side.guards(), sink.shapes, reasons, reads_lines
     )

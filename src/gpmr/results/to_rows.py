@@ -48,11 +48,11 @@ class Shards:
         )
 
     def write(self, computed: Blocks) -> None:
-        sheet = placed(sheet_of(computed, self.names), computed)
-        formats.write_shards(self.folder, self.format, sheet, computed.shards)
+        rows = placed(batches_of(computed, self.names), computed)
+        formats.write_shards(self.folder, self.format, rows, computed.shards)
 
 
-def sheet_of(computed: Blocks, names: Names, form: Form | None = None) -> RowBatches:
+def batches_of(computed: Blocks, names: Names, form: Form | None = None) -> RowBatches:
     """Return the pairs as rows, with the columns that `to_arrow` gives.
 
     If these pairs are only part of a result, `form` must describe the whole.
@@ -87,9 +87,9 @@ def names_of(form: Form, names: Names) -> list[str]:
     return list(columns.renamed(own, names))
 
 
-def placed(sheet: RowBatches, computed: Blocks) -> RowBatches:
+def placed(rows: RowBatches, computed: Blocks) -> RowBatches:
     """Return the rows with the number of each one's shard."""
-    return replace(sheet, pieces=_placed(sheet, computed.places)) if computed.places else sheet
+    return replace(rows, pieces=_placed(rows, computed.places)) if computed.places else rows
 
 
 def _from_blocks(computed: Blocks) -> Iterator[RowBatch]:
@@ -111,9 +111,9 @@ def _from_objects(computed: Blocks, outline: Outline) -> Iterator[RowBatch]:
             yield RowBatch(list(found.values()), len(part))
 
 
-def _placed(sheet: RowBatches, places: list[Any]) -> Iterator[RowBatch]:
+def _placed(rows: RowBatches, places: list[Any]) -> Iterator[RowBatch]:
     rest, left = iter(places), places[0][:0]
-    for piece in sheet.pieces:
+    for piece in rows.pieces:
         while len(left) < piece.count:
             left = np.concatenate([left, next(rest)]) if len(left) else next(rest)
         yield replace(piece, shards=left[: piece.count])

@@ -19,13 +19,13 @@ DRIVER = """
 #include "str/regex.h"
 namespace gpmr {
 template <int Groups>
-int marks(Outcome (*find)(Run&, Search&, Match<Groups>&), Text text, int most, int* out) {
+int marks(Outcome (*find)(ThreadState&, Search&, Match<Groups>&), Text text, int most, int* out) {
   u64 scratch[4096];
   Launch launch{};
-  Run run(launch, scratch, 4096);
+  ThreadState thread(launch, scratch, 4096);
   Search search = search_in(text, 0, LARGEST);
   int count = 0;
-  for (Match<Groups> match{text}; most-- && find(run, search, match) == FOUND;) {
+  for (Match<Groups> match{text}; most-- && find(thread, search, match) == FOUND;) {
     search.pass(match);
     for (int i = 0; i < 2 * Groups + 2; ++i) out[count++] = match.position(i);
   }

@@ -121,7 +121,7 @@ class Emitter(CppWriter):
         """Translates `call_method(owner, name, *arguments)`."""
         self.count: Callable[..., None]
         """The handler for `gpmr.counter()`, which depends on where the job's pairs go."""
-        self.stops_after_giving = False
+        self.stops_after_output = False
         """Whether a record may stop after it has emitted a pair or a count."""
         self.accesses = AccessLog()
         self._confinement = 0, ""
@@ -132,9 +132,9 @@ class Emitter(CppWriter):
 
     # Statements
 
-    def give(self, write: Callable[[], None]) -> None:
+    def defer_output(self, write: Callable[[], None]) -> None:
         """Reserve a place for a pair or count, which `write` emits once all types are known."""
-        self.stops_after_giving |= self._outputs > 0
+        self.stops_after_output |= self._outputs > 0
         self._outputs += 1
         self._lines.append(write)
         self.access(Use.WRITE, OUTPUT)
@@ -196,7 +196,7 @@ class Emitter(CppWriter):
 
     def _code(self, reason: str | Stop) -> str:
         """Return C++ for the number that a fallback record with this reason carries."""
-        self.stops_after_giving |= self._outputs > 0
+        self.stops_after_output |= self._outputs > 0
         if isinstance(reason, Stop):
             return reason.name
         text = f"{self.place}: {reason}"
@@ -396,7 +396,7 @@ class Emitter(CppWriter):
             del self._lines[lines:], self.problems[problems:]
             self.env = dict(head)
             self.emit("for (;;) {")
-            self.emit("" if is_short else "if (run.cancelled()) return CANCELLED;")
+            self.emit("" if is_short else "if (thread.cancelled()) return CANCELLED;")
             self.open_loops += 1
             try:
                 with suppress(Unreachable):
@@ -406,7 +406,7 @@ class Emitter(CppWriter):
             self.emit("}")
             widened = _meet([head, self.env])
             if widened is None or widened == head:
-                self.stops_after_giving |= self._outputs > outputs
+                self.stops_after_output |= self._outputs > outputs
                 self.env = None
                 return
             head = widened

@@ -132,11 +132,11 @@ K = TypeVar("K", bound=TypeImpl)
 _REGISTERED: dict[object, TypeImpl] = {}
 
 
-def register(key: types.Scalar | type | str, kind: TypeImpl) -> None:
+def register(key: types.Scalar | type | str, impl: TypeImpl) -> None:
     """Register the impl of a scalar type, of "list" or "tuple", or of a class of constants."""
-    _REGISTERED[key.kind if isinstance(key, types.Scalar) else key] = kind
+    _REGISTERED[key.kind if isinstance(key, types.Scalar) else key] = impl
     if isinstance(key, types.StoredScalar):
-        CPP_TYPES[key.kind] = kind.cpp
+        CPP_TYPES[key.kind] = impl.cpp
 
 
 def is_compiled_in(obj: object) -> bool:
@@ -160,9 +160,9 @@ def of(value: Value) -> TypeImpl | None:
 
 def as_(class_: Callable[..., K], value: Value) -> K:
     """Return the impl of a value's type, which the caller knows to be of that class."""
-    kind = of(value)
-    assert isinstance(class_, type) and isinstance(kind, class_)
-    return cast(K, kind)
+    impl = of(value)
+    assert isinstance(class_, type) and isinstance(impl, class_)
+    return cast(K, impl)
 
 
 def class_of(value: Value) -> type | None:

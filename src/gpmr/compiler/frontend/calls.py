@@ -44,7 +44,7 @@ class TranslationUnit:
 
     e: Emitter
     side: SideData
-    effects: PairSink
+    sink: PairSink
     inline: Inliner
     frame: Frame | None = None
     """The frame whose code is being translated."""
@@ -55,7 +55,7 @@ class TranslationUnit:
         self.e.call_method = lambda owner, name, *given: self.call_method(
             owner, name, list(given), {}
         )
-        self.e.count = self.effects.count
+        self.e.count = self.sink.count
 
     def call(
         self,
@@ -102,20 +102,20 @@ class TranslationUnit:
             raise not_for_none(refusal, one, raises=AttributeError)
 
         def on_member(one: Value) -> Value:
-            kind, e = type_impls.of(one), self.e
-            if kind and (raw := kind.method(name)):
+            impl, e = type_impls.of(one), self.e
+            if impl and (raw := impl.method(name)):
                 return invoke(raw, f"{name}()", e, one, *arguments, **named)
-            lasting = [a if arrays.is_array(a) else e.materialize(a) for a in arguments]
+            stored = [a if arrays.is_array(a) else e.materialize(a) for a in arguments]
             keywords = {
                 k: v if isinstance(v.obj, BoundMethod) else e.materialize(v)
                 for k, v in named.items()
             }
-            if found := kind and kind.call_method(e, one, name, lasting, keywords):
+            if found := impl and impl.call_method(e, one, name, stored, keywords):
                 return found
             is_numpy = arrays.is_array(one) or one.dtype
-            methods = numpy.METHODS if is_numpy else kind.methods if kind else {}
+            methods = numpy.METHODS if is_numpy else impl.methods if impl else {}
             method = Overload(methods.get(name, missing), f"{name}()", Passing.LAZY)
-            return self._call_overload(method, [one, *lasting], keywords)
+            return self._call_overload(method, [one, *stored], keywords)
 
         return self.e.dispatch(on_member, owner)
 

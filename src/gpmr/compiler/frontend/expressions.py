@@ -343,7 +343,7 @@ class Expressions:
             side = self.unit.side
             return side.capture(side.fixed(class_).attribute(name), getattr(class_, name))
         if found := type_impls.first_answer(
-            (owner,), lambda kind: kind.attribute(self.e, owner, name)
+            (owner,), lambda impl: impl.attribute(self.e, owner, name)
         ):
             return found
         if arrays.is_array(owner):

@@ -25,18 +25,18 @@ Each length is a type of key of its own, so more makes larger code and uses up a
 """
 
 
-def returned(e: Emitter, effects: PairSink, result: Value) -> None:
+def returned(e: Emitter, sink: PairSink, result: Value) -> None:
     """Emit the pairs of a UDF's result, which may be one pair, None or an iterable of pairs."""
 
     def plain(value: Value) -> None:
-        kind = type_impls.of(value)
-        is_items = isinstance(kind, dict_reading.DictViewImpl) and kind.which == "items"
+        impl = type_impls.of(value)
+        is_items = isinstance(impl, dict_reading.DictViewImpl) and impl.which == "items"
         is_stream = (
             isinstance(value.obj, LazyIterable)
             and type_impls.class_of(value) is not type_impls.ARRAY
         )
         many = is_items or is_stream or type_impls.class_of(value) is list
-        effects.returned(static(_ConvertedPairs(value)) if many else _pair(e, value))
+        sink.returned(static(_ConvertedPairs(value)) if many else _pair(e, value))
 
     e.dispatch(plain, result)
 

@@ -27,7 +27,7 @@ from gpmr.model.sources import (
     StructRows,
 )
 
-_DATA = "run.launch.data"
+_DATA = "thread.launch.data"
 _RECORDS = lines.RECORDS | csv_rows.RECORDS | arrow_rows.RECORDS
 
 
@@ -89,6 +89,6 @@ def _packed_row(e: Emitter, type_: types.Type) -> Value:
 def _group_values(e: Emitter, layout: GroupRows, column: str) -> Value:
     """Return a group's values as a list that views their rows in the sorted column."""
     type_ = types.Sequence("list", types.join(*layout.values))
-    first, last = "run.launch.starts[row]", "run.launch.starts[row + 1]"
+    first, last = "thread.launch.starts[row]", "thread.launch.starts[row + 1]"
     type_ = replace(type_, lookup=types.Lookup(column, layout.values))
     return e.compute(type_, f"{{(u64){first}, 1, {last} - {first}, nullptr}}")

@@ -36,7 +36,7 @@ _SCALARS |= dict.fromkeys(("bytes", "fixed bytes"), types.BYTES)
 
 def _row(e: Emitter, layout: ArrowRows) -> Value:
     e.headers.add("formats/columns.h")
-    items = [_cell(e, c, f"column_at(run, {at})", "row") for at, c in enumerate(layout.columns)]
+    items = [_cell(e, c, f"column_at(thread, {at})", "row") for at, c in enumerate(layout.columns)]
     return tuple_of(items, tuple(column.name for column in layout.columns))
 
 
@@ -135,9 +135,9 @@ def _list(e: Emitter, column: ArrowColumn, view: str, row: str) -> Value:
         for at in (row, f"({row} + 1)")
     )
     length = e.variable("i64", f"{stop} - {first}")
-    e.require(f"run.reserve({length} * {cell_size})", Stop.SCRATCH_FULL)
-    start, at, done = e.variable("u64", "(u64)run.top()"), e.variable("i64", "-1"), e.label()
-    e.emit(f"run.keep({length} * {cell_size});")
+    e.require(f"thread.reserve({length} * {cell_size})", Stop.SCRATCH_FULL)
+    start, at, done = e.variable("u64", "(u64)thread.top()"), e.variable("i64", "-1"), e.label()
+    e.emit(f"thread.keep({length} * {cell_size});")
 
     def copy() -> None:
         e.jump(done, f"++{at} >= {length}")

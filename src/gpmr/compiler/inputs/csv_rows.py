@@ -50,7 +50,7 @@ class _RowParser:
     def _partitions(self) -> list[Value]:
         """Read the partition columns, which are stored once for the chunk, behind its text."""
         layout, cells = self._layout, []
-        row, offset = "(run.launch.data + run.launch.places.table)", 0
+        row, offset = "(thread.launch.data + thread.launch.locations.table)", 0
         for index, type_ in enumerate(layout.partition_type.items, len(layout.columns)):
             address, is_used = f"(u64){row} + {offset}", index in layout.used
             cells.append(read_rows.read_row(self._e, type_, address, row) if is_used else NONE)
@@ -65,7 +65,7 @@ class _RowParser:
         if layout.keeps_bare_delimiters:
             is_blank += f" && search_back(line, (u8){ord(layout.dialect.delimiter)}) < 0"
         if not layout.keeps_blank_lines:
-            e.emit(f"if ({is_blank}) return pass_over(run);")
+            e.emit(f"if ({is_blank}) return pass_over(thread);")
         if comment := "#" if layout.dialect.comment is None else layout.dialect.comment:
             e.require(f"line.data[{first}] != {ord(comment)}", f"a line starts with {comment}")
         if layout.header:
@@ -122,10 +122,10 @@ class _RowParser:
         text = e.variable("Text", cell)
         if self._layout.dialect.is_gpmr_tsv:
             known = e.variable("bool")
-            e.require(self._call("read_tsv", "run", text, known), Stop.SCRATCH_FULL)
+            e.require(self._call("read_tsv", "thread", text, known), Stop.SCRATCH_FULL)
             e.require(known, "a cell has an escape for a formula or for what is not UTF-8")
         else:
-            unquoted = self._call(f"{self._cells}::unquote", "run", trimmed, text)
+            unquoted = self._call(f"{self._cells}::unquote", "thread", trimmed, text)
             e.require(unquoted, Stop.SCRATCH_FULL)
         e.require(self._call("check_text", text), Stop.NOT_UTF8)
         return e.compute(types.STR, self._call("unguard", text) if self._layout.guarded else text)

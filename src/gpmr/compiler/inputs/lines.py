@@ -13,17 +13,19 @@ from gpmr.model import types
 from gpmr.model.sources import JsonLines, Lines, LocatedLines, WholeFiles
 
 _LINE = Value(types.STR, "line")
-_DATA = "run.launch.data"
+_DATA = "thread.launch.data"
 
 
 def _located_line(e: Emitter, layout: LocatedLines) -> Value:
-    """Return a line with its file, number and byte offset, from the chunk's table of parts."""
+    """Return a line with its file, number and byte offset, from the chunk's table of segments."""
     e.headers.add("runtime/line_locations.h")
     start = e.variable("i64", f"line.data - {_DATA}")
-    part = e.variable("Part", f"part_at(run.launch, {start})")
-    file = _file_name(e, f"{part}[Part::NAME]", f"{part}.table")
-    offset = e.compute(types.INT, f"{part}[Part::OFFSET] + {start} - {part}[Part::START]")
-    number = f"line_number(run.launch.places, {part}, {start})"
+    segment = e.variable("Segment", f"segment_at(thread.launch, {start})")
+    file = _file_name(e, f"{segment}[Segment::NAME]", f"{segment}.table")
+    offset = e.compute(
+        types.INT, f"{segment}[Segment::OFFSET] + {start} - {segment}[Segment::START]"
+    )
+    number = f"line_number(thread.launch.locations, {segment}, {start})"
     line = e.compute(types.INT, number) if layout.numbered else NONE
     return tuple_of([file, line, offset, _LINE], FIELDS)
 
@@ -47,7 +49,7 @@ def _file_name(e: Emitter, packed: str, heap: str) -> Value:
 
 def _json_line(e: Emitter, layout: JsonLines) -> Value:
     """Parse a line as JSON, skipping it if it is blank."""
-    e.emit("if (is_blank(line)) return pass_over(run);")
+    e.emit("if (is_blank(line)) return pass_over(thread);")
     return json.loads(e, _LINE)
 
 

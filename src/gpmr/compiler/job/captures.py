@@ -235,7 +235,7 @@ class SideData:
             if path not in examined or isinstance(obj, FunctionType):
                 examined[path] = _describe(path, obj, self._functions)
             found = examined[path]
-            self._captured[path] = found.signature, f"side_entry(run, {len(self._entries)})"
+            self._captured[path] = found.signature, f"side_entry(thread, {len(self._entries)})"
             self._entries += [] if found.entry is None else [found.entry]
         (tag, *details), at = self._captured[path]
         if tag == "code":
@@ -317,7 +317,7 @@ class SideData:
         """Return the buffer of all the entries."""
         return _pack_entries(self._entries)
 
-    def trail(self) -> Guards:
+    def guards(self) -> Guards:
         """Return the guards for everything that has been captured."""
         return Guards(
             [(path, signature) for path, (signature, _) in self._captured.items()], self._pinned

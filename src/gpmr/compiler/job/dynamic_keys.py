@@ -84,12 +84,12 @@ class DynamicKey:
         for options in self._items:
             fields_by_test = [(test, fields_of(member)) for test, member in options]
             variables = [
-                e.variable("Mixed", "{}")
+                e.variable("KeyField", "{}")
                 for _ in range(max(len(codes) for _, codes in fields_by_test))
             ]
             for test, codes in fields_by_test:
                 for name, code in zip(variables, codes, strict=False):
-                    e.emit(f"if ({test}) {name} = mixed({code});")
+                    e.emit(f"if ({test}) {name} = key_field({code});")
             found += variables
         return found
 

@@ -107,7 +107,7 @@ class IntSumReader(StateReader):
 
 @dataclass
 class ExtremeReader(StateReader):
-    """A minimum if `is_min`, or else a maximum, kept as its rank (`Best` in map/folds.h)."""
+    """A minimum if `is_min`, or else a maximum, kept as its rank (`Extreme` in map/folds.h)."""
 
     offset: int
     type: types.Type
@@ -125,7 +125,7 @@ class ExtremeReader(StateReader):
 
     def load(self, e: Emitter, words: str) -> Value:
         is_float = (kind := types.kind_of(self.type)) == "float"
-        word = f"best_word<{flag(self.is_min)}>({words}[{self.offset}], {flag(is_float)})"
+        word = f"extreme_word<{flag(self.is_min)}>({words}[{self.offset}], {flag(is_float)})"
         if impl := stored_impl.of(self.type):
             return e.compute(self.type, impl.unpack_extreme(word))
         return e.compute(types.Scalar(kind), f"from_bits({word})" if is_float else word)

@@ -36,8 +36,8 @@ _FIELD_TYPES = {  # by operation: the C++ type, its words, and C++ that lifts on
     "count": ("Count", 1, "{{1}}"),
     "int_sum": ("IntSum", 2, "int_sum((i64){})"),
     "float_sum": ("FloatSum", 1, "{{(double){}}}"),
-    "least": ("Best", 1, "best<true>({})"),
-    "greatest": ("Best", 1, "best<false>({})"),
+    "least": ("Extreme", 1, "extreme<true>({})"),
+    "greatest": ("Extreme", 1, "extreme<false>({})"),
 }
 
 
@@ -59,7 +59,7 @@ class TableState:
     """
 
     def __init__(
-        self, reducer: Reducer, value: types.Type, *, counters: bool, rehearses: bool
+        self, reducer: Reducer, value: types.Type, *, counters: bool, has_dry_run: bool
     ) -> None:
         self.words = 0
         """The size of the state, in 64-bit words."""
@@ -73,7 +73,7 @@ class TableState:
             IntSumReader(self._allocate_field("int_sum", _COUNTER_ROUTE)) if counters else None
         )
         """Reads the total of a `gpmr.counter()`, if the function has any."""
-        self.uses = self._allocate_field("count", ()) if rehearses or not self.words else None
+        self.uses = self._allocate_field("count", ()) if has_dry_run or not self.words else None
         """The offset of a count that is zero for a key which only a dry run has added."""
         if self.words > _MAX_STATE_WORDS:
             raise NoTableState(f"{reducer!r} over values this large")

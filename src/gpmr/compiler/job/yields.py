@@ -44,7 +44,7 @@ class PairSink(ABC):
     def __init__(self, emitter: Emitter, udf: Udf) -> None:
         self.shapes: list[types.Type] = []
         """The type of each variety of key, without unions. A stored key holds its index here."""
-        self.counts = self.gives_once = False
+        self.counts = self.emits_once = False
         self.own_key: Value | None = None
         """For a combiner, the key that it was called with, which each of its pairs must keep."""
         self._e = emitter
@@ -84,10 +84,10 @@ class PairSink(ABC):
             # CPython raises for too long a key, so this check calls for no dry run.
             if sizes := _text_sizes(key):
                 e.emit(f"if ({' + '.join(sizes)} > {limits.LONGEST_KEY}) return LINE_TOO_LONG;")
-            self.gives_once = not self._values and not e.open_loops
+            self.emits_once = not self._values and not e.open_loops
             self._values.append(value)
             self._keys[key.type] = dynamic_keys.key(key)
-            e.give(partial(self._write_pair, e.place, key, value))
+            e.defer_output(partial(self._write_pair, e.place, key, value))
 
         e.dispatch(of_member, result)
 
@@ -96,7 +96,7 @@ class PairSink(ABC):
         if name.kind != "str":
             raise Unsupported(f"a counter named by {name.type}")
         self.counts = True
-        e.give(partial(self._write_count, name, as_int(n or integer(1))))
+        e.defer_output(partial(self._write_count, name, as_int(n or integer(1))))
 
     @property
     def joined_value_type(self) -> types.Type:
@@ -160,11 +160,11 @@ class TableSink(PairSink):
 
     state: TableState
 
-    def settle(self, *, rehearses: bool) -> None:
+    def settle(self, *, has_dry_run: bool) -> None:
         """Lay out the table's state. Call this after translating, before the emitter finishes."""
         assert self._udf.reducer is not None
         self.state = TableState(
-            self._udf.reducer, self.joined_value_type, counters=self.counts, rehearses=rehearses
+            self._udf.reducer, self.joined_value_type, counters=self.counts, has_dry_run=has_dry_run
         )
 
     def _write_pair(self, place: SourceLocation, key: Value, value: Value) -> None:
@@ -187,7 +187,7 @@ class TableSink(PairSink):
 
     def _fold(self, is_pair: bool, state: str, shape: str, fields: list[str]) -> None:
         arguments = [state, shape, *fields]
-        call = f"give<{flag(is_pair)}>(run, sink, {', '.join(arguments)})"
+        call = f"fold_output<{flag(is_pair)}>(thread, sink, {', '.join(arguments)})"
         self._e.emit(f"if (!{call}) return TABLE_FULL;")
 
 
@@ -234,7 +234,7 @@ class RowSink(PairSink):
         e.emit(f"if (!{wanted}) {keys}.row = {values}.row = nullptr;")
         dynamic_keys.key(key).write(e, keys)
         write_rows.write(e, values, "0", type_, value)
-        e.emit(f"if ({wanted}) sink.give({shape}, {keys}, {values});")
+        e.emit(f"if ({wanted}) sink.commit({shape}, {keys}, {values});")
 
 
 def _text_sizes(key: Value) -> list[str]:

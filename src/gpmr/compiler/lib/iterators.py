@@ -59,8 +59,8 @@ def _stored_iterator(e: Emitter, whole: Value) -> Value:
         raise misfit("an iterator that is kept", whole)
     e.headers.add("runtime/list.h")
     words = 1 + cells.size(whole.type) // 8
-    e.access(Use.READ, kind := StoredIteratorImpl(whole.type))
-    kept = e.attempt(types.Custom(kind), "take", "run", str(words), fails=Stop.SCRATCH_FULL)
+    e.access(Use.READ, impl := StoredIteratorImpl(whole.type))
+    kept = e.attempt(types.Custom(impl), "take", "thread", str(words), fails=Stop.SCRATCH_FULL)
     e.emit(f"*{kept.code} = 0;")
     cells.store(e, whole.type, f"(u64)({kept.code} + 1)", whole)
     return kept

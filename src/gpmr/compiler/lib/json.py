@@ -44,7 +44,7 @@ def _check(e: Emitter, call: str, irregular: str) -> str:
 def _read(e: Emitter, place: str) -> Value:
     """Return the value at a C++ `Json` position, as a union of all that JSON can hold."""
     at, item = e.variable("Json", place), e.variable("JsonItem")
-    _check(e, f"read_json(run, {at}, {item})", _UNREADABLE)
+    _check(e, f"read_json(thread, {at}, {item})", _UNREADABLE)
     found: dict[types.Type, tuple[str, str]] = {
         types.NONE: ("NULL", ""),
         types.BOOL: ("BOOL", f"({item}.word != 0)"),
@@ -143,7 +143,7 @@ def _get(e: Emitter, owner: Value, key: Value, default: Value = NONE, /) -> Valu
 def _members(e: Emitter, owner: Value) -> str:
     """Return a C++ `JsonMembers` that lists an object's keys and values."""
     listed = e.variable("JsonMembers")
-    _check(e, f"list_members(run, {owner.code}, {listed})", _UNREADABLE)
+    _check(e, f"list_members(thread, {owner.code}, {listed})", _UNREADABLE)
     return listed
 
 
@@ -219,6 +219,6 @@ def loads(e: Emitter, s: Value, **options: Value) -> Value:
         s = e.attempt(types.STR, "decode", s.code, fails="the bytes are not valid UTF-8")
     root = e.variable("Json")
     limits = "JSON is nested too deeply, or it or one of its numbers is too long"
-    outcome = _check(e, f"parse_json(run, {s.code}, {root})", limits)
+    outcome = _check(e, f"parse_json(thread, {s.code}, {root})", limits)
     e.require(f"{outcome} == JSON_FINE", "the text is not valid JSON", raises)
     return _read(e, root)

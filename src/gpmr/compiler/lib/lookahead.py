@@ -144,8 +144,8 @@ class _CopyIterator(LazyIterable):
 def over_copies(e: Emitter, iterator: Value, rows: types.Type) -> Value:
     """Guard an iterator that has just copied those of its rows that are sets, dicts or views."""
     found = (type_impls.of(Value(member)) for member in types.members_of(rows))
-    owners = (kind.of if isinstance(kind, dict_reading.DictViewImpl) else kind for kind in found)
-    places = frozenset(kind for kind in owners if isinstance(kind, dicts_and_sets.ScratchDictImpl))
+    owners = (impl.of if isinstance(impl, dict_reading.DictViewImpl) else impl for impl in found)
+    places = frozenset(impl for impl in owners if isinstance(impl, dicts_and_sets.ScratchDictImpl))
     return static(_CopyIterator(iterator, places, e.accesses.position))
 
 

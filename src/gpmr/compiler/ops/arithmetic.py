@@ -54,7 +54,7 @@ def binary(e: Emitter, symbol: str, left: Value, right: Value) -> Value:
     """Translate an arithmetic or bitwise operator, on operands of any type."""
 
     def plain(a: Value, b: Value) -> Value:
-        if found := type_impls.first_answer((a, b), lambda kind: kind.binary(e, symbol, a, b)):
+        if found := type_impls.first_answer((a, b), lambda impl: impl.binary(e, symbol, a, b)):
             return found
         if symbol == "|" and all(isinstance(v.obj, type | UnionType) for v in (a, b)):
             return static(a.obj | b.obj)  # type: ignore[operator]
@@ -88,7 +88,7 @@ def unary(e: Emitter, symbol: str, operand: Value) -> Value:
     """Translate a unary operator, whose `symbol` is `+`, `-`, `~` or `abs`."""
 
     def plain(a: Value) -> Value:
-        if found := type_impls.first_answer((a,), lambda kind: kind.unary(e, symbol, a)):
+        if found := type_impls.first_answer((a,), lambda impl: impl.unary(e, symbol, a)):
             return found
         if arrays.is_array(a):
             return ufuncs.apply(ufuncs.UNARY[symbol], e, a)

@@ -247,9 +247,9 @@ def _store(e: Emitter, array: LazyArray) -> Value:
     else:
         itemsize, table = np.dtype(array.dtype).itemsize, 16 * len(array.shape)
         total = e.variable("i64", f"{table} + {itemsize} * {size}")
-        e.require(f"run.reserve({total})", Stop.SCRATCH_FULL)
-        axes = e.variable("const u8*", "run.top()")
-        e.emit(f"run.keep({total});")
+        e.require(f"thread.reserve({total})", Stop.SCRATCH_FULL)
+        axes = e.variable("const u8*", "thread.top()")
+        e.emit(f"thread.keep({total});")
         for axis, length in enumerate(array.shape):
             e.emit(f"((i64*){axes})[{2 * axis}] = {length};")
             e.emit(

@@ -27,7 +27,7 @@ def truth(e: Emitter, value: Value) -> str:
     def plain(a: Value) -> Value:
         if a.const is not None:
             return boolean(bool(a.const))
-        if (kind := type_impls.of(a)) and (test := kind.truth(e, a)):
+        if (impl := type_impls.of(a)) and (test := impl.truth(e, a)):
             return boolean(test)
         if a.kind in NUMBERS:
             return boolean(f"{a.code} != 0")
@@ -71,7 +71,7 @@ def _is(a: Value, b: Value) -> Value:
 
 
 def _order(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
-    if found := type_impls.first_answer((a, b), lambda kind: kind.compare(e, symbol, a, b)):
+    if found := type_impls.first_answer((a, b), lambda impl: impl.compare(e, symbol, a, b)):
         return found
     equality = symbol in ("==", "!=")
     if a.kind in NUMBERS and b.kind in NUMBERS:
@@ -142,7 +142,7 @@ def _tuples(e: Emitter, symbol: str, a: tuple[Value, ...], b: tuple[Value, ...])
 
 def _contains(e: Emitter, item: Value, container: Value) -> Value:
     if found := type_impls.first_answer(
-        (container,), lambda kind: kind.contains(e, container, item)
+        (container,), lambda impl: impl.contains(e, container, item)
     ):
         return found
     if container.kind == "bytes" and item.type == types.INT:

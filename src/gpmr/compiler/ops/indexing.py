@@ -24,7 +24,7 @@ from gpmr.model.outcomes.stops import Stop
 
 def length(e: Emitter, value: Value, /) -> Value:
     """Translate `len(value)`."""
-    if found := type_impls.first_answer((value,), lambda kind: kind.length(e, value)):
+    if found := type_impls.first_answer((value,), lambda impl: impl.length(e, value)):
         return found
     if value.kind == "tuple":
         return integer(len(value.parts))
@@ -39,7 +39,7 @@ def length(e: Emitter, value: Value, /) -> Value:
 
 def item(e: Emitter, whole: Value, index: Value) -> Value:
     """Translate `whole[index]`."""
-    if found := type_impls.first_answer((whole,), lambda kind: kind.item(e, whole, index)):
+    if found := type_impls.first_answer((whole,), lambda impl: impl.item(e, whole, index)):
         return found
     names = getattr(whole.type, "names", ())
     if index.kind == "str" and names and not type_impls.named_class(whole):
@@ -95,7 +95,7 @@ def _one(e: Emitter, whole: Value, index: Value) -> Value:
 def part(e: Emitter, whole: Value, start: Value, stop: Value, step: Value) -> Value:
     """Translate `whole[start:stop:step]`."""
     if found := type_impls.first_answer(
-        (whole,), lambda kind: kind.part(e, whole, start, stop, step)
+        (whole,), lambda impl: impl.part(e, whole, start, stop, step)
     ):
         return found
     if whole.kind == "tuple":
@@ -113,7 +113,7 @@ def part(e: Emitter, whole: Value, start: Value, stop: Value, step: Value) -> Va
     if whole.kind in TEXTS and (step.kind == "None" or step.const == 1):
         return e.compute(whole.type, f"slice({whole.code}, {first}, {last})")
     if whole.kind in TEXTS:
-        arguments = ("run", whole.code, first, last, by)
+        arguments = ("thread", whole.code, first, last, by)
         return e.attempt(whole.type, "slice", *arguments, fails=Stop.SCRATCH_FULL)
     result = e.compute(whole.type, f"slice({whole.code}, {first}, {last}, {by})")
     if isinstance(whole.type, types.Sequence) and whole.type.kind == "range":

@@ -34,7 +34,7 @@ def start(e: Emitter, value: Value) -> Pull:
         return value.obj.start(e)
     if (value := e.materialize(value)).tests:
         return _start_union(e, value)
-    if (kind := type_impls.of(value)) and (found := kind.start(e, value)):
+    if (impl := type_impls.of(value)) and (found := impl.start(e, value)):
         return found
     if value.kind == "vector":
         return arrays.view(value).start(e)
@@ -105,7 +105,7 @@ def unordered(e: Emitter, iterable: Value) -> Value:
     """Return what to loop over in an iterable's place when the order makes no difference."""
 
     def plain(value: Value) -> Value:
-        return kind.unordered(value) if (kind := type_impls.of(value)) else value
+        return impl.unordered(value) if (impl := type_impls.of(value)) else value
 
     return e.dispatch(plain, iterable)
 

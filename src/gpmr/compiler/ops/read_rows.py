@@ -32,8 +32,8 @@ def element(e: Emitter, sequence: Value, index: str) -> Value:
 
 def read_column(e: Emitter, column: str, members: tuple[Type, ...], row: str) -> Value:
     """Read a row of one of the launch's columns, whose rows have the types `members`."""
-    start = e.variable("const u8*", f"(const u8*)run.launch.{column}.at({row})")
-    tag = f"run.launch.{column}.tag({row})"
+    start = e.variable("const u8*", f"(const u8*)thread.launch.{column}.at({row})")
+    tag = f"thread.launch.{column}.tag({row})"
     readers = [partial(read_row, e, member, f"(u64){start}", start) for member in members]
     return e.choose([(f"{tag} == {index}", read) for index, read in enumerate(readers)])
 

@@ -76,7 +76,7 @@ class Launch(NamedTuple):
     pool_size: int = 0
     cancelled: int = 0
     columns: Any = (NO_ROWS, NO_ROWS, NO_ROWS, 0)
-    places: Any = (0, 0, 0, 0, 0)
+    locations: Any = (0, 0, 0, 0, 0)
 
 
 @frozen
@@ -88,7 +88,7 @@ class DeviceChunk:
     data: Any = None
     """The packed bytes. Pairs and groups have `columns` instead."""
     columns: Any = Launch._field_defaults["columns"]
-    places: Any = Launch._field_defaults["places"]
+    locations: Any = Launch._field_defaults["locations"]
     """A `LineLocations`: the offset of the chunk's trailer, and what numbers its lines."""
     queue: LaunchQueue | None = None
     """The queue that sent `data`, whose copy may still be running."""
@@ -260,11 +260,11 @@ def upload(
     uploaded = DeviceChunk(chunk, extent, sent, queue=queue)
     if not (layout.has_trailer and extent):
         return uploaded
-    first_line, words = 0, Launch._field_defaults["places"][2:]
+    first_line, words = 0, Launch._field_defaults["locations"][2:]
     if layout.numbered:
         index = queue.index_newlines(uploaded.data, extent)
         first_line, words = chunk.first_line(partial(index.lines_before, data)), index.words
-    return replace(uploaded, places=(extent + -extent % 8, first_line, words))
+    return replace(uploaded, locations=(extent + -extent % 8, first_line, words))
 
 
 def _sent(space: NativeSpace, column: Column, row_types: tuple[Type, ...]) -> Column:

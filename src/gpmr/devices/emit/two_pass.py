@@ -115,7 +115,7 @@ class TwoPassEmitter:
         self._pool_size = 0
         stored = [*program.shapes, program.value_type]
         is_fixed = len(stored) == 2 and not any(map(rows.has_heap, stored))
-        self._direct = is_fixed and program.gives_once
+        self._direct = is_fixed and program.emits_once
         self._module(direct=self._direct)
         self._is_sparse = None if limit >= filtering.OUTPUT_BYTES else False
         self._bytes_seen = 0
@@ -179,7 +179,7 @@ class TwoPassEmitter:
             extent=uploaded.extent,
             side=self._side,
             cancelled=self._cancelled.ctypes.data,
-            places=uploaded.places,
+            locations=uploaded.locations,
         )
         found = filtering.run(queue, self._program, self._space.load(self._filter_source), launch)
         if self._cancelled[0]:
@@ -327,7 +327,7 @@ class TwoPassEmitter:
                 pool_size=pool_size,
                 cancelled=self._cancelled.ctypes.data,
                 columns=uploaded.columns,
-                places=uploaded.places,
+                locations=uploaded.locations,
             )
             records = batch.ends, batch.records.start, len(batch.records), part.start
             arguments = (

@@ -166,7 +166,7 @@ class FoldLane:
                 pool=queue.pool,
                 pool_size=0 if queue.pool is None else len(queue.pool),
                 columns=uploaded.columns,
-                places=uploaded.places,
+                locations=uploaded.locations,
             )
             queue.map(session.module, space.flatten(launch), extent, lines=lines)
             status = queue.last_status()

@@ -14,13 +14,13 @@ extern "C" int gpmr_map(const Launch* arguments, int words) {
   if (8 * words != sizeof(Launch)) return false;
   const Launch launch = *arguments;  // a copy that no store to the table can alias
   u64 stack[SCRATCH_WORDS];
-  Run run(launch, stack, SCRATCH_WORDS);
+  ThreadState thread(launch, stack, SCRATCH_WORDS);
   Sink sink;
   RecordFeed<Job::READS_LINES> feed{launch};
   u64 records = 0;
   for (Record record; feed.next(record);) {
     ++records;
-    if (!attempt<Job>(run, sink, record)) {
+    if (!attempt<Job>(thread, sink, record)) {
       launch.status->paused = 1;
       break;
     }
@@ -29,7 +29,7 @@ extern "C" int gpmr_map(const Launch* arguments, int words) {
     *launch.cursors = feed.cursor;
     launch.status->records += records;
   }
-  launch.status->pairs += run.pairs;
+  launch.status->pairs += thread.pairs;
   report(launch);
   return true;
 }

@@ -10,7 +10,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2) gpmr_map(const Filter a
   __shared__ bool is_last;
   const Launch& launch = arguments.launch;
   u64 stack[SCRATCH_WORDS];
-  Run run(launch, stack, SCRATCH_WORDS);
+  ThreadState thread(launch, stack, SCRATCH_WORDS);
   int warp = (blockIdx.x * THREADS + threadIdx.x) / 32;
   RecordFeed<true> feed(launch, ends + (threadIdx.x & ~31), warp, gridDim.x * (THREADS / 32));
   int records = 0;
@@ -18,7 +18,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2) gpmr_map(const Filter a
   while (int count = feed.next(record)) {
     records += count;
     if (!__all_sync(WHOLE_WARP,
-                    feed.lane >= count || filter_record(run, *arguments.unsorted, record))) {
+                    feed.lane >= count || filter_record(thread, *arguments.unsorted, record))) {
       launch.status->paused = 1;
       break;
     }

@@ -14,7 +14,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2) gpmr_map(const Launch l
   __syncthreads();
 
   u64 stack[SCRATCH_WORDS];
-  Run run(launch, stack, SCRATCH_WORDS);
+  ThreadState thread(launch, stack, SCRATCH_WORDS);
   Sink<Job::State> sink{cache, (JobSlot*)launch.table.slots};
   int warp = (blockIdx.x * THREADS + threadIdx.x) / 32;
   RecordFeed<Job::READS_LINES> feed(launch, ends + (threadIdx.x & ~31), warp,
@@ -25,14 +25,14 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2) gpmr_map(const Launch l
     bool has_doubled = (records ^ (records + count)) > records;
     if (records && has_doubled) sink.expect(load_volatile(&launch.table.usage->keys));
     records += count;
-    bool carry_on = feed.lane >= count || attempt<Job>(run, sink, record);
+    bool carry_on = feed.lane >= count || attempt<Job>(thread, sink, record);
     if (!__all_sync(WHOLE_WARP, carry_on)) {
       launch.status->paused = 1;
       break;
     }
   }
 
-  u64 pairs = run.pairs;
+  u64 pairs = thread.pairs;
   for (int distance = 16; distance > 0; distance >>= 1)
     pairs += __shfl_xor_sync(WHOLE_WARP, pairs, distance);
   if (feed.lane == 0) {

@@ -20,7 +20,7 @@ struct CombineInTable {
     if (more.sum != 0) atomicAdd(&into.sum, more.sum);
   }
 
-  FN void operator()(Best& into, Best more) const {
+  FN void operator()(Extreme& into, Extreme more) const {
     if (more.rank > into.rank) atomicMax(&into.rank, more.rank);  // an old value is only lower
   }
 };

@@ -46,30 +46,30 @@ struct DateWriter {
     clock(magnitude(offset), offset % SECOND ? 5 : offset % MINUTE ? 3 : 2, colons);
   }
 
-  FN Text finish(Run& run, bool narrow) const {
-    Text text{run.top(), (int)(at - run.top()), narrow};
-    run.keep(text.size);
+  FN Text finish(ThreadState& thread, bool narrow) const {
+    Text text{thread.top(), (int)(at - thread.top()), narrow};
+    thread.keep(text.size);
     return text;
   }
 };
 
 // isoformat(). An empty separator leaves the date out. `fields` is as for `clock`, or 0 for no
 // time, or -1 for microseconds only if there are any.
-COLD bool write_iso(Run& run, i64 local, i64 offset, bool is_aware, Text separator, int fields,
-                    Text& out) {
-  if (!run.reserve(48)) return false;
-  DateWriter writer{run.top()};
+COLD bool write_iso(ThreadState& thread, i64 local, i64 offset, bool is_aware, Text separator,
+                    int fields, Text& out) {
+  if (!thread.reserve(48)) return false;
+  DateWriter writer{thread.top()};
   if (separator.size) writer.date(day_of(local));
   if (fields < 0) fields = local % SECOND ? 5 : 3;
   if (fields) writer.put(separator), writer.clock(clock_of(local), fields);
   if (is_aware) writer.zone(offset, true);
-  out = writer.finish(run, separator.narrow);
+  out = writer.finish(thread, separator.narrow);
   return true;
 }
 
-COLD bool write_span(Run& run, i64 span, Text& out) {
-  if (!run.reserve(40)) return false;
-  DateWriter writer{run.top()};
+COLD bool write_span(ThreadState& thread, i64 span, Text& out) {
+  if (!thread.reserve(40)) return false;
+  DateWriter writer{thread.top()};
   if (i64 days = day_of(span)) {
     if (days < 0) writer.put('-');
     writer.number(magnitude(days), 1);
@@ -78,7 +78,7 @@ COLD bool write_span(Run& run, i64 span, Text& out) {
     writer.put(','), writer.put(' ');
   }
   writer.clock(clock_of(span), span % SECOND ? 5 : 3, true, 1);
-  out = writer.finish(run, true);
+  out = writer.finish(thread, true);
   return true;
 }
 
@@ -194,8 +194,9 @@ constexpr int MOST_PER_FORMAT_BYTE = 10;
 
 // strftime(). The caller has reserved MOST_PER_FORMAT_BYTE for each byte of the format. Returns
 // false to leave the format to CPython.
-COLD bool write_by_format(Run& run, i64 local, i64 offset, bool is_aware, Text format, Text& out) {
-  FormatWriter writer(run.top(), local, offset, is_aware);
+COLD bool write_by_format(ThreadState& thread, i64 local, i64 offset, bool is_aware, Text format,
+                          Text& out) {
+  FormatWriter writer(thread.top(), local, offset, is_aware);
   for (int i = 0; i < format.size; ++i) {
     if (format.data[i] == 0) return false;
     if (format.data[i] != '%') {
@@ -205,7 +206,7 @@ COLD bool write_by_format(Run& run, i64 local, i64 offset, bool is_aware, Text f
     bool padded = i + 1 == format.size || format.data[i + 1] != '-';
     if ((i += 2 - padded) >= format.size || !writer.directive(format.data[i], padded)) return false;
   }
-  out = writer.w.finish(run, format.narrow);
+  out = writer.w.finish(thread, format.narrow);
   return true;
 }
 

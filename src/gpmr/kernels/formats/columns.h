@@ -56,8 +56,8 @@ struct ColumnView {
   }
 };
 
-FN ColumnView column_at(const Run& run, int index) {
-  return {run.launch.data, (const Column*)run.launch.data + index};
+FN ColumnView column_at(const ThreadState& thread, int index) {
+  return {thread.launch.data, (const Column*)thread.launch.data + index};
 }
 
 }  // namespace gpmr

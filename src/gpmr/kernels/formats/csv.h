@@ -147,7 +147,7 @@ struct Cells {
 
   // Sets `text` to the unescaped content, if the cell is quoted. Returns false if scratch space
   // runs out.
-  static FN bool unquote(Run& run, Text trimmed, Text& text) {
+  static FN bool unquote(ThreadState& thread, Text trimmed, Text& text) {
     if (!is_quoted(trimmed)) return true;
     text = inside(trimmed);
     u64 escapes = 0;
@@ -157,9 +157,9 @@ struct Cells {
       if (Escape) escapes |= mask_equal(word, Escape);
     }
     if (!escapes) return true;
-    if (!run.reserve(text.size)) return false;
-    text = {run.top(), unescape(text, run.top()), text.narrow};
-    run.keep(text.size);
+    if (!thread.reserve(text.size)) return false;
+    text = {thread.top(), unescape(text, thread.top()), text.narrow};
+    thread.keep(text.size);
     return true;
   }
 
@@ -193,12 +193,12 @@ COLD int unescape_tsv(Text text, u8* into) {
 
 // Unescapes a TSV cell in `text`, or clears `known` if it has an unknown escape. Returns false if
 // scratch space runs out.
-FN bool read_tsv(Run& run, Text& text, bool& known) {
+FN bool read_tsv(ThreadState& thread, Text& text, bool& known) {
   known = true;
   if (search_back(text, (u8)'\\') < 0) return true;
-  if (!run.reserve(text.size)) return false;
-  text = {run.top(), unescape_tsv(text, run.top()), text.narrow};
-  if ((known = text.size >= 0)) run.keep(text.size);
+  if (!thread.reserve(text.size)) return false;
+  text = {thread.top(), unescape_tsv(text, thread.top()), text.narrow};
+  if ((known = text.size >= 0)) thread.keep(text.size);
   return true;
 }
 

@@ -51,13 +51,13 @@ COLD bool equals_unescaped(Text source, Text wanted) {
   return unescape(source, compare) && same && size == wanted.size;
 }
 
-FN JsonOutcome read_string(Run& run, Json value, Text& out) {
+FN JsonOutcome read_string(ThreadState& thread, Json value, Text& out) {
   out = source_of(value);
   if (!(value.node->packed & JsonNode::ESCAPED)) return JSON_FINE;
-  if (!run.reserve(out.size)) return JSON_NO_ROOM;
-  out = write_unescaped(out, run.top());
+  if (!thread.reserve(out.size)) return JSON_NO_ROOM;
+  out = write_unescaped(out, thread.top());
   if (out.size < 0) return JSON_IRREGULAR;
-  run.keep(out.size);
+  thread.keep(out.size);
   return JSON_FINE;
 }
 
@@ -79,9 +79,9 @@ COLD JsonNumber read_number(Text source, bool is_float) {
   return {is_float ? (i64)bits_of(real) : whole, fits};
 }
 
-FN JsonOutcome read_json(Run& run, Json value, JsonItem& out) {
+FN JsonOutcome read_json(ThreadState& thread, Json value, JsonItem& out) {
   out.kind = value.node->kind();
-  if (out.kind == JSON_STR) return read_string(run, value, out.text);
+  if (out.kind == JSON_STR) return read_string(thread, value, out.text);
   JsonNumber number{value.node->size() == 4, true};  // as in `true`
   if (out.kind == JSON_INT || out.kind == JSON_FLOAT)
     number = read_number(source_of(value), out.kind == JSON_FLOAT);
@@ -125,18 +125,18 @@ struct JsonMembers {
   int count;
 };
 
-BULKY JsonOutcome list_members(Run& run, Json object, JsonMembers& out) {
+BULKY JsonOutcome list_members(ThreadState& thread, Json object, JsonMembers& out) {
   int most = object.node->start, bits = 64 - leading_zeros(2 * most + 1);
   i64 bytes = most * sizeof(JsonMembers::Member);
-  if (!run.reserve(bytes + (4LL << bits))) return JSON_NO_ROOM;
-  out = {(JsonMembers::Member*)run.top(), 0};
-  int* places = (int*)(run.top() + bytes);
-  run.keep(bytes + (4LL << bits));
+  if (!thread.reserve(bytes + (4LL << bits))) return JSON_NO_ROOM;
+  out = {(JsonMembers::Member*)thread.top(), 0};
+  int* places = (int*)(thread.top() + bytes);
+  thread.keep(bytes + (4LL << bits));
   for (int i = 0; i < 1 << bits; ++i) places[i] = -1;
   const JsonNode* end = object.node->after();
   for (const JsonNode* node = object.node + 1; node < end; node = node[1].after()) {
     Text key;
-    if (JsonOutcome failure = read_string(run, {object.text, node}, key)) return failure;
+    if (JsonOutcome failure = read_string(thread, {object.text, node}, key)) return failure;
     int slot = hash_of(key) >> (64 - bits);
     while (places[slot] >= 0 && !equal(out.members[places[slot]].key, key))
       slot = (slot + 1) & ((1 << bits) - 1);

@@ -136,18 +136,18 @@ struct JsonScanner {
   }
 };
 
-BULKY JsonOutcome parse_json(Run& run, Text text, Json& out) {
+BULKY JsonOutcome parse_json(ThreadState& thread, Text text, Json& out) {
   if (text.size >= JSON_BYTES) return JSON_IRREGULAR;
   JsonScanner scanner{text, 0};
-  JsonNode* nodes = (JsonNode*)run.top();
+  JsonNode* nodes = (JsonNode*)thread.top();
   // While an array or object is open, its node has the size and items of the one around it.
   int count = 0, depth = 0, open = 0, items = 0;
   bool in_object = false, is_key = false;
-  for (i64 room = run.free_space() / 8;;) {
+  for (i64 room = thread.free_space() / 8;;) {
     if (count >= room) {
-      if (!run.reserve(16LL * count + 8)) return JSON_NO_ROOM;
-      for (int i = 0; i < count; ++i) ((JsonNode*)run.top())[i] = nodes[i];
-      nodes = (JsonNode*)run.top(), room = run.free_space() / 8;
+      if (!thread.reserve(16LL * count + 8)) return JSON_NO_ROOM;
+      for (int i = 0; i < count; ++i) ((JsonNode*)thread.top())[i] = nodes[i];
+      nodes = (JsonNode*)thread.top(), room = thread.free_space() / 8;
     }
     u8 byte = scanner.upcoming();
     JsonNode node;
@@ -186,7 +186,7 @@ BULKY JsonOutcome parse_json(Run& run, Text text, Json& out) {
     ++scanner.at, items += !is_key, is_key = in_object && !is_key;
   }
   if (scanner.at < text.size) return JSON_INVALID;
-  run.keep(8LL * count);
+  thread.keep(8LL * count);
   out = {text.data, nodes};
   return JSON_FINE;
 }

@@ -6,7 +6,7 @@
 namespace gpmr {
 
 // One field of a key, which at run time is a word, a string or absent.
-struct Mixed {
+struct KeyField {
   enum Form { ABSENT, WORD, TEXT } form;
   u64 word;  // or the string's address
   int size;
@@ -14,22 +14,22 @@ struct Mixed {
   FN Text text() const { return {(const u8*)word, size, false}; }
 };
 
-FN Mixed mixed(u64 word) { return {Mixed::WORD, word, 0}; }
-FN Mixed mixed(Text text) { return {Mixed::TEXT, (u64)text.data, text.size}; }
+FN KeyField key_field(u64 word) { return {KeyField::WORD, word, 0}; }
+FN KeyField key_field(Text text) { return {KeyField::TEXT, (u64)text.data, text.size}; }
 
 template <class Visit>
-FN void visit_words(Mixed field, Visit& visit) {
-  if (field.form == Mixed::WORD) visit(field.word);
-  if (field.form == Mixed::TEXT) visit_words(field.text(), visit);
+FN void visit_words(KeyField field, Visit& visit) {
+  if (field.form == KeyField::WORD) visit(field.word);
+  if (field.form == KeyField::TEXT) visit_words(field.text(), visit);
 }
 
 // Returns the slot that a key of only the present fields would have.
 template <class Slot, class... More>
-FN Slot* find_slot(const Table& table, u64 shape, Mixed first, More... more) {
-  int present = (first.form != Mixed::ABSENT) + (0 + ... + (more.form != Mixed::ABSENT));
+FN Slot* find_slot(const Table& table, u64 shape, KeyField first, More... more) {
+  int present = (first.form != KeyField::ABSENT) + (0 + ... + (more.form != KeyField::ABSENT));
   if (present > 1) return find_in_arena<Slot>(table, shape, first, more...);
-  ((first = more.form == Mixed::ABSENT ? first : more), ...);
-  if (first.form == Mixed::TEXT) return find_slot<Slot>(table, shape, first.text());
+  ((first = more.form == KeyField::ABSENT ? first : more), ...);
+  if (first.form == KeyField::TEXT) return find_slot<Slot>(table, shape, first.text());
   return find_slot<Slot>(table, shape, first.word);
 }
 

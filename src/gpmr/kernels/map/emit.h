@@ -64,7 +64,7 @@ struct PairSink {
     if (pairs == 0) column.offsets[0] = 0;
   }
 
-  FN void give(u32 shape, Writer key, Writer value) {
+  FN void commit(u32 shape, Writer key, Writer value) {
     key_words += key.used, value_words += value.used;
     if (!DIRECT && emit.pass == MEASURE) {
       seen.shapes |= 1ULL << shape;
@@ -80,7 +80,7 @@ struct PairSink {
 
 FN void Emit::operator()(GridStride items) const {
   u64 stack[SCRATCH_WORDS];
-  Run run(launch, stack, SCRATCH_WORDS);
+  ThreadState thread(launch, stack, SCRATCH_WORDS);
   PairSink sink{*this};
   u64 totals[3] = {};
   bool ended = false;
@@ -105,7 +105,7 @@ FN void Emit::operator()(GridStride items) const {
       record.position = ends[row];
       record.length = record.position - (row ? ends[row - 1] + 1 : 0);
     }
-    int stop = run_record<Job>(run, sink, record);
+    int stop = run_record<Job>(thread, sink, record);
     sink.seen.stopped |= stop != FINISHED || (DIRECT && sink.pairs != i + 1);
     sink.seen.scratch_full |= stop == SCRATCH_FULL;
     ended = stop == CANCELLED || (DIRECT && sink.seen.stopped);

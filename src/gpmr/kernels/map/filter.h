@@ -29,7 +29,7 @@ struct FilterSink {
     return {writes ? column.words + at : nullptr, width};
   }
 
-  FN void give(u32 shape, Writer key, Writer value) {
+  FN void commit(u32 shape, Writer key, Writer value) {
     key_words += key.used, value_words += value.used;
     if (writes) {
       output.positions[pairs] = position, output.shapes[pairs] = shape;
@@ -58,12 +58,12 @@ struct FilterSink {
 
 // Runs one record, and again to write its pairs if it has any. Returns false if the launch must be
 // abandoned.
-FN bool filter_record(Run& run, FilterOutput& output, Record record) {
+FN bool filter_record(ThreadState& thread, FilterOutput& output, Record record) {
   for (FilterSink sink{output, record.position};;) {
-    int stop = run_record<Job>(run, sink, record);
-    if (stop != FINISHED) return !sink.writes && log_fallback(run, record, stop);
+    int stop = run_record<Job>(thread, sink, record);
+    if (stop != FINISHED) return !sink.writes && log_fallback(thread, record, stop);
     if (sink.writes || sink.pairs == 0) return true;
-    if (!sink.claim(&run.launch.status->pairs)) return false;
+    if (!sink.claim(&thread.launch.status->pairs)) return false;
   }
 }
 

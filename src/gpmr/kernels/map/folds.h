@@ -18,33 +18,33 @@ struct FloatSum {
 };
 
 // A maximum, as the greatest rank so far. A minimum ranks its values in reverse.
-struct Best {
+struct Extreme {
   u64 rank;
 };
 
 FN IntSum int_sum(i64 value) { return {(u64)value, (u64)(value >> 63)}; }
 
 template <bool Least>
-FN Best best(i64 value) {
+FN Extreme extreme(i64 value) {
   return {value ^ (Least ? ~TOP_BIT : TOP_BIT)};
 }
 
 // NaN outranks everything in both directions.
 template <bool Least>
-FN Best best(double value) {
+FN Extreme extreme(double value) {
   u64 bits = bits_of(value), rank = bits ^ (((i64)bits >> 63) | TOP_BIT);
   return {(Least ? ~rank : rank) | -(u64)is_nan(value)};
 }
 
-// The inverse of `best`.
+// The inverse of `extreme`.
 template <bool Least>
-FN u64 best_word(u64 rank, bool is_float) {
+FN u64 extreme_word(u64 rank, bool is_float) {
   return word_of(Least ? ~rank : rank, is_float);
 }
 
 template <bool Least>
 FN double extreme(double a, double b) {
-  return best<Least>(a).rank >= best<Least>(b).rank ? a : b;
+  return extreme<Least>(a).rank >= extreme<Least>(b).rank ? a : b;
 }
 
 struct Combine {
@@ -56,7 +56,7 @@ struct Combine {
     into.high += more.high + (into.low < more.low);
   }
 
-  FN void operator()(Best& into, Best more) const {
+  FN void operator()(Extreme& into, Extreme more) const {
     into.rank = more.rank > into.rank ? more.rank : into.rank;
   }
 };

@@ -23,8 +23,8 @@ FN Record record_of(const FallbackRecord& fallback) {
 }
 
 // Takes a line that is no record, such as a blank one, off the count. A Job may return this.
-FN int pass_over(const Run& run) {
-  if (!run.is_dry_run) fetch_add(&run.launch.status->records, -1);
+FN int pass_over(const ThreadState& thread) {
+  if (!thread.is_dry_run) fetch_add(&thread.launch.status->records, -1);
   return FINISHED;
 }
 
@@ -36,15 +36,16 @@ FN bool is_blank(Text line) {
 
 // Folds one pair or counter into the table. Returns false, with no effect, if the table is full.
 template <bool IsPair, class Sink, class State, class... Fields>
-FN bool give(Run& run, Sink& sink, const State& state, u64 shape, Fields... fields) {
-  if (run.emitted >= 0) {
-    Slot<State>* slot = find_slot<Slot<State>>(run.launch.table, shape, fields...);
+FN bool fold_output(ThreadState& thread, Sink& sink, const State& state, u64 shape,
+                    Fields... fields) {
+  if (thread.emitted >= 0) {
+    Slot<State>* slot = find_slot<Slot<State>>(thread.launch.table, shape, fields...);
     if (!slot) return false;
-    if (run.is_dry_run) return true;
+    if (thread.is_dry_run) return true;
     sink.fold(slot, state);
-    run.pairs += IsPair;
+    thread.pairs += IsPair;
   }
-  ++run.emitted;
+  ++thread.emitted;
   return true;
 }
 
@@ -54,34 +55,34 @@ FN bool give(Run& run, Sink& sink, const State& state, u64 shape, Fields... fiel
 // another path, and so drop the wrong ones. Such a job has a dry run of each record first, so that
 // it emits all its pairs or none.
 template <class Job, class Sink>
-FN int run_record(Run& run, Sink& sink, Record& record) {
+FN int run_record(ThreadState& thread, Sink& sink, Record& record) {
   Text line{};
   if (Job::READS_LINES) {
     if (record.length > LONGEST_LINE) return LINE_TOO_LONG;
-    line = {run.launch.data + record.position - record.length, record.length, record.narrow};
+    line = {thread.launch.data + record.position - record.length, record.length, record.narrow};
     line.size -= line.size > 0 && line.data[line.size - 1] == '\r';
     if (Job::DECODES && !line.narrow && !decode(line, line)) return NOT_UTF8;
   }
-  for (run.is_dry_run = Job::REHEARSES;; run.is_dry_run = false) {
-    run.scratch_used = 0;
-    run.emitted = -record.emitted;
-    int stop = Job::map(run, sink, line, record.position);
-    if (stop != FINISHED && run.emitted > 0) record.emitted += run.emitted;
-    if (stop != FINISHED || !Job::REHEARSES || !run.is_dry_run) return stop;
+  for (thread.is_dry_run = Job::HAS_DRY_RUN;; thread.is_dry_run = false) {
+    thread.scratch_used = 0;
+    thread.emitted = -record.emitted;
+    int stop = Job::map(thread, sink, line, record.position);
+    if (stop != FINISHED && thread.emitted > 0) record.emitted += thread.emitted;
+    if (stop != FINISHED || !Job::HAS_DRY_RUN || !thread.is_dry_run) return stop;
   }
 }
 
 // Logs a record that stopped. Returns false if the host must act before more records start.
-FN bool log_fallback(const Run& run, const Record& record, int stop) {
-  u64 index = fetch_add(&run.launch.status->fallbacks, 1);
-  run.launch.fallbacks[index] = {record.emitted, record.position, record.length, stop, 0};
-  return run.launch.mode == REDO || (stop > CANCELLED && index < run.launch.fallback_limit);
+FN bool log_fallback(const ThreadState& thread, const Record& record, int stop) {
+  u64 index = fetch_add(&thread.launch.status->fallbacks, 1);
+  thread.launch.fallbacks[index] = {record.emitted, record.position, record.length, stop, 0};
+  return thread.launch.mode == REDO || (stop > CANCELLED && index < thread.launch.fallback_limit);
 }
 
 template <class Job, class Sink>
-FN bool attempt(Run& run, Sink& sink, Record record) {
-  int stop = run_record<Job>(run, sink, record);
-  return stop == FINISHED || log_fallback(run, record, stop);
+FN bool attempt(ThreadState& thread, Sink& sink, Record record) {
+  int stop = run_record<Job>(thread, sink, record);
+  return stop == FINISHED || log_fallback(thread, record, stop);
 }
 
 }  // namespace gpmr

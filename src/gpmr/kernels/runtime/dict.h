@@ -45,14 +45,14 @@ struct Dict {
   }
 
   // Rebuilds the index with space for more entries, and drops the deleted ones.
-  BULKY bool rebuild(Run& run, int size) {
+  BULKY bool rebuild(ThreadState& thread, int size) {
     int kept = 0;
     for (int i = 0; i < entries.length; ++i)
       if (read<u64>(entries.at(i, size)))
         copy_cell(entries.at(kept++, size), entries.at(i, size), size);
     entries.length = kept;
     if (u32 wanted = 65 - leading_zeros(kept + FEW); wanted > bits) {
-      if (!take(run, 1LL << wanted, index)) return false;
+      if (!take(thread, 1LL << wanted, index)) return false;
       bits = wanted, wrap = (1u << wanted) - 1;
     }
     for (u32 i = 0; i <= wrap; ++i) index[i] = 0;
@@ -60,9 +60,9 @@ struct Dict {
     return true;
   }
 
-  FN bool add(Run& run, int size, u64 hash, u64& out) {
-    if (entries.length >= (index ? wrap - wrap / 4 : FEW) && !rebuild(run, size)) return false;
-    if (!append(run, entries, size, out)) return false;
+  FN bool add(ThreadState& thread, int size, u64 hash, u64& out) {
+    if (entries.length >= (index ? wrap - wrap / 4 : FEW) && !rebuild(thread, size)) return false;
+    if (!append(thread, entries, size, out)) return false;
     *(u64*)out = hash;
     if (index) link(entries.length - 1, hash);
     ++count, ++changes;

@@ -78,7 +78,7 @@ struct Launch {
   const volatile u64* cancelled;
   Rows keys, values, ordered;  // the records, if they are pairs or groups
   const i64* starts;
-  LineLocations places;
+  LineLocations locations;
 };
 
 }  // namespace gpmr

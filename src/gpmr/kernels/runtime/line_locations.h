@@ -12,7 +12,7 @@ namespace gpmr {
 // at once, where CPython would take them one by one.
 constexpr int LONGEST_FILE = LONGEST_LINE < 32 << 20 ? 32 << 20 : LONGEST_LINE;
 
-struct Part {
+struct Segment {
   enum Field { START, OFFSET, LINE, NAME, FIELDS };
 
   const u8* table;
@@ -21,13 +21,13 @@ struct Part {
   FN i64 operator[](Field field) const { return load8(table + 8 * (1 + FIELDS * index + field)); }
 };
 
-FN Part part_at(const Launch& launch, i64 position) {
-  Part part{launch.data + launch.places.table, 0};
-  for (i64 count = load8(part.table); count > 1; count -= count / 2) {
-    Part middle{part.table, part.index + count / 2};
-    if (middle[Part::START] <= position) part = middle;
+FN Segment segment_at(const Launch& launch, i64 position) {
+  Segment segment{launch.data + launch.locations.table, 0};
+  for (i64 count = load8(segment.table); count > 1; count -= count / 2) {
+    Segment middle{segment.table, segment.index + count / 2};
+    if (middle[Segment::START] <= position) segment = middle;
   }
-  return part;
+  return segment;
 }
 
 FN i64 lines_before(const Newlines& newlines, u64 position) {
@@ -37,10 +37,11 @@ FN i64 lines_before(const Newlines& newlines, u64 position) {
 }
 
 // Returns a line's number in its file. Only the first segment can continue from an earlier chunk.
-FN i64 line_number(const LineLocations& places, Part part, i64 position) {
-  i64 before = lines_before(places.newlines, position);
-  if (part.index == 0) return places.first_line + before;
-  return part[Part::LINE] + before - lines_before(places.newlines, part[Part::START]);
+FN i64 line_number(const LineLocations& locations, Segment segment, i64 position) {
+  i64 before = lines_before(locations.newlines, position);
+  if (segment.index == 0) return locations.first_line + before;
+  return segment[Segment::LINE] + before -
+         lines_before(locations.newlines, segment[Segment::START]);
 }
 
 // Unpacks a string and validates its UTF-8. The host has checked only whether it is ASCII.

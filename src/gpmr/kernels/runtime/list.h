@@ -16,16 +16,16 @@ struct List {
 };
 
 template <class T>
-FN bool take(Run& run, i64 count, T*& out) {
-  if (!run.reserve(count * sizeof(T))) return false;
-  out = (T*)run.top();
-  run.keep(count * sizeof(T));
+FN bool take(ThreadState& thread, i64 count, T*& out) {
+  if (!thread.reserve(count * sizeof(T))) return false;
+  out = (T*)thread.top();
+  thread.keep(count * sizeof(T));
   return true;
 }
 
 template <class T>
-FN bool make(Run& run, T*& out) {
-  if (!take(run, 1, out)) return false;
+FN bool make(ThreadState& thread, T*& out) {
+  if (!take(thread, 1, out)) return false;
   *out = T{};
   return true;
 }
@@ -35,14 +35,15 @@ FN void copy_cell(u64 to, u64 from, int size) {
 }
 
 // Enlarges a list's capacity, in place if it ends where the free scratch space starts.
-BULKY bool grow(Run& run, List& list, int size) {
+BULKY bool grow(ThreadState& thread, List& list, int size) {
   if (list.capacity >= 1 << 28) return false;
   int more = list.capacity / 2 + 4;
-  if (list.at(list.capacity, size) == (u64)run.top() && (i64)more * size <= run.free_space()) {
-    run.keep((i64)more * size);
+  if (list.at(list.capacity, size) == (u64)thread.top() &&
+      (i64)more * size <= thread.free_space()) {
+    thread.keep((i64)more * size);
   } else {
     u8* data;
-    if (!take(run, (i64)(list.capacity + more) * size, data)) return false;
+    if (!take(thread, (i64)(list.capacity + more) * size, data)) return false;
     for (i64 i = 0; i < (i64)list.length * size; i += 8) *(u64*)(data + i) = *(u64*)(list.data + i);
     list.data = data;
   }
@@ -50,15 +51,15 @@ BULKY bool grow(Run& run, List& list, int size) {
   return true;
 }
 
-FN bool append(Run& run, List& list, int size, u64& out) {
-  if (list.length == list.capacity && !grow(run, list, size)) return false;
+FN bool append(ThreadState& thread, List& list, int size, u64& out) {
+  if (list.length == list.capacity && !grow(thread, list, size)) return false;
   out = list.at(list.length++, size);
   return true;
 }
 
-FN bool insert(Run& run, List& list, int size, i64 index, u64& out) {
+FN bool insert(ThreadState& thread, List& list, int size, i64 index, u64& out) {
   index = clamp_bound(index, list.length, false);
-  if (!append(run, list, size, out)) return false;
+  if (!append(thread, list, size, out)) return false;
   for (i64 i = list.length - 1; i > index; --i, out -= size) copy_cell(out, out - size, size);
   return true;
 }
@@ -74,9 +75,9 @@ struct Sorter {
   int *from, *to;
   int length, width, left, right, middle, stop, out;
 
-  FN bool start(Run& run, int count) {
+  FN bool start(ThreadState& thread, int count) {
     *this = {nullptr, nullptr, count, 1};
-    if (!take(run, 2LL * count, from)) return false;
+    if (!take(thread, 2LL * count, from)) return false;
     to = from + count;
     for (int i = 0; i < count; ++i) from[i] = i;
     return true;

@@ -38,10 +38,10 @@ struct SetOrder {
         }
   }
 
-  BULKY bool resize(Run& run, u64 size) {
+  BULKY bool resize(ThreadState& thread, u64 size) {
     const u32* old = table;
     u64 old_size = old ? mask + 1 : 0;
-    if (!take(run, size, table)) return false;
+    if (!take(thread, size, table)) return false;
     mask = size - 1;
     for (u64 i = 0; i < size; ++i) table[i] = 0;
     for (u64 i = 0; i < old_size; ++i)
@@ -49,13 +49,14 @@ struct SetOrder {
     return true;
   }
 
-  BULKY bool build(Run& run, u64 count) {
+  BULKY bool build(ThreadState& thread, u64 count) {
     table = nullptr, at = 0;
-    if (!resize(run, 8)) return false;
+    if (!resize(thread, 8)) return false;
     for (u64 used = 1; used <= count; ++used) {
       place(used);
       u64 least = used * (used > 50000 ? 2 : 4);
-      if (5 * used >= 3 * mask && !resize(run, 1ULL << (64 - leading_zeros(least)))) return false;
+      if (5 * used >= 3 * mask && !resize(thread, 1ULL << (64 - leading_zeros(least))))
+        return false;
     }
     return true;
   }

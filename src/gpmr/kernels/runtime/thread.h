@@ -4,7 +4,7 @@
 
 namespace gpmr {
 
-struct Run {
+struct ThreadState {
   const Launch& launch;
   // Scratch space, a bump allocator for the strings and lists that one record builds. It starts on
   // the thread's stack and moves to ever larger blocks of the launch's pool.
@@ -16,7 +16,7 @@ struct Run {
   u32 ticks = 0;
   bool is_dry_run = false;
 
-  FN Run(const Launch& launch, u64* stack, int words)
+  FN ThreadState(const Launch& launch, u64* stack, int words)
       : launch(launch), scratch((u8*)stack), scratch_size(8 * words) {}
 
   FN u8* top() const { return scratch + scratch_used; }
@@ -43,8 +43,8 @@ struct Run {
   FN bool cancelled() { return (++ticks & 0x3fff) == 0 && *launch.cancelled; }
 };
 
-FN const u8* side_entry(const Run& run, int index) {
-  return run.launch.side + ((const u64*)run.launch.side)[index];
+FN const u8* side_entry(const ThreadState& thread, int index) {
+  return thread.launch.side + ((const u64*)thread.launch.side)[index];
 }
 
 }  // namespace gpmr

@@ -26,18 +26,18 @@ struct Builder {
   bool wide;
 
   // Makes `bytes` writable at data + size.
-  BULKY bool reserve(Run& run, i64 bytes) {
+  BULKY bool reserve(ThreadState& thread, i64 bytes) {
     if (data && bytes <= capacity - size) return true;
     if (size + bytes >= 1 << 29) return false;
     int wanted = (size + bytes + 7) & ~7;
-    if (data && data + capacity == run.top() && wanted - capacity <= run.free_space()) {
-      run.keep(wanted - capacity);
+    if (data && data + capacity == thread.top() && wanted - capacity <= thread.free_space()) {
+      thread.keep(wanted - capacity);
     } else {
       wanted += (size + 7) & ~7;
-      if (!run.reserve(wanted)) return false;
-      copy_bytes(run.top(), data, size);
-      data = run.top();
-      run.keep(wanted);
+      if (!thread.reserve(wanted)) return false;
+      copy_bytes(thread.top(), data, size);
+      data = thread.top();
+      thread.keep(wanted);
     }
     capacity = wanted;
     return true;
@@ -55,18 +55,20 @@ struct Builder {
     for (; times > 0; --times) put(text);
   }
 
-  FN bool add(Run& run, Text text) {
-    if (!reserve(run, text.size)) return false;
+  FN bool add(ThreadState& thread, Text text) {
+    if (!reserve(thread, text.size)) return false;
     put(text);
     return true;
   }
 
-  FN Text text(const Run& run) const { return {data ? data : run.top(), size, !wide}; }
+  FN Text text(const ThreadState& thread) const {
+    return {data ? data : thread.top(), size, !wide};
+  }
 
   // Ends the string, and frees its unused space if nothing has been built behind it.
-  FN bool finish(Run& run, Text& out) {
-    if (data && data + capacity == run.top()) run.scratch_used -= (capacity - size) & ~7;
-    out = text(run);
+  FN bool finish(ThreadState& thread, Text& out) {
+    if (data && data + capacity == thread.top()) thread.scratch_used -= (capacity - size) & ~7;
+    out = text(thread);
     return true;
   }
 };
@@ -90,16 +92,16 @@ COLD void recall(Growing* growing, Text text) {
 }
 
 template <class... Texts>
-FN bool concatenate(Run& run, Growing* growing, Text& out, Text first, Texts... rest) {
+FN bool concatenate(ThreadState& thread, Growing* growing, Text& out, Text first, Texts... rest) {
   Builder builder{};
   bool grows = growing && first.size >= Growing::SHORTEST;
   if (grows) recall(growing, first), builder = growing->recent[0];
   builder.wide = !first.narrow;
   first = first.from(builder.size);
-  if (!builder.reserve(run, ((i64)first.size + ... + rest.size))) return false;
+  if (!builder.reserve(thread, ((i64)first.size + ... + rest.size))) return false;
   builder.put(first), (builder.put(rest), ...);
   if (grows) growing->recent[0] = builder;
-  out = builder.text(run);
+  out = builder.text(thread);
   return true;
 }
 

@@ -47,9 +47,9 @@ COLD bool is_in_case(Text text, Class wanted) {
 enum Recasing { AS_TITLE, AS_SENTENCE, SWAPPED, FOLDED };
 
 template <Recasing How>
-COLD bool recase(Run& run, Text text, Text& out) {
+COLD bool recase(ThreadState& thread, Text text, Text& out) {
   Builder builder{};
-  if (!builder.reserve(run, text.narrow ? text.size : 3LL * text.size)) return false;
+  if (!builder.reserve(thread, text.narrow ? text.size : 3LL * text.size)) return false;
   builder.wide = !text.narrow;
   bool in_word = false;
   Text character;
@@ -65,13 +65,13 @@ COLD bool recase(Run& run, Text text, Text& out) {
     }
     in_word = How == AS_SENTENCE || (found & (LOWER | TITLE));
   }
-  return builder.finish(run, out);
+  return builder.finish(thread, out);
 }
 
 // repr(), or with `only_ascii` ascii().
-COLD bool quote(Run& run, Text text, bool is_bytes, bool only_ascii, Text& out) {
+COLD bool quote(ThreadState& thread, Text text, bool is_bytes, bool only_ascii, Text& out) {
   Builder builder{};
-  if (!builder.reserve(run, 4LL * text.size + 3)) return false;
+  if (!builder.reserve(thread, 4LL * text.size + 3)) return false;
   u8 mark = search_back(text, (u8)'\'') >= 0 && search_back(text, (u8)'"') < 0 ? '"' : '\'';
   if (is_bytes) builder.put('b');
   builder.put(mark);
@@ -90,7 +90,7 @@ COLD bool quote(Run& run, Text text, bool is_bytes, bool only_ascii, Text& out) 
     }
   }
   builder.put(mark);
-  return builder.finish(run, out);
+  return builder.finish(thread, out);
 }
 
 }  // namespace gpmr

@@ -8,33 +8,33 @@ namespace gpmr {
 
 constexpr i64 TOO_LONG = 1 << 29;
 
-COLD bool repeat(Run& run, Text text, i64 times, Text& out) {
+COLD bool repeat(ThreadState& thread, Text text, i64 times, Text& out) {
   Builder builder{};
   if (text.size == 0 || times < 0) times = 0;
-  if (times >= TOO_LONG || !builder.reserve(run, times * text.size)) return false;
+  if (times >= TOO_LONG || !builder.reserve(thread, times * text.size)) return false;
   builder.repeat(text, times);
-  return builder.finish(run, out);
+  return builder.finish(thread, out);
 }
 
 // Pads a string to `width`. `align` is as in a format spec, or 'c' for center(), which splits an
 // odd margin differently, or 'z' for zfill().
-COLD bool pad(Run& run, Text text, i64 width, Text fill, u8 align, Text& out) {
+COLD bool pad(ThreadState& thread, Text text, i64 width, Text fill, u8 align, Text& out) {
   out = text;
   if (width <= length(text)) return true;
   i64 margin = width - length(text);
   i64 left = align == '<' ? 0 : align == '^' || align == 'c' ? margin / 2 : margin;
   left += align == 'c' && (margin & width & 1);
   Builder builder{};
-  if (margin >= TOO_LONG || !builder.reserve(run, text.size + margin * fill.size)) return false;
+  if (margin >= TOO_LONG || !builder.reserve(thread, text.size + margin * fill.size)) return false;
   bool has_sign = align == 'z' && text.size > 0 && (text.data[0] == '+' || text.data[0] == '-');
   builder.put(text.part(0, has_sign));
   builder.repeat(fill, left);
   builder.put(text.from(has_sign));
   builder.repeat(fill, margin - left);
-  return builder.finish(run, out);
+  return builder.finish(thread, out);
 }
 
-COLD bool replace(Run& run, Text text, Text old, Text replacement, i64 most, Text& out) {
+COLD bool replace(ThreadState& thread, Text text, Text old, Text replacement, i64 most, Text& out) {
   Builder builder{};
   out = text;
   bool found = false;
@@ -42,22 +42,22 @@ COLD bool replace(Run& run, Text text, Text old, Text replacement, i64 most, Tex
     int offset = search(text, old);
     if (old.size == 0 && found) offset = text.size ? width_at(text, 0) : -1;
     if (offset < 0) break;
-    if (!builder.reserve(run, (i64)text.size - old.size + replacement.size)) return false;
+    if (!builder.reserve(thread, (i64)text.size - old.size + replacement.size)) return false;
     builder.put(text.part(0, offset)), builder.put(replacement);
     text = text.from(offset + old.size);
     found = true;
   }
-  return !found || (builder.add(run, text) && builder.finish(run, out));
+  return !found || (builder.add(thread, text) && builder.finish(thread, out));
 }
 
 // chr(), for a code point that is no surrogate.
-FN bool character_for(Run& run, u32 point, Text& out) {
-  if (!run.reserve(4)) return false;
-  u8* bytes = run.top();
+FN bool character_for(ThreadState& thread, u32 point, Text& out) {
+  if (!thread.reserve(4)) return false;
+  u8* bytes = thread.top();
   int size = 0;
   visit_utf8(point, [&](u8 byte) { bytes[size++] = byte; });
   out = {bytes, size, size == 1};
-  run.keep(size);
+  thread.keep(size);
   return true;
 }
 
@@ -74,9 +74,9 @@ struct Mapping {
 };
 
 // str.translate. If the table refuses a character, the size of `out` is negative.
-COLD bool translate(Run& run, Text text, const u8* table, Text& out) {
+COLD bool translate(ThreadState& thread, Text text, const u8* table, Text& out) {
   Builder builder{};
-  if (!builder.reserve(run, text.size)) return false;
+  if (!builder.reserve(thread, text.size)) return false;
   Text character;
   for (Characters characters{text}; characters.next(character);) {
     u64 entry = ((const Mapping*)table)->entry_for(code_point(character));
@@ -86,29 +86,29 @@ COLD bool translate(Run& run, Text text, const u8* table, Text& out) {
       builder.data[builder.size] = replacement.data[0];
       builder.size += replacement.size;
     } else {
-      if (!builder.reserve(run, (i64)replacement.size + characters.rest.size)) return false;
+      if (!builder.reserve(thread, (i64)replacement.size + characters.rest.size)) return false;
       builder.put(replacement);
     }
   }
-  return builder.finish(run, out);
+  return builder.finish(thread, out);
 }
 
 // bytes.translate. An empty table changes nothing.
-COLD bool translate_bytes(Run& run, Text text, Text table, Text deleted, Text& out) {
+COLD bool translate_bytes(ThreadState& thread, Text text, Text table, Text deleted, Text& out) {
   Builder builder{};
-  if (!builder.reserve(run, text.size)) return false;
+  if (!builder.reserve(thread, text.size)) return false;
   for (int i = 0; i < text.size; ++i)
     if (u8 byte = text.data[i]; search_back(deleted, byte) < 0)
       builder.put(table.size ? table.data[byte] : byte);
-  return builder.finish(run, out);
+  return builder.finish(thread, out);
 }
 
 // Decodes UTF-8, with `mark` in place of each maximal invalid subsequence, as CPython's error
 // handlers do.
-COLD bool decode_leniently(Run& run, Text text, Text mark, Text& out) {
+COLD bool decode_leniently(ThreadState& thread, Text text, Text mark, Text& out) {
   if (decode(text, out)) return true;
   Builder builder{};
-  if (!builder.reserve(run, 3LL * text.size)) return false;
+  if (!builder.reserve(thread, 3LL * text.size)) return false;
   for (int size; text.size > 0; text = text.from(size)) {
     u8 lead = text.data[0];
     int whole = lead < 0x80                  ? 1
@@ -118,7 +118,7 @@ COLD bool decode_leniently(Run& run, Text text, Text mark, Text& out) {
       if (size == 1 && !long_lead_is_valid(lead, text.data[1])) break;
     builder.put(size == whole ? Text{text.data, size, size == 1} : mark);
   }
-  return builder.finish(run, out);
+  return builder.finish(thread, out);
 }
 
 }  // namespace gpmr

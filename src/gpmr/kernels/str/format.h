@@ -1,5 +1,5 @@
-// format() of ints and strings. A function that takes `run` returns false when scratch space runs
-// out.
+// format() of ints and strings. A function that takes `thread` returns false when scratch space
+// runs out.
 #pragma once
 #include "str/editing.h"
 
@@ -61,13 +61,14 @@ COLD bool parse_spec(Text text, Spec& spec) {
   return at == text.size;
 }
 
-FN bool format_text(Run& run, Text text, const Spec& spec, Text& out) {
+FN bool format_text(ThreadState& thread, Text text, const Spec& spec, Text& out) {
   if (spec.precision >= 0) text = slice(text, 0, spec.precision);
-  return pad(run, text, spec.width, spec.fill, spec.align ? spec.align : '<', out);
+  return pad(thread, text, spec.width, spec.fill, spec.align ? spec.align : '<', out);
 }
 
 // Gives a number its sign, prefix, separators and padding. `body` starts with `whole` digits.
-COLD bool lay_out(Run& run, Text body, int whole, bool negative, const Spec& spec, Text& out) {
+COLD bool lay_out(ThreadState& thread, Text body, int whole, bool negative, const Spec& spec,
+                  Text& out) {
   u8 sign = negative ? '-' : spec.sign == '-' ? 0 : spec.sign;
   u8 align = spec.align ? spec.align : spec.pads_with_zeros ? '=' : '>';
   bool has_prefix = spec.is_alternate && spec.bits_per_digit();
@@ -79,7 +80,7 @@ COLD bool lay_out(Run& run, Text body, int whole, bool negative, const Spec& spe
   int margin = room > grouped() ? room - grouped() : 0;
   int left = align == '>' ? margin : align == '^' ? margin / 2 : 0;
   Builder builder{};
-  if (!builder.reserve(run, 3 + grouped() + body.size - whole + margin * spec.fill.size))
+  if (!builder.reserve(thread, 3 + grouped() + body.size - whole + margin * spec.fill.size))
     return false;
   builder.repeat(spec.fill, left);
   if (sign) builder.put(sign);
@@ -91,38 +92,38 @@ COLD bool lay_out(Run& run, Text body, int whole, bool negative, const Spec& spe
   }
   builder.put(body.from(whole));
   builder.repeat(spec.fill, margin - left);
-  return builder.finish(run, out);
+  return builder.finish(thread, out);
 }
 
 // str() of an int.
-COLD bool write_int(Run& run, i64 number, Text& out) {
-  if (!run.reserve(20)) return false;
+COLD bool write_int(ThreadState& thread, i64 number, Text& out) {
+  if (!thread.reserve(20)) return false;
   u64 rest = magnitude(number);
   int size = 1 + (number < 0);
   for (u64 limit = 10; rest >= limit; limit *= 10) ++size;
-  u8* bytes = run.top();
+  u8* bytes = thread.top();
   bytes[0] = '-';
   for (int i = size; i-- > (number < 0); rest /= 10) bytes[i] = '0' + rest % 10;
   out = {bytes, size, true};
-  run.keep(size);
+  thread.keep(size);
   return true;
 }
 
-COLD bool format_int(Run& run, i64 number, const Spec& spec, Text& out) {
+COLD bool format_int(ThreadState& thread, i64 number, const Spec& spec, Text& out) {
   Text body;
   if (int bits = spec.bits_per_digit()) {
     Builder builder{};
-    if (!builder.reserve(run, 64)) return false;
+    if (!builder.reserve(thread, 64)) return false;
     for (int at = (63 - leading_zeros(magnitude(number) | 1)) / bits * bits; at >= 0; at -= bits) {
       u8 digit = digit_for(magnitude(number) >> at & ((1 << bits) - 1));
       builder.put((u8)(spec.type == 'X' && digit > '9' ? digit - 32 : digit));
     }
-    builder.finish(run, body);
+    builder.finish(thread, body);
   } else {
-    if (!write_int(run, number, body)) return false;
+    if (!write_int(thread, number, body)) return false;
     body = body.from(number < 0);
   }
-  return lay_out(run, body, body.size, number < 0, spec, out);
+  return lay_out(thread, body, body.size, number < 0, spec, out);
 }
 
 }  // namespace gpmr

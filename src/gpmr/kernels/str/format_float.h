@@ -27,20 +27,20 @@ FN Notation notation_of(double x, const Spec& spec, u8* buffer) {
   return {number, decimals > fewest ? decimals : fewest, has_exponent};
 }
 
-COLD bool format_float(Run& run, double x, const Spec& spec, Text& out) {
+COLD bool format_float(ThreadState& thread, double x, const Spec& spec, Text& out) {
   if (spec.type == '%') x *= 100;
   bool negative = !is_nan(x) && bits_of(x) >> 63;
   u8 capitals = spec.type >= 'A' && spec.type <= 'Z' ? 32 : 0;
   Builder body{};
   int whole = 0;
   if (is_finite(x)) {
-    if (!run.reserve(Binary(x).most_decimals())) return false;
-    auto [number, decimals, has_exponent] = notation_of(fabs(x), spec, run.top());
-    run.keep(Binary(x).most_decimals());
+    if (!thread.reserve(Binary(x).most_decimals())) return false;
+    auto [number, decimals, has_exponent] = notation_of(fabs(x), spec, thread.top());
+    thread.keep(Binary(x).most_decimals());
     negative &= number.count > 0 || !spec.drops_minus_zero;
     int units = has_exponent ? number.highest() : 0;
     whole = number.highest() > units ? number.highest() + 1 : 1;
-    if (!body.reserve(run, whole + decimals + 7)) return false;
+    if (!body.reserve(thread, whole + decimals + 7)) return false;
     for (int place = whole - 1; place >= -decimals; --place) {
       body.put((u8)('0' + number.at(units + place)));
       if (place == 0 && (decimals || spec.is_alternate)) body.put('.');
@@ -51,14 +51,14 @@ COLD bool format_float(Run& run, double x, const Spec& spec, Text& out) {
         body.put((u8)('0' + magnitude(units) / unit % 10));
     }
   } else {
-    if (!body.reserve(run, 4)) return false;
+    if (!body.reserve(thread, 4)) return false;
     for (u32 name = is_nan(x) ? 0x6e616e : 0x666e69; name; name >>= 8)  // nan, inf
       body.put((u8)(name - capitals));
   }
   if (spec.type == '%') body.put('%');
-  body.finish(run, out);
+  body.finish(thread, out);
   bool is_bare = !(negative || spec.sign || spec.width || spec.grouping);
-  return is_bare || lay_out(run, out, whole, negative, spec, out);
+  return is_bare || lay_out(thread, out, whole, negative, spec, out);
 }
 
 }  // namespace gpmr

@@ -68,17 +68,17 @@ BULKY int write_in_case(Text text, u8* out) {
 }
 
 template <bool Upper>
-FN bool change_case(Run& run, Text text, Text& out) {
+FN bool change_case(ThreadState& thread, Text text, Text& out) {
   // No character more than triples, and lines are short enough for that to fit an int.
-  if (!run.reserve(text.narrow ? text.size : 3LL * text.size)) return false;
-  out = {run.top(), text.size, text.narrow};
+  if (!thread.reserve(text.narrow ? text.size : 3LL * text.size)) return false;
+  out = {thread.top(), text.size, text.narrow};
   if (text.narrow) {
     for (int i = 0; i < text.size; i += 8)
-      *(u64*)(run.top() + i) = change_ascii_case<Upper>(load8(text.data + i));
+      *(u64*)(thread.top() + i) = change_ascii_case<Upper>(load8(text.data + i));
   } else {
-    out.size = write_in_case<Upper>(text, run.top());
+    out.size = write_in_case<Upper>(text, thread.top());
   }
-  run.keep(out.size);
+  thread.keep(out.size);
   return true;
 }
 

@@ -60,11 +60,11 @@ struct KeptSearch {
   Search* search;
 };
 
-FN bool keep_search(Run& run, Text text, Search search, KeptSearch& out) {
-  if (!run.reserve(sizeof search)) return false;
-  out = {text, (Search*)run.top()};
+FN bool keep_search(ThreadState& thread, Text text, Search search, KeptSearch& out) {
+  if (!thread.reserve(sizeof search)) return false;
+  out = {text, (Search*)thread.top()};
   *out.search = search;
-  run.keep(sizeof search);
+  thread.keep(sizeof search);
   return true;
 }
 
@@ -74,21 +74,21 @@ struct Stack {
   int* data;
   int size = 0, capacity;
 
-  FN Stack(const Run& run) : data((int*)run.top()), capacity(words_in(run)) {}
-  static FN int words_in(const Run& run) {
-    return run.free_space() < 1 << 30 ? run.free_space() / 4 : 1 << 28;
+  FN Stack(const ThreadState& thread) : data((int*)thread.top()), capacity(words_in(thread)) {}
+  static FN int words_in(const ThreadState& thread) {
+    return thread.free_space() < 1 << 30 ? thread.free_space() / 4 : 1 << 28;
   }
   FN bool too_deep(Text text) const { return size >= 1 << 26 || size >= 16384 + 64LL * text.size; }
   FN Outcome failure(Text text) const { return too_deep(text) ? RUNAWAY : NO_ROOM; }
 
   template <class... Ints>
-  FN bool push(Run& run, Text text, Ints... values) {
+  FN bool push(ThreadState& thread, Text text, Ints... values) {
     int needed = size + sizeof...(values);
     if (too_deep(text)) return false;
     if (needed > capacity) {
-      if (!run.reserve(8LL * needed)) return false;
-      for (int i = 0; i < size; ++i) ((int*)run.top())[i] = data[i];
-      data = (int*)run.top(), capacity = words_in(run);
+      if (!thread.reserve(8LL * needed)) return false;
+      for (int i = 0; i < size; ++i) ((int*)thread.top())[i] = data[i];
+      data = (int*)thread.top(), capacity = words_in(thread);
     }
     ((data[size++] = values), ...);
     return true;

@@ -86,21 +86,21 @@ struct LineSplitter {
 
 // Builds the list of pieces in the free scratch space, and splits again only if it did not fit.
 template <bool Back, class Splitter>
-FN bool list_pieces(Run& run, Splitter whole, Sequence& out) {
+FN bool list_pieces(ThreadState& thread, Splitter whole, Sequence& out) {
   const u8* heap = whole.rest.data;
   for (;;) {
-    u64* pieces = (u64*)run.top();
-    i64 count = 0, room = run.free_space() / 8;
+    u64* pieces = (u64*)thread.top();
+    i64 count = 0, room = thread.free_space() / 8;
     Text piece;
     for (Splitter splitter = whole; splitter.next(piece); ++count)
       if (count < room) pieces[count] = pack_text(piece, heap);
     if (count <= room) {
-      run.keep(8 * count);
+      thread.keep(8 * count);
       out = {(u64)pieces, 8, count, heap};
       if (Back) out = slice(out, LARGEST, SMALLEST, -1);
       return true;
     }
-    if (!run.reserve(8 * count)) return false;
+    if (!thread.reserve(8 * count)) return false;
   }
 }
 

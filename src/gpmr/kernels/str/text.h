@@ -35,10 +35,10 @@ FN Text slice(Text text, i64 start, i64 stop) {
   return text.part(from, to < from ? from : to);
 }
 
-FN bool slice(Run& run, Text text, i64 start, i64 stop, i64 step, Text& out) {
-  if (!run.reserve(text.size)) return false;
+FN bool slice(ThreadState& thread, Text text, i64 start, i64 stop, i64 step, Text& out) {
+  if (!thread.reserve(text.size)) return false;
   Sequence picked = slice(Sequence{0, 1, length(text), nullptr}, start, stop, step);
-  u8* bytes = run.top();
+  u8* bytes = thread.top();
   int size = 0, offset = 0;
   for (i64 i = 0; i < picked.length; ++i) {
     if (i == 0) {
@@ -51,7 +51,7 @@ FN bool slice(Run& run, Text text, i64 start, i64 stop, i64 step, Text& out) {
     Text character = character_at(text, offset);
     for (int j = 0; j < character.size; ++j) bytes[size++] = character.data[j];
   }
-  run.keep(size);
+  thread.keep(size);
   out = {bytes, size, text.narrow};
   return true;
 }

@@ -139,7 +139,7 @@ class SurveyWork(Work):
         with inputs.context.stage("write"):
             if self.form is None:
                 return to_rows.outline_of(pairs)
-            batches = to_rows.sheet_of(pairs, shards.names, self.form)
+            batches = to_rows.batches_of(pairs, shards.names, self.form)
             return formats.types_of(shards.folder, shards.format, batches)
 
 
@@ -161,7 +161,7 @@ class WriteWork(Work):
         pieces, chosen = inputs.gather(manifest.open(), wanted), wanted.chosen
         places = [p.places - chosen.start for p in pieces] if len(chosen) > 1 else None
         pairs = Blocks(inputs.context.space, [piece.block for piece in pieces], places=places)
-        batches = replace(to_rows.sheet_of(pairs, shards.names, self.form), types=self.types)
+        batches = replace(to_rows.batches_of(pairs, shards.names, self.form), types=self.types)
         with inputs.context.stage("write"), atomic_output.explaining(shards.folder):
             os.mkdir(folder := os.path.join(self.attempts, name := uuid.uuid4().hex))
             sinks = atomic_output.shard_files(folder, chosen, wanted.shards, shards.format.ending)

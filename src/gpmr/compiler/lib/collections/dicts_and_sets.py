@@ -85,7 +85,9 @@ class ScratchDictImpl(HashedImpl):
         e.access(Use.WRITE, self)
 
         def add() -> Value:
-            e.require(f"{value.code}->add(run, {self.size}, {hashed}, {entry})", Stop.SCRATCH_FULL)
+            e.require(
+                f"{value.code}->add(thread, {self.size}, {hashed}, {entry})", Stop.SCRATCH_FULL
+            )
             cells.store(e, self.keys, f"{entry} + 8", key)
             return NONE
 
@@ -170,7 +172,7 @@ def new(e: Emitter, class_: type) -> Value:
     e.headers.add("runtime/dict.h")
     site = e.sites.at((e.where, class_), partial(ScratchDictImpl, class_, e.where))
     e.access(Use.CREATE, site)
-    return e.attempt(types.Custom(site), "make", "run", fails=Stop.SCRATCH_FULL)
+    return e.attempt(types.Custom(site), "make", "thread", fails=Stop.SCRATCH_FULL)
 
 
 @overload(basics.put, Passing.RAW)

@@ -145,11 +145,11 @@ def in_set_order(
     reason = f"a set of numbers was not built an item at a time; {_SORT_ADVICE}"
     e.require(f"!{set_.code}->shuffled || {set_.code}->entries.length < 2", reason)
     order, entry, count = e.variable("SetOrder"), e.variable("u64"), f"{set_.code}->count"
-    e.require(f"take(run, {count}, {order}.hashes)", Stop.SCRATCH_FULL)
+    e.require(f"take(thread, {count}, {order}.hashes)", Stop.SCRATCH_FULL)
     e.emit(f"for ({order}.at = 0; {order}.at < {count}; ++{order}.at) {{")
     key = load(f"{set_.code}->entries.at({order}.at, {size})")
     e.emit(f"{order}.hashes[{order}.at] = {e.dispatch(python_hash, key).code}; }}")
-    e.require(f"{order}.build(run, {count})", Stop.SCRATCH_FULL)
+    e.require(f"{order}.build(thread, {count})", Stop.SCRATCH_FULL)
 
     def pull(done: Label) -> str:
         e.jump(done, f"!{order}.next(*{set_.code}, {size}, {entry})")

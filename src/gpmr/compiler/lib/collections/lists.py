@@ -62,7 +62,7 @@ def new(e: Emitter, purpose: Hashable = "") -> Value:
     e.headers.add("runtime/list.h")
     site = e.sites.at((e.where, list, purpose), ScratchListImpl)
     e.access(Use.CREATE, site)
-    return e.attempt(types.Custom(site), "make", "run", fails=Stop.SCRATCH_FULL)
+    return e.attempt(types.Custom(site), "make", "thread", fails=Stop.SCRATCH_FULL)
 
 
 def collect(e: Emitter, iterable: Value, purpose: str = "") -> Value:
@@ -119,7 +119,7 @@ def _add_item(e: Emitter, list_: Value, item: Value, function: str, *more: str) 
     item, site = storable(e, item), _record_change(e, list_)
     site.element, cell = e.sites.widened(site.element, item.type), e.variable("u64")
     arguments = ", ".join([f"*{list_.code}", str(site.size), *more, cell])
-    e.require(f"{function}(run, {arguments})", Stop.SCRATCH_FULL)
+    e.require(f"{function}(thread, {arguments})", Stop.SCRATCH_FULL)
     cells.store(e, site.element, cell, item)
 
 
@@ -170,7 +170,7 @@ def sort(e: Emitter, list_: Value, /, *, key: Value = NONE, reverse: Value = _FA
         e.emit(f"*{list_.code} = {saved};")
     _refuse_nans(e, keys)
     sorter, done = e.variable("Sorter"), e.label()
-    e.require(f"{sorter}.start(run, {items.code}.length)", Stop.SCRATCH_FULL)
+    e.require(f"{sorter}.start(thread, {items.code}.length)", Stop.SCRATCH_FULL)
 
     def compare() -> None:
         e.jump(done, f"!{sorter}.asks()")

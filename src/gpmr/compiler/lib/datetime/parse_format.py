@@ -53,9 +53,9 @@ def strftime(e: Emitter, value: Value, format: Value) -> Value:
         known = [*(f"%{c}" for c in _WRITTEN + _UNPADDED), *(f"%-{c}" for c in _UNPADDED)]
         _check("strftime()", re.findall(r"%-?.?", constant_of(format, "a format")), known)
     e.headers.add("datetime/date_format.h")
-    e.require(f"run.reserve((i64)MOST_PER_FORMAT_BYTE * {format.code}.size)", Stop.SCRATCH_FULL)
+    e.require(f"thread.reserve((i64)MOST_PER_FORMAT_BYTE * {format.code}.size)", Stop.SCRATCH_FULL)
     reason = "strftime() meets an unusual directive, or a year before 1000"
-    return e.attempt(STR, "write_by_format", "run", *_fields(value), format.code, fails=reason)
+    return e.attempt(STR, "write_by_format", "thread", *_fields(value), format.code, fails=reason)
 
 
 def isoformat(
@@ -72,14 +72,14 @@ def isoformat(
     e.headers.add("datetime/date_format.h")
     between = sep or e.text("" if is_time else "T")
     arguments = *_fields(value), between.code, str(0 if value.type == DATE else fields)
-    return e.attempt(STR, "write_iso", "run", *arguments, fails=Stop.SCRATCH_FULL)
+    return e.attempt(STR, "write_iso", "thread", *arguments, fails=Stop.SCRATCH_FULL)
 
 
 def as_str(e: Emitter, value: Value) -> Value | None:
     """Return `str()` of a date, datetime, time or timedelta, and None for any other value."""
     if value.type == TIMEDELTA:
         e.headers.add("datetime/date_format.h")
-        return e.attempt(STR, "write_span", "run", value.code, fails=Stop.SCRATCH_FULL)
+        return e.attempt(STR, "write_span", "thread", value.code, fails=Stop.SCRATCH_FULL)
     if value.type in (DATETIME, AWARE):
         return isoformat(e, value, e.text(" "))
     return isoformat(e, value) if components.name_of(value) in ("date", "time") else None

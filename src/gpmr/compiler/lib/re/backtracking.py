@@ -286,7 +286,7 @@ class BacktrackingEmitter:
             self._emit(f"if ({is_done}) goto {done};")
         self._emit(SPEND_STEP)
         if uses_stack:
-            self._emit(f"if (!stack.push(run, text, {saved})) return stack.failure(text);")
+            self._emit(f"if (!stack.push(thread, text, {saved})) return stack.failure(text);")
         self._emit(
             *start, f"++{iterations};", *body, f"goto {head};", f"{undo}:", f"at = {position};"
         )

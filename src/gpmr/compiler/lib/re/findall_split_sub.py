@@ -100,7 +100,7 @@ def substitute(e: Emitter, subject: SearchInput, replacement: Value, max_count: 
             raise Unsupported(f"{wrong[0]} as a replacement in {text.type}")
         codes = [part.code for part in parts if part.type == text.type]
         size = " + ".join(f"(i64){code}.size" for code in codes)
-        e.require(f"{builder}.reserve(run, {size})", Stop.SCRATCH_FULL)
+        e.require(f"{builder}.reserve(thread, {size})", Stop.SCRATCH_FULL)
         e.emit(" ".join(f"{builder}.put({code});" for code in codes))
 
     def body(match: Value) -> None:
@@ -110,7 +110,7 @@ def substitute(e: Emitter, subject: SearchInput, replacement: Value, max_count: 
 
     def finish() -> Value:
         add(Value(text.type, f"{text.code}.from({copied_up_to})"))
-        return e.compute(text.type, f"{builder}.text(run)")
+        return e.compute(text.type, f"{builder}.text(thread)")
 
     e.drain(pull, body)
     return tuple_of([e.either(f"{count} == 0", lambda: text, finish), e.compute(types.INT, count)])

@@ -47,11 +47,11 @@ def generate(pattern: re.Pattern[Any], method: str) -> tuple[str, MatcherDefinit
     ]
     lines = [
         "FN" if len(emitter.lines) <= _MAX_INLINED_LINES else "COLD",
-        f"Outcome NAME(Run& run, Search& search, Match<{pattern.groups}>& match) {{",
+        f"Outcome NAME(ThreadState& thread, Search& search, Match<{pattern.groups}>& match) {{",
         "const Text text = search.text;",
         "i64& steps = search.steps;",
         f"int {', '.join(['start = search.at', 'at', 'reached', *variables])};",
-        *(["Stack stack(run);"] if emitter.stacked_loops else []),
+        *(["Stack stack(thread);"] if emitter.stacked_loops else []),
         *(_seek_candidate(root, definitions) if scans else []),
         "reached = at = start;",
         *emitter.lines,

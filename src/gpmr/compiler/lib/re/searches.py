@@ -38,7 +38,7 @@ class Search:
         function, definitions = matcher.generate(self.pattern, method)
         e.definitions.update(definitions)
         match = e.variable(impl.cpp, f"{{{self.text}}}")
-        outcome = e.variable("Outcome", f"{function}(run, {self.state}, {match})")
+        outcome = e.variable("Outcome", f"{function}(thread, {self.state}, {match})")
         e.require(f"{outcome} != RUNAWAY", "a regular expression backtracks too much")
         e.require(f"{outcome} != NO_ROOM", Stop.SCRATCH_FULL)
         return f"{outcome} == FOUND", Value(types.Custom(impl), match)
@@ -84,7 +84,7 @@ class FindIter(LazyIterable):
             self.subject.search(emitter),
             types.Custom(_StoredFindIterImpl(self.subject.pattern)),
         )
-        arguments = "run", search.text, search.state
+        arguments = "thread", search.text, search.state
         return emitter.attempt(type_, "keep_search", *arguments, fails=Stop.SCRATCH_FULL)
 
     def __str__(self) -> str:

@@ -24,7 +24,7 @@ time.
 def build_text(e: Emitter, type_: types.Type, header: str, function: str, *arguments: str) -> Value:
     """Emit a call of a C++ function that builds a string, and fails only for lack of space."""
     e.headers.add(header)
-    return e.attempt(type_, function, "run", *arguments, fails=Stop.SCRATCH_FULL)
+    return e.attempt(type_, function, "thread", *arguments, fails=Stop.SCRATCH_FULL)
 
 
 def same_type_code(text: Value, other: Value) -> str:
@@ -43,7 +43,7 @@ def joined(e: Emitter, parts: list[Value]) -> Value:
     e.headers.add("str/builder.h")
     out, growing = e.variable("Text"), f"&{_growing[e]}" if e.open_loops else "nullptr"
     codes = ", ".join(same_type_code(parts[0], part) for part in parts)
-    e.require(f"concatenate(run, {growing}, {out}, {codes})", Stop.SCRATCH_FULL)
+    e.require(f"concatenate(thread, {growing}, {out}, {codes})", Stop.SCRATCH_FULL)
     if not all(part.known for part in parts):
         return Value(parts[0].type, out)
     return Value(parts[0].type, out, known=lambda: reduce(add, constant_of(tuple_of(parts), "")))
@@ -62,9 +62,9 @@ def join(
 
     def append(item: Value) -> None:
         code = same_type_code(separator, to_text(item) if to_text else item)
-        e.require(f"{builder}.reserve(run, (i64){gap}.size + {code}.size)", Stop.SCRATCH_FULL)
+        e.require(f"{builder}.reserve(thread, (i64){gap}.size + {code}.size)", Stop.SCRATCH_FULL)
         e.emit(f"{builder}.put({gap}), {builder}.put({code}), {gap} = {separator.code};")
 
     iteration.each(e, iterable, lambda item: e.dispatch(append, e.materialize(item)))
     e.carry_on()
-    return e.compute(separator.type, f"{builder}.text(run)")
+    return e.compute(separator.type, f"{builder}.text(thread)")

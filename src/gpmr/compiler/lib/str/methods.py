@@ -57,7 +57,7 @@ class SplitIterable(LazyIterable):
         return emitter.attempt(
             types.Sequence("list", self.element),
             f"list_pieces<{flag(self.from_right)}>",
-            "run",
+            "thread",
             f"{self.splitter}{{{self.fields}}}",
             fails=Stop.SCRATCH_FULL,
         )
