@@ -10,13 +10,20 @@ EXTRAS.test := test,$(or $(CUDA),nvrtc)
 EXTRAS.lint := lint
 EXTRAS.bench := bench$(CUDA:%=,%)
 
-.PHONY: run test lint bench
+PYTEST := $(BIN)/pytest -n auto --maxprocesses 8 --dist loadgroup
+SLOW := ray or s3 or wheel or benchmarks or large
+
+.PHONY: run test test-slow lint bench
 
 run: .venv/run.$(CUDA)
 	$(BIN)/gpmr wordcount $(TEXT) --top 10
 
 test: .venv/test.$(CUDA)
-	$(BIN)/pytest -n auto --maxprocesses 8 --dist loadgroup $(ARGS)
+	$(PYTEST) -m "not ($(SLOW))" $(ARGS)
+
+test-slow: .venv/test.$(CUDA)
+	$(PYTEST) -m "$(SLOW)"
+	$(PYTEST) -m "not ($(SLOW))" --two-workers local
 
 lint: .venv/lint.
 	$(BIN)/ruff check .

@@ -1,3 +1,5 @@
+"""The fixtures that run a test on every device, and the option that gives it two workers."""
+
 import os
 from collections import Counter
 from importlib.util import find_spec
@@ -23,6 +25,23 @@ settings.load_profile("seeded")
 COMPILED = ["cpu", *(["cuda"] if discovery.gpus().found else [])]
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--two-workers",
+        choices=["local", "ray"],
+        help="run only the tests of the shared engines, and give those two workers",
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("two_workers"):
+        items[:] = [
+            item
+            for item in items
+            if "make_engine" in item.fixturenames and not item.get_closest_marker("one_worker")
+        ]
+
+
 def pytest_configure(config):
     os.environ["GPMR_CACHE_DIR"] = str(config.rootpath / ".pytest_cache" / "gpmr")
 
@@ -42,7 +61,7 @@ def pytest_terminal_summary(terminalreporter):
 
 @pytest.fixture(scope="session", autouse=True)
 def build_for_a_gpu_too():
-    """Without a GPU, NVRTC still checks every program that a test builds for the CPU."""
+    """Have NVRTC check every program that a test builds for the CPU, if there is no GPU."""
     options = [] if os.environ.get("GPMR_TEST_CUBINS") else ["--fdevice-syntax-only"]
     build = toolchains.build_for_cpu
 
@@ -69,7 +88,7 @@ def compiled_device(request):
 
 @pytest.fixture(scope="session")
 def ray_cluster():
-    """Two nodes, with a CPU for each of the engines below."""
+    """Start two Ray nodes, each with a CPU for every shared engine."""
     from benchmarks.distributed import loopback
 
     with loopback.started(6, 6, gpus=0, notices_loss_soon=False) as started:
@@ -78,35 +97,35 @@ def ray_cluster():
 
 @pytest.fixture(scope="session")
 def make_engine(request):
-    """With GPMR_TEST_SPREAD, every engine below has two workers, or a cluster's."""
+    """Return the function that makes the shared engines, which obeys `--two-workers`."""
+    two_workers = request.config.getoption("two_workers")
 
     def make(device, **options):
-        spread = os.environ.get("GPMR_TEST_SPREAD")
-        if spread == "ray":
+        if two_workers == "ray":
             address = request.getfixturevalue("ray_cluster").address
             return gpmr.Engine(device, cluster=address, max_workers=1, **options)
-        return gpmr.Engine([device] * (2 if spread else 1), max_workers=3, **options)
+        return gpmr.Engine([device] * (2 if two_workers else 1), max_workers=3, **options)
 
     return make
 
 
 @pytest.fixture(scope="session")
 def engine(device, make_engine):
-    """Every device present."""
+    """Provide a shared engine for each device present."""
     with make_engine(device) as made:
         yield made
 
 
 @pytest.fixture(scope="session")
 def compiled(compiled_device, make_engine):
-    """Every device present that runs compiled code."""
+    """Provide a shared engine for each device that runs compiled code."""
     with make_engine(compiled_device) as made:
         yield made
 
 
 @pytest.fixture(scope="session")
 def cramped(device, make_engine):
-    """Every device present, with so little memory that a few thousand pairs spill to disk."""
+    """Provide an engine for each device, with so little memory that thousands of pairs spill."""
     with make_engine(device, memory="200kB", device_memory="200kB") as made:
         yield made
 

@@ -46,7 +46,7 @@ def test_every_public_name_is_there_when_asked_for(package):
 
 @pytest.fixture
 def unstarted(monkeypatch):
-    """A machine with a GPU that no one has started. The CPU plays it, under its name."""
+    """Pretend that the machine has a GPU that nothing has started. The CPU stands in for it."""
     compiler, create, started = toolchains.cpu_compiler(), discovery.create, []
 
     class Gpu(CpuDevice):

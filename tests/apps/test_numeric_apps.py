@@ -88,7 +88,7 @@ def test_linreg_refuses_what_has_no_answer(compiled, rows, message):
 
 @pytest.mark.parametrize("shape", [(70, 50, 30), (3, 9000, 2), (200, 5, 700), (2, 0, 3), (0, 2, 2)])
 @strictly()
-def test_matmul(compiled_device, rng, shape):
+def test_matmul_gives_numpys_product_in_any_budget(compiled_device, rng, shape):
     a, b = rng.integers(-9, 9, shape[:2]), rng.integers(-9, 9, shape[1:])
     for budget in (None, "100kB"):
         with gpmr.Engine(compiled_device, memory=budget, device_memory=budget) as engine:

@@ -11,6 +11,8 @@ from gpmr import apps
 from tests.helpers.commands import invoke
 from tests.helpers.plain import check, lines_of
 
+pytestmark = pytest.mark.large
+
 
 def command_rows(*arguments):
     done = invoke(*arguments)
@@ -26,7 +28,7 @@ def command_rows(*arguments):
         ("2229-8.txt", "latin-1", 33_725, "und", 509),
     ],
 )
-def test_books(real_data, device, engine, name, encoding, total, word, count):
+def test_word_counts_of_real_books(real_data, device, engine, name, encoding, total, word, count):
     path = real_data / "text" / name
     counts = dict(command_rows("wordcount", path, "--device", device, "--encoding", encoding))
     assert (sum(map(int, counts.values())), int(counts[word])) == (total, count)

@@ -34,7 +34,7 @@ def all_compiled():
         yield
 
 
-def test_grep(compiled, write):
+def test_grep_finds_the_matching_lines(compiled, write):
     path = write("Köln\nbonn\n\nKÖLN 2")
     found = apps.grep(gpmr.read_text(path), r"^kö\w+", ignore_case=True).run(compiled)
     assert list(found) == [(None, "Köln"), (None, "KÖLN 2")]
@@ -43,7 +43,7 @@ def test_grep(compiled, write):
     assert list(others.run(compiled)) == [(str(path), (2, "bonn")), (str(path), (3, ""))]
 
 
-def test_urls(compiled, write):
+def test_urls_counts_odd_requests_too(compiled, write):
     odd = "GET /b   HTTP/1.0", "GET  /b HTTP/V1.0 ", "GET  HTTP/1.0"
     log = LOG + "".join(f'ann - - [01/Jan/2026:12:00:01 +0200] "{one}" 200 5\n' for one in odd)
     result = apps.urls(gpmr.read_text(write(log))).run(compiled)
@@ -57,7 +57,7 @@ def test_urls_of_a_real_log_keep_the_line_whose_last_quote_is_not_closed(compile
     assert (result.top(1), result.report.counters) == ([("/favicon.ico", 807)], {})
 
 
-def test_index(compiled, write):
+def test_index_folds_case_and_names_the_files(compiled, write):
     b, a = str(write("Été, été\nthe हिन्दी", "b.txt")), str(write("THE\r\nİ x_1", "a.txt"))
     assert apps.index(gpmr.read_text([b, a], located=True)).run(compiled).to_dict() == {
         "हिन्दी": [(b, 1)],
@@ -132,7 +132,7 @@ def test_pagerank_refuses_a_bad_argument(options):
 
 @pytest.fixture
 def example(pytestconfig, monkeypatch, capsys, compiled):
-    """Runs an example as a script on each device, and gives its names and the lines it printed."""
+    """Return a function that runs an example as a script, and returns its globals and output."""
 
     def run(name, *arguments):
         monkeypatch.setattr("gpmr.api.dataset.default_engine", lambda: compiled)

@@ -35,7 +35,7 @@ def test_wordcount_prints_plain_rows_to_a_pipe(device, write):
         ("a;1e-30\nb;inf\n", [], "a\t1e-30\t1e-30\t1e-30\nb\tinf\tinf\tinf\n"),
     ],
 )
-def test_stats(write, content, options, expected):
+def test_stats_prints_a_row_for_each_name(write, content, options, expected):
     assert invoke("stats", write(content), *options).stdout == expected
 
 
@@ -86,7 +86,7 @@ def test_bad_input_gets_one_message_and_no_answer(write, tmp_path, arguments, me
     assert list(tmp_path.iterdir()) == [path]
 
 
-def test_doctor():
+def test_doctor_reports_a_missing_compiler():
     done = gpmr("doctor", env=os.environ | {"CXX": "no-such-compiler"})
     assert done.returncode == 0
     assert "python  ok" in done.stdout

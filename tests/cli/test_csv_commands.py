@@ -26,7 +26,7 @@ def command(*arguments, **options):
         ("x\ny\n1.5|0|b c\n-2|0|a\n1234.5|0|b c\n", ["--skip", 2, "--columns", "3,1"]),
     ],
 )
-def test_stats(write, text, options):
+def test_stats_reads_each_dialect_alike(write, text, options):
     expected = "a\t-2.0\t-2.0\t-2.0\nb c\t1.5\t618.0\t1234.5\n"
     assert command("stats", write(text), *options) == expected
     assert command("stats", "-", *options, input=text) == expected
@@ -42,7 +42,7 @@ def test_stats(write, text, options):
         ("1.5\t2\n3\t4'000.5\n", ["--delimiter", "tab", "--thousands", "'"]),
     ],
 )
-def test_matrices(write, text, options):
+def test_matmul_reads_each_dialect_alike(write, text, options):
     ones = write("1\n1\n", "ones.txt")
     assert command("matmul", write(text), ones, *options) == "3.5\n4003.5\n"
 

@@ -17,7 +17,7 @@ from tests.helpers.strictness import strictly
 
 @pytest.fixture
 def command(compiled_device, tmp_path, monkeypatch):
-    """In the test's own folder."""
+    """Return a function that runs a command in the test's own folder."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
 
@@ -87,7 +87,7 @@ def test_urls_reports_malformed_lines(strict, write):
         strict("urls", write("a,b\n"))
 
 
-def test_index(strict, write):
+def test_index_lists_the_files_of_each_word(strict, write):
     write("To be, to", "d/a"), write("be", "d/b")
     assert strict("index", "d").stdout == "be\td/a\t1\nbe\td/b\t1\nto\td/a\t2\n"
 

@@ -28,5 +28,5 @@ PRICES = pd.Series({"tea": 2.5})
         (lambda line: (next(csv.reader([line]))[0], 1), "gpmr.read_csv()"),
     ],
 )
-def test_advice(mapper, advice):
+def test_a_refused_call_gets_its_own_advice(mapper, advice):
     assert advice in gpmr.from_items(["tea"]).map(mapper).explain()

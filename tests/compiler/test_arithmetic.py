@@ -38,7 +38,7 @@ def batches(*parts):
 
 
 def signed(x):
-    """A key cannot show the sign of a zero."""
+    """Return a number and whether it is -0.0, which a key cannot show."""
     return x, x == 0 and math.copysign(1, x) < 0
 
 
@@ -110,7 +110,7 @@ def bitwise(call):
 
 
 @given(batches(st.integers(0, 3), ints, st.integers(-3, 70)))
-def test_bits(compiled, calls):
+def test_bitwise_operators_agree_with_cpython(compiled, calls):
     check_function(compiled, bitwise, calls, stays_compiled=False)
 
 

@@ -161,7 +161,7 @@ def raising(n):
         raising,
     ],
 )
-def test_constructs(compiled, function):
+def test_each_construct_agrees_with_cpython(compiled, function):
     check_function(compiled, function, NUMBERS)
 
 

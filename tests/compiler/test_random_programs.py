@@ -9,6 +9,7 @@ import pytest
 from gpmr.builds import toolchains
 from tests.helpers.program_batches import Batch
 
+pytestmark = pytest.mark.large
 LONG_RUN = int(os.environ.get("GPMR_TEST_PROGRAMS", "0"))
 PER_BATCH = 20
 BATCHES = math.ceil(LONG_RUN / PER_BATCH) or 3

@@ -86,7 +86,7 @@ int cuDeviceGetAttribute(int* out, int which, int gpu) {
 
 @pytest.fixture(scope="module")
 def driver(tmp_path_factory):
-    """A library like NVIDIA's, whose version is in `DRIVER` and whose GPUs are in `GPUS`."""
+    """Build a library like NVIDIA's, whose version is in `DRIVER` and whose GPUs are in `GPUS`."""
     path = tmp_path_factory.mktemp("driver") / nvidia.LIBRARY
     command = [*toolchains.cpu_compiler(), "-shared", "-fPIC", "-x", "c++", "-", "-o", path]
     subprocess.run(command, input=DRIVER, text=True, check=True)

@@ -1,3 +1,5 @@
+"""Checkpoints: what a job resumes from, what it refuses, and those of the first release."""
+
 import json
 import os
 import shutil

@@ -86,7 +86,7 @@ def test_a_stream_is_shared_out(twins):
     assert result.to_numpy()[1].tolist() == list(range(50_000)) and len(workers_of(result)) == 2
 
 
-def test_kmeans(twins):
+def test_kmeans_runs_on_two_workers(twins):
     points = np.random.default_rng(0).normal(size=(4000, 2)) + 10 * (np.arange(4000) % 2)[:, None]
     found = apps.kmeans(gpmr.from_array(points), centres=points[:2], engine=twins)
     assert np.allclose(found.centres, [points[0::2].mean(axis=0), points[1::2].mean(axis=0)])

@@ -19,12 +19,12 @@ _PATIENCE = 4  # seconds
 
 
 def choice(seed):
-    """Any twelve seeds in a row have every pair, and any four every moment."""
+    """Return a seed's fault and moment. Any twelve seeds in a row have every pair."""
     return FAULTS[seed % 3], MOMENTS[seed % 4]
 
 
 def restore(cluster, engine, workers=2):
-    """Until that many nodes each have a worker that is ready."""
+    """Add nodes until that many have a ready worker, and return the node of each worker."""
     while len(cluster.nodes) < workers:
         cluster.add()
     driver, deadline = engine._driver, time.monotonic() + 90
@@ -38,7 +38,7 @@ def restore(cluster, engine, workers=2):
 
 
 def node_of(cluster, engine, worker):
-    """None unless it answers."""
+    """Return a worker's node, or None if the worker does not answer."""
     pool = engine._driver.pool
     with suppress(KeyError, StopIteration, loopback.ray.exceptions.RayError):
         member = pool._members[worker]
@@ -51,7 +51,7 @@ def node_of(cluster, engine, worker):
 
 @contextmanager
 def striking(cluster, engine, seed):
-    """The driver waits while the blow falls, so that the phase cannot end before it."""
+    """Inject a seed's fault into the block's job, holding the driver so that the phase waits."""
     (fault, moment), chance, nodes = choice(seed), random.Random(seed), restore(cluster, engine)
     start, struck, frozen = RayPool.start, [], []
     countdown = itertools.count(chance.randrange({"map": 5, "reduce": 3}.get(moment, 2)), -1)

@@ -24,7 +24,7 @@ def chunks(path, size=1 << 20, **options):
 
 
 def read(path, size=1 << 20, **options):
-    """In this process's CPython. Arrow's columns must agree."""
+    """Return a file's rows as CPython parses them in this process, and check that Arrow agrees."""
     found = []
     for chunk in chunks(path, size, **options):
         rows = [tuple(row) for _, row in chunk.rows()]
@@ -44,7 +44,7 @@ def same(found, expected):
 
 
 def shrink_limits(monkeypatch):
-    """Small files take the paths of large ones."""
+    """Lower the readers' limits, so that small files take the code paths of large ones."""
     monkeypatch.setattr(splits, "HEAD_BYTES", 32)
     monkeypatch.setattr(splits, "_LOOKAROUND_BYTES", 8)
     monkeypatch.setattr(quotes, "_MAX_REGEX_BYTES", 24)

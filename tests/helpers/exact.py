@@ -11,7 +11,7 @@ def outcome(function, call):
 
 
 def agree(engine, function, calls):
-    """Each call gives CPython's result, or fails as there. Returns the report."""
+    """Check that each call gives CPython's result or fails as it does, and return the report."""
 
     def mapper(record):
         return record[0], function(record[1])
@@ -26,6 +26,6 @@ def agree(engine, function, calls):
 
 
 def stays_compiled(engine, function, calls):
-    """Only the calls that fail are handed back."""
+    """Check as `agree` does, and that only the calls that fail are handed back."""
     report = agree(engine, function, calls)
     assert report.interpreted == report.skipped < len(calls)

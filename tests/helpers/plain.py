@@ -12,7 +12,7 @@ import gpmr
 
 
 def normal(thing):
-    """As a result holds it: Python's own numbers, and one NaN."""
+    """Return a key or value as a result holds it: with Python's own numbers, and one NaN."""
     if isinstance(thing, tuple):
         return tuple(map(normal, thing))
     if isinstance(thing, np.generic):
@@ -52,7 +52,7 @@ def fold(reducer, values):
 
 
 def pairs_of(function, calls, *, skip=False):
-    """What the function gives for each call, and the number of calls that failed."""
+    """Return the pairs that a function emits for some calls, and how many calls failed."""
     pairs, failed = [], 0
     for arguments in calls:
         try:
@@ -85,7 +85,7 @@ def reduced(pairs, reducer):
 
 
 def loop(records, mapper, reducer, *, skip=False):
-    """The pairs in order, and the number of records that failed."""
+    """Return the plain loop's pairs in key order, and the number of records that failed."""
     pairs, failed = pairs_of(mapper, zip(records), skip=skip)
     return reduced(pairs, reducer), failed
 
@@ -106,7 +106,7 @@ def assert_same(found, expected, rel=0.0):
 
 
 def expect(job, engine, expected, rel=1e-12, **options):
-    """Runs the job, which must compile, and compares its pairs."""
+    """Run a job, which must compile, check its pairs, and return its result."""
     result = job.run(engine, **{"strict": True} | options)
     found = list(result.items())
     if "array" in (text := repr(expected)) or repr(found) != text:  # which is quicker
@@ -122,7 +122,7 @@ def itself(pair):
 def check(
     engine, records, mapper, reducer=None, *, dataset=None, skip=False, strict=True, rel=1e-12
 ):
-    """Runs the job, compares it with the plain loop, and returns its report."""
+    """Run a job, compare it with the plain loop, and return its report."""
     reducer = reducer or gpmr.Sum()
     job = (dataset or gpmr.from_items(records)).map(mapper).reduce(reducer)
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):

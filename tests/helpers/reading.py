@@ -20,13 +20,13 @@ def placed(row):
 
 
 def places(engine, paths, **options):
-    """The rows, in the order of their files' names."""
+    """Return the located rows of some files, in the order of the files' names."""
     job = gpmr.read_text(paths, located=True, **options).map(placed).reduce(gpmr.Sum())
     return [row for row, count in job.run(engine, strict=True).items() for _ in range(count)]
 
 
 def resized(engine, sizes):
-    """The same engine at each chunk size, since a new Python device would start new processes."""
+    """Yield the same engine at each chunk size, since a new one would start new Python workers."""
     with pytest.MonkeyPatch.context() as patch:
         for size in sizes:
             patch.setattr(engine, "_resources", replace(engine._resources, chunk_size=size))

@@ -8,7 +8,7 @@ import pytest
 
 @contextmanager
 def served():
-    """Meanwhile s3://bucket is on it, by fsspec's settings in this process alone."""
+    """Serve s3://bucket during the block, by fsspec's settings in this process alone."""
     pytest.importorskip("s3fs")
     server = pytest.importorskip("moto.server").ThreadedMotoServer("127.0.0.1", 0, verbose=False)
     with pytest.MonkeyPatch.context() as patch:

@@ -115,7 +115,7 @@ NAMES = [
 
 
 def unhurried(monkeypatch):
-    """No task is stolen or backed up, so a busy machine cannot change where it runs."""
+    """Turn off work stealing and backup attempts, so that a busy machine cannot move a task."""
     for name in ("_LOCALITY_WAIT_SECONDS", "_SLACK_SECONDS", "_UNMEASURED_OVERDUE_SECONDS"):
         monkeypatch.setattr(policy, name, math.inf)
 
@@ -125,7 +125,7 @@ def files(folder):
 
 
 def compare(job, engine, folder, **options):
-    """Its pairs, shards and counts. It gives the result."""
+    """Check a job's pairs, shards and counters against one worker's, and return its result."""
     found = job.run(engine, output=folder / "found", **options)
     with gpmr.Engine("cpu") as alone:
         expected = job.run(alone, output=folder / "expected")

@@ -11,7 +11,7 @@ from gpmr.driver.run import Run
 
 @contextmanager
 def strictly():
-    """Every step runs with `strict=True`, and under 0.1% of its records may be interpreted."""
+    """Run every step with `strict=True`, and check that it hands back at most 0.1%."""
     running, step = gpmr.Engine._start_run, Run.step
 
     def run_strictly(engine, options, stateful):

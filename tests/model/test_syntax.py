@@ -1,3 +1,5 @@
+"""Parsing source from several threads at once."""
+
 import gc
 import time
 from concurrent.futures import ThreadPoolExecutor

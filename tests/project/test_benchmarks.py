@@ -16,6 +16,8 @@ from benchmarks.harness.rows import Row, Run, Time
 from benchmarks.suites import growth_cases, interpreted
 from gpmr import apps
 
+pytestmark = pytest.mark.benchmarks
+
 
 def test_a_run_checks_its_answers_and_can_be_shown_again(pytestconfig, tmp_path):
     saved, parts = tmp_path / "run.json", sorted(command.PARTS.keys() - {"growth"})

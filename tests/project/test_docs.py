@@ -55,7 +55,7 @@ def run_shell(command):
 
 
 @each_page("```python")
-def test_samples(page, tmp_path, monkeypatch, capsys):
+def test_samples_print_what_the_page_shows(page, tmp_path, monkeypatch, capsys):
     """A sample that did not compile would warn, which fails a test."""
     monkeypatch.chdir(tmp_path)
     for name in ("LICENSE", "examples"):
@@ -106,8 +106,8 @@ def test_the_readme_lists_every_page_and_the_source_names_no_other():
 
 
 def test_targets_and_extras_exist():
-    targets = re.findall(r"^(\w+):", (ROOT / "Makefile").read_text(), re.M)
-    assert set(re.findall(r"(?:`|^)make (\w+)(?=`| +#| ARGS)", MANUAL, re.M)) == set(targets)
+    targets = re.findall(r"^([\w-]+):(?!=)", (ROOT / "Makefile").read_text(), re.M)
+    assert set(re.findall(r"(?:`|^)make ([\w-]+)(?=`| +#| ARGS)", MANUAL, re.M)) == set(targets)
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     assert set(re.findall(r'"\.\[(\w+)\]"', MANUAL)) <= set(project["optional-dependencies"])
 

@@ -7,9 +7,9 @@ import tarfile
 
 import pytest
 
+pytestmark = pytest.mark.wheel
 JOB = """
 import gpmr
-
 def words(line):
     for word in line.split():
         yield word, 1

@@ -1,3 +1,5 @@
+"""The report's HTML page."""
+
 from html.parser import HTMLParser
 
 import pytest

@@ -24,7 +24,7 @@ PRICES = [Decimal(f"{7**38 + n**9}E-18") for n in range(150)]
 
 @pytest.fixture(scope="module")
 def answers(engine, device):
-    """Gives a job's answers by three strategies, in one chunk and in many on two workers."""
+    """Return a function that runs a job by three strategies, in one chunk and on two workers."""
 
     def run(pairs, reducer):
         mapped = gpmr.from_items(pairs).map(itself)
@@ -36,13 +36,13 @@ def answers(engine, device):
 
 
 def autumn_night(zone):
-    """Four hours, of which the middle two both show 01:15 in Lisbon and London."""
+    """Return four hours, of which the middle two both show 01:15 in Lisbon and London."""
     start = datetime(2021, 10, 30, 23, 15, tzinfo=UTC)
     return [(start + timedelta(hours=n)).astimezone(zone) for n in range(4)]
 
 
 def shown(key):
-    """What its clock shows. A result's zone may be a copy, which `==` would tell apart."""
+    """Return what a key's clock shows. A result's zone may be a copy, which `==` tells apart."""
     return tuple(map(shown, key)) if isinstance(key, tuple) else key.replace(tzinfo=None)
 
 

@@ -26,7 +26,7 @@ def run(engine, pairs, reducer):
     ids=["int", "float", "bool"],
 )
 @given(data=st.data())
-def test_folds(engine, values, data):
+def test_every_fold_gives_the_loops_result(engine, values, data):
     pairs = data.draw(st.lists(st.tuples(st.integers(0, 3), values), min_size=1, max_size=200))
     check(engine, pairs, itself, EVERY)
 
@@ -74,6 +74,7 @@ def test_sums_do_not_wrap(engine):
     assert total(np.array([2**64 - 1, 1], np.uint64)) == 2**64
 
 
+@pytest.mark.large
 def test_more_than_32_bits_of_pairs(compiled):
     def ones(n):
         for _ in range(2**14 + (n == 0)):
@@ -135,6 +136,7 @@ def test_keys_that_differ_in_one_byte_or_in_length(engine):
     check(engine, [(key, n) for n, key in enumerate(keys * 2)], itself)
 
 
+@pytest.mark.large
 def test_the_table_grows_in_the_middle_of_records(compiled):
     def mapper(n):
         gpmr.counter("records")
@@ -148,6 +150,7 @@ def test_the_table_grows_in_the_middle_of_records(compiled):
     assert (report.pairs, report.interpreted) == (1_600_000, 0)
 
 
+@pytest.mark.large
 def test_many_long_text_keys(compiled, write):
     lines = [
         " ".join(f"{'ключ' * (n % 7)}{n * 7 % 250_000}" for n in range(m, m + 9))

@@ -18,7 +18,7 @@ COUNT = 20_000
 
 
 def scattered(n):
-    """A third of the pairs share one key, which is more than fits."""
+    """Return a pair. A third of them share one key, which is more than fits in memory."""
     return 500 if n % 3 == 0 else n * 7919 % 3001, n * 31 % 1009
 
 
@@ -34,7 +34,7 @@ def checksum(key, values):
 
 
 def spill_files(folder):
-    """The sizes of this process's files there, which have no names."""
+    """Return the sizes of this process's nameless files in a folder."""
     links = [f"/proc/self/fd/{name}" for name in os.listdir("/proc/self/fd")]
     return [
         os.stat(p).st_size for p in links if os.path.exists(p) and str(folder) in os.readlink(p)
@@ -109,6 +109,7 @@ def test_one_record_gives_more_than_fits(cramped):
     assert expect(job, cramped, grouped(mapped(records, mapper))).report.counters == {"seen": 6}
 
 
+@pytest.mark.large
 def test_a_hundred_million_values_under_one_key(compiled_device):
     def add(total, value):
         return total + value
@@ -118,6 +119,7 @@ def test_a_hundred_million_values_under_one_key(compiled_device):
         expect(ones.reduce(gpmr.Fold(0, add, add)), engine, [("key", 10**8)])
 
 
+@pytest.mark.large
 def test_more_than_32_bits_of_records(compiled):
     ones = gpmr.from_array(np.broadcast_to(np.uint8(1), 2**32 + 1)).map(lambda x: (None, x))
     result = expect(ones.reduce((gpmr.Count(), gpmr.Sum())), compiled, [(None, (2**32 + 1,) * 2)])

@@ -47,7 +47,7 @@ def test_top_and_distinct_thin_their_values(engine, strategy):
     expect(reduce_pairs(PAIRS, gpmr.Distinct(), strategy=strategy), engine, distinct)
 
 
-def test_quantiles(engine):
+def test_quantiles_are_those_of_the_sorted_values(engine):
     qs = [0, 0.333, 0.5, 0.99, 1]
     expected = [
         (k, tuple(np.quantile(present(v), qs).tolist()) if present(v) else None)
@@ -72,7 +72,7 @@ def test_a_sample_is_the_same_everywhere_and_fair(engine):
 
 
 def changes():
-    """Not commutative: the first and last values, and the number of changes between neighbours."""
+    """Return a fold that is not commutative: it counts the changes between neighbours."""
 
     def add(state, value):
         return merge(state, (value, value, 0))

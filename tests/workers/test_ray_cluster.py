@@ -21,6 +21,7 @@ from gpmr.workers.ray.pool import RayPool
 from tests.helpers import chaos, process_state, s3_server, sample_jobs
 
 pytestmark = [
+    pytest.mark.ray,
     pytest.mark.xdist_group("cluster"),
     pytest.mark.filterwarnings("ignore:.*It runs in CPython"),
 ]
@@ -30,7 +31,7 @@ WITHOUT_CREDENTIALS = {"AWS_ACCESS_KEY_ID": "", "NO_PROXY": "127.0.0.1"}
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
-    """Each node has a home folder of its own, which stands for its own disk."""
+    """Start two nodes, each with a home folder of its own that stands for its disk."""
     with loopback.started() as started:
         started.homes = [tmp_path_factory.mktemp("home") for _ in range(2)]
         for home in started.homes:
@@ -52,7 +53,7 @@ def inputs(tmp_path_factory):
 
 @pytest.fixture
 def orders(monkeypatch):
-    """Each that is sent, with its worker."""
+    """Record each request that the driver sends, with its worker."""
     sent, start = [], RayPool.start
 
     def note(pool, worker, order):
@@ -271,7 +272,7 @@ def tally(pair):
 
 
 @pytest.mark.parametrize("seed", range(SEEDS), ids=lambda n: f"{n} {' in '.join(chaos.choice(n))}")
-def test_chaos(cluster, on_ray, undisturbed, tmp_path, seed):
+def test_a_killed_or_frozen_worker_changes_no_result(cluster, on_ray, undisturbed, tmp_path, seed):
     job, expected, files = undisturbed
     options = {"checkpoint": tmp_path / "checkpoint"} if seed % 5 == 4 else {}
     with chaos.striking(cluster, on_ray, seed):

@@ -150,7 +150,7 @@ def catching(line, numbers, n):
 
 @pytest.mark.parametrize("function", [lists, comprehensions, library, dicts, sets, catching])
 @given(batch=batches)
-def test_constructs(compiled, function, batch):
+def test_container_operations_agree_with_cpython(compiled, function, batch):
     def mapper(record):
         for value in function(record[0], record[1], record[2]):
             yield None, value

@@ -137,7 +137,7 @@ def damaged(text, rng):
 
 
 @given(st.lists(st.tuples(naive, zones), min_size=1, max_size=5), st.integers())
-def test_parsing(compiled, moments, seed):
+def test_parsing_agrees_and_stays_compiled(compiled, moments, seed):
     calls = [call for moment, zone in moments for call in spelled(moment.replace(tzinfo=zone))]
     assert agree(compiled, parsed_or_none, calls).interpreted == 0
     rng = random.Random(seed)
@@ -167,7 +167,7 @@ any_moment = naive | st.builds(lambda m, z: m.replace(tzinfo=z), naive, zones | 
 
 
 @given(st.lists(st.tuples(any_moment, spans, st.sampled_from(["", *FORMATS])), max_size=9))
-def test_formatting(compiled, calls):
+def test_formatting_agrees_and_stays_compiled(compiled, calls):
     always = [(NOON, timedelta(-1), ""), (datetime(2021, 1, 3), timedelta(1), "%d")]
     stays_compiled(compiled, written, [*always, *calls])
 

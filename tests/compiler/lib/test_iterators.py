@@ -179,7 +179,7 @@ def method_before_arguments(line):
         method_before_arguments,
     ],
 )
-def test_timing(compiled, function):
+def test_items_are_consumed_when_cpython_consumes_them(compiled, function):
     stays_compiled(compiled, function, LINES)
 
 

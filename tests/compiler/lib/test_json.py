@@ -1,3 +1,5 @@
+"""`json.loads` and the values that it gives, against CPython's."""
+
 import itertools
 import json
 

@@ -1,3 +1,5 @@
+"""The `re` module's functions, patterns and matches, against CPython's."""
+
 import re
 from re import IGNORECASE, sub
 
@@ -87,7 +89,7 @@ def marked(text):
 
 
 @given(TEXTS)
-def test_backtracking(compiled, texts):
+def test_backtracking_finds_cpythons_groups(compiled, texts):
     assert check(compiled, [text[:40] for text in texts], marked).interpreted == 0
 
 

@@ -101,14 +101,14 @@ def prepared(batch, encoded):
 @both
 @pytest.mark.parametrize("function", [cases, strips, searches, partitions, slices, elements])
 @given(batch=calls)
-def test_methods(compiled, function, encoded, batch):
+def test_methods_agree_with_cpython(compiled, function, encoded, batch):
     check_function(compiled, function, prepared(batch, encoded))
 
 
 @both
 @pytest.mark.parametrize("mapper", [word_pieces, field_pieces, listed_pieces, characters])
 @given(batch=calls)
-def test_pieces(compiled, mapper, encoded, batch):
+def test_split_pieces_agree_with_cpython(compiled, mapper, encoded, batch):
     report = check(compiled, list(enumerate(prepared(batch, encoded))), mapper, skip=True)
     assert report.interpreted == report.skipped
 
@@ -120,6 +120,7 @@ def test_every_small_index(compiled, function):
     check_function(compiled, function, batch)
 
 
+@pytest.mark.large
 def test_every_code_point(compiled):
     def changed(s):
         spaced = len(s.split()) != 1 or not s.strip()

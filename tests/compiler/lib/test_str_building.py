@@ -38,7 +38,7 @@ def edited(call):
 
 
 @given(st.lists(st.tuples(texts | lines, needles, needles, small), min_size=10, max_size=20))
-def test_methods(compiled, calls):
+def test_editing_methods_agree_with_cpython(compiled, calls):
     stays_compiled(compiled, edited, calls)
 
 
@@ -98,7 +98,7 @@ def shown(call):
 
 
 @given(st.lists(st.tuples(wholes, reals, texts, st.integers(0, 20)), min_size=10, max_size=30))
-def test_templates(compiled, calls):
+def test_format_templates_agree_with_cpython(compiled, calls):
     stays_compiled(compiled, shown, calls)
 
 

@@ -19,7 +19,7 @@ def cells(row):
 
 @pytest.fixture
 def outcomes(compiled, monkeypatch, write):
-    """Gives a text's rows or error by both ways, and whether the device took each of its chunks."""
+    """Return a function that reads a text both ways, and says which chunks the device took."""
     device, taken, finished = compiled._resources.device, [], UncheckedRows.upload
     usual = device.memory_budget
 

@@ -20,7 +20,7 @@ ESCAPED = {"escape": "\\", "types": str | None, "header": True, "delimiter": ","
 
 
 def as_spark_writes(rows):
-    """Spark quotes a cell only if it must, and escapes nothing in the others."""
+    """Return rows as Spark writes them: a cell is quoted only if it must be, and else unescaped."""
 
     def spelled(cell):
         if cell.strip() and not set(cell) & set(',"\n'):

@@ -174,7 +174,7 @@ def test_bad_options(options):
         gpmr.read_csv("unread.csv", **options)
 
 
-def test_names(write):
+def test_repeated_and_empty_names_become_distinct(write):
     path = write("a,a,,a_2\n1,2,3,4\n")
     assert gpmr.read_csv(path)._source.field_names() == ("a", "a_3", "column3", "a_2")
     with pytest.raises(gpmr.InputError, match="4 columns, but there are 2 names"):

@@ -17,6 +17,8 @@ from tests.helpers import s3_server
 from tests.helpers.plain import check
 from tests.helpers.reading import count_lines, places, resized, whole_line
 
+pytestmark = pytest.mark.s3
+
 
 @pytest.fixture(scope="module")
 def s3():

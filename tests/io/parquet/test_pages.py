@@ -24,7 +24,7 @@ def text(number):
 
 
 def mixed(count):
-    """Each column has stretches of one value, of a few, and of many, with and without nulls."""
+    """Make a table whose columns have runs of one value, a few and many, with and without nulls."""
     draw = np.random.default_rng(count)
     lengths = draw.choice([1, 5, 40, count // 5], 30)
 
@@ -51,14 +51,14 @@ def rows_of(table):
 
 @pytest.fixture(scope="module")
 def compiled(compiled_device):
-    """With more lanes, a small row group is cut up, and so is left to Arrow."""
+    """Provide an engine of two lanes. With more, a small row group is cut and left to Arrow."""
     with gpmr.Engine(compiled_device, max_workers=2) as engine:
         yield engine
 
 
 @pytest.fixture
 def taken(monkeypatch):
-    """For each chunk that a device was offered, whether it decoded it."""
+    """Record, for each chunk that a device is offered, whether it decoded it."""
     outcomes, expanded = [], PageChunk.upload
 
     def watched(*arguments):

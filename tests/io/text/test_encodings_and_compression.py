@@ -40,7 +40,7 @@ LINES = ["„Grüß“ dich", "", "café\xa0» 5 €"]
 
 @pytest.fixture(scope="module")
 def cpu():
-    """For what is settled before any device sees the text."""
+    """Provide one engine for the behaviour that is settled before any device sees the text."""
     with gpmr.Engine("cpu", max_workers=3) as engine:
         yield engine
 

@@ -62,7 +62,7 @@ def test_pairs_keep_their_places_and_order(engine, write):
 
 
 def sparing(row):
-    """Gives several shapes of key, needs scratch space, and is handed back after a pair."""
+    """Emit several shapes of key, use scratch space, and get handed back after a pair."""
     if row.text.startswith("x"):
         for word in row.text.lower().split():
             yield word, (row.line, row.text[:9])

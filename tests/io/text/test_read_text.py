@@ -46,6 +46,7 @@ def test_each_file_may_have_a_byte_order_mark(engine, write):
         assert apps.wordcount(gpmr.read_text(paths)).run(engine).to_dict() == {"cat": 4}
 
 
+@pytest.mark.large
 @given(files=st.lists(st.text("ab\n\r é中", max_size=12), min_size=1, max_size=3))
 def test_any_split_of_any_files(engine, write, files):
     paths = [write(text, f"part-{n}") for n, text in enumerate(files)]
@@ -101,7 +102,7 @@ def test_nothing_to_read(engine, tmp_path, name, message):
         ("für\r\nß".encode("utf-8-sig"), "latin-1"),
     ],
 )
-def test_encodings(engine, write, content, encoding):
+def test_an_encoding_is_read_at_any_split(engine, write, content, encoding):
     path = write(content)
     for _ in any_split(engine, 8):
         assert count_lines(engine, path, encoding=encoding) == {"für": 1, "ß": 1}
@@ -151,7 +152,7 @@ def test_the_limit_on_a_line(compiled, write, monkeypatch, encoding):
 
 
 @pytest.mark.parametrize("dtype", ["bool", "int8", "uint16", ">i4", "float16", "float32", "U3"])
-def test_arrays(engine, dtype):
+def test_a_strided_array_gives_its_items(engine, dtype):
     array = (np.arange(300) % 7).astype(dtype)[::-3]
     check(engine, array.tolist(), whole_line, dataset=gpmr.from_array(array))
 

@@ -44,7 +44,7 @@ def new_path(tmp_path):
 
 
 def written(path, rows, names=None):
-    """As a command writes them, in the format of the path's ending."""
+    """Write rows as a command does, in the format of the path's ending."""
     printing.show(names or NAMES[: len(rows[0])], rows, str(path), overwrite=True)
     return path
 

@@ -12,14 +12,14 @@ from gpmr.io.write import atomic_output
 # The signal comes when the first rows have been written.
 WRITER = """
 import os, signal, sys, threading, time, gpmr
-from gpmr.io import writers
+from gpmr.io.write import formats
 
-def write_and_wait(*arguments, write=writers.write):
+def write_and_wait(*arguments, write=formats.write):
     write(*arguments)
     os.kill(os.getpid(), {number})
     time.sleep(60)
 
-writers.write = write_and_wait
+formats.write = write_and_wait
 job = gpmr.from_items([1, 2]).map(lambda n: (n, n))
 def file():
     job.run(gpmr.Engine("cpu")).write("old.csv", overwrite=True)
@@ -79,8 +79,8 @@ def test_a_write_leaves_the_handlers_as_they_were(tmp_path, handler):
 
 def test_a_forked_child_that_is_ended_leaves_its_parent_s_draft(tmp_path):
     action = """
-from gpmr.io import output
-with output.draft_folder("shards"):
+from gpmr.io.write import atomic_output
+with atomic_output.draft_folder("shards"):
     if not os.fork():
         signal.raise_signal(signal.SIGTERM)
     os.wait()

@@ -39,7 +39,7 @@ UNPACK = {
 
 
 def result_of(*parts):
-    """A block for each list of pairs, as a large job leaves them."""
+    """Return a result with a block for each list of pairs, as a large job leaves them."""
     found = [blocks.of_pairs(*map(list, zip(*pairs, strict=True))) for pairs in parts]
     return gpmr.Result(LocalResult(Blocks(HOST, found)), None)
 
