@@ -228,6 +228,7 @@ def test_a_record_that_outgrows_all_scratch_space(compiled_device, monkeypatch):
         assert (len(result), result.report.interpreted) == (1000, 1)
 
 
+@pytest.mark.one_worker
 @pytest.mark.parametrize("keys", [1, 2, 9, 150, 5000])
 def test_any_number_of_keys_carries_between_words(compiled, keys):
     """A GPU's block keeps several copies of few keys, and sends most of many to the table."""

@@ -56,6 +56,7 @@ def test_fields_arrive_as_columns_and_rows_of_keys_are_tuples(engine):
     expect(job, engine, [((97, 98), 1.5), ((99, 0), 2.5)])
 
 
+@pytest.mark.one_worker
 def test_state_stays_with_the_worker(engine):
     def tally(chunk, state):
         state[1][:] += (chunk[:, None] % 3 == state[0]).sum(axis=0)

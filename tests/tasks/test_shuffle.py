@@ -177,6 +177,7 @@ def test_the_first_failing_group_is_reported_or_skipped(engine):
         result.to_dict()
 
 
+@pytest.mark.one_worker
 def test_a_reducer_that_only_summarises_runs_as_a_fold(engine):
     def reducer(key, values):
         if len(values) > 1:

@@ -201,6 +201,7 @@ def test_a_list_that_changes_after_it_is_given_is_handed_back(compiled):
     assert expect(job, compiled, mapped([1, 2], mapper)).report.interpreted == 1
 
 
+@pytest.mark.one_worker
 def test_sets_and_dicts_as_side_data(compiled):
     settings = {"least": 2, "skip": {"w5"}, "rules": [(len, 1), (int, 2)]}
 

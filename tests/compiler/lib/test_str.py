@@ -80,7 +80,7 @@ def listed_pieces(record):
     words = s.split()
     for n, word in enumerate(words[i:j]):
         yield (row, n, word), len(words)
-    yield (row, t in words, words[i]), 1
+    yield (row, words[i], t in words), 1
     first, second = s.split(t)
     yield (row, first, second), 1
 

@@ -9,6 +9,7 @@ import gpmr
 from gpmr.io.csv import splits
 from gpmr.io.csv.chunks import UncheckedRows
 
+pytestmark = pytest.mark.one_worker
 ROWS = ["a,b", "é,ü", '"a,b","say ""hi"""', '5" nail,x', '"",""', '",",x', '# "remark', ""]
 ODD = ['"two\nlines",x', '5" nail,"two\nlines"', '"a\nb,c\n",x', '"a\n""",x', "\udcff,x"]
 

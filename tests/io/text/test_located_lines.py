@@ -87,6 +87,7 @@ def test_a_filter_takes_one_launch_unless_its_pairs_do_not_fit(compiled, write, 
     assert 0 < filtered.count(None) < len(filtered) / 2
 
 
+@pytest.mark.one_worker
 def test_filtered_pairs_are_put_in_order(compiled):
     """Only a GPU finds them out of order."""
     source = """#include "map/filter_output.h"
@@ -137,6 +138,7 @@ def test_a_name_that_is_not_utf8(engine, write):
     assert places(engine, path, whole=True) == [(str(path), 1, 0, "a\n")]
 
 
+@pytest.mark.one_worker
 def test_whole_files(engine, write):
     texts = ["", "one\r\ntwo", "é\n\n", "packed\n", "wide ü", "word " * 200_000]
     contents = [text.encode() for text in texts]
@@ -163,6 +165,7 @@ def test_a_whole_file_that_fails_is_named(engine, write):
     assert (caught.value.file, caught.value.line) == (str(paths[1]), None)
 
 
+@pytest.mark.one_worker
 def test_chunks_that_stay_in_their_file(compiled, write, monkeypatch):
     """As large files go to a GPU, here at sizes from a byte to more than a thread's window."""
     device = compiled._resources.device
