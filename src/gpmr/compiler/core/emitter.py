@@ -410,9 +410,7 @@ class Emitter(CppWriter):
                 self.env = None
                 return
             head = widened
-        raise Unsupported(
-            "a loop in which a variable keeps changing its type", topic="unstable type"
-        )
+        raise Unsupported("a loop in which a variable keeps changing its type", topic="unstable")
 
     def drain(self, pull: Pull, body: Body) -> None:
         """Emit a loop that runs `body` on each item that `pull` has left."""

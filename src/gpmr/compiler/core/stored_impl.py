@@ -22,8 +22,6 @@ class StoredImpl(type_impls.TypeImpl):
     """For a type of several words, a struct of just those words."""
     accessors: tuple[str, ...] = ("",)
     """What follows a value's C++ to give each of its words, such as `.utc`."""
-    has_extremes = True
-    """Whether Min() and Max() can keep a value in the one word that an atomic updates."""
     read_sums: Callable[[list[int]], list[Any]] | None = None
     """The objects for some sums of words, or None if the values cannot be added."""
 

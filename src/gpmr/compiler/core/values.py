@@ -53,7 +53,7 @@ class Unsupported(Exception):
         place: SourceLocation | None = None,
         *,
         advice: str | None = None,
-        topic: object = None,
+        topic: str = "",
         operands: list[Type] | None = None,
     ) -> None:
         super().__init__(what)

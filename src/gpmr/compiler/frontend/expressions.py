@@ -52,7 +52,7 @@ _FEW = 8
 
 def unsupported(node: ast.AST) -> Unsupported:
     what = _DESCRIPTIONS.get(type(node), f"`{type(node).__name__.lower()}`")
-    return Unsupported(what, topic=type(node))
+    return Unsupported(what, topic=type(node).__name__)
 
 
 def _hashes_plainly(type_: types.Type) -> bool:

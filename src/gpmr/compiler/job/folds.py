@@ -171,7 +171,7 @@ class TableState:
             dtype, shape = types.array_parts(member) or ("", (None,))
             fixed = types.fixed(shape) if adds and dtype != "uint64" and 0 not in shape else None
             impl = stored_impl.of(member)
-            has_field = (impl.read_sums if adds else impl.has_extremes) if impl else kind in NUMBERS
+            has_field = (impl.read_sums or not adds) if impl else kind in NUMBERS
             reader: StateReader
             if isinstance(member, types.Tuple) and adds:
                 items = enumerate(member.items)
