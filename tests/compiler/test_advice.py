@@ -28,7 +28,7 @@ PRICES = pd.Series({"tea": 2.5})
         (lambda line: (os.path.basename(line), 1), "partition()"),
         (lambda line: (next(csv.reader([line]))[0], 1), "gpmr.read_csv()"),
         (lambda line: (line, {line}), "sorted() of its items"),
-        (lambda line: ([c for c in line], 1), "use tuple() of it"),
+        (lambda line: (list(line), 1), "use tuple() of it"),
         (lambda line: (line.expandtabs(), 1), "spell it out"),
         (lambda line: (line, Path()), "partition()"),
         (lambda line: (line + 1, 1), "docs/subset.md lists what compiles"),
