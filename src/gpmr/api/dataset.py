@@ -204,9 +204,9 @@ class Pairs(Dataset):
     a dataset whose records are `(key, value)` tuples, so `map` on it begins a further step.
     """
 
-    def __init__(self, inputs: list[_Input], last: StepEnd = _MAP_ONLY) -> None:
+    def __init__(self, inputs: list[_Input], last: StepEnd | None = None) -> None:
         self._inputs = inputs
-        self._last = last
+        self._last = last or _MAP_ONLY
 
     def __add__(self, other: Pairs) -> Pairs:
         """Combine the pairs of two jobs, as for a join. Each side may have its own types.

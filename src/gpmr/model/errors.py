@@ -24,7 +24,7 @@ class InputError(Error):
     stops the job even with `on_error="skip"`.
     """
 
-    names_option = False
+    _advises_option = False
     """Whether the message advises passing an option to `read_csv`."""
 
 

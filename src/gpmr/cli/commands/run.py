@@ -89,7 +89,7 @@ def _advising_on_options(defined: JobFile) -> Iterator[None]:
         yield
     except gpmr.Error as error:
         cause = error.__cause__ if isinstance(error, gpmr.RecordError) else error
-        if defined.reader is None and isinstance(cause, gpmr.InputError) and cause.names_option:
+        if defined.reader is None and isinstance(cause, gpmr.InputError) and cause._advises_option:
             hint = "def reader(paths): return gpmr.read_csv(paths, ...)"
             error.args = (f"{error}\nsuch options go in {defined.path}, as `{hint}`",)
         raise

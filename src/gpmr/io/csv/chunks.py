@@ -111,7 +111,7 @@ class CsvChunk(Chunk):
                 found.append((position, self.decode(raw)))
             except InputError as error:
                 refusal = self.row_error(position, str(error))
-                refusal.names_option = error.names_option
+                refusal._advises_option = error._advises_option
                 raise refusal from None
             except UnicodeDecodeError:
                 option = self._plan.options.spell("encoding", "latin-1")

@@ -177,7 +177,7 @@ class CsvOptions:
 def option_error(message: str) -> InputError:
     """Return an error whose message advises passing one of these options."""
     error = InputError(message)
-    error.names_option = True
+    error._advises_option = True
     return error
 
 
