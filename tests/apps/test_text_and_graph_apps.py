@@ -107,6 +107,7 @@ def test_pagerank_keeps_the_rank_of_a_sink(compiled):
     assert found.ranks.tolist() == pytest.approx([0.350877193, 0.649122807], abs=1e-9)
 
 
+@pytest.mark.one_worker
 def test_pagerank_solves_its_equations_and_later_rounds_compile_nothing(compiled, monkeypatch):
     edges = np.random.default_rng(0).integers(0, [40, 50], (300, 2))
     nodes, numbers = np.unique(edges, return_inverse=True)

@@ -198,6 +198,7 @@ def test_lambdas_on_one_line_are_told_apart(compiled):
 LIMIT = 10
 
 
+@pytest.mark.one_worker
 def test_side_data_is_captured_at_each_run_and_compiles_nothing(engine, monkeypatch):
     def mapper(n):
         for row in centres:

@@ -1,1 +1,1 @@
-"""C++ headers. Those at the top serve every device; `cpu/` and `cuda/` serve one each."""
+"""C++ headers. `cpu/` and `cuda/` serve one device each, and the other folders serve both."""
