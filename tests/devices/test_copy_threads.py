@@ -34,7 +34,7 @@ def wait(stream):
 
 
 @pytest.fixture(scope="module")
-def copiers():
+def threads():
     def staging(size):
         return np.empty(size, np.uint8), SimpleNamespace(ptr=0)
 
@@ -42,7 +42,7 @@ def copiers():
 
 
 @pytest.mark.parametrize("to_host", [False, True])
-def test_every_byte_arrives_while_others_copy(copiers, to_host):
+def test_every_byte_arrives_while_others_copy(threads, to_host):
     def check(seed):
         sizes = np.random.default_rng(seed).permutation(
             [0, 1, WINDOW_BYTES, 3 * WINDOW_BYTES + 5, 1000]
@@ -54,7 +54,7 @@ def test_every_byte_arrives_while_others_copy(copiers, to_host):
             CopyRange(here.ctypes.data + at, there.ctypes.data + at, size)
             for at, size in zip((sizes.cumsum() - sizes).tolist(), sizes.tolist(), strict=True)
         ]
-        assert copiers.transfer(spans, to_host=to_host) == 0
+        assert threads.transfer(spans, to_host=to_host) == 0
         assert np.array_equal(target[:-1], source[:-1])
         assert target[-1] == 0
 
@@ -62,25 +62,25 @@ def test_every_byte_arrives_while_others_copy(copiers, to_host):
         list(pool.map(check, range(12)))
 
 
-def test_an_error_ends_only_its_own_transfer(copiers):
+def test_an_error_ends_only_its_own_transfer(threads):
     memory = np.arange(4 * WINDOW_BYTES, dtype=np.uint8)
     start = memory.ctypes.data + -memory.ctypes.data % WINDOW_BYTES
     assert (
-        copiers.transfer(
+        threads.transfer(
             [CopyRange(start, start, 13), CopyRange(start, start, WINDOW_BYTES)], to_host=True
         )
         == BROKEN
     )
-    assert copiers.transfer([CopyRange(start, start + 1, 14)], to_host=True) == 0
+    assert threads.transfer([CopyRange(start, start + 1, 14)], to_host=True) == 0
 
 
-def test_bytes_come_straight_from_a_file(copiers, write):
+def test_bytes_come_straight_from_a_file(threads, write):
     content = np.random.default_rng(0).integers(1, 256, 2 * WINDOW_BYTES + 100, np.uint8)
     target = np.zeros_like(content)
     with write(content.tobytes()).open("rb") as stream:
         for offset, error in ((7, UNREADABLE), (0, 0)):
             span = CopyRange(offset, target.ctypes.data, len(target))
-            assert copiers.transfer([span], to_host=False, file=stream.fileno()) == error
+            assert threads.transfer([span], to_host=False, file=stream.fileno()) == error
     assert np.array_equal(target, content)
 
 
@@ -106,4 +106,4 @@ def test_parts_of_every_kind_cross_the_link(gpu, monkeypatch, has_compiler):
     link.fill(back := np.zeros_like(expected), [there[:9], expected[9:20], there[20:]])
     assert np.array_equal(there.get(), expected)
     assert np.array_equal(back, expected)
-    assert (link._copiers is not None) == has_compiler
+    assert (link._copy_threads is not None) == has_compiler

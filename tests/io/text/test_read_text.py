@@ -176,6 +176,7 @@ def test_a_cached_dataset_is_read_once(engine, write):
         path.write_text("changed")
 
 
+@pytest.mark.one_worker
 def test_a_short_list_is_spread_over_the_workers(engine):
     done = []
     job = gpmr.from_items(iter("abc")).map(whole_line).reduce(gpmr.Sum())
