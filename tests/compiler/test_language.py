@@ -165,6 +165,7 @@ def test_each_construct_agrees_with_cpython(compiled, function):
     check_function(compiled, function, NUMBERS)
 
 
+@pytest.mark.large
 @pytest.mark.parametrize("seed", range(8))
 def test_random_programs(compiled, write, seed):
     mapper = runpy.run_path(str(write(random_mappers.program(seed), "generated.py")))["mapper"]

@@ -41,6 +41,7 @@ def scaled(factor):
     return gpmr.from_items(range(2000)).map(lambda n: (n % 5, factor * n)).reduce(gpmr.Sum())
 
 
+@pytest.mark.large
 @pytest.mark.parametrize("name", sample_jobs.NAMES)
 def test_a_job_resumes_from_any_moment(engine, inputs, tmp_path, name):
     """A journal cut short is what a killed driver leaves."""

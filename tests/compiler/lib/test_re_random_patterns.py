@@ -80,6 +80,7 @@ def build(cases, folder, compiler, span):
     return [(getattr(library, f"case{number}"), *case) for number, case in enumerate(built)]
 
 
+@pytest.mark.large
 @pytest.mark.parametrize("span", ["-O0", "-U__SSE2__"], ids=["as on a CPU", "as on a GPU"])
 @settings(max_examples=settings().max_examples // 6, phases=[Phase.generate])
 @given(st.lists(CASES, min_size=50, max_size=50), st.lists(TEXTS, min_size=60, max_size=60))
