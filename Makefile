@@ -19,10 +19,11 @@ run: .venv/run.$(CUDA)
 	$(BIN)/gpmr wordcount $(TEXT) --top 10
 
 test: .venv/test.$(CUDA)
-	$(PYTEST) -m "not ($(SLOW))" $(ARGS)
+	$(PYTEST) -m "not ($(SLOW))" --no-optimize $(ARGS)
 
+# With one_worker here, every test of the shared engines also runs on optimized builds.
 test-slow: .venv/test.$(CUDA)
-	$(PYTEST) -m "$(SLOW)"
+	$(PYTEST) -m "$(SLOW) or one_worker"
 	$(PYTEST) -m "not ($(SLOW))" --two-workers local
 
 lint: .venv/lint.

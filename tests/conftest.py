@@ -1,4 +1,4 @@
-"""The fixtures that run a test on every device, and the option that gives it two workers."""
+"""The fixtures that run a test on every device, and the options that vary how."""
 
 import os
 from collections import Counter
@@ -31,6 +31,11 @@ def pytest_addoption(parser):
         choices=["local", "ray"],
         help="run only the tests of the shared engines, and give those two workers",
     )
+    parser.addoption(
+        "--no-optimize",
+        action="store_true",
+        help="build for the CPU with -O0, which takes half the time",
+    )
 
 
 def pytest_collection_modifyitems(config, items):
@@ -44,6 +49,8 @@ def pytest_collection_modifyitems(config, items):
 
 def pytest_configure(config):
     os.environ["GPMR_CACHE_DIR"] = str(config.rootpath / ".pytest_cache" / "gpmr")
+    if config.getoption("no_optimize"):
+        toolchains._CPU_FLAGS.append("-O0")
 
 
 def pytest_report_header():
