@@ -34,5 +34,5 @@ PRICES = pd.Series({"tea": 2.5})
         (lambda line: (line + 1, 1), "docs/subset.md lists what compiles"),
     ],
 )
-def test_a_refused_call_gets_its_own_advice(mapper, advice):
+def test_each_refusal_gets_its_own_advice(mapper, advice):
     assert advice in gpmr.from_items(["tea"]).map(mapper).explain()

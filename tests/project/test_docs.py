@@ -106,7 +106,7 @@ def test_the_readme_lists_every_page_and_the_source_names_no_other():
 
 
 def test_targets_and_extras_exist():
-    targets = re.findall(r"^([\w-]+):(?!=)", (ROOT / "Makefile").read_text(), re.M)
+    targets = re.findall(r"^([\w-]+):", (ROOT / "Makefile").read_text(), re.M)
     assert set(re.findall(r"(?:`|^)make ([\w-]+)(?=`| +#| ARGS)", MANUAL, re.M)) == set(targets)
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     assert set(re.findall(r'"\.\[(\w+)\]"', MANUAL)) <= set(project["optional-dependencies"])

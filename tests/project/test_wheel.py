@@ -10,6 +10,7 @@ import pytest
 pytestmark = pytest.mark.wheel
 JOB = """
 import gpmr
+
 def words(line):
     for word in line.split():
         yield word, 1

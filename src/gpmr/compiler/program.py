@@ -232,7 +232,7 @@ def _settled(
                 raise e.problems[0]
             return sink, side
     raise Unsupported(
-        "a list, set or dict whose items keep changing their type", start, topic="unstable"
+        "a list, set or dict whose items keep changing their type", start, topic="changing_type"
     )
 
 

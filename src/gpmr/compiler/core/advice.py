@@ -4,7 +4,7 @@ Advice is looked up by key, never by a refusal's message. A key is one of:
 
     TOPIC       a word that the refusal gives, such as "member", or the name of a syntax node
     TOPIC:TYPE  a topic with the type of an operand; `*` is any topic, and any part of an operand
-    NAME()      a callee, or the package of a function. Once it has an overload, it is never refused
+    NAME()      a callee that has no overload, or the package of such a function
 """
 
 from __future__ import annotations
@@ -38,10 +38,10 @@ _KEYS = {
     "on a list, use sum(), len(), min() or max()": "array:list",
     "before the job, make a dict or an array of it": "*:Series *:DataFrame",
     "keep side data in numbers, strings, tuples, lists, arrays, and sets and dicts of those": (
-        "capture *:object"
+        "side_data *:object"
     ),
     "spell it out with those in docs/subset.md": "member",
-    "keep tuples flat, or collect the items in a list": "unstable",
+    "keep tuples flat, or collect the items in a list": "changing_type",
 }
 _ADVICE = {key: advice for advice, keys in _KEYS.items() for key in keys.split()}
 

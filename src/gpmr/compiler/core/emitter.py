@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import NoReturn
 
@@ -410,7 +410,9 @@ class Emitter(CppWriter):
                 self.env = None
                 return
             head = widened
-        raise Unsupported("a loop in which a variable keeps changing its type", topic="unstable")
+        raise Unsupported(
+            "a loop in which a variable keeps changing its type", topic="changing_type"
+        )
 
     def drain(self, pull: Pull, body: Body) -> None:
         """Emit a loop that runs `body` on each item that `pull` has left."""
@@ -431,11 +433,6 @@ class Emitter(CppWriter):
                 with suppress(Unreachable):
                     line()
         return self._with_declarations()
-
-
-def without_dtype(value: Value) -> Value:
-    """Return a NumPy scalar as the Python number that it equals, and any other value as it is."""
-    return replace(value, type=types.Scalar(value.kind)) if value.dtype else value
 
 
 def _meet(envs: Sequence[Env | None]) -> Env | None:

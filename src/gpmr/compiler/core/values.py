@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import struct
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import field
+from dataclasses import field, replace
 from typing import Any
 
 from gpmr.closures import origins
@@ -180,6 +180,11 @@ def as_float(value: Value) -> str:
     if value.kind not in NUMBERS:
         raise Unsupported(f"{value.type} where a number is needed")
     return f"(double){value.code}"
+
+
+def without_dtype(value: Value) -> Value:
+    """Return a NumPy scalar as the Python number that it equals, and any other value as it is."""
+    return replace(value, type=types.Scalar(value.kind)) if value.dtype else value
 
 
 def misfit(what: str, *values: Value) -> Unsupported:

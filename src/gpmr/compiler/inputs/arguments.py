@@ -11,8 +11,15 @@ from dataclasses import replace
 import numpy as np
 
 from gpmr.compiler.analysis.reducer_rewrite import SummaryNames
-from gpmr.compiler.core.emitter import Emitter, without_dtype
-from gpmr.compiler.core.values import Unsupported, Value, native_type, static, tuple_of
+from gpmr.compiler.core.emitter import Emitter
+from gpmr.compiler.core.values import (
+    Unsupported,
+    Value,
+    native_type,
+    static,
+    tuple_of,
+    without_dtype,
+)
 from gpmr.compiler.inputs import arrow_rows, csv_rows, lines
 from gpmr.compiler.ops import arrays, read_rows
 from gpmr.model import types

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, ClassVar
 
-from gpmr.compiler.core.emitter import Emitter, without_dtype
+from gpmr.compiler.core.emitter import Emitter
 from gpmr.compiler.core.type_impls import TypeImpl
 from gpmr.compiler.core.values import (
     NONE,
@@ -21,6 +21,7 @@ from gpmr.compiler.core.values import (
     integer,
     native_type,
     tuple_of,
+    without_dtype,
 )
 from gpmr.compiler.ops import cells, read_rows
 from gpmr.io.arrow.schemas import ArrowColumn, ArrowRows

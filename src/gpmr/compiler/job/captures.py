@@ -267,7 +267,7 @@ class SideData:
             obj, "__dict__"
         ):
             what = "an int past 64 bits" if type(obj) is int else f"a {type(obj).__name__}"
-            raise Unsupported(f"{what} as side data", topic="capture")
+            raise Unsupported(f"{what} as side data", topic="side_data")
         return static(CapturedObject(path, obj))
 
     def entry(self, container: Value, key: Hashable) -> Value | None:

@@ -13,8 +13,8 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain
 
-from gpmr.compiler.core.emitter import Emitter, without_dtype
-from gpmr.compiler.core.values import Value
+from gpmr.compiler.core.emitter import Emitter
+from gpmr.compiler.core.values import Value, without_dtype
 from gpmr.compiler.ops import write_rows
 from gpmr.model import types
 from gpmr.model.data import rows

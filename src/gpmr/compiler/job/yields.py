@@ -12,7 +12,7 @@ from collections.abc import Callable
 from functools import partial
 
 from gpmr.compiler.core import stored_impl
-from gpmr.compiler.core.emitter import Emitter, LazyIterable, without_dtype
+from gpmr.compiler.core.emitter import Emitter, LazyIterable
 from gpmr.compiler.core.values import (
     NONE,
     NUMBERS,
@@ -24,6 +24,7 @@ from gpmr.compiler.core.values import (
     flag,
     integer,
     tuple_of,
+    without_dtype,
 )
 from gpmr.compiler.job import dynamic_keys
 from gpmr.compiler.job.folds import TableState

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from gpmr.compiler.core import stored_impl
-from gpmr.compiler.core.emitter import Emitter, without_dtype
+from gpmr.compiler.core.emitter import Emitter
 from gpmr.compiler.core.registry import Passing, overload, overload_each
 from gpmr.compiler.core.values import (
     NONE,
@@ -21,6 +21,7 @@ from gpmr.compiler.core.values import (
     flag,
     misfit,
     tuple_of,
+    without_dtype,
 )
 from gpmr.compiler.ops import arithmetic, arrays, comparisons, iteration, ufuncs
 from gpmr.model import counters, intrinsics, moments, stored, types

@@ -113,7 +113,7 @@ class CapturedDictImpl(HashedImpl):
     def find(self, e: Emitter, value: Value, key: Value) -> tuple[str, str]:
         if not hashing.can_hash(self.shape.keys):
             raise Unsupported(
-                f"a {self} whose keys are {self.shape.keys} as side data", topic="capture"
+                f"a {self} whose keys are {self.shape.keys} as side data", topic="side_data"
             )
         return super().find(e, value, key)
 
