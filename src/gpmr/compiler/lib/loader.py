@@ -1,8 +1,9 @@
 """Imports the modules of this folder, which registers their overloads and types.
 
 The modules imported below serve the language itself, and are always loaded. Any other, NAME.py or
-NAME/, is loaded when a job first uses something that the library NAME exports. So a new one needs
-no entry here, costs other jobs nothing, and may import a library that is optional.
+NAME/ here or in one of the `_GROUPS`, is loaded when a job first uses something that the library
+NAME exports. So a new one needs no entry here, costs other jobs nothing, and may import a library
+that is optional.
 """
 
 from __future__ import annotations
@@ -34,10 +35,17 @@ from gpmr.compiler.lib.objects import constructors, enums  # noqa: F401
 from gpmr.compiler.lib.re import patterns  # noqa: F401
 from gpmr.compiler.lib.str import operators  # noqa: F401
 
-MODULES = frozenset(name.removesuffix(".py") for name in os.listdir(os.path.dirname(__file__)))
-"""The names of this folder's modules, loaded or not."""
+_GROUPS = ("binary", "text")  # folders that hold the modules of several libraries
 
-_unloaded = {name for name in MODULES if f"{__package__}.{name}" not in sys.modules}
+MODULES = {
+    (library := name.removesuffix(".py")): ".".join(filter(None, [__package__, group, library]))
+    for group in ("", *_GROUPS)
+    for name in os.listdir(os.path.join(os.path.dirname(__file__), group))
+    if name not in _GROUPS
+}
+"""The full name of the module for each library, loaded or not."""
+
+_unloaded = {library for library, module in MODULES.items() if module not in sys.modules}
 
 
 def find(callee: object) -> registry.Overload | Callable[..., object] | None:
@@ -67,7 +75,7 @@ def _load_for(obj: object) -> None:
     for name, module in sys.modules.copy().items():
         library = name.partition(".")[0]
         if library in _unloaded and id(obj) in map(id, [*getattr(module, "__dict__", {}).values()]):
-            import_module(f"{__package__}.{library}")
+            import_module(MODULES[library])
             _unloaded.discard(library)
 
 

@@ -1,0 +1,1 @@
+"""The libraries that normalize and parse text, in a module or folder for each."""
