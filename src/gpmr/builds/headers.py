@@ -58,10 +58,16 @@ def _read_header(name: str) -> str:
 
 
 def _generated_header(name: str) -> Path:
-    """Return the path of a header of lookup tables, generating it if the cache has none."""
+    """Return the path of a header of lookup tables, generating it if the cache has none.
+
+    Each table NAME comes with NAME_COUNT, the number of its rows.
+    """
 
     def build(path: Path) -> None:
-        lines = [constant(key, bytes(data)) for key, data in tables.GENERATED[name]().items()]
+        lines = [
+            f"{constant(key, bytes(data))}\nconstexpr int {key}_COUNT = {len(data)};"
+            for key, data in tables.GENERATED[name]().items()
+        ]
         path.write_text("\n".join(["namespace gpmr {", *lines, "}"]), encoding="utf-8")
 
     generator_sources = [

@@ -1,7 +1,7 @@
-"""Generates the lookup tables that `str/letters.h`, `str/classes.h` and `str/parse.h` include.
+"""Generates the lookup tables that the headers in `kernels/str` and `kernels/text` include.
 
-The Unicode tables come from the running Python's own `str` methods, so compiled code agrees with it
-whatever its Unicode version is.
+The tables of characters come from the running Python's own functions, so compiled code agrees with
+it whatever its Unicode version is.
 """
 
 from __future__ import annotations
@@ -9,7 +9,7 @@ from __future__ import annotations
 import sys
 import unicodedata
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
 
@@ -17,6 +17,9 @@ _ALPHA, _DIGIT, _CASED, _CASE_IGNORABLE = 1, 2, 4, 8
 _CLASS_TESTS = "isupper islower istitle isdecimal isnumeric isalnum isprintable".split()
 _PAGE_SIZE = 128
 _LARGEST_DECIMAL_EXPONENT = 330
+_NORMAL_FORMS: Final = "NFD", "NFKD", "NFC", "NFKC"  # as in `NormalForm` of text/normalize.h
+_HANGUL_SYLLABLES = range(0xAC00, 0xD7A4)
+_HANGUL_VOWELS_AND_FINALS = *range(0x1161, 0x1176), *range(0x11A8, 0x11C3)
 
 
 def _letter_tables() -> dict[str, Any]:
@@ -61,11 +64,84 @@ def _class_tables() -> dict[str, Any]:
     }
 
 
+def _category_tables() -> dict[str, Any]:
+    """Return each character's general category, as its position among their two-letter names."""
+    names: dict[str, int] = {}
+    found = map(unicodedata.category, _all_characters())
+    entries = np.array([names.setdefault(name, len(names)) for name in found], np.uint8)
+    return _two_level_table("CATEGORY", entries) | {"CATEGORY_NAMES": "".join(names).encode()}
+
+
+def _normalization_tables() -> dict[str, Any]:
+    """Return the tables that text/normalize.h describes. Hangul is left to its arithmetic."""
+    characters = _assigned_characters()
+    pairs = _compositions(characters)
+    seconds = {chr(point) for point in (*(pair[1] for pair in pairs), *_HANGUL_VOWELS_AND_FINALS)}
+    entries, decompositions = np.zeros(sys.maxunicode + 1, np.uint32), bytearray(1)
+    for character in characters:
+        forms = [unicodedata.normalize(form, character) for form in _NORMAL_FORMS]
+        entry = unicodedata.combining(character) << 24
+        for bit, form in enumerate(forms):
+            may_compose = bit >= 2 and forms[bit - 2][0] in seconds
+            entry |= (form != character or may_compose) << bit
+        if forms[1] != character and ord(character) not in _HANGUL_SYLLABLES:
+            entry |= len(decompositions) << 4
+            for data in map(str.encode, forms[:2]):
+                decompositions += bytes([len(data)]) + data
+        entries[ord(character)] = entry
+    rows = sorted((first << 32 | second, whole) for (first, second), whole in pairs.items())
+    return _two_level_table("NORMAL", entries) | {
+        "DECOMPOSITIONS": decompositions,
+        "COMPOSITIONS": np.array(rows, np.uint64),
+    }
+
+
+def _compositions(characters: list[str]) -> dict[tuple[int, ...], int]:
+    """Return the code point that NFC makes of each pair of code points, except in Hangul."""
+    return {
+        tuple(int(part, 16) for part in parts.split()): ord(character)
+        for character in characters
+        if (parts := unicodedata.decomposition(character))
+        and not parts.startswith("<")
+        and unicodedata.is_normalized("NFC", character)
+        and ord(character) not in _HANGUL_SYLLABLES
+    }
+
+
+def _entity_tables() -> dict[str, Any]:
+    """Return the tables that text/html.h describes."""
+    import html.entities
+
+    heap = bytearray()
+
+    def packed(text: str) -> int:
+        offset, data = len(heap), text.encode()
+        heap.extend(data)
+        return offset | len(data) << 32 | text.isascii() << 63
+
+    named = [(packed(name), packed(text)) for name, text in sorted(html.entities.html5.items())]
+    ends_of_planes = (plane << 16 | last for plane in range(17) for last in (0xFFFE, 0xFFFF))
+    controls_and_noncharacters = *range(0xA0), *range(0xFDD0, 0xFDF0), *ends_of_planes
+    numbered = [
+        (number, packed(text))
+        for number in sorted(controls_and_noncharacters)
+        if (text := html.unescape(f"&#{number};")) != chr(number)
+    ]
+    return {
+        "NAMED_ENTITIES": np.array(named, np.uint64),
+        "REPLACED_NUMBERS": np.array(numbered, np.uint64),
+        "ENTITY_TEXTS": heap,
+    }
+
+
+def _all_characters() -> str:
+    code_points = np.arange(sys.maxunicode + 1, dtype=np.uint32).tobytes()
+    return code_points.decode("utf-32-le", "surrogatepass")
+
+
 def _assigned_characters() -> list[str]:
     """Return every character that is not unassigned, private-use or a surrogate."""
-    code_points = np.arange(sys.maxunicode + 1, dtype=np.uint32).tobytes()
-    characters = code_points.decode("utf-32-le", "surrogatepass")
-    return [c for c in characters if unicodedata.category(c) not in ("Cn", "Co", "Cs")]
+    return [c for c in _all_characters() if unicodedata.category(c) not in ("Cn", "Co", "Cs")]
 
 
 def _has_other_case(character: str) -> bool:
@@ -108,5 +184,8 @@ GENERATED: dict[str, Callable[[], dict[str, Any]]] = {
     "unicode_data.h": _letter_tables,
     "class_data.h": _class_tables,
     "decimal_data.h": _powers_of_ten,
+    "category_data.h": _category_tables,
+    "normalization_data.h": _normalization_tables,
+    "entity_data.h": _entity_tables,
 }
 """For each generated header, the function that returns its constants as bytes or arrays."""
