@@ -14,6 +14,7 @@ from itertools import count
 from types import NoneType
 from typing import Any
 
+from gpmr.compiler.core.temporaries import Note, Variable, with_releases
 from gpmr.compiler.core.values import (
     NONE,
     Unsupported,
@@ -29,6 +30,16 @@ from gpmr.model import types
 from gpmr.model.types import Tuple, Type, Union
 
 _MAX_NAMES = 200_000  # more allows larger functions, and stops runaway inlining later
+_POINTER_FREE = re.compile(r"bool|int|i64|[iu](8|16|32)|float|double|Vector<.*>")
+"""The C++ types that cannot refer to scratch space. A `u64` often is an address."""
+
+
+def holds_pointers(type_: Type) -> bool:
+    """Return whether a value of this type may refer to scratch space."""
+    if isinstance(type_, Tuple | Union):
+        return any(map(holds_pointers, types.parts_of(type_)))
+    cpp = cpp_type(type_)
+    return not (not cpp or isinstance(type_, types.StoredScalar) or _POINTER_FREE.fullmatch(cpp))
 
 
 class TooLarge(Exception):
@@ -45,8 +56,8 @@ class CppWriter(ABC):
         """The name of the C++ constant for each string literal."""
         self.definitions: dict[str, str] = {}
         """C++ definitions by name, which go between the headers and the job."""
-        self._lines: list[str | Callable[[], None]] = []
-        self._declared: dict[str, str] = {}
+        self._lines: list[str | Note | Callable[[], None]] = []
+        self._declared: dict[str, Variable] = {}
         self._tags: dict[Hashable, int] = {}
         self._numbers = count()
 
@@ -65,16 +76,31 @@ class CppWriter(ABC):
         return f"{stem}{number}"
 
     def variable(self, cpp: str, start: str | None = None) -> str:
-        """Declare a variable of a C++ type, assign it `start` if given, and return its name."""
+        """Declare a variable of a C++ type, assign it `start` if given, and return its name.
+
+        One that may hold a pointer starts as zeros here, so that no earlier value is live.
+        """
         name = self.name("t")
-        self._declared[name] = cpp
-        if start is not None:
-            self.emit(f"{name} = {start};")
+        self._declared[name] = variable = Variable(cpp, name, not _POINTER_FREE.fullmatch(cpp))
+        if start is not None or variable.holds_pointers:
+            self.emit(f"{name} = {start or '{}'};")
+        return name
+
+    def shared_variable(self, cpp: str, on_release: str = "") -> str:
+        """Return the function's one variable of a C++ type, which is zeros when a record starts.
+
+        Only calls that take `thread` may change it. `on_release` is as in `Variable`.
+        """
+        name = f"the_{cpp.rstrip('*')}"
+        self._declared[name] = Variable(cpp, name, True, is_shared=True, on_release=on_release)
         return name
 
     def compute(self, type_: Type, code: str) -> Value:
         """Evaluate a C++ expression here, and return the variable that holds its result."""
-        return Value(type_, self.variable(str(cpp_type(type_)), code))
+        name = self.name("t")
+        self._declare(name, name, type_)
+        self.emit(f"{name} = {code};")
+        return Value(type_, name)
 
     def text(self, literal: str | bytes) -> Value:
         """Return the value of a str or bytes literal."""
@@ -100,10 +126,10 @@ class CppWriter(ABC):
         """Write a value to the Python variable `name`, and return the type that was stored."""
         value = self.materialize(value)
         if isinstance(value.type, Union):
-            for test, member in zip(value.tests, value.parts, strict=True):
-                self.emit(f"if ({test}) {{")
+            for index, (test, member) in enumerate(zip(value.tests, value.parts, strict=True)):
+                self._open_case(index, len(value.tests), test)
                 self.store(name, member)
-                self.emit("}")
+            self.emit("}")
             return value.type
         tag, cell = self._cell(name, value.type)
         self.emit(f"{name}_is = {tag};")
@@ -129,13 +155,29 @@ class CppWriter(ABC):
     def _cell(self, name: str, type_: Type) -> tuple[int, str]:
         """Declare the C++ variable that holds one type of `name`. Return its tag and its name."""
         tag = self._tags.setdefault(types.variant_of(type_), len(self._tags))
-        self._declared[f"{name}_is"] = "int"
-        if cpp := cpp_type(type_):
-            self._declared[f"{name}_{tag}"] = cpp
+        owner = name.partition("_")[0]  # the items of a tuple are named after their variable
+        self._declare(f"{name}_is", owner, types.INT, "int")
+        if cpp_type(type_):
+            self._declare(f"{name}_{tag}", owner, type_)
         return tag, f"{name}_{tag}"
+
+    def _declare(self, name: str, owner: str, type_: Type, cpp: str | None = None) -> None:
+        """Declare a variable for a value of a type, which only assignments may change."""
+        impl, pointers = (
+            type_.kind if isinstance(type_, types.Custom) else None,
+            holds_pointers(type_),
+        )
+        untracked = impl if pointers and not getattr(impl, "logs_changes", True) else None
+        cpp = cpp or str(cpp_type(type_))
+        self._declared[name] = Variable(cpp, owner, pointers, is_value=True, untracked=untracked)
+
+    def _open_case(self, index: int, count: int, test: str) -> None:
+        """Emit the start of one case of an if-else chain. The last one's test is left out."""
+        opening = "{" if index == count - 1 else f"if ({test}) {{"
+        self.emit(f"}} else {opening}" if index else opening)
 
     def _with_declarations(self) -> list[str]:
         """Return the lines, after the declarations of the variables that they use."""
-        body = [str(line) for line in self._lines]
+        body = with_releases([item for item in self._lines if not callable(item)], self._declared)
         used = set(re.findall(r"\w+", "\n".join(body)))
-        return [f"{cpp} {name}{{}};" for name, cpp in self._declared.items() if name in used] + body
+        return [f"{v.cpp} {name}{{}};" for name, v in self._declared.items() if name in used] + body

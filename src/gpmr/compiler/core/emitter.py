@@ -15,13 +15,13 @@ from typing import NoReturn
 
 from gpmr.compiler.core.access_log import Access, AccessLog, Use
 from gpmr.compiler.core.allocation_sites import AllocationSites
-from gpmr.compiler.core.cpp_writer import CppWriter
+from gpmr.compiler.core.cpp_writer import CppWriter, holds_pointers
+from gpmr.compiler.core.temporaries import Boundary, Change, Creation
 from gpmr.compiler.core.values import (
     NONE,
     SourceLocation,
     Unsupported,
     Value,
-    cpp_type,
 )
 from gpmr.model import types
 from gpmr.model.outcomes.stops import Stop
@@ -112,6 +112,8 @@ class Emitter(CppWriter):
         """Why a record may be handed back, and the number that its fallback record then has."""
         self.inexact = False
         """Whether the code may take another path than CPython would, as after inexact math."""
+        self.has_gaps = False
+        """Whether translating goes on in the middle of refused code, so the lines are no use."""
         self.open_loops = 0
         self.handlers: list[Clause] = []
         """The enclosing `except` clauses, innermost last. Without a label, CPython must run one."""
@@ -145,9 +147,18 @@ class Emitter(CppWriter):
         self._lines.append(write)
         self.access(Use.WRITE, OUTPUT)
 
-    def access(self, use: Use, place: Hashable) -> None:
-        """Record a use of a variable or container in the access log."""
+    def access(self, use: Use, place: Hashable, *, is_plain: bool = False) -> None:
+        """Record a use of a variable or container in the access log.
+
+        A change `is_plain` if it neither stores a pointer nor makes the container grow.
+        """
         self.accesses.add(Access(use, place, self.open_loops))
+        if not (use is Use.READ or is_plain or isinstance(place, str)):
+            self._lines.append(Creation(place) if use is Use.CREATE else Change(place))
+
+    def boundary(self, scope: object) -> None:
+        """Note that the scratch space taken between here and another such point may be released."""
+        self._lines.append(Boundary(scope))
 
     def attempt(
         self, type_: Type, function: str, *arguments: str, fails: str | Stop, raises: Raises = None
@@ -157,7 +168,9 @@ class Emitter(CppWriter):
         The function writes the result to one more argument, and returns whether it succeeded. If
         not, `fails` and `raises` apply as in `require`.
         """
-        out = self.variable(str(cpp_type(type_)))
+        self._declare(out := self.name("t"), out, type_)
+        if holds_pointers(type_):
+            self.emit(f"{out} = {{}};")
         self.require(f"{function}({', '.join([*arguments, out])})", fails, raises)
         return Value(type_, out)
 
@@ -300,8 +313,7 @@ class Emitter(CppWriter):
         assert self.env is not None
         entry, ends = self.env, list[tuple[int, Env, Hashable, Value]]()
         for index, (test, produce) in enumerate(cases):
-            opening = "{" if index == len(cases) - 1 else f"if ({test}) {{"
-            self.emit(f"}} else {opening}" if index else opening)
+            self._open_case(index, len(cases), test)
             self.env = dict(entry)
             with suppress(Unreachable):
                 value = produce()
@@ -432,13 +444,13 @@ class Emitter(CppWriter):
         """Emit the deferred pairs and counts, which may add to `problems`. Return the lines."""
         pending, self._lines = self._lines, []
         for line in pending:
-            if isinstance(line, str):
-                self.emit(line)
-            else:
+            if callable(line):
                 self.env = {}
                 with self.statement():
                     line()
-        return self._with_declarations()
+            else:
+                self._lines.append(line)
+        return [] if self.problems or self.has_gaps else self._with_declarations()
 
 
 def _meet(envs: Sequence[Env | None]) -> Env | None:

@@ -31,6 +31,11 @@ class TypeImpl:
     cpp: str
     """For a `types.Custom`: its C++ type, of `words` 64-bit words. Such an impl is hashable."""
     words: int
+    logs_changes = False
+    """Whether every change that stores a pointer in such a value, or makes it grow, is logged.
+
+    Otherwise no scratch space is released around a use of one; see core/temporaries.py.
+    """
     methods: ClassVar[Mapping[str, Handler]] = {}
     """Handlers by method name. They get the value first, and materialized arguments, no unions."""
     raw_methods: ClassVar[Mapping[str, Handler]] = {}

@@ -115,7 +115,9 @@ class Expressions:
         translate = getattr(self, f"_{type(node).__name__.lower()}", None)
         if translate is None:
             raise unsupported(node)
+        self.e.boundary(scope := object())
         result: Value = translate(node)
+        self.e.boundary(scope)
         self.locate(node)
         self._evaluated[node] = self.e.accesses.position
         return result

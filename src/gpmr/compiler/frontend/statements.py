@@ -67,12 +67,14 @@ class Statements(Assignments, Patterns):
         self.e.land(self._returned)
 
     def _block(self, statements: list[ast.stmt]) -> Value:
+        self.e.boundary(scope := object())
         for node in statements:
             if self.e.env is None:
                 break
             with self.e.statement():
                 self.locate(node)
                 self._statement(node)
+            self.e.boundary(scope)
         return NONE
 
     def _statement(self, node: ast.stmt) -> None:

@@ -85,6 +85,7 @@ class _Survey:
         if frame.function.is_prelude:
             statements.inline(unit, frame)
         else:
+            unit.e.has_gaps = True
             _Surveyor(unit, frame, self).run()
 
     def quoted(self, refusal: Unsupported) -> Unsupported:

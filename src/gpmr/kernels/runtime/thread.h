@@ -4,6 +4,12 @@
 
 namespace gpmr {
 
+// A position in scratch space, back to which it can be released; see compiler/core/temporaries.py.
+struct ScratchMark {
+  const u8* block;
+  i64 used;
+};
+
 struct ThreadState {
   const Launch& launch;
   // Scratch space, a bump allocator for the strings and lists that one record builds. It starts on
@@ -24,6 +30,8 @@ struct ThreadState {
     return scratch_size - scratch_used - 16;
   }  // searches read past the end
   FN void keep(i64 bytes) { scratch_used += (bytes + 7) & ~7LL; }
+  FN ScratchMark mark() const { return {scratch, scratch_used}; }
+  FN void release(ScratchMark mark) { scratch_used = scratch == mark.block ? mark.used : 0; }
 
   // Makes `bytes` writable at top(). Returns false if the pool is exhausted.
   FN bool reserve(i64 bytes) {

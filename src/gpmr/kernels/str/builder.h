@@ -91,6 +91,20 @@ COLD void recall(Growing* growing, Text text) {
   recent[0] = found;
 }
 
+COLD void forget_within(Growing* growing, const u8* start, const u8* stop) {
+  int kept = 0;
+  for (const Builder builder : growing->recent)
+    if (builder.data + builder.capacity <= start || builder.data >= stop)
+      growing->recent[kept++] = builder;
+  while (kept < Growing::COUNT) growing->recent[kept++] = {};
+}
+
+// Drops the builders whose space has just been released.
+FN void forget_released(const ThreadState& thread, Growing* growing) {
+  if (growing->recent[0].data)
+    forget_within(growing, thread.top(), thread.scratch + thread.scratch_size);
+}
+
 template <class... Texts>
 FN bool concatenate(ThreadState& thread, Growing* growing, Text& out, Text first, Texts... rest) {
   Builder builder{};

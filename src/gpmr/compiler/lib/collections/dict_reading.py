@@ -82,6 +82,7 @@ class MappingImpl(_SetOperatorsImpl, ABC):
     """The base of all sets and dicts: the operations that come down to a look-up."""
 
     python_class: type
+    logs_changes = True
 
     def __str__(self) -> str:
         return self.python_class.__name__
@@ -250,6 +251,7 @@ class DictViewImpl(_SetOperatorsImpl):
 
     of: IterableMappingImpl
     which: str
+    logs_changes = True
 
     def __str__(self) -> str:
         return f"the {self.which} of a {self.of}"

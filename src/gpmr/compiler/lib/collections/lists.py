@@ -16,6 +16,7 @@ from typing import ClassVar
 
 from gpmr.compiler.core import stored_impl, type_impls
 from gpmr.compiler.core.access_log import Use
+from gpmr.compiler.core.cpp_writer import holds_pointers
 from gpmr.compiler.core.emitter import Emitter, Label, LazyIterable, Pull
 from gpmr.compiler.core.registry import Handler, Passing, overload
 from gpmr.compiler.core.type_impls import TypeImpl, from_prelude
@@ -325,7 +326,8 @@ class ScratchListImpl(_ListViewImpl, ScratchImpl):
     def assign(self, e: Emitter, value: Value, index: Value, item: Value) -> None:
         item = storable(e, item)
         at = e.dispatch(lambda i: Value(types.INT, _resolve_index(e, value, i)), index)
-        self.element = e.sites.widened(_record_change(e, value).element, item.type)
+        self.record_change(e, value, is_plain=not holds_pointers(item.type))
+        self.element = e.sites.widened(self.element, item.type)
         cells.store(e, self.element, f"{value.code}->at({at.code}, {self.size})", item)
 
     def delete(self, e: Emitter, value: Value, index: Value) -> None:

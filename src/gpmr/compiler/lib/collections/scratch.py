@@ -15,7 +15,7 @@ class ScratchImpl(TypeImpl):
     one that has been given hands the record back.
     """
 
-    words = 1
+    words, logs_changes = 1, True
     is_given = False
     """Whether any of them is given anywhere."""
 
@@ -25,9 +25,9 @@ class ScratchImpl(TypeImpl):
         self.is_given = True
         e.emit(f"{value.code}->given = true;")
 
-    def record_change(self, e: Emitter, value: Value) -> None:
+    def record_change(self, e: Emitter, value: Value, *, is_plain: bool = False) -> None:
         """Log a change to a container, and emit the check that it has not been given."""
-        e.access(Use.WRITE, self)
+        e.access(Use.WRITE, self, is_plain=is_plain)
         if self.is_given:
             e.require(f"!{value.code}->given", f"a {self} is changed after it was given in a pair")
 

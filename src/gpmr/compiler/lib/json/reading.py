@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 from dataclasses import dataclass, field, replace
 from functools import partial
-from weakref import WeakKeyDictionary
 
 from gpmr.compiler.core.emitter import Emitter
 from gpmr.compiler.core.registry import overload
@@ -16,8 +15,6 @@ from gpmr.model.stored import documents
 from gpmr.model.stored.documents import JsonType
 
 UNREADABLE = "JSON has an int past 64 bits, an extreme float or a lone surrogate"
-
-_edits: WeakKeyDictionary[Emitter, str] = WeakKeyDictionary()
 
 
 @dataclass(eq=False)
@@ -64,9 +61,7 @@ def use_of(e: Emitter) -> JsonUse:
 
 def edits(e: Emitter) -> str:
     """Return the C++ variable for the record's changes. Without any, it is optimized away."""
-    if e not in _edits:
-        _edits[e] = e.variable("JsonEdit*")
-    return _edits[e]
+    return e.shared_variable("JsonEdit*")
 
 
 def check(e: Emitter, call: str, irregular: str) -> str:

@@ -207,7 +207,7 @@ class _RecordImpl(InstanceImpl):
 class _BoxImpl(InstanceImpl):
     """The boxed instances of one class. Each is a word of flags, and a cell for each attribute."""
 
-    cpp, words = "u8*", 1
+    cpp, words, logs_changes = "u8*", 1, True
 
     def __init__(self, class_: type) -> None:
         self.python_class = class_

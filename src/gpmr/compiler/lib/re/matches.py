@@ -138,6 +138,7 @@ class MatchImpl(TypeImpl):
     """A `re.Match` of one pattern."""
 
     pattern: re.Pattern[Any]
+    logs_changes = True
 
     @property
     def cpp(self) -> str:  # type: ignore[override]

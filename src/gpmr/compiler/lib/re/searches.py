@@ -97,7 +97,7 @@ class _StoredFindIterImpl(TypeImpl):
 
     pattern: re.Pattern[Any]
     cpp = "KeptSearch"
-    words = 3
+    words, logs_changes = 3, True
     python_class = Iterator
 
     def truth(self, e: Emitter, value: Value) -> str:
@@ -107,7 +107,7 @@ class _StoredFindIterImpl(TypeImpl):
         search = Search(e, self.pattern, f"{value.code}.text", f"(*{value.code}.search)")
 
         def pull(done: Label) -> Value:
-            e.access(Use.WRITE, self)
+            e.access(Use.WRITE, self, is_plain=True)
             return search.pull(done)
 
         return pull

@@ -5,20 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import reduce
 from operator import add
-from weakref import WeakKeyDictionary
 
 from gpmr.compiler.core.emitter import Emitter
 from gpmr.compiler.core.values import Unsupported, Value, constant_of, tuple_of, underlying
 from gpmr.compiler.ops import iteration
 from gpmr.model import types
 from gpmr.model.outcomes.stops import Stop
-
-_growing: WeakKeyDictionary[Emitter, str] = WeakKeyDictionary()
-"""The name of each generated function's one `Growing` (kernels/str/builder.h).
-
-It lets a concatenation in a loop extend its left operand in place, so `s += piece` takes linear
-time.
-"""
 
 
 def build_text(e: Emitter, type_: types.Type, header: str, function: str, *arguments: str) -> Value:
@@ -38,10 +30,10 @@ def joined(e: Emitter, parts: list[Value]) -> Value:
     """Concatenate strings of one type. The result is a compile-time constant if they all are."""
     if len(parts) < 2:
         return parts[0] if parts else e.text("")
-    if e.open_loops and e not in _growing:
-        _growing[e] = e.variable("Growing")
     e.headers.add("str/builder.h")
-    out, growing = e.variable("Text"), f"&{_growing[e]}" if e.open_loops else "nullptr"
+    # With a `Growing`, the left operand is extended in place, so `s += piece` takes linear time.
+    growing = f"&{e.shared_variable('Growing', 'forget_released')}" if e.open_loops else "nullptr"
+    out = e.variable("Text")
     codes = ", ".join(same_type_code(parts[0], part) for part in parts)
     e.require(f"concatenate(thread, {growing}, {out}, {codes})", Stop.SCRATCH_FULL)
     if not all(part.known for part in parts):
