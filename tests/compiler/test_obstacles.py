@@ -19,7 +19,7 @@ import gpmr
 from tests.helpers import lazy_programs
 
 LOG = logging.getLogger(__name__)
-HUGE = 2**80
+IMAGINARY = 2j
 LINES = gpmr.from_items(["a b"])
 
 
@@ -45,12 +45,12 @@ def tidied(text):
 
 
 def in_a_row(line):
-    digest = hashlib.md5(line.encode()).hexdigest()  # a call to hashlib.md5;
+    digest = hashlib.sha3_256(line.encode()).hexdigest()  # a call to hashlib.sha3_256;
     name = tidied(line).expandtabs()  # `tidied(line).expandtabs()`
     if digest.startswith("a") and len(name) > 2:
-        yield file_name(digest), HUGE  # a call to file_name; | in `HUGE`
+        yield file_name(digest), IMAGINARY  # a call to file_name; | in `IMAGINARY`
     else:
-        yield tidied(line), {"a": hash(name), "b": id(line) or pow(2, 3)}  # hash | id | pow
+        yield tidied(line), {"a": hash(name), "b": id(line) or dir(line)}  # hash | id | dir
     yield [word[:1] for word in line.split()], len(digest)  # list in a key, in `([word[:1] for
 
 
@@ -70,7 +70,7 @@ def in_loops(line):
 def in_refused_statements(line):
     with open(line) as file:  # `with open(line) as file`
         for row in file:
-            yield row.strip(), line.hex()  # `line.hex()`
+            yield row.strip(), line.isidentifier()  # `line.isidentifier()`
     first, *others = len(line)  # `first, *others = len(line)`
     for part in len(others[0] + first), len(line):
         del part.real  # `del part.real`
@@ -91,7 +91,7 @@ def in_a_record(line):
     except ValueError:
         LOG.warning("CPython runs a handler that does not compile")
         size = 0
-    return totals["name"].lower(), size.bit_count()  # `size.bit_count()`
+    return totals["name"].lower(), size.conjugate()  # `size.conjugate()`
 
 
 @pytest.mark.parametrize(
@@ -106,12 +106,12 @@ def test_explain_lists_each_obstacle_once(functions, fold):
 
 
 def test_the_error_and_the_warning_list_them_too(compiled):
-    job = LINES.map(lambda line: (line.expandtabs(), pow(len(line), 2)))
-    both = r"line \d+: cannot compile the method `expandtabs`.*\n.*cannot compile a call to pow"
+    job = LINES.map(lambda line: (line.expandtabs(), callable(line)))
+    both = r"line \d+: cannot compile the method `expandtabs`.*\n.*cannot compile a call to callable"
     with pytest.raises(gpmr.CompileError, match=both):
         job.run(compiled, strict=True)
     with pytest.warns(gpmr.PerformanceWarning, match=both):
-        assert job.run(compiled).to_dict() == {"a b": 9}
+        assert job.run(compiled).to_dict() == {"a b": False}
 
 
 class WithObstacles(ast.NodeTransformer):

@@ -25,7 +25,6 @@ _KEYS = {
     "member:Random",
     "read the clock once before the job, into a variable": "time.time() datetime.now() "
     "datetime.utcnow() datetime.today() date.today() pandas.Timestamp.now()",
-    "write x ** y": "pow() operator.pow()",
     "write sum(xs) / len(xs), or reduce with Mean or Variance": "statistics() math.fsum()",
     "use a list or a dict": "collections.deque() collections.OrderedDict()",
     "use Decimal, or count in integers of the smallest unit": "fractions.Fraction()",

@@ -29,6 +29,8 @@ class AllocationSites:
         """
         self.examined: dict[Any, Any] = {}
         """The side data by its access path, so that it is packed only once in all passes."""
+        self.wide: set[Hashable] = set()
+        """The operations on ints that are computed in 128 bits; see core/integer_flow.py."""
         self._sites: dict[Hashable, Any] = {}
         self._are_stale = False
 
@@ -48,6 +50,12 @@ class AllocationSites:
         self.thawed[what] = copy
         self.changed = self._are_stale = True
         return True
+
+    def widen(self, operations: set[Hashable]) -> None:
+        """Add to `wide`. If that changes it, ask for another pass, as `thaw` does."""
+        if not operations <= self.wide:
+            self.wide |= operations
+            self.changed = self._are_stale = True
 
     def at(self, where: Hashable, make: Callable[[], T]) -> T:
         """Return the site at a place in the program, which `make` creates on the first visit."""

@@ -14,6 +14,7 @@ from itertools import count
 from types import NoneType
 from typing import Any
 
+from gpmr.compiler.core.integer_flow import IntegerFlow
 from gpmr.compiler.core.temporaries import Note, Variable, with_releases
 from gpmr.compiler.core.values import (
     NONE,
@@ -30,7 +31,7 @@ from gpmr.model import types
 from gpmr.model.types import Tuple, Type, Union
 
 _MAX_NAMES = 200_000  # more allows larger functions, and stops runaway inlining later
-_POINTER_FREE = re.compile(r"bool|int|i64|[iu](8|16|32)|float|double|Vector<.*>")
+_POINTER_FREE = re.compile(r"bool|int|i64|[iu](8|16|32)|float|double|Vector<.*>|Divisor")
 """The C++ types that cannot refer to scratch space. A `u64` often is an address."""
 
 
@@ -58,6 +59,7 @@ class CppWriter(ABC):
         """C++ definitions by name, which go between the headers and the job."""
         self._lines: list[str | Note | Callable[[], None]] = []
         self._declared: dict[str, Variable] = {}
+        self.flow = IntegerFlow()
         self._tags: dict[Hashable, int] = {}
         self._numbers = count()
 
@@ -135,6 +137,7 @@ class CppWriter(ABC):
         self.emit(f"{name}_is = {tag};")
         if cpp_type(value.type):
             self.emit(f"{cell} = {value.code};")
+            self.flow.link(cell, value.code)
         for index, item in enumerate(value.parts):
             self.store(f"{cell}_{index}", item)
         return value.type
@@ -150,7 +153,10 @@ class CppWriter(ABC):
         if isinstance(type_, Tuple):
             items = [self.load(f"{cell}_{i}", item) for i, item in enumerate(type_.items)]
             return tuple_of(items, type_.names)
-        return self.compute(type_, cell) if cpp_type(type_) else Value(type_)
+        if not cpp_type(type_):
+            return Value(type_)
+        self.flow.link((copy := self.compute(type_, cell)).code, cell)
+        return copy
 
     def _cell(self, name: str, type_: Type) -> tuple[int, str]:
         """Declare the C++ variable that holds one type of `name`. Return its tag and its name."""

@@ -19,9 +19,11 @@ from gpmr.compiler.core.cpp_writer import CppWriter, holds_pointers
 from gpmr.compiler.core.temporaries import Boundary, Change, Creation
 from gpmr.compiler.core.values import (
     NONE,
+    OVERFLOW,
     SourceLocation,
     Unsupported,
     Value,
+    is_wide,
 )
 from gpmr.model import types
 from gpmr.model.outcomes.stops import Stop
@@ -174,6 +176,16 @@ class Emitter(CppWriter):
         self.require(f"{function}({', '.join([*arguments, out])})", fails, raises)
         return Value(type_, out)
 
+    def narrowed(self, value: Value, type_: Type = types.INT) -> Value:
+        """Return a wide int as an `INT` or `UNSIGNED`, and hand back one that does not fit it.
+
+        Any other value is returned as it is.
+        """
+        if not is_wide(value) or value.type == type_:
+            return value
+        self.headers.add("integers/wide.h")
+        return self.attempt(type_, "narrow", value.code, fails=OVERFLOW)
+
     def require(self, condition: str, reason: str | Stop, raises: Raises = None) -> None:
         """Emit a check that hands the record back unless a C++ condition holds.
 
@@ -239,6 +251,7 @@ class Emitter(CppWriter):
     def assign(self, name: str, value: Value) -> None:
         """Store a value in a Python variable, which has the value's type from here on."""
         type_ = self.store(name, value)
+        self.flow.variables.add(name)
         assert self.env is not None
         self.env[name] = type_
 
@@ -343,10 +356,16 @@ class Emitter(CppWriter):
 
         A member that the operation refuses, such as the None in `None | int`, hands the record
         back. If it refuses every member, one of the refusals is raised, by preference one with
-        advice of its own.
+        advice of its own. An operation that refuses wide ints is given them narrowed.
         """
         index = next((i for i, value in enumerate(values) if value.tests), None)
         if index is None:
+            if any(map(is_wide, values)):
+                mark, env = len(self._lines), self.env and dict(self.env)
+                with suppress(Unsupported):
+                    return operation(*values) or NONE
+                self._lines[mark:], self.env = [], env
+                values = tuple(map(self.narrowed, values))
             try:
                 return operation(*values) or NONE
             except Unsupported as refusal:

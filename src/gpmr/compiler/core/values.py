@@ -11,6 +11,7 @@ from typing import Any
 from gpmr.closures import origins
 from gpmr.compiler.core.advice import lookup
 from gpmr.model import types
+from gpmr.model.stored.wide_ints import UNSIGNED, WIDE, covering
 from gpmr.model.support.frozen import frozen
 from gpmr.model.types import Sequence, Static, Tuple, Type, Vector
 
@@ -20,6 +21,7 @@ TEXTS = ("str", "bytes")
 OVERFLOW = "an integer needs more than 64 bits"
 CPP_TYPES = {"bool": "bool", "int": "i64", "float": "double", "str": "Text", "bytes": "Text"}
 """The C++ type for each kind of scalar. Registering a stored scalar's impl adds an entry."""
+CPP_TYPES |= {UNSIGNED.kind: "u64", WIDE.kind: "WideInt"}
 
 
 @frozen
@@ -85,6 +87,9 @@ class Value:
     A tuple has its items in `parts`. A union has its members there, and in `tests` the condition
     under which it is each. `const` is set for a bool or int known while compiling. `known`
     gives a literal or a piece of side data; asking makes the code depend on its value.
+
+    An int may have `bounds` that are narrower than its type's. One from side data has its value in
+    this run as its `hint`, which may guide a choice between two correct translations.
     """
 
     type: Type
@@ -93,6 +98,8 @@ class Value:
     tests: tuple[str, ...] = ()
     const: int | None = None
     known: Callable[[], Any] | None = field(default=None, compare=False)
+    bounds: tuple[int, int] | None = None
+    hint: int | None = None
 
     @property
     def kind(self) -> str:
@@ -139,11 +146,21 @@ def boolean(code: str | bool) -> Value:
 
 
 def integer(number: int) -> Value:
-    """Return an int constant. Raise `Unsupported` if it needs more than 64 bits."""
-    if not -(2**63) <= number < 2**63:
-        raise Unsupported("an integer past 64 bits", advice="use a float, or a smaller constant")
-    code = "SMALLEST" if number == -(2**63) else f"({number}LL)"
-    return Value(types.INT, code, const=number)
+    """Return an int constant, of the cheapest type that holds it."""
+    type_ = covering(number, number)
+    if type_ == types.INT:
+        code = "SMALLEST" if number == -(2**63) else f"({number}LL)"
+    elif type_ == UNSIGNED:
+        code = f"({number}ULL)"
+    else:
+        high, low = divmod(number % 2**128, 2**64)
+        code = f"(WideInt{{{low}ULL, {high}ULL, {flag(number < 0)}, {flag(type_ is None)}}})"
+    return Value(type_ or WIDE, code, const=number)
+
+
+def is_wide(value: Value) -> bool:
+    """Return whether a value has one of the types for ints past 64 bits."""
+    return value.type is UNSIGNED or value.type is WIDE
 
 
 def real(number: float) -> Value:

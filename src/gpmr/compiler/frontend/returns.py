@@ -9,7 +9,7 @@ from functools import partial
 
 from gpmr.compiler.core import type_impls
 from gpmr.compiler.core.emitter import Body, Emitter, LazyIterable
-from gpmr.compiler.core.values import Unsupported, Value, static, tuple_of
+from gpmr.compiler.core.values import Unsupported, Value, is_wide, static, tuple_of
 from gpmr.compiler.frontend import unknowns
 from gpmr.compiler.job.yields import PairSink
 from gpmr.compiler.lib.collections import dict_reading, lists
@@ -64,10 +64,15 @@ def _pair(e: Emitter, given: Value) -> Value:
 
 
 def _needs_conversion(type_: Type) -> bool:
-    """Return whether a type holds a `Custom` type or a tuple whose length is not fixed."""
+    """Return whether a type holds a `Custom` type, a wide int or a tuple of no fixed length."""
     if isinstance(type_, types.Sequence):
         return type_.kind == "tuple" or _needs_conversion(type_.element)
-    return isinstance(type_, types.Custom) or any(map(_needs_conversion, types.parts_of(type_)))
+    return _is_transient(type_) or any(map(_needs_conversion, types.parts_of(type_)))
+
+
+def _is_transient(type_: Type) -> bool:
+    """Return whether a type exists only within a function."""
+    return isinstance(type_, types.Custom) or is_wide(Value(type_))
 
 
 def _key(e: Emitter, key: Value) -> Value:
@@ -78,8 +83,9 @@ def _key(e: Emitter, key: Value) -> Value:
             return tuple_of((_key(e, item) for item in part.parts), types.key_names(part.type))
         if isinstance(impl := type_impls.of(part), InstanceImpl) and part.kind != "record":
             return _key(e, impl.as_record(e, part))
-        if not (ragged_keys.is_long_tuple(part.type) and types.holds_custom(part.type)):
-            return part
+        is_long = ragged_keys.is_long_tuple(part.type)
+        if not (is_long and any(map(_is_transient, types.within(part.type)))):
+            return e.narrowed(part)
         copy = lists.new(e, ("key", part.type))
         iteration.each(e, part, lambda item: lists.append(e, copy, _key(e, item)))
         return lists.view(e, copy, "tuple")
@@ -105,7 +111,7 @@ def _value(e: Emitter, value: Value, above: tuple[Type, ...]) -> Value:
         if not (
             isinstance(type_ := part.type, types.Sequence) and _needs_conversion(type_.element)
         ):
-            return part
+            return e.narrowed(part)
         copy = lists.new(e, inside)
         iteration.each(e, part, lambda item: lists.append(e, copy, _value(e, item, inside)))
         return lists.view(e, copy, type_.kind)

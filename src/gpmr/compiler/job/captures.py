@@ -32,7 +32,7 @@ import numpy as np
 from gpmr.closures import walk
 from gpmr.compiler.core import type_impls
 from gpmr.compiler.core.emitter import Emitter, LazyValue
-from gpmr.compiler.core.values import Unsupported, Value, real, static, tuple_of
+from gpmr.compiler.core.values import Unsupported, Value, integer, real, static, tuple_of
 from gpmr.compiler.lib import loader
 from gpmr.compiler.lib.collections import captured_dicts, lists
 from gpmr.compiler.lib.objects.instances import CapturedInstanceImpl
@@ -238,6 +238,8 @@ class SideData:
             return obj
 
         value = self._capture(path, obj)
+        if type(obj) is int:
+            value = integer(pin()) if value.kind == "static" else replace(value, hint=obj)
         return value if value.kind == "static" else replace(value, known=pin)
 
     def derived(
@@ -256,7 +258,7 @@ class SideData:
             self._captured[path] = found.signature, f"side_entry(thread, {len(self._entries)})"
             self._entries += [] if found.entry is None else [found.entry]
         (tag, *details), at = self._captured[path]
-        if tag == "code":
+        if tag == "code" or (tag == "object" and type(obj) is int):  # an int past 128 bits
             return static(obj)
         if tag == "tuple":
             items = (self.capture(path.item(i), item) for i, item in enumerate(obj))
@@ -286,8 +288,7 @@ class SideData:
         if not isinstance(obj, ModuleType | functools.partial | MethodType) and not hasattr(
             obj, "__dict__"
         ):
-            what = "an int past 64 bits" if type(obj) is int else f"a {type(obj).__name__}"
-            raise Unsupported(f"{what} as side data", topic="side_data")
+            raise Unsupported(f"a {type(obj).__name__} as side data", topic="side_data")
         return static(CapturedObject(path, obj))
 
     def entry(self, container: Value, key: Hashable) -> Value | None:
@@ -391,7 +392,7 @@ def _describe(
         return _Description(("module", obj))
     if INSTANCE.covers(type(obj)) and (fields := stored.fields_of(obj)) is not None:
         return _Description(("instance", fields))
-    if (type_ := inference.infer([obj])) == types.FOREIGN:
+    if (type_ := inference.infer([obj], is_side_data=True)) == types.FOREIGN:
         return _Description(("object", type(obj)))
     return _Description(("data", type_), rows.pack(type_, [obj])[0].tobytes())
 

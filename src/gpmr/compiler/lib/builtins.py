@@ -19,20 +19,23 @@ from gpmr.compiler.core.values import (
     boolean,
     constant_of,
     integer,
+    is_wide,
     misfit,
     not_for_none,
     real,
     static,
     tuple_of,
 )
-from gpmr.compiler.ops import arithmetic, arrays, comparisons, indexing, iteration
+from gpmr.compiler.lib import integers
+from gpmr.compiler.ops import arithmetic, arrays, comparisons, indexing, iteration, wide_integers
 from gpmr.compiler.prelude import basics, iterables
 from gpmr.model import types
+from gpmr.model.stored.wide_ints import WIDE
 from gpmr.model.support.frozen import frozen
 from gpmr.model.types import FLOAT, INT
 
 NOT_AN_INT = "a float is not finite or needs more than 64 bits"
-_OPERATORS = {"add": "+", "sub": "-", "mul": "*", "and_": "&", "or_": "|", "xor": "^"}
+_OPERATORS = {"add": "+", "sub": "-", "mul": "*", "pow": "**", "and_": "&", "or_": "|", "xor": "^"}
 
 # From Python 3.12 sum() adds back what floats lose to rounding, and from 3.14 what ints do.
 _COMPENSATES = sum([1e100, 1.0, -1e100]) == 1
@@ -123,6 +126,8 @@ def _sum(e: Emitter, iterable: Value, /, start: Value | None = None) -> Value:
     def add(total: Value, item: Value) -> Value:
         if arrays.is_array(total) or arrays.is_array(item):
             return arithmetic.binary(e, "+", settled(total), item)
+        if _COMPENSATES and FLOAT in (total.type, item.type) and any(map(is_wide, (total, item))):
+            e.hand_back("sum() mixes floats with integers that may pass 64 bits")  # it would stop
         if total.type == FLOAT:
             counts = _COMPENSATES if item.type == FLOAT else _COMPENSATES_INTS
         else:
@@ -168,11 +173,38 @@ def _round(e: Emitter, number: Value, ndigits: Value = NONE) -> Value:
 def _parse_number(e: Emitter, type_: types.Type, reason: str, *arguments: str) -> Value:
     """Parse text as an int or a float. An `except` takes only text that CPython rejects too."""
     e.headers.add("str/parse.h")
-    number, given = e.compute(type_, "0"), ", ".join(arguments)
-    parses = e.variable("bool", f"parse_{type_}({given}, {number.code})")
+    number, given = e.compute(type_, "{}"), ", ".join(arguments)
+    name = "float" if type_ == FLOAT else "int"
+    parses = e.variable("bool", f"parse_{name}({given}, {number.code})")
     if e.catches(ValueError):
-        e.require(f"{parses} || !never_{type_}({given})", reason, ValueError)
+        e.require(f"{parses} || !never_{name}({given})", reason, ValueError)
     e.require(parses, reason)
+    return number
+
+
+def _parse_int(e: Emitter, text: Value, base: Value) -> Value:
+    """Translate `int(text, base)`. Hexadecimal digits are often a digest, and so a wide int."""
+    arguments, site = (text.code, as_int(base)), (e.where, int)
+    digits = e.flow.size_of(text.code) if base.const == 16 else None
+    type_ = integers.type_for(4 * digits) if digits else WIDE if site in e.sites.wide else INT
+    if type_ != INT:
+        e.headers.add("integers/parse.h")
+        number = _parse_number(e, WIDE, "int() is given more than plain digits", *arguments)
+        return e.narrowed(number, type_)
+    reason = "int() is given more than plain digits, or more than 64 bits"
+    number = _parse_number(e, INT, reason, *arguments)
+    if base.const != 10:
+        e.flow.products[number.code] = site
+    return number
+
+
+def _truncated(e: Emitter, value: Value) -> Value:
+    """Translate `int()` of a float, as a wide int in the likes of `h < int(share * 2**64)`."""
+    if (site := (e.where, int)) in e.sites.wide:
+        e.headers.add("integers/floats.h")
+        return e.attempt(WIDE, "truncate", value.code, fails="a float is not finite, or is huge")
+    number = e.attempt(INT, "truncate", value.code, fails=NOT_AN_INT)
+    e.flow.sums[number.code] = site
     return number
 
 
@@ -180,14 +212,13 @@ def _parse_number(e: Emitter, type_: types.Type, reason: str, *arguments: str) -
 def _int(e: Emitter, value: Value | None = None, /, base: Value | None = None) -> Value:
     value = value or integer(0)
     if value.kind in TEXTS:
-        reason = "int() is given more than plain digits, or more than 64 bits"
-        return _parse_number(e, INT, reason, value.code, as_int(base or integer(10)))
+        return _parse_int(e, value, base or integer(10))
     if not base and (found := type_impls.call_special(e, "__int__", value)):
         return found
     if base or value.kind not in ("bool", "int", "float"):
         raise not_for_none(misfit("int()", value), value)
     if value.kind == "float":
-        return e.attempt(INT, "truncate", value.code, fails=NOT_AN_INT)
+        return _truncated(e, value)
     return e.compute(INT, value.code)
 
 
@@ -223,6 +254,16 @@ def _abs(e: Emitter, value: Value, /) -> Value:
 @overload(divmod)
 def _divmod(e: Emitter, a: Value, b: Value, /) -> Value:
     return tuple_of([arithmetic.binary(e, symbol, a, b) for symbol in ("//", "%")])
+
+
+@overload(pow)
+def _pow(e: Emitter, base: Value, exp: Value, mod: Value = NONE) -> Value:
+    if mod.kind == "None":
+        return arithmetic.binary(e, "**", base, exp)
+    if not all(map(wide_integers.is_int, (base, exp, mod))):
+        raise misfit("pow()", base, exp, mod)
+    wide_integers.widen_sources(e, base, is_thorough=wide_integers.is_large(mod))
+    return wide_integers.modular_power(e, base, exp, mod)
 
 
 @overload(map, Passing.RAW)

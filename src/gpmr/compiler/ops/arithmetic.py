@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from types import UnionType
 from typing import Any
 
@@ -18,34 +19,38 @@ from gpmr.compiler.core.values import (
     Value,
     as_float,
     boolean,
+    constant_of,
     integer,
+    is_wide,
     misfit,
     not_for_none,
     static,
     tuple_of,
 )
-from gpmr.compiler.ops import array_reductions, arrays, ufuncs
+from gpmr.compiler.ops import array_reductions, arrays, ufuncs, wide_integers
+from gpmr.compiler.ops.wide_integers import BY_ZERO
 from gpmr.model import types
 from gpmr.model.types import BOOL, FLOAT, INT
 
-_BY_ZERO = "division by zero"
 _BITWISE = ("&", "|", "^")
+_PRODUCTS = ("*", "<<", "**")
+_REDUCING = ("&", "%", ">>", "//")
 
 _INT_OPERATORS = {
     "+": ("add", OVERFLOW),
     "-": ("subtract", OVERFLOW),
     "*": ("multiply", OVERFLOW),
-    "/": ("divide", _BY_ZERO),
-    "//": ("floor_divide", _BY_ZERO),
-    "%": ("modulo", _BY_ZERO),
+    "/": ("divide", BY_ZERO),
+    "//": ("floor_divide", BY_ZERO),
+    "%": ("modulo", BY_ZERO),
     "**": ("power", OVERFLOW),
     "<<": ("shift_left", OVERFLOW),
     ">>": ("shift_right", "a shift count is negative"),
 }
 _FLOAT_OPERATORS = {
-    "/": ("divide", _BY_ZERO),
-    "//": ("floor_divide", _BY_ZERO),
-    "%": ("modulo", _BY_ZERO),
+    "/": ("divide", BY_ZERO),
+    "//": ("floor_divide", BY_ZERO),
+    "%": ("modulo", BY_ZERO),
     "**": ("power", "a power is infinite or complex"),
 }
 
@@ -64,30 +69,34 @@ def binary(e: Emitter, symbol: str, left: Value, right: Value) -> Value:
             if symbol == "@":
                 return array_reductions.product(e, a, b)
             return ufuncs.apply(ufuncs.OPERATORS[symbol], e, a, b)
-        if a.kind not in NUMBERS or b.kind not in NUMBERS or symbol == "@":
+        are_numbers = (a.kind in NUMBERS and b.kind in NUMBERS) or are_wide_numbers(a, b)
+        if not are_numbers or symbol == "@":
             raise not_for_none(
                 misfit(f"`{symbol}`", a, b), *([a] if a.kind in TEXTS and symbol == "%" else [a, b])
             )
         if a.dtype or b.dtype:
             return _numpy(e, symbol, a, b)
-        if symbol in ("/", "//", "%") and e.catches(ZeroDivisionError):
-            e.require(f"{b.code} != 0", _BY_ZERO, ZeroDivisionError)
-        if "float" in (a.kind, b.kind):
-            return _floats(e, symbol, a, b)
-        if symbol == "**":  # a negative exponent gives a float
-            negative = boolean(f"{b.code} < 0" if b.const is None else b.const < 0)
-            return e.either(
-                negative.code, lambda: _floats(e, symbol, a, b), lambda: _ints(e, symbol, a, b)
-            )
-        return _ints(e, symbol, a, b)
+        return _numbers(e, symbol, a, b)
 
+    if symbol not in _REDUCING:
+        left, right = wide_integers.merged(e, left), wide_integers.merged(e, right)
     return e.dispatch(plain, left, right)
+
+
+def are_wide_numbers(a: Value, b: Value) -> bool:
+    """Return whether one value is a wide int, and the other is one of Python's ints or floats."""
+    are_numbers = (wide_integers.is_int(one) or one.type == FLOAT for one in (a, b))
+    return (is_wide(a) or is_wide(b)) and all(are_numbers)
 
 
 def unary(e: Emitter, symbol: str, operand: Value) -> Value:
     """Translate a unary operator, whose `symbol` is `+`, `-`, `~` or `abs`."""
 
     def plain(a: Value) -> Value:
+        if symbol in ("-", "~") and a.const is not None:
+            return integer(-a.const - (symbol == "~"))
+        if is_wide(a):
+            return wide_integers.unary(e, symbol, a)
         if found := type_impls.first_answer((a,), lambda impl: impl.unary(e, symbol, a)):
             return found
         if arrays.is_array(a):
@@ -96,13 +105,12 @@ def unary(e: Emitter, symbol: str, operand: Value) -> Value:
             raise not_for_none(misfit(f"`{symbol}`", a), a)
         if a.kind == "float":
             return e.compute(a.type, f"{'fabs' if symbol == 'abs' else symbol}({a.code})")
-        if symbol == "-" and a.const is not None:
-            return integer(-a.const)
         if symbol in "+~":
             result = e.compute(INT, f"{symbol}(i64){a.code}")
         else:
             e.require(f"(i64){a.code} != SMALLEST", OVERFLOW)
             result = e.compute(INT, f"{'magnitude' if symbol == 'abs' else '-'}((i64){a.code})")
+        e.flow.link(result.code, a.code)
         return convert(e, result, a.dtype) if a.dtype else result
 
     return e.dispatch(plain, operand)
@@ -126,6 +134,70 @@ def convert(e: Emitter, value: Value, dtype: str) -> Value:
             f"{value.code} >= {low.code} && {value.code} <= {high.code}", f"{dtype} overflows"
         )
     return e.compute(type_, value.code)
+
+
+def _numbers(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
+    """Translate an operator on two of Python's numbers."""
+    if symbol in ("/", "//", "%") and e.catches(ZeroDivisionError) and not is_wide(b):
+        e.require(f"{b.code} != 0", BY_ZERO, ZeroDivisionError)
+
+    def as_floats() -> Value:
+        x, y = (wide_integers.to_float(e, one) if is_wide(one) else one for one in (a, b))
+        return _floats(e, symbol, x, y)
+
+    if "float" in (a.kind, b.kind):
+        return as_floats()
+    if symbol == "**":  # a negative exponent gives a float
+        b = e.narrowed(b)
+        negative = boolean(f"{b.code} < 0" if b.const is None else b.const < 0)
+        return e.either(negative.code, as_floats, lambda: _folded(e, symbol, a, b))
+    return _folded(e, symbol, a, b)
+
+
+def _folded(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
+    """Translate an operator on two ints, as a constant if both are.
+
+    Side data counts as constant only where the result passes 64 bits, as that of `1 << BITS` may.
+    """
+    x, y = (one.hint if one.const is None else one.const for one in (a, b))
+    if x is None or y is None or a.type == b.type == BOOL or not _is_cheap(symbol, x, y):
+        return _any_ints(e, symbol, a, b)
+    operate = wide_integers.OPERATORS[symbol]
+
+    def pin() -> int:
+        return operate(constant_of(a, "an operand"), constant_of(b, "an operand"))
+
+    if is_wide(result := integer(operate(x, y))) or None not in (a.const, b.const):
+        return integer(pin())
+    return replace(_any_ints(e, symbol, a, b), known=pin, hint=result.const)
+
+
+def _is_cheap(symbol: str, x: int, y: int) -> bool:
+    """Return whether an operator on two ints gives an int at once, without raising."""
+    if symbol in ("<<", ">>", "**"):
+        growth = y * x.bit_length() if symbol == "**" else y
+        return y >= 0 and growth <= wide_integers.LONGEST_SHIFT
+    return symbol != "/" and (y != 0 or symbol not in ("//", "%"))
+
+
+def _any_ints(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
+    """Translate an operator on two ints, in 128 bits if one is wide or it is meant to overflow."""
+    site, has_wide = (e.where, symbol), is_wide(a) or is_wide(b)
+    if symbol == ">>" and (b.const or b.hint or 0) >= 32:
+        wide_integers.widen_sources(e, a, is_thorough=False)
+    elif symbol in ("%", "&") or has_wide:
+        wide_integers.widen_sources(e, a, is_thorough=wide_integers.is_large(b))
+        if symbol not in ("%", "//", "<<", ">>", "**"):
+            wide_integers.widen_sources(e, b, is_thorough=wide_integers.is_large(a))
+    is_in_128_bits = has_wide or site in e.sites.wide
+    result = (wide_integers.binary if is_in_128_bits else _ints)(e, symbol, a, b)
+    if symbol not in ("%", "&"):
+        e.flow.link(result.code, a.code, *([] if symbol in ("//", "<<", ">>", "**") else [b.code]))
+    if symbol in _PRODUCTS:
+        e.flow.products[result.code] = site
+    elif symbol in ("+", "-"):
+        e.flow.sums[result.code] = site
+    return result
 
 
 def _ints(e: Emitter, symbol: str, a: Value, b: Value) -> Value:

@@ -21,7 +21,7 @@ from gpmr.compiler.core.values import (
     not_for_none,
     underlying,
 )
-from gpmr.compiler.ops import arithmetic, arrays, iteration, ufuncs
+from gpmr.compiler.ops import arithmetic, arrays, iteration, ufuncs, wide_integers
 from gpmr.model import types
 
 ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
@@ -86,6 +86,10 @@ def _order(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
     if found := type_impls.first_answer((a, b), lambda impl: impl.compare(e, symbol, a, b)):
         return found
     equality = symbol in ("==", "!=")
+    if a.const is not None and b.const is not None:
+        return boolean(ORDERS[symbol](a.const, b.const))
+    if arithmetic.are_wide_numbers(a, b):
+        return wide_integers.compare(e, symbol, a, b)
     if a.kind in NUMBERS and b.kind in NUMBERS:
         return _numbers(e, symbol, a, b)
     if a.kind == b.kind and a.kind in TEXTS:
@@ -110,8 +114,6 @@ def _family(value: Value) -> object:
 
 
 def _numbers(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
-    if a.const is not None and b.const is not None:
-        return boolean(ORDERS[symbol](a.const, b.const))
     floats = (a.kind == "float", b.kind == "float")
     if a.dtype or b.dtype:
         if any(floats):
@@ -166,8 +168,8 @@ def _contains(e: Emitter, item: Value, container: Value) -> Value:
             raise misfit("`in`", item, container)
         return e.compute(types.BOOL, f"search({container.code}, {item.code}) >= 0")
     is_range = isinstance(container.type, types.Sequence) and container.type.kind == "range"
-    if is_range and item.type in (types.INT, types.BOOL):
-        return e.compute(types.BOOL, f"in_range({item.code}, {container.code})")
+    if is_range and wide_integers.is_int(item):
+        return e.compute(types.BOOL, f"in_range({e.narrowed(item).code}, {container.code})")
     if arrays.is_array(container) and item.kind not in NUMBERS:
         raise misfit("`in`", item, container)
     return iteration.any_of(e, container, lambda element: same(e, item, element))

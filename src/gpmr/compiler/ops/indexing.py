@@ -21,6 +21,8 @@ from gpmr.compiler.ops.arrays import OUT_OF_RANGE
 from gpmr.model import types
 from gpmr.model.outcomes.stops import Stop
 
+_ANY_SIZE = 2**32
+
 
 def length(e: Emitter, value: Value, /) -> Value:
     """Translate `len(value)`."""
@@ -111,7 +113,9 @@ def part(e: Emitter, whole: Value, start: Value, stop: Value, step: Value) -> Va
         raise not_for_none(misfit("a slice", whole), whole)
     first, last, by = arrays.slice_arguments(e, start, stop, step)
     if whole.kind in TEXTS and (step.kind == "None" or step.const == 1):
-        return e.compute(whole.type, f"slice({whole.code}, {first}, {last})")
+        text = e.compute(whole.type, f"slice({whole.code}, {first}, {last})")
+        _note_size(e, text, whole, start, stop)
+        return text
     if whole.kind in TEXTS:
         arguments = ("thread", whole.code, first, last, by)
         return e.attempt(whole.type, "slice", *arguments, fails=Stop.SCRATCH_FULL)
@@ -119,3 +123,11 @@ def part(e: Emitter, whole: Value, start: Value, stop: Value, step: Value) -> Va
     if isinstance(whole.type, types.Sequence) and whole.type.kind == "range":
         e.require(f"step_fits({whole.code}, {by})", "a range's step needs more than 64 bits")
     return e.fresh(result)
+
+
+def _note_size(e: Emitter, text: Value, whole: Value, start: Value, stop: Value) -> None:
+    """Record how long a slice with constant bounds can be, for the int that is read from it."""
+    if all(bound.kind == "None" or bound.const is not None for bound in (start, stop)):
+        size = e.flow.size_of(whole.code) or _ANY_SIZE
+        if 0 < (most := len(range(size)[start.const : stop.const])) < _ANY_SIZE // 2:
+            e.flow.sizes[text.code] = most

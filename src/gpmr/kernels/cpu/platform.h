@@ -59,6 +59,7 @@ FN int trailing_zeros(u64 x) { return __builtin_ctzll(x); }
 FN int leading_zeros(u64 x) { return __builtin_clzll(x); }
 FN int popcount(u64 x) { return __builtin_popcountll(x); }
 FN u64 high_product(u64 a, u64 b) { return (unsigned __int128)a * b >> 64; }
+FN i64 signed_high_product(i64 a, i64 b) { return (__int128)a * b >> 64; }
 FN bool multiply(i64 a, i64 b, i64& out) { return !__builtin_mul_overflow(a, b, &out); }
 FN u64 bits_of(double x) { return load8((const u8*)&x); }
 

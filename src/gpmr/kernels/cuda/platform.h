@@ -62,6 +62,7 @@ FN int trailing_zeros(u64 x) { return __ffsll(x) - 1; }
 FN int leading_zeros(u64 x) { return __clzll(x); }
 FN int popcount(u64 x) { return __popcll(x); }
 FN u64 high_product(u64 a, u64 b) { return __umul64hi(a, b); }
+FN i64 signed_high_product(i64 a, i64 b) { return __mul64hi(a, b); }
 FN u64 bits_of(double x) { return __double_as_longlong(x); }
 FN double from_bits(u64 bits) { return __longlong_as_double(bits); }
 

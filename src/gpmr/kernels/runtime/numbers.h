@@ -42,6 +42,13 @@ struct Zoned {
   }
 };
 
+// An int of up to 128 bits besides its sign, in two's complement. If a result is larger it is
+// `lost`, and only these two words of it are known. The headers in integers/ compute with it.
+struct WideInt {
+  u64 low, high;
+  bool negative, lost;
+};
+
 FN bool is_nan(double x) { return x != x; }
 FN bool is_finite(double x) { return fabs(x) <= 1.7976931348623157e308; }
 FN bool is_infinite(double x) { return fabs(x) > 1.7976931348623157e308; }

@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 from collections import defaultdict
 from collections.abc import Hashable
+from functools import partial
 from itertools import chain
 from operator import itemgetter
 from typing import Any
@@ -14,7 +15,7 @@ import numpy as np
 from gpmr.model import stored, types
 from gpmr.model.data import hash_index
 from gpmr.model.records import Row
-from gpmr.model.stored import dicts
+from gpmr.model.stored import dicts, wide_ints
 from gpmr.model.stored.instances import INSTANCE
 from gpmr.model.types import FOREIGN, Fields, RowVariant, Scalar, Sequence, Tuple, Type
 
@@ -34,8 +35,15 @@ _SCALARS: dict[type, Scalar] = {
 }
 
 
-def infer(column: list[Any], depth: int = 0) -> Type:
-    """Return the narrowest type that covers all the objects."""
+def infer(column: list[Any], depth: int = 0, *, is_side_data: bool = False) -> Type:
+    """Return the narrowest type that covers all the objects.
+
+    Side data may have wide ints, in lists, tuples and instances where all their like are ints.
+    """
+    are_ints = is_side_data and set(map(type, column)) == {int}
+    if are_ints and (fitting := wide_ints.covering(min(column), max(column))):
+        return fitting
+    of_parts = partial(infer, depth=depth + 1, is_side_data=is_side_data)
     found: list[Type] = []
     for variant, rows in variants(column).items():
         group = column if rows is None else [column[row] for row in rows]
@@ -44,7 +52,7 @@ def infer(column: list[Any], depth: int = 0) -> Type:
         elif depth >= DEEPEST or _may_be_cyclic(variant, group):
             found.append(FOREIGN)
         elif isinstance(variant, int | Fields | RowVariant):
-            items = tuple(infer(cells, depth + 1) for cells in items_of(group, variant))
+            items = tuple(map(of_parts, items_of(group, variant)))
             names = variant if isinstance(variant, Fields) else getattr(variant, "names", ())
             found.append(Tuple(items, names))
         elif isinstance(variant, dicts.Container):
@@ -54,7 +62,7 @@ def infer(column: list[Any], depth: int = 0) -> Type:
             shape = shapes.pop() if len(shapes) == 1 else (None,) * variant[1]
             found.append(types.array_of(variant[0], shape))
         else:
-            found.append(Sequence(str(variant), infer(list(chain(*group)), depth + 1)))
+            found.append(Sequence(str(variant), of_parts(list(chain(*group)))))
     return types.join(*found) if found else types.NEVER
 
 

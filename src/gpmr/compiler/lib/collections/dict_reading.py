@@ -176,10 +176,13 @@ class HashedImpl(IterableMappingImpl):
 
         def candidate() -> None:
             e.jump(absent, f"!{candidates}.next({table}, {self.size}, {entry})")
-            e.jump(found, comparisons.same(e, key, self.key_at(e, value, entry)))
+            held_types.append((held := self.key_at(e, value, entry)).type)
+            e.jump(found, comparisons.same(e, key, held))
 
+        held_types: list[types.Type] = []
         e.loop(candidate, is_short=True)
         e.land(absent)
+        hashing.require_comparable(e, types.join(types.NEVER, *held_types), key.type)
         e.emit(f"{entry} = 0;")
         e.land(found)
         e.carry_on()

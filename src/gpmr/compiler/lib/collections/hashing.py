@@ -11,10 +11,12 @@ from collections.abc import Callable
 
 from gpmr.compiler.core import type_impls
 from gpmr.compiler.core.emitter import Emitter, Label
-from gpmr.compiler.core.values import INTEGERS, TEXTS, Unsupported, Value, underlying
-from gpmr.compiler.ops import iteration
+from gpmr.compiler.core.values import INTEGERS, TEXTS, Unsupported, Value, is_wide, underlying
+from gpmr.compiler.ops import iteration, wide_integers
 from gpmr.model import types
 from gpmr.model.outcomes.stops import Stop
+from gpmr.model.stored.decimals import DECIMAL
+from gpmr.model.stored.wide_ints import UNSIGNED, WIDE
 from gpmr.model.types import INT, Tuple, Type, Union
 
 SORT_ADVICE = "loop over sorted() of it"
@@ -25,6 +27,18 @@ def of_key(e: Emitter, key: Value) -> str:
     """Emit the hash of a key, and return the name of the variable that holds it."""
     e.headers.add("runtime/dict.h")
     return e.variable("u64", f"final_hash({_unmixed_hash(e, e.materialize(key))})")
+
+
+def require_comparable(e: Emitter, held: Type, key: Type) -> None:
+    """Hand the record back if a key that was not found may equal one with another hash.
+
+    Only a wide int and a decimal can. A stored decimal has the hash of the nearest float, which
+    would make whole ranges of wide ints collide.
+    """
+    ours, theirs = (set(map(types.kind_of, types.within(type_))) for type_ in (held, key))
+    wide = {UNSIGNED.kind, WIDE.kind}
+    if (DECIMAL.kind in ours and wide & theirs) or (DECIMAL.kind in theirs and wide & ours):
+        e.require("false", "a set or dict mixes decimals with integers that may pass 64 bits")
 
 
 def _unmixed_hash(e: Emitter, key: Value) -> str:
@@ -72,7 +86,7 @@ def has_known_order(type_: Type) -> bool:
     """Return whether compiled code can find CPython's order for a set of such keys."""
     kind, parts = types.kind_of(type_), types.parts_of(type_)
     is_hashed_by_parts = types.has_key_items(type_) and not differs_by_process(type_)
-    is_known = kind in (*INTEGERS, "union") or is_hashed_by_parts
+    is_known = kind in (*INTEGERS, "union") or is_wide(Value(type_)) or is_hashed_by_parts
     return is_known and all(map(has_known_order, parts)) and _IS_64_BIT_CPYTHON
 
 
@@ -95,6 +109,8 @@ def in_set_order(
     def python_hash(key: Value) -> Value:
         if (key := underlying(key)).kind in INTEGERS:
             return e.compute(INT, f"python_hash({key.code})")
+        if is_wide(key):
+            return e.compute(INT, f"python_hash({wide_integers.exact(e, key)})")
         code = "TUPLE_SEED"
         for item in key.parts:
             code = f"python_hash_with({code}, {e.dispatch(python_hash, item).code})"

@@ -19,6 +19,7 @@ from gpmr.compiler.core.values import (
     as_float,
     constant_of,
     integer,
+    is_wide,
     misfit,
 )
 from gpmr.compiler.lib.str import formatting
@@ -78,14 +79,15 @@ def _percent_field(e: Emitter, type_: types.Type, match: re.Match[str], value: V
         raise Unsupported(f"`{match[0]}` in a template", advice="write an f-string")
     if code not in "xXo":
         value = type_impls.call_special(e, "__int__" if is_integer else "__float__", value) or value
-    if value.kind not in NUMBERS or (code in "xXo" and (value.kind == "float" or value.dtype)):
+    is_number = value.kind in NUMBERS or is_wide(value)
+    if not is_number or (code in "xXo" and (value.kind == "float" or value.dtype)):
         raise misfit(f"`{match[0]}`", value)
     if not is_integer:
         number = Value(types.FLOAT, as_float(value))
     elif value.kind == "float":
         number = e.attempt(types.INT, "truncate", value.code, fails="`%d` is given a huge float")
     else:
-        number = e.compute(types.INT, value.code)
+        number = value if is_wide(value) else e.compute(types.INT, value.code)
     options = ["<" if "-" in flags else "", "+" if "+" in flags else " " if " " in flags else ""]
     options += ["#" * ("#" in flags), "0" * ("0" in flags and "-" not in flags)]
     spec = "".join(options) + size + ("" if code in "diu" else code)

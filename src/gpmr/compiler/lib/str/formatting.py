@@ -150,24 +150,41 @@ def _format_with_spec(e: Emitter, value: Value, spec: Value) -> Value:
         return text
     if value.kind not in _SAMPLES or value.dtype == "bool":
         raise Unsupported(f"a format for {value.type}", advice="convert it with str() or !s first")
-    known = check_spec(_SAMPLES[value.kind], spec.known()) if spec.known else None
+    if value.kind in INTEGERS:
+        return format_whole(e, value, spec, _digits)
+    if spec.known:
+        check_spec(_SAMPLES[value.kind], spec.known())
     if value.kind == "str":
         return padded(e, value, spec)
+    return _format_float(e, value, parse_spec(e, spec))
+
+
+def format_whole(
+    e: Emitter, number: Value, spec: Value, digits: Callable[[Emitter, Value, str], Value]
+) -> Value:
+    """Format an int. `digits` does that, given a C++ `Spec`, unless the spec is for a float."""
+    known = check_spec(_SAMPLES["int"], spec.known()) if spec.known else None
     parsed = parse_spec(e, spec)
 
-    def format_int() -> Value:
+    def as_whole() -> Value:
         e.require(f"{parsed}.is_for_int()", _WRONG_SPEC)
-        return build_text(e, STR, "str/format.h", "format_int", as_int(value), parsed)
+        return digits(e, number, parsed)
 
-    def format_float() -> Value:
-        e.require(f"{parsed}.is_for_float()", _WRONG_SPEC)
-        return build_text(e, STR, "str/format_float.h", "format_float", as_float(value), parsed)
+    def as_real() -> Value:
+        return _format_float(e, type_impls.call_special(e, "__float__", number) or number, parsed)
 
-    if value.kind not in INTEGERS or known:
-        return (
-            format_float() if value.kind == "float" or str(known)[-1] in "eEfFgG%" else format_int()
-        )
-    return e.either(f"{parsed}.type && {parsed}.is_for_float()", format_float, format_int)
+    if known:
+        return as_real() if known[-1] in "eEfFgG%" else as_whole()
+    return e.either(f"{parsed}.type && {parsed}.is_for_float()", as_real, as_whole)
+
+
+def _digits(e: Emitter, number: Value, parsed: str) -> Value:
+    return build_text(e, STR, "str/format.h", "format_int", as_int(number), parsed)
+
+
+def _format_float(e: Emitter, number: Value, parsed: str) -> Value:
+    e.require(f"{parsed}.is_for_float()", _WRONG_SPEC)
+    return build_text(e, STR, "str/format_float.h", "format_float", as_float(number), parsed)
 
 
 def check_spec(sample: object, spec: str) -> str:

@@ -9,7 +9,7 @@ from gpmr.compiler.core import type_impls
 from gpmr.compiler.core.emitter import Emitter
 from gpmr.compiler.core.registry import Handler, Overload, Passing, overload, overload_each
 from gpmr.compiler.core.type_impls import TypeImpl
-from gpmr.compiler.core.values import INTEGERS, TEXTS, Value, as_int, static
+from gpmr.compiler.core.values import INTEGERS, TEXTS, Value, as_int, is_wide, static
 from gpmr.compiler.lib.str import codecs, concat, format_strings, formatting
 from gpmr.compiler.lib.str.concat import build_text, joined
 from gpmr.compiler.lib.str.methods import METHODS
@@ -47,7 +47,8 @@ def _chr(e: Emitter, value: Value, /) -> Value:
 
 def _in_base(spec: str, e: Emitter, number: Value, /) -> Value:
     """Compile `bin()`, `oct()` or `hex()` as the equivalent format spec."""
-    return formatting.as_format(e, Value(types.INT, as_int(number)), e.text(spec))
+    whole = number if is_wide(number) else Value(types.INT, as_int(number))
+    return formatting.as_format(e, whole, e.text(spec))
 
 
 class _TextImpl(TypeImpl):

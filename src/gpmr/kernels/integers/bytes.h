@@ -1,0 +1,47 @@
+// int.from_bytes() and int.to_bytes().
+#pragma once
+#include "integers/wide.h"
+#include "runtime/bytes.h"
+#include "runtime/thread.h"
+
+namespace gpmr {
+
+// Returns the unsigned number in up to eight bytes.
+FN u64 word_from(Text bytes, bool is_little) {
+  u64 word = word_at(bytes, 0);
+  return is_little ? word : reversed_bytes(word) >> (-8 * bytes.size & 63);
+}
+
+// Returns the word `index` of the number in some bytes, counted from the least significant.
+FN u64 word_from(Text bytes, int index, bool is_little) {
+  int start = 8 * index, stop = start + 8 < bytes.size ? start + 8 : bytes.size;
+  if (start >= stop) return 0;
+  return word_from(
+      is_little ? bytes.part(start, stop) : bytes.part(bytes.size - stop, bytes.size - start),
+      is_little);
+}
+
+FN WideInt from_bytes(Text bytes, bool is_little, bool is_signed) {
+  WideInt number{word_from(bytes, 0, is_little), word_from(bytes, 1, is_little)};
+  number.negative = is_signed && bytes.size && bytes.data[is_little ? bytes.size - 1 : 0] >> 7;
+  if (number.negative && bytes.size < 16) number = number | wide(-1LL) << 8 * bytes.size;
+  for (int at = 16; at < bytes.size; ++at)
+    number.lost |= bytes.data[is_little ? at : bytes.size - 1 - at] != (u8)sign_word(number);
+  return number;
+}
+
+FN bool fits_bytes(WideInt a, i64 size, bool is_signed) {
+  int bits = bit_length(a.negative ? ~a : a);
+  return is_signed ? bits < 8 * size || is_zero(a) : bits <= 8 * size && !a.negative;
+}
+
+BULKY bool to_bytes(ThreadState& thread, WideInt a, int size, bool is_little, Text& out) {
+  if (!thread.reserve(size)) return false;
+  u8* bytes = thread.top();
+  for (int at = 0; at < size; ++at, a = a >> 8) bytes[is_little ? at : size - 1 - at] = a.low;
+  out = {bytes, size, true};
+  thread.keep(size);
+  return true;
+}
+
+}  // namespace gpmr
