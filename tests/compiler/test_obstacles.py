@@ -11,7 +11,7 @@ import logging
 import random
 import re
 import runpy
-from os.path import basename as file_name
+from os.path import abspath as file_name
 
 import pytest
 

@@ -134,6 +134,16 @@ def _entity_tables() -> dict[str, Any]:
     }
 
 
+def _url_tables() -> dict[str, bytes]:
+    """Return the characters outside ASCII of which NFKC makes one of a netloc's delimiters."""
+    hiding = (
+        character
+        for character in _assigned_characters()[128:]
+        if not set("/?#@:").isdisjoint(unicodedata.normalize("NFKC", character))
+    )
+    return {"HIDDEN_DELIMITERS": "".join(hiding).encode()}
+
+
 def _all_characters() -> str:
     code_points = np.arange(sys.maxunicode + 1, dtype=np.uint32).tobytes()
     return code_points.decode("utf-32-le", "surrogatepass")
@@ -187,5 +197,6 @@ GENERATED: dict[str, Callable[[], dict[str, Any]]] = {
     "category_data.h": _category_tables,
     "normalization_data.h": _normalization_tables,
     "entity_data.h": _entity_tables,
+    "url_data.h": _url_tables,
 }
 """For each generated header, the function that returns its constants as bytes or arrays."""

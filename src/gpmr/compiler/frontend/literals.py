@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import ast
+import posixpath
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 
 from gpmr.compiler.core import type_impls
 from gpmr.compiler.core.emitter import Emitter
@@ -69,6 +70,8 @@ def of_any_number(callee: Value, method: str | None) -> Callable[[Emitter, Value
         return partial(of_sets, method)
     if callee.obj in (set.union, set.intersection):
         return partial(of_sets, callee.obj.__name__)
+    if callee.obj is posixpath.join:
+        return lambda e, parts: e.call(callee, e.call(static(reduce), callee, parts))
     return _transposed if callee.obj is zip else None
 
 

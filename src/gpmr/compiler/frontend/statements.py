@@ -26,7 +26,7 @@ from gpmr.model import types
 
 _RAISED = "an exception is raised"
 _IMPORTABLE = {*"bisect heapq itertools operator string".split(), *loader.MODULES}
-_IMPORTABLE &= sys.stdlib_module_names
+_IMPORTABLE = _IMPORTABLE & sys.stdlib_module_names | {"os.path", "urllib.parse"}
 """The modules that a compiled function may import in its own body."""
 
 
@@ -317,8 +317,11 @@ class Statements(Assignments, Patterns):
             name = alias.name if whole else getattr(node, "module", None)
             if name not in _IMPORTABLE or getattr(node, "level", None):
                 raise Unsupported("this import", advice="move it to the top of the file")
-            module = captures.module(import_module(name))
-            value = static(module) if whole else self.unit.side.attribute(module, alias.name)
-            self._bind(ast.Name(alias.asname or alias.name), value)
+            module, bound = import_module(name), alias.asname or alias.name.partition(".")[0]
+            if whole:  # without `as`, `import os.path` gives `os`
+                value = static(captures.module(module if alias.asname else sys.modules[bound]))
+            else:
+                value = self.unit.side.attribute(captures.module(module), alias.name)
+            self._bind(ast.Name(bound), value)
 
     _importfrom = _import

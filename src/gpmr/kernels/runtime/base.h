@@ -21,4 +21,13 @@ struct alignas(8) KeyHead {
   u64 first, second;
 };
 
+// The stored types of model/stored/ip.py, which any row may hold. text/ip.h has their operations.
+struct IpAddress {
+  u64 high, low;
+};
+
+struct IpNetwork {
+  u64 high, low, host_bits;
+};
+
 }  // namespace gpmr

@@ -30,7 +30,7 @@ class _NamedTuples(StoredRecord):
         is_tuple = isinstance(class_, type) and issubclass(class_, tuple)
         if not (is_tuple and hasattr(class_, "_fields")):
             return False
-        bases = class_.__mro__[:-2]
+        bases = _own_bases(class_)
         return _is_unchanged(class_, tuple(id(m) for base in bases for m in vars(base).values()))
 
     def field_names(self, class_: Any) -> tuple[str, ...]:
@@ -60,13 +60,19 @@ def is_make(function: object) -> bool:
     return bool(getattr(function, "__code__", None) == _MODEL._make.__code__)
 
 
+def _own_bases(class_: type) -> list[type]:
+    """Return the bases that may add members. Mixins can follow `tuple`, as in `SplitResult`."""
+    return [base for base in class_.__mro__[:-1] if base not in (tuple, Generic)]
+
+
 @lru_cache(maxsize=256)
 def _is_unchanged(class_: Any, member_ids: tuple[int, ...]) -> bool:
     """Return whether neither the generated class nor a subclass replaces a field or behaviour.
 
     `member_ids` is only part of the cache's key, since a class can be patched.
     """
-    *added, generated = [base for base in class_.__mro__[:-1] if base not in (tuple, Generic)]
+    generated = class_.__mro__[class_.__mro__.index(tuple) - 1]
+    added = [base for base in _own_bases(class_) if base is not generated]
     names, members = class_._fields, vars(generated)
     return (
         all(type(members.get(name)) is type(_MODEL.field) for name in names)
