@@ -1,9 +1,9 @@
 """Imports the modules of this folder, which registers their overloads and types.
 
-The modules imported below serve the language itself, and are always loaded. Any other, NAME.py or
-NAME/ here or in one of the `_GROUPS`, is loaded when a job first uses something that the library
-NAME exports. So a new one needs no entry here, costs other jobs nothing, and may import a library
-that is optional.
+The modules imported below serve the language or a stored type, and are always loaded. Any other,
+NAME.py or NAME/ here or in one of the `_GROUPS`, is loaded when a job first uses something that
+the library NAME exports. So a new one needs no entry here, costs other jobs nothing, and may import
+a library that is optional.
 """
 
 from __future__ import annotations
@@ -34,6 +34,7 @@ from gpmr.compiler.lib.json import arrays, dumps, objects  # noqa: F401
 from gpmr.compiler.lib.objects import constructors, enums  # noqa: F401
 from gpmr.compiler.lib.re import patterns  # noqa: F401
 from gpmr.compiler.lib.str import operators  # noqa: F401
+from gpmr.compiler.lib.text.ipaddress import classes as ip_classes  # noqa: F401
 
 _GROUPS = ("binary", "text")  # folders that hold the modules of several libraries
 
@@ -66,15 +67,19 @@ def _load_for(obj: object) -> None:
     """Load the modules for the libraries that export a function or class.
 
     The object is looked for in each library and its imported submodules. Its `__module__` would
-    not do: that of `hashlib.blake2b` is `_blake2`, and that of `os.path.join` is `posixpath`.
+    not do: that of `hashlib.blake2b` is `_blake2`, and that of `os.path.join` is `posixpath`. Only
+    the methods and properties of a library's classes are found by that.
     """
     if isinstance(obj, FunctionType) and origins.of(obj) in (Origin.USER, Origin.GPMR):
         return
     if isinstance(owner := getattr(obj, "__self__", None), type):  # a class method
         obj = owner
+    home = obj.__module__ if isinstance(obj, FunctionType) else None
     for name, module in sys.modules.copy().items():
         library = name.partition(".")[0]
-        if library in _unloaded and id(obj) in map(id, [*getattr(module, "__dict__", {}).values()]):
+        if library in _unloaded and (
+            name == home or id(obj) in map(id, [*getattr(module, "__dict__", {}).values()])
+        ):
             import_module(MODULES[library])
             _unloaded.discard(library)
 

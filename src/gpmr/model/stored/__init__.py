@@ -15,11 +15,13 @@ from gpmr.model.stored.decimals import DECIMAL
 from gpmr.model.stored.dicts import DICT_RECORD
 from gpmr.model.stored.enums import ENUM, MIXED_ENUM
 from gpmr.model.stored.instances import INSTANCE
+from gpmr.model.stored.ip import ADDRESSES, NETWORKS
 from gpmr.model.stored.named_tuples import NAMED_TUPLE
 from gpmr.model.stored.zones import ZONE
 from gpmr.model.types import Fields, StoredRecord, StoredScalar
 
-_ALL = DATE, AWARE, ZONED, DATETIME, TIMEDELTA, TIME, ZONE, DECIMAL
+_ALL: tuple[StoredScalar, ...] = DATE, AWARE, ZONED, DATETIME, TIMEDELTA, TIME, ZONE, DECIMAL
+_ALL += *ADDRESSES.values(), *NETWORKS.values()
 SCALARS = {type_.kind: type_ for type_ in _ALL}
 KEYS = {kind: type_ for kind, type_ in SCALARS.items() if type_.is_key}
 RECORDS = {record.kind: record for record in (NAMED_TUPLE, DICT_RECORD, INSTANCE, ENUM, MIXED_ENUM)}

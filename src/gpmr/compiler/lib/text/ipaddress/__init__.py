@@ -1,0 +1,1 @@
+"""The addresses and networks of `ipaddress`, whose stored types are in model/stored/ip.py."""
