@@ -107,7 +107,9 @@ def test_explain_lists_each_obstacle_once(functions, fold):
 
 def test_the_error_and_the_warning_list_them_too(compiled):
     job = LINES.map(lambda line: (line.expandtabs(), callable(line)))
-    both = r"line \d+: cannot compile the method `expandtabs`.*\n.*cannot compile a call to callable"
+    both = (
+        r"line \d+: cannot compile the method `expandtabs`.*\n.*cannot compile a call to callable"
+    )
     with pytest.raises(gpmr.CompileError, match=both):
         job.run(compiled, strict=True)
     with pytest.warns(gpmr.PerformanceWarning, match=both):

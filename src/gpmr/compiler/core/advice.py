@@ -29,8 +29,8 @@ _KEYS = {
     "use a list or a dict": "collections.deque() collections.OrderedDict()",
     "use Decimal, or count in integers of the smallest unit": "fractions.Fraction()",
     "take the text apart with partition() or `re`": "urllib() csv() posixpath() ipaddress() "
-    "strptime() time.strptime() pathlib.Path()",
-    "change the characters that matter with translate() or replace()": "unicodedata() html()",
+    "strptime() pathlib.Path()",
+    "change the characters that matter with translate() or replace()": "unicodedata()",
     "parse it with json.loads(), int() or float()": "eval() ast()",
     "gpmr.read_csv() gives the rows of delimited text": "csv.reader() csv.DictReader()",
     "use dataclasses.asdict()": "vars() dataclasses.fields()",

@@ -13,6 +13,9 @@ struct Moment {
   i64 local, offset;
   bool is_aware;
   Verdict verdict;
+  // For time.strptime(), which repeats a weekday unchecked, and takes more times than datetime.
+  int weekday;  // from 1, or 0 if none was read
+  bool names_zone, may_be_no_datetime;
 };
 
 // A cursor over a date's text, with the fields found so far.
@@ -124,7 +127,7 @@ COLD Moment parse_iso_time(Text text) {
 // first choice at each step, and is unsure after a mismatch if another choice might have matched.
 struct FormatReader {
   DateReader r;
-  int day_in_year = 0, half_of_day = 0;
+  int day_in_year = 0, half_of_day = 0, weekday = 0, zone_name = 0;
   bool of_twelve = false, has_slack = false, is_unsure = false;
 
   // Reads the longest number that lies within the limits.
@@ -172,7 +175,6 @@ struct FormatReader {
   }
 
   FN bool directive(u8 code) {
-    int ignored;
     switch (code) {
       case 'Y':
         return exactly(4, r.year);
@@ -189,7 +191,7 @@ struct FormatReader {
         return number(3, 1, 366, day_in_year);
       case 'a':
       case 'A':
-        return name(WEEKDAYS, 7, code == 'a', ignored);
+        return name(WEEKDAYS, 7, code == 'a', weekday);
       case 'H':
       case 'I':
         of_twelve = code == 'I';
@@ -210,7 +212,7 @@ struct FormatReader {
         if (!r.zone(true)) return false;
         return !(r.sees_digit(r.peek() == ':') && (is_unsure = true));  // it may have seconds
       case 'Z':
-        return name(ZONES, 2, false, ignored) || !(is_unsure = true);  // it may be the local one
+        return name(ZONES, 2, false, zone_name) || !(is_unsure = true);  // it may be the local one
       default:
         return literal(code);
     }
@@ -223,7 +225,12 @@ struct FormatReader {
     if (day_in_year && (r.month > 1 || r.day > 1)) return unread(false);
     Moment found = r.finish();
     if (day_in_year) found.local += (day_in_year - 1) * DAY;
-    return is_datetime(found.local) ? found : unread(true);
+    if (!is_datetime(found.local)) found = unread(true);
+    found.weekday = weekday, found.names_zone = zone_name;
+    found.may_be_no_datetime = r.second > 59 || day_in_year == 366 ||
+                               magnitude(r.offset_minutes) >= 24 * 60 ||
+                               (r.year == 1900 && r.month == 2 && r.day == 29);
+    return found;
   }
 };
 

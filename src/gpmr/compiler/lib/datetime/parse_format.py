@@ -25,24 +25,31 @@ def from_iso(has_time: bool, e: Emitter, text: Value, /) -> Value:
     if text.kind != "str":
         raise misfit("fromisoformat()", text)
     flags = f"{flag(has_time)}, {flag(_takes_a_space())}"
-    found = _read(e, f"parse_iso<{flags}>({text.code})", "fromisoformat()")
+    found = read(e, f"parse_iso<{flags}>({text.code})", "fromisoformat()")
     return _moment(e, found) if has_time else e.compute(DATE, f"day_of({found}.local)")
 
 
 def time_from_iso(e: Emitter, text: Value, /) -> Value:
     if text.kind != "str":
         raise misfit("fromisoformat()", text)
-    found = _read(e, f"parse_iso_time({text.code})", "fromisoformat()")
+    found = read(e, f"parse_iso_time({text.code})", "fromisoformat()")
     return e.compute(TIME, f"{found}.local")
 
 
 def strptime(e: Emitter, text: Value, format_: Value, /) -> Value:
+    found = read(e, call_by_format(e, text, format_), "strptime()")
+    is_aware = "%z" in re.findall("%.", format_.known(), re.DOTALL) if format_.known else None
+    return _moment(e, found, is_aware)
+
+
+def call_by_format(e: Emitter, text: Value, format_: Value) -> str:
+    """Return C++ for the `Moment` that a text is in a format of `strptime`, to evaluate once."""
+    e.headers.add("datetime/date_parse.h")
     if text.kind != "str" or format_.kind != "str":
         raise misfit("strptime()", text, format_)
     if not format_.known:
         allowed = e.text("".join(c for c in _READ if _is_english() or c not in _IN_WORDS))
-        call = f"parse_by_format({text.code}, {format_.code}, {allowed.code})"
-        return _moment(e, _read(e, call, "strptime()"))
+        return f"parse_by_format({text.code}, {format_.code}, {allowed.code})"
     parts = re.findall(r"%.?|\s+|.", format_.known(), re.DOTALL)
     directives = [part for part in parts if part[0] == "%" and part != "%%"]
     _check("strptime()", directives, [f"%{code}" for code in _READ])
@@ -50,8 +57,7 @@ def strptime(e: Emitter, text: Value, format_: Value, /) -> Value:
         raise Unsupported("strptime() with a directive or a zone twice")
     reader = e.variable("FormatReader", f"{{{{{text.code}}}}}")
     steps = " && ".join(f"{reader}.{step}" for part in parts for step in _steps(part)) or "true"
-    call = f"{reader}.finish({steps}, {text.code}, {format_.code})"
-    return _moment(e, _read(e, call, "strptime()"), "%z" in directives)
+    return f"{reader}.finish({steps}, {text.code}, {format_.code})"
 
 
 def strftime(e: Emitter, value: Value, format: Value) -> Value:
@@ -116,7 +122,8 @@ def _steps(part: str) -> list[str]:
     return ["spaces()"] if part.isspace() else [f"literal({byte})" for byte in part.encode()]
 
 
-def _read(e: Emitter, call: str, what: str) -> str:
+def read(e: Emitter, call: str, what: str) -> str:
+    """Return the variable for a C++ `Moment`, after checking that it is valid."""
     e.headers.add("datetime/date_parse.h")
     found = e.variable("Moment", call)
     e.require(f"{found}.verdict != INVALID", f"{what} is given no such date", ValueError)
