@@ -1,9 +1,9 @@
-"""Clean a corpus of JSON Lines documents for training a language model.
+"""Clean and deduplicate a corpus of JSON Lines documents for training a language model.
 
 python examples/clean_corpus.py PATH... FOLDER
 
 The rules and their thresholds are those of Rae et al., "Scaling Language Models: Methods, Analysis
-& Insights from Training Gopher" (2021), appendix A.1.
+& Insights from Training Gopher" (2021).
 """
 
 import html
@@ -13,6 +13,7 @@ import unicodedata
 from collections import Counter
 
 import gpmr
+from gpmr import apps
 
 STOP_WORDS = {"the", "be", "to", "of", "and", "that", "have", "with"}
 BULLETS = ("•", "‣", "◦", "-", "*")
@@ -118,10 +119,21 @@ def clean(document):
         yield document
 
 
+def clean_corpus(paths, folder, engine=None):
+    """Write the clean, unique documents. Return the reports on cleaning, dedup and writing."""
+    # dedup reads its input twice, so it gets a result, and each document is cleaned once.
+    job = gpmr.read_jsonl(paths).flat_map(clean).key_by(lambda document: None)
+    cleaned = job.run(engine, strict=True)
+    found = apps.dedup(cleaned.values(), engine=engine)
+    written = found.kept.write_jsonl(folder, engine, compression="zstd")
+    return cleaned.report, *found.reports, written
+
+
 if __name__ == "__main__":
     if len(sys.argv) < 3:
         sys.exit(__doc__)
-    *paths, folder = sys.argv[1:]
-    report = gpmr.read_jsonl(paths).flat_map(clean).write_jsonl(folder, compression="zstd")
-    for rule, count in sorted(report.counters.items()):
+    cleaning, *_, writing = clean_corpus(sys.argv[1:-1], sys.argv[-1])
+    for rule, count in cleaning.counters.items():
         print(f"{rule}: {count}")
+    print(f"duplicates: {cleaning.pairs - writing.pairs}")
+    print(f"kept: {writing.pairs}")

@@ -13,6 +13,7 @@ These take a dataset and return `Pairs`, on which you call `run()`:
 
 These run as many jobs as they need, and return the answer:
 
+    dedup       the `Duplicates` in a corpus, and the documents that remain
     pagerank    a `Ranking` of a graph's nodes
     kmeans      a `Clustering` of points
     linreg      a least-squares `Regression`
@@ -34,6 +35,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from gpmr.apps._backlinks import backlinks
     from gpmr.apps._count import count
+    from gpmr.apps._dedup import Duplicates, dedup
     from gpmr.apps._grep import grep
     from gpmr.apps._index import index
     from gpmr.apps._kmeans import Clustering, kmeans
@@ -47,10 +49,12 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Clustering",
+    "Duplicates",
     "Ranking",
     "Regression",
     "backlinks",
     "count",
+    "dedup",
     "grep",
     "index",
     "kmeans",
@@ -64,7 +68,12 @@ __all__ = [
 ]
 
 # The app whose module defines each class.
-_APP_OF_CLASS = {"Clustering": "kmeans", "Ranking": "pagerank", "Regression": "linreg"}
+_APP_OF_CLASS = {
+    "Clustering": "kmeans",
+    "Duplicates": "dedup",
+    "Ranking": "pagerank",
+    "Regression": "linreg",
+}
 
 if not TYPE_CHECKING:  # a type checker that saw `__getattr__` would accept any name
 

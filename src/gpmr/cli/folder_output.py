@@ -1,4 +1,4 @@
-"""The options by which `gpmr run -o` writes a folder of files, as `write_parquet` does."""
+"""The options by which `-o` writes a folder of files, as `write_parquet` does."""
 
 from __future__ import annotations
 
@@ -10,12 +10,13 @@ import click
 
 import gpmr
 from gpmr.cli import options
+from gpmr.io.fs import paths as fs_paths
 from gpmr.io.fs import remote
 from gpmr.io.write import formats
 from gpmr.model.support.frozen import frozen
 
 _KINDS = ("parquet", "csv", "jsonl", "text")
-_CODECS = {"gz": "gzip", "zst": "zstd", "bz2": "bz2", "xz": "xz"}
+CODECS = {"gz": "gzip", "zst": "zstd", "bz2": "bz2", "xz": "xz"}
 _MODES = ("new", "overwrite", "append", "replace_partitions")
 
 folder_flags = options.together(
@@ -60,7 +61,7 @@ class FolderFlags:
         kind = {"txt": "text"}.get(kind, kind if kind in _KINDS else "parquet")
         if output_format:
             kind, _, codec = output_format.partition(".")
-        if kind not in _KINDS or codec not in ("", *_CODECS):
+        if kind not in _KINDS or codec not in ("", *CODECS):
             raise gpmr.UsageError(
                 f"--output-format is one of {', '.join(_KINDS)}, alone or with an ending such as "
                 f".gz, not {output_format!r}"
@@ -70,7 +71,7 @@ class FolderFlags:
             "mode": mode or ("overwrite" if job.overwrite else "new"),
             "names": names.split(",") if names else None,
         }
-        return cls(folder, kind, arguments | ({"compression": _CODECS[codec]} if codec else {}))
+        return cls(folder, kind, arguments | ({"compression": CODECS[codec]} if codec else {}))
 
     def write(self, pairs: gpmr.Pairs, engine: gpmr.Engine, **more: Any) -> gpmr.Report:
         """Run a job into the folder, with a progress bar if standard error is a terminal."""
@@ -79,3 +80,19 @@ class FolderFlags:
             self.folder, engine, progress=sys.stderr.isatty(), **self.arguments, **more
         )
         return report
+
+
+def check_folder(folder: str, mode: str, format: str, inputs: list[str]) -> None:
+    """Raise what writing a folder would, for a command that first runs other jobs."""
+    from gpmr.io.folders import checks, journal, stores
+
+    store = stores.store_at(folder)
+    with store.explaining():
+        if store.is_file():
+            raise gpmr.OutputError(f"{store.shown} is a file; name a folder")
+        contents = journal.glance(store, in_full=False)
+        if mode == "new" and contents.files:
+            raise gpmr.OutputError(f"{store.shown} is not empty; name another, or give --overwrite")
+        names = {name: path for path in fs_paths.expand(inputs) for name in store.names_of(path)}
+    checks.check_inputs(store, names, contents.files)
+    checks.check_mode(store, contents, mode, format, ())

@@ -134,10 +134,12 @@ class JobOptions:
         printing.show_lines(lines, self.output, overwrite=self.overwrite)
 
 
-def command(output: str = _OUTPUT_HELP) -> Callable[[Function], click.Command]:
+def command(
+    output: str = _OUTPUT_HELP, metavar: str = "FILE"
+) -> Callable[[Function], click.Command]:
     """Return a decorator that makes a command with the options of `JobOptions`.
 
-    The decorated function takes a `JobOptions` first. `output` is the help text of `-o`.
+    The decorated function takes a `JobOptions` first. `output` and `metavar` describe `-o`.
     """
 
     def option(name: str, metavar: str, help: str, **more: Any) -> click.Option:
@@ -152,7 +154,7 @@ def command(output: str = _OUTPUT_HELP) -> Callable[[Function], click.Command]:
         devices = "auto, cuda, cuda:N, cpu, python, or several: cuda,cpu."
         callback.params += [
             option("--device", "NAME", devices, default="auto"),
-            option("-o --output", "FILE", output),
+            option("-o --output", metavar, output),
             click.Option(["--overwrite"], is_flag=True, help="Let -o replace a file."),
             option("--encoding", "NAME", "The input's encoding. Default: found from the content."),
             option("--memory", "SIZE", "Past this, pairs go to disk."),

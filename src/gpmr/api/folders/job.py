@@ -78,6 +78,10 @@ class FolderJob:
         self._format = PlainTextFiles(codec, delimiter, self._has_keys)
         return self
 
+    def formatted(self, format: FileFormat) -> Self:
+        self._format = format
+        return self
+
     def run(self, engine: Engine | None) -> Report:
         """Run the job, commit its files, and return the report."""
         return running.execute(self._in_transaction, self._step, engine, self._options)[1]

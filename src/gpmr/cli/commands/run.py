@@ -13,11 +13,9 @@ import click
 import gpmr
 from gpmr.cli import options, printing
 from gpmr.cli.folder_output import FolderFlags, folder_flags
-from gpmr.cli.input_formats import format_of
+from gpmr.cli.input_formats import common_format
 from gpmr.cli.job_file import JobFile
-from gpmr.io.fs import paths as fs_paths
 from gpmr.io.write import columns
-from gpmr.model.sources import shown_path
 
 _FORMATS = ("text", "csv", "jsonl", "parquet")
 _TEXT_FLAGS = "--lines, --record-delimiter, --located and --whole"
@@ -128,7 +126,7 @@ def _read_input(
     """Return the input's records. `of_text` has the arguments that only `read_text` takes."""
     if of_text and format not in (None, "text"):
         raise gpmr.UsageError(f"{_TEXT_FLAGS} are for text, not for {format}")
-    match "text" if of_text else format or _common_format(paths):
+    match "text" if of_text else format or common_format(paths):
         case "csv":
             return gpmr.read_csv(paths, encoding=encoding)
         case "jsonl":
@@ -136,12 +134,3 @@ def _read_input(
         case "parquet":
             return gpmr.read_parquet(paths)
     return gpmr.read_text(paths, encoding=encoding, **of_text)
-
-
-def _common_format(paths: list[str]) -> str:
-    """Return the format that the files' endings give, or raise `UsageError` if they differ."""
-    files = {format_of(file).replace("html", "text"): file for file in fs_paths.expand(paths)}
-    if len(files) > 1:
-        found = " and ".join(f"{shown_path(file)} as {format}" for format, file in files.items())
-        raise gpmr.UsageError(f"the input is mixed, with {found}; name fewer, or give --format")
-    return next(iter(files))
