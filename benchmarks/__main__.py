@@ -20,6 +20,7 @@ from benchmarks.harness.rows import Run
 from benchmarks.harness.timing import log
 from benchmarks.suites import (
     compressed,
+    corpus,
     files,
     growth,
     interpreted,
@@ -42,16 +43,22 @@ PARTS = {
         *(tpch.tpch, records.verbs, records.take),
         *(writing.folders, writing.sorted_file, writing.recompress, writing.collect),
         *(pipeline.counts, pipeline.kmeans, pipeline.linreg, pipeline.matmul, pipeline.sort),
+        *(corpus.document_words, corpus.rules, corpus.minhash, corpus.dedup, corpus.cleaning),
         *(small.book, small.overhead, small.new_mapper, interpreted.python),
         *(growth.growth, growth.join, growth.streaming, pipeline.strategies, pipeline.spill),
     )
 }
-_TEXT_PARTS = ("stats", "words", "new_mapper")
+_GROUPS = {
+    "text": ("stats", "words", "new_mapper"),
+    "corpus": ("document_words", "rules", "minhash", "dedup", "cleaning"),
+}
 _NOT_PREBUILT = ("stats", "book", "new_mapper", "python", "growth")  # slow even when tiny
 # Filling the build cache beforehand pays only in a long run on many cores.
 _PREBUILD_MIN_CORES, _PREBUILD_MIN_SCALE = 8, 0.25
 _PREBUILD_SCALE = "0.002"
-_PACKAGES = "cupy-cuda12x cupy-cuda13x numpy pyarrow polars duckdb dask torch".split()
+_PACKAGES = (
+    "cupy-cuda12x cupy-cuda13x numpy pyarrow polars duckdb dask torch rensa datatrove".split()
+)
 
 
 def describe_machine() -> str:
@@ -81,16 +88,17 @@ def _parser() -> argparse.ArgumentParser:
     add("--scale", type=float, default=1, help="1 needs 25 GB of disk and 100 GB of memory")
     add("--repeats", type=int, default=7, help="the most timed runs; slow work gets fewer")
     add("--folder", help="where to put the inputs, which are removed afterwards")
-    add("--no-peers", action="store_true", help="leave out Polars, DuckDB, PyTorch, dask and grep")
+    add("--no-peers", action="store_true", help="leave out other tools, such as Polars and grep")
     add("--no-cpu", action="store_true", help="on a GPU, leave out the CPU's rows of the same work")
-    add("--only", nargs="+", choices=[*PARTS, "text"], help=f"text is {', '.join(_TEXT_PARTS)}")
+    groups = "; ".join(f"{name} is {', '.join(parts)}" for name, parts in _GROUPS.items())
+    add("--only", nargs="+", choices=[*PARTS, *_GROUPS], help=groups)
     add("--save", type=Path, metavar="FILE.json", help="keep the measurements, after each part")
     add("--show", type=Path, metavar="FILE.json", help="print saved measurements, and run nothing")
     return parser
 
 
 def _run_parts(options: argparse.Namespace) -> Run:
-    wanted = {*(options.only or PARTS), *(_TEXT_PARTS if "text" in (options.only or ()) else ())}
+    wanted = {part for name in options.only or PARTS for part in _GROUPS.get(name, [name])}
     parts = [part for part in PARTS if part in wanted]
     devices = ["cuda", "cpu"][: 1 if options.no_cpu else 2] if discovery.gpus().found else ["cpu"]
     run = Run(describe_machine(), options.scale)

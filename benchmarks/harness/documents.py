@@ -75,7 +75,23 @@ class Corpus(NamedTuple):
     originals: Any
     """The document of which each is a copy, or its own id."""
     similarities: Any
-    """The Jaccard similarity of each one's shingles to its original's, if none of them repeats."""
+    """The Jaccard similarity of each one's shingles to its original's. NaN if they repeat."""
+
+    def finds_planted_pairs(self, removed: Any, bands: int = 14, rows: int = 8) -> bool:
+        """Return whether copies are among the `removed` ids as often as the bands predict.
+
+        Each tenth of the range of similarity must be within four standard deviations. Only an
+        original's sole copy counts, since others can also be found through each other.
+        """
+        ids = np.arange(len(self.originals))
+        is_sole = (self.originals != ids) & (np.bincount(self.originals)[self.originals] == 2)
+        chances, is_found = 1 - (1 - self.similarities**rows) ** bands, np.isin(ids, removed)
+        tenths = (is_sole & (np.round(10 * self.similarities) == tenth) for tenth in range(11))
+        return all(
+            abs(is_found[at].sum() - chances[at].sum())
+            <= 1 + 4 * (chances[at] @ (1 - chances[at])) ** 0.5
+            for at in tenths
+        )
 
 
 def corpus(path: Path, size: int, *, gzip: bool = False, seed: int = 0) -> Corpus:
@@ -104,7 +120,10 @@ def corpus(path: Path, size: int, *, gzip: bool = False, seed: int = 0) -> Corpu
                 written = sum(map(stream.write, pool.map(lambda at: _piece(plan, at), firsts)))
     shingles = np.maximum(plan.lengths - SHINGLE + 1, 1)
     changed = SHINGLE * plan.edits
-    return Corpus(path, written, plan.originals, (shingles - changed) / (shingles + changed))
+    repeats = plan.lengths > np.array([style.period for style in _STYLES])[plan.styles]
+    repeats |= np.array([style.other_words == "spam" for style in _STYLES])[plan.styles]
+    similarities = np.where(repeats, np.nan, (shingles - changed) / (shingles + changed))
+    return Corpus(path, written, plan.originals, similarities)
 
 
 class _Plan(NamedTuple):

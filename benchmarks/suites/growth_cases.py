@@ -17,7 +17,7 @@ import numpy as np
 
 import gpmr
 from benchmarks.baselines import array_peers, file_peers
-from benchmarks.harness import checks, data
+from benchmarks.harness import checks, data, documents
 from benchmarks.harness.checks import run_compiled
 from gpmr import apps
 from gpmr.apps._urls import REQUEST
@@ -194,6 +194,15 @@ def _pagerank(make: InputMaker) -> Case:
     return Case(edges.nbytes, lambda e: apps.pagerank(dataset, rounds=_STEPS, engine=e), is_right)
 
 
+def _dedup(make: InputMaker) -> Case:
+    corpus = documents.corpus(make.folder / "documents", make.count(1e8))
+
+    def run(engine: gpmr.Engine) -> gpmr.Result:
+        return apps.dedup(gpmr.read_jsonl(corpus.path), engine=engine).removed.run(engine)
+
+    return Case(corpus.size, run, lambda removed: corpus.finds_planted_pairs(removed.to_numpy()[0]))
+
+
 def _kmeans(make: InputMaker) -> Case:
     points = data.points(max(1000, min(1 << 18, make.count(1e6) // make.times)))
     folder, _ = make.repeating(points, 2e8, links=2)
@@ -237,7 +246,7 @@ CASES = {
     case.__name__.lstrip("_"): case
     for case in (
         *(_count, _sort, _index, _backlinks, _pagerank, _kmeans),
-        *(_matmul, _linreg, _wordcount, _stats, _grep, _urls),
+        *(_dedup, _matmul, _linreg, _wordcount, _stats, _grep, _urls),
     )
 }
 

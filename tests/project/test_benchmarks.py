@@ -20,10 +20,9 @@ pytestmark = pytest.mark.benchmarks
 
 
 def test_a_run_checks_its_answers_and_can_be_shown_again(pytestconfig, tmp_path):
-    saved, parts = (
-        tmp_path / "run.json",
-        sorted(command.PARTS.keys() - {"growth", "join", "streaming"}),
-    )
+    # The last three build large programs, and share all but their jobs with the parts that run.
+    slow = {"growth", "join", "streaming", "rules", "minhash", "cleaning"}
+    saved, parts = tmp_path / "run.json", sorted(command.PARTS.keys() - slow)
     options = ["--scale", "0.0001", "--repeats", "1", "--save", saved, "--only", *parts]
     done = subprocess.run(
         [sys.executable, "-m", "benchmarks", *options],
