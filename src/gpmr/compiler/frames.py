@@ -13,7 +13,7 @@ from gpmr.compiler.core.access_log import Use
 from gpmr.compiler.core.emitter import Body, Emitter, LazyIterable
 from gpmr.compiler.core.type_impls import BoundMethod
 from gpmr.compiler.core.values import Value
-from gpmr.compiler.ops import arrays
+from gpmr.compiler.ops import array_writing, arrays
 from gpmr.model import types
 
 Named = dict[str, Value]
@@ -76,6 +76,8 @@ class Frame:
     """Variables that need no storage: constants, and lazy iterables that are used once."""
     caught: frozenset[str] = frozenset()
     """The names that the `except` clauses around this point delete when they end."""
+    buffers: dict[str, array_writing.Buffer] = field(default_factory=dict)
+    """The memory of each variable that a loop assigns one new array after another."""
 
     def owner(self, name: str) -> Frame | None:
         """Return this frame or the enclosing one that has the variable, or None for a global."""
@@ -116,8 +118,10 @@ def stays_lazy(function: Function, value: Value, is_used_once: bool) -> bool:
     """Return whether a variable that is assigned once can hold this value unmaterialized.
 
     A lazy iterable can if it is used once. A prelude function may name one in several branches,
-    since it loops over it in only one.
+    since it loops over it in only one. An array also needs to be cheap to compute again.
     """
-    if not isinstance(value.obj, LazyIterable) or arrays.is_array(value):
+    if isinstance(value.obj, arrays.LazyArray):
+        return is_used_once and value.obj.is_cheaper_than_stored
+    if not isinstance(value.obj, LazyIterable):
         return isinstance(value.obj, BoundMethod)
     return is_used_once or (function.is_prelude and type_impls.class_of(value) is not list)

@@ -44,7 +44,7 @@ _KEYS = {
     "use tuple() of its sorted() items": "key:dict key:set key:frozenset key:Counter "
     "key:defaultdict hash:dict hash:set",
     "give numbers, strings, dates, or containers or dataclasses of those": "value",
-    "on a list, use sum(), len(), min() or max()": "array:list",
+    "make an array of it with numpy.array()": "array:list",
     "before the job, make a dict or an array of it": "*:Series *:DataFrame",
     "keep side data in numbers, strings, dates, arrays, or containers or dataclasses of those": (
         "side_data *:object"

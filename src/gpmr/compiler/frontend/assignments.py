@@ -10,12 +10,35 @@ from gpmr.compiler.core import type_impls
 from gpmr.compiler.core.emitter import Label
 from gpmr.compiler.core.type_impls import TypeImpl
 from gpmr.compiler.core.values import NONE, Unsupported, Value, static, tuple_of
+from gpmr.compiler.frames import Frame
 from gpmr.compiler.frontend import literals
+from gpmr.compiler.frontend.calls import TranslationUnit
 from gpmr.compiler.frontend.expressions import SYMBOLS, Expressions, unsupported
-from gpmr.compiler.lib import numpy
-from gpmr.compiler.ops import arithmetic, arrays, indexing, iteration
+from gpmr.compiler.lib.numpy import changes
+from gpmr.compiler.ops import (
+    arithmetic,
+    array_indexing,
+    array_memory,
+    array_writing,
+    arrays,
+    indexing,
+    iteration,
+    ufuncs,
+)
+from gpmr.compiler.ops.array_writing import Buffer
 from gpmr.compiler.prelude import sequences
 from gpmr.model import types
+
+Slices = arrays.Bounds | array_indexing.Axes
+Subscript = Value | Slices
+"""What stands in brackets: an index, a slice, or several of which one is a slice."""
+
+
+def _axes(index: Subscript) -> array_indexing.Axes:
+    """Return a subscript as an array takes it, with one item for each axis."""
+    if isinstance(index, list):
+        return index
+    return list(index.parts) if isinstance(index, Value) and index.kind == "tuple" else [index]
 
 
 def _refused_slice() -> Unsupported:
@@ -28,9 +51,31 @@ class Assignments(Expressions):
     _loops: list[tuple[Label, Label]]
     """The labels for `continue` and `break` of each enclosing loop."""
 
+    def __init__(self, unit: TranslationUnit, frame: Frame) -> None:
+        super().__init__(unit, frame)
+        self._buffered: list[str] = self.e.sites.at((frame.where, Buffer), list)
+        """The variables that have been seen to get a new array in each round of a loop."""
+        frame.buffers = {name: Buffer(self.e) for name in self._buffered}
+
+    def _name(self, node: ast.Name) -> Value:
+        value, frame = super()._name(node), self.frame.owner(node.id)
+        buffer = frame and frame.buffers.get(node.id)
+        return buffer.lend(value) if buffer else value
+
+    def _in_buffer(self, name: str, value: Value) -> Value:
+        """Return what to assign to a variable: a new array in the memory of its last, if it can."""
+        if not (self._loops and name in self.frame.storage and Buffer.suits(self.e, value)):
+            return value
+        if name not in self._buffered:
+            self._buffered.append(name)
+            self.e.sites.changed = True
+        buffer = self.frame.buffers.get(name)
+        return buffer.take(arrays.view(value)) if buffer else value
+
     def _bind(self, target: ast.expr, value: Value) -> None:
         """Assign a value to a target, which may be a name, an item, an attribute or several."""
         if isinstance(target, ast.Name):
+            value = self._in_buffer(target.id, value)
             self.binder(target.id).bind(self.e, target.id, value, in_loop=bool(self._loops))
         elif isinstance(target, ast.Tuple | ast.List):
             count, items = len(target.elts), list[Value]()
@@ -40,10 +85,8 @@ class Assignments(Expressions):
             items = items or list(iteration.unpack(self.e, value, count, ValueError))
             for inner, item in zip(target.elts, items, strict=True):
                 self._bind(inner.value if isinstance(inner, ast.Starred) else inner, item)
-        elif isinstance(target, ast.Subscript) and isinstance(target.slice, ast.Slice):
-            self._replace_slice(target.value, target.slice, self.e.materialize(value))
         elif isinstance(target, ast.Subscript):
-            value = self.e.materialize(value)
+            value = value if arrays.is_array(value) else self.e.materialize(value)
             self._assign_item(*self._subscript_target(target), value)
         elif isinstance(target, ast.Attribute):
             value = self.e.materialize(value)
@@ -51,26 +94,41 @@ class Assignments(Expressions):
         else:
             raise unsupported(target)
 
-    def _subscript_target(self, node: ast.Subscript) -> tuple[Value, Value]:
+    def _subscript_target(self, node: ast.Subscript) -> tuple[Value, Subscript]:
         """Evaluate the container and the index of a subscript that is assigned or deleted."""
-        if isinstance(node.slice, ast.Slice):
+
+        def axis(part: ast.expr) -> Value | arrays.Bounds:
+            return self._bounds(part) if isinstance(part, ast.Slice) else self.value(part)
+
+        whole, index = self.operand(node.value), node.slice
+        if isinstance(index, ast.Tuple) and any(isinstance(a, ast.Slice) for a in index.elts):
+            return whole, list(map(axis, index.elts))
+        return whole, axis(index)
+
+    def _read_item(self, whole: Value, index: Subscript) -> Value:
+        if isinstance(index, Value):
+            return self.e.dispatch(partial(indexing.item, self.e), whole, index)
+        if not all(map(arrays.is_array, whole.parts if whole.tests else [whole])):
             raise _refused_slice()
-        return self.value(node.value), self.value(node.slice)
+        return self.e.dispatch(lambda one: array_indexing.select(self.e, one, _axes(index)), whole)
 
-    def _replace_slice(self, container: ast.expr, bounds: ast.Slice, items: Value) -> None:
-        whole, (start, stop, step) = self.value(container), self._bounds(bounds)
+    def _replace_slice(self, whole: Value, index: Slices, items: Value) -> Value:
+        if type_impls.class_of(whole) is not list or isinstance(index, list) or index[2] != NONE:
+            raise _refused_slice()
+        return self.e.call(static(sequences.replace_slice), whole, *index[:2], items)
 
-        def plain(one: Value) -> Value:
-            if type_impls.class_of(one) is not list or step != NONE:
-                raise _refused_slice()
-            return self.e.call(static(sequences.replace_slice), one, start, stop, items)
+    def _assign_item(self, whole: Value, index: Subscript, item: Value) -> None:
+        e = self.e
 
-        self.e.dispatch(plain, whole)
+        def plain(one: Value) -> None:
+            if arrays.is_array(one):
+                e.dispatch(partial(changes.assign, e, one, _axes(index)), item)
+            elif isinstance(index, Value):
+                (type_impls.of(one) or TypeImpl()).assign(e, one, index, e.materialize(item))
+            else:
+                self._replace_slice(one, index, e.materialize(item))
 
-    def _assign_item(self, whole: Value, index: Value, item: Value) -> None:
-        self.e.dispatch(
-            lambda one: (type_impls.of(one) or TypeImpl()).assign(self.e, one, index, item), whole
-        )
+        e.dispatch(plain, array_writing.require_local(e, whole))
 
     def _assign_attribute(self, owner: Value, name: str, item: Value) -> None:
         self.e.dispatch(
@@ -85,15 +143,17 @@ class Assignments(Expressions):
                 self._bind(target, Value(types.UNBOUND))
             elif not isinstance(target, ast.Subscript):
                 raise Unsupported("this `del`", advice="assign None to it instead")
-            elif isinstance(target.slice, ast.Slice):
-                self._replace_slice(target.value, target.slice, tuple_of(()))
             else:
                 self._delete_item(*self._subscript_target(target))
 
-    def _delete_item(self, whole: Value, index: Value) -> None:
-        self.e.dispatch(
-            lambda one: (type_impls.of(one) or TypeImpl()).delete(self.e, one, index), whole
-        )
+    def _delete_item(self, whole: Value, index: Subscript) -> None:
+        def plain(one: Value) -> None:
+            if isinstance(index, Value):
+                (type_impls.of(one) or TypeImpl()).delete(self.e, one, index)
+            else:
+                self._replace_slice(one, index, tuple_of(()))
+
+        self.e.dispatch(plain, whole)
 
     def _assign(self, node: ast.Assign) -> None:
         value = self.lazy(node.value) if len(node.targets) == 1 else self.value(node.value)
@@ -108,33 +168,38 @@ class Assignments(Expressions):
         symbol, definition = SYMBOLS[type(node.op)], self.frame.function.definition
 
         def on_target(operand: Value, target: Value) -> Value:
+            if arrays.is_array(target):
+                return self.e.dispatch(partial(on_array, target), *ufuncs.operands(self.e, operand))
             found = type_impls.first_answer(
                 (target,), lambda impl: impl.in_place(self.e, symbol, target, operand)
             )
-            stays = arrays.is_array(operand)
-            return found or self.e.dispatch(
-                plain, target, operand if stays else self.e.materialize(operand)
+            other = operand if arrays.is_array(operand) else self.e.materialize(operand)
+            return found or arithmetic.binary(self.e, symbol, target, other)
+
+        def is_replaced() -> bool:
+            """Tell whether an array can be replaced by a changed copy, which registers may hold."""
+            return not array_memory.are_changed(self.e) and uses.is_unshared(
+                definition, node.target
             )
 
-        def plain(target: Value, operand: Value) -> Value:
-            if not arrays.is_array(target):
-                return arithmetic.binary(self.e, symbol, target, operand)
-            if not uses.is_unshared(definition, node.target):
-                raise Unsupported(
-                    f"`{symbol}=` on an array that may be shared", advice=f"write x = x {symbol} y"
-                )
-            return numpy.in_place(self.e, symbol, target, operand)
+        def on_array(target: Value, operand: Value) -> Value:
+            result = changes.combined(self.e, symbol, target, operand)
+            if is_replaced():
+                return result
+            array_writing.overwrite(self.e, arrays.view(target), arrays.view(result))
+            return target
 
         def changed(old: Value) -> Value:
+            if any(map(arrays.is_array, old.parts if old.tests else [old])) and not is_replaced():
+                old = array_writing.require_local(self.e, old)
             return self.e.dispatch(partial(on_target, self.lazy(node.value)), old)
 
         if isinstance(node.target, ast.Subscript):
             place = self._subscript_target(node.target)
-            old = self.e.dispatch(partial(indexing.item, self.e), *place)
-            self._assign_item(*place, changed(old))
+            self._assign_item(*place, changed(self._read_item(*place)))
         elif isinstance(node.target, ast.Attribute):
             owner, name = self.value(node.target.value), node.target.attr
             old = self.e.materialize(self.e.dispatch(partial(self._member, name), owner))
             self._assign_attribute(owner, name, self.e.materialize(changed(old)))
         else:
-            self._bind(node.target, changed(self.value(node.target)))
+            self._bind(node.target, changed(self.operand(node.target)))

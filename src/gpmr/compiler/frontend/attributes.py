@@ -23,7 +23,7 @@ from gpmr.compiler.core.values import (
     tuple_of,
 )
 from gpmr.compiler.job.captures import CapturedObject, SideData
-from gpmr.compiler.lib import numpy
+from gpmr.compiler.lib.numpy import members
 from gpmr.compiler.lib.objects.instances import InstanceImpl
 from gpmr.compiler.ops import arrays, indexing
 from gpmr.model import records
@@ -47,7 +47,7 @@ def read(side: SideData, owner: Value, name: str) -> Value:
     if isinstance(class_ := owner.obj, type) and hasattr(class_, name):
         return e.capture(getattr, class_, name)
     if arrays.is_array(owner):
-        return numpy.attribute(e, name, owner)
+        return members.attribute(e, name, owner)
     if found := indexing.field(name, owner):
         if not (records.is_attribute(name) or type_impls.named_class(owner)):
             raise Unsupported(f"the attribute `{name}` of a row", advice=f'write row["{name}"]')

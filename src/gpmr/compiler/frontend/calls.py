@@ -26,7 +26,8 @@ from gpmr.compiler.frames import Frame, Function, Named, or_default, stays_lazy
 from gpmr.compiler.frontend import attributes
 from gpmr.compiler.job.captures import AccessPath, CapturedObject, SideData
 from gpmr.compiler.job.yields import PairSink
-from gpmr.compiler.lib import loader, numpy
+from gpmr.compiler.lib import loader
+from gpmr.compiler.lib.numpy import members
 from gpmr.compiler.lib.objects.instances import InstanceImpl
 from gpmr.compiler.ops import arrays
 from gpmr.model import types
@@ -123,7 +124,7 @@ class TranslationUnit:
             if found := impl and impl.call_method(e, one, name, stored, keywords):
                 return found
             is_numpy = arrays.is_array(one) or one.dtype
-            methods = numpy.METHODS if is_numpy else impl.methods if impl else {}
+            methods = members.METHODS if is_numpy else impl.methods if impl else {}
             method = Overload(methods.get(name, missing), f"{name}()", Passing.LAZY)
             return self._call_overload(method, [one, *stored], keywords)
 

@@ -26,7 +26,7 @@ from gpmr.compiler.frontend import keywords, literals, narrowing
 from gpmr.compiler.frontend.calls import TranslationUnit
 from gpmr.compiler.job.captures import AccessPath, CapturedObject
 from gpmr.compiler.lib.str import operators
-from gpmr.compiler.ops import arithmetic, arrays, comparisons, indexing, iteration
+from gpmr.compiler.ops import arithmetic, array_indexing, arrays, comparisons, indexing, iteration
 from gpmr.model import stored, types
 
 SYMBOLS: dict[type, str] = {
@@ -321,7 +321,7 @@ class Expressions:
             axes = [
                 self._bounds(a) if isinstance(a, ast.Slice) else self.value(a) for a in index.elts
             ]
-            return self.e.dispatch(lambda array: arrays.select(self.e, array, axes), whole)
+            return self.e.dispatch(lambda array: array_indexing.select(self.e, array, axes), whole)
         return self.e.dispatch(partial(indexing.item, self.e), whole, self.value(index))
 
     def _bounds(self, node: ast.Slice) -> arrays.Bounds:

@@ -21,7 +21,7 @@ from gpmr.compiler.core.values import (
     without_dtype,
 )
 from gpmr.compiler.inputs import arrow_rows, csv_rows, lines
-from gpmr.compiler.ops import arrays, read_rows
+from gpmr.compiler.ops import arrays, read_rows, unsigned
 from gpmr.model import types
 from gpmr.model.data import rows
 from gpmr.model.sources import (
@@ -49,7 +49,8 @@ def arguments(e: Emitter, layout: Layout, summary: tuple[str, ...]) -> list[Valu
     if isinstance(layout, ArrayRows):
         size = np.dtype(layout.dtype).itemsize * math.prod(layout.shape)
         type_ = types.array_of(layout.dtype, layout.shape)
-        return [without_dtype(read_rows.read_array(e, type_, f"(u64){_DATA} + row * {size}", ""))]
+        record = read_rows.read_array(e, type_, f"(u64){_DATA} + row * {size}", "")
+        return [e.narrowed(unsigned.without_numpy(e, record))]
     if isinstance(layout, StructRows):
         items = [_struct_field(e, field, layout.size) for field in layout.fields]
         names = tuple(field.name for field in layout.fields)
@@ -80,7 +81,7 @@ def _struct_field(e: Emitter, field: Field, size: int) -> Value:
         return f"read_unaligned<{stored_as}>({address} + {itemsize} * {at})"
 
     if field.shape:
-        return e.materialize(static(arrays.LazyArray(field.dtype, field.shape, read)))
+        return e.materialize(static(arrays.read_only(field.dtype, field.shape, read)))
     return without_dtype(read_rows.read_number(e, field.dtype, read(())))
 
 

@@ -36,7 +36,7 @@ from gpmr.compiler.core.values import Unsupported, Value, integer, real, static,
 from gpmr.compiler.lib import loader
 from gpmr.compiler.lib.collections import captured_dicts, lists
 from gpmr.compiler.lib.objects.instances import CapturedInstanceImpl
-from gpmr.compiler.ops import read_rows
+from gpmr.compiler.ops import read_rows, unsigned
 from gpmr.model import stored, types
 from gpmr.model.data import inference, rows
 from gpmr.model.stored.instances import INSTANCE
@@ -278,6 +278,8 @@ class SideData:
             return Value(types.Custom(CapturedInstanceImpl(path, details[0], obj)), "true")
         if tag == "array":
             return read_rows.read_array(self._e, details[0], f"(u64){at} + {16 * obj.ndim}", at)
+        if tag == "uint64":
+            return self._e.compute(unsigned.UINT64, f"read<i64>((u64){at})")
         if tag == "range":
             fields = ", ".join(
                 f"read<{t}>((u64){at} + {8 * n})" for n, t in enumerate(("u64", "u64", "i64"))
@@ -374,7 +376,11 @@ def _describe(
         and (dtype := obj.dtype.name) in types.DTYPES
     ):
         entry = rows.axes_of(obj.shape, obj.itemsize) + np.asarray(obj, dtype).tobytes()
-        return _Description(("array", types.array_of(dtype, (None,) * obj.ndim)), entry)
+        # A table's single row or column is part of its type, since broadcasting stretches it.
+        shape = tuple(1 if length == 1 and obj.ndim > 1 else None for length in obj.shape)
+        return _Description(("array", types.array_of(dtype, shape)), entry)
+    if type(obj) is np.uint64 and obj >= 2**63:
+        return _Description(("uint64",), obj.tobytes())
     if type(obj) is range and max(abs(obj.start), abs(obj.stop), abs(obj.step)) < 2**62:
         return _Description(
             ("range",), np.array([obj.start, obj.step, len(obj)], np.int64).tobytes()
@@ -382,8 +388,8 @@ def _describe(
     if _is_object_container(obj):
         return _Description(("container", type(obj), len(obj)))
     if type(obj) in captured_dicts.CLASSES:
-        shape, entry = captured_dicts.pack(obj)
-        return _Description(("hash table", shape), entry)
+        layout, entry = captured_dicts.pack(obj)
+        return _Description(("hash table", layout), entry)
     if type(obj) in (operator.itemgetter, operator.attrgetter):
         return _Description(("getter", type(obj), *obj.__reduce__()[1]))
     if type(obj) is functools.partial:

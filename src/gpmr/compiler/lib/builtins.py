@@ -251,6 +251,12 @@ def _abs(e: Emitter, value: Value, /) -> Value:
     return e.dispatch(partial(arithmetic.unary, e, "abs"), operand)
 
 
+@overload(len, Passing.RAW)
+def _len(e: Emitter, value: Value, /) -> Value:
+    operand = value if arrays.is_array(value) else e.materialize(value)
+    return e.dispatch(partial(indexing.length, e), operand)
+
+
 @overload(divmod)
 def _divmod(e: Emitter, a: Value, b: Value, /) -> Value:
     return tuple_of([arithmetic.binary(e, symbol, a, b) for symbol in ("//", "%")])
@@ -329,7 +335,6 @@ def _operator(symbol: str, e: Emitter, a: Value, b: Value, /) -> Value:
     return arithmetic.binary(e, symbol, a, b)
 
 
-overload(len)(indexing.length)
 overload(max, Passing.RAW)(partial(_extreme, ">"))
 overload(min, Passing.RAW)(partial(_extreme, "<"))
 overload(basics.unordered, Passing.RAW)(iteration.unordered)

@@ -30,7 +30,7 @@ from gpmr.compiler.core.values import (
 )
 from gpmr.compiler.lib.collections import dict_records, thawing
 from gpmr.compiler.lib.objects import instances
-from gpmr.compiler.ops import arithmetic, arrays, comparisons, iteration, ufuncs
+from gpmr.compiler.ops import arithmetic, arrays, comparisons, iteration, ufuncs, unsigned
 from gpmr.model import counters, intrinsics, moments, stored, types
 from gpmr.model.data.ragged_keys import is_long_tuple
 from gpmr.model.outcomes.stops import Stop
@@ -132,7 +132,7 @@ def plain_value(e: Emitter, value: Value) -> Value:
     def plain(a: Value) -> Value:
         if isinstance(a.type, types.Tuple) and a.kind == "tuple":
             return tuple_of([plain_value(e, item) for item in a.parts], a.type.names)
-        return e.materialize(without_dtype(a))
+        return e.materialize(unsigned.without_numpy(e, a))
 
     return e.dispatch(plain, value)
 

@@ -24,13 +24,13 @@ from gpmr.compiler.lib import (  # noqa: F401
     iterators,
     lookahead,
     named_tuples,
-    numpy,
     typing,
 )
 from gpmr.compiler.lib.collections import dict_building, lists, stored_dicts  # noqa: F401
 from gpmr.compiler.lib.datetime import classes  # noqa: F401
 from gpmr.compiler.lib.decimal import numbers  # noqa: F401
 from gpmr.compiler.lib.json import arrays, dumps, objects  # noqa: F401
+from gpmr.compiler.lib.numpy import functions  # noqa: F401
 from gpmr.compiler.lib.objects import constructors, enums  # noqa: F401
 from gpmr.compiler.lib.re import patterns  # noqa: F401
 from gpmr.compiler.lib.str import operators  # noqa: F401

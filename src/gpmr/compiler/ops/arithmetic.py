@@ -65,7 +65,7 @@ def binary(e: Emitter, symbol: str, left: Value, right: Value) -> Value:
             return static(a.obj | b.obj)  # type: ignore[operator]
         if symbol == "+" and a.kind == b.kind == "tuple":
             return tuple_of(a.parts + b.parts)
-        if (arrays.is_array(a) or arrays.is_array(b)) and symbol not in ("<<", ">>"):
+        if arrays.is_array(a) or arrays.is_array(b) or ufuncs.wraps(symbol, a, b):
             if symbol == "@":
                 return array_reductions.product(e, a, b)
             return ufuncs.apply(ufuncs.OPERATORS[symbol], e, a, b)
@@ -80,7 +80,7 @@ def binary(e: Emitter, symbol: str, left: Value, right: Value) -> Value:
 
     if symbol not in _REDUCING:
         left, right = wide_integers.merged(e, left), wide_integers.merged(e, right)
-    return e.dispatch(plain, left, right)
+    return e.dispatch(plain, *ufuncs.operands(e, left, right))
 
 
 def are_wide_numbers(a: Value, b: Value) -> bool:
@@ -99,7 +99,7 @@ def unary(e: Emitter, symbol: str, operand: Value) -> Value:
             return wide_integers.unary(e, symbol, a)
         if found := type_impls.first_answer((a,), lambda impl: impl.unary(e, symbol, a)):
             return found
-        if arrays.is_array(a):
+        if arrays.is_array(a) or ufuncs.wraps(symbol, a):
             return ufuncs.apply(ufuncs.UNARY[symbol], e, a)
         if a.kind not in (INTEGERS if symbol == "~" else NUMBERS) or a.dtype == "bool":
             raise not_for_none(misfit(f"`{symbol}`", a), a)

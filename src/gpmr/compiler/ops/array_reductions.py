@@ -9,13 +9,14 @@ import numpy as np
 
 from gpmr.compiler.core.emitter import Emitter
 from gpmr.compiler.core.values import NONE, Unsupported, Value, integer, misfit, native_type, static
-from gpmr.compiler.ops import arrays, ufuncs
+from gpmr.compiler.ops import array_indexing, arrays, ufuncs
 from gpmr.compiler.ops.arrays import Index, LazyArray, Length
 
 Along = Callable[[Emitter, LazyArray], str]
 """A function that emits a loop over a whole array, and returns C++ for the result."""
 
 _ADDED_IN_TURN = 8  # NumPy adds fewer floats than this from left to right
+_VECTORS = 2  # more are hardly faster on a CPU, and take too many of a GPU's registers
 
 
 def _reduce(
@@ -101,8 +102,57 @@ def _extreme(
     keepdims: Value | None = None,
 ) -> Value:
     array = arrays.view(a)
+    if not gives_index and array.dtype[0] in "iu" and not keepdims and _is_table(array, axis):
+        return _extremes(e, symbol, array, axis.const in (0, -2))
     dtype = "int64" if gives_index else array.dtype
     return _reduce(e, array, axis, dtype, partial(_best, symbol, gives_index), keepdims)
+
+
+def _is_table(array: LazyArray, axis: Value) -> bool:
+    """Return whether an array is a large one of two axes, and `axis` is one of them."""
+    is_axis = axis.kind == "int" and axis.const in range(-2, 2)
+    return len(array.shape) == 2 and is_axis and not array.fits_registers
+
+
+def _extremes(e: Emitter, symbol: str, table: LazyArray, of_columns: bool) -> Value:
+    """Return the least or greatest integer of each row or column, finding several in each pass.
+
+    A block of them stays in registers, so an operand that they share is read once for them all, and
+    a CPU can vectorize across it. The last block overlaps the one before it.
+    """
+    cpp, limits = native_type(table.dtype), np.iinfo(table.dtype)
+    count, depth = table.shape[::-1] if of_columns else table.shape
+    lanes = arrays.lanes_for(table.dtype)
+    width = lanes * _VECTORS
+    better, worst = ("lesser", limits.max) if symbol == "<" else ("greater", limits.min)
+    e.require(f"{depth} > 0", "an array is empty")
+    vector, start = f"Vector<{cpp}, {lanes}>", f"filled<{cpp}, {lanes}>({worst % 2**64}ULL)"
+    found, first = e.variable(f"Vector<{cpp}, {width}>"), e.variable("i64", str(-width))
+
+    def search(vectors: int, size: int) -> None:
+        bests = list(enumerate(e.variable(vector, start) for _ in range(vectors)))
+        with arrays.loops(e, (depth,)) as (deep,):
+            for number, best in bests:
+                with arrays.lanes(e, size) as lane:
+                    index = f"({first} + {number * lanes} + {lane})", deep
+                    element = e.variable(cpp, table.at(index[::-1] if of_columns else index))
+                    e.emit(f"{best}.at[{lane}] = {better}({best}.at[{lane}], {element});")
+        for number, best in bests:  # for a plain copy, g++ would keep `best` in memory throughout
+            with arrays.lanes(e, size) as lane:
+                e.emit(f"{found}.at[{number * lanes} + {lane}] = ~{best}.at[{lane}];")
+
+    def at(index: Index) -> str:
+        wanted = e.variable("i64", index[0])
+        e.emit(f"if ({count} < {width}) {{")
+        e.emit(f"{first} = {wanted};")
+        search(1, 1)
+        e.emit(f"}} else if ((u64)({wanted} - {first}) >= {width}) {{")
+        e.emit(f"{first} = lesser<i64>({wanted} / {width} * {width}, {count} - {width});")
+        search(_VECTORS, lanes)
+        e.emit("}")
+        return f"({cpp})~{found}.at[{wanted} - {first}]"
+
+    return arrays.value_of(e, table.dtype, (count,), at)
 
 
 def _floats(e: Emitter, a: Value) -> LazyArray:
@@ -166,7 +216,7 @@ def product(e: Emitter, a: Value, b: Value, /) -> Value:
 def _outer(e: Emitter, a: Value, b: Value, /) -> Value:
     if len(arrays.view(a).shape) != 1 or len(arrays.view(b).shape) != 1:
         raise misfit("numpy.outer()", a, b)
-    return ufuncs.apply(np.multiply, e, arrays.select(e, a, [(NONE, NONE, NONE), NONE]), b)
+    return ufuncs.apply(np.multiply, e, array_indexing.select(e, a, [(NONE, NONE, NONE), NONE]), b)
 
 
 METHODS: dict[str, Callable[..., Value]] = {

@@ -1,4 +1,4 @@
-"""NumPy arrays inside a function: views, broadcasting, indexing and storing.
+"""NumPy arrays inside a function: lazy expressions, views, broadcasting and storing.
 
 An expression on arrays is not computed where it stands. It is a `LazyArray`, which writes the
 code for any one element, so `((centres - p) ** 2).sum(axis=1).argmin()` becomes two loops and no
@@ -7,35 +7,47 @@ memory. Only an array that is kept in a variable or emitted in a pair is stored.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from gpmr.compiler.core.access_log import Use
 from gpmr.compiler.core.emitter import Emitter, Label, LazyIterable, Pull
+from gpmr.compiler.core.type_impls import TypeImpl
 from gpmr.compiler.core.values import (
     NUMBERS,
     Unsupported,
     Value,
     as_int,
     integer,
-    misfit,
     native_type,
     static,
 )
-from gpmr.compiler.ops import read_rows
+from gpmr.compiler.ops import array_memory, read_rows, unsigned
+from gpmr.compiler.ops.array_memory import (
+    LOCAL_ARRAYS,
+    Deferral,
+    Index,
+    Length,
+    Lengths,
+    Memory,
+    bytes_of,
+    size_of,
+)
 from gpmr.model import types
 from gpmr.model.outcomes.stops import Stop
+from gpmr.model.support.frozen import frozen
 
-Length = int | str
-Index = tuple[str, ...]
+__all__ = ["Index", "Length", "size_of"]
+
 Bounds = tuple[Value, Value, Value]
+Reads = frozenset[Memory] | None
 
 OUT_OF_RANGE = "an index is out of range"
 _LARGEST_VECTOR = 64
+_VECTOR_BYTES = 32
 _PYTHON_DTYPES = {"bool": "bool", "int": "int64", "float": "float64"}
 
 
@@ -48,8 +60,14 @@ class LazyArray(LazyIterable):
     """
 
     dtype: str
-    shape: tuple[Length, ...]
+    shape: Lengths
     at: Callable[[Index], str]
+    reads: Reads = None
+    """The changeable memory that it reads, if it is known to go through that in step."""
+    is_view: bool = False
+    """Whether NumPy would make no new elements for it."""
+    memory: Memory | None = None
+    """Where its elements lie, if it is a view of an array that may be changed."""
 
     def start(self, e: Emitter) -> Pull:
         index = e.variable("i64", "-1")
@@ -57,41 +75,97 @@ class LazyArray(LazyIterable):
         def pull(done: Label) -> Value:
             e.jump(done, f"++{index} >= {self.shape[0]}")
             row = e.variable("i64", index)
-            return e.materialize(
-                value_of(e, self.dtype, self.shape[1:], lambda i: self.at((row, *i)))
-            )
+            return e.materialize(rearranged(e, self, self.shape[1:], lambda i: (row, *i)))
 
         return pull
 
     def materialize(self, emitter: Emitter) -> Value:
-        return _store(emitter, self)
+        if self.memory:
+            return reference(emitter, self.memory)
+        if self.is_view or not array_memory.are_changed(emitter):
+            return _store(emitter, self)
+        fill(emitter, memory := array_memory.allocated(emitter, self.dtype, self.shape), self)
+        return reference(emitter, memory)
+
+    @property
+    def fits_registers(self) -> bool:
+        size = size_of(self.shape)
+        return isinstance(size, int) and 0 < size <= _LARGEST_VECTOR
+
+    @property
+    def is_cheaper_than_stored(self) -> bool:
+        """Whether it is a large table whose elements each take only a few operations."""
+        is_table = sum(length != 1 for length in self.shape) > 1 and not self.fits_registers
+        return is_table and self.reads == frozenset() and not self.is_view
 
     @property
     def type(self) -> types.Type:
-        known = tuple(n for n in self.shape if isinstance(n, int))
-        whole = len(known) == len(self.shape)
-        return types.array_of(self.dtype, known if whole else (None,) * len(self.shape))
+        return types.array_of(self.dtype, _known(self.shape))
 
     def __str__(self) -> str:
         return str(self.type)
 
 
+@frozen
+class LocalArrayImpl(TypeImpl):
+    """An array that the function has made and may change, or a view of one."""
+
+    dtype: str
+    shape: types.Shape
+    python_class, logs_changes = np.ndarray, True
+
+    def __post_init__(self) -> None:
+        self.cpp, self.words = f"Strided<{len(self.shape)}>", 2 + 2 * len(self.shape)
+
+    def __str__(self) -> str:
+        return str(types.array_of(self.dtype, self.shape))
+
+    def memory(self, code: str) -> Memory:
+        """Return the memory that a value of this type refers to."""
+        axes = list(enumerate(self.shape))
+        shape = tuple(f"{code}.length[{axis}]" if n is None else n for axis, n in axes)
+        steps = tuple(f"{code}.step[{axis}]" for axis, _ in axes)
+        return Memory(self.dtype, shape, f"{code}.header", f"{code}.first", steps)
+
+    def start(self, e: Emitter, value: Value) -> Pull:
+        return view(value).start(e)
+
+    def emitted(self, e: Emitter, value: Value, convert: Callable[[Value], Value]) -> Value:
+        e.access(Use.READ, LOCAL_ARRAYS)
+        e.emit(f"was_given({value.code}.header) = true;")
+        return _store(e, view(value))
+
+
+def _known(shape: Lengths) -> types.Shape:
+    """Return the lengths that are part of an array's type.
+
+    They are all of them, or else only the ones that broadcasting stretches.
+    """
+    is_whole = all(isinstance(n, int) for n in shape)
+    return tuple(n if isinstance(n, int) and (is_whole or n == 1) else None for n in shape)
+
+
+def _local(value: Value) -> LocalArrayImpl | None:
+    impl = value.type.kind if isinstance(value.type, types.Custom) else None
+    return impl if isinstance(impl, LocalArrayImpl) else None
+
+
 def is_array(value: Value) -> bool:
-    return isinstance(value.obj, LazyArray) or types.array_parts(value.type) is not None
+    return isinstance(value.obj, LazyArray) or bool(types.array_parts(value.type) or _local(value))
 
 
 def view(value: Value) -> LazyArray:
     """Return any array as a `LazyArray`, and a number as one without axes."""
     if isinstance(value.obj, LazyArray):
         return value.obj
-    if value.kind in NUMBERS:
+    if value.kind in NUMBERS or value.type == unsigned.UINT64:
         dtype = value.dtype or _PYTHON_DTYPES[value.kind]
-        return LazyArray(dtype, (), lambda index: f"({native_type(dtype)}){value.code}")
+        return LazyArray(dtype, (), lambda _: f"({native_type(dtype)}){value.code}", frozenset())
+    if local := _local(value):
+        return in_memory(local.memory(value.code))
     if isinstance(value.type, types.Vector):
         fixed = value.type.shape
-        return LazyArray(
-            value.type.dtype, fixed, lambda index: f"{value.code}.at[{flat(fixed, index)}]"
-        )
+        return read_only(value.type.dtype, fixed, lambda i: f"{value.code}.at[{flat(fixed, i)}]")
     if (parts := types.array_parts(value.type)) is None:
         raise Unsupported(f"{value.type} where an array is needed", topic="array")
     dtype, known = parts
@@ -103,20 +177,101 @@ def view(value: Value) -> LazyArray:
         inner = f"{np.dtype(dtype).itemsize} * {flat(shape[1:], index[1:])}"
         return f"read<{native_type(dtype)}>({value.code}.at({index[0]}) + {inner})"
 
-    return LazyArray(dtype, shape, at)
+    return read_only(dtype, shape, at)
+
+
+def read_only(dtype: str, shape: Lengths, at: Callable[[Index], str]) -> LazyArray:
+    """Return a view of elements that never change."""
+    return LazyArray(dtype, shape, at, frozenset(), is_view=True)
+
+
+def in_memory(memory: Memory) -> LazyArray:
+    """Return a view of elements that may change."""
+    return LazyArray(memory.dtype, memory.shape, memory.element, frozenset([memory]), True, memory)
+
+
+def reference(e: Emitter, memory: Memory) -> Value:
+    """Return a value that refers to a local array, and can be stored."""
+    if memory.on_keep:
+        memory.on_keep()
+    lengths, steps = (", ".join(map(str, numbers)) for numbers in (memory.shape, memory.steps))
+    fields = f"{{{memory.header}, {memory.first}, {{{lengths}}}, {{{steps}}}}}"
+    return e.compute(types.Custom(LocalArrayImpl(memory.dtype, _known(memory.shape))), fields)
+
+
+def stored(e: Emitter, memory: Memory) -> Value:
+    """Return the value for a new array of one axis, whose elements are in place."""
+    if array_memory.are_changed(e):
+        return reference(e, memory)
+    fields = f"{{{memory.first}, {memory.steps[0]}, {memory.shape[0]}, nullptr}}"
+    return e.compute(types.array_of(memory.dtype, _known(memory.shape)), fields)
 
 
 def value_of(
-    e: Emitter, dtype: str, shape: tuple[Length, ...], at: Callable[[Index], str]
+    e: Emitter, dtype: str, shape: Lengths, at: Callable[[Index], str], reads: Reads = None
 ) -> Value:
-    """Return a lazy array, or a NumPy scalar if the shape has no axes."""
-    if dtype not in types.DTYPES:
-        raise Unsupported(f"an array of {dtype}")
+    """Return a new lazy array, or a NumPy scalar if the shape has no axes."""
+    return as_value(e, LazyArray(dtype, shape, at, reads))
+
+
+def as_value(e: Emitter, array: LazyArray) -> Value:
+    """Return a lazy array as a value, or as a NumPy scalar if it has no axes."""
+    if array.dtype not in types.DTYPES:
+        raise Unsupported(f"an array of {array.dtype}")
     e.headers.add("runtime/arrays.h")
-    return static(LazyArray(dtype, shape, at)) if shape else read_rows.read_number(e, dtype, at(()))
+    may_change = array_memory.are_changed(e) and array.reads != frozenset()
+    if may_change:
+        e.access(Use.READ, LOCAL_ARRAYS)
+    if not array.shape:
+        return read_rows.read_scalar(e, array.dtype, array.at(()))
+    if not may_change or array.is_view:
+        return static(array)
+    if not (deferral := e.sites.at((e.where, LOCAL_ARRAYS), Deferral)).is_safe:
+        return e.materialize(static(array))
+    return static(replace(array, at=deferral.watching(e, LOCAL_ARRAYS, array.at)))
 
 
-def flat(shape: tuple[Length, ...], index: Index) -> str:
+def rearranged(
+    e: Emitter, array: LazyArray, shape: Lengths, locate: Callable[[Index], Index]
+) -> Value:
+    """Return a view, such as a slice. `locate` gives the index in `array` of each element."""
+    memory = array.memory.through(e, shape, locate) if array.memory and shape else None
+    reads = frozenset([memory]) if memory else None if array.reads != frozenset() else array.reads
+    return as_value(
+        e,
+        LazyArray(array.dtype, shape, lambda i: array.at(locate(i)), reads, array.is_view, memory),
+    )
+
+
+def reads_of(arrays: list[LazyArray]) -> Reads:
+    """Return the `reads` of an array that combines these element by element."""
+    found = [array.reads for array in arrays if array.reads is not None]
+    return frozenset().union(*found) if len(found) == len(arrays) else None
+
+
+def fill(e: Emitter, memory: Memory, array: LazyArray) -> None:
+    """Emit the loops that write an array's elements to memory of its shape.
+
+    At -O2 a C++ compiler vectorizes only a loop of fixed length, so integers go in such blocks.
+    """
+
+    def write(index: Index) -> None:
+        element = array.at(index)
+        e.emit(f"{memory.element(index)} = {element};")
+
+    count = lanes_for(array.dtype)
+    if len(memory.shape) != 1 or array.dtype[0] not in "iu" or array.reads is None:
+        with loops(e, memory.shape) as index:
+            write(index)
+        return
+    length = e.variable("i64", str(memory.shape[0]))
+    with loops(e, (f"{length} / {count}",)) as (block,), lanes(e, count) as lane:
+        write((f"({block} * {count} + {lane})",))
+    with loops(e, (f"{length} % {count}",)) as (rest,):
+        write((f"({length} / {count} * {count} + {rest})",))
+
+
+def flat(shape: Lengths, index: Index) -> str:
     """Return C++ for an element's position in C order."""
     code = "0"
     for length, at in zip(shape, index, strict=True):
@@ -124,25 +279,33 @@ def flat(shape: tuple[Length, ...], index: Index) -> str:
     return code
 
 
-def size_of(shape: tuple[Length, ...]) -> Length:
-    """Return the number of elements, as an int if it is known and otherwise as C++."""
-    known = math.prod(n for n in shape if isinstance(n, int))
-    unknown = [n for n in shape if isinstance(n, str)]
-    return f"({' * '.join([f'{known}LL', *unknown])})" if unknown else known
-
-
 def number_of(e: Emitter, length: Length) -> Value:
     return integer(length) if isinstance(length, int) else e.compute(types.INT, length)
 
 
 @contextmanager
-def loops(e: Emitter, shape: tuple[Length, ...]) -> Iterator[Index]:
+def loops(e: Emitter, shape: Lengths) -> Iterator[Index]:
     """Emit nested loops over a shape around the block, which receives their indices."""
     index = tuple(e.variable("i64") for _ in shape)
     for name, length in zip(index, shape, strict=True):
         e.emit(f"for ({name} = 0; {name} < {length}; ++{name}) {{")
     yield index
     e.emit("}" * len(shape))
+
+
+@contextmanager
+def lanes(e: Emitter, count: int) -> Iterator[str]:
+    """Emit a short loop whose rounds are independent, which a CPU vectorizes and a GPU unrolls."""
+    lane = e.variable("i64")
+    e.emit("SIDE_BY_SIDE")
+    e.emit(f"for ({lane} = 0; {lane} < {count}; ++{lane}) {{")
+    yield lane
+    e.emit("}")
+
+
+def lanes_for(dtype: str) -> int:
+    """Return how many elements a CPU should take at once."""
+    return _VECTOR_BYTES // max(np.dtype(dtype).itemsize, 4)
 
 
 def common_length(e: Emitter, a: Length, b: Length, reason: str) -> Length:
@@ -154,9 +317,7 @@ def common_length(e: Emitter, a: Length, b: Length, reason: str) -> Length:
     return a if isinstance(a, int) else b
 
 
-def broadcast(
-    e: Emitter, arrays: list[LazyArray]
-) -> tuple[tuple[Length, ...], Callable[[Index], list[str]]]:
+def broadcast(e: Emitter, arrays: list[LazyArray]) -> tuple[Lengths, Callable[[Index], list[str]]]:
     """Return the arrays' common shape, and a function that gives their elements at an index.
 
     An axis is stretched only if its length is known to be 1 while compiling.
@@ -177,35 +338,6 @@ def broadcast(
     return tuple(shape), lambda index: [element(array, index) for array in arrays]
 
 
-def select(e: Emitter, whole: Value, items: list[Value | Bounds]) -> Value:
-    """Apply NumPy's basic indexing, by numbers, slices and None."""
-    array = view(whole)
-    lengths = iter(array.shape)
-    shape: list[Length] = []
-    places: list[Callable[[Index], str]] = []
-    for item in items:
-        if isinstance(item, Value) and item.kind == "None":
-            shape.append(1)
-            continue
-        if (length := next(lengths, None)) is None:
-            e.hand_back("an array is given too many indices")
-        if isinstance(item, tuple):
-            first, step, count = _span(e, length, item)
-            places.append(partial(_along, first, step, len(shape)))
-            shape.append(count)
-        elif item.kind == "bool":
-            raise misfit("indexing", whole, item)
-        else:
-            at = e.attempt(
-                types.INT, "resolve_index", as_int(item), str(length), fails=OUT_OF_RANGE
-            )
-            places.append(partial(_fixed, at.code))
-    for length in lengths:
-        places.append(partial(_along, 0, 1, len(shape)))
-        shape.append(length)
-    return value_of(e, array.dtype, tuple(shape), lambda i: array.at(tuple(p(i) for p in places)))
-
-
 def slice_arguments(e: Emitter, start: Value, stop: Value, step: Value) -> tuple[str, str, str]:
     """Return C++ for a slice's start, stop and step, as kernels/runtime/sequence.h takes them."""
     by = "1LL" if step.kind == "None" else as_int(step)
@@ -215,46 +347,24 @@ def slice_arguments(e: Emitter, start: Value, stop: Value, step: Value) -> tuple
     return first, f"({by} < 0 ? SMALLEST : LARGEST)" if stop.kind == "None" else as_int(stop), by
 
 
-def _span(e: Emitter, length: Length, bounds: Bounds) -> tuple[Length, Length, Length]:
-    """Return the first index, the step and the count that a slice selects from an axis."""
-    if all(bound.kind == "None" for bound in bounds):
-        return 0, 1, length
-    written = all(bound.kind == "None" or bound.const is not None for bound in bounds)
-    if isinstance(length, int) and written and bounds[2].const != 0:
-        chosen = range(length)[slice(*(bound.const for bound in bounds))]
-        return chosen.start, chosen.step, len(chosen)
-    arguments = ", ".join(slice_arguments(e, *bounds))
-    span = e.variable("Sequence", f"slice(Sequence{{0, 1, {length}, nullptr}}, {arguments})")
-    return f"(i64){span}.first", f"(i64){span}.step", f"{span}.length"
-
-
-def _along(first: Length, step: Length, axis: int, index: Index) -> str:
-    return f"({first} + {step} * {index[axis]})"
-
-
-def _fixed(code: str, index: Index) -> str:
-    return code
-
-
 def _store(e: Emitter, array: LazyArray) -> Value:
-    """Compute a lazy array: into registers if it is small, and otherwise into scratch space."""
+    """Compute an array that never changes: into registers if it is small, else scratch space."""
     e.headers.add("runtime/arrays.h")
     cpp, size, type_ = native_type(array.dtype), size_of(array.shape), array.type
-    if isinstance(size, int) and 0 < size <= _LARGEST_VECTOR:
+    if array.fits_registers:
         vector = types.Vector(array.dtype, tuple(map(int, array.shape)))
         result = Value(vector, e.variable(f"Vector<{cpp}, {size}>"))
         elements = f"{result.code}.at"
     else:
-        itemsize, table = np.dtype(array.dtype).itemsize, 16 * len(array.shape)
-        total = e.variable("i64", f"{table} + {itemsize} * {size}")
+        table = 16 * len(array.shape)
+        total = e.variable("i64", f"{table} + {bytes_of(array.dtype, array.shape)}")
         e.require(f"thread.reserve({total})", Stop.SCRATCH_FULL)
         axes = e.variable("const u8*", "thread.top()")
         e.emit(f"thread.keep({total});")
         for axis, length in enumerate(array.shape):
             e.emit(f"((i64*){axes})[{2 * axis}] = {length};")
-            e.emit(
-                f"((i64*){axes})[{2 * axis + 1}] = {itemsize} * {size_of(array.shape[axis + 1 :])};"
-            )
+            step = bytes_of(array.dtype, array.shape[axis + 1 :])
+            e.emit(f"((i64*){axes})[{2 * axis + 1}] = {step};")
         result = read_rows.read_array(e, type_, f"(u64){axes} + {table}", axes)
         elements = f"(({cpp}*)({axes} + {table}))"
     with loops(e, array.shape) as index:

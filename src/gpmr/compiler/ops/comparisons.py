@@ -61,8 +61,11 @@ def compare(e: Emitter, symbol: str, left: Value, right: Value) -> Value:
         return negation(compare(e, symbol.replace("not", "").strip(), left, right).code)
     if symbol == "in":
         return e.dispatch(partial(_contains, e), left, right)
-    test = partial(_is, e) if symbol == "is" else partial(_broadcast, e, symbol)
-    return e.dispatch(test, left, right)
+    if symbol == "is":
+        return e.dispatch(partial(_is, e), left, right)
+    if arrays.is_array(left) or arrays.is_array(right):
+        left, right = ufuncs.operands(e, left, right)
+    return e.dispatch(partial(_broadcast, e, symbol), left, right)
 
 
 def _broadcast(e: Emitter, symbol: str, a: Value, b: Value) -> Value:

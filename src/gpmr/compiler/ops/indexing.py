@@ -16,7 +16,7 @@ from gpmr.compiler.core.values import (
     static,
     tuple_of,
 )
-from gpmr.compiler.ops import arrays, iteration, read_rows
+from gpmr.compiler.ops import array_indexing, arrays, iteration, read_rows
 from gpmr.compiler.ops.arrays import OUT_OF_RANGE
 from gpmr.model import types
 from gpmr.model.outcomes.stops import Stop
@@ -49,7 +49,7 @@ def item(e: Emitter, whole: Value, index: Value) -> Value:
     if not arrays.is_array(whole) or (whole.kind == "sequence" and index.kind == "int"):
         return _one(e, whole, index)  # a row of an array in memory stays where it is
     axes = index.parts if index.kind == "tuple" else (index,)
-    return e.dispatch(lambda *plain: arrays.select(e, whole, list(plain)), *axes)
+    return array_indexing.select(e, whole, list(axes))
 
 
 def field(name: str, row: Value) -> Value | None:
@@ -108,7 +108,7 @@ def part(e: Emitter, whole: Value, start: Value, stop: Value, step: Value) -> Va
         return tuple_of(whole.parts[start.const : stop.const : step.const])
     sized_later = isinstance(whole.type, types.Sequence) and whole.type.length is None
     if arrays.is_array(whole) and not sized_later:
-        return arrays.select(e, whole, [(start, stop, step)])
+        return array_indexing.select(e, whole, [(start, stop, step)])
     if whole.kind not in ("sequence", *TEXTS):
         raise not_for_none(misfit("a slice", whole), whole)
     first, last, by = arrays.slice_arguments(e, start, stop, step)

@@ -12,7 +12,7 @@ from gpmr.compiler.core import stored_impl, type_impls
 from gpmr.compiler.core.emitter import Emitter
 from gpmr.compiler.core.type_impls import TypeImpl
 from gpmr.compiler.core.values import OVERFLOW, TEXTS, Value, cpp_type, native_type, tuple_of
-from gpmr.compiler.ops import cells
+from gpmr.compiler.ops import cells, unsigned
 from gpmr.model import types
 from gpmr.model.data import rows
 from gpmr.model.stored import dicts
@@ -68,11 +68,16 @@ def read_column(e: Emitter, column: str, members: tuple[Type, ...], row: str) ->
 
 
 def read_number(e: Emitter, dtype: str, code: str) -> Value:
-    """Return an array's element as a NumPy scalar."""
+    """Return a number as a NumPy scalar, handing back one that no Python int here can hold."""
     value = e.compute(types.numpy_scalar(dtype), code)
     if dtype == "uint64":
         e.require(f"{value.code} >= 0", OVERFLOW)
     return value
+
+
+def read_scalar(e: Emitter, dtype: str, code: str) -> Value:
+    """Return an array's element as a NumPy scalar, whatever its value."""
+    return unsigned.scalar(e, code) if dtype == "uint64" else read_number(e, dtype, code)
 
 
 def read_array(e: Emitter, type_: Type, address: str, axes: str) -> Value:
@@ -80,8 +85,11 @@ def read_array(e: Emitter, type_: Type, address: str, axes: str) -> Value:
     if isinstance(type_, types.Scalar):
         dtype = str(type_.dtype)
         stored = "u8" if dtype == "bool" else native_type(dtype)
-        return read_number(e, dtype, f"read<{stored}>({address})")
+        return read_scalar(e, dtype, f"read<{stored}>({address})")
     dtype, shape = types.array_parts(type_) or ("", ())
+    if shape == (None,):  # a constant step lets the C++ compiler vectorize loops over it
+        fields = f"{address}, {np.dtype(dtype).itemsize}, read<i64>((u64)({axes})), nullptr"
+        return e.compute(type_, f"{{{fields}}}")
     if (known := types.fixed(shape)) is None:
         return e.compute(type_, f"array_at({address}, {axes})")
     step = np.dtype(dtype).itemsize * math.prod(known[1:])

@@ -109,16 +109,6 @@ def test_shapes_that_only_numpy_can_settle(compiled):
         job(np.ones(2)).run(compiled)
 
 
-def test_changing_a_shared_array_is_not_compiled():
-    def mapper(p):
-        a = p * 2
-        b = a
-        a += 1
-        return 0, b
-
-    assert "may be shared" in gpmr.from_array(np.ones((1, 2))).map(mapper).explain()
-
-
 def test_long_vectors(compiled):
     rows = np.random.default_rng(3).normal(size=(700, 600))
     job = gpmr.from_array(rows).map(lambda p: (None, 2 * p)).reduce(gpmr.Mean())

@@ -1,0 +1,1 @@
+"""NumPy's functions and methods. The arrays that they work on are in compiler/ops/arrays.py."""
