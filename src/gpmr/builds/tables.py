@@ -1,4 +1,4 @@
-"""Generates the lookup tables that the headers in `kernels/str` and `kernels/text` include.
+"""Generates the lookup tables that the headers in `kernels` include.
 
 The tables of characters come from the running Python's own functions, so compiled code agrees with
 it whatever its Unicode version is.
@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import sys
 import unicodedata
+import zlib
 from collections.abc import Callable
 from typing import Any, Final
 
@@ -190,9 +191,17 @@ def _powers_of_ten() -> dict[str, bytes]:
     return {"WIDE_POWERS_OF_TEN": b"".join(rows)}
 
 
+def _crc_tables() -> dict[str, Any]:
+    """Return CRC-32's register after each byte and then 0 to 7 zeros, if it was zero before."""
+    ones = 0xFFFFFFFF
+    inputs = (bytes([byte]) + bytes(zeros) for zeros in range(8) for byte in range(256))
+    return {"CRC_TABLES": np.array([zlib.crc32(data, ones) ^ ones for data in inputs], np.uint32)}
+
+
 GENERATED: dict[str, Callable[[], dict[str, Any]]] = {
     "unicode_data.h": _letter_tables,
     "class_data.h": _class_tables,
+    "crc_data.h": _crc_tables,
     "decimal_data.h": _powers_of_ten,
     "category_data.h": _category_tables,
     "normalization_data.h": _normalization_tables,

@@ -20,7 +20,8 @@ _KEYS = {
     "use gpmr.counter(), or yield what you want to see": "print() logging()",
     "read the file before the job, or yield what you would write": "io.open() posix.open()",
     "only contextlib.suppress() compiles; read files before the job": "With",
-    "use zlib.crc32() of its bytes, or the key itself": "hash() id() binascii.crc32() hashlib()",
+    "use zlib.crc32() of its bytes, or the key itself": "hash() id() binascii.crc32()",
+    "use hashlib's md5, sha1, sha256 or blake2b": "hashlib() blake2()",
     "derive it from the record with zlib.crc32(), or reduce with gpmr.Sample": "random() uuid() "
     "member:Random",
     "read the clock once before the job, into a variable": "time.time() datetime.now() "

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import inspect
+import struct
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -69,10 +70,14 @@ def _has_method(owner: Value, name: str) -> bool:
     return isinstance(found, MethodDescriptorType) and name not in getattr(owner.type, "names", ())
 
 
-def _arity(callee: Value, node: ast.Call) -> int | None:
-    """Return the number of positional arguments that the callee must get, if that is fixed."""
+def _arity(callee: Value, method: str | None, node: ast.Call, first: list[Value]) -> int | None:
+    """Return how many positional arguments a call must have, if that follows from its `first`."""
     obj = callee.obj
-    if node.keywords:
+    if (obj is struct.pack and first) or (isinstance(obj, struct.Struct) and method == "pack"):
+        from gpmr.compiler.lib.binary.struct import count_of_values
+
+        return count_of_values(callee) if method else 1 + count_of_values(first[0])
+    if method or node.keywords:
         return None
     if (record := stored.record_for(obj)) and record.is_tuple:
         return len(record.field_names(obj))
@@ -374,9 +379,8 @@ class Expressions:
             return handler(self.e, self.lazy(node.args[0].value))  # type: ignore[attr-defined]
         is_table = method == "translate" or callee.obj is str.maketrans
         evaluate = self._only_read if is_table else self.lazy
-        arguments, further = literals.spread(
-            self.e, node.args, evaluate, None if method else _arity(callee, node)
-        )
+        arity = partial(_arity, callee, method, node)
+        arguments, further = literals.spread(self.e, node.args, evaluate, arity)
         function = None if method else callee.obj
         named = keywords.named(self.e, node, self.lazy, function, len(arguments))
         self.locate(node)

@@ -23,12 +23,13 @@ _MOST_SPREAD = 8  # the call is compiled for each number of arguments
 
 
 def spread(
-    e: Emitter, nodes: list[ast.expr], lazy: Evaluate, arity: int | None
+    e: Emitter, nodes: list[ast.expr], lazy: Evaluate, arity: Callable[[list[Value]], int | None]
 ) -> tuple[list[Value], Value]:
     """Return a call's positional arguments with each `*` unpacked, and a tuple of any further ones.
 
-    A last `*` may have an unknown length if the function's `arity` is known, or if it is before a
-    tuple. The further arguments are then a union of tuples, one for each length.
+    A last `*` may have an unknown length if the function's `arity` follows from the arguments
+    before it, or if it is before a tuple. The further arguments are then a union of tuples, one for
+    each length.
     """
     found: list[Value] = []
     for node in nodes:
@@ -36,8 +37,8 @@ def spread(
             found.append(lazy(node))
         elif (items := iteration.written(value := lazy(node.value))) is not None:
             found += items
-        elif arity and arity >= len(found) and node is nodes[-1]:
-            found += iteration.unpack(e, value, arity - len(found))
+        elif node is nodes[-1] and (count := arity(found)) and count >= len(found):
+            found += iteration.unpack(e, value, count - len(found))
         elif node is nodes[-1] and is_long_tuple(value.type):
             return found, _by_length(e, value)
         else:

@@ -67,7 +67,10 @@ def _to_bytes(
     )
     fits = f"fits_bytes({whole}, {size}, {is_signed})"
     e.require(fits, "an int does not fit to_bytes()", OverflowError)
-    return build_text(e, BYTES, "integers/bytes.h", "to_bytes", whole, size, is_little)
+    packed = build_text(e, BYTES, "integers/bytes.h", "to_bytes", whole, size, is_little)
+    if length and length.const:
+        e.flow.sizes[packed.code] = length.const
+    return packed
 
 
 def _bit_length(e: Emitter, number: Value, /) -> Value:

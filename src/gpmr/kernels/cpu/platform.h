@@ -9,6 +9,8 @@
 #define OUT_OF_LINE inline __attribute__((noinline))
 #define COLD static __attribute__((noinline))
 #define DATA static const
+// Goes before a loop of constant length, so that its indices become constants.
+#define UNROLLED _Pragma("GCC unroll 128")
 
 // Defines a kernel's entry point. The caller passes its number of argument words, and gets false if
 // the kernel takes another number.

@@ -8,6 +8,7 @@
 #define OUT_OF_LINE __device__ __noinline__ inline
 #define COLD static __device__ __noinline__
 #define DATA static __device__ const
+#define UNROLLED _Pragma("unroll")
 
 #define KERNEL(Name)                                                                     \
   extern "C" __global__ void __launch_bounds__(256) gpmr_##Name(const Call<Name> call) { \

@@ -1,4 +1,4 @@
-// int.from_bytes() and int.to_bytes().
+// Numbers to and from bytes, for int.from_bytes(), int.to_bytes() and `struct`.
 #pragma once
 #include "integers/wide.h"
 #include "runtime/bytes.h"
@@ -35,13 +35,47 @@ FN bool fits_bytes(WideInt a, i64 size, bool is_signed) {
   return is_signed ? bits < 8 * size || is_zero(a) : bits <= 8 * size && !a.negative;
 }
 
-BULKY bool to_bytes(ThreadState& thread, WideInt a, int size, bool is_little, Text& out) {
-  if (!thread.reserve(size)) return false;
-  u8* bytes = thread.top();
-  for (int at = 0; at < size; ++at, a = a >> 8) bytes[is_little ? at : size - 1 - at] = a.low;
-  out = {bytes, size, true};
+// Makes bytes for the next two functions to fill in. Returns false when scratch space runs out.
+FN bool zero_bytes(ThreadState& thread, i64 size, Text& out) {
+  if (size >= 1 << 29 || !thread.reserve(size)) return false;
+  for (int at = 0; at < size; at += 8) *(u64*)(thread.top() + at) = 0;
+  out = {thread.top(), (int)size, true};
   thread.keep(size);
   return true;
+}
+
+FN void put_word(Text place, u64 word, bool is_little) {
+  UNROLLED for (int at = 0; at < place.size;
+                ++at)((u8*)place.data)[is_little ? at : place.size - 1 - at] = word >> 8 * at;
+}
+
+BULKY void put_bytes(Text place, Text bytes) {
+  for (int at = 0; at < place.size && at < bytes.size; ++at) ((u8*)place.data)[at] = bytes.data[at];
+}
+
+BULKY bool to_bytes(ThreadState& thread, WideInt a, int size, bool is_little, Text& out) {
+  if (!thread.reserve(size)) return false;
+  for (int at = 0; at < size; at += 8) {
+    int after = size - at - 8;  // the bytes that follow this word, or minus those that it lacks
+    u64 big = after < 0 ? a.low << -8 * after : (a >> 8LL * after).low;
+    *(u64*)(thread.top() + at) = is_little ? (a >> 8LL * at).low : reversed_bytes(big);
+  }
+  out = {thread.top(), size, true};
+  thread.keep(size);
+  return true;
+}
+
+union Single {
+  float value;
+  u32 bits;
+};
+
+FN u32 single_bits(double x) { return Single{(float)x}.bits; }
+
+FN double from_single_bits(u32 bits) {
+  Single single;
+  single.bits = bits;
+  return single.value;
 }
 
 }  // namespace gpmr

@@ -3,26 +3,23 @@
 from __future__ import annotations
 
 import zlib
+from functools import partial
 
 from gpmr.compiler.core.emitter import Emitter
-from gpmr.compiler.core.registry import overload
-from gpmr.compiler.core.values import Value, as_int, misfit, static
-from gpmr.model.types import BYTES, INT
-
-_MASK = 0xFFFFFFFF
-_REMAINDERS = tuple(zlib.crc32(bytes([byte]), _MASK) ^ _MASK for byte in range(256))
-"""The CRC register after each byte, if it was zero before."""
+from gpmr.compiler.core.registry import overload_each
+from gpmr.compiler.core.values import Value, integer
+from gpmr.compiler.lib.binary.arguments import buffer, low_word
+from gpmr.model.types import INT
 
 
-@overload(zlib.crc32)
-def _crc32(e: Emitter, data: Value, value: Value | None = None, /) -> Value:
-    if data.type != BYTES:  # CPython takes any buffer, such as an array
-        raise misfit("crc32()", data)
-    return e.call(static(_checksum), data, Value(INT, as_int(value) if value else "0"))
+def _checksum(
+    name: str, start: int, e: Emitter, data: Value, value: Value | None = None, /
+) -> Value:
+    e.headers.add("hashes/checksums.h")
+    earlier = low_word(e, value or integer(start))
+    return e.compute(INT, f"{name}({buffer(f'{name}()', data)}, {earlier})")
 
 
-def _checksum(data: bytes, start: int) -> int:
-    register = ~start & _MASK
-    for byte in data:
-        register = _REMAINDERS[(register ^ byte) & 0xFF] ^ (register >> 8)
-    return register ^ _MASK
+overload_each(
+    {zlib.adler32: partial(_checksum, "adler32", 1), zlib.crc32: partial(_checksum, "crc32", 0)}
+)

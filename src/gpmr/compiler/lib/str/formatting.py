@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 from gpmr.compiler.core import type_impls
@@ -15,6 +16,7 @@ from gpmr.compiler.core.values import (
     Value,
     as_float,
     as_int,
+    constant_of,
     flag,
     misfit,
 )
@@ -210,7 +212,9 @@ def _number_as_str(e: Emitter, value: Value) -> Value:
     if value.kind == "bool":
         return e.compute(STR, f"{value.code} ? {e.text('True').code} : {e.text('False').code}")
     if value.kind == "int":
-        return build_text(e, STR, "str/format.h", "write_int", value.code)
+        text = build_text(e, STR, "str/format.h", "write_int", value.code)
+        is_known = value.known or value.const is not None  # as in the format f"<{COUNT}I"
+        return replace(text, known=lambda: str(constant_of(value, ""))) if is_known else text
     if value.dtype == "float32":
         raise Unsupported("the text of numpy.float32", advice="convert it with float() first")
     return build_text(e, STR, "str/format_float.h", "format_float", value.code, "Spec{}")

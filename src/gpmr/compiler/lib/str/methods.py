@@ -22,7 +22,7 @@ from gpmr.compiler.core.values import (
     static,
     tuple_of,
 )
-from gpmr.compiler.lib.str import codecs
+from gpmr.compiler.lib.str import codecs, radix
 from gpmr.compiler.lib.str.concat import build_text, same_type_code
 from gpmr.compiler.ops import iteration
 from gpmr.model import types
@@ -280,4 +280,5 @@ METHODS: dict[str, Callable[..., Value]] = {
     "translate": codecs.translate,
     "encode": codecs.encode,
     "decode": codecs.decode,
+    "hex": radix.to_hex,
 }

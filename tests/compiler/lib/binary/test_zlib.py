@@ -11,14 +11,20 @@ from tests.helpers.exact import agree, stays_compiled
 TEXTS = ["", "a", "123456789", "naïve 日本語 🙂", "\0" * 9, "long " * 500]
 
 
-def test_crc32_of_text(compiled):
-    stays_compiled(compiled, lambda text: zlib.crc32(text.encode()), TEXTS)
+def test_checksums_go_on_from_the_low_bits_of_any_int(compiled):
+    def checksums(call):
+        data, start = call
+        return (
+            zlib.crc32(data),
+            zlib.adler32(data),
+            zlib.crc32(data, start),
+            zlib.adler32(data, start),
+        )
 
-
-def test_crc32_goes_on_from_the_low_bits_of_any_int(compiled):
     starts = [0, 1, True, -1, 2**32 - 1, 2**32 + 5, 2**63 - 1, -(2**63)]
-    calls = [(data, start) for data in (b"", bytes(range(256))) for start in starts]
-    stays_compiled(compiled, lambda call: zlib.crc32(call[0], call[1]), calls)
+    inputs = [*(text.encode() for text in TEXTS), *(bytes(range(n, 256)) for n in range(240, 256))]
+    calls = [(data, start) for data in inputs for start in starts]
+    stays_compiled(compiled, checksums, [*calls, (b"\xff" * 1_100_000, -1)])
 
 
 def test_crc32_fails_on_what_cpython_does_not_take(compiled):
