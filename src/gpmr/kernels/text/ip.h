@@ -1,5 +1,6 @@
 // The addresses and networks of `ipaddress`. An IPv4 address is a number of 32 bits in `low`.
 #pragma once
+#include "runtime/numbers.h"
 #include "str/builder.h"
 #include "text/ip_parse.h"
 
@@ -61,6 +62,12 @@ FN ParsedIp unpack_ip_address(Text bytes) {
   if (bytes.size == 4) return {{0, reversed_bytes(word_at(bytes, 0)) >> 32}, 4};
   if (bytes.size != 16) return {};
   return {{reversed_bytes(word_at(bytes, 0)), reversed_bytes(word_at(bytes, 8))}, 6};
+}
+
+// `short_version` is the version of a number of up to 32 bits.
+FN ParsedIp number_as_ip(WideInt number, int short_version) {
+  bool is_short = number.high == 0 && number.low >> 32 == 0;
+  return {{number.high, number.low}, number.negative ? 0 : is_short ? short_version : 6};
 }
 
 COLD ParsedIp parse_ip_network(Text text) {

@@ -42,7 +42,8 @@ def placed(text):
         is_high = None
     names = [name for network, name in NAMES.items() if ip in network]
     within = ip in OFFICE, ip in ip_network("192.168.0.0/16"), any(ip in one for one in MANY)
-    return within, names, ip in BLOCKED, is_high, ip == LEAST, ip != text
+    number = str(int(ip)), ip_address(int(ip) >> 8 << 8)
+    return within, names, ip in BLOCKED, is_high, ip == LEAST, ip != text, number
 
 
 def network_of(call):

@@ -12,7 +12,6 @@ from gpmr.compiler.core.stored_impl import StoredImpl
 from gpmr.compiler.core.values import (
     NONE,
     NUMBERS,
-    OVERFLOW,
     TEXTS,
     Value,
     boolean,
@@ -24,6 +23,7 @@ from gpmr.compiler.lib.str.concat import build_text, joined
 from gpmr.compiler.lib.text.ipaddress import properties
 from gpmr.compiler.lib.text.ipaddress.constructors import HEADER
 from gpmr.model.stored.ip import ADDRESSES, BITS, NETWORKS, IpType
+from gpmr.model.stored.wide_ints import WIDE
 from gpmr.model.types import BOOL, BYTES, INT, STR, Type
 
 _SHOWS_MAPPED_IPV4 = "." in str(IPv6Address(0xFFFF << 32))  # which depends on the patch release
@@ -35,9 +35,9 @@ def _calculate(e: Emitter, type_: Type, code: str) -> Value:
 
 
 def _as_int(e: Emitter, address: Value, /) -> Value:
-    if address.type == ADDRESSES[6]:
-        e.require(f"{address.code}.high == 0 && {address.code}.low <= LARGEST", OVERFLOW)
-    return e.compute(INT, f"{address.code}.low")
+    if address.type == ADDRESSES[4]:
+        return e.compute(INT, f"{address.code}.low")
+    return e.compute(WIDE, f"{{{address.code}.low, {address.code}.high}}")
 
 
 class _IpImpl(StoredImpl):

@@ -10,8 +10,8 @@ from typing import Any
 
 from gpmr.compiler.core.emitter import Emitter
 from gpmr.compiler.core.registry import overload_each
-from gpmr.compiler.core.values import Value, boolean, misfit
-from gpmr.compiler.ops import comparisons
+from gpmr.compiler.core.values import Value, boolean, is_wide, misfit
+from gpmr.compiler.ops import comparisons, wide_integers
 from gpmr.model.data import inference
 from gpmr.model.stored.ip import ADDRESSES, NETWORKS, IpType
 from gpmr.model.types import BYTES, INT, STR
@@ -25,10 +25,8 @@ def _address(types: tuple[IpType, ...], e: Emitter, address: Value) -> Value:
     raises = ValueError if len(types) > 1 else ipaddress.AddressValueError
     if address.kind == "None":
         e.hand_back("an IP address is None", raises)
-    if address.type == INT:
-        number = address.code
-        version = f"{number} < 0 ? 0 : {number} >> 32 ? 6 : {types[0].version}"
-        call = f"{{{{0, (u64){number}}}, {version}}}"
+    if address.type == INT or is_wide(address):
+        call = f"number_as_ip({wide_integers.exact(e, address)}, {types[0].version})"
     elif address.type in (STR, BYTES):
         call = f"{'parse' if address.type == STR else 'unpack'}_ip_address({address.code})"
     else:
