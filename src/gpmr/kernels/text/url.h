@@ -15,6 +15,8 @@ FN bool is_plain_in_url(u8 byte) {
   return is_ascii_letter(byte) || (u8)(byte - '0') < 10 || byte == '-' || byte == '.';
 }
 
+FN bool is_in_scheme(u8 byte) { return is_plain_in_url(byte) || byte == '+'; }
+
 struct Url {
   Text scheme, netloc, path, query, fragment;
   bool is_invalid;  // every version of CPython raises ValueError
@@ -55,7 +57,7 @@ FN Text cut_off(Text& text, u8 delimiter) {
 // Takes the scheme and its colon off a text, if it has one, and sets it in lower case.
 FN bool take_scheme(ThreadState& thread, Text& text, Text& scheme) {
   int size = 0;
-  while (size < text.size && (is_plain_in_url(text.data[size]) || text.data[size] == '+')) ++size;
+  while (size < text.size && is_in_scheme(text.data[size])) ++size;
   if (size == text.size || text.data[size] != ':' || !is_ascii_letter(text.data[0])) return true;
   Rewriter lower{{text.data, size, true}};
   for (int i = 0; i < size; ++i) {
@@ -73,8 +75,8 @@ COLD bool split_url(ThreadState& thread, Text text, Text scheme, bool has_fragme
                     Url& out) {
   out = {scheme};
   for (int i = 0; i < scheme.size; ++i) out.is_unsure |= scheme.data[i] <= ' ';
-  if (!is_strict && text.size > 0)
-    out.is_unsure |= !is_ascii_letter(text.data[0]) && text.data[0] != '/';
+  if (u8 first = text.data[0]; !is_strict && text.size > 0)
+    out.is_unsure |= first <= ' ' || (is_in_scheme(first) && !is_ascii_letter(first));
   while (text.size > 0 && text.data[0] <= ' ') text = text.from(1);
   Rewriter unbroken{text};
   for (int at = 0; (at = find_any(text, at, '\t', '\n', '\r')) < text.size; ++at)

@@ -3,6 +3,7 @@
 import ipaddress
 from ipaddress import IPv4Address, ip_address, ip_network
 
+import gpmr
 from tests.helpers.exact import agree, stays_compiled
 
 IPV4 = """0.0.0.0 0.255.255.255 1.0.0.0 8.8.8.8 9.255.255.255 10.0.0.0 10.255.255.255 11.0.0.0
@@ -82,9 +83,15 @@ def test_a_class_takes_only_its_own_version(compiled):
     assert agree(compiled, checked, ["1.2.3.4", "::5", "ffff::1", "::1%a", "x"]).skipped == 1
 
 
+def test_an_address_with_a_scope_is_not_taken_for_the_one_without():
+    scoped = ip_address("fe80::1%a")
+    job = gpmr.from_items(["fe80::1"]).map(lambda text: (text, ip_address(text) == scoped))
+    assert "runs in CPython" in job.explain()
+
+
 def test_objects_pass_through_as_records_and_values(compiled):
     tagged = ip_network("::/0")
     tagged.owner = "everyone"
-    foreign = [ip_address("fe80::1%a"), ipaddress.ip_interface("10.0.0.1/8"), tagged]
+    foreign = [ip_network("fe80::%a/64"), ipaddress.ip_interface("10.0.0.1/8"), tagged]
     objects = [LEAST, ip_address("ffff::1"), OFFICE, ip_network("ffff::/16"), *foreign]
     assert agree(compiled, lambda one: (one, one.version), objects).interpreted == len(foreign)
