@@ -41,6 +41,18 @@ def count(name: str, given: Any) -> int | None:
     return None if given is None else int(given)
 
 
+def sampling(fraction: Any, seed: Any) -> tuple[float, int]:
+    """Return the arguments of `sample()` as a probability and an int."""
+    is_number = isinstance(fraction, numbers.Real) and not isinstance(fraction, bool)
+    if not (is_number and 0 <= fraction <= 1):
+        is_count = is_number and isinstance(fraction, numbers.Integral) and int(fraction) > 1
+        advice = "; for a number of records, reduce with gpmr.Sample(n)" * is_count
+        raise UsageError(f"sample() takes a fraction from 0 to 1, not {fraction!r}{advice}")
+    if not isinstance(seed, numbers.Integral):
+        raise UsageError(f"sample() takes an integer as `seed`, not {seed!r}")
+    return float(fraction), int(seed)
+
+
 def size(name: str, given: int | str | None) -> int | None:
     """Return the argument `name`, such as "64MB", in bytes, or None if it is None."""
     if given is None:

@@ -20,6 +20,7 @@ from gpmr.api.folders.methods import Writing
 from gpmr.api.graph import Branch, Step
 from gpmr.api.joining import Join
 from gpmr.api.progress import Progress
+from gpmr.api.sampling import sampled
 from gpmr.devices.memory.block_source import BlockSource
 from gpmr.driver.run import RunOptions, StepResult
 from gpmr.io.fs import paths
@@ -73,6 +74,33 @@ class Dataset(Collecting, Writing, hints.Hinting):
             [3, 2]
         """
         return self._then(arguments.stage("filter", fn))
+
+    def sample(self, fraction: float, seed: int = 0) -> Dataset:
+        """Keep each record with some probability, and the same ones in every run.
+
+        A record is drawn by its place in the input, and not by its value, so equal records are
+        independent. No device, chunk size or number of workers changes the sample. With one seed, a
+        larger fraction keeps all that a smaller one does.
+
+        The place of a line of text or JSON is its file's path and its offset, and that of a row of
+        Parquet is its path and number. Any other is the record's position. CSV, and text that is
+        cached or read with other options than `encoding`, must be stored first to find that.
+
+        Args:
+            fraction: The probability, from 0 to 1. The number that are kept varies around it.
+            seed: An integer. Another one gives an independent sample.
+
+        Returns:
+            A dataset of those records, in order. On `Pairs` it is `Pairs`.
+
+        Raises:
+            UsageError: `fraction` is not a number from 0 to 1, or `seed` is not an integer.
+
+        Example:
+            >>> gpmr.from_items(range(20)).sample(0.2).collect()
+            [2, 6, 7, 8, 12, 13, 18]
+        """
+        return _Derived([*sampled(self._branches, *arguments.sampling(fraction, seed))])
 
     def transform(self, fn: Callable[[Any], Any]) -> Dataset:
         """Turn each record into another.
@@ -465,6 +493,25 @@ class Pairs(Dataset):
             [('b', 2)]
         """
         return Pairs(Step(graph.inputs_of(self._branches, arguments.stage("filter", fn))))
+
+    def sample(self, fraction: float, seed: int = 0) -> Pairs:
+        """Keep each pair with some probability, by the rule of `Dataset.sample`.
+
+        Args:
+            fraction: The probability, from 0 to 1.
+            seed: An integer. Another one gives an independent sample.
+
+        Returns:
+            A job with those pairs, in order.
+
+        Raises:
+            UsageError: `fraction` is not a number from 0 to 1, or `seed` is not an integer.
+
+        Example:
+            >>> gpmr.from_items("abcdef").key_by(ord).sample(0.5).collect()
+            [(97, 'a'), (98, 'b'), (99, 'c'), (101, 'e')]
+        """
+        return Pairs(Step(graph.inputs_of(super().sample(fraction, seed)._branches)))
 
     @overload
     def __add__(self, other: Pairs) -> Pairs: ...

@@ -42,7 +42,8 @@ class Demand(NamedTuple):
     def before(self, mapper: MapNode) -> Demand:
         """Return the demand on a mapper's input, if this is the demand on its pairs."""
         own = mapper.stages()
-        return Demand(self.in_order, () if own is None else own + self.stages)
+        draws = any(stage.verb == stages.SAMPLE for stage in own or ())
+        return Demand(self.in_order or draws, () if own is None else own + self.stages)
 
     def reader(self, mapper: MapNode) -> MapNode:
         """Return a mapper that reads all of a record that this one and the stages after it do."""
@@ -186,7 +187,7 @@ class Step(JobNode):
         wanted = list(zip(self.inputs, self._demands(demand), strict=True))
         shared: dict[JobNode, Demand] = {}
         for (node, _), own in wanted:  # a step that is read twice runs once, and keeps all columns
-            shared[node] = Demand(own.in_order) if node in shared else own
+            shared[node] = Demand(own.in_order or shared[node].in_order) if node in shared else own
         sources = {node: node.open(run, own) for node, own in shared.items()}
         with Timed(run.trace, "read"):
             found = [

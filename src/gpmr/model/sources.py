@@ -17,6 +17,7 @@ from typing import Any, ClassVar, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from gpmr.model import sampling
 from gpmr.model.errors import InputError
 from gpmr.model.stored import as_in_version_1
 from gpmr.model.support.frozen import frozen
@@ -96,6 +97,18 @@ class LocatedLines(Lines):
 @frozen
 class JsonLines(Lines):
     """Lines that each hold a JSON document, or nothing."""
+
+
+@frozen
+class PlacedLines(Lines):
+    """Lines with the table of `LocatedLines`, whose offsets are places; see `Chunk.place`."""
+
+    has_trailer = True
+
+
+@frozen
+class PlacedJsonLines(PlacedLines, JsonLines):
+    """Such lines that each hold a JSON document, or nothing."""
 
 
 @frozen
@@ -281,6 +294,14 @@ class Chunk(ABC):
     @abstractmethod
     def origin(self) -> tuple[str | None, int]:
         """Return a text's file and first byte, or else None and the first record's number."""
+
+    def place(self, position: int) -> int:
+        """Return a number for a record that is the same however the input is cut, for sampling.
+
+        That holds only for a source from `Source.placed` or io/text/placed.py.
+        """
+        file, first = self.origin()
+        return (0 if file is None else sampling.word_for(file)) + first + position
 
     @abstractmethod
     def locator(self, position: int) -> Callable[[], Location]:
@@ -520,6 +541,10 @@ class Source(ABC):
     def projected(self, used: frozenset[int]) -> Source:
         """Return the same table with only the `used` columns read. The others' cells are None."""
         return self
+
+    def placed(self) -> Source | None:
+        """Return a source of the same records whose chunks have places, or None if it has none."""
+        return None
 
     @abstractmethod
     def layout(self) -> Layout:

@@ -35,6 +35,8 @@ class Stage:
     function: Function | None = None
 
 
+SAMPLE = "sample"
+"""The verb that draws by the places of a node's records, which must therefore be in order."""
 VALUES = Stage("values")
 KEY_BY_ITSELF = Stage("key_by_itself")
 KEYLESS = Stage("keyless")
@@ -116,6 +118,11 @@ def _filter(function: Function, then: Function, record: Any) -> Yielded:
         yield from then(record)
 
 
+def _sample(function: Function, then: Function, record: Any) -> Yielded:
+    if function():
+        yield from then(record)
+
+
 def _transform(function: Function, then: Function, record: Any) -> Yielded:
     yield from then(function(record))
 
@@ -168,6 +175,7 @@ def _as_right(function: None, then: Function, pair: Any) -> Yielded:
 
 _BODIES: dict[str, Function] = {
     "filter": _filter,
+    SAMPLE: _sample,
     "transform": _transform,
     "flat_map": _flat_map,
     "map": _map,

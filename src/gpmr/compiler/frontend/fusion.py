@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from gpmr.compiler.core import type_impls
+from gpmr.compiler.core.access_log import Use
 from gpmr.compiler.core.emitter import Body, Emitter, LazyIterable
 from gpmr.compiler.core.registry import Passing, overload_each
-from gpmr.compiler.core.values import Value, static, tuple_of
+from gpmr.compiler.core.values import Value, constant_of, static, tuple_of
 from gpmr.compiler.frontend import returns
 from gpmr.compiler.lib import fold_intrinsics, stand_ins  # noqa: F401
 from gpmr.compiler.ops import iteration
-from gpmr.model import stages
+from gpmr.model import sampling, stages, types
 from gpmr.model.support.frozen import frozen
 
 
@@ -36,8 +37,17 @@ class _MappedPairs(LazyIterable):
         e.call_each(lambda result: e.dispatch(of_member, result), self.mapper, self.record)
 
 
+def _draw(e: Emitter, salt: Value, stage: Value) -> Value:
+    e.headers.add("random/sampling.h")
+    # A stage may be inlined at several yields, and counts its draws at them all.
+    count = e.sites.at((e, constant_of(stage, "a stage")), lambda: e.variable("i64"))
+    e.access(Use.WRITE, count)
+    return e.compute(types.FLOAT, f"uniform({salt.code} + place_of(thread.launch, row), {count}++)")
+
+
 overload_each(
     {
+        sampling.draw: _draw,
         stages.attempted: lambda e, then, item: e.call(then, item),
         stages.pairs_of: lambda e, mapper, record: static(_MappedPairs(mapper, record)),
     },

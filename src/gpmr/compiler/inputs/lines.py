@@ -10,7 +10,15 @@ from gpmr.compiler.core.values import NONE, Value, integer, tuple_of
 from gpmr.compiler.lib.json import reading
 from gpmr.io.text.located import FIELDS, NO_NAME
 from gpmr.model import types
-from gpmr.model.sources import JsonLines, Lines, LocatedLines, TextRecords, WholeFiles
+from gpmr.model.sources import (
+    JsonLines,
+    Lines,
+    LocatedLines,
+    PlacedJsonLines,
+    PlacedLines,
+    TextRecords,
+    WholeFiles,
+)
 
 _LINE = Value(types.STR, "line")
 _DATA = "thread.launch.data"
@@ -78,5 +86,7 @@ RECORDS: dict[type, Callable[[Emitter, Any], Value]] = {
     WholeFiles: _whole_file,
     TextRecords: _text_record,
     JsonLines: _json_line,
+    PlacedLines: lambda e, layout: _LINE,
+    PlacedJsonLines: _json_line,
 }
 """The function that reads a record, by the class of its layout."""

@@ -242,12 +242,13 @@ def upload(
     place.
     """
     data, extent = chunk.packed()
+    placed = 0, chunk.place(0) if extent else 0, Launch._field_defaults["locations"][2:]
     if isinstance(data, Block | Groups):
         assert isinstance(layout, PairRows | GroupRows)
         keys = NO_ROWS if layout.keys == (NONE,) else _sent(space, data.keys, layout.keys)
         values = _sent(space, data.values, layout.values)
         if isinstance(data, Block):
-            return DeviceChunk(chunk, extent, columns=(keys, values, NO_ROWS, 0))
+            return DeviceChunk(chunk, extent, columns=(keys, values, NO_ROWS, 0), locations=placed)
         ordered = NO_ROWS if data.ordered is None else _sent(space, data.ordered, layout.values)
         return DeviceChunk(
             chunk, extent, columns=(keys, values, ordered, space.to_device(data.starts))
@@ -259,7 +260,7 @@ def upload(
         return upload(space, data.on_host(), layout, queue)
     uploaded = DeviceChunk(chunk, extent, sent, queue=queue)
     if not (layout.has_trailer and extent):
-        return uploaded
+        return replace(uploaded, locations=placed)
     first_line, words = 0, Launch._field_defaults["locations"][2:]
     if layout.numbered:
         index = queue.index_newlines(uploaded.data, extent)

@@ -265,6 +265,9 @@ class BlockSource(sources.Source):
         chunks = (split.load(sources.allocate) for split in splits)
         return sources.LazyIdentity(pair for chunk in chunks for _, pair in chunk.records())
 
+    def placed(self) -> sources.Source | None:
+        return self
+
     def splits(self, sizing: sources.Sizing) -> tuple[Iterator[Split], int | None]:
         total = sum(map(len, self._blocks))
         each = sum(block.nbytes for block in self._blocks) // max(1, total) + 1

@@ -20,7 +20,7 @@ from gpmr.closures import origins
 from gpmr.devices.python import pickling
 from gpmr.devices.python.batch_folds import MAX_PENDING_VALUES, NO_VALUE, PendingValues
 from gpmr.io.text.line_numbers import LineAt
-from gpmr.model import counters, intrinsics, stages
+from gpmr.model import counters, intrinsics, sampling, stages
 from gpmr.model.data import blocks, limits
 from gpmr.model.data.blocks import Block
 from gpmr.model.data.keys import canonical
@@ -135,6 +135,7 @@ def _pairs(
             metrics.skips.append(_skip(udf, chunk, position, raw, error))
 
     counters.listener.set(count)
+    sampling.draws.set(sampling.Draws(lambda: chunk.place(position)))
     stages.skipper.set(skip if udf.skips else None)
     decode = chunk.decode if getattr(type(chunk), "arguments", None) is Chunk.arguments else None
     counts, lists = (pending.counts, pending.lists) if pending else ({}, {})

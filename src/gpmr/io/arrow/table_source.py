@@ -64,6 +64,9 @@ class TableSource(Source):
             columns[at] = schemas.describe(field, has_nulls=has_nulls)
         return ArrowRows(tuple(columns))
 
+    def placed(self) -> Source | None:
+        return self
+
     def splits(self, sizing: Sizing) -> tuple[Iterator[Split], int | None]:
         types = {at: field.type for at, (field, _) in self._fields.items()}
         found, total = self._cut(ColumnSelection(self._names, types, self._for_cache), sizing)
@@ -130,6 +133,9 @@ class CachedTable(Source):
 
     def identity(self) -> Any:
         return self._cache.identity()
+
+    def placed(self) -> Source | None:
+        return self if self._cache.placed() else None
 
     def splits(self, sizing: Sizing) -> tuple[Iterator[Split], int | None]:
         found, total = self._cache.splits(sizing)

@@ -80,6 +80,9 @@ class BinarySource(Source):
     def identity(self) -> Any:
         return paths.stamps(self._names), str(self._dtype)
 
+    def placed(self) -> Source | None:
+        return self
+
     def splits(self, sizing: Sizing) -> tuple[Iterator[Split], int | None]:
         files = paths.inspect_all(
             lambda path: (path, *self._inspect(path)), paths.expand(self._names)

@@ -181,6 +181,9 @@ class CachedSource(Source):
             raise NotImplementedError
         return self._source.identity()
 
+    def placed(self) -> Source | None:
+        return self if self._source.placed() is self._source else None
+
     def splits(self, sizing: Sizing) -> tuple[Iterator[Split], int | None]:
         if sizing.remote not in self._cuts:
             if self._cuts and not self._source.repeatable():

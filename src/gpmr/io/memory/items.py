@@ -40,6 +40,9 @@ class RowSource(sources.Source):
     def rough_bytes(self) -> int:
         return len(self._items) * self._row_bytes
 
+    def placed(self) -> sources.Source | None:
+        return self
+
     def splits(self, sizing: sources.Sizing) -> tuple[Iterator[sources.Split], int | None]:
         count = len(self._items)
         step = sizing.rows or sizing.units(count, self._row_bytes, 1)

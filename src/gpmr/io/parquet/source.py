@@ -64,6 +64,9 @@ class ParquetSource(Source):
     def layout(self) -> Layout:
         return self._table().layout()
 
+    def placed(self) -> Source | None:
+        return self
+
     def splits(self, sizing: Sizing) -> tuple[Iterator[Split], int | None]:
         return self._table().splits(sizing)
 

@@ -68,5 +68,8 @@ class _JsonChunk(Chunk):
     def origin(self) -> tuple[str | None, int]:
         return self.lines.origin()
 
+    def place(self, position: int) -> int:
+        return self.lines.place(position)
+
     def locator(self, position: int) -> Callable[[], Location]:
         return self.lines.locator(position)

@@ -40,7 +40,7 @@ Row = row_class(FIELDS)
 # How long a chunk waits for the counts of earlier chunks before it counts their lines itself.
 _MAX_WAIT_SECONDS = 5.0
 # The size of a segment's entry in the table of locations: four 64-bit words.
-_SEGMENT_ENTRY_BYTES = 32
+SEGMENT_ENTRY_BYTES = 32
 
 
 class LocatedSource(TextSource):
@@ -162,7 +162,7 @@ class _LocatedSplit(Split):
         self._counts = _KnownFirstLine(self._counts.first_number(self._split.segments[0]))
 
     def load(self, allocate: Allocate) -> Chunk:
-        table_bytes = 16 + sum(_SEGMENT_ENTRY_BYTES + 4 * len(path) for path in self._split.paths())
+        table_bytes = 16 + sum(SEGMENT_ENTRY_BYTES + 4 * len(path) for path in self._split.paths())
         chunk = self._split.load(lambda size: allocate(size + table_bytes))
         file_segments = self._split.segments if isinstance(self._split, FileSplit) else []
         if self._counts and file_segments and not chunk.segments:
@@ -205,7 +205,7 @@ class _LocatedChunk(Chunk):
         """Return the text followed by the table of kernels/runtime/line_locations.h."""
         segments, (_, size) = self._chunk.segments, self._chunk.packed()
         names, heap = packed_names(
-            [p.text.path for p in segments], 8 + _SEGMENT_ENTRY_BYTES * len(segments)
+            [p.text.path for p in segments], 8 + SEGMENT_ENTRY_BYTES * len(segments)
         )
         rows = ((p.start, p.offset, p.line or 0, n) for p, n in zip(segments, names, strict=True))
         words = np.array([len(segments), *(word for row in rows for word in row)], np.uint64)

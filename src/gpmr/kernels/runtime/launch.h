@@ -55,7 +55,7 @@ struct Newlines {
 // The files and line numbers of a chunk's lines; see runtime/line_locations.h.
 struct LineLocations {
   i64 table;  // its offset in the data
-  i64 first_line;
+  i64 first_line;  // or without a table, the place of the first row; see random/sampling.h
   Newlines newlines;
 };
 
