@@ -88,12 +88,11 @@ class CppWriter(ABC):
             self.emit(f"{name} = {start or '{}'};")
         return name
 
-    def shared_variable(self, cpp: str, on_release: str = "") -> str:
-        """Return the function's one variable of a C++ type, which is zeros when a record starts.
+    def shared_variable(self, cpp: str, name: str, on_release: str = "") -> str:
+        """Declare a variable that is zeros when a record starts, and lasts until it ends.
 
-        Only calls that take `thread` may change it. `on_release` is as in `Variable`.
+        Only calls that take `thread` may change it, unless it has an `on_release` (see `Variable`).
         """
-        name = f"the_{cpp.rstrip('*')}"
         self._declared[name] = Variable(cpp, name, True, is_shared=True, on_release=on_release)
         return name
 

@@ -16,6 +16,7 @@ from typing import NoReturn
 from gpmr.compiler.core.access_log import Access, AccessLog, Use
 from gpmr.compiler.core.allocation_sites import AllocationSites
 from gpmr.compiler.core.cpp_writer import CppWriter, holds_pointers
+from gpmr.compiler.core.memo import Memo
 from gpmr.compiler.core.temporaries import Boundary, Change, Creation
 from gpmr.compiler.core.values import (
     NONE,
@@ -82,6 +83,9 @@ class LazyIterable(LazyValue):
     A subclass defines `start` if its items can be pulled one at a time, or else only `each`.
     """
 
+    size_hint: str | None = None
+    """C++ for how many items it probably has."""
+
     @property
     def can_pull(self) -> bool:
         """Whether `start` works, as it must for `zip` to take the items in turn."""
@@ -94,6 +98,10 @@ class LazyIterable(LazyValue):
     def each(self, e: Emitter, body: Body) -> None:
         """Emit a loop that runs `body` on each item."""
         e.drain(self.start(e), body)
+
+    def length(self, e: Emitter) -> Value | None:
+        """Return `len()` of it, if that needs no list."""
+        return None
 
 
 class Emitter(CppWriter):
@@ -134,6 +142,7 @@ class Emitter(CppWriter):
         self.stops_after_output = False
         """Whether a record may stop after it has emitted a pair or a count."""
         self.accesses = AccessLog()
+        self.memo = Memo()
         self._confinement = 0, ""
         """A jump to a label below this number hands the record back, for this reason."""
         self._outputs = 0
@@ -155,12 +164,23 @@ class Emitter(CppWriter):
         A change `is_plain` if it neither stores a pointer nor makes the container grow.
         """
         self.accesses.add(Access(use, place, self.open_loops))
+        if use is Use.WRITE and self.env:
+            self.memo.drop(self.env, place)
         if not (use is Use.READ or is_plain or isinstance(place, str)):
             self._lines.append(Creation(place) if use is Use.CREATE else Change(place))
 
     def boundary(self, scope: object) -> None:
         """Note that the scratch space taken between here and another such point may be released."""
         self._lines.append(Boundary(scope))
+
+    def loop_cache(self, cpp: str, name: str) -> str:
+        """Return C++ for the address of a cache that lasts from round to round, or null if no loop.
+
+        Its C++ type needs an overload of `forget_released`.
+        """
+        if not self.open_loops:
+            return "nullptr"
+        return f"&{self.shared_variable(cpp, name, 'forget_released')}"
 
     def attempt(
         self, type_: Type, function: str, *arguments: str, fails: str | Stop, raises: Raises = None
@@ -254,11 +274,13 @@ class Emitter(CppWriter):
         self.flow.variables.add(name)
         assert self.env is not None
         self.env[name] = type_
+        self.memo.assignments[name] += 1
 
     def read(self, name: str) -> Value:
         """Return the value of a Python variable at this point."""
         assert self.env is not None
-        return self.load(name, self.env[name])
+        self.memo.note_read(name, value := self.load(name, self.env[name]))
+        return value
 
     @contextmanager
     def scope(self, names: list[str]) -> Iterator[None]:
@@ -435,11 +457,13 @@ class Emitter(CppWriter):
             self.emit("for (;;) {")
             self.emit("" if is_short else "if (thread.cancelled()) return CANCELLED;")
             self.open_loops += 1
+            outer, self.memo.loop = self.memo.loop, object()
             try:
                 with suppress(Unreachable):
                     body()
             finally:
                 self.open_loops -= 1
+                self.memo.loop = outer
             self.emit("}")
             widened = _meet([head, self.env])
             if widened is None or widened == head:

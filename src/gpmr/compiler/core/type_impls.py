@@ -49,6 +49,10 @@ class TypeImpl:
         """Return `len(value)`."""
         return None
 
+    def size_hint(self, value: Value) -> str | None:
+        """Return C++ without effects for how many items a loop over the value probably gets."""
+        return None
+
     def item(self, e: Emitter, value: Value, index: Value) -> Value | None:
         """Return `value[index]`."""
         return None

@@ -9,13 +9,16 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from types import FunctionType, MethodDescriptorType
+from typing import cast
 
 from gpmr.closures import origins
 from gpmr.compiler.analysis import scopes
 from gpmr.compiler.core import type_impls
 from gpmr.compiler.core.access_log import Use
+from gpmr.compiler.core.emitter import LazyIterable
 from gpmr.compiler.core.values import (
     NONE,
+    TEXTS,
     SourceLocation,
     Unsupported,
     Value,
@@ -26,6 +29,7 @@ from gpmr.compiler.frames import Frame, Function, Named
 from gpmr.compiler.frontend import keywords, literals, narrowing
 from gpmr.compiler.frontend.calls import TranslationUnit
 from gpmr.compiler.job.captures import AccessPath, CapturedObject
+from gpmr.compiler.lib.collections import lists
 from gpmr.compiler.lib.str import operators
 from gpmr.compiler.ops import arithmetic, array_indexing, arrays, comparisons, indexing, iteration
 from gpmr.model import stored, types
@@ -96,6 +100,8 @@ class Expressions:
         self.frame = frame
         self._evaluated: dict[ast.expr, int] = {}
         """The access log's position at the end of each expression."""
+        self._uncopied: set[ast.expr] = set()
+        """The expressions that, if they are slices of lists, need only be views."""
 
     def locate(self, node: ast.expr | ast.stmt | ast.pattern) -> None:
         """Make a node the current source location. In gpmr's own code, the user's line stays."""
@@ -227,7 +233,10 @@ class Expressions:
         self.locate(node)
         if isinstance(node, ast.GeneratorExp):
             iterable = iteration.opened(self.e, iterable)
-        return literals.comprehended(self.e, node, self.e.call(static(function), iterable))
+        generator = self.e.call(static(function), iterable)
+        if len(node.generators) == 1 and not node.generators[0].ifs:
+            cast(LazyIterable, generator.obj).size_hint = iteration.size_hint(iterable)
+        return literals.comprehended(self.e, node, generator)
 
     _listcomp = _setcomp = _dictcomp = _generatorexp
 
@@ -315,13 +324,21 @@ class Expressions:
                     return self.unit.side.constant(literal)
         return self.lazy(node)
 
+    def _read_at_once(self, node: ast.expr) -> Value:
+        """Translate an argument whose items are taken before any other code runs."""
+        self._uncopied.add(node)
+        return self.lazy(node)
+
     def _subscript(self, node: ast.Subscript) -> Value:
         whole, index = self._only_read(node.value), node.slice
         if isinstance(index, ast.Constant) and (found := self.unit.side.entry(whole, index.value)):
             return found
         whole = whole if arrays.is_array(whole) else self.e.materialize(whole)
         if isinstance(index, ast.Slice):
-            return self.e.dispatch(partial(indexing.part, self.e), whole, *self._bounds(index))
+            bounds = self._bounds(index)
+            if node in self._uncopied and isinstance(type_impls.of(whole), lists.ScratchListImpl):
+                whole = lists.view(self.e, whole)
+            return self.e.dispatch(partial(indexing.part, self.e), whole, *bounds)
         if isinstance(index, ast.Tuple) and any(isinstance(a, ast.Slice) for a in index.elts):
             axes = [
                 self._bounds(a) if isinstance(a, ast.Slice) else self.value(a) for a in index.elts
@@ -379,6 +396,8 @@ class Expressions:
             return handler(self.e, self.lazy(node.args[0].value))  # type: ignore[attr-defined]
         is_table = method == "translate" or callee.obj is str.maketrans
         evaluate = self._only_read if is_table else self.lazy
+        if callee.obj is tuple or (method == "join" and callee.kind in TEXTS):
+            evaluate = self._read_at_once
         arity = partial(_arity, callee, method, node)
         arguments, further = literals.spread(self.e, node.args, evaluate, arity)
         function = None if method else callee.obj

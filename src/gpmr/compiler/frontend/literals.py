@@ -145,6 +145,7 @@ def comprehended(e: Emitter, node: ast.expr, generator: Value) -> Value:
         return lists.collect(e, generator)
     is_set = isinstance(node, ast.SetComp)
     made = dicts_and_sets.new(e, set if is_set else dict)
+    dicts_and_sets.expect(e, made, generator)
     iteration.each(
         e, generator, lambda it: dicts_and_sets.put(e, made, *([it] if is_set else it.parts))
     )

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from gpmr.compiler.core import type_impls
-from gpmr.compiler.core.emitter import Emitter
+from gpmr.compiler.core.emitter import Emitter, LazyIterable
 from gpmr.compiler.core.registry import Overload, Passing, overload, overload_each
 from gpmr.compiler.core.values import (
     NONE,
@@ -253,6 +253,8 @@ def _abs(e: Emitter, value: Value, /) -> Value:
 
 @overload(len, Passing.RAW)
 def _len(e: Emitter, value: Value, /) -> Value:
+    if isinstance(value.obj, LazyIterable) and (counted := value.obj.length(e)):
+        return counted
     operand = value if arrays.is_array(value) else e.materialize(value)
     return e.dispatch(partial(indexing.length, e), operand)
 

@@ -24,6 +24,14 @@ from gpmr.model.outcomes.stops import Stop
 _ANY_SIZE = 2**32
 
 
+def bookmark(e: Emitter, text: Value, *indices: Value) -> str:
+    """Return C++ for the `Bookmark*` of an operation on a string. Constant indices need none."""
+    is_fixed = indices and all(at.kind == "None" or at.const is not None for at in indices)
+    return (
+        e.loop_cache("Bookmark", e.name("b")) if text.kind == "str" and not is_fixed else "nullptr"
+    )
+
+
 def length(e: Emitter, value: Value, /) -> Value:
     """Translate `len(value)`."""
     if found := type_impls.first_answer((value,), lambda impl: impl.length(e, value)):
@@ -31,7 +39,7 @@ def length(e: Emitter, value: Value, /) -> Value:
     if value.kind == "tuple":
         return integer(len(value.parts))
     if value.kind in TEXTS:
-        return e.compute(types.INT, f"length({value.code})")
+        return e.compute(types.INT, f"length({value.code}, {bookmark(e, value)})")
     if arrays.is_array(value):
         return arrays.number_of(e, arrays.view(value).shape[0])
     if value.kind == "sequence":
@@ -80,8 +88,9 @@ def _one(e: Emitter, whole: Value, index: Value) -> Value:
         raise not_for_none(misfit("indexing", whole, index), whole)
     at = as_int(index)
     if whole.kind in TEXTS:
+        arguments = whole.code, at, bookmark(e, whole, index)
         character = e.attempt(
-            whole.type, "element", whole.code, at, fails=OUT_OF_RANGE, raises=IndexError
+            whole.type, "element", *arguments, fails=OUT_OF_RANGE, raises=IndexError
         )
         return character if whole.kind == "str" else e.compute(types.INT, f"*{character.code}.data")
     if whole.kind == "tuple" and (index.const is not None or not whole.parts):
@@ -113,7 +122,8 @@ def part(e: Emitter, whole: Value, start: Value, stop: Value, step: Value) -> Va
         raise not_for_none(misfit("a slice", whole), whole)
     first, last, by = arrays.slice_arguments(e, start, stop, step)
     if whole.kind in TEXTS and (step.kind == "None" or step.const == 1):
-        text = e.compute(whole.type, f"slice({whole.code}, {first}, {last})")
+        mark = bookmark(e, whole, start, stop)
+        text = e.compute(whole.type, f"slice({whole.code}, {first}, {last}, {mark})")
         _note_size(e, text, whole, start, stop)
         return text
     if whole.kind in TEXTS:

@@ -79,7 +79,16 @@ def opened(e: Emitter, value: Value) -> Value:
     if iterator := _own_iterator(e, value):
         return opened(e, iterator)
     is_shared = any(map(is_iterator, value.parts if value.tests else [value]))
-    return static(_Opened(start(e, value), not is_shared))
+    return static(_Opened(start(e, value), not is_shared, size_hint(value)))
+
+
+def size_hint(value: Value) -> str | None:
+    """Return C++ for how many items an iterable probably has, if that costs nothing to find."""
+    if isinstance(value.obj, LazyIterable):
+        return value.obj.size_hint
+    if value.kind == "sequence":
+        return f"{value.code}.length"
+    return impl.size_hint(value) if (impl := type_impls.of(value)) else None
 
 
 def _own_iterator(e: Emitter, value: Value) -> Value | None:
@@ -101,6 +110,7 @@ class _Opened(LazyIterable):
 
     pull: Pull
     is_quiet: bool
+    size_hint: str | None
 
     def start(self, e: Emitter) -> Pull:
         return self.pull
@@ -271,6 +281,10 @@ class Zip(LazyIterable):
     iterables: tuple[Value, ...]
     strict: bool
     python_class = zip
+
+    @property
+    def size_hint(self) -> str | None:  # type: ignore[override]
+        return size_hint(self.iterables[-1])
 
     @property
     def can_pull(self) -> bool:

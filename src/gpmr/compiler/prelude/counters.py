@@ -43,6 +43,8 @@ def elements(counts: dict[Any, int], /) -> Iterator[Any]:
 
 def most_common(counts: dict[Any, Any], /, n: int | None = None) -> list[tuple[Any, Any]]:
     """Return the `n` entries with the highest counts. Ties keep their order of insertion."""
+    if n == 1:
+        return [max(counts.items(), key=lambda entry: entry[1]) for _ in range(len(counts) > 0)]
     by_count = sorted(counts.items(), key=lambda entry: entry[1], reverse=True)
     return by_count if n is None else by_count[: max(n, 0)]
 

@@ -101,8 +101,11 @@ struct JsonScanner {
     for (int start = ++at; at < text.size;) {
       Span span(text.data + at);
       u64 stops = span.equal('"') | span.equal('\\') | span.below(' ');
-      at += stops ? Span::first(stops) : Span::SIZE;
-      if (!stops) continue;
+      if (!stops) {
+        at += Span::SIZE;
+        continue;
+      }
+      at += Span::first(stops);
       if (take('"')) {
         node = JsonNode::of(JSON_STR | flags, start, at - 1 - start);
         return true;

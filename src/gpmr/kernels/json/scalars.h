@@ -1,6 +1,7 @@
 // Reads the strings and numbers that json/parser.h has listed.
 #pragma once
 #include "json/parser.h"
+#include "runtime/appender.h"
 #include "str/code_points.h"
 #include "str/parse.h"
 
@@ -11,6 +12,23 @@ FN Text source_of(Json value) {
   return {value.text + node.start, node.size(), (node.packed & JsonNode::NARROW) != 0};
 }
 
+// Visits the bytes that the escape at `at` stands for, and moves past it. Returns false for a lone
+// surrogate.
+template <class Visit>
+FN bool take_escape(const u8*& at, const u8* end, Visit visit) {
+  if (at[1] != 'u') return visit(short_escape(at[1])), at += 2, true;
+  u32 point = four_hex_digits(at + 2);
+  at += 6;
+  if (point - 0xD800 < 0x800) {
+    u32 low = at < end && at[0] == '\\' && at[1] == 'u' ? four_hex_digits(at + 2) : 0;
+    if (point >= 0xDC00 || low - 0xDC00 >= 0x400) return false;
+    point = 0x10000 + ((point - 0xD800) << 10 | (low - 0xDC00));
+    at += 6;
+  }
+  visit_utf8(point, visit);
+  return true;
+}
+
 // Visits each byte that a validated JSON string stands for. Returns false if it has a lone
 // surrogate.
 template <class Visit>
@@ -18,19 +36,8 @@ FN bool unescape(Text source, Visit visit) {
   for (const u8 *at = source.data, *end = at + source.size; at < end;) {
     if (*at != '\\') {
       visit(*at++);
-    } else if (at[1] != 'u') {
-      visit(short_escape(at[1]));
-      at += 2;
-    } else {
-      u32 point = four_hex_digits(at + 2);
-      at += 6;
-      if (point - 0xD800 < 0x800) {
-        u32 low = at < end && at[0] == '\\' && at[1] == 'u' ? four_hex_digits(at + 2) : 0;
-        if (point >= 0xDC00 || low - 0xDC00 >= 0x400) return false;
-        point = 0x10000 + ((point - 0xD800) << 10 | (low - 0xDC00));
-        at += 6;
-      }
-      visit_utf8(point, visit);
+    } else if (!take_escape(at, end, visit)) {
+      return false;
     }
   }
   return true;
@@ -38,9 +45,22 @@ FN bool unescape(Text source, Visit visit) {
 
 // Writes a JSON string without its escapes. The result's size is negative for a lone surrogate.
 COLD Text write_unescaped(Text source, u8* out) {
-  int size = 0, seen = 0;
-  bool is_whole = unescape(source, [&](u8 byte) { out[size++] = byte, seen |= byte; });
-  return {out, is_whole ? size : -1, seen < 0x80};
+  Appender to(out);
+  u64 wide = 0;
+  for (const u8 *at = source.data, *end = at + source.size; at < end;) {
+    Span span(at);
+    u64 escapes = span.equal('\\');
+    if (!escapes && end - at >= Span::SIZE) {
+      to.put(span, Span::SIZE), wide |= span.outside_ascii(), at += Span::SIZE;
+      continue;
+    }
+    int plain = escapes && Span::first(escapes) < end - at ? Span::first(escapes) : end - at;
+    to.put(span, plain), wide |= Span::as_bits(span.outside_ascii()) & ((1 << plain) - 1),
+        at += plain;
+    if (at < end && !take_escape(at, end, [&](u8 byte) { to.put(byte, 1), wide |= byte >> 7; }))
+      return {out, -1, false};
+  }
+  return {out, to.finish(), !wide};
 }
 
 COLD bool equals_unescaped(Text source, Text wanted) {

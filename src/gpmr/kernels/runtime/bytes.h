@@ -100,21 +100,27 @@ FN bool ends_with(Text a, Text b) { return a.size >= b.size && matches_at(a, a.s
 
 // Returns a number with the sign of a - b. UTF-8 bytes sort as their code points do.
 BULKY int compare(Text a, Text b) {
-  for (int i = 0; i < a.size && i < b.size; ++i)
-    if (a.data[i] != b.data[i]) return a.data[i] - b.data[i];
+  int common = a.size < b.size ? a.size : b.size;
+  for (int i = 0; i < common; i += 8)
+    if (u64 differs = word_at(a.part(0, common), i) ^ word_at(b.part(0, common), i))
+      return i += first_in(differs), a.data[i] - b.data[i];
   return a.size - b.size;
 }
 
 // Returns the first offset of `wanted`, or -1.
 FN int search(Text text, Text wanted) {
   if (wanted.size == 0) return 0;
-  int last = text.size - wanted.size;
-  for (int i = 0; i <= last; i += Span::SIZE)
-    for (u64 found = Span(text.data + i).equal(wanted.data[0]); found; found &= found - 1) {
+  int last = text.size - wanted.size, end = wanted.size - 1;
+  for (int i = 0; i <= last; i += Span::SIZE) {
+    u64 found = Span(text.data + i).equal(wanted.data[0]);
+    if (end && (Span::SIZE > 8 || found))
+      found &= Span(text.data + i + end).equal(wanted.data[end]);
+    for (; found; found &= found - 1) {
       int offset = i + Span::first(found);
       if (offset > last) return -1;
-      if (wanted.size == 1 || matches_at(text, offset, wanted)) return offset;
+      if (wanted.size <= 2 || matches_at(text, offset, wanted)) return offset;
     }
+  }
   return -1;
 }
 

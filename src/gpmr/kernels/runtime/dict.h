@@ -18,13 +18,15 @@ FN u64 hash_of(double x) {
 
 FN u64 hash_of(Text text) {
   u64 hash = text.size, salt = 0;
-  for (int i = 0; i < text.size; i += 8) hash += scrambled(word_at(text, i) + (salt += GOLDEN));
-  return hash;
+  int i = 0;
+  for (; i + 8 < text.size; i += 8) hash += scrambled(load8(text.data + i) + (salt += GOLDEN));
+  return text.size ? hash + scrambled(word_at(text, i) + salt + GOLDEN) : 0;
 }
 
 FN u64 hash_with(u64 hash, u64 item) { return scrambled(hash + GOLDEN) + item; }
 FN u64 final_hash(u64 hash) { return scrambled(hash) | 1; }
 
+// A function's own has one block of scratch space, with the entries and then the index.
 struct Dict {
   static constexpr int FEW = 8;  // so many entries are searched without an index
 
@@ -32,48 +34,85 @@ struct Dict {
   u32* index;  // an entry's number + 1, at or after the place that its hash's top bits name
   u32 bits, wrap;
   int count;
+  u32 tags;  // the bits of a slot that are its hash's, which spare most reads of other entries
   u32 changes;
+  int expected;   // how many keys it is going to be offered, if that is known
   bool shuffled;  // CPython would not have built this set by adding its items in turn
   bool given;     // it was emitted in a pair, which a later change would not reach
   u32 stamp;      // of the closure that is a defaultdict's factory; see compiler/frames.py
 
   FN u32 home(u64 hash) const { return hash >> (64 - bits); }
+  FN i64 index_size() const { return index ? 4LL << bits : 0; }
 
-  FN void link(int number, u64 hash) {
-    u32 at = home(hash);
+  // Puts an entry in the first free slot from `at` on.
+  FN void link(int number, u64 hash, u32 at) {
     while (index[at]) at = (at + 1) & wrap;
-    index[at] = number + 1;
+    index[at] = (number + 1) | (hash & tags);
   }
 
-  // Rebuilds the index with space for more entries, and drops the deleted ones.
-  BULKY bool rebuild(ThreadState& thread, int size) {
-    int kept = 0;
-    for (int i = 0; i < entries.length; ++i)
-      if (read<u64>(entries.at(i, size)))
-        copy_cell(entries.at(kept++, size), entries.at(i, size), size);
-    entries.length = kept;
-    if (u32 wanted = 65 - leading_zeros(kept + FEW); wanted > bits) {
-      if (!take(thread, 1LL << wanted, index)) return false;
-      bits = wanted, wrap = (1u << wanted) - 1;
+  FN void link_all(int size) {
+    for (i64 i = 0; i < index_size() / 8; ++i) ((u64*)index)[i] = 0;
+    for (int i = 0; index && i < entries.length; ++i) {
+      u64 hash = read<u64>(entries.at(i, size));
+      link(i, hash, home(hash));
     }
-    for (u32 i = 0; i <= wrap; ++i) index[i] = 0;
-    for (int i = 0; i < kept; ++i) link(i, read<u64>(entries.at(i, size)));
+  }
+
+  // Returns the next capacity. Many of the expected keys may be the same, so it gets there in
+  // steps.
+  FN i64 larger() const {
+    i64 now = entries.capacity;
+    if (now < FEW) return expected > FEW / 2 || now ? FEW : FEW / 2;
+    if (expected > now + now / 4) return expected < 16 * now ? expected : 8 * now;
+    return now == FEW ? 4 * now : 2 * now;
+  }
+
+  // Enlarges the block, in place if it ends where the free scratch space starts.
+  FN bool enlarge(ThreadState& thread, int size) {
+    i64 capacity = larger(), had = (i64)entries.capacity * size + index_size();
+    u32 wanted = 64 - leading_zeros(capacity + capacity / 2);
+    i64 bytes = capacity * size + (capacity > FEW ? 4LL << wanted : 0);
+    if (capacity > 1 << 28 || !resize(thread, entries, size, had, bytes)) return false;
+    entries.capacity = capacity;
+    if (capacity > FEW)
+      index = (u32*)entries.at(capacity, size), bits = wanted, tags = ~0u << bits, wrap = ~tags;
     return true;
   }
 
-  FN bool add(ThreadState& thread, int size, u64 hash, u64& out) {
-    if (entries.length >= (index ? wrap - wrap / 4 : FEW) && !rebuild(thread, size)) return false;
-    if (!append(thread, entries, size, out)) return false;
-    *(u64*)out = hash;
-    if (index) link(entries.length - 1, hash);
-    ++count, ++changes;
+  // Makes room for more entries, and drops the deleted ones.
+  BULKY bool rebuild(ThreadState& thread, int size) {
+    if (count < entries.length) {
+      int kept = 0;
+      for (int i = 0; i < entries.length; ++i)
+        if (read<u64>(entries.at(i, size)))
+          copy_cell(entries.at(kept++, size), entries.at(i, size), size);
+      entries.length = kept;
+    }
+    if (2 * count >= entries.capacity && !enlarge(thread, size)) return false;
+    link_all(size);
+    return true;
+  }
+
+  // Adds an entry for a hash, whose search has ended at the slot `at`.
+  FN bool add(ThreadState& thread, int size, u64 hash, u32 at, u64& out) {
+    if (entries.length == entries.capacity) {
+      if (!rebuild(thread, size)) return false;
+      if (index) at = home(hash);
+    }
+    *(u64*)(out = entries.at(entries.length, size)) = hash;
+    if (index) link(entries.length, hash, at);
+    ++entries.length, ++count, ++changes;
     return true;
   }
 
   FN void remove(u64 entry) { *(u64*)entry = 0, --count, ++changes, shuffled = true; }
+
+  // Keeps the block, unless emptying its index would take far longer than filling it did.
   FN void clear() {
-    *this = {
-        {entries.data, 0, entries.capacity}, nullptr, 0, 0, 0, changes + 1, false, given, stamp};
+    if (index && entries.length < entries.capacity / 16)
+      index = nullptr, tags = 0, entries.capacity = FEW;
+    entries.length = count = 0, ++changes, shuffled = false;
+    link_all(0);
   }
 
   // Finds the first entry from `at` on that is not deleted.
@@ -95,10 +134,11 @@ struct Candidates {
 
   FN bool next(const Dict& dict, int size, u64& out) {
     for (;;) {
-      u32 number = dict.index ? dict.index[at] : at < dict.entries.length ? at + 1 : 0;
-      if (!number) return false;
+      u32 slot = dict.index ? dict.index[at] : at < dict.entries.length ? at + 1 : 0;
+      if (!slot) return false;
       at = dict.index ? (at + 1) & dict.wrap : at + 1;
-      if (read<u64>(out = dict.entries.at(number - 1, size)) == hash) return true;
+      if ((slot ^ hash) & dict.tags) continue;
+      if (read<u64>(out = dict.entries.at((slot & ~dict.tags) - 1, size)) == hash) return true;
     }
   }
 };
@@ -121,10 +161,7 @@ FN Dict dict_in(u64 entries, int count, int size) {
 FN i64 index_words(int count) { return count > Dict::FEW ? 1LL << (64 - leading_zeros(count)) : 0; }
 
 BULKY void fill_index(u64* entries, int count, int size) {
-  Dict dict = dict_in((u64)entries, count, size);
-  if (!dict.index) return;
-  for (u32 i = 0; i <= dict.wrap; ++i) dict.index[i] = 0;
-  for (int i = 0; i < count; ++i) dict.link(i, read<u64>(dict.entries.at(i, size)));
+  dict_in((u64)entries, count, size).link_all(size);
 }
 
 }  // namespace gpmr

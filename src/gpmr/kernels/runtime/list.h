@@ -40,21 +40,29 @@ FN void copy_cell(u64 to, u64 from, int size) {
   for (int i = 0; i < size; i += 8) *(u64*)(to + i) = read<u64>(from + i);
 }
 
-// Enlarges a list's capacity, in place if it ends where the free scratch space starts.
-BULKY bool grow(ThreadState& thread, List& list, int size) {
-  if (list.capacity >= 1 << 28) return false;
-  int more = list.capacity / 2 + 4;
-  if (list.at(list.capacity, size) == (u64)thread.top() &&
-      (i64)more * size <= thread.free_space()) {
-    thread.keep((i64)more * size);
-  } else {
-    u8* data;
-    if (!take(thread, (i64)(list.capacity + more) * size, data)) return false;
-    for (i64 i = 0; i < (i64)list.length * size; i += 8) *(u64*)(data + i) = *(u64*)(list.data + i);
-    list.data = data;
-  }
-  list.capacity += more;
+// Enlarges the block that a list's cells are in, from `had` bytes. It stays in place if it ends
+// where the free scratch space starts.
+FN bool resize(ThreadState& thread, List& list, int size, i64 had, i64 bytes) {
+  if (list.data + had == thread.top() && bytes - had <= thread.free_space())
+    return thread.keep(bytes - had), true;
+  u8* data;
+  if (!take(thread, bytes, data)) return false;
+  for (i64 i = 0; i < (i64)list.length * size; i += 8) *(u64*)(data + i) = *(u64*)(list.data + i);
+  list.data = data;
   return true;
+}
+
+BULKY bool grow(ThreadState& thread, List& list, int size) {
+  i64 had = list.capacity, capacity = had + had / 2 + 4;
+  if (had >= 1 << 28 || !resize(thread, list, size, had * size, capacity * size)) return false;
+  list.capacity = capacity;
+  return true;
+}
+
+// Gives a new list the capacity for as many items as it is expected to get.
+FN bool expect(ThreadState& thread, List& list, int size, i64 count) {
+  list.capacity = count < 1 << 20 ? count : 1 << 20;  // an error may end a longer loop early
+  return take(thread, (i64)list.capacity * size, list.data);
 }
 
 FN bool append(ThreadState& thread, List& list, int size, u64& out) {

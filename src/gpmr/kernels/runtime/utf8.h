@@ -19,6 +19,8 @@ FN bool long_lead_is_valid(u8 lead, u8 next) {
 FN bool decode(Text text, Text& out) {
   u64 owed = 0, seen = 0;  // owed: the continuation bytes that must open the next word
   for (int i = 0; i < text.size; i += 8) {
+    if (Span::SIZE > 8 && !owed)
+      while (i + Span::SIZE < text.size && !Span(text.data + i).outside_ascii()) i += Span::SIZE;
     u64 word = word_at(text, i);
     if (((word & HIGH_BITS) | owed) == 0) continue;
     seen |= word;

@@ -1,6 +1,7 @@
 // Case and character classes. builds/tables.py writes unicode_data.h from the running Python's
 // own str methods, so both always agree on the Unicode version.
 #pragma once
+#include "runtime/appender.h"
 #include "str/text.h"
 #include "unicode_data.h"
 
@@ -57,20 +58,28 @@ FN u64 form_of(Text text, Text character, const u8* forms) {
 
 template <bool Upper>
 BULKY int write_in_case(Text text, u8* out) {
-  int size = 0;
+  Appender to(out);
   for (int offset = 0; offset < text.size;) {
-    Text character = character_at(text, offset);
-    u64 bytes = form_of<Upper>(text, character, Upper ? UPPER_FORMS : LOWER_FORMS);
-    for (int count = bytes >> 56; count > 0; --count, bytes >>= 8) out[size++] = bytes;
-    offset += character.size;
+    u64 word = load8(text.data + offset),
+        stops = (word | ~low_bytes(text.size - offset)) & HIGH_BITS;
+    if (!stops) {
+      to.put(change_ascii_case<Upper>(word), 8), offset += 8;
+      continue;
+    }
+    if (int plain = first_in(stops)) to.put(change_ascii_case<Upper>(word), plain), offset += plain;
+    while (offset < text.size && text.data[offset] >= 0x80) {
+      Text character = character_at(text, offset);
+      u64 bytes = form_of<Upper>(text, character, Upper ? UPPER_FORMS : LOWER_FORMS);
+      to.put(bytes, bytes >> 56), offset += character.size;
+    }
   }
-  return size;
+  return to.finish();
 }
 
 template <bool Upper>
 FN bool change_case(ThreadState& thread, Text text, Text& out) {
-  // No character more than triples, and lines are short enough for that to fit an int.
-  if (!thread.reserve(text.narrow ? text.size : 3LL * text.size)) return false;
+  // A character at most triples in upper case, and grows by half in lower case.
+  if (!thread.reserve(text.narrow ? text.size : 3LL * text.size >> !Upper)) return false;
   out = {thread.top(), text.size, text.narrow};
   if (text.narrow) {
     for (int i = 0; i < text.size; i += 8)

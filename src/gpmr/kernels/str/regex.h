@@ -3,8 +3,7 @@
 // A Set has `has(byte)`, `find(span)` for the same bytes, and `has_wide(point)` for characters
 // outside ASCII. Its WIDE says whether the bytes alone decide.
 #pragma once
-#include "runtime/thread.h"
-#include "runtime/utf8.h"
+#include "str/bookmark.h"
 #include "str/code_points.h"
 
 namespace gpmr {
@@ -50,9 +49,11 @@ struct Search {
   }
 };
 
-FN Search search_in(Text text, i64 pos, i64 endpos) {
-  int start = pos <= 0 ? 0 : offset_of(text, pos), stop = endpos <= 0 ? 0 : offset_of(text, endpos);
-  return {text.part(0, stop), start, -1, (1 << 20) + 256LL * stop};
+FN Search search_in(Text text, i64 pos, i64 endpos, Bookmark* mark = nullptr) {
+  int start = pos <= 0 ? 0 : offset_of(text, pos, mark);
+  int stop = endpos <= 0 ? 0 : offset_of(text, endpos, mark);
+  int characters = pos <= 0 ? 0 : start < text.size ? pos : length(text, mark);
+  return {text.part(0, stop), start, -1, (1 << 20) + 256LL * stop, start, characters};
 }
 
 struct KeptSearch {

@@ -1,8 +1,7 @@
 // Methods of str and bytes that need no Unicode table. `Unicode` is true for str.
 #pragma once
 #include "runtime/sequence.h"
-#include "runtime/thread.h"
-#include "runtime/utf8.h"
+#include "str/bookmark.h"
 
 namespace gpmr {
 
@@ -17,9 +16,10 @@ struct Characters {
   }
 };
 
-FN bool element(Text text, i64 index, Text& out) {
-  int offset = offset_of(text, index);
-  if (offset == text.size || (index < 0 && offset == 0 && index < -length(text))) return false;
+FN bool element(Text text, i64 index, Bookmark* mark, Text& out) {
+  int offset = offset_of(text, index, mark);
+  if (offset == text.size || (index < 0 && offset == 0 && index < -length(text, mark)))
+    return false;
   out = character_at(text, offset);
   return true;
 }
@@ -30,8 +30,8 @@ FN bool ordinal(Text text, i64& out) {
   return true;
 }
 
-FN Text slice(Text text, i64 start, i64 stop) {
-  int from = offset_of(text, start), to = offset_of(text, stop);
+FN Text slice(Text text, i64 start, i64 stop, Bookmark* mark = nullptr) {
+  int from = offset_of(text, start, mark), to = offset_of(text, stop, mark);
   return text.part(from, to < from ? from : to);
 }
 
@@ -58,33 +58,39 @@ FN bool slice(ThreadState& thread, Text text, i64 start, i64 stop, i64 step, Tex
 
 // Finds the part that find and startswith search. Unlike a slice it can be missing, and then
 // not even the empty string is found in it.
-FN bool window(Text text, i64 start, i64 stop, Text& out) {
-  out = slice(text, start, stop);
+FN bool window(Text text, i64 start, i64 stop, Bookmark* mark, Text& out) {
+  out = slice(text, start, stop, mark);
   if (out.size > 0 || start == 0) return true;
-  i64 count = length(text);
+  i64 count = length(text, mark);
   return start <= count && clamp_bound(start, count, false) <= clamp_bound(stop, count, false);
 }
 
-FN bool starts_with(Text text, Text prefix, i64 start, i64 stop) {
-  return window(text, start, stop, text) && starts_with(text, prefix);
+FN bool starts_with(Text text, Text prefix, i64 start, i64 stop, Bookmark* mark = nullptr) {
+  return window(text, start, stop, mark, text) && starts_with(text, prefix);
 }
 
-FN bool ends_with(Text text, Text suffix, i64 start, i64 stop) {
-  return window(text, start, stop, text) && ends_with(text, suffix);
+FN bool ends_with(Text text, Text suffix, i64 start, i64 stop, Bookmark* mark = nullptr) {
+  return window(text, start, stop, mark, text) && ends_with(text, suffix);
 }
 
 template <bool Back>
-FN i64 find(Text text, Text wanted, i64 start, i64 stop) {
+FN i64 find(Text text, Text wanted, i64 start, i64 stop, Bookmark* mark = nullptr) {
   Text part;
-  if (!window(text, start, stop, part)) return -1;
+  if (!window(text, start, stop, mark, part)) return -1;
   int offset = Back ? search_back(part, wanted) : search(part, wanted);
-  return offset < 0 ? -1 : length(text.part(0, part.data - text.data + offset));
+  return offset < 0 ? -1 : index_of(text, part.data - text.data + offset, mark);
 }
 
-FN i64 count_in(Text text, Text wanted, i64 start, i64 stop) {
-  if (!window(text, start, stop, text)) return 0;
+FN i64 count_in(Text text, Text wanted, i64 start, i64 stop, Bookmark* mark = nullptr) {
+  if (!window(text, start, stop, mark, text)) return 0;
   if (wanted.size == 0) return length(text) + 1;
   i64 count = 0;
+  if (wanted.size == 1) {
+    for (int i = 0; i < text.size; i += 8)
+      count +=
+          popcount(mask_equal(load8(text.data + i), wanted.data[0]) & low_bytes(text.size - i));
+    return count;
+  }
   for (int offset; (offset = search(text, wanted)) >= 0; ++count)
     text = text.from(offset + wanted.size);
   return count;

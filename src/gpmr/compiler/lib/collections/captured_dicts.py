@@ -15,7 +15,7 @@ import numpy as np
 
 from gpmr.compiler.core.emitter import Emitter
 from gpmr.compiler.core.values import Unsupported, Value
-from gpmr.compiler.lib.collections.dict_reading import SETS, HashedImpl
+from gpmr.compiler.lib.collections.dict_reading import SETS, Found, HashedImpl
 from gpmr.compiler.lib.collections.scratch import refused_change
 from gpmr.compiler.ops import read_rows
 from gpmr.model import types
@@ -102,7 +102,7 @@ class CapturedDictImpl(HashedImpl):
     def table(self, value: Value) -> str:
         return f"dict_at({value.code})"
 
-    def find(self, e: Emitter, value: Value, key: Value) -> tuple[str, str]:
+    def find(self, e: Emitter, value: Value, key: Value) -> Found:
         if not hash_index.can_hash(self.shape.keys):
             raise Unsupported(
                 f"a {self} whose keys are {self.shape.keys} as side data", topic="side_data"

@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 from gpmr.compiler.core import type_impls
 from gpmr.compiler.core.access_log import Use
@@ -36,6 +37,16 @@ _SET_OPERATORS = {"|": "union", "&": "intersection", "-": "difference", "^": "sy
 _SUBSET_TESTS: dict[str, Callable[..., bool]] = {"=": sets.issubset, "": sets.is_proper_subset}
 """The test for `<=` and for `<`, by what follows the operator's first character."""
 _SET_READ_METHODS = [*_SET_OPERATORS.values(), "isdisjoint", "issubset", "issuperset"]
+
+
+class Found(NamedTuple):
+    """The result of a look-up, as C++."""
+
+    entry: str
+    """The entry's address, or 0."""
+    hash: str
+    slot: str
+    """Where in the index the search has ended."""
 
 
 class _SetOperatorsImpl(TypeImpl):
@@ -166,9 +177,20 @@ class HashedImpl(IterableMappingImpl):
     def table(self, value: Value) -> str:
         """Return C++ for the value's `Dict`."""
 
-    def find(self, e: Emitter, value: Value, key: Value) -> tuple[str, str]:
-        """Emit a look-up, and return C++ for the entry or 0, and for the key's hash."""
+    def find(self, e: Emitter, value: Value, key: Value) -> Found:
+        """Emit a look-up, unless the result of the same one still holds."""
         e.access(Use.READ, self)
+        key = e.materialize(key)
+        found = e.memo.recall(e.env or {}, self, (value, key)) or self._search(e, value, key)
+        self.remember(e, value, key, found)
+        return found
+
+    def remember(self, e: Emitter, value: Value, key: Value, found: Found) -> None:
+        """Keep a look-up's result for the next one, if the key's hash cannot change."""
+        if not (types.holds_custom(key.type) or types.has_records(key.type)):
+            e.memo.keep(e.env or {}, self, (value, key), found)
+
+    def _search(self, e: Emitter, value: Value, key: Value) -> Found:
         table, hashed = self.table(value), hashing.of_key(e, key)
         candidates, entry = e.variable("Candidates"), e.variable("u64")
         found, absent = e.label(), e.label()
@@ -186,16 +208,16 @@ class HashedImpl(IterableMappingImpl):
         e.emit(f"{entry} = 0;")
         e.land(found)
         e.carry_on()
-        return entry, hashed
+        return Found(entry, hashed, f"{candidates}.at")
 
     def lookup(
         self, e: Emitter, value: Value, key: Value, present: Present, absent: Absent
     ) -> Value:
-        entry, _ = self.find(e, value, key)
+        entry = self.find(e, value, key).entry
         return e.either(entry, partial(present, partial(self.value_at, e, value, entry)), absent)
 
     def contains(self, e: Emitter, value: Value, item: Value) -> Value:
-        return boolean(f"{self.find(e, value, item)[0]} != 0")
+        return boolean(f"{self.find(e, value, item).entry} != 0")
 
     def entries(self, e: Emitter, value: Value) -> Entries:
         at, entry = e.variable("int", "0"), e.variable("u64")
@@ -224,6 +246,9 @@ class HashedImpl(IterableMappingImpl):
         e.drain(add, partial(lists.append, e, stored))
         e.carry_on()
         return lists.view(e, stored, self.container.kind)
+
+    def size_hint(self, value: Value) -> str:
+        return f"{self.table(value)}.count"
 
     def truth(self, e: Emitter, value: Value) -> str:
         e.access(Use.READ, self)
@@ -276,6 +301,9 @@ class DictViewImpl(_SetOperatorsImpl):
 
     def length(self, e: Emitter, value: Value) -> Value | None:
         return self.of.length(e, value)
+
+    def size_hint(self, value: Value) -> str | None:
+        return self.of.size_hint(value)
 
     def contains(self, e: Emitter, value: Value, item: Value) -> Value | None:
         if self.which == "items":

@@ -16,7 +16,7 @@ from gpmr.compiler.frames import Function
 from gpmr.compiler.lib.collections import hashing, lists
 from gpmr.compiler.lib.collections.dict_reading import MISSING_KEY, SETS, Entries, HashedImpl
 from gpmr.compiler.lib.collections.scratch import ScratchImpl
-from gpmr.compiler.ops import cells
+from gpmr.compiler.ops import cells, iteration
 from gpmr.compiler.prelude import basics, counters, dicts, sets
 from gpmr.model import types
 from gpmr.model.outcomes.stops import Stop
@@ -87,13 +87,13 @@ class ScratchDictImpl(HashedImpl, ScratchImpl):
         key, item = lists.storable(e, key), self._unnested(e, lists.storable(e, item))
         self.keys = e.sites.widened(self.keys, key.type)
         self.values = e.sites.widened(self.values, item.type)
-        entry, hashed = self.find(e, value, key)
+        entry, hashed, slot = found = self.find(e, value, key)
         self.record_change(e, value)
+        self.remember(e, value, key, found)  # `entry` will be the key's
 
         def add() -> Value:
-            e.require(
-                f"{value.code}->add(thread, {self.size}, {hashed}, {entry})", Stop.SCRATCH_FULL
-            )
+            arguments = f"thread, {self.size}, {hashed}, {slot}, {entry}"
+            e.require(f"{value.code}->add({arguments})", Stop.SCRATCH_FULL)
             cells.store(e, self.keys, f"{entry} + 8", key)
             return NONE
 
@@ -215,7 +215,7 @@ def _clear(e: Emitter, container: Value, /) -> None:
 
 def _remove(required: bool, e: Emitter, container: Value, key: Value, /) -> None:
     """Emit the removal of a key. If it is `required`, its absence raises KeyError."""
-    entry, _ = type_impls.as_(HashedImpl, container).find(e, container, key)
+    entry = type_impls.as_(HashedImpl, container).find(e, container, key).entry
     if required:
         e.require(entry, MISSING_KEY, KeyError)
     type_impls.as_(ScratchImpl, container).record_change(e, container)
@@ -228,6 +228,12 @@ def new(e: Emitter, class_: type) -> Value:
     site = e.sites.at((e.where, class_), partial(ScratchDictImpl, class_, e.where))
     e.access(Use.CREATE, site)
     return e.attempt(types.Custom(site), "make", "thread", fails=Stop.SCRATCH_FULL)
+
+
+def expect(e: Emitter, container: Value, keys: Value) -> None:
+    """Tell a new set or dict how many keys an iterable is going to offer it, if that is known."""
+    if count := iteration.size_hint(keys):
+        e.emit(f"{container.code}->expected = {count};")
 
 
 def empty(e: Emitter, container: Container) -> Value:
@@ -269,6 +275,7 @@ def _construct(
         raise Unsupported(f"{class_.__name__}() with keywords")
     result = new(e, class_)
     if given is not None:
+        expect(e, result, given)
         e.call(static(fill), result, given)
     if more:
         e.call(static(fill), result, e.call(static(dict), **more))

@@ -38,6 +38,9 @@ from gpmr.model import types
 from gpmr.model.outcomes.stops import Stop
 
 _FALSE = boolean(False)
+_SPLITS = {
+    types.Sequence("list", text): types.Sequence("tuple", text) for text in (types.STR, types.BYTES)
+}
 
 
 class LazyList(LazyIterable):
@@ -48,6 +51,12 @@ class LazyList(LazyIterable):
     def materialize(self, emitter: Emitter) -> Value:
         return collect(emitter, static(self))
 
+    def length(self, e: Emitter) -> Value:
+        count = e.variable("i64", "0")
+        self.each(e, lambda _: e.emit(f"++{count};"))
+        e.carry_on()
+        return Value(types.INT, count)
+
 
 class ListLiteral(iteration.SequenceLiteral, LazyList):
     """A list such as `[a, b]`, which is built in scratch space only if it is stored."""
@@ -57,6 +66,9 @@ class ListLiteral(iteration.SequenceLiteral, LazyList):
         for item in self.items.parts:
             append(emitter, result, item)
         return result
+
+    def length(self, e: Emitter) -> Value:
+        return integer(len(self.items.parts))
 
 
 def new(e: Emitter, purpose: Hashable = "") -> Value:
@@ -70,6 +82,9 @@ def new(e: Emitter, purpose: Hashable = "") -> Value:
 def collect(e: Emitter, iterable: Value, purpose: str = "") -> Value:
     """Emit the creation of a list of an iterable's items, and return it."""
     result = new(e, purpose)
+    if count := iteration.size_hint(iterable):
+        size = type_impls.as_(ScratchListImpl, result).size
+        e.require(f"expect(thread, *{result.code}, {size}, {count})", Stop.SCRATCH_FULL)
     iteration.each(e, iterable, partial(append, e, result))
     e.carry_on()
     return result
@@ -314,6 +329,9 @@ class ScratchListImpl(_ListViewImpl, ScratchImpl):
         e.access(Use.READ, self)
         return e.compute(types.INT, f"{value.code}->length")
 
+    def size_hint(self, value: Value) -> str:
+        return f"{value.code}->length"
+
     def item(self, e: Emitter, value: Value, index: Value) -> Value:
         e.access(Use.READ, self)
         at = _resolve_index(e, value, index)
@@ -358,6 +376,8 @@ def _tuple(e: Emitter, iterable: Value | None = None, /) -> Value:
     if (items := iteration.written(iterable) if iterable else ()) is not None:
         return tuple_of(items)
     assert iterable is not None
+    if iterable.type in _SPLITS:  # which never changes
+        return Value(_SPLITS[iterable.type], iterable.code)
     return view(e, collect(e, iterable), "tuple")
 
 

@@ -61,7 +61,7 @@ def use_of(e: Emitter) -> JsonUse:
 
 def edits(e: Emitter) -> str:
     """Return the C++ variable for the record's changes. Without any, it is optimized away."""
-    return e.shared_variable("JsonEdit*")
+    return e.shared_variable("JsonEdit*", "edits")
 
 
 def check(e: Emitter, call: str, irregular: str) -> str:

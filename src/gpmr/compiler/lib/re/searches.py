@@ -12,6 +12,7 @@ from gpmr.compiler.core.type_impls import TypeImpl
 from gpmr.compiler.core.values import Value
 from gpmr.compiler.lib.re import matcher
 from gpmr.compiler.lib.re.matches import MatchImpl
+from gpmr.compiler.ops import indexing
 from gpmr.model import types
 from gpmr.model.outcomes.stops import Stop
 from gpmr.model.support.frozen import frozen
@@ -63,7 +64,8 @@ class SearchInput:
     def search(self, e: Emitter) -> Search:
         """Emit the start of a new search, with a fresh budget of steps."""
         e.headers.add("str/regex.h")
-        state = e.variable("Search", f"search_in({self.text.code}, {self.bounds})")
+        mark = "nullptr" if self.bounds == _WHOLE_TEXT else indexing.bookmark(e, self.text)
+        state = e.variable("Search", f"search_in({self.text.code}, {self.bounds}, {mark})")
         if self.bounds != _WHOLE_TEXT:
             e.require(f"{state}.at <= {state}.text.size", "pos is past endpos")
         return Search(e, self.pattern, self.text.code, state)

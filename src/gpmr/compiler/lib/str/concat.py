@@ -6,9 +6,12 @@ from collections.abc import Callable
 from functools import reduce
 from operator import add
 
+from gpmr.compiler.core import type_impls
 from gpmr.compiler.core.emitter import Emitter
 from gpmr.compiler.core.values import Unsupported, Value, constant_of, tuple_of, underlying
-from gpmr.compiler.ops import iteration
+from gpmr.compiler.lib.collections import lists
+from gpmr.compiler.lib.str.splits import SplitIterable
+from gpmr.compiler.ops import cells, iteration
 from gpmr.model import types
 from gpmr.model.outcomes.stops import Stop
 
@@ -32,13 +35,27 @@ def joined(e: Emitter, parts: list[Value]) -> Value:
         return parts[0] if parts else e.text("")
     e.headers.add("str/builder.h")
     # With a `Growing`, the left operand is extended in place, so `s += piece` takes linear time.
-    growing = f"&{e.shared_variable('Growing', 'forget_released')}" if e.open_loops else "nullptr"
+    growing = e.loop_cache("Growing", "growing")
     out = e.variable("Text")
     codes = ", ".join(same_type_code(parts[0], part) for part in parts)
     e.require(f"concatenate(thread, {growing}, {out}, {codes})", Stop.SCRATCH_FULL)
     if not all(part.known for part in parts):
         return Value(parts[0].type, out)
     return Value(parts[0].type, out, known=lambda: reduce(add, constant_of(tuple_of(parts), "")))
+
+
+def _pieces(e: Emitter, separator: Value, iterable: Value) -> str | None:
+    """Return C++ for `each_piece`, if an iterable is a list of nothing but the separator's type."""
+    if isinstance(split := iterable.obj, SplitIterable):
+        return split.code if split.element == separator.type and not split.from_right else None
+    if isinstance(type_impls.of(iterable), lists.ScratchListImpl):
+        iterable = lists.view(e, iterable)
+    type_ = iterable.type
+    if not isinstance(type_, types.Sequence) or type_.lookup or type_.element != separator.type:
+        return None
+    return (
+        f"{'CellPieces' if isinstance(type_, cells.Cells) else 'PackedPieces'}{{{iterable.code}}}"
+    )
 
 
 def join(
@@ -49,6 +66,8 @@ def join(
     /,
 ) -> Value:
     """Compile `separator.join(iterable)`, applying `to_text` to each item if it is given."""
+    if not to_text and (pieces := _pieces(e, separator, iterable)):
+        return build_text(e, separator.type, "str/joining.h", "join_pieces", separator.code, pieces)
     e.headers.add("str/builder.h")
     builder, gap = e.variable("Builder", "{}"), e.variable("Text", f"{separator.code}.part(0, 0)")
 

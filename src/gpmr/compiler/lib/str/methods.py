@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 
-from gpmr.compiler.core.emitter import Emitter, LazyIterable, Pull
+from gpmr.compiler.core.emitter import Emitter
 from gpmr.compiler.core.registry import invoke
 from gpmr.compiler.core.values import (
     NONE,
@@ -24,46 +24,11 @@ from gpmr.compiler.core.values import (
 )
 from gpmr.compiler.lib.str import codecs, radix
 from gpmr.compiler.lib.str.concat import build_text, same_type_code
-from gpmr.compiler.ops import iteration
+from gpmr.compiler.lib.str.splits import SplitIterable
+from gpmr.compiler.ops import indexing, iteration
 from gpmr.model import types
-from gpmr.model.outcomes.stops import Stop
-from gpmr.model.support.frozen import frozen
 
 _EMPTY_SEPARATOR = "the separator is empty"
-
-
-@frozen
-class SplitIterable(LazyIterable):
-    """The result of `split`, `rsplit` or `splitlines`, before anything has needed a list.
-
-    A loop over it finds each piece in place, without scratch space. `rsplit` finds its pieces from
-    the right, so it always builds the list.
-    """
-
-    splitter: str
-    """The C++ struct that finds the pieces."""
-    fields: str
-    """C++ for that struct's initial fields."""
-    element: types.Type
-    from_right: bool
-    python_class = list
-
-    def start(self, e: Emitter) -> Pull:
-        if self.from_right:
-            return iteration.start(e, self.materialize(e))
-        return iteration.cursor(e, self.splitter, self.fields, self.element)
-
-    def materialize(self, emitter: Emitter) -> Value:
-        return emitter.attempt(
-            types.Sequence("list", self.element),
-            f"list_pieces<{flag(self.from_right)}>",
-            "thread",
-            f"{self.splitter}{{{self.fields}}}",
-            fails=Stop.SCRATCH_FULL,
-        )
-
-    def __str__(self) -> str:
-        return f"list[{self.element}]"
 
 
 def _is_unicode(text: Value) -> str:
@@ -71,17 +36,20 @@ def _is_unicode(text: Value) -> str:
     return flag(text.kind == "str")
 
 
-def _bounds(start: Value, stop: Value) -> str:
-    """Return C++ for the optional `start` and `end` arguments of a method."""
+def _bounds(e: Emitter, text: Value, start: Value, stop: Value) -> str:
+    """Return C++ for the optional `start` and `end` arguments of a method, and their bookmark."""
     first = "0" if start.kind == "None" else as_int(start)
-    return f"{first}, {'LARGEST' if stop.kind == 'None' else as_int(stop)}"
+    last = "LARGEST" if stop.kind == "None" else as_int(stop)
+    return f"{first}, {last}, {indexing.bookmark(e, text, start, stop)}"
 
 
 def _split(
     from_right: bool, e: Emitter, text: Value, sep: Value = NONE, maxsplit: Value | None = None
 ) -> Value:
     fields = f"{text.code}, {as_int(maxsplit or integer(-1))}"
-    if sep.kind == "None":
+    if sep.kind == "None" and maxsplit is None:
+        splitter, from_right = f"AllWords<{_is_unicode(text)}>", False
+    elif sep.kind == "None":
         splitter = f"WordSplitter<{_is_unicode(text)}, {flag(from_right)}>"
     else:
         e.require(f"{same_type_code(text, sep)}.size > 0", _EMPTY_SEPARATOR, ValueError)
@@ -151,10 +119,8 @@ def _has_affix(
     """Compile `startswith` or `endswith`, for one affix or a tuple of them."""
 
     def test(one: Value) -> Value:
-        return e.compute(
-            types.BOOL,
-            f"{function}({text.code}, {same_type_code(text, one)}, {_bounds(start, stop)})",
-        )
+        arguments = f"{text.code}, {same_type_code(text, one)}, {_bounds(e, text, start, stop)}"
+        return e.compute(types.BOOL, f"{function}({arguments})")
 
     is_runtime_tuple = isinstance(wanted.type, types.Sequence) and wanted.type.kind == "tuple"
     if wanted.kind == "tuple" or is_runtime_tuple:
@@ -179,7 +145,7 @@ def _find(
     stop: Value = NONE,
     /,
 ) -> Value:
-    arguments = f"{text.code}, {_needle(e, text, wanted)}, {_bounds(start, stop)}"
+    arguments = f"{text.code}, {_needle(e, text, wanted)}, {_bounds(e, text, start, stop)}"
     return e.compute(types.INT, f"find<{flag(from_right)}>({arguments})")
 
 
@@ -192,7 +158,7 @@ def _index(from_right: bool, e: Emitter, text: Value, wanted: Value, /, *bounds:
 def _count(
     e: Emitter, text: Value, wanted: Value, start: Value = NONE, stop: Value = NONE, /
 ) -> Value:
-    arguments = f"{text.code}, {_needle(e, text, wanted)}, {_bounds(start, stop)}"
+    arguments = f"{text.code}, {_needle(e, text, wanted)}, {_bounds(e, text, start, stop)}"
     return e.compute(types.INT, f"count_in({arguments})")
 
 
