@@ -18,7 +18,7 @@ SMALL = [0, 1, -1, 7, -1000, 2**32, 2**61 - 1, 2**63 - 1, -(2**63), rng.getrandb
 WORDS = [0, 3, 2**63 - 1, 2**63, 2**63 + 1024, 2**63 + 1025, MASK, rng.getrandbits(63) + 2**63]
 WIDE = [0, -1, 5, MASK, 2**64, -(2**64), 2**127, -(2**127) - 1, 2**128 - 1, 1 - 2**128, -(2**128)]
 WIDE += [sign * rng.getrandbits(bits) for sign in (1, -1) for bits in (64, 65, 100, 128)]
-PAIRS = [(rng.getrandbits(64), rng.getrandbits(64)) for _ in range(5)]
+PAIRS = [(rng.getrandbits(64), rng.getrandbits(64)) for _ in range(19)]
 BLOCKED = {*WORDS[::2], *WIDE[::2]}
 
 
@@ -90,6 +90,27 @@ def hashes(call):
 def test_hash_functions_stay_compiled(compiled):
     texts = ["", "a", "naïve 日本語", "long " * 50]
     stays_compiled(compiled, hashes, list(itertools.product(texts, SMALL)))
+
+
+def test_lists_of_extremes_in_blocks_of_rows(compiled):
+    def signatures(call):
+        rows, hashes = PAIRS[: call[0]], call[1]
+        factors, offsets = [a >> 40 for a, _ in rows], [b >> 40 for _, b in rows]
+        try:
+            return (
+                [min((a * h + b) & 0xFFFFFFFF for h in hashes) for a, b in rows],
+                [max([(a * h + b) % MERSENNE for h in hashes]) for a, b in zip(factors, offsets)],  # noqa: B905
+                str([min((a * h + b) & MASK for h in hashes) for a, b in rows]),
+                [max(-a // h for h in hashes) for a in factors],
+                [min(a / (h | 1) for h in hashes) for a in factors],
+                str((min(h * 3 & MASK for h in hashes), max(h for h in hashes))),
+            )
+        except (ValueError, ZeroDivisionError):
+            return None
+
+    lists = [[], [-(2**63)], [2**63 - 1], SMALL[1:], [rng.getrandbits(32) for _ in range(45)]]
+    stays_compiled(compiled, signatures, list(itertools.product((0, 1, 7, 8, 9, 16, 19), lists)))
+    assert agree(compiled, signatures, [(9, SMALL), (0, [1])]).interpreted == 1
 
 
 def test_sets_and_dicts_find_equal_numbers_and_keep_their_order(compiled):

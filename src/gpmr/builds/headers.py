@@ -16,6 +16,9 @@ from pathlib import Path
 from gpmr import kernels
 from gpmr.builds import cache, tables
 
+WANTS_VECTORS = "// A loop here is worth vectorizing."
+"""The line by which a program asks for that. It would only slow the builds of the others."""
+
 _INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
 _OCTAL_ESCAPES = [f"\\{byte:o}" for byte in range(256)]
 

@@ -46,11 +46,12 @@ def build_for_cpu(source: str, compiler: list[str]) -> Path:
         DeviceError: The compiler failed, or its output cannot be written.
     """
     text = headers.assemble(source, "cpu")
+    flags = ["-ftree-vectorize"] * (headers.WANTS_VECTORS in source) + _CPU_FLAGS
 
     def build(path: Path) -> None:
         import subprocess
 
-        command = [*compiler, *_CPU_FLAGS, "-x", "c++", "-", "-o", str(path), "-lm"]
+        command = [*compiler, *flags, "-x", "c++", "-", "-o", str(path), "-lm"]
         completed = subprocess.run(command, input=text.encode(), capture_output=True, check=False)
         if completed.returncode:
             log = completed.stderr.decode(errors="replace")[:2000]
@@ -61,9 +62,7 @@ def build_for_cpu(source: str, compiler: list[str]) -> Path:
 
     binary = os.stat(compiler[0])
     identity = f"{os.path.realpath(compiler[0])} {binary.st_size} {binary.st_mtime_ns}"
-    return cache.get_or_build(
-        [text, *compiler, *_CPU_FLAGS, identity, _cpu_features()], ".so", build
-    )
+    return cache.get_or_build([text, *compiler, *flags, identity, _cpu_features()], ".so", build)
 
 
 def build_for_cuda(source: str, capability: int, *options: str) -> Path:

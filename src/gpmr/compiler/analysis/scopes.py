@@ -84,13 +84,28 @@ def generator_of(node: Comprehension) -> Definition:
             body = ast.If(test, [body], [])
         iterable = ast.Name(outermost, ast.Load()) if clause is node.generators[0] else clause.iter
         body = ast.For(clause.target, iterable, [body], [])
+    return _function([outermost], [clause.target for clause in node.generators], [body], node)
+
+
+def function_of(targets: list[ast.expr], result: ast.expr) -> Definition:
+    """Return a function that assigns its arguments to a comprehension's targets, and evaluates."""
+    longest = max((len(ast.unparse(node)) for node in (*targets, result)), default=0)
+    parameters = [f"_{at}".rjust(longest + 2, "_") for at in range(len(targets))]  # to hide no name
+    values = (ast.Name(name, ast.Load()) for name in parameters)
+    body: list[ast.stmt] = [ast.Assign([target], next(values)) for target in targets]
+    return _function(parameters, targets, [*body, ast.Return(result)], result)
+
+
+def _function(
+    parameters: list[str], targets: list[ast.expr], body: list[ast.stmt], place: ast.expr
+) -> Definition:
     function = _ComprehensionFunction.__new__(_ComprehensionFunction)
-    function.name, function.body = "a comprehension", [body]
-    function.args = ast.arguments([], [ast.arg(outermost)], None, [], [], None, [])
-    targets = (inner for clause in node.generators for inner in ast.walk(clause.target))
-    bound = (n.id for n in targets if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store))
-    function.names = (outermost, *dict.fromkeys(bound))
-    return ast.fix_missing_locations(ast.copy_location(function, node))
+    function.name, function.body = "a comprehension", body
+    function.args = ast.arguments([], list(map(ast.arg, parameters)), None, [], [], None, [])
+    parts = (inner for target in targets for inner in ast.walk(target))
+    bound = (n.id for n in parts if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store))
+    function.names = (*parameters, *dict.fromkeys(bound))
+    return ast.fix_missing_locations(ast.copy_location(function, place))
 
 
 def captured_by(node: ast.AST) -> str | None:

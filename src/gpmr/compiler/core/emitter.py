@@ -11,8 +11,10 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import islice
 from typing import NoReturn
 
+from gpmr.builds import headers
 from gpmr.compiler.core.access_log import Access, AccessLog, Use
 from gpmr.compiler.core.allocation_sites import AllocationSites
 from gpmr.compiler.core.cpp_writer import CppWriter, holds_pointers
@@ -63,6 +65,8 @@ class Label:
 
     number: int
     arrivals: list[Env] = field(default_factory=list)
+    rounds: str = ""
+    """For the end of a loop over items in memory, C++ for how many there are."""
 
     @property
     def name(self) -> str:
@@ -442,15 +446,18 @@ class Emitter(CppWriter):
                 self.require("false", f"cannot compile {refusal.what}")
             self.hand_back(f"cannot compile {refusal.what}", refusal.raises)
 
-    def loop(self, body: Callable[[], object], *, is_short: bool = False) -> None:
+    def loop(
+        self, body: Callable[[], object], *, is_short: bool = False, done: Label | None = None
+    ) -> None:
         """Emit a loop that repeats `body` until it jumps out.
 
         The body is translated again until the variables' types stop changing. Unless `is_short`,
-        each round checks whether the job was cancelled.
+        each round checks whether the job was cancelled. If its label `done` knows the number of
+        rounds and they only calculate, one check comes before them, since it would cost as much.
         """
         assert self.env is not None
         head, outputs = self.env, self._outputs
-        lines, problems = len(self._lines), len(self.problems)
+        lines, problems, declared = len(self._lines), len(self.problems), len(self._declared)
         for _ in range(_MAX_LOOP_PASSES):
             del self._lines[lines:], self.problems[problems:]
             self.env = dict(head)
@@ -469,16 +476,32 @@ class Emitter(CppWriter):
             if widened is None or widened == head:
                 self.stops_after_output |= self._outputs > outputs
                 self.env = None
+                if done and done.rounds and self._only_calculates(lines + 1, declared):
+                    check = f"if (thread.cancelled_before({done.rounds})) return CANCELLED;"
+                    self._lines[lines : lines + 2] = check, "for (;;) {"
+                    self._offer_vectors(lines + 1)
                 return
             head = widened
         raise Unsupported(
             "a loop in which a variable keeps changing its type", topic="changing_type"
         )
 
+    def _only_calculates(self, line: int, variable: int) -> bool:
+        """Return whether the code from a line and a declaration on has no loop and no text."""
+        variables = islice(self._declared.values(), variable, None)
+        lines = (one for one in self._lines[line:] if isinstance(one, str))
+        return not (any("for (" in one for one in lines) or any(v.cpp == "Text" for v in variables))
+
+    def _offer_vectors(self, line: int) -> None:
+        """Have the build look for vector instructions, if a loop multiplies and has one exit."""
+        body = "".join(one for one in self._lines[line:] if isinstance(one, str))
+        if "return " not in body and ("product(" in body or "* wide(" in body):
+            self.definitions["vectors"] = headers.WANTS_VECTORS
+
     def drain(self, pull: Pull, body: Body) -> None:
         """Emit a loop that runs `body` on each item that `pull` has left."""
         done = self.label()
-        self.loop(lambda: body(pull(done)))
+        self.loop(lambda: body(pull(done)), done=done)
         self.land(done)
 
     # The result

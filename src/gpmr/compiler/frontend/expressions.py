@@ -26,7 +26,7 @@ from gpmr.compiler.core.values import (
     static,
 )
 from gpmr.compiler.frames import Frame, Function, Named
-from gpmr.compiler.frontend import keywords, literals, narrowing
+from gpmr.compiler.frontend import extremes, keywords, literals, narrowing
 from gpmr.compiler.frontend.calls import TranslationUnit
 from gpmr.compiler.job.captures import AccessPath, CapturedObject
 from gpmr.compiler.lib.collections import lists
@@ -230,6 +230,8 @@ class Expressions:
     def _generatorexp(self, node: scopes.Comprehension) -> Value:
         function = Function(scopes.generator_of(node), self.frame.function.home, self.frame)
         iterable = self.lazy(node.generators[0].iter)
+        if isinstance(node, ast.ListComp) and (found := self._extremes(node, iterable)):
+            return found
         self.locate(node)
         if isinstance(node, ast.GeneratorExp):
             iterable = iteration.opened(self.e, iterable)
@@ -239,6 +241,17 @@ class Expressions:
         return literals.comprehended(self.e, node, generator)
 
     _listcomp = _setcomp = _dictcomp = _generatorexp
+
+    def _extremes(self, node: ast.ListComp, rows: Value) -> Value | None:
+        """Translate a list of minima or maxima by blocks, or return None if it is no such list."""
+        if (shape := extremes.shape_of(node)) is None:
+            return None
+        callee, items = self.lazy(shape.callee), self.lazy(shape.items)
+        self.locate(node)
+        if not extremes.can_reorder(self.e, callee, rows, items):
+            return None
+        formula = static(Function(shape.formula, self.frame.function.home, self.frame))
+        return extremes.by_blocks(self.e, callee, formula, rows, items)
 
     def _lambda(self, node: ast.Lambda | ast.FunctionDef) -> Value:
         scopes.literal_defaults(node)  # any other would be evaluated here, even if it is not used

@@ -30,11 +30,12 @@ from gpmr.compiler.lib import integers
 from gpmr.compiler.ops import arithmetic, arrays, comparisons, indexing, iteration, wide_integers
 from gpmr.compiler.prelude import basics, iterables
 from gpmr.model import types
-from gpmr.model.stored.wide_ints import WIDE
+from gpmr.model.stored.wide_ints import RANGES, UNSIGNED, WIDE
 from gpmr.model.support.frozen import frozen
 from gpmr.model.types import FLOAT, INT
 
 NOT_AN_INT = "a float is not finite or needs more than 64 bits"
+_WORDS = INT, UNSIGNED
 _OPERATORS = {"add": "+", "sub": "-", "mul": "*", "pow": "**", "and_": "&", "or_": "|", "xor": "^"}
 
 # From Python 3.12 sum() adds back what floats lose to rounding, and from 3.14 what ints do.
@@ -87,6 +88,14 @@ def _extreme(
         wins = comparisons.truth(e, comparisons.compare(e, symbol, item, best))
         return e.either(wins, lambda: item, lambda: best)
 
+    def meet(item: Value) -> None:
+        best = e.read(name)
+        if item.type in _WORDS and best.type == types.join(item.type, types.UNBOUND):
+            # Until the first item, its C++ variable holds a number that none loses to. So the loop
+            # needs no case for that item, and can be vectorized.
+            best = next(member for member in best.parts if member.type == item.type)
+        e.assign(name, e.dispatch(better, best, item))
+
     def result(best: Value) -> Value:
         if best.type != types.UNBOUND:
             return best
@@ -104,9 +113,10 @@ def _extreme(
         return first
     name, first = e.name("best"), iteration.unordered(e, first)
     with e.scope([name]):
-        iteration.each(
-            e, first, lambda item: e.assign(name, e.dispatch(better, e.read(name), item))
-        )
+        for type_ in _WORDS:
+            e.assign(name, Value(type_, integer(RANGES[type_][symbol == "<"]).code))
+        e.assign(name, Value(types.UNBOUND))
+        iteration.each(e, first, meet)
         e.carry_on()
         outcome = e.dispatch(result, e.read(name))
     return outcome

@@ -52,6 +52,7 @@ def start(e: Emitter, value: Value) -> Pull:
     index = e.variable("i64", "-1")
 
     def pull(done: Label) -> Value:
+        done.rounds = "" if type_impls.class_of(value) is range else size
         e.jump(done, "true" if size == "0" else f"++{index} >= {size}")
         e.carry_on()
         return element(index)
@@ -373,7 +374,13 @@ def _start_union(e: Emitter, value: Value) -> Pull:
     e.dispatch(begin, value)
     members = zip(value.tests, (member.type for member in value.parts), strict=True)
     cases = [(test, pulls[type_]) for test, type_ in members if type_ in pulls]
-    return lambda done: e.choose([(test, partial(pull, done)) for test, pull in cases])
+
+    def pull_any(done: Label) -> Value:
+        item = e.choose([(test, partial(pull, done)) for test, pull in cases])
+        done.rounds = ""  # each member has its own
+        return item
+
+    return pull_any
 
 
 def _byte(e: Emitter, text: Value, index: str) -> Value:

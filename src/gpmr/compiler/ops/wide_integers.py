@@ -263,7 +263,8 @@ def _remainder(e: Emitter, a: Value, b: Value) -> Value:
         if modulus >= _LARGE and a.type == WIDE:
             shift = 64 - modulus.bit_length()
             start = f"{{{modulus}ULL, {(2**128 - 1) // (modulus << shift) - 2**64}ULL, {shift}}}"
-        code = f"modulo({exact(e, a)}, {_word(b)}, {e.variable('Divisor', start)})"
+        dividend = a.code if a.type == UNSIGNED else exact(e, a)
+        code = f"modulo({dividend}, {_word(b)}, {e.variable('Divisor', start)})"
     return fitted(e, f"wide({code})", _remainders(b))
 
 

@@ -42,16 +42,22 @@ COLD Divisor divisor_of(u64 value) {
   return {value, reciprocal, shift};
 }
 
+FN u64 modulo(u64 a, u64 divisor, Divisor&) { return a % divisor; }
+
 // `latest` is this expression's own, and changes only when a dividend needs two words. So a loop
 // with one divisor finds the reciprocal once, and small numbers never pay for it.
 FN u64 modulo(WideInt a, u64 divisor, Divisor& latest) {
-  u64 sign = sign_word(a), low = a.low ^ sign, high = a.high ^ sign;
-  if (high && latest.value != divisor) latest = divisor_of(divisor);
-  u64 rest = latest.value == divisor ? latest.remainder(high, low) : low % divisor;
-  return (rest ^ sign) + (divisor & sign);
+  if (latest.value != divisor) {
+    if (i64 small, rest; (i64)divisor > 0 && narrow(a, small) && modulo(small, divisor, rest))
+      return rest;
+    latest = divisor_of(divisor);
+  }
+  u64 sign = sign_word(a);
+  return (latest.remainder(a.high ^ sign, a.low ^ sign) ^ sign) + (divisor & sign);
 }
 
-FN i64 modulo(WideInt a, i64 divisor, Divisor& latest) {
+template <class Int>
+FN i64 modulo(Int a, i64 divisor, Divisor& latest) {
   u64 rest = modulo(a, magnitude(divisor), latest);
   return divisor < 0 && rest ? rest + divisor : rest;
 }

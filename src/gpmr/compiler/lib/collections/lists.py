@@ -352,10 +352,11 @@ class ScratchListImpl(_ListViewImpl, ScratchImpl):
         e.dispatch(partial(_pop, e, value), index)
 
     def start(self, e: Emitter, value: Value) -> Pull:
-        index = e.variable("i64", "-1")
+        index, first_length = e.variable("i64", "-1"), e.variable("int", f"{value.code}->length")
 
         def pull(done: Label) -> Value:
             e.access(Use.READ, self)
+            done.rounds = first_length
             e.jump(done, f"++{index} >= {value.code}->length")
             return cells.load(e, self.element, f"{value.code}->at({index}, {self.size})")
 
