@@ -400,6 +400,12 @@ def test_seeded_random_numbers_are_the_loops(compiled):
     assert results[0] == results[1]
 
 
+@pytest.mark.parametrize("function", [lambda x: random.random(), lambda x: np.random.rand()])
+def test_a_shared_generator_is_answered_with_a_seeded_one(function):
+    advice = inspection.inspect_job([RecordMapper(function)]).advice
+    assert "random.Random(seed)" in advice and "dataset.sample(" in advice
+
+
 def test_state_that_cannot_be_sent_is_used_where_it_is(device):
     squares = (n * n for n in itertools.count())
     job = gpmr.from_items(range(20_000)).map(lambda n: (n, next(squares)))

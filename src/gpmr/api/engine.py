@@ -213,7 +213,7 @@ class Engine:
         parts = list(parts)
         found = inspection.inspect_job(parts)
         if found.reason:
-            warn(_in_order_warning(found.reason, options))
+            warn(_in_order_warning(found, options))
         options = replace(options, has_state=bool(found.in_order))
         context = copy_context()
         context.run(run_state.current.set, found.run_state)
@@ -301,12 +301,11 @@ def default_engine() -> Engine:
     return engine
 
 
-def _in_order_warning(reason: str, options: RunOptions) -> str:
+def _in_order_warning(found: inspection.Inspection, options: RunOptions) -> str:
     unsaved = " and without its checkpoint" * (options.checkpoint is not None)
     return (
-        f"{reason}. So the job runs it in input order in one CPython worker{unsaved}, which is "
-        "far slower. The change may not reach you, so yield what you want to keep; load or "
-        "remember a value in a helper with @functools.cache"
+        f"{found.reason}. So the job runs it in input order in one CPython worker{unsaved}, which "
+        f"is far slower. {found.advice}"
     )
 
 

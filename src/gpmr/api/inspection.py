@@ -12,6 +12,16 @@ from gpmr.compiler.purity import verdict
 from gpmr.model.folds import Reducer
 from gpmr.model.sources import Source
 
+_FOR_STATE = (
+    "The change may not reach you, so yield what you want to keep; load or remember a value in a "
+    "helper with @functools.cache"
+)
+_FOR_RANDOM = (
+    "A shared generator also gives other numbers when a record is run again, so make "
+    "random.Random(seed) in the function, with a seed from the record, or keep a share of the "
+    "records with dataset.sample(fraction)"
+)
+
 
 class Inspection(NamedTuple):
     """The findings about a job's functions."""
@@ -21,6 +31,8 @@ class Inspection(NamedTuple):
     """The functions that must run in one worker, in input order."""
     reason: str | None
     """The first change to outside state, which forces that order; or None if there is none."""
+    advice: str = ""
+    """What to write in place of that change."""
 
 
 def inspect_job(parts: Iterable[Part]) -> Inspection:
@@ -50,4 +62,6 @@ def inspect_job(parts: Iterable[Part]) -> Inspection:
         return Inspection(run_state, [], None)
     ordered = set(map(id, found.in_order))
     together = [f for group in groups if ordered.intersection(map(id, group)) for f in group]
-    return Inspection(run_state, together, str(found.mutations[0]))
+    first = found.mutations[0]
+    advice = _FOR_RANDOM if first.is_random else _FOR_STATE
+    return Inspection(run_state, together, str(first), advice)

@@ -22,12 +22,12 @@ _KEYS = {
     "only contextlib.suppress() compiles; read files before the job": "With",
     "use zlib.crc32() of its bytes, or the key itself": "hash() id() binascii.crc32()",
     "use hashlib's md5, sha1, sha256 or blake2b": "hashlib() blake2()",
-    "derive it from the record with zlib.crc32(), or reduce with gpmr.Sample": "random() uuid() "
-    "member:Random",
+    "make random.Random(seed) in the function, with a seed from the record, or call sample() on "
+    "the dataset": "random() uuid() member:Random",
     "read the clock once before the job, into a variable": "time.time() datetime.now() "
     "datetime.utcnow() datetime.today() date.today() pandas.Timestamp.now()",
     "write sum(xs) / len(xs), or reduce with Mean or Variance": "statistics() math.fsum()",
-    "use a list or a dict": "collections.deque() collections.OrderedDict()",
+    "use a dict": "collections.OrderedDict()",
     "use Decimal, or count in integers of the smallest unit": "fractions.Fraction()",
     "take the text apart with partition() or `re`": "urllib() csv() posixpath() ipaddress() "
     "strptime() pathlib.Path()",

@@ -6,7 +6,8 @@ import operator
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial, reduce
-from types import NoneType
+from types import FunctionType, MethodDescriptorType, ModuleType, NoneType
+from typing import cast
 
 from gpmr.compiler.core import type_impls
 from gpmr.compiler.core.emitter import Emitter, Unreachable
@@ -28,7 +29,7 @@ from gpmr.compiler.lib.objects.instances import InstanceImpl
 from gpmr.compiler.ops import arrays, indexing
 from gpmr.model import records
 from gpmr.model.support.frozen import frozen
-from gpmr.model.types import Tuple
+from gpmr.model.types import StoredScalar
 
 _BUILT_IN_CLASSES = NoneType, bool, int, float, str, bytes, tuple, list, range, set, frozenset, dict
 
@@ -37,7 +38,7 @@ def read(side: SideData, owner: Value, name: str) -> Value:
     """Return `owner.name`, for an owner that is no union."""
     e = side.emitter
     if isinstance(owner.obj, CapturedObject):
-        return side.attribute(owner.obj, name)
+        return _of_captured(side, owner.obj, name)
     if type_impls.class_of(owner) is dict and _lacks(owner, name):
         refusal = Unsupported(f"the attribute `{name}` of a dict", advice=f'write ["{name}"]')
         refusal.raises = AttributeError
@@ -53,10 +54,37 @@ def read(side: SideData, owner: Value, name: str) -> Value:
             raise Unsupported(f"the attribute `{name}` of a row", advice=f'write row["{name}"]')
         return found
     if fields := ", ".join(getattr(owner.type, "names", ())):
-        raise Unsupported(f"the field `{name}`", advice=f"the fields are {fields}")
-    refusal = refused("attribute", owner, name)
+        refusal = Unsupported(f"the field `{name}`", advice=f"the fields are {fields}")
+    else:
+        refusal = refused("attribute", owner, name)
     refusal.raises = AttributeError if _lacks(owner, name) else None
     raise refusal
+
+
+def _of_captured(side: SideData, owner: CapturedObject, name: str) -> Value:
+    """Return an attribute of side data. That a module lacks it is checked again in each run."""
+    try:
+        return side.attribute(owner, name)
+    except Unsupported as refusal:
+        if isinstance(owner.held, ModuleType):
+            is_there = constant_of(side.derived(hasattr, owner.held, name, owner.path), name)
+            refusal.raises = None if is_there else AttributeError
+        raise
+
+
+def is_method(owner: Value, name: str) -> bool:
+    """Return whether `owner.name` is a method of a built-in class, a row or a named tuple."""
+    if owner.kind == "tuple" and (class_ := _closed_class(owner)):
+        return isinstance(getattr(class_, name, None), MethodDescriptorType | FunctionType)
+    found = getattr(type_impls.class_of(owner), name, None)
+    return isinstance(found, MethodDescriptorType) and name not in getattr(owner.type, "names", ())
+
+
+def _member(e: Emitter, owner: Value, name: str) -> Value:
+    """Return `owner.name`, which may be a method that is called later."""
+    if is_method(owner, name):
+        return static(type_impls.BoundMethod(owner, name))
+    return e.attribute(owner, name)
 
 
 def refused(kind: str, owner: Value, name: str) -> Unsupported:
@@ -69,17 +97,27 @@ def refused(kind: str, owner: Value, name: str) -> Unsupported:
     return not_for_none(refusal, owner, raises=AttributeError)
 
 
-def _built_in_class(value: Value) -> type | None:
-    """Return a value's class if that is built in, and so has all the value's attributes."""
-    class_ = type_impls.class_of(value)
-    if class_ is tuple and isinstance(value.type, Tuple) and value.type.names:
+def _closed_class(value: Value) -> type | None:
+    """Return a value's class if that has all the value's attributes, as a row's or a date's has."""
+    class_ = type_impls.own_class(value)
+    if value.kind == "tuple" and (names := getattr(value.type, "names", ())):
+        if class_ is tuple:
+            return cast(type, records.row_class(names))
+        return None if class_.__dictoffset__ or hasattr(class_, "__getattr__") else class_
+    is_closed = class_ in _BUILT_IN_CLASSES or isinstance(value.type, StoredScalar)
+    return class_ if is_closed and not getattr(class_, "__dictoffset__", 0) else None
+
+
+def _is_sure_of(owner: Value, name: str) -> bool | None:
+    """Return `hasattr(owner, name)`, or None if only reading it can tell, as with a property."""
+    if (class_ := _closed_class(owner)) is None:
         return None
-    return class_ if class_ in _BUILT_IN_CLASSES else None
+    return None if isinstance(getattr(class_, name, None), property) else hasattr(class_, name)
 
 
 def _lacks(owner: Value, name: str) -> bool:
-    """Return whether a value is of a built-in class without this attribute."""
-    return (class_ := _built_in_class(owner)) is not None and not hasattr(class_, name)
+    """Return whether a value is certain not to have this attribute."""
+    return _is_sure_of(owner, name) is False
 
 
 def _by_name(e: Emitter, owner: Value, name: Value, then: Callable[[Value, str], Value]) -> Value:
@@ -109,7 +147,7 @@ def _or_else(
     absent, ended, result = e.label(), e.label(), e.name("found")
     with suppress(Unreachable), e.handling([*e.handlers, ((AttributeError,), absent)]):
         try:
-            e.assign(result, found(e.attribute(owner, name)))
+            e.assign(result, found(_member(e, owner, name)))
         except Unsupported as refusal:
             if refusal.raises is not AttributeError:
                 raise
@@ -126,15 +164,22 @@ def _or_else(
 @overload(getattr, Passing.RAW)
 def _getattr(e: Emitter, owner: Value, name: Value, default: Value | None = None, /) -> Value:
     if default is None:
-        return _by_name(e, owner, name, e.attribute)
-    return _by_name(e, owner, name, partial(_or_else, e, e.materialize, e.materialize(default)))
+        return _by_name(e, owner, name, partial(_member, e))
+
+    def or_default(one: Value, wanted: str) -> Value:
+        if (is_there := _is_sure_of(one, wanted)) is not None:
+            return _member(e, one, wanted) if is_there else otherwise
+        return _or_else(e, e.materialize, otherwise, one, wanted)
+
+    otherwise = e.materialize(default)
+    return _by_name(e, owner, name, or_default)
 
 
 @overload(hasattr, Passing.RAW)
 def _hasattr(e: Emitter, owner: Value, name: Value, /) -> Value:
     def has(one: Value, wanted: str) -> Value:
-        if class_ := _built_in_class(one):
-            return boolean(hasattr(class_, wanted))
+        if (is_there := _is_sure_of(one, wanted)) is not None:
+            return boolean(is_there)
         return _or_else(e, lambda _: boolean(True), boolean(False), one, wanted)
 
     return _by_name(e, owner, name, has)

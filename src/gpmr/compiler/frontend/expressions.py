@@ -8,7 +8,7 @@ import struct
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from types import FunctionType, MethodDescriptorType
+from types import FunctionType
 from typing import cast
 
 from gpmr.closures import origins
@@ -26,7 +26,7 @@ from gpmr.compiler.core.values import (
     static,
 )
 from gpmr.compiler.frames import Frame, Function, Named
-from gpmr.compiler.frontend import extremes, keywords, literals, narrowing
+from gpmr.compiler.frontend import attributes, extremes, keywords, literals, narrowing
 from gpmr.compiler.frontend.calls import TranslationUnit
 from gpmr.compiler.job.captures import AccessPath, CapturedObject
 from gpmr.compiler.lib.collections import lists
@@ -67,11 +67,6 @@ def _hashes_plainly(type_: types.Type) -> bool:
     if isinstance(type_, types.Tuple | types.Union):
         return all(map(_hashes_plainly, types.parts_of(type_)))
     return isinstance(type_, types.Scalar) and type_.dtype is None
-
-
-def _has_method(owner: Value, name: str) -> bool:
-    found = getattr(type_impls.class_of(owner), name, None)
-    return isinstance(found, MethodDescriptorType) and name not in getattr(owner.type, "names", ())
 
 
 def _arity(callee: Value, method: str | None, node: ast.Call, first: list[Value]) -> int | None:
@@ -364,7 +359,10 @@ class Expressions:
 
     def _attribute(self, node: ast.Attribute) -> Value:
         owner = self.operand(node.value)
-        if all(_has_method(one, node.attr) for one in (owner.parts if owner.tests else [owner])):
+        if all(
+            attributes.is_method(one, node.attr)
+            for one in (owner.parts if owner.tests else [owner])
+        ):
             return static(type_impls.BoundMethod(owner, node.attr))
         return self.e.dispatch(partial(self._member, node.attr), owner)
 

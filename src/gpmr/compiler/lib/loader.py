@@ -26,7 +26,7 @@ from gpmr.compiler.lib import (  # noqa: F401
     named_tuples,
     typing,
 )
-from gpmr.compiler.lib.collections import dict_building, lists, stored_dicts  # noqa: F401
+from gpmr.compiler.lib.collections import deques, dict_building, lists, stored_dicts  # noqa: F401
 from gpmr.compiler.lib.datetime import classes  # noqa: F401
 from gpmr.compiler.lib.decimal import numbers  # noqa: F401
 from gpmr.compiler.lib.json import arrays, dumps, objects  # noqa: F401

@@ -12,6 +12,7 @@ import heapq
 import itertools
 import operator
 import statistics
+from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -72,22 +73,22 @@ def backwards(items: Any, /) -> Iterator[Any]:
     """Stand in for `reversed()`."""
     if items is None or isinstance(items, (int, float)):  # as a value from JSON may be
         raise TypeError
-    is_dict = isinstance(items, dict)
-    keys = iter(items if is_dict else ())
-    if not isinstance(items, (list, tuple, range, str, bytes)):
+    is_watched = isinstance(items, (dict, deque))
+    keys = iter(items if is_watched else ())
+    if not isinstance(items, (list, tuple, range, str, bytes, deque)):
         items = list(items.keys() if isinstance(items, dict) else items[:])
-    return _backwards(items, len(items), is_dict, keys)
+    return _backwards(items, len(items), is_watched, keys)
 
 
-def _backwards(items: Any, size: int, is_dict: bool, keys: Iterator[Any]) -> Iterator[Any]:
-    """Yield the first `size` items, last first. Advancing `keys` fails if a dict has changed."""
+def _backwards(items: Any, size: int, is_watched: bool, keys: Iterator[Any]) -> Iterator[Any]:
+    """Yield the first `size` items, last first. `keys` fails if a dict or deque has changed."""
     for position in range(size - 1, -1, -1):
-        if is_dict:
+        if is_watched:
             next(keys)
         if position >= len(items):
             return
         yield items[position]
-    if is_dict:
+    if is_watched:
         next(keys, None)
 
 
@@ -105,11 +106,37 @@ def flattened(iterables: Any, /) -> Iterator[Any]:
     return (item for items in iterables for item in items)
 
 
-@overload_in_python(itertools.islice)
 def islice(items: Any, stop: int | None, /) -> Iterator[Any]:
     """Stand in for `itertools.islice()` with only a stop."""
-    require(stop is None or stop >= 0)
-    return _limited(iter(items), -1 if stop is None else len(range(stop)))
+    return _limited(iter(items), bound_of(stop, -1))
+
+
+def bound_of(given: int | None, default: int) -> int:
+    """Return an argument of `itertools.islice()` as an int, and hand a negative one back."""
+    require(given is None or given >= 0)
+    return default if given is None else len(range(given))
+
+
+def stepped(items: Iterator[Any], start: int, stop: int, step: int) -> Iterator[Any]:
+    """Yield the items that `itertools.islice()` does. It reads as far as `start` in any case."""
+    for position, item in enumerate(_limited(items, stop if stop < 0 else max(start, stop))):
+        if position >= start and (position - start) % step == 0:
+            yield item
+
+
+def next_of_slice(given: int, items: Iterator[Any], start: int, stop: int) -> Iterator[Any]:
+    """Yield the next item, if any, of a slice without a step that has given so many."""
+    for _ in _limited(items, 0 if given else start):
+        pass
+    yield from _limited(items, 1 if stop < 0 or start + given < stop else 0)
+
+
+def next_of_tee(given: int, items: Iterator[Any], read: list[Any]) -> Iterator[Any]:
+    """Yield the next item, if any, of a copy of an iterator that has given so many."""
+    if given == len(read):
+        read.extend(_limited(items, 1))
+    if given < len(read):
+        yield read[given]
 
 
 def _limited(items: Iterator[Any], left: int) -> Iterator[Any]:

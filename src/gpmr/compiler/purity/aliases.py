@@ -140,9 +140,15 @@ def item_at(obj: Any, index: Any) -> Aliases | None:
 
 def is_consumed_by_use(obj: Any) -> bool:
     """Return whether using an object at all changes it, as with iterators and random generators."""
-    if issubclass(class_ := type(obj), Iterator):
+    if issubclass(type(obj), Iterator):
         is_output = isinstance(obj, io.IOBase) and not obj.closed and not obj.readable()
         return not (is_output or obj is sys.stdout or obj is sys.stderr)
+    return is_random_generator(obj)
+
+
+def is_random_generator(obj: Any) -> bool:
+    """Return whether an object is a random generator that has a state."""
+    class_ = type(obj)
     for module, names in _RANDOM_GENERATORS.items():
         namespace = getattr(sys.modules.get(module), "__dict__", {})
         if any(name in namespace and issubclass(class_, namespace[name]) for name in names):

@@ -23,6 +23,8 @@ class Mutation(NamedTuple):
     function: str
     state: str
     """The source text of the expression that is changed."""
+    is_random: bool = False
+    """Whether that is a random generator."""
 
     def __str__(self) -> str:
         return f"{self.location}: {self.function} changes `{self.state}`, which lives outside it"
@@ -65,15 +67,17 @@ class Footprint:
             if isinstance(obj, CachedObject):
                 self.record_write(id(obj.cache))
             elif not isinstance(obj, Placeholder):
-                self.record_write(id(obj))
+                self.record_write(id(obj), is_random=aliases.is_random_generator(obj))
 
-    def record_write(self, key: Hashable) -> None:
+    def record_write(self, key: Hashable, *, is_random: bool = False) -> None:
         """Record the first write to the object or variable with this key."""
         if key not in self.changed and self.blamed:
             self.changed.add(key)
             function, node = self.blamed
             location = SourceLocation(function.__code__.co_filename, node.lineno)
-            self.mutations.append(Mutation(location, function.__name__, ast.unparse(node)))
+            self.mutations.append(
+                Mutation(location, function.__name__, ast.unparse(node), is_random)
+            )
 
     def record_field(self, name: str, objects: Aliases) -> None:
         """Record that this attribute of an object that the function creates may be any of these."""

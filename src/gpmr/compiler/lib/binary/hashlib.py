@@ -1,4 +1,4 @@
-"""MD5, SHA-1, SHA-256 and BLAKE2b of the `hashlib` module."""
+"""MD5, SHA-1, SHA-256, SHA-512 and BLAKE2b of the `hashlib` module."""
 
 from __future__ import annotations
 
@@ -13,7 +13,12 @@ from gpmr.compiler.lib.binary.arguments import buffer, checked
 from gpmr.compiler.lib.binary.hash_objects import Algorithm, HashImpl, absorb, new
 from gpmr.model.types import BYTES
 
-_HEADERS = {"md5": "hashes/md5.h", "sha1": "hashes/sha.h", "sha256": "hashes/sha.h"}
+_HEADERS = {
+    "md5": "hashes/md5.h",
+    "sha1": "hashes/sha.h",
+    "sha256": "hashes/sha.h",
+    "sha512": "hashes/sha512.h",
+}
 _BLOCK = hashlib.blake2b().block_size
 
 
