@@ -1,7 +1,9 @@
 """`**` in calls and definitions, and attributes that are read by name."""
 
 import json
+import math
 from dataclasses import dataclass, field
+from datetime import date
 from operator import attrgetter
 from typing import NamedTuple, TypedDict, cast
 
@@ -90,6 +92,7 @@ def test_known_keys_are_passed_on(compiled):
 
 
 BY_END = attrgetter("span.b", "size")
+NAMES = "upper", "isoformat", "sqrt"
 
 
 def by_name(n):
@@ -98,7 +101,10 @@ def by_name(n):
     defaults = getattr(sized, "half", "odd"), getattr(anything, "size", None)
     fields = [getattr(Span(n, "b"), name) for name in "ab"]
     largest = max([Sized(2), sized], key=attrgetter("size"))
-    return tests, defaults, fields, BY_END(largest)
+    row, day = gpmr.Row(size=n), date(2020, 1, n + 1)
+    absent = [getattr(row, "span", 1), getattr(day, "hour", 2), getattr(math, "root", 3)]
+    called = getattr("a", NAMES[0])(), getattr(day, NAMES[1], None)(), getattr(math, NAMES[2])(n)
+    return tests, defaults, fields, BY_END(largest), absent, called
 
 
 def test_attributes_by_name(compiled):

@@ -10,13 +10,14 @@ from gpmr.api.graph import Branch
 from gpmr.io.text import placed
 from gpmr.model import sampling, stages
 from gpmr.model.stages import Stage
+from gpmr.model.support.stable_hash import stable_hash
 
 
 def sampled(branches: list[Branch], fraction: float, seed: int) -> Iterator[Branch]:
     """Yield each branch with a stage that samples it. No two such stages draw alike."""
     for number, branch in enumerate(branches):
         earlier = sum(stage.verb == stages.SAMPLE for stage in branch.stages)
-        salt = sampling.word_for(f"{seed:x} {number} {earlier}")
+        salt = stable_hash(f"{seed:x} {number} {earlier}")
         stage = Stage(stages.SAMPLE, partial(sampling.at_random, fraction, salt, earlier))
         yield (branch if earlier else _placed(branch)).then(stage)
 

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextvars import ContextVar
-from functools import lru_cache
 
 from gpmr.model import intrinsics
 
@@ -41,12 +40,3 @@ def draw(salt: int, stage: int) -> float:
 def at_random(fraction: float, salt: int, stage: int) -> bool:
     """Return whether to keep a record. `stage` counts the earlier samples in the same mapper."""
     return draw(salt, stage) < fraction
-
-
-@lru_cache(maxsize=1024)
-def word_for(text: str) -> int:
-    """Return a hash of 62 bits that is the same in every process and release."""
-    from hashlib import blake2b
-
-    digest = blake2b(text.encode(errors="surrogatepass"), digest_size=8).digest()
-    return int.from_bytes(digest) >> 2

@@ -17,10 +17,10 @@ from typing import Any, ClassVar, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from gpmr.model import sampling
 from gpmr.model.errors import InputError
 from gpmr.model.stored import as_in_version_1
 from gpmr.model.support.frozen import frozen
+from gpmr.model.support.stable_hash import stable_hash
 from gpmr.model.support.urls import without_secrets, without_secrets_in
 from gpmr.model.types import Type
 
@@ -301,7 +301,7 @@ class Chunk(ABC):
         That holds only for a source from `Source.placed` or io/text/placed.py.
         """
         file, first = self.origin()
-        return (0 if file is None else sampling.word_for(file)) + first + position
+        return (0 if file is None else stable_hash(file)) + first + position
 
     @abstractmethod
     def locator(self, position: int) -> Callable[[], Location]:

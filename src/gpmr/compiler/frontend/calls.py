@@ -228,7 +228,8 @@ class _Call(LazyIterable):
         def keep(value: Value) -> None:
             is_lazy = isinstance(value.obj, LazyIterable | Function)
             needs_frame = is_lazy and type_impls.class_of(value) not in (list, type_impls.ARRAY)
-            if needs_frame and scopes.returns_at_its_end(self.function.definition):
+            can_fuse = isinstance(value.obj, arrays.LazyArray) and value.obj.is_worth_fusing
+            if (needs_frame or can_fuse) and scopes.returns_at_its_end(self.function.definition):
                 lazy.append(value)
             else:
                 stored.append(e.store(name, value))

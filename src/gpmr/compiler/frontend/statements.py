@@ -11,6 +11,8 @@ from importlib import import_module
 from itertools import chain
 from typing import TypeGuard
 
+import numpy as np
+
 from gpmr.compiler.core.access_log import Use
 from gpmr.compiler.core.emitter import Body, Label
 from gpmr.compiler.core.values import NONE, Unsupported, Value, constant_of, static
@@ -40,6 +42,14 @@ def _is_plain_error(class_: type) -> TypeGuard[type[Exception]]:
     )
     special = UnicodeError, OSError, SyntaxError, StopIteration, BaseExceptionGroup
     return issubclass(class_, Exception) and not issubclass(class_, special) and not any(own)
+
+
+def _only_ignores(call: ast.Call) -> bool:
+    """Return whether a call's arguments are all keywords, with the value "ignore"."""
+    return not call.args and all(
+        keyword.arg in ("all", *np.geterr()) and getattr(keyword.value, "value", None) == "ignore"
+        for keyword in call.keywords
+    )
 
 
 def inline(unit: TranslationUnit, frame: Frame) -> None:
@@ -283,7 +293,10 @@ class Statements(Assignments, Patterns):
         call = item.context_expr
         if more or item.optional_vars or not isinstance(call, ast.Call):
             raise unsupported(node)
-        if self.value(call.func).obj is not contextlib.suppress:
+        if (manager := self.value(call.func).obj) is np.errstate and _only_ignores(call):
+            self._block(node.body)  # compiled code gives none of NumPy's warnings
+            return
+        if manager is not contextlib.suppress:
             raise unsupported(node)
         classes = tuple(class_ for argument in call.args for class_ in self._classes(argument))
         with self.e.handling([*self.e.handlers, (classes, caught)]):

@@ -93,10 +93,14 @@ class LazyArray(LazyIterable):
         return isinstance(size, int) and 0 < size <= _LARGEST_VECTOR
 
     @property
+    def is_worth_fusing(self) -> bool:
+        """Whether it would take scratch space, though each element takes only a few operations."""
+        return self.reads is not None and not (self.is_view or self.fits_registers)
+
+    @property
     def is_cheaper_than_stored(self) -> bool:
-        """Whether it is a large table whose elements each take only a few operations."""
-        is_table = sum(length != 1 for length in self.shape) > 1 and not self.fits_registers
-        return is_table and self.reads == frozenset() and not self.is_view
+        """Whether it is also a table, which broadcasting is unlikely to have computed again."""
+        return self.is_worth_fusing and sum(length != 1 for length in self.shape) > 1
 
     @property
     def type(self) -> types.Type:

@@ -12,7 +12,6 @@ from gpmr.io.text.jsonl import JsonSource
 from gpmr.io.text.located import NO_NAME, SEGMENT_ENTRY_BYTES
 from gpmr.io.text.source import TextSource
 from gpmr.io.text.splits import ChunkSegment, LineChunk, TextSplit
-from gpmr.model import sampling
 from gpmr.model.sources import (
     Allocate,
     Chunk,
@@ -24,6 +23,7 @@ from gpmr.model.sources import (
     Source,
     Split,
 )
+from gpmr.model.support.stable_hash import stable_hash
 
 
 class PlacedText(TextSource):
@@ -100,4 +100,4 @@ class _PlacedChunk(Chunk):
 
 
 def _place_of(segment: ChunkSegment) -> int:
-    return sampling.word_for(segment.text.path) + segment.offset
+    return stable_hash(segment.text.path) + segment.offset

@@ -101,11 +101,15 @@ def test_a_change_after_a_yield_is_handed_back():
 
 @pytest.mark.one_worker
 def test_min_hashes_take_no_memory_for_each_shingle(monkeypatch):
+    def permuted(hashes):
+        return (hashes * A + B) % PRIME
+
     def mapper(count):
         signature = np.full(len(A), MASK)
         for number in range(count):
-            permuted = (number * A + B) % PRIME & MASK
-            signature = np.minimum(signature, permuted)
+            with np.errstate(over="ignore"):
+                masked = permuted(number) & MASK
+            signature = np.minimum(signature, masked)
         table = (np.arange(count).astype(np.uint64)[:, None] * A + B) % PRIME & MASK
         return count, bool((table.min(axis=0) == signature).all())
 

@@ -38,6 +38,7 @@ def test_hashlib(compiled):
         short = hashlib.blake2b(data, digest_size=DIGEST_SIZE).digest()
         digits = hashlib.md5(data, usedforsecurity=False).hexdigest()
         objects = [hashlib.md5(), hashlib.new("SHA1", data), hashlib.sha256(), keyed]
+        objects.append(hashlib.sha512())
         return (
             [in_pieces(hasher, data, step) for hasher in objects],
             (hashlib.blake2b(data).digest(), int.from_bytes(short, "little") >> 1),
