@@ -246,13 +246,17 @@ def changes_a_stored_array(n):
     [
         (changes_its_clause, "an `except` whose classes are computed"),
         (has_an_unused_default, "default is not a constant"),
-        (changes_an_outer_array, "an array that may be shared"),
-        (changes_a_repeated_array, "an array that may be shared"),
-        (changes_a_stored_array, "an array that may be shared"),
     ],
 )
 def test_what_would_differ_is_refused(mapper, reason):
     assert reason in gpmr.from_items(NUMBERS).map(mapper).explain()
+
+
+def test_a_change_to_a_shared_array_shows_through_each_name(compiled):
+    def all_three(n):
+        return changes_an_outer_array(n), changes_a_repeated_array(n), changes_a_stored_array(n)
+
+    stays_compiled(compiled, all_three, NUMBERS)
 
 
 def double(row):
