@@ -27,6 +27,8 @@ _CPU_FLAGS = [
     ),
     *(["-march=native"] if platform.machine() == "x86_64" else []),
 ]
+# After a long run of checks that may return, g++ guesses that a loop is cold, and leaves it scalar.
+_VECTOR_FLAGS = ["-ftree-vectorize", "-fno-guess-branch-probability"]
 _nvrtc_loading = threading.Lock()
 
 
@@ -46,7 +48,7 @@ def build_for_cpu(source: str, compiler: list[str]) -> Path:
         DeviceError: The compiler failed, or its output cannot be written.
     """
     text = headers.assemble(source, "cpu")
-    flags = ["-ftree-vectorize"] * (headers.WANTS_VECTORS in source) + _CPU_FLAGS
+    flags = _VECTOR_FLAGS * (headers.WANTS_VECTORS in source) + _CPU_FLAGS
 
     def build(path: Path) -> None:
         import subprocess

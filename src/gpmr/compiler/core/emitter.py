@@ -496,7 +496,11 @@ class Emitter(CppWriter):
         """Have the build look for vector instructions, if a loop multiplies and has one exit."""
         body = "".join(one for one in self._lines[line:] if isinstance(one, str))
         if "return " not in body and ("product(" in body or "* wide(" in body):
-            self.definitions["vectors"] = headers.WANTS_VECTORS
+            self.want_vectors()
+
+    def want_vectors(self) -> None:
+        """Have the build look for vector instructions, which makes it slower."""
+        self.definitions["vectors"] = headers.WANTS_VECTORS
 
     def drain(self, pull: Pull, body: Body) -> None:
         """Emit a loop that runs `body` on each item that `pull` has left."""

@@ -126,6 +126,7 @@ def _extremes(e: Emitter, symbol: str, table: LazyArray, of_columns: bool) -> Va
     width = lanes * _VECTORS
     better, worst = ("lesser", limits.max) if symbol == "<" else ("greater", limits.min)
     e.require(f"{depth} > 0", "an array is empty")
+    e.want_vectors()
     vector, start = f"Vector<{cpp}, {lanes}>", f"filled<{cpp}, {lanes}>({worst % 2**64}ULL)"
     found, first = e.variable(f"Vector<{cpp}, {width}>"), e.variable("i64", str(-width))
 

@@ -93,6 +93,8 @@ class Buffer:
     def take(self, array: LazyArray) -> Value:
         """Compute an array in this memory, or in new memory if it does not fit, and return it."""
         e, size = self._e, bytes_of(array.dtype, array.shape)
+        if array.dtype[0] in "iu":
+            e.want_vectors()
         is_new = e.variable("bool", f"{size} > {self._size}")
         e.emit(f"if ({is_new}) {{")
         e.emit(f"{self._header} = {array_memory.allocated(e, array.dtype, array.shape).header};")
