@@ -1,6 +1,7 @@
 """Ints past 64 bits within a function, against CPython. Results leave as text, to stay compiled."""
 
 import itertools
+import json
 import math
 import random
 from decimal import Decimal
@@ -155,6 +156,16 @@ def test_keys_and_values_are_narrowed_or_handed_back(compiled):
     result = gpmr.from_items(range(len(WORDS))).map(mapper).reduce(gpmr.Sum()).run(compiled)
     assert result.to_dict() == {**dict.fromkeys(WORDS, 1), "sum": sum(WORDS)}
     assert result.report.interpreted == sum(word >= 2**63 for word in WORDS)
+
+
+def test_unsigned_values_leave_compiled_code(compiled):
+    def values(at):
+        word = WORDS[at]
+        return word, [word, None, 1], {"hash": word}, json.dumps({"hash": [word, WIDE[at]]})
+
+    stays_compiled(compiled, values, range(len(WORDS)))
+    job = gpmr.from_items(range(len(WORDS))).map(lambda at: (at % 2, WORDS[at]))
+    assert job.reduce(gpmr.Collect()).run(compiled).to_dict() == {0: WORDS[::2], 1: WORDS[1::2]}
 
 
 def test_a_new_modulus_or_mask_takes_effect(compiled):

@@ -11,12 +11,13 @@ from gpmr.compiler.core import type_impls
 from gpmr.compiler.core.emitter import Body, Emitter, LazyIterable
 from gpmr.compiler.core.values import Unsupported, Value, is_wide, static, tuple_of
 from gpmr.compiler.frontend import unknowns
-from gpmr.compiler.job.yields import PairSink
+from gpmr.compiler.job.yields import PairSink, RowSink
 from gpmr.compiler.lib.collections import dict_reading, lists
 from gpmr.compiler.lib.objects.instances import InstanceImpl
 from gpmr.compiler.ops import iteration, read_rows
 from gpmr.model import types
 from gpmr.model.data import ragged_keys
+from gpmr.model.stored.wide_ints import UNSIGNED
 from gpmr.model.support.frozen import frozen
 from gpmr.model.types import Type
 
@@ -25,8 +26,10 @@ def returned(e: Emitter, sink: PairSink, result: Value) -> None:
     """Emit the pairs of a UDF's result, which may be one pair, None or an iterable of pairs."""
 
     def plain(value: Value) -> None:
-        sink.returned(static(_ConvertedPairs(value)) if is_many(value) else _pair(e, value))
+        many = static(_ConvertedPairs(value, can_pickle)) if is_many(value) else None
+        sink.returned(many or _pair(e, value, can_pickle))
 
+    can_pickle = isinstance(sink, RowSink)
     e.dispatch(plain, result)
 
 
@@ -43,12 +46,13 @@ class _ConvertedPairs(LazyIterable):
     """An iterable whose items are converted as `_pair` does."""
 
     iterable: Value
+    can_pickle: bool
 
     def each(self, e: Emitter, body: Body) -> None:
-        iteration.each(e, self.iterable, lambda item: body(_pair(e, item)))
+        iteration.each(e, self.iterable, lambda item: body(_pair(e, item, self.can_pickle)))
 
 
-def _pair(e: Emitter, given: Value) -> Value:
+def _pair(e: Emitter, given: Value, can_pickle: bool) -> Value:
     """Return a pair with its key and value in storable forms, and anything else as it is."""
 
     def plain(pair: Value) -> Value:
@@ -57,7 +61,7 @@ def _pair(e: Emitter, given: Value) -> Value:
             pair = tuple_of(read_rows.element(e, pair, index) for index in "01")
         if pair.kind != "tuple" or len(pair.parts) != 2:
             return pair
-        return tuple_of([_key(e, pair.parts[0]), _value(e, pair.parts[1], ())])
+        return tuple_of([_key(e, pair.parts[0]), _value(e, pair.parts[1], (), can_pickle)])
 
     given = unknowns.as_none(given)
     return e.dispatch(plain, given) if _needs_conversion(given.type) else given
@@ -93,16 +97,23 @@ def _key(e: Emitter, key: Value) -> Value:
     return e.dispatch(plain, key) if _needs_conversion(key.type) else key
 
 
-def _value(e: Emitter, value: Value, above: tuple[Type, ...]) -> Value:
-    """Return a value with views for its lists. `above` has the types that enclose it."""
+def _value(e: Emitter, value: Value, above: tuple[Type, ...], can_pickle: bool) -> Value:
+    """Return a value with views for its lists. `above` has the types that enclose it.
+
+    A wide int is narrowed, unless it is `UNSIGNED` and goes to a place that `can_pickle` it.
+    """
 
     def plain(part: Value) -> Value:
         if isinstance(part.type, types.Tuple):
-            return tuple_of((_value(e, item, above) for item in part.parts), part.type.names)
+            items = (_value(e, item, above, can_pickle) for item in part.parts)
+            return tuple_of(items, part.type.names)
+        if is_wide(part):
+            return part if can_pickle and part.type == UNSIGNED else e.narrowed(part)
         if part.type in above:
             raise Unsupported(f"a {part.type} that may hold itself in a value")
         inside = (*above, part.type)
-        convert = partial(_value, e, above=inside)
+        is_hashed = isinstance(type_impls.of(part), dict_reading.HashedImpl)
+        convert = partial(_value, e, above=inside, can_pickle=can_pickle and not is_hashed)
         if found := type_impls.first_answer((part,), lambda impl: impl.emitted(e, part, convert)):
             return found
         if isinstance(site := type_impls.of(part), lists.ScratchListImpl):
@@ -111,9 +122,9 @@ def _value(e: Emitter, value: Value, above: tuple[Type, ...]) -> Value:
         if not (
             isinstance(type_ := part.type, types.Sequence) and _needs_conversion(type_.element)
         ):
-            return e.narrowed(part)
+            return part
         copy = lists.new(e, inside)
-        iteration.each(e, part, lambda item: lists.append(e, copy, _value(e, item, inside)))
+        iteration.each(e, part, lambda item: lists.append(e, copy, convert(item)))
         return lists.view(e, copy, type_.kind)
 
     return e.dispatch(plain, value) if _needs_conversion(value.type) else value

@@ -26,7 +26,8 @@ from gpmr.compiler.core.values import (
     static,
     tuple_of,
 )
-from gpmr.compiler.lib import integers
+from gpmr.compiler.lib import digest_ints, integers
+from gpmr.compiler.lib.str import radix
 from gpmr.compiler.ops import arithmetic, arrays, comparisons, indexing, iteration, wide_integers
 from gpmr.compiler.prelude import basics, iterables
 from gpmr.model import types
@@ -196,6 +197,11 @@ def _parse_int(e: Emitter, text: Value, base: Value) -> Value:
     """Translate `int(text, base)`. Hexadecimal digits are often a digest, and so a wide int."""
     arguments, site = (text.code, as_int(base)), (e.where, int)
     digits = e.flow.size_of(text.code) if base.const == 16 else None
+    if digits and 4 * digits in digest_ints.BITS and digits % 2 == 0:
+        e.require(f"{text.code}.size", "int() is given no digits")
+        return digest_ints.of(
+            e, radix.decoded(e, text, radix.HEX_DIGITS, ignores_case=True), "false"
+        )
     type_ = integers.type_for(4 * digits) if digits else WIDE if site in e.sites.wide else INT
     if type_ != INT:
         e.headers.add("integers/parse.h")

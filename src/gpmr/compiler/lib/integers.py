@@ -9,6 +9,7 @@ from gpmr.compiler.core.emitter import Emitter
 from gpmr.compiler.core.registry import Handler, overload
 from gpmr.compiler.core.type_impls import TypeImpl
 from gpmr.compiler.core.values import Unsupported, Value, as_int, constant_of, flag, integer, misfit
+from gpmr.compiler.lib import digest_ints
 from gpmr.compiler.lib.str import formatting
 from gpmr.compiler.lib.str.concat import build_text
 from gpmr.compiler.ops import comparisons, wide_integers
@@ -37,12 +38,14 @@ def _from_bytes(
         raise misfit("int.from_bytes()", bytes)
     e.headers.add("integers/bytes.h")
     is_signed = comparisons.truth(e, signed) if signed else "false"
+    bits = 8 * (e.flow.size_of(bytes.code) or 16)
+    if bits in digest_ints.BITS and is_signed == "false":
+        return digest_ints.of(e, bytes, _is_little_endian(byteorder))
     number = e.compute(
         WIDE, f"from_bytes({bytes.code}, {_is_little_endian(byteorder)}, {is_signed})"
     )
-    bits = 8 * (e.flow.size_of(bytes.code) or 16)
     if is_signed == "false":
-        return e.narrowed(number, type_) if (type_ := type_for(bits)) != WIDE else number
+        return e.narrowed(number, type_for(bits))
     return e.narrowed(number) if bits <= 64 and is_signed == "true" else number
 
 
@@ -56,6 +59,8 @@ def _to_bytes(
     signed: Value | None = None,
 ) -> Value:
     e.headers.add("integers/bytes.h")
+    if length and (length.const or 0) >= 8:
+        wide_integers.widen_sources(e, number, is_thorough=True)
     size, is_little = as_int(length or integer(1)), _is_little_endian(byteorder)
     is_signed, whole = (
         comparisons.truth(e, signed) if signed else "false",
@@ -68,7 +73,7 @@ def _to_bytes(
     fits = f"fits_bytes({whole}, {size}, {is_signed})"
     e.require(fits, "an int does not fit to_bytes()", OverflowError)
     packed = build_text(e, BYTES, "integers/bytes.h", "to_bytes", whole, size, is_little)
-    if length and length.const:
+    if length and length.const and length.const <= 16:  # a longer one would pass for a digest
         e.flow.sizes[packed.code] = length.const
     return packed
 

@@ -22,6 +22,7 @@ from gpmr.model import types
 from gpmr.model.outcomes.stops import Stop
 
 _ANY_SIZE = 2**32
+_MOST_DIGITS = 32  # of 128 bits; a longer slice of any text is no hint of a digest
 
 
 def bookmark(e: Emitter, text: Value, *indices: Value) -> str:
@@ -138,6 +139,7 @@ def part(e: Emitter, whole: Value, start: Value, stop: Value, step: Value) -> Va
 def _note_size(e: Emitter, text: Value, whole: Value, start: Value, stop: Value) -> None:
     """Record how long a slice with constant bounds can be, for the int that is read from it."""
     if all(bound.kind == "None" or bound.const is not None for bound in (start, stop)):
-        size = e.flow.size_of(whole.code) or _ANY_SIZE
-        if 0 < (most := len(range(size)[start.const : stop.const])) < _ANY_SIZE // 2:
+        size = e.flow.size_of(whole.code)
+        most = len(range(size or _ANY_SIZE)[start.const : stop.const])
+        if 0 < most <= (size or _MOST_DIGITS):
             e.flow.sizes[text.code] = most

@@ -264,7 +264,8 @@ def _remainder(e: Emitter, a: Value, b: Value) -> Value:
             shift = 64 - modulus.bit_length()
             start = f"{{{modulus}ULL, {(2**128 - 1) // (modulus << shift) - 2**64}ULL, {shift}}}"
         dividend = a.code if a.type == UNSIGNED else exact(e, a)
-        code = f"modulo({dividend}, {_word(b)}, {e.variable('Divisor', start)})"
+        divisor = b.code if b.type == UNSIGNED else as_int(b)
+        code = f"modulo({dividend}, {divisor}, {e.variable('Divisor', start)})"
     return fitted(e, f"wide({code})", _remainders(b))
 
 

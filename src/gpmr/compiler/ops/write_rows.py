@@ -8,11 +8,12 @@ import numpy as np
 
 from gpmr.compiler.core import stored_impl
 from gpmr.compiler.core.emitter import Emitter
-from gpmr.compiler.core.values import TEXTS, Unsupported, Value, native_type
+from gpmr.compiler.core.values import NONE, TEXTS, Unsupported, Value, native_type
 from gpmr.compiler.ops import arrays, iteration, read_rows
 from gpmr.model import types
 from gpmr.model.data import rows
 from gpmr.model.stored import dicts
+from gpmr.model.stored.wide_ints import UNSIGNED
 from gpmr.model.types import Sequence, Tuple, Type, Union
 
 
@@ -35,6 +36,8 @@ def stored_type(type_: Type, in_object: bool = False) -> Type:
         return types.NONE
     if isinstance(type_, Sequence):
         return Sequence(type_.kind, of_part(type_.element))
+    if type_ == UNSIGNED:
+        return types.join(types.INT, types.FOREIGN)
     if isinstance(type_, types.StoredScalar | types.StoredBlob):
         return type_.general
     return type_ if in_object else types.Scalar(types.kind_of(type_))
@@ -45,12 +48,16 @@ def write(
 ) -> None:
     """Write a value whose fixed words start at word `at`. `type_` must cover its stored type."""
 
-    def plain(part: Value) -> None:
+    def plain(part: Value) -> Value:
         part = read_rows.as_stored(part)
         if part.type == types.FOREIGN:
             e.hand_back("a value has no compiled form")
         if not _can_store(part.type):
             raise Unsupported(f"{part.type} in a value", topic="value")
+        if part.type == UNSIGNED:
+            small = partial(plain, Value(types.INT, f"(i64){part.code}"))
+            pickled = partial(_write_pickled, e, writer, at, type_, part)
+            return e.either(f"{part.code} <= LARGEST", small, pickled)
         own, place = type_, at
         if isinstance(type_, Union):
             variants = list(map(types.variant_of, type_.members))
@@ -59,8 +66,17 @@ def write(
             e.emit(f"{writer}.put({at}, {index});")
             own, place = type_.members[index], f"{at} + 1"
         _write_member(e, writer, place, own, part, is_key)
+        return NONE
 
     e.dispatch(plain, value)
+
+
+def _write_pickled(e: Emitter, writer: str, at: str, type_: Type, number: Value) -> Value:
+    """Write an `UNSIGNED` that no int64 holds, as the member of a union that CPython would."""
+    e.headers.add("integers/pickles.h")
+    e.emit(f"{writer}.put({at}, {types.members_of(type_).index(types.FOREIGN)});")
+    e.emit(f"{writer}.put({at} + 1, put_pickled({writer}, {number.code}));")
+    return NONE
 
 
 def _write_member(

@@ -44,22 +44,25 @@ COLD Divisor divisor_of(u64 value) {
 
 FN u64 modulo(u64 a, u64 divisor, Divisor&) { return a % divisor; }
 
-// `latest` is this expression's own, and changes only when a dividend needs two words. So a loop
-// with one divisor finds the reciprocal once, and small numbers never pay for it.
+// `latest` is this expression's own, so a loop with one divisor finds the reciprocal once.
 FN u64 modulo(WideInt a, u64 divisor, Divisor& latest) {
-  if (latest.value != divisor) {
-    if (i64 small, rest; (i64)divisor > 0 && narrow(a, small) && modulo(small, divisor, rest))
-      return rest;
-    latest = divisor_of(divisor);
-  }
+  if (latest.value != divisor) latest = divisor_of(divisor);
   u64 sign = sign_word(a);
   return (latest.remainder(a.high ^ sign, a.low ^ sign) ^ sign) + (divisor & sign);
 }
 
-template <class Int>
-FN i64 modulo(Int a, i64 divisor, Divisor& latest) {
-  u64 rest = modulo(a, magnitude(divisor), latest);
-  return divisor < 0 && rest ? rest + divisor : rest;
+// Gives a remainder the sign of its divisor.
+FN i64 with_sign_of(i64 divisor, u64 rest) { return divisor < 0 && rest ? rest + divisor : rest; }
+
+FN i64 modulo(u64 a, i64 divisor, Divisor&) {
+  return with_sign_of(divisor, a % magnitude(divisor));
+}
+
+// Until a dividend needs two words, this costs what `%` of 64 bits does.
+FN i64 modulo(WideInt a, i64 divisor, Divisor& latest) {
+  i64 small, rest;
+  if (!latest.value && narrow(a, small) && modulo(small, divisor, rest)) return rest;
+  return with_sign_of(divisor, modulo(a, magnitude(divisor), latest));
 }
 
 // Returns a % (2^BITS - 1), which is that of the sum of a's pieces of BITS bits.

@@ -1,6 +1,7 @@
 """The types of ints past 64 bits, which exist within a compiled function and in its side data.
 
-No key or value has them: a function narrows those to 64 bits, or hands its record back.
+No row has these types. A key or value is narrowed to 64 bits or its record is handed back, except
+that an `UNSIGNED` value is pickled.
 """
 
 from __future__ import annotations

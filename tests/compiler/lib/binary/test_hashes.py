@@ -44,10 +44,28 @@ def test_hashlib(compiled):
             (hashlib.blake2b(data).digest(), int.from_bytes(short, "little") >> 1),
             (int(digits, 16) % 1000, int(digits, 16) >> 100, int(digits[:16], 16) % step),
             int.from_bytes(hashlib.sha1(data).digest()[:8], "big") & 0xFFFF,
-            int(hashlib.sha256(data).hexdigest(), 16) % 2**32,
         )
 
     stays_compiled(compiled, digests, CALLS)
+
+
+def test_the_int_of_a_long_digest(compiled):
+    def numbers(call):
+        data, seed, step = call
+        big = int(hashlib.sha256(data).hexdigest(), 16)
+        little = int.from_bytes(hashlib.sha1(data).digest(), "little")
+        return (
+            (
+                big % 10**8,
+                little % (seed | 1),
+                little % 2**64,
+                0xFFFF & big,
+                step % (little & 7 | 1),
+            ),
+            (big >> 193, str(little >> 32), big >> 300, big / 2**256, little / 1e40),
+        )
+
+    stays_compiled(compiled, numbers, CALLS)
 
 
 def test_xxhash(compiled):
@@ -58,7 +76,7 @@ def test_xxhash(compiled):
             [in_pieces(hasher, data, step) for hasher in [*objects, xxhash.xxh128(seed=seed)]],
             (xxhash.xxh32_intdigest(data, seed), xxhash.xxh64(data).intdigest() % 1000),
             (xxhash.xxh64_hexdigest(data, seed=2**64 - 1), xxhash.xxh3_64_digest(data)),
-            str([xxhash.xxh3_64_intdigest(data, seed), xxhash.xxh3_128_intdigest(data, seed)]),
+            [xxhash.xxh3_64_intdigest(data, seed), str(xxhash.xxh3_128_intdigest(data, seed))],
         )
 
     stays_compiled(compiled, digests, CALLS)

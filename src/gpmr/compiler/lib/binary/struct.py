@@ -99,7 +99,6 @@ def _pack(e: Emitter, format_: Value, /, *values: Value) -> Value:
             ),
             e.materialize(value),
         )
-    e.flow.sizes[packed.code] = layout.size
     return packed
 
 

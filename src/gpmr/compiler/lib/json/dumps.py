@@ -23,6 +23,7 @@ from gpmr.compiler.core.values import (
 from gpmr.compiler.lib.json import reading
 from gpmr.compiler.lib.json.containers import observed
 from gpmr.compiler.lib.json.inserting import scalar_text
+from gpmr.compiler.lib.str import formatting
 from gpmr.compiler.ops import iteration
 from gpmr.compiler.prelude import json_methods
 from gpmr.model import types
@@ -99,6 +100,8 @@ class _Dump:
 
     def _spelled(self, scalar: Value) -> str:
         """Return C++ for the text of a key, or of a value other than a str."""
+        if type_impls.class_of(scalar) is int:  # of any size
+            return formatting.as_str(self._e, scalar).code
         if not _is_scalar(scalar) or not (text := scalar_text(self._e, scalar)):
             raise Unsupported(f"json.dumps() of {scalar.type} as a key", advice="use str() of it")
         if scalar.kind == "float" and not self._encoder.allow_nan:
@@ -155,7 +158,8 @@ class _Dump:
 
 def _is_scalar(value: Value) -> bool:
     """Return whether `json` writes a value itself. Of NumPy's, only a float64 is a float."""
-    return value.kind in ("None", "str", *NUMBERS) and value.dtype in (None, "float64")
+    is_plain = value.kind in ("None", "str", *NUMBERS) and value.dtype in (None, "float64")
+    return is_plain or type_impls.class_of(value) is int
 
 
 @overload(json.dumps, Passing.RAW, "json.")
