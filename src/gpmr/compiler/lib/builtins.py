@@ -36,6 +36,7 @@ from gpmr.model.support.frozen import frozen
 from gpmr.model.types import FLOAT, INT
 
 NOT_AN_INT = "a float is not finite or needs more than 64 bits"
+_FEWEST_HASH_DIGITS = 8
 _WORDS = INT, UNSIGNED
 _OPERATORS = {"add": "+", "sub": "-", "mul": "*", "pow": "**", "and_": "&", "or_": "|", "xor": "^"}
 
@@ -199,14 +200,12 @@ def _parse_int(e: Emitter, text: Value, base: Value) -> Value:
     digits = e.flow.size_of(text.code) if base.const == 16 else None
     if digits and 4 * digits in digest_ints.BITS and digits % 2 == 0:
         e.require(f"{text.code}.size", "int() is given no digits")
-        return digest_ints.of(
-            e, radix.decoded(e, text, radix.HEX_DIGITS, ignores_case=True), "false"
-        )
-    type_ = integers.type_for(4 * digits) if digits else WIDE if site in e.sites.wide else INT
-    if type_ != INT:
+        digest = radix.decoded(e, text, radix.HEX_DIGITS, ignores_case=True)
+        return digest_ints.of(e, digest, "false")
+    if (digits or 0) >= _FEWEST_HASH_DIGITS or site in e.sites.wide:
         e.headers.add("integers/parse.h")
         number = _parse_number(e, WIDE, "int() is given more than plain digits", *arguments)
-        return e.narrowed(number, type_)
+        return e.narrowed(number, integers.type_for(4 * digits)) if digits else number
     reason = "int() is given more than plain digits, or more than 64 bits"
     number = _parse_number(e, INT, reason, *arguments)
     if base.const != 10:

@@ -21,6 +21,7 @@ BITS = range(129, 513)
 def of(e: Emitter, digest: Value, is_little: str) -> Value:
     """Return the unsigned int in some bytes. `is_little` is C++ for their order."""
     e.headers.add("integers/digests.h")
+    e.require(f"{digest.code}.size <= {BITS[-1] // 8}", "an integer is longer than any digest")
     return e.compute(types.Custom(_DigestIntImpl(is_little)), digest.code)
 
 

@@ -9,12 +9,6 @@ constexpr int LARGEST_DECIMAL_EXPONENT = sizeof(WIDE_POWERS_OF_TEN) / 32 - 1;  /
 
 FN bool is_digit(u8 byte) { return (u8)(byte - '0') < 10; }
 
-// Returns what a digit or a letter counts in a number, or 36 for any other byte.
-FN u32 digit_value(u8 byte) {
-  u8 letter = (byte | 32) - 'a';
-  return is_digit(byte) ? byte - '0' : letter < 26 ? letter + 10 : 36;
-}
-
 // Drops white space and the sign. Returns false if nothing is left.
 FN bool take_sign(Text& text, bool& negative) {
   text = strip<false, true, true>(encode(text));
@@ -29,7 +23,8 @@ FN bool parse_int(Text text, i64 base, i64& out) {
   if (base < 2 || base > 36 || !take_sign(text, negative) || text.size > 64) return false;
   i64 value = 0;  // kept negative, which has room for SMALLEST
   for (int i = 0; i < text.size; ++i) {
-    int digit = digit_value(text.data[i]);
+    u8 byte = text.data[i], letter = (byte | 32) - 'a';
+    int digit = is_digit(byte) ? byte - '0' : letter < 26 ? letter + 10 : 36;
     if (digit >= base || !multiply(value, base, value) || !subtract(value, digit, value))
       return false;
   }
