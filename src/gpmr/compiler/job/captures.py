@@ -240,6 +240,8 @@ class SideData:
         value = self._capture(path, obj)
         if type(obj) is int:
             value = integer(pin()) if value.kind == "static" else replace(value, hint=obj)
+        elif type(obj) is np.uint64:
+            value = replace(value, hint=int(obj))
         return value if value.kind == "static" else replace(value, known=pin)
 
     def derived(

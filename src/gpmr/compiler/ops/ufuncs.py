@@ -108,6 +108,8 @@ def apply(ufunc: Any, e: Emitter, /, *given: Value) -> Value:
     if ufunc is np.power and output[0] == "i":
         with arrays.loops(e, parts[1].shape) as index:
             e.require(f"{parts[1].at(index)} >= 0", "an integer is raised to a negative power")
+    if ufunc is np.remainder and output == "uint64" and (bits := _mersenne_bits(given[1])):
+        template, divides = f"folded_modulo<{bits}>({{0}})", False
     combine = _division(e, _DIVISIONS[ufunc], *parts) if divides else str(template).format
     return arrays.value_of(
         e,
@@ -116,6 +118,15 @@ def apply(ufunc: Any, e: Emitter, /, *given: Value) -> Value:
         lambda index: f"({native_type(output)})({combine(*elements(index))})",
         arrays.reads_of(parts),
     )
+
+
+def _mersenne_bits(modulus: Value) -> int | None:
+    """Return n if a modulus is a large 2**n - 1, which then becomes part of the program."""
+    number = modulus.const or modulus.hint or 0
+    if number & (number + 1) or not 32 < number.bit_length() < 63:
+        return None
+    is_fixed = modulus.const or (modulus.known and modulus.known() == number)
+    return number.bit_length() if is_fixed and number > 0 else None
 
 
 def _division(

@@ -126,6 +126,14 @@ FN bool modulo(u64 a, u64 b, u64& out) {
   return b != 0;
 }
 
+// Returns a % (2^Bits - 1) for over 32 bits, where the sum of a's two pieces is below twice that.
+template <int Bits>
+FN u64 folded_modulo(u64 a) {
+  constexpr i64 MODULUS = (1ULL << Bits) - 1;
+  i64 sum = (a & MODULUS) + (a >> Bits);
+  return sum < MODULUS ? sum : sum - MODULUS;
+}
+
 // A number that divides many others. Multiplying by its scaled inverse gives the quotient, or one
 // less.
 struct SharedDivisor {

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
@@ -31,7 +32,10 @@ def named(given: Value, default: str) -> str:
 def converted(dtype: str, e: Emitter, x: Value, /) -> Value:
     """Translate a call such as `np.float32(x)`."""
     if dtype == "uint64" and x.type == types.INT:
-        return e.compute(unsigned.SMALL, ufuncs.as_dtype(e, x, dtype).at(()))
+        scalar = e.compute(unsigned.SMALL, ufuncs.as_dtype(e, x, dtype).at(()))
+        if (number := x.const or x.hint or 0) <= 0 or not (x.const or x.known):
+            return scalar
+        return replace(scalar, hint=number, known=lambda: np.uint64(constant_of(x, "a number")))
     return arrays.as_value(e, ufuncs.as_dtype(e, x, dtype))
 
 
