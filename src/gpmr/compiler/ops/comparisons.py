@@ -173,6 +173,6 @@ def _contains(e: Emitter, item: Value, container: Value) -> Value:
     is_range = isinstance(container.type, types.Sequence) and container.type.kind == "range"
     if is_range and wide_integers.is_int(item):
         return e.compute(types.BOOL, f"in_range({e.narrowed(item).code}, {container.code})")
-    if arrays.is_array(container) and item.kind not in NUMBERS:
+    if arrays.is_array(container) and not ufuncs.is_number(item):
         raise misfit("`in`", item, container)
     return iteration.any_of(e, container, lambda element: same(e, item, element))

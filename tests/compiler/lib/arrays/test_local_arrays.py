@@ -34,7 +34,14 @@ def min_hashes(numbers):
             kept.append(signature)
     bands = [shifted[at * 8 : (at + 1) * 8].tobytes() for at in range(3)]
     few = (h[:, None] * A[:3]).max(axis=0), np.array([PRIME, ~MASK, 8 * PRIME, 0], "u8") % PRIME
-    return (table & MASK).min(axis=0), bands, signature, kept, few, int(A[0] * h[0] >> 1)
+    return (
+        (table & MASK).min(axis=0),
+        bands,
+        signature,
+        kept,
+        few,
+        [f"{one:x}" for one in set(A * h[0])],
+    )
 
 
 def bumped(array):

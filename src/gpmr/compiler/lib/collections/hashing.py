@@ -12,7 +12,7 @@ from collections.abc import Callable
 from gpmr.compiler.core import type_impls
 from gpmr.compiler.core.emitter import Emitter, Label
 from gpmr.compiler.core.values import INTEGERS, TEXTS, Unsupported, Value, is_wide, underlying
-from gpmr.compiler.ops import iteration, wide_integers
+from gpmr.compiler.ops import iteration, unsigned, wide_integers
 from gpmr.model import types
 from gpmr.model.outcomes.stops import Stop
 from gpmr.model.stored.decimals import DECIMAL
@@ -86,7 +86,11 @@ def has_known_order(type_: Type) -> bool:
     """Return whether compiled code can find CPython's order for a set of such keys."""
     kind, parts = types.kind_of(type_), types.parts_of(type_)
     is_hashed_by_parts = types.has_key_items(type_) and not differs_by_process(type_)
-    is_known = kind in (*INTEGERS, "union") or is_wide(Value(type_)) or is_hashed_by_parts
+    is_known = (
+        kind in (*INTEGERS, unsigned.UINT64.kind, "union")
+        or is_wide(Value(type_))
+        or is_hashed_by_parts
+    )
     return is_known and all(map(has_known_order, parts)) and _IS_64_BIT_CPYTHON
 
 
@@ -109,7 +113,7 @@ def in_set_order(
     def python_hash(key: Value) -> Value:
         if (key := underlying(key)).kind in INTEGERS:
             return e.compute(INT, f"python_hash({key.code})")
-        if is_wide(key):
+        if is_wide(key := unsigned.without_numpy(e, key)):
             return e.compute(INT, f"python_hash({wide_integers.exact(e, key)})")
         code = "TUPLE_SEED"
         for item in key.parts:

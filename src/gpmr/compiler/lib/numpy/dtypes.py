@@ -57,6 +57,12 @@ class _UnsignedImpl(TypeImpl):
             return e.compute(types.FLOAT, f"(double)(u64){value.code}")
         return unsigned.without_numpy(e, value) if name == "__int__" else None
 
+    def hashed(self, e: Emitter, value: Value) -> Value:
+        return unsigned.without_numpy(e, value)
+
+    def as_format(self, e: Emitter, value: Value, spec: Value) -> Value:
+        return e.call(static(format), unsigned.without_numpy(e, value), spec)
+
     def as_str(self, e: Emitter, value: Value) -> Value:
         return e.call(static(str), unsigned.without_numpy(e, value))
 
