@@ -28,19 +28,17 @@ def inputs(write, tmp_path):
     tables = [tmp_path / name for name in ("a.parquet", "b.parquet")]
     for path in tables:
         pq.write_table(pa.table({"n": range(COUNT)}), path, row_group_size=700)
-    numbers = gpmr.from_items(range(COUNT))
     return {
         "text": gpmr.read_text(files).transform(int),
         "JSON": gpmr.read_jsonl(files),
         "Parquet": gpmr.read_parquet(tables).transform(lambda row: row.n),
         "CSV": gpmr.read_csv(write(f"n\n{text}{text}", "a.csv")).transform(lambda row: row.n),
-        "flat_map": numbers.flat_map(twice),
-        "sum": numbers + numbers,
+        "flat_map": gpmr.from_items(range(COUNT)).flat_map(twice),
     }
 
 
 @pytest.mark.filterwarnings("ignore::gpmr.PerformanceWarning")
-@pytest.mark.parametrize("kind", ["text", "JSON", "Parquet", "CSV", "flat_map", "sum"])
+@pytest.mark.parametrize("kind", ["text", "JSON", "Parquet", "CSV", "flat_map"])
 def test_a_sample_is_fair_and_the_same_everywhere(kind, engine, write, tmp_path):
     job = inputs(write, tmp_path)[kind].sample(0.5, seed=3)
     with gpmr.Engine(["cpu", "cpu"], chunk_size=3000) as other:
@@ -60,6 +58,8 @@ def test_a_position_is_the_same_in_memory_and_after_a_step():
         assert some == kept(gpmr.from_items(range(COUNT))) == kept((numbers + numbers).distinct())
         assert set(kept(numbers, 0.1)) < set(some) != set(kept(numbers, seed=1))
         assert (kept(numbers, 0), kept(numbers, 1)) == ([], list(range(COUNT)))
+        both = kept(numbers + numbers)
+        assert both[: len(some)] == some != both[len(some) :]
         again = kept(numbers.sample(0.3))
         assert set(again) < set(some) and abs(len(again) - 0.09 * COUNT) < 50
         pairs = numbers.key_by(abs).reduce(gpmr.Count()).sample(0.3)

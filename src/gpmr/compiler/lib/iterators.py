@@ -91,14 +91,14 @@ class StoredIteratorImpl(TypeImpl):
     """An iterator in scratch space: the next position, and then a cell with its sequence."""
 
     over: types.Type
-    cpp, words, python_class = "i64*", 1, Iterator
+    cpp, words, python_class, logs_changes = "i64*", 1, Iterator, True
 
     def __str__(self) -> str:
         return "an iterator"
 
     def start(self, e: Emitter, value: Value) -> Pull:
         def pull(done: Label) -> Value:
-            e.access(Use.WRITE, self)
+            e.access(Use.WRITE, self, is_plain=True)
             whole = cells.load(e, self.over, f"(u64)({value.code} + 1)")
             at = e.compute(types.INT, f"*{value.code}")
             ended = e.variable("bool", f"{at.code} >= {indexing.length(e, whole).code}")
@@ -125,7 +125,7 @@ class _SteppedIteratorImpl(StoredIteratorImpl):
                 e.emit(f"*{value.code} = {given.code} + 1;")
                 e.jump(has_item)
 
-            e.access(Use.WRITE, self)
+            e.access(Use.WRITE, self, is_plain=True)
             given, name, has_item = (
                 e.compute(types.INT, f"*{value.code}"),
                 e.name("item"),
