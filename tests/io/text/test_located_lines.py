@@ -30,7 +30,7 @@ def rows_of(path, content):
 def awkward(row):
     file, line, offset, text = row
     if text == "big":  # which is handed back
-        yield (file, line), offset * 2**62 * 4 // 2**64
+        yield (file, line), offset * 2**62 // 2**62
     elif text:
         yield (row["file"], row[1]), offset
 
