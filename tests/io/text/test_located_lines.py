@@ -66,7 +66,7 @@ def sparing(row):
     if row.text.startswith("x"):
         for word in row.text.lower().split():
             yield word, (row.line, row.text[:9])
-            yield len(word), (row.offset * 2 ** (64 * (word == "big")) % 1000, "")
+            yield len(word), (row.offset * 2 ** (200 * (word == "big")) % 1000, "")
 
 
 def test_a_filter_takes_one_launch_unless_its_pairs_do_not_fit(compiled, write, monkeypatch):
