@@ -118,7 +118,7 @@ def test_the_run_command_counts_the_skips_of_every_step(write):
 def test_a_small_job_warns_if_most_of_it_is_interpreted(compiled, write):
     documents = gpmr.read_jsonl(write('{"id": 2}\n{"id": 3}\n'))
     with pytest.warns(gpmr.PerformanceWarning, match="2 of 2 records were handed back .* line"):
-        documents.map(lambda document: (0, document["id"] ** 70 % 7)).run(compiled)
+        documents.map(lambda document: (0, document["id"] ** 200 % 7)).run(compiled)
 
 
 def test_failures_and_a_minority_of_hand_backs_give_no_warning(compiled):
