@@ -29,7 +29,7 @@ struct Twister {
   }
 
   // Returns 32 random bits. Each word is renewed only as it is needed, since few records need many.
-  OUT_OF_LINE u32 next() {
+  BULKY u32 next() {
     int after = at + 1 < SIZE ? at + 1 : 0, far = at + REACH - (at + REACH < SIZE ? 0 : SIZE);
     u32 joined = (words[at] & 1u << 31) | (words[after] & ~(1u << 31));
     u32 word = words[at] = words[far] ^ joined >> 1 ^ (joined & 1 ? 0x9908b0df : 0);
@@ -53,7 +53,7 @@ struct Twister {
   }
 
   // Returns a number below a positive limit, by drawing until one is.
-  OUT_OF_LINE i64 below(u64 limit) {
+  BULKY i64 below(u64 limit) {
     for (int count = 64 - leading_zeros(limit);;)
       if (u64 drawn = bits(count); drawn < limit) return drawn;
   }
