@@ -237,6 +237,8 @@ METHODS: dict[str, Callable[..., Value]] = {
 
 FUNCTIONS: dict[object, Callable[..., Value]] = {
     **{getattr(np, name): method for name, method in METHODS.items()},
+    np.amax: METHODS["max"],
+    np.amin: METHODS["min"],
     np.count_nonzero: _count_nonzero,
     np.linalg.norm: _norm,
     np.matmul: product,

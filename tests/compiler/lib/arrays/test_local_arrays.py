@@ -76,7 +76,8 @@ def selections(numbers):
     picked = a[at], table[a > 0, 1:], table[at, at % 3], table[table > 2], np.unique(a)
     divided = a // numbers[0], a % numbers[0], wide % wide[0], wide // wide[0], a << a, wide >> wide
     read = np.frombuffer(table.T.tobytes(), "<u4", offset=4).tolist()
-    return picked, divided, read, np.array([n / 2 if n > 5 else n for n in numbers])
+    swapped = bytes(np.tile(a.astype(np.int16), (2, 2)).byteswap().data)
+    return picked, divided, read, swapped, np.array([n / 2 if n > 5 else n for n in numbers])
 
 
 @pytest.mark.parametrize(

@@ -4,11 +4,33 @@ from __future__ import annotations
 
 import numpy as np
 
-from gpmr.compiler.core.emitter import Emitter
+from gpmr.compiler.core.emitter import Emitter, LazyValue
 from gpmr.compiler.core.values import NONE, Value, as_int, misfit, native_type
 from gpmr.compiler.lib.numpy import dtypes, making
 from gpmr.compiler.ops import array_memory, arrays
 from gpmr.model import types
+from gpmr.model.support.frozen import frozen
+
+
+@frozen
+class ArrayData(LazyValue):
+    """An array's `data`, which only `bytes()` can take."""
+
+    array: Value
+
+    def __str__(self) -> str:
+        return "an array's `data`"
+
+
+def swap_bytes(e: Emitter, a: Value, /) -> Value:
+    if (array := arrays.view(a)).dtype[0] not in "iu":
+        raise misfit("byteswap()", a)
+    cpp, unused = native_type(array.dtype), 64 - 8 * np.dtype(array.dtype).itemsize
+
+    def at(index: arrays.Index) -> str:
+        return f"({cpp})(reversed_bytes({array.at(index)}) >> {unused})"
+
+    return arrays.value_of(e, array.dtype, array.shape, at, array.reads)
 
 
 def to_bytes(e: Emitter, a: Value, /) -> Value:

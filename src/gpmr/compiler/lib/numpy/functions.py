@@ -106,6 +106,7 @@ overload_each(
         np.iinfo: _limits,
         np.ones: partial(making.filled, 1),
         np.ones_like: partial(making.filled_like, 1),
+        np.tile: making.tile,
         np.vstack: making.vertical_stack,
         np.zeros: partial(making.filled, 0),
         np.zeros_like: partial(making.filled_like, 0),

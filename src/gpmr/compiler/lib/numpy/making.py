@@ -275,6 +275,19 @@ def _joining(
     return e.dispatch(lambda *own: _joined(e, [shaped(arrays.view(p)) for p in own]), *parts)
 
 
+def tile(e: Emitter, a: Value, /, reps: Value) -> Value:
+    """Translate `np.tile()` of an array of one axis."""
+    counts = [length_of(e, count) for count in (reps.parts if reps.kind == "tuple" else [reps])]
+    if len((row := arrays.view(a)).shape) != 1 or not counts:
+        raise misfit("numpy.tile()", a, reps)
+    shape = *counts[:-1], array_memory.size_of((counts[-1], row.shape[0]))
+
+    def at(index: Index) -> str:
+        return row.at((index[-1] if counts[-1] == 1 else f"({index[-1]} % {row.shape[0]})",))
+
+    return arrays.value_of(e, row.dtype, shape, at, None if row.reads else row.reads)
+
+
 def append(e: Emitter, a: Value, values: Value, /) -> Value:
     def joined(*parts: Value) -> Value:
         if any(len(arrays.view(part).shape) > 1 for part in parts):

@@ -14,7 +14,7 @@ from gpmr.compiler.ops import array_reductions, arrays, ufuncs, unsigned
 
 
 def attribute(e: Emitter, name: str, owner: Value) -> Value:
-    """Return an array's `shape`, `ndim`, `size`, `T` or `dtype`."""
+    """Return an array's `shape`, `ndim`, `size`, `T`, `data` or `dtype`."""
     array = arrays.view(owner)
     if name == "shape":
         return tuple_of([arrays.number_of(e, length) for length in array.shape])
@@ -24,6 +24,8 @@ def attribute(e: Emitter, name: str, owner: Value) -> Value:
         )
     if name == "T":
         return shapes.transposed(e, owner)
+    if name == "data":
+        return static(buffers.ArrayData(owner))
     if name == "dtype":
         return static(getattr(np, array.dtype))
     raise Unsupported(f"the attribute `{name}` of {array}", topic="member")
@@ -56,6 +58,7 @@ def clip(e: Emitter, a: Value, low: Value, high: Value, /) -> Value:
 METHODS: dict[str, Handler] = {
     **array_reductions.METHODS,
     "astype": _astype,
+    "byteswap": buffers.swap_bytes,
     "clip": clip,
     "copy": lambda e, a, /: making.copied(e, arrays.view(a)),
     "fill": changes.fill,

@@ -9,7 +9,8 @@ from gpmr.compiler.core import type_impls
 from gpmr.compiler.core.emitter import Emitter
 from gpmr.compiler.core.registry import Handler, Overload, Passing, overload, overload_each
 from gpmr.compiler.core.type_impls import TypeImpl
-from gpmr.compiler.core.values import INTEGERS, TEXTS, Value, as_int, is_wide, static
+from gpmr.compiler.core.values import INTEGERS, TEXTS, Value, as_int, is_wide, misfit, static
+from gpmr.compiler.lib.numpy.buffers import ArrayData, to_bytes
 from gpmr.compiler.lib.str import codecs, concat, format_strings, formatting
 from gpmr.compiler.lib.str.concat import build_text, joined
 from gpmr.compiler.lib.str.methods import METHODS
@@ -31,9 +32,15 @@ def _str(e: Emitter, object: Value | None = None, *first: Value, **named: Value)
     return formatting.as_str(e, e.materialize(object or e.text("")))
 
 
-@overload(bytes)
-def _bytes(e: Emitter, source: Value, encoding: Value, errors: Value | None = None) -> Value:
-    return codecs.encode(e, source, encoding, errors)
+@overload(bytes, Passing.LAZY)
+def _bytes(
+    e: Emitter, source: Value, encoding: Value | None = None, errors: Value | None = None
+) -> Value:
+    if encoding is not None:
+        return codecs.encode(e, e.materialize(source), encoding, errors)
+    if errors is None and isinstance(source.obj, ArrayData):
+        return to_bytes(e, source.obj.array)
+    raise misfit("bytes()", source)
 
 
 @overload(chr)
