@@ -58,16 +58,21 @@ def components(members: gpmr.Pairs, run: Callable[[gpmr.Pairs], gpmr.Result]) ->
 
     The result has each member that is not the least of its component, in order, with that least.
     """
-    least = members.reduce((gpmr.Min(), gpmr.Count())).map(shared)
+    least = _folded(members, (gpmr.Min(), gpmr.Count())).map(shared)
     edges = run(_each_once(members.join(least).map(link)))
     while len(edges):
-        parents = edges.reduce(gpmr.Min())
+        parents = _folded(edges, gpmr.Min())
         lifted = run(edges.map(swapped).join(parents, how="left").map(large_star))
-        edges = run(_each_once(lifted.join(lifted.reduce(gpmr.Min())).map(small_star)))
+        edges = run(_each_once(lifted.join(_folded(lifted, gpmr.Min())).map(small_star)))
         if not (lifted.report.counters or edges.report.counters):
             break
     return edges
 
 
 def _each_once(keys: gpmr.Pairs) -> gpmr.Pairs:
-    return keys.reduce(gpmr.Count()).map(key_of)
+    return _folded(keys, gpmr.Count()).map(key_of)
+
+
+def _folded(pairs: gpmr.Pairs, fold: Any) -> gpmr.Pairs:
+    """Reduce pairs whose keys mostly differ, so that trying a hash table would only cost builds."""
+    return pairs.reduce(fold, strategy="none")

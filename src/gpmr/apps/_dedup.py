@@ -42,12 +42,16 @@ class Duplicates:
     _firsts: gpmr.Result
 
 
+class NotADocument(ValueError):
+    """The error for a record that lacks its text or its label."""
+
+
 def field(name: str, document: Any) -> Any:
     """Return a field of a dict or a row."""
     try:
         return document[name]
     except (LookupError, TypeError):
-        raise ValueError(f"the document has no field {name!r}") from None
+        raise NotADocument(f"the document has no field {name!r}") from None
 
 
 def unlabelled(document: Any) -> None:
@@ -56,10 +60,12 @@ def unlabelled(document: Any) -> None:
 
 def signature(minhash: MinHash, text_of: Getter, label_of: Getter, document: Any) -> Any:
     """Return a document's band keys and its label."""
-    text = text_of(document)
+    text, label = text_of(document), label_of(document)
     if not isinstance(text, str):
-        raise TypeError(f"the document's text must be a string, not {text!r:.40}")
-    return minhash.keys(text), label_of(document)
+        raise NotADocument(f"the document's text must be a string, not {text!r:.40}")
+    if isinstance(label, (list, dict)):
+        raise NotADocument(f"the document's id must be a string or a number, not {label!r:.40}")
+    return minhash.keys(text), label
 
 
 def itself(position: int, record: Any) -> Any:

@@ -42,6 +42,5 @@ class MinHash(NamedTuple):
         # Arithmetic in 32 bits is several times as fast, and this form depends on all 64.
         low, high = shingles.astype(np.uint32), (shingles >> 32).astype(np.uint32)
         terms = (self.factors[:, None] * low + high).min(axis=1) * self.weights
-        return [
-            int(terms[at : at + self.rows].sum() >> 1) for at in range(0, len(terms), self.rows)
-        ]
+        starts = range(0, len(terms), self.rows)
+        return [int(terms[at : at + self.rows].sum().astype(np.int64)) for at in starts]

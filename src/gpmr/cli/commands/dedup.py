@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import json
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
@@ -12,12 +14,13 @@ import click
 
 import gpmr
 from gpmr import apps
-from gpmr.apps._dedup import without
+from gpmr.apps._dedup import NotADocument, without
 from gpmr.cli import options, printing
 from gpmr.cli.folder_output import CODECS, check_folder
 from gpmr.cli.input_formats import common_format
 from gpmr.io.fs import paths as fs_paths
 from gpmr.io.write import formats
+from gpmr.model.sources import Location
 from gpmr.model.support.urls import without_query
 from gpmr.results.folders.files import FileFormat
 from gpmr.results.folders.line_files import PlainTextFiles
@@ -67,7 +70,7 @@ def dedup(
     check_folder(folder, mode, format, paths)
     records, documents = _read(paths, format, job.encoding)
     listing, progress = replace(job, output=removed), sys.stderr.isatty()
-    with listing.engine() as engine:
+    with listing.engine() as engine, _without_tracebacks(format):
         found = apps.dedup(
             documents, text=text_field, label=id_field, engine=engine, progress=progress, **minhash
         )
@@ -85,11 +88,24 @@ def parsed(line: str) -> Any:
         return json.loads(line)
     except json.JSONDecodeError as error:
         problem = f"{error.msg} (character {error.pos + 1})"
-        raise ValueError(f"the line is not one whole JSON document: {problem}") from None
+        raise NotADocument(f"the line is not one whole JSON document: {problem}") from None
 
 
 def is_filled(line: str) -> bool:
     return bool(line.strip(" \t\r"))
+
+
+@contextmanager
+def _without_tracebacks(format: str) -> Iterator[None]:
+    """Report a bad document by its place alone, since no function of the user's has failed."""
+    try:
+        yield
+    except gpmr.RecordError as error:
+        if not isinstance(error.__cause__, NotADocument):
+            raise
+        unit = "row" if format == "parquet" else "line"
+        place = f"{Location(error.file)}, {unit} {error.line}"
+        raise gpmr.InputError(f"{place}: {error.__cause__}") from None
 
 
 def _read(paths: list[str], format: str, encoding: str | None) -> tuple[gpmr.Dataset, gpmr.Dataset]:
