@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from xml.etree import ElementTree
 
 import pyarrow as pa
@@ -11,17 +12,17 @@ import pytest
 import gpmr
 from benchmarks import __main__ as command
 from benchmarks import chart
-from benchmarks.harness import checks, data, tables
+from benchmarks.baselines import corpus_peers
+from benchmarks.harness import checks, data, documents, tables
 from benchmarks.harness.rows import Row, Run, Time
-from benchmarks.suites import growth_cases, interpreted
+from benchmarks.suites import corpus_mappers, growth_cases, interpreted
 from gpmr import apps
 
 pytestmark = pytest.mark.benchmarks
 
 
 def test_a_run_checks_its_answers_and_can_be_shown_again(pytestconfig, tmp_path):
-    # The last three build large programs, and share all but their jobs with the parts that run.
-    slow = {"growth", "join", "streaming", "rules", "minhash", "cleaning"}
+    slow = {"growth", "join", "streaming", "rules", "minhash", "dedup", "cleaning"}  # even if tiny
     saved, parts = tmp_path / "run.json", sorted(command.PARTS.keys() - slow)
     options = ["--scale", "0.0001", "--repeats", "1", "--save", saved, "--only", *parts]
     done = subprocess.run(
@@ -78,8 +79,20 @@ def test_every_app_has_an_input_that_grows():
 def test_a_growing_input_gets_the_right_answer(app, tmp_path):
     (folder := tmp_path / "input").mkdir()
     case = growth_cases.CASES[app](growth_cases.InputMaker(folder, 0.0001, 10))
-    with gpmr.Engine("cpu") as engine:
+    with gpmr.Engine("python" if app == "dedup" else "cpu") as engine:  # which has many programs
         assert case.is_right(case.run(engine))
+
+
+def test_the_plain_loop_finds_the_planted_copies_and_the_check_can_fail(tmp_path):
+    corpus = documents.corpus(tmp_path / "in", 2_000_000, gzip=True)
+    with ThreadPoolExecutor(1) as pool:
+        corpus_peers.dedup_in_cpython(pool, None, corpus.path, tmp_path / "out")
+    kept = list(corpus_peers.documents_in(*data.files_in(tmp_path / "out")))
+    ids = set(range(len(corpus.originals)))
+    assert corpus.finds_planted_pairs(list(ids - {document["id"] for document in kept}))
+    assert not corpus.finds_planted_pairs([])
+    assert not corpus.finds_planted_pairs(list(ids))
+    assert corpus_mappers.minhash_in_loops(kept[0]) == corpus_mappers.minhash_in_numpy(kept[0])
 
 
 def test_a_stopped_peer_is_not_the_fastest_and_bounds_its_ratio():
