@@ -6,13 +6,15 @@ Each takes a pool of warm processes, and a folder with a file of JSON Lines for 
 from __future__ import annotations
 
 import json
+import multiprocessing
 import os
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor
+from concurrent.futures import Executor, ProcessPoolExecutor
 from functools import partial
-from itertools import accumulate, chain, islice, repeat
+from importlib import import_module
+from itertools import accumulate, chain, repeat
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +27,13 @@ from gpmr.apps._minhash import MinHash
 
 Cleaner = Callable[[Any], Iterable[Any]]
 
-_RENSA_BATCH = 16  # documents whose shingles stay in the cache
+
+def warm_pool(count: int, modules: list[str]) -> Executor:
+    """Return a pool whose processes have all started, and have imported the modules."""
+    context = multiprocessing.get_context("spawn")
+    pool = ProcessPoolExecutor(count, context, _start, (context.Barrier(count), modules))
+    list(pool.map(int, range(count)))
+    return pool
 
 
 def documents_in(file: Path) -> Iterator[Any]:
@@ -75,19 +83,27 @@ def dedup_in_datatrove(pool: Executor, folder: Path, out: Path) -> None:
         list(pool.map(partial(_datatrove, stage, folder, out), range(tasks), repeat(tasks)))
 
 
+def _start(barrier: Any, modules: list[str]) -> None:
+    os.environ |= {"RAYON_NUM_THREADS": "1", "TQDM_DISABLE": "1"}  # each core has a process
+    for module in modules:
+        import_module(module)
+    barrier.wait()
+
+
 def _sums_of_file(mapper: Any, file: Path) -> Counter[Any]:
     return sums(mapper, documents_in(file))
 
 
 def _rensa(shingles: Callable[[str], list[str]], hashes: int, file: Path) -> float:
-    os.environ["RAYON_NUM_THREADS"] = "1"  # each core has a process
     from rensa import RMinHash
 
-    seconds, sets = 0.0, (shingles(document["text"]) for document in documents_in(file))
-    while batch := list(islice(sets, _RENSA_BATCH)):
-        began = time.perf_counter()
-        RMinHash.digest_matrix_from_token_sets(batch, hashes, 0)
-        seconds += time.perf_counter() - began
+    seconds = 0.0
+    for document in documents_in(file):  # its calls that take a batch are no faster
+        tokens, began = shingles(document["text"]), time.thread_time()
+        signature = RMinHash(hashes, 0)
+        signature.update(tokens)
+        signature.digest()
+        seconds += time.thread_time() - began
     return seconds
 
 
@@ -129,7 +145,6 @@ def _write_chosen(stored: Path, choices: list[bool]) -> None:
 
 
 def _datatrove(stage: int, folder: Path, out: Path, rank: int, tasks: int) -> None:
-    os.environ["TQDM_DISABLE"] = "1"
     from datatrove.pipeline.dedup import minhash
     from datatrove.pipeline.readers import JsonlReader
     from datatrove.pipeline.writers import JsonlWriter

@@ -23,7 +23,7 @@ from isal import igzip
 
 import gpmr
 from benchmarks.baselines import corpus_peers, floors
-from benchmarks.harness import data, documents, processes
+from benchmarks.harness import data, documents
 from benchmarks.harness.bench import Bench
 from benchmarks.harness.checks import CheckFailed, require
 from benchmarks.harness.rows import Row, Time, duration
@@ -38,6 +38,8 @@ _TEXT_BYTES, _MIN_TEXT_BYTES = 2e9, 200_000
 _SAMPLE_SHARE = 1 / 32  # at most; its documents are a power of two
 _FEW_DOCUMENTS = 32  # those that are checked where CPython gets through 0.2 MB/s
 _MAX_INTERPRETED = 0.001
+_PEERS = {"rensa": "rensa", "datatrove": "datatrove.pipeline.dedup"}
+"""The module of each that takes time to import."""
 
 Job = Callable[[Path, gpmr.Engine], Any]
 Writer = Callable[[Path, Path, gpmr.Engine], Iterable[gpmr.Report]]
@@ -105,7 +107,10 @@ def rules(bench: Bench) -> None:
 
 
 def minhash(bench: Bench) -> None:
-    """Time MinHash signatures in three forms. The floor of the cheap ones is rensa's own part."""
+    """Time MinHash signatures in four forms, the slower two on a quarter of the input.
+
+    The peer parses and shingles in CPython and then calls rensa. The CPU's floor is that call.
+    """
     with _generated(bench) as given:
         in_loops, sums = _sums(given, "MinHash as plain loops", mappers.minhash_in_loops)
         in_numpy, found = _sums(given, "MinHash as NumPy", mappers.minhash_in_numpy)
@@ -126,11 +131,14 @@ def minhash(bench: Bench) -> None:
                     row.floor = alone
     (bench.folder / "input").unlink()
     with _generated(bench, "quarter", _TEXT_BYTES / 4) as given:
-        mapper = mappers.minhash_modulo_a_prime
-        rows, found = _sums(given, "MinHash as plain loops, `% (2**61 - 1)`", mapper)
-        first = islice(corpus_peers.documents_in(given.corpus.path), _FEW_DOCUMENTS)
-        require(corpus_peers.sums(mapper, first).items() <= found.items(), "MinHash modulo a prime")
-        _aim_to_beat_the_cpu(rows, 8)
+        first = list(islice(corpus_peers.documents_in(given.corpus.path), _FEW_DOCUMENTS))
+        for work, mapper in [
+            ("MinHash as `for` statements", mappers.minhash_in_statements),
+            ("MinHash as plain loops, `% (2**61 - 1)`", mappers.minhash_modulo_a_prime),
+        ]:
+            rows, found = _sums(given, work, mapper)
+            require(corpus_peers.sums(mapper, first).items() <= found.items(), work)
+            _aim_to_beat_the_cpu(rows, 8)
 
 
 def dedup(bench: Bench) -> None:
@@ -172,7 +180,8 @@ def _generated(
     lines = list(islice(_lines(path, igzip.open if gzip else open), wanted))
     sample = _dealt(lines, bench.folder / f"{name}-sample", cores, gzip)
     few = _dealt(lines[:cores], bench.folder / f"{name}-few", cores, gzip)
-    with processes.fresh_pool(cores) as pool:
+    modules = [mappers.__name__, *(m for name, m in _PEERS.items() if find_spec(name))]
+    with corpus_peers.warm_pool(cores, modules) as pool:
         yield Documents(bench, corpus, sample, sum(map(len, lines)) / corpus.size, few, pool)
 
 

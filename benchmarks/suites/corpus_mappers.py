@@ -40,6 +40,12 @@ def shingles(text: str) -> list[str]:
 
 
 def minhash_in_loops(document: Any) -> tuple[int, int]:
+    hashes = _hashes(document)
+    signature = [min((a * h + b) & _MASK for h in hashes) for a, b in _PERMUTATIONS]
+    return _group(document), sum(signature)
+
+
+def minhash_in_statements(document: Any) -> tuple[int, int]:
     hashes, signature = _hashes(document), []
     for a, b in _PERMUTATIONS:
         least = _MASK
