@@ -5,9 +5,9 @@ import random
 
 import numpy as np
 import pytest
-import zstandard
 
 import gpmr
+from benchmarks.baselines.corpus_peers import documents_in
 from benchmarks.harness import documents
 from examples import clean_corpus
 from gpmr import apps
@@ -155,16 +155,15 @@ def test_a_bad_argument_is_named(wrong):
 
 def test_the_example_cleans_as_cpython_does_and_then_removes_duplicates(compiled, tmp_path):
     path = documents.corpus(tmp_path / "corpus.jsonl", 500_000).path
-    records = map(json.loads, path.read_text("utf-8").splitlines())
+    records = documents_in(path)
     cleaned = [document for record in records for document in clean_corpus.clean(record)]
     firsts = firsts_of(MINHASH.keys(document["text"]) for document in cleaned)
     with strictly():
         cleaning, *_ = clean_corpus.clean_corpus(path, tmp_path / "out", compiled)
     assert len(cleaning.counters) > 5
     assert firsts
-    (written,) = (tmp_path / "out").glob("*.jsonl.zst")
-    with zstandard.open(written, "rt", encoding="utf-8") as lines:
-        assert list(map(json.loads, lines)) == survivors(cleaned, firsts)
+    written = map(documents_in, sorted((tmp_path / "out").glob("*.jsonl.zst")))
+    assert [document for file in written for document in file] == survivors(cleaned, firsts)
 
 
 def prose(words, ending=" "):
