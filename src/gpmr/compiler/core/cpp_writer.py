@@ -33,6 +33,7 @@ from gpmr.model.types import Tuple, Type, Union
 _MAX_NAMES = 200_000  # more allows larger functions, and stops runaway inlining later
 _POINTER_FREE = re.compile(r"bool|int|i64|[iu](8|16|32)|float|double|Vector<.*>|Divisor")
 """The C++ types that cannot refer to scratch space. A `u64` often is an address."""
+_ZEROING = re.compile(r"(t\d+) = \{\};")
 
 
 def holds_pointers(type_: Type) -> bool:
@@ -184,5 +185,9 @@ class CppWriter(ABC):
     def _with_declarations(self) -> list[str]:
         """Return the lines, after the declarations of the variables that they use."""
         body = with_releases([item for item in self._lines if not callable(item)], self._declared)
-        used = set(re.findall(r"\w+", "\n".join(body)))
+        zeroed = [(found := _ZEROING.fullmatch(line)) and found[1] for line in body]
+        rest = (line for line, name in zip(body, zeroed, strict=True) if not name)
+        used = set(re.findall(r"\w+", "\n".join(rest)))
+        # The header that has an unused variable's type may not be included.
+        body = [line for line, name in zip(body, zeroed, strict=True) if not name or name in used]
         return [f"{v.cpp} {name}{{}};" for name, v in self._declared.items() if name in used] + body
