@@ -12,6 +12,7 @@ from hypothesis import HealthCheck, settings
 import gpmr
 from gpmr.builds import toolchains
 from gpmr.devices import discovery
+from tests.builds import cheap_builds
 
 settings.register_profile(
     "seeded",
@@ -33,9 +34,17 @@ def pytest_addoption(parser):
         help="run only the tests of the shared engines, and give those two workers",
     )
     parser.addoption(
+        "--optimize",
+        choices=["all", "marked", "none"],
+        default="all",
+        help="which tests' builds for the CPU to optimize; the others take a third of the time",
+    )
+    parser.addoption(
         "--no-optimize",
-        action="store_true",
-        help="build for the CPU with -O0, which takes half the time",
+        action="store_const",
+        const="none",
+        dest="optimize",
+        help="the same as --optimize none",
     )
 
 
@@ -53,9 +62,8 @@ def pytest_configure(config):
     # A full collection walks every test and cached program, and the usual ones take a tenth of the
     # suite's time.
     gc.set_threshold(*gc.get_threshold()[:2], 1000)
-    if config.getoption("no_optimize"):
-        # The empty macro turns off the kernels' forced inlining, which g++ does even at -O0.
-        toolchains._CPU_FLAGS += ["-O0", "-Dalways_inline="]
+    if config.getoption("optimize") != "all" and (compiler := toolchains.cpu_compiler()):
+        os.environ["CXX"] = cheap_builds.unoptimized(compiler)  # which also reaches other processes
 
 
 def pytest_report_header():
@@ -73,18 +81,34 @@ def pytest_terminal_summary(terminalreporter):
 
 @pytest.fixture(scope="session", autouse=True)
 def build_for_a_gpu_too():
-    """Have NVRTC check every program that a test builds for the CPU, if there is no GPU."""
-    options = [] if os.environ.get("GPMR_TEST_CUBINS") else ["--fdevice-syntax-only"]
+    """Have NVRTC check the programs that tests build for the CPU, if there is no GPU."""
     build = toolchains.build_for_cpu
 
     def build_both(source, compiler):
-        if '"cpu/' not in source:
-            toolchains.build_for_cuda(source, 90, *options)
+        if '"cpu/' not in source and os.environ.get("GPMR_TEST_CUBINS"):
+            toolchains.build_for_cuda(source, 90)
+        elif '"cpu/' not in source:
+            cheap_builds.check_for_a_gpu(source)
         return build(source, compiler)
 
     with pytest.MonkeyPatch.context() as patch:
         if "cuda" not in COMPILED and find_spec("cupy"):
             patch.setattr(toolchains, "build_for_cpu", build_both)
+        yield
+
+
+@pytest.fixture(autouse=True)
+def optimize_if_marked(request):
+    """Under `--optimize marked`, optimize a marked test's programs, and the fixed kernels."""
+    build, is_marked = toolchains.build_for_cpu, request.node.get_closest_marker("optimized")
+
+    def build_as_marked(source, compiler):
+        optimizes = is_marked or "struct Job" not in source
+        return build(source, cheap_builds.optimized(compiler) if optimizes else compiler)
+
+    with pytest.MonkeyPatch.context() as patch:
+        if request.config.getoption("optimize") == "marked":
+            patch.setattr(toolchains, "build_for_cpu", build_as_marked)
         yield
 
 

@@ -11,7 +11,7 @@ from gpmr import apps
 from tests.helpers.commands import invoke
 from tests.helpers.plain import check, lines_of
 
-pytestmark = pytest.mark.large
+pytestmark = [pytest.mark.large, pytest.mark.optimized]
 
 
 def command_rows(*arguments):

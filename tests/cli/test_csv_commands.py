@@ -69,7 +69,7 @@ def test_stats_warns_of_a_last_row_that_may_be_a_total(write, top):
 )
 def test_flags_settle_what_the_options_of_read_csv_do(write, name, text, flags, expected):
     warnings.simplefilter("error", gpmr.InputWarning)
-    assert command(name, write(text), *flags, "--device", "python") == expected
+    assert command(name, write(text), *flags, "--device", "cpu") == expected
 
 
 def test_only_some_files_have_a_header(write):
@@ -104,4 +104,4 @@ def test_files_with_their_columns_in_another_order(write):
 )
 def test_what_is_unclear_is_refused(write, name, text, message):
     with pytest.raises(gpmr.InputError, match=message):
-        command(name, write(text), "--device", "python")
+        command(name, write(text), "--device", "cpu")

@@ -7,9 +7,10 @@ from itertools import islice
 import pytest
 
 from gpmr.builds import toolchains
+from tests.builds import cheap_builds
 from tests.helpers.program_batches import Batch
 
-pytestmark = pytest.mark.large
+pytestmark = [pytest.mark.large, pytest.mark.optimized]
 LONG_RUN = int(os.environ.get("GPMR_TEST_PROGRAMS", "0"))
 PER_BATCH = 20
 BATCHES = math.ceil(LONG_RUN / PER_BATCH) or 3
@@ -31,7 +32,9 @@ def test_effects_come_in_order(
     if compiled_device == "cuda" and number and not LONG_RUN:
         pytest.skip("NVRTC takes half a minute for a batch; set GPMR_TEST_PROGRAMS for more")
     if number % 8:  # optimising takes three quarters of a build, so only some batches have it
-        monkeypatch.setattr(toolchains, "_CPU_FLAGS", [*toolchains._CPU_FLAGS, "-O0"])
+        monkeypatch.setattr(
+            toolchains, "_CPU_FLAGS", [*toolchains._CPU_FLAGS, *cheap_builds.UNOPTIMIZED]
+        )
     tried = range(number * SEEDS_PER_BATCH, (number + 1) * SEEDS_PER_BATCH)
     seeds = list(islice((seed for seed in tried if Batch([seed], tmp_path).compiles()), PER_BATCH))
     assert len(seeds) == PER_BATCH, "the compiler refuses too many functions"

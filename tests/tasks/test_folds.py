@@ -77,6 +77,7 @@ def test_sums_do_not_wrap(engine):
 
 
 @pytest.mark.large
+@pytest.mark.optimized
 def test_more_than_32_bits_of_pairs(compiled):
     def ones(n):
         for _ in range(2**14 + (n == 0)):

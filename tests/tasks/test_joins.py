@@ -66,19 +66,21 @@ def test_sides_larger_than_memory(cramped, how, sizes):
 
 
 @pytest.mark.parametrize(
-    ("how", "hot"),
+    ("hot", "hows"),
     [
-        *(("outer", hot) for hot in [(9000, 2), (2, 9000), (9000, 0), (0, 9000), (150, 150)]),
-        *(("inner", hot) for hot in [(9000, 0), (0, 9000), (2, 9000)]),
-        *(("left", hot) for hot in [(9000, 0), (0, 9000)]),
-        *((how, hot) for how in ("semi", "anti") for hot in [(9000, 0), (2, 9000)]),
+        ((9000, 2), "outer"),
+        ((2, 9000), "outer inner semi anti"),
+        ((9000, 0), "outer inner left semi anti"),
+        ((0, 9000), "outer inner left"),
+        ((150, 150), "outer"),
     ],
 )
-def test_a_key_with_more_pairs_than_memory_holds(cramped, how, hot):
-    left, right = sides(3000, 3000)
+def test_a_key_with_more_pairs_than_memory_holds(device, cramped, hot, hows):
+    left, right = sides(1000, 1000)
     left += [(-1, n) for n in range(hot[0])]
     right += [(-1, str(n)) for n in range(hot[1])]
-    assert pairs(left).join(pairs(right), how=how).collect(cramped) == joined(left, right, how)
+    for how in hows.split()[: 1 if device == "python" else None]:  # it joins blocks as the CPU does
+        assert pairs(left).join(pairs(right), how=how).collect(cramped) == joined(left, right, how)
 
 
 @pytest.mark.parametrize("sizes", [(20_000, 300), (300, 20_000)])

@@ -110,6 +110,7 @@ def test_one_record_gives_more_than_fits(cramped):
 
 
 @pytest.mark.large
+@pytest.mark.optimized
 def test_a_hundred_million_values_under_one_key(compiled_device):
     def add(total, value):
         return total + value
@@ -120,6 +121,7 @@ def test_a_hundred_million_values_under_one_key(compiled_device):
 
 
 @pytest.mark.large
+@pytest.mark.optimized
 def test_more_than_32_bits_of_records(compiled):
     ones = gpmr.from_array(np.broadcast_to(np.uint8(1), 2**32 + 1)).map(lambda x: (None, x))
     result = expect(ones.reduce((gpmr.Count(), gpmr.Sum())), compiled, [(None, (2**32 + 1,) * 2)])
