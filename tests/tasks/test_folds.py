@@ -219,18 +219,6 @@ def test_more_hand_backs_than_one_launch_can_note(compiled_device, write):
         check(engine, lines, mapper, dataset=gpmr.read_text(write("\n".join(lines))))
 
 
-def test_a_record_that_outgrows_all_scratch_space(compiled_device, monkeypatch):
-    def mapper(text):
-        for _ in range(500):
-            yield text.upper()[:2], 1
-
-    with gpmr.Engine(compiled_device) as engine:
-        monkeypatch.setattr(engine._resources.device.space, "largest_pool", 1 << 20)
-        assert check(engine, ["ab" * 5000, "cd"], mapper).interpreted == 1
-        result = gpmr.from_items(["ab" * 5000, "cd"]).map(mapper).run(engine)
-        assert (len(result), result.report.interpreted) == (1000, 1)
-
-
 @pytest.mark.one_worker
 @pytest.mark.parametrize("keys", [1, 2, 9, 150, 5000])
 def test_any_number_of_keys_carries_between_words(compiled, keys):

@@ -29,7 +29,6 @@ class CpuSpace(NativeSpace):
     """Host memory, with kernels that a C++ compiler builds and the calling thread runs."""
 
     name = "cpu"
-    largest_pool = 2 << 30
     team_bits = 0
     threads = 1
 
@@ -87,6 +86,7 @@ class CpuDevice(CompiledDevice):
     table_bits = 13
     slot_alignment = 8
     shares_table = False
+    tier = "cpu"
 
     def __init__(self, compiler: list[str], max_workers: int | None) -> None:
         super().__init__()

@@ -12,7 +12,7 @@ from importlib.util import find_spec
 
 from gpmr.builds import toolchains
 from gpmr.devices import nvidia
-from gpmr.devices.base.device import Device
+from gpmr.devices.base.launch import CompiledDevice
 from gpmr.devices.cpu import CpuDevice
 from gpmr.devices.nvidia import driver_version
 from gpmr.model.errors import DeviceError, UsageError
@@ -145,7 +145,7 @@ def resolve(wanted: list[str]) -> list[str]:
     return names
 
 
-def create(name: str, max_workers: int | None, sharers: int = 1) -> Device | None:
+def create(name: str, max_workers: int | None, sharers: int = 1) -> CompiledDevice | None:
     """Return a compiled device, or None for the CPU of a machine without a C++ compiler.
 
     `sharers` is the number of workers that use the same GPU.

@@ -182,6 +182,7 @@ class Run(ABC):
         if stats.metrics.retries:
             self.trace.retries["a read failed, or a Python worker died"] += stats.metrics.retries
         self.trace.hand_backs, self.trace.title = stats.metrics.reasons, _title(inputs, last)
+        self.trace.to_cores = stats.metrics.to_cores
         self._finished.append((stats, self.trace.cut()))
         _warn_of_hand_backs(stats.metrics)
         return result
@@ -277,6 +278,7 @@ def _report(stats: StepStats, trace: Trace) -> Report:
         retries=trace.retries.total(),
         backups=trace.backups,
         resumed=trace.resumed,
+        tiers=metrics.tiers(),
         seconds=seconds,
         stages=stages,
         work=work,

@@ -411,7 +411,7 @@ def _each_wrapped(
 
 
 @dataclass
-class _PreloadedSplit(Split):
+class PreloadedSplit(Split):
     """A split that travels to another process as its chunk."""
 
     chunk: Chunk
@@ -423,7 +423,7 @@ class _PreloadedSplit(Split):
 
 def pickle_as_loaded(split: Split, chunk: Chunk | None = None) -> tuple[Any, ...]:
     """Return the `__reduce__` value for a split that a Python worker could not load for itself."""
-    return _PreloadedSplit, (chunk or split.load(allocate), split.size)
+    return PreloadedSplit, (chunk or split.load(allocate), split.size)
 
 
 @frozen

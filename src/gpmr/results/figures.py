@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from gpmr.model.outcomes.skips import MAX_SKIPS
 from gpmr.results.trace import Trace
@@ -29,6 +30,7 @@ class Figures:
     retries: int = 0
     backups: int = 0
     resumed: int = 0
+    tiers: dict[str, int] = field(default_factory=dict)
     seconds: float
     stages: dict[str, float]
     work: float
@@ -49,6 +51,20 @@ class Figures:
         """The first 1,000 that were `skipped`: by step, records in input order and then keys."""
         found = (record for step in self.steps if step._skips for record in step._skips.records)
         return tuple(islice(found, MAX_SKIPS))
+
+    @property
+    def tier_reasons(self) -> dict[str, dict[str, int]]:
+        """For "cpu" and "python", how many records a faster tier left to it, by the reason."""
+        trace = self._trace
+        return {
+            "cpu": dict(trace.to_cores.most_common()),
+            "python": dict(trace.hand_backs.most_common()),
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Fill in what a report that an earlier version pickled lacks."""
+        vars(self).update({"tiers": {}} | state)
+        vars(self._trace).setdefault("to_cores", Counter())
 
     @property
     def parallelism(self) -> float:

@@ -25,6 +25,7 @@ _HEAD = """<!doctype html>
 """
 # How every page starts. A file that starts so may be replaced without `overwrite`.
 _SIGNATURE = "".join(_HEAD.splitlines(True)[:2]).encode()
+_TIERS = {"gpu": "the GPU", "cpu": "the cores, compiled", "python": "the cores, in CPython"}
 _MAX_BARS = 20_000  # past this, neighbours are joined: less detail, but the page still opens
 _PIXEL = 1 / 1000  # of the timeline's width
 _STEP_COLUMNS = "Step", "Functions", "Strategy", "Records", "Pairs", "In CPython", "Skipped", "Time"
@@ -96,6 +97,8 @@ def _page(report: Figures) -> Iterator[str]:
         "Counters": _count_table("Counter", report.counters.items()),
         "Retries": _count_table("Reason", trace.retries.most_common())
         + (_count_table("What went wrong", failures.most_common()) if failures else ""),
+        "Tiers": _count_table("Ran on", [(_TIERS[tier], n) for tier, n in report.tiers.items()]),
+        "Passed to the cores": _count_table("Reason", trace.to_cores.most_common()),
         "Handed back to CPython": _count_table("Reason", trace.hand_backs.most_common()),
     }
     yield '<div class="panels">'

@@ -33,6 +33,8 @@ class Report(Figures):
         retries: The number of reads, tasks and steps that ran again after a failure.
         backups: The number of second attempts at tasks that were slow.
         resumed: The number of tasks that did not run, because a checkpoint had them.
+        tiers: The number of records and keys that ran on the "gpu", in compiled code on the "cpu",
+            and in "python". `tier_reasons` says why.
         seconds: The wall-clock time of `run()`.
         stages: The seconds in "read" (finding and opening the input), "compile", "map" (with
             reading the chunks, which overlaps it), "reduce" and "write" (of `output`). The rest
@@ -92,6 +94,7 @@ def combined(steps: Sequence[Report], around: Sequence[Bar] = ()) -> Report:
         retries=trace.retries.total(),
         backups=trace.backups,
         resumed=trace.resumed,
+        tiers=dict(_summed(step.tiers for step in steps)),
         seconds=trace.ended - trace.began,
         stages=stages,
         work=work,

@@ -55,6 +55,8 @@ class Trace:
     """The bytes in each range of keys, in the last shuffle between workers."""
     hand_backs: Counter[str] = field(default_factory=Counter)
     """The number of records that compiled code handed back to CPython, for each reason."""
+    to_cores: Counter[str] = field(default_factory=Counter)
+    """The number of records that a GPU passed to the cores, for each reason."""
 
     def add(self, later: Trace) -> None:
         """Extend the trace to the end of a later one."""
@@ -67,6 +69,7 @@ class Trace:
         self.moved_bytes += later.moved_bytes
         self.ranges = later.ranges or self.ranges
         self.hand_backs.update(later.hand_backs)
+        self.to_cores.update(later.to_cores)
 
     def cut(self) -> Trace:
         """Return the events so far, and carry on from now without them."""

@@ -243,10 +243,12 @@ class ShuffledStep:
         udf = udf_of(context, map_input, reducer=states.fold, plain=self._udf_options["plain"])
         with context.stage("compile"):
             try:
-                program = context.compile(compile_folding, udf, map_input.source.layout())
+                program = context.compile(compile_folding, udf, layout := map_input.source.layout())
             except NoTableState:
                 return None
-            return Accumulator(states, udf, program, auto=self._reduction.strategy is Strategy.AUTO)
+            return Accumulator(
+                states, udf, program, layout, auto=self._reduction.strategy is Strategy.AUTO
+            )
 
     def _reduce_summaries(self, folded: Blocks, names: tuple[str, ...]) -> Blocks:
         """Run a rewritten reducer on each key with the summaries that were folded for it."""

@@ -99,6 +99,22 @@ class ThreadExecutor:
     def submit_background(self, function: Callable[[], object], at_once: int) -> None:
         self._local.phase.submit_background(self._local.task, function, at_once)
 
+    def alongside(self, function: Callable[[], T]) -> Future[T]:
+        answer: Future[T] = Future()
+        local, own = self._local, dict(vars(self._local), is_lane=False)
+
+        def run() -> None:
+            vars(local).update(own)
+            try:
+                answer.set_result(function())
+            except BaseException as error:
+                answer.set_exception(error)
+            finally:
+                vars(local).clear()
+
+        threads.start(run)
+        return answer
+
 
 class _LanePhase:
     """One call of `ThreadExecutor.run`: its lanes' threads, and their calls to the main thread."""

@@ -10,6 +10,7 @@ from gpmr.compiler.core.values import NONE, Value, integer, tuple_of
 from gpmr.compiler.lib.json import reading
 from gpmr.io.text.located import FIELDS, NO_NAME
 from gpmr.model import types
+from gpmr.model.outcomes.stops import Stop
 from gpmr.model.sources import (
     JsonLines,
     Lines,
@@ -42,8 +43,7 @@ def _whole_file(e: Emitter, layout: WholeFiles) -> Value:
     """Read a file's text. The chunk starts with two packed strings for each: its text and name."""
     e.headers.add("runtime/line_locations.h")
     packed = f"load8({_DATA} + 16 * row)"
-    text = e.attempt(types.STR, "checked_text", packed, _DATA, fails="the file is not valid UTF-8")
-    e.require(f"{text.code}.size <= LONGEST_FILE", "the file is too long for one GPU thread")
+    text = _checked_text(e, packed, "file")
     if not layout.located:
         return text
     file = _file_name(e, f"load8({_DATA} + 16 * row + 8)", _DATA)
@@ -55,18 +55,18 @@ def _text_record(e: Emitter, layout: TextRecords) -> Value:
     e.headers.add("runtime/line_locations.h")
     table = e.variable("const u64*", f"(const u64*)({_DATA} + load8({_DATA}))")
     packed, name, offset, line = (f"{table}[{layout.columns} * row + {at}]" for at in range(4))
-    e.require(
-        f"text_at({packed}, {_DATA}).size <= LONGEST_FILE",
-        "the record is too long for one GPU thread",
-    )
-    text = e.attempt(
-        types.STR, "checked_text", packed, _DATA, fails="the record is not valid UTF-8"
-    )
+    text = _checked_text(e, packed, "record")
     if not layout.located:
         return text
     number = e.compute(types.INT, f"(i64){line}") if layout.has_lines else NONE
     position = e.compute(types.INT, f"(i64){offset}")
     return tuple_of([_file_name(e, name, _DATA), number, position, text], FIELDS)
+
+
+def _checked_text(e: Emitter, packed: str, unit: str) -> Value:
+    e.require(f"!is_too_long(thread.launch, {packed})", Stop.LINE_TOO_LONG)
+    fails = f"the {unit} is not valid UTF-8"
+    return e.attempt(types.STR, "checked_text", packed, _DATA, fails=fails)
 
 
 def _file_name(e: Emitter, packed: str, heap: str) -> Value:

@@ -196,7 +196,7 @@ class TableSink(PairSink):
 class RowSink(PairSink):
     """Writes each pair as a row in each of two columns.
 
-    Counts are written as pairs of str and int, by a separate launch.
+    Counts are written as pairs of str and int, apart from the others.
     """
 
     @property
@@ -229,14 +229,16 @@ class RowSink(PairSink):
         self, is_count: bool, shape: int | str, key: Value, type_: types.Type, value: Value
     ) -> None:
         """Emit the writing of a key and a value. A writer whose row is null only measures."""
-        e = self._e
+        e, again = self._e, self._e.name("again")
+        e.emit(f"{again}:;")
         keys = e.variable("Writer", f"sink.key({dynamic_keys.key(key).width(e)})")
         values = e.variable("Writer", f"sink.value({rows.width(type_)})")
         wanted = f"sink.wants({flag(is_count)})"
         e.emit(f"if (!{wanted}) {keys}.row = {values}.row = nullptr;")
         dynamic_keys.key(key).write(e, keys)
         write_rows.write(e, values, "0", type_, value)
-        e.emit(f"if ({wanted}) sink.commit({shape}, {keys}, {values});")
+        commit = f"sink.commit({flag(is_count)}, {shape}, {keys}, {values})"
+        e.emit(f"if ({wanted} && !{commit}) goto {again};")
 
 
 def _text_sizes(key: Value) -> list[str]:

@@ -13,6 +13,7 @@ from gpmr.devices.memory.host import MemorySpace
 from gpmr.model.support.frozen import frozen
 
 MIN_SIZE_BYTES = 32 << 10  # no budget or back-off makes a chunk, sorted run or table smaller
+MAX_SCRATCH_BYTES = 2 << 30
 # A small budget gets one lane for each this many bytes. With less, sorted runs are so small that
 # their number costs more than another core gains.
 _MIN_LANE_BYTES = 48 << 20
@@ -39,6 +40,8 @@ class MemoryBudget:
     """The most that may be sorted at once, or written by one launch."""
     table: int
     """The size at which a hash table stops growing."""
+    scratch: int = MAX_SCRATCH_BYTES
+    """The most scratch space for one lane."""
     kept: int = 0
     """On a GPU, how much of the sorted runs stays there, and as much again of the result."""
     bulk: int = 0
@@ -71,7 +74,7 @@ class MemoryBudget:
             return self
         sizes = {
             name: min(size, max(MIN_SIZE_BYTES, size >> 2 * times))
-            for name in ("chunk", "run", "largest", "table", "bulk", "direct")
+            for name in ("chunk", "run", "largest", "table", "scratch", "bulk", "direct")
             if (size := getattr(self, name))
         }
         lanes = max(1, self.lanes >> times)

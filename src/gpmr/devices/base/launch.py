@@ -11,12 +11,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from enum import IntEnum
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpmr.devices.base import newlines
+from gpmr.devices.base.costs import ProgramCosts
 from gpmr.devices.base.device import Device
 from gpmr.devices.memory.host import moved
 from gpmr.devices.memory.native import NO_ROWS, NativeSpace
@@ -28,20 +29,21 @@ from gpmr.model.types import NONE, Type
 FALLBACK_RECORD = np.dtype(
     [("emitted", "i8"), ("position", "i4"), ("length", "i4"), ("reason", "i4"), ("unused", "i4")]
 )
-"""The log entry for a record that compiled code did not finish."""
+"""The log entry for a record that compiled code did not finish, and an item of a list to run."""
 MAX_FALLBACKS = 1 << 16
 """A launch pauses once it has logged this many, so the log is small however many records fail."""
 MIN_POOL_BYTES = 1 << 20
 """The first size of a pool, from which a launch's threads take their scratch space."""
 _MAX_IDLE_POOL_BYTES = 64 << 20  # a larger pool is freed when its lane closes
+_MAX_COSTS = 256  # programs whose costs a device remembers
 
 
 class Mode(IntEnum):
-    """What a launch runs: a whole chunk, the rest after a pause, or some fallback records again."""
+    """What a launch runs: a whole chunk, the rest after a pause, or a list of records."""
 
     START = 0
     RESUME = 1
-    REDO = 2
+    LISTED = 2
 
 
 class Status(NamedTuple):
@@ -53,9 +55,15 @@ class Status(NamedTuple):
     records: int
     pairs: int
     blocks_done: int
+    taken: int
 
 
 STATUS_BYTES = 8 * len(Status._fields)
+
+
+def larger_pool(size: int, status: Status) -> int:
+    """Return the size to try next, after a launch has run out of a pool of `size` bytes."""
+    return max(MIN_POOL_BYTES, 2 * status.pool_used, 4 * size)
 
 
 class Launch(NamedTuple):
@@ -65,7 +73,8 @@ class Launch(NamedTuple):
     data: Any = 0
     extent: int = 0
     mode: int = Mode.START
-    redo: Any = 0
+    listed: Any = 0
+    width: int = 0
     fallbacks: Any = 0
     fallback_limit: int = MAX_FALLBACKS
     cursors: Any = 0
@@ -91,7 +100,23 @@ class DeviceChunk:
     locations: Any = Launch._field_defaults["locations"]
     """A `LineLocations`: the offset of the chunk's trailer, and what numbers its lines."""
     queue: LaunchQueue | None = None
-    """The queue that sent `data`, whose copy may still be running."""
+    """The queue of the lane that has it. Its copy of `data` may still be running."""
+    on_host: Bytes | None = None
+    """The bytes of which `data` is a copy, if the host has read them."""
+
+    @property
+    def nbytes(self) -> int:
+        """The size of its records on the device."""
+        columns = (part for part in self.columns if isinstance(part, Column))
+        return sum(column.nbytes for column in columns) if self.data is None else len(self.data)
+
+    def bytes_on_host(self, space: NativeSpace, start: int, stop: int) -> Any:
+        """Return a range of the packed bytes in host memory."""
+        if self.on_host is not None:
+            return self.on_host[start:stop]
+        if self.queue:
+            self.queue.wait()
+        return space.to_host(self.data[start:stop])
 
 
 class LaunchQueue(ABC):
@@ -144,7 +169,7 @@ class LaunchQueue(ABC):
 
     def last_status(self) -> Status:
         """Return the status of the latest call of `map`."""
-        return Status(*self._outcome.view(np.uint64).tolist())
+        return Status(*self._outcome.view(np.int64).tolist())
 
     def mirrored_buffers(self, size: int) -> tuple[Bytes, Any]:
         """Return host memory that kernels can write to, and as much on the device, both reused."""
@@ -152,14 +177,16 @@ class LaunchQueue(ABC):
             self._mirrored = self.space.shared(size), self.space.empty(size, np.uint8)
         return self._mirrored
 
-    def grow_pool(self, wanted: int) -> bool:
-        """Enlarge the scratch pool for `wanted` bytes, or return False at its limit."""
-        space, size = self.space, 0 if self.pool is None else len(self.pool)
-        if size >= space.largest_pool:
-            return False
-        size = max(MIN_POOL_BYTES, 2 * wanted, 4 * size)
-        self.pool = space.empty(min(size, space.largest_pool), np.uint8)
-        return True
+    @property
+    def pool_size(self) -> int:
+        """The size of the scratch pool in bytes."""
+        return 0 if self.pool is None else len(self.pool)
+
+    def ensure_pool(self, size: int) -> None:
+        """Make the scratch pool at least this large."""
+        if size > self.pool_size:
+            self.pool = None
+            self.pool = self.space.empty(size, np.uint8)
 
     def index_newlines(self, data: Any, size: int) -> newlines.NewlineIndex:
         """Index the newlines of a text on the device. The index is valid until the next call."""
@@ -204,9 +231,15 @@ class CompiledDevice(Device):
     """The alignment of a table's slots in bytes, as in the device's platform.h."""
     shares_table: bool
     """Whether all lanes fold into one table, or each into its own."""
+    tier: str
+    """Its name in a report's `tiers`."""
 
     def __init__(self) -> None:
         self._idle: list[LaunchQueue] = []
+        self.busy: set[LaunchQueue] = set()
+        """The queues that are lent."""
+        self.costs = lru_cache(_MAX_COSTS)(lambda source: ProgramCosts())
+        """Returns what this device has measured of the program with this source, in any run."""
 
     @abstractmethod
     def new_queue(self) -> LaunchQueue:
@@ -223,8 +256,12 @@ class CompiledDevice(Device):
                 queue = self._idle.pop()
             except IndexError:
                 queue = self.new_queue()
-            yield queue
-            if queue.pool is not None and len(queue.pool) > _MAX_IDLE_POOL_BYTES:
+            self.busy.add(queue)
+            try:
+                yield queue
+            finally:
+                self.busy.discard(queue)
+            if queue.pool_size > _MAX_IDLE_POOL_BYTES:
                 queue.pool = None
             self._idle.append(queue)
 
@@ -248,7 +285,8 @@ def upload(
         keys = NO_ROWS if layout.keys == (NONE,) else _sent(space, data.keys, layout.keys)
         values = _sent(space, data.values, layout.values)
         if isinstance(data, Block):
-            return DeviceChunk(chunk, extent, columns=(keys, values, NO_ROWS, 0), locations=placed)
+            columns = keys, values, NO_ROWS, 0
+            return DeviceChunk(chunk, extent, columns=columns, locations=placed, queue=queue)
         ordered = NO_ROWS if data.ordered is None else _sent(space, data.ordered, layout.values)
         return DeviceChunk(
             chunk, extent, columns=(keys, values, ordered, space.to_device(data.starts))
@@ -258,7 +296,8 @@ def upload(
         sent = queue.send(data, copies) if extent else None
     elif (sent := data.upload(queue)) is None:
         return upload(space, data.on_host(), layout, queue)
-    uploaded = DeviceChunk(chunk, extent, sent, queue=queue)
+    on_host = data if isinstance(data, np.ndarray) else None
+    uploaded = DeviceChunk(chunk, extent, sent, queue=queue, on_host=on_host)
     if not (layout.has_trailer and extent):
         return replace(uploaded, locations=placed)
     first_line, words = 0, Launch._field_defaults["locations"][2:]

@@ -16,12 +16,12 @@ import numpy as np
 from cupy.cuda import runtime
 
 from gpmr.devices.base.device import MIN_SIZE_BYTES, MemoryBudget
-from gpmr.devices.base.launch import CompiledDevice, LaunchQueue
+from gpmr.devices.base.launch import MIN_POOL_BYTES, CompiledDevice, LaunchQueue
 from gpmr.devices.cuda import transfer
 from gpmr.devices.cuda.memory import THREADS_PER_BLOCK, CudaSpace, space_of
 from gpmr.devices.cuda.stream import CudaStream
 from gpmr.devices.memory import copying
-from gpmr.model.sources import Bytes
+from gpmr.model.sources import PADDING, Bytes
 
 _MAP_THREADS_PER_BLOCK = 512  # as in kernels/cuda/feed.h
 _BLOCKS_PER_MULTIPROCESSOR = 2
@@ -50,6 +50,7 @@ class CudaDevice(CompiledDevice):
     table_bits = 18
     slot_alignment = 16
     shares_table = True
+    tier = "gpu"
 
     def __init__(self, index: int, max_workers: int | None, sharers: int) -> None:
         super().__init__()
@@ -83,6 +84,7 @@ class CudaDevice(CompiledDevice):
             run=run,
             largest=run,
             table=max(MIN_SIZE_BYTES, budget // 4),
+            scratch=max(MIN_POOL_BYTES, budget // (2 * lanes)),
             kept=max(0, budget - _RUN_FOOTPRINT * run) // 2,
             bulk=min(_MAX_BULK_BYTES, run // 2),
             bulk_lanes=max(1, min(_MAX_BULK_LANES, self._lanes, run // (2 * _MAX_BULK_BYTES))),
@@ -137,7 +139,7 @@ class _CudaQueue(LaunchQueue):
     def staging(self, size: int) -> Bytes:
         if size > len(self._staging):
             # Pinning is slow, so leave space for the next chunk's last line.
-            self._staging = transfer.pinned(size + size // 32)
+            self._staging = transfer.pinned(size + size // 32 + PADDING)[:-PADDING]
         return self._staging[:size]
 
     def send(self, data: Any, copies: dict[str, Any] | None) -> Any:

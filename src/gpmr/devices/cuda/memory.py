@@ -36,7 +36,6 @@ class CudaSpace(NativeSpace):
     """One GPU's memory, as CuPy arrays, with kernels that NVRTC builds."""
 
     xp = cupy
-    largest_pool = 256 << 20  # for each lane; the budget does not cover scratch space
     team_bits = 5  # a whole warp
 
     def __init__(self, index: int) -> None:

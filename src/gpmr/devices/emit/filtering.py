@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpmr.compiler.program import EmittingProgram
-from gpmr.devices.base.launch import FALLBACK_RECORD, Launch, LaunchQueue
+from gpmr.devices.base.launch import FALLBACK_RECORD, Launch, LaunchQueue, larger_pool
 from gpmr.devices.memory.host import HOST
 from gpmr.model.data import blocks, rows
 from gpmr.model.data.blocks import Block, Column
@@ -54,20 +54,21 @@ def fits(pairs: float, words: float) -> bool:
 
 
 def run(
-    queue: LaunchQueue, program: EmittingProgram, module: Any, launch: Launch
+    queue: LaunchQueue, program: EmittingProgram, module: Any, launch: Launch, max_pool: int
 ) -> Filtered | None:
-    """Filter one chunk, or return None if its pairs or its scratch space do not fit."""
+    """Filter one chunk, or return None if its pairs, a line or its scratch space do not fit."""
     space, (memory, unsorted) = queue.space, queue.mirrored_buffers(OUTPUT_BYTES)
     while True:
-        size = 0 if queue.pool is None else len(queue.pool)
+        size = queue.pool_size
         pooled = launch._replace(pool=queue.pool, pool_size=size)
         words = space.flatten((pooled, memory.ctypes.data, unsorted))
         queue.map(module, words, launch.extent, lines=True)
         status = queue.last_status()
         if not status.paused:
             break
-        if status.pool_used <= size or not queue.grow_pool(status.pool_used):
+        if status.pool_used <= size or size >= max_pool:
             return None
+        queue.ensure_pool(min(max_pool, larger_pool(size, status)))
     fallbacks = np.empty(0, FALLBACK_RECORD)
     if status.fallbacks:
         fallbacks = space.to_host(

@@ -7,9 +7,10 @@ that emits one pair of fixed size needs only the second, and one that emits few 
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from enum import IntEnum
+from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -17,8 +18,8 @@ import numpy as np
 
 from gpmr.compiler.core.values import flag
 from gpmr.compiler.program import EmittingProgram
-from gpmr.devices.base.device import Cancelled
-from gpmr.devices.base.launch import MIN_POOL_BYTES, DeviceChunk, Launch, LaunchQueue, Status
+from gpmr.devices.base.device import Cancelled, MemoryBudget
+from gpmr.devices.base.launch import DeviceChunk, Launch, LaunchQueue, Status, larger_pool
 from gpmr.devices.emit import filtering
 from gpmr.devices.memory.native import NO_ROWS, NativeSpace
 from gpmr.model import types
@@ -30,7 +31,15 @@ from gpmr.model.sources import Bytes
 _MEASURE_BYTES_PER_RECORD = 28  # three sizes and a stop reason
 _MIN_THREADS = 256  # a launch that lacks scratch space stops shedding threads at this many
 _SAMPLE_RECORDS = 4096  # measured to decide whether to filter
+_MAX_POOL_BYTES = 256 << 20  # for a launch of all threads, each of which soon takes another record
 _TOTALS = ("pairs", "key_words", "value_words")
+
+
+class NeedsList(Exception):
+    """A chunk's records from the number `first` on are too long, or need more scratch space."""
+
+    def __init__(self, first: int) -> None:
+        self.first = first
 
 
 class _Pass(IntEnum):
@@ -51,6 +60,7 @@ class _EmitStats(NamedTuple):
 
     stopped: int
     scratch_full: int
+    too_long: int
     shapes: int
     least_key: int
     greatest_key: int
@@ -82,6 +92,8 @@ class EmittedBatch:
     """The positions in their chunk of the records that stopped."""
     passed: int = 0
     """How many of `records` are lines that hold no record, such as blank ones."""
+    counters: Block = blocks.NO_PAIRS
+    """The names and amounts of the function's counters, if the same launch has found them."""
 
 
 @dataclass
@@ -100,31 +112,42 @@ class _Batch:
 class TwoPassEmitter:
     """Runs one compiled function over chunks, on one device, and yields its pairs as blocks.
 
-    No block is much larger than `limit` bytes: a record that emits more is handed back. Kernels
-    poll the byte in `cancelled`.
+    No block is much larger than the budget's `largest`: a record that emits more is handed back.
+    Kernels poll the byte in `cancelled`, and are built by `load` when first needed.
     """
 
     def __init__(
-        self, space: NativeSpace, program: EmittingProgram, limit: int, cancelled: Bytes
+        self,
+        space: NativeSpace,
+        program: EmittingProgram,
+        budget: MemoryBudget,
+        cancelled: Bytes,
+        load: Callable[[NativeSpace, str], Any] = NativeSpace.load,
     ) -> None:
         self._space = space
         self._program = program
-        self._limit = limit
+        self._limit = limit = budget.largest
+        self._max_pool = min(_MAX_POOL_BYTES, budget.scratch)
+        self._load = partial(load, space)
         self._cancelled = cancelled
         self._side = space.copy(program.side)
         self._pool_size = 0
         stored = [*program.shapes, program.value_type]
         is_fixed = len(stored) == 2 and not any(map(rows.has_heap, stored))
         self._direct = is_fixed and program.emits_once
-        self._module(direct=self._direct)
         self._is_sparse = None if limit >= filtering.OUTPUT_BYTES else False
         self._bytes_seen = 0
         self._sampling = threading.Lock()
         self._filter_source = program.with_entry("PLATFORM/filter.h")
 
+    @property
+    def is_direct(self) -> bool:
+        """Whether it still bets on one pair of fixed size per record, and so runs each once."""
+        return self._direct
+
     def _module(self, *, direct: bool) -> Any:
         choice = f"namespace gpmr {{ constexpr bool DIRECT = {flag(direct)}; }}"
-        return self._space.load(choice + "\n" + self._program.with_entry("map/emit.h"))
+        return self._load(choice + "\n" + self._program.with_entry("map/emit.h"))
 
     def run(
         self,
@@ -133,11 +156,15 @@ class TwoPassEmitter:
         traced: bool = False,
         counts: bool = False,
         without: Iterable[int] = (),
+        stop: int | None = None,
     ) -> Iterator[EmittedBatch]:
         """Yield a chunk's pairs in input order, leaving out the records numbered in `without`.
 
         With `traced`, each batch has its `counts`. With `counts`, the pairs are the names and
-        amounts of the function's counters.
+        amounts of the function's counters, for the records before the number `stop`.
+
+        Raises:
+            NeedsList: The rest of the chunk does not suit a plain launch.
         """
         queue = uploaded.queue
         may_filter = queue and not (traced or counts) and self._should_filter(queue, uploaded)
@@ -145,7 +172,7 @@ class TwoPassEmitter:
             yield emitted
             return
         whole = self._whole_chunk(uploaded, wants_counts=counts)
-        for before, after in pairwise([-1, *sorted(without), len(whole.records)]):
+        for before, after in pairwise([-1, *sorted(without), len(whole.records[:stop])]):
             yield from self._batches(replace(whole, records=range(before + 1, after)), traced)
 
     def _whole_chunk(self, uploaded: DeviceChunk, *, wants_counts: bool) -> _Batch:
@@ -181,7 +208,8 @@ class TwoPassEmitter:
             cancelled=self._cancelled.ctypes.data,
             locations=uploaded.locations,
         )
-        found = filtering.run(queue, self._program, self._space.load(self._filter_source), launch)
+        module = self._load(self._filter_source)
+        found = filtering.run(queue, self._program, module, launch, self._max_pool)
         if self._cancelled[0]:
             raise Cancelled
         if found is None:
@@ -219,7 +247,7 @@ class TwoPassEmitter:
             batch, records=batch.records[: max(1, self._limit // (8 * (key + value) or 4))]
         )
         count = len(batch.records)
-        stats = _EmitStats(0, 0, 1, ~key, key, ~value, value, count, count * key, count * value)
+        stats = _EmitStats(0, 0, 0, 1, ~key, key, ~value, value, count, count * key, count * value)
         block = self._allocate(stats, wants_counts=False)
         self._direct = not self._launch(batch, _Pass.DIRECT, range(count), block).stopped
         return EmittedBatch(block, batch.records) if self._direct else None
@@ -232,6 +260,8 @@ class TwoPassEmitter:
 
     def _in_two_passes(self, batch: _Batch, traced: bool) -> Iterator[EmittedBatch]:
         space, count, stats = self._space, len(batch.records), self._measure(batch)
+        if (stats.scratch_full or stats.too_long) and not batch.wants_counts:
+            raise NeedsList(batch.records.start)
         space.accumulate(batch.sizes)
         if _block_bytes(stats.pairs, stats.key_words, stats.value_words) > self._limit:
             yield from self._in_parts(batch, stats)
@@ -312,7 +342,8 @@ class TwoPassEmitter:
     def _launch(self, batch: _Batch, pass_: _Pass, part: range, block: Block | None) -> _EmitStats:
         """Run one pass over a part of a batch.
 
-        If scratch space runs out, start again with a larger pool, and then with fewer threads.
+        If scratch space runs out, start again with a larger pool. Records that are known to fit
+        then also get fewer threads.
         """
         space, uploaded, threads = self._space, batch.uploaded, min(len(part), self._space.threads)
         outputs = (NO_ROWS, NO_ROWS) if block is None else (block.keys, block.values)
@@ -347,17 +378,17 @@ class TwoPassEmitter:
             )
             if self._cancelled[0]:
                 raise Cancelled
-            larger = max(MIN_POOL_BYTES, 2 * status.pool_used, 4 * pool_size)
+            larger = larger_pool(pool_size, status)
             if not stats.scratch_full:
                 return stats
-            if pool_size < space.largest_pool:
-                self._pool_size = pool_size = min(larger, space.largest_pool)
+            if pool_size < self._max_pool:
+                self._pool_size = pool_size = min(larger, self._max_pool)
+            elif pass_ != _Pass.WRITE and not batch.wants_counts:
+                return stats
             elif threads > _MIN_THREADS:
                 threads //= 8
-            elif pass_ == _Pass.WRITE:  # these records were measured, so they do fit
-                pool_size = larger
             else:
-                return stats
+                pool_size = larger
 
 
 def _block_bytes(pairs: Any, key_words: Any, value_words: Any) -> Any:

@@ -32,8 +32,6 @@ NO_ROWS = FlatWords((0, 0, 0, 0))
 class NativeSpace(MemorySpace, ABC):
     """A memory space that builds and launches kernels."""
 
-    largest_pool: int
-    """The most bytes of scratch space for one launch."""
     team_bits: int
     """Up to 2 to this power threads copy one row together."""
     threads: int
@@ -67,6 +65,10 @@ class NativeSpace(MemorySpace, ABC):
     @abstractmethod
     def shared(self, size: int) -> Bytes:
         """Allocate zeroed host memory that a running kernel can also read and write."""
+
+    def has_loaded(self, source: str) -> bool:
+        """Return whether `load` would return at once."""
+        return source in self._loaded
 
     def load(self, source: str) -> Any:
         """Return the module of a source's kernels, which is built at its first use."""
@@ -145,7 +147,7 @@ class NativeSpace(MemorySpace, ABC):
         masks = self.empty(tiles, np.uint32)
         before, total = self.sums("MarkTiles", tiles, data, size, byte, masks)
         out = self.empty(total + 1, np.int64) if size else self.zeros(1, np.int64)
-        bits = min(3, self._team_bits_for(total // max(1, tiles)))
+        bits = min(3, self.team_bits_for(total // max(1, tiles)))
         self.run("ListMarks", tiles << bits, bits, masks, before, size, total, out)
         return out
 
@@ -179,13 +181,13 @@ class NativeSpace(MemorySpace, ABC):
     def words(self, column: Column, first: int, count: int) -> Any:
         if column.stride == count:
             return column.data
-        out, bits = self.empty(column.count * count, np.uint64), self._team_bits_for(count)
+        out, bits = self.empty(column.count * count, np.uint64), self.team_bits_for(count)
         self.run("TakeRows", column.count << bits, bits, column, (out, 0, count, 0), None, first)
         return out
 
     def texts(self, column: Column, field: int) -> tuple[Any, Any]:
         offsets, size = self.sums("TextSizes", column.count, column, field)
-        data, bits = self.empty(size, np.uint8), self._team_bits_for(size // max(1, column.count))
+        data, bits = self.empty(size, np.uint8), self.team_bits_for(size // max(1, column.count))
         self.run("TakeTexts", column.count << bits, bits, column, field, offsets, data)
         return data, offsets
 
@@ -197,10 +199,10 @@ class NativeSpace(MemorySpace, ABC):
         tags = None if column.tags is None else self.empty(count, np.uint32)
         data = self.empty(words, np.uint64)
         out = replace(column, count=count, data=data, offsets=offsets, base=0, tags=tags)
-        bits = self._team_bits_for(words // max(1, count))
+        bits = self.team_bits_for(words // max(1, count))
         self.run("TakeRows", count << bits, bits, column, out, order, 0)
         return out
 
-    def _team_bits_for(self, items: int) -> int:
+    def team_bits_for(self, items: int) -> int:
         """Return the power of two of the threads that share a row of that many items."""
         return min(self.team_bits, max(0, items - 1).bit_length())

@@ -23,7 +23,7 @@ from gpmr.devices.python.interpreter import LoopOutput
 from gpmr.devices.python.ordered_worker import OrderedUdf, OrderedWorker
 from gpmr.io.fs import remote
 from gpmr.model import pickles, sources
-from gpmr.model.errors import Error
+from gpmr.model.errors import Error, UsageError
 from gpmr.model.intrinsics import CounterFound
 from gpmr.model.outcomes.failures import RecordFailed
 from gpmr.model.outcomes.metrics import TaskMetrics
@@ -135,28 +135,51 @@ class PythonSession:
 
     def emit(self, udf: Udf, splits: list[Any]) -> Iterator[Emitted]:
         """Map the splits in workers, all at once, and yield each one's pairs in order."""
-        return self._run(_emit, udf, splits)
+        return self._run(emit_all, udf, splits)
+
+    def pickled_with(self, udf: Udf, chunk: sources.Chunk) -> bytes | None:
+        """Return a chunk for `run_each`, or None if it or the function cannot be sent."""
+        try:
+            with self._lock:
+                self._snapshot(udf)
+            return pickling.dumps(sources.PreloadedSplit(chunk, 1))
+        except UsageError:
+            return None
+
+    def run_each(self, udf: Udf, chunk: bytes, works: list[Callable[..., Any]]) -> Iterator[Any]:
+        """Call each `work(udf, chunk)` in a worker, all at once, and yield the results in order."""
+        return self._run_pickled(udf, [(work, chunk) for work in works])
+
+    def _snapshot(self, udf: Udf) -> Snapshot:
+        if udf not in self._udfs:
+            self._udfs[udf] = _snapshot(udf)
+        return self._udfs[udf]
 
     def _run(self, work: Callable[..., Any], udf: Udf, splits: list[Any]) -> Iterator[Any]:
-        """Yield the result of `work(udf, chunk)` for each split.
+        """Yield the result of `work(udf, chunk)` for each split."""
+        if self.is_in_order(udf):
+            return (self._run_in_order(work, udf, split) for split in splits)
+        return self._run_pickled(udf, [(work, _pickle_split(split)) for split in splits])
+
+    def _run_pickled(
+        self, udf: Udf, calls: list[tuple[Callable[..., Any], bytes]]
+    ) -> Iterator[Any]:
+        """Yield the result of each function on its pickled split.
 
         A brief snapshot is sent first, and the whole one only to a worker that lacks it.
         """
         from loky import BrokenProcessPool
 
-        if self.is_in_order(udf):
-            yield from (self._run_in_order(work, udf, split) for split in splits)
-            return
-        pickled_splits = list(map(_pickle_split, splits))
         with self._lock:
             self._check_cancelled()
-            if udf not in self._udfs:
-                self._udfs[udf] = _snapshot(udf)
-            self._running += len(pickled_splits)
-            pool, call = self._device.pool(), partial(_run_in_worker, work, self._udfs[udf])
-            brief = partial(_run_in_worker, work, self._udfs[udf].without_large_data())
-            futures = [_submit(pool, brief, pickled_split) for pickled_split in pickled_splits]
-        for pickled_split, future in zip(pickled_splits, futures, strict=True):
+            pool, whole = self._device.pool(), self._snapshot(udf)
+            self._running += len(calls)
+            brief = whole.without_large_data()
+            futures = [
+                _submit(pool, partial(_run_in_worker, work, brief), split) for work, split in calls
+            ]
+        for (work, pickled_split), future in zip(calls, futures, strict=True):
+            call = partial(_run_in_worker, work, whole)
             try:
                 if isinstance(outcome := _receive(future), NotRestored):
                     with self._lock:
@@ -257,8 +280,7 @@ def _unless_error(outcome: Any) -> Any:
 def _pickle_split(split: sources.Split) -> bytes:
     """Return a split's pickle, loaded if only this process has the means to read its files."""
     if any(path in remote.peer_files or remote.is_url(path) for path in split.files()):
-        make, arguments = sources.pickle_as_loaded(split)
-        split = make(*arguments)
+        split = sources.PreloadedSplit(split.load(sources.allocate), split.size)
     return pickling.dumps(split)
 
 
@@ -294,6 +316,10 @@ def _run_in_worker(
     return pickles.dumps((outcome, notices.drain(), logs.drain()))
 
 
-def _emit(udf: Udf, chunk: sources.Chunk) -> Emitted:
+def emit_all(
+    udf: Udf, chunk: sources.Chunk, positions: list[int] | None = None, *, lists_skips: bool = True
+) -> Emitted:
+    """Return the pairs of all of a chunk's records, or of those at `positions`."""
     metrics = TaskMetrics()
-    return Emitted(list(interpreter.emit(udf, chunk, None, metrics)), metrics)
+    outputs = interpreter.emit(udf, chunk, positions, metrics, lists_skips=lists_skips)
+    return Emitted(list(outputs), metrics)

@@ -1,7 +1,8 @@
 """Folding chunks into a hash table, until every record is folded or handed back.
 
 A launch pauses when its table or scratch space is full, or when it has logged many fallback
-records. The lane then grows what was full, runs the records that needed it again, and resumes.
+records. The lane then grows what was full, runs the records that needed it again as a list, and
+resumes.
 """
 
 from __future__ import annotations
@@ -16,16 +17,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpmr.compiler.program import FoldingProgram
-from gpmr.devices.base.device import Cancelled
-from gpmr.devices.base.launch import FALLBACK_RECORD, CompiledDevice, DeviceChunk, LaunchQueue, Mode
+from gpmr.devices.base.costs import ProgramCosts
+from gpmr.devices.base.device import Cancelled, MemoryBudget
+from gpmr.devices.base.launch import (
+    FALLBACK_RECORD,
+    CompiledDevice,
+    DeviceChunk,
+    LaunchQueue,
+    Mode,
+    Status,
+    larger_pool,
+)
+from gpmr.devices.base.listed import Grid, ListRunner
+from gpmr.devices.base.record_lists import Indices, Records
 from gpmr.devices.table.hash_table import HashTable, Slots
 from gpmr.model.outcomes.metrics import TaskMetrics
 from gpmr.model.outcomes.stops import Stop
 from gpmr.model.sources import Bytes
 
-Fallbacks = NDArray[np.void]
-
-_NO_FALLBACKS: Fallbacks = np.empty(0, FALLBACK_RECORD)
+_NO_RECORDS: Records = np.empty(0, FALLBACK_RECORD)
 # A table that reaches its limit with fewer pairs than this for each key saves too little to be
 # filled again.
 _MIN_PAIRS_PER_KEY_TO_REFILL = 4
@@ -37,10 +47,8 @@ class TableAbandoned(Exception):
 
 @dataclass
 class TablePolicy:
-    """How large a table may grow, and what happens when it is full or not worth keeping."""
+    """What happens when a table is full, or not worth keeping."""
 
-    limit: int
-    """The most bytes for one table."""
     evict: Callable[[FoldSession, Slots], None]
     """Takes the slots of a table that has reached the limit."""
     stall: Callable[[], None] | None
@@ -51,7 +59,12 @@ class FoldSession:
     """One compiled function's hash tables on one device, for one job."""
 
     def __init__(
-        self, device: CompiledDevice, program: FoldingProgram, policy: TablePolicy, cancelled: Bytes
+        self,
+        device: CompiledDevice,
+        program: FoldingProgram,
+        budget: MemoryBudget,
+        policy: TablePolicy,
+        cancelled: Bytes,
     ) -> None:
         self.device = device
         self.program = program
@@ -59,24 +72,32 @@ class FoldSession:
         self.cancelled = cancelled
         self.slot_words = 2 + program.state.words
         self.slot_words += -self.slot_words % (device.slot_alignment // 8)
+        self.lists = ListRunner(device, device.costs(program.source), budget.scratch)
+        # A plain launch's fallback records are untypical, so they have costs of their own.
+        self.reruns = ListRunner(device, ProgramCosts(), budget.scratch)
+        self.max_pool = budget.scratch
+        self._limit = budget.table
         self._tables: list[HashTable] = []
+        self._lanes: dict[LaunchQueue, FoldLane] = {}
         self._lock = threading.Lock()
         self.module = device.space.load(program.with_entry("PLATFORM/map.h"))
         self.side = device.space.copy(program.side)
 
     def lane(self, queue: LaunchQueue) -> FoldLane:
-        """Open a lane, on the shared table or on a new one of its own."""
+        """Return the lane of a queue, which has the shared table or one of its own."""
         device = self.device
         with self._lock:
-            if not (self._tables and device.shares_table):
-                sizes = self.slot_words, device.table_bits, self.policy.limit
-                self._tables.append(HashTable(device.space, self.module, *sizes))
-            return FoldLane(self, queue, self._tables[-1])
+            if queue not in self._lanes:
+                if not (self._tables and device.shares_table):
+                    sizes = self.slot_words, device.table_bits, self._limit
+                    self._tables.append(HashTable(device.space, self.module, *sizes))
+                self._lanes[queue] = FoldLane(self, queue, self._tables[-1])
+            return self._lanes[queue]
 
     def merged_tables(self) -> list[HashTable]:
         """Merge the lanes' tables into as few as the limit allows, once all lanes have closed."""
         tables = [table for table in self._tables if table.proven]
-        self._tables, merged = [], tables[:1]
+        self._tables, self._lanes, merged = [], {}, tables[:1]
         del tables[:1]
         while tables:
             if not merged[-1].absorb(table := tables.pop()):
@@ -102,72 +123,94 @@ class FoldLane:
             )
         )
 
-    def fold(self, uploaded: DeviceChunk) -> tuple[TaskMetrics, dict[int, int]]:
-        """Fold a chunk, and return its metrics and the records that are handed back.
+    def fold(self, uploaded: DeviceChunk, metrics: TaskMetrics) -> Records:
+        """Fold a chunk, add to the metrics, and return the records that stopped, in input order.
 
-        The second maps a record's position to the number of pairs and counts that it has already
-        emitted. A table that may be given up takes its first chunk alone, and raises
-        `TableAbandoned` if keys do not repeat there.
+        A table that may be given up takes its first chunk alone, and raises `TableAbandoned` if
+        keys do not repeat there.
         """
         table = self._table
-        if self._session.policy.stall is None:
-            table.proven = True
-        if not table.proven:
+        if self._session.policy.stall and table.proven is not True:
             with table.trial:  # alone, so that the table can be dropped whole
                 if table.proven is None:
                     table.proven = False
-                    outcome = self._fold(uploaded)
+                    stopped = self._fold(uploaded, metrics)
                     table.proven = True
-                    return outcome
-            if not table.proven:
-                raise TableAbandoned
-        return self._fold(uploaded)
+                    return stopped
+        self.keep_table()
+        return self._fold(uploaded, metrics)
 
-    def _fold(self, uploaded: DeviceChunk) -> tuple[TaskMetrics, dict[int, int]]:
-        metrics, handed_back = TaskMetrics(), list[Fallbacks]()
-        mode, paused = Mode.START, True
-        while paused:
-            again, paused = self._launch(uploaded, mode, _NO_FALLBACKS, metrics, handed_back)
-            while len(again):
-                again, _ = self._launch(uploaded, Mode.REDO, again, metrics, handed_back)
-            mode = Mode.RESUME
-        if not any(map(len, handed_back)):
-            return metrics, {}
-        fallbacks = np.concatenate(handed_back)
-        fallbacks = fallbacks[np.argsort(fallbacks["position"])]
-        metrics.reasons = count_reasons(self._session.program.reasons, fallbacks["reason"])
-        return metrics, dict(
-            zip(fallbacks["position"].tolist(), fallbacks["emitted"].tolist(), strict=True)
-        )
+    def keep_table(self) -> None:
+        """Commit to the table without a trial, or raise `TableAbandoned` if it has failed one."""
+        table = self._table
+        if not table.proven:
+            with table.trial:
+                table.proven = table.proven is not False
+        if not table.proven:
+            raise TableAbandoned
+
+    def fold_list(self, uploaded: DeviceChunk, records: Records, metrics: TaskMetrics) -> None:
+        """Fold some of a chunk's records, and update the entries of those that stop.
+
+        They are not counted in `metrics.records`, but any that prove blank are taken off it.
+        """
+        self.keep_table()
+        self._run_list(self._session.lists, uploaded, records, metrics)
+
+    def _fold(self, uploaded: DeviceChunk, metrics: TaskMetrics) -> Records:
+        stopped, mode, is_paused = list[Records](), Mode.START, True
+        while is_paused:
+            status, fallbacks = self._launch(uploaded, metrics, mode=mode, extent=uploaded.extent)
+            if status.fallbacks:
+                stopped.append(self._rerun(uploaded, fallbacks, metrics))
+            mode, is_paused = Mode.RESUME, bool(status.paused)
+        if not stopped:
+            return _NO_RECORDS
+        records = np.concatenate(stopped)
+        return records[np.argsort(records["position"])]
+
+    def _rerun(self, uploaded: DeviceChunk, fallbacks: Records, metrics: TaskMetrics) -> Records:
+        """Run the records that lacked space again, and return all that are still stopped."""
+        lacked = np.isin(fallbacks["reason"], (Stop.TABLE_FULL, Stop.SCRATCH_FULL))
+        again, queue = fallbacks[lacked], self._queue
+        if (again["reason"] == Stop.SCRATCH_FULL).any():  # or the launch would pause again at once
+            larger = larger_pool(queue.pool_size, queue.last_status())
+            queue.ensure_pool(min(larger, self._session.max_pool))
+        self._run_list(self._session.reruns, uploaded, again, metrics)
+        return np.concatenate([fallbacks[~lacked], again[again["reason"] != Stop.FINISHED]])
+
+    def _run_list(
+        self, runner: ListRunner, uploaded: DeviceChunk, records: Records, metrics: TaskMetrics
+    ) -> None:
+        def launch(todo: Indices, grid: Grid) -> Status:
+            listed = self._queue.space.to_device(records[todo].view(np.uint8))
+            fields = {"extent": len(todo), "listed": listed, "width": grid.width}
+            status, stopped = self._launch(uploaded, metrics, grid, mode=Mode.LISTED, **fields)
+            if len(stopped):
+                ordered = todo[np.argsort(records["position"][todo])]
+                places = np.searchsorted(records["position"][ordered], stopped["position"])
+                records[ordered[places]] = stopped
+            return status
+
+        runner.run(self._queue, records, launch)
 
     def _launch(
-        self,
-        uploaded: DeviceChunk,
-        mode: Mode,
-        redo: Fallbacks,
-        metrics: TaskMetrics,
-        handed_back: list[Fallbacks],
-    ) -> tuple[Fallbacks, bool]:
-        """Launch once, and grow whatever was full.
-
-        Return the records to run again on the device, and whether the launch paused. Those for
-        CPython are added to `handed_back`.
-        """
+        self, uploaded: DeviceChunk, metrics: TaskMetrics, grid: Grid | None = None, **fields: Any
+    ) -> tuple[Status, Records]:
+        """Launch once with these fields of a `Launch`, and grow the table if it was full."""
         session, queue, space = self._session, self._queue, self._queue.space
-        extent = len(redo) if mode == Mode.REDO else uploaded.extent
-        lines = session.program.reads_lines and mode != Mode.REDO
         with self._table.in_use() as storage:
             launch = self._common._replace(
                 table=storage.words,
                 data=uploaded.data,
-                extent=extent,
-                mode=mode,
-                redo=space.to_device(redo.view(np.uint8)) if len(redo) else 0,
                 pool=queue.pool,
-                pool_size=0 if queue.pool is None else len(queue.pool),
+                pool_size=queue.pool_size,
                 columns=uploaded.columns,
                 locations=uploaded.locations,
+                **fields,
             )
+            extent = grid.threads if grid else uploaded.extent
+            lines = session.program.reads_lines and not grid
             queue.map(session.module, space.flatten(launch), extent, lines=lines)
             status = queue.last_status()
             self._table.pairs += status.pairs
@@ -176,7 +219,7 @@ class FoldLane:
         metrics.records += status.records
         metrics.pairs += status.pairs
         if status.fallbacks == 0:
-            return _NO_FALLBACKS, False
+            return status, _NO_RECORDS
         if session.policy.stall and self._table.has_stalled(storage):
             session.policy.stall()
             if not self._table.proven:
@@ -184,15 +227,9 @@ class FoldLane:
         fallbacks = space.to_host(
             queue.launch.fallbacks[: FALLBACK_RECORD.itemsize * status.fallbacks]
         ).view(FALLBACK_RECORD)
-        again = fallbacks["reason"] == Stop.TABLE_FULL
-        if again.any():
+        if (fallbacks["reason"] == Stop.TABLE_FULL).any():
             self._table.grow(storage, self._evict)
-        scratch_full = fallbacks["reason"] == Stop.SCRATCH_FULL
-        stuck = mode == Mode.REDO and scratch_full.sum() == extent
-        if scratch_full.any() and (queue.grow_pool(status.pool_used) or not stuck):
-            again |= scratch_full
-        handed_back.append(fallbacks[~again])
-        return fallbacks[again], bool(status.paused)
+        return status, fallbacks
 
     def _evict(self, slots: Slots, pairs: int) -> None:
         policy = self._session.policy

@@ -167,6 +167,10 @@ class FileRangeChunk(CsvChunk):
     def packed(self) -> tuple[Any, int]:
         return self._rows, self._size
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Read the lines, for a Python worker that takes the rows which are handed back."""
+        return vars(self) | {"_buffer": self._buffer[:], "_rows": None}
+
     def locator(self, position: int) -> Locator:
         first = self._first
         assert isinstance(first, LineAt)

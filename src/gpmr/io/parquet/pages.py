@@ -124,6 +124,9 @@ class PageChunk(Chunk, Uploadable):
                 capacity += part.unpacked + part.unpacked // 16 + 512
         return struct.pack(f"{len(words)}q", *words), capacity
 
+    def __reduce__(self) -> Any:
+        return self.on_host().__reduce__()
+
     def prepare_records(self) -> None:
         self.on_host()
 

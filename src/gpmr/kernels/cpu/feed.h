@@ -50,8 +50,9 @@ struct RecordFeed {
 
   FN bool next(Record& record) {
     if (cursor >= launch.extent) return false;
-    if (launch.mode == REDO) {
-      record = record_of(launch.redo[cursor++]);
+    if (launch.mode == LISTED) {
+      record = record_of(launch.listed[cursor]);
+      launch.status->taken = ++cursor;
     } else if (!ReadsLines) {
       record = {cursor++, 0, false, 0};
     } else {

@@ -25,7 +25,7 @@ extern "C" int gpmr_map(const Launch* arguments, int words) {
       break;
     }
   }
-  if (launch.mode != REDO) {
+  if (launch.mode != LISTED) {
     *launch.cursors = feed.cursor;
     launch.status->records += records;
   }

@@ -78,6 +78,7 @@ FN bool any_in_warp(bool holds) { return holds; }
 
 FN KeyHead load_head(const KeyHead* head) { return *head; }
 FN u64 load_volatile(const u64* word) { return *word; }
+FN u64 peek(const u64* word) { return *(const volatile u64*)word; }
 FN void publish(u64* word, u64 value) { *word = value; }
 
 FN bool claim(u64* word, u64 marker) {
@@ -93,5 +94,8 @@ FN u64 fetch_add(u64* word, u64 amount) {
   *word += amount;
   return *word - amount;
 }
+
+FN int warp_lane() { return 0; }
+FN u64 fetch_add_once(u64* word, u64 amount) { return fetch_add(word, amount); }
 
 }  // namespace gpmr

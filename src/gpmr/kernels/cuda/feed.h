@@ -1,5 +1,5 @@
-// Feeds a warp its records, 32 at a time, from its own span of the chunk. A warp owns the lines
-// that end in its span, so no index of lines is built, and no line is too long for a tile.
+// Feeds a warp its records, 32 at a time, from a list or its own span of the chunk. A warp owns the
+// lines that end in its span, so no index of lines is built, and no line is too long for a tile.
 #pragma once
 #include "map/record.h"
 
@@ -65,11 +65,15 @@ struct RecordFeed {
   // Fetches up to 32 records, and returns their number: the warp lanes below it have one. The whole
   // warp must call this.
   FN int next(Record& record) {
+    if (launch.mode == LISTED) {
+      i64 at = take_listed(launch);
+      if (at < launch.extent) record = record_of(launch.listed[at]);
+      return __popc(__ballot_sync(WHOLE_WARP, at < launch.extent));
+    }
     if (cursor >= stop) return 0;
-    if (!ReadsLines || launch.mode == REDO) {
+    if (!ReadsLines) {
       int count = min(32, stop - cursor);
       record = {cursor + lane, 0, false, 0};
-      if (launch.mode == REDO && lane < count) record = record_of(launch.redo[cursor + lane]);
       cursor += count;
       return count;
     }

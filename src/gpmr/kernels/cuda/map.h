@@ -33,7 +33,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2) gpmr_map(const Launch l
   }
 
   add_for_warp(&launch.status->pairs, thread.pairs);
-  if (feed.lane == 0 && launch.mode != REDO) {
+  if (feed.lane == 0 && launch.mode != LISTED) {
     launch.cursors[warp] = feed.cursor;
     atomicAdd(&launch.status->records, (u64)records);
   }

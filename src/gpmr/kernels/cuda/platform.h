@@ -17,8 +17,8 @@
 
 namespace gpmr {
 
-// One thread maps a line, and past this length CPython finishes it sooner.
-constexpr int LONGEST_LINE = 1 << 18;
+// A launch lasts as long as its longest line, so it leaves longer ones than this for a list.
+constexpr int LONGEST_LINE = 1 << 16;
 constexpr int SCRATCH_WORDS = 128;
 constexpr int SLOT_ALIGNMENT = 16;
 constexpr int PREFETCH_ROWS = 0;  // other warps run while one waits for memory
@@ -103,8 +103,24 @@ FN void prefetch(const void*) {}
 FN bool any_in_warp(bool holds) { return __any_sync(WHOLE_WARP, holds); }
 
 FN u64 load_volatile(const u64* word) { return *(const volatile u64*)word; }
+
+// Reads a word that the host may change. A volatile load would do, but a loop that has one is taken
+// for a wait, whose threads must yield to each other, and a warp then stays diverged after it.
+FN u64 peek(const u64* word) {
+  u64 seen;
+  asm volatile("ld.global.L1::no_allocate.u64 %0, [%1];" : "=l"(seen) : "l"(word));
+  return seen;
+}
+
 FN bool claim(u64* word, u64 marker) { return atomicCAS(word, 0ULL, marker) == 0; }
 FN u64 fetch_add(u64* word, u64 amount) { return atomicAdd(word, amount); }
+
+FN int warp_lane() { return threadIdx.x % 32; }
+
+// Adds one amount for a whole warp, whose threads must all call it, and returns the earlier value.
+FN u64 fetch_add_once(u64* word, u64 amount) {
+  return __shfl_sync(WHOLE_WARP, warp_lane() ? 0 : atomicAdd(word, amount), 0);
+}
 
 // Returns the sum of the amounts of a whole warp, whose threads must all call it.
 FN u64 warp_total(u64 amount) {
@@ -115,7 +131,7 @@ FN u64 warp_total(u64 amount) {
 
 // Adds the amounts of a whole warp, whose threads must all call it. Atomics on one word take turns.
 FN void add_for_warp(u64* word, u64 amount) {
-  if (u64 total = warp_total(amount); total && threadIdx.x % 32 == 0) atomicAdd(word, total);
+  if (u64 total = warp_total(amount); total && warp_lane() == 0) atomicAdd(word, total);
 }
 
 FN void fetch_max(u64* word, u64 value) {

@@ -16,7 +16,7 @@ enum Pass : u64 { MEASURE, WRITE };
 // Statistics of one launch. Each field is a maximum or a set of bits; a minimum is stored as its
 // complement.
 struct EmitStats {
-  u64 stopped, scratch_full, shapes;
+  u64 stopped, scratch_full, too_long, shapes;
   u64 least_key, greatest_key, least_value, greatest_value;
 };
 
@@ -64,7 +64,8 @@ struct PairSink {
     if (pairs == 0) column.offsets[0] = 0;
   }
 
-  FN void commit(u32 shape, Writer key, Writer value) {
+  // Ends a pair. A sink returns false to have the pair written once more.
+  FN bool commit(bool, u32 shape, Writer key, Writer value) {
     key_words += key.used, value_words += value.used;
     if (!DIRECT && emit.pass == MEASURE) {
       seen.shapes |= 1ULL << shape;
@@ -75,6 +76,7 @@ struct PairSink {
       if (emit.keys.tags) emit.keys.tags[pairs] = shape;
     }
     ++pairs;
+    return true;
   }
 };
 
@@ -82,6 +84,7 @@ FN void Emit::operator()(GridStride items) const {
   u64 stack[SCRATCH_WORDS];
   ThreadState thread(launch, stack, SCRATCH_WORDS);
   PairSink sink{*this};
+  EmitSummary& all = *(EmitSummary*)launch.status;
   u64 totals[3] = {};
   bool ended = false;
   // The warp reconverges before each record, or after one branch its threads would stay diverged.
@@ -108,6 +111,7 @@ FN void Emit::operator()(GridStride items) const {
     int stop = run_record<Job>(thread, sink, record);
     sink.seen.stopped |= stop != FINISHED || (DIRECT && sink.pairs != i + 1);
     sink.seen.scratch_full |= stop == SCRATCH_FULL;
+    if (stop == LINE_TOO_LONG) fetch_max(&all.seen.too_long, 1);
     ended = stop == CANCELLED || (DIRECT && sink.seen.stopped);
     if (!DIRECT && pass == MEASURE) {
       i64 emitted[] = {sink.pairs, sink.key_words, sink.value_words};
@@ -116,7 +120,6 @@ FN void Emit::operator()(GridStride items) const {
       if (i == 0) sizes[0] = 0;
     }
   }
-  EmitSummary& all = *(EmitSummary*)launch.status;
   const EmitStats& seen = sink.seen;
   fetch_max(&all.seen.stopped, seen.stopped), fetch_max(&all.seen.scratch_full, seen.scratch_full);
   if (DIRECT || pass != MEASURE) return;

@@ -29,13 +29,14 @@ struct FilterSink {
     return {writes ? column.words + at : nullptr, width};
   }
 
-  FN void commit(u32 shape, Writer key, Writer value) {
+  FN bool commit(bool, u32 shape, Writer key, Writer value) {
     key_words += key.used, value_words += value.used;
     if (writes) {
       output.positions[pairs] = position, output.shapes[pairs] = shape;
       output.keys.ends[pairs + 1] = key_words, output.values.ends[pairs + 1] = value_words;
     }
     ++pairs;
+    return true;
   }
 
   // Claims space for the measured pairs. One word holds all three totals, so that rows lie in the
@@ -61,6 +62,7 @@ struct FilterSink {
 FN bool filter_record(ThreadState& thread, FilterOutput& output, Record record) {
   for (FilterSink sink{output, record.position};;) {
     int stop = run_record<Job>(thread, sink, record);
+    if (stop == LINE_TOO_LONG) return false;
     if (stop != FINISHED) return !sink.writes && log_fallback(thread, record, stop);
     if (sink.writes || sink.pairs == 0) return true;
     if (!sink.claim(&thread.launch.status->pairs)) return false;

@@ -23,6 +23,13 @@ FN Record record_of(const FallbackRecord& fallback) {
   return {fallback.position, fallback.length, false, fallback.emitted};
 }
 
+// Claims the next records of the launch's list for the warp, all of whose threads must call this.
+// Returns the index of this thread's, which is past the list's end if it has none.
+FN i64 take_listed(const Launch& launch) {
+  u64 first = fetch_add_once(&launch.status->taken, launch.width);
+  return warp_lane() < launch.width ? first + warp_lane() : LARGEST;
+}
+
 // Takes a line that is no record, such as a blank one, off the count. A Job may return this.
 FN int pass_over(const ThreadState& thread) {
   if (!thread.is_dry_run) fetch_add(&thread.launch.status->records, -1);
@@ -59,7 +66,7 @@ template <class Job, class Sink>
 FN int run_record(ThreadState& thread, Sink& sink, Record& record) {
   Text line{};
   if (Job::READS_LINES) {
-    if (record.length > LONGEST_LINE) return LINE_TOO_LONG;
+    if (record.length > LONGEST_LINE && thread.launch.mode != LISTED) return LINE_TOO_LONG;
     line = {thread.launch.data + record.position - record.length, record.length, record.narrow};
     line.size -= line.size > 0 && line.data[line.size - 1] == '\r';
     if (Job::DECODES && !line.narrow && !decode(line, line)) return NOT_UTF8;
@@ -77,7 +84,7 @@ FN int run_record(ThreadState& thread, Sink& sink, Record& record) {
 FN bool log_fallback(const ThreadState& thread, const Record& record, int stop) {
   u64 index = fetch_add(&thread.launch.status->fallbacks, 1);
   thread.launch.fallbacks[index] = {record.emitted, record.position, record.length, stop, 0};
-  return thread.launch.mode == REDO || (stop > CANCELLED && index < thread.launch.fallback_limit);
+  return stop > CANCELLED && index < thread.launch.fallback_limit;
 }
 
 template <class Job, class Sink>

@@ -16,8 +16,8 @@ enum Stop {
   TOO_MANY_PAIRS
 };
 
-// The log entry for a record that compiled code did not finish. The host has it run again, on the
-// device or in CPython.
+// The log entry for a record that compiled code did not finish, and an item of a list of records to
+// run.
 struct FallbackRecord {
   i64 emitted;   // pairs and counts that it has already emitted
   i32 position;  // its row, or the offset of its newline
@@ -40,6 +40,7 @@ struct Table {
 
 struct Status {
   u64 fallbacks, paused, pool_used, records, pairs, blocks_done;
+  u64 taken;  // of a list's records; it may end past their number
 };
 
 // An index of a chunk's newlines: a bit for each byte, with running counts for each tile of 64
@@ -59,14 +60,15 @@ struct LineLocations {
   Newlines newlines;
 };
 
-enum Mode { START, RESUME, REDO };
+enum Mode { START, RESUME, LISTED };
 
 struct Launch {
   Table table;
   const u8* data;
-  i64 extent;  // bytes of text, rows, or with REDO fallback records
+  i64 extent;  // bytes of text, rows, or the records of a list
   u64 mode;
-  const FallbackRecord* redo;
+  const FallbackRecord* listed;
+  u64 width;  // how many of a list's records a warp takes at a time
   FallbackRecord* fallbacks;
   u64 fallback_limit;  // a warp or thread pauses once it has logged more than this
   i32* cursors;        // where each paused
@@ -75,7 +77,7 @@ struct Launch {
   const u8* side;
   u8* pool;
   u64 pool_size;
-  const volatile u64* cancelled;
+  const u64* cancelled;
   Rows keys, values, ordered;  // the records, if they are pairs or groups
   const i64* starts;
   LineLocations locations;

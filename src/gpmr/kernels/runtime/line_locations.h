@@ -8,10 +8,6 @@
 
 namespace gpmr {
 
-// The limit on a whole file as one record. It is above that on a line because a GPU maps many files
-// at once, where CPython would take them one by one.
-constexpr int LONGEST_FILE = LONGEST_LINE < 32 << 20 ? 32 << 20 : LONGEST_LINE;
-
 struct Segment {
   enum Field { START, OFFSET, LINE, NAME, FIELDS };
 
@@ -42,6 +38,11 @@ FN i64 line_number(const LineLocations& locations, Segment segment, i64 position
   if (segment.index == 0) return locations.first_line + before;
   return segment[Segment::LINE] + before -
          lines_before(locations.newlines, segment[Segment::START]);
+}
+
+// Returns whether a whole file, or a record of several lines, must be left for a list.
+FN bool is_too_long(const Launch& launch, u64 packed) {
+  return text_at(packed, nullptr).size > LONGEST_LINE && launch.mode != LISTED;
 }
 
 // Unpacks a string and validates its UTF-8. The host has checked only whether it is ASCII.

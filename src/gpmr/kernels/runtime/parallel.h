@@ -31,6 +31,7 @@ struct Team {
   i64 bits;
 
   FN i64 row(i64 item) const { return item >> bits; }
+  FN bool leads(i64 item) const { return item == row(item) << bits; }
   FN GridStride part(i64 item, i64 size) const {
     return {item & ((1 << bits) - 1), 1LL << bits, size};
   }

@@ -48,11 +48,12 @@ struct ThreadState {
 
   // Polls the host's cancel flag. Every compiled loop calls this, so that Ctrl-C also ends an
   // infinite one.
-  FN bool cancelled() { return (++ticks & 0x3fff) == 0 && *launch.cancelled; }
+  FN bool cancelled() { return ++ticks % ROUNDS_PER_POLL == 0 && *launch.cancelled; }
 
   // Does the same for all the rounds of a loop at once.
   FN bool cancelled_before(u32 rounds) {
-    ticks = (ticks & 0x3fff) + rounds > 0x3ffe ? 0x3fff : ticks + rounds;
+    constexpr u32 LAST = ROUNDS_PER_POLL - 1;
+    ticks = ticks % ROUNDS_PER_POLL + rounds >= LAST ? LAST : ticks + rounds;
     return cancelled();
   }
 };

@@ -27,6 +27,10 @@ class TaskMetrics:
     """The input records that compiled code handed back, and on which CPython did not fail."""
     skips: list[Skip] = field(default_factory=list)
     """The first of the skipped records, in input order."""
+    compiled: Counter[str] = field(default_factory=Counter)
+    """How many records and keys compiled code finished, by the tier of their worker's device."""
+    to_cores: Counter[str] = field(default_factory=Counter)
+    """How many of those a GPU passed to the cores, by the reason."""
 
     def to_json(self) -> dict[str, Any]:
         """Return its fields as a checkpoint's journal holds them."""
@@ -36,13 +40,17 @@ class TaskMetrics:
     def from_json(cls, fields: dict[str, Any]) -> TaskMetrics:
         """Rebuild the metrics from a journal. Older checkpoints lack some fields."""
         metrics = cls(**fields)
-        metrics.counters, metrics.reasons = Counter(metrics.counters), Counter(metrics.reasons)
+        for name in ("counters", "reasons", "compiled", "to_cores"):
+            setattr(metrics, name, Counter(getattr(metrics, name)))
         metrics.skips = list(map(Skip._make, metrics.skips))
         return metrics
 
     def add(self, other: TaskMetrics) -> None:
         """Add another task's figures, keeping the skipped records that come first in the input."""
-        if other.reasons or other.counters:  # this runs for every chunk
+        for tier, count in other.compiled.items():
+            self.compiled[tier] += count
+        if other.reasons or other.counters or other.to_cores:  # this runs for every chunk
+            self.to_cores.update(other.to_cores)
             self.reasons.update(other.reasons)
             self.counters.update(other.counters)
         if other.skips:
@@ -54,6 +62,12 @@ class TaskMetrics:
         self.skipped += other.skipped
         self.spilled_bytes += other.spilled_bytes
         self.retries += other.retries
+
+    def tiers(self) -> dict[str, int]:
+        """Return how many records and keys each tier has run."""
+        moved = self.to_cores.total()
+        on_gpu, on_cpu = self.compiled["gpu"] - moved, self.compiled["cpu"] + moved
+        return {"gpu": on_gpu, "cpu": on_cpu, "python": self.interpreted}
 
     def number_skips(self, task: int) -> None:
         """Give the skipped records their task's number, by which `add` keeps them in order."""

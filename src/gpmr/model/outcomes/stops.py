@@ -18,7 +18,7 @@ class Stop(IntEnum):
 REASONS = {
     Stop.SCRATCH_FULL: "the record builds more strings or lists than there is room for",
     Stop.NOT_UTF8: "the line is not valid UTF-8",
-    Stop.LINE_TOO_LONG: "the line is too long for one GPU thread",
+    Stop.LINE_TOO_LONG: "the record or its key is too long",
     Stop.TOO_MANY_PAIRS: "one record gives more pairs than fit in memory",
 }
 """What the report says of a record that was handed back for one of these reasons."""

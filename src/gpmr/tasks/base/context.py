@@ -10,6 +10,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import field
 from typing import Any, NamedTuple, Protocol, TypeVar
@@ -99,6 +100,9 @@ class Executor(Protocol):
         This blocks while `at_once` such calls are running.
         """
 
+    def alongside(self, function: Callable[[], T]) -> Future[T]:
+        """Call a function on another thread, as a part of the current task, which waits for it."""
+
 
 @frozen
 class WorkerResources:
@@ -114,6 +118,8 @@ class WorkerResources:
     spill_dir: str | None
     keep: Allocate
     """Allocates the memory for cached chunks."""
+    cores: CompiledDevice | None = None
+    """Beside a GPU, the device that takes the records which it cannot or should not."""
     backoff: int = 0
     """The back-off level: how often memory has run out for this work."""
     resident_bytes: tuple[int, int] = 0, 0
@@ -123,6 +129,8 @@ class WorkerResources:
         """Release the devices' buffers and processes."""
         self.device.close()
         self.python.close()
+        if self.cores:
+            self.cores.close()
 
 
 @frozen
@@ -167,6 +175,7 @@ class TaskContext:
         self._spill_files: WeakSet[SpillFile] = WeakSet()
         self._cancel_flags: dict[NativeSpace, Bytes] = {}
         self._warned: set[str] = set()
+        self._builds, self._building_since = 0, 0.0
         self.is_cancelled = False
         self._lock = threading.Lock()
 
@@ -243,6 +252,33 @@ class TaskContext:
     def stage(self, name: str) -> _StageTimer:
         """Return a `with` block that times a stage, less the stages that are timed within it."""
         return _StageTimer(self, name)
+
+    @contextmanager
+    def building(self) -> Iterator[None]:
+        """Count the time in which any lane is within such a block under the stage "compile"."""
+        with self._lock:
+            self._building_since = self._building_since if self._builds else time.perf_counter()
+            self._builds += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._builds -= 1
+                if not self._builds:
+                    self.stages["compile"] += time.perf_counter() - self._building_since  # type: ignore[assignment]
+
+    def clock(self) -> float:
+        """Return seconds on a clock that stands still while any lane waits for a build."""
+        with self._lock:
+            now = self._building_since if self._builds else time.perf_counter()
+            return now - self.stages["compile"]
+
+    def load(self, space: NativeSpace, source: str) -> Any:
+        """Return the module of a source's kernels, timing its build if it needs one."""
+        if space.has_loaded(source):
+            return space.load(source)
+        with self.building():
+            return space.load(source)
 
     def compile(
         self,

@@ -11,7 +11,7 @@ import numpy as np
 
 from gpmr.compiler.program import EmittingProgram, compile_emitting
 from gpmr.devices.base.launch import CompiledDevice, DeviceChunk, upload
-from gpmr.devices.emit.two_pass import EmittedBatch, TwoPassEmitter
+from gpmr.devices.emit.two_pass import EmittedBatch
 from gpmr.devices.memory import sorting
 from gpmr.devices.memory.block_source import GroupChunk, HugeGroup, PairChunk
 from gpmr.devices.memory.host import MemorySpace, moved
@@ -25,7 +25,9 @@ from gpmr.model.outcomes.metrics import TaskMetrics
 from gpmr.model.outcomes.stops import Stop
 from gpmr.model.plan import Udf
 from gpmr.model.sources import Chunk, GroupRows, Layout, PairRows
+from gpmr.tasks.base.chunk_emitter import ChunkEmitter
 from gpmr.tasks.base.context import TaskContext
+from gpmr.tasks.base.hand_backs import HandBacks
 
 _MIN_WORKER_RECORDS = 1000  # fewer do not repay sending them to a Python worker
 _NO_FORM = "a key or value has no compiled form"
@@ -55,7 +57,8 @@ class UdfRunner:
         self._counts = counts
         self._translate = translate
         self._programs: dict[Layout, EmittingProgram | None] = {}
-        self._emitters: dict[tuple[CompiledDevice, Layout], TwoPassEmitter] = {}
+        self._emitters: dict[Layout, ChunkEmitter] = {}
+        self._hand_backs = HandBacks(context, self._python_udf)
         self._lock = threading.RLock()
 
     def program(self, layout: Layout) -> EmittingProgram | None:
@@ -68,26 +71,13 @@ class UdfRunner:
                 )
             return self._programs[layout]
 
-    def emitter(self, device: CompiledDevice, layout: Layout) -> TwoPassEmitter:
-        """Return the built kernels for a layout that has a program."""
-        with self._lock:
-            if (device, layout) not in self._emitters:
-                context, program = self._context, self.program(layout)
-                assert program is not None
-                limit, flag = (
-                    context.memory_budget(device).largest,
-                    context.cancel_flag(device.space),
-                )
-                self._emitters[device, layout] = TwoPassEmitter(device.space, program, limit, flag)
-            return self._emitters[device, layout]
-
     def __call__(self, chunk: PairChunk | GroupChunk) -> Iterator[LoopOutput]:
         """Yield the pairs of a chunk, from the context's device if the UDF compiles."""
         device, layout = self._context.device, chunk.layout
         if not chunk.size:
             return
         if self.program(layout) and isinstance(device, CompiledDevice):
-            yield from self.run_compiled(device, layout, upload(device.space, chunk, layout))
+            yield from self.run_compiled(layout, upload(device.space, chunk, layout))
             return
         if isinstance(device, CompiledDevice) and _has_objects(layout):
             self._context.add_metrics(TaskMetrics(reasons=Counter({_NO_FORM: chunk.size})))
@@ -125,7 +115,10 @@ class UdfRunner:
     def run_in_process(
         self, chunk: Chunk, positions: list[int] | None = None
     ) -> Iterator[LoopOutput]:
-        """Run in this process's CPython, on the records at `positions` or else on all."""
+        """Run in this process's CPython, on the records at `positions` or else on all.
+
+        The pairs come a batch at a time, however many one record gives.
+        """
         metrics, context, udf = TaskMetrics(), self._context, self._python_udf
         chunk.prepare_records()
         lists_skips = udf.skips and context.metrics.wants_skips(context.executor.current_task())
@@ -134,31 +127,44 @@ class UdfRunner:
             yield output
         self._add_metrics(metrics)
 
-    def run_compiled(
-        self, device: CompiledDevice, layout: Layout, uploaded: DeviceChunk
-    ) -> Iterator[LoopOutput]:
+    def run_compiled(self, layout: Layout, uploaded: DeviceChunk) -> Iterator[LoopOutput]:
         """Run the program on an uploaded chunk, and CPython on the records that it hands back."""
-        emitter, program = self.emitter(device, layout), self.program(layout)
-        assert program is not None
-        metrics, whole_in_python = TaskMetrics(), set[int]()
-        for batch in emitter.run(uploaded, traced=self._udf.traced):
+        program, metrics, traced = self.program(layout), TaskMetrics(), self._udf.traced
+        space, device = self._context.space, self._context.device
+        assert program is not None and isinstance(device, CompiledDevice)
+        with self._lock:
+            if layout not in self._emitters:
+                self._emitters[layout] = ChunkEmitter(self._context, self._udf, program, layout)
+        for batch in self._emitters[layout].run(uploaded, counts=self._counts):
             metrics.records += len(batch.records) - batch.passed
             metrics.pairs += len(batch.block)
-            if batch.stops is None:
-                yield LoopOutput(batch.block, _owners(batch) if self._udf.traced else None)
-                continue
-            metrics.reasons += count_reasons(program.reasons, batch.stops[batch.stops != 0])
-            outputs = self.run_in_process(uploaded.chunk, batch.positions.tolist())
-            if batch.stops[0] == Stop.TOO_MANY_PAIRS:
-                whole_in_python.add(batch.records.start)
-            if len(batch.block):
-                yield _interleaved(device.space, batch, list(outputs), traced=self._udf.traced)
-            else:
-                yield from outputs
-        if program.counts and self._counts:
-            for batch in emitter.run(uploaded, counts=True, without=whole_in_python):
-                metrics.counters.update(_counter_totals(device.space, batch.block))
+            if len(batch.counters):
+                metrics.counters.update(_counter_totals(space, batch.counters))
+            if batch.stops is not None:
+                metrics.reasons += count_reasons(program.reasons, batch.stops[batch.stops != 0])
+                yield from self._with_handed_back(uploaded, batch)
+            elif batch.records:
+                yield LoopOutput(batch.block, _owners(batch) if traced else None)
+        if self._udf.label is None:
+            metrics.compiled[device.tier] = metrics.records - metrics.reasons.total()
         self._add_metrics(metrics)
+
+    def _with_handed_back(self, uploaded: DeviceChunk, batch: EmittedBatch) -> Iterator[LoopOutput]:
+        """Yield a batch's pairs, with those that CPython gives for the records that stopped."""
+        positions = batch.positions.tolist()
+        if Stop.TOO_MANY_PAIRS in batch.stops:  # such a record is a batch of its own
+            outputs = self.run_in_process(uploaded.chunk, positions)
+        else:
+            outputs = self._handed_back(uploaded, positions)
+        if len(batch.block):
+            yield _interleaved(self._context.space, batch, list(outputs), traced=self._udf.traced)
+        else:
+            yield from outputs
+
+    def _handed_back(self, uploaded: DeviceChunk, positions: list[int]) -> Iterator[LoopOutput]:
+        for outputs, metrics in self._hand_backs.emit(uploaded, positions):
+            self._add_metrics(metrics)
+            yield from outputs
 
     def _add_metrics(self, metrics: TaskMetrics) -> None:
         if not self._maps:
@@ -210,8 +216,6 @@ def _interleaved(
 
 def _counter_totals(space: MemorySpace, counts: Block) -> dict[str, int]:
     """Return each counter's total, from pairs of a name and an amount."""
-    if not len(counts):
-        return {}
     groups = sorting.group(space, counts)
     amounts = space.to_host(groups.values.data).view(np.int64)
     starts = space.to_host(groups.starts)[:-1]

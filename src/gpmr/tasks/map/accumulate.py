@@ -6,26 +6,31 @@ are few, the result comes straight from the tables, with no sort.
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from gpmr.compiler.program import EmittingProgram, FoldingProgram, compile_unloading
 from gpmr.devices.base.launch import CompiledDevice, DeviceChunk, LaunchQueue
+from gpmr.devices.base.record_lists import Indices, Records
 from gpmr.devices.emit.two_pass import TwoPassEmitter
 from gpmr.devices.memory.native import NO_ROWS
-from gpmr.devices.python import interpreter
 from gpmr.devices.table import fold_loop
-from gpmr.devices.table.fold_loop import TableAbandoned, TablePolicy
+from gpmr.devices.table.fold_loop import FoldSession, TableAbandoned, TablePolicy
 from gpmr.devices.table.hash_table import HashTable, Slots
 from gpmr.model.data import blocks
 from gpmr.model.data.blocks import Column
 from gpmr.model.folds import Reducer
 from gpmr.model.outcomes.failures import folding
+from gpmr.model.outcomes.metrics import TaskMetrics
 from gpmr.model.outcomes.partial import PartialResult
+from gpmr.model.outcomes.stops import Stop
 from gpmr.model.plan import Udf
-from gpmr.model.sources import Split
+from gpmr.model.sources import Layout, Split
 from gpmr.tasks.base.context import TaskContext
+from gpmr.tasks.base.hand_backs import HandBacks
+from gpmr.tasks.base.tiers import Tiers
 from gpmr.tasks.shuffle.sort import Shuffle
 
 # Up to this many keys become Python objects sooner than the kernels to finish them would compile.
@@ -41,20 +46,19 @@ class AccumulatedStates:
         self.context = context
         self.fold = fold
         self.shuffle = shuffle
-        self.sessions: list[fold_loop.FoldSession] = []
+        self.sessions: list[FoldSession] = []
         self.is_used = False
         self._in_python = PartialResult()
         self._max_keys = context.resources.memory // (8 * _DICT_ENTRY_BYTES)
 
-    def absorb(self, produce: Callable[[], PartialResult]) -> None:
-        """Call `produce` on the executor's own thread, and merge its states into the dict.
+    def absorb(self, more: PartialResult) -> None:
+        """Merge some states into the dict, on the executor's own thread.
 
         Any task may call it. A dict that grows too large moves to the shuffle.
         """
         task = self.context.executor.current_task()
 
         def in_python() -> PartialResult | None:
-            more = produce()
             more.metrics.number_skips(task)
             self.context.add_metrics(more.metrics)
             self._in_python.absorb(more, self.fold)
@@ -66,7 +70,7 @@ class AccumulatedStates:
         if full := self.context.executor.call_on_main_thread(in_python):
             self._to_shuffle(full)
 
-    def evict(self, session: fold_loop.FoldSession, slots: Slots) -> None:
+    def evict(self, session: FoldSession, slots: Slots) -> None:
         """Move a table's slots into the shuffle.
 
         The slots that a kernel cannot unload, counters and sums past 64 bits, are decoded in
@@ -75,10 +79,10 @@ class AccumulatedStates:
         if not slots.count:
             return
         space, program = session.device.space, self._unloading_program(session.program)
-        limit = self.context.memory_budget(session.device).largest
+        budget = self.context.memory_budget(session.device)
         column = Column((), slots.count, slots.words, session.slot_words)
         uploaded = DeviceChunk(None, slots.count, slots.arena, (NO_ROWS, column, NO_ROWS, 0))  # type: ignore[arg-type]
-        for batch in TwoPassEmitter(space, program, limit, session.cancelled).run(uploaded):
+        for batch in TwoPassEmitter(space, program, budget, session.cancelled).run(uploaded):
             self.shuffle.add(batch.block, states=True)
             if batch.stops is not None:
                 words = space.take(column, space.to_device(batch.positions)).data
@@ -116,11 +120,11 @@ class AccumulatedStates:
         program: EmittingProgram = programs[key][0]
         return program
 
-    def _unload(self, session: fold_loop.FoldSession, table: HashTable) -> None:
+    def _unload(self, session: FoldSession, table: HashTable) -> None:
         with session.device.space.activate():
             self.evict(session, table.slots())
 
-    def _decode(self, session: fold_loop.FoldSession, slots: Slots) -> PartialResult:
+    def _decode(self, session: FoldSession, slots: Slots) -> PartialResult:
         from gpmr.devices.table import decode
 
         to_host = session.device.space.to_host
@@ -142,53 +146,94 @@ class Accumulator:
     """
 
     def __init__(
-        self, into: AccumulatedStates, udf: Udf, program: FoldingProgram | None, *, auto: bool
+        self,
+        into: AccumulatedStates,
+        udf: Udf,
+        program: FoldingProgram | None,
+        layout: Layout,
+        *,
+        auto: bool,
     ) -> None:
         self.active = True
         self.program = program
         into.is_used = True
         self._into = into
         self._udf = udf
+        self._auto = auto
         context, device = into.context, into.context.device
         if isinstance(device, CompiledDevice) and program:
-            policy = TablePolicy(context.budget.table, into.evict, self._stall if auto else None)
             with device.space.activate():
-                self._session = fold_loop.FoldSession(
-                    device, program, policy, context.cancel_flag(device.space)
-                )
-            into.sessions.append(self._session)
+                self._session = self._new_session(program, device)
+            self._tiers = Tiers(context, program, layout, partial(self._session_on, program))
+            self._hand_backs = HandBacks(context, udf)
 
-    def lane(self, queue: LaunchQueue) -> Callable[[DeviceChunk], bool]:
-        """Return a lane's function, which folds a chunk and returns whether it took it."""
-        lanes: list[fold_loop.FoldLane] = []
+    def fold(self, uploaded: DeviceChunk) -> bool:
+        """Fold a chunk that a lane has uploaded, and return whether it was taken."""
+        if not self.active:
+            return False
+        metrics, program = TaskMetrics(), self._session.program
+        try:
+            stopped = self._fold_compiled(uploaded, metrics)
+        except TableAbandoned:
+            return False
+        metrics.compiled[self._session.device.tier] = metrics.records - len(stopped)
+        if len(stopped):
+            metrics.reasons = fold_loop.count_reasons(program.reasons, stopped["reason"])
+        self._into.context.add_metrics(metrics)
+        if len(stopped):
+            emitted = zip(stopped["position"].tolist(), stopped["emitted"].tolist(), strict=True)
+            for outcome in self._hand_backs.fold(uploaded, dict(emitted)):
+                self._into.absorb(outcome)
+        return True
 
-        def fold(uploaded: DeviceChunk) -> bool:
-            if not self.active:
-                return False
-            if not lanes:
-                lanes.append(self._session.lane(queue))
-            try:
-                metrics, handed_back = lanes[0].fold(uploaded)
-            except TableAbandoned:
-                return False
-            context, chunk = self._into.context, uploaded.chunk
-            context.add_metrics(metrics)
-            if handed_back:
-                chunk.prepare_records()
-                lists_skips = context.metrics.wants_skips(context.executor.current_task())
-                redo = partial(
-                    interpreter.fold, self._udf, chunk, handed_back, lists_skips=lists_skips
-                )
-                self._into.absorb(redo)
-            return True
+    def _fold_compiled(self, uploaded: DeviceChunk, metrics: TaskMetrics) -> Records:
+        """Fold a chunk in compiled code, and return the records that only CPython can finish."""
+        context, tiers = self._into.context, self._tiers
+        assert uploaded.queue is not None
+        lane = self._session.lane(uploaded.queue)
+        if self._session.device.tier == "cpu":  # which gains nothing by another order
+            return lane.fold(uploaded, metrics)
+        if (records := tiers.list_of(uploaded)) is not None:
+            lane.keep_table()
+            metrics.records, chosen = len(records), np.arange(len(records))
+        else:
+            began, records = context.clock(), lane.fold(uploaded, metrics)
+            tiers.add_plain(uploaded, metrics.records, context.clock() - began)
+            chosen = tiers.unfit(uploaded, records)
+        if not len(chosen):
+            return records
+        parts: list[TaskMetrics] = []
 
-        return fold
+        def fold_list(
+            session: FoldSession,
+            queue: LaunchQueue,
+            chunk: DeviceChunk,
+            listed: Records,
+            _: Indices,
+        ) -> None:
+            parts.append(part := TaskMetrics())
+            session.lane(queue).fold_list(chunk, listed, part)
+
+        tiers.run(uploaded, records, chosen, fold_list)
+        for part in parts:
+            metrics.add(part)
+        return records.compress(records["reason"] != Stop.FINISHED)
+
+    def _session_on(self, program: FoldingProgram, device: CompiledDevice) -> FoldSession:
+        is_own = device is self._session.device
+        return self._session if is_own else self._new_session(program, device)
+
+    def _new_session(self, program: FoldingProgram, device: CompiledDevice) -> FoldSession:
+        context = self._into.context
+        policy = TablePolicy(self._into.evict, self._stall if self._auto else None)
+        budget, flag = context.memory_budget(device), context.cancel_flag(device.space)
+        self._into.sessions.append(session := FoldSession(device, program, budget, policy, flag))
+        return session
 
     def run_in_workers(self, split: Split) -> None:
         """Fold a split in a Python worker process."""
         context = self._into.context
-        outcome = context.retry(partial(context.python.fold, self._udf, split))
-        self._into.absorb(lambda: outcome)
+        self._into.absorb(context.retry(partial(context.python.fold, self._udf, split)))
 
     def _stall(self) -> None:
         self.active = False

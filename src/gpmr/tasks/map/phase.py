@@ -72,9 +72,6 @@ def map_records(
     with context.stage("compile"):
         compiles = bool(accumulator.program if accumulator else runner.program(layout))
         device = context.device if compiles else context.resources.python
-        if accumulator is None and isinstance(device, CompiledDevice):
-            with device.space.activate():
-                runner.emitter(device, layout)
     lane = partial(_lane, context, runner, accumulator, layout, deliver, device)
     interleaves = in_any_order and source.can_interleave and isinstance(device, CompiledDevice)
     run_phase(context, map_input, device, lane, interleaved=interleaves and not map_input.prefix)
@@ -190,15 +187,14 @@ def _lane(
         yield in_workers
         return
     with device.queue() as queue:
-        fold = accumulator.lane(queue) if accumulator else None
 
         def compiled(split: Split) -> None:
             chunk = context.retry(partial(split.load_for_compiled, queue.staging))
             uploaded = upload(device.space, chunk, layout, queue, split.copies())
-            if not uploaded.extent or (fold and fold(uploaded)):
+            if not uploaded.extent or (accumulator and accumulator.fold(uploaded)):
                 return
             if runner.program(layout):
-                outputs = runner.run_compiled(device, layout, uploaded)
+                outputs = runner.run_compiled(layout, uploaded)
             else:
                 queue.wait()
                 outputs = runner.run_in_process(uploaded.chunk)

@@ -1,0 +1,56 @@
+"""What a program costs on a device, and how a GPU and the cores therefore share some records.
+
+One thread maps a record. A GPU has so many threads that a launch lasts as long as its longest
+record, but each is tens of times slower than a core. So the cores take the longest records, and as
+many as they can finish in the time that the GPU needs for the rest.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+# The guesses for a program that has not been timed: a core's seconds for each byte, and how many
+# times slower a GPU's thread is.
+_CORE_SECONDS, _GPU_SLOWNESS = 1e-8, 50
+_MIN_SHARED_SECONDS = 0.02  # a shorter launch does not repay a build for the cores and a copy
+
+
+@dataclass
+class ProgramCosts:
+    """What a program has taken on one device, for each byte of its records. Lanes share it."""
+
+    scratch: float = 64
+    """The bytes of scratch space, for the records that run at once."""
+    spool: float = 4
+    """The bytes that their pairs take in a spool."""
+    seconds: float | None = None
+    """One thread's time, if that has been measured."""
+
+    def add_timing(self, seconds: float, size: float) -> None:
+        """Blend in a launch whose busiest thread had records of this size in bytes."""
+        self.seconds = (seconds / size + (self.seconds or seconds / size)) / 2
+
+
+def loads(sizes: NDArray[np.int64], threads: float) -> NDArray[np.float64]:
+    """Return for each n the bytes that the busiest thread gets, without the n longest records.
+
+    The `sizes` descend.
+    """
+    return np.maximum(sizes, np.cumsum(sizes[::-1])[::-1] / threads)
+
+
+def share_of_cores(
+    sizes: NDArray[np.int64], gpu: ProgramCosts, threads: float, cpu: ProgramCosts, cores: float
+) -> int:
+    """Return how many of the longest records the cores should take. The `sizes` descend."""
+    on_gpu = gpu.seconds or _GPU_SLOWNESS * (cpu.seconds or _CORE_SECONDS)
+    gpu_seconds = on_gpu * loads(sizes, threads)
+    if gpu_seconds[0] < _MIN_SHARED_SECONDS:
+        return 0
+    on_core = cpu.seconds or on_gpu / _GPU_SLOWNESS
+    core_seconds = on_core * np.maximum(sizes[0], np.cumsum(sizes) / cores)
+    # A record moves if the cores finish it, and all longer ones, before the GPU would.
+    return max(1, int(np.count_nonzero(core_seconds <= gpu_seconds)))

@@ -1,0 +1,158 @@
+"""Lists of a chunk's records with their lengths, by which a launch runs them in any order.
+
+A list is an array of `FALLBACK_RECORD` on the host.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpmr.devices.base.launch import FALLBACK_RECORD, DeviceChunk, LaunchQueue
+from gpmr.devices.memory.host import moved
+from gpmr.devices.memory.native import NativeSpace
+from gpmr.io.arrow.schemas import ArrowRows
+from gpmr.model.data import rows
+from gpmr.model.data.blocks import Column
+from gpmr.model.sources import (
+    GroupRows,
+    Layout,
+    Lines,
+    PackedRows,
+    PairRows,
+    TextRecords,
+    WholeFiles,
+)
+
+Records = NDArray[np.void]
+Indices = NDArray[np.int64]
+
+_KERNELS = '#include "map/lengths.h"'
+_FIXED_BYTES = 64  # any record costs about as much as this many more bytes of it
+_LONGEST = 2**31 - 1
+
+
+def sizes(records: Records) -> Indices:
+    """Return the bytes to which each record's cost is taken to be proportional."""
+    return records["length"].astype(np.int64) + _FIXED_BYTES
+
+
+def longest_first(records: Records) -> Indices:
+    """Return the order in which the records should start."""
+    return np.argsort(~records["length"], kind="stable")
+
+
+def of_chunk(space: NativeSpace, uploaded: DeviceChunk, layout: Layout) -> Records:
+    """List all of a chunk's records, in input order. Lengths are 0 where they cannot differ."""
+    if uploaded.queue:
+        uploaded.queue.wait()
+    if isinstance(layout, Lines):
+        positions = space.to_host(space.find_byte(uploaded.data, uploaded.extent, ord("\n")))[:-1]
+        lengths = np.diff(positions, prepend=-1) - 1
+    else:
+        positions = np.arange(uploaded.extent)
+        measure = _LENGTHS.get(type(layout))
+        lengths = np.minimum(measure(space, uploaded, layout) if measure else 0, _LONGEST)
+    records = np.zeros(len(positions), FALLBACK_RECORD)
+    records["position"], records["length"] = positions, lengths
+    return records
+
+
+def varying_bytes(uploaded: DeviceChunk, layout: Layout) -> int:
+    """Return at least the size of a chunk of rows, or 0 if their lengths cannot differ."""
+    if isinstance(layout, PairRows):
+        return sum(column.nbytes for column in _varying_columns(uploaded))
+    return len(uploaded.data) if type(layout) in _LENGTHS else 0
+
+
+def on_host(
+    space: NativeSpace, uploaded: DeviceChunk, layout: Layout, records: Records, queue: LaunchQueue
+) -> tuple[DeviceChunk, Records]:
+    """Return a chunk in host memory that has these records of one in `space`, and their list there.
+
+    `queue` is one of the CPU's, and must stay lent while the chunk is in use.
+    """
+    # A user's own array lacks the padding that kernels read into.
+    is_padded = isinstance(layout, Lines) or type(layout) in _LENGTHS
+    data, listed = uploaded.on_host if is_padded else None, records.copy()
+    if isinstance(layout, PairRows):
+        positions = space.to_device(records["position"].astype(np.int64))
+        listed["position"] = np.arange(len(records))
+        chosen = _with_columns(uploaded, lambda column: space.take(column, positions))
+        uploaded = replace(uploaded, columns=chosen)
+    elif data is None and isinstance(layout, Lines) and not layout.has_trailer:
+        data, listed["position"] = _copied_lines(space, uploaded.data, records)
+    elif data is None:
+        data = space.to_host(uploaded.data)
+    *columns, starts = _with_columns(uploaded, lambda column: moved(column, space.to_host))
+    columns.append(space.to_host(starts) if isinstance(layout, GroupRows) else starts)
+    locations = uploaded.locations
+    if layout.numbered:
+        locations = *locations[:2], queue.index_newlines(data, uploaded.extent).words
+    return DeviceChunk(uploaded.chunk, uploaded.extent, data, tuple(columns), locations), listed
+
+
+def _copied_lines(space: NativeSpace, text: Any, lines: Records) -> tuple[Any, Indices]:
+    """Return some lines of a text, one after another on the host, and their positions there."""
+    ends = np.cumsum(lines["length"].astype(np.int64) + 1) - 1
+    out, bits = space.empty(int(ends[-1]) + 1, np.uint8), 2 * space.team_bits
+    arguments = bits, text, space.to_device(lines.view(np.uint8)), space.to_device(ends), out
+    space.run("CopyLines", len(lines) << bits, *arguments, module=space.load(_KERNELS))
+    return space.to_host(out), ends
+
+
+def _with_columns(uploaded: DeviceChunk, change: Callable[[Column], Column]) -> tuple[Any, ...]:
+    return tuple(change(part) if isinstance(part, Column) else part for part in uploaded.columns)
+
+
+def _varying_columns(uploaded: DeviceChunk) -> list[Column]:
+    return [c for c in uploaded.columns if isinstance(c, Column) and c.offsets is not None]
+
+
+def _words(space: NativeSpace, uploaded: DeviceChunk, start: int, count: int) -> Any:
+    """Return `count` words of a chunk's packed bytes, from the byte `start`, on the host."""
+    return uploaded.bytes_on_host(space, start, start + 8 * count).view(np.int64)
+
+
+def _of_pairs(space: NativeSpace, uploaded: DeviceChunk, layout: PairRows) -> Any:
+    return sum(8 * np.diff(space.to_host(c.offsets)) for c in _varying_columns(uploaded))
+
+
+def _of_objects(space: NativeSpace, uploaded: DeviceChunk, layout: PackedRows) -> Any:
+    if not rows.has_heap(layout.type):
+        return 0
+    starts = _words(space, uploaded, 0, uploaded.extent)
+    return np.diff(8 * starts, append=len(uploaded.data))
+
+
+def _of_files(space: NativeSpace, uploaded: DeviceChunk, layout: WholeFiles) -> Any:
+    return _words(space, uploaded, 0, 2 * uploaded.extent)[::2] >> 32 & _LONGEST
+
+
+def _of_texts(space: NativeSpace, uploaded: DeviceChunk, layout: TextRecords) -> Any:
+    start = int(_words(space, uploaded, 0, 1)[0])
+    table = _words(space, uploaded, start, layout.columns * uploaded.extent)
+    return table[:: layout.columns] >> 32 & _LONGEST
+
+
+def _of_cells(space: NativeSpace, uploaded: DeviceChunk, layout: ArrowRows) -> Any:
+    lengths = space.zeros(uploaded.extent, np.int64)
+    for index, column in enumerate(layout.columns):
+        if column.kind in ("str", "bytes", "list") and column.size is None:
+            arguments = uploaded.data, index, column.kind == "list", lengths
+            space.run("AddCellLengths", len(lengths), *arguments, module=space.load(_KERNELS))
+    return space.to_host(lengths)
+
+
+_LENGTHS: dict[type, Callable[[NativeSpace, DeviceChunk, Any], Any]] = {
+    PairRows: _of_pairs,
+    PackedRows: _of_objects,
+    WholeFiles: _of_files,
+    TextRecords: _of_texts,
+    ArrowRows: _of_cells,
+}
+"""The function that finds each record's length, by the class of its layout."""
