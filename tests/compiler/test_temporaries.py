@@ -125,7 +125,9 @@ def wasteful(line):
 
 @pytest.mark.one_worker
 def test_loops_reuse_the_space_of_their_temporary_values(monkeypatch, write):
-    monkeypatch.setattr(launch.LaunchQueue, "ensure_pool", lambda queue, size: pytest.fail("a pool was needed"))
+    monkeypatch.setattr(
+        launch.LaunchQueue, "ensure_pool", lambda queue, size: pytest.fail("a pool was needed")
+    )
     line = " ".join(f"w{n % 40}" for n in range(100))
     job = gpmr.read_text(write(line)).map(wasteful).reduce(gpmr.Sum())
     with gpmr.Engine("cpu") as engine:

@@ -4,8 +4,10 @@ Without a GPU, the CPU stands in for one, and has a second CPU device as its cor
 """
 
 import json
+import math
 import pickle
 import random
+import time
 from collections import Counter
 from dataclasses import replace
 
@@ -236,3 +238,58 @@ def test_a_report_from_before_tiers_still_opens():
     del vars(report)["tiers"], report._trace.to_cores
     opened = pickle.loads(pickle.dumps(report))
     assert (opened.tiers, opened.tier_reasons) == ({}, {"cpu": {}, "python": {}})
+
+
+def winding(text):
+    """Leave loops in every way: by break, continue, return, an exception and a hand-back."""
+    total = 0
+    for n in range(1, 4):
+        for word in text.split():
+            try:
+                total += sum(int(c) for c in word[:n])
+            except ValueError:
+                if word == "Fjord" and total % 7 == n:
+                    break
+                if word == "naïve" and len(text) % 11 == 0:
+                    return
+                total += 1
+                continue
+        else:
+            total += int("٤" if len(text) % 13 == 0 else "4")
+        yield n, [total, *(len(word) for word in text[:20].split())]
+
+
+def test_loops_in_lockstep_are_left_as_they_were(tiered, write):
+    texts = [text.replace("of", "12") for text in TEXTS[:40]]
+    check_shared(
+        gpmr.read_text(write("\n".join(texts))).map(winding).run(tiered()), mapped(texts, winding)
+    )
+
+
+def endless(text):
+    size = len(text)
+    while size:
+        size = size * 3 % 2**31 | 1
+    return size, 1
+
+
+def test_ctrl_c_ends_an_endless_loop_in_a_list(tiered, write, monkeypatch):
+    def fail(done, total):
+        if engine._resources.device.busy and time.monotonic() > deadline:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(costs, "_MIN_SHARED_SECONDS", 9)
+    engine, deadline = tiered(), math.inf
+    built = tiers.Tiers._prepare
+
+    def prepare(*arguments, **options):
+        nonlocal deadline
+        built(*arguments, **options)
+        deadline = time.monotonic() + 0.1
+
+    monkeypatch.setattr(tiers.Tiers, "_prepare", prepare)
+    with pytest.raises(KeyboardInterrupt):
+        gpmr.read_text(write("x" * 70_000)).map(endless).run(engine, progress=fail)
+    while engine._resources.device.busy:
+        assert time.monotonic() < deadline + 20
+        time.sleep(0.01)

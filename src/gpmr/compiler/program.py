@@ -13,6 +13,7 @@ from typing import TypeVar
 
 from gpmr.builds import headers
 from gpmr.closures import origins, walk
+from gpmr.compiler.core import lockstep
 from gpmr.compiler.core.allocation_sites import AllocationSites
 from gpmr.compiler.core.cpp_writer import TooLarge
 from gpmr.compiler.core.emitter import Emitter
@@ -57,10 +58,16 @@ class Program:
     reasons: dict[int, str]
     """Why a record is handed back, by the reason number in its fallback record."""
     reads_lines: bool
+    reads_positions: bool
+    """Whether a record's pairs depend on where it lies in its chunk."""
 
     def with_entry(self, header: str) -> str:
         """Return the source, followed by the header whose kernels call it."""
         return f'{self.source}\n#include "{header}"'
+
+    def in_lockstep(self, header: str) -> str:
+        """Return the same, rewritten for a warp whose threads have long records."""
+        return f'{_in_lockstep(self.source)}\n#include "{header}"'
 
 
 @frozen
@@ -88,6 +95,8 @@ _MOST_REMEMBERED = 256
 _MOST_VARIANTS = 16
 _MOST_PASSES = 32
 _LARGE = 1000  # lines of C++
+_OPENING = "static FN int map(ThreadState& thread, Sink& sink, Text line, i64 row) {"
+_CLOSING = "return FINISHED;\n}\n};\n}"
 
 
 def _remembering(translate: Callable[[Udf, Layout], P]) -> Callable[[Udf, Layout], P]:
@@ -312,15 +321,18 @@ def _finish(
         f"static constexpr bool DECODES = {flag(decodes)};",
         *members,
         "template <class Sink>",
-        "static FN int map(ThreadState& thread, Sink& sink, Text line, i64 row) {",
+        _OPENING,
         *body,
-        "return FINISHED;",
-        "}",
-        "};",
-        "}",
+        _CLOSING,
     ]
     reasons = {int(stop): text for stop, text in stops.REASONS.items()}
     reasons |= {number: text for text, number in e.reasons.items()}
-    return Program(
-        "\n".join(lines), side.packed(), side.guards(), sink.shapes, reasons, reads_lines
-    )
+    reads = reads_lines, "random/sampling.h" in e.headers
+    return Program("\n".join(lines), side.packed(), side.guards(), sink.shapes, reasons, *reads)
+
+
+@lru_cache(_MOST_REMEMBERED)
+def _in_lockstep(source: str) -> str:
+    before, _, body = source.removesuffix(_CLOSING).rpartition(_OPENING)
+    rewritten = lockstep.in_lockstep(body.splitlines())
+    return "\n".join(['#include "map/in_lockstep.h"', before, _OPENING, *rewritten, _CLOSING])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import time
 from functools import cache
 from typing import Any
 
@@ -119,7 +120,13 @@ class _CpuQueue(LaunchQueue):
         pass
 
     def map(self, module: Any, words: list[int], extent: int, *, lines: bool) -> None:
-        self.space.launch(module, "gpmr_map", words, 1)
+        self._launch(module, "gpmr_map", words)
 
     def run(self, module: Any, name: str, count: int, *arguments: Any) -> None:
-        self.space.run(name, count, *arguments, module=module)
+        if count:
+            self._launch(module, f"gpmr_{name}", [count, *self.space.flatten(arguments)])
+
+    def _launch(self, module: Any, name: str, words: list[int]) -> None:
+        began = time.perf_counter()
+        self.space.launch(module, name, words, 1)
+        self.seconds += time.perf_counter() - began

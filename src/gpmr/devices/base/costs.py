@@ -1,8 +1,8 @@
 """What a program costs on a device, and how a GPU and the cores therefore share some records.
 
 One thread maps a record. A GPU has so many threads that a launch lasts as long as its longest
-record, but each is tens of times slower than a core. So the cores take the longest records, and as
-many as they can finish in the time that the GPU needs for the rest.
+record, but each is hundreds of times slower than a core. So the cores take the longest records, and
+as many as they can finish in the time that the GPU needs for the rest.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 # The guesses for a program that has not been timed: a core's seconds for each byte, and how many
 # times slower a GPU's thread is.
-_CORE_SECONDS, _GPU_SLOWNESS = 1e-8, 50
+_CORE_SECONDS, _GPU_SLOWNESS = 1e-8, 250
 _MIN_SHARED_SECONDS = 0.02  # a shorter launch does not repay a build for the cores and a copy
 
 

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpmr.compiler.program import Program
 from gpmr.devices.base import newlines
 from gpmr.devices.base.costs import ProgramCosts
 from gpmr.devices.base.device import Device
@@ -56,6 +57,7 @@ class Status(NamedTuple):
     pairs: int
     blocks_done: int
     taken: int
+    scratch_per_byte: int
 
 
 STATUS_BYTES = 8 * len(Status._fields)
@@ -75,6 +77,7 @@ class Launch(NamedTuple):
     mode: int = Mode.START
     listed: Any = 0
     width: int = 0
+    scratch_per_byte: int = 0
     fallbacks: Any = 0
     fallback_limit: int = MAX_FALLBACKS
     cursors: Any = 0
@@ -130,6 +133,8 @@ class LaunchQueue(ABC):
     def __init__(self, space: NativeSpace) -> None:
         self.space = space
         self.pool: Any = None
+        self.seconds = 0.0
+        """The time that its launches have taken so far."""
         self._mirrored: tuple[Bytes, Any] = np.empty(0, np.uint8), None
         self._workspace: Any = ()
         self._index: newlines.NewlineIndex | None = None
@@ -247,6 +252,10 @@ class CompiledDevice(Device):
 
     def close(self) -> None:
         self._idle.clear()
+
+    def source_for_lists(self, program: Program, header: str) -> str:
+        """Return the source with which a header's kernels run lists of a program's records."""
+        return (program.in_lockstep if self.tier == "gpu" else program.with_entry)(header)
 
     @contextmanager
     def queue(self) -> Iterator[LaunchQueue]:

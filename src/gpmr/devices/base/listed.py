@@ -6,8 +6,9 @@ same time, and the scratch space that a thread gets for its first record serves 
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,20 +18,25 @@ from gpmr.devices.base.launch import MIN_POOL_BYTES, CompiledDevice, LaunchQueue
 from gpmr.devices.base.record_lists import Indices, Records
 from gpmr.model.outcomes.stops import Stop
 
-# The threads are this many times as many as could each get the longest record's worth of bytes.
-_SPARE_THREADS = 2
-_SCRATCH_MARGIN = 1.5
-_FEWEST_THREADS = 16  # a block has this many warps
+# A launch lasts as long as its longest record, so it needs few more threads than could each get
+# that many bytes. Further ones only crowd the GPU's caches.
+_SPARE_THREADS = 1.25
+_WARPS_PER_BLOCK = 16  # a launch has whole blocks
+_SHARE_OF_WARPS = 0.5  # how many of its most warps a GPU can hold with a long program's registers
+_SCRATCH_MARGIN = 1.25
+_MAX_STARVED_SHARE = 0.01  # of a list, before all later records get more scratch space
 _HOPELESS = (
     8  # if so many records of the smallest launch lack scratch space, the rest are not tried
 )
 
 
 class Grid(NamedTuple):
-    """The threads of one launch, and how many in each warp take a record."""
+    """The shape of one launch."""
 
     threads: int
     width: int
+    """How many threads of each warp take a record."""
+    scratch_per_byte: int
 
 
 LaunchSome = Callable[[Indices, Grid], Status]
@@ -50,44 +56,50 @@ class ListRunner:
 
         The queue has its pool ready for each launch. A full table must have grown after it.
         """
-        todo, scratch = np.arange(len(records)), self._costs.scratch
+        todo, scratch = np.arange(len(records)), math.ceil(self._costs.scratch)
+        sizes, reasons = record_lists.sizes(records), records["reason"]
         while len(todo):
-            at_once, load = self._concurrency(queue, record_lists.sizes(records[todo]), scratch)
-            wanted = max(MIN_POOL_BYTES, int(scratch * load))
+            grid, load = self._plan(queue, sizes[todo], scratch)
+            wanted = max(MIN_POOL_BYTES, scratch * load)
             queue.ensure_pool(min(self._limit, 1 << (wanted - 1).bit_length()))
-            records["reason"][todo] = Stop.FINISHED
-            status = launch(todo, self._grid(queue, at_once))
-            reasons = records["reason"][todo]
-            starved, again = reasons == Stop.SCRATCH_FULL, reasons == Stop.TABLE_FULL
+            reasons[todo] = Stop.FINISHED
+            status = launch(todo, grid)
+            starved, again = reasons[todo] == Stop.SCRATCH_FULL, reasons[todo] == Stop.TABLE_FULL
+            if len(todo) == len(records) and not again.any():
+                self._learn(
+                    min(scratch, status.scratch_per_byte) or status.pool_used / load,
+                    float(starved.mean()),
+                )
             again[status.taken :] = True
-            if len(todo) == len(records) and (starved.any() or not again.any()):
-                self._learn(status.pool_used / load, is_enough=not starved.any())
-            if queue.pool_size < self._limit or at_once > _FEWEST_THREADS:
+            if scratch * load <= self._limit:
                 again |= starved
                 scratch *= 4 if starved.any() else 1
             elif np.count_nonzero(starved) >= _HOPELESS:
-                records["reason"][todo[again]] = Stop.SCRATCH_FULL
+                reasons[todo[again]] = Stop.SCRATCH_FULL
                 return
             todo = todo[again]
 
-    def _concurrency(self, queue: LaunchQueue, sizes: Any, scratch: float) -> tuple[int, int]:
-        """Return how many records should run at once, and the bytes of the first so many."""
-        totals = np.cumsum(sizes)
-        useful = min(len(sizes), queue.threads, int(_SPARE_THREADS * totals[-1] // sizes.max()))
-        count = max(1, min(useful, int(np.searchsorted(totals, self._limit // scratch, "right"))))
-        return count, int(totals[count - 1])
+    def _plan(self, queue: LaunchQueue, sizes: Indices, scratch: int) -> tuple[Grid, int]:
+        """Return a launch's shape, and the bytes of the records that it starts with.
 
-    def _grid(self, queue: LaunchQueue, at_once: int) -> Grid:
-        """Spread records over this lane's part of the warps, since those of one warp diverge."""
-        warp = 1 << queue.space.team_bits
-        warps = max(1, queue.threads // (warp * max(1, len(self._device.busy))))
-        width = min(warp, -(-at_once // warps))
-        return Grid(warp * -(-at_once // width), width)
+        They are spread over this lane's part of the warps, since those in one warp slow each other.
+        """
+        totals, warp = np.cumsum(sizes), 1 << queue.space.team_bits
+        fitting = int(np.searchsorted(totals, self._limit // scratch, "right"))
+        useful = math.ceil(_SPARE_THREADS * totals[-1] / sizes.max())
+        count = max(1, min(fitting, useful, queue.threads))
+        warps = _SHARE_OF_WARPS * queue.threads / (warp * max(1, len(self._device.busy)))
+        width = min(warp, math.ceil(count / max(1, warps)))
+        if count < len(sizes):
+            block = min(queue.threads, _WARPS_PER_BLOCK * width)
+            count = min(len(sizes), max(block, count - count % block))
+        load = int(totals[count - 1])
+        return Grid(warp * -(-count // width), width, min(scratch, self._limit // load)), load
 
-    def _learn(self, asked: float, *, is_enough: bool) -> None:
-        """Update the guess at the scratch space per byte, from what a launch has asked for."""
+    def _learn(self, wanted: float, starved_share: float) -> None:
+        """Update the guess at the scratch space per byte, from what a launch has wanted."""
         costs = self._costs
-        if is_enough:
-            costs.scratch = max(1, _SCRATCH_MARGIN * asked, costs.scratch / 2)
-        else:
-            costs.scratch = max(costs.scratch, 2 * _SCRATCH_MARGIN * asked)
+        if starved_share > _MAX_STARVED_SHARE:
+            costs.scratch = max(costs.scratch, 2 * wanted)
+        elif not starved_share:
+            costs.scratch = max(1, _SCRATCH_MARGIN * wanted, 0.75 * costs.scratch)

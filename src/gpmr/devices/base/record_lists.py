@@ -1,6 +1,7 @@
 """Lists of a chunk's records with their lengths, by which a launch runs them in any order.
 
-A list is an array of `FALLBACK_RECORD` on the host.
+A list is an array of `FALLBACK_RECORD` on the host. Use its `take` and `put`: indexing such an
+array by another is twenty times slower, and holds the interpreter lock.
 """
 
 from __future__ import annotations
@@ -32,7 +33,7 @@ Records = NDArray[np.void]
 Indices = NDArray[np.int64]
 
 _KERNELS = '#include "map/lengths.h"'
-_FIXED_BYTES = 64  # any record costs about as much as this many more bytes of it
+_FIXED_BYTES = 64  # what any record costs besides its bytes, as in kernels/map/record.h
 _LONGEST = 2**31 - 1
 
 
@@ -41,9 +42,9 @@ def sizes(records: Records) -> Indices:
     return records["length"].astype(np.int64) + _FIXED_BYTES
 
 
-def longest_first(records: Records) -> Indices:
-    """Return the order in which the records should start."""
-    return np.argsort(~records["length"], kind="stable")
+def longest_first(records: Records, chosen: Indices) -> Indices:
+    """Return some indices of a list in the order in which their records should start."""
+    return chosen[np.argsort(~records["length"][chosen])]
 
 
 def of_chunk(space: NativeSpace, uploaded: DeviceChunk, layout: Layout) -> Records:
@@ -70,21 +71,28 @@ def varying_bytes(uploaded: DeviceChunk, layout: Layout) -> int:
 
 
 def on_host(
-    space: NativeSpace, uploaded: DeviceChunk, layout: Layout, records: Records, queue: LaunchQueue
+    space: NativeSpace,
+    uploaded: DeviceChunk,
+    layout: Layout,
+    records: Records,
+    queue: LaunchQueue,
+    *,
+    in_place: bool,
 ) -> tuple[DeviceChunk, Records]:
     """Return a chunk in host memory that has these records of one in `space`, and their list there.
 
-    `queue` is one of the CPU's, and must stay lent while the chunk is in use.
+    `queue` is one of the CPU's, and must stay lent while the chunk is in use. Unless the records
+    must stay `in_place`, the chunk may have only them.
     """
     # A user's own array lacks the padding that kernels read into.
     is_padded = isinstance(layout, Lines) or type(layout) in _LENGTHS
     data, listed = uploaded.on_host if is_padded else None, records.copy()
-    if isinstance(layout, PairRows):
+    if isinstance(layout, PairRows) and not in_place:
         positions = space.to_device(records["position"].astype(np.int64))
         listed["position"] = np.arange(len(records))
         chosen = _with_columns(uploaded, lambda column: space.take(column, positions))
         uploaded = replace(uploaded, columns=chosen)
-    elif data is None and isinstance(layout, Lines) and not layout.has_trailer:
+    elif data is None and isinstance(layout, Lines) and not (in_place or layout.has_trailer):
         data, listed["position"] = _copied_lines(space, uploaded.data, records)
     elif data is None:
         data = space.to_host(uploaded.data)

@@ -6,6 +6,7 @@ while some read, others copy and others run the kernel. All fold into one table,
 
 from __future__ import annotations
 
+import time
 import weakref
 from dataclasses import dataclass
 from functools import cached_property
@@ -177,9 +178,11 @@ class _CudaQueue(LaunchQueue):
             self._launch(module(f"gpmr_{name}"), blocks, THREADS_PER_BLOCK, words)
 
     def _launch(self, kernel: Any, blocks: int, threads: int, words: list[int]) -> None:
+        began = time.perf_counter()
         self._stream.wait_for_default_stream()
         self._stream.launch(kernel, blocks, threads, words)
         self._wait()
+        self.seconds += time.perf_counter() - began
 
     def _wait(self) -> None:
         self._waiting.append(None)

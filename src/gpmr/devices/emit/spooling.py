@@ -64,9 +64,9 @@ class SpooledChunk:
         self._addresses = np.zeros(len(records), np.int64)  # of each record's spool
         self._spools: list[_Spool] = []
 
-    def words(self, indices: Any) -> Indices:
+    def words(self, indices: Indices) -> Indices:
         """Return the words that some records take in a spool, or 0 for those that have not run."""
-        spooled = self._spooled[indices]
+        spooled = self._spooled.take(indices)
         chains = spooled["pairs"], spooled["counts"]
         words: Indices = sum(  # type: ignore[assignment]
             _HEADER_WORDS * c["pairs"] + c["key_words"] + c["value_words"] for c in chains
@@ -78,7 +78,8 @@ class SpooledChunk:
         with self._space.activate():
             spool = spool._replace(words=self._space.to_device(spool.words))
         self._spools.append(spool)
-        self._spooled[indices], self._addresses[indices] = spooled, self._space.address(spool.words)
+        self._spooled.put(indices, spooled)
+        self._addresses[indices] = self._space.address(spool.words)
 
     def batches(self, limit: int, run: Callable[[Indices], object]) -> Iterator[EmittedBatch]:
         """Have the records at some indices `run` until all are spooled, and yield their pairs.
@@ -130,7 +131,7 @@ class SpooledChunk:
         """Return the block that has the pairs of some chains, in their order."""
         if not len(used := np.flatnonzero(chains["pairs"])):
             return blocks.NO_PAIRS
-        space, chains = self._space, chains[used]
+        space, chains = self._space, chains.take(used)
         count, key_words, value_words = (int(chains[name].sum()) for name in _SIZES)
         starts = (np.cumsum(chains[name]) - chains[name] for name in _SIZES)
         placed = np.column_stack([addresses[used], chains["first"], chains["pairs"], *starts])
@@ -166,7 +167,7 @@ class Spooler:
         self._runner = ListRunner(device, self._costs, budget.scratch)
         self._max_words = min(budget.largest, budget.scratch) // 8
         self._cancelled = cancelled
-        self._module = space.load(program.with_entry("map/spooling.h"))
+        self._module = space.load(device.source_for_lists(program, "map/spooling.h"))
         self._side = space.copy(program.side)
 
     def run(
@@ -180,7 +181,7 @@ class Spooler:
         """Run the records at `indices` of `into`, and set the reasons of those that stop."""
 
         def launch(todo: Indices, grid: Grid) -> Status:
-            space, listed, known = self._space, records[todo], into.words(indices[todo])
+            space, listed, known = self._space, records.take(todo), into.words(indices[todo])
             size = int(record_lists.sizes(listed).sum())
             words = space.empty(self._capacity(size, known, grid), np.uint64)
             out = space.zeros(_SUMMARY_WORDS + len(todo) * _SPOOLED.itemsize // 8, np.int64)
@@ -220,6 +221,7 @@ class Spooler:
             mode=Mode.LISTED,
             listed=self._space.to_device(listed.view(np.uint8)),
             width=grid.width,
+            scratch_per_byte=grid.scratch_per_byte,
             side=self._side,
             pool=queue.pool,
             pool_size=queue.pool_size,

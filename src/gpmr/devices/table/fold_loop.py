@@ -11,6 +11,7 @@ import threading
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -30,11 +31,13 @@ from gpmr.devices.base.launch import (
 )
 from gpmr.devices.base.listed import Grid, ListRunner
 from gpmr.devices.base.record_lists import Indices, Records
+from gpmr.devices.memory.native import NativeSpace
 from gpmr.devices.table.hash_table import HashTable, Slots
 from gpmr.model.outcomes.metrics import TaskMetrics
 from gpmr.model.outcomes.stops import Stop
 from gpmr.model.sources import Bytes
 
+_KERNELS = "PLATFORM/map.h"
 _NO_RECORDS: Records = np.empty(0, FALLBACK_RECORD)
 # A table that reaches its limit with fewer pairs than this for each key saves too little to be
 # filled again.
@@ -65,7 +68,9 @@ class FoldSession:
         budget: MemoryBudget,
         policy: TablePolicy,
         cancelled: Bytes,
+        load: Callable[[NativeSpace, str], Any],
     ) -> None:
+        """Take the byte that kernels poll, and the function that builds them when first needed."""
         self.device = device
         self.program = program
         self.policy = policy
@@ -80,17 +85,28 @@ class FoldSession:
         self._tables: list[HashTable] = []
         self._lanes: dict[LaunchQueue, FoldLane] = {}
         self._lock = threading.Lock()
-        self.module = device.space.load(program.with_entry("PLATFORM/map.h"))
+        self._load = partial(load, device.space)
+        self._modules: dict[bool, Any] = {}
         self.side = device.space.copy(program.side)
 
-    def lane(self, queue: LaunchQueue) -> FoldLane:
+    def module(self, *, for_lists: bool) -> Any:
+        """Return the kernels for long records' lists, or else for whole chunks and their reruns."""
+        if for_lists not in self._modules:
+            self._modules[for_lists] = self._load(
+                self.device.source_for_lists(self.program, _KERNELS)
+                if for_lists
+                else self.program.with_entry(_KERNELS)
+            )
+        return self._modules[for_lists]
+
+    def lane(self, queue: LaunchQueue, *, for_lists: bool) -> FoldLane:
         """Return the lane of a queue, which has the shared table or one of its own."""
-        device = self.device
+        device, module = self.device, self.module(for_lists=for_lists)
         with self._lock:
             if queue not in self._lanes:
                 if not (self._tables and device.shares_table):
                     sizes = self.slot_words, device.table_bits, self._limit
-                    self._tables.append(HashTable(device.space, self.module, *sizes))
+                    self._tables.append(HashTable(device.space, module, *sizes))
                 self._lanes[queue] = FoldLane(self, queue, self._tables[-1])
             return self._lanes[queue]
 
@@ -155,19 +171,22 @@ class FoldLane:
         They are not counted in `metrics.records`, but any that prove blank are taken off it.
         """
         self.keep_table()
-        self._run_list(self._session.lists, uploaded, records, metrics)
+        self._run_list(uploaded, records, metrics, for_lists=True)
 
     def _fold(self, uploaded: DeviceChunk, metrics: TaskMetrics) -> Records:
         stopped, mode, is_paused = list[Records](), Mode.START, True
+        module = self._session.module(for_lists=False)
         while is_paused:
-            status, fallbacks = self._launch(uploaded, metrics, mode=mode, extent=uploaded.extent)
+            status, fallbacks = self._launch(
+                module, uploaded, metrics, mode=mode, extent=uploaded.extent
+            )
             if status.fallbacks:
                 stopped.append(self._rerun(uploaded, fallbacks, metrics))
             mode, is_paused = Mode.RESUME, bool(status.paused)
         if not stopped:
             return _NO_RECORDS
         records = np.concatenate(stopped)
-        return records[np.argsort(records["position"])]
+        return records.take(np.argsort(records["position"]))
 
     def _rerun(self, uploaded: DeviceChunk, fallbacks: Records, metrics: TaskMetrics) -> Records:
         """Run the records that lacked space again, and return all that are still stopped."""
@@ -176,26 +195,37 @@ class FoldLane:
         if (again["reason"] == Stop.SCRATCH_FULL).any():  # or the launch would pause again at once
             larger = larger_pool(queue.pool_size, queue.last_status())
             queue.ensure_pool(min(larger, self._session.max_pool))
-        self._run_list(self._session.reruns, uploaded, again, metrics)
+        self._run_list(uploaded, again, metrics, for_lists=False)
         return np.concatenate([fallbacks[~lacked], again[again["reason"] != Stop.FINISHED]])
 
     def _run_list(
-        self, runner: ListRunner, uploaded: DeviceChunk, records: Records, metrics: TaskMetrics
+        self, uploaded: DeviceChunk, records: Records, metrics: TaskMetrics, *, for_lists: bool
     ) -> None:
+        session = self._session
+        module = session.module(for_lists=for_lists)
+
         def launch(todo: Indices, grid: Grid) -> Status:
-            listed = self._queue.space.to_device(records[todo].view(np.uint8))
+            listed = self._queue.space.to_device(records.take(todo).view(np.uint8))
             fields = {"extent": len(todo), "listed": listed, "width": grid.width}
-            status, stopped = self._launch(uploaded, metrics, grid, mode=Mode.LISTED, **fields)
+            fields["scratch_per_byte"] = grid.scratch_per_byte
+            status, stopped = self._launch(
+                module, uploaded, metrics, grid, mode=Mode.LISTED, **fields
+            )
             if len(stopped):
                 ordered = todo[np.argsort(records["position"][todo])]
                 places = np.searchsorted(records["position"][ordered], stopped["position"])
-                records[ordered[places]] = stopped
+                records.put(ordered[places], stopped)
             return status
 
-        runner.run(self._queue, records, launch)
+        (session.lists if for_lists else session.reruns).run(self._queue, records, launch)
 
     def _launch(
-        self, uploaded: DeviceChunk, metrics: TaskMetrics, grid: Grid | None = None, **fields: Any
+        self,
+        module: Any,
+        uploaded: DeviceChunk,
+        metrics: TaskMetrics,
+        grid: Grid | None = None,
+        **fields: Any,
     ) -> tuple[Status, Records]:
         """Launch once with these fields of a `Launch`, and grow the table if it was full."""
         session, queue, space = self._session, self._queue, self._queue.space
@@ -211,7 +241,7 @@ class FoldLane:
             )
             extent = grid.threads if grid else uploaded.extent
             lines = session.program.reads_lines and not grid
-            queue.map(session.module, space.flatten(launch), extent, lines=lines)
+            queue.map(module, space.flatten(launch), extent, lines=lines)
             status = queue.last_status()
             self._table.pairs += status.pairs
         if session.cancelled[0]:

@@ -291,13 +291,16 @@ class DirectSplit(FileSplit):
         file, start, stop, handle = segment.file, segment.start, segment.stop, segment.handle
         if handle is None or handle.descriptor is None:
             return super().load(allocate)
-        whole, guess = FileRange.of(OpenFile(file.path, handle), 0, file.size), _OVERREAD_BYTES
+        whole = FileRange.of(OpenFile(file.path, handle), 0, file.size)
 
         def next_line(offset: int) -> int | None:
-            window = whole[offset - 1 : offset + guess]
-            if found := _after_newline(window, 0, len(window)):
-                return offset - 1 + found
-            return file.size if offset + guess >= file.size else None
+            """Return where the first line from `offset` on starts, unless that is a split away."""
+            at, size = offset - 1, _OVERREAD_BYTES
+            while at < min(file.size, offset + self.size):
+                if found := _after_newline(window := whole[at : at + size], 0, len(window)):
+                    return at + found
+                at, size = at + size, 4 * size
+            return file.size if at >= file.size else None
 
         first, last = start if start == file.first else next_line(start), next_line(stop)
         if first is None or last is None or first >= last:

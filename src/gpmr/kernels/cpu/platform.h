@@ -36,6 +36,7 @@ double frexp(double, int*), ldexp(double, int);
 namespace gpmr {
 
 constexpr int LONGEST_LINE = 0x7fffffff;
+constexpr u32 ROUNDS_PER_POLL = 1 << 14;
 constexpr int SCRATCH_WORDS = 4096;
 constexpr int SLOT_ALIGNMENT = 8;
 constexpr int PREFETCH_ROWS = 12;  // how far ahead a gather prefetches
@@ -78,7 +79,8 @@ FN bool any_in_warp(bool holds) { return holds; }
 
 FN KeyHead load_head(const KeyHead* head) { return *head; }
 FN u64 load_volatile(const u64* word) { return *word; }
-FN u64 peek(const u64* word) { return *(const volatile u64*)word; }
+FN u64 peek(const volatile u64* word) { return *word; }
+FN bool opaque(bool holds) { return holds; }
 FN void publish(u64* word, u64 value) { *word = value; }
 
 FN bool claim(u64* word, u64 marker) {

@@ -19,6 +19,8 @@ namespace gpmr {
 
 // A launch lasts as long as its longest line, so it leaves longer ones than this for a list.
 constexpr int LONGEST_LINE = 1 << 16;
+// All threads together can read the host's memory less than a million times a second.
+constexpr u32 ROUNDS_PER_POLL = 1 << 18;
 constexpr int SCRATCH_WORDS = 128;
 constexpr int SLOT_ALIGNMENT = 16;
 constexpr int PREFETCH_ROWS = 0;  // other warps run while one waits for memory
@@ -104,12 +106,18 @@ FN bool any_in_warp(bool holds) { return __any_sync(WHOLE_WARP, holds); }
 
 FN u64 load_volatile(const u64* word) { return *(const volatile u64*)word; }
 
-// Reads a word that the host may change. A volatile load would do, but a loop that has one is taken
-// for a wait, whose threads must yield to each other, and a warp then stays diverged after it.
-FN u64 peek(const u64* word) {
+// Reads a word that the host may change, in a way that does not look like waiting for it.
+FN u64 peek(const volatile u64* word) {
   u64 seen;
   asm volatile("ld.global.L1::no_allocate.u64 %0, [%1];" : "=l"(seen) : "l"(word));
   return seen;
+}
+
+__constant__ int ALWAYS_ZERO;  // which neither stage of the compiler can know
+
+FN bool opaque(int holds) {
+  asm volatile("" : "+r"(holds));
+  return holds != ALWAYS_ZERO;
 }
 
 FN bool claim(u64* word, u64 marker) { return atomicCAS(word, 0ULL, marker) == 0; }

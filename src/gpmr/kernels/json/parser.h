@@ -17,7 +17,7 @@ enum JsonKind : u32 {
   JSON_OBJECT,
 };
 
-enum JsonOutcome { JSON_FINE, JSON_INVALID, JSON_IRREGULAR, JSON_NO_ROOM };
+enum JsonOutcome { JSON_FINE, JSON_INVALID, JSON_IRREGULAR, JSON_NO_ROOM, JSON_UNFINISHED };
 
 constexpr int JSON_DEPTH = 256, JSON_BYTES = 1 << 26;
 constexpr int JSON_DIGITS = 640;  // CPython can be set to refuse any longer int
@@ -98,7 +98,9 @@ struct JsonScanner {
   // Consumes a string, from its opening quote.
   FN bool take_string(JsonNode& node) {
     u32 flags = text.narrow ? JsonNode::NARROW : 0;
-    for (int start = ++at; at < text.size;) {
+    int start = ++at;
+    bool is_open = true, is_valid = true;
+    while (together(is_open && is_valid && at < text.size)) {
       Span span(text.data + at);
       u64 stops = span.equal('"') | span.equal('\\') | span.below(' ');
       if (!stops) {
@@ -106,17 +108,19 @@ struct JsonScanner {
         continue;
       }
       at += Span::first(stops);
-      if (take('"')) {
-        node = JsonNode::of(JSON_STR | flags, start, at - 1 - start);
-        return true;
-      }
-      if (!take('\\')) return false;
-      bool is_long = peek() == 'u';
-      if (is_long ? four_hex_digits(text.data + at + 1) < 0 : !short_escape(peek())) return false;
-      at += is_long ? 5 : 1;
-      flags = JsonNode::ESCAPED;
+      is_open = !take('"');
+      if (is_open) is_valid = take_escape(), flags = JsonNode::ESCAPED;
     }
-    return false;
+    node = JsonNode::of(JSON_STR | flags, start, at - 1 - start);
+    return !is_open;
+  }
+
+  FN bool take_escape() {
+    if (!take('\\')) return false;
+    bool is_long = peek() == 'u';
+    if (is_long ? four_hex_digits(text.data + at + 1) < 0 : !short_escape(peek())) return false;
+    at += is_long ? 5 : 1;
+    return true;
   }
 
   FN bool take_scalar(JsonNode& node) {
@@ -151,7 +155,8 @@ BULKY JsonOutcome parse_json(ThreadState& thread, Text text, Json& out) {
   // While an array or object is open, its node has the size and items of the one around it.
   int count = 0, depth = 0, open = 0, items = 0;
   bool in_object = false, is_key = false;
-  for (i64 room = thread.free_space() / 8;;) {
+  i64 room = thread.free_space() / 8;
+  auto take_node = [&] {
     if (count >= room) {
       if (!thread.reserve(16LL * count + 8)) return JSON_NO_ROOM;
       for (int i = 0; i < count; ++i) ((JsonNode*)thread.top())[i] = nodes[i];
@@ -170,7 +175,7 @@ BULKY JsonOutcome parse_json(ThreadState& thread, Text text, Json& out) {
       if (scanner.upcoming() != byte + 2) {
         nodes[count] = JsonNode::of(kind, items, open);
         open = count++, items = 0, ++depth, is_key = in_object = kind == JSON_OBJECT;
-        continue;
+        return JSON_UNFINISHED;
       }
       ++scanner.at;
       node = JsonNode::of(kind, start, 1);
@@ -189,11 +194,14 @@ BULKY JsonOutcome parse_json(ThreadState& thread, Text text, Json& out) {
       ++scanner.at;
       byte = scanner.upcoming();
     }
-    if (depth == 0) break;
+    if (depth == 0) return scanner.at < text.size ? JSON_INVALID : JSON_FINE;
     if (byte != (is_key ? ':' : ',')) return JSON_INVALID;
     ++scanner.at, items += !is_key, is_key = in_object && !is_key;
-  }
-  if (scanner.at < text.size) return JSON_INVALID;
+    return JSON_UNFINISHED;
+  };
+  JsonOutcome outcome = JSON_UNFINISHED;
+  while (together(outcome == JSON_UNFINISHED)) outcome = take_node();
+  if (outcome != JSON_FINE) return outcome;
   thread.keep(8LL * count);
   out = {text.data, nodes};
   return JSON_FINE;

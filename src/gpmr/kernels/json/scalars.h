@@ -47,7 +47,9 @@ FN bool unescape(Text source, Visit visit) {
 COLD Text write_unescaped(Text source, u8* out) {
   Appender to(out);
   u64 wide = 0;
-  for (const u8 *at = source.data, *end = at + source.size; at < end;) {
+  const u8 *at = source.data, *end = at + source.size;
+  bool is_whole = true;
+  while (together(is_whole && at < end)) {
     Span span(at);
     u64 escapes = span.equal('\\');
     if (!escapes && end - at >= Span::SIZE) {
@@ -57,10 +59,10 @@ COLD Text write_unescaped(Text source, u8* out) {
     int plain = escapes && Span::first(escapes) < end - at ? Span::first(escapes) : end - at;
     to.put(span, plain), wide |= Span::as_bits(span.outside_ascii()) & ((1 << plain) - 1),
         at += plain;
-    if (at < end && !take_escape(at, end, [&](u8 byte) { to.put(byte, 1), wide |= byte >> 7; }))
-      return {out, -1, false};
+    if (at < end)
+      is_whole = take_escape(at, end, [&](u8 byte) { to.put(byte, 1), wide |= byte >> 7; });
   }
-  return {out, to.finish(), !wide};
+  return {out, is_whole ? to.finish() : -1, !wide};
 }
 
 COLD bool equals_unescaped(Text source, Text wanted) {

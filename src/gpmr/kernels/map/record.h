@@ -13,6 +13,8 @@
 
 namespace gpmr {
 
+constexpr i64 FIXED_BYTES = 64;  // as in devices/base/record_lists.py
+
 struct Record {
   int position, length;  // as in a FallbackRecord
   bool narrow;
@@ -63,13 +65,13 @@ FN bool fold_output(ThreadState& thread, Sink& sink, const State& state, u64 sha
 // another path, and so drop the wrong ones. Such a job has a dry run of each record first, so that
 // it emits all its pairs or none.
 template <class Job, class Sink>
-FN int run_record(ThreadState& thread, Sink& sink, Record& record) {
+FN int run_in_scratch(ThreadState& thread, Sink& sink, Record& record) {
   Text line{};
   if (Job::READS_LINES) {
     if (record.length > LONGEST_LINE && thread.launch.mode != LISTED) return LINE_TOO_LONG;
     line = {thread.launch.data + record.position - record.length, record.length, record.narrow};
     line.size -= line.size > 0 && line.data[line.size - 1] == '\r';
-    if (Job::DECODES && !line.narrow && !decode(line, line)) return NOT_UTF8;
+    if (!together(!Job::DECODES || line.narrow || decode(line, line))) return NOT_UTF8;
   }
   for (thread.is_dry_run = Job::HAS_DRY_RUN;; thread.is_dry_run = false) {
     thread.scratch_used = 0;
@@ -78,6 +80,21 @@ FN int run_record(ThreadState& thread, Sink& sink, Record& record) {
     if (stop != FINISHED && thread.emitted > 0) record.emitted += thread.emitted;
     if (stop != FINISHED || !Job::HAS_DRY_RUN || !thread.is_dry_run) return stop;
   }
+}
+
+// Does the same. In lockstep it first gives the thread scratch space for the record's length, and
+// afterwards tells the host how much that should have been.
+template <class Job, class Sink>
+FN int run_record(ThreadState& thread, Sink& sink, Record& record) {
+  if (!IN_LOCKSTEP) return run_in_scratch<Job>(thread, sink, record);
+  const Launch& launch = thread.launch;
+  i64 size = (record.length + FIXED_BYTES) * launch.scratch_per_byte & ~7LL;
+  if (size > thread.scratch_size) thread.take_block(size);
+  int stop = run_in_scratch<Job>(thread, sink, record);
+  thread.want(0);
+  i64 share = size > thread.scratch_size ? size : thread.scratch_size;
+  fetch_max(&launch.status->scratch_per_byte, thread.peak * launch.scratch_per_byte / share + 1);
+  return stop;
 }
 
 // Logs a record that stopped. Returns false if the host must act before more records start.

@@ -1,6 +1,9 @@
 // Integer types. No standard header is used anywhere: NVRTC has none, and they slow the CPU build.
 #pragma once
 
+// Whether loops keep a warp's threads together, as map/in_lockstep.h makes them.
+#define IN_LOCKSTEP false
+
 namespace gpmr {
 
 using i8 = signed char;

@@ -41,6 +41,7 @@ struct Table {
 struct Status {
   u64 fallbacks, paused, pool_used, records, pairs, blocks_done;
   u64 taken;  // of a list's records; it may end past their number
+  u64 scratch_per_byte;  // in lockstep, the most that a thread wanted for its first record's bytes
 };
 
 // An index of a chunk's newlines: a bit for each byte, with running counts for each tile of 64
@@ -69,6 +70,7 @@ struct Launch {
   u64 mode;
   const FallbackRecord* listed;
   u64 width;  // how many of a list's records a warp takes at a time
+  u64 scratch_per_byte;  // in lockstep, what a thread gets for each byte of its record
   FallbackRecord* fallbacks;
   u64 fallback_limit;  // a warp or thread pauses once it has logged more than this
   i32* cursors;        // where each paused
@@ -77,7 +79,7 @@ struct Launch {
   const u8* side;
   u8* pool;
   u64 pool_size;
-  const u64* cancelled;
+  const volatile u64* cancelled;
   Rows keys, values, ordered;  // the records, if they are pairs or groups
   const i64* starts;
   LineLocations locations;

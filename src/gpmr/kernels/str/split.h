@@ -128,7 +128,7 @@ struct LineSplitter {
 
 template <class Splitter, class Visit>
 FN void each_piece(Splitter splitter, Visit&& visit) {
-  for (Text piece; splitter.next(piece);) visit(piece);
+  for (Text piece; together(splitter.next(piece));) visit(piece);
 }
 
 template <bool Unicode, class Visit>

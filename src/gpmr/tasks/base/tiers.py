@@ -8,12 +8,11 @@ longest first, which a GPU shares with the cores by the rates that both have sho
 from __future__ import annotations
 
 import threading
-import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
@@ -104,8 +103,8 @@ class Tiers(Generic[K]):
         self, uploaded: DeviceChunk, records: Records, chosen: Indices, run: RunList[K]
     ) -> None:
         """Run the `chosen` records of a list, and leave a reason in each that CPython must run."""
-        order = chosen[record_lists.longest_first(records[chosen])]
-        shared = self._share_of_cores(record_lists.sizes(records[order]))
+        order = record_lists.longest_first(records, chosen)
+        shared = self._share_of_cores(record_lists.sizes(records)[order])
         self._prepare(with_cores=shared > 0)
         if not self._cores:
             is_huge = records["length"][order] > _MAX_BYTES_WITHOUT_CORES
@@ -171,13 +170,21 @@ class Tiers(Generic[K]):
     ) -> None:
         if not len(indices):
             return
-        device, listed, began = self._device, records[indices], time.perf_counter()
+        device, listed = self._device, records.take(indices)
         with ExitStack() as stack:
             queue = uploaded.queue or stack.enter_context(device.queue())
-            run(self._kernels[device], queue, uploaded, listed, indices)
-        records[indices] = listed
+            seconds = self._timed(run, device, queue, uploaded, listed, indices)
+        records.put(indices, listed)
         load = costs.loads(record_lists.sizes(listed), self._per_lane(device.space.threads))[0]
-        device.costs(self._program.source).add_timing(time.perf_counter() - began, load)
+        device.costs(self._program.source).add_timing(seconds, load)
+
+    def _timed(
+        self, run: RunList[K], device: CompiledDevice, queue: LaunchQueue, *arguments: Any
+    ) -> float:
+        """Run a list, and return the seconds that its launches took."""
+        began = queue.seconds
+        run(self._kernels[device], queue, *arguments)
+        return queue.seconds - began
 
     def _on_cores(
         self,
@@ -193,16 +200,22 @@ class Tiers(Generic[K]):
             return
         context, space = self._context, self._device.space
         owner = stack.enter_context(cores.queue())
-        chunk, there = record_lists.on_host(space, uploaded, self._layout, records[indices], owner)
+        chunk, there = record_lists.on_host(
+            space,
+            uploaded,
+            self._layout,
+            records.take(indices),
+            owner,
+            in_place=self._program.reads_positions,
+        )
         count = min(len(indices), max(1, round(self._per_lane(context.memory_budget(cores).lanes))))
 
         def run_part(first: int) -> None:
             listed, own = there[first::count].copy(), indices[first::count]
-            began = time.perf_counter()
             with cores.queue() as queue:
-                run(self._kernels[cores], queue, chunk, listed, own)
+                seconds = self._timed(run, cores, queue, chunk, listed, own)
             size = int(record_lists.sizes(listed).sum())
-            cores.costs(self._program.source).add_timing(time.perf_counter() - began, size)
+            cores.costs(self._program.source).add_timing(seconds, size)
             records["reason"][own], records["emitted"][own] = listed["reason"], listed["emitted"]
 
         def report() -> None:

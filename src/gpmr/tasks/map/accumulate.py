@@ -190,14 +190,14 @@ class Accumulator:
         """Fold a chunk in compiled code, and return the records that only CPython can finish."""
         context, tiers = self._into.context, self._tiers
         assert uploaded.queue is not None
-        lane = self._session.lane(uploaded.queue)
+        lane = partial(self._session.lane, uploaded.queue)
         if self._session.device.tier == "cpu":  # which gains nothing by another order
-            return lane.fold(uploaded, metrics)
+            return lane(for_lists=False).fold(uploaded, metrics)
         if (records := tiers.list_of(uploaded)) is not None:
-            lane.keep_table()
+            lane(for_lists=True).keep_table()
             metrics.records, chosen = len(records), np.arange(len(records))
         else:
-            began, records = context.clock(), lane.fold(uploaded, metrics)
+            began, records = context.clock(), lane(for_lists=False).fold(uploaded, metrics)
             tiers.add_plain(uploaded, metrics.records, context.clock() - began)
             chosen = tiers.unfit(uploaded, records)
         if not len(chosen):
@@ -212,7 +212,7 @@ class Accumulator:
             _: Indices,
         ) -> None:
             parts.append(part := TaskMetrics())
-            session.lane(queue).fold_list(chunk, listed, part)
+            session.lane(queue, for_lists=True).fold_list(chunk, listed, part)
 
         tiers.run(uploaded, records, chosen, fold_list)
         for part in parts:
@@ -221,13 +221,16 @@ class Accumulator:
 
     def _session_on(self, program: FoldingProgram, device: CompiledDevice) -> FoldSession:
         is_own = device is self._session.device
-        return self._session if is_own else self._new_session(program, device)
+        session = self._session if is_own else self._new_session(program, device)
+        session.module(for_lists=True)
+        return session
 
     def _new_session(self, program: FoldingProgram, device: CompiledDevice) -> FoldSession:
         context = self._into.context
         policy = TablePolicy(self._into.evict, self._stall if self._auto else None)
         budget, flag = context.memory_budget(device), context.cancel_flag(device.space)
-        self._into.sessions.append(session := FoldSession(device, program, budget, policy, flag))
+        session = FoldSession(device, program, budget, policy, flag, context.load)
+        self._into.sessions.append(session)
         return session
 
     def run_in_workers(self, split: Split) -> None:
