@@ -18,7 +18,7 @@ import pytest
 
 import gpmr
 from gpmr.devices import discovery
-from gpmr.devices.base import costs, launch
+from gpmr.devices.base import costs, launch, record_lists
 from gpmr.devices.base.costs import ProgramCosts
 from gpmr.model.errors import DeviceError
 from gpmr.tasks.base import hand_backs, tiers
@@ -36,6 +36,7 @@ def tiered(compiled_device, monkeypatch):
     """Return a function that makes engines whose cores share even the quickest launches."""
     monkeypatch.setattr(costs, "_MIN_SHARED_SECONDS", 0)
     monkeypatch.setattr(costs, "_GPU_SLOWNESS", 2)
+    monkeypatch.setattr(record_lists, "_MAX_RECORDS", 100)
     engines = []
 
     def make(**options):
@@ -177,9 +178,49 @@ def test_the_cores_take_what_has_no_room_and_cpython_what_they_cannot(
 def test_short_records_go_into_lists_once_they_prove_slow(tiered, monkeypatch):
     monkeypatch.setattr(tiers, "_MIN_SLOW_TOTAL", 0)
     monkeypatch.setattr(tiers, "_SLOW_SECONDS", 0)
+    monkeypatch.setattr(tiers, "_MIN_SLOW_LAUNCH", 0)
     texts = rng.choices(WORDS, k=3000)
     job = gpmr.from_items(texts).map(size_of)
     check_shared(job.run(tiered(chunk_size="8KB", max_workers=1)), mapped(texts, size_of))
+
+
+def spin(rounds):
+    yield "first", 1
+    state = 1
+    for _ in range(rounds):
+        state = state * 48271 % 2147483647
+        if state % 2**20 == 0:
+            gpmr.counter("round")
+    yield "state", state
+
+
+@pytest.mark.parametrize("is_folded", [False, True])
+def test_the_cores_take_a_few_records_that_run_long(tiered, is_folded):
+    rounds = [5, 1_500_000, 7]
+    job, expected = gpmr.from_items(rounds).map(spin), mapped(rounds, spin)
+    if is_folded:
+        job, expected = job.reduce(gpmr.Sum()), reduced(expected, gpmr.Sum())
+    result = job.run(tiered())
+    assert list(result.items()) == expected
+    assert result.report.tiers["cpu"] > 0 == result.report.interpreted
+
+
+def mixed(key, values):
+    state = 1
+    for value in values:
+        state = (state * 31 + value) % 2147483647
+    yield key, state
+
+
+def test_the_cores_reduce_a_key_with_very_many_values(tiered):
+    numbers = np.arange(1_400_000)
+    job = gpmr.from_array(numbers).map(lambda n: (min(n, 50), n)).reduce(mixed)
+    result = job.run(tiered())
+    assert list(result.items()) == [
+        *((n, 31 + n) for n in range(50)),
+        *mixed(50, range(50, len(numbers))),
+    ]
+    assert result.report.tier_reasons["cpu"] and not result.report.interpreted
 
 
 def test_the_share_of_the_cores_follows_the_measured_rates():
@@ -190,7 +231,7 @@ def test_the_share_of_the_cores_follows_the_measured_rates():
     skewed, even = [10**6, 10**5, *[1000] * 998], [1000] * 1000
     assert share(skewed, 1e-6, 1e-8) == 2
     assert share(skewed, 1e-9, 1e-8) == 0  # too quick to share
-    assert [share(even, gpu, 1e-6) for gpu in (1e-4, 1.005e-4, 2e-3)] == [100, 100, 1000]
+    assert [share(even, gpu, 1e-6) for gpu in (1e-4, 2e-3)] == [1, 1000]
 
 
 def as_number(text):

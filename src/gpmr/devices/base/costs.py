@@ -1,8 +1,8 @@
 """What a program costs on a device, and how a GPU and the cores therefore share some records.
 
 One thread maps a record. A GPU has so many threads that a launch lasts as long as its longest
-record, but each is hundreds of times slower than a core. So the cores take the longest records, and
-as many as they can finish in the time that the GPU needs for the rest.
+record, but each is hundreds of times slower than a core. So the cores take the longest records, as
+many as makes the later of the two finish soonest. That may be all of them.
 """
 
 from __future__ import annotations
@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 # The guesses for a program that has not been timed: a core's seconds for each byte, and how many
-# times slower a GPU's thread is.
-_CORE_SECONDS, _GPU_SLOWNESS = 1e-8, 250
+# times slower a GPU's thread is on long records, where it waits for memory, and on short ones.
+_CORE_SECONDS, _GPU_SLOWNESS, _GPU_SLOWNESS_AT_ARITHMETIC = 1e-8, 250, 25
 _MIN_SHARED_SECONDS = 0.02  # a shorter launch does not repay a build for the cores and a copy
 
 
@@ -43,14 +43,24 @@ def loads(sizes: NDArray[np.int64], threads: float) -> NDArray[np.float64]:
 
 
 def share_of_cores(
-    sizes: NDArray[np.int64], gpu: ProgramCosts, threads: float, cpu: ProgramCosts, cores: float
+    sizes: NDArray[np.int64],
+    gpu: ProgramCosts,
+    threads: float,
+    cpu: ProgramCosts,
+    cores: float,
+    *,
+    is_slow: bool = False,
 ) -> int:
-    """Return how many of the longest records the cores should take. The `sizes` descend."""
-    on_gpu = gpu.seconds or _GPU_SLOWNESS * (cpu.seconds or _CORE_SECONDS)
+    """Return how many of the longest records the cores should take. The `sizes` descend.
+
+    `is_slow` says that records have been seen to run long, whatever their size.
+    """
+    slowness = _GPU_SLOWNESS_AT_ARITHMETIC if is_slow else _GPU_SLOWNESS
+    on_gpu = gpu.seconds or slowness * (cpu.seconds or _CORE_SECONDS)
     gpu_seconds = on_gpu * loads(sizes, threads)
-    if gpu_seconds[0] < _MIN_SHARED_SECONDS:
+    if gpu_seconds[0] < _MIN_SHARED_SECONDS and not is_slow:
         return 0
-    on_core = cpu.seconds or on_gpu / _GPU_SLOWNESS
+    on_core = cpu.seconds or on_gpu / slowness
     core_seconds = on_core * np.maximum(sizes[0], np.cumsum(sizes) / cores)
-    # A record moves if the cores finish it, and all longer ones, before the GPU would.
-    return max(1, int(np.count_nonzero(core_seconds <= gpu_seconds)))
+    # They take at least one, which keeps their rate known.
+    return 1 + int(np.maximum(core_seconds, np.append(gpu_seconds[1:], 0)).argmin())

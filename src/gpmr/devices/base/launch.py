@@ -33,6 +33,8 @@ FALLBACK_RECORD = np.dtype(
 """The log entry for a record that compiled code did not finish, and an item of a list to run."""
 MAX_FALLBACKS = 1 << 16
 """A launch pauses once it has logged this many, so the log is small however many records fail."""
+NO_LIMIT = 2**32
+"""A `Launch.max_rounds` that no record reaches."""
 MIN_POOL_BYTES = 1 << 20
 """The first size of a pool, from which a launch's threads take their scratch space."""
 _MAX_IDLE_POOL_BYTES = 64 << 20  # a larger pool is freed when its lane closes
@@ -87,6 +89,7 @@ class Launch(NamedTuple):
     pool: Any = 0
     pool_size: int = 0
     cancelled: int = 0
+    max_rounds: int = NO_LIMIT
     columns: Any = (NO_ROWS, NO_ROWS, NO_ROWS, 0)
     locations: Any = (0, 0, 0, 0, 0)
 

@@ -6,7 +6,7 @@ array by another is twenty times slower, and holds the interpreter lock.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -35,6 +35,8 @@ Indices = NDArray[np.int64]
 _KERNELS = '#include "map/lengths.h"'
 _FIXED_BYTES = 64  # what any record costs besides its bytes, as in kernels/map/record.h
 _LONGEST = 2**31 - 1
+_MAX_RECORDS = 1 << 18  # in one list, which takes some hundred bytes of host memory for each
+_NEWLINE = ord("\n")
 
 
 def sizes(records: Records) -> Indices:
@@ -47,27 +49,44 @@ def longest_first(records: Records, chosen: Indices) -> Indices:
     return chosen[np.argsort(~records["length"][chosen])]
 
 
-def of_chunk(space: NativeSpace, uploaded: DeviceChunk, layout: Layout) -> Records:
-    """List all of a chunk's records, in input order. Lengths are 0 where they cannot differ."""
-    if uploaded.queue:
-        uploaded.queue.wait()
-    if isinstance(layout, Lines):
-        positions = space.to_host(space.find_byte(uploaded.data, uploaded.extent, ord("\n")))[:-1]
-        lengths = np.diff(positions, prepend=-1) - 1
-    else:
-        positions = np.arange(uploaded.extent)
-        measure = _LENGTHS.get(type(layout))
-        lengths = np.minimum(measure(space, uploaded, layout) if measure else 0, _LONGEST)
-    records = np.zeros(len(positions), FALLBACK_RECORD)
-    records["position"], records["length"] = positions, lengths
-    return records
+class ChunkRecords:
+    """The positions and lengths of a chunk's records. Lengths are 0 where they cannot differ."""
+
+    def __init__(self, space: NativeSpace, uploaded: DeviceChunk, layout: Layout) -> None:
+        if uploaded.queue:
+            uploaded.queue.wait()
+        self._ends: Indices | None = None
+        if isinstance(layout, Lines):
+            self._ends = space.to_host(space.find_byte(uploaded.data, uploaded.extent, _NEWLINE))[
+                :-1
+            ]
+            self.lengths = np.diff(self._ends, prepend=-1) - 1
+        else:
+            measure = _LENGTHS.get(type(layout))
+            lengths = np.minimum(measure(space, uploaded, layout) if measure else 0, _LONGEST)
+            self.lengths = np.broadcast_to(lengths, uploaded.extent)
+
+    def lists(self, first: int = 0) -> Iterator[tuple[int, Records]]:
+        """Yield the records from the number `first` on in lists, each after its first's number."""
+        for start in range(first, len(self.lengths), _MAX_RECORDS):
+            stop = min(start + _MAX_RECORDS, len(self.lengths))
+            records = np.zeros(stop - start, FALLBACK_RECORD)
+            records["length"] = self.lengths[start:stop]
+            records["position"] = (
+                np.arange(start, stop) if self._ends is None else self._ends[start:stop]
+            )
+            yield start, records
+
+    def lengths_at(self, positions: Any) -> Any:
+        """Return the lengths of the records at some positions."""
+        return self.lengths[positions if self._ends is None else self._ends.searchsorted(positions)]
 
 
 def varying_bytes(uploaded: DeviceChunk, layout: Layout) -> int:
-    """Return at least the size of a chunk of rows, or 0 if their lengths cannot differ."""
+    """Return at least the size of a chunk's rows, or 0 for groups and rows of a fixed size."""
     if isinstance(layout, PairRows):
         return sum(column.nbytes for column in _varying_columns(uploaded))
-    return len(uploaded.data) if type(layout) in _LENGTHS else 0
+    return len(uploaded.data) if type(layout) in _LENGTHS and uploaded.data is not None else 0
 
 
 def on_host(
@@ -130,6 +149,10 @@ def _of_pairs(space: NativeSpace, uploaded: DeviceChunk, layout: PairRows) -> An
     return sum(8 * np.diff(space.to_host(c.offsets)) for c in _varying_columns(uploaded))
 
 
+def _of_groups(space: NativeSpace, uploaded: DeviceChunk, layout: GroupRows) -> Any:
+    return 8 * np.diff(space.to_host(uploaded.columns[-1]))
+
+
 def _of_objects(space: NativeSpace, uploaded: DeviceChunk, layout: PackedRows) -> Any:
     if not rows.has_heap(layout.type):
         return 0
@@ -158,6 +181,7 @@ def _of_cells(space: NativeSpace, uploaded: DeviceChunk, layout: ArrowRows) -> A
 
 _LENGTHS: dict[type, Callable[[NativeSpace, DeviceChunk, Any], Any]] = {
     PairRows: _of_pairs,
+    GroupRows: _of_groups,
     PackedRows: _of_objects,
     WholeFiles: _of_files,
     TextRecords: _of_texts,

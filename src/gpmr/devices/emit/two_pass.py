@@ -19,7 +19,7 @@ import numpy as np
 from gpmr.compiler.core.values import flag
 from gpmr.compiler.program import EmittingProgram
 from gpmr.devices.base.device import Cancelled, MemoryBudget
-from gpmr.devices.base.launch import DeviceChunk, Launch, LaunchQueue, Status, larger_pool
+from gpmr.devices.base.launch import NO_LIMIT, DeviceChunk, Launch, LaunchQueue, Status, larger_pool
 from gpmr.devices.emit import filtering
 from gpmr.devices.memory.native import NO_ROWS, NativeSpace
 from gpmr.model import types
@@ -36,10 +36,11 @@ _TOTALS = ("pairs", "key_words", "value_words")
 
 
 class NeedsList(Exception):
-    """A chunk's records from the number `first` on are too long, or need more scratch space."""
+    """A chunk's records from the number `first` on are too long or slow, or lack scratch space."""
 
-    def __init__(self, first: int) -> None:
+    def __init__(self, first: int, *, is_too_slow: bool) -> None:
         self.first = first
+        self.is_too_slow = is_too_slow
 
 
 class _Pass(IntEnum):
@@ -61,6 +62,7 @@ class _EmitStats(NamedTuple):
     stopped: int
     scratch_full: int
     too_long: int
+    too_slow: int
     shapes: int
     least_key: int
     greatest_key: int
@@ -105,6 +107,8 @@ class _Batch:
     """For lines, the position of each newline."""
     records: range
     wants_counts: bool
+    max_rounds: int | None = None
+    """As `TwoPassEmitter.run` takes it."""
     sizes: Any = None
     stops: Any = None
 
@@ -157,6 +161,7 @@ class TwoPassEmitter:
         counts: bool = False,
         without: Iterable[int] = (),
         stop: int | None = None,
+        max_rounds: int | None = None,
     ) -> Iterator[EmittedBatch]:
         """Yield a chunk's pairs in input order, leaving out the records numbered in `without`.
 
@@ -164,14 +169,15 @@ class TwoPassEmitter:
         amounts of the function's counters, for the records before the number `stop`.
 
         Raises:
-            NeedsList: The rest of the chunk does not suit a plain launch.
+            NeedsList: The rest of the chunk does not suit a plain launch. That is raised only if
+                `max_rounds` is given, which is then that of the launches that may give up.
         """
         queue = uploaded.queue
         may_filter = queue and not (traced or counts) and self._should_filter(queue, uploaded)
         if queue and may_filter and (emitted := self._filter(queue, uploaded)):
             yield emitted
             return
-        whole = self._whole_chunk(uploaded, wants_counts=counts)
+        whole = replace(self._whole_chunk(uploaded, wants_counts=counts), max_rounds=max_rounds)
         for before, after in pairwise([-1, *sorted(without), len(whole.records[:stop])]):
             yield from self._batches(replace(whole, records=range(before + 1, after)), traced)
 
@@ -247,7 +253,9 @@ class TwoPassEmitter:
             batch, records=batch.records[: max(1, self._limit // (8 * (key + value) or 4))]
         )
         count = len(batch.records)
-        stats = _EmitStats(0, 0, 0, 1, ~key, key, ~value, value, count, count * key, count * value)
+        stats = _EmitStats(
+            0, 0, 0, 0, 1, ~key, key, ~value, value, count, count * key, count * value
+        )
         block = self._allocate(stats, wants_counts=False)
         self._direct = not self._launch(batch, _Pass.DIRECT, range(count), block).stopped
         return EmittedBatch(block, batch.records) if self._direct else None
@@ -260,8 +268,8 @@ class TwoPassEmitter:
 
     def _in_two_passes(self, batch: _Batch, traced: bool) -> Iterator[EmittedBatch]:
         space, count, stats = self._space, len(batch.records), self._measure(batch)
-        if (stats.scratch_full or stats.too_long) and not batch.wants_counts:
-            raise NeedsList(batch.records.start)
+        if batch.max_rounds and (stats.scratch_full or stats.too_long or stats.too_slow):
+            raise NeedsList(batch.records.start, is_too_slow=bool(stats.too_slow))
         space.accumulate(batch.sizes)
         if _block_bytes(stats.pairs, stats.key_words, stats.value_words) > self._limit:
             yield from self._in_parts(batch, stats)
@@ -342,8 +350,8 @@ class TwoPassEmitter:
     def _launch(self, batch: _Batch, pass_: _Pass, part: range, block: Block | None) -> _EmitStats:
         """Run one pass over a part of a batch.
 
-        If scratch space runs out, start again with a larger pool. Records that are known to fit
-        then also get fewer threads.
+        If scratch space runs out, start again with a larger pool. Unless a list can take the
+        records, then do so with fewer threads.
         """
         space, uploaded, threads = self._space, batch.uploaded, min(len(part), self._space.threads)
         outputs = (NO_ROWS, NO_ROWS) if block is None else (block.keys, block.values)
@@ -357,6 +365,7 @@ class TwoPassEmitter:
                 pool=space.empty(pool_size, np.uint8) if pool_size else 0,
                 pool_size=pool_size,
                 cancelled=self._cancelled.ctypes.data,
+                max_rounds=(pass_ != _Pass.WRITE and batch.max_rounds) or NO_LIMIT,
                 columns=uploaded.columns,
                 locations=uploaded.locations,
             )
@@ -383,12 +392,14 @@ class TwoPassEmitter:
                 return stats
             if pool_size < self._max_pool:
                 self._pool_size = pool_size = min(larger, self._max_pool)
-            elif pass_ != _Pass.WRITE and not batch.wants_counts:
+            elif pass_ != _Pass.WRITE and batch.max_rounds:
                 return stats
             elif threads > _MIN_THREADS:
                 threads //= 8
-            else:
+            elif pass_ == _Pass.WRITE or batch.wants_counts:  # these are known to fit
                 pool_size = larger
+            else:
+                return stats
 
 
 def _block_bytes(pairs: Any, key_words: Any, value_words: Any) -> Any:

@@ -22,6 +22,7 @@ from gpmr.devices.base.costs import ProgramCosts
 from gpmr.devices.base.device import Cancelled, MemoryBudget
 from gpmr.devices.base.launch import (
     FALLBACK_RECORD,
+    NO_LIMIT,
     CompiledDevice,
     DeviceChunk,
     LaunchQueue,
@@ -139,7 +140,9 @@ class FoldLane:
             )
         )
 
-    def fold(self, uploaded: DeviceChunk, metrics: TaskMetrics) -> Records:
+    def fold(
+        self, uploaded: DeviceChunk, metrics: TaskMetrics, max_rounds: int = NO_LIMIT
+    ) -> Records:
         """Fold a chunk, add to the metrics, and return the records that stopped, in input order.
 
         A table that may be given up takes its first chunk alone, and raises `TableAbandoned` if
@@ -150,11 +153,11 @@ class FoldLane:
             with table.trial:  # alone, so that the table can be dropped whole
                 if table.proven is None:
                     table.proven = False
-                    stopped = self._fold(uploaded, metrics)
+                    stopped = self._fold(uploaded, metrics, max_rounds)
                     table.proven = True
                     return stopped
         self.keep_table()
-        return self._fold(uploaded, metrics)
+        return self._fold(uploaded, metrics, max_rounds)
 
     def keep_table(self) -> None:
         """Commit to the table without a trial, or raise `TableAbandoned` if it has failed one."""
@@ -173,12 +176,12 @@ class FoldLane:
         self.keep_table()
         self._run_list(uploaded, records, metrics, for_lists=True)
 
-    def _fold(self, uploaded: DeviceChunk, metrics: TaskMetrics) -> Records:
+    def _fold(self, uploaded: DeviceChunk, metrics: TaskMetrics, max_rounds: int) -> Records:
         stopped, mode, is_paused = list[Records](), Mode.START, True
         module = self._session.module(for_lists=False)
         while is_paused:
             status, fallbacks = self._launch(
-                module, uploaded, metrics, mode=mode, extent=uploaded.extent
+                module, uploaded, metrics, mode=mode, extent=uploaded.extent, max_rounds=max_rounds
             )
             if status.fallbacks:
                 stopped.append(self._rerun(uploaded, fallbacks, metrics))

@@ -16,7 +16,7 @@ enum Pass : u64 { MEASURE, WRITE };
 // Statistics of one launch. Each field is a maximum or a set of bits; a minimum is stored as its
 // complement.
 struct EmitStats {
-  u64 stopped, scratch_full, too_long, shapes;
+  u64 stopped, scratch_full, too_long, too_slow, shapes;
   u64 least_key, greatest_key, least_value, greatest_value;
 };
 
@@ -112,7 +112,8 @@ FN void Emit::operator()(GridStride items) const {
     sink.seen.stopped |= stop != FINISHED || (DIRECT && sink.pairs != i + 1);
     sink.seen.scratch_full |= stop == SCRATCH_FULL;
     if (stop == LINE_TOO_LONG) fetch_max(&all.seen.too_long, 1);
-    ended = stop == CANCELLED || (DIRECT && sink.seen.stopped);
+    if (stop == TOO_SLOW) fetch_max(&all.seen.too_slow, 1);
+    ended = stop == CANCELLED || stop == TOO_SLOW || (DIRECT && sink.seen.stopped);
     if (!DIRECT && pass == MEASURE) {
       i64 emitted[] = {sink.pairs, sink.key_words, sink.value_words};
       for (int j = 0; j < 3; ++j) totals[j] += sizes[j * size + i + 1] = stop ? 0 : emitted[j];

@@ -76,7 +76,9 @@ FN int run_in_scratch(ThreadState& thread, Sink& sink, Record& record) {
   for (thread.is_dry_run = Job::HAS_DRY_RUN;; thread.is_dry_run = false) {
     thread.scratch_used = 0;
     thread.emitted = -record.emitted;
+    thread.ticks %= ROUNDS_PER_POLL;
     int stop = Job::map(thread, sink, line, record.position);
+    if (stop == CANCELLED && thread.is_too_slow()) stop = TOO_SLOW;
     if (stop != FINISHED && thread.emitted > 0) record.emitted += thread.emitted;
     if (stop != FINISHED || !Job::HAS_DRY_RUN || !thread.is_dry_run) return stop;
   }

@@ -13,7 +13,8 @@ enum Stop {
   CANCELLED,
   NOT_UTF8,
   LINE_TOO_LONG,
-  TOO_MANY_PAIRS
+  TOO_MANY_PAIRS,
+  TOO_SLOW
 };
 
 // The log entry for a record that compiled code did not finish, and an item of a list of records to
@@ -80,6 +81,7 @@ struct Launch {
   u8* pool;
   u64 pool_size;
   const volatile u64* cancelled;
+  u64 max_rounds;              // of a record's loops, after which it stops as TOO_SLOW
   Rows keys, values, ordered;  // the records, if they are pairs or groups
   const i64* starts;
   LineLocations locations;

@@ -72,13 +72,15 @@ struct ThreadState {
   // infinite one.
   FN bool cancelled() {
     return ++ticks % ROUNDS_PER_POLL == 0 &&
-           (IN_LOCKSTEP ? peek(launch.cancelled) : *launch.cancelled);
+           (IN_LOCKSTEP ? peek(launch.cancelled) : is_too_slow() || *launch.cancelled);
   }
+
+  FN bool is_too_slow() const { return ticks >= launch.max_rounds; }
 
   // Does the same for all the rounds of a loop at once.
   FN bool cancelled_before(u32 rounds) {
     constexpr u32 LAST = ROUNDS_PER_POLL - 1;
-    ticks = ticks % ROUNDS_PER_POLL + rounds >= LAST ? LAST : ticks + rounds;
+    ticks = ticks % ROUNDS_PER_POLL + rounds >= LAST ? ticks | LAST : ticks + rounds;
     return cancelled();
   }
 };

@@ -13,6 +13,7 @@ class Stop(IntEnum):
     NOT_UTF8 = 4
     LINE_TOO_LONG = 5
     TOO_MANY_PAIRS = 6
+    TOO_SLOW = 7
 
 
 REASONS = {
@@ -20,5 +21,6 @@ REASONS = {
     Stop.NOT_UTF8: "the line is not valid UTF-8",
     Stop.LINE_TOO_LONG: "the record or its key is too long",
     Stop.TOO_MANY_PAIRS: "one record gives more pairs than fit in memory",
+    Stop.TOO_SLOW: "the record takes too long on one GPU thread",
 }
 """What the report says of a record that was handed back for one of these reasons."""

@@ -6,7 +6,7 @@ from collections.abc import Generator, Iterator
 from functools import partial
 
 from gpmr.compiler.program import EmittingProgram
-from gpmr.devices.base.launch import CompiledDevice, DeviceChunk
+from gpmr.devices.base.launch import NO_LIMIT, CompiledDevice, DeviceChunk
 from gpmr.devices.emit.spooling import SpooledChunk, Spooler
 from gpmr.devices.emit.two_pass import EmittedBatch, NeedsList, TwoPassEmitter
 from gpmr.model.data import blocks
@@ -37,14 +37,15 @@ class ChunkEmitter:
 
         A batch without records has only counters.
         """
-        first, records = 0, self._tiers.list_of(uploaded) if self._may_gain_by_list() else None
-        if records is None:
+        tiers, first = self._tiers, 0
+        if not (listed := self._may_gain_by_list() and tiers.listed(uploaded)):
             if (stop := (yield from self._run_plain(uploaded, counts=counts))) is None:
                 return
-            first, records = stop, self._tiers.all_records(uploaded)[stop:]
-        spooled = SpooledChunk(self._device.space, self._program, records, first)
-        run = partial(self._tiers.run, uploaded, records, run=partial(Spooler.run, into=spooled))
-        yield from spooled.batches(self._context.budget.largest, run)
+            first, listed = stop, tiers.records_of(uploaded)
+        for start, records in listed.lists(first):
+            spooled = SpooledChunk(self._device.space, self._program, records, start)
+            run = partial(tiers.run, uploaded, records, run=partial(Spooler.run, into=spooled))
+            yield from spooled.batches(self._context.budget.largest, run)
 
     def _may_gain_by_list(self) -> bool:
         """Return False for gpmr's own light functions, and where a core runs each record once."""
@@ -58,20 +59,20 @@ class ChunkEmitter:
     ) -> Generator[EmittedBatch, None, int | None]:
         """Yield what plain launches give, and return the first record that needs a list, if any."""
         stop, records, seconds, whole_in_python = None, 0, 0.0, set[int]()
-        began = self._context.clock()
+        clock, began = self._context.clock, self._context.clock()
+        max_rounds = self._tiers.max_rounds(uploaded) if self._udf.label is None else NO_LIMIT
         try:
-            for batch in self._plain.run(uploaded, traced=self._udf.traced):
-                records, seconds = (
-                    records + len(batch.records),
-                    seconds + self._context.clock() - began,
-                )
+            for batch in self._plain.run(uploaded, traced=self._udf.traced, max_rounds=max_rounds):
+                records, seconds = records + len(batch.records), seconds + clock() - began
                 if batch.stops is not None and batch.stops[0] == Stop.TOO_MANY_PAIRS:
                     whole_in_python.add(batch.records.start)
                 yield batch
-                began = self._context.clock()
+                began = clock()
             self._tiers.add_plain(uploaded, records, seconds)
         except NeedsList as signal:
             stop = signal.first
+            if signal.is_too_slow:
+                self._tiers.add_too_slow()
         if counts and self._program.counts:
             for batch in self._plain.run(uploaded, counts=True, without=whole_in_python, stop=stop):
                 yield EmittedBatch(blocks.NO_PAIRS, range(0), counters=batch.block)

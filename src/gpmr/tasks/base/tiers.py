@@ -18,8 +18,8 @@ import numpy as np
 
 from gpmr.compiler.program import Program
 from gpmr.devices.base import costs, record_lists
-from gpmr.devices.base.launch import CompiledDevice, DeviceChunk, LaunchQueue
-from gpmr.devices.base.record_lists import Indices, Records
+from gpmr.devices.base.launch import NO_LIMIT, CompiledDevice, DeviceChunk, LaunchQueue
+from gpmr.devices.base.record_lists import ChunkRecords, Indices, Records
 from gpmr.model.errors import DeviceError
 from gpmr.model.outcomes.metrics import TaskMetrics
 from gpmr.model.outcomes.stops import Stop
@@ -35,9 +35,13 @@ Its last argument says where these records are in the whole list.
 
 _LONG_BYTES = 1 << 10  # records that are this long on average go into lists
 _SAMPLE_BYTES = 64 << 10  # the start of a text, which shows whether its lines are long
-# So do records for which plain launches take this many seconds each, once they have taken long
-# enough in all to repay another build.
-_SLOW_SECONDS, _MIN_SLOW_TOTAL = 1e-6, 2.0
+# So do records for which all lanes' plain launches take this many seconds each, once they have
+# taken long enough to repay another build. A short launch's time is mostly overhead.
+_SLOW_SECONDS, _MIN_SLOW_TOTAL, _MIN_SLOW_LAUNCH = 1e-6, 0.5, 0.02
+# A chunk of so few rows, or bytes of lines, leaves most of a GPU idle. So there a plain launch
+# gives a record up after this many rounds of its loops.
+_SMALL_ROWS, _SMALL_TEXT_BYTES, _MAX_ROUNDS = 1 << 12, 256 << 10, 1 << 20
+_UNFIT = Stop.LINE_TOO_LONG, Stop.SCRATCH_FULL, Stop.TOO_SLOW
 _MAX_BYTES_WITHOUT_CORES = 32 << 20  # CPython finishes a longer record sooner than a GPU's thread
 _IDLE_GPU_DISCOUNT = 0.8  # on its timing, each time that it gets nothing, so that it is tried again
 _FASTER = "the cores finish it sooner, as it is long or slow"
@@ -66,38 +70,49 @@ class Tiers(Generic[K]):
         self._building = threading.Lock()
         self._has_long_lines: bool | None = None
         self._plain_seconds, self._plain_records = 0.0, 0
+        self._has_given_up = False
 
-    def list_of(self, uploaded: DeviceChunk) -> Records | None:
-        """Return all of a chunk's records if they are long or slow, and otherwise None."""
+    def listed(self, uploaded: DeviceChunk) -> ChunkRecords | None:
+        """Return a chunk's records if they are long or slow, and otherwise None."""
         seconds = self._plain_seconds
         is_slow = seconds > max(_MIN_SLOW_TOTAL, _SLOW_SECONDS * self._plain_records)
+        is_slow |= self._has_given_up and self._is_small(uploaded)
         if not (is_slow or self._looks_long(uploaded)):
             return None
-        records = self.all_records(uploaded)
-        self._has_long_lines = is_long = bool(records["length"].mean() >= _LONG_BYTES)
+        records = self.records_of(uploaded)
+        self._has_long_lines = is_long = bool(records.lengths.mean() >= _LONG_BYTES)
         return records if is_long or is_slow else None
 
-    def all_records(self, uploaded: DeviceChunk) -> Records:
-        """Return the list of a chunk's records, in input order."""
-        return record_lists.of_chunk(self._device.space, uploaded, self._layout)
+    def records_of(self, uploaded: DeviceChunk) -> ChunkRecords:
+        """Find and measure a chunk's records."""
+        return ChunkRecords(self._device.space, uploaded, self._layout)
+
+    def max_rounds(self, uploaded: DeviceChunk) -> int:
+        """Return the `Launch.max_rounds` for a chunk's plain launches."""
+        return _MAX_ROUNDS if self._cores and self._is_small(uploaded) else NO_LIMIT
 
     def unfit(self, uploaded: DeviceChunk, stopped: Records) -> Indices:
         """Return which of a plain launch's fallback records a list may finish, and measure them."""
         if not len(stopped):
             return np.empty(0, np.int64)
-        chosen = np.flatnonzero(np.isin(stopped["reason"], (Stop.LINE_TOO_LONG, Stop.SCRATCH_FULL)))
+        chosen = np.flatnonzero(np.isin(stopped["reason"], _UNFIT))
         if len(chosen):
-            records = self.all_records(uploaded)
-            places = np.searchsorted(records["position"], stopped["position"][chosen])
-            stopped["length"][chosen] = records["length"][places]
+            if Stop.TOO_SLOW in stopped["reason"]:
+                self.add_too_slow()
+            lengths = self.records_of(uploaded).lengths_at(stopped["position"][chosen])
+            stopped["length"][chosen] = lengths
         return chosen
 
     def add_plain(self, uploaded: DeviceChunk, records: int, seconds: float) -> None:
         """Learn from the plain launches of a chunk."""
-        self._plain_seconds += seconds
+        self._plain_seconds += self._per_lane(seconds) if seconds > _MIN_SLOW_LAUNCH else 0
         self._plain_records += records
         if uploaded.extent >= _SAMPLE_BYTES:
             self._has_long_lines = uploaded.extent >= _LONG_BYTES * records
+
+    def add_too_slow(self) -> None:
+        """Learn that a plain launch has given a record up."""
+        self._has_given_up = True
 
     def run(
         self, uploaded: DeviceChunk, records: Records, chosen: Indices, run: RunList[K]
@@ -130,9 +145,12 @@ class Tiers(Generic[K]):
             self._has_long_lines = sample.tobytes().count(b"\n") * _LONG_BYTES <= _SAMPLE_BYTES
         return bool(self._has_long_lines)
 
-    def _per_lane(self, threads: int) -> float:
-        """Return one lane's part of some threads, among the lanes that are at work."""
-        return threads / max(1, len(self._device.busy))
+    def _is_small(self, uploaded: DeviceChunk) -> bool:
+        return uploaded.extent <= (_SMALL_TEXT_BYTES if self._program.reads_lines else _SMALL_ROWS)
+
+    def _per_lane(self, total: float) -> float:
+        """Return one lane's part of something, among the lanes that are at work."""
+        return total / max(1, len(self._device.busy))
 
     def _share_of_cores(self, sizes: Indices) -> int:
         if not self._cores:
@@ -140,7 +158,7 @@ class Tiers(Generic[K]):
         gpu, cpu = (device.costs(self._program.source) for device in (self._device, self._cores))
         threads = self._per_lane(self._device.space.threads)
         cores = self._per_lane(self._context.memory_budget(self._cores).lanes)
-        share = costs.share_of_cores(sizes, gpu, threads, cpu, cores)
+        share = costs.share_of_cores(sizes, gpu, threads, cpu, cores, is_slow=self._has_given_up)
         if share == len(sizes) and gpu.seconds:
             gpu.seconds *= _IDLE_GPU_DISCOUNT
         return share

@@ -188,20 +188,28 @@ class Accumulator:
 
     def _fold_compiled(self, uploaded: DeviceChunk, metrics: TaskMetrics) -> Records:
         """Fold a chunk in compiled code, and return the records that only CPython can finish."""
-        context, tiers = self._into.context, self._tiers
-        assert uploaded.queue is not None
-        lane = partial(self._session.lane, uploaded.queue)
+        tiers, queue = self._tiers, uploaded.queue
+        assert queue is not None
+        lane = partial(self._session.lane, queue)
         if self._session.device.tier == "cpu":  # which gains nothing by another order
             return lane(for_lists=False).fold(uploaded, metrics)
-        if (records := tiers.list_of(uploaded)) is not None:
+        if listed := tiers.listed(uploaded):
             lane(for_lists=True).keep_table()
-            metrics.records, chosen = len(records), np.arange(len(records))
-        else:
-            began, records = context.clock(), lane(for_lists=False).fold(uploaded, metrics)
-            tiers.add_plain(uploaded, metrics.records, context.clock() - began)
-            chosen = tiers.unfit(uploaded, records)
-        if not len(chosen):
-            return records
+            metrics.records = len(listed.lengths)
+            lists = (records for _, records in listed.lists())
+            return np.concatenate(
+                [self._fold_list(uploaded, r, np.arange(len(r)), metrics) for r in lists]
+            )
+        began = queue.seconds
+        stopped = lane(for_lists=False).fold(uploaded, metrics, tiers.max_rounds(uploaded))
+        tiers.add_plain(uploaded, metrics.records, queue.seconds - began)
+        chosen = tiers.unfit(uploaded, stopped)
+        return self._fold_list(uploaded, stopped, chosen, metrics) if len(chosen) else stopped
+
+    def _fold_list(
+        self, uploaded: DeviceChunk, records: Records, chosen: Indices, metrics: TaskMetrics
+    ) -> Records:
+        """Fold the `chosen` records of a list, and return all that are still stopped."""
         parts: list[TaskMetrics] = []
 
         def fold_list(
@@ -214,7 +222,7 @@ class Accumulator:
             parts.append(part := TaskMetrics())
             session.lane(queue, for_lists=True).fold_list(chunk, listed, part)
 
-        tiers.run(uploaded, records, chosen, fold_list)
+        self._tiers.run(uploaded, records, chosen, fold_list)
         for part in parts:
             metrics.add(part)
         return records.compress(records["reason"] != Stop.FINISHED)
