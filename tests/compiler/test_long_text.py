@@ -72,7 +72,7 @@ def indexed(text):
 def counted(text):
     words, seen, firsts, groups = text.split(), set(), [], defaultdict(int)
     grams = Counter(tuple(words[at : at + 4]) for at in range(len(words)))
-    sizes = {}
+    sizes = dict.fromkeys([word for word, _ in zip(words, range(9), strict=False)], 0)
     for at, word in enumerate(words):
         key = f"{word}{at % 40}"
         if key not in seen:

@@ -105,6 +105,7 @@ class _WideIntImpl(_IntImpl):
         "__float__": wide_integers.to_float,
         "__int__": lambda e, number, /: number,
     }
+    logs_changes = True
 
     def __init__(self, cpp: str) -> None:
         self.cpp = cpp

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import partial
+from functools import partial, reduce
 
 from gpmr.compiler.core import type_impls
 from gpmr.compiler.core.emitter import Body, Emitter, Label, LazyIterable, Pull, Raises, Unreachable
@@ -285,7 +285,10 @@ class Zip(LazyIterable):
 
     @property
     def size_hint(self) -> str | None:  # type: ignore[override]
-        return size_hint(self.iterables[-1])
+        hints = [hint for one in self.iterables if (hint := size_hint(one))]
+        if len(hints) < len(self.iterables):
+            return None
+        return reduce(lambda a, b: f"fewer({a}, {b})", hints) if hints else None
 
     @property
     def can_pull(self) -> bool:

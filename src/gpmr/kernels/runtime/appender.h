@@ -13,6 +13,7 @@ struct Appender {
   FN Appender(u8* start) : start(start) {}
 
   FN void put(Text text) {
+#pragma unroll 1
     for (int i = 0; i < text.size; i += 8)
       put(load8(text.data + i), text.size - i < 8 ? text.size - i : 8);
   }

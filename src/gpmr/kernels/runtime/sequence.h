@@ -35,6 +35,8 @@ FN T read_unaligned(u64 address) {
   return both.value;
 }
 
+FN i64 fewer(i64 a, i64 b) { return a < b ? a : b; }
+
 FN u64 steps_between(i64 start, i64 stop, i64 step) {
   if (step > 0 ? start >= stop : start <= stop) return 0;
   u64 distance = step > 0 ? (u64)stop - start : (u64)start - stop;

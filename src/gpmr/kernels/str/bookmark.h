@@ -23,44 +23,37 @@ struct Bookmark {
     if (text.data != data) *this = {text.data};
     if (last.offset > text.size) last = {};
   }
-
-  FN int move(Place& place, int offset) const {
-    if (offset < place.offset / 2) place = {};
-    Text all{data};
-    place.index += offset < place.offset ? -length(all.part(offset, place.offset))
-                                         : length(all.part(place.offset, offset));
-    place.offset = offset;
-    return place.index;
-  }
 };
 
 FN bool helps(const Bookmark* mark, Text text) {
   return mark && !text.narrow && text.size > Bookmark::NEAR;
 }
 
-COLD int marked_length(Text text, Bookmark* mark) {
+// Moves one of a bookmark's places to an offset, and returns its index.
+COLD int move_to(Text text, int offset, Bookmark* mark, Bookmark::Place* place) {
   mark->open(text);
-  return mark->move(mark->end, text.size);
+  if (offset < place->offset / 2) *place = {};
+  bool is_back = offset < place->offset;
+  int count = length(is_back ? text.part(offset, place->offset) : text.part(place->offset, offset));
+  *place = {offset, place->index + (is_back ? -count : count)};
+  return place->index;
 }
 
-COLD int marked_index(Text text, int offset, Bookmark* mark) {
-  mark->open(text);
-  return mark->move(mark->last, offset);
+FN int marked_length(Text text, Bookmark* mark) {
+  return move_to(text, text.size, mark, &mark->end);
 }
 
 COLD int marked_offset(Text text, i64 index, Bookmark* mark) {
-  bool is_new = text.data != mark->data;
+  bool is_from_end = index < 0 && text.data != mark->data;  // a new string is not counted for it
   mark->open(text);
-  if (index < 0 && is_new) return offset_of(text, index);
-  if (index < 0 && (index += marked_length(text, mark)) <= 0) return 0;
+  if (index < 0 && !is_from_end && (index += marked_length(text, mark)) <= 0) return 0;
   if (mark->end.offset == text.size && index >= mark->end.index) return text.size;
-  auto& last = mark->last;
-  if (index < last.index / 2) last = {};
-  int offset = index < last.index
-                   ? offset_of(text.part(0, last.offset), index - last.index)
-                   : last.offset + offset_of(text.from(last.offset), index - last.index);
-  if (offset == text.size) return marked_length(text, mark), offset;
-  last = {offset, (int)index};
+  if (index < mark->last.index / 2) mark->last = {};
+  Bookmark::Place from = is_from_end ? Bookmark::Place{text.size, 0} : mark->last;
+  Text part = index < from.index ? text.part(0, from.offset) : text.from(from.offset);
+  int offset = part.data - text.data + offset_of(part, index - from.index);
+  if (offset == text.size) marked_length(text, mark);
+  if (offset < text.size && !is_from_end) mark->last = {offset, (int)index};
   return offset;
 }
 
@@ -76,7 +69,7 @@ FN int offset_of(Text text, i64 index, Bookmark* mark) {
 
 FN i64 index_of(Text text, int offset, Bookmark* mark) {
   bool is_far = offset > Bookmark::NEAR;
-  return helps(mark, text) && is_far ? marked_index(text, offset, mark)
+  return helps(mark, text) && is_far ? move_to(text, offset, mark, &mark->last)
                                      : length(text.part(0, offset));
 }
 

@@ -35,7 +35,7 @@ FN bool are_of_one_text(const Pieces&) {
 }
 
 template <class Pieces>
-BULKY void write_joined(Text separator, Pieces pieces, u8* out) {
+COLD void write_joined(Text separator, Pieces pieces, u8* out) {
   Appender to(out);
   Text gap = separator.part(0, 0);
   each_piece(pieces, [&](Text piece) { to.put(gap), to.put(piece), gap = separator; });
@@ -46,17 +46,17 @@ BULKY void write_joined(Text separator, Pieces pieces, u8* out) {
 struct JoinedSize {
   Text separator;
   bool is_view;  // so far the pieces have the separator between them, as most n-grams' words do
-  bool narrow = true;
+  bool narrow = true, has_started = false;
   const u8 *first = nullptr, *end = nullptr;
   i64 size = 0;
 
   FN void operator()(Text piece) {
-    if (first) {
+    if (has_started) {
       is_view = is_view && piece.data == end + separator.size &&
                 (separator.size == 1 ? *end == *separator.data : matches_at({end}, 0, separator));
       size += separator.size, narrow &= separator.narrow;
     } else {
-      first = piece.data;
+      first = piece.data, has_started = true;
     }
     end = piece.data + piece.size, size += piece.size, narrow &= piece.narrow;
   }
