@@ -70,18 +70,18 @@ struct ThreadState {
 
   // Polls the host's cancel flag. Every compiled loop calls this, so that Ctrl-C also ends an
   // infinite one.
-  FN bool cancelled() {
-    return ++ticks % ROUNDS_PER_POLL == 0 &&
-           (IN_LOCKSTEP ? peek(launch.cancelled) : is_too_slow() || *launch.cancelled);
+  FN bool cancelled() { return ++ticks % ROUNDS_PER_POLL == 0 && must_stop(); }
+
+  // Does the same for all the rounds of a loop at once.
+  FN bool cancelled_before(u32 rounds) {
+    ticks += rounds;
+    return (ticks ^ (ticks - rounds)) >= ROUNDS_PER_POLL && must_stop();
   }
 
   FN bool is_too_slow() const { return ticks >= launch.max_rounds; }
 
-  // Does the same for all the rounds of a loop at once.
-  FN bool cancelled_before(u32 rounds) {
-    constexpr u32 LAST = ROUNDS_PER_POLL - 1;
-    ticks = ticks % ROUNDS_PER_POLL + rounds >= LAST ? ticks | LAST : ticks + rounds;
-    return cancelled();
+  FN bool must_stop() const {
+    return IN_LOCKSTEP ? peek(launch.cancelled) : is_too_slow() || *launch.cancelled;
   }
 };
 
