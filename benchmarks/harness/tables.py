@@ -9,6 +9,7 @@ from benchmarks.harness.rows import Row, Run, Time, amount, duration, figure
 Cells = list[str]
 
 STRATEGIES = ("auto", "accumulate", "partial", "combine", "none")
+_MAX_AGAINST_CPU = 1.25
 
 
 def report(run: Run) -> str:
@@ -17,10 +18,32 @@ def report(run: Run) -> str:
     for name, (title, header, _) in _TABLES.items():
         if rows := [cells(row) for row in run.rows if row.table == name]:
             sections.append(table(title, header, rows))
+    sections += _against_the_cpu(run.rows)
     spent = ", ".join(f"{part} {seconds:.0f}" for part, seconds in run.parts.items())
     sections.append(f"The run took {sum(run.parts.values()):.0f} s: {spent}.")
     sections += [f"Failed: {failure}" for failure in run.failures] or ["All answers agree."]
     return "\n\n".join(sections)
+
+
+def _against_the_cpu(rows: list[Row]) -> list[str]:
+    """Return a sentence on the row where a GPU does worst, if any has run on both devices.
+
+    Once its engine has started, `auto` is the GPU's device, so this bounds what `auto` can lose.
+    """
+    rows = [row for row in rows if row.table == "main"]
+    on_cpu = {(row.work, row.size): row.seconds for row in rows if row.device == "cpu"}
+    ratios = [
+        (row.seconds / on_cpu[row.work, row.size], row.work)
+        for row in rows
+        if row.device in ("cuda", "auto") and (row.work, row.size) in on_cpu
+    ]
+    if not ratios:
+        return []
+    ratio, work = max(ratios)
+    return [
+        f"Of {len(ratios)} rows, the GPU does worst against the CPU on “{work}”. "
+        f"{_MAX_AGAINST_CPU:g}× the CPU's time: {ratio:.2f}×, {verdict(ratio <= _MAX_AGAINST_CPU)}."
+    ]
 
 
 def table(title: str, header: Cells, rows: Iterable[Cells]) -> str:
