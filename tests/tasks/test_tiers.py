@@ -300,11 +300,19 @@ def winding(text):
         yield n, [total, *(len(word) for word in text[:20].split())]
 
 
+def all_loops(text):
+    """Add the loops of a dict, of JSON and of an array's axes."""
+    yield from winding(text)
+    counts = Counter(text.split())
+    sizes = np.array([len(word) * count for word, count in counts.items()], np.int64)
+    products = (sizes[:, None] * sizes).copy()
+    yield 0, [len(json.dumps({"counts": counts})), *products.flatten().tolist()]
+
+
 def test_loops_in_lockstep_are_left_as_they_were(tiered, write):
     texts = [text.replace("of", "12") for text in TEXTS[:40]]
-    check_shared(
-        gpmr.read_text(write("\n".join(texts))).map(winding).run(tiered()), mapped(texts, winding)
-    )
+    job = gpmr.read_text(write("\n".join(texts))).map(all_loops)
+    check_shared(job.run(tiered()), mapped(texts, all_loops))
 
 
 def endless(text):

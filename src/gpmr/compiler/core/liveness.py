@@ -12,7 +12,7 @@ from collections.abc import Sequence
 _GOTO = re.compile(r"goto (L\d+);")
 LABEL = re.compile(r"(L\d+):;")
 _LOOP = re.compile(r"(for|while) \(")
-_BRACE = re.compile(r"(?<!')[{}](?!')")
+BRACE = re.compile(r"(?<!')[{}](?!')")
 
 
 def successors(lines: Sequence[str]) -> list[list[int]]:
@@ -34,7 +34,7 @@ def successors(lines: Sequence[str]) -> list[list[int]]:
             branch_ends[at] = branch_ends.pop(opening, []) + ends
             openings.append(at)
         else:
-            for brace in _BRACE.findall(line):
+            for brace in BRACE.findall(line):
                 if brace == "{":
                     openings.append(at)
                 elif (opening := openings.pop()) < at:

@@ -15,11 +15,13 @@ import re
 from collections.abc import Iterator
 from itertools import count
 
+from gpmr.compiler.core.liveness import BRACE
+
 _LOOP = re.compile(r"for \((.*?);(.*);(.*?)\) \{")
 _LABEL = re.compile(r"(\w+):;")
 _JUMP = re.compile(r"\b(?:goto (\w+)|return ([^;]+));")
 _POLL = "thread.cancelled("  # a loop without one only calculates, and may be unrolled as it is
-_CHECKED_CALL = re.compile(r"if \(!\((.*(?:\(thread, |\.next\().*)\)\) ((?:goto|return) [^;]+;)")
+_CHECKED_CALL = re.compile(r"if \((!\(.*(?:\(thread, |\.next\().*\))\) ((?:goto|return) [^;]+;)")
 
 
 def in_lockstep(body: list[str]) -> list[str]:
@@ -35,10 +37,11 @@ def _block(lines: Iterator[str], numbers: Iterator[int]) -> list[str]:
             body = _block(lines, numbers)
             polls = any(_POLL in inner for inner in body)
             done += _with_one_exit(loop, body, next(numbers)) if polls else [line, *body, "}"]
-        elif (depth := depth + line.count("{") - line.count("}")) < 0:
+        elif (depth := depth + sum(1 if one == "{" else -1 for one in BRACE.findall(line))) < 0:
+            assert line == "}", "a loop must end on a line of its own"
             break
         elif call := _CHECKED_CALL.fullmatch(line):
-            done.append(f"if (!together({call[1]})) {call[2]}")
+            done.append(f"if (together({call[1]})) {call[2]}")
         else:
             done.append(line)
     return done

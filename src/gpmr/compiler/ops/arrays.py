@@ -294,7 +294,8 @@ def loops(e: Emitter, shape: Lengths) -> Iterator[Index]:
     for name, length in zip(index, shape, strict=True):
         e.emit(f"for ({name} = 0; {name} < {length}; ++{name}) {{")
     yield index
-    e.emit("}" * len(shape))
+    for _ in shape:
+        e.emit("}")
 
 
 @contextmanager
