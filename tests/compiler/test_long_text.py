@@ -81,6 +81,7 @@ def counted(text):
         elif at % 7 == 0:
             seen.clear()
         firsts.append(key in seen)
+        firsts.append((word in seen, seen.add(word), word not in groups, groups[word]))
         groups[key] += 1
         sizes[key] = sizes.get(key, 0) + 1
         for other in words[at : at + at % 3]:

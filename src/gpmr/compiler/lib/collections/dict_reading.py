@@ -217,7 +217,8 @@ class HashedImpl(IterableMappingImpl):
         return e.either(entry, partial(present, partial(self.value_at, e, value, entry)), absent)
 
     def contains(self, e: Emitter, value: Value, item: Value) -> Value:
-        return boolean(f"{self.find(e, value, item).entry} != 0")
+        # Computed here, because adding the key changes the variable that holds the entry.
+        return e.compute(types.BOOL, f"{self.find(e, value, item).entry} != 0")
 
     def entries(self, e: Emitter, value: Value) -> Entries:
         at, entry = e.variable("int", "0"), e.variable("u64")
