@@ -168,6 +168,19 @@ def test_unsigned_values_leave_compiled_code(compiled):
     assert job.reduce(gpmr.Collect()).run(compiled).to_dict() == {0: WORDS[::2], 1: WORDS[1::2]}
 
 
+def test_a_fingerprint_is_put_together_up_to_its_last_bit(compiled):
+    def fingerprints(at):
+        votes = [WORDS[at] >> bit & 1 for bit in range(64)]
+        merged = shifted = 0
+        for bit, vote in enumerate(votes):
+            shifted = shifted << 1 | vote
+            if vote:
+                merged |= 1 << bit
+        return merged, shifted, sum(2**bit for bit in range(64) if votes[bit]), -(merged >> 1)
+
+    stays_compiled(compiled, fingerprints, range(len(WORDS)))
+
+
 def test_a_new_modulus_or_mask_takes_effect(compiled):
     for bits in (64, 8, 61, 130):
         modulus = 2**bits - 1

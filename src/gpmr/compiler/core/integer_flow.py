@@ -26,6 +26,10 @@ class IntegerFlow:
         """The site of each result that overflows only if an operand is huge."""
         self.sizes: dict[str, int] = {}
         """The most bytes that a text has, where that is known, as for a digest."""
+        self.has_wide_ints = False
+        """Whether an operator has been given an int past 64 bits so far, such as a hash."""
+        self.bits: set[str] = set()
+        """The wide results that are one bit of a fingerprint, or that make room for one."""
         self._sources: defaultdict[str, set[str]] = defaultdict(set)
 
     def link(self, result: str, *sources: str) -> None:
@@ -43,6 +47,10 @@ class IntegerFlow:
         far = self._behind(code, through_variables=True)
         products = {self.products[one] for one in far if one in self.products}
         return products | {self.sums[one] for one in near if one in self.sums}
+
+    def is_fingerprint(self, code: str) -> bool:
+        """Return whether an int is put together a bit at a time, as a SimHash is."""
+        return not self.bits.isdisjoint(self._behind(code, through_variables=True))
 
     def size_of(self, code: str) -> int | None:
         """Return the most bytes that a text has, or None if that is not known."""

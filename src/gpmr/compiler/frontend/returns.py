@@ -17,9 +17,9 @@ from gpmr.compiler.lib.objects.instances import InstanceImpl
 from gpmr.compiler.ops import iteration, read_rows
 from gpmr.model import types
 from gpmr.model.data import ragged_keys
-from gpmr.model.stored.wide_ints import UNSIGNED
+from gpmr.model.stored.wide_ints import UNSIGNED, WIDE
 from gpmr.model.support.frozen import frozen
-from gpmr.model.types import Type
+from gpmr.model.types import INT, Type
 
 
 def returned(e: Emitter, sink: PairSink, result: Value) -> None:
@@ -100,13 +100,16 @@ def _key(e: Emitter, key: Value) -> Value:
 def _value(e: Emitter, value: Value, above: tuple[Type, ...], can_pickle: bool) -> Value:
     """Return a value with views for its lists. `above` has the types that enclose it.
 
-    A wide int is narrowed, unless it is `UNSIGNED` and goes to a place that `can_pickle` it.
+    A wide int is narrowed. In a place that `can_pickle` it, a hash may keep its 64th bit.
     """
 
     def plain(part: Value) -> Value:
         if isinstance(part.type, types.Tuple):
             items = (_value(e, item, above, can_pickle) for item in part.parts)
             return tuple_of(items, part.type.names)
+        if can_pickle and part.type == WIDE and e.flow.is_fingerprint(part.code):
+            as_signed, as_unsigned = (partial(e.narrowed, part, one) for one in (INT, UNSIGNED))
+            return e.either(f"{part.code}.negative", as_signed, as_unsigned)
         if is_wide(part):
             return part if can_pickle and part.type == UNSIGNED else e.narrowed(part)
         if part.type in above:

@@ -189,8 +189,12 @@ def _any_ints(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
         wide_integers.widen_sources(e, a, is_thorough=wide_integers.is_large(b))
         if symbol not in ("%", "//", "<<", ">>", "**"):
             wide_integers.widen_sources(e, b, is_thorough=wide_integers.is_large(a))
-    is_in_128_bits = has_wide or site in e.sites.wide
+    e.flow.has_wide_ints |= has_wide
+    is_bit = e.flow.has_wide_ints and _places_a_bit(symbol, a, b)
+    is_in_128_bits = has_wide or is_bit or site in e.sites.wide
     result = (wide_integers.binary if is_in_128_bits else _ints)(e, symbol, a, b)
+    if is_bit:
+        e.flow.bits.add(result.code)
     if symbol not in ("%", "&"):
         e.flow.link(result.code, a.code, *([] if symbol in ("//", "<<", ">>", "**") else [b.code]))
     if symbol in _PRODUCTS:
@@ -198,6 +202,11 @@ def _any_ints(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
     elif symbol in ("+", "-"):
         e.flow.sums[result.code] = site
     return result
+
+
+def _places_a_bit(symbol: str, a: Value, b: Value) -> bool:
+    """Return whether an operation is `1 << n`, `2 ** n` or `n << 1`."""
+    return (symbol, a.const) in (("<<", 1), ("**", 2)) or (symbol, b.const) == ("<<", 1)
 
 
 def _ints(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
