@@ -57,12 +57,22 @@ COLD LineOutput with_unescaped(LineOutput out, Text source, Quoting quoting) {
     unescape(source, [&](u8 byte) { guard.feed(byte); });
   out.put_mark('"');
   if (guard.is_needed(quoting)) out.put('\'');
-  bool is_whole = unescape(source, [&](u8 byte) {
+  auto put = [&](u8 byte) {
     if (is_csv && byte == '"') out.put(byte);
     !is_csv && is_escaped_in_json(byte) ? void(out = with_json_escape(out, byte)) : out.put(byte);
-  });
+  };
+  // What lies between the escapes of valid JSON needs none in either format.
+  auto marks = [](Span span) { return span.equal('\\'); };
+  for (const u8 *at = source.data, *end = at + source.size; at < end;) {
+    if (*at != '\\') {
+      Text rest = source.from(at - source.data), plain = rest.part(0, next_marked(rest, 0, marks));
+      out.put(plain), at += plain.size;
+    } else if (!take_escape(at, end, put)) {
+      return {nullptr, -1};
+    }
+  }
   out.put_mark('"');
-  return is_whole ? out : LineOutput{nullptr, -1};
+  return out;
 }
 
 COLD LineOutput with_json_scalar(LineOutput out, Json value, const DocumentStyle& style) {
