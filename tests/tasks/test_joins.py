@@ -1,5 +1,6 @@
 """Joins, whether broadcast or shuffled, against nested loops."""
 
+import json
 from collections import Counter
 from fractions import Fraction
 
@@ -94,6 +95,42 @@ def test_a_small_side_is_broadcast_and_a_fold_needs_no_sort(engine, sizes):
     small = "right" if sizes[1] < sizes[0] else "left"
     assert f"join    inner: the {small} side is broadcast, and nothing is sorted" in job.explain()
     assert "map     product: compiles, with keys of type int" in job.explain()
+
+
+@pytest.mark.parametrize("how", ["inner", "left", "semi", "anti"])
+def test_a_left_side_in_key_order_is_not_sorted_again(engine, how):
+    left, right = sides(6000, 50)
+    right += right[:9]
+    in_order = sorted(left, key=lambda pair: pair[0])
+    result = pairs(left).sort(shards=3).join(pairs(right), how=how).run(engine)
+    assert list(result) == joined(in_order, right, how)
+    assert result.report.steps[-1].shuffled_bytes == 0
+
+
+def test_only_a_side_that_keeps_its_keys_stays_in_order(engine):
+    left, right = [(n, n + 1) for n in range(6000)], sides(0, 50)[1]
+    numbered = gpmr.from_items(range(6000)).scan(gpmr.Count())
+    odd = numbered.filter(lambda pair: pair[0] % 2).join(pairs(right), how="anti")
+    assert odd.collect(engine) == joined(left[1::2], right, "anti")
+    twice = (numbered + numbered).join(pairs(right), how="anti")
+    assert twice.collect(engine) == joined(left + left, right, "anti")
+    turned = numbered.map(lambda pair: (5999 - pair[0], pair[1])).join(pairs(right), how="anti")
+    assert turned.collect(engine) == joined([(5999 - k, v) for k, v in left], right, "anti")
+
+
+@pytest.mark.parametrize("how", ["anti", "semi", "outer"])
+def test_a_join_is_written_as_it_is_made(engine, tmp_path, how):
+    left, right = [(n, n + 1) for n in range(6000)], sides(0, 50)[1]
+    job = gpmr.from_items(range(6000)).scan(gpmr.Count()).join(pairs(right), how=how)
+    expected = joined(left, right, how)
+    report = job.values().write_jsonl(tmp_path / "out", engine)
+    files = sorted((tmp_path / "out").glob("*.jsonl"))
+    found = [json.loads(line) for file in files for line in file.read_text().splitlines()]
+    found = [tuple(row.values()) for row in found] if how == "outer" else found
+    assert found == [value for _, value in expected]
+    assert report.records == report.pairs == len(expected)
+    assert len(report.steps) == 3 or how == "outer"
+    assert (report.shuffled_bytes == 0) == (how != "outer")
 
 
 def test_the_smaller_table_is_found_whatever_its_source(engine, tmp_path):

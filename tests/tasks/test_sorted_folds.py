@@ -154,6 +154,24 @@ def test_a_scan_names_the_record_that_fails(engine):
         gpmr.from_items([1, 2, 3, -6, 5]).scan(inverse).run(engine)
 
 
+def labelled(position, text):
+    gpmr.counter("seen")
+    return position // len(text), text
+
+
+def test_a_scan_that_counts_numbers_the_records(cramped):
+    texts = ["x" * (1 + n % 7 * (n % 500)) for n in range(5000)]
+    result = gpmr.from_items(texts).scan(gpmr.Count(), labelled).run(cramped, strict=True)
+    assert list(result) == [(n, (n // len(text), text)) for n, text in enumerate(texts)]
+    assert (result.report.records, result.report.counters) == (5000, {"seen": 5000})
+    assert 5000 <= result.report.work < 6000
+    expect(gpmr.from_items(texts).scan(gpmr.Count()), cramped, [(n, n + 1) for n in range(5000)])
+
+    texts[3333] = texts[4444] = ""
+    with pytest.raises(gpmr.RecordError, match="record 3333: labelled failed on ''\n"):
+        gpmr.from_items(texts).scan(gpmr.Count(), labelled).run(cramped, on_error="skip")
+
+
 def test_a_fold_of_ones_own_passes_over_none(engine):
     fold = gpmr.Fold(0, operator.add, operator.add)
     job = reduce_pairs([("a", None), ("b", 2), ("b", None), ("b", 5)], fold)

@@ -56,7 +56,8 @@ def describe_step(inputs: Inputs, last: StepEnd) -> Account:
     fold = pipeline.accumulated_fold(last)
     lines, pairs, fold = _describe_maps(inputs, fold)
     if isinstance(last, Scan):
-        return Account([*lines, f"scan    {last.fold!r}, in two sweeps over a tree"], None)
+        method = "by numbering the records" if last.only_counts() else "in two sweeps over a tree"
+        return Account([*lines, f"scan    {last.fold!r}, {method}"], None)
     if not isinstance(last, Reduction):
         return Account(lines, pairs)
     groups = GroupRows(pairs.keys, pairs.values) if pairs else None

@@ -70,6 +70,10 @@ class JobNode(ABC):
         """Return whether all the input up to here can be read again."""
         return all(part.repeatable() for part in self.parts() if isinstance(part, Source))
 
+    def is_in_key_order(self) -> bool:
+        """Return whether its records are sure to be pairs in key order, if order is demanded."""
+        return False
+
     def counted(self) -> JobNode:
         """Return a node that gives as many records, and is cheaper if their values can go."""
         return self
@@ -169,6 +173,9 @@ class Step(JobNode):
             yield from node.parts()
         yield from (mapper for _, mapper in self.inputs)
         yield self.last
+
+    def is_in_key_order(self) -> bool:
+        return self.last.gives_key_order()
 
     def run(self, run: Run, demand: Demand) -> Any:
         """Run it, after the steps that it reads, and return its `StepResult`."""

@@ -2,8 +2,8 @@
 
 The side with the smaller input is mapped first. If its pairs are few enough they are *broadcast*:
 every worker indexes them, and looks up the other side's pairs as they are mapped. Only the matches
-are then sorted, and not even those if their order makes no difference. Otherwise both sides go
-through the shuffle.
+are then sorted, and not even those if their order makes no difference or the left side is in key
+order already. Otherwise both sides go through the shuffle.
 """
 
 from __future__ import annotations
@@ -18,10 +18,10 @@ from gpmr.api.explain import Account
 from gpmr.api.graph import MAP_ONLY, SORT, UNCHANGED, Demand, Input, Step
 from gpmr.driver.run import Run
 from gpmr.model import stages
-from gpmr.model.block_steps import How, Probe, ShuffleJoin, Side
+from gpmr.model.block_steps import DropKeys, How, Probe, ShuffleJoin, Side
 from gpmr.model.data import blocks
 from gpmr.model.data.blocks import Block
-from gpmr.model.plan import BlockStep, MapInput, MapNode, StepEnd
+from gpmr.model.plan import BlockStep, MapInput, MapNode, StepEnd, unchanged
 
 # An input up to this many times the limit on a broadcast is tried, since its mapper may shrink it.
 _MAX_SHRINKAGE = 64
@@ -36,8 +36,15 @@ class Join(Step):
         super().__init__(left + right, ShuffleJoin(None, how=how))
         self._left_count = len(left)
         self._how = how
+        self._left_is_sorted = len(left) == 1 and all(
+            node.is_in_key_order() and mapper.only_filters() for node, mapper in left
+        )
 
     def run(self, run: Run, demand: Demand) -> Any:
+        return run.step(*self.planned(run, demand))
+
+    def planned(self, run: Run, demand: Demand) -> tuple[list[MapInput], StepEnd]:
+        """Run all that precedes the step that joins the sides, and return that step."""
         in_order = demand.in_order or run.must_keep_order
         inputs = self.opened(run, demand._replace(in_order=in_order))
         sides = [inputs[: self._left_count], inputs[self._left_count :]]
@@ -50,8 +57,8 @@ class Join(Step):
             sides[small] = [MapInput(mapped.source, UNCHANGED)]
             if mapped.source.rough_bytes() <= limit:
                 pairs = run.fetch(mapped).blocks or [blocks.NO_PAIRS]
-                return run.step(*self._broadcasting(sides, small, pairs, in_order=in_order))
-        return run.step(*self._shuffling(*sides))
+                return self._broadcasting(sides, small, pairs, in_order=in_order)
+        return self._shuffling(*sides)
 
     def explain(self, demand: Demand, mapper: MapNode = UNCHANGED) -> Account:
         inputs = self.accounts(demand)
@@ -87,7 +94,8 @@ class Join(Step):
         """Return the step that joins the sides, given the pairs of the small one."""
         left, right = sides
         if small == 1:
-            return _followed(left, Probe(pairs, self._how)), SORT if in_order else MAP_ONLY
+            sorts = in_order and not self._left_is_sorted
+            return _followed(left, Probe(pairs, self._how)), SORT if sorts else MAP_ONLY
         if self._how is How.INNER and not in_order:
             return _followed(right, Probe(pairs, How.INNER, is_swapped=True)), MAP_ONLY
         # The left side leads the order, so it can only thin out the right before the shuffle.
@@ -96,7 +104,8 @@ class Join(Step):
     def _what_is_sorted(self, small: int, *, in_order: bool) -> str:
         """Describe the step that `_broadcasting` returns."""
         if small == 1:
-            return "only the result is sorted" if in_order else "nothing is sorted"
+            sorts = in_order and not self._left_is_sorted
+            return "only the result is sorted" if sorts else "nothing is sorted"
         if self._how is How.INNER and not in_order:
             return "nothing is sorted"
         return "sorted with only its matches"
@@ -106,6 +115,23 @@ class Join(Step):
     ) -> tuple[list[MapInput], StepEnd]:
         marked = _followed(left, Side(is_left=True)) + _followed(right, Side(is_left=False))
         return marked, self.last
+
+
+class Writing(Step):
+    """A step that ends in `Write`. A join that only looks up stored pairs streams into it."""
+
+    def run(self, run: Run, demand: Demand) -> Any:
+        (join, mapper), *others = self.inputs
+        drops_keys = mapper.only_drops_keys()
+        if others or not isinstance(join, Join) or not (mapper is UNCHANGED or drops_keys):
+            return super().run(run, demand)
+        with run.feeding():
+            inputs, last = join.planned(run, *self._demands(demand))
+            if last is not MAP_ONLY or inputs[0].mapper.function is not unchanged:
+                inputs = [MapInput(run.step(inputs, last).source, mapper)]
+            elif drops_keys:
+                inputs = _followed(inputs, DropKeys())
+        return run.step(inputs, self.last)
 
 
 def _followed(inputs: list[MapInput], step: BlockStep) -> list[MapInput]:

@@ -55,6 +55,11 @@ class Reverse(BlockStep):
     """Replaces each key with bytes that sort in the opposite order."""
 
 
+@frozen
+class DropKeys(BlockStep):
+    """Replaces each key with None."""
+
+
 class Numbering(ImplicitMapper):
     """The mapper that makes each value of an earlier step's pairs `(position, value)`."""
 

@@ -32,7 +32,7 @@ from gpmr.model.sources import (
     UserChunks,
     WholeFiles,
 )
-from gpmr.model.stages import Stage, stages_in
+from gpmr.model.stages import KEYLESS, SAMPLE, VALUES, Stage, stages_in
 from gpmr.model.support.frozen import frozen
 
 Mapper = Callable[..., Any]
@@ -161,6 +161,15 @@ class MapNode(PlanNode):
         """Return what it does to each record, or None if nothing can be fused with it."""
         return None
 
+    def only_filters(self) -> bool:
+        """Return whether it maps pairs to some of themselves, or to all."""
+        own = self.stages()
+        return own is not None and not self.after and all(s.verb in ("filter", SAMPLE) for s in own)
+
+    def only_drops_keys(self) -> bool:
+        """Return whether it maps pairs to their values, with None for each key."""
+        return self.stages() == (VALUES, KEYLESS) and not self.after
+
     def followed_by(self, step: BlockStep) -> MapNode:
         return replace(self, after=(*self.after, step))
 
@@ -248,6 +257,10 @@ class StepEnd(PlanNode):
     def needs_order(self, in_order: bool) -> bool:
         """Return whether the order of the mapped pairs matters, given whether its result's does."""
         return True
+
+    def gives_key_order(self) -> bool:
+        """Return whether its result is sure to be in key order, if order is asked of it."""
+        return False
 
     def sole_reducer(self) -> object:
         """Return the reducer if nothing else sees the values first, so that it may be rewritten."""
@@ -357,6 +370,9 @@ class Reduction(StepEnd):
     def needs_order(self, in_order: bool) -> bool:
         return not ((fold := self.plain_fold()) and fold._in_any_order)
 
+    def gives_key_order(self) -> bool:
+        return self.reducer is None
+
     def only_counts(self) -> bool:
         """Return whether its result depends on no value."""
         fold = self.plain_fold()
@@ -406,6 +422,13 @@ class Scan(StepEnd):
 
     def title(self) -> str:
         return f"scan with {self.fold!r}"
+
+    def gives_key_order(self) -> bool:
+        return True
+
+    def only_counts(self) -> bool:
+        """Return whether the state before each record is its position."""
+        return type(self.fold) is Count
 
     def call_groups(self) -> list[list[Any]]:
         folding = [function for fold in self.user_folds() for function in fold._functions]

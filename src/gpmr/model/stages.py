@@ -15,7 +15,7 @@ from typing import Any
 
 from gpmr.model.data.stand_ins import for_equality, for_order
 from gpmr.model.errors import not_a_pair
-from gpmr.model.intrinsics import plain
+from gpmr.model.intrinsics import own, plain
 from gpmr.model.support.frozen import frozen
 
 Function = Callable[..., Any]
@@ -37,6 +37,8 @@ class Stage:
 
 SAMPLE = "sample"
 """The verb that draws by the places of a node's records, which must therefore be in order."""
+SCAN = "scan"
+"""The verb that replaces each pair's value with what a function gives for its key and value."""
 VALUES = Stage("values")
 KEY_BY_ITSELF = Stage("key_by_itself")
 KEYLESS = Stage("keyless")
@@ -145,6 +147,10 @@ def _sort_by(function: Function, then: Function, record: Any) -> Yielded:
     yield from then((for_order(function(record)), record))
 
 
+def _scan(function: Function, then: Function, pair: Any) -> Yielded:
+    yield from then((pair[0], own(function(pair[0], pair[1]))))
+
+
 def _key_by_itself(function: None, then: Function, record: Any) -> Yielded:
     yield from then((for_equality(record), record))
 
@@ -181,6 +187,7 @@ _BODIES: dict[str, Function] = {
     "map": _map,
     "key_by": _key_by,
     "sort_by": _sort_by,
+    SCAN: _scan,
     KEY_BY_ITSELF.verb: _key_by_itself,
     VALUES.verb: _values,
     DROP_VALUES.verb: _drop_values,

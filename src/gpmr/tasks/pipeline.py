@@ -12,7 +12,7 @@ from gpmr.compiler.job.folds import NoTableState, has_table_state
 from gpmr.compiler.program import compile_emitting, compile_folding
 from gpmr.devices.memory.block_source import PairChunk
 from gpmr.model import counter_sums, folds, types
-from gpmr.model.block_steps import FirstOfEachKey, Numbering, ShuffleJoin
+from gpmr.model.block_steps import DropKeys, FirstOfEachKey, Numbering, Probe, ShuffleJoin
 from gpmr.model.data import blocks
 from gpmr.model.data.blocks import Block
 from gpmr.model.folds import Reducer
@@ -20,6 +20,7 @@ from gpmr.model.intrinsics import CounterFound
 from gpmr.model.plan import (
     BlockWriter,
     ChunkReduction,
+    ImplicitMapper,
     Limit,
     MapInput,
     PlanNode,
@@ -29,7 +30,9 @@ from gpmr.model.plan import (
     Strategy,
     Udf,
     Write,
+    unchanged,
 )
+from gpmr.model.sources import PairRows
 from gpmr.model.support.frozen import frozen
 from gpmr.tasks.base.block_store import Blocks, Collector
 from gpmr.tasks.base.context import TaskContext
@@ -46,6 +49,7 @@ from gpmr.tasks.reduce.partitioner import Partitioner, place_by_key, place_in_ra
 from gpmr.tasks.shuffle.runs import SortedRun
 from gpmr.tasks.shuffle.sort import GroupReducer, IdentityReducer, Shuffle
 
+_DROPPING_KEYS = ImplicitMapper(unchanged, after=(DropKeys(),))
 _FOLDS_OF_BUILTINS = {
     "sum": folds.Sum(),
     "len": folds.Count(),
@@ -72,10 +76,10 @@ def run(
 ) -> Blocks:
     """Run a whole step on one worker, and return its pairs."""
     if isinstance(last, Scan):
-        from gpmr.tasks.reduce.scan import TreeScan
+        from gpmr.tasks.reduce.scan import scan_of
 
         records = run_map_only(context, inputs).blocks
-        return TreeScan(context, last).run(records, last.fold._start())
+        return scan_of(context, last).run(records, last.fold._start())
     if isinstance(last, Limit):
         return _run_limited(context, inputs, last.count)
     if isinstance(last, Write):
@@ -95,7 +99,7 @@ def run(
 def run_map_only(context: TaskContext, inputs: list[MapInput]) -> Blocks:
     """Map the inputs, and return their pairs in input order."""
     collector = Collector(context)
-    for map_input in inputs:
+    for map_input in map(_without_copying, inputs):
         _map(context, map_input, collector.add, in_any_order=True)
     return collector.result()
 
@@ -120,12 +124,22 @@ def _run_written(context: TaskContext, inputs: list[MapInput], writer: BlockWrit
     from gpmr.tasks.blocks.streaming import BlockStream
 
     with (stream := BlockStream(context)).feeding(writer):
-        for map_input in inputs:
-            is_stored = passes_through(map_input) and not map_input.mapper.after
+        for map_input in map(_without_copying, inputs):
+            keeps_values = all(isinstance(step, DropKeys) for step in map_input.mapper.after)
+            is_stored = passes_through(map_input) and keeps_values
             add = partial(stream.add, is_stored=is_stored)
             _map(context, map_input, add, in_any_order=writer.takes_series)
         account = stream.finish()
+    if any(isinstance(step, Probe) for one in inputs for step in one.mapper.after):
+        context.metrics.records = context.metrics.pairs = stream.rows  # the join's, not its input's
     return Blocks(context.space, [blocks.of_pairs([None], [account])])
+
+
+def _without_copying(map_input: MapInput) -> MapInput:
+    """Return an input with the same pairs, which leaves stored values where they lie if it can."""
+    if map_input.mapper.only_drops_keys() and isinstance(map_input.source.layout(), PairRows):
+        return replace(map_input, mapper=_DROPPING_KEYS)
+    return map_input
 
 
 def accumulated_fold(node: PlanNode) -> Reducer | None:

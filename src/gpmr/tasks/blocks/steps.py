@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from operator import itemgetter
 
 from gpmr.devices.memory import sorting
-from gpmr.model.block_steps import Probe, Side
+from gpmr.model.block_steps import DropKeys, Probe, Side
+from gpmr.model.data import blocks
 from gpmr.model.data.blocks import Block
 from gpmr.model.plan import BlockStep
 from gpmr.tasks.base.context import TaskContext
@@ -29,7 +31,7 @@ class BlockPipeline:
         self._context = context
         self._changes = [_change_for(context, step) for step in steps]
         self._deliver = deliver
-        has_launches = any(not isinstance(step, Side) for step in steps)
+        has_launches = any(not isinstance(step, Side | DropKeys) for step in steps)
         self._batch_bytes = context.budget.run // 2 if has_launches and context.budget.bulk else 0
         self.in_any_order = not self._batch_bytes
         """Whether `add` takes a block without waiting for earlier tasks."""
@@ -79,4 +81,6 @@ def _change_for(context: TaskContext, step: BlockStep) -> _Change:
         return joins.BroadcastJoin(context, step)
     if isinstance(step, Side):
         return lambda block: [joins.marked(block, is_left=step.is_left)]
+    if isinstance(step, DropKeys):
+        return lambda block: [Block(blocks.nothing(len(block)), replace(block.values, dtype=None))]
     return lambda block: [Block(sorting.opposite(context.space, block.keys), block.values)]

@@ -34,7 +34,9 @@ class BlockStream:
             self._limit = min(self._limit, context.budget.run)
         self._early = defaultdict[int, list[Block]](list)
         self._ready = deque[tuple[int, Block]]()
-        self._size = self._rows = self._written = 0
+        self.rows = 0
+        """The number of pairs that have been added."""
+        self._size = self._written = 0
         self._has_ended = self._is_abandoned = False
         self._changed = threading.Condition()
 
@@ -59,7 +61,7 @@ class BlockStream:
         with self._changed:
             self._early[executor.current_task()].append(block)
             self._size += block.nbytes
-            self._rows += len(block)
+            self.rows += len(block)
             self._release(executor.first_tasks())
         if self._size > self._limit and not is_stored:
             executor.wait_for_earlier(in_series=True)
@@ -75,7 +77,7 @@ class BlockStream:
         with self._changed:
             self._release({})
             self._has_ended = True
-        with context.stage("write"), context.options.watch(self._rows, WRITTEN) as show:
+        with context.stage("write"), context.options.watch(self.rows, WRITTEN) as show:
             while wait([self._outcome], _POLL_SECONDS).not_done:
                 if context.is_cancelled:
                     raise Cancelled

@@ -3,24 +3,30 @@
 Going up, each range of records is folded to a state, each range of those states to another, and so
 on. Going down, each range starts from the state of all that precedes it. The work is about twice
 that of the plain loop, and the span grows with the logarithm of the length.
+
+A scan that only counts needs no tree, since the state before each record is its position.
 """
 
 from __future__ import annotations
 
 import reprlib
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
+from itertools import accumulate
+from operator import attrgetter
 from typing import Any
 
-from gpmr.devices.memory.block_source import GroupChunk
+from gpmr.devices.memory.block_source import GroupChunk, PairChunk
 from gpmr.devices.python.interpreter import user_traceback
-from gpmr.model import types
+from gpmr.io.fs import prefetch
+from gpmr.model import stages, types
 from gpmr.model.data import blocks
 from gpmr.model.data.blocks import Block, Column, Groups
 from gpmr.model.folds import Reducer
 from gpmr.model.intrinsics import own
 from gpmr.model.outcomes.failures import RecordFailed, RecordFailure, fold_error
-from gpmr.model.plan import Scan, name_of
+from gpmr.model.plan import Scan, Udf, name_of
 from gpmr.model.sources import Location
 from gpmr.tasks.base.block_store import Blocks, Collector
 from gpmr.tasks.base.context import TaskContext
@@ -30,6 +36,7 @@ from gpmr.tasks.shuffle.runs import rows_of
 
 _MAX_BINARY_ITEMS = 4096  # a level of up to this length has a fan-in of 2, for the least span
 _WIDE_FAN_IN = 64  # that of a longer level, which saves launches
+_MIN_CPU_TASK_BYTES = 1 << 20  # smaller blocks are joined to be numbered
 
 Pairs = Iterator[tuple[None, Any]]
 
@@ -68,6 +75,68 @@ def prefixes_of(fold: Reducer, totals: list[Any]) -> list[Any]:
         raise fold_error(fold, error) from error
 
 
+def scan_of(context: TaskContext, plan: Scan, first: int = 0) -> TreeScan | CountingScan:
+    """Return what runs a scan of the records from position `first` on."""
+    return CountingScan(context, plan) if plan.only_counts() else TreeScan(context, plan, first)
+
+
+def _numbers(context: TaskContext, first: int, count: int) -> Column:
+    return Column((types.INT,), count, context.space.xp.arange(first, first + count, dtype="u8"), 1)
+
+
+class CountingScan:
+    """A scan with `Count()`, which numbers the records and maps each on its own."""
+
+    def __init__(self, context: TaskContext, plan: Scan) -> None:
+        self._context = context
+        self._runner = None
+        if plan.emit:
+            udf = Udf(stages.fuse([stages.Stage(stages.SCAN, plan.emit)]))
+            # A phase's tasks find their program by the function's identity, so they share one.
+            udf = context.options.programs.setdefault((CountingScan, id(plan.emit)), udf)
+            self._runner = UdfRunner(context, udf)
+
+    def run(self, records: list[Block], start: int) -> Blocks:
+        """Return the scan's pairs. It empties `records`, so that each is freed once it is used."""
+        context, out = self._context, Collector(self._context)
+        size = context.budget.run // 4
+        least = size if context.budget.bulk else min(size, _MIN_CPU_TASK_BYTES)
+        pieces = (piece for block in records for piece in block.cut(size))
+        with context.space.activate():
+            tasks = list(prefetch.gathered(pieces, attrgetter("nbytes"), least))
+        records.clear()
+        starts = list(accumulate((sum(map(len, parts)) for parts in tasks), initial=start))
+
+        def number(task: int) -> None:
+            parts, tasks[task] = tasks[task], []
+            for block in self._pairs(parts, starts[task]):
+                out.add(block)
+
+        with context.stage("reduce"):
+            context.for_each(list(range(len(tasks))), number)
+        context.operations = starts[-1] - start, min(1, len(tasks))
+        return out.result()
+
+    def total(self, records: list[Block]) -> Blocks:
+        """Return one pair, whose value is the number of records."""
+        return Blocks(self._context.space, [blocks.of_pairs([None], [sum(map(len, records))])])
+
+    def _pairs(self, parts: list[Block], first: int) -> Iterator[Block]:
+        context, count = self._context, sum(map(len, parts))
+        positions = _numbers(context, first, count)
+        if self._runner is None:
+            yield Block(positions, _numbers(context, first + 1, count))
+            return
+        records = context.space.concat([part.values for part in parts])
+        chunk = PairChunk(context.space, first, Block(positions, records))
+        try:
+            yield from (output.block for output in self._runner(chunk))
+        except RecordFailed as failed:  # which shows the record with its position
+            ((_, (_, record)),) = chunk.records([(failed.failure.locate().index or 0) - first])
+            failure = replace(failed.failure, text=reprlib.repr(record))
+            raise RecordFailed(failed.function, failure) from None
+
+
 class _Level:
     """A level of the tree: records, or states of `weight` records each.
 
@@ -103,7 +172,7 @@ class _Level:
 class TreeScan:
     """A scan of the records from position `first` on."""
 
-    def __init__(self, context: TaskContext, plan: Scan, first: int = 0) -> None:
+    def __init__(self, context: TaskContext, plan: Scan, first: int) -> None:
         self._context = context
         self._first = first
         self._fold = fold = plan.fold
@@ -160,11 +229,7 @@ class TreeScan:
 
             column = self._column(self._down[states], level.groups(first, prefixes), states)
             at, count = self._first + first, column.count
-            keys = (
-                blocks.nothing(count)
-                if states
-                else Column((types.INT,), count, space.xp.arange(at, at + count, dtype="u8"), 1)
-            )
+            keys = blocks.nothing(count) if states else _numbers(context, at, count)
             out.add(Block(keys, column))
 
         out, before = Collector(context), [Block(blocks.nothing(1), blocks.of_values([start]))]

@@ -21,7 +21,7 @@ from gpmr.results.to_rows import Shards
 from gpmr.tasks import pipeline
 from gpmr.tasks.base.block_store import Blocks
 from gpmr.tasks.pipeline import ReducerRewrite
-from gpmr.tasks.reduce.scan import TreeScan
+from gpmr.tasks.reduce.scan import scan_of
 from gpmr.tasks.shuffle.runs import RunPart, SortedRun
 from gpmr.workers.protocol.inputs import InputReader, Manifest, PairRange, TaskInput
 from gpmr.workers.protocol.messages import Broadcast
@@ -108,7 +108,7 @@ class ScanWork(Work):
     def __call__(self, inputs: InputReader, items: tuple[Any, ...]) -> TaskOutput:
         pair_range, *start = items
         records = [piece.block for piece in inputs.gather(pair_range.manifest, pair_range.rows)]
-        sweeps = TreeScan(inputs.context, self.plan, pair_range.rows.start)
+        sweeps = scan_of(inputs.context, self.plan, pair_range.rows.start)
         return TaskOutput.of(sweeps.run(records, *start) if start else sweeps.total(records))
 
 
