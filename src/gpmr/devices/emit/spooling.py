@@ -57,6 +57,8 @@ class SpooledChunk:
     ) -> None:
         """Take the records' list, and the number of the first of them in their chunk."""
         self.records = records
+        self.needs = np.zeros(len(records), np.int64)
+        """The words that each takes in a spool, or 0 until it has run to its end."""
         self._space = space
         self._program = program
         self._first = first
@@ -64,21 +66,15 @@ class SpooledChunk:
         self._addresses = np.zeros(len(records), np.int64)  # of each record's spool
         self._spools: list[_Spool] = []
 
-    def words(self, indices: Indices) -> Indices:
-        """Return the words that some records take in a spool, or 0 for those that have not run."""
-        spooled = self._spooled.take(indices)
-        chains = spooled["pairs"], spooled["counts"]
-        words: Indices = sum(  # type: ignore[assignment]
-            _HEADER_WORDS * c["pairs"] + c["key_words"] + c["value_words"] for c in chains
-        )
-        return words
-
     def add(self, indices: Indices, spooled: Any, spool: _Spool) -> None:
         """Take what a launch on any device has made of the records at `indices`."""
         with self._space.activate():
             spool = spool._replace(words=self._space.to_device(spool.words))
         self._spools.append(spool)
         self._spooled.put(indices, spooled)
+        has_ended = np.isin(spooled["stop"], (Stop.FINISHED, Stop.TOO_MANY_PAIRS))
+        needs = _words(spooled["pairs"]) + _words(spooled["counts"])
+        self.needs[indices[has_ended]] = needs[has_ended]
         self._addresses[indices] = self._space.address(spool.words)
 
     def batches(self, limit: int, run: Callable[[Indices], object]) -> Iterator[EmittedBatch]:
@@ -89,15 +85,13 @@ class SpooledChunk:
         """
         run(every := np.arange(len(self.records)))
         reasons, kept = self.records["reason"], list(self._spools)
-        passed, sizes = sum(spool.passed for spool in kept), 8 * self.words(every)
-        sizes[(reasons != Stop.FINISHED) & (reasons != Stop.TOO_MANY_PAIRS)] = 0
+        passed, sizes = sum(spool.passed for spool in kept), 8 * self.needs
         reasons[is_huge := sizes > limit] = Stop.TOO_MANY_PAIRS
         for start, stop in pairwise(_cuts(sizes, limit)):
             part = slice(start, stop)
-            if len(
-                unspooled := every[part][(reasons[part] == Stop.TOO_MANY_PAIRS) & ~is_huge[part]]
-            ):
-                run(unspooled)
+            has_overflowed = (reasons[part] == Stop.TOO_MANY_PAIRS) & ~is_huge[part]
+            if has_overflowed.any():
+                run(every[part][has_overflowed])
             yield self._batch(part, 0 if start else passed)
             self._spools = list(kept)
 
@@ -181,9 +175,9 @@ class Spooler:
         """Run the records at `indices` of `into`, and set the reasons of those that stop."""
 
         def launch(todo: Indices, grid: Grid) -> Status:
-            space, listed, known = self._space, records.take(todo), into.words(indices[todo])
+            space, listed, known = self._space, records.take(todo), into.needs[indices[todo]]
             size = int(record_lists.sizes(listed).sum())
-            words = space.empty(self._capacity(size, known, grid), np.uint64)
+            words = space.empty(self._capacity(size, known, queue.threads), np.uint64)
             out = space.zeros(_SUMMARY_WORDS + len(todo) * _SPOOLED.itemsize // 8, np.int64)
             arguments = self._arguments(queue, uploaded, listed, grid)._replace(status=out)
             outputs = words, len(words), out[_STATUS_WORDS:], out[_SUMMARY_WORDS:]
@@ -195,22 +189,20 @@ class Spooler:
             status, spooled = Status(*counts), spooled.view(_SPOOLED)
             ran = todo[: status.taken]
             records["reason"][ran] = spooled["stop"][: len(ran)]
-            into.add(
-                indices[ran],
-                spooled[: len(ran)],
-                _Spool(words[:used], shapes % 2**64, -status.records),
-            )
+            spool = _Spool(words[:used], shapes % 2**64, -status.records)
+            into.add(indices[ran], spooled[: len(ran)], spool)
             self._costs.spool = max(_SPOOL_MARGIN * 8 * used / size, self._costs.spool / 2)
             return status
 
         self._runner.run(queue, records, launch)
 
-    def _capacity(self, size: int, known: Indices, grid: Grid) -> int:
+    def _capacity(self, size: int, known: Indices, threads: int) -> int:
         """Return the words for a spool, from its records' needs if known and else their bytes."""
-        # A thread leaves less of a slab unused than the next pair takes.
-        words = 2 * int(known.sum()) if known.all() else int(self._costs.spool * size) // 8
-        words = words if known.all() else min(words, self._max_words)
-        return min(_MAX_SPOOL_WORDS, words + _SLAB_WORDS * min(len(known), 2 * grid.threads + 256))
+        if known.all():  # a thread leaves less of a slab unused than the next pair takes
+            words = 2 * int(known.sum())
+        else:
+            words = min(int(self._costs.spool * size) // 8, self._max_words)
+        return min(_MAX_SPOOL_WORDS, words + _SLAB_WORDS * min(threads, len(known)))
 
     def _arguments(
         self, queue: LaunchQueue, uploaded: DeviceChunk, listed: Records, grid: Grid
@@ -229,6 +221,10 @@ class Spooler:
             columns=uploaded.columns,
             locations=uploaded.locations,
         )
+
+
+def _words(chains: Any) -> Any:
+    return _HEADER_WORDS * chains["pairs"] + chains["key_words"] + chains["value_words"]
 
 
 def _cuts(sizes: Indices, limit: int) -> Iterator[int]:
