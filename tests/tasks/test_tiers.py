@@ -301,12 +301,13 @@ def winding(text):
 
 
 def all_loops(text):
-    """Add the loops of a dict, of JSON and of an array's axes."""
+    """Add the loops of a dict, of a set, of JSON and of an array's axes."""
     yield from winding(text)
     counts = Counter(text.split())
     sizes = np.array([len(word) * count for word, count in counts.items()], np.int64)
     products = (sizes[:, None] * sizes).copy()
     yield 0, [len(json.dumps({"counts": counts})), *products.flatten().tolist()]
+    yield -1, list({count * 37 for count in counts.values()})
 
 
 def test_loops_in_lockstep_are_left_as_they_were(tiered, write):

@@ -126,7 +126,8 @@ def in_set_order(
     e.require(f"take(thread, {count}, {order}.hashes)", Stop.SCRATCH_FULL)
     e.emit(f"for ({order}.at = 0; {order}.at < {count}; ++{order}.at) {{")
     key = load(f"{set_.code}->entries.at({order}.at, {size})")
-    e.emit(f"{order}.hashes[{order}.at] = {e.dispatch(python_hash, key).code}; }}")
+    e.emit(f"{order}.hashes[{order}.at] = {e.dispatch(python_hash, key).code};")
+    e.emit("}")
     e.require(f"{order}.build(thread, *{set_.code}, {size})", Stop.SCRATCH_FULL)
 
     def pull(done: Label) -> str:
