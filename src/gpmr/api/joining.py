@@ -117,7 +117,7 @@ class Join(Step):
         return marked, self.last
 
 
-class Writing(Step):
+class WriteStep(Step):
     """A step that ends in `Write`. A join that only looks up stored pairs streams into it."""
 
     def run(self, run: Run, demand: Demand) -> Any:

@@ -9,7 +9,7 @@ from typing import Any, Self
 from gpmr.api import arguments, running
 from gpmr.api.engine import Engine
 from gpmr.api.graph import Demand, Step
-from gpmr.api.joining import Writing
+from gpmr.api.joining import WriteStep
 from gpmr.driver.run import Outcome, Run, StepResult
 from gpmr.io.folders import transaction
 from gpmr.io.fs import paths
@@ -102,7 +102,7 @@ class FolderJob:
             format = self._format.for_job(sources, begun.kept_schema)
             plan = FolderPlan(format, self._naming, begun.draft, begun.kept_schema, self._file_size)
             output = FolderOutput(self._folder, plan)
-            accounts = Writing(self._step.as_inputs(), Write(output)).run(run, Demand())
+            accounts = WriteStep(self._step.as_inputs(), Write(output)).run(run, Demand())
             return run.conclude(accounts, partial(self._commit, output, begun))
 
     def _commit(
