@@ -132,6 +132,16 @@ def test_blank_lines_in_a_list_are_no_records(tiered, write):
     assert check_shared(job.run(tiered()), mapped(TEXTS, size_of)).records == len(TEXTS)
 
 
+def test_long_records_are_written_as_they_were_read(compiled, write, tmp_path):
+    documents = [{"id": n % 2, "text": text} for n, text in enumerate(TEXTS)]
+    dataset = gpmr.read_jsonl(write("\n".join(map(json.dumps, documents))))
+    dataset.write_jsonl(tmp_path / "out", compiled)
+    files = sorted((tmp_path / "out").glob("*.jsonl"))
+    assert [
+        json.loads(line) for file in files for line in file.read_bytes().splitlines()
+    ] == documents
+
+
 def test_pairs_that_outgrow_the_spool_run_again_in_parts(tiered, write):
     engine = tiered(memory="8MB", device_memory="4MB", chunk_size="4MB")
     result = gpmr.read_text(write("\n".join(TEXTS))).map(words).run(engine)

@@ -35,6 +35,7 @@ from gpmr.results.folders.columns import Naming
 from gpmr.results.folders.files import FileFormat, Piece, Segment
 from gpmr.results.folders.growing import MAX_FILE_BYTES, Destination, FileSet, GrowingFile
 from gpmr.results.folders.partitioning import FolderFinder
+from gpmr.results.text.lines import suits_cores
 from gpmr.tasks.base.block_store import Blocks
 
 T = TypeVar("T")
@@ -112,7 +113,8 @@ class FolderWriter:
         self._naming = self._naming.resolved(self._space, first[1][0])
         self._finder = FolderFinder(self._naming, self._pool)
         threads = self._budget.threads
-        converters = threads if self._space.xp is np else min(threads, _MAX_GPU_CONVERTERS)
+        on_cores = self._space.xp is np or suits_cores(first[1][0])
+        converters = threads if on_cores else min(threads, _MAX_GPU_CONVERTERS)
         with ExitStack() as stack:
 
             def ahead(function: Callable[[Any], T], items: Any, **sizes: int) -> Iterator[T]:
@@ -138,9 +140,16 @@ class FolderWriter:
         cut = (
             (series, piece)
             for series, block in blocks
-            for piece in conversion.cut(Blocks(self._space, [block]), self._piece_bytes)
+            for piece in conversion.cut(Blocks(self._space, [block]), self._piece_bytes_for(block))
         )
         return batching.pieces(cut, least, self._piece_bytes * self._budget.threads // 2)
+
+    def _piece_bytes_for(self, block: Block) -> int:
+        return (
+            min(self._piece_bytes, _MAX_CPU_PIECE_BYTES)
+            if suits_cores(block)
+            else self._piece_bytes
+        )
 
     def _convert(self, piece: tuple[int, list[Block]]) -> _Converted:
         with (space := self._space).activate():

@@ -26,6 +26,7 @@ InPython = Callable[[list[Any], list[Any]], list[bytes]]
 
 MIN_KERNEL_BYTES = 256 << 10
 """A process spells this much in CPython first, so that a small job never waits for a build."""
+_LONG_ROW_BYTES = 1 << 10
 
 
 class TextLines(NamedTuple):
@@ -53,6 +54,10 @@ class LineDraft:
         """Measure the lines, unless CPython is to spell them all. The block may lie anywhere."""
         LineDraft._seen_bytes += block.nbytes
         repays_build = LineDraft._seen_bytes >= MIN_KERNEL_BYTES
+        is_misplaced = repays_build and space.xp is not np and suits_cores(block)
+        if is_misplaced and cpu.with_kernels(HOST, SOURCE):
+            with space.activate():
+                space, block = HOST, moved_block(block, space.to_host)
         kernels = cpu.with_kernels(space, SOURCE) if repays_build else None
         self._space, self._block, self._kernels = kernels or space, block, kernels
         self.hand_backs = len(block)
@@ -127,6 +132,11 @@ class LineDraft:
         """The rows that were handed back, which are those whose lines have no bytes."""
         with self._space.activate():
             return np.flatnonzero(np.diff(self._space.to_host(self._offsets)) == 0)
+
+
+def suits_cores(block: Block) -> bool:
+    """Return whether rows are so long that a GPU, with a thread for each, would be the slower."""
+    return block.nbytes >= _LONG_ROW_BYTES * len(block)
 
 
 def taken(space: MemorySpace, block: Block, chosen: rows.Indices) -> Block:
