@@ -55,7 +55,7 @@ class EngineSettings:
         sizes = memory, self.device_memory, self.chunk_size
         keep = CacheMemory(memory // 2, self.spill_dir)
         is_gpu = device not in ("cpu", "python")
-        beside = discovery.create("cpu", python.lanes) if is_gpu else None
+        beside = discovery.create("cpu", python.lanes, 1) if is_gpu else None
         return WorkerResources(
             created or python, python, created is None, *sizes, self.spill_dir, keep, beside
         )
