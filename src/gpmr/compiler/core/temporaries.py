@@ -17,8 +17,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from functools import reduce
-from operator import or_
+from itertools import pairwise
 from typing import NamedTuple
 
 from gpmr.compiler.core import liveness
@@ -160,16 +159,20 @@ class _Function:
 
     def _shortest(self, start: int, stops: list[int]) -> range | None:
         """Return the first region from a line to one of the stops that can be released, or None."""
-        for stop in stops:
-            region = range(start, stop)
-            changed = [self._creations[site] for at in region for site in self._changes.get(at, ())]
-            is_entered = any(self._first_jumps.get(at, start) < start for at in region)
-            if is_entered or not all(created and created[0] >= start for created in changed):
-                return None
-            live = reduce(or_, (self._live[to] for _, to in self.exits(region)), 0)
-            escapes = any(written & live for written in self._writes[start:stop])
-            if not escapes and all(created[-1] < stop for created in changed):
-                return region
+        written, last_creation, targets = 0, -1, set[int]()
+        for first, stop in pairwise([start, *stops]):
+            for at in range(first, stop):
+                if self._first_jumps.get(at, start) < start:
+                    return None
+                for created in (self._creations[site] for site in self._changes.get(at, ())):
+                    if not created or created[0] < start:
+                        return None
+                    last_creation = max(last_creation, created[-1])
+                written |= self._writes[at]
+                targets.update(self._after[at])
+            targets = {to for to in targets if not start <= to < stop}
+            if last_creation < stop and not any(written & self._live[to] for to in targets):
+                return range(start, stop)
         return None
 
     def _effects(self, at: int, bits: Mapping[str, int]) -> _Effects:
