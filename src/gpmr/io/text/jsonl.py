@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from gpmr.io.text.source import TextSource
+from gpmr.io.text.splits import WrappedLines
 from gpmr.model.sources import Allocate, Chunk, JsonLines, Layout, Location, Sizing, Split
 
 
@@ -25,18 +26,8 @@ class JsonSource(TextSource):
         return (split.wrapped(_JsonSplit) for split in splits), total
 
 
-class _JsonSplit(Split):
+class _JsonSplit(WrappedLines):
     """A split of lines that loads as a `_JsonChunk`."""
-
-    def __init__(self, lines: Split) -> None:
-        self.lines = lines
-        self.size = lines.size
-
-    def files(self) -> list[str]:
-        return self.lines.files()
-
-    def held_bytes(self) -> int:
-        return self.lines.held_bytes()
 
     def load(self, allocate: Allocate) -> Chunk:
         return _JsonChunk(self.lines.load(allocate))

@@ -11,7 +11,7 @@ import numpy as np
 from gpmr.io.text.jsonl import JsonSource
 from gpmr.io.text.located import NO_NAME, SEGMENT_ENTRY_BYTES
 from gpmr.io.text.source import TextSource
-from gpmr.io.text.splits import ChunkSegment, LineChunk, TextSplit
+from gpmr.io.text.splits import ChunkSegment, LineChunk, WrappedLines
 from gpmr.model.sources import (
     Allocate,
     Chunk,
@@ -52,18 +52,8 @@ def lines_of(source: Source) -> Source | None:
     return class_(source.input_names(), source._encoding)
 
 
-class _PlacedSplit(Split):
+class _PlacedSplit(WrappedLines):
     """A split of lines that loads as a `_PlacedChunk`."""
-
-    def __init__(self, lines: TextSplit) -> None:
-        self.lines = lines
-        self.size = lines.size
-
-    def files(self) -> list[str]:
-        return self.lines.files()
-
-    def held_bytes(self) -> int:
-        return self.lines.held_bytes()
 
     def load(self, allocate: Allocate) -> Chunk:
         table_bytes = 16 + SEGMENT_ENTRY_BYTES * len(self.lines.paths())

@@ -212,6 +212,20 @@ class TextSplit(Split):
         """Return the path of each segment that its chunk may have."""
 
 
+class WrappedLines(Split):
+    """A split whose chunk wraps that of a split of lines."""
+
+    def __init__(self, lines: TextSplit) -> None:
+        self.lines = lines
+        self.size = lines.size
+
+    def files(self) -> list[str]:
+        return self.lines.files()
+
+    def held_bytes(self) -> int:
+        return self.lines.held_bytes()
+
+
 class FileSplit(TextSplit):
     """A part of a large file, or several small files.
 
