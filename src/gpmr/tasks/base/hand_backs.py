@@ -6,6 +6,7 @@ it would to start Python workers and send them the chunk, they run there, on all
 
 from __future__ import annotations
 
+import threading
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -26,9 +27,7 @@ Work = Callable[[Udf, Chunk], T]
 
 _START_SECONDS = 0.5  # of the Python workers
 _CALL_SECONDS, _SECONDS_PER_BYTE = 0.005, 4e-9  # to send a chunk to one of them
-# This process takes records for about so long before it looks at their rate again, and so many
-# before it knows that rate.
-_BATCH_SECONDS, _FIRST_RECORDS = 0.1, 8
+_BATCH_SECONDS = 0.1  # for which this process takes records before it looks at their rate again
 
 
 class HandBacks:
@@ -39,6 +38,7 @@ class HandBacks:
         self._udf = udf
         self._may_send = context.resources.python.lanes > 1
         self._seconds, self._records = 0.0, 0  # in this process
+        self._turn = threading.Lock()
 
     def fold(self, uploaded: DeviceChunk, emitted: dict[int, int]) -> Iterator[PartialResult]:
         """Fold the records at some positions, less the pairs and counts that they have emitted."""
@@ -69,16 +69,19 @@ class HandBacks:
         context, chunk, done = self._context, uploaded.chunk, 0
         chunk.prepare_records()
         while left := len(positions) - done:
-            if (count := self._workers_for(left, uploaded.nbytes)) and (sent := self._sent(chunk)):
+            with self._turn:  # so that a lane which has waited goes by the latest rate
+                if not (count := self._workers_for(left, uploaded.nbytes)):
+                    batch = positions[done : done + self._batch_size()]
+                    timed = partial(self._timed, work(batch), chunk, len(batch))
+                    outcome = context.executor.call_on_main_thread(timed)
+            if not count:
+                done += len(batch)
+                yield outcome
+            elif sent := self._sent(chunk):
                 edges = pairwise(done + left * part // count for part in range(count + 1))
-                yield from context.python.run_each(
-                    self._udf, sent, [work(positions[a:b]) for a, b in edges]
-                )
+                works = [work(positions[start:stop]) for start, stop in edges]
+                yield from context.python.run_each(self._udf, sent, works)
                 return
-            batch = positions[done : done + self._batch_size()]
-            timed = partial(self._timed, work(batch), chunk, len(batch))
-            yield context.executor.call_on_main_thread(timed)
-            done += len(batch)
 
     def _timed(self, work: Work[T], chunk: Chunk, records: int) -> T:
         began, outcome = time.perf_counter(), work(self._udf, chunk)
@@ -87,9 +90,7 @@ class HandBacks:
         return outcome
 
     def _batch_size(self) -> int:
-        if not self._seconds:
-            return _FIRST_RECORDS
-        return max(1, int(_BATCH_SECONDS * self._records / self._seconds))
+        return max(1, int(_BATCH_SECONDS * self._records / (self._seconds or 1)))
 
     def _workers_for(self, records: int, size: int) -> int:
         """Return how many workers should share some records of a chunk of `size` bytes, or 0."""
