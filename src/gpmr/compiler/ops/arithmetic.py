@@ -205,8 +205,10 @@ def _any_ints(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
 
 
 def _places_a_bit(symbol: str, a: Value, b: Value) -> bool:
-    """Return whether an operation is `1 << n`, `2 ** n` or `n << 1`."""
-    return (symbol, a.const) in (("<<", 1), ("**", 2)) or (symbol, b.const) == ("<<", 1)
+    """Return whether an operation is `1 << n`, `2 ** n` or `n << 1`, for a computed `n`."""
+    if (symbol, a.const) in (("<<", 1), ("**", 2)):
+        return b.hint is None
+    return (symbol, b.const) == ("<<", 1) and a.hint is None
 
 
 def _ints(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
