@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -316,6 +315,5 @@ def changed_through_a_capture(n):
     return total
 
 
-@pytest.mark.parametrize("function", [changed_after_return, changed_through_a_capture])
-def test_an_array_that_is_shared_is_not_changed_as_a_copy(function):
-    assert "may be shared" in gpmr.from_items([1]).map(lambda n: (n, function(n))).explain()
+def test_an_array_that_is_shared_is_not_changed_as_a_copy(compiled):
+    stays_compiled(compiled, lambda n: (changed_after_return(n), changed_through_a_capture(n)), [3])
