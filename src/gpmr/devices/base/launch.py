@@ -60,6 +60,8 @@ class Status(NamedTuple):
     blocks_done: int
     taken: int
     scratch_per_byte: int
+    running: int
+    cancelled: int
 
 
 STATUS_BYTES = 8 * len(Status._fields)

@@ -79,7 +79,13 @@ FN bool any_in_warp(bool holds) { return holds; }
 
 FN KeyHead load_head(const KeyHead* head) { return *head; }
 FN u64 load_volatile(const u64* word) { return *word; }
-FN u64 peek(const volatile u64* word) { return *word; }
+FN u64 peek(const volatile u64* flag, const u64*) { return *flag; }
+
+template <class Test>
+FN bool relays(const volatile u64*, u64*, Test) {
+  return false;
+}
+
 FN bool opaque(bool holds) { return holds; }
 FN void publish(u64* word, u64 value) { *word = value; }
 

@@ -21,7 +21,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2) gpmr_map(const Launch l
                                     gridDim.x * (THREADS / 32));
   int records = 0;
   Record record;
-  while (int count = feed.next(record)) {
+  bool takes = start_taking(launch);
+  while (int count = takes ? feed.next(record) : 0) {
     bool has_doubled = (records ^ (records + count)) > records;
     if (records && has_doubled) sink.expect(load_volatile(&launch.table.usage->keys));
     records += count;
@@ -32,6 +33,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2) gpmr_map(const Launch l
     }
   }
 
+  if (takes) stop_taking(launch);
   add_for_warp(&launch.status->pairs, thread.pairs);
   if (feed.lane == 0 && launch.mode != LISTED) {
     launch.cursors[warp] = feed.cursor;

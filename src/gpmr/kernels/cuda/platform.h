@@ -106,11 +106,23 @@ FN bool any_in_warp(bool holds) { return __any_sync(WHOLE_WARP, holds); }
 
 FN u64 load_volatile(const u64* word) { return *(const volatile u64*)word; }
 
-// Reads a word that the host may change, in a way that does not look like waiting for it.
-FN u64 peek(const volatile u64* word) {
+// Reads a flag by its copy in the GPU's memory, in a way that does not look like waiting for it.
+// Such a load of the host's memory could find the old value in the cache for ever.
+FN u64 peek(const volatile u64* flag, const u64* copy) {
   u64 seen;
-  asm volatile("ld.global.L1::no_allocate.u64 %0, [%1];" : "=l"(seen) : "l"(word));
+  asm volatile("ld.global.L1::no_allocate.u64 %0, [%1];" : "=l"(seen) : "l"(copy));
   return seen;
+}
+
+// Has a launch's first warp keep that copy up to date until `is_over`, and tells it so.
+template <class Test>
+FN bool relays(const volatile u64* flag, volatile u64* copy, Test is_over) {
+  if (blockIdx.x || threadIdx.x >= 32) return false;
+  for (u32 round = 0; !is_over(); ++round) {
+    if (round % 64 == 0 && *flag) *copy = 1;
+    __nanosleep(20000);
+  }
+  return true;
 }
 
 __constant__ int ALWAYS_ZERO;  // which neither stage of the compiler can know

@@ -25,6 +25,21 @@ FN Record record_of(const FallbackRecord& fallback) {
   return {fallback.position, fallback.length, false, fallback.emitted};
 }
 
+// Returns whether this warp is to take records, after which it must call `stop_taking`. In lockstep
+// one warp instead relays the host's cancel flag for as long as the others run.
+FN bool start_taking(const Launch& launch) {
+  if (!IN_LOCKSTEP) return true;
+  Status& status = *launch.status;
+  auto is_over = [&] { return load_volatile(&status.taken) && !load_volatile(&status.running); };
+  if (relays(launch.cancelled, &status.cancelled, is_over)) return false;
+  fetch_add_once(&status.running, 1);
+  return true;
+}
+
+FN void stop_taking(const Launch& launch) {
+  if (IN_LOCKSTEP) fetch_add_once(&launch.status->running, -1);
+}
+
 // Claims the next records of the launch's list for the warp, all of whose threads must call this.
 // Returns the index of this thread's, which is past the list's end if it has none.
 FN i64 take_listed(const Launch& launch) {

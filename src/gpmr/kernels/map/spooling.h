@@ -69,6 +69,7 @@ FN void Spool::operator()(GridStride) const {
   u64 stack[SCRATCH_WORDS];
   ThreadState thread(launch, stack, SCRATCH_WORDS);
   SpoolSink sink{*this};
+  if (!start_taking(launch)) return;
   for (i64 at; any_in_warp((at = take_listed(launch)) < launch.extent);) {
     int stop = FINISHED;
     if (at < launch.extent) {
@@ -79,6 +80,7 @@ FN void Spool::operator()(GridStride) const {
     // The warps that did get scratch space take the rest of the list.
     if (any_in_warp(stop == SCRATCH_FULL || stop == CANCELLED)) break;
   }
+  stop_taking(launch);
   fetch_or(&usage->shapes, sink.shapes);
 }
 KERNEL(Spool)

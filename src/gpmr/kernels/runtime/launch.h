@@ -43,6 +43,8 @@ struct Status {
   u64 fallbacks, paused, pool_used, records, pairs, blocks_done;
   u64 taken;  // of a list's records; it may end past their number
   u64 scratch_per_byte;  // in lockstep, the most that a thread wanted for its first record's bytes
+  u64 running;           // in lockstep, the warps that may still take records
+  u64 cancelled;         // in lockstep, a copy of the host's flag
 };
 
 // An index of a chunk's newlines: a bit for each byte, with running counts for each tile of 64

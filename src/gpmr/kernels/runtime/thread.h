@@ -81,7 +81,8 @@ struct ThreadState {
   FN bool is_too_slow() const { return ticks >= launch.max_rounds; }
 
   FN bool must_stop() const {
-    return IN_LOCKSTEP ? peek(launch.cancelled) : is_too_slow() || *launch.cancelled;
+    if (IN_LOCKSTEP) return peek(launch.cancelled, &launch.status->cancelled);
+    return is_too_slow() || *launch.cancelled;
   }
 };
 
