@@ -121,7 +121,9 @@ def test_min_hashes_take_no_memory_for_each_shingle(monkeypatch):
         table = (np.arange(count).astype(np.uint64)[:, None] * A + B) % PRIME & MASK
         return count, bool((table.min(axis=0) == signature).all())
 
-    monkeypatch.setattr(launch.LaunchQueue, "grow_pool", lambda queue, used: False)
+    monkeypatch.setattr(
+        launch.LaunchQueue, "ensure_pool", lambda queue, size: pytest.fail("a pool was needed")
+    )
     with gpmr.Engine("cpu") as engine:
         job = gpmr.from_items([200_000]).map(mapper).reduce(gpmr.Sum())
         assert not expect(job, engine, [(200_000, 1)]).report.interpreted
