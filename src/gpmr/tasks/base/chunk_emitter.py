@@ -30,7 +30,7 @@ class ChunkEmitter:
         self._program = program
         flag = context.cancel_flag(device.space)
         self._plain = TwoPassEmitter(device.space, program, context.budget, flag, context.load)
-        self._tiers = Tiers(context, program, layout, self._spooler)
+        self._tiers = Tiers(context, program, layout, partial(_spooler, context, program))
 
     def run(self, uploaded: DeviceChunk, *, counts: bool) -> Iterator[EmittedBatch]:
         """Yield a chunk's pairs in input order, and with `counts` those of its counters.
@@ -78,7 +78,7 @@ class ChunkEmitter:
                 yield EmittedBatch(blocks.NO_PAIRS, range(0), counters=batch.block)
         return stop
 
-    def _spooler(self, device: CompiledDevice) -> Spooler:
-        context = self._context
-        budget, flag = context.memory_budget(device), context.cancel_flag(device.space)
-        return Spooler(device, self._program, budget, flag)
+
+def _spooler(context: TaskContext, program: EmittingProgram, device: CompiledDevice) -> Spooler:
+    budget, flag = context.memory_budget(device), context.cancel_flag(device.space)
+    return Spooler(device, program, budget, flag)
