@@ -1,5 +1,6 @@
 """The fixtures that run a test on every device, and the options that vary how."""
 
+import builtins
 import gc
 import os
 from collections import Counter
@@ -24,6 +25,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+PRINT = print
 COMPILED = ["cpu", *(["cuda"] if discovery.gpus().found else [])]
 
 
@@ -64,6 +66,10 @@ def pytest_configure(config):
     gc.set_threshold(*gc.get_threshold()[:2], 1000)
     if config.getoption("optimize") != "all" and (compiler := toolchains.cpu_compiler()):
         os.environ["CXX"] = cheap_builds.unoptimized(compiler)  # which also reaches other processes
+
+
+def pytest_runtest_setup():
+    builtins.print = PRINT  # which Ray replaces for the rest of the process
 
 
 def pytest_report_header():

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -142,7 +143,10 @@ def test_spill_files_go_away(compiled_device, tmp_path):
         result = gpmr.from_items(range(COUNT)).map(scattered).sort().run(engine)
         assert spill_files(tmp_path) and not list(tmp_path.iterdir())
         del result
-        assert not spill_files(tmp_path)
+        deadline = time.monotonic() + 5  # a lane's thread may still be leaving its last frame
+        while spill_files(tmp_path):
+            assert time.monotonic() < deadline
+            time.sleep(0.01)
         with pytest.raises(gpmr.RecordError) as caught:
             job_of(failing).run(engine)
         assert not any(spill_files(tmp_path)), caught

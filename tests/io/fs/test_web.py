@@ -34,6 +34,7 @@ GZIP = {"Content-Encoding": "gzip"}
 @pytest.fixture
 def site(monkeypatch):
     monkeypatch.setattr("gpmr.model.retries.WEB_PAUSES", (0, 0, 0))
+    monkeypatch.setattr("gpmr.io.fs.versions._known", {})  # an earlier server may have had its port
     with web_server.served() as server:
         yield server
 
