@@ -99,28 +99,26 @@ struct JsonScanner {
   FN bool take_string(JsonNode& node) {
     u32 flags = text.narrow ? JsonNode::NARROW : 0;
     int start = ++at;
-    bool is_open = true, is_valid = true;
-    while (together(is_open && is_valid && at < text.size)) {
-      Span span(text.data + at);
-      u64 stops = span.equal('"') | span.equal('\\') | span.below(' ');
-      if (!stops) {
-        at += Span::SIZE;
-        continue;
-      }
-      at += Span::first(stops);
-      is_open = !take('"');
-      if (is_open) is_valid = take_escape(), flags = JsonNode::ESCAPED;
-    }
+    JsonOutcome outcome = JSON_UNFINISHED;
+    while (together(outcome == JSON_UNFINISHED)) outcome = take_span(flags);
+    if (outcome != JSON_FINE) return false;
     node = JsonNode::of(JSON_STR | flags, start, at - 1 - start);
-    return !is_open;
+    return true;
   }
 
-  FN bool take_escape() {
-    if (!take('\\')) return false;
+  // Consumes a span of a string, or as much of it as ends with an escape or the closing quote.
+  FN JsonOutcome take_span(u32& flags) {
+    if (at >= text.size) return JSON_INVALID;
+    Span span(text.data + at);
+    u64 stops = span.equal('"') | span.equal('\\') | span.below(' ');
+    if (!stops) return at += Span::SIZE, JSON_UNFINISHED;
+    at += Span::first(stops);
+    if (take('"')) return JSON_FINE;
+    if (!take('\\')) return JSON_INVALID;
     bool is_long = peek() == 'u';
-    if (is_long ? four_hex_digits(text.data + at + 1) < 0 : !short_escape(peek())) return false;
-    at += is_long ? 5 : 1;
-    return true;
+    bool is_known = is_long ? four_hex_digits(text.data + at + 1) >= 0 : short_escape(peek());
+    at += is_long ? 5 : 1, flags = JsonNode::ESCAPED;
+    return is_known ? JSON_UNFINISHED : JSON_INVALID;
   }
 
   FN bool take_scalar(JsonNode& node) {
@@ -156,7 +154,7 @@ BULKY JsonOutcome parse_json(ThreadState& thread, Text text, Json& out) {
   int count = 0, depth = 0, open = 0, items = 0;
   bool in_object = false, is_key = false;
   i64 room = thread.free_space() / 8;
-  auto take_node = [&] {
+  auto take_node = [&]() __attribute__((always_inline)) {
     if (count >= room) {
       if (!thread.reserve(16LL * count + 8)) return JSON_NO_ROOM;
       for (int i = 0; i < count; ++i) ((JsonNode*)thread.top())[i] = nodes[i];
