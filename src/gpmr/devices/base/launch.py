@@ -258,6 +258,10 @@ class CompiledDevice(Device):
     def close(self) -> None:
         self._idle.clear()
 
+    def per_lane(self, total: float) -> float:
+        """Return one lane's part of something, among the lanes that are at work on this device."""
+        return total / max(1, len(self.busy))
+
     def source_for_lists(self, program: Program, header: str) -> str:
         """Return the source with which a header's kernels run lists of a program's records."""
         return (program.in_lockstep if self.tier == "gpu" else program.with_entry)(header)

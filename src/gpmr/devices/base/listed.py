@@ -88,7 +88,7 @@ class ListRunner:
         fitting = int(np.searchsorted(totals, self._limit // scratch, "right"))
         useful = math.ceil(_SPARE_THREADS * totals[-1] / sizes.max())
         count = max(1, min(fitting, useful, queue.threads))
-        warps = _SHARE_OF_WARPS * queue.threads / (warp * max(1, len(self._device.busy)))
+        warps = self._device.per_lane(_SHARE_OF_WARPS * queue.threads / warp)
         width = min(warp, math.ceil(count / max(1, warps)))
         if count < len(sizes):
             block = min(queue.threads, _WARPS_PER_BLOCK * width)

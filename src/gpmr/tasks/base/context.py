@@ -208,6 +208,10 @@ class TaskContext:
         with self._lock:
             self.metrics.add(metrics)
 
+    def lists_skips(self, udf: Udf) -> bool:
+        """Return whether this thread's task should list the records that a function skips."""
+        return udf.skips and self.metrics.wants_skips(self.executor.current_task())
+
     def cancel_flag(self, space: NativeSpace) -> Bytes:
         """Return the byte that kernels in this space poll, which `cancel` sets."""
         with self._lock:

@@ -6,6 +6,7 @@ it would to start Python workers and send them the chunk, they run there, on all
 
 from __future__ import annotations
 
+import math
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -60,8 +61,7 @@ class HandBacks:
         )
 
     def _lists_skips(self) -> bool:
-        context = self._context
-        return self._udf.skips and context.metrics.wants_skips(context.executor.current_task())
+        return self._context.lists_skips(self._udf)
 
     def _run(
         self, uploaded: DeviceChunk, positions: list[int], work: Callable[[list[int]], Work[T]]
@@ -100,7 +100,7 @@ class HandBacks:
         if self._seconds + seconds < _START_SECONDS:
             return 0
         assert isinstance(context.device, CompiledDevice)
-        cores = -(-context.resources.python.lanes // max(1, len(context.device.busy)))
+        cores = math.ceil(context.device.per_lane(context.resources.python.lanes))
         return min(records, cores, int(seconds / (_CALL_SECONDS + _SECONDS_PER_BYTE * size)))
 
     def _sent(self, chunk: Chunk) -> bytes | None:

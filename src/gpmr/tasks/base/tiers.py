@@ -105,7 +105,7 @@ class Tiers(Generic[K]):
 
     def add_plain(self, uploaded: DeviceChunk, records: int, seconds: float) -> None:
         """Learn from the plain launches of a chunk."""
-        self._plain_seconds += self._per_lane(seconds) if seconds > _MIN_SLOW_LAUNCH else 0
+        self._plain_seconds += self._device.per_lane(seconds) if seconds > _MIN_SLOW_LAUNCH else 0
         self._plain_records += records
         if uploaded.extent >= _SAMPLE_BYTES:
             self._has_long_lines = uploaded.extent >= _LONG_BYTES * records
@@ -148,16 +148,12 @@ class Tiers(Generic[K]):
     def _is_small(self, uploaded: DeviceChunk) -> bool:
         return uploaded.extent <= (_SMALL_TEXT_BYTES if self._program.reads_lines else _SMALL_ROWS)
 
-    def _per_lane(self, total: float) -> float:
-        """Return one lane's part of something, among the lanes that are at work."""
-        return total / max(1, len(self._device.busy))
-
     def _share_of_cores(self, sizes: Indices) -> int:
         if not self._cores:
             return 0
         gpu, cpu = (device.costs(self._program.source) for device in (self._device, self._cores))
-        threads = self._per_lane(self._device.space.threads)
-        cores = self._per_lane(self._context.memory_budget(self._cores).lanes)
+        threads = self._device.per_lane(self._device.space.threads)
+        cores = self._device.per_lane(self._context.memory_budget(self._cores).lanes)
         share = costs.share_of_cores(sizes, gpu, threads, cpu, cores, is_slow=self._has_given_up)
         if share == len(sizes) and gpu.seconds:
             gpu.seconds *= _IDLE_GPU_DISCOUNT
@@ -193,7 +189,7 @@ class Tiers(Generic[K]):
             queue = uploaded.queue or stack.enter_context(device.queue())
             seconds = self._timed(run, device, queue, uploaded, listed, indices)
         records.put(indices, listed)
-        load = costs.loads(record_lists.sizes(listed), self._per_lane(device.space.threads))[0]
+        load = costs.loads(record_lists.sizes(listed), device.per_lane(device.space.threads))[0]
         device.costs(self._program.source).add_timing(seconds, load)
 
     def _timed(
@@ -226,7 +222,8 @@ class Tiers(Generic[K]):
             owner,
             in_place=self._program.reads_positions,
         )
-        count = min(len(indices), max(1, round(self._per_lane(context.memory_budget(cores).lanes))))
+        lanes = self._device.per_lane(context.memory_budget(cores).lanes)
+        count = min(len(indices), max(1, round(lanes)))
 
         def run_part(first: int) -> None:
             listed, own = there[first::count].copy(), indices[first::count]

@@ -121,7 +121,7 @@ class UdfRunner:
         """
         metrics, context, udf = TaskMetrics(), self._context, self._python_udf
         chunk.prepare_records()
-        lists_skips = udf.skips and context.metrics.wants_skips(context.executor.current_task())
+        lists_skips = context.lists_skips(udf)
         outputs = interpreter.emit(udf, chunk, positions, metrics, lists_skips=lists_skips)
         while output := context.executor.call_on_main_thread(lambda: next(outputs, None)):
             yield output
