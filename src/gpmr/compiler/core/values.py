@@ -113,6 +113,11 @@ class Value:
     def obj(self) -> object:
         return self.type.obj if isinstance(self.type, Static) else None
 
+    @property
+    def members(self) -> tuple[Value, ...]:
+        """The value of each type that a union may have, or else this value alone."""
+        return self.parts if self.tests else (self,)
+
 
 NONE = Value(types.NONE)
 

@@ -108,7 +108,7 @@ class Assignments(Expressions):
     def _read_item(self, whole: Value, index: Subscript) -> Value:
         if isinstance(index, Value):
             return self.e.dispatch(partial(indexing.item, self.e), whole, index)
-        if not all(map(arrays.is_array, whole.parts if whole.tests else [whole])):
+        if not all(map(arrays.is_array, whole.members)):
             raise _refused_slice()
         return self.e.dispatch(lambda one: array_indexing.select(self.e, one, _axes(index)), whole)
 
@@ -190,7 +190,7 @@ class Assignments(Expressions):
             return target
 
         def changed(old: Value) -> Value:
-            if any(map(arrays.is_array, old.parts if old.tests else [old])) and not is_replaced():
+            if any(map(arrays.is_array, old.members)) and not is_replaced():
                 old = array_writing.require_local(self.e, old)
             return self.e.dispatch(partial(on_target, self.lazy(node.value)), old)
 

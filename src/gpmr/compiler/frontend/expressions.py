@@ -359,10 +359,7 @@ class Expressions:
 
     def _attribute(self, node: ast.Attribute) -> Value:
         owner = self.operand(node.value)
-        if all(
-            attributes.is_method(one, node.attr)
-            for one in (owner.parts if owner.tests else [owner])
-        ):
+        if all(attributes.is_method(one, node.attr) for one in owner.members):
             return static(type_impls.BoundMethod(owner, node.attr))
         return self.e.dispatch(partial(self._member, node.attr), owner)
 

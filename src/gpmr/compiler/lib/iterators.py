@@ -159,7 +159,7 @@ def _can_be_kept(iterable: Value) -> bool:
     """Return whether an iterator over a value can be stored."""
     return all(
         isinstance(type_impls.of(one), StoredIteratorImpl) or type_impls.class_of(one) in _INDEXED
-        for one in (iterable.parts if iterable.tests else [iterable])
+        for one in iterable.members
     )
 
 
@@ -184,9 +184,8 @@ def _islice(e: Emitter, iterable: Value, first: Value, /, *rest: Value) -> Value
 def _tee(e: Emitter, iterable: Value, n: Value | None = None, /) -> Value:
     """Translate `tee()`. The copies of a sequence that cannot change need no buffer."""
     source = _source_of(iterable)
-    members = source.parts if source.tests else [source]
     # What CPython does with the copy of a copy depends on its version.
-    is_copy = any(isinstance(type_impls.of(one), _SteppedIteratorImpl) for one in members)
+    is_copy = any(isinstance(type_impls.of(one), _SteppedIteratorImpl) for one in source.members)
     if is_copy or not _can_be_kept(source):
         raise Unsupported(f"tee() of {source.type}", advice="make a list of it first")
     where, source, count = e.where, e.materialize(source), n or integer(2)
@@ -227,7 +226,7 @@ def _next(e: Emitter, iterator: Value, /, *default: Value) -> Value:
 
 @overload(basics.list_if_iterator, Passing.RAW)
 def _drained(e: Emitter, iterable: Value, /) -> Value:
-    if not any(map(is_iterator, iterable.parts if iterable.tests else [iterable])):
+    if not any(map(is_iterator, iterable.members)):
         return iterable
     return lists.collect(e, iterable)
 

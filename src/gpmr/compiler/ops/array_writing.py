@@ -21,7 +21,7 @@ def require_local(e: Emitter, value: Value) -> Value:
     """
     if isinstance(value.obj, LazyArray) and not value.obj.is_view:
         value = e.materialize(value)
-    for member in filter(arrays.is_array, value.parts if value.tests else [value]):
+    for member in filter(arrays.is_array, value.members):
         if e.sites.thaw(LOCAL_ARRAYS, lambda e, array: array):
             e.hand_back("an array is changed")
         if not arrays.view(member).memory:

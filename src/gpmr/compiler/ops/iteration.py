@@ -79,7 +79,7 @@ def opened(e: Emitter, value: Value) -> Value:
         return value
     if iterator := _own_iterator(e, value):
         return opened(e, iterator)
-    is_shared = any(map(is_iterator, value.parts if value.tests else [value]))
+    is_shared = any(map(is_iterator, value.members))
     return static(_Opened(start(e, value), not is_shared, size_hint(value)))
 
 

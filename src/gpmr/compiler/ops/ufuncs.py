@@ -61,7 +61,7 @@ _WRAPPING = ("uint32", "uint64")
 
 def operands(e: Emitter, *values: Value) -> list[Value]:
     """Merge those operands that are unions only by their size, if NumPy computes with them."""
-    members = [one for value in values for one in (value.parts if value.tests else [value])]
+    members = [one for value in values for one in value.members]
     if not all(is_number(one) or arrays.is_array(one) for one in members):
         return list(values)
     if any(map(arrays.is_array, values)):

@@ -39,8 +39,7 @@ def _on_arrays(function: Any, handler: Callable[..., Value]) -> None:
 
 
 def _is_list(value: Value) -> bool:
-    members = value.parts if value.tests else [value]
-    return any(making.has_items(one) and not arrays.is_array(one) for one in members)
+    return any(making.has_items(one) and not arrays.is_array(one) for one in value.members)
 
 
 def _limits(e: Emitter, dtype: Value, /) -> Value:
