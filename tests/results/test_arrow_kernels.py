@@ -201,6 +201,16 @@ def test_json_stays_on_the_device(space, compiled, monkeypatch, tmp_path):
 
 
 @pytest.mark.one_worker
+def test_a_string_with_escapes_is_written_at_any_place_and_nothing_beyond(
+    space, compiled, tmp_path
+):
+    """The first column's strings fill its buffer, after which comes the second's."""
+    found = [{"a": "x" * size + "\n", "b": f"{size:032}"} for size in (2, 28, 0, 30) * 64]
+    computed = documents(compiled, tmp_path / "in.jsonl", map(json.dumps, found))
+    assert record_tables.table(computed, lambda: None).to_pylist() == found
+
+
+@pytest.mark.one_worker
 @pytest.mark.parametrize(
     "line",
     [

@@ -93,6 +93,16 @@ FN void copy_bytes(u8* to, const u8* from, i64 size, i64 room) {
   for (; at < size; ++at) to[at] = from[at];
 }
 
+// Writes the `size` bytes that a JSON string stands for, at any address and with none beyond them.
+COLD void copy_unescaped(u8* to, Text source, i64 size) {
+  const u8* limit = to + size;
+  for (const u8 *at = source.data, *end = at + source.size; at < end;) {
+    int plain = before_escape(source, at).size;
+    copy_bytes(to, at, plain, limit - to), to += plain, at += plain;
+    if (at < end) take_escape(at, end, [&](u8 byte) { *to++ = byte; });
+  }
+}
+
 // Copies all the cells' elements end to end. Its units are elements, so that threads share a long
 // cell evenly. Only a string with escapes is written whole, by the thread that has its start.
 FN void copy_elements(const Pass& pass, i64 start, i64 stop) {
@@ -104,7 +114,7 @@ FN void copy_elements(const Pass& pass, i64 start, i64 stop) {
       copy_bytes(pass.out + unit * at, pass.extent.data(cell) + unit * skipped, unit * (end - at),
                  unit * (stop - at));
     else if (!skipped)
-      write_unescaped(source_of(cell.json()), pass.out + at);
+      copy_unescaped(pass.out + at, source_of(cell.json()), pass.offset(i + 1) - at);
     at = end;
   }
 }

@@ -29,6 +29,12 @@ FN bool take_escape(const u8*& at, const u8* end, Visit visit) {
   return true;
 }
 
+// Returns the part of a JSON string from `at` up to its next escape.
+FN Text before_escape(Text source, const u8* at) {
+  Text rest = source.from(at - source.data);
+  return rest.part(0, next_marked(rest, 0, [](Span span) { return span.equal('\\'); }));
+}
+
 // Visits each byte that a validated JSON string stands for. Returns false if it has a lone
 // surrogate.
 template <class Visit>
@@ -43,7 +49,8 @@ FN bool unescape(Text source, Visit visit) {
   return true;
 }
 
-// Writes a JSON string without its escapes. The result's size is negative for a lone surrogate.
+// Writes a JSON string without its escapes into scratch space, as an `Appender` requires. The
+// result's size is negative for a lone surrogate.
 COLD Text write_unescaped(Text source, u8* out) {
   Appender to(out);
   u64 wide = 0;

@@ -62,10 +62,9 @@ COLD LineOutput with_unescaped(LineOutput out, Text source, Quoting quoting) {
     !is_csv && is_escaped_in_json(byte) ? void(out = with_json_escape(out, byte)) : out.put(byte);
   };
   // What lies between the escapes of valid JSON needs none in either format.
-  auto marks = [](Span span) { return span.equal('\\'); };
   for (const u8 *at = source.data, *end = at + source.size; at < end;) {
     if (*at != '\\') {
-      Text rest = source.from(at - source.data), plain = rest.part(0, next_marked(rest, 0, marks));
+      Text plain = before_escape(source, at);
       out.put(plain), at += plain.size;
     } else if (!take_escape(at, end, put)) {
       return {nullptr, -1};

@@ -19,15 +19,6 @@ enum Quoting : u8 {
   JSON_STRING,
 };
 
-// Returns the offset of the first byte from `at` on that `marks` finds in a span, or the size.
-template <class Marks>
-FN int next_marked(Text text, int at, Marks marks) {
-  for (; at < text.size; at += Span::SIZE)
-    if (u64 found = marks(Span(text.data + at)))
-      return at + Span::first(found) < text.size ? at + Span::first(found) : text.size;
-  return text.size;
-}
-
 FN bool has_either(Text text, u8 one, u8 other) {
   auto marks = [&](Span span) { return span.equal(one) | span.equal(other); };
   return next_marked(text, 0, marks) < text.size;

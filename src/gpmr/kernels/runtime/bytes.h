@@ -107,6 +107,15 @@ BULKY int compare(Text a, Text b) {
   return a.size - b.size;
 }
 
+// Returns the offset of the first byte from `at` on that `marks` finds in a span, or the size.
+template <class Marks>
+FN int next_marked(Text text, int at, Marks marks) {
+  for (; at < text.size; at += Span::SIZE)
+    if (u64 found = marks(Span(text.data + at)))
+      return at + Span::first(found) < text.size ? at + Span::first(found) : text.size;
+  return text.size;
+}
+
 // Returns the first offset of `wanted`, or -1.
 FN int search(Text text, Text wanted) {
   if (wanted.size == 0) return 0;
