@@ -48,6 +48,11 @@ def pytest_addoption(parser):
         dest="optimize",
         help="the same as --optimize none",
     )
+    parser.addoption(
+        "--like-a-gpu",
+        action="store_true",
+        help="build the CPU's code as a GPU has it: without vectors, and failing if misaligned",
+    )
 
 
 def pytest_collection_modifyitems(config, items):
@@ -66,6 +71,8 @@ def pytest_configure(config):
     gc.set_threshold(*gc.get_threshold()[:2], 1000)
     if config.getoption("optimize") != "all" and (compiler := toolchains.cpu_compiler()):
         os.environ["CXX"] = cheap_builds.unoptimized(compiler)  # which also reaches other processes
+    if config.getoption("like_a_gpu") and (compiler := toolchains.cpu_compiler()):
+        os.environ["CXX"] = cheap_builds.like_a_gpu(compiler)
 
 
 def pytest_runtest_setup():

@@ -15,6 +15,7 @@ from gpmr.builds import toolchains
 UNOPTIMIZED = ["-O0", "-Dalways_inline="]
 # These leave out unused functions and tables, and the libraries that Python has already loaded.
 _FOR_GCC = "-ftoplevel-reorder -fno-asynchronous-unwind-tables -nodefaultlibs -lgcc"
+_LIKE_A_GPU = ["-U__SSE2__", "-fsanitize=alignment", "-fsanitize-undefined-trap-on-error"]
 _WRAPPER = "unoptimized"
 _DECLARATION = re.compile(r"^(.+) (\w+)\{\};$", re.MULTILINE)
 _INCIDENTAL = re.compile(r'= ".*"|\b(?:L|LITERAL|mark)?\d\w*(?![\w>])')
@@ -26,6 +27,11 @@ def unoptimized(compiler):
     version = subprocess.run([*compiler, "--version"], capture_output=True, text=True).stdout
     flags = " ".join([*UNOPTIMIZED, _FOR_GCC if "Free Software Foundation" in version else ""])
     return shlex.join(["sh", "-c", f'exec "$@" {flags}', _WRAPPER, *compiler])
+
+
+def like_a_gpu(compiler):
+    """Return a value for `CXX` that takes a GPU's paths, and crashes at a misaligned access."""
+    return shlex.join([*compiler, *(flag for flag in _LIKE_A_GPU if flag not in compiler)])
 
 
 def optimized(compiler):
