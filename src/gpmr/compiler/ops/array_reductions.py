@@ -132,6 +132,7 @@ def _extremes(e: Emitter, symbol: str, table: LazyArray, of_columns: bool) -> Va
 
     def search(vectors: int, size: int) -> None:
         bests = list(enumerate(e.variable(vector, start) for _ in range(vectors)))
+        e.emit("LOADS_AHEAD")
         with arrays.loops(e, (depth,)) as (deep,):
             for number, best in bests:
                 with arrays.lanes(e, size) as lane:

@@ -2,11 +2,14 @@
 #pragma once
 #include "runtime/list.h"
 
-// Goes before a short loop whose rounds are independent. g++ would not vectorize it if unrolled.
+// SIDE_BY_SIDE goes before a short loop whose rounds are independent. g++ would not vectorize it if
+// unrolled. LOADS_AHEAD goes before a long one, so that a GPU waits once for several rounds' loads.
 #ifdef __CUDACC__
 #define SIDE_BY_SIDE _Pragma("unroll")
+#define LOADS_AHEAD _Pragma("unroll 4")
 #else
 #define SIDE_BY_SIDE _Pragma("GCC ivdep")
+#define LOADS_AHEAD
 #endif
 
 namespace gpmr {
