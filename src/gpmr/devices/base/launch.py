@@ -140,6 +140,8 @@ class LaunchQueue(ABC):
         self.pool: Any = None
         self.seconds = 0.0
         """The time that its launches have taken so far."""
+        self.runs_long = False
+        """Whether its launches now take long, and should let those of other lanes run meanwhile."""
         self._mirrored: tuple[Bytes, Any] = np.empty(0, np.uint8), None
         self._workspace: Any = ()
         self._index: newlines.NewlineIndex | None = None

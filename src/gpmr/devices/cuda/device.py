@@ -181,7 +181,11 @@ class _CudaQueue(LaunchQueue):
         began = time.perf_counter()
         self._stream.wait_for_default_stream()
         self._stream.launch(kernel, blocks, threads, words)
-        self._wait()
+        if self.runs_long:
+            self._stream.poll()
+            self._sending = False
+        else:
+            self._wait()
         self.seconds += time.perf_counter() - began
 
     def _wait(self) -> None:

@@ -20,8 +20,10 @@ _SIGNATURES = {
     "cuLaunchKernel": [c_void_p, *[c_uint] * 7, c_void_p, c_void_p, c_void_p],
     "cuMemcpyAsync": [c_void_p, c_void_p, c_size_t, c_void_p],
     "cuMemsetD8Async": [c_void_p, c_ubyte, c_size_t, c_void_p],
+    "cuStreamQuery": [c_void_p],
     "cuStreamWaitEvent": [c_void_p, c_void_p, c_uint],
 }
+_NOT_READY = 600
 _contexts: dict[int, int] = {}
 """The CUDA context of each kernel that has run, by the kernel's handle."""
 
@@ -31,6 +33,17 @@ def call(context: int, name: str, *arguments: Any) -> None:
     calls = _calls()
     if error := calls["cuCtxSetCurrent"](context) or calls[name](*arguments):
         raise driver.CUDADriverError(error)
+
+
+def is_done(context: int, stream: Any) -> bool:
+    """Return whether all of a stream's work has ended."""
+    try:
+        call(context, "cuStreamQuery", stream.ptr)
+    except driver.CUDADriverError as error:
+        if error.status != _NOT_READY:
+            raise
+        return False
+    return True
 
 
 def call_on(device: int, name: str, *arguments: Any) -> None:

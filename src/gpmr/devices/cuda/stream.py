@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from functools import partial
 from typing import Any
 
@@ -9,6 +10,8 @@ import cupy
 from cupy.cuda import driver
 
 from gpmr.devices.cuda import driver_calls
+
+_MIN_POLL_SECONDS, _POLL_SHARE = 0.002, 1 / 16  # the share is of the time that has passed
 
 
 class CudaStream:
@@ -18,7 +21,8 @@ class CudaStream:
         self._stream = cupy.cuda.Stream(non_blocking=True)
         self._ready = cupy.cuda.Event(disable_timing=True)
         self._done = cupy.cuda.Event(block=True, disable_timing=True)
-        self._call = partial(driver_calls.call, driver.ctxGetCurrent())
+        self._context = driver.ctxGetCurrent()
+        self._call = partial(driver_calls.call, self._context)
 
     def copy(self, to: int, source: int, size: int) -> None:
         """Queue a copy. The source must be pinned, or the call itself would wait."""
@@ -46,3 +50,13 @@ class CudaStream:
         else:
             self._call("cuEventRecord", self._done.ptr, self._stream.ptr)
             self._done.synchronize()
+
+    def poll(self) -> None:
+        """Wait for a long kernel, by looking at growing intervals.
+
+        All streams share eight hardware queues. The event for which `wait` sleeps would hold up
+        its whole queue until the kernel has ended, and so only eight kernels could run at once.
+        """
+        began = time.perf_counter()
+        while not driver_calls.is_done(self._context, self._stream):
+            time.sleep(max(_MIN_POLL_SECONDS, _POLL_SHARE * (time.perf_counter() - began)))

@@ -196,8 +196,11 @@ class Tiers(Generic[K]):
         self, run: RunList[K], device: CompiledDevice, queue: LaunchQueue, *arguments: Any
     ) -> float:
         """Run a list, and return the seconds that its launches took."""
-        began = queue.seconds
-        run(self._kernels[device], queue, *arguments)
+        began, queue.runs_long = queue.seconds, True
+        try:
+            run(self._kernels[device], queue, *arguments)
+        finally:
+            queue.runs_long = False
         return queue.seconds - began
 
     def _on_cores(
