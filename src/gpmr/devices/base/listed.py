@@ -22,12 +22,10 @@ from gpmr.model.outcomes.stops import Stop
 # that many bytes. Further ones only crowd the GPU's caches.
 _SPARE_THREADS = 1.25
 _WARPS_PER_BLOCK = 16  # a launch has whole blocks
-_SHARE_OF_WARPS = 0.5  # how many of its most warps a GPU can hold with a long program's registers
 _SCRATCH_MARGIN = 1.25
 _MAX_STARVED_SHARE = 0.01  # of a list, before all later records get more scratch space
-_HOPELESS = (
-    8  # if so many records of the smallest launch lack scratch space, the rest are not tried
-)
+# If so many records of the smallest launch lack scratch space, the rest are not tried.
+_HOPELESS = 8
 
 
 class Grid(NamedTuple):
@@ -46,10 +44,14 @@ LaunchSome = Callable[[Indices, Grid], Status]
 class ListRunner:
     """Runs lists of one program's records on one device, within `limit` bytes of scratch space."""
 
-    def __init__(self, device: CompiledDevice, costs: ProgramCosts, limit: int) -> None:
+    def __init__(
+        self, device: CompiledDevice, costs: ProgramCosts, limit: int, occupancy: float = 1
+    ) -> None:
+        """Take as `occupancy` the share of a queue's threads that the kernel's registers allow."""
         self._device = device
         self._costs = costs
         self._limit = limit
+        self._occupancy = occupancy
 
     def run(self, queue: LaunchQueue, records: Records, launch: LaunchSome) -> None:
         """Launch until every record has finished, or has a reason that no other launch would mend.
@@ -88,7 +90,7 @@ class ListRunner:
         fitting = int(np.searchsorted(totals, self._limit // scratch, "right"))
         useful = math.ceil(_SPARE_THREADS * totals[-1] / sizes.max())
         count = max(1, min(fitting, useful, queue.threads))
-        warps = self._device.per_lane(_SHARE_OF_WARPS * queue.threads / warp)
+        warps = self._device.per_lane(self._occupancy * queue.threads / warp)
         width = min(warp, math.ceil(count / max(1, warps)))
         if count < len(sizes):
             block = min(queue.threads, _WARPS_PER_BLOCK * width)

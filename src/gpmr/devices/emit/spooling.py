@@ -38,6 +38,7 @@ _SUMMARY_WORDS = _STATUS_WORDS + 2  # and a `SpoolUsage`
 
 _UNSPOOL = '#include "map/unspool.h"'
 _SPOOL_MARGIN = 1.5
+_OCCUPANCY = 0.5  # unlike the kernel that folds, this one has no bound on its registers
 
 
 class _Spool(NamedTuple):
@@ -158,7 +159,7 @@ class Spooler:
     ) -> None:
         self._space = space = device.space
         self._costs = device.costs(program.source)
-        self._runner = ListRunner(device, self._costs, budget.scratch)
+        self._runner = ListRunner(device, self._costs, budget.scratch, _OCCUPANCY)
         self._max_words = min(budget.largest, budget.scratch) // 8
         self._cancelled = cancelled
         self._module = space.load(device.source_for_lists(program, "map/spooling.h"))
