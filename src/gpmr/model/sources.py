@@ -30,7 +30,14 @@ Allocate = Callable[[int], Bytes]
 
 PADDING = 128
 """The bytes after a buffer that kernels may read, since they load whole words and vectors."""
+LONG_RECORD_BYTES = 1 << 10
+"""Records that are this long on average are too few in a chunk to fill a GPU where they lie."""
 STDIN = "-"
+
+
+def has_long_lines(sample: bytes) -> bool:
+    """Return whether the lines in a sample of text have `LONG_RECORD_BYTES` on average."""
+    return sample.count(b"\n") * LONG_RECORD_BYTES <= len(sample)
 
 
 def allocate(size: int) -> Bytes:
@@ -452,6 +459,8 @@ class Sizing:
     """The most that a chunk may take, where the input is costly to cut finer."""
     direct: int = 0
     """The size for a part of a file that goes to a GPU unread by the host, or 0 if none may."""
+    long: int = 0
+    """If only GPUs will map it, the size for text with long lines, to have enough lines at once."""
     distributed: bool = False
     """Whether several workers take the splits, in any order. They may then be `UnopenedSplit`."""
     remote: bool = False

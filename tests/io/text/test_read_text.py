@@ -1,6 +1,7 @@
 """Paths, line splitting at every chunk size, encodings, arrays and caching."""
 
 import codecs
+import gzip
 import os
 import random
 import threading
@@ -184,3 +185,25 @@ def test_a_short_list_is_spread_over_the_workers(engine):
     assert len(result) == 3
     assert done[-1] == (3, 3)
     assert result.report.parallelism > 1
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_long_lines_get_larger_splits_where_the_device_wants_them(write, pack):
+    def cut(width, long):
+        text = "\n".join(random.Random(n).randbytes(width).hex() for n in range(200_000 // width))
+        names = [write(pack(text.encode()), f"{width}/{n:02}") for n in range(20)]
+        found, _ = TextSource(names, None).splits(sources.Sizing(None, 1 << 19, 2, long=long))
+        chunks = [split.load(sources.allocate) for split in found]
+        lines = [line for chunk in chunks for _, line in chunk.records()]
+        assert lines == 20 * text.encode().split()
+        return max(chunk.packed()[1] for chunk in chunks) / 2**20
+
+    assert 1.9 < cut(1000, 2 << 20) < 2.1
+    assert max(cut(1000, 0), cut(100, 2 << 20)) < 0.51
+
+
+def test_a_damaged_first_file_fails_in_its_turn_when_its_lines_are_sampled(write):
+    path = write(gzip.compress(b"")[:10] + b"\xff" * 2**20, "damaged.gz")
+    found, _ = TextSource(path, None).splits(sources.Sizing(None, 1 << 19, 1, long=2 << 20))
+    with pytest.raises(gpmr.InputError, match=r"damaged\.gz"):
+        list(found)

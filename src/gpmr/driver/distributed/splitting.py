@@ -52,7 +52,7 @@ def cut(
         stored = runner.fact(
             f"{name} sizing", lambda: {n: getattr(sizing, n) for n in _STORED_SIZING}
         )
-        sizing = replace(sizing, bulk=None, **stored)
+        sizing = replace(sizing, bulk=None, long=0, **stored)
     with Timed(runner.driver.trace, "read"):
         stream, total = map_input.splits(replace(sizing, distributed=True, remote=is_remote))
         splits = list(map_phases.defer_errors(stream)) if source.repeatable() else None

@@ -7,6 +7,7 @@ order and turned into UTF-8 on the way, and several are read at once.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -17,7 +18,9 @@ from gpmr.io.text.encodings import UTF8, WINDOW_BYTES, Decoding
 from gpmr.io.text.splits import DirectSplit, FileSegment, FileSplit, TextFile
 from gpmr.io.text.stream_splits import StreamSizing
 from gpmr.io.text.streams import LineReader, TextStream
+from gpmr.io.unpack.files import Allowance, UnpackedFile
 from gpmr.model import sources
+from gpmr.model.errors import InputError
 from gpmr.model.sources import (
     Allocate,
     Layout,
@@ -84,6 +87,7 @@ class TextSource(Source):
     def splits(self, sizing: Sizing) -> tuple[Iterator[Split], int | None]:
         decoding = self._decoding()
         inputs = paths.inspect_all(partial(inspect_file, decoding), paths.expand(self._names))
+        sizing = _for_long_lines(sizing, inputs)
         size, total = split_size(sizing, [found.size for found in inputs])
         streamed = partial(_streamed, decoding, StreamSizing.of(sizing, size, total))
         cut = _cut_for_workers if sizing.distributed else _cut
@@ -98,6 +102,22 @@ def split_size(sizing: Sizing, sizes: list[int | None]) -> tuple[int, int | None
     total = None if None in sizes else sum(filter(None, sizes))
     assumed = _ASSUMED_TOTAL_BYTES if total is None else total
     return sizing.units(assumed, 1, _MIN_SPLIT_BYTES), total
+
+
+def _for_long_lines(sizing: Sizing, inputs: list[TextInput]) -> Sizing:
+    """Return a sizing with about a split for each lane, if the first file's lines are long.
+
+    A GPU's launch lasts as long as its longest line, however few others it has.
+    """
+    text = sum((found.size or 0) * (1 if found.plain else _LANE_RATIO) for found in inputs)
+    if (size := min(sizing.long, text // sizing.lanes)) <= _MIN_SPLIT_BYTES:
+        return sizing
+    first = next(found.path for found in inputs if found.size)
+    try:
+        sample = UnpackedFile(first, Allowance()).reader().peek(WINDOW_BYTES)
+    except InputError:  # which the job raises when it gets there
+        return sizing
+    return replace(sizing, chunk_size=size) if sources.has_long_lines(sample) else sizing
 
 
 def inspect_file(decoding: Decoding, path: str) -> TextInput:

@@ -15,7 +15,7 @@ from gpmr.devices.memory.host import HOST, MemorySpace, moved_block
 from gpmr.devices.memory.native import LIBRARY, NativeSpace
 from gpmr.model.data import rows
 from gpmr.model.data.blocks import Block
-from gpmr.model.sources import Bytes
+from gpmr.model.sources import LONG_RECORD_BYTES, Bytes
 from gpmr.results import export
 from gpmr.results.text import sets
 from gpmr.results.text.template import SOURCE, Template
@@ -26,7 +26,6 @@ InPython = Callable[[list[Any], list[Any]], list[bytes]]
 
 MIN_KERNEL_BYTES = 256 << 10
 """A process spells this much in CPython first, so that a small job never waits for a build."""
-_LONG_ROW_BYTES = 1 << 10
 
 
 class TextLines(NamedTuple):
@@ -136,7 +135,7 @@ class LineDraft:
 
 def suits_cores(block: Block) -> bool:
     """Return whether rows are so long that a GPU, with a thread for each, would be the slower."""
-    return block.nbytes >= _LONG_ROW_BYTES * len(block)
+    return block.nbytes >= LONG_RECORD_BYTES * len(block)
 
 
 def taken(space: MemorySpace, block: Block, chosen: rows.Indices) -> Block:

@@ -23,7 +23,7 @@ from gpmr.devices.base.record_lists import ChunkRecords, Indices, Records
 from gpmr.model.errors import DeviceError
 from gpmr.model.outcomes.metrics import TaskMetrics
 from gpmr.model.outcomes.stops import Stop
-from gpmr.model.sources import Layout
+from gpmr.model.sources import LONG_RECORD_BYTES, Layout, has_long_lines
 from gpmr.tasks.base.context import TaskContext
 
 K = TypeVar("K")
@@ -33,9 +33,8 @@ RunList = Callable[[K, LaunchQueue, DeviceChunk, Records, Indices], object]
 Its last argument says where these records are in the whole list.
 """
 
-_LONG_BYTES = 1 << 10  # records that are this long on average go into lists
 _SAMPLE_BYTES = 64 << 10  # the start of a text, which shows whether its lines are long
-# So do records for which all lanes' plain launches take this many seconds each, once they have
+# Records are slow if all lanes' plain launches take this many seconds for each, once they have
 # taken long enough to repay another build. A short launch's time is mostly overhead.
 _SLOW_SECONDS, _MIN_SLOW_TOTAL, _MIN_SLOW_LAUNCH = 1e-6, 0.5, 0.02
 # A chunk of so few rows, or bytes of lines, leaves most of a GPU idle. So there a plain launch
@@ -80,7 +79,7 @@ class Tiers(Generic[K]):
         if not (is_slow or self._looks_long(uploaded)):
             return None
         records = self.records_of(uploaded)
-        self._has_long_lines = is_long = bool(records.lengths.mean() >= _LONG_BYTES)
+        self._has_long_lines = is_long = bool(records.lengths.mean() >= LONG_RECORD_BYTES)
         return records if is_long or is_slow else None
 
     def records_of(self, uploaded: DeviceChunk) -> ChunkRecords:
@@ -108,7 +107,7 @@ class Tiers(Generic[K]):
         self._plain_seconds += self._device.per_lane(seconds) if seconds > _MIN_SLOW_LAUNCH else 0
         self._plain_records += records
         if uploaded.extent >= _SAMPLE_BYTES:
-            self._has_long_lines = uploaded.extent >= _LONG_BYTES * records
+            self._has_long_lines = uploaded.extent >= LONG_RECORD_BYTES * records
 
     def add_too_slow(self) -> None:
         """Learn that a plain launch has given a record up."""
@@ -139,10 +138,10 @@ class Tiers(Generic[K]):
     def _looks_long(self, uploaded: DeviceChunk) -> bool:
         if not self._program.reads_lines:
             size = record_lists.varying_bytes(uploaded, self._layout)
-            return size >= max(_SAMPLE_BYTES, _LONG_BYTES * uploaded.extent)
+            return size >= max(_SAMPLE_BYTES, LONG_RECORD_BYTES * uploaded.extent)
         if self._has_long_lines is None and uploaded.extent >= _SAMPLE_BYTES:
             sample = uploaded.bytes_on_host(self._device.space, 0, _SAMPLE_BYTES)
-            self._has_long_lines = sample.tobytes().count(b"\n") * _LONG_BYTES <= _SAMPLE_BYTES
+            self._has_long_lines = has_long_lines(sample.tobytes())
         return bool(self._has_long_lines)
 
     def _is_small(self, uploaded: DeviceChunk) -> bool:

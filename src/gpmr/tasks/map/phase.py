@@ -85,6 +85,8 @@ def sizing_of(
     lanes, bulk = sum(budget.lanes for budget in budgets), min(budget.bulk for budget in budgets)
     memory, max_lanes = resources.memory, max(budget.lanes for budget in budgets)
     may_stay_unread = source.can_stay_unread and not chunk_size and not mapper.is_raw
+    direct = min(budget.direct for budget in budgets) if may_stay_unread else 0
+    largest = min(_MAX_CHUNK_BYTES, memory // (8 * max_lanes), *(b.largest for b in budgets))
     return Sizing(
         chunk_size and max(1, chunk_size >> 2 * resources.backoff),
         min(budget.chunk for budget in budgets),
@@ -95,12 +97,11 @@ def sizing_of(
         bulk=bulk if bulk and source.in_memory and not chunk_size else None,
         keep=resources.keep,
         ahead=min(_MAX_READ_AHEAD_BYTES, memory // 8),
-        largest=min(
-            _MAX_CHUNK_BYTES, memory // (8 * max_lanes), *(budget.largest for budget in budgets)
-        ),
+        largest=largest,
         rows=mapper.rows,
         apart=mapper.located,
-        direct=min(budget.direct for budget in budgets) if may_stay_unread else 0,
+        direct=direct,
+        long=min(direct, largest),
         cores=min(max_lanes, machine.cores()),
     )
 
