@@ -69,6 +69,7 @@ def new_mapper(bench: Bench) -> None:
 
 def _compile(device: str, path: Path, cache: Path) -> tuple[float, int]:
     os.environ["GPMR_CACHE_DIR"] = str(cache)
+    os.environ["CUDA_CACHE_PATH"] = str(cache / "nvrtc")  # NVRTC has a cache of its own
     with gpmr.Engine(device) as engine:
         checks.run_compiled(gpmr.from_items([0]).map(remainder).reduce(gpmr.Count()), engine)
         result = checks.run_compiled(text.lowered(gpmr.read_text(path)), engine)
