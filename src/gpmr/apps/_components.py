@@ -58,7 +58,8 @@ def components(members: gpmr.Pairs, run: Callable[[gpmr.Pairs], gpmr.Result]) ->
 
     The result has each member that is not the least of its component, in order, with that least.
     """
-    least = _folded(members, (gpmr.Min(), gpmr.Count())).map(shared)
+    # Few groups are shared, which the join can know only if they are a result.
+    least = run(_folded(members, (gpmr.Min(), gpmr.Count())).map(shared))
     edges = run(_each_once(members.join(least).map(link)))
     while len(edges):
         parents = _folded(edges, gpmr.Min())
