@@ -190,3 +190,10 @@ def test_the_example_of_scans(compiled, pytestconfig, capsys):
         expected.append((index, latest.get(digit, -1)))
         latest[digit] = index
     assert not expect(names["last_occurrences"](digits), compiled, expected).report.interpreted
+
+
+@pytest.mark.parametrize("emit", [lambda n, record: record, lambda n, record: n])
+def test_numbering_keeps_records_of_any_type(cramped, emit):
+    records = [n if n % 3 else "é" * (n % 50) if n % 2 else (n, [0.5]) for n in range(5000)]
+    job = gpmr.from_items(records).scan(gpmr.Count(), emit)
+    expect(job, cramped, [(n, emit(n, record)) for n, record in enumerate(records)])

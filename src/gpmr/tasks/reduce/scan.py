@@ -15,6 +15,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import accumulate
 from operator import attrgetter
+from types import FunctionType
 from typing import Any
 
 from gpmr.devices.memory.block_source import GroupChunk, PairChunk
@@ -84,13 +85,23 @@ def _numbers(context: TaskContext, first: int, count: int) -> Column:
     return Column((types.INT,), count, context.space.xp.arange(first, first + count, dtype="u8"), 1)
 
 
+def _returns_record(emit: Callable[[Any, Any], Any]) -> bool:
+    """Return whether an `emit` only returns its record, and so need not run."""
+    if not isinstance(emit, FunctionType):
+        return False
+    own_code, plain = emit.__code__, (lambda state, record: record).__code__
+    takes_two = own_code.co_argcount == 2 and not own_code.co_kwonlyargcount
+    return takes_two and own_code.co_code == plain.co_code
+
+
 class CountingScan:
     """A scan with `Count()`, which numbers the records and maps each on its own."""
 
     def __init__(self, context: TaskContext, plan: Scan) -> None:
         self._context = context
+        self._has_emit = plan.emit is not None
         self._runner = None
-        if plan.emit:
+        if plan.emit and not _returns_record(plan.emit):
             udf = Udf(stages.fuse([stages.Stage(stages.SCAN, plan.emit)]))
             # A phase's tasks find their program by the function's identity, so they share one.
             udf = context.options.programs.setdefault((CountingScan, id(plan.emit)), udf)
@@ -124,10 +135,13 @@ class CountingScan:
     def _pairs(self, parts: list[Block], first: int) -> Iterator[Block]:
         context, count = self._context, sum(map(len, parts))
         positions = _numbers(context, first, count)
-        if self._runner is None:
+        if not self._has_emit:
             yield Block(positions, _numbers(context, first + 1, count))
             return
         records = context.space.concat([part.values for part in parts])
+        if self._runner is None:
+            yield Block(positions, records)
+            return
         chunk = PairChunk(context.space, first, Block(positions, records))
         try:
             yield from (output.block for output in self._runner(chunk))
