@@ -460,7 +460,7 @@ class Sizing:
     direct: int = 0
     """The size for a part of a file that goes to a GPU unread by the host, or 0 if none may."""
     long: int = 0
-    """If only GPUs will map it, the size for text with long lines, to have enough lines at once."""
+    """The size for text with long lines, if the device wants more of those at once."""
     distributed: bool = False
     """Whether several workers take the splits, in any order. They may then be `UnopenedSplit`."""
     remote: bool = False

@@ -192,7 +192,7 @@ def test_long_lines_get_larger_splits_where_the_device_wants_them(write, pack):
     def cut(width, long):
         text = "\n".join(random.Random(n).randbytes(width).hex() for n in range(200_000 // width))
         names = [write(pack(text.encode()), f"{width}/{n:02}") for n in range(20)]
-        found, _ = TextSource(names, None).splits(sources.Sizing(None, 1 << 19, 2, long=long))
+        found, _ = TextSource(names, None).splits(sources.Sizing(None, 1 << 19, 1, long=long))
         chunks = [split.load(sources.allocate) for split in found]
         lines = [line for chunk in chunks for _, line in chunk.records()]
         assert lines == 20 * text.encode().split()
@@ -204,6 +204,6 @@ def test_long_lines_get_larger_splits_where_the_device_wants_them(write, pack):
 
 def test_a_damaged_first_file_fails_in_its_turn_when_its_lines_are_sampled(write):
     path = write(gzip.compress(b"")[:10] + b"\xff" * 2**20, "damaged.gz")
-    found, _ = TextSource(path, None).splits(sources.Sizing(None, 1 << 19, 1, long=2 << 20))
+    found, _ = TextSource(path, None).splits(sources.Sizing(None, 1 << 19, 1, long=1 << 19))
     with pytest.raises(gpmr.InputError, match=r"damaged\.gz"):
         list(found)

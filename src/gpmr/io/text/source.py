@@ -105,13 +105,16 @@ def split_size(sizing: Sizing, sizes: list[int | None]) -> tuple[int, int | None
 
 
 def _for_long_lines(sizing: Sizing, inputs: list[TextInput]) -> Sizing:
-    """Return a sizing with about a split for each lane, if the first file's lines are long.
+    """Return a sizing with larger splits, if the first file's lines are long.
 
-    A GPU's launch lasts as long as its longest line, however few others it has.
+    A GPU's launch lasts as long as its longest line, however few others it has, so one split for
+    each lane is enough. Cores need several to end together.
     """
     text = sum((found.size or 0) * (1 if found.plain else _LANE_RATIO) for found in inputs)
-    if (size := min(sizing.long, text // sizing.lanes)) <= _MIN_SPLIT_BYTES:
+    count = sizing.lanes * (1 if sizing.resident else 4)
+    if sizing.chunk_size or (size := min(sizing.long, text // count)) <= _MIN_SPLIT_BYTES:
         return sizing
+    size = max(size, split_size(sizing, [text])[0])
     first = next(found.path for found in inputs if found.size)
     try:
         sample = UnpackedFile(first, Allowance()).reader().peek(WINDOW_BYTES)

@@ -39,6 +39,8 @@ Lane = Callable[[Any], object]
 _MAX_RESIDENT_CHUNK_BYTES = 1 << 30  # a chunk's rows must number less than 2^31
 _MAX_CHUNK_BYTES = 256 << 20  # for input that is costly to cut finer
 _MAX_READ_AHEAD_BYTES = 2 << 30
+# Each list costs some milliseconds under the interpreter lock, which bounds many cores.
+_CPU_LIST_BYTES = 16 << 20
 # With more open streams than lanes, the last few are not left to run alone on idle cores.
 _STREAMS_PER_LANE = 3
 _this_lane = threading.local()  # whose `staging` allocates the lane's own buffer
@@ -74,7 +76,9 @@ def map_records(
         device = context.device if compiles else context.resources.python
     lane = partial(_lane, context, runner, accumulator, layout, deliver, device)
     interleaves = in_any_order and source.can_interleave and isinstance(device, CompiledDevice)
-    run_phase(context, map_input, device, lane, interleaved=interleaves and not map_input.prefix)
+    emits = accumulator is None and isinstance(device, CompiledDevice)
+    interleaved = interleaves and not map_input.prefix
+    run_phase(context, map_input, device, lane, interleaved=interleaved, emits=emits)
 
 
 def sizing_of(
@@ -113,8 +117,12 @@ def run_phase(
     lane: Callable[[], AbstractContextManager[Lane]],
     *,
     interleaved: bool = False,
+    emits: bool = False,
 ) -> None:
-    """Cut an input into splits, and run them on the device's lanes, each opened by `lane`."""
+    """Cut an input into splits, and run them on the device's lanes, each opened by `lane`.
+
+    `emits` says that compiled code makes blocks of pairs, for which long records go into lists.
+    """
 
     def opened() -> AbstractContextManager[Lane]:
         context.used_devices.add(device.name)
@@ -129,6 +137,8 @@ def run_phase(
 
     budget = context.memory_budget(device)
     sizing = sizing_of(map_input, [budget], context.resources)
+    if emits and not sizing.resident:
+        sizing = replace(sizing, long=min(_CPU_LIST_BYTES, sizing.largest // 4))
     with context.stage("read"):
         splits, total = map_input.splits(replace(sizing, interleaved=interleaved))
     with context.stage("map"), context.options.watch(total, map_input.source.unit) as advance:
