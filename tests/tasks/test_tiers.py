@@ -244,6 +244,20 @@ def test_the_share_of_the_cores_follows_the_measured_rates():
     assert [share(even, gpu, 1e-6) for gpu in (1e-4, 2e-3)] == [1, 1000]
 
 
+def test_a_gpu_that_loses_is_seldom_tried_again():
+    def tries(believed, real):
+        """Return for each of many lists whether the GPU gets any, if the cores take 0.3 s."""
+        gpu, cpu = ProgramCosts(seconds=believed / 10**6), ProgramCosts(seconds=3e-8)
+        for _ in range(200):
+            yield (is_tried := costs.share_of_cores(np.full(10, 10**6), gpu, 1000, cpu, 1) < 10)
+            gpu.idle_lists += 1
+            if is_tried:
+                gpu.add_timing(real, 10**6)
+
+    assert 0 < sum(tries(0.5, 0.5)) <= 10
+    assert all(list(tries(0.5, 0.1))[40:])
+
+
 def as_number(text):
     return int(text), 1
 

@@ -16,6 +16,9 @@ from numpy.typing import NDArray
 # times slower a GPU's thread is on long records, where it waits for memory, and on short ones.
 _CORE_SECONDS, _GPU_SLOWNESS, _GPU_SLOWNESS_AT_ARITHMETIC = 1e-8, 250, 25
 _MIN_SHARED_SECONDS = 0.02  # a shorter launch does not repay a build for the cores and a copy
+# A GPU's timing shrinks by this for each list of which it gets nothing, so that it is tried again.
+# A trial takes as long as a whole record, and so must be rare.
+_IDLE_DISCOUNT = 0.98
 
 
 @dataclass
@@ -28,10 +31,13 @@ class ProgramCosts:
     """The bytes that their pairs take in a spool."""
     seconds: float | None = None
     """One thread's time, if that has been measured."""
+    idle_lists: int = 0
+    """How many lists have gone wholly to another device since then."""
 
     def add_timing(self, seconds: float, size: float) -> None:
         """Blend in a launch whose busiest thread had records of this size in bytes."""
         self.seconds = (seconds / size + (self.seconds or seconds / size)) / 2
+        self.idle_lists = 0
 
 
 def loads(sizes: NDArray[np.int64], threads: float) -> NDArray[np.float64]:
@@ -57,7 +63,7 @@ def share_of_cores(
     """
     slowness = _GPU_SLOWNESS_AT_ARITHMETIC if is_slow else _GPU_SLOWNESS
     on_gpu = gpu.seconds or slowness * (cpu.seconds or _CORE_SECONDS)
-    gpu_seconds = on_gpu * loads(sizes, threads)
+    gpu_seconds = on_gpu * _IDLE_DISCOUNT**gpu.idle_lists * loads(sizes, threads)
     if gpu_seconds[0] < _MIN_SHARED_SECONDS and not is_slow:
         return 0
     on_core = cpu.seconds or on_gpu / slowness

@@ -42,7 +42,6 @@ _SLOW_SECONDS, _MIN_SLOW_TOTAL, _MIN_SLOW_LAUNCH = 1e-6, 0.5, 0.02
 _SMALL_ROWS, _SMALL_TEXT_BYTES, _MAX_ROUNDS = 1 << 12, 256 << 10, 1 << 20
 _UNFIT = Stop.LINE_TOO_LONG, Stop.SCRATCH_FULL, Stop.TOO_SLOW
 _MAX_BYTES_WITHOUT_CORES = 32 << 20  # CPython finishes a longer record sooner than a GPU's thread
-_IDLE_GPU_DISCOUNT = 0.8  # on its timing, each time that it gets nothing, so that it is tried again
 _FASTER = "the cores finish it sooner, as it is long or slow"
 _NO_ROOM = "the GPU has too little scratch space for it"
 
@@ -154,8 +153,7 @@ class Tiers(Generic[K]):
         threads = self._device.per_lane(self._device.space.threads)
         cores = self._device.per_lane(self._context.memory_budget(self._cores).lanes)
         share = costs.share_of_cores(sizes, gpu, threads, cpu, cores, is_slow=self._has_given_up)
-        if share == len(sizes) and gpu.seconds:
-            gpu.seconds *= _IDLE_GPU_DISCOUNT
+        gpu.idle_lists += share == len(sizes)
         return share
 
     def _prepare(self, *, with_cores: bool) -> None:
