@@ -31,7 +31,7 @@ Allocate = Callable[[int], Bytes]
 PADDING = 128
 """The bytes after a buffer that kernels may read, since they load whole words and vectors."""
 LONG_RECORD_BYTES = 1 << 10
-"""Records that are this long on average are too few in a chunk to fill a GPU where they lie."""
+"""The mean size from which records count as long: too few in a chunk to keep a GPU busy."""
 STDIN = "-"
 
 
@@ -460,7 +460,7 @@ class Sizing:
     direct: int = 0
     """The size for a part of a file that goes to a GPU unread by the host, or 0 if none may."""
     long: int = 0
-    """The size for text with long lines, if the device wants more of those at once."""
+    """The most for a split of text with long lines, or 0 to cut such text like any other."""
     distributed: bool = False
     """Whether several workers take the splits, in any order. They may then be `UnopenedSplit`."""
     remote: bool = False

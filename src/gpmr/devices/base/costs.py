@@ -32,7 +32,7 @@ class ProgramCosts:
     seconds: float | None = None
     """One thread's time, if that has been measured."""
     idle_lists: int = 0
-    """How many lists have gone wholly to another device since then."""
+    """How many lists have gone wholly to another device since this one was last timed."""
 
     def add_timing(self, seconds: float, size: float) -> None:
         """Blend in a launch whose busiest thread had records of this size in bytes."""
