@@ -13,6 +13,8 @@ from hypothesis import HealthCheck, settings
 import gpmr
 from gpmr.builds import toolchains
 from gpmr.devices import discovery
+from gpmr.devices.cpu import CpuSpace
+from gpmr.devices.emit import two_pass
 from tests.builds import cheap_builds
 
 settings.register_profile(
@@ -73,6 +75,7 @@ def pytest_configure(config):
         os.environ["CXX"] = cheap_builds.unoptimized(compiler)  # which also reaches other processes
     if config.getoption("like_a_gpu") and (compiler := toolchains.cpu_compiler()):
         os.environ["CXX"] = cheap_builds.like_a_gpu(compiler)
+        CpuSpace.runs_in_order = False
 
 
 def pytest_runtest_setup():
@@ -98,10 +101,13 @@ def build_for_a_gpu_too():
     build = toolchains.build_for_cpu
 
     def build_both(source, compiler):
-        if '"cpu/' not in source and os.environ.get("GPMR_TEST_CUBINS"):
-            toolchains.build_for_cuda(source, 90)
-        elif '"cpu/' not in source:
-            cheap_builds.check_for_a_gpu(source)
+        for_gpu = source
+        if source.endswith(one_pass := '"cpu/emit.h"'):
+            for_gpu = two_pass.source_of(source.replace(one_pass, '"map/emit.h"'), direct=False)
+        if '"cpu/' not in for_gpu and os.environ.get("GPMR_TEST_CUBINS"):
+            toolchains.build_for_cuda(for_gpu, 90)
+        elif '"cpu/' not in for_gpu:
+            cheap_builds.check_for_a_gpu(for_gpu)
         return build(source, compiler)
 
     with pytest.MonkeyPatch.context() as patch:

@@ -43,6 +43,7 @@ def tiered(compiled_device, monkeypatch):
         engines.append(engine := gpmr.Engine(compiled_device, **options))
         if compiled_device == "cpu":
             engine._resources.device.tier = "gpu"
+            engine._resources.device.space.runs_in_order = False
             engine._resources = replace(engine._resources, cores=discovery.create("cpu", 2))
         return engine
 

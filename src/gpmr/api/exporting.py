@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from gpmr.api import arguments, writing
@@ -37,6 +37,29 @@ class Exporting:
             UsageError: A key repeats, so that a dict would lose values.
         """
         return export.to_dict(self._computed)
+
+    def lookup(self) -> Mapping[Any, Any]:
+        """Index the pairs by key, for the functions of later jobs to look up.
+
+        The mapping has what `to_dict` gives, but cannot be changed. So its hash table is built
+        once, where the pairs lie, whereas a dict's is built for every run. No pair becomes a Python
+        object unless CPython reads the mapping, which converts them all. It must fit in memory.
+
+        Returns:
+            A read-only mapping from each key to its value, in the result's order.
+
+        Raises:
+            UsageError: A key repeats.
+
+        Example:
+            >>> counts = apps.wordcount(gpmr.from_items(["b a b"])).run().lookup()
+            >>> gpmr.from_items("abc").transform(lambda word: counts.get(word, 0)).collect()
+            [1, 2, 0]
+        """
+        from gpmr.results.lookup import Lookup
+
+        (found := Lookup(self._computed)).check_keys()
+        return found
 
     def top(self, n: int, key: Callable[[Any], Any] | None = None) -> list[tuple[Any, Any]]:
         """Find the pairs with the largest values. Values are ordered as keys are.

@@ -37,6 +37,7 @@ from gpmr.compiler.job.yields import COUNTER, PairSink, RowSink, TableSink
 from gpmr.compiler.lib.collections import thawing
 from gpmr.compiler.lib.decimal import context as decimal_context
 from gpmr.model import types
+from gpmr.model.data.side import SideEntries
 from gpmr.model.folds import Reducer
 from gpmr.model.outcomes import stops
 from gpmr.model.plan import Udf, codes_of
@@ -50,8 +51,8 @@ class Program:
 
     source: str
     """The definition of the struct `Job`. A device puts its platform header before it."""
-    side: bytes
-    """The side data, packed as the source reads it."""
+    side: SideEntries
+    """The side data, in the order in which the source numbers it."""
     guards: Guards
     """The conditions under which a later run can reuse the source."""
     shapes: list[types.Type]
@@ -128,7 +129,7 @@ def _remembering(translate: Callable[[Udf, Layout], P]) -> Callable[[Udf, Layout
                 return replace(program, side=side) if side else program
         program = translate(udf, layout)
         guards = program.guards.with_classes(walk.closure_of([udf.mapper], [layout]).classes)
-        known.appendleft(replace(program, side=b"", guards=guards))
+        known.appendleft(replace(program, side=(), guards=guards))
         return program
 
     return remembered

@@ -12,9 +12,9 @@ import numpy as np
 from gpmr.builds import toolchains
 from gpmr.devices.base.device import MemoryBudget
 from gpmr.devices.base.launch import CompiledDevice, LaunchQueue
-from gpmr.devices.memory import machine
+from gpmr.devices.memory import copying, machine
 from gpmr.devices.memory.host import MemorySpace
-from gpmr.devices.memory.native import NativeSpace
+from gpmr.devices.memory.native import LIBRARY, NativeSpace
 from gpmr.model import sources
 from gpmr.model.errors import DeviceError
 from gpmr.model.sources import Bytes
@@ -23,6 +23,7 @@ NO_COMPILER = (
     "no C++ compiler was found; install g++ or clang++ "
     "(`apt install g++`, `dnf install gcc-c++`, `xcode-select --install`) or set CXX"
 )
+_MIN_SHARED_ITEMS = 1 << 15  # for one core; fewer do not repay waking it
 _CHUNK_BYTES = 4 << 20  # each lane reads into a buffer of this size
 
 
@@ -32,10 +33,12 @@ class CpuSpace(NativeSpace):
     name = "cpu"
     team_bits = 0
     threads = 1
+    runs_in_order = True
 
-    def __init__(self, compiler: list[str]) -> None:
+    def __init__(self, compiler: list[str], cores: int = 1) -> None:
         super().__init__()
         self._compiler = compiler
+        self._cores = cores
 
     def _build(self, source: str) -> Any:
         path = toolchains.build_for_cpu(source, self._compiler)
@@ -48,8 +51,17 @@ class CpuSpace(NativeSpace):
             ) from None
 
     def launch(self, module: Any, name: str, words: list[int], threads: int) -> None:
-        if not getattr(module, name)((ctypes.c_uint64 * len(words))(*words), len(words)):
-            raise DeviceError(f"{name} does not take {len(words)} words")
+        _call(module, name, words, 0)
+
+    def run_shared(self, name: str, count: int, *arguments: Any, module: Any = None) -> None:
+        module, words = module or self.load(LIBRARY), self.flatten(arguments)
+        parts = min(self._cores, -(-count // _MIN_SHARED_ITEMS))
+        copying.in_parallel(
+            lambda at: _call(
+                module, f"gpmr_{name}", [count * (at + 1) // parts, *words], count * at // parts
+            ),
+            range(parts),
+        )
 
     def address(self, array: Any) -> int:
         return int(array.__array_interface__["data"][0])
@@ -59,6 +71,13 @@ class CpuSpace(NativeSpace):
 
     def shared(self, size: int) -> Bytes:
         return np.zeros(size, np.uint8)
+
+
+def _call(module: Any, name: str, words: list[int], first: int) -> None:
+    """Run a kernel on this thread, from the item `first` up to the count in `words`."""
+    arguments = (ctypes.c_uint64 * len(words))(*words)
+    if not getattr(module, name)(arguments, len(words), ctypes.c_int64(first)):
+        raise DeviceError(f"{name} does not take {len(words)} words")
 
 
 def with_kernels(space: MemorySpace, source: str) -> NativeSpace | None:
@@ -91,8 +110,8 @@ class CpuDevice(CompiledDevice):
 
     def __init__(self, compiler: list[str], max_workers: int | None) -> None:
         super().__init__()
-        self.space = CpuSpace(compiler)
         self._lanes = min(machine.cores(), max_workers or machine.cores())
+        self.space = CpuSpace(compiler, self._lanes)
 
     def memory_budget(self, memory: int, device_memory: int | None) -> MemoryBudget:
         return MemoryBudget.on_host(memory, self._lanes, _CHUNK_BYTES)

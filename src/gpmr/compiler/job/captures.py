@@ -1,6 +1,6 @@
 """Captures side data: what a function reads from outside itself.
 
-The data is packed into a buffer anew for each run. That buffer starts with each entry's offset, so
+Its entries (model/data/side.py) are made anew for each run, and found by a table of offsets. So
 the C++ depends only on the entries' types, and new values or sizes need no new build. Nor is the
 function translated again: `Guards` finds the same objects from the next run's function, and checks
 that their signatures are unchanged.
@@ -16,7 +16,6 @@ import operator
 import sys
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
-from itertools import accumulate
 from types import (
     BuiltinFunctionType,
     FunctionType,
@@ -37,8 +36,10 @@ from gpmr.compiler.lib import loader
 from gpmr.compiler.lib.collections import captured_dicts, lists
 from gpmr.compiler.lib.objects.instances import CapturedInstanceImpl
 from gpmr.compiler.ops import read_rows, unsigned
+from gpmr.io.memory.arrays import is_on_gpu
 from gpmr.model import stored, types
 from gpmr.model.data import inference, rows
+from gpmr.model.data.side import ArrayEntry, LinkedEntry, LookupTable, SideEntries
 from gpmr.model.stored.instances import INSTANCE
 from gpmr.model.support import syntax
 from gpmr.model.support.frozen import frozen
@@ -54,7 +55,7 @@ _CODE_CLASSES = (
 )
 _MEMOISED = type(functools.cache(len))
 _NON_INSTANCES = (ModuleType, type, type(None))
-_ALIGNMENT = 16
+_MIN_LINKED_BYTES = 1 << 20  # a smaller array is copied along with the other entries
 _MAX_SMALL_ITEMS = inference.LONGEST_TUPLE  # up to this many items can each be captured separately
 _ABSENT = object()
 _FUNCTION_PARTS = "__code__", "__defaults__", "__kwdefaults__"
@@ -146,7 +147,8 @@ def _is_object_container(obj: Any) -> bool:
             return len(item) <= _MAX_SMALL_ITEMS and any(map(has_no_row, item))
         if INSTANCE.covers(type(item)):  # such as a rule that has a pattern
             return any(_is_code(getattr(item, name)) for name in stored.fields_of(item) or ())
-        return _is_code(item) or type(item) in captured_dicts.CLASSES
+        is_table = type(item) in captured_dicts.CLASSES or isinstance(item, LookupTable)
+        return is_table or _is_code(item) or is_on_gpu(item)
 
     if type(obj) not in (list, dict) or len(obj) > _MAX_SMALL_ITEMS:
         return False
@@ -159,8 +161,8 @@ class _Description(NamedTuple):
 
     signature: tuple[Any, ...]
     """A tag, then everything else that compiled code assumes about the object."""
-    entry: bytes | None = None
-    """Its bytes in the side data, if it has any."""
+    entry: bytes | LinkedEntry | None = None
+    """Its entry in the side data, if it has one."""
 
 
 @frozen
@@ -178,8 +180,8 @@ class Guards:
         """Return guards that also fail if any of these classes is changed."""
         return replace(self, classes={class_: _behaviour_of(class_) for class_ in classes})
 
-    def follow(self, function: object) -> bytes | None:
-        """Return the packed side data for this function, or None if a guard fails."""
+    def follow(self, function: object) -> SideEntries | None:
+        """Return the side data for this function, or None if a guard fails."""
         for class_, before in self.classes.items():
             if list(map(id, _behaviour_of(class_))) != list(map(id, before)):
                 return None
@@ -191,7 +193,7 @@ class Guards:
                 objects[path] = path.get(reach(path.parent), path.key)
             return objects[path]
 
-        entries = []
+        entries: list[bytes | LinkedEntry] = []
         for path, signature in self.signatures:
             try:
                 found = _describe(path, reach(path), functions)
@@ -202,7 +204,7 @@ class Guards:
             ):
                 return None
             entries += [] if found.entry is None else [found.entry]
-        return _pack_entries(entries)
+        return tuple(entries)
 
 
 class SideData:
@@ -210,7 +212,7 @@ class SideData:
 
     def __init__(self, emitter: Emitter) -> None:
         self.emitter = self._e = emitter
-        self._entries: list[bytes] = []
+        self._entries: list[bytes | LinkedEntry] = []
         self._captured: dict[AccessPath, tuple[tuple[Any, ...], str]] = {}
         """The signature of each object, and C++ for the address of its entry."""
         self._functions: dict[FunctionType, AccessPath] = {}
@@ -280,6 +282,9 @@ class SideData:
             return Value(types.Custom(CapturedInstanceImpl(path, details[0], obj)), "true")
         if tag == "array":
             return read_rows.read_array(self._e, details[0], f"(u64){at} + {16 * obj.ndim}", at)
+        if tag == "gpu array":
+            address = f"read<u64>((u64){at} + {16 * obj.ndim})"
+            return read_rows.read_array(self._e, details[0], address, at)
         if tag == "uint64":
             return self._e.compute(unsigned.UINT64, f"read<i64>((u64){at})")
         if tag == "range":
@@ -338,9 +343,9 @@ class SideData:
             )
         return self.capture(captured.path.attribute(name), getattr(held, name))
 
-    def packed(self) -> bytes:
-        """Return the buffer of all the entries."""
-        return _pack_entries(self._entries)
+    def packed(self) -> SideEntries:
+        """Return all the entries."""
+        return tuple(self._entries)
 
     def guards(self) -> Guards:
         """Return the guards for everything that has been captured."""
@@ -372,15 +377,8 @@ def _describe(
         return _Description(("code", type(obj), obj))
     if type(obj) is tuple and len(obj) <= inference.LONGEST_TUPLE:
         return _Description(("tuple", len(obj)))
-    if (
-        type(obj) in (np.ndarray, np.memmap)
-        and obj.ndim
-        and (dtype := obj.dtype.name) in types.DTYPES
-    ):
-        entry = rows.axes_of(obj.shape, obj.itemsize) + np.asarray(obj, dtype).tobytes()
-        # A table's single row or column is part of its type, since broadcasting stretches it.
-        shape = tuple(1 if length == 1 and obj.ndim > 1 else None for length in obj.shape)
-        return _Description(("array", types.array_of(dtype, shape)), entry)
+    if _is_array(obj) and obj.ndim and obj.dtype.name in types.DTYPES:
+        return _describe_array(obj)
     if type(obj) is np.uint64 and obj >= 2**63:
         return _Description(("uint64",), obj.tobytes())
     if type(obj) is range and max(abs(obj.start), abs(obj.stop), abs(obj.step)) < 2**62:
@@ -389,7 +387,7 @@ def _describe(
         )
     if _is_object_container(obj):
         return _Description(("container", type(obj), len(obj)))
-    if type(obj) in captured_dicts.CLASSES:
+    if type(obj) in captured_dicts.CLASSES or isinstance(obj, LookupTable):
         layout, entry = captured_dicts.pack(obj)
         return _Description(("hash table", layout), entry)
     if type(obj) in (operator.itemgetter, operator.attrgetter):
@@ -403,6 +401,24 @@ def _describe(
     if (type_ := inference.infer([obj], is_side_data=True)) == types.FOREIGN:
         return _Description(("object", type(obj)))
     return _Description(("data", type_), rows.pack(type_, [obj])[0].tobytes())
+
+
+def _is_array(obj: Any) -> bool:
+    """Return whether an object is NumPy's plain array, or CuPy's."""
+    cupy = sys.modules.get("cupy")
+    return type(obj) in (np.ndarray, np.memmap, getattr(cupy, "ndarray", None))
+
+
+def _describe_array(array: Any) -> _Description:
+    # A table's single row or column is part of its type, since broadcasting stretches it.
+    shape = tuple(1 if length == 1 and array.ndim > 1 else None for length in array.shape)
+    type_ = types.array_of(array.dtype.name, shape)
+    if is_on_gpu(array):
+        return _Description(("gpu array", type_), ArrayEntry(array))
+    if array.nbytes >= _MIN_LINKED_BYTES:
+        return _Description(("array", type_), ArrayEntry(array))
+    elements = np.asarray(array, array.dtype.name).tobytes()
+    return _Description(("array", type_), rows.axes_of(array.shape, array.itemsize) + elements)
 
 
 def _behaviour_of(class_: type) -> list[Any]:
@@ -422,11 +438,3 @@ def _literal(obj: Any, text: str) -> Any:
         return syntax.literal(text)
     except ValueError:  # such as inf
         raise LookupError(text) from None
-
-
-def _pack_entries(entries: list[bytes]) -> bytes:
-    """Return a table of byte offsets, followed by the entries, each aligned."""
-    blocks = [entry + bytes(-len(entry) % _ALIGNMENT) for entry in entries]
-    count = len(blocks) + len(blocks) % 2
-    offsets = list(accumulate(map(len, blocks), initial=8 * count))
-    return b"".join([np.array(offsets[:count], np.uint64).tobytes(), *blocks])

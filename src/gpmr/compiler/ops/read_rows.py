@@ -58,11 +58,15 @@ def element(e: Emitter, sequence: Value, index: str) -> Value:
 
 def read_column(e: Emitter, column: str, members: tuple[Type, ...], row: str) -> Value:
     """Read a row of one of the launch's columns, whose rows have the types `members`."""
+    start = e.variable("const u8*", f"(const u8*)thread.launch.{column}.at({row})")
+    return read_tagged(e, members, start, f"thread.launch.{column}.tag({row})")
+
+
+def read_tagged(e: Emitter, members: tuple[Type, ...], start: str, tag: str) -> Value:
+    """Read a stored pair's row, whose type is the one among `members` that `tag` numbers."""
     # After a hand-back CPython builds a set anew, and may loop over it in another order.
     held = (dicts.container_of(part) for member in members for part in types.within(member))
     e.inexact |= any(container and container.is_set for container in held)
-    start = e.variable("const u8*", f"(const u8*)thread.launch.{column}.at({row})")
-    tag = f"thread.launch.{column}.tag({row})"
     readers = [partial(read_row, e, member, f"(u64){start}", start) for member in members]
     return e.choose([(f"{tag} == {index}", read) for index, read in enumerate(readers)])
 

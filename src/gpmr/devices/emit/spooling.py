@@ -20,6 +20,7 @@ from gpmr.devices.base.launch import CompiledDevice, DeviceChunk, Launch, Launch
 from gpmr.devices.base.listed import Grid, ListRunner
 from gpmr.devices.base.record_lists import Indices, Records
 from gpmr.devices.emit.two_pass import EmittedBatch
+from gpmr.devices.memory import side_data
 from gpmr.devices.memory.native import NO_ROWS, NativeSpace
 from gpmr.model import types
 from gpmr.model.data import blocks, rows
@@ -163,7 +164,7 @@ class Spooler:
         self._max_words = min(budget.largest, budget.scratch) // 8
         self._cancelled = cancelled
         self._module = space.load(device.source_for_lists(program, "map/spooling.h"))
-        self._side = space.copy(program.side)
+        self._side = side_data.upload(space, program.side)
 
     def run(
         self,

@@ -1,7 +1,8 @@
 """The host's side of kernels/map/emit.h: a compiled function's pairs as blocks, in input order.
 
 One launch measures what each record emits, and after a prefix sum a second writes it. A function
-that emits one pair of fixed size needs only the second, and one that emits few uses `filtering`.
+that emits one pair of fixed size needs only the second, and one that emits few uses `filtering`. A
+core needs no measuring either, since it takes the records in turn (`one_pass`).
 """
 
 from __future__ import annotations
@@ -21,6 +22,8 @@ from gpmr.compiler.program import EmittingProgram
 from gpmr.devices.base.device import Cancelled, MemoryBudget
 from gpmr.devices.base.launch import NO_LIMIT, DeviceChunk, Launch, LaunchQueue, Status, larger_pool
 from gpmr.devices.emit import filtering
+from gpmr.devices.emit.one_pass import OnePassEmitter
+from gpmr.devices.memory import side_data
 from gpmr.devices.memory.native import NO_ROWS, NativeSpace
 from gpmr.model import types
 from gpmr.model.data import blocks, rows
@@ -134,7 +137,7 @@ class TwoPassEmitter:
         self._max_pool = min(_MAX_POOL_BYTES, budget.scratch)
         self._load = partial(load, space)
         self._cancelled = cancelled
-        self._side = space.copy(program.side)
+        self._side = side_data.upload(space, program.side)
         self._pool_size = 0
         stored = [*program.shapes, program.value_type]
         is_fixed = len(stored) == 2 and not any(map(rows.has_heap, stored))
@@ -143,15 +146,19 @@ class TwoPassEmitter:
         self._bytes_seen = 0
         self._sampling = threading.Lock()
         self._filter_source = program.with_entry("PLATFORM/filter.h")
+        self._one_pass = (  # counters need the build for two passes anyway
+            OnePassEmitter(space, program, self._load, limit, self._max_pool)
+            if space.runs_in_order and program.shapes and not program.counts
+            else None
+        )
 
     @property
     def is_direct(self) -> bool:
-        """Whether it still bets on one pair of fixed size per record, and so runs each once."""
-        return self._direct
+        """Whether it runs each record once, as on a core or for one pair of fixed size each."""
+        return self._direct or self._one_pass is not None
 
     def _module(self, *, direct: bool) -> Any:
-        choice = f"namespace gpmr {{ constexpr bool DIRECT = {flag(direct)}; }}"
-        return self._load(choice + "\n" + self._program.with_entry("map/emit.h"))
+        return self._load(source_of(self._program.with_entry("map/emit.h"), direct=direct))
 
     def run(
         self,
@@ -239,10 +246,37 @@ class TwoPassEmitter:
                     emitted, counts=np.ones(len(emitted.block), np.int64) if traced else None
                 )
                 done = emitted.records.stop
+                continue
+            batch.records = batch.records[: max(1, self._limit // _MEASURE_BYTES_PER_RECORD)]
+            if self._one_pass and (emitted := self._appended(self._one_pass, batch)):
+                yield emitted
+                done = emitted.records.stop
             else:
-                batch.records = batch.records[: max(1, self._limit // _MEASURE_BYTES_PER_RECORD)]
                 yield from self._in_two_passes(batch, traced)
                 done = batch.records.stop
+
+    def _appended(self, one_pass: OnePassEmitter, batch: _Batch) -> EmittedBatch | None:
+        """Run some of a batch's first records once, or return None if the very first needs more."""
+        launch = self._launch_for(batch.uploaded, batch.max_rounds)
+        found = one_pass.run(launch, batch.ends, batch.records)
+        if self._cancelled[0]:
+            raise Cancelled
+        if found is None:
+            return None
+        records = batch.records[: len(found.counts)]
+        emitted = EmittedBatch(found.block, records, found.counts, passed=found.passed)
+        return emitted if found.stops is None else self._with_stops(emitted, batch, found.stops)
+
+    def _launch_for(self, uploaded: DeviceChunk, max_rounds: int | None) -> Launch:
+        """Return a `Launch` on a chunk that still lacks its status and its pool."""
+        return Launch(
+            data=uploaded.data,
+            side=self._side,
+            cancelled=self._cancelled.ctypes.data,
+            max_rounds=max_rounds or NO_LIMIT,
+            columns=uploaded.columns,
+            locations=uploaded.locations,
+        )
 
     def _in_one_pass(self, batch: _Batch) -> EmittedBatch | None:
         """Write one fixed-size pair for each record. If any stops, give that up and return None."""
@@ -353,22 +387,16 @@ class TwoPassEmitter:
         If scratch space runs out, start again with a larger pool. Unless a list can take the
         records, then do so with fewer threads.
         """
-        space, uploaded, threads = self._space, batch.uploaded, min(len(part), self._space.threads)
+        space, threads = self._space, min(len(part), self._space.threads)
+        common = self._launch_for(
+            batch.uploaded, None if pass_ == _Pass.WRITE else batch.max_rounds
+        )
         outputs = (NO_ROWS, NO_ROWS) if block is None else (block.keys, block.values)
         pool_size, module = self._pool_size, self._module(direct=pass_ == _Pass.DIRECT)
         while True:
             summary = space.zeros(len(Status._fields) + len(_EmitStats._fields), np.uint64)
-            launch = Launch(
-                data=uploaded.data,
-                status=summary,
-                side=self._side,
-                pool=space.empty(pool_size, np.uint8) if pool_size else 0,
-                pool_size=pool_size,
-                cancelled=self._cancelled.ctypes.data,
-                max_rounds=(pass_ != _Pass.WRITE and batch.max_rounds) or NO_LIMIT,
-                columns=uploaded.columns,
-                locations=uploaded.locations,
-            )
+            pool = space.empty(pool_size, np.uint8) if pool_size else 0
+            launch = common._replace(status=summary, pool=pool, pool_size=pool_size)
             records = batch.ends, batch.records.start, len(batch.records), part.start
             arguments = (
                 launch,
@@ -400,6 +428,11 @@ class TwoPassEmitter:
                 pool_size = larger
             else:
                 return stats
+
+
+def source_of(with_kernel: str, *, direct: bool) -> str:
+    """Return the source of a program with kernels/map/emit.h, for one pass or else for two."""
+    return f"namespace gpmr {{ constexpr bool DIRECT = {flag(direct)}; }}\n{with_kernel}"
 
 
 def _block_bytes(pairs: Any, key_words: Any, value_words: Any) -> Any:

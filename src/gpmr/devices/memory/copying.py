@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from gpmr.model.sources import Bytes
 WINDOW_BYTES = 8 << 20
 _MAX_THREADS = 16  # this many fill a PCIe 5 link
 
+T = TypeVar("T")
 Window = tuple[int, list[Any]]
 """An offset in bytes in the destination, and the parts that go there one after another."""
 
@@ -60,8 +61,8 @@ def copy_parts(out: Bytes, parts: list[Any]) -> None:
             np.copyto(target.view(part.dtype).reshape(part.shape), on_host(part))
 
 
-def in_parallel(copy: Callable[[Window], object], todo: list[Window]) -> None:
-    """Call `copy` on each window, on several threads if there are several, and wait."""
+def in_parallel(copy: Callable[[T], object], todo: Sequence[T]) -> None:
+    """Call `copy` on each item, on several threads if there are several, and wait."""
     if len(todo) == 1:
         copy(todo[0])
     elif todo:

@@ -36,6 +36,8 @@ class NativeSpace(MemorySpace, ABC):
     """Up to 2 to this power threads copy one row together."""
     threads: int
     """The most threads in one launch."""
+    runs_in_order = False
+    """Whether a launch takes its items one after another, so that a kernel may append to arrays."""
 
     def __init__(self) -> None:
         self._loaded: dict[str, Any] = {}
@@ -88,6 +90,13 @@ class NativeSpace(MemorySpace, ABC):
         if count:
             words = [count, *self.flatten(arguments)]
             self.launch(module or self.load(LIBRARY), f"gpmr_{name}", words, threads or count)
+
+    def run_shared(self, name: str, count: int, *arguments: Any, module: Any = None) -> None:
+        """Do as `run` does, but on all the cores if this is the CPU, where `run` takes just one.
+
+        The kernel's items must have no state in common, but through `fill_if_zero`.
+        """
+        self.run(name, count, *arguments, module=module)
 
     def flatten(self, arguments: tuple[Any, ...]) -> list[int]:
         """Turn a kernel's arguments into 64-bit words.

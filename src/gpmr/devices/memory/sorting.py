@@ -66,6 +66,11 @@ def firsts(space: MemorySpace, block: Block) -> Block:
     return Block(space.take(block.keys, chosen), space.take(block.values, chosen))
 
 
+def are_distinct(space: MemorySpace, column: Column) -> bool:
+    """Return whether no two of a column's keys are equal."""
+    return len(_sorted(space, column, wants_order=False).starts()) == column.count + 1
+
+
 def opposite(space: MemorySpace, column: Column) -> Column:
     """Return keys of type bytes that sort in the opposite order: the encodings' complements."""
     if not isinstance(space, NativeSpace):

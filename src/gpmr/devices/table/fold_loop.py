@@ -32,6 +32,7 @@ from gpmr.devices.base.launch import (
 )
 from gpmr.devices.base.listed import Grid, ListRunner
 from gpmr.devices.base.record_lists import Indices, Records
+from gpmr.devices.memory import side_data
 from gpmr.devices.memory.native import NativeSpace
 from gpmr.devices.table.hash_table import HashTable, Slots
 from gpmr.model.outcomes.metrics import TaskMetrics
@@ -88,7 +89,7 @@ class FoldSession:
         self._lock = threading.Lock()
         self._load = partial(load, device.space)
         self._modules: dict[bool, Any] = {}
-        self.side = device.space.copy(program.side)
+        self.side = side_data.upload(device.space, program.side)
 
     def module(self, *, for_lists: bool) -> Any:
         """Return the kernels for long records' lists, or else for whole chunks and their reruns."""
@@ -135,7 +136,7 @@ class FoldLane:
                 fallbacks=space.address(buffers.fallbacks),
                 cursors=space.address(buffers.cursors),
                 status=space.address(buffers.status),
-                side=space.address(session.side),
+                side=session.side,
                 cancelled=session.cancelled.ctypes.data,
             )
         )

@@ -20,6 +20,7 @@ import numpy as np
 
 from gpmr.closures import origins
 from gpmr.io.memory.arrays import is_on_gpu, on_host
+from gpmr.model.data.side import LookupTable
 from gpmr.model.folds import Fold, Reducer, parts_of
 from gpmr.model.plan import Strategy
 from gpmr.model.sources import LazyIdentity
@@ -82,6 +83,9 @@ class Hasher(ABC):
             yield from self._array(obj)
         elif isinstance(obj, FunctionType | ModuleType | type):
             yield from self._code(obj)
+        elif isinstance(obj, LookupTable):  # whose blocks are cut anew by every run
+            yield "lookup"
+            yield from (part for item in obj.items() for part in item)
         elif isinstance(obj, Reducer):
             yield repr(obj)
             yield [(p._first, p._functions) for p in parts_of(obj) if isinstance(p, Fold)]

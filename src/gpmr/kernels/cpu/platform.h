@@ -12,13 +12,13 @@
 // Goes before a loop of constant length, so that its indices become constants.
 #define UNROLLED _Pragma("GCC unroll 128")
 
-// Defines a kernel's entry point. The caller passes its number of argument words, and gets false if
-// the kernel takes another number.
-#define KERNEL(Name)                                              \
-  extern "C" int gpmr_##Name(const Call<Name>* call, int words) { \
-    const Call<Name> own = *call;                                 \
-    if (8 * words == sizeof own) own.kernel({0, 1, own.count});   \
-    return 8 * words == sizeof own;                               \
+// Defines a kernel's entry point, which runs the items from `first` on. The caller passes its
+// number of argument words, and gets false if the kernel takes another number.
+#define KERNEL(Name)                                                         \
+  extern "C" int gpmr_##Name(const Call<Name>* call, int words, i64 first) { \
+    const Call<Name> own = *call;                                            \
+    if (8 * words == sizeof own) own.kernel({first, 1, own.count});          \
+    return 8 * words == sizeof own;                                          \
   }
 
 extern "C" {

@@ -143,12 +143,13 @@ struct Candidates {
   }
 };
 
-// Returns a view of a dict in side data, which holds the count, the index's bits and its offset,
-// and then the entries. That index runs on past its last home slot, and so never wraps.
+// Returns a view of a dict in side data, which is the `header` of model/data/hash_index.py and then
+// the entries.
 FN Dict dict_at(const u8* start) {
   const u64* head = (const u64*)start;
   int count = head[0];
-  return {{(u8*)(head + 3), count, count}, (u32*)(start + head[2]), (u32)head[1], ~0u, count};
+  u32 *index = (u32*)(start + head[2]), bits = head[1], wrap = head[3];
+  return {{(u8*)(head + 4), count, count}, index, bits, wrap, count, ~wrap};
 }
 
 // In a row, the entries are a list's elements, and are followed by an index unless they are few.

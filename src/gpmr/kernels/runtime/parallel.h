@@ -37,6 +37,17 @@ struct Team {
   }
 };
 
+// Stores a value in a word that other threads may fill too, if it is zero. Returns what it held.
+template <class Word>
+FN Word fill_if_zero(Word* word, Word value) {
+  if (Word seen = *(volatile Word*)word) return seen;
+#ifdef __CUDACC__
+  return atomicCAS(word, (Word)0, value);
+#else
+  return __sync_val_compare_and_swap(word, 0, value);
+#endif
+}
+
 // Returns indices[at]. A null list of indices stands for 0, 1, 2 and so on.
 FN i64 listed(const i64* indices, i64 at) { return indices ? indices[at] : at; }
 

@@ -13,6 +13,7 @@ _Indices = NDArray[np.int64]
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _FEW = 8  # so many entries are searched without an index
+HEADER_WORDS = 4
 _KINDS = ("None", "never", "bool", "int", "float", "str", "bytes")
 
 
@@ -49,6 +50,20 @@ def with_item(tuples: _Words, items: _Words) -> _Words:
 def final(hashes: _Words) -> _Words:
     """Return hashes as entries hold them."""
     return scrambled(hashes) | np.uint64(1)
+
+
+def bits_for(count: int) -> int:
+    """Return the power of two of the home slots in the index of so many entries of side data."""
+    return max(1, (2 * count).bit_length())
+
+
+def header(count: int, bits: int, index_offset: int, *, wraps: bool) -> _Words:
+    """Return the first words of a table of side data, whose index is so many bytes from them.
+
+    An index that `wraps` has bits of the hash in its slots. Any other runs on past the last home.
+    """
+    wrap = (1 << (bits if wraps else 32)) - 1
+    return np.array([count, bits, index_offset, wrap], np.int64).view(np.uint64)
 
 
 def words_for(counts: _Indices) -> _Indices:
