@@ -24,6 +24,7 @@ from benchmarks.suites import (
     files,
     growth,
     interpreted,
+    keys,
     pipeline,
     records,
     small,
@@ -41,6 +42,7 @@ PARTS = {
         *(files.urls, files.findall, files.grep, files.parquet, files.csv),
         compressed.unpack,
         *(tpch.tpch, records.verbs, records.take),
+        *(keys.hot_keys, keys.long_groups, keys.lookups, keys.large_join, keys.pagerank),
         *(writing.folders, writing.sorted_file, writing.recompress, writing.collect),
         *(pipeline.counts, pipeline.kmeans, pipeline.linreg, pipeline.matmul, pipeline.sort),
         *(corpus.document_words, corpus.rules, corpus.minhash, corpus.dedup, corpus.cleaning),
@@ -50,6 +52,7 @@ PARTS = {
 }
 _GROUPS = {
     "text": ("stats", "words", "new_mapper"),
+    "keys": ("hot_keys", "long_groups", "lookups", "large_join", "pagerank", "distinct"),
     "corpus": ("document_words", "rules", "minhash", "dedup", "cleaning"),
 }
 _NOT_PREBUILT = ("stats", "book", "new_mapper", "python", "growth")  # slow even when tiny

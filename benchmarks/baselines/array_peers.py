@@ -109,3 +109,28 @@ def cupy_product(a: Any, b: Any) -> Any:
     import cupy
 
     return (cupy.asarray(a) @ cupy.asarray(b)).get()
+
+
+def numpy_pagerank(edges: Any, rounds: int) -> Any:
+    """Return the PageRank of nodes that are numbered from 0 without gaps, with damping 0.85."""
+    sources, targets = np.array(edges.T, np.int64, order="C")
+    degrees = np.bincount(sources, minlength=edges.max() + 1)
+    ranks = np.full(len(degrees), 1 / len(degrees))
+    for _ in range(rounds):
+        votes = np.bincount(targets, (ranks / np.maximum(degrees, 1))[sources], len(ranks))
+        ranks = (0.15 + 0.85 * ranks[degrees == 0].sum()) / len(ranks) + 0.85 * votes
+    return ranks
+
+
+def torch_pagerank(edges: Any, rounds: int) -> Any:
+    """Do as `numpy_pagerank` does with PyTorch on the GPU, from host to host."""
+    import torch
+
+    sources, targets = torch.from_numpy(edges).cuda().T.contiguous()
+    degrees = torch.bincount(sources, minlength=int(max(sources.max(), targets.max())) + 1)
+    ranks = torch.full_like(degrees, 1 / len(degrees), dtype=torch.float64)
+    for _ in range(rounds):
+        shares = (ranks / degrees.clamp(min=1)).index_select(0, sources)
+        votes = torch.zeros_like(ranks).index_add_(0, targets, shares)
+        ranks = (0.15 + 0.85 * (ranks * (degrees == 0)).sum()) / len(ranks) + 0.85 * votes
+    return ranks.cpu().numpy()

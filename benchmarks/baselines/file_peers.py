@@ -55,6 +55,19 @@ _Q3 = f"""
         and o_orderdate < date '1995-03-15' and l_shipdate > date '1995-03-15'
     group by all order by revenue desc, o_orderdate, l_orderkey limit 10
 """
+_VISITS = (
+    "read_json($1, format='newline_delimited', "
+    "columns={user: text, country: text, page: text, ms: bigint})"
+)
+_SEGMENTS = f"""
+    select segment, sum(ms) from {_VISITS} join read_parquet($1 || '.users') using (user)
+    group by segment
+"""
+_REGIONS = """
+    select region, sum(cents)
+    from read_parquet($1 || '/orders/*') join read_parquet($1 || '/items/*') using (order_id)
+    group by region
+"""
 _WORDS = "unnest(string_split(line, ' '))"
 
 
@@ -89,8 +102,7 @@ def _duckdb_urls(path: Path) -> Answer:
 
 def _duckdb_distinct(path: Path) -> Callable[[], Answer]:
     connection = duckdb_connection()
-    connection.execute("set preserve_insertion_order = false")
-    connection.execute(f"create table counts as {_counts(_WORDS)}", [str(path)])
+    connection.execute(f"create table counts as {_counts(_WORDS)} order by word", [str(path)])
     return lambda: checks.digest(connection.table("counts").to_arrow_table())
 
 
@@ -112,7 +124,7 @@ def _polars_words(line: Any) -> Any:
 
 
 def _polars_distinct(path: Path) -> Callable[[], Answer]:
-    frame = _polars_counts(_polars_words, path)
+    frame = _polars_counts(_polars_words, path).sort("line")
     return lambda: checks.digest(frame.to_arrow())
 
 
@@ -183,6 +195,16 @@ QUERIES: dict[str, dict[str, Callable[[Path], Any]]] = {
         name: partial(_duckdb, f"select status, sum(ms), count(*) from {source} group by status")
         for name, source in [("DuckDB by lines", _STATUS_LINES), ("DuckDB", _STATUSES)]
     },
+    **{
+        f"users by {key}": {
+            "DuckDB": partial(
+                _duckdb, f"select {key}, count(distinct user) from {_VISITS} group by {key}"
+            )
+        }
+        for key in ("country", "page")
+    },
+    "segments": {"DuckDB": partial(_duckdb, _SEGMENTS)},
+    "regions": {"DuckDB": partial(_duckdb, _REGIONS)},
     "q1": {"DuckDB": partial(_duckdb, _Q1)},
     "q3": {"DuckDB": partial(_duckdb, _Q3)},
     "distinct count": {"DuckDB": partial(_duckdb, f"select count(distinct text) from {_CLEANED}")},

@@ -183,12 +183,7 @@ def _pagerank(make: InputMaker) -> Case:
     edges, dataset = _edges(make, 2e6, 32)
 
     def is_right(ranking: apps.Ranking) -> bool:
-        sources, targets = np.array(edges.T, np.int64, order="C")
-        degrees = np.bincount(sources, minlength=len(ranking.nodes))
-        ranks = np.full(len(degrees), 1 / len(degrees))
-        for _ in range(_STEPS):
-            votes = np.bincount(targets, (ranks / np.maximum(degrees, 1))[sources], len(ranks))
-            ranks = (0.15 + 0.85 * ranks[degrees == 0].sum()) / len(ranks) + 0.85 * votes
+        ranks = array_peers.numpy_pagerank(edges, _STEPS)
         return np.allclose(ranking.ranks, ranks, rtol=1e-9, atol=0)
 
     return Case(edges.nbytes, lambda e: apps.pagerank(dataset, rounds=_STEPS, engine=e), is_right)

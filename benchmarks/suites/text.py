@@ -113,13 +113,15 @@ def distinct(bench: Bench) -> None:
         data_set,
         lambda path: apps.wordcount(gpmr.read_text(path)),
         lambda result: checks.digest(result.to_arrow()),
+        shuffles=True,
     )
     require(found.answer == expected, "Distinct words")
     if bench.on_gpu:
         row = found.rows["cuda"]
         row.floor = row.floor and row.floor.then(floors.sorting(bench, count, np.uint64))
     found.add_peers(bench, "distinct", data_set)
-    found.rows[bench.device].aim_to_beat(5)
+    found.aim_to_beat(cuda=5)
+    found.aim_to_beat("DuckDB", cpu=1)
 
 
 def _from_file(bench: Bench, work: str, data_set: Input, app: App) -> Measurement:

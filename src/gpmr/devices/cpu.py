@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import time
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -23,6 +24,8 @@ NO_COMPILER = (
     "no C++ compiler was found; install g++ or clang++ "
     "(`apt install g++`, `dnf install gcc-c++`, `xcode-select --install`) or set CXX"
 )
+_INDEX_DIVISOR = 24  # of `memory`; with their index and copies, pairs take up to 6 times their size
+_MAX_SHARED_BYTES = 8 << 30  # an index numbers its rows in 32 bits
 _MIN_SHARED_ITEMS = 1 << 15  # for one core; fewer do not repay waking it
 _CHUNK_BYTES = 4 << 20  # each lane reads into a buffer of this size
 
@@ -114,7 +117,8 @@ class CpuDevice(CompiledDevice):
         self.space = CpuSpace(compiler, self._lanes)
 
     def memory_budget(self, memory: int, device_memory: int | None) -> MemoryBudget:
-        return MemoryBudget.on_host(memory, self._lanes, _CHUNK_BYTES)
+        budget = MemoryBudget.on_host(memory, self._lanes, _CHUNK_BYTES)
+        return replace(budget, shared=min(_MAX_SHARED_BYTES, memory // _INDEX_DIVISOR))
 
     def new_queue(self) -> LaunchQueue:
         return _CpuQueue(self.space)

@@ -28,7 +28,8 @@ class DirectRun(Run):
 
     def broadcast_limit(self) -> int:
         resources = self._resources
-        return resources.device.memory_budget(resources.memory, resources.device_memory).broadcast
+        budget = resources.device.memory_budget(resources.memory, resources.device_memory)
+        return max(budget.broadcast, budget.shared)
 
     def fetch(self, result: LocalResult) -> Blocks:
         return result.computed

@@ -50,10 +50,12 @@ class MemoryBudget:
     """The number of lanes for chunks of the size `bulk`."""
     direct: int = 0
     """On a GPU, the size of a chunk that goes there straight from its file."""
+    shared: int = 0
+    """On the CPU, the most pairs that its lanes index together, which may be more than one sorts."""
 
     @property
     def broadcast(self) -> int:
-        """The most pairs, in bytes, that a join indexes whole."""
+        """The most pairs, in bytes, that a join sends to every worker and indexes whole."""
         return self.largest // 2
 
     @staticmethod

@@ -82,24 +82,32 @@ class MemorySpace:
         first, count = parts[0], sum(part.count for part in parts)
         if len(parts) == 1:
             return moved(first, self.to_device)
+        form = self.joint_form(parts)
+        data, offsets, tags = form.data, None, None
+        if not form.is_constant:
+            parts = [self.expand_constant(part) for part in parts]
+            data = self.empty(sum(len(part.data) for part in parts), np.uint64)
+            self.fill(data, [part.data for part in parts])
+        if form.offsets is not None:
+            offsets = self._offsets(parts, count)
+        if form.tags is not None:
+            tags = self.xp.concatenate([self.tags(part, form.types) for part in parts])
+        return replace(form, count=count, data=data, offsets=offsets, tags=tags)
+
+    @staticmethod
+    def joint_form(parts: Sequence[Column]) -> Column:
+        """Return a column without rows, whose form can hold those of all these columns."""
+        first, empty = parts[0], blocks.nothing(0).data
         row_types = tuple(dict.fromkeys(type_ for part in parts for type_ in part.types))
         dtype = first.dtype if all(part.dtype == first.dtype for part in parts) else None
         alike = (p.is_constant and np.array_equal(p.data, first.data) for p in parts)
         if len(row_types) == 1 and all(alike):
-            return replace(first, count=count)
-        parts = [self.expand_constant(part) for part in parts]
-        data = self.empty(sum(len(part.data) for part in parts), np.uint64)
-        self.fill(data, [part.data for part in parts])
-        column = Column(row_types, count, data, parts[0].stride, dtype=dtype)
-        if any(part.offsets is not None or part.stride != column.stride for part in parts):
-            column = replace(column, stride=0, offsets=self._offsets(parts, count))
-        elif column.is_constant:
-            column = replace(column, data=blocks.nothing(0).data)
-        if len(row_types) == 1:
-            return column
-        return replace(
-            column, tags=self.xp.concatenate([self.tags(part, row_types) for part in parts])
-        )
+            return Column(row_types, 0, first.data, dtype=dtype)
+        stride, *others = {len(part.data) if part.is_constant else part.stride for part in parts}
+        tags = np.empty(0, np.uint32) if len(row_types) > 1 else None
+        if others or any(part.offsets is not None for part in parts):
+            return Column(row_types, 0, empty, 0, np.zeros(1, np.int64), tags=tags, dtype=dtype)
+        return Column(row_types, 0, empty, stride, tags=tags, dtype=dtype)
 
     def tags(self, column: Column, row_types: tuple[types.Type, ...]) -> Any:
         """Return the index of each row's type in `row_types`."""
@@ -148,6 +156,19 @@ class MemorySpace:
         owners = np.repeat(np.arange(len(counts)), counts)
         cuts = starts[owners] + size * rows.spread(np.zeros_like(counts), counts)
         return np.append(cuts, starts[-1]), owners, np.append(0, np.cumsum(counts))
+
+    def count_matches(self, lefts: Any, rights: Any) -> tuple[Any, int]:
+        """Return where each key's joined pairs start, given its sides' counts, and their total."""
+        firsts = np.append(0, np.cumsum(lefts * rights))
+        return firsts, int(firsts[-1])
+
+    def list_matches(
+        self, firsts: Any, left_starts: Any, right_starts: Any, right_counts: Any, places: range
+    ) -> list[Any]:
+        """Return the key, the left row and the right row of the joined pairs at some places."""
+        owners = np.searchsorted(firsts, at := np.arange(places.start, places.stop), "right") - 1
+        lefts, rights = np.divmod(at - firsts[owners], right_counts[owners])
+        return [owners, left_starts[owners] + lefts, right_starts[owners] + rights]
 
     def words(self, column: Column, first: int, count: int) -> Any:
         """Return `count` fixed words of every row, from word `first`. It may share memory."""

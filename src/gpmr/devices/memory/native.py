@@ -136,10 +136,12 @@ class NativeSpace(MemorySpace, ABC):
             self.fill(out, [np.frombuffer(data, np.uint8)])
         return out
 
-    def sums(self, name: str, count: int, *arguments: Any, module: Any = None) -> tuple[Any, int]:
+    def sums(
+        self, name: str, count: int, *arguments: Any, module: Any = None, shared: bool = False
+    ) -> tuple[Any, int]:
         """Run a kernel that writes a zero and each item's size. Return the prefix sum and total."""
         sizes = self.empty(count + 1, np.int64) if count else self.zeros(1, np.int64)
-        self.run(name, count, *arguments, sizes, module=module)
+        (self.run_shared if shared else self.run)(name, count, *arguments, sizes, module=module)
         self.accumulate(sizes)
         return sizes, self.last(sizes)
 
@@ -186,6 +188,17 @@ class NativeSpace(MemorySpace, ABC):
         owners, cuts = self.empty(count + 1, np.int64), self.empty(count + 1, np.int64)
         self.run("ListPieces", count + 1, starts, firsts, len(starts) - 1, size, owners, cuts)
         return cuts, owners[:-1], firsts
+
+    def count_matches(self, lefts: Any, rights: Any) -> tuple[Any, int]:
+        return self.sums("CountMatches", len(lefts), lefts, rights)
+
+    def list_matches(
+        self, firsts: Any, left_starts: Any, right_starts: Any, right_counts: Any, places: range
+    ) -> list[Any]:
+        out = [self.empty(len(places), np.int64) for _ in range(3)]
+        spans = firsts, left_starts, right_starts, right_counts, len(left_starts)
+        self.run("ListMatches", len(places), spans, places.start, *out)
+        return out
 
     def words(self, column: Column, first: int, count: int) -> Any:
         if column.stride == count:

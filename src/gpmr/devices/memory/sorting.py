@@ -223,10 +223,12 @@ def _by_code(space: NativeSpace, column: Column) -> _Sorted:
         members, tie_count = settled, space.last(ties)
 
 
-def codes_of(space: NativeSpace, column: Column, *, stand_alone: bool = False) -> Column:
+def codes_of(
+    space: NativeSpace, column: Column, *, stand_alone: bool = False, shared: bool = False
+) -> Column:
     """Return the keys' encodings, which may be shorter if they are to meet no other column's."""
     one_type = stand_alone and len(column.types) == 1 and _has_short_code(column.types[0])
-    kernels = KeyKernels(space, column, one_type=one_type)
+    kernels = KeyKernels(space, column, one_type=one_type, shared=shared)
     offsets, stride = None, rows.width(column.types[0])
     words = column.count * stride
     if not one_type or rows.has_heap(column.types[0]):
@@ -249,12 +251,21 @@ def _has_short_code(shape: types.Type) -> bool:
 
 
 class KeyKernels:
-    """The kernels of a header whose first argument is a column of keys, which they encode."""
+    """The kernels of a header whose first argument is a column of keys, which they encode.
+
+    If they are `shared`, they run as by `NativeSpace.run_shared`.
+    """
 
     def __init__(
-        self, space: NativeSpace, column: Column, header: str = "", *, one_type: bool = False
+        self,
+        space: NativeSpace,
+        column: Column,
+        header: str = "",
+        *,
+        one_type: bool = False,
+        shared: bool = False,
     ) -> None:
-        self._space, self._count = space, column.count
+        self._space, self._count, self._shared = space, column.count, shared
         self._keys = column, space.constant(_token_table(column.types)), one_type
         own = sorted(_headers(column.types))
         source = "".join(f'#include "{name}"\n' for name in [*own, header or "shuffle/sorting.h"])
@@ -263,11 +274,14 @@ class KeyKernels:
     def run(self, name: str, *arguments: Any, count: int | None = None) -> None:
         """Launch a kernel, by default with an item for each key."""
         count = self._count if count is None else count
-        self._space.run(name, count, self._keys, *arguments, module=self._module)
+        run = self._space.run_shared if self._shared else self._space.run
+        run(name, count, self._keys, *arguments, module=self._module)
 
     def code_offsets(self) -> tuple[Any, int]:
         """Return the word at which each key's encoding would start in a column, and their total."""
-        return self._space.sums("CodeSizes", self._count, self._keys, module=self._module)
+        return self._space.sums(
+            "CodeSizes", self._count, self._keys, module=self._module, shared=self._shared
+        )
 
 
 @cache

@@ -42,6 +42,33 @@ FN ByBytes<Take> by_bytes(Take take) {
   return {take};
 }
 
+// Adapts a function of words likewise. They make a code: a key's encoding in big-endian words, so
+// that its bits count from the top of the first. `finish` pads the last with zeros.
+template <class Take>
+struct ByWords {
+  Take take;
+  u64 word = 0;
+  int filled = 0;  // of its bytes
+
+  FN void operator()(u64 number, int bytes = 1) {
+    number <<= 8 * (8 - bytes);
+    word |= number >> 8 * filled;
+    if ((filled += bytes) < 8) return;
+    take(word);
+    filled -= 8;
+    word = filled ? number << 8 * (bytes - filled) : 0;
+  }
+
+  FN void finish() {
+    if (filled) take(word);
+  }
+};
+
+template <class Take>
+FN ByWords<Take> by_words(Take take) {
+  return {take};
+}
+
 // Encodes a string. Bytes below 2 are escaped, so that a zero can end it.
 template <class Put>
 FN void put_text(Text text, bool escapes, Put& put) {

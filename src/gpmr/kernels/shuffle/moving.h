@@ -150,6 +150,19 @@ struct CountPieces {
 };
 KERNEL(CountPieces)
 
+// Returns the last of the groups from `low` to `high` that starts at or before a place.
+FN i64 group_at(const i64* firsts, i64 low, i64 high, i64 place) {
+  while (low < high) {
+    i64 middle = (low + high + 1) / 2;
+    if (firsts[middle] <= place) {
+      low = middle;
+    } else {
+      high = middle - 1;
+    }
+  }
+  return low;
+}
+
 // Lists each piece's group and first row. There is one more item than pieces, for the end of the
 // last.
 struct ListPieces {
@@ -159,20 +172,45 @@ struct ListPieces {
 
   FN void operator()(GridStride items) const {
     for (i64 piece : items) {
-      i64 low = 0, high = groups;
-      while (low < high) {
-        i64 middle = (low + high + 1) / 2;
-        if (firsts[middle] <= piece) {
-          low = middle;
-        } else {
-          high = middle - 1;
-        }
-      }
-      owners[piece] = low;
-      out[piece] = starts[low] + (piece - firsts[low]) * size;
+      i64 group = owners[piece] = group_at(firsts, 0, groups, piece);
+      out[piece] = starts[group] + (piece - firsts[group]) * size;
     }
   }
 };
 KERNEL(ListPieces)
+
+struct CountMatches {
+  const i64 *lefts, *rights;
+  i64* out;
+
+  FN void operator()(GridStride items) const {
+    for (i64 i : items) {
+      out[i + 1] = lefts[i] * rights[i];
+      if (i == 0) out[0] = 0;
+    }
+  }
+};
+KERNEL(CountMatches)
+
+// Lists the key, the left row and the right row of a join's pairs, from the one numbered `first`.
+struct ListMatches {
+  const i64 *firsts, *left_starts, *right_starts, *right_counts;
+  i64 keys, first;
+  i64 *owners, *lefts, *rights;
+
+  FN void operator()(GridStride items) const {
+    i64 key = -1;
+    for (i64 i : items) {
+      i64 place = first + i;
+      if (key < 0 || items.step > 1) key = group_at(firsts, 0, keys, place);
+      while (firsts[key + 1] <= place) ++key;
+      i64 within = place - firsts[key], across = right_counts[key];
+      i64 left = across == 1 ? within : within < across ? 0 : within / across;
+      owners[i] = key, lefts[i] = left_starts[key] + left;
+      rights[i] = right_starts[key] + within - left * across;
+    }
+  }
+};
+KERNEL(ListMatches)
 
 }  // namespace gpmr

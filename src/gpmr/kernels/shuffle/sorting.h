@@ -88,23 +88,6 @@ struct ReadDigits {
 };
 KERNEL(ReadDigits)
 
-// Writes a code: a key's encoding in big-endian words, so that its bits count from the top of the
-// first.
-struct CodeWriter {
-  u64* out;
-  u64 word = 0;
-  int filled = 0;  // of its bytes
-
-  FN void operator()(u64 number, int bytes = 1) {
-    number <<= 8 * (8 - bytes);
-    word |= number >> 8 * filled;
-    if ((filled += bytes) < 8) return;
-    *out++ = word;
-    filled -= 8;
-    word = filled ? number << 8 * (bytes - filled) : 0;
-  }
-};
-
 struct CodeSize {
   i64 bytes = 0;
 
@@ -132,9 +115,10 @@ struct WriteCodes {
 
   FN void operator()(GridStride items) const {
     for (i64 i : items) {
-      CodeWriter writer{codes.at(i)};
-      keys.encode(i, writer);
-      if (writer.filled) *writer.out = writer.word;
+      u64* out = codes.at(i);
+      auto packer = by_words([&](u64 word) { *out++ = word; });
+      keys.encode(i, packer);
+      packer.finish();
     }
   }
 };

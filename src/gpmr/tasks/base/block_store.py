@@ -36,6 +36,7 @@ class BlockStore:
         self._space = space
         self._add_metrics = add_metrics
         self._free = dict(zip(("gpu", "host"), budgets, strict=True))
+        self.on_host_at_most = budgets[1]
         self._file = file
         self._lock = threading.Lock()
 
@@ -74,6 +75,15 @@ class BlockStore:
             return moved_block(block, self._to_host)
         return moved_block(block, self._move_out)
 
+    def reserve(self, size: int, *, anyway: bool = False) -> bool:
+        """Take bytes of host memory for blocks that the caller keeps, if there are that many."""
+        return self._claim("host", size, anyway=anyway)
+
+    def release(self, size: int) -> None:
+        """Give back what `reserve` took."""
+        with self._lock:
+            self._free["host"] += size
+
     def _move_out(self, array: Any) -> Any:
         """Move an array to the host or the disk.
 
@@ -85,10 +95,10 @@ class BlockStore:
             return PackedInts(self._move_out(array.view(np.int64).astype(dtype)))
         return self._to_host(array) if self._claim("host", array.nbytes) else self._to_disk(array)
 
-    def _claim(self, place: str, size: int) -> bool:
+    def _claim(self, place: str, size: int, *, anyway: bool = False) -> bool:
         """Take `size` bytes from a place's budget, and return whether it had them."""
         with self._lock:
-            if fits := size <= self._free[place]:
+            if fits := anyway or size <= self._free[place]:
                 self._free[place] -= size
             return fits
 

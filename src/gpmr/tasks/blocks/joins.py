@@ -1,12 +1,11 @@
-"""Joins: of the two sides' pairs after a shuffle, or of each block with a side that is broadcast.
+"""The making of a join's pairs, and the join of the two sides' pairs after a shuffle.
 
-Both find, for each key or row, a span of left values and a span of right ones. `_Joiner` turns
+A join finds, for each key or row, a span of left values and a span of right ones. `Joiner` turns
 those into pairs a piece at a time, so a key with very many matches stays within the budget.
 """
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
@@ -16,9 +15,8 @@ import numpy as np
 
 from gpmr.devices.memory import sorting
 from gpmr.devices.memory.host import MemorySpace
-from gpmr.devices.memory.key_index import KeyIndex
 from gpmr.model import types
-from gpmr.model.block_steps import How, Probe
+from gpmr.model.block_steps import How
 from gpmr.model.data import blocks
 from gpmr.model.data.blocks import Block, Column
 from gpmr.tasks.base.context import TaskContext
@@ -29,7 +27,7 @@ from gpmr.tasks.shuffle.sort import GroupReducer, Sink
 _INDEX_BYTES = 64  # of the arrays that place one joined pair
 
 
-class _Spans(NamedTuple):
+class Spans(NamedTuple):
     """One side's values for each of some keys: `counts` rows of `values` from each of `starts`."""
 
     values: Column
@@ -37,7 +35,7 @@ class _Spans(NamedTuple):
     counts: Any
 
 
-class _Joiner:
+class Joiner:
     """Makes the pairs of one kind of join."""
 
     def __init__(self, context: TaskContext, how: How, *, is_swapped: bool = False) -> None:
@@ -47,39 +45,42 @@ class _Joiner:
         self._limit = context.budget.run // 2  # zipping holds each piece twice
         self._zip = Zipper(context)
 
-    def join(self, keys: Column, left: _Spans, right: _Spans) -> Iterator[Block]:
+    def join(self, keys: Column, left: Spans, right: Spans) -> Iterator[Block]:
         """Yield the joined pairs of each key in turn: each left value with each right one."""
         space, xp, how = self._space, self._space.xp, self._how
         if how.filters_left:
             times = ((right.counts > 0) == (how is How.SEMI)).astype(np.int64)
-            right = _Spans(blocks.nothing(1), xp.zeros_like(times), times)
+            right = Spans(blocks.nothing(1), xp.zeros_like(times), times)
         if how in (How.LEFT, How.OUTER):
             right = self._padded(right)
         if how is How.OUTER:
             left = self._padded(left)
-        ends = xp.cumsum(sizes := left.counts * right.counts)
-        firsts = ends - sizes
-        del sizes
-        done, total = 0, int(ends[-1]) if len(ends) else 0
+        firsts, total = space.count_matches(left.counts, right.counts)
+        done = 0
         columns = keys, left.values, right.values
         each = _INDEX_BYTES + sum(column.nbytes // max(1, column.count) for column in columns)
         while done < total:
-            places = xp.arange(done, min(total, done + max(1, self._limit // each)))
-            owners = xp.searchsorted(ends, places, "right")
-            within, across = places - firsts[owners], right.counts[owners]
-            rows = [owners, left.starts[owners] + within // across]
-            rows.append(right.starts[owners] + within % across)
+            places = range(done, min(total, done + max(1, self._limit // each)))
+            rows = space.list_matches(firsts, left.starts, right.starts, right.counts, places)
             count = self._fitting(columns, rows)
             taken = [space.take(c, at[:count]) for c, at in zip(columns, rows, strict=True)]
             yield Block(taken[0], self._values(*taken[1:]))
             done += count
 
-    def _padded(self, side: _Spans) -> _Spans:
+    def join_rows(self, left: Block, right: Column, rows: Any) -> Iterator[Block]:
+        """Yield each left pair joined with one of the `rows` of a column, whose sizes are even."""
+        each = left.nbytes // len(left) + right.nbytes // right.count
+        for at in range(0, len(left), step := max(1, 2 * self._limit // each)):
+            piece = left.slice(at, min(at + step, len(left)))
+            matches = self._space.take(right, rows[at : at + step])
+            yield Block(piece.keys, self._values(piece.values, matches))
+
+    def _padded(self, side: Spans) -> Spans:
         """Return a side in which a key without values has the one value None."""
         xp, is_absent = self._space.xp, side.counts == 0
         if not is_absent.any():
             return side
-        return _Spans(
+        return Spans(
             self._space.concat([side.values, blocks.nothing(1)]),
             xp.where(is_absent, side.values.count, side.starts),
             side.counts + is_absent,
@@ -101,45 +102,6 @@ class _Joiner:
         return self._zip(rights, lefts) if self._is_swapped else self._zip(lefts, rights)
 
 
-class BroadcastJoin:
-    """Joins blocks with a small side, whose index is built when the first block needs it."""
-
-    def __init__(self, context: TaskContext, probe: Probe) -> None:
-        self._context = context
-        self._probe = probe
-        self._joiner = _Joiner(context, probe.how, is_swapped=probe.is_swapped)
-        self._lock = threading.Lock()
-
-    def __call__(self, block: Block) -> Iterator[Block]:
-        space, xp = self._context.space, self._context.space.xp
-        index, small = self._indexed()
-        block = space.joined([block])
-        found, keys = index.find(block.keys), block.keys
-        if self._probe.how in (How.INNER, How.SEMI):  # most rows may have no match
-            rows = xp.flatnonzero(found < index.count)
-            if not len(rows):
-                return
-            found, keys = found[rows], space.take(keys, rows)
-        else:
-            rows = xp.arange(len(block))
-        left = _Spans(block.values, rows, xp.ones_like(rows))
-        right = _Spans(small.values, small.starts[found], small.counts[found])
-        yield from self._joiner.join(keys, left, right)
-
-    def _indexed(self) -> tuple[KeyIndex, _Spans]:
-        """Return the index of the small side's keys, and their values with an empty span last."""
-        space, probe, kept = self._context.space, self._probe, self._context.options.programs
-        with self._lock:
-            if (key := (KeyIndex, id(probe), space)) not in kept:
-                groups = sorting.group(space, space.joined(probe.small))
-                values, starts = groups.values, groups.starts
-                if probe.how is How.LEFT:  # padded here, and so not again for each block
-                    values = space.concat([values, blocks.nothing(1)])
-                counts = space.xp.diff(starts, append=values.count)
-                kept[key] = KeyIndex(space, groups.keys), _Spans(values, starts, counts), probe
-        return kept[key][0], kept[key][1]
-
-
 def marked(block: Block, *, is_left: bool) -> Block:
     """Mark a block's values as those of one side of a join, without touching its rows.
 
@@ -157,7 +119,7 @@ class JoinReducer(GroupReducer):
     def __init__(self, context: TaskContext, how: How) -> None:
         super().__init__(context)
         self._how = how
-        self._joiner = _Joiner(context, how)
+        self._joiner = Joiner(context, how)
 
     def finish(self, part: RunPart, keys: KeyRange, sink: Sink) -> None:
         space, xp = self.space, self.space.xp
@@ -169,7 +131,7 @@ class JoinReducer(GroupReducer):
             rows = xp.flatnonzero(is_chosen)
             starts = xp.searchsorted(rows, groups.starts)
             values = _unmarked(space, space.take(groups.values, rows), is_left=of_left)
-            sides.append(_Spans(values, starts[:-1], xp.diff(starts)))
+            sides.append(Spans(values, starts[:-1], xp.diff(starts)))
         distinct = groups.keys
         del groups
         for block in self._joiner.join(distinct, *sides):
@@ -193,9 +155,9 @@ class JoinReducer(GroupReducer):
             else:
                 lefts = [part.slice(at, at + 1) for part in lefts for at in range(part.count)]
 
-        def spans(values: Column, *, is_left: bool) -> _Spans:
+        def spans(values: Column, *, is_left: bool) -> Spans:
             values = _unmarked(space, space.concat([values]), is_left=is_left)
-            return _Spans(values, *(space.to_device(np.array([n])) for n in (0, values.count)))
+            return Spans(values, *(space.to_device(np.array([n])) for n in (0, values.count)))
 
         def join(sides: tuple[Column, Column]) -> None:
             left, right = spans(sides[0], is_left=True), spans(sides[1], is_left=False)

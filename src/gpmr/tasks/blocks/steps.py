@@ -14,6 +14,7 @@ from gpmr.model.data.blocks import Block
 from gpmr.model.plan import BlockStep
 from gpmr.tasks.base.context import TaskContext
 from gpmr.tasks.blocks import joins
+from gpmr.tasks.blocks.broadcast import BroadcastJoin
 
 _Change = Callable[[Block], Iterable[Block]]
 
@@ -78,7 +79,7 @@ class BlockPipeline:
 
 def _change_for(context: TaskContext, step: BlockStep) -> _Change:
     if isinstance(step, Probe):
-        return joins.BroadcastJoin(context, step)
+        return BroadcastJoin(context, step)
     if isinstance(step, Side):
         return lambda block: [joins.marked(block, is_left=step.is_left)]
     if isinstance(step, DropKeys):

@@ -97,6 +97,42 @@ class KeyRange:
         return rows[0] if self.low else 0, rows[-1] if self.high else keys.count
 
 
+class KeySample:
+    """Sampled keys, each of which stands for some bytes of pairs, and the cuts that they suggest."""
+
+    def __init__(self, space: MemorySpace, samples: list[Column], sizes: Any) -> None:
+        keys = space.concat(samples)
+        numbers = space.to_device(np.arange(keys.count, dtype=np.uint64))
+        groups = sorting.group(space, Block(keys, Column((types.INT,), keys.count, numbers, 1)))
+        self._starts = space.to_host(groups.starts)
+        self._order = space.to_host(groups.values.data).view(np.int64)
+        self.distinct = moved(groups.keys, space.to_host)
+        """The different keys, in order."""
+        self.weights = np.add.reduceat(sizes[self._order], self._starts[:-1])
+        """The bytes that each of those stands for."""
+
+    def groups(self) -> Any:
+        """Return the row in `distinct` of each sampled key."""
+        found = np.empty(len(self._order), np.int64)
+        found[self._order] = np.repeat(np.arange(len(self.weights)), np.diff(self._starts))
+        return found
+
+    def edges(self, size: int) -> list[tuple[int, bool]]:
+        """Return cuts wherever a range has about `size` bytes, and around keys with a quarter of it.
+
+        Each is a row of `distinct`, and whether it lies after that key.
+        """
+        weights = self.weights
+        heavy = np.flatnonzero(weights > size / 4).tolist()
+        fills = np.flatnonzero(np.diff((np.cumsum(weights) - weights) // (0.9 * size))) + 1
+        light = set(fills.tolist()) - {group + 1 for group in heavy}
+        return sorted({(g, False) for g in (*light, *heavy)} | {(g, True) for g in heavy})
+
+    def cut(self, row: int, after: bool) -> Cut:
+        """Return one of the `edges` with its key as a Python object."""
+        return Cut(self.distinct.slice(row, row + 1).to_keys()[0], after)
+
+
 def rows_of(blocks: list[Block], start: int, stop: int) -> Iterator[Block]:
     """Yield the slices of consecutive blocks that make up the rows from `start` to `stop`."""
     for block in blocks:
@@ -112,26 +148,11 @@ def cut_into_ranges(
 
     A key with over a quarter of that is a range of its own, and is huge if it has over `largest`.
     """
-    # Sort all the samples together, keeping each one's number.
-    keys = space.concat([column for run in runs for column in run.samples])
-    numbers = Column(
-        (types.INT,), keys.count, space.to_device(np.arange(keys.count, dtype=np.uint64)), 1
-    )
-    groups = sorting.group(space, Block(keys, numbers))
-    starts, order = space.to_host(groups.starts), space.to_host(groups.values.data).view(np.int64)
-    distinct = moved(groups.keys, space.to_host)
-
-    # A sampled key stands for its pages. Cut wherever a range has filled, and around heavy keys.
     page_bytes = np.concatenate([np.diff(run.sample_rows) * run.row_bytes for run in runs])
-    weights = np.add.reduceat(page_bytes[order], starts[:-1])
-    heavy = np.flatnonzero(weights > size / 4).tolist()
-    fills = np.flatnonzero(np.diff((np.cumsum(weights) - weights) // (0.9 * size))) + 1
-    light_cuts = set(fills.tolist()) - {group + 1 for group in heavy}
-    edges = sorted({(g, False) for g in (*light_cuts, *heavy)} | {(g, True) for g in heavy})
+    sample = KeySample(space, [column for run in runs for column in run.samples], page_bytes)
+    edges, weights, group_of = sample.edges(size), sample.weights, sample.groups()
 
     # Find the rows of each run between which each cut must fall.
-    group_of = np.empty(keys.count, np.int64)
-    group_of[order] = np.repeat(np.arange(len(weights)), np.diff(starts))
     by_run = np.split(group_of, list(accumulate(len(run.sample_rows) - 1 for run in runs))[:-1])
     sought = [0, *(group + after for group, after in edges), len(weights)]
     # For each run, how many of its samples lie before each cut.
@@ -141,7 +162,7 @@ def cut_into_ranges(
     ).T
     highs = np.array([run.sample_rows[n] for run, n in zip(runs, before, strict=True)]).T
 
-    cuts = [None, *(Cut(distinct.slice(g, g + 1).to_keys()[0], after) for g, after in edges), None]
+    cuts = [None, *(sample.cut(*edge) for edge in edges), None]
     ranges = []
     for at, (low, high) in enumerate(pairwise(cuts)):
         rows = zip(runs, lows[at].tolist(), highs[at + 1].tolist(), strict=True)

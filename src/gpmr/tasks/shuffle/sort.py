@@ -3,6 +3,9 @@
 While the map goes on, other threads sort each full bin, shrink it if the strategy says so, and
 store it. If everything fits in one bin, it is sorted once and never stored. Values and fold states
 have a bin each.
+
+The CPU leaves its bins unsorted for as long as they fit in memory. If they all do, it partitions
+them instead (tasks/shuffle/partition.py), so that each pair is sorted only once.
 """
 
 from __future__ import annotations
@@ -22,6 +25,7 @@ from gpmr.model.data.blocks import NO_PAIRS, Block
 from gpmr.model.plan import Strategy
 from gpmr.tasks.base.block_store import Blocks, BlockStore, Collector
 from gpmr.tasks.base.context import TaskContext
+from gpmr.tasks.shuffle import partition
 from gpmr.tasks.shuffle.runs import KeyRange, RunPart, SampledBlock, SortedRun, cut_into_ranges
 
 Sink = Callable[..., object]
@@ -95,6 +99,8 @@ class Shuffle:
         self._bins: dict[bool, list[Block]] = {False: [], True: []}
         self._sizes = {False: 0, True: 0}
         self._runs: list[SortedRun | None] = []
+        self._held: dict[int, tuple[list[Block], bool]] = {}
+        """The full bins that are still unsorted, with their `states`, by their place in `_runs`."""
         self._lock = threading.Lock()
         self._deciding = threading.Lock()
 
@@ -152,45 +158,82 @@ class Shuffle:
 
     def flush(self) -> list[SortedRun]:
         """Sort what the bins hold, and return all the sorted runs: values first, in input order."""
-        tasks = [task for states in (False, True) if (task := self._empty_bin(states))]
-        self._context.for_each(tasks, lambda task: task())
+        self._hold_bins()
+        self._sort_held(list(self._held))
         return sorted(filter(None, self._runs), key=lambda run: run.states)
 
     def finish(self) -> Blocks:
         """Reduce all the pairs, and return the result in key order. This uses up the shuffle."""
         context, collector = self._context, Collector(self._context)
-        runs = self.flush() if self._runs else []
-        del self._runs, self._store  # now each run's memory is freed once it has been read
+        parts = self._parts_in_memory() if self._runs else self._parts_of_bins()
+        runs = self.flush() if parts is None else []
+        # Now each block's memory is freed once it has been read.
+        del self._runs, self._held, self._bins, self._store
         while len(runs) > _MAX_RUNS:
             runs = _merge_neighbours(context, runs)
-        ranges = _ranges(context, runs) if runs else self._range_of_bins()
-        del runs, self._bins
+        ranges = _ranges(context, runs) if runs else _ranges_of_unsorted(context, parts or [])
+        del runs, parts
         _reduce_ranges(context, self._reducer, ranges, collector.add)
         return collector.result()
 
-    def _range_of_bins(self) -> list[KeyRange]:
-        """Return one range of all that the bins hold, or no range if they are empty."""
+    def _parts_of_bins(self) -> list[RunPart]:
+        """Return all that the bins hold, if none has ever been full."""
         if (
             self._reducer.combines
             and self.strategy in (Strategy.AUTO, Strategy.COMBINE)
             and self._bins[False]
         ):
             self._context.for_each([self._bins[False]], self._combine)
-        spans = [
-            (blocks, states, 0, sum(map(len, blocks))) for states, blocks in self._bins.items()
-        ]
-        return [KeyRange(spans)] if any(span[-1] for span in spans) else []
+        return [RunPart(b, states) for states, blocks in self._bins.items() for b in blocks]
+
+    def _parts_in_memory(self) -> list[RunPart] | None:
+        """Return all the pairs, or None if they cannot be partitioned in memory."""
+        if not partition.can_partition(self._context):
+            return None
+        self._hold_bins()
+        if self.strategy is not Strategy.NONE:
+            self._sort_held([at for at, (_, states) in self._held.items() if not states])
+        bins = {at: (run.blocks, run.states) for at, run in enumerate(self._runs) if run}
+        ordered = (entry for _, entry in sorted((bins | self._held).items()))
+        parts = [RunPart(block, states) for blocks, states in ordered for block in blocks]
+        fits = sum(part.block.nbytes for part in parts) <= self._store.on_host_at_most
+        return parts if fits else None
+
+    def _hold_bins(self) -> None:
+        """Empty the bins into `_held`, whether or not the store has room for them."""
+        for states, blocks in self._bins.items():
+            if blocks:
+                self._store.reserve(self._sizes[states], anyway=True)
+                self._held[len(self._runs)], self._bins[states] = (blocks, states), []
+                self._runs.append(None)
+
+    def _sort_held(self, places: list[int]) -> None:
+        def sort(place: int) -> None:
+            blocks, states = self._held.pop(place)
+            self._store.release(sum(block.nbytes for block in blocks))
+            self._make_run(place, blocks, states)
+
+        self._context.for_each(places, sort)
 
     def _combine(self, blocks: list[Block]) -> None:
         blocks[:] = [self._reducer.shrink(RunPart(self._context.space.joined(blocks), False)).block]
 
     def _empty_bin(self, states: bool) -> Callable[[], None] | None:
-        """Empty a bin, and return the task that makes a sorted run of it, if it held any pairs."""
+        """Empty a bin, and return the task that stores its pairs, if it held any."""
         blocks, self._bins[states], self._sizes[states] = self._bins[states], [], 0
         if not blocks:
             return None
         self._runs.append(None)
-        return partial(self._make_run, len(self._runs) - 1, blocks, states)
+        return partial(self._hold_or_sort, len(self._runs) - 1, blocks, states)
+
+    def _hold_or_sort(self, number: int, blocks: list[Block], states: bool) -> None:
+        is_undecided = self.strategy is Strategy.AUTO and self._deciding.locked()
+        may_wait = states or is_undecided or self.strategy is Strategy.NONE
+        size = sum(block.nbytes for block in blocks)
+        if may_wait and partition.can_partition(self._context) and self._store.reserve(size):
+            self._held[number] = blocks, states
+        else:
+            self._make_run(number, blocks, states)
 
     def _make_run(self, number: int, blocks: list[Block], states: bool) -> None:
         with self._context.space.activate():
@@ -227,6 +270,16 @@ def _ranges(context: TaskContext, runs: list[SortedRun]) -> list[KeyRange]:
         machine.trim_heap()
     with context.space.activate():
         return cut_into_ranges(context.space, runs, context.budget.run, context.budget.largest)
+
+
+def _ranges_of_unsorted(context: TaskContext, parts: list[RunPart]) -> list[KeyRange]:
+    """Return ranges of keys for blocks that fit in memory, and empty the list."""
+    if partition.is_worthwhile(context, sum(part.block.nbytes for part in parts)):
+        return partition.partition(context, parts)
+    parts.sort(key=lambda part: part.states)
+    spans = [([block], states, 0, len(block)) for block, states in parts if len(block)]
+    parts.clear()
+    return [KeyRange(spans)] if spans else []
 
 
 def _merge_neighbours(context: TaskContext, runs: list[SortedRun]) -> list[SortedRun]:
