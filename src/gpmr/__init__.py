@@ -37,6 +37,7 @@ Building and running a job:
 Folds, which are ready reducers:
     Count, Sum, Mean, Variance, Min, Max         keep a small state for each key
     Collect, Distinct, Top, Sample, Quantiles    choose among a key's values
+    CountDistinct                                counts them, exactly or by a sketch
     Fold                                         is built from your own functions
 
 Errors, which all derive from `Error`, and warnings:
@@ -80,7 +81,7 @@ if TYPE_CHECKING:
     from gpmr.model.folds import Count, Fold, Max, Mean, Min, Sum, Variance
     from gpmr.model.partitions import ranges, round_robin
     from gpmr.model.records import Row
-    from gpmr.model.selections import Collect, Distinct, Quantiles, Sample, Top
+    from gpmr.model.selections import Collect, CountDistinct, Distinct, Quantiles, Sample, Top
     from gpmr.results.report import Report
     from gpmr.results.skipped import SkippedRecord
 
@@ -90,6 +91,7 @@ __all__ = [
     "Collect",
     "CompileError",
     "Count",
+    "CountDistinct",
     "Dataset",
     "DeviceError",
     "Distinct",

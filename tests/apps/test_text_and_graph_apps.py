@@ -1,6 +1,8 @@
 """The apps for text, logs and graphs, and the examples: compiled, and against plain Python."""
 
+import dataclasses
 import math
+import pickle
 import re
 import runpy
 import sys
@@ -15,6 +17,7 @@ from pyarrow import parquet
 
 import gpmr
 from gpmr import apps
+from gpmr.apps import _pagerank
 from gpmr.builds import toolchains
 from tests.helpers.strictness import strictly
 
@@ -123,6 +126,21 @@ def test_pagerank_solves_its_equations_and_later_rounds_compile_nothing(compiled
     found = apps.pagerank(graph, damping=0.5, engine=compiled)
     assert found.nodes == (nodes * 1000).tolist()
     np.testing.assert_allclose(found.ranks, exact, atol=1e-10)
+
+
+def test_pagerank_is_the_same_if_the_nodes_do_not_fit_in_memory(
+    compiled, compiled_device, monkeypatch
+):
+    monkeypatch.setattr(_pagerank, "_MIN_NODES_FOR_CUPY", 0)
+    edges = np.random.default_rng(1).integers(0, [1500, 2000], (6000, 2))
+    graph = gpmr.from_items((f"n{source}", f"n{target}") for source, target in edges.tolist())
+    expected = apps.pagerank(graph, rounds=3, engine=compiled)
+    monkeypatch.delattr(_pagerank, "_rounds_on_arrays")
+    with gpmr.Engine(compiled_device, memory="200kB", device_memory="200kB") as engine:
+        found = pickle.loads(pickle.dumps(apps.pagerank(graph, rounds=3, engine=engine)))
+    assert found.nodes == expected.nodes == sorted({f"n{node}" for node in edges.flat})
+    np.testing.assert_allclose(found.ranks, expected.ranks, rtol=1e-12)
+    assert dataclasses.asdict(found)["nodes"] == found.nodes and not found.converged
 
 
 @pytest.mark.parametrize("options", [{"damping": 85}, {"rounds": 0}, {"tolerance": math.nan}])

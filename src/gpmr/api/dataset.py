@@ -12,15 +12,16 @@ from typing import Any, Literal, overload
 
 from gpmr.api import arguments, graph, hints, running, writing
 from gpmr.api.collecting import Collecting
-from gpmr.api.distinct import Deduplication
 from gpmr.api.engine import Engine
 from gpmr.api.explain import Explanation
 from gpmr.api.exporting import Exporting
 from gpmr.api.folders.methods import Writing
 from gpmr.api.graph import Branch, Step
-from gpmr.api.joining import Join
 from gpmr.api.progress import Progress
-from gpmr.api.sampling import sampled
+from gpmr.api.steps.distinct import Deduplication
+from gpmr.api.steps.joining import Join
+from gpmr.api.steps.sampling import sampled
+from gpmr.api.steps.summaries import Summarising
 from gpmr.devices.memory.block_source import BlockSource
 from gpmr.driver.run import RunOptions, StepResult
 from gpmr.io.fs import paths
@@ -552,8 +553,8 @@ class Pairs(Dataset):
         """Group the pairs by key, and reduce each key's values.
 
         Keys are reduced in ascending order: None, numbers, NaN, dates, timedeltas, str, bytes,
-        tuples, and frozen dataclasses and enums. One thread runs a reducer function for a key, so
-        prefer a fold where a few keys have most of the values.
+        tuples, and frozen dataclasses and enums. One thread runs a reducer function for a key,
+        unless it needs only summaries of the values, such as `len(set(values))`.
 
         Args:
             reducer: A fold such as `gpmr.Sum()`, which gives one pair for each key; a tuple or
@@ -593,7 +594,9 @@ class Pairs(Dataset):
         options = arguments.reduction("reduce()", combine, partition, shards, strategy)
         last = plan.Reduction(arguments.reducer(reducer), sort_values=bool(sort_values), **options)
         inputs = self._step.as_inputs()
-        return Pairs(Step(graph.without_values(inputs) if last.only_counts() else inputs, last))
+        return Pairs(
+            Summarising(graph.without_values(inputs) if last.only_counts() else inputs, last)
+        )
 
     def reduce_chunks(
         self,

@@ -1,6 +1,11 @@
-"""PageRank by power iteration, with one job for each round."""
+"""PageRank by power iteration.
 
-from collections.abc import Iterator
+If the nodes fit in memory they are numbered, and a round is one job that reads the ranks as an
+array on the device. Otherwise the ranks are pairs, and a round joins them with the edges.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -10,6 +15,25 @@ import numpy as np
 import gpmr
 
 _MAX_ROUNDS = 10_000  # ends a run that does not converge
+_BYTES_PER_NODE = 256  # a few times what its look-up table and its arrays take
+_MIN_NODES_FOR_CUPY = 1 << 17  # fewer are copied in less time than CuPy takes for its calls
+
+Round = tuple[float, Any]
+"""The sum of a round's absolute changes, and the ranks after it as an array or a job."""
+
+
+class _ListWhenRead:
+    """A field that may be given a `gpmr.Result`, and gives the list of its keys."""
+
+    def __get__(self, ranking: Any, owner: type | None = None) -> Any:
+        if ranking is None:
+            return self
+        if isinstance(nodes := vars(ranking)["nodes"], gpmr.Result):
+            nodes = vars(ranking)["nodes"] = [node for node, _ in nodes]
+        return nodes
+
+    def __set__(self, ranking: Any, nodes: list[Any] | gpmr.Result) -> None:
+        vars(ranking)["nodes"] = nodes
 
 
 @dataclass(frozen=True)
@@ -17,7 +41,7 @@ class Ranking:
     """The answer of `pagerank`.
 
     Attributes:
-        nodes: The ids that occur in the edges, sorted.
+        nodes: A list of the ids that occur in the edges, sorted. It is made when it is first read.
         ranks: A NumPy array with the rank of each of `nodes`. The ranks sum to 1.
         rounds: The number of rounds that were taken.
         converged: Whether the last round changed the ranks by less than the tolerance in all.
@@ -28,6 +52,12 @@ class Ranking:
     rounds: int
     converged: bool
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"nodes": self.nodes}
+
+
+Ranking.nodes = _ListWhenRead()  # type: ignore[assignment]
+
 
 def ends(edge: Any) -> Iterator[tuple[Any, int]]:
     """Yield both ends of an edge, with values that add up to each node's out-degree."""
@@ -37,15 +67,90 @@ def ends(edge: Any) -> Iterator[tuple[Any, int]]:
     yield edge[1], 0
 
 
-def numbered(numbers: dict[Any, int], edge: Any) -> tuple[int, int]:
-    """Replace an edge's ids by their positions among the nodes."""
-    return numbers[edge[0]], numbers[edge[1]]
+def numbered(numbers: Mapping[Any, int], edge: Any) -> tuple[int, int]:
+    """Map an edge to the positions of its target and its source among the nodes."""
+    return numbers[edge[1]], numbers[edge[0]]
 
 
 def vote(shares: Any, link: tuple[int, int]) -> tuple[int, float]:
     """Send a link's target its share of the source's rank."""
-    source, target = link
+    target, source = link
     return target, shares[source]
+
+
+def _converter(result: gpmr.Result) -> Callable[[gpmr.Result], tuple[Any, Any]]:
+    """Return the method that makes arrays of results like this one, where they lie."""
+    if _ran_on_gpu(result) and len(result) >= _MIN_NODES_FOR_CUPY:
+        with suppress(gpmr.DeviceError):  # a cluster's GPUs may all be on other machines
+            result.to_cupy()
+            return gpmr.Result.to_cupy
+    return gpmr.Result.to_numpy
+
+
+def _ran_on_gpu(result: gpmr.Result) -> bool:
+    return any(name.startswith("cuda") for name in result.report.devices)
+
+
+def _fits(nodes: gpmr.Result, engine: gpmr.Engine | None) -> bool:
+    """Return whether the engine's budgets have room for arrays of these nodes."""
+    with nullcontext(engine) if engine else gpmr.Engine() as own:
+        budget = (_ran_on_gpu(nodes) and own.device_memory) or own.memory
+        return _BYTES_PER_NODE * len(nodes) <= min(budget, own.memory)
+
+
+def _rounds_on_arrays(
+    edges: gpmr.Dataset, nodes: gpmr.Result, damping: float, engine: gpmr.Engine | None
+) -> Iterator[Round]:
+    numbers = nodes.scan(gpmr.Count(), lambda before, node: node[0]).map(lambda p: (p[1], p[0]))
+    # With a target's links together, their votes meet in a few slots of the table at a time.
+    links = edges.map(partial(numbered, numbers.run(engine).lookup())).sort().run(engine)
+    arrays = _converter(counts := nodes.map(lambda node: (0, float(node[1]))).run(engine))
+    degrees = arrays(counts)[1]
+    is_dangling = degrees == 0
+    ranks = np.full_like(degrees, 1 / len(nodes))
+    while True:
+        votes = links.map(partial(vote, ranks / (degrees + is_dangling))).reduce(gpmr.Sum())
+        targets, sums = arrays(votes.run(engine))
+        spread = (1 - damping + damping * (ranks * is_dangling).sum()) / len(nodes)
+        following = np.zeros_like(ranks)  # which gives CuPy's array for one of CuPy's
+        following[targets] = damping * sums
+        following += spread
+        change, ranks = float(abs(following - ranks).sum()), following
+        yield change, ranks
+
+
+def share(node: tuple[Any, tuple[int, float, float]]) -> Iterator[tuple[Any, float]]:
+    """Yield what a node gives along each of its links, given its degree, rank and last change."""
+    degree, rank, _ = node[1]
+    if degree:
+        yield node[0], rank / degree
+
+
+def updated(base: float, damping: float, match: Any) -> tuple[Any, tuple[int, float, float]]:
+    """Map a node and the sum of its votes, if it has any, to its degree, new rank and change."""
+    node, ((degree, old, _), votes) = match
+    rank = base + damping * (votes or 0.0)
+    return node, (degree, rank, abs(rank - old))
+
+
+def totals(node: tuple[Any, tuple[int, float, float]]) -> tuple[None, tuple[float, float]]:
+    """Map a node to its rank if it has no links, and to its change."""
+    degree, rank, change = node[1]
+    return None, (0.0 if degree else rank, change)
+
+
+def _rounds_on_pairs(
+    edges: gpmr.Dataset, nodes: gpmr.Result, damping: float, engine: gpmr.Engine | None
+) -> Iterator[Round]:
+    count, links = len(nodes), edges.map(lambda edge: (edge[0], edge[1]))
+    state = nodes.map(lambda node: (node[0], (node[1], 1 / count, 0.0))).run(engine)
+    dangling, _ = state.map(totals).reduce(gpmr.Sum()).run(engine).to_dict()[None]
+    while True:
+        votes = links.join(state.map(share)).map(lambda match: match[1]).reduce(gpmr.Sum())
+        update = partial(updated, (1 - damping + damping * dangling) / count, damping)
+        state = state.join(votes, how="left").map(update).run(engine)
+        dangling, change = state.map(totals).reduce(gpmr.Sum()).run(engine).to_dict()[None]
+        yield change, state.map(lambda node: (0, node[1][1]))
 
 
 def pagerank(
@@ -59,7 +164,7 @@ def pagerank(
     """Compute the PageRank of each node of a graph, starting from equal ranks.
 
     A node without links spreads its rank evenly over all nodes, and an edge that repeats counts
-    each time. The nodes must fit in memory; the edges need not.
+    each time. Neither the edges nor the nodes need fit in memory, but for the array of the ranks.
 
     Args:
         edges: Rows or tuples that start with a source and a target. Ids may be any keys but
@@ -85,23 +190,17 @@ def pagerank(
     """
     _check_arguments(damping, rounds, tolerance)
     edges = edges.cache()
-    out_links = edges.map(ends).reduce(gpmr.Sum()).run(engine).to_dict()
-    if not out_links:
+    nodes = edges.map(ends).reduce(gpmr.Sum()).run(engine)
+    if not len(nodes):
         raise gpmr.InputError("there are no edges")
-    numbers = {node: number for number, node in enumerate(out_links)}
-    links = edges.map(partial(numbered, numbers)).run(engine)
-    degrees = np.array(list(out_links.values()))
-    ranks = np.full(len(degrees), 1 / len(degrees))
-    for done in range(1, (rounds or _MAX_ROUNDS) + 1):  # noqa: B007
-        votes = links.map(partial(vote, ranks / np.maximum(degrees, 1))).reduce(gpmr.Sum())
-        targets, sums = votes.run(engine).to_numpy()
-        updated = np.full_like(ranks, (1 - damping + damping * ranks[degrees == 0].sum()))
-        updated /= len(ranks)
-        updated[targets] += damping * sums
-        converged, ranks = bool(abs(updated - ranks).sum() < tolerance), updated
-        if converged and rounds is None:
+    iterate = _rounds_on_arrays if _fits(nodes, engine) else _rounds_on_pairs
+    for done, (change, ranks) in enumerate(iterate(edges, nodes, damping, engine), 1):  # noqa: B007
+        if done == (rounds or _MAX_ROUNDS) or (change < tolerance and rounds is None):
             break
-    return Ranking(list(out_links), ranks, done, converged)
+    if isinstance(ranks, gpmr.Pairs):
+        ranks = ranks.run(engine).to_numpy()[1]
+    ranks = ranks if isinstance(ranks, np.ndarray) else ranks.get()
+    return Ranking(nodes, ranks, done, change < tolerance)  # type: ignore[arg-type]
 
 
 def highest_first(ranking: Ranking) -> list[tuple[Any, float]]:

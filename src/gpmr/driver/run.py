@@ -5,8 +5,8 @@ from __future__ import annotations
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -107,6 +107,18 @@ class StepStats:
     operations: tuple[int, int] | None
     """A scan's work and span, in fold operations."""
 
+    def add(self, later: StepStats) -> None:
+        """Add the figures of a step that does more of this one's work, but not its records."""
+        later.metrics.records = later.metrics.pairs = 0
+        self.metrics.add(later.metrics)
+        self.devices |= later.devices
+        self.shuffled_bytes += later.shuffled_bytes
+        for name, seconds in later.stages.items():
+            self.stages[name] = self.stages.get(name, 0) + seconds
+        self.parallel += later.parallel
+        self.work += later.work
+        self.span += later.span
+
 
 class NeedsOrder(Exception):
     """The signal that a sum depends on the order of its values, which the run has not kept."""
@@ -124,6 +136,7 @@ class Run(ABC):
         """Whether records may be mapped in another order than the plain loop's."""
         self.has_reordered = False
         self._depth = 0
+        self._warns = True
         self._finished: list[tuple[StepStats, Trace]] = []
 
     @property
@@ -147,6 +160,52 @@ class Run(ABC):
             yield
         finally:
             self._depth -= 1
+
+    @contextmanager
+    def as_one_step(self, inputs: list[MapInput], last: StepEnd) -> Iterator[None]:
+        """Report the steps within the block as the one that they stand for. The first maps."""
+        with self._quietly() as finished:
+            yield
+        (stats, trace), *later = finished
+        for more, events in later:
+            stats.add(more)
+            trace.add(events)
+        trace.title = _title(inputs, last)
+        self._finished.append((stats, trace))
+        _warn_of_hand_backs(stats.metrics)
+
+    @contextmanager
+    def on_trial(self) -> Iterator[None]:
+        """Run steps that must compile and may skip nothing. If one fails, none is reported."""
+        options = self.options
+        self.options = replace(options, strict=True, skips=False)
+        try:
+            with self._quietly() as finished:
+                yield
+        finally:
+            self.options = options
+        self._finished += finished
+
+    @contextmanager
+    def unreported(self) -> Iterator[None]:
+        """Run steps that only look at the input, and so show no progress and count for nothing."""
+        options = self.options
+        self.options = replace(options, watch=lambda *_: nullcontext(lambda done: None))
+        try:
+            with self._quietly(), self.feeding():
+                yield
+        finally:
+            self.options = options
+
+    @contextmanager
+    def _quietly(self) -> Iterator[list[tuple[StepStats, Trace]]]:
+        """Gather the figures of the steps within the block in a list of their own."""
+        outer = self._finished, self._warns
+        self._finished, self._warns = [], False
+        try:
+            yield self._finished
+        finally:
+            self._finished, self._warns = outer
 
     def step(self, inputs: list[MapInput], last: StepEnd) -> Any:
         """Run a step, and return an object whose `source` has its pairs.
@@ -184,7 +243,8 @@ class Run(ABC):
         self.trace.hand_backs, self.trace.title = stats.metrics.reasons, _title(inputs, last)
         self.trace.to_cores = stats.metrics.to_cores
         self._finished.append((stats, self.trace.cut()))
-        _warn_of_hand_backs(stats.metrics)
+        if self._warns:
+            _warn_of_hand_backs(stats.metrics)
         return result
 
     def conclude(self, last: Any, commit: Callable[[StepResult], object] | None = None) -> Outcome:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from gpmr.model import sketches
 from gpmr.model.data import keys
 from gpmr.model.data.stand_ins import for_order
 from gpmr.model.errors import UsageError
@@ -80,6 +81,65 @@ class Distinct(Selection):
         return picked(ordered, _distinct_positions(ordered))
 
 
+class CountDistinct(Selection):
+    """A fold that gives the number of different values other than None, compared as keys are.
+
+    Args:
+        error: If given, the number is estimated by a HyperLogLog sketch, whose size for each key is
+            fixed: about `1 / error**2` registers. This is the relative standard error, from 0.001
+            to 0.5, so about 19 in 20 estimates are within twice as much. An estimate depends only
+            on the set of values, and is the same on every device and in every run.
+
+    Raises:
+        UsageError: `error` is not a number in that range.
+
+    Example:
+        >>> pairs = gpmr.from_items([("a", 3), ("a", 1), ("a", 3)]).map(lambda pair: pair)
+        >>> pairs.reduce((gpmr.CountDistinct(), gpmr.CountDistinct(error=0.01))).run().to_dict()
+        {'a': (2, 2)}
+    """
+
+    _needs_sorting = _thins = True
+    _bits: int | None = None
+    """A sketch has 2 to this power registers."""
+
+    def __new__(cls, *, error: float | None = None) -> CountDistinct:
+        return super().__new__(cls if error is None else _Sketch)
+
+    def __init__(self, *, error: float | None = None) -> None:
+        if error is None:
+            return
+        if not isinstance(error, numbers.Real) or not 0.001 <= float(error) <= 0.5:
+            raise UsageError(f"CountDistinct() takes an error from 0.001 to 0.5, not {error!r}")
+        self._error, self._bits = float(error), sketches.bits_for(error)
+
+    def _of(self, values: Sequence[Any], ordered: Sequence[Any]) -> Any:
+        return sum(1 for _ in _distinct_positions(ordered))
+
+    def _thinned(self, ordered: Sequence[Any]) -> Any:
+        return picked(ordered, _distinct_positions(ordered))
+
+
+class _Sketch(CountDistinct):
+    """A `CountDistinct` with an error. Of the values, it keeps one for each register in use."""
+
+    _needs_sorting = False
+    _bits: int
+    _error: float
+
+    def _of(self, values: Sequence[Any], ordered: Sequence[Any]) -> Any:
+        used = total = 0
+        for rank, _ in _registers(values, self._bits).values():
+            used, total = used + 1, total + sketches.terms(rank)[1]
+        return sketches.estimate((used, total), self._bits)
+
+    def _thinned(self, ordered: Sequence[Any]) -> Any:
+        return picked(ordered, [at for _, at in _registers(ordered, self._bits).values()])
+
+    def __repr__(self) -> str:
+        return f"CountDistinct(error={self._error})"
+
+
 class Top(Selection):
     """A fold that gives a list of the largest values other than None, largest first.
 
@@ -138,6 +198,22 @@ class _TopByKey(Top):
 
     def __repr__(self) -> str:
         return f"Top({self._n}, key={getattr(self._functions[0], '__name__', '...')})"
+
+
+class Bottom(Selection):
+    """A fold that gives a list of the `n` least values other than None, least first."""
+
+    _needs_sorting = _thins = True
+
+    def __init__(self, n: int) -> None:
+        self._n = n
+
+    def _of(self, values: Sequence[Any], ordered: Sequence[Any]) -> Any:
+        first = _count_nones(ordered)
+        return picked(ordered, range(first, min(first + self._n, len(ordered))))
+
+    def __repr__(self) -> str:
+        return f"Bottom({self._n})"
 
 
 class Sample(Selection):
@@ -224,6 +300,17 @@ def _distinct_positions(ordered: Sequence[Any]) -> Iterator[int]:
     for position in range(first, len(ordered)):
         if position == first or not same_key(ordered[position - 1], ordered[position]):
             yield position
+
+
+def _registers(values: Sequence[Any], bits: int) -> dict[int, tuple[int, int]]:
+    """Return the greatest rank in each of a sketch's registers, and the position of its value."""
+    registers: dict[int, tuple[int, int]] = {}
+    for position, value in enumerate(values):
+        if value is not None:
+            register, rank = sketches.placed(value, bits)
+            if register not in registers or registers[register][0] < rank:
+                registers[register] = rank, position
+    return registers
 
 
 def _best_positions(values: Sequence[Any], n: int, key: Callable[[Any], Any]) -> list[int]:

@@ -9,7 +9,7 @@ from typing import Any, Self
 from gpmr.api import arguments, running
 from gpmr.api.engine import Engine
 from gpmr.api.graph import Demand, Step
-from gpmr.api.joining import WriteStep
+from gpmr.api.steps.joining import WriteStep
 from gpmr.driver.run import Outcome, Run, StepResult
 from gpmr.io.folders import transaction
 from gpmr.io.fs import paths

@@ -51,7 +51,7 @@ class MemoryBudget:
     direct: int = 0
     """On a GPU, the size of a chunk that goes there straight from its file."""
     shared: int = 0
-    """On the CPU, the most pairs that its lanes index together, which may be more than one sorts."""
+    """On the CPU, the most pairs that its lanes index together, which is more than one sorts."""
 
     @property
     def broadcast(self) -> int:

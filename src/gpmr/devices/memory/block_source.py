@@ -214,13 +214,15 @@ class LazyValues(Sequence[Any]):
 
 @dataclass
 class HugeGroup(_InMemoryChunk):
-    """One key with its `LazyValues`, which only CPython can reduce."""
+    """One key with its `LazyValues` for CPython, and perhaps as `groups` for compiled code."""
 
     group: tuple[Any, ...]
+    groups: Groups | None = None
+    layout: GroupRows | None = None
     size = 1
 
     def packed(self) -> tuple[Any, int]:
-        return self.group, 1
+        return self.groups or self.group, 1
 
     def records(self, positions: Iterable[int] | None = None) -> Iterator[tuple[int, Any]]:
         return enumerate([self.group])

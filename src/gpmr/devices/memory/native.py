@@ -183,6 +183,14 @@ class NativeSpace(MemorySpace, ABC):
         self.run("LongestGroup", len(starts) - 1, starts, out := self.zeros(1, np.int64))
         return self.last(out)
 
+    def long_groups(self, starts: Any, size: int) -> tuple[Any, Any]:
+        """Return the groups that have at least `size` values, and their sizes, on the host."""
+        marks = self.empty(count := len(starts) - 1, np.uint8)
+        self.run("MarkLongGroups", count, starts, size, marks)
+        rows = self.find_byte(marks, count)[:-1]
+        firsts, ends = (self.to_host(self.pick(starts[at:], rows)) for at in (0, 1))
+        return self.to_host(rows), ends - firsts
+
     def pieces(self, starts: Any, size: int) -> tuple[Any, Any, Any]:
         firsts, count = self.sums("CountPieces", len(starts) - 1, starts, size)
         owners, cuts = self.empty(count + 1, np.int64), self.empty(count + 1, np.int64)

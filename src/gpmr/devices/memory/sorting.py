@@ -149,12 +149,16 @@ def _keys(space: MemorySpace, column: Column, found: _Sorted, places: Any) -> Co
 
 def _sorted(space: MemorySpace, column: Column, *, wants_order: bool) -> _Sorted:
     if column.count < 2 or not _varies(column):
-        return _Sorted(None, lambda: space.to_device(np.unique([0, column.count])))
+        return _all_equal(space, column.count)
     if not isinstance(space, NativeSpace):
         return _in_python(column.to_keys())
     is_number = len(column.types) == 1 and column.types[0] in _NUMBERS
     found = _by_number(space, column, wants_order) if is_number and column.stride == 1 else None
     return found or _by_code(space, column)
+
+
+def _all_equal(space: MemorySpace, count: int) -> _Sorted:
+    return _Sorted(None, lambda: space.to_device(np.array([0, count][: 1 + (count > 0)])))
 
 
 def _in_python(cells: list[Any]) -> _Sorted:
@@ -169,6 +173,8 @@ def _by_number(space: NativeSpace, column: Column, wants_order: bool) -> _Sorted
     """Sort keys of one number, or return None if their range and index need over 64 bits."""
     count, is_float = column.count, column.types[0] == types.FLOAT
     least, greatest = space.ranks(column.data, is_float=is_float)
+    if least == greatest:
+        return _all_equal(space, count)
     index_bits = (count - 1).bit_length() if wants_order else 0
     if (bits := (greatest - least).bit_length() + index_bits) > 64:
         return None
@@ -211,7 +217,7 @@ def _by_code(space: NativeSpace, column: Column) -> _Sorted:
         elif space.last(depths):
             found, heads = space.empty(total, np.int64), space.empty(total, np.uint8)
         else:
-            return _Sorted(None, lambda: space.to_device(np.array([0, total])))
+            return _all_equal(space, total)
         index_bits = (count - 1).bit_length()
         code_bits = 64 - index_bits - (tie_count - 1).bit_length()
         digits = (array := space.empty(count, np.uint64)), True, index_bits

@@ -136,6 +136,17 @@ struct LongestGroup {
 };
 KERNEL(LongestGroup)
 
+struct MarkLongGroups {
+  const i64* starts;
+  i64 size;
+  u8* out;
+
+  FN void operator()(GridStride items) const {
+    for (i64 i : items) out[i] = starts[i + 1] - starts[i] >= size;
+  }
+};
+KERNEL(MarkLongGroups)
+
 struct CountPieces {
   const i64* starts;
   i64 size;

@@ -15,6 +15,7 @@ from gpmr.devices.emit.two_pass import EmittedBatch
 from gpmr.devices.memory import sorting
 from gpmr.devices.memory.block_source import GroupChunk, HugeGroup, PairChunk
 from gpmr.devices.memory.host import MemorySpace, moved
+from gpmr.devices.memory.native import NativeSpace
 from gpmr.devices.python import interpreter
 from gpmr.devices.python.interpreter import LoopOutput
 from gpmr.devices.table.fold_loop import count_reasons
@@ -97,7 +98,9 @@ class UdfRunner:
         return self._context.space.concat(parts or [blocks.nothing(0)])
 
     def run_huge_group(self, group: HugeGroup) -> Iterator[LoopOutput]:
-        """Run on a group in this process, which can read its values as it goes, if that is safe."""
+        """Run on a group: compiled if it has a layout, or else in this process if that is safe."""
+        if group.layout and isinstance(space := self._context.space, NativeSpace):
+            return self.run_compiled(group.layout, upload(space, group, group.layout))
         is_safe = not self._context.python.needs_worker(self._python_udf)
         return self.run_in_process(group) if is_safe else self.run_in_workers([group])
 

@@ -83,7 +83,7 @@ class _IndexedSide:
             """Whether no value is so long that its copies could outgrow a piece of the result."""
 
     def spans(self, rows: Any, starts: Any) -> tuple[Any, Any]:
-        """Return the first value and the number of values of some keys, given all keys' `starts`."""
+        """Return the first value and the number of values of some keys, given all `starts`."""
         if starts is None:
             return rows, self._space.xp.ones_like(rows)
         firsts = self._space.pick(starts, rows)

@@ -9,8 +9,7 @@ from functools import partial
 from typing import Any
 
 from gpmr.devices.memory import sorting
-from gpmr.devices.memory.block_source import GroupChunk, HugeGroup, LazyValues, PairChunk
-from gpmr.devices.memory.host import HOST
+from gpmr.devices.memory.block_source import GroupChunk, PairChunk
 from gpmr.devices.python.interpreter import LoopOutput
 from gpmr.model import types
 from gpmr.model.data import blocks
@@ -23,6 +22,7 @@ from gpmr.model.selections import Selection
 from gpmr.tasks.base.context import TaskContext
 from gpmr.tasks.base.udf_runner import UdfRunner
 from gpmr.tasks.reduce import folds
+from gpmr.tasks.reduce.long_groups import GroupRunner
 from gpmr.tasks.reduce.partitioner import Partitioner
 from gpmr.tasks.shuffle.runs import KeyRange, RunPart
 from gpmr.tasks.shuffle.sort import GroupReducer, IdentityReducer, Shuffle, Sink
@@ -73,14 +73,14 @@ class FunctionReducer(GroupReducer):
         self._both_orders = bool(fold and fold._needs_sorting and not self._sorts_values)
         self._values_to_keys = UdfRunner(context, Udf(_value_as_key, label="sorting the values"))
         if fold:
-            self._reducer = folds.runner_of(
-                context, selected_by_order if self._both_orders else selected, fold
-            )
+            function = selected_by_order if self._both_orders else selected
+            make = partial(folds.runner_of, function=function, fold=fold)
         else:
             assert callable(reducer)
-            self._reducer = UdfRunner(
-                context, Udf(reducer, skips=context.options.skips, traced=bool(partitioner))
-            )
+            own = Udf(reducer, skips=context.options.skips, traced=bool(partitioner))
+            make = partial(UdfRunner, udf=own)
+        self._reducer = GroupRunner(context, make, reads_keys=fold is None)
+        self.streams_huge = not (self._sorts_values or self._both_orders)
         combine: Mapper | None = reduction.combine
         if self._thins and isinstance(fold, Selection):
             combine = partial(_thinned, fold)
@@ -115,21 +115,22 @@ class FunctionReducer(GroupReducer):
             groups = replace(groups, ordered=sorting.group(space, self._by_value(block)).values)
         del block
         groups = groups.slice(*keys.within(space, groups.keys))
-        chunk = GroupChunk(space, 0, groups, reads_keys=self._fold is None)
-        self._deliver(groups.keys, self._reducer(chunk), sink)
+        self._deliver(groups.keys, self._reducer(groups), sink)
 
     def finish_huge(self, key: Any, parts: list[RunPart], sink: Sink) -> None:
-        """Run in CPython, which can read the values as it goes. One GPU thread is no faster."""
         stored = [part.block for part in parts]
         orders = [stored] * (not self._sorts_values)
         if self._sorts_values or self._both_orders:
             orders.append(self._huge_by_value(stored))
-        with self.space.activate():
-            lists = [LazyValues(self.space, [block.values for block in order]) for order in orders]
-        outputs = self._reducer.run_huge_group(HugeGroup(HOST, 0, (key, *lists)))
-        self.context.for_each(
-            [outputs], lambda _: self._deliver(blocks.of_keys([key]), outputs, sink)
-        )
+
+        def reduce(_: None) -> None:
+            columns = [[block.values for block in order] for order in orders]
+            self._deliver(blocks.of_keys([key]), self._reducer.huge(key, columns), sink)
+
+        if self.streams_huge:
+            reduce(None)
+        else:
+            self.context.for_each([None], reduce)
 
     def _deliver(self, keys: Column, outputs: Iterator[LoopOutput], sink: Sink) -> None:
         """Pass on a function's pairs with their shards, or a fold's results under `keys`."""

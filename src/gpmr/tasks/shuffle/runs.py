@@ -98,7 +98,7 @@ class KeyRange:
 
 
 class KeySample:
-    """Sampled keys, each of which stands for some bytes of pairs, and the cuts that they suggest."""
+    """Sampled keys, each of which stands for some bytes of pairs, and the cuts that they give."""
 
     def __init__(self, space: MemorySpace, samples: list[Column], sizes: Any) -> None:
         keys = space.concat(samples)
@@ -118,7 +118,7 @@ class KeySample:
         return found
 
     def edges(self, size: int) -> list[tuple[int, bool]]:
-        """Return cuts wherever a range has about `size` bytes, and around keys with a quarter of it.
+        """Return cuts wherever a range has about `size` bytes, and around keys with a quarter.
 
         Each is a row of `distinct`, and whether it lies after that key.
         """

@@ -44,6 +44,8 @@ class GroupReducer(ABC):
     """Whether it has a `shrink`."""
     combines = False
     """Whether it shrinks by a combiner, which is worth running even just before the reducer."""
+    streams_huge = False
+    """Whether its `finish_huge` takes one thread and little memory, as `finish` does."""
 
     def __init__(self, context: TaskContext) -> None:
         self.context = context
@@ -68,7 +70,7 @@ class GroupReducer(ABC):
     def finish_huge(self, key: Any, parts: list[RunPart], sink: Sink) -> None:
         """Reduce one key whose values cannot be sorted at once. Each part fits in memory.
 
-        Unlike `finish`, it is called between phases, and so may run phases of its own.
+        Unless it `streams_huge`, it is called between phases, and so may run phases of its own.
         """
 
 
@@ -318,7 +320,7 @@ def _merge(
 def _reduce_ranges(
     context: TaskContext, reducer: GroupReducer, ranges: list[KeyRange], sink: Sink
 ) -> None:
-    """Load and reduce each range: ordinary ones in parallel, and a huge key on its own."""
+    """Load and reduce each range: in parallel, but for the huge keys that need the whole device."""
     space = context.space
 
     def load(keys: KeyRange) -> RunPart:
@@ -346,9 +348,14 @@ def _reduce_ranges(
                 if r[0] < r[1]
             ]
 
-    for is_huge, alike in groupby(ranges, lambda keys: keys.is_huge):
-        if not is_huge:
-            context.for_each(list(alike), lambda keys: reducer.finish(load(keys), keys, sink))
-        for keys in alike if is_huge else ():
-            assert keys.high is not None
+    def reduce(keys: KeyRange) -> None:
+        if keys.is_huge and keys.high:
             reducer.finish_huge(keys.high.key, trimmed_parts(keys), sink)
+        else:
+            reducer.finish(load(keys), keys, sink)
+
+    for is_alone, alike in groupby(ranges, lambda keys: keys.is_huge and not reducer.streams_huge):
+        if not is_alone:
+            context.for_each(list(alike), reduce)
+        for keys in alike if is_alone else ():
+            reduce(keys)

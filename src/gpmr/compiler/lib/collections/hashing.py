@@ -11,9 +11,11 @@ from collections.abc import Callable
 
 from gpmr.compiler.core import type_impls
 from gpmr.compiler.core.emitter import Emitter, Label
+from gpmr.compiler.core.registry import overload
 from gpmr.compiler.core.values import INTEGERS, TEXTS, Unsupported, Value, is_wide, underlying
 from gpmr.compiler.ops import iteration, unsigned, wide_integers
 from gpmr.model import types
+from gpmr.model.data.hash_of_value import hash_of_value
 from gpmr.model.outcomes.stops import Stop
 from gpmr.model.stored.decimals import DECIMAL
 from gpmr.model.stored.wide_ints import UNSIGNED, WIDE
@@ -27,6 +29,11 @@ def of_key(e: Emitter, key: Value) -> str:
     """Emit the hash of a key, and return the name of the variable that holds it."""
     e.headers.add("runtime/dict.h")
     return e.variable("u64", f"final_hash({_unmixed_hash(e, e.materialize(key))})")
+
+
+@overload(hash_of_value)
+def _hash_of_value(e: Emitter, key: Value, /) -> Value:
+    return e.compute(INT, f"(i64)({of_key(e, key)} >> 1)")
 
 
 def require_comparable(e: Emitter, held: Type, key: Type) -> None:
