@@ -59,10 +59,15 @@ class Ranking:
 Ranking.nodes = _ListWhenRead()  # type: ignore[assignment]
 
 
-def ends(edge: Any) -> Iterator[tuple[Any, int]]:
-    """Yield both ends of an edge, with values that add up to each node's out-degree."""
+def link(edge: Any) -> tuple[Any, Any]:
+    """Map an edge to its source and its target."""
     if edge[0] is None or edge[1] is None:
         raise ValueError("an edge needs a source and a target")
+    return edge[0], edge[1]
+
+
+def ends(edge: tuple[Any, Any]) -> Iterator[tuple[Any, int]]:
+    """Yield both ends of an edge, with values that add up to each node's out-degree."""
     yield edge[0], 1
     yield edge[1], 0
 
@@ -72,9 +77,9 @@ def numbered(numbers: Mapping[Any, int], edge: Any) -> tuple[int, int]:
     return numbers[edge[1]], numbers[edge[0]]
 
 
-def vote(shares: Any, link: tuple[int, int]) -> tuple[int, float]:
+def vote(shares: Any, edge: tuple[int, int]) -> tuple[int, float]:
     """Send a link's target its share of the source's rank."""
-    target, source = link
+    target, source = edge
     return target, shares[source]
 
 
@@ -99,18 +104,18 @@ def _fits(nodes: gpmr.Result, engine: gpmr.Engine | None) -> bool:
 
 
 def _rounds_on_arrays(
-    edges: gpmr.Dataset, nodes: gpmr.Result, damping: float, engine: gpmr.Engine | None
+    links: gpmr.Result, nodes: gpmr.Result, damping: float, engine: gpmr.Engine | None
 ) -> Iterator[Round]:
     numbers = nodes.scan(gpmr.Count(), lambda before, node: node[0]).map(lambda p: (p[1], p[0]))
-    # With a target's links together, their votes meet in a few slots of the table at a time.
-    links = edges.map(partial(numbered, numbers.run(engine).lookup())).sort().run(engine)
+    # With the links in the order of their targets, each chunk's votes are summed without a sort.
+    links = links.map(partial(numbered, numbers.run(engine).lookup())).sort().run(engine)
     arrays = _converter(counts := nodes.map(lambda node: (0, float(node[1]))).run(engine))
     degrees = arrays(counts)[1]
     is_dangling = degrees == 0
     ranks = np.full_like(degrees, 1 / len(nodes))
     while True:
-        votes = links.map(partial(vote, ranks / (degrees + is_dangling))).reduce(gpmr.Sum())
-        targets, sums = arrays(votes.run(engine))
+        votes = links.map(partial(vote, ranks / (degrees + is_dangling)))
+        targets, sums = arrays(votes.reduce(gpmr.Sum(), strategy="partial").run(engine))
         spread = (1 - damping + damping * (ranks * is_dangling).sum()) / len(nodes)
         following = np.zeros_like(ranks)  # which gives CuPy's array for one of CuPy's
         following[targets] = damping * sums
@@ -140,9 +145,9 @@ def totals(node: tuple[Any, tuple[int, float, float]]) -> tuple[None, tuple[floa
 
 
 def _rounds_on_pairs(
-    edges: gpmr.Dataset, nodes: gpmr.Result, damping: float, engine: gpmr.Engine | None
+    links: gpmr.Result, nodes: gpmr.Result, damping: float, engine: gpmr.Engine | None
 ) -> Iterator[Round]:
-    count, links = len(nodes), edges.map(lambda edge: (edge[0], edge[1]))
+    count = len(nodes)
     state = nodes.map(lambda node: (node[0], (node[1], 1 / count, 0.0))).run(engine)
     dangling, _ = state.map(totals).reduce(gpmr.Sum()).run(engine).to_dict()[None]
     while True:
@@ -189,12 +194,14 @@ def pagerank(
         (['a', 'b', 'c'], [0.49, 0.46, 0.05])
     """
     _check_arguments(damping, rounds, tolerance)
-    edges = edges.cache()
-    nodes = edges.map(ends).reduce(gpmr.Sum()).run(engine)
+    links = edges.map(link).run(engine)
+    nodes = links.map(ends).reduce(gpmr.Sum()).run(engine)
     if not len(nodes):
         raise gpmr.InputError("there are no edges")
     iterate = _rounds_on_arrays if _fits(nodes, engine) else _rounds_on_pairs
-    for done, (change, ranks) in enumerate(iterate(edges, nodes, damping, engine), 1):  # noqa: B007
+    series = iterate(links, nodes, damping, engine)
+    del links  # so that a numbered copy of them can take their place
+    for done, (change, ranks) in enumerate(series, 1):  # noqa: B007
         if done == (rounds or _MAX_ROUNDS) or (change < tolerance and rounds is None):
             break
     if isinstance(ranks, gpmr.Pairs):

@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import ctypes
+import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -17,6 +21,7 @@ from gpmr.devices.memory import copying, machine
 from gpmr.devices.memory.host import MemorySpace
 from gpmr.devices.memory.native import LIBRARY, NativeSpace
 from gpmr.model import sources
+from gpmr.model.data.blocks import Column
 from gpmr.model.errors import DeviceError
 from gpmr.model.sources import Bytes
 
@@ -24,6 +29,8 @@ NO_COMPILER = (
     "no C++ compiler was found; install g++ or clang++ "
     "(`apt install g++`, `dnf install gcc-c++`, `xcode-select --install`) or set CXX"
 )
+_ROW_KERNELS = '#include "cpu/rows.h"'
+_MARGIN = 1.05  # for a guess at an array's length
 _INDEX_DIVISOR = 24  # of `memory`; with their index and copies, pairs take up to 6 times their size
 _MAX_SHARED_BYTES = 8 << 30  # an index numbers its rows in 32 bits
 _MIN_SHARED_ITEMS = 1 << 15  # for one core; fewer do not repay waking it
@@ -42,6 +49,30 @@ class CpuSpace(NativeSpace):
         super().__init__()
         self._compiler = compiler
         self._cores = cores
+        self._local = threading.local()
+        self._shares: dict[int, float] = {}
+        """For each byte that has been searched for, its share of the latest data."""
+
+    @contextmanager
+    def activate(self) -> Iterator[None]:
+        """Also keep the thread's `workspace` for the block, since fresh pages are slow to touch."""
+        is_outermost = not hasattr(self._local, "workspace")
+        if is_outermost:
+            self._local.workspace = np.empty(0, np.uint8)
+        try:
+            with super().activate():
+                yield
+        finally:
+            if is_outermost:
+                del self._local.workspace
+
+    def workspace(self, *sizes: int) -> list[Any]:
+        if not hasattr(self._local, "workspace"):
+            return super().workspace(*sizes)
+        ends = list(accumulate((size + -size % 64 for size in sizes), initial=0))
+        if len(self._local.workspace) < ends[-1]:
+            self._local.workspace = np.empty(ends[-1] + ends[-1] // 4, np.uint8)
+        return [self._local.workspace[start:stop] for start, stop in pairwise(ends)]
 
     def _build(self, source: str) -> Any:
         path = toolchains.build_for_cpu(source, self._compiler)
@@ -65,6 +96,35 @@ class CpuSpace(NativeSpace):
             ),
             range(parts),
         )
+
+    # Each call that releases the interpreter lock must wait for it again, which on many cores takes
+    # longer than most kernels do. So the next two take one call where a GPU takes three.
+
+    def find_byte(self, data: Any, size: int, byte: int = 1) -> Any:
+        if not (self.runs_in_order and size):
+            return super().find_byte(data, size, byte)
+        guess = size * self._shares.get(byte, 1 / 64)
+        found = self._filled("FindBytes", size, guess, np.int64, data, byte)
+        self._shares[byte] = len(found) / size
+        return found
+
+    def _take(self, column: Column, order: Any) -> Column:
+        if not (self.runs_in_order and len(order)) or column.offsets is None:
+            return super()._take(column, order)
+        count, offsets = len(order), self.empty(len(order) + 1, np.int64)
+        tags = None if column.tags is None else self.empty(count, np.uint32)
+        guess = len(column.data) * count / column.count
+        data = self._filled("GatherRows", count, guess, np.uint64, column, order, offsets, tags)
+        return replace(column, count=count, data=data, offsets=offsets, base=0, tags=tags)
+
+    def _filled(self, name: str, count: int, guess: float, dtype: Any, *arguments: Any) -> Any:
+        """Return the array that a kernel of kernels/cpu/rows.h fills, given about its length."""
+        needed, module = np.array([int(_MARGIN * guess) + 64]), self.load(_ROW_KERNELS)
+        while True:
+            out = self.empty(int(needed[0]), dtype)
+            self.run(name, count, *arguments, out, len(out), needed, module=module)
+            if needed[0] <= len(out):
+                return out[: needed[0]]
 
     def address(self, array: Any) -> int:
         return int(array.__array_interface__["data"][0])

@@ -21,6 +21,9 @@ from gpmr.model.types import NONE
 
 ROWS_PER_BATCH = 1 << 14
 """How many rows become Python objects at a time."""
+# Stored pairs need no buffer to be read into, and a core maps a usual chunk of them in less time
+# than its Python takes under the interpreter lock.
+_SPLIT_FACTOR = 4
 
 
 @dataclass
@@ -273,7 +276,9 @@ class BlockSource(sources.Source):
     def splits(self, sizing: sources.Sizing) -> tuple[Iterator[Split], int | None]:
         total = sum(map(len, self._blocks))
         each = sum(block.nbytes for block in self._blocks) // max(1, total) + 1
-        return self._cut(sizing.rows or sizing.for_resident_input().units(total, each, 1)), total
+        preferred = max(sizing.preferred, min(_SPLIT_FACTOR * sizing.preferred, sizing.largest // 4))
+        larger = replace(sizing, preferred=preferred).for_resident_input()
+        return self._cut(sizing.rows or larger.units(total, each, 1)), total
 
     def _cut(self, step: int) -> Iterator[Split]:
         first = self._first

@@ -68,6 +68,10 @@ class NativeSpace(MemorySpace, ABC):
     def shared(self, size: int) -> Bytes:
         """Allocate zeroed host memory that a running kernel can also read and write."""
 
+    def workspace(self, *sizes: int) -> list[Any]:
+        """Return buffers of some sizes in bytes, which this thread's next call may return again."""
+        return [self.empty(size, np.uint8) for size in sizes]
+
     def has_loaded(self, source: str) -> bool:
         """Return whether `load` would return at once."""
         return source in self._loaded
@@ -169,14 +173,17 @@ class NativeSpace(MemorySpace, ABC):
         self.run("TakeRows", len(order), 0, (array, 0, 1, 0), (out, 0, 1, 0), order, 0)
         return out
 
-    def ranks(self, words: Any, *, is_float: bool) -> tuple[int, int]:
-        """Return the least and greatest of some numbers, as unsigned words that sort as they do."""
-        self.run("RankRange", len(words), words, is_float, out := self.zeros(2, np.uint64))
-        complement, greatest = self.to_host(out).tolist()
-        return 2**64 - 1 - complement, greatest
+    def ranks(self, words: Any, *, is_float: bool) -> tuple[int, int, bool]:
+        """Return the least and the greatest rank of some numbers, and whether they are in order.
+
+        A rank is an unsigned word that sorts as its number does.
+        """
+        self.run("RankRange", len(words), words, is_float, out := self.zeros(3, np.uint64))
+        complement, greatest, descends = self.to_host(out).tolist()
+        return 2**64 - 1 - complement, greatest, not descends
 
     def extent(self, words: Any) -> tuple[int, int]:
-        least, greatest = self.ranks(words, is_float=False)
+        least, greatest, _ = self.ranks(words, is_float=False)
         return least - 2**63, greatest - 2**63
 
     def longest(self, starts: Any) -> int:

@@ -1,7 +1,8 @@
 """A stable sort for every type of key, built on CuPy's or NumPy's sort of plain integers.
 
-Keys that are one number of a narrow enough range are sorted in one call. Any others are encoded,
-and sorted in rounds. A tie is a set of rows whose keys are equal so far. For every row that is
+Keys that are one number of a narrow enough range are sorted in one call, or not at all if they are
+in order. Any others are encoded. A core has one kernel for those, and a GPU
+sorts them in rounds. A tie is a set of rows whose keys are equal so far. For every row that is
 still tied with a different key, a round packs into one integer the number of its tie, the next bits
 in which that tie's keys differ, and the row's own index. So a shared prefix costs nothing, and
 neither do repeats of a key.
@@ -42,11 +43,14 @@ class _Sorted:
     """Returns the offset of each distinct key in that order, followed by the number of rows."""
     keys_at: Callable[[Any], Column] | None = None
     """If set, returns the sorted keys at some places, or all for None, without using `order`."""
+    firsts: Any = None
+    """If set, the first row of each distinct key, which `order` is then not needed for."""
 
 
 def sort(space: MemorySpace, block: Block) -> Block:
     """Return a block's pairs in key order, with equal keys in their input order."""
-    found = _sorted(space, block.keys, wants_order=_varies(block.values))
+    needs_order = _varies(block.values) or not _is_number(block.keys)
+    found = _sorted(space, block.keys, wants_order=needs_order)
     return Block(_keys(space, block.keys, found, None), _reordered(space, block.values, found))
 
 
@@ -54,7 +58,10 @@ def group(space: MemorySpace, block: Block) -> Groups:
     """Sort a block and group its pairs by key. A group's key is the first of its equals."""
     found = _sorted(space, block.keys, wants_order=_varies(block.values))
     starts = found.starts()
-    distinct = _keys(space, block.keys, found, starts[:-1])
+    if found.firsts is None:
+        distinct = _keys(space, block.keys, found, starts[:-1])
+    else:
+        distinct = space.take(block.keys, found.firsts)
     return Groups(distinct, starts, _reordered(space, block.values, found))
 
 
@@ -134,6 +141,11 @@ def _varies(column: Column) -> bool:
     return not column.is_constant or column.tags is not None
 
 
+def _is_number(column: Column) -> bool:
+    """Return whether each key is one word that sorts as a number."""
+    return len(column.types) == 1 and column.types[0] in _NUMBERS and column.stride == 1
+
+
 def _reordered(space: MemorySpace, column: Column, found: _Sorted) -> Column:
     return column if found.order is None else space.take(column, found.order)
 
@@ -152,9 +164,11 @@ def _sorted(space: MemorySpace, column: Column, *, wants_order: bool) -> _Sorted
         return _all_equal(space, column.count)
     if not isinstance(space, NativeSpace):
         return _in_python(column.to_keys())
-    is_number = len(column.types) == 1 and column.types[0] in _NUMBERS
-    found = _by_number(space, column, wants_order) if is_number and column.stride == 1 else None
-    return found or _by_code(space, column)
+    found = _by_number(space, column, wants_order) if _is_number(column) else None
+    is_on_a_core = space.runs_in_order and column.count < 2**31
+    return found or (
+        _on_a_core(space, column, wants_order) if is_on_a_core else _by_code(space, column)
+    )
 
 
 def _all_equal(space: MemorySpace, count: int) -> _Sorted:
@@ -172,9 +186,16 @@ def _in_python(cells: list[Any]) -> _Sorted:
 def _by_number(space: NativeSpace, column: Column, wants_order: bool) -> _Sorted | None:
     """Sort keys of one number, or return None if their range and index need over 64 bits."""
     count, is_float = column.count, column.types[0] == types.FLOAT
-    least, greatest = space.ranks(column.data, is_float=is_float)
+    least, greatest, is_in_order = space.ranks(column.data, is_float=is_float)
     if least == greatest:
         return _all_equal(space, count)
+
+    def heads() -> Any:
+        space.run("MarkHeads", count, column.data, is_float, marks := space.empty(count, np.uint8))
+        return space.find_byte(marks, count)
+
+    if is_in_order:
+        return _Sorted(None, heads)
     index_bits = (count - 1).bit_length() if wants_order else 0
     if (bits := (greatest - least).bit_length() + index_bits) > 64:
         return None
@@ -195,6 +216,23 @@ def _by_number(space: NativeSpace, column: Column, wants_order: bool) -> _Sorted
     found = space.empty(count, np.int64) if wants_order else None
     space.run("ReadDigits", count * wants_order, digits, found, None)
     return _Sorted(found, starts, keys_at)
+
+
+def _on_a_core(space: NativeSpace, column: Column, wants_order: bool) -> _Sorted:
+    """Group and sort any keys with the one kernel of kernels/cpu/grouping.h."""
+    count, kernels = column.count, KeyKernels(space, column, "cpu/grouping.h", stand_alone=True)
+    order = space.empty(count, np.int64) if wants_order else None
+    starts, firsts = space.empty(count + 1, np.int64), space.empty(count, np.int64)
+    sizes = 8 * (count + 1), 4 * count, 4 * count, 32 * count
+    outcome = np.array([len(column.data) + count, 0])
+    while not outcome[1]:
+        words, *work = space.workspace(8 * int(outcome[0]), *sizes)
+        arguments = words, int(outcome[0]), *work, order, starts, firsts, outcome
+        kernels.run("GroupKeys", count, *arguments, count=1)
+    groups = int(outcome[1])
+    if groups == 1:
+        return _all_equal(space, count)
+    return _Sorted(order, lambda: starts[: groups + 1], firsts=firsts[:groups])
 
 
 def _by_code(space: NativeSpace, column: Column) -> _Sorted:
@@ -233,11 +271,10 @@ def codes_of(
     space: NativeSpace, column: Column, *, stand_alone: bool = False, shared: bool = False
 ) -> Column:
     """Return the keys' encodings, which may be shorter if they are to meet no other column's."""
-    one_type = stand_alone and len(column.types) == 1 and _has_short_code(column.types[0])
-    kernels = KeyKernels(space, column, one_type=one_type, shared=shared)
+    kernels = KeyKernels(space, column, stand_alone=stand_alone, shared=shared)
     offsets, stride = None, rows.width(column.types[0])
     words = column.count * stride
-    if not one_type or rows.has_heap(column.types[0]):
+    if not kernels.one_type or rows.has_heap(column.types[0]):
         (offsets, words), stride = kernels.code_offsets(), 0
     codes = Column((), column.count, space.empty(words, np.uint64), stride, offsets)
     kernels.run("WriteCodes", codes)
@@ -268,11 +305,13 @@ class KeyKernels:
         column: Column,
         header: str = "",
         *,
-        one_type: bool = False,
+        stand_alone: bool = False,
         shared: bool = False,
     ) -> None:
         self._space, self._count, self._shared = space, column.count, shared
-        self._keys = column, space.constant(_token_table(column.types)), one_type
+        self.one_type = stand_alone and len(column.types) == 1 and _has_short_code(column.types[0])
+        """Whether the encodings are the shorter ones, which may meet no other column's."""
+        self._keys = column, space.constant(_token_table(column.types)), self.one_type
         own = sorted(_headers(column.types))
         source = "".join(f'#include "{name}"\n' for name in [*own, header or "shuffle/sorting.h"])
         self._module = space.load(source) if own or header else None

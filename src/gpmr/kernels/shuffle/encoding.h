@@ -149,7 +149,10 @@ struct Keys {
       u64 left;
     } loops[DEEPEST_LONG_TUPLE];
     int depth = -1;
-    for (const u32* token = tokens + tokens[rows.tag(row)]; *token != END; ++token) {
+    const u32* token = tokens + tokens[rows.tag(row)];
+    if (PREFETCH_ROWS && *token == INT && token[1] == END && !one_type)
+      return put_int(*field, put);  // for which a CPU's compiler then knows where each byte goes
+    for (; *token != END; ++token) {
       if (*token >= LITERAL) {
         if (!one_type) put(*token - LITERAL);
       } else if (*token == STR || *token == BYTES || *token == ODD) {

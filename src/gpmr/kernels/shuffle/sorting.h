@@ -32,23 +32,39 @@ struct Numbers {
   u64 is_float;
 };
 
-// Finds the keys' range: the complement of the least rank, and the greatest rank.
+// Finds the complement of the keys' least rank, the greatest, and whether they ever descend.
 struct RankRange {
   Numbers keys;
   u64* out;
 
   FN void operator()(GridStride items) const {
-    u64 low = ~0ULL, high = 0;
+    u64 low = ~0ULL, high = 0, descends = 0;
     for (i64 i : items) {
       u64 rank = rank_of(keys.words[i], keys.is_float);
       low = rank < low ? rank : low;
       high = rank > high ? rank : high;
+      if (!descends) descends = i && rank < rank_of(keys.words[i - 1], keys.is_float);
     }
+    fetch_max(out + 2, descends);
     fetch_max(out, ~low);
     fetch_max(out + 1, high);
   }
 };
 KERNEL(RankRange)
+
+// Marks the first of each key among numbers that are in order.
+struct MarkHeads {
+  Numbers keys;
+  u8* out;
+
+  FN void operator()(GridStride items) const {
+    for (i64 i : items) {
+      u64 rank = rank_of(keys.words[i], keys.is_float);
+      out[i] = i == 0 || rank != rank_of(keys.words[i - 1], keys.is_float);
+    }
+  }
+};
+KERNEL(MarkHeads)
 
 struct NumbersToDigits {
   Numbers keys;

@@ -22,7 +22,7 @@ from gpmr.tasks.shuffle.runs import KeyRange, KeySample, RunPart
 
 _HEADER = "cpu/partition.h"
 # A range should fit a cache, but costs a millisecond or two under the interpreter lock.
-_MIN_RANGE_BYTES, _MAX_RANGE_BYTES = 1 << 20, 8 << 20
+_MIN_RANGE_BYTES, _MAX_RANGE_BYTES = 1 << 20, 16 << 20
 _MAX_RANGES = 1024  # a block that is dealt to more would miss the cache for each pair
 _RANGES_PER_CORE, _SAMPLES_PER_RANGE = 4, 32
 _BATCH = 8  # as in the header
