@@ -88,18 +88,20 @@ def test_two_workers_share_the_work(corpus):
         check(corpus, engine)
 
 
-def test_a_chain_takes_few_rounds_in_any_order(compiled):
+@pytest.mark.parametrize("memory", [None, "64kB"])  # in which the parents are too many to look up
+def test_a_chain_takes_few_rounds_in_any_order(compiled_device, memory):
     chain = np.random.default_rng(1).permutation(1000).tolist()
     members = [(at, node) for at in range(999) for node in chain[at : at + 2]]
     jobs = []
 
     def run(job):
         jobs.append(job)
-        return job.run(compiled, strict=True)
+        return job.run(engine, strict=True)
 
-    found = components(gpmr.from_items(members).map(lambda pair: pair), run)
+    with gpmr.Engine(compiled_device, memory=memory) as engine:
+        found = components(gpmr.from_items(members).map(lambda pair: pair), run, engine)
     assert list(found) == [(node, 0) for node in range(1, 1000)]
-    assert len(jobs) < 30
+    assert len(jobs) < 60
 
 
 def test_short_texts_match_only_those_with_the_same_words():

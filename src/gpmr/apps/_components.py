@@ -1,14 +1,16 @@
 """Connected components, by the large and small stars of Kiveris et al. (2014).
 
-Every step is a fold or a join, so neither the edges nor one node's neighbours need fit in memory,
-and a long chain takes few rounds. An edge is a pair of two integers, the greater first. A node's
-parent is the least of its lesser neighbours.
+An edge is a pair of two integers, the greater first. A node's parent is the least of its lesser
+neighbours. The edges look their parents up on the device, or are joined with them if those are too
+many. So nothing need fit in memory, and a long chain takes few rounds.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import gpmr
+from gpmr.apps._budgets import fits
 
 Edge = tuple[int, int]
 
@@ -53,18 +55,40 @@ def key_of(pair: tuple[Edge, int]) -> Edge:
     return pair[0]
 
 
-def components(members: gpmr.Pairs, run: Callable[[gpmr.Pairs], gpmr.Result]) -> gpmr.Result:
-    """Merge the groups that share a member, given as `(group, member)`, in jobs that `run` runs.
+def looked_up(table: Mapping[int, int], pair: Edge) -> Iterator[tuple[int, Edge]]:
+    """Yield what a join of a pair with a table gives."""
+    key, value = pair
+    if (found := table.get(key)) is not None:
+        yield key, (value, found)
 
-    The result has each member that is not the least of its component, in order, with that least.
+
+def looked_up_or_none(table: Mapping[int, int], pair: Edge) -> tuple[int, tuple[int, int | None]]:
+    """Return what a left join of a pair with a table gives."""
+    key, value = pair
+    return key, (value, table.get(key))
+
+
+def components(
+    members: gpmr.Pairs, run: Callable[[gpmr.Pairs], gpmr.Result], engine: gpmr.Engine | None
+) -> gpmr.Result:
+    """Merge the groups that share a member, given as `(group, member)`.
+
+    `run` runs each job on `engine`. The result has each member that is not the least of its
+    component, in order, with that least.
     """
-    # Few groups are shared, which the join can know only if they are a result.
-    least = run(_folded(members, (gpmr.Min(), gpmr.Count())).map(shared))
-    edges = run(_each_once(members.join(least).map(link)))
+
+    def matches(pairs: gpmr.Pairs, table: gpmr.Pairs, *, or_none: bool = False) -> gpmr.Pairs:
+        """Join pairs with a table whose keys differ, in any order."""
+        if len(result := run(table)) and fits(result, engine):
+            return pairs.map(partial(looked_up_or_none if or_none else looked_up, result.lookup()))
+        return pairs.join(result, how="left" if or_none else "inner")
+
+    least = _folded(members, (gpmr.Min(), gpmr.Count())).map(shared)
+    edges = run(_each_once(matches(members, least).map(link)))
     while len(edges):
         parents = _folded(edges, gpmr.Min())
-        lifted = run(edges.map(swapped).join(parents, how="left").map(large_star))
-        edges = run(_each_once(lifted.join(_folded(lifted, gpmr.Min())).map(small_star)))
+        lifted = run(matches(edges.map(swapped), parents, or_none=True).map(large_star))
+        edges = run(_each_once(matches(lifted, _folded(lifted, gpmr.Min())).map(small_star)))
         if not (lifted.report.counters or edges.report.counters):
             break
     return edges

@@ -145,7 +145,7 @@ def dedup(
 
     signatures = documents.transform(partial(signature, minhash, *getters))
     signed = run(_numbered(signatures), progress=progress)
-    firsts = components(signed.map(memberships), run)
+    firsts = components(signed.map(memberships), run, engine)
     removed: gpmr.Pairs = firsts
     if label is not None:
         labels = signed.map(labelled)

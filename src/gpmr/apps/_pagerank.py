@@ -5,7 +5,7 @@ array on the device. Otherwise the ranks are pairs, and a round joins them with 
 """
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 import gpmr
+from gpmr.apps._budgets import fits, ran_on_gpu
 
 _MAX_ROUNDS = 10_000  # ends a run that does not converge
-_BYTES_PER_NODE = 256  # a few times what its look-up table and its arrays take
 _MIN_NODES_FOR_CUPY = 1 << 17  # fewer are copied in less time than CuPy takes for its calls
 
 Round = tuple[float, Any]
@@ -85,22 +85,11 @@ def vote(shares: Any, edge: tuple[int, int]) -> tuple[int, float]:
 
 def _converter(result: gpmr.Result) -> Callable[[gpmr.Result], tuple[Any, Any]]:
     """Return the method that makes arrays of results like this one, where they lie."""
-    if _ran_on_gpu(result) and len(result) >= _MIN_NODES_FOR_CUPY:
+    if ran_on_gpu(result) and len(result) >= _MIN_NODES_FOR_CUPY:
         with suppress(gpmr.DeviceError):  # a cluster's GPUs may all be on other machines
             result.to_cupy()
             return gpmr.Result.to_cupy
     return gpmr.Result.to_numpy
-
-
-def _ran_on_gpu(result: gpmr.Result) -> bool:
-    return any(name.startswith("cuda") for name in result.report.devices)
-
-
-def _fits(nodes: gpmr.Result, engine: gpmr.Engine | None) -> bool:
-    """Return whether the engine's budgets have room for arrays of these nodes."""
-    with nullcontext(engine) if engine else gpmr.Engine() as own:
-        budget = (_ran_on_gpu(nodes) and own.device_memory) or own.memory
-        return _BYTES_PER_NODE * len(nodes) <= min(budget, own.memory)
 
 
 def _rounds_on_arrays(
@@ -198,7 +187,7 @@ def pagerank(
     nodes = links.map(ends).reduce(gpmr.Sum()).run(engine)
     if not len(nodes):
         raise gpmr.InputError("there are no edges")
-    iterate = _rounds_on_arrays if _fits(nodes, engine) else _rounds_on_pairs
+    iterate = _rounds_on_arrays if fits(nodes, engine) else _rounds_on_pairs
     series = iterate(links, nodes, damping, engine)
     del links  # so that a numbered copy of them can take their place
     for done, (change, ranks) in enumerate(series, 1):  # noqa: B007

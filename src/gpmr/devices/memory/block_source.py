@@ -276,7 +276,9 @@ class BlockSource(sources.Source):
     def splits(self, sizing: sources.Sizing) -> tuple[Iterator[Split], int | None]:
         total = sum(map(len, self._blocks))
         each = sum(block.nbytes for block in self._blocks) // max(1, total) + 1
-        preferred = max(sizing.preferred, min(_SPLIT_FACTOR * sizing.preferred, sizing.largest // 4))
+        preferred = max(
+            sizing.preferred, min(_SPLIT_FACTOR * sizing.preferred, sizing.largest // 4)
+        )
         larger = replace(sizing, preferred=preferred).for_resident_input()
         return self._cut(sizing.rows or larger.units(total, each, 1)), total
 

@@ -37,6 +37,12 @@ class SpillFile:
         self._discarded = False
         self._descriptor: int | None = None
 
+    @property
+    def descriptor(self) -> int:
+        """The file's descriptor, once it has been written to."""
+        assert self._descriptor is not None
+        return self._descriptor
+
     def write(self, pieces: Iterable[NDArray[Any]], dtype: np.dtype[Any], count: int) -> OnDisk:
         """Append the pieces as one array of `count` elements, and return a reference to it."""
         with self._translating_errors():
@@ -60,15 +66,13 @@ class SpillFile:
             zeros.dtype,
             padded_size,
         )
-        assert self._descriptor is not None
-        with self._translating_errors(), open(self._descriptor, "r+b", closefd=False) as stream:
+        with self._translating_errors(), open(self.descriptor, "r+b", closefd=False) as stream:
             return np.asarray(np.memmap(stream, np.uint8, "r+", stored.offset, padded_size))[:size]
 
     def read(self, offset: int, into: Bytes) -> None:
         """Fill the buffer with the file's bytes from `offset`."""
-        assert self._descriptor is not None
         with self._translating_errors():
-            if not fill_from(self._descriptor, offset, into):
+            if not fill_from(self.descriptor, offset, into):
                 raise OSError("the file has become shorter")
 
     def discard(self) -> None:

@@ -33,7 +33,6 @@ from gpmr.tasks.base.block_store import Blocks, Collector
 from gpmr.tasks.base.context import TaskContext
 from gpmr.tasks.base.udf_runner import UdfRunner
 from gpmr.tasks.reduce import folds
-from gpmr.tasks.shuffle.runs import rows_of
 
 _MAX_BINARY_ITEMS = 4096  # a level of up to this length has a fan-in of 2, for the least span
 _WIDE_FAN_IN = 64  # that of a longer level, which saves launches
@@ -176,7 +175,7 @@ class _Level:
     def groups(self, first: int, keys: Callable[[int], Column]) -> GroupChunk:
         """Return the ranges of the task that starts at `first`, with `keys(count)` as keys."""
         space, fan_in, parts = self._space, self.fan_in, self.items
-        values = space.concat([b.values for b in rows_of(parts, first, first + self._task_items)])
+        values = space.concat([b.values for b in _rows_of(parts, first, first + self._task_items)])
         starts = space.xp.minimum(space.xp.arange(0, values.count + fan_in, fan_in), values.count)
         groups = Groups(keys(len(starts) - 1), starts, values)
         position = self._position + first * self.weight
@@ -238,7 +237,7 @@ class TreeScan:
 
         def down(first: int) -> None:
             def prefixes(size: int) -> Column:
-                parts = rows_of(before, first // fan_in, first // fan_in + size)
+                parts = _rows_of(before, first // fan_in, first // fan_in + size)
                 return space.concat([block.values for block in parts])
 
             column = self._column(self._down[states], level.groups(first, prefixes), states)
@@ -281,3 +280,11 @@ class TreeScan:
                 where = partial(Location, index=index)
                 failure = RecordFailure(error, user_traceback(error), reprlib.repr(record), where)
                 raise RecordFailed(culprit, failure) from None
+
+
+def _rows_of(blocks: list[Block], start: int, stop: int) -> Iterator[Block]:
+    """Yield the slices of consecutive blocks that make up the rows from `start` to `stop`."""
+    for block in blocks:
+        if max(start, 0) < min(stop, len(block)):
+            yield block.slice(max(start, 0), min(stop, len(block)))
+        start, stop = start - len(block), stop - len(block)

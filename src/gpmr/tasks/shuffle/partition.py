@@ -18,7 +18,7 @@ from gpmr.devices.memory.native import NativeSpace
 from gpmr.model.data import blocks
 from gpmr.model.data.blocks import Block, Column
 from gpmr.tasks.base.context import TaskContext
-from gpmr.tasks.shuffle.runs import KeyRange, KeySample, RunPart
+from gpmr.tasks.shuffle.runs import KeyRange, KeySample, RunPart, RunSlice
 
 _HEADER = "cpu/partition.h"
 # A range should fit a cache, but costs a millisecond or two under the interpreter lock.
@@ -76,10 +76,10 @@ def partition(context: TaskContext, held: list[RunPart]) -> list[KeyRange]:
     dealt = [_deal(context, parts, cuts, len(edges) + 1) for parts in kinds.values()]
     ranges = []
     for edge, *own in zip([*edges, (0, False)], *dealt, strict=True):
-        spans = [([b], states, 0, len(b)) for states, b in zip(kinds, own, strict=True) if len(b)]
+        slices = [RunSlice.whole(b, states) for states, b in zip(kinds, own, strict=True) if len(b)]
         is_huge = edge[1] and sum(block.nbytes for block in own) > budget.largest
         high = sample.cut(*edge) if is_huge else None
-        ranges += [KeyRange(spans, None, high, is_huge)] if spans else []
+        ranges += [KeyRange(slices, None, high, is_huge)] if slices else []
     return ranges
 
 

@@ -8,21 +8,25 @@ ranges are independent, and their results are in key order.
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
+from itertools import accumulate, groupby, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpmr.devices.memory import sorting
+from gpmr.devices.memory import sorting, stored_blocks
 from gpmr.devices.memory.host import MemorySpace, moved
+from gpmr.devices.memory.stored_blocks import Whereabouts
 from gpmr.model import types
 from gpmr.model.data.blocks import Block, Column
 
 # A block has this many pages for each run, so a range loads at most a quarter more than it keeps.
 _PAGES_PER_RUN = 4
 _MIN_PAGE_ROWS = 8
+# At least so many slices, of at most so many bytes on average, are read by native code.
+_MIN_GATHERED, _MAX_GATHERED_BYTES = 16, 1 << 20
 
 
 class RunPart(NamedTuple):
@@ -30,6 +34,23 @@ class RunPart(NamedTuple):
 
     block: Block
     states: bool
+
+
+class RunSlice(NamedTuple):
+    """The rows from `start` to `stop` of a block in the shuffle, which have not been read."""
+
+    block: Block
+    states: bool
+    start: int
+    stop: int
+    whereabouts: Whereabouts | None = None
+
+    @staticmethod
+    def whole(block: Block, states: bool) -> RunSlice:
+        return RunSlice(block, states, 0, len(block))
+
+    def part(self) -> RunPart:
+        return RunPart(self.block.slice(self.start, self.stop), self.states)
 
 
 class Cut(NamedTuple):
@@ -65,20 +86,30 @@ class SortedRun:
         self.states = states
         self.blocks = [piece.block for piece in pieces]
         self.samples = [piece.samples for piece in pieces]
-        starts = [0, *accumulate(map(len, self.blocks))]
+        self._whereabouts = list(map(Whereabouts.of, self.blocks))
+        self._starts = starts = [0, *accumulate(map(len, self.blocks))]
         self.sample_rows = np.concatenate(
             [*(p.sample_rows + at for p, at in zip(pieces, starts, strict=False)), starts[-1:]]
         )
         """The row of each sample, and then the number of rows."""
         self.row_bytes = sum(block.nbytes for block in self.blocks) / starts[-1]
 
+    def slices(self, start: int, stop: int) -> Iterator[RunSlice]:
+        """Yield the slices of its blocks that make up the rows from `start` to `stop`."""
+        at = bisect_right(self._starts, start) - 1
+        while start < stop:
+            first, end = self._starts[at], min(stop, self._starts[at + 1])
+            rows = start - first, end - first
+            yield RunSlice(self.blocks[at], self.states, *rows, self._whereabouts[at])
+            start, at = end, at + 1
+
 
 @dataclass
 class KeyRange:
     """The pages that may hold the keys between two cuts. A cut that is None sets no limit."""
 
-    spans: list[tuple[list[Block], bool, int, int]]
-    """For each sorted run in input order: its blocks, its `states`, and the start and stop rows."""
+    slices: list[RunSlice]
+    """Those of each sorted run, in input order."""
     low: Cut | None = None
     high: Cut | None = None
     is_huge: bool = False
@@ -86,10 +117,14 @@ class KeyRange:
 
     def parts(self) -> list[RunPart]:
         """Return its pages and let go of them, so their memory is free once they are copied."""
-        spans, self.spans = self.spans, []
-        return [
-            RunPart(b, states) for blocks, states, *rows in spans for b in rows_of(blocks, *rows)
-        ]
+        slices, self.slices = self.slices, []
+        return [rows.part() for rows in slices]
+
+    def gathered(self) -> list[RunPart]:
+        """Do as `parts` does, but read many small neighbouring pages into one block."""
+        slices, self.slices = self.slices, []
+        alike = groupby(slices, lambda s: (s.states, s.whereabouts and s.whereabouts.form))
+        return [part for _, some in alike for part in _gathered(list(some))]
 
     def within(self, space: MemorySpace, keys: Column) -> tuple[int, int]:
         """Return the start and stop of the rows of sorted keys that belong to the range."""
@@ -133,12 +168,15 @@ class KeySample:
         return Cut(self.distinct.slice(row, row + 1).to_keys()[0], after)
 
 
-def rows_of(blocks: list[Block], start: int, stop: int) -> Iterator[Block]:
-    """Yield the slices of consecutive blocks that make up the rows from `start` to `stop`."""
-    for block in blocks:
-        if max(start, 0) < min(stop, len(block)):
-            yield block.slice(max(start, 0), min(stop, len(block)))
-        start, stop = start - len(block), stop - len(block)
+def _gathered(slices: list[RunSlice]) -> list[RunPart]:
+    """Return the parts of slices that have one form: a single part, if that is quicker."""
+    first, rows = slices[0], [(s.start, s.stop) for s in slices]
+    places = [s.whereabouts for s in slices if s.whereabouts]
+    size = sum(stop - start for start, stop in rows) * first.block.nbytes / len(first.block)
+    is_quicker = len(places) >= _MIN_GATHERED and size <= _MAX_GATHERED_BYTES * len(places)
+    if is_quicker and (block := stored_blocks.gather(first.block, places, rows)):
+        return [RunPart(block, first.states)]
+    return [s.part() for s in slices]
 
 
 def cut_into_ranges(
@@ -166,7 +204,7 @@ def cut_into_ranges(
     ranges = []
     for at, (low, high) in enumerate(pairwise(cuts)):
         rows = zip(runs, lows[at].tolist(), highs[at + 1].tolist(), strict=True)
-        spans = [(run.blocks, run.states, start, stop) for run, start, stop in rows if start < stop]
+        slices = [s for run, start, stop in rows for s in run.slices(start, stop)]
         is_huge = bool(high and high.after and weights[edges[at][0]] > largest)
-        ranges += [KeyRange(spans, low, high, is_huge)] if spans else []
+        ranges += [KeyRange(slices, low, high, is_huge)] if slices else []
     return ranges

@@ -26,7 +26,14 @@ from gpmr.model.plan import Strategy
 from gpmr.tasks.base.block_store import Blocks, BlockStore, Collector
 from gpmr.tasks.base.context import TaskContext
 from gpmr.tasks.shuffle import partition
-from gpmr.tasks.shuffle.runs import KeyRange, RunPart, SampledBlock, SortedRun, cut_into_ranges
+from gpmr.tasks.shuffle.runs import (
+    KeyRange,
+    RunPart,
+    RunSlice,
+    SampledBlock,
+    SortedRun,
+    cut_into_ranges,
+)
 
 Sink = Callable[..., object]
 """Takes a block of the result, and perhaps an array of its pairs' shards."""
@@ -279,9 +286,9 @@ def _ranges_of_unsorted(context: TaskContext, parts: list[RunPart]) -> list[KeyR
     if partition.is_worthwhile(context, sum(part.block.nbytes for part in parts)):
         return partition.partition(context, parts)
     parts.sort(key=lambda part: part.states)
-    spans = [([block], states, 0, len(block)) for block, states in parts if len(block)]
+    slices = [RunSlice.whole(*part) for part in parts if len(part.block)]
     parts.clear()
-    return [KeyRange(spans)] if spans else []
+    return [KeyRange(slices)] if slices else []
 
 
 def _merge_neighbours(context: TaskContext, runs: list[SortedRun]) -> list[SortedRun]:
@@ -324,7 +331,7 @@ def _reduce_ranges(
     space = context.space
 
     def load(keys: KeyRange) -> RunPart:
-        by_states = groupby(keys.parts(), lambda part: part.states)
+        by_states = groupby(keys.gathered(), lambda part: part.states)
         parts = [
             RunPart(space.joined([part.block for part in alike]), states)
             for states, alike in by_states
