@@ -10,11 +10,13 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from gpmr.model import counter_sums, moments
+from gpmr.model.data import exact_sums
 from gpmr.model.errors import UsageError
 from gpmr.model.intrinsics import (
     across,
@@ -133,13 +135,27 @@ class Sum(Reducer):
     the last bits of their sum can vary. In `reduce`, `Counter`s are added as by
     `sum(counters, Counter())` in input order. Any other value is an error.
 
+    Args:
+        exact: Whether to add floats without rounding, and round the total once, as `math.fsum`
+            does. The result then has the same bits on any device and in any order. Ints beside
+            floats also count in full. A total of zero is 0.0, and one too large for a float is
+            infinite. It is NaN if a value is, or if there are infinities of both signs. Each float
+            of a key's sum takes 280 bytes. `Counter`s and complex numbers are an error.
+
+    Raises:
+        UsageError: `exact` is not True or False.
+
     Example:
         >>> pairs = gpmr.from_items([("a", (1, 0.5)), ("a", (2, 0.25))]).map(lambda pair: pair)
         >>> pairs.reduce(gpmr.Sum()).run().to_dict()
         {'a': (3, 0.75)}
+        >>> terms = gpmr.from_items([1e100, 1.0, -1e100]).map(lambda x: ("a", x))
+        >>> terms.reduce(gpmr.Sum(exact=True)).run().to_dict()
+        {'a': 1.0}
     """
 
-    _number_is_result = True
+    def __new__(cls, *, exact: bool = False) -> Sum:
+        return super().__new__(ExactSum if _checked_exact(cls, exact) else cls)
 
     def _lift(self, value: Any) -> Any:
         return widened(value)
@@ -150,8 +166,45 @@ class Sum(Reducer):
     def _finish(self, state: Any) -> Any:
         return each(_or_zero, state)
 
+    def _finish_all(self, states: list[Any]) -> list[Any]:
+        are_tuples = set(map(type, states)) == {tuple}
+        if set(map(type, chain(*states) if are_tuples else states)) <= {int, float, np.ndarray}:
+            return states
+        return super()._finish_all(states)
+
     def _for_counters(self) -> Reducer:
         return _SumInOrder()
+
+
+class ExactSum(Sum):
+    """`Sum(exact=True)`. Its state is two trees: the sums of all but floats, and those of floats.
+
+    It is a class of its own because compiled code reads an attribute only at run time.
+    """
+
+    def _start(self) -> Any:
+        return None, None
+
+    def _lift(self, value: Any) -> Any:
+        return _with_value((None, None), value)
+
+    def _add(self, state: Any, value: Any) -> Any:
+        return _with_value(state, value)
+
+    def _merge(self, a: Any, b: Any) -> Any:
+        return b if a is None else _merged_exactly(a, b)
+
+    def _finish(self, state: Any) -> Any:
+        return each(_or_zero, each(_rounded, state[0], state[1]))
+
+    def _finish_all(self, states: list[Any]) -> list[Any]:
+        return _rounded_in_bulk(states) or Reducer._finish_all(self, states)
+
+    def _for_counters(self) -> Reducer:
+        return self
+
+    def __repr__(self) -> str:
+        return "Sum(exact=True)"
 
 
 class _SumInOrder(Reducer):
@@ -177,11 +230,21 @@ class Mean(Reducer):
 
     It takes the same values as `Sum`, and works element by element on tuples and arrays.
 
+    Args:
+        exact: Whether to divide the total that `Sum(exact=True)` gives, so that the mean of floats
+            is `math.fsum(values) / len(values)` on any device and in any order.
+
+    Raises:
+        UsageError: `exact` is not True or False.
+
     Example:
         >>> pairs = gpmr.from_items([("a", 1), ("a", None), ("a", 2)]).map(lambda pair: pair)
         >>> pairs.reduce(gpmr.Mean()).run().to_dict()
         {'a': 1.5}
     """
+
+    def __new__(cls, *, exact: bool = False) -> Mean:
+        return super().__new__(ExactMean if _checked_exact(cls, exact) else cls)
 
     def _start(self) -> Any:
         return None, None
@@ -201,6 +264,33 @@ class Mean(Reducer):
         if all(type(count) is int for _, count in states):  # no tuples, and no key without values
             return [quotient(total, count) for total, count in states]
         return super()._finish_all(states)
+
+
+class ExactMean(Mean):
+    """`Mean(exact=True)`. Its state is that of an `ExactSum`, and the counts."""
+
+    def _start(self) -> Any:
+        return (None, None), None
+
+    def _lift(self, value: Any) -> Any:
+        return _with_value((None, None), value), each(_one, value)
+
+    def _add(self, state: Any, value: Any) -> Any:
+        return _with_value(state[0], value), added(state[1], each(_one, value))
+
+    def _merge(self, a: Any, b: Any) -> Any:
+        return b if a is None else (_merged_exactly(a[0], b[0]), added(a[1], b[1]))
+
+    def _finish(self, state: Any) -> Any:
+        return each(_mean, each(_rounded, state[0][0], state[0][1]), state[1])
+
+    def _finish_all(self, states: list[Any]) -> list[Any]:
+        if totals := _rounded_in_bulk([total for total, _ in states]):
+            return [total / count for total, (_, count) in zip(totals, states, strict=True)]
+        return Reducer._finish_all(self, states)
+
+    def __repr__(self) -> str:
+        return "Mean(exact=True)"
 
 
 class Variance(Reducer):
@@ -438,6 +528,39 @@ def parts_of(reducer: Reducer) -> list[Reducer]:
     if isinstance(reducer, Several):
         return [inner for part in reducer.parts for inner in parts_of(part)]
     return [reducer]
+
+
+def _checked_exact(fold: type, exact: object) -> bool:
+    if not isinstance(exact, bool | np.bool_):
+        raise UsageError(f"{fold.__name__}() takes True or False as `exact`, not {exact!r}")
+    return bool(exact)
+
+
+def _with_value(state: Any, value: Any) -> Any:
+    """Return the state of an `ExactSum` with one more value."""
+    return added(state[0], each(_unless_float, value)), each(_with_if_float, state[1], value)
+
+
+def _merged_exactly(a: Any, b: Any) -> Any:
+    return added(a[0], b[0]), each(exact_sums.merged, a[1], b[1])
+
+
+def _unless_float(number: Any) -> Any:
+    return None if exact_sums.is_float(number) else widened(number)
+
+
+def _with_if_float(total: Any, number: Any) -> Any:
+    return exact_sums.with_float(total, number) if exact_sums.is_float(number) else total
+
+
+def _rounded(rest: Any, floats: Any) -> Any:
+    return rest if floats is None else exact_sums.rounded(floats, rest)
+
+
+def _rounded_in_bulk(states: list[Any]) -> list[float]:
+    """Return the totals of many `ExactSum` states if all have only floats, or else []."""
+    sums = [floats for rest, floats in states if rest is None and getattr(floats, "ndim", 0) == 1]
+    return exact_sums.rounded(np.array(sums)).tolist() if 0 < len(sums) == len(states) else []
 
 
 def _or_zero(total: Any) -> Any:

@@ -20,14 +20,21 @@ from numpy.typing import NDArray
 from gpmr.compiler.core import stored_impl
 from gpmr.compiler.core.emitter import Emitter
 from gpmr.compiler.core.values import NONE, OVERFLOW, Value, flag, tuple_of
+from gpmr.compiler.lib import exact_sums as exact_overloads
 from gpmr.compiler.lib import fold_intrinsics
-from gpmr.compiler.ops import arrays
+from gpmr.compiler.ops import arrays, read_rows
 from gpmr.model import intrinsics, types
+from gpmr.model.data import exact_sums
 from gpmr.model.support.frozen import frozen
 
 Words = NDArray[np.uint64]
 
 _TOP_BIT = np.uint64(1 << 63)
+_MERGES: dict[str, Callable[[Any, Any], Any]] = {
+    "exact": partial(intrinsics.each, exact_sums.merged),
+    "greatest": intrinsics.greatest,
+    "least": intrinsics.least,
+}
 
 
 @frozen
@@ -83,6 +90,24 @@ class FloatSumReader(StateReader):
             return f"from_bits({words}[{self.offset} + {arrays.flat(self.shape, index)}])"
 
         return fold_intrinsics.plain_value(e, arrays.value_of(e, "float64", self.shape, at))
+
+
+@dataclass
+class ExactSumReader(StateReader):
+    """An exact sum of floats, or of float arrays of this shape."""
+
+    offset: int
+    shape: tuple[int, ...]
+
+    def read(self, words: Words) -> list[Any]:
+        shape = (*self.shape, exact_sums.WORDS)
+        return _per_row(
+            words[:, self.offset : self.offset + math.prod(shape)].view(np.int64), shape
+        )
+
+    def load(self, e: Emitter, words: str) -> Value:
+        type_ = types.array_of("int64", (*self.shape, exact_sums.WORDS))
+        return read_rows.read_array(e, type_, f"(u64)({words} + {self.offset})", "")
 
 
 @dataclass
@@ -184,18 +209,16 @@ class UnionReader(StateReader):
     members: list[StateReader]
 
     def read(self, words: Words) -> list[Any]:
-        merge = {"least": intrinsics.least, "greatest": intrinsics.greatest}.get(
-            self.op, intrinsics.added
-        )
+        merge = _MERGES.get(self.op, intrinsics.added)
         return [reduce(merge, row, None) for row in TupleReader(self.members).read(words)]
 
     def load(self, e: Emitter, words: str) -> Value:
-        symbol = {"least": "<", "greatest": ">"}.get(self.op)
-        merge = (
-            partial(fold_intrinsics.extreme, symbol, e)
-            if symbol
-            else partial(fold_intrinsics.added, e)
-        )
+        merges: dict[str, Callable[[Value, Value], Value]] = {
+            "exact": partial(fold_intrinsics.each, e, partial(exact_overloads.merged, e)),
+            "greatest": partial(fold_intrinsics.extreme, ">", e),
+            "least": partial(fold_intrinsics.extreme, "<", e),
+        }
+        merge = merges.get(self.op, partial(fold_intrinsics.added, e))
         return reduce(merge, TupleReader(self.members).load(e, words).parts, NONE)
 
 

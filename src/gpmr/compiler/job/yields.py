@@ -171,25 +171,30 @@ class TableSink(PairSink):
 
     def _write_pair(self, place: SourceLocation, key: Value, value: Value) -> None:
         self._e.place = place
-        state = self.state.lift(self._e, value)
+        e, state = self._e, self.state.lift(self._e, value)
+        sink = e.variable("SlotFinder<State>") if self.state.has_wide else "sink"
+        fold = partial(self._fold, True, sink, state)
         if (dynamic := dynamic_keys.key(key)).is_dynamic:
-            self._fold(
-                True, state, self._dynamic_shape(dynamic), dynamic.fields(self._e, _table_fields)
-            )
+            fold(self._dynamic_shape(dynamic), dynamic.fields(e, _table_fields))
         else:
-            self._specialise(
-                [key], [], lambda done: self._fold_key(True, state, done[0].type, done[0])
-            )
+            self._specialise([key], [], lambda done: fold(*self._known_key(done[0].type, done[0])))
+        if self.state.has_wide:
+            e.emit(f"if ({sink}.slot) {{")
+            self.state.add_wide(e, f"{sink}.slot", value)
+            e.emit(f"sink.fold({sink}.slot, {state});")
+            e.emit("}")
 
     def _write_count(self, name: Value, amount: str) -> None:
-        self._fold_key(False, self.state.lift_count(self._e, amount), COUNTER, name)
+        state = self.state.lift_count(self._e, amount)
+        self._fold(False, "sink", state, *self._known_key(COUNTER, name))
 
-    def _fold_key(self, is_pair: bool, state: str, shape: types.Type, key: Value) -> None:
-        self._fold(is_pair, state, str(self._shape_number(shape)), _table_fields(key) or ["0ULL"])
+    def _known_key(self, shape: types.Type, key: Value) -> tuple[str, list[str]]:
+        """Return C++ for the shape number and the fields of a key without unions."""
+        return str(self._shape_number(shape)), _table_fields(key) or ["0ULL"]
 
-    def _fold(self, is_pair: bool, state: str, shape: str, fields: list[str]) -> None:
-        arguments = [state, shape, *fields]
-        call = f"fold_output<{flag(is_pair)}>(thread, sink, {', '.join(arguments)})"
+    def _fold(self, is_pair: bool, sink: str, state: str, shape: str, fields: list[str]) -> None:
+        arguments = [sink, state, shape, *fields]
+        call = f"fold_output<{flag(is_pair)}>(thread, {', '.join(arguments)})"
         self._e.emit(f"if (!{call}) return TABLE_FULL;")
 
 

@@ -28,6 +28,7 @@ from gpmr.compiler.core.values import (
     underlying,
     without_dtype,
 )
+from gpmr.compiler.lib import exact_sums  # noqa: F401
 from gpmr.compiler.lib.collections import dict_records, thawing
 from gpmr.compiler.lib.objects import instances
 from gpmr.compiler.ops import arithmetic, arrays, comparisons, iteration, ufuncs, unsigned

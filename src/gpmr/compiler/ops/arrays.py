@@ -7,7 +7,7 @@ memory. Only an array that is kept in a variable or emitted in a pair is stored.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
@@ -40,7 +40,7 @@ from gpmr.model import types
 from gpmr.model.outcomes.stops import Stop
 from gpmr.model.support.frozen import frozen
 
-__all__ = ["Index", "Length", "size_of"]
+__all__ = ["Index", "Length", "Lengths", "size_of"]
 
 Bounds = tuple[Value, Value, Value]
 Reads = frozenset[Memory] | None
@@ -48,6 +48,7 @@ Reads = frozenset[Memory] | None
 OUT_OF_RANGE = "an index is out of range"
 _LARGEST_VECTOR = 64
 _VECTOR_BYTES = 32
+_STAGED_BYTES = range(64, 8193)  # a smaller array stays in the cache, and a GPU's stacks are small
 _PYTHON_DTYPES = {"bool": "bool", "int": "int64", "float": "float64"}
 
 
@@ -68,6 +69,8 @@ class LazyArray(LazyIterable):
     """Whether NumPy would make no new elements for it."""
     memory: Memory | None = None
     """Where its elements lie, if it is a view of an array that may be changed."""
+    is_transposed: bool = False
+    """Whether NumPy would have the elements along its first axis adjacent, and not its last."""
 
     def start(self, e: Emitter) -> Pull:
         index = e.variable("i64", "-1")
@@ -100,7 +103,12 @@ class LazyArray(LazyIterable):
     @property
     def is_cheaper_than_stored(self) -> bool:
         """Whether it is also a table, which broadcasting is unlikely to have computed again."""
-        return self.is_worth_fusing and sum(length != 1 for length in self.shape) > 1
+        return self.is_worth_fusing and self.long_axes > 1
+
+    @property
+    def long_axes(self) -> int:
+        """The number of its axes that broadcasting does not stretch."""
+        return sum(length != 1 for length in self.shape)
 
     @property
     def type(self) -> types.Type:
@@ -343,6 +351,24 @@ def broadcast(e: Emitter, arrays: list[LazyArray]) -> tuple[Lengths, Callable[[I
     return tuple(shape), lambda index: [element(array, index) for array in arrays]
 
 
+def staged(e: Emitter, operand: Value, others: Iterable[Value]) -> Value:
+    """Return an operand, copied to the stack if it is a row that meets each row of another.
+
+    Its elements are then computed only once. A GPU also interleaves the stacks of a warp's threads,
+    so one load serves them all, where their records would need one each.
+    """
+    if not is_array(operand):
+        return operand
+    row = view(operand)
+    size = bytes_of(row.dtype, row.shape)
+    is_reused = any(is_array(other) and view(other).long_axes > row.long_axes for other in others)
+    if not (is_reused and isinstance(size, int) and size in _STAGED_BYTES):
+        return operand
+    copy = e.variable(f"Vector<{native_type(row.dtype)}, {size_of(row.shape)}, 16>")
+    _copy(e, row, f"{copy}.at")
+    return static(read_only(row.dtype, row.shape, lambda i: f"{copy}.at[{flat(row.shape, i)}]"))
+
+
 def slice_arguments(e: Emitter, start: Value, stop: Value, step: Value) -> tuple[str, str, str]:
     """Return C++ for a slice's start, stop and step, as kernels/runtime/sequence.h takes them."""
     by = "1LL" if step.kind == "None" else as_int(step)
@@ -352,27 +378,35 @@ def slice_arguments(e: Emitter, start: Value, stop: Value, step: Value) -> tuple
     return first, f"({by} < 0 ? SMALLEST : LARGEST)" if stop.kind == "None" else as_int(stop), by
 
 
+def in_scratch(e: Emitter, array: LazyArray) -> Value:
+    """Compute an array into scratch space, in C order and without gaps."""
+    e.headers.add("runtime/arrays.h")
+    table = 16 * len(array.shape)
+    total = e.variable("i64", f"{table} + {bytes_of(array.dtype, array.shape)}")
+    e.require(f"thread.reserve({total})", Stop.SCRATCH_FULL)
+    axes = e.variable("const u8*", "thread.top()")
+    e.emit(f"thread.keep({total});")
+    for axis, length in enumerate(array.shape):
+        e.emit(f"((i64*){axes})[{2 * axis}] = {length};")
+        step = bytes_of(array.dtype, array.shape[axis + 1 :])
+        e.emit(f"((i64*){axes})[{2 * axis + 1}] = {step};")
+    result = read_rows.read_array(e, array.type, f"(u64){axes} + {table}", axes)
+    _copy(e, array, f"(({native_type(array.dtype)}*)({axes} + {table}))")
+    return result
+
+
 def _store(e: Emitter, array: LazyArray) -> Value:
     """Compute an array that never changes: into registers if it is small, else scratch space."""
+    if not array.fits_registers:
+        return in_scratch(e, array)
     e.headers.add("runtime/arrays.h")
-    cpp, size, type_ = native_type(array.dtype), size_of(array.shape), array.type
-    if array.fits_registers:
-        vector = types.Vector(array.dtype, tuple(map(int, array.shape)))
-        result = Value(vector, e.variable(f"Vector<{cpp}, {size}>"))
-        elements = f"{result.code}.at"
-    else:
-        table = 16 * len(array.shape)
-        total = e.variable("i64", f"{table} + {bytes_of(array.dtype, array.shape)}")
-        e.require(f"thread.reserve({total})", Stop.SCRATCH_FULL)
-        axes = e.variable("const u8*", "thread.top()")
-        e.emit(f"thread.keep({total});")
-        for axis, length in enumerate(array.shape):
-            e.emit(f"((i64*){axes})[{2 * axis}] = {length};")
-            step = bytes_of(array.dtype, array.shape[axis + 1 :])
-            e.emit(f"((i64*){axes})[{2 * axis + 1}] = {step};")
-        result = read_rows.read_array(e, type_, f"(u64){axes} + {table}", axes)
-        elements = f"(({cpp}*)({axes} + {table}))"
+    vector = e.variable(f"Vector<{native_type(array.dtype)}, {size_of(array.shape)}>")
+    _copy(e, array, f"{vector}.at")
+    return Value(types.Vector(array.dtype, tuple(map(int, array.shape))), vector)
+
+
+def _copy(e: Emitter, array: LazyArray, elements: str) -> None:
+    """Emit the loops that write an array's elements to a C++ array, in C order."""
     with loops(e, array.shape) as index:
         element = array.at(index)
         e.emit(f"{elements}[{flat(array.shape, index)}] = {element};")
-    return result

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 from gpmr.model import folds
+from gpmr.model.data import exact_sums
 from gpmr.model.folds import Reducer
 from gpmr.model.outcomes.partial import PartialResult
 
@@ -85,10 +86,18 @@ def _extreme(choose: Callable[[Any], Any], fold: Reducer, numbers: list[Any]) ->
     return best if is_sure else fold._state_of(numbers)
 
 
+def _exact_total(numbers: list[Any]) -> tuple[Any, Any]:
+    return (
+        (sum(numbers), None) if type(numbers[0]) is int else (None, exact_sums.of_floats(numbers))
+    )
+
+
 _STATES: dict[type, _States] = {
     folds.Count: partial(map, len),
     folds.Sum: partial(map, sum),
     folds.Mean: lambda lists: zip(map(sum, lists), map(len, lists), strict=True),
+    folds.ExactSum: partial(map, _exact_total),
+    folds.ExactMean: lambda lists: zip(map(_exact_total, lists), map(len, lists), strict=True),
     folds.Min: partial(map, partial(_extreme, min, folds.Min())),
     folds.Max: partial(map, partial(_extreme, max, folds.Max())),
 }

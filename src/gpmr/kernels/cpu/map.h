@@ -7,7 +7,17 @@
 namespace gpmr {
 
 struct Sink {
-  FN void fold(JobSlot* slot, const Job::State& state) { slot->state.merge(state, Combine()); }
+  using Narrow = Job::Narrow;
+  using State = Job::State;
+
+  FN void fold(JobSlot* slot, const Narrow& state) { slot->state.Narrow::merge(state, Combine()); }
+  FN void add(ExactSum& into, double x) { add_exactly(into, x); }
+  FN Peers peers(JobSlot*) { return {}; }
+
+  template <class Field>
+  FN void add(Field& into, Field own, JobSlot*, Peers) {
+    Combine()(into, own);
+  }
 };
 
 extern "C" int gpmr_map(const Launch* arguments, int words) {

@@ -11,6 +11,8 @@
 #define DATA static const
 // Goes before a loop of constant length, so that its indices become constants.
 #define UNROLLED _Pragma("GCC unroll 128")
+// Goes before a loop that a GPU's compiler would unroll at a loss.
+#define ROLLED
 
 // Defines a kernel's entry point, which runs the items from `first` on. The caller passes its
 // number of argument words, and gets false if the kernel takes another number.

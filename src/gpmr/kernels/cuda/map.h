@@ -7,15 +7,16 @@
 
 namespace gpmr {
 
-extern "C" __global__ void __launch_bounds__(THREADS, 2) gpmr_map(const Launch launch) {
-  __shared__ BlockCache<Job::State> cache;
+extern "C" __global__ void __launch_bounds__(THREADS, MAP_BLOCKS_AT_ONCE)
+    gpmr_map(const Launch launch) {
+  __shared__ BlockCache<Job> cache;
   __shared__ int ends[THREADS];
   cache.clear();
   __syncthreads();
 
   u64 stack[SCRATCH_WORDS];
   ThreadState thread(launch, stack, SCRATCH_WORDS);
-  Sink<Job::State> sink{cache, (JobSlot*)launch.table.slots};
+  Sink<Job> sink{cache, (JobSlot*)launch.table.slots};
   int warp = (blockIdx.x * THREADS + threadIdx.x) / 32;
   RecordFeed<Job::READS_LINES> feed(launch, ends + (threadIdx.x & ~31), warp,
                                     gridDim.x * (THREADS / 32));

@@ -9,6 +9,10 @@
 #define COLD static __device__ __noinline__
 #define DATA static __device__ const
 #define UNROLLED _Pragma("unroll")
+#define ROLLED _Pragma("unroll 1")
+
+// How many blocks of gpmr_map share a multiprocessor's registers.
+#define MAP_BLOCKS_AT_ONCE 2
 
 #define KERNEL(Name)                                                                     \
   extern "C" __global__ void __launch_bounds__(256) gpmr_##Name(const Call<Name> call) { \

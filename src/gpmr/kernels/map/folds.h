@@ -1,6 +1,7 @@
 // The fields from which compiler/job/folds.py builds a job's state. All-zero bytes are each one's
 // starting value, so a cleared table needs no other preparation.
 #pragma once
+#include "floats/exact_sum.h"
 #include "runtime/numbers.h"
 
 namespace gpmr {
@@ -41,6 +42,15 @@ struct Best {
   }
 };
 
+// The threads of a warp that add a vector to the same slot. They total each element among
+// themselves, in `rounds`, and the one that `leads` adds it to the slot.
+struct Peers {
+  u32 links;  // for each round, in six bits, 1 + the warp lane whose total to take, or 0
+  int rounds;
+  bool leads;
+  int place;  // of the slot in the block's cache, or -1
+};
+
 FN IntSum int_sum(i64 value) { return {(u64)value, (u64)(value >> 63)}; }
 
 template <bool Least>
@@ -69,6 +79,7 @@ FN double extreme(double a, double b) {
 struct Combine {
   FN void operator()(Count& into, Count more) const { into.count += more.count; }
   FN void operator()(FloatSum& into, FloatSum more) const { into.sum += more.sum; }
+  FN void operator()(ExactSum& into, const ExactSum& more) const { add_exactly(into, more); }
 
   FN void operator()(IntSum& into, IntSum more) const {
     into.low += more.low;

@@ -1,8 +1,8 @@
 // Runs the compiled function on one record, and logs a fallback record if it stops early.
 //
 // The compiler generates a Job: its State, its `map` function, and flags such as READS_LINES. A
-// device supplies a Sink, whose `fold` adds a state to a slot; map/emit.h has one that writes
-// pairs.
+// device supplies a Sink, whose `fold` adds narrow fields to a slot, and whose `add` adds to a wide
+// one; map/emit.h has a Sink that writes pairs.
 #pragma once
 #include "map/folds.h"
 #include "map/table.h"
@@ -60,11 +60,11 @@ FN bool is_blank(Text line) {
 }
 
 // Folds one pair or counter into the table. Returns false, with no effect, if the table is full.
-template <bool IsPair, class Sink, class State, class... Fields>
-FN bool fold_output(ThreadState& thread, Sink& sink, const State& state, u64 shape,
+template <bool IsPair, class Sink, class Narrow, class... Fields>
+FN bool fold_output(ThreadState& thread, Sink& sink, const Narrow& state, u64 shape,
                     Fields... fields) {
   if (thread.emitted >= 0) {
-    Slot<State>* slot = find_slot<Slot<State>>(thread.launch.table, shape, fields...);
+    auto* slot = find_slot<Slot<typename Sink::State>>(thread.launch.table, shape, fields...);
     if (!slot) return false;
     if (thread.is_dry_run) return true;
     sink.fold(slot, state);
@@ -73,6 +73,19 @@ FN bool fold_output(ThreadState& thread, Sink& sink, const State& state, u64 sha
   ++thread.emitted;
   return true;
 }
+
+// Stands in for the sink of a pair that has wide fields, which the Job itself adds to the slot. The
+// slot stays null if the pair is to be dropped.
+template <class WholeState>
+struct SlotFinder {
+  using State = WholeState;
+  Slot<State>* slot;
+
+  template <class Narrow>
+  FN void fold(Slot<State>* found, const Narrow&) {
+    slot = found;
+  }
+};
 
 // Runs one record, and returns the Stop that ended it.
 //

@@ -33,13 +33,16 @@ KERNEL(MergeSlots)
 
 // Copies the occupied slots to `out`, after a word for their count and one of padding.
 struct GatherSlots {
+  static constexpr int WORDS = sizeof(JobSlot) / 8;
   Table table;
   u64* out;
 
   FN void operator()(GridStride items) const {
     for (i64 i : items) {
       const JobSlot& slot = ((const JobSlot*)table.slots)[i];
-      if (slot.head.second) ((JobSlot*)(out + 2))[fetch_add(out, 1)] = slot;
+      if (!slot.head.second) continue;
+      u64* copy = out + 2 + WORDS * fetch_add(out, 1);
+      for (int word = 0; word < WORDS; ++word) copy[word] = ((const u64*)&slot)[word];
     }
   }
 };

@@ -14,8 +14,8 @@
 
 namespace gpmr {
 
-template <class T, int Size>
-struct Vector {
+template <class T, int Size, int Alignment = alignof(T)>
+struct alignas(Alignment) Vector {
   T at[Size];
 };
 
