@@ -3,20 +3,47 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from gpmr.compiler.core.emitter import Emitter
 from gpmr.compiler.core.values import NONE, Unsupported, Value, integer, misfit, native_type, static
-from gpmr.compiler.ops import array_indexing, arrays, ufuncs
-from gpmr.compiler.ops.arrays import Index, LazyArray, Length
+from gpmr.compiler.ops import array_blocks, array_indexing, array_sums, arrays, ufuncs
+from gpmr.compiler.ops.arrays import Index, LazyArray, Lengths
 
 Along = Callable[[Emitter, LazyArray], str]
 """A function that emits a loop over a whole array, and returns C++ for the result."""
 
 _ADDED_IN_TURN = 8  # NumPy adds fewer floats than this from left to right
-_VECTORS = 2  # more are hardly faster on a CPU, and take too many of a GPU's registers
+
+
+class _Axes(NamedTuple):
+    """The axes from `first` up to `last` that a reduction takes, and the lengths that it `kept`."""
+
+    first: int
+    last: int
+    kept: Lengths
+
+    def left_of(self, array: LazyArray) -> Lengths:
+        """Return the shape of the result."""
+        return *array.shape[: self.first], *self.kept, *array.shape[self.last :]
+
+
+def _axes(e: Emitter, array: LazyArray, axis: Value, keepdims: Value | None) -> _Axes:
+    """Return the one axis of a reduction, or all if `axis` is None."""
+    count = len(array.shape)
+    if axis.kind != "None" and (axis.kind != "int" or axis.const is None):
+        raise Unsupported("an `axis` that is not written as a number")
+    if keepdims and keepdims.const is None:
+        raise Unsupported("a `keepdims` that is not written as True or False")
+    if axis.const is not None and not -count <= axis.const < count:
+        e.hand_back("an array has no such axis")
+    first = 0 if axis.const is None else axis.const % count
+    last = count if axis.const is None else first + 1
+    return _Axes(first, last, (1,) * (last - first) if keepdims and keepdims.const else ())
 
 
 def _reduce(
@@ -28,16 +55,7 @@ def _reduce(
     keepdims: Value | None = None,
 ) -> Value:
     """Return the lazy array that applies `along` over one axis, or over all if `axis` is None."""
-    count = len(array.shape)
-    if axis.kind != "None" and (axis.kind != "int" or axis.const is None):
-        raise Unsupported("an `axis` that is not written as a number")
-    if keepdims and keepdims.const is None:
-        raise Unsupported("a `keepdims` that is not written as True or False")
-    if axis.const is not None and not -count <= axis.const < count:
-        e.hand_back("an array has no such axis")
-    first = 0 if axis.const is None else axis.const % count
-    last = count if axis.const is None else first + 1
-    kept = (1,) * (last - first) if keepdims and keepdims.const else ()
+    first, last, kept = axes = _axes(e, array, axis, keepdims)
 
     def at(index: Index) -> str:
         before, after = index[:first], index[first + len(kept) :]
@@ -46,7 +64,7 @@ def _reduce(
         )
         return f"({native_type(dtype)})({along(e, part)})"
 
-    return arrays.value_of(e, dtype, (*array.shape[:first], *kept, *array.shape[last:]), at)
+    return arrays.value_of(e, dtype, axes.left_of(array), at)
 
 
 def _accumulated(symbol: str, start: int, e: Emitter, array: LazyArray) -> str:
@@ -62,13 +80,39 @@ def _accumulated(symbol: str, start: int, e: Emitter, array: LazyArray) -> str:
     return total
 
 
+def _sum(e: Emitter, array: LazyArray, axis: Value, keepdims: Value | None = None) -> Value:
+    """Return the lazy array of the sums along an axis, in the array's own type."""
+    first, last, kept = axes = _axes(e, array, axis, keepdims)
+    if array.dtype[0] != "f" or last - first != 1:
+        return _reduce(e, array, axis, array.dtype, partial(_accumulated, "+", 0), keepdims)
+    e.inexact = (
+        True  # NumPy's order follows the arrays' places in memory, and a product's is BLAS's
+    )
+    if len(array.shape) == 2:
+        table = array if first else array_blocks.flipped(array)
+        if sum_at := array_sums.of_rows(e, table):
+            row = slice(1, 2) if kept and not first else slice(1)
+            return arrays.value_of(e, array.dtype, axes.left_of(array), lambda i: sum_at(i[row]))
+    inner = array.shape[:first] if array.is_transposed else array.shape[last:]
+    along = array_sums.pairwise if arrays.size_of(inner) == 1 else array_sums.in_turn
+    return _reduce(e, array, axis, array.dtype, along, keepdims)
+
+
+def _worst(symbol: str, dtype: str) -> str:
+    """Return C++ for the number that no other loses to, in a search for the least or greatest."""
+    if dtype[0] == "f":
+        return f"{'' if symbol == '<' else '-'}from_bits(0x7ffULL << 52)"
+    limits = np.iinfo(dtype)
+    return f"{(limits.max if symbol == '<' else limits.min) % 2**64}ULL"
+
+
 def _best(symbol: str, gives_index: bool, e: Emitter, array: LazyArray) -> str:
     """Emit a search for the least or greatest element, or its index. The first NaN wins."""
     size, cpp = arrays.size_of(array.shape), native_type(array.dtype)
     e.require(f"{size} > 0 && {size} < 1LL << 31", "an array is empty, or too long to search")
     is_float = array.dtype[0] == "f"
-    infinity = f"{'' if symbol == '<' else '-'}from_bits(0x7ffULL << 52)"
-    best, where = e.variable(cpp, infinity if is_float else "0"), e.variable("int", "0")
+    best = e.variable(cpp, _worst(symbol, array.dtype) if is_float else "0")
+    where = e.variable("int", "0")
     with arrays.loops(e, array.shape) as index:
         x, at = e.variable(cpp, array.at(index)), arrays.flat(array.shape, index)
         loses = f"{x} {'>=' if symbol == '<' else '<='} {best}"
@@ -82,8 +126,10 @@ def _total(
 ) -> Value:
     array = arrays.view(a)
     dtype = np.zeros(1, array.dtype).sum().dtype.name
-    along = partial(_accumulated, symbol, int(symbol == "*"))
-    return _reduce(e, ufuncs.cast(e, array, dtype), axis, dtype, along, keepdims)
+    wide = ufuncs.cast(e, array, dtype)
+    if symbol == "+":
+        return _sum(e, wide, axis, keepdims)
+    return _reduce(e, wide, axis, dtype, partial(_accumulated, symbol, 1), keepdims)
 
 
 def _truth(symbol: str, e: Emitter, a: Value, /, axis: Value = NONE) -> Value:
@@ -102,8 +148,8 @@ def _extreme(
     keepdims: Value | None = None,
 ) -> Value:
     array = arrays.view(a)
-    if not gives_index and array.dtype[0] in "iu" and not keepdims and _is_table(array, axis):
-        return _extremes(e, symbol, array, axis.const in (0, -2))
+    if not gives_index and array.dtype != "bool" and not keepdims and _is_table(array, axis):
+        return _extremes(e, symbol, array if axis.const in (1, -1) else array_blocks.flipped(array))
     dtype = "int64" if gives_index else array.dtype
     return _reduce(e, array, axis, dtype, partial(_best, symbol, gives_index), keepdims)
 
@@ -114,47 +160,14 @@ def _is_table(array: LazyArray, axis: Value) -> bool:
     return len(array.shape) == 2 and is_axis and not array.fits_registers
 
 
-def _extremes(e: Emitter, symbol: str, table: LazyArray, of_columns: bool) -> Value:
-    """Return the least or greatest integer of each row or column, finding several in each pass.
-
-    A block of them stays in registers, so an operand that they share is read once for them all, and
-    a CPU can vectorize across it. The last block overlaps the one before it.
-    """
-    cpp, limits = native_type(table.dtype), np.iinfo(table.dtype)
-    count, depth = table.shape[::-1] if of_columns else table.shape
-    lanes = arrays.lanes_for(table.dtype)
-    width = lanes * _VECTORS
-    better, worst = ("lesser", limits.max) if symbol == "<" else ("greater", limits.min)
-    e.require(f"{depth} > 0", "an array is empty")
-    e.want_vectors()
-    vector, start = f"Vector<{cpp}, {lanes}>", f"filled<{cpp}, {lanes}>({worst % 2**64}ULL)"
-    found, first = e.variable(f"Vector<{cpp}, {width}>"), e.variable("i64", str(-width))
-
-    def search(vectors: int, size: int) -> None:
-        bests = list(enumerate(e.variable(vector, start) for _ in range(vectors)))
-        e.emit("LOADS_AHEAD")
-        with arrays.loops(e, (depth,)) as (deep,):
-            for number, best in bests:
-                with arrays.lanes(e, size) as lane:
-                    index = f"({first} + {number * lanes} + {lane})", deep
-                    element = e.variable(cpp, table.at(index[::-1] if of_columns else index))
-                    e.emit(f"{best}.at[{lane}] = {better}({best}.at[{lane}], {element});")
-        for number, best in bests:  # for a plain copy, g++ would keep `best` in memory throughout
-            with arrays.lanes(e, size) as lane:
-                e.emit(f"{found}.at[{number * lanes} + {lane}] = ~{best}.at[{lane}];")
-
-    def at(index: Index) -> str:
-        wanted = e.variable("i64", index[0])
-        e.emit(f"if ({count} < {width}) {{")
-        e.emit(f"{first} = {wanted};")
-        search(1, 1)
-        e.emit(f"}} else if ((u64)({wanted} - {first}) >= {width}) {{")
-        e.emit(f"{first} = lesser<i64>({wanted} / {width} * {width}, {count} - {width});")
-        search(_VECTORS, lanes)
-        e.emit("}")
-        return f"({cpp})~{found}.at[{wanted} - {first}]"
-
-    return arrays.value_of(e, table.dtype, (count,), at)
+def _extremes(e: Emitter, symbol: str, table: LazyArray) -> Value:
+    """Return the least or greatest number of each row. Of zeros, which tie, that is the first."""
+    better = "lesser" if symbol == "<" else "greater"
+    operands = "{1}, {0}" if table.dtype[0] == "f" else "{0}, {1}"
+    e.require(f"{table.shape[1]} > 0", "an array is empty")
+    start, combine = _worst(symbol, table.dtype), f"{better}({operands})".format
+    at = array_blocks.side_by_side(e, table, start, combine)
+    return arrays.value_of(e, table.dtype, table.shape[:1], at)
 
 
 def _floats(e: Emitter, a: Value) -> LazyArray:
@@ -163,12 +176,14 @@ def _floats(e: Emitter, a: Value) -> LazyArray:
 
 
 def _average(e: Emitter, array: LazyArray) -> str:
-    return f"{_accumulated('+', 0, e, array)} / {arrays.size_of(array.shape)}"
+    return f"{arrays.view(_sum(e, array, NONE)).at(())} / {arrays.size_of(array.shape)}"
 
 
 def _mean(e: Emitter, a: Value, /, axis: Value = NONE, *, keepdims: Value | None = None) -> Value:
     array = _floats(e, a)
-    return _reduce(e, array, axis, array.dtype, _average, keepdims)
+    first, last, _ = _axes(e, array, axis, keepdims)
+    count = arrays.number_of(e, arrays.size_of(array.shape[first:last]))
+    return ufuncs.apply(np.divide, e, _sum(e, array, axis, keepdims), count)
 
 
 def _variance(e: Emitter, a: Value, /, axis: Value = NONE) -> Value:
@@ -201,18 +216,19 @@ def _count_nonzero(e: Emitter, a: Value, /, axis: Value = NONE) -> Value:
 
 def product(e: Emitter, a: Value, b: Value, /) -> Value:
     """Translate `a @ b`, for arrays of one or two axes."""
-    left, right = arrays.view(a), arrays.view(b)
+    left, right = (arrays.view(arrays.staged(e, factor, (a, b))) for factor in (a, b))
     if not {len(left.shape), len(right.shape)} <= {1, 2}:
         raise misfit("`@`", a, b)
     inner = arrays.common_length(e, left.shape[-1], right.shape[0], "`@` is given unequal lengths")
     rows, columns = left.shape[:-1], right.shape[1:]
-    shape: tuple[Length, ...] = (*rows, *columns, inner)
+    shape: Lengths = (*rows, *columns, inner)
+    is_transposed = not right.is_transposed if columns else left.is_transposed
     factors = [
         LazyArray(left.dtype, shape, lambda i: left.at((*i[: len(rows)], i[-1]))),
         LazyArray(right.dtype, shape, lambda i: right.at((i[-1], *i[len(rows) : -1]))),
     ]
     terms = arrays.view(ufuncs.apply(np.multiply, e, *map(static, factors)))
-    return _reduce(e, terms, integer(-1), terms.dtype, partial(_accumulated, "+", 0))
+    return _sum(e, replace(terms, is_transposed=is_transposed), integer(-1))
 
 
 def _outer(e: Emitter, a: Value, b: Value, /) -> Value:

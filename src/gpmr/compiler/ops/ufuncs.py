@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -103,7 +104,7 @@ def apply(ufunc: Any, e: Emitter, /, *given: Value) -> Value:
     if len(set(inputs)) > 1 or inputs[0] not in types.DTYPES or not (template or divides):
         raise refusal
     e.inexact |= inputs[0][0] == "f" and (ufunc in _INEXACT or ufunc in _TWO_INEXACT)
-    parts = [as_dtype(e, value, inputs[0]) for value in given]
+    parts = [as_dtype(e, arrays.staged(e, value, given), inputs[0]) for value in given]
     shape, elements = arrays.broadcast(e, parts)
     if ufunc is np.power and output[0] == "i":
         with arrays.loops(e, parts[1].shape) as index:
@@ -111,13 +112,26 @@ def apply(ufunc: Any, e: Emitter, /, *given: Value) -> Value:
     if ufunc is np.remainder and output == "uint64" and (bits := _mersenne_bits(given[1])):
         template, divides = f"folded_modulo<{bits}>({{0}})", False
     combine = _division(e, _DIVISIONS[ufunc], *parts) if divides else str(template).format
-    return arrays.value_of(
+    return _combined(
         e,
         output,
         shape,
         lambda index: f"({native_type(output)})({combine(*elements(index))})",
-        arrays.reads_of(parts),
+        parts,
     )
+
+
+def _combined(
+    e: Emitter,
+    dtype: str,
+    shape: arrays.Lengths,
+    at: Callable[[arrays.Index], str],
+    parts: list[arrays.LazyArray],
+) -> Value:
+    """Return the array that combines some element by element, in the order of their tables."""
+    orders = {part.is_transposed for part in parts if part.long_axes > 1}
+    array = arrays.LazyArray(dtype, shape, at, arrays.reads_of(parts))
+    return arrays.as_value(e, replace(array, is_transposed=orders == {True}))
 
 
 def _mersenne_bits(modulus: Value) -> int | None:
@@ -154,9 +168,7 @@ def where(e: Emitter, condition: Value, yes: Value, no: Value, /) -> Value:
     dtype = result_type(yes, no)
     parts = [cast(e, arrays.view(condition), "bool"), *(as_dtype(e, v, dtype) for v in (yes, no))]
     shape, elements = arrays.broadcast(e, parts)
-    return arrays.value_of(
-        e, dtype, shape, lambda i: "({} ? {} : {})".format(*elements(i)), arrays.reads_of(parts)
-    )
+    return _combined(e, dtype, shape, lambda i: "({} ? {} : {})".format(*elements(i)), parts)
 
 
 def result_type(*values: Value) -> str:
@@ -201,7 +213,8 @@ def cast(e: Emitter, array: arrays.LazyArray, dtype: str) -> arrays.LazyArray:
             e.require(fits, f"a float does not fit {dtype}")
         return f"({native_type(dtype)})({code})"
 
-    return array if array.dtype == dtype else arrays.LazyArray(dtype, array.shape, at, array.reads)
+    converted = replace(array, dtype=dtype, at=at, is_view=False, memory=None)
+    return array if array.dtype == dtype else converted
 
 
 def _weak(value: Value) -> Any:

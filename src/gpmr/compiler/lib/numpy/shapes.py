@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from gpmr.compiler.core.emitter import Emitter
-from gpmr.compiler.core.values import Value, integer, misfit
+from gpmr.compiler.core.values import Value, integer, misfit, static
 from gpmr.compiler.lib.numpy import making
 from gpmr.compiler.ops import array_memory, arrays
 from gpmr.compiler.ops.array_memory import Index, Length, size_of
@@ -13,7 +15,10 @@ _UNFIT = "an array does not fit its new shape"
 
 def transposed(e: Emitter, a: Value, /) -> Value:
     array = arrays.view(a)
-    return arrays.rearranged(e, array, array.shape[::-1], lambda index: index[::-1])
+    view = arrays.rearranged(e, array, array.shape[::-1], lambda index: index[::-1])
+    if len(array.shape) < 2:
+        return view
+    return static(replace(arrays.view(view), is_transposed=not array.is_transposed))
 
 
 def reshape(e: Emitter, a: Value, /, *given: Value) -> Value:
