@@ -30,6 +30,7 @@ from benchmarks.suites import (
     small,
     text,
     tpch,
+    vectors,
     writing,
 )
 from gpmr.devices import discovery
@@ -45,6 +46,7 @@ PARTS = {
         *(keys.hot_keys, keys.long_groups, keys.lookups, keys.large_join, keys.pagerank),
         *(writing.folders, writing.sorted_file, writing.recompress, writing.collect),
         *(pipeline.counts, pipeline.kmeans, pipeline.linreg, pipeline.matmul, pipeline.sort),
+        *(vectors.wide_kmeans, vectors.exact_sum),
         *(corpus.document_words, corpus.rules, corpus.minhash, corpus.dedup, corpus.cleaning),
         *(small.book, small.overhead, small.new_mapper, interpreted.python),
         *(growth.growth, growth.join, growth.streaming, pipeline.strategies, pipeline.spill),

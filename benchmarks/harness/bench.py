@@ -11,6 +11,7 @@ import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +43,11 @@ class Bench:
     @property
     def on_gpu(self) -> bool:
         return self.device == "cuda"
+
+    @property
+    def with_torch(self) -> bool:
+        """Whether PyTorch on the GPU is among the peers."""
+        return self.on_gpu and self.with_peers and find_spec("torch") is not None
 
     def scaled(self, count: float, minimum: int = 64) -> int:
         """Return a full-size count multiplied by the run's scale."""

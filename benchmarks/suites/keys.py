@@ -16,7 +16,6 @@ from benchmarks.harness import checks, data, keyed
 from benchmarks.harness.bench import Bench
 from benchmarks.harness.checks import require, run_compiled
 from benchmarks.harness.rows import Row, Time
-from benchmarks.suites import pipeline
 from benchmarks.suites.files import Input, Measurement, measure
 from gpmr import apps
 
@@ -135,7 +134,7 @@ def pagerank(bench: Bench) -> None:
         row, ranking = bench.measure(work, bench.device, run, size=edges.nbytes)
     row.floor = floors.copying(bench, edges) if bench.on_gpu else None
     row.floor = row.floor or floors.memory_pass(bench, "cpu", _ROUNDS * edges.nbytes)
-    has_torch = bench.on_gpu and pipeline._with_torch(bench)
+    has_torch = bench.with_torch
     rank = array_peers.torch_pagerank if has_torch else array_peers.numpy_pagerank
     peer, ranks = bench.time("PyTorch" if has_torch else "NumPy", partial(rank, edges, _ROUNDS))
     require(np.allclose(ranking.ranks, ranks, rtol=1e-9, atol=0), work)

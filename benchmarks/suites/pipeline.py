@@ -9,7 +9,6 @@ start from their own form of the table. "Resident" starts and ends on the GPU.
 from __future__ import annotations
 
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -55,7 +54,7 @@ def counts(bench: Bench) -> None:
         row.floor = floors.memory_pass(bench, "cpu", numbers.nbytes)
         return
     row.floor = floors.copying(bench, numbers, returned=16 * len(expected[0]))
-    if _with_torch(bench):
+    if bench.with_torch:
         peer, found = bench.time("`torch.unique`", partial(array_peers.torch_unique, numbers))
         require(np.array_equal(found, expected), peer.name)
         row.peers.append(peer)
@@ -76,7 +75,7 @@ def _resident_counts(bench: Bench, numbers: Any, expected: Any) -> None:
         row, result = _measure(bench, work, partial(run_compiled, job, engine), numbers)
     require(np.array_equal(result.to_numpy(), expected), work)
     row.floor = floors.sorting(bench, len(numbers), np.int32)
-    if _with_torch(bench):
+    if bench.with_torch:
         peer, _ = bench.time("`torch.unique`", array_peers.resident_unique(numbers))
         row.peers.append(peer)
         row.aim_within(3, peer)
@@ -125,7 +124,7 @@ def kmeans(bench: Bench) -> None:
     )
     require(np.allclose(result.to_numpy()[1], expected, atol=1e-6), work)
     row.peers.append(peer)
-    if _with_torch(bench):
+    if bench.with_torch:
         peer, found = bench.time("PyTorch", array_peers.resident_kmeans(points, centres))
         require(np.allclose(found, expected, atol=5e-3), peer.name)
         row.peers.append(peer)
@@ -224,10 +223,6 @@ def _sort_within(memory: int, path: Path) -> tuple[float, int]:
 
 def _measure(bench: Bench, work: str, run: Call, array: Any) -> tuple[Row, Any]:
     return bench.measure(work, bench.device, run, size=array.nbytes)
-
-
-def _with_torch(bench: Bench) -> bool:
-    return bench.on_gpu and bench.with_peers and find_spec("torch") is not None
 
 
 def _sampled_keys(table: Any) -> list[bytes]:

@@ -8,7 +8,6 @@ from __future__ import annotations
 import math
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -46,7 +45,7 @@ def wide_kmeans(bench: Bench) -> None:
     row.floor = floors.memory_pass(bench, bench.device, points.nbytes)
     expected = _means(points, _labels(points, centres))
     require(np.allclose(result.to_numpy()[1], expected, rtol=0, atol=1e-12), work)
-    if bench.on_gpu and bench.with_peers and find_spec("torch"):
+    if bench.with_torch:
         peer, found = bench.time("PyTorch", array_peers.resident_kmeans(points, centres))
         require(np.median(abs(found - expected)) < 1e-5, peer.name)  # it breaks near ties its way
         row.peers.append(peer)

@@ -56,9 +56,9 @@ class Exporting:
             >>> gpmr.from_items("abc").transform(lambda word: counts.get(word, 0)).collect()
             [1, 2, 0]
         """
-        from gpmr.results.lookup import Lookup
+        from gpmr.results.lookup import ResultLookup
 
-        (found := Lookup(self._computed)).check_keys()
+        (found := ResultLookup(self._computed)).check_keys()
         return found
 
     def top(self, n: int, key: Callable[[Any], Any] | None = None) -> list[tuple[Any, Any]]:

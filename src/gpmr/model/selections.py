@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from gpmr.model import sketches
 from gpmr.model.data import keys
 from gpmr.model.data.stand_ins import for_order
 from gpmr.model.errors import UsageError
 from gpmr.model.folds import Reducer
 from gpmr.model.intrinsics import across, picked, plain, precedes, same_key, uniform
+from gpmr.model.summarising import sketches
 
 
 class Selection(Reducer):

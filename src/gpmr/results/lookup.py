@@ -15,7 +15,7 @@ from gpmr.results import export
 from gpmr.tasks.base.block_store import Blocks
 
 
-class Lookup(LookupTable):
+class ResultLookup(LookupTable):
     """The mapping of `Result.lookup`. CPython reads a dict, which is made when first needed."""
 
     def __init__(self, computed: Blocks) -> None:
@@ -60,5 +60,5 @@ class Lookup(LookupTable):
         return self._dict
 
 
-def _unpickled(pairs: list[Block]) -> Lookup:
-    return Lookup(Blocks(HOST, pairs))
+def _unpickled(pairs: list[Block]) -> ResultLookup:
+    return ResultLookup(Blocks(HOST, pairs))

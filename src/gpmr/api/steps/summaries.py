@@ -27,14 +27,15 @@ from gpmr.compiler.analysis import summaries as analysis
 from gpmr.compiler.analysis.summaries import SplitReducer, Summary
 from gpmr.compiler.purity.libraries import MUTATING_METHODS
 from gpmr.driver.run import Run
-from gpmr.model import folds, plan, selections, summaries
+from gpmr.model import folds, plan, selections
 from gpmr.model.block_steps import How, Numbering
 from gpmr.model.errors import CompileError, RecordError, UsageError
 from gpmr.model.folds import Reducer
 from gpmr.model.plan import MapInput, MapNode, Reduction
 from gpmr.model.selections import CountDistinct
 from gpmr.model.stages import Stage
-from gpmr.model.summaries import Function, Kind
+from gpmr.model.summarising import mappers
+from gpmr.model.summarising.mappers import Function, Kind
 from gpmr.results import export
 from gpmr.tasks import pipeline
 
@@ -124,7 +125,7 @@ class Summarising(Step):
 def _sample(run: Run, map_input: MapInput) -> tuple[list[Any], list[Any]]:
     """Return the keys and values of an input's first pairs, or none if they cannot be had."""
     if map_input.mapper is UNCHANGED:  # stored pairs would be passed on whole
-        map_input = replace(map_input, mapper=plan.RecordMapper(summaries.itself))
+        map_input = replace(map_input, mapper=plan.RecordMapper(mappers.itself))
     for prefix in run.prefixes(map_input.source)[:1]:
         with suppress(RecordError, CompileError), run.unreported():
             mapped = run.fetch(run.step([replace(map_input, prefix=prefix)], MAP_ONLY))
@@ -147,26 +148,26 @@ def _plan_of_function(split: SplitReducer, values: list[Any]) -> _Plan | None:
     others = [summary for summary in found if summary.kind is not Kind.SUM]
     foldings: list[Folding] = [partial(_folded_summary, summary) for summary in others]
     if sums:
-        terms = partial(summaries.terms, tuple(summary.item_of for summary in sums))
+        terms = partial(mappers.terms, tuple(summary.item_of for summary in sums))
         foldings.append(lambda pairs: _folded(pairs, terms, folds.Sum()))
     places = _places(len(foldings))
     getters = [
-        partial(summaries.part, places[-1], sums.index(one))
+        partial(mappers.part, places[-1], sums.index(one))
         if one.kind is Kind.SUM
         else places[others.index(one)]
         for one in found
     ]
-    reducer = partial(summaries.reduced, split.rest, partial(summaries.gathered, tuple(getters)))
+    reducer = partial(mappers.reduced, split.rest, partial(mappers.gathered, tuple(getters)))
     return _Plan(foldings, reducer, any(summary.kind is Kind.COUNTS for summary in found))
 
 
 def _with_check(summary: Summary, values: list[Any]) -> Summary:
     """Return a summary whose items must be like those of some values. Raise if those are not."""
     items = [item for value in values for item in summary.item_of(value)]
-    check = summaries.check_for(summary.kind, next((i for i in items if i is not None), None))
+    check = mappers.check_for(summary.kind, next((i for i in items if i is not None), None))
     for item in items:
         check(item)
-    return summary._replace(item_of=partial(summaries.checked, summary.item_of, check))
+    return summary._replace(item_of=partial(mappers.checked, summary.item_of, check))
 
 
 def _folded_summary(summary: Summary, pairs: list[Branch]) -> Step:
@@ -175,13 +176,13 @@ def _folded_summary(summary: Summary, pairs: list[Branch]) -> Step:
         return _distinct(item_of, pairs)
     if kind is Kind.COUNTS:
         numbered = Step([(pairs[0].node, Numbering(plan.unchanged))])
-        mapper = partial(summaries.position_by_item, item_of)
+        mapper = partial(mappers.position_by_item, item_of)
         counted = _folded([Branch(numbered)], mapper, folds.Several((folds.Min(), folds.Count())))
-        return _folded([Branch(counted)], summaries.entry, selections.Distinct())
+        return _folded([Branch(counted)], mappers.entry, selections.Distinct())
     fold: Reducer = folds.Min() if kind is Kind.LEAST else folds.Max()
     if size > 1:
         fold = selections.Bottom(size) if kind is Kind.LEAST else selections.Top(size)
-    return _folded(pairs, partial(summaries.item, item_of), fold)
+    return _folded(pairs, partial(mappers.item, item_of), fold)
 
 
 def _plan_of_fold(fold: Reducer) -> _Plan:
@@ -191,47 +192,45 @@ def _plan_of_fold(fold: Reducer) -> _Plan:
     others = [part for part in parts if not isinstance(part, CountDistinct)]
     foldings: list[Folding] = [partial(_counted, part._bits) for part in counts]
     if others:
-        foldings.append(
-            lambda pairs: _folded(pairs, summaries.itself, folds.Several(tuple(others)))
-        )
+        foldings.append(lambda pairs: _folded(pairs, mappers.itself, folds.Several(tuple(others))))
     places = _places(len(foldings))
 
     def getter(own: Reducer) -> Function:
         if isinstance(own, CountDistinct):
             return places[counts.index(own)]
         if not isinstance(own, folds.Several):
-            return partial(summaries.part, places[-1], others.index(own))
-        results = partial(summaries.gathered, tuple(map(getter, own.parts)))
+            return partial(mappers.part, places[-1], others.index(own))
+        results = partial(mappers.gathered, tuple(map(getter, own.parts)))
         return (
-            partial(summaries.named, own.names, results)
+            partial(mappers.named, own.names, results)
             if isinstance(own, folds.Labelled)
             else results
         )
 
-    return _Plan(foldings, partial(summaries.reduced, summaries.paired, getter(fold)))
+    return _Plan(foldings, partial(mappers.reduced, mappers.paired, getter(fold)))
 
 
 def _counted(bits: int | None, pairs: list[Branch]) -> Step:
     """Return the step that counts each key's distinct values, or estimates that by a sketch."""
     if bits is None:
-        return _distinct(summaries.unless_none, pairs)
-    registers = _folded(pairs, partial(summaries.by_register, bits), folds.Max())
-    sums = _folded([Branch(registers)], summaries.register_terms, folds.Sum())
-    return Step(_mapped([Branch(sums)], partial(summaries.estimated, bits)))
+        return _distinct(mappers.unless_none, pairs)
+    registers = _folded(pairs, partial(mappers.by_register, bits), folds.Max())
+    sums = _folded([Branch(registers)], mappers.register_terms, folds.Sum())
+    return Step(_mapped([Branch(sums)], partial(mappers.estimated, bits)))
 
 
 def _distinct(item_of: Function, pairs: list[Branch]) -> Step:
-    once = _folded(pairs, partial(summaries.by_item, item_of), folds.Count())
-    return _folded([Branch(once)], summaries.one_item, folds.Sum())
+    once = _folded(pairs, partial(mappers.by_item, item_of), folds.Count())
+    return _folded([Branch(once)], mappers.one_item, folds.Sum())
 
 
 def _places(count: int) -> list[Function]:
     """Return the functions that find each of so many results, once they are joined in turn."""
     if count == 1:
-        return [summaries.itself]
-    earlier = partial(summaries.part, summaries.itself, 0)
-    inner = [partial(summaries.composed, place, earlier) for place in _places(count - 1)]
-    return [*inner, partial(summaries.part, summaries.itself, 1)]
+        return [mappers.itself]
+    earlier = partial(mappers.part, mappers.itself, 0)
+    inner = [partial(mappers.composed, place, earlier) for place in _places(count - 1)]
+    return [*inner, partial(mappers.part, mappers.itself, 1)]
 
 
 def _folded(pairs: list[Branch], mapper: Function, fold: Reducer) -> Step:

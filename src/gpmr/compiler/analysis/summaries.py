@@ -22,7 +22,7 @@ from typing import Any, NamedTuple
 from gpmr.closures import bytecode
 from gpmr.compiler.analysis import scopes, source
 from gpmr.compiler.core.values import Unsupported
-from gpmr.model.summaries import Kind
+from gpmr.model.summarising.mappers import Kind
 
 _MAX_KEPT = 1 << 12  # items at an end of `sorted`; with more, sorting them all is as quick
 _ESCAPES = ast.NamedExpr, ast.Yield, ast.YieldFrom, ast.Await

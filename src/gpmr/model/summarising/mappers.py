@@ -12,8 +12,8 @@ from enum import Enum, auto
 from functools import partial
 from typing import Any
 
-from gpmr.model import sketches
 from gpmr.model.intrinsics import across, each, labelled
+from gpmr.model.summarising import sketches
 
 Pair = tuple[Any, Any]
 Function = Callable[..., Any]
