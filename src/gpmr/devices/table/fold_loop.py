@@ -44,6 +44,9 @@ _NO_RECORDS: Records = np.empty(0, FALLBACK_RECORD)
 # A table that reaches its limit with fewer pairs than this for each key saves too little to be
 # filled again.
 _MIN_PAIRS_PER_KEY_TO_REFILL = 4
+# A core's table of more slots, beside an arena, misses every cache, and partitioning is faster.
+_MAX_CORE_SLOTS, _MAX_CORE_ARENA_BYTES = 1 << 20, 32 << 20
+_MAX_MERGED_KEYS = 1 << 17  # one thread merges tables, whereas all unload them
 
 
 class TableAbandoned(Exception):
@@ -84,6 +87,9 @@ class FoldSession:
         self.reruns = ListRunner(device, ProgramCosts(), budget.scratch)
         self.max_pool = budget.scratch
         self._limit = budget.table
+        if policy.stall and not device.shares_table:
+            most = 8 * self.slot_words * _MAX_CORE_SLOTS + _MAX_CORE_ARENA_BYTES
+            self._limit = min(self._limit, most)
         self._tables: list[HashTable] = []
         self._lanes: dict[LaunchQueue, FoldLane] = {}
         self._lock = threading.Lock()
@@ -113,14 +119,16 @@ class FoldSession:
             return self._lanes[queue]
 
     def merged_tables(self) -> list[HashTable]:
-        """Merge the lanes' tables into as few as the limit allows, once all lanes have closed."""
+        """Merge the lanes' tables while their keys are few, once all lanes have closed."""
         tables = [table for table in self._tables if table.proven]
         self._tables, self._lanes, merged = [], {}, tables[:1]
         del tables[:1]
         while tables:
-            if not merged[-1].absorb(table := tables.pop()):
-                merged.append(table)
-        return merged
+            is_large = max(merged[0].used()[0], tables[-1].used()[0]) > _MAX_MERGED_KEYS
+            if is_large or not merged[0].absorb(tables[-1]):
+                break
+            tables.pop()
+        return merged + tables
 
 
 class FoldLane:
