@@ -29,7 +29,7 @@ def climbs(key, values):
 @pytest.fixture
 def beside_cores(compiled_device, monkeypatch):
     """Provide a GPU, or a CPU that stands in for one, which finds a few thousand values long."""
-    monkeypatch.setattr(long_groups, "_MIN_LONG_VALUES", 2000)
+    monkeypatch.setattr(long_groups, "_MIN_LONG_WORDS", 2000)
     with gpmr.Engine(compiled_device) as engine:
         if compiled_device == "cpu":
             engine._resources.device.tier = "gpu"
@@ -53,6 +53,12 @@ def test_the_cores_take_the_longest_groups_from_a_gpu(beside_cores, tmp_path):
     ]
     assert list(job.reduce(folds).run(beside_cores)) == expected
     assert expected[0][1][1] == [value for key, value in PAIRS if key == 0]
+
+
+def test_the_cores_take_a_group_whose_one_value_is_long(beside_cores):
+    job = gpmr.from_items([("a", list(range(9000)))]).map(same)
+    result = job.reduce(lambda key, lists: (key, sum(lists[0][::2]))).run(beside_cores)
+    assert (list(result), result.report.tiers["cpu"]) == ([("a", 4499 * 4500)], 1)
 
 
 def test_a_long_group_fails_in_its_turn(beside_cores):
@@ -98,6 +104,13 @@ KEYS = {
         ]
     ),
 }
+
+
+@pytest.mark.parametrize("name", KEYS)
+def test_a_gpu_sorts_any_keys(name, beside_cores):
+    pairs = [(KEYS[name](), n) for n in range(3000)]
+    found = gpmr.from_items(pairs).map(same).sort().run(beside_cores)
+    assert list(found) == sorted(pairs, key=lambda pair: rank(pair[0]))
 
 
 @pytest.mark.parametrize("name", KEYS)

@@ -18,7 +18,7 @@ _GROWTH_BITS = 2
 _MAX_INITIAL_BYTES = 16 << 20  # of a new table's slots
 # A table has stalled if it has at least this many keys, and more than this share of its latest
 # pairs had a new key. It then reduces almost nothing, and sorting is the better way.
-_MIN_KEYS_TO_STALL = 100_000
+_MIN_KEYS_TO_STALL = 1 << 16
 _STALL_NEW_KEY_RATIO = 0.9
 
 

@@ -29,7 +29,7 @@ from gpmr.model.sources import GroupRows
 from gpmr.tasks.base.context import TaskContext
 from gpmr.tasks.base.udf_runner import UdfRunner
 
-_MIN_LONG_VALUES = 1 << 16  # a GPU's thread takes fewer in less time than the cores' build
+_MIN_LONG_WORDS = 1 << 16  # a GPU's thread takes fewer in less time than the cores' build
 # The time that a GPU's thread takes for a value, and that copying it to the host does, if a core
 # takes 1.
 _GPU_SLOWNESS, _COPY_COST = 30, 0.2
@@ -101,9 +101,11 @@ class GroupRunner:
     def _for_cores(self, groups: Groups) -> list[int]:
         """Return the groups that a GPU should leave to the cores, in order."""
         context, space, cores = self._context, self._context.space, self._context.resources.cores
-        if not (cores and isinstance(space, NativeSpace)) or groups.values.count < _MIN_LONG_VALUES:
+        count = groups.values.count
+        words = max(count, groups.values.nbytes // 8)  # a value may be a long list
+        if not (cores and isinstance(space, NativeSpace)) or words < _MIN_LONG_WORDS:
             return []
-        rows, sizes = space.long_groups(groups.starts, _MIN_LONG_VALUES)
+        rows, sizes = space.long_groups(groups.starts, -(-_MIN_LONG_WORDS * count // words))
         layout = GroupChunk(space, 0, groups, self._reads_keys).layout
         if not len(rows) or not self._own.program(layout) or not self._on_cores:
             return []
