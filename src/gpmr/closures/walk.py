@@ -32,6 +32,7 @@ import numpy as np
 
 from gpmr.closures import bytecode, origins
 from gpmr.closures.origins import Origin
+from gpmr.model.data.side import LookupTable
 from gpmr.model.support.frozen import frozen
 
 CodeOwner = FunctionType | ModuleType | type
@@ -214,9 +215,9 @@ class Closure:
             for obj in self._mark_seen([obj for obj in level if type(obj) in visitors]):
                 found += visitors[type(obj)](obj)
             level = [obj for obj in level if type(obj) not in visitors]
-        return found + gc.get_referents(
-            *(level if self._mark_seen_in_bulk(level) else self._mark_seen(level))
-        )
+        if not self._mark_seen_in_bulk(level):
+            level = [obj for obj in self._mark_seen(level) if not _is_large_and_flat(obj)]
+        return found + gc.get_referents(*level)
 
     def _mark_seen(self, objects: list[Any]) -> list[Any]:
         """Mark these objects as seen, and return those that are new, each once."""
@@ -246,6 +247,8 @@ class Closure:
             return self._visit_module
         if class_ is np.ndarray:
             return lambda array: array.flat if array.dtype == object else ()
+        if issubclass(class_, LookupTable):  # whose rows lead to their device
+            return lambda table: (table._entry.key_types, table._entry.value_types)
         logger = getattr(sys.modules.get("logging"), "Logger", FrameType)
         # A frame or a logger leads to most of the process, and neither is side data.
         return (lambda obj: ()) if issubclass(class_, FrameType | logger) else None
@@ -288,6 +291,11 @@ def closure_of(functions: list[Any], data: Sequence[Any] = ()) -> Closure:
             is_wrapper = Closure([root]).functions
             packages |= set() if is_wrapper else {str(helper.function.__module__).partition(".")[0]}
     return Closure([*functions, *data], frozenset(packages)) if packages else closure
+
+
+def _is_large_and_flat(obj: object) -> bool:
+    """Return whether an object is a large dict that holds nothing which the walk would follow."""
+    return type(obj) is dict and len(obj) > _MIN_BULK_OBJECTS and not gc.is_tracked(obj)
 
 
 def members_of(class_: type) -> dict[str, Any]:
