@@ -21,17 +21,17 @@ from gpmr.devices.python import crash_finder, interpreter, ordered_worker, pickl
 from gpmr.devices.python.crash_finder import CrashWatch
 from gpmr.devices.python.interpreter import LoopOutput
 from gpmr.devices.python.ordered_worker import OrderedUdf, OrderedWorker
+from gpmr.devices.python.worker_folds import Folded
 from gpmr.io.fs import remote
 from gpmr.model import pickles, sources
 from gpmr.model.errors import Error, UsageError
 from gpmr.model.intrinsics import CounterFound
 from gpmr.model.outcomes.failures import RecordFailed
 from gpmr.model.outcomes.metrics import TaskMetrics
-from gpmr.model.outcomes.partial import PartialResult
 from gpmr.model.plan import NotPlain, Udf
 from gpmr.model.support import notices
 
-_CHUNK_BYTES = 4 << 20  # one thread merges all chunks' keys, so few large chunks are better
+_CHUNK_BYTES = 4 << 20  # each chunk's keys are pickled and merged, so few large chunks are better
 _OBJECT_EXPANSION = 8  # how many times larger pairs are as Python objects
 
 _devices: WeakSet[PythonDevice] = WeakSet()
@@ -127,10 +127,10 @@ class PythonSession:
         """Return whether a function might emit other pairs in this process than in a worker."""
         return run_state.current.get().uses_hash or self.is_in_order(udf)
 
-    def fold(self, udf: Udf, split: sources.Split) -> PartialResult:
-        """Map a split in a worker, and return its pairs folded by key."""
-        outcome: PartialResult = next(self._run(interpreter.fold, udf, [split]))
-        outcome.restore_keys()
+    def fold(self, work: Callable[..., Folded], udf: Udf, split: sources.Split) -> Folded:
+        """Call a function of `worker_folds` on a split in a worker, and return its states."""
+        outcome: Folded = next(self._run(work, udf, [split]))
+        outcome.result.restore_keys()
         return outcome
 
     def emit(self, udf: Udf, splits: list[Any]) -> Iterator[Emitted]:

@@ -6,6 +6,8 @@ are few, the result comes straight from the tables, with no sort.
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
 from functools import partial
 from typing import Any
 
@@ -16,6 +18,8 @@ from gpmr.devices.base.launch import CompiledDevice, DeviceChunk, LaunchQueue
 from gpmr.devices.base.record_lists import Indices, Records
 from gpmr.devices.emit.two_pass import TwoPassEmitter
 from gpmr.devices.memory.native import NO_ROWS
+from gpmr.devices.python import worker_folds
+from gpmr.devices.python.worker_folds import NO_RECORDS, Folded
 from gpmr.devices.table import fold_loop
 from gpmr.devices.table.fold_loop import FoldSession, TableAbandoned, TablePolicy
 from gpmr.devices.table.hash_table import HashTable, Slots
@@ -28,7 +32,7 @@ from gpmr.model.outcomes.partial import PartialResult
 from gpmr.model.outcomes.stops import Stop
 from gpmr.model.plan import Udf
 from gpmr.model.sources import Layout, Split
-from gpmr.tasks.base.context import TaskContext
+from gpmr.tasks.base.context import Lanes, TaskContext
 from gpmr.tasks.base.hand_backs import HandBacks
 from gpmr.tasks.base.tiers import Tiers
 from gpmr.tasks.shuffle.sort import Shuffle
@@ -37,6 +41,7 @@ from gpmr.tasks.shuffle.sort import Shuffle
 _MAX_KEYS_AS_OBJECTS = 1 << 17
 _MAX_KEYS_PASSED_AS_OBJECTS = 1 << 11  # the next step would have to pack them again
 _DICT_ENTRY_BYTES = 256  # roughly, with its key and its state
+_MERGE_FAN_IN = 4  # of the states that Python workers have left at the end of the input
 
 
 class AccumulatedStates:
@@ -48,8 +53,12 @@ class AccumulatedStates:
         self.shuffle = shuffle
         self.sessions: list[FoldSession] = []
         self.is_used = False
+        self.max_keys = context.resources.memory // (8 * _DICT_ENTRY_BYTES)
+        """The most keys that may be held as Python objects."""
+        self.has_many_keys = False
+        """Whether further states had better go straight to the shuffle than into the dict."""
         self._in_python = PartialResult()
-        self._max_keys = context.resources.memory // (8 * _DICT_ENTRY_BYTES)
+        self._many_keys = min(self.max_keys, _MAX_KEYS_AS_OBJECTS)
 
     def absorb(self, more: PartialResult) -> None:
         """Merge some states into the dict, on the executor's own thread.
@@ -62,7 +71,8 @@ class AccumulatedStates:
             more.metrics.number_skips(task)
             self.context.add_metrics(more.metrics)
             self._in_python.absorb(more, self.fold)
-            if len(self._in_python.states) < self._max_keys:
+            self.has_many_keys |= len(self._in_python.states) >= self._many_keys
+            if len(self._in_python.states) < self.max_keys:
                 return None
             full, self._in_python = self._in_python, PartialResult()
             return full
@@ -161,6 +171,8 @@ class Accumulator:
         self._udf = udf
         self._auto = auto
         context, device = into.context, into.context.device
+        self._carried: list[bytes] = []  # see devices/python/worker_folds.py
+        self._max_carried = into.max_keys // context.resources.python.lanes
         if isinstance(device, CompiledDevice) and program:
             with device.space.activate():
                 self._session = self._new_session(program, device)
@@ -242,9 +254,45 @@ class Accumulator:
         return session
 
     def run_in_workers(self, split: Split) -> None:
-        """Fold a split in a Python worker process."""
+        """Fold a split in a Python worker process, with states that an earlier one has left."""
+        carried = []
+        with suppress(IndexError):
+            carried.append(self._carried.pop())
+        into = self._into
+        # Without compiled code, the shuffle takes longer than even one thread does to merge.
+        packs = into.has_many_keys and isinstance(into.context.device, CompiledDevice)
+        work = partial(worker_folds.fold, carried=carried, max_carried=self._max_carried)
+        self._call_worker(partial(work, packs=packs), split)
+
+    def finish(self) -> None:
+        """Merge the states that Python workers have left, several at a time on each of them."""
         context = self._into.context
-        self._into.absorb(context.retry(partial(context.python.fold, self._udf, split)))
+
+        def merge(carried: list[bytes]) -> None:
+            work = partial(worker_folds.merge, carried=carried, max_carried=self._max_carried)
+            self._call_worker(work, NO_RECORDS)
+
+        if not self._carried:
+            return
+        with context.stage("map"):
+            while len(left := self._carried) > _MERGE_FAN_IN:
+                self._carried, count = [], -(-len(left) // _MERGE_FAN_IN)
+                groups = [left[first::count] for first in range(count)]
+                context.executor.run(groups, Lanes(count, lambda: nullcontext(merge)))
+            context.for_each([left], self._absorb_carried)
+
+    def _absorb_carried(self, carried: list[bytes]) -> None:
+        while carried:
+            self._into.absorb(worker_folds.unpickled(carried.pop()))
+
+    def _call_worker(self, work: Callable[..., Folded], split: Split) -> None:
+        context = self._into.context
+        folded = context.retry(partial(context.python.fold, work, self._udf, split))
+        if folded.carried:
+            self._carried.append(folded.carried)
+        self._into.absorb(folded.result)
+        if folded.block:
+            self._into.shuffle.add(folded.block, states=True)
 
     def _stall(self) -> None:
         self.active = False

@@ -79,6 +79,8 @@ def map_records(
     emits = accumulator is None and isinstance(device, CompiledDevice)
     interleaved = interleaves and not map_input.prefix
     run_phase(context, map_input, device, lane, interleaved=interleaved, emits=emits)
+    if accumulator:
+        accumulator.finish()
 
 
 def sizing_of(
