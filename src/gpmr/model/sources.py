@@ -555,6 +555,10 @@ class Source(ABC):
         """Return a source of the same records whose chunks have places, or None if it has none."""
         return None
 
+    def whole(self, sizing: Sizing, max_bytes: int) -> Split | None:
+        """Return all the records as one split, if they are in memory and take at most so much."""
+        return None
+
     @abstractmethod
     def layout(self) -> Layout:
         """Return the layout of every chunk's packed records."""

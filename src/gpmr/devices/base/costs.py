@@ -33,6 +33,8 @@ class ProgramCosts:
     """One thread's time, if that has been measured."""
     idle_lists: int = 0
     """How many lists have gone wholly to another device since this one was last timed."""
+    has_mapped: bool = False
+    """Whether it has mapped some input here, so that its kernels are built."""
 
     def add_timing(self, seconds: float, size: float) -> None:
         """Blend in a launch whose busiest thread had records of this size in bytes."""

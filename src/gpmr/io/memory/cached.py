@@ -163,6 +163,7 @@ class CachedSource(Source):
         # The splits, with the `rows` and `apart` that they were cut for, by whether workers are
         # remote.
         self._cuts: dict[bool, tuple[list[Split], int | None, bool]] = {}
+        self._whole: Split | None = None
 
     def __str__(self) -> str:
         return f"{self._source}, cached"
@@ -196,6 +197,14 @@ class CachedSource(Source):
         if [sizing.rows, sizing.apart] not in ([None, False], cut):
             return self._source.splits(sizing)  # map_chunks needs them cut another way
         return iter(splits), sum(split.size for split in splits)
+
+    def whole(self, sizing: Sizing, max_bytes: int) -> Split | None:
+        splits = self._cuts[False][0] if False in self._cuts else []
+        if len(splits) == 1 and self.unit == "bytes":
+            return splits[0] if splits[0].size <= max_bytes else None
+        if not self._whole and (split := self._source.whole(replace(sizing, bulk=None), max_bytes)):
+            self._whole = splits[0] if len(splits) == 1 else CachedChunk(split, sizing.keep)
+        return self._whole
 
     def _cut(self, sizing: Sizing) -> list[Split]:
         lanes = -(-sizing.lanes // _CHUNK_SIZE_FACTOR)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -49,6 +50,11 @@ class RowSource(sources.Source):
         return (
             self._split(self._items[at : at + step], at, sizing) for at in range(0, count, step)
         ), count
+
+    def whole(self, sizing: sources.Sizing, max_bytes: int) -> sources.Split | None:
+        if not 0 < self.rough_bytes() <= max_bytes:
+            return None
+        return next(self.splits(replace(sizing, rows=len(self._items)))[0])
 
     def _split(self, items: Any, first: int, sizing: sources.Sizing) -> sources.Split:
         """Return the split for a slice of the items, whose first has the number `first`."""
