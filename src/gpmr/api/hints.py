@@ -132,9 +132,12 @@ def check_reducer(reducer: object) -> None:
 
 def _takes(function: object, count: int) -> bool:
     """Return whether the function takes that many arguments, or True if that cannot be told."""
+    if not isinstance(function, FunctionType):
+        return True
+    if (code := function.__code__).co_argcount == count and not code.co_kwonlyargcount:
+        return True  # a signature would take a tenth of a small job's time
     try:
-        if isinstance(function, FunctionType):
-            _signature(function).bind(*range(count))
+        _signature(function).bind(*range(count))
     except TypeError:
         return False
     return True

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import struct
 import threading
 import time
 from collections.abc import Iterator
@@ -138,7 +139,7 @@ class CpuSpace(NativeSpace):
 
 def _call(module: Any, name: str, words: list[int], first: int) -> None:
     """Run a kernel on this thread, from the item `first` up to the count in `words`."""
-    arguments = (ctypes.c_uint64 * len(words))(*words)
+    arguments = struct.pack(f"{len(words)}Q", *words)  # ctypes would make a class for an array
     if not getattr(module, name)(arguments, len(words), ctypes.c_int64(first)):
         raise DeviceError(f"{name} does not take {len(words)} words")
 

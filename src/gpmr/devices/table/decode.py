@@ -69,6 +69,9 @@ def _sorted(shape: types.Type, rows: Words, arena: Words) -> tuple[list[Any], Wo
     """Return the keys of one shape in order, their states' words, and their extra words, if any."""
     if ragged_keys.is_ragged(shape):
         return _sorted_ragged(shape, rows, arena)
+    if shape == types.INT and rows[0, 1] >> 56 != _IN_ARENA:  # a small job would notice the rest
+        rows = rows[rows[:, 0].view(np.int64).argsort()]
+        return rows[:, 0].view(np.int64).tolist(), rows[:, 2:], []
     fields = _fields(kinds := list(_kinds(shape)), rows, arena)
     if len(fields) == 1 and isinstance(fields[0], KeyStrings):
         order, texts = fields[0].in_order()
