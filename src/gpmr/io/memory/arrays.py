@@ -122,9 +122,13 @@ class ArrayChunk(RowChunk):
 class _ArraySplit(sources.Split):
     """A slice of an array. If it is `zero_copy`, its chunk uses the array's own memory."""
 
-    def __init__(self, array: Any, first: int, layout: Layout, *, zero_copy: bool) -> None:
+    def __init__(
+        self, array: Any, first: int, layout: Layout, *, zero_copy: bool, is_padded: bool
+    ) -> None:
+        """`is_padded` says that a core may map it where it lies, as enough rows follow it."""
         self.size = len(array)
         self._zero_copy = zero_copy
+        self._is_padded = is_padded
         self._array = array
         self._first = first
         self._layout = layout
@@ -134,8 +138,13 @@ class _ArraySplit(sources.Split):
             self._array, self._first, self._layout, None if self._zero_copy else allocate
         )
 
+    def load_for_compiled(self, allocate: Allocate) -> Chunk:
+        if self._is_padded:
+            return ArrayChunk(self._array, self._first, self._layout, None)
+        return self.load(allocate)
+
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_array": on_host(self._array)}
+        return vars(self) | {"_array": on_host(self._array), "_is_padded": False}
 
 
 class _ArraySource(RowSource):
@@ -158,7 +167,15 @@ class _ArraySource(RowSource):
         return super().splits(sizing.for_resident_input() if self.on_gpu else sizing)
 
     def _split(self, items: Any, first: int, sizing: sources.Sizing) -> sources.Split:
-        return _ArraySplit(items, first, self._layout, zero_copy=bool(sizing.bulk))
+        rest = self._items[first + len(items) :]
+        is_padded = (
+            not (sizing.resident or self.on_gpu)
+            and self._items.flags.c_contiguous
+            and items.flags.aligned
+            and rest.nbytes >= sources.PADDING
+        )
+        zero_copy = bool(sizing.bulk)
+        return _ArraySplit(items, first, self._layout, zero_copy=zero_copy, is_padded=is_padded)
 
 
 def _is_bytes(dtype: np.dtype[Any]) -> bool:

@@ -84,7 +84,7 @@ FN bool floor_divide(i64 a, i64 b, i64& out) {
 FN bool modulo(i64 a, i64 b, i64& out) {
   if (b == 0) return false;
   out = b == -1 ? 0 : a % b;
-  if (out != 0 && (out ^ b) < 0) out += b;
+  out += b & (b > 0 ? out : -out) >> 63;  // a branch on the remainder would be hard to predict
   return true;
 }
 
