@@ -18,6 +18,8 @@ from gpmr.builds import cache, tables
 
 WANTS_VECTORS = "// A loop here is worth vectorizing."
 """The line by which a program asks for that. It would only slow the builds of the others."""
+WANTS_UNROLLING = "// The short loops here are worth unrolling."
+"""The line by which a program asks for that."""
 
 _INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
 _OCTAL_ESCAPES = [f"\\{byte:o}" for byte in range(256)]

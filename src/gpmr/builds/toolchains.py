@@ -49,6 +49,7 @@ def build_for_cpu(source: str, compiler: list[str]) -> Path:
     """
     text = headers.assemble(source, "cpu")
     flags = _VECTOR_FLAGS * (headers.WANTS_VECTORS in source) + _CPU_FLAGS
+    flags += ["-fpeel-loops"] * (headers.WANTS_UNROLLING in source)
 
     def build(path: Path) -> None:
         import subprocess
