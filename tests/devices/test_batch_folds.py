@@ -24,13 +24,15 @@ KEYS = st.sampled_from(
 ONES, INTS = st.just(1), st.sampled_from([1, 0, -3, 2**70, 10**400])
 FLOATS = st.sampled_from([1.0, 0.0, -0.0, -0.5, math.inf, math.nan])
 OTHERS = st.sampled_from([None, True, "x", (1, 2), np.float32(2)])
+TUPLES = st.tuples(INTS, FLOATS), st.sampled_from([(1, 2), (3, 4), (1,), (), (1, None), (True, 2)])
 STRETCHES = st.one_of(
+    *(st.lists(st.tuples(KEYS, values), max_size=8) for values in TUPLES),
     *(st.lists(st.tuples(KEYS, values), max_size=8) for values in (ONES, INTS, FLOATS, OTHERS)),
     st.sampled_from([[("a", 1), ("a", 1, 1), ("b", 1)], [["a", 1]], [("a",)]]),
 )
 
 
-class Refusing(interpreter.PendingValues):
+class Refusing(interpreter.PendingPairs):
     def take(self, key, value):
         return False
 
@@ -56,8 +58,9 @@ def outcome(records, fold, skips):
 def test_states_errors_and_counts_are_those_of_one_pair_at_a_time(fold, records, skips):
     with pytest.MonkeyPatch.context() as patch, np.errstate(all="ignore"):
         patch.setattr(interpreter, "MAX_PENDING_VALUES", 5)
+        patch.setattr(interpreter, "_MAX_UNCOUNTED_KEYS", 2)
         quick = outcome(records, fold, skips)
-        patch.setattr(interpreter, "PendingValues", Refusing)
+        patch.setattr(interpreter, "PendingPairs", Refusing)
         assert quick == outcome(records, fold, skips)
 
 

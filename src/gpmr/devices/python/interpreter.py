@@ -18,7 +18,8 @@ import numpy as np
 
 from gpmr.closures import origins
 from gpmr.devices.python import pickling
-from gpmr.devices.python.batch_folds import MAX_PENDING_VALUES, NO_VALUE, PendingValues
+from gpmr.devices.python.batch_folds import MAX_PENDING_VALUES, NO_VALUE
+from gpmr.devices.python.pending_pairs import PendingPairs
 from gpmr.io.text.line_numbers import LineAt
 from gpmr.model import counters, intrinsics, sampling, stages
 from gpmr.model.data import blocks, limits
@@ -36,6 +37,7 @@ from gpmr.model.sources import Chunk, Location
 _MAX_RECORD_CHARS = 200  # of a record in a message
 _MAX_ERROR_CHARS = 500  # of a skipped record's error
 _PAIRS_PER_BATCH = 1 << 14
+_MAX_UNCOUNTED_KEYS = 1 << 10  # so few are still in the cache when they are counted
 # A tuple of fewer strings than _SHORT_TUPLE, each shorter than _SHORT_TEXT, is far below the limit
 # on a key's size, and needs no exact check.
 _SHORT_TEXT, _SHORT_TUPLE = 1 << 16, 1 << 10
@@ -63,7 +65,7 @@ def fold(
     out, reducer = PartialResult(), udf.reducer
     assert reducer is not None
     states, lift, merge = out.states, reducer._lift, reducer._merge
-    pending = PendingValues(reducer, out)
+    pending = PendingPairs(reducer, out)
 
     def run() -> None:
         pairs = _pairs(udf, chunk, handed_back, out.metrics, lists_skips, pending)
@@ -113,7 +115,7 @@ def _pairs(
     handed_back: dict[int, int] | None,
     metrics: TaskMetrics,
     lists_skips: bool,
-    pending: PendingValues | None = None,
+    pending: PendingPairs | None = None,
 ) -> Iterator[tuple[int, Any, Any, Any]]:
     """Yield the position, raw record, key and value of each pair that is not left `pending`.
 
@@ -138,8 +140,8 @@ def _pairs(
     sampling.draws.set(sampling.Draws(lambda: chunk.place(position)))
     stages.skipper.set(skip if udf.skips else None)
     decode = chunk.decode if getattr(type(chunk), "arguments", None) is Chunk.arguments else None
-    counts, lists = (pending.counts, pending.lists) if pending else ({}, {})
-    unit, listed, capacity = NO_VALUE, None, MAX_PENDING_VALUES
+    uncounted, lists = (pending.uncounted, pending.lists) if pending else ([], {})
+    unit, listed, classes, capacity = NO_VALUE, None, None, MAX_PENDING_VALUES
     records, is_simple = 0, not (handed_back or checks)
     for position, raw in chunk.records(handed_back):
         records += 1
@@ -160,11 +162,17 @@ def _pairs(
                     or _is_plain(key)
                 ):
                     if value is unit:
-                        counts[key] += 1
+                        uncounted.append(key)
+                        if len(uncounted) > _MAX_UNCOUNTED_KEYS:
+                            pending.count()  # type: ignore[union-attr]
                         continue
                     if type(value) is listed and capacity:
                         lists[key].append(value)
                         capacity -= 1
+                        continue
+                    if type(value) is tuple and [*map(type, value)] == classes and capacity > 0:
+                        lists[key] += value
+                        capacity -= len(value)
                         continue
                     if type(value) not in _SCALAR_CLASSES:
                         limits.check(key, value)
@@ -178,11 +186,12 @@ def _pairs(
                 elif pending and pending.take(key, value):
                     if is_simple:
                         unit, listed = pending.unit, pending.class_
+                        classes = pending.classes or None
                     if (capacity := capacity - 1) <= 0:
                         pending.fold()
                         capacity = MAX_PENDING_VALUES
                 else:
-                    unit, listed, pending = NO_VALUE, None, None
+                    unit, listed, classes, pending = NO_VALUE, None, None, None
                     metrics.pairs += 1
                     yield position, raw, key, value
         except NotPlain:

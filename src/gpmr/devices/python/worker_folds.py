@@ -55,7 +55,7 @@ def fold(
     keys, metrics = len(result.states), result.metrics
     if _FEW_KEYS < keys <= min(max_carried, metrics.pairs // _MIN_PAIRS_PER_CARRIED_KEY):
         return Folded(PartialResult(metrics=metrics), carried=pickles.dumps(result.states))
-    if _FEW_KEYS < keys and packs:
+    if packs and keys > _FEW_KEYS:
         return Folded(PartialResult(metrics=metrics), block=blocks.of_pairs(*result.unordered()))
     return Folded(result)
 

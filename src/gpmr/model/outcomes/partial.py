@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from operator import add
 from typing import Any
 
 from gpmr.model.data import keys
-from gpmr.model.folds import Count, Reducer, Sum
+from gpmr.model.folds import Count, Mean, Reducer, Sum
 from gpmr.model.outcomes.failures import fold_error, folding
 from gpmr.model.outcomes.metrics import TaskMetrics
 
-_NUMBERS = int, float
+_NUMBERS = frozenset({int, float})
 
 
 @dataclass
@@ -78,7 +79,7 @@ class PartialResult:
 
     def _merge_pairs(self, pairs: Iterator[tuple[Any, Any]], reducer: Reducer) -> None:
         states, merge = self.states, reducer._merge
-        adds = type(reducer) in (Count, Sum)
+        adds = type(reducer) in (Count, Mean, Sum)
         for key, state in pairs:
             earlier = states.get(key)
             try:
@@ -86,7 +87,15 @@ class PartialResult:
                     states[key] = state
                 elif adds and type(earlier) is type(state) in _NUMBERS:  # thrice as fast as a call
                     states[key] = earlier + state
+                elif adds and _are_alike_tuples(earlier, state):
+                    states[key] = tuple(map(add, earlier, state))
                 else:
                     states[key] = merge(earlier, state)
             except Exception as error:
                 raise fold_error(reducer, error, f" for key {key!r}") from error
+
+
+def _are_alike_tuples(a: Any, b: Any) -> bool:
+    """Return whether both are tuples of as many plain numbers."""
+    are_tuples = type(a) is type(b) is tuple
+    return are_tuples and len(a) == len(b) and _NUMBERS.issuperset(map(type, a + b))
