@@ -214,7 +214,8 @@ class Engine:
         found = inspection.inspect_job(parts)
         if found.reason:
             warn(_in_order_warning(found, options))
-        options = replace(options, has_state=bool(found.in_order))
+        if found.in_order:
+            options = replace(options, has_state=True)
         context = copy_context()
         context.run(run_state.current.set, found.run_state)
         return context.run(self._run_inspected, execute, parts, options, found.in_order)

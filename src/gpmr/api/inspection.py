@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections import deque
+from collections.abc import Hashable, Iterable
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from gpmr.api.cpu_first import Part
-from gpmr.closures import walk
+from gpmr.closures.outline import Outline, outline_of
 from gpmr.closures.run_state import RunState
+from gpmr.closures.walk import ReferenceReader
 from gpmr.compiler.purity import verdict
 from gpmr.model.folds import Reducer
+from gpmr.model.plan import codes_of
 from gpmr.model.sources import Source
 
+_MAX_JOBS, _MAX_OUTLINES = 256, 4  # that are remembered, the latter for each job
 _FOR_STATE = (
     "The change may not reach you, so yield what you want to keep; load or remember a value in a "
     "helper with @functools.cache"
@@ -35,10 +40,17 @@ class Inspection(NamedTuple):
     """What to write in place of that change."""
 
 
+@lru_cache(_MAX_JOBS)
+def _passed(*codes: Hashable) -> deque[tuple[ReferenceReader, Outline]]:
+    """Return the latest outlines with which a job of this code has changed no outside state."""
+    return deque(maxlen=_MAX_OUTLINES)
+
+
 def inspect_job(parts: Iterable[Part]) -> Inspection:
     """Walk over a job's functions and what they read.
 
-    Raise `UsageError` if a function changes a global, its closure or a default argument by name.
+    A job with the outline of one that has passed is not checked again. Raise `UsageError` if a
+    function changes a global, its closure or a default argument by name.
     """
     groups: list[list[Any]] = []  # functions that one step calls together
     raw: list[Any] = []  # functions of whole chunks, which may keep state
@@ -56,9 +68,14 @@ def inspect_job(parts: Iterable[Part]) -> Inspection:
     groups += [list(fold._functions) for fold in folds]
     checked = [function for group in groups for function in group]
     functions = checked + list(filter(callable, raw))
-    closure = walk.closure_of(functions, data + folds)
-    run_state, found = RunState(closure, functions), verdict.check(closure, checked)
+    run_state, read = RunState(functions, data + folds), [functions, data, folds]
+    passed = _passed(len(checked), *map(codes_of, functions))
+    if any(outline_of(read, reader) == outline for reader, outline in list(passed)):
+        return Inspection(run_state, [], None)
+    found = verdict.check(run_state.closure, checked)
     if not found.mutations:
+        if outline := outline_of(read, run_state.reader):
+            passed.appendleft((run_state.reader, outline))
         return Inspection(run_state, [], None)
     ordered = set(map(id, found.in_order))
     together = [f for group in groups if ordered.intersection(map(id, group)) for f in group]

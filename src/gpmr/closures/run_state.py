@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from gpmr.closures.process import ProcessState
-from gpmr.closures.walk import Closure
+from gpmr.closures.walk import Closure, ReferenceReader, closure_of
 
 
 class CopiedModules(NamedTuple):
@@ -26,15 +26,27 @@ class RunState:
     processes. Most runs need no worker process, so the properties are computed at first use.
     """
 
-    def __init__(self, closure: Closure, functions: list[Any]) -> None:
-        self.closure = closure
-        """Everything that the job's functions read. In a worker it is empty."""
-        self.reader = closure.reader
-        self.classes = closure.classes
-        """The user's classes, whose instances may travel as records or values."""
+    def __init__(self, functions: list[Any], data: list[Any]) -> None:
+        """Take the job's functions, and any other objects of the user's that it uses."""
         self.snapshots: dict[Any, Any] = {}
         """The snapshots taken so far, so that a worker restores each function once per run."""
         self._functions = functions
+        self._data = data
+
+    @cached_property
+    def closure(self) -> Closure:
+        """Everything that the job's functions read. In a worker it is empty."""
+        return closure_of(self._functions, self._data)
+
+    @cached_property
+    def reader(self) -> ReferenceReader:
+        """The rules by which the closure was walked."""
+        return self.closure.reader
+
+    @cached_property
+    def classes(self) -> list[type]:
+        """The user's classes, whose instances may travel as records or values."""
+        return self.closure.classes
 
     @cached_property
     def name(self) -> str:
@@ -66,7 +78,7 @@ class RunState:
 
     def portable(self, classes: list[type]) -> RunState:
         """Return the copy that a worker receives, which has only the given classes."""
-        sent = RunState(Closure([]), [])
+        sent = RunState([], [])
         sent.name, sent.reader, sent.classes = self.name, self.reader, classes
         sent.uses_hash, sent.copied_modules = self.uses_hash, self.copied_modules
         return sent
