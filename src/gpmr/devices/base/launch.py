@@ -317,14 +317,13 @@ def upload(
     elif (sent := data.upload(queue)) is None:
         return upload(space, data.on_host(), layout, queue)
     on_host = data if isinstance(data, np.ndarray) else None
-    uploaded = DeviceChunk(chunk, extent, sent, queue=queue, on_host=on_host)
-    if not (layout.has_trailer and extent):
-        return replace(uploaded, locations=placed)
-    first_line, words = 0, Launch._field_defaults["locations"][2:]
-    if layout.numbered:
-        index = queue.index_newlines(uploaded.data, extent)
-        first_line, words = chunk.first_line(partial(index.lines_before, data)), index.words
-    return replace(uploaded, locations=(extent + -extent % 8, first_line, words))
+    if layout.has_trailer and extent:
+        first_line, words = 0, Launch._field_defaults["locations"][2:]
+        if layout.numbered:
+            index = queue.index_newlines(sent, extent)
+            first_line, words = chunk.first_line(partial(index.lines_before, data)), index.words
+        placed = extent + -extent % 8, first_line, words
+    return DeviceChunk(chunk, extent, sent, locations=placed, queue=queue, on_host=on_host)
 
 
 def _sent(space: NativeSpace, column: Column, row_types: tuple[Type, ...]) -> Column:

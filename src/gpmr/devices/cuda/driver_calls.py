@@ -7,7 +7,8 @@ among many lanes takes far longer, and would limit the rate of every job that re
 from __future__ import annotations
 
 import ctypes
-from ctypes import c_size_t, c_ubyte, c_uint, c_void_p
+import struct
+from ctypes import c_char_p, c_size_t, c_ubyte, c_uint, c_void_p
 from functools import cache
 from typing import Any
 
@@ -64,13 +65,13 @@ def launch(kernel: Any, blocks: int, threads: int, words: list[int], stream: Any
     work meanwhile.
     """
     if (context := _contexts.get(function := kernel.kernel.ptr)) is None:
-        struct = np.dtype([(f"word{index}", np.uint64) for index in range(len(words))])
+        fields = np.dtype([(f"word{index}", np.uint64) for index in range(len(words))])
         with stream:  # CuPy passes a host array of one element by value
-            kernel((blocks,), (threads,), (np.array(words, np.uint64).view(struct),))
+            kernel((blocks,), (threads,), (np.array(words, np.uint64).view(fields),))
         _contexts[function] = driver.ctxGetCurrent()
         return
-    argument = (ctypes.c_uint64 * len(words))(*words)
-    arguments = (c_void_p * 1)(ctypes.addressof(argument))
+    # An array of ctypes would need a new class whenever the garbage collector has freed the last.
+    arguments = ctypes.byref(c_char_p(struct.pack(f"{len(words)}Q", *words)))
     shape = blocks, 1, 1, threads, 1, 1
     call(context, "cuLaunchKernel", function, *shape, 0, stream.ptr, arguments, None)
 

@@ -95,7 +95,7 @@ class FoldSession:
         self._lock = threading.Lock()
         self._load = partial(load, device.space)
         self._modules: dict[bool, Any] = {}
-        self.side = side_data.upload(device.space, program.side)
+        self.side = side_data.upload(device.space, program.side) if program.side else 0
 
     def module(self, *, for_lists: bool) -> Any:
         """Return the kernels for long records' lists, or else for whole chunks and their reruns."""

@@ -10,26 +10,31 @@ from typing import Any
 from gpmr.model.outcomes.skips import MAX_SKIPS, Skip
 
 
+def _no_counts() -> Counter[str]:
+    """Return an empty `Counter` without its slow `__init__`, since each chunk needs several."""
+    return Counter.__new__(Counter)
+
+
 @dataclass
 class TaskMetrics:
     """The figures that tasks add up for the report."""
 
-    counters: Counter[str] = field(default_factory=Counter)
+    counters: Counter[str] = field(default_factory=_no_counts)
     records: int = 0
     pairs: int = 0
     interpreted: int = 0
     skipped: int = 0
     spilled_bytes: int = 0
     retries: int = 0
-    reasons: Counter[str] = field(default_factory=Counter)
+    reasons: Counter[str] = field(default_factory=_no_counts)
     """How many records were handed back, by the reason."""
     redone: int = 0
     """The input records that compiled code handed back, and on which CPython did not fail."""
     skips: list[Skip] = field(default_factory=list)
     """The first of the skipped records, in input order."""
-    compiled: Counter[str] = field(default_factory=Counter)
+    compiled: Counter[str] = field(default_factory=_no_counts)
     """How many records and keys compiled code finished, by the tier of their worker's device."""
-    to_cores: Counter[str] = field(default_factory=Counter)
+    to_cores: Counter[str] = field(default_factory=_no_counts)
     """How many of those a GPU passed to the cores, by the reason."""
 
     def to_json(self) -> dict[str, Any]:
