@@ -19,6 +19,7 @@ from gpmr.compiler.core.access_log import Access, AccessLog, Use
 from gpmr.compiler.core.allocation_sites import AllocationSites
 from gpmr.compiler.core.cpp_writer import CppWriter, holds_pointers
 from gpmr.compiler.core.memo import Memo
+from gpmr.compiler.core.sieve import NeedlesOf
 from gpmr.compiler.core.temporaries import Boundary, Change, Creation
 from gpmr.compiler.core.values import (
     NONE,
@@ -145,6 +146,8 @@ class Emitter(CppWriter):
         """The handler for `gpmr.counter()`, which depends on where the job's pairs go."""
         self.stops_after_output = False
         """Whether a record may stop after it has emitted a pair or a count."""
+        self.patterns: dict[str, NeedlesOf] = {}
+        """What finds each regular expression's needles, by the name of its matcher."""
         self.accesses = AccessLog()
         self.memo = Memo()
         self._confinement = 0, ""

@@ -32,12 +32,12 @@ _MAX_USEFUL_FREQUENCY = 0.3  # a more common set of bytes is used only if there 
 _MAX_NODES_EXAMINED = 32  # bounds the time spent looking for a rare part of a long pattern
 
 # A rough frequency of each byte in text.
-_BYTE_FREQUENCIES = [0.002] * 128 + [0.01] * 128
+BYTE_FREQUENCIES = [0.002] * 128 + [0.01] * 128
 for _rank, _letter in enumerate(b"etaoinshrdlcumwfgypbvkjxqz"):
-    _BYTE_FREQUENCIES[_letter] = 0.09 * 0.86**_rank
+    BYTE_FREQUENCIES[_letter] = 0.09 * 0.86**_rank
 for _byte in (string.digits + ',./"').encode():
-    _BYTE_FREQUENCIES[_byte] = 0.02
-_BYTE_FREQUENCIES[ord(" ")] = 0.15
+    BYTE_FREQUENCIES[_byte] = 0.02
+BYTE_FREQUENCIES[ord(" ")] = 0.15
 
 
 @frozen
@@ -50,14 +50,19 @@ class ByteFilter:
     @property
     def frequency(self) -> float:
         """The estimated fraction of a text's bytes that are in the set."""
-        return sum(_BYTE_FREQUENCIES[byte] for byte in characters.points(self.members))
+        return sum(BYTE_FREQUENCIES[byte] for byte in characters.points(self.members))
+
+
+def prefix_bytes(node: Node, is_str: bool, *, in_ascii: bool = False) -> list[int]:
+    """Return the set of bytes at each of the first offsets of a match, or of one that is ASCII."""
+    prefix = _PrefixBytes(is_str, in_ascii)
+    prefix.stop(prefix.add(node, {0}))
+    return prefix.bytes[: prefix.known]
 
 
 def at_start(node: Node, is_str: bool) -> list[ByteFilter]:
     """Return up to two filters for the start of a match, the rarest that there are."""
-    prefix = _PrefixBytes(is_str)
-    prefix.stop(prefix.add(node, {0}))
-    filters = [ByteFilter(at, members) for at, members in enumerate(prefix.bytes[: prefix.known])]
+    filters = [ByteFilter(at, members) for at, members in enumerate(prefix_bytes(node, is_str))]
     rare = sorted(
         (one for one in filters if one.frequency < _MAX_USEFUL_FREQUENCY), key=lambda p: p.frequency
     )
@@ -89,11 +94,12 @@ def _joint_frequency(filters: list[ByteFilter]) -> float:
 class _PrefixBytes:
     """The set of bytes that a match can have at each of its first offsets."""
 
-    def __init__(self, is_str: bool) -> None:
+    def __init__(self, is_str: bool, in_ascii: bool) -> None:
         self.bytes = [0] * _PREFIX_BYTES
         self.known = _PREFIX_BYTES
         """How many of the sets hold for every match."""
         self._is_str = is_str
+        self._in_ascii = in_ascii
 
     def stop(self, offsets: set[int]) -> set[int]:
         """Record that anything may follow these offsets, and return no offsets to go on from."""
@@ -135,8 +141,8 @@ class _PrefixBytes:
 
     def _encodings(self, node: CharSet) -> list[list[int]]:
         """Return the encodings of a set's characters, each as a set of bytes for each position."""
-        if not self._is_str:
-            return [[node.members]]
+        if self._in_ascii or not self._is_str:
+            return [[node.members & characters.ASCII if self._in_ascii else node.members]]
         in_ascii, wide = node.members & characters.ASCII, node.members & ~characters.ASCII
         if wide.bit_count() <= _MAX_ENUMERATED_CHARACTERS:
             multibyte = [[1 << byte for byte in chr(p).encode()] for p in characters.points(wide)]

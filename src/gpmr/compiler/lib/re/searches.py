@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from gpmr.compiler.core.access_log import Use
 from gpmr.compiler.core.emitter import Emitter, Label, LazyIterable, Pull
 from gpmr.compiler.core.type_impls import TypeImpl
 from gpmr.compiler.core.values import Value
-from gpmr.compiler.lib.re import matcher
+from gpmr.compiler.lib.re import matcher, needles
 from gpmr.compiler.lib.re.matches import MatchImpl
 from gpmr.compiler.ops import indexing
 from gpmr.model import types
@@ -38,6 +39,7 @@ class Search:
         e, impl = self.e, MatchImpl(self.pattern)
         function, definitions = matcher.generate(self.pattern, method)
         e.definitions.update(definitions)
+        e.patterns[function] = partial(needles.needles_of, self.pattern)
         match = e.variable(impl.cpp, f"{{{self.text}}}")
         outcome = e.variable("Outcome", f"{function}(thread, {self.state}, {match})")
         e.require(f"{outcome} != RUNAWAY", "a regular expression backtracks too much")
