@@ -13,7 +13,7 @@ from typing import TypeVar
 
 from gpmr.builds import headers
 from gpmr.closures import origins, walk
-from gpmr.compiler.core import lockstep
+from gpmr.compiler.core import lockstep, sieve
 from gpmr.compiler.core.allocation_sites import AllocationSites
 from gpmr.compiler.core.cpp_writer import TooLarge
 from gpmr.compiler.core.emitter import Emitter
@@ -40,6 +40,7 @@ from gpmr.model import types
 from gpmr.model.data.side import SideEntries
 from gpmr.model.folds import Reducer
 from gpmr.model.outcomes import stops
+from gpmr.model.outcomes.stops import Stop
 from gpmr.model.plan import Udf, codes_of
 from gpmr.model.sources import Layout, Lines
 from gpmr.model.support.frozen import frozen
@@ -61,6 +62,10 @@ class Program:
     reads_lines: bool
     reads_positions: bool
     """Whether a record's pairs depend on where it lies in its chunk."""
+    has_sieve: bool
+    """Whether a core may be able to pass over most lines unread; see compiler/core/sieve.py."""
+    is_bounded: bool
+    """Whether a record is sure to take little time, as there is no loop and no scratch space."""
 
     def with_entry(self, header: str) -> str:
         """Return the source, followed by the header whose kernels call it."""
@@ -96,6 +101,7 @@ _MOST_REMEMBERED = 256
 _MOST_VARIANTS = 16
 _MOST_PASSES = 32
 _LARGE = 1000  # lines of C++
+_MAX_DENSE_LINES, _MAX_DENSE_WORDS = 400, 128  # of C++, and of a fold's state
 _OPENING = "static FN int map(ThreadState& thread, Sink& sink, Text line, i64 row) {"
 _CLOSING = "return FINISHED;\n}\n};\n}"
 
@@ -145,7 +151,8 @@ def compile_folding(udf: Udf, layout: Layout) -> FoldingProgram:
             sink.settle(has_dry_run=has_dry_run)
             members = [f"static constexpr bool HAS_DRY_RUN = {flag(has_dry_run)};"]
             members += sink.state.declaration()
-            common = _finish(e, sink, side, layout, members)
+            may_be_dense = not has_dry_run and sink.state.words <= _MAX_DENSE_WORDS
+            common = _finish(e, sink, side, layout, members, may_be_dense=may_be_dense)
     return FoldingProgram(**vars(common), state=sink.state)
 
 
@@ -301,7 +308,13 @@ def _translate(
 
 
 def _finish(
-    e: Emitter, sink: PairSink, side: SideData, layout: Layout, members: list[str]
+    e: Emitter,
+    sink: PairSink,
+    side: SideData,
+    layout: Layout,
+    members: list[str],
+    *,
+    may_be_dense: bool = False,
 ) -> Program:
     """Assemble the emitted body and the extra `members` into the C++ struct `Job`."""
     body, reads_lines = e.finish(), isinstance(layout, Lines)
@@ -309,6 +322,11 @@ def _finish(
         raise e.problems[0]
     first = ["runtime/no_inline.h"] if len(body) > _LARGE else []
     decodes = isinstance(layout, Lines) and layout.decodes
+    passes_over = sieve.passes_over(body, e.patterns) if decodes else None
+    e.headers |= {sieve.HEADER} if passes_over else set()
+    text = "\n".join(body)
+    takes_scratch = Stop.SCRATCH_FULL.name in text
+    is_dense = may_be_dense and not (reads_lines or takes_scratch) and _suits_dense(e, sink, body)
     lines = [
         *(
             f'#include "{name}"'
@@ -317,10 +335,14 @@ def _finish(
         "namespace gpmr {",
         *(headers.constant(name, data) for data, name in e.literals.items()),
         *e.definitions.values(),
+        *([headers.WANTS_UNROLLING] if is_dense else []),
         "struct Job {",
         f"static constexpr bool READS_LINES = {flag(reads_lines)};",
         f"static constexpr bool DECODES = {flag(decodes)};",
+        f"static constexpr bool FOLDS_DENSELY = {flag(is_dense)};",
+        f"static constexpr bool HAS_SIEVE = {flag(bool(passes_over))};",
         *members,
+        *(passes_over or ()),
         "template <class Sink>",
         _OPENING,
         *body,
@@ -328,8 +350,26 @@ def _finish(
     ]
     reasons = {int(stop): text for stop, text in stops.REASONS.items()}
     reasons |= {number: text for text, number in e.reasons.items()}
-    reads = reads_lines, "random/sampling.h" in e.headers
-    return Program("\n".join(lines), side.packed(), side.guards(), sink.shapes, reasons, *reads)
+    return Program(
+        "\n".join(lines),
+        side.packed(),
+        side.guards(),
+        sink.shapes,
+        reasons,
+        reads_lines=reads_lines,
+        reads_positions="random/sampling.h" in e.headers,
+        has_sieve=bool(passes_over),
+        is_bounded=not (takes_scratch or Stop.CANCELLED.name in text),
+    )
+
+
+def _suits_dense(e: Emitter, sink: PairSink, body: list[str]) -> bool:
+    """Return whether keys may be a few integers, and finding their slots is much of the work.
+
+    A core then gets a second copy of the function, for kernels/cpu/dense.h.
+    """
+    is_light = len(body) <= _MAX_DENSE_LINES and headers.WANTS_VECTORS not in e.definitions.values()
+    return is_light and sink.shapes[:1] in ([types.INT], [types.BOOL], [types.NONE])
 
 
 @lru_cache(_MOST_REMEMBERED)

@@ -63,6 +63,7 @@ class DirectRun(Run):
             raise
         finally:
             executor.cancel = lambda: None
+        context.release()
         self._held.update(pairs.blocks)
         name = min(context.used_devices, default=context.device.name)
         self.trace.bars += [

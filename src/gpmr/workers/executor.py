@@ -17,8 +17,9 @@ from functools import partial
 from typing import Any, TypeVar
 
 from gpmr.devices.base.device import Cancelled
+from gpmr.model.task_numbers import series_of
 from gpmr.scheduler.lanes import TaskTable
-from gpmr.tasks.base.context import Lanes, TaskSeries
+from gpmr.tasks.base.context import Lanes, OpenLane, TaskSeries
 from gpmr.workers import threads
 
 T = TypeVar("T")
@@ -81,23 +82,43 @@ class ThreadExecutor:
         self.work += phase.tasks.work
         self.span += phase.tasks.longest
 
+    def run_here(self, task: Any, open: OpenLane) -> None:
+        if self.is_cancelled:
+            raise Cancelled
+        began = time.perf_counter()
+        self._local.task, self._next_number = self._next_number, self._next_number + 1
+        try:
+            with open() as lane:
+                lane(task)
+        except BaseException:
+            self.cancel()
+            raise
+        self.timeline.append(span := Span(0, self.stage, began, time.perf_counter()))
+        seconds = span.ended - began
+        self.elapsed += seconds
+        self.work += seconds
+        self.span += seconds
+
     def current_task(self) -> int:
         return int(self._local.task)
 
     def first_tasks(self) -> dict[int, int]:
-        phase: _LanePhase = self._local.phase
-        return phase.first_tasks()
+        phase, task = self._phase, self._local.task
+        return phase.first_tasks() if phase else {series_of(task): task}
 
     def wait_for_earlier(self, *, in_series: bool = False) -> None:
         if getattr(self._local, "is_lane", False):
             self._local.phase.wait_for_earlier(self._local.task, in_series=in_series)
 
     def call_on_main_thread(self, function: Callable[[], T]) -> T:
-        phase: _LanePhase | None = getattr(self._local, "phase", None)
+        phase = self._phase
         return phase.call_on_main_thread(self._local.task, function) if phase else function()
 
     def submit_background(self, function: Callable[[], object], at_once: int) -> None:
-        self._local.phase.submit_background(self._local.task, function, at_once)
+        if phase := self._phase:
+            phase.submit_background(self._local.task, function, at_once)
+        else:
+            function()
 
     def alongside(self, function: Callable[[], T]) -> Future[T]:
         answer: Future[T] = Future()
@@ -114,6 +135,11 @@ class ThreadExecutor:
 
         threads.start(run)
         return answer
+
+    @property
+    def _phase(self) -> _LanePhase | None:
+        """The phase that this thread works for, or None on the executor's own thread."""
+        return getattr(self._local, "phase", None)
 
 
 class _LanePhase:

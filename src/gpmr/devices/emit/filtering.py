@@ -13,8 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpmr.compiler.program import EmittingProgram
-from gpmr.devices.base.launch import FALLBACK_RECORD, Launch, LaunchQueue, larger_pool
+from gpmr.devices.base.launch import FALLBACK_RECORD, Launch, LaunchQueue, Mode, Status, larger_pool
 from gpmr.devices.memory.host import HOST
+from gpmr.devices.memory.native import NativeSpace
 from gpmr.model.data import blocks, rows
 from gpmr.model.data.blocks import Block, Column
 from gpmr.model.types import Type
@@ -23,6 +24,8 @@ _MAX_PAIRS = 1 << 14  # this and the layouts below are as in kernels/map/filter_
 _MAX_WORDS = 1 << 17
 # The higher bits of `Status.pairs` count the words of keys and values.
 _PAIR_COUNT_MASK = (1 << 21) - 1
+# With more pairs it is faster to run each line once, and more parts would hold too much memory.
+_MIN_LINES_PER_PAIR, _MAX_PARTS = 3, 16
 _COLUMN = np.dtype([("ends", "i8", _MAX_PAIRS + 1), ("words", "u8", _MAX_WORDS)])
 _OUTPUT = np.dtype(
     [
@@ -37,7 +40,7 @@ OUTPUT_BYTES = _OUTPUT.itemsize
 
 
 class Filtered(NamedTuple):
-    """What one chunk emitted, in input order.
+    """What some lines of a chunk emitted, in input order.
 
     `positions` has the line of each pair, and `fallbacks` the records that stopped.
     """
@@ -55,20 +58,36 @@ def fits(pairs: float, words: float) -> bool:
 
 def run(
     queue: LaunchQueue, program: EmittingProgram, module: Any, launch: Launch, max_pool: int
-) -> Filtered | None:
-    """Filter one chunk, or return None if its pairs, a line or its scratch space do not fit."""
+) -> list[Filtered] | None:
+    """Filter one chunk, or return None if its pairs, a line or its scratch space do not fit.
+
+    A core may fill the buffer several times, as long as few of its lines emit a pair.
+    """
     space, (memory, unsorted) = queue.space, queue.mirrored_buffers(OUTPUT_BYTES)
+    parts: list[Filtered] = []
     while True:
-        size = queue.pool_size
-        pooled = launch._replace(pool=queue.pool, pool_size=size)
+        size, mode = queue.pool_size, Mode.RESUME if parts else Mode.START
+        pooled = launch._replace(pool=queue.pool, pool_size=size, mode=mode)
         words = space.flatten((pooled, memory.ctypes.data, unsorted))
         queue.map(module, words, launch.extent, lines=True)
         status = queue.last_status()
         if not status.paused:
-            break
-        if status.pool_used <= size or size >= max_pool:
+            return [*parts, _filtered(space, program, launch, memory, status)]
+        if status.taken:
+            is_dense = (status.pairs & _PAIR_COUNT_MASK) * _MIN_LINES_PER_PAIR > status.records
+            if is_dense or len(parts) == _MAX_PARTS:
+                return None
+            parts.append(_filtered(space, program, launch, memory, status))
+        elif status.pool_used <= size or size >= max_pool:
             return None
-        queue.ensure_pool(min(max_pool, larger_pool(size, status)))
+        else:
+            queue.ensure_pool(min(max_pool, larger_pool(size, status)))
+
+
+def _filtered(
+    space: NativeSpace, program: EmittingProgram, launch: Launch, memory: Any, status: Status
+) -> Filtered:
+    """Return what a launch has left in the buffer and in its log."""
     fallbacks = np.empty(0, FALLBACK_RECORD)
     if status.fallbacks:
         fallbacks = space.to_host(
@@ -84,7 +103,7 @@ def run(
 
 def _pairs(program: EmittingProgram, output: Any, count: int) -> tuple[Block, Any]:
     """Return the pairs in a filled buffer as a block, and the position of each one's line."""
-    positions = output["positions"][0, :count]
+    positions = _copy(output["positions"][0, :count])
     if not count:
         return blocks.NO_PAIRS, positions
     shapes, tags = tuple(program.shapes), output["shapes"][0, :count]

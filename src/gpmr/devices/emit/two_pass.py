@@ -143,6 +143,7 @@ class TwoPassEmitter:
         is_fixed = len(stored) == 2 and not any(map(rows.has_heap, stored))
         self._direct = is_fixed and program.emits_once
         self._is_sparse = None if limit >= filtering.OUTPUT_BYTES else False
+        self._sieves = program.has_sieve and space.runs_in_order
         self._bytes_seen = 0
         self._sampling = threading.Lock()
         self._filter_source = program.with_entry("PLATFORM/filter.h")
@@ -182,7 +183,7 @@ class TwoPassEmitter:
         queue = uploaded.queue
         may_filter = queue and not (traced or counts) and self._should_filter(queue, uploaded)
         if queue and may_filter and (emitted := self._filter(queue, uploaded)):
-            yield emitted
+            yield from emitted
             return
         whole = replace(self._whole_chunk(uploaded, wants_counts=counts), max_rounds=max_rounds)
         for before, after in pairwise([-1, *sorted(without), len(whole.records[:stop])]):
@@ -199,8 +200,11 @@ class TwoPassEmitter:
     def _should_filter(self, queue: LaunchQueue, uploaded: DeviceChunk) -> bool:
         """Return whether few enough lines emit pairs for `filtering`.
 
-        A sample of one chunk decides, once there has been enough input to repay the build.
+        A sample of one chunk decides, once there has been enough input to repay the build. A core
+        that can search whole chunks does not wait for that, and filters until a chunk does not fit.
         """
+        if self._sieves:
+            return self._is_sparse is not False
         if self._is_sparse is None and self._program.reads_lines:
             self._bytes_seen += uploaded.extent
             with self._sampling:
@@ -213,7 +217,7 @@ class TwoPassEmitter:
                     )
         return bool(self._is_sparse)
 
-    def _filter(self, queue: LaunchQueue, uploaded: DeviceChunk) -> EmittedBatch | None:
+    def _filter(self, queue: LaunchQueue, uploaded: DeviceChunk) -> list[EmittedBatch]:
         launch = queue.launch._replace(
             data=uploaded.data,
             extent=uploaded.extent,
@@ -222,20 +226,12 @@ class TwoPassEmitter:
             locations=uploaded.locations,
         )
         module = self._load(self._filter_source)
-        found = filtering.run(queue, self._program, module, launch, self._max_pool)
+        parts = filtering.run(queue, self._program, module, launch, self._max_pool)
         if self._cancelled[0]:
             raise Cancelled
-        if found is None:
-            return None
-        emitted = EmittedBatch(found.block, range(found.records))
-        if len(found.fallbacks):
-            emitted.positions = found.fallbacks["position"]
-            places = np.searchsorted(found.positions, emitted.positions)
-            emitted.counts = np.insert(np.ones(len(found.block), np.int64), places, 0)
-            emitted.stops = np.insert(
-                np.zeros(len(found.block), int), places, found.fallbacks["reason"]
-            )
-        return emitted
+        if parts is None and self._sieves:
+            self._is_sparse = False
+        return list(map(_batch_of, parts or ()))
 
     def _batches(self, whole: _Batch, traced: bool) -> Iterator[EmittedBatch]:
         done, total, counts = whole.records.start, whole.records.stop, whole.wants_counts
@@ -428,6 +424,18 @@ class TwoPassEmitter:
                 pool_size = larger
             else:
                 return stats
+
+
+def _batch_of(found: filtering.Filtered) -> EmittedBatch:
+    emitted = EmittedBatch(found.block, range(found.records))
+    if len(found.fallbacks):
+        emitted.positions = found.fallbacks["position"]
+        places = np.searchsorted(found.positions, emitted.positions)
+        emitted.counts = np.insert(np.ones(len(found.block), np.int64), places, 0)
+        emitted.stops = np.insert(
+            np.zeros(len(found.block), int), places, found.fallbacks["reason"]
+        )
+    return emitted
 
 
 def source_of(with_kernel: str, *, direct: bool) -> str:

@@ -5,18 +5,29 @@
 
 namespace gpmr {
 
+// Takes the next record of a launch's list, and returns whether there was one.
+FN bool next_listed(const Launch& launch, int& cursor, Record& record) {
+  if (cursor >= launch.extent) return false;
+  record = record_of(launch.listed[cursor]);
+  launch.status->taken = ++cursor;
+  return true;
+}
+
 template <bool ReadsLines>
 struct RecordFeed {
   static constexpr int BLOCKS = 32;  // of 64 bytes, in a batch
 
   const Launch& launch;
   int cursor = launch.mode == RESUME ? *launch.cursors : 0;
+  int passed = 0;                   // the records before `cursor` that needed no run
   int batch = 0, scanned = cursor;  // where the batch starts and stops
   int taken = 0, found = 0;
   int wide_scanned = 0, wide_taken = 0;  // bytes outside ASCII before `scanned` and before `cursor`
   int wide_before[BLOCKS];
   u64 wide[BLOCKS];
   u16 ends[64 * BLOCKS + 8];
+
+  FN explicit RecordFeed(const Launch& launch) : launch(launch) {}
 
   BULKY void scan() {
     batch = scanned;
@@ -49,11 +60,9 @@ struct RecordFeed {
   }
 
   FN bool next(Record& record) {
+    if (launch.mode == LISTED) return next_listed(launch, cursor, record);
     if (cursor >= launch.extent) return false;
-    if (launch.mode == LISTED) {
-      record = record_of(launch.listed[cursor]);
-      launch.status->taken = ++cursor;
-    } else if (!ReadsLines) {
+    if (!ReadsLines) {
       record = {cursor++, 0, false, 0};
     } else {
       while (taken == found) scan();  // a chunk ends with a newline

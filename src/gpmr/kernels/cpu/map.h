@@ -1,7 +1,9 @@
 // The CPU's kernel for folding into a table. One call maps one chunk on one thread. Included after
 // the generated Job.
 #pragma once
+#include "cpu/dense.h"
 #include "cpu/feed.h"
+#include "cpu/sieve.h"
 #include "map/slots.h"
 
 namespace gpmr {
@@ -20,13 +22,11 @@ struct Sink {
   }
 };
 
-extern "C" int gpmr_map(const Launch* arguments, int words) {
-  if (8 * words != sizeof(Launch)) return false;
-  const Launch launch = *arguments;  // a copy that no store to the table can alias
+template <class Feed>
+FN void fold_records(const Launch& launch, Feed& feed) {
   u64 stack[SCRATCH_WORDS];
   ThreadState thread(launch, stack, SCRATCH_WORDS);
   Sink sink;
-  RecordFeed<Job::READS_LINES> feed{launch};
   u64 records = 0;
   for (Record record; feed.next(record);) {
     ++records;
@@ -37,10 +37,29 @@ extern "C" int gpmr_map(const Launch* arguments, int words) {
   }
   if (launch.mode != LISTED) {
     *launch.cursors = feed.cursor;
-    launch.status->records += records;
+    launch.status->records += records + feed.passed;
   }
   launch.status->pairs += thread.pairs;
+}
+
+template <class Job>
+FN void fold_chunk(const Launch& arguments) {
+  const Launch launch = arguments;  // a copy that no store to the table can alias
+  if constexpr (Job::FOLDS_DENSELY) {
+    DenseStates dense;
+    DenseFeed<Job, Sink> feed(launch, arguments, dense);
+    fold_records(launch, feed);
+    dense.flush();
+  } else {
+    auto feed = feed_for<Job>(launch);
+    fold_records(launch, feed);
+  }
   report(launch);
+}
+
+extern "C" int gpmr_map(const Launch* arguments, int words) {
+  if (8 * words != sizeof(Launch)) return false;
+  fold_chunk<Job>(*arguments);
   return true;
 }
 

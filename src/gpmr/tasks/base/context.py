@@ -14,7 +14,7 @@ from concurrent.futures import Future
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import field
 from typing import Any, NamedTuple, Protocol, TypeVar
-from weakref import WeakSet
+from weakref import WeakKeyDictionary, WeakSet
 
 from gpmr.compiler.core.values import Unsupported
 from gpmr.compiler.job.folds import NoTableState
@@ -35,15 +35,20 @@ from gpmr.model.support.frozen import frozen
 T = TypeVar("T")
 ProgressWatch = Callable[[int | None, str], AbstractContextManager[Callable[[int], object]]]
 """Takes a total and its unit, and opens a function that is told how much is done."""
+OpenLane = Callable[[], AbstractContextManager[Callable[[Any], object]]]
+"""Opens the function with which one lane runs its tasks."""
 WRITTEN = "written"
 """The unit of progress in writing, which counts records."""
+
+# Pinning a flag for a GPU takes a thirtieth of a small job's time.
+_spare_flags: WeakKeyDictionary[NativeSpace, list[Bytes]] = WeakKeyDictionary()
 
 
 class Lanes(NamedTuple):
     """Up to `count` threads, each of which calls `open` for the function to run its tasks with."""
 
     count: int  # type: ignore[assignment]
-    open: Callable[[], AbstractContextManager[Callable[[Any], object]]]
+    open: OpenLane
     for_series: int | None = None
     """If set, a lane whose first task is of a `TaskSeries` starts no lane beyond this many."""
 
@@ -77,6 +82,17 @@ class Executor(Protocol):
 
         A `TaskSeries` stands for all its tasks. `progress` is told the size of the finished tasks,
         and `total` is that of all of them.
+        """
+
+    def run_here(
+        self,
+        task: Any,
+        open: OpenLane,
+    ) -> None:
+        """Run a phase of one task on the calling thread, as a lane that `open` opens would.
+
+        That saves waking a thread and being woken by it. But Ctrl-C must wait for a kernel there,
+        so the task must be sure to end soon.
         """
 
     def current_task(self) -> int:
@@ -203,6 +219,12 @@ class TaskContext:
         for file in list(self._spill_files):
             file.discard()
 
+    def release(self) -> None:
+        """Leave the flags for later work, once all of this has ended and nothing can cancel it."""
+        while self._cancel_flags:
+            space, flag = self._cancel_flags.popitem()
+            _spare_flags[space].append(flag)
+
     def add_metrics(self, metrics: TaskMetrics) -> None:
         """Add to the metrics of the whole context. Any thread may call it."""
         with self._lock:
@@ -216,7 +238,10 @@ class TaskContext:
         """Return the byte that kernels in this space poll, which `cancel` sets."""
         with self._lock:
             if space not in self._cancel_flags:
-                self._cancel_flags[space] = space.shared(8)
+                try:
+                    self._cancel_flags[space] = _spare_flags.setdefault(space, []).pop()
+                except IndexError:
+                    self._cancel_flags[space] = space.shared(8)
                 self._cancel_flags[space][0] = self.is_cancelled
             return self._cancel_flags[space]
 

@@ -105,10 +105,9 @@ class AccumulatedStates:
 
         There is a result only if the states cover all the input (`is_all`), and their keys are few.
         """
+        sessions, self.sessions = self.sessions, []  # which refer back to this
         with self.context.space.activate():
-            tables = [
-                (session, table) for session in self.sessions for table in session.merged_tables()
-            ]
+            tables = [(session, table) for session in sessions for table in session.merged_tables()]
             usage = [table.used() for _, table in tables]
             feeds_step = self.context.options.feeds_step
             most = _MAX_KEYS_PASSED_AS_OBJECTS if feeds_step else _MAX_KEYS_AS_OBJECTS
@@ -265,21 +264,27 @@ class Accumulator:
         self._call_worker(partial(work, packs=packs), split)
 
     def finish(self) -> None:
-        """Merge the states that Python workers have left, several at a time on each of them."""
+        """End the input, and merge the states that Python workers have left."""
+        if self.program:
+            # They refer back to this, and so would keep the side data until garbage is collected.
+            del self._session, self._tiers
+        if self._carried:
+            with self._into.context.stage("map"):
+                self._merge_carried()
+
+    def _merge_carried(self) -> None:
+        """Merge the carried states in a tree, of which only the root is not left to workers."""
         context = self._into.context
 
         def merge(carried: list[bytes]) -> None:
             work = partial(worker_folds.merge, carried=carried, max_carried=self._max_carried)
             self._call_worker(work, NO_RECORDS)
 
-        if not self._carried:
-            return
-        with context.stage("map"):
-            while len(left := self._carried) > _MERGE_FAN_IN:
-                self._carried, count = [], -(-len(left) // _MERGE_FAN_IN)
-                groups = [left[first::count] for first in range(count)]
-                context.executor.run(groups, Lanes(count, lambda: nullcontext(merge)))
-            context.for_each([left], self._absorb_carried)
+        while len(left := self._carried) > _MERGE_FAN_IN:
+            self._carried, count = [], -(-len(left) // _MERGE_FAN_IN)
+            groups = [left[first::count] for first in range(count)]
+            context.executor.run(groups, Lanes(count, lambda: nullcontext(merge)))
+        context.for_each([left], self._absorb_carried)
 
     def _absorb_carried(self, carried: list[bytes]) -> None:
         while carried:

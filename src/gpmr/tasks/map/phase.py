@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -9,6 +10,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from gpmr.compiler.program import Program
 from gpmr.devices.base.device import Device, MemoryBudget
 from gpmr.devices.base.launch import CompiledDevice, upload
 from gpmr.devices.memory import machine
@@ -26,7 +28,7 @@ from gpmr.model.sources import (
     StreamedSplit,
     allocate,
 )
-from gpmr.tasks.base.context import Lanes, TaskContext, TaskSeries, WorkerResources
+from gpmr.tasks.base.context import Lanes, OpenLane, TaskContext, TaskSeries, WorkerResources
 from gpmr.tasks.base.udf_runner import UdfRunner
 from gpmr.tasks.map import gpu_cache
 from gpmr.tasks.map.accumulate import Accumulator
@@ -41,8 +43,11 @@ _MAX_CHUNK_BYTES = 256 << 20  # for input that is costly to cut finer
 _MAX_READ_AHEAD_BYTES = 2 << 30
 # Each list costs some milliseconds under the interpreter lock, which bounds many cores.
 _CPU_LIST_BYTES = 16 << 20
+# A core searches a chunk of the usual size in less time than 16 lanes take for their Python.
+_CPU_SIEVE_BYTES = 16 << 20
 # With more open streams than lanes, the last few are not left to run alone on idle cores.
 _STREAMS_PER_LANE = 3
+_MAX_BRIEF_BYTES, _MAX_BRIEF_SIDE_BYTES = 256 << 10, 64 << 10
 _this_lane = threading.local()  # whose `staging` allocates the lane's own buffer
 
 
@@ -72,15 +77,51 @@ def map_records(
         return
     runner = UdfRunner(context, udf, maps=True)
     with context.stage("compile"):
-        compiles = bool(accumulator.program if accumulator else runner.program(layout))
-        device = context.device if compiles else context.resources.python
+        program = accumulator.program if accumulator else runner.program(layout)
+        device = context.device if program else context.resources.python
     lane = partial(_lane, context, runner, accumulator, layout, deliver, device)
-    interleaves = in_any_order and source.can_interleave and isinstance(device, CompiledDevice)
-    emits = accumulator is None and isinstance(device, CompiledDevice)
-    interleaved = interleaves and not map_input.prefix
-    run_phase(context, map_input, device, lane, interleaved=interleaved, emits=emits)
+    if program and (split := _brief_split(context, map_input, program)):
+        _run_brief(context, map_input.source, split, lane)
+    else:
+        interleaved = bool(program and in_any_order and source.can_interleave)
+        run_phase(
+            context,
+            map_input,
+            device,
+            lane,
+            interleaved=interleaved and not map_input.prefix,
+            emits=bool(program and accumulator is None),
+            sieves=bool(program and program.has_sieve),
+        )
     if accumulator:
         accumulator.finish()
+    if program and isinstance(device, CompiledDevice):
+        device.costs(program.source).has_mapped = True
+
+
+def _brief_split(context: TaskContext, map_input: MapInput, program: Program) -> Split | None:
+    """Return all of an input as one split, if mapping it is sure to be over in a moment.
+
+    That takes few records, a program that has no loop and little side data, and kernels that an
+    earlier job has built. Cutting such input and waking lanes would take longer than the work.
+    """
+    device, resources = context.device, context.resources
+    assert isinstance(device, CompiledDevice)
+    side = sum(len(entry) if isinstance(entry, bytes) else math.inf for entry in program.side)
+    is_light = program.is_bounded and side <= _MAX_BRIEF_SIDE_BYTES
+    is_cut_freely = not (resources.chunk_size or map_input.prefix)
+    if not (is_light and is_cut_freely and device.costs(program.source).has_mapped):
+        return None
+    sizing = Sizing(None, context.budget.chunk, 1, keep=resources.keep)
+    return map_input.source.whole(sizing, min(_MAX_BRIEF_BYTES, sizing.preferred))
+
+
+def _run_brief(context: TaskContext, source: Source, split: Split, lane: OpenLane) -> None:
+    """Map an input's only split on the calling thread."""
+    context.used_devices.add(context.device.name)
+    with context.stage("map"), context.options.watch(split.size, source.unit) as advance:
+        context.executor.run_here(split, lane)
+        advance(split.size)
 
 
 def sizing_of(
@@ -116,14 +157,16 @@ def run_phase(
     context: TaskContext,
     map_input: MapInput,
     device: Device,
-    lane: Callable[[], AbstractContextManager[Lane]],
+    lane: OpenLane,
     *,
     interleaved: bool = False,
     emits: bool = False,
+    sieves: bool = False,
 ) -> None:
     """Cut an input into splits, and run them on the device's lanes, each opened by `lane`.
 
     `emits` says that compiled code makes blocks of pairs, for which long records go into lists.
+    `sieves` says that a core may pass over most lines, and so gets through a split far sooner.
     """
 
     def opened() -> AbstractContextManager[Lane]:
@@ -141,6 +184,9 @@ def run_phase(
     sizing = sizing_of(map_input, [budget], context.resources)
     if emits and not sizing.resident:
         sizing = replace(sizing, long=min(_CPU_LIST_BYTES, sizing.largest // 4))
+    if sieves and not sizing.resident:
+        preferred = max(sizing.preferred, min(_CPU_SIEVE_BYTES, sizing.largest // 4))
+        sizing = replace(sizing, preferred=preferred)
     with context.stage("read"):
         splits, total = map_input.splits(replace(sizing, interleaved=interleaved))
     with context.stage("map"), context.options.watch(total, map_input.source.unit) as advance:
@@ -218,4 +264,4 @@ def _lane(
         try:
             yield compiled
         finally:
-            del _this_lane.staging
+            _this_lane.staging = None
