@@ -156,9 +156,9 @@ def grep(bench: Bench) -> None:
         bench, "grep", data_set, lambda p: apps.grep(gpmr.read_text(p), file_peers.RARE)
     )
     found.add_peers(bench, "grep", data_set)
-    found.aim_to_beat("DuckDB", cpu=1)
+    found.aim_to_beat("ripgrep", cpu=2)
     if bench.on_gpu:
-        found.rows["cuda"].aim_at_floor(0.8)
+        found.rows["cuda"].aim_at_floor(0.95)
 
 
 def parquet(bench: Bench) -> None:

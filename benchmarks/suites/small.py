@@ -21,6 +21,7 @@ from benchmarks.suites import text
 
 _BOOK_BYTES = 200_000
 _NUMBERS = 1000
+_MAX_OVERHEAD_SECONDS = {"cuda": 0.001, "cpu": 0.00114}
 
 _COUNTER_SCRIPT = """
 import collections, sys
@@ -92,7 +93,7 @@ def overhead(bench: Bench) -> None:
         require(result.to_dict() == dict(enumerate(counts.tolist())), work)
         row.peers.append(peer)
         row.floor = floors.round_trip(bench, device)
-        row.aim_under(0.002)
+        row.aim_under(_MAX_OVERHEAD_SECONDS[device])
 
 
 def _bincount(device: str, numbers: Any) -> tuple[str, Any]:
