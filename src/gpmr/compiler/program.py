@@ -366,7 +366,7 @@ def _finish(
 def _suits_dense(e: Emitter, sink: PairSink, body: list[str]) -> bool:
     """Return whether keys may be a few integers, and finding their slots is much of the work.
 
-    A core then gets a second copy of the function, for kernels/cpu/dense.h.
+    A core then gets a second copy of the function, for kernels/cpu/feeds/dense.h.
     """
     is_light = len(body) <= _MAX_DENSE_LINES and headers.WANTS_VECTORS not in e.definitions.values()
     return is_light and sink.shapes[:1] in ([types.INT], [types.BOOL], [types.NONE])

@@ -1,11 +1,12 @@
 """Proves that a line of text has no effect unless it contains one of some needles.
 
-From a mapper's generated lines this derives the function `passes_over`, which kernels/cpu/sieve.h
-calls once for a chunk. It takes the path that every line would take in which each search fails,
-and collects what those searches look for. Side data is read as usual, so a needle may be a captured
-string, and a captured flag may choose the path. Any other test of the line, such as of its length,
-is left to the caller, which tries both outcomes. The function returns True if the path reaches the
-end, and False where it would emit, count, stop, or do with the line what may have an effect.
+From a mapper's generated lines this derives the function `passes_over`, which
+kernels/cpu/feeds/sieve.h calls once for a chunk. It takes the path that every line would take in
+which each search fails, and collects what those searches look for. Side data is read as usual, so a
+needle may be a captured string, and a captured flag may choose the path. Any other test of the
+line, such as of its length, is left to the caller, which tries both outcomes. The function returns
+True if the path reaches the end, and False where it would emit, count, stop, or do with the line
+what may have an effect.
 
 Like `liveness`, this relies on the form of the lines. One that it does not know ends the proof.
 """

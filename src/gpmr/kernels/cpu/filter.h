@@ -1,6 +1,6 @@
 // The CPU's kernel for map/filter.h. Included after the generated Job.
 #pragma once
-#include "cpu/sieve.h"
+#include "cpu/feeds/sieve.h"
 #include "map/filter.h"
 
 namespace gpmr {

@@ -1,9 +1,8 @@
 // The CPU's kernel for folding into a table. One call maps one chunk on one thread. Included after
 // the generated Job.
 #pragma once
-#include "cpu/dense.h"
-#include "cpu/feed.h"
-#include "cpu/sieve.h"
+#include "cpu/feeds/dense.h"
+#include "cpu/feeds/sieve.h"
 #include "map/slots.h"
 
 namespace gpmr {

@@ -1,4 +1,4 @@
-// What a line must contain to matter to a job; see cpu/sieve.h and compiler/core/sieve.py.
+// What a line must contain to matter to a job; see cpu/feeds/sieve.h and compiler/core/sieve.py.
 #pragma once
 #include "runtime/bytes.h"
 #include "runtime/thread.h"

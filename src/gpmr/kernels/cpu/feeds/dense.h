@@ -80,8 +80,8 @@ struct DenseSink : Sink {
 };
 
 // Stands in for the general one of map/record.h.
-template <bool IsPair, class Sink, class... Fields>
-FN bool fold_output(ThreadState& thread, DenseSink<Sink>& sink, const Job::State& state, u64 shape,
+template <bool IsPair, class Sink, class State, class... Fields>
+FN bool fold_output(ThreadState& thread, DenseSink<Sink>& sink, const State& state, u64 shape,
                     Fields... fields) {
   JobSlot* slot;
   if (!sink.find(slot, shape, fields...)) return false;
