@@ -16,9 +16,9 @@ RANDOM = np.random.default_rng(0)
 NUMBERS = {
     "one": np.full(5000, 7),
     "few": RANDOM.integers(-5, 5, 5000),
-    "more than the banks take": RANDOM.integers(0, 400, 5000),
+    "more than the banks take": RANDOM.integers(0, 150, 8000),
     "equal low bits": RANDOM.integers(0, 3, 5000) << 40,
-    "the marks of unused entries": ~np.arange(300).repeat(3),
+    "the marks of unused entries": ~np.arange(30).repeat(100),
     "more than the table takes": RANDOM.integers(0, 30_000, 40_000),
 }
 
@@ -31,6 +31,13 @@ def several(number):
     yield number + 1, 12 // (number % 97)
 
 
+@pytest.fixture(scope="module")
+def one_chunk(compiled_device):
+    """Provide an engine whose launches have rows enough to fill the array."""
+    with gpmr.Engine(compiled_device, chunk_size="1MB") as engine:
+        yield engine
+
+
 def test_it_takes_light_mappers_with_integer_keys():
     def is_dense(mapper):
         program = compile_folding(Udf(mapper, gpmr.Sum()), ArrayRows("int64", ()))
@@ -41,10 +48,10 @@ def test_it_takes_light_mappers_with_integer_keys():
 
 
 @pytest.mark.parametrize("name", NUMBERS)
-def test_each_pair_is_folded_once(compiled, name):
+def test_each_pair_is_folded_once(one_chunk, name):
     numbers = NUMBERS[name]
     dataset = gpmr.from_array(numbers)
-    report = plain.check(compiled, numbers.tolist(), several, FOLD, dataset=dataset, skip=True)
+    report = plain.check(one_chunk, numbers.tolist(), several, FOLD, dataset=dataset, skip=True)
     assert report.pairs == len(plain.pairs_of(several, zip(numbers.tolist()), skip=True)[0])
     assert report.counters.get("rare", 0) == np.count_nonzero(numbers % 64 == 3)
 

@@ -38,7 +38,8 @@ struct DenseStates {
     for (u64 i = 0; i < ENTRIES; ++i) keys[i] = ~i;
   }
 
-  FN bool is_open() const { return misses < MAX_MISSES; }
+  // A record that stops runs twice and may be slow, so only a small share of the rows may stop.
+  FN bool is_open(i64 rows) const { return misses < MAX_MISSES && used + misses < rows / 32; }
   FN int banks_in_use() const { return used * sizeof(JobSlot) <= MAX_BANKED_BYTES ? BANKS : 1; }
 
   // Gives the key at which a record stopped an entry and a slot, if both are to be had.
@@ -112,7 +113,7 @@ struct DenseFeed {
   DenseStates& dense;
   int cursor = launch.mode == RESUME ? *launch.cursors : 0;
   int passed = 0;  // the records that needed no general loop
-  bool is_open = true;
+  bool is_open = dense.is_open(launch.extent);
 
   FN DenseFeed(const Launch& launch, const Launch& arguments, DenseStates& dense)
       : launch(launch), arguments(arguments), dense(dense) {}
@@ -124,7 +125,7 @@ struct DenseFeed {
       record = fold_densely<Job, Sink>(arguments, dense, cursor);
       passed += record.position - cursor;
       dense.admit(launch.table);
-      is_open = dense.is_open();
+      is_open = dense.is_open(launch.extent);
     }
     cursor = record.position + 1;
     return record.position < launch.extent;
