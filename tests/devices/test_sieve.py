@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 import gpmr
 from gpmr import apps
 from gpmr.compiler.program import compile_emitting
+from gpmr.devices.cpu import CpuSpace
 from gpmr.model.plan import Udf
 from gpmr.model.sources import Lines
 from tests.helpers import plain
@@ -173,8 +174,9 @@ def test_a_captured_string_may_be_anything(cpu, read, lines, word):
 
 
 @pytest.mark.parametrize("fold", [None, gpmr.Count()])
-def test_only_the_lines_that_may_match_are_run(cpu, read, fold):
+def test_only_the_lines_that_may_match_are_run(cpu, read, fold, monkeypatch):
     """On the other lines the pattern would backtrack so much that they are handed back."""
+    monkeypatch.setattr(CpuSpace, "runs_in_order", True)  # which --like-a-gpu turns off
     lines = ["a" * 22, "aa-needle", "a" * 23]
     job = read(lines).filter(lambda line: len(line) > 2 and re.match(r"(a+)+-needle", line))
     result = (job.key_by(len).reduce(fold) if fold else job.key_by(len)).run(cpu, strict=True)
