@@ -60,6 +60,7 @@ def test_repeating_keys_are_merged_in_the_workers(workers, merged, fold):
 
 def test_many_keys_go_to_the_shuffle_as_blocks(workers, merged, monkeypatch):
     monkeypatch.setattr(accumulate, "_MAX_KEYS_AS_OBJECTS", KEYS)
+    monkeypatch.setattr(accumulate, "_MAX_MERGED_STATES", KEYS)
     report = plain.check(workers, RECORDS, distinct, gpmr.Mean(), strict=False)
     is_compiled = "cpu" in repr(workers)
     assert (sum(merged) < KEYS * len(RECORDS)) == (report.shuffled_bytes > 0) == is_compiled

@@ -41,6 +41,7 @@ from gpmr.tasks.shuffle.sort import Shuffle
 _MAX_KEYS_AS_OBJECTS = 1 << 17
 _MAX_KEYS_PASSED_AS_OBJECTS = 1 << 11  # the next step would have to pack them again
 _DICT_ENTRY_BYTES = 256  # roughly, with its key and its state
+_MAX_MERGED_STATES = 1 << 19  # one thread merges so many sooner than the shuffle would compile
 _MERGE_FAN_IN = 4  # of the states that Python workers have left at the end of the input
 
 
@@ -58,7 +59,7 @@ class AccumulatedStates:
         self.has_many_keys = False
         """Whether further states had better go straight to the shuffle than into the dict."""
         self._in_python = PartialResult()
-        self._many_keys = min(self.max_keys, _MAX_KEYS_AS_OBJECTS)
+        self._merged = 0  # states, of which many may have had the same key
 
     def absorb(self, more: PartialResult) -> None:
         """Merge some states into the dict, on the executor's own thread.
@@ -71,8 +72,10 @@ class AccumulatedStates:
             more.metrics.number_skips(task)
             self.context.add_metrics(more.metrics)
             self._in_python.absorb(more, self.fold)
-            self.has_many_keys |= len(self._in_python.states) >= self._many_keys
-            if len(self._in_python.states) < self.max_keys:
+            keys, self._merged = len(self._in_python.states), self._merged + len(more.states)
+            is_slow = keys > _MAX_KEYS_AS_OBJECTS and self._merged > _MAX_MERGED_STATES
+            self.has_many_keys |= is_slow or keys >= self.max_keys
+            if keys < self.max_keys:
                 return None
             full, self._in_python = self._in_python, PartialResult()
             return full
