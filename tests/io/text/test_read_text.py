@@ -179,8 +179,12 @@ def test_a_cached_dataset_is_read_once(engine, write):
 
 @pytest.mark.one_worker
 def test_a_short_list_is_spread_over_the_workers(engine):
+    def letters(text):  # without a loop, a compiled mapper is known to be too quick for that
+        for letter in text:
+            yield letter, 1
+
     done = []
-    job = gpmr.from_items(iter("abc")).map(whole_line).reduce(gpmr.Sum())
+    job = gpmr.from_items(iter("abc")).map(letters).reduce(gpmr.Sum())
     result = job.run(engine, progress=lambda *amounts: done.append(amounts))
     assert len(result) == 3
     assert done[-1] == (3, 3)
