@@ -151,7 +151,8 @@ def compile_folding(udf: Udf, layout: Layout) -> FoldingProgram:
             sink.settle(has_dry_run=has_dry_run)
             members = [f"static constexpr bool HAS_DRY_RUN = {flag(has_dry_run)};"]
             members += sink.state.declaration()
-            may_be_dense = not has_dry_run and sink.state.words <= _MAX_DENSE_WORDS
+            is_narrow = not sink.state.has_wide and sink.state.words <= _MAX_DENSE_WORDS
+            may_be_dense = is_narrow and not has_dry_run
             common = _finish(e, sink, side, layout, members, may_be_dense=may_be_dense)
     return FoldingProgram(**vars(common), state=sink.state)
 
