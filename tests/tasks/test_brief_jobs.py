@@ -11,7 +11,7 @@ from tests.helpers import plain
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpmr.PerformanceWarning")
 
-NUMBERS = list(range(1000))
+NUMBERS, ONES = list(range(1000)), np.ones(100)
 
 
 def looked_up(table, number):
@@ -51,8 +51,9 @@ def test_a_cached_file_is_not_read_again(alone, write):
         path.unlink(missing_ok=True)
 
 
-def test_a_loop_always_gets_a_thread_so_that_it_can_be_interrupted(alone, started):
-    job = gpmr.from_items([3]).map(lambda n: (0, sum(range(n)))).reduce(gpmr.Sum())
+@pytest.mark.parametrize("total", [lambda n: sum(range(n)), lambda n: int((ONES * n).max())])
+def test_a_loop_always_gets_a_thread_so_that_it_can_be_interrupted(alone, started, total):
+    job = gpmr.from_items([3]).map(lambda n: (0, total(n))).reduce(gpmr.Sum())
     for _ in range(2):
         started.clear()
         assert job.run(alone).to_dict() == {0: 3}

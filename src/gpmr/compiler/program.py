@@ -13,7 +13,7 @@ from typing import TypeVar
 
 from gpmr.builds import headers
 from gpmr.closures import origins, walk
-from gpmr.compiler.core import lockstep, sieve
+from gpmr.compiler.core import liveness, lockstep, sieve
 from gpmr.compiler.core.allocation_sites import AllocationSites
 from gpmr.compiler.core.cpp_writer import TooLarge
 from gpmr.compiler.core.emitter import Emitter
@@ -360,7 +360,7 @@ def _finish(
         reads_lines=reads_lines,
         reads_positions="random/sampling.h" in e.headers,
         has_sieve=bool(passes_over),
-        is_bounded=not (takes_scratch or Stop.CANCELLED.name in text),
+        is_bounded=not (takes_scratch or liveness.LOOP.search(text)),
     )
 
 

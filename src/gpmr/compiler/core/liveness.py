@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 _GOTO = re.compile(r"goto (L\d+);")
 LABEL = re.compile(r"(L\d+):;")
-_LOOP = re.compile(r"(for|while) \(")
+LOOP = re.compile(r"(for|while) \(")
 BRACE = re.compile(r"(?<!')[{}](?!')")
 
 
@@ -40,7 +40,7 @@ def successors(lines: Sequence[str]) -> list[list[int]]:
                 elif (opening := openings.pop()) < at:
                     for end in branch_ends.pop(opening, []):
                         after[end].append(at)
-                    if _LOOP.match(lines[opening]):
+                    if LOOP.match(lines[opening]):
                         after[at].append(opening)
                     if lines[opening] == "for (;;) {":
                         goes_on = False
