@@ -168,7 +168,7 @@ def _edges(make: InputMaker, count: float, degree: int) -> tuple[Any, gpmr.Datas
 
 
 def _backlinks(make: InputMaker) -> Case:
-    edges, dataset = _edges(make, 4e6, 16)
+    edges, dataset = _edges(make, 8e6, 16)
 
     def is_right(result: gpmr.Result) -> bool:
         targets, sources = (column.combine_chunks() for column in result.to_arrow().columns)

@@ -97,7 +97,7 @@ def test_a_command_draws_all_its_jobs_and_its_writing(write, tmp_path, monkeypat
     edges, path = write("1 2\n2 3\n3 1\n1 3\n"), tmp_path / "run.html"
     invoke("pagerank", str(edges), "--rounds", "100", "--device", "cpu", "--report", str(path))
     shown = Page(path.read_text("utf-8"))
-    assert {"ends → Sum()", "numbered", "5–104", "Each of the 104 steps"} <= set(shown.texts)
+    assert {"ends → Sum()", "9–108: vote → Sum()", "Each of the 108 steps"} <= set(shown.texts)
     assert {"read", "write"} <= set(shown.texts[shown.texts.index("Time per stage") :])
     assert sum("done" in attributes.get("class", "") for _, attributes in shown.tags) < 60
 

@@ -58,7 +58,8 @@ def test_the_cores_take_the_longest_groups_from_a_gpu(beside_cores, tmp_path):
 def test_the_cores_take_a_group_whose_one_value_is_long(beside_cores):
     job = gpmr.from_items([("a", list(range(9000)))]).map(same)
     result = job.reduce(lambda key, lists: (key, sum(lists[0][::2]))).run(beside_cores)
-    assert (list(result), result.report.tiers["cpu"]) == ([("a", 4499 * 4500)], 1)
+    assert list(result) == [("a", 4499 * 4500)]
+    assert result.report.tier_reasons["cpu"][long_groups._IS_LONG] == 1
 
 
 def test_a_long_group_fails_in_its_turn(beside_cores):

@@ -230,3 +230,15 @@ def test_an_instance_goes_through_fused_stages_to_named_columns(engine):
         {"city": "c0", "size": "l", "floor": None},
         {"city": "c1", "size": "s", "floor": None},
     ]
+
+
+def test_an_instance_with_slots_comes_back_from_a_worker():
+    class Box:
+        __slots__ = ("content",)
+
+        def __init__(self, content):
+            self.content = content
+
+    with gpmr.Engine("python") as engine:
+        ((_, box),) = gpmr.from_items([1]).map(lambda n: (n, Box({n: object}))).run(engine)
+    assert (type(box), box.content) == (Box, {1: object})

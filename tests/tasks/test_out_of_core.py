@@ -207,3 +207,15 @@ def bumped_twice(key, values):
 def test_a_reducer_keeps_its_changes_to_the_values_of_a_huge_key(cramped):
     job = gpmr.from_items(range(30_000)).map(lambda n: (0, {"n": 1})).reduce(bumped_twice)
     assert job.collect(cramped) == [(0, 90_000)]
+
+
+@pytest.mark.one_worker
+def test_a_cache_leaves_less_memory_to_the_pairs(write):
+    job = gpmr.from_array(np.arange(100_000)).map(lambda n: (-n, n / 2)).sort()
+    with gpmr.Engine("cpu", memory="8MB") as engine:
+        assert not job.run(engine).report.spilled_bytes
+        cached = gpmr.read_text(write("line\n" * 760_000)).cache()
+        assert cached.count(engine) == 760_000
+        result = job.run(engine)
+    assert result.report.spilled_bytes
+    assert list(result) == [(-n, n / 2) for n in reversed(range(100_000))]

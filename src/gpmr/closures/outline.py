@@ -10,6 +10,7 @@ from __future__ import annotations
 import gc
 import io
 import re
+import sys
 from collections import deque
 from functools import partial
 from types import (
@@ -26,6 +27,7 @@ import numpy as np
 
 from gpmr.closures import bytecode, walk
 from gpmr.closures.walk import ATOMS, ReferenceReader
+from gpmr.model.data.side import LookupTable
 
 Outline = list[Any]
 _Node = tuple[Any, list[Any]]
@@ -73,6 +75,10 @@ def _node_of(obj: Any, reader: ReferenceReader) -> _Node | None:
         return list(obj.keywords), [obj.func, obj.args, *obj.keywords.values(), vars(obj)]
     if class_ is np.ndarray or class_ is np.memmap:
         return None if obj.dtype.hasobject else ((obj.ndim, obj.shape[:1] == (0,)), [])
+    if class_ is getattr(sys.modules.get("cupy"), "ndarray", None):
+        return (obj.ndim, obj.shape[:1] == (0,)), []
+    if issubclass(class_, LookupTable):
+        return (obj._entry.key_types, obj._entry.value_types), []
     if issubclass(class_, type):
         members = walk.members_of(obj) if reader.is_user_code(obj) else None
         if members is None:

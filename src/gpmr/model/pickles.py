@@ -112,12 +112,15 @@ def _with_picklable_annotations(obj: Any) -> Any:
 def _without_slots(class_: type, reduced: tuple[Any, ...]) -> tuple[Any, ...]:
     """Return a class's reduction without its slots' descriptors, and mark an original as settled.
 
-    cloudpickle leaves slots out by name, and so misses those with private names.
+    cloudpickle leaves slots out by name, and so misses those with private names. Its copy of a
+    class also has no slots, so that the copy's instances would not fit the original.
     """
     make, arguments, (members, rest), *_, set_state = reduced
     if class_ not in _copies:
         settled.add(class_)
     members = {n: m for n, m in members.items() if not isinstance(m, MemberDescriptorType)}
+    if slots := vars(class_).get("__slots__"):
+        arguments[3]["__slots__"] = slots  # in the namespace from which the copy is made
     return make, arguments, (members, rest), set_state
 
 

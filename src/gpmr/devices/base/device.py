@@ -70,6 +70,15 @@ class MemoryBudget:
         run = min(_MAX_RUN_BYTES // expansion, largest)
         return MemoryBudget(lanes, min(chunk, largest // 4), lanes, run, largest, table)
 
+    def shrunk_to(self, share: float) -> MemoryBudget:
+        """Return the budget with a share of its room for pairs, and the same chunks."""
+        sizes = {
+            name: min(size, max(MIN_SIZE_BYTES, int(size * share)))
+            for name in ("run", "largest", "table", "kept", "shared")
+            if (size := getattr(self, name))
+        }
+        return replace(self, **sizes)
+
     def backed_off(self, times: int) -> MemoryBudget:
         """Return a smaller budget, for work that has run out of memory that many times."""
         if not times:
@@ -92,6 +101,10 @@ class Device(ABC):
     def memory_limit(self, asked: int | None) -> int | None:
         """Return this worker's share of the device's own memory, or None if it has none."""
         return None
+
+    def held_bytes(self) -> int:
+        """Return how much of the device's memory its scratch space and its cache take now."""
+        return 0
 
     @abstractmethod
     def memory_budget(self, memory: int, device_memory: int | None) -> MemoryBudget:

@@ -260,6 +260,9 @@ class CompiledDevice(Device):
     def close(self) -> None:
         self._idle.clear()
 
+    def held_bytes(self) -> int:
+        return sum(queue.pool_size for queue in (*self._idle, *self.busy))
+
     def per_lane(self, total: float) -> float:
         """Return one lane's part of something, among the lanes that are at work on this device."""
         return total / max(1, len(self.busy))

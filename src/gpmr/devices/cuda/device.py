@@ -106,6 +106,9 @@ class CudaDevice(CompiledDevice):
         weakref.finalize(copy := _CachedCopy(self.space.to_device(data)), self._release, len(data))
         return copy
 
+    def held_bytes(self) -> int:
+        return super().held_bytes() + self._cached
+
     def _release(self, size: int) -> None:
         self._cached -= size
 

@@ -154,7 +154,7 @@ class TwoPassEmitter:
         )
 
     @property
-    def is_direct(self) -> bool:
+    def runs_records_once(self) -> bool:
         """Whether it runs each record once, as on a core or for one pair of fixed size each."""
         return self._direct or self._one_pass is not None
 

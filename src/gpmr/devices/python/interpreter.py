@@ -7,6 +7,7 @@ back.
 from __future__ import annotations
 
 import contextvars
+import sys
 import traceback
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -143,6 +144,7 @@ def _pairs(
     uncounted, lists = (pending.uncounted, pending.lists) if pending else ([], {})
     unit, listed, classes, capacity = NO_VALUE, None, None, MAX_PENDING_VALUES
     records, is_simple = 0, not (handed_back or checks)
+    has_cupy = hasattr(sys.modules.get("cupy"), "ndarray")
     for position, raw in chunk.records(handed_back):
         records += 1
         if handed_back:
@@ -175,8 +177,10 @@ def _pairs(
                         capacity -= len(value)
                         continue
                     if type(value) not in _SCALAR_CLASSES:
+                        value = _off_gpu(value) if has_cupy else value
                         limits.check(key, value)
                 else:
+                    key, value = _off_gpu((key, value)) if has_cupy else (key, value)
                     limits.check(key, value)
                     key = canonical(key)
                 if checks:
@@ -209,6 +213,13 @@ def _pairs(
     metrics.interpreted += records
     metrics.redone += max(0, records - metrics.skipped) if handed_back else 0
     metrics.records += records - len(handed_back or ())  # the device counted the rest
+
+
+def _off_gpu(value: Any) -> Any:
+    """Return a value with NumPy's arrays and scalars in place of CuPy's, also within tuples."""
+    if type(value) is tuple:
+        return value if _SCALAR_CLASSES.issuperset(map(type, value)) else (*map(_off_gpu, value),)
+    return value.get()[()] if isinstance(value, sys.modules["cupy"].ndarray) else value
 
 
 def _is_plain(key: Any) -> bool:

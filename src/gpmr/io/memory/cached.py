@@ -27,17 +27,19 @@ class CacheMemory:
     """The allocator of an engine's cached chunks: host memory up to `budget`, then a spill file."""
 
     def __init__(self, budget: int, spill_dir: str | None) -> None:
-        self._free_bytes = budget
+        self.used_bytes = 0
+        """The host memory that its chunks take now."""
+        self._budget = budget
         self._spill_dir = spill_dir
         self._file: Callable[[], SpillFile | None] = lambda: None
         self._lock = threading.RLock()
 
     def __call__(self, size: int) -> Bytes:
         with self._lock:
-            if size <= self._free_bytes:
+            if self.used_bytes + size <= self._budget:
                 memory = sources.allocate(size)
-                self._adjust_free(-size)
-                weakref.finalize(memory.base, self._adjust_free, size)
+                self._add_used(size)
+                weakref.finalize(memory.base, self._add_used, -size)
                 return memory
             file = self._file() or SpillFile(self._spill_dir)
             self._file = weakref.ref(file)
@@ -45,9 +47,9 @@ class CacheMemory:
         weakref.finalize(memory.base, _hold, file)
         return memory
 
-    def _adjust_free(self, size: int) -> None:
+    def _add_used(self, size: int) -> None:
         with self._lock:
-            self._free_bytes += size
+            self.used_bytes += size
 
 
 def _hold(file: SpillFile) -> None:

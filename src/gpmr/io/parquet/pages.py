@@ -1,8 +1,8 @@
 """Sending Parquet's pages to a device still encoded, to become columns there.
 
 This module finds which columns a device can decode, and plans where their pages lie. A chunk then
-takes one call of kernels/cpu/page_walk.h, one copy, and one launch of kernels/formats/pages.h. On
-a GPU, a launch of kernels/cuda/snappy.h may come before that.
+takes one call of kernels/cpu/parquet/page_walk.h, one copy, and one launch of
+kernels/formats/pages.h. On a GPU, a launch of kernels/cuda/snappy.h may come before that.
 """
 
 from __future__ import annotations
@@ -35,7 +35,7 @@ _SNAPPY = "cuda/snappy.h"
 
 
 class _ValueForm(IntEnum):
-    """How a column's values are encoded. The numbers are those of kernels/cpu/page_walk.h."""
+    """How a column's values are encoded, numbered as in kernels/cpu/parquet/page_walk.h."""
 
     NUMBERS = 0
     TRUTHS = 1
@@ -43,7 +43,7 @@ class _ValueForm(IntEnum):
 
 
 class DeviceColumn(NamedTuple):
-    """How a device decodes one column of one file, as in kernels/cpu/page_walk.h."""
+    """How a device decodes one column of one file, as in kernels/cpu/parquet/page_walk.h."""
 
     entry: int
     """Its index in the chunk's table of columns."""
@@ -269,7 +269,7 @@ def _walker() -> Any:
     folders = pa.get_include(), os.path.join(sys.prefix, "include")  # the latter is conda's
     options = *(f"-I{folder}" for folder in folders), "-Wl,--no-as-needed", pa.lib.__file__
     # The version is there to be part of the name in the cache.
-    library = host.library("cpu/page_walk.h", *options, f"-DPYARROW={pa.__version__}")
+    library = host.library("cpu/parquet/page_walk.h", *options, f"-DPYARROW={pa.__version__}")
     file, table = (c_char_p, c_int64), (c_int64, c_int64, c_char_p, c_int64)
     signature = ctypes.CFUNCTYPE(c_bool, *file, *table, c_void_p, c_int64, c_bool, c_void_p)
     return library and signature(("gpmr_walk_pages", library))

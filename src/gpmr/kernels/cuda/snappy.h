@@ -1,4 +1,4 @@
-// Decompresses the Snappy pages that cpu/page_walk.h has left packed, with a warp for each.
+// Decompresses the Snappy pages that cpu/parquet/page_walk.h has left packed, with a warp for each.
 //
 // The format is serial, but a warp can take 32 bytes of it at once. Each warp lane decodes the
 // element that would start at its byte, and pointer jumping finds those that really do. Each warp

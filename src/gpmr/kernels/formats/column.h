@@ -1,5 +1,5 @@
 // The descriptor of an Arrow column. A chunk starts with one for each column, and then for their
-// children. io/arrow/packing.py and cpu/page_walk.h write them, and formats/columns.h reads them.
+// children. io/arrow/packing.py and cpu/parquet/page_walk.h write them, and formats/columns.h reads them.
 #pragma once
 #include "runtime/base.h"
 

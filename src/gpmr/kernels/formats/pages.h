@@ -1,5 +1,5 @@
 // Expands Parquet's pages into the columns of formats/columns.h. The host has cut them into pieces,
-// and has checked everything but the indices into dictionaries; see cpu/page_walk.h.
+// and has checked everything but the indices into dictionaries; see cpu/parquet/page_walk.h.
 #pragma once
 #include "runtime/parallel.h"
 

@@ -43,7 +43,8 @@ class BlockStore:
     @staticmethod
     def of(context: TaskContext) -> BlockStore:
         """Return a store for a task, whose two stores share what earlier outputs have left."""
-        shares = context.budget.kept, context.resources.memory // _MEMORY_DIVISOR
+        memory = context.resources.memory - context.resources.keep.used_bytes
+        shares = context.budget.kept, memory // _MEMORY_DIVISOR
         gpu, host = (
             n - held // 2 for n, held in zip(shares, context.resources.resident_bytes, strict=True)
         )

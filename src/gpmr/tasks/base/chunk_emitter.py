@@ -50,7 +50,9 @@ class ChunkEmitter:
     def _may_gain_by_list(self) -> bool:
         """Return False for gpmr's own light functions, and where a core runs each record once."""
         runs_once = (
-            self._device.tier == "cpu" and self._plain.is_direct and not self._program.counts
+            self._device.tier == "cpu"
+            and self._plain.runs_records_once
+            and not self._program.counts
         )
         return self._udf.label is None and not runs_once
 

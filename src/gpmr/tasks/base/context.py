@@ -12,7 +12,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import field
+from copy import copy
+from dataclasses import field, replace
 from typing import Any, NamedTuple, Protocol, TypeVar
 from weakref import WeakKeyDictionary, WeakSet
 
@@ -25,11 +26,12 @@ from gpmr.devices.cpu import NO_COMPILER
 from gpmr.devices.memory.native import NativeSpace
 from gpmr.devices.python import device as python_device
 from gpmr.io.fs.spill import SpillFile
+from gpmr.io.memory.cached import CacheMemory
 from gpmr.model import retries
 from gpmr.model.errors import CompileError, TransientError
 from gpmr.model.outcomes.metrics import TaskMetrics
 from gpmr.model.plan import Strategy, Udf
-from gpmr.model.sources import Allocate, Bytes, Layout
+from gpmr.model.sources import Bytes, Layout
 from gpmr.model.support.frozen import frozen
 
 T = TypeVar("T")
@@ -40,6 +42,7 @@ OpenLane = Callable[[], AbstractContextManager[Callable[[Any], object]]]
 WRITTEN = "written"
 """The unit of progress in writing, which counts records."""
 
+_MIN_FREE_SHARE = 1 / 4  # with less, sorted runs would be too many
 # Pinning a flag for a GPU takes a thirtieth of a small job's time.
 _spare_flags: WeakKeyDictionary[NativeSpace, list[Bytes]] = WeakKeyDictionary()
 
@@ -132,7 +135,7 @@ class WorkerResources:
     device_memory: int | None
     chunk_size: int | None
     spill_dir: str | None
-    keep: Allocate
+    keep: CacheMemory
     """Allocates the memory for cached chunks."""
     cores: CompiledDevice | None = None
     """Beside a GPU, the device that takes the records which it cannot or should not."""
@@ -140,6 +143,13 @@ class WorkerResources:
     """The back-off level: how often memory has run out for this work."""
     resident_bytes: tuple[int, int] = 0, 0
     """The size of the outputs that earlier tasks or steps have left on the GPU, and on the host."""
+
+    def free_share(self, device: Device) -> float:
+        """Return the share of a device's memory that caches and scratch space leave, in eighths."""
+        held, limit = device.held_bytes(), device.memory_limit(self.device_memory)
+        if limit is None:
+            held, limit = held + self.keep.used_bytes, self.memory
+        return max(_MIN_FREE_SHARE, 1 - 8 * held // limit / 8)
 
     def close(self) -> None:
         """Release the devices' buffers and processes."""
@@ -187,9 +197,10 @@ class TaskContext:
         """A scan's work and span, in fold operations."""
         self.has_enough = threading.Event()
         """Set when the map has given all the pairs that are wanted, so that it reads no further."""
-        self._budgets: dict[Device, MemoryBudget] = {}
+        self._budgets: dict[tuple[Device, float], MemoryBudget] = {}
         self._spill_files: WeakSet[SpillFile] = WeakSet()
         self._cancel_flags: dict[NativeSpace, Bytes] = {}
+        self._passed_for: str | None = None
         self._warned: set[str] = set()
         self._builds, self._building_since = 0, 0.0
         self.is_cancelled = False
@@ -201,12 +212,24 @@ class TaskContext:
         return self.memory_budget(self.device)
 
     def memory_budget(self, device: Device) -> MemoryBudget:
-        """Return a device's memory budget at the current back-off level."""
-        if device not in self._budgets:
-            resources = self.resources
+        """Return what caches and scratch space leave of a device's budget, after any back-off."""
+        resources, share = self.resources, self.resources.free_share(device)
+        if (device, share) not in self._budgets:
             whole = device.memory_budget(resources.memory, resources.device_memory)
-            self._budgets[device] = whole.backed_off(resources.backoff)
-        return self._budgets[device]
+            left = whole.shrunk_to(share) if share < 1 else whole
+            self._budgets[device, share] = left.backed_off(resources.backoff)
+        return self._budgets[device, share]
+
+    def on_cores(self, reason: str) -> TaskContext:
+        """Return the context of work that a GPU passes to the cores, for a reason in the report.
+
+        It shares this one's metrics, and the flags that cancel.
+        """
+        cores, context = self.resources.cores, copy(self)
+        assert cores is not None
+        context.device, context.space, context._passed_for = cores, cores.space, reason
+        context.resources = replace(self.resources, device=cores, cores=None)
+        return context
 
     def spill_file(self) -> SpillFile:
         """Return a new spill file, which `discard` deletes if the work fails."""
@@ -227,6 +250,9 @@ class TaskContext:
 
     def add_metrics(self, metrics: TaskMetrics) -> None:
         """Add to the metrics of the whole context. Any thread may call it."""
+        if self._passed_for and (passed := metrics.compiled.pop("cpu", 0)):
+            metrics.compiled["gpu"] += passed
+            metrics.to_cores[self._passed_for] += passed
         with self._lock:
             self.metrics.add(metrics)
 

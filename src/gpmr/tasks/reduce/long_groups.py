@@ -8,8 +8,6 @@ as it goes, and so does CPython if the group is handed back.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from copy import copy
-from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -29,6 +27,7 @@ from gpmr.model.sources import GroupRows
 from gpmr.tasks.base.context import TaskContext
 from gpmr.tasks.base.udf_runner import UdfRunner
 
+_IS_LONG = "the cores finish it sooner, as its values are many or long"
 _MIN_LONG_WORDS = 1 << 16  # a GPU's thread takes fewer in less time than the cores' build
 # The time that a GPU's thread takes for a value, and that copying it to the host does, if a core
 # takes 1.
@@ -93,10 +92,7 @@ class GroupRunner:
             cores.space.longest(np.arange(2))
         except DeviceError:  # a GPU needs no working C++ compiler
             return None
-        context = copy(self._context)  # which shares the metrics and the flags that cancel
-        context.device, context.space = cores, cores.space
-        context.resources = replace(context.resources, device=cores, cores=None)
-        return self._make(context)
+        return self._make(self._context.on_cores(_IS_LONG))
 
     def _for_cores(self, groups: Groups) -> list[int]:
         """Return the groups that a GPU should leave to the cores, in order."""

@@ -148,6 +148,18 @@ def test_a_large_array_may_have_any_strides_and_byte_order(compiled):
     assert check(compiled, partial(row_sum, table), [0, 9, 2**16 - 1]).interpreted == 0
 
 
+def test_cpython_yields_the_items_of_a_cupy_array_as_numbers(gpu):
+    import cupy
+
+    def mapper(shares, text):
+        yield shares[int(text)], (shares[0], 1)  # other digits are handed back
+
+    job = gpmr.from_items(["1", "١", "2"]).map(partial(mapper, cupy.arange(1.0, 4.0)))
+    result = job.reduce(gpmr.Sum()).run(gpu)
+    assert repr(list(result)) == "[(2.0, (2.0, 2)), (3.0, (1.0, 1))]"
+    assert result.report.interpreted == 1
+
+
 def test_a_cupy_array_is_read_where_it_lies(gpu):
     import cupy
 

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "cpu/buffers.h"
-#include "cpu/page_header.h"
+#include "cpu/parquet/page_header.h"
 
 namespace gpmr {
 

@@ -4,7 +4,7 @@
 #include <arrow/util/compression.h>
 #include <arrow/util/crc32.h>
 
-#include "cpu/snappy.h"
+#include "cpu/parquet/snappy.h"
 
 namespace gpmr {
 

@@ -7,8 +7,8 @@
 #pragma once
 #include <fcntl.h>
 
-#include "cpu/codecs.h"
-#include "cpu/page_input.h"
+#include "cpu/parquet/codecs.h"
+#include "cpu/parquet/page_input.h"
 #include "formats/column.h"
 #include "runtime/utf8.h"
 
