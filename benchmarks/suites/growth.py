@@ -1,7 +1,7 @@
 """Every app on an input and on ten times that, under one `memory` and one `device_memory`.
 
-The budgets are so small that a shuffle has several runs at both sizes, or the ratio would show the
-step to a slower path. Each app has a process of its own. They make their inputs and compile at the
+The budgets are so small that a shuffle spills at both sizes, or the ratio would show the step from
+memory to disk. Each app has a process of its own. They make their inputs and compile at the
 same time, are timed one by one, and then check their answers.
 
 Peaks are those of the larger input. The host's is what the warm process gains in memory that no
@@ -33,7 +33,7 @@ from gpmr.devices.memory import machine
 
 _MEMORY_BYTES, _MIN_MEMORY_BYTES = 256e6, 64_000_000
 _GROWTH = 10
-_SLOW_RUN_SECONDS = 2  # a run that takes longer is not repeated
+_SLOW_RUN_SECONDS = 4  # a run that takes longer is not repeated
 _TIMEOUT_SECONDS = 40  # an app that takes longer is killed
 _TIME_BUDGET_SECONDS = 0.4  # for the repeats of one input
 _SAMPLING_SECONDS = 0.005

@@ -137,7 +137,7 @@ def _index(make: InputMaker) -> Case:
 
 
 def _count(make: InputMaker) -> Case:
-    numbers = make.array(data.integers(make.count(2e7), make.count(1e7)))
+    numbers = make.array(data.integers(make.count(6e7), make.count(3e7)))
     job = apps.count(gpmr.read_binary(numbers.filename, numbers.dtype))
 
     def is_right(result: gpmr.Result) -> bool:
@@ -168,7 +168,7 @@ def _edges(make: InputMaker, count: float, degree: int) -> tuple[Any, gpmr.Datas
 
 
 def _backlinks(make: InputMaker) -> Case:
-    edges, dataset = _edges(make, 8e6, 16)
+    edges, dataset = _edges(make, 16e6, 16)
 
     def is_right(result: gpmr.Result) -> bool:
         targets, sources = (column.combine_chunks() for column in result.to_arrow().columns)
@@ -230,6 +230,7 @@ def _matmul(make: InputMaker) -> Case:
         data.matrix(side, side, 2),
         np.memmap(make.folder / "out", a.dtype, "w+", shape=a.shape),
     )
+    out[:] = 0  # or the first run would pay for the file's pages, and a slow one is timed once
     return Case(
         a.nbytes,
         lambda engine: apps.matmul(a, b, out=out, engine=engine),

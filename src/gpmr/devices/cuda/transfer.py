@@ -31,7 +31,7 @@ from gpmr.devices.cuda.copy_threads import (
 from gpmr.devices.memory import copying
 from gpmr.devices.memory.machine import cores
 from gpmr.io.fs.file_ranges import OpenFile
-from gpmr.io.fs.spill import OnDisk
+from gpmr.io.fs.spill import OnDisk, SpillFile
 from gpmr.model.sources import Bytes
 
 _MAX_PLAIN_COPY_BYTES = 256 << 10
@@ -159,6 +159,8 @@ def _placement(part: Any) -> tuple[bool, bool, int]:
 def _descriptor(part: Any) -> int:
     """Return the descriptor of the open file that holds a part, or -1."""
     file = part.file if isinstance(part, OnDisk) else None
+    if isinstance(file, SpillFile):
+        return file.descriptor
     found = file.handle.descriptor if isinstance(file, OpenFile) and file.handle else None
     return -1 if found is None else found
 

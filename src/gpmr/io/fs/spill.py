@@ -12,7 +12,6 @@ import threading
 import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -135,7 +134,8 @@ class OnDisk:
         if not isinstance(index, slice):
             return self[index : index + 1].loaded()[0]
         start, stop, _ = index.indices(self.count)
-        return replace(self, offset=self.offset + start * self.dtype.itemsize, count=stop - start)
+        offset = self.offset + start * self.dtype.itemsize
+        return OnDisk(self.file, offset, self.dtype, stop - start)
 
     def read_into(self, out: Bytes) -> None:
         """Read the array's bytes into `out`, which must have their size."""

@@ -55,11 +55,13 @@ class Column:
         count, tags = stop - start, None if self.tags is None else self.tags[start:stop]
         if self.offsets is None:
             words = slice(start * self.stride, stop * self.stride) if self.stride else slice(None)
-            return replace(self, count=count, data=self.data[words], tags=tags)
-        low, high = int(self.offsets[start]), int(self.offsets[stop])
-        data = self.data[low - self.base : high - self.base]
-        offsets = self.offsets[start : stop + 1]
-        return replace(self, count=count, data=data, offsets=offsets, base=low, tags=tags)
+            data, offsets, low = self.data[words], None, self.base
+        else:
+            low, high = int(self.offsets[start]), int(self.offsets[stop])
+            data = self.data[low - self.base : high - self.base]
+            offsets = self.offsets[start : stop + 1]
+        # A shuffle takes very many slices, and `replace` would be most of their time.
+        return Column(self.types, count, data, self.stride, offsets, low, tags, self.dtype)
 
     def starts(self) -> rows.Indices:
         """Return the word of `data` at which each row starts. The column must be on the host."""

@@ -25,8 +25,9 @@ from gpmr.model.data.blocks import Block, Column
 # A block has this many pages for each run, so a range loads at most a quarter more than it keeps.
 _PAGES_PER_RUN = 4
 _MIN_PAGE_ROWS = 8
-# At least so many slices, of at most so many bytes on average, are read by native code.
-_MIN_GATHERED, _MAX_GATHERED_BYTES = 16, 1 << 20
+_MIN_GATHERED = 16  # fewer slices do not repay the native code's build
+# Slices that are larger on average are copied one by one: on many threads, and to a GPU directly.
+_MAX_GATHERED_BYTES, _MAX_GATHERED_FOR_GPU_BYTES = 1 << 20, 128 << 10
 
 
 class RunPart(NamedTuple):
@@ -120,11 +121,12 @@ class KeyRange:
         slices, self.slices = self.slices, []
         return [rows.part() for rows in slices]
 
-    def gathered(self) -> list[RunPart]:
+    def gathered(self, space: MemorySpace) -> list[RunPart]:
         """Do as `parts` does, but read many small neighbouring pages into one block."""
         slices, self.slices = self.slices, []
         alike = groupby(slices, lambda s: (s.states, s.whereabouts and s.whereabouts.form))
-        return [part for _, some in alike for part in _gathered(list(some))]
+        most = _MAX_GATHERED_BYTES if space.xp is np else _MAX_GATHERED_FOR_GPU_BYTES
+        return [part for _, some in alike for part in _gathered(list(some), most)]
 
     def within(self, space: MemorySpace, keys: Column) -> tuple[int, int]:
         """Return the start and stop of the rows of sorted keys that belong to the range."""
@@ -168,12 +170,12 @@ class KeySample:
         return Cut(self.distinct.slice(row, row + 1).to_keys()[0], after)
 
 
-def _gathered(slices: list[RunSlice]) -> list[RunPart]:
-    """Return the parts of slices that have one form: a single part, if that is quicker."""
+def _gathered(slices: list[RunSlice], most: int) -> list[RunPart]:
+    """Return the parts of slices that have one form: one, if they average `most` bytes or less."""
     first, rows = slices[0], [(s.start, s.stop) for s in slices]
     places = [s.whereabouts for s in slices if s.whereabouts]
     size = sum(stop - start for start, stop in rows) * first.block.nbytes / len(first.block)
-    is_quicker = len(places) >= _MIN_GATHERED and size <= _MAX_GATHERED_BYTES * len(places)
+    is_quicker = len(places) >= _MIN_GATHERED and size <= most * len(places)
     if is_quicker and (block := stored_blocks.gather(first.block, places, rows)):
         return [RunPart(block, first.states)]
     return [s.part() for s in slices]

@@ -331,7 +331,7 @@ def _reduce_ranges(
     space = context.space
 
     def load(keys: KeyRange) -> RunPart:
-        by_states = groupby(keys.gathered(), lambda part: part.states)
+        by_states = groupby(keys.gathered(space), lambda part: part.states)
         parts = [
             RunPart(space.joined([part.block for part in alike]), states)
             for states, alike in by_states
