@@ -85,6 +85,8 @@ struct CodeSorter {
 // If the words are more than `capacity`, it has done nothing else.
 struct GroupKeys {
   static constexpr i64 TRIAL = 1 << 13;  // the rows that show whether keys repeat
+  static constexpr int BATCH = 32;       // the rows whose waits for memory overlap
+  static constexpr int CACHED_BITS = 15;  // a table of no more bits, with its codes, fits the cache
 
   Keys keys;
   i64 rows;
@@ -111,53 +113,88 @@ struct GroupKeys {
     }
   };
 
-  FN u64 hash_of(i64 code) const {
+  // Some words that hold a code.
+  struct Code {
+    i64 start, end;
+    u64 hash;
+  };
+
+  FN u64 hash_of(i64 start, i64 end) const {
     u64 hash = 0;
-    for (i64 at = code_starts[code]; at < code_starts[code + 1]; ++at)
+    for (i64 at = start; at < end; ++at)
       hash = (hash ^ hash >> 32 ^ words[at]) * 0x9E3779B97F4A7C15ULL;
     return (hash ^ hash >> 29) * 0xBF58476D1CE4E5B9ULL >> 32 << 32;
   }
 
-  FN bool are_equal(i64 a, i64 b) const {
-    const u64 *ours = words + code_starts[a], *theirs = words + code_starts[b];
-    for (i64 at = 0; at < code_starts[a + 1] - code_starts[a]; ++at)
-      if (ours[at] != theirs[at]) return false;
+  // Returns the number of the code in a slot, or -1 if that has another hash or is empty.
+  static FN i64 candidate(u64 slot, u64 hash) {
+    return slot >> 32 << 32 == hash ? (i64)(u32)slot - 1 : -1;
+  }
+
+  FN bool equals(Code code, i64 number) const {
+    const u64* other = words + code_starts[number];
+    for (i64 at = code.start; at < code.end; ++at)
+      if (words[at] != *other++) return false;
     return true;
   }
 
-  // Returns the number of an earlier code that equals a new one, or else adds that one.
-  FN i64 find_or_add(CodeTable& table, i64 code) const {
-    if (2 * code >> table.bits) {
-      ++table.bits, table.clear();
-      for (i64 earlier = 0; earlier < code; ++earlier) table.add(hash_of(earlier) | (earlier + 1));
-    }
-    u64 hash = hash_of(code), *slot = table.home(hash);
+  // Returns the number of an earlier code that equals a new one, or else adds that as `number`.
+  FN i64 find_or_add(CodeTable table, Code code, i64 number) const {
+    u64* slot = table.home(code.hash);
     for (; *slot; slot = table.after(slot))
-      if (*slot >> 32 << 32 == hash && are_equal((u32)*slot - 1, code)) return (u32)*slot - 1;
-    *slot = hash | (code + 1);
-    return code;
+      if (i64 found = candidate(*slot, code.hash); found >= 0 && equals(code, found)) return found;
+    *slot = code.hash | (number + 1);
+    return number;
+  }
+
+  // Makes room for a batch after `count` codes, hashes it, and prefetches what its searches read.
+  FN void prepare(CodeTable& table, i64 count, Code* batch, int size) const {
+    if (2 * (count + size) > 1LL << table.bits) {
+      ++table.bits, table.clear();
+      for (i64 code = 0; code < count; ++code)
+        table.add(hash_of(code_starts[code], code_starts[code + 1]) | (code + 1));
+    }
+    i64 found[BATCH];
+    for (int i = 0; i < size; ++i)
+      prefetch(table.home(batch[i].hash = hash_of(batch[i].start, batch[i].end)));
+    if (table.bits <= CACHED_BITS) return;
+    for (int i = 0; i < size; ++i) {
+      found[i] = candidate(*table.home(batch[i].hash), batch[i].hash);
+      prefetch(code_starts + (found[i] = found[i] < 0 ? 0 : found[i]));
+    }
+    for (int i = 0; i < size; ++i) prefetch(words + code_starts[found[i]]);
   }
 
   // Writes the codes, but for the repeats that it finds, and returns how many.
   FN i64 write_codes() const {
     CodeTable table{(u64*)items, 63 - leading_zeros(rows < TRIAL ? 4 * rows : 4 * TRIAL)};
     table.clear();
-    i64 count = 0, used = code_starts[0] = 0;
-    for (i64 row = 0, hashed = rows; row < rows; ++row) {
-      auto packer = by_words([&](u64 word) { words[used < capacity ? used : 0] = word, ++used; });
-      keys.encode(row, packer);
-      packer.finish();
-      code_starts[count + 1] = used;
+    i64 count = code_starts[0] = 0;
+    bool hashes = true;
+    for (i64 row = 0; row < rows;) {
+      Code batch[BATCH];
+      int size = rows - row < BATCH ? rows - row : BATCH;
+      i64 used = code_starts[count];
+      for (int i = 0; i < size; ++i) {
+        auto packer = by_words([&](u64 word) { words[used < capacity ? used : 0] = word, ++used; });
+        batch[i].start = used;
+        keys.encode(row + i, packer);
+        packer.finish();
+        batch[i].end = used;
+      }
       // With r repeats so far, there are about TRIAL^2 / 2r different keys.
-      if (row == TRIAL && (TRIAL - count) * rows < 3 * TRIAL * TRIAL / 2) hashed = row;
-      i64 code = row < hashed && used <= capacity ? find_or_add(table, count) : count;
-      if ((code_of_row[row] = code) == count) {
-        row_of_code[count++] = row;
-      } else {
-        used = code_starts[count];
+      if (row == TRIAL && (TRIAL - count) * rows < 3 * TRIAL * TRIAL / 2) hashes = false;
+      if ((hashes = hashes && used <= capacity)) prepare(table, count, batch, size);
+      for (int i = 0; i < size; ++i, ++row) {
+        Code code = batch[i];
+        if ((code_of_row[row] = hashes ? find_or_add(table, code, count) : count) < count) continue;
+        i64 to = code_starts[count];  // which is earlier if the batch had repeats
+        for (i64 at = code.start; to != code.start && at < code.end; ++at)
+          words[to + at - code.start] = words[at];
+        row_of_code[count] = row, code_starts[++count] = to + code.end - code.start;
       }
     }
-    outcome[0] = used;
+    outcome[0] = code_starts[count];
     return count;
   }
 
