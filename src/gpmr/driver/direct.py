@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 from weakref import WeakSet
 
+from gpmr.devices.memory import machine
+from gpmr.devices.memory.block_source import BlockSource
 from gpmr.driver.run import LocalResult, Run, RunOptions, StepResult, StepStats, warn
 from gpmr.model.data.blocks import Block
 from gpmr.model.outcomes.failures import RecordFailed
@@ -24,7 +26,7 @@ class DirectRun(Run):
     def __init__(self, options: RunOptions, resources: WorkerResources) -> None:
         super().__init__(options, resources.spill_dir)
         self._resources = resources
-        self._held: WeakSet[Block] = WeakSet()  # the blocks of earlier steps that are still in use
+        self._held: WeakSet[Block] = WeakSet()  # what steps have read or made, while it is in use
 
     def broadcast_limit(self) -> int:
         resources = self._resources
@@ -48,6 +50,8 @@ class DirectRun(Run):
     ) -> tuple[LocalResult, StepStats]:
         options, executor = self.options, ThreadExecutor()
         resources = self._resources
+        for one in inputs:
+            self._held.update(one.source.blocks if isinstance(one.source, BlockSource) else ())
         if backoff or self._held:
             held = resident_bytes(self._held)
             resources = replace(resources, backoff=backoff, resident_bytes=held)
@@ -65,6 +69,8 @@ class DirectRun(Run):
             executor.cancel = lambda: None
         context.release()
         self._held.update(pairs.blocks)
+        if context.metrics.spilled_bytes:  # memory is short, and the next step has other threads
+            machine.trim_heap()
         name = min(context.used_devices, default=context.device.name)
         self.trace.bars += [
             Bar(f"{name} lane {span.lane + 1}", span.stage, span.began, span.ended)

@@ -247,14 +247,14 @@ class BlockSource(sources.Source):
 
     def __init__(self, space: MemorySpace, blocks: list[Block], first: int = 0) -> None:
         self._space = space
-        self._blocks = blocks
+        self.blocks = blocks
         self._first = first
 
     def __str__(self) -> str:
-        return f"{sum(map(len, self._blocks)):,} pairs"
+        return f"{sum(map(len, self.blocks)):,} pairs"
 
     def layout(self) -> PairRows:
-        return joint_layout([PairRows(b.keys.types, b.values.types) for b in self._blocks])
+        return joint_layout([PairRows(b.keys.types, b.values.types) for b in self.blocks])
 
     def user_code(self) -> list[Any]:
         return [self.layout()]
@@ -263,7 +263,7 @@ class BlockSource(sources.Source):
         return None if self._space.xp is not np else self.rough_bytes()
 
     def rough_bytes(self) -> int:
-        return sum(block.nbytes for block in self._blocks)
+        return sum(block.nbytes for block in self.blocks)
 
     def identity(self) -> Any:
         splits, _ = self.splits(sources.Sizing(None, 0, 1, rows=ROWS_PER_BATCH))
@@ -274,8 +274,8 @@ class BlockSource(sources.Source):
         return self
 
     def splits(self, sizing: sources.Sizing) -> tuple[Iterator[Split], int | None]:
-        total = sum(map(len, self._blocks))
-        each = sum(block.nbytes for block in self._blocks) // max(1, total) + 1
+        total = sum(map(len, self.blocks))
+        each = sum(block.nbytes for block in self.blocks) // max(1, total) + 1
         preferred = max(
             sizing.preferred, min(_SPLIT_FACTOR * sizing.preferred, sizing.largest // 4)
         )
@@ -284,7 +284,7 @@ class BlockSource(sources.Source):
 
     def _cut(self, step: int) -> Iterator[Split]:
         first = self._first
-        for block in self._blocks:
+        for block in self.blocks:
             for at in range(0, len(block), step):
                 with self._space.activate():
                     part = block.slice(at, min(at + step, len(block)))
