@@ -180,7 +180,7 @@ def _backlinks(make: InputMaker) -> Case:
 
 
 def _pagerank(make: InputMaker) -> Case:
-    edges, dataset = _edges(make, 2e6, 32)
+    edges, dataset = _edges(make, 8e6, 128)
 
     def is_right(ranking: apps.Ranking) -> bool:
         ranks = array_peers.numpy_pagerank(edges, _STEPS)

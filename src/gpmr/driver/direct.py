@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import replace
 from weakref import WeakSet
 
-from gpmr.devices.memory import machine
 from gpmr.devices.memory.block_source import BlockSource
 from gpmr.driver.run import LocalResult, Run, RunOptions, StepResult, StepStats, warn
 from gpmr.model.data.blocks import Block
@@ -69,8 +68,7 @@ class DirectRun(Run):
             executor.cancel = lambda: None
         context.release()
         self._held.update(pairs.blocks)
-        if context.metrics.spilled_bytes:  # memory is short, and the next step has other threads
-            machine.trim_heap()
+        context.trim_heap_if_spilled()
         name = min(context.used_devices, default=context.device.name)
         self.trace.bars += [
             Bar(f"{name} lane {span.lane + 1}", span.stage, span.began, span.ended)

@@ -23,6 +23,7 @@ from gpmr.devices import discovery
 from gpmr.devices.base.device import Device, MemoryBudget
 from gpmr.devices.base.launch import CompiledDevice
 from gpmr.devices.cpu import NO_COMPILER
+from gpmr.devices.memory import machine
 from gpmr.devices.memory.native import NativeSpace
 from gpmr.devices.python import device as python_device
 from gpmr.io.fs.spill import SpillFile
@@ -235,6 +236,11 @@ class TaskContext:
         """Return a new spill file, which `discard` deletes if the work fails."""
         self._spill_files.add(file := SpillFile(self.resources.spill_dir))
         return file
+
+    def trim_heap_if_spilled(self) -> None:
+        """If memory is short, give back what has been freed, since other threads work next."""
+        if self.metrics.spilled_bytes:
+            machine.trim_heap()
 
     def discard(self) -> None:
         """Clean up after a failure: abandon the Python workers' work and delete spill files."""

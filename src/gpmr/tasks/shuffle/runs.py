@@ -9,7 +9,7 @@ ranges are independent, and their results are in key order.
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import accumulate, groupby, pairwise
 from typing import Any, NamedTuple
@@ -109,8 +109,8 @@ class SortedRun:
 class KeyRange:
     """The pages that may hold the keys between two cuts. A cut that is None sets no limit."""
 
-    slices: list[RunSlice]
-    """Those of each sorted run, in input order."""
+    slices: Iterable[RunSlice]
+    """Those of each sorted run, in input order. They can be read only once."""
     low: Cut | None = None
     high: Cut | None = None
     is_huge: bool = False
@@ -181,6 +181,12 @@ def _gathered(slices: list[RunSlice], most: int) -> list[RunPart]:
     return [s.part() for s in slices]
 
 
+def _slices(runs: list[SortedRun], starts: Any, stops: Any) -> Iterator[RunSlice]:
+    """Yield some rows of each run. As lists, all ranges' slices would take too much memory."""
+    for run, start, stop in zip(runs, starts.tolist(), stops.tolist(), strict=True):
+        yield from run.slices(start, stop)
+
+
 def cut_into_ranges(
     space: MemorySpace, runs: list[SortedRun], size: int, largest: int
 ) -> list[KeyRange]:
@@ -205,8 +211,7 @@ def cut_into_ranges(
     cuts = [None, *(sample.cut(*edge) for edge in edges), None]
     ranges = []
     for at, (low, high) in enumerate(pairwise(cuts)):
-        rows = zip(runs, lows[at].tolist(), highs[at + 1].tolist(), strict=True)
-        slices = [s for run, start, stop in rows for s in run.slices(start, stop)]
         is_huge = bool(high and high.after and weights[edges[at][0]] > largest)
-        ranges += [KeyRange(slices, low, high, is_huge)] if slices else []
+        if (lows[at] < highs[at + 1]).any():
+            ranges.append(KeyRange(_slices(runs, lows[at], highs[at + 1]), low, high, is_huge))
     return ranges

@@ -19,7 +19,7 @@ from functools import partial
 from itertools import groupby
 from typing import Any
 
-from gpmr.devices.memory import machine, sorting
+from gpmr.devices.memory import sorting
 from gpmr.devices.memory.host import moved
 from gpmr.model.data.blocks import NO_PAIRS, Block
 from gpmr.model.plan import Strategy
@@ -38,7 +38,9 @@ from gpmr.tasks.shuffle.runs import (
 Sink = Callable[..., object]
 """Takes a block of the result, and perhaps an array of its pairs' shards."""
 
-_MAX_RUNS = 256  # with more, the pages that a range loads in vain outweigh the range
+# How many runs are cut into ranges at once. Their samples take memory as the square of that number,
+# and with more than the most, Python would spend too long on a range's slices.
+_MIN_RUNS, _MAX_RUNS, _BYTES_PER_SQUARED_RUN = 256, 1024, 512
 _MIN_RUN_BYTES = 1 << 20  # parts from other tasks that are smaller are sorted again together
 
 
@@ -178,7 +180,7 @@ class Shuffle:
         runs = self.flush() if parts is None else []
         # Now each block's memory is freed once it has been read.
         del self._runs, self._held, self._bins, self._store
-        while len(runs) > _MAX_RUNS:
+        while len(runs) > _runs_at_once(context):
             runs = _merge_neighbours(context, runs)
         ranges = _ranges(context, runs) if runs else _ranges_of_unsorted(context, parts or [])
         del runs, parts
@@ -251,9 +253,8 @@ class Shuffle:
                 self._runs[number] = self._run_of(block, self._store.keep(block), states)
 
     def _run_of(self, block: Block, stored: Block, states: bool) -> SortedRun:
-        return SortedRun(
-            [SampledBlock.of(self._context.space, block, stored, _MAX_RUNS)], states=states
-        )
+        piece = SampledBlock.of(self._context.space, block, stored, _runs_at_once(self._context))
+        return SortedRun([piece], states=states)
 
     def _sorted(self, blocks: list[Block], states: bool) -> RunPart:
         """Return a bin's blocks sorted, and shrunk if the strategy says so.
@@ -274,11 +275,20 @@ class Shuffle:
         return self._reducer.shrink(RunPart(blocks.pop(), states))
 
 
+def _runs_at_once(context: TaskContext) -> int:
+    """Return the most sorted runs that are reduced without first being merged."""
+    resources = context.resources
+    on_device = context.device.memory_limit(resources.device_memory)
+    memory = min(resources.memory, on_device or resources.memory)
+    return min(_MAX_RUNS, max(_MIN_RUNS, math.isqrt(memory // _BYTES_PER_SQUARED_RUN)))
+
+
 def _ranges(context: TaskContext, runs: list[SortedRun]) -> list[KeyRange]:
-    if context.metrics.spilled_bytes:  # memory is short, and the next phase has other threads
-        machine.trim_heap()
+    context.trim_heap_if_spilled()
     with context.space.activate():
-        return cut_into_ranges(context.space, runs, context.budget.run, context.budget.largest)
+        ranges = cut_into_ranges(context.space, runs, context.budget.run, context.budget.largest)
+    context.trim_heap_if_spilled()
+    return ranges
 
 
 def _ranges_of_unsorted(context: TaskContext, parts: list[RunPart]) -> list[KeyRange]:
@@ -297,7 +307,8 @@ def _merge_neighbours(context: TaskContext, runs: list[SortedRun]) -> list[Sorte
     About the square root of their number are merged at a time, so that both this pass and the next
     read few at once. So many runs are far larger than memory, and the new ones are not kept there.
     """
-    fan_in, store = min(_MAX_RUNS, math.isqrt(len(runs)) + 1), BlockStore.on_disk(context)
+    most = _runs_at_once(context)
+    fan_in, store = min(most, math.isqrt(len(runs)) + 1), BlockStore.on_disk(context)
     alike_runs = [list(alike) for _, alike in groupby(runs, lambda run: run.states)]
     groups = deque(
         some[at : at + fan_in] for some in alike_runs for at in range(0, len(some), fan_in)
@@ -305,7 +316,7 @@ def _merge_neighbours(context: TaskContext, runs: list[SortedRun]) -> list[Sorte
     runs.clear()
     alike_runs.clear()
     count = len(groups)
-    return [_merge(context, groups.popleft(), store, min(count, _MAX_RUNS)) for _ in range(count)]
+    return [_merge(context, groups.popleft(), store, min(count, most)) for _ in range(count)]
 
 
 def _merge(
