@@ -32,7 +32,7 @@ _MAX_DIRECT_BYTES = 64 << 20  # for a chunk that comes straight from its file
 _MAX_BULK_BYTES = 128 << 20  # for a chunk that is already in host memory
 _MAX_BULK_LANES = 3  # one computes while two copy, and each copy already has many cores
 # A bin, what the lanes hold and two sorts take up to this many times the size of a sorted run.
-_RUN_FOOTPRINT = 8
+_RUN_FOOTPRINT = 9
 # At 4 bytes or more for each pair, a round of the sort still has bits left for the key.
 _MAX_RUN_BYTES = 4 << 30
 
