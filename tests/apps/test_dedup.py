@@ -101,7 +101,7 @@ def test_a_chain_takes_few_rounds_in_any_order(compiled_device, memory):
     with gpmr.Engine(compiled_device, memory=memory) as engine:
         found = components(gpmr.from_items(members).map(lambda pair: pair), run, engine)
     assert list(found) == [(node, 0) for node in range(1, 1000)]
-    assert len(jobs) < 60
+    assert len(jobs) < 58  # two, and then four for each of under 14 rounds
 
 
 def test_short_texts_match_only_those_with_the_same_words():

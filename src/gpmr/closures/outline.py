@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import gc
 import io
-import re
 import sys
 from collections import deque
 from functools import partial
@@ -26,7 +25,7 @@ from typing import Any
 import numpy as np
 
 from gpmr.closures import bytecode, walk
-from gpmr.closures.walk import ATOMS, ReferenceReader
+from gpmr.closures.walk import ATOMS, LEAVES, ReferenceReader
 from gpmr.model.data.side import LookupTable
 
 Outline = list[Any]
@@ -35,7 +34,6 @@ _Node = tuple[Any, list[Any]]
 
 # With more objects, or more items in one, the outline would cost as much as it could save.
 _MAX_OBJECTS, _MAX_ITEMS = 256, 1000
-_LEAVES = ATOMS | {re.Pattern}
 _CONTAINERS = (dict, list, tuple, set, frozenset, deque)
 _LIBRARY_CALLABLES = (MethodDescriptorType, WrapperDescriptorType, np.ufunc, type(np.sum))
 _WRAPPERS = (partial, MethodType, staticmethod)
@@ -54,7 +52,7 @@ def outline_of(root: Any, reader: ReferenceReader) -> Outline | None:
         label, referents = node
         edges: list[Any] = list(map(type, referents))
         for at, class_ in enumerate(edges):
-            if class_ not in _LEAVES:
+            if class_ not in LEAVES:
                 edges[at] = number = numbers.setdefault(id(referents[at]), len(objects))
                 if number == len(objects):
                     objects.append(referents[at])

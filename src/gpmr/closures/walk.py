@@ -40,7 +40,8 @@ CodeOwner = FunctionType | ModuleType | type
 ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, range, type(...)})
 """The immutable types that hold no other object."""
 _REFLECTION = frozenset({"getattr", "vars", "__dict__", "attrgetter", "methodcaller"})
-_LEAVES = ATOMS | {re.Pattern}
+LEAVES = ATOMS | {re.Pattern}
+"""The types whose objects lead to nothing that a job can change or call."""
 _IMMUTABLE = frozenset({FunctionType, tuple, frozenset})
 _NO_IDS = np.empty(0, np.uint64)
 _MIN_BULK_OBJECTS = 1000
@@ -199,7 +200,7 @@ class Closure:
             self.is_immutable = False
             level = list(filter(gc.is_tracked, level))
         else:
-            level = [obj for obj in level if type(obj) not in _LEAVES]
+            level = [obj for obj in level if type(obj) not in LEAVES]
         if all(type(obj) is FunctionType for obj in level):
             return [
                 obj for function in self._mark_seen(level) for obj in self._visit_function(function)

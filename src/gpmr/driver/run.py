@@ -177,35 +177,25 @@ class Run(ABC):
     @contextmanager
     def on_trial(self) -> Iterator[None]:
         """Run steps that must compile and may skip nothing. If one fails, none is reported."""
-        options = self.options
-        self.options = replace(options, strict=True, skips=False)
-        try:
-            with self._quietly() as finished:
-                yield
-        finally:
-            self.options = options
+        with self._quietly(strict=True, skips=False) as finished:
+            yield
         self._finished += finished
 
     @contextmanager
     def unreported(self) -> Iterator[None]:
         """Run steps that only look at the input, and so show no progress and count for nothing."""
-        options = self.options
-        self.options = replace(options, watch=lambda *_: nullcontext(lambda done: None))
-        try:
-            with self._quietly(), self.feeding():
-                yield
-        finally:
-            self.options = options
+        with self._quietly(watch=lambda *_: nullcontext(lambda done: None)), self.feeding():
+            yield
 
     @contextmanager
-    def _quietly(self) -> Iterator[list[tuple[StepStats, Trace]]]:
-        """Gather the figures of the steps within the block in a list of their own."""
-        outer = self._finished, self._warns
-        self._finished, self._warns = [], False
+    def _quietly(self, **options: Any) -> Iterator[list[tuple[StepStats, Trace]]]:
+        """Run the block's steps with some options changed, and list their figures apart."""
+        outer = self._finished, self._warns, self.options
+        self._finished, self._warns, self.options = [], False, replace(self.options, **options)
         try:
             yield self._finished
         finally:
-            self._finished, self._warns = outer
+            self._finished, self._warns, self.options = outer
 
     def step(self, inputs: list[MapInput], last: StepEnd) -> Any:
         """Run a step, and return an object whose `source` has its pairs.

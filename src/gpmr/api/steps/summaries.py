@@ -88,13 +88,11 @@ class Summarising(Step):
         return account
 
     def _has_summaries(self) -> bool:
-        reducer = self.last.sole_reducer()
-        if isinstance(reducer, Reducer):
-            parts = folds.parts_of(reducer)
-            return (
-                any(isinstance(part, CountDistinct) for part in parts) and not self.last.sort_values
-            )
-        return not self.last.sort_values and analysis.split(reducer) is not None
+        if self.last.sort_values:
+            return False
+        if isinstance(reducer := self.last.sole_reducer(), Reducer):
+            return any(isinstance(part, CountDistinct) for part in folds.parts_of(reducer))
+        return analysis.split(reducer) is not None
 
     def _may_gain(self, run: Run, inputs: list[MapInput]) -> bool:
         """Return whether the input is large, and the run may read it twice in other steps."""

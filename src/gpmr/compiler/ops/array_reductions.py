@@ -85,9 +85,8 @@ def _sum(e: Emitter, array: LazyArray, axis: Value, keepdims: Value | None = Non
     first, last, kept = axes = _axes(e, array, axis, keepdims)
     if array.dtype[0] != "f" or last - first != 1:
         return _reduce(e, array, axis, array.dtype, partial(_accumulated, "+", 0), keepdims)
-    e.inexact = (
-        True  # NumPy's order follows the arrays' places in memory, and a product's is BLAS's
-    )
+    # NumPy's order follows the arrays' places in memory, and a product's is BLAS's.
+    e.inexact = True
     if len(array.shape) == 2:
         table = array if first else array_blocks.flipped(array)
         if sum_at := array_sums.of_rows(e, table):

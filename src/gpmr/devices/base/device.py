@@ -72,24 +72,21 @@ class MemoryBudget:
 
     def shrunk_to(self, share: float) -> MemoryBudget:
         """Return the budget with a share of its room for pairs, and the same chunks."""
-        sizes = {
-            name: min(size, max(MIN_SIZE_BYTES, int(size * share)))
-            for name in ("run", "largest", "table", "kept", "shared")
-            if (size := getattr(self, name))
-        }
-        return replace(self, **sizes)
+        return self._scaled(share, "run", "largest", "table", "kept")
 
     def backed_off(self, times: int) -> MemoryBudget:
         """Return a smaller budget, for work that has run out of memory that many times."""
         if not times:
             return self
-        sizes = {
-            name: min(size, max(MIN_SIZE_BYTES, size >> 2 * times))
-            for name in ("chunk", "run", "largest", "table", "scratch", "bulk", "direct")
-            if (size := getattr(self, name))
-        }
-        lanes = max(1, self.lanes >> times)
-        return replace(self, lanes=lanes, sorters=1, bulk_lanes=1, kept=0, **sizes)
+        names = "chunk", "run", "largest", "table", "scratch", "bulk", "direct"
+        smaller, lanes = self._scaled(4**-times, *names), max(1, self.lanes >> times)
+        return replace(smaller, lanes=lanes, sorters=1, bulk_lanes=1, kept=0)
+
+    def _scaled(self, share: float, *names: str) -> MemoryBudget:
+        """Return the budget with a share of each named size, down to `MIN_SIZE_BYTES`."""
+        sizes = {name: getattr(self, name) for name in names}
+        least = MIN_SIZE_BYTES
+        return replace(self, **{n: min(s, max(least, int(s * share))) for n, s in sizes.items()})
 
 
 class Device(ABC):

@@ -1,5 +1,6 @@
-// Writes Python objects as the rows of model/data/rows.py, for compiler/job/native_rows.py. The
-// caller holds the interpreter lock, and passes CPython's functions, so no header of its is needed.
+// Writes Python objects as the rows of model/data/rows.py. The caller, which is
+// compiler/lib/collections/native_rows.py, holds the interpreter lock and passes CPython's
+// functions, so that none of CPython's headers is needed.
 #pragma once
 #include "runtime/writer.h"
 

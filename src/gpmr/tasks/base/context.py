@@ -88,11 +88,7 @@ class Executor(Protocol):
         and `total` is that of all of them.
         """
 
-    def run_here(
-        self,
-        task: Any,
-        open: OpenLane,
-    ) -> None:
+    def run_here(self, task: Any, open: OpenLane) -> None:
         """Run a phase of one task on the calling thread, as a lane that `open` opens would.
 
         That saves waking a thread and being woken by it. But Ctrl-C must wait for a kernel there,
