@@ -258,3 +258,18 @@ def test_the_hosts_two_ways_agree_on_any_digits():
     a, b = digits * (np.arange(35) < random.integers(0, 34, (3000, 1)))
     assert exact_sums.rounded(a).tolist() == list(map(exact_sums.rounded, a))
     assert np.array_equal(exact_sums.merged(a, b), list(map(exact_sums.merged, a, b)))
+
+
+@pytest.mark.parametrize(("fold", "expected"), [(gpmr.Sum, 3), (gpmr.Mean, 1.5)])
+def test_a_subclass_may_have_arguments_of_its_own(fold, expected):
+    class Named(fold):
+        def __init__(self, name, unit=None):
+            self.name = name
+
+    job = gpmr.from_items([1, 2]).map(lambda n: (0, n)).reduce(Named("total", unit="m"))
+    with gpmr.Engine("python") as engine:
+        assert list(job.run(engine)) == [(0, expected)]
+    with pytest.raises(gpmr.UsageError, match="cannot be exact"):
+        type("Plain", (fold,), {})(exact=True)
+    with pytest.raises(TypeError):
+        fold(True)

@@ -154,8 +154,8 @@ class Sum(Reducer):
         {'a': 1.0}
     """
 
-    def __new__(cls, *, exact: bool = False) -> Sum:
-        return super().__new__(ExactSum if _checked_exact(cls, exact) else cls)
+    def __init__(self, *, exact: bool = False) -> None:
+        _make_exact_if(exact, self, Sum, ExactSum)
 
     def _lift(self, value: Any) -> Any:
         return widened(value)
@@ -243,8 +243,8 @@ class Mean(Reducer):
         {'a': 1.5}
     """
 
-    def __new__(cls, *, exact: bool = False) -> Mean:
-        return super().__new__(ExactMean if _checked_exact(cls, exact) else cls)
+    def __init__(self, *, exact: bool = False) -> None:
+        _make_exact_if(exact, self, Mean, ExactMean)
 
     def _start(self) -> Any:
         return None, None
@@ -530,10 +530,15 @@ def parts_of(reducer: Reducer) -> list[Reducer]:
     return [reducer]
 
 
-def _checked_exact(fold: type, exact: object) -> bool:
+def _make_exact_if(exact: object, fold: Reducer, plain_class: type, exact_class: type) -> None:
+    """Give a new fold its exact class. A `__new__` would also get a subclass's own arguments."""
+    name = plain_class.__name__
     if not isinstance(exact, bool | np.bool_):
-        raise UsageError(f"{fold.__name__}() takes True or False as `exact`, not {exact!r}")
-    return bool(exact)
+        raise UsageError(f"{name}() takes True or False as `exact`, not {exact!r}")
+    if exact:
+        if type(fold) is not plain_class:
+            raise UsageError(f"a subclass of {name} cannot be exact")
+        fold.__class__ = exact_class
 
 
 def _with_value(state: Any, value: Any) -> Any:
