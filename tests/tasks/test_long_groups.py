@@ -7,8 +7,10 @@ import pytest
 
 import gpmr
 from gpmr.devices import discovery
+from gpmr.tasks.base.context import TaskContext
 from gpmr.tasks.reduce import long_groups
 from gpmr.tasks.shuffle import partition
+from gpmr.workers.executor import ThreadExecutor
 from tests.helpers.plain import rank, reduced
 
 PAIRS = [(n % 3 * 10 if n % 4 else n % 40, n * 7919 % 1000) for n in range(60_000)]
@@ -60,6 +62,14 @@ def test_the_cores_take_a_group_whose_one_value_is_long(beside_cores):
     result = job.reduce(lambda key, lists: (key, sum(lists[0][::2]))).run(beside_cores)
     assert list(result) == [("a", 4499 * 4500)]
     assert result.report.tier_reasons["cpu"][long_groups._IS_LONG] == 1
+
+
+@pytest.mark.one_worker
+def test_a_cancel_reaches_the_cores_before_their_first_launch(beside_cores):
+    context = TaskContext(beside_cores._resources, None, ThreadExecutor())
+    on_cores = context.on_cores("a reason")
+    context.cancel()
+    assert on_cores.cancel_flag(on_cores.space)[0] == 1
 
 
 def test_a_long_group_fails_in_its_turn(beside_cores):

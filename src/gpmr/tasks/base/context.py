@@ -224,6 +224,7 @@ class TaskContext:
         """
         cores, context = self.resources.cores, copy(self)
         assert cores is not None
+        self.cancel_flag(cores.space)  # now, since the copy's `is_cancelled` does not follow ours
         context.device, context.space, context._passed_for = cores, cores.space, reason
         context.resources = replace(self.resources, device=cores, cores=None)
         return context
