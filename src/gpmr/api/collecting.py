@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -14,7 +14,7 @@ from gpmr.api.engine import Engine
 from gpmr.api.graph import Branch, Demand, Input, Step
 from gpmr.api.progress import Progress
 from gpmr.devices.memory.host import HOST
-from gpmr.driver.run import LocalResult, Outcome, Run, RunOptions, StepResult
+from gpmr.driver.run import LocalResult, Outcome, Run, RunOptions
 from gpmr.io.fs import paths
 from gpmr.model import plan, stages
 from gpmr.model.folds import Count
@@ -127,7 +127,7 @@ class Collecting:
         if n == 0:
             return []
         step = Step(graph.inputs_of(self._branches, stages.KEYLESS), plan.Limit(n))
-        result, _ = running.execute(partial(_first, step.inputs, n), step, engine, options)
+        result, _ = running.execute(partial(_taken, step.inputs, n), step, engine, options)
         return export.whole(result.computed)[1]
 
     def to_arrow(
@@ -196,19 +196,27 @@ def counting(branches: list[Branch]) -> Step:
     return Step(graph.inputs_of(branches, stages.TALLY), plan.Reduction(Count()))
 
 
-def _first(inputs: list[Input], n: int, run: Run) -> Outcome:
-    """Return the first `n` pairs of some inputs, each of which is opened only if it is needed."""
+def _taken(inputs: list[Input], n: int, run: Run) -> Outcome:
+    records = first(inputs, n, run, lambda result: run.finish(result).computed)
+    return LocalResult(Blocks(HOST, lists=([None] * len(records), records))), run.report()
+
+
+def first(inputs: list[Input], n: int, run: Run, gather: Callable[[Any], Blocks]) -> list[Any]:
+    """Return the first `n` values of some inputs, each of which is opened only if it is needed.
+
+    `gather` brings a step's result into this process.
+    """
     records: list[Any] = []
     for one in inputs:
         (map_input,) = Step([one]).opened(run, Demand())
         source, limit, found = map_input.source, plan.Limit(n - len(records)), []
         for prefix in _prefixes(run, source):
-            result = run.finish(run.step([replace(map_input, prefix=prefix)], limit))
-            if len(found := list(islice(_values(result), limit.count))) == limit.count:
+            pairs = gather(run.step([replace(map_input, prefix=prefix)], limit))
+            if len(found := list(islice(_values(pairs), limit.count))) == limit.count:
                 break
         if len(records := records + found) == n:
             break
-    return LocalResult(Blocks(HOST, lists=([None] * len(records), records))), run.report()
+    return records
 
 
 def _prefixes(run: Run, source: Source) -> Iterator[int | None]:
@@ -219,9 +227,9 @@ def _prefixes(run: Run, source: Source) -> Iterator[int | None]:
     yield None
 
 
-def _values(result: StepResult) -> Iterator[Any]:
+def _values(pairs: Blocks) -> Iterator[Any]:
     """Yield the values of a `Limit`'s result, and raise a deferred failure in its place."""
-    for keys, values in export.batches(result.computed):
+    for keys, values in export.batches(pairs):
         for has_failed, value in zip(keys, values, strict=True):
             if has_failed:
                 raise value.located()

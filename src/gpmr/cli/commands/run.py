@@ -11,6 +11,7 @@ from typing import Any
 import click
 
 import gpmr
+from gpmr.api.limiting import limited
 from gpmr.cli import options, printing
 from gpmr.cli.folder_output import FolderFlags, folder_flags
 from gpmr.cli.input_formats import common_format
@@ -37,6 +38,7 @@ _ESCAPE = re.compile(r"\\([nrt0\\])")
     metavar="TEXT",
     help=r"Read records that end in this text, in which \n, \r, \t, \0 and \\ are escapes.",
 )
+@options.number("--limit", minimum=1, help="Try the job on the first N records.")
 @options.top("Only the N largest values.")
 @options.flag("--strict", help="Fail if a function does not compile.")
 @options.flag("--explain", help="Say what compiles, and run nothing.")
@@ -49,6 +51,7 @@ def run(
     format: str | None,
     lines: int | None,
     record_delimiter: str | None,
+    limit: int | None,
     top: int | None,
     *,
     located: bool,
@@ -66,13 +69,14 @@ def run(
     given = {"located": located, "whole": whole, "lines": lines, "delimiter": delimiter}
     of_text = {name: value for name, value in given.items() if value not in (None, False)}
     if defined.reader is None:
-        pairs = defined.job_for(_read_input(paths, format, job.encoding, of_text))
+        records = _read_input(paths, format, job.encoding, of_text)
     elif format or job.encoding or of_text:
         raise gpmr.UsageError(
             f"{job_file} has its own `reader`; leave out --format, --encoding, {_TEXT_FLAGS}"
         )
     else:
-        pairs = defined.job_for(defined.read(paths))
+        records = defined.read(paths)
+    pairs = defined.job_for(limited(records, limit))
     if explain:
         printing.show_lines(pairs.explain().split("\n"), None, overwrite=False)
         return
