@@ -18,12 +18,14 @@ from gpmr.api.cpu_first import CpuFirstPolicy, Part, SwitchToGpu
 from gpmr.closures import run_state
 from gpmr.devices import discovery
 from gpmr.devices.memory import machine
-from gpmr.devices.python import ordered_worker
+from gpmr.devices.python import debuggers, ordered_worker
+from gpmr.devices.python.inline import INLINE
 from gpmr.driver.direct import DirectRun
+from gpmr.driver.inline import InlineRun
 from gpmr.driver.run import Outcome, Run, RunOptions, warn
 from gpmr.io.fs import paths
 from gpmr.io.write import atomic_output
-from gpmr.model.errors import DeviceError, UsageError
+from gpmr.model.errors import DeviceError, Error, UsageError
 from gpmr.workers.settings import EngineSettings
 
 if TYPE_CHECKING:
@@ -45,6 +47,7 @@ class Engine:
         devices: "auto" for every GPU once the work repays starting them, and otherwise the CPU;
             "cuda" for every GPU, or "cuda:N" for one; "cpu" for compiled code on every core;
             "python" for CPython worker processes; or a list of these, which share each job.
+            "inline" alone is CPython in the calling thread, where a debugger can stop a function.
             Without a C++ compiler "cpu" runs as "python", and without CuPy "auto" runs as "cpu",
             each with a `PerformanceWarning`.
         memory: The host's budget, past which pairs go to disk. By default it is two thirds of what
@@ -62,7 +65,8 @@ class Engine:
         timeout: The seconds for which a worker on a cluster may be silent before it is replaced.
 
     Raises:
-        UsageError: An argument has a wrong type or value, or `spill_dir` cannot be written to.
+        UsageError: An argument has a wrong type or value, `spill_dir` cannot be written to, or
+            "inline" is given with another device or a cluster.
         DeviceError: A GPU that is asked for is missing, or the cluster cannot be joined.
 
     Example:
@@ -90,6 +94,9 @@ class Engine:
         wanted: list[Any] = list(devices) if isinstance(devices, list | tuple) else [devices]
         if not wanted:
             raise UsageError("the list of devices is empty")
+        if INLINE in wanted and (len(wanted) > 1 or cluster is not None):
+            other = "a cluster" if cluster is not None else "other devices"
+            raise UsageError(f'"inline" runs a job in the calling thread alone, not with {other}')
         chunk_bytes = arguments.size("chunk_size", chunk_size)
         if chunk_bytes and chunk_bytes > _MAX_CHUNK_BYTES:
             raise UsageError(f"chunk_size must be at most 1 GiB, not {chunk_size!r}")
@@ -211,6 +218,8 @@ class Engine:
         if self._closed:
             raise UsageError("this engine has been closed")
         parts = list(parts)
+        if self._names == [INLINE]:
+            return copy_context().run(self._run_inline, execute, options)
         found = inspection.inspect_job(parts)
         if found.reason:
             warn(_in_order_warning(found, options))
@@ -220,6 +229,22 @@ class Engine:
         context.run(run_state.current.set, found.run_state)
         return context.run(self._run_inspected, execute, parts, options, found.in_order)
 
+    def _run_inline(self, execute: Callable[[Run], Outcome], options: RunOptions) -> Outcome:
+        """Run a job as the plain loop, in which a function may keep any state."""
+        if options.checkpoint is not None:
+            raise UsageError(
+                '"inline" runs every record, so that no breakpoint is passed over; '
+                "leave out the checkpoint"
+            )
+        if options.shards:
+            atomic_output.check_folder(options.shards.folder)
+        try:
+            with self._lock:
+                return execute(InlineRun(replace(options, has_state=True), self._resources))
+        except Error as error:
+            ending = debuggers.exposed(error)
+        raise ending
+
     def _run_inspected(
         self,
         execute: Callable[[Run], Outcome],
@@ -228,7 +253,7 @@ class Engine:
         stateful: list[Any],
     ) -> Outcome:
         """Try the job on the CPU if the policy admits it, and otherwise run it on the devices."""
-        with self._lock:
+        with self._lock, debuggers.refusing_breakpoints:
             # A job with state must not begin again, so it stays on the CPU if no GPU is started.
             if self._cpu_first and not stateful:
                 if options.checkpoint is None and self._cpu_first.admits(parts):

@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import os
+import sys
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import gpmr
 from gpmr.api.cpu_first import Part
+from gpmr.api.progress import watching
+from gpmr.devices.python import debuggers
+from gpmr.devices.python.inline import INLINE
 from gpmr.driver.run import Outcome, Run, RunOptions
 from gpmr.results.report import combined
 from gpmr.results.trace import DRIVER, Bar
@@ -41,6 +46,8 @@ class CommandEngine(gpmr.Engine):
 
     def __exit__(self, *details: object) -> None:
         super().__exit__(*details)
+        if debuggers.is_quit(details[1]):
+            sys.exit(1)
         if details[0] is None:
             self._succeeded_at = time.perf_counter()
 
@@ -64,6 +71,8 @@ class CommandEngine(gpmr.Engine):
         if self._checkpoint is not None:
             folder = os.path.join(self._checkpoint, str(self._jobs_started))
             options = replace(options, checkpoint=folder)
+        if self._names == [INLINE]:  # a bar would be drawn over a debugger's prompt
+            options = replace(options, watch=partial(watching, False))
         pairs, report = super()._run(execute, parts, options)
         if self._report is not None:
             self._steps += report.steps

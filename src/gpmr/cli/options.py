@@ -151,7 +151,7 @@ def command(
         def callback(**given: Any) -> None:
             function(JobOptions(*(given.pop(field.name) for field in fields(JobOptions))), **given)
 
-        devices = "auto, cuda, cuda:N, cpu, python, or several: cuda,cpu."
+        devices = "auto, cuda, cuda:N, cpu, python, inline, or several: cuda,cpu."
         callback.params += [
             option("--device", "NAME", devices, default="auto"),
             option("-o --output", metavar, output),

@@ -18,6 +18,9 @@ from gpmr.devices.nvidia import driver_version
 from gpmr.model.errors import DeviceError, UsageError
 from gpmr.model.support.frozen import frozen
 
+ON_HOST = "cpu", "python", "inline"
+"""The devices that need no GPU."""
+
 _reported: set[str] = set()
 
 
@@ -118,19 +121,21 @@ def _start(wanted: list[str]) -> None:
 
 def check_name(name: object) -> None:
     """Raise `UsageError` unless this is a valid name for a device."""
-    if not isinstance(name, str) or not re.fullmatch(r"auto|cpu|python|cuda(:\d+)?", name):
-        raise UsageError(f"unknown device {name!r}; choose auto, cuda, cuda:N, cpu or python")
+    if not isinstance(name, str) or not re.fullmatch(r"auto|cpu|python|inline|cuda(:\d+)?", name):
+        raise UsageError(
+            f"unknown device {name!r}; choose auto, cuda, cuda:N, cpu, python or inline"
+        )
 
 
 def resolve(wanted: list[str]) -> list[str]:
     """Return the full names of the wanted devices. Raise `DeviceError` for a missing GPU."""
     for name in wanted:
         check_name(name)
-    if set(wanted) - {"cpu", "python"} and _has_unstarted_gpus():
+    if set(wanted).difference(ON_HOST) and _has_unstarted_gpus():
         threading.Thread(target=_start, args=[wanted], name="gpmr-start").start()
     names: list[str] = []
     for name in wanted:
-        if name in ("cpu", "python"):
+        if name in ON_HOST:
             names.append(name)
             continue
         present = [f"cuda:{index}" for index in gpus().found]

@@ -22,6 +22,8 @@ from gpmr.workers.executor import ThreadExecutor
 class DirectRun(Run):
     """A run that calls `tasks.pipeline` in this process, with no scheduler."""
 
+    _new_executor = ThreadExecutor
+
     def __init__(self, options: RunOptions, resources: WorkerResources) -> None:
         super().__init__(options, resources.spill_dir)
         self._resources = resources
@@ -47,7 +49,7 @@ class DirectRun(Run):
     def _attempt(
         self, inputs: list[MapInput], last: StepEnd, rewrite: ReducerRewrite | None, backoff: int
     ) -> tuple[LocalResult, StepStats]:
-        options, executor = self.options, ThreadExecutor()
+        options, executor = self.options, self._new_executor()
         resources = self._resources
         for one in inputs:
             self._held.update(one.source.blocks if isinstance(one.source, BlockSource) else ())

@@ -205,7 +205,7 @@ class Run(ABC):
         read twice.
         """
         with Timed(self.trace, "compile"):
-            rewrite = pipeline.rewrite_of(inputs, last)
+            rewrite = self._rewrite_of(inputs, last)
         backoff, pauses = 0, list(retries.STEP_PAUSES)
         while True:
             try:
@@ -220,11 +220,12 @@ class Run(ABC):
                     raise UsageError(_READS_TWICE) from None
                 last = last.for_counters()
             except OutOfMemory:
-                if (backoff := backoff + 1) > retries.MAX_STEP_BACKOFFS or not repeatable(inputs):
+                backoff += 1
+                if backoff > retries.MAX_STEP_BACKOFFS or not self._can_restart(inputs):
                     raise
                 self.trace.retries["memory ran out"] += 1
             except TransientError as error:
-                if error.tries or not pauses or not repeatable(inputs):
+                if error.tries or not pauses or not self._can_restart(inputs):
                     raise
                 self.trace.retries["a read failed"] += 1
                 time.sleep(pauses.pop(0))
@@ -262,6 +263,14 @@ class Run(ABC):
         `cached` gives the same pairs as a source that a cluster's workers would keep.
         """
         return result.source
+
+    def _rewrite_of(self, inputs: list[MapInput], last: StepEnd) -> ReducerRewrite | None:
+        """Return the rewrite with which a step is first tried, if any."""
+        return pipeline.rewrite_of(inputs, last)
+
+    def _can_restart(self, inputs: list[MapInput]) -> bool:
+        """Return whether a step that has failed may map its inputs again."""
+        return repeatable(inputs)
 
     @abstractmethod
     def broadcast_limit(self) -> int:

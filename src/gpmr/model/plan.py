@@ -82,6 +82,8 @@ class Udf:
     """Whether the caller needs to know which record emitted each pair."""
     defers_failure: bool = False
     """Whether a failing record ends its chunk with the pair `(True, its RecordFailed)`."""
+    max_pairs: int | None = None
+    """How many of its first pairs are wanted, if not all. A device may give more."""
 
     @property
     def name(self) -> str:

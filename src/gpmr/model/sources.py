@@ -266,6 +266,10 @@ class Chunk(ABC):
     def records(self, positions: Iterable[int] | None = None) -> Iterator[tuple[int, Any]]:
         """Yield the position and raw form of every record, or of those at ascending `positions`."""
 
+    def detached(self) -> Chunk:
+        """Return a chunk whose records a function may change, without changing the input."""
+        return self
+
     def prepare_records(self) -> None:  # noqa: B027
         """Do slow work for `records` on a lane's thread, and not on the one that runs CPython."""
 

@@ -11,6 +11,7 @@ from gpmr.compiler.core.values import Unsupported
 from gpmr.compiler.job.folds import NoTableState, has_table_state
 from gpmr.compiler.program import compile_emitting, compile_folding
 from gpmr.devices.memory.block_source import PairChunk
+from gpmr.devices.python.inline import INLINE
 from gpmr.model import counter_sums, folds, types
 from gpmr.model.block_steps import DropKeys, FirstOfEachKey, Numbering, Probe, ShuffleJoin
 from gpmr.model.data import blocks
@@ -77,9 +78,11 @@ def run(
     """Run a whole step on one worker, and return its pairs."""
     if isinstance(last, Scan):
         from gpmr.tasks.reduce.scan import scan_of
+        from gpmr.tasks.reduce.serial_scan import SerialScan
 
         records = run_map_only(context, inputs).blocks
-        return scan_of(context, last).run(records, last.fold._start())
+        make = SerialScan if context.device.name == INLINE else scan_of
+        return make(context, last).run(records, last.fold._start())
     if isinstance(last, Limit):
         return _run_limited(context, inputs, last.count)
     if isinstance(last, Write):
@@ -115,7 +118,7 @@ def _run_limited(context: TaskContext, inputs: list[MapInput], count: int) -> Bl
             context.has_enough.set()
 
     for map_input in inputs:
-        _map(context, map_input, deliver, defers_failure=True)
+        _map(context, map_input, deliver, defers_failure=True, max_pairs=count)
     return collector.result()
 
 

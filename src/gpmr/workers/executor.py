@@ -1,4 +1,4 @@
-"""The executor that runs a worker's small tasks, with one thread for each lane.
+"""The executors that run a worker's small tasks: on a thread for each lane, or one by one.
 
 The user's Python for single records runs on the calling thread alone. It holds the interpreter lock
 anyway, and there Ctrl-C can interrupt it.
@@ -11,9 +11,10 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain, islice
 from typing import Any, TypeVar
 
 from gpmr.devices.base.device import Cancelled
@@ -140,6 +141,27 @@ class ThreadExecutor:
     def _phase(self) -> _LanePhase | None:
         """The phase that this thread works for, or None on the executor's own thread."""
         return getattr(self._local, "phase", None)
+
+
+class SerialExecutor(ThreadExecutor):
+    """An executor whose only lane is the calling thread. Its tasks must not be `TaskSeries`."""
+
+    def run(
+        self,
+        tasks: Iterable[Any],
+        lanes: Lanes,
+        progress: Callable[[int], object] | None = None,
+        total: int | None = None,
+    ) -> None:
+        done, items = 0, iter(tasks)
+        if not (first := list(islice(items, 1))):  # a lane opens only once it has a task
+            return
+        with lanes.open() as lane:
+            for task in chain(first, items):
+                done += getattr(task, "size", 1)
+                self.run_here(task, lambda: nullcontext(lane))
+                if progress:
+                    progress(done)
 
 
 class _LanePhase:

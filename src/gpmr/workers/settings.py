@@ -5,6 +5,7 @@ from __future__ import annotations
 from gpmr.devices import discovery
 from gpmr.devices.memory import machine
 from gpmr.devices.python.device import PythonDevice
+from gpmr.devices.python.inline import INLINE, InlineDevice
 from gpmr.io.memory.cached import CacheMemory
 from gpmr.model.support.frozen import frozen
 from gpmr.tasks.base.context import WorkerResources
@@ -44,17 +45,18 @@ class EngineSettings:
         def share(sharers: int, spare_cores: int = cores) -> int:
             return min(self.max_workers or cores, max(1, spare_cores // sharers))
 
-        python, same_device = PythonDevice(share(len(all_devices))), all_devices.count(device)
-        gpus = sum(name not in ("cpu", "python") for name in all_devices)
+        python = InlineDevice() if device == INLINE else PythonDevice(share(len(all_devices)))
+        same_device = all_devices.count(device)
+        gpus = sum(name not in discovery.ON_HOST for name in all_devices)
         spare_cores = max(cores // 8, cores - _CORES_PER_GPU * gpus)
         lanes = share(same_device, spare_cores) if device == "cpu" else self.max_workers
         if gpus > 1 and device != "cpu":  # more would only wait for a core, or the interpreter lock
             lanes = min(lanes or cores, max(_MIN_GPU_LANES, 5 * cores // (4 * gpus)))
-        created = python if device == "python" else discovery.create(device, lanes, same_device)
+        created = python if device == python.name else discovery.create(device, lanes, same_device)
         memory = max(1, self.host_memory // len(all_devices))
         sizes = memory, self.device_memory, self.chunk_size
         keep = CacheMemory(memory // 2, self.spill_dir)
-        is_gpu = device not in ("cpu", "python")
+        is_gpu = device not in discovery.ON_HOST
         beside = discovery.create("cpu", python.lanes, 1) if is_gpu else None
         return WorkerResources(
             created or python, python, created is None, *sizes, self.spill_dir, keep, beside

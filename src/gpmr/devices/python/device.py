@@ -17,7 +17,14 @@ from gpmr.closures.replica import NotRestored, Snapshot
 from gpmr.devices.base.device import Cancelled, Device, MemoryBudget
 from gpmr.devices.memory import machine
 from gpmr.devices.memory.host import HOST
-from gpmr.devices.python import crash_finder, interpreter, ordered_worker, pickling, processes
+from gpmr.devices.python import (
+    crash_finder,
+    debuggers,
+    interpreter,
+    ordered_worker,
+    pickling,
+    processes,
+)
 from gpmr.devices.python.crash_finder import CrashWatch
 from gpmr.devices.python.interpreter import LoopOutput
 from gpmr.devices.python.ordered_worker import OrderedUdf, OrderedWorker
@@ -51,6 +58,11 @@ class PythonDevice(Device):
 
     def memory_budget(self, memory: int, device_memory: int | None) -> MemoryBudget:
         return MemoryBudget.on_host(memory, self.lanes, _CHUNK_BYTES, _OBJECT_EXPANSION)
+
+    @property
+    def session(self) -> type[PythonSession]:
+        """The class of a job's use of this device."""
+        return PythonSession
 
     def pool(self) -> Any:
         """Return the pool, started anew if the workers' start-up variables have changed."""
@@ -310,7 +322,7 @@ def _run_in_worker(
         outcome = work(*watch.over(udf, chunk)) if watch else work(udf, chunk)
     except RecordFailed as failed:
         failed.failure.cause = pickling.sendable(failed.failure.cause)
-        outcome = failed
+        outcome = debuggers.NeedsInline() if debuggers.is_quit(failed.failure.cause) else failed
     except (Error, CounterFound, NotPlain, NotRestored) as error:
         outcome = error
     return pickles.dumps((outcome, notices.drain(), logs.drain()))

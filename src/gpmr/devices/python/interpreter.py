@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from gpmr.closures import origins
-from gpmr.devices.python import pickling
+from gpmr.devices.python import debuggers, pickling
 from gpmr.devices.python.batch_folds import MAX_PENDING_VALUES, NO_VALUE
 from gpmr.devices.python.pending_pairs import PendingPairs
 from gpmr.io.text.line_numbers import LineAt
@@ -101,6 +101,8 @@ def emit(
     context = contextvars.copy_context()
     handed_back = None if positions is None else dict.fromkeys(positions, 0)
     pairs = _pairs(udf, chunk, handed_back, metrics, lists_skips)
+    if udf.max_pairs is not None and not udf.defers_failure:
+        pairs = islice(pairs, udf.max_pairs)
     while batch := context.run(lambda: list(chain.from_iterable(islice(pairs, _PAIRS_PER_BATCH)))):
         owners, keys, values = batch[0::4], batch[2::4], batch[3::4]
         if udf.drops_values:
@@ -133,6 +135,8 @@ def _pairs(
             metrics.counters[name] += amount
 
     def skip(error: Exception) -> None:
+        if debuggers.ends_job(error):
+            raise error
         metrics.skipped += 1
         if lists_skips and metrics.skipped <= MAX_SKIPS:
             metrics.skips.append(_skip(udf, chunk, position, raw, error))
@@ -201,7 +205,7 @@ def _pairs(
         except NotPlain:
             raise
         except Exception as error:
-            if udf.skips:
+            if udf.skips and not debuggers.ends_job(error):
                 skip(error)
                 continue
             failed = _failed(udf, chunk, position, raw, error, user_traceback(error))

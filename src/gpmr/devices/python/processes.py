@@ -10,6 +10,7 @@ import weakref
 from typing import Any
 
 from gpmr.closures import logs, process
+from gpmr.devices.python import debuggers
 from gpmr.model.support import notices
 
 _IDLE_SECONDS = 60  # an idle worker ends after this long
@@ -47,6 +48,7 @@ def _start(parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     notices.start_buffering()
     logs.start_buffering()
+    debuggers.refuse_breakpoints()
     threading.Thread(target=_watch, args=(parent,), name="gpmr-watch", daemon=True).start()
 
 

@@ -115,6 +115,9 @@ class ArrayChunk(RowChunk):
                 return zip(chosen, records_of(self._array[np.array(chosen)].get()), strict=True)
         return zip(chosen, records_of(self._array[chosen]), strict=True)
 
+    def detached(self) -> ArrayChunk:
+        return ArrayChunk(np.array(on_host(self._array)), self.first, self._layout, self._allocate)
+
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_array": on_host(self._array), "_allocate": None}
 

@@ -89,6 +89,9 @@ class CachedChunk(Split, Chunk):
     def records(self, positions: Iterable[int] | None = None) -> Iterator[tuple[int, Any]]:
         return self.loaded().records(positions)
 
+    def detached(self) -> Chunk:
+        return self.loaded().detached()
+
     def decode(self, raw: Any) -> Any:
         return self.loaded().decode(raw)
 

@@ -113,6 +113,11 @@ class _ItemChunk(RowChunk):
             return enumerate(items)
         return ((at, _own_copy(items[at], {})) for at in positions)
 
+    def detached(self) -> Chunk:
+        split = self._split
+        copies = [_own_copy(item, {}) for item in split.items]
+        return _ItemChunk(_ItemSplit(copies, split.first, split.layout), self._allocate)
+
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_allocate": sources.allocate}
 

@@ -181,7 +181,7 @@ class TaskContext:
         self.executor = executor
         self.device = resources.device
         self.space = self.device.space
-        self.python = python_device.PythonSession(
+        self.python = resources.python.session(
             resources.python, executor.wait_for_earlier, executor.call_on_main_thread
         )
         self.metrics = TaskMetrics()

@@ -17,7 +17,7 @@ from ray.exceptions import RayError
 
 from gpmr.closures import logs
 from gpmr.devices import discovery
-from gpmr.devices.python import pickling
+from gpmr.devices.python import debuggers, pickling
 from gpmr.io.fs import paths, prefetch, remote, url_settings, versions
 from gpmr.model import pickles
 from gpmr.model.errors import DeviceError, Error, NotFound, TransientError
@@ -73,6 +73,7 @@ class GpmrWorker:
         sys.path.append(self._folder)
         notices.start_buffering()
         logs.start_buffering()
+        debuggers.refuse_breakpoints()
 
     def start(
         self,
