@@ -275,7 +275,8 @@ class Engine:
 
         State cannot be shared or saved, so a job with `stateful` functions is never distributed.
         """
-        if not stateful and (len(self._workers) != 1 or options.checkpoint is not None):
+        needs_scheduler = options.checkpoint is not None or options.has_own_phases
+        if not stateful and (len(self._workers) != 1 or needs_scheduler):
             yield from self._start_distributed_run(options)
             return
         if options.shards:

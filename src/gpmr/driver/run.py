@@ -53,6 +53,8 @@ class RunOptions:
     has_state: bool = False
     """Whether a function keeps state, so that each record must be mapped once and in order."""
     began: float = field(default_factory=time.perf_counter)
+    has_own_phases: bool = False
+    """Whether the job calls `DistributedRun.step_of_phases`, even if there is only one worker."""
 
 
 class StepResult(Protocol):

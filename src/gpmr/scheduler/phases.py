@@ -90,6 +90,8 @@ class Phase:
         """A lower `min_items` for each worker that has fewer lanes."""
         self.max_task_size = math.inf
         """The largest size of a task, unless `min_items` work items exceed it."""
+        self.allows_backups = True
+        """Whether an overdue task may get a second attempt while its first still runs."""
         self.is_open = True
         """Whether more work items may be added, as while a stream is being read."""
         self.unassigned_size = 0

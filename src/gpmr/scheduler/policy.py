@@ -143,7 +143,7 @@ class Scheduler:
             return
         phase.began = now if phase.began is None else phase.began
         is_near_end = phase.unassigned_size <= self._largest_task_size * len(self.workers)
-        if is_near_end and now >= self._next_overdue_check:
+        if is_near_end and phase.allows_backups and now >= self._next_overdue_check:
             self._next_overdue_check = now + max(_OVERDUE_CHECK_SECONDS, (now - phase.began) / 100)
             self._overdue = self._find_overdue(phase, now)
         waiting = []

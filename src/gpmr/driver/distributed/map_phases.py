@@ -112,7 +112,7 @@ class SplitMapPhase(_MapPhase):
         splits = self.splits[task.start : task.stop]
         items = self._pool.pack_items([split.for_worker(worker) for split in splits], self._common)
         # A cached split needs its files too, to find the line on which a record fails.
-        return _with_files(self._request(task, output, items), self.files, splits)
+        return with_files(self._request(task, output, items), self.files, splits)
 
     def accept(self, task: Task, worker: str, result: TaskResult) -> None:
         self.pairs_wanted -= result.summary.count if task not in self._counted else 0
@@ -160,7 +160,7 @@ class LineCountPhase(DriverPhase):
     def request(self, task: Task, worker: str, output: str) -> TaskRequest:
         splits = self._splits[task.start : task.stop]
         surveys = self._pool.pack_items([split.survey() for split in splits], None)
-        return _with_files(TaskRequest(output, self.work, surveys), self._files, splits)
+        return with_files(TaskRequest(output, self.work, surveys), self._files, splits)
 
 
 class RowMapPhase(_MapPhase):
@@ -231,7 +231,7 @@ def defer_errors(splits: Iterator[Split]) -> Iterator[Split]:
         yield BrokenSplit(error)
 
 
-def _with_files(
+def with_files(
     request: TaskRequest, files: ClusterFiles | None, splits: list[Split]
 ) -> TaskRequest:
     """Return the request with what a cluster's worker needs to read the splits for itself."""

@@ -86,6 +86,16 @@ class DistributedRun(Run):
         result.source.fingerprint = fingerprints
         return result
 
+    def step_of_phases(
+        self, title: str, complete: Callable[[StepRunner, ClusterFiles | None], DriverPhase]
+    ) -> None:
+        """Run a step that has no plan. `complete` runs its phases, and returns the one that maps."""
+        self._step_count += 1
+        runner = StepRunner(self._driver, str(self._step_count), 0)
+        stats = runner.stats([complete(runner, self._files)])
+        self.trace.title = title
+        self._finished.append((stats, self.trace.cut()))
+
     def source_of(self, result: StepResult, cached: Callable[[], Source]) -> Source:
         size = sum(block.nbytes for block in result.computed.blocks)
         stays = self._pool.is_remote and size <= self._resources.memory // 8

@@ -74,6 +74,8 @@ class Executor(Protocol):
 
     stage: str
     """The stage under which the report's timeline shows the tasks that are running."""
+    is_cancelled: bool
+    """Whether the outcome is no longer wanted, so that a long task may as well stop."""
 
     def run(
         self,
@@ -197,6 +199,7 @@ class TaskContext:
         self._budgets: dict[tuple[Device, float], MemoryBudget] = {}
         self._spill_files: WeakSet[SpillFile] = WeakSet()
         self._cancel_flags: dict[NativeSpace, Bytes] = {}
+        self._interrupts: set[Callable[[], object]] = set()
         self._passed_for: str | None = None
         self._warned: set[str] = set()
         self._builds, self._building_since = 0, 0.0
@@ -280,7 +283,20 @@ class TaskContext:
             self.is_cancelled = True
             for flag in self._cancel_flags.values():
                 flag[0] = 1
+        for interrupt in self._interrupts.copy():
+            interrupt()
         self.python.cancel()
+
+    @contextmanager
+    def on_cancel(self, interrupt: Callable[[], object]) -> Iterator[None]:
+        """Have `cancel` call a function during the block. If it has been called, call that now."""
+        self._interrupts.add(interrupt)
+        try:
+            if self.is_cancelled:
+                interrupt()
+            yield
+        finally:
+            self._interrupts.discard(interrupt)
 
     def retry(self, read: Callable[[], T]) -> T:
         """Call `read`, and again after a `TransientError`. It must have no other effect."""
