@@ -20,6 +20,7 @@ from gpmr.api.graph import Branch, Step
 from gpmr.api.progress import Progress
 from gpmr.api.steps.distinct import Deduplication
 from gpmr.api.steps.joining import Join
+from gpmr.api.steps.partitions import partitioned
 from gpmr.api.steps.sampling import sampled
 from gpmr.api.steps.summaries import Summarising
 from gpmr.devices.memory.block_source import BlockSource
@@ -264,6 +265,41 @@ class Dataset(Collecting, Writing, hints.Hinting):
             [(4, 2), (6, 2), (6, 3)]
         """
         return Pairs(Step(graph.inputs_of(self._mappable(), arguments.stage("map", fn))))
+
+    def map_partitions(self, fn: Mapper) -> Pairs:
+        """Turn each stretch of the input into pairs, with a function that may keep state across it.
+
+        This is the one method whose result can depend on how the input is cut. A partition is one
+        or more consecutive records, and a line's partition is all from one file. Their number
+        depends on the device, the input and the function, so reduce what they give. Each attempt
+        at a partition calls the function anew, so a retry repeats nothing.
+
+        The function is compiled if it can be. It is called on each record alone if it keeps nothing
+        from one to the next, or only sums that it yields at the end and that the reducer adds up.
+        In any other case a failure is an error even with `on_error="skip"`.
+
+        Args:
+            fn: `fn(records)` takes an iterator over a partition, and gives pairs as the function of
+                `map` does.
+
+        Returns:
+            The job, which has not run. If it is run as it is, the partitions come in input order.
+
+        Raises:
+            UsageError: `fn` is not a function of one argument.
+
+        Example:
+            >>> def longest(lines):
+            ...     best = ""
+            ...     for line in lines:
+            ...         best = line if len(line) > len(best) else best
+            ...     yield "longest", (len(best), best)
+            >>> job = gpmr.from_items(["tea", "coffee", "jam"]).map_partitions(longest)
+            >>> job.reduce(gpmr.Max()).run().to_dict()
+            {'longest': (6, 'coffee')}
+        """
+        stage = arguments.stage(stages.MAP_ALONE, fn)
+        return Pairs(partitioned(self._mappable(), stage))
 
     def map_chunks(
         self,
@@ -593,7 +629,7 @@ class Pairs(Dataset):
         hints.check_reducer(reducer)
         options = arguments.reduction("reduce()", combine, partition, shards, strategy)
         last = plan.Reduction(arguments.reducer(reducer), sort_values=bool(sort_values), **options)
-        inputs = self._step.as_inputs()
+        inputs = self._step.inputs_for(last)
         return Pairs(
             Summarising(graph.without_values(inputs) if last.only_counts() else inputs, last)
         )

@@ -15,13 +15,13 @@ from gpmr.compiler.job.yields import COUNTER
 from gpmr.compiler.program import Program, compile_emitting, compile_folding
 from gpmr.devices.memory.block_source import joint_layout
 from gpmr.model import types
-from gpmr.model.block_steps import FirstOfEachKey, How
+from gpmr.model.block_steps import ApplyingMapper, FirstOfEachKey, How
 from gpmr.model.counter_sums import has_counter
 from gpmr.model.errors import UsageError
 from gpmr.model.folds import Reducer
 from gpmr.model.plan import MapNode, RecordMapper, Reduction, Scan, StepEnd, Udf, name_of
 from gpmr.model.sources import GroupRows, Layout, PairRows
-from gpmr.model.stages import KEY_BY_ITSELF, KEYLESS
+from gpmr.model.stages import KEY_BY_ITSELF, KEYLESS, stages_in
 from gpmr.tasks import pipeline
 from gpmr.tasks.reduce import folds
 from gpmr.tasks.reduce import functions as reduce_functions
@@ -101,7 +101,7 @@ def _describe_maps(
             outputs.append(None)
             fold = None
             continue
-        udf, chain = Udf(mapper.function), mapper.stages() or ()
+        udf, chain = Udf(mapper.function), mapper.stages() or stages_in(mapper.function)
         describe = partial(_describe_udf, "map", shows_keys=KEYLESS not in chain)
         if fold is not None:
             try:
@@ -115,7 +115,15 @@ def _describe_maps(
             calls = (f"{stage.verb}({name_of(stage.function)})" for stage in stages)
             lines.append(f"fuse    {', '.join(calls)} into one kernel")
         lines += found if stages or KEY_BY_ITSELF in chain else []
-        outputs.append(_output_layout(udf, layout))
+        pairs = _output_layout(udf, layout)
+        if isinstance(mapper, ApplyingMapper):
+            udf, groups = Udf(mapper.applied.function), pairs and GroupRows(pairs.keys, pairs.values)
+            verb = "combine" if mapper.applied.by_key else "map"
+            unit = "group" if mapper.applied.by_key else "partition"
+            lines += _describe_udf(verb, udf, groups, compile_emitting, unit=unit)
+            lines += [] if mapper.applied.by_key else [f"{_INDENT}a thread takes each partition"]
+            pairs = _output_layout(udf, groups)
+        outputs.append(pairs)
     known = list(filter(None, outputs))
     return lines, joint_layout(known) if len(known) == len(outputs) else None, fold
 
@@ -167,6 +175,7 @@ def _describe_udf(
     translate: Callable[[Udf, Any], Program],
     *,
     shows_keys: bool = True,
+    unit: str | None = None,
 ) -> list[str]:
     """Return a line that says whether the function compiles, and indented lines on why not."""
     details: list[str] = []
@@ -187,7 +196,7 @@ def _describe_udf(
             keys = " | ".join(str(shape) for shape in program.shapes if shape != COUNTER) or "none"
             verdict = f"compiles, with keys of type {keys}" if shows_keys else "compiles"
             if rare := _hand_back_reasons(program):
-                unit = "record" if name == "map" else "group"
+                unit = unit or ("record" if name == "map" else "group")
                 details = [f"a {unit} is handed back to CPython if:", *(f"  {r}" for r in rare)]
     if state:
         verdict, details = "runs in CPython, in order in one worker", [state, *details]

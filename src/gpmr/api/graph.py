@@ -162,6 +162,10 @@ class Step(JobNode):
         """Return its pairs as another step's inputs. Mappers without a reduce join that step."""
         return self.inputs if self.last is MAP_ONLY else [(self, UNCHANGED)]
 
+    def inputs_for(self, last: plan.Reduction) -> list[Input]:
+        """Return inputs that do as well as `as_inputs` for a step that ends in this way."""
+        return self.as_inputs()
+
     def branches(self) -> list[Branch]:
         """Return its pairs as records, in a form with which further stages are fused."""
         chains = [(node, mapper.stages()) for node, mapper in self.as_inputs()]

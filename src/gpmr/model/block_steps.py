@@ -1,4 +1,4 @@
-"""The plan's nodes that work on whole blocks of pairs, and so call no function of the user's.
+"""The plan's nodes that work on whole blocks of pairs.
 
 A `BlockStep` changes a mapper's pairs on their way to the end of the step. tasks/blocks/ has the
 code for these nodes.
@@ -6,11 +6,14 @@ code for these nodes.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import field
 from enum import StrEnum
+from typing import Any
 
 from gpmr.model.data.blocks import Block
-from gpmr.model.plan import BlockStep, ImplicitMapper, Reduction
+from gpmr.model.plan import BlockStep, ImplicitMapper, MapNode, Reduction, name_of
+from gpmr.model.stages import stages_in
 from gpmr.model.support.frozen import frozen
 
 
@@ -58,6 +61,36 @@ class Reverse(BlockStep):
 @frozen
 class DropKeys(BlockStep):
     """Replaces each key with None."""
+
+
+@frozen
+class Apply(BlockStep):
+    """Replaces a block's pairs with those that `function(key, values)` gives for parts of it.
+
+    Each value is given to the function exactly once, through an iterator.
+    """
+
+    function: Callable[..., Any]
+    by_key: bool = False
+    """Whether a part is some of one key's values. If not, it is a run of consecutive pairs, which
+    must all have the same key."""
+
+
+class ApplyingMapper(MapNode):
+    """The node of a mapper whose pairs go through an `Apply`, which is all that follows it."""
+
+    @property
+    def applied(self) -> Apply:
+        assert isinstance(self.after[0], Apply)
+        return self.after[0]
+
+    def title(self) -> str:
+        own = [stage.function for stage in stages_in(self.function) if stage.function]
+        return " → ".join(map(name_of, [*own, self.applied.function]))
+
+    def call_groups(self) -> list[list[Any]]:
+        own = [stage.function for stage in stages_in(self.function) if stage.function]
+        return [[self.function, *own], [self.applied.function]]
 
 
 class Numbering(ImplicitMapper):

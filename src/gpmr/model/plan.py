@@ -14,6 +14,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from functools import partial
 from itertools import islice
 from types import CodeType
 from typing import Any, NamedTuple, Protocol
@@ -452,8 +453,15 @@ def name_of(function: object) -> str:
     if stages := stages_in(function):
         names = [name_of(stage.function) for stage in stages if stage.function]
         return " → ".join(names) or "the records"
-    inner = getattr(function, "func", function)
+    inner = function if hasattr(function, "__name__") else getattr(function, "func", function)
     return str(getattr(inner, "__name__", type(inner).__name__))
+
+
+def named(name: str, function: Mapper, *arguments: Any) -> Mapper:
+    """Return a `partial` of one of gpmr's functions, which messages call by the user's name."""
+    bound = partial(function, *arguments)
+    vars(bound)["__name__"] = name
+    return bound
 
 
 def codes_of(function: object) -> tuple[CodeType | None, ...]:

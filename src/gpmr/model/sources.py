@@ -228,7 +228,10 @@ class UserChunks(Layout):
 
 @frozen
 class Location:
-    """Where a record is, for messages: a file and line, a number from 0, or the repr of a key."""
+    """Where a record is, for messages: a file and line, a number from 0, or the repr of a key.
+
+    A record in a partition has none of these.
+    """
 
     file: str | None = None
     line: int | None = None
@@ -239,7 +242,7 @@ class Location:
         if self.key is not None:
             return f"key {self.key}"
         if self.file is None:
-            return f"record {self.index}"
+            return "in a partition" if self.index is None else f"record {self.index}"
         return shown_path(self.file) + ("" if self.line is None else f", line {self.line}")
 
     def hiding_secrets(self, text: str) -> str:

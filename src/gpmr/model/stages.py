@@ -39,6 +39,8 @@ SAMPLE = "sample"
 """The verb that draws by the places of a node's records, which must therefore be in order."""
 SCAN = "scan"
 """The verb that replaces each pair's value with what a function gives for its key and value."""
+MAP_ALONE = "map_partitions"
+"""The verb that gives a function of `map_partitions` each record as a partition of its own."""
 VALUES = Stage("values")
 KEY_BY_ITSELF = Stage("key_by_itself")
 KEYLESS = Stage("keyless")
@@ -85,6 +87,11 @@ def pairs_in(result: Any) -> Iterable[Any]:
         return ()
     is_single = isinstance(result, tuple) or not isinstance(result, _PAIR_COLLECTIONS)
     return (result,) if is_single else result
+
+
+def on_partition(function: Function, key: Any, records: Iterable[Any]) -> Any:
+    """Call a function of `map_partitions` on some records, as the function of an `Apply`."""
+    return function(iter(records))
 
 
 # compiler/frontend/fusion.py has the compiled forms of the next two.
@@ -139,6 +146,11 @@ def _map(function: Function, then: Function, record: Any) -> Yielded:
         yield from attempted(then, pair)
 
 
+def _map_alone(function: Function, then: Function, record: Any) -> Yielded:
+    for pair in pairs_of(function, iter((record,))):
+        yield from attempted(then, pair)
+
+
 def _key_by(function: Function, then: Function, record: Any) -> Yielded:
     yield from then((function(record), record))
 
@@ -185,6 +197,7 @@ _BODIES: dict[str, Function] = {
     "transform": _transform,
     "flat_map": _flat_map,
     "map": _map,
+    MAP_ALONE: _map_alone,
     "key_by": _key_by,
     "sort_by": _sort_by,
     SCAN: _scan,

@@ -31,6 +31,11 @@ class _Holder:
     path: tuple[tuple[int, int], ...] = ()
     """The row's index in each tuple around it, from the outermost in, with that tuple's length."""
 
+    @property
+    def is_alone(self) -> bool:
+        """Whether it is a tuple of one item, which also stands for an iterator over that."""
+        return self.path[:1] == ((0, 1),)
+
     def item(self, index: int) -> _Holder | None:
         """Return the abstract value of a tuple's item, or None if the row is not in that one."""
         (at, length), *rest = self.path
@@ -267,6 +272,12 @@ class _ColumnCollector:
                 return self._follow_use(frame, parent, _Holder((place, *held.path)))
             case ast.Assign(targets=targets, value=value) if value is node:
                 return [new for one in targets for new in self._follow_target(frame, one, held)]
+            case ast.Call(callee, [_], []) if held.is_alone and frame.value(callee) is iter:
+                return self._follow_use(frame, parent, held)
+            case ast.For(target) | ast.comprehension(target) if held.is_alone:
+                if parent.iter is not node:
+                    raise _RowEscapes
+                return self._follow_target(frame, target, _Holder(held.path[1:]))
             case ast.Call(func=callee) if callee is not node:
                 self._follow_call(frame, parent, node, held)
             case ast.keyword() if isinstance(call := parents[parent], ast.Call):

@@ -8,12 +8,13 @@ from dataclasses import replace
 from operator import itemgetter
 
 from gpmr.devices.memory import sorting
-from gpmr.model.block_steps import DropKeys, Probe, Side
+from gpmr.model.block_steps import Apply, DropKeys, Probe, Side
 from gpmr.model.data import blocks
 from gpmr.model.data.blocks import Block
 from gpmr.model.plan import BlockStep
 from gpmr.tasks.base.context import TaskContext
 from gpmr.tasks.blocks import joins
+from gpmr.tasks.blocks.applying import Applier
 from gpmr.tasks.blocks.broadcast import BroadcastJoin
 
 _Change = Callable[[Block], Iterable[Block]]
@@ -32,7 +33,7 @@ class BlockPipeline:
         self._context = context
         self._changes = [_change_for(context, step) for step in steps]
         self._deliver = deliver
-        has_launches = any(not isinstance(step, Side | DropKeys) for step in steps)
+        has_launches = any(not isinstance(step, Side | DropKeys | Apply) for step in steps)
         self._batch_bytes = context.budget.run // 2 if has_launches and context.budget.bulk else 0
         self.in_any_order = not self._batch_bytes
         """Whether `add` takes a block without waiting for earlier tasks."""
@@ -80,6 +81,8 @@ class BlockPipeline:
 def _change_for(context: TaskContext, step: BlockStep) -> _Change:
     if isinstance(step, Probe):
         return BroadcastJoin(context, step)
+    if isinstance(step, Apply):
+        return Applier(context, step)
     if isinstance(step, Side):
         return lambda block: [joins.marked(block, is_left=step.is_left)]
     if isinstance(step, DropKeys):
