@@ -89,7 +89,7 @@ class DistributedRun(Run):
     def step_of_phases(
         self, title: str, complete: Callable[[StepRunner, ClusterFiles | None], DriverPhase]
     ) -> None:
-        """Run a step that has no plan. `complete` runs its phases, and returns the one that maps."""
+        """Run a step that has no plan. `complete` runs its phases, and returns the map phase."""
         self._step_count += 1
         runner = StepRunner(self._driver, str(self._step_count), 0)
         stats = runner.stats([complete(runner, self._files)])
