@@ -19,7 +19,7 @@ import gpmr
 
 # In the order of `gpmr --help`. Each is defined by the module of its name in `cli/commands`.
 _COMMANDS = (
-    *("run", "wordcount", "grep", "urls", "index", "backlinks", "pagerank", "stats"),
+    *("run", "streaming", "wordcount", "grep", "urls", "index", "backlinks", "pagerank", "stats"),
     *("count", "kmeans", "linreg", "matmul", "sort", "dedup", "doctor"),
 )
 _EXIT_INTERRUPTED = 128 + signal.SIGINT

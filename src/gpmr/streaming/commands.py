@@ -32,6 +32,7 @@ _PIPE_BYTES = 256 << 10
 _STDERR_BYTES = 256 << 10
 _BUSY_PAUSES = (0.01, 0.1, 1.0)  # while another thread's child still has a new script open
 _NEWLINE = ord("\n")
+_SHELL_WORDS = {"|", "<", ">", "&&", "||"}
 
 
 class CommandError(Error):
@@ -194,6 +195,8 @@ class CommandRun:
                 first = script.readline(256).rstrip(b"\n").decode(errors="replace")
             reason = f"its first line, {first!r}, names a program that is missing"
             reason += "; save it with Unix line endings" * first.endswith("\r")
+        elif error.errno == errno.EACCES and os.path.isfile(program):
+            reason = "it is not executable; run `chmod +x` on it, or name its interpreter before it"
         return CommandError(f"cannot start {self._role} `{shlex.join(self._argv)}`: {reason}")
 
     def _error(self, what: str, status: int | None = None) -> CommandError:
@@ -204,6 +207,8 @@ class CommandRun:
             message += f"\nIts last status was: {self.reporter.status}"
         if lines := self.reporter.last_lines():
             message += f"\n{lines}"
+        if _SHELL_WORDS.intersection(self._argv):
+            message += "\nNo shell reads the command. For a pipe or a redirection, say sh -c '...'"
         error = CommandError(message)
         error.status = status
         return error

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Generic, TypeVar
 
@@ -34,7 +34,7 @@ def map_ahead(
     threads: int = 4,
     queued: int = 0,
     waits: bool = True,
-) -> Iterator[U]:
+) -> Generator[U, None, None]:
     """Yield `function(item)` for each item in order, with about `threads` calls running ahead.
 
     So many more are `queued`, which keeps threads busy while the oldest result is awaited and used.

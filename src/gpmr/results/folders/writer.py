@@ -11,12 +11,12 @@ is slow, takes smaller parts of them.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing
 from functools import partial, reduce
 from itertools import chain, pairwise, repeat
 from operator import attrgetter
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -119,7 +119,7 @@ class FolderWriter:
 
             def ahead(function: Callable[[Any], T], items: Any, **sizes: int) -> Iterator[T]:
                 found = prefetch.map_ahead(function, items, **{"threads": threads, **sizes})  # type: ignore[arg-type]
-                return stack.enter_context(closing(cast(Generator[T, None, None], found)))
+                return stack.enter_context(closing(found))
 
             stack.callback(self._discard_unsealed)
             converted = ahead(self._convert, chain([first], pieces), threads=converters)
