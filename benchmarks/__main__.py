@@ -28,6 +28,7 @@ from benchmarks.suites import (
     pipeline,
     records,
     small,
+    streaming,
     text,
     tpch,
     vectors,
@@ -41,7 +42,7 @@ PARTS = {
     for part in (
         *(text.stats, text.words, text.distinct),
         *(files.urls, files.findall, files.grep, files.parquet, files.csv),
-        compressed.unpack,
+        *(compressed.unpack, streaming.hadoop),
         *(tpch.tpch, records.verbs, records.take),
         *(keys.hot_keys, keys.long_groups, keys.lookups, keys.large_join, keys.pagerank),
         *(writing.folders, writing.sorted_file, writing.recompress, writing.collect),
