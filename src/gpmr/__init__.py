@@ -27,6 +27,8 @@ Working on a dataset's records:
 
 Building and running a job:
     Dataset.map, key_by, scan     give `Pairs`, a job that has not run
+    Dataset.map_partitions        does too, with state across records
+    from_mrjob                    does too, for a class of the mrjob package
     Pairs.reduce, join, sort      give `Pairs` again, so steps chain
     Pairs.run                     gives a `Result`, with a `Report` and each `SkippedRecord`
     Engine                        chooses devices, memory budgets and a cluster
@@ -82,6 +84,7 @@ if TYPE_CHECKING:
     from gpmr.model.partitions import ranges, round_robin
     from gpmr.model.records import Row
     from gpmr.model.selections import Collect, CountDistinct, Distinct, Quantiles, Sample, Top
+    from gpmr.mrjob.reading import from_mrjob
     from gpmr.results.report import Report
     from gpmr.results.skipped import SkippedRecord
 
@@ -122,6 +125,7 @@ __all__ = [
     "from_arrow",
     "from_chunks",
     "from_items",
+    "from_mrjob",
     "ranges",
     "read_binary",
     "read_csv",
@@ -136,7 +140,7 @@ __all__ = [
 _LAZY_MODULES = (
     *("model.records", "model.folds", "model.partitions", "model.selections"),
     *("api.engine", "api.dataset", "api.sources", "api.delimited", "api.columnar"),
-    "results.skipped",
+    *("results.skipped", "mrjob.reading"),
 )
 # Names that users of other libraries try, and for which the error suggests `from_arrow`.
 _FRAME_READERS = ("from_pandas", "from_polars", "from_dataframe")

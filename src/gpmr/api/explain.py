@@ -19,7 +19,7 @@ from gpmr.model.block_steps import ApplyingMapper, FirstOfEachKey, How
 from gpmr.model.counter_sums import has_counter
 from gpmr.model.errors import UsageError
 from gpmr.model.folds import Reducer
-from gpmr.model.plan import MapNode, RecordMapper, Reduction, Scan, StepEnd, Udf, name_of
+from gpmr.model.plan import InPython, MapNode, RecordMapper, Reduction, Scan, StepEnd, Udf, name_of
 from gpmr.model.sources import GroupRows, Layout, PairRows
 from gpmr.model.stages import KEY_BY_ITSELF, KEYLESS, stages_in
 from gpmr.tasks import pipeline
@@ -110,14 +110,17 @@ def _describe_maps(
                 fold = None
         if fold is None:
             found = describe(udf, layout, compile_emitting)
-        stages = [stage for stage in chain if stage.function]
+        stages = [stage for stage in chain if stage.function and name_of(stage.function)]
         if len(stages) > 1:
             calls = (f"{stage.verb}({name_of(stage.function)})" for stage in stages)
             lines.append(f"fuse    {', '.join(calls)} into one kernel")
         lines += found if stages or KEY_BY_ITSELF in chain else []
         pairs = _output_layout(udf, layout)
         if isinstance(mapper, ApplyingMapper):
-            udf, groups = Udf(mapper.applied.function), pairs and GroupRows(pairs.keys, pairs.values)
+            udf, groups = (
+                Udf(mapper.applied.function),
+                pairs and GroupRows(pairs.keys, pairs.values),
+            )
             verb = "combine" if mapper.applied.by_key else "map"
             unit = "group" if mapper.applied.by_key else "partition"
             lines += _describe_udf(verb, udf, groups, compile_emitting, unit=unit)
@@ -178,6 +181,8 @@ def _describe_udf(
     unit: str | None = None,
 ) -> list[str]:
     """Return a line that says whether the function compiles, and indented lines on why not."""
+    if isinstance(udf.mapper, InPython):
+        return [f"{name:8}{udf.name}: runs in CPython, since it takes a file or starts a command"]
     details: list[str] = []
     state = None
     try:

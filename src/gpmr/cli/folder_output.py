@@ -48,8 +48,12 @@ class FolderFlags:
         partition_by: str | None,
         mode: str | None,
         names: str | None,
+        usual: str = "parquet",
     ) -> FolderFlags | None:
-        """Return None unless the output is a folder: a URL, a name ending in /, or with flags."""
+        """Return None unless the output is a folder: a URL, a name ending in /, or with flags.
+
+        Its format is the `usual` one if neither a flag nor its name gives another.
+        """
         folder, has_flags = job.output, any((output_format, partition_by, mode, names))
         if folder is None and has_flags:
             raise gpmr.UsageError("--output-format, --partition-by, --mode and --names need -o")
@@ -58,7 +62,7 @@ class FolderFlags:
         if job.overwrite and mode not in (None, "overwrite"):
             raise gpmr.UsageError(f"--overwrite goes against --mode {mode}; give one of them")
         kind, codec = formats.endings(folder.rstrip("/"))
-        kind = {"txt": "text"}.get(kind, kind if kind in _KINDS else "parquet")
+        kind = {"txt": "text"}.get(kind, kind if kind in _KINDS else usual)
         if output_format:
             kind, _, codec = output_format.partition(".")
         if kind not in _KINDS or codec not in ("", *CODECS):
@@ -73,7 +77,7 @@ class FolderFlags:
         }
         return cls(folder, kind, arguments | ({"compression": CODECS[codec]} if codec else {}))
 
-    def write(self, pairs: gpmr.Pairs, engine: gpmr.Engine, **more: Any) -> gpmr.Report:
+    def write(self, pairs: gpmr.Dataset, engine: gpmr.Engine, **more: Any) -> gpmr.Report:
         """Run a job into the folder, with a progress bar if standard error is a terminal."""
         write = getattr(pairs, f"write_{self.kind}")
         report: gpmr.Report = write(

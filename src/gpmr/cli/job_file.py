@@ -29,13 +29,13 @@ class JobFile:
     reader: Any
 
     @classmethod
-    def load(cls, path: str) -> JobFile:
-        """Run the file, and raise `UsageError` if it fails or does not define a job."""
-        names = _execute(path)
+    def of(cls, path: str, names: dict[str, Any]) -> JobFile:
+        """Return the job among a file's global names, or raise `UsageError` if there is none."""
         mapper, reducer = names.get("mapper"), names.get("reducer")
         if mapper is None:
             raise gpmr.UsageError(
-                f"{path} defines no `mapper`; write `def mapper(record):` and yield (key, value)"
+                f"{path} defines no `mapper`, and no MRJob; "
+                "write `def mapper(record):` and yield (key, value)"
             )
         if not callable(mapper) or isinstance(mapper, type):
             raise gpmr.UsageError(f"{path}: `mapper` must be a function, not {mapper!r}")
@@ -53,7 +53,7 @@ class JobFile:
 
     def read(self, paths: list[str]) -> gpmr.Dataset:
         """Return the dataset that the file's own `reader` gives for `paths`."""
-        with _one_line_errors(self.path):
+        with one_line_errors(self.path):
             records = self.reader(paths)
         if not isinstance(records, gpmr.Dataset):
             raise gpmr.UsageError(
@@ -67,7 +67,7 @@ class JobFile:
         return pairs if self.reducer is None else pairs.reduce(self.reducer)
 
 
-def _execute(path: str) -> dict[str, Any]:
+def execute(path: str) -> dict[str, Any]:
     """Run the file and return its global names.
 
     Like a script, it can import its neighbours, but its `__main__` block does not run.
@@ -77,15 +77,17 @@ def _execute(path: str) -> dict[str, Any]:
     if not path.endswith(".py"):
         raise gpmr.UsageError(f"{path} is not a .py file; the job comes first, and then its input")
     sys.path.insert(0, os.path.dirname(os.path.abspath(path)))
-    with _one_line_errors(path):
+    with one_line_errors(path):
         return runpy.run_path(path, run_name="__job__")
 
 
 @contextmanager
-def _one_line_errors(path: str) -> Iterator[None]:
+def one_line_errors(path: str, unless: tuple[type[BaseException], ...] = ()) -> Iterator[None]:
     """Turn an exception in the user's file into a `UsageError` that names the line."""
     try:
         yield
+    except unless:
+        raise
     except SyntaxError as error:
         where = f"{error.filename or path}" + (f", line {error.lineno}" if error.lineno else "")
         raise gpmr.UsageError(f"{where}: {type(error).__name__}: {error.msg}") from None
@@ -93,7 +95,18 @@ def _one_line_errors(path: str) -> Iterator[None]:
         frames = traceback.extract_tb(error.__traceback__)
         lines = [f", line {frame.lineno}" for frame in frames if frame.filename == path]
         where = path + "".join(lines[-1:])
-        raise gpmr.UsageError(f"{where}: {type(error).__name__}: {error}") from None
+        message = f"{where}: {type(error).__name__}: {error}"
+        raise gpmr.UsageError(message + _advice_for(error, frames)) from None
+
+
+def _advice_for(error: BaseException, frames: traceback.StackSummary) -> str:
+    """Return what to install, if mrjob or a module that it imports is missing."""
+    is_in_mrjob = f"{os.sep}mrjob{os.sep}" in frames[-1].filename
+    if not (isinstance(error, ModuleNotFoundError) and (error.name == "mrjob" or is_in_mrjob)):
+        return ""
+    from gpmr.mrjob.reading import INSTALL_ADVICE
+
+    return f"; {INSTALL_ADVICE}"
 
 
 def _refuse_misnamed_reducer(path: str, names: dict[str, Any]) -> None:

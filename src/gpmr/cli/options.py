@@ -135,7 +135,7 @@ class JobOptions:
 
 
 def command(
-    output: str = _OUTPUT_HELP, metavar: str = "FILE"
+    output: str = _OUTPUT_HELP, metavar: str = "FILE", class_: type[click.Command] = click.Command
 ) -> Callable[[Function], click.Command]:
     """Return a decorator that makes a command with the options of `JobOptions`.
 
@@ -146,7 +146,7 @@ def command(
         return click.Option(name.split(), metavar=metavar, help=help, **more)
 
     def decorate(function: Function) -> click.Command:
-        @click.command()
+        @click.command(cls=class_)
         @wraps(function)
         def callback(**given: Any) -> None:
             function(JobOptions(*(given.pop(field.name) for field in fields(JobOptions))), **given)

@@ -29,7 +29,7 @@ class Origin(Enum):
 _GPMR_FOLDER = os.path.dirname(os.path.dirname(os.path.realpath(__file__)))
 _ENGINE_FOLDERS = tuple(
     os.path.join(os.path.dirname(os.path.dirname(__file__)), package, "")
-    for package in ("api", "compiler", "devices", "model", "tasks")
+    for package in ("api", "compiler", "devices", "model", "mrjob", "tasks")
 )
 
 

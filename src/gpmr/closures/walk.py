@@ -55,7 +55,7 @@ class ReferenceReader:
     names: frozenset[str] = frozenset()
     """Every global and attribute name that the job's functions use."""
     packages: frozenset[str] = frozenset()
-    """Installed packages that count as the user's, since the job's own functions are in them."""
+    """Installed packages or modules that count as the user's, since they hold the job."""
 
     def is_user_code(self, obj: CodeOwner) -> bool:
         """Return whether a function, module or class is the user's, and so is followed."""
@@ -65,7 +65,7 @@ class ReferenceReader:
             module_name = obj.__name__ if _has_source(obj) else ""
         else:
             module_name = getattr(obj, "__globals__", {}).get("__name__", obj.__module__)
-        return str(module_name).partition(".")[0] in self.packages
+        return not self.packages.isdisjoint((module_name, str(module_name).partition(".")[0]))
 
     def globals_of(self, function: FunctionType) -> dict[str, Any]:
         """Return the globals that a function reads, with any that were added to the built-ins."""

@@ -150,6 +150,11 @@ class Run(ABC):
         return self.options.skips or self.options.checkpoint is not None or not self.may_reorder
 
     @property
+    def last_records(self) -> int:
+        """How many records the step that ended last has mapped."""
+        return self._finished[-1][0].metrics.records
+
+    @property
     def checkpoint_name(self) -> str | None:
         """What tells its checkpoint from all others, if it uses one."""
         return None

@@ -86,7 +86,7 @@ class ApplyingMapper(MapNode):
 
     def title(self) -> str:
         own = [stage.function for stage in stages_in(self.function) if stage.function]
-        return " → ".join(map(name_of, [*own, self.applied.function]))
+        return " → ".join(filter(None, map(name_of, [*own, self.applied.function])))
 
     def call_groups(self) -> list[list[Any]]:
         own = [stage.function for stage in stages_in(self.function) if stage.function]

@@ -17,7 +17,7 @@ from enum import StrEnum
 from functools import partial
 from itertools import islice
 from types import CodeType
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, Self
 
 from gpmr.model.data.blocks import Block
 from gpmr.model.delimited import DelimitedRows
@@ -452,16 +452,31 @@ def name_of(function: object) -> str:
     """Return the name of a function, a `partial` or a callable object, for messages."""
     if stages := stages_in(function):
         names = [name_of(stage.function) for stage in stages if stage.function]
-        return " → ".join(names) or "the records"
+        return " → ".join(filter(None, names)) or "the records"
     inner = function if hasattr(function, "__name__") else getattr(function, "func", function)
     return str(getattr(inner, "__name__", type(inner).__name__))
 
 
 def named(name: str, function: Mapper, *arguments: Any) -> Mapper:
-    """Return a `partial` of one of gpmr's functions, which messages call by the user's name."""
+    """Return a `partial` of one of gpmr's functions, which messages call by the user's name.
+
+    With an empty name, it is left out of the name of a fused mapper.
+    """
     bound = partial(function, *arguments)
     vars(bound)["__name__"] = name
     return bound
+
+
+class InPython(partial[Any]):
+    """Such a `partial` that waits for a file or a process. It runs in CPython without a warning."""
+
+    def __new__(cls, name: str, function: Mapper, /, *arguments: Any) -> Self:
+        bound = super().__new__(cls, function, *arguments)
+        vars(bound)["__name__"] = name
+        return bound
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return InPython, (name_of(self), self.func, *self.args)
 
 
 def codes_of(function: object) -> tuple[CodeType | None, ...]:

@@ -7,10 +7,14 @@ cannot show in the result. Any other function gets runs of stored records, in a 
 
 from __future__ import annotations
 
+from typing import Any
+
 from gpmr.api import graph
+from gpmr.api.explain import Account
 from gpmr.api.graph import UNCHANGED, Branch, Demand, Input, Step
 from gpmr.compiler.analysis import partition_loops, reducer_rewrite
 from gpmr.compiler.analysis.carried_state import Carried
+from gpmr.driver.run import Run
 from gpmr.model import plan, stages
 from gpmr.model.block_steps import Apply, ApplyingMapper
 from gpmr.model.folds import Sum
@@ -47,6 +51,29 @@ class _SummingPartitions(Applying):
         reducer = last.sole_reducer()
         only_adds = isinstance(reducer, Sum) or reducer_rewrite.summary_of(reducer) == ("sum",)
         return self._alone if only_adds else self.as_inputs()
+
+
+class UnlessEmpty(Step):
+    """The pairs of a step, or of another if it has had no records. No later step is fused with it.
+
+    Unless it `counts_records`, it is enough that the first step gives no pairs.
+    """
+
+    def __init__(self, step: Step, otherwise: Step, *, counts_records: bool = True) -> None:
+        super().__init__([(step, UNCHANGED), (otherwise, UNCHANGED)])
+        self._step, self._otherwise = step, otherwise
+        self._counts_records = counts_records
+
+    def as_inputs(self) -> list[Input]:
+        return [(self, UNCHANGED)]
+
+    def run(self, run: Run, demand: Demand) -> Any:
+        result = self._step.run(run, demand)
+        is_empty = not len(result) and not (self._counts_records and run.last_records)
+        return self._otherwise.run(run, demand) if is_empty else result
+
+    def explain(self, demand: Demand, mapper: plan.MapNode = UNCHANGED) -> Account:
+        return self._step.explain(demand, mapper)
 
 
 def partitioned(branches: list[Branch], stage: Stage) -> Step:

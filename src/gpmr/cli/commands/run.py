@@ -15,7 +15,8 @@ from gpmr.api.limiting import limited
 from gpmr.cli import options, printing
 from gpmr.cli.folder_output import FolderFlags, folder_flags
 from gpmr.cli.input_formats import common_format
-from gpmr.cli.job_file import JobFile
+from gpmr.cli.job_file import JobFile, execute
+from gpmr.cli.mrjob_file import MrjobFile, RunCommand
 from gpmr.io.write import columns
 
 _FORMATS = ("text", "csv", "jsonl", "parquet")
@@ -24,8 +25,12 @@ _ESCAPED = {"n": "\n", "r": "\r", "t": "\t", "0": "\0", "\\": "\\"}
 _ESCAPE = re.compile(r"\\([nrt0\\])")
 
 
-@options.command(output="Write here: a file, or a folder if it ends in / or is a URL.")
-@click.argument("job_file", metavar="JOB.py", help="Defines mapper, and perhaps reducer.")
+@options.command(
+    output="Write here: a file, or a folder if it ends in / or is a URL.", class_=RunCommand
+)
+@click.argument(
+    "job_file", metavar="JOB.py", help="Defines mapper and perhaps reducer, or an MRJob."
+)
 @options.paths
 @click.option(
     "--format", type=click.Choice(_FORMATS), help="How to read the input. Default: by its ending."
@@ -61,14 +66,23 @@ def run(
     skip_errors: bool,
     **flags: Any,
 ) -> None:
-    """Run the mapper and the reducer of a Python file."""
-    if (folder := FolderFlags.of(job, **flags)) and top is not None:
-        raise gpmr.UsageError("--top is for one file, and not for a folder")
-    defined = JobFile.load(job_file)
+    """Run the mapper and the reducer of a Python file, or its MRJob with that job's options."""
+    loaded = click.get_current_context().obj or execute(job_file)
+    more = {"on_error": "skip" if skip_errors else "raise", "strict": strict}
     delimiter = record_delimiter and _ESCAPE.sub(lambda found: _ESCAPED[found[1]], record_delimiter)
     given = {"located": located, "whole": whole, "lines": lines, "delimiter": delimiter}
     of_text = {name: value for name, value in given.items() if value not in (None, False)}
-    if defined.reader is None:
+    if isinstance(loaded, MrjobFile):
+        if format or of_text or top is not None:
+            raise gpmr.UsageError(
+                f"{job_file} has its own protocols; leave out --format, --top, {_TEXT_FLAGS}"
+            )
+        folder = FolderFlags.of(job, **flags, usual="text")
+        _run_lines(job, loaded.lines(job.encoding, limit), folder, more, explain=explain)
+        return
+    if (folder := FolderFlags.of(job, **flags)) and top is not None:
+        raise gpmr.UsageError("--top is for one file, and not for a folder")
+    if (defined := JobFile.of(job_file, loaded)).reader is None:
         records = _read_input(paths, format, job.encoding, of_text)
     elif format or job.encoding or of_text:
         raise gpmr.UsageError(
@@ -78,9 +92,8 @@ def run(
         records = defined.read(paths)
     pairs = defined.job_for(limited(records, limit))
     if explain:
-        printing.show_lines(pairs.explain().split("\n"), None, overwrite=False)
+        _print_plan(pairs)
         return
-    more = {"on_error": "skip" if skip_errors else "raise", "strict": strict}
     if folder:
         with replace(job, output=None).engine() as engine, _advising_on_options(defined):
             _print_counts(folder.write(pairs, engine, **more))
@@ -90,6 +103,31 @@ def run(
     _show(job, result, top)
     _print_counts(result.report)
     printing.summarise(result, "records")
+
+
+def _run_lines(
+    job: options.JobOptions,
+    lines: gpmr.Pairs,
+    folder: FolderFlags | None,
+    more: dict[str, Any],
+    *,
+    explain: bool,
+) -> None:
+    """Run a job whose values are lines, and print or write them as they are."""
+    if explain:
+        _print_plan(lines)
+    elif folder:
+        with replace(job, output=None).engine() as engine:
+            _print_counts(folder.write(lines.values(), engine, **more))
+    else:
+        with job.engine(writes_rows=False) as engine:
+            result = options.run(lines, engine, **more)
+        job.show_raw(result._computed)
+        _print_counts(result.report)
+
+
+def _print_plan(pairs: gpmr.Pairs) -> None:
+    printing.show_lines(pairs.explain().split("\n"), None, overwrite=False)
 
 
 def _print_counts(report: gpmr.Report) -> None:

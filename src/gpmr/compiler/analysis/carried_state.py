@@ -267,9 +267,7 @@ class _Yields:
 
     def _is_sum_statement(self, statement: ast.stmt, totals: tuple[str, ...]) -> bool:
         match statement:
-            case ast.Expr(ast.Yield(ast.Tuple([key, value]))) | ast.Return(
-                ast.Tuple([key, value])
-            ):
+            case ast.Expr(ast.Yield(ast.Tuple([key, value]))) | ast.Return(ast.Tuple([key, value])):
                 return self._is_total(value, totals) and self._is_free(key, totals)
             case ast.Expr(ast.Call(ast.Attribute(attr=name) | ast.Name(name), [*names, amount])):
                 is_free = all(self._is_free(one, totals) for one in names)

@@ -124,7 +124,10 @@ def _value_of(function: FunctionType, node: ast.expr) -> Any:
 
 def _outside(function: FunctionType, node: ast.expr) -> Any:
     """Return what a name from outside the function, or a module's attribute, is now."""
-    if isinstance(node, ast.Attribute) and type(owner := _outside(function, node.value)) is ModuleType:
+    if (
+        isinstance(node, ast.Attribute)
+        and type(owner := _outside(function, node.value)) is ModuleType
+    ):
         return vars(owner).get(node.attr, scopes.MISSING)
     code = function.__code__
     if isinstance(node, ast.Name) and node.id not in (*code.co_varnames, *code.co_cellvars):

@@ -300,7 +300,7 @@ class _Call(LazyIterable):
         e, home = self.unit.e, self.function.home
         place, known = e.place, len(e.problems)
         yield
-        if place.is_installed or origins.of(home) is not Origin.INSTALLED:
+        if place.is_installed or not place.line or origins.of(home) is not Origin.INSTALLED:
             return
         name = f"{str(home.__module__).partition('.')[0]}.{home.__qualname__}"
         for at, problem in enumerate(e.problems[known:], known):

@@ -146,6 +146,44 @@ class _SteppedIteratorImpl(StoredIteratorImpl):
         return pull
 
 
+@frozen
+class _ConvertedIteratorImpl(StoredIteratorImpl):
+    """A stored iterator that converts each item of its sequence."""
+
+    convert: Callable[[Emitter, Value], Value]
+
+    def start(self, e: Emitter, value: Value) -> Pull:
+        pull = StoredIteratorImpl.start(self, e, value)
+        return lambda done: self.convert(e, pull(done))
+
+
+@frozen
+class _ConvertedIterator(LazyIterable):
+    """The same iterator before it is stored, which it need not be if only one loop uses it."""
+
+    items: Value
+    convert: Callable[[Emitter, Value], Value]
+    python_class = Iterator
+
+    def start(self, e: Emitter) -> Pull:
+        pull = iteration.start(e, self.items)
+        return lambda done: self.convert(e, pull(done))
+
+    def materialize(self, emitter: Emitter) -> Value:
+        return _kept(emitter, _ConvertedIteratorImpl(self.items.type, self.convert), self.items)
+
+    def __str__(self) -> str:
+        return "an iterator"
+
+
+def converted(items: Value, convert: Callable[[Emitter, Value], Value]) -> Value:
+    """Return an iterator that converts a read-only list's items, and can be used like `iter()`.
+
+    `convert` must be equal from one translation to the next, and must never raise.
+    """
+    return static(_ConvertedIterator(items, convert))
+
+
 def _stepped(e: Emitter, advance: Callable[..., Iterator[Any]], *state: Value) -> Value:
     return _kept(e, _SteppedIteratorImpl((whole := tuple_of(state)).type, advance), whole)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
@@ -55,7 +55,7 @@ class LimitedSource(Source):
     def splits(self, sizing: Sizing) -> tuple[Iterator[Split], int | None]:
         size = min(sizing.chunk_size or PREFIX_SPLIT_BYTES, PREFIX_SPLIT_BYTES)
         small = Sizing(size, size, 1, keep=sizing.keep, ahead=size, largest=sizing.largest)
-        return self._loaded(small), None
+        return self._loaded(replace(small, apart=sizing.apart)), None
 
     def _loaded(self, sizing: Sizing) -> Iterator[Split]:
         left = self._count

@@ -31,7 +31,7 @@ from gpmr.io.memory.cached import CacheMemory
 from gpmr.model import retries
 from gpmr.model.errors import CompileError, TransientError
 from gpmr.model.outcomes.metrics import TaskMetrics
-from gpmr.model.plan import Strategy, Udf
+from gpmr.model.plan import InPython, Strategy, Udf
 from gpmr.model.sources import Bytes, Layout
 from gpmr.model.support.frozen import frozen
 
@@ -366,6 +366,8 @@ class TaskContext:
 
         Unless `quiet`, the reason becomes a warning, or under `strict` a `CompileError`.
         """
+        if isinstance(udf.mapper, InPython):
+            return None
         only_python = not isinstance(self.device, CompiledDevice) or self.python.is_in_order(udf)
         if self.resources.lacks_compiler and not quiet:
             if self.options.strict:

@@ -62,7 +62,9 @@ class Applier:
         def of_size(size: int) -> GroupChunk:
             parts = -(-count // size)
             starts = space.to_device(np.arange(parts + 1) * count // parts)
-            return _PartitionChunk(space, 0, Groups(block.keys.slice(0, parts), starts, block.values))
+            return _PartitionChunk(
+                space, 0, Groups(block.keys.slice(0, parts), starts, block.values)
+            )
 
         whole = of_size(count)
         if count <= _MAX_PARTITION_RECORDS or not self._runner.program(whole.layout):
@@ -85,6 +87,13 @@ class _PartRunner(UdfRunner):
         super()._add_metrics(metrics)
 
 
+class _NoRecord:
+    """What an error shows if the function had taken no record yet."""
+
+    def __repr__(self) -> str:
+        return "starting"
+
+
 class _PartitionChunk(GroupChunk):
     """Partitions as groups. An error shows the record that the function took last."""
 
@@ -97,7 +106,8 @@ class _PartitionChunk(GroupChunk):
 
     def decode(self, raw: Any) -> Any:
         _, left, records = raw
-        return records[max(0, len(records) - operator.length_hint(left) - 1)]
+        taken = len(records) - operator.length_hint(left)
+        return records[taken - 1] if taken else _NoRecord()
 
     def locator(self, position: int) -> Callable[[], Location]:
         with self.space.activate():

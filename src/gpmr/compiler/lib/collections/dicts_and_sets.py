@@ -188,7 +188,7 @@ def guarded(e: Emitter, container: Value, entries: Entries) -> Entries:
 
     def pull(done: Label) -> str:
         e.access(Use.READ, impl)
-        reason = f"a {impl} is changed in a loop over it"
+        reason = "a set or dict is changed in a loop over it"
         e.require(f"{container.code}->changes == {changes}", reason)
         return entries(done)
 

@@ -1,0 +1,121 @@
+"""The functions that a job's steps run. Each calls the user's methods as mrjob's tasks would.
+
+They are in the subset, so the methods are inlined into them like any helper.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
+
+from gpmr.mrjob import compiled  # noqa: F401  # any worker that is sent a task may compile it
+from gpmr.mrjob.edges import Edge, Pair, Reader, TypedEdge, Writer, bytes_of
+from gpmr.mrjob.environment import TaskEnvironment
+from gpmr.mrjob.intrinsics import job_for_partition, job_for_record, pairs_from, within
+from gpmr.mrjob.methods import Function, Task
+
+Pairs = Iterator[Pair]
+
+
+def map_record(task: Task, reader: Reader, writer: Writer, record: Any) -> Pairs:
+    """Run a mapper on one record. Its `_init` has run, and it has no `_final`."""
+    key, value = reader.pair(record)
+    yield from writer.written(pairs_from(task.main, job_for_record(task), key, value))
+
+
+def sum_record(task: Task, reader: Reader, writer: Writer, record: Any) -> Pairs:
+    """Do the same for a mapper that keeps sums, and then run the `_final` that yields them."""
+    job = job_for_record(task)
+    key, value = reader.pair(record)
+    yield from writer.written(pairs_from(task.main, job, key, value))
+    yield from writer.written(pairs_from(task.final, job))
+
+
+def map_partition(
+    task: Task, reader: Reader, writer: Writer, file: Any, records: Iterable[Any]
+) -> Pairs:
+    """Run a mapper on some records, between its `_init` and its `_final`."""
+    job = job_for_partition(task)
+    yield from writer.written(pairs_from(task.init, job))
+    for record in records:
+        key, value = reader.pair(record)
+        yield from writer.written(pairs_from(task.main, job, key, value))
+    yield from writer.written(pairs_from(task.final, job))
+
+
+def map_file(task: Task, writer: Writer, path: str, uri: str) -> Pairs:
+    """Run a `mapper_raw` on one file, between its `_init` and its `_final`."""
+    job = job_for_partition(task)
+    yield from writer.written(pairs_from(task.init, job))
+    yield from writer.written(pairs_from(task.main, job, path, uri))
+    yield from writer.written(pairs_from(task.final, job))
+
+
+def reduce_key(task: Task, edge: Edge, writer: Writer, key: Any, values: Sequence[Any]) -> Pairs:
+    """Run a reducer or a combiner on one key. Its `_init` has run, and it has no `_final`."""
+    job = job_for_record(task)
+    yield from writer.written(
+        pairs_from(task.main, job, edge.key(key, values), edge.values(values))
+    )
+
+
+def reduce_total(task: Task, edge: TypedEdge, writer: Writer, pair: Pair) -> Pairs:
+    """Do the same for one that only sums its values, given the key and that sum."""
+    job, key = job_for_record(task), edge.key(pair[0], ())
+    yield from writer.written(pairs_from(task.main, job, key, iter((pair[1],))))
+
+
+def reduce_partition(
+    task: Task, reader: Reader, writer: Writer, _: Any, records: Iterable[Any]
+) -> Pairs:
+    """Run a reducer or a combiner on sorted records, between its `_init` and its `_final`."""
+    job = job_for_partition(task)
+    yield from writer.written(pairs_from(task.init, job))
+    for key, pairs in groupby((reader.pair(record) for record in records), itemgetter(0)):
+        yield from writer.written(pairs_from(task.main, job, key, map(itemgetter(1), pairs)))
+    yield from writer.written(pairs_from(task.final, job))
+
+
+def place_of(edge: Edge, sorts_values: bool, record: Any) -> bytes:
+    """Return what mrjob sorts a record by."""
+    line = edge.line(record)
+    return line if sorts_values else line.partition(b"\t")[0]
+
+
+def on_sorted(place: Function, function: Function, key: Any, records: Iterable[Any]) -> Pairs:
+    """Run a function of a partition on its records in the order of their places."""
+    yield from function(key, sorted(records, key=place))
+
+
+def on_nothing(function: Function, _: None) -> Pairs:
+    """Run a function of a partition on no records."""
+    yield from function(None, iter(()))
+
+
+def in_environment(environment: TaskEnvironment, function: Function, *arguments: Any) -> Pairs:
+    """Run one of these functions in a task's environment."""
+    yield from within(environment, None, function, *arguments)
+
+
+def record_in_file(environment: TaskEnvironment, function: Function, pair: Pair) -> Pairs:
+    """Do the same for a function of a record, given its input file and that record."""
+    yield from within(environment, pair[0], function, pair[1])
+
+
+def partition_in_file(
+    environment: TaskEnvironment, function: Function, file: str, records: Iterable[Any]
+) -> Pairs:
+    """Do the same for a function of a partition, whose key is its input file."""
+    yield from within(environment, file, function, file, records)
+
+
+def as_bytes(pair: Pair) -> Pair:
+    """Return a pair of `with_file` with the line's bytes, as a command takes them."""
+    return pair[0], bytes_of(pair[1])
+
+
+def with_file(row: Any) -> Pair:
+    """Return a located line's text, under its file as Hadoop names it."""
+    return row.file if "://" in row.file else "file://" + row.file, row.text
