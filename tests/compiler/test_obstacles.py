@@ -40,7 +40,7 @@ def marked(*functions):
 
 
 def tidied(text):
-    LOG.debug(text)  # a call to LOG.debug;
+    LOG.critical(text)  # a call to LOG.critical that every record reaches;
     return text.strip()
 
 

@@ -20,8 +20,9 @@ from gpmr.model import plan, stages
 from gpmr.model.folds import Count
 from gpmr.model.plan import PREFIX_SPLIT_BYTES
 from gpmr.model.selections import checked_count
-from gpmr.model.sources import Layout, Source
+from gpmr.model.sources import Layout
 from gpmr.results import export, record_tables
+from gpmr.tasks import pipeline
 from gpmr.tasks.base.block_store import Blocks
 
 OnError = Literal["raise", "skip"]
@@ -209,8 +210,8 @@ def first(inputs: list[Input], n: int, run: Run, gather: Callable[[Any], Blocks]
     records: list[Any] = []
     for one in inputs:
         (map_input,) = Step([one]).opened(run, Demand())
-        source, limit, found = map_input.source, plan.Limit(n - len(records)), []
-        for prefix in _prefixes(run, source):
+        limit, found = plan.Limit(n - len(records)), []
+        for prefix in _prefixes(run, map_input):
             pairs = gather(run.step([replace(map_input, prefix=prefix)], limit))
             if len(found := list(islice(_values(pairs), limit.count))) == limit.count:
                 break
@@ -219,9 +220,10 @@ def first(inputs: list[Input], n: int, run: Run, gather: Callable[[Any], Blocks]
     return records
 
 
-def _prefixes(run: Run, source: Source) -> Iterator[int | None]:
+def _prefixes(run: Run, map_input: plan.MapInput) -> Iterator[int | None]:
     """Yield each `MapInput.prefix` to try in turn. The last is None, for all of the source."""
-    if source.repeatable() and not run.options.has_state:
+    source = map_input.source
+    if source.repeatable() and not (run.options.has_state or pipeline.gives_messages(map_input)):
         size = source.rough_bytes() or math.inf
         yield from (count for count in run.prefixes(source) if count * PREFIX_SPLIT_BYTES < size)
     yield None

@@ -27,7 +27,7 @@ from gpmr.compiler.core.values import (
     static,
     tuple_of,
 )
-from gpmr.compiler.frontend import fusion, returns, statements, survey  # noqa: F401
+from gpmr.compiler.frontend import fusion, messages, returns, statements, survey  # noqa: F401
 from gpmr.compiler.frontend.calls import Inliner, TranslationUnit
 from gpmr.compiler.inputs import arguments as inputs_arguments
 from gpmr.compiler.job import dynamic_keys
@@ -66,6 +66,8 @@ class Program:
     """Whether a core may be able to pass over most lines unread; see compiler/core/sieve.py."""
     is_bounded: bool
     """Whether a record is sure to take little time, as there is no loop and no scratch space."""
+    gives_messages: bool
+    """Whether a record may be handed back to print or to log."""
 
     def with_entry(self, header: str) -> str:
         """Return the source, followed by the header whose kernels call it."""
@@ -125,6 +127,7 @@ def _remembering(translate: Callable[[Udf, Layout], P]) -> Callable[[Udf, Layout
             udf.drops_values,
             udf.plain,
             udf.summary,
+            udf.is_muted,
             locale.setlocale(locale.LC_TIME),  # the names of months are compiled in
             (time.tzname, time.timezone),
             decimal_context.settings(),
@@ -296,7 +299,7 @@ def _blaming(e: Emitter) -> Iterator[None]:
 def _translate(
     e: Emitter, sink: PairSink, udf: Udf, layout: Layout, inline: Inliner = statements.inline
 ) -> SideData:
-    side = SideData(e)
+    side, e.is_muted = SideData(e), udf.is_muted
     unit = TranslationUnit(e, side, sink, inline)
     with e.statement():
         function = side.capture(ROOT, udf.mapper)
@@ -305,6 +308,8 @@ def _translate(
         sink.own_key = arguments[0] if udf.keeps_key else None
         returned = partial(returns.returned, e, sink)
         returned(unit.call(None, function, arguments, {}, returned))
+    if e.env is None:
+        messages.refuse_unavoidable(e)
     return side
 
 
@@ -361,6 +366,7 @@ def _finish(
         reads_positions="random/sampling.h" in e.headers,
         has_sieve=bool(passes_over),
         is_bounded=not (takes_scratch or liveness.LOOP.search(text)),
+        gives_messages=bool(e.messages),
     )
 
 

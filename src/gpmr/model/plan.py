@@ -85,6 +85,8 @@ class Udf:
     """Whether a failing record ends its chunk with the pair `(True, its RecordFailed)`."""
     max_pairs: int | None = None
     """How many of its first pairs are wanted, if not all. A device may give more."""
+    is_muted: bool = False
+    """Whether it is translated without its prints and logging, only to find its types."""
 
     @property
     def name(self) -> str:

@@ -158,6 +158,16 @@ def rewrite_of(inputs: list[MapInput], last: StepEnd) -> ReducerRewrite | None:
     return ReducerRewrite(names, plain) if plain or names == ("len",) else None
 
 
+def gives_messages(map_input: MapInput) -> bool:
+    """Return whether a mapper hands records back to print or log, which a second map repeats."""
+    if map_input.mapper.is_raw or not (layout := map_input.source.layout()).has_records:
+        return False
+    try:
+        return compile_emitting(Udf(map_input.mapper.function), layout).gives_messages
+    except Unsupported:
+        return False
+
+
 class ShuffledStep:
     """A step that has a shuffle: `map` each input, then `finish`.
 
@@ -324,7 +334,8 @@ def _class_of_values(inputs: list[MapInput]) -> type | None:
         if map_input.mapper.is_raw or not layout.has_records or not map_input.source.repeatable():
             return None
         try:
-            value_types.add(compile_emitting(Udf(map_input.mapper.function), layout).value_type)
+            udf = Udf(map_input.mapper.function, is_muted=gives_messages(map_input))
+            value_types.add(compile_emitting(udf, layout).value_type)
         except Unsupported:
             return None
     return int if value_types == {types.INT} else float if value_types == {types.FLOAT} else None

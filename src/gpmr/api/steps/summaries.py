@@ -25,6 +25,7 @@ from gpmr.api.steps.joining import Join
 from gpmr.closures import bytecode, walk
 from gpmr.compiler.analysis import summaries as analysis
 from gpmr.compiler.analysis.summaries import SplitReducer, Summary
+from gpmr.compiler.frontend import messages
 from gpmr.compiler.purity.libraries import MUTATING_METHODS
 from gpmr.driver.run import Run
 from gpmr.model import folds, plan, selections
@@ -43,7 +44,7 @@ _MIN_INPUT_BYTES = 64 << 20  # less does not repay the builds of the further ste
 _SAMPLE_PAIRS = 4096
 # A key is hot if it has this share of the sample, and so many pairs that this is no chance.
 _HOT_SHARE, _MIN_HOT_PAIRS = 1 / 32, 16
-_EFFECTS = MUTATING_METHODS | {"counter"}
+_EFFECTS = MUTATING_METHODS | messages.NAMES | {"counter"}
 
 Folding = Callable[[list[Branch]], Step]
 """Returns the step that gives one result for each key of some pairs."""
@@ -105,6 +106,7 @@ class Summarising(Step):
         return (
             sum(one.source.rough_bytes() or 0 for one in inputs) >= _MIN_INPUT_BYTES
             and self._has_summaries()
+            and not pipeline.gives_messages(inputs[0])  # which the sample would repeat
             and pipeline.rewrite_of(inputs, self.last) is None
         )
 

@@ -31,6 +31,8 @@ class AllocationSites:
         """The side data by its access path, so that it is packed only once in all passes."""
         self.wide: set[Hashable] = set()
         """The operations on ints that are computed in 128 bits; see core/integer_flow.py."""
+        self.refused_messages: set[Hashable] = set()
+        """The calls that would hand back every record; see frontend/messages.py."""
         self._sites: dict[Hashable, Any] = {}
         self._are_stale = False
 

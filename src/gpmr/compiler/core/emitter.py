@@ -129,6 +129,10 @@ class Emitter(CppWriter):
         """Whether the code may take another path than CPython would, as after inexact math."""
         self.has_gaps = False
         """Whether translating goes on in the middle of refused code, so the lines are no use."""
+        self.messages: list[Hashable] = []
+        """The places so far where a record is handed back to print or to log."""
+        self.is_muted = False
+        """Whether such calls are passed over, so that the types after them are found."""
         self.open_loops = 0
         self.handlers: list[Clause] = []
         """The enclosing `except` clauses, innermost last. Without a label, CPython must run one."""

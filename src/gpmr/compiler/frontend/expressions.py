@@ -26,7 +26,7 @@ from gpmr.compiler.core.values import (
     static,
 )
 from gpmr.compiler.frames import Frame, Function, Named
-from gpmr.compiler.frontend import attributes, extremes, keywords, literals, narrowing
+from gpmr.compiler.frontend import attributes, extremes, keywords, literals, messages, narrowing
 from gpmr.compiler.frontend.calls import TranslationUnit
 from gpmr.compiler.job.captures import AccessPath, CapturedObject
 from gpmr.compiler.lib.collections import lists
@@ -390,6 +390,8 @@ class Expressions:
         elif isinstance(node.func.value, ast.Dict) and node.func.attr == "get":
             callee, method = self.e.materialize(self._only_read(node.func.value)), "get"
         elif isinstance((callee := self.operand(node.func.value)).obj, CapturedObject | type):
+            if written := messages.of_stream(self.e, node, callee, node.func.attr):
+                return written
             callee = self._member(node.func.attr, callee)
         else:
             method = node.func.attr
@@ -397,6 +399,8 @@ class Expressions:
                 isinstance(argument, ast.Constant) for argument in node.args + node.keywords
             ):
                 self._require_method(callee, method)
+        if method is None and (said := messages.of_call(self, node, callee)):
+            return said
         if callee.obj is super and not node.args and not node.keywords:
             return self.unit.call(self.frame, callee, self._super_arguments(), {})
         is_one_star = [type(a) for a in node.args] == [ast.Starred] and not node.keywords

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import os
 import pickle
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
+from contextlib import suppress
 from functools import partial
 from itertools import count
 from typing import Any, NamedTuple
@@ -325,6 +327,9 @@ def _run_in_worker(
         outcome = debuggers.NeedsInline() if debuggers.is_quit(failed.failure.cause) else failed
     except (Error, CounterFound, NotPlain, NotRestored) as error:
         outcome = error
+    for stream in filter(None, [sys.stdout, sys.stderr]):  # a worker is killed, and never exits
+        with suppress(OSError, ValueError):
+            stream.flush()
     return pickles.dumps((outcome, notices.drain(), logs.drain()))
 
 

@@ -147,12 +147,12 @@ def _pairs(
     decode = chunk.decode if getattr(type(chunk), "arguments", None) is Chunk.arguments else None
     uncounted, lists = (pending.uncounted, pending.lists) if pending else ([], {})
     unit, listed, classes, capacity = NO_VALUE, None, None, MAX_PENDING_VALUES
-    records, is_simple = 0, not (handed_back or checks)
+    records, is_simple = 0, not checks
     has_cupy = hasattr(sys.modules.get("cupy"), "ndarray")
     for position, raw in chunk.records(handed_back):
         records += 1
-        if handed_back:
-            drop = handed_back[position]
+        if handed_back and (drop := handed_back[position]):
+            unit, listed, classes = NO_VALUE, None, None  # until `pending` next takes a pair
         try:
             result = mapper(decode(raw)) if decode else mapper(*chunk.arguments(raw))
             for pair in result if type(result) is GeneratorType else stages.pairs_in(result):

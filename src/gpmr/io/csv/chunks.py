@@ -13,7 +13,7 @@ from gpmr.io.csv.options import CsvOptions, shown
 from gpmr.io.csv.quotes import NEWLINE
 from gpmr.io.csv.rows import RowReader, splitter_of
 from gpmr.io.text.line_numbers import LineAt, Locator, RunningCount, below
-from gpmr.io.text.splits import line_ending_at
+from gpmr.io.text.splits import line_ending_at, lines_ending_at
 from gpmr.model import sources
 from gpmr.model.data import rows
 from gpmr.model.delimited import BREAK, DelimitedRows
@@ -230,7 +230,7 @@ class _RewrittenChunk(CsvChunk):
 def _lines_at(data: Bytes, positions: Iterable[int] | None) -> Iterator[tuple[int, bytes]]:
     """Yield each line with its newline's offset, or only those at ascending `positions`."""
     if positions is not None:
-        yield from ((end, line_ending_at(data, end)) for end in positions)
+        yield from lines_ending_at(data, positions)
         return
     end = -1
     for line in data[:].tobytes().split(b"\n")[:-1]:

@@ -32,6 +32,7 @@ MAX_LINE_BYTES = 512 << 20
 _OVERREAD_BYTES = 16 << 10
 # The size of each read when a file is scanned for newlines or for its encoding.
 _SCAN_BYTES = 4 << 20
+_MAX_CLOSE_BYTES = 1 << 10  # between lines, on average
 _NEWLINE, _RETURN = b"\n\r"
 _NEWLINE_PATTERN = re.compile(b"\n")
 
@@ -109,9 +110,8 @@ class LineChunk(Chunk):
     def lines(self, positions: Iterable[int] | None) -> Iterator[tuple[int, int, bytes]]:
         """Yield the start, end and bytes of each line, or of those at `positions`."""
         if positions is not None:
-            for end in positions:
-                line = line_ending_at(self._data, end)
-                yield end - len(line), end, self._as_utf8(line, end)
+            for end, line in lines_ending_at(self._data, positions):
+                yield end - len(line), end, line if line.isascii() else self._as_utf8(line, end)
             return
         data, start = self._data[:].tobytes(), 0
         is_utf8 = encodings.is_utf8(data)
@@ -342,6 +342,19 @@ def line_ending_at(data: Bytes | FileRange, end: int) -> bytes:
         if newline or reach >= end:
             return line
         reach *= 8
+
+
+def lines_ending_at(data: Bytes | FileRange, ends: Iterable[int]) -> Iterator[tuple[int, bytes]]:
+    """Yield each of some ascending offsets of newlines, with its line.
+
+    Lines that lie close together are cut from one copy of their text, which is far faster.
+    """
+    ends = list(ends)
+    if len(ends) < 2 or ends[-1] - ends[0] > _MAX_CLOSE_BYTES * len(ends):
+        return ((end, line_ending_at(data, end)) for end in ends)
+    first = ends[0] - len(line_ending_at(data, ends[0]))
+    find = (text := data[first : ends[-1]].tobytes()).rfind
+    return ((end, text[find(b"\n", 0, end - first) + 1 : end - first]) for end in ends)
 
 
 def count_newlines(text: bytes | Bytes) -> int:
