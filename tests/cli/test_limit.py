@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import pickle
 import subprocess
 import sys
 
@@ -12,6 +13,7 @@ from pyarrow import parquet
 
 import gpmr
 from gpmr.api.limiting import limited
+from gpmr.model.sources import Sizing
 from tests.helpers.commands import invoke
 
 ROWS = [{"n": n, "text": f"é{n}\n" * (n % 3 + 1)} for n in range(60)]
@@ -59,6 +61,12 @@ def test_a_limit_counts_across_chunks(make_engine, device, readers):
     with make_engine(device, chunk_size=40) as small:
         whole = readers["located"].collect(small)
         assert limited(readers["located"], 33).collect(small) == whole[:33]
+
+
+def test_located_lines_keep_their_table_when_they_are_sent_to_a_cluster(readers):
+    (split,) = limited(readers["located"], 9)._source.splits(Sizing(None, 1, 1))[0]
+    own, sent = (one.chunk.packed() for one in (split, pickle.loads(pickle.dumps(split))))
+    assert (sent[0].tobytes(), sent[1]) == (own[0].tobytes(), own[1])
 
 
 def test_only_the_first_records_are_mapped_and_fail_at_their_own_lines(compiled_device, write):

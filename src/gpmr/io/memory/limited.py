@@ -63,14 +63,17 @@ class LimitedSource(Source):
         while left and (split := next(splits, None)):
             chunk = split.load(sources.allocate)
             if positions := [position for position, _ in islice(chunk.records(), left)]:
-                if not (left := left - len(positions)):
-                    chunk = _CutChunk(chunk, self.layout(), positions)
-                yield sources.PreloadedSplit(chunk, len(positions))
+                left -= len(positions)
+                cut = _CutChunk(chunk, self.layout(), positions)
+                yield sources.PreloadedSplit(cut, len(positions))
 
 
 @dataclass
 class _CutChunk(Chunk):
-    """The start of a chunk, whose records are those at `positions`."""
+    """The start of a chunk, whose records are those at `positions`.
+
+    Its packed form is a copy, since one that has been sent to a cluster has lost its padding.
+    """
 
     whole: Chunk
     layout: Layout
@@ -82,7 +85,7 @@ class _CutChunk(Chunk):
     def packed(self) -> tuple[Any, int]:
         (data, extent), cut = self.whole.packed(), self.positions[-1] + 1
         if not isinstance(self.layout, Lines):
-            return data, cut
+            return (sources.padded(data) if isinstance(data, np.ndarray) else data), cut
         trailer = data[extent + -extent % 8 :] if self.layout.has_trailer else data[:0]
         gap = np.zeros(-cut % 8 if len(trailer) else 0, np.uint8)
         return sources.padded(np.concatenate([data[:cut], gap, trailer])), cut

@@ -94,10 +94,12 @@ class LineChunk(Chunk):
         return self._data, len(self._data)
 
     def followed_by(self, more: bytes) -> Bytes | FileRange:
-        """Return the text with `more` appended in place. The buffer must have the capacity."""
+        """Return the text with `more` appended in place, or a copy if there is no room."""
         if isinstance(self._buffer, FileRange):
             return self._buffer.followed_by(more)
         size = len(self._data)
+        if len(self._buffer) < size + len(more):  # as after unpickling
+            return sources.padded(np.append(self._data[:], np.frombuffer(more, np.uint8)))
         self._buffer.data[size : size + len(more)] = more
         return self._buffer[: size + len(more)]
 
