@@ -183,6 +183,14 @@ def test_failures_are_skipped_and_counters_kept(inline):
     assert (result.report.skipped, result.report.counters) == (1, {"records": 3})
 
 
+def test_a_sum_is_accumulated_and_keeps_the_order_of_counters(inline):
+    result = by_parity().reduce((gpmr.Sum(), gpmr.Max())).run(inline)
+    assert (result.to_dict(), result.report.strategy) == ({0: (30, 10), 1: (36, 11)}, "accumulate")
+    counters = [Counter({"abc"[n % 3]: n % 5 - 2, "d": 1}) for n in range(40)]
+    (total,) = gpmr.from_items(counters).key_by(bool).reduce(gpmr.Sum()).values().collect(inline)
+    assert list(total.items()) == list(sum(counters, Counter()).items())
+
+
 def test_what_inline_cannot_be_used_with(inline, tmp_path):
     with pytest.raises(gpmr.UsageError, match="not with other devices"):
         gpmr.Engine(["inline", "cpu"])

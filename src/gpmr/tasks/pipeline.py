@@ -151,6 +151,13 @@ def accumulated_fold(node: PlanNode) -> Reducer | None:
     return fold if fold and has_table_state(fold) else None
 
 
+def _inline_fold(node: PlanNode) -> Reducer | None:
+    """Return the fold that a single lane accumulates, which may also be a sum in input order."""
+    parts = folds.parts_of(fold) if (fold := node.table_fold()) else []
+    fits = all(has_table_state(part) or isinstance(part, folds._SumInOrder) for part in parts)
+    return fold if fits else None
+
+
 def rewrite_of(inputs: list[MapInput], last: StepEnd) -> ReducerRewrite | None:
     """Return the rewrite that a step's reducer allows, or None."""
     names = reducer_rewrite.summary_of(last.sole_reducer())
@@ -194,7 +201,7 @@ class ShuffledStep:
         self.shuffle = Shuffle(context, self._group_reducer(reduction), reduction.strategy)
         plain = rewrite and rewrite.plain
         self._udf_options = {"drops_values": reduction.only_counts(), "plain": plain}
-        fold = accumulated_fold(reduction)
+        fold = (_inline_fold if context.device.name == INLINE else accumulated_fold)(reduction)
         self._accumulated = AccumulatedStates(context, fold, self.shuffle) if fold else None
         self._only_accumulated = fold is not None
 

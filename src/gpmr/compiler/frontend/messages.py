@@ -15,6 +15,7 @@ from functools import partial
 from types import FunctionType, MethodType
 from typing import Any, Protocol
 
+from gpmr.closures import origins
 from gpmr.compiler.core.emitter import Emitter
 from gpmr.compiler.core.values import NONE, Unsupported, Value, boolean, constant_of
 from gpmr.compiler.frames import Frame
@@ -56,8 +57,9 @@ def of_call(translator: _Translator, node: ast.Call, callee: Value) -> Value | N
     e, held = translator.e, _held(callee)
     if held is None:
         return None
-    if _prints(held.func if type(held) is partial else held):
-        return _message(e, node, "print()")
+    if _prints(function := held.func if type(held) is partial else held):
+        is_stage = origins.is_engine(translator.frame.function.home.__code__)
+        return _message(e, node, "print()", function.__name__ if is_stage else "")
     if held is _exported("logging", "getLogger") and len(node.args) < 2 and not node.keywords:
         name = constant_of(translator.value(next(iter(node.args), None)), "a logger's name")
         return e.capture(_logger_named, None, name) if isinstance(name, str | None) else None
@@ -139,11 +141,14 @@ def _place(node: ast.Call, e: Emitter) -> Hashable:
     return e.place.file, node.lineno, node.col_offset
 
 
-def _message(e: Emitter, node: ast.Call, topic: str) -> Value:
-    """Hand back the records that reach a call. `topic` chooses the advice, should all of them."""
+def _message(e: Emitter, node: ast.Call, topic: str, name: str = "") -> Value:
+    """Hand back the records that reach a call, which is shown as it is written or by `name`.
+
+    `topic` chooses the advice, should all records reach it.
+    """
     if e.is_muted:
         return NONE
-    name, place = ast.unparse(node.func), _place(node, e)
+    name, place = name or ast.unparse(node.func), _place(node, e)
     if place in e.sites.refused_messages:
         refusal = Unsupported(f"a call to {name} that every record reaches", topic=topic)
         refusal.code = ""

@@ -95,6 +95,7 @@ def _exact_total(numbers: list[Any]) -> tuple[Any, Any]:
 _STATES: dict[type, _States] = {
     folds.Count: partial(map, len),
     folds.Sum: partial(map, sum),
+    folds._SumInOrder: partial(map, sum),
     folds.Mean: lambda lists: zip(map(sum, lists), map(len, lists), strict=True),
     folds.ExactSum: partial(map, _exact_total),
     folds.ExactMean: lambda lists: zip(map(_exact_total, lists), map(len, lists), strict=True),
