@@ -146,6 +146,25 @@ def test_a_message_before_every_pair_gives_a_warning_that_names_it(compiled, cap
     assert sorted(map(int, caplog.messages)) == list(NUMBERS)
 
 
+@pytest.mark.parametrize("reducer", [gpmr.Sum(), gpmr.Collect()])
+def test_workers_take_whole_splits_while_most_records_give_messages(capfd, write, reducer):
+    def mapper(line):
+        yield None, int(line)
+        if int(line) < 30_000:
+            print(line)
+
+    numbers = range(200_000)
+    job = gpmr.read_text(write("".join(f"{n}\n" for n in numbers))).map(mapper).reduce(reducer)
+    engine = gpmr.Engine("cpu", chunk_size="64kB", max_workers=1)
+    with engine, pytest.warns(gpmr.PerformanceWarning) as warned:
+        result = job.run(engine)
+    assert result.to_dict() == {None: (sum if isinstance(reducer, gpmr.Sum) else list)(numbers)}
+    assert list(map(int, capfd.readouterr().out.split())) == list(range(30_000))
+    assert any("without trying compiled code" in str(one.message) for one in warned)
+    assert sum(result.report.tier_reasons["python"].values()) < 30_000 <= result.report.interpreted
+    assert result.report.tiers["cpu"] > 50_000
+
+
 def test_the_arguments_of_a_call_that_is_off_still_raise_and_have_effects(compiled):
     def mapper(n):
         items = [n, 0]

@@ -48,6 +48,12 @@ _CPU_SIEVE_BYTES = 16 << 20
 # With more open streams than lanes, the last few are not left to run alone on idle cores.
 _STREAMS_PER_LANE = 3
 _MAX_BRIEF_BYTES, _MAX_BRIEF_SIDE_BYTES = 256 << 10, 64 << 10
+# While most records print or log, compiled code still tries this share, in case that has ended.
+_TRIED_SHARE, _MIN_DIVERTING_RECORDS = 1 / 8, 10_000
+_DIVERTED = (
+    "most records so far were handed back, from a function that prints or logs; so Python workers "
+    "map much of the rest without trying compiled code, which is far slower"
+)
 _this_lane = threading.local()  # whose `staging` allocates the lane's own buffer
 
 
@@ -79,7 +85,8 @@ def map_records(
     with context.stage("compile"):
         program = accumulator.program if accumulator else runner.program(layout)
         device = context.device if program else context.resources.python
-    lane = partial(_lane, context, runner, accumulator, layout, deliver, device)
+    may_divert = bool(program and program.gives_messages and device.name == "cpu")
+    lane = partial(_lane, context, runner, accumulator, layout, deliver, device, may_divert)
     if program and (split := _brief_split(context, map_input, program)):
         _run_brief(context, map_input.source, split, lane)
     else:
@@ -224,6 +231,13 @@ def pass_through(context: TaskContext, source: Source, take: Callable[[Any], obj
         context.for_each(list(source.splits(Sizing(context.budget.run, 0, 1))[0]), send)
 
 
+def _should_divert(metrics: TaskMetrics) -> bool:
+    """Return whether compiled code has failed on most records, and is not due for another try."""
+    handed_back, compiled = sum([*metrics.reasons.values()]), sum([*metrics.compiled.values()])
+    is_due = handed_back < _TRIED_SHARE * metrics.records
+    return handed_back > max(compiled, _MIN_DIVERTING_RECORDS) and not is_due
+
+
 @contextmanager
 def _lane(
     context: TaskContext,
@@ -232,8 +246,12 @@ def _lane(
     layout: Layout,
     deliver: Deliver,
     device: Device,
+    may_divert: bool,
 ) -> Iterator[Lane]:
-    """Open a lane that maps records on the device, or in Python workers if it is "python"."""
+    """Open a lane that maps records on the device, or in Python workers if it is "python".
+
+    If it `may_divert`, workers also get whole splits for as long as most records are handed back.
+    """
 
     def in_workers(split: Split) -> None:
         if accumulator and accumulator.active:
@@ -248,6 +266,10 @@ def _lane(
     with device.queue() as queue:
 
         def compiled(split: Split) -> None:
+            if may_divert and _should_divert(context.metrics):
+                context._warn(_DIVERTED)
+                in_workers(split)
+                return
             chunk = context.retry(partial(split.load_for_compiled, queue.staging))
             uploaded = upload(device.space, chunk, layout, queue, split.copies())
             if not uploaded.extent or (accumulator and accumulator.fold(uploaded)):
