@@ -19,6 +19,7 @@ from benchmarks.harness.bench import Bench
 from benchmarks.harness.rows import Run
 from benchmarks.harness.timing import log
 from benchmarks.suites import (
+    classes,
     compressed,
     corpus,
     files,
@@ -42,7 +43,7 @@ PARTS = {
     for part in (
         *(text.stats, text.words, text.distinct),
         *(files.urls, files.findall, files.grep, files.parquet, files.csv),
-        *(compressed.unpack, streaming.hadoop),
+        *(compressed.unpack, streaming.hadoop, classes.mrjob),
         *(tpch.tpch, records.verbs, records.take),
         *(keys.hot_keys, keys.long_groups, keys.lookups, keys.large_join, keys.pagerank),
         *(writing.folders, writing.sorted_file, writing.recompress, writing.collect),

@@ -113,7 +113,7 @@ def keyed_by_total(lines):
 def numbered(lines):
     number = 0
     for line in lines:
-        number += 1
+        number += 1  # noqa: SIM113
         yield number, line
 
 

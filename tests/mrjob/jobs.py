@@ -123,6 +123,27 @@ class Mean(MRJob):
         yield letter, totals[0] / totals[1]
 
 
+class Extremes(MRJob):
+    def steps(self):
+        return [
+            MRStep(mapper=self.sizes, combiner=self.greatest, reducer=self.greatest),
+            MRStep(mapper=self.swap, reducer=self.least),
+        ]
+
+    def sizes(self, _, line):
+        for word in line.split():
+            yield word[0], len(word)
+
+    def greatest(self, letter, sizes):
+        yield letter, max(sizes)
+
+    def swap(self, letter, size):
+        yield size % 2, (size, letter) if size > 3 else [size, letter]
+
+    def least(self, parity, pairs):
+        yield parity, repr(min(pairs))
+
+
 class SummedThenListed(MRJob):
     def mapper(self, _, line):
         for word in line.split():
@@ -175,7 +196,7 @@ class InMapperCounts(MRJob):
 
     def mapper_final(self):
         yield None, self.lines
-        for word, count in self.counts.items():
+        for word, count in self.counts.items():  # noqa: UP028
             yield word, count
 
     def reducer(self, word, counts):
@@ -330,7 +351,7 @@ class ByFile(MRJob):
 
 class FromEnviron(MRJob):
     def mapper(self, _, line):
-        yield os.environ["mapreduce_map_input_file"], int(os.environ["WEIGHT"])
+        yield os.environ["mapreduce_map_input_file"], int(os.environ["WEIGHT"])  # noqa: SIM112
 
     def reducer(self, name, counts):
         yield name, sum(counts)

@@ -126,7 +126,7 @@ def test_a_failing_job_fails(engine, write):
     for path in ONE_DOCUMENT, write(""):
         with pytest.raises(Exception, match="BOOM"):
             of_mrjob(job_in("mr_boom"), [path])
-        with pytest.raises(gpmr.RecordError, match="in mapper_init\n.*\nException: BOOM"):
+        with pytest.raises(gpmr.RecordError, match=r"in mapper_init\n.*\nException: BOOM"):
             of_gpmr(engine, job_in("mr_boom"), [path])
 
 
@@ -161,7 +161,7 @@ def test_documents_are_classified_alike(engine):
 
 @pytest.mark.parametrize("name", sorted(NEED_SPARK_OR_JAVA))
 def test_what_needs_spark_or_java_is_refused(name):
-    with pytest.raises(gpmr.UsageError, match="gpmr cannot run a job with .*(Spark|Java)"):
+    with pytest.raises(gpmr.UsageError, match=r"gpmr cannot run a job with .*(Spark|Java)"):
         gpmr.from_mrjob(job_in(name), ONE_DOCUMENT)
 
 

@@ -27,7 +27,7 @@ the cat sat on the mat
 COMPILING = [
     *(jobs.OneIterator, jobs.Returning, jobs.Mean, jobs.SummedThenListed, jobs.CombinerWithState),
     *(jobs.SortedValues, jobs.InMapperCounts, jobs.Scratch, jobs.Inheriting, jobs.Longest),
-    *(jobs.ByFile, jobs.OwnProtocol, jobs.Shapes, jobs.ShapesByRepr),
+    *(jobs.ByFile, jobs.OwnProtocol, jobs.Shapes, jobs.ShapesByRepr, jobs.Extremes),
 ]
 OTHERS = [
     *(jobs.OddKeys, jobs.OddKeysByPickle, jobs.ChangedAfterYield, jobs.ThroughAlias, jobs.Lambdas),
@@ -97,6 +97,10 @@ def test_a_job_that_spills_gives_mrjobs_output(cramped, tmp_path_factory, class_
 def test_sums_and_scratch_on_self_run_as_a_plain_mapper(compiled, text, class_):
     first = as_lines(class_, text).run(compiled).report.steps[0]
     assert (first.strategy, first.records, first.interpreted) == ("accumulate", 7, 0)
+
+
+def test_a_greatest_number_is_folded(compiled, text):
+    assert as_lines(jobs.Extremes, text).run(compiled).report.steps[0].strategy == "accumulate"
 
 
 def test_a_reducer_with_state_is_one_task_with_the_keys_in_mrjobs_order(engine, write):
@@ -173,7 +177,9 @@ class Failing(MRJob):
 
 def test_a_failure_names_its_line_and_can_be_skipped(engine, write):
     job = gpmr.from_mrjob(Failing, write("1\ntwo\n3\n"))
-    with pytest.raises(gpmr.RecordError, match="line 2: Failing.mapper failed on 'two'") as caught:
+    with pytest.raises(
+        gpmr.RecordError, match=r"line 2: Failing\.mapper failed on 'two'"
+    ) as caught:
         job.run(engine)
     assert "gpmr/mrjob" not in str(caught.value)
     assert job.collect(engine, on_error="skip") == [("total", 4)]
@@ -199,7 +205,7 @@ def test_a_failing_command_gives_its_status_and_its_messages(engine, write):
         def mapper_pre_filter(self):
             return "grep nowhere"
 
-    with pytest.raises(gpmr.Error, match="mapper_cmd .* exited with status 3\nno luck"):
+    with pytest.raises(gpmr.Error, match=r"mapper_cmd .* exited with status 3\nno luck"):
         gpmr.from_mrjob(Broken, write("a\n")).run(engine)
     assert of_gpmr(engine, Unmatched, [write("a\n")]) == Output([], {})
 
@@ -209,7 +215,7 @@ def job_with(**members):
 
 
 def asks_its_number(self, _, line):
-    yield os.environ["mapreduce_task_partition"], line
+    yield os.environ["mapreduce_task_partition"], line  # noqa: SIM112
 
 
 @pytest.mark.parametrize(
@@ -222,7 +228,7 @@ def asks_its_number(self, _, line):
         (Failing, ["-r", "emr"], "-r emr: it is the runner itself"),
         (Failing, ["--setup", "true"], "--setup"),
         (Failing, ["-D", "stream.num.map.output.key.fields=2"], "setting stream.num.map"),
-        (Failing, ["--files", "missing.txt"], "cannot read missing.txt"),
+        (Failing, ["--files", "missing.txt"], "cannot ship missing.txt.*no such file"),
         (MRJob, [], "no mapper and no reducer"),
         (job_with(PARTITIONER="org.Some"), [], "partitioner org.Some, which needs Java"),
         (job_with(map_pairs=print), [], r"map_pairs\(\) of its own"),

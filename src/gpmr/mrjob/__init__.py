@@ -3,8 +3,9 @@
 Before the job runs:
     reading       `from_mrjob`, and the only module here that can be imported without mrjob
     loading       makes the job's instances, and refuses what only Hadoop could do
-    analysis      finds what each task keeps on `self`, with `attributes` and `sums`
-    planning      turns the tasks into steps
+    analysis      finds what each task keeps on `self`, with `attributes` and `summaries`
+    substeps      lists the tasks and commands, and chooses the edges between them
+    planning      turns those into steps
 While it runs:
     tasks         the functions that the steps run, around the user's `methods`
     edges         what a protocol does to the pairs between two tasks

@@ -22,10 +22,10 @@ from gpmr.compiler.analysis.carried_state import Carried
 from gpmr.compiler.purity import mutations
 from gpmr.model import counters, pickles
 from gpmr.model.errors import UsageError
-from gpmr.mrjob import methods, sums
+from gpmr.mrjob import methods, summaries
 from gpmr.mrjob.attributes import AttributeFlow, definition_or_none, is_method, packages_of
 from gpmr.mrjob.loading import LoadedJob
-from gpmr.mrjob.methods import Function, Task
+from gpmr.mrjob.methods import Function, TaskMethods
 
 _REPORTING = "increment_counter", "set_status", "is_task"
 _NAMES_ITS_TASK = re.compile(
@@ -37,17 +37,19 @@ class AnalysedTask(NamedTuple):
     """A task, and what the plan must know of it."""
 
     name: str
-    by_partition: Task
-    by_record: Task | None
+    by_partition: TaskMethods
+    by_record: TaskMethods | None
     """The same task with its `_init` done, unless it carries state."""
     carried: Carried
     has_ends: bool
     """Whether it has an `_init` or a `_final`, and so may give pairs for no input."""
     reads_environment: bool
-    sums_values: bool
-    """Whether it is sure to call `sum` on its values, and has no other use for them."""
-    is_plain_sum: bool
-    """Whether it does nothing but yield that sum under its key."""
+    is_raw: bool
+    """Whether it is a `mapper_raw`."""
+    summary: str | None
+    """The built-in that it is sure to call on its values, if it has no other use for them."""
+    is_plain_summary: bool
+    """Whether it does nothing but yield that result under its key."""
 
 
 def analyse(loaded: LoadedJob, number: int, role: str) -> AnalysedTask:
@@ -62,8 +64,10 @@ def analyse(loaded: LoadedJob, number: int, role: str) -> AnalysedTask:
         if depends_on_file or first.is_raw or by_partition.job is None:
             carried, by_record = Carried.STATE, None
         else:
-            carried, by_record = _Instance(loaded, number, role).by_record()
-    main, takes_values = first.main, role != "mapper"
+            started = _Instance(loaded, number, role) if first.init else first
+            carried, by_record = started.by_record()
+    main = first.main
+    summary, is_plain = (None, False) if role == "mapper" else summaries.summary_of(main)
     return AnalysedTask(
         f"{loaded.class_.__name__}.{main.__name__ if is_method(first.job, main) else role}",
         by_partition,
@@ -71,8 +75,9 @@ def analyse(loaded: LoadedJob, number: int, role: str) -> AnalysedTask:
         carried,
         has_ends=bool(first.init or first.final),
         reads_environment=whole.reads_environment(),
-        sums_values=takes_values and sums.sums_values(main),
-        is_plain_sum=takes_values and sums.is_plain_sum(main),
+        is_raw=first.is_raw,
+        summary=summary,
+        is_plain_summary=is_plain,
     )
 
 
@@ -94,7 +99,7 @@ class _Instance:
             flow.follow_step(function)
         return flow
 
-    def by_partition(self, whole: AttributeFlow) -> Task:
+    def by_partition(self, whole: AttributeFlow) -> TaskMethods:
         """Return the task that starts from a new instance. `whole` has followed all of it."""
         job, given = self.job, (self.init, self.main, self.final)
         is_bound = [self._holds_job(function) for function in given]
@@ -107,9 +112,11 @@ class _Instance:
         in_place = {name for name, value in held.items() if id(value) in changed}
         copied = tuple(sorted({*whole.stored, *whole.additions, *in_place}))
         construct = self._constructor(keeps_step=any(is_bound))
-        return Task(init, main, final, construct, job if self._can_be_sent() else None, copied)
+        return TaskMethods(
+            init, main, final, construct, job if self._can_be_sent() else None, copied
+        )
 
-    def by_record(self) -> tuple[Carried, Task | None]:
+    def by_record(self) -> tuple[Carried, TaskMethods | None]:
         """Run the `_init`, and return what the task carries, and unless that is state the task."""
         job, each, ending = self.job, self.flow(self.main), self.flow(self.final)
         definition = is_method(job, self.final) and definition_or_none(self.final.__func__)
@@ -127,7 +134,7 @@ class _Instance:
         main, final = self._unbound(self.main), self._unbound(self.final)
         changed = tuple(sorted(each.additions)), tuple(sorted(each.stored))
         construct = self._constructor(keeps_step=False)
-        return carried, Task(methods.nothing, main, final, construct, job, *changed)
+        return carried, TaskMethods(methods.nothing, main, final, construct, job, *changed)
 
     def _starts_unseen(self) -> bool:
         """Call the `_init`, and return whether it ended without a pair, a count or an error."""

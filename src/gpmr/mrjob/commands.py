@@ -18,6 +18,7 @@ from gpmr.mrjob.intrinsics import within
 from gpmr.streaming.commands import CommandError, CommandRun
 
 _LINES_PER_WRITE = 1 << 12
+_TEXT_BYTES = 16 << 10  # of output, which one thread cuts into lines
 _NOTHING_FOUND = 1  # the exit status of `grep`, which most pre-filters are
 
 
@@ -29,13 +30,13 @@ class Command:
     argv: tuple[str, ...]
     environment: TaskEnvironment
 
-    def lines(self, file: str | None, lines: Iterable[bytes]) -> Iterator[bytes]:
-        """Yield the lines that the command writes for these, all without their endings."""
+    def output(self, file: str | None, lines: Iterable[bytes]) -> Iterator[bytes]:
+        """Yield what the command writes for some lines, as whole lines without the last ending."""
         variables = os.environ | self.environment.variables_for(file)
         run = CommandRun(self.argv, env=variables, cwd=self.environment.folder(), role=self.role)
         try:
-            for text in run.output(_joined(iter(lines))):
-                yield from text.tobytes().split(b"\n")[:-1]
+            for text in run.output(_joined(iter(lines)), size=_TEXT_BYTES):
+                yield text[:-1].tobytes()
         except CommandError as error:
             is_quiet = error.status == _NOTHING_FOUND and not run.reporter.last_lines()
             if not (is_quiet and self.role.endswith("pre_filter")):
@@ -48,23 +49,24 @@ def _joined(lines: Iterator[bytes]) -> Iterator[bytes]:
         yield b"\n".join([*batch, b""])
 
 
-def piped(
-    command: Command, as_pair: Callable[[bytes], Pair], file: str | None, lines: Iterable[bytes]
-) -> Iterator[Pair]:
-    """Run a command on a partition, and return the pair for each line that it writes."""
-    return map(as_pair, command.lines(file, lines))
+def piped(command: Command, file: str | None, lines: Iterable[bytes]) -> Iterator[Pair]:
+    """Run a command on a partition, and give its output under the file, some lines at a time."""
+    return ((file, text) for text in command.output(file, lines))
 
 
-def filtered(command: Command, file: str | None, lines: Iterable[bytes]) -> Iterator[Pair]:
-    """Run a mapper's pre-filter on a partition, and give each line that passes under its file."""
-    return ((file, line) for line in command.lines(file, lines))
+def lines_in(pair: Pair) -> Iterator[Pair]:
+    """Cut a pair of `piped` into one for each line. Unlike that, this is compiled."""
+    for line in pair[1].split(b"\n"):
+        yield pair[0], line
 
 
 def after_filter(
     command: Command, function: Callable[..., Any], key: None, lines: Iterable[bytes]
 ) -> Any:
     """Run a function of a partition on the lines that a pre-filter passes."""
-    return function(key, command.lines(key, lines))
+    return function(
+        key, (line for text in command.output(key, lines) for line in text.split(b"\n"))
+    )
 
 
 def on_local_file(

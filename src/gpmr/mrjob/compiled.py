@@ -200,7 +200,7 @@ def _jobconf_from_env(e: Emitter, variable: Value, default: Value = NONE) -> Val
 
 
 def _setting(environment: TaskEnvironment, name: str) -> Any:
-    with TaskEnvironment(environment.variables, ()).entered():
+    with TaskEnvironment(environment.variables).entered():
         return jobconf_from_env(name)
 
 

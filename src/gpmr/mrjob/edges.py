@@ -39,7 +39,7 @@ class Writer(Protocol):
 
 
 @frozen
-class TextInput:
+class TextReader:
     """Lines as `TextValueProtocol` reads them, which have been decoded already."""
 
     def pair(self, record: str) -> Pair:
@@ -47,7 +47,7 @@ class TextInput:
 
 
 @frozen
-class EncodedInput:
+class EncodedReader:
     """Lines for any other protocol, which takes the bytes that they were decoded from."""
 
     read: Read
@@ -150,12 +150,29 @@ class TermWriter:
 
 
 @frozen
-class PairOutput:
+class OrderedWriter:
+    """The writer for a `JsonEdge` whose values are compared as they are stored.
+
+    It leaves no lists beside tuples, since JSON does not tell them apart.
+    """
+
+    edge: JsonEdge
+
+    def written(self, pairs: Iterable[Any]) -> Iterator[Pair]:
+        for key, value in self.edge.written(pairs):
+            yield key, for_order(value)
+
+
+@frozen
+class _PairOutput:
     """The last task's pairs as they are, but for tuples in place of lists in their keys."""
 
     def written(self, pairs: Iterable[Any]) -> Iterator[Pair]:
         for key, value in pairs:
             yield for_order(key), detached(value)
+
+
+PAIR_OUTPUT = _PairOutput()
 
 
 @frozen

@@ -9,10 +9,8 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, chdir, contextmanager, suppress
 from functools import cache
-from typing import NamedTuple
 
 from mrjob.compat import translate_jobconf_for_all_versions
-from mrjob.util import unarchive
 
 from gpmr.builds import cache as build_cache
 from gpmr.model.counters import counter
@@ -20,6 +18,7 @@ from gpmr.model.errors import UsageError
 from gpmr.model.support.frozen import frozen
 from gpmr.model.support.stable_hash import stable_hash
 from gpmr.streaming.reporter import Reporter
+from gpmr.streaming.shipping import ShippedFile
 
 _entered = threading.RLock()  # the variables and the folder belong to the whole process
 
@@ -32,22 +31,14 @@ def variable_names(setting: str) -> list[str]:
 INPUT_FILE = variable_names("mapreduce.map.input.file")
 
 
-class ShippedFile(NamedTuple):
-    """A file, folder or archive that tasks find under a name in their working folder."""
-
-    name: str
-    path: str
-    is_archive: bool
-    stamp: tuple[int, int]
-    """Its size and time of change, by which a checkpoint notices another content."""
-
-
 @frozen
 class TaskEnvironment:
     """The variables that a job sets for its tasks, and the files that it ships to them."""
 
     variables: tuple[tuple[str, str], ...]
-    files: tuple[ShippedFile, ...]
+    files: tuple[ShippedFile, ...] = ()
+    stamps: tuple[object, ...] = ()
+    """The size and time of each file that is too large to be held, so that a change is noticed."""
     is_set_by_job: bool = False
     """Whether the job has variables of `--cmdenv`, which a library may then read."""
 
@@ -57,7 +48,7 @@ class TaskEnvironment:
 
     def folder(self) -> str | None:
         """Return the tasks' working folder, or None if that is the caller's own."""
-        return _folder_with(self.files) if self.files else None
+        return _folder_with(self.files, self.stamps) if self.files else None
 
     @contextmanager
     def entered(self, input_file: str | None = None) -> Iterator[None]:
@@ -79,18 +70,18 @@ def _restore(name: str, value: str | None) -> None:
 
 
 @cache
-def _folder_with(files: tuple[ShippedFile, ...]) -> str:
-    """Return a folder with a link to each file, and each archive unpacked.
+def _folder_with(files: tuple[ShippedFile, ...], stamps: tuple[object, ...]) -> str:
+    """Return a folder with each file or a link to it, and each archive unpacked.
 
     It lies in the build cache, so that all the workers of a host share it.
     """
     parent = build_cache.folder() / "mrjob"
-    if not (folder := parent / f"{stable_hash(repr(files)):016x}").exists():
+    if not (folder := parent / f"{stable_hash(repr((files, stamps))):016x}").exists():
         parent.mkdir(parents=True, exist_ok=True)
         draft = tempfile.mkdtemp(dir=parent)
         try:
-            for name, path, is_archive, _ in files:
-                (unarchive if is_archive else os.symlink)(path, os.path.join(draft, name))
+            for file in files:
+                file.place_in(draft)
             with suppress(OSError):  # another process has been quicker
                 os.rename(draft, folder)
         finally:

@@ -17,7 +17,7 @@ from typing import Any
 from mrjob.protocol import PickleProtocol
 
 from gpmr.mrjob.environment import TaskEnvironment
-from gpmr.mrjob.methods import Task
+from gpmr.mrjob.methods import TaskMethods
 
 TRUE, FALSE, BYTES, ENCODED = b"t", b"f", b"b", b"e"
 """What a stored key's bytes start with. A bool is marked, so that True and 1 are two keys."""
@@ -47,7 +47,7 @@ def within(
         is_over = len(batch) < _PAIRS_PER_TURN
 
 
-def job_for_record(task: Task) -> Any:
+def job_for_record(task: TaskMethods) -> Any:
     """Return the job for one record or key. It shares all that the task does not change."""
     if not (task.copied or task.scratch):
         return task.job
@@ -58,7 +58,7 @@ def job_for_record(task: Task) -> Any:
     return job
 
 
-def job_for_partition(task: Task) -> Any:
+def job_for_partition(task: TaskMethods) -> Any:
     """Return a new instance of the job, which shares nothing that the task changes."""
     job = task.construct()
     for name in task.copied:

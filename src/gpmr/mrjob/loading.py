@@ -14,14 +14,15 @@ from mrjob.job import MRJob
 from mrjob.setup import name_uniquely, parse_legacy_hash_path
 from mrjob.step import MRStep
 
-from gpmr.model.errors import InputError, UsageError
+from gpmr.io.fs import paths
+from gpmr.model.errors import UsageError
 from gpmr.mrjob.environment import (
     ClosedStream,
     ErrorStream,
-    ShippedFile,
     TaskEnvironment,
     variable_names,
 )
+from gpmr.streaming import shipping
 
 _LOCAL_RUNNERS = None, "inline", "local"
 _TASK_METHODS = "run_mapper run_combiner run_reducer map_pairs combine_pairs reduce_pairs".split()
@@ -55,7 +56,8 @@ class LoadedJob:
         """The arguments that are no options."""
         if (refusal := next(self._refusals(), None)) is not None:
             raise UsageError(f"{class_.__name__}: gpmr cannot run a job with {refusal}")
-        self._files: dict[str, ShippedFile] = {}
+        self._files: list[shipping.ShippedFile] = []
+        self._paths: dict[str, str] = {}
         script = _script_of(class_)
         self.launcher.mr_job_script = lambda: script
         settings = self.launcher._job_kwargs()
@@ -78,7 +80,10 @@ class LoadedJob:
             if value is not None
         }
         own = self.launcher.options.cmdenv or {}
-        return TaskEnvironment((*(variables | own).items(),), (*self._files.values(),), bool(own))
+        stamps = paths.stamps([file.path for file in self._files if file.content is None])
+        return TaskEnvironment(
+            (*(variables | own).items(),), (*self._files,), (*stamps,), bool(own)
+        )
 
     def constructor(self, number: int, role: str, *, keeps_step: bool) -> partial[Any]:
         """Return the function that makes such a task's instance, in the task's environment."""
@@ -115,18 +120,19 @@ class LoadedJob:
 
     def _ship(self, given: dict[str, Any]) -> str:
         """Add a file to the tasks' folder, and return its name there."""
-        path = os.path.abspath(os.path.expanduser(given["path"].removeprefix("file://")))
-        try:
-            status = os.stat(path)
-        except OSError as error:
-            what = f"{given['path']}, which {self.class_.__name__} ships to its tasks"
-            raise InputError(f"cannot read {what}: {error.strerror}") from None
-        taken = {name for name, file in self._files.items() if file.path != path}
+        path, taken = (
+            given["path"],
+            {name for name, at in self._paths.items() if at != given["path"]},
+        )
         name: str = given["name"] or name_uniquely(path, taken)
         if name in taken:
             raise UsageError(f"{self.class_.__name__} ships two files under the name {name}")
-        stamp = status.st_size, status.st_mtime_ns
-        self._files[name] = ShippedFile(name, path, given["type"] == "archive", stamp)
+        if name not in self._paths:
+            self._paths[name], label = path, f"{self.class_.__name__} cannot ship"
+            found = shipping.files_of(
+                label, f"{path}#{name}", is_archive=given["type"] == "archive"
+            )
+            self._files += [file.loaded(is_remote=False) for file in found]
         return name
 
 

@@ -15,7 +15,7 @@ def nothing(job: Any) -> None:
 
 
 @frozen
-class Task:
+class TaskMethods:
     """A step's mapper, combiner or reducer. Each of its functions takes the job first."""
 
     init: Function

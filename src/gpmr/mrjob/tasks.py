@@ -10,22 +10,23 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
+from gpmr.model.plan import name_of
 from gpmr.mrjob import compiled  # noqa: F401  # any worker that is sent a task may compile it
 from gpmr.mrjob.edges import Edge, Pair, Reader, TypedEdge, Writer, bytes_of
 from gpmr.mrjob.environment import TaskEnvironment
 from gpmr.mrjob.intrinsics import job_for_partition, job_for_record, pairs_from, within
-from gpmr.mrjob.methods import Function, Task
+from gpmr.mrjob.methods import Function, TaskMethods
 
 Pairs = Iterator[Pair]
 
 
-def map_record(task: Task, reader: Reader, writer: Writer, record: Any) -> Pairs:
+def map_record(task: TaskMethods, reader: Reader, writer: Writer, record: Any) -> Pairs:
     """Run a mapper on one record. Its `_init` has run, and it has no `_final`."""
     key, value = reader.pair(record)
     yield from writer.written(pairs_from(task.main, job_for_record(task), key, value))
 
 
-def sum_record(task: Task, reader: Reader, writer: Writer, record: Any) -> Pairs:
+def sum_record(task: TaskMethods, reader: Reader, writer: Writer, record: Any) -> Pairs:
     """Do the same for a mapper that keeps sums, and then run the `_final` that yields them."""
     job = job_for_record(task)
     key, value = reader.pair(record)
@@ -34,7 +35,7 @@ def sum_record(task: Task, reader: Reader, writer: Writer, record: Any) -> Pairs
 
 
 def map_partition(
-    task: Task, reader: Reader, writer: Writer, file: Any, records: Iterable[Any]
+    task: TaskMethods, reader: Reader, writer: Writer, file: Any, records: Iterable[Any]
 ) -> Pairs:
     """Run a mapper on some records, between its `_init` and its `_final`."""
     job = job_for_partition(task)
@@ -45,7 +46,7 @@ def map_partition(
     yield from writer.written(pairs_from(task.final, job))
 
 
-def map_file(task: Task, writer: Writer, path: str, uri: str) -> Pairs:
+def map_file(task: TaskMethods, writer: Writer, path: str, uri: str) -> Pairs:
     """Run a `mapper_raw` on one file, between its `_init` and its `_final`."""
     job = job_for_partition(task)
     yield from writer.written(pairs_from(task.init, job))
@@ -53,7 +54,9 @@ def map_file(task: Task, writer: Writer, path: str, uri: str) -> Pairs:
     yield from writer.written(pairs_from(task.final, job))
 
 
-def reduce_key(task: Task, edge: Edge, writer: Writer, key: Any, values: Sequence[Any]) -> Pairs:
+def reduce_key(
+    task: TaskMethods, edge: Edge, writer: Writer, key: Any, values: Sequence[Any]
+) -> Pairs:
     """Run a reducer or a combiner on one key. Its `_init` has run, and it has no `_final`."""
     job = job_for_record(task)
     yield from writer.written(
@@ -61,14 +64,32 @@ def reduce_key(task: Task, edge: Edge, writer: Writer, key: Any, values: Sequenc
     )
 
 
-def reduce_total(task: Task, edge: TypedEdge, writer: Writer, pair: Pair) -> Pairs:
-    """Do the same for one that only sums its values, given the key and that sum."""
-    job, key = job_for_record(task), edge.key(pair[0], ())
-    yield from writer.written(pairs_from(task.main, job, key, iter((pair[1],))))
+def reduce_summary(task: TaskMethods, edge: TypedEdge, writer: Writer, pair: Pair) -> Pairs:
+    """Do the same for one that only summarises its values, given the key and that summary."""
+    job = job_for_record(task)
+    key, summary = edge.pair(pair)
+    yield from writer.written(pairs_from(task.main, job, key, iter((summary,))))
+
+
+def by_extreme(name: str, function: Function) -> Function:
+    """Return the reducer that gives such a function each key's "min" or "max".
+
+    It has the form that is rewritten as a fold if the values are plain numbers.
+    """
+
+    def by_least(key: Any, values: Sequence[Any]) -> Any:
+        return function((key, min(values)))
+
+    def by_greatest(key: Any, values: Sequence[Any]) -> Any:
+        return function((key, max(values)))
+
+    reducer = by_least if name == "min" else by_greatest
+    reducer.__name__ = name_of(function)
+    return reducer
 
 
 def reduce_partition(
-    task: Task, reader: Reader, writer: Writer, _: Any, records: Iterable[Any]
+    task: TaskMethods, reader: Reader, writer: Writer, _: Any, records: Iterable[Any]
 ) -> Pairs:
     """Run a reducer or a combiner on sorted records, between its `_init` and its `_final`."""
     job = job_for_partition(task)
