@@ -1,5 +1,6 @@
 """`gpmr streaming`: its flags, what it prints, and how it fails or is interrupted."""
 
+import gzip
 import os
 import shlex
 import signal
@@ -12,7 +13,7 @@ import pytest
 
 import gpmr
 from gpmr.builds import host
-from gpmr.streaming import inputs, native
+from gpmr.streaming import inputs, lines, native
 from gpmr.streaming.job import job_of, words_of
 from tests.helpers.commands import invoke
 from tests.streaming.running import COMPARATOR, SPLIT_SIZE, parts_in
@@ -116,6 +117,21 @@ def test_a_failure_names_its_place_and_leaves_nothing(run, flags, message):
     with pytest.raises(gpmr.Error, match=message):
         run("input", *flags, f"-D{SPLIT_SIZE}=4")
     assert os.listdir() == ["input"]
+
+
+def test_a_note_says_when_cores_were_idle(monkeypatch):
+    monkeypatch.setattr(inputs, "_MIN_SPLIT_BYTES", 4)
+    Path("input").write_bytes(gzip.compress(b"a\n"))
+    assert "gpmr.split.compressed=true" in invoke(*JOB, "-mapper", "cat", "--cores", 2).stderr
+
+
+def test_a_pipe_is_not_read_a_second_time(run, monkeypatch):
+    def fail(*arguments):
+        raise MemoryError
+
+    monkeypatch.setattr(lines, "sorted_run", fail)
+    with pytest.raises(gpmr.InputError, match="/dev/null cannot be read twice"):
+        run("input,/dev/null")
 
 
 def test_a_status_need_not_be_a_failure(run):

@@ -87,9 +87,9 @@ def test_a_failure_gives_the_status_the_place_and_the_last_messages(capsys):
     assert capsys.readouterr().err == ""
 
 
-def test_a_signal_is_a_failure_unless_the_command_may_fail():
+def test_a_signal_is_a_failure_even_if_the_command_may_fail():
     with pytest.raises(CommandError, match="ended by signal 11"):
-        output_of(shell("kill -SEGV $$"))
+        output_of(shell("kill -SEGV $$", may_fail=True))
     assert output_of(shell("echo a; exit 1", may_fail=True)) == b"a\n"
 
 

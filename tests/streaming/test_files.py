@@ -81,6 +81,16 @@ def test_the_splits_go_by_the_input_and_the_properties(run, monkeypatch):
     assert mappers(text, "-Dmapred.map.tasks=9", "-Dmapred.min.split.size=2500") == 2
 
 
+def test_several_mappers_may_share_a_compressed_file(run):
+    write("in/a.gz", gzip.compress(b"a\r\nb\na long line\nc\nd"))
+    write("in/b.bz2", bz2.compress(b"e\n"))
+    flags = "-Dgpmr.split.compressed=true", f"-D{SPLIT_SIZE}=5"
+    assert run("in", *flags, *MAP_ONLY) == [b"a\nb\n", b"a long line\nc\nd\n", b"e\n"]
+    assert run("in", *flags, "-mapper", "printenv mapred_task_partition") == [b"0\n1\n2\n"]
+    with pytest.raises(gpmr.Error, match=r"a\.gz, lines 3 to 5: the mapper"):
+        run("in", *flags, "-mapper", "grep b")
+
+
 def test_a_mapper_for_every_few_lines(run):
     flags = "-inputformat", "org.apache.hadoop.mapred.lib.NLineInputFormat", *MAP_ONLY
     assert run(b"a\r\n\nbc", *flags) == [b"0\ta\n", b"3\t\n", b"4\tbc\n"]

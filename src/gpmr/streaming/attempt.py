@@ -63,6 +63,8 @@ class StreamingAttempt:
         self.job = job
         self.allocate: Callable[[int], Bytes] = partial(BufferPool().empty, HOST, dtype=np.uint8)
         """Lends a buffer, which is reused once it has been dropped."""
+        self.splits = int(variables["mapreduce_job_maps"])
+        """The number of the job's splits."""
         self._variables = os.environ | variables
         self._number = number
         self._is_map = is_map
@@ -139,11 +141,11 @@ class StreamingAttempt:
         counters = Counter({",".join(name): n for name, n in run.reporter.counters.items()})
         self.context.add_metrics(TaskMetrics(counters))
 
-    def write_part(self, number: int, buffers: Iterable[Bytes], threads: int) -> None:
+    def write_part(self, name: str, buffers: Iterable[Bytes], threads: int) -> None:
         """Write a part file while the buffers are being made, compressed by `threads`."""
         assert self.folder is not None
         codec, size = self.job.codec, 0
-        path = os.path.join(self.folder, part_name(number) + (codec and f".{codec}"))
+        path = os.path.join(self.folder, name + (codec and f".{codec}"))
         compress = Format(codec=codec).compressed
         with (
             atomic_output.explaining(self.job.output),

@@ -51,7 +51,7 @@ class CommandRun:
         cwd: Its working folder, or None for this process's.
         role: What errors call it, such as "the mapper".
         place: Returns where in the input it is. It is called only for an error.
-        may_fail: Whether any exit status counts as success.
+        may_fail: Whether any exit status counts as success. A signal never does.
         reporter: The reader of its standard error, if that is not to be the usual one.
     """
 
@@ -184,7 +184,7 @@ class CommandRun:
         self.reporter.finish()
         if status > 0 and not self._may_fail:
             raise self._error(f"exited with status {status}", status)
-        if status < 0 and (self._is_killed or not self._may_fail):
+        if status < 0:
             raise self._error(f"was ended by signal {-status}, {signal.strsignal(-status)}", status)
         self.reporter.flush()
 

@@ -2,6 +2,7 @@
 
 The cuts depend only on the files and the job's properties. So a mapper that keeps state gives the
 same lines on any machine. As in Hadoop, no split has two files, and a compressed file is one split.
+If the job allows it, the worker cuts that into pieces as it unpacks it.
 """
 
 from __future__ import annotations
@@ -9,9 +10,12 @@ from __future__ import annotations
 import codecs
 import os
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
+from operator import attrgetter
 
 import numpy as np
 
@@ -48,7 +52,9 @@ class InputSplit:
     stop: int
     file_size: int
     given: bytes | None = None
-    """What the mapper gets in place of those lines, if the driver has prepared it."""
+    """What the mapper gets in place of those lines, if it has been read already."""
+    lines_before: int = 0
+    """With `given`, the number of the file's earlier lines."""
 
     @property
     def size(self) -> int:
@@ -81,6 +87,8 @@ class InputFormat:
     """For NLineInputFormat, what is between each line's offset and the line, if it gets one."""
     is_verbatim: bool = False
     """Whether mappers get every byte, with returns and byte order marks."""
+    cuts_streams: bool = False
+    """Whether a compressed file or a pipe may have several mappers."""
 
     @staticmethod
     def of(conf: JobConf, *, by_lines: bool) -> InputFormat:
@@ -94,7 +102,30 @@ class InputFormat:
             by_lines * conf.number("mapreduce.input.lineinputformat.linespermap", 1, minimum=1),
             separator if has_offsets else None,
             "textinputformat.record.delimiter" in conf,
+            conf.is_true("gpmr.split.compressed", False) and not by_lines,
         )
+
+    def piece_bytes(self, split: InputSplit) -> int:
+        """Return the size of the pieces into which a worker cuts a split, or 0 if it does not."""
+        size = max(self.min_bytes, min(_MIN_SPLIT_BYTES, self.max_bytes or _MIN_SPLIT_BYTES))
+        return size * (self.cuts_streams and split.size == split.file_size)
+
+    def advice(self, splits: list[InputSplit], cores: int) -> str | None:
+        """Return what a user who has not chosen the splits should know about them, if anything."""
+        if self.maps or self.lines_per_map or self.cuts_streams:
+            return None
+        for path, more in Counter(split.path for split in splits if split.start).most_common(1):
+            return (
+                f"{shown_path(path)} was shared among {more + 1} mappers. If a mapper must see a "
+                "whole file, as for its header, add -D mapreduce.job.maps=1"
+            )
+        largest = max(splits, key=attrgetter("size"))
+        if largest.size > _MIN_SPLIT_BYTES and 2 * len(splits) <= cores and not self.min_bytes:
+            return (
+                f"{shown_path(largest.path)} had only one mapper. If mappers need not see whole "
+                "files, -D gpmr.split.compressed=true lets all cores share it"
+            )
+        return None
 
     def splits(self, names: list[str]) -> list[InputSplit]:
         """Find the files that the values of `-input` stand for, and cut them."""
@@ -135,14 +166,15 @@ class InputFormat:
             numbered.append((match.start(), match.end(), line + b"\n"))
         for at in range(0, len(numbered), self.lines_per_map):
             starts, stops, given = zip(*numbered[at : at + self.lines_per_map], strict=True)
-            yield InputSplit(path, starts[0], stops[-1], len(text), b"".join(given))
+            yield InputSplit(path, starts[0], stops[-1], len(text), b"".join(given), at)
 
 
 class SplitFeed:
     """The bytes of one split on their way to a mapper, and how far they have got.
 
     Unless `is_verbatim`, a byte order mark is dropped and each line ends with a newline alone.
-    `retry` calls a read, and again if that may help.
+    `retry` calls a read, and again if that may help. `advance` is told how many more of the file's
+    own bytes have been read.
     """
 
     def __init__(
@@ -150,6 +182,7 @@ class SplitFeed:
         split: InputSplit,
         allowance: Allowance,
         retry: Callable[[Callable[[], int]], int],
+        advance: Callable[[int], None],
         *,
         is_verbatim: bool,
     ) -> None:
@@ -158,20 +191,22 @@ class SplitFeed:
         self._split = split
         self._allowance = allowance
         self._retry = retry
+        self._advance = advance
         self._is_verbatim = is_verbatim
         self._start = split.start
 
     def place(self) -> str:
         """Return the file and the lines that have been given, for a message."""
-        path, lines = self._split.path, self.lines
-        before = line_numbers.lines_before(path, [self._start])[self._start]
+        path, lines, before = self._split.path, self.lines, self._split.lines_before
+        if self._split.given is None:
+            before = line_numbers.lines_before(path, [self._start])[self._start]
         numbers = f", lines {before + 1:,} to {before + lines:,}" if lines > 1 else ""
         return shown_path(path) + (numbers or f", line {before + 1:,}" * lines)
 
     def buffers(self) -> Iterator[Bytes]:
-        """Yield the text in pieces, each of which is valid only until the next is taken."""
+        """Yield the text in buffers, each of which is valid only until the next is taken."""
         is_ended = True
-        for text in filter(len, self._pieces()):
+        for text in filter(len, self._blocks()):
             self.lines += lines.count(text)
             is_ended = text[-1] == _NEWLINE
             yield text
@@ -179,16 +214,29 @@ class SplitFeed:
             self.lines += 1
             yield np.frombuffer(b"\n", np.uint8)
 
-    def _pieces(self) -> Iterator[Bytes]:
+    def pieces(self, size: int) -> Iterator[InputSplit]:
+        """Read the text, and yield it as splits of up to `size` bytes unless a line is longer."""
+        reader, before = ByteReader(map(np.copy, self.buffers())), 0
+        while text := reader.read(size):
+            while not (end := text.rfind(b"\n") + 1):
+                text += reader.read(len(text))
+            reader.unread(text[end:])
+            yield replace(self._split, given=text[:end], lines_before=before)
+            before += lines.count(np.frombuffer(text, np.uint8))
+
+    def _blocks(self) -> Iterator[Bytes]:
         split, returns_end_lines = self._split, False
         if split.given is not None:
             yield np.frombuffer(split.given, np.uint8)
             return
+        file: UnpackedFile | LocalBytes
         if is_whole := split.size == split.file_size:
-            reader = UnpackedFile(split.path, self._allowance).reader()
+            file = UnpackedFile(split.path, self._allowance)
+            reader, consumed = file.reader(), 0
         else:
-            self._start = self._next_line(split.start)
-            fill = LocalBytes(split.path, self._start, self._next_line(split.stop)).fill
+            self._start = consumed = self._next_line(split.start)
+            file = LocalBytes(split.path, self._start, self._next_line(split.stop))
+            fill = file.fill
             reader = ByteReader(lambda into: self._retry(partial(fill, into)))
         if not (self._is_verbatim or split.start):
             returns_end_lines = is_whole and _inspect(split.path, reader.peek)
@@ -198,7 +246,8 @@ class SplitFeed:
             if size == len(buffer) and buffer[-1] == _RETURN:  # a newline may follow
                 reader.unread(b"\r")
                 size -= 1
-            text = buffer[:size]
+            self._advance(file.consumed - consumed)
+            text, consumed = buffer[:size], file.consumed
             if not self._is_verbatim:
                 text = lines.unify_newlines(text, returns_end_lines=returns_end_lines)
             yield text

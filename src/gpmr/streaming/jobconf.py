@@ -49,6 +49,11 @@ _UNSUPPORTED = (
     (r"stream\.(.*\.streamprocessor|addenvironment)", None, "use -mapper, -reducer or -cmdenv"),
     (r"mapred\.(mapper|reducer|combiner|map\.runner)\.class", None, "it needs Java"),
     (
+        r"mapreduce\.job\.(map|reduce|combine|partitioner|(in|out)putformat)\.class",
+        None,
+        "use a flag such as -partitioner",
+    ),
+    (
         r"mapreduce\.job\.output\.group\.comparator\.class|mapred\.output\.value\.groupfn\.class",
         None,
         "a command finds its own groups, so leave it out",

@@ -28,7 +28,7 @@ from gpmr.streaming.keys import KeyRules
 Extents = NDArray[np.int64]
 """A row for each run of one partition: a `RunExtent` of kernels/cpu/streaming/merging.h."""
 
-_BATCH_BYTES = 2 << 20  # which a core sorts in its cache
+_BATCH_BYTES = 8 << 20  # smaller ones make the threads wait for each other more
 # What each of many runs gives to a batch: enough to repay a search and a read, if there is room.
 _MIN_WINDOW_BYTES, _PREFERRED_WINDOW_BYTES = 2 << 10, 16 << 10
 _IN_MEMORY = -1

@@ -22,7 +22,7 @@ from gpmr.driver.distributed.steps import StepRunner, WorkItems
 from gpmr.driver.run import LocalResult, Outcome, Run, RunOptions
 from gpmr.io.fs import drafts, paths, remote
 from gpmr.io.write import atomic_output
-from gpmr.model.errors import UsageError
+from gpmr.model.errors import InputError, UsageError
 from gpmr.model.sources import shown_path
 from gpmr.results.report import Report
 from gpmr.scheduler.phases import Task
@@ -115,7 +115,9 @@ class _MapperPhase(_CommandPhase):
 
     def request(self, task: Task, worker: str, output: str) -> TaskRequest:
         splits: list[Any] = self.splits[task.start : task.stop]
-        items = self._next_attempt(task), list(enumerate(splits, task.start))
+        items = (attempt := self._next_attempt(task)), list(enumerate(splits, task.start))
+        if attempt and (pipe := _pipe_among(splits)):
+            raise InputError(f"the map must start again, but {pipe} cannot be read twice")
         return with_files(TaskRequest(output, self.work, LocalBroadcast(items)), self.files, splits)
 
     def describe(self, task: Task) -> str:
@@ -147,9 +149,8 @@ def _complete(
 ) -> DriverPhase:
     """Run both phases, and return the mappers'."""
     is_alone = not runner.pool.is_remote and len(runner.driver.workers()) == 1
-    for path in (path for split in splits if not split.size for path in split.files()):
-        if not is_alone and paths.is_pipe(path):
-            raise UsageError(f"{shown_path(path)} cannot be read by several workers; save it first")
+    if not is_alone and (pipe := _pipe_among(splits)):
+        raise UsageError(f"a cluster cannot read {pipe}; save it to a file first")
     job = replace(job, files=[file.loaded(is_remote=runner.pool.is_remote) for file in job.files])
     variables = _variables(job, len(splits))
     if not remote.is_url(job.output):
@@ -180,6 +181,12 @@ def _complete(
             reducers.runs = PhaseOutputs([mappers], runner.driver.workers)
             reducers.complete([(size, None) for size in sizes], watch)
     return mappers
+
+
+def _pipe_among(splits: list[InputSplit]) -> str | None:
+    """Return the name of an input that can be read only once, if there is one."""
+    unsized = (path for split in splits if not split.size for path in split.files())
+    return next(map(shown_path, filter(paths.is_pipe, unsized)), None)
 
 
 def _variables(job: StreamingJob, maps: int) -> dict[str, str]:

@@ -61,7 +61,8 @@ class ShippedFile:
             else:
                 archive.seek(0)
                 with tarfile.open(fileobj=archive) as tar:
-                    tar.extractall(folder, filter="tar")
+                    tar.extraction_filter = getattr(tarfile, "tar_filter", None)  # from 3.11.4
+                    tar.extractall(folder)
         except (tarfile.TarError, zipfile.BadZipFile, EOFError) as error:
             problem = str(error).partition("\n")[0].rstrip(":")
             raise InputError(

@@ -6,9 +6,11 @@ import math
 import os
 import uuid
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import dataclass
 from functools import partial
+from itertools import starmap
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,6 +26,7 @@ from gpmr.streaming.commands import after_last_newline
 from gpmr.streaming.inputs import InputSplit, SplitFeed
 from gpmr.streaming.job import BuiltIn, StreamingJob
 from gpmr.tasks.base.block_store import BlockStore
+from gpmr.tasks.base.context import Lanes, TaskSeries
 from gpmr.workers.protocol.inputs import InputReader, Manifest
 from gpmr.workers.protocol.messages import Broadcast
 from gpmr.workers.protocol.outputs import OutputPiece, TaskOutput
@@ -58,6 +61,9 @@ class StreamingWork(Work):
     done_bytes: int = 0
     """About how much input its tasks have got through, if they run in this process."""
 
+    def _advance(self, size: int) -> None:
+        self.done_bytes += size
+
     def _attempt(self, inputs: InputReader, number: int, *, is_map: bool) -> StreamingAttempt:
         folder = self.attempts and os.path.join(self.attempts, uuid.uuid4().hex)
         return StreamingAttempt(
@@ -73,13 +79,14 @@ class MapperWork(StreamingWork):
     ) -> TaskOutput | str | None:
         (number, splits), context = items, inputs.context
         with self._attempt(inputs, number, is_map=True) as attempt, context.stage("map"):
-            task = _MapperTask(attempt, sum(split.size for _, split in splits))
+            task = _MapperTask(attempt, sum(split.size for _, split in splits), self._advance)
 
-            def run(item: tuple[int, InputSplit]) -> None:
-                task.map(*item)
-                self.done_bytes += item[1].size
+            def run(mapper: _MapperInput) -> None:
+                with context.space.activate():
+                    task.map(mapper)
 
-            context.for_each(splits, run)
+            lanes = Lanes(context.budget.lanes, lambda: nullcontext(run))
+            context.executor.run(starmap(task.mappers_of, splits), lanes)
         return attempt.folder or task.output()
 
 
@@ -114,7 +121,7 @@ class ReducerWork(StreamingWork):
             for last in batches:
                 attempt.check()
                 first = last[:_SHOWN_BYTES].copy() if first is None else first
-                self.done_bytes += len(last)
+                self._advance(len(last))
                 yield last
 
         def place() -> str:
@@ -136,28 +143,45 @@ class ReducerWork(StreamingWork):
                     variables, cut = attempt.variables(partition, {}), job.reducer_cut
                     text = attempt.piped("reducer", job.reducer, given, variables, place)
                 text = lines.with_separator(text, cut, job.output_separator, allocate)
-            attempt.write_part(partition, text, threads)
+            attempt.write_part(part_name(partition), text, threads)
+
+
+class _MapperInput(NamedTuple):
+    """What one mapper reads, its number among the job's, and the name of its part file."""
+
+    split: InputSplit
+    number: int
+    name: str
 
 
 class _MapperTask:
     """One attempt's mappers, and the sorted runs that they have made."""
 
-    def __init__(self, attempt: StreamingAttempt, size: int) -> None:
+    def __init__(
+        self, attempt: StreamingAttempt, size: int, advance: Callable[[int], None]
+    ) -> None:
         self._attempt = attempt
+        self._advance = advance
         self._size = max(1, size)
         self._store = BlockStore.of(attempt.context)
         self._runs: list[OutputPiece] = []
         self._sizes: list[np.ndarray] = []
 
-    def map(self, number: int, split: InputSplit) -> None:
+    def mappers_of(self, number: int, split: InputSplit) -> _MapperInput | TaskSeries:
+        """Return a split's only mapper, or a series with one for each of its pieces."""
+        if not (size := self._attempt.job.input_format.piece_bytes(split)):
+            return _MapperInput(split, number, part_name(number))
+        mappers = (
+            _MapperInput(piece, number + at * self._attempt.splits, f"{part_name(number)}-{at:05}")
+            for at, piece in enumerate(self._feed(split).pieces(size))
+        )
+        return TaskSeries(mappers, 1 / self._attempt.context.budget.lanes)
+
+    def map(self, mapper: _MapperInput) -> None:
         """Run one mapper. A large output is sorted on other threads while it goes on."""
         attempt, job, context = self._attempt, self._attempt.job, self._attempt.context
-        budget, share = context.budget, split.size / self._size if split.size else 0
-        threads = max(1, math.ceil(budget.lanes * share))
-        allowance = Allowance(threads, int(context.resources.memory * share) // 8)
-        is_verbatim = job.input_format.is_verbatim
-        feed = SplitFeed(split, allowance, context.retry, is_verbatim=is_verbatim)
-        variables = attempt.variables(number, split.properties())
+        budget, feed = context.budget, self._feed(mapper.split)
+        variables = attempt.variables(mapper.number, mapper.split.properties())
         size = budget.run if job.reduces else PIPED_BYTES
         text = attempt.piped("mapper", job.mapper, feed.buffers(), variables, feed.place, size)
         with closing(text):
@@ -172,7 +196,7 @@ class _MapperTask:
             else:
                 cut, separator = job.rules.end, job.output_separator
                 written = lines.with_separator(counted, cut, separator, attempt.allocate)
-                attempt.write_part(number, written, threads)
+                attempt.write_part(mapper.name, written, self._allowance(mapper.split).threads)
         context.add_metrics(TaskMetrics(records=feed.lines))
 
     def output(self) -> TaskOutput:
@@ -183,6 +207,18 @@ class _MapperTask:
         self._attempt.context.shuffled_bytes = int(sizes.sum())
         samples = [(b"%d" % at, size) for at, size in enumerate(sizes.tolist()) if size]
         return TaskOutput(self._runs, samples)
+
+    def _allowance(self, split: InputSplit) -> Allowance:
+        """Return a split's share of the threads and memory for unpacking and compressing."""
+        context, share = self._attempt.context, split.size / self._size
+        threads = max(1, math.ceil(context.budget.lanes * share))
+        return Allowance(threads, int(context.resources.memory * share) // 8)
+
+    def _feed(self, split: InputSplit) -> SplitFeed:
+        retry, is_verbatim = self._attempt.context.retry, self._attempt.job.input_format.is_verbatim
+        return SplitFeed(
+            split, self._allowance(split), retry, self._advance, is_verbatim=is_verbatim
+        )
 
     def _counted(self, buffers: Iterable[Bytes]) -> Iterator[Bytes]:
         for text in buffers:

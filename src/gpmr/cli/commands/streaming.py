@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-from collections import Counter
 from typing import Any
 
 import click
@@ -11,9 +10,9 @@ import click
 from gpmr.api.running import options_of
 from gpmr.cli import options, printing
 from gpmr.cli.command_engine import CommandEngine
-from gpmr.model.sources import shown_path
+from gpmr.devices.memory import machine
 from gpmr.streaming.job import job_of
-from gpmr.streaming.phases import StreamingOutcome, run_job
+from gpmr.streaming.phases import run_job
 
 
 # Without -h, which Click would find within a flag such as -archives.
@@ -49,20 +48,11 @@ def streaming(flags: tuple[str, ...], cores: int | None, report: str | None, **m
     for warning in job.warnings():
         printing.warning(warning)
     with CommandEngine("cpu", None, report, False, max_workers=cores, **more) as engine:
-        outcome = run_job(job, engine, options_of(progress=sys.stderr.isatty()))
+        ran, splits = run_job(job, engine, options_of(progress=sys.stderr.isatty()))
     engine.save_report()
-    if "mapreduce.job.maps" not in job.conf and not job.input_format.lines_per_map:
-        _note_cut_files(outcome)
-    _print_counters(outcome.report.counters)
-
-
-def _note_cut_files(outcome: StreamingOutcome) -> None:
-    """Say if a file had several mappers, since one that skips a header then skips other lines."""
-    if cut := Counter(split.path for split in outcome.splits if split.start).most_common(1):
-        printing.note(
-            f"{shown_path(cut[0][0])} was shared among {cut[0][1] + 1} mappers. If a mapper must "
-            "see a whole file, as for its header, add -D mapreduce.job.maps=1"
-        )
+    if advice := job.input_format.advice(splits, cores or machine.cores()):
+        printing.note(advice)
+    _print_counters(ran.counters)
 
 
 def _print_counters(counters: dict[str, int]) -> None:
