@@ -37,11 +37,6 @@ def inputs(tmp_path_factory):
     return sample_jobs.write_inputs(tmp_path_factory.mktemp("streaming"))
 
 
-@pytest.mark.parametrize("name", JOBS)
-def test_a_job_gives_what_its_pipeline_gives(on_ray, inputs, tmp_path, name):
-    compare(JOBS[name], on_ray, inputs, tmp_path / "out")
-
-
 def test_files_that_one_node_has(cluster, on_ray, run):
     (cluster.homes[0] / "a.txt").write_bytes(b"3\n1\n" * 5000)
     (cluster.homes[1] / "b.txt").write_bytes(gzip.compress(b"2\n"))
@@ -54,18 +49,22 @@ def test_a_failure_on_a_worker_keeps_its_words(on_ray, run):
         run(b"a\n", "-mapper", "sh -c 'echo oops >&2; exit 3'", engine=on_ray)
 
 
-def test_workers_that_are_killed_under_a_mapper_and_a_reducer(on_ray, inputs, tmp_path):
-    def killing(command, task):
-        """The command does its work, and the first time then kills the worker that started it."""
-        (script := tmp_path / task).write_text(
-            f"{command}\ncase $mapreduce_task_id in *_{task})\n"
-            f"  if mkdir {script}.done 2>/dev/null\n"
-            "  then kill -9 $PPID; fi\nesac"
-        )
-        return f"sh {script}"
-
-    job = JOBS["secondary sort"]
-    job = job._replace(
-        mapper=killing(job.mapper, "m_000002"), reducer=killing(job.reducer, "r_000001")
+def killing(command, script):
+    """Return a command that does its work, and once, in the script's task, kills its worker."""
+    script.write_text(
+        f"{command}\ncase $mapreduce_task_id in *_{script.name})\n"
+        f"  if mkdir {script}.done; then kill -9 $PPID; fi\nesac"
     )
-    assert compare(job, on_ray, inputs, tmp_path / "out", "-numReduceTasks", 3).retries >= 2
+    return f"sh {script}"
+
+
+@pytest.mark.parametrize("name", JOBS)
+def test_a_job_gives_what_its_pipeline_gives_though_a_worker_dies(on_ray, inputs, tmp_path, name):
+    job = JOBS[name]
+    if list(JOBS).index(name) % 2:
+        job = job._replace(mapper=killing(job.mapper, tmp_path / "m_000002"))
+    else:
+        job = job._replace(reducer=killing(job.reducer, tmp_path / "r_000000"))
+    more = ("-numReduceTasks", 3) if name in ("word count", "secondary sort") else ()
+    compare(job, on_ray, inputs, tmp_path / "out", *more)
+    assert list(tmp_path.glob("*.done"))
