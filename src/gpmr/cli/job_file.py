@@ -102,7 +102,10 @@ def one_line_errors(path: str, unless: tuple[type[BaseException], ...] = ()) -> 
 def _advice_for(error: BaseException, frames: traceback.StackSummary) -> str:
     """Return what to install, if mrjob or a module that it imports is missing."""
     is_in_mrjob = f"{os.sep}mrjob{os.sep}" in frames[-1].filename
-    if not (isinstance(error, ModuleNotFoundError) and (error.name == "mrjob" or is_in_mrjob)):
+    if not (
+        isinstance(error, ModuleNotFoundError)
+        and (str(error.name).startswith("mrjob") or is_in_mrjob)
+    ):
         return ""
     from gpmr.mrjob.reading import INSTALL_ADVICE
 
