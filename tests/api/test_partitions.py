@@ -223,7 +223,15 @@ def test_every_record_is_in_one_partition_in_order(engine):
 def test_a_partition_is_from_one_file(engine, write):
     files = [write(f"name\n{n}\n{n}\n", f"{n}.txt") for n in "abc"]
     job = gpmr.read_text(files).map_partitions(without_header).reduce(gpmr.Sum())
-    assert job.run(engine, strict=True).to_dict() == {"a": 2, "b": 2, "c": 2}
+    for _ in range(2):  # a small job takes another path once it has run
+        assert job.run(engine, strict=True).to_dict() == {"a": 2, "b": 2, "c": 2}
+
+
+def test_cached_records_are_not_read_again(engine, write):
+    lines = gpmr.read_text(path := write("a\nb\n")).cache()
+    assert lines.count(engine) == 2
+    path.write_text("c\nd\n")
+    assert lines.map_partitions(numbered).collect(engine) == [(1, "a"), (2, "b")]
 
 
 def test_other_state_compiles_and_spills(cramped, write):

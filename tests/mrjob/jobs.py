@@ -284,6 +284,43 @@ class ThroughAlias(MRJob):
         yield word, None
 
 
+TABLE = {}
+
+
+class SharedTables(MRJob):
+    """Has two tasks that each fill the same global, and the same attribute of the class."""
+
+    table = {}  # noqa: RUF012
+
+    def mapper_init(self):
+        TABLE["task"] = self.table["task"] = "mapper"
+
+    def mapper(self, _, line):
+        yield TABLE["task"], self.table["task"]
+
+    def reducer_init(self):
+        TABLE["task"] = self.table["task"] = "reducer"
+
+    def reducer(self, key, values):
+        yield key, (min(values), TABLE["task"], self.table["task"])
+
+
+class TableOnTheClass(MRJob):
+    table = {}  # noqa: RUF012
+
+    def mapper_init(self):
+        self.table["task"] = "mapper"
+
+    def mapper(self, _, line):
+        yield self.table["task"], 1
+
+    def reducer_init(self):
+        self.table["task"] = "reducer"
+
+    def reducer(self, key, counts):
+        yield key, (self.table["task"], sum(counts))
+
+
 class Ranks(MRJob):
     """Numbers its keys, which under one reducer come in the order of their text."""
 

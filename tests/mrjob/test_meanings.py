@@ -28,10 +28,11 @@ COMPILING = [
     *(jobs.OneIterator, jobs.Returning, jobs.Mean, jobs.SummedThenListed, jobs.CombinerWithState),
     *(jobs.SortedValues, jobs.InMapperCounts, jobs.Scratch, jobs.Inheriting, jobs.Longest),
     *(jobs.ByFile, jobs.OwnProtocol, jobs.Shapes, jobs.ShapesByRepr, jobs.Extremes),
+    jobs.TableOnTheClass,
 ]
 OTHERS = [
     *(jobs.OddKeys, jobs.OddKeysByPickle, jobs.ChangedAfterYield, jobs.ThroughAlias, jobs.Lambdas),
-    jobs.WithDatabase,
+    *(jobs.WithDatabase, jobs.SharedTables),
 ]
 quietly = pytest.mark.filterwarnings("ignore::gpmr.PerformanceWarning")
 
@@ -183,6 +184,31 @@ def test_a_failure_names_its_line_and_can_be_skipped(engine, write):
         job.run(engine)
     assert "gpmr/mrjob" not in str(caught.value)
     assert job.collect(engine, on_error="skip") == [("total", 4)]
+
+
+def test_a_reducer_with_state_skips_nothing_since_it_would_lose_all_later_keys(engine, write):
+    class Dividing(jobs.Ranks):
+        def reducer(self, size, counts):
+            self.rank += 1
+            yield size, self.rank // (size - 4)
+
+    with pytest.raises(gpmr.RecordError, match="ZeroDivisionError"):
+        gpmr.from_mrjob(Dividing, write("a bb\n")).run(engine, on_error="skip")
+
+
+def test_a_checkpoint_notices_that_a_raw_mappers_file_has_changed(engine, write, tmp_path):
+    class Sizes(MRJob):
+        def mapper_raw(self, path, uri):
+            yield os.path.basename(uri), os.path.getsize(path)
+
+    def run(content):
+        return gpmr.from_mrjob(Sizes, write(content)).collect(engine, checkpoint=tmp_path / "kept")
+
+    assert run("tea") == [("input.txt", 3)]
+    with pytest.raises(gpmr.UsageError, match="another job"):
+        run("coffee")
+    with pytest.raises(gpmr.UsageError, match="takes files"):
+        gpmr.from_mrjob(Sizes, "-")
 
 
 @quietly

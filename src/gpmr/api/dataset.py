@@ -270,9 +270,9 @@ class Dataset(Collecting, Writing, hints.Hinting):
         """Turn each stretch of the input into pairs, with a function that may keep state across it.
 
         This is the one method whose result can depend on how the input is cut. A partition is one
-        or more consecutive records, and a line's partition is all from one file. Their number
-        depends on the device, the input and the function, so reduce what they give. Each attempt
-        at a partition calls the function anew, so a retry repeats nothing.
+        or more consecutive records, and never has the lines of two files unless they are cached.
+        The cut depends on the device, the input and the function, so reduce what it gives. Each
+        attempt at a partition calls the function anew, so a retry repeats nothing.
 
         The function is compiled if it can be. It is called on each record alone if it keeps nothing
         from one to the next, or only sums that it yields at the end and that the reducer adds up.

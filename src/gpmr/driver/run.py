@@ -189,6 +189,15 @@ class Run(ABC):
         self._finished += finished
 
     @contextmanager
+    def without_skips(self) -> Iterator[None]:
+        """Run steps in which a failure is an error, whatever `on_error` is."""
+        outer, self.options = self.options, replace(self.options, skips=False)
+        try:
+            yield
+        finally:
+            self.options = outer
+
+    @contextmanager
     def unreported(self) -> Iterator[None]:
         """Run steps that only look at the input, and so show no progress and count for nothing."""
         with self._quietly(watch=lambda *_: nullcontext(lambda done: None)), self.feeding():

@@ -24,6 +24,7 @@ from gpmr.model import counters, pickles
 from gpmr.model.errors import UsageError
 from gpmr.mrjob import methods, summaries
 from gpmr.mrjob.attributes import AttributeFlow, definition_or_none, is_method, packages_of
+from gpmr.mrjob.intrinsics import copy_from_class
 from gpmr.mrjob.loading import LoadedJob
 from gpmr.mrjob.methods import Function, TaskMethods
 
@@ -65,6 +66,7 @@ def analyse(loaded: LoadedJob, number: int, role: str) -> AnalysedTask:
             carried, by_record = Carried.STATE, None
         else:
             started = _Instance(loaded, number, role) if first.init else first
+            copy_from_class(started.job, by_partition.copied)
             carried, by_record = started.by_record()
     main = first.main
     summary, is_plain = (None, False) if role == "mapper" else summaries.summary_of(main)
@@ -127,7 +129,8 @@ class _Instance:
         statements = carried_state.body_of(definition) if definition else []
         carried = carried_state.carried(each, ending, statements, initial)
         is_followed = not (each.escapes or ending.escapes)
-        own = {id(job), *map(id, initial.values())} if is_followed else set()
+        read = {id(vars(job).get(name)) for name in each.exposed}
+        own = {id(job), *map(id, initial.values())} - read if is_followed else set()
         shares_state = self._changed_by(self.main, self.final) - own or (initial and not own)
         if carried is Carried.STATE or shares_state or not self._can_be_sent():
             return Carried.STATE, None
@@ -137,7 +140,12 @@ class _Instance:
         return carried, TaskMethods(methods.nothing, main, final, construct, job, *changed)
 
     def _starts_unseen(self) -> bool:
-        """Call the `_init`, and return whether it ended without a pair, a count or an error."""
+        """Call the `_init`, and return whether it ended without a pair, a count or an error.
+
+        One that may change more than the instance is not called, since other tasks would see that.
+        """
+        if self._changed_by(self.init) - {id(self.job), *map(id, vars(self.job).values())}:
+            return False
         counts: list[str] = []
 
         def run() -> bool:

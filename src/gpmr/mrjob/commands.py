@@ -10,7 +10,6 @@ from itertools import islice
 from typing import Any
 
 from gpmr.io.fs import paths, remote
-from gpmr.model.sources import STDIN
 from gpmr.model.support.frozen import frozen
 from gpmr.mrjob.edges import Pair
 from gpmr.mrjob.environment import TaskEnvironment, count_all
@@ -33,7 +32,8 @@ class Command:
     def output(self, file: str | None, lines: Iterable[bytes]) -> Iterator[bytes]:
         """Yield what the command writes for some lines, as whole lines without the last ending."""
         variables = os.environ | self.environment.variables_for(file)
-        run = CommandRun(self.argv, env=variables, cwd=self.environment.folder(), role=self.role)
+        folder = self.environment.folder.path() if self.environment.folder else None
+        run = CommandRun(self.argv, env=variables, cwd=folder, role=self.role)
         try:
             for text in run.output(_joined(iter(lines)), size=_TEXT_BYTES):
                 yield text[:-1].tobytes()
@@ -70,10 +70,10 @@ def after_filter(
 
 
 def on_local_file(
-    environment: TaskEnvironment, function: Callable[..., Any], name: str
+    environment: TaskEnvironment, function: Callable[..., Any], stamp: tuple[Any, ...]
 ) -> Iterator[Pair]:
-    """Run `function(path, uri)` on an input file, or on a copy if it is no local file."""
-    if not (remote.is_url(name) or name == STDIN):
+    """Run `function(path, uri)` on the file that a stamp names, or on a copy of a URL's."""
+    if not remote.is_url(name := stamp[0]):
         yield from within(environment, f"file://{name}", function, name, name)
         return
     with tempfile.TemporaryDirectory() as folder:

@@ -143,6 +143,11 @@ def _pairs_from(e: Emitter, function: Value, /, *arguments: Value) -> Value:
     return static(_Given(function, arguments))
 
 
+@overload_in_python(intrinsics.values_in)
+def _values_in(pairs: Iterable[Any]) -> Iterator[Any]:
+    return iter([value for _, value in pairs])  # which, unlike a generator, can be kept
+
+
 # Counters, status and settings
 
 

@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
+import atexit
 import os
 import shutil
 import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, chdir, contextmanager, suppress
-from functools import cache
+from typing import NoReturn
 
 from mrjob.compat import translate_jobconf_for_all_versions
 
-from gpmr.builds import cache as build_cache
 from gpmr.model.counters import counter
 from gpmr.model.errors import UsageError
 from gpmr.model.support.frozen import frozen
-from gpmr.model.support.stable_hash import stable_hash
 from gpmr.streaming.reporter import Reporter
 from gpmr.streaming.shipping import ShippedFile
 
@@ -32,23 +31,41 @@ INPUT_FILE = variable_names("mapreduce.map.input.file")
 
 
 @frozen
+class WorkingFolder:
+    """A temporary folder with the files that a job ships, which the tasks on one host share."""
+
+    files: tuple[ShippedFile, ...]
+    stamps: tuple[object, ...]
+    """The size and time of each file that is too large to be held, for a checkpoint's hash."""
+
+    def __post_init__(self) -> None:
+        vars(self)["name"] = f"gpmr-mrjob-{os.urandom(8).hex()}"  # which no checkpoint hashes
+
+    def path(self) -> str:
+        """Return its path. The process that has to make it removes it when it exits."""
+        if not os.path.isdir(folder := os.path.join(tempfile.gettempdir(), vars(self)["name"])):
+            with tempfile.TemporaryDirectory() as parent:
+                os.mkdir(draft := os.path.join(parent, "draft"), 0o700)
+                for file in self.files:
+                    file.place_in(draft)
+                with suppress(OSError):  # another process has been quicker
+                    os.rename(draft, folder)
+                    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+        return folder
+
+
+@frozen
 class TaskEnvironment:
-    """The variables that a job sets for its tasks, and the files that it ships to them."""
+    """The variables that a job sets for its tasks, and their folder unless that is the caller's."""
 
     variables: tuple[tuple[str, str], ...]
-    files: tuple[ShippedFile, ...] = ()
-    stamps: tuple[object, ...] = ()
-    """The size and time of each file that is too large to be held, so that a change is noticed."""
+    folder: WorkingFolder | None = None
     is_set_by_job: bool = False
     """Whether the job has variables of `--cmdenv`, which a library may then read."""
 
     def variables_for(self, input_file: str | None) -> dict[str, str]:
         """Return the variables of a task. Only a first mapper has an input file."""
-        return dict(self.variables) | dict.fromkeys(INPUT_FILE * bool(input_file), input_file or "")
-
-    def folder(self) -> str | None:
-        """Return the tasks' working folder, or None if that is the caller's own."""
-        return _folder_with(self.files, self.stamps) if self.files else None
+        return dict(self.variables) | (dict.fromkeys(INPUT_FILE, input_file) if input_file else {})
 
     @contextmanager
     def entered(self, input_file: str | None = None) -> Iterator[None]:
@@ -57,8 +74,8 @@ class TaskEnvironment:
             for name, value in self.variables_for(input_file).items():
                 stack.callback(_restore, name, os.environ.get(name))
                 os.environ[name] = value
-            if folder := self.folder():
-                stack.enter_context(chdir(folder))
+            if self.folder:
+                stack.enter_context(chdir(self.folder.path()))
             yield
 
 
@@ -67,26 +84,6 @@ def _restore(name: str, value: str | None) -> None:
         os.environ.pop(name, None)
     else:
         os.environ[name] = value
-
-
-@cache
-def _folder_with(files: tuple[ShippedFile, ...], stamps: tuple[object, ...]) -> str:
-    """Return a folder with each file or a link to it, and each archive unpacked.
-
-    It lies in the build cache, so that all the workers of a host share it.
-    """
-    parent = build_cache.folder() / "mrjob"
-    if not (folder := parent / f"{stable_hash(repr((files, stamps))):016x}").exists():
-        parent.mkdir(parents=True, exist_ok=True)
-        draft = tempfile.mkdtemp(dir=parent)
-        try:
-            for file in files:
-                file.place_in(draft)
-            with suppress(OSError):  # another process has been quicker
-                os.rename(draft, folder)
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
-    return str(folder)
 
 
 def count_all(reporter: Reporter) -> None:
@@ -112,7 +109,7 @@ class ErrorStream:
 class ClosedStream:
     """A job's `self.stdin` and `self.stdout`, through which its records do not pass."""
 
-    def __getattr__(self, name: str) -> None:
-        if name.startswith("_"):
-            raise AttributeError(name)
+    def write(self, *data: object) -> NoReturn:
         raise UsageError("a task cannot use self.stdin or self.stdout; yield what it gives")
+
+    read = readline = writelines = __iter__ = write

@@ -32,6 +32,11 @@ def pairs_from(function: Callable[..., Any], *arguments: Any) -> Iterable[Any]:
     return function(*arguments) or ()
 
 
+def values_in(pairs: Iterable[tuple[Any, Any]]) -> Iterator[Any]:
+    """Return an iterator over the values of some pairs."""
+    return (value for _, value in pairs)
+
+
 def within(
     environment: TaskEnvironment, file: str | None, function: Callable[..., Any], *arguments: Any
 ) -> Iterator[Any]:
@@ -60,11 +65,15 @@ def job_for_record(task: TaskMethods) -> Any:
 
 def job_for_partition(task: TaskMethods) -> Any:
     """Return a new instance of the job, which shares nothing that the task changes."""
-    job = task.construct()
-    for name in task.copied:
+    copy_from_class(job := task.construct(), task.copied)
+    return job
+
+
+def copy_from_class(job: Any, names: Iterable[str]) -> None:
+    """Give a job a copy of each of these attributes that it has only from its class."""
+    for name in names:
         if name not in vars(job) and hasattr(job, name):
             setattr(job, name, copy.deepcopy(getattr(job, name)))
-    return job
 
 
 def stored_pairs(protocol: Any, is_json: bool, pairs: Iterable[Any]) -> Iterator[tuple[Any, Any]]:

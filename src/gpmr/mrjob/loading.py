@@ -20,6 +20,7 @@ from gpmr.mrjob.environment import (
     ClosedStream,
     ErrorStream,
     TaskEnvironment,
+    WorkingFolder,
     variable_names,
 )
 from gpmr.streaming import shipping
@@ -33,7 +34,9 @@ _REFUSED_OPTIONS = {
     "output_dir": "--output-dir: give gpmr's own -o FOLDER/",
     "step_output_dir": "--step-output-dir: the steps' pairs are not kept as files",
 }
-_CHANGES_GROUPS = re.compile(r"^stream\.|key\.?(comparator|partitioner)|key\.field|\.class$")
+_CHANGES_GROUPS = re.compile(
+    r"^stream\.(num|map|reduce)\.|key\.?(comparator|partitioner|\.field)|\.class$"
+)
 """The settings of Hadoop that change how lines are cut, grouped or sorted."""
 
 
@@ -68,6 +71,10 @@ class LoadedJob:
             one if isinstance(one, str) else self._ship(one)
             for one in self.launcher._non_option_kwargs()["extra_args"]
         ]
+        stamps = paths.stamps([file.path for file in self._files if file.content is None])
+        self._folder = WorkingFolder((*self._files,), (*stamps,)) if self._files else None
+        if self._folder:
+            self._folder.path()  # so that this process, which outlasts its workers, removes it
         self.sorts_values = bool(settings["sort_values"])
 
     def environment(self, number: int, role: str) -> TaskEnvironment:
@@ -80,10 +87,7 @@ class LoadedJob:
             if value is not None
         }
         own = self.launcher.options.cmdenv or {}
-        stamps = paths.stamps([file.path for file in self._files if file.content is None])
-        return TaskEnvironment(
-            (*(variables | own).items(),), (*self._files,), (*stamps,), bool(own)
-        )
+        return TaskEnvironment((*(variables | own).items(),), self._folder, bool(own))
 
     def constructor(self, number: int, role: str, *, keeps_step: bool) -> partial[Any]:
         """Return the function that makes such a task's instance, in the task's environment."""

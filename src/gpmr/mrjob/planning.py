@@ -24,13 +24,14 @@ from mrjob.protocol import TextValueProtocol
 
 from gpmr.api import graph
 from gpmr.api.graph import Branch, Read, Step
-from gpmr.api.steps.partitions import Applying, UnlessEmpty
+from gpmr.api.steps.partitions import Applying, UnlessEmpty, Unskipping
 from gpmr.compiler.analysis.carried_state import Carried
 from gpmr.io.fs import paths, remote
 from gpmr.io.memory.items import ItemSource
 from gpmr.io.memory.limited import LimitedSource
 from gpmr.model import plan
 from gpmr.model.block_steps import Apply
+from gpmr.model.errors import UsageError
 from gpmr.model.folds import Sum
 from gpmr.model.plan import InPython, Reduction
 from gpmr.model.sources import STDIN, Source
@@ -77,12 +78,14 @@ def step_of(loaded: LoadedJob, given: JobInput, *, as_lines: bool) -> Step:
 def _first_mapper(mapper: Substep, given: JobInput) -> _Output:
     task, names = mapper.task, given.names
     has_files = task is None or bool(mapper.command) or task.reads_environment
-    if has_files or mapper.environment.files or (task and task.is_raw):
+    if has_files or mapper.environment.folder or (task and task.is_raw):
         names = list(map(_absolute, names))
     if task and task.is_raw:
         function = partial(tasks.map_file, task.by_partition, mapper.writer)
         on_file = InPython(task.name, commands.on_local_file, mapper.environment, function)
-        files = Read(ItemSource(paths.expand(names)[: given.limit]))
+        if any(map(paths.is_pipe, paths.expand(names))):
+            raise UsageError(f"{task.name} takes files, and not standard input or a pipe")
+        files = Read(ItemSource(paths.stamps(names)[: given.limit]))  # which a checkpoint hashes
         return _Output(Branch(Step([(files, plan.RecordMapper(on_file, rows=1))])))
     is_text = type(mapper.reading_protocol) is TextValueProtocol and not mapper.command
     class_ = lines.ForgivingLocated if has_files else lines.ForgivingText
@@ -171,7 +174,7 @@ def _reducer_as_one(substep: Substep, edge: Edge, records: Branch, sorts_values:
         pairs = _by_partitions(records.then(KEYLESS), function)
     else:
         in_order = _sorted(records, edge, sorts_values).then(KEYLESS)
-        step = Step([in_order.as_input()], Reduction(function))
+        step = Unskipping([in_order.as_input()], Reduction(function))
         pairs = Branch(UnlessEmpty(step, Step(_on_nothing(function))))
     return pairs if task else _lines_in(pairs, substep)
 

@@ -47,7 +47,7 @@ class Substep:
     def needs_environment(self) -> bool:
         """Whether its task may notice if it runs with the caller's own variables and folder."""
         is_read = bool(self.task and self.task.reads_environment)
-        return is_read or bool(self.environment.files) or self.environment.is_set_by_job
+        return is_read or bool(self.environment.folder) or self.environment.is_set_by_job
 
     @property
     def is_by_key(self) -> bool:

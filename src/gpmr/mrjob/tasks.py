@@ -14,7 +14,7 @@ from gpmr.model.plan import name_of
 from gpmr.mrjob import compiled  # noqa: F401  # any worker that is sent a task may compile it
 from gpmr.mrjob.edges import Edge, Pair, Reader, TypedEdge, Writer, bytes_of
 from gpmr.mrjob.environment import TaskEnvironment
-from gpmr.mrjob.intrinsics import job_for_partition, job_for_record, pairs_from, within
+from gpmr.mrjob.intrinsics import job_for_partition, job_for_record, pairs_from, values_in, within
 from gpmr.mrjob.methods import Function, TaskMethods
 
 Pairs = Iterator[Pair]
@@ -95,7 +95,7 @@ def reduce_partition(
     job = job_for_partition(task)
     yield from writer.written(pairs_from(task.init, job))
     for key, pairs in groupby((reader.pair(record) for record in records), itemgetter(0)):
-        yield from writer.written(pairs_from(task.main, job, key, map(itemgetter(1), pairs)))
+        yield from writer.written(pairs_from(task.main, job, key, values_in(pairs)))
     yield from writer.written(pairs_from(task.final, job))
 
 

@@ -15,6 +15,7 @@ from gpmr.api.graph import UNCHANGED, Branch, Demand, Input, Step
 from gpmr.compiler.analysis import partition_loops, reducer_rewrite
 from gpmr.compiler.analysis.carried_state import Carried
 from gpmr.driver.run import Run
+from gpmr.io.memory.cached import CachedSource
 from gpmr.model import plan, stages
 from gpmr.model.block_steps import Apply, ApplyingMapper
 from gpmr.model.folds import Sum
@@ -25,13 +26,13 @@ class Applying(Step):
     """A step whose mappers' pairs go through an `Apply`. No later step is fused with it."""
 
     def __init__(self, inputs: list[Input], step: Apply) -> None:
-        apart = not step.by_key
-        super().__init__(
-            [
-                (node, ApplyingMapper(mapper.function, located=apart, after=(step,)))
-                for node, mapper in inputs
-            ]
-        )
+        def applying(node: graph.JobNode, mapper: plan.MapNode) -> Input:
+            # A cache has been cut once and for all.
+            is_cached = isinstance(node, graph.Read) and isinstance(node.source, CachedSource)
+            apart = not (step.by_key or is_cached)
+            return node, ApplyingMapper(mapper.function, located=apart, after=(step,))
+
+        super().__init__([applying(*one) for one in inputs])
 
     def as_inputs(self) -> list[Input]:
         return [(self, UNCHANGED)]
@@ -51,6 +52,15 @@ class _SummingPartitions(Applying):
         reducer = last.sole_reducer()
         only_adds = isinstance(reducer, Sum) or reducer_rewrite.summary_of(reducer) == ("sum",)
         return self._alone if only_adds else self.as_inputs()
+
+
+class Unskipping(Step):
+    """A step in which a failure is always an error, since one key has all the records."""
+
+    def run(self, run: Run, demand: Demand) -> Any:
+        inputs = self.opened(run, demand)
+        with run.without_skips():
+            return run.step(inputs, self.last)
 
 
 class UnlessEmpty(Step):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 from gpmr.closures import run_state
 from gpmr.devices.memory.host import HOST
@@ -21,6 +21,7 @@ from gpmr.io.arrow import table_source
 from gpmr.model.errors import UsageError
 from gpmr.model.plan import Limit, MapInput, Reduction, Scan, StepEnd, Write, codes_of, name_of
 from gpmr.model.sources import Source
+from gpmr.model.support.frozen import frozen
 from gpmr.results import export
 from gpmr.scheduler.phases import Phase, Task
 from gpmr.tasks.base.block_store import Blocks
@@ -48,10 +49,14 @@ class _ScanPhase(RowMapPhase):
         return (pair_range,) if self.starts is None else (pair_range, self.starts[task.start])
 
 
-class DistributedResult(NamedTuple):
+@frozen
+class DistributedResult:
     """A step's pairs, which lie on the workers."""
 
     source: PhaseOutputs
+
+    def __len__(self) -> int:
+        return len(self.source)
 
 
 class DistributedRun(Run):
@@ -75,7 +80,11 @@ class DistributedRun(Run):
         self._resources = resources
         self._files = files
         self._step_count = 0
-        self._work_options: dict[str, Any] = {"skips": options.skips, "strict": options.strict}
+
+    @property
+    def _work_options(self) -> dict[str, Any]:
+        """The options that each phase's work takes, which may differ from step to step."""
+        return {"skips": self.options.skips, "strict": self.options.strict}
 
     def step(self, inputs: list[MapInput], last: StepEnd) -> DistributedResult:
         self._step_count += 1
