@@ -26,7 +26,7 @@ from benchmarks.harness.rows import Row, Time
 from benchmarks.harness.timing import timed_by_turns
 from gpmr.devices.memory import machine
 
-_INPUT_BYTES, _SHARE_FOR_MRJOB = 2e9, 0.01
+_INPUT_BYTES, _SHARE_FOR_MRJOB = 4e9, 0.01
 _EXAMPLE = "mrjob.examples.mr_word_freq_count"
 WORD = re.compile(r"[\w']+")
 
