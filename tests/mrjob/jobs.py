@@ -71,6 +71,13 @@ class OddKeysByPickle(MRJob):
         yield repr(key), sorted(map(repr, values))
 
 
+class PickledOutput(MRJob):
+    OUTPUT_PROTOCOL = protocol.PickleProtocol
+
+    def mapper(self, _, line):
+        yield [len(line)], (line, 2.5)
+
+
 class OneIterator(MRJob):
     """Takes its values in turns, and finds them gone after that."""
 
@@ -142,6 +149,39 @@ class Extremes(MRJob):
 
     def least(self, parity, pairs):
         yield parity, repr(min(pairs))
+
+
+class Counting(MRJob):
+    def mapper(self, _, line):
+        for word in line.split():
+            yield len(word), (word, 2)
+
+    def reducer(self, size, words):
+        yield size, sum(1 for _ in words)
+
+
+class CountingTwice(Counting):
+    """Has a combiner that matters, since each reducer gets a count from it and not the words."""
+
+    def combiner(self, size, words):
+        yield size, len(list(words)) * 2
+
+    def reducer(self, size, counts):
+        yield size, sum(counts)
+
+
+class BySimplejson(MRJob):
+    INPUT_PROTOCOL = protocol.SimpleJSONValueProtocol
+    INTERNAL_PROTOCOL = OUTPUT_PROTOCOL = protocol.SimpleJSONProtocol
+    SORT_VALUES = True
+
+    def mapper(self, _, document):
+        yield ("user", len(document["tags"])), (document["tags"], {1: 2.5e-7, "é/": None})
+        if document["user"] is None:
+            yield "point", Point(1, 2)
+
+    def reducer(self, key, values):
+        yield key, list(values)
 
 
 class SummedThenListed(MRJob):

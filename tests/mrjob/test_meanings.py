@@ -28,7 +28,7 @@ COMPILING = [
     *(jobs.OneIterator, jobs.Returning, jobs.Mean, jobs.SummedThenListed, jobs.CombinerWithState),
     *(jobs.SortedValues, jobs.InMapperCounts, jobs.Scratch, jobs.Inheriting, jobs.Longest),
     *(jobs.ByFile, jobs.OwnProtocol, jobs.Shapes, jobs.ShapesByRepr, jobs.Extremes),
-    jobs.TableOnTheClass,
+    *(jobs.TableOnTheClass, jobs.Counting, jobs.CountingTwice, jobs.PickledOutput),
 ]
 OTHERS = [
     *(jobs.OddKeys, jobs.OddKeysByPickle, jobs.ChangedAfterYield, jobs.ThroughAlias, jobs.Lambdas),
@@ -100,8 +100,16 @@ def test_sums_and_scratch_on_self_run_as_a_plain_mapper(compiled, text, class_):
     assert (first.strategy, first.records, first.interpreted) == ("accumulate", 7, 0)
 
 
-def test_a_greatest_number_is_folded(compiled, text):
-    assert as_lines(jobs.Extremes, text).run(compiled).report.steps[0].strategy == "accumulate"
+def test_simplejsons_protocols_compile(compiled, write):
+    paths = [write('{"user": "ann", "tags": ["tea", 1.5]}\n')]
+    result = as_lines(jobs.BySimplejson, paths).run(compiled, strict=True)
+    assert [line.encode() for _, line in result] == of_mrjob(jobs.BySimplejson, paths).lines
+    assert result.report.interpreted == 0
+
+
+@pytest.mark.parametrize("class_", [jobs.Extremes, jobs.Counting], ids=named)
+def test_a_greatest_number_and_a_count_are_folded(compiled, text, class_):
+    assert as_lines(class_, text).run(compiled).report.steps[0].strategy == "accumulate"
 
 
 def test_a_reducer_with_state_is_one_task_with_the_keys_in_mrjobs_order(engine, write):
@@ -133,6 +141,7 @@ def test_input_protocols(engine, write):
     ]
     inputs = {
         jobs.Documents: "\n".join(map(json.dumps, documents)),
+        jobs.BySimplejson: "\n".join(map(json.dumps, documents)),
         jobs.KeyedInput: '"a"\t1\r\n["b", 1]\t2.5\n"a"\t3\n',
         jobs.Lines: b"caf\xe9\ncaf\xc3\xa9\r\r\n\n\x80\tx",
         jobs.Bytes: b"caf\xe9\ncaf\xc3\xa9\r\n\xff\n",

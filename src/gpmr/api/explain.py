@@ -182,7 +182,7 @@ def _describe_udf(
 ) -> list[str]:
     """Return a line that says whether the function compiles, and indented lines on why not."""
     if isinstance(udf.mapper, InPython):
-        return [f"{name:8}{udf.name}: runs in CPython, since it takes a file or starts a command"]
+        return [f"{name:8}{udf.name}: runs in CPython, as a command, a file or a protocol needs"]
     details: list[str] = []
     state = None
     try:

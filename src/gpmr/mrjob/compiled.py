@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import json
 import operator
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import field
 from functools import partial
@@ -11,7 +12,7 @@ from typing import Any
 
 from mrjob.compat import jobconf_from_env
 from mrjob.job import MRJob
-from mrjob.protocol import StandardJSONProtocol
+from mrjob.protocol import SimpleJSONProtocol, SimpleJSONValueProtocol, StandardJSONProtocol
 
 from gpmr.compiler.core import type_impls
 from gpmr.compiler.core.access_log import Use
@@ -66,7 +67,7 @@ class _JobImpl(InstanceImpl):
         return f"a {self.python_class.__name__}"
 
     def names(self, value: Value) -> Sequence[str]:
-        raise Unsupported(f"all the attributes of {self} at once", advice="name each of them")
+        raise Unsupported(f"all the attributes of {self} at once", advice="")
 
     def own(self, e: Emitter, value: Value, name: str) -> Value:
         if variable := dict(self.variables).get(name):
@@ -78,7 +79,7 @@ class _JobImpl(InstanceImpl):
     def store(self, e: Emitter, value: Value, name: str, item: Value) -> None:
         if not (variable := dict(self.variables).get(name)):
             what = f"assignment to `{name}` of {self} outside its methods"
-            raise Unsupported(what, advice=f"write self.{name} = ... in a method")
+            raise Unsupported(what, advice="")
         e.access(Use.WRITE, variable)
         e.assign(variable, item)
 
@@ -96,7 +97,7 @@ def _job(e: Emitter, task: Value, /) -> Value:
     if (held := task.obj.held.job) is None:
         raise Unsupported(
             "a job whose constructor makes what cannot be pickled",
-            advice="make that in the task's _init",
+            advice="",
         )
     path, variables = task.obj.path.attribute("job"), {}
     e.capture(_class_of, held, None, path)  # which a later run must then have too
@@ -120,7 +121,7 @@ overload(intrinsics.job_for_partition)(_job)
 @overload(methods.through_step, Passing.RAW)
 def _through_step(e: Emitter, /, *arguments: Value) -> Value:
     what = "a step's function that is no method of the job, but changes it"
-    raise Unsupported(what, advice="make it a method")
+    raise Unsupported(what, advice="")
 
 
 @frozen
@@ -281,16 +282,16 @@ def _is_json_already(type_: types.Type) -> bool:
 
 @overload(intrinsics.as_json, Passing.RAW)
 def _as_json(e: Emitter, protocol: Value, value: Value, /) -> Value:
-    assert isinstance(protocol.obj, CapturedObject)
-    is_standard = type(protocol.obj.held) is StandardJSONProtocol
+    held = getattr(protocol.obj or type_impls.of(protocol), "held", None)
+    has_named_lists = type(held) is StandardJSONProtocol  # simplejson makes them objects
 
     def plain(one: Value) -> Value:
         class_ = type_impls.own_class(one) or object
         if _is_json_already(one.type):
             return one
-        if class_ in (list, tuple) or (is_standard and issubclass(class_, tuple)):
+        if class_ in (list, tuple) or (has_named_lists and issubclass(class_, tuple)):
             return _each_converted(e, one, partial(_as_json, e, protocol))
-        if class_ is dict or (is_standard and issubclass(class_, dict | defaultdict)):
+        if class_ in (dict, defaultdict, Counter):
             return e.call(static(_json_object), protocol, one)
         e.hand_back(f"JSON may change a {one.type}")
 
@@ -305,6 +306,29 @@ def _json_name(key: Any) -> str:
     if type(key) is not str and type(key) is not int:
         raise TypeError  # and so CPython decides
     return str(key)
+
+
+# mrjob prefers simplejson if that is installed. What `as_json` passes, it spells as `json` does.
+
+
+@overload_in_python(SimpleJSONProtocol._dumps)
+def _simple_dumps(protocol: Any, value: Any) -> bytes:
+    return json.dumps(intrinsics.as_json(protocol, value), allow_nan=False).encode()
+
+
+@overload_in_python(SimpleJSONProtocol._loads)
+def _simple_loads(protocol: Any, text: bytes) -> Any:
+    return json.loads(text.decode())
+
+
+@overload_in_python(SimpleJSONValueProtocol.write)
+def _simple_write(protocol: Any, key: Any, value: Any) -> bytes:
+    return _simple_dumps(protocol, value)
+
+
+@overload_in_python(SimpleJSONValueProtocol.read)
+def _simple_read(protocol: Any, line: bytes) -> tuple[None, Any]:
+    return None, _simple_loads(protocol, line)
 
 
 @overload(intrinsics.json_values, Passing.RAW)

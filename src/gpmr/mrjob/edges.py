@@ -187,6 +187,21 @@ class LineOutput:
                 yield as_output(line)
 
 
+@frozen
+class DeferredOutput:
+    """The last task's pairs as values, if the protocol that makes them lines cannot be compiled."""
+
+    lines: LineOutput
+
+    def written(self, pairs: Iterable[Any]) -> Iterator[Pair]:
+        for key, value in pairs:
+            yield None, detached((key, value))
+
+    def lines_of(self, stored: Pair) -> Iterator[Pair]:
+        """Return what a `LineOutput` would have given in the place of one of its pairs."""
+        return self.lines.written([stored[1]])
+
+
 def as_output(line: bytes) -> Pair:
     """Return the pair of a `LineOutput` for a line."""
     return None, line.decode("utf-8", "surrogateescape")

@@ -32,7 +32,7 @@ from gpmr.io.memory.limited import LimitedSource
 from gpmr.model import plan
 from gpmr.model.block_steps import Apply
 from gpmr.model.errors import UsageError
-from gpmr.model.folds import Sum
+from gpmr.model.folds import Count, Sum
 from gpmr.model.plan import InPython, Reduction
 from gpmr.model.sources import STDIN, Source
 from gpmr.model.stages import KEYLESS, VALUES, Stage
@@ -41,6 +41,7 @@ from gpmr.mrjob.edges import Edge, LineEdge, Reader
 from gpmr.mrjob.loading import LoadedJob
 from gpmr.mrjob.methods import Function
 from gpmr.mrjob.substeps import Substep, substeps_of
+from gpmr.mrjob.summaries import COUNT
 
 
 class JobInput(NamedTuple):
@@ -62,7 +63,7 @@ class _Output(NamedTuple):
 
 def step_of(loaded: LoadedJob, given: JobInput, *, as_lines: bool) -> Step:
     """Return a job's last step. `as_lines` makes its values the lines of the job's output."""
-    first, *rest = substeps_of(loaded, as_lines=as_lines)
+    first, *rest = substeps = substeps_of(loaded, as_lines=as_lines)
     output = _first_mapper(first, given)
     for substep in rest:
         assert substep.edge is not None
@@ -72,7 +73,10 @@ def step_of(loaded: LoadedJob, given: JobInput, *, as_lines: bool) -> Step:
         else:
             output = _Output(_reducer(substep, substep.edge, output, loaded.sorts_values))
     node, stages = output.pairs
-    return node if isinstance(node, Step) and not stages else Step([output.pairs.as_input()])
+    last = node if isinstance(node, Step) and not stages else Step([output.pairs.as_input()])
+    if isinstance(writer := substeps[-1].writer, edges.DeferredOutput):
+        return Step([(last, plan.RecordMapper(InPython("the output protocol", writer.lines_of)))])
+    return last
 
 
 def _first_mapper(mapper: Substep, given: JobInput) -> _Output:
@@ -143,13 +147,12 @@ def _reducer(substep: Substep, edge: Edge, before: _Output, sorts_values: bool) 
     if not substep.is_by_key:
         return _reducer_as_one(substep, edge, _records(pairs, edge), sorts_values)
     assert substep.task is not None
-    arguments = substep.task.by_record, edge, substep.writer
-    if summary:
-        function = _named(substep, partial(tasks.reduce_summary, *arguments))  # type: ignore[arg-type]
-        if summary == "sum":
-            return pairs.then(Stage("map", function))
-    else:
-        function = _named(substep, partial(tasks.reduce_key, *arguments))  # type: ignore[arg-type]
+    body: Function = tasks.reduce_summary if summary else tasks.reduce_key
+    if summary == COUNT:
+        body, pairs = tasks.reduce_count, Branch(Step([pairs.as_input()], Reduction(Count())))
+    function = _named(substep, partial(body, substep.task.by_record, edge, substep.writer))
+    if summary in ("sum", COUNT):
+        return pairs.then(Stage("map", function))
     if sorts_values:
         pairs = _sorted(_records(pairs, edge), edge, sorts_values)
         pairs = pairs.then(_unnamed(edges.keyed)) if isinstance(edge, LineEdge) else pairs

@@ -18,12 +18,17 @@ from gpmr.mrjob.commands import Command
 from gpmr.mrjob.edges import Edge, JsonEdge, LineEdge, TypedEdge, Writer
 from gpmr.mrjob.environment import TaskEnvironment
 from gpmr.mrjob.loading import LoadedJob
+from gpmr.mrjob.summaries import COUNT
 
 _JSON_PROTOCOLS = (
     *(protocols.StandardJSONProtocol, protocols.SimpleJSONProtocol),
     *(protocols.RapidJSONProtocol, protocols.UltraJSONProtocol),
 )
 _EXACT_PROTOCOLS = protocols.PickleProtocol, protocols.ReprProtocol
+_UNCOMPILED = (
+    *(protocols.RapidJSONProtocol, protocols.RapidJSONValueProtocol, protocols.UltraJSONProtocol),
+    *(protocols.UltraJSONValueProtocol, protocols.PickleProtocol, protocols.PickleValueProtocol),
+)
 _SHELL = "/bin/sh", "-ec"  # as mrjob runs a pre-filter
 
 
@@ -63,7 +68,8 @@ class Substep:
         if not (self.task and isinstance(self.edge, TypedEdge)):
             return None
         is_direct = self.role == "reducer" and self.is_by_key and not self.needs_environment
-        return self.task.summary if is_direct or self.task.summary == "sum" else None
+        is_allowed = {"sum": True, COUNT: self.is_by_key}.get(self.task.summary or "", is_direct)
+        return self.task.summary if is_allowed else None
 
 
 def substeps_of(loaded: LoadedJob, *, as_lines: bool) -> list[Substep]:
@@ -76,7 +82,9 @@ def substeps_of(loaded: LoadedJob, *, as_lines: bool) -> list[Substep]:
         if after.role == "reducer" and one.task.summary == after.summary
     ]
     found = _linked([one for one in found if not any(one is other for other in needless)])
-    found[-1].writer = edges.LineOutput(found[-1].write) if as_lines else edges.PAIR_OUTPUT
+    if as_lines:
+        lines, class_ = edges.LineOutput(found[-1].write), type(_protocol_of(found[-1].write))
+        found[-1].writer = edges.DeferredOutput(lines) if class_ in _UNCOMPILED else lines
     return found
 
 
@@ -93,7 +101,7 @@ def _listed(loaded: LoadedJob) -> Iterator[Substep]:
             command = Command(f"{role}_pre_filter", (*_SHELL, text), environment) if text else None
             task = analysis.analyse(loaded, number, role)
             read, write = loaded.launcher.pick_protocols(number, role)
-            protocol = getattr(read, "__self__", None)
+            protocol = _protocol_of(read)
             if getattr(read, "__func__", None) is protocols.StandardJSONProtocol.read:
                 read = partial(edges.read_uncached, protocol)
             yield Substep(role, environment, command, task, read, write, protocol)
@@ -104,13 +112,17 @@ def _linked(substeps: list[Substep]) -> list[Substep]:
         after.edge = before.writer = edge = _edge(before, after)
         if isinstance(edge, TypedEdge) and after.summary == "sum":
             before.writer = edges.TermWriter(edge)
-        elif isinstance(edge, JsonEdge) and after.summary:
+        elif isinstance(edge, JsonEdge) and after.summary in ("min", "max"):
             before.writer = edges.OrderedWriter(edge)
     return substeps
 
 
+def _protocol_of(method: Any) -> Any:
+    return getattr(method, "__self__", None)
+
+
 def _edge(before: Substep, after: Substep) -> Edge:
-    protocol = getattr(before.write, "__self__", None)
+    protocol = _protocol_of(before.write)
     if not after.command and type(protocol) is type(after.reading_protocol):
         if type(protocol) in _JSON_PROTOCOLS:
             return JsonEdge(protocol)

@@ -1,7 +1,7 @@
-"""Recognises a reducer or a combiner whose only use of its values is one `sum`, `min` or `max`.
+"""Recognises a function whose only use of a key's values is one `sum`, `min`, `max` or count.
 
-A fold can then find that *summary*, and the function is called with an iterator over it alone.
-Unlike one of gpmr's own reducers, such a function can use its values only once.
+A fold can then find that *summary*, and the function is called with an iterator over it alone, or
+over as many Nones. Unlike one of gpmr's own reducers, it can use its values only once.
 """
 
 from __future__ import annotations
@@ -13,6 +13,9 @@ from typing import Any
 from gpmr.compiler.analysis import carried_state, scopes
 from gpmr.mrjob.attributes import definition_or_none
 
+COUNT = "len"
+"""The summary of `len(list(values))` and `sum(1 for _ in values)`."""
+
 _BUILTINS = "sum", "min", "max"
 _STRICT = (  # the nodes that always evaluate their parts, once
     *(ast.Expr, ast.Assign, ast.Return, ast.Yield, ast.NamedExpr, ast.Call, ast.BinOp, ast.UnaryOp),
@@ -21,7 +24,7 @@ _STRICT = (  # the nodes that always evaluate their parts, once
 
 
 def summary_of(reducer: Any) -> tuple[str | None, bool]:
-    """Return the built-in that a function is sure to call on its values, which have no other use.
+    """Return the summary that a function is sure to take of its values, which have no other use.
 
     Also return whether it does nothing but yield that result under its key.
     """
@@ -35,13 +38,14 @@ def summary_of(reducer: Any) -> tuple[str | None, bool]:
     if [getattr(node, "id", None) for node in ast.walk(definition)].count(values) != 1:
         return None, False
     name = _first_reached(body, values)
-    if name is None or name in scopes.local_names(definition):
-        return None, False
-    if scopes.outside(function, name) is not getattr(builtins, name):
+    local = scopes.local_names(definition)
+    used = {getattr(node, "id", "") for node in ast.walk(definition)} & {*_BUILTINS, "len", "list"}
+    if any(n in local or scopes.outside(function, n) is not getattr(builtins, n) for n in used):
         return None, False
     match body:
         case [ast.Expr(ast.Yield(ast.Tuple([ast.Name(given), result])))]:
-            return name, given == key and _called_on(result, values) == name
+            is_plain = given == key and _called_on(result, values) == name
+            return name, is_plain and name not in (None, COUNT)  # counts of counts are no count
     return name, False
 
 
@@ -68,8 +72,12 @@ def _called_on(node: ast.AST, values: str) -> str | None:
     match node:
         case ast.Call(ast.Name(name), [ast.Name(given)], []) if name in _BUILTINS:
             return name if given == values else None
+        case ast.Call(ast.Name("len"), [ast.Call(ast.Name("list"), [ast.Name(given)], [])], []):
+            return COUNT if given == values else None
         case ast.Call(ast.Name(name), [ast.GeneratorExp() | ast.ListComp() as items], []):
             match items.elt, items.generators:
+                case ast.Constant(1), [ast.comprehension(ast.Name(), ast.Name(given), [])]:
+                    return COUNT if (name, given) == ("sum", values) else None
                 case ast.Name(item), [ast.comprehension(ast.Name(target), ast.Name(given), [])]:
                     return name if name in _BUILTINS and (item, given) == (target, values) else None
     return None

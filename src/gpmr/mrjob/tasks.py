@@ -71,6 +71,12 @@ def reduce_summary(task: TaskMethods, edge: TypedEdge, writer: Writer, pair: Pai
     yield from writer.written(pairs_from(task.main, job, key, iter((summary,))))
 
 
+def reduce_count(task: TaskMethods, edge: TypedEdge, writer: Writer, pair: Pair) -> Pairs:
+    """Do the same for one that only counts its values, given the key and their number."""
+    job, key = job_for_record(task), edge.key(pair[0], ())
+    yield from writer.written(pairs_from(task.main, job, key, (None for _ in range(pair[1]))))
+
+
 def by_extreme(name: str, function: Function) -> Function:
     """Return the reducer that gives such a function each key's "min" or "max".
 
