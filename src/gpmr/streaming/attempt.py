@@ -152,12 +152,14 @@ class StreamingAttempt:
             open(path, "xb") as file,
             ExitStack() as stack,
         ):
-            stages = [(compress, threads)] * bool(codec) + [(file.write, 1)]
-            results: Iterable[Any] = buffers
-            for function, count in stages:
-                results = stack.enter_context(
-                    closing(prefetch.map_ahead(function, results, threads=count))
-                )
+
+            def ahead(function: Callable[[Any], Any], items: Any, count: int) -> Iterable[Any]:
+                if threads == 1:  # the other cores have work of their own
+                    return map(function, items)
+                found = prefetch.map_ahead(function, items, threads=count)
+                return stack.enter_context(closing(found))
+
+            results = ahead(file.write, ahead(compress, buffers, threads) if codec else buffers, 1)
             for written in results:
                 size += written
                 self.check()
