@@ -14,6 +14,7 @@ import pytest
 import gpmr
 from gpmr.compiler.analysis.carried_state import Carried
 from gpmr.compiler.analysis.partition_loops import carried_by
+from gpmr.tasks.blocks import applying
 
 LINES = [f"w{n % 7} w{n % 11} x" for n in range(40_000)]
 COUNTS = dict(Counter(word for line in LINES for word in line.split()))
@@ -218,6 +219,18 @@ def test_every_record_is_in_one_partition_in_order(engine):
     assert [n for _, part in result for n in part] == [n for n in range(50_000) if n % 5]
     assert all(part for _, part in result)
     assert (result.report.records, result.report.pairs) == (50_000, len(result))
+
+
+@pytest.mark.filterwarnings("ignore::gpmr.PerformanceWarning")
+def test_a_large_block_is_shared_among_workers_in_order(compiled_device, monkeypatch):
+    def uncompiled(records):
+        yield os.getpid(), list(records)
+
+    monkeypatch.setattr(applying, "_PYTHON_PARTITION_BYTES", 1)
+    with gpmr.Engine(compiled_device, chunk_size="10MB") as engine:
+        parts = gpmr.from_items(range(50_000)).map_partitions(uncompiled).values().collect(engine)
+    assert len(parts) == 4
+    assert [n for part in parts for n in part] == list(range(50_000))
 
 
 def test_a_partition_is_from_one_file(engine, write):

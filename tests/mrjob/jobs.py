@@ -170,6 +170,37 @@ class CountingTwice(Counting):
         yield size, sum(counts)
 
 
+class CountingByList(Counting):
+    def reducer(self, size, words):
+        if size > 1:
+            yield [size], len(list(words))
+
+
+class SummingParts(Counting):
+    def reducer(self, size, words):
+        self.increment_counter("keys", "all")
+        yield size, sum(len(pair + pair) * pair[1] for pair in words if type(pair) is list)
+
+
+class FirstTwo(Counting):
+    def reducer(self, size, words):
+        for pair in sorted(words, reverse=True)[:2]:
+            yield size, repr(pair)
+
+
+class GreatestPair(Counting):
+    def reducer(self, size, words):
+        yield size, repr(max(words))
+
+
+class SummingAgain(Counting):
+    """Finds its values gone the second time."""
+
+    def reducer(self, size, words):
+        for _ in range(2):
+            yield size, sum(pair[1] for pair in words)
+
+
 class BySimplejson(MRJob):
     INPUT_PROTOCOL = protocol.SimpleJSONValueProtocol
     INTERNAL_PROTOCOL = OUTPUT_PROTOCOL = protocol.SimpleJSONProtocol

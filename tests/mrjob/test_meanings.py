@@ -14,6 +14,8 @@ pytest.importorskip("mrjob.job")
 from mrjob.job import MRJob
 from mrjob.step import MRStep
 
+from gpmr.api.steps import summaries
+from gpmr.model.summarising import mappers
 from tests.mrjob import jobs
 from tests.mrjob.runners import Output, as_lines, of_gpmr, of_mrjob
 
@@ -107,9 +109,35 @@ def test_simplejsons_protocols_compile(compiled, write):
     assert result.report.interpreted == 0
 
 
-@pytest.mark.parametrize("class_", [jobs.Extremes, jobs.Counting], ids=named)
-def test_a_greatest_number_and_a_count_are_folded(compiled, text, class_):
-    assert as_lines(class_, text).run(compiled).report.steps[0].strategy == "accumulate"
+@pytest.mark.parametrize(
+    "class_",
+    [
+        jobs.Counting,
+        jobs.CountingByList,
+        jobs.SummingParts,
+        jobs.FirstTwo,
+        jobs.GreatestPair,
+        jobs.SummingAgain,
+    ],
+    ids=named,
+)
+def test_a_large_inputs_summaries_are_folded(engine, tmp_path_factory, monkeypatch, class_):
+    (path := tmp_path_factory.getbasetemp() / "hot.txt").write_text(TEXT * 10)
+    monkeypatch.setattr(summaries, "_MIN_INPUT_BYTES", 0)
+    reducers, step = [], summaries.Run.step
+
+    def listed(run, inputs, last):
+        reducers.append(getattr(last, "reducer", None))
+        return step(run, inputs, last)
+
+    monkeypatch.setattr(summaries.Run, "step", listed)
+    assert of_gpmr(engine, class_, [path]) == expected(class_, (path,))
+    is_folded = getattr(reducers[-1], "func", None) is mappers.reduced
+    assert is_folded == (class_ is not jobs.SummingAgain)
+
+
+def test_a_greatest_number_is_folded(compiled, text):
+    assert as_lines(jobs.Extremes, text).run(compiled).report.steps[0].strategy == "accumulate"
 
 
 def test_a_reducer_with_state_is_one_task_with_the_keys_in_mrjobs_order(engine, write):

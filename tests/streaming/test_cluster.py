@@ -5,6 +5,9 @@ import gzip
 import pytest
 
 import gpmr
+
+pytest.importorskip("ray")
+
 from benchmarks.distributed import loopback
 from tests.helpers import chaos
 from tests.streaming import sample_jobs

@@ -111,7 +111,7 @@ class TypedEdge:
         return stored_pairs(self.protocol, self.is_json, pairs)
 
     def pair(self, record: Pair) -> Pair:
-        return self.key(record[0], ()), record[1]
+        return self.key(record[0], ()), self.value(record[1])
 
     def line(self, record: Pair) -> bytes:
         line: bytes = self.protocol.write(self.key(record[0], ()), record[1])
@@ -119,6 +119,9 @@ class TypedEdge:
 
     def key(self, stored: Any, values: Sequence[Any]) -> Any:
         return key_from(self.protocol, self.is_json, stored)
+
+    def value(self, stored: Any) -> Any:
+        return stored
 
     def values(self, values: Sequence[Any]) -> Iterator[Any]:
         return iter(values)
@@ -129,8 +132,8 @@ class JsonEdge(TypedEdge):
 
     is_json = True
 
-    def pair(self, record: Pair) -> Pair:
-        return self.key(record[0], ()), as_json(self.protocol, record[1])
+    def value(self, stored: Any) -> Any:
+        return as_json(self.protocol, stored)
 
     def values(self, values: Sequence[Any]) -> Iterator[Any]:
         return json_values(self.protocol, values)

@@ -17,6 +17,7 @@ on each chunk's pairs.
 from __future__ import annotations
 
 import os
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -25,23 +26,24 @@ from mrjob.protocol import TextValueProtocol
 from gpmr.api import graph
 from gpmr.api.graph import Branch, Read, Step
 from gpmr.api.steps.partitions import Applying, UnlessEmpty, Unskipping
+from gpmr.api.steps.summaries import Summarising
 from gpmr.compiler.analysis.carried_state import Carried
+from gpmr.compiler.analysis.summaries import SplitReducer
 from gpmr.io.fs import paths, remote
 from gpmr.io.memory.items import ItemSource
 from gpmr.io.memory.limited import LimitedSource
 from gpmr.model import plan
 from gpmr.model.block_steps import Apply
 from gpmr.model.errors import UsageError
-from gpmr.model.folds import Count, Sum
+from gpmr.model.folds import Sum
 from gpmr.model.plan import InPython, Reduction
 from gpmr.model.sources import STDIN, Source
 from gpmr.model.stages import KEYLESS, VALUES, Stage
-from gpmr.mrjob import commands, edges, lines, tasks
-from gpmr.mrjob.edges import Edge, LineEdge, Reader
+from gpmr.mrjob import commands, edges, lines, summaries, tasks
+from gpmr.mrjob.edges import Edge, LineEdge, Reader, TypedEdge
 from gpmr.mrjob.loading import LoadedJob
 from gpmr.mrjob.methods import Function
 from gpmr.mrjob.substeps import Substep, substeps_of
-from gpmr.mrjob.summaries import COUNT
 
 
 class JobInput(NamedTuple):
@@ -148,18 +150,34 @@ def _reducer(substep: Substep, edge: Edge, before: _Output, sorts_values: bool) 
         return _reducer_as_one(substep, edge, _records(pairs, edge), sorts_values)
     assert substep.task is not None
     body: Function = tasks.reduce_summary if summary else tasks.reduce_key
-    if summary == COUNT:
-        body, pairs = tasks.reduce_count, Branch(Step([pairs.as_input()], Reduction(Count())))
     function = _named(substep, partial(body, substep.task.by_record, edge, substep.writer))
-    if summary in ("sum", COUNT):
+    if summary == "sum":
         return pairs.then(Stage("map", function))
     if sorts_values:
         pairs = _sorted(_records(pairs, edge), edge, sorts_values)
         pairs = pairs.then(_unnamed(edges.keyed)) if isinstance(edge, LineEdge) else pairs
     if substep.role == "combiner":
         return Branch(Applying([pairs.as_input()], Apply(function, by_key=True)))
-    reducer = tasks.by_extreme(summary, function) if summary else function
-    return Branch(Step([pairs.as_input()], Reduction(reducer)))
+    if summary:
+        return Branch(
+            Summarising([pairs.as_input()], Reduction(tasks.by_extreme(summary, function)))
+        )
+    return Branch(Summarising([pairs.as_input()], Reduction(function), _split(substep, edge)))
+
+
+def _split(reducer: Substep, edge: Edge) -> SplitReducer | None:
+    """Return a reducer's summary and the rest of it as functions of stored pairs, or None."""
+    task = reducer.task and reducer.task.by_record
+    if not (task and isinstance(edge, TypedEdge) and (found := summaries.split_of(task.main))):
+        return None
+    ((summary,), main), selects = found
+    rest = _named(
+        reducer, partial(tasks.reduce_results, replace(task, main=main), edge, reducer.writer)
+    )
+    if selects:  # among the stored values, since a fold takes tuples and no lists
+        return SplitReducer([summary], partial(tasks.with_read_result, edge, rest))
+    item_of = partial(tasks.item_of_read, edge, summary.item_of)
+    return SplitReducer([summary._replace(item_of=item_of)], rest)
 
 
 def _reducer_as_one(substep: Substep, edge: Edge, records: Branch, sorts_values: bool) -> Branch:

@@ -18,7 +18,6 @@ from gpmr.mrjob.commands import Command
 from gpmr.mrjob.edges import Edge, JsonEdge, LineEdge, TypedEdge, Writer
 from gpmr.mrjob.environment import TaskEnvironment
 from gpmr.mrjob.loading import LoadedJob
-from gpmr.mrjob.summaries import COUNT
 
 _JSON_PROTOCOLS = (
     *(protocols.StandardJSONProtocol, protocols.SimpleJSONProtocol),
@@ -68,8 +67,7 @@ class Substep:
         if not (self.task and isinstance(self.edge, TypedEdge)):
             return None
         is_direct = self.role == "reducer" and self.is_by_key and not self.needs_environment
-        is_allowed = {"sum": True, COUNT: self.is_by_key}.get(self.task.summary or "", is_direct)
-        return self.task.summary if is_allowed else None
+        return self.task.summary if is_direct or self.task.summary == "sum" else None
 
 
 def substeps_of(loaded: LoadedJob, *, as_lines: bool) -> list[Substep]:

@@ -1,7 +1,8 @@
-"""Recognises a function whose only use of a key's values is one `sum`, `min`, `max` or count.
+"""Recognises a function whose only use of a key's values is to take one summary of them.
 
-A fold can then find that *summary*, and the function is called with an iterator over it alone, or
-over as many Nones. Unlike one of gpmr's own reducers, it can use its values only once.
+Unlike one of gpmr's own reducers, it can use its values only once. If that is for their `sum`,
+`min` or `max`, a fold finds it, and the function is called with an iterator over that alone. Any
+other summary is split off as in compiler/analysis/summaries.py, for a large input.
 """
 
 from __future__ import annotations
@@ -10,13 +11,13 @@ import ast
 import builtins
 from typing import Any
 
-from gpmr.compiler.analysis import carried_state, scopes
+from gpmr.compiler.analysis import carried_state, scopes, source, summaries
+from gpmr.compiler.analysis.summaries import SplitReducer
+from gpmr.model.summarising.mappers import Kind
 from gpmr.mrjob.attributes import definition_or_none
 
-COUNT = "len"
-"""The summary of `len(list(values))` and `sum(1 for _ in values)`."""
-
 _BUILTINS = "sum", "min", "max"
+_REPEATING = ast.For | ast.While | scopes.Comprehension | source.Definition
 _STRICT = (  # the nodes that always evaluate their parts, once
     *(ast.Expr, ast.Assign, ast.Return, ast.Yield, ast.NamedExpr, ast.Call, ast.BinOp, ast.UnaryOp),
     *(ast.Tuple, ast.List, ast.Dict, ast.JoinedStr, ast.FormattedValue),
@@ -24,7 +25,7 @@ _STRICT = (  # the nodes that always evaluate their parts, once
 
 
 def summary_of(reducer: Any) -> tuple[str | None, bool]:
-    """Return the summary that a function is sure to take of its values, which have no other use.
+    """Return the built-in that a function is sure to call on its values, which have no other use.
 
     Also return whether it does nothing but yield that result under its key.
     """
@@ -39,14 +40,33 @@ def summary_of(reducer: Any) -> tuple[str | None, bool]:
         return None, False
     name = _first_reached(body, values)
     local = scopes.local_names(definition)
-    used = {getattr(node, "id", "") for node in ast.walk(definition)} & {*_BUILTINS, "len", "list"}
+    used = {getattr(node, "id", "") for node in ast.walk(definition)} & set(_BUILTINS)
     if any(n in local or scopes.outside(function, n) is not getattr(builtins, n) for n in used):
         return None, False
     match body:
         case [ast.Expr(ast.Yield(ast.Tuple([ast.Name(given), result])))]:
-            is_plain = given == key and _called_on(result, values) == name
-            return name, is_plain and name not in (None, COUNT)  # counts of counts are no count
+            return name, bool(name) and given == key and _called_on(result, values) == name
     return name, False
+
+
+def split_of(method: Any) -> tuple[SplitReducer, bool] | None:
+    """Return the parts of a function of the job, a key and its values, which it uses only once.
+
+    Also return whether its one summary is some of the least or the greatest values themselves.
+    """
+    definition = definition_or_none(method)
+    if not definition or not (split := summaries.split(method, position=2)):
+        return None
+    parents = {part: node for node in ast.walk(definition) for part in ast.iter_child_nodes(node)}
+    uses = [node for node in parents if getattr(node, "id", None) == method.__code__.co_varnames[2]]
+    is_whole = not isinstance(parents[uses[0]], ast.comprehension)
+    node = parents[uses[0]] if is_whole else parents[parents[uses[0]]]
+    while (parent := parents[node]) is not definition:
+        if isinstance(parent, _REPEATING) and getattr(parent, "iter", None) is not node:
+            return None
+        node = parent
+    selects = split.summaries[0].kind in (Kind.LEAST, Kind.GREATEST)
+    return (split, is_whole and selects) if len(uses) == 1 else None
 
 
 def _first_reached(body: list[ast.stmt], values: str) -> str | None:
@@ -72,12 +92,8 @@ def _called_on(node: ast.AST, values: str) -> str | None:
     match node:
         case ast.Call(ast.Name(name), [ast.Name(given)], []) if name in _BUILTINS:
             return name if given == values else None
-        case ast.Call(ast.Name("len"), [ast.Call(ast.Name("list"), [ast.Name(given)], [])], []):
-            return COUNT if given == values else None
         case ast.Call(ast.Name(name), [ast.GeneratorExp() | ast.ListComp() as items], []):
             match items.elt, items.generators:
-                case ast.Constant(1), [ast.comprehension(ast.Name(), ast.Name(given), [])]:
-                    return COUNT if (name, given) == ("sum", values) else None
                 case ast.Name(item), [ast.comprehension(ast.Name(target), ast.Name(given), [])]:
                     return name if name in _BUILTINS and (item, given) == (target, values) else None
     return None

@@ -71,10 +71,22 @@ def reduce_summary(task: TaskMethods, edge: TypedEdge, writer: Writer, pair: Pai
     yield from writer.written(pairs_from(task.main, job, key, iter((summary,))))
 
 
-def reduce_count(task: TaskMethods, edge: TypedEdge, writer: Writer, pair: Pair) -> Pairs:
-    """Do the same for one that only counts its values, given the key and their number."""
-    job, key = job_for_record(task), edge.key(pair[0], ())
-    yield from writer.written(pairs_from(task.main, job, key, (None for _ in range(pair[1]))))
+def reduce_results(
+    task: TaskMethods, edge: TypedEdge, writer: Writer, key: Any, results: tuple[Any, ...]
+) -> Pairs:
+    """Run what is left of a reducer once a summary has been split off, given its result."""
+    job = job_for_record(task)
+    yield from writer.written(pairs_from(task.main, job, edge.key(key, ()), results))
+
+
+def with_read_result(edge: TypedEdge, function: Function, key: Any, results: Any) -> Pairs:
+    """Call such a function with a result that is stored values, once the edge has read them."""
+    yield from function(key, (edge.value(results[0]),))
+
+
+def item_of_read(edge: TypedEdge, item_of: Function, value: Any) -> Any:
+    """Return a summary's item for a stored value."""
+    return item_of(edge.value(value))
 
 
 def by_extreme(name: str, function: Function) -> Function:

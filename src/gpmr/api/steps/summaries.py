@@ -63,6 +63,13 @@ class Summarising(Step):
 
     last: Reduction
 
+    def __init__(
+        self, inputs: list[Input], last: Reduction, split: SplitReducer | None = None
+    ) -> None:
+        """Take the parts of the reducer too, if its own source does not show them."""
+        super().__init__(inputs, last)
+        self._split = split
+
     def run(self, run: Run, demand: Demand) -> Any:
         inputs = self.opened(run, demand)
         if not self._may_gain(run, inputs) or not (found := self._plan(run, inputs[0])):
@@ -93,7 +100,7 @@ class Summarising(Step):
             return False
         if isinstance(reducer := self.last.sole_reducer(), Reducer):
             return any(isinstance(part, CountDistinct) for part in folds.parts_of(reducer))
-        return analysis.split(reducer) is not None
+        return (self._split or analysis.split(reducer)) is not None
 
     def _may_gain(self, run: Run, inputs: list[MapInput]) -> bool:
         """Return whether the input is large, and the run may read it twice in other steps."""
@@ -116,7 +123,7 @@ class Summarising(Step):
         is_hot = most >= max(_MIN_HOT_PAIRS, _HOT_SHARE * len(keys))
         if isinstance(reducer := self.last.reducer, Reducer):
             return _plan_of_fold(reducer) if is_hot else None
-        split = analysis.split(reducer)
+        split = self._split or analysis.split(reducer)
         assert split is not None
         only_sums = all(summary.kind is Kind.SUM for summary in split.summaries)
         return _plan_of_function(split, values) if is_hot or (only_sums and keys) else None

@@ -45,15 +45,18 @@ class SplitReducer(NamedTuple):
     rest: Callable[[Any, tuple[Any, ...]], Any]
 
 
-def split(reducer: object) -> SplitReducer | None:
-    """Return the parts of a reducer, or None if it uses its values in any other way."""
-    if not isinstance(reducer, FunctionType) or reducer.__code__.co_argcount < 2:
+def split(reducer: object, position: int = 1) -> SplitReducer | None:
+    """Return the parts of a reducer, or None if it uses its values in any other way.
+
+    The values are its parameter at `position`, as they are that of `rest`.
+    """
+    if not isinstance(reducer, FunctionType) or reducer.__code__.co_argcount <= position:
         return None
     try:
         definition = copy.deepcopy(source.definition_of(reducer))
     except Unsupported:
         return None
-    values = reducer.__code__.co_varnames[1]
+    values = reducer.__code__.co_varnames[position]
     if _bound_names(definition).count(values) != 1:
         return None
     splitter = _Splitter(reducer, definition, values)
@@ -119,6 +122,8 @@ class _Splitter(ast.NodeTransformer):
                 return kept and ast.Call(call.func, [size, kept], [])
             case [ast.Call(inner, [items], [])] if function is len and self._is(inner, set):
                 return self._result(Kind.DISTINCT, items)
+            case [ast.Call(inner, [items], [])] if function is len and self._is(inner, list):
+                return self._result(Kind.SUM, items, item="({}, 1)[1]")
             case [ast.SetComp(item, loops)] if function is len:
                 return self._result(Kind.DISTINCT, ast.ListComp(item, loops))
             case [ast.Name() | ast.ListComp() as items] if function is len:

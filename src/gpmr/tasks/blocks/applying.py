@@ -1,8 +1,8 @@
 """Runs the function of an `Apply` on the parts of each block: partitions, or one key's values.
 
 A part is a group to compiled code, so one thread takes it, and a hand-back takes all of it to
-CPython. Both are reasons to keep it short. A function that does not compile gets a whole block as
-one partition, since it may have much to set up for each.
+CPython. Both are reasons to keep it short. A function that does not compile gets as much as a
+Python worker's chunk, since it may have much to set up for each partition.
 """
 
 from __future__ import annotations
@@ -27,7 +27,8 @@ from gpmr.tasks.base.context import TaskContext
 from gpmr.tasks.base.udf_runner import UdfRunner
 
 _MAX_PARTITION_RECORDS = 1 << 14
-_GPU_PARTITION_RECORDS = 1 << 7  # in a block that has more than one of the above
+_GPU_PARTITION_RECORDS = 1 << 10  # in a block that has more than one of the above
+_PYTHON_PARTITION_BYTES = 8 << 20
 _MAX_GROUP_VALUES = 1 << 12  # so that a hot key uses the whole device
 
 
@@ -43,7 +44,10 @@ class Applier:
         chunk = self._groups(block) if self._by_key else self._partitions(block)
         runner, pairs = copy.copy(self._runner), 0
         runner.records_per_part = len(block) / chunk.size
-        for output in runner(chunk):
+        is_shared = not self._by_key and chunk.size > 1 and not runner.program(chunk.layout)
+        for output in (
+            runner.run_in_workers(chunk.parts(chunk.size)) if is_shared else runner(chunk)
+        ):
             pairs += len(output.block)
             yield output.block
         self._context.add_metrics(TaskMetrics(pairs=0 if self._by_key else pairs - len(block)))
@@ -67,8 +71,12 @@ class Applier:
             )
 
         whole = of_size(count)
-        if count <= _MAX_PARTITION_RECORDS or not self._runner.program(whole.layout):
+        if count <= _MAX_PARTITION_RECORDS:
             return whole
+        if not self._runner.program(whole.layout):
+            return of_size(
+                max(_MAX_PARTITION_RECORDS, count * _PYTHON_PARTITION_BYTES // (block.nbytes + 1))
+            )
         return of_size(_MAX_PARTITION_RECORDS if space.xp is np else _GPU_PARTITION_RECORDS)
 
 
