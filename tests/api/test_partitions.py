@@ -226,10 +226,10 @@ def test_a_large_block_is_shared_among_workers_in_order(compiled_device, monkeyp
     def uncompiled(records):
         yield os.getpid(), list(records)
 
-    monkeypatch.setattr(applying, "_PYTHON_PARTITION_BYTES", 1)
+    monkeypatch.setattr(applying, "_PYTHON_PARTITION_BYTES", 100_000)
     with gpmr.Engine(compiled_device, chunk_size="10MB") as engine:
         parts = gpmr.from_items(range(50_000)).map_partitions(uncompiled).values().collect(engine)
-    assert len(parts) == 4
+    assert 3 < len(parts) < 10
     assert [n for part in parts for n in part] == list(range(50_000))
 
 

@@ -27,7 +27,8 @@ from gpmr.tasks.base.context import TaskContext
 from gpmr.tasks.base.udf_runner import UdfRunner
 
 _MAX_PARTITION_RECORDS = 1 << 14
-_GPU_PARTITION_RECORDS = 1 << 10  # in a block that has more than one of the above
+# On a GPU, a small block is one partition as on a core, and any other has many for its threads.
+_MAX_UNCUT_BYTES, _GPU_PARTITION_BYTES = 1 << 20, 64 << 10
 _PYTHON_PARTITION_BYTES = 8 << 20
 _MAX_GROUP_VALUES = 1 << 12  # so that a hot key uses the whole device
 
@@ -70,14 +71,16 @@ class Applier:
                 space, 0, Groups(block.keys.slice(0, parts), starts, block.values)
             )
 
+        def records_in(size: int) -> int:
+            return max(1, count * size // (block.nbytes + 1))
+
+        is_short, on_gpu = count <= _MAX_PARTITION_RECORDS, space.xp is not np
         whole = of_size(count)
-        if count <= _MAX_PARTITION_RECORDS:
+        if is_short and (not on_gpu or block.nbytes <= _MAX_UNCUT_BYTES):
             return whole
         if not self._runner.program(whole.layout):
-            return of_size(
-                max(_MAX_PARTITION_RECORDS, count * _PYTHON_PARTITION_BYTES // (block.nbytes + 1))
-            )
-        return of_size(_MAX_PARTITION_RECORDS if space.xp is np else _GPU_PARTITION_RECORDS)
+            return of_size(records_in(_PYTHON_PARTITION_BYTES))
+        return of_size(records_in(_GPU_PARTITION_BYTES) if on_gpu else _MAX_PARTITION_RECORDS)
 
 
 class _PartRunner(UdfRunner):
