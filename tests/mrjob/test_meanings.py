@@ -3,7 +3,9 @@
 import gzip
 import json
 import os
+import shutil
 from functools import cache
+from pathlib import Path
 
 import pytest
 
@@ -16,6 +18,7 @@ from mrjob.step import MRStep
 
 from gpmr.api.steps import summaries
 from gpmr.model.summarising import mappers
+from tests.helpers import web_server
 from tests.mrjob import jobs
 from tests.mrjob.runners import Output, as_lines, of_gpmr, of_mrjob
 
@@ -203,6 +206,44 @@ def test_a_checkpoint_resumes_only_the_same_job(engine, text, write, tmp_path):
     assert again.report.resumed
     with pytest.raises(gpmr.UsageError, match="another job"):
         run("--upper")
+
+
+@quietly
+def test_folders_and_archives_are_shipped(engine, write, tmp_path):
+    class Reading(MRJob):
+        def mapper(self, _, line):
+            yield line, [Path(folder, "deep/note.txt").read_text() for folder in ("side", "packed")]
+
+    write("kept", "side/deep/note.txt")
+    archive = shutil.make_archive(tmp_path / "side", "gztar", tmp_path / "side")
+    args = ["--dirs", str(tmp_path / "side"), "--archives", f"{archive}#packed"]
+    job = gpmr.from_mrjob(Reading, write("a\n"), args)
+    assert job.collect(engine) == [("a", ["kept", "kept"])]
+
+
+def test_a_raw_mapper_gets_a_copy_of_a_url_whose_secret_no_error_shows(engine):
+    class Raw(MRJob):
+        def mapper_raw(self, path, uri):
+            yield uri, int(Path(path).read_text())
+
+    with web_server.served() as site:
+        url = f"{site.url}/number.txt?X-Amz-Signature=secret"
+        site.answer = lambda request: web_server.whole(b"12")
+        assert gpmr.from_mrjob(Raw, url).collect(engine) == [(url, 12)]
+        site.answer = lambda request: web_server.whole(b"no")
+        with pytest.raises(gpmr.RecordError, match=r"failed on http.*/number\.txt") as caught:
+            gpmr.from_mrjob(Raw, url).run(engine)
+    assert "secret" not in str(caught.value)
+
+
+@quietly
+def test_writing_to_the_jobs_own_stream_is_an_error(engine, write):
+    class Writing(MRJob):
+        def mapper(self, _, line):
+            self.stdout.write(line.encode())
+
+    with pytest.raises(gpmr.Error, match="yield what it gives"):
+        gpmr.from_mrjob(Writing, write("a\n")).run(engine)
 
 
 class Failing(MRJob):

@@ -10,6 +10,7 @@ from itertools import islice
 from typing import Any
 
 from gpmr.io.fs import paths, remote
+from gpmr.model.sources import shown_path
 from gpmr.model.support.frozen import frozen
 from gpmr.mrjob.edges import Pair
 from gpmr.mrjob.environment import TaskEnvironment, count_all
@@ -69,11 +70,23 @@ def after_filter(
     )
 
 
+@frozen
+class RawFile:
+    """An input of `mapper_raw`. A checkpoint hashes all its fields, and errors show its name."""
+
+    name: str
+    size: int | None
+    changed_at: str
+
+    def __repr__(self) -> str:
+        return shown_path(self.name)
+
+
 def on_local_file(
-    environment: TaskEnvironment, function: Callable[..., Any], stamp: tuple[Any, ...]
+    environment: TaskEnvironment, function: Callable[..., Any], file: RawFile
 ) -> Iterator[Pair]:
-    """Run `function(path, uri)` on the file that a stamp names, or on a copy of a URL's."""
-    if not remote.is_url(name := stamp[0]):
+    """Run `function(path, uri)` on an input file, or on a copy of a URL's."""
+    if not remote.is_url(name := file.name):
         yield from within(environment, f"file://{name}", function, name, name)
         return
     with tempfile.TemporaryDirectory() as folder:

@@ -19,6 +19,7 @@ from __future__ import annotations
 import os
 from dataclasses import replace
 from functools import partial
+from itertools import starmap
 from typing import Any, NamedTuple
 
 from mrjob.protocol import TextValueProtocol
@@ -91,7 +92,7 @@ def _first_mapper(mapper: Substep, given: JobInput) -> _Output:
         on_file = InPython(task.name, commands.on_local_file, mapper.environment, function)
         if any(map(paths.is_pipe, paths.expand(names))):
             raise UsageError(f"{task.name} takes files, and not standard input or a pipe")
-        files = Read(ItemSource(paths.stamps(names)[: given.limit]))  # which a checkpoint hashes
+        files = Read(ItemSource(starmap(commands.RawFile, paths.stamps(names)[: given.limit])))
         return _Output(Branch(Step([(files, plan.RecordMapper(on_file, rows=1))])))
     is_text = type(mapper.reading_protocol) is TextValueProtocol and not mapper.command
     class_ = lines.ForgivingLocated if has_files else lines.ForgivingText
