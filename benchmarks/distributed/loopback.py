@@ -24,7 +24,11 @@ os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))  # or Ray keeps o
 import psutil
 import ray
 from ray._private.node import Node
+from ray._private.ray_constants import ENABLE_RAY_CLUSTER
 from ray.cluster_utils import Cluster
+
+if ENABLE_RAY_CLUSTER:
+    raise RuntimeError("Ray was imported before this module, so it would not stay on 127.0.0.1")
 
 _QUICK_HEALTH_CHECKS = {
     "health_check_initial_delay_ms": 0,

@@ -6,7 +6,7 @@ import pytest
 
 import gpmr
 
-pytest.importorskip("ray")
+pytest.importorskip("benchmarks.distributed.loopback")  # needs Ray, and has to import it first
 
 from benchmarks.distributed import loopback
 from tests.helpers import chaos
