@@ -6,6 +6,7 @@ import ast
 import os
 import sys
 from collections.abc import Iterator
+from itertools import islice
 from types import ModuleType
 from typing import Any
 
@@ -83,16 +84,12 @@ def _parted(
     for argument in (rest := iter(arguments)):
         name, has_value, _ = argument.partition("=")
         if option := options.get(name):
-            ours += [argument] if option.is_flag or has_value else [argument, *_first(rest)]
+            ours += [argument] if option.is_flag or has_value else [argument, *islice(rest, 1)]
         elif until_other or argument == "--":
             others += [argument, *rest]
         else:
             others.append(argument)
     return ours, others
-
-
-def _first(arguments: Iterator[str]) -> list[str]:
-    return [found] if (found := next(arguments, None)) is not None else []
 
 
 def _with_output_folder(arguments: list[str]) -> list[str]:
@@ -103,7 +100,7 @@ def _with_output_folder(arguments: list[str]) -> list[str]:
         if name == "--output-dir":
             found += [
                 "-o",
-                *(os.path.join(v, "") for v in ([value] if has_value else _first(rest))),
+                *(os.path.join(v, "") for v in ([value] if has_value else islice(rest, 1))),
             ]
         else:
             found.append(argument)

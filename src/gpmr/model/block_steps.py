@@ -85,12 +85,14 @@ class ApplyingMapper(MapNode):
         return self.after[0]
 
     def title(self) -> str:
-        own = [stage.function for stage in stages_in(self.function) if stage.function]
-        return " → ".join(filter(None, map(name_of, [*own, self.applied.function])))
+        return " → ".join(filter(None, map(name_of, [*self._fused(), self.applied.function])))
 
     def call_groups(self) -> list[list[Any]]:
-        own = [stage.function for stage in stages_in(self.function) if stage.function]
-        return [[self.function, *own], [self.applied.function]]
+        return [[self.function, *self._fused()], [self.applied.function]]
+
+    def _fused(self) -> list[Any]:
+        """Return the functions of the stages before the `Apply`."""
+        return [stage.function for stage in stages_in(self.function) if stage.function]
 
 
 class Numbering(ImplicitMapper):

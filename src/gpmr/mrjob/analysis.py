@@ -17,13 +17,13 @@ from mrjob.job import MRJob
 
 from gpmr.closures import bytecode
 from gpmr.closures.walk import Closure
-from gpmr.compiler.analysis import carried_state
+from gpmr.compiler.analysis import carried_state, source
 from gpmr.compiler.analysis.carried_state import Carried
 from gpmr.compiler.purity import mutations
 from gpmr.model import counters, pickles
 from gpmr.model.errors import UsageError
 from gpmr.mrjob import methods, summaries
-from gpmr.mrjob.attributes import AttributeFlow, definition_or_none, is_method, packages_of
+from gpmr.mrjob.attributes import AttributeFlow, is_method, packages_of
 from gpmr.mrjob.intrinsics import copy_from_class
 from gpmr.mrjob.loading import LoadedJob
 from gpmr.mrjob.methods import Function, TaskMethods
@@ -121,7 +121,7 @@ class _Instance:
     def by_record(self) -> tuple[Carried, TaskMethods | None]:
         """Run the `_init`, and return what the task carries, and unless that is state the task."""
         job, each, ending = self.job, self.flow(self.main), self.flow(self.final)
-        definition = is_method(job, self.final) and definition_or_none(self.final.__func__)
+        definition = is_method(job, self.final) and source.definition_or_none(self.final.__func__)
         is_unclear = bool(self.final and not definition)
         if is_unclear or each.exposed & each.stored or not self._starts_unseen():
             return Carried.STATE, None

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
-from contextlib import suppress
 from types import FunctionType, MethodType
 from typing import Any
 
@@ -13,7 +12,6 @@ from mrjob.job import MRJob
 from gpmr.closures.walk import Closure
 from gpmr.compiler.analysis import carried_state, source
 from gpmr.compiler.analysis.carried_state import Flow
-from gpmr.compiler.core.values import Unsupported
 
 _READS_ENVIRONMENT = frozenset({"jobconf_from_env", "environ", "getenv"})
 
@@ -72,7 +70,8 @@ class AttributeFlow(Flow):
         if function in self._open or function in vars(MRJob).values():
             return
         self._functions.append(function)
-        if not (definition := definition_or_none(function)) or not _first_parameter(function):
+        definition = source.definition_or_none(function)
+        if not (definition and _first_parameter(function)):
             self.escapes = True
             return
         outer, self._own_name = self._own_name, _first_parameter(function)
@@ -124,10 +123,3 @@ def _inherited_in(node: ast.AST) -> str | None:
 def is_method(job: MRJob, function: object) -> bool:
     """Return whether a step's function is bound to this instance of the job."""
     return isinstance(function, MethodType) and function.__self__ is job
-
-
-def definition_or_none(function: object) -> source.Definition | None:
-    """Return the syntax tree of a function whose source is known, and otherwise None."""
-    with suppress(Unsupported):
-        return source.definition_of(function) if isinstance(function, FunctionType) else None
-    return None

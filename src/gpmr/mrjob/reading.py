@@ -52,14 +52,14 @@ def from_mrjob(
     names = fs_paths.as_names(paths)
     if isinstance(args, str) or not all(isinstance(one, str) for one in args):
         raise UsageError(f"args must be a list of strings, such as ['--size', '3'], not {args!r}")
-    if (loaded := load(cls, args)).paths:
+    if (loaded := _load(cls, args)).paths:
         raise UsageError(f"{loaded.paths[0]!r} is no option of the job; input goes in `paths`")
     from gpmr.mrjob import planning
 
     return Pairs(planning.step_of(loaded, planning.JobInput(names, encoding), as_lines=False))
 
 
-def load(cls: object, args: Sequence[str]) -> LoadedJob:
+def _load(cls: object, args: Sequence[str]) -> LoadedJob:
     """Return a job with its options. Raise `UsageError` if there can be none."""
     try:
         base = import_module("mrjob.job").MRJob

@@ -14,7 +14,6 @@ from typing import Any
 from gpmr.compiler.analysis import carried_state, scopes, source, summaries
 from gpmr.compiler.analysis.summaries import SplitReducer
 from gpmr.model.summarising.mappers import Kind
-from gpmr.mrjob.attributes import definition_or_none
 
 _BUILTINS = "sum", "min", "max"
 _REPEATING = ast.For | ast.While | scopes.Comprehension | source.Definition
@@ -30,7 +29,7 @@ def summary_of(reducer: Any) -> tuple[str | None, bool]:
     Also return whether it does nothing but yield that result under its key.
     """
     function = getattr(reducer, "__func__", reducer)
-    if not (definition := definition_or_none(function)):
+    if not (definition := source.definition_or_none(function)):
         return None, False
     code, body = function.__code__, carried_state.body_of(definition)
     if len(parameters := code.co_varnames[int(function is not reducer) : code.co_argcount]) < 2:
@@ -54,10 +53,10 @@ def split_of(method: Any) -> tuple[SplitReducer, bool] | None:
 
     Also return whether its one summary is some of the least or the greatest values themselves.
     """
-    definition = definition_or_none(method)
+    definition = source.definition_or_none(method)
     if not definition or not (split := summaries.split(method, position=2)):
         return None
-    parents = {part: node for node in ast.walk(definition) for part in ast.iter_child_nodes(node)}
+    parents = scopes.parents_in(definition)
     uses = [node for node in parents if getattr(node, "id", None) == method.__code__.co_varnames[2]]
     is_whole = not isinstance(parents[uses[0]], ast.comprehension)
     node = parents[uses[0]] if is_whole else parents[parents[uses[0]]]

@@ -15,7 +15,6 @@ from typing import Any
 
 from gpmr.compiler.analysis import carried_state, scopes, source
 from gpmr.compiler.analysis.carried_state import Carried, Flow
-from gpmr.compiler.core.values import Unsupported
 
 _CONSTANT = object()
 """The initial value of a variable that is cheap to set, and is not the function's own container."""
@@ -30,9 +29,7 @@ def carried_by(function: object) -> Carried:
         function = function.func if is_partial else function.__func__  # type: ignore[union-attr]
     if not isinstance(function, FunctionType) or function.__code__.co_argcount <= bound:
         return Carried.STATE
-    try:
-        definition = source.definition_of(function)
-    except Unsupported:
+    if (definition := source.definition_or_none(function)) is None:
         return Carried.STATE
     records = function.__code__.co_varnames[bound]
     mentions = [n for n in ast.walk(definition) if isinstance(n, ast.Name) and n.id == records]

@@ -86,7 +86,7 @@ class _NameIndex:
 
     def __init__(self, definition: source.Definition) -> None:
         nodes = list(ast.walk(definition))
-        self.parents = {child: node for node in nodes for child in ast.iter_child_nodes(node)}
+        self.parents = scopes.parents_in(definition)
         self.loads: dict[str, list[ast.Name]] = {}
         self.stores: dict[str, ast.AST] = {}
         """The last node found to bind each name. It is only used where there is just one."""

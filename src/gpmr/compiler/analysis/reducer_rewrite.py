@@ -14,7 +14,7 @@ from types import FunctionType
 from typing import Any
 
 from gpmr.compiler.analysis import scopes, source
-from gpmr.compiler.core.values import Unsupported, Value
+from gpmr.compiler.core.values import Value
 
 _SUMMARY_BUILTINS = ("sum", "len", "min", "max")
 
@@ -39,9 +39,7 @@ def summary_of(reducer: object) -> tuple[str, ...]:
     """Return the built-ins that a reducer calls on its values, or () if it has any other use."""
     if not isinstance(reducer, FunctionType) or reducer.__code__.co_argcount < 2:
         return ()
-    try:
-        definition = source.definition_of(reducer)
-    except Unsupported:
+    if (definition := source.definition_or_none(reducer)) is None:
         return ()
     values, nodes = reducer.__code__.co_varnames[1], list(ast.walk(definition))
     calls = [

@@ -36,6 +36,11 @@ def own_nodes(roots: Iterable[ast.AST]) -> Iterator[ast.AST]:
             pending.extend(ast.iter_child_nodes(current))
 
 
+def parents_in(root: ast.AST) -> dict[ast.AST, ast.AST]:
+    """Return the parent of each node below `root`, also within the functions that it defines."""
+    return {child: node for node in ast.walk(root) for child in ast.iter_child_nodes(node)}
+
+
 @lru_cache(maxsize=256)
 def is_generator(definition: Definition) -> bool:
     """Return whether a function has a `yield` of its own."""

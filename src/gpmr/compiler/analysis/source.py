@@ -54,6 +54,14 @@ def definition_of(function: FunctionType) -> Definition:
     return _verified_source(function).mangled
 
 
+def definition_or_none(function: object) -> Definition | None:
+    """Return the syntax tree of a function whose source is known, and otherwise None."""
+    try:
+        return definition_of(function) if isinstance(function, FunctionType) else None
+    except Unsupported:
+        return None
+
+
 def as_written(function: FunctionType) -> Definition:
     """Return a function's syntax tree, with its names as they stand in the source."""
     return _verified_source(function).written

@@ -21,7 +21,6 @@ from typing import Any, NamedTuple
 
 from gpmr.closures import bytecode
 from gpmr.compiler.analysis import scopes, source
-from gpmr.compiler.core.values import Unsupported
 from gpmr.model.summarising.mappers import Kind
 
 _MAX_KEPT = 1 << 12  # items at an end of `sorted`; with more, sorting them all is as quick
@@ -52,9 +51,7 @@ def split(reducer: object, position: int = 1) -> SplitReducer | None:
     """
     if not isinstance(reducer, FunctionType) or reducer.__code__.co_argcount <= position:
         return None
-    try:
-        definition = copy.deepcopy(source.definition_of(reducer))
-    except Unsupported:
+    if (definition := copy.deepcopy(source.definition_or_none(reducer))) is None:
         return None
     values = reducer.__code__.co_varnames[position]
     if _bound_names(definition).count(values) != 1:

@@ -13,6 +13,7 @@ from gpmr.compiler.analysis.scopes import (
     bound_by,
     captured_by,
     local_names,
+    parents_in,
 )
 from gpmr.compiler.analysis.source import Definition
 
@@ -98,7 +99,7 @@ def is_unshared(definition: Definition, target: ast.expr) -> bool:
         target, depth = target.value, depth + 1
     if not isinstance(target, ast.Name) or target.id not in local_names(definition):
         return False
-    parents = {child: node for node in ast.walk(definition) for child in ast.iter_child_nodes(node)}
+    parents = parents_in(definition)
     returns = {node for node in body_nodes(definition) if isinstance(node, ast.Return)}
     if any(getattr(node, "finalbody", None) for node in parents):  # it runs after a `return`
         returns.clear()

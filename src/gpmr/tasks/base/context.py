@@ -373,7 +373,7 @@ class TaskContext:
             if self.options.strict:
                 raise CompileError(f"cannot compile the job: {NO_COMPILER}")
             if discovery.is_first_mention(NO_COMPILER):
-                self._warn(f"{NO_COMPILER}. Until then jobs run in CPython, which is far slower")
+                self.warn(f"{NO_COMPILER}. Until then jobs run in CPython, which is far slower")
         if self.resources.lacks_compiler or (only_python and not self.options.strict):
             return None
         try:
@@ -386,11 +386,12 @@ class TaskContext:
             obstacles = "\n".join(refusal.obstacles())
             if self.options.strict:
                 raise CompileError(obstacles) from None
-            self._warn(f"{obstacles}. It runs in CPython, which is far slower")
+            self.warn(f"{obstacles}. It runs in CPython, which is far slower")
             return None
         return None if only_python else program
 
-    def _warn(self, message: str) -> None:
+    def warn(self, message: str) -> None:
+        """Give a warning on the main thread, unless this context has given it already."""
         if message not in self._warned:
             self._warned.add(message)
             self.executor.call_on_main_thread(lambda: self.options.warn(message))

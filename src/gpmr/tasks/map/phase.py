@@ -267,7 +267,7 @@ def _lane(
 
         def compiled(split: Split) -> None:
             if may_divert and _should_divert(context.metrics):
-                context._warn(_DIVERTED)
+                context.warn(_DIVERTED)
                 in_workers(split)
                 return
             chunk = context.retry(partial(split.load_for_compiled, queue.staging))
