@@ -169,6 +169,7 @@ class CachedSource(Source):
         # remote.
         self._cuts: dict[bool, tuple[list[Split], int | None, bool]] = {}
         self._whole: Split | None = None
+        self._is_used_up = False  # whether it can be read only once, and a job has begun to
 
     def __str__(self) -> str:
         return f"{self._source}, cached"
@@ -192,14 +193,13 @@ class CachedSource(Source):
 
     def splits(self, sizing: Sizing) -> tuple[Iterator[Split], int | None]:
         if sizing.remote not in self._cuts:
-            if self._cuts and not self._source.repeatable():
-                raise UsageError(
-                    f"{self._source} can be read only once, and is cached for another kind of "
-                    "engine; use one cluster, or none, for all its jobs"
-                )
-            self._cuts[sizing.remote] = self._cut(sizing), sizing.rows, sizing.apart
+            self._check_readable()
+            self._is_used_up = not self._source.repeatable()
+            # An only cut must suit any later job: map_chunks slices rows, but needs files apart.
+            first = replace(sizing, apart=True) if self._is_used_up else sizing
+            self._cuts[sizing.remote] = self._cut(first), first.rows, first.apart
         splits, *cut = self._cuts[sizing.remote]
-        if [sizing.rows, sizing.apart] not in ([None, False], cut):
+        if not self._is_used_up and [sizing.rows, sizing.apart] not in ([None, False], cut):
             return self._source.splits(sizing)  # map_chunks needs them cut another way
         return iter(splits), sum(split.size for split in splits)
 
@@ -210,6 +210,16 @@ class CachedSource(Source):
         if not self._whole and (split := self._source.whole(replace(sizing, bulk=None), max_bytes)):
             self._whole = splits[0] if len(splits) == 1 else CachedChunk(split, sizing.keep)
         return self._whole
+
+    def _check_readable(self) -> None:
+        """Raise `UsageError` if reading the source now would miss some of its records."""
+        if self._is_used_up:
+            reason = (
+                "is cached for another kind of engine; use one cluster, or none, for all its jobs"
+                if self._cuts
+                else "a job stopped before all of it was cached"
+            )
+            raise UsageError(f"{self._source} can be read only once, and {reason}")
 
     def _cut(self, sizing: Sizing) -> list[Split]:
         lanes = -(-sizing.lanes // _CHUNK_SIZE_FACTOR)

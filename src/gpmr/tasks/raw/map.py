@@ -20,6 +20,7 @@ from gpmr.io.memory.arrays import as_array, is_on_gpu
 from gpmr.model import sources
 from gpmr.model.data import blocks
 from gpmr.model.data.blocks import Block
+from gpmr.model.delimited import DelimitedRows
 from gpmr.model.errors import Error, UsageError
 from gpmr.model.outcomes.failures import RecordFailed, RecordFailure
 from gpmr.model.outcomes.metrics import TaskMetrics
@@ -152,15 +153,20 @@ class _RawMapper:
                 self._space, self._names, batch[at : at + rows], min(rows, count - at)
             )
             columns.prepare(self._used_names)
-            self._apply(state, chunk, columns, min(rows, count - at))
+            offset = 0 if isinstance(self._layout, DelimitedRows) else at  # CSV's start is a byte
+            self._apply(state, chunk, columns, min(rows, count - at), offset)
 
-    def _apply(self, state: list[Any], chunk: Chunk, data: Any, count: int) -> None:
+    def _apply(
+        self, state: list[Any], chunk: Chunk, data: Any, count: int, offset: int = 0
+    ) -> None:
         node = self._node
         if not count:
             return
         self._context.add_metrics(TaskMetrics(records=count))
         with self._gpu_lock:
-            data = Located(*chunk.origin(), data) if node.located else data
+            if node.located:
+                file, start = chunk.origin()
+                data = Located(file, start + offset, data)
             returned = call_raw(node.function, chunk.locator(0), data, *state)
             if state and returned is not None:
                 state[0] = returned
