@@ -21,6 +21,7 @@ import pytest
 
 import gpmr
 from gpmr.api import inspection
+from gpmr.compiler.purity import mutations
 from gpmr.model.plan import RecordMapper
 from tests.helpers.heard import messages
 
@@ -425,3 +426,24 @@ def test_state_is_not_lost_in_silence(compiled):
     job = gpmr.from_items([1, 2]).map(lambda n: (n, own.is_new(n) and n == 2 and os._exit(1)))
     with pytest.raises(gpmr.DeviceError, match="their state with it"):
         run_in_order(job, compiled, on_error="skip")
+
+
+def test_a_job_with_too_much_code_to_check_runs_in_order(compiled, monkeypatch):
+    def many_calls(n):
+        return n % 2, abs(abs(abs(abs(abs(abs(n)))))) + own.number()
+
+    def total(key, values):
+        return key, sum(values) + own.number()
+
+    own = Dedup()
+    monkeypatch.setattr(mutations, "_MAX_CALLS", 4)
+    job = gpmr.from_items(range(4)).map(many_calls).reduce(total)
+    with pytest.warns(gpmr.PerformanceWarning, match="many_calls leads to too much code"):
+        assert list(job.run(compiled)) == [(0, 1 + 5 + 5), (1, 3 + 7 + 6)]
+
+
+@pytest.mark.large
+def test_the_check_of_a_large_package_ends():
+    run_job = pytest.importorskip("mrjob.job").MRJob([]).run_job
+    found = inspection.inspect_job([RecordMapper(run_job)])
+    assert found.reason.startswith("run_job leads to too much code") and found.in_order == [run_job]

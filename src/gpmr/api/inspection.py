@@ -13,7 +13,7 @@ from gpmr.closures.run_state import RunState
 from gpmr.closures.walk import ReferenceReader
 from gpmr.compiler.purity import verdict
 from gpmr.model.folds import Reducer
-from gpmr.model.plan import codes_of
+from gpmr.model.plan import codes_of, name_of
 from gpmr.model.sources import Source
 
 _MAX_JOBS, _MAX_OUTLINES = 256, 4  # that are remembered, the latter for each job
@@ -26,6 +26,10 @@ _FOR_RANDOM = (
     "random.Random(seed) in the function, with a seed from the record, or keep a share of the "
     "records with dataset.sample(fraction)"
 )
+_FOR_MUCH_CODE = (
+    "If that code keeps no state, have it in an installed package and call it from a function of "
+    "your own, as in `lambda record: package.function(record)`; it is then trusted"
+)
 
 
 class Inspection(NamedTuple):
@@ -35,9 +39,9 @@ class Inspection(NamedTuple):
     in_order: list[Any]
     """The functions that must run in one worker, in input order."""
     reason: str | None
-    """The first change to outside state, which forces that order; or None if there is none."""
+    """What forces that order, such as the first change to outside state; or None."""
     advice: str = ""
-    """What to write in place of that change."""
+    """What to write instead."""
 
 
 @lru_cache(_MAX_JOBS)
@@ -73,6 +77,9 @@ def inspect_job(parts: Iterable[Part]) -> Inspection:
     if any(outline_of(read, reader) == outline for reader, outline in list(passed)):
         return Inspection(run_state, [], None)
     found = verdict.check(run_state.closure, checked)
+    if found.unchecked is not None:
+        reason = f"{name_of(found.unchecked)} leads to too much code to check for outside state"
+        return Inspection(run_state, found.in_order, reason, _FOR_MUCH_CODE)
     if not found.mutations:
         if outline := outline_of(read, run_state.reader):
             passed.appendleft((run_state.reader, outline))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import copy
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import TypeVar
 
 Node = TypeVar("Node", bound=ast.AST)
@@ -32,9 +33,7 @@ def mangled(definition: Node, module: ast.AST) -> Node:
     The given tree is not changed. A function that is neither inside a class nor contains one is
     returned as it is.
     """
-    class_name = next(
-        name for node, name in _walk_with_class_names(module, "") if node is definition
-    )
+    class_name = _class_names(module)[definition]
     if not class_name and not any(isinstance(n, ast.ClassDef) for n in ast.walk(definition)):
         return definition
     result = copy.deepcopy(definition)
@@ -42,6 +41,13 @@ def mangled(definition: Node, module: ast.AST) -> Node:
     for node, name in list(_walk_with_class_names(result, class_name))[1:]:
         _mangle_in_place(node, name.lstrip("_"))
     return result
+
+
+@lru_cache(maxsize=32)
+def _class_names(module: ast.AST) -> dict[ast.AST, str]:
+    """Return the name of the innermost class around each function of a module, or "" for none."""
+    nodes = _walk_with_class_names(module, "")
+    return {node: name for node, name in nodes if isinstance(node, ast.FunctionDef | ast.Lambda)}
 
 
 def _walk_with_class_names(root: ast.AST, class_name: str) -> Iterator[tuple[ast.AST, str]]:

@@ -57,9 +57,10 @@ class NewContainer(Placeholder):
         """What a tuple holds at each position."""
         inner = (obj.depth for obj in self.items if isinstance(obj, NewContainer))
         self.depth: int = 1 + max(inner, default=0)
+        self._key = tuple(map(key_of, self.parts or [self.items]))
 
     def key(self) -> Hashable:
-        return tuple(map(key_of, self.parts or [self.items]))
+        return self._key
 
 
 class LibraryMethod(Placeholder):

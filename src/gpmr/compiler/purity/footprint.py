@@ -14,6 +14,8 @@ from gpmr.compiler.purity.aliases import Aliases, CachedObject, Placeholder, mer
 
 BOUND_METHOD_TYPES = (MethodType, BuiltinMethodType, MethodWrapperType)
 """The classes of bound methods."""
+ANYTHING = object()
+"""What a function is taken to change if it could not be followed to its end."""
 
 
 class Mutation(NamedTuple):

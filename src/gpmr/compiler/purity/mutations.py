@@ -11,8 +11,9 @@ from __future__ import annotations
 import copy
 import dataclasses
 import inspect
+import itertools
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from functools import cached_property, partial
 from types import FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
@@ -36,7 +37,7 @@ from gpmr.compiler.purity.aliases import (
     merged,
 )
 from gpmr.compiler.purity.flow import CallFlow, NestedFunction, name_at
-from gpmr.compiler.purity.footprint import BOUND_METHOD_TYPES, Footprint, Mutation
+from gpmr.compiler.purity.footprint import ANYTHING, BOUND_METHOD_TYPES, Footprint, Mutation
 from gpmr.model import pickles, stages
 from gpmr.model.stored.instances import declared_names
 
@@ -49,6 +50,12 @@ _OPERATORS = frozenset(
 _PLAIN_BASES = ("builtins", "typing", "abc", "enum", "collections.abc")
 _NAMED_TUPLE_FIELD = type(vars(Mutation)["location"])  # the descriptor class of such a field
 _MAX_CALL_DEPTH = 12  # deeper calls are deferred, which spares the stack but loses their results
+# An unknown object may be of any class, so a large package can lead to calls without end.
+_MAX_CALLS = 200_000
+
+
+class _TooManyCalls(Exception):
+    """The analysis of one function has followed `_MAX_CALLS` calls."""
 
 
 class _BoundUserMethod(Placeholder):
@@ -57,20 +64,26 @@ class _BoundUserMethod(Placeholder):
     def __init__(self, function: Any, owner: Any) -> None:
         self.function = function
         self.owner = owner
+        self._key = id(function), aliases.key_of([owner])
 
     def key(self) -> Hashable:
-        return id(self.function), aliases.key_of([self.owner])
+        return self._key
 
 
 def footprint_of(function: Any, closure: Closure) -> Footprint:
     """Return what calling a function on a record may read and change in its closure.
 
-    The analysis repeats until the known contents of attributes reach a fixed point.
+    The analysis repeats until the known contents of attributes reach a fixed point. If that takes
+    too many calls, the function is taken to change `ANYTHING`.
     """
-    footprint = Footprint()
+    footprint, calls = Footprint(), itertools.count()
     while True:
         known = {name: aliases.key_of(objects) for name, objects in footprint.fields.items()}
-        _ProgramResolver(closure, footprint).run(function)
+        try:
+            _ProgramResolver(closure, footprint, calls).run(function)
+        except _TooManyCalls:
+            footprint.changed.add(ANYTHING)
+            return footprint
         if known == {name: aliases.key_of(objects) for name, objects in footprint.fields.items()}:
             return footprint
 
@@ -78,10 +91,11 @@ def footprint_of(function: Any, closure: Closure) -> Footprint:
 class _ProgramResolver:
     """A `CallResolver` for one pass over all the calls that a function leads to."""
 
-    def __init__(self, closure: Closure, footprint: Footprint) -> None:
+    def __init__(self, closure: Closure, footprint: Footprint, calls: Iterator[int]) -> None:
         self.closure = closure
         self.footprint = footprint
         self._reader = closure.reader
+        self._calls = calls
         self._depth = 0
         self._results: dict[Hashable, Aliases] = {}
         self._deferred: list[tuple[Any, list[Aliases], AliasesByName]] = []
@@ -159,6 +173,8 @@ class _ProgramResolver:
 
     def _call(self, callee: Any, arguments: list[Aliases], keywords: AliasesByName) -> Aliases:
         """Call one callee of any class, and return what it may return."""
+        if next(self._calls) == _MAX_CALLS:
+            raise _TooManyCalls
         class_ = type(callee)
         if class_ is NestedFunction or self._is_user_function(callee) or stages.is_own(callee):
             return self._enter(callee, arguments, keywords)

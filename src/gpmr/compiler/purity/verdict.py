@@ -3,13 +3,14 @@
 Records run in any order, in several processes and sometimes twice, so such a function would not
 give the plain loop's answer. One that directly changes a global, a closure variable or a default
 argument is refused, since its author expects to see the change afterwards. Any other change, which
-`mutations.py` finds, makes the function run in input order in one worker.
+`mutations.py` finds, makes the function run in input order in one worker. If a function leads to
+too much code to follow, all the job's functions run so.
 """
 
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -20,7 +21,7 @@ from gpmr.compiler.analysis import scopes, source
 from gpmr.compiler.core.values import SourceLocation, Unsupported
 from gpmr.compiler.purity import mutations
 from gpmr.compiler.purity.aliases import CONTAINERS
-from gpmr.compiler.purity.footprint import Mutation
+from gpmr.compiler.purity.footprint import ANYTHING, Mutation
 from gpmr.compiler.purity.libraries import MUTATING_METHODS
 from gpmr.model.errors import UsageError
 
@@ -31,9 +32,11 @@ class Verdict(NamedTuple):
     in_order: list[Any]
     """The functions that change outside state, or that read what another one changes."""
     mutations: list[Mutation]
+    unchecked: Any = None
+    """A function that leads to too much code to follow, if there is one."""
 
 
-def check(closure: Closure, functions: Iterable[Any]) -> Verdict:
+def check(closure: Closure, functions: list[Any]) -> Verdict:
     """Run the purity check on a job's functions, given their closure.
 
     Raises:
@@ -42,10 +45,14 @@ def check(closure: Closure, functions: Iterable[Any]) -> Verdict:
     references = (bytecode.references(function.__code__) for function in closure.functions)
     if closure.is_immutable and not any(refs.rebinds or refs.stores for refs in references):
         return Verdict([], [])
-    footprints = []
     for root in functions:
         _refuse_direct_changes(closure, root)
-        footprints.append((root, mutations.footprint_of(root, closure)))
+    footprints = []
+    for root in functions:
+        footprint = mutations.footprint_of(root, closure)
+        if ANYTHING in footprint.changed:
+            return Verdict(functions, [], unchecked=root)
+        footprints.append((root, footprint))
     changed = {target for _, footprint in footprints for target in footprint.changed}
     in_order = [
         root for root, footprint in footprints if footprint.mutations or footprint.read & changed
