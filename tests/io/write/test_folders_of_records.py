@@ -204,9 +204,13 @@ class TestOnOneDevice:
         texts = (plain + guarded) * 20
         gpmr.from_items(texts).write_csv(tmp_path, engine, escape_formulas=escapes)
         assert [row.value for row in gpmr.read_csv(tmp_path).collect(engine)] == texts
-        with open(files_in(tmp_path)[0], encoding="utf-8-sig") as file:
-            found = [cell for (cell,) in csv.reader(file)]
-        assert found[:11] == ["value", *plain, *("'" * escapes + text for text in guarded)]
+        found = []
+        for path in files_in(tmp_path):  # several workers cut the files wherever their tasks end
+            with open(path, encoding="utf-8-sig") as file:
+                header, *cells = (cell for (cell,) in csv.reader(file))
+            assert header == "value"
+            found += cells
+        assert found == [*plain, *("'" * escapes + text for text in guarded)] * 20
 
     @pytest.mark.parametrize("format", [*FORMATS, "text"])
     def test_no_records_make_a_folder_that_has_the_columns(self, engine, tmp_path, format):
