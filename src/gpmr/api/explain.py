@@ -117,10 +117,8 @@ def _describe_maps(
         lines += found if stages or KEY_BY_ITSELF in chain else []
         pairs = _output_layout(udf, layout)
         if isinstance(mapper, ApplyingMapper):
-            udf, groups = (
-                Udf(mapper.applied.function),
-                pairs and GroupRows(pairs.keys, pairs.values),
-            )
+            udf = Udf(mapper.applied.function)
+            groups = pairs and GroupRows(pairs.keys, pairs.values)
             verb = "combine" if mapper.applied.by_key else "map"
             unit = "group" if mapper.applied.by_key else "partition"
             lines += _describe_udf(verb, udf, groups, compile_emitting, unit=unit)

@@ -124,10 +124,8 @@ class LoadedJob:
 
     def _ship(self, given: dict[str, Any]) -> str:
         """Add a file to the tasks' folder, and return its name there."""
-        path, taken = (
-            given["path"],
-            {name for name, at in self._paths.items() if at != given["path"]},
-        )
+        path = given["path"]
+        taken = {name for name, at in self._paths.items() if at != path}
         name: str = given["name"] or name_uniquely(path, taken)
         if name in taken:
             raise UsageError(f"{self.class_.__name__} ships two files under the name {name}")

@@ -104,10 +104,8 @@ def _first_mapper(mapper: Substep, given: JobInput) -> _Output:
     if has_files:
         records = records.then(_unnamed(tasks.with_file))
     if mapper.command:
-        records, reader = (
-            records.then(_unnamed(tasks.as_bytes)),
-            LineEdge(mapper.write, mapper.read),
-        )
+        records = records.then(_unnamed(tasks.as_bytes))
+        reader = LineEdge(mapper.write, mapper.read)
     return _mapper(mapper, reader, records, has_files=has_files)
 
 

@@ -19,7 +19,7 @@ from contextlib import ExitStack, suppress
 import numpy as np
 
 from gpmr.io.fs import drafts
-from gpmr.io.text.splits import MAX_LINE_BYTES
+from gpmr.io.text.splits import MAX_LINE_BYTES, line_ending_at
 from gpmr.model import sources
 from gpmr.model.errors import Error
 from gpmr.model.sources import Allocate, Bytes
@@ -153,9 +153,10 @@ class CommandRun:
     def _whole_lines(self, stdout: Pipe, size: int, allocate: Allocate) -> Iterator[Bytes]:
         """Yield the lines of a full buffer, and start a new one with what follows them."""
         full = stdout.buffer
-        end = after_last_newline(full)
-        if (rest := len(full) - end) > MAX_LINE_BYTES:
+        rest = len(line_ending_at(full, len(full)))
+        if rest > MAX_LINE_BYTES:
             raise self._error(f"wrote a line longer than the limit of {MAX_LINE_BYTES >> 20} MiB")
+        end = len(full) - rest
         stdout.buffer, stdout.done = allocate(max(size, 2 * rest)), rest
         stdout.buffer[:rest] = full[end:]
         if end:
@@ -212,17 +213,6 @@ class CommandRun:
         error = CommandError(message)
         error.status = status
         return error
-
-
-def after_last_newline(text: Bytes) -> int:
-    """Return the offset after the last newline, or 0 if there is none."""
-    stop, reach = len(text), 1 << 10
-    while stop:
-        start = max(0, stop - reach)
-        if (found := text[start:stop].tobytes().rfind(b"\n")) >= 0:
-            return start + found + 1
-        stop, reach = start, min(8 * reach, 1 << 20)
-    return 0
 
 
 def _refill(stdin: Pipe, unread: Iterator[bytes | Bytes]) -> None:

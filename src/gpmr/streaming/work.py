@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpmr.devices.memory.host import MemorySpace
+from gpmr.io.text.splits import line_ending_at
 from gpmr.io.unpack.files import Allowance
 from gpmr.model.outcomes.metrics import TaskMetrics
 from gpmr.model.sources import Bytes
@@ -22,7 +23,6 @@ from gpmr.model.support.frozen import frozen
 from gpmr.streaming import lines, merging
 from gpmr.streaming.aggregate import aggregated
 from gpmr.streaming.attempt import PIPED_BYTES, StreamingAttempt, part_name
-from gpmr.streaming.commands import after_last_newline
 from gpmr.streaming.inputs import InputSplit, SplitFeed
 from gpmr.streaming.job import BuiltIn, StreamingJob
 from gpmr.tasks.base.block_store import BlockStore
@@ -120,16 +120,14 @@ class ReducerWork(StreamingWork):
             nonlocal first, last
             for last in batches:
                 attempt.check()
-                first = last[:_SHOWN_BYTES].copy() if first is None else first
+                first = last[:_SHOWN_BYTES].tobytes() if first is None else first
                 self._advance(len(last))
                 yield last
 
         def place() -> str:
             if first is None or last is None:
                 return f"the empty input of {part_name(partition)}"
-            keys = (
-                _shown_key(job, text) for text in (first, last[after_last_newline(last[:-1]) :])
-            )
+            keys = (_shown_key(job, text) for text in (first, line_ending_at(last, len(last) - 1)))
             return f"the input of {part_name(partition)}, keys {' to '.join(keys)}"
 
         with closing(merging.merged(extents, job.rules, threads, room, allocate)) as batches:
@@ -250,7 +248,7 @@ class _MapperTask:
         return lines.with_separator(written, job.reducer_cut, job.rules.end.separator, allocate)
 
 
-def _shown_key(job: StreamingJob, text: Bytes) -> str:
+def _shown_key(job: StreamingJob, text: bytes) -> str:
     """Return the start of the key of the first line, for a message."""
-    line = text[:_SHOWN_BYTES].tobytes().partition(b"\n")[0]
+    line = text[:_SHOWN_BYTES].partition(b"\n")[0]
     return repr(job.rules.end.key_of(line).decode(errors="backslashreplace"))

@@ -23,7 +23,6 @@ import numpy as np
 from gpmr.closures import bytecode, walk
 from gpmr.closures.walk import Closure
 from gpmr.compiler.analysis import source
-from gpmr.compiler.core.values import Unsupported
 from gpmr.compiler.purity import aliases, libraries
 from gpmr.compiler.purity.aliases import (
     CONTAINERS,
@@ -401,10 +400,7 @@ class _ProgramResolver:
 
 
 def _definition(function: FunctionType) -> source.Definition | None:
-    try:
-        return None if _is_generated(function) else source.definition_of(function)
-    except Unsupported:
-        return None
+    return None if _is_generated(function) else source.definition_or_none(function)
 
 
 def _is_generated(function: FunctionType) -> bool:
