@@ -470,7 +470,7 @@ def named(name: str, function: Mapper, *arguments: Any) -> Mapper:
 
 
 class InPython(partial[Any]):
-    """Such a `partial` of what can never compile. It runs in CPython without a warning."""
+    """A named `partial` of what can never compile. It runs in CPython without a warning."""
 
     def __new__(cls, name: str, function: Mapper, /, *arguments: Any) -> Self:
         bound = super().__new__(cls, function, *arguments)

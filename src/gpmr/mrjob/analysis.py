@@ -40,7 +40,7 @@ class AnalysedTask(NamedTuple):
     name: str
     by_partition: TaskMethods
     by_record: TaskMethods | None
-    """The same task with its `_init` done, unless it carries state."""
+    """The task with its `_init` done, or None if it carries state."""
     carried: Carried
     has_ends: bool
     """Whether it has an `_init` or a `_final`, and so may give pairs for no input."""

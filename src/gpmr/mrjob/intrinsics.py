@@ -84,7 +84,7 @@ def stored_pairs(protocol: Any, is_json: bool, pairs: Iterable[Any]) -> Iterator
 
 
 def stored_terms(protocol: Any, is_json: bool, pairs: Iterable[Any]) -> Iterator[tuple[Any, Any]]:
-    """Do the same for values that will be summed, and raise where `sum` would."""
+    """Yield pairs with stored keys for a fold that sums them, and raise where `sum` would."""
     for key, value in pairs:
         yield key if type(key) is str else stored_key(protocol, is_json, key), 0 + value
 

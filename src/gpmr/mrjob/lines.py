@@ -37,7 +37,7 @@ class ForgivingText(TextSource):
 
 
 class ForgivingLocated(LocatedSource, ForgivingText):
-    """The same lines with their files, and without their numbers."""
+    """The lines of a `ForgivingText` with their files, and without their numbers."""
 
     _numbered = False
 

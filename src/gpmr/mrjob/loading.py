@@ -90,7 +90,7 @@ class LoadedJob:
         return TaskEnvironment((*(variables | own).items(),), self._folder, bool(own))
 
     def constructor(self, number: int, role: str, *, keeps_step: bool) -> partial[Any]:
-        """Return the function that makes such a task's instance, in the task's environment."""
+        """Return the function that makes the job's instance for one of a step's tasks."""
         arguments = *self._arguments, f"--step-num={number}", f"--{role}"
         return partial(_construct, self.class_, arguments, number if keeps_step else None)
 

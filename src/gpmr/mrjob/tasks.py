@@ -27,7 +27,7 @@ def map_record(task: TaskMethods, reader: Reader, writer: Writer, record: Any) -
 
 
 def sum_record(task: TaskMethods, reader: Reader, writer: Writer, record: Any) -> Pairs:
-    """Do the same for a mapper that keeps sums, and then run the `_final` that yields them."""
+    """Run a mapper that keeps sums on one record, and then the `_final` that yields them."""
     job = job_for_record(task)
     key, value = reader.pair(record)
     yield from writer.written(pairs_from(task.main, job, key, value))
@@ -65,7 +65,7 @@ def reduce_key(
 
 
 def reduce_summary(task: TaskMethods, edge: TypedEdge, writer: Writer, pair: Pair) -> Pairs:
-    """Do the same for one that only summarises its values, given the key and that summary."""
+    """Run a reducer that only summarises its values, given a key and that summary."""
     job = job_for_record(task)
     key, summary = edge.pair(pair)
     yield from writer.written(pairs_from(task.main, job, key, iter((summary,))))
@@ -80,7 +80,7 @@ def reduce_results(
 
 
 def with_read_result(edge: TypedEdge, function: Function, key: Any, results: Any) -> Pairs:
-    """Call such a function with a result that is stored values, once the edge has read them."""
+    """Call a bound `reduce_results` with a result of stored values, as the edge reads them."""
     yield from function(key, (edge.value(results[0]),))
 
 
@@ -90,7 +90,7 @@ def item_of_read(edge: TypedEdge, item_of: Function, value: Any) -> Any:
 
 
 def by_extreme(name: str, function: Function) -> Function:
-    """Return the reducer that gives such a function each key's "min" or "max".
+    """Return the reducer that gives a bound `reduce_summary` each key's "min" or "max".
 
     It has the form that is rewritten as a fold if the values are plain numbers.
     """
@@ -134,19 +134,19 @@ def on_nothing(function: Function, _: None) -> Pairs:
 
 
 def in_environment(environment: TaskEnvironment, function: Function, *arguments: Any) -> Pairs:
-    """Run one of these functions in a task's environment."""
+    """Run a generator function in the environment of a task that has no input file."""
     yield from within(environment, None, function, *arguments)
 
 
 def record_in_file(environment: TaskEnvironment, function: Function, pair: Pair) -> Pairs:
-    """Do the same for a function of a record, given its input file and that record."""
+    """Run a function of a record in a task's environment, given the pair `(file, record)`."""
     yield from within(environment, pair[0], function, pair[1])
 
 
 def partition_in_file(
     environment: TaskEnvironment, function: Function, file: str, records: Iterable[Any]
 ) -> Pairs:
-    """Do the same for a function of a partition, whose key is its input file."""
+    """Run a function of a partition in a task's environment. Its key is its input file."""
     yield from within(environment, file, function, file, records)
 
 

@@ -159,7 +159,7 @@ class _ConvertedIteratorImpl(StoredIteratorImpl):
 
 @frozen
 class _ConvertedIterator(LazyIterable):
-    """The same iterator before it is stored, which it need not be if only one loop uses it."""
+    """An iterator that converts a list's items. It need not be stored if one loop uses it."""
 
     items: Value
     convert: Callable[[Emitter, Value], Value]

@@ -4,7 +4,7 @@ Records run in any order, in several processes and sometimes twice, so such a fu
 give the plain loop's answer. One that directly changes a global, a closure variable or a default
 argument is refused, since its author expects to see the change afterwards. Any other change, which
 `mutations.py` finds, makes the function run in input order in one worker. If a function leads to
-too much code to follow, all the job's functions run so.
+too much code to follow, all the job's functions run in order.
 """
 
 from __future__ import annotations

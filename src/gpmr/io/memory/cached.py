@@ -169,7 +169,7 @@ class CachedSource(Source):
         # remote.
         self._cuts: dict[bool, tuple[list[Split], int | None, bool]] = {}
         self._whole: Split | None = None
-        self._is_used_up = False  # whether it can be read only once, and a job has begun to
+        self._is_used_up = False  # whether a job has begun on a source that cannot be read again
 
     def __str__(self) -> str:
         return f"{self._source}, cached"
